@@ -1,0 +1,1 @@
+egodata_assets/defs/dagster.yaml

@@ -1,0 +1,8 @@
+"""egodata: from raw recordings to training releases that are proven in the real loader."""
+
+import os
+
+# Set before any dependency is imported, and inherited by every process that we start.
+os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -1,0 +1,1 @@
+"""What happens to one take, from its arrival to its episodes."""

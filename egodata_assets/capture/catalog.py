@@ -1,0 +1,102 @@
+"""One row for each capture, so that nothing has to walk the lake.
+
+The catalog is the latest Parquet snapshot, with the captures that changed since read from their state.
+"""
+
+import io
+import json
+from collections.abc import Mapping
+
+import polars as pl
+
+from egodata_assets.capture import ledger
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.manifest import manifest_key
+from egodata_assets.core.records.state import CaptureState
+
+SNAPSHOTS = "catalog"
+SCHEMA = pl.Schema(
+    {
+        "id": pl.String(),
+        "state": pl.Int64(),
+        "program": pl.String(),
+        "program_digest": pl.String(),
+        "pipeline_digest": pl.String(),
+        "disposition": pl.String(),
+        "reason": pl.String(),
+        "eligible": pl.Boolean(),
+        "blockers": pl.List(pl.String()),
+        "episodes": pl.Int64(),
+        "duration_ns": pl.Int64(),
+        "keys": pl.String(),  # the manifest's plain keys, as JSON
+    }
+)
+
+
+def plain_keys(state: CaptureState) -> dict[str, str]:
+    return state.manifest.plain() | {"id": state.id, "program": state.program}
+
+
+def read(lake: Lake) -> pl.DataFrame:
+    changed = lake.markers("changed")  # first: a snapshot removes markers only after it is written
+    return _with_changes(lake, _latest(lake)[1], list(changed))
+
+
+def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
+    """Fold the changes into the next snapshot. With no snapshot at all, it is rebuilt from every capture's state."""
+    while True:
+        changed = lake.markers("changed")
+        number, last = _latest(lake)
+        table = _with_changes(lake, last, list(changed))
+        if not table.is_empty() and (last is None or not table.equals(last)):
+            number, data = number + 1, io.BytesIO()
+            table.write_parquet(data)
+            if not lake.create(lake.numbered(SNAPSHOTS, number, ".parquet"), data.getvalue()):
+                continue
+        for markers in changed.values():
+            for marker in markers:
+                lake.store.delete(marker)
+        return number, table
+
+
+def fits(keys: Mapping[str, str], where: Mapping[str, str]) -> bool:
+    """An empty value asks for the captures that lack the key."""
+    return all(keys.get(manifest_key(key), "") == value.strip() for key, value in where.items())
+
+
+def _latest(lake: Lake) -> tuple[int, pl.DataFrame | None]:
+    number = lake.last_number(SNAPSHOTS)
+    data = lake.store.read(lake.numbered(SNAPSHOTS, number, ".parquet")) if number else None
+    try:
+        table = pl.read_parquet(data) if data else None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        table = None
+    return number, table if table is not None and table.schema == SCHEMA else None
+
+
+def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str]) -> pl.DataFrame:
+    if last is None:
+        last = SCHEMA.to_frame()
+        changed = sorted(
+            {name for entry in lake.store.list("state") if (name := entry.key.split("/")[1])[0] not in "_."}
+        )
+    states = (ledger.current_state(lake, capture) for capture in changed)
+    rows = pl.DataFrame([_row(number, state) for number, state in states if state], schema=SCHEMA)
+    return pl.concat([last.filter(~pl.col("id").is_in(changed)), rows]).sort("id")
+
+
+def _row(number: int, state: CaptureState) -> dict[str, object]:
+    return {
+        "id": state.id,
+        "state": number,
+        "program": state.program,
+        "program_digest": state.program_digest,
+        "pipeline_digest": state.pipeline_digest,
+        "disposition": str(state.disposition),
+        "reason": state.reason,
+        "eligible": state.eligibility.eligible,
+        "blockers": list(state.eligibility.blockers),
+        "episodes": len(state.episodes),
+        "duration_ns": state.duration_ns,
+        "keys": json.dumps(plain_keys(state)),
+    }

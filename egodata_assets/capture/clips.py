@@ -1,0 +1,92 @@
+"""The one encoding pass: the whole take of the main camera, upright and on the export grid."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from av import VideoFrame
+
+from egodata_assets.capture.signals.take import Signal
+from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.capture.timelines import view as views
+from egodata_assets.core import progress
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.media.fit import Fitter, content_box, even
+from egodata_assets.core.media.h264 import encoder
+from egodata_assets.core.programs import ExportProfile
+from egodata_assets.core.records.streams import Picture
+from egodata_assets.core.records.timeline import Clip, View
+from egodata_assets.sources.readers.base import table_writer
+
+VERSION = 1
+VIDEO = "clip.mp4"
+HISTOGRAMS = "histograms.parquet"  # for each frame, 256 counts of red, then green, then blue, as uint16
+_SAMPLED_PIXELS = 20_000
+
+
+def export_size(picture: Picture, profile: ExportProfile) -> tuple[int, int]:
+    if profile.width and profile.height:
+        return profile.width, profile.height
+    width, height = picture.upright_size
+    scale = min(1, profile.max_side / max(width, height))
+    return even(width * scale), even(height * scale)
+
+
+def build_clip(lake: Lake, capture: str, camera: Signal, view: Derived[View], profile: ExportProfile) -> Derived[Clip]:
+    picture = camera.stream.picture
+    assert picture
+    rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{views.CAMERA}"]).column(0).to_numpy()
+    width, height = export_size(picture, profile)
+    clip = Clip(
+        width=width,
+        height=height,
+        rate_hz=view.result.grid.rate_hz,
+        frames=len(rows),
+        content_box=content_box(picture, width, height),
+        encoding=profile.encoding,
+    )
+    # Not the view's key: a new feature or a renamed stream picks the same frames, and must not encode them again.
+    inputs = {"reading": camera.file.record.key, "frames": hashlib.sha256(rows.tobytes()).hexdigest()}
+    step = Step("clip", VERSION, inputs, {"stream": camera.stream.label, "clip": clip})
+
+    def encode(into: Path) -> Clip:
+        with (
+            lake.new_folder() as scratch,
+            encoder(into / VIDEO, width, height, clip.rate_hz, clip.encoding) as write,
+            table_writer(into / HISTOGRAMS, pa.schema([("counts", pa.binary())])) as append,
+            progress.task("Encoding", len(rows)) as advance,
+        ):
+            for frame in _picked(lake, camera, rows, Fitter(picture, width, height, scratch)):
+                append((_histogram(frame),))
+                write(frame)
+                advance(1)
+        return clip
+
+    return lake.derive(capture, step, Clip, encode)
+
+
+def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: Fitter) -> Iterator[VideoFrame]:
+    assert camera.file.reader.frames
+    source = enumerate(camera.file.reader.frames(lake.original(camera.file.original), camera.stream.label))
+    shown, fitted = -1, None
+    for row in rows:
+        # Frames that run back in time hold their capture. Its clip is only for a reviewer, and keeps to file order.
+        if row > shown:
+            shown, frame = next(((index, frame) for index, frame in source if index == row), (row, None))
+            if frame is not None:
+                fitted = fitter.fit(frame)
+            elif not camera.file.reading.fault:
+                raise EgodataError(f"{camera.file.path}: frame {row} decoded once, and now does not. Run it again.")
+        if fitted is not None:
+            yield fitted
+
+
+def _histogram(frame: VideoFrame) -> bytes:
+    stride = math.ceil(math.sqrt(frame.width * frame.height / _SAMPLED_PIXELS))
+    pixels = frame.to_ndarray(format="rgb24")[stride // 2 :: stride, stride // 2 :: stride].reshape(-1, 3)
+    return np.bincount((pixels + np.array([0, 256, 512])).ravel(), minlength=768).astype("<u2").tobytes()

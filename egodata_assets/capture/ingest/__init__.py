@@ -1,0 +1,1 @@
+"""Taking custody: finding captures, copying them in, and what people say about them."""

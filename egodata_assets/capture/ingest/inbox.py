@@ -1,0 +1,93 @@
+"""The lake's inbox. It is compared with receipts of what was taken, since a time cursor misses uploads."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from egodata_assets.capture.ingest.amend import Overrides
+from egodata_assets.capture.ingest.custody import recordings_among
+from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
+from egodata_assets.capture.ingest.intake import Received, peek, receive
+from egodata_assets.core.errors import some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.media.containers import missing_bytes
+
+INBOX = "inbox"
+_RECEIPTS = "state/_inbox"
+# An S3 object appears whole. A local file grows, so it must have been still for a while,
+SETTLE_S = 3
+# and for longer if its own header says that there is more to come.
+STALLED_S = 60
+_UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp", ".crdownload", ".filepart", ".uploading")
+
+
+@dataclass(frozen=True)
+class Survey:
+    ready: list[Arrival]
+    waiting: dict[str, str]  # why, by name in the inbox
+
+
+def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
+    entries = [entry for entry in lake.store.list(INBOX, hidden=False) if not is_clutter(entry.key)]
+    unfinished = [entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES)]
+    entries = [entry for entry in entries if entry.key not in unfinished]
+    arrivals = [arrival for arrival in search(lake.store, entries, root=INBOX).arrivals if arrival.manifests]
+    taken_in = {entry.key for arrival in arrivals for entry in arrival.files.values()}
+    waiting = dict.fromkeys(unfinished, "it is still being written")
+    for entry in entries:
+        folder, _, name = entry.key.rpartition("/")
+        if folder == INBOX:
+            arrivals.append(Arrival(lake.store, entry.key, {as_text(name): entry}))
+        elif entry.key not in taken_in and not entry.link_target:
+            waiting[folder] = "its manifest has not arrived"
+    receipts = {Path(entry.key).name for entry in lake.store.list(_RECEIPTS)}
+    ready = []
+    for arrival in arrivals:
+        if arrival.fingerprint in receipts:
+            continue
+        if reason := _why_not_ready(lake, arrival, stalled_s):
+            waiting[arrival.key] = reason
+        else:
+            ready.append(arrival)
+    return Survey(ready, {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())})
+
+
+def survey_when_settled(lake: Lake) -> Survey:
+    """For someone who has just copied files in: waits the moment that shows them to be still."""
+    if lake.is_local:
+        ages = [_age_s(Path(lake.store.url(entry.key))) for entry in lake.store.list(INBOX, hidden=False)]
+        time.sleep(max(0, SETTLE_S - min(ages, default=SETTLE_S)))
+    return survey(lake, stalled_s=SETTLE_S)
+
+
+def name_of(arrival: Arrival) -> str:
+    return as_text(arrival.key.removeprefix(f"{INBOX}/"))
+
+
+def take(lake: Lake, arrival: Arrival) -> Received:
+    received = receive(lake, arrival, Overrides(), by=INBOX)
+    lake.create(f"{_RECEIPTS}/{arrival.fingerprint}", received.id.encode())
+    return received
+
+
+def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None:
+    for name, entry in arrival.files.items() if lake.is_local else ():
+        path = Path(lake.store.url(entry.key))
+        age_s = _age_s(path)
+        if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or missing_bytes(path))):
+            return f"{name} is still being written"
+    stated = peek(arrival)
+    if missing := [
+        path for path in stated.manifest.listed_paths if path not in (*arrival.files, *arrival.outside_links)
+    ]:
+        return f"its manifest lists {some_of(missing)}, which has not arrived"
+    if not recordings_among([*arrival.files, *arrival.outside_links], arrival.manifests, stated):
+        return "no recording has arrived beside its manifest"
+    return None
+
+
+def _age_s(path: Path) -> float:
+    try:
+        return abs(time.time() - path.stat().st_mtime)
+    except FileNotFoundError:
+        return 0

@@ -1,0 +1,75 @@
+"""Copies one capture into the raw tier. The source is left as it was."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.ingest.amend import Overrides
+from egodata_assets.capture.ingest.discover import Arrival
+from egodata_assets.capture.ingest.manifests import Stated, read_manifests
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import now, slug
+from egodata_assets.core.records.custody import Amendment, Revision
+
+
+@dataclass(frozen=True)
+class Received:
+    id: str
+    revision: int
+    is_new_revision: bool
+
+
+def peek(arrival: Arrival) -> Stated:
+    """What its manifest says, before anything is copied."""
+    return read_manifests({name: arrival.store.read(arrival.files[name].key) or b"" for name in arrival.manifests})
+
+
+def receive(lake: Lake, arrival: Arrival, overrides: Overrides, by: str) -> Received:
+    files = {name: lake.keep_original(arrival.store, entry) for name, entry in arrival.files.items()}
+    why = "Given at ingest."
+    manifests = custody.manifest_bytes(lake, files, arrival.manifests)
+    stated = read_manifests(manifests, [overrides.as_amendment("ingest", by, why)])
+    identity = custody.identity_of(files, arrival.manifests, stated)
+    capture = stated.manifest.id or f"{slug(arrival.name)}-{identity[:8]}"
+    revision = Revision(
+        source=arrival.source,
+        identity=identity,
+        files=files,
+        manifests=arrival.manifests,
+        outside_links=arrival.outside_links,
+        by=by,
+        at=now(),
+    )
+    earlier = lake.history(ledger.revisions(capture), Revision)
+    is_new = not _seen_before(revision, earlier)
+    news = _not_yet_given(overrides, lake.history(ledger.amendments(capture), Amendment))
+    number = len(earlier)
+    if is_new or news:
+        with ledger.changing(lake, capture):
+            if news:  # first, since the revision is what makes a capture exist
+                lake.append(ledger.amendments(capture), news.as_amendment("ingest", by, why))
+            if is_new:
+                number = lake.append(ledger.revisions(capture), revision)
+    custody.claim_identity(lake, custody.load(lake, capture))
+    return Received(capture, number, is_new)
+
+
+def _seen_before(revision: Revision, earlier: Sequence[Revision]) -> bool:
+    """An old upload never displaces a better one. But a source that was edited, then edited back, has changed."""
+    from_here = [other for other in earlier if other.source == revision.source]
+    return any(
+        other.files == revision.files for other in (from_here[-1:] + list(earlier[-1:]) if from_here else earlier)
+    )
+
+
+def _not_yet_given(overrides: Overrides, earlier: Sequence[Amendment]) -> Overrides:
+    """What an ingest has said before is not said again, so that repeating one never undoes an amendment."""
+    given = Overrides()
+    for amendment in earlier:
+        if amendment.through == "ingest":
+            given |= Overrides(amendment.values, amendment.rights)
+    return Overrides(
+        {key: value for key, value in overrides.values.items() if given.values.get(key, ...) != value},
+        {right: allowed for right, allowed in overrides.rights.items() if given.rights.get(right) != allowed},
+    )

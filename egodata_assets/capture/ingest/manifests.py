@@ -1,0 +1,113 @@
+"""A capture's manifest as it stands: its files, with every amendment laid over them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import JsonValue, ValidationError
+
+from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS
+from egodata_assets.core import documents
+from egodata_assets.core.documents import Document
+from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.records.base import is_name
+from egodata_assets.core.records.custody import Amendment
+from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
+from egodata_assets.sources.readers import game_session
+
+
+@dataclass(frozen=True)
+class Stated:
+    manifest: Manifest  # without the keys that are at fault, so that the rest can go as far as it can
+    faults: tuple[str, ...]
+    is_session: bool
+
+
+def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] = ()) -> Stated:
+    sessions = [name for name in files if name.lower() not in CAPTURE_MANIFESTS]
+    own = [name for name in files if name not in sessions]
+    faults = [
+        f"{' and '.join(names)} both describe the capture. Keep one." for names in (sessions, own) if len(names) > 1
+    ]
+    parsed, values = [], dict[str, Any]()
+    for name in sessions[:1] + own[:1]:
+        try:
+            document = documents.parse(name, files[name])
+            parsed.append(game_session.as_manifest(document) if name in sessions else _with_stored_keys(document))
+            values = _merged(values, parsed[-1].values)
+        except BadDataError as error:
+            faults.append(str(error))
+            values |= _salvaged_id(files[name])
+    declared: dict[str, bool] = {}
+    for amendment in amendments:
+        declared |= {str(right): allowed for right, allowed in amendment.rights.items()}
+        for key, value in amendment.values.items():
+            assign(values, key, value)
+    manifest = _validated(values, parsed, faults)
+    rights = [*(right for right in manifest.rights if right not in declared), *filter(declared.get, declared)]
+    manifest = Manifest.model_validate({**dict(manifest), "rights": rights})
+    return Stated(manifest, tuple(faults), bool(sessions))
+
+
+def assign(values: dict[str, Any], key: str, value: JsonValue) -> None:
+    """Set a key, or one inside another, as in `streams.head.sha256` or `episodes.0.end_s`. None removes it."""
+    *parents, last = key.split(".")
+    place: Any = values
+    for part in parents:
+        if isinstance(place, list):
+            place = place[int(part)] if part.isdigit() and int(part) < len(place) else {}
+            continue
+        inner = place.get(part)
+        if not isinstance(inner, dict | list):
+            place[part] = {"path": inner} if inner and place is values.get("streams") else {}
+        place = place[part]
+    if isinstance(place, dict) and value is None:
+        place.pop(last, None)
+    elif isinstance(place, dict):
+        place[last] = deepcopy(value)
+
+
+def _with_stored_keys(document: Document) -> Document:
+    values: dict[str, Any] = {}
+    lines = dict(document.lines)
+    for written, value in document.values.items():
+        key = manifest_key(written)
+        if key in values:
+            raise BadDataError(f"{document.place((written,))}: `{key}` is given twice. Keep one.")
+        values[key] = value
+        lines.setdefault((key,), document.lines.get((written,), 1))
+    return Document(document.name, values, lines)
+
+
+def _merged(below: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    both = {key for key in above if isinstance(below.get(key), dict) and isinstance(above[key], dict)}
+    return below | {key: _merged(below[key], value) if key in both else deepcopy(value) for key, value in above.items()}
+
+
+def _salvaged_id(data: bytes) -> dict[str, str]:
+    """The id in a manifest that does not parse, so that the mended one continues the same capture."""
+    match = re.search(rb"""^(?:id|\s*"id")\s*:\s*["']?([^\s"',#]+)""", data, re.MULTILINE)
+    name = match[1].decode(errors="replace") if match else ""
+    return {"id": name} if is_name(name) else {}
+
+
+def _validated(values: dict[str, Any], parsed: list[Document], faults: list[str]) -> Manifest:
+    def place(path: documents.KeyPath) -> str:
+        source = next((document for document in reversed(parsed) if path[0] in document.values), None)
+        return source.place(path) if source else parsed[-1].name if parsed else "the amended manifest"
+
+    own = {key: values.pop(key) for key in list(values) if key not in Manifest.model_fields}
+    for key in list(own):
+        if meant := likely_meant(key):
+            faults.append(f"{place((key,))}: `{key}` is not a known key. The nearest is `{meant}`.")
+            del own[key]
+    if own and isinstance(values.setdefault("extra", {}), dict):
+        values["extra"] |= own
+    try:
+        return Manifest.model_validate(values)
+    except ValidationError as error:
+        faults += [f"{place(fault['loc'])}: {documents.explain(Manifest, fault)}" for fault in error.errors()]
+        at_fault = {fault["loc"][0] for fault in error.errors()}
+        return Manifest.model_validate({key: value for key, value in values.items() if key not in at_fault})

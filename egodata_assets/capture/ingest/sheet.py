@@ -1,0 +1,155 @@
+"""A spreadsheet of metadata: its columns as manifest keys and rights, and its rows matched to captures."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
+from egodata_assets.capture.ingest.discover import as_text
+from egodata_assets.capture.ingest.tables import Cells, readings_of
+from egodata_assets.core.errors import BadDataError, EgodataError, nearest, some_of
+from egodata_assets.core.lake import Lake, open_store
+from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
+from egodata_assets.core.records.rights import Right
+
+FILE_COLUMNS = (  # in order of preference
+    "file", "filename", "file_name", "path", "filepath", "file_path", "key", "s3_key", "url", "uri",
+    "source", "recording", "video", "video_file", "clip", "folder", "capture",
+)  # fmt: skip
+_KNOWN_COLUMNS = (*FILE_COLUMNS, *Manifest.model_fields, *Right)
+_OTHER_HEADINGS = {"operator": "contributor", "participant": "contributor", "instruction": "task", "allow": "rights"}
+_YES = ("yes", "y", "true", "1", "x", "granted", "✓", "✔")
+_NO = ("no", "n", "false", "0", "-")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    names: str  # the file, folder or capture
+    overrides: Overrides
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    columns: dict[str, str]  # what each heading is read as
+    rows: list[Row]
+
+    @property
+    def remarks(self) -> list[str]:
+        own = [f"`{key}`" for key in self.columns.values() if key not in _KNOWN_COLUMNS]
+        return [f"{self.name}: not manifest keys, and kept as your own: {some_of(own, 20)}."] if own else []
+
+
+@dataclass
+class Matches:
+    overrides: dict[str, Overrides] = field(default_factory=dict)  # by target
+    refused: dict[str, str] = field(default_factory=dict)  # targets whose row cannot be used, and why
+    unmatched_rows: list[str] = field(default_factory=list)
+    without_row: list[str] = field(default_factory=list)
+
+
+def read_sheet(location: str) -> Sheet:
+    folder, _, name = (location if "://" in location else str(Path(location).expanduser().absolute())).rpartition("/")
+    store = open_store(folder or "/")
+    data = store.read(name) if store.entry(name) else None
+    if data is None:
+        raise EgodataError(f"{location}: no such file. Check the path.")
+    readings = [found for cells in readings_of(name, data) if (found := _from_header(cells))]
+    if not readings:
+        raise BadDataError(f"{name}: no column says which capture a row is about. Head one `file` or `id`.")
+    (line, headings), *rows = max(readings, key=lambda cells: _known_headings(cells[0][1]))
+    keys = [_key_of(heading, headings) for heading in headings]
+    for heading, key in zip(headings, keys, strict=True):
+        if key and keys.count(key) > 1:
+            raise BadDataError(f"{name}, line {line}: two columns mean `{key}`. Keep one.")
+        meant = likely_meant(key) or nearest(key, Right, cutoff=0.85)
+        if meant and key not in _KNOWN_COLUMNS:
+            raise BadDataError(f"{name}, line {line}: `{heading}` is not a known column. The nearest is `{meant}`.")
+    naming = next(key for key in (*FILE_COLUMNS, "id") if key in keys)
+    columns = {heading: key for heading, key in zip(headings, keys, strict=True) if key}
+    return Sheet(name, columns, [_row(name, line, keys, cells, naming) for line, cells in rows if cells != headings])
+
+
+def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
+    """`targets` gives each one's paths and ids. A row names one by any ending of these, with or without its suffix."""
+    exact: dict[str, set[str]] = {}
+    loose: dict[str, set[str]] = {}
+    for target, paths in targets.items():
+        for path in paths:
+            parts = path.split("/")
+            for ending in ("/".join(parts[n:]) for n in range(len(parts))):
+                exact.setdefault(ending, set()).add(target)
+                for form in (ending, ending.removesuffix(PurePosixPath(ending).suffix)):
+                    loose.setdefault(form.casefold(), set()).add(target)
+    matches, lines = Matches(), dict[str, int]()
+    for row in sheet.rows:
+        named = as_text(row.names).replace("\\", "/").removeprefix("./").rstrip("/")
+        found = sorted((exact.get(named) or loose.get(named.casefold()) or ()) if named else ())
+        place = f"{sheet.name}, line {row.line}"
+        if len(found) != 1:
+            cause = f"fits {some_of(found)}. Give more of its path." if found else "fits no capture."
+            matches.unmatched_rows.append(f"{place}: {row.names!r} {cause}")
+        elif row.fault:
+            matches.refused[found[0]] = row.fault
+        elif matches.overrides.setdefault(found[0], row.overrides) != row.overrides:
+            matches.refused[found[0]] = f"{place} and line {lines[found[0]]} differ about {row.names!r}. Keep one."
+        else:
+            lines[found[0]] = row.line
+    matches.without_row = [target for target in targets if target not in (matches.overrides | matches.refused)]
+    matches.overrides = {target: given for target, given in matches.overrides.items() if target not in matches.refused}
+    return matches
+
+
+def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[dict[str, Overrides], list[str]]:
+    """Rows for captures that are in the lake, and remarks on what was not used. One bad row refuses the sheet."""
+    uploads = {capture: lake.history(ledger.revisions(capture), Revision)[-1] for capture in captures}
+    matches = match(sheet, {c: [c, *paths_of(r.source, r.files, r.manifests)] for c, r in uploads.items()})
+    if matches.refused or not matches.overrides:
+        faults = matches.refused.values() or matches.unmatched_rows or [f"{sheet.name} has no rows."]
+        raise BadDataError(f"Nothing was amended.\n{some_of(faults, 20, '\n')}")
+    return matches.overrides, [*sheet.remarks, *matches.unmatched_rows]
+
+
+def paths_of(source: str, files: Iterable[str], manifests: Collection[str]) -> list[str]:
+    """What a row may call a capture: its lone file, or its folder or any file in it."""
+    return [source, *(f"{source}/{name}" for name in files if manifests)]
+
+
+def _key_of(heading: str, headings: Iterable[str] = ()) -> str:
+    key = manifest_key(heading.rstrip("?:*").replace(".", " ")).removeprefix("right_to_").removeprefix("right_")
+    other = _OTHER_HEADINGS.get(key)
+    return other if other and other not in map(manifest_key, headings) else key
+
+
+def _known_headings(headings: list[str]) -> int:
+    return sum(_key_of(heading) in _KNOWN_COLUMNS for heading in headings)
+
+
+def _from_header(cells: Cells) -> Cells | None:
+    """The rows from the header on. A title or notes may stand above it."""
+    headers = [
+        n for n, (_, row) in enumerate(cells[:30]) if any(_key_of(cell) in (*FILE_COLUMNS, "id") for cell in row)
+    ]
+    return cells[max(headers, key=lambda n: _known_headings(cells[n][1])) :] if headers else None
+
+
+def _row(sheet: str, line: int, keys: list[str], cells: list[str], naming: str) -> Row:
+    given = {key: cell for key, cell in zip(keys, cells, strict=False) if key and cell}
+    names, place = given.pop(naming, ""), f"{sheet}, line {line}"
+    answers = {right: given.pop(right) for right in Right if right in given}
+    try:
+        if any(cells[len(keys) :]):
+            raise BadDataError(
+                f"{place}: it has more cells than there are columns. Put quotes around text with commas."
+            )
+        for right, answer in answers.items():
+            if answer.casefold() not in (*_YES, *_NO):
+                raise BadDataError(f"{place}: `{right}` is {answer!r}. Write yes or no.")
+        rights = {right: answer.casefold() in _YES for right, answer in answers.items()}
+        return Row(line, names, parse_overrides(given, place) | Overrides(rights=rights))
+    except BadDataError as error:
+        return Row(line, names, Overrides(), str(error))

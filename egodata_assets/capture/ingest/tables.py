@@ -1,0 +1,77 @@
+"""The cells of a CSV or Excel file as text, however a spreadsheet saved it."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from datetime import date, datetime, time
+from typing import Any
+
+from egodata_assets.core.documents import decode_text
+from egodata_assets.core.errors import BadDataError
+
+type Cells = list[tuple[int, list[str]]]  # each row that is not blank, with its line
+
+_SEPARATORS = (",", ";", "\t", "|")
+
+
+def readings_of(name: str, data: bytes) -> Iterator[Cells]:
+    """Each way to read the file: a workbook's sheets, or a CSV with each separator. The caller knows its header."""
+    if data.startswith(b"PK"):
+        yield from _worksheets(name, data)
+    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise BadDataError(f"{name}: this is Excel's old or password-protected format. Save it as .xlsx or CSV.")
+    else:
+        yield from _separated(name, data)
+
+
+def _separated(name: str, data: bytes) -> Iterator[Cells]:
+    try:
+        text = decode_text(name, data)
+    except BadDataError:
+        text = data.decode("cp1252", errors="replace")  # Excel's plain CSV on Windows
+        if "\ufffd" in text:
+            raise
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        rows: Cells = []
+        line = 1
+        try:
+            for row in reader:
+                rows.append((line, [cell.strip() for cell in row]))
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise BadDataError(f"{name}, line {line}: {error}. Check for a quote that is never closed.") from None
+        yield [(line, row) for line, row in rows if any(row)]
+
+
+def _worksheets(name: str, data: bytes) -> list[Cells]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            sheets = []
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()
+                rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), start=1)
+                sheets.append([(line, row) for line, row in rows if any(row)])
+    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError):
+        raise BadDataError(f"{name}: it is not a whole .xlsx workbook. Save it again as .xlsx or CSV.") from None
+    return sheets
+
+
+def _shown(cell: Any) -> str:
+    """A cell as its author sees it: 7 in the format `000` is 007, and 1.1 in `0.00` is 1.10."""
+    value = cell.value
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if digits := re.fullmatch(r"(0+)(?:\.(0+))?", cell.number_format or ""):
+            return f"{value:0{len(digits[0])}.{len(digits[2] or '')}f}"
+        return str(int(value) if value == int(value) else value)
+    return "" if value is None else str(value).strip()

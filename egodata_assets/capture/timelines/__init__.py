@@ -1,0 +1,1 @@
+"""A capture on one master clock, and on the export grid."""

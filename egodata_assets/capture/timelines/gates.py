@@ -1,0 +1,226 @@
+"""Gates on time: gaps on the master clock, and how the streams fit together."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from egodata_assets.capture.signals.gates import Measured
+from egodata_assets.capture.signals.timing import ticks_to_ns
+from egodata_assets.capture.timelines.clocks import ASSUMED, SHARED, Placed, Timeline, video_rate_hz
+from egodata_assets.capture.timelines.view import ACTION, export_grid, is_too_sparse, picks_of
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.lake import Derived
+from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.core.records.time import NS_PER_S, Interval, to_s
+from egodata_assets.core.records.timeline import View
+from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
+
+GATES = Gates["Aligned"](Family.SYNC)
+_CUT_AROUND = "give `episodes` that avoid it with `egodata amend {id}`."
+
+
+@dataclass(frozen=True)
+class Aligned:
+    measured: Measured
+    timeline: Timeline
+    view: Derived[View] | None
+
+    def game(self) -> tuple[Placed, Placed, Fraction] | None:
+        """The video, the actions and the tick rate, if this is a game session that has all three."""
+        engine, camera, actions = (
+            self.timeline.take.manifest.engine,
+            self.timeline.camera,
+            self.timeline.placed.get(ACTIONS),
+        )
+        return (camera, actions, engine.tick_hz) if engine and camera and actions else None
+
+
+@GATES.gate(Disposition.REPEAT, f"Check the card's write speed and record the take again, or {_CUT_AROUND}")
+def longest_gap(aligned: Aligned) -> Iterator[Finding]:
+    """No stream that the program uses is silent for longer than `gap_s` while the main camera runs."""
+    camera = aligned.timeline.camera
+    for signal, _ in aligned.measured.requests():
+        placed = aligned.timeline.placed.get(signal.name)
+        if not camera or not placed or not placed.timing.period_ns or signal.name in (ACTIONS, *SPARSE_LOGS):
+            continue
+        first, last = camera.times_ns[0], camera.times_ns[-1]
+        times = np.unique(np.concatenate([[first, last], np.clip(placed.times_ns, first, last)]))
+        intervals, period = np.diff(times), placed.timing.period_ns
+        if not len(intervals):
+            continue
+        limit = placed.timing.gap_limit_ns(aligned.measured.program.thresholds.gap_s)
+        gaps = np.flatnonzero(intervals > limit + placed.resolution_ns)
+        stretches = tuple(Interval(start_ns=int(times[n]) + period, end_ns=int(times[n + 1])) for n in gaps)
+        longest_s, at_s = to_s(int(intervals.max())), to_s(int(times[intervals.argmax()]))
+        message = (
+            f"{signal.file.path}: {signal.name} has a gap of {longest_s:.2f} s at {at_s:.2f} s; "
+            f"the limit is {to_s(limit):g} s."
+            if stretches
+            else f"The longest interval in {signal.name} is {longest_s * 1000:.1f} ms."
+        )
+        population = counted(len(placed.rows), "sample")
+        yield Finding(
+            not stretches,
+            message,
+            round(longest_s, 6),
+            to_s(limit),
+            signal.name,
+            population,
+            signal.evidence,
+            stretches,
+        )
+
+
+@GATES.gate(
+    Disposition.UNVERIFIED, "Record all streams on one clock, or take `clock_offsets` out of the required checks."
+)
+def clock_offsets(aligned: Aligned) -> Iterator[Finding]:
+    """Every stream is on the master clock, because its source states one clock. No offset is ever guessed."""
+    maps = aligned.timeline.clock_maps()
+    unknown = [each.stream for each in maps if each.method in ("not measured", "not read")]
+    if unknown and aligned.timeline.placed:
+        yield Finding(
+            None, f"The offset of {some_of(unknown)} was not measured, so it is not on the grid.", [*unknown], []
+        )
+    elif aligned.timeline.placed:
+        stated = len(maps) > 1 and any(each.method == SHARED or each.clock == "engine_tick" for each in maps)
+        message = "The source states one clock; that claim was not tested." if stated else "There is only one clock."
+        yield Finding(True, message, [], [])
+
+
+@GATES.gate(
+    Disposition.QUARANTINE, "Write the table again with one row for each frame, and ingest it with `--id {id}`."
+)
+def tick_lookup(aligned: Aligned) -> Iterator[Finding]:
+    """A game's look-up table gives every frame a tick, in order. Without a table, alignment is unverified."""
+    timeline, lookup, camera = aligned.timeline, aligned.timeline.take.lookup, aligned.timeline.take.camera
+    if lookup and camera:
+        message = timeline.lookup_fault or f"{lookup.file.path} gives every frame its tick."
+        yield Finding(
+            not timeline.lookup_fault,
+            message,
+            lookup.stream.samples,
+            camera.stream.samples,
+            camera.name,
+            evidence=lookup.evidence,
+        )
+    elif timeline.camera and timeline.camera.method == ASSUMED:
+        yield Finding(None, "There is no `pts_to_tick` table. The first frame is taken to be the first action's tick.")
+
+
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Check `tick_hz`, `fps` and that both logs are whole, then ingest it again with `--id {id}`.",
+)
+def video_length(aligned: Aligned) -> Iterator[Finding]:
+    """A game's video covers its ticks, to within `video_length_frames`, at the `fps` that it declares."""
+    if not (game := aligned.game()) or not (rate_hz := video_rate_hz(aligned.timeline.take, game[0].signal)):
+        return
+    camera, actions, tick_hz = game
+    frame_ns, limit = NS_PER_S / rate_hz, aligned.measured.program.thresholds.video_length_frames
+    video = Interval(start_ns=int(camera.times_ns[0]), end_ns=int(camera.times_ns[-1]) + math.ceil(frame_ns))
+    ticks = Interval(
+        start_ns=int(actions.times_ns[0]), end_ns=int(actions.times_ns[-1]) + math.ceil(NS_PER_S / tick_hz)
+    )
+    # Where the actions stop short of a video whose ticks are known, `action_on_every_tick` says so.
+    apart = max(video.start_ns - ticks.start_ns, ticks.end_ns - video.end_ns, 0)
+    apart = abs(ticks.end_ns - video.end_ns) if camera.method == ASSUMED else apart
+    frames = round(float(max(apart - camera.resolution_ns // 2, 0) / frame_ns), 2)
+    path, engine = camera.signal.file.path, aligned.timeline.take.manifest.engine
+    message = f"{path} covers {video}, and the actions cover {ticks}: {frames:g} frames apart."
+    tick_rate = camera.timing.rate_apart_from_gaps_hz(0) or 0
+    if engine and engine.fps and engine.fps != rate_hz:
+        yield Finding(
+            False,
+            f"{path} runs at {float(rate_hz):g} fps, and the session says {float(engine.fps):g}.",
+            float(rate_hz),
+            float(engine.fps),
+        )
+    elif len(camera.rows) > 10 and not 0.9 < _usual_rate_hz(camera, tick_rate) / rate_hz < 1.1:
+        message = f"By its ticks {path} has {tick_rate:.1f} frames a second, and by its own clock {float(rate_hz):g}."
+        yield Finding(False, message, round(tick_rate, 3), float(rate_hz), camera.signal.name)
+    else:
+        yield Finding(frames <= limit, message, frames, limit, camera.signal.name, evidence=camera.signal.evidence)
+
+
+def _usual_rate_hz(camera: Placed, overall_hz: float) -> float:
+    """Dropped frames leave the usual interval alone. Rounded ticks do not, so there the overall rate is used."""
+    if camera.ticks is not None and camera.resolution_ns:
+        return overall_hz * len(camera.rows) / camera.timing.instants
+    return NS_PER_S / camera.timing.period_ns if camera.timing.period_ns else 0
+
+
+@GATES.gate(Disposition.REPEAT, f"No action is ever filled in. Record the session again, or {_CUT_AROUND}")
+def action_on_every_tick(aligned: Aligned) -> Iterator[Finding]:
+    """Every tick from a game's first frame to its last has an action, but for `missing_action_ticks`."""
+    if not (game := aligned.game()) or (zero := aligned.timeline.first_tick) is None:
+        return
+    camera, actions, tick_hz = game
+    assert actions.ticks is not None
+    if camera.ticks is not None:
+        first, last = int(camera.ticks[0]), int(camera.ticks[-1])
+    else:  # `video_length` judges the end
+        first = zero
+        last = min(zero + math.floor(int(camera.times_ns[-1]) * tick_hz / NS_PER_S), int(actions.ticks[-1]))
+    inside = actions.ticks[(actions.ticks >= first) & (actions.ticks <= last)]
+    bounds = np.unique(np.concatenate([[first - 1, last + 1], inside]))
+    holes = np.flatnonzero(np.diff(bounds) > 1)
+    starts, ends = bounds[holes] + 1, bounds[holes + 1]
+    missing, limit = int((ends - starts).sum()), aligned.measured.program.thresholds.missing_action_ticks
+    stretches = tuple(
+        Interval(start_ns=int(start), end_ns=max(int(end), int(start) + 1))
+        for start, end in zip(ticks_to_ns(starts - zero, tick_hz), ticks_to_ns(ends - zero, tick_hz), strict=True)
+    )
+    where = some_of(
+        f"{start}" if end - start == 1 else f"{start} to {end - 1}" for start, end in zip(starts, ends, strict=True)
+    )
+    message = f"no action on {counted(missing, 'tick')}: {where}." if missing else "every tick has an action."
+    path, population = actions.signal.file.path, counted(last - first + 1, "tick")
+    yield Finding(
+        missing <= limit, f"{path}: {message}", missing, limit, ACTIONS, population, actions.signal.evidence, stretches
+    )
+
+
+@GATES.gate(Disposition.REPAIR)
+def actions_on_the_grid(aligned: Aligned) -> Iterator[Finding]:
+    """Each action tick falls on a step. If controls outrun the video, a step has its own tick's action alone."""
+    if (game := aligned.game()) and aligned.view:
+        actions, picks = game[1], picks_of(game[1], aligned.view.result.grid)
+        between = actions.timing.instants - int(picks.valid.sum())
+        message = (
+            f"{counted(between, 'action tick')} fall on no frame. They stay in the native table, and are not exported."
+        )
+        yield Finding(not between, message if between else "Every action falls on a frame.", between, 0, ACTIONS)
+
+
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Correct the source and ingest it with `--id {id}`, or correct the program and `egodata run`.",
+)
+def exportable(aligned: Aligned) -> Iterator[Finding]:
+    """The main camera is on the master clock, and every feature can be made. Unused action fields are named."""
+    timeline, take = aligned.timeline, aligned.timeline.take
+    grid = export_grid(timeline, aligned.measured.program.export)
+    if aligned.view:
+        view = aligned.view.result
+        features = "".join(f"; `{key}` is {some_of(feature.names, 12)}" for key, feature in view.features.items())
+        left = f" Not in `{ACTION}`: {some_of(view.unexported_fields, 30)}." if view.unexported_fields else ""
+        fine = f"{counted(view.grid.steps, 'step')} at {float(view.grid.rate_hz):g} Hz{features}.{left}"
+        yield Finding(
+            not view.faults, " ".join(view.faults) or fine, view.grid.steps, evidence=(aligned.view.location,)
+        )
+    elif grid and is_too_sparse(timeline, grid):
+        yield Finding(False, f"The frames are spread over {grid.steps:,} steps, nearly all of them empty.", grid.steps)
+    elif take.camera and not timeline.camera and timeline.placed and not take.manifest.engine:
+        yield Finding(
+            False, f"{take.camera.name} does not share the clock of `master`, and its offset was not measured."
+        )
+
+
+def nothing_to_export(capture: str) -> Check:
+    """For a take that has no grid though no gate objected, so that nothing is ever accepted without frames."""
+    return exportable.check(Finding(False, "No frames could be put on the master clock."), False, capture)

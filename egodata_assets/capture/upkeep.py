@@ -1,0 +1,85 @@
+"""Which captures need a run, and which ones a person means."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from egodata_assets.capture import catalog, ledger
+from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.pipeline import pipeline_digest
+from egodata_assets.core.errors import BadDataError, EgodataError, nearest, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import is_name
+
+
+@dataclass(frozen=True)
+class Backlog:
+    table: pl.DataFrame  # the catalog
+    stale: dict[str, str]  # why, by capture
+    program_faults: list[str]  # their captures cannot be judged until these are mended
+
+
+def pending(lake: Lake) -> dict[str, list[str]]:
+    """Markers by capture. An ingest that was killed before its commit leaves some for a capture that does not exist."""
+    return {capture: markers for capture, markers in lake.markers("pending").items() if ledger.exists(lake, capture)}
+
+
+def backlog(lake: Lake, programs: Programs) -> Backlog:
+    stale = dict.fromkeys(pending(lake), "a new upload or decision")
+    table, faults, code = catalog.read(lake), [], pipeline_digest()
+    for (name,), rows in table.group_by("program", maintain_order=True):
+        try:
+            program = programs.find(name)
+        except BadDataError as error:
+            faults.append(str(error))
+            continue
+        for capture in rows.filter(pl.col("pipeline_digest") != code)["id"]:
+            stale.setdefault(capture, "a new version of egodata")
+        for capture in rows.filter(pl.col("program_digest") != (program.digest if program else ""))["id"]:
+            stale.setdefault(capture, "a change to its program")
+    return Backlog(table, dict(sorted(stale.items())), faults)
+
+
+def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:
+    """The plain keys of the captures whose row in the catalog is out of date, or not there yet."""
+    held = (custody.load(lake, capture) for capture in pending(lake))
+    return {each.id: {"program": each.default_program} | each.manifest.plain() | {"id": each.id} for each in held}
+
+
+def plain_keys_by_capture(lake: Lake) -> dict[str, dict[str, str]]:
+    waiting = keys_of_pending(lake)
+    return {
+        capture: json.loads(text) for capture, text in catalog.read(lake).select("id", "keys").iter_rows()
+    } | waiting
+
+
+def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[str]:
+    """The captures that fit all that is given. It is an error if there are none."""
+    named = resolve(lake, capture) if capture else None
+    keys = plain_keys_by_capture(lake)
+    chosen = [each for each in sorted(keys) if named in (None, each) and catalog.fits(keys[each], where)]
+    if not chosen:
+        wanted = " and ".join(f"{key}={value}" for key, value in where.items())
+        raise EgodataError(f"No capture {f'has {wanted}' if where else 'is in the lake'}. `egodata status` lists them.")
+    return chosen
+
+
+def of_contributor(lake: Lake, contributor: str) -> list[str]:
+    person, keys = ledger.person_key(contributor), plain_keys_by_capture(lake)
+    return [capture for capture in sorted(keys) if ledger.person_key(keys[capture].get("contributor", "")) == person]
+
+
+def resolve(lake: Lake, name: str) -> str:
+    """A capture by its id, or by the part before the 8 hex digits if only one has it."""
+    if is_name(name) and ledger.exists(lake, name):
+        return name
+    known = list(plain_keys_by_capture(lake))
+    begun = [capture for capture in known if capture.rpartition("-")[0] == name and len(capture) == len(name) + 9]
+    if len(begun) == 1:
+        return begun[0]
+    close = some_of(begun) or nearest(name, known, cutoff=0.5)
+    hint = f"Did you mean {close}?" if close else "`egodata status` lists them."
+    raise EgodataError(f"There is no capture {name!r} in {lake.store.url()}. {hint}")

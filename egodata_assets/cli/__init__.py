@@ -1,0 +1,1 @@
+"""The `egodata` command: parse, launch, print."""

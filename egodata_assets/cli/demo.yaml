@@ -1,0 +1,16 @@
+# The demo's program: `game`, with the player's state as a feature, and real episode bounds demanded.
+supervision: game
+task: Shoot the monsters, and stay alive
+environment: ViZDoom with Freedoom's assets
+embodiment: game agent
+observes: [main camera, player state, instruction]
+predicts: [actions]
+must_be_measured: [actions]
+evaluation_claim: Works in sessions that training never saw.
+required_checks: [episode_bounds]
+split:
+  hold_out: [session]
+export:
+  camera: screen
+  features:
+    observation.state: {stream: state, fields: [position, yaw_deg, health, ammo]}

@@ -1,0 +1,128 @@
+"""`ingest` and `run`."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from egodata_assets.capture import upkeep
+from egodata_assets.capture.ingest import discover, inbox, sheet
+from egodata_assets.capture.ingest.amend import Overrides, key_values, parse_overrides
+from egodata_assets.capture.ingest.discover import Arrival
+from egodata_assets.capture.ingest.intake import Received, peek, receive
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.launcher import launcher
+from egodata_assets.cli.output import Output
+from egodata_assets.cli.reports import report_captures
+from egodata_assets.core import progress, settings
+from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.rights import parse_rights
+
+
+def ingest(arguments: Namespace, out: Output) -> int:
+    programs = user_programs()
+    overrides = _overrides(arguments, programs)
+    rows = sheet.read_sheet(arguments.metadata) if arguments.metadata else None
+    with open_lake() as lake:
+        arrivals, all_found = _find(arguments.sources, lake, out, arguments.metadata)
+        if "id" in overrides.values and len(arrivals) > 1:
+            raise UsageError(
+                f"An id names one capture, and these sources hold {len(arrivals)}. Ingest them one by one."
+            )
+        given = _match(rows, arrivals, out) if rows else dict.fromkeys(arrivals, Overrides())
+        with launcher(out) as launch:
+            by = settings.user_name()
+            received = _receive_all(
+                [arrivals[source] for source in given], lambda a: receive(lake, a, given[a.source] | overrides, by), out
+            )
+            ids = list(dict.fromkeys(each.id for each in received))
+            backlog = upkeep.backlog(lake, programs)
+            launch.process([capture for capture in ids if capture in backlog.stale])
+        if ids or out.as_json:
+            report_captures(lake, ids, out, launch.failed)
+    return 0 if all_found and len(received) == len(arrivals) and not launch.failed else 1
+
+
+def run(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake, launcher(out) as launch:
+        found = inbox.survey_when_settled(lake)
+        received = _receive_all(found.ready, lambda arrival: inbox.take(lake, arrival), out)
+        backlog = upkeep.backlog(lake, user_programs())
+        for fault in backlog.program_faults:
+            out.error(BadDataError(fault))
+        for name, reason in found.waiting.items():
+            out.warn(f"inbox/{name} waits: {reason}.")
+        launch.process(list(backlog.stale))
+        if backlog.stale or out.as_json:
+            report_captures(lake, backlog.stale, out, launch.failed)
+        elif not backlog.program_faults:
+            out.say("Everything is up to date.")
+    return 0 if len(received) == len(found.ready) and not launch.failed and not backlog.program_faults else 1
+
+
+def _overrides(arguments: Namespace, programs: Programs) -> Overrides:
+    given = key_values(arguments.set, "--set")
+    if arguments.id is not None:
+        given["id"] = arguments.id
+    if name := arguments.program or given.get("program"):
+        is_file = name.endswith((".yaml", ".yml")) or "/" in name
+        given["program"] = (programs.add(Path(name).expanduser()) if is_file else programs.get(name)).name
+    try:
+        allowed = Overrides(rights=dict.fromkeys(parse_rights(arguments.allow), True))
+    except ValueError as error:
+        raise UsageError(f"--allow {error}") from None
+    try:
+        return parse_overrides(given, "the command line") | allowed
+    except BadDataError as error:
+        raise UsageError(str(error)) from None
+
+
+def _find(
+    sources: Sequence[str], lake: Lake, out: Output, sheet_location: str | None
+) -> tuple[dict[str, Arrival], bool]:
+    arrivals: dict[str, Arrival] = {}
+    all_found = True
+    for source in sources:
+        try:
+            found = discover.find(source, lake)
+            for path in found.passed_over:
+                if not sheet_location or Path(path).name != Path(sheet_location).name:
+                    out.warn(f"{path}: passed over, as it is no video or VRS and no manifest lists it.")
+            if not found.arrivals:
+                raise EgodataError(f"{source}: it holds no recording. Give videos, Aria VRS files or game sessions.")
+            arrivals |= {arrival.source: arrival for arrival in found.arrivals}
+        except (EgodataError, OSError) as error:
+            out.error(error)
+            all_found = False
+    return arrivals, all_found
+
+
+def _match(rows: sheet.Sheet, arrivals: dict[str, Arrival], out: Output) -> dict[str, Overrides]:
+    """A capture whose row is bad is not taken, since its id and rights may be in that row."""
+    targets = {
+        source: [*sheet.paths_of(source, a.files, a.manifests), *filter(None, [peek(a).manifest.id])]
+        for source, a in arrivals.items()
+    }
+    matches = sheet.match(rows, targets)
+    for remark in (*rows.remarks, *(f"Unmatched row: {row}" for row in matches.unmatched_rows)):
+        out.warn(remark)
+    for source in matches.without_row:
+        out.warn(f"Unmatched file: {source} has no row in {rows.name}, and is ingested without one.")
+    for source, fault in matches.refused.items():
+        out.error(BadDataError(fault), about=f"{source} is not ingested: ")
+    return {source: matches.overrides.get(source, Overrides()) for source in arrivals if source not in matches.refused}
+
+
+def _receive_all(arrivals: Sequence[Arrival], take: Callable[[Arrival], Received], out: Output) -> list[Received]:
+    received = []
+    with progress.task(f"Copying {counted(len(arrivals), 'capture')}", len(arrivals)) as advance:
+        for arrival in arrivals:
+            try:
+                received.append(each := take(arrival))
+                if each.is_new_revision and each.revision > 1:
+                    out.warn(f"{arrival.source} is revision {each.revision} of {each.id}. The earlier ones are kept.")
+            except (EgodataError, OSError) as error:
+                out.error(error, about=f"{arrival.source} is not ingested: ")
+            advance(1)
+    return received

@@ -1,0 +1,35 @@
+"""Runs one command, and turns what goes wrong into a message and an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from egodata_assets.cli.arguments import build_parser
+from egodata_assets.core.errors import UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    from egodata_assets.cli.output import open_output
+
+    module, function = arguments.runs.split(":")
+    with open_output(as_json=arguments.json) as out:
+        try:
+            status: int = getattr(import_module(f"egodata_assets.cli.{module}"), function)(arguments, out)
+        except KeyboardInterrupt:
+            out.warn("Stopped. Nothing is lost: run the command again to finish.")
+            return 130
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        except Exception as error:
+            if os.environ.get("EGODATA_DEBUG"):
+                raise
+            out.error(error)
+            return 2 if isinstance(error, UsageError) else 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

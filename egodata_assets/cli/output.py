@@ -1,0 +1,109 @@
+"""The terminal. Results go to standard output; progress, warnings and errors go to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import TextIO
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from egodata_assets.core import progress
+from egodata_assets.core.errors import EgodataError
+
+_STYLES = {
+    **dict.fromkeys(("accept", "approved", "candidate"), "green"),
+    "repair": "cyan",
+    **dict.fromkeys(("unverified", "unproven", "waiting"), "yellow"),
+    "quarantine": "magenta",
+    **dict.fromkeys(("repeat", "reject", "failed"), "red"),
+}
+_PIPE_WIDTH = 200
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Never markup, and never a control sequence: names and tasks come from other people's files."""
+    shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
+    return Text(shown, style)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, EgodataError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return (
+            f"{f'{error.filename}: ' if error.filename else ''}{error.strerror}. Mend that, then run the command again."
+        )
+    return (
+        f"A fault in egodata itself ({type(error).__name__}: {error}). Set EGODATA_DEBUG=1 for the details to report."
+    )
+
+
+class Output:
+    def __init__(self, stdout: TextIO, as_json: bool) -> None:
+        self.as_json = as_json
+        self._stdout = stdout
+        self._errors = Console(stderr=True, highlight=False)
+        self._console = self._errors if as_json else Console(file=stdout, highlight=False)
+        if not self._console.is_terminal:
+            self._console.width = _PIPE_WIDTH
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        )
+        self._bars = Progress(
+            *columns, console=self._errors, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+
+    def json(self, value: object) -> None:
+        print(json.dumps(value, indent=2), file=self._stdout, flush=True)
+
+    def say(self, text: str = "", style: str = "") -> None:
+        self._console.print(plain(text, style), soft_wrap=True)
+
+    def warn(self, text: str) -> None:
+        self._errors.print(plain(text, "yellow"), soft_wrap=True)
+
+    def error(self, error: BaseException, about: str = "") -> None:
+        self._errors.print(plain(f"error: {about}{explain(error)}", "red"), soft_wrap=True)
+
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index, heading in enumerate(headings):
+            table.add_column(heading, overflow="fold", no_wrap=index == 0 and len(headings) > 1)
+        for row in rows:
+            table.add_row(*(plain("" if cell is None else cell, _STYLES.get(str(cell), "")) for cell in row))
+        if table.row_count:
+            self.say(f"\n{title}" if title else "", "bold")
+            for line in self._console.render_lines(table, pad=False):
+                text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+                text.rstrip()
+                self._console.print(text, soft_wrap=True)
+
+    @contextmanager
+    def bar(self, label: str, total: int | None) -> Iterator[progress.Advance]:
+        if not self._errors.is_terminal:
+            yield lambda _: None
+            return
+        task = self._bars.add_task(plain(label).plain, total=total)
+        self._bars.start()
+        try:
+            yield lambda amount: self._bars.advance(task, amount)
+        finally:
+            self._bars.remove_task(task)
+            if not self._bars.tasks:
+                self._bars.stop()
+
+
+@contextmanager
+def open_output(as_json: bool) -> Iterator[Output]:
+    out = Output(sys.stdout, as_json)
+    with redirect_stdout(sys.stderr), progress.watched_by(out.bar):  # whatever a library prints is no result
+        yield out

@@ -1,0 +1,89 @@
+"""`release build` and `release approve`."""
+
+import json
+import shlex
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+
+from egodata_assets.capture import upkeep
+from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.launcher import Launcher, launcher
+from egodata_assets.cli.output import Output
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.release import versions
+from egodata_assets.release.versions import Release, ReleaseName
+
+
+def build(arguments: Namespace, out: Output) -> int:
+    name, where = ReleaseName(arguments.program, arguments.version), key_values(arguments.where, "--where")
+    with open_lake() as lake, launcher(out) as launch:
+        release = bring_up_to_date_and_build(lake, launch, name, where, arguments.format)
+    return report_release(release, out)
+
+
+def bring_up_to_date_and_build(
+    lake: Lake, launch: Launcher, name: ReleaseName, where: Mapping[str, str], formats: Sequence[str]
+) -> Release:
+    programs = user_programs()
+    programs.get(name.program)
+    keys = upkeep.plain_keys_by_capture(lake)
+    launch.process([c for c in upkeep.backlog(lake, programs).stale if keys.get(c, {}).get("program") == name.program])
+    launch.build(name, where, formats)
+    return versions.load(lake, name)
+
+
+def approve(arguments: Namespace, out: Output) -> int:
+    name = ReleaseName(arguments.program, arguments.version)
+    with open_lake() as lake, launcher(out) as launch:
+        versions.load(lake, name)  # before it gets a partition
+        launch.approve(name, arguments.by)
+        release = versions.load(lake, name)
+    if out.as_json:
+        out.json(release.report())
+    elif approval := release.approval:
+        out.say(f"{name} was approved by {approval.by} at {approval.at:%Y-%m-%d %H:%M} UTC.", "bold")
+        out.say(
+            f"digest      {approval.digest}\nSHA256SUMS  {approval.checksum_list_sha256}\npath        {release.path}"
+        )
+    return 0
+
+
+def report_release(release: Release, out: Output) -> int:
+    plan = release.record.result.plan
+    if out.as_json:
+        out.json(release.report())
+    else:
+        _print(release, out)
+    for note in plan.notes:
+        out.warn(note)
+    if release.failures:
+        out.error(EgodataError(f"{plan.program}@{plan.version} failed its proof: {release.failures[0].explanation}"))
+    return 1 if release.failures else 0
+
+
+def _print(release: Release, out: Output) -> None:
+    plan = release.record.result.plan
+    out.table(("capture", "why"), ((each.capture, each.reason) for each in plan.excluded), "Left out")
+    splits = ((split, len(episodes), sum(e.frames for e in episodes)) for split, episodes in plan.by_split().items())
+    out.table(("split", "episodes", "frames"), splits, str(plan.layout))
+    out.table(
+        ("check", "verdict", "finding", "on"),
+        ((c.name, c.disposition, c.message, c.population) for c in release.checks),
+        "Proof",
+    )
+    proven = "" if release.failures else ", proven in LeRobotDataset"
+    out.say(f"\n{plan.program}@{plan.version}: {release.state}{proven}. Digest {plan.digest[:12]}.", "bold")
+    out.say(release.path)
+    if release.failures:
+        return
+    root = release.report()["exports"]["lerobot"]["train"]
+    out.say("\nLoad it:")
+    if "://" in root:
+        out.say(f"  aws s3 sync {shlex.quote(release.path)} release")
+        root = "release/lerobot/train"
+    out.say("  from lerobot.datasets.lerobot_dataset import LeRobotDataset")
+    out.say(f'  dataset = LeRobotDataset("local/{plan.program}", root={json.dumps(root, ensure_ascii=False)})')
+    if not release.approval:
+        out.say(f"Approve it:\n  egodata release approve {plan.program} {plan.version} --by NAME")

@@ -1,0 +1,104 @@
+"""Captures as JSON and as tables."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from egodata_assets.capture import ledger
+from egodata_assets.cli.output import Output
+from egodata_assets.core.errors import counted
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import to_s
+
+type Report = dict[str, Any]
+
+WAITS = "It waits for a run after {}. Run `egodata run`."
+
+
+def not_yet_judged(capture: str, program: str | None) -> Report:
+    reason = WAITS.format("its upload")
+    return {
+        "id": capture,
+        "program": program,
+        "disposition": str(Disposition.UNVERIFIED),
+        "eligible": False,
+        "blockers": [reason],
+        "reason": reason,
+        "stale": True,
+        **{name: [] for name in ("checks", "streams", "clocks", "episodes", "labels")},
+    }
+
+
+def capture_report(state: CaptureState) -> Report:
+    shared = {
+        "id",
+        "program",
+        "disposition",
+        "revision",
+        "identity",
+        "checks",
+        "streams",
+        "clocks",
+        "device",
+        "left_out",
+    }
+    return {
+        **state.model_dump(mode="json", include=shared),
+        "eligible": state.eligibility.eligible,
+        "blockers": list(state.eligibility.blockers),
+        "rights": list(state.eligibility.held),
+        "reason": state.reason,
+        "duration_s": None if state.duration_ns is None else to_s(state.duration_ns),
+        "manifest": state.manifest.model_dump(mode="json", exclude_defaults=True),
+        "episodes": [
+            {
+                "id": episode.id,
+                "start_s": to_s(episode.bounds.start_ns),
+                "end_s": to_s(episode.bounds.end_ns),
+                "task": episode.task,
+                "outcome": str(episode.outcome),
+                "frames": episode.steps,
+            }
+            for episode in state.episodes
+        ],
+        "labels": [],
+    }
+
+
+def report_captures(lake: Lake, ids: Iterable[str], out: Output, broken: Sequence[str] = ()) -> None:
+    """A capture whose run broke has no verdict on its latest upload, whatever it had before."""
+    states = {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
+    reports = [capture_report(state) if state else not_yet_judged(capture, None) for capture, state in states.items()]
+    if out.as_json:
+        out.json(reports)
+    else:
+        print_captures([report | {"episode_count": len(report["episodes"])} for report in reports], out)
+
+
+def print_captures(reports: Sequence[Mapping[str, Any]], out: Output) -> None:
+    rows = (
+        (
+            r["id"],
+            r["program"],
+            r["disposition"],
+            r["episode_count"] or None,
+            "yes" if r["eligible"] else "no",
+            _next_step(r),
+        )
+        for r in reports
+    )
+    out.table(("capture", "program", "verdict", "episodes", "rights", "what to do"), rows)
+    counts = Counter(report["disposition"] for report in reports)
+    tally = ", ".join(f"{counts[each]} {each}" for each in Disposition if counts[each])
+    if reports:
+        out.say(f"\n{counted(len(reports), 'capture')}: {tally}. `egodata show CAPTURE` gives the evidence.")
+
+
+def _next_step(report: Mapping[str, Any]) -> str:
+    return str(
+        report["reason"]
+        or "; ".join(report["blockers"])
+        or f"Ready for `egodata release build {report['program']} VERSION`."
+    )

@@ -1,0 +1,54 @@
+"""`init`, `record` and `ui`."""
+
+import shlex
+import socket
+from argparse import Namespace
+from pathlib import Path
+
+from egodata_assets.capture import upkeep
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.output import Output
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import open_lake
+from egodata_assets.release import versions
+from egodata_assets.sources.recorders import doom
+
+
+def init(arguments: Namespace, out: Output) -> int:
+    written = user_programs().write_built_in()
+    if out.as_json:
+        out.json([{"path": str(path), "written": is_new} for path, is_new in written.items()])
+        return 0
+    for path, is_new in written.items():
+        out.say(f"{'Wrote' if is_new else 'Kept your'} {path}")
+    out.say("Edit one, or copy it under a new name. `egodata run` then judges its captures again.")
+    return 0
+
+
+def record_vizdoom(arguments: Namespace, out: Output) -> int:
+    seeds = range(arguments.seed, arguments.seed + arguments.sessions)
+    folders = [Path(arguments.folder, f"{arguments.scenario}-{seed}") for seed in seeds]
+    for folder, seed in zip(folders, seeds, strict=True):
+        doom.record_session(folder, arguments.scenario, seed, arguments.seconds * doom.TICK_HZ, {})
+        out.say(f"Recorded {folder}")
+    if out.as_json:
+        out.json([str(folder.resolve()) for folder in folders])
+    out.say(f"Next: egodata ingest {shlex.quote(arguments.folder)} --allow all")
+    return 0
+
+
+def ui(arguments: Namespace, out: Output) -> int:
+    from egodata_assets.cli.launcher import serve_ui
+
+    try:
+        socket.create_server(("127.0.0.1", arguments.port)).close()
+    except (OSError, OverflowError):
+        raise EgodataError(
+            f"Port {arguments.port} is not free. Stop what uses it, or give another with --port."
+        ) from None
+    with open_lake() as lake:
+        captures, releases = list(upkeep.plain_keys_by_capture(lake)), versions.names(lake)
+        if lake.is_local:
+            Path(lake.store.url("inbox")).mkdir(parents=True, exist_ok=True)
+        out.say(f"Starting http://127.0.0.1:{arguments.port}, watching {lake.store.url('inbox')}. Ctrl-C stops it.")
+    serve_ui(arguments.port, captures, releases)

@@ -1,0 +1,270 @@
+"""Originals, derived records, numbered logs and markers, on top of any store."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import JsonValue, ValidationError
+from pydantic_core import to_jsonable_python
+
+from egodata_assets.core import progress, settings
+from egodata_assets.core.errors import EgodataError, StorageError
+from egodata_assets.core.lake.store import Entry, S3ClientFactory, Store, open_store
+from egodata_assets.core.records.base import Checksum, Record, digest_of, now
+from egodata_assets.core.workdirs import workdir
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "format.json"
+
+type MarkerKind = Literal["pending", "changed"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One piece of work. Its key covers all that its result depends on."""
+
+    method: str
+    version: int
+    inputs: Mapping[str, str]
+    settings: object = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return digest_of(self.method, self.version, self.inputs, self.settings)
+
+
+class Derived[T: Record](Record):
+    """A step's record. It is written last, so it is the step's commit."""
+
+    location: str
+    key: str
+    method: str
+    version: int
+    inputs: dict[str, str]
+    settings: JsonValue
+    status: str
+    folder: str
+    files: dict[str, Checksum]
+    result: T
+    at: datetime
+
+
+def checksum_of(path: Path) -> Checksum:
+    with path.open("rb") as file:
+        return Checksum(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size_bytes=path.stat().st_size)
+
+
+def checksums_in(folder: Path) -> dict[str, Checksum]:
+    return {
+        path.relative_to(folder).as_posix(): checksum_of(path) for path in sorted(folder.rglob("*")) if path.is_file()
+    }
+
+
+class Lake:
+    def __init__(self, store: Store, cleanup: ExitStack) -> None:
+        self.store = store
+        self._cleanup = cleanup
+        self._has_format = self._check_format()
+        self._intact: set[str] = set()
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.store.url()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """This process's own folder. In a local lake it is on the lake's disk, so that committing copies nothing."""
+        parent = Path(self.store.url("tmp")) if self.is_local else settings.home() / "tmp"
+        return self._cleanup.enter_context(workdir(parent))
+
+    @contextmanager
+    def new_folder(self) -> Iterator[Path]:
+        folder = self.scratch / uuid.uuid4().hex
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def fetch(self, key: str) -> Path:
+        return self.store.local_path(key, self.scratch)
+
+    # Records
+
+    def read[R: Record](self, key: str, model: type[R]) -> R | None:
+        data = self.store.read(key)
+        try:
+            return None if data is None else model.model_validate_json(data)
+        except ValidationError as error:
+            raise StorageError(
+                f"{self.store.url(key)} is damaged ({error.errors()[0]['msg']}). Restore it from a backup."
+            ) from error
+
+    def require[R: Record](self, key: str, model: type[R]) -> R:
+        record = self.read(key, model)
+        if record is None:
+            raise StorageError(f"{self.store.url(key)} is missing. Restore it from a backup.")
+        return record
+
+    def create(self, key: str, content: Record | bytes) -> bool:
+        if not self._has_format:
+            self.store.create(FORMAT_KEY, json.dumps({"egodata_lake": FORMAT_VERSION}).encode(), self.scratch)
+            self._has_format = True
+        data = content.model_dump_json().encode() if isinstance(content, Record) else content
+        return self.store.create(key, data, self.scratch)
+
+    def settle[R: Record](self, key: str, record: R) -> R:
+        """Create `record`, or adopt the one that got there first."""
+        return record if self.create(key, record) else self.require(key, type(record))
+
+    # Numbered logs, which count from 1
+
+    def last_number(self, log: str) -> int:
+        stems = (Path(entry.key).stem for entry in self.store.list(log))
+        return max((int(stem) for stem in stems if stem.isdigit()), default=0)
+
+    def history[R: Record](self, log: str, model: type[R]) -> list[R]:
+        return [self.require(self.numbered(log, n + 1), model) for n in range(self.last_number(log))]
+
+    def append(self, log: str, record: Record) -> int:
+        number = self.last_number(log) + 1
+        while not self.create(self.numbered(log, number), record):
+            number += 1
+        return number
+
+    @staticmethod
+    def numbered(log: str, number: int, suffix: str = ".json") -> str:
+        return f"{log}/{number:06d}{suffix}"
+
+    # Markers. Each has a name of its own, so removing those that were seen never removes a newer one.
+
+    def mark(self, kind: MarkerKind, capture: str) -> None:
+        self.create(f"state/_{kind}/{capture}/{uuid.uuid4().hex}", b"")
+
+    def markers(self, kind: MarkerKind, capture: str = "") -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for entry in self.store.list(f"state/_{kind}/{capture}", hidden=False):
+            found.setdefault(Path(entry.key).parent.name, []).append(entry.key)
+        return found
+
+    # Originals
+
+    @staticmethod
+    def original_key(sha256: str) -> str:
+        return f"raw/objects/{sha256[:2]}/{sha256}"
+
+    def keep_original(self, source: Store, entry: Entry) -> Checksum:
+        """Stream a file into the raw tier. A file that was copied before, and has not changed, is not read again."""
+        receipt = f"raw/copied/{digest_of(ascii(source.url(entry.key)), entry.size_bytes, entry.version)}.json"
+        if (known := self.read(receipt, Checksum)) and self.store.entry(self.original_key(known.sha256)):
+            return known
+        hasher = hashlib.sha256()
+        with self.new_folder() as folder:
+            draft = folder / "original"
+            with (
+                draft.open("wb") as file,
+                progress.task(f"Copying {Path(entry.key).name}", entry.size_bytes) as advance,
+            ):
+                for chunk in source.chunks(entry.key):
+                    hasher.update(chunk)
+                    advance(file.write(chunk))
+            checksum = Checksum(sha256=hasher.hexdigest(), size_bytes=draft.stat().st_size)
+            after = source.entry(entry.key)
+            if not after or (after.version, checksum.size_bytes) != (entry.version, entry.size_bytes):
+                raise StorageError(
+                    f"{source.url(entry.key)} changed while it was copied. Try again once it is written."
+                )
+            if not self.store.entry(self.original_key(checksum.sha256)):
+                self.store.create_from(self.original_key(checksum.sha256), draft, self.scratch)
+        self.create(receipt, checksum)
+        return checksum
+
+    def original(self, checksum: Checksum) -> Path:
+        """An original on this machine, after checking that it is still what arrived."""
+        return self._verified(self.original_key(checksum.sha256), checksum)
+
+    # Derived things
+
+    def derive[T: Record](self, owner: str, step: Step, model: type[T], make: Callable[[Path], T]) -> Derived[T]:
+        """The step's record, made now if nobody has made it. `make` writes payloads into the folder that it gets."""
+        return self.commit(self.location_of(owner, step), step, model, make)
+
+    @staticmethod
+    def location_of(owner: str, step: Step) -> str:
+        return f"working/{owner}/{step.method}/{step.key[:32]}/record.json"
+
+    def commit[T: Record](self, location: str, step: Step, model: type[T], make: Callable[[Path], T]) -> Derived[T]:
+        """As `derive`, at a place of the caller's choosing. A record that is there already may be another step's."""
+        if existing := self.derived(location, model):
+            return existing
+        with self.new_folder() as folder:
+            result = make(folder)
+            record = _derived_type(model)(
+                location=location,
+                key=step.key,
+                method=step.method,
+                version=step.version,
+                inputs=dict(step.inputs),
+                settings=to_jsonable_python(step.settings),
+                status=getattr(result, "status", "complete"),
+                folder=f"{location.rpartition('/')[0]}/{folder.name[:12]}",
+                files=checksums_in(folder),
+                result=result,
+                at=now(),
+            )
+            if record.files:
+                self.store.create_folder(record.folder, folder, self.scratch)
+        return self.settle(location, record)
+
+    def derived[T: Record](self, location: str, model: type[T]) -> Derived[T] | None:
+        return self.read(location, _derived_type(model))
+
+    def pinned[T: Record](self, location: str, model: type[T]) -> Derived[T]:
+        return self.require(location, _derived_type(model))
+
+    def payload[T: Record](self, record: Derived[T], name: str) -> Path:
+        return self._verified(f"{record.folder}/{name}", record.files[name])
+
+    def forget[T: Record](self, record: Derived[T]) -> None:
+        """Give back the disk that this machine's copies of the payloads take."""
+        for name in record.files:
+            self.store.uncache(f"{record.folder}/{name}", self.scratch)
+
+    def _verified(self, key: str, expected: Checksum) -> Path:
+        path = self.fetch(key)
+        if key not in self._intact and checksum_of(path) != expected:
+            raise StorageError(f"{self.store.url(key)} no longer has its checksum. Restore it from a backup.")
+        self._intact.add(key)
+        return path
+
+    def _check_format(self) -> bool:
+        data = self.store.read(FORMAT_KEY)
+        if data is None:
+            return False
+        try:
+            version = json.loads(data)["egodata_lake"]
+        except (ValueError, KeyError, TypeError):
+            raise EgodataError(f"{self.store.url(FORMAT_KEY)} is not a lake's. Point EGODATA_LAKE elsewhere.") from None
+        if version != FORMAT_VERSION:
+            raise EgodataError(
+                f"{self.store.url()} has lake format {version}, and this reads {FORMAT_VERSION}. Upgrade egodata."
+            )
+        return True
+
+
+def _derived_type[T: Record](model: type[T]) -> type[Derived[T]]:
+    return Derived[model]  # type: ignore[valid-type]
+
+
+@contextmanager
+def open_lake(location: str | None = None, s3_client: S3ClientFactory | None = None) -> Iterator[Lake]:
+    with ExitStack() as cleanup:
+        yield Lake(open_store(location or settings.lake_location(), s3_client), cleanup)

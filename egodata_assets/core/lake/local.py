@@ -1,0 +1,110 @@
+"""A store in a local folder. A hard link is its create-if-absent."""
+
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from egodata_assets.core.errors import StorageError
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry
+
+
+class LocalStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+
+    def url(self, key: str = "") -> str:
+        return str(self.root / key)
+
+    def entry(self, key: str) -> Entry | None:
+        path = self.root / key
+        try:
+            facts = path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if not stat.S_ISREG(facts.st_mode):
+            return None
+        version = f"{facts.st_mtime_ns}-{facts.st_ctime_ns}-{facts.st_ino}"
+        return Entry(key, facts.st_size, version, facts.st_mtime, str(path.resolve()) if path.is_symlink() else None)
+
+    def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
+        entries = []
+        for folder, folders, files in os.walk(self.root / prefix, onerror=_unless_gone):
+            folders[:] = [name for name in folders if hidden or not name.startswith(".")]
+            for name in files:
+                key = Path(folder, name).relative_to(self.root).as_posix()
+                if (hidden or not name.startswith(".")) and (entry := self.entry(key)):
+                    entries.append(entry)
+        return sorted(entries, key=lambda entry: entry.key)
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return (self.root / key).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with self.local_path(key, self.root).open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+
+    def local_path(self, key: str, cache: Path) -> Path:
+        if not (self.root / key).is_file():
+            raise StorageError(f"{self.url(key)} is missing. Restore it, then run the command again.")
+        return self.root / key
+
+    def uncache(self, key: str, cache: Path) -> None:
+        """Files are used where they lie, so there is no copy."""
+
+    def create(self, key: str, data: bytes, scratch: Path) -> bool:
+        draft = scratch / uuid.uuid4().hex
+        draft.write_bytes(data)
+        return self.create_from(key, draft, scratch)
+
+    def create_from(self, key: str, file: Path, cache: Path) -> bool:
+        target = self.root / key
+        file.chmod(file.stat().st_mode & 0o444)
+        _flush(file)
+        try:
+            while True:
+                with suppress(FileNotFoundError):  # `delete` took the folder away in between
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    try:
+                        target.hardlink_to(file)
+                    except FileExistsError:
+                        return False
+                    break
+                file.stat()
+        finally:
+            file.unlink()
+        with suppress(FileNotFoundError):
+            _flush(target.parent)
+        return True
+
+    def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
+        target = self.root / prefix
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for path in folder.rglob("*"):
+            _flush(path)
+        shutil.move(folder, target)
+
+    def delete(self, key: str) -> None:
+        (self.root / key).unlink(missing_ok=True)
+        with suppress(OSError):  # empty folders would slow every later listing
+            (self.root / key).parent.rmdir()
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise StorageError(f"{error.filename}: {error.strerror}. Make it readable, then run the command again.")

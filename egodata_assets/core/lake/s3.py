@@ -1,0 +1,162 @@
+"""A store under an S3 prefix. `If-None-Match: *` is its create-if-absent."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from egodata_assets.core.errors import StorageError, UsageError
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory
+from egodata_assets.core.records.base import digest_of
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+    from mypy_boto3_s3.type_defs import CompletedPartTypeDef
+
+PART_BYTES = 32 * 2**20
+MAX_PARTS = 10_000
+
+
+class S3Store:
+    def __init__(self, location: str, client: S3ClientFactory | None = None) -> None:
+        self.bucket, _, prefix = location.removeprefix("s3://").partition("/")
+        if not self.bucket:
+            raise UsageError(f"{location} names no bucket. Write s3://bucket/prefix.")
+        self.prefix = prefix.rstrip("/") + "/" if prefix.strip("/") else ""
+        self._make_client = client
+
+    @cached_property
+    def client(self) -> "S3Client":
+        if self._make_client:
+            client: S3Client = self._make_client()
+            return client
+        return boto3.client("s3", config=Config(retries={"mode": "standard", "max_attempts": 4}))
+
+    def url(self, key: str = "") -> str:
+        return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
+
+    def entry(self, key: str) -> Entry | None:
+        with self._explained(key, expected=("404", "NoSuchKey")):
+            head = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)
+            if head.get("ContentType") in ("application/x-directory", "httpd/unix-directory"):
+                return None
+            return Entry(key, head["ContentLength"], head["ETag"], head["LastModified"].timestamp())
+        return None
+
+    def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
+        folder = self.prefix + (prefix.rstrip("/") + "/" if prefix else "")
+        with self._explained(prefix):
+            entries = [
+                Entry(item["Key"][len(self.prefix) :], item["Size"], item["ETag"], item["LastModified"].timestamp())
+                for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=folder)
+                for item in page.get("Contents", ())
+                if not item["Key"].endswith("/") and (hidden or "/." not in "/" + item["Key"][len(folder) :])
+            ]
+        return sorted(entries, key=lambda entry: entry.key)
+
+    def read(self, key: str) -> bytes | None:
+        with self._explained(key, expected=("NoSuchKey",)):
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+        return None
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with self._explained(key):
+            yield from self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].iter_chunks(
+                CHUNK_BYTES
+            )
+
+    def local_path(self, key: str, cache: Path) -> Path:
+        path = self._cached(key, cache)
+        if not path.exists():
+            draft = cache / uuid.uuid4().hex
+            with draft.open("wb") as file:
+                file.writelines(self.chunks(key))
+            draft.rename(path)
+        return path
+
+    def uncache(self, key: str, cache: Path) -> None:
+        self._cached(key, cache).unlink(missing_ok=True)
+
+    def create(self, key: str, data: bytes, scratch: Path) -> bool:
+        return self._if_absent(
+            key, lambda: self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data, IfNoneMatch="*")
+        )
+
+    def create_from(self, key: str, file: Path, cache: Path) -> bool:
+        small = file.stat().st_size <= PART_BYTES
+        created = self.create(key, file.read_bytes(), cache) if small else self._create_in_parts(key, file)
+        if created:
+            file.rename(self._cached(key, cache))
+        else:
+            file.unlink()
+        return created
+
+    def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
+        # Deepest first, so that a release's checksum list never stands beside an unfinished export.
+        for file in sorted((path for path in folder.rglob("*") if path.is_file()), key=lambda path: -len(path.parts)):
+            self.create_from(f"{prefix}/{file.relative_to(folder).as_posix()}", file, cache)
+
+    def delete(self, key: str) -> None:
+        with self._explained(key):
+            self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def _cached(self, key: str, cache: Path) -> Path:
+        return cache / digest_of(self.url(key))
+
+    def _create_in_parts(self, key: str, path: Path) -> bool:
+        bucket, name = self.bucket, self.prefix + key
+        part_bytes = max(PART_BYTES, path.stat().st_size // MAX_PARTS + 1)
+        created = False
+        with self._explained(key), path.open("rb") as file:
+            upload = self.client.create_multipart_upload(Bucket=bucket, Key=name)["UploadId"]
+            try:
+                parts: list[CompletedPartTypeDef] = []
+                while data := file.read(part_bytes):
+                    number = len(parts) + 1
+                    sent = self.client.upload_part(
+                        Bucket=bucket, Key=name, UploadId=upload, PartNumber=number, Body=data
+                    )
+                    parts.append({"PartNumber": number, "ETag": sent["ETag"]})
+                created = self._if_absent(
+                    key,
+                    lambda: self.client.complete_multipart_upload(
+                        Bucket=bucket, Key=name, UploadId=upload, MultipartUpload={"Parts": parts}, IfNoneMatch="*"
+                    ),
+                )
+            finally:
+                if not created:
+                    with self._explained(key, expected=("NoSuchUpload",)):
+                        self.client.abort_multipart_upload(Bucket=bucket, Key=name, UploadId=upload)
+        return created
+
+    def _if_absent(self, key: str, write: Callable[[], object]) -> bool:
+        with self._explained(key, expected=("PreconditionFailed",)):
+            for pause_s in (0.1, 0.5, 2, None):
+                try:
+                    write()
+                    return True
+                except ClientError as error:
+                    # S3 answers so while another writer of the key is in flight.
+                    if pause_s is None or error.response["Error"].get("Code") != "ConditionalRequestConflict":
+                        raise
+                    time.sleep(pause_s)
+        return False
+
+    @contextmanager
+    def _explained(self, key: str, expected: tuple[str, ...] = ()) -> Iterator[None]:
+        try:
+            yield
+        except (ClientError, BotoCoreError, Boto3Error) as error:
+            if not (isinstance(error, ClientError) and error.response["Error"].get("Code") in expected):
+                raise StorageError(
+                    f"{self.url(key)}: {str(error).rstrip('.')}. Check the bucket's name and the AWS_* variables, "
+                    "then run the command again."
+                ) from error

@@ -1,0 +1,62 @@
+"""The one interface over a folder and a bucket. Keys are relative, and separated by `/`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from egodata_assets.core.errors import UsageError
+
+CHUNK_BYTES = 2**20
+
+type S3ClientFactory = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    size_bytes: int
+    version: str  # changes whenever the content does
+    changed_s: float  # since the epoch
+    link_target: str | None = None
+
+
+class Store(Protocol):
+    def url(self, key: str = "") -> str: ...
+
+    def entry(self, key: str) -> Entry | None: ...
+
+    def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
+        """Every file below the folder `prefix`, by key. `hidden=False` leaves out what begins with a dot."""
+
+    def read(self, key: str) -> bytes | None: ...
+
+    def chunks(self, key: str) -> Iterator[bytes]: ...
+
+    def local_path(self, key: str, cache: Path) -> Path:
+        """The file on this machine, fetched into `cache` if it lives elsewhere. Do not change it."""
+
+    def uncache(self, key: str, cache: Path) -> None: ...
+
+    def create(self, key: str, data: bytes, scratch: Path) -> bool:
+        """Write all of `data` or nothing. False if the key exists, which is how processes coordinate."""
+
+    def create_from(self, key: str, file: Path, cache: Path) -> bool:
+        """As `create`, with a file in scratch, which is used up."""
+
+    def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
+        """Store a folder in scratch, which is used up, under a prefix that nobody else writes to."""
+
+    def delete(self, key: str) -> None: ...
+
+
+def open_store(location: str, s3_client: S3ClientFactory | None = None) -> Store:
+    if location.startswith("s3://"):
+        from egodata_assets.core.lake.s3 import S3Store
+
+        return S3Store(location, s3_client)
+    if "://" in location:
+        raise UsageError(f"{location}: only folders and s3://bucket/prefix can be used.")
+    from egodata_assets.core.lake.local import LocalStore
+
+    return LocalStore(Path(location))

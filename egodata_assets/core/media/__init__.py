@@ -1,0 +1,1 @@
+"""Decoding, fitting, encoding and splicing video."""

@@ -1,0 +1,63 @@
+"""Opening video files, and what their outermost structure says."""
+
+import struct
+from contextlib import closing
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import av
+from av.container import InputContainer
+
+_MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
+_EBML = b"\x1a\x45\xdf\xa3"
+
+
+def open_video(path: Path) -> closing[InputContainer]:
+    # Playlists and concat scripts would open other files and hosts, so only self-contained formats are let in.
+    options = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
+    return closing(av.open(f"file:{path}", container_options=options, metadata_errors="replace"))
+
+
+def container_kind(path: Path) -> Literal["mp4", "matroska"] | None:
+    with path.open("rb") as file:
+        head = file.read(8)
+    return "mp4" if head[4:] in _MP4_BOXES else "matroska" if head[:4] == _EBML else None
+
+
+def missing_bytes(path: Path) -> int:
+    """How far the container's own lengths reach past the end of the file."""
+    kind, size = container_kind(path), path.stat().st_size
+    with path.open("rb") as file:
+        declared = _mp4_length(file, size) if kind == "mp4" else _matroska_length(file) if kind else size
+    return max(declared - size, 0)
+
+
+def _mp4_length(file: BinaryIO, size: int) -> int:
+    position = 0
+    while position + 8 <= size:
+        file.seek(position)
+        length, name, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
+        length = long_length if length == 1 else length
+        if length < 8:
+            break
+        if position + length > size:
+            # Some cameras append a trailer that is no box at all.
+            return position + length if name in (b"mdat", b"moov", b"moof") else size
+        position += length
+    return size
+
+
+def _matroska_length(file: BinaryIO) -> int:
+    end = 0
+    for _ in ("header", "segment"):
+        file.seek(end + 4)
+        first = file.read(1)
+        if not first or not first[0]:
+            return 0
+        width = 9 - first[0].bit_length()
+        unknown = (1 << 7 * width) - 1
+        length = int.from_bytes(first + file.read(width - 1)) & unknown
+        if length == unknown:  # written live, and never finalised
+            return 0
+        end = file.tell() + length
+    return end

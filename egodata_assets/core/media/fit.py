@@ -1,0 +1,87 @@
+"""Turns any camera's frames into the one form that clips hold.
+
+That form is upright, 8-bit, limited-range BT.601 with square pixels. BT.601 is what decoders assume when
+they ignore a file's tags, so every loader gets the same colours.
+"""
+
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import av.filter
+from av import VideoFrame
+
+from egodata_assets.core.media.tone import write_lut
+from egodata_assets.core.records.streams import Picture
+
+# FFmpeg's AVColorSpace, by the names that its filters take.
+MATRICES = {1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 9: "bt2020nc"}
+BT601 = 6
+LIMITED_RANGE, FULL_RANGE = 1, 2
+_TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")], 270: [("transpose", "cclock")]}
+
+
+def even(length: float) -> int:
+    return max(2, 2 * round(length / 2))
+
+
+def content_box(picture: Picture, width: int, height: int) -> tuple[int, int, int, int]:
+    """Left, top, width and height of the picture when it is fitted, unstretched, between black bars."""
+    shown_width, shown_height = picture.upright_size
+    scale = min(width / shown_width, height / shown_height)
+    inner_width, inner_height = even(shown_width * scale), even(shown_height * scale)
+    return (width - inner_width) // 4 * 2, (height - inner_height) // 4 * 2, inner_width, inner_height
+
+
+class Fitter:
+    def __init__(self, picture: Picture, width: int, height: int, scratch: Path) -> None:
+        self._picture, self._size = picture, (width, height)
+        self._lut = scratch / "tone.cube"
+        self._graphs: dict[tuple[int, int, str], av.filter.Graph] = {}
+        if picture.hdr:
+            write_lut(picture.hdr, self._lut)
+
+    def fit(self, frame: VideoFrame) -> VideoFrame:
+        untouched = frame.format.is_rgb or frame.format.name.startswith("gray")
+        matrix = next((n for n, name in MATRICES.items() if name == self._picture.matrix), BT601)
+        frame.colorspace = BT601 if untouched else matrix
+        frame.color_range = FULL_RANGE if untouched or self._picture.full_range else LIMITED_RANGE
+        shape = (frame.width, frame.height, frame.format.name)
+        if shape not in self._graphs:
+            self._graphs[shape] = self._graph(frame)
+        graph = self._graphs[shape]
+        graph.push(frame)
+        fitted = graph.pull()
+        assert isinstance(fitted, VideoFrame)
+        return fitted
+
+    def _graph(self, frame: VideoFrame) -> av.filter.Graph:
+        picture = self._picture.model_copy(update={"width": frame.width, "height": frame.height})
+        left, top, width, height = content_box(picture, *self._size)
+        stored = f"{height}:{width}" if picture.turn_cw_deg in (90, 270) else f"{width}:{height}"
+        graph = av.filter.Graph()
+        nodes = [
+            graph.add(
+                "buffer",
+                video_size=f"{frame.width}x{frame.height}",
+                pix_fmt=frame.format.name,
+                time_base=str(Fraction(1, 1000)),
+                colorspace=str(frame.colorspace),
+                range=str(frame.color_range),
+            )
+        ]
+        matrix = MATRICES[frame.colorspace]
+        if picture.hdr:
+            nodes += [graph.add("scale", f"{stored}:flags=bilinear"), graph.add("format", "gbrp12le")]
+            nodes += [graph.add("lut3d", file=str(self._lut))]
+            matrix = MATRICES[BT601]
+        steps = [("scale", f"{stored}:flags=bilinear:out_range=tv:out_color_matrix={matrix}"), ("format", "yuv420p")]
+        if matrix not in ("smpte170m", "bt470bg"):
+            # After scaling, and not through RGB as the scaler would: it is both cheaper and more exact.
+            steps += [("colorspace", f"iall=bt709:all=bt709:ispace={matrix}:space=smpte170m:irange=tv:range=tv:fast=1")]
+        steps += [("hflip", "")] if picture.mirrored else []
+        steps += _TURNS.get(picture.turn_cw_deg, [])
+        steps += [("pad", f"{self._size[0]}:{self._size[1]}:{left}:{top}:black"), ("setsar", "1")]
+        nodes += [graph.add(name, arguments or None) for name, arguments in steps]
+        graph.link_nodes(*nodes, graph.add("buffersink")).configure()
+        return graph

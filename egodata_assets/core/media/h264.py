@@ -1,0 +1,80 @@
+"""Writes constant-rate H.264 with short closed GOPs and no B-frames, and reads it back by frame number."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+
+import av
+from av import Packet, VideoFrame
+from av.container import InputContainer, OutputContainer
+from av.video.frame import PictureType
+
+from egodata_assets.core.media.containers import open_video
+from egodata_assets.core.media.fit import BT601, LIMITED_RANGE
+from egodata_assets.core.records.timeline import Encoding
+
+_BT709 = 1
+
+
+def create_mp4(path: Path, rate_hz: Fraction) -> OutputContainer:
+    # Every frame gets a whole number of ticks, and no edit list rounds the last one away.
+    timescale = rate_hz.numerator * max(1, 15360 // rate_hz.numerator)
+    options = {"video_track_timescale": str(timescale), "use_editlist": "0", "fflags": "+bitexact"}
+    return av.open(f"file:{path}", "w", format="mp4", container_options=options)
+
+
+@contextmanager
+def encoder(
+    path: Path, width: int, height: int, rate_hz: Fraction, encoding: Encoding
+) -> Iterator[Callable[[VideoFrame], None]]:
+    """Gives a function that appends one yuv420p frame. Equal arguments give files whose packets can be mixed."""
+    options = {
+        "crf": str(encoding.crf),
+        "preset": encoding.preset,
+        "x264-params": f"keyint={encoding.gop}:scenecut=0:bframes=0:stitchable=1",
+    }
+    with create_mp4(path, rate_hz) as container:
+        stream = container.add_stream("libx264", rate=rate_hz, options=options)
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        stream.colorspace, stream.color_range = BT601, LIMITED_RANGE
+        stream.color_primaries = stream.color_trc = _BT709
+        stream.thread_type = "FRAME"
+        numbers = count()
+
+        def mux(packets: list[Packet]) -> None:
+            for packet in packets:
+                packet.duration = 1
+                container.mux(packet)
+
+        def write(frame: VideoFrame) -> None:
+            frame.pts, frame.time_base, frame.pict_type = next(numbers), 1 / rate_hz, PictureType.NONE
+            mux(stream.encode(frame))
+
+        yield write
+        mux(stream.encode())
+
+
+def packets_from(container: InputContainer, rate_hz: Fraction, frame: int) -> Iterator[tuple[int, Packet]]:
+    """Packets with their frame numbers, from the last keyframe at or before `frame`."""
+    stream = container.streams.video[0]
+    assert stream.time_base
+    ticks_per_frame = 1 / (rate_hz * stream.time_base)
+    container.seek(int(frame * ticks_per_frame), stream=stream)
+    for packet in container.demux(stream):
+        if packet.pts is not None:
+            yield round(packet.pts / ticks_per_frame), packet
+
+
+def read_frames(path: Path, rate_hz: Fraction, frames: range) -> Iterator[VideoFrame]:
+    with open_video(path) as container:
+        stream = container.streams.video[0]
+        stream.thread_count = 1  # so that each packet gives its own frame at once
+        for number, packet in packets_from(container, rate_hz, frames.start):
+            if number >= frames.stop:
+                return
+            (frame,) = stream.decode(packet)
+            if number in frames:
+                yield frame

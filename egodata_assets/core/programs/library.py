@@ -1,0 +1,79 @@
+"""Finds programs by name: the user's own first, then the built-in ones."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from egodata_assets.core import documents
+from egodata_assets.core.errors import BadDataError, EgodataError, nearest
+from egodata_assets.core.programs.spec import Program
+
+BUILT_IN = Path(__file__).with_name("builtin")
+
+
+class Programs:
+    def __init__(self, folder: Path, check_names: Collection[str]) -> None:
+        self.folder = folder
+        self._check_names = check_names
+        self._loaded: dict[str, Program] = {}
+
+    def files(self) -> dict[str, Path]:
+        found = [*BUILT_IN.glob("*.yaml"), *self.folder.glob("*.yml"), *self.folder.glob("*.yaml")]
+        return {path.stem: path for path in found if not path.name.startswith(".")}
+
+    def find(self, name: str) -> Program | None:
+        if name not in self._loaded and (path := self.files().get(name)):
+            program = self._read(path)
+            if program.name != name:
+                raise BadDataError(f"{path}: `name` is {program.name!r}, unlike the file's. Make them the same.")
+            self._loaded[name] = program
+        return self._loaded.get(name)
+
+    def get(self, name: str) -> Program:
+        program = self.find(name)
+        if program is None:
+            raise EgodataError(self.unknown(name))
+        return program
+
+    def unknown(self, name: str) -> str:
+        return (
+            f"There is no program {name!r}. The nearest is `{nearest(name, self.files())}`; "
+            "your own go in $EGODATA_HOME/programs."
+        )
+
+    def add(self, path: Path) -> Program:
+        """Copy a program's file among the user's, where every later run finds it."""
+        program = self._read(path)
+        target = self.files().get(program.name)
+        if target is None or target.parent == BUILT_IN:
+            self._write(program.name, path)
+        elif self._read(target) != program:
+            raise EgodataError(f"{path} differs from {target}. Copy it there to replace it, or give it another name.")
+        return program
+
+    def write_built_in(self) -> dict[Path, bool]:
+        """Write out the built-in programs that the user has no file for. Says for each whether it was written."""
+        names = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
+        files = self.files()
+        return dict(
+            (self._write(name, files[name]), True) if files[name].parent == BUILT_IN else (files[name], False)
+            for name in names
+        )
+
+    def _write(self, name: str, source: Path) -> Path:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f".{name}.draft"
+        draft.write_bytes(source.read_bytes())
+        self._loaded.pop(name, None)
+        return draft.replace(self.folder / f"{name}.yaml")
+
+    def _read(self, path: Path) -> Program:
+        document = documents.parse(str(path), path.read_bytes())
+        program = replace(document, values={"name": path.stem} | document.values).validate(Program)
+        for index, name in enumerate(program.required_checks):
+            if name not in self._check_names:
+                raise BadDataError(
+                    f"{document.place(('required_checks', index))}: there is no check {name!r}. "
+                    f"The nearest is `{nearest(name, self._check_names)}`."
+                )
+        return program

@@ -1,0 +1,133 @@
+"""The keys of a program, with their defaults."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from egodata_assets.core.records.base import Name, digest_of
+from egodata_assets.core.records.manifest import PLAIN_KEYS, Written, likely_meant, manifest_key
+from egodata_assets.core.records.rights import Right, Rights
+from egodata_assets.core.records.time import Rate
+from egodata_assets.core.records.timeline import Encoding
+
+MAIN_CAMERA = "main"
+
+Side = Annotated[int, Field(ge=16, le=8192, multiple_of=2)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _manifest_key(written: str) -> str:
+    key = manifest_key(written)
+    if key not in PLAIN_KEYS and (meant := likely_meant(key)):
+        raise ValueError(f"is {written!r}, which is not a manifest key. The nearest is `{meant}`.")
+    return key
+
+
+def _feature_key(key: str) -> str:
+    if not re.fullmatch(r"action|observation\.(?!images?\b)[\w.]+", key):
+        raise ValueError("cannot be a feature. Name it `action` or `observation.NAME`, as in `observation.state`.")
+    return key
+
+
+ManifestKey = Annotated[str, AfterValidator(_manifest_key)]
+
+
+class StreamRequest(Written):
+    """What the capture protocol asks of a stream. What was observed is kept apart, in the checks."""
+
+    required: bool = True
+    rate_hz: Rate | None = None
+    width: Annotated[int, Field(gt=0)] | None = None
+    height: Annotated[int, Field(gt=0)] | None = None
+    orientation: Literal["landscape", "portrait"] | None = None
+
+
+class Thresholds(Written):
+    min_frames: Annotated[int, Field(ge=2)] = 2
+    min_duration_s: Annotated[float, Field(ge=0)] = 0
+    max_duration_s: Annotated[float, Field(gt=0)] | None = None
+    gap_s: Annotated[float, Field(gt=0)] = 0.5
+    rate_tolerance: Share = 0.05
+    interval_tolerance: Annotated[float, Field(ge=0)] = 0.1
+    video_length_frames: Annotated[float, Field(ge=0)] = 1
+    missing_action_ticks: Annotated[int, Field(ge=0)] = 0
+
+
+class Shares(Written):
+    train: Annotated[float, Field(gt=0, le=1)] = 0.8
+    validation: Share = 0.1
+    test: Share = 0.1
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        total = self.train + self.validation + self.test
+        if abs(total - 1) > 1e-6:
+            raise ValueError(f"add up to {total:g}. Give train, validation and test so that they add up to 1.")
+        return self
+
+
+class SplitClaim(Written):
+    hold_out: tuple[ManifestKey, ...] = ("contributor", "session")
+    shares: Shares = Shares()
+    seed: int = 0
+
+
+class FeatureMap(Written):
+    stream: str
+    fields: Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+class ExportProfile(Written):
+    camera: Annotated[str, Field(pattern=r"^\w+$")] = "head"
+    width: Side | None = None
+    height: Side | None = None
+    max_side: Side = 640
+    fps: Rate | None = None
+    crf: Annotated[int, Field(ge=1, le=51)] = 21
+    gop: Annotated[int, Field(ge=1, le=30)] = 2
+    preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"] = "superfast"
+    video_file_mb: Annotated[float, Field(gt=0)] = 200
+    data_file_mb: Annotated[float, Field(gt=0)] = 100
+    features: dict[Annotated[str, AfterValidator(_feature_key)], FeatureMap] = {}
+    commands: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _both_sides(self) -> Self:
+        if (self.width is None) != (self.height is None):
+            raise ValueError("gives only one of width and height. Give both, or neither to keep the source's size.")
+        return self
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(crf=self.crf, gop=self.gop, preset=self.preset)
+
+
+class Program(Written):
+    name: Name
+    supervision: Literal["egocentric", "handheld", "teleoperation", "game"] = "egocentric"
+    task: str | None = None
+    environment: str | None = None
+    embodiment: str | None = None
+    observes: tuple[str, ...] = ()
+    predicts: tuple[str, ...] = ()
+    must_be_measured: tuple[str, ...] = ()
+    may_be_estimated: tuple[str, ...] = ()
+    evaluation_claim: str | None = None
+    streams: dict[str, StreamRequest] = {}
+    required_metadata: tuple[ManifestKey, ...] = ()
+    required_checks: tuple[str, ...] = ()
+    thresholds: Thresholds = Thresholds()
+    rights: Rights = (Right.RECORD, Right.DELIVER, Right.RETAIN)
+    split: SplitClaim = SplitClaim()
+    export: ExportProfile = ExportProfile()
+
+    @model_validator(mode="after")
+    def _measured_or_estimated(self) -> Self:
+        for name in sorted(set(self.must_be_measured) & set(self.may_be_estimated)):
+            raise ValueError(f"`{name}` is under both must_be_measured and may_be_estimated. Keep one.")
+        return self
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self)

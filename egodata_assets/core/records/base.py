@@ -1,0 +1,62 @@
+"""The base of every record, and the small values that many of them share."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic_core import to_jsonable_python
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Origin(StrEnum):
+    """How a value came to be."""
+
+    MEASURED = "measured"
+    HUMAN_LABEL = "human_label"
+    ESTIMATE = "estimate"
+    SIM_TRUTH = "sim_truth"
+    GENERATED = "generated"
+
+
+class Checksum(Record):
+    sha256: str
+    size_bytes: int
+
+
+NAME_RULE = "Use up to 100 letters, digits, `-`, `_` and `.`, and begin with a letter or a digit."
+
+
+def is_name(text: str) -> bool:
+    """Whether `text` is safe as one part of a path, an S3 key and a partition key."""
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", text) is not None and ".." not in text
+
+
+def _valid_name(text: str) -> str:
+    if not is_name(text):
+        raise ValueError(f"is {text!r}, which cannot be a name. {NAME_RULE}")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_valid_name)]
+
+
+def slug(text: str) -> str:
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return re.sub(r"[^a-z0-9]+", "-", plain.lower())[:60].strip("-") or "capture"
+
+
+def digest_of(*values: object) -> str:
+    canonical = json.dumps(to_jsonable_python(values), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

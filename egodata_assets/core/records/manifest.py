@@ -1,0 +1,185 @@
+"""The capture manifest: what the people who made a recording say about it."""
+
+import re
+import unicodedata
+from decimal import Decimal
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+from egodata_assets.core.errors import nearest
+from egodata_assets.core.records.base import Name, Origin, Record
+from egodata_assets.core.records.rights import Rights
+from egodata_assets.core.records.time import Rate
+
+Seconds = Annotated[Decimal, Field(ge=0, le=10**8)]
+
+
+class Outcome(StrEnum):
+    SUCCESS = "success"
+    FAILURE = "failure"
+    INTERRUPTED = "interrupted"
+    UNKNOWN = "unknown"
+
+
+class Architecture(StrEnum):
+    ENGINE_RECORDER = "engine_recorder"
+    INSTRUMENTED_REPLAY = "instrumented_replay"
+    CAPTURE_CARD = "capture_card"
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [item.strip() for item in re.split("[,;]", value) if item.strip()] if isinstance(value, str) else value
+
+
+def _inside_the_capture(path: str) -> str:
+    parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
+    if not parts[0] or ".." in parts or re.match(r"\w+:[/\\]", path):
+        raise ValueError(f"is {path!r}, which is outside the capture. Give a path from the manifest's own folder.")
+    return "/".join(part for part in parts if part not in ("", "."))
+
+
+def _sha256(text: str) -> str:
+    digits = text.lower().removeprefix("sha256:")
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise ValueError(f"is {text!r}, not a SHA-256 checksum. Give the 64 hex digits that `sha256sum` prints.")
+    return digits
+
+
+CapturePath = Annotated[str, AfterValidator(_inside_the_capture)]
+WrittenOutcome = Annotated[Outcome, BeforeValidator(_lower)]
+
+
+class Written(Record):
+    """A record that people write, where a key left empty is a key left out."""
+
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        blank = {
+            key for key, value in values.items() if value is None or (isinstance(value, str) and not value.strip())
+        }
+        return {key: value for key, value in values.items() if key not in blank or key not in cls.model_fields}
+
+
+class StreamSource(Written):
+    path: CapturePath
+    sha256: Annotated[str, AfterValidator(_sha256)] | None = None
+    size_bytes: int | None = None
+    clock: str | None = None
+    origin: Origin | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_path(cls, values: Any) -> Any:
+        return {"path": values} if isinstance(values, str) else values
+
+
+class EpisodeBounds(Written):
+    id: Name | None = None
+    start_s: Seconds
+    end_s: Seconds
+    task: str | None = None
+    outcome: WrittenOutcome | None = None
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.end_s - self.start_s < Decimal("1e-6"):
+            raise ValueError(f"ends at {self.end_s} s, not after its start at {self.start_s} s. Correct the bounds.")
+        return self
+
+
+class OperationalEvent(Written):
+    """A restart, a remount, a battery change, a safety stop."""
+
+    kind: str = Field(validation_alias=AliasChoices("kind", "type", "event"))
+    at_s: Seconds | None = Field(None, validation_alias=AliasChoices("at_s", "time_s"))
+    note: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_word(cls, values: Any) -> Any:
+        return {"kind": values} if isinstance(values, str) else values
+
+
+class Engine(Written):
+    """The clock of a game session."""
+
+    tick_hz: Rate
+    fps: Rate | None = None
+    pts_to_tick: CapturePath | None = None
+
+
+class Manifest(Written):
+    id: Name | None = None
+    program: Name | None = None
+    task: str | None = None
+    outcome: WrittenOutcome | None = None
+    contributor: str | None = None
+    session: str | None = None
+    environment: str | None = None
+    device: str | None = None
+    mount: str | None = None
+    firmware: str | None = None
+    objects: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    protocol_version: str | None = None
+    attempt: Annotated[int, Field(ge=0)] | None = None
+    stop_reason: str | None = None
+    architecture: Annotated[Architecture, BeforeValidator(_lower)] | None = None
+    master: str | None = None
+    rights: Rights = ()
+    events: tuple[OperationalEvent, ...] = ()
+    streams: dict[Name, StreamSource] = {}
+    episodes: tuple[EpisodeBounds, ...] = ()
+    engine: Engine | None = None
+    extra: dict[str, JsonValue] = {}  # the team's own keys
+
+    @property
+    def listed_paths(self) -> list[str]:
+        table = [self.engine.pts_to_tick] if self.engine and self.engine.pts_to_tick else []
+        return list(dict.fromkeys([source.path for source in self.streams.values()] + table))
+
+    def plain(self) -> dict[str, str]:
+        """The keys that hold one piece of text, which is what `--where` and a split claim go by."""
+        own = {key: value for key, value in self.extra.items() if isinstance(value, str | bool)}
+        known = {key: getattr(self, key) for key in PLAIN_KEYS} | {"objects": ", ".join(self.objects)}
+        return {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in (own | known).items()
+            if value not in (None, "")
+        }
+
+
+STRUCTURED_KEYS = ("rights", "events", "streams", "episodes", "engine", "extra")
+PLAIN_KEYS = tuple(key for key in Manifest.model_fields if key not in STRUCTURED_KEYS)
+
+_OTHER_SPELLINGS = {
+    "capture_id": "id",
+    "contributor_id": "contributor",
+    "session_id": "session",
+    "device_id": "device",
+    "environment_id": "environment",
+    "protocol": "protocol_version",
+    "firmware_version": "firmware",
+    "operational_events": "events",
+}
+
+
+def manifest_key(written: str) -> str:
+    """A key as it is stored: `Protocol version` is `protocol_version`, and `Session ID` is `session`."""
+    key = re.sub(r"[\s_-]+", "_", written.strip().lower())
+    return _OTHER_SPELLINGS.get(key, key)
+
+
+def likely_meant(key: str) -> str | None:
+    """The known key that `key` misspells. A key that resembles none is the team's own."""
+    return None if key in Manifest.model_fields else nearest(key, Manifest.model_fields, cutoff=0.75 + len(key) / 200)

@@ -1,0 +1,103 @@
+"""A release: what goes into it, what was written, what was proven, and who approved it."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.rights import Rights
+from egodata_assets.core.records.timeline import Layout
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    VALIDATION = "validation"
+    TEST = "test"
+
+
+class SplitAssignments(Record):
+    """Groups that got a split, by the digest of each key that holds them together."""
+
+    version: str
+    splits: dict[str, Split]
+
+
+class PinnedCapture(Record):
+    id: str
+    identity: str
+    state: str  # this and the next two are keys in the lake
+    view: str
+    clip: str
+    split: Split
+    group: int
+    disposition: Disposition
+    repairs: tuple[str, ...]  # names of checks
+    unverified: tuple[str, ...]
+
+
+class ReleasedEpisode(Record):
+    id: str
+    capture: str
+    split: Split
+    index: int  # in its split
+    task: str
+    outcome: Outcome
+    first_step: int
+    frames: int
+    start_ns: int
+    continues: str | None = None  # the part before it, of an episode too long for one
+
+
+class Excluded(Record):
+    capture: str
+    code: str
+    reason: str
+    episode: str | None = None
+
+
+class Plan(Record):
+    program: str
+    version: str
+    digest: str
+    layout: Layout
+    commands: tuple[str, ...]
+    rights: Rights
+    hold_out: tuple[str, ...]
+    captures: tuple[PinnedCapture, ...]
+    episodes: tuple[ReleasedEpisode, ...]
+    excluded: tuple[Excluded, ...]
+    notes: tuple[str, ...]
+
+    def by_split(self) -> dict[Split, list[ReleasedEpisode]]:
+        splits = {split: [episode for episode in self.episodes if episode.split is split] for split in Split}
+        return {split: episodes for split, episodes in splits.items() if episodes}
+
+
+class Contents(Record):
+    plan: Plan
+    exports: dict[str, dict[Split, str]]  # folders inside the release, by format
+    leakage: tuple[Check, ...]
+
+
+class Findings(Record):
+    """The checks of one examination of a release's files."""
+
+    checks: tuple[Check, ...]
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.checks) and all(check.disposition is Disposition.ACCEPT for check in self.checks)
+
+    @property
+    def status(self) -> str:
+        return "complete" if self.passed else "failed"
+
+
+class Approval(Record):
+    by: str
+    at: datetime
+    digest: str
+    checksum_list_sha256: str
+    release: str  # this and the next are keys in the lake
+    evidence: tuple[str, ...]

@@ -1,0 +1,29 @@
+"""Where things are kept, as the environment says."""
+
+import getpass
+import os
+from pathlib import Path
+
+
+def home() -> Path:
+    return Path(os.environ.get("EGODATA_HOME") or ".egodata").expanduser().resolve()
+
+
+def lake_location() -> str:
+    location = os.environ.get("EGODATA_LAKE") or str(home() / "lake")
+    return location if "://" in location else str(Path(location).expanduser().resolve())
+
+
+def programs_folder() -> Path:
+    return home() / "programs"
+
+
+def partitioned_checks() -> bool:
+    return os.environ.get("EGODATA_PARTITIONED_CHECKS", "1").lower() not in ("0", "false", "no", "off")
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"

@@ -1,0 +1,107 @@
+"""Sensors and the nightly schedule. They compare the lake with itself, and keep no cursor that could skip work."""
+
+import time
+from collections.abc import Iterable
+
+import dagster as dg
+
+from egodata_assets.capture import upkeep
+from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.errors import some_of
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.defs.captures import captures
+from egodata_assets.defs.instance import UNFINISHED, close_abandoned_runs, commands_at_work
+from egodata_assets.defs.jobs import InboxConfig, process_capture, receive_upload, update_catalog
+from egodata_assets.defs.resources import LakeResource
+
+UPLOAD_TAG = "egodata/upload"
+PARTITION_TAG = "dagster/partition"
+RETRY_AFTER_S = 600
+_MOST_PER_TICK = 100
+_RUNNING = dg.DefaultSensorStatus.RUNNING
+
+
+def _run_key(*work: object) -> str:
+    """The same work is asked for once in a period, so a run that failed is tried again, but not on every tick."""
+    return digest_of(work, int(time.time() // RETRY_AFTER_S))[:32]
+
+
+def _under_way(instance: dg.DagsterInstance, job: str, tag: str = PARTITION_TAG) -> set[str | None]:
+    return {run.tags.get(tag) for run in instance.get_runs(dg.RunsFilter(job_name=job, statuses=UNFINISHED))}
+
+
+def _not_yet_asked(instance: dg.DagsterInstance, requests: Iterable[dg.RunRequest]) -> list[dg.RunRequest]:
+    """Drops the repeats that Dagster would drop, so that failing work cannot fill every tick's share."""
+    fresh: list[dg.RunRequest] = []
+    for request in requests:
+        if not instance.get_run_ids(dg.RunsFilter(tags={"dagster/run_key": request.run_key or ""}), limit=1):
+            fresh.append(request)
+        if len(fresh) == _MOST_PER_TICK:
+            break
+    return fresh
+
+
+@dg.sensor(job=receive_upload, minimum_interval_seconds=5, default_status=_RUNNING)
+def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult | dg.SkipReason:
+    """Takes each upload in the lake's inbox, local or on S3, once it is finished."""
+    with lake.open() as opened:
+        found = inbox.survey(opened)
+    busy = _under_way(context.instance, receive_upload.name, UPLOAD_TAG)
+    requests = (
+        dg.RunRequest(
+            run_key=_run_key(arrival.fingerprint),
+            run_config=dg.RunConfig({"take_from_inbox": InboxConfig(name=inbox.name_of(arrival))}),
+            tags={UPLOAD_TAG: arrival.fingerprint[:16]},
+        )
+        for arrival in found.ready
+        if arrival.fingerprint[:16] not in busy
+    )
+    if fresh := _not_yet_asked(context.instance, requests):
+        return dg.SensorResult(run_requests=fresh)
+    waiting = some_of((f"{name}: {reason}" for name, reason in found.waiting.items()), 10, "; ")
+    return dg.SkipReason(f"Waiting for {waiting}." if waiting else "Nothing new is in the inbox.")
+
+
+@dg.sensor(job=process_capture, minimum_interval_seconds=5, default_status=_RUNNING)
+def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult | dg.SkipReason:
+    """Processes each capture that has a new upload, amendment or rights decision."""
+    close_abandoned_runs(context.instance)
+    if commands_at_work():
+        return dg.SkipReason("An egodata command is processing captures. What it leaves is taken afterwards.")
+    with lake.open() as opened:
+        pending = upkeep.pending(opened)
+    busy = _under_way(context.instance, process_capture.name)
+    requests = (
+        dg.RunRequest(run_key=_run_key(markers), partition_key=capture)
+        for capture, markers in pending.items()
+        if capture not in busy
+    )
+    if fresh := _not_yet_asked(context.instance, requests):
+        added = captures.build_add_request([request.partition_key for request in fresh if request.partition_key])
+        return dg.SensorResult(run_requests=fresh, dynamic_partitions_requests=[added])
+    return dg.SkipReason("No capture waits for a run.")
+
+
+@dg.sensor(job=update_catalog, minimum_interval_seconds=60, default_status=_RUNNING)
+def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
+    """Writes the next catalog snapshot when captures have changed."""
+    with lake.open() as opened:
+        changed = opened.markers("changed")
+    if not changed or commands_at_work() or _under_way(context.instance, update_catalog.name):
+        return dg.SkipReason("The catalog is up to date, or is being updated.")
+    return dg.RunRequest(run_key=_run_key(changed))
+
+
+@dg.schedule(job=process_capture, cron_schedule="0 2 * * *", default_status=dg.DefaultScheduleStatus.RUNNING)
+def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
+    """Runs every capture that is stale: after a decision, an edit to its program, or a new version of egodata."""
+    with lake.open() as opened:
+        backlog = upkeep.backlog(opened, user_programs())
+    for fault in backlog.program_faults:
+        context.log.error(fault)
+    stale = sorted(set(backlog.stale) - _under_way(context.instance, process_capture.name))
+    if not stale:
+        return dg.SkipReason(" ".join(backlog.program_faults) or "Everything is up to date.")
+    context.instance.add_dynamic_partitions(str(captures.name), stale)
+    return [dg.RunRequest(run_key=capture, partition_key=capture) for capture in stale]

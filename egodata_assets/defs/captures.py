@@ -1,0 +1,195 @@
+"""The assets that have one partition for each capture. One step takes a capture through all that are selected."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from egodata_assets.capture.pipeline import GATES, CaptureRun, pipeline_digest, user_programs
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.checks import Family
+from egodata_assets.core.records.time import to_s
+from egodata_assets.defs.reporting import as_markdown_text, check_result, check_spec, rules, table
+from egodata_assets.defs.resources import LakeResource
+
+captures = dg.DynamicPartitionsDefinition(name="captures")
+
+type Report = tuple[str, dict[str, Any]] | None  # a data version and metadata, or None if there is nothing to make
+
+
+def _raw_capture(run: CaptureRun) -> Report:
+    files = run.custody.revision.files
+    return digest_of(files, run.custody.amendments), {
+        "program": run.program_name,
+        "revision": run.custody.number,
+        "amendments": run.custody.amendments,
+        "size_bytes": sum(checksum.size_bytes for checksum in files.values()),
+        "files": table({"file": name, **checksum.model_dump()} for name, checksum in files.items()),
+    }
+
+
+def _streams(run: CaptureRun) -> Report:
+    columns = {"name", "kind", "samples", "rate_hz", "origin", "clock", "width", "height"}
+    rows = [signal.summary().model_dump(mode="json", include=columns) for signal in run.take.signals.values()]
+    device = {key: value for file in run.take.files for key, value in file.reading.device.items()}
+    return (
+        (digest_of([file.record.key for file in run.take.files]), {"streams": table(rows), **device}) if rows else None
+    )
+
+
+def _timeline(run: CaptureRun) -> Report:
+    if not run.view:
+        return None
+    view = run.view.result
+    return view.content_digest, {
+        "dagster/row_count": view.grid.steps,
+        "rate_hz": float(view.grid.rate_hz),
+        "clocks": table(each.model_dump() for each in run.timeline.clock_maps()),
+        "features": table({"key": key, "names": f.names, "origin": str(f.origin)} for key, f in view.features.items()),
+    }
+
+
+def _clip(run: CaptureRun) -> Report:
+    if not run.clip:
+        return None
+    clip = run.clip.result
+    return run.clip.key, {
+        "frames": clip.frames,
+        "size": f"{clip.width}×{clip.height}",
+        "size_bytes": sum(checksum.size_bytes for checksum in run.clip.files.values()),
+        "folder": dg.MetadataValue.path(run.lake.store.url(run.clip.folder)),
+    }
+
+
+def _episodes(run: CaptureRun) -> Report:
+    state = run.state
+    if not state.episodes:
+        return None
+    rows = (
+        {
+            "id": e.id,
+            "start_s": to_s(e.bounds.start_ns),
+            "end_s": to_s(e.bounds.end_ns),
+            "frames": e.steps,
+            "task": e.task,
+            "outcome": str(e.outcome),
+        }
+        for e in state.episodes
+    )
+    return digest_of(state.episodes), {
+        "disposition": str(state.disposition),
+        "dagster/row_count": len(state.episodes),
+        "episodes": table(rows),
+        "left_out": table(each.model_dump() for each in state.left_out),
+    }
+
+
+@dataclass(frozen=True)
+class Stage:
+    key: str
+    deps: tuple[str, ...]
+    kind: str
+    family: Family | None
+    report: Callable[[CaptureRun], Report]
+    description: str
+
+
+STAGES = (
+    Stage(
+        "raw_captures",
+        (),
+        "s3",
+        Family.CUSTODY,
+        _raw_capture,
+        "A capture's originals, immutable and checksummed, under its manifest and amendments.",
+    ),
+    Stage(
+        "streams",
+        ("raw_captures",),
+        "parquet",
+        Family.SIGNAL,
+        _streams,
+        "Every stream in the files, decoded once, with its own timestamps, clock, units and origin.",
+    ),
+    Stage(
+        "timelines",
+        ("streams",),
+        "polars",
+        Family.SYNC,
+        _timeline,
+        "The streams that share the master clock, put causally on the export grid, with validity masks.",
+    ),
+    Stage(
+        "clips",
+        ("timelines",),
+        "ffmpeg",
+        None,
+        _clip,
+        "The whole take of the main camera, upright and encoded once. Exports copy its packets.",
+    ),
+    Stage(
+        "episodes",
+        ("timelines", "clips"),
+        "json",
+        Family.SEMANTIC,
+        _episodes,
+        "The attempts in a take, cut on the exact frame. A held capture has none, and its checks say why.",
+    ),
+)
+ELIGIBILITY = "eligibility"
+
+
+@dg.multi_asset(
+    name="capture",
+    specs=[
+        dg.AssetSpec(
+            stage.key,
+            deps=stage.deps,
+            description=stage.description,
+            kinds={stage.kind},
+            group_name="captures",
+            partitions_def=captures,
+            code_version=pipeline_digest()[:12],
+            skippable=True,
+        )
+        for stage in STAGES
+    ],
+    check_specs=[
+        *(
+            check_spec(s.family, s.key, rules(g for g in GATES if g.family is s.family), captures)
+            for s in STAGES
+            if s.family
+        ),
+        check_spec(ELIGIBILITY, "raw_captures", "The capture has every right that its program needs.", captures),
+    ],
+    can_subset=True,
+)
+def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
+    with lake.open_in_run() as opened:
+        run = CaptureRun(opened, user_programs(), context.partition_key)
+        # All the work comes before the first report, so that a retry never reports anything twice.
+        state, results = run.state, list(_results(context, run))
+    context.log.info(f"{state.id}: {state.disposition}. {state.reason or ''}")
+    context.instance.add_run_tags(context.run.run_id, {"egodata/disposition": str(state.disposition)})
+    yield from results
+
+
+def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any]:
+    selected_checks = {key.name for key in context.selected_asset_check_keys}
+    for stage in STAGES:
+        if dg.AssetKey(stage.key) in context.selected_asset_keys and (report := stage.report(run)):
+            yield dg.MaterializeResult(asset_key=stage.key, data_version=dg.DataVersion(report[0]), metadata=report[1])
+        if stage.family and stage.family in selected_checks:
+            yield check_result(stage.family, stage.key, [c for c in run.state.checks if c.family is stage.family])
+    if ELIGIBILITY in selected_checks:
+        eligibility = run.state.eligibility
+        yield dg.AssetCheckResult(
+            check_name=ELIGIBILITY,
+            asset_key="raw_captures",
+            passed=eligibility.eligible,
+            severity=dg.AssetCheckSeverity.WARN,
+            description=as_markdown_text("; ".join(eligibility.blockers))
+            or "It has every right that the program needs.",
+            metadata={"held": ", ".join(eligibility.held) or "none", "needed": ", ".join(run.program.rights) or "none"},
+        )

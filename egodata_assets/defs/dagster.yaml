@@ -1,0 +1,15 @@
+# Dagster's own database holds run history only. Every fact is in the lake.
+telemetry:
+  enabled: false
+
+concurrency:
+  runs:
+    max_concurrent_runs: 2
+
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
+
+code_servers:
+  local_startup_timeout: 300

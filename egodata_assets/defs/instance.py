@@ -1,0 +1,62 @@
+"""The lasting Dagster instance in EGODATA_HOME, and the runs on it whose process is gone."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+
+from egodata_assets.core import settings
+from egodata_assets.core.workdirs import living, locked, workdir
+
+COMMAND_TAG = "egodata/command"
+UNFINISHED = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+]
+
+
+def dagster_home() -> Path:
+    return settings.home() / "dagster"
+
+
+def open_instance() -> dg.DagsterInstance:
+    home = dagster_home()
+    with locked(home):  # two processes that make SQLite's schema at once both crash
+        ready = home / ".ready"
+        if not ready.exists():  # and one that was killed while making it leaves half
+            for half_made in ("history", "schedules"):
+                shutil.rmtree(home / half_made, ignore_errors=True)
+            if not (home / "dagster.yaml").exists():
+                shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / ".draft")
+                (home / ".draft").rename(home / "dagster.yaml")
+        instance = dg.DagsterInstance.from_config(str(home))
+        if not ready.exists():
+            _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+            ready.touch()
+    return instance
+
+
+@contextmanager
+def command_at_work() -> Iterator[str]:
+    """Tells the sensors that a command is processing captures. Gives the tag for its runs."""
+    with workdir(settings.home() / "commands") as folder:
+        yield folder.name
+
+
+def commands_at_work() -> set[str]:
+    return living(settings.home() / "commands")
+
+
+def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = False) -> None:
+    """A run whose process was killed would show as running for ever, and keep its place in the queue."""
+    unfinished = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))
+    at_work = commands_at_work()
+    for run in unfinished:
+        command = run.tags.get(COMMAND_TAG)
+        started = run.status in (dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED)
+        if (command and command not in at_work) or (not command and daemon_too and started):
+            instance.report_run_canceled(run, "Its process was stopped. Nothing is lost: the next run carries on.")

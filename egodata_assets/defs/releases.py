@@ -1,0 +1,151 @@
+"""The catalog, and the assets that have one partition for each release, named PROGRAM@VERSION."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from egodata_assets.capture import catalog as catalogs
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.checks import Family
+from egodata_assets.defs.reporting import check_result, check_spec, rules, table
+from egodata_assets.defs.resources import LakeResource
+from egodata_assets.release import approval, proofs, versions
+from egodata_assets.release import splits as splitting
+from egodata_assets.release.build import ReleaseBuild
+from egodata_assets.release.proofs import expectations, lerobot_loader
+from egodata_assets.release.versions import ReleaseName
+
+release_versions = dg.DynamicPartitionsDefinition(name="releases")
+_ROWS_SHOWN = 200
+
+
+class BuildConfig(dg.Config):
+    where: dict[str, str] = Field(default={}, description="Take only the captures with these manifest values.")
+    formats: list[str] = Field(default=["lerobot"], description="The formats to export.")
+
+
+class ApprovalConfig(dg.Config):
+    by: str = Field(description="The person who approves this version.")
+
+
+@dg.asset(deps=["episodes"], group_name="catalog", kinds={"polars", "parquet"})
+def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
+    """One row for each capture, with its verdict and eligibility, as numbered Parquet snapshots in the lake."""
+    with lake.open_in_run() as opened:
+        number, rows = catalogs.snapshot(opened)
+    held = rows.filter(rows["reason"].is_not_null()).select("id", "disposition", "reason").head(_ROWS_SHOWN)
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(str(number)),
+        metadata={
+            "dagster/row_count": len(rows),
+            **dict(rows["disposition"].value_counts().sort("disposition").iter_rows()),
+            "without_rights": len(rows) - int(rows["eligible"].sum()),
+            "held": table(held.iter_rows(named=True)),
+        },
+    )
+
+
+def _spec(key: str, after: str, kind: str, description: str) -> dg.AssetSpec:
+    return dg.AssetSpec(
+        key, deps=[after], description=description, kinds={kind}, group_name="releases", partitions_def=release_versions
+    )
+
+
+@dg.multi_asset(
+    name="build",
+    specs=[
+        _spec(
+            "splits",
+            "catalog",
+            "polars",
+            "The episodes that may be released, in train, validation and test by the program's claim.",
+        ),
+        _spec(
+            "exports",
+            "splits",
+            "huggingface",
+            "The sealed release folder: LeRobotDataset v3.0, its card, manifest and checksums.",
+        ),
+        _spec(
+            "loader_proofs",
+            "exports",
+            "pytorch",
+            "What LeRobotDataset itself returned, compared with the canonical episodes.",
+        ),
+    ],
+    check_specs=[
+        check_spec(Family.LEAKAGE, "splits", rules(splitting.GATES.declared), release_versions),
+        check_spec(Family.TABLES, "exports", rules(expectations.GATES.declared), release_versions),
+        check_spec(Family.LOADER, "loader_proofs", rules(lerobot_loader.GATES.declared), release_versions),
+    ],
+    can_subset=True,
+)
+def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: LakeResource) -> Iterator[Any]:
+    selected = {key.to_user_string() for key in context.selected_asset_keys}
+    selected |= {str(key.name) for key in context.selected_asset_check_keys}
+    with lake.open_in_run() as opened:
+        results = list(_build(opened, ReleaseName.parse(context.partition_key), config, selected))
+    yield from results
+
+
+def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str]) -> Iterator[Any]:
+    build = ReleaseBuild(lake, user_programs(), name, config.where, config.formats)
+    if "splits" in selected:
+        plan = build.planned.plan
+        yield dg.MaterializeResult(
+            asset_key="splits",
+            data_version=dg.DataVersion(plan.digest),
+            metadata={
+                **{f"{split}_episodes": len(episodes) for split, episodes in plan.by_split().items()},
+                "excluded": table({"capture": e.capture, "reason": e.reason} for e in plan.excluded[:_ROWS_SHOWN]),
+            },
+        )
+    if Family.LEAKAGE in selected:
+        leakage = build.planned.leakage if "splits" in selected else versions.load(lake, name).record.result.leakage
+        yield check_result(Family.LEAKAGE, "splits", leakage)
+    if not selected - {"splits", Family.LEAKAGE}:
+        return
+    record = build.export() if "exports" in selected else versions.load(lake, name).record
+    version = dg.DataVersion(record.result.plan.digest)
+    if "exports" in selected:
+        yield dg.MaterializeResult(
+            asset_key="exports",
+            data_version=version,
+            metadata={
+                "path": dg.MetadataValue.path(lake.store.url(record.folder)),
+                "digest": record.result.plan.digest,
+                "size_bytes": sum(checksum.size_bytes for checksum in record.files.values()),
+                "card": dg.MetadataValue.md(lake.payload(record, "README.md").read_text(encoding="utf-8")),
+            },
+        )
+    if Family.TABLES in selected:
+        yield check_result(Family.TABLES, "exports", proofs.examine(lake, record, proofs.TABLES).result.checks)
+    if selected & {"loader_proofs", Family.LOADER}:
+        proof = proofs.examine(lake, record, proofs.LOADER).result
+        if "loader_proofs" in selected:
+            populations = {check.message.partition(":")[0]: check.population for check in proof.checks}
+            yield dg.MaterializeResult(
+                asset_key="loader_proofs", data_version=version, metadata={"passed": proof.passed, **populations}
+            )
+        if Family.LOADER in selected:
+            yield check_result(Family.LOADER, "loader_proofs", proof.checks)
+
+
+@dg.asset(deps=["loader_proofs"], partitions_def=release_versions, group_name="releases", kinds={"json"})
+def releases(
+    context: dg.AssetExecutionContext, config: ApprovalConfig, lake: LakeResource
+) -> dg.MaterializeResult[None]:
+    """A version that a named person approved. It is refused if a proof failed, a file changed or a right is gone."""
+    with lake.open_in_run() as opened:
+        approved = approval.approve(opened, ReleaseName.parse(context.partition_key), config.by)
+        path = opened.store.url(approved.release)
+    metadata = {
+        "by": approved.by,
+        "at": approved.at.isoformat(),
+        "digest": approved.digest,
+        "path": dg.MetadataValue.path(path),
+    }
+    return dg.MaterializeResult(data_version=dg.DataVersion(approved.digest), metadata=metadata)  # type: ignore[arg-type]

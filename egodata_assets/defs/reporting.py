@@ -1,0 +1,69 @@
+"""Records as Dagster's metadata. People's words go into tables and plain text, never into Markdown."""
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from egodata_assets.core import settings
+from egodata_assets.core.gates import Gate
+from egodata_assets.core.records.checks import Check, Disposition, disposition_of, worst
+
+
+def table(rows: Iterable[Mapping[str, object]]) -> dg.MetadataValue[Any]:
+    records = [dg.TableRecord({key: _cell(value) for key, value in row.items()}) for row in rows]
+    if not records:
+        return dg.MetadataValue.text("none")
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in records[0].data]))
+
+
+def check_spec(name: str, asset: str, description: str, partitions: dg.PartitionsDefinition[str]) -> dg.AssetCheckSpec:
+    """Not blocking: a held capture is a normal outcome, and its run stays green."""
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        by_partition = partitions if settings.partitioned_checks() else None
+        return dg.AssetCheckSpec(str(name), asset=asset, description=description, partitions_def=by_partition)
+
+
+def rules(gates: Iterable[Gate[Any]]) -> str:
+    return "\n".join(f"- `{gate.name}`: {gate.rule}" for gate in gates)
+
+
+def check_result(name: str, asset: str, checks: Sequence[Check]) -> dg.AssetCheckResult:
+    """With no checks at all, nothing could be measured, and that is not a pass."""
+    lead, disposition = worst(checks), disposition_of(checks)
+    if checks and lead is None:
+        disposition = Disposition.ACCEPT  # unverified checks alone, none of them required
+    unverified = sum(not check.counts for check in checks)
+    fine = "Nothing holds it." + (f" Unverified, and not required: {unverified}." if unverified else "")
+    skipped = "Nothing could be measured: see the checks before this one."
+    rows = (
+        {
+            "gate": c.name,
+            "disposition": str(c.disposition),
+            "finding": c.explanation,
+            "observed": c.observed,
+            "threshold": c.threshold,
+        }
+        for c in sorted(checks, key=lambda check: (not check.holds, -check.disposition.severity))
+    )
+    return dg.AssetCheckResult(
+        check_name=str(name),
+        asset_key=asset,
+        passed=not disposition.holds,
+        severity=dg.AssetCheckSeverity.ERROR if checks else dg.AssetCheckSeverity.WARN,
+        description=as_markdown_text(lead.explanation if lead and lead.holds else fine if checks else skipped),
+        metadata={
+            "disposition": str(disposition if lead or not checks else Disposition.UNVERIFIED),
+            "gates": table(rows),
+        },
+    )
+
+
+def as_markdown_text(text: str) -> str:
+    return "".join(f"\\{character}" if character in "\\[]<>!*" else character for character in text)
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,37 @@
+"""The lake as a Dagster resource."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dagster as dg
+
+from egodata_assets.core.errors import EgodataError, StorageError
+from egodata_assets.core.lake import Lake, open_lake
+
+
+class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """The folder or S3 prefix that EGODATA_LAKE names. Credentials come from the standard AWS_* variables."""
+
+    s3_max_attempts: int = 4
+
+    @contextmanager
+    def open(self) -> Iterator[Lake]:
+        with open_lake(s3_client=self._s3_client) as lake:
+            yield lake
+
+    @contextmanager
+    def open_in_run(self) -> Iterator[Lake]:
+        """As `open`, and what a person can mend fails the run with its message alone. Only storage is retried."""
+        try:
+            with self.open() as lake:
+                yield lake
+        except StorageError as error:
+            raise dg.RetryRequested(max_retries=2, seconds_to_wait=2) from error
+        except EgodataError as error:
+            raise dg.Failure(str(error), allow_retries=False) from error
+
+    def _s3_client(self) -> Any:
+        from dagster_aws.s3 import S3Resource
+
+        return S3Resource(max_attempts=self.s3_max_attempts).get_client()

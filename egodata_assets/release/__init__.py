@@ -1,0 +1,1 @@
+"""What happens to many episodes at once: splits, exports, proofs and approval."""

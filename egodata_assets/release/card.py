@@ -1,0 +1,100 @@
+"""The dataset card: what a buyer reads first."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from egodata_assets.capture.pipeline import GATES
+from egodata_assets.core.errors import counted
+from egodata_assets.core.programs import Program
+from egodata_assets.core.records.checks import Check
+from egodata_assets.core.records.release import Plan
+
+_WHY_EXCLUDED = {
+    "rights": "A right that the program needs is absent",
+    "waiting": "Not yet processed",
+    "fault": "An episode that a fault touches",
+    "bridges_splits": "Ties two splits together",
+}
+
+
+def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
+    layout, rules = plan.layout, {gate.name: gate.rule for gate in GATES}
+    groups = {split: {c.group for c in plan.captures if c.split is split} for split in plan.by_split()}
+    purpose = {
+        "Task": program.task,
+        "Environment": program.environment,
+        "Embodiment": program.embodiment,
+        "The model observes": ", ".join(program.observes),
+        "The model predicts": ", ".join(program.predicts),
+        "Must be measured": ", ".join(program.must_be_measured),
+        "May be estimated": ", ".join(program.may_be_estimated),
+        "Claim to evaluate": program.evaluation_claim,
+        "Rights that every capture had at the build": ", ".join(plan.rights),
+    }
+    splits = [
+        (split, len(episodes), frames, f"{float(frames / layout.rate_hz):.1f}", len(groups[split]))
+        for split, episodes in plan.by_split().items()
+        for frames in [sum(episode.frames for episode in episodes)]
+    ]
+    features = [
+        (f"`{layout.camera}`", f"{layout.width}×{layout.height} H.264, upright, fitted between black bars", "camera"),
+        *((f"`{key}`", _text(", ".join(f.names)), f.origin) for key, f in layout.features.items()),
+        ("`valid.KEY`", "False where a step repeats an earlier sample, or has none and holds zeros", ""),
+        ("`source_time_ns.KEY`", "When the step's sample was taken, on its capture's master clock", ""),
+    ]
+    outcomes = Counter(str(episode.outcome) for episode in plan.episodes)
+    held_out = " or ".join(map(_text, plan.hold_out))
+    sections = [
+        f"# {plan.program} {plan.version}",
+        f"{counted(len(plan.episodes), 'episode')} from {counted(len(plan.captures), 'capture')}, as LeRobotDataset "
+        f"v3.0 at {float(layout.rate_hz):g} fps. Digest `{plan.digest}`.",
+        "## Load it",
+        "```python\nfrom lerobot.datasets.lerobot_dataset import LeRobotDataset\n\n"
+        f'dataset = LeRobotDataset("local/{plan.program}", root="lerobot/train")\n```',
+        "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. The loader proof and the approval "
+        "come after this folder is sealed, so they are in the lake, bound to `SHA256SUMS`.",
+        "## Purpose",
+        "\n".join(f"- **{name}:** {_text(value)}" for name, value in purpose.items() if value),
+        "## Splits",
+        _table(("Split", "Episodes", "Frames", "Seconds", "Groups"), splits),
+        (f"Captures with the same {held_out} are one group" if held_out else "Each capture is a group")
+        + ", and a group is never divided. Statistics in every split are fitted on train. "
+        + ("There is no held-out split, so this release cannot test the claim." if len(splits) == 1 else ""),
+        "\n".join(f"- {_text(check.message)}" for check in leakage),
+        "Outcomes, as the manifests state them: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
+        "Each episode's is in `meta/episode_ids.parquet`.",
+        "## Features",
+        _table(("Key", "Holds", "Origin"), features),
+        "Each step takes the latest sample at or before it. Nothing is interpolated.",
+        "Commands, by index from 0: " + ", ".join(map(_text, plan.commands)) + "." if plan.commands else "",
+        "## Repairs",
+        _by_check([capture.repairs for capture in plan.captures], rules),
+        "## Not verified",
+        "**Nothing is redacted, and no privacy check has run.** Faces, screens and text are as recorded. Picture "
+        "quality, the sync of streams that state one clock, and near-duplicates across splits are not tested.",
+        _by_check([capture.unverified for capture in plan.captures], rules),
+        "\n".join(f"- {_text(note)}" for note in plan.notes),
+        "## Left out",
+        _table(
+            ("Why", "Count"), Counter(_WHY_EXCLUDED.get(e.code, f"Held as `{e.code}`") for e in plan.excluded).items()
+        ),
+    ]
+    return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
+
+
+def _by_check(names: Sequence[Sequence[str]], rules: dict[str, str]) -> str:
+    counts = Counter(name for own in names for name in own)
+    rows = [(f"`{name}`", f"{count} of {len(names)}", rules.get(name, "")) for name, count in counts.most_common()]
+    return _table(("Check", "Captures", "Rule"), rows)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    body = list(rows)
+    lines = [headings, ["---"] * len(headings), *body]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines) if body else "None."
+
+
+def _text(text: str) -> str:
+    """People's words, so that Markdown shows them and does nothing with them."""
+    return re.sub(r"([\\`*\[\]<>|&~!#]|\b_|_\b)", r"\\\1", " ".join(text.split()))

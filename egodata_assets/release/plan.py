@@ -1,0 +1,196 @@
+"""Chooses what goes into a release, from the verdicts in the lake and the rights as they stand now."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from egodata_assets.capture import catalog, ledger, rights, upkeep
+from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Program, Programs
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan, ReleasedEpisode, Split
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import Grid
+from egodata_assets.core.records.timeline import Clip, Layout, View
+from egodata_assets.release import splits
+
+NO_TASK = "unspecified"
+# LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
+LONGEST_PART_S = 2000
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    assignment: splits.Assignment
+    leakage: list[Check]
+
+
+def make_plan(
+    lake: Lake, programs: Programs, name: str, version: str, where: Mapping[str, str], formats: Mapping[str, int]
+) -> Planned:
+    program = programs.get(name)
+    states, locations, excluded = _candidates(lake, programs, program, where)
+    members = [splits.Member(s.id, catalog.plain_keys(s), sum(e.steps for e in s.episodes)) for s in states]
+    layout = _one_layout(states) if states else None
+    assignment = splits.assign(members, program.split, splits.earlier_assignments(lake, name))
+    reason = "it ties together groups that earlier versions put in different splits. Check its " + " and ".join(
+        program.split.hold_out
+    )
+    excluded += [Excluded(capture=capture, code="bridges_splits", reason=reason) for capture in assignment.bridging]
+    states = [state for state in states if state.id in assignment.splits]
+    if not states or not layout:
+        raise EgodataError(_why_empty(name, where, excluded))
+    groups = {capture: number for number, group in enumerate(assignment.groups) for capture in group}
+    views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
+    episodes = [
+        episode.model_copy(update={"index": index})
+        for split in Split
+        for index, episode in enumerate(
+            part
+            for state in states
+            if assignment.splits[state.id] is split
+            for part in _parts(state, views[state.id].grid, split)
+        )
+    ]
+    commands = _vocabulary(program, views)
+    sources = {s.id: (s.identity, views[s.id].content_digest, lake.pinned(s.records["clip"], Clip).key) for s in states}
+    plan = Plan(
+        program=name,
+        version=version,
+        digest=digest_of(name, formats, program.export, program.rights, layout, commands, sources, episodes),
+        layout=layout,
+        commands=commands,
+        rights=program.rights,
+        hold_out=program.split.hold_out,
+        captures=tuple(_pinned(s, locations[s.id], assignment.splits[s.id], groups[s.id]) for s in states),
+        episodes=tuple(episodes),
+        excluded=tuple(sorted(excluded, key=lambda each: each.capture)),
+        notes=(*assignment.notes, *_unexported(views)),
+    )
+    return Planned(plan, assignment, splits.GATES.judge(splits.Assigned(members, assignment.splits, program.split)))
+
+
+def _candidates(
+    lake: Lake, programs: Programs, program: Program, where: Mapping[str, str]
+) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
+    backlog = upkeep.backlog(lake, programs)
+    rows = {row["id"]: row for row in backlog.table.iter_rows(named=True)}
+    keys = {capture: json.loads(row["keys"]) for capture, row in rows.items()} | upkeep.keys_of_pending(lake)
+    states, locations, excluded = [], {}, []
+    for capture in sorted(keys):
+        if keys[capture]["program"] != program.name or not catalog.fits(keys[capture], where):
+            continue
+        if capture in backlog.stale or capture not in rows:
+            reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
+            excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
+            continue
+        row = rows[capture]
+        if Disposition(row["disposition"]).holds:
+            excluded.append(
+                Excluded(capture=capture, code=row["disposition"], reason=f"{row['disposition']}: {row['reason']}")
+            )
+            continue
+        locations[capture] = lake.numbered(ledger.states(capture), row["state"])
+        state = lake.require(locations[capture], CaptureState)
+        if blockers := rights.eligibility(lake, capture, state.manifest, program.rights).blockers:
+            excluded.append(Excluded(capture=capture, code="rights", reason="; ".join(blockers)))
+            continue
+        excluded += [
+            Excluded(capture=capture, episode=e.episode, code="fault", reason=f"episode {e.episode}: {e.reason}")
+            for e in state.left_out
+        ]
+        states.append(state)
+    return states, locations, excluded
+
+
+def _why_empty(program: str, where: Mapping[str, str], excluded: Sequence[Excluded]) -> str:
+    if not excluded:
+        chosen = " with " + " and ".join(f"{key}={value}" for key, value in where.items()) if where else ""
+        return (
+            f"The release would be empty: the program `{program}` has no capture{chosen}. `egodata status` lists them."
+        )
+    reasons = some_of((f"{each.capture}: {each.reason}" for each in excluded), 20, "\n  ")
+    return f"The release would be empty, as every capture is left out:\n  {reasons}"
+
+
+def _one_layout(states: Sequence[CaptureState]) -> Layout:
+    groups: dict[str, list[CaptureState]] = {}
+    for state in states:
+        groups.setdefault(digest_of(state.layout), []).append(state)
+    if len(groups) > 1:
+        lines = [
+            f"{group[0].layout}: {some_of(s.id for s in group)}{_selector(group, states)}" for group in groups.values()
+        ]
+        raise EgodataError(
+            "These episodes have different features, and cannot share an export:\n  "
+            + "\n  ".join(lines)
+            + "\nPick one group with --where KEY=VALUE. `egodata amend` can give its captures a key to pick by."
+        )
+    assert states[0].layout
+    return states[0].layout
+
+
+def _selector(group: Sequence[CaptureState], everyone: Sequence[CaptureState]) -> str:
+    def counts(states: Sequence[CaptureState]) -> Counter[tuple[str, str]]:
+        return Counter(pair for state in states for pair in catalog.plain_keys(state).items())
+
+    inside, overall = counts(group), counts(everyone)
+    fitting = [
+        pair for pair, count in inside.items() if count == overall[pair] == len(group) and pair[0] != "contributor"
+    ]
+    preferred = sorted(fitting, key=lambda pair: (pair[0] not in ("environment", "device"), len(pair[1].split())))
+    return f" (--where {json.dumps('='.join(preferred[0]), ensure_ascii=False)})" if preferred else ""
+
+
+def _parts(state: CaptureState, grid: Grid, split: Split) -> Iterator[ReleasedEpisode]:
+    for episode in state.episodes:
+        count = math.ceil(episode.steps / (LONGEST_PART_S * grid.rate_hz))
+        ids = [f"{episode.id}.part{n + 1}" for n in range(count)] if count > 1 else [episode.id]
+        for n in range(count):
+            first, end = (episode.first_step + episode.steps * k // count for k in (n, n + 1))
+            yield ReleasedEpisode(
+                id=ids[n],
+                capture=state.id,
+                split=split,
+                index=0,
+                task=episode.task or NO_TASK,
+                outcome=episode.outcome,
+                first_step=first,
+                frames=end - first,
+                start_ns=grid.time_ns(first),
+                continues=ids[n - 1] if n else None,
+            )
+
+
+def _vocabulary(program: Program, views: Mapping[str, View]) -> tuple[str, ...]:
+    """The program's own commands keep their indices from version to version. Others follow them, sorted."""
+    seen = {command for view in views.values() for command in view.commands}
+    return (*dict.fromkeys(program.export.commands), *sorted(seen - set(program.export.commands))) if seen else ()
+
+
+def _unexported(views: Mapping[str, View]) -> Iterator[str]:
+    if fields := sorted({name for view in views.values() for name in view.unexported_fields}):
+        yield f"Fields of the action rows that `action` does not hold: {some_of(fields, 50)}."
+
+
+def _pinned(state: CaptureState, location: str, split: Split, group: int) -> PinnedCapture:
+    def names(disposition: Disposition) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
+
+    return PinnedCapture(
+        id=state.id,
+        identity=state.identity,
+        state=location,
+        view=state.records["view"],
+        clip=state.records["clip"],
+        split=split,
+        group=group,
+        disposition=state.disposition,
+        repairs=names(Disposition.REPAIR),
+        unverified=names(Disposition.UNVERIFIED),
+    )

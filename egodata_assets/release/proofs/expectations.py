@@ -1,0 +1,129 @@
+"""A Great Expectations suite over a release's tables. What is expected comes from the plan, not from the files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.core.records.release import Contents, Plan, ReleasedEpisode
+from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, EPISODES_PATH
+
+GATES = Gates["Tables"](Family.TABLES)
+
+
+@dataclass(frozen=True)
+class Tables:
+    contents: Contents
+    folder: Path
+
+
+def examine(lake: Lake, contents: Contents, folder: Path) -> list[Check]:
+    return GATES.judge(Tables(contents, folder))
+
+
+@GATES.gate(Disposition.REJECT, "Build a new version; this one cannot be approved.")
+def table_expectations(tables: Tables) -> Iterator[Finding]:
+    """Each split's steps and episodes have the planned counts, dense indices, even timestamps and finite values."""
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    batches = (
+        context.data_sources.add_pandas("release")
+        .add_dataframe_asset("table")
+        .add_batch_definition_whole_dataframe("all")
+    )
+    plan = tables.contents.plan
+    for split, episodes in plan.by_split().items():
+        root = tables.folder / tables.contents.exports["lerobot"][split]
+        for name, prepare in (("steps", _steps), ("episodes", _episodes)):
+            title = f"{split}/{name}"
+            try:
+                table, expectations = prepare(gx.expectations, root, plan, episodes)
+            except (pl.exceptions.PolarsError, OSError) as error:
+                yield Finding(False, f"{title} cannot be read: {str(error).splitlines()[0]}")
+                continue
+            suite = gx.ExpectationSuite(name=title, expectations=expectations)
+            results = batches.get_batch({"dataframe": table.to_pandas()}).validate(suite).results
+            failed = [_described(result.expectation_config) for result in results if not result.success]
+            message = f"fails {some_of(failed)}" if failed else f"meets all {len(results)} expectations"
+            population = f"{counted(len(table), 'row')}, Great Expectations {gx.__version__}"
+            yield Finding(not failed, f"{title} {message}.", len(failed), 0, population=population)
+
+
+def _described(expectation: Any) -> str:
+    return f"{expectation.type}({expectation.kwargs.get('column') or expectation.kwargs.get('column_A', '')})"
+
+
+def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> tuple[pl.DataFrame, list[Any]]:
+    layout = plan.layout
+    files = pl.scan_parquet(sorted(root.glob("data/*/*.parquet")), glob=False)
+    masks = [f"valid.{key}" for key in (layout.camera, *layout.features)]
+    finite = {
+        f"finite.{key}": (pl.col(key).arr.to_list() if len(feature.names) > 1 else pl.concat_list(key))
+        .list.eval(pl.element().is_finite().fill_null(False))
+        .list.all()
+        for key, feature in layout.features.items()
+    }
+    table = files.select(
+        "index",
+        "episode_index",
+        "frame_index",
+        "task_index",
+        *masks,
+        row=pl.int_range(pl.len()),
+        row_in_episode=pl.int_range(pl.len()).over("episode_index"),
+        timestamp_error_s=(pl.col("timestamp").cast(pl.Float64) - pl.col("frame_index") / float(layout.rate_hz)).abs(),
+        **finite,
+    ).collect()
+    return table, [
+        expect.ExpectTableRowCountToEqual(value=sum(episode.frames for episode in episodes)),
+        expect.ExpectColumnPairValuesToBeEqual(column_A="index", column_B="row"),
+        expect.ExpectColumnPairValuesToBeEqual(column_A="frame_index", column_B="row_in_episode"),
+        expect.ExpectColumnValuesToBeIncreasing(column="episode_index"),
+        expect.ExpectColumnDistinctValuesToEqualSet(column="episode_index", value_set=[e.index for e in episodes]),
+        expect.ExpectColumnValuesToBeBetween(
+            column="task_index", min_value=0, max_value=len({e.task for e in episodes}) - 1
+        ),
+        expect.ExpectColumnValuesToBeBetween(column="timestamp_error_s", max_value=1e-4),
+        *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("task_index", "timestamp_error_s", *masks)),
+        *(expect.ExpectColumnValuesToBeInSet(column=name, value_set=[True]) for name in finite),
+    ]
+
+
+def _episodes(
+    expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]
+) -> tuple[pl.DataFrame, list[Any]]:
+    video = f"videos/{plan.layout.camera}"
+    ids = pl.read_parquet(root / EPISODE_IDS_PATH, glob=False).select("episode_index", "id")
+    planned = pl.DataFrame([{"id": episode.id, "planned_length": episode.frames} for episode in episodes])
+    table = (
+        pl.read_parquet(root / EPISODES_PATH, glob=False)
+        .select(
+            "episode_index",
+            "length",
+            "dataset_from_index",
+            row=pl.int_range(pl.len()),
+            rows=pl.col("dataset_to_index") - pl.col("dataset_from_index"),
+            rows_before=pl.col("length").cum_sum() - pl.col("length"),
+            video_frames=(
+                (pl.col(f"{video}/to_timestamp") - pl.col(f"{video}/from_timestamp")) * float(plan.layout.rate_hz)
+            ).round(),
+        )
+        .join(ids, on="episode_index", how="left")
+        .join(planned, on="id", how="left")
+    )
+    pairs = [("episode_index", "row"), ("dataset_from_index", "rows_before")]
+    pairs += [(name, "length") for name in ("planned_length", "rows", "video_frames")]
+    return table, [
+        expect.ExpectTableRowCountToEqual(value=len(episodes)),
+        expect.ExpectColumnValuesToBeUnique(column="id"),
+        *(expect.ExpectColumnPairValuesToBeEqual(column_A=a, column_B=b) for a, b in pairs),
+    ]

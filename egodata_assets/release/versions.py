@@ -1,0 +1,101 @@
+"""The releases in a lake, and how far each has come."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.records.base import NAME_RULE, is_name
+from egodata_assets.core.records.checks import Check
+from egodata_assets.core.records.release import Approval, Contents, Findings
+from egodata_assets.release import proofs
+
+
+@dataclass(frozen=True)
+class ReleaseName:
+    program: str
+    version: str
+
+    def __post_init__(self) -> None:
+        for what, text in (("program", self.program), ("version", self.version)):
+            if not is_name(text):
+                raise UsageError(f"{text!r} cannot be a {what}. {NAME_RULE}")
+
+    @classmethod
+    def parse(cls, text: str) -> "ReleaseName":
+        program, at, version = text.partition("@")
+        if not at:
+            raise UsageError(f"{text!r} is not a release. Write PROGRAM@VERSION, as in ego@1.0.0.")
+        return cls(program, version)
+
+    def __str__(self) -> str:
+        return f"{self.program}@{self.version}"
+
+    @property
+    def record(self) -> str:
+        return f"export/{self.program}/{self.version}/record.json"
+
+    @property
+    def approval(self) -> str:
+        return f"decisions/releases/{self.program}/{self.version}/approval.json"
+
+    @property
+    def pointer(self) -> str:
+        return f"approved/{self.program}/{self.version}.json"
+
+
+@dataclass(frozen=True)
+class Release:
+    record: Derived[Contents]
+    examinations: list[Derived[Findings] | None]
+    approval: Approval | None
+    path: str
+
+    @property
+    def checks(self) -> list[Check]:
+        found = (check for each in self.examinations if each for check in each.result.checks)
+        return [*self.record.result.leakage, *found]
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.holds]
+
+    @property
+    def state(self) -> Literal["approved", "failed", "unproven", "candidate"]:
+        if self.approval:
+            return "approved"
+        if self.failures:
+            return "failed"
+        return "candidate" if all(each and each.result.passed for each in self.examinations) else "unproven"
+
+    def report(self) -> dict[str, Any]:
+        """What `release build --json` prints."""
+        contents = self.record.result
+        return {
+            **contents.plan.model_dump(mode="json", include={"program", "version", "digest", "notes"}),
+            "state": self.state,
+            "path": self.path,
+            "exports": {
+                name: {str(split): f"{self.path}/{folder}" for split, folder in folders.items()}
+                for name, folders in contents.exports.items()
+            },
+            "episodes": [episode.model_dump(mode="json") for episode in contents.plan.episodes],
+            "excluded": [each.model_dump(mode="json", exclude_none=True) for each in contents.plan.excluded],
+            "checks": [check.model_dump(mode="json") for check in self.checks],
+            "approval": self.approval.model_dump(mode="json") if self.approval else None,
+        }
+
+
+def load(lake: Lake, name: ReleaseName) -> Release:
+    record = lake.derived(name.record, Contents)
+    if record is None:
+        raise EgodataError(
+            f"There is no release {name}. Build it with `egodata release build {name.program} {name.version}`."
+        )
+    examinations = [proofs.stored(lake, record, each) for each in (proofs.TABLES, proofs.LOADER)]
+    return Release(record, examinations, lake.read(name.approval, Approval), lake.store.url(record.folder))
+
+
+def names(lake: Lake) -> list[ReleaseName]:
+    parts = (entry.key.split("/") for entry in lake.store.list("export"))
+    return [ReleaseName(*path[1:3]) for path in parts if path[3:] == ["record.json"]]

@@ -1,0 +1,1 @@
+"""Where data comes from: readers of recorded files, and recorders that make them."""

@@ -1,0 +1,165 @@
+"""Project Aria VRS, Gen 1 and Gen 2. Streams go by label, since an id means another sensor in each generation."""
+
+import ctypes
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from av import VideoFrame
+
+from egodata_assets.core import progress
+from egodata_assets.core.records.streams import Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
+from egodata_assets.sources.readers.base import Reader, table_writer
+
+CALIBRATION = "factory_calibration.json"
+# The library drops what a cut file lacks and carries on. Its log is the only place where it says so.
+_SIGNS_OF_TRUNCATION = (b"beyond the end of the file", b"Index incomplete")
+_TURNED_ON_GEN1 = ("camera-rgb", "camera-slam-left", "camera-slam-right")
+
+
+def read(path: Path, into: Path) -> Reading:
+    with path.open("rb") as file:
+        head = file.read(8)
+    if head != b"VisionRe":
+        cause = "it is not a VRS file." if head else "the file is empty."
+        return Reading(fault=Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause))
+    with tempfile.TemporaryFile() as log:
+        with _native_output_to(log):
+            provider = _open(path)
+        log.seek(0)
+        said = log.read()
+        truncated = any(sign in said for sign in _SIGNS_OF_TRUNCATION)
+        fault = Fault(kind=FaultKind.DAMAGED, cause="it is truncated: records are missing from its end.")
+        if provider is None:
+            foreign = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it is a VRS file, but not from Project Aria.")
+            return Reading(fault=fault if truncated else foreign)
+        declared = sum(provider.get_num_data(stream_id) for stream_id in provider.get_all_streams())
+        with progress.task("Decoding", declared) as advance:
+            streams = [_read_stream(provider, each, into, log, advance) for each in provider.get_all_streams()]
+    for stream, stream_id in zip(streams, provider.get_all_streams(), strict=True):
+        if not truncated and stream.samples < provider.get_num_data(stream_id):
+            fault = Fault(kind=FaultKind.DAMAGED, cause=f"record {stream.samples:,} of {stream.label} does not decode.")
+            break
+    tags = provider.get_file_tags()
+    if "calib_json" in tags:
+        (into / CALIBRATION).write_text(tags["calib_json"])
+    metadata = provider.get_metadata()
+    device = {
+        "model": f"Aria {provider.get_device_version().name}",
+        "profile": metadata.recording_profile if metadata else "",
+        "firmware": tags.get("firmware_version", ""),
+    }
+    return Reading(
+        streams=tuple(streams),
+        fault=fault if truncated or sum(stream.samples for stream in streams) < declared else None,
+        declared_samples=declared,
+        device={key: value for key, value in device.items() if value},
+        calibration=CALIBRATION if "calib_json" in tags else None,
+    )
+
+
+def frames(path: Path, label: str) -> Iterator[VideoFrame]:
+    with tempfile.TemporaryFile() as log:
+        with _native_output_to(log):
+            provider = _open(path)
+        stream_id = provider.get_stream_id_from_label(label)
+        for index in range(provider.get_num_data(stream_id)):
+            with _native_output_to(log):
+                pixels = provider.get_image_data_by_index(stream_id, index)[0].to_numpy_array()
+            yield VideoFrame.from_ndarray(pixels, format=_pixel_format(pixels))
+
+
+def _open(path: Path) -> Any:
+    from projectaria_tools.core import data_provider
+
+    try:
+        return data_provider.create_vrs_data_provider(str(path))
+    except (RuntimeError, ValueError):
+        return None
+
+
+def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], advance: Callable[[int], None]) -> Stream:
+    from projectaria_tools.core.sensor_data import TimeDomain
+
+    label = provider.get_label_from_stream_id(stream_id) or str(stream_id)
+    sensor = sensor_for(provider.get_sensor_data_type(stream_id).name, label)
+    table, count = f"{stream_id}.parquet", provider.get_num_data(stream_id)
+    samples, picture = 0, None
+    batch = 8 if sensor.kind == "video" else 4096  # the progress bar can draw only between batches
+    with table_writer(into / table, sensor.schema) as append:
+        for start in range(0, count, batch):
+            with _native_output_to(log):
+                try:
+                    for index in range(start, min(start + batch, count)):
+                        sample = provider.get_sensor_data_by_index(stream_id, index)
+                        if sample.sensor_data_type().name == "NOT_VALID":
+                            break
+                        if sensor.kind == "video":
+                            picture = _picture(provider, label, sample.image_data_and_record()[0].to_numpy_array())
+                        times = [
+                            sample.get_time_ns(domain) for domain in (TimeDomain.DEVICE_TIME, TimeDomain.HOST_TIME)
+                        ]
+                        append((*(None if time < 0 else time for time in times), *sensor.values(sample)))
+                        samples += 1
+                except (RuntimeError, ValueError):
+                    break
+            if samples < min(start + batch, count):
+                break
+            advance(samples - start)
+    declared_hz = provider.get_nominal_rate_hz(stream_id)
+    return Stream(
+        label=label,
+        kind=sensor.kind,
+        origin=sensor.origin,
+        clock="DEVICE_TIME",
+        samples=samples,
+        table=table,
+        declared_rate_hz=declared_hz if declared_hz >= 0.01 else None,
+        units={column: unit for column, unit in sensor.units.items() if unit != TEXT},
+        frame=sensor.frame or label,
+        picture=picture,
+    )
+
+
+def _picture(provider: Any, label: str, pixels: Any) -> Picture:
+    turned = provider.get_device_version().name == "Gen1" and label in _TURNED_ON_GEN1
+    return Picture(
+        width=pixels.shape[1],
+        height=pixels.shape[0],
+        codec="vrs",
+        pixel_format=_pixel_format(pixels),
+        turn_cw_deg=90 if turned else 0,
+        matrix="rgb",
+        full_range=True,
+    )
+
+
+def _pixel_format(pixels: Any) -> str:
+    return "rgb24" if pixels.ndim == 3 else "gray" if pixels.itemsize == 1 else "gray16le"
+
+
+@contextmanager
+def _native_output_to(log: IO[bytes]) -> Iterator[None]:
+    """The library writes pages of log straight to both of the process's outputs."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    for descriptor in saved:
+        os.dup2(log.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        _LIBC.fflush(None)
+        for descriptor, copy in saved.items():
+            os.dup2(copy, descriptor)
+            os.close(copy)
+
+
+_LIBC = ctypes.CDLL(None)
+
+READER = Reader("aria", 1, (".vrs",), read, frames)

@@ -1,0 +1,56 @@
+"""A studio's session manifest, put into the capture manifest's terms."""
+
+from typing import Any
+
+from egodata_assets.core.documents import Document, KeyPath
+from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.records.manifest import Manifest, manifest_key
+
+VIDEO = "video"
+ACTIONS = "actions"
+LOGS = (ACTIONS, "state", "events", "telemetry", "camera", "objects")
+SPARSE_LOGS = ("events", "objects")  # any number of rows on a tick
+
+
+def is_session(name: str, text: str) -> bool:
+    """Goes by the text, so that a session whose JSON is broken is still seen as one."""
+    signs = ('"master_clock"', '"tick_hz"', '"actions"') if name.lower() == "session.json" else ('"master_clock"',)
+    return any(sign in text for sign in signs)
+
+
+def as_manifest(session: Document) -> Document:
+    given = dict(session.values)
+    clock = given.pop("master_clock", "engine_tick")
+    if "tick" not in str(clock).lower():
+        raise BadDataError(
+            f"{session.place(('master_clock',))}: `master_clock` is {clock!r}, but rows are joined on their tick. "
+            "Write `engine_tick`."
+        )
+    video = given.pop(VIDEO, None)
+    video = dict(video) if isinstance(video, dict) else {"path": video}
+    engine = {"tick_hz": given.pop("tick_hz", None), **{key: video.pop(key, None) for key in ("fps", "pts_to_tick")}}
+    streams: dict[str, Any] = {VIDEO: video} | {
+        name: given.pop(name) for name in LOGS if _names_a_file(given.get(name))
+    }
+    values: dict[str, Any] = {"engine": engine, "streams": streams, "extra": {}}
+    lines: dict[KeyPath, int] = dict(session.lines)
+    for name, source in streams.items():
+        source = source if isinstance(source, dict) else {"path": source}
+        known = ("path", "sha256", "size_bytes", "origin")
+        streams[name] = {key: value for key, value in source.items() if key in known}
+        if own := {key: value for key, value in source.items() if key not in known}:
+            values["extra"][name] = own
+        lines[("streams", name)] = session.lines.get((name,), 1)
+    lines[("engine",)] = session.lines.get((VIDEO,), 1)
+    lines[("engine", "tick_hz")] = session.lines.get(("tick_hz",), 1)
+    for written, value in given.items():
+        key = manifest_key(written)
+        # The rest is the studio's own, and so is a plain key that holds a structure of theirs.
+        ours = key in Manifest.model_fields and key not in values and not isinstance(value, dict)
+        (values if ours else values["extra"])[key] = value
+        lines[(key,)] = session.lines.get((written,), 1)
+    return Document(session.name, values, lines)
+
+
+def _names_a_file(value: object) -> bool:
+    return bool(value) and (isinstance(value, str) or (isinstance(value, dict) and "path" in value))

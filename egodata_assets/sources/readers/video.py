@@ -1,0 +1,179 @@
+"""MP4, MOV and Matroska. Reading one decodes every frame of its main video track."""
+
+import math
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal
+
+import av
+import pyarrow as pa
+from av import VideoFrame, VideoStream
+from av.container import InputContainer
+from av.stream import Disposition as TrackFlags
+
+from egodata_assets.core import progress
+from egodata_assets.core.media.containers import container_kind, missing_bytes, open_video
+from egodata_assets.core.media.fit import FULL_RANGE, MATRICES
+from egodata_assets.core.records.streams import Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.records.time import NS_PER_S, as_rate
+from egodata_assets.sources.readers.base import Reader, table_writer
+
+TABLE = "frames.parquet"
+_SCHEMA = pa.schema([("time_ns", pa.int64()), ("pts", pa.int64())])
+_HDR_TRANSFERS: dict[int, Literal["hlg", "pq"]] = {16: "pq", 18: "hlg"}
+_DEVICE_TAGS = {
+    "com.apple.quicktime.make": "make",
+    "com.apple.quicktime.model": "model",
+    "com.apple.quicktime.software": "firmware",
+    "com.android.version": "android_version",
+    "firmware": "firmware",
+}
+
+
+@dataclass
+class _Tally:
+    packets: int = 0
+    shown_packets: int = 0  # an edit list discards the others, which is no loss
+    frames: int = 0
+    end_s: Fraction = Fraction(0)  # of any track
+    damage: str | None = None
+
+
+def read(path: Path, into: Path) -> Reading:
+    try:
+        opened = open_video(path)
+    except av.FFmpegError:
+        return Reading(fault=_why_it_does_not_open(path))
+    with opened as container:
+        track = _main_track(container)
+        if track is None:
+            fault = _cut_short(path) or Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no video track.")
+            return Reading(fault=fault)
+        if track.codec_context is None:
+            return Reading(fault=Fault(kind=FaultKind.NO_READER, cause="its video codec has no decoder here."))
+        assert track.time_base
+        tally, picture = _Tally(), None
+        with table_writer(into / TABLE, _SCHEMA) as append, progress.task("Decoding", track.frames or None) as advance:
+            for frame in _decode(container, track, tally):
+                picture = picture or _picture(track, frame)
+                append((math.floor(frame.pts * track.time_base * NS_PER_S), frame.pts))
+                advance(1)
+        stream = Stream(
+            label="video",
+            kind="video",
+            clock="presentation",
+            samples=tally.frames,
+            table=TABLE,
+            # A coarse time base counts whole frames exactly. A fine one, such as Matroska's 1 ms, rounds.
+            resolution_ns=math.ceil(track.time_base * NS_PER_S) if track.time_base <= Fraction(1, 500) else 0,
+            declared_rate_hz=_rate_or_none(track.guessed_rate),
+            shot_rate_hz=_rate_or_none(container.metadata.get("com.android.capture.fps")),
+            picture=picture,
+        )
+        return Reading(
+            streams=(stream,) if picture else (),
+            fault=_cut_short(path, tally.frames) or _incomplete(container, track, tally),
+            declared_samples=max(track.frames, tally.packets) - (tally.packets - tally.shown_packets),
+            unread=tuple(_track_name(other) for other in container.streams if other.index != track.index),
+            device={name: container.metadata[tag] for tag, name in _DEVICE_TAGS.items() if tag in container.metadata},
+        )
+
+
+def frames(path: Path, label: str) -> Iterator[VideoFrame]:
+    with open_video(path) as container:
+        track = _main_track(container)
+        assert track
+        yield from _decode(container, track, _Tally())
+
+
+def _decode(container: InputContainer, track: VideoStream, tally: _Tally) -> Iterator[VideoFrame]:
+    """Frames up to the first that is damaged. FFmpeg would otherwise paint over the damage and say nothing."""
+    track.thread_type = "AUTO"
+    track.codec_context.options = {"err_detect": "crccheck+explode"}
+    try:
+        for packet in container.demux():
+            if packet.pts is not None and packet.time_base:
+                tally.end_s = max(tally.end_s, (packet.pts + (packet.duration or 0)) * packet.time_base)
+            if packet.stream.index != track.index:
+                continue
+            tally.packets += packet.size > 0
+            tally.shown_packets += packet.size > 0 and not packet.is_discard
+            for frame in track.decode(packet):
+                if frame.is_corrupt or frame.pts is None:
+                    tally.damage = "it is corrupt" if frame.is_corrupt else "it has no timestamp"
+                    return
+                tally.frames += 1
+                yield frame
+    except av.FFmpegError as error:
+        tally.damage = str(error.strerror).lower()
+
+
+def _main_track(container: InputContainer) -> VideoStream | None:
+    tracks = [track for track in container.streams.video if not track.disposition & TrackFlags.attached_pic]
+    return max(tracks, key=lambda track: track.width * track.height if track.codec_context else 0, default=None)
+
+
+def _track_name(track: av.stream.Stream) -> str:
+    handler = "".join(filter(str.isprintable, track.metadata.get("handler_name", ""))).strip()
+    return f"{track.type} track {track.index}" + (f" ({handler})" if handler and track.type == "data" else "")
+
+
+def _rate_or_none(value: object) -> Fraction | None:
+    try:
+        return as_rate(value)
+    except ValueError:
+        return None
+
+
+def _picture(track: VideoStream, frame: VideoFrame) -> Picture:
+    mirrored, turn = False, 0
+    if matrix := frame.side_data.get("DISPLAYMATRIX"):
+        a, b, _, c, d = struct.unpack("=5i", bytes(matrix)[:20])  # type: ignore[call-overload]
+        mirrored = a * d - b * c < 0
+        turn = round(math.degrees(math.atan2(-b, -a) if mirrored else math.atan2(b, a)) / 90) % 4 * 90
+    hdr = _HDR_TRANSFERS.get(track.codec_context.color_trc)
+    return Picture(
+        width=frame.width,
+        height=frame.height,
+        codec=track.codec_context.codec.canonical_name,
+        pixel_format=frame.format.name,
+        pixel_aspect=_rate_or_none(track.sample_aspect_ratio) or Fraction(1),
+        mirrored=mirrored,
+        turn_cw_deg=turn,
+        matrix="rgb" if frame.format.is_rgb else MATRICES.get(frame.colorspace, "bt2020nc" if hdr else None),
+        full_range=frame.color_range == FULL_RANGE or frame.format.name.startswith("yuvj"),
+        hdr=hdr,
+    )
+
+
+def _why_it_does_not_open(path: Path) -> Fault:
+    if container_kind(path) is None:
+        cause = "it is not a video that can be read." if path.stat().st_size else "the file is empty."
+        return Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause)
+    cause = "it begins as a video, but its index is missing or broken, as when a file is truncated."
+    return _cut_short(path) or Fault(kind=FaultKind.DAMAGED, cause=cause)
+
+
+def _cut_short(path: Path, decoded: int = 0) -> Fault | None:
+    missing = missing_bytes(path)
+    cause = f"it is truncated: at least {missing:,} bytes are missing from its end, and {decoded:,} frames decode."
+    return Fault(kind=FaultKind.DAMAGED, cause=cause) if missing else None
+
+
+def _incomplete(container: InputContainer, track: VideoStream, tally: _Tally) -> Fault | None:
+    declared_s = Fraction(container.duration or 0, av.time_base)
+    if tally.damage:
+        cause = f"decoding stops near frame {tally.frames:,}: {tally.damage}."
+    elif tally.frames < tally.shown_packets or not tally.frames:
+        cause = f"only {tally.frames:,} of its {tally.shown_packets:,} frames decode."
+    elif tally.end_s < declared_s - Fraction(1, 2) and not 0 < track.frames <= tally.packets:
+        cause = f"it is truncated: it declares {float(declared_s):.2f} s and ends at {float(tally.end_s):.2f} s."
+    else:
+        return None
+    return Fault(kind=FaultKind.DAMAGED, cause=cause)
+
+
+READER = Reader("video", 1, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames)

@@ -1,0 +1,1 @@
+"""Recorders play a real engine and write sessions that the readers take."""
