@@ -28,7 +28,7 @@ lock: | $(UV)
 
 $(INSTALLED): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python ">=3.12,<3.14" .venv
-	$(UV) pip install --quiet --python .venv --requirement requirements.lock --editable .
+	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements.lock --editable .
 	touch $@
 
 .tools/uv/bin/uv:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_PREFIX = ".egodata-work-"
+
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
@@ -35,16 +37,16 @@ def in_use(folder: Path) -> bool:
 
 
 def living(parent: Path) -> set[str]:
-    return {folder.name for folder in parent.glob("work-*") if in_use(folder)}
+    return {folder.name for folder in parent.glob(f"{_PREFIX}*") if in_use(folder)}
 
 
 @contextmanager
 def workdir(parent: Path) -> Iterator[Path]:
     """A new folder under `parent`, removed at the end. What killed processes left there goes first."""
-    folder = parent / f"work-{uuid.uuid4().hex}"
+    folder = parent / f"{_PREFIX}{uuid.uuid4().hex}"
     own = locked(folder)
     with locked(parent):  # so that nobody sweeps a folder between its making and its locking
-        for other in parent.glob("work-*"):
+        for other in parent.glob(f"{_PREFIX}*"):
             if not in_use(other):
                 shutil.rmtree(other, ignore_errors=True)
         own.__enter__()

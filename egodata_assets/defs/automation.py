@@ -42,9 +42,13 @@ def _not_yet_asked(instance: dg.DagsterInstance, requests: Iterable[dg.RunReques
     return fresh
 
 
-@dg.sensor(job=receive_upload, minimum_interval_seconds=5, default_status=_RUNNING)
+@dg.sensor(
+    job=receive_upload,
+    minimum_interval_seconds=5,
+    default_status=_RUNNING,
+    description="Takes each upload in the lake's inbox, local or on S3, once it is finished.",
+)
 def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult | dg.SkipReason:
-    """Takes each upload in the lake's inbox, local or on S3, once it is finished."""
     with lake.open() as opened:
         found = inbox.survey(opened)
     busy = _under_way(context.instance, receive_upload.name, UPLOAD_TAG)
@@ -63,9 +67,13 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
     return dg.SkipReason(f"Waiting for {waiting}." if waiting else "Nothing new is in the inbox.")
 
 
-@dg.sensor(job=process_capture, minimum_interval_seconds=5, default_status=_RUNNING)
+@dg.sensor(
+    job=process_capture,
+    minimum_interval_seconds=5,
+    default_status=_RUNNING,
+    description="Processes each capture that has a new upload, amendment or rights decision.",
+)
 def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult | dg.SkipReason:
-    """Processes each capture that has a new upload, amendment or rights decision."""
     close_abandoned_runs(context.instance)
     if commands_at_work():
         return dg.SkipReason("An egodata command is processing captures. What it leaves is taken afterwards.")
@@ -83,9 +91,13 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     return dg.SkipReason("No capture waits for a run.")
 
 
-@dg.sensor(job=update_catalog, minimum_interval_seconds=60, default_status=_RUNNING)
+@dg.sensor(
+    job=update_catalog,
+    minimum_interval_seconds=60,
+    default_status=_RUNNING,
+    description="Writes the next catalog snapshot when captures have changed.",
+)
 def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
-    """Writes the next catalog snapshot when captures have changed."""
     with lake.open() as opened:
         changed = opened.markers("changed")
     if not changed or commands_at_work() or _under_way(context.instance, update_catalog.name):
@@ -93,9 +105,13 @@ def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     return dg.RunRequest(run_key=_run_key(changed))
 
 
-@dg.schedule(job=process_capture, cron_schedule="0 2 * * *", default_status=dg.DefaultScheduleStatus.RUNNING)
+@dg.schedule(
+    job=process_capture,
+    cron_schedule="0 2 * * *",
+    default_status=dg.DefaultScheduleStatus.RUNNING,
+    description="Runs every capture that is stale after a decision, a program edit or an upgrade.",
+)
 def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
-    """Runs every capture that is stale: after a decision, an edit to its program, or a new version of egodata."""
     with lake.open() as opened:
         backlog = upkeep.backlog(opened, user_programs())
     for fault in backlog.program_faults:

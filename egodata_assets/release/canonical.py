@@ -41,13 +41,13 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         view, clip = lake.pinned(pinned[capture].view, View), lake.pinned(pinned[capture].clip, Clip)
         steps = pq.read_table(lake.payload(view, views.TABLE))
         for episode in own:
-            columns = _columns(plan, steps.slice(episode.first_step, episode.frames))
+            columns = _columns(plan, view.result, steps.slice(episode.first_step, episode.frames))
             histogram = _histogram(lake.payload(clip, clips.HISTOGRAMS), episode)
             yield CanonicalEpisode(episode, clip.result, lake.payload(clip, clips.VIDEO), columns, histogram)
         lake.forget(clip)
 
 
-def _columns(plan: Plan, steps: pa.Table) -> Columns:
+def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
     columns: Columns = {}
     indices = {command: index for index, command in enumerate(plan.commands)}
     for key, feature in plan.layout.features.items():
@@ -56,7 +56,8 @@ def _columns(plan: Plan, steps: pa.Table) -> Columns:
             parts.append(steps[key].combine_chunks().flatten().to_numpy().reshape(len(steps), -1))
         if feature.has_command:
             parts.append(np.array([[0 if name is None else indices[name]] for name in steps[COMMAND].to_pylist()]))
-        columns[key] = np.hstack(parts).astype(np.float32)
+        order = [view.features[key].names.index(name) for name in feature.names]
+        columns[key] = np.hstack(parts).astype(np.float32)[:, order]
     for key, source in {plan.layout.camera: views.CAMERA, **{key: key for key in plan.layout.features}}.items():
         columns[f"valid.{key}"] = steps[f"valid.{source}"].to_numpy()
         columns[f"source_time_ns.{key}"] = steps[f"time_ns.{source}"].to_numpy()

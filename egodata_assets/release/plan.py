@@ -121,7 +121,8 @@ def _why_empty(program: str, where: Mapping[str, str], excluded: Sequence[Exclud
 def _one_layout(states: Sequence[CaptureState]) -> Layout:
     groups: dict[str, list[CaptureState]] = {}
     for state in states:
-        groups.setdefault(digest_of(state.layout), []).append(state)
+        assert state.layout
+        groups.setdefault(state.layout.signature, []).append(state)
     if len(groups) > 1:
         lines = [
             f"{group[0].layout}: {some_of(s.id for s in group)}{_selector(group, states)}" for group in groups.values()

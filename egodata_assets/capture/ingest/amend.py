@@ -84,6 +84,8 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
         before, after = custody.load(lake, capture).stated, custody.load(lake, capture, [amendment]).stated
         if new_faults := [fault for fault in after.faults if fault not in before.faults]:
             raise BadDataError(f"{capture}: this would make its manifest invalid. {' '.join(new_faults)}")
+        for key in after.astray[len(before.astray) :]:
+            raise BadDataError(f"{capture}: its manifest has nothing at `{key}`. Give the whole list instead.")
         if after != before:
             amendments[capture] = amendment
     for capture, amendment in amendments.items():

@@ -23,6 +23,7 @@ class Stated:
     manifest: Manifest  # without the keys that are at fault, so that the rest can go as far as it can
     faults: tuple[str, ...]
     is_session: bool
+    astray: tuple[str, ...]  # amended keys that lead nowhere, as after an upload with fewer episodes
 
 
 def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] = ()) -> Stated:
@@ -41,32 +42,37 @@ def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] =
             faults.append(str(error))
             values |= _salvaged_id(files[name])
     declared: dict[str, bool] = {}
+    astray: list[str] = []
     for amendment in amendments:
         declared |= {str(right): allowed for right, allowed in amendment.rights.items()}
-        for key, value in amendment.values.items():
-            assign(values, key, value)
+        astray += [key for key, value in amendment.values.items() if not assign(values, key, value)]
     manifest = _validated(values, parsed, faults)
     rights = [*(right for right in manifest.rights if right not in declared), *filter(declared.get, declared)]
     manifest = Manifest.model_validate({**dict(manifest), "rights": rights})
-    return Stated(manifest, tuple(faults), bool(sessions))
+    return Stated(manifest, tuple(faults), bool(sessions), tuple(astray))
 
 
-def assign(values: dict[str, Any], key: str, value: JsonValue) -> None:
-    """Set a key, or one inside another, as in `streams.head.sha256` or `episodes.0.end_s`. None removes it."""
+def assign(values: dict[str, Any], key: str, value: JsonValue) -> bool:
+    """Set a key, or one inside another, as in `streams.head.sha256` or `episodes.0.end_s`. None removes it.
+
+    False if the key leads nowhere, as with the fifth of three episodes.
+    """
     *parents, last = key.split(".")
     place: Any = values
     for part in parents:
         if isinstance(place, list):
-            place = place[int(part)] if part.isdigit() and int(part) < len(place) else {}
-            continue
-        inner = place.get(part)
-        if not isinstance(inner, dict | list):
-            place[part] = {"path": inner} if inner and place is values.get("streams") else {}
-        place = place[part]
-    if isinstance(place, dict) and value is None:
+            place = place[int(part)] if part.isdecimal() and int(part) < len(place) else None
+        elif isinstance(place, dict):
+            if not isinstance(inner := place.get(part), dict | list):
+                place[part] = {"path": inner} if inner and place is values.get("streams") else {}
+            place = place[part]
+    if not isinstance(place, dict):
+        return False
+    if value is None:
         place.pop(last, None)
-    elif isinstance(place, dict):
+    else:
         place[last] = deepcopy(value)
+    return True
 
 
 def _with_stored_keys(document: Document) -> Document:

@@ -1,7 +1,7 @@
 """A spreadsheet of metadata: its columns as manifest keys and rights, and its rows matched to captures."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from egodata_assets.capture import ledger
@@ -61,7 +61,10 @@ def read_sheet(location: str) -> Sheet:
     readings = [found for cells in readings_of(name, data) if (found := _from_header(cells))]
     if not readings:
         raise BadDataError(f"{name}: no column says which capture a row is about. Head one `file` or `id`.")
-    (line, headings), *rows = max(readings, key=lambda cells: _known_headings(cells[0][1]))
+    reading = max(readings, key=lambda cells: (_known_headings(cells.rows[0][1]), len(cells.rows[0][1])))
+    if reading.fault:
+        raise BadDataError(reading.fault)
+    (line, headings), *rows = reading.rows
     keys = [_key_of(heading, headings) for heading in headings]
     for heading, key in zip(headings, keys, strict=True):
         if key and keys.count(key) > 1:
@@ -131,10 +134,9 @@ def _known_headings(headings: list[str]) -> int:
 
 def _from_header(cells: Cells) -> Cells | None:
     """The rows from the header on. A title or notes may stand above it."""
-    headers = [
-        n for n, (_, row) in enumerate(cells[:30]) if any(_key_of(cell) in (*FILE_COLUMNS, "id") for cell in row)
-    ]
-    return cells[max(headers, key=lambda n: _known_headings(cells[n][1])) :] if headers else None
+    top = [row for _, row in cells.rows[:30]]
+    headers = [n for n, row in enumerate(top) if any(_key_of(cell) in (*FILE_COLUMNS, "id") for cell in row)]
+    return replace(cells, rows=cells.rows[max(headers, key=lambda n: _known_headings(top[n])) :]) if headers else None
 
 
 def _row(sheet: str, line: int, keys: list[str], cells: list[str], naming: str) -> Row:

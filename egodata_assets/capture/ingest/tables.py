@@ -6,15 +6,20 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
 
 from egodata_assets.core.documents import decode_text
 from egodata_assets.core.errors import BadDataError
 
-type Cells = list[tuple[int, list[str]]]  # each row that is not blank, with its line
-
 _SEPARATORS = (",", ";", "\t", "|")
+
+
+@dataclass(frozen=True)
+class Cells:
+    rows: list[tuple[int, list[str]]]  # each that is not blank, with its line
+    fault: str | None = None  # why they stop early, which matters only if this is the right reading
 
 
 def readings_of(name: str, data: bytes) -> Iterator[Cells]:
@@ -35,16 +40,15 @@ def _separated(name: str, data: bytes) -> Iterator[Cells]:
         if "\ufffd" in text:
             raise
     for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        rows: Cells = []
-        line = 1
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True)
+        rows, line, fault = [], 1, None
         try:
             for row in reader:
                 rows.append((line, [cell.strip() for cell in row]))
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise BadDataError(f"{name}, line {line}: {error}. Check for a quote that is never closed.") from None
-        yield [(line, row) for line, row in rows if any(row)]
+            fault = f"{name}, line {line}: {error}. Check that each quote is closed, and ends its cell."
+        yield Cells([(line, row) for line, row in rows if any(row)], fault)
 
 
 def _worksheets(name: str, data: bytes) -> list[Cells]:
@@ -56,8 +60,8 @@ def _worksheets(name: str, data: bytes) -> list[Cells]:
             sheets = []
             for sheet in book.worksheets:
                 sheet.reset_dimensions()
-                rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), start=1)
-                sheets.append([(line, row) for line, row in rows if any(row)])
+                cells = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), start=1)
+                sheets.append(Cells([(line, row) for line, row in cells if any(row)]))
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError):
         raise BadDataError(f"{name}: it is not a whole .xlsx workbook. Save it again as .xlsx or CSV.") from None
     return sheets

@@ -59,13 +59,16 @@ def mapped_values(signal: Signal, fields: Sequence[str], wanted: Integers) -> Va
 def default_action(signal: Signal, wanted: Integers) -> Values:
     """`control_vector` then `discrete_command`. Where neither is there, every number that is no id and no time."""
     seen: dict[str, bool] = {}  # whether it is ever a number
+    buttons: set[str] = set()  # true or false, so no id or time, whatever its name
     for _, _, row in _rows(signal):
         for name, value in row.items():
             seen[name] = seen.get(name, False) or _is_number(value)
+            if isinstance(value, bool):
+                buttons.add(name)
     has_command = COMMAND in seen
     names = [name for name in seen if _is_within(name, CONTROLS) and (seen[name] or name != CONTROLS)]
     if not names and not has_command:
-        names = [name for name, is_number in seen.items() if is_number and not _ID_OR_TIME.fullmatch(_snake(name))]
+        names = [name for name in seen if name in buttons or (seen[name] and not _ID_OR_TIME.fullmatch(_snake(name)))]
     if not names and not has_command:
         raise BadDataError(
             f"{signal.file.path}: no field holds an action. Write `{CONTROLS}`, or numbers and booleans."

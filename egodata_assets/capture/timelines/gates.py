@@ -189,7 +189,7 @@ def action_on_every_tick(aligned: Aligned) -> Iterator[Finding]:
 def actions_on_the_grid(aligned: Aligned) -> Iterator[Finding]:
     """Each action tick falls on a step. If controls outrun the video, a step has its own tick's action alone."""
     if (game := aligned.game()) and aligned.view:
-        actions, picks = game[1], picks_of(game[1], aligned.view.result.grid)
+        actions, picks = game[1], picks_of(aligned.timeline, game[1], aligned.view.result.grid)
         between = actions.timing.instants - int(picks.valid.sum())
         message = (
             f"{counted(between, 'action tick')} fall on no frame. They stay in the native table, and are not exported."

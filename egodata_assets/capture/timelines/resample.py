@@ -40,3 +40,11 @@ def latest_at_or_before(steps_ns: Integers, samples_ns: Integers, max_age_ns: in
     ages_ns = steps_ns - samples_ns[np.maximum(positions, 0)]
     is_new = np.diff(positions, prepend=-1) != 0
     return Picks(positions, (positions >= 0) & is_new & (ages_ns <= max_age_ns))
+
+
+def on_their_own_tick(steps_ns: Integers, actions_ns: Integers, tick_hz: Fraction) -> Picks:
+    """An action belongs to its tick alone. It is never carried into a tick that has none."""
+    max_age_ns = math.floor(NS_PER_S / tick_hz) - 2 * _ROUNDING_NS
+    picks = latest_at_or_before(steps_ns, actions_ns, max_age_ns)
+    too_old = steps_ns - actions_ns[np.maximum(picks.positions, 0)] > max_age_ns
+    return Picks(np.where(too_old, -1, picks.positions), picks.valid)

@@ -14,7 +14,13 @@ import pyarrow.parquet as pq
 
 from egodata_assets.capture.timelines import features
 from egodata_assets.capture.timelines.clocks import Placed, Timeline, video_rate_hz
-from egodata_assets.capture.timelines.resample import Picks, grid_over, latest_at_or_before, step_times_ns
+from egodata_assets.capture.timelines.resample import (
+    Picks,
+    grid_over,
+    latest_at_or_before,
+    on_their_own_tick,
+    step_times_ns,
+)
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import ExportProfile
@@ -74,20 +80,16 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, profile: ExportProf
     return lake.derive(capture, step, View, lambda into: _write(timeline, grid, profile, into))
 
 
-def picks_of(placed: Placed, grid: Grid) -> Picks:
+def picks_of(timeline: Timeline, placed: Placed, grid: Grid) -> Picks:
+    steps_ns, camera = step_times_ns(grid), timeline.camera
+    if camera and camera is not placed and camera.ticks is not None and camera.resolution_ns:
+        # A step that falls between two ticks is on the one that the look-up table gives its frame.
+        frames_ns = camera.times_ns[picks_of(timeline, camera, grid).positions]
+        steps_ns = np.where(np.abs(frames_ns - steps_ns) <= camera.resolution_ns // 2, frames_ns, steps_ns)
     if placed.signal.name == ACTIONS and placed.signal.tick_hz:
-        return _on_their_own_tick(placed, grid)
+        return on_their_own_tick(steps_ns, placed.times_ns, placed.signal.tick_hz)
     max_age_ns = max(math.ceil(NS_PER_S / grid.rate_hz), placed.timing.period_ns)
-    return latest_at_or_before(step_times_ns(grid), placed.times_ns, max_age_ns, placed.resolution_ns)
-
-
-def _on_their_own_tick(placed: Placed, grid: Grid) -> Picks:
-    """An action belongs to its tick alone. It is never carried into a tick that has none."""
-    assert placed.signal.tick_hz
-    steps_ns, tick_ns = step_times_ns(grid), math.floor(NS_PER_S / placed.signal.tick_hz)
-    picks = latest_at_or_before(steps_ns, placed.times_ns, tick_ns - 3)
-    stale = steps_ns - placed.times_ns[np.maximum(picks.positions, 0)] > tick_ns - 3
-    return Picks(np.where(stale, -1, picks.positions), picks.valid)
+    return latest_at_or_before(steps_ns, placed.times_ns, max_age_ns, placed.resolution_ns)
 
 
 def _write(timeline: Timeline, grid: Grid, profile: ExportProfile, into: Path) -> View:
@@ -95,7 +97,7 @@ def _write(timeline: Timeline, grid: Grid, profile: ExportProfile, into: Path) -
     columns: dict[str, pa.Array] = {"time_ns": pa.array(step_times_ns(grid))}
     streams = {name: placed for name, placed in timeline.placed.items() if name not in SPARSE_LOGS}
     for name, placed in (streams | {CAMERA: timeline.camera}).items():
-        picks = picks_of(placed, grid)
+        picks = picks_of(timeline, placed, grid)
         taken = picks.positions >= 0
         columns[f"row.{name}"] = pa.array(np.where(taken, placed.rows[picks.positions], -1))
         columns[f"time_ns.{name}"] = pa.array(np.where(taken, placed.times_ns[picks.positions], 0))

@@ -51,7 +51,8 @@ class Shard:
     def append(self, path: Path, frames: range) -> None:
         with open_video(path) as source:
             if self._stream is None:
-                self._stream = self._container.add_stream_from_template(source.streams.video[0])
+                # Opaque, or PyAV opens an encoder that it never uses.
+                self._stream = self._container.add_stream_from_template(source.streams.video[0], opaque=True)
             for number, packet in packets_from(source, self._rate_hz, frames.start):
                 if number >= frames.stop:
                     break

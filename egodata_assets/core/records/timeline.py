@@ -1,6 +1,6 @@
 """A capture on one clock, and on the export grid."""
 
-from egodata_assets.core.records.base import Origin, Record
+from egodata_assets.core.records.base import Origin, Record, digest_of
 from egodata_assets.core.records.time import Grid, Rate
 
 
@@ -60,6 +60,12 @@ class Layout(Record):
     height: int
     rate_hz: Rate
     features: dict[str, Feature]
+
+    @property
+    def signature(self) -> str:
+        """Equal for layouts that differ only in the order of a feature's fields, which an export evens out."""
+        features = {key: (sorted(f.names), f.origin, f.has_command) for key, f in self.features.items()}
+        return digest_of(self.camera, self.width, self.height, str(self.rate_hz), features)
 
     def __str__(self) -> str:
         vectors = "".join(

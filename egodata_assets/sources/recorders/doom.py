@@ -39,7 +39,7 @@ def record_session(folder: Path, scenario: str, seed: int, ticks: int, plain_key
     """Write one session. `folder` appears only when it is whole."""
     if folder.exists():
         raise EgodataError(f"{folder} exists already. Choose another folder or seed.")
-    with workdir(folder.resolve().parent / ".recording") as work:
+    with workdir(folder.resolve().parent) as work:
         draft = work / "session"
         draft.mkdir()
         with _engine(scenario, seed, work) as game:

@@ -1,0 +1,170 @@
+import json
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import boto3
+import pytest
+import yaml
+from hypothesis import settings
+
+from egodata_assets.capture.ingest import discover
+from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
+from egodata_assets.capture.ingest.intake import receive
+from egodata_assets.capture.pipeline import CaptureRun, user_programs
+from egodata_assets.cli.main import main
+from egodata_assets.core.lake import open_lake
+from egodata_assets.core.records.rights import Right
+from egodata_assets.release.build import ReleaseBuild
+from egodata_assets.release.versions import ReleaseName
+from egodata_assets_tests.servers import ROOT, s3_server
+
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]  # no test may reach a real account
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.devnull, "HF_HUB_OFFLINE": "1"}
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_caches(tmp_path_factory):
+    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("huggingface"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("EGODATA_HOME", str(tmp_path / "home"))
+    for name in ("EGODATA_LAKE", "EGODATA_DEBUG", "EGODATA_PARTITIONED_CHECKS", "DAGSTER_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def samples():
+    folder = Path(os.environ.get("EGODATA_SAMPLES") or ROOT.parent / "shared/samples")
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the sample recordings are absent: set EGODATA_SAMPLES")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def s3_environment(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment
+
+
+@dataclass
+class Bucket:
+    client: object
+    prefix: str
+
+    def url(self, key=""):
+        return f"s3://egodata/{self.prefix}/{key}"
+
+    def upload(self, path, key):
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            inner = f"/{file.relative_to(path)}" if path.is_dir() else ""
+            if file.is_file():
+                self.client.upload_file(str(file), "egodata", f"{self.prefix}/{key}{inner}")
+
+
+@pytest.fixture
+def bucket(s3_environment, monkeypatch):
+    for name, value in s3_environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(boto3, "DEFAULT_SESSION", None)
+    return Bucket(boto3.client("s3"), uuid.uuid4().hex)
+
+
+@pytest.fixture
+def lake(home):
+    with open_lake() as opened:
+        yield opened
+
+
+class Platform:
+    """The stages without Dagster, for tests about the stages."""
+
+    def __init__(self, lake, home):
+        self.lake, self.home = lake, home
+
+    def program(self, name="ego", **keys):
+        built_in = ROOT / f"egodata_assets/core/programs/builtin/{name}.yaml"
+        values = yaml.safe_load(built_in.read_text()) if built_in.exists() else {}
+        values |= {
+            key: values.get(key, {}) | value if isinstance(value, dict) else value for key, value in keys.items()
+        }
+        (self.home / "programs").mkdir(parents=True, exist_ok=True)
+        (self.home / f"programs/{name}.yaml").write_text(yaml.safe_dump(values))
+
+    def receive(self, source, allow=True, **keys):
+        overrides = parse_overrides(keys, "test") | Overrides(rights=dict.fromkeys(Right, True) if allow else {})
+        (arrival,) = discover.find(str(source), self.lake).arrivals
+        return receive(self.lake, arrival, overrides, "tester").id
+
+    def ingest(self, source, allow=True, **keys):
+        return self.judge(self.receive(source, allow, **keys))
+
+    def judge(self, capture):
+        return CaptureRun(self.lake, user_programs(), capture).state
+
+    def amend(self, capture, values):
+        amend(self.lake, {capture: parse_overrides(values, "test")}, "tester", "a test")
+        return self.judge(capture)
+
+    def build(self, program="ego", version="1", **where):
+        return ReleaseBuild(self.lake, user_programs(), ReleaseName(program, version), where, []).export()
+
+    def folder(self, release):
+        return Path(self.lake.store.url(release.folder))
+
+    def load(self, release, split="train", **options):
+        from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+        return LeRobotDataset("local/test", root=self.folder(release) / "lerobot" / split, return_uint8=True, **options)
+
+
+@pytest.fixture
+def platform(lake, home):
+    return Platform(lake, home)
+
+
+@pytest.fixture
+def forbid_decoding(monkeypatch):
+    """Call it, and from then on opening any original video fails the test."""
+
+    def forbid():
+        monkeypatch.setattr(
+            "egodata_assets.sources.readers.video.open_video", lambda path: pytest.fail("a video was opened")
+        )
+
+    return forbid
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def egodata(capfd):
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as exit:
+            code = exit.code
+        result = Result(code, *capfd.readouterr())
+        assert result.status == status, result.out + result.err
+        assert "Traceback" not in result.out + result.err
+        assert "fault in egodata itself" not in result.err
+        return result
+
+    return run

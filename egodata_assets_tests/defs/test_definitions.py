@@ -1,0 +1,174 @@
+"""The graph by its rules, and the automation tick by tick."""
+
+import os
+import shutil
+import time
+
+import dagster as dg
+import pytest
+import yaml
+
+from egodata_assets.capture import ledger
+from egodata_assets.definitions import defs
+from egodata_assets.defs import automation
+from egodata_assets.defs.instance import command_at_work, open_instance
+from egodata_assets_tests import factories as make
+from egodata_assets_tests.servers import ROOT
+
+
+@pytest.fixture
+def instance():
+    with open_instance() as opened:
+        yield opened
+
+
+def tick(sensor, instance):
+    with dg.build_sensor_context(
+        instance_ref=instance.get_ref(), definitions=defs, resources=defs.resources
+    ) as context:
+        return sensor.evaluate_tick(context)
+
+
+def execute(instance, job, capture=None, **options):
+    if capture:
+        instance.add_dynamic_partitions("captures", [capture])
+    return defs.resolve_job_def(job).execute_in_process(instance=instance, partition_key=capture, **options)
+
+
+def materialized(result):
+    return [event.asset_key.to_user_string() for event in result.get_asset_materialization_events()]
+
+
+def failed_checks(result):
+    return {check.check_name for check in result.get_asset_check_evaluations() if not check.passed}
+
+
+def age(folder, seconds):
+    for path in folder.rglob("*"):
+        os.utime(path, (time.time() - seconds,) * 2)
+
+
+def test_every_asset_check_job_and_sensor_is_described_and_checks_are_partitioned_like_their_assets():
+    dg.Definitions.validate_loadable(defs)
+    graph = defs.resolve_asset_graph()
+    assert all(node.description for node in graph.asset_nodes)
+    assert all(each.description for each in (*defs.jobs, *defs.sensors, *defs.schedules))
+    for spec in (spec for assets in defs.assets for spec in assets.check_specs):
+        assert spec.description
+        assert spec.partitions_def == graph.get(spec.asset_key).partitions_def
+
+
+def test_the_shipped_configurations_load_with_telemetry_off(tmp_path, bucket, monkeypatch):
+    monkeypatch.setenv("EGODATA_LOG_BUCKET", "egodata")
+    for number, path in enumerate((ROOT / "dagster.yaml", ROOT / "deploy/dagster.yaml")):
+        (tmp_path / str(number)).mkdir()
+        shutil.copyfile(path, tmp_path / f"{number}/dagster.yaml")
+        with dg.DagsterInstance.from_config(str(tmp_path / str(number))) as configured:
+            assert not configured.telemetry_enabled
+            assert (
+                type(configured.compute_log_manager).__name__
+                == ("LocalComputeLogManager", "S3ComputeLogManager")[number]
+            )
+    assert yaml.safe_load((ROOT / "workspace.yaml").read_text())["load_from"] == [
+        {"python_module": "egodata_assets.definitions"}
+    ]
+
+
+def test_a_good_capture_materializes_every_asset_and_only_its_rights_are_wanting(platform, instance, tmp_path):
+    result = execute(instance, "process_capture", platform.receive(make.video(tmp_path / "a.mp4"), allow=False))
+    assert materialized(result) == ["raw_captures", "streams", "timelines", "clips", "episodes"]
+    assert failed_checks(result) == {"eligibility"}
+
+
+def test_a_held_capture_has_a_green_run_a_red_check_and_no_episodes_and_no_downstream_run_moves_it(
+    platform, instance, tmp_path
+):
+    capture = platform.receive(
+        make.capture_folder(tmp_path / "c", {"streams": {"head": {"path": "take.mp4", "sha256": "0" * 64}}})
+    )
+
+    before_any_verdict = execute(instance, "process_capture", capture, asset_selection=[dg.AssetKey("episodes")])
+    whole = execute(instance, "process_capture", capture)
+    downstream = execute(instance, "process_capture", capture, asset_selection=[dg.AssetKey("episodes")])
+
+    assert (whole.success, failed_checks(whole), materialized(whole)[-1]) == (True, {"custody"}, "clips")
+    assert materialized(before_any_verdict) == materialized(downstream) == []
+    instance.add_dynamic_partitions("releases", ["ego@1"])
+    with pytest.raises(dg.Failure, match="wrong checksum"):
+        defs.resolve_job_def("build_release").execute_in_process(
+            instance=instance, partition_key="ego@1", asset_selection=[dg.AssetKey("exports")]
+        )
+
+
+def test_a_partition_key_that_is_no_capture_fails_with_a_message(instance):
+    with pytest.raises(dg.Failure, match=r"There is no capture '\.\./x'"):
+        execute(instance, "process_capture", "../x")
+
+
+def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes_it_once(
+    lake, home, instance, tmp_path
+):
+    inbox = home / "lake/inbox"
+    whole = make.video(tmp_path / "a.mp4", container_options={"movflags": "faststart"}).read_bytes()
+    make.video(inbox / "no-manifest/take.mp4", first=100)
+    make.capture_folder(inbox / "no-log", {"streams": {"head": "take.mp4", "wrist": "wrist.mp4"}}, first=200)
+    (inbox / "stalled.mp4").write_bytes(whole[:-200])
+    (inbox / "named.mp4.part").write_bytes(whole)
+    age(inbox, 10)
+    make.video(inbox / "fresh.mp4", first=300)
+    os.utime(inbox / "fresh.mp4", (time.time() + 2,) * 2)
+
+    waiting = tick(automation.inbox_sensor, instance)
+
+    assert waiting.run_requests == []
+    assert all(
+        name in waiting.skip_message
+        for name in ("no-manifest", "wrist.mp4", "stalled.mp4", "named.mp4.part", "fresh.mp4")
+    )
+    (inbox / "no-manifest/capture.yaml").write_text("task: Pack\n")
+    make.video(inbox / "no-log/wrist.mp4", first=400)
+    (inbox / "stalled.mp4").write_bytes(whole)
+    age(inbox, 10)
+    requests = tick(automation.inbox_sensor, instance).run_requests
+    assert len(requests) == 4
+    for request in requests:
+        execute(instance, "receive_upload", run_config=request.run_config)
+    assert tick(automation.inbox_sensor, instance).run_requests == []
+    assert len(tick(automation.pending_sensor, instance).run_requests) == 4
+
+
+def test_run_takes_what_was_just_put_in_the_inbox(egodata, home):
+    make.video(home / "lake/inbox/a.mp4")
+    assert [capture["disposition"] for capture in egodata("run", "--json").json] == ["accept"]
+
+
+def test_the_amend_job_leaves_its_capture_for_the_sensor_which_yields_to_a_command(platform, lake, instance, tmp_path):
+    platform.ingest(make.video(tmp_path / "a.mp4"), id="a")
+    assert tick(automation.pending_sensor, instance).run_requests == []
+    config = {"capture": "a", "set": {"task": "Zip"}, "by": "Robin", "why": "late form"}
+    execute(instance, "amend_captures", run_config={"ops": {"record_amendment": {"config": config}}})
+    with command_at_work():
+        assert tick(automation.pending_sensor, instance).run_requests == []
+
+    (request,) = tick(automation.pending_sensor, instance).run_requests
+    execute(instance, "process_capture", request.partition_key)
+
+    assert ledger.current_state(lake, "a")[1].episodes[0].task == "Zip"
+    assert len(tick(automation.catalog_sensor, instance).run_requests) == 1
+    execute(instance, "update_catalog")
+    assert tick(automation.catalog_sensor, instance).run_requests == []
+
+
+def test_the_night_runs_exactly_what_is_stale(platform, instance, tmp_path):
+    def night():
+        with dg.build_schedule_context(
+            instance=instance, resources=defs.resources, repository_def=defs.get_repository_def()
+        ) as context:
+            return [request.partition_key for request in automation.nightly.evaluate_tick(context).run_requests]
+
+    platform.ingest(make.video(tmp_path / "a.mp4"), id="video")
+    platform.ingest(make.game_session(tmp_path / "s"), id="session")
+    assert night() == []
+    platform.program("game", thresholds={"gap_s": 0.1})
+    platform.receive(make.video(tmp_path / "b.mp4", first=9), id="new")
+    assert night() == ["new", "session"]

@@ -1,0 +1,25 @@
+import re
+import runpy
+
+from egodata_assets.capture.ingest.manifests import read_manifests
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.programs import Program
+from egodata_assets_tests.servers import ROOT
+
+
+def example(page, language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_table_of_gates_is_what_make_docs_writes():
+    assert runpy.run_path(str(ROOT / "docs/write_gates.py"))["page"]() == (ROOT / "docs/gates.md").read_text()
+
+
+def test_the_example_manifests_are_valid():
+    for name, language in (("capture.yaml", "yaml"), ("session.json", "json")):
+        assert read_manifests({name: example("inputs.md", language).encode()}).faults == ()
+
+
+def test_the_example_program_is_valid_and_has_every_key(tmp_path):
+    (tmp_path / "packing.yaml").write_text(example("programs.md", "yaml"))
+    assert user_programs().add(tmp_path / "packing.yaml").model_fields_set == set(Program.model_fields)
