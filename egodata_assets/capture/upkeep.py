@@ -43,6 +43,12 @@ def backlog(lake: Lake, programs: Programs) -> Backlog:
     return Backlog(table, dict(sorted(stale.items())), faults)
 
 
+def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
+    programs.get(program)
+    keys = plain_keys_by_capture(lake)
+    return [capture for capture in backlog(lake, programs).stale if keys.get(capture, {}).get("program") == program]
+
+
 def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:
     """The plain keys of the captures whose row in the catalog is out of date, or not there yet."""
     held = (custody.load(lake, capture) for capture in pending(lake))

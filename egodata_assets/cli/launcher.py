@@ -10,15 +10,13 @@ import dagster as dg
 
 from egodata_assets.cli.output import Output
 from egodata_assets.core import progress, settings
-from egodata_assets.core.errors import EgodataError, counted
+from egodata_assets.core.errors import counted
 from egodata_assets.definitions import defs
+from egodata_assets.defs import graph, jobs
 from egodata_assets.defs import instance as lasting
-from egodata_assets.defs import jobs
 from egodata_assets.defs.captures import captures
 from egodata_assets.defs.releases import release_versions
 from egodata_assets.release.versions import ReleaseName
-
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 class Launcher:
@@ -30,18 +28,17 @@ class Launcher:
         """One capture's broken run does not stop the others."""
         if not ids:
             return
-        self._instance.add_dynamic_partitions(str(captures.name), list(ids))
         with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
             for capture in ids:
                 try:
-                    self._run(jobs.process_capture.name, capture)
+                    self._run(graph.process_capture.name, capture)
                 except Exception as error:
                     if os.environ.get("EGODATA_DEBUG"):
                         raise
                     self._out.error(error, about=f"{capture}: ")
                     self.failed.append(capture)
                 advance(1)
-        self._run(jobs.update_catalog.name)
+        self._run(graph.update_catalog.name)
 
     def amend(self, config: Mapping[str, Any]) -> jobs.Amended:
         result = self._run(jobs.amend_captures.name, ops={jobs.record_amendment.name: config})
@@ -49,33 +46,19 @@ class Launcher:
         return answer
 
     def build(self, name: ReleaseName, where: Mapping[str, str], formats: Sequence[str]) -> None:
-        self._instance.add_dynamic_partitions(str(release_versions.name), [str(name)])
-        self._run(jobs.build_release.name, str(name), {"build": {"where": dict(where), "formats": list(formats)}})
+        self._run(
+            graph.materialize_release.name, str(name), {"build": {"where": dict(where), "formats": list(formats)}}
+        )
 
     def approve(self, name: ReleaseName, by: str) -> None:
-        self._instance.add_dynamic_partitions(str(release_versions.name), [str(name)])
-        self._run(jobs.approve_release.name, str(name), {"releases": {"by": by}})
+        self._run(graph.materialize_approval.name, str(name), {"releases": {"by": by}})
 
     def _run(
         self, job: str, partition: str | None = None, ops: Mapping[str, Any] | None = None
     ) -> dg.ExecuteInProcessResult:
-        config = {**_QUIET, "ops": {op: {"config": values} for op, values in (ops or {}).items()}}
-        try:
-            return defs.resolve_job_def(job).execute_in_process(
-                config, instance=self._instance, partition_key=partition, tags={lasting.COMMAND_TAG: self._command}
-            )
-        except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):
-            raise KeyboardInterrupt from None
-        except Exception as error:
-            raise _cause_of(error) from None
-
-
-def _cause_of(error: BaseException) -> BaseException:
-    """Our own error, from inside those that Dagster wraps it in."""
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, EgodataError):
-        cause = cause.__cause__ or getattr(cause, "user_exception", None)
-    return cause or error
+        return graph.run_here(
+            defs.resolve_job_def(job), self._instance, partition, ops, {lasting.COMMAND_TAG: self._command}
+        )
 
 
 @contextmanager
@@ -98,4 +81,9 @@ def serve_ui(port: int, capture_ids: Sequence[str], releases: Sequence[ReleaseNa
     }
     os.chdir(lasting.dagster_home())  # Dagster would load a .env and modules from the folder where it starts
     options = ["--module-name", "egodata_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)
+    options += ["--log-level", "warning", "--code-server-log-level", "warning"]  # or each idle tick prints two lines
+    os.execve(
+        sys.executable,
+        [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev", *options],
+        environment,
+    )

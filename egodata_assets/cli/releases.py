@@ -26,10 +26,7 @@ def build(arguments: Namespace, out: Output) -> int:
 def bring_up_to_date_and_build(
     lake: Lake, launch: Launcher, name: ReleaseName, where: Mapping[str, str], formats: Sequence[str]
 ) -> Release:
-    programs = user_programs()
-    programs.get(name.program)
-    keys = upkeep.plain_keys_by_capture(lake)
-    launch.process([c for c in upkeep.backlog(lake, programs).stale if keys.get(c, {}).get("program") == name.program])
+    launch.process(upkeep.stale_in(lake, user_programs(), name.program))
     launch.build(name, where, formats)
     return versions.load(lake, name)
 

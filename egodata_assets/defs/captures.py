@@ -10,7 +10,7 @@ from egodata_assets.capture.pipeline import GATES, CaptureRun, pipeline_digest, 
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Family
 from egodata_assets.core.records.time import to_s
-from egodata_assets.defs.reporting import as_markdown_text, check_result, check_spec, rules, table
+from egodata_assets.defs.reporting import as_markdown_text, check_result, check_spec, naming, partition_of, table
 from egodata_assets.defs.resources import LakeResource
 
 captures = dg.DynamicPartitionsDefinition(name="captures")
@@ -157,7 +157,7 @@ ELIGIBILITY = "eligibility"
     ],
     check_specs=[
         *(
-            check_spec(s.family, s.key, rules(g for g in GATES if g.family is s.family), captures)
+            check_spec(s.family, s.key, naming(g for g in GATES if g.family is s.family), captures)
             for s in STAGES
             if s.family
         ),
@@ -167,7 +167,7 @@ ELIGIBILITY = "eligibility"
 )
 def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
     with lake.open_in_run() as opened:
-        run = CaptureRun(opened, user_programs(), context.partition_key)
+        run = CaptureRun(opened, user_programs(), partition_of(context))
         # All the work comes before the first report, so that a retry never reports anything twice.
         state, results = run.state, list(_results(context, run))
     context.log.info(f"{state.id}: {state.disposition}. {state.reason or ''}")

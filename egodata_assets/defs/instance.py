@@ -10,7 +10,7 @@ import dagster as dg
 from egodata_assets.core import settings
 from egodata_assets.core.workdirs import living, locked, workdir
 
-COMMAND_TAG = "egodata/command"
+COMMAND_TAG = ".dagster/egodata_command"  # the UI hides tags with this prefix
 UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,

@@ -1,4 +1,4 @@
-"""What the CLI, the sensors and the Launchpad start."""
+"""The jobs that have no partition, because they are what makes one. All but the first are for the Launchpad."""
 
 from dataclasses import dataclass
 
@@ -9,25 +9,13 @@ from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.ingest.amend import amend, parse_overrides
 from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
-from egodata_assets.core.errors import UsageError
-from egodata_assets.defs.captures import capture_assets
-from egodata_assets.defs.releases import build_assets, catalog, releases
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
+from egodata_assets.defs.releases import ApprovalConfig, BuildConfig
 from egodata_assets.defs.resources import LakeResource
-
-process_capture = dg.define_asset_job(
-    "process_capture", [capture_assets], description="Takes one capture from its originals to its episodes."
-)
-update_catalog = dg.define_asset_job("update_catalog", [catalog], description="Folds what changed into the catalog.")
-build_release = dg.define_asset_job(
-    "build_release",
-    [build_assets],
-    description="Splits, exports and proves one version. Add a partition named PROGRAM@VERSION, such as ego@1.0.0.",
-)
-approve_release = dg.define_asset_job(
-    "approve_release",
-    [releases],
-    description="Approves a proven version. Pick its partition, and give your name as `by`.",
-)
+from egodata_assets.release import versions
+from egodata_assets.release.versions import ReleaseName
 
 
 class InboxConfig(dg.Config):
@@ -86,3 +74,54 @@ def record_amendment(context: dg.OpExecutionContext, config: AmendConfig, lake: 
 @dg.job(description="Corrects metadata, with who and why. The captures are then judged again, and no video is decoded.")
 def amend_captures() -> None:
     record_amendment()
+
+
+class VersionConfig(dg.Config):
+    program: str = Field(description="The program's name, such as ego.")
+    version: str = Field(description='The version, in quotes, such as "1.0.0".')
+
+
+class BuildRequest(VersionConfig, BuildConfig):
+    pass
+
+
+class ApprovalRequest(VersionConfig, ApprovalConfig):
+    pass
+
+
+@dg.op
+def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: LakeResource) -> None:
+    with lake.open_in_run() as opened:
+        name = ReleaseName(config.program, config.version)
+        for capture in upkeep.stale_in(opened, user_programs(), name.program):
+            run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
+        ops = {"build": {"where": config.where, "formats": config.formats}}
+        run_here(graph.resolve_job_def(materialize_release.name), context.instance, str(name), ops)
+        release = versions.load(opened, name)
+        if release.failures:
+            raise EgodataError(f"{name} failed its proof: {release.failures[0].explanation}")
+    context.log.info(f"{name} is {release.state}, at {release.path}.")
+
+
+@dg.job(description="Processes a program's stale captures, then splits, exports and proves one version.")
+def build_release() -> None:
+    build_version()
+
+
+@dg.op
+def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lake: LakeResource) -> None:
+    with lake.open_in_run() as opened:
+        name = ReleaseName(config.program, config.version)
+        versions.load(opened, name)  # before it gets a partition
+        run_here(
+            graph.resolve_job_def(materialize_approval.name),
+            context.instance,
+            str(name),
+            {"releases": {"by": config.by}},
+        )
+    context.log.info(f"{name} is approved.")
+
+
+@dg.job(description="Approves a proven version, in the name of the person under `by`.")
+def approve_release() -> None:
+    approve_version()

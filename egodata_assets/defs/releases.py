@@ -10,7 +10,7 @@ from egodata_assets.capture import catalog as catalogs
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Family
-from egodata_assets.defs.reporting import check_result, check_spec, rules, table
+from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.release import approval, proofs, versions
 from egodata_assets.release import splits as splitting
@@ -77,9 +77,9 @@ def _spec(key: str, after: str, kind: str, description: str) -> dg.AssetSpec:
         ),
     ],
     check_specs=[
-        check_spec(Family.LEAKAGE, "splits", rules(splitting.GATES.declared), release_versions),
-        check_spec(Family.TABLES, "exports", rules(expectations.GATES.declared), release_versions),
-        check_spec(Family.LOADER, "loader_proofs", rules(lerobot_loader.GATES.declared), release_versions),
+        check_spec(Family.LEAKAGE, "splits", naming(splitting.GATES.declared), release_versions),
+        check_spec(Family.TABLES, "exports", naming(expectations.GATES.declared), release_versions),
+        check_spec(Family.LOADER, "loader_proofs", naming(lerobot_loader.GATES.declared), release_versions),
     ],
     can_subset=True,
 )
@@ -87,7 +87,7 @@ def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: L
     selected = {key.to_user_string() for key in context.selected_asset_keys}
     selected |= {str(key.name) for key in context.selected_asset_check_keys}
     with lake.open_in_run() as opened:
-        results = list(_build(opened, ReleaseName.parse(context.partition_key), config, selected))
+        results = list(_build(opened, ReleaseName.parse(partition_of(context)), config, selected))
     yield from results
 
 
@@ -140,7 +140,7 @@ def releases(
 ) -> dg.MaterializeResult[None]:
     """A version that a named person approved. It is refused if a proof failed, a file changed or a right is gone."""
     with lake.open_in_run() as opened:
-        approved = approval.approve(opened, ReleaseName.parse(context.partition_key), config.by)
+        approved = approval.approve(opened, ReleaseName.parse(partition_of(context)), config.by)
         path = opened.store.url(approved.release)
     metadata = {
         "by": approved.by,

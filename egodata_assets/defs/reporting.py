@@ -8,8 +8,15 @@ from typing import Any
 import dagster as dg
 
 from egodata_assets.core import settings
+from egodata_assets.core.errors import UsageError
 from egodata_assets.core.gates import Gate
 from egodata_assets.core.records.checks import Check, Disposition, disposition_of, worst
+
+
+def partition_of(context: dg.AssetExecutionContext) -> str:
+    if not context.has_partition_key:
+        raise UsageError("Pick a partition, or add one, before launching this job.")
+    return context.partition_key
 
 
 def table(rows: Iterable[Mapping[str, object]]) -> dg.MetadataValue[Any]:
@@ -26,8 +33,8 @@ def check_spec(name: str, asset: str, description: str, partitions: dg.Partition
         return dg.AssetCheckSpec(str(name), asset=asset, description=description, partitions_def=by_partition)
 
 
-def rules(gates: Iterable[Gate[Any]]) -> str:
-    return "\n".join(f"- `{gate.name}`: {gate.rule}" for gate in gates)
+def naming(gates: Iterable[Gate[Any]]) -> str:
+    return "The gates " + ", ".join(f"`{gate.name}`" for gate in gates) + ". Each has a row in the result."
 
 
 def check_result(name: str, asset: str, checks: Sequence[Check]) -> dg.AssetCheckResult:

@@ -12,6 +12,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.definitions import defs
 from egodata_assets.defs import automation
 from egodata_assets.defs.instance import command_at_work, open_instance
+from egodata_assets.release import versions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.servers import ROOT
 
@@ -95,9 +96,27 @@ def test_a_held_capture_has_a_green_run_a_red_check_and_no_episodes_and_no_downs
     assert materialized(before_any_verdict) == materialized(downstream) == []
     instance.add_dynamic_partitions("releases", ["ego@1"])
     with pytest.raises(dg.Failure, match="wrong checksum"):
-        defs.resolve_job_def("build_release").execute_in_process(
+        defs.resolve_job_def("materialize_release").execute_in_process(
             instance=instance, partition_key="ego@1", asset_selection=[dg.AssetKey("exports")]
         )
+
+
+def test_a_release_is_built_and_approved_from_the_launchpad(platform, lake, instance, tmp_path):
+    def launch(job, op, **config):
+        return execute(
+            instance, job, run_config={"ops": {op: {"config": {"program": "ego", "version": "1.0", **config}}}}
+        )
+
+    platform.receive(make.video(tmp_path / "a.mp4"))
+    with pytest.raises(dg.Failure, match="There is no release"):
+        launch("approve_release", "approve_version", by="Robin")
+
+    launch("build_release", "build_version")
+    launch("approve_release", "approve_version", by="Robin")
+
+    assert versions.load(lake, versions.ReleaseName("ego", "1.0")).approval.by == "Robin"
+    for asset in ("splits", "exports", "loader_proofs", "releases"):
+        assert instance.get_materialized_partitions(dg.AssetKey(asset)) == {"ego@1.0"}
 
 
 def test_a_partition_key_that_is_no_capture_fails_with_a_message(instance):
