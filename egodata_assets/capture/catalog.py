@@ -61,7 +61,10 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
 
 def fits(keys: Mapping[str, str], where: Mapping[str, str]) -> bool:
     """An empty value asks for the captures that lack the key."""
-    return all(keys.get(manifest_key(key), "") == value.strip() for key, value in where.items())
+    wanted = {manifest_key(key): value.strip() for key, value in where.items()}
+    person = wanted.pop("contributor", None)
+    is_theirs = person is None or ledger.person_key(person) == ledger.person_key(keys.get("contributor", ""))
+    return is_theirs and all(keys.get(key, "") == value for key, value in wanted.items())
 
 
 def _latest(lake: Lake) -> tuple[int, pl.DataFrame | None]:

@@ -80,7 +80,7 @@ def episode_bounds(take: Cut) -> Iterator[Finding]:
     """Episodes lie inside the take and have `min_frames`. With none given, the whole take is one, unverified."""
     grid, faults = take.grid, []
     end_ns, step_ns = grid.time_ns(grid.steps), math.ceil(NS_PER_S / grid.rate_hz)
-    seen = set()
+    seen: set[object] = set()
     for episode in take.episodes:
         if episode.bounds.end_ns > end_ns + step_ns:
             faults.append(
@@ -90,7 +90,9 @@ def episode_bounds(take: Cut) -> Iterator[Finding]:
             faults.append(f"{episode.id} has {counted(episode.steps, 'frame')}, and needs {take.min_frames}.")
         elif episode.id in seen:
             faults.append(f"Two episodes are called {episode.id}.")
-        seen.add(episode.id)
+        elif (episode.bounds, episode.task) in seen:
+            faults.append(f"{episode.id} repeats an episode before it.")
+        seen |= {episode.id, (episode.bounds, episode.task)}
     if faults or take.manifest.episodes:
         fine = f"{counted(len(take.episodes), 'episode')} from the manifest, inside the take."
         last_s = max(to_s(episode.bounds.end_ns) for episode in take.episodes)

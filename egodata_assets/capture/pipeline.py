@@ -146,6 +146,7 @@ class CaptureRun:
             clocks=tuple(self.timeline.clock_maps()),
             device={key: value for file in self.take.files for key, value in file.reading.device.items()},
             duration_ns=self.take.camera.timing.duration_ns if self.take.camera else None,
+            footage=self.take.camera.file.original.sha256 if self.take.camera else None,
             episodes=tuple(e for e in self._cut.episodes if e.id not in skipped)
             if self._cut and not disposition.holds
             else (),

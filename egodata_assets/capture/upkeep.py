@@ -74,8 +74,8 @@ def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[st
 
 
 def of_contributor(lake: Lake, contributor: str) -> list[str]:
-    person, keys = ledger.person_key(contributor), plain_keys_by_capture(lake)
-    return [capture for capture in sorted(keys) if ledger.person_key(keys[capture].get("contributor", "")) == person]
+    keys = plain_keys_by_capture(lake)
+    return [capture for capture in sorted(keys) if catalog.fits(keys[capture], {"contributor": contributor})]
 
 
 def resolve(lake: Lake, name: str) -> str:

@@ -17,6 +17,7 @@ from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import parse_rights
 
 
@@ -32,9 +33,11 @@ def ingest(arguments: Namespace, out: Output) -> int:
             )
         given = _match(rows, arrivals, out) if rows else dict.fromkeys(arrivals, Overrides())
         with launcher(out) as launch:
-            by = settings.user_name()
+            by, batch = settings.user_name(), dict[str, Revision]()
             received = _receive_all(
-                [arrivals[source] for source in given], lambda a: receive(lake, a, given[a.source] | overrides, by), out
+                [arrivals[source] for source in given],
+                lambda a: receive(lake, a, _combined(given[a.source], overrides), by, batch),
+                out,
             )
             ids = list(dict.fromkeys(each.id for each in received))
             backlog = upkeep.backlog(lake, programs)
@@ -59,6 +62,11 @@ def run(arguments: Namespace, out: Output) -> int:
         elif not backlog.program_faults:
             out.say("Everything is up to date.")
     return 0 if len(received) == len(found.ready) and not launch.failed and not backlog.program_faults else 1
+
+
+def _combined(row: Overrides, command_line: Overrides) -> Overrides:
+    """`--set` beats a row's values, but `--allow` never beats its no."""
+    return Overrides(row.values | command_line.values, command_line.rights | row.rights)
 
 
 def _overrides(arguments: Namespace, programs: Programs) -> Overrides:
@@ -122,6 +130,10 @@ def _receive_all(arrivals: Sequence[Arrival], take: Callable[[Arrival], Received
                 received.append(each := take(arrival))
                 if each.is_new_revision and each.revision > 1:
                     out.warn(f"{arrival.source} is revision {each.revision} of {each.id}. The earlier ones are kept.")
+                elif each.is_superseded:
+                    out.warn(
+                        f"{arrival.source} is an earlier upload of {each.id}. Revision {each.revision} stays in force."
+                    )
             except (EgodataError, OSError) as error:
                 out.error(error, about=f"{arrival.source} is not ingested: ")
             advance(1)

@@ -10,7 +10,7 @@ from egodata_assets.capture.pipeline import GATES, CaptureRun, pipeline_digest, 
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Family
 from egodata_assets.core.records.time import to_s
-from egodata_assets.defs.reporting import as_markdown_text, check_result, check_spec, naming, partition_of, table
+from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, table
 from egodata_assets.defs.resources import LakeResource
 
 captures = dg.DynamicPartitionsDefinition(name="captures")
@@ -189,7 +189,6 @@ def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any
             asset_key="raw_captures",
             passed=eligibility.eligible,
             severity=dg.AssetCheckSeverity.WARN,
-            description=as_markdown_text("; ".join(eligibility.blockers))
-            or "It has every right that the program needs.",
+            description="; ".join(eligibility.blockers) or "It has every right that the program needs.",
             metadata={"held": ", ".join(eligibility.held) or "none", "needed": ", ".join(run.program.rights) or "none"},
         )

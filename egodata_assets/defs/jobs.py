@@ -11,6 +11,7 @@ from egodata_assets.capture.ingest.amend import amend, parse_overrides
 from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
 from egodata_assets.defs.releases import ApprovalConfig, BuildConfig
 from egodata_assets.defs.resources import LakeResource
@@ -59,6 +60,8 @@ def record_amendment(context: dg.OpExecutionContext, config: AmendConfig, lake: 
         if not (config.capture or config.where or config.metadata):
             raise UsageError("Say which captures to amend: give one's id, --where KEY=VALUE or --metadata SHEET.")
         overrides = parse_overrides(config.set, "--set")
+        if "rights" in map(manifest_key, config.set):
+            raise UsageError("Rights are decisions of their own. Use `egodata rights grant` or `withdraw`.")
         chosen = upkeep.select(opened, config.capture, config.where)
         changes, remarks = dict.fromkeys(chosen, overrides), list[str]()
         if config.metadata:

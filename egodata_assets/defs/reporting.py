@@ -16,7 +16,7 @@ from egodata_assets.core.records.checks import Check, Disposition, disposition_o
 def partition_of(context: dg.AssetExecutionContext) -> str:
     if not context.has_partition_key:
         raise UsageError("Pick a partition, or add one, before launching this job.")
-    return context.partition_key
+    return str(context.partition_key)
 
 
 def table(rows: Iterable[Mapping[str, object]]) -> dg.MetadataValue[Any]:
@@ -60,16 +60,12 @@ def check_result(name: str, asset: str, checks: Sequence[Check]) -> dg.AssetChec
         asset_key=asset,
         passed=not disposition.holds,
         severity=dg.AssetCheckSeverity.ERROR if checks else dg.AssetCheckSeverity.WARN,
-        description=as_markdown_text(lead.explanation if lead and lead.holds else fine if checks else skipped),
+        description=lead.explanation if lead and lead.holds else fine if checks else skipped,
         metadata={
             "disposition": str(disposition if lead or not checks else Disposition.UNVERIFIED),
             "gates": table(rows),
         },
     )
-
-
-def as_markdown_text(text: str) -> str:
-    return "".join(f"\\{character}" if character in "\\[]<>!*" else character for character in text)
 
 
 def _cell(value: object) -> str:

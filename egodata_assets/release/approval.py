@@ -1,6 +1,6 @@
 """A named person's approval, bound to a release's digest and its list of checksums."""
 
-from egodata_assets.capture import rights
+from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.ingest import custody
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
@@ -47,6 +47,9 @@ def _objection(lake: Lake, release: Release) -> str | None:
     ]
     if blockers:
         return f"rights are missing. Build a new version without these captures.\n  {some_of(blockers, 20, '\n  ')}"
+    current = (ledger.current_state(lake, capture.id)[1] for capture in plan.captures)
+    if held := [f"{state.id}: {state.reason}" for state in current if state and state.disposition.holds]:
+        return f"captures in it have been held since it was built.\n  {some_of(held, 20, '\n  ')}"
     found = verify(lake.store, record.folder)
     if found.problems or found.checksum_list_sha256 != record.files[CHECKSUM_LIST].sha256:
         changes = some_of(found.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"

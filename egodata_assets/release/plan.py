@@ -35,7 +35,7 @@ def make_plan(
 ) -> Planned:
     program = programs.get(name)
     states, locations, excluded = _candidates(lake, programs, program, where)
-    members = [splits.Member(s.id, catalog.plain_keys(s), sum(e.steps for e in s.episodes)) for s in states]
+    members = [splits.Member(s.id, catalog.plain_keys(s), sum(e.steps for e in s.episodes), s.footage) for s in states]
     layout = _one_layout(states) if states else None
     assignment = splits.assign(members, program.split, splits.earlier_assignments(lake, name))
     reason = "it ties together groups that earlier versions put in different splits. Check its " + " and ".join(
@@ -171,7 +171,17 @@ def _parts(state: CaptureState, grid: Grid, split: Split) -> Iterator[ReleasedEp
 def _vocabulary(program: Program, views: Mapping[str, View]) -> tuple[str, ...]:
     """The program's own commands keep their indices from version to version. Others follow them, sorted."""
     seen = {command for view in views.values() for command in view.commands}
-    return (*dict.fromkeys(program.export.commands), *sorted(seen - set(program.export.commands))) if seen else ()
+    return (
+        (
+            *dict.fromkeys(program.export.commands),
+            *sorted(
+                seen - set(program.export.commands),
+                key=lambda name: (len(name) if name.isdecimal() else math.inf, name),
+            ),
+        )
+        if seen
+        else ()
+    )
 
 
 def _unexported(views: Mapping[str, View]) -> Iterator[str]:

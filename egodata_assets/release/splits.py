@@ -19,10 +19,12 @@ class Member:
     capture: str
     keys: Mapping[str, str]  # the manifest's plain keys
     frames: int
+    footage: str | None = None  # captures that differ only in their logs show the same pictures
 
     def links(self, claim: SplitClaim) -> list[str]:
         """What ties it to other captures, as digests, so that the assignments name nobody."""
         stated = [(key, person_key(self.keys[key])) for key in claim.hold_out if key in self.keys]
+        stated += [("footage", self.footage)] if self.footage else []
         return [digest_of(*link)[:32] for link in [*stated, ("capture", self.capture)]]
 
 
@@ -82,6 +84,13 @@ def assign(members: Sequence[Member], claim: SplitClaim, earlier: Mapping[str, S
             f"Do not score a model trained on it against an earlier version's {chosen[largest]} split."
         )
         chosen[largest] = Split.TRAIN
+    if len(members) > 1 and held_out and set(chosen.values()) == {Split.TRAIN} and not notes:
+        why = (
+            "they all share a " + " or a ".join((*claim.hold_out, "recording"))
+            if len(groups) == 1
+            else "earlier versions trained on them all"
+        )
+        notes.append(f"No capture is held out, because {why}.")
     return Assignment(
         groups=[[member.capture for member in group] for group in groups],
         splits={member.capture: chosen[n] for n, group in enumerate(groups) for member in group},

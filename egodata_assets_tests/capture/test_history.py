@@ -169,3 +169,24 @@ def test_a_contributors_withdrawal_holds_for_later_captures_and_over_a_captures_
     rights.decide_for_capture(lake, "a", decision("grant", "all"))
     assert platform.judge("a").eligibility.held == ()
     assert platform.ingest(make.video(tmp_path / "b.mp4", first=50), contributor="c-015").eligibility.eligible
+
+
+def test_a_better_copy_of_the_video_keeps_the_manifests_word_and_its_contributors_withdrawal(platform, lake, tmp_path):
+    manifest = {"id": "k", "contributor": "c1", "episodes": [{"start_s": 0, "end_s": 0.5, "outcome": "failure"}]}
+    make.truncate(make.capture_folder(tmp_path / "c", manifest) / "take.mp4")
+    platform.ingest(tmp_path / "c")
+    platform.amend("k", {"streams.head.sha256": "0" * 64})
+    rights.decide_for_contributor(lake, "c1", ["k"], decision("withdraw", "all"))
+
+    state = platform.ingest(make.video(tmp_path / "better.mp4"), id="k")
+
+    assert (state.disposition, state.episodes[0].steps, state.episodes[0].outcome) == ("accept", 15, "failure")
+    assert not state.eligibility.eligible
+    assert not platform.amend("k", {"contributor": ""}).eligibility.eligible
+
+
+def test_a_studios_own_keys_and_an_index_above_its_sessions_do_no_harm(platform, lake, tmp_path):
+    make.game_session(tmp_path / "all/s", camera="first_person", episodes=3, events="none", build={"id": 7})
+    (tmp_path / "all/index.json").write_text('{"sessions": [{"master_clock": "engine_tick"}]}')
+    state = platform.ingest(tmp_path / "all")
+    assert (state.id[:2], state.disposition, state.manifest.plain()["camera"]) == ("s-", "accept", "first_person")

@@ -66,7 +66,7 @@ def test_rows_that_fit_nothing_or_several_are_listed_and_bad_ones_are_refused(tm
         "s.csv, line 3: 'gone.mp4' fits no capture.",
     ]
     assert "line 4: `attempt` is 'soon'" in matches.refused["a"]
-    assert "line 6 and line 5 differ" in matches.refused["c"]
+    assert "line 6 and s.csv, line 5 differ" in matches.refused["c"]
     assert matches.overrides == {}
 
 
@@ -74,7 +74,7 @@ def test_rows_that_fit_nothing_or_several_are_listed_and_bad_ones_are_refused(tm
     ("headings", "says"),
     [
         (["file", "contributer"], "nearest is `contributor`"),
-        (["file", "delivr"], "nearest is `deliver`"),
+        (["file", "tsak"], "nearest is `task`"),
         (["who", "what"], "Head one `file`"),
         (["file", "task", "Task"], "two columns mean `task`"),
     ],
@@ -100,3 +100,24 @@ def test_a_quote_that_never_closes_does_not_swallow_the_rows_after_it(tmp_path):
 def test_any_text_in_a_cell_comes_back_unchanged(tmp_path, text, separator):
     sheet = saved(tmp_path / "s.csv", [["file", "task"], ["a.mp4", text]], separator)
     assert sheet.rows[0].overrides.values == {"task": text}
+
+
+def test_every_tab_and_every_row_of_a_merged_cell_is_read(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["id", "source", "contributor", "count", "Recorded"],
+        ["a", "vendor", "p1", 3, "today"],
+        ["c", "vendor"],
+    ):
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    consent = book.create_sheet("Consent")
+    for row in (["file", "deliver"], ["café.mov", "no"]):
+        consent.append(row)
+    book.save(tmp_path / "sheet.xlsx")
+
+    sheet = read_sheet(str(tmp_path / "sheet.xlsx"))
+
+    given = match(sheet, {name: [name, *paths] for name, paths in TARGETS.items()}).overrides["c"]
+    assert (given.values["contributor"], given.rights) == ("p1", {"deliver": False})
+    assert "`count`, `recorded` (not the right `record`)" in sheet.remarks[0]

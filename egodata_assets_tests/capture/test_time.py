@@ -71,13 +71,26 @@ def test_frames_that_the_engine_dropped_are_masked_and_later_ones_keep_their_tic
 
 
 @pytest.mark.parametrize("rounding", [np.floor, np.round, np.ceil])
-def test_frames_between_ticks_are_each_shown_once(platform, tmp_path, rounding):
-    ticks = rounding(np.arange(48) * 2.5).astype(int).tolist()
-    state = platform.ingest(make.game_session(tmp_path / "s", 120, first_tick=0, tick_hz=60, fps=24, frame_ticks=ticks))
+@pytest.mark.parametrize(("tick_hz", "fps"), [(60, 24), (35, 30), (64, 60), (30, 60), (60, 30)])
+def test_each_frame_of_a_game_is_shown_once_with_its_own_ticks_action(platform, tmp_path, tick_hz, fps, rounding):
+    ticks = rounding(np.arange(2 * fps) * tick_hz / fps).astype(int).tolist()
+    session = make.game_session(
+        tmp_path / "s", ticks[-1] + 1, first_tick=0, tick_hz=tick_hz, fps=fps, frame_ticks=ticks
+    )
+    state = platform.ingest(session)
     view = view_of(platform, state)
-    assert state.disposition == "repair", state.reason
-    assert view["row.video"].to_list() == list(range(48))
+    assert not state.disposition.holds, state.reason
+    assert view["row.video"].to_list() == list(range(2 * fps))
     assert view["action"].arr.get(1).to_list() == [-tick for tick in ticks]
+
+
+def test_after_a_hitch_each_frame_still_has_its_own_ticks_action(platform, tmp_path):
+    ticks = [2 * n + (n >= 10) + 4 * (n >= 20) for n in range(40)]
+    view = view_of(
+        platform, platform.ingest(make.game_session(tmp_path / "s", 84, first_tick=0, tick_hz=60, frame_ticks=ticks))
+    )
+    shown = view.filter("valid.video")
+    assert (len(view), shown["action"].arr.get(1).to_list()) == (42, [-tick for tick in ticks])
 
 
 def test_a_table_by_pts_gives_the_same_view_as_one_by_frame(platform, tmp_path):
@@ -101,6 +114,7 @@ def test_without_a_control_vector_the_action_is_the_numbers_and_the_rest_is_name
             "t": True,
             "mouse": {"dx": tick},
             "weapon": "axe",
+            **dict.fromkeys(["game_time_s", "wall_clock", "recv_us", "frameCount", "unixTimeMillis"], 5),
         }
 
     state = platform.ingest(make.game_session(tmp_path / "s", action=action))

@@ -165,6 +165,22 @@ def test_a_contributors_rights_reach_all_their_captures(egodata, tmp_path):
     assert [capture["eligible"] for capture in egodata("status", "--json").json] == [False, False]
 
 
+def test_a_sheets_no_beats_allow_and_earlier_grants_until_a_new_grant(egodata, tmp_path):
+    (tmp_path / "s.csv").write_text("file,deliver\na.mp4,no\n")
+    egodata("rights", "grant", "--contributor", "c", "all")
+    options = ("--id", "a", "--set", "contributor=c", "--allow", "all", "--metadata", tmp_path / "s.csv", "--json")
+    assert not egodata("ingest", make.video(tmp_path / "a.mp4"), *options).json[0]["eligible"]
+    assert egodata("rights", "grant", "--capture", "a", "deliver", "--json").json[0]["eligible"]
+
+
+def test_two_sources_with_one_id_do_not_become_one_capture(egodata, tmp_path):
+    for n in range(2):
+        make.capture_folder(tmp_path / f"batch/{n}", {"id": "take1"}, first=n)
+    result = egodata("ingest", tmp_path / "batch", "--json", status=1)
+    assert [capture["revision"] for capture in result.json] == [1]
+    assert "Give each capture an id of its own" in result.err
+
+
 def test_an_archive_on_s3_comes_in_with_its_spreadsheet_resumes_and_is_released(egodata, bucket, tmp_path, monkeypatch):
     from egodata_assets.core.lake.s3 import S3Store
 

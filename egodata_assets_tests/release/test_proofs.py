@@ -120,6 +120,10 @@ def test_approval_needs_a_proof_the_rights_and_the_proven_files_and_is_given_onc
     with pytest.raises(EgodataError, match="s: the right to deliver was withdrawn"):
         approval.approve(lake, NAME, "Robin")
     rights.decide_for_capture(lake, "s", RightsDecision(action="grant", rights="deliver", by="x", at=now()))
+    platform.amend("s", {"streams.actions.origin": "estimate"})
+    with pytest.raises(EgodataError, match="held since it was built"):
+        approval.approve(lake, NAME, "Robin")
+    platform.amend("s", {"streams.actions.origin": "measured"})
     (platform.folder(record) / "extra.txt").touch()
     with pytest.raises(EgodataError, match="not those that were proven"):
         approval.approve(lake, NAME, "Robin")

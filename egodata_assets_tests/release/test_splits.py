@@ -73,3 +73,9 @@ def test_the_leakage_gate_fires_on_a_leak_and_does_not_vouch_for_a_missing_key()
 
     assert judged(Split.TEST) == ["quarantine", "unverified"]
     assert judged(Split.TRAIN) == ["accept", "accept"]
+
+
+def test_the_same_footage_with_other_logs_stays_in_one_split_and_the_release_says_why_none_is_held_out():
+    assignment = assign([Member("a", {}, 5, "f"), Member("b", {}, 5, "f")], CLAIM, {})
+    assert assignment.splits == {"a": "train", "b": "train"}
+    assert "No capture is held out" in assignment.notes[0]

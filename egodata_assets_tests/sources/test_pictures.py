@@ -43,11 +43,17 @@ def flat_yuv(rgb, kr, kb, full, bits=8):
         ("a.mkv", "libx264"),
         ("a.mkv", "libaom-av1"),
         ("a.mp4", "libaom-av1"),
+        ("a.mov", "mjpeg"),
     ],
 )
 def test_each_container_and_codec_gives_every_frame_once(platform, tmp_path, name, codec):
     options = {"cpu-used": "8"} if codec == "libaom-av1" else None
-    frames = exported(platform, make.video(tmp_path / name, 20, codec=codec, options=options))
+    frames = exported(
+        platform,
+        make.video(
+            tmp_path / name, 20, codec=codec, options=options, pix_fmt="yuvj420p" if codec == "mjpeg" else "yuv420p"
+        ),
+    )
     assert [make.read_stamp(frame) for frame in frames] == list(range(20))
 
 
@@ -82,7 +88,18 @@ def test_a_picture_is_fitted_and_never_stretched(platform, tmp_path, size, aspec
 
 
 @pytest.mark.parametrize("full", [False, True])
-@pytest.mark.parametrize(("tag", "kr", "kb"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114), (2, 0.299, 0.114)])
+@pytest.mark.parametrize(
+    ("tag", "kr", "kb"),
+    [
+        (1, 0.2126, 0.0722),
+        (5, 0.299, 0.114),
+        (6, 0.299, 0.114),
+        (4, 0.3, 0.11),
+        (7, 0.212, 0.087),
+        (9, 0.2627, 0.0593),
+        (2, 0.299, 0.114),
+    ],
+)
 def test_colours_and_levels_survive_every_matrix_and_range(platform, tmp_path, tag, kr, kb, full):
     colours = [(1, 0, 0), (0.2, 0.7, 0.3), (0.1, 0.1, 0.1), (0.9, 0.9, 0.9)]
     tags = {"colorspace": tag, "color_range": 2 if full else 1}
@@ -117,3 +134,26 @@ def test_a_playlist_is_no_recording_and_the_file_that_it_names_is_not_opened(pla
     make.video(tmp_path / "other.mp4")
     (tmp_path / "list.mp4").write_text(f"ffconcat version 1.0\nfile {tmp_path / 'other.mp4'}\n")
     assert platform.ingest(tmp_path / "list.mp4").disposition == "reject"
+
+
+@pytest.mark.parametrize(("tag", "black"), [(1, 16), (2, 0)])
+def test_black_stays_black_in_grey_video(platform, tmp_path, tag, black):
+    frame = av.VideoFrame.from_ndarray(np.full((96, 128), black, np.uint8), format="gray")
+    path = make.video(
+        tmp_path / "a.mkv", 3, codec="ffv1", pix_fmt="gray", draw=lambda _: frame, tags={"color_range": tag}
+    )
+    assert exported(platform, path)[0].max() < 3
+
+
+@pytest.mark.parametrize("from_packet", [5, 17])
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_cut_without_re_encoding_begins_at_its_first_keyframe(platform, tmp_path, codec, from_packet):
+    settings = "open-gop=1:keyint=20:min-keyint=20:scenecut=0:b-adapt=0:bframes=3"
+    options = {"x264-params": settings} if codec == "libx264" else {"x265-params": f"{settings}:log-level=none"}
+    source = make.video(tmp_path / "source.mp4", 50, codec=codec, options=options)
+    with av.open(str(source)) as reading, av.open(str(tmp_path / "cut.mkv"), "w") as writing:
+        stream = writing.add_stream_from_template(reading.streams.video[0], opaque=True)
+        for packet in [packet for packet in reading.demux() if packet.size][from_packet:]:
+            packet.stream = stream
+            writing.mux(packet)
+    assert [make.read_stamp(frame) for frame in exported(platform, tmp_path / "cut.mkv")] == list(range(20, 50))

@@ -29,8 +29,10 @@ class Overrides:
     def __bool__(self) -> bool:
         return bool(self.values or self.rights)
 
-    def as_amendment(self, through: Literal["ingest", "amend"], by: str, why: str) -> Amendment:
-        return Amendment(through=through, values=self.values, rights=self.rights, by=by, why=why, at=now())
+    def as_amendment(self, through: Literal["ingest", "amend"], by: str, why: str, revision: int = 0) -> Amendment:
+        return Amendment(
+            through=through, revision=revision, values=self.values, rights=self.rights, by=by, why=why, at=now()
+        )
 
 
 def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
@@ -45,8 +47,8 @@ def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
                 named = parse_rights(text.strip("[] "))
             except ValueError as error:
                 raise BadDataError(f"{where}: `rights` {error}") from None
-            rights = {right: right in named for right in Right}
-        elif key in STRUCTURED_KEYS and text.lstrip().startswith(("[", "{")):
+            rights = dict.fromkeys(named, True)
+        elif key in (*STRUCTURED_KEYS, "objects") and text.lstrip().startswith(("[", "{")):
             values[key + dot + inner] = parse_yaml(f"{where} {key}", text)[0]
         elif key == "events" and not inner:
             values[key] = [word.strip() for word in text.replace(";", ",").split(",") if word.strip()] or None
@@ -80,8 +82,9 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
     for capture, overrides in changes.items():
         if overrides.values.get("id", capture) != capture:
             raise UsageError(f"The id of {capture} cannot be amended: releases and decisions refer to it.")
-        amendment = overrides.as_amendment("amend", by, why)
-        before, after = custody.load(lake, capture).stated, custody.load(lake, capture, [amendment]).stated
+        held = custody.load(lake, capture)
+        amendment = overrides.as_amendment("amend", by, why, held.number)
+        before, after = held.stated, custody.load(lake, capture, [amendment]).stated
         if new_faults := [fault for fault in after.faults if fault not in before.faults]:
             raise BadDataError(f"{capture}: this would make its manifest invalid. {' '.join(new_faults)}")
         for key in after.astray[len(before.astray) :]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest.manifests import Stated, read_manifests
+from egodata_assets.capture.ingest.manifests import FILE_KEYS, Stated, read_manifests
 from egodata_assets.core.documents import MAX_DOCUMENT_BYTES
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -84,12 +84,28 @@ def manifest_bytes(lake: Lake, files: Mapping[str, Checksum], manifests: Iterabl
 
 
 def load(lake: Lake, capture: str, proposed: Iterable[Amendment] = ()) -> Custody:
-    """The latest upload, under every amendment so far and any that are `proposed`."""
-    number = lake.last_number(ledger.revisions(capture))
-    revision = lake.require(lake.numbered(ledger.revisions(capture), max(number, 1)), Revision)
+    """The latest upload, under every amendment so far and any that are `proposed`.
+
+    A better copy of a video comes without a manifest, and keeps the last one: its task, episodes and contributor.
+    """
+    revisions = lake.history(ledger.revisions(capture), Revision)
+    number, latest = len(revisions), revisions[-1]
+    described = next((revision for revision in reversed(revisions) if revision.manifests), latest)
     amendments = lake.history(ledger.amendments(capture), Amendment)
-    stated = read_manifests(manifest_bytes(lake, revision.files, revision.manifests), [*amendments, *proposed])
-    return Custody(capture, number, revision, len(amendments), stated)
+    in_force = [each if each.revision >= number else _for_other_files(each, latest) for each in amendments]
+    files = manifest_bytes(lake, described.files, described.manifests)
+    stated = read_manifests(files, [*in_force, *proposed], inherited=described is not latest)
+    return Custody(capture, number, latest, len(amendments), stated)
+
+
+def _for_other_files(amendment: Amendment, revision: Revision) -> Amendment:
+    """What it said about an earlier upload's files does not hold for these."""
+
+    def holds(key: str) -> bool:
+        about_files = key.partition(".")[0] in FILE_KEYS
+        return not about_files or (bool(revision.manifests) and key.endswith((".origin", ".clock")))
+
+    return amendment.model_copy(update={"values": {key: v for key, v in amendment.values.items() if holds(key)}})
 
 
 def claim_identity(lake: Lake, custody: Custody) -> Custody:

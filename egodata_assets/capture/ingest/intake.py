@@ -8,6 +8,7 @@ from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.manifests import Stated, read_manifests
+from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now, slug
 from egodata_assets.core.records.custody import Amendment, Revision
@@ -18,6 +19,7 @@ class Received:
     id: str
     revision: int
     is_new_revision: bool
+    is_superseded: bool  # it was taken before, and a later upload is in force
 
 
 def peek(arrival: Arrival) -> Stated:
@@ -25,7 +27,10 @@ def peek(arrival: Arrival) -> Stated:
     return read_manifests({name: arrival.store.read(arrival.files[name].key) or b"" for name in arrival.manifests})
 
 
-def receive(lake: Lake, arrival: Arrival, overrides: Overrides, by: str) -> Received:
+def receive(
+    lake: Lake, arrival: Arrival, overrides: Overrides, by: str, batch: dict[str, Revision] | None = None
+) -> Received:
+    """`batch` collects what one command has taken, so that two of its sources never become one capture."""
     files = {name: lake.keep_original(arrival.store, entry) for name, entry in arrival.files.items()}
     why = "Given at ingest."
     manifests = custody.manifest_bytes(lake, files, arrival.manifests)
@@ -41,6 +46,8 @@ def receive(lake: Lake, arrival: Arrival, overrides: Overrides, by: str) -> Rece
         by=by,
         at=now(),
     )
+    if batch is not None and (other := batch.setdefault(capture, revision)).identity != identity:
+        raise BadDataError(f"its id, {capture}, is also that of {other.source}. Give each capture an id of its own.")
     earlier = lake.history(ledger.revisions(capture), Revision)
     is_new = not _seen_before(revision, earlier)
     news = _not_yet_given(overrides, lake.history(ledger.amendments(capture), Amendment))
@@ -48,11 +55,11 @@ def receive(lake: Lake, arrival: Arrival, overrides: Overrides, by: str) -> Rece
     if is_new or news:
         with ledger.changing(lake, capture):
             if news:  # first, since the revision is what makes a capture exist
-                lake.append(ledger.amendments(capture), news.as_amendment("ingest", by, why))
+                lake.append(ledger.amendments(capture), news.as_amendment("ingest", by, why, number + is_new))
             if is_new:
                 number = lake.append(ledger.revisions(capture), revision)
     custody.claim_identity(lake, custody.load(lake, capture))
-    return Received(capture, number, is_new)
+    return Received(capture, number, is_new, not is_new and earlier[-1].files != files)
 
 
 def _seen_before(revision: Revision, earlier: Sequence[Revision]) -> bool:

@@ -17,6 +17,8 @@ from egodata_assets.core.records.custody import Amendment
 from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
 from egodata_assets.sources.readers import game_session
 
+FILE_KEYS = ("streams", "engine")
+
 
 @dataclass(frozen=True)
 class Stated:
@@ -24,9 +26,13 @@ class Stated:
     faults: tuple[str, ...]
     is_session: bool
     astray: tuple[str, ...]  # amended keys that lead nowhere, as after an upload with fewer episodes
+    denied: frozenset[str]  # rights that a sheet says no to
 
 
-def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] = ()) -> Stated:
+def read_manifests(
+    files: Mapping[str, bytes], amendments: Iterable[Amendment] = (), *, inherited: bool = False
+) -> Stated:
+    """`inherited` manifests are an earlier upload's: they still describe the take, but not its files."""
     sessions = [name for name in files if name.lower() not in CAPTURE_MANIFESTS]
     own = [name for name in files if name not in sessions]
     faults = [
@@ -41,15 +47,18 @@ def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] =
         except BadDataError as error:
             faults.append(str(error))
             values |= _salvaged_id(files[name])
+    if inherited:
+        values = {key: value for key, value in values.items() if key not in FILE_KEYS}
     declared: dict[str, bool] = {}
     astray: list[str] = []
     for amendment in amendments:
         declared |= {str(right): allowed for right, allowed in amendment.rights.items()}
         astray += [key for key, value in amendment.values.items() if not assign(values, key, value)]
     manifest = _validated(values, parsed, faults)
+    denied = frozenset(right for right, allowed in declared.items() if not allowed)
     rights = [*(right for right in manifest.rights if right not in declared), *filter(declared.get, declared)]
     manifest = Manifest.model_validate({**dict(manifest), "rights": rights})
-    return Stated(manifest, tuple(faults), bool(sessions), tuple(astray))
+    return Stated(manifest, tuple(faults), bool(sessions) and not inherited, tuple(astray), denied)
 
 
 def assign(values: dict[str, Any], key: str, value: JsonValue) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
 from egodata_assets.capture.ingest.discover import as_text
-from egodata_assets.capture.ingest.tables import Cells, readings_of
+from egodata_assets.capture.ingest.tables import Cells, tables_in
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest, some_of
 from egodata_assets.core.lake import Lake, open_store
 from egodata_assets.core.records.custody import Revision
@@ -26,8 +26,8 @@ _NO = ("no", "n", "false", "0", "-")
 
 @dataclass(frozen=True)
 class Row:
-    line: int
-    names: str  # the file, folder or capture
+    place: str
+    names: tuple[str, ...]  # from each column that may name a file, a folder or a capture
     overrides: Overrides
     fault: str | None = None
 
@@ -35,13 +35,8 @@ class Row:
 @dataclass(frozen=True)
 class Sheet:
     name: str
-    columns: dict[str, str]  # what each heading is read as
     rows: list[Row]
-
-    @property
-    def remarks(self) -> list[str]:
-        own = [f"`{key}`" for key in self.columns.values() if key not in _KNOWN_COLUMNS]
-        return [f"{self.name}: not manifest keys, and kept as your own: {some_of(own, 20)}."] if own else []
+    remarks: list[str]
 
 
 @dataclass
@@ -58,23 +53,39 @@ def read_sheet(location: str) -> Sheet:
     data = store.read(name) if store.entry(name) else None
     if data is None:
         raise EgodataError(f"{location}: no such file. Check the path.")
-    readings = [found for cells in readings_of(name, data) if (found := _from_header(cells))]
-    if not readings:
+    tables = [[found for cells in readings if (found := _from_header(cells))] for readings in tables_in(name, data)]
+    if not any(tables):
         raise BadDataError(f"{name}: no column says which capture a row is about. Head one `file` or `id`.")
-    reading = max(readings, key=lambda cells: (_known_headings(cells.rows[0][1]), len(cells.rows[0][1])))
-    if reading.fault:
-        raise BadDataError(reading.fault)
-    (line, headings), *rows = reading.rows
+    rows, remarks = (
+        [],
+        [f"{name}: tab {n + 1} has no `file` or `id` column, and is not read." for n, t in enumerate(tables) if not t],
+    )
+    for readings in filter(None, tables):
+        table = max(readings, key=lambda cells: (_known_headings(cells.rows[0][1]), len(cells.rows[0][1])))
+        if table.fault:
+            raise BadDataError(table.fault)
+        title = f"{name}, tab {table.tab}" if len(tables) > 1 else name
+        (line, headings), *body = table.rows
+        keys = _keys_of(headings, f"{title}, line {line}")
+        rows += [_row(f"{title}, line {line}", keys, cells) for line, cells in body if cells != headings]
+        if own := [_described(key) for key in keys if key and key not in _KNOWN_COLUMNS]:
+            remarks.append(f"{title}: not manifest keys or rights, and kept as your own: {some_of(own, 20)}.")
+    return Sheet(name, rows, remarks)
+
+
+def _keys_of(headings: list[str], place: str) -> list[str]:
     keys = [_key_of(heading, headings) for heading in headings]
     for heading, key in zip(headings, keys, strict=True):
         if key and keys.count(key) > 1:
-            raise BadDataError(f"{name}, line {line}: two columns mean `{key}`. Keep one.")
-        meant = likely_meant(key) or nearest(key, Right, cutoff=0.85)
-        if meant and key not in _KNOWN_COLUMNS:
-            raise BadDataError(f"{name}, line {line}: `{heading}` is not a known column. The nearest is `{meant}`.")
-    naming = next(key for key in (*FILE_COLUMNS, "id") if key in keys)
-    columns = {heading: key for heading, key in zip(headings, keys, strict=True) if key}
-    return Sheet(name, columns, [_row(name, line, keys, cells, naming) for line, cells in rows if cells != headings])
+            raise BadDataError(f"{place}: two columns mean `{key}`. Keep one.")
+        if key not in _KNOWN_COLUMNS and (meant := likely_meant(key)):
+            raise BadDataError(f"{place}: `{heading}` is not a known column. The nearest is `{meant}`.")
+    return keys
+
+
+def _described(own_key: str) -> str:
+    right = nearest(own_key, Right, cutoff=0.85)
+    return f"`{own_key}` (not the right `{right}`)" if right else f"`{own_key}`"
 
 
 def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
@@ -88,20 +99,28 @@ def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
                 exact.setdefault(ending, set()).add(target)
                 for form in (ending, ending.removesuffix(PurePosixPath(ending).suffix)):
                     loose.setdefault(form.casefold(), set()).add(target)
-    matches, lines = Matches(), dict[str, int]()
+
+    def fitting(name: str) -> list[str]:
+        path = as_text(name).replace("\\", "/").removeprefix("./").rstrip("/")
+        return sorted(exact.get(path) or loose.get(path.casefold()) or ()) if path else []
+
+    matches, places = Matches(), dict[str, str]()
     for row in sheet.rows:
-        named = as_text(row.names).replace("\\", "/").removeprefix("./").rstrip("/")
-        found = sorted((exact.get(named) or loose.get(named.casefold()) or ()) if named else ())
-        place = f"{sheet.name}, line {row.line}"
+        name, found = next(
+            ((name, found) for name in row.names if (found := fitting(name))), ("".join(row.names[:1]), [])
+        )
         if len(found) != 1:
             cause = f"fits {some_of(found)}. Give more of its path." if found else "fits no capture."
-            matches.unmatched_rows.append(f"{place}: {row.names!r} {cause}")
-        elif row.fault:
-            matches.refused[found[0]] = row.fault
-        elif matches.overrides.setdefault(found[0], row.overrides) != row.overrides:
-            matches.refused[found[0]] = f"{place} and line {lines[found[0]]} differ about {row.names!r}. Keep one."
+            matches.unmatched_rows.append(f"{row.place}: {name!r} {cause}")
+            continue
+        (target,) = found
+        before = matches.overrides.get(target, Overrides())
+        if row.fault:
+            matches.refused[target] = row.fault
+        elif before | row.overrides != row.overrides | before:
+            matches.refused[target] = f"{row.place} and {places[target]} differ about {name!r}. Keep one."
         else:
-            lines[found[0]] = row.line
+            matches.overrides[target], places[target] = before | row.overrides, row.place
     matches.without_row = [target for target in targets if target not in (matches.overrides | matches.refused)]
     matches.overrides = {target: given for target, given in matches.overrides.items() if target not in matches.refused}
     return matches
@@ -139,9 +158,9 @@ def _from_header(cells: Cells) -> Cells | None:
     return replace(cells, rows=cells.rows[max(headers, key=lambda n: _known_headings(top[n])) :]) if headers else None
 
 
-def _row(sheet: str, line: int, keys: list[str], cells: list[str], naming: str) -> Row:
+def _row(place: str, keys: list[str], cells: list[str]) -> Row:
     given = {key: cell for key, cell in zip(keys, cells, strict=False) if key and cell}
-    names, place = given.pop(naming, ""), f"{sheet}, line {line}"
+    names = (*(given.pop(key) for key in FILE_COLUMNS if key in given), *filter(None, [given.get("id")]))
     answers = {right: given.pop(right) for right in Right if right in given}
     try:
         if any(cells[len(keys) :]):
@@ -152,6 +171,6 @@ def _row(sheet: str, line: int, keys: list[str], cells: list[str], naming: str) 
             if answer.casefold() not in (*_YES, *_NO):
                 raise BadDataError(f"{place}: `{right}` is {answer!r}. Write yes or no.")
         rights = {right: answer.casefold() in _YES for right, answer in answers.items()}
-        return Row(line, names, parse_overrides(given, place) | Overrides(rights=rights))
+        return Row(place, names, parse_overrides(given, place) | Overrides(rights=rights))
     except BadDataError as error:
-        return Row(line, names, Overrides(), str(error))
+        return Row(place, names, Overrides(), str(error))

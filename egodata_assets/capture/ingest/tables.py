@@ -20,16 +20,16 @@ _SEPARATORS = (",", ";", "\t", "|")
 class Cells:
     rows: list[tuple[int, list[str]]]  # each that is not blank, with its line
     fault: str | None = None  # why they stop early, which matters only if this is the right reading
+    tab: str | None = None
 
 
-def readings_of(name: str, data: bytes) -> Iterator[Cells]:
-    """Each way to read the file: a workbook's sheets, or a CSV with each separator. The caller knows its header."""
+def tables_in(name: str, data: bytes) -> list[list[Cells]]:
+    """Each table in the file, with each way to read it: a CSV has one for each separator. The header tells."""
     if data.startswith(b"PK"):
-        yield from _worksheets(name, data)
-    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+        return [[sheet] for sheet in _worksheets(name, data)]
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadDataError(f"{name}: this is Excel's old or password-protected format. Save it as .xlsx or CSV.")
-    else:
-        yield from _separated(name, data)
+    return [list(_separated(name, data))]
 
 
 def _separated(name: str, data: bytes) -> Iterator[Cells]:
@@ -56,12 +56,17 @@ def _worksheets(name: str, data: bytes) -> list[Cells]:
 
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
             sheets = []
             for sheet in book.worksheets:
-                sheet.reset_dimensions()
-                cells = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), start=1)
-                sheets.append(Cells([(line, row) for line, row in cells if any(row)]))
+                # A merged cell's value is stored in its first cell alone, and meant for all.
+                areas = (area for area in sheet.merged_cells.ranges if area.min_col == area.max_col)
+                merged: dict[object, object] = {at: sheet.cell(a.min_row, a.min_col) for a in areas for at in a.cells}
+                cells = enumerate(
+                    ([_shown(merged.get((cell.row, cell.column), cell)) for cell in row] for row in sheet.iter_rows()),
+                    start=1,
+                )
+                sheets.append(Cells([(line, row) for line, row in cells if any(row)], tab=sheet.title))
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError):
         raise BadDataError(f"{name}: it is not a whole .xlsx workbook. Save it again as .xlsx or CSV.") from None
     return sheets

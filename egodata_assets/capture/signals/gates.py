@@ -76,7 +76,8 @@ def all_tracks_read(measured: Measured) -> Iterator[Finding]:
         file.path for file in take.files if file.reading.fault and file.reading.fault.kind is FaultKind.NO_READER
     ]
     message = f"Kept in the original, but not read: {some_of(unread)}." if unread else "Every track was read."
-    yield Finding(None if unread else True, message, len(unread), 0)
+    if unread or not any(file.reading.fault for file in take.files):
+        yield Finding(None if unread else True, message, len(unread), 0)
 
 
 @GATES.gate(Disposition.QUARANTINE, "Then ingest it again with `--id {id}`.")

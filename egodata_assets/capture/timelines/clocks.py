@@ -1,6 +1,5 @@
 """Puts streams on the master clock, where their source states how. The others stay unplaced."""
 
-import math
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -25,6 +24,7 @@ class Placed:
     resolution_ns: int
     method: str
     ticks: Integers | None = None
+    tick_times_ns: Integers | None = None  # of a game's frames, whose `times_ns` are their slots
 
     @cached_property
     def timing(self) -> Timing:
@@ -122,16 +122,26 @@ def _on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
     }
     if camera and camera.name in ticks:
         rows, stamps = ticks[camera.name]
-        # 24 frames on 60 ticks fall between ticks, so the table has rounded them.
-        rounded = (tick_hz / (video_rate_hz(take, camera) or tick_hz)).denominator > 1
-        resolution_ns = 2 * math.ceil(NS_PER_S / tick_hz * Fraction(9, 10)) if rounded else 0
-        placed[camera.name] = Placed(
-            camera, rows, ticks_to_ns(stamps - zero, tick_hz), resolution_ns, LOOKED_UP, stamps
-        )
+        sampled_ns = ticks_to_ns(stamps - zero, tick_hz)
+        slots_ns = _frame_slots(sampled_ns, tick_hz, video_rate_hz(take, camera) or tick_hz)
+        placed[camera.name] = Placed(camera, rows, slots_ns, 0, LOOKED_UP, stamps, sampled_ns)
     elif camera and take.manifest.engine and not take.manifest.engine.pts_to_tick:
         rows, times_ns = _in_order(*camera.stamps)
         placed[camera.name] = Placed(camera, rows, times_ns - times_ns[0], camera.stream.resolution_ns, ASSUMED)
     return Timeline(take, placed, zero, fault)
+
+
+def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) -> Integers:
+    """Each frame's time on the video's own even rate: the slot after the last frame's, unless frames were dropped.
+
+    Ticks cannot say it. 30 frames on 35 ticks are rounded to them, and 60 frames on 30 share them.
+    """
+    frame_ns, tick_ns = float(NS_PER_S / rate_hz), float(NS_PER_S / tick_hz)
+    is_rounded = (tick_hz / rate_hz).denominator > 1
+    slack_ns = tick_ns - 10 if is_rounded else frame_ns / 2 + 10
+    earliest = np.ceil((tick_times_ns - tick_times_ns[0] - slack_ns) / frame_ns).astype(np.int64).clip(0)
+    order = np.arange(len(earliest))
+    return int(tick_times_ns[0]) + ticks_to_ns(np.maximum.accumulate(earliest - order) + order, rate_hz)
 
 
 def _looked_up(camera: Signal, lookup: Signal) -> tuple[Integers | None, str | None]:

@@ -19,12 +19,10 @@ from egodata_assets.core.errors import BadDataError, nearest
 CONTROLS, COMMAND = "control_vector", "discrete_command"
 NO_COMMAND = "(none)"
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-# `hold_s` is a time, but a bare `s` is a key on the keyboard. `frame` and `step` count ticks by another name.
-_ID_OR_TIME = re.compile(
-    r"(.*[_.])?(id|uid|uuid|tick|ticks|time|timestamp|utc|ts|ns|ms|seconds|duration)"
-    r"|(t|episode|wall|elapsed|hold|duration)_(t|s|us|sec)"
-    r"|timestamp.*|time_.*|t|dt|frame|frame_(index|idx|number)|index|step|seq|sequence"
-)
+_ID_OR_TIME_WORDS = {"id", "uid", "uuid", "tick", "ticks", "time", "timestamp", "utc", "ts", "epoch", "clock", "frame"}
+_ID_OR_TIME_WORDS |= {"duration", "elapsed", "ns", "us", "ms", "millis", "micros", "nanos", "sec", "secs", "seconds"}
+# Times only as whole names: `s` and `t` are also keys on a keyboard, and `index_finger` is a control.
+_ID_OR_TIME_NAMES = re.compile(r"t|dt|index|idx|(physics_)?step|seq|sequence|(t|episode|wall|hold)_[ts]")
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def default_action(signal: Signal, wanted: Integers) -> Values:
     has_command = COMMAND in seen
     names = [name for name in seen if _is_within(name, CONTROLS) and (seen[name] or name != CONTROLS)]
     if not names and not has_command:
-        names = [name for name in seen if name in buttons or (seen[name] and not _ID_OR_TIME.fullmatch(_snake(name)))]
+        names = [name for name in seen if name in buttons or (seen[name] and not _is_id_or_time(name))]
     if not names and not has_command:
         raise BadDataError(
             f"{signal.file.path}: no field holds an action. Write `{CONTROLS}`, or numbers and booleans."
@@ -138,5 +136,6 @@ def _is_finite(value: object) -> bool:
     return isinstance(value, int | float) and abs(value) <= _FLOAT32_MAX and not math.isnan(value)
 
 
-def _snake(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+def _is_id_or_time(name: str) -> bool:
+    snake = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return bool(_ID_OR_TIME_WORDS & set(re.split(r"[_. ]", snake)) or _ID_OR_TIME_NAMES.fullmatch(snake))

@@ -45,7 +45,7 @@ def longest_gap(aligned: Aligned) -> Iterator[Finding]:
     camera = aligned.timeline.camera
     for signal, _ in aligned.measured.requests():
         placed = aligned.timeline.placed.get(signal.name)
-        if not camera or not placed or not placed.timing.period_ns or signal.name in (ACTIONS, *SPARSE_LOGS):
+        if not camera or not placed or signal.name in (ACTIONS, *SPARSE_LOGS):
             continue
         first, last = camera.times_ns[0], camera.times_ns[-1]
         times = np.unique(np.concatenate([[first, last], np.clip(placed.times_ns, first, last)]))
@@ -54,7 +54,7 @@ def longest_gap(aligned: Aligned) -> Iterator[Finding]:
             continue
         limit = placed.timing.gap_limit_ns(aligned.measured.program.thresholds.gap_s)
         gaps = np.flatnonzero(intervals > limit + placed.resolution_ns)
-        stretches = tuple(Interval(start_ns=int(times[n]) + period, end_ns=int(times[n + 1])) for n in gaps)
+        stretches = tuple(Interval(start_ns=int(times[n]) + max(period, 1), end_ns=int(times[n + 1])) for n in gaps)
         longest_s, at_s = to_s(int(intervals.max())), to_s(int(times[intervals.argmax()]))
         message = (
             f"{signal.file.path}: {signal.name} has a gap of {longest_s:.2f} s at {at_s:.2f} s; "
@@ -122,36 +122,32 @@ def video_length(aligned: Aligned) -> Iterator[Finding]:
         return
     camera, actions, tick_hz = game
     frame_ns, limit = NS_PER_S / rate_hz, aligned.measured.program.thresholds.video_length_frames
-    video = Interval(start_ns=int(camera.times_ns[0]), end_ns=int(camera.times_ns[-1]) + math.ceil(frame_ns))
-    ticks = Interval(
-        start_ns=int(actions.times_ns[0]), end_ns=int(actions.times_ns[-1]) + math.ceil(NS_PER_S / tick_hz)
+    path, engine, tick_ns = (
+        camera.signal.file.path,
+        aligned.timeline.take.manifest.engine,
+        math.ceil(NS_PER_S / tick_hz),
     )
-    # Where the actions stop short of a video whose ticks are known, `action_on_every_tick` says so.
-    apart = max(video.start_ns - ticks.start_ns, ticks.end_ns - video.end_ns, 0)
-    apart = abs(ticks.end_ns - video.end_ns) if camera.method == ASSUMED else apart
-    frames = round(float(max(apart - camera.resolution_ns // 2, 0) / frame_ns), 2)
-    path, engine = camera.signal.file.path, aligned.timeline.take.manifest.engine
-    message = f"{path} covers {video}, and the actions cover {ticks}: {frames:g} frames apart."
-    tick_rate = camera.timing.rate_apart_from_gaps_hz(0) or 0
+    times_ns = camera.times_ns if camera.tick_times_ns is None else camera.tick_times_ns
     if engine and engine.fps and engine.fps != rate_hz:
-        yield Finding(
-            False,
-            f"{path} runs at {float(rate_hz):g} fps, and the session says {float(engine.fps):g}.",
-            float(rate_hz),
-            float(engine.fps),
-        )
-    elif len(camera.rows) > 10 and not 0.9 < _usual_rate_hz(camera, tick_rate) / rate_hz < 1.1:
-        message = f"By its ticks {path} has {tick_rate:.1f} frames a second, and by its own clock {float(rate_hz):g}."
-        yield Finding(False, message, round(tick_rate, 3), float(rate_hz), camera.signal.name)
-    else:
-        yield Finding(frames <= limit, message, frames, limit, camera.signal.name, evidence=camera.signal.evidence)
-
-
-def _usual_rate_hz(camera: Placed, overall_hz: float) -> float:
-    """Dropped frames leave the usual interval alone. Rounded ticks do not, so there the overall rate is used."""
-    if camera.ticks is not None and camera.resolution_ns:
-        return overall_hz * len(camera.rows) / camera.timing.instants
-    return NS_PER_S / camera.timing.period_ns if camera.timing.period_ns else 0
+        message = f"{path} runs at {float(rate_hz):g} fps, and the session says {float(engine.fps):g}."
+        yield Finding(False, message, float(rate_hz), float(engine.fps), camera.signal.name)
+        return
+    # Too many frames for their ticks run ahead of them. Too few leave most slots empty.
+    ahead_ns = int((camera.times_ns - times_ns).max()) - tick_ns
+    if ahead_ns > max(limit, 1) * frame_ns or (len(times_ns) > 10 and camera.timing.period_ns > 1.5 * frame_ns):
+        by_ticks_hz = (len(times_ns) - 1) * NS_PER_S / max(int(times_ns[-1] - times_ns[0]), tick_ns)
+        message = f"By its ticks {path} has {by_ticks_hz:.1f} frames a second, and by its own clock {float(rate_hz):g}."
+        yield Finding(False, message, round(by_ticks_hz, 3), float(rate_hz), camera.signal.name)
+        return
+    video = Interval(start_ns=int(times_ns[0]), end_ns=int(times_ns[-1]) + max(math.ceil(frame_ns), tick_ns))
+    ticks = Interval(start_ns=int(actions.times_ns[0]), end_ns=int(actions.times_ns[-1]) + tick_ns)
+    # Where the actions stop short of a video whose ticks are known, `action_on_every_tick` says so.
+    apart_ns = max(video.start_ns - ticks.start_ns, ticks.end_ns - video.end_ns, 0)
+    if camera.method == ASSUMED:
+        apart_ns = max(abs(ticks.end_ns - camera.end_ns) - camera.resolution_ns, 0)
+    frames = round(float(apart_ns / frame_ns), 2)
+    message = f"{path} covers {video}, and the actions cover {ticks}: {frames:g} frames apart."
+    yield Finding(frames <= limit, message, frames, limit, camera.signal.name, evidence=camera.signal.evidence)
 
 
 @GATES.gate(Disposition.REPEAT, f"No action is ever filled in. Record the session again, or {_CUT_AROUND}")

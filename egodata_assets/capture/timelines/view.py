@@ -40,14 +40,7 @@ def export_grid(timeline: Timeline, profile: ExportProfile) -> Grid | None:
     rate_hz = camera and camera.timing.period_ns and (profile.fps or video_rate_hz(timeline.take, camera.signal))
     if not camera or not rate_hz:
         return None
-    # A table of rounded ticks does not say how long the last frame lasts, but the video does.
-    rounded = camera.ticks is not None and camera.resolution_ns
-    end_ns = (
-        int(camera.times_ns[-1]) + camera.signal.timing.period_ns - camera.resolution_ns // 2
-        if rounded
-        else camera.end_ns
-    )
-    return grid_over(int(camera.times_ns[0]), end_ns, rate_hz)
+    return grid_over(int(camera.times_ns[0]), camera.end_ns, rate_hz)
 
 
 def is_too_sparse(timeline: Timeline, grid: Grid) -> bool:
@@ -82,10 +75,11 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, profile: ExportProf
 
 def picks_of(timeline: Timeline, placed: Placed, grid: Grid) -> Picks:
     steps_ns, camera = step_times_ns(grid), timeline.camera
-    if camera and camera is not placed and camera.ticks is not None and camera.resolution_ns:
-        # A step that falls between two ticks is on the one that the look-up table gives its frame.
-        frames_ns = camera.times_ns[picks_of(timeline, camera, grid).positions]
-        steps_ns = np.where(np.abs(frames_ns - steps_ns) <= camera.resolution_ns // 2, frames_ns, steps_ns)
+    if camera and camera is not placed and camera.tick_times_ns is not None:
+        # A step that shows a new frame is on that frame's tick, so that no frame gets another tick's action.
+        frames = picks_of(timeline, camera, grid)
+        steps_ns = np.where(frames.valid, camera.tick_times_ns[frames.positions], steps_ns)
+        steps_ns = np.minimum.accumulate(steps_ns[::-1])[::-1]
     if placed.signal.name == ACTIONS and placed.signal.tick_hz:
         return on_their_own_tick(steps_ns, placed.times_ns, placed.signal.tick_hz)
     max_age_ns = max(math.ceil(NS_PER_S / grid.rate_hz), placed.timing.period_ns)
@@ -99,8 +93,9 @@ def _write(timeline: Timeline, grid: Grid, profile: ExportProfile, into: Path) -
     for name, placed in (streams | {CAMERA: timeline.camera}).items():
         picks = picks_of(timeline, placed, grid)
         taken = picks.positions >= 0
+        sampled_ns = placed.times_ns if placed.tick_times_ns is None else placed.tick_times_ns
         columns[f"row.{name}"] = pa.array(np.where(taken, placed.rows[picks.positions], -1))
-        columns[f"time_ns.{name}"] = pa.array(np.where(taken, placed.times_ns[picks.positions], 0))
+        columns[f"time_ns.{name}"] = pa.array(np.where(taken, sampled_ns[picks.positions], 0))
         columns[f"valid.{name}"] = pa.array(picks.valid)
     wanted: dict[str, FeatureMap | None] = {ACTION: None} if ACTIONS in streams else {}
     made: dict[str, Feature] = {}
@@ -127,6 +122,8 @@ def _write(timeline: Timeline, grid: Grid, profile: ExportProfile, into: Path) -
             continue
         numbers = values.numbers[places]
         known = (rows >= 0) & np.isfinite(numbers).all(axis=1)
+        if not known.any():
+            faults.append(f"{signal.file.path}: no step has a value for `{key}`.")
         numbers[~known] = 0
         if values.names:
             columns[key] = pa.FixedSizeListArray.from_arrays(numbers.ravel(), len(values.names))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import av
 import av.filter
+import numpy as np
 from av import VideoFrame
 
 from egodata_assets.core.media.tone import write_lut
@@ -16,6 +17,7 @@ from egodata_assets.core.records.streams import Picture
 
 # FFmpeg's AVColorSpace, by the names that its filters take.
 MATRICES = {1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 9: "bt2020nc"}
+_SCALER_NAMES = {"bt470bg": "bt470", "bt2020nc": "bt2020"}
 BT601 = 6
 LIMITED_RANGE, FULL_RANGE = 1, 2
 _TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")], 270: [("transpose", "cclock")]}
@@ -33,6 +35,13 @@ def content_box(picture: Picture, width: int, height: int) -> tuple[int, int, in
     return (width - inner_width) // 4 * 2, (height - inner_height) // 4 * 2, inner_width, inner_height
 
 
+def _as_luma(gray: VideoFrame) -> VideoFrame:
+    """The scaler takes every grey picture for full range, whatever its tag."""
+    planes = np.full((3, gray.height, gray.width), 128, np.uint8)
+    planes[0] = gray.to_ndarray(format="gray")
+    return VideoFrame.from_ndarray(planes, format="yuv444p")
+
+
 class Fitter:
     def __init__(self, picture: Picture, width: int, height: int, scratch: Path) -> None:
         self._picture, self._size = picture, (width, height)
@@ -42,10 +51,12 @@ class Fitter:
             write_lut(picture.hdr, self._lut)
 
     def fit(self, frame: VideoFrame) -> VideoFrame:
-        untouched = frame.format.is_rgb or frame.format.name.startswith("gray")
+        is_gray = frame.format.name.startswith("gray")
+        if is_gray and not self._picture.full_range:
+            frame = _as_luma(frame)
         matrix = next((n for n, name in MATRICES.items() if name == self._picture.matrix), BT601)
-        frame.colorspace = BT601 if untouched else matrix
-        frame.color_range = FULL_RANGE if untouched or self._picture.full_range else LIMITED_RANGE
+        frame.colorspace = BT601 if frame.format.is_rgb or is_gray else matrix
+        frame.color_range = FULL_RANGE if frame.format.is_rgb or self._picture.full_range else LIMITED_RANGE
         shape = (frame.width, frame.height, frame.format.name)
         if shape not in self._graphs:
             self._graphs[shape] = self._graph(frame)
@@ -75,7 +86,10 @@ class Fitter:
             nodes += [graph.add("scale", f"{stored}:flags=bilinear"), graph.add("format", "gbrp12le")]
             nodes += [graph.add("lut3d", file=str(self._lut))]
             matrix = MATRICES[BT601]
-        steps = [("scale", f"{stored}:flags=bilinear:out_range=tv:out_color_matrix={matrix}"), ("format", "yuv420p")]
+        steps = [
+            ("scale", f"{stored}:flags=bilinear:out_range=tv:out_color_matrix={_SCALER_NAMES.get(matrix, matrix)}"),
+            ("format", "yuv420p"),
+        ]
         if matrix not in ("smpte170m", "bt470bg"):
             # After scaling, and not through RGB as the scaler would: it is both cheaper and more exact.
             steps += [("colorspace", f"iall=bt709:all=bt709:ispace={matrix}:space=smpte170m:irange=tv:range=tv:fast=1")]

@@ -25,8 +25,9 @@ class Amendment(Record):
     """Values laid over the manifest. None removes a key."""
 
     through: Literal["ingest", "amend"]
+    revision: int  # the upload that it was made for
     values: dict[str, JsonValue] = {}
-    rights: dict[Right, bool] = {}  # declared, as in a manifest, so never stronger than a withdrawal
+    rights: dict[Right, bool] = {}  # as a sheet declares them: yes never beats a withdrawal, and no needs a later grant
     by: str
     why: str
     at: datetime

@@ -182,4 +182,6 @@ def manifest_key(written: str) -> str:
 
 def likely_meant(key: str) -> str | None:
     """The known key that `key` misspells. A key that resembles none is the team's own."""
-    return None if key in Manifest.model_fields else nearest(key, Manifest.model_fields, cutoff=0.75 + len(key) / 200)
+    alike = [known for known in Manifest.model_fields if known[:1] == key[:1] or len(key) > 6]  # `count` is no `mount`
+    shuffled = next((known for known in alike if sorted(known) == sorted(key)), None)
+    return None if key in Manifest.model_fields else shuffled or nearest(key, alike, cutoff=0.75 + len(key) / 200)

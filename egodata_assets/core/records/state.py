@@ -54,6 +54,7 @@ class CaptureState(Record):
     clocks: tuple[ClockMap, ...]
     device: dict[str, str]
     duration_ns: int | None
+    footage: str | None  # the SHA-256 of the main camera's file
     episodes: tuple[Episode, ...]
     left_out: tuple[LeftOut, ...]
     layout: Layout | None

@@ -1,5 +1,7 @@
 """A studio's session manifest, put into the capture manifest's terms."""
 
+import json
+import re
 from typing import Any
 
 from egodata_assets.core.documents import Document, KeyPath
@@ -13,9 +15,15 @@ SPARSE_LOGS = ("events", "objects")  # any number of rows on a tick
 
 
 def is_session(name: str, text: str) -> bool:
-    """Goes by the text, so that a session whose JSON is broken is still seen as one."""
-    signs = ('"master_clock"', '"tick_hz"', '"actions"') if name.lower() == "session.json" else ('"master_clock"',)
-    return any(sign in text for sign in signs)
+    """One whose JSON is broken goes by its text, so that it is still seen as a session."""
+    signs = ("master_clock", "tick_hz", ACTIONS) if name.lower() == "session.json" else ("master_clock",)
+    if not any(f'"{sign}"' in text for sign in signs):
+        return False
+    try:
+        values = json.loads(text)
+    except (ValueError, RecursionError):
+        return True
+    return isinstance(values, dict) and any(sign in values for sign in signs)
 
 
 def as_manifest(session: Document) -> Document:
@@ -47,10 +55,16 @@ def as_manifest(session: Document) -> Document:
         key = manifest_key(written)
         # The rest is the studio's own, and so is a plain key that holds a structure of theirs.
         ours = key in Manifest.model_fields and key not in values and not isinstance(value, dict)
+        ours = ours and (key not in ("episodes", "events") or isinstance(value, list))
         (values if ours else values["extra"])[key] = value
         lines[(key,)] = session.lines.get((written,), 1)
     return Document(session.name, values, lines)
 
 
 def _names_a_file(value: object) -> bool:
-    return bool(value) and (isinstance(value, str) or (isinstance(value, dict) and "path" in value))
+    """`"camera": "first_person"` does not."""
+    return (
+        "path" in value
+        if isinstance(value, dict)
+        else isinstance(value, str) and bool(re.search(r"\.[A-Za-z]+$", value))
+    )

@@ -16,7 +16,7 @@ from av.stream import Disposition as TrackFlags
 
 from egodata_assets.core import progress
 from egodata_assets.core.media.containers import container_kind, missing_bytes, open_video
-from egodata_assets.core.media.fit import FULL_RANGE, MATRICES
+from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
 from egodata_assets.core.records.streams import Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S, as_rate
 from egodata_assets.sources.readers.base import Reader, table_writer
@@ -36,7 +36,8 @@ _DEVICE_TAGS = {
 @dataclass
 class _Tally:
     packets: int = 0
-    shown_packets: int = 0  # an edit list discards the others, which is no loss
+    # An edit list discards some packets, and a cut without re-encoding leaves some before its first keyframe.
+    shown_packets: int = 0
     frames: int = 0
     end_s: Fraction = Fraction(0)  # of any track
     damage: str | None = None
@@ -90,9 +91,10 @@ def frames(path: Path, label: str) -> Iterator[VideoFrame]:
 
 
 def _decode(container: InputContainer, track: VideoStream, tally: _Tally) -> Iterator[VideoFrame]:
-    """Frames up to the first that is damaged. FFmpeg would otherwise paint over the damage and say nothing."""
+    """Frames up to the first that is damaged. FFmpeg paints over damage, and only flags the frame."""
     track.thread_type = "AUTO"
-    track.codec_context.options = {"err_detect": "crccheck+explode"}
+    track.codec_context.options = {"err_detect": "crccheck"}
+    first_keyframe_pts = None
     try:
         for packet in container.demux():
             if packet.pts is not None and packet.time_base:
@@ -100,7 +102,12 @@ def _decode(container: InputContainer, track: VideoStream, tally: _Tally) -> Ite
             if packet.stream.index != track.index:
                 continue
             tally.packets += packet.size > 0
-            tally.shown_packets += packet.size > 0 and not packet.is_discard
+            if first_keyframe_pts is None and packet.is_keyframe:
+                first_keyframe_pts = packet.pts or 0
+            if packet.size and first_keyframe_pts is None:
+                continue
+            leads = packet.pts is not None and packet.pts < (first_keyframe_pts or 0)
+            tally.shown_packets += packet.size > 0 and not packet.is_discard and not leads
             for frame in track.decode(packet):
                 if frame.is_corrupt or frame.pts is None:
                     tally.damage = "it is corrupt" if frame.is_corrupt else "it has no timestamp"
@@ -135,6 +142,7 @@ def _picture(track: VideoStream, frame: VideoFrame) -> Picture:
         mirrored = a * d - b * c < 0
         turn = round(math.degrees(math.atan2(-b, -a) if mirrored else math.atan2(b, a)) / 90) % 4 * 90
     hdr = _HDR_TRANSFERS.get(track.codec_context.color_trc)
+    is_usually_full = frame.format.is_rgb or frame.format.name.startswith(("yuvj", "gray"))
     return Picture(
         width=frame.width,
         height=frame.height,
@@ -144,7 +152,7 @@ def _picture(track: VideoStream, frame: VideoFrame) -> Picture:
         mirrored=mirrored,
         turn_cw_deg=turn,
         matrix="rgb" if frame.format.is_rgb else MATRICES.get(frame.colorspace, "bt2020nc" if hdr else None),
-        full_range=frame.color_range == FULL_RANGE or frame.format.name.startswith("yuvj"),
+        full_range=frame.color_range == FULL_RANGE or (is_usually_full and frame.color_range != LIMITED_RANGE),
         hdr=hdr,
     )
 
