@@ -1,5 +1,6 @@
 """Where a capture's uploads, decisions and states are kept, and how a change makes it stale."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,8 +26,8 @@ def capture_rights(capture: str) -> str:
 
 
 def person_key(contributor: str) -> str:
-    """`C-014` and `c-014` are one person: a withdrawal must not miss over the case of a letter."""
-    return " ".join(contributor.casefold().split())
+    """`C-014` and `c-014` are one person: a withdrawal must not miss over how a letter was typed."""
+    return " ".join(unicodedata.normalize("NFKC", contributor).casefold().split())
 
 
 def contributor_rights(contributor: str) -> str:

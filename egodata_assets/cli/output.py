@@ -1,5 +1,6 @@
 """The terminal. Results go to standard output; progress, warnings and errors go to standard error."""
 
+import io
 import json
 import re
 import sys
@@ -104,6 +105,8 @@ class Output:
 
 @contextmanager
 def open_output(as_json: bool) -> Iterator[Output]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot show a name
     out = Output(sys.stdout, as_json)
     with redirect_stdout(sys.stderr), progress.watched_by(out.bar):  # whatever a library prints is no result
         yield out

@@ -164,8 +164,8 @@ def test_no_upload_restores_a_withdrawn_right_and_only_a_grant_does(platform, la
 
 
 def test_a_contributors_withdrawal_holds_for_later_captures_and_over_a_captures_grant(platform, lake, tmp_path):
-    rights.decide_for_contributor(lake, "C-014", [], decision("withdraw", "all"))
-    platform.ingest(make.video(tmp_path / "a.mp4"), id="a", contributor="c-014")
+    rights.decide_for_contributor(lake, "RENE\u0301", [], decision("withdraw", "all"))
+    platform.ingest(make.video(tmp_path / "a.mp4"), id="a", contributor="rené")
     rights.decide_for_capture(lake, "a", decision("grant", "all"))
     assert platform.judge("a").eligibility.held == ()
     assert platform.ingest(make.video(tmp_path / "b.mp4", first=50), contributor="c-015").eligibility.eligible
