@@ -2,7 +2,7 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint lock docs
+.PHONY: install demo test lint lock docs faults scaling
 
 install: $(INSTALLED)
 
@@ -17,6 +17,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+faults scaling: $(INSTALLED)
+	$(BIN)/python -m benchmarks.$@
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/write_gates.py

@@ -12,7 +12,12 @@ MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 
 
 def page() -> str:
-    gates = [*pipeline.GATES, *splits.GATES.declared, *expectations.GATES.declared, *lerobot_loader.GATES.declared]
+    gates = [
+        *pipeline.all_gates(),
+        *splits.GATES.declared,
+        *expectations.GATES.declared,
+        *lerobot_loader.GATES.declared,
+    ]
     text = PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK
     for family in Family:
         text += f"\n### {family}\n\n| Gate | Rule | Otherwise |\n|---|---|---|\n"

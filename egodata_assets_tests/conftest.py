@@ -98,10 +98,17 @@ class Platform:
         (self.home / "programs").mkdir(parents=True, exist_ok=True)
         (self.home / f"programs/{name}.yaml").write_text(yaml.safe_dump(values))
 
-    def receive(self, source, allow=True, **keys):
+    def receive_all(self, source, allow=True, **keys):
         overrides = parse_overrides(keys, "test") | Overrides(rights=dict.fromkeys(Right, True) if allow else {})
-        (arrival,) = discover.find(str(source), self.lake).arrivals
-        return receive(self.lake, arrival, overrides, "tester").id
+        arrivals = discover.find(str(source), self.lake.store.url()).arrivals
+        return [receive(self.lake, arrival, overrides, "tester").id for arrival in arrivals]
+
+    def receive(self, source, allow=True, **keys):
+        (capture,) = self.receive_all(source, allow, **keys)
+        return capture
+
+    def ingest_all(self, source, **keys):
+        return [self.judge(capture) for capture in self.receive_all(source, **keys)]
 
     def ingest(self, source, allow=True, **keys):
         return self.judge(self.receive(source, allow, **keys))

@@ -16,8 +16,8 @@ def test_the_table_of_gates_is_what_make_docs_writes():
 
 
 def test_the_example_manifests_are_valid():
-    for name, language in (("capture.yaml", "yaml"), ("session.json", "json")):
-        assert read_manifests({name: example("inputs.md", language).encode()}).faults == ()
+    for page, name in (("inputs.md", "capture.yaml"), ("sources.md", "capture.yaml"), ("sources.md", "session.json")):
+        assert read_manifests({name: example(page, name[-4:]).encode()}).faults == ()
 
 
 def test_the_example_program_is_valid_and_has_every_key(tmp_path):

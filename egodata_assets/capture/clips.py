@@ -1,4 +1,4 @@
-"""The one encoding pass: the whole take of the main camera, upright and on the export grid."""
+"""The one encoding pass: the whole take of one camera, upright and on the export grid."""
 
 import hashlib
 import math
@@ -40,7 +40,7 @@ def export_size(picture: Picture, profile: ExportProfile) -> tuple[int, int]:
 def build_clip(lake: Lake, capture: str, camera: Signal, view: Derived[View], profile: ExportProfile) -> Derived[Clip]:
     picture = camera.stream.picture
     assert picture
-    rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{views.CAMERA}"]).column(0).to_numpy()
+    rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{camera.name}"]).column(0).to_numpy()
     width, height = export_size(picture, profile)
     clip = Clip(
         width=width,
@@ -71,9 +71,8 @@ def build_clip(lake: Lake, capture: str, camera: Signal, view: Derived[View], pr
 
 
 def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: Fitter) -> Iterator[VideoFrame]:
-    assert camera.file.reader.frames
-    source = enumerate(camera.file.reader.frames(lake.original(camera.file.original), camera.stream.label))
-    shown, fitted = -1, None
+    source = enumerate(camera.file.frames(lake, camera.stream.label))
+    shown, fitted = -1, fitter.black()  # until the camera's first frame
     for row in rows:
         # Frames that run back in time hold their capture. Its clip is only for a reviewer, and keeps to file order.
         if row > shown:
@@ -82,8 +81,7 @@ def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: Fitter) -> Itera
                 fitted = fitter.fit(frame)
             elif not camera.file.reading.fault:
                 raise EgodataError(f"{camera.file.path}: frame {row} decoded once, and now does not. Run it again.")
-        if fitted is not None:
-            yield fitted
+        yield fitted
 
 
 def _histogram(frame: VideoFrame) -> bytes:

@@ -4,42 +4,52 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from egodata_assets.capture.signals.take import Take
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.manifest import Manifest, Outcome
+from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Episode, LeftOut
 from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_ns, to_s
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
 class Cut:
-    manifest: Manifest
+    has_bounds: bool  # from the manifest, or because a dataset calls the take an episode
     grid: Grid
     min_frames: int
     episodes: list[Episode]
 
 
-def cut(capture: str, manifest: Manifest, grid: Grid, min_frames: int) -> Cut:
-    """An episode's id is its place in the manifest unless it has its own, so it stays when the bounds move."""
+def cut(capture: str, take: Take, grid: Grid) -> Cut:
+    """An episode's id is its place in the manifest unless it has its own, so it stays when the bounds move.
+
+    What a person states beats what the source dataset does, and that beats the program's default.
+    """
+    manifest, readings = take.manifest, [file.reading for file in take.files]
     whole = Interval(start_ns=grid.start_ns, end_ns=grid.time_ns(grid.steps))
+    tasks = {grid.first_step_from(each.time_ns): each.task for reading in readings for each in reading.tasks}
+    outcomes = [manifest.outcome, *(reading.outcome for reading in readings), take.program.default_outcome]
     episodes = []
     for index, given in enumerate(manifest.episodes or [None]):
         bounds = Interval(start_ns=to_ns(given.start_s), end_ns=to_ns(given.end_s)) if given else whole
-        first = grid.first_step_from(bounds.start_ns)
+        first, end = grid.first_step_from(bounds.start_ns), grid.first_step_from(bounds.end_ns)
+        stated = (given and given.task) or manifest.task
         episodes.append(
             Episode(
                 id=f"{capture}.{given.id if given and given.id else f'{index:03d}'}",
                 bounds=bounds,
                 first_step=first,
-                steps=grid.first_step_from(bounds.end_ns) - first,
-                task=(given and given.task) or manifest.task,
-                outcome=(given and given.outcome) or manifest.outcome or Outcome.UNKNOWN,
+                steps=end - first,
+                task=stated or tasks.get(max((step for step in tasks if step <= first), default=-1)),
+                later_tasks={step - first: task for step, task in tasks.items() if first < step < end and not stated},
+                outcome=next(filter(None, [given and given.outcome, *outcomes]), Outcome.UNKNOWN),
             )
         )
-    return Cut(manifest, grid, min_frames, episodes)
+    is_one_episode = any(file.reader.list_parts and file.reader.name != "ros2_bag" for file in take.files)
+    return Cut(bool(manifest.episodes) or is_one_episode, grid, take.program.thresholds.min_frames, episodes)
 
 
 def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tuple[list[Check], list[LeftOut]]:
@@ -93,8 +103,8 @@ def episode_bounds(take: Cut) -> Iterator[Finding]:
         elif (episode.bounds, episode.task) in seen:
             faults.append(f"{episode.id} repeats an episode before it.")
         seen |= {episode.id, (episode.bounds, episode.task)}
-    if faults or take.manifest.episodes:
-        fine = f"{counted(len(take.episodes), 'episode')} from the manifest, inside the take."
+    if faults or take.has_bounds:
+        fine = f"{counted(len(take.episodes), 'episode')} given, inside the take."
         last_s = max(to_s(episode.bounds.end_ns) for episode in take.episodes)
         yield Finding(not faults, some_of(faults, separator=" ") or fine, last_s, round(to_s(end_ns), 6))
     else:

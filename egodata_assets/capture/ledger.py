@@ -13,8 +13,8 @@ def revisions(capture: str) -> str:
     return f"raw/captures/{capture}"
 
 
-def identity_claim(identity: str) -> str:
-    return f"raw/identities/{identity}.json"
+def identity_claims(identity: str) -> str:
+    return f"raw/identities/{identity}"
 
 
 def amendments(capture: str) -> str:

@@ -4,44 +4,54 @@ Every stage works from the lake alone. So any subset of the Dagster assets sees 
 and a stage whose record exists costs nothing.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from egodata_assets.capture import clips, episodes, ledger, rights
 from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.signals import assemble
 from egodata_assets.capture.signals import gates as signal_gates
-from egodata_assets.capture.signals import take as takes
+from egodata_assets.capture.signals.files import JOIN_VERSION
+from egodata_assets.capture.signals.take import Take
+from egodata_assets.capture.timelines import game_gates, picture_gates, sensor_gates, suite_gate
 from egodata_assets.capture.timelines import gates as sync_gates
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.clocks import Timeline, build_timeline
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.gates import Gate
+from egodata_assets.core.gates import Gate, Gates
 from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.plugins import plugins
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, is_name, now
 from egodata_assets.core.records.checks import Check, disposition_of
 from egodata_assets.core.records.state import CaptureState, LeftOut
 from egodata_assets.core.records.timeline import Clip, Layout, View
-from egodata_assets.sources.readers import READERS
+from egodata_assets.sources.readers import readers
 
-GATES: Sequence[Gate[Any]] = [
-    *custody.GATES.declared,
-    *signal_gates.GATES.declared,
-    *sync_gates.GATES.declared,
-    *episodes.GATES.declared,
-]
+
+@cache
+def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
+    """Those that see the whole take on its master clock, which is also what a plug-in's gates get."""
+    return [
+        *(each.GATES for each in (picture_gates, sensor_gates, suite_gate, sync_gates, game_gates)),
+        *plugins("egodata.gates", Gates),
+    ]
+
+
+def all_gates() -> list[Gate[Any]]:
+    families: list[Gates[Any]] = [custody.GATES, signal_gates.GATES, *_timeline_gates(), episodes.GATES]
+    return [gate for family in families for gate in family.declared]
 
 
 def pipeline_digest() -> str:
     """Changes with the version of any reader, stage or gate, which makes every capture stale."""
-    stages = [takes.VERSION, views.VERSION, clips.VERSION, episodes.VERSION]
-    return digest_of(stages, {r.name: r.version for r in READERS}, {gate.name: gate.version for gate in GATES})
+    stages = [assemble.VERSION, JOIN_VERSION, views.VERSION, clips.VERSION, episodes.VERSION]
+    return digest_of(stages, {r.name: r.version for r in readers()}, {gate.name: gate.version for gate in all_gates()})
 
 
 def user_programs() -> Programs:
-    return Programs(settings.programs_folder(), [gate.name for gate in GATES])
+    return Programs(settings.programs_folder(), [gate.name for gate in all_gates()])
 
 
 class CaptureRun:
@@ -58,10 +68,10 @@ class CaptureRun:
         self.program: Program = self._named_program or programs.get(self.custody.default_program)
 
     @cached_property
-    def take(self) -> takes.Take:
+    def take(self) -> Take:
         if self.custody.is_duplicate:  # its owner has been measured
-            return takes.Take(self.custody.manifest, [], [], {}, None)
-        return takes.read_take(self.lake, self.custody)
+            return Take(self.custody.manifest, self.program)
+        return assemble.read_take(self.lake, self.custody, self.program)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -69,17 +79,20 @@ class CaptureRun:
 
     @cached_property
     def view(self) -> Derived[View] | None:
-        return views.build_view(self.lake, self.id, self.timeline, self.program.export)
+        return views.build_view(self.lake, self.id, self.timeline)
 
     @cached_property
-    def clip(self) -> Derived[Clip] | None:
-        camera, view = self.take.camera, self.view
-        return clips.build_clip(self.lake, self.id, camera, view, self.program.export) if camera and view else None
+    def clips(self) -> dict[str, Derived[Clip]]:
+        """By each camera's key in an export."""
+        return {
+            key: clips.build_clip(self.lake, self.id, camera, self.view, self.program.export)
+            for key, camera in self.take.exported_cameras.items()
+            if self.view and camera.name in self.timeline.placed
+        }
 
     @cached_property
     def _cut(self) -> episodes.Cut | None:
-        min_frames = self.program.thresholds.min_frames
-        return episodes.cut(self.id, self.custody.manifest, self.view.result.grid, min_frames) if self.view else None
+        return episodes.cut(self.id, self.take, self.view.result.grid) if self.view else None
 
     @cached_property
     def _judged(self) -> tuple[list[Check], list[LeftOut]]:
@@ -93,7 +106,8 @@ class CaptureRun:
         )
         measured = signal_gates.Measured(self.take, self.program, is_whole)
         checks += signal_gates.GATES.judge(measured, required, self.id)
-        checks += sync_gates.GATES.judge(sync_gates.Aligned(measured, self.timeline, self.view), required, self.id)
+        aligned = sync_gates.Aligned(measured, self.timeline, self.view)
+        checks += [check for family in _timeline_gates() for check in family.judge(aligned, required, self.id)]
         if self._cut:
             checks += episodes.GATES.judge(self._cut, required, self.id)
             return episodes.leave_out_faulty(self._cut.episodes, checks)
@@ -118,18 +132,15 @@ class CaptureRun:
     def _judged_state(self) -> CaptureState:
         checks, left_out = self._judged
         disposition = disposition_of(checks)
-        view, clip = self.view, self.clip
-        skipped = {each.episode for each in left_out}
+        view, lead, skipped = self.view, self.take.lead, {each.episode for each in left_out}
         records = {f"file:{file.path}": file.record.location for file in self.take.files}
-        records |= {"revision": self.custody.location}
+        records |= {"revision": self.custody.location} | {key: clip.location for key, clip in self.clips.items()}
         layout = None
-        if view and clip:
-            records |= {"view": view.location, "clip": clip.location}
-            size = clip.result
-            camera = f"observation.images.{self.program.export.camera}"
-            layout = Layout(
-                camera=camera, width=size.width, height=size.height, rate_hz=size.rate_hz, features=view.result.features
-            )
+        if view:
+            records["view"] = view.location
+            sizes = {key: (clip.result.width, clip.result.height) for key, clip in self.clips.items()}
+            features = {key: each.model_copy(update={"commands": ()}) for key, each in view.result.features.items()}
+            layout = Layout(cameras=sizes, rate_hz=view.result.grid.rate_hz, features=features)
         return CaptureState(
             id=self.id,
             revision=self.custody.number,
@@ -144,9 +155,9 @@ class CaptureRun:
             eligibility=rights.eligibility(self.lake, self.id, self.custody.manifest, self.program.rights),
             streams=tuple(signal.summary() for signal in self.take.signals.values()),
             clocks=tuple(self.timeline.clock_maps()),
-            device={key: value for file in self.take.files for key, value in file.reading.device.items()},
-            duration_ns=self.take.camera.timing.duration_ns if self.take.camera else None,
-            footage=self.take.camera.file.original.sha256 if self.take.camera else None,
+            device=self.take.device,
+            duration_ns=lead.timing.duration_ns if lead else None,
+            footage=digest_of([*lead.file.originals.values()], lead.file.settings.get("part")) if lead else None,
             episodes=tuple(e for e in self._cut.episodes if e.id not in skipped)
             if self._cut and not disposition.holds
             else (),

@@ -33,6 +33,11 @@ def build_parser() -> argparse.ArgumentParser:
     _command(commands, "demo", "demo:demo", "record game sessions, damage some, and build a proven release")
     _command(commands, "init", "setup:init", "write the built-in programs out to edit")
 
+    inspect = _command(
+        commands, "inspect", "preview:inspect", "show what a source holds and draft its manifest, without ingesting"
+    )
+    inspect.add_argument("source", metavar="SOURCE", help="a file, a folder or s3://bucket/prefix")
+
     ingest = _command(commands, "ingest", "ingest:ingest", "copy recordings into the lake and judge them")
     ingest.add_argument("sources", nargs="+", metavar="SOURCE", help="a file, a folder or s3://bucket/prefix")
     ingest.add_argument("--program", metavar="P", help="a program's name or YAML file (default: by the kind of source)")
@@ -52,8 +57,8 @@ def build_parser() -> argparse.ArgumentParser:
     amend.add_argument("--by", metavar="NAME", help="default: your login")
 
     _command(commands, "run", "ingest:run", "process all that is waiting or stale")
-    _command(commands, "status", "inspect:status", "list the captures, their verdicts and what to do next")
-    _command(commands, "show", "inspect:show", "one capture's verdict and evidence").add_argument(
+    _command(commands, "status", "status:status", "list the captures, their verdicts and what to do next")
+    _command(commands, "show", "status:show", "one capture's verdict and evidence").add_argument(
         "capture", metavar="CAPTURE"
     )
 

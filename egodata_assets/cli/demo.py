@@ -74,7 +74,8 @@ def demo(arguments: Namespace, out: Output) -> int:
     out.say(f"Ingesting {sessions}", "bold")
     with open_lake() as lake, launcher(out) as launch:
         ids = [
-            receive(lake, a, Overrides(), settings.user_name()).id for a in discover.find(str(sessions), lake).arrivals
+            receive(lake, a, Overrides(), settings.user_name()).id
+            for a in discover.find(str(sessions), lake.store.url()).arrivals
         ]
         stale = upkeep.backlog(lake, programs).stale
         launch.process([capture for capture in ids if capture in stale])

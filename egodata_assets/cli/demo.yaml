@@ -8,6 +8,11 @@ predicts: [actions]
 must_be_measured: [actions]
 evaluation_claim: Works in sessions that training never saw.
 required_checks: [episode_bounds]
+game:
+  events: {kill: killcount, hit: hitcount, damage_taken: damage_taken}
+  frame_time_ms: step_ms
+thresholds:
+  max_jitter: 100  # the engine waits for the bot, so a busy machine loses no tick
 split:
   hold_out: [session]
 export:

@@ -34,9 +34,9 @@ def ingest(arguments: Namespace, out: Output) -> int:
         given = _match(rows, arrivals, out) if rows else dict.fromkeys(arrivals, Overrides())
         with launcher(out) as launch:
             by, batch = settings.user_name(), dict[str, Revision]()
-            received = _receive_all(
+            received, all_taken = _receive_all(
                 [arrivals[source] for source in given],
-                lambda a: receive(lake, a, _combined(given[a.source], overrides), by, batch),
+                lambda a: [receive(lake, a, _combined(given[a.source], overrides), by, batch)],
                 out,
             )
             ids = list(dict.fromkeys(each.id for each in received))
@@ -44,13 +44,13 @@ def ingest(arguments: Namespace, out: Output) -> int:
             launch.process([capture for capture in ids if capture in backlog.stale])
         if ids or out.as_json:
             report_captures(lake, ids, out, launch.failed)
-    return 0 if all_found and len(received) == len(arrivals) and not launch.failed else 1
+    return 0 if all_found and all_taken and len(given) == len(arrivals) and not launch.failed else 1
 
 
 def run(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
         found = inbox.survey_when_settled(lake)
-        received = _receive_all(found.ready, lambda arrival: inbox.take(lake, arrival), out)
+        _, all_taken = _receive_all(found.ready, lambda arrival: inbox.take(lake, arrival), out)
         backlog = upkeep.backlog(lake, user_programs())
         for fault in backlog.program_faults:
             out.error(BadDataError(fault))
@@ -61,7 +61,7 @@ def run(arguments: Namespace, out: Output) -> int:
             report_captures(lake, backlog.stale, out, launch.failed)
         elif not backlog.program_faults:
             out.say("Everything is up to date.")
-    return 0 if len(received) == len(found.ready) and not launch.failed and not backlog.program_faults else 1
+    return 0 if all_taken and not launch.failed and not backlog.program_faults else 1
 
 
 def _combined(row: Overrides, command_line: Overrides) -> Overrides:
@@ -93,12 +93,17 @@ def _find(
     all_found = True
     for source in sources:
         try:
-            found = discover.find(source, lake)
+            found = discover.find(source, lake.store.url())
             for path in found.passed_over:
                 if not sheet_location or Path(path).name != Path(sheet_location).name:
-                    out.warn(f"{path}: passed over, as it is no video or VRS and no manifest lists it.")
-            if not found.arrivals:
-                raise EgodataError(f"{source}: it holds no recording. Give videos, Aria VRS files or game sessions.")
+                    out.warn(f"{path}: passed over, as it is no recording and no manifest lists it.")
+            for remark in found.remarks:
+                out.warn(remark)
+            for fault in found.faults:
+                out.error(BadDataError(fault))
+                all_found = False
+            if not found.arrivals and not found.faults:
+                raise EgodataError(f"{source}: it holds no recording. docs/sources.md lists the kinds that are read.")
             arrivals |= {arrival.source: arrival for arrival in found.arrivals}
         except (EgodataError, OSError) as error:
             out.error(error)
@@ -122,19 +127,21 @@ def _match(rows: sheet.Sheet, arrivals: dict[str, Arrival], out: Output) -> dict
     return {source: matches.overrides.get(source, Overrides()) for source in arrivals if source not in matches.refused}
 
 
-def _receive_all(arrivals: Sequence[Arrival], take: Callable[[Arrival], Received], out: Output) -> list[Received]:
-    received = []
+def _receive_all(
+    arrivals: Sequence[Arrival], take: Callable[[Arrival], list[Received]], out: Output
+) -> tuple[list[Received], bool]:
+    received, all_taken = [], True
     with progress.task(f"Copying {counted(len(arrivals), 'capture')}", len(arrivals)) as advance:
         for arrival in arrivals:
             try:
-                received.append(each := take(arrival))
-                if each.is_new_revision and each.revision > 1:
-                    out.warn(f"{arrival.source} is revision {each.revision} of {each.id}. The earlier ones are kept.")
-                elif each.is_superseded:
-                    out.warn(
-                        f"{arrival.source} is an earlier upload of {each.id}. Revision {each.revision} stays in force."
-                    )
+                for each in take(arrival):
+                    received.append(each)
+                    if each.is_new_revision and each.revision > 1:
+                        out.warn(f"{arrival.source} is revision {each.revision} of {each.id}. Earlier ones are kept.")
+                    elif each.is_superseded:
+                        out.warn(f"{arrival.source} is an earlier upload of {each.id}, and the latest stays in force.")
             except (EgodataError, OSError) as error:
                 out.error(error, about=f"{arrival.source} is not ingested: ")
+                all_taken = False
             advance(1)
-    return received
+    return received, all_taken

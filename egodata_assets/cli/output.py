@@ -10,6 +10,7 @@ from typing import TextIO
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
@@ -25,6 +26,7 @@ _STYLES = {
     **dict.fromkeys(("repeat", "reject", "failed"), "red"),
 }
 _PIPE_WIDTH = 200
+_LEAST_PROSE_WIDTH = 40
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -76,11 +78,16 @@ class Output:
         self._errors.print(plain(f"error: {about}{explain(error)}", "red"), soft_wrap=True)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+        cells = [[plain("" if cell is None else cell, _STYLES.get(str(cell), "")) for cell in row] for row in rows]
+        widths = [max(len(heading), *(row[n].cell_len for row in cells), 0) for n, heading in enumerate(headings)]
+        if sum(widths[:-1]) + 3 * len(widths) + min(widths[-1], _LEAST_PROSE_WIDTH) > self._console.width and cells:
+            self._stacked(headings, cells, title)
+            return
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for index, heading in enumerate(headings):
-            table.add_column(heading, overflow="fold", no_wrap=index == 0 and len(headings) > 1)
-        for row in rows:
-            table.add_row(*(plain("" if cell is None else cell, _STYLES.get(str(cell), "")) for cell in row))
+        for heading in headings:
+            table.add_column(heading, overflow="fold", no_wrap=heading != headings[-1])
+        for row in cells:
+            table.add_row(*row)
         if table.row_count:
             self.say(f"\n{title}" if title else "", "bold")
             for line in self._console.render_lines(table, pad=False):
@@ -88,12 +95,25 @@ class Output:
                 text.rstrip()
                 self._console.print(text, soft_wrap=True)
 
+    def _stacked(self, headings: Sequence[str], rows: Sequence[Sequence[Text]], title: str) -> None:
+        """For a terminal too narrow for columns: a row's facts on one line, and its prose on the next."""
+        self.say(f"\n{title}" if title else "", "bold")
+        for first, *middle, last in rows:
+            facts = (
+                cell if cell.style else Text.assemble((f"{heading} ", "dim"), cell)
+                for heading, cell in zip(headings[1:], middle, strict=False)
+                if cell
+            )
+            self._console.print(Text("  ").join([first, *facts]))
+            if last:
+                self._console.print(Padding(last, (0, 0, 0, 4), expand=False))
+
     @contextmanager
     def bar(self, label: str, total: int | None) -> Iterator[progress.Advance]:
         if not self._errors.is_terminal:
             yield lambda _: None
             return
-        task = self._bars.add_task(plain(label).plain, total=total)
+        task = self._bars.add_task(plain(label).plain[:45], total=total)
         self._bars.start()
         try:
             yield lambda amount: self._bars.advance(task, amount)

@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from egodata_assets.capture.pipeline import GATES, CaptureRun, pipeline_digest, user_programs
+from egodata_assets.capture.pipeline import CaptureRun, all_gates, pipeline_digest, user_programs
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Family
 from egodata_assets.core.records.time import to_s
@@ -32,9 +32,10 @@ def _raw_capture(run: CaptureRun) -> Report:
 def _streams(run: CaptureRun) -> Report:
     columns = {"name", "kind", "samples", "rate_hz", "origin", "clock", "width", "height"}
     rows = [signal.summary().model_dump(mode="json", include=columns) for signal in run.take.signals.values()]
-    device = {key: value for file in run.take.files for key, value in file.reading.device.items()}
     return (
-        (digest_of([file.record.key for file in run.take.files]), {"streams": table(rows), **device}) if rows else None
+        (digest_of([file.record.key for file in run.take.files]), {"streams": table(rows), **run.take.device})
+        if rows
+        else None
     )
 
 
@@ -50,16 +51,22 @@ def _timeline(run: CaptureRun) -> Report:
     }
 
 
-def _clip(run: CaptureRun) -> Report:
-    if not run.clip:
-        return None
-    clip = run.clip.result
-    return run.clip.key, {
-        "frames": clip.frames,
-        "size": f"{clip.width}×{clip.height}",
-        "size_bytes": sum(checksum.size_bytes for checksum in run.clip.files.values()),
-        "folder": dg.MetadataValue.path(run.lake.store.url(run.clip.folder)),
-    }
+def _clips(run: CaptureRun) -> Report:
+    rows = [
+        {
+            "camera": key,
+            "frames": c.result.frames,
+            "size": f"{c.result.width}×{c.result.height}",
+            "folder": run.lake.store.url(c.folder),
+        }
+        for key, c in run.clips.items()
+    ]
+    size_bytes = sum(checksum.size_bytes for clip in run.clips.values() for checksum in clip.files.values())
+    return (
+        (digest_of([clip.key for clip in run.clips.values()]), {"clips": table(rows), "size_bytes": size_bytes})
+        if run.view
+        else None
+    )
 
 
 def _episodes(run: CaptureRun) -> Report:
@@ -125,8 +132,8 @@ STAGES = (
         ("timelines",),
         "ffmpeg",
         None,
-        _clip,
-        "The whole take of the main camera, upright and encoded once. Exports copy its packets.",
+        _clips,
+        "The whole take of each exported camera, upright and encoded once. Exports copy its packets.",
     ),
     Stage(
         "episodes",
@@ -157,7 +164,7 @@ ELIGIBILITY = "eligibility"
     ],
     check_specs=[
         *(
-            check_spec(s.family, s.key, naming(g for g in GATES if g.family is s.family), captures)
+            check_spec(s.family, s.key, naming(g for g in all_gates() if g.family is s.family), captures)
             for s in STAGES
             if s.family
         ),

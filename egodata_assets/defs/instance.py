@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.instance.ref import InstanceRef
 
 from egodata_assets.core import settings
 from egodata_assets.core.workdirs import living, locked, workdir
@@ -17,6 +18,7 @@ UNFINISHED = [
     dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.STARTED,
 ]
+_NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 
 
 def dagster_home() -> Path:
@@ -24,6 +26,7 @@ def dagster_home() -> Path:
 
 
 def open_instance() -> dg.DagsterInstance:
+    """For commands. Their output is the terminal's, so it is not captured: Ctrl-C would interrupt the capturer too."""
     home = dagster_home()
     with locked(home):  # two processes that make SQLite's schema at once both crash
         ready = home / ".ready"
@@ -33,7 +36,7 @@ def open_instance() -> dg.DagsterInstance:
             if not (home / "dagster.yaml").exists():
                 shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / ".draft")
                 (home / ".draft").rename(home / "dagster.yaml")
-        instance = dg.DagsterInstance.from_config(str(home))
+        instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides={"compute_logs": _NO_CAPTURE}))
         if not ready.exists():
             _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
             ready.touch()

@@ -10,7 +10,7 @@ from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.ingest.amend import amend, parse_overrides
 from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
 from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
 from egodata_assets.defs.releases import ApprovalConfig, BuildConfig
@@ -28,7 +28,7 @@ def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: L
     with lake.open_in_run() as opened:
         for arrival in inbox.survey(opened).ready:
             if inbox.name_of(arrival) == config.name:
-                context.log.info(f"{config.name} is the capture {inbox.take(opened, arrival).id}.")
+                context.log.info(f"{config.name} is now {some_of(each.id for each in inbox.take(opened, arrival))}.")
 
 
 @dg.job(description="Copies one finished upload into the raw tier. A capture's id is known only once it is hashed.")

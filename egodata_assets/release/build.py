@@ -9,6 +9,7 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.release import Contents
 from egodata_assets.release import splits
+from egodata_assets.release.canonical import write_native_tables
 from egodata_assets.release.exports import FORMATS
 from egodata_assets.release.folder import seal
 from egodata_assets.release.plan import Planned, make_plan
@@ -44,6 +45,7 @@ class ReleaseBuild:
         def write(folder: Path) -> Contents:
             for each in self._formats:
                 FORMATS[each].write(lake, plan, program, folder / each)
+            write_native_tables(lake, plan, folder / "tables")
             exports = {each: {split: f"{each}/{split}" for split in plan.by_split()} for each in self._formats}
             contents = Contents(plan=plan, exports=exports, leakage=tuple(planned.leakage))
             seal(folder, contents, program)

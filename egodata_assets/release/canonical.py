@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from egodata_assets.capture import clips
 from egodata_assets.capture.timelines import view as views
-from egodata_assets.capture.timelines.features import COMMAND
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.timeline import Clip, View
 
@@ -22,12 +23,17 @@ type Columns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class CanonicalEpisode:
-    episode: ReleasedEpisode
+class Footage:
     clip: Clip
     video: Path
-    columns: Columns  # the features, and `valid.KEY` and `source_time_ns.KEY` for each and for the camera
-    histogram: NDArray[np.int64]  # of its pixels: 256 counts for each of red, green and blue
+    histogram: NDArray[np.int64]  # of the episode's pixels: 256 counts for each of red, green and blue
+
+
+@dataclass(frozen=True)
+class CanonicalEpisode:
+    episode: ReleasedEpisode
+    cameras: dict[str, Footage]
+    columns: Columns  # the features, and `valid.KEY` and `source_time_ns.KEY` for each and for every camera
 
     @property
     def frames(self) -> range:
@@ -38,29 +44,52 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
     """One capture's files are on this machine at a time, so use each episode before asking for the next."""
     pinned = {capture.id: capture for capture in plan.captures}
     for capture, own in groupby(episodes, key=lambda episode: episode.capture):
-        view, clip = lake.pinned(pinned[capture].view, View), lake.pinned(pinned[capture].clip, Clip)
+        view = lake.pinned(pinned[capture].view, View)
+        filmed = {key: lake.pinned(pinned[capture].clips[key], Clip) for key in plan.layout.cameras}
         steps = pq.read_table(lake.payload(view, views.TABLE))
         for episode in own:
-            columns = _columns(plan, view.result, steps.slice(episode.first_step, episode.frames))
-            histogram = _histogram(lake.payload(clip, clips.HISTOGRAMS), episode)
-            yield CanonicalEpisode(episode, clip.result, lake.payload(clip, clips.VIDEO), columns, histogram)
-        lake.forget(clip)
+            cameras = {
+                key: Footage(
+                    clip.result,
+                    lake.payload(clip, clips.VIDEO),
+                    _histogram(lake.payload(clip, clips.HISTOGRAMS), episode),
+                )
+                for key, clip in filmed.items()
+            }
+            yield CanonicalEpisode(
+                episode, cameras, _columns(plan, view.result, steps.slice(episode.first_step, episode.frames))
+            )
+        for clip in filmed.values():
+            lake.forget(clip)
+
+
+def write_native_tables(lake: Lake, plan: Plan, into: Path) -> None:
+    """Every row of a game's logs, and of the streams under `export.tables`, as SPLIT/STREAM/EPISODE.parquet."""
+    pinned = {capture.id: capture for capture in plan.captures}
+    for episode in plan.episodes:
+        view = lake.pinned(pinned[episode.capture].view, View)
+        for stream, payload in view.result.tables.items():
+            rows = pl.scan_parquet(lake.payload(view, payload), glob=False)
+            rows = rows.select(
+                pl.col("step").sub(episode.first_step).alias("frame_index"), pl.exclude("step", "frame_index")
+            )
+            rows = rows.filter(pl.col("frame_index").is_between(0, episode.frames, closed="left"))
+            path = into / episode.split / slug(stream) / f"{episode.id}.parquet"
+            rows.sort("time_ns", maintain_order=True).sink_parquet(path, mkdir=True)
 
 
 def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
     columns: Columns = {}
-    indices = {command: index for index, command in enumerate(plan.commands)}
     for key, feature in plan.layout.features.items():
-        parts = []
-        if key in steps.column_names:
-            parts.append(steps[key].combine_chunks().flatten().to_numpy().reshape(len(steps), -1))
-        if feature.has_command:
-            parts.append(np.array([[0 if name is None else indices[name]] for name in steps[COMMAND].to_pylist()]))
-        order = [view.features[key].names.index(name) for name in feature.names]
-        columns[key] = np.hstack(parts).astype(np.float32)[:, order]
-    for key, source in {plan.layout.camera: views.CAMERA, **{key: key for key in plan.layout.features}}.items():
-        columns[f"valid.{key}"] = steps[f"valid.{source}"].to_numpy()
-        columns[f"source_time_ns.{key}"] = steps[f"time_ns.{source}"].to_numpy()
+        own = view.features[key]
+        values = steps[key].combine_chunks().flatten().to_numpy().reshape(len(steps), -1).copy()
+        in_release = np.array([plan.commands.index(command) for command in own.commands])
+        for column in map(own.names.index, own.command_names):
+            values[:, column] = in_release[values[:, column].astype(int)]
+        columns[key] = values[:, [own.names.index(name) for name in feature.names]]
+    for key in (*plan.layout.cameras, *plan.layout.features):
+        columns[f"valid.{key}"] = steps[f"valid.{key}"].to_numpy()
+        columns[f"source_time_ns.{key}"] = steps[f"time_ns.{key}"].to_numpy()
     return columns
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from egodata_assets.capture.pipeline import GATES
+from egodata_assets.capture.pipeline import all_gates
 from egodata_assets.core.errors import counted
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Check
@@ -14,12 +14,13 @@ _WHY_EXCLUDED = {
     "rights": "A right that the program needs is absent",
     "waiting": "Not yet processed",
     "fault": "An episode that a fault touches",
+    "nothing_mapped": "Has no camera and no feature",
     "bridges_splits": "Ties two splits together",
 }
 
 
 def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
-    layout, rules = plan.layout, {gate.name: gate.rule for gate in GATES}
+    layout, rules = plan.layout, {gate.name: gate.rule for gate in all_gates()}
     groups = {split: {c.group for c in plan.captures if c.split is split} for split in plan.by_split()}
     purpose = {
         "Task": program.task,
@@ -38,8 +39,11 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         for frames in [sum(episode.frames for episode in episodes)]
     ]
     features = [
-        (f"`{layout.camera}`", f"{layout.width}×{layout.height} H.264, upright, fitted between black bars", "camera"),
-        *((f"`{key}`", _text(", ".join(f.names)), f.origin) for key, f in layout.features.items()),
+        *(
+            (f"`{key}`", f"{w}×{h} H.264, upright and not stretched", "camera")
+            for key, (w, h) in layout.cameras.items()
+        ),
+        *((f"`{key}`", _text(str(f)), f.origin) for key, f in layout.features.items()),
         ("`valid.KEY`", "False where a step repeats an earlier sample, or has none and holds zeros", ""),
         ("`source_time_ns.KEY`", "When the step's sample was taken, on its capture's master clock", ""),
     ]
@@ -71,8 +75,8 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "## Repairs",
         _by_check([capture.repairs for capture in plan.captures], rules),
         "## Not verified",
-        "**Nothing is redacted, and no privacy check has run.** Faces, screens and text are as recorded. Picture "
-        "quality, the sync of streams that state one clock, and near-duplicates across splits are not tested.",
+        "**Nothing is redacted, and no privacy check has run.** Faces, screens and text are as recorded. The "
+        "sync of streams that state one clock, and near-duplicates across splits, are not tested.",
         _by_check([capture.unverified for capture in plan.captures], rules),
         "\n".join(f"- {_text(note)}" for note in plan.notes),
         "## Left out",

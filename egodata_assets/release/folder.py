@@ -37,7 +37,7 @@ def seal(folder: Path, contents: Contents, program: Program) -> None:
         "made_by": f"egodata {version('egodata')}",
         "spec": program.model_dump(mode="json"),
         "exports": contents.exports,
-        "captures": [capture.model_dump(mode="json", exclude={"state", "view", "clip"}) for capture in plan.captures],
+        "captures": [capture.model_dump(mode="json", exclude={"state", "view", "clips"}) for capture in plan.captures],
         "files": {name: checksum.model_dump() for name, checksum in files.items()},
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")

@@ -58,7 +58,14 @@ def make_plan(
         )
     ]
     commands = _vocabulary(program, views)
-    sources = {s.id: (s.identity, views[s.id].content_digest, lake.pinned(s.records["clip"], Clip).key) for s in states}
+    sources = {
+        s.id: (
+            s.identity,
+            views[s.id].content_digest,
+            [lake.pinned(s.records[key], Clip).key for key in sorted(layout.cameras)],
+        )
+        for s in states
+    }
     plan = Plan(
         program=name,
         version=version,
@@ -99,6 +106,10 @@ def _candidates(
         state = lake.require(locations[capture], CaptureState)
         if blockers := rights.eligibility(lake, capture, state.manifest, program.rights).blockers:
             excluded.append(Excluded(capture=capture, code="rights", reason="; ".join(blockers)))
+            continue
+        if state.layout and not (state.layout.cameras or state.layout.features):
+            reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
+            excluded.append(Excluded(capture=capture, code="nothing_mapped", reason=reason))
             continue
         excluded += [
             Excluded(capture=capture, episode=e.episode, code="fault", reason=f"episode {e.episode}: {e.reason}")
@@ -154,12 +165,15 @@ def _parts(state: CaptureState, grid: Grid, split: Split) -> Iterator[ReleasedEp
         ids = [f"{episode.id}.part{n + 1}" for n in range(count)] if count > 1 else [episode.id]
         for n in range(count):
             first, end = (episode.first_step + episode.steps * k // count for k in (n, n + 1))
+            tasks = {0: episode.task or NO_TASK} | episode.later_tasks
+            offset = first - episode.first_step
             yield ReleasedEpisode(
                 id=ids[n],
                 capture=state.id,
                 split=split,
                 index=0,
-                task=episode.task or NO_TASK,
+                task=tasks[max(step for step in tasks if step <= offset)],
+                later_tasks={step - offset: task for step, task in tasks.items() if 0 < step - offset < end - first},
                 outcome=episode.outcome,
                 first_step=first,
                 frames=end - first,
@@ -170,7 +184,7 @@ def _parts(state: CaptureState, grid: Grid, split: Split) -> Iterator[ReleasedEp
 
 def _vocabulary(program: Program, views: Mapping[str, View]) -> tuple[str, ...]:
     """The program's own commands keep their indices from version to version. Others follow them, sorted."""
-    seen = {command for view in views.values() for command in view.commands}
+    seen = {command for view in views.values() for feature in view.features.values() for command in feature.commands}
     return (
         (
             *dict.fromkeys(program.export.commands),
@@ -198,7 +212,7 @@ def _pinned(state: CaptureState, location: str, split: Split, group: int) -> Pin
         identity=state.identity,
         state=location,
         view=state.records["view"],
-        clip=state.records["clip"],
+        clips={key: state.records[key] for key in state.layout.cameras} if state.layout else {},
         split=split,
         group=group,
         disposition=state.disposition,

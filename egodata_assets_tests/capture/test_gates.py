@@ -1,6 +1,5 @@
 """Every gate, with an input on which it fires and one on which it does not."""
 
-import hashlib
 import json
 from fractions import Fraction
 
@@ -9,11 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from egodata_assets.capture.pipeline import GATES
+from benchmarks import faults as corpus
+from egodata_assets.capture.pipeline import all_gates
 from egodata_assets_tests import factories as make
 
 FAULTS = []
-TAGGED = {"colorspace": 6}
 
 
 def fault(gate, disposition, says, **program):
@@ -109,12 +108,10 @@ def zeros_in_the_middle(folder):
     return written(folder / "a.mp4", data)
 
 
-@fault("all_tracks_read", "unverified", "imu.gcsv", required_checks=["all_tracks_read"])
-def log_without_a_reader(folder):
-    written(folder / "imu.gcsv", b"t,gx\n")
-    return make.capture_folder(
-        folder, {"streams": {"head": "take.mp4", "imu": {"path": "imu.gcsv", "clock": "logger"}}}
-    )
+@fault("all_tracks_read", "unverified", "force.csv (a table needs `time`", required_checks=["all_tracks_read"])
+def table_without_its_time_column(folder):
+    written(folder / "force.csv", b"t,fx\n")
+    return make.capture_folder(folder, {"streams": {"head": "take.mp4", "force": "force.csv"}})
 
 
 @fault("valid_rows", "quarantine", 'actions.jsonl, line 3: tick is "12:03:44", not an integer')
@@ -274,9 +271,36 @@ def actions_lost(folder):
     return make.game_session(folder, without_actions=range(110, 113))
 
 
-@fault("actions_on_the_grid", "repair", "36 action ticks")
-def controls_faster_than_video(folder):
-    return make.game_session(folder, 60, tick_hz=60, fps=24)
+@fault("actions_on_the_grid", "repair", "No step has 1 action")
+def a_hitch_too_long_for_its_step(folder):
+    return make.game_session(folder, 61, first_tick=0, tick_hz=60, frame_ticks=[2 * n + (n >= 10) for n in range(30)])
+
+
+@fault("action_declared", "unverified", "kind, units, reference", required_checks=["action_declared"])
+def action_of_unknown_meaning(folder):
+    return make.game_session(folder)
+
+
+@fault("clean_stop", "unverified", "may be unfinished", required_checks=["clean_stop"])
+def overheated(folder):
+    return make.capture_folder(folder, {"stop_reason": "Overheating"})
+
+
+@fault("presses_recorded", "unverified", "no press recorded: fire", required_checks=["presses_recorded"])
+def button_held_from_the_first_tick(folder):
+    return make.game_session(folder, action=lambda tick: {"tick": tick, "fire": tick < 110})
+
+
+@fault("provenance", "unverified", "authorization, job, version", required_checks=["provenance"])
+def half_a_provenance(folder):
+    return make.game_session(folder, environment_id="harbour", build="7", architecture="engine_recorder")
+
+
+@fault("streams_overlap", "quarantine", "999.000 s away")
+def poses_on_a_clock_1000_s_ahead(folder):
+    written(folder / "pose.csv", b"t,x\n1000000000,1\n1000100000,2\n")
+    pose = {"path": "pose.csv", "clock": "head", "time": {"column": "t", "unit": "us"}}
+    return make.capture_folder(folder, {"streams": {"head": "take.mp4", "pose": pose}})
 
 
 @fault("exportable", "quarantine", "line 6: `control_vector.0` is NaN")
@@ -337,33 +361,21 @@ def test_the_same_bytes_under_another_name_are_rejected_without_decoding(platfor
     assert f"duplicate of {first.id}" in second.reason
 
 
+@pytest.mark.parametrize("kind", corpus.FAULTS, ids=lambda kind: kind.name)
+def test_each_fault_of_the_corpus_gets_its_disposition_and_its_place_in_time(kind, tmp_path):
+    assert corpus.misses(kind, 0, tmp_path) == []
+
+
 def test_every_gate_has_a_fault_that_fires_it():
-    assert {case.values[0] for case in FAULTS} | {"duplicate"} == {gate.name for gate in GATES}
+    fired = {case.values[0] for case in FAULTS} | {kind.gate for kind in corpus.FAULTS} | {"duplicate"}
+    assert fired == {gate.name for gate in all_gates()}
+    assert sum(kind.is_local for kind in corpus.FAULTS) >= 30
 
 
-def test_no_gate_fires_on_a_healthy_session_even_when_all_are_required(platform, tmp_path):
-    folder = make.game_session(tmp_path / "session")
-    make.video(folder / "obs.mp4", tags=TAGGED)
-    video = {
-        "path": "obs.mp4",
-        "fps": 30,
-        "pts_to_tick": "lut.parquet",
-        "sha256": hashlib.sha256((folder / "obs.mp4").read_bytes()).hexdigest(),
-    }
-    manifest = json.loads((folder / "session.json").read_text()) | {
-        "video": video,
-        "task": "Sail",
-        "episodes": [{"start_s": 0, "end_s": 1}],
-    }
-    (folder / "session.json").write_text(json.dumps(manifest))
-    requested = {"main": {"rate_hz": 30, "width": 128, "height": 96, "orientation": "landscape"}, "state": {}}
-    platform.program(
-        "game", required_checks=[gate.name for gate in GATES], required_metadata=["task"], streams=requested
-    )
-
-    state = platform.ingest(folder)
-
-    assert {(check.name, check.disposition) for check in state.checks} == {(gate.name, "accept") for gate in GATES}
+def test_every_gate_passes_a_healthy_take(tmp_path):
+    checks = [check for take in corpus.TAKES for check in corpus.judge(take(0), tmp_path / take.__name__).checks]
+    assert {check.disposition for check in checks} == {"accept", "unverified"}
+    assert {check.name for check in checks if check.disposition == "accept"} == {gate.name for gate in all_gates()}
 
 
 @pytest.mark.parametrize("program", ["ego", "handheld", "teleop", "game"])

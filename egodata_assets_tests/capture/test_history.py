@@ -190,3 +190,34 @@ def test_a_studios_own_keys_and_an_index_above_its_sessions_do_no_harm(platform,
     (tmp_path / "all/index.json").write_text('{"sessions": [{"master_clock": "engine_tick"}]}')
     state = platform.ingest(tmp_path / "all")
     assert (state.id[:2], state.disposition, state.manifest.plain()["camera"]) == ("s-", "accept", "first_person")
+
+
+def test_a_better_copy_of_a_sessions_video_keeps_its_logs(platform, tmp_path):
+    whole = shutil.copyfile(make.game_session(tmp_path / "s") / "obs.mp4", tmp_path / "whole.mp4")
+    make.truncate(tmp_path / "s/obs.mp4")
+    assert platform.ingest(tmp_path / "s", id="s").disposition == "repeat"
+    state = platform.ingest(whole, id="s")
+    assert (state.disposition, state.program, list(state.layout.features)) == ("accept", "game", ["action"])
+
+
+def test_a_file_that_went_under_the_wrong_id_can_have_its_own_and_a_good_upload_can_come_back(platform, tmp_path):
+    platform.ingest(make.video(tmp_path / "b.mp4", first=50), id="a")
+    platform.ingest(make.video(tmp_path / "a.mp4"), id="a")
+    assert platform.ingest(tmp_path / "b.mp4", id="b").disposition == "accept"
+    assert platform.ingest(make.truncate(make.video(tmp_path / "cut.mp4")), id="a").disposition == "repeat"
+    assert platform.ingest(tmp_path / "a.mp4", id="a").disposition == "accept"
+
+
+def test_an_amendment_to_the_second_episode_does_not_pass_to_another(platform, tmp_path):
+    bounds = [{"start_s": n / 4, "end_s": (n + 1) / 4} for n in range(3)]
+    platform.ingest(make.capture_folder(tmp_path / "c", {"id": "c", "episodes": bounds[1:]}))
+    assert platform.amend("c", {"episodes.1.task": "B"}).episodes[1].task == "B"
+    state = platform.ingest(make.capture_folder(tmp_path / "c", {"id": "c", "episodes": bounds}))
+    assert state.episodes[1].task is None
+
+
+def test_master_names_a_clock_and_not_the_camera_to_export(platform, tmp_path):
+    make.video(tmp_path / "c/wrist.mp4", first=500)
+    streams = {"head": "take.mp4", "wrist": {"path": "wrist.mp4", "clock": "head"}}
+    platform.ingest(make.capture_folder(tmp_path / "c", {"streams": streams, "master": "wrist"}))
+    assert make.read_stamp(platform.load(platform.build())[3]["observation.images.head"]) == 3

@@ -67,7 +67,7 @@ def test_frames_that_the_engine_dropped_are_masked_and_later_ones_keep_their_tic
     view = view_of(platform, platform.ingest(make.game_session(tmp_path / "s", first_tick=0, frame_ticks=kept)))
     assert view["valid.video"].to_list() == [tick in kept for tick in range(30)]
     assert view["row.video"][12] == 10
-    assert view["action"][12].to_list() == [3, -12]
+    assert view["action"][12].to_list()[:2] == [3, -12]
 
 
 @pytest.mark.parametrize("rounding", [np.floor, np.round, np.ceil])

@@ -1,6 +1,7 @@
 """The commands as their users run them."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.test_docs import example
 
 
 def by_id(result):
@@ -181,6 +183,53 @@ def test_two_sources_with_one_id_do_not_become_one_capture(egodata, tmp_path):
     assert "Give each capture an id of its own" in result.err
 
 
+def test_a_narrow_terminal_still_shows_each_verdict_and_what_to_do(egodata, tmp_path, monkeypatch):
+    monkeypatch.setattr("egodata_assets.cli.output._PIPE_WIDTH", 80)
+    shown = egodata("ingest", make.truncate(make.video(tmp_path / f"{'long-name-' * 7}.mp4"))).out
+    assert "repeat" in shown.split()
+    assert "If the device holds a whole copy" in " ".join(shown.split())
+
+
+def test_links_that_are_not_followed_are_named_and_a_lake_beside_the_data_hides_nothing(egodata, tmp_path, monkeypatch):
+    monkeypatch.setenv("EGODATA_LAKE", str(tmp_path / "disk"))
+    make.video(tmp_path / "disk/day1/a.mp4")
+    (tmp_path / "disk/more").symlink_to(tmp_path, target_is_directory=True)
+    (tmp_path / "disk/z.mp4").symlink_to("gone.mp4")
+    for _ in range(2):
+        result = egodata("ingest", tmp_path / "disk", "--json")
+        assert (len(result.json), result.err.count("passed over")) == (1, 2)
+
+
+def test_inspect_drafts_a_manifest_that_ingests_and_touches_no_lake(egodata, home, samples, tmp_path):
+    folder = shutil.copytree(samples / "headworn/neon", tmp_path / "neon", copy_function=shutil.copyfile)
+    folder.chmod(0o755)
+    (report,) = egodata("inspect", folder, "--json").json
+    assert {stream["name"]: stream["samples"] for stream in report["streams"]}.items() >= {
+        "head": 144,
+        "imu": 539,
+    }.items()
+    assert not home.exists()
+    (folder / "capture.yaml").write_text(report["draft"])
+    (capture,) = egodata("ingest", folder, "--json").json
+    assert (capture["id"], capture["disposition"], capture["eligible"]) == (report["id"], "repair", False)
+
+
+def test_another_package_adds_a_reader_and_a_gate(tmp_path):
+    (tmp_path / "site/extra-1.dist-info").mkdir(parents=True)
+    (tmp_path / "site/extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1\n")
+    entry_points = "[egodata.readers]\nbeats = extra:READER\n[egodata.gates]\npulse = extra:GATES\n"
+    (tmp_path / "site/extra-1.dist-info/entry_points.txt").write_text(entry_points)
+    (tmp_path / "site/extra.py").write_text(example("extending.md", "python"))
+    (tmp_path / "a.beats").write_text("60\n61\n300\n")
+    command = [sys.executable, "-m", "egodata_assets.cli.main", "ingest", tmp_path / "a.beats", "--json"]
+    done = subprocess.run(
+        command, capture_output=True, check=True, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    )
+    (capture,) = json.loads(done.stdout)
+    assert (capture["streams"][0]["samples"], capture["disposition"]) == (3, "quarantine")
+    assert "The highest pulse is 300" in capture["reason"]
+
+
 def test_an_archive_on_s3_comes_in_with_its_spreadsheet_resumes_and_is_released(egodata, bucket, tmp_path, monkeypatch):
     from egodata_assets.core.lake.s3 import S3Store
 
@@ -271,7 +320,7 @@ def test_json_is_alone_on_standard_output_though_native_code_prints(samples):
 
 
 @pytest.mark.parametrize(
-    ("module", "absent"), [("cli.main", ["pydantic", "numpy"]), ("cli.inspect", ["dagster"]), ("definitions", [])]
+    ("module", "absent"), [("cli.main", ["pydantic", "numpy"]), ("cli.status", ["dagster"]), ("definitions", [])]
 )
 def test_slow_imports_stay_out_of_the_way(module, absent):
     code = f"import sys, egodata_assets.{module}; print(*sys.modules)"

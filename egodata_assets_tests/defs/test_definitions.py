@@ -156,6 +156,18 @@ def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes
     assert len(tick(automation.pending_sensor, instance).run_requests) == 4
 
 
+def test_a_folder_waits_for_its_unfinished_file_and_what_comes_later_is_a_revision(egodata, home):
+    folder = make.capture_folder(home / "lake/inbox/take", "task: Pack\nmaster: take\n")
+    make.video(folder / "wrist.mp4", first=50).rename(folder / "wrist.mp4.part")
+    age(folder, 10)
+    assert egodata("run", "--json").json == []
+    (folder / "wrist.mp4.part").rename(folder / "wrist.mp4")
+    (first,) = egodata("run", "--json").json
+    make.video(folder / "far.mp4", first=90)
+    age(folder, 10)
+    assert [(capture["id"], capture["revision"]) for capture in egodata("run", "--json").json] == [(first["id"], 2)]
+
+
 def test_run_takes_what_was_just_put_in_the_inbox(egodata, home):
     make.video(home / "lake/inbox/a.mp4")
     assert [capture["disposition"] for capture in egodata("run", "--json").json] == ["accept"]

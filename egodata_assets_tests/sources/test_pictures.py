@@ -13,7 +13,7 @@ from egodata_assets_tests import factories as make
 def exported(platform, path):
     state = platform.ingest(path)
     assert state.disposition in ("accept", "repair"), state.reason
-    clip = platform.lake.payload(platform.lake.pinned(state.records["clip"], Clip), "clip.mp4")
+    clip = platform.lake.payload(platform.lake.pinned(state.records["observation.images.head"], Clip), "clip.mp4")
     with av.open(str(clip)) as container:
         frames = list(container.decode(video=0))
     assert all(frame.rotation == 0 for frame in frames)

@@ -38,7 +38,6 @@ class Overrides:
 def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
     """Overrides from text. An empty value removes its key, and a key that holds a structure takes YAML."""
     values: dict[str, JsonValue] = {}
-    rights: dict[Right, bool] = {}
     for written, text in given.items():
         top, dot, inner = written.strip().partition(".")
         key = manifest_key(top)
@@ -47,7 +46,7 @@ def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
                 named = parse_rights(text.strip("[] "))
             except ValueError as error:
                 raise BadDataError(f"{where}: `rights` {error}") from None
-            rights = dict.fromkeys(named, True)
+            values[key] = [str(right) for right in named]
         elif key in (*STRUCTURED_KEYS, "objects") and text.lstrip().startswith(("[", "{")):
             values[key + dot + inner] = parse_yaml(f"{where} {key}", text)[0]
         elif key == "events" and not inner:
@@ -60,7 +59,7 @@ def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
     faults = read_manifests({}, [Overrides(whole).as_amendment("amend", "", "")]).faults
     if faults:
         raise BadDataError(" ".join(fault.replace("the amended manifest", where, 1) for fault in faults))
-    return Overrides(values, rights)
+    return Overrides(values)
 
 
 def key_values(pairs: Iterable[str], option: str) -> dict[str, str]:

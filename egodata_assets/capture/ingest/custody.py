@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest.manifests import FILE_KEYS, Stated, read_manifests
+from egodata_assets.capture.ingest.manifests import Stated, read_manifests
 from egodata_assets.core.documents import MAX_DOCUMENT_BYTES
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -13,10 +13,12 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.checks import Disposition, Family
-from egodata_assets.core.records.custody import Amendment, IdentityClaim, Revision
+from egodata_assets.core.records.custody import Amendment, DatasetPart, IdentityClaim, Revision
 from egodata_assets.core.records.manifest import Manifest
-from egodata_assets.sources.readers import reader_for
+from egodata_assets.sources.readers import reader_for, reader_named, sidecar_reader
+from egodata_assets.sources.readers.layouts import recordings_in
 
+_ABOUT_BYTES = ("path", "chapters", "sha256", "size_bytes")
 _TABLE_SUFFIXES = (".jsonl", ".parquet")
 
 
@@ -39,7 +41,15 @@ class Custody:
 
     @property
     def default_program(self) -> str:
-        return "game" if self.stated.is_session else "ego"
+        if self.revision.part:
+            return reader_named(self.revision.part.reader).program
+        paths = recordings_among(self.revision.files, self.revision.manifests, self.stated)
+        programs = {reader.program for path in paths if (reader := reader_for(path) or sidecar_reader(path))}
+        return "game" if self.stated.is_session else max(programs - {"ego"}, default="ego")
+
+    @property
+    def identity(self) -> str:
+        return identity_of(self.revision.files, self.revision.manifests, self.stated, self.revision.part)
 
     @property
     def is_duplicate(self) -> bool:
@@ -47,7 +57,8 @@ class Custody:
 
     @property
     def missing(self) -> list[str]:
-        return [path for path in self.manifest.listed_paths if path not in self.revision.files]
+        listed = self.revision.part.recordings if self.revision.part else self.manifest.listed_paths
+        return [path for path in listed if not files_at(path, self.revision.files)]
 
     def mismatches(self) -> Iterator[tuple[str, str, str, str]]:
         """The stream, its path, what arrived and what the manifest says."""
@@ -59,20 +70,32 @@ class Custody:
                 yield name, source.path, f"{arrived.size_bytes} bytes", f"{source.size_bytes} bytes"
 
 
+def files_at[T](path: str, files: Mapping[str, T]) -> dict[str, T]:
+    """The file at `path`, or those in the folder there, by their paths from it."""
+    if path in files:
+        return {path: files[path]}
+    return {name.removeprefix(f"{path}/"): each for name, each in files.items() if name.startswith(f"{path}/")}
+
+
 def recordings_among(names: Iterable[str], manifests: Iterable[str], stated: Stated) -> list[str]:
     """The files that are read: those that the manifest lists, or else those that a reader knows."""
     others = sorted(set(names) - set(manifests))
     if stated.manifest.streams:
-        return [name for name in others if name in stated.manifest.listed_paths]
+        listed = set(stated.manifest.listed_paths)
+        return [name for name in others if name in listed or name.rpartition("/")[0] in listed]
     if not manifests:
         return others
     tables = _TABLE_SUFFIXES if stated.is_session else ()
-    return [name for name in others if reader_for(name) or PurePosixPath(name).suffix.lower() in tables]
+    found = {path for recording in recordings_in(others) for path in recording.paths}
+    return [name for name in others if name in found or PurePosixPath(name).suffix.lower() in tables]
 
 
-def identity_of(files: Mapping[str, Checksum], manifests: Iterable[str], stated: Stated) -> str:
-    hashes = sorted(files[name].sha256 for name in recordings_among(files, manifests, stated) or files)
-    return hashes[0] if len(hashes) == 1 else digest_of(hashes)
+def identity_of(
+    files: Mapping[str, Checksum], manifests: Iterable[str], stated: Stated, part: DatasetPart | None
+) -> str:
+    names = files.keys() & part.recordings if part else recordings_among(files, manifests, stated) or files
+    hashes = sorted(files[name].sha256 for name in names)
+    return digest_of(hashes, part.name) if part and part.name else hashes[0] if len(hashes) == 1 else digest_of(hashes)
 
 
 def manifest_bytes(lake: Lake, files: Mapping[str, Checksum], manifests: Iterable[str]) -> dict[str, bytes]:
@@ -84,40 +107,44 @@ def manifest_bytes(lake: Lake, files: Mapping[str, Checksum], manifests: Iterabl
 
 
 def load(lake: Lake, capture: str, proposed: Iterable[Amendment] = ()) -> Custody:
-    """The latest upload, under every amendment so far and any that are `proposed`.
-
-    A better copy of a video comes without a manifest, and keeps the last one: its task, episodes and contributor.
-    """
+    """The latest upload, under every amendment so far and any that are `proposed`."""
     revisions = lake.history(ledger.revisions(capture), Revision)
     number, latest = len(revisions), revisions[-1]
-    described = next((revision for revision in reversed(revisions) if revision.manifests), latest)
     amendments = lake.history(ledger.amendments(capture), Amendment)
-    in_force = [each if each.revision >= number else _for_other_files(each, latest) for each in amendments]
-    files = manifest_bytes(lake, described.files, described.manifests)
-    stated = read_manifests(files, [*in_force, *proposed], inherited=described is not latest)
+    in_force = [_still_holding(each, revisions[min(each.revision, number) - 1], latest) for each in amendments]
+    stated = read_manifests(manifest_bytes(lake, latest.files, latest.manifests), [*in_force, *proposed])
     return Custody(capture, number, latest, len(amendments), stated)
 
 
-def _for_other_files(amendment: Amendment, revision: Revision) -> Amendment:
-    """What it said about an earlier upload's files does not hold for these."""
+def _still_holding(amendment: Amendment, then: Revision, now: Revision) -> Amendment:
+    """What it said of other files' bytes, or of the second episode in another manifest, does not hold for these."""
+    same_manifest = [then.files[name] for name in then.manifests] == [now.files[name] for name in now.manifests]
 
     def holds(key: str) -> bool:
-        about_files = key.partition(".")[0] in FILE_KEYS
-        return not about_files or (bool(revision.manifests) and key.endswith((".origin", ".clock")))
+        top, *inner = key.split(".")
+        if top == "streams" and then.files != now.files:
+            return len(inner) > 1 and inner[1] not in _ABOUT_BYTES
+        return same_manifest or not (inner and inner[0].isdecimal())
 
     return amendment.model_copy(update={"values": {key: v for key, v in amendment.values.items() if holds(key)}})
 
 
 def claim_identity(lake: Lake, custody: Custody) -> Custody:
-    """Only a sound upload claims, so that a broken one never turns its own mended copy into the duplicate."""
-    revision = custody.revision
-    key = ledger.identity_claim(identity_of(revision.files, revision.manifests, custody.stated))
-    recorded = recordings_among(revision.files, revision.manifests, custody.stated)
+    """Only a sound upload claims, so that a broken one never turns its own mended copy into the duplicate.
+
+    A claim lapses when its capture gets other bytes, so a file that was ingested under the wrong id can have its own.
+    """
     sound = not (custody.stated.faults or custody.missing or any(custody.mismatches()))
-    if sound and any(revision.files[name].size_bytes for name in recorded):
-        return replace(custody, owner=lake.settle(key, IdentityClaim(capture=custody.id)).capture)
-    claim = lake.read(key, IdentityClaim)
-    return replace(custody, owner=claim.capture if claim else None)
+    sound = sound and any(checksum.size_bytes for checksum in custody.revision.files.values())
+    log = ledger.identity_claims(custody.identity)
+    while True:
+        claims = lake.history(log, IdentityClaim)
+        owner = claims[-1].capture if claims else None
+        if owner == custody.id or (owner and load(lake, owner).identity == custody.identity):
+            return replace(custody, owner=owner)
+        if not sound:
+            return custody
+        lake.create(lake.numbered(log, len(claims) + 1), IdentityClaim(capture=custody.id))
 
 
 @dataclass(frozen=True)
@@ -143,14 +170,14 @@ def manifest(intake: Intake) -> Iterator[Finding]:
 def expected_files(intake: Intake) -> Iterator[Finding]:
     """Every file that the manifest lists has arrived. A file that it does not list is kept, and unverified."""
     custody, revision = intake.custody, intake.custody.revision
-    read = recordings_among(revision.files, revision.manifests, custody.stated)
+    read = [*revision.files] if revision.part else recordings_among(revision.files, revision.manifests, custody.stated)
     if custody.missing:
         names = (
             f"{path} (a link out of the capture)" if path in revision.outside_links else path
             for path in custody.missing
         )
         yield Finding(
-            False, f"The manifest lists files that are missing: {some_of(names)}.", [*read], [*read, *custody.missing]
+            False, f"Listed files are missing: {some_of(names)}.", len(read), len(read) + len(custody.missing)
         )
     elif not read:
         links = (
@@ -158,9 +185,9 @@ def expected_files(intake: Intake) -> Iterator[Finding]:
             if revision.outside_links
             else ""
         )
-        yield Finding(False, f"There is a manifest, but no recording is beside it.{links}", [], "a recording")
+        yield Finding(False, f"There is a manifest, but no recording is beside it.{links}", 0, 1)
     else:
-        yield Finding(True, f"{counted(len(read), 'file')} arrived.", [*read], [*custody.manifest.listed_paths] or None)
+        yield Finding(True, f"{counted(len(read), 'file')} arrived.", len(read))
     if read and (unlisted := sorted(set(revision.files) - {*read, *revision.manifests})):
         yield Finding(
             None, f"Kept but not read, as the manifest does not list them: {some_of(unlisted)}.", len(unlisted)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from egodata_assets.capture.ingest.amend import Overrides
-from egodata_assets.capture.ingest.custody import recordings_among
-from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
+from egodata_assets.capture.ingest.custody import files_at, recordings_among
+from egodata_assets.capture.ingest.discover import Arrival, as_text, episodes_of, is_clutter, search
 from egodata_assets.capture.ingest.intake import Received, peek, receive
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.containers import missing_bytes
+from egodata_assets.core.records.base import digest_of
 
 INBOX = "inbox"
 _RECEIPTS = "state/_inbox"
@@ -32,18 +33,20 @@ def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
     unfinished = [entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES)]
     entries = [entry for entry in entries if entry.key not in unfinished]
     arrivals = [arrival for arrival in search(lake.store, entries, root=INBOX).arrivals if arrival.manifests]
-    taken_in = {entry.key for arrival in arrivals for entry in arrival.files.values()}
+    folders = tuple({f"{arrival.key}/" for arrival in arrivals})
     waiting = dict.fromkeys(unfinished, "it is still being written")
     for entry in entries:
         folder, _, name = entry.key.rpartition("/")
         if folder == INBOX:
             arrivals.append(Arrival(lake.store, entry.key, {as_text(name): entry}))
-        elif entry.key not in taken_in and not entry.link_target:
+        elif not entry.key.startswith(folders):
             waiting[folder] = "its manifest has not arrived"
     receipts = {Path(entry.key).name for entry in lake.store.list(_RECEIPTS)}
     ready = []
     for arrival in arrivals:
         if arrival.fingerprint in receipts:
+            continue
+        if any(key.startswith(f"{arrival.key}/") for key in unfinished):
             continue
         if reason := _why_not_ready(lake, arrival, stalled_s):
             waiting[arrival.key] = reason
@@ -61,12 +64,17 @@ def survey_when_settled(lake: Lake) -> Survey:
 
 
 def name_of(arrival: Arrival) -> str:
-    return as_text(arrival.key.removeprefix(f"{INBOX}/"))
+    return as_text(arrival.key.removeprefix(f"{INBOX}/")) + arrival.suffix
 
 
-def take(lake: Lake, arrival: Arrival) -> Received:
-    received = receive(lake, arrival, Overrides(), by=INBOX)
-    lake.create(f"{_RECEIPTS}/{arrival.fingerprint}", received.id.encode())
+def take(lake: Lake, arrival: Arrival) -> list[Received]:
+    """What comes later to a folder that was taken is a revision of its capture, and not a second one."""
+    place = f"{_RECEIPTS}/{digest_of(arrival.source)}"
+    known = lake.store.read(place) if arrival.manifests and not peek(arrival).manifest.id else None
+    overrides = Overrides({"id": known.decode()} if known else {})
+    received = [receive(lake, episode, overrides, by=INBOX) for episode in episodes_of(arrival)]
+    lake.create(place, received[0].id.encode())
+    lake.create(f"{_RECEIPTS}/{arrival.fingerprint}", b"")
     return received
 
 
@@ -77,11 +85,11 @@ def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None
         if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or missing_bytes(path))):
             return f"{name} is still being written"
     stated = peek(arrival)
-    if missing := [
-        path for path in stated.manifest.listed_paths if path not in (*arrival.files, *arrival.outside_links)
-    ]:
-        return f"its manifest lists {some_of(missing)}, which has not arrived"
-    if not recordings_among([*arrival.files, *arrival.outside_links], arrival.manifests, stated):
+    present = dict.fromkeys([*arrival.files, *arrival.outside_links])
+    listed = arrival.part.recordings if arrival.part else stated.manifest.listed_paths
+    if missing := [path for path in listed if not files_at(path, present)]:
+        return f"it lists {some_of(missing)}, which has not arrived"
+    if not arrival.part and not recordings_among(present, arrival.manifests, stated):
         return "no recording has arrived beside its manifest"
     return None
 

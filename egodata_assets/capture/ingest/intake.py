@@ -12,6 +12,8 @@ from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now, slug
 from egodata_assets.core.records.custody import Amendment, Revision
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.sources.readers import reader_for
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def receive(
     why = "Given at ingest."
     manifests = custody.manifest_bytes(lake, files, arrival.manifests)
     stated = read_manifests(manifests, [overrides.as_amendment("ingest", by, why)])
-    identity = custody.identity_of(files, arrival.manifests, stated)
+    identity = custody.identity_of(files, arrival.manifests, stated, arrival.part)
     capture = stated.manifest.id or f"{slug(arrival.name)}-{identity[:8]}"
     revision = Revision(
         source=arrival.source,
@@ -43,13 +45,16 @@ def receive(
         files=files,
         manifests=arrival.manifests,
         outside_links=arrival.outside_links,
+        part=arrival.part,
         by=by,
         at=now(),
     )
     if batch is not None and (other := batch.setdefault(capture, revision)).identity != identity:
         raise BadDataError(f"its id, {capture}, is also that of {other.source}. Give each capture an id of its own.")
     earlier = lake.history(ledger.revisions(capture), Revision)
-    is_new = not _seen_before(revision, earlier)
+    if earlier and earlier[-1].manifests and not revision.manifests and not revision.part:
+        revision = _in_place_of_its_counterpart(lake, capture, revision, earlier[-1])
+    is_new = not _seen_before(revision, earlier) or _was_better(lake, capture, revision, earlier)
     news = _not_yet_given(overrides, lake.history(ledger.amendments(capture), Amendment))
     number = len(earlier)
     if is_new or news:
@@ -59,7 +64,34 @@ def receive(
             if is_new:
                 number = lake.append(ledger.revisions(capture), revision)
     custody.claim_identity(lake, custody.load(lake, capture))
-    return Received(capture, number, is_new, not is_new and earlier[-1].files != files)
+    return Received(capture, number, is_new, not is_new and earlier[-1].files != revision.files)
+
+
+def _in_place_of_its_counterpart(lake: Lake, capture: str, lone: Revision, last: Revision) -> Revision:
+    """A better copy of one file keeps the capture's manifest and its other files."""
+    held, files = custody.load(lake, capture), dict(last.files)
+    known = [*last.files, *held.missing]
+    for name, checksum in lone.files.items():
+        namesakes = [path for path in known if path.rpartition("/")[2] == name]
+        alike = [path for path in known if reader_for(path) and reader_for(path) is reader_for(name)]
+        if len(counterparts := namesakes or alike) != 1:
+            raise BadDataError(
+                f"it is not clear which file of {capture} it replaces. Give it that name, or ingest the folder."
+            )
+        files[counterparts[0]] = checksum
+    identity = custody.identity_of(files, last.manifests, held.stated, last.part)
+    return last.model_copy(
+        update={"files": files, "identity": identity, "source": lone.source, "by": lone.by, "at": lone.at}
+    )
+
+
+def _was_better(lake: Lake, capture: str, revision: Revision, earlier: Sequence[Revision]) -> bool:
+    """An upload that passed may come back over a later one that is held."""
+    if revision.files == earlier[-1].files:
+        return False
+    held = {state.revision: state.disposition.holds for state in lake.history(ledger.states(capture), CaptureState)}
+    same = [number for number, other in enumerate(earlier, start=1) if other.files == revision.files]
+    return bool(held.get(len(earlier))) and any(held.get(number) is False for number in same)
 
 
 def _seen_before(revision: Revision, earlier: Sequence[Revision]) -> bool:

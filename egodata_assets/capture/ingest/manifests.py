@@ -17,8 +17,6 @@ from egodata_assets.core.records.custody import Amendment
 from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
 from egodata_assets.sources.readers import game_session
 
-FILE_KEYS = ("streams", "engine")
-
 
 @dataclass(frozen=True)
 class Stated:
@@ -29,10 +27,7 @@ class Stated:
     denied: frozenset[str]  # rights that a sheet says no to
 
 
-def read_manifests(
-    files: Mapping[str, bytes], amendments: Iterable[Amendment] = (), *, inherited: bool = False
-) -> Stated:
-    """`inherited` manifests are an earlier upload's: they still describe the take, but not its files."""
+def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] = ()) -> Stated:
     sessions = [name for name in files if name.lower() not in CAPTURE_MANIFESTS]
     own = [name for name in files if name not in sessions]
     faults = [
@@ -47,8 +42,6 @@ def read_manifests(
         except BadDataError as error:
             faults.append(str(error))
             values |= _salvaged_id(files[name])
-    if inherited:
-        values = {key: value for key, value in values.items() if key not in FILE_KEYS}
     declared: dict[str, bool] = {}
     astray: list[str] = []
     for amendment in amendments:
@@ -58,7 +51,7 @@ def read_manifests(
     denied = frozenset(right for right, allowed in declared.items() if not allowed)
     rights = [*(right for right in manifest.rights if right not in declared), *filter(declared.get, declared)]
     manifest = Manifest.model_validate({**dict(manifest), "rights": rights})
-    return Stated(manifest, tuple(faults), bool(sessions) and not inherited, tuple(astray), denied)
+    return Stated(manifest, tuple(faults), bool(sessions), tuple(astray), denied)
 
 
 def assign(values: dict[str, Any], key: str, value: JsonValue) -> bool:

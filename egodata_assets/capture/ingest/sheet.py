@@ -137,8 +137,9 @@ def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[
 
 
 def paths_of(source: str, files: Iterable[str], manifests: Collection[str]) -> list[str]:
-    """What a row may call a capture: its lone file, or its folder or any file in it."""
-    return [source, *(f"{source}/{name}" for name in files if manifests)]
+    """What a row may call a capture: any of its files, or the folder of its manifest."""
+    folder = source if manifests else source.rpartition("/")[0]
+    return [source, *(f"{folder}/{name}" for name in files)]
 
 
 def _key_of(heading: str, headings: Iterable[str] = ()) -> str:

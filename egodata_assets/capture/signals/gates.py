@@ -1,5 +1,6 @@
 """Gates on what the files hold, each stream on its own clock."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,8 +27,9 @@ class Measured:
 
     def requests(self) -> list[tuple[Signal, StreamRequest]]:
         """The streams that the program uses, each with what it asks of it."""
-        asked = {feature.stream: StreamRequest() for feature in self.program.export.features.values()}
-        asked = {MAIN_CAMERA: StreamRequest()} | asked | self.program.streams
+        used = [self.take.lead, *self.take.exported_cameras.values()]
+        names = [*(signal.name for signal in used if signal), *(each.stream for each in self.take.features.values())]
+        asked = dict.fromkeys(names, StreamRequest()) | self.program.streams
         found = ((self.take.named(name), request) for name, request in asked.items())
         return list({signal.name: (signal, request) for signal, request in found if signal}.values())
 
@@ -40,13 +42,13 @@ class Measured:
 def _faults(take: Take, kind: FaultKind) -> Iterator[Finding]:
     for file in take.files:
         if (fault := file.reading.fault) and fault.kind is kind:
-            read = sum(stream.samples for stream in file.reading.streams)
+            read = file.reading.decoded_samples
             yield Finding(
                 False, fault.about(file.path), read, file.reading.declared_samples, evidence=(file.record.location,)
             )
 
 
-@GATES.gate(Disposition.REJECT, "Ingest a video (MP4, MOV, MKV), an Aria VRS or a game session's folder.")
+@GATES.gate(Disposition.REJECT, "Ingest a video or another kind of source that docs/sources.md lists.")
 def recording(measured: Measured) -> Iterator[Finding]:
     """Each file is a recording of a kind that can be read."""
     yield from _faults(measured.take, FaultKind.NOT_A_RECORDING)
@@ -62,7 +64,7 @@ def complete_decoding(measured: Measured) -> Iterator[Finding]:
     yield from _faults(measured.take, FaultKind.DAMAGED)
     for file in measured.take.files:
         if not file.reading.fault and (declared := file.reading.declared_samples) is not None:
-            read = sum(stream.samples for stream in file.reading.streams)
+            read = file.reading.decoded_samples
             message = f"{file.path}: all {counted(read, 'sample')} decode."
             yield Finding(True, message, read, declared, population="every sample", evidence=(file.record.location,))
 
@@ -71,7 +73,9 @@ def complete_decoding(measured: Measured) -> Iterator[Finding]:
 def all_tracks_read(measured: Measured) -> Iterator[Finding]:
     """Every file and track has a reader. One that has none is kept in the original, and is not judged or exported."""
     take = measured.take
-    unread = [f"{file.path} {track}" for file in take.files for track in file.reading.unread] + take.without_reader
+    unread = [f"{file.path} {track}" for file in take.files for track in file.reading.unread] + [
+        f"{path} (a table needs `time`, and pictures `fps`)" for path in take.without_reader
+    ]
     unread += [
         file.path for file in take.files if file.reading.fault and file.reading.fault.kind is FaultKind.NO_READER
     ]
@@ -82,7 +86,7 @@ def all_tracks_read(measured: Measured) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.QUARANTINE, "Then ingest it again with `--id {id}`.")
 def valid_rows(measured: Measured) -> Iterator[Finding]:
-    """Every row of a game's logs parses and has an integer tick, and no two rows contradict each other."""
+    """Every row of a log parses and has a time or an integer tick, and no two rows of a game contradict each other."""
     yield from _faults(measured.take, FaultKind.BAD_ROWS)
     for name, signal in measured.take.signals.items():
         if faults := signal.stream.row_faults:
@@ -98,7 +102,7 @@ def main_camera(measured: Measured) -> Iterator[Finding]:
     """It is clear which camera is the main one, and `master` names a stream."""
     take = measured.take
     master, intact = take.manifest.master, measured.is_whole and not any(file.reading.fault for file in take.files)
-    if master and master not in take.signals and take.signals and intact:
+    if master and not take.master and take.signals and intact:
         yield Finding(False, f"`master` is {master!r}, but the streams are {some_of(take.signals, 20)}.", master)
     elif take.camera:
         yield Finding(True, f"The main camera is {take.camera.name}.", take.camera.name)
@@ -108,13 +112,15 @@ def main_camera(measured: Measured) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPEAT, "Record the take again with that stream on.")
 def required_streams(measured: Measured) -> Iterator[Finding]:
-    """There is a camera, a game has actions, and each stream that the program requires or exports has samples."""
+    """Each stream that the program requires or exports has samples: a game's actions, and by default a camera."""
     take, program = measured.take, measured.program
     if not measured.is_whole or any(
         file.reading.fault and file.reading.fault.kind is not FaultKind.NO_READER for file in take.files
     ):
         return  # another gate names the cause, and a better upload may bring the stream
-    required = [MAIN_CAMERA, *([ACTIONS] if take.manifest.engine else [])]
+    required = [MAIN_CAMERA] if MAIN_CAMERA not in program.streams or not (take.lead or take.cameras) else []
+    required += [ACTIONS] if take.manifest.engine else []
+    required += program.export.cameras.values()
     required += [name for name, request in program.streams.items() if request.required]
     required += [feature.stream for feature in program.export.features.values()]
     present = {name for name, signal in take.signals.items() if signal.stream.samples}
@@ -141,8 +147,8 @@ def measured_origin(measured: Measured) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPEAT, AGAIN)
 def duration(measured: Measured) -> Iterator[Finding]:
-    """The main camera has `min_frames`, and lasts between `min_duration_s` and `max_duration_s`."""
-    camera, limits = measured.take.camera, measured.program.thresholds
+    """The take has `min_frames`, and lasts between `min_duration_s` and `max_duration_s`."""
+    camera, limits = measured.take.lead, measured.program.thresholds
     if camera is None:
         return
     frames, seconds = camera.stream.samples, round(to_s(camera.timing.duration_ns), 3)
@@ -240,9 +246,15 @@ def constant_rate(measured: Measured) -> Iterator[Finding]:
             yield Finding(not fix, message + fix, round(share, 3), tolerance, signal.name, evidence=signal.evidence)
 
 
-@GATES.gate(Disposition.UNVERIFIED, "Record at normal speed.")
+@GATES.gate(Disposition.UNVERIFIED, "Record at normal speed, or give the program `source_rate_hz`.")
 def real_time(measured: Measured) -> Iterator[Finding]:
-    """A video does not say that it was shot at another rate than it plays at."""
+    """Seconds are real ones: a video is not slow motion, and a dataset's rate is stated."""
+    if (lead := measured.take.lead) and lead.stream.rate_is_assumed:
+        rate = float(lead.stream.declared_rate_hz or 0)
+        yield Finding(
+            None, f"The source states no rate. {rate:g} Hz is assumed, until the program gives `source_rate_hz`.", rate
+        )
+        return
     for signal, _, _ in measured.pictures():
         shot, plays = signal.stream.shot_rate_hz, signal.timing.rate_hz
         if shot and plays and not 2 / 3 < shot / plays < 1.5:
@@ -282,3 +294,13 @@ def row_order(measured: Measured) -> Iterator[Finding]:
         fixes += [f"{counted(repeated, 'row')} repeated exactly"] * bool(repeated)
         message = f"has {' and '.join(fixes)}. Rows are read once each, in time order." if fixes else "is in order."
         yield Finding(not fixes, f"{signal.file.path} {message}", late + repeated, 0, name, evidence=signal.evidence)
+
+
+@GATES.gate(Disposition.UNVERIFIED, "Give `episodes` that were finished with `egodata amend {id}`, or record it again.")
+def clean_stop(measured: Measured) -> Iterator[Finding]:
+    """A take that heat, the battery or a full card stopped has episode bounds, since its last attempt may be cut."""
+    manifest = measured.take.manifest
+    if reason := manifest.stop_reason:
+        forced = re.search("heat|therm|temperature|battery|power|full", reason.lower()) and not manifest.episodes
+        message = f"It stopped for {reason!r}" + (", so its last attempt may be unfinished." if forced else ".")
+        yield Finding(None if forced else True, message, reason)

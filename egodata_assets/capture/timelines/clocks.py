@@ -1,6 +1,6 @@
 """Puts streams on the master clock, where their source states how. The others stay unplaced."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -25,6 +25,24 @@ class Placed:
     method: str
     ticks: Integers | None = None
     tick_times_ns: Integers | None = None  # of a game's frames, whose `times_ns` are their slots
+    arrivals_ns: Integers | None = None
+
+    @property
+    def sampled_ns(self) -> Integers:
+        return self.times_ns if self.tick_times_ns is None else self.tick_times_ns
+
+    @cached_property
+    def known_ns(self) -> Integers:
+        """When a policy could have had each sample: once it, and all before it, had arrived."""
+        if self.arrivals_ns is None:
+            return self.times_ns
+        return np.maximum.accumulate(np.maximum(self.times_ns, self.arrivals_ns))
+
+    @classmethod
+    def alone(cls, signal: Signal) -> "Placed":
+        """On its own clock, from its first sample."""
+        rows, times_ns = _in_order(*signal.stamps)
+        return cls(signal, rows, times_ns - times_ns[0], signal.stream.resolution_ns, "own clock")
 
     @cached_property
     def timing(self) -> Timing:
@@ -45,6 +63,10 @@ class Timeline:
     @property
     def camera(self) -> Placed | None:
         return self.placed.get(self.take.camera.name) if self.take.camera else None
+
+    @property
+    def lead(self) -> Placed | None:
+        return self.placed.get(self.take.lead.name) if self.take.lead else None
 
     def clock_maps(self) -> list[ClockMap]:
         maps = []
@@ -73,7 +95,7 @@ MASTER, SHARED, LOOKED_UP, ASSUMED = (
 def build_timeline(take: Take) -> Timeline:
     if take.manifest.engine:
         return _on_ticks(take, take.manifest.engine.tick_hz)
-    master = take.signals.get(take.manifest.master) if take.manifest.master else take.camera
+    master = take.master
     if master is None or not master.timing.instants:
         return Timeline(take)
     zero_ns = int(master.stamps[1].min())
@@ -82,18 +104,23 @@ def build_timeline(take: Take) -> Timeline:
         if signal.clock == master.clock and signal.timing.instants:
             rows, times_ns = _in_order(*signal.stamps)
             method = MASTER if signal is master else SHARED
-            placed[name] = Placed(signal, rows, times_ns - zero_ns, signal.stream.resolution_ns, method)
+            arrivals_ns = signal.series("arrival_ns").to_numpy()[rows] - zero_ns if signal.stream.has_arrival else None
+            placed[name] = Placed(
+                signal, rows, times_ns - zero_ns, signal.stream.resolution_ns, method, arrivals_ns=arrivals_ns
+            )
     return Timeline(take, placed)
 
 
-def video_rate_hz(take: Take, camera: Signal) -> Fraction | None:
+def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
     """The rate that the manifest or the file declares, if the frames bear it out, or else the one that they show."""
     if not camera.timing.period_ns:
         return None
     seen = Fraction(NS_PER_S, camera.timing.period_ns)
     stated = take.manifest.engine.fps if take.manifest.engine else None
     for declared in (stated, camera.stream.declared_rate_hz):
-        if declared and abs(seen / declared - 1) < Fraction(1, 50):
+        # A control loop often runs a little under its rate. At that rate, each of its actions still has a step.
+        slowest = Fraction(49, 50) if camera.stream.picture else Fraction(9, 10)
+        if declared and slowest < seen / declared < Fraction(51, 50):
             return declared
     return Fraction(round(seen)) if seen > 5 else max(seen.limit_denominator(100), Fraction(1, 100))
 
@@ -123,11 +150,19 @@ def _on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
     if camera and camera.name in ticks:
         rows, stamps = ticks[camera.name]
         sampled_ns = ticks_to_ns(stamps - zero, tick_hz)
-        slots_ns = _frame_slots(sampled_ns, tick_hz, video_rate_hz(take, camera) or tick_hz)
+        slots_ns = _frame_slots(sampled_ns, tick_hz, steady_rate_hz(take, camera) or tick_hz)
         placed[camera.name] = Placed(camera, rows, slots_ns, 0, LOOKED_UP, stamps, sampled_ns)
     elif camera and take.manifest.engine and not take.manifest.engine.pts_to_tick:
         rows, times_ns = _in_order(*camera.stamps)
         placed[camera.name] = Placed(camera, rows, times_ns - times_ns[0], camera.stream.resolution_ns, ASSUMED)
+    if camera and camera.name in placed:  # other views, depth and segmentation go frame for frame with the main video
+        for name, signal in take.signals.items():
+            if signal is camera or not (signal.stream.picture or signal.kind in ("depth", "segmentation")):
+                continue
+            if signal.stream.samples == camera.stream.samples:
+                placed[name] = replace(placed[camera.name], signal=signal)
+            else:
+                fault = f"{signal.file.path} has {signal.stream.samples:,} frames, unlike {camera.file.path}."
     return Timeline(take, placed, zero, fault)
 
 
@@ -147,7 +182,8 @@ def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) 
 def _looked_up(camera: Signal, lookup: Signal) -> tuple[Integers | None, str | None]:
     """Each frame's tick, or why the table does not fit the video."""
     key, table = lookup.stream.label, pl.read_parquet(lookup.table, glob=False)
-    frames = pl.read_parquet(camera.table, columns=["pts"], glob=False).with_row_index("frame_index").cast(pl.Int64)
+    stamps = camera.series("pts" if "pts" in pl.read_parquet_schema(camera.table) else "time_ns")
+    frames = stamps.to_frame("pts").with_row_index("frame_index").cast(pl.Int64)
     ticks = frames.join(table, on=key, how="left", maintain_order="left")["tick"]
     sizes = f"{lookup.file.path} has {len(table):,} rows for the {len(frames):,} frames of {camera.file.path}"
     if ticks.null_count():

@@ -1,4 +1,4 @@
-"""Numbers for each step, from the rows that the grid picked."""
+"""A feature's numbers, from the rows of its stream that the grid picked."""
 
 import json
 import math
@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.take import Signal
 from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.core.errors import BadDataError, nearest
+from egodata_assets.core.programs.spec import FeatureMap, GameSchema
+from egodata_assets.sources.readers.game_session import ACTIONS
+from egodata_assets.sources.readers.rows import column_name, leaves
 
-CONTROLS, COMMAND = "control_vector", "discrete_command"
+CONTROLS = "control_vector"
 NO_COMMAND = "(none)"
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _ID_OR_TIME_WORDS = {"id", "uid", "uuid", "tick", "ticks", "time", "timestamp", "utc", "ts", "epoch", "clock", "frame"}
@@ -29,96 +31,79 @@ _ID_OR_TIME_NAMES = re.compile(r"t|dt|index|idx|(physics_)?step|seq|sequence|(t|
 class Values:
     names: tuple[str, ...]
     numbers: NDArray[np.float32]  # a row for each wanted row, NaN where the source has no number
-    commands: list[str] | None = None
+    commands: tuple[str, ...] = ()  # if there are any, the last column is an index into them
     unexported: tuple[str, ...] = ()
 
 
-def mapped_values(signal: Signal, fields: Sequence[str], wanted: Integers) -> Values:
-    """The fields that a program names, from the `wanted` rows, which are distinct and ascending."""
-    if not signal.tick_hz:
-        schema = pq.read_schema(signal.table)
-        numeric = [column.name for column in schema if pa.types.is_floating(column.type)]
-        for name in fields:
-            _must_have(signal, name, numeric)
-        columns = [pq.read_table(signal.table, columns=[name]).column(0).take(wanted).to_numpy() for name in fields]
-        return Values(tuple(fields), np.column_stack(columns).astype(np.float32))
-    leaves: dict[str, None] = {}
-    for _, _, row in _rows(signal):
-        leaves |= dict.fromkeys(name for name, value in row.items() if _is_number(value))
-    names = [leaf for name in fields for leaf in _must_have(signal, name, list(leaves))]
-    numbers = np.full((len(wanted), len(names)), np.nan, np.float32)
-    places = {int(index): place for place, index in enumerate(wanted)}
-    for index, _, row in _rows(signal):
-        if index in places:
-            numbers[places[index]] = [row[name] if _is_finite(row.get(name)) else np.nan for name in names]
-    return Values(tuple(names), numbers)
+def columns_for(signal: Signal, mapping: FeatureMap, key: str) -> list[str]:
+    """A table's columns in the feature's order. With no fields, they are the source's own choice, or else all."""
+    known, groups = signal.numeric_columns, signal.stream.groups
+    fields = mapping.fields or signal.stream.exports_as.get(key) or known or ["any column"]
+    return [leaf for name in fields for leaf in groups.get(name) or _must_have(signal, name, known)]
 
 
-def default_action(signal: Signal, wanted: Integers) -> Values:
-    """`control_vector` then `discrete_command`. Where neither is there, every number that is no id and no time."""
-    seen: dict[str, bool] = {}  # whether it is ever a number
-    buttons: set[str] = set()  # true or false, so no id or time, whatever its name
-    for _, _, row in _rows(signal):
-        for name, value in row.items():
-            seen[name] = seen.get(name, False) or _is_number(value)
-            if isinstance(value, bool):
-                buttons.add(name)
-    has_command = COMMAND in seen
-    names = [name for name in seen if _is_within(name, CONTROLS) and (seen[name] or name != CONTROLS)]
-    if not names and not has_command:
-        names = [name for name in seen if name in buttons or (seen[name] and not _is_id_or_time(name))]
-    if not names and not has_command:
-        raise BadDataError(
-            f"{signal.file.path}: no field holds an action. Write `{CONTROLS}`, or numbers and booleans."
-        )
-    numbers = np.zeros((len(wanted), len(names)), np.float32)
-    commands = [NO_COMMAND] * len(wanted)
-    places = {int(index): place for place, index in enumerate(wanted)}
-    for index, line, row in _rows(signal):
-        for name in names:
-            if not _is_finite(row.get(name)):
-                found = (
-                    f"is {json.dumps(row[name])[:60]}, not a number"
-                    if name in row
-                    else "is absent, though other rows have it"
-                )
-                raise BadDataError(f"{signal.file.path}, line {line}: `{name}` {found}. Write it on every row.")
-        if index in places:
-            numbers[places[index]] = [row[name] for name in names]
-            commands[places[index]] = row.get(COMMAND, NO_COMMAND)
-    unexported = tuple(name for name in seen if name not in (*names, COMMAND, "tick"))
-    return Values(tuple(names), numbers, commands if has_command else None, unexported)
+def values_of(signal: Signal, mapping: FeatureMap, key: str, game: GameSchema, wanted: Integers) -> Values:
+    """`wanted` are rows of the stream, distinct and ascending."""
+    if signal.tick_hz:
+        return _from_a_log(signal, mapping, game, wanted)
+    names = columns_for(signal, mapping, key)
+    with np.errstate(over="ignore"):  # too large for float32 is infinite, and so masked
+        return Values(tuple(names), np.column_stack([signal.column(name)[wanted].astype(np.float32) for name in names]))
 
 
-def _rows(signal: Signal) -> Iterator[tuple[int, int, dict[str, Any]]]:
-    """Each row's index and line, and its values under dotted names such as `mouse.dx` and `position.0`."""
-    index = 0
-    for batch in pq.ParquetFile(signal.table).iter_batches(batch_size=4096, columns=["line", "row"]):
-        for line, text in zip(batch["line"].to_pylist(), batch["row"].to_pylist(), strict=True):
+def log_rows(signal: Signal, command: str | None = None) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Each row's tick and line, and its values under dotted names. The `command` field is always one piece of text."""
+    for batch in pq.ParquetFile(signal.table).iter_batches(batch_size=4096):
+        for tick, line, text in zip(*(batch[name].to_pylist() for name in ("tick", "line", "row")), strict=True):
             row = json.loads(text)
-            if COMMAND in row:
-                command = row[COMMAND]
-                row[COMMAND] = (
-                    NO_COMMAND
-                    if command in (None, "")
-                    else command
-                    if isinstance(command, str)
-                    else json.dumps(command, sort_keys=True)
-                )
-            yield index, line, dict(_leaves("", row))
-            index += 1
+            if command in row and not (isinstance(row[command], str) and row[command]):
+                row[command] = NO_COMMAND if row[command] in (None, "") else json.dumps(row[command], sort_keys=True)
+            yield tick, line, dict(leaves(row))
 
 
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(f"{name}.{key}" if name else str(key), inner)
+def _from_a_log(signal: Signal, mapping: FeatureMap, game: GameSchema, wanted: Integers) -> Values:
+    is_action = signal.name == ACTIONS
+    command = game.command if is_action else None
+    kinds: dict[str, set[type]] = {}
+    for _, _, row in log_rows(signal, command):
+        for name, value in row.items():
+            kinds.setdefault(name, set()).add(type(value))
+    numeric = [name for name, seen in kinds.items() if seen & {int, float, bool}]
+    has_command = command in kinds and (not mapping.fields or command in mapping.fields)
+    if mapping.fields:
+        names = [leaf for name in mapping.fields if name != command for leaf in _must_have(signal, name, numeric)]
     else:
-        yield name, value
+        # `control_vector` and the command. Where neither is there, every number that is no id and no time.
+        names = [name for name in kinds if _is_within(name, CONTROLS) and (name in numeric or name != CONTROLS)]
+        if not names and not has_command:
+            bookkeeping = (game.tick, game.duration_ticks, game.agent and game.agent.field)
+            names = [n for n in numeric if n not in bookkeeping and (bool in kinds[n] or not _is_id_or_time(n))]
+    if not names and not has_command:
+        raise BadDataError(f"{signal.file.path}: no field holds a number. Write `{CONTROLS}`, or numbers and booleans.")
+    numbers = np.full((len(wanted), len(names) + has_command), np.nan, np.float32)
+    places = {int(index): place for place, index in enumerate(wanted)}
+    commands: dict[str, int] = {}
+    for index, (_, line, row) in enumerate(log_rows(signal, command)):
+        found = [row[name] if _is_finite(row.get(name)) else math.nan for name in names]
+        for name in (name for name, value in zip(names, found, strict=True) if is_action and math.isnan(value)):
+            fault = (
+                f"is {json.dumps(row[name])[:60]}, not a number"
+                if name in row
+                else "is absent, though other rows have it"
+            )
+            raise BadDataError(f"{signal.file.path}, line {line}: `{name}` {fault}. Write it on every row.")
+        if index in places:
+            given = [commands.setdefault(row.get(game.command, NO_COMMAND), len(commands))] if has_command else []
+            numbers[places[index]] = found + given
+    names += [game.command] if has_command else []
+    unexported = tuple(name for name in kinds if is_action and name not in (*names, game.tick, game.duration_ticks))
+    return Values(tuple(names), numbers, tuple(commands), unexported)
 
 
 def _must_have(signal: Signal, name: str, known: Sequence[str]) -> list[str]:
-    if found := [leaf for leaf in known if _is_within(leaf, name)]:
+    if name in known:
+        return [name]
+    if found := [leaf for leaf in known if _is_within(leaf, name) or _is_within(leaf, column_name(name))]:
         return found
     hint = f"The nearest is `{nearest(name, known)}`." if known else "It has none at all."
     raise BadDataError(f"The program exports `{name}` of {signal.name}, which has no such numeric field. {hint}")
@@ -128,12 +113,8 @@ def _is_within(leaf: str, name: str) -> bool:
     return leaf == name or leaf.startswith(f"{name}.")
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float)
-
-
 def _is_finite(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) <= _FLOAT32_MAX and not math.isnan(value)
+    return isinstance(value, int | float) and abs(value) <= _FLOAT32_MAX
 
 
 def _is_id_or_time(name: str) -> bool:

@@ -8,9 +8,10 @@ from fractions import Fraction
 import numpy as np
 
 from egodata_assets.capture.signals.gates import Measured
+from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.signals.timing import ticks_to_ns
-from egodata_assets.capture.timelines.clocks import ASSUMED, SHARED, Placed, Timeline, video_rate_hz
-from egodata_assets.capture.timelines.view import ACTION, export_grid, is_too_sparse, picks_of
+from egodata_assets.capture.timelines.clocks import ASSUMED, SHARED, Placed, Timeline, steady_rate_hz
+from egodata_assets.capture.timelines.steps import action_ticks, export_grid, is_too_sparse, picks_of
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.lake import Derived
@@ -20,7 +21,7 @@ from egodata_assets.core.records.timeline import View
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
 GATES = Gates["Aligned"](Family.SYNC)
-_CUT_AROUND = "give `episodes` that avoid it with `egodata amend {id}`."
+CUT_AROUND = "give `episodes` that avoid it with `egodata amend {id}`."
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class Aligned:
         return (camera, actions, engine.tick_hz) if engine and camera and actions else None
 
 
-@GATES.gate(Disposition.REPEAT, f"Check the card's write speed and record the take again, or {_CUT_AROUND}")
+@GATES.gate(Disposition.REPEAT, f"Check the card's write speed and record the take again, or {CUT_AROUND}")
 def longest_gap(aligned: Aligned) -> Iterator[Finding]:
-    """No stream that the program uses is silent for longer than `gap_s` while the main camera runs."""
-    camera = aligned.timeline.camera
+    """No stream that the program uses is silent for longer than `gap_s` while the take runs."""
+    camera = aligned.timeline.lead
     for signal, _ in aligned.measured.requests():
         placed = aligned.timeline.placed.get(signal.name)
         if not camera or not placed or signal.name in (ACTIONS, *SPARSE_LOGS):
@@ -92,6 +93,21 @@ def clock_offsets(aligned: Aligned) -> Iterator[Finding]:
         yield Finding(True, message, [], [])
 
 
+@GATES.gate(Disposition.QUARANTINE, "Check that the files are of one take, and the stream's `clock` and `time.unit`.")
+def streams_overlap(aligned: Aligned) -> Iterator[Finding]:
+    """A file that is said to share the main camera's clock has samples while that camera runs."""
+    camera = aligned.timeline.lead
+    for name, placed in aligned.timeline.placed.items():
+        if camera and placed.signal.file is not camera.signal.file and name not in SPARSE_LOGS:
+            apart_ns = max(int(placed.times_ns[0]) - camera.end_ns, int(camera.times_ns[0]) - placed.end_ns, 0)
+            message = (
+                f"is {to_s(apart_ns):,.3f} s away from the camera, on the clock that they share"
+                if apart_ns
+                else "overlaps the camera"
+            )
+            yield Finding(not apart_ns, f"{placed.signal.file.path} {message}.", round(to_s(apart_ns), 3), 0, name)
+
+
 @GATES.gate(
     Disposition.QUARANTINE, "Write the table again with one row for each frame, and ingest it with `--id {id}`."
 )
@@ -108,6 +124,8 @@ def tick_lookup(aligned: Aligned) -> Iterator[Finding]:
             camera.name,
             evidence=lookup.evidence,
         )
+    elif timeline.lookup_fault:
+        yield Finding(False, timeline.lookup_fault)
     elif timeline.camera and timeline.camera.method == ASSUMED:
         yield Finding(None, "There is no `pts_to_tick` table. The first frame is taken to be the first action's tick.")
 
@@ -118,7 +136,7 @@ def tick_lookup(aligned: Aligned) -> Iterator[Finding]:
 )
 def video_length(aligned: Aligned) -> Iterator[Finding]:
     """A game's video covers its ticks, to within `video_length_frames`, at the `fps` that it declares."""
-    if not (game := aligned.game()) or not (rate_hz := video_rate_hz(aligned.timeline.take, game[0].signal)):
+    if not (game := aligned.game()) or not (rate_hz := steady_rate_hz(aligned.timeline.take, game[0].signal)):
         return
     camera, actions, tick_hz = game
     frame_ns, limit = NS_PER_S / rate_hz, aligned.measured.program.thresholds.video_length_frames
@@ -150,7 +168,7 @@ def video_length(aligned: Aligned) -> Iterator[Finding]:
     yield Finding(frames <= limit, message, frames, limit, camera.signal.name, evidence=camera.signal.evidence)
 
 
-@GATES.gate(Disposition.REPEAT, f"No action is ever filled in. Record the session again, or {_CUT_AROUND}")
+@GATES.gate(Disposition.REPEAT, f"No action is ever filled in. Record the session again, or {CUT_AROUND}")
 def action_on_every_tick(aligned: Aligned) -> Iterator[Finding]:
     """Every tick from a game's first frame to its last has an action, but for `missing_action_ticks`."""
     if not (game := aligned.game()) or (zero := aligned.timeline.first_tick) is None:
@@ -183,14 +201,42 @@ def action_on_every_tick(aligned: Aligned) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPAIR)
 def actions_on_the_grid(aligned: Aligned) -> Iterator[Finding]:
-    """Each action tick falls on a step. If controls outrun the video, a step has its own tick's action alone."""
-    if (game := aligned.game()) and aligned.view:
-        actions, picks = game[1], picks_of(aligned.timeline, game[1], aligned.view.result.grid)
-        between = actions.timing.instants - int(picks.valid.sum())
-        message = (
-            f"{counted(between, 'action tick')} fall on no frame. They stay in the native table, and are not exported."
+    """Every action is in a step. Where a game's controls outrun the video, `ticks.action` holds each frame's."""
+    action = aligned.view.result.features.get(ACTION) if aligned.view else None
+    if aligned.view and action:
+        actions, grid = aligned.timeline.placed[action.stream], aligned.view.result.grid
+        is_ticked = actions.signal.name == ACTIONS and actions.ticks is not None
+        carried = (
+            action_ticks(aligned.timeline, actions, grid)
+            if is_ticked
+            else picks_of(aligned.timeline, actions, grid).positions
         )
-        yield Finding(not between, message if between else "Every action falls on a frame.", between, 0, ACTIONS)
+        lost = actions.timing.instants - len(np.unique(carried[carried >= 0]))
+        where = "the release's `actions` table" if is_ticked else "the native table"
+        message = (
+            f"No step has {counted(lost, 'action')}, kept only in {where}." if lost else "Every action is in a step."
+        )
+        yield Finding(not lost, message, lost, 0, action.stream)
+
+
+@GATES.gate(Disposition.UNVERIFIED, "Declare `unit` and `meaning` under the program's `export.features.action`.")
+def action_declared(aligned: Aligned) -> Iterator[Finding]:
+    """The source or the program says what the action is: its kind, units and reference, and a pose's rotation."""
+    action = aligned.view.result.features.get(ACTION) if aligned.view else None
+    if action and (meaning := action.meaning):
+        needed: dict[str, object] = {"kind": meaning.kind}
+        if meaning.kind not in ("button", "axis"):
+            needed |= {
+                "units": len(action.units) == len(action.names),
+                "reference": meaning.reference,
+                "gripper direction": meaning.gripper,
+            }
+        needed |= {"rotation convention": meaning.rotation} if (meaning.kind or "").startswith("end_effector") else {}
+        absent = [name for name, value in needed.items() if not value]
+        message = (
+            f"Nothing declares the action's {', '.join(absent)}." if absent else f"The action is `{meaning.kind}`."
+        )
+        yield Finding(None if absent else True, message, meaning.model_dump(exclude_none=True), stream=action.stream)
 
 
 @GATES.gate(
@@ -198,9 +244,9 @@ def actions_on_the_grid(aligned: Aligned) -> Iterator[Finding]:
     "Correct the source and ingest it with `--id {id}`, or correct the program and `egodata run`.",
 )
 def exportable(aligned: Aligned) -> Iterator[Finding]:
-    """The main camera is on the master clock, and every feature can be made. Unused action fields are named."""
+    """Every camera is on the master clock, and every feature can be made. Unused action fields are named."""
     timeline, take = aligned.timeline, aligned.timeline.take
-    grid = export_grid(timeline, aligned.measured.program.export)
+    grid = export_grid(timeline)
     if aligned.view:
         view = aligned.view.result
         features = "".join(f"; `{key}` is {some_of(feature.names, 12)}" for key, feature in view.features.items())
@@ -211,10 +257,8 @@ def exportable(aligned: Aligned) -> Iterator[Finding]:
         )
     elif grid and is_too_sparse(timeline, grid):
         yield Finding(False, f"The frames are spread over {grid.steps:,} steps, nearly all of them empty.", grid.steps)
-    elif take.camera and not timeline.camera and timeline.placed and not take.manifest.engine:
-        yield Finding(
-            False, f"{take.camera.name} does not share the clock of `master`, and its offset was not measured."
-        )
+    elif take.lead and not timeline.lead and timeline.placed and not take.manifest.engine:
+        yield Finding(False, f"{take.lead.name} does not share the clock of `master`, and its offset was not measured.")
 
 
 def nothing_to_export(capture: str) -> Check:

@@ -154,7 +154,7 @@ class S3Store:
     def _explained(self, key: str, expected: tuple[str, ...] = ()) -> Iterator[None]:
         try:
             yield
-        except (ClientError, BotoCoreError, Boto3Error) as error:
+        except (ClientError, BotoCoreError, Boto3Error, ValueError) as error:  # the last, for a malformed endpoint
             if not (isinstance(error, ClientError) and error.response["Error"].get("Code") in expected):
                 raise StorageError(
                     f"{self.url(key)}: {str(error).rstrip('.')}. Check the bucket's name and the AWS_* variables, "

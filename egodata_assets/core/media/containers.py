@@ -12,9 +12,13 @@ _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 _EBML = b"\x1a\x45\xdf\xa3"
 
 
-def open_video(path: Path) -> closing[InputContainer]:
+def open_audio(path: Path) -> closing[InputContainer]:
+    return open_video(path, also=",wav,flac,mp3,ogg")
+
+
+def open_video(path: Path, also: str = "") -> closing[InputContainer]:
     # Playlists and concat scripts would open other files and hosts, so only self-contained formats are let in.
-    options = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
+    options = {"format_whitelist": f"mov,matroska,avi,mpegts{also}", "protocol_whitelist": "file"}
     return closing(av.open(f"file:{path}", container_options=options, metadata_errors="replace"))
 
 

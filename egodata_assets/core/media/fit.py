@@ -66,6 +66,12 @@ class Fitter:
         assert isinstance(fitted, VideoFrame)
         return fitted
 
+    def black(self) -> VideoFrame:
+        width, height = self._size
+        planes = np.full((height * 3 // 2, width), 128, np.uint8)
+        planes[:height] = 16
+        return VideoFrame.from_ndarray(planes, format="yuv420p")
+
     def _graph(self, frame: VideoFrame) -> av.filter.Graph:
         picture = self._picture.model_copy(update={"width": frame.width, "height": frame.height})
         left, top, width, height = content_box(picture, *self._size)

@@ -1,12 +1,14 @@
 """Finds programs by name: the user's own first, then the built-in ones."""
 
+import json
+import shutil
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest
-from egodata_assets.core.programs.spec import Program
+from egodata_assets.core.programs.spec import Program, StreamRequest
 
 BUILT_IN = Path(__file__).with_name("builtin")
 
@@ -49,6 +51,9 @@ class Programs:
             self._write(program.name, path)
         elif self._read(target) != program:
             raise EgodataError(f"{path} differs from {target}. Copy it there to replace it, or give it another name.")
+        for request in program.streams.values():
+            if request.suite and not (self.folder / request.suite).exists():
+                shutil.copyfile(path.with_name(request.suite), self.folder / request.suite)
         return program
 
     def write_built_in(self) -> dict[Path, bool]:
@@ -76,4 +81,22 @@ class Programs:
                     f"{document.place(('required_checks', index))}: there is no check {name!r}. "
                     f"The nearest is `{nearest(name, self._check_names)}`."
                 )
-        return program
+        streams = {
+            name: _with_suite(request, path, document.place(("streams", name, "suite")))
+            for name, request in program.streams.items()
+        }
+        return program.model_copy(update={"streams": streams})
+
+
+def _with_suite(request: StreamRequest, program: Path, place: str) -> StreamRequest:
+    """The suite becomes part of the program, so that editing it makes captures stale."""
+    if not request.suite:
+        return request
+    try:
+        listed = json.loads(program.with_name(request.suite).read_bytes())["expectations"]
+        expectations = tuple({"type": each["type"], "kwargs": each["kwargs"]} for each in listed)
+    except (OSError, ValueError, KeyError, TypeError):
+        raise BadDataError(
+            f"{place}: {request.suite} is not a Great Expectations suite beside the program. Save it there as JSON."
+        ) from None
+    return request.model_copy(update={"expectations": expectations})

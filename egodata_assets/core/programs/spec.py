@@ -3,15 +3,17 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from egodata_assets.core.records.base import Name, digest_of
-from egodata_assets.core.records.manifest import PLAIN_KEYS, Written, likely_meant, manifest_key
+from egodata_assets.core.records.manifest import PLAIN_KEYS, Written, WrittenOutcome, likely_meant, manifest_key
 from egodata_assets.core.records.rights import Right, Rights
+from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Encoding
 
 MAIN_CAMERA = "main"
+CRITERION = re.compile(r"([\w.]+) *(<=|>=|==|!=|<|>) *([\w.+-]+|'[^']*'|\"[^\"]*\")")
 
 Side = Annotated[int, Field(ge=16, le=8192, multiple_of=2)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -41,6 +43,9 @@ class StreamRequest(Written):
     width: Annotated[int, Field(gt=0)] | None = None
     height: Annotated[int, Field(gt=0)] | None = None
     orientation: Literal["landscape", "portrait"] | None = None
+    ranges: dict[str, tuple[float, float]] = {}  # the least and the most that each column may hold
+    suite: str | None = None  # a Great Expectations suite's JSON file, beside the program
+    expectations: tuple[dict[str, JsonValue], ...] = ()  # as read from it
 
 
 class Thresholds(Written):
@@ -52,6 +57,16 @@ class Thresholds(Written):
     interval_tolerance: Annotated[float, Field(ge=0)] = 0.1
     video_length_frames: Annotated[float, Field(ge=0)] = 1
     missing_action_ticks: Annotated[int, Field(ge=0)] = 0
+    frozen_s: Annotated[float, Field(gt=0)] = 0.5
+    bad_picture_s: Annotated[float, Field(gt=0)] = 1
+    dark_level: Annotated[float, Field(ge=0, le=255)] = 20
+    max_clipped_share: Share = 0.9
+    min_sharpness: Share | None = None
+    max_null_share: Share = 0
+    max_jitter: Annotated[float, Field(ge=0)] = 0.5
+    max_speed_m_s: Annotated[float, Field(gt=0)] = 20
+    stuck_s: Annotated[float, Field(gt=0)] = 2
+    saturated_samples: Annotated[int, Field(ge=2)] = 10
 
 
 class Shares(Written):
@@ -75,11 +90,52 @@ class SplitClaim(Written):
 
 class FeatureMap(Written):
     stream: str
-    fields: Annotated[tuple[str, ...], Field(min_length=1)]
+    fields: tuple[str, ...] = ()  # in the order wanted; none takes the source's own choice, or else all
+    names: tuple[str, ...] = ()
+    unit: str | None = None
+    meaning: ActionMeaning = ActionMeaning()
+
+
+class RowChoice(Written):
+    field: str
+    value: str
+
+
+def _criterion(text: str) -> str:
+    if not CRITERION.fullmatch(text):
+        raise ValueError(f"is {text!r}. Write a field, a comparison and a value, as in `health > 0`.")
+    return text
+
+
+class GameSchema(Written):
+    """What a studio calls things."""
+
+    tick: str = "tick"
+    agent: RowChoice | None = None
+    view: RowChoice | None = None
+    command: str = "discrete_command"
+    duration_ticks: str | None = None
+    legal_commands: tuple[str, ...] = ()
+    cutscene: str = "cutscene"
+    state_fields: tuple[str, ...] = ()
+    object_id: str = "object_id"
+    object_class: str = "class"
+    fov_deg: str = "fov_deg"
+    focal_px: str = "fx_px"
+    frame_time_ms: str = "frame_time_ms"
+    event_type: str = "event_type"
+    events: dict[str, str] = {}  # the state field that each changes
+    effects: dict[str, str] = {}  # for a state field, the control or command that changes it
+    effect_ticks: Annotated[int, Field(ge=0, le=10_000)] = 2
+    success: tuple[Annotated[str, AfterValidator(_criterion)], ...] = ()
 
 
 class ExportProfile(Written):
     camera: Annotated[str, Field(pattern=r"^\w+$")] = "head"
+    cameras: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = {}
+    all_cameras: bool = False
+    source_features: bool = True
+    tables: tuple[str, ...] = ()
     width: Side | None = None
     height: Side | None = None
     max_side: Side = 640
@@ -119,6 +175,9 @@ class Program(Written):
     required_checks: tuple[str, ...] = ()
     thresholds: Thresholds = Thresholds()
     rights: Rights = (Right.RECORD, Right.DELIVER, Right.RETAIN)
+    source_rate_hz: Rate | None = None
+    default_outcome: WrittenOutcome | None = None
+    game: GameSchema = GameSchema()
     split: SplitClaim = SplitClaim()
     export: ExportProfile = ExportProfile()
 

@@ -9,6 +9,14 @@ from egodata_assets.core.records.base import Checksum, Record
 from egodata_assets.core.records.rights import Right
 
 
+class DatasetPart(Record):
+    """A capture's place in its source dataset."""
+
+    reader: str
+    name: str
+    recordings: tuple[str, ...]  # those that its dataset lists for it, here or not
+
+
 class Revision(Record):
     """One upload of a capture."""
 
@@ -17,6 +25,7 @@ class Revision(Record):
     files: dict[str, Checksum]  # by path inside the capture
     manifests: tuple[str, ...] = ()
     outside_links: tuple[str, ...] = ()  # not followed
+    part: DatasetPart | None = None
     by: str
     at: datetime
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
@@ -71,12 +71,24 @@ class Written(Record):
         return {key: value for key, value in values.items() if key not in blank or key not in cls.model_fields}
 
 
+class TimeColumn(Written):
+    column: str
+    unit: Literal["s", "ms", "us", "ns"]
+
+
 class StreamSource(Written):
     path: CapturePath
     sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     size_bytes: int | None = None
     clock: str | None = None
     origin: Origin | None = None
+    chapters: tuple[CapturePath, ...] = ()  # the files that continue it
+    # For a sensor table or a folder of pictures:
+    kind: Annotated[str, BeforeValidator(_lower)] | None = None
+    time: TimeColumn | None = None
+    fps: Rate | None = None  # of a folder of pictures
+    units: dict[str, str] = {}
+    frame: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -146,7 +158,11 @@ class Manifest(Written):
     @property
     def listed_paths(self) -> list[str]:
         table = [self.engine.pts_to_tick] if self.engine and self.engine.pts_to_tick else []
-        return list(dict.fromkeys([source.path for source in self.streams.values()] + table))
+        return list(
+            dict.fromkeys(
+                [path for source in self.streams.values() for path in (source.path, *source.chapters)] + table
+            )
+        )
 
     def plain(self) -> dict[str, str]:
         """The keys that hold one piece of text, which is what `--where` and a split claim go by."""

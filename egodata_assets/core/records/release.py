@@ -28,7 +28,7 @@ class PinnedCapture(Record):
     identity: str
     state: str  # this and the next two are keys in the lake
     view: str
-    clip: str
+    clips: dict[str, str]
     split: Split
     group: int
     disposition: Disposition
@@ -42,11 +42,19 @@ class ReleasedEpisode(Record):
     split: Split
     index: int  # in its split
     task: str
+    later_tasks: dict[int, str] = {}  # where it changes, by frame
     outcome: Outcome
     first_step: int
     frames: int
     start_ns: int
     continues: str | None = None  # the part before it, of an episode too long for one
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys([self.task, *self.later_tasks.values()]))
+
+    def task_at(self, frame: int) -> str:
+        return self.later_tasks.get(max((first for first in self.later_tasks if first <= frame), default=-1), self.task)
 
 
 class Excluded(Record):

@@ -18,7 +18,9 @@ class StreamSummary(Record):
     origin: Origin
     clock: str
     file: str
+    columns: tuple[str, ...] = ()
     units: dict[str, str] = {}
+    groups: dict[str, tuple[str, ...]] = {}
     frame: str | None = None
     width: int | None = None
     height: int | None = None
@@ -30,6 +32,7 @@ class Episode(Record):
     first_step: int
     steps: int
     task: str | None
+    later_tasks: dict[int, str] = {}  # where it changes, by step from the episode's first
     outcome: Outcome
 
 
@@ -54,7 +57,7 @@ class CaptureState(Record):
     clocks: tuple[ClockMap, ...]
     device: dict[str, str]
     duration_ns: int | None
-    footage: str | None  # the SHA-256 of the main camera's file
+    footage: str | None  # a digest of the main camera's file and the capture's place in it
     episodes: tuple[Episode, ...]
     left_out: tuple[LeftOut, ...]
     layout: Layout | None

@@ -9,7 +9,12 @@ from fractions import Fraction
 from typing import Literal
 
 from egodata_assets.core.records.base import Origin, Record
+from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import Rate
+
+OWN_LABEL = "own"  # of the stream that a file is for, which goes by the name that the manifest gives the file
+ARIA_CLOCK = "DEVICE_TIME"
+VIDEO_CLOCK = "the video's"  # of a sidecar that was computed from the main camera's file
 
 
 class Picture(Record):
@@ -42,6 +47,42 @@ class RowFaults(Record):
     first_contradiction: str | None = None
 
 
+class ActionMeaning(Record):
+    """What an action's numbers are. Whatever is None was not declared."""
+
+    kind: (
+        Literal[
+            "joint_position",
+            "joint_velocity",
+            "end_effector_pose",
+            "end_effector_increment",
+            "gripper",
+            "button",
+            "axis",
+        ]
+        | None
+    ) = None
+    reference: Literal["absolute", "current_state", "previous_target"] | None = None
+    rotation: (
+        Literal[
+            "none",
+            "quaternion_wxyz",
+            "quaternion_xyzw",
+            "axis_angle",
+            "euler_intrinsic_xyz",
+            "euler_extrinsic_xyz",
+            "rot6d",
+        ]
+        | None
+    ) = None
+    gripper: Literal["none", "open_high", "closed_high"] | None = None
+
+
+class TaskFrom(Record):
+    time_ns: int  # from the first step
+    task: str
+
+
 class Stream(Record):
     label: str  # within its file
     kind: str
@@ -57,6 +98,11 @@ class Stream(Record):
     picture: Picture | None = None
     row_faults: RowFaults | None = None
     one_per_tick: bool = True
+    has_arrival: bool = False  # its table has `arrival_ns`, on the same clock
+    rate_is_assumed: bool = False  # its format has neither times nor a rate
+    exports_as: dict[str, tuple[str, ...]] = {}  # the features that its source makes of it, with their columns
+    groups: dict[str, tuple[str, ...]] = {}  # named sets of columns, such as a robot's left arm
+    meaning: ActionMeaning | None = None
 
 
 class FaultKind(StrEnum):
@@ -80,10 +126,13 @@ class Fault(Record):
 class Reading(Record):
     streams: tuple[Stream, ...] = ()
     fault: Fault | None = None
-    declared_samples: int | None = None
+    declared_samples: int | None = None  # this and the next count what is decoded, not its telemetry
+    decoded_samples: int = 0
     unread: tuple[str, ...] = ()  # tracks that stay in the original alone
     device: dict[str, str] = {}
     calibration: str | None = None  # a payload's name
+    tasks: tuple[TaskFrom, ...] = ()
+    outcome: Outcome | None = None
 
     @property
     def status(self) -> str:

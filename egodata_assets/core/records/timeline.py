@@ -1,6 +1,8 @@
 """A capture on one clock, and on the export grid."""
 
+from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.base import Origin, Record, digest_of
+from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Grid, Rate
 
 
@@ -21,7 +23,15 @@ class Feature(Record):
     names: tuple[str, ...]
     stream: str
     origin: Origin
-    has_command: bool = False  # its last value is a command's index, in a vocabulary that the release fixes
+    units: dict[str, str] = {}  # by name, where they are known
+    frame: str | None = None
+    meaning: ActionMeaning | None = None  # of an action
+    command_names: tuple[str, ...] = ()  # of the values that are a command's index
+    commands: tuple[str, ...] = ()  # what those index in one capture; a release has one vocabulary for all
+
+    def __str__(self) -> str:
+        names = some_of((f"{name} in {self.units[name]}" if name in self.units else name for name in self.names), 16)
+        return f"{names}; frame {self.frame}" if self.frame else names
 
 
 class View(Record):
@@ -29,7 +39,7 @@ class View(Record):
 
     grid: Grid
     features: dict[str, Feature] = {}
-    commands: tuple[str, ...] = ()
+    tables: dict[str, str] = {}  # payloads with every row of a stream, by its name
     unexported_fields: tuple[str, ...] = ()  # of the action rows
     faults: tuple[str, ...] = ()  # why a feature could not be made
     content_digest: str
@@ -55,20 +65,17 @@ class Clip(Record):
 class Layout(Record):
     """What episodes must have in common to share an export."""
 
-    camera: str
-    width: int
-    height: int
+    cameras: dict[str, tuple[int, int]]  # width and height, by key
     rate_hz: Rate
     features: dict[str, Feature]
 
     @property
     def signature(self) -> str:
         """Equal for layouts that differ only in the order of a feature's fields, which an export evens out."""
-        features = {key: (sorted(f.names), f.origin, f.has_command) for key, f in self.features.items()}
-        return digest_of(self.camera, self.width, self.height, str(self.rate_hz), features)
+        features = {key: (sorted(f.names), f.origin, f.units, f.frame, f.meaning) for key, f in self.features.items()}
+        return digest_of(self.cameras, str(self.rate_hz), features)
 
     def __str__(self) -> str:
-        vectors = "".join(
-            f", {key} [{', '.join(feature.names)}] ({feature.origin})" for key, feature in self.features.items()
-        )
-        return f"{self.camera} {self.width}×{self.height} at {self.rate_hz} fps{vectors}"
+        cameras = ", ".join(f"{key} {width}×{height}" for key, (width, height) in self.cameras.items())
+        vectors = "".join(f", {key} [{feature}] ({feature.origin})" for key, feature in self.features.items())
+        return f"{cameras or 'No camera,'} at {self.rate_hz} fps{vectors}"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.splice import Shard, codec_header, pieces_of
 from egodata_assets.core.programs import ExportProfile, Program
 from egodata_assets.core.records.release import Plan, ReleasedEpisode, Split
-from egodata_assets.release.canonical import CanonicalEpisode, Columns, canonical_episodes
+from egodata_assets.release.canonical import CanonicalEpisode, Columns, Footage, canonical_episodes
 from egodata_assets.release.exports import statistics
 from egodata_assets.release.exports.statistics import Statistics
 
@@ -53,17 +54,44 @@ def _as_arrow(values: NDArray[Any]) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
 
 
+class _Videos:
+    """One camera's files, which fill and roll over by themselves."""
+
+    def __init__(self, root: Path, key: str, rate_hz: Fraction, file_mb: float) -> None:
+        self._root, self._key, self._rate_hz, self._file_bytes = root, key, rate_hz, file_mb * 2**20
+        self._files = 0
+        self.shard: Shard | None = None
+        self.histogram = np.zeros((3, 256), np.int64)
+
+    def add(self, footage: Footage, frames: range, scratch: Path) -> dict[str, float]:
+        pieces = pieces_of(footage.video, footage.clip, frames, scratch)
+        header, shard = codec_header(pieces[0][0]), self.shard
+        expected_bytes = footage.video.stat().st_size * len(frames) / footage.clip.frames
+        if not shard or shard.header != header or shard.size_bytes + expected_bytes > self._file_bytes:
+            if shard:
+                shard.close()
+            path = self._root / VIDEO_PATH.format(video_key=self._key, **_place(self._files))
+            self.shard = shard = Shard(path, self._rate_hz, header)
+            self._files += 1
+        first = shard.frames
+        for piece in pieces:
+            shard.append(*piece)
+        self.histogram += footage.histogram
+        times = {"from_timestamp": float(first / self._rate_hz), "to_timestamp": float(shard.frames / self._rate_hz)}
+        return _place(self._files - 1) | times
+
+
 class _Dataset:
     def __init__(self, root: Path, plan: Plan, profile: ExportProfile, episodes: Sequence[ReleasedEpisode]) -> None:
         self._root, self._plan, self._profile, self._episodes = root, plan, profile, episodes
-        self._camera, self._rate_hz = plan.layout.camera, plan.layout.rate_hz
-        self._tasks = {task: index for index, task in enumerate(dict.fromkeys(episode.task for episode in episodes))}
+        self._rate_hz = plan.layout.rate_hz
+        self._tasks = {
+            task: n for n, task in enumerate(dict.fromkeys(task for each in episodes for task in each.tasks))
+        }
         self._rows: list[dict[str, Any]] = []
         self._frames = 0
-        self._histogram = np.zeros((3, 256), np.int64)
+        self._videos = {key: _Videos(root, key, self._rate_hz, profile.video_file_mb) for key in plan.layout.cameras}
         self._dtypes: dict[str, str] = {}
-        self._shard: Shard | None = None
-        self._shards = 0
         self._data: pq.ParquetWriter | None = None
         self._data_files: list[Path] = []
         self._data_bytes = 0
@@ -77,29 +105,28 @@ class _Dataset:
             "frame_index": steps,
             "episode_index": np.full(length, episode.index),
             "index": self._frames + steps,
-            "task_index": np.full(length, self._tasks[episode.task]),
+            "task_index": np.array([self._tasks[episode.task_at(frame)] for frame in range(length)]),
         }
         self._dtypes = {name: values.dtype.name for name, values in columns.items()}
         figures = {name: statistics.of_values(values, columns.get(f"valid.{name}")) for name, values in columns.items()}
-        figures[self._camera] = statistics.of_pixels(canonical.histogram, length)
+        figures |= {key: statistics.of_pixels(each.histogram, length) for key, each in canonical.cameras.items()}
+        places = {
+            key: self._videos[key].add(each, canonical.frames, scratch) for key, each in canonical.cameras.items()
+        }
         self._rows.append(
             {
                 "episode_index": episode.index,
-                "tasks": [episode.task],
+                "tasks": episode.tasks,
                 "length": length,
                 **{f"data/{name}": value for name, value in self._add_rows(columns).items()},
                 "dataset_from_index": self._frames,
                 "dataset_to_index": self._frames + length,
-                **{
-                    f"videos/{self._camera}/{name}": value
-                    for name, value in self._add_video(canonical, scratch).items()
-                },
+                **{f"videos/{key}/{name}": value for key, place in places.items() for name, value in place.items()},
                 **{f"stats/{key}/{name}": value for key, found in figures.items() for name, value in found.items()},
                 **{f"meta/episodes/{name}": value for name, value in _place(0).items()},
             }
         )
         self._frames += length
-        self._histogram += canonical.histogram
 
     def _add_rows(self, columns: Columns) -> dict[str, int]:
         table = pa.table({name: _as_arrow(values) for name, values in columns.items()})
@@ -113,29 +140,9 @@ class _Dataset:
         self._data_bytes += table.nbytes
         return _place(len(self._data_files) - 1)
 
-    def _add_video(self, canonical: CanonicalEpisode, scratch: Path) -> dict[str, float]:
-        pieces = pieces_of(canonical.video, canonical.clip, canonical.frames, scratch)
-        header, shard = codec_header(pieces[0][0]), self._shard
-        expected_bytes = canonical.video.stat().st_size * canonical.episode.frames / canonical.clip.frames
-        if (
-            not shard
-            or shard.header != header
-            or shard.size_bytes + expected_bytes > self._profile.video_file_mb * 2**20
-        ):
-            if shard:
-                shard.close()
-            path = self._root / VIDEO_PATH.format(video_key=self._camera, **_place(self._shards))
-            self._shard = shard = Shard(path, self._rate_hz, header)
-            self._shards += 1
-        first = shard.frames
-        for piece in pieces:
-            shard.append(*piece)
-        times = {"from_timestamp": float(first / self._rate_hz), "to_timestamp": float(shard.frames / self._rate_hz)}
-        return _place(self._shards - 1) | times
-
     def close(self) -> None:
         with ExitStack() as stack:
-            for writer in filter(None, (self._shard, self._data)):
+            for writer in filter(None, (self._data, *(videos.shard for videos in self._videos.values()))):
                 stack.callback(writer.close)
 
     def statistics(self) -> dict[str, Statistics]:
@@ -152,7 +159,7 @@ class _Dataset:
             )
             for name in self._dtypes
         }
-        return {self._camera: statistics.of_pixels(self._histogram, self._frames)} | figures
+        return {key: statistics.of_pixels(each.histogram, self._frames) for key, each in self._videos.items()} | figures
 
     def write_metadata(self, split: Split, fitted: dict[str, Statistics], embodiment: str | None) -> None:
         import pandas
@@ -169,7 +176,7 @@ class _Dataset:
             "fps": self._fps,
             "splits": {str(split): f"0:{len(self._rows)}"},
             "data_path": DATA_PATH,
-            "video_path": VIDEO_PATH,
+            "video_path": VIDEO_PATH if self._videos else None,
             "features": self._features(),
         }
         (self._root / EPISODES_PATH).parent.mkdir(parents=True)
@@ -180,7 +187,8 @@ class _Dataset:
         )
         tasks.to_parquet(self._root / "meta/tasks.parquet")
         ids = [
-            {"episode_index": e.index} | e.model_dump(mode="json", exclude={"index", "split"}) for e in self._episodes
+            {"episode_index": e.index} | e.model_dump(mode="json", exclude={"index", "split", "later_tasks"})
+            for e in self._episodes
         ]
         pq.write_table(pa.Table.from_pylist(ids), self._root / EPISODE_IDS_PATH)
         (self._root / "meta/info.json").write_text(json.dumps(info, indent=2) + "\n")
@@ -192,23 +200,29 @@ class _Dataset:
 
     def _features(self) -> dict[str, dict[str, Any]]:
         layout = self._plan.layout
-        video = {
-            "video.height": layout.height,
-            "video.width": layout.width,
-            "video.codec": "h264",
-            "video.pix_fmt": "yuv420p",
-            "video.fps": self._fps,
-            "video.channels": 3,
-            "has_audio": False,
-            "is_depth_map": False,
-        }
-        shape, names = [layout.height, layout.width, 3], ["height", "width", "channels"]
-        features: dict[str, dict[str, Any]] = {
-            self._camera: {"dtype": "video", "shape": shape, "names": names, "info": video}
-        }
+        features: dict[str, dict[str, Any]] = {}
+        for key, (width, height) in layout.cameras.items():
+            video = {
+                "height": height,
+                "width": width,
+                "codec": "h264",
+                "pix_fmt": "yuv420p",
+                "fps": self._fps,
+                "channels": 3,
+            }
+            info = {f"video.{name}": value for name, value in video.items()} | {
+                "has_audio": False,
+                "is_depth_map": False,
+            }
+            features[key] = {
+                "dtype": "video",
+                "shape": [height, width, 3],
+                "names": ["height", "width", "channels"],
+                "info": info,
+            }
         features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in self._dtypes.items()}
         for key, feature in layout.features.items():
-            vocabulary = {"commands": list(self._plan.commands)} if feature.has_command else {}
-            about = {"origin": str(feature.origin), **vocabulary}
+            vocabulary = {"commands": list(self._plan.commands)} if feature.command_names else {}
+            about = feature.model_dump(mode="json", include={"origin", "units", "frame", "meaning"}) | vocabulary
             features[key] |= {"shape": [len(feature.names)], "names": list(feature.names), "info": about}
         return features

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.expectations import failed_expectations
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Check, Disposition, Family
@@ -31,15 +32,7 @@ def examine(lake: Lake, contents: Contents, folder: Path) -> list[Check]:
 def table_expectations(tables: Tables) -> Iterator[Finding]:
     """Each split's steps and episodes have the planned counts, dense indices, even timestamps and finite values."""
     import great_expectations as gx
-    from great_expectations.data_context.types.base import ProgressBarsConfig
 
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    batches = (
-        context.data_sources.add_pandas("release")
-        .add_dataframe_asset("table")
-        .add_batch_definition_whole_dataframe("all")
-    )
     plan = tables.contents.plan
     for split, episodes in plan.by_split().items():
         root = tables.folder / tables.contents.exports["lerobot"][split]
@@ -50,22 +43,16 @@ def table_expectations(tables: Tables) -> Iterator[Finding]:
             except (pl.exceptions.PolarsError, OSError) as error:
                 yield Finding(False, f"{title} cannot be read: {str(error).splitlines()[0]}")
                 continue
-            suite = gx.ExpectationSuite(name=title, expectations=expectations)
-            results = batches.get_batch({"dataframe": table.to_pandas()}).validate(suite).results
-            failed = [_described(result.expectation_config) for result in results if not result.success]
-            message = f"fails {some_of(failed)}" if failed else f"meets all {len(results)} expectations"
+            failed = failed_expectations(table.to_pandas(), expectations)
+            message = f"fails {some_of(failed)}" if failed else f"meets all {len(expectations)} expectations"
             population = f"{counted(len(table), 'row')}, Great Expectations {gx.__version__}"
             yield Finding(not failed, f"{title} {message}.", len(failed), 0, population=population)
-
-
-def _described(expectation: Any) -> str:
-    return f"{expectation.type}({expectation.kwargs.get('column') or expectation.kwargs.get('column_A', '')})"
 
 
 def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> tuple[pl.DataFrame, list[Any]]:
     layout = plan.layout
     files = pl.scan_parquet(sorted(root.glob("data/*/*.parquet")), glob=False)
-    masks = [f"valid.{key}" for key in (layout.camera, *layout.features)]
+    masks = [f"valid.{key}" for key in (*layout.cameras, *layout.features)]
     finite = {
         f"finite.{key}": (pl.col(key).arr.to_list() if len(feature.names) > 1 else pl.concat_list(key))
         .list.eval(pl.element().is_finite().fill_null(False))
@@ -90,7 +77,7 @@ def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpiso
         expect.ExpectColumnValuesToBeIncreasing(column="episode_index"),
         expect.ExpectColumnDistinctValuesToEqualSet(column="episode_index", value_set=[e.index for e in episodes]),
         expect.ExpectColumnValuesToBeBetween(
-            column="task_index", min_value=0, max_value=len({e.task for e in episodes}) - 1
+            column="task_index", min_value=0, max_value=len({task for e in episodes for task in e.tasks}) - 1
         ),
         expect.ExpectColumnValuesToBeBetween(column="timestamp_error_s", max_value=1e-4),
         *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("task_index", "timestamp_error_s", *masks)),
@@ -101,7 +88,11 @@ def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpiso
 def _episodes(
     expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]
 ) -> tuple[pl.DataFrame, list[Any]]:
-    video = f"videos/{plan.layout.camera}"
+    seconds = {
+        key: pl.col(f"videos/{key}/to_timestamp") - pl.col(f"videos/{key}/from_timestamp")
+        for key in plan.layout.cameras
+    }
+    video_frames = {f"frames.{key}": (each * float(plan.layout.rate_hz)).round() for key, each in seconds.items()}
     ids = pl.read_parquet(root / EPISODE_IDS_PATH, glob=False).select("episode_index", "id")
     planned = pl.DataFrame([{"id": episode.id, "planned_length": episode.frames} for episode in episodes])
     table = (
@@ -113,15 +104,13 @@ def _episodes(
             row=pl.int_range(pl.len()),
             rows=pl.col("dataset_to_index") - pl.col("dataset_from_index"),
             rows_before=pl.col("length").cum_sum() - pl.col("length"),
-            video_frames=(
-                (pl.col(f"{video}/to_timestamp") - pl.col(f"{video}/from_timestamp")) * float(plan.layout.rate_hz)
-            ).round(),
+            **video_frames,
         )
         .join(ids, on="episode_index", how="left")
         .join(planned, on="id", how="left")
     )
     pairs = [("episode_index", "row"), ("dataset_from_index", "rows_before")]
-    pairs += [(name, "length") for name in ("planned_length", "rows", "video_frames")]
+    pairs += [(name, "length") for name in ("planned_length", "rows", *video_frames)]
     return table, [
         expect.ExpectTableRowCountToEqual(value=len(episodes)),
         expect.ExpectColumnValuesToBeUnique(column="id"),

@@ -15,7 +15,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Contents, Plan, ReleasedEpisode
-from egodata_assets.release.canonical import CanonicalEpisode, canonical_episodes
+from egodata_assets.release.canonical import Footage, canonical_episodes
 
 RANDOM_STEPS = 32  # in each split, beside the first two and the last step of every episode
 # Mean difference in levels of 255. Copied frames differ only by the decoder's rounding; a lead frame is encoded twice.
@@ -93,7 +93,8 @@ def _compare_split(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode], 
     drawn = random.Random(plan.digest).sample(range(frames), min(RANDOM_STEPS, frames))
     for canonical in canonical_episodes(lake, plan, episodes):
         length = canonical.episode.frames
-        for step in sorted({0, 1, length - 1, *(index - offset for index in drawn)} & {*range(length)}):
+        changes = [frame + n for frame in canonical.episode.later_tasks for n in (-1, 0)]
+        for step in sorted({0, 1, length - 1, *changes, *(index - offset for index in drawn)} & {*range(length)}):
             place = f"{canonical.episode.id} frame {step}"
             try:
                 item = dataset[offset + step]
@@ -104,10 +105,11 @@ def _compare_split(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode], 
             expected = {name: values[step] for name, values in canonical.columns.items()}
             expected |= {"episode_index": canonical.episode.index, "frame_index": step, "index": offset + step}
             trial.faults["values"] += [f"{place} has the wrong {name}" for name in _differing(item, expected)]
-            if item["task"] != canonical.episode.task:
+            if item["task"] != canonical.episode.task_at(step):
                 trial.faults["tasks"].append(f"{place} has the task {item['task']!r}")
-            if fault := _wrong_picture(item[plan.layout.camera].permute(1, 2, 0).numpy(), canonical, step, trial):
-                trial.faults["pixels"].append(f"{place} {fault}")
+            for key, footage in canonical.cameras.items():
+                if fault := _wrong_picture(item[key].permute(1, 2, 0).numpy(), footage, canonical.frames[step], trial):
+                    trial.faults["pixels"].append(f"{place} of {key} {fault}")
         offset += length
 
 
@@ -119,12 +121,12 @@ def _differing(item: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str
     ]
 
 
-def _wrong_picture(loaded: Any, canonical: CanonicalEpisode, step: int, trial: Trial) -> str | None:
-    clip, number = canonical.clip, canonical.frames[step]
+def _wrong_picture(loaded: Any, footage: Footage, number: int, trial: Trial) -> str | None:
+    clip = footage.clip
     if loaded.shape != (clip.height, clip.width, 3):
         return f"has the shape {loaded.shape}"
     around = range(max(number - 1, 0), min(number + 2, clip.frames))
-    frames = zip(around, read_frames(canonical.video, clip.rate_hz, around), strict=True)
+    frames = zip(around, read_frames(footage.video, clip.rate_hz, around), strict=True)
     errors = {
         n: float(np.abs(loaded.astype(np.int16) - frame.to_ndarray(format="rgb24")).mean()) for n, frame in frames
     }

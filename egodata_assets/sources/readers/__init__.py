@@ -1,17 +1,83 @@
-"""Readers turn one file into streams. A new format is one module and one line in `READERS`."""
+"""Readers turn one file into streams. A new format is one module and one line in `_BUILT_IN`, or a plug-in."""
 
+import re
+from functools import cache
 from pathlib import PurePosixPath
 
-from egodata_assets.sources.readers import aria, tick_logs, video
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.plugins import plugins
+from egodata_assets.sources.readers import (
+    aria,
+    audio,
+    hdf5,
+    image_sequences,
+    lerobot,
+    rlds,
+    ros,
+    sensor_tables,
+    tick_logs,
+    video,
+)
 from egodata_assets.sources.readers.base import Reader
 
-READERS: tuple[Reader, ...] = (video.READER, aria.READER, tick_logs.LOG_READER, tick_logs.LOOKUP_READER)
+_BUILT_IN = (
+    video.READER,
+    aria.READER,
+    tick_logs.LOG_READER,
+    tick_logs.LOOKUP_READER,
+    sensor_tables.TABLE_READER,
+    sensor_tables.GCSV_READER,
+    sensor_tables.MPS_READER,
+    sensor_tables.UMI_READER,
+    audio.READER,
+    image_sequences.READER,
+    ros.READER,
+    ros.FOLDER_READER,
+    lerobot.READER,
+    hdf5.READER,
+    rlds.READER,
+)
+_MPS_FILES = re.compile(
+    r"((closed|open)_loop_trajectory|.*gaze|wrist_and_palm_poses|hand_tracking_results)\w*\.csv|online_calibration\.jsonl"
+)
 
 
-def reader_named(name: str) -> Reader:
-    return next(reader for reader in READERS if reader.name == name)
+@cache
+def readers() -> tuple[Reader, ...]:
+    return (*_BUILT_IN, *plugins("egodata.readers", Reader))
 
 
 def reader_for(path: str) -> Reader | None:
     """The reader of a recording that can stand alone, by the file's ending."""
-    return next((reader for reader in READERS if PurePosixPath(path).suffix.lower() in reader.suffixes), None)
+    return next((reader for reader in readers() if PurePosixPath(path).suffix.lower() in reader.suffixes), None)
+
+
+def reader_named(name: str) -> Reader:
+    for reader in readers():
+        if reader.name == name:
+            return reader
+    raise EgodataError(f"The reader `{name}` is not installed. Install the package that has it.")
+
+
+def sidecar_reader(path: str) -> Reader | None:
+    """The reader of a file that goes with a recording, by its name."""
+    if PurePosixPath(path).suffix.lower() in audio.SUFFIXES:
+        return audio.READER
+    known = (
+        (is_gcsv, sensor_tables.GCSV_READER),
+        (is_mps, sensor_tables.MPS_READER),
+        (is_umi, sensor_tables.UMI_READER),
+    )
+    return next((reader for fits, reader in known if fits(path)), None)
+
+
+def is_umi(path: str) -> bool:
+    return PurePosixPath(path).name in ("camera_trajectory.csv", "gripper_width.csv")
+
+
+def is_gcsv(path: str) -> bool:
+    return path.lower().endswith(".gcsv")
+
+
+def is_mps(path: str) -> bool:
+    return _MPS_FILES.fullmatch(PurePosixPath(path).name) is not None

@@ -12,7 +12,8 @@ from typing import IO, Any
 from av import VideoFrame
 
 from egodata_assets.core import progress
-from egodata_assets.core.records.streams import Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.media.probe import Probe
+from egodata_assets.core.records.streams import ARIA_CLOCK, Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
 
@@ -58,6 +59,7 @@ def read(path: Path, into: Path) -> Reading:
         streams=tuple(streams),
         fault=fault if truncated or sum(stream.samples for stream in streams) < declared else None,
         declared_samples=declared,
+        decoded_samples=sum(stream.samples for stream in streams),
         device={key: value for key, value in device.items() if value},
         calibration=CALIBRATION if "calib_json" in tags else None,
     )
@@ -71,7 +73,7 @@ def frames(path: Path, label: str) -> Iterator[VideoFrame]:
         for index in range(provider.get_num_data(stream_id)):
             with _native_output_to(log):
                 pixels = provider.get_image_data_by_index(stream_id, index)[0].to_numpy_array()
-            yield VideoFrame.from_ndarray(pixels, format=_pixel_format(pixels))
+            yield _as_frame(pixels)
 
 
 def _open(path: Path) -> Any:
@@ -89,7 +91,7 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
     label = provider.get_label_from_stream_id(stream_id) or str(stream_id)
     sensor = sensor_for(provider.get_sensor_data_type(stream_id).name, label)
     table, count = f"{stream_id}.parquet", provider.get_num_data(stream_id)
-    samples, picture = 0, None
+    samples, picture, pictures = 0, None, Probe()
     batch = 8 if sensor.kind == "video" else 4096  # the progress bar can draw only between batches
     with table_writer(into / table, sensor.schema) as append:
         for start in range(0, count, batch):
@@ -99,12 +101,15 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
                         sample = provider.get_sensor_data_by_index(stream_id, index)
                         if sample.sensor_data_type().name == "NOT_VALID":
                             break
+                        values = sensor.values(sample)
                         if sensor.kind == "video":
-                            picture = _picture(provider, label, sample.image_data_and_record()[0].to_numpy_array())
+                            pixels = sample.image_data_and_record()[0].to_numpy_array()
+                            picture = picture or _picture(provider, label, pixels)
+                            values += pictures.measure(_as_frame(pixels), full_range=True)
                         times = [
                             sample.get_time_ns(domain) for domain in (TimeDomain.DEVICE_TIME, TimeDomain.HOST_TIME)
                         ]
-                        append((*(None if time < 0 else time for time in times), *sensor.values(sample)))
+                        append((*(None if time < 0 else time for time in times), *values))
                         samples += 1
                 except (RuntimeError, ValueError):
                     break
@@ -116,7 +121,7 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
         label=label,
         kind=sensor.kind,
         origin=sensor.origin,
-        clock="DEVICE_TIME",
+        clock=ARIA_CLOCK,
         samples=samples,
         table=table,
         declared_rate_hz=declared_hz if declared_hz >= 0.01 else None,
@@ -137,6 +142,10 @@ def _picture(provider: Any, label: str, pixels: Any) -> Picture:
         matrix="rgb",
         full_range=True,
     )
+
+
+def _as_frame(pixels: Any) -> VideoFrame:
+    return VideoFrame.from_ndarray(pixels, format=_pixel_format(pixels))
 
 
 def _pixel_format(pixels: Any) -> str:
@@ -162,4 +171,4 @@ def _native_output_to(log: IO[bytes]) -> Iterator[None]:
 
 _LIBC = ctypes.CDLL(None)
 
-READER = Reader("aria", 1, (".vrs",), read, frames)
+READER = Reader("aria", 2, (".vrs",), read, frames)

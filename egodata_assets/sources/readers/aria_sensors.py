@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Origin
 
 TEXT = "text"
@@ -22,7 +23,14 @@ class Sensor:
     @property
     def schema(self) -> pa.Schema:
         columns = [(name, pa.string() if unit == TEXT else pa.float64()) for name, unit in self.units.items()]
-        return pa.schema([("time_ns", pa.int64()), ("host_time_ns", pa.int64()), *columns])
+        return pa.schema(
+            [
+                ("time_ns", pa.int64()),
+                ("host_time_ns", pa.int64()),
+                *columns,
+                *(probe.COLUMNS if self.kind == "video" else ()),
+            ]
+        )
 
 
 def _xyz(name: str, unit: str) -> dict[str, str]:

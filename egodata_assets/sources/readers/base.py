@@ -1,6 +1,7 @@
 """What a reader is, and the table writer that all of them share."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,34 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from av import VideoFrame
 
-from egodata_assets.core.records.streams import Reading
+from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 
+MAX_PIXELS = 100 * 10**6
 _BATCH_ROWS = 16_384
+
+
+class ReadError(Exception):
+    """Why a file cannot be read. It becomes the fault of its reading, and so the capture's verdict."""
+
+    def __init__(self, cause: str, line: int | None = None, kind: FaultKind = FaultKind.BAD_ROWS) -> None:
+        super().__init__(cause)
+        self.fault = Fault(kind=kind, cause=cause, line=line)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One episode of a dataset, which is a capture of its own."""
+
+    name: str
+    recordings: tuple[str, ...]
+    descriptions: tuple[str, ...] = ()  # the dataset's metadata, which is no part of the capture's identity
+    position: int = 0  # in its file
+
+
+@dataclass(frozen=True)
+class Dataset:
+    parts: list[Part]
+    remarks: list[str]  # on what it lists and lacks
 
 
 @dataclass(frozen=True)
@@ -20,8 +46,20 @@ class Reader:
     name: str
     version: int  # raise it when the reader's results change: every capture is then stale
     suffixes: tuple[str, ...]  # of files that are a capture by themselves
-    read: Callable[[Path, Path], Reading]  # the file, and a folder for its tables
-    frames: Callable[[Path, str], Iterator[VideoFrame]] | None = None  # one for each row of a camera's table
+    read: Callable[..., Reading]  # the file, a folder for its tables, and any settings by keyword
+    frames: Callable[..., Iterator[VideoFrame]] | None = None  # the file, a camera's label, and the same settings
+    program: str = "ego"
+    takes_folder: bool = False  # it gets a folder of the capture's files, and not one file
+    takes_rate: bool = False  # its format may state no rate, so it gets the program's as `rate_hz`
+    # For datasets: whether a file, by its path and text, marks one; how deep in it that file lies; and its episodes.
+    marks_folder: Callable[[str, Callable[[], str]], bool] | None = None
+    marker_depth: int = 1
+    list_parts: Callable[[Collection[str], Callable[[str], Path]], Dataset] | None = None
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """`demo_2` before `demo_10`."""
+    return sorted(names, key=lambda name: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name))
 
 
 @contextmanager

@@ -40,6 +40,8 @@ def as_manifest(session: Document) -> Document:
     streams: dict[str, Any] = {VIDEO: video} | {
         name: given.pop(name) for name in LOGS if _names_a_file(given.get(name))
     }
+    if isinstance(views := given.get("views"), dict) and all(map(_names_a_file, views.values())):
+        streams |= given.pop("views")
     values: dict[str, Any] = {"engine": engine, "streams": streams, "extra": {}}
     lines: dict[KeyPath, int] = dict(session.lines)
     for name, source in streams.items():
@@ -66,5 +68,5 @@ def _names_a_file(value: object) -> bool:
     return (
         "path" in value
         if isinstance(value, dict)
-        else isinstance(value, str) and bool(re.search(r"\.[A-Za-z]+$", value))
+        else isinstance(value, str) and bool(re.search(r"\.[A-Za-z]\w*$", value))
     )

@@ -13,51 +13,59 @@ import polars as pl
 import pyarrow as pa
 
 from egodata_assets.core.documents import encoding_of
-from egodata_assets.core.records.streams import Fault, FaultKind, Reading, RowFaults, Stream
-from egodata_assets.sources.readers.base import Reader, table_writer
+from egodata_assets.core.records.streams import OWN_LABEL, Reading, RowFaults, Stream
+from egodata_assets.sources.readers.base import Reader, ReadError, table_writer
+from egodata_assets.sources.readers.rows import json_row, text_lines
 
 TABLE = "rows.parquet"
 _SCHEMA = pa.schema([("tick", pa.int64()), ("line", pa.int64()), ("row", pa.string())])
+_MAX_DURATION_TICKS = 10_000
 _MAX_TICK = 2**53
-_MAX_LINE_CHARS = 16 * 2**20
 
 
-def read_log(path: Path, into: Path) -> Reading:
+def read_log(path: Path, into: Path, *, tick: str = "tick", duration: str = "", **only: str) -> Reading:
+    """`only` has `FIELD=VALUE` for the agent or view to read. A row that lasts `duration` ticks is on each of them."""
     ticks, lines, contents = array("q"), array("q"), array("q")
-    with path.open("rb") as file:
-        encoding = encoding_of(file.read(4))
-    number = 0
-    with path.open(encoding=encoding, errors="surrogateescape") as file, table_writer(into / TABLE, _SCHEMA) as append:
-        try:
-            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_CHARS), ""), start=1):
-                if text := line.strip():
-                    tick, row = _parse_row(text)
-                    append((tick, number, text))
-                    ticks.append(tick)
-                    lines.append(number)
-                    contents.append(hash(json.dumps(row, sort_keys=True)))
-        except UnicodeError:
-            return _bad_rows("the text is not UTF-8 or UTF-16. Save the file as UTF-8.", number or None)
-        except ValueError as error:
-            return _bad_rows(str(error), number)
+    wanted = [choice.split("=", 1) for choice in only.values()]
+    with table_writer(into / TABLE, _SCHEMA) as append:
+        for number, line in enumerate(text_lines(path), start=1):
+            if not (text := line.strip()):
+                continue
+            row = json_row(text, number)
+            if any(field in row and str(row[field]) != value for field, value in wanted):
+                continue
+            first, content = _integer(row, tick, number), hash(json.dumps(row, sort_keys=True))
+            length = _integer(row, duration, number) if row.get(duration) is not None else 1
+            if not 0 < length <= _MAX_DURATION_TICKS:
+                raise ReadError(f"{duration} is {length}. Write from 1 to {_MAX_DURATION_TICKS:,} ticks.", number)
+            for each in range(first, first + length):
+                append((each, number, text))
+                ticks.append(each)
+                lines.append(number)
+                contents.append(content)
     rows = pl.DataFrame({"tick": np.array(ticks), "line": np.array(lines), "content": np.array(contents)})
-    stream = Stream(label="rows", kind="rows", clock="engine_tick", samples=len(rows), table=TABLE, **_order_of(rows))
+    stream = Stream(
+        label=OWN_LABEL, kind="rows", clock="engine_tick", samples=len(rows), table=TABLE, **_order_of(rows)
+    )
     return Reading(streams=(stream,))
 
 
-def _parse_row(text: str) -> tuple[int, dict[str, Any]]:
-    text.encode()  # raises on bytes that were no text
-    try:
-        row = json.loads(text)
-    except (json.JSONDecodeError, RecursionError) as error:
-        cause = getattr(error, "msg", "nested too deeply")
-        raise ValueError(f"not valid JSON ({cause}). Write one whole JSON object on each line.") from None
-    if not isinstance(row, dict) or "tick" not in row:
-        raise ValueError("the row has no `tick`. Give every row its engine tick.")
-    tick = row["tick"]
-    if isinstance(tick, bool) or not isinstance(tick, int | float) or not abs(tick) < _MAX_TICK or tick != int(tick):
-        raise ValueError(f"tick is {json.dumps(tick)[:60]}, not an integer. Write engine ticks, not wall-clock times.")
-    return int(tick), row
+def _integer(row: dict[str, Any], field: str, line: int) -> int:
+    if field not in row:
+        raise ReadError(
+            f"the row has no `{field}`. Give every row its tick, or name the field under `game` in the program.", line
+        )
+    value = row[field]
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not abs(value) < _MAX_TICK
+        or value != int(value)
+    ):
+        raise ReadError(
+            f"{field} is {json.dumps(value)[:60]}, not an integer. Write engine ticks, not wall-clock times.", line
+        )
+    return int(value)
 
 
 def _order_of(rows: pl.DataFrame) -> dict[str, Any]:
@@ -79,7 +87,7 @@ def _order_of(rows: pl.DataFrame) -> dict[str, Any]:
     return {"row_faults": faults, "one_per_tick": len(crowded) <= 0.1 * distinct["tick"].n_unique()}
 
 
-def read_lookup(path: Path, into: Path) -> Reading:
+def read_lookup(path: Path, into: Path, *, tick: str = "tick") -> Reading:
     with path.open("rb") as file:
         head = file.read(64)
     try:
@@ -89,27 +97,23 @@ def read_lookup(path: Path, into: Path) -> Reading:
             text = path.read_text(encoding_of(head)).encode()
             is_json = text.lstrip().startswith(b"{")
             table = (pl.read_ndjson if is_json else pl.read_csv)(text, infer_schema_length=None)
-        table = table.rename(lambda name: name.strip().lower())
+        table = table.rename(lambda name: "tick" if name == tick else name.strip().lower())
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError):
-        return _bad_rows("it is not a whole Parquet, CSV or JSONL table. Write the look-up table again.")
+        raise ReadError("it is not a whole Parquet, CSV or JSONL table. Write the look-up table again.") from None
     key = next((name for name in ("frame_index", "pts") if name in table.columns), None)
     if key is None or "tick" not in table.columns:
-        return _bad_rows(f"its columns are {table.columns[:10]}. It needs `tick`, and `frame_index` or `pts`.")
+        raise ReadError(f"its columns are {table.columns[:10]}. It needs `tick`, and `frame_index` or `pts`.")
     table = table.select(key, "tick").filter(pl.any_horizontal(pl.all().is_not_null()))
     for column in table.get_columns():
         numbers = column.cast(pl.Float64, strict=False) if column.dtype.is_numeric() else None
         if numbers is None or not ((numbers == numbers.floor()) & (numbers.abs() < _MAX_TICK)).fill_null(False).all():
-            return _bad_rows(f"`{column.name}` must hold an integer on every row. Write the look-up table again.")
+            raise ReadError(f"`{column.name}` must hold an integer on every row. Write the look-up table again.")
     table = table.cast(pl.Int64).unique(maintain_order=True).sort(key, maintain_order=True)
     if len(twice := table.filter(pl.col(key).is_duplicated())):
-        return _bad_rows(f"{key} {twice[key][0]} has ticks {twice['tick'][0]} and {twice['tick'][1]}. Keep one.")
+        raise ReadError(f"{key} {twice[key][0]} has ticks {twice['tick'][0]} and {twice['tick'][1]}. Keep one.")
     table.write_parquet(into / TABLE)
     return Reading(streams=(Stream(label=key, kind="lookup", clock="engine_tick", samples=len(table), table=TABLE),))
 
 
-def _bad_rows(cause: str, line: int | None = None) -> Reading:
-    return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause, line=line))
-
-
-LOG_READER = Reader("tick_log", 1, (), read_log)
+LOG_READER = Reader("tick_log", 2, (), read_log)
 LOOKUP_READER = Reader("tick_lookup", 1, (), read_lookup)

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -15,14 +16,17 @@ from av.container import InputContainer
 from av.stream import Disposition as TrackFlags
 
 from egodata_assets.core import progress
+from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import container_kind, missing_bytes, open_video
 from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
-from egodata_assets.core.records.streams import Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S, as_rate
-from egodata_assets.sources.readers.base import Reader, table_writer
+from egodata_assets.sources.readers import audio, gpmf
+from egodata_assets.sources.readers.base import MAX_PIXELS, Reader, ReadError, table_writer
 
 TABLE = "frames.parquet"
-_SCHEMA = pa.schema([("time_ns", pa.int64()), ("pts", pa.int64())])
+_ROUNDING_S = 0.001
+_SCHEMA = pa.schema([("time_ns", pa.int64()), ("pts", pa.int64()), *probe.COLUMNS])
 _HDR_TRANSFERS: dict[int, Literal["hlg", "pq"]] = {16: "pq", 18: "hlg"}
 _DEVICE_TAGS = {
     "com.apple.quicktime.make": "make",
@@ -51,19 +55,28 @@ def read(path: Path, into: Path) -> Reading:
     with opened as container:
         track = _main_track(container)
         if track is None:
-            fault = _cut_short(path) or Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no video track.")
-            return Reading(fault=fault)
+            no_video = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no video track.")
+            return Reading(fault=_cut_short(path) or no_video)
         if track.codec_context is None:
             return Reading(fault=Fault(kind=FaultKind.NO_READER, cause="its video codec has no decoder here."))
+        if track.width * track.height > MAX_PIXELS:
+            cause = f"its frames are {track.width}×{track.height}, and the limit is {MAX_PIXELS // 10**6} megapixels."
+            return Reading(fault=Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause))
         assert track.time_base
-        tally, picture = _Tally(), None
+        tally, picture, pictures = _Tally(), None, probe.Probe()
         with table_writer(into / TABLE, _SCHEMA) as append, progress.task("Decoding", track.frames or None) as advance:
             for frame in _decode(container, track, tally):
-                picture = picture or _picture(track, frame)
-                append((math.floor(frame.pts * track.time_base * NS_PER_S), frame.pts))
+                picture = picture or picture_of(track.codec_context, frame, track.sample_aspect_ratio)
+                append(
+                    (
+                        math.floor(frame.pts * track.time_base * NS_PER_S),
+                        frame.pts,
+                        *pictures.measure(frame, picture.full_range),
+                    )
+                )
                 advance(1)
         stream = Stream(
-            label="video",
+            label=OWN_LABEL,
             kind="video",
             clock="presentation",
             samples=tally.frames,
@@ -74,13 +87,30 @@ def read(path: Path, into: Path) -> Reading:
             shot_rate_hz=_rate_or_none(container.metadata.get("com.android.capture.fps")),
             picture=picture,
         )
-        return Reading(
-            streams=(stream,) if picture else (),
-            fault=_cut_short(path, tally.frames) or _incomplete(container, track, tally),
-            declared_samples=max(track.frames, tally.packets) - (tally.packets - tally.shown_packets),
-            unread=tuple(_track_name(other) for other in container.streams if other.index != track.index),
-            device={name: container.metadata[tag] for tag, name in _DEVICE_TAGS.items() if tag in container.metadata},
-        )
+        fault = _cut_short(path, tally.frames) or _incomplete(container, track, tally)
+        device = {name: container.metadata[tag] for tag, name in _DEVICE_TAGS.items() if tag in container.metadata}
+        unread = {other.index: _track_name(other) for other in container.streams if other.index != track.index}
+        telemetry = next((other.index for other in container.streams if gpmf.is_telemetry(other)), None)
+        sound = next((other.index for other in container.streams.audio), None)
+        declared = max(track.frames, tally.packets) - (tally.packets - tally.shown_packets)
+    streams = [stream] if picture else []
+    if streams and telemetry is not None and not fault:
+        device["stabilisation"] = gpmf.stabilisation(path)
+        if sensors := gpmf.read_track(path, telemetry, into, device.get("firmware", "")):
+            streams += sensors
+            del unread[telemetry]
+    if streams and sound is not None and not fault:
+        with suppress(ReadError):  # it stays listed as unread, and the pictures are no worse for it
+            streams.append(audio.read_track(path, into, "audio"))
+            del unread[sound]
+    return Reading(
+        streams=tuple(streams),
+        fault=fault,
+        declared_samples=declared,
+        decoded_samples=tally.frames,
+        unread=tuple(unread.values()),
+        device=device,
+    )
 
 
 def frames(path: Path, label: str) -> Iterator[VideoFrame]:
@@ -88,6 +118,25 @@ def frames(path: Path, label: str) -> Iterator[VideoFrame]:
         track = _main_track(container)
         assert track
         yield from _decode(container, track, _Tally())
+
+
+def frames_between(
+    container: InputContainer, name: str, from_s: float | None, to_s: float | None
+) -> Iterator[tuple[VideoFrame, Picture]]:
+    """One episode's frames, from a file that may hold many."""
+    track, tally, picture = _main_track(container), _Tally(), None
+    if track is None or track.codec_context is None or not track.time_base:
+        raise ReadError(f"{name} has no video that can be decoded.", kind=FaultKind.DAMAGED)
+    if from_s:
+        container.seek(int((from_s + _ROUNDING_S) / track.time_base), stream=track)
+    for frame in _decode(container, track, tally):
+        if to_s is not None and frame.time >= to_s - _ROUNDING_S:
+            return
+        if frame.time >= (from_s or 0) - _ROUNDING_S:
+            picture = picture or picture_of(track.codec_context, frame, track.sample_aspect_ratio)
+            yield frame, picture
+    if tally.damage:
+        raise ReadError(f"decoding {name} stops near frame {tally.frames:,}: {tally.damage}.", kind=FaultKind.DAMAGED)
 
 
 def _decode(container: InputContainer, track: VideoStream, tally: _Tally) -> Iterator[VideoFrame]:
@@ -135,20 +184,20 @@ def _rate_or_none(value: object) -> Fraction | None:
         return None
 
 
-def _picture(track: VideoStream, frame: VideoFrame) -> Picture:
+def picture_of(codec: av.VideoCodecContext, frame: VideoFrame, pixel_aspect: Fraction | None = None) -> Picture:
     mirrored, turn = False, 0
     if matrix := frame.side_data.get("DISPLAYMATRIX"):
         a, b, _, c, d = struct.unpack("=5i", bytes(matrix)[:20])  # type: ignore[call-overload]
         mirrored = a * d - b * c < 0
         turn = round(math.degrees(math.atan2(-b, -a) if mirrored else math.atan2(b, a)) / 90) % 4 * 90
-    hdr = _HDR_TRANSFERS.get(track.codec_context.color_trc)
+    hdr = _HDR_TRANSFERS.get(codec.color_trc)
     is_usually_full = frame.format.is_rgb or frame.format.name.startswith(("yuvj", "gray"))
     return Picture(
         width=frame.width,
         height=frame.height,
-        codec=track.codec_context.codec.canonical_name,
+        codec=codec.codec.canonical_name,
         pixel_format=frame.format.name,
-        pixel_aspect=_rate_or_none(track.sample_aspect_ratio) or Fraction(1),
+        pixel_aspect=_rate_or_none(pixel_aspect) or Fraction(1),
         mirrored=mirrored,
         turn_cw_deg=turn,
         matrix="rgb" if frame.format.is_rgb else MATRICES.get(frame.colorspace, "bt2020nc" if hdr else None),
@@ -184,4 +233,4 @@ def _incomplete(container: InputContainer, track: VideoStream, tally: _Tally) ->
     return Fault(kind=FaultKind.DAMAGED, cause=cause)
 
 
-READER = Reader("video", 1, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames)
+READER = Reader("video", 3, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames)

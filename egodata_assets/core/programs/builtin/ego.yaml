@@ -31,3 +31,4 @@ export:
   width: 640
   height: 480
   fps: 30
+  source_features: false  # other streams stay native tables unless `features` maps them

@@ -30,4 +30,5 @@ split:
 
 export:
   camera: screen
+  all_cameras: true
   max_side: 640  # with no width, height and fps, the source's are kept

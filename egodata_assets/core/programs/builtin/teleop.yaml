@@ -5,12 +5,12 @@ environment: Any
 embodiment: robot
 observes: [main camera, instruction]
 predicts: [actions]
-must_be_measured: [main, actions]  # streams; `main` is the main camera
+must_be_measured: [main, state, action]  # streams; `main` is the main camera
 may_be_estimated: []
 evaluation_claim: Works for contributors, or failing that sessions, that training never saw.
 
 streams:
-  main: {required: true}  # also: rate_hz, width, height, orientation
+  main: {required: false}  # also: rate_hz, width, height, orientation
 required_metadata: []  # manifest keys, such as task and contributor
 required_checks: []  # checks that hold a capture while unverified, such as episode_bounds
 
@@ -28,4 +28,5 @@ split:
 
 export:
   camera: head
+  all_cameras: true
   max_side: 640  # with no width, height and fps, the source's are kept

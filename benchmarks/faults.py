@@ -1,0 +1,307 @@
+"""Plants each kind of fault at a seeded time, and checks its disposition and place. `make faults` runs it."""
+
+import json
+import random
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from benchmarks.takes import FPS, IMU_HZ, Examined, Played, Worn
+from egodata_assets.capture.ingest import discover
+from egodata_assets.capture.ingest.amend import Overrides
+from egodata_assets.capture.ingest.intake import receive
+from egodata_assets.capture.pipeline import CaptureRun, all_gates
+from egodata_assets.core.lake import open_lake
+from egodata_assets.core.programs import Programs
+
+SEEDS = 5
+TOLERANCE_S = 1.5 / FPS
+TAKES = (Worn, Played, Examined)
+FAULTS = []
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    take: type
+    gate: str
+    disposition: str
+    is_local: bool
+    plant: Callable  # gets the take and a frame; a local fault may give the frame at which it shows instead
+
+
+def fault(take, gate, disposition, is_local=True):
+    return lambda plant: FAULTS.append(Fault(plant.__name__, take, gate, disposition, is_local, plant))
+
+
+def samples_from(frame, seconds):
+    first = round(frame * IMU_HZ / FPS)
+    return slice(first, first + round(seconds * IMU_HZ))
+
+
+def paint(take, frame, edit):
+    take.edits = dict.fromkeys(range(frame, frame + 40), edit)
+
+
+def change(take, log, ticks, **values):
+    for row in take.logs[log]:
+        row.update(values if row["tick"] in ticks else {})
+
+
+def drop(take, log, ticks):
+    take.logs[log] = [row for row in take.logs[log] if row["tick"] not in ticks]
+
+
+@fault(Worn, "longest_gap", "repeat")
+def frames_lost(take, frame):
+    take.lost_frames = range(frame, frame + 25)
+
+
+@fault(Worn, "frozen_picture", "repeat")
+def camera_frozen(take, frame):
+    take.shows = dict.fromkeys(range(frame, frame + 25), frame - 1)
+
+
+@fault(Worn, "repeated_pictures", "repair")
+def one_frame_doubled(take, frame):
+    take.shows = {frame: frame - 1}
+
+
+@fault(Worn, "covered_lens", "repeat")
+def lens_covered(take, frame):
+    paint(take, frame, lambda picture: take.chance.integers(0, 10, picture.shape, np.uint8))
+
+
+@fault(Worn, "exposure", "repeat")
+def washed_out(take, frame):
+    paint(take, frame, lambda picture: np.minimum(picture.astype(int) * 8, 255).astype(np.uint8))
+
+
+@fault(Worn, "blur", "repeat")
+def out_of_focus(take, frame):
+    paint(
+        take, frame, lambda picture: np.mean([np.roll(picture, n, axis=1) for n in range(16)], axis=0).astype(np.uint8)
+    )
+
+
+@fault(Worn, "constant_size", "repair")
+def resolution_halved(take, frame):
+    take.small_frames = range(frame, frame + 20)
+
+
+@fault(Worn, "longest_gap", "repeat")
+def imu_dropout(take, frame):
+    take.imu = {name: np.delete(values, samples_from(frame, 0.8)) for name, values in take.imu.items()}
+
+
+@fault(Worn, "missing_values", "repeat")
+def imu_nan(take, frame):
+    take.imu["ay"][samples_from(frame, 0.1)] = np.nan
+
+
+@fault(Worn, "missing_values", "repeat")
+def pose_infinite(take, frame):
+    take.pose["x"][samples_from(frame, 0.01)] = np.inf
+
+
+@fault(Worn, "value_range", "quarantine")
+def imu_spike(take, frame):
+    take.imu["ax"][samples_from(frame, 0.005)] = 300
+
+
+@fault(Worn, "stuck_channels", "repeat")
+def channel_stuck(take, frame):
+    take.imu["ay"][samples_from(frame, 2.1)] = 0.01
+
+
+@fault(Worn, "saturation", "repeat")
+def gyro_saturated(take, frame):
+    take.imu["gx"][samples_from(frame, 0.1)] = 8.7
+
+
+@fault(Worn, "tracking_jumps", "quarantine")
+def tracker_jumps(take, frame):
+    take.pose["x"][samples_from(frame, 9)] += 1.5
+
+
+@fault(Worn, "plausible_units", "quarantine", is_local=False)
+def degrees_called_radians(take, frame):
+    take.imu["gx"] *= 57.3
+
+
+@fault(Worn, "plausible_units", "quarantine", is_local=False)
+def g_called_si(take, frame):
+    take.imu["az"] /= 9.81
+
+
+@fault(Worn, "clock_resets", "quarantine", is_local=False)
+def logger_restarts(take, frame):
+    take.imu = {
+        name: np.concatenate([values[samples_from(0, frame / FPS)], values]) for name, values in take.imu.items()
+    }
+
+
+@fault(Worn, "jitter", "repair", is_local=False)
+def bursty_stamps(take, frame):
+    take.imu["t"][::4] += 0.9 / IMU_HZ
+
+
+@fault(Worn, "joints_move", "quarantine", is_local=False)
+def joints_never_logged(take, frame):
+    take.pose["joint"][:] = 0
+
+
+@fault(Played, "longest_gap", "repeat")
+def engine_drops_frames(take, frame):
+    take.lost_frames = range(frame, frame + 25)
+
+
+@fault(Played, "action_on_every_tick", "repeat")
+def actions_lost(take, frame):
+    drop(take, "actions", range(frame, frame + 3))
+
+
+@fault(Played, "legal_actions", "quarantine")
+def unknown_command(take, frame):
+    change(take, "actions", [frame], discrete_command="noclip")
+
+
+@fault(Played, "legal_actions", "quarantine")
+def stick_past_its_stop(take, frame):
+    change(take, "actions", [frame], control_vector=[4.0])
+
+
+@fault(Played, "effects_have_actions", "quarantine")
+def item_changes_with_no_action(take, frame):
+    change(take, "state", range(frame, 9999), item="axe")
+
+
+@fault(Played, "state_schema", "quarantine")
+def number_becomes_text(take, frame):
+    change(take, "state", [frame], health="full")
+
+
+@fault(Played, "state_schema", "quarantine")
+def state_field_absent(take, frame):
+    change(take, "state", [frame], health=None)
+
+
+@fault(Played, "object_identity", "quarantine")
+def id_reused_for_another_class(take, frame):
+    change(take, "objects", range(frame, 9999), **{"class": "barrel"})
+
+
+@fault(Played, "object_identity", "quarantine")
+def two_objects_with_one_id(take, frame):
+    take.logs["objects"][2 * frame + 1] |= {"object_id": 0, "visible": None}
+
+
+@fault(Played, "camera_model", "quarantine")
+def zoom_without_intrinsics(take, frame):
+    change(take, "camera", range(frame, frame + 9), fov_deg=40)
+
+
+@fault(Played, "camera_model", "quarantine")
+def wrong_projection(take, frame):
+    change(take, "camera", [frame], projection="orthographic")
+
+
+@fault(Played, "rows_for_each_frame", "quarantine")
+def camera_poses_lost(take, frame):
+    drop(take, "camera", range(frame, frame + 5))
+    return frame + 1  # a pose may be one frame old
+
+
+@fault(Played, "rows_for_each_frame", "quarantine")
+def state_log_ends_early(take, frame):
+    drop(take, "state", range(frame, 9999))
+    return frame + 1
+
+
+@fault(Played, "events_reconcile", "quarantine")
+def event_a_tick_late(take, frame):
+    change(take, "events", [frame // 15 * 15], tick=frame // 15 * 15 + 1)
+    return frame // 15 * 15
+
+
+@fault(Played, "events_reconcile", "quarantine")
+def event_lost(take, frame):
+    drop(take, "events", [frame // 15 * 15])
+    return frame // 15 * 15
+
+
+@fault(Played, "task_success", "quarantine")
+def success_though_dead(take, frame):
+    change(take, "state", range(frame, 9999), health=0)
+    return take.frames[-1]
+
+
+@fault(Played, "frame_times", "quarantine", is_local=False)
+def machine_throttles(take, frame):
+    change(take, "telemetry", range(frame, 9999), frame_time_ms=70)
+
+
+@fault(Examined, "own_suite", "quarantine", is_local=False)
+def breaks_the_teams_suite(take, frame):
+    change(take, "state", [frame], health=250)
+
+
+def write(take, folder):
+    take.write(folder / "take")
+    (folder / "bench.yaml").write_text(yaml.safe_dump(take.program))
+    (folder / "state.json").write_text(json.dumps(getattr(take, "suite", {})))
+
+
+def judge_written(folder):
+    with open_lake(str(folder / "lake")) as lake:
+        (arrival,) = discover.find(str(folder / "take"), lake.store.url()).arrivals
+        capture = receive(lake, arrival, Overrides(), "benchmark").id
+        return CaptureRun(lake, Programs(folder, [gate.name for gate in all_gates()]), capture).state
+
+
+def judge(take, folder):
+    write(take, folder)
+    return judge_written(folder)
+
+
+def misses(kind, seed, folder):
+    take, frame = kind.take(seed), random.Random(f"{kind.name} {seed}").randrange(20, 50)
+    expected_s = (kind.plant(take, frame) or frame) / FPS
+    state = judge(take, folder)
+    fired = [check for check in state.checks if (check.name, check.disposition) == (kind.gate, kind.disposition)]
+    if not fired or state.disposition != kind.disposition:
+        return [f"{kind.name}, seed {seed}: {state.disposition}; fired: {bool(fired)}; {state.reason}"]
+    found_s = fired[0].stretches[0].start_ns / 1e9 if fired[0].stretches else None
+    if kind.is_local and (found_s is None or abs(found_s - expected_s) > TOLERANCE_S):
+        return [f"{kind.name}, seed {seed}: placed at {found_s} s, and planted at {expected_s:.3f} s"]
+    return []
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        missed = [
+            miss
+            for kind in FAULTS
+            for seed in range(SEEDS)
+            for miss in misses(kind, seed, Path(scratch, f"{kind.name}{seed}"))
+        ]
+        healthy = [
+            judge(take(seed), Path(scratch, f"{take.__name__}{seed}")) for take in TAKES for seed in range(SEEDS)
+        ]
+    held = [f"healthy take held: {state.reason}" for state in healthy if state.disposition.holds]
+    print(*missed, *held, sep="\n")
+    print(f"{len(FAULTS)} kinds, {sum(kind.is_local for kind in FAULTS)} of them with a place in time, {SEEDS} seeds")
+    print(
+        f"right: {len(FAULTS) * SEEDS - len(missed)} of {len(FAULTS) * SEEDS};",
+        f"healthy takes held: {len(held)} of {len(healthy)}",
+    )
+    return bool(missed or held)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

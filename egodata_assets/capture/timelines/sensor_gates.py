@@ -1,0 +1,213 @@
+"""Gates on the values of the sensors that a program uses. A sensor that it does not use holds nothing."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from egodata_assets.capture.signals.pictures import runs_of
+from egodata_assets.capture.timelines.clocks import Placed
+from egodata_assets.capture.timelines.features import columns_for
+from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
+from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of, values_of
+from egodata_assets.core.errors import BadDataError, nearest, some_of
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.programs.spec import StreamRequest
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.checks import Disposition, Family
+from egodata_assets.core.records.time import NS_PER_S, Interval, to_ns
+from egodata_assets.sources.readers.rows import column_name
+
+GATES = Gates[Aligned](Family.SIGNAL)
+_NOISY_KINDS = ("imu", "gyro", "accelerometer", "force", "torque", "wrench")  # a live one never holds one value
+_GRAVITY_RANGE = (7.0, 13.0)  # m/s^2, for the median of a worn or carried accelerometer
+_FASTEST_TURN = 40.0  # rad/s, just past the widest range that wearable gyros have
+
+
+def _sensors(aligned: Aligned) -> Iterator[tuple[Placed, StreamRequest, list[str]]]:
+    """Each sensor table that the program uses, with the columns that it uses: those it maps, or else all."""
+    take = aligned.timeline.take
+    for signal, request in aligned.measured.requests():
+        if signal.tick_hz or signal.stream.picture or not signal.timing.instants:
+            continue
+        used: list[str] = []
+        for key, mapping in take.features.items():
+            with suppress(BadDataError):  # `exportable` says so
+                used += columns_for(signal, mapping, key) if mapping.stream == signal.name else []
+        yield aligned.timeline.placed.get(signal.name) or Placed.alone(signal), request, used or signal.numeric_columns
+
+
+def _sensor_finding(
+    aligned: Aligned,
+    placed: Placed,
+    faults: dict[str, list[Interval]],
+    fault: str,
+    fine: str,
+    threshold: Any,
+    observed: Any = None,
+) -> Finding:
+    stretches = [stretch for found in faults.values() for stretch in found]
+    is_placed = placed.signal.name in aligned.timeline.placed
+    what = f"{some_of(name for name, found in faults.items() if found)} {fault}"
+    what += "" if is_placed else ", on its own clock,"
+    finding = finding_of(placed, stretches, what, fine, threshold, observed)
+    return finding if is_placed else replace(finding, stretches=())  # which episodes it touches is not known
+
+
+@GATES.gate(Disposition.REPEAT, AGAIN)
+def missing_values(aligned: Aligned) -> Iterator[Finding]:
+    """No used column of a measured sensor is empty or not finite on more than `max_null_share` of its rows."""
+    limit = aligned.measured.program.thresholds.max_null_share
+    for placed, _, columns in _sensors(aligned):
+        if placed.signal.origin is not Origin.ESTIMATE:  # a tracker loses its hand all the time, and masks say so
+            absent = {name: ~np.isfinite(values_of(placed, name)) for name in columns}
+            faults = {name: stretches_of(placed, flags) for name, flags in absent.items() if flags.mean() > limit}
+            worst = round(max((float(flags.mean()) for flags in absent.values()), default=0), 6)
+            yield _sensor_finding(aligned, placed, faults, "has no value", "has its values", limit, worst)
+
+
+@GATES.gate(Disposition.QUARANTINE, f"Check the sensor and its units, or {CUT_AROUND}")
+def value_range(aligned: Aligned) -> Iterator[Finding]:
+    """Each column stays within the `ranges` that the program gives for its stream."""
+    for placed, request, columns in _sensors(aligned):
+        faults = {}
+        for written, (least, most) in request.ranges.items():
+            if (name := written if written in columns else column_name(written)) not in placed.signal.numeric_columns:
+                message = f"The program gives a range for `{written}`, which {placed.signal.name} lacks."
+                yield Finding(False, f"{message} The nearest is `{nearest(name, columns)}`.", stream=placed.signal.name)
+                continue
+            values = values_of(placed, name)
+            faults[name] = stretches_of(placed, (values < least) | (values > most))
+        if faults:
+            ranges = {name: list(limits) for name, limits in request.ranges.items()}
+            yield _sensor_finding(aligned, placed, faults, "is out of range", "stays in range", ranges)
+
+
+@GATES.gate(Disposition.REPEAT, f"Check the sensor and its cable. {AGAIN}")
+def stuck_channels(aligned: Aligned) -> Iterator[Finding]:
+    """No channel of an inertial or force sensor that the program uses holds exactly one value for `stuck_s`."""
+    limit = aligned.measured.program.thresholds.stuck_s
+    for placed, _, columns in _sensors(aligned):
+        if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
+            held = {name: np.diff(values_of(placed, name), prepend=np.nan) == 0 for name in columns}
+            faults = {name: stretches_of(placed, flags, limit) for name, flags in held.items()}
+            yield _sensor_finding(aligned, placed, faults, "is stuck", "has no stuck channel", limit)
+
+
+@GATES.gate(Disposition.REPEAT, f"Set the sensor to a wider range. {AGAIN}")
+def saturation(aligned: Aligned) -> Iterator[Finding]:
+    """No such channel rests at its largest magnitude for `saturated_samples` in a row."""
+    limit = aligned.measured.program.thresholds.saturated_samples
+    for placed, _, columns in _sensors(aligned):
+        if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
+            faults = {}
+            for name in columns:
+                sizes = np.nan_to_num(np.abs(values_of(placed, name)), posinf=0)
+                clipped = np.zeros(len(sizes), bool)
+                if len(np.unique(sizes)) > limit:  # a sensor at rest has few values, and is at its largest often
+                    for first, end in runs_of(sizes == sizes.max()):
+                        clipped[first:end] = end - first >= limit
+                faults[name] = stretches_of(placed, clipped)
+            yield _sensor_finding(aligned, placed, faults, "is saturated", "is not saturated", limit)
+
+
+@GATES.gate(Disposition.QUARANTINE, "Correct its `units` with `egodata amend {id}`, or export it again.")
+def plausible_units(aligned: Aligned) -> Iterator[Finding]:
+    """Three columns in m/s^2 show gravity, and none in rad/s turns faster than a worn gyro can measure."""
+    for placed, _, _ in _sensors(aligned):
+        signal = placed.signal
+        if signal.kind not in _NOISY_KINDS:
+            continue
+        in_unit = {
+            unit: [name for name, own in signal.stream.units.items() if own == unit and name in signal.numeric_columns]
+            for unit in ("m/s^2", "rad/s")
+        }
+        if len(names := in_unit["m/s^2"]) == 3:
+            sizes = np.sqrt(sum(values_of(placed, name) ** 2 for name in names))
+            if len(sizes := sizes[np.isfinite(sizes)]):
+                median = round(float(np.median(sizes)), 2)
+                message = f"{signal.file.path}: {signal.name} usually feels {median:g} m/s^2, and gravity is 9.81."
+                yield Finding(
+                    _GRAVITY_RANGE[0] <= median <= _GRAVITY_RANGE[1], message, median, [*_GRAVITY_RANGE], signal.name
+                )
+        if names := in_unit["rad/s"]:
+            fastest = round(
+                max(float(np.nan_to_num(np.abs(values_of(placed, name)), posinf=0).max()) for name in names), 2
+            )
+            hint = "" if fastest <= _FASTEST_TURN else ", which suggests degrees"
+            message = f"{signal.file.path}: {signal.name} turns at up to {fastest:g} rad/s{hint}."
+            yield Finding(not hint, message, fastest, _FASTEST_TURN, signal.name)
+
+
+@GATES.gate(Disposition.QUARANTINE, "Check that the robot's state was really logged, then record it again.")
+def joints_move(aligned: Aligned) -> Iterator[Finding]:
+    """Something in a robot's state changes during a take of `stuck_s` or more. Joints that rest are only counted."""
+    for placed, _, columns in _sensors(aligned):
+        if (
+            placed.signal.kind == "state"
+            and columns
+            and placed.timing.duration_ns >= to_ns(aligned.measured.program.thresholds.stuck_s)
+        ):
+            resting = sum(len(np.unique(values_of(placed, name))) == 1 for name in columns)
+            what = (
+                "its joints never move"
+                if resting == len(columns)
+                else f"{resting} of {len(columns)} values rest throughout"
+            )
+            message = f"{placed.signal.file.path}: in {placed.signal.name}, {what}."
+            yield Finding(
+                resting < len(columns),
+                message,
+                resting,
+                len(columns) - 1,
+                placed.signal.name,
+                evidence=placed.signal.evidence,
+            )
+
+
+@GATES.gate(Disposition.QUARANTINE, f"Track it again, or {CUT_AROUND}")
+def tracking_jumps(aligned: Aligned) -> Iterator[Finding]:
+    """No tracked position that the program uses moves faster than `max_speed_m_s` between two samples."""
+    limit = aligned.measured.program.thresholds.max_speed_m_s
+    for placed, _, columns in _sensors(aligned):
+        if placed.signal.kind in ("pose", "hands"):
+            # Stamps that come in a burst say nothing about speed.
+            seconds = (
+                np.maximum(np.diff(placed.times_ns, prepend=placed.times_ns[0]), max(placed.timing.period_ns, 1))
+                / NS_PER_S
+            )
+            lengths = (name for name in columns if placed.signal.stream.units.get(name) == "m")
+            speeds = {name: np.abs(np.diff(values_of(placed, name), prepend=np.nan)) / seconds for name in lengths}
+            if speeds:
+                faults = {name: stretches_of(placed, speed > limit) for name, speed in speeds.items()}
+                fastest = round(max(float(np.nan_to_num(speed, posinf=0).max()) for speed in speeds.values()), 2)
+                yield _sensor_finding(aligned, placed, faults, "jumps", "never jumps", limit, fastest)
+
+
+@GATES.gate(Disposition.QUARANTINE, "Split the log where its clock starts again.")
+def clock_resets(aligned: Aligned) -> Iterator[Finding]:
+    """A used sensor's clock never falls back by more than `gap_s` and runs on from there. That is two takes."""
+    for placed, _, _ in _sensors(aligned):
+        signal, limit = placed.signal, aligned.measured.program.thresholds.gap_s
+        rows, times_ns = signal.stamps
+        behind = np.maximum.accumulate(times_ns) - times_ns > to_ns(limit)
+        resets = [
+            first for first, end in runs_of(behind) if end - first > 2 and (np.diff(times_ns[first:end]) > 0).all()
+        ]
+        fault = f"the clock starts again at row {rows[resets[0]] + 1:,}" if resets else "the clock never starts again"
+        yield Finding(
+            not resets, f"{signal.file.path}: {fault}.", len(resets), 0, signal.name, evidence=signal.evidence
+        )
+
+
+@GATES.gate(Disposition.REPAIR)
+def jitter(aligned: Aligned) -> Iterator[Finding]:
+    """19 in 20 of a used sensor's intervals are within `max_jitter` of the usual one. If not, repeats are masked."""
+    for placed, _, _ in _sensors(aligned):
+        if (timing := placed.timing).period_ns:
+            share = round(float(np.quantile(np.abs(timing.intervals_ns / timing.period_ns - 1), 0.95)), 3)
+            limit = aligned.measured.program.thresholds.max_jitter
+            message = f"{placed.signal.name}'s intervals stray up to {share:.0%} from {timing.period_ns / 1e6:g} ms."
+            yield Finding(share <= limit, message, share, limit, placed.signal.name, evidence=placed.signal.evidence)

@@ -1,0 +1,54 @@
+"""A few numbers about each frame, cheap enough to take while decoding."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from av import VideoFrame
+from numpy.typing import NDArray
+
+# Levels run from 0 for black to 255 for white, whatever the file's range.
+COLUMNS = (
+    ("width", pa.int32()),
+    ("height", pa.int32()),
+    ("brightest", pa.float32()),  # the level that one pixel in a thousand exceeds
+    ("clipped", pa.float32()),  # the share of pixels at white
+    ("sharpness", pa.float32()),  # the strength of the sharpest edges, as a share of the picture's contrast
+    ("change", pa.float32()),  # the mean difference in levels from the frame before; null if there is none like it
+)
+_SAMPLES_ACROSS = 160
+_PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray")
+
+
+class Probe:
+    def __init__(self) -> None:
+        self._last: NDArray[np.float32] | None = None
+
+    def measure(self, frame: VideoFrame, full_range: bool) -> tuple[int, int, float, float, float, float | None]:
+        stride = max(1, max(frame.width, frame.height) // _SAMPLES_ACROSS)
+        luma: NDArray[Any]
+        if frame.format.name in _PLANAR_8_BIT:
+            plane = frame.planes[0]
+            luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+        else:
+            luma, full_range = frame.to_ndarray(format="gray"), True
+        levels = luma[::stride, ::stride].astype(np.float32)
+        levels = levels if full_range else (levels - 16) * np.float32(255 / 219)
+        darkest, brightest = _ends(levels)
+        edge = _ends(np.abs(np.diff(levels, axis=1)))[1] if levels.shape[1] > 1 else 0
+        last, self._last = self._last, levels
+        change = float(np.abs(levels - last).mean()) if last is not None and last.shape == levels.shape else None
+        return (
+            frame.width,
+            frame.height,
+            brightest,
+            float((levels > 250).mean()),
+            edge / max(brightest - darkest, 1),
+            change,
+        )
+
+
+def _ends(values: NDArray[np.float32]) -> tuple[float, float]:
+    """The lowest and the highest, but for one in a thousand."""
+    flat, spare = np.sort(values, axis=None), values.size // 1000
+    return float(flat[spare]), float(flat[-1 - spare])

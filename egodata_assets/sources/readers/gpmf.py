@@ -1,0 +1,187 @@
+"""GoPro's telemetry track: gyro, accelerometer and GPS, in SI units on the camera's X, Y and Z.
+
+The track is one payload a second, with no time on any sample. Times come from a straight line through the payloads'
+times and sample counts, so they run at the sensor's true rate, which is up to 1% off its nominal one.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import av
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from egodata_assets.core.media.containers import open_video
+from egodata_assets.core.records.streams import Stream
+from egodata_assets.core.records.time import NS_PER_S
+
+type Numbers = NDArray[np.float64]
+
+_NUMBERS = {"b": "i1", "B": "u1", "s": ">i2", "S": ">u2", "l": ">i4", "L": ">u4", "f": ">f4", "d": ">f8", "J": ">u8"}
+_GPS_UNITS = {"latitude": "deg", "longitude": "deg", "altitude": "m", "speed_2d": "m/s", "speed_3d": "m/s"}
+_SENSORS = {  # label, kind, and the unit of each of its three axes
+    "GYRO": ("gyro", "gyro", "rad/s"),
+    "ACCL": ("accel", "accelerometer", "m/s^2"),
+    "GPS5": ("gps", "gps", ""),
+    "GPS9": ("gps", "gps", ""),
+}
+_AXES_BY_FIRMWARE = {"HD5": "ZXY", "HD6": "YxZ"}  # cameras from before the track named its own
+_MAX_FIT_ERROR_S = 0.1
+_SETTINGS_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Item:
+    key: str
+    type: str
+    size: int
+    repeat: int
+    data: bytes
+
+    def text(self) -> str:
+        return self.data.partition(b"\0")[0].decode("latin-1")
+
+    def numbers(self) -> Numbers:
+        """A row for each repeat. Empty if the item is not what it says that it is."""
+        kind = np.dtype(_NUMBERS.get(self.type, "V255"))
+        if self.type not in _NUMBERS or not self.size or self.size % kind.itemsize:
+            return np.zeros((0, 1))
+        with np.errstate(invalid="ignore"):
+            return np.frombuffer(self.data, kind).reshape(self.repeat, self.size // kind.itemsize).astype(np.float64)
+
+
+@dataclass
+class _Sensor:
+    values: list[Numbers] = field(default_factory=list)
+    spans_s: list[tuple[float, float]] = field(default_factory=list)  # of each payload
+    counted_before: list[int] = field(default_factory=list)  # with those of payloads that were lost
+    axes: str | None = None
+
+
+def items(data: bytes) -> Iterator[Item]:
+    position = 0
+    while position + 8 <= len(data):
+        key, kind, size, repeat = struct.unpack_from(">4scBH", data, position)
+        body = data[position + 8 : position + 8 + size * repeat]
+        if len(body) < size * repeat:
+            return
+        yield Item(key.decode("latin-1"), kind.decode("latin-1"), size, repeat, body)
+        position += 8 + (len(body) + 3) // 4 * 4
+
+
+def is_telemetry(track: av.stream.Stream) -> bool:
+    return track.type == "data" and "GoPro MET" in track.metadata.get("handler_name", "")
+
+
+def stabilisation(path: Path) -> str:
+    """From the settings that follow the index, at the end of the file. Stabilised pictures do not follow the gyro."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _SETTINGS_BYTES, 0))
+        tail = file.read()
+    found = tail.rfind(b"EISEc\x01\x00\x01")
+    return {b"Y": "on", b"N": "off"}.get(tail[found + 8 : found + 9] if found >= 0 else b"", "not stated")
+
+
+def read_track(path: Path, index: int, into: Path, firmware: str) -> list[Stream]:
+    def payloads() -> Iterator[tuple[float, float, bytes]]:
+        with open_video(path) as container:
+            for packet in container.demux(container.streams[index]):
+                if packet.size and packet.pts is not None:
+                    start = packet.pts * packet.time_base
+                    yield float(start), float(start + (packet.duration or 0) * packet.time_base), bytes(packet)
+
+    return read_payloads(payloads(), into, firmware)
+
+
+def read_payloads(payloads: Iterator[tuple[float, float, bytes]], into: Path, firmware: str = "") -> list[Stream]:
+    sensors: dict[str, _Sensor] = {}
+    for start_s, end_s, payload in payloads:
+        # The camera comes first. A gimbal or a drone may follow it, with sensors of its own.
+        camera = next((item for item in items(payload) if item.key == "DEVC"), None)
+        for stream in items(camera.data) if camera else ():
+            if stream.key == "STRM":
+                _add({item.key: item for item in items(stream.data)}, (start_s, end_s), sensors)
+    if "GPS9" in sensors:
+        sensors.pop("GPS5", None)
+    return [_write(key, sensor, into, _AXES_BY_FIRMWARE.get(firmware[:3])) for key, sensor in sensors.items()]
+
+
+def _add(stream: dict[str, Item], span_s: tuple[float, float], sensors: dict[str, _Sensor]) -> None:
+    key = next((key for key in _SENSORS if key in stream), None)
+    values = _values(key, stream) if key else None
+    if key is None or values is None or not len(values):
+        return
+    sensor = sensors.setdefault(key, _Sensor())
+    so_far = sensor.counted_before[-1] + len(sensor.values[-1]) if sensor.values else 0
+    total = stream["TSMP"].numbers() if "TSMP" in stream else np.zeros(0)
+    stated = total.flat[0] - len(values) if total.size else 0
+    sensor.counted_before.append(int(stated) if so_far < stated < 2**32 else so_far)
+    sensor.values.append(values)
+    sensor.spans_s.append(span_s)
+    sensor.axes = stream["ORIN"].text() if "ORIN" in stream else sensor.axes
+
+
+def _values(key: str, stream: dict[str, Item]) -> Numbers | None:
+    item, width = stream[key], 5 if key.startswith("GPS") else 3
+    if key == "GPS9" and item.size == 32:  # seven 32-bit numbers, then the precision and the fix in 16 bits each
+        values = np.frombuffer(item.data, ">i4").reshape(-1, 8)[:, :width].astype(np.float64)
+        has_fix = np.frombuffer(item.data, ">u2")[15::16] >= 2
+    else:
+        values = item.numbers()
+        fix = stream["GPSF"].numbers() if "GPSF" in stream else np.zeros(0)
+        has_fix = np.full(len(values), not fix.size or fix.flat[0] >= 2)
+    scale = stream["SCAL"].numbers().ravel()[:width] if "SCAL" in stream else np.ones(1)
+    if values.shape[1] != width or len(scale) not in (1, width) or not (np.abs(scale) >= 1e-9).all():
+        return None
+    with np.errstate(all="ignore"):
+        return np.where(has_fix[:, None], values / scale, np.nan)
+
+
+def _times_ns(sensor: _Sensor) -> NDArray[np.int64]:
+    counts, before = np.array([len(values) for values in sensor.values]), np.array(sensor.counted_before, np.float64)
+    starts_s, ends_s = np.array(sensor.spans_s).T
+    places = np.concatenate([np.arange(count) for count in counts])
+    if len(counts) >= 4:
+        # A payload begins, on average, half a sample before its first. The first two are uneven, as the camera starts.
+        steady = slice(2 if len(counts) >= 6 else 1, None)
+        period_s, origin_s = np.polyfit(before[steady] - before[0] - 0.5, starts_s[steady], 1)
+        errors_s = origin_s + period_s * (before[steady] - before[0] - 0.5) - starts_s[steady]
+        if np.abs(errors_s).max() <= max(_MAX_FIT_ERROR_S, 2 * period_s):
+            times_s = origin_s + period_s * (np.repeat(before - before[0], counts) + places)
+            return np.asarray(np.round(times_s * NS_PER_S), np.int64)
+    # Too short or too uneven for one rate, so each payload's samples are spread over it.
+    times_s = np.repeat(starts_s, counts) + places * np.repeat((ends_s - starts_s) / counts, counts)
+    return np.asarray(np.round(times_s * NS_PER_S), np.int64)
+
+
+def _write(key: str, sensor: _Sensor, into: Path, usual_axes: str | None) -> Stream:
+    label, kind, unit = _SENSORS[key]
+    values, axes = np.concatenate(sensor.values), sensor.axes or usual_axes or ""
+    frame: str | None
+    if kind == "gps":
+        columns, units, frame = dict(zip(_GPS_UNITS, values.T, strict=True)), _GPS_UNITS, "WGS84"
+    else:
+        if sorted(axes.lower()) == ["x", "y", "z"]:  # each letter is a channel's axis, and a small one is negated
+            channels = {axis: axes.lower().index(axis) for axis in "xyz"}
+            columns = {
+                f"{label}_{axis}": values[:, n] * (1 if axes[n].isupper() else -1) for axis, n in channels.items()
+            }
+            frame = "GoPro camera"
+        else:
+            columns, frame = {f"{label}_{n}": values[:, n] for n in range(3)}, None
+        units = dict.fromkeys(columns, unit)
+    arrays = {name: pa.array(column, mask=np.isnan(column)) for name, column in columns.items()}
+    pq.write_table(pa.table({"time_ns": _times_ns(sensor), **arrays}), into / f"{label}.parquet", compression="zstd")
+    return Stream(
+        label=label,
+        kind=kind,
+        clock="presentation",
+        samples=len(values),
+        table=f"{label}.parquet",
+        units=units,
+        frame=frame,
+    )

@@ -1,0 +1,212 @@
+"""HDF5 demonstrations: ALOHA, robomimic, Isaac Lab and DROID."""
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from av import VideoFrame
+
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading
+from egodata_assets.core.records.time import as_rate
+from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, in_natural_order
+from egodata_assets.sources.readers.steps import (
+    MAX_VALUES_PER_STEP,
+    Steps,
+    columns_of,
+    even_times_ns,
+    image_frame,
+    plain_picture,
+)
+
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+_DROID_RATE_HZ = Fraction(15)
+_MAX_STEPS = 10**7
+_USUAL_RATES_HZ = {"ALOHA": 50, "robomimic": 20}
+
+
+def list_demos(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
+    """A file that does not open is one capture, whose verdict says why."""
+    (name,) = names
+    demos: list[str] = []
+    with suppress(ReadError), _opened(fetch(name)) as file:
+        demos = in_natural_order(file["data"]) if isinstance(file.get("data"), h5py.Group) else []
+    return Dataset([Part(demo, (name,)) for demo in demos], [])
+
+
+def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Reading:
+    with _opened(path) as file:
+        if "observation/robot_state" in file and "observation/timestamp/control/step_start" in file:
+            return _read_droid(file, into)
+        layout, episode, observed, actions = _episode_in(file, part)
+        if not len(actions.shape) or len(actions) > _MAX_STEPS:
+            raise ReadError(f"`{actions.name}` has the shape {actions.shape}, which is no list of steps.")
+        stated = _stated_rate_hz(file) or (as_rate(rate_hz) if rate_hz else None)
+        rate = stated or Fraction(_USUAL_RATES_HZ[layout])
+        steps = Steps(into, even_times_ns(len(actions), rate), rate, is_assumed=not stated)
+        for name, array in observed.items():
+            if _is_camera(name, array):
+                steps.camera(_camera_label(name), _frames_of(array), lambda frame: plain_picture(frame, "hdf5"))
+        state = _columns({name: array for name, array in observed.items() if not _is_camera(name, array)}, steps)
+        joints = [name for name in state if name.startswith("qpos.")] if layout == "ALOHA" else list(state)
+        if state:
+            steps.vectors("state", "state", state, {"observation.state": joints})
+        action = _columns({"action": actions}, steps)
+        steps.vectors("action", "action", action, {"action": list(action)})
+        others = {name: each for name, each in episode.items() if isinstance(each, h5py.Dataset) and each != actions}
+        if rest := _columns(
+            {name: each for name, each in others.items() if each.shape[:1] == actions.shape[:1]}, steps
+        ):
+            steps.vectors("other", "table", rest)
+        return steps.reading([_task_of(episode)], outcome=_outcome_of(episode), device={"format": f"{layout} HDF5"})
+
+
+def frames(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iterator[VideoFrame]:
+    with _opened(path) as file:
+        cameras = {
+            _camera_label(name): array for name, array in _episode_in(file, part)[2].items() if _is_camera(name, array)
+        }
+        yield from _frames_of(cameras[label])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if link := file.visititems_links(lambda name, link: name if isinstance(link, h5py.ExternalLink) else None):
+                raise ReadError(f"`{link}` is a link to another file. Copy its data into this one, as `h5repack` can.")
+            yield file
+    except (OSError, RuntimeError, KeyError) as error:
+        with path.open("rb") as raw:
+            if raw.read(8) != _MAGIC:
+                raise ReadError("it is not an HDF5 file.", kind=FaultKind.NOT_A_RECORDING) from None
+        cause = "it is truncated." if "truncated" in str(error) else f"it is damaged: {error}."
+        raise ReadError(cause, kind=FaultKind.DAMAGED) from None
+
+
+def _episode_in(file: h5py.File, part: str) -> tuple[str, h5py.Group, dict[str, h5py.Dataset], h5py.Dataset]:
+    """The layout's name, the episode's group, its observations and its actions."""
+    if isinstance(file.get("data"), h5py.Group) and not part and len(file["data"]) != 1:
+        raise ReadError(
+            f"it holds {len(file['data'])} demonstrations. Ingest it by itself, with no manifest that lists it."
+        )
+    if isinstance(file.get("data"), h5py.Group):
+        layout, episode, names = "robomimic", file["data"][part or next(iter(file["data"]))], ("obs", "actions")
+    else:
+        layout, episode, names = "ALOHA", file, ("observations", "action")
+    observed, actions = (episode.get(name) if isinstance(episode, h5py.Group) else None for name in names)
+    if not isinstance(actions, h5py.Dataset):
+        cause = f"it has no `{names[1]}`, so it is not from ALOHA, robomimic, Isaac Lab or DROID."
+        raise ReadError(cause, kind=FaultKind.NOT_A_RECORDING)
+    return layout, episode, {"obs": observed} if isinstance(observed, h5py.Dataset) else _arrays(observed), actions
+
+
+def _arrays(group: h5py.Group | None) -> dict[str, h5py.Dataset]:
+    found: dict[str, h5py.Dataset] = {}
+    if group is not None:
+        group.visititems(lambda name, each: found.update({name: each}) if isinstance(each, h5py.Dataset) else None)
+    return found
+
+
+def _inside(array: h5py.Dataset) -> h5py.Dataset:
+    if array.is_virtual or array.external:
+        raise ReadError(f"`{array.name}` keeps its data in another file. Copy it into this one, as `h5repack` can.")
+    return array
+
+
+def _is_camera(name: str, array: h5py.Dataset) -> bool:
+    is_raw = array.ndim == 4 and array.shape[3] in (3, 4) and array.dtype == np.uint8
+    return is_raw or (name.startswith("images/") and array.ndim in (1, 2))  # ALOHA pads JPEGs to one length
+
+
+def _camera_label(name: str) -> str:
+    return name.removeprefix("images/").replace("/", "_")
+
+
+def _frames_of(array: h5py.Dataset) -> Iterator[VideoFrame]:
+    if np.prod(_inside(array).shape[1:3], dtype=float) > MAX_PIXELS:
+        raise ReadError(f"`{array.name}` has more than {MAX_PIXELS // 10**6} megapixels a frame.")
+    for step in range(len(array)):
+        if array.ndim == 4:
+            yield VideoFrame.from_ndarray(np.ascontiguousarray(array[step][..., :3]), format="rgb24")
+        else:
+            # ALOHA hands RGB to OpenCV's encoder, which takes it for BGR. Its own loader undoes that, and so do we.
+            swapped = image_frame(bytes(array[step]), f"frame {step} of {array.name}").to_ndarray(format="rgb24")
+            yield VideoFrame.from_ndarray(swapped, format="bgr24")
+
+
+def _columns(arrays: dict[str, h5py.Dataset], steps: Steps) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for name, array in arrays.items():
+        is_small = (
+            array.ndim and len(array) <= _MAX_STEPS and np.prod(array.shape[1:], dtype=float) <= MAX_VALUES_PER_STEP
+        )
+        if array.dtype.kind in "fiub" and is_small:
+            columns |= columns_of(name.replace("/", "."), _inside(array)[()])
+        else:
+            steps.unread.append(array.name)
+    return columns
+
+
+def _settings(attributes: Any, name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(attributes[name]))
+    except (KeyError, ValueError, TypeError):
+        return {}
+
+
+def _stated_rate_hz(file: h5py.File) -> Fraction | None:
+    arguments = _settings(file["data"].attrs, "env_args") if "data" in file else {}
+    for rate in (
+        lambda: arguments["env_kwargs"]["control_freq"],
+        lambda: round(1 / (arguments["sim_args"]["dt"] * arguments["sim_args"]["decimation"]), 6),
+        lambda: file.attrs["fps"],
+    ):
+        with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
+            return as_rate(rate())  # type: ignore[no-untyped-call]
+    return None
+
+
+def _task_of(episode: h5py.Group) -> str | None:
+    task = episode.attrs.get("current_task") or _settings(episode.attrs, "ep_meta").get("lang")
+    return task.decode(errors="replace") if isinstance(task, bytes) else task if isinstance(task, str) else None
+
+
+def _outcome_of(episode: h5py.Group) -> Outcome | None:
+    success = episode.attrs.get("success")
+    return (Outcome.SUCCESS if success else Outcome.FAILURE) if isinstance(success, bool | np.bool_) else None
+
+
+def _read_droid(file: h5py.File, into: Path) -> Reading:
+    """A step's time is when it began. Every capture and receive time is kept under `timestamps`."""
+    steps = Steps(
+        into, _inside(file["observation/timestamp/control/step_start"])[()].astype(np.int64) * 10**6, _DROID_RATE_HZ
+    )
+    commands = {name: array for name, array in _arrays(file.get("action")).items() if "/" not in name}
+    for label, arrays, joints in (
+        ("state", _arrays(file["observation/robot_state"]), "joint_positions."),
+        ("action", commands, "joint_position."),
+    ):
+        columns = _columns(arrays, steps)
+        names = [*(name for name in columns if name.startswith(joints)), *columns.keys() & {"gripper_position"}]
+        units = {name: "rad" if name.startswith(joints) else "normalized" for name in names}
+        meaning = (
+            ActionMeaning(kind="joint_position", reference="absolute", gripper="closed_high")
+            if label == "action"
+            else None
+        )
+        steps.vectors(
+            label, label, columns, {"action" if meaning else "observation.state": names}, units=units, meaning=meaning
+        )
+    steps.vectors("timestamps", "timestamps", _columns(_arrays(file["observation/timestamp"]), steps))
+    if extrinsics := _columns(_arrays(file.get("observation/camera_extrinsics")), steps):
+        steps.vectors("camera_extrinsics", "calibration", extrinsics)
+    return steps.reading([_task_of(file)], outcome=_outcome_of(file), device={"format": "DROID HDF5"})
+
+
+READER = Reader("hdf5", 1, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True)

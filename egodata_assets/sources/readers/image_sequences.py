@@ -1,0 +1,70 @@
+"""A folder of numbered pictures: a frame dump, or depth or segmentation, which stay lossless in the originals."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from av import VideoFrame
+
+from egodata_assets.core.records.streams import OWN_LABEL, FaultKind, Reading
+from egodata_assets.core.records.time import NS_PER_S, as_rate
+from egodata_assets.sources.readers.base import Reader, ReadError
+from egodata_assets.sources.readers.steps import Steps, image_frame, open_image, plain_picture
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+LOSSLESS_KINDS = ("depth", "segmentation")
+
+
+def read(folder: Path, into: Path, *, fps: str, kind: str) -> Reading:
+    """A file's number is its frame's, so a missing number is a dropped frame and not a shorter take."""
+    numbered, rate_hz = _numbered(folder), as_rate(fps)
+    first = numbered[0][0]
+    if (numbered[-1][0] - first) / rate_hz > 10**7:
+        raise ReadError("the numbers in its names are too far apart to be frame numbers. Number the files from 0.")
+    steps = Steps(into, np.array([(number - first) * NS_PER_S // rate_hz for number, _ in numbered], np.int64), rate_hz)
+    if kind in LOSSLESS_KINDS:
+        facts = [_lossless_facts(path) for _, path in numbered]
+        steps.vectors(
+            OWN_LABEL,
+            kind,
+            dict(
+                zip(
+                    ("number", "width", "height", "least", "most"),
+                    np.array([(n, *f) for (n, _), f in zip(numbered, facts, strict=True)]).T,
+                    strict=True,
+                )
+            ),
+        )
+    else:
+        steps.camera(OWN_LABEL, frames(folder, OWN_LABEL), lambda frame: plain_picture(frame, "image"))
+    return steps.reading()
+
+
+def frames(folder: Path, label: str, **settings: str) -> Iterator[VideoFrame]:
+    return (image_frame(path, path.name) for _, path in _numbered(folder))
+
+
+def _numbered(folder: Path) -> list[tuple[int, Path]]:
+    numbered: dict[int, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() in SUFFIXES:
+            digits = re.findall(r"[0-9]+", path.stem)
+            if not digits or numbered.setdefault(int(digits[-1]), path) != path:
+                raise ReadError(f"{path.name} has no frame number of its own. Name the files 0.png, 1.png and so on.")
+    if not numbered:
+        raise ReadError("it holds no pictures.", kind=FaultKind.NOT_A_RECORDING)
+    return sorted(numbered.items())
+
+
+def _lossless_facts(path: Path) -> tuple[int, int, float, float]:
+    image = open_image(path, path.name)
+    if image.format in ("JPEG", "WEBP"):
+        raise ReadError(
+            f"{path.name} is {image.format}, which can change values. Save depth and labels as PNG or TIFF."
+        )
+    values = np.asarray(image)
+    return image.width, image.height, float(values.min()), float(values.max())
+
+
+READER = Reader("image_sequence", 1, (), read, frames, takes_folder=True)

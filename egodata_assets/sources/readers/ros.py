@@ -1,0 +1,215 @@
+"""MCAP files and ROS bags. Each topic is a stream under its own name, with both its header and arrival times."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow.parquet as pq
+from av import VideoFrame
+
+from egodata_assets.core import progress
+from egodata_assets.core.media import probe
+from egodata_assets.core.records.streams import Fault, FaultKind, Reading, Stream
+from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.sources.readers import ros_images
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, in_natural_order
+from egodata_assets.sources.readers.ros_messages import Message, messages
+from egodata_assets.sources.readers.rows import leaves
+
+_BATCH_ROWS = 4096
+_MAX_VALUES = 256  # in a message; a point cloud or a scan has more, and gets its times alone
+_MAX_LATENCY_NS = 5 * NS_PER_S  # headers that are further from arrival than this are on another clock
+_TIMES = ("header_ns", "arrival_ns")
+_KINDS = {
+    "JointState": "state",
+    "Imu": "imu",
+    "CameraInfo": "calibration",
+    "CameraCalibration": "calibration",
+    **dict.fromkeys(("Wrench", "WrenchStamped"), "wrench"),
+    **dict.fromkeys(("Pose", "PoseStamped", "PoseInFrame", "Odometry", "TransformStamped", "FrameTransform"), "pose"),
+}
+_UNITS = {  # ROS fixes them, by the kind of stream and the name of a vector
+    "imu": {"angular_velocity": "rad/s", "linear_acceleration": "m/s^2", "orientation": "1"},
+    "wrench": {"force": "N", "torque": "N m"},
+    "pose": {"position": "m", "translation": "m", "orientation": "1", "rotation": "1"},
+}
+
+
+@dataclass
+class _Topic:
+    kind: str
+    frame: str | None
+    folder: Path
+    pictures: ros_images.Pictures | None = None
+    measure: probe.Probe = field(default_factory=probe.Probe)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    batches: list[Path] = field(default_factory=list)
+
+    def add(self, stamps: tuple[int | None, int], values: dict[str, Any]) -> None:
+        self.rows.append(values | dict(zip(_TIMES, stamps, strict=True)))
+        if len(self.rows) == _BATCH_ROWS:
+            self.spill()
+
+    def add_frames(self, frames: list[tuple[VideoFrame, Any]]) -> None:
+        for frame, stamps in frames:
+            assert self.pictures and self.pictures.picture
+            measured = self.measure.measure(frame, self.pictures.picture.full_range)
+            self.add(stamps, {name: value for (name, _), value in zip(probe.COLUMNS, measured, strict=True)})
+
+    def spill(self) -> None:
+        """Each batch has its own columns, since a joint may first be named in any message."""
+        if self.rows:
+            names = dict.fromkeys(name for row in self.rows for name in row)
+            schema = {name: pl.Int64 if name in _TIMES else pl.Float64 for name in names}
+            self.batches.append(self.folder / f"{id(self)}-{len(self.batches)}.part")
+            pl.DataFrame(self.rows, schema=schema).write_parquet(self.batches[-1])
+            self.rows = []
+
+
+def list_bag(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
+    files = tuple(in_natural_order(name for name in names if "/" not in name and name.endswith((".db3", ".mcap"))))
+    return Dataset([Part("", files, ("metadata.yaml",))] if files else [], [])
+
+
+def read(path: Path, into: Path, *, part: str = "") -> Reading:
+    topics: dict[str, _Topic] = {}
+    unread: dict[str, None] = {}
+    fault, count = None, 0
+    try:
+        with progress.task("Reading messages", None):
+            for message in messages(path):
+                if message.decode is None:
+                    unread[f"{message.topic} ({message.type or 'no schema'})"] = None
+                    continue
+                _take(message, topics, into)
+                count += 1
+        for topic in topics.values():
+            topic.add_frames(topic.pictures.flush() if topic.pictures else [])
+    except ReadError as error:
+        fault = error.fault
+    streams = [_stream(name, topic, into / f"{n}.parquet") for n, (name, topic) in enumerate(sorted(topics.items()))]
+    unread |= {f"the pixels of {name}": None for name, topic in topics.items() if topic.kind in ("depth", "image")}
+    if not fault and not count:
+        fault = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no message that can be read.")
+    declared = None if fault else count
+    return Reading(
+        streams=tuple(filter(None, streams)),
+        fault=fault,
+        unread=tuple(unread),
+        declared_samples=declared,
+        decoded_samples=count,
+    )
+
+
+def frames(path: Path, label: str, *, part: str = "") -> Iterator[VideoFrame]:
+    pictures = ros_images.Pictures(label)
+    for message in messages(path):
+        if message.topic == label and message.decode:
+            yield from (frame for frame, _ in pictures.decode(message.decode(message.data), None))
+    yield from (frame for frame, _ in pictures.flush())
+
+
+def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
+    assert message.decode
+    try:
+        whole = message.decode(message.data)
+        is_tf = message.type in ("TFMessage", "FrameTransforms")
+        for body in whole["transforms"] if is_tf else [whole]:
+            frame = body.get("header", body).get("frame_id") or body.get("parent_frame_id") or None
+            name = f"{message.topic}/{frame}/{body['child_frame_id']}" if is_tf else message.topic
+            if name not in topics:
+                kind = (
+                    ros_images.kind_of(body)
+                    if message.type in ros_images.TYPES
+                    else _KINDS.get(message.type, "pose" if is_tf else "table")
+                )
+                frame = f"T_{frame}_{body['child_frame_id']}" if is_tf else frame
+                topics[name] = _Topic(kind, frame, into, ros_images.Pictures(name) if kind == "video" else None)
+            topic, stamps = topics[name], (_header_ns(body), message.arrival_ns)
+            if topic.pictures:
+                topic.add_frames(topic.pictures.decode(body, stamps))
+            else:
+                topic.add(stamps, _joints(body) if message.type == "JointState" else _numbers(body))
+    except ReadError:
+        raise
+    except Exception as error:  # each decoder has errors of its own
+        cause = (
+            f"a message on {message.topic} is not a whole {message.type} ({type(error).__name__}: {str(error)[:80]})."
+        )
+        raise ReadError(cause, kind=FaultKind.DAMAGED) from None
+
+
+def _header_ns(body: dict[str, Any]) -> int | None:
+    stamp = body["header"].get("stamp") if "header" in body else body.get("timestamp")
+    if not isinstance(stamp, dict):
+        return None
+    seconds = sum(int(stamp.get(key, 0)) for key in ("sec", "secs", "seconds"))
+    return seconds * NS_PER_S + sum(int(stamp.get(key, 0)) for key in ("nanosec", "nsec", "nsecs", "nanos"))
+
+
+def _joints(body: dict[str, Any]) -> dict[str, float]:
+    """By name, since publishers reorder their joints from one message to the next."""
+    return {
+        f"{quantity}.{joint}": value
+        for quantity in ("position", "velocity", "effort")
+        for joint, value in zip(body["name"] or range(len(body["position"])), body.get(quantity, ()), strict=False)
+    }
+
+
+def _numbers(body: dict[str, Any]) -> dict[str, float]:
+    own = {name: value for name, value in body.items() if name not in ("header", "timestamp", "layout")}
+    values = {
+        name: float(value) for name, value in leaves(own) if isinstance(value, int | float) and "covariance" not in name
+    }
+    return values if len(values) <= _MAX_VALUES else {}
+
+
+def _stream(name: str, topic: _Topic, path: Path) -> Stream | None:
+    topic.spill()
+    if not topic.batches:
+        return None
+    times = pl.concat(pl.read_parquet(batch, columns=list(_TIMES), glob=False) for batch in topic.batches)
+    # Some publishers leave the header at zero, or never advance it.
+    has_header = not times["header_ns"].null_count() and (times["header_ns"].n_unique() > 1 or len(times) == 1)
+    latency_ns = times.select((pl.col("arrival_ns") - pl.col("header_ns")).median()).item() if has_header else 0
+    is_one_clock = abs(latency_ns) < _MAX_LATENCY_NS
+    schema = {column: kind for batch in topic.batches for column, kind in pl.read_parquet_schema(batch).items()}
+    empty = pl.DataFrame(schema={"time_ns": pl.Int64, **schema})
+    with pq.ParquetWriter(path, empty.to_arrow().schema, compression="zstd") as writer:
+        for batch in topic.batches:
+            rows = pl.read_parquet(batch, glob=False).with_columns(time_ns=pl.col(_TIMES[0 if has_header else 1]))
+            writer.write_table(pl.concat([empty, rows], how="diagonal").fill_nan(None).to_arrow())
+            batch.unlink()
+    units = _UNITS.get(topic.kind, {})
+    # By ROS convention this topic is what the robot measured. Any other may hold commands, so a program must say.
+    positions = tuple(column for column in schema if column.startswith("position.")) if name == "/joint_states" else ()
+    return Stream(
+        label=name,
+        kind=topic.kind,
+        clock="ros" if is_one_clock else "header",
+        samples=len(times),
+        table=path.name,
+        units={column: units[part] for column in schema for part in column.split(".")[-2:-1] if part in units},
+        frame=topic.frame,
+        picture=topic.pictures.picture if topic.pictures else None,
+        has_arrival=bool(has_header and is_one_clock),
+        exports_as={"observation.state": positions} if positions else {},
+    )
+
+
+READER = Reader("ros", 1, (".mcap", ".bag", ".db3"), read, frames, program="teleop")
+FOLDER_READER = Reader(
+    "ros2_bag",
+    1,
+    (),
+    read,
+    frames,
+    program="teleop",
+    takes_folder=True,
+    marks_folder=lambda name, text: (
+        name.rpartition("/")[2] == "metadata.yaml" and "rosbag2_bagfile_information" in text()
+    ),
+    list_parts=list_bag,
+)

@@ -1,0 +1,159 @@
+"""Rows of text from a CSV, JSONL or Parquet file, a batch at a time, however the file was saved."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import batched, chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from egodata_assets.core.documents import encoding_of
+from egodata_assets.sources.readers.base import ReadError
+
+BATCH_ROWS = 16_384
+MAX_LINE_CHARS = 16 * 2**20
+MAX_COLUMNS = 4096
+MAX_DEPTH = 32
+_SEPARATORS = (",", ";", "\t", "|")
+_LINES_BEFORE_THE_HEADER = 50
+
+type Batch = tuple[tuple[int, list[str]], ...]  # each row with its line
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: list[str]
+    batches: Iterator[Batch]
+    preamble: list[list[str]] = field(default_factory=list)  # the rows above the header
+    decimal_comma: bool = False
+
+
+def column_name(heading: str) -> str:
+    return re.sub(r"\s+", "_", heading.strip().lower())
+
+
+def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Nested values under dotted names, such as `mouse.dx` and `position.0`. What lies too deep stays one value."""
+    if isinstance(value, dict | list) and depth < MAX_DEPTH:
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, f"{name}.{key}" if name else str(key), depth + 1)
+    else:
+        yield name, value
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    with path.open("rb") as raw:
+        encoding = encoding_of(raw.read(4))
+    with path.open(encoding=encoding, errors="surrogateescape") as file:
+        yield from _checked_lines(file)
+
+
+def _checked_lines(file: TextIO) -> Iterator[str]:
+    number = 0
+    try:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), start=1):
+            if len(line) > MAX_LINE_CHARS:
+                raise ReadError(f"it is longer than {MAX_LINE_CHARS:,} characters. Write one row on each line.", number)
+            line.encode()  # raises on bytes that were no text
+            yield line
+    except UnicodeError:
+        raise ReadError("the text is not UTF-8 or UTF-16. Save the file as UTF-8.", number or None) from None
+
+
+def json_row(text: str, line: int, **options: Any) -> dict[str, Any]:
+    try:
+        row = json.loads(text, **options)
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "too deep or too long")
+        raise ReadError(f"not valid JSON ({cause}). Write one whole JSON object on each line.", line) from None
+    if not isinstance(row, dict):
+        raise ReadError("not a JSON object. Write one whole JSON object on each line.", line)
+    return row
+
+
+def open_rows(path: Path, time_column: str) -> Rows:
+    """The header of a CSV is the first line that names `time_column`."""
+    with path.open("rb") as file:
+        if file.read(4) == b"PAR1":
+            return _of_records(_parquet_records(path))
+    lines = text_lines(path)
+    top = list(islice(lines, _LINES_BEFORE_THE_HEADER))
+    if "".join(top).lstrip().startswith("{"):
+        numbered = enumerate(chain(top, lines), start=1)
+        return _of_records((n, json_row(text, n, parse_float=str)) for n, text in numbered if text.strip())
+    try:
+        for index, text in enumerate(top):
+            for separator in _SEPARATORS:
+                columns = [
+                    column_name(cell)
+                    for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+                ]
+                if time_column in columns and len(columns) > 1:
+                    body = _csv_rows(chain(top[index + 1 :], lines), separator, index + 1, len(columns))
+                    preamble = list(csv.reader(top[:index], delimiter=separator))
+                    return Rows(_checked(columns), batched(body, BATCH_ROWS), preamble, decimal_comma=separator != ",")
+    except csv.Error as error:
+        raise ReadError(f"it is not a table ({error}). Check that it is the right file.") from None
+    raise ReadError(
+        f"no header names the time column `{time_column}`. Name the right one under `time` in the manifest."
+    )
+
+
+def _csv_rows(lines: Iterable[str], separator: str, header_line: int, width: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            if not "".join(cells).strip():
+                continue
+            if len(cells) < width or "".join(cells[width:]).strip():
+                cause = f"it has {len(cells)} cells, and the header has {width}. Look for a cut, or decimal commas."
+                raise ReadError(cause, header_line + reader.line_num)
+            yield header_line + reader.line_num, cells[:width]
+    except csv.Error as error:
+        raise ReadError(f"{error}. Check that each quote is closed.", header_line + reader.line_num) from None
+
+
+def _parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    def plain(column: pa.Array) -> pa.Array:
+        return column.cast(pa.int64()) if pa.types.is_temporal(column.type) else column
+
+    try:
+        batches = pq.ParquetFile(path).iter_batches(BATCH_ROWS)
+        tables = (pa.table([plain(column) for column in batch.columns], batch.schema.names) for batch in batches)
+        yield from enumerate((row for table in tables for row in table.to_pylist()), start=1)
+    except (pa.ArrowException, OSError):
+        raise ReadError("it is not a whole Parquet file. Write it again.") from None
+
+
+def _of_records(records: Iterator[tuple[int, dict[str, Any]]]) -> Rows:
+    flat = ((line, {column_name(name): value for name, value in leaves(record)}) for line, record in records)
+    first = list(islice(flat, BATCH_ROWS))
+    columns = _checked(list(dict.fromkeys(name for _, record in first for name in record)))
+    known = set(columns)
+
+    def cells(line: int, record: dict[str, Any]) -> tuple[int, list[str]]:
+        for name in record.keys() - known:
+            if record[name] is not None:
+                raise ReadError(
+                    f"`{name}` first appears here. Give every field within the first rows, as null if need be.", line
+                )
+        values = (record.get(name) for name in columns)
+        return line, [
+            "" if value is None else str(int(value) if isinstance(value, bool) else value) for value in values
+        ]
+
+    return Rows(columns, batched((cells(*each) for each in chain(first, flat)), BATCH_ROWS))
+
+
+def _checked(columns: list[str]) -> list[str]:
+    if len(columns) > MAX_COLUMNS:
+        raise ReadError(f"it has more than {MAX_COLUMNS:,} columns. Check that it is the right file.")
+    for name in columns:
+        if name and columns.count(name) > 1:
+            raise ReadError(f"two columns are called `{name}`. Rename one.")
+    return columns

@@ -1,0 +1,236 @@
+"""Sensor logs: any table whose time column the manifest names, Gyroflow's .gcsv, Aria's MPS files and UMI's."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal, InvalidOperation
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from egodata_assets.core.errors import nearest
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, VIDEO_CLOCK, Reading, Stream
+from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.sources.readers.base import Reader, ReadError
+from egodata_assets.sources.readers.rows import Rows, column_name, open_rows
+
+TABLE = "samples.parquet"
+NS_PER_UNIT = {"s": NS_PER_S, "ms": 10**6, "us": 10**3, "ns": 1}
+STANDARD_GRAVITY = 9.80665
+_NO_VALUE = ["", "na", "n/a", "null", "none", "nan"]
+_GCSV_SENSORS = {  # by the first letter of its columns: the name, the unit, and what `scale` is multiplied by
+    "g": ("gyro", "rad/s", 1.0),
+    "a": ("accel", "m/s^2", STANDARD_GRAVITY),
+    "m": ("field", "T", 1e-4),
+}
+_MPS_TIME = "tracking_timestamp_us"
+_MPS_UNITS = (
+    (r"t[xyz]_.*|depth_m", "m"),
+    (r".*_rads_.*", "rad"),
+    (r".*linear_velocity.*", "m/s"),
+    (r"angular_velocity.*", "rad/s"),
+    (r"gravity_.*", "m/s^2"),
+    (r"[qn][wxyz]_.*|.*confidence|quality_score", "1"),
+)
+_MPS_KINDS = (  # a column that marks the layout, its kind, and its coordinate frame
+    ("tx_world_device", "pose", "T_world_device"),
+    ("tx_odometry_device", "pose", "T_odometry_device"),
+    ("pitch_rads_cpf", "gaze", "cpf"),
+    ("left_tracking_confidence", "hands", "device"),
+)
+
+
+def read_table(path: Path, into: Path, *, column: str, unit: str) -> Reading:
+    rows = open_rows(path, column_name(column))
+    samples, _ = _write(rows, column_name(column), Decimal(NS_PER_UNIT[unit]), into)
+    return Reading(streams=(Stream(label=OWN_LABEL, kind="table", clock="own", samples=samples, table=TABLE),))
+
+
+def read_gcsv(path: Path, into: Path) -> Reading:
+    """The axes are the logger's own. Its `orientation` is kept in the frame's name, and not applied."""
+    rows = open_rows(path, "t")
+    header = {row[0].strip().lower(): row[1].strip() for row in rows.preamble if len(row) > 1}
+
+    def scale(key: str) -> Decimal:
+        try:
+            value = Decimal(header.get(key, "").replace(",", "."))
+        except InvalidOperation:
+            value = Decimal(0)
+        if not value.is_finite() or not Decimal("1e-18") < value < 10**6:
+            raise ReadError(f"its header has no usable `{key}`, so its units are unknown. Export the log again.")
+        return value
+
+    columns, units = [], {}
+    for letter, (name, unit, factor) in _GCSV_SENSORS.items():
+        for axis in (axis for axis in "xyz" if letter + axis in rows.columns):
+            columns.append((pl.col(letter + axis) * float(scale(f"{letter}scale")) * factor).alias(f"{name}_{axis}"))
+            units[f"{name}_{axis}"] = unit
+    numeric = frozenset(name for name in rows.columns if re.fullmatch("[gam][xyz]", name))
+    samples, _ = _write(
+        rows, "t", scale("tscale") * NS_PER_S, into, lambda batch: batch.select("time_ns", *columns), numeric
+    )
+    frame = f"logger (orientation {header['orientation']})" if "orientation" in header else "logger"
+    stream = Stream(label=OWN_LABEL, kind="imu", clock="own", samples=samples, table=TABLE, units=units, frame=frame)
+    return Reading(streams=(stream,))
+
+
+def read_mps(path: Path, into: Path) -> Reading:
+    rows = open_rows(path, _MPS_TIME)
+    kind, frame = next(((k, f) for mark, k, f in _MPS_KINDS if mark in rows.columns), ("calibration", None))
+
+    def without_untracked_hands(batch: pl.DataFrame) -> pl.DataFrame:
+        """MPS writes zeros and a confidence of -1 for a hand that it did not see."""
+        return batch.with_columns(
+            pl.when(pl.col(f"{side}_tracking_confidence") >= 0).then(name).alias(name)
+            for side in ("left", "right")
+            if f"{side}_tracking_confidence" in batch.columns
+            for name in batch.columns
+            if f"{side}_" in name
+        )
+
+    confidences = frozenset(name for name in rows.columns if name.endswith("_confidence"))
+    samples, numeric = _write(rows, _MPS_TIME, Decimal(1000), into, without_untracked_hands, confidences)
+    units = {name: unit for name in numeric for pattern, unit in _MPS_UNITS if re.fullmatch(pattern, name)}
+    stream = Stream(
+        label=OWN_LABEL,
+        kind=kind,
+        origin=Origin.ESTIMATE,
+        clock=ARIA_CLOCK,
+        samples=samples,
+        table=TABLE,
+        units=units,
+        frame=frame,
+    )
+    return Reading(streams=(stream,))
+
+
+def read_umi(path: Path, into: Path) -> Reading:
+    """UMI's SLAM trajectory and gripper width. Both are estimated from the video, in seconds on its clock."""
+    rows = open_rows(path, "timestamp")
+    is_pose = "q_w" in rows.columns
+    units = dict.fromkeys("xyz", "m") | {f"q_{axis}": "1" for axis in "xyzw"} if is_pose else {"width": "m"}
+    if absent := [name for name in units if name not in rows.columns]:
+        raise ReadError(f"it lacks UMI's column `{absent[0]}`. Give it `time` in the manifest to read it as a table.")
+
+    def without_lost_poses(batch: pl.DataFrame) -> pl.DataFrame:
+        lost = (
+            pl.col("is_lost").cast(pl.String).str.to_lowercase().is_in(["true", "1.0"])
+            if "is_lost" in batch.columns
+            else pl.lit(False)
+        )
+        return batch.select("time_ns", *(pl.when(~lost).then(name).alias(name) for name in units))
+
+    samples, _ = _write(rows, "timestamp", Decimal(NS_PER_S), into, without_lost_poses, frozenset(units))
+    kind, frame = ("pose", "T_map_camera") if is_pose else ("gripper", None)
+    features = {"observation.trajectory" if is_pose else "observation.gripper": tuple(units)}
+    # UMI writes microseconds, so a frame's own row may be stamped just after it.
+    return Reading(
+        streams=(
+            Stream(
+                label=OWN_LABEL,
+                kind=kind,
+                origin=Origin.ESTIMATE,
+                clock=VIDEO_CLOCK,
+                samples=samples,
+                table=TABLE,
+                resolution_ns=2000,
+                units=units,
+                frame=frame,
+                exports_as=features,
+            ),
+        )
+    )
+
+
+def _write(
+    rows: Rows,
+    time_column: str,
+    ns_per_unit: Decimal,
+    into: Path,
+    finish: Callable[[pl.DataFrame], pl.DataFrame] = lambda batch: batch,
+    numeric: frozenset[str] = frozenset(),
+) -> tuple[int, list[str]]:
+    """Writes `time_ns`, and every other column as float64 or as text. Gives the rows and the numeric columns."""
+    if time_column not in rows.columns:
+        hint = f" The nearest is `{nearest(time_column, rows.columns)}`." if rows.columns else ""
+        raise ReadError(f"it has no time column `{time_column}`.{hint}")
+    batches = _as_text(rows)
+    first = next(batches)
+    others = [name for name in rows.columns if name and name not in (time_column, "time_ns")]
+    numbers = [name for name in others if name in numeric or _is_numeric(first[1][name], rows.decimal_comma)]
+    samples, writer = 0, None
+    try:
+        for lines, text in chain([first], batches):
+            times = [
+                _time_ns(cell, ns_per_unit, line, rows.decimal_comma)
+                for cell, line in zip(text[time_column], lines, strict=True)
+            ]
+            values = (
+                _numbers(text[name], lines, rows.decimal_comma) if name in numbers else text[name] for name in others
+            )
+            table = finish(pl.DataFrame([pl.Series("time_ns", times, pl.Int64), *values])).to_arrow()
+            writer = writer or pq.ParquetWriter(into / TABLE, table.schema, compression="zstd")
+            writer.write_table(table)
+            samples += len(lines)
+    finally:
+        if writer:
+            writer.close()
+    return samples, numbers
+
+
+def _as_text(rows: Rows) -> Iterator[tuple[list[int], Mapping[str, pl.Series]]]:
+    """At least one batch, so that a table with no rows still has its columns."""
+    for batch in chain([next(rows.batches, ())], rows.batches):
+        cells = zip(*(row for _, row in batch), strict=True) if batch else ([] for _ in rows.columns)
+        columns = zip(rows.columns, cells, strict=True)
+        yield (
+            [line for line, _ in batch],
+            {name: pl.Series(name, text, pl.String).str.strip_chars() for name, text in columns},
+        )
+
+
+def _parsed(text: pl.Series, decimal_comma: bool) -> tuple[pl.Series, pl.Series]:
+    """The numbers, and where a cell holds something else."""
+    absent = text.str.to_lowercase().is_in(_NO_VALUE)
+    numbers = (text.str.replace(",", ".", literal=True) if decimal_comma else text).cast(pl.Float64, strict=False)
+    return numbers.fill_nan(None), numbers.is_null() & ~absent
+
+
+def _is_numeric(text: pl.Series, decimal_comma: bool) -> bool:
+    numbers, wrong = _parsed(text, decimal_comma)
+    return numbers.count() >= wrong.sum()
+
+
+def _numbers(text: pl.Series, lines: list[int], decimal_comma: bool) -> pl.Series:
+    numbers, wrong = _parsed(text, decimal_comma)
+    if wrong.any():
+        row = wrong.arg_true()[0]
+        raise ReadError(f"`{text.name}` is {text[row][:40]!r}, not a number. Write one, or leave it empty.", lines[row])
+    if decimal_comma and text.str.contains(",", literal=True).any() and text.str.contains(".", literal=True).any():
+        row = text.str.contains(",", literal=True).arg_true()[0]
+        raise ReadError(
+            f"`{text.name}` has both commas and points, so {text[row]!r} is ambiguous. Use one.", lines[row]
+        )
+    return numbers
+
+
+def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) -> int:
+    """By decimal arithmetic: a float loses a quarter of a microsecond on seconds since 1970."""
+    try:
+        time_ns = Decimal(cell.replace(",", ".") if decimal_comma else cell) * ns_per_unit
+        if math.isfinite(time_ns) and abs(time_ns) < 2**62:
+            return round(time_ns)
+    except (ArithmeticError, ValueError):
+        pass
+    raise ReadError(
+        f"the time is {cell[:40]!r}, which is no number in the unit given. Correct it, or `time.unit`.", line
+    )
+
+
+TABLE_READER = Reader("sensor_table", 1, (), read_table)
+GCSV_READER = Reader("gcsv", 1, (), read_gcsv)
+MPS_READER = Reader("aria_mps", 1, (), read_mps)
+UMI_READER = Reader("umi", 1, (), read_umi, program="handheld")

@@ -1,0 +1,159 @@
+"""Shared by the readers of robot datasets, whose streams all have one sample for each step."""
+
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from av import VideoFrame
+from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
+
+from egodata_assets.core import progress
+from egodata_assets.core.media import probe
+from egodata_assets.core.records.streams import FaultKind, Picture, Reading, Stream, TaskFrom
+from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError, table_writer
+
+CLOCK = "steps"
+MAX_VALUES_PER_STEP = 4096
+_CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64()), *probe.COLUMNS])
+
+
+def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
+    return np.array([math.floor(step * NS_PER_S / rate_hz) for step in range(steps)], np.int64)
+
+
+def open_image(data: bytes | Path, about: str) -> Image.Image:
+    try:
+        image = Image.open(
+            io.BytesIO(data) if isinstance(data, bytes) else data, formats=("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+        )
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
+        image.load()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "it is no picture" if isinstance(error, UnidentifiedImageError) else error
+        raise ReadError(f"{about} does not decode: {cause}.", kind=FaultKind.DAMAGED) from None
+    return image
+
+
+def image_frame(data: bytes | Path, about: str) -> VideoFrame:
+    image = open_image(data, about)
+    if image.mode.startswith("I;16"):  # Pillow would clip it to 8 bits, not scale it
+        return VideoFrame.from_ndarray(np.asarray(image, np.uint16), format="gray16le")
+    return VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")
+
+
+def plain_picture(frame: VideoFrame, codec: str) -> Picture:
+    return Picture(
+        width=frame.width,
+        height=frame.height,
+        codec=codec,
+        pixel_format=frame.format.name,
+        matrix="rgb",
+        full_range=True,
+    )
+
+
+def columns_of(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """An array with a row for each step, as columns called `name` or `name.0`, `name.1` and so on."""
+    flat = values.reshape(len(values), math.prod(values.shape[1:]))
+    return {name: flat[:, 0]} if values.ndim == 1 else {f"{name}.{n}": flat[:, n] for n in range(flat.shape[1])}
+
+
+class Steps:
+    """Collects one episode's streams."""
+
+    def __init__(
+        self, into: Path, times_ns: NDArray[np.int64], rate_hz: Fraction | None, *, is_assumed: bool = False
+    ) -> None:
+        if not len(times_ns):
+            raise ReadError("the episode has no steps.", kind=FaultKind.DAMAGED)
+        self._into, self._times_ns = into, times_ns
+        self._shared: dict[str, Any] = {"clock": CLOCK, "declared_rate_hz": rate_hz, "rate_is_assumed": is_assumed}
+        self.streams: list[Stream] = []
+        self.unread: list[str] = []
+        self.decoded = 0
+
+    def vectors(
+        self,
+        label: str,
+        kind: str,
+        columns: Mapping[str, NDArray[Any]],
+        exports_as: Mapping[str, Sequence[str]] | None = None,
+        **known: Any,
+    ) -> None:
+        for name, values in columns.items():
+            if len(values) != len(self._times_ns):
+                raise ReadError(
+                    f"`{name}` of {label} has {len(values):,} rows for {len(self._times_ns):,} steps. Export it again."
+                )
+        table = f"{len(self.streams)}.parquet"
+        # Timestamps stay integers. Everything else is a float, with null for NaN.
+        arrays = {
+            name: pa.array(values if kind == "timestamps" else values.astype(np.float64), from_pandas=True)
+            for name, values in columns.items()
+        }
+        pq.write_table(pa.table({"time_ns": self._times_ns, **arrays}), self._into / table, compression="zstd")
+        features = {key: tuple(names) for key, names in (exports_as or {}).items() if names}
+        self.streams.append(
+            Stream(
+                label=label,
+                kind=kind,
+                samples=len(self._times_ns),
+                table=table,
+                exports_as=features,
+                **self._shared,
+                **known,
+            )
+        )
+
+    def camera(self, label: str, frames: Iterable[VideoFrame], describe: Callable[[VideoFrame], Picture]) -> None:
+        """Frame i is step i, so any other number of frames is a fault."""
+        table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
+        picture, count, pictures = None, 0, probe.Probe()
+        with table_writer(self._into / table, _CAMERA_SCHEMA) as append, progress.task("Decoding", steps) as advance:
+            try:
+                for count, frame in enumerate(frames, start=1):
+                    picture = picture or describe(frame)
+                    if count <= steps:
+                        append((int(self._times_ns[count - 1]), *pictures.measure(frame, picture.full_range)))
+                    advance(1)
+            except av.FFmpegError as error:
+                raise ReadError(
+                    f"{label} does not decode past frame {count:,}: {error.strerror}.", kind=FaultKind.DAMAGED
+                ) from None
+        if count != steps:
+            raise ReadError(
+                f"{label} has {count:,} frames for {steps:,} steps, so they cannot be paired. Export the episode again."
+            )
+        self.decoded += count
+        self.streams.append(
+            Stream(label=label, kind="video", samples=count, table=table, picture=picture, **self._shared)
+        )
+
+    def reading(self, tasks: Iterable[str | None] = (), **known: Any) -> Reading:
+        """`tasks` has each step's, or one for all."""
+        decoded = self.decoded or len(self._times_ns)
+        return Reading(
+            streams=tuple(self.streams),
+            unread=tuple(self.unread),
+            declared_samples=decoded,
+            decoded_samples=decoded,
+            tasks=tuple(self._changes(tasks)),
+            **known,
+        )
+
+    def _changes(self, tasks: Iterable[str | None]) -> Iterator[TaskFrom]:
+        last = None
+        for time_ns, task in zip(self._times_ns - self._times_ns[0], tasks, strict=False):
+            if task and task.strip() and task != last:
+                yield TaskFrom(time_ns=int(time_ns), task=task)
+                last = task
