@@ -314,3 +314,24 @@ def test_an_hdf5_file_cannot_reach_into_another(platform, tmp_path, how):
             layout[:] = h5py.VirtualSource(tmp_path / "secret.h5", "x", (4, 2))
             file.create_virtual_dataset("action", layout)
     assert "another file" in platform.ingest(tmp_path / "a.h5").reason
+
+
+def test_a_simulators_state_holds_no_command_and_no_pixel_and_its_rest_is_no_freeze(platform, tmp_path):
+    with h5py.File(tmp_path / "sim.hdf5", "w") as file:
+        data = file.create_group("data")
+        data.attrs["env_args"] = json.dumps({"env_kwargs": {"control_freq": 20}})
+        data.attrs["problem_info"] = json.dumps({"language_instruction": "Lift it"})
+        demo = data.create_group("demo_0")
+        demo["actions"], demo["obs/actions"], demo["obs/joint_pos"] = (np.arange(60.0).reshape(30, 2),) * 3
+        demo["obs/depth"], demo.attrs["success"] = np.ones((30, 32, 32, 1)), 1
+        demo["obs/front"] = [make.stamp(min(n, 10) + 1).transpose(2, 0, 1) for n in range(30)]
+    state = platform.ingest(tmp_path / "sim.hdf5")
+    assert (state.disposition, state.episodes[0].task, state.episodes[0].outcome) == ("accept", "Lift it", "success")
+    assert state.layout.features["observation.state"].names == ("joint_pos.0", "joint_pos.1")
+    assert make.read_stamp(platform.load(platform.build("teleop"))[4]["observation.images.front"]) == 5
+
+
+def test_metadata_of_an_unforeseen_shape_holds_its_capture_with_a_cause(platform, tmp_path):
+    root = v21(tmp_path / "set", [0])
+    make.write_rows(root / "meta/tasks.jsonl", [{"task_index": 0}])
+    assert "not laid out as the lerobot reader expects (KeyError: 'task')" in platform.ingest(root).reason

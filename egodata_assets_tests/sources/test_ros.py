@@ -222,3 +222,22 @@ def test_a_truncated_bag_is_repeated(platform, samples, tmp_path, name):
     copy = tmp_path / name.rpartition("/")[2]
     copy.write_bytes((samples / "ros" / name).read_bytes())
     assert platform.ingest(make.truncate(copy)).disposition == "repeat"
+
+
+def test_an_arm_and_a_gripper_that_share_a_topic_are_one_state_and_a_trajectory_goes_by_name(platform, tmp_path):
+    messages = [("/cam", n * 40 * MS, raw_image(n * 40 * MS, make.stamp(n))) for n in range(1, 10)]
+    for n in range(10):
+        command = dict(sorted({"lift": 1, "pan": 100}.items(), reverse=n % 2 == 1))
+        trajectory = {"joint_names": [*command], "points": [{"positions": [*command.values()]}]}
+        messages += [
+            ("/joint_states", t * MS, joints(t * MS, **{name: n}))
+            for t, name in ((n * 40, "arm"), (n * 40 + 20, "grip"))
+        ]
+        messages += [("/plan", n * 40 * MS, ("trajectory_msgs/JointTrajectory", trajectory))]
+    platform.program("teleop", export={"features": {"action": {"stream": "/plan"}}})
+    assert not platform.ingest(mcap(tmp_path / "a.mcap", messages)).disposition.holds
+    dataset = platform.load(platform.build("teleop"))
+    assert [(dataset[n]["observation.state"].tolist(), dataset[n]["action"].tolist()) for n in (0, 1)] == [
+        ([1, 0], [1, 100]),
+        ([2, 1], [1, 100]),
+    ]

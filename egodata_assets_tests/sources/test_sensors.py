@@ -56,6 +56,7 @@ def test_a_table_reads_the_same_to_the_nanosecond_however_it_was_saved(tmp_path,
         ("time,fx\n0,1\n1,2\n2,about 3\n", 4, "`fx` is 'about 3', not a number"),
         ("time,fx\n0,1\n1,2,5\n", 3, "3 cells, and the header has 2"),
         ("time;fx\n0;1,234\n1;2.5\n", 2, "ambiguous"),
+        ('time,fx\n0,"1,5"\n', 2, "`fx` is '1,5', not a number"),
         ("time,fx\n12:03:44,1\n", 2, "the time is '12:03:44'"),
         ("t,fx\n0,1\n", None, "no header names the time column `time`"),
         ("time,fx,FX\n0,1,2\n", None, "two columns are called `fx`"),
@@ -291,3 +292,25 @@ def test_a_scene_at_rest_is_not_a_frozen_camera(platform, tmp_path, motion):
         ).astype(np.uint8)
 
     assert platform.ingest(make.video(tmp_path / "a.mp4", 90, draw=draw)).disposition == "accept"
+
+
+def test_a_force_of_zero_before_contact_and_a_steady_temperature_are_not_stuck(platform, tmp_path):
+    force = {"path": "ft.csv", "clock": "head", "kind": "force", "time": {"column": "t", "unit": "ms"}}
+    folder = make.capture_folder(tmp_path / "c", {"streams": {"head": "take.mp4", "force": force}}, frames=90)
+    rows = pl.DataFrame({"t": range(3000)}).with_columns(
+        fz=(pl.col("t") - 2500).clip(0), temp=21, touch=pl.col("t") > 2500
+    )
+    rows.drop("touch").write_csv(folder / "ft.csv")
+    platform.program(streams={"force": {}})
+    assert platform.ingest(folder).disposition == "accept"
+    assert read(tmp_path, rows.write_csv().encode(), column="t", unit="ms")["touch"].sum() == 499
+
+
+@pytest.mark.parametrize(
+    ("names", "disposition"), [(["0009_cam0", "0010_cam0"], "accept"), (["102.975", "103.008"], "quarantine")]
+)
+def test_a_frames_number_is_the_one_that_counts_and_a_timestamp_is_none(platform, tmp_path, names, disposition):
+    (with_manifest(tmp_path / "dump", streams={"head": {"path": "rgb", "fps": 30}}) / "rgb").mkdir()
+    for name in names:
+        Image.fromarray(make.stamp(7)).save(tmp_path / f"dump/rgb/{name}.png")
+    assert platform.ingest(tmp_path / "dump").disposition == disposition

@@ -88,3 +88,18 @@ def test_60_hz_controls_with_24_fps_video_lose_no_press_and_every_layer_reaches_
 def test_with_no_agent_chosen_two_players_are_not_merged(platform, tmp_path):
     platform.program("game", game=SCHEMA | {"agent": None})
     assert "lines 1 and 2 differ for tick 0" in platform.ingest(studio_session(tmp_path / "s")[0]).reason
+
+
+def test_shared_and_nested_fields_references_and_a_slower_renderer_are_healthy(platform, tmp_path):
+    logs = {name: f"{name}.jsonl" for name in ("events", "objects", "telemetry")}
+    folder = make.game_session(tmp_path / "s", 60, first_tick=0, tick_hz=60, **logs)
+    make.write_rows(folder / "state.jsonl", [{"tick": t, "body": {"hp": 5 if 10 <= t < 20 else 9}} for t in range(60)])
+    make.write_rows(folder / "events.jsonl", [{"tick": 10, "event_type": "damage"}, {"tick": 20, "event_type": "heal"}])
+    make.write_rows(folder / "telemetry.jsonl", [{"tick": t, "frame_time_ms": 33.3} for t in range(60)])
+    objects = [{"object_id": 1, "class": "imp", "target": {"object_id": 2}}, {"object_id": 2, "class": "player"}]
+    make.write_rows(folder / "objects.jsonl", [{"tick": 0} | each for each in objects])
+    required = ["events_reconcile", "object_identity", "frame_times"]
+    platform.program("game", game={"events": {"damage": "body", "heal": "body"}}, required_checks=required)
+    assert platform.ingest(folder, id="s").disposition == "accept"
+    platform.program("game", game={"events": {"explode": "bdoy"}})
+    assert "there is no `bdoy`" in platform.judge("s").reason

@@ -16,6 +16,7 @@ from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Rea
 from egodata_assets.sources.readers.base import Reader, ReadError
 
 JOIN_VERSION = 1
+_UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ def read_file(
                 return reader.read(laid_out, into, **settings)
         except ReadError as error:
             return Reading(fault=error.fault)
+        except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
+            cause = (
+                f"it is not laid out as the {reader.name} reader expects ({type(error).__name__}: {str(error)[:120]})."
+            )
+            return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
 
     inputs = {"folder": digest_of(originals)} if reader.takes_folder else {"file": originals[path].sha256}
     record = lake.derive(capture, Step(f"read_{reader.name}", reader.version, inputs, settings), Reading, read)

@@ -160,6 +160,10 @@ class Take:
             own[ACTION] = FeatureMap(stream=game_session.ACTIONS)
         return own | profile.features
 
+    def has_lens(self, camera: Signal) -> bool:
+        """Not if an engine drew it: a game or a simulator may stop dead, fade to black or flash."""
+        return not self.manifest.engine and camera.origin is not Origin.SIM_TRUTH
+
     @property
     def device(self) -> dict[str, str]:
         return {key: value for file in self.files for key, value in file.reading.device.items()}

@@ -66,8 +66,16 @@ def _finding(aligned: Aligned, layer: Placed, faults: Faults, fine: str) -> Find
 
 
 def _by_tick(layer: Placed, fields: Iterable[str]) -> dict[int, dict[str, Any]]:
+    """A field that holds others, as `pose` holds `pose.x`, has them all as its value."""
+
+    def value(row: dict[str, Any], field: str) -> Any:
+        return row[field] if field in row else {name: v for name, v in row.items() if name.startswith(f"{field}.")}
+
     wanted = set(fields)
-    return {tick: {name: row[name] for name in wanted & row.keys()} for tick, _, row in log_rows(layer.signal)}
+    return {
+        tick: {field: found for field in wanted if (found := value(row, field)) != {}}
+        for tick, _, row in log_rows(layer.signal)
+    }
 
 
 @GATES.gate(Disposition.QUARANTINE, _MEND)
@@ -163,6 +171,8 @@ def object_identity(aligned: Aligned) -> Iterator[Finding]:
         for tick, _, row in log_rows(layer.signal):
             for name in (name for name in row if name.rpartition(".")[2] == game.object_id):
                 prefix = name.removesuffix(game.object_id)
+                if prefix and game.object_id in row:  # a reference to another object, such as its target
+                    continue
                 yield (
                     tick,
                     str(row[name]),
@@ -234,7 +244,7 @@ def rows_for_each_frame(aligned: Aligned) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.QUARANTINE, "Record on a machine that keeps up.")
 def frame_times(aligned: Aligned) -> Iterator[Finding]:
-    """The engine's frame time is within `max_jitter` of its tick on 19 ticks in 20. Hitches are counted, and kept."""
+    """The engine's frame time is within `max_jitter` of a frame on 19 ticks in 20. Hitches are counted, and kept."""
     program, telemetry = aligned.measured.program, _layer(aligned, "telemetry")
     field = program.game.frame_time_ms
     times_ms = np.array(
@@ -245,7 +255,9 @@ def frame_times(aligned: Aligned) -> Iterator[Finding]:
     if not telemetry or not telemetry.signal.tick_hz or not len(times_ms := times_ms[np.isfinite(times_ms)]):
         yield from _unverified(aligned, f"The engine emits no telemetry with `{field}`.")
         return
-    lateness = np.maximum(times_ms * float(telemetry.signal.tick_hz) / 1000 - 1, 0)
+    engine = aligned.timeline.take.manifest.engine
+    rate_hz = min(telemetry.signal.tick_hz, (engine and engine.fps) or telemetry.signal.tick_hz)
+    lateness = np.maximum(times_ms * float(rate_hz) / 1000 - 1, 0)
     jitter, limit = round(float(np.quantile(lateness, 0.95)), 3), program.thresholds.max_jitter
     hitches = int((lateness > 1).sum())
     message = f"{telemetry.signal.file.path}: frames run up to {jitter:.0%} late, and {hitches:,} are hitches."
@@ -266,10 +278,15 @@ def events_reconcile(aligned: Aligned) -> Iterator[Finding]:
 
     def faults() -> Faults:
         for tick in sorted(tick for tick in rows if tick - 1 in rows):
-            for event, field in game.events.items():
-                changed = rows[tick].get(field) != rows[tick - 1].get(field)
-                if changed != ((tick, event) in happened):
-                    yield tick, f"`{field}` changes with no `{event}`" if changed else f"`{event}` changes no `{field}`"
+            for field in dict.fromkeys(game.events.values()):
+                causes = [event for event, own in game.events.items() if own == field]
+                seen = [event for event in causes if (tick, event) in happened]
+                if field not in rows[tick]:
+                    yield tick, f"there is no `{field}`"
+                elif rows[tick][field] != rows[tick - 1].get(field) and not seen:
+                    yield tick, f"`{field}` changes with no `{'` or `'.join(causes)}`"
+                elif rows[tick][field] == rows[tick - 1].get(field) and len(seen) == 1:  # two may cancel out
+                    yield tick, f"`{seen[0]}` changes no `{field}`"
 
     yield _finding(aligned, state, faults(), "events and state agree")
 

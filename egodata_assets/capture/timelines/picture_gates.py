@@ -22,8 +22,7 @@ def _cameras(aligned: Aligned) -> list[Placed]:
 
 
 def _lenses(aligned: Aligned) -> list[Placed]:
-    """None that an engine drew: a game may pause, fade to black or flash."""
-    return [] if aligned.timeline.take.manifest.engine else _cameras(aligned)
+    return [camera for camera in _cameras(aligned) if aligned.timeline.take.has_lens(camera.signal)]
 
 
 @GATES.gate(Disposition.REPEAT, AGAIN)
@@ -50,7 +49,11 @@ def covered_lens(aligned: Aligned) -> Iterator[Finding]:
     for camera in _cameras(aligned):
         limits = aligned.measured.program.thresholds
         dark = values_of(camera, "brightest") < limits.dark_level
-        stretches = stretches_of(camera, dark, limits.bad_picture_s) if _lenses(aligned) or dark.all() else []
+        stretches = (
+            stretches_of(camera, dark, limits.bad_picture_s)
+            if aligned.timeline.take.has_lens(camera.signal) or dark.all()
+            else []
+        )
         yield finding_of(camera, stretches, "the picture is black", "is not black for long", limits.bad_picture_s)
 
 

@@ -1,5 +1,6 @@
 """Gates on the values of the sensors that a program uses. A sensor that it does not use holds nothing."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -21,7 +22,8 @@ from egodata_assets.core.records.time import NS_PER_S, Interval, to_ns
 from egodata_assets.sources.readers.rows import column_name
 
 GATES = Gates[Aligned](Family.SIGNAL)
-_NOISY_KINDS = ("imu", "gyro", "accelerometer", "force", "torque", "wrench")  # a live one never holds one value
+_FORCE_KINDS = ("force", "torque", "wrench")
+_NOISY_KINDS = ("imu", "gyro", "accelerometer", *_FORCE_KINDS)  # a live one never holds one value
 _GRAVITY_RANGE = (7.0, 13.0)  # m/s^2, for the median of a worn or carried accelerometer
 _FASTEST_TURN = 40.0  # rad/s, just past the widest range that wearable gyros have
 
@@ -37,6 +39,16 @@ def _sensors(aligned: Aligned) -> Iterator[tuple[Placed, StreamRequest, list[str
             with suppress(BadDataError):  # `exportable` says so
                 used += columns_for(signal, mapping, key) if mapping.stream == signal.name else []
         yield aligned.timeline.placed.get(signal.name) or Placed.alone(signal), request, used or signal.numeric_columns
+
+
+def _changes(placed: Placed, column: str) -> Any:
+    with np.errstate(invalid="ignore"):  # between two infinities
+        return np.diff(values_of(placed, column), prepend=np.nan)
+
+
+def _noisy(columns: list[str]) -> list[str]:
+    """Not the housekeeping that such a sensor logs beside its channels."""
+    return [name for name in columns if not re.search("orientation|temp|status|flag|valid|contact", name)]
 
 
 def _sensor_finding(
@@ -63,6 +75,11 @@ def missing_values(aligned: Aligned) -> Iterator[Finding]:
     for placed, _, columns in _sensors(aligned):
         if placed.signal.origin is not Origin.ESTIMATE:  # a tracker loses its hand all the time, and masks say so
             absent = {name: ~np.isfinite(values_of(placed, name)) for name in columns}
+            if placed.signal.kind == "state":  # a joint with a publisher of its own may start a moment later
+                starting = placed.times_ns - placed.times_ns[0] <= to_ns(aligned.measured.program.thresholds.gap_s)
+                absent = {
+                    name: flags & ~(starting & np.logical_and.accumulate(flags)) for name, flags in absent.items()
+                }
             faults = {name: stretches_of(placed, flags) for name, flags in absent.items() if flags.mean() > limit}
             worst = round(max((float(flags.mean()) for flags in absent.values()), default=0), 6)
             yield _sensor_finding(aligned, placed, faults, "has no value", "has its values", limit, worst)
@@ -91,7 +108,9 @@ def stuck_channels(aligned: Aligned) -> Iterator[Finding]:
     limit = aligned.measured.program.thresholds.stuck_s
     for placed, _, columns in _sensors(aligned):
         if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
-            held = {name: np.diff(values_of(placed, name), prepend=np.nan) == 0 for name in columns}
+            held = {name: _changes(placed, name) == 0 for name in _noisy(columns)}
+            if placed.signal.kind in _FORCE_KINDS:  # many read exactly zero out of contact
+                held = {name: flags & (values_of(placed, name) != 0) for name, flags in held.items()}
             faults = {name: stretches_of(placed, flags, limit) for name, flags in held.items()}
             yield _sensor_finding(aligned, placed, faults, "is stuck", "has no stuck channel", limit)
 
@@ -103,7 +122,7 @@ def saturation(aligned: Aligned) -> Iterator[Finding]:
     for placed, _, columns in _sensors(aligned):
         if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
             faults = {}
-            for name in columns:
+            for name in _noisy(columns):
                 sizes = np.nan_to_num(np.abs(values_of(placed, name)), posinf=0)
                 clipped = np.zeros(len(sizes), bool)
                 if len(np.unique(sizes)) > limit:  # a sensor at rest has few values, and is at its largest often
@@ -179,7 +198,7 @@ def tracking_jumps(aligned: Aligned) -> Iterator[Finding]:
                 / NS_PER_S
             )
             lengths = (name for name in columns if placed.signal.stream.units.get(name) == "m")
-            speeds = {name: np.abs(np.diff(values_of(placed, name), prepend=np.nan)) / seconds for name in lengths}
+            speeds = {name: np.abs(_changes(placed, name)) / seconds for name in lengths}
             if speeds:
                 faults = {name: stretches_of(placed, speed > limit) for name, speed in speeds.items()}
                 fastest = round(max(float(np.nan_to_num(speed, posinf=0).max()) for speed in speeds.values()), 2)

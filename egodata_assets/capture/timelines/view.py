@@ -105,7 +105,7 @@ class _Writer:
     def _pick(self, placed: Placed) -> None:
         picks, signal = picks_of(self._timeline, placed, self._grid), placed.signal
         rows = np.where(picks.positions >= 0, placed.rows[picks.positions], -1)
-        is_lens = signal.stream.picture and not self._take.manifest.engine and "change" in signal.numeric_columns
+        is_lens = signal.stream.picture and self._take.has_lens(signal) and "change" in signal.numeric_columns
         self._columns[f"row.{signal.name}"] = rows
         self._columns[f"time_ns.{signal.name}"] = np.where(rows >= 0, placed.sampled_ns[picks.positions], 0)
         self._columns[f"valid.{signal.name}"] = picks.valid & ~repeated_frames(signal)[rows] if is_lens else picks.valid

@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 from av import VideoFrame
 
+from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
@@ -26,6 +27,7 @@ from egodata_assets.sources.readers.steps import (
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _DROID_RATE_HZ = Fraction(15)
+_LEAST_PICTURE_SIDE = 16  # an array with two such sides is depth or labels, and no state
 _MAX_STEPS = 10**7
 _USUAL_RATES_HZ = {"ALOHA": 50, "robomimic": 20}
 
@@ -49,19 +51,23 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         stated = _stated_rate_hz(file) or (as_rate(rate_hz) if rate_hz else None)
         rate = stated or Fraction(_USUAL_RATES_HZ[layout])
         steps = Steps(into, even_times_ns(len(actions), rate), rate, is_assumed=not stated)
+        drawn = Origin.SIM_TRUTH if _is_simulated(file) else Origin.MEASURED
         for name, array in observed.items():
             if _is_camera(name, array):
-                steps.camera(_camera_label(name), _frames_of(array), lambda frame: plain_picture(frame, "hdf5"))
-        state = _columns({name: array for name, array in observed.items() if not _is_camera(name, array)}, steps)
+                steps.camera(_camera_label(name), _frames_of(array), lambda frame: plain_picture(frame, "hdf5"), drawn)
+        vectors = {name: array for name, array in observed.items() if not _is_camera(name, array)}
+        # Isaac Lab observes its own last command, which is no measurement.
+        echoes = {f"obs/{name}": vectors.pop(name) for name in list(vectors) if "action" in name}
+        state = _columns(vectors, steps)
         joints = [name for name in state if name.startswith("qpos.")] if layout == "ALOHA" else list(state)
         if state:
             steps.vectors("state", "state", state, {"observation.state": joints})
-        action = _columns({"action": actions}, steps)
-        steps.vectors("action", "action", action, {"action": list(action)})
         others = {name: each for name, each in episode.items() if isinstance(each, h5py.Dataset) and each != actions}
-        if rest := _columns(
-            {name: each for name, each in others.items() if each.shape[:1] == actions.shape[:1]}, steps
-        ):
+        others = {name: each for name, each in others.items() if (each.shape or ())[:1] == actions.shape[:1]}
+        base = {"base_action": others.pop("base_action")} if "base_action" in others else {}  # Mobile ALOHA's wheels
+        action = _columns({"action": actions, **base}, steps)
+        steps.vectors("action", "action", action, {"action": list(action)})
+        if rest := _columns(others | echoes, steps):
             steps.vectors("other", "table", rest)
         return steps.reading([_task_of(episode)], outcome=_outcome_of(episode), device={"format": f"{layout} HDF5"})
 
@@ -120,7 +126,7 @@ def _inside(array: h5py.Dataset) -> h5py.Dataset:
 
 
 def _is_camera(name: str, array: h5py.Dataset) -> bool:
-    is_raw = array.ndim == 4 and array.shape[3] in (3, 4) and array.dtype == np.uint8
+    is_raw = array.ndim == 4 and (array.shape[3] in (3, 4) or array.shape[1] == 3) and array.dtype == np.uint8
     return is_raw or (name.startswith("images/") and array.ndim in (1, 2))  # ALOHA pads JPEGs to one length
 
 
@@ -133,7 +139,8 @@ def _frames_of(array: h5py.Dataset) -> Iterator[VideoFrame]:
         raise ReadError(f"`{array.name}` has more than {MAX_PIXELS // 10**6} megapixels a frame.")
     for step in range(len(array)):
         if array.ndim == 4:
-            yield VideoFrame.from_ndarray(np.ascontiguousarray(array[step][..., :3]), format="rgb24")
+            pixels = array[step][..., :3] if array.shape[3] in (3, 4) else array[step].transpose(1, 2, 0)
+            yield VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
         else:
             # ALOHA hands RGB to OpenCV's encoder, which takes it for BGR. Its own loader undoes that, and so do we.
             swapped = image_frame(bytes(array[step]), f"frame {step} of {array.name}").to_ndarray(format="rgb24")
@@ -146,7 +153,8 @@ def _columns(arrays: dict[str, h5py.Dataset], steps: Steps) -> dict[str, Any]:
         is_small = (
             array.ndim and len(array) <= _MAX_STEPS and np.prod(array.shape[1:], dtype=float) <= MAX_VALUES_PER_STEP
         )
-        if array.dtype.kind in "fiub" and is_small:
+        is_picture = array.ndim > 2 and sorted(array.shape[1:])[-2] >= _LEAST_PICTURE_SIDE
+        if array.dtype.kind in "fiub" and is_small and not is_picture:
             columns |= columns_of(name.replace("/", "."), _inside(array)[()])
         else:
             steps.unread.append(array.name)
@@ -172,14 +180,22 @@ def _stated_rate_hz(file: h5py.File) -> Fraction | None:
     return None
 
 
+def _is_simulated(file: h5py.File) -> bool:
+    arguments = _settings(file["data"].attrs, "env_args") if "data" in file else {}
+    return bool(file.attrs.get("sim") or "sim_args" in arguments or "control_freq" in arguments.get("env_kwargs", {}))
+
+
 def _task_of(episode: h5py.Group) -> str | None:
     task = episode.attrs.get("current_task") or _settings(episode.attrs, "ep_meta").get("lang")
+    task = task or _settings(episode.parent.attrs, "problem_info").get("language_instruction")  # LIBERO's
     return task.decode(errors="replace") if isinstance(task, bytes) else task if isinstance(task, str) else None
 
 
 def _outcome_of(episode: h5py.Group) -> Outcome | None:
     success = episode.attrs.get("success")
-    return (Outcome.SUCCESS if success else Outcome.FAILURE) if isinstance(success, bool | np.bool_) else None
+    return (
+        (Outcome.SUCCESS if success else Outcome.FAILURE) if isinstance(success, int | np.integer | np.bool_) else None
+    )
 
 
 def _read_droid(file: h5py.File, into: Path) -> Reading:
@@ -209,4 +225,4 @@ def _read_droid(file: h5py.File, into: Path) -> Reading:
     return steps.reading([_task_of(file)], outcome=_outcome_of(file), device={"format": "DROID HDF5"})
 
 
-READER = Reader("hdf5", 1, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True)
+READER = Reader("hdf5", 2, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True)

@@ -46,15 +46,15 @@ def frames(folder: Path, label: str, **settings: str) -> Iterator[VideoFrame]:
 
 
 def _numbered(folder: Path) -> list[tuple[int, Path]]:
-    numbered: dict[int, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in SUFFIXES:
-            digits = re.findall(r"[0-9]+", path.stem)
-            if not digits or numbered.setdefault(int(digits[-1]), path) != path:
-                raise ReadError(f"{path.name} has no frame number of its own. Name the files 0.png, 1.png and so on.")
-    if not numbered:
+    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+    if not paths:
         raise ReadError("it holds no pictures.", kind=FaultKind.NOT_A_RECORDING)
-    return sorted(numbered.items())
+    numbers = [[int(digits) for digits in re.findall(r"[0-9]+", path.stem)] for path in paths]
+    places = list(zip(*numbers, strict=True)) if len({len(each) for each in numbers}) == 1 else []
+    counting = [place for place in places if len(set(place)) > 1] or places[-1:]
+    if len(counting) != 1 or len(set(counting[0])) != len(paths):
+        raise ReadError(f"names such as {paths[0].name} give no frame number. Name the files 0.png, 1.png and so on.")
+    return sorted(zip(counting[0], paths, strict=True))
 
 
 def _lossless_facts(path: Path) -> tuple[int, int, float, float]:

@@ -144,6 +144,10 @@ def list_episodes(names: Collection[str], fetch: Callable[[str], Path]) -> Datas
 
 def read(folder: Path, into: Path, *, part: str) -> Reading:
     meta, episode, rows = _open(folder, part)
+    wrapped = (name for name in _BOOKKEEPING if name in rows.columns and rows[name].dtype.is_nested())
+    rows = rows.with_columns(
+        rows[name].explode(empty_as_null=True) for name in wrapped
+    )  # some writers keep the shape [1]
     stamps = rows["timestamp"].cast(pl.Float64).to_numpy() if "timestamp" in rows.columns else None
     if stamps is not None and not np.isfinite(stamps).all():
         raise ReadError(f"{episode.data}: `timestamp` is not a number on every row. Export the episode again.")

@@ -21,6 +21,7 @@ from egodata_assets.sources.readers.rows import leaves
 _BATCH_ROWS = 4096
 _MAX_VALUES = 256  # in a message; a point cloud or a scan has more, and gets its times alone
 _MAX_LATENCY_NS = 5 * NS_PER_S  # headers that are further from arrival than this are on another clock
+_JOINT_AGE_NS = NS_PER_S // 4
 _TIMES = ("header_ns", "arrival_ns")
 _KINDS = {
     "JointState": "state",
@@ -45,6 +46,7 @@ class _Topic:
     pictures: ros_images.Pictures | None = None
     measure: probe.Probe = field(default_factory=probe.Probe)
     rows: list[dict[str, Any]] = field(default_factory=list)
+    joints: dict[str, tuple[int, float]] = field(default_factory=dict)  # each one's last arrival and value
     batches: list[Path] = field(default_factory=list)
 
     def add(self, stamps: tuple[int | None, int], values: dict[str, Any]) -> None:
@@ -117,7 +119,7 @@ def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
         whole = message.decode(message.data)
         is_tf = message.type in ("TFMessage", "FrameTransforms")
         for body in whole["transforms"] if is_tf else [whole]:
-            frame = body.get("header", body).get("frame_id") or body.get("parent_frame_id") or None
+            frame = _header(body).get("frame_id") or body.get("parent_frame_id") or None
             name = f"{message.topic}/{frame}/{body['child_frame_id']}" if is_tf else message.topic
             if name not in topics:
                 kind = (
@@ -131,7 +133,7 @@ def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
             if topic.pictures:
                 topic.add_frames(topic.pictures.decode(body, stamps))
             else:
-                topic.add(stamps, _joints(body) if message.type == "JointState" else _numbers(body))
+                topic.add(stamps, _values(message, body, topic))
     except ReadError:
         raise
     except Exception as error:  # each decoder has errors of its own
@@ -141,25 +143,48 @@ def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
         raise ReadError(cause, kind=FaultKind.DAMAGED) from None
 
 
+def _header(body: dict[str, Any]) -> dict[str, Any]:
+    """Foxglove's messages have its fields at their top."""
+    return body["header"] if isinstance(body.get("header"), dict) else body
+
+
 def _header_ns(body: dict[str, Any]) -> int | None:
-    stamp = body["header"].get("stamp") if "header" in body else body.get("timestamp")
+    stamp = _header(body).get("stamp") or body.get("timestamp")
     if not isinstance(stamp, dict):
         return None
     seconds = sum(int(stamp.get(key, 0)) for key in ("sec", "secs", "seconds"))
     return seconds * NS_PER_S + sum(int(stamp.get(key, 0)) for key in ("nanosec", "nsec", "nsecs", "nanos"))
 
 
+def _values(message: Message, body: dict[str, Any], topic: _Topic) -> dict[str, float]:
+    if message.type == "JointTrajectory":  # the next point is the command; the rest is a plan
+        point = body["points"][0] if body["points"] else {}
+        quantities = {"position": "positions", "velocity": "velocities", "effort": "effort"}
+        return _joints(
+            {"name": body["joint_names"], **{ours: point.get(theirs, ()) for ours, theirs in quantities.items()}}
+        )
+    if message.type != "JointState":
+        return _numbers(body)
+    # An arm and its gripper often take turns on one topic, so a row has each joint's latest value, if that is recent.
+    topic.joints |= {name: (message.arrival_ns, value) for name, value in _joints(body).items()}
+    return {name: value for name, (at_ns, value) in topic.joints.items() if message.arrival_ns - at_ns <= _JOINT_AGE_NS}
+
+
 def _joints(body: dict[str, Any]) -> dict[str, float]:
     """By name, since publishers reorder their joints from one message to the next."""
     return {
-        f"{quantity}.{joint}": value
+        f"{quantity}.{joint}": float(value)
         for quantity in ("position", "velocity", "effort")
         for joint, value in zip(body["name"] or range(len(body["position"])), body.get(quantity, ()), strict=False)
     }
 
 
 def _numbers(body: dict[str, Any]) -> dict[str, float]:
-    own = {name: value for name, value in body.items() if name not in ("header", "timestamp", "layout")}
+    own = {
+        f"{name}_" if name in (*_TIMES, "time_ns") else name: value
+        for name, value in body.items()
+        if name not in ("header", "timestamp", "layout")
+    }
     values = {
         name: float(value) for name, value in leaves(own) if isinstance(value, int | float) and "covariance" not in name
     }
@@ -175,11 +200,15 @@ def _stream(name: str, topic: _Topic, path: Path) -> Stream | None:
     has_header = not times["header_ns"].null_count() and (times["header_ns"].n_unique() > 1 or len(times) == 1)
     latency_ns = times.select((pl.col("arrival_ns") - pl.col("header_ns")).median()).item() if has_header else 0
     is_one_clock = abs(latency_ns) < _MAX_LATENCY_NS
+    time_ns = pl.col(_TIMES[0 if has_header else 1])
+    if has_header and is_one_clock:  # a driver may send its first message before it has a clock
+        unset = (pl.col("header_ns") == 0) & (pl.col("arrival_ns") > _MAX_LATENCY_NS)
+        time_ns = pl.when(unset).then(pl.col("arrival_ns") - round(latency_ns)).otherwise(time_ns)
     schema = {column: kind for batch in topic.batches for column, kind in pl.read_parquet_schema(batch).items()}
     empty = pl.DataFrame(schema={"time_ns": pl.Int64, **schema})
     with pq.ParquetWriter(path, empty.to_arrow().schema, compression="zstd") as writer:
         for batch in topic.batches:
-            rows = pl.read_parquet(batch, glob=False).with_columns(time_ns=pl.col(_TIMES[0 if has_header else 1]))
+            rows = pl.read_parquet(batch, glob=False).with_columns(time_ns=time_ns)
             writer.write_table(pl.concat([empty, rows], how="diagonal").fill_nan(None).to_arrow())
             batch.unlink()
     units = _UNITS.get(topic.kind, {})

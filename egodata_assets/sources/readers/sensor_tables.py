@@ -160,7 +160,7 @@ def _write(
     batches = _as_text(rows)
     first = next(batches)
     others = [name for name in rows.columns if name and name not in (time_column, "time_ns")]
-    numbers = [name for name in others if name in numeric or _is_numeric(first[1][name], rows.decimal_comma)]
+    numbers = [name for name in others if name in numeric or _is_numeric(first[1][name])]
     samples, writer = 0, None
     try:
         for lines, text in chain([first], batches):
@@ -195,12 +195,14 @@ def _as_text(rows: Rows) -> Iterator[tuple[list[int], Mapping[str, pl.Series]]]:
 def _parsed(text: pl.Series, decimal_comma: bool) -> tuple[pl.Series, pl.Series]:
     """The numbers, and where a cell holds something else."""
     absent = text.str.to_lowercase().is_in(_NO_VALUE)
+    text = text.str.to_lowercase().replace({"true": "1", "false": "0"}).alias(text.name)
     numbers = (text.str.replace(",", ".", literal=True) if decimal_comma else text).cast(pl.Float64, strict=False)
     return numbers.fill_nan(None), numbers.is_null() & ~absent
 
 
-def _is_numeric(text: pl.Series, decimal_comma: bool) -> bool:
-    numbers, wrong = _parsed(text, decimal_comma)
+def _is_numeric(text: pl.Series) -> bool:
+    """Also with commas where they cannot be decimals, so that such a column is refused and not taken for text."""
+    numbers, wrong = _parsed(text, decimal_comma=True)
     return numbers.count() >= wrong.sum()
 
 

@@ -17,6 +17,7 @@ from PIL import Image, UnidentifiedImageError
 
 from egodata_assets.core import progress
 from egodata_assets.core.media import probe
+from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.streams import FaultKind, Picture, Reading, Stream, TaskFrom
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError, table_writer
@@ -115,7 +116,13 @@ class Steps:
             )
         )
 
-    def camera(self, label: str, frames: Iterable[VideoFrame], describe: Callable[[VideoFrame], Picture]) -> None:
+    def camera(
+        self,
+        label: str,
+        frames: Iterable[VideoFrame],
+        describe: Callable[[VideoFrame], Picture],
+        origin: Origin = Origin.MEASURED,
+    ) -> None:
         """Frame i is step i, so any other number of frames is a fault."""
         table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
         picture, count, pictures = None, 0, probe.Probe()
@@ -136,7 +143,9 @@ class Steps:
             )
         self.decoded += count
         self.streams.append(
-            Stream(label=label, kind="video", samples=count, table=table, picture=picture, **self._shared)
+            Stream(
+                label=label, kind="video", origin=origin, samples=count, table=table, picture=picture, **self._shared
+            )
         )
 
     def reading(self, tasks: Iterable[str | None] = (), **known: Any) -> Reading:
