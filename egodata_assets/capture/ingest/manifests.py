@@ -24,7 +24,7 @@ class Stated:
     faults: tuple[str, ...]
     is_session: bool
     astray: tuple[str, ...]  # amended keys that lead nowhere, as after an upload with fewer episodes
-    denied: frozenset[str]  # rights that a sheet says no to
+    denied: frozenset[str]  # rights that a sheet says no to; a new no is a change, though the manifest shows none
 
 
 def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] = ()) -> Stated:

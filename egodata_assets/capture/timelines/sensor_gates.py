@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.pictures import runs_of
 from egodata_assets.capture.timelines.clocks import Placed
@@ -24,6 +25,7 @@ from egodata_assets.sources.readers.rows import column_name
 GATES = Gates[Aligned](Family.SIGNAL)
 _FORCE_KINDS = ("force", "torque", "wrench")
 _NOISY_KINDS = ("imu", "gyro", "accelerometer", *_FORCE_KINDS)  # a live one never holds one value
+_HOUSEKEEPING = re.compile("orientation|temp|status|flag|valid|contact")
 _GRAVITY_RANGE = (7.0, 13.0)  # m/s^2, for the median of a worn or carried accelerometer
 _FASTEST_TURN = 40.0  # rad/s, just past the widest range that wearable gyros have
 
@@ -41,14 +43,16 @@ def _sensors(aligned: Aligned) -> Iterator[tuple[Placed, StreamRequest, list[str
         yield aligned.timeline.placed.get(signal.name) or Placed.alone(signal), request, used or signal.numeric_columns
 
 
-def _changes(placed: Placed, column: str) -> Any:
+def _changes(values: NDArray[np.float64]) -> Any:
     with np.errstate(invalid="ignore"):  # between two infinities
-        return np.diff(values_of(placed, column), prepend=np.nan)
+        return np.diff(values, prepend=np.nan)
 
 
-def _noisy(columns: list[str]) -> list[str]:
-    """Not the housekeeping that such a sensor logs beside its channels."""
-    return [name for name in columns if not re.search("orientation|temp|status|flag|valid|contact", name)]
+def _noisy_sensors(aligned: Aligned) -> Iterator[tuple[Placed, list[str]]]:
+    """Each measured inertial or force sensor, with its channels and not the housekeeping that it logs beside them."""
+    for placed, _, columns in _sensors(aligned):
+        if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
+            yield placed, [name for name in columns if not _HOUSEKEEPING.search(name)]
 
 
 def _sensor_finding(
@@ -106,30 +110,31 @@ def value_range(aligned: Aligned) -> Iterator[Finding]:
 def stuck_channels(aligned: Aligned) -> Iterator[Finding]:
     """No channel of an inertial or force sensor that the program uses holds exactly one value for `stuck_s`."""
     limit = aligned.measured.program.thresholds.stuck_s
-    for placed, _, columns in _sensors(aligned):
-        if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
-            held = {name: _changes(placed, name) == 0 for name in _noisy(columns)}
+    for placed, channels in _noisy_sensors(aligned):
+        faults = {}
+        for name in channels:
+            values = values_of(placed, name)
+            held = _changes(values) == 0
             if placed.signal.kind in _FORCE_KINDS:  # many read exactly zero out of contact
-                held = {name: flags & (values_of(placed, name) != 0) for name, flags in held.items()}
-            faults = {name: stretches_of(placed, flags, limit) for name, flags in held.items()}
-            yield _sensor_finding(aligned, placed, faults, "is stuck", "has no stuck channel", limit)
+                held &= values != 0
+            faults[name] = stretches_of(placed, held, limit)
+        yield _sensor_finding(aligned, placed, faults, "is stuck", "has no stuck channel", limit)
 
 
 @GATES.gate(Disposition.REPEAT, f"Set the sensor to a wider range. {AGAIN}")
 def saturation(aligned: Aligned) -> Iterator[Finding]:
     """No such channel rests at its largest magnitude for `saturated_samples` in a row."""
     limit = aligned.measured.program.thresholds.saturated_samples
-    for placed, _, columns in _sensors(aligned):
-        if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
-            faults = {}
-            for name in _noisy(columns):
-                sizes = np.nan_to_num(np.abs(values_of(placed, name)), posinf=0)
-                clipped = np.zeros(len(sizes), bool)
-                if len(np.unique(sizes)) > limit:  # a sensor at rest has few values, and is at its largest often
-                    for first, end in runs_of(sizes == sizes.max()):
-                        clipped[first:end] = end - first >= limit
-                faults[name] = stretches_of(placed, clipped)
-            yield _sensor_finding(aligned, placed, faults, "is saturated", "is not saturated", limit)
+    for placed, channels in _noisy_sensors(aligned):
+        faults = {}
+        for name in channels:
+            sizes = np.nan_to_num(np.abs(values_of(placed, name)), posinf=0)
+            clipped = np.zeros(len(sizes), bool)
+            if len(np.unique(sizes)) > limit:  # a sensor at rest has few values, and is at its largest often
+                for first, end in runs_of(sizes == sizes.max()):
+                    clipped[first:end] = end - first >= limit
+            faults[name] = stretches_of(placed, clipped)
+        yield _sensor_finding(aligned, placed, faults, "is saturated", "is not saturated", limit)
 
 
 @GATES.gate(Disposition.QUARANTINE, "Correct its `units` with `egodata amend {id}`, or export it again.")
@@ -198,7 +203,7 @@ def tracking_jumps(aligned: Aligned) -> Iterator[Finding]:
                 / NS_PER_S
             )
             lengths = (name for name in columns if placed.signal.stream.units.get(name) == "m")
-            speeds = {name: np.abs(_changes(placed, name)) / seconds for name in lengths}
+            speeds = {name: np.abs(_changes(values_of(placed, name))) / seconds for name in lengths}
             if speeds:
                 faults = {name: stretches_of(placed, speed > limit) for name, speed in speeds.items()}
                 fastest = round(max(float(np.nan_to_num(speed, posinf=0).max()) for speed in speeds.values()), 2)
