@@ -13,11 +13,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from egodata_assets.capture import clips
+from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
-from egodata_assets.core.records.timeline import Clip, View
+from egodata_assets.core.records.timeline import TICK_PRESENT, Clip, Feature, View
 
 type Columns = dict[str, NDArray[Any]]
 
@@ -80,17 +81,27 @@ def write_native_tables(lake: Lake, plan: Plan, into: Path) -> None:
 
 def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
     columns: Columns = {}
+    held_as = {key: key for key in plan.layout.cameras}
     for key, feature in plan.layout.features.items():
-        own = view.features[key]
-        values = steps[key].combine_chunks().flatten().to_numpy().reshape(len(steps), -1).copy()
-        in_release = np.array([plan.commands.index(command) for command in own.commands])
-        for column in map(own.names.index, own.command_names):
-            values[:, column] = in_release[values[:, column].astype(int)]
-        columns[key] = values[:, [own.names.index(name) for name in feature.names]]
-    for key in (*plan.layout.cameras, *plan.layout.features):
-        columns[f"valid.{key}"] = steps[f"valid.{key}"].to_numpy()
-        columns[f"source_time_ns.{key}"] = steps[f"time_ns.{key}"].to_numpy()
+        held_as[key] = key if key in view.features else ACTION  # a capture with one tick a step has no `ticks.*`
+        values = _by_name(plan, view.features[held_as[key]], steps[held_as[key]])
+        if held_as[key] != key:
+            values = {f"+0 {name}": column for name, column in values.items()}
+            values |= {"+0 present": steps[f"row.{ACTION}"].to_numpy() >= 0} if key == TICK_PRESENT else {}
+        absent = np.zeros(len(steps))  # the ticks that only another capture's fullest step has
+        columns[key] = np.column_stack([values.get(name, absent) for name in feature.names]).astype(np.float32)
+    for key, own in held_as.items():
+        columns[f"valid.{key}"] = steps[f"valid.{own}"].to_numpy()
+        columns[f"source_time_ns.{key}"] = steps[f"time_ns.{own}"].to_numpy()
     return columns
+
+
+def _by_name(plan: Plan, feature: Feature, column: pa.ChunkedArray) -> Columns:
+    """With each command as its index in the release's vocabulary."""
+    rows = column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)
+    values = dict(zip(feature.names, rows.T, strict=True))
+    in_release = np.array([plan.commands.index(command) for command in feature.commands])
+    return values | {name: in_release[values[name].astype(int)] for name in feature.command_names}
 
 
 def _histogram(path: Path, episode: ReleasedEpisode) -> NDArray[np.int64]:

@@ -143,8 +143,7 @@ def _one_layout(states: Sequence[CaptureState]) -> Layout:
             + "\n  ".join(lines)
             + "\nPick one group with --where KEY=VALUE. `egodata amend` can give its captures a key to pick by."
         )
-    assert states[0].layout
-    return states[0].layout
+    return max((state.layout for state in states if state.layout), key=lambda layout: layout.ticks_per_step)
 
 
 def _selector(group: Sequence[CaptureState], everyone: Sequence[CaptureState]) -> str:

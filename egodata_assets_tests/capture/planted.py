@@ -269,8 +269,8 @@ def actions_lost(folder):
 
 
 @fault("actions_on_the_grid", "repair", "No step has 1 action")
-def a_hitch_too_long_for_its_step(folder):
-    return make.game_session(folder, 61, first_tick=0, tick_hz=60, frame_ticks=[2 * n + (n >= 10) for n in range(30)])
+def an_action_before_the_first_frame(folder):
+    return make.game_session(folder, 61, first_tick=0, tick_hz=60, frame_ticks=[2 * n + 1 for n in range(30)])
 
 
 @fault("action_declared", "unverified", "kind, units, reference", required_checks=["action_declared"])

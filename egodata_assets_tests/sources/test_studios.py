@@ -3,6 +3,7 @@
 import json
 
 import polars as pl
+import pytest
 
 from egodata_assets_tests import factories as make
 
@@ -103,3 +104,27 @@ def test_shared_and_nested_fields_references_and_a_slower_renderer_are_healthy(p
     assert platform.ingest(folder, id="s").disposition == "accept"
     platform.program("game", game={"events": {"explode": "bdoy"}})
     assert "there is no `bdoy`" in platform.judge("s").reason
+
+
+@pytest.mark.parametrize(
+    ("tick_hz", "uneven"),
+    [(60, [2 * n + (n == 10) for n in range(30)]), (30, [n - (n == 10) for n in range(30)])],
+    ids=["a late frame", "a tick drawn twice"],
+)
+def test_an_uneven_frame_loses_no_press_and_shares_a_release_with_an_even_session(platform, tmp_path, tick_hz, uneven):
+    for name, ticks in (("even", None), ("uneven", uneven)):
+        session = make.game_session(tmp_path / name, tick_hz, first_tick=0, tick_hz=tick_hz, frame_ticks=ticks)
+        assert platform.ingest(session, id=name, session="one").disposition == "accept"
+
+    dataset = platform.load(platform.build("game"))
+
+    commands = dataset.features["action"]["info"]["commands"]
+    carried = [
+        (-minus_tick, commands[int(command)])
+        for item in dataset
+        for (_, minus_tick, command), present in zip(
+            item["ticks.action"].reshape(-1, 3).tolist(), item["ticks.present"], strict=True
+        )
+        if present
+    ]
+    assert carried == 2 * [(tick, make.action_at(tick)["discrete_command"]) for tick in range(tick_hz)]

@@ -16,6 +16,8 @@ from egodata_assets.capture.timelines.resample import (
 from egodata_assets.core.records.time import NS_PER_S, Grid
 from egodata_assets.sources.readers.game_session import ACTIONS
 
+_MOST_STEPS_OF_TICKS = 8  # a video that is further from its ticks is held by `video_length`
+
 
 def export_grid(timeline: Timeline) -> Grid | None:
     lead, take = timeline.lead, timeline.take
@@ -49,11 +51,15 @@ def picks_of(timeline: Timeline, placed: Placed, grid: Grid) -> Picks:
 
 
 def action_ticks(timeline: Timeline, actions: Placed, grid: Grid) -> Integers:
-    """For each step, the position of the action on each tick from its own to the next step's, or -1."""
+    """For each step, the position of the action on each tick from its own to the next step's, or -1.
+
+    There are as many columns as the fullest step needs, which after a late frame is more than usual.
+    """
     tick_hz = actions.signal.tick_hz
     assert tick_hz and actions.ticks is not None and timeline.first_tick is not None
     own = timeline.first_tick + np.floor((moments_ns(timeline, grid) + 2) * float(tick_hz / NS_PER_S)).astype(np.int64)
-    wanted = own[:, None] + np.arange(math.ceil(tick_hz / grid.rate_hz))
+    usual = math.ceil(tick_hz / grid.rate_hz)
+    ends = np.append(own[1:], own[-1] + usual)
+    wanted = own[:, None] + np.arange(np.clip((ends - own).max(), usual, _MOST_STEPS_OF_TICKS * usual))
     positions = np.searchsorted(actions.ticks, wanted, side="right") - 1
-    before_the_next = wanted < np.append(own[1:], wanted[-1, -1] + 1)[:, None]
-    return np.where((actions.ticks[positions] == wanted) & before_the_next, positions, -1)
+    return np.where((actions.ticks[positions] == wanted) & (wanted < ends[:, None]), positions, -1)

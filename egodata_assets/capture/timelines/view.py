@@ -24,12 +24,11 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.spec import FeatureMap
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Grid
-from egodata_assets.core.records.timeline import Feature, View
+from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, View
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
-VERSION = 3
+VERSION = 4
 TABLE = "steps.parquet"
-EVERY_TICK, TICK_PRESENT = "ticks.action", "ticks.present"
 _PICKED = ("row", "time_ns", "valid")
 
 
@@ -126,8 +125,7 @@ class _Writer:
             raise BadDataError(f"The same values of {signal.name} cannot be both the measured state and the command.")
         rows = self._columns[f"row.{signal.name}"][:, None]
         is_game_action = key == ACTION and signal.name == ACTIONS and signal.tick_hz is not None
-        if signal.tick_hz and is_game_action and signal.tick_hz > self._grid.rate_hz:
-            positions = action_ticks(self._timeline, placed, self._grid)
+        if is_game_action and (positions := action_ticks(self._timeline, placed, self._grid)).shape[1] > 1:
             rows = np.hstack([rows, np.where(positions >= 0, placed.rows[positions], -1)])
         distinct, places = np.unique(np.maximum(rows, 0), return_inverse=True)
         values = features.values_of(signal, mapping, key, self._take.program.game, distinct)

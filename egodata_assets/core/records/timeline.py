@@ -5,6 +5,8 @@ from egodata_assets.core.records.base import Origin, Record, digest_of
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Grid, Rate
 
+EVERY_TICK, TICK_PRESENT = "ticks.action", "ticks.present"
+
 
 class ClockMap(Record):
     """Where a stream lies on the master clock. What was not measured is None."""
@@ -71,9 +73,17 @@ class Layout(Record):
 
     @property
     def signature(self) -> str:
-        """Equal for layouts that differ only in the order of a feature's fields, which an export evens out."""
-        features = {key: (sorted(f.names), f.origin, f.units, f.frame, f.meaning) for key, f in self.features.items()}
+        """Equal for layouts that differ only in the order of fields or in ticks a step, which an export evens out."""
+        features = {
+            key: (sorted(f.names), f.origin, f.units, f.frame, f.meaning)
+            for key, f in self.features.items()
+            if key not in (EVERY_TICK, TICK_PRESENT)
+        }
         return digest_of(self.cameras, str(self.rate_hz), features)
+
+    @property
+    def ticks_per_step(self) -> int:
+        return len(self.features[TICK_PRESENT].names) if TICK_PRESENT in self.features else 1
 
     def __str__(self) -> str:
         cameras = ", ".join(f"{key} {width}×{height}" for key, (width, height) in self.cameras.items())
