@@ -1,9 +1,10 @@
-"""HDF5 demonstrations: ALOHA, robomimic, Isaac Lab and DROID."""
+"""HDF5 demonstrations: ALOHA, robomimic, LIBERO, Isaac Lab and DROID."""
 
 import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from av import VideoFrame
 
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.manifest import Outcome
-from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading
+from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Picture, Reading
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, in_natural_order
 from egodata_assets.sources.readers.steps import (
@@ -27,8 +28,11 @@ from egodata_assets.sources.readers.steps import (
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _DROID_RATE_HZ = Fraction(15)
+_DROID_OBSERVATIONS = ("robot_state", "timestamp", "camera_extrinsics", "camera_type", "controller_info")
 _LEAST_PICTURE_SIDE = 16  # an array with two such sides is depth or labels, and no state
 _MAX_STEPS = 10**7
+_MAX_CONSTANT_VALUES = 16  # a 4 by 4 transform
+_DEMOS_TO_COMPARE = 8
 _USUAL_RATES_HZ = {"ALOHA": 50, "robomimic": 20}
 
 
@@ -51,22 +55,33 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         stated = _stated_rate_hz(file) or (as_rate(rate_hz) if rate_hz else None)
         rate = stated or Fraction(_USUAL_RATES_HZ[layout])
         steps = Steps(into, even_times_ns(len(actions), rate), rate, is_assumed=not stated)
-        drawn = Origin.SIM_TRUTH if _is_simulated(file) else Origin.MEASURED
+        drawn = Origin.SIM_TRUTH if _is_simulated(file, episode) else Origin.MEASURED
+        # LIBERO stores OpenGL's rows, bottom first. robomimic has turned its own over already.
+        is_bottom_up = episode.parent.attrs.get("macros_image_convention") in ("opengl", b"opengl")
+
+        def describe(frame: VideoFrame) -> Picture:
+            upright = {"mirrored": True, "turn_cw_deg": 180} if is_bottom_up else {}
+            return plain_picture(frame, "hdf5").model_copy(update=upright)
+
         for name, array in observed.items():
             if _is_camera(name, array):
-                steps.camera(_camera_label(name), _frames_of(array), lambda frame: plain_picture(frame, "hdf5"), drawn)
+                steps.camera(_camera_label(name), _frames_of(array), describe, drawn)
         vectors = {name: array for name, array in observed.items() if not _is_camera(name, array)}
+        for name in [name for name, array in vectors.items() if _is_constant(array, episode, len(actions))]:
+            steps.unread.append(f"{vectors.pop(name).name} (a constant, with no row for each step)")
         # Isaac Lab observes its own last command, which is no measurement.
         echoes = {f"obs/{name}": vectors.pop(name) for name in list(vectors) if "action" in name}
         state = _columns(vectors, steps)
         joints = [name for name in state if name.startswith("qpos.")] if layout == "ALOHA" else list(state)
         if state:
             steps.vectors("state", "state", state, {"observation.state": joints})
-        others = {name: each for name, each in episode.items() if isinstance(each, h5py.Dataset) and each != actions}
-        others = {name: each for name, each in others.items() if (each.shape or ())[:1] == actions.shape[:1]}
-        base = {"base_action": others.pop("base_action")} if "base_action" in others else {}  # Mobile ALOHA's wheels
-        action = _columns({"action": actions, **base}, steps)
+        action = _columns({"action": actions}, steps)
         steps.vectors("action", "action", action, {"action": list(action)})
+        others = _others(episode, [actions, *observed.values()], len(actions), steps)
+        if layout == "ALOHA" and "base_action" in others:
+            # Whatever its name, Mobile ALOHA reads this from the wheels' encoders as the operator pushes the base.
+            base = _columns({"base_action": others.pop("base_action")}, steps)
+            steps.vectors("base_velocity", "table", base, {"observation.base_velocity": list(base)})
         if rest := _columns(others | echoes, steps):
             steps.vectors("other", "table", rest)
         return steps.reading([_task_of(episode)], outcome=_outcome_of(episode), device={"format": f"{layout} HDF5"})
@@ -117,6 +132,35 @@ def _arrays(group: h5py.Group | None) -> dict[str, h5py.Dataset]:
     if group is not None:
         group.visititems(lambda name, each: found.update({name: each}) if isinstance(each, h5py.Dataset) else None)
     return found
+
+
+def _others(episode: h5py.Group, taken: list[h5py.Dataset], count: int, steps: Steps) -> dict[str, h5py.Dataset]:
+    """The episode's other arrays that have a row for each step. The rest are named as unread."""
+    others, unread = {}, []
+    for name, array in _arrays(episode).items():
+        top = name.partition("/")[0]
+        if array in taken or name == "compress_len":  # ALOHA's lengths of its JPEGs, which mark their own ends
+            continue
+        if top in ("next_obs", "initial_state"):
+            unread.append(episode[top].name)
+        elif (array.shape or ())[:1] == (count,):
+            others[name] = array
+        else:
+            unread.append(array.name)
+    steps.unread += dict.fromkeys(unread)
+    return others
+
+
+def _is_constant(array: h5py.Dataset, episode: h5py.Group, count: int) -> bool:
+    """Such as a camera's intrinsics: small, and of one shape in every demo. A log that was cut short is neither."""
+    if not array.size or not array.shape or len(array) == count or array.size > _MAX_CONSTANT_VALUES:
+        return False
+    if abs(len(array) - count) == 1 and array.shape != (len(array),) * 2:
+        return False
+    path = array.name.removeprefix(episode.name).lstrip("/")
+    demos = islice(episode.parent, _DEMOS_TO_COMPARE) if episode.name != "/" else ()
+    namesakes = (episode.parent.get(f"{demo}/{path}") for demo in demos)
+    return all(other.shape == array.shape for other in namesakes if isinstance(other, h5py.Dataset))
 
 
 def _inside(array: h5py.Dataset) -> h5py.Dataset:
@@ -180,9 +224,10 @@ def _stated_rate_hz(file: h5py.File) -> Fraction | None:
     return None
 
 
-def _is_simulated(file: h5py.File) -> bool:
+def _is_simulated(file: h5py.File, episode: h5py.Group) -> bool:
     arguments = _settings(file["data"].attrs, "env_args") if "data" in file else {}
-    return bool(file.attrs.get("sim") or "sim_args" in arguments or "control_freq" in arguments.get("env_kwargs", {}))
+    is_isaac_lab = "sim_args" in arguments or "initial_state" in episode  # its early versions write no `sim_args`
+    return bool(file.attrs.get("sim") or is_isaac_lab or "control_freq" in arguments.get("env_kwargs", {}))
 
 
 def _task_of(episode: h5py.Group) -> str | None:
@@ -193,9 +238,10 @@ def _task_of(episode: h5py.Group) -> str | None:
 
 def _outcome_of(episode: h5py.Group) -> Outcome | None:
     success = episode.attrs.get("success")
-    return (
-        (Outcome.SUCCESS if success else Outcome.FAILURE) if isinstance(success, int | np.integer | np.bool_) else None
-    )
+    if not isinstance(success, int | np.integer | np.bool_):
+        return None
+    # DROID has a button for each. A take that ran out its horizon had neither pressed.
+    return Outcome.SUCCESS if success else Outcome.FAILURE if episode.attrs.get("failure", True) else None
 
 
 def _read_droid(file: h5py.File, into: Path) -> Reading:
@@ -222,7 +268,15 @@ def _read_droid(file: h5py.File, into: Path) -> Reading:
     steps.vectors("timestamps", "timestamps", _columns(_arrays(file["observation/timestamp"]), steps))
     if extrinsics := _columns(_arrays(file.get("observation/camera_extrinsics")), steps):
         steps.vectors("camera_extrinsics", "calibration", extrinsics)
+    if controller := _columns(_arrays(file.get("observation/controller_info")), steps):
+        steps.vectors("controller", "table", controller)
+    steps.unread += [
+        each.name
+        for group, known in (("observation", _DROID_OBSERVATIONS), ("action", commands))
+        for name, each in file.get(group, {}).items()
+        if name not in known
+    ]
     return steps.reading([_task_of(file)], outcome=_outcome_of(file), device={"format": "DROID HDF5"})
 
 
-READER = Reader("hdf5", 2, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True)
+READER = Reader("hdf5", 3, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True)
