@@ -9,6 +9,7 @@ from egodata_assets.core.plugins import plugins
 from egodata_assets.sources.readers import (
     aria,
     audio,
+    droid,
     hdf5,
     image_sequences,
     lerobot,
@@ -35,6 +36,7 @@ _BUILT_IN = (
     ros.FOLDER_READER,
     lerobot.READER,
     hdf5.READER,
+    droid.READER,
     rlds.READER,
 )
 _MPS_FILES = re.compile(

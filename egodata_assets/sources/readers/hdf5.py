@@ -40,15 +40,15 @@ def list_demos(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
     """A file that does not open is one capture, whose verdict says why."""
     (name,) = names
     demos: list[str] = []
-    with suppress(ReadError), _opened(fetch(name)) as file:
+    with suppress(ReadError), opened(fetch(name)) as file:
         demos = in_natural_order(file["data"]) if isinstance(file.get("data"), h5py.Group) else []
     return Dataset([Part(demo, (name,)) for demo in demos], [])
 
 
 def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Reading:
-    with _opened(path) as file:
-        if "observation/robot_state" in file and "observation/timestamp/control/step_start" in file:
-            return _read_droid(file, into)
+    with opened(path) as file:
+        if is_droid(file):
+            return read_droid(file, into)
         layout, episode, observed, actions = _episode_in(file, part)
         if not len(actions.shape) or len(actions) > _MAX_STEPS:
             raise ReadError(f"`{actions.name}` has the shape {actions.shape}, which is no list of steps.")
@@ -88,7 +88,7 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
 
 
 def frames(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iterator[VideoFrame]:
-    with _opened(path) as file:
+    with opened(path) as file:
         cameras = {
             _camera_label(name): array for name, array in _episode_in(file, part)[2].items() if _is_camera(name, array)
         }
@@ -96,7 +96,7 @@ def frames(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iter
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
+def opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             if link := file.visititems_links(lambda name, link: name if isinstance(link, h5py.ExternalLink) else None):
@@ -163,7 +163,7 @@ def _is_constant(array: h5py.Dataset, episode: h5py.Group, count: int) -> bool:
     return all(other.shape == array.shape for other in namesakes if isinstance(other, h5py.Dataset))
 
 
-def _inside(array: h5py.Dataset) -> h5py.Dataset:
+def inside(array: h5py.Dataset) -> h5py.Dataset:
     if array.is_virtual or array.external:
         raise ReadError(f"`{array.name}` keeps its data in another file. Copy it into this one, as `h5repack` can.")
     return array
@@ -179,7 +179,7 @@ def _camera_label(name: str) -> str:
 
 
 def _frames_of(array: h5py.Dataset) -> Iterator[VideoFrame]:
-    if np.prod(_inside(array).shape[1:3], dtype=float) > MAX_PIXELS:
+    if np.prod(inside(array).shape[1:3], dtype=float) > MAX_PIXELS:
         raise ReadError(f"`{array.name}` has more than {MAX_PIXELS // 10**6} megapixels a frame.")
     for step in range(len(array)):
         if array.ndim == 4:
@@ -199,7 +199,7 @@ def _columns(arrays: dict[str, h5py.Dataset], steps: Steps) -> dict[str, Any]:
         )
         is_picture = array.ndim > 2 and sorted(array.shape[1:])[-2] >= _LEAST_PICTURE_SIDE
         if array.dtype.kind in "fiub" and is_small and not is_picture:
-            columns |= columns_of(name.replace("/", "."), _inside(array)[()])
+            columns |= columns_of(name.replace("/", "."), inside(array)[()])
         else:
             steps.unread.append(array.name)
     return columns
@@ -244,11 +244,16 @@ def _outcome_of(episode: h5py.Group) -> Outcome | None:
     return Outcome.SUCCESS if success else Outcome.FAILURE if episode.attrs.get("failure", True) else None
 
 
-def _read_droid(file: h5py.File, into: Path) -> Reading:
+def is_droid(file: h5py.File) -> bool:
+    return "observation/robot_state" in file and "observation/timestamp/control/step_start" in file
+
+
+def read_droid(file: h5py.File, into: Path, add_cameras: Callable[[Steps], None] = lambda _: None) -> Reading:
     """A step's time is when it began. Every capture and receive time is kept under `timestamps`."""
     steps = Steps(
-        into, _inside(file["observation/timestamp/control/step_start"])[()].astype(np.int64) * 10**6, _DROID_RATE_HZ
+        into, inside(file["observation/timestamp/control/step_start"])[()].astype(np.int64) * 10**6, _DROID_RATE_HZ
     )
+    add_cameras(steps)
     commands = {name: array for name, array in _arrays(file.get("action")).items() if "/" not in name}
     for label, arrays, joints in (
         ("state", _arrays(file["observation/robot_state"]), "joint_positions."),

@@ -8,16 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 import polars as pl
 from av import VideoFrame
 
 from egodata_assets.core.errors import some_of
-from egodata_assets.core.media.containers import missing_bytes, open_video
 from egodata_assets.core.records.streams import FaultKind, Picture, Reading
 from egodata_assets.core.records.time import NS_PER_S, as_rate
-from egodata_assets.sources.readers import video
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
 from egodata_assets.sources.readers.rows import json_row, leaves, text_lines
 from egodata_assets.sources.readers.steps import (
@@ -27,6 +24,7 @@ from egodata_assets.sources.readers.steps import (
     even_times_ns,
     image_frame,
     plain_picture,
+    video_pictures,
 )
 
 INFO = "meta/info.json"
@@ -228,14 +226,7 @@ def _add_camera(
     if is_depth or key not in (episode.videos if feature["dtype"] == "video" else rows.columns):
         steps.unread.append(f"{key} ({'a depth map' if is_depth else 'declared, with no file'})")
         return
-    described: list[Picture] = []
-
-    def noted() -> Iterator[VideoFrame]:
-        for frame, picture in _pictures(folder, episode, rows, key):
-            described[:] = [picture]
-            yield frame
-
-    steps.camera(_label(key), noted(), lambda _: described[0])
+    steps.described_camera(_label(key), _pictures(folder, episode, rows, key))
 
 
 def _pictures(folder: Path, episode: _Episode, rows: pl.DataFrame, key: str) -> Iterator[tuple[VideoFrame, Picture]]:
@@ -246,14 +237,7 @@ def _pictures(folder: Path, episode: _Episode, rows: pl.DataFrame, key: str) -> 
             )
             yield frame, plain_picture(frame, "image")
         return
-    name, from_s, to_s = episode.videos[key]
-    try:
-        opened = open_video(folder / name)
-    except av.FFmpegError:
-        cause = "is truncated" if missing_bytes(folder / name) else "is not a video that can be read"
-        raise ReadError(f"{name} {cause}.", kind=FaultKind.DAMAGED) from None
-    with opened as container:
-        yield from video.frames_between(container, name, from_s, to_s)
+    yield from video_pictures(folder, *episode.videos[key])
 
 
 def _add_vector(steps: Steps, column: pl.Series, feature: dict[str, Any], modality: dict[str, Any]) -> None:

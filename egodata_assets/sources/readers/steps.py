@@ -17,9 +17,11 @@ from PIL import Image, UnidentifiedImageError
 
 from egodata_assets.core import progress
 from egodata_assets.core.media import probe
+from egodata_assets.core.media.containers import missing_bytes, open_video
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.streams import FaultKind, Picture, Reading, Stream, TaskFrom
 from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.sources.readers import video
 from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError, table_writer
 
 CLOCK = "steps"
@@ -50,6 +52,18 @@ def image_frame(data: bytes | Path, about: str) -> VideoFrame:
     if image.mode.startswith("I;16"):  # Pillow would clip it to 8 bits, not scale it
         return VideoFrame.from_ndarray(np.asarray(image, np.uint16), format="gray16le")
     return VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")
+
+
+def video_pictures(
+    folder: Path, name: str, from_s: float | None = None, to_s: float | None = None
+) -> Iterator[tuple[VideoFrame, Picture]]:
+    try:
+        opened = open_video(folder / name)
+    except av.FFmpegError:
+        cause = "is truncated" if missing_bytes(folder / name) else "is not a video that can be read"
+        raise ReadError(f"{name} {cause}.", kind=FaultKind.DAMAGED) from None
+    with opened as container:
+        yield from video.frames_between(container, name, from_s, to_s)
 
 
 def plain_picture(frame: VideoFrame, codec: str) -> Picture:
@@ -122,6 +136,7 @@ class Steps:
         frames: Iterable[VideoFrame],
         describe: Callable[[VideoFrame], Picture],
         origin: Origin = Origin.MEASURED,
+        may_lack_last: bool = False,
     ) -> None:
         """Frame i is step i, so any other number of frames is a fault."""
         table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
@@ -137,7 +152,9 @@ class Steps:
                 raise ReadError(
                     f"{label} does not decode past frame {count:,}: {error.strerror}.", kind=FaultKind.DAMAGED
                 ) from None
-        if count != steps:
+        if may_lack_last and count and count == steps - 1:
+            self.unread.append(f"the last step of {label} (its video is one frame short, and is paired from the first)")
+        elif count != steps:
             raise ReadError(
                 f"{label} has {count:,} frames for {steps:,} steps, so they cannot be paired. Export the episode again."
             )
@@ -147,6 +164,19 @@ class Steps:
                 label=label, kind="video", origin=origin, samples=count, table=table, picture=picture, **self._shared
             )
         )
+
+    def described_camera(
+        self, label: str, pictures: Iterable[tuple[VideoFrame, Picture]], *, may_lack_last: bool = False
+    ) -> None:
+        """The same, for frames that come with their description."""
+        described: list[Picture] = []
+
+        def noted() -> Iterator[VideoFrame]:
+            for frame, picture in pictures:
+                described[:] = [picture]
+                yield frame
+
+        self.camera(label, noted(), lambda _: described[0], may_lack_last=may_lack_last)
 
     def reading(self, tasks: Iterable[str | None] = (), **known: Any) -> Reading:
         """`tasks` has each step's, or one for all."""

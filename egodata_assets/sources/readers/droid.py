@@ -1,0 +1,107 @@
+"""A DROID episode's folder: `trajectory.h5`, and a video for each camera. Frame i is step i, as in DROID's loader."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import h5py
+from av import VideoFrame
+
+from egodata_assets.core.errors import some_of
+from egodata_assets.core.records.streams import Reading
+from egodata_assets.sources.readers import hdf5
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
+from egodata_assets.sources.readers.steps import Steps, video_pictures
+
+TRAJECTORY = "trajectory.h5"
+_VIDEO = r"recordings/MP4/\d{7,9}\.mp4"  # by the camera's serial number
+_FRAME_TIMES = r"recordings/MP4/\d{7,9}_timestamps\.json"
+_WRIST_TYPE = 0
+
+
+def list_episode(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
+    files = (TRAJECTORY, *sorted(name for name in names if re.fullmatch(f"{_VIDEO}|{_FRAME_TIMES}", name)))
+    rest = sorted(name for name in names if name not in files and not name.lower().startswith("capture."))
+    return Dataset([Part("", files)], [f"passed over, as they are not read: {some_of(rest)}."] if rest else [])
+
+
+def read(folder: Path, into: Path, *, part: str = "") -> Reading:
+    with _trajectory(folder) as file:
+        serials = _serials(file)
+        reading = hdf5.read_droid(file, into, partial(_add_cameras, folder, file, serials))
+    return reading.model_copy(update={"device": reading.device | {f"{k}_serial": v for k, v in serials.items()}})
+
+
+def frames(folder: Path, label: str, *, part: str = "") -> Iterator[VideoFrame]:
+    with _trajectory(folder) as file:
+        serial = _serials(file)[label]
+    return (frame for frame, _ in video_pictures(folder, _video_of(serial)))
+
+
+@contextmanager
+def _trajectory(folder: Path) -> Iterator[h5py.File]:
+    with hdf5.opened(folder / TRAJECTORY) as file:
+        if not hdf5.is_droid(file):
+            raise ReadError(f"{TRAJECTORY} is not from DROID. Ingest it and its videos each by itself.")
+        yield file
+
+
+def _serials(file: h5py.File) -> dict[str, str]:
+    """By each camera's role, since serial numbers differ from one robot to the next. DROID numbers them this way."""
+    types = {serial: hdf5.inside(array)[0] for serial, array in sorted(file.get("observation/camera_type", {}).items())}
+    wrists = [serial for serial, kind in types.items() if kind == _WRIST_TYPE]
+    others = [serial for serial in types if serial not in wrists]
+    return {f"exterior_{n}": serial for n, serial in enumerate(others, start=1)} | {
+        f"wrist_{n}" if n > 1 else "wrist": serial for n, serial in enumerate(wrists, start=1)
+    }
+
+
+def _video_of(serial: str) -> str:
+    return f"recordings/MP4/{serial}.mp4"
+
+
+def _add_cameras(folder: Path, file: h5py.File, serials: dict[str, str], steps: Steps) -> None:
+    present = {path.relative_to(folder).as_posix() for path in folder.glob("recordings/MP4/*.mp4")}
+    if foreign := sorted(present - {_video_of(serial) for serial in serials.values()}):
+        raise ReadError(f"{TRAJECTORY} has no camera for {some_of(foreign)}. Check that the files are of one episode.")
+    for label, serial in serials.items():
+        if _video_of(serial) in present:
+            _check_frame_times(folder, file, serial)
+            # Published videos are often a frame short. DROID's loader pairs from the first, and stops with the video.
+            steps.described_camera(label, video_pictures(folder, _video_of(serial)), may_lack_last=True)
+        else:
+            steps.unread.append(f"{label} (declared, with no {_video_of(serial)})")
+
+
+def _check_frame_times(folder: Path, file: h5py.File, serial: str) -> None:
+    """Some episodes say when each frame was received, which proves the pairing or disproves it."""
+    name, key = f"recordings/MP4/{serial}_timestamps.json", f"observation/timestamp/cameras/{serial}_frame_received"
+    if not (folder / name).exists() or key not in file:
+        return
+    try:
+        stated = [int(time_ms) for time_ms in json.loads((folder / name).read_bytes())]
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        raise ReadError(f"{name} is not a list of times. Copy it again, or remove it.") from None
+    for step, (frame_ms, step_ms) in enumerate(zip(stated, hdf5.inside(file[key])[()].tolist(), strict=False)):
+        if frame_ms != step_ms:
+            raise ReadError(
+                f"{name} has frame {step} received at {frame_ms} ms, and {TRAJECTORY} at {step_ms} ms, "
+                "so they cannot be paired. Export the video from its SVO again."
+            )
+
+
+READER = Reader(
+    "droid",
+    1,
+    (),
+    read,
+    frames,
+    program="teleop",
+    takes_folder=True,
+    marks_folder=lambda name, text: re.fullmatch(f"(.*/)?{_VIDEO}", name) is not None,
+    marker_depth=3,
+    list_parts=list_episode,
+)
