@@ -335,3 +335,24 @@ def test_metadata_of_an_unforeseen_shape_holds_its_capture_with_a_cause(platform
     root = v21(tmp_path / "set", [0])
     make.write_rows(root / "meta/tasks.jsonl", [{"task_index": 0}])
     assert "not laid out as the lerobot reader expects (KeyError: 'task')" in platform.ingest(root).reason
+
+
+def test_a_groot_group_belongs_to_the_column_that_its_original_key_names(platform, tmp_path):
+    root = v21(tmp_path / "set", [0])
+    info, data = json.loads((root / "meta/info.json").read_text()), next(root.glob("data/*/*.parquet"))
+    extra = ("observation.state", "observation.eef", "action.base")
+    info["features"] |= dict.fromkeys(extra, info["features"]["action"])
+    (root / "meta/info.json").write_text(json.dumps(info))
+    pl.read_parquet(data).with_columns(pl.col("action").alias(key) for key in extra).write_parquet(data)
+    first, second = {"start": 0, "end": 1}, {"start": 1, "end": 2}
+    modality = {
+        "state": {"arm": first, "height": second | {"original_key": "observation.eef"}},
+        "action": {"arm": first | {"original_key": "action"}, "turn": second | {"original_key": "action.base"}},
+    }
+    (root / "meta/modality.json").write_text(json.dumps(modality))
+    assert {stream.name: stream.groups for stream in platform.ingest(root).streams if stream.groups} == {
+        "state": {"arm": ("state.0",)},
+        "eef": {"height": ("eef.1",)},
+        "action": {"arm": ("action.0",)},
+        "action.base": {"turn": ("action.base.1",)},
+    }

@@ -29,6 +29,7 @@ from egodata_assets.sources.readers.steps import (
 
 INFO = "meta/info.json"
 _BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+_MODALITY_KEYS = {"state": "observation.state", "action": "action"}  # of GR00T's groups that name no `original_key`
 _DESCRIPTIONS = re.compile(
     r"meta/(info\.json|modality\.json|tasks\.(jsonl|parquet)|episodes\.jsonl|episodes/.*\.parquet)"
 )
@@ -254,8 +255,9 @@ def _add_vector(steps: Steps, column: pl.Series, feature: dict[str, Any], modali
         names = list(columns_of(label, values))
     groups = {
         name: tuple(names[span["start"] : span["end"]])
-        for name, span in modality.get(label, {}).items()
-        if "start" in span
+        for section, usual_key in _MODALITY_KEYS.items()
+        for name, span in modality.get(section, {}).items()
+        if "start" in span and (span.get("original_key") or usual_key) == key
     }
     is_feature = key == "action" or key.startswith(("observation.", "action."))
     kind = label if label in ("state", "action") else "table"
@@ -275,7 +277,7 @@ def _said(error: Exception) -> str:
 
 READER = Reader(
     "lerobot",
-    1,
+    2,
     (),
     read,
     frames,
