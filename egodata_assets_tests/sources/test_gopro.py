@@ -113,3 +113,18 @@ def test_telemetry_that_spills_past_a_chapters_end_leaves_no_false_gap(platform,
     assert not state.disposition.holds, state.reason
     times = table(platform, state, "gyro")["time_ns"].sort()
     assert (len(times), times.diff().max() < 20e6) == (2 * 4795, True)
+
+
+def test_gps9_is_read_in_place_of_gps5_and_a_sample_with_no_fix_is_null(tmp_path):
+    def sample(fix):  # latitude, longitude, altitude, two speeds, days since 2000, time of day, precision and fix
+        return struct.pack(">7i2H", -338_568_000, 1_512_153_000, 12_345, 1_500, 160, 8_400, 45_296_100, 137, fix)
+
+    new = klv(b"SCAL", b"l", 4, struct.pack(">9i", 10**7, 10**7, 1000, 1000, 100, 1, 1000, 100, 1))
+    new += klv(b"TYPE", b"c", 9, b"lllllllSS") + klv(b"GPS9", b"?", 32, sample(3) + sample(0) + sample(2))
+    old = klv(b"GPS5", b"l", 20, struct.pack(">5i", 1, 2, 3, 4, 5))
+    payload = klv(b"DEVC", b"\0", 1, klv(b"STRM", b"\0", 1, old) + klv(b"STRM", b"\0", 1, new))
+
+    (stream,) = gpmf.read_payloads(iter([(0, 0.3, payload)]), tmp_path)
+
+    place = (-33.8568, 151.2153, 12.345, 1.5, 1.6)
+    assert pl.read_parquet(tmp_path / stream.table).rows() == [(0, *place), (10**8, *[None] * 5), (2 * 10**8, *place)]
