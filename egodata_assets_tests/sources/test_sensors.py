@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from egodata_assets.sources.readers import sensor_tables, tick_logs
+from egodata_assets.sources.readers import aria, sensor_tables, tick_logs
 from egodata_assets.sources.readers.base import ReadError
 from egodata_assets_tests import factories as make
 
@@ -145,6 +145,25 @@ def test_mps_joins_its_vrs_on_the_device_clock_and_another_recordings_is_held(pl
     shutil.copyfile(samples / "aria/gen1_timecode.vrs", tmp_path / "take/a.vrs")
     shutil.copyfile(samples / "aria/mps/eye_gaze/eyegaze.csv", tmp_path / "take/mps/eyegaze.csv")
     assert "eyegaze.csv is 1" in platform.ingest(tmp_path / "take").reason
+
+
+def test_gen2_hands_have_all_21_landmarks_under_the_names_that_arias_tools_give(samples, tmp_path):
+    from projectaria_tools.core import data_provider, mps
+
+    path = samples / "aria/gen2_hands.vrs"
+    stream = next(each for each in aria.read(path, tmp_path).streams if each.kind == "hands")
+    provider = data_provider.create_vrs_data_provider(str(path))
+    names = {
+        name.lower().removesuffix("_center"): int(n) for name, n in mps.hand_tracking.HandLandmark.__members__.items()
+    }
+    assert (names.pop("num_landmarks"), stream.samples, len(stream.units)) == (21, 9, 2 * (1 + 21 * 3))
+    for index, row in enumerate(pl.read_parquet(tmp_path / stream.table).iter_rows(named=True)):
+        hands = provider.get_hand_pose_data_by_index(provider.get_stream_id_from_label("handtracking"), index)
+        for side, hand in (("left", hands.left_hand), ("right", hands.right_hand)):
+            read = {name: [row[f"{side}_{name}_{axis}"] for axis in "xyz"] for name in names}
+            assert read == {name: hand.landmark_positions_device[n].tolist() for name, n in names.items()}
+            assert read["wrist"] == pytest.approx(hand.get_wrist_position_device())
+            assert read["palm"] == pytest.approx(hand.get_palm_position_device())
 
 
 def test_two_aria_devices_do_not_share_a_clock_and_head_is_the_one_exported(platform, samples, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -69,9 +70,9 @@ def _hands(sample: Any) -> list[Any]:
     values: list[Any] = []
     for hand in (hands.left_hand, hands.right_hand):
         if hand is None:
-            values += [None] * 7
+            values += [None] * (len(_HANDS) // 2)
         else:
-            values += _if(True, [hand.confidence, *hand.get_wrist_position_device(), *hand.get_palm_position_device()])
+            values += _if(True, [hand.confidence, *chain.from_iterable(hand.landmark_positions_device)])
     return values
 
 
@@ -91,11 +92,15 @@ def _fast_vio(sample: Any) -> list[Any]:
 
 
 _POSE = {f"q{axis}": "1" for axis in "wxyz"} | _xyz("position", "m")
-_HANDS = {
-    column: unit
-    for side in ("left", "right")
-    for column, unit in ({f"{side}_confidence": "1"} | _xyz(f"{side}_wrist", "m") | _xyz(f"{side}_palm", "m")).items()
-}
+_FINGERS = ("index", "middle", "ring", "pinky")
+_LANDMARKS = (  # in the device's order
+    *(f"{finger}_fingertip" for finger in ("thumb", *_FINGERS)),
+    *("wrist", "thumb_intermediate", "thumb_distal"),
+    *(f"{finger}_{joint}" for finger in _FINGERS for joint in ("proximal", "intermediate", "distal")),
+    "palm",
+)
+_HAND = {"confidence": "1"} | {column: unit for name in _LANDMARKS for column, unit in _xyz(name, "m").items()}
+_HANDS = {f"{side}_{column}": unit for side in ("left", "right") for column, unit in _HAND.items()}
 
 SENSORS = {
     "IMAGE": Sensor("video", {"exposure": "s", "gain": "1"}, _image),
