@@ -171,4 +171,4 @@ def _native_output_to(log: IO[bytes]) -> Iterator[None]:
 
 _LIBC = ctypes.CDLL(None)
 
-READER = Reader("aria", 2, (".vrs",), read, frames)
+READER = Reader("aria", 3, (".vrs",), read, frames)
