@@ -279,28 +279,22 @@ def test_a_frame_dump_with_depth_and_sound_is_one_take_and_the_depth_is_kept_who
     assert "13.jpg is JPEG" in platform.ingest(folder).reason
 
 
-def test_a_umi_demonstration_brings_its_trajectory_and_gripper_as_estimates(platform, tmp_path):
+def test_a_umi_demonstration_brings_its_trajectory_as_an_estimate_and_no_gripper_is_guessed(platform, tmp_path):
     make.video(tmp_path / "demo/raw_video.mp4")
-    times = pl.DataFrame({"frame_idx": range(30)}).with_columns(timestamp=(pl.col("frame_idx") / 30).round(6))
-    pose = {
-        "is_lost": pl.col("frame_idx") == 5,
-        "x": pl.col("frame_idx") / 100,
-        "q_w": 1.0,
-        **dict.fromkeys(["y", "z", "q_x", "q_y", "q_z"], 0.0),
-    }
-    times.with_columns(**pose).write_csv(tmp_path / "demo/camera_trajectory.csv")
-    times.with_columns(width=0.08 - pl.col("frame_idx") / 1000).write_csv(tmp_path / "demo/gripper_width.csv")
+    rows = [f"{n},{n / 30:.6f},2,false,false,{n / 100},0,0,0,0,0,1" for n in range(30)]
+    rows[5] = "5,0.166667,4,true,false,0,0,0,0,0,0,0"
+    header = "frame_idx,timestamp,state,is_lost,is_keyframe,x,y,z,q_x,q_y,q_z,q_w"
+    (tmp_path / "demo/camera_trajectory.csv").write_text("\n".join([header, *rows]))
+    (tmp_path / "demo/gripper_width.csv").write_text("timestamp,width\n0,80\n")  # a team's own, in its own unit
     platform.program("handheld", export={"source_features": True})
 
-    assert platform.ingest(tmp_path / "demo").program == "handheld"
+    state = platform.ingest(tmp_path / "demo")
 
+    assert (state.program, [stream.name for stream in state.streams]) == ("handheld", ["head", "camera_trajectory"])
     dataset = platform.load(platform.build("handheld"))
-    assert (
-        dataset[20]["observation.trajectory"][0].item(),
-        dataset[20]["observation.gripper"].item(),
-    ) == pytest.approx((0.2, 0.06))
+    assert dataset[20]["observation.trajectory"][0].item() == pytest.approx(0.2)
     assert [n for n in range(30) if not dataset[n]["valid.observation.trajectory"]] == [5]
-    assert dataset.features["observation.gripper"]["info"]["origin"] == "estimate"
+    assert dataset.features["observation.trajectory"]["info"]["origin"] == "estimate"
 
 
 @pytest.mark.parametrize("motion", [lambda n: 0, lambda n: 60 * (1 - 0.85**n)], ids=["still", "comes to rest"])

@@ -74,7 +74,7 @@ def sidecar_reader(path: str) -> Reader | None:
 
 
 def is_umi(path: str) -> bool:
-    return PurePosixPath(path).name in ("camera_trajectory.csv", "gripper_width.csv")
+    return PurePosixPath(path).name == "camera_trajectory.csv"
 
 
 def is_gcsv(path: str) -> bool:

@@ -108,10 +108,9 @@ def read_mps(path: Path, into: Path) -> Reading:
 
 
 def read_umi(path: Path, into: Path) -> Reading:
-    """UMI's SLAM trajectory and gripper width. Both are estimated from the video, in seconds on its clock."""
+    """UMI's SLAM trajectory, which is estimated from the video, in seconds on its clock."""
     rows = open_rows(path, "timestamp")
-    is_pose = "q_w" in rows.columns
-    units = dict.fromkeys("xyz", "m") | {f"q_{axis}": "1" for axis in "xyzw"} if is_pose else {"width": "m"}
+    units = dict.fromkeys("xyz", "m") | {f"q_{axis}": "1" for axis in "xyzw"}
     if absent := [name for name in units if name not in rows.columns]:
         raise ReadError(f"it lacks UMI's column `{absent[0]}`. Give it `time` in the manifest to read it as a table.")
 
@@ -124,22 +123,20 @@ def read_umi(path: Path, into: Path) -> Reading:
         return batch.select("time_ns", *(pl.when(~lost).then(name).alias(name) for name in units))
 
     samples, _ = _write(rows, "timestamp", Decimal(NS_PER_S), into, without_lost_poses, frozenset(units))
-    kind, frame = ("pose", "T_map_camera") if is_pose else ("gripper", None)
-    features = {"observation.trajectory" if is_pose else "observation.gripper": tuple(units)}
     # UMI writes microseconds, so a frame's own row may be stamped just after it.
     return Reading(
         streams=(
             Stream(
                 label=OWN_LABEL,
-                kind=kind,
+                kind="pose",
                 origin=Origin.ESTIMATE,
                 clock=VIDEO_CLOCK,
                 samples=samples,
                 table=TABLE,
                 resolution_ns=2000,
                 units=units,
-                frame=frame,
-                exports_as=features,
+                frame="T_map_camera",
+                exports_as={"observation.trajectory": tuple(units)},
             ),
         )
     )
@@ -235,4 +232,4 @@ def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) ->
 TABLE_READER = Reader("sensor_table", 1, (), read_table)
 GCSV_READER = Reader("gcsv", 1, (), read_gcsv)
 MPS_READER = Reader("aria_mps", 1, (), read_mps)
-UMI_READER = Reader("umi", 1, (), read_umi, program="handheld")
+UMI_READER = Reader("umi", 2, (), read_umi, program="handheld")
