@@ -138,6 +138,8 @@ def search(store: Store, entries: Sequence[Entry], root: str | None = None) -> F
     for folder, files in members.items():
         own = tuple(name for name, entry in files.items() if entry.key in manifests)
         if folder in datasets:  # links are how the Hub's cache lays a dataset out
+            if datasets[folder].has_hidden_files:
+                files = {as_text(entry.key.removeprefix(f"{folder}/")): entry for entry in store.list(folder)}
             _add_dataset(Arrival(store, folder, files, own), datasets[folder], found)
             continue
         links = tuple(

@@ -17,6 +17,7 @@ from egodata_assets.sources.readers import (
     ros,
     sensor_tables,
     tick_logs,
+    umi,
     video,
 )
 from egodata_assets.sources.readers.base import Reader
@@ -38,6 +39,8 @@ _BUILT_IN = (
     hdf5.READER,
     droid.READER,
     rlds.READER,
+    umi.READER,
+    umi.FOLDER_READER,
 )
 _MPS_FILES = re.compile(
     r"((closed|open)_loop_trajectory|.*gaze|wrist_and_palm_poses|hand_tracking_results)\w*\.csv|online_calibration\.jsonl"
@@ -51,7 +54,7 @@ def readers() -> tuple[Reader, ...]:
 
 def reader_for(path: str) -> Reader | None:
     """The reader of a recording that can stand alone, by the file's ending."""
-    return next((reader for reader in readers() if PurePosixPath(path).suffix.lower() in reader.suffixes), None)
+    return next((reader for reader in readers() if path.lower().endswith(reader.suffixes)), None)
 
 
 def reader_named(name: str) -> Reader:

@@ -54,6 +54,7 @@ class Reader:
     # For datasets: whether a file, by its path and text, marks one; how deep in it that file lies; and its episodes.
     marks_folder: Callable[[str, Callable[[], str]], bool] | None = None
     marker_depth: int = 1
+    has_hidden_files: bool = False  # names that begin with a dot are part of its format
     list_parts: Callable[[Collection[str], Callable[[str], Path]], Dataset] | None = None
 
 
