@@ -136,6 +136,22 @@ def test_every_mps_layout_is_an_estimate_with_its_count(samples, tmp_path, name,
         assert len(wrists.filter(pl.any_horizontal(pl.all().is_not_null()))) == 6
 
 
+@pytest.mark.parametrize(
+    ("name", "placed"), [("closed_loop_trajectory", 0), ("closed_loop_trajectory_geo_available", 199)]
+)
+def test_an_mps_trajectory_has_the_poses_that_arias_tools_read_and_no_place_on_earth_unless_it_says_so(
+    samples, tmp_path, name, placed
+):
+    from projectaria_tools.core import mps
+
+    path = samples / f"aria/mps/trajectory/{name}.csv"
+    table, poses = read(tmp_path, path.read_bytes(), sensor_tables.read_mps), mps.read_closed_loop_trajectory(str(path))
+    assert table["time_ns"].to_list() == [round(pose.tracking_timestamp.total_seconds() * 1e6) * 1000 for pose in poses]
+    expected = [pose.transform_world_device.translation()[0] for pose in poses]
+    assert np.allclose(table.select(f"t{axis}_world_device" for axis in "xyz"), expected)
+    assert table["qw_ecef_device"].count() == placed
+
+
 def test_mps_joins_its_vrs_on_the_device_clock_and_another_recordings_is_held(platform, samples, tmp_path):
     state = platform.ingest(samples / "aria/gen1_with_gaze")
     assert {c.stream: c.offset_s for c in state.clocks}["general_eye_gaze"] == pytest.approx(

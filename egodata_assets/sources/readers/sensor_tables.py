@@ -81,8 +81,11 @@ def read_mps(path: Path, into: Path) -> Reading:
     rows = open_rows(path, _MPS_TIME)
     kind, frame = next(((k, f) for mark, k, f in _MPS_KINDS if mark in rows.columns), ("calibration", None))
 
-    def without_untracked_hands(batch: pl.DataFrame) -> pl.DataFrame:
-        """MPS writes zeros and a confidence of -1 for a hand that it did not see."""
+    def without_placeholders(batch: pl.DataFrame) -> pl.DataFrame:
+        """MPS writes zeros for a hand that it did not see, and for a place on Earth that it does not know."""
+        if "geo_available" in batch.columns:
+            ecef = (name for name in batch.columns if name.endswith("_ecef_device"))
+            batch = batch.with_columns(pl.when(pl.col("geo_available") == 1).then(name).alias(name) for name in ecef)
         return batch.with_columns(
             pl.when(pl.col(f"{side}_tracking_confidence") >= 0).then(name).alias(name)
             for side in ("left", "right")
@@ -91,8 +94,8 @@ def read_mps(path: Path, into: Path) -> Reading:
             if f"{side}_" in name
         )
 
-    confidences = frozenset(name for name in rows.columns if name.endswith("_confidence"))
-    samples, numeric = _write(rows, _MPS_TIME, Decimal(1000), into, without_untracked_hands, confidences)
+    flags = frozenset(name for name in rows.columns if name.endswith(("_confidence", "geo_available")))
+    samples, numeric = _write(rows, _MPS_TIME, Decimal(1000), into, without_placeholders, flags)
     units = {name: unit for name in numeric for pattern, unit in _MPS_UNITS if re.fullmatch(pattern, name)}
     stream = Stream(
         label=OWN_LABEL,
@@ -231,5 +234,5 @@ def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) ->
 
 TABLE_READER = Reader("sensor_table", 1, (), read_table)
 GCSV_READER = Reader("gcsv", 1, (), read_gcsv)
-MPS_READER = Reader("aria_mps", 1, (), read_mps)
+MPS_READER = Reader("aria_mps", 2, (), read_mps)
 UMI_READER = Reader("umi", 2, (), read_umi, program="handheld")
