@@ -343,3 +343,42 @@ def test_a_frames_number_is_the_one_that_counts_and_a_timestamp_is_none(platform
     for name in names:
         Image.fromarray(make.stamp(7)).save(tmp_path / f"dump/rgb/{name}.png")
     assert platform.ingest(tmp_path / "dump").disposition == disposition
+
+
+@pytest.mark.parametrize("manifest", [None, {"task": "Walk"}])
+def test_mps_with_no_vrs_is_one_take_of_estimates_and_another_recordings_files_are_not_placed(
+    platform, samples, tmp_path, manifest
+):
+    source = samples / "aria/mps"
+    if manifest:
+        source = with_manifest(tmp_path / "walk", **manifest)
+        shutil.copytree(samples / "aria/mps", source / "mps", copy_function=shutil.copyfile)
+
+    state = platform.ingest(source)
+
+    assert (state.program, state.disposition.holds) == ("tracking", False), state.reason
+    assert {stream.origin for stream in state.streams} == {"estimate"}
+    fingertips = {"hand_tracking_results_v1": 8, "hand_tracking_results_v2": 8}
+    assert {stream.name: stream.samples for stream in state.streams} == {
+        "closed_loop_trajectory": 11517,
+        "closed_loop_trajectory_geo_available": 199,
+        **dict.fromkeys(("eyegaze", "generalized_eye_gaze", "generalized_gaze"), 123),
+        **dict.fromkeys(("wrist_and_palm_poses", "wrist_and_palm_poses_v2", "online_calibration"), 122),
+        **fingertips,
+    }
+    offsets = {clock.stream: clock.offset_s for clock in state.clocks}
+    assert {name for name, offset_s in offsets.items() if offset_s is None} == set(fingertips)
+    assert offsets["eyegaze"] == pytest.approx(148.502622 - 149.202610)
+    rows = pl.read_csv(samples / "aria/mps/trajectory/closed_loop_trajectory.csv")
+    expected = rows.filter(pl.col("tracking_timestamp_us") <= 149_202_610 + 2 * 10**6).row(-1)[3:10]
+    assert platform.load(platform.build("tracking"))[60]["observation.trajectory"].tolist() == pytest.approx(expected)
+
+
+def test_each_recordings_mps_is_its_own_take_and_a_bad_row_names_its_file(platform, samples, tmp_path):
+    gaze = (samples / "aria/mps/eye_gaze/eyegaze.csv").read_text()
+    for name, text in (("a", gaze), ("b", gaze.replace("148502622", "noon"))):
+        (tmp_path / f"out/mps_{name}_vrs/eye_gaze").mkdir(parents=True)
+        (tmp_path / f"out/mps_{name}_vrs/eye_gaze/general_eye_gaze.csv").write_text(text)
+    good, bad = platform.ingest_all(tmp_path / "out")
+    assert [stream.samples for stream in good.streams] == [123]
+    assert "eye_gaze/general_eye_gaze.csv, line 2: the time is 'noon'" in bad.reason

@@ -9,15 +9,15 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from egodata_assets.core import settings
-from egodata_assets.core.documents import encoding_of
-from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.documents import encoding_of, parse
+from egodata_assets.core.errors import BadDataError, EgodataError
 from egodata_assets.core.lake import Entry, Store, open_store
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import DatasetPart
-from egodata_assets.sources.readers import reader_for, readers
+from egodata_assets.sources.readers import mps_folder, reader_for, readers
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.game_session import is_session
-from egodata_assets.sources.readers.layouts import recordings_in
+from egodata_assets.sources.readers.layouts import mps_takes_in, recordings_in
 
 CAPTURE_MANIFESTS = ("capture.yaml", "capture.yml", "capture.json")
 _CLUTTER_NAMES = ("thumbs.db", "desktop.ini")
@@ -135,6 +135,9 @@ def search(store: Store, entries: Sequence[Entry], root: str | None = None) -> F
     for recording in recordings_in(list(loose)):
         files = {as_text(path.removeprefix(f"{_folder(recording.path)}/")): loose.pop(path) for path in recording.paths}
         found.arrivals.append(Arrival(store, recording.path, files))
+    for folder, paths in mps_takes_in(list(loose)).items():
+        files = {as_text(path.removeprefix(f"{folder}/")): loose.pop(path) for path in paths}
+        _add_dataset(Arrival(store, folder, files), mps_folder.READER, found)
     for folder, files in members.items():
         own = tuple(name for name, entry in files.items() if entry.key in manifests)
         if folder in datasets:  # links are how the Hub's cache lays a dataset out
@@ -147,10 +150,27 @@ def search(store: Store, entries: Sequence[Entry], root: str | None = None) -> F
             for name, entry in files.items()
             if name not in own and entry.link_target and not Path(entry.link_target).is_relative_to(store.url(folder))
         )
-        found.arrivals.append(Arrival(store, folder, {n: e for n, e in files.items() if n not in links}, own, links))
+        arrival = Arrival(
+            store, folder, {name: entry for name, entry in files.items() if name not in links}, own, links
+        )
+        if _is_mps_alone(arrival):
+            _add_dataset(arrival, mps_folder.READER, found)
+        else:
+            found.arrivals.append(arrival)
     found.passed_over.extend(as_text(store.url(key)) for key in loose)
     found.arrivals.sort(key=lambda arrival: arrival.key)
     return found
+
+
+def _is_mps_alone(arrival: Arrival) -> bool:
+    """One recording's MPS files with no VRS, under a manifest that lists no streams of its own."""
+    if len(mps_takes_in(arrival.files)) != 1 or recordings_in(arrival.files):
+        return False
+    try:
+        manifests = [parse(name, arrival.store.read(arrival.files[name].key) or b"") for name in arrival.manifests]
+    except BadDataError:
+        return True  # the `manifest` gate says why
+    return not any(manifest.values.get("streams") for manifest in manifests)
 
 
 def episodes_of(arrival: Arrival) -> list[Arrival]:

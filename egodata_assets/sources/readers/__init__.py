@@ -1,6 +1,5 @@
 """Readers turn one file into streams. A new format is one module and one line in `_BUILT_IN`, or a plug-in."""
 
-import re
 from functools import cache
 from pathlib import PurePosixPath
 
@@ -13,6 +12,7 @@ from egodata_assets.sources.readers import (
     hdf5,
     image_sequences,
     lerobot,
+    mps_folder,
     rlds,
     ros,
     sensor_tables,
@@ -30,6 +30,7 @@ _BUILT_IN = (
     sensor_tables.TABLE_READER,
     sensor_tables.GCSV_READER,
     sensor_tables.MPS_READER,
+    mps_folder.READER,
     sensor_tables.UMI_READER,
     audio.READER,
     image_sequences.READER,
@@ -41,9 +42,6 @@ _BUILT_IN = (
     rlds.READER,
     umi.READER,
     umi.FOLDER_READER,
-)
-_MPS_FILES = re.compile(
-    r"((closed|open)_loop_trajectory|.*gaze|wrist_and_palm_poses|hand_tracking_results)\w*\.csv|online_calibration\.jsonl"
 )
 
 
@@ -70,7 +68,7 @@ def sidecar_reader(path: str) -> Reader | None:
         return audio.READER
     known = (
         (is_gcsv, sensor_tables.GCSV_READER),
-        (is_mps, sensor_tables.MPS_READER),
+        (sensor_tables.is_mps, sensor_tables.MPS_READER),
         (is_umi, sensor_tables.UMI_READER),
     )
     return next((reader for fits, reader in known if fits(path)), None)
@@ -82,7 +80,3 @@ def is_umi(path: str) -> bool:
 
 def is_gcsv(path: str) -> bool:
     return path.lower().endswith(".gcsv")
-
-
-def is_mps(path: str) -> bool:
-    return _MPS_FILES.fullmatch(PurePosixPath(path).name) is not None

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from av import VideoFrame
 
+from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 
 MAX_PIXELS = 100 * 10**6
@@ -56,6 +57,12 @@ class Reader:
     marker_depth: int = 1
     has_hidden_files: bool = False  # names that begin with a dot are part of its format
     list_parts: Callable[[Collection[str], Callable[[str], Path]], Dataset] | None = None
+
+
+def passed_over(names: Iterable[str], taken: Collection[str]) -> list[str]:
+    """A remark on the files of a take's folder that are neither read nor its manifest."""
+    rest = sorted(name for name in names if name not in taken and not name.lower().startswith("capture."))
+    return [f"passed over, as they are not read: {some_of(rest)}."] if rest else []
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:

@@ -13,7 +13,7 @@ from av import VideoFrame
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import Reading
 from egodata_assets.sources.readers import hdf5
-from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, passed_over
 from egodata_assets.sources.readers.steps import Steps, video_pictures
 
 TRAJECTORY = "trajectory.h5"
@@ -24,8 +24,7 @@ _WRIST_TYPE = 0
 
 def list_episode(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
     files = (TRAJECTORY, *sorted(name for name in names if re.fullmatch(f"{_VIDEO}|{_FRAME_TIMES}", name)))
-    rest = sorted(name for name in names if name not in files and not name.lower().startswith("capture."))
-    return Dataset([Part("", files)], [f"passed over, as they are not read: {some_of(rest)}."] if rest else [])
+    return Dataset([Part("", files)], passed_over(names, files))
 
 
 def read(folder: Path, into: Path, *, part: str = "") -> Reading:

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from egodata_assets.sources.readers import is_gcsv, is_mps, is_umi, reader_for
+from egodata_assets.sources.readers import is_gcsv, is_umi, reader_for
+from egodata_assets.sources.readers.sensor_tables import is_mps
 
 # GX010007.MP4 is followed by GX020007.MP4, and on older cameras GOPR0007.MP4 by GP010007.MP4.
 _CHAPTER = re.compile(r"(?:(?P<series>G[HXP])(?P<number>\d\d)|GOPR)(?P<take>\d{4})\.MP4", re.IGNORECASE)
+_MPS_OUTPUTS = re.compile(r"(slam|trajectory|eye_gaze|hand_tracking)\w*")
 
 
 @dataclass
@@ -43,6 +45,17 @@ def recordings_in(paths: Iterable[str]) -> list[Recording]:
             if len(owners := namesakes or (beside if len(names) == 1 else [])) == 1:
                 owners[0].sidecars.append(log)
     return recordings
+
+
+def mps_takes_in(paths: Iterable[str]) -> dict[str, list[str]]:
+    """MPS files that have no VRS, by the folder that holds one recording's."""
+    takes: dict[str, list[str]] = {}
+    for path in filter(is_mps, paths):
+        folders = path.split("/")[:-1]
+        if folders and _MPS_OUTPUTS.fullmatch(folders[-1]):
+            folders.pop()
+        takes.setdefault("/".join(folders), []).append(path)
+    return takes
 
 
 def _with_chapters(paths: list[str]) -> list[Recording]:

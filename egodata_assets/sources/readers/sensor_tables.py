@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -26,6 +26,9 @@ _GCSV_SENSORS = {  # by the first letter of its columns: the name, the unit, and
     "a": ("accel", "m/s^2", STANDARD_GRAVITY),
     "m": ("field", "T", 1e-4),
 }
+_MPS_FILES = re.compile(
+    r"((closed|open)_loop_trajectory|.*gaze|wrist_and_palm_poses|hand_tracking_results)\w*\.csv|online_calibration\.jsonl"
+)
 _MPS_TIME = "tracking_timestamp_us"
 _MPS_UNITS = (
     (r"t[xyz]_.*|depth_m", "m"),
@@ -75,6 +78,10 @@ def read_gcsv(path: Path, into: Path) -> Reading:
     frame = f"logger (orientation {header['orientation']})" if "orientation" in header else "logger"
     stream = Stream(label=OWN_LABEL, kind="imu", clock="own", samples=samples, table=TABLE, units=units, frame=frame)
     return Reading(streams=(stream,))
+
+
+def is_mps(path: str) -> bool:
+    return _MPS_FILES.fullmatch(PurePosixPath(path).name) is not None
 
 
 def read_mps(path: Path, into: Path) -> Reading:

@@ -1,0 +1,62 @@
+"""A folder of Aria MPS output whose VRS is elsewhere: one take with no camera, and a stream for each file."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from pathlib import Path, PurePosixPath
+
+import polars as pl
+
+from egodata_assets.core.records.streams import Fault, Reading, Stream
+from egodata_assets.sources.readers import sensor_tables
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, passed_over
+
+
+def list_take(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
+    files = tuple(sorted(filter(sensor_tables.is_mps, names)))
+    return Dataset([Part("", files)], passed_over(names, files))
+
+
+def read(folder: Path, into: Path, *, part: str = "") -> Reading:
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    stems = Counter(PurePosixPath(name).stem for name in names)
+    streams = []
+    for number, name in enumerate(names):
+        try:
+            (stream,) = sensor_tables.read_mps(folder / name, into).streams
+        except ReadError as error:
+            return Reading(fault=Fault(kind=error.fault.kind, cause=error.fault.about(name)))
+        (into / stream.table).rename(into / f"{number}.parquet")
+        label = PurePosixPath(name).stem if stems[PurePosixPath(name).stem] == 1 else name.rpartition(".")[0]
+        streams.append(stream.model_copy(update={"label": label, "table": f"{number}.parquet"}))
+    # The first leads the take. The closed loop is the better trajectory.
+    streams.sort(key=lambda stream: (stream.frame != "T_world_device" or not stream.samples, -stream.samples))
+    lead, *others = streams
+    pose = tuple(name for name in lead.units if name.endswith(("_world_device", "_odometry_device")))
+    features = {"observation.trajectory": pose} if pose else {}
+    return Reading(
+        streams=(lead.model_copy(update={"exports_as": features}), *(_beside(lead, each, into) for each in others)),
+        device={"format": "Aria MPS"},
+    )
+
+
+def _beside(lead: Stream, stream: Stream, tables: Path) -> Stream:
+    """A file that never overlaps the lead is from another recording, whose DEVICE_TIME counts from another boot."""
+    ours, theirs = (
+        pl.read_parquet(tables / each.table, columns=["time_ns"], glob=False)["time_ns"].to_numpy()
+        for each in (lead, stream)
+    )
+    if not len(theirs) or (theirs.min() <= ours.max() and ours.min() <= theirs.max()):
+        return stream
+    return stream.model_copy(update={"clock": f"{stream.clock} of {stream.label}"})
+
+
+# It gives what the reader of one file gives, so it is stale whenever that is.
+READER = Reader(
+    "aria_mps_folder",
+    sensor_tables.MPS_READER.version,
+    (),
+    read,
+    program="tracking",
+    takes_folder=True,
+    list_parts=list_take,
+)
