@@ -241,3 +241,46 @@ def test_an_arm_and_a_gripper_that_share_a_topic_are_one_state_and_a_trajectory_
         ([1, 0], [1, 100]),
         ([2, 1], [1, 100]),
     ]
+
+
+def simulation(path, with_clock=True):
+    """It starts at 100 s, and runs at half speed. Commands have no header, and the gripper's are on the wall clock."""
+
+    def sim_ns(ms):
+        return 100 * 10**9 + ms * MS - START_NS
+
+    def tick(ms):
+        return message("rosgraph_msgs/msg/Clock", clock=joints(sim_ns(ms)).header.stamp)
+
+    def command(value):
+        return message("std_msgs/msg/Float64", data=value)
+
+    messages = [("/clock", (2 * ms + 10) * MS, tick(ms)) for ms in range(0, 800, 5) if with_clock]
+    messages += [("/command", 0, command(-1))]
+    for n in range(20):
+        wall_ns = (80 * n + 11) * MS
+        messages += [("/cam", wall_ns, raw_image(sim_ns(40 * n), make.stamp(n))), ("/command", wall_ns, command(n))]
+        messages += [("/joint_states", wall_ns + MS, joints(wall_ns, grip=n))]
+    return mcap(path, messages)
+
+
+def test_a_bags_clock_puts_topics_with_no_header_on_simulation_time(platform, tmp_path):
+    platform.program("teleop", export={"features": {"action": {"stream": "/command"}}})
+    state = platform.ingest(simulation(tmp_path / "a.mcap"))
+    assert ({stream.clock for stream in state.streams}, state.disposition.holds) == ({"simulation"}, False)
+    assert "1 message on /command" in next(check.message for check in state.checks if check.name == "all_tracks_read")
+    dataset = platform.load(platform.build("teleop"))
+    assert dataset.fps == 25
+    assert [
+        (make.read_stamp(item["observation.images.cam"]), item["action"].item(), item["observation.state"].item())
+        for item in (dataset[n] for n in range(len(dataset)))
+    ] == [(n, n, n) for n in range(20)]
+
+
+def test_without_a_clock_no_offset_to_simulation_time_is_guessed(platform, tmp_path):
+    state = platform.ingest(simulation(tmp_path / "a.mcap", with_clock=False))
+    assert {clock.stream: clock.offset_s for clock in state.clocks} == {
+        "/cam": 0,
+        "/command": None,
+        "/joint_states": None,
+    }

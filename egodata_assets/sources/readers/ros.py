@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 from av import VideoFrame
 
 from egodata_assets.core import progress
+from egodata_assets.core.errors import counted
 from egodata_assets.core.media import probe
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.sources.readers import ros_images
+from egodata_assets.sources.readers import ros_clock, ros_images
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, in_natural_order
 from egodata_assets.sources.readers.ros_messages import Message, messages
 from egodata_assets.sources.readers.rows import leaves
@@ -60,6 +62,9 @@ class _Topic:
             measured = self.measure.measure(frame, self.pictures.picture.full_range)
             self.add(stamps, {name: value for (name, _), value in zip(probe.COLUMNS, measured, strict=True)})
 
+    def times(self) -> pl.DataFrame:
+        return pl.concat(pl.read_parquet(batch, columns=list(_TIMES), glob=False) for batch in self.batches)
+
     def spill(self) -> None:
         """Each batch has its own columns, since a joint may first be named in any message."""
         if self.rows:
@@ -91,13 +96,20 @@ def read(path: Path, into: Path, *, part: str = "") -> Reading:
             topic.add_frames(topic.pictures.flush() if topic.pictures else [])
     except ReadError as error:
         fault = error.fault
-    streams = [_stream(name, topic, into / f"{n}.parquet") for n, (name, topic) in enumerate(sorted(topics.items()))]
+    for topic in topics.values():
+        topic.spill()
+    filled = {name: topic for name, topic in sorted(topics.items()) if topic.batches}
+    clock = _simulation_clock(filled)
+    streams = [_stream(name, topic, into / f"{n}.parquet", clock) for n, (name, topic) in enumerate(filled.items())]
+    for stream in streams if clock else ():
+        if untimed := pl.read_parquet(into / stream.table, columns=["time_ns"], glob=False)["time_ns"].null_count():
+            unread[f"the time of {counted(untimed, 'message')} on {stream.label} (/clock was silent)"] = None
     unread |= {f"the pixels of {name}": None for name, topic in topics.items() if topic.kind in ("depth", "image")}
     if not fault and not count:
         fault = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no message that can be read.")
     declared = None if fault else count
     return Reading(
-        streams=tuple(filter(None, streams)),
+        streams=tuple(streams),
         fault=fault,
         unread=tuple(unread),
         declared_samples=declared,
@@ -149,7 +161,7 @@ def _header(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _header_ns(body: dict[str, Any]) -> int | None:
-    stamp = _header(body).get("stamp") or body.get("timestamp")
+    stamp = _header(body).get("stamp") or body.get("timestamp") or (body["clock"] if [*body] == ["clock"] else None)
     if not isinstance(stamp, dict):
         return None
     seconds = sum(int(stamp.get(key, 0)) for key in ("sec", "secs", "seconds"))
@@ -181,7 +193,7 @@ def _joints(body: dict[str, Any]) -> dict[str, float]:
 
 def _numbers(body: dict[str, Any]) -> dict[str, float]:
     own = {
-        f"{name}_" if name in (*_TIMES, "time_ns") else name: value
+        f"{name}_" if name in (*_TIMES, "time_ns", "wall_arrival_ns") else name: value
         for name, value in body.items()
         if name not in ("header", "timestamp", "layout")
     }
@@ -191,24 +203,59 @@ def _numbers(body: dict[str, Any]) -> dict[str, float]:
     return values if len(values) <= _MAX_VALUES else {}
 
 
-def _stream(name: str, topic: _Topic, path: Path) -> Stream | None:
-    topic.spill()
-    if not topic.batches:
+def _has_header(times: pl.DataFrame) -> bool:
+    """Some publishers leave the header at zero, or never advance it."""
+    return not times["header_ns"].null_count() and (times["header_ns"].n_unique() > 1 or len(times) == 1)
+
+
+def _is_near(header_ns: pl.Series, arrival_ns: pl.Series) -> bool:
+    return bool(abs(np.median((arrival_ns - header_ns).to_numpy())) < _MAX_LATENCY_NS)
+
+
+def _is_on(clock: ros_clock.SimClock, times: pl.DataFrame) -> bool:
+    return _has_header(times) and _is_near(times["header_ns"], clock.arrival(times["arrival_ns"]))
+
+
+def _simulation_clock(topics: dict[str, _Topic]) -> ros_clock.SimClock | None:
+    """It is needed only where the recorder kept another time, and some topic is stamped with the simulation's."""
+    if ros_clock.TOPIC not in topics:
         return None
-    times = pl.concat(pl.read_parquet(batch, columns=list(_TIMES), glob=False) for batch in topic.batches)
-    # Some publishers leave the header at zero, or never advance it.
-    has_header = not times["header_ns"].null_count() and (times["header_ns"].n_unique() > 1 or len(times) == 1)
+    ticks = topics[ros_clock.TOPIC].times().sort("arrival_ns", maintain_order=True)
+    if not _has_header(ticks) or _is_near(ticks["header_ns"], ticks["arrival_ns"]):
+        return None
+    clock = ros_clock.SimClock(ticks["arrival_ns"].to_numpy(), ticks["header_ns"].to_numpy())
+    others = (topic.times() for name, topic in topics.items() if name != ros_clock.TOPIC)
+    # A lone stamp of zero, as a static transform has, is near any young simulation's time.
+    return clock if any(len(times) > 1 and _is_on(clock, times) for times in others) else None
+
+
+def _on_simulation_time(rows: pl.DataFrame, clock: ros_clock.SimClock, is_stamped_so: bool) -> pl.DataFrame:
+    return rows.with_columns(
+        time_ns=rows["time_ns"] if is_stamped_so else clock.at(rows["time_ns"]),
+        arrival_ns=clock.arrival(rows["arrival_ns"]),
+        wall_arrival_ns=rows["arrival_ns"],
+    )
+
+
+def _stream(name: str, topic: _Topic, path: Path, clock: ros_clock.SimClock | None) -> Stream:
+    times = topic.times()
+    has_header = _has_header(times) and name != ros_clock.TOPIC
     latency_ns = times.select((pl.col("arrival_ns") - pl.col("header_ns")).median()).item() if has_header else 0
     is_one_clock = abs(latency_ns) < _MAX_LATENCY_NS
     time_ns = pl.col(_TIMES[0 if has_header else 1])
     if has_header and is_one_clock:  # a driver may send its first message before it has a clock
         unset = (pl.col("header_ns") == 0) & (pl.col("arrival_ns") > _MAX_LATENCY_NS)
         time_ns = pl.when(unset).then(pl.col("arrival_ns") - round(latency_ns)).otherwise(time_ns)
+    # Its headers may be on some third clock. A lone message is latched, and may be of any age.
+    if clock and not is_one_clock and len(times) > 1 and not _is_on(clock, times):
+        clock = None
     schema = {column: kind for batch in topic.batches for column, kind in pl.read_parquet_schema(batch).items()}
+    schema |= {"wall_arrival_ns": pl.Int64()} if clock else {}
     empty = pl.DataFrame(schema={"time_ns": pl.Int64, **schema})
     with pq.ParquetWriter(path, empty.to_arrow().schema, compression="zstd") as writer:
         for batch in topic.batches:
             rows = pl.read_parquet(batch, glob=False).with_columns(time_ns=time_ns)
+            rows = _on_simulation_time(rows, clock, not is_one_clock) if clock else rows
             writer.write_table(pl.concat([empty, rows], how="diagonal").fill_nan(None).to_arrow())
             batch.unlink()
     units = _UNITS.get(topic.kind, {})
@@ -217,21 +264,21 @@ def _stream(name: str, topic: _Topic, path: Path) -> Stream | None:
     return Stream(
         label=name,
         kind=topic.kind,
-        clock="ros" if is_one_clock else "header",
+        clock="simulation" if clock else "ros" if is_one_clock else "header",
         samples=len(times),
         table=path.name,
         units={column: units[part] for column in schema for part in column.split(".")[-2:-1] if part in units},
         frame=topic.frame,
         picture=topic.pictures.picture if topic.pictures else None,
-        has_arrival=bool(has_header and is_one_clock),
+        has_arrival=bool(has_header and (is_one_clock or clock)),
         exports_as={"observation.state": positions} if positions else {},
     )
 
 
-READER = Reader("ros", 1, (".mcap", ".bag", ".db3"), read, frames, program="teleop")
+READER = Reader("ros", 2, (".mcap", ".bag", ".db3"), read, frames, program="teleop")
 FOLDER_READER = Reader(
     "ros2_bag",
-    1,
+    2,
     (),
     read,
     frames,
