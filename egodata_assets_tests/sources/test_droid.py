@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.capture.test_time import view_of
 
 WRIST, FIRST, SECOND = "13263313", "23804457", "28834630"
 
@@ -67,3 +68,14 @@ def test_videos_without_their_trajectory_are_held_for_it(platform, episode):
     folder = episode(**{WRIST: 5})
     (folder / "trajectory.h5").unlink()
     assert "missing: trajectory.h5" in platform.ingest(folder).reason
+
+
+def test_a_command_that_was_not_sent_is_masked(platform, samples):
+    with h5py.File(samples / "robot/droid_trajectory.h5") as file:
+        sent = ~file["observation/timestamp/skip_action"][()]
+    view = view_of(platform, platform.ingest(samples / "robot/droid_trajectory.h5"))
+    shown = sent[view["row.action"].to_numpy()]
+    assert not shown.all()
+    assert (
+        view["valid.action"].to_list() == (shown & (view["row.action"].diff() != 0).fill_null(True).to_numpy()).tolist()
+    )

@@ -140,6 +140,8 @@ class _Writer:
         numbers[~known] = 0
         self._alias(key, signal.name)
         supervised = ~self._cutscenes() if is_game_action else np.True_
+        if signal.stream.skipped_when:
+            supervised = signal.column(signal.stream.skipped_when)[rows[:, 0]] == 0
         self._columns[key] = numbers[:, 0]
         self._columns[f"valid.{key}"] = self._columns[f"valid.{key}"] & known[:, 0] & supervised
         names = mapping.names or values.names

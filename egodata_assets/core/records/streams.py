@@ -103,6 +103,7 @@ class Stream(Record):
     exports_as: dict[str, tuple[str, ...]] = {}  # the features that its source makes of it, with their columns
     groups: dict[str, tuple[str, ...]] = {}  # named sets of columns, such as a robot's left arm
     meaning: ActionMeaning | None = None
+    skipped_when: str | None = None  # a column that is not zero where a command was logged, and not sent
 
 
 class FaultKind(StrEnum):

@@ -267,9 +267,10 @@ def read_droid(file: h5py.File, into: Path, add_cameras: Callable[[Steps], None]
             if label == "action"
             else None
         )
-        steps.vectors(
-            label, label, columns, {"action" if meaning else "observation.state": names}, units=units, meaning=meaning
-        )
+        known: dict[str, Any] = {"units": units, "meaning": meaning}
+        if meaning and (skipped := file.get("observation/timestamp/skip_action")) is not None:
+            columns["skip_action"], known["skipped_when"] = inside(skipped)[()], "skip_action"
+        steps.vectors(label, label, columns, {"action" if meaning else "observation.state": names}, **known)
     steps.vectors("timestamps", "timestamps", _columns(_arrays(file["observation/timestamp"]), steps))
     if extrinsics := _columns(_arrays(file.get("observation/camera_extrinsics")), steps):
         steps.vectors("camera_extrinsics", "calibration", extrinsics)
