@@ -16,11 +16,15 @@ from egodata_assets.capture.signals.take import Take
 from egodata_assets.capture.timelines import game_gates, picture_gates, sensor_gates, suite_gate
 from egodata_assets.capture.timelines import gates as sync_gates
 from egodata_assets.capture.timelines import view as views
-from egodata_assets.capture.timelines.clocks import Timeline, build_timeline
+from egodata_assets.capture.timelines.build import build_timeline
+from egodata_assets.capture.timelines.clocks import Timeline
+from egodata_assets.capture.timelines.sync import clock_gates, comparison, lag_gates
+from egodata_assets.capture.timelines.sync.maps import clock_maps
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.gates import Gate, Gates
 from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.media import probe
 from egodata_assets.core.plugins import plugins
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, is_name, now
@@ -34,7 +38,10 @@ from egodata_assets.sources.readers import readers
 def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
     """Those that see the whole take on its master clock, which is also what a plug-in's gates get."""
     return [
-        *(each.GATES for each in (picture_gates, sensor_gates, suite_gate, sync_gates, game_gates)),
+        *(
+            each.GATES
+            for each in (picture_gates, sensor_gates, suite_gate, sync_gates, clock_gates, lag_gates, game_gates)
+        ),
         *plugins("egodata.gates", Gates),
     ]
 
@@ -46,7 +53,15 @@ def all_gates() -> list[Gate[Any]]:
 
 def pipeline_digest() -> str:
     """Changes with the version of any reader, stage or gate, which makes every capture stale."""
-    stages = [assemble.VERSION, JOIN_VERSION, views.VERSION, clips.VERSION, episodes.VERSION]
+    stages = [
+        probe.VERSION,
+        assemble.VERSION,
+        JOIN_VERSION,
+        comparison.VERSION,
+        views.VERSION,
+        clips.VERSION,
+        episodes.VERSION,
+    ]
     return digest_of(stages, {r.name: r.version for r in readers()}, {gate.name: gate.version for gate in all_gates()})
 
 
@@ -75,7 +90,7 @@ class CaptureRun:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return build_timeline(self.take)
+        return build_timeline(self.lake, self.id, self.take)
 
     @cached_property
     def view(self) -> Derived[View] | None:
@@ -154,7 +169,7 @@ class CaptureRun:
             checks=tuple(checks),
             eligibility=rights.eligibility(self.lake, self.id, self.custody.manifest, self.program.rights),
             streams=tuple(signal.summary() for signal in self.take.signals.values()),
-            clocks=tuple(self.timeline.clock_maps()),
+            clocks=clock_maps(self.timeline, checks),
             device=self.take.device,
             duration_ns=lead.timing.duration_ns if lead else None,
             footage=digest_of([*lead.file.originals.values()], lead.file.settings.get("part")) if lead else None,

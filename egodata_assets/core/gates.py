@@ -19,6 +19,7 @@ class Finding:
     population: str | None = None
     evidence: tuple[str, ...] = ()
     stretches: tuple[Interval, ...] = ()
+    is_needed: bool = False  # what the program exports cannot do without it, as if it were under `required_checks`
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Gate[Subject]:
         findings = list(self.observe(subject))
         if not findings and self.name in required:
             findings = [Finding(None, f"The program requires `{self.name}`, and there is nothing to run it on.")]
-        return [self.check(finding, self.name in required, capture) for finding in findings]
+        return [self.check(finding, self.name in required or finding.is_needed, capture) for finding in findings]
 
     def check(self, finding: Finding, required: bool, capture: str) -> Check:
         disposition = {True: Disposition.ACCEPT, False: self.otherwise, None: Disposition.UNVERIFIED}[finding.passed]
-        needs_advice = finding.passed is False or (finding.passed is None and required)
+        needs_advice = (finding.passed is False and disposition.holds) or (finding.passed is None and required)
         return Check(
             name=self.name,
             family=self.family,

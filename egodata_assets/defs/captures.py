@@ -15,6 +15,9 @@ from egodata_assets.defs.resources import LakeResource
 
 captures = dg.DynamicPartitionsDefinition(name="captures")
 
+_CLOCK_COLUMNS = {"stream", "clock", "method", "reference", "offset_s", "drift_ppm", "latency_s"}
+_CLOCK_COLUMNS |= {"residual_median_s", "residual_p95_s", "residual_max_s"}
+
 type Report = tuple[str, dict[str, Any]] | None  # a data version and metadata, or None if there is nothing to make
 
 
@@ -46,7 +49,7 @@ def _timeline(run: CaptureRun) -> Report:
     return view.content_digest, {
         "dagster/row_count": view.grid.steps,
         "rate_hz": float(view.grid.rate_hz),
-        "clocks": table(each.model_dump() for each in run.timeline.clock_maps()),
+        "clocks": table(each.model_dump(mode="json", include=_CLOCK_COLUMNS) for each in run.state.clocks),
         "features": table({"key": key, "names": f.names, "origin": str(f.origin)} for key, f in view.features.items()),
     }
 

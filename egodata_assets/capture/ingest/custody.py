@@ -94,6 +94,7 @@ def identity_of(
     files: Mapping[str, Checksum], manifests: Iterable[str], stated: Stated, part: DatasetPart | None
 ) -> str:
     names = files.keys() & part.recordings if part else recordings_among(files, manifests, stated) or files
+    names = set(names) - set(stated.manifest.calibration_paths) or names  # a new calibration makes no new take
     hashes = sorted(files[name].sha256 for name in names)
     return digest_of(hashes, part.name) if part and part.name else hashes[0] if len(hashes) == 1 else digest_of(hashes)
 

@@ -16,7 +16,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Origin, slug
 from egodata_assets.core.records.manifest import StreamSource
-from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, VIDEO_CLOCK, Stream
+from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, TIMECODE, VIDEO_CLOCK, Stream
 from egodata_assets.sources.readers import (
     image_sequences,
     is_gcsv,
@@ -32,7 +32,7 @@ from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 from egodata_assets.sources.readers.layouts import Recording, recordings_in
 from egodata_assets.sources.readers.rows import column_name
 
-VERSION = 3
+VERSION = 4
 
 
 def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
@@ -156,6 +156,7 @@ def _signal(
         file=file,
         tick_hz=tick_hz,
         lake=lake,
+        stated=source,
     )
 
 
@@ -163,7 +164,14 @@ def _with_clocks(signals: dict[str, Signal], sources: dict[str, StreamSource]) -
     """Each file has a clock of its own. Files share one if they name the same, or one names the other."""
     of_source = {signal.source: signal.clock for signal in reversed(signals.values())}
     by_name = of_source | {name: signal.clock for name, signal in signals.items()}
-    stated = {of_source[name]: source.clock for name, source in sources.items() if source.clock and name in of_source}
+    # A recording's timecode is no name for its clock, but a second clock that it has to be mapped onto.
+    recorders = {s.source: s.file.reading for s in signals.values() if s.stream.picture or s.kind == "audio"}
+    stated = {
+        of_source[name]: source.clock
+        for name, source in sources.items()
+        if source.clock and name in of_source
+        if name not in recorders or source.clock not in (TIMECODE, *recorders[name].other_clocks)
+    }
     # A sidecar is on the clock of the one recording that it can have been computed from.
     for sidecar_clock, recording_clock in ((ARIA_CLOCK, ARIA_CLOCK), (VIDEO_CLOCK, "presentation")):
         owners = {s.source for s in signals.values() if s.stream.clock == recording_clock and s.stream.picture}

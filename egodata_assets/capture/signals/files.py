@@ -11,6 +11,7 @@ from av import VideoFrame
 
 from egodata_assets.capture.signals.timing import Timing
 from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading
 from egodata_assets.sources.readers.base import Reader, ReadError
@@ -56,6 +57,7 @@ def read_file(
             return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
 
     inputs = {"folder": digest_of(originals)} if reader.takes_folder else {"file": originals[path].sha256}
+    inputs |= {"probe": str(probe.VERSION)} if reader.frames else {}
     record = lake.derive(capture, Step(f"read_{reader.name}", reader.version, inputs, settings), Reading, read)
     return ReadFile(path, originals, reader, settings, record)
 

@@ -11,16 +11,20 @@ from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.files import ReadFile
 from egodata_assets.capture.signals.timing import Timing, ticks_to_ns
+from egodata_assets.core.errors import BadDataError, nearest
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import MAIN_CAMERA, Program
 from egodata_assets.core.programs.spec import FeatureMap
 from egodata_assets.core.records.base import Origin, slug
-from egodata_assets.core.records.manifest import Manifest
+from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn
 from egodata_assets.core.records.state import StreamSummary
 from egodata_assets.core.records.streams import Stream
+from egodata_assets.core.sync.clock import runs_in
 from egodata_assets.sources.readers import game_session
+from egodata_assets.sources.readers.rows import column_name
+from egodata_assets.sources.readers.sensor_tables import NS_PER_UNIT
 
-ACTION = "action"
+ACTION, STATE = "action", "observation.state"
 MAIN_NAMES = ("head", game_session.VIDEO)
 _ARIA_MAIN_CAMERAS = ("camera-rgb", "camera-slam-left", "slam-front-left")
 
@@ -36,6 +40,7 @@ class Signal:
     file: ReadFile
     tick_hz: Fraction | None
     lake: Lake = field(repr=False)
+    stated: StreamSource | None = None  # what the manifest says of its file
 
     @property
     def table(self) -> Path:
@@ -61,6 +66,31 @@ class Signal:
         """The rows that have a time, and those times as the file gives them: nanoseconds or ticks."""
         column = self.series("tick" if self.tick_hz else "time_ns")
         return np.flatnonzero(column.is_not_null().to_numpy()), column.drop_nulls().to_numpy()
+
+    @cached_property
+    def runs(self) -> NDArray[np.int64]:
+        """For the rows of `stamps`, how often its clock had been set back."""
+        return runs_in(self.stamps[1])
+
+    def times_in(self, times: TimeColumn) -> NDArray[np.float64]:
+        """A column of other times, in nanoseconds, for the rows of `stamps`."""
+        if (name := column_name(times.column)) not in self.numeric_columns:
+            hint = f" The nearest is `{nearest(name, self.numeric_columns)}`." if self.numeric_columns else ""
+            raise BadDataError(f"{self.file.path} has no column of numbers called `{times.column}`.{hint}")
+        with np.errstate(over="ignore"):
+            times_ns = self.column(name)[self.stamps[0]] * NS_PER_UNIT[times.unit]
+        return np.where(np.abs(times_ns) < 2**62, times_ns, np.nan)
+
+    @cached_property
+    def arrivals_ns(self) -> NDArray[np.int64] | None:
+        """For the rows of `stamps`, where the source or the manifest says when each arrived."""
+        if self.stream.has_arrival:
+            return np.asarray(self.series("arrival_ns").to_numpy()[self.stamps[0]])
+        if not (self.stated and self.stated.arrival):
+            return None
+        if np.isnan(arrivals_ns := self.times_in(self.stated.arrival)).any():
+            raise BadDataError(f"{self.file.path}: `{self.stated.arrival.column}` is not a time on every row.")
+        return arrivals_ns.round().astype(np.int64)
 
     @cached_property
     def timing(self) -> Timing:
@@ -156,7 +186,7 @@ class Take:
             for key, fields in signal.stream.exports_as.items()
             if profile.source_features
         }
-        if self.manifest.engine and game_session.ACTIONS in self.signals:
+        if self.manifest.engine and game_session.ACTIONS in self.signals and profile.source_features:
             own[ACTION] = FeatureMap(stream=game_session.ACTIONS)
         return own | profile.features
 

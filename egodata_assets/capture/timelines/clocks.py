@@ -1,17 +1,15 @@
-"""Puts streams on the master clock, where their source states how. The others stay unplaced."""
+"""Streams on the master clock. One whose clock is neither stated nor measured stays unplaced."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from egodata_assets.capture.signals.take import Signal, Take
-from egodata_assets.capture.signals.timing import Integers, Timing, ticks_to_ns
-from egodata_assets.core.records.time import NS_PER_S, to_s
-from egodata_assets.core.records.timeline import ClockMap
-from egodata_assets.sources.readers.game_session import ACTIONS
+from egodata_assets.capture.signals.timing import Integers, Timing
+from egodata_assets.capture.timelines.sync.comparison import Comparison, Purpose
+from egodata_assets.core.records.time import NS_PER_S
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,7 @@ class Placed:
     ticks: Integers | None = None
     tick_times_ns: Integers | None = None  # of a game's frames, whose `times_ns` are their slots
     arrivals_ns: Integers | None = None
+    first_ns: int | None = None  # of its first sample, if that is not among `rows`
 
     @property
     def sampled_ns(self) -> Integers:
@@ -41,7 +40,7 @@ class Placed:
     @classmethod
     def alone(cls, signal: Signal) -> "Placed":
         """On its own clock, from its first sample."""
-        rows, times_ns = _in_order(*signal.stamps)
+        rows, times_ns = in_order(*signal.stamps)
         return cls(signal, rows, times_ns - times_ns[0], signal.stream.resolution_ns, "own clock")
 
     @cached_property
@@ -59,6 +58,8 @@ class Timeline:
     placed: dict[str, Placed] = field(default_factory=dict)
     first_tick: int | None = None  # an engine's tick at the start of the master clock
     lookup_fault: str | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    clock_faults: tuple[str, ...] = ()  # in what the manifest says of clocks
 
     @property
     def camera(self) -> Placed | None:
@@ -68,20 +69,8 @@ class Timeline:
     def lead(self) -> Placed | None:
         return self.placed.get(self.take.lead.name) if self.take.lead else None
 
-    def clock_maps(self) -> list[ClockMap]:
-        maps = []
-        for name, signal in self.take.signals.items():
-            if placed := self.placed.get(name):
-                offset_s = None if placed.method == ASSUMED else to_s(int(placed.times_ns[0]))
-                maps.append(ClockMap(stream=name, clock=signal.clock, offset_s=offset_s, method=placed.method))
-            else:
-                method = "not measured" if signal.timing.instants else "no timed samples"
-                maps.append(ClockMap(stream=name, clock=signal.clock, offset_s=None, method=method))
-        return maps + [
-            ClockMap(stream=name, clock=source.clock or name, offset_s=None, method="not read")
-            for name, source in self.take.manifest.streams.items()
-            if source.path in self.take.without_reader
-        ]
+    def compared(self, *purposes: Purpose) -> list[Comparison]:
+        return [each for each in self.comparisons if each.purpose in purposes]
 
 
 MASTER, SHARED, LOOKED_UP, ASSUMED = (
@@ -90,25 +79,6 @@ MASTER, SHARED, LOOKED_UP, ASSUMED = (
     "look-up table",
     "assumed from the rates",
 )
-
-
-def build_timeline(take: Take) -> Timeline:
-    if take.manifest.engine:
-        return _on_ticks(take, take.manifest.engine.tick_hz)
-    master = take.master
-    if master is None or not master.timing.instants:
-        return Timeline(take)
-    zero_ns = int(master.stamps[1].min())
-    placed = {}
-    for name, signal in take.signals.items():
-        if signal.clock == master.clock and signal.timing.instants:
-            rows, times_ns = _in_order(*signal.stamps)
-            method = MASTER if signal is master else SHARED
-            arrivals_ns = signal.series("arrival_ns").to_numpy()[rows] - zero_ns if signal.stream.has_arrival else None
-            placed[name] = Placed(
-                signal, rows, times_ns - zero_ns, signal.stream.resolution_ns, method, arrivals_ns=arrivals_ns
-            )
-    return Timeline(take, placed)
 
 
 def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
@@ -125,72 +95,6 @@ def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
     return Fraction(round(seen)) if seen > 5 else max(seen.limit_denominator(100), Fraction(1, 100))
 
 
-def _in_order(rows: Integers, stamps: Integers) -> tuple[Integers, Integers]:
+def in_order(rows: Integers, stamps: Integers) -> tuple[Integers, Integers]:
     order = np.argsort(stamps, kind="stable")
     return rows[order], stamps[order]
-
-
-def _on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
-    logs = {name: signal for name, signal in take.signals.items() if signal.tick_hz and signal.stream.samples}
-    ticks = {name: _in_order(*signal.stamps) for name, signal in logs.items()}
-    camera, fault = take.camera, None
-    if camera and take.lookup:
-        frame_ticks, fault = _looked_up(camera, take.lookup)
-        if frame_ticks is not None:
-            ticks[camera.name] = (camera.stamps[0], frame_ticks)
-    starts = [int(ticks[name][1][0]) for name in (ACTIONS, camera.name if camera else "") if name in ticks]
-    if not starts:
-        return Timeline(take, lookup_fault=fault)
-    zero = min(starts)
-    placed = {
-        name: Placed(logs[name], rows, ticks_to_ns(stamps - zero, tick_hz), 0, MASTER, stamps)
-        for name, (rows, stamps) in ticks.items()
-        if name in logs
-    }
-    if camera and camera.name in ticks:
-        rows, stamps = ticks[camera.name]
-        sampled_ns = ticks_to_ns(stamps - zero, tick_hz)
-        slots_ns = _frame_slots(sampled_ns, tick_hz, steady_rate_hz(take, camera) or tick_hz)
-        placed[camera.name] = Placed(camera, rows, slots_ns, 0, LOOKED_UP, stamps, sampled_ns)
-    elif camera and take.manifest.engine and not take.manifest.engine.pts_to_tick:
-        rows, times_ns = _in_order(*camera.stamps)
-        placed[camera.name] = Placed(camera, rows, times_ns - times_ns[0], camera.stream.resolution_ns, ASSUMED)
-    if camera and camera.name in placed:  # other views, depth and segmentation go frame for frame with the main video
-        for name, signal in take.signals.items():
-            if signal is camera or not (signal.stream.picture or signal.kind in ("depth", "segmentation")):
-                continue
-            if signal.stream.samples == camera.stream.samples:
-                placed[name] = replace(placed[camera.name], signal=signal)
-            else:
-                fault = f"{signal.file.path} has {signal.stream.samples:,} frames, unlike {camera.file.path}."
-    return Timeline(take, placed, zero, fault)
-
-
-def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) -> Integers:
-    """Each frame's time on the video's own even rate: the slot after the last frame's, unless frames were dropped.
-
-    Ticks cannot say it. 30 frames on 35 ticks are rounded to them, and 60 frames on 30 share them.
-    """
-    frame_ns, tick_ns = float(NS_PER_S / rate_hz), float(NS_PER_S / tick_hz)
-    is_rounded = (tick_hz / rate_hz).denominator > 1
-    slack_ns = tick_ns - 10 if is_rounded else frame_ns / 2 + 10
-    earliest = np.ceil((tick_times_ns - tick_times_ns[0] - slack_ns) / frame_ns).astype(np.int64).clip(0)
-    order = np.arange(len(earliest))
-    return int(tick_times_ns[0]) + ticks_to_ns(np.maximum.accumulate(earliest - order) + order, rate_hz)
-
-
-def _looked_up(camera: Signal, lookup: Signal) -> tuple[Integers | None, str | None]:
-    """Each frame's tick, or why the table does not fit the video."""
-    key, table = lookup.stream.label, pl.read_parquet(lookup.table, glob=False)
-    stamps = camera.series("pts" if "pts" in pl.read_parquet_schema(camera.table) else "time_ns")
-    frames = stamps.to_frame("pts").with_row_index("frame_index").cast(pl.Int64)
-    ticks = frames.join(table, on=key, how="left", maintain_order="left")["tick"]
-    sizes = f"{lookup.file.path} has {len(table):,} rows for the {len(frames):,} frames of {camera.file.path}"
-    if ticks.null_count():
-        first = ticks.is_null().arg_true()[0]
-        return None, f"{sizes}, and none for frame {first} ({key} {frames[key][first]})."
-    if len(table) != len(frames):
-        return None, f"{sizes}, so it cannot be told which frames were lost."
-    if len(back := np.flatnonzero(np.diff(ticks.to_numpy()) < 0)):
-        return None, f"{lookup.file.path}: the tick runs back at frame {back[0] + 1}."
-    return ticks.to_numpy(), None

@@ -10,7 +10,7 @@ import numpy as np
 from egodata_assets.capture.signals.gates import Measured
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.signals.timing import ticks_to_ns
-from egodata_assets.capture.timelines.clocks import ASSUMED, SHARED, Placed, Timeline, steady_rate_hz
+from egodata_assets.capture.timelines.clocks import ASSUMED, Placed, Timeline, steady_rate_hz
 from egodata_assets.capture.timelines.steps import action_ticks, export_grid, is_too_sparse, picks_of
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -74,23 +74,6 @@ def longest_gap(aligned: Aligned) -> Iterator[Finding]:
             signal.evidence,
             stretches,
         )
-
-
-@GATES.gate(
-    Disposition.UNVERIFIED, "Record all streams on one clock, or take `clock_offsets` out of the required checks."
-)
-def clock_offsets(aligned: Aligned) -> Iterator[Finding]:
-    """Every stream is on the master clock, because its source states one clock. No offset is ever guessed."""
-    maps = aligned.timeline.clock_maps()
-    unknown = [each.stream for each in maps if each.method in ("not measured", "not read")]
-    if unknown and aligned.timeline.placed:
-        yield Finding(
-            None, f"The offset of {some_of(unknown)} was not measured, so it is not on the grid.", [*unknown], []
-        )
-    elif aligned.timeline.placed:
-        stated = len(maps) > 1 and any(each.method == SHARED or each.clock == "engine_tick" for each in maps)
-        message = "The source states one clock; that claim was not tested." if stated else "There is only one clock."
-        yield Finding(True, message, [], [])
 
 
 @GATES.gate(Disposition.QUARANTINE, "Check that the files are of one take, and the stream's `clock` and `time.unit`.")
@@ -161,6 +144,11 @@ def video_length(aligned: Aligned) -> Iterator[Finding]:
     ticks = Interval(start_ns=int(actions.times_ns[0]), end_ns=int(actions.times_ns[-1]) + tick_ns)
     # Where the actions stop short of a video whose ticks are known, `action_on_every_tick` says so.
     apart_ns = max(video.start_ns - ticks.start_ns, ticks.end_ns - video.end_ns, 0)
+    if camera.first_ns is not None:  # a capture card starts and stops by itself
+        yield Finding(
+            True, f"Less its delay, {path} covers {video} of the actions' {ticks}.", stream=camera.signal.name
+        )
+        return
     if camera.method == ASSUMED:
         apart_ns = max(abs(ticks.end_ns - camera.end_ns) - camera.resolution_ns, 0)
     frames = round(float(apart_ns / frame_ns), 2)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.pictures import runs_of
-from egodata_assets.capture.timelines.clocks import Placed
+from egodata_assets.capture.timelines.clocks import MASTER, SHARED, Placed
 from egodata_assets.capture.timelines.features import columns_for
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
 from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of, values_of
@@ -215,6 +215,8 @@ def clock_resets(aligned: Aligned) -> Iterator[Finding]:
     """A used sensor's clock never falls back by more than `gap_s` and runs on from there. That is two takes."""
     for placed, _, _ in _sensors(aligned):
         signal, limit = placed.signal, aligned.measured.program.thresholds.gap_s
+        if signal.name in aligned.timeline.placed and placed.method not in (MASTER, SHARED):
+            continue  # each run has a map of its own, which `clock_steps` judges
         rows, times_ns = signal.stamps
         behind = np.maximum.accumulate(times_ns) - times_ns > to_ns(limit)
         resets = [

@@ -7,6 +7,9 @@ import pyarrow as pa
 from av import VideoFrame
 from numpy.typing import NDArray
 
+from egodata_assets.core.media import motion
+
+VERSION = 2
 # Levels run from 0 for black to 255 for white, whatever the file's range.
 COLUMNS = (
     ("width", pa.int32()),
@@ -15,16 +18,19 @@ COLUMNS = (
     ("clipped", pa.float32()),  # the share of pixels at white
     ("sharpness", pa.float32()),  # the strength of the sharpest edges, as a share of the picture's contrast
     ("change", pa.float32()),  # the mean difference in levels from the frame before; null if there is none like it
+    ("flash", pa.float32()),  # the greatest rise in level of any sixty-fourth of the picture
+    *((name, pa.float32()) for name in motion.COLUMNS),  # since the frame before; null if it is not known
 )
-_SAMPLES_ACROSS = 160
+_SAMPLES_ACROSS, _CELLS_ACROSS = 160, 8
 _PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray")
 
 
 class Probe:
     def __init__(self) -> None:
         self._last: NDArray[np.float32] | None = None
+        self._last_small: motion.Pixels | None = None
 
-    def measure(self, frame: VideoFrame, full_range: bool) -> tuple[int, int, float, float, float, float | None]:
+    def measure(self, frame: VideoFrame, full_range: bool) -> tuple[float | None, ...]:
         stride = max(1, max(frame.width, frame.height) // _SAMPLES_ACROSS)
         luma: NDArray[Any]
         if frame.format.name in _PLANAR_8_BIT:
@@ -37,15 +43,25 @@ class Probe:
         darkest, brightest = _ends(levels)
         edge = _ends(np.abs(np.diff(levels, axis=1)))[1] if levels.shape[1] > 1 else 0
         last, self._last = self._last, levels
-        change = float(np.abs(levels - last).mean()) if last is not None and last.shape == levels.shape else None
+        rise = levels - last if last is not None and last.shape == levels.shape else None
+        before, self._last_small = self._last_small, motion.small_copy(np.asarray(luma, np.uint8))
+        moved = None if before is None else motion.motion_between(before, self._last_small)
         return (
             frame.width,
             frame.height,
             brightest,
             float((levels > 250).mean()),
             edge / max(brightest - darkest, 1),
-            change,
+            *((None, None) if rise is None else (float(np.abs(rise).mean()), _greatest_of_any_cell(rise))),
+            *(moved if moved else (None,) * len(motion.COLUMNS)),
         )
+
+
+def _greatest_of_any_cell(values: NDArray[np.float32]) -> float:
+    height, width = (max(side // _CELLS_ACROSS, 1) for side in values.shape)
+    rows, columns = len(values) // height, values.shape[1] // width
+    cells = values[: rows * height, : columns * width].reshape(rows, height, columns, width)
+    return float(cells.sum(axis=1).sum(axis=2).max()) / (height * width)
 
 
 def _ends(values: NDArray[np.float32]) -> tuple[float, float]:

@@ -6,11 +6,12 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from egodata_assets.core.records.base import Name, digest_of
-from egodata_assets.core.records.manifest import PLAIN_KEYS, Written, WrittenOutcome, likely_meant, manifest_key
+from egodata_assets.core.records.manifest import PLAIN_KEYS, WrittenOutcome, likely_meant, manifest_key
 from egodata_assets.core.records.rights import Right, Rights
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Encoding
+from egodata_assets.core.records.written import Written
 
 MAIN_CAMERA = "main"
 CRITERION = re.compile(r"([\w.]+) *(<=|>=|==|!=|<|>) *([\w.+-]+|'[^']*'|\"[^\"]*\")")
@@ -67,6 +68,16 @@ class Thresholds(Written):
     max_speed_m_s: Annotated[float, Field(gt=0)] = 20
     stuck_s: Annotated[float, Field(gt=0)] = 2
     saturated_samples: Annotated[int, Field(ge=2)] = 10
+    sync_ms: Annotated[float, Field(gt=0)] = 20
+    sync_mm: Annotated[float, Field(gt=0)] | None = None
+    unmeasured_s: Annotated[float, Field(gt=0)] = 30
+    action_lag_ticks: Annotated[int, Field(ge=0)] = 0
+    video_lag_frames: Annotated[int, Field(ge=0)] = 1
+    max_latency_ms: Annotated[float, Field(ge=0)] | None = None
+    slip_deg: Annotated[float, Field(gt=0)] = 10
+    slip_share: Share = 0.02
+    reprojection_px: Annotated[float, Field(gt=0)] = 2
+    max_lever_m: Annotated[float, Field(gt=0)] = 3
 
 
 class Shares(Written):
@@ -126,6 +137,9 @@ class GameSchema(Written):
     event_type: str = "event_type"
     events: dict[str, str] = {}  # the state field that each changes
     effects: dict[str, str] = {}  # for a state field, the control or command that changes it
+    yaw: str | None = None
+    response_ticks: Annotated[int, Field(ge=0, le=60)] = 1  # from an action's tick to the first that shows a turn
+    animation_ticks: Annotated[int, Field(ge=0, le=60)] | None = None  # and to the first that shows an animation
     effect_ticks: Annotated[int, Field(ge=0, le=10_000)] = 2
     success: tuple[Annotated[str, AfterValidator(_criterion)], ...] = ()
 
@@ -177,6 +191,7 @@ class Program(Written):
     rights: Rights = (Right.RECORD, Right.DELIVER, Right.RETAIN)
     source_rate_hz: Rate | None = None
     default_outcome: WrittenOutcome | None = None
+    mix_architectures: bool = False
     game: GameSchema = GameSchema()
     split: SplitClaim = SplitClaim()
     export: ExportProfile = ExportProfile()

@@ -1,17 +1,18 @@
 """The capture manifest: what the people who made a recording say about it."""
 
 import re
-import unicodedata
 from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue, model_validator
 
 from egodata_assets.core.errors import nearest
-from egodata_assets.core.records.base import Name, Origin, Record
+from egodata_assets.core.records.base import Name, Origin
+from egodata_assets.core.records.geometry import CalibrationSource, Geometry, RotationFields
 from egodata_assets.core.records.rights import Rights
 from egodata_assets.core.records.time import Rate
+from egodata_assets.core.records.written import CapturePath, Written
 
 Seconds = Annotated[Decimal, Field(ge=0, le=10**8)]
 
@@ -37,13 +38,6 @@ def _listed(value: object) -> object:
     return [item.strip() for item in re.split("[,;]", value) if item.strip()] if isinstance(value, str) else value
 
 
-def _inside_the_capture(path: str) -> str:
-    parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
-    if not parts[0] or ".." in parts or re.match(r"\w+:[/\\]", path):
-        raise ValueError(f"is {path!r}, which is outside the capture. Give a path from the manifest's own folder.")
-    return "/".join(part for part in parts if part not in ("", "."))
-
-
 def _sha256(text: str) -> str:
     digits = text.lower().removeprefix("sha256:")
     if not re.fullmatch("[0-9a-f]{64}", digits):
@@ -51,29 +45,18 @@ def _sha256(text: str) -> str:
     return digits
 
 
-CapturePath = Annotated[str, AfterValidator(_inside_the_capture)]
 WrittenOutcome = Annotated[Outcome, BeforeValidator(_lower)]
-
-
-class Written(Record):
-    """A record that people write, where a key left empty is a key left out."""
-
-    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        blank = {
-            key for key, value in values.items() if value is None or (isinstance(value, str) and not value.strip())
-        }
-        return {key: value for key, value in values.items() if key not in blank or key not in cls.model_fields}
 
 
 class TimeColumn(Written):
     column: str
     unit: Literal["s", "ms", "us", "ns"]
+
+
+class PairedTime(TimeColumn):
+    """A column that gives each row's time on a second clock."""
+
+    clock: str
 
 
 class StreamSource(Written):
@@ -83,9 +66,16 @@ class StreamSource(Written):
     clock: str | None = None
     origin: Origin | None = None
     chapters: tuple[CapturePath, ...] = ()  # the files that continue it
+    stabilised: bool = False
+    fixed: bool = False  # a camera that should never move
+    hindsight: bool = False  # its values were worked out with later evidence
+    calibration: CalibrationSource | None = None
     # For a sensor table or a folder of pictures:
     kind: Annotated[str, BeforeValidator(_lower)] | None = None
     time: TimeColumn | None = None
+    arrival: TimeColumn | None = None  # on the same clock
+    paired: PairedTime | None = None
+    rotation: RotationFields | None = None
     fps: Rate | None = None  # of a folder of pictures
     units: dict[str, str] = {}
     frame: str | None = None
@@ -129,6 +119,7 @@ class Engine(Written):
     tick_hz: Rate
     fps: Rate | None = None
     pts_to_tick: CapturePath | None = None
+    delay_ms: Annotated[float, Field(ge=-10_000, le=10_000)] | None = None  # of a capture card, from a flash test
 
 
 class Manifest(Written):
@@ -153,16 +144,18 @@ class Manifest(Written):
     streams: dict[Name, StreamSource] = {}
     episodes: tuple[EpisodeBounds, ...] = ()
     engine: Engine | None = None
+    geometry: Geometry = Geometry()
     extra: dict[str, JsonValue] = {}  # the team's own keys
 
     @property
     def listed_paths(self) -> list[str]:
         table = [self.engine.pts_to_tick] if self.engine and self.engine.pts_to_tick else []
-        return list(
-            dict.fromkeys(
-                [path for source in self.streams.values() for path in (source.path, *source.chapters)] + table
-            )
-        )
+        recordings = [path for source in self.streams.values() for path in (source.path, *source.chapters)]
+        return list(dict.fromkeys([*recordings, *table, *self.calibration_paths]))
+
+    @property
+    def calibration_paths(self) -> list[str]:
+        return [source.calibration.path for source in self.streams.values() if source.calibration]
 
     def plain(self) -> dict[str, str]:
         """The keys that hold one piece of text, which is what `--where` and a split claim go by."""
@@ -175,7 +168,7 @@ class Manifest(Written):
         }
 
 
-STRUCTURED_KEYS = ("rights", "events", "streams", "episodes", "engine", "extra")
+STRUCTURED_KEYS = ("rights", "events", "streams", "episodes", "engine", "geometry", "extra")
 PLAIN_KEYS = tuple(key for key in Manifest.model_fields if key not in STRUCTURED_KEYS)
 
 _OTHER_SPELLINGS = {

@@ -9,9 +9,11 @@ from fractions import Fraction
 from typing import Literal
 
 from egodata_assets.core.records.base import Origin, Record
+from egodata_assets.core.records.geometry import Convention
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import Rate
 
+TIMECODE = "timecode"
 OWN_LABEL = "own"  # of the stream that a file is for, which goes by the name that the manifest gives the file
 ARIA_CLOCK = "DEVICE_TIME"
 VIDEO_CLOCK = "the video's"  # of a sidecar that was computed from the main camera's file
@@ -63,18 +65,7 @@ class ActionMeaning(Record):
         | None
     ) = None
     reference: Literal["absolute", "current_state", "previous_target"] | None = None
-    rotation: (
-        Literal[
-            "none",
-            "quaternion_wxyz",
-            "quaternion_xyzw",
-            "axis_angle",
-            "euler_intrinsic_xyz",
-            "euler_extrinsic_xyz",
-            "rot6d",
-        ]
-        | None
-    ) = None
+    rotation: Literal["none"] | Convention | None = None
     gripper: Literal["none", "open_high", "closed_high"] | None = None
 
 
@@ -132,6 +123,7 @@ class Reading(Record):
     unread: tuple[str, ...] = ()  # tracks that stay in the original alone
     device: dict[str, str] = {}
     calibration: str | None = None  # a payload's name
+    other_clocks: dict[str, tuple[tuple[int, int], ...]] = {}  # by name: moments on the file's clock and on that one
     tasks: tuple[TaskFrom, ...] = ()
     outcome: Outcome | None = None
 

@@ -3,7 +3,8 @@
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.base import Origin, Record, digest_of
 from egodata_assets.core.records.streams import ActionMeaning
-from egodata_assets.core.records.time import Grid, Rate
+from egodata_assets.core.records.sync import ClockStep
+from egodata_assets.core.records.time import Grid, Interval, Rate
 
 EVERY_TICK, TICK_PRESENT = "ticks.action", "ticks.present"
 
@@ -17,6 +18,14 @@ class ClockMap(Record):
     drift_ppm: float | None = None
     residual_p95_s: float | None = None
     method: str
+    reference: str | None = None  # the stream that it was measured or tested against
+    offset_sigma_s: float | None = None
+    residual_median_s: float | None = None
+    residual_max_s: float | None = None
+    latency_s: float | None = None  # of the joints behind this command, or of this video behind its controls
+    steps: tuple[ClockStep, ...] = ()
+    gaps: tuple[Interval, ...] = ()
+    anomalies: tuple[Interval, ...] = ()
 
 
 class Feature(Record):

@@ -13,13 +13,16 @@ from av import VideoFrame
 
 from egodata_assets.core import progress
 from egodata_assets.core.media.probe import Probe
-from egodata_assets.core.records.streams import ARIA_CLOCK, Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
 
 CALIBRATION = "factory_calibration.json"
 # The library drops what a cut file lacks and carries on. Its log is the only place where it says so.
 _SIGNS_OF_TRUNCATION = (b"beyond the end of the file", b"Index incomplete")
+_DOMAINS = {TIMECODE: "TIME_CODE", "ticsync": "TIC_SYNC", "subghz": "SUBGHZ", "utc": "UTC"}
+_EARLIEST_NS = {"utc": 15 * 10**17}  # 2017
+_SAMPLES_BETWEEN_PAIRS = 2000
 _TURNED_ON_GEN1 = ("camera-rgb", "camera-slam-left", "camera-slam-right")
 
 
@@ -42,6 +45,8 @@ def read(path: Path, into: Path) -> Reading:
         declared = sum(provider.get_num_data(stream_id) for stream_id in provider.get_all_streams())
         with progress.task("Decoding", declared) as advance:
             streams = [_read_stream(provider, each, into, log, advance) for each in provider.get_all_streams()]
+        with _native_output_to(log):
+            other_clocks = _other_clocks(provider, streams)
     for stream, stream_id in zip(streams, provider.get_all_streams(), strict=True):
         if not truncated and stream.samples < provider.get_num_data(stream_id):
             fault = Fault(kind=FaultKind.DAMAGED, cause=f"record {stream.samples:,} of {stream.label} does not decode.")
@@ -61,6 +66,7 @@ def read(path: Path, into: Path) -> Reading:
         declared_samples=declared,
         decoded_samples=sum(stream.samples for stream in streams),
         device={key: value for key, value in device.items() if value},
+        other_clocks=other_clocks,
         calibration=CALIBRATION if "calib_json" in tags else None,
     )
 
@@ -131,6 +137,24 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
     )
 
 
+def _other_clocks(provider: Any, streams: list[Stream]) -> dict[str, tuple[tuple[int, int], ...]]:
+    """The time domains that the device kept in step with others, sampled along its fastest stream."""
+    from projectaria_tools.core.sensor_data import TimeDomain
+
+    pairs = zip(streams, provider.get_all_streams(), strict=True)
+    stream, stream_id = max(pairs, key=lambda pair: pair[0].samples, default=(None, None))
+    if not stream or not stream.samples:
+        return {}
+    indices = sorted({*range(0, stream.samples, _SAMPLES_BETWEEN_PAIRS), stream.samples - 1})
+    samples = [provider.get_sensor_data_by_index(stream_id, index) for index in indices]
+    found = {}
+    for name, domain in _DOMAINS.items():
+        times = ([s.get_time_ns(getattr(TimeDomain, each)) for each in ("DEVICE_TIME", domain)] for s in samples)
+        # The library also gives a UTC for a device that never had one.
+        found[name] = tuple((own, other) for own, other in times if own >= 0 and other >= _EARLIEST_NS.get(name, 0))
+    return {name: pairs for name, pairs in found.items() if pairs}
+
+
 def _picture(provider: Any, label: str, pixels: Any) -> Picture:
     turned = provider.get_device_version().name == "Gen1" and label in _TURNED_ON_GEN1
     return Picture(
@@ -171,4 +195,4 @@ def _native_output_to(log: IO[bytes]) -> Iterator[None]:
 
 _LIBC = ctypes.CDLL(None)
 
-READER = Reader("aria", 3, (".vrs",), read, frames)
+READER = Reader("aria", 4, (".vrs",), read, frames)

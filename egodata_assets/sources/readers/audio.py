@@ -1,26 +1,42 @@
-"""Sound, from a file or a video's track. Each block gets its time and level, and the samples stay in the original."""
+"""Sound, from a file or a video's track. Each block gets its time and levels. The samples stay in the original."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from egodata_assets.core.media.containers import open_audio
-from egodata_assets.core.records.streams import OWN_LABEL, FaultKind, Reading, Stream
+from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, FaultKind, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.base import Reader, ReadError, table_writer
 
 SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus")
 TABLE = "audio.parquet"
-_SCHEMA = pa.schema([("time_ns", pa.int64()), *((name, pa.float64()) for name in ("block_samples", "rms", "peak"))])
+ENVELOPE = "envelope"  # for each block, the power in each of its even parts of about a millisecond
+_SCHEMA = pa.schema(
+    [
+        ("time_ns", pa.int64()),
+        *((name, pa.float64()) for name in ("block_samples", "rms", "peak")),
+        ("duration_ns", pa.int64()),
+        (ENVELOPE, pa.list_(pa.float32())),
+    ]
+)
 
 
 def read(path: Path, into: Path) -> Reading:
     stream = read_track(path, into, OWN_LABEL)
-    return Reading(streams=(stream,), declared_samples=stream.samples, decoded_samples=stream.samples)
+    with open_audio(path) as container:  # a Broadcast WAV says how many samples after midnight it began
+        since_midnight, rate_hz = container.metadata.get("time_reference", ""), container.streams.audio[0].rate
+    is_stated = re.fullmatch("[0-9]{1,12}", since_midnight)
+    clocks = {TIMECODE: ((0, int(since_midnight) * NS_PER_S // rate_hz),)} if is_stated else {}
+    return Reading(
+        streams=(stream,), declared_samples=stream.samples, decoded_samples=stream.samples, other_clocks=clocks
+    )
 
 
 def read_track(path: Path, into: Path, label: str) -> Stream:
@@ -39,7 +55,10 @@ def read_track(path: Path, into: Path, label: str) -> Stream:
                     if block.pts is None or not block.time_base
                     else math.floor(block.pts * block.time_base * NS_PER_S)
                 )
-                append((time_ns, block.samples, float(np.sqrt(np.mean(levels**2))), float(np.abs(levels).max())))
+                loudness = float(np.sqrt(np.mean(levels**2))), float(np.abs(levels).max())
+                channels = levels if block.format.is_planar else levels.reshape(block.samples, -1).T
+                duration_ns = block.samples * NS_PER_S // block.sample_rate
+                append((time_ns, block.samples, *loudness, duration_ns, _envelope(channels, duration_ns)))
                 blocks, sample_rate_hz = blocks + 1, block.sample_rate
     except av.FFmpegError as error:
         kind = FaultKind.DAMAGED if blocks else FaultKind.NOT_A_RECORDING
@@ -50,4 +69,13 @@ def read_track(path: Path, into: Path, label: str) -> Stream:
     return Stream(label=label, kind="audio", clock="presentation", samples=blocks, table=TABLE, units=units)
 
 
-READER = Reader("audio", 1, (), read)
+def _envelope(channels: NDArray[Any], duration_ns: int) -> NDArray[np.float32]:
+    """Each part's power is about its own mean, which leaves out hum and rumble."""
+    samples = channels.shape[1]
+    parts = max(min(round(duration_ns / 10**6), samples // 2), 1)
+    edges = np.arange(parts + 1) * samples // parts
+    means, squares = (np.add.reduceat(each, edges[:-1], axis=1) / np.diff(edges) for each in (channels, channels**2))
+    return np.asarray((squares - means**2).mean(axis=0).clip(0), np.float32)
+
+
+READER = Reader("audio", 2, (), read)

@@ -36,7 +36,10 @@ def as_manifest(session: Document) -> Document:
         )
     video = given.pop(VIDEO, None)
     video = dict(video) if isinstance(video, dict) else {"path": video}
-    engine = {"tick_hz": given.pop("tick_hz", None), **{key: video.pop(key, None) for key in ("fps", "pts_to_tick")}}
+    engine = {
+        "tick_hz": given.pop("tick_hz", None),
+        **{key: video.pop(key, None) for key in ("fps", "pts_to_tick", "delay_ms")},
+    }
     streams: dict[str, Any] = {VIDEO: video} | {
         name: given.pop(name) for name in LOGS if _names_a_file(given.get(name))
     }

@@ -1,6 +1,7 @@
 """MP4, MOV and Matroska. Reading one decodes every frame of its main video track."""
 
 import math
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +20,7 @@ from egodata_assets.core import progress
 from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import container_kind, missing_bytes, open_video
 from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
-from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S, as_rate
 from egodata_assets.sources.readers import audio, gpmf
 from egodata_assets.sources.readers.base import MAX_PIXELS, Reader, ReadError, table_writer
@@ -63,17 +64,13 @@ def read(path: Path, into: Path) -> Reading:
             cause = f"its frames are {track.width}×{track.height}, and the limit is {MAX_PIXELS // 10**6} megapixels."
             return Reading(fault=Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause))
         assert track.time_base
-        tally, picture, pictures = _Tally(), None, probe.Probe()
+        tally, picture, pictures, first_ns = _Tally(), None, probe.Probe(), None
         with table_writer(into / TABLE, _SCHEMA) as append, progress.task("Decoding", track.frames or None) as advance:
             for frame in _decode(container, track, tally):
                 picture = picture or picture_of(track.codec_context, frame, track.sample_aspect_ratio)
-                append(
-                    (
-                        math.floor(frame.pts * track.time_base * NS_PER_S),
-                        frame.pts,
-                        *pictures.measure(frame, picture.full_range),
-                    )
-                )
+                time_ns = math.floor(frame.pts * track.time_base * NS_PER_S)
+                first_ns = time_ns if first_ns is None else first_ns
+                append((time_ns, frame.pts, *pictures.measure(frame, picture.full_range)))
                 advance(1)
         stream = Stream(
             label=OWN_LABEL,
@@ -92,6 +89,7 @@ def read(path: Path, into: Path) -> Reading:
         unread = {other.index: _track_name(other) for other in container.streams if other.index != track.index}
         telemetry = next((other.index for other in container.streams if gpmf.is_telemetry(other)), None)
         sound = next((other.index for other in container.streams.audio), None)
+        timecode = _timecode_ns(container, track)
         declared = max(track.frames, tally.packets) - (tally.packets - tally.shown_packets)
     streams = [stream] if picture else []
     if streams and telemetry is not None and not fault:
@@ -110,6 +108,7 @@ def read(path: Path, into: Path) -> Reading:
         decoded_samples=tally.frames,
         unread=tuple(unread.values()),
         device=device,
+        other_clocks={} if timecode is None or first_ns is None else {TIMECODE: ((first_ns, timecode),)},
     )
 
 
@@ -177,6 +176,19 @@ def _track_name(track: av.stream.Stream) -> str:
     return f"{track.type} track {track.index}" + (f" ({handler})" if handler and track.type == "data" else "")
 
 
+def _timecode_ns(container: InputContainer, track: VideoStream) -> int | None:
+    """Of the first frame, in real time since its midnight. Drop-frame counting skips labels, and no frames."""
+    tags = (*track.metadata.items(), *container.metadata.items())
+    text = next((value for name, value in tags if name.lower() == "timecode"), "")
+    rate_hz = _rate_or_none(track.guessed_rate)
+    if not rate_hz or not (match := re.fullmatch(r"(\d\d):(\d\d):(\d\d)([:;.])(\d{2,3})", text)):
+        return None
+    minutes, labels_a_second = int(match[1]) * 60 + int(match[2]), round(rate_hz)
+    skipped = labels_a_second // 15 * (minutes - minutes // 10) if match[4] != ":" else 0
+    frame = (minutes * 60 + int(match[3])) * labels_a_second + int(match[5]) - skipped
+    return math.floor(frame * NS_PER_S / rate_hz)
+
+
 def _rate_or_none(value: object) -> Fraction | None:
     try:
         return as_rate(value)
@@ -233,4 +245,4 @@ def _incomplete(container: InputContainer, track: VideoStream, tally: _Tally) ->
     return Fault(kind=FaultKind.DAMAGED, cause=cause)
 
 
-READER = Reader("video", 3, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames)
+READER = Reader("video", 4, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames)

@@ -1,0 +1,1 @@
+"""Measures how a take's clocks relate, and tests what its sources claim of them."""

@@ -1,0 +1,1 @@
+"""Rotations, named transforms, lenses, and where a pixel goes in an export."""

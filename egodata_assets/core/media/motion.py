@@ -1,0 +1,76 @@
+"""How the whole picture moved from one frame to the next, by sparse optical flow on a small copy."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Pixels = NDArray[np.uint8]
+# Right and down in widths, and clockwise in radians. Then as shares: zoom, and the shear and stretch that a rolling
+# shutter adds.
+COLUMNS = ("shift_x", "shift_y", "roll", "zoom", "shear", "stretch")
+
+SIDE = 240
+_POINTS_ACROSS, _FEWEST_POINTS = 10, 12
+_LEAST_SIDE = 32
+_TRACKING_NOISE_PX = 0.05
+_WORST_FIT_PX = 1.0  # or a quarter of the motion; beyond it the points do not agree on one, as at a cut
+
+
+def small_copy(luma: Pixels) -> Pixels:
+    import cv2
+
+    stride = max(max(luma.shape) // (2 * SIDE), 1)  # averaging every pixel of a large frame costs more than the flow
+    sparse = np.ascontiguousarray(luma[::stride, ::stride])
+    scale = SIDE / max(sparse.shape)
+    if scale > 0.7:
+        return sparse.copy()
+    size = (max(round(sparse.shape[1] * scale), 1), max(round(sparse.shape[0] * scale), 1))
+    return np.asarray(cv2.resize(cv2.blur(sparse, (2, 2)), size, interpolation=cv2.INTER_LINEAR), np.uint8)
+
+
+def motion_between(before: Pixels, after: Pixels) -> list[float] | None:
+    """At the picture's centre. None where too little can be followed."""
+    import cv2
+
+    if before.shape != after.shape or min(before.shape) < _LEAST_SIDE:
+        return None
+    height, width = before.shape
+    points = _grid(width, height)
+    no_guess: Any = None
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        before, after, points, no_guess, winSize=(16, 16), maxLevel=3, criteria=(3, 10, 0.02)
+    )
+    kept = found.ravel() > 0
+    if kept.sum() < _FEWEST_POINTS:
+        return None
+    flow = (moved[kept] - points[kept]).astype(np.float64)
+    midway = (points[kept] + flow / 2 - [(width - 1) / 2, (height - 1) / 2]) / width
+    terms, errors_px = _fitted(midway, flow)
+    if np.median(errors_px) > max(_WORST_FIT_PX, np.median(np.hypot(*flow.T)) / 4):
+        return None
+    return [float(term) / width for term in terms[: len(COLUMNS)]]
+
+
+@cache
+def _grid(width: int, height: int) -> NDArray[np.float32]:
+    spacing = max(width, height) / _POINTS_ACROSS
+    across, down = (np.linspace(0, side, max(round(side / spacing), 4) + 2)[1:-1] for side in (width, height))
+    return np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2).astype(np.float32)
+
+
+def _fitted(places: NDArray[Any], flow: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The flow of a turning camera, which is faster towards the edges. Hands and other movers lose their weight."""
+    x, y = places.T
+    one, zero = np.ones_like(x), np.zeros_like(x)
+    design = np.array([[one, zero, -y, x, y, -x, x * x, x * y], [zero, one, x, y, x, y, x * y, y * y]]).transpose(
+        2, 0, 1
+    )
+    rows, errors = design.reshape(-1, 8), np.hypot(*(flow - np.median(flow, axis=0)).T)
+    for _ in range(4):
+        scale = np.partition(errors, len(errors) // 2)[len(errors) // 2] + _TRACKING_NOISE_PX
+        weighted = rows.T * np.repeat((1 + (errors / (2 * scale)) ** 2) ** -2, 2)
+        terms = np.linalg.solve(weighted @ rows + 1e-6 * np.eye(8), weighted @ flow.ravel())
+        errors = np.hypot(*(flow - design @ terms).T)
+    return terms, errors

@@ -1,0 +1,1 @@
+"""Finds how two clocks relate from what both recorded, and says so when it cannot be told."""

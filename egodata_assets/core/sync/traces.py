@@ -1,0 +1,55 @@
+"""A signal as its running total, so that its mean over any interval is exact and cheap."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Numbers = NDArray[np.float64]
+type Flags = NDArray[np.bool_]
+
+_LONGEST_INTERVAL = 3.5  # of the usual one; nothing is known inside a longer one
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Seconds are floats here, so they count from a time near the signal's own."""
+
+    edges_s: Numbers
+    totals: Numbers  # a row for each channel, and a column for each edge
+    unknown_s: Numbers  # the running total of time in which nothing is known
+    period_s: float
+
+    @classmethod
+    def of_amounts(cls, edges_s: Numbers, amounts: Numbers) -> Self:
+        """Row i of `amounts` is what happened from edge i to the next, or NaN. The edges must ascend."""
+        lengths_s = np.diff(edges_s)
+        period_s = float(np.median(lengths_s))
+        # Stamps that come in bursts have a median far below their true period.
+        longest_s = _LONGEST_INTERVAL * max(period_s, float(np.quantile(lengths_s, 0.95)) / 2)
+        known = (np.abs(amounts) < 1e30).all(axis=1) & (lengths_s <= longest_s)
+        totals = np.zeros((amounts.shape[1], len(edges_s)))
+        np.cumsum(np.where(known, amounts.T, 0), axis=1, out=totals[:, 1:])
+        return cls(edges_s, totals, np.concatenate([[0], np.cumsum(np.where(known, 0, lengths_s))]), period_s)
+
+    @classmethod
+    def of_rates(cls, times_s: Numbers, rates: Numbers) -> Self:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return cls.of_amounts(times_s, (rates[1:] + rates[:-1]) / 2 * np.diff(times_s)[:, None])
+
+    def means(self, edges_s: Numbers) -> tuple[Numbers, Flags]:
+        """A row for each interval between `edges_s`, and whether the signal is known throughout it."""
+        lengths_s = np.diff(edges_s)
+        totals = np.array([np.interp(edges_s, self.edges_s, channel) for channel in self.totals])
+        inside = (edges_s >= self.edges_s[0] - 1e-6) & (edges_s <= self.edges_s[-1] + 1e-6)
+        known = np.diff(np.interp(edges_s, self.edges_s, self.unknown_s)) <= 1e-3 * lengths_s
+        return (np.diff(totals) / lengths_s).T, known & inside[1:] & inside[:-1]
+
+    @cached_property
+    def spans_s(self) -> list[tuple[float, float]]:
+        """Where it has samples. One wild timestamp must not cost a search of all the days before it."""
+        breaks = np.flatnonzero(np.diff(self.edges_s) > max(10, 20 * self.period_s))
+        firsts, lasts = self.edges_s[np.append(0, breaks + 1)], self.edges_s[np.append(breaks, -1)]
+        return [(first, last) for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True) if last > first]
