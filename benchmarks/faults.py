@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from scipy.spatial.transform import Rotation
 
-from benchmarks.takes import FPS, IMU_HZ, Examined, Played, Worn
+from benchmarks.takes import FPS, IMU_HZ, Examined, Looked, Played, Rigged, Worn
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
@@ -21,7 +22,7 @@ from egodata_assets.core.programs import Programs
 
 SEEDS = 5
 TOLERANCE_S = 1.5 / FPS
-TAKES = (Worn, Played, Examined)
+TAKES = (Worn, Played, Examined, Looked, Rigged)
 FAULTS = []
 
 
@@ -249,6 +250,84 @@ def machine_throttles(take, frame):
 @fault(Examined, "own_suite", "quarantine", is_local=False)
 def breaks_the_teams_suite(take, frame):
     change(take, "state", [frame], health=250)
+
+
+@fault(Looked, "action_lag", "quarantine", is_local=False)
+def actions_a_tick_late(take, frame):
+    controls = [row["control_vector"] for row in take.logs["actions"]]
+    for row in take.logs["actions"][1:]:
+        row["control_vector"] = controls[row["tick"] - 1]
+
+
+@fault(Looked, "video_lag", "quarantine", is_local=False)
+def picture_two_frames_behind(take, frame):
+    take.video_lag = 2
+
+
+@fault(Looked, "capture_delay", "repair", is_local=False)
+def capture_card_adds_four_frames(take, frame):
+    take.video_lag, take.keys = 4, {"architecture": "capture_card", "episodes": [{"start_s": 0, "end_s": 3}]}
+
+
+@fault(Rigged, "measured_offsets", "repair", is_local=False)
+def logger_starts_early(take, frame):
+    take.logger_s -= 5
+
+
+@fault(Rigged, "one_clock", "quarantine", is_local=False)
+def imu_200_ms_off_its_claimed_clock(take, frame):
+    take.imu_s += 0.2
+
+
+@fault(Rigged, "clock_steps", "quarantine", is_local=False)
+def logger_loses_samples_and_counts_on(take, frame):
+    take.logger_s[take.logger_s > 12] += 0.3
+
+
+@fault(Rigged, "sync_residual", "quarantine", is_local=False)
+def logger_speeds_up(take, frame):
+    take.logger_s += 0.02 * ((take.stamps_s - 12) / 12) ** 2
+    take.program["thresholds"] = {"sync_ms": 3}
+
+
+@fault(Rigged, "command_latency", "quarantine", is_local=False)
+def joints_move_before_their_commands(take, frame):
+    take.latency_s = -0.2
+
+
+@fault(Rigged, "mount_slip", "quarantine", is_local=False)
+def mount_slips(take, frame):
+    take.slip = (12, Rotation.from_rotvec([0, 0, 25], degrees=True))
+
+
+@fault(Rigged, "no_reflections", "quarantine", is_local=False)
+def one_axis_flipped(take, frame):
+    take.t_cam_imu[0] *= -1
+
+
+@fault(Rigged, "transform_scale", "quarantine", is_local=False)
+def millimetres_as_metres(take, frame):
+    take.t_cam_imu[:3, 3] *= 1000
+
+
+@fault(Rigged, "unit_rotations", "quarantine")
+def quaternions_halved(take, frame):
+    take.poses[samples_from(frame, 0.2)] /= 2
+
+
+@fault(Rigged, "calibration_holds", "quarantine")
+def remounted(take, frame):
+    take.keys["events"] = [{"kind": "remount", "at_s": frame / FPS}]
+
+
+@fault(Rigged, "calibration_size", "quarantine", is_local=False)
+def intrinsics_of_the_full_sensor(take, frame):
+    take.camera["resolution"] = [2880, 2880]
+
+
+@fault(Rigged, "reprojection", "quarantine", is_local=False)
+def focal_length_a_tenth_off(take, frame):
+    take.camera["intrinsics"][0] *= 1.1
 
 
 def write(take, folder):

@@ -8,7 +8,9 @@ import av
 import numpy as np
 import polars as pl
 import yaml
+from scipy.spatial.transform import Rotation
 
+from benchmarks import motion
 from egodata_assets_tests import factories as make
 
 FPS, IMU_HZ = 30, 200
@@ -181,3 +183,88 @@ class Examined(Played):
         expectation = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "health", "max_value": 100}}
         self.suite = {"name": "state", "expectations": [expectation]}
         self.program["streams"]["state"] = {"suite": "state.json"}
+
+
+class Looked(Played):
+    """The player looks around with the mouse. The camera turns on the next tick, and the picture with it."""
+
+    def fill(self):
+        super().fill()
+        self.keys, self.video_lag = {}, 0
+        mouse = np.repeat(self.chance.integers(-4, 5, self.seconds * FPS), 3)[: self.seconds * FPS]
+        self.lefts = np.cumsum([0, *mouse])
+        for action, camera in zip(self.logs["actions"], self.logs["camera"], strict=True):
+            action["control_vector"] = [mouse[action["tick"]] / 4]
+            camera["yaw_deg"] = float(-self.lefts[camera["tick"]] * 0.7 % 360)
+
+    def picture(self, frame):
+        shown = np.roll(self.scene, -self.lefts[max(frame - self.video_lag, 0)], axis=1)[:, : self.size[0]]
+        return np.ascontiguousarray(self.edits.get(frame, np.asarray)(shown))
+
+    def write(self, folder):
+        super().write(folder)
+        (folder / "session.json").write_text(json.dumps(json.loads((folder / "session.json").read_text()) | self.keys))
+
+
+@dataclass
+class Rigged:
+    """A calibrated camera on a robot. An IMU and the joints are on its clock, and a logger has a clock of its own."""
+
+    seed: int
+    seconds: int = 24
+    size: tuple = (160, 120)
+
+    def __post_init__(self):
+        self.chance = chance = np.random.default_rng(self.seed)
+        self.path, self.slip, self.imu_axes = (
+            motion.Path.wandering(chance, self.seconds),
+            None,
+            Rotation.random(rng=chance),
+        )
+        self.stamps_s = np.arange(self.seconds * IMU_HZ) / IMU_HZ
+        self.imu_s, self.logger_s, self.latency_s = self.stamps_s.copy(), self.stamps_s + 1.25, 0.08
+        self.poses = self.path.at(self.stamps_s).as_quat()
+        (width, height), self.t_cam_imu = self.size, np.eye(4)
+        self.t_cam_imu[:3] = np.column_stack([self.imu_axes.inv().as_matrix(), [0.02, 0, -0.01]])
+        self.camera = {
+            "camera_model": "pinhole",
+            "intrinsics": [motion.FOCAL * width, motion.FOCAL * width, (width - 1) / 2, (height - 1) / 2],
+            "distortion_model": "none",
+            "resolution": [width, height],
+        }
+        point = {"position": [0.25, 0, 1], "frame": "head", "pixel": [0.7 * width - 0.5, height / 2 - 0.5]}
+        self.calibration = {"path": "camchain.yaml", "device": "rig-1", "valid_until": "2027-01-01", "points": [point]}
+        self.keys = {"device": "rig-1", "recorded_at": "2026-06-01T09:00Z"}
+        features = {"observation.state": {"stream": "joints"}, "action": {"stream": "commands"}}
+        self.program = {"streams": {"pose": {}}, "export": {"features": features}}
+
+    def write(self, folder):
+        motion.film(self.path, self.chance, self.seconds, folder / "take.mp4", self.size, self.slip)
+        motion.write_gcsv(
+            folder / "imu.gcsv", self.stamps_s, motion.gyro(self.path, self.chance, self.imu_s, self.imu_axes)
+        )
+        motion.write_gcsv(folder / "logger.gcsv", self.stamps_s, motion.gyro(self.path, self.chance, self.logger_s))
+        tables = {
+            "joints": (("pan", "tilt", "turn"), self.path.at(self.stamps_s - self.latency_s).as_rotvec()),
+            "commands": (("pan", "tilt", "turn"), self.path.at(self.stamps_s).as_rotvec()),
+            "pose": (("qx", "qy", "qz", "qw"), self.poses),
+        }
+        streams = {
+            "head": {"path": "take.mp4", "calibration": self.calibration},
+            "imu": {"path": "imu.gcsv", "clock": "head"},
+            "logger": "logger.gcsv",
+        }
+        for name, (columns, rows) in tables.items():
+            pl.DataFrame(rows, columns).with_columns(t=self.stamps_s).write_parquet(folder / f"{name}.parquet")
+            kind = {"joints": "state", "commands": "action"}.get(name, name)
+            streams[name] = {
+                "path": f"{name}.parquet",
+                "kind": kind,
+                "clock": "head",
+                "time": {"column": "t", "unit": "s"},
+            }
+        (folder / "camchain.yaml").write_text(
+            yaml.safe_dump({"cam0": self.camera | {"T_cam_imu": self.t_cam_imu.tolist()}})
+        )
+        manifest = {"program": "bench", "streams": streams, **self.keys}
+        (folder / "capture.yaml").write_text(yaml.safe_dump(manifest, sort_keys=False))

@@ -15,12 +15,12 @@ from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.media.fit import Fitter, content_box, even
+from egodata_assets.core.media.fit import Fitter
 from egodata_assets.core.media.h264 import encoder
-from egodata_assets.core.programs import ExportProfile
-from egodata_assets.core.records.streams import Picture
-from egodata_assets.core.records.timeline import Clip, View
+from egodata_assets.core.media.warp import Warper
+from egodata_assets.core.records.timeline import Clip, Encoding, View
 from egodata_assets.sources.readers.base import table_writer
 
 VERSION = 1
@@ -29,30 +29,23 @@ HISTOGRAMS = "histograms.parquet"  # for each frame, 256 counts of red, then gre
 _SAMPLED_PIXELS = 20_000
 
 
-def export_size(picture: Picture, profile: ExportProfile) -> tuple[int, int]:
-    if profile.width and profile.height:
-        return profile.width, profile.height
-    width, height = picture.upright_size
-    scale = min(1, profile.max_side / max(width, height))
-    return even(width * scale), even(height * scale)
-
-
-def build_clip(lake: Lake, capture: str, camera: Signal, view: Derived[View], profile: ExportProfile) -> Derived[Clip]:
-    picture = camera.stream.picture
-    assert picture
+def build_clip(
+    lake: Lake, capture: str, camera: Signal, view: Derived[View], framing: Framing, encoding: Encoding
+) -> Derived[Clip]:
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{camera.name}"]).column(0).to_numpy()
-    width, height = export_size(picture, profile)
+    width, height = framing.width, framing.height
     clip = Clip(
         width=width,
         height=height,
         rate_hz=view.result.grid.rate_hz,
         frames=len(rows),
-        content_box=content_box(picture, width, height),
-        encoding=profile.encoding,
+        content_box=framing.content_box,
+        encoding=encoding,
     )
     # Not the view's key: a new feature or a renamed stream picks the same frames, and must not encode them again.
     inputs = {"reading": camera.file.record.key, "frames": hashlib.sha256(rows.tobytes()).hexdigest()}
-    step = Step("clip", VERSION, inputs, {"stream": camera.stream.label, "clip": clip})
+    warp = [framing.crop, framing.rectify_fov_deg, framing.rectified and framing.lens]
+    step = Step("clip", VERSION, inputs, {"stream": camera.stream.label, "clip": clip, "warp": warp})
 
     def encode(into: Path) -> Clip:
         with (
@@ -61,7 +54,8 @@ def build_clip(lake: Lake, capture: str, camera: Signal, view: Derived[View], pr
             table_writer(into / HISTOGRAMS, pa.schema([("counts", pa.binary())])) as append,
             progress.task("Encoding", len(rows)) as advance,
         ):
-            for frame in _picked(lake, camera, rows, Fitter(picture, width, height, scratch)):
+            fitter = Warper(framing, scratch) if any(warp) else Fitter(framing.picture, width, height, scratch)
+            for frame in _picked(lake, camera, rows, fitter):
                 append((_histogram(frame),))
                 write(frame)
                 advance(1)
@@ -70,7 +64,7 @@ def build_clip(lake: Lake, capture: str, camera: Signal, view: Derived[View], pr
     return lake.derive(capture, step, Clip, encode)
 
 
-def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: Fitter) -> Iterator[VideoFrame]:
+def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: Fitter | Warper) -> Iterator[VideoFrame]:
     source = enumerate(camera.file.frames(lake, camera.stream.label))
     shown, fitted = -1, fitter.black()  # until the camera's first frame
     for row in rows:

@@ -18,6 +18,8 @@ from egodata_assets.capture.timelines import gates as sync_gates
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.build import build_timeline
 from egodata_assets.capture.timelines.clocks import Timeline
+from egodata_assets.capture.timelines.geometry import gates as geometry_gates
+from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.sync import clock_gates, comparison, lag_gates
 from egodata_assets.capture.timelines.sync.maps import clock_maps
 from egodata_assets.core import settings
@@ -40,7 +42,16 @@ def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
     return [
         *(
             each.GATES
-            for each in (picture_gates, sensor_gates, suite_gate, sync_gates, clock_gates, lag_gates, game_gates)
+            for each in (
+                picture_gates,
+                sensor_gates,
+                suite_gate,
+                sync_gates,
+                clock_gates,
+                lag_gates,
+                geometry_gates,
+                game_gates,
+            )
         ),
         *plugins("egodata.gates", Gates),
     ]
@@ -93,16 +104,22 @@ class CaptureRun:
         return build_timeline(self.lake, self.id, self.take)
 
     @cached_property
+    def rigging(self) -> Rigging:
+        return Rigging.of(self.take)
+
+    @cached_property
     def view(self) -> Derived[View] | None:
-        return views.build_view(self.lake, self.id, self.timeline)
+        return views.build_view(self.lake, self.id, self.timeline, self.rigging)
 
     @cached_property
     def clips(self) -> dict[str, Derived[Clip]]:
         """By each camera's key in an export."""
         return {
-            key: clips.build_clip(self.lake, self.id, camera, self.view, self.program.export)
+            key: clips.build_clip(
+                self.lake, self.id, camera, self.view, self.rigging.framing(camera), self.program.export.encoding
+            )
             for key, camera in self.take.exported_cameras.items()
-            if self.view and camera.name in self.timeline.placed
+            if self.view and key in self.view.result.cameras
         }
 
     @cached_property
@@ -121,7 +138,7 @@ class CaptureRun:
         )
         measured = signal_gates.Measured(self.take, self.program, is_whole)
         checks += signal_gates.GATES.judge(measured, required, self.id)
-        aligned = sync_gates.Aligned(measured, self.timeline, self.view)
+        aligned = sync_gates.Aligned(measured, self.timeline, self.rigging, self.view)
         checks += [check for family in _timeline_gates() for check in family.judge(aligned, required, self.id)]
         if self._cut:
             checks += episodes.GATES.judge(self._cut, required, self.id)

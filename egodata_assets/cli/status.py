@@ -116,20 +116,19 @@ def _print(report: Report, out: Output) -> None:
         for c in report["checks"]
     )
     out.table(("check", "verdict", "observed", "threshold", "finding"), rows, "Checks")
-    offsets = {clock["stream"]: clock["offset_s"] for clock in report["clocks"]}
-    streams = (
+    streams = ((s["name"], s["kind"], s["samples"], s["rate_hz"], s["origin"], s["clock"]) for s in report["streams"])
+    out.table(("stream", "kind", "samples", "Hz", "origin", "clock"), streams, "Streams")
+    clocks = (
         (
-            s["name"],
-            s["kind"],
-            s["samples"],
-            s["rate_hz"],
-            s["origin"],
-            s["clock"],
-            "unknown" if offsets[s["name"]] is None else f"{offsets[s['name']]:+.4f}",
+            c["stream"],
+            "unknown" if c["offset_s"] is None else f"{c['offset_s']:+.4f}",
+            None if c["drift_ppm"] is None else f"{c['drift_ppm']:+.1f}",
+            None if c["residual_p95_s"] is None else f"{c['residual_p95_s'] * 1000:.1f}",
+            c["method"] + (f"; compared with {c['reference']}" if c["reference"] else ""),
         )
-        for s in report["streams"]
+        for c in report["clocks"]
     )
-    out.table(("stream", "kind", "samples", "Hz", "origin", "clock", "offset s"), streams, "Streams")
+    out.table(("stream", "offset s", "drift ppm", "residual p95 ms", "how"), clocks, "Clocks")
     episodes = (
         (e["id"], f"{e['start_s']:.3f}", f"{e['end_s']:.3f}", e["frames"], e["outcome"], e["task"])
         for e in report["episodes"]

@@ -7,10 +7,11 @@ from typing import Any
 import dagster as dg
 
 from egodata_assets.capture.pipeline import CaptureRun, all_gates, pipeline_digest, user_programs
+from egodata_assets.capture.timelines.sync.plots import plot_timeline
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Family
 from egodata_assets.core.records.time import to_s
-from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, table
+from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, picture, table
 from egodata_assets.defs.resources import LakeResource
 
 captures = dg.DynamicPartitionsDefinition(name="captures")
@@ -45,8 +46,9 @@ def _streams(run: CaptureRun) -> Report:
 def _timeline(run: CaptureRun) -> Report:
     if not run.view:
         return None
-    view = run.view.result
+    view, plot = run.view.result, plot_timeline(run.timeline)
     return view.content_digest, {
+        **({"plots": picture(plot)} if plot else {}),
         "dagster/row_count": view.grid.steps,
         "rate_hz": float(view.grid.rate_hz),
         "clocks": table(each.model_dump(mode="json", include=_CLOCK_COLUMNS) for each in run.state.clocks),
@@ -100,7 +102,7 @@ class Stage:
     key: str
     deps: tuple[str, ...]
     kind: str
-    family: Family | None
+    families: tuple[Family, ...]
     report: Callable[[CaptureRun], Report]
     description: str
 
@@ -110,7 +112,7 @@ STAGES = (
         "raw_captures",
         (),
         "s3",
-        Family.CUSTODY,
+        (Family.CUSTODY,),
         _raw_capture,
         "A capture's originals, immutable and checksummed, under its manifest and amendments.",
     ),
@@ -118,7 +120,7 @@ STAGES = (
         "streams",
         ("raw_captures",),
         "parquet",
-        Family.SIGNAL,
+        (Family.SIGNAL,),
         _streams,
         "Every stream in the files, decoded once, with its own timestamps, clock, units and origin.",
     ),
@@ -126,15 +128,15 @@ STAGES = (
         "timelines",
         ("streams",),
         "polars",
-        Family.SYNC,
+        (Family.SYNC, Family.GEOMETRY),
         _timeline,
-        "The streams that share the master clock, put causally on the export grid, with validity masks.",
+        "Each clock mapped onto the master clock, and the streams put causally on the export grid, with masks.",
     ),
     Stage(
         "clips",
         ("timelines",),
         "ffmpeg",
-        None,
+        (),
         _clips,
         "The whole take of each exported camera, upright and encoded once. Exports copy its packets.",
     ),
@@ -142,7 +144,7 @@ STAGES = (
         "episodes",
         ("timelines", "clips"),
         "json",
-        Family.SEMANTIC,
+        (Family.SEMANTIC,),
         _episodes,
         "The attempts in a take, cut on the exact frame. A held capture has none, and its checks say why.",
     ),
@@ -167,9 +169,9 @@ ELIGIBILITY = "eligibility"
     ],
     check_specs=[
         *(
-            check_spec(s.family, s.key, naming(g for g in all_gates() if g.family is s.family), captures)
-            for s in STAGES
-            if s.family
+            check_spec(family, stage.key, naming(g for g in all_gates() if g.family is family), captures)
+            for stage in STAGES
+            for family in stage.families
         ),
         check_spec(ELIGIBILITY, "raw_captures", "The capture has every right that its program needs.", captures),
     ],
@@ -190,8 +192,10 @@ def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any
     for stage in STAGES:
         if dg.AssetKey(stage.key) in context.selected_asset_keys and (report := stage.report(run)):
             yield dg.MaterializeResult(asset_key=stage.key, data_version=dg.DataVersion(report[0]), metadata=report[1])
-        if stage.family and stage.family in selected_checks:
-            yield check_result(stage.family, stage.key, [c for c in run.state.checks if c.family is stage.family])
+        for family in (family for family in stage.families if family in selected_checks):
+            own = [check for check in run.state.checks if check.family is family]
+            nothing = "The take states no calibration or transform." if family is Family.GEOMETRY else None
+            yield check_result(family, stage.key, own, nothing)
     if ELIGIBILITY in selected_checks:
         eligibility = run.state.eligibility
         yield dg.AssetCheckResult(

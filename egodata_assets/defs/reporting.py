@@ -1,5 +1,6 @@
 """Records as Dagster's metadata. People's words go into tables and plain text, never into Markdown."""
 
+import base64
 import json
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,6 +27,10 @@ def table(rows: Iterable[Mapping[str, object]]) -> dg.MetadataValue[Any]:
     return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in records[0].data]))
 
 
+def picture(png: bytes) -> dg.MetadataValue[Any]:
+    return dg.MetadataValue.md(f"![plot](data:image/png;base64,{base64.b64encode(png).decode()})")
+
+
 def check_spec(name: str, asset: str, description: str, partitions: dg.PartitionsDefinition[str]) -> dg.AssetCheckSpec:
     """Not blocking: a held capture is a normal outcome, and its run stays green."""
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
@@ -37,8 +42,10 @@ def naming(gates: Iterable[Gate[Any]]) -> str:
     return "The gates " + ", ".join(f"`{gate.name}`" for gate in gates) + ". Each has a row in the result."
 
 
-def check_result(name: str, asset: str, checks: Sequence[Check]) -> dg.AssetCheckResult:
-    """With no checks at all, nothing could be measured, and that is not a pass."""
+def check_result(name: str, asset: str, checks: Sequence[Check], if_none: str | None = None) -> dg.AssetCheckResult:
+    """With no checks at all, nothing could be measured. That is not a pass, unless `if_none` says why it is well."""
+    if if_none and not checks:
+        return dg.AssetCheckResult(check_name=str(name), asset_key=asset, passed=True, description=if_none)
     lead, disposition = worst(checks), disposition_of(checks)
     if checks and lead is None:
         disposition = Disposition.ACCEPT  # unverified checks alone, none of them required

@@ -5,11 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.geometry import cameras
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.release import Contents
 from egodata_assets.release import splits
-from egodata_assets.release.canonical import write_native_tables
+from egodata_assets.release.canonical import write_calibrations, write_native_tables
 from egodata_assets.release.exports import FORMATS
 from egodata_assets.release.folder import seal
 from egodata_assets.release.plan import Planned, make_plan
@@ -46,6 +47,7 @@ class ReleaseBuild:
             for each in self._formats:
                 FORMATS[each].write(lake, plan, program, folder / each)
             write_native_tables(lake, plan, folder / "tables")
+            write_calibrations(lake, plan, folder / cameras.FOLDER)
             exports = {each: {split: f"{each}/{split}" for split in plan.by_split()} for each in self._formats}
             contents = Contents(plan=plan, exports=exports, leakage=tuple(planned.leakage))
             seal(folder, contents, program)

@@ -17,6 +17,7 @@ from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import slug
+from egodata_assets.core.records.calibration import ExportedCameras
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.timeline import TICK_PRESENT, Clip, Feature, View
 
@@ -34,7 +35,7 @@ class Footage:
 class CanonicalEpisode:
     episode: ReleasedEpisode
     cameras: dict[str, Footage]
-    columns: Columns  # the features, and `valid.KEY` and `source_time_ns.KEY` for each and for every camera
+    columns: Columns  # the features, and the mask, source time and age of each and of every camera
 
     @property
     def frames(self) -> range:
@@ -79,6 +80,14 @@ def write_native_tables(lake: Lake, plan: Plan, into: Path) -> None:
             rows.sort("time_ns", maintain_order=True).sink_parquet(path, mkdir=True)
 
 
+def write_calibrations(lake: Lake, plan: Plan, into: Path) -> None:
+    """For each capture with a camera, how its exported frames relate to the originals and to the world."""
+    for capture in plan.captures:
+        if cameras := lake.pinned(capture.view, View).result.cameras:
+            into.mkdir(exist_ok=True)
+            (into / f"{capture.id}.json").write_text(ExportedCameras(cameras=cameras).model_dump_json(indent=1) + "\n")
+
+
 def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
     columns: Columns = {}
     held_as = {key: key for key in plan.layout.cameras}
@@ -90,9 +99,15 @@ def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
             values |= {"+0 present": steps[f"row.{ACTION}"].to_numpy() >= 0} if key == TICK_PRESENT else {}
         absent = np.zeros(len(steps))  # the ticks that only another capture's fullest step has
         columns[key] = np.column_stack([values.get(name, absent) for name in feature.names]).astype(np.float32)
+    columns["step_time_ns"] = steps[views.MOMENT].to_numpy()
     for key, own in held_as.items():
-        columns[f"valid.{key}"] = steps[f"valid.{own}"].to_numpy()
-        columns[f"source_time_ns.{key}"] = steps[f"time_ns.{own}"].to_numpy()
+        valid, times_ns, rows = (steps[f"{name}.{own}"].to_numpy() for name in ("valid", "time_ns", "row"))
+        columns |= {f"valid.{key}": valid, f"source_time_ns.{key}": times_ns}
+        columns[f"age_ns.{key}"] = np.where(rows >= 0, columns["step_time_ns"] - times_ns, 0)
+        if key in plan.layout.cameras:
+            columns[f"repeated.{key}"] = (rows >= 0) & ~valid
+        elif not plan.layout.features[key].policy_input:
+            columns[f"reconstructed.{key}"] = steps[f"reconstructed.{own}"].to_numpy()
     return columns
 
 

@@ -45,7 +45,11 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         ),
         *((f"`{key}`", _text(str(f)), f.origin) for key, f in layout.features.items()),
         ("`valid.KEY`", "False where a step repeats an earlier sample, or has none and holds zeros", ""),
-        ("`source_time_ns.KEY`", "When the step's sample was taken, on its capture's master clock", ""),
+        ("`step_time_ns`", "When the step is, on its capture's master clock", ""),
+        ("`source_time_ns.KEY`, `age_ns.KEY`", "When its sample was taken, and how long before the step", ""),
+        ("`repeated.KEY`", "True where a camera's frame is the one before", ""),
+        *[("`reconstructed.KEY`", "True where the value rests on later evidence", "")]
+        * any(not feature.policy_input for feature in layout.features.values()),
     ]
     outcomes = Counter(str(episode.outcome) for episode in plan.episodes)
     held_out = " or ".join(map(_text, plan.hold_out))
@@ -70,13 +74,15 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "Each episode's is in `meta/episode_ids.parquet`.",
         "## Features",
         _table(("Key", "Holds", "Origin"), features),
-        "Each step takes the latest sample at or before it. Nothing is interpolated.",
+        "Each step takes the latest sample that had arrived, unless the table says otherwise.",
+        "`calibrations/` has each exported camera's lens and pose where they are known, and its place in the original."
+        * bool(layout.cameras),
         "Commands, by index from 0: " + ", ".join(map(_text, plan.commands)) + "." if plan.commands else "",
         "## Repairs",
         _by_check([capture.repairs for capture in plan.captures], rules),
         "## Not verified",
-        "**Nothing is redacted, and no privacy check has run.** Faces, screens and text are as recorded. The "
-        "sync of streams that state one clock, and near-duplicates across splits, are not tested.",
+        "**Nothing is redacted, and no privacy check has run.** Faces, screens and text are as recorded. "
+        "Near-duplicates across splits are not looked for.",
         _by_check([capture.unverified for capture in plan.captures], rules),
         "\n".join(f"- {_text(note)}" for note in plan.notes),
         "## Left out",

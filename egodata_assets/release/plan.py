@@ -36,6 +36,7 @@ def make_plan(
     program = programs.get(name)
     states, locations, excluded = _candidates(lake, programs, program, where)
     members = [splits.Member(s.id, catalog.plain_keys(s), sum(e.steps for e in s.episodes), s.footage) for s in states]
+    _refuse_mixed_architectures(program, states)
     layout = _one_layout(states) if states else None
     assignment = splits.assign(members, program.split, splits.earlier_assignments(lake, name))
     reason = "it ties together groups that earlier versions put in different splits. Check its " + " and ".join(
@@ -127,6 +128,22 @@ def _why_empty(program: str, where: Mapping[str, str], excluded: Sequence[Exclud
         )
     reasons = some_of((f"{each.capture}: {each.reason}" for each in excluded), 20, "\n  ")
     return f"The release would be empty, as every capture is left out:\n  {reasons}"
+
+
+def _refuse_mixed_architectures(program: Program, states: Sequence[CaptureState]) -> None:
+    """A session that names none may be of any, so it is a kind of its own."""
+    groups: dict[str, list[str]] = {}
+    for state in (state for state in states if state.manifest.engine):
+        groups.setdefault(state.manifest.architecture or "", []).append(state.id)
+    if len(groups) > 1 and not program.mix_architectures:
+        lines = (
+            f"{name or 'Not stated'}: {some_of(ids)} (--where architecture={name})" for name, ids in groups.items()
+        )
+        raise EgodataError(
+            "These sessions were captured in different ways, so their timing differs:\n  "
+            + "\n  ".join(lines)
+            + "\nPick one, or give the program `mix_architectures: true`."
+        )
 
 
 def _one_layout(states: Sequence[CaptureState]) -> Layout:

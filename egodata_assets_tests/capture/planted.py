@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks import motion
 from egodata_assets_tests import factories as make
 
 FAULTS = []
@@ -235,6 +236,34 @@ def a_wild_timestamp(folder):
 def second_camera(folder):
     make.video(folder / "other.mp4", first=500)
     return make.capture_folder(folder, {"streams": {"head": "take.mp4", "wrist": "other.mp4"}})
+
+
+@fault("stated_clocks", "quarantine", "take.mp4 has no timecode")
+def timecode_that_is_not_there(folder):
+    return make.capture_folder(folder, {"streams": {"head": {"path": "take.mp4", "clock": "timecode"}}})
+
+
+@fault("capture_delay", "unverified", "delay was not measured")
+def capture_card_with_no_flash(folder):
+    return make.game_session(folder, architecture="capture_card")
+
+
+@fault("sync_coverage", "unverified", "not measured from 4", required_checks=["sync_coverage"])
+def gyros_that_rest_after_the_start(folder):
+    chance, times_s = np.random.default_rng(0), np.arange(8000) / 100
+    path = motion.Path.wandering(chance, 80)
+    path.turns[(motion.MARGIN_S + 10) * 1000 :] = path.turns[(motion.MARGIN_S + 10) * 1000]
+    for name, offset_s in (("a", 0), ("b", 0.4)):
+        motion.write_gcsv(folder / f"{name}.gcsv", times_s, motion.gyro(path, chance, times_s + offset_s))
+    make.video(folder / "take.mp4", 2400, size=(32, 24))
+    streams = {"head": "take.mp4", "a": {"path": "a.gcsv", "clock": "head"}, "b": "b.gcsv"}
+    return written(folder / "capture.yaml", json.dumps({"streams": streams}).encode()).parent
+
+
+@fault("calibration_read", "quarantine", "lens.yaml: it is not a Kalibr, OpenCV, ROS or UMI calibration")
+def some_other_yaml(folder):
+    written(folder / "lens.yaml", b"colour: blue\n")
+    return make.capture_folder(folder, {"streams": {"head": {"path": "take.mp4", "calibration": "lens.yaml"}}})
 
 
 @fault("tick_lookup", "quarantine", "30 rows for the 25 frames")

@@ -9,7 +9,7 @@ from fractions import Fraction
 from itertools import takewhile
 from pathlib import PurePosixPath
 
-from egodata_assets.capture.ingest.custody import Custody, files_at, recordings_among
+from egodata_assets.capture.ingest.custody import Custody, files_at, manifest_bytes, recordings_among
 from egodata_assets.capture.signals.files import ReadFile, join_chapters, read_file
 from egodata_assets.capture.signals.take import MAIN_NAMES, Signal, Take
 from egodata_assets.core.lake import Lake
@@ -52,6 +52,8 @@ def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
             if signal.name in take.signals or (signal.name != name and signal.name in sources):
                 signal = replace(signal, name=f"{name}.{signal.name}")
             take.signals[signal.name] = signal
+    present = (path for path in manifest.calibration_paths if path in arrived)
+    take.calibrations.update(manifest_bytes(lake, arrived, present))
     lookup = None
     if manifest.engine and (path := manifest.engine.pts_to_tick) and path in arrived:
         file = read_file(

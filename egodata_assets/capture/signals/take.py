@@ -50,6 +50,10 @@ class Signal:
     def evidence(self) -> tuple[str, ...]:
         return (self.file.record.location,)
 
+    @property
+    def has_hindsight(self) -> bool:
+        return self.stream.hindsight or bool(self.stated and self.stated.hindsight)
+
     @cached_property
     def numeric_columns(self) -> list[str]:
         return [name for name, kind in pl.read_parquet_schema(self.table).items() if kind.is_float()]
@@ -123,6 +127,7 @@ class Take:
     files: list[ReadFile] = field(default_factory=list)
     without_reader: list[str] = field(default_factory=list)
     signals: dict[str, Signal] = field(default_factory=dict)
+    calibrations: dict[str, bytes] = field(default_factory=dict)  # the files that the manifest names
     lookup: Signal | None = None  # a game's table from frames to ticks
 
     @cached_property

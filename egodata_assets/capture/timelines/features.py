@@ -30,7 +30,7 @@ _ID_OR_TIME_NAMES = re.compile(r"t|dt|index|idx|(physics_)?step|seq|sequence|(t|
 @dataclass(frozen=True)
 class Values:
     names: tuple[str, ...]
-    numbers: NDArray[np.float32]  # a row for each wanted row, NaN where the source has no number
+    numbers: NDArray[np.float64]  # a row for each wanted row, NaN where the source has no number
     commands: tuple[str, ...] = ()  # if there are any, the last column is an index into them
     unexported: tuple[str, ...] = ()
 
@@ -47,8 +47,8 @@ def values_of(signal: Signal, mapping: FeatureMap, key: str, game: GameSchema, w
     if signal.tick_hz:
         return _from_a_log(signal, mapping, game, wanted)
     names = columns_for(signal, mapping, key)
-    with np.errstate(over="ignore"):  # too large for float32 is infinite, and so masked
-        return Values(tuple(names), np.column_stack([signal.column(name)[wanted].astype(np.float32) for name in names]))
+    numbers = np.column_stack([signal.column(name)[wanted] for name in names])
+    return Values(tuple(names), np.where(np.abs(numbers) <= _FLOAT32_MAX, numbers, np.nan))
 
 
 def log_rows(signal: Signal, command: str | None = None) -> Iterator[tuple[int, int, dict[str, Any]]]:
@@ -80,7 +80,7 @@ def _from_a_log(signal: Signal, mapping: FeatureMap, game: GameSchema, wanted: I
             names = [n for n in numeric if n not in bookkeeping and (bool in kinds[n] or not _is_id_or_time(n))]
     if not names and not has_command:
         raise BadDataError(f"{signal.file.path}: no field holds a number. Write `{CONTROLS}`, or numbers and booleans.")
-    numbers = np.full((len(wanted), len(names) + has_command), np.nan, np.float32)
+    numbers = np.full((len(wanted), len(names) + has_command), np.nan)
     places = {int(index): place for place, index in enumerate(wanted)}
     commands: dict[str, int] = {}
     for index, (_, line, row) in enumerate(log_rows(signal, command)):

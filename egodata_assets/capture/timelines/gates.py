@@ -11,7 +11,8 @@ from egodata_assets.capture.signals.gates import Measured
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.signals.timing import ticks_to_ns
 from egodata_assets.capture.timelines.clocks import ASSUMED, Placed, Timeline, steady_rate_hz
-from egodata_assets.capture.timelines.steps import action_ticks, export_grid, is_too_sparse, picks_of
+from egodata_assets.capture.timelines.geometry.rigging import Rigging
+from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.lake import Derived
@@ -28,6 +29,7 @@ CUT_AROUND = "give `episodes` that avoid it with `egodata amend {id}`."
 class Aligned:
     measured: Measured
     timeline: Timeline
+    rigging: Rigging
     view: Derived[View] | None
 
     def game(self) -> tuple[Placed, Placed, Fraction] | None:
@@ -194,11 +196,8 @@ def actions_on_the_grid(aligned: Aligned) -> Iterator[Finding]:
     if aligned.view and action:
         actions, grid = aligned.timeline.placed[action.stream], aligned.view.result.grid
         is_ticked = actions.signal.name == ACTIONS and actions.ticks is not None
-        carried = (
-            action_ticks(aligned.timeline, actions, grid)
-            if is_ticked
-            else picks_of(aligned.timeline, actions, grid).positions
-        )
+        schedule = Schedule(aligned.timeline, grid)
+        carried = schedule.action_ticks(actions) if is_ticked else schedule.picks(actions).positions
         lost = actions.timing.instants - len(np.unique(carried[carried >= 0]))
         where = "the release's `actions` table" if is_ticked else "the native table"
         message = (

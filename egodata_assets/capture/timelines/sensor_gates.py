@@ -1,6 +1,5 @@
 """Gates on the values of the sensors that a program uses. A sensor that it does not use holds nothing."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +12,7 @@ from egodata_assets.capture.signals.pictures import runs_of
 from egodata_assets.capture.timelines.clocks import MASTER, SHARED, Placed
 from egodata_assets.capture.timelines.features import columns_for
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
+from egodata_assets.capture.timelines.sampling import FORCE_KINDS, HOUSEKEEPING, NOISY_KINDS
 from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of, values_of
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -23,9 +23,6 @@ from egodata_assets.core.records.time import NS_PER_S, Interval, to_ns
 from egodata_assets.sources.readers.rows import column_name
 
 GATES = Gates[Aligned](Family.SIGNAL)
-_FORCE_KINDS = ("force", "torque", "wrench")
-_NOISY_KINDS = ("imu", "gyro", "accelerometer", *_FORCE_KINDS)  # a live one never holds one value
-_HOUSEKEEPING = re.compile("orientation|temp|status|flag|valid|contact")
 _GRAVITY_RANGE = (7.0, 13.0)  # m/s^2, for the median of a worn or carried accelerometer
 _FASTEST_TURN = 40.0  # rad/s, just past the widest range that wearable gyros have
 
@@ -51,8 +48,8 @@ def _changes(values: NDArray[np.float64]) -> Any:
 def _noisy_sensors(aligned: Aligned) -> Iterator[tuple[Placed, list[str]]]:
     """Each measured inertial or force sensor, with its channels and not the housekeeping that it logs beside them."""
     for placed, _, columns in _sensors(aligned):
-        if placed.signal.kind in _NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
-            yield placed, [name for name in columns if not _HOUSEKEEPING.search(name)]
+        if placed.signal.kind in NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
+            yield placed, [name for name in columns if not HOUSEKEEPING.search(name)]
 
 
 def _sensor_finding(
@@ -115,7 +112,7 @@ def stuck_channels(aligned: Aligned) -> Iterator[Finding]:
         for name in channels:
             values = values_of(placed, name)
             held = _changes(values) == 0
-            if placed.signal.kind in _FORCE_KINDS:  # many read exactly zero out of contact
+            if placed.signal.kind in FORCE_KINDS:  # many read exactly zero out of contact
                 held &= values != 0
             faults[name] = stretches_of(placed, held, limit)
         yield _sensor_finding(aligned, placed, faults, "is stuck", "has no stuck channel", limit)
@@ -142,7 +139,7 @@ def plausible_units(aligned: Aligned) -> Iterator[Finding]:
     """Three columns in m/s^2 show gravity, and none in rad/s turns faster than a worn gyro can measure."""
     for placed, _, _ in _sensors(aligned):
         signal = placed.signal
-        if signal.kind not in _NOISY_KINDS:
+        if signal.kind not in NOISY_KINDS:
             continue
         in_unit = {
             unit: [name for name, own in signal.stream.units.items() if own == unit and name in signal.numeric_columns]

@@ -1,6 +1,7 @@
 """A take's export grid, and which sample of each stream every step takes."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.capture.timelines.clocks import Placed, Timeline, steady_rate_hz
 from egodata_assets.capture.timelines.resample import (
     Picks,
+    fresh,
     grid_over,
+    in_turn,
     latest_at_or_before,
     on_their_own_tick,
     step_times_ns,
@@ -16,6 +19,7 @@ from egodata_assets.capture.timelines.resample import (
 from egodata_assets.core.records.time import NS_PER_S, Grid
 from egodata_assets.sources.readers.game_session import ACTIONS
 
+_SAME_RATE = 0.05
 _MOST_STEPS_OF_TICKS = 8  # a video that is further from its ticks is held by `video_length`
 
 
@@ -33,33 +37,61 @@ def is_too_sparse(timeline: Timeline, grid: Grid) -> bool:
     return not timeline.lead or grid.steps > 20_000 + 60 * len(timeline.lead.rows)
 
 
-def moments_ns(timeline: Timeline, grid: Grid) -> Integers:
-    """When each step is. One that shows a game's new frame is on that frame's tick, so it gets no other's action."""
-    steps_ns, camera = step_times_ns(grid), timeline.camera
-    if not camera or camera.tick_times_ns is None:
-        return steps_ns
-    frames = picks_of(timeline, camera, grid)
-    return np.minimum.accumulate(np.where(frames.valid, camera.tick_times_ns[frames.positions], steps_ns)[::-1])[::-1]
+class Schedule:
+    """When each step is, and what it takes from each stream. No step looks past its own moment."""
 
+    def __init__(self, timeline: Timeline, grid: Grid) -> None:
+        self.timeline, self.grid, self._even_ns = timeline, grid, step_times_ns(grid)
+        self._turns: dict[str, tuple[Integers, Integers] | None] = {}
 
-def picks_of(timeline: Timeline, placed: Placed, grid: Grid) -> Picks:
-    steps_ns = moments_ns(timeline, grid) if placed.tick_times_ns is None else step_times_ns(grid)
-    if placed.signal.name == ACTIONS and placed.signal.tick_hz:
-        return on_their_own_tick(steps_ns, placed.times_ns, placed.signal.tick_hz)
-    max_age_ns = max(math.ceil(NS_PER_S / grid.rate_hz), placed.timing.period_ns)
-    return latest_at_or_before(steps_ns, placed.known_ns, max_age_ns, placed.resolution_ns)
+    @cached_property
+    def moments_ns(self) -> Integers:
+        """The grid's times, but later where a step waited. A game's new frame puts its step on that frame's tick."""
+        take, camera = self.timeline.take, self.timeline.camera
+        if camera and camera.tick_times_ns is not None:
+            frames = self.picks(camera)
+            on_ticks_ns = np.where(frames.valid, camera.tick_times_ns[frames.positions], self._even_ns)
+            return np.minimum.accumulate(on_ticks_ns[::-1])[::-1]
+        names = [*(each.name for each in take.exported_cameras.values()), *(f.stream for f in take.features.values())]
+        exported = () if take.manifest.engine else filter(None, map(self.timeline.placed.get, names))
+        return np.asarray(
+            np.max([self._even_ns, *(turns[1] for turns in map(self._in_turn, exported) if turns)], axis=0)
+        )
 
+    def picks(self, placed: Placed) -> Picks:
+        # A camera goes by the grid alone, so that mapping another feature never changes its clip.
+        steps_ns = (
+            self._even_ns if placed.signal.stream.picture or placed.tick_times_ns is not None else self.moments_ns
+        )
+        if placed.signal.name == ACTIONS and placed.signal.tick_hz:
+            return on_their_own_tick(steps_ns, placed.times_ns, placed.signal.tick_hz)
+        turns = self._in_turn(placed)
+        positions = turns[0] if turns else latest_at_or_before(steps_ns, placed.known_ns, placed.resolution_ns)
+        return fresh(positions, steps_ns, placed.known_ns, math.ceil(NS_PER_S / self.grid.rate_hz))
 
-def action_ticks(timeline: Timeline, actions: Placed, grid: Grid) -> Integers:
-    """For each step, the position of the action on each tick from its own to the next step's, or -1.
+    def action_ticks(self, actions: Placed) -> Integers:
+        """For each step, the position of the action on each tick from its own to the next step's, or -1.
 
-    There are as many columns as the fullest step needs, which after a late frame is more than usual.
-    """
-    tick_hz = actions.signal.tick_hz
-    assert tick_hz and actions.ticks is not None and timeline.first_tick is not None
-    own = timeline.first_tick + np.floor((moments_ns(timeline, grid) + 2) * float(tick_hz / NS_PER_S)).astype(np.int64)
-    usual = math.ceil(tick_hz / grid.rate_hz)
-    ends = np.append(own[1:], own[-1] + usual)
-    wanted = own[:, None] + np.arange(np.clip((ends - own).max(), usual, _MOST_STEPS_OF_TICKS * usual))
-    positions = np.searchsorted(actions.ticks, wanted, side="right") - 1
-    return np.where((actions.ticks[positions] == wanted) & (wanted < ends[:, None]), positions, -1)
+        There are as many columns as the fullest step needs, which after a late frame is more than usual.
+        """
+        tick_hz, first_tick = actions.signal.tick_hz, self.timeline.first_tick
+        assert tick_hz and actions.ticks is not None and first_tick is not None
+        own = first_tick + np.floor((self.moments_ns + 2) * float(tick_hz / NS_PER_S)).astype(np.int64)
+        usual = math.ceil(tick_hz / self.grid.rate_hz)
+        ends = np.append(own[1:], own[-1] + usual)
+        wanted = own[:, None] + np.arange(np.clip((ends - own).max(), usual, _MOST_STEPS_OF_TICKS * usual))
+        positions = np.searchsorted(actions.ticks, wanted, side="right") - 1
+        return np.where((actions.ticks[positions] == wanted) & (wanted < ends[:, None]), positions, -1)
+
+    def _in_turn(self, placed: Placed) -> tuple[Integers, Integers] | None:
+        """For a stream at the grid's rate, or a camera at a multiple of it."""
+        signal = placed.signal
+        if signal.name not in self._turns:
+            self._turns[signal.name] = None
+            if placed.ticks is None and (rate_hz := steady_rate_hz(self.timeline.take, signal)):
+                stride = max(round(rate_hz / self.grid.rate_hz), 1) if signal.stream.picture else 1
+                if abs(rate_hz / self.grid.rate_hz / stride - 1) <= _SAME_RATE:
+                    self._turns[signal.name] = in_turn(
+                        self._even_ns, placed.known_ns, NS_PER_S / rate_hz, stride, placed.resolution_ns
+                    )
+        return self._turns[signal.name]

@@ -2,9 +2,11 @@
 
 For each placed stream, camera and feature it holds `row.NAME` (into the native table), `time_ns.NAME` and
 `valid.NAME`, and for each feature its vector. A step with nothing to take has row -1 and zeros, and is masked.
+`moment_ns` is when the step's samples were taken from their streams.
 """
 
 import hashlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,49 +16,70 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.pictures import repeated_frames
-from egodata_assets.capture.signals.take import ACTION
+from egodata_assets.capture.signals.take import ACTION, STATE, Signal
 from egodata_assets.capture.timelines import features
 from egodata_assets.capture.timelines.clocks import Placed, Timeline
+from egodata_assets.capture.timelines.geometry.conversions import POSE_ROTATION, convert
+from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.resample import step_times_ns
-from egodata_assets.capture.timelines.steps import action_ticks, export_grid, is_too_sparse, moments_ns, picks_of
+from egodata_assets.capture.timelines.sampling import sample
+from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
-from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, View
+from egodata_assets.sources.readers.audio import ENVELOPE
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
-VERSION = 4
+VERSION = 5
 TABLE = "steps.parquet"
+MOMENT, OWN_TIME = "moment_ns", "own_time_ns"
+_GAME_KEYS = {"tick", "command", "cutscene", "duration_ticks", "agent", "focal_px"}
+_STATED_KEYS = {"rotation", "hindsight", "calibration"}
+_RENAMED = {"time_ns": OWN_TIME, "step": "own_step"}
 _PICKED = ("row", "time_ns", "valid")
 
 
-def build_view(lake: Lake, capture: str, timeline: Timeline) -> Derived[View] | None:
+def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -> Derived[View] | None:
     grid, take = export_grid(timeline), timeline.take
     if grid is None or not grid.steps or is_too_sparse(timeline, grid):
         return None
+    profile = take.program.export
     settings = {
         "grid": grid,
         "cameras": {key: camera.name for key, camera in take.exported_cameras.items()},
         "engine": take.manifest.engine,
-        "game": take.program.game.model_dump(include={"tick", "command", "cutscene", "duration_ticks", "agent"}),
+        "game": take.program.game.model_dump(include=_GAME_KEYS),
         "placed": {
-            name: (int(p.times_ns[0]), p.signal.origin, p.signal.file.path, p.signal.stream)
+            name: (_digest_of(p.rows, p.times_ns, p.known_ns), p.signal.origin, p.signal.file.path, p.signal.stream)
             for name, p in timeline.placed.items()
         },
         "unplaced": sorted(take.signals.keys() - timeline.placed.keys()),
+        "stated": {name: source.model_dump(include=_STATED_KEYS) for name, source in take.manifest.streams.items()},
+        "geometry": take.manifest.geometry,
+        "gap_s": take.program.thresholds.gap_s if any(each.transform for each in take.features.values()) else None,
         "features": take.features,
-        "tables": take.program.export.tables,
+        "export": profile.model_dump(include={"tables", "framing", "width", "height", "max_side"}),
     }
-    step = Step("view", VERSION, {file.path: file.record.key for file in take.files}, settings)
-    return lake.derive(capture, step, View, lambda into: _Writer(timeline, grid).write(into))
+    inputs = {file.path: file.record.key for file in take.files}
+    inputs |= {path: hashlib.sha256(data).hexdigest() for path, data in take.calibrations.items()}
+    step = Step("view", VERSION, inputs, settings)
+    return lake.derive(capture, step, View, lambda into: _Writer(Schedule(timeline, grid), rigging).write(into))
+
+
+def _digest_of(*arrays: NDArray[Any]) -> str:
+    return hashlib.sha256(b"".join(np.ascontiguousarray(each).tobytes() for each in arrays)).hexdigest()
 
 
 class _Writer:
-    def __init__(self, timeline: Timeline, grid: Grid) -> None:
-        self._timeline, self._take, self._grid = timeline, timeline.take, grid
-        self._columns: dict[str, NDArray[Any]] = {"time_ns": step_times_ns(grid)}
+    def __init__(self, schedule: Schedule, rigging: Rigging) -> None:
+        self._schedule, self._rigging, self._timeline, self._grid = schedule, rigging, schedule.timeline, schedule.grid
+        self._take = schedule.timeline.take
+        self._columns: dict[str, NDArray[Any]] = {"time_ns": step_times_ns(self._grid), MOMENT: schedule.moments_ns}
+        self._cameras: dict[str, ExportedCamera] = {}
         self._features: dict[str, Feature] = {}
         self._unexported: list[str] = []
 
@@ -65,44 +88,49 @@ class _Writer:
         for name, placed in self._timeline.placed.items():
             if name not in SPARSE_LOGS:
                 self._pick(placed)
-        for key, camera in self._take.exported_cameras.items():
-            if camera.name in self._timeline.placed:
-                self._alias(key, camera.name)
-            else:
-                faults.append(f"The program exports {camera.name} as `{key}`, but it is not on the master clock.")
-        for key, mapping in self._take.features.items():
+        work = [
+            *(partial(self._add_camera, *each) for each in self._take.exported_cameras.items()),
+            *(partial(self._add_feature, *each) for each in self._take.features.items()),
+        ]
+        for add in work:
             try:
-                self._add_feature(key, mapping)
+                add()
             except BadDataError as error:
                 faults.append(str(error))
+        faults += [
+            f"The program's `framing` is for `{name}`, which is not an exported camera."
+            for name in self._take.program.export.framing
+            if not any(self._take.named(name) is camera for camera in self._take.exported_cameras.values())
+        ]
+        resampled = [each.stream for each in self._features.values() if each.sampling != "latest"]
         shipped = [
-            p
-            for name, p in self._timeline.placed.items()
-            if p.signal.tick_hz or name in self._take.program.export.tables
+            placed
+            for name, placed in self._timeline.placed.items()
+            if placed.signal.tick_hz or name in (*self._take.program.export.tables, *resampled)
         ]
         tables = {
             placed.signal.name: self._write_native(placed, into / f"native-{n}.parquet")
             for n, placed in enumerate(shipped)
         }
-        hasher = hashlib.sha256()  # of the values, since Parquet's bytes change with its writer's version
-        for name, values in self._columns.items():
-            hasher.update(name.encode() + np.ascontiguousarray(values).tobytes())
         arrays = {
             name: pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.ndim == 2 else values
             for name, values in self._columns.items()
         }
         pq.write_table(pa.table(arrays), into / TABLE, compression="zstd")
+        # Of the values, since Parquet's bytes change with its writer's version.
+        contents = {name: _digest_of(values) for name, values in self._columns.items()}
         return View(
             grid=self._grid,
             features=self._features,
+            cameras=self._cameras,
             tables=tables,
             unexported_fields=tuple(dict.fromkeys(self._unexported)),
             faults=tuple(faults),
-            content_digest=hasher.hexdigest(),
+            content_digest=digest_of(contents, self._cameras),
         )
 
     def _pick(self, placed: Placed) -> None:
-        picks, signal = picks_of(self._timeline, placed, self._grid), placed.signal
+        picks, signal = self._schedule.picks(placed), placed.signal
         rows = np.where(picks.positions >= 0, placed.rows[picks.positions], -1)
         is_lens = signal.stream.picture and self._take.has_lens(signal) and "change" in signal.numeric_columns
         self._columns[f"row.{signal.name}"] = rows
@@ -112,6 +140,12 @@ class _Writer:
     def _alias(self, key: str, name: str) -> None:
         self._columns |= {f"{column}.{key}": self._columns[f"{column}.{name}"] for column in _PICKED}
 
+    def _add_camera(self, key: str, camera: Signal) -> None:
+        if camera.name not in self._timeline.placed:
+            raise BadDataError(f"The program exports {camera.name} as `{key}`, but it is not on the master clock.")
+        self._cameras[key] = self._rigging.exported(camera)
+        self._alias(key, camera.name)
+
     def _add_feature(self, key: str, mapping: FeatureMap) -> None:
         signal = self._take.named(mapping.stream)
         if signal is None or not signal.stream.samples:
@@ -120,50 +154,57 @@ class _Writer:
         if not placed or signal.name in SPARSE_LOGS or (signal.name != ACTIONS and not signal.stream.one_per_tick):
             cause = "has several rows on a tick" if placed else "is not on the master clock"
             raise BadDataError(f"The program exports {signal.name} as `{key}`, but it {cause}.")
-        state = self._take.features.get("observation.state")
+        state = self._take.features.get(STATE)
         if key == ACTION and state and (state.stream, state.fields) == (mapping.stream, mapping.fields):
             raise BadDataError(f"The same values of {signal.name} cannot be both the measured state and the command.")
-        rows = self._columns[f"row.{signal.name}"][:, None]
         is_game_action = key == ACTION and signal.name == ACTIONS and signal.tick_hz is not None
-        if is_game_action and (positions := action_ticks(self._timeline, placed, self._grid)).shape[1] > 1:
-            rows = np.hstack([rows, np.where(positions >= 0, placed.rows[positions], -1)])
-        distinct, places = np.unique(np.maximum(rows, 0), return_inverse=True)
-        values = features.values_of(signal, mapping, key, self._take.program.game, distinct)
-        if mapping.names and len(set(mapping.names)) != len(values.names):
+        ticks = self._schedule.action_ticks(placed) if is_game_action else None
+        sampled = sample(
+            self._schedule, placed, mapping, key, ticks if ticks is not None and ticks.shape[1] > 1 else None
+        )
+        vector = convert(self._schedule, self._rigging, signal, mapping, sampled)
+        if mapping.names and len(set(mapping.names)) != len(vector.names):
             raise BadDataError(
-                f"The program gives `{key}` {len(set(mapping.names))} names, and it has {len(values.names)} values."
+                f"The program gives `{key}` {len(set(mapping.names))} names, and it has {len(vector.names)} values."
             )
-        numbers = values.numbers[places.reshape(rows.shape)]
-        known = (rows >= 0) & np.isfinite(numbers).all(axis=2)
+        known = (np.abs(vector.numbers) <= np.finfo(np.float32).max).all(axis=1)
         if not known.any():
             raise BadDataError(f"{signal.file.path}: no step has a value for `{key}`.")
-        numbers[~known] = 0
-        self._alias(key, signal.name)
+        rows = np.where(sampled.positions >= 0, placed.rows[sampled.positions], -1)
         supervised = ~self._cutscenes() if is_game_action else np.True_
         if signal.stream.skipped_when:
-            supervised = signal.column(signal.stream.skipped_when)[rows[:, 0]] == 0
-        self._columns[key] = numbers[:, 0]
-        self._columns[f"valid.{key}"] = self._columns[f"valid.{key}"] & known[:, 0] & supervised
-        names = mapping.names or values.names
-        units = (mapping.unit or signal.stream.units.get(name) for name in values.names)
-        stated = mapping.meaning.model_dump(exclude_none=True)
-        # The source's word on its own action does not hold for other columns of the same stream.
-        is_sources = mapping.fields in ((), signal.stream.exports_as.get(key))
+            supervised = signal.column(signal.stream.skipped_when)[rows] == 0
+        self._columns |= {
+            key: np.where(known[:, None], vector.numbers, 0).astype(np.float32),
+            f"row.{key}": rows,
+            f"time_ns.{key}": np.where(rows >= 0, placed.sampled_ns[sampled.positions], 0),
+            f"valid.{key}": sampled.valid & known & supervised,
+        }
+        is_causal = sampled.sampling in ("latest", "low_pass") and not (signal.has_hindsight or vector.has_hindsight)
+        if not is_causal:
+            self._columns[f"reconstructed.{key}"] = known & (
+                sampled.used_later | vector.has_hindsight | signal.has_hindsight
+            )
+        names, commands = mapping.names or vector.names, sampled.values.commands
         self._features[key] = feature = Feature(
             names=names,
             stream=signal.name,
             origin=signal.origin,
-            units={name: unit for name, unit in zip(names, units, strict=True) if unit},
-            frame=signal.stream.frame,
-            meaning=((is_sources and signal.stream.meaning) or ActionMeaning()).model_copy(update=stated)
-            if key == ACTION
-            else None,
-            commands=values.commands,
-            command_names=names[-1:] if values.commands else (),
+            units={name: unit for name, unit in zip(names, vector.units, strict=True) if unit},
+            frame=vector.frame,
+            meaning=_meaning(signal, mapping, key),
+            sampling=sampled.sampling,
+            delay_s=sampled.delay_s,
+            policy_input=is_causal,
+            commands=commands,
+            command_names=names[-1:] if commands else (),
         )
-        self._unexported += values.unexported
-        if rows.shape[1] > 1:
-            self._add_every_tick(feature, numbers[:, 1:], known[:, 1:], supervised)
+        self._unexported += sampled.values.unexported
+        if sampled.ticks is not None:
+            if vector.names != sampled.values.names:
+                raise BadDataError(f"`{key}` has several ticks a step, and cannot be converted as well.")
+            present = np.isfinite(sampled.ticks).all(axis=2)
+            self._add_every_tick(feature, np.where(present[..., None], sampled.ticks, 0), present, supervised)
 
     def _add_every_tick(self, action: Feature, numbers: NDArray[Any], known: NDArray[Any], supervised: Any) -> None:
         """Where controls outrun the video, each step also holds the actions of all its ticks. No press is lost."""
@@ -178,6 +219,8 @@ class _Writer:
         present = Feature(names=per_tick(("present",)), stream=action.stream, origin=action.origin)
         for key, feature, values in ((EVERY_TICK, every, numbers), (TICK_PRESENT, present, known)):
             self._alias(key, ACTION)
+            if not feature.policy_input:
+                self._columns[f"reconstructed.{key}"] = self._columns[f"reconstructed.{ACTION}"]
             self._features[key], self._columns[key] = feature, values.reshape(len(values), -1).astype(np.float32)
             self._columns[f"valid.{key}"] = known.any(axis=1) & supervised
 
@@ -192,16 +235,15 @@ class _Writer:
         return flagged
 
     def _write_native(self, placed: Placed, path: Path) -> str:
-        """Every row of the stream, with its time on the master clock and the step during which it falls."""
+        """Every row of the stream, with its time on both clocks and the step during which it falls."""
         source = pq.ParquetFile(placed.signal.table)
         times_ns = np.full(source.metadata.num_rows, np.iinfo(np.int64).min)
         times_ns[placed.rows] = placed.sampled_ns
-        edges_ns = np.append(moments_ns(self._timeline, self._grid), self._grid.time_ns(self._grid.steps)) - 2
+        edges_ns = np.append(self._schedule.moments_ns, self._grid.time_ns(self._grid.steps)) - 2
         steps = np.searchsorted(edges_ns, times_ns, side="right") - 1
-        kept = [name for name in source.schema_arrow.names if name not in ("time_ns", "line")]
-        schema = pa.schema(
-            [("step", pa.int64()), ("time_ns", pa.int64()), *(source.schema_arrow.field(name) for name in kept)]
-        )
+        kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE)]
+        fields = (source.schema_arrow.field(name).with_name(_RENAMED.get(name, name)) for name in kept)
+        schema = pa.schema([("step", pa.int64()), ("time_ns", pa.int64()), *fields])
         with pq.ParquetWriter(path, schema, compression="zstd") as writer:
             first = 0
             for batch in source.iter_batches(columns=kept):
@@ -210,3 +252,18 @@ class _Writer:
                     pa.table([steps[span], times_ns[span], *(batch[name] for name in kept)], schema=schema)
                 )
         return path.name
+
+
+def _meaning(signal: Signal, mapping: FeatureMap, key: str) -> ActionMeaning | None:
+    if key != ACTION:
+        return None
+    # The source's word on its own action does not hold for other columns of the same stream.
+    own = signal.stream.meaning if mapping.fields in ((), signal.stream.exports_as.get(key)) else None
+    stated = mapping.meaning.model_dump(exclude_none=True)
+    if (
+        written := mapping.rotation_as
+        or (mapping.transform and POSE_ROTATION)
+        or (mapping.rotation and mapping.rotation.convention)
+    ):
+        stated["rotation"] = written
+    return (own or ActionMeaning()).model_copy(update=stated)

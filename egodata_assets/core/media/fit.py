@@ -12,6 +12,7 @@ import av.filter
 import numpy as np
 from av import VideoFrame
 
+from egodata_assets.core.geometry.framing import fitted
 from egodata_assets.core.media.tone import write_lut
 from egodata_assets.core.records.streams import Picture
 
@@ -21,18 +22,6 @@ _SCALER_NAMES = {"bt470bg": "bt470", "bt2020nc": "bt2020"}
 BT601 = 6
 LIMITED_RANGE, FULL_RANGE = 1, 2
 _TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")], 270: [("transpose", "cclock")]}
-
-
-def even(length: float) -> int:
-    return max(2, 2 * round(length / 2))
-
-
-def content_box(picture: Picture, width: int, height: int) -> tuple[int, int, int, int]:
-    """Left, top, width and height of the picture when it is fitted, unstretched, between black bars."""
-    shown_width, shown_height = picture.upright_size
-    scale = min(width / shown_width, height / shown_height)
-    inner_width, inner_height = even(shown_width * scale), even(shown_height * scale)
-    return (width - inner_width) // 4 * 2, (height - inner_height) // 4 * 2, inner_width, inner_height
 
 
 def _as_luma(gray: VideoFrame) -> VideoFrame:
@@ -62,9 +51,9 @@ class Fitter:
             self._graphs[shape] = self._graph(frame)
         graph = self._graphs[shape]
         graph.push(frame)
-        fitted = graph.pull()
-        assert isinstance(fitted, VideoFrame)
-        return fitted
+        result = graph.pull()
+        assert isinstance(result, VideoFrame)
+        return result
 
     def black(self) -> VideoFrame:
         width, height = self._size
@@ -74,7 +63,7 @@ class Fitter:
 
     def _graph(self, frame: VideoFrame) -> av.filter.Graph:
         picture = self._picture.model_copy(update={"width": frame.width, "height": frame.height})
-        left, top, width, height = content_box(picture, *self._size)
+        left, top, width, height = fitted(picture.upright_size, *self._size)
         stored = f"{height}:{width}" if picture.turn_cw_deg in (90, 270) else f"{width}:{height}"
         graph = av.filter.Graph()
         nodes = [

@@ -3,14 +3,15 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, model_validator
 
 from egodata_assets.core.records.base import Name, digest_of
+from egodata_assets.core.records.geometry import Convention, RotationFields, TransformName
 from egodata_assets.core.records.manifest import PLAIN_KEYS, WrittenOutcome, likely_meant, manifest_key
 from egodata_assets.core.records.rights import Right, Rights
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
-from egodata_assets.core.records.timeline import Encoding
+from egodata_assets.core.records.timeline import Encoding, Sampling
 from egodata_assets.core.records.written import Written
 
 MAIN_CAMERA = "main"
@@ -28,8 +29,8 @@ def _manifest_key(written: str) -> str:
 
 
 def _feature_key(key: str) -> str:
-    if not re.fullmatch(r"action|observation\.(?!images?\b)[\w.]+", key):
-        raise ValueError("cannot be a feature. Name it `action` or `observation.NAME`, as in `observation.state`.")
+    if not re.fullmatch(r"action|observation\.(?!images?\b)[\w.]+|target\.[\w.]+", key):
+        raise ValueError("cannot be a feature. Name it `action`, `target.NAME` or `observation.NAME`.")
     return key
 
 
@@ -105,6 +106,25 @@ class FeatureMap(Written):
     names: tuple[str, ...] = ()
     unit: str | None = None
     meaning: ActionMeaning = ActionMeaning()
+    sampling: Sampling | None = None  # None: a fast inertial, force or touch sensor is filtered, and nothing else is
+    max_span_s: Annotated[float, Field(gt=0, le=10)] = 0.1  # between two samples that are interpolated
+    frame: str | None = None  # of its fields, where the stream does not say
+    rotation: RotationFields | None = None  # likewise
+    rotation_as: Convention | None = None
+    transform: TransformName | None = None
+    pixels_of: Literal["keypoints", "boxes", "points", "gaze"] | None = None
+    camera: str = MAIN_CAMERA  # the stream in whose exported picture those are
+
+    @model_validator(mode="after")
+    def _one_conversion(self) -> Self:
+        if self.pixels_of and (self.transform or self.rotation_as):
+            raise ValueError("has both `pixels_of` and a pose's conversion. Make a feature of each.")
+        return self
+
+
+class CameraFraming(Written):
+    rectify_fov_deg: Annotated[float, Field(ge=5, le=160)] | None = None
+    crop: tuple[NonNegativeInt, NonNegativeInt, Annotated[int, Field(ge=2)], Annotated[int, Field(ge=2)]] | None = None
 
 
 class RowChoice(Written):
@@ -153,7 +173,8 @@ class ExportProfile(Written):
     width: Side | None = None
     height: Side | None = None
     max_side: Side = 640
-    fps: Rate | None = None
+    fps: Annotated[Rate | None, BeforeValidator(lambda value: None if value == "native" else value)] = None
+    framing: dict[str, CameraFraming] = {}  # by a camera's stream
     crf: Annotated[int, Field(ge=1, le=51)] = 21
     gop: Annotated[int, Field(ge=1, le=30)] = 2
     preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"] = "superfast"
@@ -163,9 +184,13 @@ class ExportProfile(Written):
     commands: tuple[str, ...] = ()
 
     @model_validator(mode="after")
-    def _both_sides(self) -> Self:
+    def _consistent(self) -> Self:
         if (self.width is None) != (self.height is None):
             raise ValueError("gives only one of width and height. Give both, or neither to keep the source's size.")
+        if "action" in self.features and self.features["action"].sampling not in (None, "latest"):
+            raise ValueError(
+                "would filter or interpolate `action`, making commands that nobody gave. Remove `sampling`."
+            )
         return self
 
     @property

@@ -34,6 +34,7 @@ class Family(StrEnum):
     CUSTODY = "custody"
     SIGNAL = "signal"
     SYNC = "sync"
+    GEOMETRY = "geometry"
     SEMANTIC = "semantic"
     LEAKAGE = "leakage"
     TABLES = "tables"

@@ -37,6 +37,8 @@ def _transform_name(text: str) -> str:
 Convention = Annotated[str, AfterValidator(_convention)]
 TransformName = Annotated[str, AfterValidator(_transform_name)]
 LengthUnit = Literal["m", "cm", "mm"]
+Shutter = Literal["global", "rolling"]
+LensModel = Literal["pinhole", "radtan", "equidistant", "fisheye624", "omni", "eucm", "double_sphere"]
 AngleUnit = Literal["rad", "deg"]
 Number = Annotated[float, Field(ge=-1e12, le=1e12)]
 Point = tuple[Number, Number, Number]
@@ -105,15 +107,16 @@ class ReferencePoint(Written):
 class CalibrationSource(Written):
     """A camera's calibration file, and what it holds for."""
 
-    path: CapturePath
+    path: CapturePath | None = None  # with none, it is the recording's own
     camera: str | None = None  # which of the file's
+    model: Literal["radtan", "equidistant"] | None = None
     stream: str | None = None  # which of the recording's, if it has several
     device: str | None = None
     mount: str | None = None
     session: str | None = None
     valid_from: datetime | None = None
     valid_until: datetime | None = None
-    shutter: Literal["global", "rolling"] | None = None
+    shutter: Shutter | None = None
     readout_ms: Annotated[float, Field(ge=0)] | None = None
     error_px: Annotated[float, Field(ge=0)] | None = None
     upright: bool = False  # it is of the frames as they are shown, and not as they are stored

@@ -155,7 +155,7 @@ class Manifest(Written):
 
     @property
     def calibration_paths(self) -> list[str]:
-        return [source.calibration.path for source in self.streams.values() if source.calibration]
+        return [each.calibration.path for each in self.streams.values() if each.calibration and each.calibration.path]
 
     def plain(self) -> dict[str, str]:
         """The keys that hold one piece of text, which is what `--where` and a split claim go by."""

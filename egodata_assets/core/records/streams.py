@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Literal
 
 from egodata_assets.core.records.base import Origin, Record
+from egodata_assets.core.records.calibration import Rig
 from egodata_assets.core.records.geometry import Convention
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import Rate
@@ -94,6 +95,8 @@ class Stream(Record):
     exports_as: dict[str, tuple[str, ...]] = {}  # the features that its source makes of it, with their columns
     groups: dict[str, tuple[str, ...]] = {}  # named sets of columns, such as a robot's left arm
     meaning: ActionMeaning | None = None
+    hindsight: bool = False  # it was worked out afterwards, from the whole take
+    distortion_model: str | None = None  # of a ROS camera info
     skipped_when: str | None = None  # a column that is not zero where a command was logged, and not sent
 
 
@@ -123,6 +126,7 @@ class Reading(Record):
     unread: tuple[str, ...] = ()  # tracks that stay in the original alone
     device: dict[str, str] = {}
     calibration: str | None = None  # a payload's name
+    rig: Rig | None = None
     other_clocks: dict[str, tuple[tuple[int, int], ...]] = {}  # by name: moments on the file's clock and on that one
     tasks: tuple[TaskFrom, ...] = ()
     outcome: Outcome | None = None

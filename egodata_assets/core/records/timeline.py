@@ -1,12 +1,16 @@
 """A capture on one clock, and on the export grid."""
 
+from typing import Literal
+
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.base import Origin, Record, digest_of
+from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.sync import ClockStep
 from egodata_assets.core.records.time import Grid, Interval, Rate
 
 EVERY_TICK, TICK_PRESENT = "ticks.action", "ticks.present"
+type Sampling = Literal["latest", "low_pass", "centred_low_pass", "interpolate"]
 
 
 class ClockMap(Record):
@@ -37,12 +41,23 @@ class Feature(Record):
     units: dict[str, str] = {}  # by name, where they are known
     frame: str | None = None
     meaning: ActionMeaning | None = None  # of an action
+    sampling: Sampling = "latest"
+    delay_s: float = 0  # that a causal filter adds
+    policy_input: bool = True  # False if any value rests on later evidence
     command_names: tuple[str, ...] = ()  # of the values that are a command's index
     commands: tuple[str, ...] = ()  # what those index in one capture; a release has one vocabulary for all
 
     def __str__(self) -> str:
         names = some_of((f"{name} in {self.units[name]}" if name in self.units else name for name in self.names), 16)
-        return f"{names}; frame {self.frame}" if self.frame else names
+        how = {
+            "low_pass": f"low-pass filtered, which delays it {self.delay_s * 1000:.0f} ms",
+            "centred_low_pass": "low-pass filtered around each step",
+            "interpolate": "interpolated",
+        }
+        warning = not self.policy_input and "rests on later evidence, so it is not a valid policy input"
+        return "; ".join(
+            filter(None, [names, self.frame and f"frame {self.frame}", how.get(self.sampling), warning or None])
+        )
 
 
 class View(Record):
@@ -50,6 +65,7 @@ class View(Record):
 
     grid: Grid
     features: dict[str, Feature] = {}
+    cameras: dict[str, ExportedCamera] = {}
     tables: dict[str, str] = {}  # payloads with every row of a stream, by its name
     unexported_fields: tuple[str, ...] = ()  # of the action rows
     faults: tuple[str, ...] = ()  # why a feature could not be made
@@ -84,7 +100,7 @@ class Layout(Record):
     def signature(self) -> str:
         """Equal for layouts that differ only in the order of fields or in ticks a step, which an export evens out."""
         features = {
-            key: (sorted(f.names), f.origin, f.units, f.frame, f.meaning)
+            key: (sorted(f.names), f.origin, f.units, f.frame, f.meaning, f.sampling, f.policy_input)
             for key, f in self.features.items()
             if key not in (EVERY_TICK, TICK_PRESENT)
         }

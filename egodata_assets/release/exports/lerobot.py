@@ -21,12 +21,13 @@ from egodata_assets.release.canonical import CanonicalEpisode, Columns, Footage,
 from egodata_assets.release.exports import statistics
 from egodata_assets.release.exports.statistics import Statistics
 
-VERSION = 1
+VERSION = 2
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 EPISODES_PATH = "meta/episodes/chunk-000/file-000.parquet"
 EPISODE_IDS_PATH = "meta/episode_ids.parquet"
 _FILES_PER_CHUNK = 1000
+_ABOUT_A_FEATURE = {"origin", "units", "frame", "meaning", "sampling", "delay_s", "policy_input"}
 
 
 def write(lake: Lake, plan: Plan, program: Program, into: Path) -> None:
@@ -223,6 +224,6 @@ class _Dataset:
         features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in self._dtypes.items()}
         for key, feature in layout.features.items():
             vocabulary = {"commands": list(self._plan.commands)} if feature.command_names else {}
-            about = feature.model_dump(mode="json", include={"origin", "units", "frame", "meaning"}) | vocabulary
+            about = feature.model_dump(mode="json", include=_ABOUT_A_FEATURE) | vocabulary
             features[key] |= {"shape": [len(feature.names)], "names": list(feature.names), "info": about}
         return features

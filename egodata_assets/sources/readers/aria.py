@@ -14,6 +14,7 @@ from av import VideoFrame
 from egodata_assets.core import progress
 from egodata_assets.core.media.probe import Probe
 from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.sources.readers.aria_calibration import rig_of
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
 
@@ -46,7 +47,7 @@ def read(path: Path, into: Path) -> Reading:
         with progress.task("Decoding", declared) as advance:
             streams = [_read_stream(provider, each, into, log, advance) for each in provider.get_all_streams()]
         with _native_output_to(log):
-            other_clocks = _other_clocks(provider, streams)
+            other_clocks, rig = _other_clocks(provider, streams), rig_of(provider)
     for stream, stream_id in zip(streams, provider.get_all_streams(), strict=True):
         if not truncated and stream.samples < provider.get_num_data(stream_id):
             fault = Fault(kind=FaultKind.DAMAGED, cause=f"record {stream.samples:,} of {stream.label} does not decode.")
@@ -66,6 +67,7 @@ def read(path: Path, into: Path) -> Reading:
         declared_samples=declared,
         decoded_samples=sum(stream.samples for stream in streams),
         device={key: value for key, value in device.items() if value},
+        rig=rig,
         other_clocks=other_clocks,
         calibration=CALIBRATION if "calib_json" in tags else None,
     )

@@ -46,6 +46,7 @@ class _Topic:
     frame: str | None
     folder: Path
     pictures: ros_images.Pictures | None = None
+    distortion_model: str | None = None
     measure: probe.Probe = field(default_factory=probe.Probe)
     rows: list[dict[str, Any]] = field(default_factory=list)
     joints: dict[str, tuple[int, float]] = field(default_factory=dict)  # each one's last arrival and value
@@ -141,6 +142,7 @@ def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
                 )
                 frame = f"T_{frame}_{body['child_frame_id']}" if is_tf else frame
                 topics[name] = _Topic(kind, frame, into, ros_images.Pictures(name) if kind == "video" else None)
+                topics[name].distortion_model = str(body.get("distortion_model", "")) if kind == "calibration" else None
             topic, stamps = topics[name], (_header_ns(body), message.arrival_ns)
             if topic.pictures:
                 topic.add_frames(topic.pictures.decode(body, stamps))
@@ -270,15 +272,16 @@ def _stream(name: str, topic: _Topic, path: Path, clock: ros_clock.SimClock | No
         units={column: units[part] for column in schema for part in column.split(".")[-2:-1] if part in units},
         frame=topic.frame,
         picture=topic.pictures.picture if topic.pictures else None,
+        distortion_model=topic.distortion_model,
         has_arrival=bool(has_header and (is_one_clock or clock)),
         exports_as={"observation.state": positions} if positions else {},
     )
 
 
-READER = Reader("ros", 2, (".mcap", ".bag", ".db3"), read, frames, program="teleop")
+READER = Reader("ros", 3, (".mcap", ".bag", ".db3"), read, frames, program="teleop")
 FOLDER_READER = Reader(
     "ros2_bag",
-    2,
+    3,
     (),
     read,
     frames,

@@ -113,6 +113,7 @@ def read_mps(path: Path, into: Path) -> Reading:
         table=TABLE,
         units=units,
         frame=frame,
+        hindsight=frame == "T_world_device",  # the closed loop
     )
     return Reading(streams=(stream,))
 
@@ -146,6 +147,7 @@ def read_umi(path: Path, into: Path) -> Reading:
                 resolution_ns=2000,
                 units=units,
                 frame="T_map_camera",
+                hindsight=True,
                 exports_as={"observation.trajectory": tuple(units)},
             ),
         )
@@ -241,5 +243,5 @@ def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) ->
 
 TABLE_READER = Reader("sensor_table", 1, (), read_table)
 GCSV_READER = Reader("gcsv", 1, (), read_gcsv)
-MPS_READER = Reader("aria_mps", 2, (), read_mps)
-UMI_READER = Reader("umi", 2, (), read_umi, program="handheld")
+MPS_READER = Reader("aria_mps", 3, (), read_mps)
+UMI_READER = Reader("umi", 3, (), read_umi, program="handheld")

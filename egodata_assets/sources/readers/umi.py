@@ -80,7 +80,7 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         "trajectory": (
             "pose",
             "observation.trajectory",
-            {"origin": Origin.ESTIMATE, "frame": "T_world_tcp", "meaning": _POSE},
+            {"origin": Origin.ESTIMATE, "frame": "T_world_tcp", "hindsight": True, "meaning": _POSE},
         ),
         "gripper": ("gripper", "observation.gripper", {"origin": Origin.ESTIMATE}),
         "action": ("action", "action", {}),
@@ -142,7 +142,7 @@ def _frames_of(array: Array, start: int, end: int) -> Iterator[VideoFrame]:
     return (VideoFrame.from_ndarray(pixels, format="rgb24") for rows in array.rows(start, end) for pixels in rows)
 
 
-READER = Reader("umi_zip", 1, (".zarr.zip",), read, frames, program="handheld", takes_rate=True, list_parts=list_zip)
+READER = Reader("umi_zip", 2, (".zarr.zip",), read, frames, program="handheld", takes_rate=True, list_parts=list_zip)
 FOLDER_READER = replace(
     READER,
     name="umi_zarr",

@@ -86,7 +86,7 @@ class Game:
         with suppress(BadDataError):  # `exportable` says so
             wanted, places = np.unique(rows, return_inverse=True)
             found = features.values_of(actions.signal, mapping, ACTION, take.program.game, wanted)
-            values = found.numbers[places].astype(np.float64)
+            values = found.numbers[places]
             if found.commands:
                 commonest = np.argsort(-np.bincount(values[:, -1].astype(int)))[:_MOST_CONTROLS]
                 values = np.column_stack([values[:, :-1], values[:, -1:] == commonest])

@@ -1,0 +1,178 @@
+"""Features that are worked out from a stream's fields: rotations, poses in another frame, and pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import batched
+
+import numpy as np
+
+from egodata_assets.capture.signals.poses import looks_like_a_rotation, rotations_in
+from egodata_assets.capture.signals.take import Signal
+from egodata_assets.capture.timelines.clocks import Placed
+from egodata_assets.capture.timelines.geometry.rigging import Rigging, frames_of
+from egodata_assets.capture.timelines.sampling import Sampled, rotations_among, undeclared_rotation
+from egodata_assets.capture.timelines.steps import Schedule
+from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.geometry import lenses
+from egodata_assets.core.geometry.rotations import Numbers, from_matrices, names_of, to_matrices
+from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
+from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.records.geometry import METRES, RotationFields, has_angles
+from egodata_assets.core.records.time import to_ns
+
+POSE_ROTATION = "quaternion_wxyz"  # of a pose whose feature names none
+_GAZE_DEPTH_M = 1.0  # where the tracker gives none, as Aria's own tools take it
+
+
+@dataclass(frozen=True)
+class Vector:
+    names: tuple[str, ...]
+    numbers: Numbers  # a row for each step
+    units: tuple[str | None, ...]
+    frame: str | None
+    has_hindsight: bool = False  # a stream that moved it has
+
+    def columns(self, names: Sequence[str]) -> Numbers:
+        return self.numbers[:, [self.names.index(name) for name in names]]
+
+    def metres(self, names: Sequence[str], about: str) -> Numbers:
+        units = [self.units[self.names.index(name)] or "" for name in names]
+        if not set(units) <= set(METRES):
+            raise BadDataError(f"Nothing declares {some_of(names, 3)} of {about} as m, cm or mm. Give their `units`.")
+        return self.columns(names) * [METRES[unit] for unit in units]
+
+    def pose(self, frames: tuple[str, str], rotation: RotationFields, about: str) -> Transform:
+        """Its position is its first three lengths, or its only three other fields."""
+        others = [name for name in self.names if name not in rotation.fields]
+        lengths = [name for name in others if self.units[self.names.index(name)] in METRES]
+        if len(position := (lengths or others)[:3]) < 3:
+            raise BadDataError(f"{about} needs three fields of position beside its rotation, and has {len(position)}.")
+        matrices = to_matrices(self.columns(rotation.fields), rotation.convention, rotation.unit)
+        return Transform.of(*frames, matrices, self.metres(position, about))
+
+
+def convert(schedule: Schedule, rigging: Rigging, signal: Signal, mapping: FeatureMap, sampled: Sampled) -> Vector:
+    names = sampled.values.names
+    units = tuple(mapping.unit or signal.stream.units.get(name) for name in names)
+    vector = Vector(names, sampled.values.numbers, units, mapping.frame or signal.stream.frame)
+    if mapping.pixels_of:
+        return _Converter(schedule, rigging, signal).pixels(vector, mapping)
+    if not (mapping.transform or mapping.rotation_as):
+        return vector
+    if not (rotations := rotations_among(signal, mapping, names)):
+        raise BadDataError(undeclared_rotation(signal, list(filter(looks_like_a_rotation, names))))
+    convention = mapping.rotation_as or POSE_ROTATION
+    if mapping.transform:
+        return _Converter(schedule, rigging, signal).pose(vector, rotations[0], mapping.transform, convention)
+    for number, rotation in enumerate(rotations):
+        vector = _rewritten(vector, rotation, convention, f".{number}" if len(rotations) > 1 else "")
+    return vector
+
+
+def _rotation_units(convention: str) -> list[str]:
+    return ["rad" if has_angles(convention) else "1"] * len(names_of(convention))
+
+
+def _rewritten(vector: Vector, rotation: RotationFields, convention: str, suffix: str) -> Vector:
+    """The rotation's new fields take the place of its first old one."""
+    turned = from_matrices(to_matrices(vector.columns(rotation.fields), rotation.convention, rotation.unit), convention)
+    new = zip((name + suffix for name in names_of(convention)), turned.T, _rotation_units(convention), strict=True)
+    fields = list(zip(vector.names, vector.numbers.T, vector.units, strict=True))
+    first = min(map(vector.names.index, rotation.fields))
+    fields = [*fields[:first], *new, *(field for field in fields[first:] if field[0] not in rotation.fields)]
+    names, columns, units = zip(*fields, strict=True)
+    return replace(vector, names=names, numbers=np.column_stack(columns), units=units)
+
+
+class _Converter:
+    def __init__(self, schedule: Schedule, rigging: Rigging, signal: Signal) -> None:
+        self._schedule, self._rigging, self._signal, self._take = schedule, rigging, signal, rigging.take
+        self._has_hindsight = False
+
+    def pose(self, vector: Vector, rotation: RotationFields, wanted: str, convention: str) -> Vector:
+        name = self._signal.name
+        if not (vector.frame or "").startswith("T_"):
+            raise BadDataError(
+                f"Nothing declares what {name} is the pose of. Give it a `frame` such as T_world_device."
+            )
+        own = frames_of(self._take, self._signal) if vector.frame == self._signal.stream.frame else None
+        own = own or frames_in(vector.frame or "", self._frames().names)
+        found = self._frames(Joint.fixed(vector.pose(own, rotation, name))).named(wanted)
+        matrices = np.broadcast_to(found.matrix, (len(vector.numbers), 4, 4))
+        sound = np.isfinite(matrices).all(axis=(1, 2))
+        if (np.linalg.det(matrices[sound, :3, :3]) < 0).any():
+            raise BadDataError(f"{wanted} joins a left-handed frame and a right-handed one, so no rotation states it.")
+        numbers = np.hstack([matrices[:, :3, 3], from_matrices(matrices[:, :3, :3], convention)])
+        units = ("m", "m", "m", *_rotation_units(convention))
+        return Vector(("x", "y", "z", *names_of(convention)), numbers, units, wanted, self._has_hindsight)
+
+    def pixels(self, vector: Vector, mapping: FeatureMap) -> Vector:
+        camera = self._take.named(mapping.camera)
+        key = next((key for key, each in self._take.exported_cameras.items() if each is camera), None)
+        if camera is None or key is None:
+            raise BadDataError(f"A feature is in the picture of `{mapping.camera}`, which is not an exported camera.")
+        framing, steps, kind = self._rigging.framing(camera), len(vector.numbers), mapping.pixels_of
+        group = {"keypoints": 2, "boxes": 4, "points": 3, "gaze": 1}[kind or ""]
+        if len(vector.names) % group:
+            raise BadDataError(f"{kind} have {group} fields each, and {self._signal.name} gives {len(vector.names)}.")
+        names, parts = vector.names, vector.numbers.reshape(-1, group)
+        if kind == "keypoints":
+            pixels = framing.to_export(parts)
+        elif kind == "boxes":
+            pixels = framing.boxes_to_export(parts)
+        else:
+            if framing.exported_lens is None or vector.frame is None:
+                lacking = f"{self._signal.name} has no `frame`" if framing.exported_lens else f"{camera.name} has none"
+                raise BadDataError(f"Projecting {kind} takes their frame and the camera's calibration, and {lacking}.")
+            points = self._gaze(vector) if kind == "gaze" else self._points(vector)
+            into_camera = self._frames().between(self._rigging.frame_of(camera), vector.frame)
+            seen = np.stack([into_camera.apply(each) for each in points.values()], axis=1)
+            seen[..., :2] = seen[..., :2] @ framing.turn.T
+            names = tuple(f"{name}_{axis}" for name in points for axis in "uv")
+            pixels = lenses.project(framing.exported_lens, seen)
+        return Vector(names, pixels.reshape(steps, -1), ("px",) * len(names), key, self._has_hindsight)
+
+    def _points(self, vector: Vector) -> dict[str, Numbers]:
+        triples = list(batched(vector.names, 3))
+        stems = [first[:-2] if first.endswith(("_x", ".x", ".0")) else first for first, _, _ in triples]
+        return {stem: vector.metres(each, self._signal.name) for stem, each in zip(stems, triples, strict=True)}
+
+    def _gaze(self, vector: Vector) -> dict[str, Numbers]:
+        """From a yaw and a pitch as Aria has them, or from a yaw for each eye, whose tangents meet midway."""
+        yaws, pitches, depths = (
+            [name for name in vector.names if word in name and not {"low", "high"} & set(name.split("_"))]
+            for word in ("yaw", "pitch", "depth")
+        )
+        angles = [vector.units[vector.names.index(name)] for name in (*yaws, *pitches)]
+        if not 1 <= len(yaws) <= 2 or len(pitches) != 1 or set(angles) != {"rad"}:
+            raise BadDataError(f"{self._signal.name} is not a gaze: that has a `yaw` and a `pitch` in rad.")
+        across, down = np.tan(vector.columns(yaws)).mean(axis=1), np.tan(vector.columns(pitches))[:, 0]
+        rays = np.column_stack([across, down, np.ones(len(down))])
+        depth_m = vector.metres(depths[:1], self._signal.name) if depths else np.full((len(rays), 1), np.nan)
+        depth_m = np.where(depth_m > 0, depth_m, _GAZE_DEPTH_M)
+        return {"gaze": rays / np.linalg.norm(rays, axis=1, keepdims=True) * depth_m}
+
+    def _frames(self, *own: Joint) -> Frames:
+        """The fixed transforms, and every pose stream's as each step has it."""
+        moving = [
+            Joint(*frames, partial(self._moving, placed, frames))
+            for placed in self._schedule.timeline.placed.values()
+            if placed.signal is not self._signal and (frames := frames_of(self._take, placed.signal))
+            if rotations_in(placed.signal, placed.signal.numeric_columns)
+        ]
+        return self._rigging.frames([*own, *moving])
+
+    def _moving(self, placed: Placed, frames: tuple[str, str]) -> Transform:
+        signal, names = placed.signal, tuple(placed.signal.numeric_columns)
+        positions = self._schedule.picks(placed).positions
+        ages_ns = self._schedule.moments_ns - placed.known_ns[positions]
+        known = (positions >= 0) & (ages_ns <= to_ns(self._take.program.thresholds.gap_s))
+        if "tf_static" in signal.stream.label:  # it holds for all time, whenever it was sent
+            positions, known = positions.clip(0), np.ones(len(positions), bool)
+        numbers = np.column_stack([signal.column(name)[placed.rows[positions]] for name in names])
+        vector = Vector(
+            names, np.where(known[:, None], numbers, np.nan), tuple(map(signal.stream.units.get, names)), None
+        )
+        self._has_hindsight |= signal.has_hindsight
+        return vector.pose(frames, rotations_in(signal, names)[0], signal.name)

@@ -1,0 +1,213 @@
+"""Each camera's calibration and framing, and the fixed transforms between a take's frames."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from egodata_assets.capture.signals.take import Signal, Take
+from egodata_assets.capture.timelines.geometry.embedded import own_rig
+from egodata_assets.core.errors import BadDataError, nearest, some_of
+from egodata_assets.core.geometry import lenses
+from egodata_assets.core.geometry.framing import Framing, box_onto, even
+from egodata_assets.core.geometry.rotations import flaws_of, to_matrices
+from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
+from egodata_assets.core.programs.spec import CameraFraming
+from egodata_assets.core.records.calibration import CameraCalibration, ExportedCamera, Lens, Rig
+from egodata_assets.core.records.geometry import METRES, CalibrationSource, StatedTransform
+from egodata_assets.sources.calibrations import read_calibration
+
+MAIN_FRAME = "camera"  # another name for the main camera's, unless a frame has it already
+MANIFEST = "the manifest"
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    camera: Signal
+    where: str
+    format: str
+    frame: str
+    given: CameraCalibration
+    stated: CalibrationSource
+    lens: Lens | None  # of the stored frames; None if the calibration is for another size
+
+
+@dataclass(frozen=True)
+class Fixed:
+    transform: Transform
+    where: str
+    is_within_a_rig: bool
+
+
+@dataclass
+class Rigging:
+    take: Take
+    cameras: dict[str, Calibrated] = field(default_factory=dict)
+    fixed: list[Fixed] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # in calibration files and transforms' names
+    bad_rotations: dict[str, tuple[str, float]] = field(default_factory=dict)  # by transform: its convention and flaw
+
+    @classmethod
+    def of(cls, take: Take) -> "Rigging":
+        rigging = cls(take)
+        rigging._add_cameras()
+        rigging._add_stated()
+        return rigging
+
+    def frame_of(self, camera: Signal) -> str:
+        return self.cameras[camera.name].frame if camera.name in self.cameras else camera.stream.frame or camera.name
+
+    def frames(self, moving: Collection[Joint] = ()) -> Frames:
+        joints = [*(Joint.fixed(each.transform) for each in self.fixed), *moving]
+        own = {camera.name: self.frame_of(camera) for camera in self.take.cameras.values()}
+        if self.take.camera and MAIN_FRAME not in (*own, *own.values()):
+            own[MAIN_FRAME] = own[self.take.camera.name]
+        aliases = [Joint.fixed(Transform(frame, name, np.eye(4))) for name, frame in own.items() if name != frame]
+        return Frames([*joints, *aliases], [*own.values(), *self.take.manifest.geometry.axes])
+
+    def framing(self, camera: Signal) -> Framing:
+        """Raises if the program asks for what the camera cannot give."""
+        picture, profile = camera.stream.picture, self.take.program.export
+        assert picture
+        asked = next(
+            (each for name, each in profile.framing.items() if self.take.named(name) is camera), CameraFraming()
+        )
+        lens = self.cameras[camera.name].lens if camera.name in self.cameras else None
+        if asked.rectify_fov_deg and not lens:
+            raise BadDataError(f"The program rectifies {camera.name}, which has no calibration for its size.")
+        width, height = picture.upright_size
+        if (crop := asked.crop) and (crop[0] + crop[2] > width or crop[1] + crop[3] > height):
+            raise BadDataError(f"The program's crop {list(crop)} reaches outside {camera.name}'s {width}×{height}.")
+        shown = crop[2:] if crop else (width, height)
+        scale = min(1, profile.max_side / max(shown))
+        size = (profile.width or even(shown[0] * scale), profile.height or even(shown[1] * scale))
+        return Framing(picture, *size, crop, lens, asked.rectify_fov_deg)
+
+    def exported(self, camera: Signal) -> ExportedCamera:
+        framing, calibrated = self.framing(camera), self.cameras.get(camera.name)
+        turn = np.eye(4)
+        turn[:2, :2] = framing.turn
+        frames, frame = self.frames(), self.frame_of(camera)
+        reached = [frame, *frames.joined_to(frame)] if calibrated or self.fixed else []
+        stated = calibrated.stated if calibrated else CalibrationSource()
+        given = calibrated.given.model_dump(exclude={"lens"}) if calibrated else {}
+        overrides = {
+            "error_px": stated.error_px,
+            "shutter": stated.shutter,
+            "readout_s": None if stated.readout_ms is None else stated.readout_ms / 1000,
+        }
+        return ExportedCamera(
+            pixel_from_stored=None if framing.rectified else framing.affine.tolist(),
+            content_box=framing.content_box,
+            lens=framing.exported_lens,
+            T_camera_from={name: (turn @ frames.between(frame, name).matrix + 0.0).tolist() for name in reached},
+            source=calibrated.format if calibrated else None,
+            **given | {name: value for name, value in overrides.items() if value is not None},
+        )
+
+    def _add_cameras(self) -> None:
+        rigs: dict[str, tuple[Rig, dict[str, str]]] = {}  # by file, with the frames that its cameras turn out to be
+        exported = [camera.name for camera in self.take.exported_cameras.values()]
+        for camera in self.take.cameras.values():
+            stated = self._stated_for(camera)
+            if not stated and camera.name not in exported:
+                continue
+            stated = stated or CalibrationSource()
+            try:
+                found = self._from_file(stated) if stated.path else own_rig(self.take, camera)
+            except BadDataError as error:
+                self.faults.append(str(error))
+                continue
+            if found:
+                (rig, name), where = found, stated.path or camera.file.path
+                frame = name if not stated.path else camera.stream.frame or camera.name
+                rigs.setdefault(where, (rig, {}))[1][name] = frame
+                lens = _of_stored_frames(rig.cameras[name].lens, camera, stated)
+                self.cameras[camera.name] = Calibrated(
+                    camera, where, rig.format, frame, rig.cameras[name], stated, lens
+                )
+            elif not stated.path and stated.model_fields_set:
+                self.faults.append(f"{camera.file.path} has no calibration of its own. Give `calibration` a `path`.")
+        own = {file.path: (file.reading.rig, dict[str, str]()) for file in self.take.files if file.reading.rig}
+        for where, (rig, names) in (own | rigs).items():
+            for each in rig.transforms:
+                into, out_of = (names.get(name, name) for name in (each.into, each.out_of))
+                self.fixed.append(Fixed(Transform(into, out_of, np.array(each.matrix)), where, is_within_a_rig=True))
+
+    def _stated_for(self, camera: Signal) -> CalibrationSource | None:
+        """A file's calibration is for the camera that it names, or else for the file's first."""
+        if not (stated := camera.stated and camera.stated.calibration):
+            return None
+        beside = [each for each in self.take.cameras.values() if each.source == camera.source]
+        first = self.take.camera if self.take.camera in beside else beside[0]
+        if stated.stream and stated.stream not in (names := [each.name for each in beside]) and camera is first:
+            self.faults.append(
+                f"A calibration is for `{stated.stream}`. The nearest is `{nearest(stated.stream, names)}`."
+            )
+        return stated if (camera.name == stated.stream if stated.stream else camera is first) else None
+
+    def _from_file(self, stated: CalibrationSource) -> tuple[Rig, str] | None:
+        if stated.path is None or stated.path not in self.take.calibrations:
+            return None  # `expected_files` says so
+        rig = read_calibration(stated.path, self.take.calibrations[stated.path], stated.model)
+        name = next(iter(rig.cameras)) if len(rig.cameras) == 1 and rig.format != "Kalibr" else stated.camera
+        name = name or (next(iter(rig.cameras)) if len(rig.cameras) == 1 else "")
+        if name not in rig.cameras:
+            raise BadDataError(
+                f"{stated.path} has {some_of(rig.cameras)}. Say which with `camera` under `calibration`."
+            )
+        return rig, name
+
+    def _add_stated(self) -> None:
+        stated = self.take.manifest.geometry.transforms
+        plain = {frame for name in stated if name.count("_") == 2 for frame in frames_in(name)}
+        moving = {frame for signal in self.take.signals.values() for frame in (frames_of(self.take, signal) or ())}
+        known = {*self.frames().names, *plain, *moving}
+        for name, each in stated.items():
+            try:
+                self._add_transform(*frames_in(name, known), each)
+            except BadDataError as error:
+                self.faults.append(str(error))
+
+    def _add_transform(self, into: str, out_of: str, stated: StatedTransform) -> None:
+        if stated.matrix:
+            rows = np.array(stated.matrix)[:3]
+        else:
+            assert stated.convention
+            numbers = np.array([stated.rotation])
+            rows = np.column_stack([to_matrices(numbers, stated.convention, stated.angle_unit)[0], stated.translation])
+            if not np.isfinite(rows).all():
+                self.bad_rotations[f"T_{into}_{out_of}"] = (
+                    stated.convention,
+                    float(flaws_of(numbers, stated.convention)[0]),
+                )
+                return
+        transform = Transform.of(into, out_of, rows[:, :3], rows[:, 3] * METRES[stated.unit])
+        self.fixed.insert(0, Fixed(transform, MANIFEST, is_within_a_rig=False))  # a person's word comes first
+
+
+def frames_of(take: Take, signal: Signal) -> tuple[str, str] | None:
+    """Of a stream whose frame is a transform's name. A TF link has its child at the end of its own."""
+    frame = signal.stream.frame or ""
+    if not frame.startswith("T_"):
+        return None
+    parts = signal.stream.label.split("/")
+    known = [*("/".join(parts[n:]) for n in range(len(parts))), *take.manifest.geometry.axes, *take.signals]
+    try:
+        return frames_in(frame, known)
+    except BadDataError:
+        return None
+
+
+def _of_stored_frames(lens: Lens, camera: Signal, stated: CalibrationSource) -> Lens | None:
+    picture = camera.stream.picture
+    assert picture
+    width, height = picture.upright_size if stated.upright else (picture.width, picture.height)
+    if stated.scaled_from:
+        lens = lenses.redrawn(lens, box_onto(stated.scaled_from, (0, 0, width, height)), width, height)
+    if (lens.width, lens.height) != (width, height):
+        return None
+    if stated.upright:
+        framing = Framing(picture, width, height)
+        lens = lenses.redrawn(lens, np.linalg.inv(framing.to_upright), picture.width, picture.height, framing.turn.T)
+    return lens

@@ -1,0 +1,106 @@
+"""Where a stored frame's pixel lands in an export: rectified, mirrored, turned, cropped, scaled and padded."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from egodata_assets.core.geometry import lenses
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.records.calibration import Lens
+from egodata_assets.core.records.streams import Picture
+
+type Box = tuple[int, int, int, int]  # left, top, width and height
+
+
+def even(length: float) -> int:
+    return max(2, 2 * round(length / 2))
+
+
+def fitted(shown: tuple[int, int], width: int, height: int) -> Box:
+    """A picture of the size `shown`, unstretched between black bars."""
+    scale = min(width / shown[0], height / shown[1])
+    inner_width, inner_height = even(shown[0] * scale), even(shown[1] * scale)
+    return (width - inner_width) // 4 * 2, (height - inner_height) // 4 * 2, inner_width, inner_height
+
+
+def box_onto(source: tuple[float, float, float, float], target: tuple[float, float, float, float]) -> Numbers:
+    """Takes one box's outer edges onto the other's. Pixel centres are at whole numbers."""
+    scales = np.divide(target[2:], source[2:])
+    shifts = np.array(target[:2]) - 0.5 - scales * (np.array(source[:2]) - 0.5)
+    return np.array([[scales[0], 0, shifts[0]], [0, scales[1], shifts[1]], [0, 0, 1]])
+
+
+@dataclass(frozen=True)
+class Framing:
+    picture: Picture
+    width: int
+    height: int
+    crop: Box | None = None  # of the upright picture
+    lens: Lens | None = None  # of the stored picture
+    rectify_fov_deg: float | None = None  # across the upright picture, before it is cropped
+
+    @property
+    def shown(self) -> Box:
+        return self.crop or (0, 0, *self.picture.upright_size)
+
+    @property
+    def content_box(self) -> Box:
+        return fitted(self.shown[2:], self.width, self.height)
+
+    @property
+    def turn(self) -> Numbers:
+        """Of the camera's frame about its z, from the stored picture's to the upright one's."""
+        return np.linalg.matrix_power(np.array([[0.0, -1], [1, 0]]), self.picture.turn_cw_deg // 90)
+
+    @cached_property
+    def to_upright(self) -> Numbers:
+        picture = self.picture
+        stored, upright = np.array([picture.width, picture.height]), np.array(picture.upright_size)
+        linear = np.diag(upright) @ self.turn @ np.diag([-1 if picture.mirrored else 1, 1] / stored)
+        return np.vstack([np.column_stack([linear, (upright - 1) / 2 - linear @ (stored - 1) / 2]), [0, 0, 1]])
+
+    @cached_property
+    def affine(self) -> Numbers:
+        """From the stored picture, or its rectified twin, into the export."""
+        return box_onto(self.shown, self.content_box) @ self.to_upright
+
+    @cached_property
+    def rectified(self) -> Lens | None:
+        """A pinhole with the stored picture's size and axes."""
+        if self.rectify_fov_deg is None:
+            return None
+        width, height = self.picture.width, self.picture.height
+        focal = self.picture.upright_size[0] / 2 / math.tan(math.radians(self.rectify_fov_deg) / 2)
+        fx, fy = focal / np.linalg.norm(self.to_upright[:2, :2], axis=0)
+        matrix = ((fx, 0, (width - 1) / 2), (0, fy, (height - 1) / 2))
+        return Lens(model="pinhole", width=width, height=height, matrix=matrix)
+
+    @cached_property
+    def exported_lens(self) -> Lens | None:
+        lens = self.rectified or self.lens
+        return lens and lenses.redrawn(lens, self.affine, self.width, self.height, self.turn)
+
+    def to_export(self, pixels: Numbers) -> Numbers:
+        if self.rectified and self.lens:
+            pixels = lenses.project(self.rectified, lenses.unproject(self.lens, pixels))
+        return moved(self.affine, pixels)
+
+    def from_export(self, pixels: Numbers) -> Numbers:
+        pixels = moved(np.linalg.inv(self.affine), pixels)
+        if not (self.rectified and self.lens):
+            return pixels
+        flat = moved(np.linalg.inv(np.vstack([self.rectified.matrix, [0, 0, 1]])), pixels)
+        return lenses.project(self.lens, np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1))
+
+    def boxes_to_export(self, boxes: Numbers) -> Numbers:
+        """Rows of left, top, right and bottom. Each becomes the least box around its outline, which may have bent."""
+        along = np.linspace(0, 1, 9 if self.rectified else 2)
+        outline = np.array([point for n in along for side in (0, 1) for point in ((n, side), (side, n))])
+        points = self.to_export(boxes[:, None, :2] + outline * (boxes[:, None, 2:] - boxes[:, None, :2]))
+        return np.hstack([points.min(axis=1), points.max(axis=1)])
+
+
+def moved(affine: Numbers, pixels: Numbers) -> Numbers:
+    return np.asarray(pixels @ affine[:2, :2].T + affine[:2, 2])

@@ -1,0 +1,133 @@
+"""Calibration files: Kalibr's and OpenCV's YAML, ROS camera info, and UMI's JSON. Each is known by its keys."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from egodata_assets.core import documents
+from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.records.calibration import CameraCalibration, FixedTransform, Lens, Rig
+from egodata_assets.core.records.geometry import LensModel
+
+ONLY_CAMERA = "camera"
+_MODELS: dict[str, LensModel] = {
+    **dict.fromkeys(("plumb_bob", "rational_polynomial", "radtan", "radial-tangential"), "radtan"),
+    **dict.fromkeys(("equidistant", "equi", "fisheye", "kannala_brandt"), "equidistant"),
+    "none": "pinhole",
+}
+_KALIBR_SPHERES: dict[str, LensModel] = {"omni": "omni", "eucm": "eucm", "ds": "double_sphere"}
+_MATRIX_KEYS = ("cameramatrix", "k", "intrinsicmatrix", "mtx")
+_DISTORTION_KEYS = ("distortioncoefficients", "distcoeffs", "distcoeff", "distortioncoeffs", "dist", "d")
+# OpenCV's header, which is not YAML, and the line that `ros2 topic echo` ends a message with.
+_NOT_YAML = re.compile(r"^(%YAML.*|---\s*)$", re.MULTILINE)
+
+
+def read_calibration(name: str, data: bytes, model: LensModel | None = None) -> Rig:
+    """`model` settles what four distortion terms are, where the file does not."""
+    text = _NOT_YAML.sub("", documents.decode_text(name, data).replace("\r\n", "\n"))
+    values = _by_plain_key(documents.parse(name, text.encode()).values)
+    try:
+        if "intrinsictype" in values:
+            return _umi(values)
+        if cameras := {key: _by_plain_key(each) for key, each in values.items() if re.fullmatch(r"cam\d+", key)}:
+            return _kalibr(cameras)
+        if values.keys() & set(_MATRIX_KEYS):
+            return _opencv(values, model)
+        raise ValueError("it is not a Kalibr, OpenCV, ROS or UMI calibration")
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "a value")
+    except KeyError as error:
+        cause = f"it has no {error}"
+    except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
+        cause = str(error).replace("could not convert string to float:", "this is not a number:")
+    raise BadDataError(f"{name}: {cause[:200]}. Check that it is the right file, and save it again from its tool.")
+
+
+def lens_of(model: str, size: Sequence[float], matrix: Sequence[float], distortion: Sequence[float]) -> Lens:
+    """From a model's name as ROS or Kalibr has it, and K by rows."""
+    known = _MODELS.get(model.strip().lower(), None if any(distortion) else "pinhole")
+    if known is None:
+        raise ValueError(f"its distortion model {model!r} is not one of {', '.join(_MODELS)}")
+    if len(matrix) != 9 or tuple(matrix[6:]) != (0, 0, 1):
+        raise ValueError("its camera matrix is not 3 by 3 with a last row of 0, 0, 1")
+    if known == "radtan" and not any(distortion[8:]):  # OpenCV pads with the terms of a prism and a tilted sensor
+        known, distortion = "radtan" if any(distortion) else "pinhole", distortion[:8]
+    distortion = () if known == "pinhole" and not any(distortion) else distortion
+    fields = {"width": size[0], "height": size[1], "matrix": (matrix[:3], matrix[3:6]), "distortion": distortion}
+    return Lens.model_validate({"model": known, **fields})
+
+
+def _by_plain_key(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {re.sub(r"[\s_]", "", key.lower()): value for key, value in values.items()}
+
+
+def _numbers(value: Any) -> list[float]:
+    """From a list, a list of rows, or a matrix as OpenCV and ROS write one."""
+    return [float(each) for each in np.ravel(_by_plain_key(value)["data"] if isinstance(value, dict) else value)]
+
+
+def _first(values: Mapping[str, Any], *keys: str) -> Any:
+    return next((values[key] for key in keys if values.get(key) is not None), None)
+
+
+def _umi(values: dict[str, Any]) -> Rig:
+    if values["intrinsictype"] != "FISHEYE":
+        raise ValueError(f"its `intrinsic_type` is {values['intrinsictype']!r}, and only FISHEYE is read")
+    own = {key: float(value) for key, value in _by_plain_key(values["intrinsics"]).items()}
+    focal, size = own["focallength"], (values["imagewidth"], values["imageheight"])
+    matrix = (focal, own["skew"], own["principalptx"], 0, focal * own["aspectratio"], own["principalpty"], 0, 0, 1)
+    lens = lens_of("equidistant", size, matrix, [own[f"radialdistortion{n}"] for n in range(1, 5)])
+    return Rig(
+        format="UMI", cameras={ONLY_CAMERA: CameraCalibration(lens=lens, error_px=values.get("finalreprojerror"))}
+    )
+
+
+def _kalibr(cameras: dict[str, dict[str, Any]]) -> Rig:
+    def transform(into: str, out_of: str, rows: Any) -> FixedTransform:
+        if len(numbers := _numbers(rows)) != 16 or numbers[12:] != [0, 0, 0, 1]:
+            raise ValueError(f"its T_{into}_{out_of} is not 4 by 4 with a last row of 0, 0, 0, 1")
+        return FixedTransform(into=into, out_of=out_of, matrix=np.reshape(numbers, (4, 4)).tolist())
+
+    names = sorted(cameras, key=lambda name: int(name[3:]))
+    transforms = [transform(name, "imu", cameras[name]["tcamimu"]) for name in names if "tcamimu" in cameras[name]]
+    transforms += [transform("imu", name, cameras[name]["timucam"]) for name in names if "timucam" in cameras[name]]
+    transforms += [transform(b, a, cameras[b]["tcncnm1"]) for a, b in pairwise(names) if "tcncnm1" in cameras[b]]
+    found = {name: _kalibr_camera(cameras[name]) for name in names}
+    return Rig(format="Kalibr", cameras=found, transforms=tuple(transforms))
+
+
+def _kalibr_camera(values: dict[str, Any]) -> CameraCalibration:
+    *shape, fx, fy, cx, cy = _numbers(values["intrinsics"])
+    model, distortion = values["cameramodel"], _numbers(values.get("distortioncoeffs") or [])
+    size, matrix = _numbers(values["resolution"]), (fx, 0, cx, 0, fy, cy, 0, 0, 1)
+    if model == "pinhole" and not shape:
+        lens = lens_of(values.get("distortionmodel") or "", size, matrix, distortion)
+    elif model in _KALIBR_SPHERES and values.get("distortionmodel") in (None, "none", "radtan"):
+        terms = [*shape, *(distortion or [0] * 4 * (model == "omni"))]
+        sphere = {"model": _KALIBR_SPHERES[model], "distortion": terms}
+        lens = Lens.model_validate(lens_of("none", size, matrix, ()).model_dump() | sphere)
+    else:
+        raise ValueError(f"its model {model!r} with {len(shape) + 4} intrinsics is not pinhole, omni, eucm or ds")
+    line_s = float(values.get("linedelay") or 0)
+    return CameraCalibration(lens=lens, shutter="rolling" if line_s else None, readout_s=line_s * lens.height or None)
+
+
+def _opencv(values: dict[str, Any], stated: LensModel | None) -> Rig:
+    size = [_first(values, f"image{side}", side) for side in ("width", "height")]
+    if None in size and not (size := _numbers(_first(values, "imagesize", "resolution", "cameraresolution") or [])):
+        raise ValueError("it does not say what image size it is for: add `image_width` and `image_height`")
+    distortion = _numbers(_first(values, *_DISTORTION_KEYS) or [])
+    is_fisheye = {"1": "fisheye", "true": "fisheye", "0": "radtan"}.get(str(values.get("fisheyemodel")).lower())
+    model = values.get("distortionmodel") or is_fisheye or stated
+    if not model and len(distortion) == 4 and any(distortion):
+        raise ValueError(
+            "four distortion terms may be radial and tangential, or a fisheye's: give the manifest's `calibration` "
+            "the `model` radtan or equidistant"
+        )
+    lens = lens_of(model or "radtan", size, _numbers(_first(values, *_MATRIX_KEYS)), distortion)
+    camera = CameraCalibration(lens=lens, error_px=_first(values, "avgreprojectionerror", "reprojectionerror", "rms"))
+    return Rig(format="ROS" if "distortionmodel" in values else "OpenCV", cameras={ONLY_CAMERA: camera})
