@@ -256,7 +256,7 @@ def test_droid_keeps_commands_and_measurements_apart(platform, samples):
     assert ({stream.samples for stream in state.streams}, state.episodes[0].outcome) == ({435}, "success")
     dataset = platform.load(platform.build("teleop"))
     first = dataset[0]
-    assert (dataset.fps, sum(dataset.hf_dataset[:]["valid.action"])) == (15, 435)
+    assert (dataset.fps, sum(dataset.hf_dataset[:]["valid.action"])) == (15, 342)  # 93 were not sent
     with h5py.File(samples / "robot/droid_trajectory.h5") as file:
         assert first["action"][:7].tolist() == np.float32(file["action/joint_position"][0]).tolist()
         assert (

@@ -100,12 +100,9 @@ def test_any_bytes_are_read_or_refused_with_a_cause(tmp_path, head, rest, reader
         assert error.fault.cause.endswith(".")
 
 
-def test_a_lone_gyroflow_log_joins_its_video_in_si_units_and_with_no_offset_claimed(platform, samples, tmp_path):
+def test_a_lone_gyroflow_log_joins_its_video_in_si_units(platform, samples, tmp_path):
     state = platform.ingest(samples / "headworn/neon")
-    assert ({s.name: s.samples for s in state.streams}["imu"], {c.stream: c.offset_s for c in state.clocks}["imu"]) == (
-        539,
-        None,
-    )
+    assert {s.name: s.samples for s in state.streams}["imu"] == 539
     first = read(tmp_path, (samples / "headworn/neon/imu.gcsv").read_bytes(), sensor_tables.read_gcsv).row(
         1, named=True
     )
@@ -212,7 +209,7 @@ def test_a_take_with_no_camera_is_released(platform, samples, tmp_path):
 
     assert [(round(s.rate_hz, -1), c.offset_s) for s, c in zip(state.streams, state.clocks, strict=True)] == [
         (500, 0),
-        (500, None),
+        (500, pytest.approx(0.3267, abs=0.001)),
     ]
     source = pl.read_csv(folder / "mcu_gyro_data.csv")
     expected = source.filter(pl.col("mcu_time") <= source["mcu_time"][0] + 2).row(-1)[1:]

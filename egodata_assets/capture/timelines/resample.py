@@ -46,14 +46,14 @@ def in_turn(
     """For a stream that has `stride` samples a step: the positions, and until when each step waited for its own.
 
     Jitter puts such a sample now before its step and now after, which would repeat one and skip the next. So a step
-    waits a little for a sample that is due, as a control loop would. A stream that has never jittered is merely
-    slower than the grid, and gets no such grace.
+    waits a little for a sample that is due, as a control loop would. One that keeps exactly to 1000/1001 of the
+    grid's rate, as 29.97 fps does, is merely slower, and gets no such grace.
     """
     latest, patience_ns = latest_at_or_before(steps_ns, samples_ns, resolution_ns), round(_PATIENCE * period_ns)
     if (np.diff(latest) >= stride).all():
         return latest, steps_ns
-    periods = np.diff(samples_ns) / float(period_ns)
-    is_uneven = np.abs(periods - np.round(periods)) * float(period_ns) > resolution_ns + 1000
+    ntsc_ns = float(period_ns * Fraction(1001, 1000))
+    is_uneven = np.abs((np.diff(samples_ns) + ntsc_ns / 2) % ntsc_ns - ntsc_ns / 2) > resolution_ns + 1000
     first_uneven = int(np.argmax(np.append(is_uneven, True))) + 1
     samples, positions, waited_ns = samples_ns.tolist(), latest.tolist(), steps_ns.tolist()
     for step in range(1, len(positions)):

@@ -92,6 +92,10 @@ class Schedule:
                 stride = max(round(rate_hz / self.grid.rate_hz), 1) if signal.stream.picture else 1
                 if abs(rate_hz / self.grid.rate_hz / stride - 1) <= _SAME_RATE:
                     self._turns[signal.name] = in_turn(
-                        self._even_ns, placed.known_ns, NS_PER_S / rate_hz, stride, placed.resolution_ns
+                        self._even_ns,
+                        placed.known_ns,
+                        NS_PER_S / self.grid.rate_hz / stride,
+                        stride,
+                        placed.resolution_ns,
                     )
         return self._turns[signal.name]

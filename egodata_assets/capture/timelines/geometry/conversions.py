@@ -10,7 +10,7 @@ import numpy as np
 from egodata_assets.capture.signals.poses import looks_like_a_rotation, rotations_in
 from egodata_assets.capture.signals.take import Signal
 from egodata_assets.capture.timelines.clocks import Placed
-from egodata_assets.capture.timelines.geometry.rigging import Rigging, frames_of
+from egodata_assets.capture.timelines.geometry.rigging import Rigging, frames_of, is_static_link
 from egodata_assets.capture.timelines.sampling import Sampled, rotations_among, undeclared_rotation
 from egodata_assets.capture.timelines.steps import Schedule
 from egodata_assets.core.errors import BadDataError, some_of
@@ -159,7 +159,7 @@ class _Converter:
             Joint(*frames, partial(self._moving, placed, frames))
             for placed in self._schedule.timeline.placed.values()
             if placed.signal is not self._signal and (frames := frames_of(self._take, placed.signal))
-            if rotations_in(placed.signal, placed.signal.numeric_columns)
+            if not is_static_link(placed.signal) and rotations_in(placed.signal, placed.signal.numeric_columns)
         ]
         return self._rigging.frames([*own, *moving])
 
@@ -168,8 +168,6 @@ class _Converter:
         positions = self._schedule.picks(placed).positions
         ages_ns = self._schedule.moments_ns - placed.known_ns[positions]
         known = (positions >= 0) & (ages_ns <= to_ns(self._take.program.thresholds.gap_s))
-        if "tf_static" in signal.stream.label:  # it holds for all time, whenever it was sent
-            positions, known = positions.clip(0), np.ones(len(positions), bool)
         numbers = np.column_stack([signal.column(name)[placed.rows[positions]] for name in names])
         vector = Vector(
             names, np.where(known[:, None], numbers, np.nan), tuple(map(signal.stream.units.get, names)), None

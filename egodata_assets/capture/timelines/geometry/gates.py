@@ -9,7 +9,7 @@ import numpy as np
 from egodata_assets.capture.signals.poses import rotations_in
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
 from egodata_assets.capture.timelines.geometry import slip
-from egodata_assets.capture.timelines.geometry.rigging import MANIFEST, Calibrated
+from egodata_assets.capture.timelines.geometry.rigging import Calibrated
 from egodata_assets.capture.timelines.stretches import finding_of, stretches_of, values_of
 from egodata_assets.capture.timelines.sync.comparison import Comparison
 from egodata_assets.core.errors import BadDataError, counted, some_of
@@ -86,7 +86,7 @@ def transform_scale(aligned: Aligned) -> Iterator[Finding]:
 def unit_rotations(aligned: Aligned) -> Iterator[Finding]:
     """Each quaternion of a transform, or of a pose that the program uses, has a length within 1% of 1."""
     for name, (convention, flaw) in aligned.rigging.bad_rotations.items():
-        message = f"{name} in {MANIFEST} is no rotation: as {convention} it is {flaw:.1%} off."
+        message = f"{name} is no rotation: as {convention} it is {flaw:.1%} off."
         yield Finding(False, message, round(flaw, 4), UNIT_TOLERANCE)
     for signal, _ in aligned.measured.requests():
         placed, stated = aligned.timeline.placed.get(signal.name), signal.stated and signal.stated.rotation

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from egodata_assets.capture.signals.poses import rotations_in
 from egodata_assets.capture.signals.take import Signal, Take
 from egodata_assets.capture.timelines.geometry.embedded import own_rig
 from egodata_assets.core.errors import BadDataError, nearest, some_of
@@ -51,6 +52,7 @@ class Rigging:
     def of(cls, take: Take) -> "Rigging":
         rigging = cls(take)
         rigging._add_cameras()
+        rigging._add_static_links()
         rigging._add_stated()
         return rigging
 
@@ -158,6 +160,18 @@ class Rigging:
             )
         return rig, name
 
+    def _add_static_links(self) -> None:
+        """ROS sends these once, and they hold for all time."""
+        for signal in (signal for signal in self.take.signals.values() if is_static_link(signal)):
+            if (frames := frames_of(self.take, signal)) and (turns := rotations_in(signal, signal.numeric_columns)):
+                place = [name for name in signal.numeric_columns if signal.stream.units.get(name) == "m"]
+                translation, rotation = ([signal.column(n)[-1] for n in names] for names in (place, turns[0].fields))
+                if len(place) == 3 and (np.abs([*translation, *rotation]) < 1e12).all():
+                    fields = {"translation": translation, "rotation": rotation, "convention": turns[0].convention}
+                    self._add_transform(
+                        *frames, StatedTransform.model_validate({"unit": "m", **fields}), signal.file.path
+                    )
+
     def _add_stated(self) -> None:
         stated = self.take.manifest.geometry.transforms
         plain = {frame for name in stated if name.count("_") == 2 for frame in frames_in(name)}
@@ -165,11 +179,11 @@ class Rigging:
         known = {*self.frames().names, *plain, *moving}
         for name, each in stated.items():
             try:
-                self._add_transform(*frames_in(name, known), each)
+                self._add_transform(*frames_in(name, known), each, MANIFEST)
             except BadDataError as error:
                 self.faults.append(str(error))
 
-    def _add_transform(self, into: str, out_of: str, stated: StatedTransform) -> None:
+    def _add_transform(self, into: str, out_of: str, stated: StatedTransform, where: str) -> None:
         if stated.matrix:
             rows = np.array(stated.matrix)[:3]
         else:
@@ -177,13 +191,17 @@ class Rigging:
             numbers = np.array([stated.rotation])
             rows = np.column_stack([to_matrices(numbers, stated.convention, stated.angle_unit)[0], stated.translation])
             if not np.isfinite(rows).all():
-                self.bad_rotations[f"T_{into}_{out_of}"] = (
+                self.bad_rotations[f"T_{into}_{out_of} in {where}"] = (
                     stated.convention,
                     float(flaws_of(numbers, stated.convention)[0]),
                 )
                 return
         transform = Transform.of(into, out_of, rows[:, :3], rows[:, 3] * METRES[stated.unit])
-        self.fixed.insert(0, Fixed(transform, MANIFEST, is_within_a_rig=False))  # a person's word comes first
+        self.fixed.insert(0, Fixed(transform, where, is_within_a_rig=False))  # a person's word is added last, and wins
+
+
+def is_static_link(signal: Signal) -> bool:
+    return "tf_static/" in signal.stream.label
 
 
 def frames_of(take: Take, signal: Signal) -> tuple[str, str] | None:

@@ -65,6 +65,10 @@ class Game:
             return []
         actions, edges_s, values = self._controls
         assert actions.signal.tick_hz
+        if purpose is Purpose.ANIMATION:  # one may run while a button is held, or start as it goes down or up
+            changes = np.diff(values := values[:, : _MOST_CONTROLS // 3], axis=0, prepend=values[:1])
+            values = np.hstack([values, changes > 0, changes < 0])
+            values = values[:, values.std(axis=0) > 0]
         matcher = Matcher(effect[1], Trace.of_amounts(edges_s, values / values.std(axis=0)), method)
         found = self.comparer.compare(purpose, (effect[0].signal, actions.signal), matcher)
         # As traces, an action fills the time from its tick to the next, and so shows on that one.
