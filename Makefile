@@ -2,7 +2,7 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint lock docs faults scaling
+.PHONY: install demo test lint lock docs faults scaling sync
 
 install: $(INSTALLED)
 
@@ -18,7 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-faults scaling: $(INSTALLED)
+faults scaling sync: $(INSTALLED)
 	$(BIN)/python -m benchmarks.$@
 
 docs: $(INSTALLED)

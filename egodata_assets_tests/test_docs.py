@@ -16,10 +16,23 @@ def test_the_table_of_gates_is_what_make_docs_writes():
 
 
 def test_the_example_manifests_are_valid():
-    for page, name in (("inputs.md", "capture.yaml"), ("sources.md", "capture.yaml"), ("sources.md", "session.json")):
+    for page, name in (
+        ("inputs.md", "capture.yaml"),
+        ("sources.md", "capture.yaml"),
+        ("sources.md", "session.json"),
+        ("sync.md", "capture.yaml"),
+        ("geometry.md", "capture.yaml"),
+    ):
         assert read_manifests({name: example(page, name[-4:]).encode()}).faults == ()
 
 
 def test_the_example_program_is_valid_and_has_every_key(tmp_path):
     (tmp_path / "packing.yaml").write_text(example("programs.md", "yaml"))
     assert user_programs().add(tmp_path / "packing.yaml").model_fields_set == set(Program.model_fields)
+
+
+def test_the_example_of_framing_and_conversions_is_a_valid_program(tmp_path):
+    (tmp_path / "framed.yaml").write_text(
+        re.findall("```yaml\n(.*?)```", (ROOT / "docs/geometry.md").read_text(), re.DOTALL)[1]
+    )
+    assert len(user_programs().add(tmp_path / "framed.yaml").export.features) == 4
