@@ -310,6 +310,12 @@ def millimetres_as_metres(take, frame):
     take.t_cam_imu[:3, 3] *= 1000
 
 
+@fault(Rigged, "transforms_agree", "quarantine", is_local=False)
+def manifest_contradicts_the_calibration(take, frame):
+    rows = np.column_stack([take.t_cam_imu[:3, :3], [0.2, 0, 0]]).tolist()
+    take.keys["geometry"] = {"transforms": {"T_camera_imu": {"unit": "m", "matrix": rows}}}
+
+
 @fault(Rigged, "unit_rotations", "quarantine")
 def quaternions_halved(take, frame):
     take.poses[samples_from(frame, 0.2)] /= 2

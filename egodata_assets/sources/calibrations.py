@@ -21,15 +21,17 @@ _MODELS: dict[str, LensModel] = {
 }
 _KALIBR_SPHERES: dict[str, LensModel] = {"omni": "omni", "eucm": "eucm", "ds": "double_sphere"}
 _MATRIX_KEYS = ("cameramatrix", "k", "intrinsicmatrix", "mtx")
-_DISTORTION_KEYS = ("distortioncoefficients", "distcoeffs", "distcoeff", "distortioncoeffs", "dist", "d")
-# OpenCV's header, which is not YAML, and the line that `ros2 topic echo` ends a message with.
-_NOT_YAML = re.compile(r"^(%YAML.*|---\s*)$", re.MULTILINE)
+_DISTORTION_KEY = re.compile(r"d|dist(ortion)?(coef+(icient)?s?|params|parameters)?")
+_NOT_YAML = re.compile(r"^(%YAML.*|[ \t]*//.*)$", re.MULTILINE)  # OpenCV's header, and the comments in its JSON
 
 
 def read_calibration(name: str, data: bytes, model: LensModel | None = None) -> Rig:
     """`model` settles what four distortion terms are, where the file does not."""
     text = _NOT_YAML.sub("", documents.decode_text(name, data).replace("\r\n", "\n"))
-    values = _by_plain_key(documents.parse(name, text.encode()).values)
+    if text.lstrip().startswith("<"):
+        raise BadDataError(f"{name}: it is XML. Have OpenCV write it again, to a name that ends in .yaml.")
+    first = re.sub(r"(?ms)(?<=\S)(\s*)^---.*", r"\1", text)  # a topic's echo has message after message
+    values = _by_plain_key(documents.parse(name, first.encode()).values)
     try:
         if "intrinsictype" in values:
             return _umi(values)
@@ -41,7 +43,7 @@ def read_calibration(name: str, data: bytes, model: LensModel | None = None) -> 
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "a value")
     except KeyError as error:
-        cause = f"it has no {error}"
+        cause = f"it has no key like {error}"
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
         cause = str(error).replace("could not convert string to float:", "this is not a number:")
     raise BadDataError(f"{name}: {cause[:200]}. Check that it is the right file, and save it again from its tool.")
@@ -56,6 +58,8 @@ def lens_of(model: str, size: Sequence[float], matrix: Sequence[float], distorti
         raise ValueError("its camera matrix is not 3 by 3 with a last row of 0, 0, 1")
     if known == "radtan" and not any(distortion[8:]):  # OpenCV pads with the terms of a prism and a tilted sensor
         known, distortion = "radtan" if any(distortion) else "pinhole", distortion[:8]
+    if not (matrix[0] > 1 and matrix[4] > 1 and 0 < matrix[2] < float(size[0]) and 0 < matrix[5] < float(size[1])):
+        raise ValueError("its focal length is not positive, or its centre is outside the picture: both are in pixels")
     distortion = () if known == "pinhole" and not any(distortion) else distortion
     fields = {"width": size[0], "height": size[1], "matrix": (matrix[:3], matrix[3:6]), "distortion": distortion}
     return Lens.model_validate({"model": known, **fields})
@@ -102,7 +106,8 @@ def _kalibr(cameras: dict[str, dict[str, Any]]) -> Rig:
 
 def _kalibr_camera(values: dict[str, Any]) -> CameraCalibration:
     *shape, fx, fy, cx, cy = _numbers(values["intrinsics"])
-    model, distortion = values["cameramodel"], _numbers(values.get("distortioncoeffs") or [])
+    model = values["cameramodel"]
+    distortion = _distortion(values, needed=model == "pinhole" or values.get("distortionmodel") == "radtan")
     size, matrix = _numbers(values["resolution"]), (fx, 0, cx, 0, fy, cy, 0, 0, 1)
     if model == "pinhole" and not shape:
         lens = lens_of(values.get("distortionmodel") or "", size, matrix, distortion)
@@ -113,16 +118,30 @@ def _kalibr_camera(values: dict[str, Any]) -> CameraCalibration:
     else:
         raise ValueError(f"its model {model!r} with {len(shape) + 4} intrinsics is not pinhole, omni, eucm or ds")
     line_s = float(values.get("linedelay") or 0)
-    return CameraCalibration(lens=lens, shutter="rolling" if line_s else None, readout_s=line_s * lens.height or None)
+    shutter = {"shutter": "rolling", "readout_s": line_s * lens.height} if line_s else {}
+    return CameraCalibration.model_validate({"lens": lens, "topic": values.get("rostopic"), **shutter})
+
+
+def _distortion(values: dict[str, Any], needed: bool = True) -> list[float]:
+    """A lens whose terms were not found must never pass for a pinhole."""
+    if key := next((key for key in values if _DISTORTION_KEY.fullmatch(key)), None):
+        return _numbers(values[key] or [])
+    if values.keys() >= {"k1", "k2", "p1", "p2"}:
+        return [float(values.get(key, 0)) for key in ("k1", "k2", "p1", "p2", "k3")]
+    if needed and values.get("distortionmodel") != "none":
+        raise ValueError("it has no `distortion_coefficients`, and does not say `distortion_model: none`")
+    return []
 
 
 def _opencv(values: dict[str, Any], stated: LensModel | None) -> Rig:
     size = [_first(values, f"image{side}", side) for side in ("width", "height")]
     if None in size and not (size := _numbers(_first(values, "imagesize", "resolution", "cameraresolution") or [])):
         raise ValueError("it does not say what image size it is for: add `image_width` and `image_height`")
-    distortion = _numbers(_first(values, *_DISTORTION_KEYS) or [])
+    distortion = _distortion(values)
     is_fisheye = {"1": "fisheye", "true": "fisheye", "0": "radtan"}.get(str(values.get("fisheyemodel")).lower())
     model = values.get("distortionmodel") or is_fisheye or stated
+    if stated and _MODELS.get(str(model).lower()) != stated:
+        raise ValueError(f"its model is {model}, and the manifest says {stated}")
     if not model and len(distortion) == 4 and any(distortion):
         raise ValueError(
             "four distortion terms may be radial and tangential, or a fisheye's: give the manifest's `calibration` "

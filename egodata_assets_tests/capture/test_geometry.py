@@ -14,6 +14,7 @@ from benchmarks import motion
 from benchmarks.sync import checks_of, write_manifest
 from benchmarks.takes import Rigged
 from egodata_assets.core.geometry import cameras
+from egodata_assets.core.records.timeline import View
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_time import view_of
 from egodata_assets_tests.capture.test_views import TABLE, feature, with_table
@@ -21,6 +22,7 @@ from egodata_assets_tests.sources.test_ros import MS, mcap, message, raw_image
 
 HEAD = "observation.images.head"
 FISHEYE = np.array([-0.02, -0.019, 0.0017, -0.0002])
+CENTRED = np.array([[100, 0, 63.5], [0, 100, 47.5], [0, 0, 1]])
 TURNS = {0: (1, 0, 0, 1), 90: (0, 1, -1, 0), 180: (-1, 0, 0, -1), 270: (0, -1, 1, 0), "mirrored": (0, 1, 1, 0)}
 
 
@@ -260,7 +262,7 @@ def test_a_calibration_holds_only_for_what_it_is_bound_to(platform, tmp_path, bo
         tmp_path / "c",
         {"streams": {"head": {"path": "take.mp4", "calibration": {"path": "lens.yaml", **bound}}}, **take},
     )
-    write_lens(folder / "lens.yaml", np.diag([100.0, 100, 1]), (128, 96))
+    write_lens(folder / "lens.yaml", CENTRED, (128, 96))
     (check,) = checks_of(platform.ingest(folder), "calibration_holds")
     assert (check.disposition, says in check.message) == (disposition, True), check.message
 
@@ -269,8 +271,8 @@ def test_a_copy_with_another_calibration_is_still_a_duplicate(platform, tmp_path
     folder = make.capture_folder(
         tmp_path / "a", {"streams": {"head": {"path": "take.mp4", "calibration": "lens.yaml"}}}
     )
-    write_lens(folder / "lens.yaml", np.diag([100.0, 100, 1]), (128, 96))
-    write_lens(shutil.copytree(folder, tmp_path / "b") / "lens.yaml", np.diag([99.0, 99, 1]), (128, 96))
+    write_lens(folder / "lens.yaml", CENTRED, (128, 96))
+    write_lens(shutil.copytree(folder, tmp_path / "b") / "lens.yaml", CENTRED * [0.99, 0.99, 1], (128, 96))
     assert [platform.ingest(tmp_path / name).disposition for name in "ab"] == ["accept", "reject"]
 
 
@@ -352,3 +354,89 @@ def test_a_fixed_camera_that_is_knocked_is_flagged_from_then_on(platform, tmp_pa
     (check,) = checks_of(state, "mount_slip")
     assert [round(each.start_ns / 1e9, 1) for each in check.stretches] == [2.0] * bool(degrees)
     assert check.disposition == ("quarantine" if degrees else "accept")
+
+
+def camera_info(time_ns, fx=90.0, p=(0,) * 12, size=(128, 96), binning=0):
+    roi = message("sensor_msgs/msg/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False)
+    k = np.array([fx, 0, (size[0] - 1) / 2, 0, fx, (size[1] - 1) / 2, 0, 0, 1])
+    lens = {"distortion_model": "plumb_bob", "d": np.zeros(5), "k": k, "r": np.eye(3).ravel(), "p": np.float64(p)}
+    shape = {"width": size[0], "height": size[1], "binning_x": binning, "binning_y": binning, "roi": roi}
+    return message("sensor_msgs/msg/CameraInfo", time_ns, "/base", **shape, **lens)
+
+
+def images(topic):
+    return [(topic, n * 50 * MS, raw_image(n * 50 * MS, make.stamp(n + len(topic)))) for n in range(4)]
+
+
+def exported_cameras(platform, state):
+    assert not state.disposition.holds, state.reason
+    return platform.lake.pinned(state.records["view"], View).result.cameras
+
+
+@pytest.mark.parametrize(
+    ("topic", "infos", "pixel"),
+    [
+        ("/r/image_rect", [camera_info(0, p=(90, 0, 63.5, -10.8, 0, 90, 47.5, 0, 0, 0, 1, 0))], 61.7),
+        ("/r/image_raw", [camera_info(0, 180, size=(256, 192), binning=2)], 72.5),
+        ("/r/image_raw", [camera_info(0), camera_info(99 * MS, 270)], None),
+        ("/r/image_raw", [camera_info(0, size=(640, 480))], None),
+    ],
+    ids=["stereo baseline", "binned", "zooming", "another size"],
+)
+def test_camera_info_is_used_as_ros_means_it_or_not_at_all(platform, tmp_path, topic, infos, pixel):
+    mcap(
+        tmp_path / "a.mcap", [*images(topic), *(("/r/camera_info", n * 99 * MS, each) for n, each in enumerate(infos))]
+    )
+    state = platform.ingest(tmp_path / "a.mcap")
+    (camera,) = exported_cameras(platform, state).values()
+    if pixel:
+        assert cameras.project(camera, [0.1, 0, 1], "base") == pytest.approx([pixel, 47.5])
+    else:
+        assert camera.lens is None
+        assert any("not used" in check.message for check in state.checks if check.disposition == "unverified")
+
+
+def kalibr_camera(x_m, **keys):
+    lens = {"camera_model": "pinhole", "distortion_model": "none", "intrinsics": [90, 90, 63.5, 47.5]}
+    return lens | {"resolution": [128, 96], "T_cam_imu": (np.eye(4) + np.eye(4, k=3) * x_m).tolist(), **keys}
+
+
+def test_one_kalibr_chain_finds_each_camera_of_a_bag_by_its_topic(platform, tmp_path):
+    (tmp_path / "c").mkdir()
+    mcap(tmp_path / "c/a.mcap", [*images("/left/image"), *images("/right/image")])
+    chain = {"cam0": kalibr_camera(-0.1, rostopic="/right/image"), "cam1": kalibr_camera(0.01, rostopic="/left/image")}
+    (tmp_path / "c/chain.yaml").write_text(yaml.safe_dump(chain))
+    state = platform.ingest(write_manifest(tmp_path / "c", {"bag": {"path": "a.mcap", "calibration": "chain.yaml"}}))
+    found = {key: camera.T_camera_from["imu"][0][3] for key, camera in exported_cameras(platform, state).items()}
+    assert found == {"observation.images.left_image": 0.01, "observation.images.right_image": -0.1}
+
+
+def test_two_kalibr_files_do_not_share_an_imu(platform, tmp_path):
+    for number, name in enumerate(("head", "wrist")):
+        make.video(tmp_path / f"c/{name}.mp4", first=100 * number)
+        (tmp_path / f"c/{name}.yaml").write_text(yaml.safe_dump({"cam0": kalibr_camera(number / 10)}))
+    streams = {name: {"path": f"{name}.mp4", "calibration": f"{name}.yaml"} for name in ("head", "wrist")}
+    camera = exported_cameras(platform, platform.ingest(write_manifest(tmp_path / "c", streams)))[HEAD]
+    assert set(camera.T_camera_from) == {"head", "camera", "head.yaml/imu"}
+
+
+def test_a_poses_position_goes_by_name_and_not_by_order(platform, tmp_path):
+    rows = {
+        "t": np.arange(60) / 30,
+        "grip": 0.08,
+        "z": 3.0,
+        "y": 2.0,
+        "x": 1.0,
+        "qw": 1.0,
+        "qx": 0.0,
+        "qy": 0.0,
+        "qz": 0.0,
+    }
+    folder = with_table(tmp_path / "c", rows, units=dict.fromkeys(("grip", *"xyz"), "m"), frame="T_world_tool")
+    view = view_of(platform, feature(platform, folder, transform="T_world_tool"))
+    assert view["observation.x"][0].to_list() == [1, 2, 3, 1, 0, 0, 0]
+
+
+def test_boxes_that_are_a_corner_and_a_size_are_refused(platform, tmp_path):
+    folder = with_table(tmp_path / "c", {"t": np.arange(60) / 30, "a": 20.0, "b": 15.0, "c": 4.0, "d": 4.0})
+    assert "not left, top, right and bottom" in feature(platform, folder, pixels_of="boxes").reason

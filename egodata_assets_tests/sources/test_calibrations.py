@@ -111,3 +111,12 @@ def test_a_damaged_file_is_read_or_refused_by_name(text, place, length, filler):
         assert str(error).startswith("lens.yaml")
     else:
         assert all(np.isfinite(camera.lens.matrix).all() for camera in rig.cameras.values())
+
+
+def test_distortion_is_found_under_its_usual_names_and_never_taken_to_be_absent():
+    usual = read_calibration("a.yaml", ROS_FILE.encode())
+    assert read_calibration("a.yaml", ROS_FILE.replace("distortion_coefficients", "dist_coefs").encode()) == usual
+    assert read_calibration("a.yaml", (ROS_ECHO * 2).encode()) == usual
+    for text in (ROS_FILE.replace("distortion_coefficients", "bend"), KALIBR.replace("distortion_coeffs", "bend")):
+        with pytest.raises(BadDataError, match="no `distortion_coefficients`"):
+            read_calibration("a.yaml", text.encode())

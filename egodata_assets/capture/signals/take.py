@@ -195,6 +195,11 @@ class Take:
             own[ACTION] = FeatureMap(stream=game_session.ACTIONS)
         return own | profile.features
 
+    @property
+    def has_chains(self) -> bool:
+        """Whether any feature may go through the transforms of other pose streams."""
+        return any(each.transform or each.pixels_of in ("points", "gaze") for each in self.features.values())
+
     def has_lens(self, camera: Signal) -> bool:
         """Not if an engine drew it: a game or a simulator may stop dead, fade to black or flash."""
         return not self.manifest.engine and camera.origin is not Origin.SIM_TRUTH

@@ -24,7 +24,7 @@ from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.resample import step_times_ns
 from egodata_assets.capture.timelines.sampling import sample
 from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
-from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.spec import FeatureMap
 from egodata_assets.core.records.base import digest_of
@@ -38,7 +38,7 @@ VERSION = 5
 TABLE = "steps.parquet"
 MOMENT, OWN_TIME = "moment_ns", "own_time_ns"
 _GAME_KEYS = {"tick", "command", "cutscene", "duration_ticks", "agent", "focal_px"}
-_STATED_KEYS = {"rotation", "hindsight", "calibration"}
+_STATED_KEYS = {"rotation", "hindsight", "calibration", "calibrations"}
 _RENAMED = {"time_ns": OWN_TIME, "step": "own_step"}
 _PICKED = ("row", "time_ns", "valid")
 
@@ -60,7 +60,7 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -
         "unplaced": sorted(take.signals.keys() - timeline.placed.keys()),
         "stated": {name: source.model_dump(include=_STATED_KEYS) for name, source in take.manifest.streams.items()},
         "geometry": take.manifest.geometry,
-        "gap_s": take.program.thresholds.gap_s if any(each.transform for each in take.features.values()) else None,
+        "gap_s": take.program.thresholds.gap_s if take.has_chains else None,
         "features": take.features,
         "export": profile.model_dump(include={"tables", "framing", "width", "height", "max_side"}),
     }
@@ -169,7 +169,13 @@ class _Writer:
             )
         known = (np.abs(vector.numbers) <= np.finfo(np.float32).max).all(axis=1)
         if not known.any():
-            raise BadDataError(f"{signal.file.path}: no step has a value for `{key}`.")
+            empty = [
+                n
+                for n, each in zip(sampled.values.names, sampled.values.numbers.T, strict=True)
+                if np.isnan(each).all()
+            ]
+            hint = f" It has none in {some_of(empty)}: leave those out of the feature's `fields`." if empty else ""
+            raise BadDataError(f"{signal.file.path}: no step has a value for `{key}`.{hint}")
         rows = np.where(sampled.positions >= 0, placed.rows[sampled.positions], -1)
         supervised = ~self._cutscenes() if is_game_action else np.True_
         if signal.stream.skipped_when:

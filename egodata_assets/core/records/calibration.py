@@ -39,6 +39,7 @@ class Lens(Record):
 
 class CameraCalibration(Record):
     lens: Lens
+    topic: str | None = None  # of the images that it was made from
     error_px: float | None = None
     shutter: Shutter | None = None
     readout_s: float | None = None

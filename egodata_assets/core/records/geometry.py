@@ -111,6 +111,7 @@ class CalibrationSource(Written):
     camera: str | None = None  # which of the file's
     model: Literal["radtan", "equidistant"] | None = None
     stream: str | None = None  # which of the recording's, if it has several
+    imu: str | None = None  # the frame that the file's IMU is
     device: str | None = None
     mount: str | None = None
     session: str | None = None

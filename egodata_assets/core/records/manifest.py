@@ -70,6 +70,7 @@ class StreamSource(Written):
     fixed: bool = False  # a camera that should never move
     hindsight: bool = False  # its values were worked out with later evidence
     calibration: CalibrationSource | None = None
+    calibrations: tuple[CalibrationSource, ...] = ()  # of a recording with several cameras
     # For a sensor table or a folder of pictures:
     kind: Annotated[str, BeforeValidator(_lower)] | None = None
     time: TimeColumn | None = None
@@ -84,6 +85,10 @@ class StreamSource(Written):
     @classmethod
     def _from_a_path(cls, values: Any) -> Any:
         return {"path": values} if isinstance(values, str) else values
+
+    @property
+    def all_calibrations(self) -> tuple[CalibrationSource, ...]:
+        return (self.calibration, *self.calibrations) if self.calibration else self.calibrations
 
 
 class EpisodeBounds(Written):
@@ -155,7 +160,7 @@ class Manifest(Written):
 
     @property
     def calibration_paths(self) -> list[str]:
-        return [each.calibration.path for each in self.streams.values() if each.calibration and each.calibration.path]
+        return [each.path for source in self.streams.values() for each in source.all_calibrations if each.path]
 
     def plain(self) -> dict[str, str]:
         """The keys that hold one piece of text, which is what `--where` and a split claim go by."""

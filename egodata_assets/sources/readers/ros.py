@@ -132,15 +132,17 @@ def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
         whole = message.decode(message.data)
         is_tf = message.type in ("TFMessage", "FrameTransforms")
         for body in whole["transforms"] if is_tf else [whole]:
-            frame = _header(body).get("frame_id") or body.get("parent_frame_id") or None
-            name = f"{message.topic}/{frame}/{body['child_frame_id']}" if is_tf else message.topic
+            # To tf, a frame with a leading slash is the same as one without.
+            frame = str(_header(body).get("frame_id") or body.get("parent_frame_id") or "").lstrip("/") or None
+            child = body["child_frame_id"].lstrip("/") if is_tf else ""
+            name = f"{message.topic}/{frame}/{child}" if is_tf else message.topic
             if name not in topics:
                 kind = (
                     ros_images.kind_of(body)
                     if message.type in ros_images.TYPES
                     else _KINDS.get(message.type, "pose" if is_tf else "table")
                 )
-                frame = f"T_{frame}_{body['child_frame_id']}" if is_tf else frame
+                frame = f"T_{frame}_{child}" if is_tf else frame
                 topics[name] = _Topic(kind, frame, into, ros_images.Pictures(name) if kind == "video" else None)
                 topics[name].distortion_model = str(body.get("distortion_model", "")) if kind == "calibration" else None
             topic, stamps = topics[name], (_header_ns(body), message.arrival_ns)

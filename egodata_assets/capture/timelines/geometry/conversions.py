@@ -1,5 +1,6 @@
 """Features that are worked out from a stream's fields: rotations, poses in another frame, and pixels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,7 @@ from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.geometry.rigging import Rigging, frames_of, is_static_link
 from egodata_assets.capture.timelines.sampling import Sampled, rotations_among, undeclared_rotation
 from egodata_assets.capture.timelines.steps import Schedule
-from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.errors import BadDataError, counted, some_of
 from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.rotations import Numbers, from_matrices, names_of, to_matrices
 from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
@@ -42,14 +43,30 @@ class Vector:
             raise BadDataError(f"Nothing declares {some_of(names, 3)} of {about} as m, cm or mm. Give their `units`.")
         return self.columns(names) * [METRES[unit] for unit in units]
 
-    def pose(self, frames: tuple[str, str], rotation: RotationFields, about: str) -> Transform:
-        """Its position is its first three lengths, or its only three other fields."""
-        others = [name for name in self.names if name not in rotation.fields]
-        lengths = [name for name in others if self.units[self.names.index(name)] in METRES]
-        if len(position := (lengths or others)[:3]) < 3:
-            raise BadDataError(f"{about} needs three fields of position beside its rotation, and has {len(position)}.")
-        matrices = to_matrices(self.columns(rotation.fields), rotation.convention, rotation.unit)
-        return Transform.of(*frames, matrices, self.metres(position, about))
+    def pose(self, frames: tuple[str, str], rotations: list[RotationFields], about: str) -> Transform:
+        """Its position is the fields that are called x, y and z, or its only three others."""
+        others = [name for name in self.names if not any(name in each.fields for each in rotations)]
+        triples = [each for name in others if (each := _triple_from(name)) and set(each) <= set(others)]
+        lengths = [each for each in triples if self.units[self.names.index(each[0])] in METRES]
+        positions = lengths or triples or ([tuple(others)] if len(others) == 3 else [])
+        suffix = "_{}_{}".format(*frames)  # as MPS tells its poses apart
+        positions = [each for each in positions if each[0].endswith(suffix)] or positions
+        rotations = [each for each in rotations if each.fields[0].endswith(suffix)] or rotations
+        if len(positions) != 1 or len(rotations) != 1:
+            raise BadDataError(
+                f"{about} has {counted(len(positions), 'position')} and {counted(len(rotations), 'rotation')}, and a "
+                "pose has one of each. Give the feature the `fields` of one pose."
+            )
+        matrices = to_matrices(self.columns(rotations[0].fields), rotations[0].convention, rotations[0].unit)
+        return Transform.of(*frames, matrices, self.metres(positions[0], about))
+
+
+def _triple_from(name: str) -> tuple[str, ...]:
+    """The names that go with one that is an x, as in `tx_world_device`, `position.x` and `position.0`."""
+    match = re.fullmatch(r"((?:.*[._])?[tp]?)x([._].*)?|(.*\.)0", name)
+    if not match:
+        return ()
+    return tuple(f"{match[3]}{n}" if match[3] else f"{match[1]}{axis}{match[2] or ''}" for n, axis in enumerate("xyz"))
 
 
 def convert(schedule: Schedule, rigging: Rigging, signal: Signal, mapping: FeatureMap, sampled: Sampled) -> Vector:
@@ -64,7 +81,7 @@ def convert(schedule: Schedule, rigging: Rigging, signal: Signal, mapping: Featu
         raise BadDataError(undeclared_rotation(signal, list(filter(looks_like_a_rotation, names))))
     convention = mapping.rotation_as or POSE_ROTATION
     if mapping.transform:
-        return _Converter(schedule, rigging, signal).pose(vector, rotations[0], mapping.transform, convention)
+        return _Converter(schedule, rigging, signal).pose(vector, rotations, mapping.transform, convention)
     for number, rotation in enumerate(rotations):
         vector = _rewritten(vector, rotation, convention, f".{number}" if len(rotations) > 1 else "")
     return vector
@@ -90,7 +107,7 @@ class _Converter:
         self._schedule, self._rigging, self._signal, self._take = schedule, rigging, signal, rigging.take
         self._has_hindsight = False
 
-    def pose(self, vector: Vector, rotation: RotationFields, wanted: str, convention: str) -> Vector:
+    def pose(self, vector: Vector, rotations: list[RotationFields], wanted: str, convention: str) -> Vector:
         name = self._signal.name
         if not (vector.frame or "").startswith("T_"):
             raise BadDataError(
@@ -98,7 +115,7 @@ class _Converter:
             )
         own = frames_of(self._take, self._signal) if vector.frame == self._signal.stream.frame else None
         own = own or frames_in(vector.frame or "", self._frames().names)
-        found = self._frames(Joint.fixed(vector.pose(own, rotation, name))).named(wanted)
+        found = self._frames(Joint.fixed(vector.pose(own, rotations, name))).named(wanted)
         matrices = np.broadcast_to(found.matrix, (len(vector.numbers), 4, 4))
         sound = np.isfinite(matrices).all(axis=(1, 2))
         if (np.linalg.det(matrices[sound, :3, :3]) < 0).any():
@@ -117,6 +134,10 @@ class _Converter:
         if len(vector.names) % group:
             raise BadDataError(f"{kind} have {group} fields each, and {self._signal.name} gives {len(vector.names)}.")
         names, parts = vector.names, vector.numbers.reshape(-1, group)
+        if kind in ("keypoints", "boxes") and (units := set(vector.units) - {None, "px"}):
+            raise BadDataError(f"{kind} are in px, and {self._signal.name} has them in {units.pop()}.")
+        if kind == "boxes" and ((parts[:, 2:] < parts[:, :2]).any() or re.search("width|height", " ".join(names))):
+            raise BadDataError(f"The boxes of {self._signal.name} are not left, top, right and bottom. Write them so.")
         if kind == "keypoints":
             pixels = framing.to_export(parts)
         elif kind == "boxes":
@@ -135,6 +156,10 @@ class _Converter:
 
     def _points(self, vector: Vector) -> dict[str, Numbers]:
         triples = list(batched(vector.names, 3))
+        for triple in (each for each in triples if set(map(_triple_from, each)) - {(), each}):
+            raise BadDataError(
+                f"{some_of(triple)} of {self._signal.name} are not one point's x, y and z, in that order."
+            )
         stems = [first[:-2] if first.endswith(("_x", ".x", ".0")) else first for first, _, _ in triples]
         return {stem: vector.metres(each, self._signal.name) for stem, each in zip(stems, triples, strict=True)}
 
@@ -173,4 +198,4 @@ class _Converter:
             names, np.where(known[:, None], numbers, np.nan), tuple(map(signal.stream.units.get, names)), None
         )
         self._has_hindsight |= signal.has_hindsight
-        return vector.pose(frames, rotations_in(signal, names)[0], signal.name)
+        return vector.pose(frames, rotations_in(signal, names), signal.name)

@@ -9,19 +9,22 @@ from pydantic import ValidationError
 from egodata_assets.capture.signals.take import Signal, Take
 from egodata_assets.capture.timelines.features import log_rows
 from egodata_assets.core.errors import BadDataError
-from egodata_assets.core.records.calibration import CameraCalibration, Lens, Rig
+from egodata_assets.core.geometry.framing import box_onto
+from egodata_assets.core.geometry.lenses import redrawn
+from egodata_assets.core.records.calibration import CameraCalibration, FixedTransform, Lens, Rig
 from egodata_assets.sources.calibrations import lens_of
+
+_STEADY = 0.01  # autofocus moves a focal length by less
 
 
 def own_rig(take: Take, camera: Signal) -> tuple[Rig, str] | None:
     """With the name that the camera has in it."""
     if (rig := camera.file.reading.rig) and camera.stream.label in rig.cameras:
         return rig, camera.stream.label
-    lens = (_engine_lens if take.manifest.engine else _camera_info_lens)(take, camera)
-    if lens is None:
-        return None
-    frame = camera.stream.frame or camera.name
-    return Rig(format="engine" if take.manifest.engine else "ROS", cameras={frame: CameraCalibration(lens=lens)}), frame
+    if not take.manifest.engine:
+        return _from_camera_info(take, camera)
+    lens = _engine_lens(take, camera)
+    return (Rig(format="engine", cameras={camera.name: CameraCalibration(lens=lens)}), camera.name) if lens else None
 
 
 def _engine_lens(take: Take, camera: Signal) -> Lens | None:
@@ -36,23 +39,46 @@ def _engine_lens(take: Take, camera: Signal) -> Lens | None:
     return Lens(model="pinhole", width=picture.width, height=picture.height, matrix=matrix)
 
 
-def _camera_info_lens(take: Take, camera: Signal) -> Lens | None:
+def _from_camera_info(take: Take, camera: Signal) -> tuple[Rig, str] | None:
     infos = [s for s in take.signals.values() if s.stream.distortion_model is not None and s.file is camera.file]
     info = next(_infos_for(camera, infos), None)
     if info is None or not info.stream.samples:
         return None
-    first = {name.lower(): float(info.column(name)[0]) for name in info.numeric_columns}
-    k, d, p = ([value for name, value in first.items() if name.startswith(f"{letter}.")] for letter in "kdp")
-    if not k or not k[0] or np.isnan(k[0]):  # how ROS says that a camera is not calibrated
+    columns = {name.lower(): np.nan_to_num(info.column(name)) for name in info.numeric_columns}
+    k, d, p = (
+        np.array([each for name, each in columns.items() if name.startswith(f"{letter}.")]).T for letter in "kdp"
+    )
+    if not k.size or not k[0, 0]:  # how ROS says that a camera is not calibrated
         return None
-    if "rect" in camera.stream.label.removeprefix(posixpath.dirname(info.stream.label)) and len(p) == 12 and p[0]:
-        k, d = [value for n, value in enumerate(p) if n % 4 < 3], []
-    size = [first.get(side, 0) for side in ("width", "height")]
+    first, frame, place = {name: float(each[0]) for name, each in columns.items()}, camera.stream.frame, np.eye(4)
+    size = first.get("width", 0), first.get("height", 0)
     try:
-        return lens_of(info.stream.distortion_model or "", size, k, d)
+        if not np.allclose(k, k[0], rtol=_STEADY):
+            raise ValueError("its focal length or centre changes during the take")
+        is_rectified = "rect" in camera.stream.label.removeprefix(posixpath.dirname(info.stream.label))
+        if is_rectified and p.shape[-1] == 12 and p[0, 0]:
+            projection = p[0].reshape(3, 4)
+            lens = lens_of("none", size, projection[:, :3].ravel().tolist(), ())
+            place[:3, 3] = np.linalg.solve(projection[:, :3], projection[:, 3])  # a stereo pair's baseline
+        else:
+            lens = lens_of(info.stream.distortion_model or "", size, k[0].tolist(), d[0].tolist() if d.size else [])
+        lens = _as_published(lens, first)
     except ValueError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ") if isinstance(error, ValidationError) else error
-        raise BadDataError(f"{info.file.path}, {info.name}: {cause}. Give {camera.name} a `calibration`.") from None
+        raise BadDataError(f"{info.file.path}, {info.name}: {cause}.") from None
+    own = frame if frame and not place[:3, 3].any() else camera.name
+    shift = (FixedTransform(into=own, out_of=frame, matrix=place.tolist()),) if frame and own != frame else ()
+    return Rig(format="ROS", cameras={own: CameraCalibration(lens=lens)}, transforms=shift), own
+
+
+def _as_published(lens: Lens, info: dict[str, float]) -> Lens:
+    """The driver may send a region of the sensor, and bin it."""
+    left, top, width, height = (info.get(f"roi.{name}", 0) for name in ("x_offset", "y_offset", "width", "height"))
+    region = (left, top, width or lens.width, height or lens.height)
+    across, down = (
+        round(side / max(info.get(f"binning_{axis}", 0), 1)) for side, axis in zip(region[2:], "xy", strict=True)
+    )
+    return redrawn(lens, box_onto(region, (0, 0, across, down)), across, down)
 
 
 def _infos_for(camera: Signal, infos: list[Signal]) -> Iterator[Signal]:

@@ -9,7 +9,7 @@ import numpy as np
 from egodata_assets.capture.signals.poses import rotations_in
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
 from egodata_assets.capture.timelines.geometry import slip
-from egodata_assets.capture.timelines.geometry.rigging import Calibrated
+from egodata_assets.capture.timelines.geometry.rigging import Calibrated, frames_of
 from egodata_assets.capture.timelines.stretches import finding_of, stretches_of, values_of
 from egodata_assets.capture.timelines.sync.comparison import Comparison
 from egodata_assets.core.errors import BadDataError, counted, some_of
@@ -23,6 +23,7 @@ from egodata_assets.core.records.time import Interval, to_ns, to_s
 
 GATES = Gates[Aligned](Family.GEOMETRY)
 _AMEND = "Correct the manifest with `egodata amend {id}`, or the file and ingest it again with `--id {id}`."
+_AGREE_M, _AGREE_DEG = 0.02, 2
 _RECORDED_AT = "recorded_at"
 
 
@@ -42,6 +43,8 @@ def _from(aligned: Aligned, start_ns: int) -> tuple[Interval, ...]:
 def calibration_read(aligned: Aligned) -> Iterator[Finding]:
     """Each calibration is whole and in a known format, and each transform's name tells its two frames apart."""
     rigging = aligned.rigging
+    for why in rigging.unusable:
+        yield Finding(None, f"{why} That calibration is not used.")
     if rigging.faults or rigging.cameras or rigging.fixed:
         cameras = (f"{name} is `{each.given.lens.model}`, from {each.format}" for name, each in rigging.cameras.items())
         yield _summary(rigging.faults, f"{some_of([*cameras, counted(len(rigging.fixed), 'transform')], 6, '; ')}.")
@@ -82,13 +85,35 @@ def transform_scale(aligned: Aligned) -> Iterator[Finding]:
         yield _summary(faults, "No transform scales, and none within a rig is too long.")
 
 
+@GATES.gate(Disposition.QUARANTINE, f"Keep the one that is right. {_AMEND}")
+def transforms_agree(aligned: Aligned) -> Iterator[Finding]:
+    """Where two chains of fixed transforms join the same frames, they agree to within 2 cm and 2°."""
+    faults = []
+    for number, each in enumerate(aligned.rigging.fixed):
+        own = each.transform
+        with suppress(BadDataError):  # nothing joined them before
+            other = aligned.rigging.frames(first=number).between(own.into, own.out_of)
+            apart_m, apart_deg = (
+                np.linalg.norm(own.translation - other.translation),
+                slip.degrees_between(own.rotation, other.rotation),
+            )
+            if apart_m > _AGREE_M or apart_deg > _AGREE_DEG:
+                faults.append(
+                    f"{own.name} in {each.where} is {apart_m:.3f} m and {apart_deg:.1f}° from what others give."
+                )
+    if aligned.rigging.fixed:
+        yield _summary(faults, "No two chains disagree.")
+
+
 @GATES.gate(Disposition.QUARANTINE, f"Check which fields are the rotation, or {CUT_AROUND}")
 def unit_rotations(aligned: Aligned) -> Iterator[Finding]:
     """Each quaternion of a transform, or of a pose that the program uses, has a length within 1% of 1."""
     for name, (convention, flaw) in aligned.rigging.bad_rotations.items():
         message = f"{name} is no rotation: as {convention} it is {flaw:.1%} off."
         yield Finding(False, message, round(flaw, 4), UNIT_TOLERANCE)
-    for signal, _ in aligned.measured.requests():
+    take = aligned.timeline.take
+    used = {signal.name for signal, _ in aligned.measured.requests()}
+    for signal in (s for s in take.signals.values() if s.name in used or (take.has_chains and frames_of(take, s))):
         placed, stated = aligned.timeline.placed.get(signal.name), signal.stated and signal.stated.rotation
         if not placed or signal.tick_hz or not (signal.kind == "pose" or stated):
             continue
@@ -166,13 +191,16 @@ def _in_utc(time: datetime) -> datetime:
     "`scaled_from: [left, top, width, height]`, or `upright: true` if it is of the turned frames.",
 )
 def calibration_size(aligned: Aligned) -> Iterator[Finding]:
-    """Intrinsics are for the size of the camera's frames. None is ever scaled unasked."""
+    """Intrinsics are for the size of the camera's frames. None is scaled unasked, and a bag's own is left out."""
     for name, each in aligned.rigging.cameras.items():
         if picture := each.camera.stream.picture:
             given, own = f"{each.given.lens.width}×{each.given.lens.height}", f"{picture.width}×{picture.height}"
             how = "as the manifest relates them" if each.lens and given != own else ""
             message = f"{each.where} is for {given}, and {name} is {own}{how and f', {how}'}."
-            yield Finding(each.lens is not None, message, given, own, name)
+            if each.lens or each.stated.model_fields_set:
+                yield Finding(each.lens is not None, message, given, own, name)
+            else:  # the recording's own; a program that needs it is told so by `exportable`
+                yield Finding(None, f"{message} It is not used or exported.", given, own, name)
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Calibrate it again. {_AMEND}")
@@ -180,7 +208,7 @@ def reprojection(aligned: Aligned) -> Iterator[Finding]:
     """Each reference point lands within `reprojection_px` of its pixel, and so does the calibration's own error."""
     limit = aligned.measured.program.thresholds.reprojection_px
     for name, each in aligned.rigging.cameras.items():
-        own_px = each.given.error_px if each.stated.error_px is None else each.stated.error_px
+        own_px = each.stated.error_px if each.given.error_px is None else each.given.error_px
         if own_px is not None and own_px > limit:
             yield Finding(False, f"{each.where} gives its own error as {own_px:.2f} px.", own_px, limit, name)
         elif not each.stated.points or not each.lens:

@@ -1,7 +1,9 @@
 """Each camera's calibration and framing, and the fixed transforms between a take's frames."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -40,12 +42,19 @@ class Fixed:
     is_within_a_rig: bool
 
 
+@dataclass(frozen=True)
+class _Bound:
+    rig: Rig
+    frames: dict[str, str]  # what its cameras and its IMU are in this take
+
+
 @dataclass
 class Rigging:
     take: Take
     cameras: dict[str, Calibrated] = field(default_factory=dict)
     fixed: list[Fixed] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # in calibration files and transforms' names
+    unusable: list[str] = field(default_factory=list)  # calibrations that a recording has, and nobody asked for
     bad_rotations: dict[str, tuple[str, float]] = field(default_factory=dict)  # by transform: its convention and flaw
 
     @classmethod
@@ -59,8 +68,9 @@ class Rigging:
     def frame_of(self, camera: Signal) -> str:
         return self.cameras[camera.name].frame if camera.name in self.cameras else camera.stream.frame or camera.name
 
-    def frames(self, moving: Collection[Joint] = ()) -> Frames:
-        joints = [*(Joint.fixed(each.transform) for each in self.fixed), *moving]
+    def frames(self, moving: Collection[Joint] = (), first: int | None = None) -> Frames:
+        """`first` takes only so many of the fixed transforms."""
+        joints = [*(Joint.fixed(each.transform) for each in self.fixed[:first]), *moving]
         own = {camera.name: self.frame_of(camera) for camera in self.take.cameras.values()}
         if self.take.camera and MAIN_FRAME not in (*own, *own.values()):
             own[MAIN_FRAME] = own[self.take.camera.name]
@@ -92,8 +102,8 @@ class Rigging:
         frames, frame = self.frames(), self.frame_of(camera)
         reached = [frame, *frames.joined_to(frame)] if calibrated or self.fixed else []
         stated = calibrated.stated if calibrated else CalibrationSource()
-        given = calibrated.given.model_dump(exclude={"lens"}) if calibrated else {}
-        overrides = {
+        given = calibrated.given.model_dump(exclude={"lens", "topic"}, exclude_none=True) if calibrated else {}
+        additions: dict[str, Any] = {
             "error_px": stated.error_px,
             "shutter": stated.shutter,
             "readout_s": None if stated.readout_ms is None else stated.readout_ms / 1000,
@@ -104,55 +114,83 @@ class Rigging:
             lens=framing.exported_lens,
             T_camera_from={name: (turn @ frames.between(frame, name).matrix + 0.0).tolist() for name in reached},
             source=calibrated.format if calibrated else None,
-            **given | {name: value for name, value in overrides.items() if value is not None},
+            **additions | given,
         )
 
     def _add_cameras(self) -> None:
-        rigs: dict[str, tuple[Rig, dict[str, str]]] = {}  # by file, with the frames that its cameras turn out to be
-        exported = [camera.name for camera in self.take.exported_cameras.values()]
+        rigs = {file.path: _Bound(file.reading.rig, {}) for file in self.take.files if file.reading.rig}
+        stated = {camera.name: each for camera, each in self._stated_cameras()}
         for camera in self.take.cameras.values():
-            stated = self._stated_for(camera)
-            if not stated and camera.name not in exported:
+            if camera.name not in stated and not any(camera is each for each in self.take.exported_cameras.values()):
                 continue
-            stated = stated or CalibrationSource()
+            source = stated.get(camera.name, CalibrationSource())
             try:
-                found = self._from_file(stated) if stated.path else own_rig(self.take, camera)
+                found = self._from_file(source, camera) if source.path else own_rig(self.take, camera)
             except BadDataError as error:
-                self.faults.append(str(error))
+                (self.faults if source.model_fields_set else self.unusable).append(str(error))
                 continue
-            if found:
-                (rig, name), where = found, stated.path or camera.file.path
-                frame = name if not stated.path else camera.stream.frame or camera.name
-                rigs.setdefault(where, (rig, {}))[1][name] = frame
-                lens = _of_stored_frames(rig.cameras[name].lens, camera, stated)
-                self.cameras[camera.name] = Calibrated(
-                    camera, where, rig.format, frame, rig.cameras[name], stated, lens
+            if not found:
+                if not source.path and source.model_fields_set:
+                    self.faults.append(
+                        f"{camera.file.path} has no calibration of its own. Give `calibration` a `path`."
+                    )
+                continue
+            (rig, name), where = found, source.path or camera.file.path
+            sharing = sum(each.stream.frame == camera.stream.frame for each in self.take.cameras.values())
+            frame = (sharing == 1 and camera.stream.frame) or camera.name if source.path else name
+            bound = rigs.setdefault(
+                where if source.path or rig.format == "Aria" else f"{where}, {camera.name}", _Bound(rig, {})
+            )
+            if rig.transforms and bound.frames.setdefault(name, frame) != frame:
+                self.faults.append(f"{name} of {where} is given to both {bound.frames[name]} and {frame}. Keep one.")
+            bound.frames.update({"imu": source.imu} if source.imu else {})
+            lens = _of_stored_frames(rig.cameras[name].lens, camera, source)
+            self.cameras[camera.name] = Calibrated(camera, where, rig.format, frame, rig.cameras[name], source, lens)
+        chains = [where for where, bound in rigs.items() if bound.rig.format == "Kalibr"]
+        for where, bound in rigs.items():
+            for each in bound.rig.transforms:
+                # Every Kalibr chain has a `cam0` and an `imu`, and those of two files are not the same ones.
+                into, out_of = (
+                    bound.frames.get(name)
+                    or (f"{where}/{name}" if where in chains and (name != "imu" or chains[1:]) else name)
+                    for name in (each.into, each.out_of)
                 )
-            elif not stated.path and stated.model_fields_set:
-                self.faults.append(f"{camera.file.path} has no calibration of its own. Give `calibration` a `path`.")
-        own = {file.path: (file.reading.rig, dict[str, str]()) for file in self.take.files if file.reading.rig}
-        for where, (rig, names) in (own | rigs).items():
-            for each in rig.transforms:
-                into, out_of = (names.get(name, name) for name in (each.into, each.out_of))
                 self.fixed.append(Fixed(Transform(into, out_of, np.array(each.matrix)), where, is_within_a_rig=True))
 
-    def _stated_for(self, camera: Signal) -> CalibrationSource | None:
-        """A file's calibration is for the camera that it names, or else for the file's first."""
-        if not (stated := camera.stated and camera.stated.calibration):
-            return None
-        beside = [each for each in self.take.cameras.values() if each.source == camera.source]
-        first = self.take.camera if self.take.camera in beside else beside[0]
-        if stated.stream and stated.stream not in (names := [each.name for each in beside]) and camera is first:
-            self.faults.append(
-                f"A calibration is for `{stated.stream}`. The nearest is `{nearest(stated.stream, names)}`."
-            )
-        return stated if (camera.name == stated.stream if stated.stream else camera is first) else None
+    def _stated_cameras(self) -> Iterator[tuple[Signal, CalibrationSource]]:
+        """A calibration is for the camera that it names, those whose topics Kalibr names, or else the first."""
+        for name, source in self.take.manifest.streams.items():
+            inside = {each.name: each for each in self.take.cameras.values() if each.source == name}
+            for stated in source.all_calibrations if inside else ():
+                if stated.stream in inside:
+                    yield inside[stated.stream], stated
+                elif stated.stream:
+                    self.faults.append(
+                        f"A calibration is for `{stated.stream}`. The nearest is `{nearest(stated.stream, inside)}`."
+                    )
+                else:
+                    first = next(
+                        (each for each in inside.values() if each is self.take.camera), next(iter(inside.values()))
+                    )
+                    by_topic = [each for each in inside.values() if self._name_by_topic(stated, each)]
+                    yield from ((camera, stated) for camera in by_topic or [first])
 
-    def _from_file(self, stated: CalibrationSource) -> tuple[Rig, str] | None:
+    def _read(self, stated: CalibrationSource) -> Rig | None:
         if stated.path is None or stated.path not in self.take.calibrations:
             return None  # `expected_files` says so
-        rig = read_calibration(stated.path, self.take.calibrations[stated.path], stated.model)
-        name = next(iter(rig.cameras)) if len(rig.cameras) == 1 and rig.format != "Kalibr" else stated.camera
+        return read_calibration(stated.path, self.take.calibrations[stated.path], stated.model)
+
+    def _name_by_topic(self, stated: CalibrationSource, camera: Signal) -> str | None:
+        with suppress(BadDataError):  # said when it is read for its camera
+            for name, each in (rig.cameras if (rig := self._read(stated)) else {}).items():
+                if each.topic and f"{camera.name}/".startswith(f"{each.topic}/") and stated.camera in (None, name):
+                    return name
+        return None
+
+    def _from_file(self, stated: CalibrationSource, camera: Signal) -> tuple[Rig, str] | None:
+        if (rig := self._read(stated)) is None:
+            return None
+        name = (stated.camera or self._name_by_topic(stated, camera)) if rig.format == "Kalibr" else None
         name = name or (next(iter(rig.cameras)) if len(rig.cameras) == 1 else "")
         if name not in rig.cameras:
             raise BadDataError(
@@ -161,16 +199,19 @@ class Rigging:
         return rig, name
 
     def _add_static_links(self) -> None:
-        """ROS sends these once, and they hold for all time."""
+        """ROS sends these once, and they hold for all time. So a second that differs is a contradiction."""
         for signal in (signal for signal in self.take.signals.values() if is_static_link(signal)):
-            if (frames := frames_of(self.take, signal)) and (turns := rotations_in(signal, signal.numeric_columns)):
-                place = [name for name in signal.numeric_columns if signal.stream.units.get(name) == "m"]
-                translation, rotation = ([signal.column(n)[-1] for n in names] for names in (place, turns[0].fields))
-                if len(place) == 3 and (np.abs([*translation, *rotation]) < 1e12).all():
-                    fields = {"translation": translation, "rotation": rotation, "convention": turns[0].convention}
-                    self._add_transform(
-                        *frames, StatedTransform.model_validate({"unit": "m", **fields}), signal.file.path
-                    )
+            place = [name for name in signal.numeric_columns if signal.stream.units.get(name) == "m"]
+            turns, frames = rotations_in(signal, signal.numeric_columns), frames_of(self.take, signal)
+            if not frames or not turns or len(place) != 3:
+                continue
+            rows = np.unique(np.column_stack([signal.column(name) for name in (*place, *turns[0].fields)]), axis=0)
+            if not (np.abs(rows) < 1e12).all():
+                self.faults.append(f"{signal.file.path}: {signal.name} is not all numbers. Publish it again.")
+                continue
+            for row in rows[[0, -1]].tolist() if len(rows) > 1 else rows.tolist():
+                fields = {"unit": "m", "translation": row[:3], "rotation": row[3:], "convention": turns[0].convention}
+                self._add_transform(*frames, StatedTransform.model_validate(fields), signal.file.path)
 
     def _add_stated(self) -> None:
         stated = self.take.manifest.geometry.transforms
@@ -197,7 +238,7 @@ class Rigging:
                 )
                 return
         transform = Transform.of(into, out_of, rows[:, :3], rows[:, 3] * METRES[stated.unit])
-        self.fixed.insert(0, Fixed(transform, where, is_within_a_rig=False))  # a person's word is added last, and wins
+        self.fixed.append(Fixed(transform, where, is_within_a_rig=False))
 
 
 def is_static_link(signal: Signal) -> bool:
@@ -222,6 +263,9 @@ def _of_stored_frames(lens: Lens, camera: Signal, stated: CalibrationSource) -> 
     assert picture
     width, height = picture.upright_size if stated.upright else (picture.width, picture.height)
     if stated.scaled_from:
+        left, top, across, down = stated.scaled_from
+        if min(left, top) < 0 or left + across > lens.width or top + down > lens.height:
+            return None
         lens = lenses.redrawn(lens, box_onto(stated.scaled_from, (0, 0, width, height)), width, height)
     if (lens.width, lens.height) != (width, height):
         return None
