@@ -46,9 +46,9 @@ def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
                 picture_gates,
                 sensor_gates,
                 suite_gate,
-                sync_gates,
                 clock_gates,
                 lag_gates,
+                sync_gates,
                 geometry_gates,
                 game_gates,
             )

@@ -94,3 +94,24 @@ def test_a_release_mixes_architectures_only_if_its_program_says_so(platform, tmp
     for name in ("engine_recorder", "instrumented_replay"):
         platform.judge(name)
     assert len(platform.build("game", "2").result.plan.captures) == 2
+
+
+def test_a_lag_in_one_stretch_holds_that_stretch(tmp_path):
+    take = Looked(0, seconds=20)
+    controls = [row["control_vector"] for row in take.logs["actions"]]
+    for row in take.logs["actions"][300:400]:
+        row["control_vector"] = controls[row["tick"] - 3]
+    (check,) = checks_of(corpus.judge(take, tmp_path), "action_lag")
+    (stretch,) = check.stretches
+    assert (check.disposition, check.observed) == ("quarantine", 3)
+    assert 7e9 < stretch.start_ns <= 10.1e9
+    assert 13.2e9 <= stretch.end_ns < 16e9
+
+
+@pytest.mark.parametrize("shift", [-4, 2])
+def test_actions_whose_ticks_were_all_renumbered_are_a_lag_and_not_a_loss(tmp_path, shift):
+    take = Looked(0)
+    for row in take.logs["actions"]:
+        row["tick"] += shift
+    state = corpus.judge(take, tmp_path)
+    assert (state.disposition, checks_of(state, "action_lag")[0].observed) == ("quarantine", shift)

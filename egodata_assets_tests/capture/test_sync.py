@@ -121,7 +121,7 @@ def test_a_tolerance_in_millimetres_goes_by_the_speed_and_judging_it_again_measu
     pl.DataFrame({"t": times_s, "x": 500 * times_s, "y": 0.0, "z": 0.0}).write_csv(folder / "hand.csv")
     hand = {"path": "hand.csv", "kind": "pose", "time": SECONDS, "clock": "base", "units": dict.fromkeys("xyz", "mm")}
     assert platform.ingest(folder, id="c").disposition == "accept"
-    monkeypatch.setattr("egodata_assets.core.sync.fits.matches_along", lambda _: pytest.fail("it was measured again"))
+    monkeypatch.setattr("egodata_assets.core.sync.fits.search_along", lambda _: pytest.fail("it was measured again"))
 
     platform.program("teleop", thresholds={"sync_mm": 5})
     assert "no tracked position shows a speed" in checks_of(platform.judge("c"), "one_clock")[0].message
@@ -217,3 +217,48 @@ def test_rows_out_of_order_are_no_reset_and_a_clock_that_starts_again_is(first, 
     block = np.arange(first, first + moved)
     assert not runs_in(np.concatenate([np.delete(stamps_ns, block), stamps_ns[block]])).any()
     assert runs_in(np.concatenate([stamps_ns[:first], stamps_ns])).tolist() == [0] * first + [1] * 200
+
+
+@pytest.mark.parametrize(("at_s", "jump_s"), [(2.5, 0.3), (37.5, 0.3), (36, 2), (20, 0.025)])
+def test_a_step_near_an_end_or_a_small_one_is_a_step_and_no_drift(platform, tmp_path, at_s, jump_s):
+    state = platform.ingest(two_gyros(tmp_path / "c", 40, stamps=lambda s: s + jump_s * (s >= at_s)))
+    found = clock_of(state, "imu")
+    (step,) = found.steps
+    assert (state.disposition, step.size_s) == ("quarantine", pytest.approx(jump_s, abs=0.002))
+    assert step.stretch.start_ns - 10**8 <= at_s * 1e9 <= step.stretch.end_ns + 10**8
+    assert (found.offset_s, found.drift_ppm or 0) == (pytest.approx(0, abs=0.001), pytest.approx(0, abs=30))
+
+
+def test_a_stretch_that_fits_at_no_offset_is_named(platform, tmp_path):
+    folder = two_gyros(tmp_path / "c", 40, lambda s: np.where((s > 20) & (s < 26), 30 - s, s))
+    (check,) = checks_of(platform.ingest(folder), "sync_coverage")
+    assert check.disposition == "unverified"
+    assert all(18e9 < each.start_ns < each.end_ns < 28e9 for each in check.stretches)
+
+
+@pytest.mark.parametrize(("claps_s", "offset_s"), [((4, 4.7, 5.9), pytest.approx(1.37, abs=0.001)), ((4,), None)])
+def test_three_claps_give_an_offset_and_one_does_not(platform, tmp_path, claps_s, offset_s):
+    chance, room = np.random.default_rng(0), np.zeros(16_000 * 36)
+    for first in (round((motion.MARGIN_S + at_s) * 16_000) for at_s in claps_s):
+        room[first : first + 1600] = 0.3 * chance.normal(size=1600) * np.exp(-np.arange(1600) / 300)
+    (tmp_path / "c").mkdir()
+    for name, start_s in (("near", 0), ("far", 1.37)):
+        motion.write_wav(tmp_path / f"c/{name}.wav", motion.heard(room, chance, start_s, 10))
+    folder = write_manifest(tmp_path / "c", {"near": "near.wav", "far": "far.wav"}, master="near", program="teleop")
+    assert clock_of(platform.ingest(folder), "far").offset_s == offset_s
+
+
+def test_a_real_robots_joints_follow_its_commands_and_commands_that_are_stamped_late_are_held(
+    platform, samples, tmp_path
+):
+    folder = shutil.copytree(samples / "robot/lerobot_v21_partial", tmp_path / "late", copy_function=shutil.copyfile)
+    for path in folder.glob("data/*/*.parquet"):
+        pl.read_parquet(path).with_columns(pl.col("action").gather((pl.int_range(pl.len()) - 6).clip(0))).write_parquet(
+            path
+        )
+    sound, late = (
+        platform.judge(platform.receive_all(each)[0]) for each in (samples / "robot/lerobot_v21_partial", folder)
+    )
+    assert 0.03 < clock_of(sound, "action").latency_s < 0.15
+    assert clock_of(late, "action").latency_s == pytest.approx(clock_of(sound, "action").latency_s - 0.2, abs=0.005)
+    assert (sound.disposition.holds, late.disposition) == (False, "quarantine")

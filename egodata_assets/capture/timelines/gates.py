@@ -13,6 +13,7 @@ from egodata_assets.capture.signals.timing import ticks_to_ns
 from egodata_assets.capture.timelines.clocks import ASSUMED, Placed, Timeline, steady_rate_hz
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
+from egodata_assets.capture.timelines.sync.comparison import Purpose
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.lake import Derived
@@ -170,6 +171,11 @@ def action_on_every_tick(aligned: Aligned) -> Iterator[Finding]:
     else:  # `video_length` judges the end
         first = zero
         last = min(zero + math.floor(int(camera.times_ns[-1]) * tick_hz / NS_PER_S), int(actions.ticks[-1]))
+    # Actions that are all stamped late leave the first ticks empty. They are not lost, and `action_lag` holds them.
+    for each in (each for each in aligned.timeline.compared(Purpose.ACTIONS) if each.is_known):
+        lag = round((each.fit.windows[0].best_offset_s - each.expected_s) * tick_hz)
+        if abs(lag) > aligned.measured.program.thresholds.action_lag_ticks:
+            first, last = first + max(lag, 0), last + min(lag, 0)
     inside = actions.ticks[(actions.ticks >= first) & (actions.ticks <= last)]
     bounds = np.unique(np.concatenate([[first - 1, last + 1], inside]))
     holes = np.flatnonzero(np.diff(bounds) > 1)

@@ -48,9 +48,14 @@ def motion_between(before: Pixels, after: Pixels) -> list[float] | None:
     flow = (moved[kept] - points[kept]).astype(np.float64)
     midway = (points[kept] + flow / 2 - [(width - 1) / 2, (height - 1) / 2]) / width
     terms, errors_px = _fitted(midway, flow)
-    if np.median(errors_px) > max(_WORST_FIT_PX, np.median(np.hypot(*flow.T)) / 4):
+    if _typical(errors_px) > max(_WORST_FIT_PX, np.median(np.hypot(*flow.T)) / 4):
         return None
     return [float(term) / width for term in terms[: len(COLUMNS)]]
+
+
+def _typical(errors: NDArray[Any]) -> float:
+    """Of the best third, since near things and aliased floors can be most of a picture."""
+    return float(np.partition(errors, len(errors) // 3)[len(errors) // 3])
 
 
 @cache
@@ -69,7 +74,7 @@ def _fitted(places: NDArray[Any], flow: NDArray[Any]) -> tuple[NDArray[Any], NDA
     )
     rows, errors = design.reshape(-1, 8), np.hypot(*(flow - np.median(flow, axis=0)).T)
     for _ in range(4):
-        scale = np.partition(errors, len(errors) // 2)[len(errors) // 2] + _TRACKING_NOISE_PX
+        scale = 1.4 * _typical(errors) + _TRACKING_NOISE_PX
         weighted = rows.T * np.repeat((1 + (errors / (2 * scale)) ** 2) ** -2, 2)
         terms = np.linalg.solve(weighted @ rows + 1e-6 * np.eye(8), weighted @ flow.ravel())
         errors = np.hypot(*(flow - design @ terms).T)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.media import motion
 
-VERSION = 2
+VERSION = 3
 # Levels run from 0 for black to 255 for white, whatever the file's range.
 COLUMNS = (
     ("width", pa.int32()),

@@ -83,6 +83,7 @@ class Stream(Record):
     samples: int
     table: str
     resolution_ns: int = 0  # the unit to which the file rounds its timestamps
+    timed_within_ns: int = 0  # where its samples have no times of their own, and theirs were worked out
     declared_rate_hz: Rate | None = None
     shot_rate_hz: Rate | None = None  # of slow motion, whose timeline is not real time
     units: dict[str, str] = {}

@@ -21,6 +21,11 @@ class Window(Record):
     fit: float | None = None
     turn: Matrix | None = None  # sums of products of a camera's rotation and a gyro's, whose axes they relate
 
+    @property
+    def best_offset_s(self) -> float:
+        """Its line's, which is surer, unless it plainly strays from that."""
+        return self.offset_s - (0 if abs(self.residual_s) > max(5 * self.sigma_s, 0.01) else self.residual_s)
+
 
 class Piece(Record):
     """A stretch of the other clock in which it runs evenly."""
@@ -56,6 +61,7 @@ class ClockFit(Record):
     drift_ppm: float | None = None  # positive when the other clock runs fast
     windows: tuple[Window, ...] = ()
     steps: tuple[ClockStep, ...] = ()
+    misfits: tuple[Interval, ...] = ()  # in which the signals are lively, and agree at no offset
     residuals: Residuals | None = None
 
     def to_master(

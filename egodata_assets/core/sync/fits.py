@@ -11,7 +11,7 @@ from egodata_assets.core.records.time import NS_PER_S, Interval
 from egodata_assets.core.sync.clock import Integers, OwnClock
 from egodata_assets.core.sync.lines import fit_lines
 from egodata_assets.core.sync.matching import Match, Matcher
-from egodata_assets.core.sync.search import Border, border_between, matches_along
+from egodata_assets.core.sync.search import Border, border_between, search_along
 from egodata_assets.core.sync.traces import Numbers
 
 _PAIRS_WINDOW_S = 2
@@ -32,14 +32,21 @@ class _Point:
 
 def fit_signals(matcher: Matcher, clock: OwnClock, turn_of: Callable[[Match], Matrix | None] | None = None) -> ClockFit:
     """The reference is on the master clock, and the other signal in the seconds of `clock`."""
-    matches = matches_along(matcher)
-    if isinstance(matches, str):
-        return ClockFit(method=matcher.method.name, why_not=matches)
+    if isinstance(found := search_along(matcher), str):
+        return ClockFit(method=matcher.method.name, why_not=found)
+    matches = found.matches
     points = [
         _Point(m.start_s, m.end_s, m.at_s, m.offset_s, m.sigma_s, round(m.fit, 3), turn_of and turn_of(m), m.parts_s)
         for m in matches
     ]
-    return _fit(matcher.method.name, points, clock, lambda a, b: border_between(matcher, matches[a], matches[b]))
+    fit = _fit(matcher.method.name, points, clock, lambda a, b: border_between(found.matcher, matches[a], matches[b]))
+    misfits: list[Interval] = []
+    for each in (_interval(*window) for window in found.misfits):
+        if misfits and misfits[-1].end_ns >= each.start_ns:
+            misfits[-1] = Interval(start_ns=misfits[-1].start_ns, end_ns=each.end_ns)
+        elif not any(each.overlaps(step.stretch) for step in fit.steps):
+            misfits.append(each)
+    return fit.model_copy(update={"misfits": tuple(misfits)})
 
 
 def fit_pairs(method: str, own_ns: Integers, runs: Integers, master_ns: Integers) -> ClockFit:

@@ -1,5 +1,6 @@
 """Offsets along a take, as straight lines with one drift and steps between them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,7 +11,7 @@ from egodata_assets.core.sync.traces import Numbers
 
 _LEAST_STEP_S = 0.01  # a smaller one is left in the residuals
 _WANDER, _MOST_DRIFT = 100e-6, 2000e-6
-_USEFUL_DRIFT_SIGMA = 25e-6
+_USEFUL_DRIFT_SIGMA = 50e-6
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Line:
     members: list[int]  # the points on it, in time order
     at_s: float
     offset_s: float
-    sigma_s: float
+    sigma_s: float  # at its ends
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class Lines:
 
 def fit_lines(times_s: Numbers, offsets_s: Numbers, sigmas_s: Numbers, runs: Sequence[int]) -> Lines:
     """The points are in time order. Those of different `runs` are never on one line."""
-    groups = _groups(times_s, offsets_s, sigmas_s, runs)
+    groups = [
+        part for group in _groups(times_s, offsets_s, sigmas_s, runs) for part in _split(group, times_s, offsets_s)
+    ]
     weights = 1 / (sigmas_s**2 + np.median(sigmas_s) ** 2)  # no one point may claim to be far better than the rest
     centres = [[np.average(each[group], weights=weights[group]) for each in (times_s, offsets_s)] for group in groups]
     members = np.concatenate(groups)
@@ -40,17 +43,46 @@ def fit_lines(times_s: Numbers, offsets_s: Numbers, sigmas_s: Numbers, runs: Seq
         np.concatenate([each[group] - centre[n] for group, centre in zip(groups, centres, strict=True)])
         for n, each in enumerate((times_s, offsets_s))
     )
-    drift, spread = None, float((weights[members] * apart_s**2).sum())
+    drift, doubt, spread = None, _WANDER, float((weights[members] * apart_s**2).sum())
     if (spare := len(members) - len(groups) - 1) >= 0 and spread > 0:
         slope = float((weights[members] * apart_s * rise_s).sum()) / spread
         scatter = max(float((weights[members] * (rise_s - slope * apart_s) ** 2).sum()) / max(spare, 1), 1)
         sigma = (scatter / spread) ** 0.5
-        drift = slope if sigma <= _USEFUL_DRIFT_SIGMA or abs(slope) > 5 * sigma else None
+        drift = slope if sigma <= _USEFUL_DRIFT_SIGMA or abs(slope) > 4 * sigma else None
+        doubt = min(math.hypot(slope, sigma), 5 * _WANDER) if drift is None else sigma
     lines = [
-        Line(group, float(at_s), float(offset_s), float(weights[group].sum() ** -0.5))
+        Line(
+            group,
+            float(at_s),
+            float(offset_s),
+            math.hypot(weights[group].sum() ** -0.5, doubt * np.ptp(times_s[group]) / 2),
+        )
         for group, (at_s, offset_s) in zip(groups, centres, strict=True)
     ]
     return Lines(lines, drift)
+
+
+def _split(group: list[int], times_s: Numbers, offsets_s: Numbers) -> list[list[int]]:
+    """Overlapping windows turn a small step into a ramp, which no two neighbours give away. Two lines do."""
+    if len(group) < 6:
+        return [group]
+    times, offsets = times_s[group] - times_s[group].mean(), offsets_s[group] - offsets_s[group].mean()
+
+    def fitted(at: int | None) -> tuple[float, float]:
+        """The squared error, and the step at a point that is left out as it may straddle it."""
+        kept = np.arange(len(group)) != at
+        design = np.column_stack(
+            [np.ones(len(group)), times, np.arange(len(group)) > (len(group) if at is None else at)]
+        )
+        terms = np.linalg.lstsq(design[kept], offsets[kept])[0]
+        return float(((design @ terms - offsets)[kept] ** 2).mean()), float(terms[2])
+
+    rises = np.abs(offsets[3:] - offsets[:-3] - np.median(offsets[3:] - offsets[:-3]))
+    likely = {int(n) + more for n in np.argsort(-rises)[:3] for more in (1, 2)} & {*range(2, len(group) - 2)}
+    (error, size_s), at = min(((fitted(at), at) for at in likely), default=((0, 0), 0))
+    if abs(size_s) < max(_LEAST_STEP_S, 5 * error**0.5) or error > fitted(None)[0] / 2:
+        return [group]
+    return [*_split(group[:at], times_s, offsets_s), *_split(group[at + 1 :], times_s, offsets_s)]
 
 
 def _groups(times_s: Numbers, offsets_s: Numbers, sigmas_s: Numbers, runs: Sequence[int]) -> list[list[int]]:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from egodata_assets.core.sync.traces import Flags, Numbers, Trace
 
 _FEWEST_BINS = 20
-_LEAST_EVIDENCE = 6
-_RIVAL_RATIO, _RIVAL_MARGIN = 1.5, 0.02  # another offset that leaves this little more unexplained is as good
+_LEAST_EVIDENCE = 3
+_RIVAL_RATIO, _RIVAL_MARGIN = 1.4, 0.005  # another offset that leaves this little more unexplained is as good
 _RIDGE = 1e-4
 _LEVELLED_OVER_S = 0.6
 
@@ -23,7 +23,7 @@ class Doubt(StrEnum):
     SHORT = "they have too little time in common"
     UNRELATED = "they are still, or do not show the same thing"
     PLAIN = "too little happens in them to rule out chance"
-    AMBIGUOUS = "they repeat themselves, so several offsets fit"
+    AMBIGUOUS = "several offsets fit equally well, as with motion that repeats"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Method:
     widest_peak_s: float
     reach_s: float | None = None  # how far from zero to search; None is everywhere
     window_s: float = 8
+    enough_evidence: float = 12  # unrelated smooth signals reach about 7
     same_at_all_speeds: bool = False  # so one that is smoothed against the other is refused
 
 
@@ -47,7 +48,9 @@ class Match:
     sigma_s: float
     fit: float
     evidence: float  # independent features, times the log of how much better the match is than none
+    active_s: float  # for how long anything happens
     parts_s: tuple[float, ...]  # what each third of the evidence would add to the offset
+    energy: float  # of the reference, in a bin
     quick_gain: float  # of quick changes, against that of all
     mix: Numbers  # from the other's channels, and then a constant, to the reference's
     spread: Numbers  # of the other's channels: their sums of products
@@ -76,9 +79,10 @@ class Matcher:
             return Doubt.UNRELATED
         # A rival may lie between two of the offsets that were tried, and so look worse than it is.
         between = (unexplained[max(best - 1, 0) : best + 2].max() + unexplained[best]) / 2
-        as_good = offsets_s[unexplained <= max(_RIVAL_RATIO * unexplained[best], between) + _RIVAL_MARGIN]
-        if np.ptp(as_good) > max(self.method.widest_peak_s, 2 * self.bin_s):
-            return Doubt.AMBIGUOUS if match.evidence >= _LEAST_EVIDENCE / 3 else Doubt.PLAIN
+        as_good = np.flatnonzero(unexplained <= max(_RIVAL_RATIO * unexplained[best], between) + _RIVAL_MARGIN)
+        is_one_peak = (np.diff(as_good) <= 2).all()
+        if np.ptp(offsets_s[as_good]) > max(self.method.widest_peak_s * is_one_peak, 1.1 * self.bin_s):
+            return Doubt.AMBIGUOUS if match.evidence >= _LEAST_EVIDENCE else Doubt.PLAIN
         return match if match.evidence >= _LEAST_EVIDENCE else Doubt.PLAIN
 
     def edges_between(self, start_s: float, end_s: float) -> Numbers:
@@ -94,6 +98,19 @@ class Matcher:
         if apart == 2:  # bins that overlap by half
             values, known = (values[1:] + values[:-1]) / 2, known[1:] & known[:-1]
         return values[apart:] - self.method.memory * values[:-apart], known[apart:] & known[:-apart]
+
+    def errors(self, match: Match, edges_s: Numbers, offset_s: float) -> tuple[Numbers, Numbers, Flags]:
+        """For each bin: its energy, what a match's own mix leaves of that at an offset, and whether both are known."""
+        (wanted, known), (given, also) = (
+            self.whitened(self.reference, edges_s),
+            self.whitened(self.other, edges_s + offset_s),
+        )
+        centred = wanted - (wanted[known].mean(axis=0) if known.any() else 0)
+        return (
+            (centred**2).sum(axis=1),
+            ((wanted - given @ match.mix[:-1] - match.mix[-1]) ** 2).sum(axis=1),
+            known & also,
+        )
 
     def _scan(self, start_s: float, end_s: float, least_s: float, most_s: float) -> tuple[Numbers, Numbers, Numbers]:
         """Offsets half a bin apart, the share that a regression leaves unexplained at each, and its bins."""
@@ -160,7 +177,9 @@ class Matcher:
             sigma_s=max(sigma_s, self.bin_s / 200),
             fit=1 - _unexplained(centred, errors),
             evidence=_evidence(centred, errors, _freedom(given), round(_LEVELLED_OVER_S / self.bin_s)),
+            active_s=float(shares.sum() ** 2 / (shares**2).sum()) * 3 * self.bin_s,
             parts_s=tuple(float(pull / share) for pull, share in parts if share > curvature / 10),
+            energy=float((centred**2).sum(axis=1).mean()),
             quick_gain=self._quick_gain(edges_s, offset_s, mix),
             mix=mix,
             spread=np.atleast_2d(np.cov(given.T)) * len(given),

@@ -180,6 +180,7 @@ def _write(key: str, sensor: _Sensor, into: Path, usual_axes: str | None) -> Str
         label=label,
         kind=kind,
         clock="presentation",
+        timed_within_ns=NS_PER_S // 30,  # a payload is cut on a frame
         samples=len(values),
         table=f"{label}.parquet",
         units=units,

@@ -44,7 +44,7 @@ def stated_clocks(aligned: Aligned) -> Iterator[Finding]:
 
 @GATES.gate(
     Disposition.UNVERIFIED,
-    "Move the devices together or clap near both while they record, or state their clocks in the manifest.",
+    "Move the devices together or clap a few times while they record, or state their clocks in the manifest.",
 )
 def clock_offsets(aligned: Aligned) -> Iterator[Finding]:
     """Every stream is on the master clock, by its source's word or by a measurement. No offset is ever guessed."""
@@ -64,7 +64,7 @@ def clock_offsets(aligned: Aligned) -> Iterator[Finding]:
         absent = [f"The offset of {some_of(unknown)} was not measured, so it is not on the grid."] if unknown else []
         yield Finding(None, " ".join(filter(None, [*absent, why, *partly])), [*unknown], [])
     else:
-        yield Finding(True, "Every stream is on the master clock.", [], [])
+        yield Finding(True, "Every stream that has samples is on the master clock.", [], [])
 
 
 @GATES.gate(Disposition.REPAIR)
@@ -126,25 +126,26 @@ def clock_steps(aligned: Aligned) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.UNVERIFIED, "Move the devices or clap at the end of a take as well as at its start.")
 def sync_coverage(aligned: Aligned) -> Iterator[Finding]:
-    """No part of a mapped stream is more than `unmeasured_s` from a window in which its clock was measured."""
+    """No part of a stream is over `unmeasured_s` from a measured window, or lively and yet at odds with the other."""
     timeline, limit = aligned.timeline, aligned.measured.program.thresholds.unmeasured_s
-    for each in _known(aligned, Purpose.OFFSET, Purpose.CLAIM):
+    for each in _known(aligned, Purpose.OFFSET, Purpose.CLAIM, Purpose.ACTIONS, Purpose.DELAY):
         if stream := timeline.placed.get(each.stream):
             reference, spans = timeline.placed[each.reference], [window.span for window in each.fit.windows]
             first_ns = max(int(stream.times_ns[0]), int(reference.times_ns[0]))
             starts_ns = [*(span.start_ns - to_ns(limit) for span in spans), min(stream.end_ns, reference.end_ns)]
             ends_ns = [first_ns, *(span.end_ns + to_ns(limit) for span in spans)]
             far = [Interval(start_ns=a, end_ns=b) for a, b in zip(ends_ns, starts_ns, strict=True) if b > a]
+            far = sorted([*far, *each.fit.misfits], key=lambda stretch: stretch.start_ns)
             far_s = round(sum(to_s(each.end_ns - each.start_ns) for each in far), 3)
-            where = f"was not measured from {some_of(map(str, far), 3)}" if far else "was measured throughout"
+            where = f"was not measured from {some_of(map(str, far), 3)}" if far else "was measured along the take"
             message = f"{each.title} {where}."
             yield Finding(not far or None, message, far_s, 0, each.stream, _windows(each), each.evidence, tuple(far))
 
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "If the manifest gives it a `clock` that it does not have, take that out with `egodata amend {id}`, and its "
-    "offset is measured. If not, mend the recorder.",
+    "If the manifest gives it a `clock` that it does not have, take that out with "
+    "`egodata amend {id} --set streams.NAME.clock= --why TEXT`, and its offset is measured. If not, mend the recorder.",
 )
 def one_clock(aligned: Aligned) -> Iterator[Finding]:
     """Streams that are said to be in step are so to within `sync_ms`, or `sync_mm`, where their signals can show it."""
@@ -174,7 +175,7 @@ def one_clock(aligned: Aligned) -> Iterator[Finding]:
 def _claim(timeline: Timeline, each: Comparison) -> Finding:
     tolerance, windows, pieces = Tolerance.of(timeline), each.fit.windows, each.fit.pieces
     limit_s = tolerance.seconds + each.allowance_s
-    lines_s = np.array([window.offset_s - window.residual_s for window in windows])
+    lines_s = np.array([window.best_offset_s for window in windows])
     doubts_s = _SURE * np.array([pieces[window.piece].sigma_s for window in windows])
     past = np.abs(lines_s) - doubts_s > limit_s
     stretches, worst_ms = stretches_past(timeline, windows, past.tolist()), max(lines_s * 1000, key=abs)
@@ -203,7 +204,7 @@ def command_latency(aligned: Aligned) -> Iterator[Finding]:
         least_s = -max(Tolerance.of(aligned.timeline).seconds, each.matcher.bin_s * 1.25)
         windows, latency_ms = each.fit.windows, round(lateness_s(each) * 1000, 1)
         past = [
-            not least_s - _SURE * w.sigma_s <= w.residual_s - w.offset_s <= (np.inf if limit is None else limit / 1000)
+            not least_s - _SURE * w.sigma_s <= -w.best_offset_s <= (np.inf if limit is None else limit / 1000)
             for w in windows
         ]
         stretches = stretches_past(aligned.timeline, windows, past)

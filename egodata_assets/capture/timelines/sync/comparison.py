@@ -12,7 +12,7 @@ from egodata_assets.core.sync.clock import OwnClock
 from egodata_assets.core.sync.fits import fit_signals
 from egodata_assets.core.sync.matching import Match, Matcher
 
-VERSION = 1
+VERSION = 2
 
 
 class Purpose(StrEnum):

@@ -1,6 +1,7 @@
 """Compares a game's controls with its camera and its picture, and finds a capture card's delay."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,12 +20,14 @@ from egodata_assets.core.sync.matching import Matcher, Method
 from egodata_assets.core.sync.traces import Numbers, Trace
 from egodata_assets.sources.readers.game_session import ACTIONS
 
-_LOOK = Method("look input against camera yaw", 0, 0.9, 0.5, 0, reach_s=3)
+_LOOK = Method("look input against camera yaw", 0, 0.9, 0.5, 0.2, reach_s=3, enough_evidence=6)
 _PAN = replace(_LOOK, name="look input against the picture's pan", least_fit=0.4)
+_MOVE = replace(_LOOK, name="move input against the camera's motion")
 _YAW = replace(_PAN, name="camera yaw against the picture's pan")
 _ONSETS = Method("input onsets against animation onsets", 0, 1, 0.35, 0, reach_s=3)
 _FLASH = Method("a flash on button-down", 0, 0, 0.4, 0, reach_s=3, window_s=15)
 _YAW_FIELD = re.compile(r"(^|[._])(yaw|heading|angle)(_?(deg|rad)\w*)?$", re.IGNORECASE)
+_POSITION_FIELD = re.compile(r"^((\w+\.)?(pos(ition|e)?|loc(ation)?)[._][xyz012]|[xyz])$", re.IGNORECASE)
 _MOST_CONTROLS, _FEWEST_SAMPLES = 12, 20
 
 
@@ -35,17 +38,24 @@ class Game:
 
     def test_claim(self) -> list[Comparison]:
         """An engine's recorder claims one tick for all. Only what would add to the evidence is compared."""
-        yaw, found = self._yaw, []
-        if yaw:
-            found += self._with_controls(Purpose.ACTIONS, yaw, _LOOK)
-            if self._pan:
-                matcher = Matcher(self._pan[1], yaw[1], _YAW)
-                found.append(self.comparer.compare(Purpose.VIDEO, (self._pan[0].signal, yaw[0].signal), matcher))
-        if not (found and found[0].purpose is Purpose.ACTIONS and found[0].is_known):
-            found += (panned := self._with_controls(Purpose.ACTIONS, self._pan, _PAN))
-            if not any(each.is_known for each in panned):
-                found += self._with_controls(Purpose.ANIMATION, self._picture("change"), _ONSETS)
+        found = []
+        if self._yaw and self._pan:
+            matcher = Matcher(self._pan[1], self._yaw[1], _YAW)
+            found.append(self.comparer.compare(Purpose.VIDEO, (self._pan[0].signal, self._yaw[0].signal), matcher))
+        for purpose, effect, method in self._effects():
+            found += (tried := self._with_controls(purpose, effect, method))
+            if any(each.is_known for each in tried):
+                break
         return found
+
+    def _effects(self) -> Iterator[tuple[Purpose, tuple[Placed, Trace] | None, Method]]:
+        """The surest first. Where a body has momentum, it is its speeding up that follows the input."""
+        yield Purpose.ACTIONS, self._yaw, _LOOK
+        yield Purpose.ACTIONS, (moves := self._moves()), _MOVE
+        yield Purpose.ACTIONS, _speeding_up(moves), _MOVE
+        yield Purpose.ACTIONS, self._pan, _PAN
+        yield Purpose.ACTIONS, _speeding_up(self._pan), _PAN
+        yield Purpose.ANIMATION, self._picture("change"), _ONSETS
 
     def measure_delay(self) -> list[Comparison]:
         """A flash marks the very moment of its press. A turn shows `response_ticks` after its input."""
@@ -102,19 +112,32 @@ class Game:
     @cached_property
     def _yaw(self) -> tuple[Placed, Trace] | None:
         stated = self.timeline.take.program.game.yaw
+        for layer, times_s, names, angles in self._logged(
+            re.compile(f"^{re.escape(stated)}$") if stated else _YAW_FIELD, 1
+        ):
+            circle = 360 if "deg" in names[0].lower() or np.nanmax(np.abs(angles)) > 6.3 else 2 * np.pi
+            turns = (np.diff(angles, axis=0) + circle / 2) % circle - circle / 2
+            return layer, Trace.of_amounts(times_s, _without_leaps(turns))
+        return None
+
+    def _moves(self) -> tuple[Placed, Trace] | None:
+        for layer, times_s, _, places in self._logged(_POSITION_FIELD, 3):
+            return layer, Trace.of_amounts(times_s, _without_leaps(np.diff(places, axis=0)))
+        return None
+
+    def _logged(self, pattern: re.Pattern[str], most: int) -> Iterator[tuple[Placed, Numbers, list[str], Numbers]]:
+        """The first few fields that fit, with their times, from each of the camera's and the state's log."""
         for layer in filter(None, map(self.timeline.placed.get, ("camera", "state"))):
             if not layer.signal.tick_hz or not layer.signal.stream.one_per_tick:
                 continue
-            first = next(features.log_rows(layer.signal))[2]
-            if field := next((name for name in first if (name == stated if stated else _YAW_FIELD.search(name))), None):
-                values = (row.get(field) for _, _, row in features.log_rows(layer.signal))
-                angles = np.array([v if isinstance(v, int | float) and abs(v) < 1e12 else np.nan for v in values])
+            if names := [name for name in next(features.log_rows(layer.signal))[2] if pattern.search(name)][:most]:
+                rows = (map(row.get, names) for _, _, row in features.log_rows(layer.signal))
+                values = np.array(
+                    [[v if isinstance(v, int | float) and abs(v) < 1e12 else np.nan for v in row] for row in rows]
+                )
                 later = is_later(layer.times_ns / NS_PER_S)
-                if np.isfinite(angles := angles[layer.rows[later]]).sum() >= _FEWEST_SAMPLES:
-                    circle = 360 if "deg" in field.lower() or np.nanmax(np.abs(angles)) > 6.3 else 2 * np.pi
-                    turns = (np.diff(angles) + circle / 2) % circle - circle / 2
-                    return layer, Trace.of_amounts(layer.times_ns[later] / NS_PER_S, _without_leaps(turns)[:, None])
-        return None
+                if np.isfinite(values := values[layer.rows[later]]).all(axis=1).sum() >= _FEWEST_SAMPLES:
+                    yield layer, layer.times_ns[later] / NS_PER_S, names, values
 
     @cached_property
     def _pan(self) -> tuple[Placed, Trace] | None:
@@ -133,7 +156,17 @@ class Game:
         return camera, Trace.of_amounts(times_s[firsts], amounts)
 
 
-def _without_leaps(turns: Numbers) -> Numbers:
-    """A respawn turns the camera with no input, and by more than any input does."""
-    moving = np.abs(turns[np.abs(turns) > 0])
-    return np.where(np.abs(turns) > 10 * np.quantile(moving, 0.9), np.nan, turns) if len(moving) else turns
+def _without_leaps(moves: Numbers) -> Numbers:
+    """A respawn moves the camera with no input, and by more than any input does."""
+    sizes = np.linalg.norm(moves, axis=1, keepdims=True)
+    return np.where(sizes > 10 * np.quantile(sizes[sizes > 0], 0.9), np.nan, moves) if (sizes > 0).any() else moves
+
+
+def _speeding_up(effect: tuple[Placed, Trace] | None) -> tuple[Placed, Trace] | None:
+    if effect is None:
+        return None
+    speeds, known = effect[1].means(edges_s := effect[1].edges_s)
+    changes = np.diff(np.where(known[:, None], speeds, np.nan), axis=0)
+    sizes = np.abs(changes[np.abs(changes) > 0])
+    limit = 2 * np.quantile(sizes, 0.75) if len(sizes) else 0  # hitting a wall stops a body faster than any input
+    return effect[0], Trace.of_amounts(edges_s[1:], np.where(np.abs(changes) > limit, np.nan, changes))

@@ -16,6 +16,7 @@ from egodata_assets.core.records.manifest import Architecture
 from egodata_assets.sources.readers.game_session import ACTIONS
 
 GATES = Gates[Aligned](Family.SYNC)
+_BLUNT = "the match is too blunt to tell one tick from the next"
 
 
 def _is_capture_card(aligned: Aligned) -> bool:
@@ -24,11 +25,15 @@ def _is_capture_card(aligned: Aligned) -> bool:
 
 def _lags(each: Comparison, rate_hz: Fraction) -> list[int]:
     """For each window, in whole ticks or frames, how much later the stream is stamped than it should be."""
-    return [round((w.offset_s - w.residual_s - each.expected_s) * rate_hz) for w in each.fit.windows]
+    return [round((window.best_offset_s - each.expected_s) * rate_hz) for window in each.fit.windows]
+
+
+def _is_sharp(each: Comparison, rate_hz: Fraction) -> bool:
+    return each.is_known and all(2 * piece.sigma_s * rate_hz < 0.5 for piece in each.fit.pieces)
 
 
 def _why_not(tried: list[Comparison]) -> str:
-    return some_of((f"By {each.fit.method}: {each.fit.why_not}." for each in tried), 3, " ")
+    return some_of((dict.fromkeys(f"By {each.fit.method}: {each.fit.why_not or _BLUNT}." for each in tried)), 3, " ")
 
 
 def _finding(aligned: Aligned, each: Comparison, lags: list[int], limit: int, about: tuple[str, str]) -> Finding:
@@ -52,7 +57,7 @@ def action_lag(aligned: Aligned) -> Iterator[Finding]:
     if not (game := aligned.game()) or _is_capture_card(aligned):
         return
     tried, program = aligned.timeline.compared(Purpose.ACTIONS, Purpose.ANIMATION), aligned.measured.program
-    if not (each := next((each for each in tried if each.is_known), None)):
+    if not (each := next((each for each in tried if _is_sharp(each, game[2])), None)):
         yield Finding(None, f"That the actions are on their ticks was not tested. {_why_not(tried)}".strip())
         return
     lags = _lags(each, game[2])
@@ -76,7 +81,7 @@ def video_lag(aligned: Aligned) -> Iterator[Finding]:
         return
     tried, camera = aligned.timeline.compared(Purpose.VIDEO), game[0].signal
     rate_hz = steady_rate_hz(aligned.timeline.take, camera)
-    if tried and tried[0].is_known and rate_hz:
+    if tried and rate_hz and _is_sharp(tried[0], rate_hz):
         limit = aligned.measured.program.thresholds.video_lag_frames
         yield _finding(aligned, tried[0], [-lag for lag in _lags(tried[0], rate_hz)], limit, (camera.name, "frame"))
     else:

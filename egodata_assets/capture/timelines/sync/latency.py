@@ -13,7 +13,8 @@ from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.core.sync.matching import Matcher, Method
 from egodata_assets.core.sync.traces import Numbers, Trace
 
-METHOD = Method("commands against measured joints", 0.02, 0.5, 0.6, 0.5, reach_s=2)
+METHOD = Method("commands against measured joints", 0.02, 0.3, 0.5, 0.6, reach_s=3, enough_evidence=6)
+_LAGS_S = np.arange(-3, 3.1, 0.5)
 _MOST_JOINTS, _FEWEST_SAMPLES, _LEAST_LIKENESS = 4, 20, 0.3
 
 
@@ -56,7 +57,8 @@ def _traces(
             continue
         position, command = (np.where(np.abs(each) < 1e12, each, np.nan) for each in (position, command))
         like = np.gradient(position, state_s) if are_speeds else position
-        if (likeness := _likeness(like, np.interp(state_s, action_s, command))) > _LEAST_LIKENESS:
+        likeness = max(_likeness(like, np.interp(state_s + lag_s, action_s, command)) for lag_s in _LAGS_S)
+        if likeness > _LEAST_LIKENESS:
             amounts = command[:-1] * np.diff(action_s) if are_speeds else np.diff(command)
             joints.append((likeness, np.diff(position), amounts))
     best = sorted(joints, key=lambda joint: -joint[0])[:_MOST_JOINTS]

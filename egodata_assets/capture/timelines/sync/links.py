@@ -84,6 +84,7 @@ class _Linker:
             self._tried.add((ours, theirs))
             found = self._compare(Purpose.CLAIM, reference, other)
             open_s = sum(link.resolution_s for link in links) if first != second else 0
+            open_s += sum(each.signal.stream.timed_within_ns for each in (reference, other)) / NS_PER_S
             readout_s = reference.readout_s + other.readout_s if found.is_known else 0
             self.comparisons.append(replace(found, allowance_s=open_s + readout_s / 2))
             if found.is_known:

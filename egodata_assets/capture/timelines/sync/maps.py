@@ -24,12 +24,13 @@ def clock_maps(timeline: Timeline, checks: Sequence[Check]) -> tuple[ClockMap, .
             maps.append(ClockMap(stream=name, clock=signal.clock, offset_s=None, method=method))
             continue
         first_ns = int(placed.times_ns[0]) if placed.first_ns is None else placed.first_ns
+        has_first = placed.ticks is not None or signal.stamps[0][0] in placed.rows  # its first run may be unmeasured
         own = (check for check in checks if check.family is Family.SYNC and check.stream == name)
         maps.append(
             ClockMap(
                 stream=name,
                 clock=signal.clock,
-                offset_s=None if placed.method == ASSUMED else to_s(first_ns),
+                offset_s=None if placed.method == ASSUMED or not has_first else to_s(first_ns),
                 method=placed.method,
                 gaps=_gaps(placed, take.program.thresholds.gap_s),
                 anomalies=tuple(each for check in own if check.name != "longest_gap" for each in check.stretches),

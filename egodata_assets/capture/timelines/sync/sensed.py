@@ -31,10 +31,10 @@ class Sense(StrEnum):
     PICTURE = "picture"
 
 
-_PICTURE = Method("picture motion against gyro", 0.02, 0.85, 0.5, 0.3, same_at_all_speeds=True)
+_PICTURE = Method("picture motion against gyro", 0.02, 0.85, 0.5, 0.5, same_at_all_speeds=True)
 METHODS = {  # the most exact first
-    (Sense.TURN, Sense.TURN): Method("gyro against gyro", 0.02, 0.85, 0.8, 0.3),
-    (Sense.SOUND, Sense.SOUND): Method("audio against audio", 0.004, 0.5, 0.2, 0.1),
+    (Sense.TURN, Sense.TURN): Method("gyro against gyro", 0.02, 0.85, 0.8, 0.5),
+    (Sense.SOUND, Sense.SOUND): Method("audio against audio", 0.004, 0.5, 0.2, 0.1, enough_evidence=3.3),
     (Sense.PICTURE, Sense.TURN): _PICTURE,
     (Sense.TURN, Sense.PICTURE): _PICTURE,
 }
