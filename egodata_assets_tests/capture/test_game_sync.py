@@ -104,8 +104,8 @@ def test_a_lag_in_one_stretch_holds_that_stretch(tmp_path):
     (check,) = checks_of(corpus.judge(take, tmp_path), "action_lag")
     (stretch,) = check.stretches
     assert (check.disposition, check.observed) == ("quarantine", 3)
-    assert 7e9 < stretch.start_ns <= 10.1e9
-    assert 13.2e9 <= stretch.end_ns < 16e9
+    assert 4e9 < stretch.start_ns <= 10.1e9  # the windows are 8 s long
+    assert 13.2e9 <= stretch.end_ns < 17e9
 
 
 @pytest.mark.parametrize("shift", [-4, 2])

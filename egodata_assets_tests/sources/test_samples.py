@@ -130,7 +130,15 @@ def test_a_mapped_aria_stream_reaches_the_loader_causally(platform, samples):
     from projectaria_tools.core.sensor_data import TimeDomain, TimeQueryOptions
 
     platform.program(
-        export={"features": {"observation.gyro": {"stream": "imu-left", "fields": ["gyro_x", "gyro_y", "gyro_z"]}}}
+        export={
+            "features": {
+                "observation.gyro": {
+                    "stream": "imu-left",
+                    "fields": ["gyro_x", "gyro_y", "gyro_z"],
+                    "sampling": "latest",
+                }
+            }
+        }
     )
     platform.ingest(samples / "aria/gen2_hands.vrs")
     dataset, aria = platform.load(platform.build()), provider(samples / "aria/gen2_hands.vrs")

@@ -202,7 +202,7 @@ def test_a_take_with_no_camera_is_released(platform, samples, tmp_path):
     platform.program(
         "gyros",
         streams={"main": {"required": False}},
-        export={"fps": 50, "features": {"observation.state": {"stream": "mcu"}}},
+        export={"fps": 50, "features": {"observation.state": {"stream": "mcu", "sampling": "latest"}}},
     )
 
     state = platform.ingest(folder)
@@ -229,7 +229,8 @@ def test_force_reaches_the_export_and_a_contact_program_requires_it_measured(pla
     folder = make.capture_folder(tmp_path / "c", {"streams": {"head": "take.mp4", "force": force}})
     pl.DataFrame({"t": range(1000), "fz": np.arange(1000) / 2}).write_csv(folder / "ft.csv")
     platform.program(
-        must_be_measured=["force"], export={"tables": ["force"], "features": {"observation.force": {"stream": "force"}}}
+        must_be_measured=["force"],
+        export={"tables": ["force"], "features": {"observation.force": {"stream": "force", "sampling": "latest"}}},
     )
     assert platform.ingest(folder, id="c").disposition == disposition
     if disposition == "accept":

@@ -138,6 +138,7 @@ class Rigging:
             (rig, name), where = found, source.path or camera.file.path
             sharing = sum(each.stream.frame == camera.stream.frame for each in self.take.cameras.values())
             frame = (sharing == 1 and camera.stream.frame) or camera.name if source.path else name
+            frame = self._in_take(frame, where, rig)
             bound = rigs.setdefault(
                 where if source.path or rig.format == "Aria" else f"{where}, {camera.name}", _Bound(rig, {})
             )
@@ -152,10 +153,20 @@ class Rigging:
                 # Every Kalibr chain has a `cam0` and an `imu`, and those of two files are not the same ones.
                 into, out_of = (
                     bound.frames.get(name)
-                    or (f"{where}/{name}" if where in chains and (name != "imu" or chains[1:]) else name)
+                    or (
+                        f"{where}/{name}"
+                        if where in chains and (name != "imu" or chains[1:])
+                        else self._in_take(name, where, bound.rig)
+                    )
                     for name in (each.into, each.out_of)
                 )
                 self.fixed.append(Fixed(Transform(into, out_of, np.array(each.matrix)), where, is_within_a_rig=True))
+
+    def _in_take(self, frame: str, where: str, rig: Rig) -> str:
+        """Every Aria device calls its frames alike. The main camera's, or else the first, keeps the plain names."""
+        files = [file.path for file in self.take.files if file.reading.rig and file.reading.rig.format == "Aria"]
+        main = self.take.camera.file.path if self.take.camera else None
+        return f"{where}/{frame}" if rig.format == "Aria" and where != (main if main in files else files[0]) else frame
 
     def _stated_cameras(self) -> Iterator[tuple[Signal, CalibrationSource]]:
         """A calibration is for the camera that it names, those whose topics Kalibr names, or else the first."""

@@ -33,14 +33,16 @@ def measure_latency(comparer: Comparer, timeline: Timeline) -> list[Comparison]:
     namesakes = [(name, name) for name in commanded if name in measured and state is not action]
     pairs = namesakes or (list(zip(measured, commanded, strict=True)) if len(measured) == len(commanded) else [])
     pairs = [pair for pair in pairs if "gripper" not in "".join(pair)] or pairs  # a gripper is slower than its arm
-    if traces := _traces(state, action, pairs, are_speeds):
-        return [comparer.compare(Purpose.LATENCY, (state.signal, action.signal), Matcher(*traces, METHOD))]
     unknown = ClockFit(method=METHOD.name, why_not="no joint that moves has a command that is like it")
-    return [Comparison(Purpose.LATENCY, action.signal.name, state.signal.name, unknown)]
+    found = Comparison(Purpose.LATENCY, action.signal.name, state.signal.name, unknown)
+    for lags_s in (np.zeros(1), _LAGS_S):  # a joint that is like its command only at a lag may be so by chance
+        if not found.is_known and (traces := _traces(state, action, pairs, are_speeds, lags_s)):
+            found = comparer.compare(Purpose.LATENCY, (state.signal, action.signal), Matcher(*traces, METHOD))
+    return [found]
 
 
 def _traces(
-    state: Placed, action: Placed, pairs: list[tuple[str, str]], are_speeds: bool
+    state: Placed, action: Placed, pairs: list[tuple[str, str]], are_speeds: bool, lags_s: Numbers
 ) -> tuple[Trace, Trace] | None:
     """The speeds of the joints that follow their commands most closely."""
     (state_rows, state_s), (action_rows, action_s) = (
@@ -57,7 +59,7 @@ def _traces(
             continue
         position, command = (np.where(np.abs(each) < 1e12, each, np.nan) for each in (position, command))
         like = np.gradient(position, state_s) if are_speeds else position
-        likeness = max(_likeness(like, np.interp(state_s + lag_s, action_s, command)) for lag_s in _LAGS_S)
+        likeness = max(_likeness(like, np.interp(state_s + lag_s, action_s, command)) for lag_s in lags_s)
         if likeness > _LEAST_LIKENESS:
             amounts = command[:-1] * np.diff(action_s) if are_speeds else np.diff(command)
             joints.append((likeness, np.diff(position), amounts))

@@ -55,11 +55,11 @@ def _speed_m_s(timeline: Timeline) -> float | None:
 
 
 def stretches_past(timeline: Timeline, windows: Sequence[Window], past: Sequence[bool]) -> tuple[Interval, ...]:
-    """Each reaches to the sound windows beside it, since nothing says that the time between is well."""
+    """Each reaches to the middle of the sound windows beside it, since a window speaks only for most of itself."""
     lead, found = timeline.lead, []
     for first, end in runs_of(np.array(past)) if lead and not all(past) else ():
         assert lead
-        start_ns = min(windows[first - 1].span.end_ns if first else int(lead.times_ns[0]), windows[first].span.start_ns)
-        end_ns = max(windows[end].span.start_ns if end < len(windows) else lead.end_ns, windows[end - 1].span.end_ns)
+        start_ns = min(windows[first - 1].at_ns if first else int(lead.times_ns[0]), windows[first].span.start_ns)
+        end_ns = max(windows[end].at_ns if end < len(windows) else lead.end_ns, windows[end - 1].span.end_ns)
         found.append(Interval(start_ns=start_ns, end_ns=max(end_ns, start_ns + 1)))
     return tuple(found)
