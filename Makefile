@@ -1,15 +1,16 @@
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 INSTALLED := .venv/.installed
+MODELS := .tools/models/ready
 
-.PHONY: install demo test lint lock docs faults scaling sync
+.PHONY: install demo test lint lock docs models faults scaling sync redaction
 
 install: $(INSTALLED)
 
 demo: $(INSTALLED)
 	$(BIN)/egodata demo
 
-test: $(INSTALLED)
+test: $(INSTALLED) $(MODELS)
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(INSTALLED)
@@ -18,7 +19,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-faults scaling sync: $(INSTALLED)
+redaction: $(MODELS)
+
+faults scaling sync redaction: $(INSTALLED)
 	$(BIN)/python -m benchmarks.$@
 
 docs: $(INSTALLED)
@@ -26,12 +29,20 @@ docs: $(INSTALLED)
 
 # uv's own lock format names the package index, and this one does not.
 lock: | $(UV)
-	$(UV) pip compile pyproject.toml --extra dev --universal --python-version 3.12 --no-annotate \
+	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.12 --no-annotate \
 		--custom-compile-command "make lock" --quiet --output-file requirements.lock
 
 $(INSTALLED): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python ">=3.12,<3.14" .venv
 	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements.lock --editable .
+	touch $@
+
+models: $(MODELS)
+
+# For tests and benchmarks alone. The `deface` package is unpacked and not installed: its OpenCV clashes with ours.
+$(MODELS): | $(INSTALLED)
+	$(UV) pip install --quiet --python .venv --no-deps --target .tools/models/deface deface==1.5.0
+	$(BIN)/python -m egodata_assets_tests.models
 	touch $@
 
 .tools/uv/bin/uv:

@@ -4,7 +4,7 @@ import warnings
 
 import dagster as dg
 
-from egodata_assets.defs import automation, graph, jobs
+from egodata_assets.defs import automation, graph, jobs, retention
 
 # Dagster passes this parameter to itself when it resolves a sensor, and warns us about it.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
@@ -12,8 +12,14 @@ warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
 defs = dg.Definitions.merge(
     graph.graph,
     dg.Definitions(
-        jobs=[jobs.receive_upload, jobs.amend_captures, jobs.build_release, jobs.approve_release],
+        jobs=[
+            jobs.receive_upload,
+            jobs.amend_captures,
+            jobs.build_release,
+            jobs.approve_release,
+            retention.enforce_retention,
+        ],
         sensors=[automation.inbox_sensor, automation.pending_sensor, automation.catalog_sensor],
-        schedules=[automation.nightly],
+        schedules=[automation.nightly, automation.nightly_retention],
     ),
 )

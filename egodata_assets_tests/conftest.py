@@ -18,11 +18,14 @@ from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.rights import Right
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName
+from egodata_assets_tests import models
 from egodata_assets_tests.servers import ROOT, s3_server
 
 for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]  # no test may reach a real account
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.devnull, "HF_HUB_OFFLINE": "1"}
+os.environ["HF_HUB_CACHE"] = os.devnull  # a model that this machine happens to have must not change a result
+MODEL_VARIABLES = {"EGODATA_FACE_MODEL": models.FACES, "EGODATA_OBJECT_MODEL": models.OBJECTS}
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -35,7 +38,14 @@ def private_caches(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("EGODATA_HOME", str(tmp_path / "home"))
-    for name in ("EGODATA_LAKE", "EGODATA_DEBUG", "EGODATA_PARTITIONED_CHECKS", "DAGSTER_HOME"):
+    for name in (
+        "EGODATA_LAKE",
+        "EGODATA_DEBUG",
+        "EGODATA_PARTITIONED_CHECKS",
+        "DAGSTER_HOME",
+        *MODEL_VARIABLES,
+        "EGODATA_ERASURE_PROFILE",
+    ):
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "home"
 
@@ -46,6 +56,14 @@ def samples():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the sample recordings are absent: set EGODATA_SAMPLES")
     return folder
+
+
+@pytest.fixture
+def with_models(home, monkeypatch):
+    """Without it no test has a face model, since the hub is off."""
+    for name, path in MODEL_VARIABLES.items():
+        assert path.exists(), "run `make models`"
+        monkeypatch.setenv(name, str(path))
 
 
 @pytest.fixture(scope="session")
@@ -120,8 +138,8 @@ class Platform:
         amend(self.lake, {capture: parse_overrides(values, "test")}, "tester", "a test")
         return self.judge(capture)
 
-    def build(self, program="ego", version="1", **where):
-        return ReleaseBuild(self.lake, user_programs(), ReleaseName(program, version), where, []).export()
+    def build(self, program="ego", version="1", use=None, **where):
+        return ReleaseBuild(self.lake, user_programs(), ReleaseName(program, version), where, [], use).export()
 
     def folder(self, release):
         return Path(self.lake.store.url(release.folder))
@@ -169,7 +187,7 @@ def egodata(capfd):
         except SystemExit as exit:
             code = exit.code
         result = Result(code, *capfd.readouterr())
-        assert result.status == status, result.out + result.err
+        assert status in (result.status, None), result.out + result.err
         assert "Traceback" not in result.out + result.err
         assert "fault in egodata itself" not in result.err
         return result

@@ -31,6 +31,11 @@ def test_the_example_program_is_valid_and_has_every_key(tmp_path):
     assert user_programs().add(tmp_path / "packing.yaml").model_fields_set == set(Program.model_fields)
 
 
+def test_the_example_of_a_privacy_policy_is_a_valid_program(tmp_path):
+    (tmp_path / "private.yaml").write_text(example("privacy.md", "yaml"))
+    assert user_programs().add(tmp_path / "private.yaml").privacy.speech == "mute"
+
+
 def test_the_example_of_framing_and_conversions_is_a_valid_program(tmp_path):
     (tmp_path / "framed.yaml").write_text(
         re.findall("```yaml\n(.*?)```", (ROOT / "docs/geometry.md").read_text(), re.DOTALL)[1]

@@ -12,6 +12,8 @@ import polars as pl
 from egodata_assets.capture import ledger
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
+from egodata_assets.core.records.privacy import Status
+from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 
 SNAPSHOTS = "catalog"
@@ -26,6 +28,13 @@ SCHEMA = pl.Schema(
         "reason": pl.String(),
         "eligible": pl.Boolean(),
         "blockers": pl.List(pl.String()),
+        "rights": pl.List(pl.String()),
+        "rights_until": pl.Datetime("us", "UTC"),
+        "rights_logs": pl.List(pl.String()),
+        "erasure_due": pl.Boolean(),
+        "privacy": pl.String(),
+        "privacy_reason": pl.String(),
+        "models": pl.String(),  # the digest of each detector's, as JSON
         "episodes": pl.Int64(),
         "duration_ns": pl.Int64(),
         "keys": pl.String(),  # the manifest's plain keys, as JSON
@@ -57,6 +66,12 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
             for marker in markers:
                 lake.store.delete(marker)
         return number, table
+
+
+def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:
+    """Captures that are held are left out, since nothing of them is released."""
+    rows = table.filter(pl.col("privacy").is_in([Status.NEEDS_REVIEW, Status.UNVERIFIED]) & (pl.col("episodes") > 0))
+    return rows.sort("privacy", "id").select("id", "program", "privacy", reason="privacy_reason")
 
 
 def fits(keys: Mapping[str, str], where: Mapping[str, str]) -> bool:
@@ -97,8 +112,15 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "pipeline_digest": state.pipeline_digest,
         "disposition": str(state.disposition),
         "reason": state.reason,
-        "eligible": state.eligibility.eligible,
-        "blockers": list(state.eligibility.blockers),
+        "eligible": not state.blockers,
+        "blockers": list(state.blockers),
+        "rights": list(state.eligibility.held),
+        "rights_until": state.eligibility.until,
+        "rights_logs": list(state.eligibility.logs),
+        "erasure_due": Right.RETAIN in state.eligibility.lapsed,
+        "privacy": str(state.privacy.status),
+        "privacy_reason": state.privacy.reason,
+        "models": json.dumps(state.privacy.models),
         "episodes": len(state.episodes),
         "duration_ns": state.duration_ns,
         "keys": json.dumps(plain_keys(state)),

@@ -1,4 +1,4 @@
-"""The one encoding pass: the whole take of one camera, upright and on the export grid."""
+"""The one encoding pass: the whole take of one camera, upright, redacted and on the export grid."""
 
 import hashlib
 import math
@@ -23,15 +23,23 @@ from egodata_assets.core.media.warp import Warper
 from egodata_assets.core.records.timeline import Clip, Encoding, View
 from egodata_assets.sources.readers.base import table_writer
 
-VERSION = 1
+VERSION = 2
 VIDEO = "clip.mp4"
-HISTOGRAMS = "histograms.parquet"  # for each frame, 256 counts of red, then green, then blue, as uint16
-_SAMPLED_PIXELS = 20_000
+HISTOGRAMS = "histograms.parquet"  # for each frame, 256 counts of red, then green, then blue, as uint16;
+# and the share that is hidden
+_SAMPLED_PIXELS, _GREY = 20_000, 128
 
 
 def build_clip(
-    lake: Lake, capture: str, camera: Signal, view: Derived[View], framing: Framing, encoding: Encoding
+    lake: Lake,
+    capture: str,
+    camera: Signal,
+    view: Derived[View],
+    framing: Framing,
+    encoding: Encoding,
+    hidden: Integers,
 ) -> Derived[Clip]:
+    """`hidden` has rows of a step and a rectangle on even pixels, sorted by step."""
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{camera.name}"]).column(0).to_numpy()
     width, height = framing.width, framing.height
     clip = Clip(
@@ -45,21 +53,29 @@ def build_clip(
     # Not the view's key: a new feature or a renamed stream picks the same frames, and must not encode them again.
     inputs = {"reading": camera.file.record.key, "frames": hashlib.sha256(rows.tobytes()).hexdigest()}
     warp = [framing.crop, framing.rectify_fov_deg, framing.rectified and framing.lens]
+    inputs["hidden"] = hashlib.sha256(hidden.tobytes()).hexdigest()
     step = Step("clip", VERSION, inputs, {"stream": camera.stream.label, "clip": clip, "warp": warp})
 
     def encode(into: Path) -> Clip:
         with (
             lake.new_folder() as scratch,
             encoder(into / VIDEO, width, height, clip.rate_hz, clip.encoding) as write,
-            table_writer(into / HISTOGRAMS, pa.schema([("counts", pa.binary())])) as append,
+            table_writer(
+                into / HISTOGRAMS, pa.schema([("counts", pa.binary()), ("hidden_share", pa.float32())])
+            ) as append,
             progress.task("Encoding", len(rows)) as advance,
         ):
             fitter = Warper(framing, scratch) if any(warp) else Fitter(framing.picture, width, height, scratch)
-            for frame in _picked(lake, camera, rows, fitter):
-                append((_histogram(frame),))
+            edges, shares = np.searchsorted(hidden[:, 0], np.arange(len(rows) + 1)), np.zeros(len(rows))
+            for number, whole in enumerate(_picked(lake, camera, rows, fitter)):
+                frame, pixels = _painted(whole, hidden[edges[number] : edges[number + 1], 1:])
+                shares[number] = pixels / (framing.content_box[2] * framing.content_box[3])
+                append((_histogram(frame), shares[number]))
                 write(frame)
                 advance(1)
-        return clip
+        return clip.model_copy(
+            update={"redacted_frames": int((shares > 0).sum()), "hidden_share": round(float(shares.mean()), 5)}
+        )
 
     return lake.derive(capture, step, Clip, encode)
 
@@ -76,6 +92,21 @@ def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: Fitter | Warper)
             elif not camera.file.reading.fault:
                 raise EgodataError(f"{camera.file.path}: frame {row} decoded once, and now does not. Run it again.")
         yield fitted
+
+
+def _painted(frame: VideoFrame, rectangles: Integers) -> tuple[VideoFrame, int]:
+    """With how many pixels it hides. Flat grey leaves nothing to recover, which blur and mosaics do."""
+    if not len(rectangles):
+        return frame, 0
+    planes, size = np.array(frame.to_ndarray(format="yuv420p"), np.uint8), frame.width * frame.height
+    luma, chroma = planes[: frame.height], planes.reshape(-1)[size:].reshape(2, frame.height // 2, frame.width // 2)
+    covered = np.zeros(luma.shape, bool)
+    for left, top, right, bottom in rectangles:
+        luma[top:bottom, left:right] = chroma[:, top // 2 : bottom // 2, left // 2 : right // 2] = _GREY
+        covered[top:bottom, left:right] = True
+    painted = VideoFrame.from_ndarray(planes, format="yuv420p")
+    painted.colorspace, painted.color_range = frame.colorspace, frame.color_range
+    return painted, int(covered.sum())
 
 
 def _histogram(frame: VideoFrame) -> bytes:

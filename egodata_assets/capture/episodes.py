@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from egodata_assets.capture.signals.pictures import runs_of
 from egodata_assets.capture.signals.take import Take
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -12,7 +15,7 @@ from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Episode, LeftOut
 from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_ns, to_s
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,35 @@ def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tu
         LeftOut(episode=episode.id, reason=reasons[episode.id]) for episode in episodes if episode.id in reasons
     ]
     return [repaired(check) if id(check) in touched else check for check in checks], left_out
+
+
+def without(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_frames: int) -> list[Episode]:
+    """What is left of an episode once these intervals are cut out of it."""
+    kept = np.ones(episode.steps, bool)
+    for each in cuts:  # a step lasts until the next, so the one in which a cut begins goes too
+        first = grid.first_step_from(each.start_ns)
+        first -= grid.time_ns(first) > each.start_ns + 500_000
+        kept[max(first - episode.first_step, 0) : max(grid.first_step_from(each.end_ns) - episode.first_step, 0)] = (
+            False
+        )
+    if kept.all():
+        return [episode]
+    tasks = {0: episode.task} | episode.later_tasks
+    return [
+        Episode(
+            id=f"{episode.id}.cut{number}",
+            bounds=Interval(
+                start_ns=grid.time_ns(episode.first_step + first), end_ns=grid.time_ns(episode.first_step + end)
+            ),
+            first_step=episode.first_step + first,
+            steps=end - first,
+            task=tasks[max(step for step in tasks if step <= first)],
+            later_tasks={step - first: task for step, task in episode.later_tasks.items() if first < step < end},
+            outcome=episode.outcome if end == episode.steps else Outcome.INTERRUPTED,
+        )
+        for number, (first, end) in enumerate(runs_of(kept).tolist(), start=1)
+        if end - first >= min_frames
+    ]
 
 
 def _touches(stretch: Interval, episode: Episode) -> bool:

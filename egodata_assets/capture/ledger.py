@@ -34,6 +34,17 @@ def contributor_rights(contributor: str) -> str:
     return f"decisions/contributors/{digest_of(person_key(contributor))[:32]}/rights"
 
 
+def authorization_rights(authorization: str) -> str:
+    return f"decisions/authorizations/{digest_of(person_key(authorization))[:32]}/rights"
+
+
+RIGHTS_OF = {"contributor": contributor_rights, "authorization": authorization_rights}
+
+
+def privacy_decisions(capture: str) -> str:
+    return f"decisions/captures/{capture}/privacy"
+
+
 def states(capture: str) -> str:
     return f"state/{capture}"
 

@@ -9,6 +9,9 @@ from typing import Any
 
 from egodata_assets.capture import clips, episodes, ledger, rights
 from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.privacy import gates as privacy_gates
+from egodata_assets.capture.privacy import stage
+from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.capture.signals import assemble
 from egodata_assets.capture.signals import gates as signal_gates
 from egodata_assets.capture.signals.files import JOIN_VERSION
@@ -31,7 +34,7 @@ from egodata_assets.core.plugins import plugins
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, is_name, now
 from egodata_assets.core.records.checks import Check, disposition_of
-from egodata_assets.core.records.state import CaptureState, LeftOut
+from egodata_assets.core.records.state import CaptureState, Episode, LeftOut
 from egodata_assets.core.records.timeline import Clip, Layout, View
 from egodata_assets.sources.readers import readers
 
@@ -58,7 +61,13 @@ def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
 
 
 def all_gates() -> list[Gate[Any]]:
-    families: list[Gates[Any]] = [custody.GATES, signal_gates.GATES, *_timeline_gates(), episodes.GATES]
+    families: list[Gates[Any]] = [
+        custody.GATES,
+        signal_gates.GATES,
+        *_timeline_gates(),
+        privacy_gates.GATES,
+        episodes.GATES,
+    ]
     return [gate for family in families for gate in family.declared]
 
 
@@ -71,6 +80,7 @@ def pipeline_digest() -> str:
         comparison.VERSION,
         views.VERSION,
         clips.VERSION,
+        *stage.VERSIONS,
         episodes.VERSION,
     ]
     return digest_of(stages, {r.name: r.version for r in readers()}, {gate.name: gate.version for gate in all_gates()})
@@ -112,19 +122,35 @@ class CaptureRun:
         return views.build_view(self.lake, self.id, self.timeline, self.rigging)
 
     @cached_property
+    def redaction(self) -> Redaction | None:
+        earlier = self._last_state.records if self._last_state else {}
+        return Redaction(self.lake, self.id, self.timeline, self.rigging, self.view, earlier) if self.view else None
+
+    @property
     def clips(self) -> dict[str, Derived[Clip]]:
         """By each camera's key in an export."""
-        return {
-            key: clips.build_clip(
-                self.lake, self.id, camera, self.view, self.rigging.framing(camera), self.program.export.encoding
-            )
-            for key, camera in self.take.exported_cameras.items()
-            if self.view and key in self.view.result.cameras
-        }
+        return {key: each.clip for key, each in self.redaction.cameras.items()} if self.redaction else {}
+
+    @cached_property
+    def public_id(self) -> str:
+        return custody.public_id(self.lake, self.custody, self.take.device)
 
     @cached_property
     def _cut(self) -> episodes.Cut | None:
-        return episodes.cut(self.id, self.take, self.view.result.grid) if self.view else None
+        return episodes.cut(self.public_id, self.take, self.view.result.grid) if self.view else None
+
+    def _released(self, left_out: list[LeftOut]) -> tuple[list[Episode], list[LeftOut]]:
+        """The episodes that no fault touches, without the intervals that privacy cuts."""
+        if not self._cut or not self.redaction:
+            return [], left_out
+        cuts, skipped = self.redaction.intervals_to("cut"), {each.episode for each in left_out}
+        parts = {
+            each.id: episodes.without(each, cuts, self._cut.grid, self._cut.min_frames)
+            for each in self._cut.episodes
+            if each.id not in skipped
+        }
+        emptied = [LeftOut(episode=name, reason="Privacy cuts all of it.") for name, own in parts.items() if not own]
+        return [part for own in parts.values() for part in own], [*left_out, *emptied]
 
     @cached_property
     def _judged(self) -> tuple[list[Check], list[LeftOut]]:
@@ -140,6 +166,7 @@ class CaptureRun:
         checks += signal_gates.GATES.judge(measured, required, self.id)
         aligned = sync_gates.Aligned(measured, self.timeline, self.rigging, self.view)
         checks += [check for family in _timeline_gates() for check in family.judge(aligned, required, self.id)]
+        checks += privacy_gates.GATES.judge(self.redaction, (), self.id) if self.redaction else []
         if self._cut:
             checks += episodes.GATES.judge(self._cut, required, self.id)
             return episodes.leave_out_faulty(self._cut.episodes, checks)
@@ -151,6 +178,10 @@ class CaptureRun:
     def state(self) -> CaptureState:
         """The verdict, committed to the lake."""
         state, lake = self._judged_state(), self.lake
+        if not ledger.exists(lake, self.id):
+            raise EgodataError(
+                f"{self.id} was erased during its run. Run `egodata erase --due` to remove what that wrote."
+            )
         if self._last_state and self._last_state.same_as(state):
             state = self._last_state
         elif not lake.create(lake.numbered(ledger.states(self.id), self._last_number + 1), state):
@@ -164,9 +195,10 @@ class CaptureRun:
     def _judged_state(self) -> CaptureState:
         checks, left_out = self._judged
         disposition = disposition_of(checks)
-        view, lead, skipped = self.view, self.take.lead, {each.episode for each in left_out}
+        view, lead, policy = self.view, self.take.lead, self.program.privacy
+        released, left_out = ([], left_out) if disposition.holds else self._released(left_out)
         records = {f"file:{file.path}": file.record.location for file in self.take.files}
-        records |= {"revision": self.custody.location} | {key: clip.location for key, clip in self.clips.items()}
+        records |= {"revision": self.custody.location} | (self.redaction.records if self.redaction else {})
         layout = None
         if view:
             records["view"] = view.location
@@ -184,15 +216,17 @@ class CaptureRun:
             manifest=self.custody.manifest,
             disposition=disposition,
             checks=tuple(checks),
-            eligibility=rights.eligibility(self.lake, self.id, self.custody.manifest, self.program.rights),
+            eligibility=rights.eligibility(
+                self.lake, self.id, self.custody.manifest, self.program.rights_for(), self.program.retention_days
+            ),
+            privacy=privacy_gates.privacy_of(self.redaction, checks, bool(policy.redact or policy.speech)),
+            public_id=self.public_id,
             streams=tuple(signal.summary() for signal in self.take.signals.values()),
             clocks=clock_maps(self.timeline, checks),
             device=self.take.device,
             duration_ns=lead.timing.duration_ns if lead else None,
-            footage=digest_of([*lead.file.originals.values()], lead.file.settings.get("part")) if lead else None,
-            episodes=tuple(e for e in self._cut.episodes if e.id not in skipped)
-            if self._cut and not disposition.holds
-            else (),
+            footage=self.take.footage,
+            episodes=tuple(released),
             left_out=tuple(left_out),
             layout=layout,
             records=records,

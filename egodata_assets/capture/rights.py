@@ -1,13 +1,21 @@
 """Who may do what with a capture. A right that was not granted is absent."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
 
 from egodata_assets.capture import ledger
+from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.custody import Amendment
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.custody import Amendment, Revision
 from egodata_assets.core.records.manifest import Manifest
-from egodata_assets.core.records.rights import Eligibility, Right, RightsDecision
+from egodata_assets.core.records.rights import Eligibility, Grant, Right, RightsDecision
 from egodata_assets.core.records.state import CaptureState
+
+_RETENTION = "retention"
 
 
 def decide_for_capture(lake: Lake, capture: str, decision: RightsDecision) -> None:
@@ -15,43 +23,85 @@ def decide_for_capture(lake: Lake, capture: str, decision: RightsDecision) -> No
         lake.append(ledger.capture_rights(capture), decision)
 
 
-def decide_for_contributor(lake: Lake, contributor: str, captures: Collection[str], decision: RightsDecision) -> None:
-    """Holds for the contributor's `captures` so far, and for all that arrive later."""
+def decide_for_many(lake: Lake, log: str, captures: Collection[str], decision: RightsDecision) -> None:
+    """In a contributor's or an authorization's log. It holds for their `captures` so far, and all that arrive later."""
     with ledger.changing(lake, *captures):
-        lake.append(ledger.contributor_rights(contributor), decision)
+        lake.append(log, decision)
 
 
-def eligibility(lake: Lake, capture: str, manifest: Manifest, needed: Collection[Right]) -> Eligibility:
-    """A withdrawal beats everything but a later grant to the same capture or contributor that it named."""
-    own = f"--capture {capture}"
-    logs = {own: ledger.capture_rights(capture)}
-    if contributor := manifest.contributor or _former_contributor(lake, capture):
-        logs["--contributor ID"] = ledger.contributor_rights(contributor)  # blockers reach Dagster, which holds no ids
+def retention_days(programs: Programs, name: str) -> float | None:
+    """A program that is broken, or gone, must not stand in the way of a withdrawal."""
+    with suppress(BadDataError):
+        return program.retention_days if (program := programs.find(name)) else None
+    return None
+
+
+def retained_until(lake: Lake, capture: str, days: float) -> datetime:
+    return lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at + timedelta(days=days)
+
+
+def eligibility(
+    lake: Lake, capture: str, manifest: Manifest, needed: Collection[Right], retention_days: float | None = None
+) -> Eligibility:
+    """A withdrawal or an expiry beats everything but a later grant in the same scope."""
+    uploaded_at = lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at
     amendments = lake.history(ledger.amendments(capture), Amendment)
     answers = {right: (allowed, each.at) for each in amendments for right, allowed in each.rights.items()}
     refused_at = {right: at for right, (allowed, at) in answers.items() if not allowed}
-    granted = set(manifest.rights)
-    withdrawn: dict[str, set[Right]] = {}
-    for scope, log in logs.items():
+    own = f"--capture {capture}"
+    stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
+    grants = dict.fromkeys(manifest.rights, stated)
+    ends = {right: {own: manifest.rights_expire} for right in Right}  # by the option that would renew it
+    barred: dict[tuple[str, str], set[Right]] = {}
+    scopes = list(_scopes(lake, capture, manifest))
+    for scope, option, log, is_named in scopes:
         latest = {right: decision for decision in lake.history(log, RightsDecision) for right in decision.rights}
-        if scope == own or manifest.contributor:
-            granted |= {
-                right for right, d in latest.items() if d.action == "grant" and d.at >= refused_at.get(right, d.at)
-            }
-        withdrawn[scope] = {right for right, decision in latest.items() if decision.action == "withdraw"}
-    barred = set[Right]().union(*withdrawn.values())
+        for right, each in latest.items():
+            if each.action == "withdraw":
+                barred.setdefault(("withdrawn", option), set()).add(right)
+                continue
+            if each.at > uploaded_at and ends[right].get(own) == manifest.rights_expire:
+                ends[right][own] = None  # it renews what the manifest gave
+            ends[right][option] = each.expires or ends[right].get(option)
+            if is_named and each.at >= refused_at.get(right, each.at):
+                grants[right] = Grant(
+                    scope=scope, reference=each.reference or manifest.consent, at=each.at, expires=None
+                )
+    if retention_days is not None:
+        ends[Right.RETAIN][_RETENTION] = retained_until(lake, capture, retention_days)
+    for right in list(grants):
+        given = {option: end for option, end in ends[right].items() if end}
+        grants[right] = grants[right].model_copy(update={"expires": min(given.values(), default=None)})
+        for option in (option for option, end in given.items() if end <= now()):
+            barred.setdefault((f"granted until {given[option]:%Y-%m-%d %H:%M} UTC", option), set()).add(right)
+    lapsed = set[Right]().union(*barred.values())
     blockers = [
-        _blocker(rights & set(needed), "withdrawn", "If consent is given again", scope)
-        for scope, rights in withdrawn.items()
+        _blocker(rights & set(needed), what, "If consent is given again", option)
+        for (what, option), rights in barred.items()
     ]
-    blockers.append(_blocker(set(needed) - granted - barred, "not granted", "With consent", own))
-    return Eligibility(held=tuple(granted - barred), blockers=tuple(filter(None, blockers)))
+    blockers.append(_blocker(set(needed) - set(grants) - lapsed, "not granted", "With consent", own))
+    held = {right: grants[right] for right in Right if right in grants and right not in lapsed}
+    return Eligibility(
+        held=tuple(held),
+        blockers=tuple(filter(None, blockers)),
+        grants=held,
+        lapsed=tuple(lapsed),
+        logs=tuple(log for _, _, log, _ in scopes[1:]),
+    )
 
 
-def _former_contributor(lake: Lake, capture: str) -> str | None:
-    """Dropping the name from a manifest is no way out of that person's withdrawal."""
-    states = reversed(lake.history(ledger.states(capture), CaptureState))
-    return next((state.manifest.contributor for state in states if state.manifest.contributor), None)
+def _scopes(lake: Lake, capture: str, manifest: Manifest) -> Iterator[tuple[Any, str, str, bool]]:
+    """Each with its option, its log, and whether the manifest names it now.
+
+    Dropping a name from the manifest is no way out of a withdrawal. The options hold no ids, since blockers reach
+    Dagster's database.
+    """
+    yield "capture", f"--capture {capture}", ledger.capture_rights(capture), True
+    may_have_had = not manifest.contributor or (manifest.engine and not manifest.authorization)
+    earlier = [state.manifest for state in lake.history(ledger.states(capture), CaptureState)] if may_have_had else []
+    for scope, log_of in ledger.RIGHTS_OF.items():
+        if name := next(filter(None, (getattr(each, scope) for each in (manifest, *reversed(earlier)))), None):
+            yield scope, f"--{scope} ID", log_of(name), bool(getattr(manifest, scope))
 
 
 def _blocker(rights: set[Right], what: str, when: str, scope: str) -> str | None:
@@ -59,4 +109,6 @@ def _blocker(rights: set[Right], what: str, when: str, scope: str) -> str | None
     if not names:
         return None
     subject = f"the right to {names[0]} was" if len(names) == 1 else f"the rights to {', '.join(names)} were"
+    if scope == _RETENTION:
+        return f"{subject} {what}, by the program's `retention_days`"
     return f"{subject} {what}. {when}, run: egodata rights grant {scope} {','.join(names)}"

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from egodata_assets.capture import catalog, ledger
+from egodata_assets.capture import catalog, ledger, rights
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.pipeline import pipeline_digest
+from egodata_assets.core.detectors.models import digest_if_here
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.base import is_name
+from egodata_assets.core.records.base import is_name, now
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ def pending(lake: Lake) -> dict[str, list[str]]:
     return {capture: markers for capture, markers in lake.markers("pending").items() if ledger.exists(lake, capture)}
 
 
-def backlog(lake: Lake, programs: Programs) -> Backlog:
+def backlog(lake: Lake, programs: Programs, *, fetch_models: bool = False) -> Backlog:
+    """`fetch_models` asks the hub again for a model that a capture had to do without."""
     stale = dict.fromkeys(pending(lake), "a new upload or decision")
     table, faults, code = catalog.read(lake), [], pipeline_digest()
     for (name,), rows in table.group_by("program", maintain_order=True):
@@ -40,13 +42,36 @@ def backlog(lake: Lake, programs: Programs) -> Backlog:
             stale.setdefault(capture, "a new version of egodata")
         for capture in rows.filter(pl.col("program_digest") != (program.digest if program else ""))["id"]:
             stale.setdefault(capture, "a change to its program")
+    for capture in expired(table):
+        stale.setdefault(capture, "the end of a right")
+    for (models,), rows in table.group_by("models"):
+        if any(
+            digest_if_here(kind, download=fetch_models and not used) not in (None, used)
+            for kind, used in json.loads(models).items()
+        ):
+            stale = dict.fromkeys(rows["id"], "a new model for redaction") | stale
     return Backlog(table, dict(sorted(stale.items())), faults)
+
+
+def expired(table: pl.DataFrame) -> list[str]:
+    """Of the catalog's captures, those that have lost a right to time since they were judged."""
+    return table.filter(pl.col("rights_until") <= now())["id"].to_list()
+
+
+def mark_expired(lake: Lake) -> None:
+    """So that the sensor judges them again, as it does after a withdrawal."""
+    for capture in set(expired(catalog.read(lake))) - set(lake.markers("pending")):
+        lake.mark("pending", capture)
 
 
 def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
     programs.get(program)
     keys = plain_keys_by_capture(lake)
-    return [capture for capture in backlog(lake, programs).stale if keys.get(capture, {}).get("program") == program]
+    return [
+        capture
+        for capture in backlog(lake, programs, fetch_models=True).stale
+        if keys.get(capture, {}).get("program") == program
+    ]
 
 
 def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:
@@ -73,9 +98,13 @@ def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[st
     return chosen
 
 
-def of_contributor(lake: Lake, contributor: str) -> list[str]:
-    keys = plain_keys_by_capture(lake)
-    return [capture for capture in sorted(keys) if catalog.fits(keys[capture], {"contributor": contributor})]
+def under(lake: Lake, scope: str, name: str) -> list[str]:
+    """The captures for which the decisions of a `contributor` or an `authorization` hold."""
+    log, waiting = ledger.RIGHTS_OF[scope](name), pending(lake)
+    judged = catalog.read(lake).filter(pl.col("rights_logs").list.contains(log))["id"]
+    manifests = {capture: custody.load(lake, capture).manifest for capture in waiting}
+    fresh = (each for each, manifest in manifests.items() if log in rights.eligibility(lake, each, manifest, ()).logs)
+    return sorted({*(capture for capture in judged if capture not in waiting), *fresh})
 
 
 def resolve(lake: Lake, name: str) -> str:

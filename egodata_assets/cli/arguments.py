@@ -3,6 +3,8 @@
 import argparse
 from typing import Any
 
+_KINDS = ("faces", "screens", "text", "people", "speech")
+
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -20,6 +22,66 @@ def _command(commands: Any, name: str, runs: str, summary: str, *, reports: bool
 
 def _pairs(parser: argparse.ArgumentParser, option: str, summary: str) -> None:
     parser.add_argument(option, action="append", default=[], metavar="KEY=VALUE", help=summary)
+
+
+def _who_and_why(parser: argparse.ArgumentParser, *, why: bool = True) -> None:
+    parser.add_argument("--why", required=why, metavar="TEXT")
+    parser.add_argument("--by", metavar="NAME", help="default: your login")
+
+
+def _add_privacy(commands: Any) -> None:
+    actions = commands.add_parser("privacy", help="review redaction").add_subparsers(required=True, metavar="ACTION")
+    _command(actions, "queue", "privacy:queue", "list the captures whose privacy is unresolved")
+    preview = _command(actions, "preview", "privacy:preview", "write a capture's redacted clips and its findings")
+    preview.add_argument("capture", metavar="CAPTURE")
+    preview.add_argument("folder", metavar="FOLDER")
+    summaries = {
+        "hide": "paint over a box, or the whole picture",
+        "dismiss": "show what was wrongly hidden",
+        "mute": "silence an interval",
+        "cut": "leave an interval out of every episode",
+        "review": "record that a person watched the clips",
+        "waive": "do without a check that could not run",
+    }
+    for action, summary in summaries.items():
+        parser = _command(actions, action, "privacy:decide", summary)
+        parser.set_defaults(action=action, verdict=None, kind=None, camera=None, box=None)
+        parser.add_argument("capture", metavar="CAPTURE")
+        if action == "waive":
+            parser.add_argument("kind", choices=_KINDS)
+            parser.add_argument("--why", required=True, metavar="TEXT")
+            parser.add_argument("--by", required=True, metavar="NAME")
+            continue
+        _who_and_why(parser, why=action != "review")
+        if action == "review":
+            parser.add_argument("verdict", choices=("pass", "fail"))
+            parser.add_argument("--watched", action="append", default=[], metavar="START:END", help="default: all")
+        else:
+            parser.add_argument("--during", metavar="START:END", help="in seconds (default: the whole take)")
+        if action in ("hide", "dismiss"):
+            parser.add_argument("--box", metavar="LEFT,TOP,RIGHT,BOTTOM", help="in the preview's pixels (default: all)")
+            parser.add_argument("--camera", metavar="NAME", help="if there are several")
+        if action == "dismiss":
+            summary = "`marks` are what people hid, muted or cut (default: all that detectors found in the picture)"
+            parser.add_argument("--kind", choices=(*_KINDS, "marks"), help=summary)
+
+    handoff = _command(commands, "handoff", "privacy:hand_off", "write redacted episodes for annotators")
+    handoff.add_argument("folder", metavar="FOLDER")
+    handoff.add_argument("--capture", metavar="ID")
+    _pairs(handoff, "--where", "every capture with this manifest value")
+    handoff.add_argument("--in-house", action="store_true", help="for your own team, which needs no `vendor_access`")
+
+
+def _add_erase(commands: Any) -> None:
+    erase = _command(commands, "erase", "erase:erase", "remove captures and all that was made from them, for good")
+    scope = erase.add_mutually_exclusive_group(required=True)
+    scope.add_argument("--capture", metavar="ID")
+    scope.add_argument("--contributor", metavar="ID")
+    scope.add_argument("--due", action="store_true", help="all whose right to `retain` was withdrawn or has expired")
+    _who_and_why(erase)
+    summary = "where a file holds other captures too: erase those as well, or keep the file"
+    erase.add_argument("--shared", choices=("ask", "erase", "keep"), default="ask", help=summary)
+    erase.add_argument("--yes", action="store_true", help="confirm without being asked")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -53,8 +115,7 @@ def build_parser() -> argparse.ArgumentParser:
     _pairs(amend, "--where", "every capture with this manifest value")
     _pairs(amend, "--set", "the new value; an empty one removes the key")
     amend.add_argument("--metadata", metavar="SHEET", help="a CSV or .xlsx of new values")
-    amend.add_argument("--why", required=True, metavar="TEXT")
-    amend.add_argument("--by", metavar="NAME", help="default: your login")
+    _who_and_why(amend)
 
     _command(commands, "run", "ingest:run", "process all that is waiting or stale")
     _command(commands, "status", "status:status", "list the captures, their verdicts and what to do next")
@@ -66,20 +127,31 @@ def build_parser() -> argparse.ArgumentParser:
         required=True, metavar="ACTION"
     )
     for action in ("grant", "withdraw"):
-        rights = _command(actions, action, "decisions:decide_rights", f"{action} rights for a capture or a contributor")
-        rights.set_defaults(action=action)
+        rights = _command(
+            actions, action, "decisions:decide_rights", f"{action} rights for a capture, a contributor or a game"
+        )
+        rights.set_defaults(action=action, expires=None)
         scope = rights.add_mutually_exclusive_group(required=True)
         scope.add_argument("--capture", metavar="ID")
         scope.add_argument("--contributor", metavar="ID")
+        scope.add_argument("--authorization", metavar="ID", help="under which game sessions were recorded")
         rights.add_argument("rights", metavar="RIGHT,...|all")
-        rights.add_argument("--why", metavar="TEXT")
-        rights.add_argument("--by", metavar="NAME", help="default: your login")
+        rights.add_argument("--reference", metavar="TEXT", help="to the consent form or the policy")
+        if action == "grant":
+            rights.add_argument("--expires", metavar="DATE", help="the first moment without them, as in 2027-03-31")
+        _who_and_why(rights, why=False)
 
-    release = commands.add_parser("release", help="build, approve or verify a release")
+    _add_privacy(commands)
+    _add_erase(commands)
+
+    release = commands.add_parser("release", help="build, approve, recall, list or verify releases")
     actions = release.add_subparsers(required=True, metavar="ACTION")
     build = _command(actions, "build", "releases:build", "split, export and prove a version")
     approve = _command(actions, "approve", "releases:approve", "approve a proven version")
-    for each in (build, approve):
+    recall = _command(actions, "recall", "releases:recall", "mark an approved version as not to be used")
+    _who_and_why(recall)
+    _command(actions, "list", "status:releases", "list the versions, and the episodes that have lost a right")
+    for each in (build, approve, recall):
         each.add_argument("program", metavar="PROGRAM")
         each.add_argument("version", metavar="VERSION")
     formats = ("lerobot", "groot", "rlds", "parquet")
@@ -87,7 +159,13 @@ def build_parser() -> argparse.ArgumentParser:
         "--format", action="append", default=[], choices=formats, help="only lerobot can be written so far"
     )
     _pairs(build, "--where", "take only the captures with this manifest value")
+    uses = ("research", "commercial_train", "publish")
+    build.add_argument("--use", choices=uses, help="the last two need the right of that name (default: the program's)")
     approve.add_argument("--by", required=True, metavar="NAME")
+    approve.add_argument(
+        "--waive", action="append", default=[], choices=_KINDS, help="a privacy check that could not run"
+    )
+    approve.add_argument("--why", metavar="TEXT", help="the reason for a waiver")
     _command(actions, "verify", "verify:verify", "check a release's files against its checksums").add_argument(
         "folder", metavar="FOLDER"
     )

@@ -2,18 +2,18 @@
 
 from argparse import Namespace
 
-from egodata_assets.capture import rights, upkeep
+from egodata_assets.capture import ledger, rights, upkeep
 from egodata_assets.capture.ingest.amend import key_values, parse_overrides
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
-from egodata_assets.cli.reports import report_captures
+from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.core import settings
-from egodata_assets.core.errors import BadDataError, UsageError
-from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.errors import BadDataError, UsageError, counted
+from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.rights import RightsDecision, parse_rights
-from egodata_assets.release import versions
+from egodata_assets.core.records.rights import RightsDecision, parse_moment, parse_rights
+from egodata_assets.release import recall
 
 
 def amend(arguments: Namespace, out: Output) -> int:
@@ -49,30 +49,38 @@ def decide_rights(arguments: Namespace, out: Output) -> int:
         named = parse_rights(arguments.rights)
     except ValueError as error:
         raise UsageError(f"The list of rights {error}") from None
-    if not named or not (arguments.capture or arguments.contributor or "").strip():
-        raise UsageError("Give a capture's or a contributor's id, and at least one right or `all`.")
-    by = arguments.by or settings.user_name()
-    decision = RightsDecision(action=arguments.action, rights=named, by=by, why=arguments.why, at=now())
+    scope = next(each for each in ("capture", *ledger.RIGHTS_OF) if getattr(arguments, each) is not None)
+    if not named or not (name := getattr(arguments, scope)).strip():
+        raise UsageError(f"Give the {scope}'s id, and at least one right or `all`.")
+    try:
+        expires = parse_moment(arguments.expires) if arguments.expires is not None else None
+    except ValueError as error:
+        raise UsageError(f"--expires {error}") from None
+    decision = RightsDecision(
+        action=arguments.action,
+        rights=named,
+        by=arguments.by or settings.user_name(),
+        why=arguments.why,
+        reference=arguments.reference,
+        expires=expires,
+        at=now(),
+    )
     with open_lake() as lake, launcher(out) as launch:
-        if arguments.capture:
-            ids = [upkeep.resolve(lake, arguments.capture)]
+        if scope == "capture":
+            ids = [upkeep.resolve(lake, name)]
             rights.decide_for_capture(lake, ids[0], decision)
         else:
-            ids = upkeep.of_contributor(lake, arguments.contributor)
-            rights.decide_for_contributor(lake, arguments.contributor, ids, decision)
+            ids = upkeep.under(lake, scope, name)
+            rights.decide_for_many(lake, ledger.RIGHTS_OF[scope](name), ids, decision)
             if not ids:
-                out.warn(f"No capture names the contributor {arguments.contributor!r}. This holds for those that come.")
+                out.warn(f"No capture names the {scope} {name!r}. This holds for those that come.")
+        affected = recall.enforce(lake, user_programs())  # first, so that a run that breaks cannot delay it
         launch.process(ids)
-        if decision.action == "withdraw":
-            _name_affected_releases(lake, ids, decision, out)
-        report_captures(lake, ids, out, launch.failed)
+        if decision.action == "withdraw" or (expires and expires <= now()):
+            episodes = [each.id for c in ids if (state := ledger.current_state(lake, c)[1]) for each in state.episodes]
+            out.warn(f"This affects {counted(len(episodes), 'episode')}: {', '.join(episodes) or 'none'}.")
+        in_releases = name_affected(affected, ids, out)
+        report_captures(
+            lake, ids, out, launch.failed, {capture: {"releases": in_releases.get(capture, [])} for capture in ids}
+        )
     return 1 if launch.failed else 0
-
-
-def _name_affected_releases(lake: Lake, ids: list[str], decision: RightsDecision, out: Output) -> None:
-    for name in versions.names(lake):
-        release = versions.load(lake, name)
-        plan = release.record.result.plan
-        if set(decision.rights) & set(plan.rights) and any(capture.id in ids for capture in plan.captures):
-            fate = "was approved before this, and is not rewritten" if release.approval else "can no longer be approved"
-            out.warn(f"{name} holds this data, and {fate}. Build a new version without it.")

@@ -12,13 +12,15 @@ from egodata_assets.capture.ingest.intake import Received, peek, receive
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
-from egodata_assets.cli.reports import report_captures
+from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import parse_rights
+from egodata_assets.erasure import retention
+from egodata_assets.release import recall
 
 
 def ingest(arguments: Namespace, out: Output) -> int:
@@ -51,12 +53,15 @@ def run(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
         found = inbox.survey_when_settled(lake)
         _, all_taken = _receive_all(found.ready, lambda arrival: inbox.take(lake, arrival), out)
-        backlog = upkeep.backlog(lake, user_programs())
+        backlog = upkeep.backlog(lake, user_programs(), fetch_models=True)
         for fault in backlog.program_faults:
             out.error(BadDataError(fault))
         for name, reason in found.waiting.items():
             out.warn(f"inbox/{name} waits: {reason}.")
+        name_affected(recall.enforce(lake, user_programs()), backlog.stale, out)
         launch.process(list(backlog.stale))
+        if due := retention.due(lake, user_programs()):
+            out.warn(f"{counted(len(due), 'capture')} may no longer be kept. See `egodata erase --due --why TEXT`.")
         if backlog.stale or out.as_json:
             report_captures(lake, backlog.stale, out, launch.failed)
         elif not backlog.program_faults:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -10,7 +10,7 @@ import dagster as dg
 
 from egodata_assets.cli.output import Output
 from egodata_assets.core import progress, settings
-from egodata_assets.core.errors import counted
+from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.definitions import defs
 from egodata_assets.defs import graph, jobs
 from egodata_assets.defs import instance as lasting
@@ -45,13 +45,26 @@ class Launcher:
         answer: jobs.Amended = result.output_for_node(jobs.record_amendment.name)
         return answer
 
-    def build(self, name: ReleaseName, where: Mapping[str, str], formats: Sequence[str]) -> None:
+    def build(
+        self, name: ReleaseName, where: Mapping[str, str], formats: Sequence[str], use: str | None = None
+    ) -> None:
         self._run(
-            graph.materialize_release.name, str(name), {"build": {"where": dict(where), "formats": list(formats)}}
+            graph.materialize_release.name,
+            str(name),
+            {"build": {"where": dict(where), "formats": list(formats), "use": use}},
         )
 
-    def approve(self, name: ReleaseName, by: str) -> None:
-        self._run(graph.materialize_approval.name, str(name), {"releases": {"by": by}})
+    def approve(self, name: ReleaseName, by: str, waive: Sequence[str], why: str | None) -> None:
+        self._run(
+            graph.materialize_approval.name, str(name), {"releases": {"by": by, "waive": list(waive), "why": why}}
+        )
+
+    def refuse_if_others_work(self) -> None:
+        if lasting.others_at_work(self._instance, own_command=self._command):
+            raise EgodataError("Other runs are under way, and could write what this removes. Try again when they end.")
+
+    def forget(self, ids: Iterable[str], releases: Iterable[str]) -> None:
+        lasting.forget(self._instance, ids, releases)
 
     def _run(
         self, job: str, partition: str | None = None, ops: Mapping[str, Any] | None = None

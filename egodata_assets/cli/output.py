@@ -19,11 +19,11 @@ from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
 
 _STYLES = {
-    **dict.fromkeys(("accept", "approved", "candidate"), "green"),
+    **dict.fromkeys(("accept", "approved", "candidate", "redacted"), "green"),
     "repair": "cyan",
-    **dict.fromkeys(("unverified", "unproven", "waiting"), "yellow"),
-    "quarantine": "magenta",
-    **dict.fromkeys(("repeat", "reject", "failed"), "red"),
+    **dict.fromkeys(("unverified", "unproven", "waiting", "waived"), "yellow"),
+    **dict.fromkeys(("quarantine", "needs_review"), "magenta"),
+    **dict.fromkeys(("repeat", "reject", "failed", "recalled", "blocked", "erased"), "red"),
 }
 _PIPE_WIDTH = 200
 _LEAST_PROSE_WIDTH = 40

@@ -1,8 +1,9 @@
-"""`release build` and `release approve`."""
+"""`release build`, `approve` and `recall`."""
 
 import json
 import shlex
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from egodata_assets.capture import upkeep
@@ -10,8 +11,10 @@ from egodata_assets.capture.ingest.amend import key_values
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import Launcher, launcher
 from egodata_assets.cli.output import Output
-from egodata_assets.core.errors import EgodataError
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.release import recall as recalls
 from egodata_assets.release import versions
 from egodata_assets.release.versions import Release, ReleaseName
 
@@ -19,15 +22,21 @@ from egodata_assets.release.versions import Release, ReleaseName
 def build(arguments: Namespace, out: Output) -> int:
     name, where = ReleaseName(arguments.program, arguments.version), key_values(arguments.where, "--where")
     with open_lake() as lake, launcher(out) as launch:
-        release = bring_up_to_date_and_build(lake, launch, name, where, arguments.format)
+        release = bring_up_to_date_and_build(lake, launch, name, where, arguments.format, arguments.use)
     return report_release(release, out)
 
 
 def bring_up_to_date_and_build(
-    lake: Lake, launch: Launcher, name: ReleaseName, where: Mapping[str, str], formats: Sequence[str]
+    lake: Lake,
+    launch: Launcher,
+    name: ReleaseName,
+    where: Mapping[str, str],
+    formats: Sequence[str],
+    use: str | None = None,
 ) -> Release:
+    versions.refuse_if_erased(lake, name)  # before it gets a partition
     launch.process(upkeep.stale_in(lake, user_programs(), name.program))
-    launch.build(name, where, formats)
+    launch.build(name, where, formats, use)
     return versions.load(lake, name)
 
 
@@ -35,7 +44,7 @@ def approve(arguments: Namespace, out: Output) -> int:
     name = ReleaseName(arguments.program, arguments.version)
     with open_lake() as lake, launcher(out) as launch:
         versions.load(lake, name)  # before it gets a partition
-        launch.approve(name, arguments.by)
+        launch.approve(name, arguments.by, arguments.waive, arguments.why)
         release = versions.load(lake, name)
     if out.as_json:
         out.json(release.report())
@@ -47,6 +56,18 @@ def approve(arguments: Namespace, out: Output) -> int:
     return 0
 
 
+def recall(arguments: Namespace, out: Output) -> int:
+    name = ReleaseName(arguments.program, arguments.version)
+    with open_lake() as lake:
+        recalls.by_hand(lake, name, arguments.by or settings.user_name(), arguments.why)
+        release = versions.load(lake, name)
+    if out.as_json:
+        out.json(release.report())
+    else:
+        out.say(f"{name} is recalled. Its files are as they were: tell those who have a copy.")
+    return 0
+
+
 def report_release(release: Release, out: Output) -> int:
     plan = release.record.result.plan
     if out.as_json:
@@ -55,6 +76,10 @@ def report_release(release: Release, out: Output) -> int:
         _print(release, out)
     for note in plan.notes:
         out.warn(note)
+    for kind, count in Counter(kind for each in plan.captures for kind in each.privacy.unverified).items():
+        out.warn(
+            f"Not redacted: nothing looked for {kind} in {counted(count, 'capture')}. `egodata privacy queue` says why."
+        )
     if release.failures:
         out.error(EgodataError(f"{plan.program}@{plan.version} failed its proof: {release.failures[0].explanation}"))
     return 1 if release.failures else 0
@@ -83,4 +108,7 @@ def _print(release: Release, out: Output) -> None:
     out.say("  from lerobot.datasets.lerobot_dataset import LeRobotDataset")
     out.say(f'  dataset = LeRobotDataset("local/{plan.program}", root={json.dumps(root, ensure_ascii=False)})')
     if not release.approval:
-        out.say(f"Approve it:\n  egodata release approve {plan.program} {plan.version} --by NAME")
+        kinds = dict.fromkeys(kind for each in plan.captures for kind in each.privacy.unverified)
+        waiver = "".join(f" --waive {kind}" for kind in kinds) + " --why TEXT" * bool(kinds)
+        out.say("Approve it, though it is not redacted:" if kinds else "Approve it:")
+        out.say(f"  egodata release approve {plan.program} {plan.version} --by NAME{waiver}")

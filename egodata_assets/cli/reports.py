@@ -1,7 +1,7 @@
 """Captures as JSON and as tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from egodata_assets.capture import ledger
@@ -9,8 +9,10 @@ from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
+from egodata_assets.release.recall import Affected
 
 type Report = dict[str, Any]
 
@@ -26,6 +28,8 @@ def not_yet_judged(capture: str, program: str | None) -> Report:
         "eligible": False,
         "blockers": [reason],
         "reason": reason,
+        "privacy": str(Status.UNVERIFIED),
+        "privacy_reason": None,
         "stale": True,
         **{name: [] for name in ("checks", "streams", "clocks", "episodes", "labels")},
     }
@@ -46,8 +50,12 @@ def capture_report(state: CaptureState) -> Report:
     }
     return {
         **state.model_dump(mode="json", include=shared),
-        "eligible": state.eligibility.eligible,
-        "blockers": list(state.eligibility.blockers),
+        "eligible": not state.blockers,
+        "blockers": list(state.blockers),
+        "public_id": state.public_id,
+        "privacy": str(state.privacy.status),
+        "privacy_reason": state.privacy.reason,
+        "grants": state.eligibility.model_dump(mode="json")["grants"],
         "rights": list(state.eligibility.held),
         "reason": state.reason,
         "duration_s": None if state.duration_ns is None else to_s(state.duration_ns),
@@ -67,12 +75,14 @@ def capture_report(state: CaptureState) -> Report:
     }
 
 
-def report_captures(lake: Lake, ids: Iterable[str], out: Output, broken: Sequence[str] = ()) -> None:
+def report_captures(
+    lake: Lake, ids: Iterable[str], out: Output, broken: Sequence[str] = (), more: Mapping[str, Report] | None = None
+) -> None:
     """A capture whose run broke has no verdict on its latest upload, whatever it had before."""
     states = {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
     reports = [capture_report(state) if state else not_yet_judged(capture, None) for capture, state in states.items()]
     if out.as_json:
-        out.json(reports)
+        out.json([report | (more or {}).get(report["id"], {}) for report in reports])
     else:
         print_captures([report | {"episode_count": len(report["episodes"])} for report in reports], out)
 
@@ -85,11 +95,12 @@ def print_captures(reports: Sequence[Mapping[str, Any]], out: Output) -> None:
             r["disposition"],
             r["episode_count"] or None,
             "yes" if r["eligible"] else "no",
+            r["privacy"],
             _next_step(r),
         )
         for r in reports
     )
-    out.table(("capture", "program", "verdict", "episodes", "rights", "what to do"), rows)
+    out.table(("capture", "program", "verdict", "episodes", "eligible", "privacy", "what to do"), rows)
     counts = Counter(report["disposition"] for report in reports)
     tally = ", ".join(f"{counts[each]} {each}" for each in Disposition if counts[each])
     if reports:
@@ -101,4 +112,21 @@ def _next_step(report: Mapping[str, Any]) -> str:
         report["reason"]
         or "; ".join(report["blockers"])
         or f"Ready for `egodata release build {report['program']} VERSION`."
+        + " It is not redacted: see `egodata privacy queue`." * (report["privacy"] == Status.UNVERIFIED)
     )
+
+
+def name_affected(affected: Affected, among: Collection[str], out: Output) -> dict[str, list[Report]]:
+    """Warns of each release in which one of these captures has lost a right. Gives the same by capture."""
+    found: dict[str, list[Report]] = {}
+    for name, (release, lost) in affected.items():
+        episodes = [
+            each for each in release.record.result.plan.episodes if each.capture in lost and each.capture in among
+        ]
+        if episodes:
+            fate = "is recalled, and not rewritten" if release.approval else "can no longer be approved"
+            out.warn(f"{name} holds {', '.join(each.id for each in episodes)}, and {fate}. Build a new version.")
+        for capture in dict.fromkeys(each.capture for each in episodes):
+            own = [each.id for each in episodes if each.capture == capture]
+            found.setdefault(capture, []).append({"release": str(name), "state": release.state, "episodes": own})
+    return found

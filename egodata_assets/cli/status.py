@@ -1,18 +1,24 @@
-"""`status` and `show`. They only read, and start without Dagster."""
+"""`status`, `show` and `release list`. They only read, and start without Dagster."""
 
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
-from egodata_assets.capture import ledger, upkeep
-from egodata_assets.capture.ingest import inbox
+import polars as pl
+
+from egodata_assets.capture import ledger, rights, upkeep
+from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures
+from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.custody import Amendment, Revision
+from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release import versions
+from egodata_assets.erasure import removal
+from egodata_assets.release import recall, versions
 
 
 def status(arguments: Namespace, out: Output) -> int:
@@ -20,7 +26,7 @@ def status(arguments: Namespace, out: Output) -> int:
         backlog = upkeep.backlog(lake, user_programs())
         for fault in backlog.program_faults:
             out.warn(fault)
-        columns = ("id", "program", "disposition", "eligible", "blockers", "reason")
+        columns = ("id", "program", "disposition", "eligible", "blockers", "reason", "privacy", "privacy_reason")
         reports = {
             row["id"]: {name: row[name] for name in columns} | {"episode_count": row["episodes"], "stale": False}
             for row in backlog.table.iter_rows(named=True)
@@ -29,6 +35,12 @@ def status(arguments: Namespace, out: Output) -> int:
             reports.setdefault(capture, not_yet_judged(capture, keys["program"]) | {"episode_count": 0})
         for capture, why in backlog.stale.items():
             reports.get(capture, {}).update(stale=True, reason=WAITS.format(why))
+        for capture in upkeep.expired(backlog.table):
+            row = backlog.table.row(by_predicate=pl.col("id") == capture, named=True)
+            if blockers := _blockers_now(lake, capture, row["program"]):
+                reports[capture].update(eligible=False, blockers=blockers)
+        if removal.unfinished(lake):
+            out.warn("An erasure was stopped half way. Run `egodata erase` again to finish it.")
         if out.as_json:
             out.json(list(reports.values()))
             return 0
@@ -37,10 +49,52 @@ def status(arguments: Namespace, out: Output) -> int:
         found = inbox.survey(lake)
         uploads = [(inbox.name_of(arrival), "`egodata run` or the sensor takes it next") for arrival in found.ready]
         out.table(("upload", "why it waits"), [*uploads, *found.waiting.items()], "Inbox")
-        releases = {name: versions.load(lake, name) for name in versions.names(lake)}
-        rows = ((name, r.state, len(r.record.result.plan.episodes), r.path) for name, r in releases.items())
-        out.table(("release", "state", "episodes", "path"), rows, "Releases")
+        _print_releases(_releases(lake), out)
     return 0
+
+
+def releases(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        reports = _releases(lake)
+    if out.as_json:
+        out.json(reports)
+    elif reports:
+        _print_releases(reports, out)
+    else:
+        out.say("There is no release. Try `egodata release build PROGRAM VERSION`.")
+    return 0
+
+
+def _releases(lake: Lake) -> list[Report]:
+    """One whose right has just expired is recalled here, though no run has recorded that yet."""
+    affected, reports = recall.affected(lake, user_programs()), list[Report]()
+    for name in versions.names(lake):
+        release, lost = affected.get(name) or (versions.load(lake, name), {})
+        episodes = release.record.result.plan.episodes
+        recalled = [
+            *(e for each in release.recalls for e in each.episodes),
+            *(e.id for e in episodes if e.capture in lost),
+        ]
+        state = ("recalled" if release.approval else "blocked") if lost else release.state
+        about: Report = {"state": state, "episodes": len(episodes), "path": release.path}
+        reports.append({"release": str(name), **about, "affected_episodes": list(dict.fromkeys(recalled))})
+    for name, gone in versions.erased(lake).items():
+        about = {"state": "erased", "episodes": len(gone.episodes) + len(gone.other_episodes), "path": None}
+        reports.append({"release": str(name), **about, "affected_episodes": list(gone.episodes)})
+    return reports
+
+
+def _print_releases(reports: list[Report], out: Output) -> None:
+    rows = ((r["release"], r["state"], r["episodes"], len(r["affected_episodes"]) or None, r["path"]) for r in reports)
+    out.table(("release", "state", "episodes", "affected", "path"), rows, "Releases")
+
+
+def _blockers_now(lake: Lake, capture: str, name: str) -> list[str]:
+    with suppress(BadDataError):  # the backlog names a program that is broken
+        if program := user_programs().find(name):
+            manifest = custody.load(lake, capture).manifest
+            return [*rights.eligibility(lake, capture, manifest, program.rights_for(), program.retention_days).blockers]
+    return []
 
 
 def show(arguments: Namespace, out: Output) -> int:
@@ -52,6 +106,8 @@ def show(arguments: Namespace, out: Output) -> int:
             report = capture_report(states[-1]) | {"stale": why_stale is not None}
             report["records"] = {name: lake.store.url(key) for name, key in states[-1].records.items()}
             if why_stale:
+                if blockers := _blockers_now(lake, capture, states[-1].program):
+                    report |= {"eligible": False, "blockers": blockers}
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
             report = not_yet_judged(capture, upkeep.plain_keys_by_capture(lake).get(capture, {}).get("program"))
@@ -78,12 +134,22 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
         changes += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
         events.append({"event": "amendment", "what": ", ".join(changes), **amendment.model_dump(mode="json")})
     logs = {"capture": ledger.capture_rights(capture)}
-    if states and states[-1].manifest.contributor:
-        logs["contributor"] = ledger.contributor_rights(states[-1].manifest.contributor)
+    logs |= {
+        scope: log_of(name)
+        for scope, log_of in ledger.RIGHTS_OF.items()
+        if states and (name := getattr(states[-1].manifest, scope))
+    }
     for scope, log in logs.items():
         for decision in lake.history(log, RightsDecision):
             what = f"{decision.action} {', '.join(decision.rights)} for the {scope}"
+            what += f", under {decision.reference}" if decision.reference else ""
+            what += f", until {decision.expires:%Y-%m-%d %H:%M} UTC" if decision.expires else ""
             events.append({"event": "rights", "what": what, **decision.model_dump(mode="json")})
+    for each in lake.history(ledger.privacy_decisions(capture), PrivacyDecision):
+        what = " ".join(
+            str(word) for word in (each.action, each.kind, each.stream, each.interval, each.population) if word
+        )
+        events.append({"event": "privacy", "what": what, **each.model_dump(mode="json")})
     events += [
         {
             "event": "verdict",
@@ -98,13 +164,14 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
 
 def _print(report: Report, out: Output) -> None:
     out.say(f"{report['id']}: {report['disposition']} (program {report['program']})", "bold")
-    for line in filter(None, dict.fromkeys([report["reason"], *report["blockers"]])):
+    for line in filter(None, dict.fromkeys([report["reason"], *report["blockers"], report["privacy_reason"]])):
         out.say(line)
     stated = {
         key: value for key, value in report.get("manifest", {}).items() if isinstance(value, str | int) and key != "id"
     }
     found = {f"{key} (from the file)": value for key, value in report.get("device", {}).items()}
-    out.table(("key", "value"), (stated | {"rights": ", ".join(report.get("rights", [])) or "none"} | found).items())
+    stated |= {"rights": ", ".join(report.get("rights", [])) or "none", "privacy": report["privacy"]}
+    out.table(("key", "value"), (stated | {"id in exports": report.get("public_id")} | found).items())
     rows = (
         (
             c["name"],

@@ -1,18 +1,25 @@
-"""`release verify`. It needs no lake and no Dagster."""
+"""`release verify`. It needs no Dagster, and no lake unless the folder is in one."""
 
 from argparse import Namespace
 from dataclasses import asdict
 
 from egodata_assets.cli.output import Output
+from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, counted, some_of
-from egodata_assets.core.lake import open_store
+from egodata_assets.core.lake import open_lake, open_store
+from egodata_assets.core.records.base import is_name
+from egodata_assets.core.records.release import Recall
 from egodata_assets.release import folder
+from egodata_assets.release.versions import ReleaseName
 
 
 def verify(arguments: Namespace, out: Output) -> int:
-    found = folder.verify(open_store(arguments.folder))
+    found = folder.verify(store := open_store(arguments.folder))
+    recalls = _recalls(store.url())
+    for each in recalls[:1]:
+        out.warn(f"This release was recalled on {each.at:%Y-%m-%d} ({each.why}). Do not use it.")
     if out.as_json:
-        out.json({"path": arguments.folder, "ok": not found.problems, **asdict(found)})
+        out.json({"path": arguments.folder, "ok": not found.problems, "recalled": bool(recalls), **asdict(found)})
     if found.problems:
         problems = some_of(found.problems, 50, "\n  ")
         raise EgodataError(f"{arguments.folder} is not the release that was built. Copy it again.\n  {problems}")
@@ -20,3 +27,12 @@ def verify(arguments: Namespace, out: Output) -> int:
         out.say(f"All {counted(found.files, 'file')} match {folder.CHECKSUM_LIST}.")
         out.say(f"Its own SHA-256, which an approval names, is {found.checksum_list_sha256}.")
     return 0
+
+
+def _recalls(url: str) -> list[Recall]:
+    """Known only for a folder that lies in this lake, since a recall changes none of a release's files."""
+    place = url.removeprefix(f"{settings.lake_location().rstrip('/')}/export/").split("/")
+    if len(place) != 3 or not all(map(is_name, place)):
+        return []
+    with open_lake() as lake:
+        return lake.history(ReleaseName(*place[:2]).recalls, Recall)

@@ -16,6 +16,10 @@ class BadDataError(EgodataError):
     """A file says something that cannot be used. Trying again will not help."""
 
 
+class ErasedError(BadDataError):
+    """These bytes have a tombstone."""
+
+
 class StorageError(EgodataError):
     """A folder or bucket did not answer. Trying again may help."""
 

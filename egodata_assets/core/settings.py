@@ -14,6 +14,10 @@ def lake_location() -> str:
     return location if "://" in location else str(Path(location).expanduser().resolve())
 
 
+def erasure_profile() -> str | None:
+    return os.environ.get("EGODATA_ERASURE_PROFILE") or None
+
+
 def programs_folder() -> Path:
     return home() / "programs"
 

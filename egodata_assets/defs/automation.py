@@ -15,6 +15,7 @@ from egodata_assets.defs.graph import process_capture, update_catalog
 from egodata_assets.defs.instance import UNFINISHED, close_abandoned_runs, commands_at_work
 from egodata_assets.defs.jobs import InboxConfig, receive_upload
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.defs.retention import enforce_retention
 
 UPLOAD_TAG = "egodata/upload"
 PARTITION_TAG = "dagster/partition"
@@ -96,10 +97,11 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     job=update_catalog,
     minimum_interval_seconds=60,
     default_status=_RUNNING,
-    description="Writes the next catalog snapshot when captures have changed.",
+    description="Writes the next catalog snapshot when captures have changed, and notices each right that expires.",
 )
 def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
     with lake.open() as opened:
+        upkeep.mark_expired(opened)
         changed = opened.markers("changed")
     if not changed or commands_at_work() or _under_way(context.instance, update_catalog.name):
         return dg.SkipReason("The catalog is up to date, or is being updated.")
@@ -110,11 +112,11 @@ def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     job=process_capture,
     cron_schedule="0 2 * * *",
     default_status=dg.DefaultScheduleStatus.RUNNING,
-    description="Runs every capture that is stale after a decision, a program edit or an upgrade.",
+    description="Runs every capture that is stale after a decision, an expiry, or a new program, model or version.",
 )
 def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
     with lake.open() as opened:
-        backlog = upkeep.backlog(opened, user_programs())
+        backlog = upkeep.backlog(opened, user_programs(), fetch_models=True)
     for fault in backlog.program_faults:
         context.log.error(fault)
     stale = sorted(set(backlog.stale) - _under_way(context.instance, process_capture.name))
@@ -122,3 +124,12 @@ def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[d
         return dg.SkipReason(" ".join(backlog.program_faults) or "Everything is up to date.")
     context.instance.add_dynamic_partitions(str(captures.name), stale)
     return [dg.RunRequest(run_key=capture, partition_key=capture) for capture in stale]
+
+
+nightly_retention = dg.ScheduleDefinition(
+    name="nightly_retention",
+    job=enforce_retention,
+    cron_schedule="30 1 * * *",  # before `nightly` fills the queue
+    default_status=dg.DefaultScheduleStatus.RUNNING,
+    description="Enforces expiries and each program's retention.",
+)

@@ -7,9 +7,11 @@ from typing import Any
 import dagster as dg
 
 from egodata_assets.capture.pipeline import CaptureRun, all_gates, pipeline_digest, user_programs
+from egodata_assets.capture.privacy.stage import FINDINGS
 from egodata_assets.capture.timelines.sync.plots import plot_timeline
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Family
+from egodata_assets.core.records.privacy import Detections, Privacy, Status
 from egodata_assets.core.records.time import to_s
 from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, picture, table
 from egodata_assets.defs.resources import LakeResource
@@ -37,7 +39,10 @@ def _streams(run: CaptureRun) -> Report:
     columns = {"name", "kind", "samples", "rate_hz", "origin", "clock", "width", "height"}
     rows = [signal.summary().model_dump(mode="json", include=columns) for signal in run.take.signals.values()]
     return (
-        (digest_of([file.record.key for file in run.take.files]), {"streams": table(rows), **run.take.device})
+        (
+            digest_of([file.record.key for file in run.take.files]),
+            {"streams": table(rows), **{key: value for key, value in run.take.device.items() if "serial" not in key}},
+        )
         if rows
         else None
     )
@@ -56,12 +61,39 @@ def _timeline(run: CaptureRun) -> Report:
     }
 
 
+def _privacy(run: CaptureRun) -> Report:
+    if not run.redaction:
+        return None
+    found = {
+        key: run.lake.pinned(at, Detections) for key, at in run.redaction.records.items() if key.startswith(FINDINGS)
+    }
+    rows = (
+        {
+            "stream": key.split(":", 2)[2],
+            "kind": f.kind,
+            "model": f.model.name,
+            "boxes": f.boxes,
+            "intervals": len(f.intervals),
+        }
+        for key, each in found.items()
+        for f in [each.result]
+    )
+    privacy = run.state.privacy
+    return digest_of([each.key for each in found.values()], privacy.decisions), {
+        "state": str(privacy.status),
+        "findings": table(rows),
+        "decisions": privacy.decisions,
+    }
+
+
 def _clips(run: CaptureRun) -> Report:
     rows = [
         {
             "camera": key,
             "frames": c.result.frames,
             "size": f"{c.result.width}×{c.result.height}",
+            "redacted_frames": c.result.redacted_frames,
+            "hidden_share": c.result.hidden_share,
             "folder": run.lake.store.url(c.folder),
         }
         for key, c in run.clips.items()
@@ -133,12 +165,20 @@ STAGES = (
         "Each clock mapped onto the master clock, and the streams put causally on the export grid, with masks.",
     ),
     Stage(
+        "privacy",
+        ("streams", "timelines"),
+        "onnx",
+        (Family.PRIVACY,),
+        _privacy,
+        "Where detectors found faces, and whatever else the program hides, with people's decisions on that.",
+    ),
+    Stage(
         "clips",
-        ("timelines",),
+        ("timelines", "privacy"),
         "ffmpeg",
         (),
         _clips,
-        "The whole take of each exported camera, upright and encoded once. Exports copy its packets.",
+        "The whole take of each exported camera, upright, redacted and encoded once. Exports copy its packets.",
     ),
     Stage(
         "episodes",
@@ -173,7 +213,12 @@ ELIGIBILITY = "eligibility"
             for stage in STAGES
             for family in stage.families
         ),
-        check_spec(ELIGIBILITY, "raw_captures", "The capture has every right that its program needs.", captures),
+        check_spec(
+            ELIGIBILITY,
+            "raw_captures",
+            "The capture has every right that its program needs, and its privacy is resolved.",
+            captures,
+        ),
     ],
     can_subset=True,
 )
@@ -195,14 +240,37 @@ def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any
         for family in (family for family in stage.families if family in selected_checks):
             own = [check for check in run.state.checks if check.family is family]
             nothing = "The take states no calibration or transform." if family is Family.GEOMETRY else None
-            yield check_result(family, stage.key, own, nothing)
+            result = check_result(family, stage.key, own, nothing)
+            yield _as_privacy(result, run.state.privacy) if family is Family.PRIVACY else result
     if ELIGIBILITY in selected_checks:
-        eligibility = run.state.eligibility
+        eligibility, privacy = run.state.eligibility, run.state.privacy
+        blockers = [*eligibility.blockers, *filter(None, [privacy.reason])]
         yield dg.AssetCheckResult(
             check_name=ELIGIBILITY,
             asset_key="raw_captures",
-            passed=eligibility.eligible,
+            passed=not blockers,
             severity=dg.AssetCheckSeverity.WARN,
-            description="; ".join(eligibility.blockers) or "It has every right that the program needs.",
-            metadata={"held": ", ".join(eligibility.held) or "none", "needed": ", ".join(run.program.rights) or "none"},
+            description="; ".join(blockers) or "It has every right that the program needs.",
+            metadata={
+                "held": ", ".join(eligibility.held) or "none",
+                "needed": ", ".join(run.program.rights_for()) or "none",
+                "until": str(eligibility.until or "no end date"),
+                "privacy": str(privacy.status),
+            },
         )
+
+
+def _as_privacy(result: dg.AssetCheckResult, privacy: Privacy) -> dg.AssetCheckResult:
+    """It has a state of its own, and no say in the disposition."""
+    settled = {
+        Status.NOT_ASKED: "The program asks for no redaction, so nothing was looked for.",
+        Status.WAIVED: f"Nothing looked for {', '.join(privacy.waived)}, and a person waived that.",
+    }
+    return dg.AssetCheckResult(
+        check_name=result.check_name,
+        asset_key=result.asset_key,
+        passed=privacy.reason is None,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=privacy.reason or settled.get(privacy.status, "All that was found is hidden."),
+        metadata={"state": str(privacy.status), "gates": result.metadata["gates"]},
+    )

@@ -1,7 +1,7 @@
 """The lasting Dagster instance in EGODATA_HOME, and the runs on it whose process is gone."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -63,3 +63,17 @@ def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = Fal
         started = run.status in (dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED)
         if (command and command not in at_work) or (not command and daemon_too and started):
             instance.report_run_canceled(run, "Its process was stopped. Nothing is lost: the next run carries on.")
+
+
+def others_at_work(instance: dg.DagsterInstance, own_command: str | None = None, own_run: str | None = None) -> bool:
+    started = instance.get_run_ids(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]))
+    return bool(set(started) - {own_run} or commands_at_work() - {own_command})
+
+
+def forget(instance: dg.DagsterInstance, captures: Iterable[str], releases: Iterable[str]) -> None:
+    """Their runs, which hold file names, tasks and plots, and their partitions."""
+    for partitions, keys in (("captures", captures), ("releases", releases)):
+        for key in keys:
+            for run in instance.get_run_ids(dg.RunsFilter(tags={"dagster/partition": key})):
+                instance.delete_run(run)
+            instance.delete_dynamic_partition(partitions, key)

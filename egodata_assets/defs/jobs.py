@@ -98,7 +98,7 @@ def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: La
         name = ReleaseName(config.program, config.version)
         for capture in upkeep.stale_in(opened, user_programs(), name.program):
             run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
-        ops = {"build": {"where": config.where, "formats": config.formats}}
+        ops = {"build": {"where": config.where, "formats": config.formats, "use": config.use}}
         run_here(graph.resolve_job_def(materialize_release.name), context.instance, str(name), ops)
         release = versions.load(opened, name)
         if release.failures:
@@ -120,7 +120,7 @@ def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lak
             graph.resolve_job_def(materialize_approval.name),
             context.instance,
             str(name),
-            {"releases": {"by": config.by}},
+            {"releases": {"by": config.by, "waive": config.waive, "why": config.why}},
         )
     context.log.info(f"{name} is approved.")
 

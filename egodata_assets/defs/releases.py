@@ -8,11 +8,12 @@ from pydantic import Field
 
 from egodata_assets.capture import catalog as catalogs
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Family
 from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, table
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.release import approval, proofs, versions
+from egodata_assets.release import approval, proofs, recall, versions
 from egodata_assets.release import splits as splitting
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.proofs import expectations, lerobot_loader
@@ -25,24 +26,36 @@ _ROWS_SHOWN = 200
 class BuildConfig(dg.Config):
     where: dict[str, str] = Field(default={}, description="Take only the captures with these manifest values.")
     formats: list[str] = Field(default=["lerobot"], description="The formats to export.")
+    use: str | None = Field(
+        default=None, description="research, commercial_train or publish. By default, the program's."
+    )
 
 
 class ApprovalConfig(dg.Config):
     by: str = Field(description="The person who approves this version.")
+    waive: list[str] = Field(default=[], description="Privacy checks that could not run, such as faces, to do without.")
+    why: str | None = Field(default=None, description="The reason for a waiver.")
 
 
 @dg.asset(deps=["episodes"], group_name="catalog", kinds={"polars", "parquet"})
 def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
-    """One row for each capture, with its verdict and eligibility, as numbered Parquet snapshots in the lake."""
+    """Each capture's verdict and eligibility, as Parquet snapshots. It recalls the releases that lost a right."""
     with lake.open_in_run() as opened:
         number, rows = catalogs.snapshot(opened)
+        affected = recall.enforce(opened, user_programs())
+    queue = catalogs.privacy_queue(rows)
     held = rows.filter(rows["reason"].is_not_null()).select("id", "disposition", "reason").head(_ROWS_SHOWN)
     return dg.MaterializeResult(
         data_version=dg.DataVersion(str(number)),
         metadata={
             "dagster/row_count": len(rows),
             **dict(rows["disposition"].value_counts().sort("disposition").iter_rows()),
-            "without_rights": len(rows) - int(rows["eligible"].sum()),
+            "ineligible": len(rows) - int(rows["eligible"].sum()),
+            "privacy_queue": table(queue.head(_ROWS_SHOWN).iter_rows(named=True)),
+            "releases_that_lost_a_right": table(
+                {"release": str(name), "state": release.state, "captures": some_of(lost)}
+                for name, (release, lost) in affected.items()
+            ),
             "held": table(held.iter_rows(named=True)),
         },
     )
@@ -92,7 +105,7 @@ def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: L
 
 
 def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str]) -> Iterator[Any]:
-    build = ReleaseBuild(lake, user_programs(), name, config.where, config.formats)
+    build = ReleaseBuild(lake, user_programs(), name, config.where, config.formats, config.use)
     if "splits" in selected:
         plan = build.planned.plan
         yield dg.MaterializeResult(
@@ -138,13 +151,16 @@ def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str
 def releases(
     context: dg.AssetExecutionContext, config: ApprovalConfig, lake: LakeResource
 ) -> dg.MaterializeResult[None]:
-    """A version that a named person approved. It is refused if a proof failed, a file changed or a right is gone."""
+    """A version that a named person approved. Failed proofs, changed files, rights and privacy can refuse that."""
     with lake.open_in_run() as opened:
-        approved = approval.approve(opened, ReleaseName.parse(partition_of(context)), config.by)
+        approved = approval.approve(
+            opened, ReleaseName.parse(partition_of(context)), config.by, config.waive, config.why
+        )
         path = opened.store.url(approved.release)
     metadata = {
         "by": approved.by,
         "at": approved.at.isoformat(),
+        "waived": ", ".join(approved.waived) or "nothing",
         "digest": approved.digest,
         "path": dg.MetadataValue.path(path),
     }

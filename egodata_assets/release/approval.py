@@ -1,22 +1,29 @@
 """A named person's approval, bound to a release's digest and its list of checksums."""
 
-from egodata_assets.capture import ledger, rights
-from egodata_assets.capture.ingest import custody
+from collections.abc import Collection, Mapping, Sequence
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Approval
-from egodata_assets.release import versions
+from egodata_assets.core.records.privacy import PrivacyDecision
+from egodata_assets.core.records.release import Approval, PinnedCapture, Plan
+from egodata_assets.release import recall, versions
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.versions import Release, ReleaseName
 
 
-def approve(lake: Lake, name: ReleaseName, by: str) -> Approval:
+def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (), why: str | None = None) -> Approval:
     """Approving again changes nothing: the first approval stands."""
     if not by.strip():
         raise UsageError("An approval names a person. Give a name.")
+    if waive and not (why or "").strip():
+        raise UsageError("A waiver records its reason. Give --why TEXT.")
     release = versions.load(lake, name)
-    if reason := _objection(lake, release):
+    unverified = _unverified(lake, release.record.result.plan)
+    waived = release.approval.waived if release.approval else waive
+    if reason := _objection(lake, release) or _not_waived(unverified, waived):
         standing = f" The approval by {release.approval.by} stays on record." if release.approval else ""
         raise EgodataError(f"{name} cannot be approved: {reason}{standing}")
     approval = Approval(
@@ -26,32 +33,69 @@ def approve(lake: Lake, name: ReleaseName, by: str) -> Approval:
         checksum_list_sha256=release.record.files[CHECKSUM_LIST].sha256,
         release=release.record.folder,
         evidence=tuple(each.location for each in release.examinations if each),
+        waived=tuple(unverified),
+        why=why,
     )
     approval = lake.settle(name.approval, approval)
     lake.create(name.pointer, approval)
+    if name in recall.enforce(lake, user_programs()):
+        raise EgodataError(f"{name} lost a right while it was approved, and is recalled. Build a new version.")
     return approval
 
 
 def _objection(lake: Lake, release: Release) -> str | None:
     record, plan = release.record, release.record.result.plan
+    if release.recalls:
+        return f"it was recalled ({release.recalls[0].why}). Build a new version."
     if release.failures:
         return "it failed its checks. " + some_of((check.explanation for check in release.failures), 3, " ")
     if release.state == "unproven":
         return f"its proof has not run. Run `egodata release build {plan.program} {plan.version}` to finish it."
-    blockers = [
-        f"{capture.id}: {blocker}"
-        for capture in plan.captures
-        for blocker in rights.eligibility(
-            lake, capture.id, custody.load(lake, capture.id).manifest, plan.rights
-        ).blockers
-    ]
-    if blockers:
+    if blockers := [f"{capture}: {why}" for capture, why in recall.lost_rights(lake, user_programs(), plan).items()]:
         return f"rights are missing. Build a new version without these captures.\n  {some_of(blockers, 20, '\n  ')}"
     current = (ledger.current_state(lake, capture.id)[1] for capture in plan.captures)
     if held := [f"{state.id}: {state.reason}" for state in current if state and state.disposition.holds]:
         return f"captures in it have been held since it was built.\n  {some_of(held, 20, '\n  ')}"
+    if exposed := [capture.id for capture in plan.captures if _is_exposed(lake, capture)]:
+        return f"a reviewer has since hidden more of {some_of(exposed)}, or failed it. Build a new version."
     found = verify(lake.store, record.folder)
     if found.problems or found.checksum_list_sha256 != record.files[CHECKSUM_LIST].sha256:
         changes = some_of(found.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"
         return f"its files are not those that were proven ({changes}). Restore them, or build a new version."
     return None
+
+
+def _decided_since(lake: Lake, capture: PinnedCapture) -> list[PrivacyDecision]:
+    return lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)[capture.privacy.decisions :]
+
+
+def _is_exposed(lake: Lake, capture: PinnedCapture) -> bool:
+    since = _decided_since(lake, capture)
+    verdicts = [
+        each.action for each in since if each.action in ("pass", "fail") and each.clips == capture.privacy.clips
+    ]
+    has_failed = verdicts[-1] == "fail" if verdicts else any(each.action == "fail" for each in since)
+    return has_failed or any(each.conceals for each in since)
+
+
+def _unverified(lake: Lake, plan: Plan) -> dict[str, list[str]]:
+    """The captures in which nothing looked for each kind, and for which nobody has waived that."""
+    found: dict[str, list[str]] = {}
+    for capture in (each for each in plan.captures if each.privacy.unverified):
+        state = ledger.current_state(lake, capture.id)[1]
+        # A waiver, or a detector that found nothing, leaves the pixels as they were exported.
+        privacy = state.privacy if state and state.privacy.clips == capture.privacy.clips else capture.privacy
+        for kind in privacy.unverified:
+            found.setdefault(kind, []).append(capture.id)
+    return found
+
+
+def _not_waived(unverified: Mapping[str, Sequence[str]], waived: Collection[str]) -> str | None:
+    if not (kinds := [kind for kind in unverified if kind not in waived]):
+        return None
+    where = "; ".join(f"{kind} in {some_of(unverified[kind])}" for kind in kinds)
+    options = " ".join(f"--waive {kind}" for kind in kinds)
+    return (
+        f"its privacy is unverified, as nothing looked for {where}. `egodata privacy queue` says why: mend that, and "
+        f"build a new version. To release it unredacted, add {options} --why TEXT."
+    )

@@ -1,6 +1,7 @@
 """A release's episodes in the one form that every export is written from, and every proof compares with."""
 
-from collections.abc import Iterator, Sequence
+import wave
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -13,13 +14,17 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from egodata_assets.capture import clips
+from egodata_assets.capture.privacy import sound
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.timelines import view as views
+from egodata_assets.core.detectors.speech import RATE_HZ
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.calibration import ExportedCameras
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
+from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import TICK_PRESENT, Clip, Feature, View
+from egodata_assets.release.pseudonyms import Pseudonyms
 
 type Columns = dict[str, NDArray[Any]]
 
@@ -44,10 +49,9 @@ class CanonicalEpisode:
 
 def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> Iterator[CanonicalEpisode]:
     """One capture's files are on this machine at a time, so use each episode before asking for the next."""
-    pinned = {capture.id: capture for capture in plan.captures}
     for capture, own in groupby(episodes, key=lambda episode: episode.capture):
-        view = lake.pinned(pinned[capture].view, View)
-        filmed = {key: lake.pinned(pinned[capture].clips[key], Clip) for key in plan.layout.cameras}
+        view = lake.pinned(plan.pinned[capture].view, View)
+        filmed = {key: lake.pinned(plan.pinned[capture].clips[key], Clip) for key in plan.layout.cameras}
         steps = pq.read_table(lake.payload(view, views.TABLE))
         for episode in own:
             cameras = {
@@ -58,26 +62,54 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                 )
                 for key, clip in filmed.items()
             }
-            yield CanonicalEpisode(
-                episode, cameras, _columns(plan, view.result, steps.slice(episode.first_step, episode.frames))
-            )
+            columns = _columns(plan, view.result, steps.slice(episode.first_step, episode.frames))
+            for key, clip in filmed.items():
+                shares = pq.read_table(lake.payload(clip, clips.HISTOGRAMS), columns=["hidden_share"]).column(0)
+                columns[f"redacted.{key}"] = shares.slice(episode.first_step, episode.frames).to_numpy() > 0
+            yield CanonicalEpisode(episode, cameras, columns)
         for clip in filmed.values():
             lake.forget(clip)
 
 
 def write_native_tables(lake: Lake, plan: Plan, into: Path) -> None:
     """Every row of a game's logs, and of the streams under `export.tables`, as SPLIT/STREAM/EPISODE.parquet."""
-    pinned = {capture.id: capture for capture in plan.captures}
+    pseudonyms = Pseudonyms.of(lake)
     for episode in plan.episodes:
-        view = lake.pinned(pinned[episode.capture].view, View)
+        view = lake.pinned(plan.pinned[episode.capture].view, View)
+        state = lake.require(plan.pinned[episode.capture].state, CaptureState) if view.result.tables else None
+        named = state.manifest.identifiers(state.device) if state else {}
         for stream, payload in view.result.tables.items():
             rows = pl.scan_parquet(lake.payload(view, payload), glob=False)
             rows = rows.select(
                 pl.col("step").sub(episode.first_step).alias("frame_index"), pl.exclude("step", "frame_index")
             )
             rows = rows.filter(pl.col("frame_index").is_between(0, episode.frames, closed="left"))
+            rows = rows.with_columns(
+                _with_pseudonyms(name, named, pseudonyms)
+                for name, kind in rows.collect_schema().items()
+                if kind == pl.String
+            )
             path = into / episode.split / slug(stream) / f"{episode.id}.parquet"
             rows.sort("time_ns", maintain_order=True).sink_parquet(path, mkdir=True)
+
+
+def _with_pseudonyms(column: str, named: Mapping[str, str], pseudonyms: Pseudonyms) -> pl.Expr:
+    if column == "row":  # of a game's log, which is JSON
+        return pl.col(column).map_elements(lambda text: pseudonyms.in_json(text, named), pl.String)
+    return pl.col(column).map_elements(lambda text: pseudonyms.within(text, named), pl.String)
+
+
+def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
+    """For a program with `export.audio`, as SPLIT/EPISODE.wav. It starts with the episode's first frame."""
+    for episode in plan.episodes:
+        if location := plan.pinned[episode.capture].sound:
+            samples = np.load(lake.payload(lake.pinned(location, sound.Sound), sound.SAMPLES), mmap_mode="r")
+            grid = lake.pinned(plan.pinned[episode.capture].view, View).result.grid
+            first, end = (sound.sample_at(grid, grid.time_ns(episode.first_step + n)) for n in (0, episode.frames))
+            (into / episode.split).mkdir(parents=True, exist_ok=True)
+            with wave.open(str(into / episode.split / f"{episode.id}.wav"), "wb") as file:
+                file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
+                file.writeframes(samples[first:end].astype("<i2").tobytes())
 
 
 def write_calibrations(lake: Lake, plan: Plan, into: Path) -> None:
@@ -85,7 +117,9 @@ def write_calibrations(lake: Lake, plan: Plan, into: Path) -> None:
     for capture in plan.captures:
         if cameras := lake.pinned(capture.view, View).result.cameras:
             into.mkdir(exist_ok=True)
-            (into / f"{capture.id}.json").write_text(ExportedCameras(cameras=cameras).model_dump_json(indent=1) + "\n")
+            (into / f"{capture.public_id}.json").write_text(
+                ExportedCameras(cameras=cameras).model_dump_json(indent=1) + "\n"
+            )
 
 
 def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:

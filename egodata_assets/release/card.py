@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from egodata_assets.capture.pipeline import all_gates
 from egodata_assets.core.errors import counted
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Check
+from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import Plan
 
 _WHY_EXCLUDED = {
     "rights": "A right that the program needs is absent",
+    "privacy": "Waits for a privacy review",
     "waiting": "Not yet processed",
     "fault": "An episode that a fault touches",
     "nothing_mapped": "Has no camera and no feature",
@@ -31,6 +33,7 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "Must be measured": ", ".join(program.must_be_measured),
         "May be estimated": ", ".join(program.may_be_estimated),
         "Claim to evaluate": program.evaluation_claim,
+        "Use": plan.use,
         "Rights that every capture had at the build": ", ".join(plan.rights),
     }
     splits = [
@@ -48,6 +51,7 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         ("`step_time_ns`", "When the step is, on its capture's master clock", ""),
         ("`source_time_ns.KEY`, `age_ns.KEY`", "When its sample was taken, and how long before the step", ""),
         ("`repeated.KEY`", "True where a camera's frame is the one before", ""),
+        ("`redacted.KEY`", "True where part of a camera's frame is painted over", ""),
         *[("`reconstructed.KEY`", "True where the value rests on later evidence", "")]
         * any(not feature.policy_input for feature in layout.features.values()),
     ]
@@ -78,10 +82,11 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "`calibrations/` has each exported camera's lens and pose where they are known, and its place in the original."
         * bool(layout.cameras),
         "Commands, by index from 0: " + ", ".join(map(_text, plan.commands)) + "." if plan.commands else "",
+        "## Rights and privacy",
+        *_privacy(plan, program),
         "## Repairs",
         _by_check([capture.repairs for capture in plan.captures], rules),
         "## Not verified",
-        "**Nothing is redacted, and no privacy check has run.** Faces, screens and text are as recorded. "
         "Near-duplicates across splits are not looked for.",
         _by_check([capture.unverified for capture in plan.captures], rules),
         "\n".join(f"- {_text(note)}" for note in plan.notes),
@@ -91,6 +96,40 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         ),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
+
+
+def _privacy(plan: Plan, program: Program) -> Iterator[str]:
+    states, policy, total = [each.privacy for each in plan.captures], program.privacy, len(plan.captures)
+    grants = [grant for each in plan.captures for grant in each.grants.values()]
+    unreferenced = sum(any(not grant.reference for grant in each.grants.values()) for each in plan.captures)
+    until = min((grant.expires for grant in grants if grant.expires), default=None)
+    yield (
+        "`manifest.json` has each capture's grants. People, sessions, places and devices are keyed pseudonyms. "
+        + (f"The first right to end does so on {until:%Y-%m-%d}. " if until else "No right has an end date. ")
+        + (
+            f"{unreferenced} of {counted(total, 'capture')} give no consent or policy reference."
+            if unreferenced
+            else ""
+        )
+    )
+    rows = []
+    for kind in (*KINDS, SPEECH):
+        lacking, waived = sum(kind in each.unverified for each in states), sum(kind in each.waived for each in states)
+        looked = sum(kind in each.models and kind not in (*each.unverified, *each.waived) for each in states)
+        done = (
+            {"mute": "Muted", "cut": "Cut out"}[policy.speech] if kind == SPEECH and policy.speech else "Painted over"
+        )
+        counts = {f"{done} where a detector found any": looked, "**Unverified, and not redacted**": lacking}
+        counts["**Unverified, and not redacted**, which a person waived"] = waived
+        said = "; ".join(f"{what}: {count} of {counted(total, 'capture')}" for what, count in counts.items() if count)
+        rows.append((kind.capitalize(), said or "Not looked for"))
+    yield _table(("Kind", "Treatment"), rows)
+    reviews = sum(bool(each.reviews) for each in states)
+    yield (
+        f"Detectors miss things. A person reviewed {reviews} of {counted(total, 'capture')}, and `manifest.json` says "
+        "how much of each. "
+        + ("`audio/` has each episode's sound." if any(each.sound for each in plan.captures) else "There is no sound.")
+    )
 
 
 def _by_check(names: Sequence[Sequence[str]], rules: dict[str, str]) -> str:

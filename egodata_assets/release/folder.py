@@ -12,7 +12,7 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Store
 from egodata_assets.core.lake.lake import checksum_of, checksums_in
 from egodata_assets.core.programs import Program
-from egodata_assets.core.records.release import Contents
+from egodata_assets.core.records.release import Contents, PinnedCapture
 from egodata_assets.release.card import write_card
 
 CHECKSUM_LIST = "SHA256SUMS"
@@ -32,12 +32,13 @@ def seal(folder: Path, contents: Contents, program: Program) -> None:
     files = checksums_in(folder)
     manifest = {
         **plan.model_dump(
-            mode="json", include={"program", "version", "digest", "layout", "commands", "episodes", "notes"}
+            mode="json", include={"program", "version", "digest", "layout", "commands", "notes", "use", "rights"}
         ),
         "made_by": f"egodata {version('egodata')}",
         "spec": program.model_dump(mode="json"),
         "exports": contents.exports,
-        "captures": [capture.model_dump(mode="json", exclude={"state", "view", "clips"}) for capture in plan.captures],
+        "episodes": [plan.as_exported(episode).model_dump(mode="json") for episode in plan.episodes],
+        "captures": [_as_exported(capture) for capture in plan.captures],
         "files": {name: checksum.model_dump() for name, checksum in files.items()},
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
@@ -45,6 +46,17 @@ def seal(folder: Path, contents: Contents, program: Program) -> None:
     (folder / CHECKSUM_LIST).write_text(
         "".join(f"{files[name].sha256}  {name}\n" for name in sorted(files)), encoding="utf-8"
     )
+
+
+def _as_exported(capture: PinnedCapture) -> dict[str, object]:
+    """Nothing that names a file, a person or a key in the lake."""
+    shown = {"split", "group", "disposition", "repairs", "unverified", "pseudonyms", "grants"}
+    privacy = capture.privacy.model_dump(mode="json", include={"status", "unverified", "models", "reviews"})
+    return {
+        "id": capture.public_id,
+        **capture.model_dump(mode="json", include=shown),
+        "privacy": privacy | {"waived": list(capture.privacy.waived)},
+    }
 
 
 def verify(store: Store, folder: str = "") -> Verification:

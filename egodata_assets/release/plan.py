@@ -2,21 +2,26 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from egodata_assets.capture import catalog, ledger, rights, upkeep
-from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.capture.privacy.stage import SOUND
+from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan, ReleasedEpisode, Split
+from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import Clip, Layout, View
 from egodata_assets.release import splits
+from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms, mention_of
 
 NO_TASK = "unspecified"
 # LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
@@ -31,10 +36,18 @@ class Planned:
 
 
 def make_plan(
-    lake: Lake, programs: Programs, name: str, version: str, where: Mapping[str, str], formats: Mapping[str, int]
+    lake: Lake,
+    programs: Programs,
+    name: str,
+    version: str,
+    where: Mapping[str, str],
+    formats: Mapping[str, int],
+    use: Use | None = None,
 ) -> Planned:
     program = programs.get(name)
-    states, locations, excluded = _candidates(lake, programs, program, where)
+    use = use or program.use
+    needed = program.rights_for(use)
+    states, locations, excluded = _candidates(lake, programs, program, where, needed)
     members = [splits.Member(s.id, catalog.plain_keys(s), sum(e.steps for e in s.episodes), s.footage) for s in states]
     _refuse_mixed_architectures(program, states)
     layout = _one_layout(states) if states else None
@@ -64,27 +77,39 @@ def make_plan(
             s.identity,
             views[s.id].content_digest,
             [lake.pinned(s.records[key], Clip).key for key in sorted(layout.cameras)],
+            s.records.get(SOUND),
+            s.manifest.identifiers(s.device),
+            s.manifest.session,
+            {
+                right: (grant.reference, grant.expires)
+                for right, grant in s.eligibility.grants.items()
+                if right in needed
+            },
         )
         for s in states
     }
+    pseudonyms = Pseudonyms.of(lake)
     plan = Plan(
         program=name,
         version=version,
-        digest=digest_of(name, formats, program.export, program.rights, layout, commands, sources, episodes),
+        digest=digest_of(name, formats, program.export, use, needed, layout, commands, sources, episodes),
         layout=layout,
         commands=commands,
-        rights=program.rights,
+        use=use,
+        rights=needed,
         hold_out=program.split.hold_out,
-        captures=tuple(_pinned(s, locations[s.id], assignment.splits[s.id], groups[s.id]) for s in states),
+        captures=tuple(
+            _pinned(s, locations[s.id], assignment.splits[s.id], groups[s.id], pseudonyms, needed) for s in states
+        ),
         episodes=tuple(episodes),
         excluded=tuple(sorted(excluded, key=lambda each: each.capture)),
-        notes=(*assignment.notes, *_unexported(views)),
+        notes=(*assignment.notes, *_unexported(views), *_mentions(states, views)),
     )
     return Planned(plan, assignment, splits.GATES.judge(splits.Assigned(members, assignment.splits, program.split)))
 
 
 def _candidates(
-    lake: Lake, programs: Programs, program: Program, where: Mapping[str, str]
+    lake: Lake, programs: Programs, program: Program, where: Mapping[str, str], needed: Sequence[Right]
 ) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
     backlog = upkeep.backlog(lake, programs)
     rows = {row["id"]: row for row in backlog.table.iter_rows(named=True)}
@@ -105,8 +130,11 @@ def _candidates(
             continue
         locations[capture] = lake.numbered(ledger.states(capture), row["state"])
         state = lake.require(locations[capture], CaptureState)
-        if blockers := rights.eligibility(lake, capture, state.manifest, program.rights).blockers:
-            excluded.append(Excluded(capture=capture, code="rights", reason="; ".join(blockers)))
+        held = rights.eligibility(lake, capture, state.manifest, needed, program.retention_days)
+        state = state.model_copy(update={"eligibility": held})
+        if state.blockers:
+            code = "rights" if held.blockers else "privacy"
+            excluded.append(Excluded(capture=capture, code=code, reason="; ".join(state.blockers)))
             continue
         if state.layout and not (state.layout.cameras or state.layout.features):
             reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
@@ -116,7 +144,7 @@ def _candidates(
             Excluded(capture=capture, episode=e.episode, code="fault", reason=f"episode {e.episode}: {e.reason}")
             for e in state.left_out
         ]
-        states.append(state)
+        states += [state] if state.episodes else []
     return states, locations, excluded
 
 
@@ -219,12 +247,45 @@ def _unexported(views: Mapping[str, View]) -> Iterator[str]:
         yield f"Fields of the action rows that `action` does not hold: {some_of(fields, 50)}."
 
 
-def _pinned(state: CaptureState, location: str, split: Split, group: int) -> PinnedCapture:
+def _mentions(states: Sequence[CaptureState], views: Mapping[str, View]) -> Iterator[str]:
+    """What people wrote is exported as it is, since only they can tell a name from a word."""
+    found = Counter[str]()
+    for state in states:
+        view = views[state.id]
+        tasks = [text for each in state.episodes for text in (each.id, each.task or "", *each.later_tasks.values())]
+        features = [text for each in view.features.values() for text in (each.stream, *each.names, *each.commands)]
+        frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
+        text = "\n".join([*tasks, *features, *frames, *view.cameras, *view.tables])
+        names = state.manifest.identifiers(state.device)
+        stems = {PurePosixPath(stream.file).stem for stream in state.streams}
+        given = [*names.items(), *(("file name", stem) for stem in stems if sum(map(str.isdigit, stem)) > 3)]
+        found.update({key for key, value in given if re.search(mention_of(value), text)})
+    for key, count in sorted(found.items()):
+        yield f"In {counted(count, 'capture')}, a task, an episode's id or a stream's name spells out its {key}."
+
+
+def _pinned(
+    state: CaptureState, location: str, split: Split, group: int, pseudonyms: Pseudonyms, needed: Sequence[Right]
+) -> PinnedCapture:
     def names(disposition: Disposition) -> tuple[str, ...]:
         return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
 
+    identifiers = state.manifest.identifiers(state.device)
+    named = identifiers | {key: value for key, value in state.manifest.plain().items() if key in COLUMNS}
+    grants = {
+        right: grant.model_copy(
+            update={"reference": grant.reference and pseudonyms.within(grant.reference, identifiers)}
+        )
+        for right, grant in state.eligibility.grants.items()
+        if right in needed
+    }
     return PinnedCapture(
         id=state.id,
+        public_id=state.public_id,
+        sound=state.records.get(SOUND),
+        pseudonyms={key: pseudonyms.name(key, value) for key, value in sorted(named.items())},
+        grants=grants,
+        privacy=state.privacy,
         identity=state.identity,
         state=location,
         view=state.records["view"],

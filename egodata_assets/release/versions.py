@@ -7,7 +7,7 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import NAME_RULE, is_name
 from egodata_assets.core.records.checks import Check
-from egodata_assets.core.records.release import Approval, Contents, Findings
+from egodata_assets.core.records.release import Approval, Contents, Erased, Findings, Recall
 from egodata_assets.release import proofs
 
 
@@ -43,6 +43,18 @@ class ReleaseName:
     def pointer(self) -> str:
         return f"approved/{self.program}/{self.version}.json"
 
+    @property
+    def recalls(self) -> str:
+        return f"decisions/releases/{self.program}/{self.version}/recalls"
+
+    @property
+    def recall_pointer(self) -> str:
+        return f"approved/{self.program}/{self.version}.recalled"
+
+    @property
+    def erasure(self) -> str:
+        return f"decisions/releases/{self.program}/{self.version}/erased.json"
+
 
 @dataclass(frozen=True)
 class Release:
@@ -50,6 +62,7 @@ class Release:
     examinations: list[Derived[Findings] | None]
     approval: Approval | None
     path: str
+    recalls: list[Recall]
 
     @property
     def checks(self) -> list[Check]:
@@ -61,9 +74,9 @@ class Release:
         return [check for check in self.checks if check.holds]
 
     @property
-    def state(self) -> Literal["approved", "failed", "unproven", "candidate"]:
+    def state(self) -> Literal["recalled", "approved", "failed", "unproven", "candidate"]:
         if self.approval:
-            return "approved"
+            return "recalled" if self.recalls else "approved"
         if self.failures:
             return "failed"
         return "candidate" if all(each and each.result.passed for each in self.examinations) else "unproven"
@@ -72,7 +85,7 @@ class Release:
         """What `release build --json` prints."""
         contents = self.record.result
         return {
-            **contents.plan.model_dump(mode="json", include={"program", "version", "digest", "notes"}),
+            **contents.plan.model_dump(mode="json", include={"program", "version", "digest", "notes", "use", "rights"}),
             "state": self.state,
             "path": self.path,
             "exports": {
@@ -83,19 +96,44 @@ class Release:
             "excluded": [each.model_dump(mode="json", exclude_none=True) for each in contents.plan.excluded],
             "checks": [check.model_dump(mode="json") for check in self.checks],
             "approval": self.approval.model_dump(mode="json") if self.approval else None,
+            "recalls": [each.model_dump(mode="json") for each in self.recalls],
+            "captures": [
+                each.model_dump(mode="json", include={"id", "public_id", "pseudonyms", "grants"})
+                | {"privacy": str(each.privacy.status)}
+                for each in contents.plan.captures
+            ],
         }
 
 
 def load(lake: Lake, name: ReleaseName) -> Release:
+    refuse_if_erased(lake, name)
     record = lake.derived(name.record, Contents)
     if record is None:
         raise EgodataError(
             f"There is no release {name}. Build it with `egodata release build {name.program} {name.version}`."
         )
     examinations = [proofs.stored(lake, record, each) for each in (proofs.TABLES, proofs.LOADER)]
-    return Release(record, examinations, lake.read(name.approval, Approval), lake.store.url(record.folder))
+    return Release(
+        record,
+        examinations,
+        lake.read(name.approval, Approval),
+        lake.store.url(record.folder),
+        lake.history(name.recalls, Recall),
+    )
 
 
 def names(lake: Lake) -> list[ReleaseName]:
     parts = (entry.key.split("/") for entry in lake.store.list("export"))
-    return [ReleaseName(*path[1:3]) for path in parts if path[3:] == ["record.json"]]
+    gone = erased(lake)
+    return [name for path in parts if path[3:] == ["record.json"] and (name := ReleaseName(*path[1:3])) not in gone]
+
+
+def erased(lake: Lake) -> dict[ReleaseName, Erased]:
+    parts = (entry.key.split("/") for entry in lake.store.list("decisions/releases"))
+    found = (ReleaseName(*path[2:4]) for path in parts if path[4:] == ["erased.json"])
+    return {name: lake.require(name.erasure, Erased) for name in found}
+
+
+def refuse_if_erased(lake: Lake, name: ReleaseName) -> None:
+    if gone := lake.read(name.erasure, Erased):
+        raise EgodataError(f"{name} was erased on {gone.at:%Y-%m-%d}, and its name stays taken. Build a new version.")

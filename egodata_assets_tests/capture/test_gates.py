@@ -5,9 +5,14 @@ from fractions import Fraction
 import pytest
 
 from benchmarks import faults as corpus
-from egodata_assets.capture.pipeline import all_gates
+from egodata_assets.capture import pipeline
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.planted import FAULTS, written
+
+
+def all_gates():
+    """Those on privacy have no say in a disposition, and are tested with the redaction."""
+    return [gate for gate in pipeline.all_gates() if gate.family != "privacy"]
 
 
 @pytest.mark.parametrize(("gate", "disposition", "says", "program", "plant"), FAULTS)

@@ -417,7 +417,7 @@ def test_two_kalibr_files_do_not_share_an_imu(platform, tmp_path):
         (tmp_path / f"c/{name}.yaml").write_text(yaml.safe_dump({"cam0": kalibr_camera(number / 10)}))
     streams = {name: {"path": f"{name}.mp4", "calibration": f"{name}.yaml"} for name in ("head", "wrist")}
     camera = exported_cameras(platform, platform.ingest(write_manifest(tmp_path / "c", streams)))[HEAD]
-    assert set(camera.T_camera_from) == {"head", "camera", "head.yaml/imu"}
+    assert set(camera.T_camera_from) == {"head", "camera", "head/imu"}
 
 
 def test_a_poses_position_goes_by_name_and_not_by_order(platform, tmp_path):

@@ -164,7 +164,7 @@ def test_no_upload_restores_a_withdrawn_right_and_only_a_grant_does(platform, la
 
 
 def test_a_contributors_withdrawal_holds_for_later_captures_and_over_a_captures_grant(platform, lake, tmp_path):
-    rights.decide_for_contributor(lake, "RENE\u0301", [], decision("withdraw", "all"))
+    rights.decide_for_many(lake, ledger.contributor_rights("RENE\u0301"), [], decision("withdraw", "all"))
     platform.ingest(make.video(tmp_path / "a.mp4"), id="a", contributor="rené")
     rights.decide_for_capture(lake, "a", decision("grant", "all"))
     assert platform.judge("a").eligibility.held == ()
@@ -176,7 +176,7 @@ def test_a_better_copy_of_the_video_keeps_the_manifests_word_and_its_contributor
     make.truncate(make.capture_folder(tmp_path / "c", manifest) / "take.mp4")
     platform.ingest(tmp_path / "c")
     platform.amend("k", {"streams.head.sha256": "0" * 64})
-    rights.decide_for_contributor(lake, "c1", ["k"], decision("withdraw", "all"))
+    rights.decide_for_many(lake, ledger.contributor_rights("c1"), ["k"], decision("withdraw", "all"))
 
     state = platform.ingest(make.video(tmp_path / "better.mp4"), id="k")
 

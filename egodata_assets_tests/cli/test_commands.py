@@ -24,7 +24,7 @@ def run_count():
         return instance.get_runs_count()
 
 
-def test_from_a_video_to_an_approved_release(egodata, tmp_path):
+def test_from_a_video_to_an_approved_release(egodata, tmp_path, with_models):
     manifest = {"id": "kitchen", "task": "Pack", "episodes": [{"start_s": 0.2, "end_s": 0.9, "outcome": "failure"}]}
     (capture,) = egodata("ingest", make.capture_folder(tmp_path / "c", manifest), "--json").json
     assert (
@@ -63,7 +63,7 @@ def test_from_a_video_to_an_approved_release(egodata, tmp_path):
 
     egodata("amend", "kitchen", "--set", "task=Unpack", "--why", "wrong form")
     assert "A version never changes" in egodata("release", "build", "ego", "1.0.0", status=1).err
-    assert "ego@1.0.0 holds this data" in egodata("rights", "withdraw", "--capture", "kitchen", "all").err
+    assert "and is recalled" in egodata("rights", "withdraw", "--capture", "kitchen", "all").err
     (Path(release["path"]) / "README.md").write_text("changed")
     assert "README.md: changed" in egodata("release", "verify", release["path"], status=1).err
 
@@ -270,7 +270,12 @@ def test_an_archive_on_s3_comes_in_with_its_spreadsheet_resumes_and_is_released(
     release = egodata("release", "build", "ego", "1", "--json").json
     assert (release["state"], len(release["episodes"]), len(release["excluded"])) == ("candidate", 1, 2)
     assert egodata("release", "verify", release["path"], "--json").json["ok"]
-    assert egodata("release", "approve", "ego", "1", "--by", "Robin", "--json").json["state"] == "approved"
+    assert (
+        egodata("release", "approve", "ego", "1", "--by", "Robin", "--waive", "faces", "--why", "x", "--json").json[
+            "state"
+        ]
+        == "approved"
+    )
 
 
 @pytest.mark.parametrize(

@@ -75,14 +75,24 @@ def test_the_shipped_configurations_load_with_telemetry_off(tmp_path, bucket, mo
     ]
 
 
-def test_a_good_capture_materializes_every_asset_and_only_its_rights_are_wanting(platform, instance, tmp_path):
+def test_a_good_capture_materializes_every_asset_and_only_its_rights_are_wanting(
+    platform, instance, tmp_path, with_models
+):
     result = execute(instance, "process_capture", platform.receive(make.video(tmp_path / "a.mp4"), allow=False))
-    assert materialized(result) == ["raw_captures", "streams", "timelines", "clips", "episodes"]
+    assert materialized(result) == ["raw_captures", "streams", "timelines", "privacy", "clips", "episodes"]
     assert failed_checks(result) == {"eligibility"}
 
 
+@pytest.mark.parametrize(("redact", "failed"), [([], set()), (["faces"], {"privacy", "eligibility"})])
+def test_unresolved_privacy_fails_the_eligibility_check(platform, instance, tmp_path, redact, failed):
+    platform.program(privacy={"redact": redact})
+    assert (
+        failed_checks(execute(instance, "process_capture", platform.receive(make.video(tmp_path / "a.mp4")))) == failed
+    )
+
+
 def test_a_held_capture_has_a_green_run_a_red_check_and_no_episodes_and_no_downstream_run_moves_it(
-    platform, instance, tmp_path
+    platform, instance, tmp_path, with_models
 ):
     capture = platform.receive(
         make.capture_folder(tmp_path / "c", {"streams": {"head": {"path": "take.mp4", "sha256": "0" * 64}}})
@@ -112,7 +122,7 @@ def test_a_release_is_built_and_approved_from_the_launchpad(platform, lake, inst
         launch("approve_release", "approve_version", by="Robin")
 
     launch("build_release", "build_version")
-    launch("approve_release", "approve_version", by="Robin")
+    launch("approve_release", "approve_version", by="Robin", waive=["faces"], why="Test patterns")
 
     assert versions.load(lake, versions.ReleaseName("ego", "1.0")).approval.by == "Robin"
     for asset in ("splits", "exports", "loader_proofs", "releases"):

@@ -172,6 +172,6 @@ def test_the_card_says_what_was_not_verified_keeps_text_as_text_and_names_nobody
     card = (folder / "README.md").read_text()
     assert r"\<script\>alert(1)\</script\> \!\[x\](y)" in card
     assert "`episode_bounds` | 1 of 1" in card
-    assert "Nothing is redacted" in card
+    assert "Unverified, and not redacted" in card
     assert not any(b"ada example" in path.read_bytes().lower() for path in folder.rglob("*") if path.is_file())
     assert "lerobot/train/meta/info.json" in json.loads((folder / "manifest.json").read_text())["files"]

@@ -1,5 +1,6 @@
 """A capture as it stands in the raw tier, and the gates on its custody."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -11,7 +12,7 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
-from egodata_assets.core.records.base import Checksum, digest_of
+from egodata_assets.core.records.base import Checksum, digest_of, slug
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.custody import Amendment, DatasetPart, IdentityClaim, Revision
 from egodata_assets.core.records.manifest import Manifest
@@ -19,6 +20,7 @@ from egodata_assets.sources.readers import reader_for, reader_named, sidecar_rea
 from egodata_assets.sources.readers.layouts import recordings_in
 
 _ABOUT_BYTES = ("path", "chapters", "sha256", "size_bytes")
+_LEAST_TELLING = 4  # characters
 _TABLE_SUFFIXES = (".jsonl", ".parquet")
 
 
@@ -130,6 +132,18 @@ def _still_holding(amendment: Amendment, then: Revision, now: Revision) -> Amend
     return amendment.model_copy(update={"values": {key: v for key, v in amendment.values.items() if holds(key)}})
 
 
+def public_id(lake: Lake, custody: Custody, device: Mapping[str, str]) -> str:
+    """What exports call it: its id, unless that gives away a file's name, a person, a place or a device."""
+    first, manifest = lake.require(lake.numbered(ledger.revisions(custody.id), 1), Revision), custody.manifest
+    names = [PurePosixPath(name).stem for name in first.files if name not in first.manifests]
+    names += manifest.identifiers(device).values()
+    words = f"-{slug(custody.id)}-"
+    spellings = (slug(name) for name in names if re.search("[a-z0-9]", name.lower()))
+    is_telling = any(f"-{each}-" in words or (len(each) >= _LEAST_TELLING and each in words) for each in spellings)
+    is_from_a_name = custody.id.endswith(first.identity[:8])
+    return digest_of(custody.id, first.identity)[:16] if is_telling or is_from_a_name else custody.id
+
+
 def claim_identity(lake: Lake, custody: Custody) -> Custody:
     """Only a sound upload claims, so that a broken one never turns its own mended copy into the duplicate.
 
@@ -141,7 +155,9 @@ def claim_identity(lake: Lake, custody: Custody) -> Custody:
     while True:
         claims = lake.history(log, IdentityClaim)
         owner = claims[-1].capture if claims else None
-        if owner == custody.id or (owner and load(lake, owner).identity == custody.identity):
+        if owner == custody.id or (
+            owner and ledger.exists(lake, owner) and load(lake, owner).identity == custody.identity
+        ):
             return replace(custody, owner=owner)
         if not sound:
             return custody

@@ -8,13 +8,13 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.custody import files_at, recordings_among
 from egodata_assets.capture.ingest.discover import Arrival, as_text, episodes_of, is_clutter, search
 from egodata_assets.capture.ingest.intake import Received, peek, receive
-from egodata_assets.core.errors import some_of
+from egodata_assets.core.errors import ErasedError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.containers import missing_bytes
 from egodata_assets.core.records.base import digest_of
 
 INBOX = "inbox"
-_RECEIPTS = "state/_inbox"
+RECEIPTS, _REFUSED = "state/_inbox", ".erased"
 # An S3 object appears whole. A local file grows, so it must have been still for a while,
 SETTLE_S = 3
 # and for longer if its own header says that there is more to come.
@@ -41,14 +41,16 @@ def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
             arrivals.append(Arrival(lake.store, entry.key, {as_text(name): entry}))
         elif not entry.key.startswith(folders):
             waiting[folder] = "its manifest has not arrived"
-    receipts = {Path(entry.key).name for entry in lake.store.list(_RECEIPTS)}
+    receipts = {Path(entry.key).name for entry in lake.store.list(RECEIPTS)}
     ready = []
     for arrival in arrivals:
         if arrival.fingerprint in receipts:
             continue
         if any(key.startswith(f"{arrival.key}/") for key in unfinished):
             continue
-        if reason := _why_not_ready(lake, arrival, stalled_s):
+        if arrival.fingerprint + _REFUSED in receipts:
+            waiting[arrival.key] = "it was erased, and cannot come back. Delete it"
+        elif reason := _why_not_ready(lake, arrival, stalled_s):
             waiting[arrival.key] = reason
         else:
             ready.append(arrival)
@@ -69,12 +71,20 @@ def name_of(arrival: Arrival) -> str:
 
 def take(lake: Lake, arrival: Arrival) -> list[Received]:
     """What comes later to a folder that was taken is a revision of its capture, and not a second one."""
-    place = f"{_RECEIPTS}/{digest_of(arrival.source)}"
+    place = f"{RECEIPTS}/{digest_of(arrival.source)}"
     known = lake.store.read(place) if arrival.manifests and not peek(arrival).manifest.id else None
     overrides = Overrides({"id": known.decode()} if known else {})
-    received = [receive(lake, episode, overrides, by=INBOX) for episode in episodes_of(arrival)]
+    received, refusals = [], []
+    for episode in episodes_of(arrival):
+        try:
+            received.append(receive(lake, episode, overrides, by=INBOX))
+        except ErasedError as error:
+            refusals.append(error)
+    if not received:
+        lake.create(f"{RECEIPTS}/{arrival.fingerprint}{_REFUSED}", b"")
+        raise refusals[0]
     lake.create(place, received[0].id.encode())
-    lake.create(f"{_RECEIPTS}/{arrival.fingerprint}", b"")
+    lake.create(f"{RECEIPTS}/{arrival.fingerprint}", b"")
     return received
 
 

@@ -33,11 +33,15 @@ def receive(
     lake: Lake, arrival: Arrival, overrides: Overrides, by: str, batch: dict[str, Revision] | None = None
 ) -> Received:
     """`batch` collects what one command has taken, so that two of its sources never become one capture."""
-    files = {name: lake.keep_original(arrival.store, entry) for name, entry in arrival.files.items()}
+    # The recording first: if it has a tombstone, its manifest and sidecars must not come in either.
+    largest_first = sorted(arrival.files.items(), key=lambda pair: (pair[0] in arrival.manifests, -pair[1].size_bytes))
+    copied = {name: lake.keep_original(arrival.store, entry) for name, entry in largest_first}
+    files = {name: copied[name] for name in arrival.files}
     why = "Given at ingest."
     manifests = custody.manifest_bytes(lake, files, arrival.manifests)
     stated = read_manifests(manifests, [overrides.as_amendment("ingest", by, why)])
     identity = custody.identity_of(files, arrival.manifests, stated, arrival.part)
+    lake.refuse_if_erased(identity, "it")
     capture = stated.manifest.id or f"{slug(arrival.name)}-{identity[:8]}"
     revision = Revision(
         source=arrival.source,

@@ -15,7 +15,7 @@ from egodata_assets.core.errors import BadDataError, nearest
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import MAIN_CAMERA, Program
 from egodata_assets.core.programs.spec import FeatureMap
-from egodata_assets.core.records.base import Origin, slug
+from egodata_assets.core.records.base import Origin, digest_of, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn
 from egodata_assets.core.records.state import StreamSummary
 from egodata_assets.core.records.streams import Stream
@@ -194,6 +194,13 @@ class Take:
         if self.manifest.engine and game_session.ACTIONS in self.signals and profile.source_features:
             own[ACTION] = FeatureMap(stream=game_session.ACTIONS)
         return own | profile.features
+
+    @property
+    def footage(self) -> str | None:
+        """A digest of the lead's file and of the capture's place in it."""
+        return (
+            digest_of([*self.lead.file.originals.values()], self.lead.file.settings.get("part")) if self.lead else None
+        )
 
     @property
     def has_chains(self) -> bool:

@@ -34,7 +34,7 @@ from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Featu
 from egodata_assets.sources.readers.audio import ENVELOPE
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
-VERSION = 5
+VERSION = 6
 TABLE = "steps.parquet"
 MOMENT, OWN_TIME = "moment_ns", "own_time_ns"
 _GAME_KEYS = {"tick", "command", "cutscene", "duration_ticks", "agent", "focal_px"}
@@ -248,6 +248,15 @@ class _Writer:
         edges_ns = np.append(self._schedule.moments_ns, self._grid.time_ns(self._grid.steps)) - 2
         steps = np.searchsorted(edges_ns, times_ns, side="right") - 1
         kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE)]
+        if not placed.signal.tick_hz and placed.signal.name not in self._take.program.export.tables:
+            # Nobody asked for its other columns, and a sensor's log may have a position beside its gyro.
+            own = [
+                (key, each)
+                for key, each in self._take.features.items()
+                if key in self._features and self._features[key].stream == placed.signal.name
+            ]
+            asked = {name for key, each in own for name in features.columns_for(placed.signal, each, key)}
+            kept = [name for name in kept if name in (*asked, "time_ns", "arrival_ns")]
         fields = (source.schema_arrow.field(name).with_name(_RENAMED.get(name, name)) for name in kept)
         schema = pa.schema([("step", pa.int64()), ("time_ns", pa.int64()), *fields])
         with pq.ParquetWriter(path, schema, compression="zstd") as writer:

@@ -16,9 +16,10 @@ from pydantic import JsonValue, ValidationError
 from pydantic_core import to_jsonable_python
 
 from egodata_assets.core import progress, settings
-from egodata_assets.core.errors import EgodataError, StorageError
+from egodata_assets.core.errors import EgodataError, ErasedError, StorageError
 from egodata_assets.core.lake.store import Entry, S3ClientFactory, Store, open_store
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
+from egodata_assets.core.records.custody import Tombstone
 from egodata_assets.core.workdirs import workdir
 
 FORMAT_VERSION = 1
@@ -161,6 +162,15 @@ class Lake:
     def original_key(sha256: str) -> str:
         return f"raw/objects/{sha256[:2]}/{sha256}"
 
+    @staticmethod
+    def tombstone_key(digest: str) -> str:
+        """Of a file's SHA-256, or of a capture's identity."""
+        return f"decisions/erased/{digest}"
+
+    def refuse_if_erased(self, digest: str, what: str) -> None:
+        if tombstone := self.read(self.tombstone_key(digest), Tombstone):
+            raise ErasedError(f"{what} was erased on {tombstone.at:%Y-%m-%d}, and cannot come back. Delete this copy.")
+
     def keep_original(self, source: Store, entry: Entry) -> Checksum:
         """Stream a file into the raw tier. A file that was copied before, and has not changed, is not read again."""
         receipt = f"raw/copied/{digest_of(ascii(source.url(entry.key)), entry.size_bytes, entry.version)}.json"
@@ -182,6 +192,7 @@ class Lake:
                 raise StorageError(
                     f"{source.url(entry.key)} changed while it was copied. Try again once it is written."
                 )
+            self.refuse_if_erased(checksum.sha256, Path(entry.key).name)
             if not self.store.entry(self.original_key(checksum.sha256)):
                 self.store.create_from(self.original_key(checksum.sha256), draft, self.scratch)
         self.create(receipt, checksum)

@@ -96,6 +96,20 @@ class LocalStore:
         with suppress(OSError):  # empty folders would slow every later listing
             (self.root / key).parent.rmdir()
 
+    def purge(self, key: str) -> None:
+        path = self.root / key
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
+        draft = scratch / uuid.uuid4().hex
+        draft.write_bytes(data)
+        draft.chmod(draft.stat().st_mode & 0o444)
+        _flush(draft)
+        draft.replace(self.root / key)
+
 
 def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -107,6 +107,39 @@ class S3Store:
     def delete(self, key: str) -> None:
         with self._explained(key):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def purge(self, key: str) -> None:
+        with self._explained(key):
+            for name, version, _ in self._versions(key):
+                self.client.delete_object(Bucket=self.bucket, Key=name, VersionId=version)
+            uploads = self.client.list_multipart_uploads(Bucket=self.bucket, Prefix=self.prefix + key)
+            for upload in (each for each in uploads.get("Uploads", ()) if self._is_under(each["Key"], key)):
+                self.client.abort_multipart_upload(Bucket=self.bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+        if self.list(key) or ((left := self.entry(key)) and left.size_bytes):  # some servers answer for a folder too
+            raise StorageError(
+                f"{self.url(key)} is still there. Check the bucket's locks and the erasure role's policy."
+            )
+
+    def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
+        with self._explained(key):
+            self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data)
+            for name, version, is_latest in self._versions(key):
+                if not is_latest:
+                    self.client.delete_object(Bucket=self.bucket, Key=name, VersionId=version)
+
+    def _versions(self, key: str) -> Sequence[tuple[str, str, bool]]:
+        """A bucket without versioning gives one of each object, called `null`."""
+        pages = self.client.get_paginator("list_object_versions").paginate(Bucket=self.bucket, Prefix=self.prefix + key)
+        return [
+            (each["Key"], each["VersionId"], each["IsLatest"])
+            for page in pages
+            for group in (page.get("Versions", []), page.get("DeleteMarkers", []))
+            for each in group
+            if self._is_under(each["Key"], key)
+        ]
+
+    def _is_under(self, name: str, key: str) -> bool:
+        return f"{name}/".startswith(f"{self.prefix}{key}/")
 
     def _cached(self, key: str, cache: Path) -> Path:
         return cache / digest_of(self.url(key))

@@ -49,6 +49,12 @@ class Store(Protocol):
 
     def delete(self, key: str) -> None: ...
 
+    def purge(self, key: str) -> None:
+        """For erasure alone: removes a file or a folder, with every earlier version that the store keeps of it."""
+
+    def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
+        """For erasure alone: replaces a file at once, and leaves no earlier version."""
+
 
 def open_store(location: str, s3_client: S3ClientFactory | None = None) -> Store:
     if location.startswith("s3://"):

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegat
 from egodata_assets.core.records.base import Name, digest_of
 from egodata_assets.core.records.geometry import Convention, RotationFields, TransformName
 from egodata_assets.core.records.manifest import PLAIN_KEYS, WrittenOutcome, likely_meant, manifest_key
-from egodata_assets.core.records.rights import Right, Rights
+from egodata_assets.core.records.privacy import Kind
+from egodata_assets.core.records.rights import Right, Rights, Use
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Encoding, Sampling
@@ -170,6 +171,7 @@ class ExportProfile(Written):
     all_cameras: bool = False
     source_features: bool = True
     tables: tuple[str, ...] = ()
+    audio: bool = False
     width: Side | None = None
     height: Side | None = None
     max_side: Side = 640
@@ -198,6 +200,17 @@ class ExportProfile(Written):
         return Encoding(crf=self.crf, gop=self.gop, preset=self.preset)
 
 
+class PrivacyPolicy(Written):
+    redact: tuple[Kind, ...] = ()
+    speech: Literal["mute", "cut"] | None = None
+    padding: Annotated[float, Field(ge=0, le=2)] = 0.25  # of a box's size, on each side
+    hold_s: Annotated[float, Field(ge=0.1, le=2)] = 0.4
+    face_every_s: Annotated[float, Field(ge=0, le=1)] = 0.2
+    others_every_s: Annotated[float, Field(ge=0, le=2)] = 0.5
+    max_hidden_share: Share | None = None
+    review_share: Share = 0
+
+
 class Program(Written):
     name: Name
     supervision: Literal["egocentric", "handheld", "teleoperation", "game"] = "egocentric"
@@ -214,6 +227,10 @@ class Program(Written):
     required_checks: tuple[str, ...] = ()
     thresholds: Thresholds = Thresholds()
     rights: Rights = (Right.RECORD, Right.DELIVER, Right.RETAIN)
+    use: Use = Use.RESEARCH
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    erase_after_retention: bool = False
+    privacy: PrivacyPolicy = PrivacyPolicy()
     source_rate_hz: Rate | None = None
     default_outcome: WrittenOutcome | None = None
     mix_architectures: bool = False
@@ -226,6 +243,9 @@ class Program(Written):
         for name in sorted(set(self.must_be_measured) & set(self.may_be_estimated)):
             raise ValueError(f"`{name}` is under both must_be_measured and may_be_estimated. Keep one.")
         return self
+
+    def rights_for(self, use: Use | None = None) -> tuple[Right, ...]:
+        return tuple(right for right in Right if right in (*self.rights, *(use or self.use).rights))
 
     @property
     def digest(self) -> str:

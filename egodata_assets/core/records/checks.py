@@ -35,6 +35,7 @@ class Family(StrEnum):
     SIGNAL = "signal"
     SYNC = "sync"
     GEOMETRY = "geometry"
+    PRIVACY = "privacy"
     SEMANTIC = "semantic"
     LEAKAGE = "leakage"
     TABLES = "tables"
@@ -59,8 +60,8 @@ class Check(Record):
 
     @property
     def counts(self) -> bool:
-        """An unverified check is only listed, unless the program requires it."""
-        return self.disposition is not Disposition.UNVERIFIED or self.required
+        """An unverified check is only listed, unless the program requires it. Privacy is a state of its own."""
+        return self.family is not Family.PRIVACY and (self.disposition is not Disposition.UNVERIFIED or self.required)
 
     @property
     def holds(self) -> bool:

@@ -44,3 +44,9 @@ class Amendment(Record):
 
 class IdentityClaim(Record):
     capture: str
+
+
+class Tombstone(Record):
+    by: str
+    why: str
+    at: datetime

@@ -1,6 +1,7 @@
 """The capture manifest: what the people who made a recording say about it."""
 
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonV
 from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.base import Name, Origin
 from egodata_assets.core.records.geometry import CalibrationSource, Geometry, RotationFields
-from egodata_assets.core.records.rights import Rights
+from egodata_assets.core.records.rights import Moment, Rights
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.written import CapturePath, Written
 
@@ -127,6 +128,12 @@ class Engine(Written):
     delay_ms: Annotated[float, Field(ge=-10_000, le=10_000)] | None = None  # of a capture card, from a flash test
 
 
+_IDENTIFYING = re.compile(
+    r"^(contributor|environment|device)$|serial|"
+    r"(^|_)(operator|participant|wearer|player|annotator|email|site|location|address|city|gps)(_?(id|name))?$"
+)
+
+
 class Manifest(Written):
     id: Name | None = None
     program: Name | None = None
@@ -145,6 +152,7 @@ class Manifest(Written):
     architecture: Annotated[Architecture, BeforeValidator(_lower)] | None = None
     master: str | None = None
     rights: Rights = ()
+    rights_expire: Moment | None = None
     events: tuple[OperationalEvent, ...] = ()
     streams: dict[Name, StreamSource] = {}
     episodes: tuple[EpisodeBounds, ...] = ()
@@ -161,6 +169,27 @@ class Manifest(Written):
     @property
     def calibration_paths(self) -> list[str]:
         return [each.path for source in self.streams.values() for each in source.all_calibrations if each.path]
+
+    @property
+    def authorization(self) -> str | None:
+        """Under which a game was recorded."""
+        return self._own("authorization", "authorization_id")
+
+    @property
+    def consent(self) -> str | None:
+        """The reference to a consent form or a policy."""
+        return self._own("consent", "consent_id", "consent_reference", "policy") or self.authorization
+
+    def identifiers(self, found_in_files: Mapping[str, str]) -> dict[str, str]:
+        """The values that name a person, a place or one device, by key. A game's map is no place."""
+        return {
+            key: value.strip()
+            for key, value in (dict(found_in_files) | self.plain()).items()
+            if _IDENTIFYING.search(key) and value.strip() and not (self.engine and key == "environment")
+        }
+
+    def _own(self, *keys: str) -> str | None:
+        return next((value for key in keys if isinstance(value := self.extra.get(key), str) and value.strip()), None)
 
     def plain(self) -> dict[str, str]:
         """The keys that hold one piece of text, which is what `--where` and a split claim go by."""

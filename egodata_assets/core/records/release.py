@@ -2,11 +2,13 @@
 
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.manifest import Outcome
-from egodata_assets.core.records.rights import Rights
+from egodata_assets.core.records.privacy import Privacy
+from egodata_assets.core.records.rights import Grant, Right, Rights, Use
 from egodata_assets.core.records.timeline import Layout
 
 
@@ -25,15 +27,20 @@ class SplitAssignments(Record):
 
 class PinnedCapture(Record):
     id: str
+    public_id: str
     identity: str
     state: str  # this and the next two are keys in the lake
     view: str
     clips: dict[str, str]
+    sound: str | None
     split: Split
     group: int
     disposition: Disposition
     repairs: tuple[str, ...]  # names of checks
     unverified: tuple[str, ...]
+    pseudonyms: dict[str, str]
+    grants: dict[Right, Grant]
+    privacy: Privacy
 
 
 class ReleasedEpisode(Record):
@@ -70,12 +77,20 @@ class Plan(Record):
     digest: str
     layout: Layout
     commands: tuple[str, ...]
+    use: Use
     rights: Rights
     hold_out: tuple[str, ...]
     captures: tuple[PinnedCapture, ...]
     episodes: tuple[ReleasedEpisode, ...]
     excluded: tuple[Excluded, ...]
     notes: tuple[str, ...]
+
+    @cached_property
+    def pinned(self) -> dict[str, PinnedCapture]:
+        return {capture.id: capture for capture in self.captures}
+
+    def as_exported(self, episode: ReleasedEpisode) -> ReleasedEpisode:
+        return episode.model_copy(update={"capture": self.pinned[episode.capture].public_id})
 
     def by_split(self) -> dict[Split, list[ReleasedEpisode]]:
         splits = {split: [episode for episode in self.episodes if episode.split is split] for split in Split}
@@ -109,3 +124,23 @@ class Approval(Record):
     checksum_list_sha256: str
     release: str  # this and the next are keys in the lake
     evidence: tuple[str, ...]
+    waived: tuple[str, ...] = ()  # privacy checks that could not run
+    why: str | None = None
+
+
+class Recall(Record):
+    by: str
+    why: str
+    at: datetime
+    episodes: tuple[str, ...]
+
+
+class Erased(Record):
+    """All that is left of a release whose files were erased."""
+
+    by: str
+    why: str
+    at: datetime
+    digest: str
+    episodes: tuple[str, ...]  # those of the erased captures
+    other_episodes: tuple[str, ...]

@@ -1,7 +1,7 @@
 """The seven rights, and people's decisions about them."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -37,18 +37,60 @@ def parse_rights(given: object) -> tuple[Right, ...]:
 Rights = Annotated[tuple[Right, ...], BeforeValidator(parse_rights)]
 
 
+class Use(StrEnum):
+    """What a release is for."""
+
+    RESEARCH = "research"
+    COMMERCIAL_TRAIN = "commercial_train"
+    PUBLISH = "publish"
+
+    @property
+    def rights(self) -> tuple[Right, ...]:
+        """Beyond its program's own."""
+        return () if self is Use.RESEARCH else (Right(self),)
+
+
+def parse_moment(given: object) -> datetime:
+    """A date is its first moment, and a time with no zone is UTC."""
+    try:
+        moment = given if isinstance(given, datetime) else datetime.fromisoformat(str(given).strip())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(f"is {given!r}, not a date. Write it like 2027-03-31 or 2027-03-31T12:00Z.") from None
+
+
+Moment = Annotated[datetime, BeforeValidator(parse_moment)]
+
+
 class RightsDecision(Record):
     action: Literal["grant", "withdraw"]
     rights: Rights
     by: str
     why: str | None = None
+    reference: str | None = None  # to the consent form or the policy
+    expires: Moment | None = None
     at: datetime
+
+
+class Grant(Record):
+    scope: Literal["capture", "contributor", "authorization"]
+    reference: str | None
+    at: datetime
+    expires: datetime | None
 
 
 class Eligibility(Record):
     held: Rights
     blockers: tuple[str, ...]
+    grants: dict[Right, Grant] = {}  # of those that are held
+    lapsed: Rights = ()  # withdrawn or expired
+    logs: tuple[str, ...] = ()  # of the contributor and the authorization whose decisions hold for it
 
     @property
     def eligible(self) -> bool:
         return not self.blockers
+
+    @property
+    def until(self) -> datetime | None:
+        """When this next changes by itself."""
+        return min((grant.expires for grant in self.grants.values() if grant.expires), default=None)

@@ -5,6 +5,7 @@ from datetime import datetime
 from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.checks import Check, Disposition, worst
 from egodata_assets.core.records.manifest import Manifest, Outcome
+from egodata_assets.core.records.privacy import Privacy
 from egodata_assets.core.records.rights import Eligibility
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import ClockMap, Layout
@@ -53,6 +54,8 @@ class CaptureState(Record):
     disposition: Disposition
     checks: tuple[Check, ...]
     eligibility: Eligibility
+    privacy: Privacy
+    public_id: str  # what exports call it
     streams: tuple[StreamSummary, ...]
     clocks: tuple[ClockMap, ...]
     device: dict[str, str]
@@ -69,6 +72,11 @@ class CaptureState(Record):
         """Why the capture is held, and what to do."""
         check = worst(self.checks)
         return check.explanation if check and check.holds else None
+
+    @property
+    def blockers(self) -> tuple[str, ...]:
+        """What keeps it out of its program's releases, its verdict aside."""
+        return (*self.eligibility.blockers, *self.privacy.blockers)
 
     def same_as(self, other: "CaptureState") -> bool:
         return self.model_dump(mode="json", exclude={"at"}) == other.model_dump(mode="json", exclude={"at"})

@@ -87,6 +87,8 @@ class Clip(Record):
     frames: int
     content_box: tuple[int, int, int, int]  # left, top, width and height of the picture within its bars
     encoding: Encoding
+    redacted_frames: int = 0
+    hidden_share: float = 0  # of the picture, on average
 
 
 class Layout(Record):

@@ -17,11 +17,12 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.splice import Shard, codec_header, pieces_of
 from egodata_assets.core.programs import ExportProfile, Program
 from egodata_assets.core.records.release import Plan, ReleasedEpisode, Split
+from egodata_assets.release import pseudonyms
 from egodata_assets.release.canonical import CanonicalEpisode, Columns, Footage, canonical_episodes
 from egodata_assets.release.exports import statistics
 from egodata_assets.release.exports.statistics import Statistics
 
-VERSION = 2
+VERSION = 3
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 EPISODES_PATH = "meta/episodes/chunk-000/file-000.parquet"
@@ -188,8 +189,17 @@ class _Dataset:
         )
         tasks.to_parquet(self._root / "meta/tasks.parquet")
         ids = [
-            {"episode_index": e.index} | e.model_dump(mode="json", exclude={"index", "split", "later_tasks"})
+            {"episode_index": e.index}
+            | self._plan.as_exported(e).model_dump(mode="json", exclude={"index", "split", "later_tasks"})
+            | {key: capture.pseudonyms.get(key) for key in pseudonyms.COLUMNS}
+            | {
+                "rights": list(capture.grants),
+                "rights_references": sorted({each.reference for each in capture.grants.values() if each.reference}),
+                "rights_until": min((each.expires for each in capture.grants.values() if each.expires), default=None),
+                "privacy": str(capture.privacy.status),
+            }
             for e in self._episodes
+            for capture in [self._plan.pinned[e.capture]]
         ]
         pq.write_table(pa.Table.from_pylist(ids), self._root / EPISODE_IDS_PATH)
         (self._root / "meta/info.json").write_text(json.dumps(info, indent=2) + "\n")

@@ -45,6 +45,7 @@ class Fixed:
 @dataclass(frozen=True)
 class _Bound:
     rig: Rig
+    source: str  # the stream that it came with
     frames: dict[str, str]  # what its cameras and its IMU are in this take
 
 
@@ -118,7 +119,11 @@ class Rigging:
         )
 
     def _add_cameras(self) -> None:
-        rigs = {file.path: _Bound(file.reading.rig, {}) for file in self.take.files if file.reading.rig}
+        rigs = {
+            file.path: _Bound(file.reading.rig, self._source_of(file.path), {})
+            for file in self.take.files
+            if file.reading.rig
+        }
         stated = {camera.name: each for camera, each in self._stated_cameras()}
         for camera in self.take.cameras.values():
             if camera.name not in stated and not any(camera is each for each in self.take.exported_cameras.values()):
@@ -140,7 +145,8 @@ class Rigging:
             frame = (sharing == 1 and camera.stream.frame) or camera.name if source.path else name
             frame = self._in_take(frame, where, rig)
             bound = rigs.setdefault(
-                where if source.path or rig.format == "Aria" else f"{where}, {camera.name}", _Bound(rig, {})
+                where if source.path or rig.format == "Aria" else f"{where}, {camera.name}",
+                _Bound(rig, camera.source, {}),
             )
             if rig.transforms and bound.frames.setdefault(name, frame) != frame:
                 self.faults.append(f"{name} of {where} is given to both {bound.frames[name]} and {frame}. Keep one.")
@@ -154,7 +160,7 @@ class Rigging:
                 into, out_of = (
                     bound.frames.get(name)
                     or (
-                        f"{where}/{name}"
+                        f"{bound.source}/{name}"
                         if where in chains and (name != "imu" or chains[1:])
                         else self._in_take(name, where, bound.rig)
                     )
@@ -162,11 +168,19 @@ class Rigging:
                 )
                 self.fixed.append(Fixed(Transform(into, out_of, np.array(each.matrix)), where, is_within_a_rig=True))
 
+    def _source_of(self, path: str) -> str:
+        """Frames reach exports, which hold no file names."""
+        return next((signal.source for signal in self.take.signals.values() if signal.file.path == path), "rig")
+
     def _in_take(self, frame: str, where: str, rig: Rig) -> str:
         """Every Aria device calls its frames alike. The main camera's, or else the first, keeps the plain names."""
         files = [file.path for file in self.take.files if file.reading.rig and file.reading.rig.format == "Aria"]
         main = self.take.camera.file.path if self.take.camera else None
-        return f"{where}/{frame}" if rig.format == "Aria" and where != (main if main in files else files[0]) else frame
+        return (
+            f"{self._source_of(where)}/{frame}"
+            if rig.format == "Aria" and where != (main if main in files else files[0])
+            else frame
+        )
 
     def _stated_cameras(self) -> Iterator[tuple[Signal, CalibrationSource]]:
         """A calibration is for the camera that it names, those whose topics Kalibr names, or else the first."""

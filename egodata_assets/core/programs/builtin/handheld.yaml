@@ -21,6 +21,9 @@ thresholds:
 
 rights: [record, retain, deliver]
 
+privacy:
+  redact: [faces]  # also: screens, text, people
+
 split:
   hold_out: [contributor, session]  # a capture with neither is a group of its own
   shares: {train: 0.8, validation: 0.1, test: 0.1}

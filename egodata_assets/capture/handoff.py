@@ -1,0 +1,125 @@
+"""Copies of a capture for people to look at. All come from its redacted clips, and never from an original."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from PIL import Image, ImageDraw
+
+from egodata_assets.capture import clips, ledger, rights, upkeep
+from egodata_assets.capture.privacy import detection, stage
+from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.media.h264 import read_frames
+from egodata_assets.core.media.splice import Shard, codec_header, pieces_of
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.privacy import Detections
+from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import to_s
+from egodata_assets.core.records.timeline import Clip, View
+
+_SHEET_COLUMNS, _SHEET_ROWS, _THUMBNAIL_PX = 4, 4, 400
+
+
+class RefusedError(EgodataError):
+    """This capture may not be shown to these people."""
+
+
+def cleared_for_labelling(lake: Lake, programs: Programs, capture: str, *, in_house: bool) -> CaptureState:
+    """The guard on all labelling, by people or by models. Outside the team, that is a vendor's access too."""
+    state = _redacted(lake, capture)
+    needed = [Right.RECORD, Right.RETAIN, Right.ANNOTATE, *([] if in_house else [Right.VENDOR_ACCESS])]
+    days = rights.retention_days(programs, state.program)
+    if blockers := (*rights.eligibility(lake, capture, state.manifest, needed, days).blockers, *state.privacy.blockers):
+        raise RefusedError("; ".join(blockers))
+    if not state.episodes:
+        raise RefusedError(f"it has no episodes. {state.reason or ''}".strip())
+    return state
+
+
+def hand_off(lake: Lake, state: CaptureState, into: Path) -> list[dict[str, object]]:
+    """A video of each episode and camera, with no sound. What privacy cut is in no episode, so it is not here."""
+    rows: list[dict[str, object]] = []
+    for key, clip in _clips(lake, state):
+        for episode in state.episodes:
+            path = into / f"{episode.id}.{key.rpartition('.')[2]}.mp4"
+            frames = range(episode.first_step, episode.first_step + episode.steps)
+            with lake.new_folder() as scratch:
+                pieces = pieces_of(lake.payload(clip, clips.VIDEO), clip.result, frames, scratch)
+                shard = Shard(path, clip.result.rate_hz, codec_header(pieces[0][0]))
+                try:
+                    for piece in pieces:
+                        shard.append(*piece)
+                finally:
+                    shard.close()
+            about = {"episode": episode.id, "camera": key, "video": path.name, "task": episode.task}
+            rows.append(about | {"fps": float(clip.result.rate_hz), "start_s": to_s(episode.bounds.start_ns)})
+    return rows
+
+
+def preview(lake: Lake, capture: str, into: Path) -> list[Path]:
+    """For a privacy reviewer: each camera's whole clip, a sheet of its frames, and all that was found."""
+    state = _redacted(lake, capture)
+    into.mkdir(parents=True, exist_ok=True)
+    grid, written = lake.pinned(state.records["view"], View).result.grid, []
+    for key, clip in _clips(lake, state):
+        video, sheet = (into / f"{capture}.{key.rpartition('.')[2]}.{suffix}" for suffix in ("mp4", "jpg"))
+        shutil.copyfile(lake.payload(clip, clips.VIDEO), video)
+        _contact_sheet(video, clip.result, to_s(grid.start_ns)).save(sheet, quality=90)
+        written += [video, sheet]
+    findings = into / f"{capture}.findings.json"
+    findings.write_text(json.dumps(list(_findings(lake, state)), indent=1) + "\n")
+    return [*written, findings]
+
+
+def _redacted(lake: Lake, capture: str) -> CaptureState:
+    state = ledger.current_state(lake, capture)[1]
+    if state is None or capture in upkeep.pending(lake):
+        raise RefusedError("it waits for a run. Run `egodata run`.")
+    if "view" not in state.records:
+        raise RefusedError(f"it has no clip. {state.reason or ''}".strip())
+    if kinds := state.privacy.unverified:
+        raise RefusedError(
+            f"its {some_of(kinds)} check is unverified. {state.privacy.reason} Or a person can waive that: "
+            f"`egodata privacy waive {capture} {kinds[0]} --by NAME --why TEXT`."
+        )
+    return state
+
+
+def _clips(lake: Lake, state: CaptureState) -> Iterator[tuple[str, Derived[Clip]]]:
+    return ((key, lake.pinned(state.records[key], Clip)) for key in (state.layout.cameras if state.layout else ()))
+
+
+def _contact_sheet(video: Path, clip: Clip, start_s: float) -> Image.Image:
+    steps = np.unique(np.linspace(0, clip.frames - 1, _SHEET_COLUMNS * _SHEET_ROWS).round().astype(int)).tolist()
+    width, height = _THUMBNAIL_PX, max(round(_THUMBNAIL_PX * clip.height / clip.width), 1)
+    sheet = Image.new("RGB", (width * _SHEET_COLUMNS, height * -(-len(steps) // _SHEET_COLUMNS)))
+    for number, step in enumerate(steps):
+        (frame,) = read_frames(video, clip.rate_hz, range(step, step + 1))
+        left, top = number % _SHEET_COLUMNS * width, number // _SHEET_COLUMNS * height
+        sheet.paste(Image.fromarray(frame.to_ndarray(format="rgb24")).resize((width, height)), (left, top))
+        label = f"{start_s + float(step / clip.rate_hz):.2f} s"
+        ImageDraw.Draw(sheet).text((left + 4, top + 4), label, "yellow", stroke_width=2, stroke_fill="black")
+    return sheet
+
+
+def _findings(lake: Lake, state: CaptureState) -> Iterator[dict[str, object]]:
+    for key, location in state.records.items():
+        if not key.startswith(stage.FINDINGS):
+            continue
+        found = lake.pinned(location, Detections)
+        boxes = pl.read_parquet(lake.payload(found, detection.BOXES), glob=False) if found.result.boxes else None
+        yield {
+            "stream": key.split(":", 2)[2],
+            **found.result.model_dump(mode="json", include={"kind", "model"}),
+            "settings": found.settings,
+            "boxes": [] if boxes is None else boxes.filter("detected").drop("detected").sort("frame").to_dicts(),
+            "intervals": [
+                {"start_s": to_s(each.start_ns), "end_s": to_s(each.end_ns), "confidence": confidence}
+                for each, confidence in found.result.intervals
+            ],
+        }

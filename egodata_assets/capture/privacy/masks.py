@@ -1,0 +1,99 @@
+"""The rectangles to hide on each step of a clip, from the findings and from people's decisions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.core.geometry.framing import Framing, moved
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.records.privacy import MARKS, Area, PrivacyDecision
+
+_WHOLE = (0.0, 0.0, 1.0, 1.0)
+_LEAST_PADDING_PX = 4
+_OUTLINE = np.array([point for n in np.linspace(0, 1, 9) for side in (0, 1) for point in ((n, side), (side, n))])
+
+
+@dataclass(frozen=True)
+class Masks:
+    """Rows of a step, and then left, top, right and bottom."""
+
+    framing: Framing
+    frames: Integers  # the source's frame on each step
+    times_ns: Integers  # and when it was taken
+    decisions: Sequence[PrivacyDecision]  # about this camera
+    padding: float
+
+    def of_findings(self, kind: str, frames: Integers, areas: Numbers) -> Numbers:
+        order = np.argsort(self.frames, kind="stable")
+        firsts, ends = (np.searchsorted(self.frames[order], frames, side) for side in ("left", "right"))
+        counts = ends - firsts
+        steps = order[
+            np.repeat(firsts, counts) + np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        ]
+        areas = np.repeat(areas, counts, axis=0)
+        kept = ~self.are_dismissed(kind, steps, areas)
+        return self.placed(steps[kept], areas[kept], self.padding, by_shorter_side=kind != "faces")
+
+    def of_people(self) -> Numbers:
+        rows = [np.zeros((0, 5))]
+        for number, each in enumerate(self.decisions):
+            if each.action == "hide":
+                steps = np.flatnonzero(self._within(each, np.arange(len(self.frames))))
+                areas = np.tile(each.area or _WHOLE, (len(steps), 1))
+                kept = ~replace(self, decisions=self.decisions[number:]).are_dismissed(MARKS, steps, areas)
+                rows.append(self.placed(steps[kept], areas[kept], 0))
+        return np.vstack(rows)
+
+    def are_dismissed(self, kind: str, steps: Integers, areas: Numbers) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+        centres, dismissed = (areas[:, :2] + areas[:, 2:]).clip(0, 2) / 2, np.zeros(len(steps), bool)
+        kinds = (kind,) if kind == MARKS else (kind, None)
+        for each in (each for each in self.decisions if each.action == "dismiss" and each.kind in kinds):
+            area = np.array(each.area or _WHOLE)
+            dismissed |= self._within(each, steps) & ((centres >= area[:2]) & (centres <= area[2:])).all(axis=1)
+        return dismissed
+
+    def placed(self, steps: Integers, areas: Numbers, padding: float, by_shorter_side: bool = False) -> Numbers:
+        """In the export's pixels. A line of text is padded by its height, and not by its length."""
+        upright = np.array(self.framing.picture.upright_size)
+        boxes = areas * np.tile(upright, 2)
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        margins = padding * (sizes.min(axis=1, keepdims=True) / 2 if by_shorter_side else sizes)
+        firsts, ends = (boxes[:, :2] - margins).clip(0, upright), (boxes[:, 2:] + margins).clip(0, upright)
+        outlines = firsts[:, None] + _OUTLINE * (ends - firsts)[:, None] - 0.5
+        points = self.framing.to_export(moved(np.linalg.inv(self.framing.to_upright), outlines)) + 0.5
+        is_seen = np.isfinite(points).all(axis=2, keepdims=True)
+        found = np.hstack(
+            [np.where(is_seen, points, np.inf).min(axis=1), np.where(is_seen, points, -np.inf).max(axis=1)]
+        )
+        found[(areas == _WHOLE).all(axis=1)] = (0, 0, self.framing.width, self.framing.height)
+        return np.column_stack([steps, found + np.array([-1, -1, 1, 1]) * _LEAST_PADDING_PX * bool(padding)])
+
+    def _within(self, decision: PrivacyDecision, steps: Integers) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+        """To hide, a frame counts if it shows at any time within. Bounds may be rounded to the millisecond."""
+        if not (interval := decision.interval):
+            return np.ones(len(steps), bool)
+        start_ns, times_ns = interval.start_ns, self.times_ns + 500_000
+        if decision.conceals:
+            start_ns = int(times_ns[times_ns <= start_ns + 1_000_000].max(initial=np.iinfo(np.int64).min))
+        return (times_ns[steps] >= start_ns) & (times_ns[steps] < interval.end_ns)
+
+
+def on_the_chroma_grid(framing: Framing, parts: Iterable[Numbers]) -> Integers:
+    """Sorted by step, inside the picture, and grown to even pixels so that no colour shows at an edge."""
+    rows = np.vstack([np.zeros((0, 5)), *parts])
+    left, top, width, height = framing.content_box
+    corners = rows[:, 1:].clip([left, top] * 2, [left + width, top + height] * 2)
+    grown = np.column_stack([rows[:, 0], np.floor(corners[:, :2] / 2) * 2, np.ceil(corners[:, 2:] / 2) * 2])
+    return np.asarray(np.unique(grown[(corners[:, 2:] > corners[:, :2]).all(axis=1)].astype(np.int64), axis=0))
+
+
+def area_of(framing: Framing, box: Sequence[float]) -> Area | None:
+    """From the export's pixels, in which people and the recheck see it, so that it outlasts a change of framing."""
+    first, end = np.array(box[:2]), np.array(box[2:4])
+    points = moved(framing.to_upright, framing.from_export(first + _OUTLINE * (end - first) - 0.5)) + 0.5
+    if not len(points := points[np.isfinite(points).all(axis=1)] / framing.picture.upright_size):
+        return None
+    left, top, right, bottom = np.round([*points.min(axis=0), *points.max(axis=0)], 5).tolist()
+    return left, top, right, bottom

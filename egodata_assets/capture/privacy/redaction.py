@@ -1,0 +1,125 @@
+"""A camera's clip with its findings hidden, and the check of that on the clip's own pixels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from egodata_assets.capture import clips
+from egodata_assets.capture.privacy import detection
+from egodata_assets.capture.privacy.masks import Masks, area_of, on_the_chroma_grid
+from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.core import progress
+from egodata_assets.core.detectors.models import NoModelError, find_model
+from egodata_assets.core.detectors.pictures import Boxes, Pixels, detector_for
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.media.h264 import read_frames
+from egodata_assets.core.records.privacy import Detections, Miss, Recheck
+from egodata_assets.core.records.timeline import Clip
+
+VERSION = 1
+_RECHECK_EVERY_S = {"faces": 1.0}
+_OTHERS_EVERY_S, _FEWEST_RECHECKS = 2, {"faces": 5}
+_GREY_IN_RGB, _CODEC_LEVELS = 130, 6
+_SURE, _MOSTLY_HIDDEN = 0.5, 0.8
+_MISS_PADDING = 0.75  # it is not followed, so it gets room to move
+
+
+@dataclass(frozen=True)
+class Redacted:
+    clip: Derived[Clip]
+    findings: Mapping[str, Derived[Detections] | str]  # or why there are none
+    rechecks: Mapping[str, Derived[Recheck] | str]
+    mended: Sequence[Miss]  # found by the recheck, and then hidden
+    remaining: Sequence[Miss]
+
+
+def redact(
+    lake: Lake,
+    capture: str,
+    masks: Masks,
+    findings: Mapping[str, Derived[Detections] | str],
+    encode: Callable[[Integers], Derived[Clip]],
+) -> Redacted:
+    found = {kind: each for kind, each in findings.items() if not isinstance(each, str)}
+    parts = [masks.of_people(), *(masks.of_findings(kind, *_boxes(lake, each)) for kind, each in found.items())]
+    hidden = on_the_chroma_grid(masks.framing, parts)
+    clip = encode(hidden)
+    steps = {kind: _skipped_steps(lake, each, masks, float(clip.result.rate_hz)) for kind, each in found.items()}
+    rechecks = {kind: _recheck(lake, capture, clip, each, steps[kind], masks) for kind, each in found.items()}
+    if not (misses := _standing(rechecks, masks)):
+        return Redacted(clip, findings, rechecks, (), ())
+    reach = {kind: round(_every_s(kind) * clip.result.rate_hz) for kind in found}
+    for miss in misses:
+        around = np.arange(
+            max(miss.step - reach[miss.kind], 0), min(miss.step + reach[miss.kind] + 1, len(masks.frames))
+        )
+        parts.append(masks.placed(around, np.tile(miss.area, (len(around), 1)), _MISS_PADDING, miss.kind != "faces"))
+    hidden = on_the_chroma_grid(masks.framing, parts)
+    clip, again = encode(hidden), {kind: sorted({m.step for m in misses if m.kind == kind}) for kind in found}
+    second = {kind: _recheck(lake, capture, clip, found[kind], own, masks) for kind, own in again.items() if own}
+    unchecked = [miss for miss in misses if isinstance(second[miss.kind], str)]
+    return Redacted(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked])
+
+
+def _every_s(kind: str) -> float:
+    return _RECHECK_EVERY_S.get(kind, _OTHERS_EVERY_S)
+
+
+def _boxes(lake: Lake, findings: Derived[Detections]) -> tuple[Integers, Numbers]:
+    table = pl.read_parquet(lake.payload(findings, detection.BOXES), glob=False)
+    return table["frame"].to_numpy(), table.select(detection.SIDES).to_numpy().astype(np.float64)
+
+
+def _skipped_steps(lake: Lake, findings: Derived[Detections], masks: Masks, rate_hz: float) -> list[int]:
+    """Evenly spread over the steps whose frames the detector did not see, or over all if it saw every one."""
+    looked_at = pl.read_parquet(lake.payload(findings, detection.LOOKED_AT), glob=False)["frame"].to_numpy()
+    skipped = np.flatnonzero(~np.isin(masks.frames, looked_at) & (masks.frames >= 0))
+    steps, kind = skipped if len(skipped) else np.arange(len(masks.frames)), findings.result.kind
+    count = min(max(round(len(masks.frames) / rate_hz / _every_s(kind)), _FEWEST_RECHECKS.get(kind, 2)), len(steps))
+    return [int(step) for step in steps[((np.arange(count) + 0.5) * len(steps) / count).astype(int)]]
+
+
+def _recheck(
+    lake: Lake,
+    capture: str,
+    clip: Derived[Clip],
+    findings: Derived[Detections],
+    steps: list[int],
+    masks: Masks,
+) -> Derived[Recheck] | str:
+    kind = findings.result.kind
+
+    def look(_: Path) -> Recheck:
+        found, video, misses = find_model(kind), lake.payload(clip, clips.VIDEO), []
+        with progress.task(f"Checking that no {kind} show", len(steps)) as advance:
+            for step in steps:
+                (frame,) = read_frames(video, clip.result.rate_hz, range(step, step + 1))
+                pixels: Pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
+                for box in detector_for(kind, found)(pixels):
+                    is_hidden = _grey_share(box, pixels) > _MOSTLY_HIDDEN
+                    if box[4] > _SURE and not is_hidden and (area := area_of(masks.framing, box.tolist())):
+                        misses.append(Miss(kind=kind, step=step, area=area, confidence=round(box[4], 3)))
+                advance(1)
+        return Recheck(steps=len(steps), misses=tuple(misses))
+
+    try:
+        step = Step(f"recheck_{kind}", VERSION, {"clip": clip.key, "findings": findings.key}, steps)
+        return lake.derive(capture, step, Recheck, look)
+    except NoModelError as error:
+        return str(error)
+
+
+def _grey_share(box: Boxes, pixels: Pixels) -> float:
+    """A grey patch with hair above it can look like a face. The pixels say so, and not what was meant to be painted."""
+    left, top, right, bottom = box[:4].clip(0).astype(int)
+    inside = pixels[top:bottom, left:right].astype(int)
+    return float((np.abs(inside - _GREY_IN_RGB) <= _CODEC_LEVELS).all(axis=2).mean()) if inside.size else 1
+
+
+def _standing(rechecks: Mapping[str, Derived[Recheck] | str], masks: Masks) -> list[Miss]:
+    misses = (miss for each in rechecks.values() if not isinstance(each, str) for miss in each.result.misses)
+    return [m for m in misses if not masks.are_dismissed(m.kind, np.array([m.step]), np.array([m.area]))[0]]

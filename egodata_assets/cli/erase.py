@@ -1,0 +1,100 @@
+"""`erase`. It says what would go, and goes on only when that is confirmed."""
+
+import sys
+from argparse import Namespace
+
+from egodata_assets.capture import ledger, rights, upkeep
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.launcher import launcher
+from egodata_assets.cli.output import Output
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.rights import Right, RightsDecision
+from egodata_assets.erasure import removal, retention
+from egodata_assets.erasure.scope import Scope, scope_of
+
+
+def erase(arguments: Namespace, out: Output) -> int:
+    by, contributor = (arguments.by or settings.user_name()).strip(), arguments.contributor
+    if not by or not arguments.why.strip() or not (arguments.due or (arguments.capture or contributor or "").strip()):
+        raise UsageError("An erasure records whose data it removes, who ordered it and why. Give all three.")
+    with removal.lake_to_erase_from() as lake, launcher(out) as launch:
+        launch.refuse_if_others_work()
+        resumed = removal.unfinished(lake)
+        for scope in resumed:
+            removal.erase(lake, scope)
+            launch.forget(scope.captures, scope.releases)
+            out.warn(f"An erasure of {counted(len(scope.captures), 'capture')} had been stopped, and is now finished.")
+        scope = scope_of(lake, _named(lake, arguments, resumed), contributor, arguments.shared, by, arguments.why)
+        is_empty = not (scope.captures or scope.inbox)
+        if is_empty and contributor and not resumed:
+            raise EgodataError(f"No capture or upload names the contributor {contributor!r}. Nothing was erased.")
+        if is_empty:
+            removal.sweep(lake)
+        else:
+            _confirm(scope, arguments, out)
+            if contributor:
+                decision = RightsDecision(action="withdraw", rights=tuple(Right), by=by, why="erasure", at=now())
+                rights.decide_for_many(lake, ledger.contributor_rights(contributor), scope.captures, decision)
+            removal.erase(lake, scope)
+            launch.forget(scope.captures, scope.releases)
+    if out.as_json:
+        out.json(_report(scope) | {"erased": True})
+    else:
+        out.say(
+            f"Erased {counted(len(scope.captures), 'capture')}. Copies outside the lake are yours to erase.", "bold"
+        )
+    return 0
+
+
+def _named(lake: Lake, arguments: Namespace, resumed: list[Scope]) -> list[str]:
+    if arguments.due:
+        return [each.capture for each in retention.due(lake, user_programs())]
+    if arguments.contributor:
+        return upkeep.under(lake, "contributor", arguments.contributor)
+    is_done = any(arguments.capture in scope.captures for scope in resumed)
+    return [] if is_done else [upkeep.resolve(lake, arguments.capture)]
+
+
+def _report(scope: Scope) -> dict[str, object]:
+    return {
+        **scope.model_dump(mode="json", include={"captures", "inbox", "sharers"}),
+        "originals": len(scope.originals),
+        "size_bytes": sum(scope.originals.values()),
+        "releases": {name: list(each.episodes) for name, each in scope.releases.items()},
+    }
+
+
+def _confirm(scope: Scope, arguments: Namespace, out: Output) -> None:
+    rows = [
+        *(
+            ("capture", capture, "its originals, decisions and all that was made from them")
+            for capture in scope.captures
+        ),
+        *(("upload", key, "") for key in scope.inbox),
+        *(("release", name, f"all its files, for {some_of(each.episodes)}") for name, each in scope.releases.items()),
+    ]
+    out.table(("erase", "name", "what goes"), rows)
+    shared = ((capture, some_of(files)) for capture, files in scope.sharers.items())
+    out.table(("capture", "file"), shared, "These files hold other captures too")
+    refusal = None
+    if scope.sharers and arguments.shared == "ask":
+        refusal = (
+            f"Its files also hold {some_of(scope.sharers)}. Add `--shared erase` to erase those too, or "
+            "`--shared keep` to keep the files, and with them this data."
+        )
+    elif not arguments.yes and not (sys.stdin.isatty() and _typed(out) == "erase"):
+        refusal = "It cannot be undone. To go on, add --yes."
+    if refusal:
+        if out.as_json:
+            out.json(_report(scope) | {"erased": False})
+        raise EgodataError(f"Nothing was erased. {refusal}")
+    if scope.sharers:
+        out.warn("The shared files stay in the lake, and still hold this data.")
+
+
+def _typed(out: Output) -> str:
+    out.warn("This cannot be undone. Type `erase` to go on:")
+    return sys.stdin.readline().strip()

@@ -1,0 +1,160 @@
+"""`privacy` and `handoff`."""
+
+import json
+from argparse import Namespace
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+
+from egodata_assets.capture import catalog, handoff, upkeep
+from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.capture.pipeline import CaptureRun, user_programs
+from egodata_assets.capture.privacy.masks import area_of
+from egodata_assets.capture.privacy.review import Reviewer
+from egodata_assets.cli.output import Output
+from egodata_assets.cli.reports import report_captures
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.records.privacy import MARKS, SPEECH, Area
+from egodata_assets.core.records.time import Interval, to_ns
+from egodata_assets.release import versions
+
+_LONGEST_S = 10**9
+
+
+def queue(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        rows = catalog.privacy_queue(catalog.read(lake))
+    if out.as_json:
+        out.json(rows.to_dicts())
+    elif rows.is_empty():
+        out.say("No capture waits for a privacy review.")
+    else:
+        out.table(("capture", "program", "privacy", "what to do"), rows.iter_rows())
+    return 0
+
+
+def preview(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        capture = upkeep.resolve(lake, arguments.capture)
+        try:
+            written = handoff.preview(lake, capture, Path(arguments.folder).expanduser())
+        except handoff.RefusedError as error:
+            raise EgodataError(f"{capture} has no preview: {error}") from None
+    if out.as_json:
+        out.json([str(path) for path in written])
+    else:
+        out.say("\n".join(map(str, written)))
+    return 0
+
+
+def decide(arguments: Namespace, out: Output) -> int:
+    from egodata_assets.cli.launcher import launcher
+
+    action, by = arguments.action, arguments.by or settings.user_name()
+    with open_lake() as lake, launcher(out) as launch:
+        capture = upkeep.resolve(lake, arguments.capture)
+        is_stale = capture in upkeep.backlog(lake, user_programs()).stale
+        if is_stale and action == "review":
+            raise EgodataError(
+                f"The clips of {capture} may be about to change. Run `egodata run`, and watch them again."
+            )
+        launch.process([capture] if is_stale else [])
+        reviewer = Reviewer(lake, capture, by, arguments.why or arguments.verdict)
+        if action == "review":
+            reviewer.judge(arguments.verdict == "pass", [_interval(each, "--watched") for each in arguments.watched])
+        elif action == "waive":
+            reviewer.waive(arguments.kind)
+        else:
+            interval = _interval(arguments.during, "--during") if arguments.during else None
+            is_of_a_picture = action == "hide" or (action == "dismiss" and arguments.kind != SPEECH)
+            is_of_all_marks = arguments.kind == MARKS and not (arguments.camera or arguments.box)
+            stream, area = _place(lake, capture, arguments) if is_of_a_picture and not is_of_all_marks else (None, None)
+            reviewer.mark(action, interval, stream, area, arguments.kind)
+        launch.process([capture])
+        if action in ("hide", "mute", "cut") or arguments.verdict == "fail":
+            _name_releases(lake, capture, out)
+        report_captures(lake, [capture], out, launch.failed)
+    return 1 if launch.failed else 0
+
+
+def hand_off(arguments: Namespace, out: Output) -> int:
+    folder, where = Path(arguments.folder).expanduser(), key_values(arguments.where, "--where")
+    if not (arguments.capture or where):
+        raise UsageError("Say which captures to hand off: give --capture ID or --where KEY=VALUE.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EgodataError(
+            f"{folder} is not an empty folder, and what it holds may have lost its rights. Name a new one."
+        )
+    videos, refused = [], {}
+    with open_lake() as lake:
+        programs = user_programs()
+        stale = upkeep.backlog(lake, programs).stale
+        for capture in upkeep.select(lake, arguments.capture, where):
+            try:
+                if capture in stale:
+                    raise handoff.RefusedError(f"it waits for a run after {stale[capture]}. Run `egodata run`.")
+                state = handoff.cleared_for_labelling(lake, programs, capture, in_house=arguments.in_house)
+            except handoff.RefusedError as error:
+                refused[capture] = str(error)
+                continue
+            folder.mkdir(parents=True, exist_ok=True)
+            videos += handoff.hand_off(lake, state, folder)
+    if videos:
+        (folder / "videos.json").write_text(json.dumps(videos, indent=1) + "\n")
+    if out.as_json:
+        out.json(
+            {
+                "path": str(folder),
+                "videos": videos,
+                "refused": [{"capture": c, "reason": r} for c, r in refused.items()],
+            }
+        )
+    else:
+        out.table(("capture", "why"), refused.items(), "Refused")
+        out.say(f"{counted(len(videos), 'video')} in {folder}.")
+    if not videos:
+        raise EgodataError("Nothing was handed off. " + some_of((f"{c}: {r}" for c, r in refused.items()), 1))
+    return 0
+
+
+def _interval(text: str, option: str) -> Interval:
+    try:
+        start, end = (Decimal(each) for each in text.split(":"))
+        if max(abs(start), abs(end)) > _LONGEST_S:
+            raise ValueError(text)
+        return Interval(start_ns=to_ns(start), end_ns=to_ns(end))
+    except (ValueError, InvalidOperation):
+        raise UsageError(f"{option} {text!r} must be START:END in seconds, as in {option} 2.5:4.") from None
+
+
+def _place(lake: Lake, capture: str, arguments: Namespace) -> tuple[str, Area | None]:
+    """A box is given in the preview's pixels, and kept in the original's, so that it outlasts a new export size."""
+    run = CaptureRun(lake, user_programs(), capture)
+    cameras = {key.rpartition(".")[2]: camera for key, camera in run.take.exported_cameras.items()}
+    name = arguments.camera or (next(iter(cameras)) if len(cameras) == 1 else None)
+    if name not in cameras:
+        raise UsageError(f"Name a camera with --camera. {capture} exports {some_of(cameras, 20) or 'none'}.")
+    if not arguments.box:
+        return cameras[name].name, None
+    framing = run.rigging.framing(cameras[name])
+    try:
+        left, top, right, bottom = (float(each) for each in arguments.box.split(","))
+    except ValueError:
+        left = top = right = bottom = 0
+    is_inside = 0 <= left < right <= framing.width and 0 <= top < bottom <= framing.height
+    if not is_inside or not (area := area_of(framing, (left, top, right, bottom))):
+        raise UsageError(
+            f"--box {arguments.box!r} must be LEFT,TOP,RIGHT,BOTTOM within the clip's {framing.width}×{framing.height}."
+        )
+    return cameras[name].name, area
+
+
+def _name_releases(lake: Lake, capture: str, out: Output) -> None:
+    for name in versions.names(lake):
+        release = versions.load(lake, name)
+        if capture in release.record.result.plan.pinned and not release.recalls:
+            recall = f"If it shows too much, run `egodata release recall {name.program} {name.version} --why TEXT`."
+            out.warn(
+                f"{name} has {capture} as it was. {recall if release.approval else 'It can no longer be approved.'}"
+            )

@@ -1,0 +1,49 @@
+"""The nightly job that holds the lake to its rights' end dates."""
+
+import dagster as dg
+
+from egodata_assets.capture import upkeep
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.errors import EgodataError, counted, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.defs.instance import forget, others_at_work
+from egodata_assets.defs.resources import LakeResource
+from egodata_assets.erasure import removal, retention
+from egodata_assets.erasure.scope import scope_of
+from egodata_assets.release import recall
+
+
+@dg.op
+def retain_no_longer(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+    with lake.open_in_run() as opened:
+        upkeep.mark_expired(opened)
+        for name, (release, _) in recall.enforce(opened, user_programs()).items():
+            context.log.warning(f"{name} has lost a right, and is {release.state}.")
+        if ordered := [each.capture for each in retention.due(opened, user_programs()) if each.is_ordered]:
+            if others_at_work(context.instance, own_run=context.run_id):
+                context.log.warning("Other runs are under way, so nothing is erased tonight.")
+            else:
+                with removal.lake_to_erase_from() as erasable:
+                    _erase(context, erasable, ordered)
+        if left := retention.due(opened, user_programs()):
+            names = some_of((each.capture for each in left), 20)
+            raise EgodataError(
+                f"{counted(len(left), 'capture')} may no longer be kept: {names}. "
+                "None can be released. Run `egodata erase --due --why TEXT`, or grant `retain` again."
+            )
+
+
+def _erase(context: dg.OpExecutionContext, lake: Lake, captures: list[str]) -> None:
+    """With nobody to ask, a capture whose files hold one that may be kept is left for a person."""
+    why = "It was past its program's `retention_days`."
+    while captures and (scope := scope_of(lake, captures, None, "ask", recall.AUTOMATIC, why)).sharers:
+        captures = [each for each in captures if each not in scope.sharing]
+    if captures:
+        removal.erase(lake, scope)
+        forget(context.instance, scope.captures, scope.releases)
+        context.log.info(f"Erased {counted(len(captures), 'capture')}.")
+
+
+@dg.job(description="Recalls what has lost a right, erases what a program says to, and fails while more is due.")
+def enforce_retention() -> None:
+    retain_no_longer()

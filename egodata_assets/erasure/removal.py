@@ -1,0 +1,115 @@
+"""Carries an erasure out. Its scope is stored first, so one that is stopped is finished by the next."""
+
+import io
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from egodata_assets.capture import catalog, ledger
+from egodata_assets.capture.ingest import inbox
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Derived, Lake, open_lake
+from egodata_assets.core.records.base import Checksum, digest_of, now
+from egodata_assets.core.records.custody import IdentityClaim, Tombstone
+from egodata_assets.core.records.release import Contents, Recall
+from egodata_assets.erasure.scope import Scope
+from egodata_assets.release import recall, versions
+from egodata_assets.release.versions import ReleaseName
+
+JOURNAL = "state/_erasing"
+
+
+@contextmanager
+def lake_to_erase_from() -> Iterator[Lake]:
+    """On S3 it never falls back on the credentials that everything else runs with."""
+    location, profile = settings.lake_location(), settings.erasure_profile()
+    if not location.startswith("s3://"):
+        with open_lake() as lake:
+            yield lake
+        return
+    if not profile:
+        raise EgodataError(
+            "Erasure runs under a role of its own. Set EGODATA_ERASURE_PROFILE to the AWS profile that has it: "
+            "docs/rights.md gives its policy."
+        )
+    import boto3
+
+    with open_lake(s3_client=lambda: boto3.Session(profile_name=profile).client("s3")) as lake:
+        yield lake
+
+
+def unfinished(lake: Lake) -> list[Scope]:
+    return [lake.require(entry.key, Scope) for entry in lake.store.list(JOURNAL)]
+
+
+def erase(lake: Lake, scope: Scope) -> None:
+    store, journal = lake.store, f"{JOURNAL}/{digest_of(scope)[:32]}.json"
+    lake.create(journal, scope)
+    for digest in scope.tombstones:
+        lake.create(lake.tombstone_key(digest), Tombstone(by=scope.by, why=scope.why, at=now()))
+    for text, erased in scope.releases.items():
+        name = ReleaseName.parse(text)
+        if store.entry(name.approval):
+            recall.record(lake, name, Recall(by=scope.by, why="erasure", at=erased.at, episodes=erased.episodes))
+        lake.create(name.erasure, erased)
+        for key in (name.record, name.record.rpartition("/")[0], f"working/_releases/{name.program}/{name.version}"):
+            store.purge(key)
+    for capture in scope.captures:  # the first two, so that nothing takes it up again while the rest goes
+        places = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
+        for key in (*places, f"state/_changed/{capture}", f"decisions/captures/{capture}", f"working/{capture}"):
+            store.purge(key)
+    for key in (*scope.inbox, *map(lake.original_key, scope.originals)):
+        store.purge(key)
+    for key in _mentions(lake, scope):
+        store.purge(key)
+    _out_of_the_catalog(lake, scope.captures)
+    _out_of_other_releases(lake, scope.captures)
+    sweep(lake)
+    store.purge(journal)
+
+
+def sweep(lake: Lake) -> None:
+    """What a killed build left without its record, and what a run wrote for a capture while that was erased."""
+    kept = {versions.load(lake, name).record.folder for name in versions.names(lake)}
+    folders = {"/".join(parts[:4]) for entry in lake.store.list("export") if len(parts := entry.key.split("/")) > 4}
+    owners = {(tier, entry.key.split("/")[1]) for tier in ("working", "state") for entry in lake.store.list(tier)}
+    orphans = (f"{tier}/{each}" for tier, each in owners if each[0] not in "_." and not ledger.exists(lake, each))
+    for key in (*(folders - kept), *orphans):
+        lake.store.purge(key)
+
+
+def _mentions(lake: Lake, scope: Scope) -> Iterator[str]:
+    """Receipts and claims. Whoever else needs one makes it again."""
+    store, ids = lake.store, {capture.encode() for capture in scope.captures}
+    yield from (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes and store.read(entry.key) in ids)
+    for entry in store.list("raw/copied"):
+        if lake.require(entry.key, Checksum).sha256 in scope.originals:
+            yield entry.key
+    claims = [(entry.key, lake.require(entry.key, IdentityClaim)) for entry in store.list("raw/identities")]
+    yield from {key.rpartition("/")[0] for key, claim in claims if claim.capture in scope.captures}
+
+
+def _out_of_the_catalog(lake: Lake, captures: Collection[str]) -> None:
+    for entry in lake.store.list(catalog.SNAPSHOTS):
+        try:
+            table = pl.read_parquet(lake.store.read(entry.key) or b"")
+            kept, data = table.filter(~pl.col("id").is_in(list(captures))), io.BytesIO()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            lake.store.purge(entry.key)
+            continue
+        if len(kept) < len(table):
+            kept.write_parquet(data)
+            lake.store.rewrite(entry.key, data.getvalue(), lake.scratch)
+
+
+def _out_of_other_releases(lake: Lake, captures: Collection[str]) -> None:
+    """The lake's record of a release says which captures it left out. Its sealed folder does not."""
+    for name in versions.names(lake):
+        record: Derived[Contents] = versions.load(lake, name).record
+        plan = record.result.plan
+        if len(kept := tuple(each for each in plan.excluded if each.capture not in captures)) < len(plan.excluded):
+            contents = record.result.model_copy(update={"plan": plan.model_copy(update={"excluded": kept})})
+            data = record.model_copy(update={"result": contents}).model_dump_json().encode()
+            lake.store.rewrite(name.record, data, lake.scratch)

@@ -1,0 +1,187 @@
+"""What an erasure would remove. Nothing here changes the lake."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest.custody import load
+from egodata_assets.capture.ingest.discover import Arrival, as_text, search
+from egodata_assets.capture.ingest.intake import peek
+from egodata_assets.core.lake import Entry, Lake
+from egodata_assets.core.records.base import Checksum, Record, now
+from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.release import Erased
+from egodata_assets.release import versions
+
+type Shared = Literal["ask", "erase", "keep"]
+
+# Two takes may have the same short log by chance. It neither ties them together, nor is it barred for ever.
+_LEAST_OWN_BYTES = 4096
+_LOG_SUFFIXES = (
+    ".jsonl",
+    ".json",
+    ".csv",
+    ".gcsv",
+    ".txt",
+    ".parquet",
+    ".yaml",
+    ".yml",
+    ".zarray",
+    ".zattrs",
+    ".zgroup",
+)
+
+
+class Scope(Record):
+    captures: tuple[str, ...]
+    originals: dict[str, int]  # sizes, by SHA-256
+    tombstones: tuple[str, ...]
+    identities: tuple[str, ...]
+    inbox: tuple[str, ...]  # files, and folders that go whole
+    releases: dict[str, Erased]  # by PROGRAM@VERSION
+    sharers: dict[str, tuple[str, ...]]  # other captures, with the files that hold them too, and so are kept
+    sharing: tuple[str, ...]  # those of its own captures that are in such a file
+    by: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Every upload of every capture. Erasure is rare and must be thorough, so it does walk the lake."""
+
+    lake: Lake
+
+    @cached_property
+    def revisions(self) -> dict[str, list[Revision]]:
+        ids = {entry.key.split("/")[2] for entry in self.lake.store.list(ledger.revisions("").rstrip("/"))}
+        return {capture: self.lake.history(ledger.revisions(capture), Revision) for capture in sorted(ids)}
+
+    @cached_property
+    def holders(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for capture, revisions in self.revisions.items():
+            for checksum in (checksum for each in revisions for checksum in each.files.values()):
+                found.setdefault(checksum.sha256, set()).add(capture)
+        return found
+
+    def recordings(self, capture: str) -> Iterator[tuple[str, Checksum]]:
+        """Not its manifest, calibrations, look-up table or a dataset's description, which others may rightly share."""
+        manifest = load(self.lake, capture).manifest
+        common = {*manifest.calibration_paths, manifest.engine.pts_to_tick if manifest.engine else None}
+        for revision in self.revisions[capture]:
+            names = (
+                revision.part.recordings if revision.part else revision.files.keys() - {*revision.manifests, *common}
+            )
+            files = {name: revision.files[name] for name in sorted(names) if name in revision.files}
+            yield from _own(files).items()
+
+    def sharers(self, captures: Collection[str]) -> dict[str, tuple[str, ...]]:
+        found: dict[str, set[str]] = {}
+        for name, checksum in (each for capture in captures for each in self.recordings(capture)):
+            for other in self.holders[checksum.sha256] - set(captures):
+                found.setdefault(other, set()).add(name)
+        return {other: tuple(sorted(found[other])) for other in sorted(found)}
+
+
+def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared: Shared, by: str, why: str) -> Scope:
+    holdings, captures = Holdings(lake), set(named)
+    while (sharers := holdings.sharers(captures)) and shared == "erase":
+        captures |= set(sharers)
+    revisions = [each for capture in captures for each in holdings.revisions[capture]]
+    originals = {
+        checksum.sha256: checksum.size_bytes
+        for each in revisions
+        for checksum in each.files.values()
+        if holdings.holders[checksum.sha256] <= captures
+    }
+    recordings = {c.sha256: c.size_bytes for capture in captures for _, c in holdings.recordings(capture)}
+    recordings = {sha256: size for sha256, size in recordings.items() if sha256 in originals}
+    others = [each for capture, own in holdings.revisions.items() if capture not in captures for each in own]
+    identities = {each.identity for each in revisions} - {each.identity for each in others}
+    uploads = _Uploads(lake, revisions, others)
+    waiting = uploads.waiting_of(contributor) if contributor else []
+    recordings |= {each.sha256: each.size_bytes for arrival in waiting for each in uploads.recordings(arrival)}
+    return Scope(
+        captures=tuple(sorted(captures)),
+        originals=originals,
+        tombstones=tuple(sorted({*recordings, *identities})),
+        identities=tuple(sorted({each.identity for each in revisions})),
+        inbox=tuple(sorted({*uploads.keys(originals, recordings), *(arrival.key for arrival in waiting)})),
+        releases=dict(_releases(lake, captures, by, why)),
+        sharers=sharers,
+        sharing=tuple(sorted(each for each in captures if holdings.sharers([each]).keys() - captures)),
+        by=by,
+        why=why,
+    )
+
+
+def _own(files: Mapping[str, Checksum]) -> dict[str, Checksum]:
+    least = min(max((each.size_bytes for each in files.values()), default=0), _LEAST_OWN_BYTES)
+    return {
+        name: each
+        for name, each in files.items()
+        if each.size_bytes >= max(least if name.lower().endswith(_LOG_SUFFIXES) else 1, 1)
+    }
+
+
+@dataclass(frozen=True)
+class _Uploads:
+    lake: Lake
+    erased: list[Revision]
+    kept: list[Revision]
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return self.lake.store.list(inbox.INBOX)
+
+    def keys(self, originals: Mapping[str, int], recordings: Mapping[str, int]) -> Iterator[str]:
+        """Where they were uploaded, and any other copy of their recordings."""
+        own, others, sizes = self._places(self.erased), self._places(self.kept), set(recordings.values())
+        yield from own - others
+        for entry in self.entries:
+            if any(f"{as_text(entry.key)}/".startswith(f"{place}/") for place in own):
+                if as_text(entry.key) != entry.key or self._checksum(entry).sha256 in originals:
+                    yield entry.key
+            elif entry.size_bytes in sizes and self._checksum(entry).sha256 in recordings:
+                yield entry.key
+
+    def waiting_of(self, contributor: str) -> list[Arrival]:
+        """Folders whose manifest names them, and from which no capture that stays was taken."""
+        person, taken = ledger.person_key(contributor), self._places(self.kept)
+        found = search(self.lake.store, self.entries, root=inbox.INBOX).arrivals
+        return [
+            arrival
+            for arrival in found
+            if arrival.manifests and as_text(arrival.key) not in taken
+            if ledger.person_key(peek(arrival).manifest.contributor or "") == person
+        ]
+
+    def recordings(self, arrival: Arrival) -> list[Checksum]:
+        if any(each.source == arrival.source for each in self.erased):
+            return []
+        files = {name: self._checksum(entry) for name, entry in arrival.files.items() if name not in arrival.manifests}
+        return [max(files.values(), key=lambda each: each.size_bytes)] if _own(files) else []
+
+    def _places(self, revisions: list[Revision]) -> set[str]:
+        root = as_text(self.lake.store.url())
+        sources = (each.source.removesuffix(f"#{each.part.name}") if each.part else each.source for each in revisions)
+        return {each.removeprefix(f"{root}/") for each in sources if each.startswith(f"{root}/{inbox.INBOX}/")}
+
+    def _checksum(self, entry: Entry) -> Checksum:
+        hasher = hashlib.sha256()
+        for chunk in self.lake.store.chunks(entry.key):
+            hasher.update(chunk)
+        return Checksum(sha256=hasher.hexdigest(), size_bytes=entry.size_bytes)
+
+
+def _releases(lake: Lake, captures: Collection[str], by: str, why: str) -> Iterator[tuple[str, Erased]]:
+    for name in versions.names(lake):
+        release = versions.load(lake, name)
+        plan = release.record.result.plan
+        if theirs := tuple(each.id for each in plan.episodes if each.capture in captures):
+            rest = tuple(each.id for each in plan.episodes if each.capture not in captures)
+            yield str(name), Erased(by=by, why=why, at=now(), digest=plan.digest, episodes=theirs, other_episodes=rest)

@@ -1,0 +1,79 @@
+"""Finds the releases that have lost a right, and recalls the approved ones. A recall rewrites nothing."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from egodata_assets.capture import catalog, ledger, rights
+from egodata_assets.capture.ingest import custody
+from egodata_assets.core.errors import EgodataError, UsageError, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.release import Plan, Recall
+from egodata_assets.release import versions
+from egodata_assets.release.versions import Release, ReleaseName
+
+AUTOMATIC = "egodata"
+
+type Affected = dict[ReleaseName, tuple[Release, dict[str, str]]]  # each with why, by capture
+
+
+def lost_rights(lake: Lake, programs: Programs, plan: Plan, among: Collection[str] | None = None) -> dict[str, str]:
+    """Why, for each of its captures that lacks one of the release's rights now. It reads the decisions themselves."""
+    lost = {}
+    for capture in (each.id for each in plan.captures if among is None or each.id in among):
+        if not ledger.exists(lake, capture):
+            lost[capture] = "it was erased"
+            continue
+        manifest = custody.load(lake, capture).manifest
+        days = rights.retention_days(programs, manifest.program or plan.program)
+        if blockers := rights.eligibility(lake, capture, manifest, plan.rights, days).blockers:
+            lost[capture] = "; ".join(blockers)
+    return lost
+
+
+def affected(lake: Lake, programs: Programs) -> Affected:
+    """Every release with a capture that has lost a right. The catalog says which captures need a closer look."""
+    pending, table, found = set(lake.markers("pending")), catalog.read(lake), {}
+    unexpired = table.filter(pl.col("rights_until").is_null() | (pl.col("rights_until") > now()))
+    held = {
+        capture: set(own) for capture, own in unexpired.select("id", "rights").iter_rows() if capture not in pending
+    }
+    for name in versions.names(lake):
+        release = versions.load(lake, name)
+        plan = release.record.result.plan
+        doubtful = {each.id for each in plan.captures if not held.get(each.id, set()) >= set(plan.rights)}
+        if lost := lost_rights(lake, programs, plan, doubtful):
+            found[name] = release, lost
+    return found
+
+
+def enforce(lake: Lake, programs: Programs) -> Affected:
+    """Recalls each approved release that has lost a right, and gives all that have."""
+    found = affected(lake, programs)
+    for name, (release, lost) in found.items():
+        if release.approval:
+            episodes = tuple(each.id for each in release.record.result.plan.episodes if each.capture in lost)
+            why = some_of(dict.fromkeys(reason.partition(". ")[0] for reason in lost.values()), 3, "; ")
+            record(lake, name, Recall(by=AUTOMATIC, why=why, at=now(), episodes=episodes))
+    return {name: (versions.load(lake, name), lost) for name, (_, lost) in found.items()}
+
+
+def by_hand(lake: Lake, name: ReleaseName, by: str, why: str) -> None:
+    if not by.strip() or not why.strip():
+        raise UsageError("A recall records who made it and why. Give both.")
+    release = versions.load(lake, name)
+    if not release.approval:
+        raise EgodataError(f"{name} was never approved, so there is nothing to recall. Build a new version.")
+    episodes = tuple(each.id for each in release.record.result.plan.episodes)
+    record(lake, name, Recall(by=by.strip(), why=why.strip(), at=now(), episodes=episodes))
+
+
+def record(lake: Lake, name: ReleaseName, recall: Recall) -> None:
+    """Only if it names an episode that no earlier recall did. The first also stands beside the approval's pointer."""
+    earlier = lake.history(name.recalls, Recall)
+    if news := tuple(each for each in recall.episodes if each not in {e for other in earlier for e in other.episodes}):
+        lake.append(name.recalls, recall.model_copy(update={"episodes": news}))
+    if not lake.store.entry(name.recall_pointer):
+        lake.create(name.recall_pointer, earlier[0] if earlier else recall)
