@@ -5,7 +5,7 @@ The catalog is the latest Parquet snapshot, with the captures that changed since
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -31,6 +31,8 @@ SCHEMA = pl.Schema(
         "rights": pl.List(pl.String()),
         "rights_until": pl.Datetime("us", "UTC"),
         "rights_logs": pl.List(pl.String()),
+        "withdrawn": pl.List(pl.String()),
+        "footage": pl.String(),
         "erasure_due": pl.Boolean(),
         "privacy": pl.String(),
         "privacy_reason": pl.String(),
@@ -66,6 +68,14 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
             for marker in markers:
                 lake.store.delete(marker)
         return number, table
+
+
+def withdrawn_twins(table: pl.DataFrame, needed: Collection[Right]) -> dict[str, str]:
+    """Why, for each capture with the very recording of another, from which one of these rights was withdrawn."""
+    is_barred = pl.col("withdrawn").list.eval(pl.element().is_in(list(map(str, needed)))).list.any()
+    twins = table.filter(~is_barred).join(table.filter(is_barred).select("footage", twin="id"), on="footage")
+    reason = "it has the same recording as {}, whose rights were withdrawn"
+    return {capture: reason.format(twin) for capture, twin in twins.select("id", "twin").iter_rows()}
 
 
 def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:
@@ -117,6 +127,8 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "rights": list(state.eligibility.held),
         "rights_until": state.eligibility.until,
         "rights_logs": list(state.eligibility.logs),
+        "withdrawn": list(state.eligibility.withdrawn),
+        "footage": state.footage,
         "erasure_due": Right.RETAIN in state.eligibility.lapsed,
         "privacy": str(state.privacy.status),
         "privacy_reason": state.privacy.reason,

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from PIL import Image, ImageDraw
 
-from egodata_assets.capture import clips, ledger, rights, upkeep
+from egodata_assets.capture import catalog, clips, ledger, rights, upkeep
 from egodata_assets.capture.privacy import detection, stage
+from egodata_assets.capture.upkeep import Backlog
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.media.h264 import read_frames
@@ -29,13 +30,17 @@ class RefusedError(EgodataError):
     """This capture may not be shown to these people."""
 
 
-def cleared_for_labelling(lake: Lake, programs: Programs, capture: str, *, in_house: bool) -> CaptureState:
+def cleared_for_labelling(
+    lake: Lake, programs: Programs, backlog: Backlog, capture: str, *, in_house: bool
+) -> CaptureState:
     """The guard on all labelling, by people or by models. Outside the team, that is a vendor's access too."""
-    state = _redacted(lake, capture)
+    state = _redacted(lake, capture, backlog)
     needed = [Right.RECORD, Right.RETAIN, Right.ANNOTATE, *([] if in_house else [Right.VENDOR_ACCESS])]
     days = rights.retention_days(programs, state.program)
     if blockers := (*rights.eligibility(lake, capture, state.manifest, needed, days).blockers, *state.privacy.blockers):
         raise RefusedError("; ".join(blockers))
+    if twin := catalog.withdrawn_twins(backlog.table, needed).get(capture):
+        raise RefusedError(twin)
     if not state.episodes:
         raise RefusedError(f"it has no episodes. {state.reason or ''}".strip())
     return state
@@ -61,9 +66,11 @@ def hand_off(lake: Lake, state: CaptureState, into: Path) -> list[dict[str, obje
     return rows
 
 
-def preview(lake: Lake, capture: str, into: Path) -> list[Path]:
+def preview(lake: Lake, programs: Programs, capture: str, into: Path) -> list[Path]:
     """For a privacy reviewer: each camera's whole clip, a sheet of its frames, and all that was found."""
-    state = _redacted(lake, capture)
+    state = _redacted(lake, capture, upkeep.backlog(lake, programs))
+    if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
+        raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
     into.mkdir(parents=True, exist_ok=True)
     grid, written = lake.pinned(state.records["view"], View).result.grid, []
     for key, clip in _clips(lake, state):
@@ -76,10 +83,10 @@ def preview(lake: Lake, capture: str, into: Path) -> list[Path]:
     return [*written, findings]
 
 
-def _redacted(lake: Lake, capture: str) -> CaptureState:
+def _redacted(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
     state = ledger.current_state(lake, capture)[1]
-    if state is None or capture in upkeep.pending(lake):
-        raise RefusedError("it waits for a run. Run `egodata run`.")
+    if state is None or capture in backlog.stale:
+        raise RefusedError(f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`.")
     if "view" not in state.records:
         raise RefusedError(f"it has no clip. {state.reason or ''}".strip())
     if kinds := state.privacy.unverified:

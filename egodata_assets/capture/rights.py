@@ -51,7 +51,8 @@ def eligibility(
     own = f"--capture {capture}"
     stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
     grants = dict.fromkeys(manifest.rights, stated)
-    ends = {right: {own: manifest.rights_expire} for right in Right}  # by the option that would renew it
+    stated_ends = _stated_ends(lake, capture, manifest, amendments)
+    ends = {right: {own: min(stated_ends, default=None)} for right in Right}  # by the option that would renew it
     barred: dict[tuple[str, str], set[Right]] = {}
     scopes = list(_scopes(lake, capture, manifest))
     for scope, option, log, is_named in scopes:
@@ -60,9 +61,8 @@ def eligibility(
             if each.action == "withdraw":
                 barred.setdefault(("withdrawn", option), set()).add(right)
                 continue
-            if each.at > uploaded_at and ends[right].get(own) == manifest.rights_expire:
-                ends[right][own] = None  # it renews what the manifest gave
-            ends[right][option] = each.expires or ends[right].get(option)
+            later = [end for end, stated_at in stated_ends.items() if option == own and stated_at > each.at]
+            ends[right][option] = min(filter(None, [each.expires, *later]), default=None)
             if is_named and each.at >= refused_at.get(right, each.at):
                 grants[right] = Grant(
                     scope=scope, reference=each.reference or manifest.consent, at=each.at, expires=None
@@ -86,8 +86,23 @@ def eligibility(
         blockers=tuple(filter(None, blockers)),
         grants=held,
         lapsed=tuple(lapsed),
+        withdrawn=tuple(right for (what, _), own in barred.items() if what == "withdrawn" for right in own),
         logs=tuple(log for _, _, log, _ in scopes[1:]),
     )
+
+
+def _stated_ends(lake: Lake, capture: str, manifest: Manifest, amendments: list[Amendment]) -> dict[datetime, datetime]:
+    """Each `rights_expire` in force, with when it was stated. One that had passed outlasts a later upload."""
+    revisions = lake.history(ledger.revisions(capture), Revision)
+    states = lake.history(ledger.states(capture), CaptureState) if revisions[1:] else []
+    by_revision = {state.revision: state.manifest.rights_expire for state in states}
+    amended = [each for each in amendments if "rights_expire" in each.values]
+    corrected_at = max((each.at for each in amended if each.through == "amend"), default=revisions[0].at)
+    ends: dict[datetime, datetime] = {}
+    for number, end in sorted((by_revision | {len(revisions): manifest.rights_expire}).items()):
+        if end and (number == len(revisions) or max(end, corrected_at) <= revisions[number].at):
+            ends.setdefault(end, max([revisions[number - 1].at, *(a.at for a in amended if a.revision <= number)]))
+    return ends
 
 
 def _scopes(lake: Lake, capture: str, manifest: Manifest) -> Iterator[tuple[Any, str, str, bool]]:

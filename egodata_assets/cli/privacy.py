@@ -38,7 +38,7 @@ def preview(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         capture = upkeep.resolve(lake, arguments.capture)
         try:
-            written = handoff.preview(lake, capture, Path(arguments.folder).expanduser())
+            written = handoff.preview(lake, user_programs(), capture, Path(arguments.folder).expanduser())
         except handoff.RefusedError as error:
             raise EgodataError(f"{capture} has no preview: {error}") from None
     if out.as_json:
@@ -89,12 +89,10 @@ def hand_off(arguments: Namespace, out: Output) -> int:
     videos, refused = [], {}
     with open_lake() as lake:
         programs = user_programs()
-        stale = upkeep.backlog(lake, programs).stale
+        backlog = upkeep.backlog(lake, programs)
         for capture in upkeep.select(lake, arguments.capture, where):
             try:
-                if capture in stale:
-                    raise handoff.RefusedError(f"it waits for a run after {stale[capture]}. Run `egodata run`.")
-                state = handoff.cleared_for_labelling(lake, programs, capture, in_house=arguments.in_house)
+                state = handoff.cleared_for_labelling(lake, programs, backlog, capture, in_house=arguments.in_house)
             except handoff.RefusedError as error:
                 refused[capture] = str(error)
                 continue

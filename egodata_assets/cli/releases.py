@@ -43,7 +43,8 @@ def bring_up_to_date_and_build(
 def approve(arguments: Namespace, out: Output) -> int:
     name = ReleaseName(arguments.program, arguments.version)
     with open_lake() as lake, launcher(out) as launch:
-        versions.load(lake, name)  # before it gets a partition
+        plan = versions.load(lake, name).record.result.plan  # before it gets a partition
+        launch.process([capture for capture in upkeep.backlog(lake, user_programs()).stale if capture in plan.pinned])
         launch.approve(name, arguments.by, arguments.waive, arguments.why)
         release = versions.load(lake, name)
     if out.as_json:

@@ -115,7 +115,9 @@ def build_release() -> None:
 def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
         name = ReleaseName(config.program, config.version)
-        versions.load(opened, name)  # before it gets a partition
+        plan = versions.load(opened, name).record.result.plan  # before it gets a partition
+        for capture in sorted(upkeep.backlog(opened, user_programs()).stale.keys() & plan.pinned.keys()):
+            run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
         run_here(
             graph.resolve_job_def(materialize_approval.name),
             context.instance,

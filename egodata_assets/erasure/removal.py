@@ -14,7 +14,7 @@ from egodata_assets.core.lake import Derived, Lake, open_lake
 from egodata_assets.core.records.base import Checksum, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
 from egodata_assets.core.records.release import Contents, Recall
-from egodata_assets.erasure.scope import Scope
+from egodata_assets.erasure.scope import Holdings, Scope
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import ReleaseName
 
@@ -71,12 +71,14 @@ def erase(lake: Lake, scope: Scope) -> None:
 
 
 def sweep(lake: Lake) -> None:
-    """What a killed build left without its record, and what a run wrote for a capture while that was erased."""
+    """What belongs to no capture or release, so that nobody could order its erasure: a killed command left it."""
+    held = Holdings(lake).holders
+    strays = [entry.key for entry in lake.store.list("raw/objects") if entry.key.rpartition("/")[2] not in held]
     kept = {versions.load(lake, name).record.folder for name in versions.names(lake)}
     folders = {"/".join(parts[:4]) for entry in lake.store.list("export") if len(parts := entry.key.split("/")) > 4}
     owners = {(tier, entry.key.split("/")[1]) for tier in ("working", "state") for entry in lake.store.list(tier)}
     orphans = (f"{tier}/{each}" for tier, each in owners if each[0] not in "_." and not ledger.exists(lake, each))
-    for key in (*(folders - kept), *orphans):
+    for key in (*strays, *(folders - kept), *orphans):
         lake.store.purge(key)
 
 

@@ -9,13 +9,14 @@ from typing import Literal
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.ingest.custody import load
-from egodata_assets.capture.ingest.discover import Arrival, as_text, search
+from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
 from egodata_assets.capture.ingest.intake import peek
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Erased
 from egodata_assets.release import versions
+from egodata_assets.sources.readers import reader_for, sidecar_reader
 
 type Shared = Literal["ask", "erase", "keep"]
 
@@ -40,7 +41,6 @@ class Scope(Record):
     captures: tuple[str, ...]
     originals: dict[str, int]  # sizes, by SHA-256
     tombstones: tuple[str, ...]
-    identities: tuple[str, ...]
     inbox: tuple[str, ...]  # files, and folders that go whole
     releases: dict[str, Erased]  # by PROGRAM@VERSION
     sharers: dict[str, tuple[str, ...]]  # other captures, with the files that hold them too, and so are kept
@@ -77,7 +77,7 @@ class Holdings:
                 revision.part.recordings if revision.part else revision.files.keys() - {*revision.manifests, *common}
             )
             files = {name: revision.files[name] for name in sorted(names) if name in revision.files}
-            yield from _own(files).items()
+            yield from _own(files, [*manifest.listed_paths, *(names if revision.part else ())]).items()
 
     def sharers(self, captures: Collection[str]) -> dict[str, tuple[str, ...]]:
         found: dict[str, set[str]] = {}
@@ -109,7 +109,6 @@ def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared
         captures=tuple(sorted(captures)),
         originals=originals,
         tombstones=tuple(sorted({*recordings, *identities})),
-        identities=tuple(sorted({each.identity for each in revisions})),
         inbox=tuple(sorted({*uploads.keys(originals, recordings), *(arrival.key for arrival in waiting)})),
         releases=dict(_releases(lake, captures, by, why)),
         sharers=sharers,
@@ -119,13 +118,16 @@ def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared
     )
 
 
-def _own(files: Mapping[str, Checksum]) -> dict[str, Checksum]:
-    least = min(max((each.size_bytes for each in files.values()), default=0), _LEAST_OWN_BYTES)
-    return {
-        name: each
-        for name, each in files.items()
-        if each.size_bytes >= max(least if name.lower().endswith(_LOG_SUFFIXES) else 1, 1)
-    }
+def _own(files: Mapping[str, Checksum], listed: Collection[str]) -> dict[str, Checksum]:
+    """Those that no other take has by chance, as it may a read-me or a short log."""
+    largest = max((each.size_bytes for each in files.values()), default=0)
+
+    def is_own(name: str, size_bytes: int) -> bool:
+        is_read = reader_for(name) or sidecar_reader(name) or name in listed or name.rpartition("/")[0] in listed
+        is_short_log = size_bytes < _LEAST_OWN_BYTES and name.lower().endswith(_LOG_SUFFIXES)
+        return size_bytes > 0 and (bool(is_read and not is_short_log) or size_bytes == largest > _LEAST_OWN_BYTES)
+
+    return {name: each for name, each in files.items() if is_own(name, each.size_bytes)}
 
 
 @dataclass(frozen=True)
@@ -139,14 +141,22 @@ class _Uploads:
         return self.lake.store.list(inbox.INBOX)
 
     def keys(self, originals: Mapping[str, int], recordings: Mapping[str, int]) -> Iterator[str]:
-        """Where they were uploaded, and any other copy of their recordings."""
-        own, others, sizes = self._places(self.erased), self._places(self.kept), set(recordings.values())
-        yield from own - others
+        """Where they were uploaded, and any other copy of their recordings. Someone else may since have used a path."""
+        others, sizes = self._places(self.kept), set(recordings.values())
+        theirs = {checksum.sha256 for each in self.erased for checksum in each.files.values()}
+        for place in self._places(self.erased):
+            inside = [entry for entry in self.entries if f"{as_text(entry.key)}/".startswith(f"{place}/")]
+            hashes = {entry.key: self._checksum(entry).sha256 for entry in inside}
+            unknown = [key for key, sha256 in hashes.items() if sha256 not in theirs]
+            is_all_theirs = all(is_clutter(key) or "/." in key for key in unknown)  # such as a GoPro's small copy
+            if place not in others and is_all_theirs:
+                yield from (place, *hashes)
+            else:
+                # Beside a stranger's files, only recordings are surely theirs.
+                doomed = originals if is_all_theirs else recordings
+                yield from (key for key, sha256 in hashes.items() if sha256 in doomed)
         for entry in self.entries:
-            if any(f"{as_text(entry.key)}/".startswith(f"{place}/") for place in own):
-                if as_text(entry.key) != entry.key or self._checksum(entry).sha256 in originals:
-                    yield entry.key
-            elif entry.size_bytes in sizes and self._checksum(entry).sha256 in recordings:
+            if entry.size_bytes in sizes and self._checksum(entry).sha256 in recordings:
                 yield entry.key
 
     def waiting_of(self, contributor: str) -> list[Arrival]:
@@ -164,7 +174,11 @@ class _Uploads:
         if any(each.source == arrival.source for each in self.erased):
             return []
         files = {name: self._checksum(entry) for name, entry in arrival.files.items() if name not in arrival.manifests}
-        return [max(files.values(), key=lambda each: each.size_bytes)] if _own(files) else []
+        return (
+            [max(files.values(), key=lambda each: each.size_bytes)]
+            if any(each.size_bytes for each in files.values())
+            else []
+        )
 
     def _places(self, revisions: list[Revision]) -> set[str]:
         root = as_text(self.lake.store.url())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from egodata_assets.capture import ledger
+from egodata_assets.capture import catalog, ledger
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
@@ -51,11 +51,19 @@ def _objection(lake: Lake, release: Release) -> str | None:
         return "it failed its checks. " + some_of((check.explanation for check in release.failures), 3, " ")
     if release.state == "unproven":
         return f"its proof has not run. Run `egodata release build {plan.program} {plan.version}` to finish it."
-    if blockers := [f"{capture}: {why}" for capture, why in recall.lost_rights(lake, user_programs(), plan).items()]:
+    if blockers := [
+        f"{capture}: {why}"
+        for capture, why in recall.lost_rights(lake, user_programs(), plan, catalog.read(lake)).items()
+    ]:
         return f"rights are missing. Build a new version without these captures.\n  {some_of(blockers, 20, '\n  ')}"
-    current = (ledger.current_state(lake, capture.id)[1] for capture in plan.captures)
-    if held := [f"{state.id}: {state.reason}" for state in current if state and state.disposition.holds]:
+    current = [state for capture in plan.captures if (state := ledger.current_state(lake, capture.id)[1])]
+    if held := [f"{state.id}: {state.reason}" for state in current if state.disposition.holds]:
         return f"captures in it have been held since it was built.\n  {some_of(held, 20, '\n  ')}"
+    if waiting := [f"{state.id}: {why}" for state in current for why in state.privacy.blockers]:
+        return f"captures in it wait for a privacy review.\n  {some_of(waiting, 20, '\n  ')}"
+    built_with = {kind for capture in plan.captures for kind in capture.privacy.models}
+    if kinds := sorted({kind for state in current for kind in state.privacy.models} - built_with):
+        return f"its program now hides {some_of(kinds)}, and it was built without that. Build a new version."
     if exposed := [capture.id for capture in plan.captures if _is_exposed(lake, capture)]:
         return f"a reviewer has since hidden more of {some_of(exposed)}, or failed it. Build a new version."
     found = verify(lake.store, record.folder)

@@ -1,9 +1,10 @@
 """A release's episodes in the one form that every export is written from, and every proof compares with."""
 
+import json
 import wave
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from egodata_assets.core.records.calibration import ExportedCameras
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import TICK_PRESENT, Clip, Feature, View
-from egodata_assets.release.pseudonyms import Pseudonyms
+from egodata_assets.release.pseudonyms import LEAST_TELLING, MAY_NAME_A_PERSON, Pseudonyms, people_in
 
 type Columns = dict[str, NDArray[Any]]
 
@@ -74,29 +75,47 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
 def write_native_tables(lake: Lake, plan: Plan, into: Path) -> None:
     """Every row of a game's logs, and of the streams under `export.tables`, as SPLIT/STREAM/EPISODE.parquet."""
     pseudonyms = Pseudonyms.of(lake)
-    for episode in plan.episodes:
-        view = lake.pinned(plan.pinned[episode.capture].view, View)
-        state = lake.require(plan.pinned[episode.capture].state, CaptureState) if view.result.tables else None
-        named = state.manifest.identifiers(state.device) if state else {}
-        for stream, payload in view.result.tables.items():
-            rows = pl.scan_parquet(lake.payload(view, payload), glob=False)
+    for capture, episodes in groupby(plan.episodes, key=lambda episode: plan.pinned[episode.capture]):
+        view = lake.pinned(capture.view, View)
+        tables = {
+            name: pl.scan_parquet(lake.payload(view, each), glob=False) for name, each in view.result.tables.items()
+        }
+        if not tables:
+            continue
+        tables = _with_pseudonyms(tables, lake.require(capture.state, CaptureState), pseudonyms)
+        for episode, (stream, table) in product(episodes, tables.items()):
+            rows = table.filter(
+                pl.col("step").is_between(episode.first_step, episode.first_step + episode.frames, "left")
+            )
             rows = rows.select(
                 pl.col("step").sub(episode.first_step).alias("frame_index"), pl.exclude("step", "frame_index")
-            )
-            rows = rows.filter(pl.col("frame_index").is_between(0, episode.frames, closed="left"))
-            rows = rows.with_columns(
-                _with_pseudonyms(name, named, pseudonyms)
-                for name, kind in rows.collect_schema().items()
-                if kind == pl.String
             )
             path = into / episode.split / slug(stream) / f"{episode.id}.parquet"
             rows.sort("time_ns", maintain_order=True).sink_parquet(path, mkdir=True)
 
 
-def _with_pseudonyms(column: str, named: Mapping[str, str], pseudonyms: Pseudonyms) -> pl.Expr:
-    if column == "row":  # of a game's log, which is JSON
-        return pl.col(column).map_elements(lambda text: pseudonyms.in_json(text, named), pl.String)
-    return pl.col(column).map_elements(lambda text: pseudonyms.within(text, named), pl.String)
+def _with_pseudonyms(
+    tables: Mapping[str, pl.LazyFrame], state: CaptureState, pseudonyms: Pseudonyms
+) -> dict[str, pl.LazyFrame]:
+    """A player who is named in one row of a game's logs is replaced in all of them."""
+    named = {
+        key: value for key, value in state.manifest.identifiers(state.device).items() if len(value) >= LEAST_TELLING
+    }
+    texts = {
+        name: [c for c, kind in table.collect_schema().items() if kind == pl.String] for name, table in tables.items()
+    }
+    logs = [table for name, table in tables.items() if state.manifest.engine and "row" in texts[name]]
+    rows = (row for log in logs for row in log.filter(pl.col("row").str.contains(MAY_NAME_A_PERSON)).collect()["row"])
+    people = {person for row in rows for person in people_in(json.loads(row))}
+    if not (named or people):
+        return dict(tables)
+
+    def replaced(column: str) -> pl.Expr:
+        if column == "row" and state.manifest.engine:
+            return pl.col(column).map_elements(lambda text: pseudonyms.in_json(text, named, people), pl.String)
+        return pl.col(column).map_elements(lambda text: pseudonyms.within(text, named), pl.String)
+
+    return {name: table.with_columns(map(replaced, texts[name])) for name, table in tables.items()}
 
 
 def write_sound(lake: Lake, plan: Plan, into: Path) -> None:

@@ -13,7 +13,7 @@ from egodata_assets.capture.privacy.stage import SOUND
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
-from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.base import digest_of, slug
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan, ReleasedEpisode, Split
 from egodata_assets.core.records.rights import Right, Use
@@ -115,6 +115,7 @@ def _candidates(
     rows = {row["id"]: row for row in backlog.table.iter_rows(named=True)}
     keys = {capture: json.loads(row["keys"]) for capture, row in rows.items()} | upkeep.keys_of_pending(lake)
     states, locations, excluded = [], {}, []
+    twins = catalog.withdrawn_twins(backlog.table, needed)
     for capture in sorted(keys):
         if keys[capture]["program"] != program.name or not catalog.fits(keys[capture], where):
             continue
@@ -132,9 +133,9 @@ def _candidates(
         state = lake.require(locations[capture], CaptureState)
         held = rights.eligibility(lake, capture, state.manifest, needed, program.retention_days)
         state = state.model_copy(update={"eligibility": held})
-        if state.blockers:
-            code = "rights" if held.blockers else "privacy"
-            excluded.append(Excluded(capture=capture, code=code, reason="; ".join(state.blockers)))
+        if blockers := state.blockers or tuple(filter(None, [twins.get(capture)])):
+            code = "privacy" if state.privacy.blockers and not held.blockers else "rights"
+            excluded.append(Excluded(capture=capture, code=code, reason="; ".join(blockers)))
             continue
         if state.layout and not (state.layout.cameras or state.layout.features):
             reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
@@ -257,8 +258,12 @@ def _mentions(states: Sequence[CaptureState], views: Mapping[str, View]) -> Iter
         frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
         text = "\n".join([*tasks, *features, *frames, *view.cameras, *view.tables])
         names = state.manifest.identifiers(state.device)
-        stems = {PurePosixPath(stream.file).stem for stream in state.streams}
-        given = [*names.items(), *(("file name", stem) for stem in stems if sum(map(str.isdigit, stem)) > 3)]
+        stems = {stream.name: PurePosixPath(stream.file).stem for stream in state.streams}
+        named_after = {
+            stem for name, stem in stems.items() if name == slug(stem) != "head" and not state.manifest.streams
+        }
+        numbered = {stem for stem in stems.values() if sum(map(str.isdigit, stem)) > 3}
+        given = [*names.items(), *(("file name", stem) for stem in named_after | numbered)]
         found.update({key for key, value in given if re.search(mention_of(value), text)})
     for key, count in sorted(found.items()):
         yield f"In {counted(count, 'capture')}, a task, an episode's id or a stream's name spells out its {key}."

@@ -4,7 +4,7 @@ import hmac
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,12 @@ from egodata_assets.core.records.base import Record
 KEY = "decisions/pseudonym-key.json"
 COLUMNS = ("contributor", "session", "environment", "device")
 LEAST_TELLING = 4  # characters; a shorter name counts only as a word of its own
-_NAMES_A_PERSON = re.compile(
-    r"(?i)(contributor|operator|participant|player|user|account|steam)_?(id|name)$|^contributor$|e_?mail$|serial(_?number)?$"
+_PEOPLE = "contributor|operator|participant|player|user|account|steam"
+MAY_NAME_A_PERSON = rf"(?i){_PEOPLE}|display_?name|nick_?name|gamer_?tag|e_?mail|serial"
+_NAMES_A_PERSON = re.compile(  # the end of a dotted key
+    rf"(?i)(({_PEOPLE})s?([._]?(id|name)s?)?|display_?name|nick_?name|gamer_?tag|e_?mail|serial(_?number)?)$"
 )
+_LEAST_ACCOUNT = 100_000  # a smaller number is a seat or a count
 
 
 class Secret(Record):
@@ -43,29 +46,34 @@ class Pseudonyms:
         pattern = "|".join(f"({mention_of(value)})" for _, value in longest_first)
         return re.sub(pattern, lambda found: self.name(*longest_first[(found.lastindex or 1) - 1]), text)
 
-    def in_json(self, text: str, identifiers: Mapping[str, str]) -> str:
-        """Every value under a key that names a person, and the capture's own identifiers in any other text."""
-        telling = {key: value for key, value in identifiers.items() if len(value) >= LEAST_TELLING}
+    def in_json(self, text: str, identifiers: Mapping[str, str], people: Collection[str]) -> str:
+        """`people` are replaced where they are a whole value or key, and the identifiers wherever they are."""
+        known = {person_key(value): key for key, value in identifiers.items()}
 
-        def replaced(value: Any, key: str) -> Any:
+        def replaced(value: Any) -> Any:
             if isinstance(value, dict):
-                return {self.within(inner, telling): replaced(each, inner) for inner, each in value.items()}
+                return {replaced(key): replaced(each) for key, each in value.items()}
             if isinstance(value, list):
-                return [replaced(each, key) for each in value]
-            # A small number under `player_id` is a seat, and not an account.
-            if _NAMES_A_PERSON.search(key) and (
-                (isinstance(value, str) and value) or (type(value) is int and value > 999)
-            ):
-                own = (name for name, each in identifiers.items() if person_key(each) == person_key(str(value)))
-                return self.name(next(own, "person"), str(value))
-            return self.within(value, telling) if isinstance(value, str) else value
+                return [replaced(each) for each in value]
+            if type(value) in (str, int) and str(value) in people:
+                return self.name(known.get(person_key(str(value)), "person"), str(value))
+            return self.within(value, identifiers) if isinstance(value, str) else value
 
-        row = json.loads(text)
-        return (
-            text
-            if json.dumps(changed := replaced(row, "")) == json.dumps(row)
-            else json.dumps(changed, ensure_ascii=False)
-        )
+        changed = json.dumps(replaced(row := json.loads(text)), ensure_ascii=False)
+        return text if changed == json.dumps(row, ensure_ascii=False) else changed
+
+
+def people_in(value: Any, key: str = "") -> Iterator[str]:
+    """The ids and names in a row of a game's log, by the keys that they are under."""
+    if isinstance(value, dict):
+        for inner, each in value.items():
+            yield from people_in(each, f"{key}.{inner}")
+    elif isinstance(value, list):
+        for each in value:
+            yield from people_in(each, key)
+    elif _NAMES_A_PERSON.search(key):
+        is_account = type(value) is int and value >= _LEAST_ACCOUNT
+        yield from [str(value)] * (is_account or (isinstance(value, str) and len(value) >= LEAST_TELLING))
 
 
 def mention_of(value: str) -> str:

@@ -19,9 +19,13 @@ AUTOMATIC = "egodata"
 type Affected = dict[ReleaseName, tuple[Release, dict[str, str]]]  # each with why, by capture
 
 
-def lost_rights(lake: Lake, programs: Programs, plan: Plan, among: Collection[str] | None = None) -> dict[str, str]:
-    """Why, for each of its captures that lacks one of the release's rights now. It reads the decisions themselves."""
-    lost = {}
+def lost_rights(
+    lake: Lake, programs: Programs, plan: Plan, table: pl.DataFrame, among: Collection[str] | None = None
+) -> dict[str, str]:
+    """Why, for each of its captures that lacks one of the release's rights now. `table` is the catalog."""
+    lost = {
+        capture: why for capture, why in catalog.withdrawn_twins(table, plan.rights).items() if capture in plan.pinned
+    }
     for capture in (each.id for each in plan.captures if among is None or each.id in among):
         if not ledger.exists(lake, capture):
             lost[capture] = "it was erased"
@@ -44,7 +48,7 @@ def affected(lake: Lake, programs: Programs) -> Affected:
         release = versions.load(lake, name)
         plan = release.record.result.plan
         doubtful = {each.id for each in plan.captures if not held.get(each.id, set()) >= set(plan.rights)}
-        if lost := lost_rights(lake, programs, plan, doubtful):
+        if lost := lost_rights(lake, programs, plan, table, doubtful):
             found[name] = release, lost
     return found
 

@@ -197,3 +197,19 @@ def test_the_nightly_run_enforces_retention(platform, egodata, tmp_path, proven,
             assert egodata("erase", "--due", "--why", "x", "--yes", "--json").json["captures"] == ["k1"]
         assert whose(contents_of(platform.home / "lake").values()) == {2}
         assert execute(instance, job).success
+
+
+def test_erasure_spares_what_is_anothers_and_takes_what_is_nobodys(platform, egodata, tmp_path):
+    lake = platform.home / "lake"
+    for person, number in (("mara-014", 1), ("bo", 2)):  # in turn, at one path and with one read-me
+        (take_of(lake / "inbox/upload", number, contributor=person) / "README.md").write_text("Recorded with kit 4")
+        if number == 1:
+            egodata("run")
+    with take_of(tmp_path / "stopped", 3).joinpath("take.mp4").open("rb") as file:
+        platform.lake.create(platform.lake.original_key("f" * 64), file.read())
+
+    egodata(*ERASE, "--yes")
+
+    assert whose(contents_of(lake).values()) == {2}
+    assert (lake / "inbox/upload/README.md").exists()
+    assert [each["id"] for each in egodata("run", "--json").json] == ["k2"]

@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import av
+import numpy as np
 import polars as pl
 import pytest
 import time_machine
@@ -102,8 +103,8 @@ def test_an_expiry_takes_effect_with_no_run_and_a_renewal_lifts_it(platform, ego
         assert states(egodata) == {"ego@1": "recalled", "ego@2": "blocked"}
         assert not egodata("show", "k1", "--json").json["eligible"]
         assert not egodata("status", "--json").json[0]["eligible"]
-        assert "granted until" in egodata("release", "approve", "ego", "2", "--by", "Ada", status=1).err
         assert "ego@1 holds k1.000, and is recalled" in egodata("run").err
+        assert "granted until" in egodata("release", "approve", "ego", "2", "--by", "Ada", status=1).err
         assert (platform.home / "lake/approved/ego/1.recalled").exists()
         assert egodata("rights", "grant", "--contributor", "c-014", "all", "--json").json[0]["eligible"]
 
@@ -226,9 +227,10 @@ def test_a_chosen_id_is_exported_unless_it_names_a_person_a_place_or_a_file(plat
 def test_a_games_rows_name_no_player_and_a_task_that_names_one_is_pointed_out(platform, tmp_path):
     def action(tick):
         return make.action_at(tick) | {
-            "who": {"player_id": "zed_77", "seat": 2},
+            "who": {"player_id": "zed_77", "seat": 2, "players": [{"name": "Jane", "team": "blue"}]},
+            "killer": "zed_77",
             "chat": "gg KIM-014",
-            "steam_id": 76561,
+            "steam_id": 76561198,
         }
 
     platform.ingest(make.game_session(tmp_path / "s", action=action, contributor="kim-014", task="Follow Kim 014"))
@@ -236,8 +238,8 @@ def test_a_games_rows_name_no_player_and_a_task_that_names_one_is_pointed_out(pl
     (path,) = platform.folder(release).glob("tables/train/actions/*")
     row = json.loads(pl.read_parquet(path)["row"][0])
     assert row["chat"] == f"gg {release.result.plan.captures[0].pseudonyms['contributor']}"
-    assert (row["who"]["seat"], row["tick"]) == (2, 100)
-    assert not re.search("zed_77|76561", json.dumps(row))
+    assert (row["who"]["seat"], row["who"]["players"][0]["team"], row["killer"]) == (2, "blue", row["who"]["player_id"])
+    assert not re.search("zed_77|76561198|Jane", json.dumps(row))
     assert any("spells out its contributor" in note for note in release.result.plan.notes)
 
 
@@ -251,3 +253,65 @@ def test_a_position_beside_a_gyro_is_shipped_only_if_its_table_is_asked_for(plat
     platform.ingest(folder)
     (path,) = platform.folder(platform.build()).glob("tables/train/imu/*")
     assert ("gx" in pl.read_parquet_schema(path), "lat" in pl.read_parquet_schema(path)) == (True, has_position)
+
+
+def test_an_expiry_that_has_passed_is_lifted_only_by_a_person_for_that_capture(platform, egodata, tmp_path):
+    folder = tmp_path / "k1"
+    platform.ingest(take_of(folder, 1, contributor="ann", rights_expire="2020-01-01"))
+    assert not platform.ingest(take_of(folder, 1, contributor="ann")).eligibility.eligible
+    assert not egodata("rights", "grant", "--contributor", "ann", "all", "--json").json[0]["eligible"]
+    assert egodata("rights", "grant", "--capture", "k1", "all", "--json").json[0]["eligible"]
+    assert not platform.amend("k1", {"rights_expire": "2021-01-01"}).eligibility.eligible
+    assert platform.amend("k1", {"rights_expire": "2999-01-01"}).eligibility.eligible
+
+
+def test_another_contributors_recording_cannot_take_an_id(platform, egodata, tmp_path):
+    platform.ingest(take_of(tmp_path / "a", 1, contributor="ann"))
+    assert (
+        "another contributor's"
+        in egodata("ingest", take_of(tmp_path / "b", 2, id="k1", contributor="bo"), status=1).err
+    )
+    assert platform.ingest(take_of(tmp_path / "a", 1, contributor="bo")).revision == 2  # the same take, corrected
+
+
+def test_a_withdrawal_follows_its_recording_into_another_capture(platform, egodata, tmp_path, proven):
+    platform.program(privacy={"redact": []})
+    platform.ingest(take_of(tmp_path / "k1", 1) / "take.mp4", id="lone")
+    proven("1")
+    egodata("release", "approve", "ego", "1", "--by", "Ada")
+    for number in (1, 2):
+        platform.ingest(take_of(tmp_path / f"k{number}", number, contributor=f"c-{number}"))
+    egodata("rights", "withdraw", "--contributor", "c-1", "all")
+    assert {stamp // 1000 for stamp in stamps_in(platform.folder(platform.build(version="2")))} == {2}
+    assert (platform.home / "lake/approved/ego/1.recalled").exists()
+    assert "same recording as k1" in egodata("handoff", tmp_path / "out", "--capture", "lone", status=1).err
+    assert "was withdrawn" in egodata("privacy", "preview", "k1", tmp_path / "out", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("policy", "says"), [({"review_share": 1}, "privacy review"), ({"redact": ["faces"]}, "now hides faces")]
+)
+def test_a_stricter_policy_stops_the_approval_of_what_was_built_before(
+    platform, egodata, tmp_path, proven, policy, says
+):
+    platform.program(privacy={"redact": []})
+    platform.ingest(take_of(tmp_path / "k1", 1))
+    proven("1")
+    platform.program(privacy={"redact": []} | policy)
+    assert says in egodata("release", "approve", "ego", "1", "--by", "Ada", status=1).err
+
+
+def test_what_a_reviewer_hid_stays_hidden_when_its_stream_is_renamed(platform, egodata, tmp_path):
+    platform.ingest(take_of(tmp_path / "k1", 1))
+    egodata("privacy", "hide", "k1", "--why", "all of it")
+    platform.ingest(take_of(tmp_path / "k1", 1, streams={"cam": "take.mp4"}))
+    (path,) = platform.folder(platform.build()).rglob("*.mp4")
+    assert {int(np.ptp(frame)) for frame in frames_of(path)} == {0}
+
+
+def test_a_camera_that_is_named_after_its_file_is_pointed_out(platform, tmp_path):
+    for number, side in enumerate(("left", "right")):
+        make.video(tmp_path / f"c/JaneDoe_{side}.mp4", first=100 * number)
+    (tmp_path / "c/capture.yaml").write_text("program: teleop\nmaster: janedoe-left")
+    platform.ingest(tmp_path / "c")
+    assert any("its file name" in note for note in platform.build("teleop").result.plan.notes)

@@ -58,6 +58,8 @@ def receive(
     earlier = lake.history(ledger.revisions(capture), Revision)
     if earlier and earlier[-1].manifests and not revision.manifests and not revision.part:
         revision = _in_place_of_its_counterpart(lake, capture, revision, earlier[-1])
+    if earlier and all(each.identity != revision.identity for each in earlier):
+        _refuse_anothers_take(lake, capture, stated)
     is_new = not _seen_before(revision, earlier) or _was_better(lake, capture, revision, earlier)
     news = _not_yet_given(overrides, lake.history(ledger.amendments(capture), Amendment))
     number = len(earlier)
@@ -69,6 +71,18 @@ def receive(
                 number = lake.append(ledger.revisions(capture), revision)
     custody.claim_identity(lake, custody.load(lake, capture))
     return Received(capture, number, is_new, not is_new and earlier[-1].files != revision.files)
+
+
+def _refuse_anothers_take(lake: Lake, capture: str, stated: Stated) -> None:
+    """Under one id, either person's withdrawal or erasure would miss their own footage or hit the other's."""
+    held = custody.load(lake, capture)
+    as_uploaded = read_manifests(custody.manifest_bytes(lake, held.revision.files, held.revision.manifests))
+    people = {ledger.person_key(each.manifest.contributor or "") for each in (held.stated, as_uploaded)} - {""}
+    if people and ledger.person_key(stated.manifest.contributor or "") not in {"", *people}:
+        raise BadDataError(
+            f"its id, {capture}, is that of another contributor's recording. Give it an id of its own, or if it is the "
+            f"same take, first use `egodata amend {capture} --set contributor=ID --why TEXT`."
+        )
 
 
 def _in_place_of_its_counterpart(lake: Lake, capture: str, lone: Revision, last: Revision) -> Revision:

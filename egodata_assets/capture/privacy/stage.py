@@ -53,7 +53,12 @@ class Redaction:
             camera = take.exported_cameras[key]
             framing, columns = self.rigging.framing(camera), [f"row.{key}", f"time_ns.{key}"]
             frames, times_ns = pl.read_parquet(self.lake.payload(self.view, views.TABLE), columns=columns, glob=False)
-            own = [each for each in self.decisions if each.stream in (camera.name, None)]
+            # What was hidden in a stream that has since been renamed may be in any of them.
+            own = [
+                d
+                for d in self.decisions
+                if d.stream in (camera.name, None) or (d.conceals and d.stream not in take.cameras)
+            ]
             masks = Masks(framing, frames.to_numpy(), times_ns.to_numpy(), own, policy.padding)
             last: dict[str, str] = {
                 kind: at for kind in policy.redact if (at := self.earlier.get(findings_key(camera.name, kind)))

@@ -84,6 +84,7 @@ class Eligibility(Record):
     blockers: tuple[str, ...]
     grants: dict[Right, Grant] = {}  # of those that are held
     lapsed: Rights = ()  # withdrawn or expired
+    withdrawn: Rights = ()
     logs: tuple[str, ...] = ()  # of the contributor and the authorization whose decisions hold for it
 
     @property
