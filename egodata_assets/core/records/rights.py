@@ -53,7 +53,7 @@ class Use(StrEnum):
 def parse_moment(given: object) -> datetime:
     """A date is its first moment, and a time with no zone is UTC."""
     try:
-        moment = given if isinstance(given, datetime) else datetime.fromisoformat(str(given).strip())
+        moment = given if isinstance(given, datetime) else datetime.fromisoformat(str(given).strip().replace("/", "-"))
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise ValueError(f"is {given!r}, not a date. Write it like 2027-03-31 or 2027-03-31T12:00Z.") from None
