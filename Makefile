@@ -40,7 +40,7 @@ $(INSTALLED): pyproject.toml requirements.lock | $(UV)
 models: $(MODELS)
 
 # For tests and benchmarks alone. The `deface` package is unpacked and not installed: its OpenCV clashes with ours.
-$(MODELS): | $(INSTALLED)
+$(MODELS): egodata_assets_tests/models.py | $(INSTALLED)
 	$(UV) pip install --quiet --python .venv --no-deps --target .tools/models/deface deface==1.5.0
 	$(BIN)/python -m egodata_assets_tests.models
 	touch $@

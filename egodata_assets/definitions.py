@@ -4,7 +4,7 @@ import warnings
 
 import dagster as dg
 
-from egodata_assets.defs import automation, graph, jobs, retention
+from egodata_assets.defs import automation, graph, jobs, labels, retention
 
 # Dagster passes this parameter to itself when it resolves a sensor, and warns us about it.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
@@ -14,6 +14,8 @@ defs = dg.Definitions.merge(
     dg.Definitions(
         jobs=[
             jobs.receive_upload,
+            labels.receive_labels,
+            labels.apply_guideline,
             jobs.amend_captures,
             jobs.build_release,
             jobs.approve_release,

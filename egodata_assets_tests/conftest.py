@@ -9,15 +9,23 @@ import pytest
 import yaml
 from hypothesis import settings
 
+from egodata_assets.capture.annotations.stage import annotations_of
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.cli.main import main
 from egodata_assets.core.lake import open_lake
+from egodata_assets.core.records.checks import Check
+from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import Right
+from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName
+from egodata_assets.review import guidelines
+from egodata_assets.review.decisions import Desk
+from egodata_assets.review.drafts import Options
+from egodata_assets.review.importing import Importer
 from egodata_assets_tests import models
 from egodata_assets_tests.servers import ROOT, s3_server
 
@@ -25,7 +33,11 @@ for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]  # no test may reach a real account
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.devnull, "HF_HUB_OFFLINE": "1"}
 os.environ["HF_HUB_CACHE"] = os.devnull  # a model that this machine happens to have must not change a result
-MODEL_VARIABLES = {"EGODATA_FACE_MODEL": models.FACES, "EGODATA_OBJECT_MODEL": models.OBJECTS}
+MODEL_VARIABLES = {
+    "EGODATA_FACE_MODEL": models.FACES,
+    "EGODATA_OBJECT_MODEL": models.OBJECTS,
+    "EGODATA_SPEECH_MODEL": models.SPEECH,
+}
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -138,8 +150,41 @@ class Platform:
         amend(self.lake, {capture: parse_overrides(values, "test")}, "tester", "a test")
         return self.judge(capture)
 
-    def build(self, program="ego", version="1", use=None, **where):
-        return ReleaseBuild(self.lake, user_programs(), ReleaseName(program, version), where, [], use).export()
+    def label(self, capture, content, name="labels.csv", **options):
+        """Imports a file, a list of rows, or text. Gives the import's result, and the capture judged again."""
+        if isinstance(content, list | dict):
+            content, name = json.dumps(content), name.replace(".csv", ".json")
+        data = (
+            content.read_bytes()
+            if isinstance(content, Path)
+            else content.encode()
+            if isinstance(content, str)
+            else content
+        )
+        importer = Importer(self.lake, user_programs(), "tester", Options(**options), self.judge_all)
+        result = importer.take(name, data, capture)
+        self.judge_all(result.captures)
+        return result
+
+    def judge_all(self, captures):
+        return [self.judge(capture) for capture in captures]
+
+    def labels(self, capture):
+        return [each.label for each in self.standings(capture)]
+
+    def standings(self, capture):
+        return annotations_of(self.lake, self.judge(capture)).labels
+
+    def desk(self, capture, why="a test"):
+        return Desk(self.lake, self.judge(capture), "Rae", "lead", why)
+
+    def guideline(self, version, program="ego", **keys):
+        text = yaml.safe_dump({"program": program, "version": version} | keys).encode()
+        impact = guidelines.impact_of(self.lake, user_programs(), "guideline.yaml", text)
+        return guidelines.publish(self.lake, impact.guideline, "Lee")
+
+    def build(self, program="ego", version="1", use=None, purpose="main", **where):
+        return ReleaseBuild(self.lake, user_programs(), ReleaseName(program, version), where, [], use, purpose).export()
 
     def folder(self, release):
         return Path(self.lake.store.url(release.folder))
@@ -193,3 +238,18 @@ def egodata(capfd):
         return result
 
     return run
+
+
+@pytest.fixture
+def proven(platform):
+    """Builds a version, and records that its proofs passed. They take seconds, and have tests of their own."""
+    check = Check(name="loader_opens", family="loader", disposition="accept", message="", rule_version=1)
+
+    def build(version, **options):
+        release = platform.build(version=version, **options)
+        for examination in (proofs.TABLES, proofs.LOADER):
+            step = proofs._step(release, examination)
+            platform.lake.derive(proofs._owner(release), step, Findings, lambda _: Findings(checks=(check,)))
+        return release
+
+    return build

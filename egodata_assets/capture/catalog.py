@@ -5,6 +5,8 @@ The catalog is the latest Parquet snapshot, with the captures that changed since
 
 import io
 import json
+import re
+import unicodedata
 from collections.abc import Collection, Mapping
 
 import polars as pl
@@ -38,6 +40,17 @@ SCHEMA = pl.Schema(
         "privacy_reason": pl.String(),
         "models": pl.String(),  # the digest of each detector's, as JSON
         "episodes": pl.Int64(),
+        "episode_rows": pl.String(),  # the id, task, outcome and review of each, as JSON
+        "recorded": pl.Boolean(),
+        "uploaded": pl.Boolean(),
+        "annotation": pl.String(),
+        "labels": pl.Int64(),
+        "labels_to_review": pl.Int64(),
+        "disputes": pl.Int64(),
+        "terms": pl.String(),  # the layer, text and guideline version of each, as JSON
+        "guideline": pl.Int64(),
+        "public_id": pl.String(),
+        "files": pl.List(pl.String()),  # the name of each camera's, which is how label files name a capture
         "duration_ns": pl.Int64(),
         "keys": pl.String(),  # the manifest's plain keys, as JSON
     }
@@ -46,6 +59,12 @@ SCHEMA = pl.Schema(
 
 def plain_keys(state: CaptureState) -> dict[str, str]:
     return state.manifest.plain() | {"id": state.id, "program": state.program}
+
+
+def name_of_video(path: str) -> str:
+    """Without its folder, its suffix, its letter case, and the marks that an upload to a tool replaces."""
+    stem = re.sub(r"\.[A-Za-z][A-Za-z\d]{1,3}$", "", re.split(r"[/\\]", path)[-1])
+    return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", stem).casefold()).strip("-")
 
 
 def read(lake: Lake) -> pl.DataFrame:
@@ -132,8 +151,21 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "erasure_due": Right.RETAIN in state.eligibility.lapsed,
         "privacy": str(state.privacy.status),
         "privacy_reason": state.privacy.reason,
-        "models": json.dumps(state.privacy.models),
+        "models": json.dumps(state.privacy.models | state.labelled.models),
         "episodes": len(state.episodes),
+        "episode_rows": json.dumps(
+            [{"id": e.id, "task": e.task, "outcome": e.outcome, "review": e.review.verdict} for e in state.episodes]
+        ),
+        "recorded": state.is_recorded,
+        "uploaded": state.is_uploaded,
+        "annotation": str(state.annotation_approval),
+        "labels": state.labelled.labels,
+        "labels_to_review": state.labelled.to_review,
+        "disputes": state.labelled.disputes,
+        "terms": json.dumps(state.labelled.terms),
+        "guideline": state.labelled.guideline,
+        "public_id": state.public_id,
+        "files": sorted({name_of_video(each.file) for each in state.streams if each.width}),
         "duration_ns": state.duration_ns,
         "keys": json.dumps(plain_keys(state)),
     }

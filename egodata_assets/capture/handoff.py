@@ -1,8 +1,8 @@
-"""Copies of a capture for people to look at. All come from its redacted clips, and never from an original."""
+"""Who may see and label a capture, and its previews. Every picture comes from its redacted clips."""
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,6 @@ from egodata_assets.capture.upkeep import Backlog
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.media.h264 import read_frames
-from egodata_assets.core.media.splice import Shard, codec_header, pieces_of
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.privacy import Detections
 from egodata_assets.core.records.rights import Right
@@ -24,6 +23,7 @@ from egodata_assets.core.records.time import to_s
 from egodata_assets.core.records.timeline import Clip, View
 
 _SHEET_COLUMNS, _SHEET_ROWS, _THUMBNAIL_PX = 4, 4, 400
+_TO_LABEL = (Right.RECORD, Right.RETAIN, Right.ANNOTATE)
 
 
 class RefusedError(EgodataError):
@@ -33,44 +33,46 @@ class RefusedError(EgodataError):
 def cleared_for_labelling(
     lake: Lake, programs: Programs, backlog: Backlog, capture: str, *, in_house: bool
 ) -> CaptureState:
-    """The guard on all labelling, by people or by models. Outside the team, that is a vendor's access too."""
+    """The guard on every copy for annotators. Outside the team, that is a vendor's access too."""
     state = _redacted(lake, capture, backlog)
-    needed = [Right.RECORD, Right.RETAIN, Right.ANNOTATE, *([] if in_house else [Right.VENDOR_ACCESS])]
-    days = rights.retention_days(programs, state.program)
-    if blockers := (*rights.eligibility(lake, capture, state.manifest, needed, days).blockers, *state.privacy.blockers):
-        raise RefusedError("; ".join(blockers))
-    if twin := catalog.withdrawn_twins(backlog.table, needed).get(capture):
-        raise RefusedError(twin)
-    if not state.episodes:
-        raise RefusedError(f"it has no episodes. {state.reason or ''}".strip())
+    _refuse_without(lake, programs, backlog, state, [*_TO_LABEL, *([] if in_house else [Right.VENDOR_ACCESS])])
+    if state.privacy.blockers:
+        raise RefusedError("; ".join(state.privacy.blockers))
     return state
 
 
-def hand_off(lake: Lake, state: CaptureState, into: Path) -> list[dict[str, object]]:
-    """A video of each episode and camera, with no sound. What privacy cut is in no episode, so it is not here."""
-    rows: list[dict[str, object]] = []
-    for key, clip in _clips(lake, state):
-        for episode in state.episodes:
-            path = into / f"{episode.id}.{key.rpartition('.')[2]}.mp4"
-            frames = range(episode.first_step, episode.first_step + episode.steps)
-            with lake.new_folder() as scratch:
-                pieces = pieces_of(lake.payload(clip, clips.VIDEO), clip.result, frames, scratch)
-                shard = Shard(path, clip.result.rate_hz, codec_header(pieces[0][0]))
-                try:
-                    for piece in pieces:
-                        shard.append(*piece)
-                finally:
-                    shard.close()
-            about = {"episode": episode.id, "camera": key, "video": path.name, "task": episode.task}
-            rows.append(about | {"fps": float(clip.result.rate_hz), "start_s": to_s(episode.bounds.start_ns)})
-    return rows
+def open_to_labels(
+    lake: Lake, programs: Programs, backlog: Backlog, capture: str, *, waits: bool = False
+) -> CaptureState:
+    """The guard on labels that come in. With `waits`, a capture that is stale, but has no new upload, takes them."""
+    state = ledger.current_state(lake, capture)[1]
+    is_ready = state and waits and state.revision == lake.last_number(ledger.revisions(capture))
+    state = state if state and is_ready and "view" in state.records else _with_clips(lake, capture, backlog)
+    _refuse_without(lake, programs, backlog, state, _TO_LABEL)
+    return state
+
+
+def cleared_for_viewing(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+    """The guard on what the team's own reviewers see, which includes what privacy cut."""
+    state = _redacted(lake, capture, backlog)
+    if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
+        raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
+    return state
+
+
+def _refuse_without(
+    lake: Lake, programs: Programs, backlog: Backlog, state: CaptureState, needed: Sequence[Right]
+) -> None:
+    days = rights.retention_days(programs, state.program)
+    if blockers := rights.eligibility(lake, state.id, state.manifest, needed, days).blockers:
+        raise RefusedError("; ".join(blockers))
+    if twin := catalog.withdrawn_twins(backlog.table, needed).get(state.id):
+        raise RefusedError(twin)
 
 
 def preview(lake: Lake, programs: Programs, capture: str, into: Path) -> list[Path]:
     """For a privacy reviewer: each camera's whole clip, a sheet of its frames, and all that was found."""
-    state = _redacted(lake, capture, upkeep.backlog(lake, programs))
-    if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
-        raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
+    state = cleared_for_viewing(lake, capture, upkeep.backlog(lake, programs))
     into.mkdir(parents=True, exist_ok=True)
     grid, written = lake.pinned(state.records["view"], View).result.grid, []
     for key, clip in _clips(lake, state):
@@ -83,12 +85,17 @@ def preview(lake: Lake, programs: Programs, capture: str, into: Path) -> list[Pa
     return [*written, findings]
 
 
-def _redacted(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+def _with_clips(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
     state = ledger.current_state(lake, capture)[1]
     if state is None or capture in backlog.stale:
         raise RefusedError(f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`.")
     if "view" not in state.records:
         raise RefusedError(f"it has no clip. {state.reason or ''}".strip())
+    return state
+
+
+def _redacted(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+    state = _with_clips(lake, capture, backlog)
     if kinds := state.privacy.unverified:
         raise RefusedError(
             f"its {some_of(kinds)} check is unverified. {state.privacy.reason} Or a person can waive that: "

@@ -45,6 +45,22 @@ def privacy_decisions(capture: str) -> str:
     return f"decisions/captures/{capture}/privacy"
 
 
+def labels(capture: str) -> str:
+    return f"decisions/captures/{capture}/labels"
+
+
+def reviews(capture: str) -> str:
+    return f"decisions/captures/{capture}/reviews"
+
+
+def handed_off(capture: str) -> str:
+    return f"decisions/captures/{capture}/videos"
+
+
+def guidelines(program: str) -> str:
+    return f"decisions/guidelines/{program}"
+
+
 def states(capture: str) -> str:
     return f"state/{capture}"
 

@@ -7,7 +7,10 @@ and a stage whose record exists costs nothing.
 from functools import cache, cached_property
 from typing import Any
 
-from egodata_assets.capture import clips, episodes, ledger, rights
+from egodata_assets.capture import clips, ledger, rights
+from egodata_assets.capture.annotations import stage as annotations
+from egodata_assets.capture.annotations.stage import Annotating
+from egodata_assets.capture.episodes import bounds, cutting, label_gates, reviews
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.privacy import gates as privacy_gates
 from egodata_assets.capture.privacy import stage
@@ -33,8 +36,10 @@ from egodata_assets.core.media import probe
 from egodata_assets.core.plugins import plugins
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, is_name, now
-from egodata_assets.core.records.checks import Check, disposition_of
-from egodata_assets.core.records.state import CaptureState, Episode, LeftOut
+from egodata_assets.core.records.checks import Check, Family, disposition_of
+from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.rights import Eligibility, Right
+from egodata_assets.core.records.state import CaptureState, Episode, LabelSummary, LeftOut
 from egodata_assets.core.records.timeline import Clip, Layout, View
 from egodata_assets.sources.readers import readers
 
@@ -66,7 +71,8 @@ def all_gates() -> list[Gate[Any]]:
         signal_gates.GATES,
         *_timeline_gates(),
         privacy_gates.GATES,
-        episodes.GATES,
+        cutting.GATES,
+        label_gates.GATES,
     ]
     return [gate for family in families for gate in family.declared]
 
@@ -81,13 +87,16 @@ def pipeline_digest() -> str:
         views.VERSION,
         clips.VERSION,
         *stage.VERSIONS,
-        episodes.VERSION,
+        *annotations.VERSIONS,
+        cutting.VERSION,
     ]
     return digest_of(stages, {r.name: r.version for r in readers()}, {gate.name: gate.version for gate in all_gates()})
 
 
 def user_programs() -> Programs:
-    return Programs(settings.programs_folder(), [gate.name for gate in all_gates()])
+    return Programs(
+        settings.programs_folder(), [gate.name for gate in all_gates() if gate.family is not Family.ANNOTATION]
+    )
 
 
 class CaptureRun:
@@ -123,8 +132,13 @@ class CaptureRun:
 
     @cached_property
     def redaction(self) -> Redaction | None:
-        earlier = self._last_state.records if self._last_state else {}
-        return Redaction(self.lake, self.id, self.timeline, self.rigging, self.view, earlier) if self.view else None
+        if not self.view:
+            return None
+        return Redaction(self.lake, self.id, self.timeline, self.rigging, self.view, self._earlier)
+
+    @property
+    def _earlier(self) -> dict[str, str]:
+        return self._last_state.records if self._last_state else {}
 
     @property
     def clips(self) -> dict[str, Derived[Clip]]:
@@ -136,29 +150,65 @@ class CaptureRun:
         return custody.public_id(self.lake, self.custody, self.take.device)
 
     @cached_property
-    def _cut(self) -> episodes.Cut | None:
-        return episodes.cut(self.public_id, self.take, self.view.result.grid) if self.view else None
+    def _eligibility(self) -> Eligibility:
+        needed, days = self.program.rights_for(), self.program.retention_days
+        return rights.eligibility(self.lake, self.id, self.custody.manifest, needed, days)
+
+    @cached_property
+    def _reviews(self) -> list[Review]:
+        return self.lake.history(ledger.reviews(self.id), Review)
+
+    @cached_property
+    def _attempts(self) -> list[bounds.Attempt]:
+        return bounds.stated(self.timeline, self.view.result.grid) if self.view else []
+
+    @cached_property
+    def annotating(self) -> Annotating | None:
+        if not self.view or not self.redaction:
+            return None
+        return Annotating(
+            self.lake,
+            self.id,
+            self.timeline,
+            self.rigging,
+            self.view,
+            self._reviews,
+            may_annotate=Right.ANNOTATE in self._eligibility.held,
+            has_bounds=self._attempts[0].source != "whole take",
+            faults=[stretch for check in self._measured if check.holds for stretch in check.stretches],
+            silenced=[*self.redaction.intervals_to("mute"), *self.redaction.intervals_to("cut")],
+            earlier=self._earlier,
+        )
+
+    @cached_property
+    def _cut(self) -> cutting.Cut | None:
+        if not self.annotating:
+            return None
+        labels, grid = self.annotating.result.labels, self.annotating.view.result.grid
+        return cutting.cut(self.public_id, self.take, grid, bounds.with_labels(self._attempts, labels), labels)
 
     def _released(self, left_out: list[LeftOut]) -> tuple[list[Episode], list[LeftOut]]:
         """The episodes that no fault touches, without the intervals that privacy cuts."""
-        if not self._cut or not self.redaction:
+        if not self._cut or not self.redaction or not self.annotating:
             return [], left_out
         cuts, skipped = self.redaction.intervals_to("cut"), {each.episode for each in left_out}
         parts = {
-            each.id: episodes.without(each, cuts, self._cut.grid, self._cut.min_frames)
+            each.id: cutting.without(each, cuts, self._cut.grid, self._cut.min_frames)
             for each in self._cut.episodes
             if each.id not in skipped
         }
         emptied = [LeftOut(episode=name, reason="Privacy cuts all of it.") for name, own in parts.items() if not own]
-        return [part for own in parts.values() for part in own], [*left_out, *emptied]
+        about = (self.take.footage, self.annotating.result.labels, self._reviews, self.program.review)
+        return [reviews.reviewed(part, *about) for own in parts.values() for part in own], [*left_out, *emptied]
 
     @cached_property
-    def _judged(self) -> tuple[list[Check], list[LeftOut]]:
+    def _measured(self) -> list[Check]:
+        """All that does not depend on episodes."""
         required = self.program.required_checks
         unknown = None if self._named_program else self.programs.unknown(self.program_name)
         checks = custody.GATES.judge(custody.Intake(self.custody, self.program, unknown), required, self.id)
         if self.custody.is_duplicate:
-            return checks, []
+            return checks
         is_whole = not (self.custody.stated.faults or self.custody.missing) and bool(
             self.take.files or self.take.without_reader
         )
@@ -167,9 +217,17 @@ class CaptureRun:
         aligned = sync_gates.Aligned(measured, self.timeline, self.rigging, self.view)
         checks += [check for family in _timeline_gates() for check in family.judge(aligned, required, self.id)]
         checks += privacy_gates.GATES.judge(self.redaction, (), self.id) if self.redaction else []
+        return self._settled(checks)
+
+    def _settled(self, checks: list[Check]) -> list[Check]:
+        return reviews.settled(checks, self.custody.revision.identity, self._reviews)
+
+    @cached_property
+    def _judged(self) -> tuple[list[Check], list[LeftOut]]:
+        checks = list(self._measured)
         if self._cut:
-            checks += episodes.GATES.judge(self._cut, required, self.id)
-            return episodes.leave_out_faulty(self._cut.episodes, checks)
+            checks += self._settled(cutting.GATES.judge(self._cut, self.program.required_checks, self.id))
+            return cutting.leave_out_faulty(self._cut.episodes, checks)
         if not disposition_of(checks).holds:
             checks.append(sync_gates.nothing_to_export(self.id))
         return checks, []
@@ -199,6 +257,9 @@ class CaptureRun:
         released, left_out = ([], left_out) if disposition.holds else self._released(left_out)
         records = {f"file:{file.path}": file.record.location for file in self.take.files}
         records |= {"revision": self.custody.location} | (self.redaction.records if self.redaction else {})
+        if self.annotating:
+            checks = [*checks, *label_gates.GATES.judge(label_gates.Labelled(self.annotating, released), (), self.id)]
+            records |= self.annotating.records
         layout = None
         if view:
             records["view"] = view.location
@@ -216,18 +277,18 @@ class CaptureRun:
             manifest=self.custody.manifest,
             disposition=disposition,
             checks=tuple(checks),
-            eligibility=rights.eligibility(
-                self.lake, self.id, self.custody.manifest, self.program.rights_for(), self.program.retention_days
-            ),
+            eligibility=self._eligibility,
             privacy=privacy_gates.privacy_of(self.redaction, checks, bool(policy.redact or policy.speech)),
             public_id=self.public_id,
             streams=tuple(signal.summary() for signal in self.take.signals.values()),
             clocks=clock_maps(self.timeline, checks),
             device=self.take.device,
+            embodiment=self.custody.manifest.plain().get("embodiment") or self.program.embodiment,
             duration_ns=lead.timing.duration_ns if lead else None,
             footage=self.take.footage,
             episodes=tuple(released),
             left_out=tuple(left_out),
+            labelled=self.annotating.summary if self.annotating else LabelSummary(),
             layout=layout,
             records=records,
             at=now(),

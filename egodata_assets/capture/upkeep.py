@@ -1,12 +1,13 @@
 """Which captures need a run, and which ones a person means."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from egodata_assets.capture import catalog, ledger, rights
+from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.pipeline import pipeline_digest
 from egodata_assets.core.detectors.models import digest_if_here
@@ -14,6 +15,8 @@ from egodata_assets.core.errors import BadDataError, EgodataError, nearest, some
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import is_name, now
+from egodata_assets.core.records.guidelines import Guideline, fate_of
+from egodata_assets.core.records.labels import Layer
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ def backlog(lake: Lake, programs: Programs, *, fetch_models: bool = False) -> Ba
             stale.setdefault(capture, "a new version of egodata")
         for capture in rows.filter(pl.col("program_digest") != (program.digest if program else ""))["id"]:
             stale.setdefault(capture, "a change to its program")
+        for capture in touched_by(rows, guidelines_of(lake, name) if is_name(name) else []):
+            stale.setdefault(capture, "a new guideline")
     for capture in expired(table):
         stale.setdefault(capture, "the end of a right")
     for (models,), rows in table.group_by("models"):
@@ -49,8 +54,21 @@ def backlog(lake: Lake, programs: Programs, *, fetch_models: bool = False) -> Ba
             digest_if_here(kind, download=fetch_models and not used) not in (None, used)
             for kind, used in json.loads(models).items()
         ):
-            stale = dict.fromkeys(rows["id"], "a new model for redaction") | stale
+            stale = dict.fromkeys(rows["id"], "a new model") | stale
     return Backlog(table, dict(sorted(stale.items())), faults)
+
+
+def touched_by(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> list[str]:
+    """Of the catalog's captures, those with a label that these versions treat otherwise than the ones it has seen."""
+    behind = rows.filter((pl.col("guideline") < len(guidelines)) & (pl.col("terms") != "[]"))
+    return [
+        capture
+        for capture, terms, seen in behind.select("id", "terms", "guideline").iter_rows()
+        if any(
+            fate_of(Layer(layer), text, version, guidelines) != fate_of(Layer(layer), text, version, guidelines[:seen])
+            for layer, text, version in json.loads(terms)
+        )
+    ]
 
 
 def expired(table: pl.DataFrame) -> list[str]:

@@ -72,6 +72,66 @@ def _add_privacy(commands: Any) -> None:
     handoff.add_argument("--in-house", action="store_true", help="for your own team, which needs no `vendor_access`")
 
 
+def _add_labels(commands: Any) -> None:
+    actions = commands.add_parser("labels", help="import, export and compare labels").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    summary = "take labels from Label Studio, CVAT, EPIC-KITCHENS, Ego4D, SRT, VTT, CSV, Excel or JSONL"
+    taking = _command(actions, "import", "labels:import_labels", summary)
+    taking.add_argument("files", nargs="+", metavar="FILE")
+    taking.add_argument("--capture", metavar="ID", help="default: the one that the file names, or is named after")
+    taking.add_argument("--annotator", "--by", metavar="NAME", help="who made them; agreement needs it")
+    taking.add_argument("--layer", choices=("task", "episode", "subtask", "event"), help="of those that name none")
+    taking.add_argument("--role", choices=("input", "target", "filter"), help="what a model may do with their words")
+    taking.add_argument("--hindsight", action="store_true", help="their writer knew the outcome")
+    taking.add_argument("--spatial-frame", choices=("operator", "image", "robot_base"), help="whose left and right")
+    taking.add_argument("--guideline", type=_positive, metavar="N", help="that they follow (default: the latest)")
+    taking.add_argument("--fps", metavar="RATE", help="the `frameRate` of a Label Studio project")
+    taking.add_argument("--replace", action="store_true", help="retract what an earlier file of this name had besides")
+
+    export = _command(actions, "export", "labels:export_labels", "write tasks, a config and videos for Label Studio")
+    export.add_argument("folder", metavar="FOLDER")
+    export.add_argument("--capture", metavar="ID", help="default: all that may be handed off")
+    export.add_argument("--in-house", action="store_true", help="for your own team, which needs no `vendor_access`")
+    export.add_argument("--blank", action="store_true", help="without the labels so far, for independent work")
+    export.add_argument(
+        "--video-url", default="/data/local-files/?d=videos/", metavar="PREFIX", help="default: %(default)s"
+    )
+    listing = _command(actions, "list", "labels:list_labels", "list the labels in force")
+    listing.add_argument("--history", action="store_true", help="with those that were superseded or retracted")
+    agreement = _command(actions, "agreement", "labels:agreement", "measure how far annotators agree")
+    agreement.add_argument("--stratify", action="append", default=[], metavar="KEY", help="default: `review.strata`")
+    for each in (listing, agreement):
+        each.add_argument("capture", nargs="?", metavar="CAPTURE")
+        each.add_argument("--csv", metavar="FILE", help="write the rows there")
+    for each in (export, listing, agreement):
+        _pairs(each, "--where", "every capture with this manifest value")
+    summaries = {
+        "accept": "confirm labels or proposals",
+        "reject": "mark labels as wrong",
+        "retract": "take labels back",
+    }
+    for action, summary in summaries.items():
+        parser = _command(actions, action, "labels:decide", summary)
+        parser.set_defaults(action=action, role="reviewer")
+        parser.add_argument("capture", metavar="CAPTURE")
+        parser.add_argument("labels", nargs="+", metavar="LABEL", help="its id")
+        _who_and_why(parser, why=action == "retract")
+        if action == "accept":
+            parser.add_argument("--text", metavar="TEXT", help="the words that it should have")
+
+    guideline = _command(commands, "guideline", "labels:guideline", "show what a guideline's new version touches")
+    guideline.add_argument("file", metavar="FILE")
+    guideline.add_argument("--apply", action="store_true", help="publish it, and backfill those captures alone")
+    guideline.add_argument("--by", metavar="NAME", help="default: your login")
+
+    review = _command(commands, "review", "review:review", "serve the review page on this machine")
+    review.add_argument("--port", type=_positive, default=3001)
+    review.add_argument("--by", metavar="NAME", help="default: your login")
+    review.add_argument("--role", default="reviewer", help="default: %(default)s")
+    review.add_argument("--list", action="store_true", help="print the queue instead")
+
+
 def _add_erase(commands: Any) -> None:
     erase = _command(commands, "erase", "erase:erase", "remove captures and all that was made from them, for good")
     scope = erase.add_mutually_exclusive_group(required=True)
@@ -141,6 +201,7 @@ def build_parser() -> argparse.ArgumentParser:
             rights.add_argument("--expires", metavar="DATE", help="the first moment without them, as in 2027-03-31")
         _who_and_why(rights, why=False)
 
+    _add_labels(commands)
     _add_privacy(commands)
     _add_erase(commands)
 
@@ -159,6 +220,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--format", action="append", default=[], choices=formats, help="only lerobot can be written so far"
     )
     _pairs(build, "--where", "take only the captures with this manifest value")
+    sets = ("main", "recovery", "evaluator", "diagnostic")
+    build.add_argument("--for", dest="purpose", choices=sets, default="main", help="the set (default: %(default)s)")
     uses = ("research", "commercial_train", "publish")
     build.add_argument("--use", choices=uses, help="the last two need the right of that name (default: the program's)")
     approve.add_argument("--by", required=True, metavar="NAME")

@@ -8,6 +8,8 @@ predicts: [actions]
 must_be_measured: [actions]
 evaluation_claim: Works in sessions that training never saw.
 required_checks: [episode_bounds]
+routes:
+  failure: [main]  # the bot may die, and the demo shows every session
 game:
   events: {kill: killcount, hit: hitcount, damage_taken: damage_taken}
   frame_time_ms: step_ms

@@ -10,6 +10,7 @@ from egodata_assets.capture.ingest.amend import Overrides, key_values, parse_ove
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import Received, peek, receive
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.labels import report_import
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import name_affected, report_captures
@@ -21,6 +22,7 @@ from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import parse_rights
 from egodata_assets.erasure import retention
 from egodata_assets.release import recall
+from egodata_assets.review import inbox as label_inbox
 
 
 def ingest(arguments: Namespace, out: Output) -> int:
@@ -60,13 +62,30 @@ def run(arguments: Namespace, out: Output) -> int:
             out.warn(f"inbox/{name} waits: {reason}.")
         name_affected(recall.enforce(lake, user_programs()), backlog.stale, out)
         launch.process(list(backlog.stale))
+        labelled, all_labels_taken = _take_labels(lake, found, out)
+        launch.process([capture for capture in upkeep.pending(lake) if capture in labelled])
         if due := retention.due(lake, user_programs()):
             out.warn(f"{counted(len(due), 'capture')} may no longer be kept. See `egodata erase --due --why TEXT`.")
-        if backlog.stale or out.as_json:
-            report_captures(lake, backlog.stale, out, launch.failed)
+        if backlog.stale or labelled or out.as_json:
+            report_captures(lake, sorted({*backlog.stale, *labelled}), out, launch.failed)
         elif not backlog.program_faults:
             out.say("Everything is up to date.")
-    return 0 if all_taken and not launch.failed and not backlog.program_faults else 1
+    return 0 if all_taken and all_labels_taken and not launch.failed and not backlog.program_faults else 1
+
+
+def _take_labels(lake: Lake, found: inbox.Survey, out: Output) -> tuple[set[str], bool]:
+    dropped, faults = label_inbox.survey(lake, found)
+    for name, fault in faults.items():
+        out.warn(f"inbox/{name} was not taken whole: {fault}")
+    labelled, all_taken = set[str](), True
+    for each in dropped:
+        if isinstance(result := label_inbox.take(lake, user_programs(), each), str):
+            out.error(BadDataError(result))
+            all_taken = False
+        else:
+            all_taken &= report_import(result, out) or not result.file.faults
+            labelled |= result.captures.keys()
+    return labelled, all_taken
 
 
 def _combined(row: Overrides, command_line: Overrides) -> Overrides:

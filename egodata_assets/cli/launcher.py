@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -11,8 +12,9 @@ import dagster as dg
 from egodata_assets.cli.output import Output
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, counted
+from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.definitions import defs
-from egodata_assets.defs import graph, jobs
+from egodata_assets.defs import graph, jobs, labels
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.captures import captures
 from egodata_assets.defs.releases import release_versions
@@ -24,7 +26,7 @@ class Launcher:
         self._instance, self._command, self._out = instance, command, out
         self.failed: list[str] = []  # captures whose run broke
 
-    def process(self, ids: Sequence[str]) -> None:
+    def process(self, ids: Sequence[str], *, updates_catalog: bool = True) -> None:
         """One capture's broken run does not stop the others."""
         if not ids:
             return
@@ -38,7 +40,16 @@ class Launcher:
                     self._out.error(error, about=f"{capture}: ")
                     self.failed.append(capture)
                 advance(1)
-        self._run(graph.update_catalog.name)
+        if updates_catalog:
+            self._run(graph.update_catalog.name)
+
+    def backfill(self, guideline: Guideline, ids: Sequence[str]) -> str | None:
+        """Waits for the daemon to run it, and gives its id. With no daemon, or one that stops, it does nothing more."""
+        backfill = labels.launch_backfill(self._instance, guideline, ids) if ids else None
+        with progress.task(f"Backfilling {counted(len(ids), 'capture')}", None):
+            while backfill and labels.is_under_way(self._instance, backfill):
+                time.sleep(0.5)
+        return backfill
 
     def amend(self, config: Mapping[str, Any]) -> jobs.Amended:
         result = self._run(jobs.amend_captures.name, ops={jobs.record_amendment.name: config})
@@ -46,12 +57,17 @@ class Launcher:
         return answer
 
     def build(
-        self, name: ReleaseName, where: Mapping[str, str], formats: Sequence[str], use: str | None = None
+        self,
+        name: ReleaseName,
+        where: Mapping[str, str],
+        formats: Sequence[str],
+        use: str | None = None,
+        purpose: str = "main",
     ) -> None:
         self._run(
             graph.materialize_release.name,
             str(name),
-            {"build": {"where": dict(where), "formats": list(formats), "use": use}},
+            {"build": {"where": dict(where), "formats": list(formats), "use": use, "purpose": purpose}},
         )
 
     def approve(self, name: ReleaseName, by: str, waive: Sequence[str], why: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Area
 from egodata_assets.core.records.time import Interval, to_ns
 from egodata_assets.release import versions
+from egodata_assets.review.videos import HandOff
 
 _LONGEST_S = 10**9
 
@@ -79,14 +81,10 @@ def decide(arguments: Namespace, out: Output) -> int:
 
 
 def hand_off(arguments: Namespace, out: Output) -> int:
-    folder, where = Path(arguments.folder).expanduser(), key_values(arguments.where, "--where")
+    where = key_values(arguments.where, "--where")
     if not (arguments.capture or where):
         raise UsageError("Say which captures to hand off: give --capture ID or --where KEY=VALUE.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise EgodataError(
-            f"{folder} is not an empty folder, and what it holds may have lost its rights. Name a new one."
-        )
-    videos, refused = [], {}
+    folder, videos, refused = empty_folder(arguments.folder), list[Mapping[str, object]](), {}
     with open_lake() as lake:
         programs = user_programs()
         backlog = upkeep.backlog(lake, programs)
@@ -96,8 +94,8 @@ def hand_off(arguments: Namespace, out: Output) -> int:
             except handoff.RefusedError as error:
                 refused[capture] = str(error)
                 continue
-            folder.mkdir(parents=True, exist_ok=True)
-            videos += handoff.hand_off(lake, state, folder)
+            videos += HandOff(CaptureRun(lake, programs, capture), state).episodes(folder)
+            refused |= {} if state.episodes else {capture: f"it has no episodes. {state.reason or ''}".strip()}
     if videos:
         (folder / "videos.json").write_text(json.dumps(videos, indent=1) + "\n")
     if out.as_json:
@@ -114,6 +112,15 @@ def hand_off(arguments: Namespace, out: Output) -> int:
     if not videos:
         raise EgodataError("Nothing was handed off. " + some_of((f"{c}: {r}" for c, r in refused.items()), 1))
     return 0
+
+
+def empty_folder(name: str) -> Path:
+    folder = Path(name).expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EgodataError(
+            f"{folder} is not an empty folder, and what it holds may have lost its rights. Name a new one."
+        )
+    return folder
 
 
 def _interval(text: str, option: str) -> Interval:

@@ -22,7 +22,9 @@ from egodata_assets.release.versions import Release, ReleaseName
 def build(arguments: Namespace, out: Output) -> int:
     name, where = ReleaseName(arguments.program, arguments.version), key_values(arguments.where, "--where")
     with open_lake() as lake, launcher(out) as launch:
-        release = bring_up_to_date_and_build(lake, launch, name, where, arguments.format, arguments.use)
+        release = bring_up_to_date_and_build(
+            lake, launch, name, where, arguments.format, arguments.use, arguments.purpose
+        )
     return report_release(release, out)
 
 
@@ -33,10 +35,11 @@ def bring_up_to_date_and_build(
     where: Mapping[str, str],
     formats: Sequence[str],
     use: str | None = None,
+    purpose: str = "main",
 ) -> Release:
     versions.refuse_if_erased(lake, name)  # before it gets a partition
     launch.process(upkeep.stale_in(lake, user_programs(), name.program))
-    launch.build(name, where, formats, use)
+    launch.build(name, where, formats, use, purpose)
     return versions.load(lake, name)
 
 

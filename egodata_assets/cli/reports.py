@@ -10,9 +10,11 @@ from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import Status
+from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
 from egodata_assets.release.recall import Affected
+from egodata_assets.review.listing import label_rows
 
 type Report = dict[str, Any]
 
@@ -30,12 +32,13 @@ def not_yet_judged(capture: str, program: str | None) -> Report:
         "reason": reason,
         "privacy": str(Status.UNVERIFIED),
         "privacy_reason": None,
+        "annotation": str(Verdict.UNVERIFIED),
         "stale": True,
         **{name: [] for name in ("checks", "streams", "clocks", "episodes", "labels")},
     }
 
 
-def capture_report(state: CaptureState) -> Report:
+def capture_report(lake: Lake, state: CaptureState) -> Report:
     shared = {
         "id",
         "program",
@@ -68,10 +71,19 @@ def capture_report(state: CaptureState) -> Report:
                 "task": episode.task,
                 "outcome": str(episode.outcome),
                 "frames": episode.steps,
+                **episode.model_dump(mode="json", include={"bounds_from", "objects", "terminal_state", "retries"}),
+                "environment": state.manifest.environment,
+                "session": state.manifest.session,
+                "embodiment": state.embodiment,
+                "moments": [{"kind": m.kind, "at_s": to_s(m.at_ns), "reason": m.reason} for m in episode.moments],
+                "review": str(episode.review.verdict),
+                "review_reason": episode.review.reason,
+                "grades": episode.review.grades,
             }
             for episode in state.episodes
         ],
-        "labels": [],
+        "labels": label_rows(lake, state),
+        "annotation": str(state.annotation_approval),
     }
 
 
@@ -80,7 +92,9 @@ def report_captures(
 ) -> None:
     """A capture whose run broke has no verdict on its latest upload, whatever it had before."""
     states = {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
-    reports = [capture_report(state) if state else not_yet_judged(capture, None) for capture, state in states.items()]
+    reports = [
+        capture_report(lake, state) if state else not_yet_judged(capture, None) for capture, state in states.items()
+    ]
     if out.as_json:
         out.json([report | (more or {}).get(report["id"], {}) for report in reports])
     else:
@@ -111,6 +125,7 @@ def _next_step(report: Mapping[str, Any]) -> str:
     return str(
         report["reason"]
         or "; ".join(report["blockers"])
+        or ("Episodes of it wait for `egodata review`." if report["annotation"] == Verdict.NEEDS_REVIEW else None)
         or f"Ready for `egodata release build {report['program']} VERSION`."
         + " It is not redacted: see `egodata privacy queue`." * (report["privacy"] == Status.UNVERIFIED)
     )

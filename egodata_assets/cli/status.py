@@ -1,24 +1,32 @@
 """`status`, `show` and `release list`. They only read, and start without Dagster."""
 
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture import ledger, rights, upkeep
+from egodata_assets.capture import catalog, ledger, rights, upkeep
 from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.custody import Amendment, Revision
-from egodata_assets.core.records.privacy import PrivacyDecision
+from egodata_assets.core.records.labels import LabelBatch
+from egodata_assets.core.records.privacy import PrivacyDecision, Status
+from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.erasure import removal
 from egodata_assets.release import recall, versions
+from egodata_assets.review import inbox as label_inbox
+
+_LABELS_SHOWN = 40
+_STATES = ("recorded", "uploaded", "technically_valid", "annotation_approved", "privacy_eligible", "release_approved")
 
 
 def status(arguments: Namespace, out: Output) -> int:
@@ -26,8 +34,18 @@ def status(arguments: Namespace, out: Output) -> int:
         backlog = upkeep.backlog(lake, user_programs())
         for fault in backlog.program_faults:
             out.warn(fault)
-        columns = ("id", "program", "disposition", "eligible", "blockers", "reason", "privacy", "privacy_reason")
-        reports = {
+        columns = (
+            "id",
+            "program",
+            "disposition",
+            "eligible",
+            "blockers",
+            "reason",
+            "privacy",
+            "privacy_reason",
+            "annotation",
+        )
+        reports: dict[str, Report] = {
             row["id"]: {name: row[name] for name in columns} | {"episode_count": row["episodes"], "stale": False}
             for row in backlog.table.iter_rows(named=True)
         }
@@ -39,6 +57,9 @@ def status(arguments: Namespace, out: Output) -> int:
             row = backlog.table.row(by_predicate=pl.col("id") == capture, named=True)
             if blockers := _blockers_now(lake, capture, row["program"]):
                 reports[capture].update(eligible=False, blockers=blockers)
+        rows, approved = {row["id"]: row for row in backlog.table.iter_rows(named=True)}, _approved(lake)
+        for capture, report in reports.items():
+            report["states"] = _states(report, rows.get(capture), capture in approved)
         if removal.unfinished(lake):
             out.warn("An erasure was stopped half way. Run `egodata erase` again to finish it.")
         if out.as_json:
@@ -46,11 +67,43 @@ def status(arguments: Namespace, out: Output) -> int:
             return 0
         out.say(f"Lake: {lake.store.url()}" + ("" if reports else "\nIt has no captures. Try `egodata ingest VIDEO`."))
         print_captures(list(reports.values()), out)
+        states = (
+            (r["id"], *({True: "yes", False: "no", None: "unverified"}[v] for v in r["states"].values()))
+            for r in reports.values()
+        )
+        out.table(("capture", *(name.replace("_", " ") for name in _STATES)), states, "States")
         found = inbox.survey(lake)
-        uploads = [(inbox.name_of(arrival), "`egodata run` or the sensor takes it next") for arrival in found.ready]
-        out.table(("upload", "why it waits"), [*uploads, *found.waiting.items()], "Inbox")
+        dropped, faults = label_inbox.survey(lake, found)
+        uploads = dict.fromkeys(
+            [*map(inbox.name_of, found.ready), *(each.name for each in dropped)],
+            "`egodata run` or the sensor takes it next",
+        )
+        out.table(("upload", "why it waits"), (uploads | found.waiting | faults).items(), "Inbox")
         _print_releases(_releases(lake), out)
     return 0
+
+
+def _approved(lake: Lake) -> set[str]:
+    """The captures in a version that is approved, and has not lost a right."""
+    affected = recall.affected(lake, user_programs())
+    loaded = (versions.load(lake, name) for name in versions.names(lake) if name not in affected)
+    return {capture for each in loaded if each.state == "approved" for capture in each.record.result.plan.pinned}
+
+
+def _states(report: Report, row: Mapping[str, Any] | None, is_released: bool) -> dict[str, bool | None]:
+    """None implies another. What has not been looked at is None."""
+    if row is None:
+        return dict.fromkeys(_STATES) | {"release_approved": is_released}
+    disposition, privacy = Disposition(row["disposition"]), row["privacy"]
+    values = (
+        row["recorded"],
+        row["uploaded"],
+        None if disposition is Disposition.UNVERIFIED else not disposition.holds,
+        None if row["annotation"] == Verdict.UNVERIFIED else row["annotation"] == Verdict.APPROVED,
+        None if privacy == Status.UNVERIFIED and report["eligible"] else report["eligible"],
+        is_released,
+    )
+    return dict(zip(_STATES, values, strict=True))
 
 
 def releases(arguments: Namespace, out: Output) -> int:
@@ -103,7 +156,7 @@ def show(arguments: Namespace, out: Output) -> int:
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
             why_stale = upkeep.backlog(lake, user_programs()).stale.get(capture)
-            report = capture_report(states[-1]) | {"stale": why_stale is not None}
+            report = capture_report(lake, states[-1]) | {"stale": why_stale is not None}
             report["records"] = {name: lake.store.url(key) for name, key in states[-1].records.items()}
             if why_stale:
                 if blockers := _blockers_now(lake, capture, states[-1].program):
@@ -111,6 +164,8 @@ def show(arguments: Namespace, out: Output) -> int:
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
             report = not_yet_judged(capture, upkeep.plain_keys_by_capture(lake).get(capture, {}).get("program"))
+        row = next(catalog.read(lake).filter(pl.col("id") == capture).iter_rows(named=True), None)
+        report["states"] = _states(report, row, capture in _approved(lake))
         report["history"] = _history(lake, capture, states)
     if out.as_json:
         out.json(report)
@@ -150,6 +205,14 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
             str(word) for word in (each.action, each.kind, each.stream, each.interval, each.population) if word
         )
         events.append({"event": "privacy", "what": what, **each.model_dump(mode="json")})
+    for batch in lake.history(ledger.labels(capture), LabelBatch):
+        what = f"{len(batch.labels)} added, {len(batch.retracts)} retracted" + (
+            f", from {batch.source.name}" if batch.source else ""
+        )
+        events.append({"event": "labels", "what": what, **batch.model_dump(mode="json", include={"by", "why", "at"})})
+    for review in lake.history(ledger.reviews(capture), Review):
+        what = f"{review.target}: {review.check} is {review.value}: {review.disposition}"
+        events.append({"event": "review", "what": what, **review.model_dump(mode="json")})
     events += [
         {
             "event": "verdict",
@@ -197,10 +260,25 @@ def _print(report: Report, out: Output) -> None:
     )
     out.table(("stream", "offset s", "drift ppm", "residual p95 ms", "how"), clocks, "Clocks")
     episodes = (
-        (e["id"], f"{e['start_s']:.3f}", f"{e['end_s']:.3f}", e["frames"], e["outcome"], e["task"])
+        (e["id"], f"{e['start_s']:.3f}", f"{e['end_s']:.3f}", e["frames"], e["outcome"], e["review"], e["task"])
         for e in report["episodes"]
     )
-    out.table(("episode", "start s", "end s", "frames", "outcome", "task"), episodes, "Episodes")
+    out.table(("episode", "start s", "end s", "frames", "outcome", "review", "task"), episodes, "Episodes")
+    labels = (
+        (
+            e["id"],
+            e["layer"],
+            e["kind"],
+            f"{e['start_s']:.3f}",
+            f"{e['end_s']:.3f}",
+            e["status"],
+            e["text"] or e["outcome"],
+        )
+        for e in report["labels"][:_LABELS_SHOWN]
+    )
+    out.table(("label", "layer", "kind", "start s", "end s", "status", "text"), labels, "Labels")
+    if more := report["labels"][_LABELS_SHOWN:]:
+        out.say(f"And {len(more):,} more: see `egodata labels list {report['id']}`.")
     history = (
         (e["at"][:19].replace("T", " "), e["event"], e["what"], e.get("by"), e.get("why")) for e in report["history"]
     )

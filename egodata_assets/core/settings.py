@@ -22,6 +22,10 @@ def programs_folder() -> Path:
     return home() / "programs"
 
 
+def review_url() -> str:
+    return (os.environ.get("EGODATA_REVIEW_URL") or "http://127.0.0.1:3001").rstrip("/") + "/"
+
+
 def partitioned_checks() -> bool:
     return os.environ.get("EGODATA_PARTITIONED_CHECKS", "1").lower() not in ("0", "false", "no", "off")
 

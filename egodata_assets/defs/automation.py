@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from itertools import chain
 
 import dagster as dg
 
@@ -14,8 +15,10 @@ from egodata_assets.defs.captures import captures
 from egodata_assets.defs.graph import process_capture, update_catalog
 from egodata_assets.defs.instance import UNFINISHED, close_abandoned_runs, commands_at_work
 from egodata_assets.defs.jobs import InboxConfig, receive_upload
+from egodata_assets.defs.labels import receive_labels
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.defs.retention import enforce_retention
+from egodata_assets.review import inbox as label_inbox
 
 UPLOAD_TAG = "egodata/upload"
 PARTITION_TAG = "dagster/partition"
@@ -45,17 +48,30 @@ def _not_yet_asked(instance: dg.DagsterInstance, requests: Iterable[dg.RunReques
 
 
 @dg.sensor(
-    job=receive_upload,
+    jobs=[receive_upload, receive_labels],
     minimum_interval_seconds=5,
     default_status=_RUNNING,
-    description="Takes each upload in the lake's inbox, local or on S3, once it is finished.",
+    description="Takes each recording and label file in the lake's inbox, local or on S3, once it is finished.",
 )
 def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult | dg.SkipReason:
     with lake.open() as opened:
         found = inbox.survey(opened)
+        dropped, faults = label_inbox.survey(opened, found)
     busy = _under_way(context.instance, receive_upload.name, UPLOAD_TAG)
+    busy |= _under_way(context.instance, receive_labels.name, UPLOAD_TAG)
+    of_labels = (
+        dg.RunRequest(
+            job_name=receive_labels.name,
+            run_key=_run_key(each.attempt),
+            run_config=dg.RunConfig({"take_labels": InboxConfig(name=each.name)}),
+            tags={UPLOAD_TAG: each.receipt[-16:]},
+        )
+        for each in dropped
+        if each.receipt[-16:] not in busy
+    )
     requests = (
         dg.RunRequest(
+            job_name=receive_upload.name,
             run_key=_run_key(arrival.fingerprint),
             run_config=dg.RunConfig({"take_from_inbox": InboxConfig(name=inbox.name_of(arrival))}),
             tags={UPLOAD_TAG: arrival.fingerprint[:16]},
@@ -63,9 +79,10 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
         for arrival in found.ready
         if arrival.fingerprint[:16] not in busy
     )
-    if fresh := _not_yet_asked(context.instance, requests):
+    if fresh := _not_yet_asked(context.instance, chain(requests, of_labels)):
         return dg.SensorResult(run_requests=fresh)
-    waiting = some_of((f"{name}: {reason}" for name, reason in found.waiting.items()), 10, "; ")
+    reasons = found.waiting | dict.fromkeys(faults, "not all of it was taken, and `egodata status` says why")
+    waiting = some_of((f"{name}: {reason}" for name, reason in reasons.items()), 10, "; ")
     return dg.SkipReason(f"Waiting for {waiting}." if waiting else "Nothing new is in the inbox.")
 
 
@@ -73,7 +90,7 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
     job=process_capture,
     minimum_interval_seconds=5,
     default_status=_RUNNING,
-    description="Processes each capture that has a new upload, amendment or rights decision.",
+    description="Processes each capture that has a new upload, amendment, label or decision.",
 )
 def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult | dg.SkipReason:
     close_abandoned_runs(context.instance)

@@ -1,16 +1,19 @@
 """The assets that have one partition for each capture. One step takes a capture through all that are selected."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
+from egodata_assets.capture.annotations.stage import ANNOTATIONS
 from egodata_assets.capture.pipeline import CaptureRun, all_gates, pipeline_digest, user_programs
 from egodata_assets.capture.privacy.stage import FINDINGS
 from egodata_assets.capture.timelines.sync.plots import plot_timeline
+from egodata_assets.core import settings
 from egodata_assets.core.records.base import digest_of
-from egodata_assets.core.records.checks import Family
+from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.privacy import Detections, Privacy, Status
 from egodata_assets.core.records.time import to_s
 from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, picture, table
@@ -86,6 +89,28 @@ def _privacy(run: CaptureRun) -> Report:
     }
 
 
+def _annotations(run: CaptureRun) -> Report:
+    if not run.annotating:
+        return None
+    found, summary = run.annotating.result, run.state.labelled
+    counts = Counter((e.label.layer, e.label.kind, e.label.origin, e.status) for e in found.labels)
+    rows = (
+        dict(zip(("layer", "kind", "origin", "status", "labels"), (*map(str, key), n), strict=True))
+        for key, n in counts.items()
+    )
+    return digest_of(run.state.records.get(ANNOTATIONS)), {
+        "dagster/row_count": summary.labels,
+        "labels": table(rows),
+        "to_review": summary.to_review,
+        "open_disagreements": summary.disputes,
+        "review": _review_link(run),
+    }
+
+
+def _review_link(run: CaptureRun) -> dg.MetadataValue[Any]:
+    return dg.MetadataValue.url(f"{settings.review_url()}#{run.id}")
+
+
 def _clips(run: CaptureRun) -> Report:
     rows = [
         {
@@ -118,6 +143,8 @@ def _episodes(run: CaptureRun) -> Report:
             "frames": e.steps,
             "task": e.task,
             "outcome": str(e.outcome),
+            "bounds_from": e.bounds_from,
+            "review": str(e.review.verdict),
         }
         for e in state.episodes
     )
@@ -125,6 +152,7 @@ def _episodes(run: CaptureRun) -> Report:
         "disposition": str(state.disposition),
         "dagster/row_count": len(state.episodes),
         "episodes": table(rows),
+        "review": _review_link(run),
         "left_out": table(each.model_dump() for each in state.left_out),
     }
 
@@ -181,8 +209,16 @@ STAGES = (
         "The whole take of each exported camera, upright, redacted and encoded once. Exports copy its packets.",
     ),
     Stage(
+        "annotations",
+        ("timelines", "privacy"),
+        "json",
+        (Family.ANNOTATION,),
+        _annotations,
+        "The labels in force: imported, estimated, and migrated to the guideline, with what reviewers made of them.",
+    ),
+    Stage(
         "episodes",
-        ("timelines", "clips"),
+        ("annotations", "timelines", "clips"),
         "json",
         (Family.SEMANTIC,),
         _episodes,
@@ -241,7 +277,13 @@ def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any
             own = [check for check in run.state.checks if check.family is family]
             nothing = "The take states no calibration or transform." if family is Family.GEOMETRY else None
             result = check_result(family, stage.key, own, nothing)
-            yield _as_privacy(result, run.state.privacy) if family is Family.PRIVACY else result
+            if family in (Family.PRIVACY, Family.ANNOTATION):
+                result = (
+                    _as_privacy(result, run.state.privacy)
+                    if family is Family.PRIVACY
+                    else _as_approval(result, own, run)
+                )
+            yield result if result.passed else result.with_metadata({**result.metadata, "review": _review_link(run)})
     if ELIGIBILITY in selected_checks:
         eligibility, privacy = run.state.eligibility, run.state.privacy
         blockers = [*eligibility.blockers, *filter(None, [privacy.reason])]
@@ -258,6 +300,21 @@ def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any
                 "privacy": str(privacy.status),
             },
         )
+
+
+def _as_approval(result: dg.AssetCheckResult, checks: list[Check], run: CaptureRun) -> dg.AssetCheckResult:
+    """Annotation approval has no say in the disposition either. What nobody reviewed is listed, and fails nothing."""
+    approval = run.state.annotation_approval
+    reasons = [e.review.reason for e in run.state.episodes if e.review.reason]
+    reasons += [check.explanation for check in checks if check.disposition is Disposition.QUARANTINE]
+    return dg.AssetCheckResult(
+        check_name=result.check_name,
+        asset_key=result.asset_key,
+        passed=not reasons,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=next(iter(reasons), f"Nothing is rejected or in doubt. Its review is {approval}."),
+        metadata={"state": str(approval), "gates": result.metadata["gates"]},
+    )
 
 
 def _as_privacy(result: dg.AssetCheckResult, privacy: Privacy) -> dg.AssetCheckResult:

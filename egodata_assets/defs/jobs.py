@@ -98,7 +98,9 @@ def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: La
         name = ReleaseName(config.program, config.version)
         for capture in upkeep.stale_in(opened, user_programs(), name.program):
             run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
-        ops = {"build": {"where": config.where, "formats": config.formats, "use": config.use}}
+        ops = {
+            "build": {"where": config.where, "formats": config.formats, "use": config.use, "purpose": config.purpose}
+        }
         run_here(graph.resolve_job_def(materialize_release.name), context.instance, str(name), ops)
         release = versions.load(opened, name)
         if release.failures:

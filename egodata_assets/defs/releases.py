@@ -8,6 +8,7 @@ from pydantic import Field
 
 from egodata_assets.capture import catalog as catalogs
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core import settings
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Family
@@ -29,6 +30,7 @@ class BuildConfig(dg.Config):
     use: str | None = Field(
         default=None, description="research, commercial_train or publish. By default, the program's."
     )
+    purpose: str = Field(default="main", description="The set: main, recovery, evaluator or diagnostic.")
 
 
 class ApprovalConfig(dg.Config):
@@ -56,6 +58,10 @@ def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
                 {"release": str(name), "state": release.state, "captures": some_of(lost)}
                 for name, (release, lost) in affected.items()
             ),
+            "review": dg.MetadataValue.url(settings.review_url()),
+            "annotation_approval": table(rows["annotation"].value_counts().sort("annotation").iter_rows(named=True)),
+            "labels_to_review": int(rows["labels_to_review"].sum()),
+            "open_disagreements": int(rows["disputes"].sum()),
             "held": table(held.iter_rows(named=True)),
         },
     )
@@ -105,7 +111,7 @@ def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: L
 
 
 def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str]) -> Iterator[Any]:
-    build = ReleaseBuild(lake, user_programs(), name, config.where, config.formats, config.use)
+    build = ReleaseBuild(lake, user_programs(), name, config.where, config.formats, config.use, config.purpose)
     if "splits" in selected:
         plan = build.planned.plan
         yield dg.MaterializeResult(

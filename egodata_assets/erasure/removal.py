@@ -86,6 +86,7 @@ def _mentions(lake: Lake, scope: Scope) -> Iterator[str]:
     """Receipts and claims. Whoever else needs one makes it again."""
     store, ids = lake.store, {capture.encode() for capture in scope.captures}
     yield from (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes and store.read(entry.key) in ids)
+    yield from (entry.key for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes)  # they quote bad rows
     for entry in store.list("raw/copied"):
         if lake.require(entry.key, Checksum).sha256 in scope.originals:
             yield entry.key

@@ -14,6 +14,7 @@ from egodata_assets.capture.ingest.intake import peek
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.labels import LabelBatch
 from egodata_assets.core.records.release import Erased
 from egodata_assets.release import versions
 from egodata_assets.sources.readers import reader_for, sidecar_reader
@@ -105,11 +106,15 @@ def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared
     uploads = _Uploads(lake, revisions, others)
     waiting = uploads.waiting_of(contributor) if contributor else []
     recordings |= {each.sha256: each.size_bytes for arrival in waiting for each in uploads.recordings(arrival)}
+    batches = (batch for capture in captures for batch in lake.history(ledger.labels(capture), LabelBatch))
+    label_files = {each.source.inbox for each in batches if each.source and each.source.inbox}
     return Scope(
         captures=tuple(sorted(captures)),
         originals=originals,
         tombstones=tuple(sorted({*recordings, *identities})),
-        inbox=tuple(sorted({*uploads.keys(originals, recordings), *(arrival.key for arrival in waiting)})),
+        inbox=tuple(
+            sorted({*uploads.keys(originals, recordings), *(arrival.key for arrival in waiting), *label_files})
+        ),
         releases=dict(_releases(lake, captures, by, why)),
         sharers=sharers,
         sharing=tuple(sorted(each for each in captures if holdings.sharers([each]).keys() - captures)),

@@ -8,9 +8,9 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.geometry import cameras
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.release import Contents
+from egodata_assets.core.records.release import Contents, Purpose
 from egodata_assets.core.records.rights import Use
-from egodata_assets.release import splits
+from egodata_assets.release import labels, splits
 from egodata_assets.release.canonical import write_calibrations, write_native_tables, write_sound
 from egodata_assets.release.exports import FORMATS
 from egodata_assets.release.folder import seal
@@ -33,12 +33,16 @@ class ReleaseBuild:
         where: Mapping[str, str],
         formats: Sequence[str],
         use: str | None = None,
+        purpose: str = Purpose.MAIN,
     ) -> None:
         for unknown in sorted(set(formats) - set(FORMATS)):
             raise EgodataError(f"This egodata cannot write {unknown!r}. It writes: {', '.join(FORMATS)}.")
         if use not in (None, *Use):
             raise UsageError(f"{use!r} is not a use. The uses are: {', '.join(Use)}.")
+        if purpose not in list(Purpose):
+            raise UsageError(f"{purpose!r} is not a set. The sets are: {', '.join(Purpose)}.")
         refuse_if_erased(lake, name)
+        self._purpose = Purpose(purpose)
         self._use = Use(use) if use else None
         self._lake, self._programs, self._name, self._where = lake, programs, name, where
         self._formats = {each: FORMATS[each].version for each in sorted({*formats, "lerobot"})}
@@ -47,7 +51,7 @@ class ReleaseBuild:
     def planned(self) -> Planned:
         name = self._name
         planned = make_plan(
-            self._lake, self._programs, name.program, name.version, self._where, self._formats, self._use
+            self._lake, self._programs, name.program, name.version, self._where, self._formats, self._use, self._purpose
         )
         self._refuse_other_contents(self._lake.derived(name.record, Contents), planned)
         return planned
@@ -61,6 +65,7 @@ class ReleaseBuild:
                 FORMATS[each].write(lake, plan, program, folder / each)
             write_native_tables(lake, plan, folder / "tables")
             write_calibrations(lake, plan, folder / cameras.FOLDER)
+            labels.write_labels(lake, plan, folder / labels.FOLDER)
             write_sound(lake, plan, folder / "audio")
             exports = {each: {split: f"{each}/{split}" for split in plan.by_split()} for each in self._formats}
             contents = Contents(plan=plan, exports=exports, leakage=tuple(planned.leakage))

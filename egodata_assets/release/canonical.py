@@ -18,6 +18,7 @@ from egodata_assets.capture import clips
 from egodata_assets.capture.privacy import sound
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.timelines.sound import sample_at
 from egodata_assets.core.detectors.speech import RATE_HZ
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import slug
@@ -25,6 +26,7 @@ from egodata_assets.core.records.calibration import ExportedCameras
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import TICK_PRESENT, Clip, Feature, View
+from egodata_assets.release.labels import CaptureLabels, Language
 from egodata_assets.release.pseudonyms import LEAST_TELLING, MAY_NAME_A_PERSON, Pseudonyms, people_in
 
 type Columns = dict[str, NDArray[Any]]
@@ -42,6 +44,7 @@ class CanonicalEpisode:
     episode: ReleasedEpisode
     cameras: dict[str, Footage]
     columns: Columns  # the features, and the mask, source time and age of each and of every camera
+    language: Language
 
     @property
     def frames(self) -> range:
@@ -54,6 +57,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         view = lake.pinned(plan.pinned[capture].view, View)
         filmed = {key: lake.pinned(plan.pinned[capture].clips[key], Clip) for key in plan.layout.cameras}
         steps = pq.read_table(lake.payload(view, views.TABLE))
+        labels = CaptureLabels.of(lake, plan.pinned[capture])
         for episode in own:
             cameras = {
                 key: Footage(
@@ -67,7 +71,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
             for key, clip in filmed.items():
                 shares = pq.read_table(lake.payload(clip, clips.HISTOGRAMS), columns=["hidden_share"]).column(0)
                 columns[f"redacted.{key}"] = shares.slice(episode.first_step, episode.frames).to_numpy() > 0
-            yield CanonicalEpisode(episode, cameras, columns)
+            yield CanonicalEpisode(episode, cameras, columns, labels.language(episode))
         for clip in filmed.values():
             lake.forget(clip)
 
@@ -124,7 +128,7 @@ def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
         if location := plan.pinned[episode.capture].sound:
             samples = np.load(lake.payload(lake.pinned(location, sound.Sound), sound.SAMPLES), mmap_mode="r")
             grid = lake.pinned(plan.pinned[episode.capture].view, View).result.grid
-            first, end = (sound.sample_at(grid, grid.time_ns(episode.first_step + n)) for n in (0, episode.frames))
+            first, end = (sample_at(grid, grid.time_ns(episode.first_step + n)) for n in (0, episode.frames))
             (into / episode.split).mkdir(parents=True, exist_ok=True)
             with wave.open(str(into / episode.split / f"{episode.id}.wav"), "wb") as file:
                 file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))

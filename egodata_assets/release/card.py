@@ -10,6 +10,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import Plan
+from egodata_assets.core.records.reviews import Verdict
 
 _WHY_EXCLUDED = {
     "rights": "A right that the program needs is absent",
@@ -17,6 +18,11 @@ _WHY_EXCLUDED = {
     "waiting": "Not yet processed",
     "fault": "An episode that a fault touches",
     "nothing_mapped": "Has no camera and no feature",
+    "routed": "An episode that the program routes to another set",
+    "rejected": "An episode that a reviewer rejected",
+    "needs_review": "An episode that waits for a reviewer",
+    "unreviewed": "An episode without the review that the program requires",
+    "filtered": "An episode that the program leaves out by its labels",
     "bridges_splits": "Ties two splits together",
 }
 
@@ -33,6 +39,7 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "Must be measured": ", ".join(program.must_be_measured),
         "May be estimated": ", ".join(program.may_be_estimated),
         "Claim to evaluate": program.evaluation_claim,
+        "Set": plan.purpose,
         "Use": plan.use,
         "Rights that every capture had at the build": ", ".join(plan.rights),
     }
@@ -74,7 +81,7 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         + ", and a group is never divided. Statistics in every split are fitted on train. "
         + ("There is no held-out split, so this release cannot test the claim." if len(splits) == 1 else ""),
         "\n".join(f"- {_text(check.message)}" for check in leakage),
-        "Outcomes, as the manifests state them: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
+        "Outcomes, as stated or labelled: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
         "Each episode's is in `meta/episode_ids.parquet`.",
         "## Features",
         _table(("Key", "Holds", "Origin"), features),
@@ -82,6 +89,8 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "`calibrations/` has each exported camera's lens and pose where they are known, and its place in the original."
         * bool(layout.cameras),
         "Commands, by index from 0: " + ", ".join(map(_text, plan.commands)) + "." if plan.commands else "",
+        "## Labels and review",
+        *_labels(plan, rules),
         "## Rights and privacy",
         *_privacy(plan, program),
         "## Repairs",
@@ -96,6 +105,23 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         ),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
+
+
+def _labels(plan: Plan, rules: dict[str, str]) -> Iterator[str]:
+    if plan.labels:
+        yield _table(("Layer", "Labels"), plan.labels.items())
+        yield (
+            "`labels/` has them by episode, each with its origin, role and review status. One whose `hindsight` is "
+            "true was written with knowledge of the outcome: do not give it to a policy. "
+            + "Subtasks are in `language_persistent` too, and narrations in `language_events`. " * plan.has_language
+            + (f"They follow version {plan.guideline.version} of `labels/guideline.json`." if plan.guideline else "")
+        )
+    approved = sum(episode.review is Verdict.APPROVED for episode in plan.episodes)
+    rest = " The others are unverified." * (approved < len(plan.episodes))
+    yield f"A reviewer approved {approved} of {counted(len(plan.episodes), 'episode')}.{rest}"
+    if any(capture.settled for capture in plan.captures):
+        yield "These checks failed, and a reviewer let the capture pass:"
+        yield _by_check([capture.settled for capture in plan.captures], rules)
 
 
 def _privacy(plan: Plan, program: Program) -> Iterator[str]:

@@ -32,7 +32,19 @@ def seal(folder: Path, contents: Contents, program: Program) -> None:
     files = checksums_in(folder)
     manifest = {
         **plan.model_dump(
-            mode="json", include={"program", "version", "digest", "layout", "commands", "notes", "use", "rights"}
+            mode="json",
+            include={
+                "program",
+                "version",
+                "digest",
+                "layout",
+                "commands",
+                "notes",
+                "use",
+                "rights",
+                "purpose",
+                "labels",
+            },
         ),
         "made_by": f"egodata {version('egodata')}",
         "spec": program.model_dump(mode="json"),
@@ -50,7 +62,7 @@ def seal(folder: Path, contents: Contents, program: Program) -> None:
 
 def _as_exported(capture: PinnedCapture) -> dict[str, object]:
     """Nothing that names a file, a person or a key in the lake."""
-    shown = {"split", "group", "disposition", "repairs", "unverified", "pseudonyms", "grants"}
+    shown = {"split", "group", "disposition", "repairs", "unverified", "settled", "pseudonyms", "grants"}
     privacy = capture.privacy.model_dump(mode="json", include={"status", "unverified", "models", "reviews"})
     return {
         "id": capture.public_id,

@@ -9,21 +9,25 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import catalog, ledger, rights, upkeep
+from egodata_assets.capture.annotations.history import guidelines_of
+from egodata_assets.capture.annotations.stage import ANNOTATIONS
+from egodata_assets.capture.episodes.cutting import NO_TASK
+from egodata_assets.capture.episodes.reviews import REVIEWER
 from egodata_assets.capture.privacy.stage import SOUND
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, slug
 from egodata_assets.core.records.checks import Check, Disposition
-from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan, ReleasedEpisode, Split
+from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan, Purpose, ReleasedEpisode, Split
 from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import Clip, Layout, View
-from egodata_assets.release import splits
+from egodata_assets.release import choice, splits
+from egodata_assets.release.labels import Overview
 from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms, mention_of
 
-NO_TASK = "unspecified"
 # LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
 LONGEST_PART_S = 2000
 
@@ -43,11 +47,12 @@ def make_plan(
     where: Mapping[str, str],
     formats: Mapping[str, int],
     use: Use | None = None,
+    purpose: Purpose = Purpose.MAIN,
 ) -> Planned:
     program = programs.get(name)
     use = use or program.use
     needed = program.rights_for(use)
-    states, locations, excluded = _candidates(lake, programs, program, where, needed)
+    states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose)
     members = [splits.Member(s.id, catalog.plain_keys(s), sum(e.steps for e in s.episodes), s.footage) for s in states]
     _refuse_mixed_architectures(program, states)
     layout = _one_layout(states) if states else None
@@ -78,6 +83,7 @@ def make_plan(
             views[s.id].content_digest,
             [lake.pinned(s.records[key], Clip).key for key in sorted(layout.cameras)],
             s.records.get(SOUND),
+            s.records.get(ANNOTATIONS),
             s.manifest.identifiers(s.device),
             s.manifest.session,
             {
@@ -89,27 +95,41 @@ def make_plan(
         for s in states
     }
     pseudonyms = Pseudonyms.of(lake)
+    captures = {
+        s.id: _pinned(s, locations[s.id], assignment.splits[s.id], groups[s.id], pseudonyms, needed) for s in states
+    }
+    labelled = Overview.of(lake, states, captures, episodes)
+    guideline = next(reversed(guidelines_of(lake, name)), None) if labelled.counts else None
     plan = Plan(
         program=name,
         version=version,
-        digest=digest_of(name, formats, program.export, use, needed, layout, commands, sources, episodes),
+        digest=digest_of(
+            name, formats, program.export, use, needed, layout, commands, sources, episodes, purpose, guideline
+        ),
         layout=layout,
         commands=commands,
         use=use,
         rights=needed,
         hold_out=program.split.hold_out,
-        captures=tuple(
-            _pinned(s, locations[s.id], assignment.splits[s.id], groups[s.id], pseudonyms, needed) for s in states
-        ),
+        captures=tuple(captures.values()),
         episodes=tuple(episodes),
         excluded=tuple(sorted(excluded, key=lambda each: each.capture)),
-        notes=(*assignment.notes, *_unexported(views), *_mentions(states, views)),
+        notes=(*assignment.notes, *_unexported(views), *_mentions(states, views, labelled.texts), *labelled.notes),
+        purpose=purpose,
+        labels=labelled.counts,
+        has_language=labelled.has_language,
+        guideline=guideline,
     )
     return Planned(plan, assignment, splits.GATES.judge(splits.Assigned(members, assignment.splits, program.split)))
 
 
 def _candidates(
-    lake: Lake, programs: Programs, program: Program, where: Mapping[str, str], needed: Sequence[Right]
+    lake: Lake,
+    programs: Programs,
+    program: Program,
+    where: Mapping[str, str],
+    needed: Sequence[Right],
+    purpose: Purpose,
 ) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
     backlog = upkeep.backlog(lake, programs)
     rows = {row["id"]: row for row in backlog.table.iter_rows(named=True)}
@@ -145,7 +165,11 @@ def _candidates(
             Excluded(capture=capture, episode=e.episode, code="fault", reason=f"episode {e.episode}: {e.reason}")
             for e in state.left_out
         ]
+        state, passed_over = choice.chosen(lake, program, purpose, state)
+        excluded += passed_over
         states += [state] if state.episodes else []
+    if owed := choice.open_reviews(program, backlog.table, states):
+        raise EgodataError(f"The release cannot be built yet: {owed}")
     return states, locations, excluded
 
 
@@ -224,6 +248,15 @@ def _parts(state: CaptureState, grid: Grid, split: Split) -> Iterator[ReleasedEp
                 frames=end - first,
                 start_ns=grid.time_ns(first),
                 continues=ids[n - 1] if n else None,
+                bounds_from=episode.bounds_from,
+                embodiment=state.embodiment,
+                objects=episode.objects,
+                terminal_state=episode.terminal_state if n + 1 == count else None,
+                retries=episode.retries,
+                moments=tuple(
+                    each for each in episode.moments if count == 1 or first <= grid.first_step_from(each.at_ns) < end
+                ),
+                review=episode.review.verdict,
             )
 
 
@@ -248,12 +281,16 @@ def _unexported(views: Mapping[str, View]) -> Iterator[str]:
         yield f"Fields of the action rows that `action` does not hold: {some_of(fields, 50)}."
 
 
-def _mentions(states: Sequence[CaptureState], views: Mapping[str, View]) -> Iterator[str]:
+def _mentions(
+    states: Sequence[CaptureState], views: Mapping[str, View], labels: Mapping[str, list[str]]
+) -> Iterator[str]:
     """What people wrote is exported as it is, since only they can tell a name from a word."""
     found = Counter[str]()
     for state in states:
         view = views[state.id]
         tasks = [text for each in state.episodes for text in (each.id, each.task or "", *each.later_tasks.values())]
+        tasks += [text for each in state.episodes for text in (*each.objects, each.terminal_state or "")]
+        tasks += [*labels.get(state.id, ()), *(m.reason or "" for each in state.episodes for m in each.moments)]
         features = [text for each in view.features.values() for text in (each.stream, *each.names, *each.commands)]
         frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
         text = "\n".join([*tasks, *features, *frames, *view.cameras, *view.tables])
@@ -266,7 +303,7 @@ def _mentions(states: Sequence[CaptureState], views: Mapping[str, View]) -> Iter
         given = [*names.items(), *(("file name", stem) for stem in named_after | numbered)]
         found.update({key for key, value in given if re.search(mention_of(value), text)})
     for key, count in sorted(found.items()):
-        yield f"In {counted(count, 'capture')}, a task, an episode's id or a stream's name spells out its {key}."
+        yield f"In {counted(count, 'capture')}, a task, a label, an id or a stream's name spells out its {key}."
 
 
 def _pinned(
@@ -288,6 +325,7 @@ def _pinned(
         id=state.id,
         public_id=state.public_id,
         sound=state.records.get(SOUND),
+        annotations=state.records.get(ANNOTATIONS),
         pseudonyms={key: pseudonyms.name(key, value) for key, value in sorted(named.items())},
         grants=grants,
         privacy=state.privacy,
@@ -300,4 +338,5 @@ def _pinned(
         disposition=state.disposition,
         repairs=names(Disposition.REPAIR),
         unverified=names(Disposition.UNVERIFIED),
+        settled=tuple(dict.fromkeys(check.name for check in state.checks if check.decided_by == REVIEWER)),
     )

@@ -85,7 +85,9 @@ class Release:
         """What `release build --json` prints."""
         contents = self.record.result
         return {
-            **contents.plan.model_dump(mode="json", include={"program", "version", "digest", "notes", "use", "rights"}),
+            **contents.plan.model_dump(
+                mode="json", include={"program", "version", "digest", "notes", "use", "rights", "purpose", "labels"}
+            ),
             "state": self.state,
             "path": self.path,
             "exports": {

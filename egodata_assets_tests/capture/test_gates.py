@@ -11,8 +11,8 @@ from egodata_assets_tests.capture.planted import FAULTS, written
 
 
 def all_gates():
-    """Those on privacy have no say in a disposition, and are tested with the redaction."""
-    return [gate for gate in pipeline.all_gates() if gate.family != "privacy"]
+    """Those on privacy and labels have no say in a disposition, and are tested with their features."""
+    return [gate for gate in pipeline.all_gates() if gate.family not in ("privacy", "annotation")]
 
 
 @pytest.mark.parametrize(("gate", "disposition", "says", "program", "plant"), FAULTS)

@@ -9,12 +9,14 @@ from egodata_assets.capture.ingest.custody import files_at, recordings_among
 from egodata_assets.capture.ingest.discover import Arrival, as_text, episodes_of, is_clutter, search
 from egodata_assets.capture.ingest.intake import Received, peek, receive
 from egodata_assets.core.errors import ErasedError, some_of
-from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.media.containers import missing_bytes
 from egodata_assets.core.records.base import digest_of
+from egodata_assets.sources import labels
 
 INBOX = "inbox"
 RECEIPTS, _REFUSED = "state/_inbox", ".erased"
+LABELS, LABEL_RECEIPTS = f"{INBOX}/labels/", "state/_inbox_labels"
 # An S3 object appears whole. A local file grows, so it must have been still for a while,
 SETTLE_S = 3
 # and for longer if its own header says that there is more to come.
@@ -26,6 +28,7 @@ _UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp", ".crdownload", ".filepart",
 class Survey:
     ready: list[Arrival]
     waiting: dict[str, str]  # why, by name in the inbox
+    labels: list[Entry]  # label files that are whole, taken or not
 
 
 def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
@@ -35,13 +38,19 @@ def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
     arrivals = [arrival for arrival in search(lake.store, entries, root=INBOX).arrivals if arrival.manifests]
     folders = tuple({f"{arrival.key}/" for arrival in arrivals})
     waiting = dict.fromkeys(unfinished, "it is still being written")
-    for entry in entries:
+    receipts, label_files = {Path(entry.key).name for entry in lake.store.list(RECEIPTS)}, []
+    for entry in (entry for entry in entries if not entry.key.startswith(folders)):
         folder, _, name = entry.key.rpartition("/")
-        if folder == INBOX:
-            arrivals.append(Arrival(lake.store, entry.key, {as_text(name): entry}))
-        elif not entry.key.startswith(folders):
+        lone = Arrival(lake.store, entry.key, {as_text(name): entry}) if folder == INBOX else None
+        if entry.key.startswith(LABELS) or (lone and lone.fingerprint not in receipts and _holds_labels(lake, entry)):
+            if lake.is_local and _age_s(Path(lake.store.url(entry.key))) < SETTLE_S:
+                waiting[entry.key] = "it is still being written"
+            else:
+                label_files.append(entry)
+        elif lone:
+            arrivals.append(lone)
+        else:
             waiting[folder] = "its manifest has not arrived"
-    receipts = {Path(entry.key).name for entry in lake.store.list(RECEIPTS)}
     ready = []
     for arrival in arrivals:
         if arrival.fingerprint in receipts:
@@ -54,7 +63,14 @@ def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
             waiting[arrival.key] = reason
         else:
             ready.append(arrival)
-    return Survey(ready, {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())})
+    named = {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())}
+    return Survey(ready, named, label_files)
+
+
+def _holds_labels(lake: Lake, entry: Entry) -> bool:
+    return entry.key.lower().endswith(labels.SUFFIXES) and labels.holds_labels(
+        entry.key, next(lake.store.chunks(entry.key), b"")
+    )
 
 
 def survey_when_settled(lake: Lake) -> Survey:

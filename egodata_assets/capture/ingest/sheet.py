@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
 from egodata_assets.capture.ingest.discover import as_text
-from egodata_assets.capture.ingest.tables import Cells, tables_in
-from egodata_assets.core.errors import BadDataError, EgodataError, nearest, some_of
-from egodata_assets.core.lake import Lake, open_store
+from egodata_assets.core.errors import BadDataError, nearest, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake.store import read_file
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
 from egodata_assets.core.records.rights import Right
+from egodata_assets.core.tables import Cells, tables_in
 
 FILE_COLUMNS = (  # in order of preference
     "file", "filename", "file_name", "path", "filepath", "file_path", "key", "s3_key", "url", "uri",
@@ -48,11 +49,7 @@ class Matches:
 
 
 def read_sheet(location: str) -> Sheet:
-    folder, _, name = (location if "://" in location else str(Path(location).expanduser().absolute())).rpartition("/")
-    store = open_store(folder or "/")
-    data = store.read(name) if store.entry(name) else None
-    if data is None:
-        raise EgodataError(f"{location}: no such file. Check the path.")
+    name, data = read_file(location)
     tables = [[found for cells in readings if (found := _from_header(cells))] for readings in tables_in(name, data)]
     if not any(tables):
         raise BadDataError(f"{name}: no column says which capture a row is about. Head one `file` or `id`.")

@@ -138,4 +138,5 @@ def privacy_of(redaction: Redaction | None, checks: Sequence[Check], is_asked: b
         reviews=tuple(each.population or "" for each in _reviews(redaction) if each.action == "pass"),
         clips=redaction.clips_digest,
         decisions=len(redaction.history),
+        cuts=tuple(redaction.intervals_to("cut")),
     )

@@ -12,6 +12,7 @@ from egodata_assets.capture.privacy.redaction import Redacted
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
+from egodata_assets.capture.timelines.sound import microphones
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Detections, PrivacyDecision
@@ -80,7 +81,7 @@ class Redaction:
             for name, signal in self.timeline.take.signals.items()
             if signal.kind == "audio" and signal.stream.samples
         }
-        for each in sound.microphones(self.timeline):
+        for each in microphones(self.timeline):
             last = self.earlier.get(findings_key(each.signal.name, SPEECH))
             heard[each.signal.name] = sound.find_speech(self.lake, self.capture, each, self.view.result.grid, last)
         return heard
@@ -111,11 +112,9 @@ class Redaction:
         }
         found |= {(name, SPEECH): each for name, each in self.speech.items()}
         records = {findings_key(*about): each.location for about, each in found.items() if not isinstance(each, str)}
-        if take.program.export.audio and (microphones := sound.microphones(self.timeline)):
+        if take.program.export.audio and (heard := microphones(self.timeline)):
             muted = [*self.intervals_to("mute"), *self.intervals_to("cut")]
-            records[SOUND] = sound.build_sound(
-                self.lake, self.capture, microphones[0], self.view.result.grid, muted
-            ).location
+            records[SOUND] = sound.build_sound(self.lake, self.capture, heard[0], self.view.result.grid, muted).location
         return records | {key: each.clip.location for key, each in self.cameras.items()}
 
     @property

@@ -12,7 +12,8 @@ from threading import Thread
 
 from egodata_assets.core.records.privacy import SPEECH, Model
 
-FACE_MODEL, OBJECT_MODEL = "EGODATA_FACE_MODEL", "EGODATA_OBJECT_MODEL"
+FACE_MODEL, OBJECT_MODEL, SPEECH_MODEL = "EGODATA_FACE_MODEL", "EGODATA_OBJECT_MODEL", "EGODATA_SPEECH_MODEL"
+NARRATION = "narration"
 _HUB_ANSWERS_WITHIN_S = 5
 
 
@@ -52,6 +53,18 @@ DETR = _Pin(
     ("config.json",),
 )
 
+WHISPER = _Pin(
+    "openai/whisper-small",
+    "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "model.safetensors",
+    "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b",
+    SPEECH_MODEL,
+    tuple(
+        f"{name}.json"
+        for name in ("config", "generation_config", "preprocessor_config", "tokenizer", "tokenizer_config")
+    ),
+)
+
 
 def find_model(kind: str, *, download: bool = True) -> Found:
     if kind == "faces":
@@ -60,7 +73,7 @@ def find_model(kind: str, *, download: bool = True) -> Found:
     if not (spec := find_spec(package)) or not spec.origin:
         raise NoModelError(f"{package} is not installed. Install egodata with its `privacy` extra")
     if package == "transformers":
-        return _named_or_pinned(DETR, download)
+        return _named_or_pinned(WHISPER if kind == NARRATION else DETR, download)
     folder = Path(spec.origin).parent
     paths = [folder / "data/silero_vad.onnx"] if kind == SPEECH else sorted(folder.glob("models/*.onnx"))
     if not paths or not paths[0].is_file():

@@ -1,11 +1,12 @@
 """The one interface over a folder and a bucket. Keys are relative, and separated by `/`."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from egodata_assets.core.errors import UsageError
+from egodata_assets.core.errors import EgodataError, UsageError
 
 CHUNK_BYTES = 2**20
 
@@ -66,3 +67,13 @@ def open_store(location: str, s3_client: S3ClientFactory | None = None) -> Store
     from egodata_assets.core.lake.local import LocalStore
 
     return LocalStore(Path(location))
+
+
+def read_file(location: str) -> tuple[str, bytes]:
+    """The name and the contents of a file that a person gave by its path or URL."""
+    folder, _, name = (location if "://" in location else str(Path(location).expanduser().absolute())).rpartition("/")
+    store = open_store(folder or "/")
+    data = store.read(name) if store.entry(name) else None
+    if data is None:
+        raise EgodataError(f"{location}: no such file. Check the path.")
+    return os.fsencode(name).decode(errors="replace"), data

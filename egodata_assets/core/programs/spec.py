@@ -7,9 +7,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegat
 
 from egodata_assets.core.records.base import Name, digest_of
 from egodata_assets.core.records.geometry import Convention, RotationFields, TransformName
-from egodata_assets.core.records.manifest import PLAIN_KEYS, WrittenOutcome, likely_meant, manifest_key
+from egodata_assets.core.records.manifest import PLAIN_KEYS, Outcome, WrittenOutcome, likely_meant, manifest_key
 from egodata_assets.core.records.privacy import Kind
+from egodata_assets.core.records.release import Purpose
+from egodata_assets.core.records.reviews import QUESTIONS, Question
 from egodata_assets.core.records.rights import Right, Rights, Use
+from egodata_assets.core.records.state import Course
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Encoding, Sampling
@@ -163,6 +166,8 @@ class GameSchema(Written):
     animation_ticks: Annotated[int, Field(ge=0, le=60)] | None = None  # and to the first that shows an animation
     effect_ticks: Annotated[int, Field(ge=0, le=10_000)] = 2
     success: tuple[Annotated[str, AfterValidator(_criterion)], ...] = ()
+    episode_starts: tuple[str, ...] = ("episode_start",)
+    episode_ends: dict[str, WrittenOutcome] = {"episode_end": Outcome.UNKNOWN}  # unless its row has an `outcome`
 
 
 class ExportProfile(Written):
@@ -211,6 +216,36 @@ class PrivacyPolicy(Written):
     review_share: Share = 0
 
 
+class Labelling(Written):
+    assist: tuple[Literal["bounds", "narration", "hands", "gripper"], ...] = ()
+    idle_s: Annotated[float, Field(gt=0)] = 2
+    language: str | None = None  # of narration; None lets Whisper tell
+    only_with: tuple[str, ...] = ()  # a release takes the episodes that have a label with one of these texts
+    without: tuple[str, ...] = ()
+
+
+class ReviewPolicy(Written):
+    checks: Annotated[tuple[Question, ...], Field(min_length=1)] = tuple(QUESTIONS)
+    strict: tuple[Question, ...] = ("sync",)  # which even a minor flaw fails
+    share: Share = 1
+    strata: tuple[ManifestKey, ...] = ("contributor", "task", "outcome")
+    seed: int = 0
+    required: Literal["none", "sample", "all"] = "none"
+    disagreement: Literal["report", "block"] = "report"
+    boundary_s: Annotated[float, Field(ge=0)] = 0.5
+    keypoint_px: Annotated[float, Field(ge=0)] = 10
+
+
+_ROUTES: dict[Course, tuple[Purpose, ...]] = {
+    "success": (Purpose.MAIN, Purpose.EVALUATOR),
+    "recovered": (Purpose.RECOVERY, Purpose.EVALUATOR),
+    "failure": (Purpose.EVALUATOR, Purpose.DIAGNOSTIC),
+    "interrupted": (Purpose.MAIN, Purpose.DIAGNOSTIC),
+    "unknown": (Purpose.MAIN,),
+}
+Purposes = Annotated[tuple[Purpose, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
 class Program(Written):
     name: Name
     supervision: Literal["egocentric", "handheld", "teleoperation", "game"] = "egocentric"
@@ -234,6 +269,9 @@ class Program(Written):
     source_rate_hz: Rate | None = None
     default_outcome: WrittenOutcome | None = None
     mix_architectures: bool = False
+    routes: dict[Course, Purposes] = {}
+    labels: Labelling = Labelling()
+    review: ReviewPolicy = ReviewPolicy()
     game: GameSchema = GameSchema()
     split: SplitClaim = SplitClaim()
     export: ExportProfile = ExportProfile()
@@ -246,6 +284,11 @@ class Program(Written):
 
     def rights_for(self, use: Use | None = None) -> tuple[Right, ...]:
         return tuple(right for right in Right if right in (*self.rights, *(use or self.use).rights))
+
+    def route(self, course: Course, has_actions: bool) -> tuple[Purpose, ...]:
+        """A main set that a policy could be cloned from takes no failure unasked. Plain video takes all."""
+        is_cloned = has_actions or self.supervision in ("teleoperation", "handheld")
+        return self.routes.get(course, tuple(dict.fromkeys((*[Purpose.MAIN] * (not is_cloned), *_ROUTES[course]))))
 
     @property
     def digest(self) -> str:

@@ -37,6 +37,7 @@ class Family(StrEnum):
     GEOMETRY = "geometry"
     PRIVACY = "privacy"
     SEMANTIC = "semantic"
+    ANNOTATION = "annotation"
     LEAKAGE = "leakage"
     TABLES = "tables"
     LOADER = "loader"
@@ -60,8 +61,9 @@ class Check(Record):
 
     @property
     def counts(self) -> bool:
-        """An unverified check is only listed, unless the program requires it. Privacy is a state of its own."""
-        return self.family is not Family.PRIVACY and (self.disposition is not Disposition.UNVERIFIED or self.required)
+        """An unverified check is only listed, unless it is required. Privacy and labels are states of their own."""
+        is_technical = self.family not in (Family.PRIVACY, Family.ANNOTATION)
+        return is_technical and (self.disposition is not Disposition.UNVERIFIED or self.required)
 
     @property
     def holds(self) -> bool:

@@ -92,17 +92,41 @@ class StreamSource(Written):
         return (self.calibration, *self.calibrations) if self.calibration else self.calibrations
 
 
+class StatedMoment(Written):
+    at_s: Seconds
+    reason: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_time(cls, values: Any) -> Any:
+        return values if isinstance(values, dict | cls) else {"at_s": values}
+
+
+Moments = Annotated[
+    tuple[StatedMoment, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
+
+
 class EpisodeBounds(Written):
     id: Name | None = None
     start_s: Seconds
     end_s: Seconds
     task: str | None = None
     outcome: WrittenOutcome | None = None
+    objects: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    terminal_state: str | None = None
+    retries: str | None = None  # an episode of this take, or another's whole id
+    failure_onset: Moments = ()
+    recovery: Moments = ()
+    takeover: Moments = ()
 
     @model_validator(mode="after")
     def _runs_forward(self) -> Self:
         if self.end_s - self.start_s < Decimal("1e-6"):
             raise ValueError(f"ends at {self.end_s} s, not after its start at {self.start_s} s. Correct the bounds.")
+        for moment in (*self.failure_onset, *self.recovery, *self.takeover):
+            if not self.start_s <= moment.at_s <= self.end_s:
+                raise ValueError(f"has a moment at {moment.at_s} s, outside its bounds. Count from the take's start.")
         return self
 
 

@@ -77,6 +77,7 @@ class Privacy(Record):
     reviews: tuple[str, ...] = ()  # the population of each that passed these clips
     clips: str | None = None
     decisions: int = 0  # how many people had made
+    cuts: tuple[Interval, ...] = ()
 
     @property
     def blockers(self) -> tuple[str, ...]:

@@ -6,9 +6,13 @@ from functools import cached_property
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.guidelines import Guideline
+from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.privacy import Privacy
+from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Grant, Right, Rights, Use
+from egodata_assets.core.records.state import Moment
 from egodata_assets.core.records.timeline import Layout
 
 
@@ -16,6 +20,15 @@ class Split(StrEnum):
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"
+
+
+class Purpose(StrEnum):
+    """The set of episodes that a release is."""
+
+    MAIN = "main"
+    RECOVERY = "recovery"
+    EVALUATOR = "evaluator"
+    DIAGNOSTIC = "diagnostic"
 
 
 class SplitAssignments(Record):
@@ -33,11 +46,13 @@ class PinnedCapture(Record):
     view: str
     clips: dict[str, str]
     sound: str | None
+    annotations: str | None = None
     split: Split
     group: int
     disposition: Disposition
     repairs: tuple[str, ...]  # names of checks
     unverified: tuple[str, ...]
+    settled: tuple[str, ...] = ()  # held it, until a reviewer let it pass
     pseudonyms: dict[str, str]
     grants: dict[Right, Grant]
     privacy: Privacy
@@ -55,6 +70,13 @@ class ReleasedEpisode(Record):
     frames: int
     start_ns: int
     continues: str | None = None  # the part before it, of an episode too long for one
+    bounds_from: str = "whole take"
+    embodiment: str | None = None
+    objects: tuple[str, ...] = ()
+    terminal_state: str | None = None
+    retries: str | None = None
+    moments: tuple[Moment, ...] = ()
+    review: Verdict = Verdict.UNVERIFIED
 
     @property
     def tasks(self) -> list[str]:
@@ -84,6 +106,10 @@ class Plan(Record):
     episodes: tuple[ReleasedEpisode, ...]
     excluded: tuple[Excluded, ...]
     notes: tuple[str, ...]
+    purpose: Purpose = Purpose.MAIN
+    labels: dict[Layer, int] = {}  # how many reach its episodes
+    has_language: bool = False
+    guideline: Guideline | None = None
 
     @cached_property
     def pinned(self) -> dict[str, PinnedCapture]:

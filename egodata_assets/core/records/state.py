@@ -1,14 +1,19 @@
 """What is current for a capture: its verdict, and the records that the verdict rests on."""
 
 from datetime import datetime
+from typing import Literal
 
 from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.checks import Check, Disposition, worst
+from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Manifest, Outcome
 from egodata_assets.core.records.privacy import Privacy
+from egodata_assets.core.records.reviews import EpisodeReview, Verdict
 from egodata_assets.core.records.rights import Eligibility
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import ClockMap, Layout
+
+type Course = Literal["success", "recovered", "failure", "interrupted", "unknown"]
 
 
 class StreamSummary(Record):
@@ -27,6 +32,12 @@ class StreamSummary(Record):
     height: int | None = None
 
 
+class Moment(Record):
+    kind: str  # failure_onset, recovery or takeover
+    at_ns: int
+    reason: str | None = None
+
+
 class Episode(Record):
     id: str
     bounds: Interval
@@ -35,6 +46,24 @@ class Episode(Record):
     task: str | None
     later_tasks: dict[int, str] = {}  # where it changes, by step from the episode's first
     outcome: Outcome
+    bounds_from: Literal["manifest", "labels", "engine events", "dataset", "whole take"] = "whole take"
+    objects: tuple[str, ...] = ()
+    terminal_state: str | None = None
+    retries: str | None = None
+    moments: tuple[Moment, ...] = ()
+    course: Course = "unknown"  # of the whole attempt, even in what privacy leaves of it
+    review: EpisodeReview = EpisodeReview()
+
+
+class LabelSummary(Record):
+    """What the catalog needs to know of a capture's labels."""
+
+    labels: int = 0
+    to_review: int = 0  # proposals, and labels that a guideline's change puts in doubt
+    disputes: int = 0
+    terms: tuple[tuple[Layer, str, int | None], ...] = ()  # each with the guideline version that it follows
+    guideline: int = 0  # the latest version when it was judged, if it has any term
+    models: dict[str, str] = {}  # as under `Privacy`
 
 
 class LeftOut(Record):
@@ -59,10 +88,12 @@ class CaptureState(Record):
     streams: tuple[StreamSummary, ...]
     clocks: tuple[ClockMap, ...]
     device: dict[str, str]
+    embodiment: str | None = None
     duration_ns: int | None
     footage: str | None  # a digest of the main camera's file and the capture's place in it
     episodes: tuple[Episode, ...]
     left_out: tuple[LeftOut, ...]
+    labelled: LabelSummary = LabelSummary()
     layout: Layout | None
     records: dict[str, str]  # keys in the lake
     at: datetime
@@ -77,6 +108,21 @@ class CaptureState(Record):
     def blockers(self) -> tuple[str, ...]:
         """What keeps it out of its program's releases, its verdict aside."""
         return (*self.eligibility.blockers, *self.privacy.blockers)
+
+    @property
+    def is_recorded(self) -> bool:
+        return not any(check.holds for check in self.checks if check.name == "recording")
+
+    @property
+    def is_uploaded(self) -> bool:
+        """Every file that it lists has arrived as it was sent."""
+        return not any(check.holds for check in self.checks if check.name in ("expected_files", "checksums"))
+
+    @property
+    def annotation_approval(self) -> Verdict:
+        """The worst of its episodes'."""
+        verdicts = [episode.review.verdict for episode in self.episodes]
+        return max(verdicts, key=list(Verdict).index, default=Verdict.UNVERIFIED)
 
     def same_as(self, other: "CaptureState") -> bool:
         return self.model_dump(mode="json", exclude={"at"}) == other.model_dump(mode="json", exclude={"at"})

@@ -19,10 +19,10 @@ from egodata_assets.core.programs import ExportProfile, Program
 from egodata_assets.core.records.release import Plan, ReleasedEpisode, Split
 from egodata_assets.release import pseudonyms
 from egodata_assets.release.canonical import CanonicalEpisode, Columns, Footage, canonical_episodes
-from egodata_assets.release.exports import statistics
+from egodata_assets.release.exports import lerobot_language, statistics
 from egodata_assets.release.exports.statistics import Statistics
 
-VERSION = 3
+VERSION = 4
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 EPISODES_PATH = "meta/episodes/chunk-000/file-000.parquet"
@@ -115,12 +115,13 @@ class _Dataset:
         places = {
             key: self._videos[key].add(each, canonical.frames, scratch) for key, each in canonical.cameras.items()
         }
+        words = lerobot_language.columns(canonical.language, length, self._rate_hz) if self._plan.has_language else {}
         self._rows.append(
             {
                 "episode_index": episode.index,
                 "tasks": episode.tasks,
                 "length": length,
-                **{f"data/{name}": value for name, value in self._add_rows(columns).items()},
+                **{f"data/{name}": value for name, value in self._add_rows(columns, words).items()},
                 "dataset_from_index": self._frames,
                 "dataset_to_index": self._frames + length,
                 **{f"videos/{key}/{name}": value for key, place in places.items() for name, value in place.items()},
@@ -130,8 +131,8 @@ class _Dataset:
         )
         self._frames += length
 
-    def _add_rows(self, columns: Columns) -> dict[str, int]:
-        table = pa.table({name: _as_arrow(values) for name, values in columns.items()})
+    def _add_rows(self, columns: Columns, words: dict[str, pa.Array]) -> dict[str, int]:
+        table = pa.table({name: _as_arrow(values) for name, values in columns.items()} | words)
         if self._data is None or self._data_bytes + table.nbytes > self._profile.data_file_mb * 2**20:
             if self._data:
                 self._data.close()
@@ -236,4 +237,4 @@ class _Dataset:
             vocabulary = {"commands": list(self._plan.commands)} if feature.command_names else {}
             about = feature.model_dump(mode="json", include=_ABOUT_A_FEATURE) | vocabulary
             features[key] |= {"shape": [len(feature.names)], "names": list(feature.names), "info": about}
-        return features
+        return features | (lerobot_language.FEATURES if self._plan.has_language else {})

@@ -16,11 +16,14 @@ from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Contents, Plan, ReleasedEpisode
 from egodata_assets.release.canonical import Footage, canonical_episodes
+from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
+from egodata_assets.release.labels import Language
 
 RANDOM_STEPS = 32  # in each split, beside the first two and the last step of every episode
 # Mean difference in levels of 255. Copied frames differ only by the decoder's rounding; a lead frame is encoded twice.
 PIXEL_TOLERANCE = 8.0
 _CLOSER_BY = 0.05
+_SAID_PER_EPISODE = 2
 
 GATES = Gates["Trial"](Family.LOADER)
 _ADVICE = "Build a new version; this one cannot be approved."
@@ -62,8 +65,8 @@ def loader_values(trial: Trial) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REJECT, _ADVICE)
 def loader_tasks(trial: Trial) -> Iterator[Finding]:
-    """Each step has its episode's task."""
-    yield trial.finding("tasks", "every task is the right one")
+    """Each step has its episode's task, and the subtask and narration that its labels give it."""
+    yield trial.finding("tasks", "every task, subtask and narration is the right one")
 
 
 def examine(lake: Lake, contents: Contents, folder: Path) -> list[Check]:
@@ -93,7 +96,9 @@ def _compare_split(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode], 
     drawn = random.Random(plan.digest).sample(range(frames), min(RANDOM_STEPS, frames))
     for canonical in canonical_episodes(lake, plan, episodes):
         length = canonical.episode.frames
-        changes = [frame + n for frame in canonical.episode.later_tasks for n in (-1, 0)]
+        language = canonical.language
+        said = [each.frame for own in (language.subtasks, language.narrations) for each in own[:_SAID_PER_EPISODE]]
+        changes = [frame + n for frame in (*canonical.episode.later_tasks, *said) for n in (-1, 0)]
         for step in sorted({0, 1, length - 1, *changes, *(index - offset for index in drawn)} & {*range(length)}):
             place = f"{canonical.episode.id} frame {step}"
             try:
@@ -107,10 +112,25 @@ def _compare_split(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode], 
             trial.faults["values"] += [f"{place} has the wrong {name}" for name in _differing(item, expected)]
             if item["task"] != canonical.episode.task_at(step):
                 trial.faults["tasks"].append(f"{place} has the task {item['task']!r}")
+            if plan.has_language and _heard(item) != _meant(language, step):
+                trial.faults["tasks"].append(f"{place} has the subtask and narrations {_heard(item)!r}")
             for key, footage in canonical.cameras.items():
                 if fault := _wrong_picture(item[key].permute(1, 2, 0).numpy(), footage, canonical.frames[step], trial):
                     trial.faults["pixels"].append(f"{place} of {key} {fault}")
         offset += length
+
+
+def _heard(item: Mapping[str, Any]) -> tuple[str | None, list[str]]:
+    """As LeRobot's own recipes would find them."""
+    from lerobot.datasets.language_render import active_at
+
+    subtask = active_at(float(item["timestamp"]), persistent=item.get(PERSISTENT) or [], style="subtask")
+    return subtask and subtask["content"], sorted(row["content"] for row in item.get(EVENTS) or [])
+
+
+def _meant(language: Language, step: int) -> tuple[str | None, list[str]]:
+    subtask = next((each.text for each in reversed(language.subtasks) if each.frame <= step), None)
+    return subtask, sorted(each.text or "" for each in language.narrations if each.frame == step)
 
 
 def _differing(item: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str]:

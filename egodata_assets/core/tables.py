@@ -1,11 +1,11 @@
-"""The cells of a CSV or Excel file as text, however a spreadsheet saved it."""
+"""The cells of a CSV or Excel file as text, however a spreadsheet saved it, and CSV that it reads as text."""
 
 import csv
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
@@ -14,6 +14,7 @@ from egodata_assets.core.documents import decode_text
 from egodata_assets.core.errors import BadDataError
 
 _SEPARATORS = (",", ";", "\t", "|")
+_FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,32 @@ def tables_in(name: str, data: bytes) -> list[list[Cells]]:
     return [list(_separated(name, data))]
 
 
-def _separated(name: str, data: bytes) -> Iterator[Cells]:
+def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it. The BOM tells Excel it is UTF-8."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_STRINGS)
+    for row in (headings, *rows):
+        writer.writerow([f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row])
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")
+
+
+def without_apostrophe(cell: str) -> str:
+    """A cell of `as_csv` as it was."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def decode_saved_text(name: str, data: bytes) -> str:
     try:
-        text = decode_text(name, data)
+        return decode_text(name, data)
     except BadDataError:
         text = data.decode("cp1252", errors="replace")  # Excel's plain CSV on Windows
         if "\ufffd" in text:
             raise
+        return text
+
+
+def _separated(name: str, data: bytes) -> Iterator[Cells]:
+    text = decode_saved_text(name, data)
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True)
         rows, line, fault = [], 1, None

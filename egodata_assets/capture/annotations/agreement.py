@@ -1,0 +1,242 @@
+"""Compares each two annotators of one capture. Each kind of disagreement is counted by itself."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.programs.spec import ReviewPolicy
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.labels import FAILURE_ONSET, FREE_TEXT, Dispute, Label, Layer, Visibility
+from egodata_assets.core.records.time import NS_PER_S, to_s
+
+BOUNDARY, UNMATCHED, TEXT = "boundary_deviation_s", "unmatched_labels", "task_label_disagreement"
+IDENTITY, KEYPOINT, CAUSE = "identity_switches", "keypoint_error_px", "missed_failure_causes"
+DENOMINATORS = {
+    BOUNDARY: "boundaries of matched labels",
+    UNMATCHED: "labels in the time that both covered",
+    TEXT: "matched labels",
+    IDENTITY: "matched boxes",
+    KEYPOINT: "matched keypoints",
+    CAUSE: "causes that either gave",
+}
+_LEAST_TIME_OVERLAP, _LEAST_BOX_OVERLAP = 0.3, 0.5  # intersection over union
+_MOMENT_NS = NS_PER_S  # a moment is matched as if it lasted this long
+_TIMED = (Layer.TASK, Layer.EPISODE, Layer.SUBTASK, Layer.EVENT)
+_UNCOMPARED = ("narration", "transcription", "summary")
+
+
+@dataclass(frozen=True)
+class Observation:
+    measure: str
+    value: float  # a distance, or 1 where they differ
+    layer: Layer
+    annotators: tuple[str, str]
+    texts: tuple[str, str] | None = None
+
+
+@dataclass
+class Agreement:
+    policy: ReviewPolicy
+    sizes: Mapping[str, tuple[int, int]]  # of each camera's upright picture
+    observations: list[Observation] = field(default_factory=list)
+    disputes: list[Dispute] = field(default_factory=list)
+    pairs: list[tuple[Label, Label]] = field(default_factory=list)  # of one thing in time, the first annotator's first
+
+    def compare(self, labels: Sequence[Label]) -> "Agreement":
+        work: dict[str, list[Label]] = {}
+        for label in labels:
+            if label.annotator and label.origin is Origin.HUMAN_LABEL:
+                work.setdefault(label.annotator, []).append(label)
+        for (first, ours), (second, theirs) in combinations(work.items(), 2):
+            pair = _Pair(self, (min(first, second), max(first, second)), ours, theirs)
+            pair.compare_times()
+            pair.compare_causes()
+            pair.compare_boxes()
+            pair.compare_keypoints()
+        return self
+
+
+@dataclass(frozen=True)
+class _Pair:
+    into: Agreement
+    names: tuple[str, str]
+    ours: list[Label]
+    theirs: list[Label]
+
+    def _of(self, layer: Layer, kind: str) -> tuple[list[Label], list[Label]]:
+        ours, theirs = ([e for e in own if (e.layer, e.kind) == (layer, kind)] for own in (self.ours, self.theirs))
+        return ours, theirs
+
+    def _note(self, measure: str, value: float, layer: Layer, texts: tuple[str, str] | None = None) -> None:
+        self.into.observations.append(Observation(measure, value, layer, self.names, texts))
+
+    def _dispute(self, measure: str, message: str, *labels: Label) -> None:
+        start_ns, end_ns = min(each.start_ns for each in labels), max(each.end_ns for each in labels)
+        ids = tuple(each.id for each in labels)
+        dispute = Dispute(measure=measure, labels=ids, start_ns=start_ns, end_ns=end_ns, message=message)
+        if not any((each.measure, each.labels) == (measure, ids) for each in self.into.disputes):
+            self.into.disputes.append(dispute)
+
+    def compare_times(self) -> None:
+        for layer, kind in dict.fromkeys((e.layer, e.kind) for e in self.ours if e.layer in _TIMED):
+            ours, theirs = self._of(layer, kind)
+            if kind in _UNCOMPARED or not theirs:
+                continue
+            same = np.array([[a.title == b.title for b in theirs] for a in ours])
+            matches = [
+                (ours[a], theirs[b])
+                for a, b in _matched(_overlaps(_spans(ours), _spans(theirs)), _LEAST_TIME_OVERLAP, same)
+            ]
+            self.into.pairs += matches
+            for a, b in matches:
+                self._compare_two(a, b)
+            matched = {label.id for match in matches for label in match}
+            for own, others in ((ours, self.theirs), (theirs, self.ours)) if kind != FAILURE_ONSET else ():
+                first, end = min(each.start_ns for each in others), max(each.end_ns for each in others)
+                for label in (e for e in own if e.id in matched or (e.start_ns < end and e.end_ns > first)):
+                    self._note(UNMATCHED, label.id not in matched, layer)
+                    if label.id not in matched:
+                        self._dispute(UNMATCHED, f"Only one annotator has “{label.title}”.", label)
+
+    def _compare_two(self, a: Label, b: Label) -> None:
+        are_moments = a.start_ns == a.end_ns and b.start_ns == b.end_ns
+        apart_s = [to_s(abs(a.start_ns - b.start_ns)), to_s(abs(a.end_ns - b.end_ns))][: 2 - are_moments]
+        for each in apart_s:
+            self._note(BOUNDARY, each, a.layer)
+        if max(apart_s) > self.into.policy.boundary_s:
+            self._dispute(BOUNDARY, f"The bounds of “{a.title}” are {max(apart_s):.2f} s apart.", a, b)
+        if a.kind not in FREE_TEXT:
+            first, second = (_meaning(each) for each in sorted((a, b), key=lambda label: label.annotator or ""))
+            self._note(TEXT, first != second, a.layer, (first, second))
+            if first != second:
+                self._dispute(TEXT, f"One annotator has “{first}”, and another “{second}”.", a, b)
+
+    def compare_causes(self) -> None:
+        """Of two who both labelled in time. One who only drew shapes was not asked for causes."""
+        if not all(
+            any(e.layer in _TIMED and e.kind not in _UNCOMPARED for e in own) for own in (self.ours, self.theirs)
+        ):
+            return
+        ours, theirs = self._of(Layer.EVENT, FAILURE_ONSET)
+        same = np.array([[_cause(a) == _cause(b) for b in theirs] for a in ours]).reshape(len(ours), len(theirs))
+        matches = _matched(_overlaps(_spans(ours), _spans(theirs)) * same, 1e-9)
+        matched = {label.id for a, b in matches for label in (ours[a], theirs[b])}
+        for _ in matches:
+            self._note(CAUSE, 0, Layer.EVENT)
+        for label in (each for each in (*ours, *theirs) if each.id not in matched):
+            self._note(CAUSE, 1, Layer.EVENT)
+            self._dispute(CAUSE, f"Only one annotator gives the cause “{_cause(label)}”.", label)
+
+    def _scenes(self, kind: str) -> Iterator[tuple[list[tuple[Label, Numbers]], list[tuple[Label, Numbers]]]]:
+        """What each shows in one camera, at every moment for which either gave a shape."""
+        both = self._of(Layer.GEOMETRY, kind)
+        for stream in dict.fromkeys(each.stream for each in both[0]) if both[1] else ():
+            own = [[_Track.of(each) for each in labels if each.stream == stream] for labels in both]
+            for at_ns in sorted({int(start) for tracks in own for track in tracks for start in track.starts_ns}):
+                ours, theirs = ([(t.label, p) for t in tracks if (p := t.at(at_ns)) is not None] for tracks in own)
+                if ours and theirs:
+                    yield ours, theirs
+
+    def compare_boxes(self) -> None:
+        """As in CLEAR MOT, two that were matched stay so while they overlap."""
+        last: dict[object, Label] = {}
+        for ours, theirs in self._scenes("box"):
+            overlaps = _overlaps(np.array([box for _, box in ours]), np.array([box for _, box in theirs]))
+            kept = np.array([[_is_matched(last, a, b) for b, _ in theirs] for a, _ in ours])
+            for row, column in _matched(overlaps, _LEAST_BOX_OVERLAP, kept, favour=len(ours)):
+                a, b = ours[row][0], theirs[column][0]
+                keys = [(side, _identity(each)) for side, each in enumerate((a, b))]
+                has_switched = any(key in last for key in keys) and not kept[row, column]
+                self._note(IDENTITY, has_switched, Layer.GEOMETRY)
+                if has_switched:
+                    self._dispute(IDENTITY, f"The annotators differ on which “{a.title}” is which.", a, b)
+                last |= dict(zip(keys, (b, a), strict=True))
+
+    def compare_keypoints(self) -> None:
+        for ours, theirs in self._scenes("keypoints"):
+            size = self.into.sizes.get(ours[0][0].stream or "")
+            errors = {
+                (row, column): distances[np.isfinite(distances)]
+                for row, (a, one) in enumerate(ours)
+                for column, (b, other) in enumerate(theirs)
+                if size and (a.text, a.hand, len(one)) == (b.text, b.hand, len(other))
+                for distances in [np.linalg.norm((one - other).reshape(-1, 2) * size, axis=1)]
+            }
+            closeness = np.zeros((len(ours), len(theirs)))
+            for at, distances in errors.items():
+                closeness[at] = 10**6 - distances.mean() if len(distances) else 0
+            for row, column in _matched(closeness, 1):
+                for distance in errors[row, column]:
+                    self._note(KEYPOINT, float(distance), Layer.GEOMETRY)
+                if (worst := errors[row, column].max()) > self.into.policy.keypoint_px:
+                    message = f"A keypoint of “{ours[row][0].title}” is {worst:.0f} px apart."
+                    self._dispute(KEYPOINT, message, ours[row][0], theirs[column][0])
+
+
+@dataclass(frozen=True)
+class _Track:
+    label: Label
+    starts_ns: np.ndarray[tuple[int], np.dtype[np.int64]]
+
+    @classmethod
+    def of(cls, label: Label) -> "_Track":
+        return cls(label, np.array([shape.start_ns for shape in label.shapes], np.int64))
+
+    def at(self, time_ns: int) -> Numbers | None:
+        """As its tool showed it, with NaN for a point that is out of view. Times may be rounded to the millisecond."""
+        if not self.label.start_ns - 500_000 <= time_ns <= self.label.end_ns + 500_000:
+            return None
+        index = int(np.searchsorted(self.starts_ns, time_ns + 500_000, "right")) - 1
+        shape, following = self.label.shapes[index], self.label.shapes[index + 1 : index + 2]
+        has_ended = time_ns + 500_000 >= shape.end_ns and time_ns > shape.start_ns + 500_000
+        if index < 0 or has_ended or shape.visibility in (Visibility.OUT_OF_VIEW, Visibility.TRACKING_LOST):
+            return None
+        points = np.array(shape.points)
+        if shape.moves_on and following and len(following[0].points) == len(points):
+            share = (time_ns - shape.start_ns) / (following[0].start_ns - shape.start_ns)
+            points += share * (np.array(following[0].points) - points)
+        if shape.each_point:
+            points[np.repeat([each is Visibility.OUT_OF_VIEW for each in shape.each_point], 2)] = np.nan
+        return points
+
+
+def _meaning(label: Label) -> str:
+    return ", ".join(filter(None, [label.text, label.outcome, label.hand, label.visibility])) or label.kind
+
+
+def _cause(label: Label) -> str:
+    return " ".join((label.reason or label.text).casefold().split())
+
+
+def _identity(label: Label) -> tuple[str, ...]:
+    return label.objects or (label.id,)
+
+
+def _is_matched(last: Mapping[object, Label], a: Label, b: Label) -> bool:
+    partners = (last.get((side, _identity(each))) for side, each in enumerate((a, b)))
+    return [partner and _identity(partner) for partner in partners] == [_identity(b), _identity(a)]
+
+
+def _spans(labels: Sequence[Label]) -> Numbers:
+    spans = np.array([(each.start_ns, each.end_ns) for each in labels], float).reshape(-1, 2)
+    return np.asarray(spans + (spans[:, :1] == spans[:, 1:]) * np.array([-0.5, 0.5]) * _MOMENT_NS)
+
+
+def _overlaps(ours: Numbers, theirs: Numbers) -> Numbers:
+    """Intersection over union, of rows that hold a first corner and then the opposite one, in any dimensions."""
+    half, a, b = ours.shape[1] // 2, ours[:, None], theirs[None]
+    shared = (np.minimum(a[..., half:], b[..., half:]) - np.maximum(a[..., :half], b[..., :half])).clip(0).prod(axis=2)
+    sizes = sum((each[..., half:] - each[..., :half]).prod(axis=2) for each in (a, b))
+    return np.asarray(shared / np.maximum(sizes - shared, 1e-12))
+
+
+def _matched(scores: Numbers, least: float, favoured: object = False, favour: float = 1e-6) -> list[tuple[int, int]]:
+    """The pairs with the best sum of scores, among those with at least `least`."""
+    from scipy.optimize import linear_sum_assignment
+
+    allowed = scores >= least
+    rows, columns = linear_sum_assignment((scores + favour * np.asarray(favoured)) * allowed, maximize=True)
+    return [(int(row), int(column)) for row, column in zip(rows, columns, strict=True) if allowed[row, column]]

@@ -1,0 +1,152 @@
+"""Labels from signals alone: bounds between idle stretches, hands' visibility and gripper events. All are estimates."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from egodata_assets.capture.signals.pictures import Flags, runs_of
+from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.timelines.clocks import Placed, Timeline
+from egodata_assets.core.geometry import lenses
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.calibration import ExportedCamera
+from egodata_assets.core.records.labels import ATTEMPT, Label, Layer, Method, Visibility
+from egodata_assets.core.records.time import Interval
+from egodata_assets.core.records.timeline import View
+
+VERSION = 1
+_ACTIVE_SHARE = 0.2  # of the way from a take's quietest motion to its liveliest
+_LEAST_CONTRAST, _SMOOTHING_S, _SHORTEST_ATTEMPT_S = 3, 0.2, 0.5
+_LEAST_TRAVEL = {"m": 0.005, "mm": 5, "rad": 0.05, "deg": 3}
+_NEAR_AN_END = 0.25  # of a gripper's travel
+
+
+def estimate(layer: Layer, kind: str, text: str, span_ns: Iterable[int], method: Method, **more: Any) -> Label:
+    start_ns, end_ns = map(int, span_ns)
+    values = {"start_ns": start_ns, "end_ns": end_ns, "origin": Origin.ESTIMATE, "method": method}
+    return Label(layer=layer, kind=kind, text=text, **values, **more).named()
+
+
+def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence[Interval]) -> list[Label] | str:
+    """Or why not. A pause, a cutscene and a fault each end an attempt, however short they are."""
+    grid, idle_s, camera = view.grid, timeline.take.program.labels.idle_s, timeline.camera
+    paused = np.zeros(grid.steps, bool)
+    for fault in faults:
+        paused[max(grid.first_step_from(fault.start_ns) - 1, 0) : grid.first_step_from(fault.end_ns) + 1] = True
+    if ACTION in view.features:
+        for first, end in runs_of(~steps[f"valid.{ACTION}"].to_numpy()):
+            paused[first:end] |= end - first > timeline.take.program.thresholds.gap_s * grid.rate_hz
+    if key := next((key for key in (STATE, ACTION) if key in view.features), None):
+        values, source = steps[key].to_numpy().astype(float), view.features[key].stream
+        # A control that is held down is not idle, and a joint that holds still is.
+        is_held = key == ACTION and timeline.take.manifest.engine
+        moves = values - np.median(values, axis=0) if is_held else np.diff(values, axis=0, prepend=values[:1])
+        motion = (moves != 0).any(axis=1) * 1.0 if is_held else np.abs(moves).sum(axis=1)
+    elif camera and "change" in camera.signal.numeric_columns:
+        source = camera.signal.name
+        motion = np.nan_to_num(camera.signal.column("change"))[steps[f"row.{source}"].to_numpy()]
+    else:
+        return "it has no picture, state or action in which to see motion"
+    window = min(round(_SMOOTHING_S * grid.rate_hz) // 2 * 2 + 1, grid.steps)
+    smooth = np.convolve(motion, np.ones(window) / window, "same")
+    quiet, lively = np.percentile(smooth, [5, 95])
+    active = smooth > quiet + _ACTIVE_SHARE * (lively - quiet) if lively > _LEAST_CONTRAST * quiet else ~paused
+    for first, end in runs_of(~active):
+        active[first:end] = end - first < idle_s * grid.rate_hz
+    method = Method(name="idle stretches", settings={"stream": source, "idle_s": idle_s})
+    return [
+        estimate(Layer.EPISODE, ATTEMPT, "", map(grid.time_ns, (first, end)), method)
+        for first, end in runs_of(active & ~paused).tolist()
+        if _SHORTEST_ATTEMPT_S * grid.rate_hz <= end - first < grid.steps
+    ]
+
+
+def hands(timeline: Timeline, view: View) -> list[Label] | str:
+    """A device that has lost a hand cannot tell why, so nothing here is ever `occluded`."""
+    camera = next(iter(view.cameras.values()), None)
+    tracked = [
+        (placed, side, column)
+        for placed in timeline.placed.values()
+        for side in ("left", "right")
+        for column in (f"{side}_confidence", f"{side}_tracking_confidence")
+        if placed.signal.kind == "hands" and column in placed.signal.numeric_columns and len(placed.rows)
+    ]
+    labels = []
+    for placed, side, column in tracked:
+        confidence = placed.signal.column(column)[placed.rows]
+        edges_ns = np.append(placed.times_ns, placed.end_ns)
+        is_tracked = (confidence > 0) & (np.diff(edges_ns) <= 2.5 * placed.timing.period_ns)
+        in_picture = _in_picture(placed, side, camera)
+        seen = is_tracked if in_picture is None else is_tracked & in_picture
+        settings = {"stream": placed.signal.name, "seen_by": "the device" if in_picture is None else "the main camera"}
+        method = Method(name="device tracking", model=timeline.take.device.get("format"), settings=dict(settings))
+        states = {Visibility.VISIBLE: seen, Visibility.OUT_OF_VIEW: is_tracked & ~seen}
+        for visibility, flags in (states | {Visibility.TRACKING_LOST: ~is_tracked}).items():
+            for first, end in runs_of(flags):
+                sure = (
+                    None if visibility is Visibility.TRACKING_LOST else min(round(confidence[first:end].mean(), 3), 1)
+                )
+                text = f"{side} hand {visibility.replace('_', ' ')}"
+                more = {"hand": side, "visibility": visibility, "confidence": sure}
+                labels.append(estimate(Layer.EVENT, "hand_visibility", text, edges_ns[[first, end]], method, **more))
+    return labels if tracked else "no hand tracking is on its master clock"
+
+
+def _in_picture(placed: Placed, side: str, camera: ExportedCamera | None) -> Flags | None:
+    """Whether any landmark lands in the exported picture, where a calibration can tell."""
+    signal = placed.signal
+    columns = [name for name, unit in signal.stream.units.items() if unit == "m" and side in name.split("_")]
+    matrix = camera and camera.T_camera_from.get(signal.stream.frame or "")
+    if not (camera and camera.lens and matrix and columns) or len(columns) % 3:
+        return None
+    points = np.column_stack([signal.column(name)[placed.rows] for name in columns]).reshape(len(placed.rows), -1, 3)
+    pixels = lenses.project(camera.lens, points @ np.array(matrix)[:3, :3].T + np.array(matrix)[:3, 3])
+    corner, size = np.split(np.array(camera.content_box), 2)
+    return np.asarray(((pixels >= corner) & (pixels < corner + size)).all(axis=2).any(axis=1))
+
+
+def gripper(timeline: Timeline, view: View) -> list[Label] | str:
+    """From the measured state, and never from the command."""
+    action = view.features.get(ACTION)
+    commanded = set(timeline.take.features[ACTION].fields) if action else set()
+    grippers = [
+        (placed, column)
+        for placed in timeline.placed.values()
+        if placed.signal.kind != "action" and not placed.signal.tick_hz and len(placed.rows) > 1
+        for column in placed.signal.numeric_columns
+        if placed.signal.kind == "gripper" or "gripper" in column.lower()
+        if not (action and action.stream == placed.signal.name and (column in commanded or not commanded))
+        if not any(word in column.lower() for word in ("vel", "effort", "force", "current"))
+    ]
+    labels = []
+    for placed, column in grippers:
+        direction = "open_high" if "width" in column.lower() else action and action.meaning and action.meaning.gripper
+        words = {"open_high": ("closes", "opens"), "closed_high": ("opens", "closes")}.get(
+            direction or "", ("reading falls", "reading rises")
+        )
+        method = Method(name="gripper travel", settings={"stream": placed.signal.name, "column": column})
+        hand = next((side for side in ("left", "right") if side in column.lower()), None)
+        values = placed.signal.column(column)[placed.rows]
+        known = np.isfinite(values)
+        for first, last, rises in _crossings(values[known], placed.signal.stream.units.get(column)):
+            span = placed.times_ns[known][[first, last]]
+            labels.append(estimate(Layer.EVENT, "gripper", f"gripper {words[rises]}", span, method, hand=hand))
+    return labels if grippers else "no measured column has `gripper` in its name"
+
+
+def _crossings(values: Numbers, unit: str | None) -> Iterator[tuple[int, int, bool]]:
+    """From the last sample near one end of its travel to the first near the other."""
+    if len(values) < 2:
+        return
+    low, high = np.percentile(values, [1, 99])
+    least = _LEAST_TRAVEL.get(unit or "", 0.05 * max(abs(low), abs(high)))
+    if high - low <= max(least, 10 * np.median(np.abs(np.diff(values)))):
+        return
+    shares = (values - low) / (high - low)
+    at_an_end = np.flatnonzero((shares < _NEAR_AN_END) | (shares > 1 - _NEAR_AN_END))
+    is_high = shares[at_an_end] > 0.5
+    for index in np.flatnonzero(np.diff(is_high)):
+        yield int(at_an_end[index]), int(at_an_end[index + 1]), bool(is_high[index + 1])

@@ -1,0 +1,75 @@
+"""A capture's labels as they were appended, and those of them that are in force."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from egodata_assets.capture import ledger
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.guidelines import Guideline, Published, fate_of
+from egodata_assets.core.records.labels import MIGRATION, Label, LabelBatch, Method
+
+
+@dataclass(frozen=True)
+class LabelHistory:
+    batches: Sequence[LabelBatch]
+
+    @classmethod
+    def of(cls, lake: Lake, capture: str) -> "LabelHistory":
+        return cls(lake.history(ledger.labels(capture), LabelBatch))
+
+    @cached_property
+    def every(self) -> dict[str, Label]:
+        """By id, oldest first."""
+        return {label.id: label for batch in self.batches for label in batch.labels}
+
+    @cached_property
+    def gone(self) -> set[str]:
+        superseded = {label.supersedes for label in self.every.values() if label.supersedes}
+        return superseded | {each for batch in self.batches for each in batch.retracts}
+
+    @cached_property
+    def live(self) -> list[Label]:
+        return [label for label in self.every.values() if label.id not in self.gone]
+
+    def lineage(self, label: Label) -> Iterator[Label]:
+        """It, and then each that it supersedes."""
+        each: Label | None = label
+        while each:
+            yield each
+            each = self.every.get(each.supersedes or "")
+
+    @cached_property
+    def heirs(self) -> dict[str, list[Label]]:
+        """By each label's id, those in force that descend from it."""
+        found: dict[str, list[Label]] = {}
+        for label in self.live:
+            for earlier in self.lineage(label):
+                found.setdefault(earlier.id, []).append(label)
+        return found
+
+    def before(self, label: Label, *methods: str) -> Label:
+        """As it was before these methods changed it."""
+        lineage = list(self.lineage(label))
+        return next((each for each in lineage if each.method.name not in methods), lineage[-1])
+
+
+def guidelines_of(lake: Lake, program: str) -> list[Guideline]:
+    return [each.guideline for each in lake.history(ledger.guidelines(program), Published)]
+
+
+def migrated(lake: Lake, capture: str, guidelines: Sequence[Guideline]) -> LabelHistory:
+    """Supersedes each label whose term was renamed or merged. Two runs that both do so write the same labels."""
+    history, renamed = LabelHistory.of(lake, capture), []
+    for label in (each for each in history.live if each.is_term):
+        fate = fate_of(label.layer, label.text, label.guideline, guidelines)
+        if fate.text != label.text:
+            method = Method(name=MIGRATION, model=label.method.model, settings={"from": label.text})
+            doubt = "; ".join(filter(None, [label.doubt, fate.earlier_doubt])) or None
+            renamed.append(label.superseded_with(text=fate.text, guideline=fate.version, doubt=doubt, method=method))
+    if not renamed:
+        return history
+    batch = LabelBatch(labels=tuple(renamed), by=MIGRATION, why=f"Guideline version {len(guidelines)}.", at=now())
+    lake.append(ledger.labels(capture), batch)
+    return LabelHistory([*history.batches, batch])

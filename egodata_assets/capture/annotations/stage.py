@@ -1,0 +1,187 @@
+"""The labels in force for one capture, and what has become of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from egodata_assets.capture.annotations import assist, narration
+from egodata_assets.capture.annotations.agreement import Agreement
+from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of, migrated
+from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.timelines.clocks import Timeline
+from egodata_assets.capture.timelines.geometry.rigging import Rigging
+from egodata_assets.core.detectors.models import NARRATION, digest_if_here
+from egodata_assets.core.geometry.framing import Framing
+from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.records.base import Origin, Record, digest_of
+from egodata_assets.core.records.guidelines import Guideline, fate_of
+from egodata_assets.core.records.labels import ATTEMPT, MIGRATION, Dispute, Label, Layer, ReviewStatus, Standing
+from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.state import CaptureState, LabelSummary
+from egodata_assets.core.records.time import Interval
+from egodata_assets.core.records.timeline import View
+
+VERSION = 1
+VERSIONS = (VERSION, assist.VERSION, narration.VERSION)
+ANNOTATIONS = "annotations"
+ACCEPT, REJECT = "accept", "reject"
+
+
+class Camera(Record):
+    key: str  # in an export
+    framing: Framing
+
+
+class Annotations(Record):
+    labels: tuple[Standing, ...] = ()
+    disputes: tuple[Dispute, ...] = ()  # that nobody has settled
+    reviews: tuple[Review, ...] = ()
+    cameras: dict[str, Camera] = {}  # by stream
+
+
+def annotations_of(lake: Lake, state: CaptureState) -> Annotations:
+    location = state.records.get(ANNOTATIONS)
+    return lake.pinned(location, Annotations).result if location else Annotations()
+
+
+@dataclass(frozen=True)
+class Annotating:
+    lake: Lake
+    capture: str
+    timeline: Timeline
+    rigging: Rigging
+    view: Derived[View]
+    reviews: Sequence[Review]
+    may_annotate: bool
+    has_bounds: bool  # without any label
+    faults: Sequence[Interval]
+    silenced: Sequence[Interval]
+    earlier: dict[str, str]  # the last state's records
+
+    @cached_property
+    def guidelines(self) -> list[Guideline]:
+        return guidelines_of(self.lake, self.timeline.take.program.name)
+
+    @cached_property
+    def history(self) -> LabelHistory:
+        return migrated(self.lake, self.capture, self.guidelines)
+
+    @cached_property
+    def _narration(self) -> Derived[narration.Narration] | str:
+        grid, earlier = self.view.result.grid, self.earlier.get(NARRATION)
+        return narration.narrate(self.lake, self.capture, self.timeline, grid, earlier)
+
+    @cached_property
+    def assisted(self) -> dict[str, Sequence[Label] | str]:
+        """What each kind of assistance gave, or why it could not run."""
+        asked = self.timeline.take.program.labels.assist
+        return {each: self._assist(each) if self.may_annotate else "the right to annotate is absent" for each in asked}
+
+    def _assist(self, kind: str) -> Sequence[Label] | str:
+        if kind == NARRATION:
+            return self._narration if isinstance(self._narration, str) else self._narration.result.labels
+        if kind != "bounds":
+            return {"hands": assist.hands, "gripper": assist.gripper}[kind](self.timeline, self.view.result)
+        if self.has_bounds:
+            return []
+        steps = pl.read_parquet(self.lake.payload(self.view, views.TABLE), glob=False)
+        proposed = assist.bounds(self.timeline, self.view.result, steps, self.faults)
+        drawn = [e for e in self.history.live if e.kind == ATTEMPT and e.origin is not Origin.ESTIMATE]
+        return proposed if isinstance(proposed, str) else [e for e in proposed if not _overlaps_any(e, drawn)]
+
+    @cached_property
+    def _labels(self) -> list[Label]:
+        """Words that privacy silenced are not kept in writing either."""
+        history = self.history
+        estimates = [label for found in self.assisted.values() if not isinstance(found, str) for label in found]
+        labels = [*history.live, *(e for e in estimates if e.id not in history.every and e.id not in history.gone)]
+        return [each for each in labels if not (self._is_speech(each) and _overlaps_any(each, self.silenced))]
+
+    def _is_speech(self, label: Label) -> bool:
+        return any(e.kind == "transcription" or e.method.name == narration.METHOD for e in self.history.lineage(label))
+
+    @cached_property
+    def _standings(self) -> dict[str, Standing]:
+        decided = {each.target: each.value for each in self.reviews if each.of == "label"}
+        firsts = {each.id: list(self.history.lineage(each))[-1].id for each in self.history.every.values()}
+        attempts = list(dict.fromkeys(firsts[each.id] for each in self.history.every.values() if each.kind == ATTEMPT))
+        standings = {}
+        for label in self._labels:
+            judged_as, why = self.history.before(label, MIGRATION).id, self._doubt(label)
+            status = ReviewStatus.UNREVIEWED
+            if decided.get(judged_as) == REJECT:
+                status, why = ReviewStatus.REJECTED, None
+            elif why:
+                status = ReviewStatus.NEEDS_REVIEW
+            elif decided.get(judged_as) == ACCEPT:
+                status = ReviewStatus.ACCEPTED
+            elif label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE):
+                status = ReviewStatus.PROPOSED
+            number = attempts.index(firsts[label.id]) if firsts.get(label.id) in attempts else 0
+            standings[label.id] = Standing(label=label, status=status, why=why, judged_as=judged_as, number=number)
+        return standings
+
+    def _doubt(self, label: Label) -> str | None:
+        doubts = [label.doubt]
+        if label.is_term and label.id in self.history.every:
+            fate = fate_of(label.layer, label.text, label.guideline, self.guidelines)
+            doubts.append(fate.doubt or (None if fate.is_listed else f"“{label.text}” is not in the ontology"))
+        if label.footage not in (None, self.timeline.take.footage):
+            doubts.append("it was made on an earlier upload of the recording")
+        return "; ".join(filter(None, doubts)) or None
+
+    @cached_property
+    def result(self) -> Annotations:
+        take, standings = self.timeline.take, dict(self._standings)
+        sizes = {name: c.stream.picture.upright_size for name, c in take.cameras.items() if c.stream.picture}
+        kept = [each.label for each in standings.values() if each.status is not ReviewStatus.REJECTED]
+        agreement = Agreement(take.program.review, sizes).compare(kept)
+        accepted = {key for key, each in standings.items() if each.status is ReviewStatus.ACCEPTED}
+        rank = {key: (key not in accepted, each.why is not None) for key, each in standings.items()}
+        for pair in agreement.pairs:
+            lead, other = sorted(pair, key=lambda label: rank[label.id])
+            standings[other.id] = standings[other.id].model_copy(update={"repeats": lead.id})
+        return Annotations(
+            labels=tuple(sorted(standings.values(), key=lambda each: (each.label.start_ns, each.label.end_ns))),
+            disputes=tuple(each for each in agreement.disputes if not accepted.intersection(each.labels)),
+            reviews=tuple(self.reviews),
+            cameras={
+                camera.name: Camera(key=key, framing=self.rigging.framing(camera))
+                for key, camera in take.exported_cameras.items()
+                if key in self.view.result.cameras
+            },
+        )
+
+    @cached_property
+    def records(self) -> dict[str, str]:
+        result, records = self.result, {}
+        if result.labels or result.reviews:
+            contents = digest_of(result.model_dump(mode="json", exclude={"reviews": {"__all__": {"at", "evidence"}}}))
+            step = Step(ANNOTATIONS, VERSION, {"contents": contents})
+            records[ANNOTATIONS] = self.lake.derive(self.capture, step, Annotations, lambda _: result).location
+        if self.may_annotate and NARRATION in self.assisted and not isinstance(self._narration, str):
+            records[NARRATION] = self._narration.location
+        return records
+
+    @property
+    def summary(self) -> LabelSummary:
+        statuses = [each.status for each in self.result.labels]
+        terms = dict.fromkeys((e.layer, e.text, e.guideline) for e in self.history.live if e.is_term)
+        models = {}
+        if self.may_annotate and NARRATION in self.assisted:
+            heard = self._narration
+            models[NARRATION] = digest_if_here(NARRATION) or "" if isinstance(heard, str) else heard.inputs["model"]
+        return LabelSummary(
+            labels=len(statuses),
+            to_review=statuses.count(ReviewStatus.NEEDS_REVIEW) + statuses.count(ReviewStatus.PROPOSED),
+            disputes=len(self.result.disputes),
+            terms=tuple(terms),
+            guideline=len(self.guidelines) if terms else 0,
+            models=models,
+        )
+
+
+def _overlaps_any(label: Label, spans: Sequence[Label] | Sequence[Interval]) -> bool:
+    return any(label.start_ns < each.end_ns and each.start_ns < max(label.end_ns, label.start_ns + 1) for each in spans)

@@ -1,0 +1,204 @@
+"""Cuts a take into episodes, and leaves out those that a fault touches."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from egodata_assets.capture.episodes.bounds import Attempt
+from egodata_assets.capture.signals.pictures import Flags, runs_of
+from egodata_assets.capture.signals.take import Take
+from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.core.records.labels import FAILURE_ONSET, MOMENTS, Label, Layer, ReviewStatus, Role, Standing
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.state import Course, Episode, LeftOut, Moment
+from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_s
+
+VERSION = 4
+NO_TASK = "unspecified"
+
+
+@dataclass(frozen=True)
+class Cut:
+    grid: Grid
+    min_frames: int
+    episodes: list[Episode]
+
+    @property
+    def has_bounds(self) -> bool:
+        return all(episode.bounds_from != "whole take" for episode in self.episodes)
+
+
+def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], labels: Sequence[Standing]) -> Cut:
+    """What a person states beats what the source dataset does, and that beats the program's default."""
+    manifest, readings = take.manifest, [file.reading for file in take.files]
+    tasks = {grid.first_step_from(each.time_ns): each.task for reading in readings for each in reading.tasks}
+    outcomes = [manifest.outcome, *(reading.outcome for reading in readings), take.program.default_outcome]
+    instructions = [
+        s.label for s in labels if s.is_usable and s.label.layer is Layer.TASK and s.label.role is Role.INPUT
+    ]
+    # A failure that is in doubt is still kept from a policy.
+    marks = [
+        s.label for s in labels if s.label.kind in MOMENTS and s.status is not ReviewStatus.REJECTED and not s.repeats
+    ]
+    episodes = []
+    for each in attempts:
+        first, end = grid.first_step_from(each.bounds.start_ns), grid.first_step_from(each.bounds.end_ns)
+        stated = each.task or manifest.task
+        own = _tasks({0: stated} if stated else tasks, instructions, range(first, end), grid)
+        moments = {*each.moments} | {
+            Moment(kind=m.kind, at_ns=m.start_ns, reason=m.reason or (m.text if m.text != m.kind else None))
+            for m in marks
+            if each.bounds.start_ns - 500_000 <= m.start_ns < each.bounds.end_ns - 500_000
+        }
+        outcome = next(filter(None, [each.outcome, *outcomes]), Outcome.UNKNOWN)
+        is_of_this_take = any(other.name == each.retries for other in attempts)
+        episodes.append(
+            Episode(
+                id=f"{capture}.{each.name}",
+                bounds=each.bounds,
+                first_step=first,
+                steps=end - first,
+                task=own.pop(0),
+                later_tasks={step: task or NO_TASK for step, task in own.items()},
+                outcome=outcome,
+                bounds_from=each.source,
+                objects=each.objects or manifest.objects,
+                terminal_state=each.terminal_state,
+                retries=f"{capture}.{each.retries}" if is_of_this_take else each.retries,
+                moments=tuple(sorted(moments, key=lambda moment: (moment.at_ns, moment.kind, moment.reason or ""))),
+                course=_course(outcome, {moment.kind for moment in moments}),
+            )
+        )
+    return Cut(grid, take.program.thresholds.min_frames, episodes)
+
+
+def _tasks(given: Mapping[int, str], labels: Sequence[Label], steps: range, grid: Grid) -> dict[int, str | None]:
+    """Where the task changes, by step from the first. Of two labels on one step, the one that starts later holds."""
+    spans = [(range(*map(grid.first_step_from, (each.start_ns, each.end_ns))), each.text) for each in labels]
+    edges = {*given, *(edge for span, _ in spans for edge in (span.start, span.stop))}
+    changes: dict[int, str | None] = {}
+    for step in (steps.start, *sorted(edge for edge in edges if edge in steps[1:])):
+        beneath = given.get(max((first for first in given if first <= step), default=-1))
+        task = next((text for span, text in reversed(spans) if step in span), beneath)
+        if not changes or task != [*changes.values()][-1]:
+            changes[step - steps.start] = task
+    return changes
+
+
+def _course(outcome: Outcome, moments: set[str]) -> Course:
+    if outcome is Outcome.FAILURE or (moments == {FAILURE_ONSET} and outcome is not Outcome.SUCCESS):
+        return "failure"
+    return "recovered" if moments else cast(Course, str(outcome))
+
+
+def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tuple[list[Check], list[LeftOut]]:
+    """A fault in one stretch holds only the episodes that it touches. If others are left, that is a repair."""
+    local = [check for check in checks if check.holds and check.stretches]
+    touched = {id(check): [e.id for e in episodes if any(_touches(s, e) for s in check.stretches)] for check in local}
+    reasons = {episode: check.message for check in reversed(local) for episode in touched[id(check)]}
+    if len(reasons) == len(episodes):
+        return list(checks), []
+
+    def repaired(check: Check) -> Check:
+        fix = f"Left out: {some_of(touched[id(check)])}." if touched[id(check)] else "No episode reaches into it."
+        return check.model_copy(
+            update={"disposition": Disposition.REPAIR, "message": f"{check.message} {fix}", "advice": None}
+        )
+
+    left_out = [
+        LeftOut(episode=episode.id, reason=reasons[episode.id]) for episode in episodes if episode.id in reasons
+    ]
+    return [repaired(check) if id(check) in touched else check for check in checks], left_out
+
+
+def steps_outside(cuts: Sequence[Interval], steps: Integers, grid: Grid) -> Flags:
+    kept = np.ones(len(steps), bool)
+    for each in cuts:  # a step lasts until the next, so the one in which a cut begins goes too
+        first = grid.first_step_from(each.start_ns)
+        first -= grid.time_ns(first) > each.start_ns + 500_000
+        kept &= (steps < first) | (steps >= grid.first_step_from(each.end_ns))
+    return kept
+
+
+def without(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_frames: int) -> list[Episode]:
+    """What is left of an episode once these intervals are cut out of it."""
+    kept = steps_outside(cuts, np.arange(episode.steps) + episode.first_step, grid)
+    if kept.all():
+        return [episode]
+    tasks = {0: episode.task} | episode.later_tasks
+    return [
+        episode.model_copy(
+            update={
+                "id": f"{episode.id}.cut{number}",
+                "bounds": (
+                    bounds := Interval(
+                        start_ns=grid.time_ns(episode.first_step + first), end_ns=grid.time_ns(episode.first_step + end)
+                    )
+                ),
+                "first_step": episode.first_step + first,
+                "steps": end - first,
+                "task": tasks[max(step for step in tasks if step <= first)],
+                "later_tasks": {step - first: task for step, task in episode.later_tasks.items() if first < step < end},
+                "outcome": episode.outcome if end == episode.steps else Outcome.INTERRUPTED,
+                "terminal_state": episode.terminal_state if end == episode.steps else None,
+                "moments": tuple(m for m in episode.moments if bounds.start_ns <= m.at_ns <= bounds.end_ns),
+            }
+        )
+        for number, (first, end) in enumerate(runs_of(kept).tolist(), start=1)
+        if end - first >= min_frames
+    ]
+
+
+def _touches(stretch: Interval, episode: Episode) -> bool:
+    # Bounds may be rounded to the millisecond, as when they are cut.
+    return min(stretch.end_ns, episode.bounds.end_ns) - max(stretch.start_ns, episode.bounds.start_ns) > min(
+        500_000, (stretch.end_ns - stretch.start_ns) // 2
+    )
+
+
+GATES = Gates[Cut](Family.SEMANTIC)
+
+
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Give bounds with `egodata amend {id} --set 'episodes=[{start_s: 0, end_s: 2.5}]' --why TEXT`, or as labels.",
+)
+def episode_bounds(take: Cut) -> Iterator[Finding]:
+    """Episodes lie inside the take and have `min_frames`. With none given, the whole take is one, unverified."""
+    grid, faults = take.grid, []
+    end_ns, step_ns = grid.time_ns(grid.steps), math.ceil(NS_PER_S / grid.rate_hz)
+    seen: set[object] = set()
+    for episode in take.episodes:
+        if episode.bounds.end_ns > end_ns + step_ns:
+            faults.append(
+                f"{episode.id} ends at {to_s(episode.bounds.end_ns):g} s, after the take's {to_s(end_ns):.3f} s."
+            )
+        elif episode.steps < take.min_frames:
+            faults.append(f"{episode.id} has {counted(episode.steps, 'frame')}, and needs {take.min_frames}.")
+        elif episode.id in seen:
+            faults.append(f"Two episodes are called {episode.id}.")
+        elif (episode.bounds, episode.task) in seen:
+            faults.append(f"{episode.id} repeats an episode before it.")
+        elif episode.retries and (episode.retries == episode.id or "." not in episode.retries):
+            faults.append(f"{episode.id} retries {episode.retries}, which is not another episode.")
+        seen |= {episode.id, (episode.bounds, episode.task)}
+    if faults or take.has_bounds:
+        fine = f"{counted(len(take.episodes), 'episode')} given, inside the take."
+        last_s = max(to_s(episode.bounds.end_ns) for episode in take.episodes)
+        yield Finding(not faults, some_of(faults, separator=" ") or fine, last_s, round(to_s(end_ns), 6))
+    else:
+        yield Finding(None, "No episodes are given, so the whole take is one.")
+
+
+@GATES.gate(Disposition.UNVERIFIED, "Give one with `egodata amend {id} --set task=TEXT --why TEXT`.")
+def task_stated(take: Cut) -> Iterator[Finding]:
+    """Every episode has a task. One that has none is exported with the task `unspecified`."""
+    without = sum(episode.task is None for episode in take.episodes)
+    message = f"No task is given for {counted(without, 'episode')}." if without else "Every episode has a task."
+    yield Finding(None if without else True, message, without, 0)

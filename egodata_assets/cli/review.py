@@ -1,0 +1,48 @@
+"""`review`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+
+from egodata_assets.capture import catalog
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.output import Output, explain
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.lake import open_lake
+from egodata_assets.review.queue import queue
+
+
+def review(arguments: Namespace, out: Output) -> int:
+    if not arguments.list and not arguments.json:
+        return _serve(arguments, out)
+    with open_lake() as lake:
+        items = queue(catalog.read(lake), user_programs())
+    if out.as_json:
+        out.json([asdict(each) for each in items])
+    else:
+        out.table(("kind", "capture", "episode", "why"), ((i.kind, i.capture, i.episode, i.reason) for i in items))
+        out.say(f"\n{len(items):,} to review.")
+    return 0
+
+
+def _serve(arguments: Namespace, out: Output) -> int:
+    from egodata_assets.cli.launcher import launcher
+    from egodata_assets.review import server
+    from egodata_assets.review.session import Session
+
+    by, role = (arguments.by or settings.user_name()).strip(), arguments.role.strip()
+    if not by or not role:
+        raise UsageError("A review records who made it, and in what role. Give --by NAME and --role ROLE.")
+
+    def process(ids: Sequence[str]) -> None:
+        with launcher(out) as launch:  # for the moment only, since the sensors wait for a command that is at work
+            launch.process(ids, updates_catalog=False)
+        if launch.failed:
+            raise EgodataError(f"The run of {ids[0]} broke, and no decision is lost. The terminal says why.")
+
+    with server.listen(arguments.port) as listening, open_lake() as lake, suppress(KeyboardInterrupt):
+        out.say(f"Reviewing as {by} at http://127.0.0.1:{arguments.port}/. Ctrl-C stops it.")
+        server.serve(server.application(Session(lake, by, role, process), explain), listening)
+    return 0

@@ -1,0 +1,148 @@
+"""A reviewer's decisions on one capture, checked against its state before they are recorded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of
+from egodata_assets.capture.annotations.stage import ACCEPT, ANNOTATIONS, REJECT, annotations_of
+from egodata_assets.capture.episodes import reviews
+from egodata_assets.core.documents import explain
+from egodata_assets.core.errors import UsageError, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs.spec import ReviewPolicy
+from egodata_assets.core.records.base import Origin, now
+from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.labels import ATTEMPT, REVIEW, Label, LabelBatch, Layer, Method, ReviewStatus, Standing
+from egodata_assets.core.records.reviews import Grade, Question, Review
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import Interval
+
+
+def quarantines(state: CaptureState) -> dict[str, Check]:
+    """By digest."""
+    held = (check for check in state.checks if check.holds and check.disposition is Disposition.QUARANTINE)
+    return {reviews.digest_of_held(check, state.identity): check for check in held}
+
+
+@dataclass(frozen=True)
+class Desk:
+    lake: Lake
+    state: CaptureState
+    by: str
+    role: str
+    why: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.by.strip() or not self.role.strip():
+            raise UsageError("A review records who made it, and in what role. Give both.")
+
+    def grade(self, name: str, grades: Mapping[Question, Grade], policy: ReviewPolicy, population: str) -> None:
+        episode = next((each for each in self.state.episodes if each.id == name), None)
+        if not episode or not grades or not grades.keys() <= episode.review.seen.keys():
+            raise UsageError(f"Name an episode of {self.state.id}, and grade one of: {', '.join(policy.checks)}.")
+        self._record(
+            [
+                self._review(
+                    of="episode",
+                    target=name,
+                    check=check,
+                    value=grade,
+                    threshold=reviews.threshold_of(check, policy),
+                    population=population,
+                    seen=episode.review.seen[check],
+                    interval=episode.bounds,
+                    disposition=reviews.disposition_for(check, grade, policy),
+                )
+                for check, grade in grades.items()
+            ]
+        )
+
+    def settle(self, digest: str, disposition: Disposition) -> None:
+        if not (check := quarantines(self.state).get(digest)):
+            raise UsageError(f"No such check holds {self.state.id} any more.")
+        if not self.why:
+            raise UsageError("Settling a quarantine records its reason. Write a note first.")
+        if disposition is Disposition.ACCEPT and not reviews.can_pass(check):
+            raise UsageError(f"`{check.name}` cannot be let pass: it must be mended. {check.advice or ''}")
+        about = {"check": check.name, "value": str(check.observed), "threshold": str(check.threshold)}
+        about |= {"population": check.population or "the whole take"}
+        review = self._review(
+            of="quarantine", target=digest, rule_version=check.rule_version, disposition=disposition, **about
+        )
+        self._record([review.model_copy(update={"evidence": (*check.evidence, *review.evidence)})])
+
+    def standing(self, label_id: str) -> Standing:
+        standings = annotations_of(self.lake, self.state).labels
+        if not (found := next((each for each in standings if each.label.id == label_id), None)):
+            raise UsageError(
+                f"{self.state.id} has no label {label_id!r} in force. `egodata labels list` has their ids."
+            )
+        return found
+
+    def reject(self, label_id: str) -> None:
+        self._record([self._of_label(self.standing(label_id).judged_as, REJECT)])
+
+    def accept(self, label_id: str, **corrections: Any) -> None:
+        """A proposal becomes a person's label. One that is corrected, or was in doubt, gets a successor."""
+        standing, guidelines = self.standing(label_id), guidelines_of(self.lake, self.state.program)
+        label = standing.label
+        changes = {key: value for key, value in corrections.items() if value not in (None, getattr(label, key))}
+        is_estimated_cut = label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE)
+        is_logged = label.id in LabelHistory.of(self.lake, self.state.id).every
+        labels = [] if is_logged else [label.model_copy(update={"footage": self.state.footage})]
+        if changes or is_estimated_cut or standing.status in (ReviewStatus.NEEDS_REVIEW, ReviewStatus.REJECTED):
+            if changes.keys() & {"start_ns", "end_ns"} and label.shapes:
+                raise UsageError("A shape's times go with its points. Correct it in its tool, and import it again.")
+            if label.start_ns == label.end_ns and "start_ns" in changes:
+                changes.setdefault("end_ns", changes["start_ns"])
+            changes |= {"origin": Origin.HUMAN_LABEL, "confidence": None} if changes or is_estimated_cut else {}
+            method = Method(name=REVIEW, model=label.method.model, settings={"of": label.method.name})
+            current = {"guideline": len(guidelines) or None, "doubt": None, "footage": self.state.footage}
+            labels.append(_validated(dict(label) | changes | current | {"method": method, "supersedes": label.id}))
+            new = labels[-1]
+            if new.is_term and guidelines and guidelines[-1].lacks(new.layer, new.text):
+                terms = some_of(guidelines[-1].ontology[new.layer], 20)
+                raise UsageError(f"“{new.text}” is not in the ontology. Give it one of: {terms}.")
+        self._record([self._of_label(labels[-1].id if labels else standing.judged_as, ACCEPT)], labels)
+
+    def cut(self, bounds: Interval) -> None:
+        """A new episode."""
+        values = {"layer": Layer.EPISODE, "kind": ATTEMPT, "text": "", "footage": self.state.footage}
+        label = _validated(values | bounds.model_dump() | {"method": Method(name="review page")})
+        if label.id in (history := LabelHistory.of(self.lake, self.state.id)).every:
+            label = _validated(dict(label) | {"supersedes": (history.heirs.get(label.id) or [label])[0].id})
+        self._record([self._of_label(label.id, ACCEPT)], [label])
+
+    def retract(self, label_ids: Sequence[str]) -> None:
+        retracts = tuple(self.standing(each).label.id for each in label_ids)
+        with ledger.changing(self.lake, self.state.id):
+            batch = LabelBatch(retracts=retracts, by=self.by, why=self.why or "Retracted.", at=now())
+            self.lake.append(ledger.labels(self.state.id), batch)
+
+    def _of_label(self, target: str, value: str) -> Review:
+        about = {"check": "label", "value": value, "threshold": ACCEPT, "population": "this label"}
+        return self._review(of="label", target=target, disposition=Disposition(value), **about)
+
+    def _review(self, **values: Any) -> Review:
+        seen = [*(self.state.layout.cameras if self.state.layout else ()), "view", ANNOTATIONS]
+        evidence = tuple(self.state.records[key] for key in seen if key in self.state.records)
+        return Review(**values, evidence=evidence, by=self.by.strip(), role=self.role.strip(), why=self.why, at=now())
+
+    def _record(self, decided: Sequence[Review], labels: Sequence[Label] = ()) -> None:
+        with ledger.changing(self.lake, self.state.id):
+            if labels:
+                batch = LabelBatch(labels=tuple(labels), by=self.by, why=self.why or "Reviewed.", at=now())
+                self.lake.append(ledger.labels(self.state.id), batch)
+            for review in decided:
+                self.lake.append(ledger.reviews(self.state.id), review)
+
+
+def _validated(values: dict[str, Any]) -> Label:
+    try:
+        return Label.model_validate(values).named()
+    except ValidationError as error:
+        raise UsageError(f"That cannot be a label: {explain(Label, error.errors()[0])}.") from None

@@ -1,0 +1,63 @@
+"""Label files in the lake's inbox. One that waits for a capture is tried again when the lake's captures change."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import polars as pl
+
+from egodata_assets.capture import catalog
+from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest.discover import as_text
+from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.lake import Entry, Lake
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.rights import Right
+from egodata_assets.review.importing import Imported, Importer
+
+
+@dataclass(frozen=True)
+class Dropped:
+    entry: Entry
+    receipt: str  # for good
+    attempt: str  # for as long as the lake stays as it is
+
+    @property
+    def name(self) -> str:
+        return as_text(self.entry.key.removeprefix(f"{inbox.INBOX}/"))
+
+
+def survey(lake: Lake, found: inbox.Survey) -> tuple[list[Dropped], dict[str, str]]:
+    """Those to import now, and what is wrong with the others."""
+    if not found.labels:
+        return [], {}
+    receipts = {entry.key: entry.size_bytes for entry in lake.store.list(inbox.LABEL_RECEIPTS)}
+    may_annotate = pl.col("rights").list.contains(str(Right.ANNOTATE))
+    captures = catalog.read(lake).select("id", "duration_ns", may_annotate).rows()
+    guidelines = [entry.key for entry in lake.store.list("decisions/guidelines")]
+    circumstances = digest_of(captures, sorted(lake.markers("pending")), guidelines)[:16]
+    ready, faults = [], {}
+    for entry in found.labels:
+        receipt = f"{inbox.LABEL_RECEIPTS}/{digest_of(ascii(entry.key), entry.size_bytes, entry.version)[:32]}"
+        dropped = Dropped(entry, receipt, f"{receipt}.{circumstances}")
+        if not (known := next((key for key in (receipt, dropped.attempt) if key in receipts), None)):
+            ready.append(dropped)
+        elif receipts[known]:
+            faults[dropped.name] = (lake.store.read(known) or b"").decode()
+    return ready, faults
+
+
+def take(lake: Lake, programs: Programs, dropped: Dropped) -> Imported | str:
+    """Or why it is no label file. Rows that name no capture go by the file's name, or else by its folder's."""
+    path, data = PurePosixPath(dropped.name), lake.store.read(dropped.entry.key) or b""
+    hints = [path.name, path.stem.rpartition(".")[0], *reversed(path.parts[1:-1])]
+    try:
+        result = Importer(lake, programs, inbox.INBOX).take(
+            dropped.name, data, hints=list(filter(None, hints)), inbox=dropped.entry.key
+        )
+    except BadDataError as error:
+        lake.create(dropped.receipt, str(error).encode(errors="replace"))
+        return str(error)
+    said = some_of(result.faults, 3, " ").encode(errors="replace")
+    lake.create(dropped.attempt if result.waits else dropped.receipt, said)
+    return result

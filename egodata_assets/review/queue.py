@@ -1,0 +1,53 @@
+"""What waits for a reviewer, from the catalog alone."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from egodata_assets.capture import catalog, sampling
+from egodata_assets.core.errors import counted
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.programs.spec import ReviewPolicy
+from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.reviews import Verdict
+
+type Kind = Literal["quarantine", "privacy", "labels", "episode"]
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: Kind
+    capture: str
+    episode: str | None
+    reason: str
+    population: str = "all that were asked for"
+
+
+def policy_of(programs: Programs, name: str) -> ReviewPolicy:
+    """A capture whose program does not exist is quarantined for that."""
+    return program.review if (program := programs.find(name)) else ReviewPolicy()
+
+
+def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -> list[Item]:
+    """For one capture, it is all that there is to see, whether it waits or not."""
+    rows = table.filter(pl.col("id") == capture) if capture else table
+    held = rows.filter(pl.col("disposition") == Disposition.QUARANTINE)
+    items = [Item("quarantine", each, None, reason) for each, reason in held.select("id", "reason").iter_rows()]
+    unresolved = dict(catalog.privacy_queue(rows).select("id", "reason").iter_rows())
+    for each, status, reason in rows.select("id", "privacy", "privacy_reason").iter_rows():
+        if capture or each in unresolved:
+            items.append(Item("privacy", each, None, reason or f"Its privacy is {status}."))
+    for each, owed, disputes in rows.select("id", "labels_to_review", "disputes").iter_rows():
+        if capture or owed or disputes:
+            reason = f"{counted(owed, 'label')} to review, and {counted(disputes, 'open disagreement')}."
+            items.append(Item("labels", each, None, reason))
+    for program in rows["program"].unique(maintain_order=True):
+        for drawn in sampling.draw(table.filter(pl.col("program") == program), policy_of(programs, program)):
+            is_open = drawn.verdict is Verdict.NEEDS_REVIEW or (
+                drawn.is_sampled and drawn.verdict is Verdict.UNVERIFIED
+            )
+            if drawn.capture == capture or (is_open and not capture):
+                population = drawn.population if drawn.is_sampled else "picked by a reviewer, outside the sample"
+                items.append(Item("episode", drawn.capture, drawn.episode, f"It is {drawn.verdict}.", population))
+    return items

@@ -1,0 +1,99 @@
+"""What a label file says, before anything knows which capture it is about."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from typing import Any
+
+_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
+_LONGEST_S = 10**8
+
+
+class RowError(Exception):
+    """Why one row cannot be a label."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    number: int  # from 0, in the video that was labelled
+
+
+type When = Fraction | Frame | None  # seconds or a frame; None is the video's start, or its end
+
+
+@dataclass(frozen=True)
+class Outline:
+    start: When
+    end: When
+    points: tuple[float, ...]
+    fields: dict[str, Any] = field(default_factory=dict)  # of `Shape`
+    turns_about_its_corner: bool = False
+
+
+@dataclass(frozen=True)
+class Draft:
+    place: str  # in its file
+    video: str | None  # a capture's id, or the name of a video
+    start: When
+    end: When
+    fields: dict[str, Any]  # of `Label`
+    outlines: tuple[Outline, ...] = ()
+    size: tuple[float, float] | None = None  # that its points are out of; None is the video's own pixels
+    key: str | None = None  # what its tool calls it
+    annotation: str | None = None  # the tool's unit of work, whose next export takes this one's place
+    fingerprint: str | None = None
+
+
+@dataclass
+class LabelFile:
+    name: str
+    format: str = ""
+    drafts: list[Draft] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    is_corpus: bool = False  # it may well cover videos that the lake does not have
+    on_master_clock: bool = False  # or else its seconds count from the video's first frame
+
+    @contextmanager
+    def row(self, place: str) -> Iterator[None]:
+        """A row's fault is noted, and the rest of the file goes on."""
+        try:
+            yield
+        except RowError as error:
+            self.faults.append(f"{self.name}, {place}: {str(error).rstrip('.')}.")
+        except KeyError as error:
+            self.faults.append(f"{self.name}, {place}: it has no {error}. Export it again from its tool.")
+        except (TypeError, AttributeError, IndexError):
+            self.faults.append(f"{self.name}, {place}: it is not laid out as {self.format} is. Export it again.")
+
+
+def seconds(value: object, name: str, *, decimal_comma: bool = False) -> Fraction:
+    """From a number, or from `01:02:03.5`."""
+    text = str(value).strip()
+    if clock := _CLOCK.fullmatch(text):
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Fraction(clock[3].replace(",", "."))
+    try:
+        number = Decimal(text.replace(",", ".") if decimal_comma else text)
+    except InvalidOperation:
+        number = Decimal("nan")
+    if not number.is_finite() or not 0 <= number <= _LONGEST_S or "_" in text:
+        raise RowError(f"`{name}` is {text[:40]!r}, not a time. Write seconds from 0, as in 2.5 or 00:00:02.5")
+    return Fraction(round(number * 10**9), 10**9)
+
+
+def number(value: object, name: str) -> float:
+    try:
+        if abs(found := float(str(value))) < 1e9:
+            return found
+    except ValueError:
+        pass
+    raise RowError(f"`{name}` is {str(value)[:40]!r}, not a number. Correct it")
+
+
+def whole(value: object, name: str, least: int = 0) -> int:
+    if (found := number(value, name)) != int(found) or found < least:
+        raise RowError(f"`{name}` is {value}, and must be a whole number from {least}. Correct it")
+    return int(found)

@@ -1,0 +1,37 @@
+"""Ego4D's narrations, which are moments, and its summaries. Each pass is a writer of its own."""
+
+from typing import Any
+
+from egodata_assets.sources.labels.base import Draft, LabelFile, seconds
+
+_PASS = "narration_pass_"
+
+
+def is_narration(values: Any) -> bool:
+    videos = [values, *values.values()] if isinstance(values, dict) else []
+    return any(isinstance(video, dict) and any(key.startswith(_PASS) for key in video) for video in videos)
+
+
+def read(found: LabelFile, values: dict[str, Any]) -> None:
+    found.format, found.is_corpus = "Ego4D", True
+    videos: dict[Any, Any] = {None: values} if any(key.startswith(_PASS) for key in values) else values
+    for video, passes in videos.items():
+        with found.row(f"video {video}"):
+            for name in (name for name in passes if name.startswith(_PASS)):
+                _read_pass(found, video, name, passes[name] or {})
+
+
+def _read_pass(found: LabelFile, video: str | None, name: str, written: dict[str, Any]) -> None:
+    # Narrators have watched the clip, and summed it up, before they narrate it.
+    common = {"hindsight": True, "attributes": {"pass": name.removeprefix(_PASS)}}
+    where = f"{video}, {name}" if video else name
+    for number, each in enumerate(written.get("narrations") or (), start=1):
+        with found.row(place := f"{where}, narration {number}"):
+            at = seconds(each["timestamp_sec"], "timestamp_sec")
+            fields = {"layer": "event", "kind": "narration", "text": each["narration_text"].strip()}
+            found.drafts.append(Draft(place, video, at, at, fields | common))
+    for number, each in enumerate(written.get("summaries") or (), start=1):
+        with found.row(place := f"{where}, summary {number}"):
+            start, end = (seconds(each[key], key) for key in ("start_sec", "end_sec"))
+            fields = {"layer": "episode", "kind": "summary", "text": each["summary_text"].strip()}
+            found.drafts.append(Draft(place, video, start, end, fields | common))

@@ -1,0 +1,170 @@
+"""Label Studio's JSON. Frames count from 1, ranges include their end, and the rate is the project's, not the file's."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.labels import Layer
+from egodata_assets.core.records.time import as_rate
+from egodata_assets.sources.labels.base import Draft, LabelFile, Outline, RowError, number, whole
+
+DEFAULT_FPS = Fraction(24)
+TIMELINE, BOXES = "timelinelabels", "videorectangle"
+_BOX = ("x", "y", "width", "height")
+
+
+def is_export(values: Any) -> bool:
+    first = values[0] if isinstance(values, list) and values else values
+    return isinstance(first, dict) and bool(
+        first.keys() & {"annotations", "annotation", "predictions", "result", "data"}
+    )
+
+
+def fingerprint(value: dict[str, Any]) -> str:
+    """The same for a region that came back as it was sent."""
+    ranges = [(int(each["start"]), int(each["end"])) for each in value.get("ranges", ())]
+    boxes = [
+        (int(each["frame"]), bool(each.get("enabled")), [round(float(each.get(k, 0)), 3) for k in (*_BOX, "rotation")])
+        for each in value.get("sequence", ())
+    ]
+    return digest_of(ranges, boxes, value.get(TIMELINE) or value.get("labels") or [])[:16]
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One annotation, or one prediction."""
+
+    place: str
+    video: str | None
+    rate: Fraction | None
+    common: dict[str, Any]
+    name: str | None
+
+
+def read(found: LabelFile, values: Any, fps: Fraction | None) -> None:
+    found.format, passed_over = "Label Studio", Counter[str]()
+    for number_, item in enumerate(values if isinstance(values, list) else [values], start=1):
+        with found.row(f"task {number_}"):
+            for work, results in _works(f"task {number_}", item, fps, passed_over):
+                for index, result in enumerate(results, start=1):
+                    with found.row(place := f"{work.place}, region {index}"):
+                        if (kind := result["type"]) in (TIMELINE, BOXES):
+                            found.drafts += list(_drafts(place, work, result))
+                        else:
+                            passed_over[f"results of type {kind}"] += 1
+    found.remarks += [f"{found.name}: passed over {what}: {count}." for what, count in passed_over.items()]
+
+
+def _works(place: str, item: Any, fps: Fraction | None, passed_over: Counter[str]) -> Iterator[tuple[_Work, Any]]:
+    task = item["task"] if isinstance(item.get("task"), dict) else item
+    data, project = task.get("data") or {}, item.get("project")
+    videos = [data.get("video"), data.get("video_url"), *(v for v in data.values() if str(v).lower().endswith(".mp4"))]
+    video = next((each for each in videos if isinstance(each, str)), None)
+    rate = fps or _configured_rate(project.get("label_config") if isinstance(project, dict) else None, data)
+    annotations = item.get("annotations") or ([item["annotation"]] if item.get("annotation") else [])
+    if "result" in item and "model_version" not in item:
+        annotations = [item]
+    # Beside a person's work, a prediction is what they started from.
+    predictions = [] if annotations else [item] if "result" in item else item.get("predictions") or []
+    for index, each in enumerate(annotations, start=1):
+        if each.get("was_cancelled"):
+            passed_over["annotations that were skipped"] += 1
+            continue
+        by = each.get("completed_by")
+        by = (by.get("email") or by.get("id")) if isinstance(by, dict) else by
+        common = {} if by is None else {"annotator": by if isinstance(by, str) else f"user {by}"}
+        name = each.get("unique_id") or (each.get("id") and f"{task.get('id')}/{each['id']}")
+        yield _Work(f"{place}, annotation {index}", video, rate, common, name and f"annotation {name}"), each["result"]
+    for index, each in enumerate(predictions, start=1):
+        if not isinstance(each, dict):
+            continue  # an export gives only their ids
+        common = {"origin": "estimate", "model": str(each.get("model_version") or "unnamed")}
+        yield _Work(f"{place}, prediction {index}", video, rate, common, None), each["result"]
+
+
+def _configured_rate(config: str | None, data: dict[str, Any]) -> Fraction | None:
+    stated = next((data[key] for key in data if key.lower() in ("fps", "framerate", "frame_rate")), None)
+    if config:
+        match = re.search(r"<Video\b[^>]*\bframerate\s*=\s*[\"']([^\"']*)", config, re.IGNORECASE)
+        stated = DEFAULT_FPS if not match else data.get(match[1][1:]) if match[1].startswith("$") else match[1]
+    return None if stated is None else _rate(stated)
+
+
+def _rate(value: object) -> Fraction:
+    try:
+        return as_rate(value)
+    except ValueError as error:
+        raise RowError(f"its frame rate {error}") from None
+
+
+def _drafts(place: str, work: _Work, result: dict[str, Any]) -> Iterator[Draft]:
+    value = result["value"]
+    rate = work.rate or _rate_of_boxes(value)
+    if rate is None:
+        raise RowError(
+            "nothing says at what rate its frames are counted. Give the project's `frameRate` with --fps; "
+            f"if its labelling config has none, that is {DEFAULT_FPS}"
+        )
+    fields = work.common | ({"confidence": number(result["score"], "score")} if result.get("score") is not None else {})
+    spans: list[tuple[Fraction, Any, tuple[Outline, ...]]] = []
+    if result["type"] == TIMELINE:
+        name = str(result.get("from_name", "")).lower()
+        fields["layer"] = name if name in list(Layer)[:4] else None
+        for each in value["ranges"]:
+            first, last = (whole(each[key], key, 1) for key in ("start", "end"))
+            if last < first:
+                raise RowError(f"its range runs back, from frame {first} to {last}. Correct it")
+            spans.append(((first - 1) / rate, last / rate, ()))
+    else:
+        fields |= {"layer": "geometry", "kind": "box", "objects": (str(result.get("id") or _track_name(place)),)}
+        spans = [(own[0].start, own[-1].end, own) for own in _tracks(value["sequence"], rate)]  # type: ignore[misc]
+    texts = value.get(TIMELINE) or value.get("labels") or [""]
+    for text in [texts] if isinstance(texts, str) else texts:
+        for index, (start, end, outlines) in enumerate(spans):
+            key = result.get("id") and (f"{result['id']}#{index}" if index else str(result["id"]))
+            own = fields | {"text": text}
+            yield Draft(place, work.video, start, end, own, outlines, (100, 100), key, work.name, fingerprint(value))
+
+
+def _track_name(place: str) -> str:
+    return "track-" + "-".join(re.findall(r"\d+", place))
+
+
+def _rate_of_boxes(value: dict[str, Any]) -> Fraction | None:
+    """Boxes have their time beside their frame, and the video's length in both."""
+    if value.get("framesCount") and number(value.get("duration") or 0, "duration") > 0:
+        counted = number(value["framesCount"], "framesCount") / number(value["duration"], "duration")
+    else:
+        counted = None
+    last = (value.get("sequence") or [{}])[-1]
+    time_s = number(last.get("time") or 0, "time")
+    timed = number(last["frame"], "frame") / time_s if time_s > 0 else None
+    # The count is rounded to whole frames, so a time that agrees with it to within one is the better witness.
+    agrees = timed and counted and abs(timed - counted) * float(value["duration"]) <= 1
+    rate = timed if agrees or not counted else counted
+    return _rate(f"{rate:.3f}") if rate else None
+
+
+def _tracks(sequence: list[dict[str, Any]], rate: Fraction) -> Iterator[tuple[Outline, ...]]:
+    """A box that is not `enabled` is the last of its stretch. A last one that is lasts to the video's end."""
+    boxes, stretch = sorted(sequence, key=lambda box: whole(box["frame"], "frame", 1)), []
+    frames = [whole(box["frame"], "frame", 1) - 1 for box in boxes]
+    for index, (box, frame) in enumerate(zip(boxes, frames, strict=True)):
+        left, top, width, height = (number(box[key], key) for key in _BOX)
+        goes_on, is_last = bool(box.get("enabled")), index + 1 == len(boxes)
+        end = frame + 1 if not goes_on else None if is_last else frames[index + 1]
+        fields = {
+            "rotation_deg": number(box.get("rotation") or 0, "rotation"),
+            "moves_on": end is not None and end > frame + 1,
+            "keyframe": not box.get("auto"),
+            "confidence": None if box.get("score") is None else number(box["score"], "score"),
+        }
+        points = (left, top, left + width, top + height)
+        stretch.append(Outline(frame / rate, None if end is None else end / rate, points, fields, True))
+        if is_last or not goes_on:
+            yield tuple(stretch)
+            stretch = []

@@ -1,0 +1,142 @@
+"""Plain rows of labels, in CSV, Excel or JSON Lines, and the CSV of EPIC-KITCHENS."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from egodata_assets.core.errors import BadDataError, nearest, some_of
+from egodata_assets.core.tables import Cells, tables_in, without_apostrophe
+from egodata_assets.sources.labels.base import Draft, LabelFile, Outline, RowError, number, seconds
+
+NEEDED = ("start_s", "end_s", "text")
+_EPIC = ("start_timestamp", "stop_timestamp", "narration")
+_WORDS = ("layer", "kind", "hand", "visibility", "spatial_frame", "role", "origin", "outcome")
+_TEXTS = ("text", "stream", "episode", "terminal_state", "retries", "reason", "annotator", "supersedes", "model")
+_OTHERS = ("start_s", "end_s", "capture", "id", "objects", "hindsight", "confidence", "points", "guideline")
+_LISTED_ONLY = ("status", "why", "method")  # `labels list` writes them, and they are not a person's to set
+_KNOWN = (*_WORDS, *_TEXTS, *_OTHERS, *_LISTED_ONLY)
+_SPELLINGS = {"capture_id": "capture", "type": "kind", "object_ids": "objects"}
+_ANSWERS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+_HEADER_WITHIN_ROWS = 10
+
+
+def _column(heading: str) -> str:
+    name = re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+    return _SPELLINGS.get(name, name)
+
+
+def is_row(value: Any) -> bool:
+    return isinstance(value, dict) and "start_s" in map(_column, value)
+
+
+def read_table(found: LabelFile, data: bytes) -> None:
+    tables = tables_in(found.name, data)
+    chosen = [headed for readings in tables if (headed := next(filter(None, map(_headed, readings)), None))]
+    if not chosen:
+        widest = max((each.rows[0][1] for readings in tables for each in readings if each.rows), key=len, default=[])
+        raise BadDataError(
+            f"{found.name}, line 1: its columns are {some_of(each[:30] for each in widest) or 'none'}. "
+            f"Labels need {', '.join(NEEDED)}; docs/labels.md lists the other formats."
+        )
+    for cells, top in chosen:
+        line, headings = cells.rows[top]
+        columns = list(map(_column, headings))
+        if twice := [name for name in columns if name and columns.count(name) > 1]:
+            raise BadDataError(f"{found.name}, line {line}: `{twice[0]}` heads two columns. Keep one.")
+        rows, tab = [], f"sheet {cells.tab}, " if len(chosen) > 1 else ""
+        for line, row in cells.rows[top + 1 :]:
+            with found.row(place := f"{tab}line {line}"):
+                if any(row[len(columns) :]):
+                    raise RowError("it has more cells than the header. Put quotes around text that has a separator")
+                rows.append((place, dict(zip(columns, map(without_apostrophe, row), strict=False))))
+        (read_objects if set(NEEDED) <= set(columns) else _read_epic)(found, rows)
+        found.faults += filter(None, [cells.fault])
+
+
+def _headed(cells: Cells) -> tuple[Cells, int] | None:
+    for top, (_, row) in enumerate(cells.rows[:_HEADER_WITHIN_ROWS]):
+        if any(set(needed) <= set(map(_column, row)) for needed in (NEEDED, _EPIC)):
+            return cells, top
+    return None
+
+
+def read_lines(found: LabelFile, text: str) -> None:
+    rows = []
+    for line, written in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
+        with found.row(f"line {line}"):
+            try:
+                rows += [(f"line {line}", json.loads(written))] if written.strip() else []
+            except (ValueError, RecursionError):
+                raise RowError("it is not valid JSON. Write one object on each line") from None
+    read_objects(found, rows)
+
+
+def read_objects(found: LabelFile, rows: Iterable[tuple[str, Any]]) -> None:
+    found.format, found.on_master_clock = "plain rows", True
+    cleaned = []
+    for place, row in rows:
+        with found.row(place):
+            if not isinstance(row, dict):
+                raise RowError(f"it must be an object with {', '.join(NEEDED)}")
+            cleaned.append((place, {_column(key): value for key, value in row.items() if value not in (None, "")}))
+    # Beside 2.5, the comma in 1,250 is no decimal point.
+    decimal_comma = not any("." in str(row.get(key)) for _, row in cleaned for key in NEEDED[:2])
+    for name in sorted({name for _, row in cleaned for name in row} - {*_KNOWN, ""}):
+        if meant := nearest(name, _KNOWN, cutoff=0.8):
+            found.remarks.append(f"{found.name}: `{name}` is kept as an attribute. Was it meant as `{meant}`?")
+    for place, row in cleaned:
+        with found.row(place):
+            found.drafts.append(_draft(place, row, decimal_comma))
+
+
+def _draft(place: str, row: dict[str, Any], decimal_comma: bool) -> Draft:
+    times = {key: seconds(row[key], key, decimal_comma=decimal_comma) for key in NEEDED[:2] if key in row}
+    fields: dict[str, Any] = {key: _column(str(row[key])) for key in _WORDS if key in row}
+    fields |= {key: _text(row[key]).strip() for key in _TEXTS if key in row}
+    if "start_s" not in times and (times or fields.get("layer") not in ("task", "episode")):
+        raise RowError("it has no `start_s`. Only a task or an episode may leave out both times, for the whole take")
+    if "spatial_frame" in fields:
+        fields["frame"] = fields.pop("spatial_frame")
+    if "hindsight" in row:
+        if (answer := _ANSWERS.get(str(row["hindsight"]).strip().lower())) is None:
+            raise RowError(f"`hindsight` is {str(row['hindsight'])[:40]!r}. Write yes or no")
+        fields["hindsight"] = answer
+    if "confidence" in row:
+        fields["confidence"] = number(str(row["confidence"]).replace(",", "."), "confidence")
+    if "guideline" in row:
+        fields["guideline"] = row["guideline"]
+    if "objects" in row:
+        listed = row["objects"] if isinstance(row["objects"], list) else re.split("[,;]", str(row["objects"]))
+        fields["objects"] = tuple(filter(None, (_text(each).strip() for each in listed)))
+    if own := {key: _text(value) for key, value in row.items() if key and key not in _KNOWN}:
+        fields["attributes"] = own
+    start, outlines = times.get("start_s"), []
+    end = times.get("end_s", start)
+    if "points" in row:
+        points = tuple(number(each, "points") for each in re.findall(r"[^\s,;\[\]()]+", _text(row["points"])))
+        outlines.append(Outline(start, end, points, {key: fields[key] for key in ("visibility",) if key in fields}))
+    video, key = (_text(row[name]).strip() if name in row else None for name in ("capture", "id"))
+    return Draft(place, video, start, end, fields, tuple(outlines), key=key)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _read_epic(found: LabelFile, rows: Iterable[tuple[str, dict[str, str]]]) -> None:
+    """Its frame numbers count a nominal rate, so only its timestamps are read. Its narrators had done the task."""
+    found.format, found.is_corpus = "EPIC-KITCHENS", True
+    for place, row in rows:
+        with found.row(place):
+            start, end = (seconds(row.get(key, ""), key) for key in _EPIC[:2])
+            nouns = re.findall(r"[^\[\]'\", ][^\[\]'\",]*", row.get("all_nouns") or row.get("noun", ""))
+            kept = ("verb", "verb_class", "noun", "noun_class", "narration_timestamp")
+            fields = {
+                "layer": "subtask",
+                "text": row.get("narration", ""),
+                "objects": tuple(nouns),
+                "attributes": {key: row[key] for key in kept if row.get(key)},
+                "hindsight": True,
+            }
+            found.drafts.append(Draft(place, row.get("video_id") or None, start, end, fields))
