@@ -3,7 +3,10 @@ import runpy
 
 from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.documents import parse
 from egodata_assets.core.programs import Program
+from egodata_assets.core.records.guidelines import Guideline
+from egodata_assets.sources.labels import read_labels
 from egodata_assets_tests.servers import ROOT
 
 
@@ -20,6 +23,7 @@ def test_the_example_manifests_are_valid():
         ("inputs.md", "capture.yaml"),
         ("sources.md", "capture.yaml"),
         ("sources.md", "session.json"),
+        ("episodes.md", "capture.yaml"),
         ("sync.md", "capture.yaml"),
         ("geometry.md", "capture.yaml"),
     ):
@@ -41,3 +45,8 @@ def test_the_example_of_framing_and_conversions_is_a_valid_program(tmp_path):
         re.findall("```yaml\n(.*?)```", (ROOT / "docs/geometry.md").read_text(), re.DOTALL)[1]
     )
     assert len(user_programs().add(tmp_path / "framed.yaml").export.features) == 4
+
+
+def test_the_examples_of_a_guideline_and_of_labels_are_valid():
+    assert len(parse("v2.yaml", example("guidelines.md", "yaml").encode()).validate(Guideline).changes) == 5
+    assert len(read_labels("a.csv", example("labels.md", "csv").encode()).drafts) == 3
