@@ -5,6 +5,7 @@ and a stage whose record exists costs nothing.
 """
 
 from functools import cache, cached_property
+from hashlib import sha256
 from typing import Any
 
 from egodata_assets.capture import clips, ledger, rights
@@ -185,7 +186,17 @@ class CaptureRun:
         if not self.annotating:
             return None
         labels, grid = self.annotating.result.labels, self.annotating.view.result.grid
-        return cutting.cut(self.public_id, self.take, grid, bounds.with_labels(self._attempts, labels), labels)
+        usable = labels if self.annotating.may_annotate else cutting.without_words(labels)
+        return cutting.cut(self.public_id, self.take, grid, bounds.with_labels(self._attempts, usable), usable)
+
+    def _on_show(self) -> reviews.OnShow:
+        """Not the encoder's settings, nor the features: a new export profile asks for no new review."""
+        placed = self.timeline.placed.values()
+        return reviews.OnShow(
+            recording=self.custody.revision.identity,
+            clocks=digest_of(sorted(sha256(each.times_ns.tobytes()).hexdigest() for each in placed)),
+            picture=digest_of([clip.inputs["hidden"] for clip in self.clips.values()], self.program.export.framing),
+        )
 
     def _released(self, left_out: list[LeftOut]) -> tuple[list[Episode], list[LeftOut]]:
         """The episodes that no fault touches, without the intervals that privacy cuts."""
@@ -198,7 +209,7 @@ class CaptureRun:
             if each.id not in skipped
         }
         emptied = [LeftOut(episode=name, reason="Privacy cuts all of it.") for name, own in parts.items() if not own]
-        about = (self.take.footage, self.annotating.result.labels, self._reviews, self.program.review)
+        about = (self._on_show(), self.annotating.result.labels, self._reviews, self.program.review)
         return [reviews.reviewed(part, *about) for own in parts.values() for part in own], [*left_out, *emptied]
 
     @cached_property

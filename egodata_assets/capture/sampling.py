@@ -10,6 +10,7 @@ from egodata_assets.core.errors import counted
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.core.records.rights import Right
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,10 @@ class Drawn:
 
 
 def draw(rows: pl.DataFrame, policy: ReviewPolicy) -> list[Drawn]:
-    """Every episode in these rows of the catalog. Each stratum gives its share, rounded up, in a seeded order."""
+    """Of those that can be reviewed and released, each stratum gives its share, rounded up, in a seeded order."""
+    is_open = pl.col("eligible") & pl.col("rights").list.contains(str(Right.ANNOTATE))
     strata: dict[tuple[object, ...], list[tuple[str, str, str]]] = {}
-    for capture, keys, episodes in rows.select("id", "keys", "episode_rows").iter_rows():
+    for capture, keys, episodes in rows.filter(is_open).select("id", "keys", "episode_rows").iter_rows():
         for episode in json.loads(episodes):
             values = json.loads(keys) | episode
             stratum = tuple(values.get(key) for key in policy.strata)

@@ -93,7 +93,7 @@ def export_labels(arguments: Namespace, out: Output) -> int:
             names.add(state.program)
             refused |= {} if own else {capture: "it has no camera, or privacy cuts all of it"}
         if tasks:
-            latest = (each for name in sorted(names) for each in guidelines_of(lake, name)[-1:])
+            latest = [each for name in sorted(names) for each in guidelines_of(lake, name)[-1:]]
             label_studio.write_project(tasks, latest, folder)
     if out.as_json:
         paths = {

@@ -21,6 +21,12 @@ type Report = dict[str, Any]
 WAITS = "It waits for a run after {}. Run `egodata run`."
 
 
+_AFTER_REVIEW = {
+    Verdict.NEEDS_REVIEW: "An episode waits for `egodata review`. Any others are ready.",
+    Verdict.REJECTED: "A reviewer rejected an episode. Any others are ready.",
+}
+
+
 def not_yet_judged(capture: str, program: str | None) -> Report:
     reason = WAITS.format("its upload")
     return {
@@ -125,7 +131,7 @@ def _next_step(report: Mapping[str, Any]) -> str:
     return str(
         report["reason"]
         or "; ".join(report["blockers"])
-        or ("Episodes of it wait for `egodata review`." if report["annotation"] == Verdict.NEEDS_REVIEW else None)
+        or _AFTER_REVIEW.get(report["annotation"])
         or f"Ready for `egodata release build {report['program']} VERSION`."
         + " It is not redacted: see `egodata privacy queue`." * (report["privacy"] == Status.UNVERIFIED)
     )

@@ -99,7 +99,7 @@ def _states(report: Report, row: Mapping[str, Any] | None, is_released: bool) ->
         row["recorded"],
         row["uploaded"],
         None if disposition is Disposition.UNVERIFIED else not disposition.holds,
-        None if row["annotation"] == Verdict.UNVERIFIED else row["annotation"] == Verdict.APPROVED,
+        None if row["annotation"] == Verdict.UNVERIFIED or report["stale"] else row["annotation"] == Verdict.APPROVED,
         None if privacy == Status.UNVERIFIED and report["eligible"] else report["eligible"],
         is_released,
     )
@@ -205,7 +205,7 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
             str(word) for word in (each.action, each.kind, each.stream, each.interval, each.population) if word
         )
         events.append({"event": "privacy", "what": what, **each.model_dump(mode="json")})
-    for batch in lake.history(ledger.labels(capture), LabelBatch):
+    for batch in (each for each in lake.history(ledger.labels(capture), LabelBatch) if each.labels or each.retracts):
         what = f"{len(batch.labels)} added, {len(batch.retracts)} retracted" + (
             f", from {batch.source.name}" if batch.source else ""
         )

@@ -4,14 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 from egodata_assets.capture import catalog, ledger
 from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.release import Approval, PinnedCapture, Plan
-from egodata_assets.core.records.rights import Right
-from egodata_assets.core.records.state import CaptureState
 from egodata_assets.release import choice, recall, versions
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.versions import Release, ReleaseName
@@ -64,35 +61,20 @@ def _objection(lake: Lake, release: Release) -> str | None:
         return f"captures in it have been held since it was built.\n  {some_of(held, 20, '\n  ')}"
     if waiting := [f"{state.id}: {why}" for state in current for why in state.privacy.blockers]:
         return f"captures in it wait for a privacy review.\n  {some_of(waiting, 20, '\n  ')}"
-    if reason := _since_reviewed(lake, plan, current):
+    if reason := next(choice.objections_since(lake, user_programs().find(plan.program), plan, current), None):
         return reason
     built_with = {kind for capture in plan.captures for kind in capture.privacy.models}
     if kinds := sorted({kind for state in current for kind in state.privacy.models} - built_with):
         return f"its program now hides {some_of(kinds)}, and it was built without that. Build a new version."
     if exposed := [capture.id for capture in plan.captures if _is_exposed(lake, capture)]:
         return f"a reviewer has since hidden more of {some_of(exposed)}, or failed it. Build a new version."
+    if unjudged := sorted(lake.markers("pending").keys() & plan.pinned.keys()):
+        return f"there are decisions on {some_of(unjudged)} that no run has judged. Run `egodata run`."
     found = verify(lake.store, record.folder)
     if found.problems or found.checksum_list_sha256 != record.files[CHECKSUM_LIST].sha256:
         changes = some_of(found.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"
         return f"its files are not those that were proven ({changes}). Restore them, or build a new version."
     return None
-
-
-def _since_reviewed(lake: Lake, plan: Plan, current: Sequence[CaptureState]) -> str | None:
-    released = {name for each in plan.episodes for name in (each.id, each.id.rpartition(".part")[0])}
-    episodes = [episode for state in current for episode in state.episodes if episode.id in released]
-    if barred := [f"{each.id}: {each.review.reason}" for each in episodes if each.review.verdict.bars]:
-        return f"episodes in it are no longer sound. Build a new version.\n  {some_of(barred, 20, '\n  ')}"
-    if not (program := user_programs().find(plan.program)):
-        return None
-    has_actions = ACTION in plan.layout.features
-    if routed := [each.id for each in episodes if plan.purpose not in program.route(each.course, has_actions)]:
-        return f"the program now keeps {some_of(routed)} out of the {plan.purpose} set. Build a new version."
-    may_annotate = {state.id for state in current if Right.ANNOTATE in state.eligibility.held}
-    if lost := [each.id for each in plan.captures if each.annotations and each.id not in may_annotate]:
-        return f"it has labels of {some_of(lost)}, and the right to annotate is gone. Build a new version."
-    taken = [s.model_copy(update={"episodes": tuple(e for e in s.episodes if e.id in released)}) for s in current]
-    return choice.open_reviews(program, catalog.read(lake), taken)
 
 
 def _decided_since(lake: Lake, capture: PinnedCapture) -> list[PrivacyDecision]:

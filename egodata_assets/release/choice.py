@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from egodata_assets.capture import sampling
-from egodata_assets.capture.annotations.stage import ANNOTATIONS, annotations_of
-from egodata_assets.capture.episodes.reviews import is_within
+from egodata_assets.capture import catalog, ledger, sampling
+from egodata_assets.capture.annotations.history import LabelHistory
+from egodata_assets.capture.annotations.stage import ANNOTATIONS, REJECT, annotations_of
+from egodata_assets.capture.episodes.reviews import failed_as_it_was, is_within
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
-from egodata_assets.core.records.release import Excluded, Purpose
-from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.core.programs.spec import ReviewPolicy
+from egodata_assets.core.records.release import Excluded, Plan, Purpose
+from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState, Episode
 
@@ -22,20 +24,20 @@ def chosen(lake: Lake, program: Program, purpose: Purpose, state: CaptureState) 
     policy, kept, excluded = program.labels, [], []
     standings = annotations_of(lake, state).labels if policy.only_with or policy.without else ()
     has_actions = bool(state.layout and ACTION in state.layout.features)
+    may_ship = Right.ANNOTATE in state.eligibility.held
     for episode in state.episodes:
         texts = {each.label.title for each in standings if each.is_usable and is_within(each.label, episode.bounds)}
-        if why := next(_objections(program, purpose, episode, has_actions, texts), None):
+        if why := next(_objections(program, purpose, episode, has_actions, texts, may_ship), None):
             reason = f"episode {episode.id}: {why[1]}"
             excluded.append(Excluded(capture=state.id, episode=episode.id, code=why[0], reason=reason))
         else:
             kept.append(episode)
-    may_ship = Right.ANNOTATE in state.eligibility.held
     records = {name: key for name, key in state.records.items() if may_ship or name != ANNOTATIONS}
     return state.model_copy(update={"episodes": tuple(kept), "records": records}), excluded
 
 
 def _objections(
-    program: Program, purpose: Purpose, episode: Episode, has_actions: bool, texts: set[str]
+    program: Program, purpose: Purpose, episode: Episode, has_actions: bool, texts: set[str], may_annotate: bool
 ) -> Iterator[tuple[str, str]]:
     route, review, course = program.route(episode.course, has_actions), episode.review, episode.course
     if purpose not in route:
@@ -49,6 +51,8 @@ def _objections(
         )
     if review.verdict.bars:
         yield str(review.verdict), f"{review.reason}."
+    if program.review.required != "none" and review.verdict is not Verdict.APPROVED and not may_annotate:
+        yield "unreviewed", "the program requires a review, and that needs the right to annotate."
     if program.review.required == "all" and review.verdict is not Verdict.APPROVED:
         yield "unreviewed", "the program requires its review. Run `egodata review`."
     if unwanted := sorted(texts & set(program.labels.without)):
@@ -57,14 +61,14 @@ def _objections(
         yield "filtered", "it has none of the labels under the program's `labels.only_with`."
 
 
-def open_reviews(program: Program, catalog: pl.DataFrame, states: Sequence[CaptureState]) -> str | None:
+def open_reviews(program: Program, table: pl.DataFrame, states: Sequence[CaptureState]) -> str | None:
     """What the program wants settled before any of these is released."""
     disputed = [f"{each.id} ({each.labelled.disputes})" for each in states if each.labelled.disputes]
     if disputed and program.review.disagreement == "block":
         return f"annotators disagree in {some_of(disputed)}. Settle that in `egodata review`."
     if program.review.required == "sample":
         taken = {episode.id for state in states for episode in state.episodes}
-        drawn = sampling.draw(catalog.filter(pl.col("program") == program.name), program.review)
+        drawn = sampling.draw(table.filter(pl.col("program") == program.name), program.review)
         if owed := [
             e.episode for e in drawn if e.is_sampled and e.verdict is Verdict.UNVERIFIED and e.episode in taken
         ]:
@@ -72,3 +76,60 @@ def open_reviews(program: Program, catalog: pl.DataFrame, states: Sequence[Captu
                 f"the review of {counted(len(owed), 'sampled episode')} is open: {some_of(owed)}. Run `egodata review`."
             )
     return None
+
+
+def objections_since(lake: Lake, program: Program | None, plan: Plan, current: Sequence[CaptureState]) -> Iterator[str]:
+    """What has been learnt of a built version's episodes. They are found by their time, since ids can be cut anew."""
+    released = {name for each in plan.episodes for name in (each.id, each.id.rpartition(".part")[0])}
+    policy, taken = program.review if program else ReviewPolicy(), []
+    for state in current:
+        pinned = plan.pinned[state.id]
+        built = lake.require(pinned.state, CaptureState)
+        as_built = [each for each in built.episodes if each.id in released]
+        now = [each for each in state.episodes if any(is_in_part(each, was) for was in as_built)]
+        taken.append(state.model_copy(update={"episodes": tuple(now)}))
+        faults = [f"{each.id}: {each.review.reason}" for each in now if each.review.verdict.bars]
+        decided = lake.history(ledger.reviews(state.id), Review)
+        faults += [
+            f"{e.id}, as it was built, failed {check}"
+            for e in as_built
+            for check in failed_as_it_was(e, decided, policy)
+        ]
+        if policy.required == "all":
+            approved = [each.review.seen for each in (*now, *as_built) if each.review.verdict is Verdict.APPROVED]
+            faults += [
+                f"{e.id} lacks the review that the program requires" for e in as_built if e.review.seen not in approved
+            ]
+        if pinned.annotations and Right.ANNOTATE not in state.eligibility.held:
+            faults.append(f"it has labels of {state.id}, and the right to annotate is gone")
+        elif pinned.annotations:
+            faults += [
+                f"the label “{title}” of {state.id} was taken back"
+                for title in _taken_back(lake, built, as_built, decided)
+            ]
+        if faults:
+            yield f"episodes in it are no longer sound. Build a new version.\n  {some_of(faults, 20, '\n  ')}"
+        has_actions = ACTION in plan.layout.features
+        if routed := [e.id for e in now if program and plan.purpose not in program.route(e.course, has_actions)]:
+            yield f"the program now keeps {some_of(routed)} out of the {plan.purpose} set. Build a new version."
+    if program and (owed := open_reviews(program, catalog.read(lake), taken)):
+        yield owed
+
+
+def is_in_part(episode: Episode, other: Episode) -> bool:
+    """By more than a quarter of the shorter, since neighbours may brush each other."""
+    shared_ns = min(episode.bounds.end_ns, other.bounds.end_ns) - max(episode.bounds.start_ns, other.bounds.start_ns)
+    return 4 * shared_ns > min(each.bounds.end_ns - each.bounds.start_ns for each in (episode, other))
+
+
+def _taken_back(lake: Lake, built: CaptureState, episodes: Sequence[Episode], reviews: Sequence[Review]) -> list[str]:
+    rejected = {
+        key for key, value in {e.target: e.value for e in reviews if e.of == "label"}.items() if value == REJECT
+    }
+    retracted = {each for batch in LabelHistory.of(lake, built.id).batches for each in batch.retracts}
+    return [
+        each.label.title
+        for each in annotations_of(lake, built).labels
+        if each.is_usable and (each.judged_as in rejected or each.label.id in retracted)
+        if any(is_within(each.label, episode.bounds) for episode in episodes)
+    ]

@@ -16,7 +16,18 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import Origin, now
 from egodata_assets.core.records.checks import Check, Disposition
-from egodata_assets.core.records.labels import ATTEMPT, REVIEW, Label, LabelBatch, Layer, Method, ReviewStatus, Standing
+from egodata_assets.core.records.labels import (
+    ATTEMPT,
+    REVIEW,
+    Label,
+    LabelBatch,
+    Layer,
+    Method,
+    ReviewStatus,
+    Role,
+    Standing,
+    outcome_in,
+)
 from egodata_assets.core.records.reviews import Grade, Question, Review
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
@@ -90,6 +101,9 @@ class Desk:
         """A proposal becomes a person's label. One that is corrected, or was in doubt, gets a successor."""
         standing, guidelines = self.standing(label_id), guidelines_of(self.lake, self.state.program)
         label = standing.label
+        if label.kind == ATTEMPT and (text := corrections.get("text")):
+            role = Role.INPUT if not label.text and not label.hindsight else None
+            corrections |= {"text": None, "outcome": outcome} if (outcome := outcome_in(text)) else {"role": role}
         changes = {key: value for key, value in corrections.items() if value not in (None, getattr(label, key))}
         is_estimated_cut = label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE)
         is_logged = label.id in LabelHistory.of(self.lake, self.state.id).every

@@ -104,7 +104,7 @@ def _lanes(run: CaptureRun, steps: range, window: Interval) -> Iterator[dict[str
     times_ns = table["time_ns"].to_numpy()
     if camera and (names := [name for name in motion.COLUMNS[:2] if name in camera.signal.numeric_columns]):
         rows = table[f"row.{camera.signal.name}"].to_numpy()
-        yield _lane("picture motion", times_ns, {name: camera.signal.column(name)[rows] for name in names})
+        yield _lane("picture", times_ns, {name: camera.signal.column(name)[rows] for name in names})
     for key in sorted(view.features, key=lambda key: key != "action"):
         if not key.startswith("ticks."):
             values = np.where(table[f"valid.{key}"].to_numpy()[:, None], table[key].to_numpy(), np.nan)

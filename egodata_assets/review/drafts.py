@@ -1,41 +1,37 @@
-"""Makes labels of a file's drafts, and works out which of them are new to a capture."""
+"""Makes a label of a file's draft, and checks it against its capture and its guideline."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
 
-from egodata_assets.capture.annotations.history import LabelHistory
-from egodata_assets.capture.annotations.stage import annotations_of
 from egodata_assets.capture.timelines.sampling import FORCE_KINDS
 from egodata_assets.core.documents import explain
 from egodata_assets.core.errors import nearest, some_of
-from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.base import Origin, digest_of, is_name
+from egodata_assets.core.records.base import Origin, is_name
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.core.records.labels import (
     ATTEMPT,
     IN_SPACE,
     KINDS,
-    MIGRATION,
     MOMENTS,
-    REVIEW,
+    SPOKEN,
     Label,
     Layer,
     Method,
     Role,
+    Shape,
+    Visibility,
+    outcome_in,
 )
-from egodata_assets.core.records.manifest import Outcome
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.review.targets import Target
 from egodata_assets.sources.labels.base import Draft, RowError, whole
 
-_HOW_IT_CAME = {"id", "method", "guideline", "doubt", "footage", "supersedes"}
-_ESSENCE = {"layer", "kind", "text", "start_ns", "end_ns", "shapes", "hand", "objects", "stream", "attributes"}
+HOW_IT_CAME = {"id", "method", "guideline", "doubt", "footage", "supersedes"}
 
 
 @dataclass(frozen=True)
@@ -52,189 +48,120 @@ class Options:
     replace: bool = False
 
 
-def _said(label: Label, *, by_whom: bool = True) -> str:
-    return digest_of(label.model_dump(exclude=_HOW_IT_CAME | (set() if by_whom else {"annotator"})))
-
-
-def _essence(label: Label) -> str:
-    return digest_of(label.model_dump(include=_ESSENCE))
-
-
-@dataclass
-class Merger:
-    lake: Lake
+@dataclass(frozen=True)
+class Maker:
     state: CaptureState
-    history: LabelHistory
     guidelines: Sequence[Guideline]
     format: str
     options: Options
-    added: dict[str, Label] = field(default_factory=dict)
-    kept: set[str] = field(default_factory=set)  # labels in force that the file has too
+    episodes_named: Collection[str]  # in the file
 
-    @cached_property
-    def _known(self) -> dict[str, Label]:
-        """With the estimates, which are in no batch."""
-        return {each.label.id: each.label for each in annotations_of(self.lake, self.state).labels} | self.history.every
+    def episode(self, draft: Draft) -> Episode | None:
+        """The one that it names. A spreadsheet makes 1 of 001."""
+        name = str(draft.fields.get("episode", ""))
+        ids = [name, *(f"{self.state.public_id}.{each}" for each in (name, name.zfill(3) * name.isdecimal()))]
+        return next((episode for each in ids for episode in self.state.episodes if episode.id == each), None)
 
-    @cached_property
-    def _by_content(self) -> dict[tuple[str, bool], list[Label]]:
-        found: dict[tuple[str, bool], list[Label]] = {}
-        for label in self.history.every.values():
-            for by_whom in (True, False):
-                found.setdefault((_said(label, by_whom=by_whom), by_whom), []).append(label)
-        return found
-
-    @cached_property
-    def _by_essence(self) -> dict[str, list[Label]]:
-        found: dict[str, list[Label]] = {}
-        for label in self.history.every.values():
-            found.setdefault(_essence(label), []).append(label)
-        return found
-
-    def heirs(self, label_id: str) -> list[Label]:
-        """It, or what a migration or a reviewer has made of it."""
-        heirs = self.history.heirs.get(label_id, ())
-        return [each for each in heirs if label_id in (each.id, self.history.before(each, MIGRATION, REVIEW).id)]
-
-    def take(self, draft: Draft, target: Target, earlier: str | None, *, insists: bool) -> Label | None:
-        """Gives the label if it is new. `earlier` is what its tool last sent under this key.
-
-        A label that was superseded or retracted stays so, unless the file `insists`.
-        """
-        sent = self._known.get((draft.key or "").partition("#")[0])
-        is_as_sent = sent and target.video and target.video.shown.get(sent.id) == draft.fingerprint
-        is_confirmed = sent and sent.origin is Origin.ESTIMATE and "model" not in draft.fields
-        if sent and is_as_sent and not is_confirmed:
-            return None
-        label = self._label(draft, target, sent)
-        by_whom = label.annotator is not None
-        same = self._by_content.get((_said(label, by_whom=by_whom), by_whom), [])
-        heirs = [heir for each in same for heir in self.heirs(each.id)]
-        self.kept |= {each.id for each in heirs}
-        if heirs or (same and not insists) or (sent and _said(sent) == _said(label) and not same):
-            return None
-        self._check(label, target)
-        label = label.model_copy(update={"supersedes": self._replaced(label, sent, earlier, same)}).named()
-        if label.id in self.history.every or label.id in self.added:
-            return None
-        self.added[label.id] = label
-        return label
-
-    def _replaced(self, label: Label, sent: Label | None, earlier: str | None, same: Sequence[Label]) -> str | None:
-        if label.supersedes and label.supersedes not in self._known:
-            raise RowError(f"it supersedes {label.supersedes!r}, which {self.state.id} does not have. Correct that id")
-        alike = (e.id for e in self._by_essence.get(_essence(label), ()) if e.annotator in (None, label.annotator))
-        for before in filter(None, (label.supersedes, earlier, sent.id if sent else None, *alike)):
-            own = (each for each in self.history.heirs.get(before, ()) if each.annotator == label.annotator)
-            if heir := next(chain(self.heirs(before), own), None):
-                return heir.id
-        return label.supersedes or (same[-1].id if same else sent.id if sent else None)
-
-    def _label(self, draft: Draft, target: Target, sent: Label | None) -> Label:
+    def label(self, draft: Draft, target: Target, sent: Label | None, known: dict[str, Any]) -> Label:
+        """`sent` is the label that it edits, and `known` is what an earlier import said of the same thing."""
         options, fields = self.options, {key: value for key, value in draft.fields.items() if value is not None}
         start_ns, end_ns = self._interval(draft, target, sent)
-        model, version = fields.pop("model", None), fields.pop("guideline", None)
-        fields |= {"annotator": options.annotator} if options.annotator and "annotator" not in fields else {}
-        if sent:
-            fields = self._as_an_edit(sent, fields, is_from_a_tool=draft.fingerprint is not None)
+        model, stated = fields.pop("model", None), fields.pop("guideline", None)
+        is_corrected_row = sent and not draft.fingerprint
+        version = options.guideline or (stated and not is_corrected_row and whole(stated, "guideline", 1))
+        version = version or (target.video.guideline if target.video else len(self.guidelines) or None)
+        fields = known | ({"annotator": options.annotator} if options.annotator else {}) | fields
+        if episode := self.episode(draft):
+            fields["episode"] = episode.id.removeprefix(f"{self.state.public_id}.")
+        if not sent:
+            self._add_defaults(fields, start_ns == end_ns, model, version)
         else:
-            self._add_defaults(fields, start_ns == end_ns, model)
-        version = options.guideline or (version and whole(version, "guideline", 1))
-        fields |= {
-            "start_ns": start_ns,
-            "end_ns": end_ns,
-            "method": Method(name=self.format, model=model),
-            "guideline": version or (target.video.guideline if target.video else len(self.guidelines) or None),
-            "footage": target.video.footage if target.video else self.state.footage,
-        }
+            fields = _edited_in_a_tool(sent, fields) if draft.fingerprint else _edited_row(sent, fields, draft.blank)
+        if fields["kind"] == ATTEMPT and ((outcome := outcome_in(fields["text"])) or fields["text"] == ATTEMPT):
+            stated_outcome = draft.fields.get("outcome") if not sent else None
+            fields |= {"text": sent.text if sent else "", "outcome": stated_outcome or outcome}
+        fields |= {"start_ns": start_ns, "end_ns": end_ns, "method": Method(name=self.format, model=model)}
+        fields |= {"guideline": version, "footage": target.video.footage if target.video else self.state.footage}
+        if sent and is_corrected_row and (sent.text, sent.start_ns, sent.end_ns) != (fields["text"], start_ns, end_ns):
+            if sent.shapes and not draft.outlines and (sent.start_ns, sent.end_ns) != (start_ns, end_ns):
+                raise RowError("a shape's times go with its points. Give `points` too, or correct it in its tool")
+            fields |= {"origin": Origin.HUMAN_LABEL, "confidence": None} if sent.origin is Origin.ESTIMATE else {}
         try:
             if draft.outlines:
-                fields["shapes"] = [target.shape(each, fields["kind"], draft.size) for each in draft.outlines]
+                shapes = [target.shape(each, fields["kind"], draft.size) for each in draft.outlines]
+                fields["shapes"] = (
+                    _with_what_a_tool_drops(shapes, sent.shapes) if sent and draft.fingerprint else shapes
+                )
                 fields |= {} if fields["kind"] in IN_SPACE else {"stream": fields.get("stream") or target.stream}
             label = Label.model_validate(fields)
             if label.lacks_a_frame and options.spatial_frame:
                 label = Label.model_validate(fields | {"frame": options.spatial_frame})
+            label.model_dump_json()
         except ValidationError as error:
             raise RowError(explain(Label, error.errors()[0])) from None
+        except PydanticSerializationError:
+            raise RowError("its text has half of a character. Type it again") from None
         return label
 
     def _interval(self, draft: Draft, target: Target, sent: Label | None) -> tuple[int, int]:
-        named = f"{self.state.public_id}.{draft.fields.get('episode')}"
-        if draft.start is None and (episode := next((e for e in self.state.episodes if e.id == named), None)):
+        if draft.start is None and "episode" in draft.fields:
+            if not (episode := self.episode(draft)):
+                names = some_of((each.id.rpartition(".")[2] for each in self.state.episodes), 10)
+                raise RowError(f"it has no times, and {self.state.id} has no such `episode`. It has {names or 'none'}")
             return episode.bounds.start_ns, episode.bounds.end_ns
         start_ns, end_ns = target.interval(draft.start, draft.end)
         if not sent:
             return start_ns, end_ns
-        # An end that only a tool's frames or a spreadsheet's rounding moved has not moved.
-        grid, spans = target.video.grid if target.video else None, ((start_ns, sent.start_ns), (end_ns, sent.end_ns))
-        start_ns, end_ns = (
-            old
-            if (grid.first_step_from(new) == grid.first_step_from(old) if grid else abs(new - old) <= 500_000)
-            else new
-            for new, old in spans
-        )
+        grid = target.video.grid if target.video else None
+
+        def kept(new: int, old: int) -> int:
+            """An end that only a tool's frames or a spreadsheet's rounding moved has not moved."""
+            is_same = grid.first_step_from(new) == grid.first_step_from(old) if grid else abs(new - old) <= 500_000
+            return old if is_same else new
+
         is_one_frame = grid and grid.first_step_from(end_ns) - grid.first_step_from(start_ns) == 1
-        return start_ns, start_ns if is_one_frame and sent.start_ns == sent.end_ns else end_ns
+        start_ns = kept(start_ns, sent.start_ns)
+        return start_ns, start_ns if is_one_frame and sent.start_ns == sent.end_ns else kept(end_ns, sent.end_ns)
 
-    def _as_an_edit(self, sent: Label, fields: dict[str, Any], *, is_from_a_tool: bool) -> dict[str, Any]:
-        """What the file could not carry stays as it was."""
-        base = sent.model_dump(exclude=_HOW_IT_CAME)
-        if not is_from_a_tool:
-            return base | fields | {"attributes": sent.attributes | fields.get("attributes", {})}
-        base |= {"origin": fields.get("origin", Origin.HUMAN_LABEL), "annotator": fields.get("annotator")}
-        base["confidence"], shown = None, fields["text"]
-        if sent.kind == ATTEMPT and shown in (ATTEMPT, *Outcome):
-            return base | {"outcome": None if shown == ATTEMPT else shown}
-        if sent.layer is Layer.EVENT and shown != sent.kind:
-            base["kind"] = shown if shown in MOMENTS else "event"
-        return base | ({} if shown == sent.kind else {"text": shown})
-
-    def _add_defaults(self, fields: dict[str, Any], is_moment: bool, model: str | None) -> None:
+    def _add_defaults(self, fields: dict[str, Any], is_moment: bool, model: str | None, version: int | None) -> None:
         options, text, kind = self.options, fields.setdefault("text", ""), fields.get("kind")
-        ontology = self.guidelines[-1].ontology if self.guidelines else {}
-        layers = [layer for layer in Layer if (kind in KINDS[layer] if kind else text in ontology.get(layer, ()))]
-        layers = [layer for layer in layers if kind or layer not in (Layer.GEOMETRY, Layer.CONTROL)]
+        versions = [*self.guidelines[(version or 0) - 1 : version or 0], *reversed(self.guidelines)]
+        homes = ([layer for layer in list(Layer)[:4] if text in each.ontology.get(layer, ())] for each in versions)
+        layers = [layer for layer in Layer if kind in KINDS[layer]] if kind else next(filter(None, homes), [])
         usual = Layer.EVENT if is_moment else Layer.SUBTASK
-        if options.layer and kind == "narration":  # a subtitle file has no layer of its own
+        if options.layer and self.format in ("SRT", "WebVTT"):  # which have no layer of their own
             del fields["layer"]
             fields |= {} if kind in KINDS[Layer(options.layer)] else {"kind": KINDS[Layer(options.layer)][0]}
         layer = fields.setdefault("layer", options.layer or (usual if usual in layers or not layers else layers[0]))
         if layer not in KINDS:
             raise RowError(f"`layer` is {layer!r}, and must be one of: {', '.join(Layer)}")
         word = "_".join(text.lower().split())
-        fields.setdefault("kind", word if layer == Layer.EVENT and word in MOMENTS else KINDS[layer][0])
-        if fields["kind"] == ATTEMPT and word in (ATTEMPT, *Outcome):
-            fields |= {"text": ""} | ({} if word == ATTEMPT else {"outcome": fields.get("outcome", word)})
-        if options.hindsight or fields["kind"] in ("summary", *MOMENTS):
-            fields.setdefault("hindsight", True)
-        is_instruction = fields["kind"] in ("instruction", ATTEMPT) and fields["text"] and not fields.get("hindsight")
-        fields.setdefault("role", options.role or (Role.INPUT if is_instruction else Role.TARGET))
+        kind = fields.setdefault("kind", word if layer == Layer.EVENT and word in MOMENTS else KINDS[layer][0])
+        if kind in ("summary", *MOMENTS) or (options.hindsight and "hindsight" not in fields):
+            fields["hindsight"] = True
+        is_instruction = kind in ("instruction", ATTEMPT) and text not in ("", ATTEMPT) and not outcome_in(text)
+        usual_role = Role.INPUT if is_instruction and not fields.get("hindsight") else Role.TARGET
+        fields.setdefault("role", options.role or usual_role)
         if model:
             fields.setdefault("origin", Origin.ESTIMATE)
 
-    def _check(self, label: Label, target: Target) -> None:
-        if not label.text and label.kind in (
-            "instruction",
-            "subtask",
-            "event",
-            "narration",
-            "transcription",
-            "summary",
-        ):
+    def check(self, label: Label, target: Target) -> None:
+        if not label.text and label.kind in ("instruction", "subtask", "event", "summary", *SPOKEN):
             raise RowError("it has no text. Say what happens")
         if label.episode and not is_name(label.episode):
             raise RowError(f"`episode` is {label.episode!r}. Use letters, digits, `-`, `_` and `.`")
-        if label.kind == ATTEMPT and label.end_ns > target.span_ns[1] + 1e9 / target.grid.rate_hz:
-            raise RowError(f"it ends after the take's {target.span_ns[1] / 1e9:.3f} s. Correct its end")
+        if label.kind == ATTEMPT:
+            self._check_attempt(label, target)
         if label.guideline and label.guideline > len(self.guidelines):
             raise RowError(f"the program `{self.state.program}` has no guideline version {label.guideline}")
         guideline = self.guidelines[label.guideline - 1] if label.guideline else None
         if guideline and label.is_term and guideline.lacks(label.layer, label.text):
             terms = {term.lower(): term for term in guideline.ontology[label.layer]}
-            hint = f"The nearest is “{terms[meant]}”." if (meant := nearest(label.text, terms)) else ""
+            hint = f"The nearest is “{terms[meant]}”" if (meant := nearest(label.text, terms)) else "Correct it"
+            if others := [e.version for e in self.guidelines if label.text in e.ontology.get(label.layer, ())]:
+                hint = f"If it follows version {others[-1]}, give --guideline {others[-1]}"
             raise RowError(
-                f"“{label.text[:80]}” is no {label.layer} in version {guideline.version} of the ontology. {hint} "
-                "For labels made under an earlier one, give --guideline"
+                f"“{label.text[:80]}” is no {label.layer} in version {guideline.version} of the ontology. {hint}"
             )
         signals = target.run.take.signals
         if label.stream and label.stream not in signals:
@@ -245,3 +172,39 @@ class Merger:
                 raise RowError(f"{signal.name} measures no force. Label an inferred one as an event of kind `contact`")
             if label.origin is Origin.MEASURED and signal.origin is not Origin.MEASURED:
                 raise RowError(f"{signal.name} has the origin `{signal.origin}`, so a link to it cannot be `measured`")
+
+    def _check_attempt(self, label: Label, target: Target) -> None:
+        """What would quarantine its take is refused here, where it has a line."""
+        grid, least = target.grid, target.run.program.thresholds.min_frames
+        if label.end_ns > target.span_ns[1] + 1e9 / grid.rate_hz:
+            raise RowError(f"it ends after the take's {target.span_ns[1] / 1e9:.3f} s. Correct its end")
+        if grid.first_step_from(label.end_ns) - grid.first_step_from(label.start_ns) < least:
+            raise RowError(f"an episode needs {least} frames. Correct its times")
+        others = {*self.episodes_named, *(each.id.rpartition(".")[2] for each in self.state.episodes)} - {label.episode}
+        if label.retries and "." not in label.retries and label.retries not in others:
+            raise RowError(f"it retries {label.retries!r}, which is not another `episode` of this take. Correct that")
+
+
+def _edited_row(sent: Label, fields: dict[str, Any], blank: Collection[str]) -> dict[str, Any]:
+    """What has no column stays as it was."""
+    base = sent.model_dump(exclude={*HOW_IT_CAME, *blank})
+    return base | fields | {"attributes": sent.attributes | fields.get("attributes", {})}
+
+
+def _edited_in_a_tool(sent: Label, fields: dict[str, Any]) -> dict[str, Any]:
+    """It shows only times, boxes and one word: an attempt's outcome, a moment's kind, or the text."""
+    base, shown = sent.model_dump(exclude={*HOW_IT_CAME, "confidence"}), fields["text"]
+    base |= {"origin": fields.get("origin", Origin.HUMAN_LABEL), "annotator": fields.get("annotator")}
+    if sent.layer is Layer.EVENT and shown != sent.kind:
+        base |= {"kind": shown, "hindsight": True, "role": Role.TARGET} if shown in MOMENTS else {"kind": "event"}
+    return base | ({} if shown == sent.kind != ATTEMPT else {"text": shown})
+
+
+def _with_what_a_tool_drops(shapes: list[Shape], sent: Sequence[Shape]) -> list[Shape]:
+    def kept(shape: Shape) -> Shape:
+        was = next((each for each in reversed(sent) if each.start_ns <= shape.start_ns + 500_000), sent[0])
+        visibility = Visibility.OCCLUDED if was.visibility is Visibility.OCCLUDED else shape.visibility
+        return shape.model_copy(update={"visibility": visibility, "attributes": was.attributes})
+
+    gone = (each for each in sent if each.visibility is Visibility.OUT_OF_VIEW and each.start_ns > shapes[-1].start_ns)
+    return [*map(kept, shapes), *gone] if sent else shapes

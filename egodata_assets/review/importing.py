@@ -2,21 +2,25 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 
 from egodata_assets.capture import handoff, ledger, upkeep
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of
+from egodata_assets.capture.annotations.stage import annotations_of
 from egodata_assets.capture.pipeline import CaptureRun
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.base import now
+from egodata_assets.core.records.base import digest_of, now
 from egodata_assets.core.records.labels import LabelBatch, Source
-from egodata_assets.review.drafts import Merger, Options
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.review.drafts import Maker, Options
+from egodata_assets.review.merging import Change, Merger
 from egodata_assets.review.targets import Directory, Target, ambiguous
-from egodata_assets.sources.labels import read_labels
-from egodata_assets.sources.labels.base import Draft, LabelFile
+from egodata_assets.sources.labels import label_studio, read_labels
+from egodata_assets.sources.labels.base import Draft, LabelFile, RowError, Work
 
 _ASPECT_TOLERANCE = 0.02
 
@@ -58,35 +62,36 @@ class Importer:
         if self.process and (stale := [each for each in sorted_out if each in backlog.stale]):
             self.process(stale)
             backlog = upkeep.backlog(self.lake, self.programs)
-        source = Source(name=hints[0] if hints else name, digest=hashlib.sha256(data).hexdigest(), inbox=inbox)
-        for each, drafts in sorted_out.items():
+        source = Source(name=name, digest=digest_of(hashlib.sha256(data).hexdigest(), repr(self.options)), inbox=inbox)
+        for each, parts in sorted_out.items():
             try:
                 state = handoff.open_to_labels(self.lake, self.programs, backlog, each, waits=not self.process)
             except handoff.RefusedError as error:
                 result.waits.append(f"{name}: {each} cannot be labelled: {error}")
                 continue
-            history, guidelines = LabelHistory.of(self.lake, each), guidelines_of(self.lake, state.program)
-            merger = Merger(self.lake, state, history, guidelines, result.file.format, self.options)
-            result.captures[each] = self._merge(result.file, drafts, merger, source, hints)
+            result.captures[each] = self._merge(result.file, parts, state, source, hints)
         return result
 
     def _by_capture(
         self, result: Imported, directory: Directory, chosen: str | None, hints: Sequence[str]
-    ) -> dict[str, list[Draft]]:
+    ) -> dict[str, list[Draft | Work]]:
         file = result.file
-        found = {name: directory.captures(name) for name in {each.video for each in file.drafts} if name}
+        parts: list[Draft | Work] = [*file.drafts, *file.works]
+        found = {name: directory.captures(name) for name in {each.video for each in parts} if name}
         hinted = next((own for own in map(directory.captures, hints) if len(own) == 1), set())
         fallback = {chosen} if chosen else hinted
-        by_capture: dict[str, list[Draft]] = {}
+        by_capture: dict[str, list[Draft | Work]] = {}
         elsewhere, unknown = list[str](), list[Draft]()
-        for draft in file.drafts:
+        for draft in parts:
             # The one video of a tool's export may have any name. A row's own `capture` means what it says.
             is_only_video = len(found) == 1 and not file.on_master_clock
             captures = (found[draft.video] or (fallback if is_only_video else set())) if draft.video else fallback
-            if chosen and captures and chosen not in captures:
-                elsewhere += captures
-            elif chosen in captures or len(captures) == 1:
+            if chosen in captures or (len(captures) == 1 and not chosen):
                 by_capture.setdefault(chosen or next(iter(captures)), []).append(draft)
+            elif isinstance(draft, Work):
+                continue  # its drafts say why
+            elif chosen and captures:
+                elsewhere += captures
             elif captures:
                 file.faults.append(f"{file.name}, {draft.place}: {ambiguous(draft.video or '', captures)}.")
             else:
@@ -109,65 +114,51 @@ class Importer:
         return by_capture
 
     def _merge(
-        self, file: LabelFile, drafts: Sequence[Draft], merger: Merger, source: Source, hints: Sequence[str]
+        self, file: LabelFile, parts: Sequence[Draft | Work], state: CaptureState, source: Source, hints: Sequence[str]
     ) -> Tally:
-        capture, history, tally = merger.state.id, merger.history, Tally()
-        run = CaptureRun(self.lake, self.programs, capture)
+        history, drafts = LabelHistory.of(self.lake, state.id), [each for each in parts if isinstance(each, Draft)]
+        seen = (batch.source for batch in history.batches if batch.source and batch.source.digest == source.digest)
+        if any(each.is_whole for each in seen) and not self.options.replace:
+            return Tally(known=len(drafts))
+        run, faults = CaptureRun(self.lake, self.programs, state.id), len(file.faults)
         target_of = cache(lambda video: Target.of(run, video, hints, file.on_master_clock))
-        is_new_file = all(not batch.source or batch.source.digest != source.digest for batch in history.batches)
-        units: dict[str | None, list[Draft]] = {}
+        named = {each.fields["episode"] for each in drafts if "episode" in each.fields}
+        maker = Maker(state, guidelines_of(self.lake, state.program), file.format, self.options, named)
+        in_force = [each.label for each in annotations_of(self.lake, state).labels]
+        merger = Merger(file, maker, history, in_force, target_of)
+        changes = merger.changes(file.name, drafts, (each for each in parts if isinstance(each, Work)))
         for draft in drafts:
-            units.setdefault(draft.annotation, []).append(draft)
-        batches = []
-        for annotation, own in units.items():
-            name = annotation or " by ".join(filter(None, [source.name, self.options.annotator]))
-            sent = [batch for batch in history.batches if batch.source and batch.source.name == name]
-            earlier = {key: label for batch in sent if batch.source for label, key in batch.source.keys.items()}
-            replaces, labels, keys = self.options.replace or bool(annotation and is_new_file), [], dict[str, str]()
-            for draft in own:
-                with file.row(draft.place):
-                    target = target_of(draft.video)
-                    if label := merger.take(draft, target, earlier.get(draft.key or ""), insists=replaces):
-                        labels.append(label)
-                        keys |= {label.id: draft.key} if draft.key else {}
-                    tally.known += not label
-                    _remark_on_size(file, draft, target)
-            replaced = {label.supersedes for label in labels}
-            theirs = (heir.id for batch in sent for label in batch.labels for heir in merger.heirs(label.id))
-            dropped = [each for each in theirs if each not in merger.kept and each not in replaced]
-            retracts = tuple(dict.fromkeys(dropped)) if replaces and not file.faults else ()
-            if dropped and labels and not retracts:
-                file.remarks.append(
-                    f"{file.name}: {counted(len(dropped), 'label')} of an earlier file by this name stay in force in "
-                    f"{capture}. Import it with --replace, and no bad row, to retract them."
-                )
-            if labels or retracts:
-                about = source.model_copy(update={"name": name, "keys": keys})
-                batches.append(
-                    LabelBatch(
-                        labels=tuple(labels), retracts=retracts, source=about, by=self.by, why="Imported.", at=now()
-                    )
-                )
-            tally = replace(
-                tally,
-                added=tally.added + len(labels),
-                superseded=tally.superseded + len(replaced - {None}),
-                retracted=tally.retracted + len(retracts),
-            )
+            with suppress(RowError):
+                _remark_on_size(file, draft, target_of(draft.video))
         if vague := sum(label.lacks_a_frame for label in merger.added.values()):
             file.remarks.append(
-                f"{file.name}: {counted(vague, 'label')} in {capture} say left, right or the like, and not whose. "
-                "Import it again with --spatial-frame operator, image or robot_base."
+                f"{file.name}: in {state.id}, no frame is named for the left, right or the like of "
+                f"{counted(vague, 'label')}. Import it again with --spatial-frame operator, image or robot_base."
             )
-        if batches:
-            with ledger.changing(self.lake, capture):
-                for batch in batches:
-                    self.lake.append(ledger.labels(capture), batch)
-        return tally
+        self._record(state.id, changes, source.model_copy(update={"is_whole": len(file.faults) == faults}))
+        superseded = {label.supersedes for label in merger.added.values()} - {None}
+        return Tally(len(merger.added), merger.known, len(superseded), sum(len(each.retracts) for each in changes))
+
+    def _record(self, capture: str, changes: Sequence[Change], source: Source) -> None:
+        """A tool's export is recorded even if it changes nothing, so that it cannot later undo a newer one."""
+        changes = [each for each in changes if each.labels or each.retracts or (each.work and source.is_whole)]
+        with ledger.changing(self.lake, *[capture] * any(each.labels or each.retracts for each in changes)):
+            for each in changes:
+                saved, is_whole = each.work.saved if each.work else None, source.is_whole and each is changes[-1]
+                about = {"name": each.name, "entries": each.entries, "saved": saved, "is_whole": is_whole}
+                batch = LabelBatch(
+                    labels=tuple(each.labels),
+                    retracts=tuple(each.retracts),
+                    source=source.model_copy(update=about),
+                    by=self.by,
+                    why="Imported.",
+                    at=now(),
+                )
+                self.lake.append(ledger.labels(capture), batch)
 
 
 def _remark_on_size(file: LabelFile, draft: Draft, target: Target) -> None:
-    if not draft.outlines or not draft.size or draft.fingerprint:  # Label Studio's are percentages
+    if not draft.outlines or not draft.size or file.format == label_studio.FORMAT:  # its sizes are percentages
         return
     (width, height), (own_width, own_height) = draft.size, target.size
     remark = (

@@ -2,21 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.annotations.shapes import in_export
 from egodata_assets.capture.annotations.stage import annotations_of
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.core.records.labels import ATTEMPT, MOMENTS, Label, Layer, ReviewStatus, Visibility
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.review.videos import HandOff, Video, digest_of_video
-from egodata_assets.sources.labels.label_studio import BOXES, TIMELINE, fingerprint
+from egodata_assets.sources.labels.label_studio import ALL_LAYERS, BOXES, TIMELINE, fingerprint, layer_and_text
 
 TASKS, CONFIG, VIDEOS = "tasks.json", "config.xml", "videos"
 _ON_A_TIMELINE = ("instruction", ATTEMPT, "subtask", "event", *MOMENTS)
+_TIMED = {Layer.SUBTASK: "#4d7fd1", Layer.EVENT: "#c98a1b", Layer.EPISODE: "#2b8b55", Layer.TASK: "#8a63c9"}
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 type Task = dict[str, Any]
@@ -27,16 +29,18 @@ def tasks_of(hand_off: HandOff, into: Path, url: str, *, blank: bool) -> list[Ta
     state, tasks = hand_off.state, []
     standings = () if blank else annotations_of(hand_off.run.lake, state).labels
     labels = [each.label for each in standings if each.status is not ReviewStatus.REJECTED and not each.repeats]
+    guideline = next(reversed(guidelines_of(hand_off.run.lake, state.program)), None)
     for number, camera in enumerate(hand_off.cameras):
         for frames in hand_off.uncut():
             video = hand_off.describe("", camera, frames)
             own = (each for each in labels if each.shapes or not number)  # times go with the main camera alone
-            results = [result for label in own for result in _results(label, video)]
+            results = [result for label in own for result in _results(label, video, guideline)]
             video = video.model_copy(update={"shown": {each["id"]: fingerprint(each["value"]) for each in results}})
             name = f"{state.public_id}.{camera.rpartition('.')[2]}.{digest_of_video(video)[:8]}.mp4"
             hand_off.write(video.model_copy(update={"name": name}), into / VIDEOS)
             data = {
                 "video": url + name,
+                "clip": name,
                 "fps": float(video.grid.rate_hz),
                 "frames": video.frames,
                 "capture": state.public_id,
@@ -48,7 +52,16 @@ def tasks_of(hand_off: HandOff, into: Path, url: str, *, blank: bool) -> list[Ta
     return tasks
 
 
-def _results(label: Label, video: Video) -> list[dict[str, Any]]:
+def _shown(layer: Layer, text: str, guideline: Guideline | None) -> str:
+    """Label Studio draws with one timeline control alone, so a term whose layer is not plain has it in brackets."""
+    homes = (
+        [each for each, terms in guideline.ontology.items() if text in terms and each in _TIMED] if guideline else []
+    )
+    is_plain = (homes or [Layer.SUBTASK]) == [layer] and layer_and_text(text)[0] is None
+    return text if is_plain else f"{text} ({layer})"
+
+
+def _results(label: Label, video: Video, guideline: Guideline | None) -> list[dict[str, Any]]:
     """None for a label that reaches past the video: it would come back cut short."""
 
     def frame(time_ns: int) -> int:
@@ -64,7 +77,12 @@ def _results(label: Label, video: Video) -> list[dict[str, Any]]:
         )
         value: dict[str, Any] = {"ranges": [{"start": first + 1, "end": max(end, first + 1)}]}
         return [
-            common | {"type": TIMELINE, "from_name": label.layer, "value": value | {TIMELINE: [shown or label.text]}}
+            common
+            | {
+                "type": TIMELINE,
+                "from_name": ALL_LAYERS,
+                "value": value | {TIMELINE: [shown or _shown(label.layer, label.text, guideline)]},
+            }
         ]
     if label.kind != "box" or label.stream != video.stream or any(shape.rotation_deg for shape in label.shapes):
         return []
@@ -83,35 +101,40 @@ def _results(label: Label, video: Video) -> list[dict[str, Any]]:
     return [common | {"type": BOXES, "from_name": "box", "value": value}]
 
 
-def write_project(tasks: Sequence[Task], guidelines: Iterable[Guideline], into: Path) -> None:
-    terms: dict[str, dict[str, str]] = {layer: {} for layer in Layer}
-    guidance: list[str] = []
+def write_project(tasks: Sequence[Task], guidelines: Sequence[Guideline], into: Path) -> None:
+    terms: dict[str, dict[str, dict[str, str]]] = {TIMELINE: {}, BOXES: {}}  # each with the attributes of its tag
     for guideline in guidelines:
-        guidance += filter(None, [guideline.guidance])
         for layer, own in guideline.ontology.items():
-            terms[layer] |= own
+            for term, meaning in own.items():
+                hint = {"hint": meaning} if meaning else {}
+                if layer in _TIMED:
+                    terms[TIMELINE][_shown(layer, term, guideline)] = hint | {"background": _TIMED[layer]}
+                elif layer is Layer.GEOMETRY:
+                    terms[BOXES][term] = hint
     for result in (result for task in tasks for each in task["predictions"] for result in each["result"]):
         for text in result["value"].get(TIMELINE) or result["value"].get("labels", ()):
-            terms[Layer.GEOMETRY if result["type"] == BOXES else result["from_name"]].setdefault(text, "")
-    terms[Layer.EPISODE] |= {str(outcome): "" for outcome in Outcome if outcome is not Outcome.UNKNOWN}
-    terms[Layer.EVENT] |= dict.fromkeys(MOMENTS, "")
+            terms[result["type"]].setdefault(text, {})
+    outcomes = [str(each) for each in Outcome if each is not Outcome.UNKNOWN]
+    for layer, words in ((Layer.EPISODE, outcomes), (Layer.EVENT, MOMENTS)):
+        terms[TIMELINE] |= {word: {"background": _TIMED[layer]} for word in words}
     (into / TASKS).write_text(json.dumps(tasks, indent=1) + "\n")
     (into / CONFIG).write_text(_config(terms), encoding="utf-8")
-    if guidance:
+    if guidance := [each.guidance for each in guidelines if each.guidance]:
         (into / "guidance.txt").write_text("\n\n".join(guidance) + "\n", encoding="utf-8")
 
 
-def _config(terms: dict[str, dict[str, str]]) -> str:
+def _config(terms: dict[str, dict[str, dict[str, str]]]) -> str:
     view, add = ElementTree.Element("View"), ElementTree.SubElement
     add(view, "Header", value="$task")
     add(view, "Video", name="video", value="$video", frameRate="$fps", timelineHeight="200")
-    for layer in (each for each in Layer if terms[each] and each is not Layer.CONTROL):
-        add(view, "Header", value=layer.capitalize(), size="5")
-        labels = add(view, "Labels" if layer is Layer.GEOMETRY else "TimelineLabels", name=str(layer), toName="video")
-        for term, meaning in terms[layer].items():
-            hint = {"hint": _NOT_XML.sub(" ", meaning)} if meaning else {}
-            add(labels, "Label", {"value": _NOT_XML.sub(" ", term), **hint})
-        if layer is Layer.GEOMETRY:
-            add(view, "VideoRectangle", name="box", toName="video")
+    controls = {TIMELINE: ("In time", "TimelineLabels", ALL_LAYERS), BOXES: ("Boxes", "Labels", "objects")}
+    for kind, (heading, tag, name) in controls.items():
+        if terms[kind]:
+            add(view, "Header", value=heading, size="5")
+            control = add(view, tag, name=name, toName="video")
+            for term, more in terms[kind].items():
+                add(control, "Label", {key: _NOT_XML.sub(" ", text) for key, text in ({"value": term} | more).items()})
+    if terms[BOXES]:
+        add(view, "VideoRectangle", name="box", toName="video")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"

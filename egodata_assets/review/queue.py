@@ -1,5 +1,6 @@
 """What waits for a reviewer, from the catalog alone."""
 
+import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,11 +44,11 @@ def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -
             reason = f"{counted(owed, 'label')} to review, and {counted(disputes, 'open disagreement')}."
             items.append(Item("labels", each, None, reason))
     for program in rows["program"].unique(maintain_order=True):
-        for drawn in sampling.draw(table.filter(pl.col("program") == program), policy_of(programs, program)):
-            is_open = drawn.verdict is Verdict.NEEDS_REVIEW or (
-                drawn.is_sampled and drawn.verdict is Verdict.UNVERIFIED
-            )
-            if drawn.capture == capture or (is_open and not capture):
-                population = drawn.population if drawn.is_sampled else "picked by a reviewer, outside the sample"
-                items.append(Item("episode", drawn.capture, drawn.episode, f"It is {drawn.verdict}.", population))
+        drawn = sampling.draw(table.filter(pl.col("program") == program), policy_of(programs, program))
+        sampled = {each.episode: each.population for each in drawn if each.is_sampled}
+        for each, episodes in rows.filter(pl.col("program") == program).select("id", "episode_rows").iter_rows():
+            for name, verdict in ((episode["id"], episode["review"]) for episode in json.loads(episodes)):
+                if capture or verdict == Verdict.NEEDS_REVIEW or (name in sampled and verdict == Verdict.UNVERIFIED):
+                    population = sampled.get(name, "picked by a reviewer, outside the sample")
+                    items.append(Item("episode", each, name, f"It is {verdict}.", population))
     return items

@@ -45,7 +45,8 @@ class Directory:
 
     def captures(self, written: str) -> set[str]:
         for name in _spellings(written):
-            stems = [name, *(name[: match.start()] for match in reversed([*re.finditer(r"\.", name)]))]
+            is_a_file = name.rpartition(".")[2][:1].isalpha()  # or `k1.5` would be taken for `k1`
+            stems = [name, *(name[: dot.start()] for dot in reversed([*re.finditer(r"\.", name)]) if is_a_file)]
             if found := next((s if s in self._ids else self._public[s] for s in stems if self._is_an_id(s)), None):
                 return {found}
         return next((self._named[n] for n in map(name_of_video, _spellings(written)) if n in self._named), set())

@@ -79,7 +79,15 @@ def test_a_good_capture_materializes_every_asset_and_only_its_rights_are_wanting
     platform, instance, tmp_path, with_models
 ):
     result = execute(instance, "process_capture", platform.receive(make.video(tmp_path / "a.mp4"), allow=False))
-    assert materialized(result) == ["raw_captures", "streams", "timelines", "privacy", "clips", "episodes"]
+    assert materialized(result) == [
+        "raw_captures",
+        "streams",
+        "timelines",
+        "privacy",
+        "clips",
+        "annotations",
+        "episodes",
+    ]
     assert failed_checks(result) == {"eligibility"}
 
 
@@ -102,7 +110,7 @@ def test_a_held_capture_has_a_green_run_a_red_check_and_no_episodes_and_no_downs
     whole = execute(instance, "process_capture", capture)
     downstream = execute(instance, "process_capture", capture, asset_selection=[dg.AssetKey("episodes")])
 
-    assert (whole.success, failed_checks(whole), materialized(whole)[-1]) == (True, {"custody"}, "clips")
+    assert (whole.success, failed_checks(whole), materialized(whole)[-1]) == (True, {"custody"}, "annotations")
     assert materialized(before_any_verdict) == materialized(downstream) == []
     instance.add_dynamic_partitions("releases", ["ego@1"])
     with pytest.raises(dg.Failure, match="wrong checksum"):

@@ -128,3 +128,17 @@ def test_an_open_disagreement_blocks_a_release_and_settling_it_leaves_the_figure
     assert agrees() == "accept"
     assert [(e.frames, e.outcome) for e in platform.build(version="2").result.plan.episodes] == [(75, "failure")]
     assert by_measure(egodata) == before
+
+
+def test_a_kind_that_only_one_gave_is_unmatched_and_a_rejection_settles_it(egodata, platform, take):
+    take()
+    platform.label("k1", [{"start_s": 0, "end_s": 3, "text": "open"}], annotator="ana")
+    platform.label("k1", [{"start_s": 0, "end_s": 3, "text": "close"}, {"start_s": 1, "text": "slip"}], annotator="bo")
+    unmatched = by_measure(egodata)["unmatched_labels", "all"]
+    assert (unmatched["count"], unmatched["denominator"], platform.judge("k1").labelled.disputes) == (1, 3, 2)
+    for label in (each for each in platform.labels("k1") if each.text != "close"):
+        platform.desk("k1").reject(label.id)
+    assert (
+        platform.judge("k1").labelled.disputes,
+        [e.label.text for e in platform.standings("k1") if e.is_usable],
+    ) == (0, ["close"])

@@ -14,6 +14,7 @@ from egodata_assets.core.records.time import Interval
 from egodata_assets.release import approval
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.privacy.lakes import contents_of
 from egodata_assets_tests.privacy.test_redaction import spoken_between_two_tones
 
 
@@ -152,13 +153,15 @@ def test_failures_are_routed_and_never_cloned_unasked(platform, tmp_path, proven
 
 def test_labels_stay_out_of_a_release_once_annotate_is_withdrawn(platform, take):
     take()
-    platform.label("k1", [{"start_s": 0, "end_s": 1, "text": "reach"}])
+    platform.label("k1", [attempt(0, 3, "secret task", outcome="failure", objects="secret", terminal_state="secret")])
     rights.decide_for_capture(
         platform.lake, "k1", RightsDecision(action="withdraw", rights=["annotate"], by="Rae", at=now())
     )
     platform.judge("k1")
     release = platform.build()
     assert not [name for name in release.files if name.startswith("labels/")]
+    assert [(each.frames, each.outcome) for each in release.result.plan.episodes] == [(90, "failure")]
+    assert not [name for name, data in contents_of(platform.folder(release)).items() if b"secret" in data]
     assert "for want of `annotate`" in release.result.plan.notes[-1]
 
 
@@ -237,3 +240,42 @@ def test_narration_is_written_down_only_where_somebody_speaks(
         "mute", Interval(start_ns=3 * 10**9, end_ns=4 * 10**9), None, None
     )
     assert not platform.labels("k1")
+
+
+FAILS_THEN_SUCCEEDS = [
+    {"start_s": 0, "end_s": 1.5, "outcome": "failure"},
+    {"start_s": 1.5, "end_s": 4, "outcome": "success"},
+]
+
+
+@pytest.mark.parametrize(
+    ("stated", "rows", "courses"),
+    [
+        ([], [attempt(0, 4, "failure"), attempt(1, 2)], ["failure", "failure"]),
+        ([], [attempt(0, 4, "success", annotator="a"), attempt(0, 4, "failure", annotator="b")], ["failure"]),
+        ([], [attempt(0, 2, "Failed."), attempt(2, 4, "task succeeded")], ["failure", "success"]),
+        (
+            [],
+            [attempt(0, 2), attempt(2, 4, "success"), {"start_s": 2, "text": "failure onset"}],
+            ["failure", "success"],
+        ),
+        (FAILS_THEN_SUCCEEDS, [attempt(0, 4)], ["failure"]),
+        (FAILS_THEN_SUCCEEDS, [attempt(0, 1.5, "success")], ["success", "success"]),
+        (FAILS_THEN_SUCCEEDS, [attempt(1.5, 3), attempt(3, 4)], ["failure", "unknown", "unknown"]),
+        ([{"start_s": 0, "end_s": 4, "failure_onset": 3.9}], [attempt(0, 3.8)], ["failure"]),
+    ],
+)
+def test_no_new_bounds_or_wording_hide_a_failure(platform, take, stated, rows, courses):
+    take(episodes=json.dumps(stated))
+    assert not platform.label("k1", rows).faults
+    assert [(each.course, each.task) for each in platform.judge("k1").episodes] == [(each, None) for each in courses]
+
+
+def test_ids_outlast_a_corrected_file_and_go_to_the_likest_part(platform, take):
+    take(), take("k2", episodes="[{start_s: 0, end_s: 4}]")
+    for middle in (2, 2.1):
+        platform.label("k1", [attempt(0, middle), attempt(middle, 4)], replace=True)
+    platform.label("k1", [{"layer": "episode", "episode": 1, "text": "failure", "start_s": None}], name="more.json")
+    platform.label("k2", [attempt(0, 0.5), attempt(0.5, 4)])
+    assert frames(platform.judge("k1")) == [("k1.000", 0, 63, "unknown"), ("k1.001", 63, 120, "failure")]
+    assert [each.id for each in platform.judge("k2").episodes] == ["k2.new000", "k2.000"]

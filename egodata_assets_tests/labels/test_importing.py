@@ -175,7 +175,11 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
         ({"kind": "force", "origin": "measured"}, "links to a recorded stream"),
         ({"kind": "force", "stream": "head"}, "head measures no force"),
         ({"kind": "box", "points": "1 2 3"}, "a box takes them 4 at a time"),
-        ({"capture": "k2"}, "no capture 'k2'"),
+        ({"capture": "k1.5"}, "no capture 'k1.5'"),
+        ({"kind": "summary", "role": "input", "hindsight": "no"}, "cannot be a model's input"),
+        ({"layer": "episode", "episode": "7", "start_s": "", "end_s": ""}, "no such `episode`"),
+        ({"layer": "episode", "retries": "first"}, "not another `episode`"),
+        ({"layer": "episode", "end_s": 0.51}, "needs 2 frames"),
     ],
 )
 def test_a_bad_row_is_named_by_its_line_and_the_others_go_in(platform, take, row, says):
@@ -198,6 +202,7 @@ def test_a_bad_row_is_named_by_its_line_and_the_others_go_in(platform, take, row
         (b"<annotations>\n<track>", "line 2: not valid XML"),
         (b'<!DOCTYPE a [<!ENTITY b "c">]><annotations/>', "DOCTYPE"),
         (b"1\n00:00:00,000 --> 00:00:00,033\n[iso : 100] [latitude : 48.1]\n", "telemetry"),
+        (b'[{"video": "a.mp4", "videoLabels": []}]', "not JSON-MIN"),
         (b"PK\x03\x04cut short", "not a whole"),
     ],
 )
@@ -300,3 +305,62 @@ def test_label_files_in_the_inbox_wait_for_their_capture_and_go_with_its_erasure
 
     egodata("erase", "--capture", capture, "--why", "asked", "--yes")
     assert not [path for path in (home / "lake").rglob("*") if path.is_file() and b"secret" in path.read_bytes()]
+
+
+def test_row_numbers_do_not_tie_two_annotators_files_together(platform, take):
+    take()
+    for name in ("ana", "bo"):
+        platform.label("k1", f"id,start_s,end_s,text,annotator,result\n1,0,1,as {name} saw it,{name},ok\n")
+    platform.label(
+        "k1",
+        [{"id": 1, "start_s": 0, "end_s": 2, "text": "mended", "annotator": "bo", "result": "ok"}],
+        name="other.json",
+    )
+    platform.label("k1", "id,start_s,end_s,text,annotator\n1,0,1.5,mended,ana\n")
+    assert [(each.annotator, each.text) for each in platform.labels("k1")] == [
+        ("bo", "as bo saw it"),
+        ("ana", "mended"),
+        ("bo", "mended"),
+    ]
+
+
+def test_a_file_that_says_less_does_not_make_hindsight_an_input(platform, take):
+    take()
+    for options in ({"hindsight": True}, {}, {"annotator": "ana"}):
+        platform.label("k1", "layer,start_s,end_s,text\ntask,0,4,Drop it\n", **options)
+        assert [(each.role, each.hindsight) for each in platform.labels("k1")] == [("target", True)]
+
+
+def test_a_listing_can_clear_a_cell_and_settle_a_split_but_not_copy_an_id(egodata, platform, take, tmp_path):
+    take()
+    platform.guideline(1, ontology={"event": ["move"]})
+    platform.label("k1", file := "start_s,end_s,text,hand,model\n0,1,move,left,net\n")
+    platform.guideline(2, ontology={"event": ["lift", "carry"]}, changes=[{"split": "move", "to": ["lift", "carry"]}])
+    assert not platform.label("k1", file + "\n").captures["k1"].added
+    egodata("labels", "list", "--csv", path := tmp_path / "all.csv")
+    head, row = path.read_text().replace('"move"', '"lift"').replace('"left"', "").splitlines()
+    assert "is on 2 rows" in platform.label(None, f"{head}\n{row}\n{row}").faults[0]
+    assert not platform.label(None, f"{head}\n{row}").faults
+    (each,) = platform.standings("k1")
+    assert (each.status, each.label.text, each.label.hand, each.label.origin) == (
+        "unreviewed",
+        "lift",
+        None,
+        "human_label",
+    )
+
+
+def test_a_later_export_of_a_cvat_task_takes_the_place_of_the_earlier(platform, take, samples):
+    take()
+    text = (samples / "labels/cvat_video.xml").read_text()
+    platform.label("k1", text, name="monday.xml")
+    tally = platform.label("k1", text.replace('xtl="3.00"', 'xtl="5.00"'), name="tuesday.xml").captures["k1"]
+    assert (tally.added, tally.retracted, len(platform.labels("k1"))) == (1, 1, 3)
+
+
+def test_a_damaged_cue_or_character_is_named_and_spoils_no_other(platform, take):
+    take()
+    cues = "1\n00:00:00,000 --> 00:00:01,000\none\n\n2\n00:00:01,000 - 00:00:02,000\ntwo\n"
+    assert "line 6" in platform.label("k1", cues).faults[0]
+    assert "line 1" in platform.label("k1", '{"start_s": 1, "text": "a\\ud83d"}').faults[0]
+    assert [each.text for each in platform.labels("k1")] == ["one"]

@@ -18,6 +18,7 @@ from PIL import Image
 
 from egodata_assets.capture import catalog, ledger
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.reviews import QUESTIONS, Review
@@ -120,7 +121,7 @@ def test_a_review_by_keyboard_changes_the_next_release_and_labels_stay_text(egod
 
         press(page, "a", "Enter")
         assert (page.inner_text("#title"), shown_stamp(page)) == ("k1.001", 60)
-        press(page, "1", "3", "n")
+        press(page, "1", "3", *["ArrowDown"] * 5, "y", *["ArrowUp"] * 5, "n")  # a label's decision keeps the grades
         page.keyboard.type("The grasp is off screen")
         press(page, "Enter", "Enter")
         assert page.inner_text("#title") == "Nothing waits for a review."
@@ -277,4 +278,42 @@ def test_status_shows_six_separate_states(egodata, platform, take, tmp_path, pro
         "text": [False, True, False, None, True, False],
     }
     assert "annotation approved" in egodata("status").out
-    assert [each["episode"] for each in egodata("review", "--json").json] == [None, "released.000", "unlicensed.000"]
+    assert [each["episode"] for each in egodata("review", "--json").json] == [None, "released.000"]
+
+
+@pytest.mark.parametrize("since", ["mended after a rejection", "label rejected", "review required", "not yet judged"])
+def test_a_version_is_not_approved_on_what_came_after_it(platform, take, proven, since):
+    take(episodes=TWO)
+    platform.label("k1", [{"layer": "task", "start_s": 0, "end_s": 2, "text": "Wrong task"}])
+    proven("1")
+    if since == "mended after a rejection":
+        grade(platform, "k1.001", bounds="bad")
+        platform.amend("k1", {"episodes.1.end_s": "3"})
+        grade(platform, "k1.001")
+    elif since == "review required":
+        take.program(review={"required": "all"})
+    else:
+        platform.desk("k1").reject(platform.labels("k1")[0].id)
+    if since != "not yet judged":
+        platform.judge("k1")
+    with pytest.raises(EgodataError, match="no longer sound"):
+        approval.approve(platform.lake, ReleaseName("ego", "1"), "Max")
+
+
+def test_new_actions_or_a_hidden_picture_end_the_reviews_that_they_bear_on(platform, tmp_path):
+    platform.ingest(make.game_session(tmp_path / "s"), id="s")
+    grade(platform, "s.000")
+    Reviewer(platform.lake, "s", "Rae", "chat").mark("hide", None, None, None)
+    assert set(platform.judge("s").episodes[0].review.grades) == {"task_fidelity", "bounds", "label_meaning", "sync"}
+    make.write_rows(tmp_path / "s/actions.jsonl", [make.action_at(n + 15) | {"tick": n} for n in range(100, 130)])
+    assert not platform.ingest(tmp_path / "s", id="s").episodes[0].review.grades
+
+
+def test_a_capture_that_cannot_be_reviewed_takes_no_place_in_the_sample(platform, take):
+    take.program(review={"share": 0.1, "required": "sample"})
+    for name in ("a", "b", "c"):
+        take(name, 1, allow=False, rights="record,retain,deliver")
+    take("k1", 1)
+    assert waiting(platform) == [("episode", "k1.000")]
+    grade(platform, "k1.000")
+    assert [each.id for each in platform.build().result.plan.episodes] == ["k1.000"]

@@ -29,9 +29,9 @@ def exported(egodata, folder, *options):
     return json.loads((folder / "tasks.json").read_text())
 
 
-def timeline(name, first, last, text, layer="subtask"):
+def timeline(name, first, last, text):
     value = {"ranges": [{"start": first, "end": last}], "timelinelabels": [text]}
-    return {"id": name, "type": "timelinelabels", "from_name": layer, "to_name": "video", "value": value}
+    return {"id": name, "type": "timelinelabels", "from_name": "timeline", "to_name": "video", "value": value}
 
 
 def submitted(task, results, annotation=1, by=1):
@@ -108,7 +108,8 @@ def test_what_privacy_cut_is_in_no_video_and_later_frames_keep_their_place(egoda
     stamps = sorted(stamp for path in (tmp_path / "out/videos").iterdir() for stamp in stamps_in(path)[1])
     assert stamps == [*range(30), *range(60, 120)]
     config = ElementTree.parse(tmp_path / "out/config.xml")
-    assert [e.get("value") for e in config.find("TimelineLabels[@name='subtask']")] == ['<b>"a" & b</b>', "lift"]
+    (terms,) = config.findall("TimelineLabels")  # Label Studio draws with the first alone
+    assert [each.get("value") for each in terms][:2] == ['<b>"a" & b</b>', "lift"]
     assert (config.find("Video").get("frameRate"), len(config.findall("VideoRectangle"))) == ("$fps", 1)
 
     platform.guideline(
@@ -202,3 +203,57 @@ def test_a_long_takes_steps_hold_the_subtasks_near_them(platform, take):
             active_at(float(row["timestamp"]), persistent=row["language_persistent"], style="subtask")["content"]
             == f"step {n}"
         )
+
+
+def test_a_term_of_any_layer_comes_back_in_its_layer(egodata, platform, take, tmp_path):
+    take()
+    platform.guideline(1, ontology={"subtask": ["drop", "success"], "event": ["drop", "slip"]})
+    (task,) = exported(egodata, tmp_path / "out")
+    terms = [each.get("value") for each in ElementTree.parse(tmp_path / "out/config.xml").find("TimelineLabels")]
+    task["data"]["video"] = "/tasks/7/resolve/?fileuri=czM6Ly9i"
+    platform.label(
+        None, submitted(task, [timeline(f"r{n}", 10 * n + 1, 10 * n + 9, term) for n, term in enumerate(terms)])
+    )
+    assert [(each.layer, each.title) for each in platform.labels("k1")][:8] == [
+        *(("event", "drop"), ("event", "slip"), ("subtask", "drop"), ("subtask", "success")),
+        *(("episode", "success"), ("episode", "failure"), ("episode", "interrupted"), ("event", "failure_onset")),
+    ]
+
+
+def test_later_exports_of_an_annotation_change_only_what_its_annotator_changed(egodata, platform, take, tmp_path):
+    def export_of(day, *results):
+        (saved,) = submitted(task, list(results))
+        saved["annotations"][0]["updated_at"] = f"2026-01-{day:02d}T09:00:00Z"
+        assert not platform.label(None, [saved]).faults
+        return spans()
+
+    def spans():
+        return [(each.text, round(each.end_ns * 30 / 10**9)) for each in platform.labels("k1")]
+
+    take()
+    platform.label("k1", [{"start_s": 0, "end_s": 1, "text": "reach"}])
+    (task,) = exported(egodata, tmp_path / "out")
+    (reach,) = task["predictions"][0]["result"]
+    wrong, typo = timeline("a", 61, 70, "wrong"), timeline("b", 91, 99, "typo")
+    assert export_of(1, timeline(reach["id"], 1, 45, "reach"), wrong, typo) == [
+        ("reach", 45),
+        ("wrong", 70),
+        ("typo", 99),
+    ]
+    _, first, second = platform.labels("k1")
+    platform.desk("k1").retract([first.id])
+    platform.label("k1", [{"id": second.id, "start_s": 3, "end_s": 3.3, "text": "fixed"}])
+    assert export_of(3, reach, wrong, typo) == [("reach", 30), ("fixed", 99)]
+    assert export_of(2, wrong) == [("reach", 30), ("fixed", 99)]
+    assert export_of(4, reach, wrong, timeline("b", 91, 105, "fixed")) == [("reach", 30), ("fixed", 105)]
+    assert export_of(5) == []
+
+
+def test_to_leave_a_label_that_another_annotator_changed_is_a_disagreement(egodata, platform, take, tmp_path):
+    take()
+    platform.label("k1", [{"start_s": 0, "end_s": 1, "text": "reach"}])
+    (task,) = exported(egodata, tmp_path / "out")
+    (reach,) = task["predictions"][0]["result"]
+    platform.label(None, submitted(task, [reach]) + submitted(task, [timeline(reach["id"], 1, 30, "grasp")], 2, 2))
+    assert {(each.annotator, each.text) for each in platform.labels("k1")} == {("user 1", "reach"), ("user 2", "grasp")}
+    assert platform.judge("k1").labelled.disputes == 1

@@ -42,7 +42,7 @@ class Agreement:
     policy: ReviewPolicy
     sizes: Mapping[str, tuple[int, int]]  # of each camera's upright picture
     observations: list[Observation] = field(default_factory=list)
-    disputes: list[Dispute] = field(default_factory=list)
+    disputes: dict[object, Dispute] = field(default_factory=dict)
     pairs: list[tuple[Label, Label]] = field(default_factory=list)  # of one thing in time, the first annotator's first
 
     def compare(self, labels: Sequence[Label]) -> "Agreement":
@@ -77,19 +77,17 @@ class _Pair:
         start_ns, end_ns = min(each.start_ns for each in labels), max(each.end_ns for each in labels)
         ids = tuple(each.id for each in labels)
         dispute = Dispute(measure=measure, labels=ids, start_ns=start_ns, end_ns=end_ns, message=message)
-        if not any((each.measure, each.labels) == (measure, ids) for each in self.into.disputes):
-            self.into.disputes.append(dispute)
+        self.into.disputes.setdefault((measure, ids), dispute)
 
     def compare_times(self) -> None:
-        for layer, kind in dict.fromkeys((e.layer, e.kind) for e in self.ours if e.layer in _TIMED):
+        kinds = [
+            dict.fromkeys((e.layer, e.kind) for e in own if e.layer in _TIMED and e.kind not in _UNCOMPARED)
+            for own in (self.ours, self.theirs)
+        ]
+        # Two who have no kind of label in common were given different jobs.
+        for layer, kind in kinds[0] | kinds[1] if kinds[0].keys() & kinds[1].keys() else ():
             ours, theirs = self._of(layer, kind)
-            if kind in _UNCOMPARED or not theirs:
-                continue
-            same = np.array([[a.title == b.title for b in theirs] for a in ours])
-            matches = [
-                (ours[a], theirs[b])
-                for a, b in _matched(_overlaps(_spans(ours), _spans(theirs)), _LEAST_TIME_OVERLAP, same)
-            ]
+            matches = list(_matched_in_time(ours, theirs))
             self.into.pairs += matches
             for a, b in matches:
                 self._compare_two(a, b)
@@ -218,6 +216,29 @@ def _identity(label: Label) -> tuple[str, ...]:
 def _is_matched(last: Mapping[object, Label], a: Label, b: Label) -> bool:
     partners = (last.get((side, _identity(each))) for side, each in enumerate((a, b)))
     return [partner and _identity(partner) for partner in partners] == [_identity(b), _identity(a)]
+
+
+def _matched_in_time(ours: Sequence[Label], theirs: Sequence[Label]) -> Iterator[tuple[Label, Label]]:
+    """Group by group of those that could match, since a table of all against all grows too large."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    a, b, labels = _spans(ours), _spans(theirs), [*ours, *theirs]
+    order, reach = np.argsort(b[:, 0]), (a[:, 1] - a[:, 0]) / _LEAST_TIME_OVERLAP
+    firsts, ends = np.searchsorted(b[order, 0], [a[:, 0] - reach, a[:, 1]])
+    links = [
+        (row, len(ours) + column)
+        for row, near in enumerate(order[first:end] for first, end in zip(firsts, ends, strict=True))
+        for column in near[_overlaps(a[row : row + 1], b[near])[0] >= _LEAST_TIME_OVERLAP]
+    ]
+    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(len(labels),) * 2)
+    groups: dict[int, tuple[list[Label], list[Label]]] = {}
+    for index, group in enumerate(connected_components(graph, directed=False)[1]):
+        groups.setdefault(group, ([], []))[index >= len(ours)].append(labels[index])
+    for left, right in (each for each in groups.values() if all(each)):
+        same = np.array([e.title for e in left], object)[:, None] == np.array([e.title for e in right], object)
+        overlaps = _overlaps(_spans(left), _spans(right))
+        yield from ((left[row], right[column]) for row, column in _matched(overlaps, _LEAST_TIME_OVERLAP, same))
 
 
 def _spans(labels: Sequence[Label]) -> Numbers:

@@ -8,7 +8,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.guidelines import Guideline, Published, fate_of
-from egodata_assets.core.records.labels import MIGRATION, Label, LabelBatch, Method
+from egodata_assets.core.records.labels import ATTEMPT, MIGRATION, Label, LabelBatch, Method
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,26 @@ class LabelHistory:
                 found.setdefault(earlier.id, []).append(label)
         return found
 
+    @cached_property
+    def attempt_numbers(self) -> dict[str, int]:
+        """By id. One has the number of what it supersedes, or else of an earlier one over much the same time."""
+        numbers: dict[str, int] = {}
+        for label in (each for each in self.every.values() if each.kind == ATTEMPT):
+            likeness = {key: _overlap(label, self.every[key]) for key in numbers}
+            like = max(likeness, key=likeness.__getitem__, default="")
+            earlier = label.supersedes if label.supersedes in numbers else like if likeness.get(like, 0) > 0.5 else None
+            numbers[label.id] = numbers[earlier] if earlier else max(numbers.values(), default=-1) + 1
+        return numbers
+
     def before(self, label: Label, *methods: str) -> Label:
         """As it was before these methods changed it."""
         lineage = list(self.lineage(label))
         return next((each for each in lineage if each.method.name not in methods), lineage[-1])
+
+
+def _overlap(one: Label, other: Label) -> float:
+    shared_ns = min(one.end_ns, other.end_ns) - max(one.start_ns, other.start_ns)
+    return shared_ns / (max(one.end_ns, other.end_ns) - min(one.start_ns, other.start_ns))
 
 
 def guidelines_of(lake: Lake, program: str) -> list[Guideline]:

@@ -27,6 +27,7 @@ VERSION = 1
 VERSIONS = (VERSION, assist.VERSION, narration.VERSION)
 ANNOTATIONS = "annotations"
 ACCEPT, REJECT = "accept", "reject"
+_LEADS = ("accepted", "unreviewed", "needs_review", "proposed", "rejected")  # of two annotators' labels of one thing
 
 
 class Camera(Record):
@@ -105,8 +106,6 @@ class Annotating:
     @cached_property
     def _standings(self) -> dict[str, Standing]:
         decided = {each.target: each.value for each in self.reviews if each.of == "label"}
-        firsts = {each.id: list(self.history.lineage(each))[-1].id for each in self.history.every.values()}
-        attempts = list(dict.fromkeys(firsts[each.id] for each in self.history.every.values() if each.kind == ATTEMPT))
         standings = {}
         for label in self._labels:
             judged_as, why = self.history.before(label, MIGRATION).id, self._doubt(label)
@@ -119,7 +118,7 @@ class Annotating:
                 status = ReviewStatus.ACCEPTED
             elif label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE):
                 status = ReviewStatus.PROPOSED
-            number = attempts.index(firsts[label.id]) if firsts.get(label.id) in attempts else 0
+            number = self.history.attempt_numbers.get(label.id, 0)
             standings[label.id] = Standing(label=label, status=status, why=why, judged_as=judged_as, number=number)
         return standings
 
@@ -136,16 +135,15 @@ class Annotating:
     def result(self) -> Annotations:
         take, standings = self.timeline.take, dict(self._standings)
         sizes = {name: c.stream.picture.upright_size for name, c in take.cameras.items() if c.stream.picture}
-        kept = [each.label for each in standings.values() if each.status is not ReviewStatus.REJECTED]
-        agreement = Agreement(take.program.review, sizes).compare(kept)
-        accepted = {key for key, each in standings.items() if each.status is ReviewStatus.ACCEPTED}
-        rank = {key: (key not in accepted, each.why is not None) for key, each in standings.items()}
+        agreement = Agreement(take.program.review, sizes).compare([each.label for each in standings.values()])
+        settled = {key for key, e in standings.items() if e.status in (ReviewStatus.ACCEPTED, ReviewStatus.REJECTED)}
         for pair in agreement.pairs:
-            lead, other = sorted(pair, key=lambda label: rank[label.id])
-            standings[other.id] = standings[other.id].model_copy(update={"repeats": lead.id})
+            lead, other = sorted((standings[each.id] for each in pair), key=lambda each: _LEADS.index(each.status))
+            if other.status is not ReviewStatus.REJECTED:
+                standings[other.label.id] = other.model_copy(update={"repeats": lead.label.id})
         return Annotations(
             labels=tuple(sorted(standings.values(), key=lambda each: (each.label.start_ns, each.label.end_ns))),
-            disputes=tuple(each for each in agreement.disputes if not accepted.intersection(each.labels)),
+            disputes=tuple(each for each in agreement.disputes.values() if not settled.intersection(each.labels)),
             reviews=tuple(self.reviews),
             cameras={
                 camera.name: Camera(key=key, framing=self.rigging.framing(camera))

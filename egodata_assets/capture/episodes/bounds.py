@@ -8,7 +8,7 @@ from typing import Literal
 
 from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.features import log_rows
-from egodata_assets.core.records.labels import ATTEMPT, MOMENTS, ReviewStatus, Role, Standing
+from egodata_assets.core.records.labels import ATTEMPT, FAILURE_ONSET, MOMENTS, ReviewStatus, Role, Standing
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Moment
 from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_ns
@@ -25,6 +25,12 @@ class Attempt:
     terminal_state: str | None = None
     retries: str | None = None
     moments: tuple[Moment, ...] = ()
+    shows_a_failure: bool = False  # it has frames of one that nobody has overruled
+
+    @property
+    def has_failed(self) -> bool:
+        is_unmended = {moment.kind for moment in self.moments} == {FAILURE_ONSET}
+        return self.outcome is Outcome.FAILURE or (is_unmended and self.outcome is not Outcome.SUCCESS)
 
 
 def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
@@ -46,11 +52,13 @@ def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
     ]
     whole = Interval(start_ns=grid.start_ns, end_ns=grid.time_ns(grid.steps))
     is_one_episode = any(file.reader.list_parts and file.reader.name != "ros2_bag" for file in take.files)
-    return (
+    attempts = (
         listed
         or [replace(each, name=f"{index:03d}") for index, each in enumerate(_from_events(timeline, whole))]
         or [Attempt("000", whole, "dataset" if is_one_episode else "whole take")]
     )
+    outcome = next(filter(None, [take.manifest.outcome, *(file.reading.outcome for file in take.files)]), None)
+    return [replace(each, outcome=each.outcome or outcome) for each in attempts]
 
 
 def _from_events(timeline: Timeline, whole: Interval) -> Iterator[Attempt]:
@@ -92,52 +100,67 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list
 
     One that waits for a review still cuts: without it, the take would go back to bounds that nobody drew.
     """
-    drawn = [
-        each
-        for each in sorted(standings, key=lambda each: each.number)
-        if each.label.kind == ATTEMPT and (each.is_usable or each.status is ReviewStatus.NEEDS_REVIEW)
-        if not each.repeats
-    ]
-    spans = [Interval(start_ns=each.label.start_ns, end_ns=each.label.end_ns) for each in drawn]
-    bases = [
-        next((each for each in given if each.name == standing.label.episode), None) or _most_overlapped(given, span)
-        for standing, span in zip(drawn, spans, strict=True)
-    ]
-    shares, taken = Counter(base.name for base in bases if base), {each.label.episode for each in drawn}
-    attempts = [
-        each for each in given if not shares[each.name] and not any(_overlap(each.bounds, s) > 0.5 for s in spans)
-    ]
-    for standing, span, base in zip(drawn, spans, bases, strict=True):
-        label, is_listed = standing.label, given[0].source in ("manifest", "engine events")
-        own = f"{'new' * is_listed}{standing.number:03d}"
-        name = label.episode or (base.name if base and is_listed and base.name not in taken else own)
-        taken.add(name)
-        # Of an attempt that is divided, no part is known to be its success, or its end.
-        whole = base if base and shares[base.name] == 1 else Attempt("", span, "labels")
-        has_failed = base and base.outcome is Outcome.FAILURE
-        is_divided = base and is_listed and shares[base.name] > 1
-        attempts.append(
-            Attempt(
-                name,
-                span,
-                "labels",
-                (label.role is Role.INPUT and label.text) or (base.task if base else None),
-                label.outcome or (Outcome.FAILURE if has_failed else Outcome.UNKNOWN if is_divided else whole.outcome),
-                label.objects or (base.objects if base else ()),
-                label.terminal_state or whole.terminal_state,
-                label.retries or whole.retries,
-                tuple(m for each in given for m in each.moments if span.start_ns <= m.at_ns <= span.end_ns),
-            )
+    in_force = (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED, ReviewStatus.NEEDS_REVIEW)
+    every = [each for each in standings if each.label.kind == ATTEMPT and each.status in in_force]
+    drawn = sorted((each for each in every if not each.repeats), key=lambda each: each.number)
+    if not drawn:
+        return list(given)
+    is_listed = given[0].source in ("manifest", "engine events")
+    covered = {
+        each.label.id: [base for base in given if base.name == each.label.episode]
+        or [base for base in given if _shared(base.bounds, _span(each)) > 0.5]
+        for each in drawn
+    }
+    shares = Counter(base.name for bases in covered.values() for base in bases)
+    names = {each.label.id: each.label.episode for each in drawn if each.label.episode}
+    pairs = ((each, base) for each in drawn for base in covered[each.label.id] if is_listed)
+    for each, base in sorted(pairs, key=lambda pair: -_likeness(pair[1].bounds, _span(pair[0]))):
+        if base.name not in names.values():
+            names.setdefault(each.label.id, base.name)
+    made: list[tuple[Attempt, Standing | None]] = [(e, None) for e in given if is_listed and not shares[e.name]]
+    for each in drawn:
+        label, span, bases = each.label, _span(each), covered[each.label.id]
+        name = names.get(label.id) or f"{'new' * is_listed}{each.number:03d}"
+        name += f"-{each.judged_as[:4]}" * any(other.name == name for other, _ in made)
+        base = max(bases, key=lambda base: _likeness(base.bounds, span), default=Attempt("", span, "labels"))
+        # Of an attempt that is divided or joined, no part is known to be its success, or its end.
+        whole = base if len(bases) == 1 == shares[base.name] else Attempt("", span, "labels")
+        attempt = Attempt(
+            name,
+            span,
+            "labels",
+            (label.role is Role.INPUT and label.text) or base.task,
+            label.outcome or whole.outcome,
+            label.objects or base.objects,
+            label.terminal_state or whole.terminal_state,
+            label.retries or whole.retries,
+            tuple(m for other in given for m in other.moments if span.start_ns <= m.at_ns <= span.end_ns),
         )
-    if drawn and given[0].source in ("dataset", "whole take"):
-        attempts = [each for each in attempts if each.source == "labels"]
-    return sorted(attempts, key=lambda each: each.bounds.start_ns) if drawn else attempts
+        overruled = base if label.outcome not in (None, Outcome.UNKNOWN) else None
+        failures = [e.bounds for e in given if e.has_failed and e is not overruled]
+        made.append((replace(attempt, shows_a_failure=_shows(failures, attempt, each)), each))
+    failures = [_span(each) for each in every if each.label.outcome is Outcome.FAILURE]
+    marked = (replace(a, shows_a_failure=a.shows_a_failure or _shows(failures, a, label)) for a, label in made)
+    return sorted(marked, key=lambda each: each.bounds.start_ns)
 
 
-def _most_overlapped(given: Sequence[Attempt], span: Interval) -> Attempt | None:
-    """None, for a label that only brushes its neighbour."""
-    best = max(given, key=lambda each: _overlap(each.bounds, span) + _overlap(span, each.bounds))
-    return best if max(_overlap(best.bounds, span), _overlap(span, best.bounds)) > 0.5 else None
+def _shows(failures: Sequence[Interval], attempt: Attempt, standing: Standing | None) -> bool:
+    """An outcome that a reviewer accepted overrules all others. Neighbours may brush each other."""
+    is_settled = standing and standing.status is ReviewStatus.ACCEPTED and standing.label.outcome
+    return not is_settled and any(_shared(each, attempt.bounds) > 0.25 for each in failures)
+
+
+def _span(standing: Standing) -> Interval:
+    return Interval(start_ns=standing.label.start_ns, end_ns=standing.label.end_ns)
+
+
+def _shared(one: Interval, other: Interval) -> float:
+    """As a share of the shorter."""
+    return max(_overlap(one, other), _overlap(other, one))
+
+
+def _likeness(one: Interval, other: Interval) -> float:
+    return _overlap(one, other) + _overlap(other, one)
 
 
 def _overlap(one: Interval, other: Interval) -> float:

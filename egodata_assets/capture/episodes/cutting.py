@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -38,7 +38,7 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
     """What a person states beats what the source dataset does, and that beats the program's default."""
     manifest, readings = take.manifest, [file.reading for file in take.files]
     tasks = {grid.first_step_from(each.time_ns): each.task for reading in readings for each in reading.tasks}
-    outcomes = [manifest.outcome, *(reading.outcome for reading in readings), take.program.default_outcome]
+    ends = {grid.first_step_from(each.bounds.end_ns) for each in attempts}
     instructions = [
         s.label for s in labels if s.is_usable and s.label.layer is Layer.TASK and s.label.role is Role.INPUT
     ]
@@ -52,11 +52,11 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
         stated = each.task or manifest.task
         own = _tasks({0: stated} if stated else tasks, instructions, range(first, end), grid)
         moments = {*each.moments} | {
-            Moment(kind=m.kind, at_ns=m.start_ns, reason=m.reason or (m.text if m.text != m.kind else None))
+            Moment(kind=m.kind, at_ns=m.start_ns, reason=m.reason or (m.text if m.text not in ("", m.kind) else None))
             for m in marks
-            if each.bounds.start_ns - 500_000 <= m.start_ns < each.bounds.end_ns - 500_000
+            if _is_during(m, range(first, end), ends, grid)
         }
-        outcome = next(filter(None, [each.outcome, *outcomes]), Outcome.UNKNOWN)
+        outcome = each.outcome or (None if each.shows_a_failure else take.program.default_outcome) or Outcome.UNKNOWN
         is_of_this_take = any(other.name == each.retries for other in attempts)
         episodes.append(
             Episode(
@@ -72,7 +72,7 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
                 terminal_state=each.terminal_state,
                 retries=f"{capture}.{each.retries}" if is_of_this_take else each.retries,
                 moments=tuple(sorted(moments, key=lambda moment: (moment.at_ns, moment.kind, moment.reason or ""))),
-                course=_course(outcome, {moment.kind for moment in moments}),
+                course=_course(replace(each, outcome=outcome, moments=tuple(moments))),
             )
         )
     return Cut(grid, take.program.thresholds.min_frames, episodes)
@@ -91,10 +91,23 @@ def _tasks(given: Mapping[int, str], labels: Sequence[Label], steps: range, grid
     return changes
 
 
-def _course(outcome: Outcome, moments: set[str]) -> Course:
-    if outcome is Outcome.FAILURE or (moments == {FAILURE_ONSET} and outcome is not Outcome.SUCCESS):
+def _is_during(moment: Label, steps: range, ends: set[int], grid: Grid) -> bool:
+    """A failure that sets in just as an attempt ends is that attempt's, and not the next one's."""
+    step = grid.first_step_from(moment.start_ns)
+    return step - ((moment.kind == FAILURE_ONSET and step in ends) or step == grid.steps) in steps
+
+
+def _course(attempt: Attempt) -> Course:
+    if attempt.has_failed or attempt.shows_a_failure:
         return "failure"
-    return "recovered" if moments else cast(Course, str(outcome))
+    return "recovered" if attempt.moments else cast(Course, str(attempt.outcome))
+
+
+def without_words(labels: Sequence[Standing]) -> list[Standing]:
+    """For a capture that may no longer be annotated. Its bounds and outcomes stand, or a failure would be cloned."""
+    blank = {"text": "", "objects": (), "terminal_state": None, "reason": None}
+    kept = (each for each in labels if each.label.layer is not Layer.TASK)
+    return [each.model_copy(update={"label": each.label.model_copy(update=blank)}) for each in kept]
 
 
 def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tuple[list[Check], list[LeftOut]]:

@@ -1,6 +1,7 @@
 """What reviewers' decisions come to: for each episode, and for each check that held a capture."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import digest_of
@@ -24,6 +25,15 @@ _MUST_BE_MENDED = (
 )
 
 
+@dataclass(frozen=True)
+class OnShow:
+    """Digests of what a reviewer of this capture has before them."""
+
+    recording: str
+    clocks: str
+    picture: str
+
+
 def threshold_of(check: Question, policy: ReviewPolicy) -> Grade:
     return "good" if check in policy.strict else "minor"
 
@@ -42,14 +52,16 @@ def is_within(label: Label | Shape, bounds: Interval) -> bool:
 
 
 def reviewed(
-    episode: Episode, footage: str | None, labels: Sequence[Standing], reviews: Sequence[Review], policy: ReviewPolicy
+    episode: Episode, on_show: OnShow, labels: Sequence[Standing], reviews: Sequence[Review], policy: ReviewPolicy
 ) -> Episode:
     """A review lapses when what it judged changes. One that failed then asks for another, and lets nothing through."""
     own = [each for each in labels if is_within(each.label, episode.bounds)]
-    frames = (footage, episode.bounds.start_ns // 10**6, episode.bounds.end_ns // 10**6)
+    frames = (on_show.recording, episode.bounds.start_ns // 10**6, episode.bounds.end_ns // 10**6)
     meant = {
         "task_fidelity": (episode.task, episode.later_tasks, episode.outcome),
         "label_meaning": sorted(each.judged_as for each in own if each.is_usable),
+        "sync": on_show.clocks,
+        **dict.fromkeys(("critical_action_visible", "occlusion", "state_change"), on_show.picture),
     }
     seen = {check: digest_of(frames, meant.get(check))[:16] for check in policy.checks}
     grades: dict[Question, Grade] = {}
@@ -75,6 +87,14 @@ def reviewed(
     return episode.model_copy(
         update={"review": EpisodeReview(verdict=verdict, reason=reason, grades=grades, seen=seen)}
     )
+
+
+def failed_as_it_was(episode: Episode, reviews: Sequence[Review], policy: ReviewPolicy) -> list[str]:
+    """The checks that an earlier state of an episode has failed, whatever has been made of it since."""
+    latest = {
+        e.check: e.value for e in reviews if e.of == "episode" and (e.check, e.seen) in episode.review.seen.items()
+    }
+    return [c for c in episode.review.seen if c in latest and disposition_for(c, latest[c], policy).holds]
 
 
 def _mostly_shared(one: Interval, other: Interval) -> bool:

@@ -64,7 +64,19 @@ _SPATIAL = re.compile(
     r"(?i)\b((left|right)(?![ _-](hand|arm|gripper|wrist|thumb|finger|foot|eye|click|mouse)s?\b(?![ -]side))"
     r"(most|wards?)?|forwards?|backwards?|front|behind|(counter-?|anti-?)?clockwise)\b"
 )
+_OUTCOMES = {
+    Outcome.SUCCESS: r"success(ful(ly)?)?|succeed(ed|s)?|passed|completed?",
+    Outcome.FAILURE: r"fail(ed|ure|s)?|unsuccessful|not successful",
+    Outcome.INTERRUPTED: r"interrupted|aborted|abandoned|cancell?ed",
+    Outcome.UNKNOWN: r"unknown",
+}
 MIGRATION, REVIEW = "migration", "review"  # the methods of the labels that egodata makes from others
+
+
+def outcome_in(text: str) -> Outcome | None:
+    """Such a word must never be taken for the attempt's task."""
+    word = re.sub(r"^(task|attempt|episode) | (task|attempt|episode)$", "", " ".join(re.findall(r"\w+", text.lower())))
+    return next((outcome for outcome, pattern in _OUTCOMES.items() if re.fullmatch(pattern, word)), None)
 
 
 class Shape(Record):
@@ -178,12 +190,19 @@ class Label(Record):
         )
 
 
+class Entry(Record):
+    label: str | None  # None if it came back as it was sent
+    fingerprint: str | None
+
+
 class Source(Record):
     """Where labels came from, so that a later file from there can take their place."""
 
     name: str  # of a file, or of an annotation in a tool
-    digest: str
-    keys: dict[str, str] = {}  # what the source calls each label, by its id
+    digest: str  # of the file, and of the options that it was read with
+    entries: dict[str, Entry] = {}  # by what the source calls each
+    saved: str | None = None  # when its tool last saved it
+    is_whole: bool = True  # with this batch, all of the file is in
     inbox: str | None = None
 
 

@@ -58,7 +58,7 @@ async function loadQueue(advances) {
 
 async function open(next) {
   const stays = isSame(item, next);
-  [item, details, grades, rows, row] = [next ?? null, null, {}, [], stays ? row : 0];
+  [item, details, grades, rows, row] = [next ?? null, null, stays ? grades : {}, [], stays ? row : 0];
   $("queue").replaceChildren(...items.map((each) => {
     const entry = element("li", "", element("span", "tag", each.kind), nameOf(each));
     return Object.assign(entry, { ariaCurrent: each === item, onclick: () => working(() => open(each)) });
@@ -88,6 +88,7 @@ function decide(decision, done, advances) {
       throw error;
     }
     $("note").value = "";
+    if (advances) grades = {};
     await loadQueue(advances);
     say(done);
   });

@@ -3,7 +3,7 @@
 const COLOURS = ["#6ea8fe", "#f0c05a", "#5fd08a", "#ff8585", "#c49bff", "#5ed3d9", "#ff9f5a", "#b8c0cc"];
 const STATUS_COLOURS = { needs_review: "#8a6a1c", proposed: "#8a6a1c", rejected: "#5a3030", accepted: "#2b6b45" };
 const BOXED = ["box", "ellipse", "mask"];
-const GUTTER = 120, BAR = 20, SIGNAL = 52, RULER = 20, MOST_ROWS_OF_A_LAYER = 4;
+const GUTTER = 190, BAR = 20, LINE = 16, RULER = 20, MOST_ROWS_OF_A_LAYER = 4;
 
 export class Player {
   constructor(cameras, canvas, position) {
@@ -157,7 +157,8 @@ export class Player {
     const layers = Map.groupBy(this.labels, (label) => label.layer);
     const bars = [["episodes", episodes], ["faults", faults], ...[...layers].map(([layer, own]) => [`${layer} labels`, own])]
       .flatMap(([name, spans]) => stacked(spans).map((row, n) => [n ? "" : name, row]));
-    const height = RULER + bars.length * BAR + signals.length * SIGNAL;
+    const lines = signals.flatMap((lane, n) => lane.lines.map((line) => ({ ...line, lane, colour: COLOURS[n] })));
+    const topOf = (n) => RULER + bars.length * BAR + 4 + n * LINE, height = topOf(lines.length);
     this.canvas.style.height = `${height}px`;
     const pen = sized(this.canvas, height), x = (seconds) => this.xOf(this.stepOf(seconds));
     const [first_s, end_s] = this.view.map(this.seconds);
@@ -176,13 +177,11 @@ export class Player {
         write(pen, "#fff", (span.title ?? span.text).slice(0, Math.max(room / 7, 0)), left + 5, top + BAR / 2);
       }
     });
-    signals.forEach((lane, n) => drawLane(pen, lane, x, RULER + bars.length * BAR + n * SIGNAL));
+    lines.forEach((line, n) => drawLine(pen, line, x, topOf(n)));
     pen.clearRect(0, 0, GUTTER, height);
     bars.forEach(([name], n) => write(pen, "#9aa4b2", name, 0, RULER + (n + 0.5) * BAR));
-    signals.forEach((lane, n) => {
-      const top = RULER + bars.length * BAR + n * SIGNAL;
-      write(pen, "#9aa4b2", lane.name.slice(-18), 0, top + 9);
-      lane.lines.slice(0, 3).forEach((line, k) => write(pen, COLOURS[k], line.name.slice(-16), 8, top + 21 + 11 * k));
+    lines.forEach(({ name, lane, colour }, n) => {
+      write(pen, colour, `${lane.name.split(".").at(-1).slice(-12)}: ${name.slice(-15)}`, 0, topOf(n + 0.5));
     });
     for (const at of Object.values(this.marks)) fill(pen, COLOURS[1], x(at) - 1, 0, 2, height);
     if (this.xOf(this.step) >= GUTTER) fill(pen, "#fff", this.xOf(this.step), 0, 1.5, height);
@@ -190,18 +189,16 @@ export class Player {
 }
 
 // Each line has a scale of its own: what is judged is when it moves.
-function drawLane(pen, lane, x, top) {
-  lane.lines.forEach(({ values }, n) => {
-    const known = values.filter((value) => value !== null);
-    const [least, most] = [Math.min(...known), Math.max(...known)];
-    pen.beginPath();
-    values.forEach((value, k) => {
-      const y = top + SIGNAL - 5 - (most > least ? (value - least) / (most - least) : 0.5) * (SIGNAL - 10);
-      if (value !== null) pen[(values[k - 1] ?? null) === null ? "moveTo" : "lineTo"](x(lane.times_s[k]), y);
-    });
-    pen.strokeStyle = COLOURS[n];
-    pen.stroke();
+function drawLine(pen, { values, lane, colour }, x, top) {
+  const known = values.filter((value) => value !== null);
+  const [least, most] = [Math.min(...known), Math.max(...known)];
+  pen.beginPath();
+  values.forEach((value, n) => {
+    const y = top + LINE - 2 - (most > least ? (value - least) / (most - least) : 0) * (LINE - 4);
+    if (value !== null) pen[(values[n - 1] ?? null) === null ? "moveTo" : "lineTo"](x(lane.times_s[n]), y);
   });
+  pen.strokeStyle = colour;
+  pen.stroke();
 }
 
 function stacked(spans) {

@@ -10,10 +10,10 @@ from egodata_assets.core.errors import BadDataError
 from egodata_assets.sources.labels import cvat, ego4d, label_studio, rows, subtitles
 from egodata_assets.sources.labels.base import LabelFile
 
-SUFFIXES = (".srt", ".vtt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".xlsx")
+SUFFIXES = (".srt", ".vtt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".xlsx", ".zip")
 _MARKS = re.compile(
     r"^WEBVTT|\d\d[,.]\d{1,3} *-->|<annotations\b|\"(from_name|narration_pass_\d|narration_text)\"|start_timestamp"
-    r"|start[ _]s\b.*\btext\b|\btext\b.*start[ _]s\b",
+    r"|annotations\.xml|start[\W_]+s\b.*\btext\b|\btext\b.*start[\W_]+s\b",
     re.IGNORECASE,
 )
 
@@ -40,7 +40,7 @@ def read_labels(name: str, data: bytes, fps: Fraction | None = None) -> LabelFil
         subtitles.read(found, data)
     else:
         rows.read_table(found, data)
-    if not (found.drafts or found.faults):
+    if not (found.drafts or found.faults or found.works):
         raise BadDataError(
             " ".join([f"{name}: it holds no label.", *found.remarks, "Check that it is the right file."])
         )
@@ -58,14 +58,14 @@ def _read_json(found: LabelFile, text: str, fps: Fraction | None) -> None:
             return
         place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise BadDataError(f"{found.name}{place}: not valid JSON: {error}. Export the labels again.") from None
-    if label_studio.is_export(values):
-        label_studio.read(found, values, fps)
-    elif ego4d.is_narration(values):
-        ego4d.read(found, values)
-    elif isinstance(values, list):
+    if isinstance(values, list) and any(map(rows.is_row, values)):
         rows.read_objects(found, ((f"item {n}", each) for n, each in enumerate(values, start=1)))
     elif rows.is_row(values):
         rows.read_objects(found, [("line 1", values)])
+    elif label_studio.is_export(values):
+        label_studio.read(found, values, fps)
+    elif ego4d.is_narration(values):
+        ego4d.read(found, values)
     else:
         raise BadDataError(
             f"{found.name}: it is neither Label Studio's JSON export (not JSON-MIN), Ego4D's narrations, nor rows with "

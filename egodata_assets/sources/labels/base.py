@@ -43,8 +43,19 @@ class Draft:
     outlines: tuple[Outline, ...] = ()
     size: tuple[float, float] | None = None  # that its points are out of; None is the video's own pixels
     key: str | None = None  # what its tool calls it
-    annotation: str | None = None  # the tool's unit of work, whose next export takes this one's place
-    fingerprint: str | None = None
+    work: str | None = None  # the name of the `Work` that it is part of
+    fingerprint: str | None = None  # equal for what a tool exports unchanged
+    blank: frozenset[str] = frozenset()  # fields whose cells are empty
+
+
+@dataclass(frozen=True)
+class Work:
+    """An annotation or a task in a tool, read whole. Its next export takes this one's place."""
+
+    place: str
+    video: str | None
+    name: str
+    saved: str | None  # when, as text that sorts
 
 
 @dataclass
@@ -52,6 +63,7 @@ class LabelFile:
     name: str
     format: str = ""
     drafts: list[Draft] = field(default_factory=list)
+    works: list[Work] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     is_corpus: bool = False  # it may well cover videos that the lake does not have
@@ -66,7 +78,7 @@ class LabelFile:
             self.faults.append(f"{self.name}, {place}: {str(error).rstrip('.')}.")
         except KeyError as error:
             self.faults.append(f"{self.name}, {place}: it has no {error}. Export it again from its tool.")
-        except (TypeError, AttributeError, IndexError):
+        except (TypeError, ValueError, OverflowError, AttributeError, IndexError):
             self.faults.append(f"{self.name}, {place}: it is not laid out as {self.format} is. Export it again.")
 
 

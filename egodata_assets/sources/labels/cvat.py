@@ -11,8 +11,9 @@ from xml.parsers import expat
 
 from egodata_assets.core.documents import decode_text
 from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.labels import Visibility
-from egodata_assets.sources.labels.base import Draft, Frame, LabelFile, Outline, RowError, number, whole
+from egodata_assets.sources.labels.base import Draft, Frame, LabelFile, Outline, RowError, Work, number, whole
 
 _KINDS = {"points": "keypoints", "skeleton": "keypoints"}
 _KINDS |= {tag: tag for tag in ("box", "ellipse", "mask", "polygon", "polyline")}
@@ -46,6 +47,8 @@ def read(found: LabelFile, data: bytes) -> None:
         int(match[1]) if (match := re.search(r"step=([1-9]\d{0,8})", root.findtext("meta//frame_filter") or "")) else 1
     )
     annotator = (root.findtext("meta/*/assignee/username") or "").strip()
+    ids = [root.findtext(f"meta/{each}/id") for each in ("task", "job", "project")]
+    work = " ".join(filter(None, ["CVAT", *ids, annotator])) if any(ids) else None
     for track in root.iter("track"):
         with found.row(f"line {track.get(_LINE)}"):
             common: dict[str, Any] = {
@@ -59,8 +62,12 @@ def read(found: LabelFile, data: bytes) -> None:
             for first, outlines in _spans(track, step):
                 last = next(each for each in reversed(outlines) if each.fields["visibility"] != Visibility.OUT_OF_VIEW)
                 place, fields = f"line {first.get(_LINE)}", common | {"kind": _KINDS[first.tag]}
-                drafts.append(Draft(place, video, outlines[0].start, last.end, fields, outlines, (width, height)))
+                mark = digest_of(fields, repr(outlines))[:16]  # its key too, since an export numbers tracks anew
+                span, size = (outlines[0].start, last.end), (width, height)
+                drafts.append(Draft(place, video, *span, fields, outlines, size, mark, work, mark))
             found.drafts += drafts
+    if work and not found.faults:
+        found.works.append(Work("line 1", video, work, root.findtext("meta/dumped")))
 
 
 def _parsed(name: str, data: bytes) -> Element:

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 from egodata_assets.core.records.base import digest_of
-from egodata_assets.core.records.labels import Layer
+from egodata_assets.core.records.labels import ATTEMPT, MOMENTS, Layer
+from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import as_rate
-from egodata_assets.sources.labels.base import Draft, LabelFile, Outline, RowError, number, whole
+from egodata_assets.sources.labels.base import Draft, LabelFile, Outline, RowError, Work, number, whole
 
 DEFAULT_FPS = Fraction(24)
 TIMELINE, BOXES = "timelinelabels", "videorectangle"
+FORMAT, ALL_LAYERS = "Label Studio", "timeline"  # the second is the name of the control in our own config
 _BOX = ("x", "y", "width", "height")
 
 
@@ -26,12 +29,23 @@ def is_export(values: Any) -> bool:
 
 def fingerprint(value: dict[str, Any]) -> str:
     """The same for a region that came back as it was sent."""
-    ranges = [(int(each["start"]), int(each["end"])) for each in value.get("ranges", ())]
+    ranges = [(float(each["start"]), float(each["end"])) for each in value.get("ranges", ())]
     boxes = [
-        (int(each["frame"]), bool(each.get("enabled")), [round(float(each.get(k, 0)), 3) for k in (*_BOX, "rotation")])
+        (
+            float(each["frame"]),
+            bool(each.get("enabled")),
+            [round(float(each.get(k, 0)), 3) for k in (*_BOX, "rotation")],
+        )
         for each in value.get("sequence", ())
     ]
     return digest_of(ranges, boxes, value.get(TIMELINE) or value.get("labels") or [])[:16]
+
+
+def layer_and_text(shown: str) -> tuple[str | None, str]:
+    """Of a term in our own config."""
+    if match := re.fullmatch(r"(?s)(.*) \((task|episode|subtask|event)\)", shown):
+        return match[2], match[1]
+    return "episode" if shown in (ATTEMPT, *Outcome) else "event" if shown in MOMENTS else None, shown
 
 
 @dataclass(frozen=True)
@@ -43,19 +57,23 @@ class _Work:
     rate: Fraction | None
     common: dict[str, Any]
     name: str | None
+    saved: str | None = None
 
 
 def read(found: LabelFile, values: Any, fps: Fraction | None) -> None:
-    found.format, passed_over = "Label Studio", Counter[str]()
+    found.format, passed_over = FORMAT, Counter[str]()
     for number_, item in enumerate(values if isinstance(values, list) else [values], start=1):
         with found.row(f"task {number_}"):
             for work, results in _works(f"task {number_}", item, fps, passed_over):
+                faults = len(found.faults)
                 for index, result in enumerate(results, start=1):
                     with found.row(place := f"{work.place}, region {index}"):
                         if (kind := result["type"]) in (TIMELINE, BOXES):
                             found.drafts += list(_drafts(place, work, result))
                         else:
                             passed_over[f"results of type {kind}"] += 1
+                if work.name and len(found.faults) == faults:
+                    found.works.append(Work(work.place, work.video, work.name, work.saved))
     found.remarks += [f"{found.name}: passed over {what}: {count}." for what, count in passed_over.items()]
 
 
@@ -63,6 +81,7 @@ def _works(place: str, item: Any, fps: Fraction | None, passed_over: Counter[str
     task = item["task"] if isinstance(item.get("task"), dict) else item
     data, project = task.get("data") or {}, item.get("project")
     videos = [data.get("video"), data.get("video_url"), *(v for v in data.values() if str(v).lower().endswith(".mp4"))]
+    videos = [data.get("clip"), *videos] if "capture" in data else videos  # ours, whatever storage makes of its URL
     video = next((each for each in videos if isinstance(each, str)), None)
     rate = fps or _configured_rate(project.get("label_config") if isinstance(project, dict) else None, data)
     annotations = item.get("annotations") or ([item["annotation"]] if item.get("annotation") else [])
@@ -78,7 +97,9 @@ def _works(place: str, item: Any, fps: Fraction | None, passed_over: Counter[str
         by = (by.get("email") or by.get("id")) if isinstance(by, dict) else by
         common = {} if by is None else {"annotator": by if isinstance(by, str) else f"user {by}"}
         name = each.get("unique_id") or (each.get("id") and f"{task.get('id')}/{each['id']}")
-        yield _Work(f"{place}, annotation {index}", video, rate, common, name and f"annotation {name}"), each["result"]
+        saved = each["updated_at"] if isinstance(each.get("updated_at"), str) else None
+        name = f"annotation {name}" if name else None
+        yield _Work(f"{place}, annotation {index}", video, rate, common, name, saved), each["result"]
     for index, each in enumerate(predictions, start=1):
         if not isinstance(each, dict):
             continue  # an export gives only their ids
@@ -123,11 +144,14 @@ def _drafts(place: str, work: _Work, result: dict[str, Any]) -> Iterator[Draft]:
         fields |= {"layer": "geometry", "kind": "box", "objects": (str(result.get("id") or _track_name(place)),)}
         spans = [(own[0].start, own[-1].end, own) for own in _tracks(value["sequence"], rate)]  # type: ignore[misc]
     texts = value.get(TIMELINE) or value.get("labels") or [""]
-    for text in [texts] if isinstance(texts, str) else texts:
-        for index, (start, end, outlines) in enumerate(spans):
-            key = result.get("id") and (f"{result['id']}#{index}" if index else str(result["id"]))
-            own = fields | {"text": text}
-            yield Draft(place, work.video, start, end, own, outlines, (100, 100), key, work.name, fingerprint(value))
+    mark = fingerprint(value)
+    for index, (text, (start, end, outlines)) in enumerate(
+        product([texts] if isinstance(texts, str) else texts, spans)
+    ):
+        layer, text = layer_and_text(text) if result.get("from_name") == ALL_LAYERS else (None, text)
+        key = f"{result.get('id') or mark}{f'#{index}' if index else ''}"
+        own = fields | {"text": text} | ({"layer": layer} if layer else {})
+        yield Draft(place, work.video, start, end, own, outlines, (100, 100), key, work.name, mark)
 
 
 def _track_name(place: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from egodata_assets.core.errors import BadDataError, nearest, some_of
@@ -18,6 +19,7 @@ _LISTED_ONLY = ("status", "why", "method")  # `labels list` writes them, and the
 _KNOWN = (*_WORDS, *_TEXTS, *_OTHERS, *_LISTED_ONLY)
 _SPELLINGS = {"capture_id": "capture", "type": "kind", "object_ids": "objects"}
 _ANSWERS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+_CAN_BE_CLEARED = {"objects", "hand", "visibility", "spatial_frame", "outcome", "terminal_state", "retries", "reason"}
 _HEADER_WITHIN_ROWS = 10
 
 
@@ -74,12 +76,16 @@ def read_lines(found: LabelFile, text: str) -> None:
 
 def read_objects(found: LabelFile, rows: Iterable[tuple[str, Any]]) -> None:
     found.format, found.on_master_clock = "plain rows", True
-    cleaned = []
+    cleaned, blanks = [], {}
     for place, row in rows:
         with found.row(place):
             if not isinstance(row, dict):
                 raise RowError(f"it must be an object with {', '.join(NEEDED)}")
             cleaned.append((place, {_column(key): value for key, value in row.items() if value not in (None, "")}))
+            blanks[place] = {
+                "frame" if key == "spatial_frame" else key
+                for key in _CAN_BE_CLEARED & {*map(_column, row)} - {*cleaned[-1][1]}
+            }
     # Beside 2.5, the comma in 1,250 is no decimal point.
     decimal_comma = not any("." in str(row.get(key)) for _, row in cleaned for key in NEEDED[:2])
     for name in sorted({name for _, row in cleaned for name in row} - {*_KNOWN, ""}):
@@ -87,7 +93,7 @@ def read_objects(found: LabelFile, rows: Iterable[tuple[str, Any]]) -> None:
             found.remarks.append(f"{found.name}: `{name}` is kept as an attribute. Was it meant as `{meant}`?")
     for place, row in cleaned:
         with found.row(place):
-            found.drafts.append(_draft(place, row, decimal_comma))
+            found.drafts.append(replace(_draft(place, row, decimal_comma), blank=frozenset(blanks[place])))
 
 
 def _draft(place: str, row: dict[str, Any], decimal_comma: bool) -> Draft:

@@ -8,6 +8,7 @@ from egodata_assets.core.tables import decode_saved_text
 from egodata_assets.sources.labels.base import Draft, LabelFile, seconds
 
 _TIMES = re.compile(r"\s*(\d\S*?)\s*-->\s*(\S*)(\s.*)?")
+_LIKE_TIMES = re.compile(r"\s*\d+:\d\d[:.]\d.*(>|\d:\d\d[,.]\d)")
 _SRT_MARKUP = re.compile(r"</?(?:[ibus]|font)(?:\s[^<>]*)?>|\{\\[^{}]*\}", re.IGNORECASE)
 _VTT_MARKUP = re.compile(r"</?(?:[cibuv]|ruby|rt|lang)(?:[.\s][^<>]*)?>|<[\d:.]+>")
 _TELEMETRY = re.compile(r"(?i)\[ ?(latitude|iso) ?:|\bGPS ?\(")
@@ -24,12 +25,13 @@ def read(found: LabelFile, data: bytes) -> None:
     if any(_TELEMETRY.search(line) for line in lines[:20]):
         raise BadDataError(f"{found.name}: these subtitles are a camera's telemetry, and not labels. Leave it out.")
     # A line of times that is damaged still starts a cue, so that its text is not taken for the one before's.
-    starts = [n for n, line in enumerate(lines) if _TIMES.fullmatch(line) or re.match(r"\s*\d+:\d\d[:.]\d.*>", line)]
+    starts = [n for n, line in enumerate(lines) if _TIMES.fullmatch(line) or _LIKE_TIMES.match(line)]
     starts = [n for n in starts if "<" not in lines[n]]
     silent = 0
     for first, end in zip(starts, [*starts[1:], len(lines)], strict=False):
         body = lines[first + 1 : end]
-        if not is_vtt and end < len(lines) and body and body[-1].strip().isdecimal():
+        is_apart = not is_vtt or (len(body) > 1 and not body[-2].strip())
+        if is_apart and end < len(lines) and body and body[-1].strip().isdecimal():
             body.pop()  # the next cue's number
         if is_vtt and "" in body:  # what follows is a note, or the next cue's name
             body = body[: body.index("")]
