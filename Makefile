@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	$(BIN)/egodata demo
 
 test: $(INSTALLED) $(MODELS)
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -40,6 +40,14 @@ MODEL_VARIABLES = {
 }
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers have every core already
+SLOWEST = ("commands", "redaction", "daemon", "guidelines", "sync", "gates", "review", "crashes", "proofs", "rights")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that the workers end together."""
+    rank = {f"test_{name}.py": number for number, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 
 @pytest.fixture(scope="session", autouse=True)

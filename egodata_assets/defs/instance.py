@@ -1,5 +1,6 @@
 """The lasting Dagster instance in EGODATA_HOME, and the runs on it whose process is gone."""
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ UNFINISHED = [
     dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.STARTED,
 ]
+_EVENT_LOG = {"module": "egodata_assets.defs.event_log", "class": "EventLog"}
 _NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 
 
@@ -36,7 +38,10 @@ def open_instance() -> dg.DagsterInstance:
             if not (home / "dagster.yaml").exists():
                 shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / ".draft")
                 (home / ".draft").rename(home / "dagster.yaml")
-        instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides={"compute_logs": _NO_CAPTURE}))
+        overrides: dict[str, object] = {"compute_logs": _NO_CAPTURE}
+        if not re.search(r"(?m)^\w*storage *:", (home / "dagster.yaml").read_text()):
+            overrides["event_log_storage"] = _EVENT_LOG | {"config": {"base_dir": str(home / "history/runs")}}
+        instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=overrides))
         if not ready.exists():
             _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
             ready.touch()

@@ -19,6 +19,7 @@ from egodata_assets.sources.labels.label_studio import ALL_LAYERS, BOXES, TIMELI
 TASKS, CONFIG, VIDEOS = "tasks.json", "config.xml", "videos"
 _ON_A_TIMELINE = ("instruction", ATTEMPT, "subtask", "event", *MOMENTS)
 _TIMED = {Layer.SUBTASK: "#4d7fd1", Layer.EVENT: "#c98a1b", Layer.EPISODE: "#2b8b55", Layer.TASK: "#8a63c9"}
+_AXES = (("x", "width"), ("y", "height"))
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 type Task = dict[str, Any]
@@ -94,10 +95,13 @@ def _results(label: Label, video: Video, guideline: Guideline | None) -> list[di
         for at in (frame(shape.start_ns), last) if last >= frame(shape.start_ns) else ():
             if shape.visibility is not Visibility.OUT_OF_VIEW:
                 boxes[at] = box | {"frame": at + 1, "enabled": True, "rotation": 0}
-    if not boxes or any(value != value for box in boxes.values() for value in box.values()):
+    # Label Studio drops all of a task's predictions over one box that leaves the picture.
+    if not boxes or not all(0 <= b[at] <= b[at] + b[size] <= 100 for b in boxes.values() for at, size in _AXES):
         return []
     boxes[max(end - 1, *boxes)] = boxes[max(boxes)] | {"frame": max(end - 1, *boxes) + 1, "enabled": False}
-    value = {"sequence": list(boxes.values()), "labels": [label.text] * bool(label.text)}
+    sequence = [box | {"time": float(box["frame"] / video.grid.rate_hz)} for box in boxes.values()]
+    value = {"framesCount": video.frames, "duration": float(video.frames / video.grid.rate_hz), "sequence": sequence}
+    value |= {"labels": [label.text]} if label.text else {}
     return [common | {"type": BOXES, "from_name": "box", "value": value}]
 
 

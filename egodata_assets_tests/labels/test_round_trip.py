@@ -75,6 +75,7 @@ def test_labels_that_come_back_unchanged_add_nothing_and_edits_supersede(egodata
     (task,) = exported(egodata, tmp_path / "out")
     attempt, reach, box, _ = results = task["predictions"][0]["result"]
     assert [box["value"]["sequence"][0][key] for key in ("x", "y", "width")] == [37.5, 25, 12.5]  # between black bars
+    assert box["value"].keys() == {"framesCount", "duration", "sequence", "labels"}  # or Label Studio drops them all
     for unchanged in ([task], submitted(task, results)):
         assert not platform.label(None, unchanged).captures["k1"].added
 

@@ -1,0 +1,47 @@
+"""Dagster's own SQLite event log, for commands, without compiling its statements again for every event."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
+from dagster._core.storage.sql import create_engine
+from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
+from sqlalchemy.pool import NullPool, StaticPool
+
+
+class EventLog(SqliteEventLogStorage):
+    """Its files are the same. Dagster makes a new engine for each query, which was half of a short capture's cost."""
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "EventLog":
+        return cls(inst_data=inst_data, **config_value)
+
+    @cached_property
+    def _engines(self) -> dict[str, Any]:
+        """Of the index, and of the latest run."""
+        return {}
+
+    @contextmanager
+    def _connect(self, shard: str) -> Iterator[Any]:
+        with self._db_lock:
+            if shard not in self._engines:
+                for other in self._engines.keys() - {INDEX_SHARD_NAME}:
+                    self._engines.pop(other).dispose()
+                # The UI follows a run by watching its file, which changes only when the last connection closes.
+                self._engines[shard] = create_engine(
+                    self.conn_string_for_shard(shard),
+                    poolclass=StaticPool if shard == INDEX_SHARD_NAME else NullPool,
+                    connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
+                )
+            if shard not in self._initialized_dbs:
+                self._initdb(self._engines[shard])
+                self._initialized_dbs.add(shard)
+            with self._engines[shard].connect() as connection, connection.begin():
+                yield connection
+
+    def dispose(self) -> None:
+        while self._engines:
+            self._engines.popitem()[1].dispose()
+        super().dispose()
