@@ -1,15 +1,22 @@
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
+COMPILE ?= --compile-bytecode
 INSTALLED := .venv/.installed
 MODELS := .tools/models/ready
 
-.PHONY: install demo test lint lock docs models faults scaling sync redaction
+.PHONY: install demo test lint lock docs models faults scaling sync redaction copies
 
 install: $(INSTALLED)
 
 demo: $(INSTALLED)
 	$(BIN)/egodata demo
 
+# The workers have every core already, and video frames come and go too fast to give their memory back.
+test: export OMP_NUM_THREADS = 1
+test: export POLARS_MAX_THREADS = 1
+test: export OPENCV_FOR_THREADS_NUM = 1
+test: export MALLOC_MMAP_THRESHOLD_ = 33554432
+test: export MALLOC_TRIM_THRESHOLD_ = 268435456
 test: $(INSTALLED) $(MODELS)
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
@@ -21,7 +28,7 @@ lint: $(INSTALLED)
 
 redaction: $(MODELS)
 
-faults scaling sync redaction: $(INSTALLED)
+faults scaling sync redaction copies: $(INSTALLED)
 	$(BIN)/python -m benchmarks.$@
 
 docs: $(INSTALLED)
@@ -34,7 +41,7 @@ lock: | $(UV)
 
 $(INSTALLED): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python ">=3.12,<3.14" .venv
-	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements.lock --editable .
+	$(UV) pip install --quiet $(COMPILE) --python .venv --requirement requirements.lock --editable .
 	touch $@
 
 models: $(MODELS)

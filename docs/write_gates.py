@@ -4,8 +4,8 @@ from pathlib import Path
 
 from egodata_assets.capture import pipeline
 from egodata_assets.core.records.checks import Family
-from egodata_assets.release import splits
 from egodata_assets.release.proofs import expectations, lerobot_loader
+from egodata_assets.release.splits import leakage
 
 PAGE = Path(__file__).with_name("gates.md")
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
@@ -14,7 +14,7 @@ MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 def page() -> str:
     gates = [
         *pipeline.all_gates(),
-        *splits.GATES.declared,
+        *leakage.GATES.declared,
         *expectations.GATES.declared,
         *lerobot_loader.GATES.declared,
     ]

@@ -19,6 +19,7 @@ from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import Right
+from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName
@@ -40,7 +41,7 @@ MODEL_VARIABLES = {
 }
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers have every core already
+collect_garbage_less_often()
 SLOWEST = ("commands", "redaction", "daemon", "guidelines", "sync", "gates", "review", "crashes", "proofs", "rights")
 
 

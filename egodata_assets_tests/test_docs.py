@@ -40,6 +40,11 @@ def test_the_example_of_a_privacy_policy_is_a_valid_program(tmp_path):
     assert user_programs().add(tmp_path / "private.yaml").privacy.speech == "mute"
 
 
+def test_the_example_of_a_split_claim_is_a_valid_program(tmp_path):
+    (tmp_path / "claimed.yaml").write_text(example("splits.md", "yaml"))
+    assert user_programs().add(tmp_path / "claimed.yaml").split.keys[-1] == "task+environment"
+
+
 def test_the_example_of_framing_and_conversions_is_a_valid_program(tmp_path):
     (tmp_path / "framed.yaml").write_text(
         re.findall("```yaml\n(.*?)```", (ROOT / "docs/geometry.md").read_text(), re.DOTALL)[1]

@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping
 import polars as pl
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.prints import PRINTS
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.core.records.privacy import Status
@@ -35,6 +36,7 @@ SCHEMA = pl.Schema(
         "rights_logs": pl.List(pl.String()),
         "withdrawn": pl.List(pl.String()),
         "footage": pl.String(),
+        "prints": pl.String(),  # the key of what its copies are found by
         "erasure_due": pl.Boolean(),
         "privacy": pl.String(),
         "privacy_reason": pl.String(),
@@ -148,6 +150,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "rights_logs": list(state.eligibility.logs),
         "withdrawn": list(state.eligibility.withdrawn),
         "footage": state.footage,
+        "prints": state.records.get(PRINTS),
         "erasure_due": Right.RETAIN in state.eligibility.lapsed,
         "privacy": str(state.privacy.status),
         "privacy_reason": state.privacy.reason,

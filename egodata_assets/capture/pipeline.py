@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any
 
-from egodata_assets.capture import clips, ledger, rights
+from egodata_assets.capture import clips, ledger, prints, rights
 from egodata_assets.capture.annotations import stage as annotations
 from egodata_assets.capture.annotations.stage import Annotating
 from egodata_assets.capture.episodes import bounds, cutting, label_gates, reviews
@@ -87,6 +87,7 @@ def pipeline_digest() -> str:
         comparison.VERSION,
         views.VERSION,
         clips.VERSION,
+        prints.VERSION,
         *stage.VERSIONS,
         *annotations.VERSIONS,
         cutting.VERSION,
@@ -274,6 +275,7 @@ class CaptureRun:
         layout = None
         if view:
             records["view"] = view.location
+            records[prints.PRINTS] = prints.build_prints(self.lake, self.id, self.timeline, view).location
             sizes = {key: (clip.result.width, clip.result.height) for key, clip in self.clips.items()}
             features = {key: each.model_copy(update={"commands": ()}) for key, each in view.result.features.items()}
             layout = Layout(cameras=sizes, rate_hz=view.result.grid.rate_hz, features=features)

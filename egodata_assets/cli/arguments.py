@@ -201,6 +201,8 @@ def build_parser() -> argparse.ArgumentParser:
             rights.add_argument("--expires", metavar="DATE", help="the first moment without them, as in 2027-03-31")
         _who_and_why(rights, why=False)
 
+    copies = _command(commands, "duplicates", "releases:duplicates", "find captures that are near-copies of each other")
+    _pairs(copies, "--where", "among the captures with this manifest value")
     _add_labels(commands)
     _add_privacy(commands)
     _add_erase(commands)
@@ -212,9 +214,15 @@ def build_parser() -> argparse.ArgumentParser:
     recall = _command(actions, "recall", "releases:recall", "mark an approved version as not to be used")
     _who_and_why(recall)
     _command(actions, "list", "status:releases", "list the versions, and the episodes that have lost a right")
-    for each in (build, approve, recall):
+    freeze = _command(actions, "freeze", "releases:freeze", "make a version's test split an evaluation set, for good")
+    for each in (build, approve, recall, freeze):
         each.add_argument("program", metavar="PROGRAM")
         each.add_argument("version", metavar="VERSION")
+    freeze.add_argument("name", metavar="NAME")
+    freeze.add_argument("--metric", required=True, metavar="TEXT")
+    freeze.add_argument("--seed", required=True, type=int, metavar="N")
+    freeze.add_argument("--build", metavar="TEXT", help="of the engine or the rig (default: the captures' `build`)")
+    freeze.add_argument("--by", metavar="NAME", help="default: your login")
     formats = ("lerobot", "groot", "rlds", "parquet")
     build.add_argument(
         "--format", action="append", default=[], choices=formats, help="only lerobot can be written so far"

@@ -7,9 +7,11 @@ from importlib import import_module
 
 from egodata_assets.cli.arguments import build_parser
 from egodata_assets.core.errors import UsageError
+from egodata_assets.core.runtime import collect_garbage_less_often
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_garbage_less_often()
     arguments = build_parser().parse_args(argv)
     from egodata_assets.cli.output import open_output
 

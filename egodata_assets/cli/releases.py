@@ -6,16 +6,19 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from egodata_assets.capture import upkeep
+from egodata_assets.capture import catalog, upkeep
 from egodata_assets.capture.ingest.amend import key_values
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.capture.prints import Prints
 from egodata_assets.cli.launcher import Launcher, launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
-from egodata_assets.core.errors import EgodataError, counted
+from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.release import recall as recalls
 from egodata_assets.release import versions
+from egodata_assets.release.splits import evaluation
+from egodata_assets.release.splits.copies import find_copies
 from egodata_assets.release.versions import Release, ReleaseName
 
 
@@ -72,6 +75,40 @@ def recall(arguments: Namespace, out: Output) -> int:
     return 0
 
 
+def freeze(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        release = versions.load(lake, ReleaseName(arguments.program, arguments.version))
+        if release.state not in ("candidate", "approved"):
+            raise EgodataError(f"{arguments.program}@{arguments.version} is {release.state}. Freeze a proven version.")
+        plans = [versions.load(lake, each).record.result.plan for each in versions.names(lake)]
+        given = {key: getattr(arguments, key) for key in ("metric", "seed", "build")}
+        by = arguments.by or settings.user_name()
+        frozen = evaluation.freeze(lake, release.record.result.plan, plans, arguments.name, **given, by=by)
+    if out.as_json:
+        out.json(frozen.model_dump(mode="json", exclude={"links"}))
+    else:
+        out.say(f"{frozen.name} has {counted(len(frozen.episodes), 'episode')}. No later version will train on them.")
+    return 0
+
+
+def duplicates(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        chosen = set(upkeep.select(lake, None, key_values(arguments.where, "--where")))
+        prints = {
+            each: at for each, at in catalog.read(lake).select("id", "prints").iter_rows() if at and each in chosen
+        }
+        search = find_copies(sorted(prints), lambda capture: Prints.of(lake, prints[capture]))
+    unverified = sorted({*search.blind, *(chosen - prints.keys())})
+    if out.as_json:
+        out.json({"pairs": [each.model_dump(mode="json") for each in search.copies], "unverified": unverified})
+        return 0
+    out.table(("capture", "its copy", "evidence"), ((*each.captures, each.evidence) for each in search.copies))
+    out.say(f"\n{counted(len(search.copies), 'pair')} among {counted(len(chosen), 'capture')}.")
+    if unverified:
+        out.say(f"Not judged yet, or too still or short to compare: {some_of(unverified, 20)}.")
+    return 0
+
+
 def report_release(release: Release, out: Output) -> int:
     plan = release.record.result.plan
     if out.as_json:
@@ -94,6 +131,7 @@ def _print(release: Release, out: Output) -> None:
     out.table(("capture", "why"), ((each.capture, each.reason) for each in plan.excluded), "Left out")
     splits = ((split, len(episodes), sum(e.frames for e in episodes)) for split, episodes in plan.by_split().items())
     out.table(("split", "episodes", "frames"), splits, str(plan.layout))
+    out.say(plan.claim)
     out.table(
         ("check", "verdict", "finding", "on"),
         ((c.name, c.disposition, c.message, c.population) for c in release.checks),

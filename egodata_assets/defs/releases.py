@@ -15,9 +15,9 @@ from egodata_assets.core.records.checks import Family
 from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.release import approval, proofs, recall, versions
-from egodata_assets.release import splits as splitting
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.proofs import expectations, lerobot_loader
+from egodata_assets.release.splits import leakage as leakage_gates
 from egodata_assets.release.versions import ReleaseName
 
 release_versions = dg.DynamicPartitionsDefinition(name="releases")
@@ -96,7 +96,7 @@ def _spec(key: str, after: str, kind: str, description: str) -> dg.AssetSpec:
         ),
     ],
     check_specs=[
-        check_spec(Family.LEAKAGE, "splits", naming(splitting.GATES.declared), release_versions),
+        check_spec(Family.LEAKAGE, "splits", naming(leakage_gates.GATES.declared), release_versions),
         check_spec(Family.TABLES, "exports", naming(expectations.GATES.declared), release_versions),
         check_spec(Family.LOADER, "loader_proofs", naming(lerobot_loader.GATES.declared), release_versions),
     ],
@@ -119,6 +119,10 @@ def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str
             data_version=dg.DataVersion(plan.digest),
             metadata={
                 **{f"{split}_episodes": len(episodes) for split, episodes in plan.by_split().items()},
+                "claim": plan.claim,
+                "near_duplicates": table(
+                    {"captures": ", ".join(c.captures), "evidence": c.evidence} for c in plan.copies[:_ROWS_SHOWN]
+                ),
                 "excluded": table({"capture": e.capture, "reason": e.reason} for e in plan.excluded[:_ROWS_SHOWN]),
             },
         )

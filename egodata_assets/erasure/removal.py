@@ -112,7 +112,10 @@ def _out_of_other_releases(lake: Lake, captures: Collection[str]) -> None:
     for name in versions.names(lake):
         record: Derived[Contents] = versions.load(lake, name).record
         plan = record.result.plan
-        if len(kept := tuple(each for each in plan.excluded if each.capture not in captures)) < len(plan.excluded):
-            contents = record.result.model_copy(update={"plan": plan.model_copy(update={"excluded": kept})})
+        excluded = tuple(each for each in plan.excluded if each.capture not in captures)
+        copies = tuple(each for each in plan.copies if not any(one in captures for one in each.captures))
+        if (excluded, copies) != (plan.excluded, plan.copies):
+            plan = plan.model_copy(update={"excluded": excluded, "copies": copies})
+            contents = record.result.model_copy(update={"plan": plan})
             data = record.model_copy(update={"result": contents}).model_dump_json().encode()
             lake.store.rewrite(name.record, data, lake.scratch)

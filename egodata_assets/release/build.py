@@ -10,11 +10,12 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.release import Contents, Purpose
 from egodata_assets.core.records.rights import Use
-from egodata_assets.release import labels, splits
+from egodata_assets.release import labels
 from egodata_assets.release.canonical import write_calibrations, write_native_tables, write_sound
 from egodata_assets.release.exports import FORMATS
 from egodata_assets.release.folder import seal
 from egodata_assets.release.plan import Planned, make_plan
+from egodata_assets.release.splits.assignment import record_assignments
 from egodata_assets.release.versions import ReleaseName, refuse_if_erased
 
 VERSION = 2
@@ -71,7 +72,7 @@ class ReleaseBuild:
             contents = Contents(plan=plan, exports=exports, leakage=tuple(planned.leakage))
             seal(folder, contents, program)
             # Before the commit, so that no release exists whose splits a later version could move.
-            splits.record_assignments(lake, plan.program, plan.version, planned.assignment)
+            record_assignments(lake, plan.program, plan.version, planned.assignment)
             return contents
 
         step = Step("release", VERSION, {"plan": plan.digest}, {"formats": self._formats, "export": program.export})

@@ -23,13 +23,14 @@ _WHY_EXCLUDED = {
     "needs_review": "An episode that waits for a reviewer",
     "unreviewed": "An episode without the review that the program requires",
     "filtered": "An episode that the program leaves out by its labels",
+    "no_key": "Lacks a key that the splits hold out",
     "bridges_splits": "Ties two splits together",
 }
 
 
 def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
     layout, rules = plan.layout, {gate.name: gate.rule for gate in all_gates()}
-    groups = {split: {c.group for c in plan.captures if c.split is split} for split in plan.by_split()}
+    groups = {split: {each.group for each in episodes} for split, episodes in plan.by_split().items()}
     purpose = {
         "Task": program.task,
         "Environment": program.environment,
@@ -63,7 +64,6 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         * any(not feature.policy_input for feature in layout.features.values()),
     ]
     outcomes = Counter(str(episode.outcome) for episode in plan.episodes)
-    held_out = " or ".join(map(_text, plan.hold_out))
     sections = [
         f"# {plan.program} {plan.version}",
         f"{counted(len(plan.episodes), 'episode')} from {counted(len(plan.captures), 'capture')}, as LeRobotDataset "
@@ -77,9 +77,8 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "\n".join(f"- **{name}:** {_text(value)}" for name, value in purpose.items() if value),
         "## Splits",
         _table(("Split", "Episodes", "Frames", "Seconds", "Groups"), splits),
-        (f"Captures with the same {held_out} are one group" if held_out else "Each capture is a group")
-        + ", and a group is never divided. Statistics in every split are fitted on train. "
-        + ("There is no held-out split, so this release cannot test the claim." if len(splits) == 1 else ""),
+        f"**{_text(plan.claim)}** A group is never divided, and the search for near-duplicates found "
+        f"{counted(len(plan.copies), 'pair')}. Statistics in every split are fitted on train.",
         "\n".join(f"- {_text(check.message)}" for check in leakage),
         "Outcomes, as stated or labelled: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
         "Each episode's is in `meta/episode_ids.parquet`.",
@@ -96,7 +95,7 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "## Repairs",
         _by_check([capture.repairs for capture in plan.captures], rules),
         "## Not verified",
-        "Near-duplicates across splits are not looked for.",
+        "Copies that are cropped, turned, padded or played at another speed are not looked for.",
         _by_check([capture.unverified for capture in plan.captures], rules),
         "\n".join(f"- {_text(note)}" for note in plan.notes),
         "## Left out",

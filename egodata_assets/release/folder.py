@@ -43,6 +43,8 @@ def seal(folder: Path, contents: Contents, program: Program) -> None:
                 "use",
                 "rights",
                 "purpose",
+                "claim",
+                "split_by",
                 "labels",
             },
         ),

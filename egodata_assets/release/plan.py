@@ -24,18 +24,22 @@ from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import Clip, Layout, View
-from egodata_assets.release import choice, splits
+from egodata_assets.release import choice
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms, mention_of
+from egodata_assets.release.splits import splitting
+from egodata_assets.release.splits.assignment import Assignment
 
 # LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
 LONGEST_PART_S = 2000
+
+type Places = Mapping[str, tuple[Split, int]]
 
 
 @dataclass(frozen=True)
 class Planned:
     plan: Plan
-    assignment: splits.Assignment
+    assignment: Assignment
     leakage: list[Check]
 
 
@@ -53,28 +57,23 @@ def make_plan(
     use = use or program.use
     needed = program.rights_for(use)
     states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose)
-    members = [splits.Member(s.id, catalog.plain_keys(s), sum(e.steps for e in s.episodes), s.footage) for s in states]
     _refuse_mixed_architectures(program, states)
     layout = _one_layout(states) if states else None
-    assignment = splits.assign(members, program.split, splits.earlier_assignments(lake, name))
-    reason = "it ties together groups that earlier versions put in different splits. Check its " + " and ".join(
-        program.split.hold_out
-    )
-    excluded += [Excluded(capture=capture, code="bridges_splits", reason=reason) for capture in assignment.bridging]
-    states = [state for state in states if state.id in assignment.splits]
+    divided = splitting.split(lake, program, states)
+    excluded, places = excluded + divided.excluded, divided.places
+    states = [
+        s.model_copy(update={"episodes": own})
+        for s in states
+        if (own := tuple(e for e in s.episodes if e.id in places))
+    ]
     if not states or not layout:
         raise EgodataError(_why_empty(name, where, excluded))
-    groups = {capture: number for number, group in enumerate(assignment.groups) for capture in group}
     views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
+    parts = [part for state in states for part in _parts(state, views[state.id].grid, places)]
     episodes = [
         episode.model_copy(update={"index": index})
         for split in Split
-        for index, episode in enumerate(
-            part
-            for state in states
-            if assignment.splits[state.id] is split
-            for part in _parts(state, views[state.id].grid, split)
-        )
+        for index, episode in enumerate(part for part in parts if part.split is split)
     ]
     commands = _vocabulary(program, views)
     sources = {
@@ -95,9 +94,7 @@ def make_plan(
         for s in states
     }
     pseudonyms = Pseudonyms.of(lake)
-    captures = {
-        s.id: _pinned(s, locations[s.id], assignment.splits[s.id], groups[s.id], pseudonyms, needed) for s in states
-    }
+    captures = {s.id: _pinned(s, locations[s.id], places, pseudonyms, needed) for s in states}
     labelled = Overview.of(lake, states, captures, episodes)
     guideline = next(reversed(guidelines_of(lake, name)), None) if labelled.counts else None
     plan = Plan(
@@ -110,17 +107,25 @@ def make_plan(
         commands=commands,
         use=use,
         rights=needed,
-        hold_out=program.split.hold_out,
+        hold_out=program.split.keys,
+        split_by=program.split.by,
+        claim=divided.claim,
+        copies=tuple(divided.copies),
         captures=tuple(captures.values()),
         episodes=tuple(episodes),
         excluded=tuple(sorted(excluded, key=lambda each: each.capture)),
-        notes=(*assignment.notes, *_unexported(views), *_mentions(states, views, labelled.texts), *labelled.notes),
+        notes=(
+            *divided.assignment.notes,
+            *_unexported(views),
+            *_mentions(states, views, labelled.texts),
+            *labelled.notes,
+        ),
         purpose=purpose,
         labels=labelled.counts,
         has_language=labelled.has_language,
         guideline=guideline,
     )
-    return Planned(plan, assignment, splits.GATES.judge(splits.Assigned(members, assignment.splits, program.split)))
+    return Planned(plan, divided.assignment, divided.checks)
 
 
 def _candidates(
@@ -228,7 +233,7 @@ def _selector(group: Sequence[CaptureState], everyone: Sequence[CaptureState]) -
     return f" (--where {json.dumps('='.join(preferred[0]), ensure_ascii=False)})" if preferred else ""
 
 
-def _parts(state: CaptureState, grid: Grid, split: Split) -> Iterator[ReleasedEpisode]:
+def _parts(state: CaptureState, grid: Grid, places: Places) -> Iterator[ReleasedEpisode]:
     for episode in state.episodes:
         count = math.ceil(episode.steps / (LONGEST_PART_S * grid.rate_hz))
         ids = [f"{episode.id}.part{n + 1}" for n in range(count)] if count > 1 else [episode.id]
@@ -239,7 +244,8 @@ def _parts(state: CaptureState, grid: Grid, split: Split) -> Iterator[ReleasedEp
             yield ReleasedEpisode(
                 id=ids[n],
                 capture=state.id,
-                split=split,
+                split=places[episode.id][0],
+                group=places[episode.id][1],
                 index=0,
                 task=tasks[max(step for step in tasks if step <= offset)],
                 later_tasks={step - offset: task for step, task in tasks.items() if 0 < step - offset < end - first},
@@ -307,11 +313,12 @@ def _mentions(
 
 
 def _pinned(
-    state: CaptureState, location: str, split: Split, group: int, pseudonyms: Pseudonyms, needed: Sequence[Right]
+    state: CaptureState, location: str, places: Places, pseudonyms: Pseudonyms, needed: Sequence[Right]
 ) -> PinnedCapture:
     def names(disposition: Disposition) -> tuple[str, ...]:
         return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
 
+    splits, groups = {places[e.id][0] for e in state.episodes}, {places[e.id][1] for e in state.episodes}
     identifiers = state.manifest.identifiers(state.device)
     named = identifiers | {key: value for key, value in state.manifest.plain().items() if key in COLUMNS}
     grants = {
@@ -333,8 +340,8 @@ def _pinned(
         state=location,
         view=state.records["view"],
         clips={key: state.records[key] for key in state.layout.cameras} if state.layout else {},
-        split=split,
-        group=group,
+        split=splits.pop() if len(splits) == 1 else None,
+        group=groups.pop() if len(groups) == 1 else None,
         disposition=state.disposition,
         repairs=names(Disposition.REPAIR),
         unverified=names(Disposition.UNVERIFIED),

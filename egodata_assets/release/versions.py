@@ -86,7 +86,19 @@ class Release:
         contents = self.record.result
         return {
             **contents.plan.model_dump(
-                mode="json", include={"program", "version", "digest", "notes", "use", "rights", "purpose", "labels"}
+                mode="json",
+                include={
+                    "program",
+                    "version",
+                    "digest",
+                    "notes",
+                    "use",
+                    "rights",
+                    "purpose",
+                    "claim",
+                    "copies",
+                    "labels",
+                },
             ),
             "state": self.state,
             "path": self.path,

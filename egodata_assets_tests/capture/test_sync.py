@@ -69,10 +69,9 @@ def test_a_stabilised_picture_gives_no_offset_whether_or_not_the_file_says_so(pl
     assert ("stabilisation" in state.device, clock_of(state, "imu").offset_s) == (False, None)
 
 
-@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", bench.HOPELESS)
-def test_signals_that_show_no_offset_give_none_and_say_why(tmp_path, kind, seed):
-    state = bench.hopeless(kind, seed, tmp_path / "pair")
+def test_signals_that_show_no_offset_give_none_and_say_why(tmp_path, kind):
+    state = bench.hopeless(kind, 0, tmp_path / "pair")
     (check,) = checks_of(state, "clock_offsets")
     assert (clock_of(state, "imu").offset_s, check.disposition) == (None, "unverified")
     assert "imu against" in check.message

@@ -183,7 +183,8 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
     ],
 )
 def test_a_bad_row_is_named_by_its_line_and_the_others_go_in(platform, take, row, says):
-    take(seconds=4)
+    take.program(export={"fps": 5})
+    take(fps=5)
     good, text = {"capture": "k1", "start_s": 0.5, "end_s": 2, "text": "open zip"}, io.StringIO()
     writer = csv.DictWriter(text, good | row)
     writer.writeheader(), writer.writerows([good | {"text": "two\nlines"}, good | row])

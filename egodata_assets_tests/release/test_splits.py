@@ -1,19 +1,27 @@
+import json
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.release import Split
-from egodata_assets.release.splits import GATES, Assigned, Member, assign
+from egodata_assets.release.splits.assignment import assign
+from egodata_assets.release.splits.evaluation import evaluation_sets
+from egodata_assets.release.splits.leakage import GATES, Assigned
+from egodata_assets.release.splits.members import Member
 from egodata_assets_tests import factories as make
 
 CLAIM = SplitClaim()
 KEYS = st.fixed_dictionaries(
-    {}, optional={"contributor": st.sampled_from("abcdefgh"), "session": st.sampled_from("stuvwxyz")}
+    {},
+    optional={"contributor": st.tuples(st.sampled_from("abcdefgh")), "session": st.tuples(st.sampled_from("stuvwxyz"))},
 )
-MEMBERS = st.lists(st.tuples(KEYS, st.integers(2, 500)), min_size=1, max_size=25).map(
-    lambda rows: [Member(f"c{n}", keys, frames) for n, (keys, frames) in enumerate(rows)]
+TIES = st.lists(st.integers(0, 40).map("c{}".format), max_size=1)
+MEMBERS = st.lists(st.tuples(KEYS, st.integers(2, 500), TIES), min_size=1, max_size=25).map(
+    lambda rows: [Member(f"c{n}", keys, frames, ties=ties) for n, (keys, frames, ties) in enumerate(rows)]
 )
 
 
@@ -24,11 +32,11 @@ def test_nobody_is_in_two_splits_and_growth_moves_nothing(members, cut):
 
     assert second.splits.items() >= first.splits.items()
     assert Split.TRAIN in second.splits.values()
-    assert {*second.splits, *second.bridging} == {member.capture for member in members}
+    assert {*second.splits, *second.bridging} == {member.name for member in members}
+    tied = [(m.name, other) for m in members for other in m.ties if {m.name, other} <= second.splits.keys()]
+    assert all(second.splits[one] == second.splits[other] for one, other in tied)
     for key in ("contributor", "session"):
-        pairs = {
-            (m.keys[key], second.splits[m.capture]) for m in members if key in m.keys and m.capture in second.splits
-        }
+        pairs = {(m.keys[key], second.splits[m.name]) for m in members if key in m.keys and m.name in second.splits}
         assert len(pairs) == len({value for value, _ in pairs})
 
 
@@ -55,27 +63,135 @@ def test_one_group_is_all_train_even_if_it_was_held_out_before_and_the_release_s
 
 def test_a_capture_that_ties_two_splits_together_is_left_out(platform, tmp_path):
     platform.ingest(make.video(tmp_path / "a.mp4", 20), id="a", contributor="x", session="1")
-    platform.ingest(make.video(tmp_path / "b.mp4", 5), id="b", contributor="y", session="2")
+    platform.ingest(make.video(tmp_path / "b.mp4", 5, first=1000), id="b", contributor="y", session="2")
     platform.build()
-    platform.ingest(make.video(tmp_path / "c.mp4", 6), id="0", contributor="x", session="2")
+    platform.ingest(make.video(tmp_path / "c.mp4", 6, first=2000), id="0", contributor="x", session="2")
     plan = platform.build(version="2").result.plan
     assert {e.capture: e.split for e in plan.episodes} == {"a": "train", "b": "test"}
     assert [(each.capture, each.code) for each in plan.excluded] == [("0", "bridges_splits")]
 
 
-def test_the_leakage_gate_fires_on_a_leak_and_does_not_vouch_for_a_missing_key():
-    members = [Member("a", {"contributor": "X", "session": "1"}, 5), Member("b", {"contributor": "x"}, 5)]
-
-    def judged(split_of_b):
+def test_the_leakage_gates_fire_on_a_leak_and_do_not_vouch_for_what_is_unknown():
+    def judged(split_of_b, blind=0, **b):
+        members = [
+            Member("a", {"contributor": ["X"], "device": ["1"]}, 5, [("session", "s")]),
+            Member("b", frames=5, **b),
+        ]
+        claim = SplitClaim(hold_out=("contributor", "device"))
         return [
-            check.disposition for check in GATES.judge(Assigned(members, {"a": Split.TRAIN, "b": split_of_b}, CLAIM))
+            c.disposition for c in GATES.judge(Assigned(members, {"a": Split.TRAIN, "b": split_of_b}, claim, blind))
         ]
 
-    assert judged(Split.TEST) == ["quarantine", "unverified"]
-    assert judged(Split.TRAIN) == ["accept", "accept"]
+    other = {"contributor": ["y"], "device": ["2"]}
+    assert judged(Split.TEST, keys={"contributor": ["x"]}) == ["quarantine", "unverified", "accept"]
+    assert (
+        judged(Split.TRAIN, keys={"contributor": ["x"]}, ties=["a"]) == judged(Split.TEST, keys=other) == ["accept"] * 3
+    )
+    assert judged(Split.TEST, keys=other, ties=["a"])[2] == "quarantine"
+    assert judged(Split.TEST, keys=other, shares=[("session", "s")])[2] == "quarantine"
+    assert judged(Split.TEST, 1, keys=other)[2] == "unverified"
 
 
 def test_the_same_footage_with_other_logs_stays_in_one_split_and_the_release_says_why_none_is_held_out():
-    assignment = assign([Member("a", {}, 5, "f"), Member("b", {}, 5, "f")], CLAIM, {})
+    assignment = assign([Member(name, {}, 5, [("footage", "f")]) for name in "ab"], CLAIM, {})
     assert assignment.splits == {"a": "train", "b": "train"}
     assert "No capture is held out" in assignment.notes[0]
+
+
+@pytest.fixture
+def ingest(platform, tmp_path):
+    def program(**split):
+        platform.program(privacy={"redact": []}, export={"width": 128, "height": 96}, split=split)
+        platform.judge_all(ingest.names)
+
+    def ingest(name, frames=6, **keys):
+        ingest.names.append(name)
+        path = make.video(tmp_path / f"v{len(ingest.names)}.mp4", frames, first=256 * len(ingest.names))
+        return platform.ingest(path, id=name, **keys)
+
+    ingest.names, ingest.program = [], program
+    program()
+    return ingest
+
+
+def groups_of(plan):
+    groups = {}
+    for episode in plan.episodes:
+        groups.setdefault(episode.group, set()).add(episode.capture)
+    return sorted("".join(sorted(each)) for each in groups.values())
+
+
+def test_sessions_retries_parents_seeds_objects_and_combinations_tie_captures(platform, ingest):
+    ingest.program(hold_out=["objects", "task+environment"])
+    keys = {
+        "a": {"session": "s1"}, "b": {"session": "S1"},
+        "c": {}, "d": {"episodes": "[{start_s: 0, end_s: 0.2, retries: c.000}]"},
+        "e": {"parent": "gone"}, "f": {"crop_of": "gone"},
+        "g": {"replay_seed": "7"}, "h": {"replay_seed": "7"},
+        "i": {"objects": "cup, lid"}, "j": {"objects": "lid"},
+        "k": {"task": "Pour", "environment": "x"}, "l": {"task": "Pour", "environment": "x"}, "m": {"task": "Pour"},
+    }  # fmt: skip
+    for name, own in keys.items():
+        ingest(name, **{"objects": name, "task": name, "environment": "lab"} | own)
+    plan = platform.build().result.plan
+    assert groups_of(plan) == ["ab", "cd", "ef", "gh", "ij", "kl", "m"]
+    assert plan.claim == "Held out by objects and task+environment."
+
+
+def test_a_missing_key_is_never_held_out_and_narrows_excludes_or_refuses(platform, ingest):
+    ingest("a", contributor="x"), ingest("b", contributor="y"), ingest("c", 2)
+    plan = platform.build().result.plan
+    assert {each.capture: each.split for each in plan.episodes}["c"] == "train"
+    assert "narrower than the program's claim, as it has 1 capture with no contributor" in plan.claim
+    ingest.program(unsupported="exclude")
+    plan = platform.build(version="2").result.plan
+    assert ([(each.capture, each.code) for each in plan.excluded], plan.claim) == (
+        [("c", "no_key")],
+        "Held out by contributor and session.",
+    )
+    ingest.program(unsupported="refuse")
+    with pytest.raises(EgodataError, match="c has no contributor"):
+        platform.build(version="3")
+
+
+def test_one_session_can_be_split_by_episode_and_is_called_in_distribution(platform, ingest):
+    episodes = [{"start_s": n / 10, "end_s": (n + 1) / 10} for n in range(10)]
+    episodes[1] |= {"retries": "000"}
+    episodes[3]["start_s"] = 0.25
+    ingest("a", 30, contributor="x", session="s", episodes=json.dumps(episodes))
+    ingest.program(by="episode")
+    release = platform.build()
+    plan = release.result.plan
+    by_id = sorted(plan.episodes, key=lambda each: each.id)
+    assert (by_id[0].group, by_id[2].group) == (by_id[1].group, by_id[3].group)
+    assert (len({each.group for each in by_id}), len(plan.by_split())) == (8, 3)
+    assert "**In-distribution" in (platform.folder(release) / "README.md").read_text()
+    (held_out,) = plan.by_split()["test"]
+    assert make.read_stamp(platform.load(release, "test")[0]["observation.images.head"]) == 256 + held_out.first_step
+
+    ingest("b", contributor="y")
+    ingest.program()
+    assert [(e.capture, e.code) for e in platform.build(version="2").result.plan.excluded] == [("a", "bridges_splits")]
+
+
+def test_a_frozen_set_and_its_scenes_are_never_trained_on_whatever_the_claim_becomes(egodata, platform, ingest, proven):
+    ingest.program(hold_out=["scene"])
+    ingest("a", 20, scene="dock", build="1.4"), ingest("b", 3, scene="cave", build="1.4")
+    proven("1")
+    freeze = ("release", "freeze", "ego", "1", "caves", "--seed", "7", "--json", "--metric")
+    frozen = egodata(*freeze, "success rate").json
+    assert (frozen["episodes"], frozen["build"], frozen["seed"]) == (["b.000"], "1.4", 7)
+    assert egodata(*freeze, "success rate").json == frozen
+    assert "frozen otherwise" in egodata(*freeze, "reward", status=1).err
+
+    ingest.program(hold_out=["contributor"], shares={"train": 1, "validation": 0, "test": 0})
+    ingest("c", scene="Cave"), ingest("d", scene="cave", parent="a"), ingest("e", view_of="b")
+    release = platform.build(version="2").result
+    assert {e.capture: e.split for e in release.plan.episodes} == {"a": "train", "b": "test", "c": "test", "e": "test"}
+    assert ([each.capture for each in release.plan.excluded], release.leakage[-1].disposition) == (["d"], "accept")
+    with pytest.raises(EgodataError, match="none can be trained on"):
+        platform.build(version="3", id="b")
+    leaked = Assigned(
+        [Member("z", {"scene": ["cave"]}, 5)], {"z": Split.TRAIN}, CLAIM, 0, evaluation_sets(platform.lake)
+    )
+    assert GATES.judge(leaked)[-1].disposition == "quarantine"

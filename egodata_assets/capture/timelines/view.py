@@ -26,6 +26,7 @@ from egodata_assets.capture.timelines.sampling import sample
 from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.media.probe import THUMBNAIL
 from egodata_assets.core.programs.spec import FeatureMap
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.calibration import ExportedCamera
@@ -247,7 +248,7 @@ class _Writer:
         times_ns[placed.rows] = placed.sampled_ns
         edges_ns = np.append(self._schedule.moments_ns, self._grid.time_ns(self._grid.steps)) - 2
         steps = np.searchsorted(edges_ns, times_ns, side="right") - 1
-        kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE)]
+        kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE, THUMBNAIL)]
         if not placed.signal.tick_hz and placed.signal.name not in self._take.program.export.tables:
             # Nobody asked for its other columns, and a sensor's log may have a position beside its gyro.
             own = [

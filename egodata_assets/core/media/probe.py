@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.media import motion
 
-VERSION = 3
+VERSION = 4
+THUMBNAIL, THUMBNAIL_SIDE = "thumbnail", 16
 # Levels run from 0 for black to 255 for white, whatever the file's range.
 COLUMNS = (
     ("width", pa.int32()),
@@ -20,6 +21,7 @@ COLUMNS = (
     ("change", pa.float32()),  # the mean difference in levels from the frame before; null if there is none like it
     ("flash", pa.float32()),  # the greatest rise in level of any sixty-fourth of the picture
     *((name, pa.float32()) for name in motion.COLUMNS),  # since the frame before; null if it is not known
+    (THUMBNAIL, pa.binary()),  # grey, as stored; it is not redacted, so it never leaves the lake
 )
 _SAMPLES_ACROSS, _CELLS_ACROSS = 160, 8
 _PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray")
@@ -30,7 +32,9 @@ class Probe:
         self._last: NDArray[np.float32] | None = None
         self._last_small: motion.Pixels | None = None
 
-    def measure(self, frame: VideoFrame, full_range: bool) -> tuple[float | None, ...]:
+    def measure(self, frame: VideoFrame, full_range: bool) -> tuple[float | bytes | None, ...]:
+        import cv2
+
         stride = max(1, max(frame.width, frame.height) // _SAMPLES_ACROSS)
         luma: NDArray[Any]
         if frame.format.name in _PLANAR_8_BIT:
@@ -54,6 +58,7 @@ class Probe:
             edge / max(brightest - darkest, 1),
             *((None, None) if rise is None else (float(np.abs(rise).mean()), _greatest_of_any_cell(rise))),
             *(moved if moved else (None,) * len(motion.COLUMNS)),
+            cv2.resize(self._last_small, (THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA).tobytes(),
         )
 
 

@@ -32,6 +32,10 @@ def _manifest_key(written: str) -> str:
     return key
 
 
+def _manifest_keys(written: str) -> str:
+    return "+".join(map(_manifest_key, written.split("+")))
+
+
 def _feature_key(key: str) -> str:
     if not re.fullmatch(r"action|observation\.(?!images?\b)[\w.]+|target\.[\w.]+", key):
         raise ValueError("cannot be a feature. Name it `action`, `target.NAME` or `observation.NAME`.")
@@ -99,9 +103,16 @@ class Shares(Written):
 
 
 class SplitClaim(Written):
-    hold_out: tuple[ManifestKey, ...] = ("contributor", "session")
+    hold_out: tuple[Annotated[str, AfterValidator(_manifest_keys)], ...] = ("contributor", "session")
+    by: Literal["capture", "episode"] = "capture"
+    unsupported: Literal["narrow", "exclude", "refuse"] = "narrow"
     shares: Shares = Shares()
     seed: int = 0
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """A split by episode holds out nothing else."""
+        return self.hold_out if self.by == "capture" else ()
 
 
 class FeatureMap(Written):

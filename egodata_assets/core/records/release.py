@@ -3,6 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
+from typing import Literal
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.checks import Check, Disposition
@@ -13,7 +14,8 @@ from egodata_assets.core.records.privacy import Privacy
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Grant, Right, Rights, Use
 from egodata_assets.core.records.state import Moment
-from egodata_assets.core.records.timeline import Layout
+from egodata_assets.core.records.time import Rate
+from egodata_assets.core.records.timeline import Feature, Layout
 
 
 class Split(StrEnum):
@@ -38,6 +40,31 @@ class SplitAssignments(Record):
     splits: dict[str, Split]
 
 
+class Copy(Record):
+    captures: tuple[str, str]
+    evidence: str
+
+
+class EvaluationSet(Record):
+    name: str
+    release: str
+    digest: str
+    episodes: tuple[str, ...]
+    build: str
+    seed: int
+    metric: str
+    action: Feature | None
+    rate_hz: Rate
+    hold_out: tuple[str, ...]
+    links: tuple[str, ...]  # digests of its members, and of all that they have under `hold_out`
+    by: str
+    at: datetime
+
+    @cached_property
+    def linked(self) -> frozenset[str]:
+        return frozenset(self.links)
+
+
 class PinnedCapture(Record):
     id: str
     public_id: str
@@ -47,8 +74,8 @@ class PinnedCapture(Record):
     clips: dict[str, str]
     sound: str | None
     annotations: str | None = None
-    split: Split
-    group: int
+    split: Split | None  # this and the next are None if its episodes differ in that
+    group: int | None
     disposition: Disposition
     repairs: tuple[str, ...]  # names of checks
     unverified: tuple[str, ...]
@@ -63,6 +90,7 @@ class ReleasedEpisode(Record):
     capture: str
     split: Split
     index: int  # in its split
+    group: int = 0
     task: str
     later_tasks: dict[int, str] = {}  # where it changes, by frame
     outcome: Outcome
@@ -106,6 +134,9 @@ class Plan(Record):
     episodes: tuple[ReleasedEpisode, ...]
     excluded: tuple[Excluded, ...]
     notes: tuple[str, ...]
+    split_by: Literal["capture", "episode"] = "capture"
+    claim: str = ""  # what its splits bear out
+    copies: tuple[Copy, ...] = ()
     purpose: Purpose = Purpose.MAIN
     labels: dict[Layer, int] = {}  # how many reach its episodes
     has_language: bool = False

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.release import Contents, Findings
+from egodata_assets.core.runtime import collect_garbage_less_often
 
 if __name__ == "__main__":
+    collect_garbage_less_often()
     examination, location, record, folder, answer = sys.argv[1:]
     with open_lake(location) as lake:
         module = import_module(f"{__package__}.{examination}")

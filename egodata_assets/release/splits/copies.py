@@ -1,0 +1,154 @@
+"""Finds captures that are copies of each other. An index proposes pairs, and only those are compared.
+
+Two attempts at one workstation have the same picture and differ in what moves, so motion is what is indexed.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from egodata_assets.capture.prints import Prints
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.records.release import Copy
+
+_OVER_S, _ANCHOR_EVERY_S = 0.4, 1.0  # motion is a picture less the one this much earlier
+_FREQUENCIES = [(down, across) for down in range(5) for across in range(5) if 0 < down + across < 6]
+_MIRRORED = np.array([(-1) ** across for _, across in _FREQUENCIES])
+_LEAST_MOTION, _PLAIN_MOTION = 0.5, 1.5  # in levels of 255, as a root mean square
+_NEIGHBOURS, _FARTHEST, _MOST_TRIALS = 4, 0.5, 12
+_LEAST_FRAMES, _LEAST_SHARE, _MOST_COMPARED = 6, 0.25, 300
+_MOST_OTHER_MOTION, _MOST_OTHER_LEVELS = 0.3, 12
+_LEAST_SHARE_OF_RUNS, _LEAST_RUNS = 0.5, 2
+
+
+@dataclass(frozen=True)
+class Search:
+    copies: list[Copy]
+    blind: list[str]  # captures with too little motion, and too few actions, to be compared
+    trials: int  # alignments that were compared
+
+
+@dataclass(frozen=True)
+class _Motion:
+    times_s: Numbers
+    vectors: Numbers  # of length 1
+    strengths: Numbers
+
+
+def find_copies(captures: Sequence[str], load: Callable[[str], Prints]) -> Search:
+    """Only the index is held in memory, with about one vector for each second."""
+    from scipy.spatial import KDTree
+
+    load = lru_cache(maxsize=32)(load)
+    anchors, runs, blind = [], [], []
+    for number, capture in enumerate(captures):
+        prints = load(capture)
+        motion = _motion_of(prints)
+        liveliest = np.lexsort((-motion.strengths, motion.times_s // _ANCHOR_EVERY_S))
+        chosen = liveliest[np.unique((motion.times_s // _ANCHOR_EVERY_S)[liveliest], return_index=True)[1]]
+        anchors.append(np.column_stack([np.full(len(chosen), number), motion.times_s[chosen], motion.vectors[chosen]]))
+        runs.append(pl.DataFrame({"run": prints.runs}).with_columns(capture=number, runs=pl.len()))
+        if motion.strengths.max(initial=0) < _PLAIN_MOTION and len(prints.runs) < _LEAST_RUNS:
+            blind.append(capture)
+    index, found, trials = np.vstack([np.zeros((0, 2 + len(_FREQUENCIES))), *anchors]), dict[tuple[int, int], Copy](), 0
+    tree = KDTree(index[:, 2:])
+    for number, capture in enumerate(captures if len(index) else ()):
+        for other, offset_s, is_mirrored in _proposals(tree, index, number, _motion_of(load(capture))):
+            if (pair := (min(number, other), max(number, other))) not in found:
+                trials += 1
+                if seconds := _shared_s(load(capture), load(captures[other]), offset_s, is_mirrored):
+                    what = f"{seconds:.1f} s of the same pictures" + ", mirrored" * is_mirrored
+                    found[pair] = Copy(captures=(captures[pair[0]], captures[pair[1]]), evidence=what)
+    for first, second, share in _with_the_same_actions(runs):
+        what = f"{share:.0%} of the same actions"
+        found.setdefault((first, second), Copy(captures=(captures[first], captures[second]), evidence=what))
+    return Search([found[pair] for pair in sorted(found)], blind, trials)
+
+
+def _motion_of(prints: Prints) -> _Motion:
+    from scipy.fft import dctn
+
+    times_s, pictures = prints.times_s, prints.pictures.astype(np.float32)
+    earlier = _nearest(times_s, times_s - _OVER_S)
+    changes = pictures - pictures[earlier]
+    changes -= changes.mean(axis=(1, 2), keepdims=True)
+    strengths = np.sqrt((changes**2).mean(axis=(1, 2)))
+    kept = (strengths > _LEAST_MOTION) & (times_s - times_s[:1] >= 0.9 * _OVER_S)
+    vectors = dctn(changes[kept], axes=(1, 2), norm="ortho")[:, *np.array(_FREQUENCIES).T] if kept.any() else None
+    vectors = np.zeros((0, len(_FREQUENCIES))) if vectors is None else vectors
+    return _Motion(times_s[kept], vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9), strengths[kept])
+
+
+def _nearest(times_s: Numbers, wanted_s: Numbers) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
+    return np.searchsorted((times_s[1:] + times_s[:-1]) / 2 + 1e-6, wanted_s)
+
+
+def _proposals(tree: object, index: Numbers, number: int, motion: _Motion) -> Iterator[tuple[int, float, bool]]:
+    """Another capture, what to add to our times to get its own, and whether it is mirrored. The likeliest are first."""
+    tables = []
+    for is_mirrored in (False, True):
+        vectors = motion.vectors * _MIRRORED if is_mirrored else motion.vectors
+        distances, rows = tree.query(vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_FARTHEST)  # type: ignore[attr-defined]
+        asked, nth = np.nonzero(np.isfinite(distances))
+        hits = index[rows[asked, nth]]
+        columns = {"other": hits[:, 0].astype(int), "offset_s": hits[:, 1] - motion.times_s[asked]}
+        tables.append(pl.DataFrame(columns | {"distance": distances[asked, nth]}).with_columns(mirrored=is_mirrored))
+    best = (
+        pl.concat(tables)
+        .filter(pl.col("other") != number)
+        .sort("distance", "other", "offset_s", "mirrored")
+        .group_by("other", "mirrored", (pl.col("offset_s") * 5).round().alias("near"), maintain_order=True)
+        .agg(pl.col("offset_s").first(), weight=(1 / (pl.col("distance") + 0.02) ** 2).sum())
+        .sort("weight", descending=True, maintain_order=True)
+        .filter(pl.int_range(pl.len()).over("other") < 3)
+    )
+    return best.head(_MOST_TRIALS).select("other", "offset_s", "mirrored").iter_rows()
+
+
+def _shared_s(ours: Prints, theirs: Prints, offset_s: float, is_mirrored: bool) -> float:
+    """How long the two overlap, if they are the same throughout that. The one with fewer frames a second leads."""
+    periods_s = [float(np.median(np.diff(each.times_s))) for each in (ours, theirs)]
+    if periods_s[0] < periods_s[1]:
+        ours, theirs, offset_s = theirs, ours, -offset_s
+    shortest_s, period_s = min(np.ptp(each.times_s) for each in (ours, theirs)), min(periods_s)
+    for shift in (0, -1, 1, -2, 2):
+        wanted_s = ours.times_s + offset_s + shift * period_s
+        inside = np.flatnonzero(
+            (wanted_s > theirs.times_s[0] - period_s / 2) & (wanted_s < theirs.times_s[-1] + period_s / 2)
+        )
+        if len(inside) < _LEAST_FRAMES or np.ptp(wanted_s[inside]) < _LEAST_SHARE * shortest_s:
+            continue
+        compared = inside[:: -(-len(inside) // _MOST_COMPARED)]
+        other = theirs.pictures[_nearest(theirs.times_s, wanted_s[compared])][..., :: -1 if is_mirrored else 1]
+        if are_the_same(ours.pictures[compared].astype(np.float32), other.astype(np.float32)):
+            return float(np.ptp(wanted_s[inside])) + max(periods_s)
+    return 0
+
+
+def are_the_same(ours: Numbers, theirs: Numbers) -> bool:
+    """Once the levels of one are bent to the other's, both what stands still and what moves must agree."""
+    if ours.std() > theirs.std():  # clipping cannot be undone, so it is done to the other too
+        ours, theirs = theirs, ours
+    shares = np.linspace(0, 100, 17)
+    apart = np.interp(theirs, np.percentile(theirs, shares), np.percentile(ours, shares)) - ours
+    moving, still = (ours - ours.mean(axis=0)).std(), apart.mean(axis=0)
+    is_same_motion = moving > _LEAST_MOTION / 2 and (apart - still).std() < _MOST_OTHER_MOTION * moving
+    return bool(is_same_motion and np.abs(still).max() < _MOST_OTHER_LEVELS)
+
+
+def _with_the_same_actions(runs: Sequence[pl.DataFrame]) -> Iterator[tuple[int, int, float]]:
+    """Each run ties its captures to the first that has it, so that a run which all have costs no more than another."""
+    if not runs:
+        return iter(())
+    pairs = (
+        pl.concat(runs)
+        .with_columns(pl.col("capture", "runs").first().over("run").name.prefix("first_"))
+        .filter(pl.col("capture") != pl.col("first_capture"))
+        .group_by("first_capture", "capture")
+        .agg(shared=pl.len(), share=pl.len() / pl.min_horizontal("runs", "first_runs").first())
+        .filter(pl.col("shared") >= _LEAST_RUNS, pl.col("share") >= _LEAST_SHARE_OF_RUNS)
+    )
+    return pairs.select("first_capture", "capture", "share").iter_rows()

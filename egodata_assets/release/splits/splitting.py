@@ -1,0 +1,90 @@
+"""Splits a version's captures by its program's claim, and says what the data can bear out of that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from egodata_assets.capture import catalog
+from egodata_assets.capture.prints import PRINTS, Prints
+from egodata_assets.core.errors import EgodataError, counted, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Program
+from egodata_assets.core.programs.spec import SplitClaim
+from egodata_assets.core.records.checks import Check
+from egodata_assets.core.records.release import Copy, Excluded, Split
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.release.splits import leakage
+from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
+from egodata_assets.release.splits.copies import find_copies
+from egodata_assets.release.splits.evaluation import evaluation_sets, is_frozen
+from egodata_assets.release.splits.members import Member, link, members_of
+
+
+@dataclass(frozen=True)
+class Splitting:
+    assignment: Assignment
+    places: dict[str, tuple[Split, int]]  # each episode's split and group
+    excluded: list[Excluded]
+    copies: list[Copy]
+    claim: str
+    checks: list[Check]
+
+
+def split(lake: Lake, program: Program, states: Sequence[CaptureState]) -> Splitting:
+    claim, earlier, evaluations = program.split, earlier_assignments(lake, program.name), evaluation_sets(lake)
+    table, here = catalog.read(lake), {state.id: state.records[PRINTS] for state in states}
+    # A copy of what an earlier version held out leaks, even if this version does not have the original.
+    placed = {*earlier, *(each for evaluation in evaluations for each in evaluation.links)}
+    printed = table.filter(pl.col("prints").is_not_null()).select("id", "prints").iter_rows()
+    prints = {each: location for each, location in printed if link("member", each) in placed} | here
+    search = find_copies(sorted(prints), lambda capture: Prints.of(lake, prints[capture]))
+    copies = [each for each in search.copies if here.keys() & each.captures]
+    members = members_of(states, claim, copies, dict(table.select("public_id", "id").iter_rows()))
+    reasons = _without_a_key(members, claim)
+    members = [each for each in members if each.name not in reasons]
+    frozen = {each.name for each in members if any(is_frozen(each, evaluation) for evaluation in evaluations)}
+    assignment = assign(members, claim, earlier, frozen)
+    ties = " and ".join(claim.keys) or "sources"
+    reasons |= dict.fromkeys(
+        assignment.bridging,
+        ("bridges_splits", f"it ties together groups that are in different splits. Check its {ties}, and its copies."),
+    )
+    members = [each for each in members if each.name in assignment.splits]
+    groups = {name: number for number, group in enumerate(assignment.groups) for name in group}
+    places = {episode: (assignment.splits[m.name], groups[m.name]) for m in members for episode in m.episodes}
+    said, is_whole = _what_it_bears_out(members, assignment.splits, claim)
+    if members and not is_whole and claim.unsupported == "refuse":
+        raise EgodataError(f"The program's split claim is refused. {said} Add such captures, or change `split`.")
+    blind = len(here.keys() & search.blind)
+    checks = leakage.GATES.judge(leakage.Assigned(members, assignment.splits, claim, blind, evaluations))
+    excluded = [
+        Excluded(capture=state.id, episode=None if name == state.id else name, code=code, reason=reason)
+        for state in states
+        for name in (state.id, *(each.id for each in state.episodes))
+        if name in reasons
+        for code, reason in [reasons[name]]
+    ]
+    return Splitting(assignment, places, excluded, copies, said, checks)
+
+
+def _without_a_key(members: Sequence[Member], claim: SplitClaim) -> dict[str, tuple[str, str]]:
+    lacking = {m.name: key for m in members for key in reversed(claim.keys) if m.lacks(key, claim)}
+    if lacking and claim.unsupported == "refuse":
+        listed = some_of(f"{name} has no {key}" for name, key in lacking.items())
+        raise EgodataError(f"The program's split claim is refused: {listed}. Give it with `egodata amend`.")
+    reason = "it names no {}, so it could be in any split. Give one with `egodata amend`."
+    return {name: ("no_key", reason.format(key)) for name, key in lacking.items() if claim.unsupported == "exclude"}
+
+
+def _what_it_bears_out(members: Sequence[Member], splits: Mapping[str, Split], claim: SplitClaim) -> tuple[str, bool]:
+    """In words, and whether that is all that the program claims."""
+    if len(set(splits.values())) < 2:
+        return "Nothing is held out, so this release can test no claim.", claim.shares.train == 1
+    if claim.by == "episode":
+        return "In-distribution: it is split by episode, and its splits share people, places and sessions.", True
+    lacking = {key: sum(each.lacks(key, claim) for each in members) for key in claim.keys}
+    borne = " and ".join(key for key, count in lacking.items() if not count)
+    doubts = ", ".join(f"{counted(count, 'capture')} with no {key}" for key, count in lacking.items() if count)
+    said = f"Held out by {borne}." if borne else "In-distribution: only whole captures are held out."
+    return said + f" That is narrower than the program's claim, as it has {doubts}." * bool(doubts), not doubts

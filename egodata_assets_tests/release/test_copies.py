@@ -1,0 +1,76 @@
+import numpy as np
+
+from benchmarks import copies as bench
+from egodata_assets.capture.prints import Prints
+from egodata_assets.release.splits.copies import find_copies
+from egodata_assets_tests import factories as make
+
+
+def records_in(path):
+    """Each by how often it has each byte, since the order of its features may differ."""
+    data, at = path.read_bytes(), 0
+    while at < len(data):
+        length = int.from_bytes(data[at : at + 8], "little")
+        yield np.bincount(np.frombuffer(data, np.uint8, length, at + 12), minlength=256).tolist()
+        at += length + 16
+
+
+def test_all_25_leaked_pairs_of_the_bridge_sample_are_found_and_no_other(egodata, platform, samples):
+    platform.program("teleop", export={"all_cameras": False, "max_side": 64})
+    states = platform.ingest_all(samples / "robot/rlds_bridge")
+    numbers = {each.id: int(each.id.split("-")[-2]) for each in states}
+    train, val = (list(records_in(path)) for path in sorted(samples.glob("robot/rlds_bridge/*/*.tfrecord-*")))
+    pairs = [each["captures"] for each in egodata("duplicates", "--json").json["pairs"]]
+    assert sorted((numbers[one], numbers[other]) for one, other in pairs) == [
+        (n, val.index(each)) for n, each in enumerate(train)
+    ]
+
+
+def test_planted_copies_are_found_and_other_attempts_at_one_workstation_are_not(samples):
+    attempts = sorted(samples.glob("robot/groot_v20/videos/*/*/*.mp4"))[:2]
+    prints = bench.planted([*attempts, samples / "headworn/neon/scene.mp4"], 2, most=1, changes=bench.CHANGES[-2:])
+    assert [bench.tally(prints, change)[:2] for change in bench.CHANGES[-2:]] == [([], [])] * 2
+
+
+def test_the_index_tries_a_few_pairs_for_each_capture_and_a_still_one_is_unverified():
+    chance, times_s, none = np.random.default_rng(0), np.arange(20) / 10, np.zeros(0, np.uint64)
+    blocks = chance.integers(0, 256, (200, 20, 4, 4), np.uint8).repeat(4, 2).repeat(4, 3)
+    prints = {f"{n:03d}": Prints(times_s, each, none) for n, each in enumerate(blocks)}
+    prints |= {
+        "copy": Prints(times_s[:12], blocks[7, 5:17], none),
+        "still": Prints(times_s, blocks[0, :1].repeat(20, 0), none),
+    }
+    search = find_copies(sorted(prints), prints.__getitem__)
+    assert ([each.captures for each in search.copies], search.blind) == ([("007", "copy")], ["still"])
+    assert search.trials < 3 * len(prints)
+
+
+def test_the_same_actions_under_other_pictures_are_a_copy_and_a_common_start_is_not(egodata, platform, tmp_path):
+    moves = np.random.default_rng(0).normal(size=(200, 2)).tolist()
+    played = {"a": moves[:60], "b": moves[15:45], "c": moves[:15] + moves[100:145]}
+    for number, (name, own) in enumerate(played.items(), start=1):
+
+        def action(tick, own=own):
+            return {"tick": tick, "control_vector": own[tick % 1024]}
+
+        platform.ingest(make.game_session(tmp_path / name, len(own), first_tick=1024 * number, action=action), id=name)
+    assert egodata("duplicates", "--json").json["pairs"] == [
+        {"captures": ["a", "b"], "evidence": "100% of the same actions"}
+    ]
+
+
+def test_a_copy_follows_an_original_that_only_an_earlier_version_has(platform, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
+    scene = np.kron(np.random.default_rng(0).integers(30, 220, (12, 64, 3), np.uint8), np.ones((8, 8, 1), np.uint8))
+
+    def picture(frame):
+        return scene[:, 2 * frame : 2 * frame + 128].copy()
+
+    platform.ingest(make.video(tmp_path / "1.mp4", 200), id="long", contributor="x", batch="2")
+    platform.ingest(make.video(tmp_path / "2.mp4", 45, draw=picture), id="original", contributor="y")
+    assert [each.capture for each in platform.build().result.plan.by_split()["test"]] == ["original"]
+    turned = make.video(tmp_path / "3.mp4", 30, size=(96, 128), draw=lambda n: np.rot90(picture(n + 9)).copy())
+    platform.ingest(make.set_display_matrix(turned, 0, 1, -1, 0), id="copy", contributor="z", batch="2")
+    platform.ingest(make.video(tmp_path / "4.mp4", 25, first=4096), id="other", contributor="w", batch="2")
+    plan = platform.build(version="2", batch="2").result.plan
+    assert ([each.captures for each in plan.copies], plan.pinned["copy"].split) == ([("copy", "original")], "test")
