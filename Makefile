@@ -1,10 +1,10 @@
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
-COMPILE ?= --compile-bytecode
+MARKS = not slow
 INSTALLED := .venv/.installed
 MODELS := .tools/models/ready
 
-.PHONY: install demo test lint lock docs models faults scaling sync redaction copies
+.PHONY: install demo test test-all lint lock docs models faults scaling sync redaction copies
 
 install: $(INSTALLED)
 
@@ -18,7 +18,10 @@ test: export OPENCV_FOR_THREADS_NUM = 1
 test: export MALLOC_MMAP_THRESHOLD_ = 33554432
 test: export MALLOC_TRIM_THRESHOLD_ = 268435456
 test: $(INSTALLED) $(MODELS)
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m "$(MARKS)"
+
+test-all: MARKS =
+test-all: test
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -41,7 +44,7 @@ lock: | $(UV)
 
 $(INSTALLED): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python ">=3.12,<3.14" .venv
-	$(UV) pip install --quiet $(COMPILE) --python .venv --requirement requirements.lock --editable .
+	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements.lock --editable .
 	touch $@
 
 models: $(MODELS)

@@ -1,8 +1,12 @@
 import json
 import os
+import runpy
+import subprocess
+import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -42,7 +46,7 @@ MODEL_VARIABLES = {
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 collect_garbage_less_often()
-SLOWEST = ("commands", "redaction", "daemon", "guidelines", "sync", "gates", "review", "crashes", "proofs", "rights")
+SLOWEST = ("commands", "guidelines", "redaction", "daemon", "sync", "gates", "review", "crashes", "proofs", "rights")
 
 
 def pytest_collection_modifyitems(items):
@@ -262,3 +266,16 @@ def proven(platform):
         return release
 
     return build
+
+
+@pytest.fixture(autouse=True)
+def proofs_in_this_process(monkeypatch):
+    """The real proofs, without importing PyTorch and Great Expectations anew. The demo's test runs them apart."""
+
+    def run(command, **_):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(sys, "argv", command[3:])
+            runpy.run_module(command[3], run_name="__main__")
+        return subprocess.CompletedProcess(command, 0, "", "")
+
+    monkeypatch.setattr(proofs, "subprocess", SimpleNamespace(run=run))

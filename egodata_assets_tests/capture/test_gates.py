@@ -41,7 +41,16 @@ def test_the_same_bytes_under_another_name_are_rejected_without_decoding(platfor
     assert f"duplicate of {first.id}" in second.reason
 
 
-@pytest.mark.parametrize("kind", corpus.FAULTS, ids=lambda kind: kind.name)
+def corpus_faults():
+    """Its long takes are slow, unless no other fault fires their gate."""
+    fired = {case.values[0] for case in FAULTS}
+    for kind in corpus.FAULTS:
+        is_slow = kind.take is corpus.Rigged and kind.gate in fired
+        fired.add(kind.gate)
+        yield pytest.param(kind, id=kind.name, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("kind", list(corpus_faults()))
 def test_each_fault_of_the_corpus_gets_its_disposition_and_its_place_in_time(kind, tmp_path):
     assert corpus.misses(kind, 0, tmp_path) == []
 

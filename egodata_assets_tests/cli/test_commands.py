@@ -333,7 +333,8 @@ def test_slow_imports_stay_out_of_the_way(module, absent):
     assert not {*loaded} & {*absent, "torch", "lerobot", "great_expectations"}
 
 
-def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata):
+def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata, monkeypatch):
+    monkeypatch.setattr("egodata_assets.release.proofs.subprocess", subprocess)
     result = egodata("demo", "--json")
     assert (result.json["state"], set(result.json["exports"]["lerobot"])) == ("candidate", {"train", "test"})
     assert "on purpose" in result.err

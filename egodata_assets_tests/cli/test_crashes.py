@@ -54,6 +54,7 @@ def ingest_and_build(platform, source):
     return platform.build("game")
 
 
+@pytest.mark.slow
 def test_dying_at_any_write_shows_nothing_half_done_and_a_second_try_finishes(platform, home, tmp_path):
     source = make.game_session(tmp_path / "s", episodes=FIVE_EPISODES)
     expected = ingest_and_build(platform, source).result.plan.digest

@@ -6,12 +6,14 @@ import sys
 import urllib.request
 
 import dagster as dg
+import pytest
 
 from egodata_assets.defs.instance import UNFINISHED, open_instance
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
 
+@pytest.mark.slow
 def test_uploads_to_the_s3_inbox_get_their_verdicts_in_green_runs(egodata, bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("EGODATA_LAKE", bucket.url("lake"))
     manifest = {"rights": "all", "task": "Pack"}

@@ -221,3 +221,15 @@ def test_the_night_runs_exactly_what_is_stale(platform, instance, tmp_path):
     platform.program("game", thresholds={"gap_s": 0.1})
     platform.receive(make.video(tmp_path / "b.mp4", first=9), id="new")
     assert night() == ["new", "session"]
+
+
+def test_the_sensor_imports_a_label_file_once(instance, platform, home, tmp_path):
+    platform.ingest(make.video(tmp_path / "a.mp4", 6), id="k1")
+    (inbox := home / "lake/inbox").mkdir()
+    (inbox / "k1.srt").write_text("1\n00:00:00,000 --> 00:00:00,100\nhello\n")
+    age(inbox, 10)
+    (request,) = tick(automation.inbox_sensor, instance).run_requests
+    execute(instance, request.job_name, run_config=request.run_config)
+    assert tick(automation.inbox_sensor, instance).run_requests == []
+    assert [each.partition_key for each in tick(automation.pending_sensor, instance).run_requests] == ["k1"]
+    assert [each.text for each in platform.labels("k1")] == ["hello"]

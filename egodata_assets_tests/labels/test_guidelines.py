@@ -15,7 +15,7 @@ from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.definitions import defs
 from egodata_assets.defs import labels
-from egodata_assets.defs.instance import UNFINISHED, open_instance
+from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
 
@@ -64,12 +64,6 @@ def test_a_change_that_touches_5_of_50_captures_backfills_those_through_the_daem
             (each, backfill, "SUCCESS") for each in touched
         ]
         after = digests(root / "working") | digests(root / "state")
-
-        (root / "inbox/k07.srt").write_text("1\n00:00:00,000 --> 00:00:00,100\nhello\n")
-        wait_for(
-            lambda: len(egodata("labels", "list", "k07", "--json").json) == 3, 180, "the sensor to take the labels"
-        )
-        wait_for(lambda: not instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)), 120, "the last run")
 
     written = [path.relative_to(root).parts for path in after.keys() - before.keys() if "_changed" not in path.parts]
     assert {parts[1] for parts in written} == set(touched)

@@ -57,8 +57,14 @@ def hidden_on(frames, where):
     return [number for number, frame in enumerate(frames) if painted(frame)[where].all()]
 
 
-@pytest.mark.parametrize("tag", TAGS)
-@pytest.mark.parametrize("name", bench.FACES)
+@pytest.mark.parametrize(
+    ("name", "tag"),
+    [
+        pytest.param(name, tag, marks=[pytest.mark.slow] * (name.startswith("headworn") and tag != 90))
+        for name in bench.FACES
+        for tag in TAGS
+    ],
+)
 def test_no_face_of_the_samples_is_found_in_any_rotation_and_the_rest_is_unharmed(
     platform, samples, tmp_path, with_models, name, tag
 ):
@@ -119,6 +125,7 @@ def test_a_face_between_two_detections_never_shows_and_each_frame_says_if_it_was
     )
 
 
+@pytest.mark.slow
 def test_a_panning_camera_keeps_its_faces_hidden(samples, tmp_path, with_models):
     tally = bench.trial("fast pans", 0, tmp_path)
     assert tally["faces"] > 100
@@ -161,6 +168,7 @@ def test_a_clip_whose_painting_failed_goes_to_the_queue_and_into_no_release(
     assert "can still be found" in egodata("release", "build", "ego", "1", status=1).err
 
 
+@pytest.mark.slow
 def test_the_phone_of_the_neon_sample_is_hidden_when_the_program_asks_for_screens(
     platform, samples, tmp_path, with_models
 ):

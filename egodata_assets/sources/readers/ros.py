@@ -70,7 +70,8 @@ class _Topic:
         """Each batch has its own columns, since a joint may first be named in any message."""
         if self.rows:
             names = dict.fromkeys(name for row in self.rows for name in row)
-            schema = {name: pl.Int64 if name in _TIMES else pl.Float64 for name in names}
+            others = dict.fromkeys(_TIMES, pl.Int64) | ({probe.THUMBNAIL: pl.Binary} if self.pictures else {})
+            schema = {name: others.get(name, pl.Float64) for name in names}
             self.batches.append(self.folder / f"{id(self)}-{len(self.batches)}.part")
             pl.DataFrame(self.rows, schema=schema).write_parquet(self.batches[-1])
             self.rows = []
