@@ -15,6 +15,7 @@ PRESSES = (np.cumsum(np.random.default_rng(0).integers(8, 22, 40)) + 5).tolist()
 
 
 @pytest.mark.parametrize(("seed", "layers"), [(1, ("camera", "state")), (2, ())])
+@pytest.mark.slow
 def test_vizdoom_actions_that_are_shifted_are_quarantined_with_their_lag(tmp_path, seed, layers):
     found = bench.doom_lags(seed, tmp_path / "session", (-5, -1, 1, 3), layers)
     assert found == {0: ("accept", 0)} | {shift: ("quarantine", shift) for shift in (-5, -1, 1, 3)}

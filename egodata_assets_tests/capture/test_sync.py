@@ -35,6 +35,7 @@ def two_gyros(folder, seconds, true_s=lambda stamps_s: stamps_s, stamps=lambda s
     return write_manifest(folder, streams, master="base", program="teleop")
 
 
+@pytest.mark.slow
 def test_a_rendered_take_gives_its_offset_its_drift_and_its_step(tmp_path):
     errors = bench.rendered(0, tmp_path / "take", 60, (160, 120))
     assert abs(errors["offset, ms"]) < 2

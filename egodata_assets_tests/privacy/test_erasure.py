@@ -108,6 +108,7 @@ def test_a_manifest_or_a_short_log_that_is_alike_by_chance_ties_nothing_together
     assert platform.ingest(tmp_path / "s3").episodes
 
 
+@pytest.mark.slow
 def test_an_erasure_that_dies_at_any_step_is_finished_by_the_next(platform, egodata, tmp_path, monkeypatch):
     platform.ingest(take_of(tmp_path / "k1", 1, contributor="mara-014"))
     platform.ingest(take_of(tmp_path / "k2", 2))

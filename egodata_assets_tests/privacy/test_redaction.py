@@ -185,6 +185,7 @@ def test_the_phone_of_the_neon_sample_is_hidden_when_the_program_asks_for_screen
         assert grey.mean() < 0.2
 
 
+@pytest.mark.slow
 def test_text_and_people_are_hidden_when_the_program_asks(platform, samples, tmp_path, with_models):
     picture = np.array(next(frames_of(samples / "headworn/faces.mp4", (640, 480))))
     picture[20:70, 150:500] = 255

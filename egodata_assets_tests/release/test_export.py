@@ -101,6 +101,7 @@ def test_statistics_are_exact_and_every_split_has_those_of_train(platform, tmp_p
     assert all(np.array_equal(train[key][name], test[key][name]) for key in train for name in train[key])
 
 
+@pytest.mark.slow
 def test_an_episode_of_2100_seconds_is_exported_in_linked_parts_that_load(platform, tmp_path):
     platform.ingest(make.video(tmp_path / "a.mp4", 6300, 3, size=(32, 32)), program="teleop", id="long")
     release = platform.build("teleop")

@@ -103,6 +103,7 @@ def test_a_stale_pointer_holds_its_own_episode_alone(platform, so101, tmp_path):
     assert "has 0 rows of episode 1" in states[1].reason
 
 
+@pytest.mark.slow
 def test_groot_comes_out_with_the_same_episodes_tasks_values_and_frames(platform, samples):
     source = samples / "robot/groot_v20"
     states = platform.ingest_all(source, session="one")
@@ -233,6 +234,7 @@ def test_a_path_in_the_metadata_cannot_lead_out_of_the_dataset(platform, tmp_pat
     assert "missing: ../secret.parquet" in platform.ingest(root).reason
 
 
+@pytest.mark.slow
 def test_rlds_is_a_capture_for_each_episode_and_a_flipped_byte_holds_one(platform, samples, tmp_path):
     root = copy_of(samples / "robot/rlds_bridge", tmp_path / "bridge")
     shard = next(root.glob("*/*-train.tfrecord*"))
