@@ -80,7 +80,7 @@ def open_reviews(program: Program, table: pl.DataFrame, states: Sequence[Capture
 
 def objections_since(lake: Lake, program: Program | None, plan: Plan, current: Sequence[CaptureState]) -> Iterator[str]:
     """What has been learnt of a built version's episodes. They are found by their time, since ids can be cut anew."""
-    released = {name for each in plan.episodes for name in (each.id, each.id.rpartition(".part")[0])}
+    released = {name for each in plan.episodes for name in (each.id, each.part_of)}
     policy, taken = program.review if program else ReviewPolicy(), []
     for state in current:
         pinned = plan.pinned[state.id]
@@ -118,8 +118,7 @@ def objections_since(lake: Lake, program: Program | None, plan: Plan, current: S
 
 def is_in_part(episode: Episode, other: Episode) -> bool:
     """By more than a quarter of the shorter, since neighbours may brush each other."""
-    shared_ns = min(episode.bounds.end_ns, other.bounds.end_ns) - max(episode.bounds.start_ns, other.bounds.start_ns)
-    return 4 * shared_ns > min(each.bounds.end_ns - each.bounds.start_ns for each in (episode, other))
+    return episode.bounds.share_of_shorter(other.bounds) > 0.25
 
 
 def _taken_back(lake: Lake, built: CaptureState, episodes: Sequence[Episode], reviews: Sequence[Review]) -> list[str]:

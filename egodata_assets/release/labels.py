@@ -219,7 +219,7 @@ class _Rows:
 
     def _reviews(self, episode: ReleasedEpisode) -> list[dict[str, Any]]:
         """Those in force."""
-        whole = next(e for e in self.state.episodes if e.id in (episode.id, episode.id.rpartition(".part")[0]))
+        whole = next(e for e in self.state.episodes if e.id in (episode.id, episode.part_of))
         reviews = [each for each in self.labels.annotations.reviews if each.of == "episode"]
         latest = {each.check: each for each in reviews if (each.check, each.seen) in whole.review.seen.items()}
         return [

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ class HandOff:
     run: CaptureRun
     state: CaptureState
 
-    @property
+    @cached_property
     def grid(self) -> Grid:
         return self.run.lake.pinned(self.state.records["view"], View).result.grid
 

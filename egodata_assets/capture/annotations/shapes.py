@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from egodata_assets.core.geometry.framing import Framing, moved
+from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, moved
 from egodata_assets.core.geometry.rotations import Numbers
 
 BOXED = ("box", "ellipse", "mask")  # whose points are two opposite corners
-_OUTLINE = np.array([point for n in np.linspace(0, 1, 9) for side in (0, 1) for point in ((n, side), (side, n))])
 
 
 def in_export(framing: Framing, kind: str, shares: Sequence[float]) -> list[float]:
@@ -25,7 +24,7 @@ def from_export(framing: Framing, kind: str, pixels: Sequence[float]) -> list[fl
 def _spread(kind: str, values: Sequence[float]) -> Numbers:
     """A box's outline may bend."""
     points = np.array(values, float).reshape(-1, 2)
-    return points[0] + _OUTLINE * (points[1] - points[0]) if kind in BOXED else points
+    return points[0] + BOX_OUTLINE * (points[1] - points[0]) if kind in BOXED else points
 
 
 def _gathered(kind: str, points: Numbers, digits: int) -> list[float]:

@@ -108,7 +108,7 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list
     is_listed = given[0].source in ("manifest", "engine events")
     covered = {
         each.label.id: [base for base in given if base.name == each.label.episode]
-        or [base for base in given if _shared(base.bounds, _span(each)) > 0.5]
+        or [base for base in given if base.bounds.share_of_shorter(_span(each)) > 0.5]
         for each in drawn
     }
     shares = Counter(base.name for bases in covered.values() for base in bases)
@@ -147,16 +147,11 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list
 def _shows(failures: Sequence[Interval], attempt: Attempt, standing: Standing | None) -> bool:
     """An outcome that a reviewer accepted overrules all others. Neighbours may brush each other."""
     is_settled = standing and standing.status is ReviewStatus.ACCEPTED and standing.label.outcome
-    return not is_settled and any(_shared(each, attempt.bounds) > 0.25 for each in failures)
+    return not is_settled and any(each.share_of_shorter(attempt.bounds) > 0.25 for each in failures)
 
 
 def _span(standing: Standing) -> Interval:
     return Interval(start_ns=standing.label.start_ns, end_ns=standing.label.end_ns)
-
-
-def _shared(one: Interval, other: Interval) -> float:
-    """As a share of the shorter."""
-    return max(_overlap(one, other), _overlap(other, one))
 
 
 def _likeness(one: Interval, other: Interval) -> float:

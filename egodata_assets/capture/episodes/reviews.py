@@ -68,7 +68,7 @@ def reviewed(
     failed, doubts = [], []
     for check in policy.checks:
         about = [each for each in reviews if (each.of, each.check) == ("episode", check)]
-        near = [each for each in about if each.interval and _mostly_shared(each.interval, episode.bounds)]
+        near = [each for each in about if each.interval and each.interval.share_of_shorter(episode.bounds) > 0.5]
         if current := [each for each in about if each.seen == seen[check]]:
             grades[check] = next(grade for grade in GRADES if grade == current[-1].value)
             disposition = disposition_for(check, grades[check], policy)
@@ -95,11 +95,6 @@ def failed_as_it_was(episode: Episode, reviews: Sequence[Review], policy: Review
         e.check: e.value for e in reviews if e.of == "episode" and (e.check, e.seen) in episode.review.seen.items()
     }
     return [c for c in episode.review.seen if c in latest and disposition_for(c, latest[c], policy).holds]
-
-
-def _mostly_shared(one: Interval, other: Interval) -> bool:
-    shortest_ns = min(each.end_ns - each.start_ns for each in (one, other))
-    return min(one.end_ns, other.end_ns) - max(one.start_ns, other.start_ns) > shortest_ns / 2
 
 
 def digest_of_held(check: Check, identity: str) -> str:

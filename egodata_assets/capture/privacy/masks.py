@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from egodata_assets.capture.signals.timing import Integers
-from egodata_assets.core.geometry.framing import Framing, moved
+from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, moved
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.privacy import MARKS, Area, PrivacyDecision
 
 _WHOLE = (0.0, 0.0, 1.0, 1.0)
 _LEAST_PADDING_PX = 4
-_OUTLINE = np.array([point for n in np.linspace(0, 1, 9) for side in (0, 1) for point in ((n, side), (side, n))])
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Masks:
         sizes = boxes[:, 2:] - boxes[:, :2]
         margins = padding * (sizes.min(axis=1, keepdims=True) / 2 if by_shorter_side else sizes)
         firsts, ends = (boxes[:, :2] - margins).clip(0, upright), (boxes[:, 2:] + margins).clip(0, upright)
-        outlines = firsts[:, None] + _OUTLINE * (ends - firsts)[:, None] - 0.5
+        outlines = firsts[:, None] + BOX_OUTLINE * (ends - firsts)[:, None] - 0.5
         points = self.framing.to_export(moved(np.linalg.inv(self.framing.to_upright), outlines)) + 0.5
         is_seen = np.isfinite(points).all(axis=2, keepdims=True)
         found = np.hstack(
@@ -92,7 +91,7 @@ def on_the_chroma_grid(framing: Framing, parts: Iterable[Numbers]) -> Integers:
 def area_of(framing: Framing, box: Sequence[float]) -> Area | None:
     """From the export's pixels, in which people and the recheck see it, so that it outlasts a change of framing."""
     first, end = np.array(box[:2]), np.array(box[2:4])
-    points = moved(framing.to_upright, framing.from_export(first + _OUTLINE * (end - first) - 0.5)) + 0.5
+    points = moved(framing.to_upright, framing.from_export(first + BOX_OUTLINE * (end - first) - 0.5)) + 0.5
     if not len(points := points[np.isfinite(points).all(axis=1)] / framing.picture.upright_size):
         return None
     left, top, right, bottom = np.round([*points.min(axis=0), *points.max(axis=0)], 5).tolist()

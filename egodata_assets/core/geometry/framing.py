@@ -13,6 +13,9 @@ from egodata_assets.core.records.streams import Picture
 
 type Box = tuple[int, int, int, int]  # left, top, width and height
 
+# Points along the sides of a unit box, since a lens bends them.
+BOX_OUTLINE = np.array([point for n in np.linspace(0, 1, 9) for side in (0, 1) for point in ((n, side), (side, n))])
+
 
 def even(length: float) -> int:
     return max(2, 2 * round(length / 2))

@@ -107,6 +107,11 @@ class ReleasedEpisode(Record):
     review: Verdict = Verdict.UNVERIFIED
 
     @property
+    def part_of(self) -> str:
+        """The id of the episode that was too long for one. Empty for a whole one."""
+        return self.id.rpartition(".part")[0]
+
+    @property
     def tasks(self) -> list[str]:
         return list(dict.fromkeys([self.task, *self.later_tasks.values()]))
 

@@ -51,6 +51,11 @@ class Interval(Record):
     def overlaps(self, other: "Interval") -> bool:
         return self.start_ns < other.end_ns and other.start_ns < self.end_ns
 
+    def share_of_shorter(self, other: "Interval") -> float:
+        """How much of the shorter of the two lies in the other."""
+        shared_ns = min(self.end_ns, other.end_ns) - max(self.start_ns, other.start_ns)
+        return max(shared_ns, 0) / min(each.end_ns - each.start_ns for each in (self, other))
+
     def __str__(self) -> str:
         return f"{to_s(self.start_ns):.3f} s to {to_s(self.end_ns):.3f} s"
 

@@ -31,7 +31,7 @@ def freeze(
         raise UsageError(f"An evaluation set has a name, a metric and who froze it. {NAME_RULE}")
     if not (episodes := plan.by_split().get(Split.TEST)):
         raise EgodataError(f"{plan.program}@{plan.version} has no test split to freeze. Its card says why.")
-    ids = {name for each in episodes for name in (each.id, each.id.rpartition(".part")[0])}
+    ids = {name for each in episodes for name in (each.id, each.part_of)}
     if trained := [
         f"{p.program}@{p.version}" for p in others if any(e.id in ids and e.split != Split.TEST for e in p.episodes)
     ]:
