@@ -1,0 +1,1 @@
+"""Training examples on top of LeRobot's loader."""
