@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.timing import Timing
 from egodata_assets.core.lake import Derived, Lake, Step
@@ -34,11 +36,21 @@ class ReadFile:
 
     def frames(self, lake: Lake, label: str) -> Iterator[VideoFrame]:
         assert self.reader.frames
+        for path in self._paths(lake):
+            yield from self.reader.frames(path, label, **self.settings)
+
+    def depths(self, lake: Lake, label: str) -> Iterator[NDArray[Any]]:
+        if not self.reader.depths:  # a manifest can call any stream depth
+            raise ReadError("it holds no depth maps that can be read. Save them as 16-bit PNG or float TIFF.")
+        for path in self._paths(lake):
+            yield from self.reader.depths(path, label, **self.settings)
+
+    def _paths(self, lake: Lake) -> Iterator[Path]:
         for originals in (
             [self.originals] if self.reader.takes_folder else ({name: each} for name, each in self.originals.items())
         ):
             with _laid_out(lake, self.reader, originals) as path:
-                yield from self.reader.frames(path, label, **self.settings)
+                yield path
 
 
 def read_file(

@@ -99,6 +99,7 @@ class Stream(Record):
     hindsight: bool = False  # it was worked out afterwards, from the whole take
     distortion_model: str | None = None  # of a ROS camera info
     skipped_when: str | None = None  # a column that is not zero where a command was logged, and not sent
+    metres_per_unit: float | None = None  # of depth, where its format fixes that
 
 
 class FaultKind(StrEnum):

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
@@ -57,6 +58,8 @@ class Reader:
     marker_depth: int = 1
     has_hidden_files: bool = False  # names that begin with a dot are part of its format
     list_parts: Callable[[Collection[str], Callable[[str], Path]], Dataset] | None = None
+    # As `frames`, for a stream of depth: a 2-D array of the source's own values for each row of its table.
+    depths: Callable[..., Iterator[NDArray[Any]]] | None = None
 
 
 def passed_over(names: Iterable[str], taken: Collection[str]) -> list[str]:

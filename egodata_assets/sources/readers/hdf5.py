@@ -11,12 +11,14 @@ from typing import Any
 import h5py
 import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Picture, Reading
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, in_natural_order
+from egodata_assets.sources.readers.depth_maps import LEAST_SIDE, in_native_order, map_shape
 from egodata_assets.sources.readers.steps import (
     MAX_VALUES_PER_STEP,
     Steps,
@@ -29,7 +31,6 @@ from egodata_assets.sources.readers.steps import (
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _DROID_RATE_HZ = Fraction(15)
 _DROID_OBSERVATIONS = ("robot_state", "timestamp", "camera_extrinsics", "camera_type", "controller_info")
-_LEAST_PICTURE_SIDE = 16  # an array with two such sides is depth or labels, and no state
 _MAX_STEPS = 10**7
 _MAX_CONSTANT_VALUES = 16  # a 4 by 4 transform
 _DEMOS_TO_COMPARE = 8
@@ -56,8 +57,7 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         rate = stated or Fraction(_USUAL_RATES_HZ[layout])
         steps = Steps(into, even_times_ns(len(actions), rate), rate, is_assumed=not stated)
         drawn = Origin.SIM_TRUTH if _is_simulated(file, episode) else Origin.MEASURED
-        # LIBERO stores OpenGL's rows, bottom first. robomimic has turned its own over already.
-        is_bottom_up = episode.parent.attrs.get("macros_image_convention") in ("opengl", b"opengl")
+        is_bottom_up = _is_bottom_up(episode)
 
         def describe(frame: VideoFrame) -> Picture:
             upright = {"mirrored": True, "turn_cw_deg": 180} if is_bottom_up else {}
@@ -66,7 +66,8 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         for name, array in observed.items():
             if _is_camera(name, array):
                 steps.camera(_camera_label(name), _frames_of(array), describe, drawn)
-        vectors = {name: array for name, array in observed.items() if not _is_camera(name, array)}
+        maps = {name: array for name, array in observed.items() if _is_depth(name, array)}
+        vectors = {name: array for name, array in observed.items() if not _is_camera(name, array) and name not in maps}
         for name in [name for name, array in vectors.items() if _is_constant(array, episode, len(actions))]:
             steps.unread.append(f"{vectors.pop(name).name} (a constant, with no row for each step)")
         # Isaac Lab observes its own last command, which is no measurement.
@@ -84,6 +85,8 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
             steps.vectors("base_velocity", "table", base, {"observation.base_velocity": list(base)})
         if rest := _columns(others | echoes, steps):
             steps.vectors("other", "table", rest)
+        for name, array in maps.items():
+            steps.depth(_camera_label(name), array.name, _maps_of(name, array, is_bottom_up), origin=drawn)
         return steps.reading([_task_of(episode)], outcome=_outcome_of(episode), device={"format": f"{layout} HDF5"})
 
 
@@ -93,6 +96,13 @@ def frames(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iter
             _camera_label(name): array for name, array in _episode_in(file, part)[2].items() if _is_camera(name, array)
         }
         yield from _frames_of(cameras[label])
+
+
+def depths(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iterator[NDArray[Any]]:
+    with opened(path) as file:
+        _, episode, observed, _ = _episode_in(file, part)
+        name = next(name for name, array in observed.items() if _is_depth(name, array) and _camera_label(name) == label)
+        yield from _maps_of(name, observed[name], _is_bottom_up(episode))
 
 
 @contextmanager
@@ -174,6 +184,27 @@ def _is_camera(name: str, array: h5py.Dataset) -> bool:
     return is_raw or (name.startswith("images/") and array.ndim in (1, 2))  # ALOHA pads JPEGs to one length
 
 
+def _is_depth(name: str, array: h5py.Dataset) -> bool:
+    return bool(array.ndim > 2 and array.dtype.kind in "fiu" and map_shape(name, array.shape[1:]))
+
+
+def _is_bottom_up(episode: h5py.Group) -> bool:
+    """LIBERO stores OpenGL's rows, bottom first. robomimic has turned its own over already."""
+    return episode.parent.attrs.get("macros_image_convention") in ("opengl", b"opengl")
+
+
+def _maps_of(name: str, array: h5py.Dataset, is_bottom_up: bool) -> Iterator[NDArray[Any]]:
+    """Upright, since a stream of depth has no picture to say how it is stored."""
+    if np.prod(inside(array).shape[1:], dtype=float) > MAX_PIXELS or len(array) > _MAX_STEPS:
+        raise ReadError(f"`{array.name}` has the shape {array.shape}, which is too large.")
+    for step in range(len(array)):
+        try:
+            values = array[step].reshape(map_shape(name, array.shape[1:]))
+        except OSError as error:
+            raise ReadError(f"map {step} of `{array.name}` is damaged: {error}.", kind=FaultKind.DAMAGED) from None
+        yield in_native_order(values[::-1] if is_bottom_up else values)
+
+
 def _camera_label(name: str) -> str:
     return name.removeprefix("images/").replace("/", "_")
 
@@ -197,7 +228,7 @@ def _columns(arrays: dict[str, h5py.Dataset], steps: Steps) -> dict[str, Any]:
         is_small = (
             array.ndim and len(array) <= _MAX_STEPS and np.prod(array.shape[1:], dtype=float) <= MAX_VALUES_PER_STEP
         )
-        is_picture = array.ndim > 2 and sorted(array.shape[1:])[-2] >= _LEAST_PICTURE_SIDE
+        is_picture = array.ndim > 2 and sorted(array.shape[1:])[-2] >= LEAST_SIDE
         if array.dtype.kind in "fiub" and is_small and not is_picture:
             columns |= columns_of(name.replace("/", "."), inside(array)[()])
         else:
@@ -285,4 +316,6 @@ def read_droid(file: h5py.File, into: Path, add_cameras: Callable[[Steps], None]
     return steps.reading([_task_of(file)], outcome=_outcome_of(file), device={"format": "DROID HDF5"})
 
 
-READER = Reader("hdf5", 3, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True)
+READER = Reader(
+    "hdf5", 4, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True, depths=depths
+)

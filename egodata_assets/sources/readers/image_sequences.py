@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from egodata_assets.core.records.streams import OWN_LABEL, FaultKind, Reading
 from egodata_assets.core.records.time import NS_PER_S, as_rate
+from egodata_assets.sources.readers import depth_maps
 from egodata_assets.sources.readers.base import Reader, ReadError
-from egodata_assets.sources.readers.steps import Steps, image_frame, open_image, plain_picture
+from egodata_assets.sources.readers.steps import Steps, image_frame, plain_picture
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 LOSSLESS_KINDS = ("depth", "segmentation")
@@ -24,7 +27,9 @@ def read(folder: Path, into: Path, *, fps: str, kind: str) -> Reading:
         raise ReadError("the numbers in its names are too far apart to be frame numbers. Number the files from 0.")
     steps = Steps(into, np.array([(number - first) * NS_PER_S // rate_hz for number, _ in numbered], np.int64), rate_hz)
     if kind in LOSSLESS_KINDS:
-        facts = [_lossless_facts(path) for _, path in numbered]
+        facts, are_maps = zip(*(_lossless_facts(path) for _, path in numbered), strict=True)
+        if kind == depth_maps.KIND and not all(are_maps):
+            steps.unread.append(f"as depth ({numbered[are_maps.index(False)][1].name} has colours)")
         steps.vectors(
             OWN_LABEL,
             kind,
@@ -45,6 +50,10 @@ def frames(folder: Path, label: str, **settings: str) -> Iterator[VideoFrame]:
     return (image_frame(path, path.name) for _, path in _numbered(folder))
 
 
+def depths(folder: Path, label: str, **settings: str) -> Iterator[NDArray[Any]]:
+    return (depth_maps.picture_map(path, path.name) for _, path in _numbered(folder))
+
+
 def _numbered(folder: Path) -> list[tuple[int, Path]]:
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
     if not paths:
@@ -57,14 +66,9 @@ def _numbered(folder: Path) -> list[tuple[int, Path]]:
     return sorted(zip(counting[0], paths, strict=True))
 
 
-def _lossless_facts(path: Path) -> tuple[int, int, float, float]:
-    image = open_image(path, path.name)
-    if image.format in ("JPEG", "WEBP"):
-        raise ReadError(
-            f"{path.name} is {image.format}, which can change values. Save depth and labels as PNG or TIFF."
-        )
-    values = np.asarray(image)
-    return image.width, image.height, float(values.min()), float(values.max())
+def _lossless_facts(path: Path) -> tuple[tuple[int, int, float, float], bool]:
+    values, is_map = depth_maps.lossless_pixels(path, path.name)
+    return (values.shape[1], values.shape[0], float(values.min()), float(values.max())), is_map
 
 
-READER = Reader("image_sequence", 1, (), read, frames, takes_folder=True)
+READER = Reader("image_sequence", 2, (), read, frames, takes_folder=True, depths=depths)

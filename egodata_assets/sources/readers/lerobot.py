@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import FaultKind, Picture, Reading
 from egodata_assets.core.records.time import NS_PER_S, as_rate
+from egodata_assets.sources.readers import lerobot_depth
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
+from egodata_assets.sources.readers.depth_maps import picture_map
 from egodata_assets.sources.readers.rows import json_row, leaves, text_lines
 from egodata_assets.sources.readers.steps import (
     MAX_VALUES_PER_STEP,
@@ -151,15 +154,24 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
     if stamps is not None and not np.isfinite(stamps).all():
         raise ReadError(f"{episode.data}: `timestamp` is not a number on every row. Export the episode again.")
     steps = Steps(into, _times_ns(stamps, len(rows), meta.rate_hz), meta.rate_hz)
+    depth_keys = []
     for key, feature in meta.features.items():
         if feature["dtype"] in ("video", "image"):
-            _add_camera(steps, folder, episode, rows, key, feature)
+            if key not in (episode.videos if feature["dtype"] == "video" else rows.columns):
+                steps.unread.append(f"{key} (declared, with no file)")
+            elif lerobot_depth.is_depth(feature):
+                depth_keys.append(key)
+            else:
+                steps.described_camera(_label(key), _pictures(folder, episode, rows, key))
         elif key in rows.columns and key not in _BOOKKEEPING:
             _add_vector(steps, rows[key], feature, meta.document("meta/modality.json"))
         elif key not in _BOOKKEEPING:
             raise ReadError(f"{episode.data} lacks `{key}`, which {INFO} declares. Export the dataset again.")
     if stamps is not None:
         steps.vectors("timestamp", "timestamps", {"timestamp_s": stamps})
+    for key in depth_keys:
+        maps = _depth_maps(folder, episode, rows, key, meta.features[key])
+        steps.depth(_label(key), key, maps, metres_per_unit=lerobot_depth.metres_per_unit(meta.features[key]))
     indices = rows["task_index"].to_list() if "task_index" in rows.columns else []
     if unknown := [str(index) for index in dict.fromkeys(indices) if index not in meta.tasks]:
         raise ReadError(
@@ -171,10 +183,22 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
 
 def frames(folder: Path, label: str, *, part: str) -> Iterator[VideoFrame]:
     meta, episode, rows = _open(folder, part)
-    key = next(
-        key for key, feature in meta.features.items() if _label(key) == label and feature["dtype"] in ("video", "image")
+    yield from (frame for frame, _ in _pictures(folder, episode, rows, _key_of(meta, label, is_depth=False)))
+
+
+def depths(folder: Path, label: str, *, part: str) -> Iterator[NDArray[Any]]:
+    meta, episode, rows = _open(folder, part)
+    key = _key_of(meta, label, is_depth=True)
+    yield from _depth_maps(folder, episode, rows, key, meta.features[key])
+
+
+def _key_of(meta: _Meta, label: str, *, is_depth: bool) -> str:
+    return next(
+        str(key)
+        for key, feature in meta.features.items()
+        if _label(key) == label and feature["dtype"] in ("video", "image")
+        if lerobot_depth.is_depth(feature) == is_depth
     )
-    yield from (frame for frame, _ in _pictures(folder, episode, rows, key))
 
 
 def _open(folder: Path, part: str) -> tuple[_Meta, _Episode, pl.DataFrame]:
@@ -220,22 +244,24 @@ def _label(key: str) -> str:
     return re.sub(r"^observation\.(images\.)?", "", key)
 
 
-def _add_camera(
-    steps: Steps, folder: Path, episode: _Episode, rows: pl.DataFrame, key: str, feature: dict[str, Any]
-) -> None:
-    is_depth = any(value is True and name.endswith("is_depth_map") for name, value in leaves(feature))
-    if is_depth or key not in (episode.videos if feature["dtype"] == "video" else rows.columns):
-        steps.unread.append(f"{key} ({'a depth map' if is_depth else 'declared, with no file'})")
-        return
-    steps.described_camera(_label(key), _pictures(folder, episode, rows, key))
+def _depth_maps(
+    folder: Path, episode: _Episode, rows: pl.DataFrame, key: str, feature: dict[str, Any]
+) -> Iterator[NDArray[Any]]:
+    if key not in episode.videos:
+        return (picture_map(*each) for each in _embedded(rows, key))
+    return lerobot_depth.decoded((frame for frame, _ in video_pictures(folder, *episode.videos[key])), key, feature)
+
+
+def _embedded(rows: pl.DataFrame, key: str) -> Iterator[tuple[bytes, str]]:
+    """Each step's picture file, and what to call it."""
+    for step, cell in enumerate(rows[key]):
+        yield (cell.get("bytes") if isinstance(cell, dict) else None) or b"", f"frame {step} of {key}"
 
 
 def _pictures(folder: Path, episode: _Episode, rows: pl.DataFrame, key: str) -> Iterator[tuple[VideoFrame, Picture]]:
     if key not in episode.videos:
-        for step, cell in enumerate(rows[key]):
-            frame = image_frame(
-                (cell.get("bytes") if isinstance(cell, dict) else None) or b"", f"frame {step} of {key}"
-            )
+        for data, about in _embedded(rows, key):
+            frame = image_frame(data, about)
             yield frame, plain_picture(frame, "image")
         return
     yield from video_pictures(folder, *episode.videos[key])
@@ -277,7 +303,7 @@ def _said(error: Exception) -> str:
 
 READER = Reader(
     "lerobot",
-    2,
+    3,
     (),
     read,
     frames,
@@ -286,4 +312,5 @@ READER = Reader(
     marks_folder=lambda name, text: name.endswith(INFO) and "codebase_version" in text(),
     marker_depth=2,
     list_parts=list_episodes,
+    depths=depths,
 )

@@ -14,10 +14,12 @@ import google_crc32c
 import numpy as np
 from av import VideoFrame
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from numpy.typing import NDArray
 
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
+from egodata_assets.sources.readers import depth_maps
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
 from egodata_assets.sources.readers.steps import (
     MAX_VALUES_PER_STEP,
@@ -61,8 +63,9 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "") -> Reading:
     steps = Steps(into, even_times_ns(count, rate), rate, is_assumed=not rate_hz)
     tables: dict[str, dict[str, Any]] = {"state": {}, "action": {}, "other": {}}
     tasks: list[str] = []
-    for key, spec in sorted(per_step.items()):
-        values, name = example.get(f"steps/{key}", []), key.removeprefix("observation/").replace("/", ".")
+    depth_keys = sorted(key for key, spec in per_step.items() if _depth_shape(key, spec))
+    for key, spec in sorted(each for each in per_step.items() if each[0] not in depth_keys):
+        values, name = example.get(f"steps/{key}", []), _label(key)
         if "image" in spec and _is_colour(spec["image"]) and not _is_padding(example, name, values):
             steps.camera(name, _frames_of(values, key), lambda frame: plain_picture(frame, "image"))
         elif key.endswith("language_instruction") and not tasks:
@@ -79,15 +82,25 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "") -> Reading:
     for label, columns in tables.items():
         if columns:
             steps.vectors(label, "table" if label == "other" else label, columns, features[label])
+    for key in depth_keys:
+        steps.depth(_label(key), key, _maps_of(example.get(f"steps/{key}", []), key, per_step[key]))
     return steps.reading(tasks, device={"format": "RLDS", "source_split": part.rpartition("-")[0]})
 
 
 def frames(folder: Path, label: str, *, part: str, rate_hz: str = "") -> Iterator[VideoFrame]:
     specs, example = _open(folder, part)
-    key = next(
-        key for key in specs if key.removeprefix("steps/").removeprefix("observation/").replace("/", ".") == label
-    )
+    key = next(key for key in specs if _label(key) == label)
     return _frames_of(example[key], key)
+
+
+def depths(folder: Path, label: str, *, part: str, rate_hz: str = "") -> Iterator[NDArray[Any]]:
+    specs, example = _open(folder, part)
+    key = next(key for key in specs if key.startswith("steps/") and _label(key) == label)
+    return _maps_of(example[key], key, specs[key])
+
+
+def _label(key: str) -> str:
+    return key.removeprefix("steps/").removeprefix("observation/").replace("/", ".")
 
 
 def _open(folder: Path, part: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -145,6 +158,31 @@ def _frames_of(images: Any, key: str) -> Iterator[VideoFrame]:
     return (image_frame(data, f"frame {step} of {key}") for step, data in enumerate(images))
 
 
+def _depth_shape(key: str, spec: dict[str, Any]) -> tuple[int, ...] | None:
+    sizes = (spec.get("image") or spec.get("tensor") or {}).get("shape", {}).get("dimensions", [])
+    return depth_maps.map_shape(key, tuple(int(size) for size in sizes))
+
+
+def _maps_of(values: Any, key: str, spec: dict[str, Any]) -> Iterator[NDArray[Any]]:
+    shape, tensor = _depth_shape(key, spec), spec.get("tensor")
+    assert shape
+    try:
+        if tensor and tensor.get("encoding", "none") == "none":
+            yield from np.array(values, tensor["dtype"]).reshape(-1, *shape)
+            return
+        for step, data in enumerate(values):
+            about = f"map {step} of {key}"
+            if tensor:
+                pixels = np.frombuffer(zlib.decompress(data) if tensor["encoding"] == "zlib" else data, tensor["dtype"])
+            elif spec["image"].get("dtype") == "float32":  # TFDS writes a float's four bytes as a PNG's four channels
+                pixels = depth_maps.lossless_pixels(data, about)[0].view("<f4")
+            else:
+                pixels = depth_maps.picture_map(data, about)
+            yield pixels.reshape(shape)
+    except (*_MALFORMED, OverflowError):
+        raise ReadError(f"`{key}` does not have the shape {list(shape)} on each step. Export it again.") from None
+
+
 def _tensor(spec: dict[str, Any] | None, values: Any, count: int, key: str) -> Any:
     shape = [int(size) for size in spec.get("shape", {}).get("dimensions", [])] if spec else [-1]
     if not spec or spec.get("dtype") == "string" or not 0 < math.prod(shape) <= MAX_VALUES_PER_STEP or -1 in shape:
@@ -186,7 +224,7 @@ def _example_type() -> Any:
 
 READER = Reader(
     "rlds",
-    1,
+    2,
     (),
     read,
     frames,
@@ -195,4 +233,5 @@ READER = Reader(
     takes_rate=True,
     marks_folder=lambda name, text: name.rpartition("/")[2] == INFO and "shardLengths" in text(),
     list_parts=list_episodes,
+    depths=depths,
 )

@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from egodata_assets.core import progress
 from egodata_assets.core.errors import counted
 from egodata_assets.core.media import probe
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.sources.readers import ros_clock, ros_images
+from egodata_assets.sources.readers import ros_clock, ros_depth, ros_images
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, in_natural_order
 from egodata_assets.sources.readers.ros_messages import Message, messages
 from egodata_assets.sources.readers.rows import leaves
@@ -46,6 +47,7 @@ class _Topic:
     frame: str | None
     folder: Path
     pictures: ros_images.Pictures | None = None
+    depths: ros_depth.Depths | None = None
     distortion_model: str | None = None
     measure: probe.Probe = field(default_factory=probe.Probe)
     rows: list[dict[str, Any]] = field(default_factory=list)
@@ -106,7 +108,11 @@ def read(path: Path, into: Path, *, part: str = "") -> Reading:
     for stream in streams if clock else ():
         if untimed := pl.read_parquet(into / stream.table, columns=["time_ns"], glob=False)["time_ns"].null_count():
             unread[f"the time of {counted(untimed, 'message')} on {stream.label} (/clock was silent)"] = None
-    unread |= {f"the pixels of {name}": None for name, topic in topics.items() if topic.kind in ("depth", "image")}
+    for name, topic in topics.items():
+        if topic.kind == "image":
+            unread[f"the pixels of {name}"] = None
+        elif topic.depths and topic.depths.fault:
+            unread[f"the pixels of {name} ({topic.depths.fault.rstrip('.')})"] = None
     if not fault and not count:
         fault = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no message that can be read.")
     declared = None if fault else count
@@ -127,6 +133,18 @@ def frames(path: Path, label: str, *, part: str = "") -> Iterator[VideoFrame]:
     yield from (frame for frame, _ in pictures.flush())
 
 
+def depths(path: Path, label: str, *, part: str = "") -> Iterator[NDArray[Any]]:
+    decoder = None
+    for message in messages(path):
+        if message.topic == label and message.decode:
+            try:
+                body = message.decode(message.data)
+            except Exception as error:  # each decoder has errors of its own
+                raise _not_whole(message, error) from None
+            decoder = decoder or ros_depth.Depths(label, body)
+            yield decoder.decode(body)
+
+
 def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
     assert message.decode
     try:
@@ -145,8 +163,11 @@ def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
                 )
                 frame = f"T_{frame}_{child}" if is_tf else frame
                 topics[name] = _Topic(kind, frame, into, ros_images.Pictures(name) if kind == "video" else None)
+                topics[name].depths = ros_depth.Depths(name, body) if kind == "depth" else None
                 topics[name].distortion_model = str(body.get("distortion_model", "")) if kind == "calibration" else None
             topic, stamps = topics[name], (_header_ns(body), message.arrival_ns)
+            if topic.depths:
+                topic.depths.check(body)
             if topic.pictures:
                 topic.add_frames(topic.pictures.decode(body, stamps))
             else:
@@ -154,10 +175,12 @@ def _take(message: Message, topics: dict[str, _Topic], into: Path) -> None:
     except ReadError:
         raise
     except Exception as error:  # each decoder has errors of its own
-        cause = (
-            f"a message on {message.topic} is not a whole {message.type} ({type(error).__name__}: {str(error)[:80]})."
-        )
-        raise ReadError(cause, kind=FaultKind.DAMAGED) from None
+        raise _not_whole(message, error) from None
+
+
+def _not_whole(message: Message, error: Exception) -> ReadError:
+    cause = f"a message on {message.topic} is not a whole {message.type} ({type(error).__name__}: {str(error)[:80]})."
+    return ReadError(cause, kind=FaultKind.DAMAGED)
 
 
 def _header(body: dict[str, Any]) -> dict[str, Any]:
@@ -276,15 +299,16 @@ def _stream(name: str, topic: _Topic, path: Path, clock: ros_clock.SimClock | No
         frame=topic.frame,
         picture=topic.pictures.picture if topic.pictures else None,
         distortion_model=topic.distortion_model,
+        metres_per_unit=topic.depths.metres_per_unit if topic.depths else None,
         has_arrival=bool(has_header and (is_one_clock or clock)),
         exports_as={"observation.state": positions} if positions else {},
     )
 
 
-READER = Reader("ros", 3, (".mcap", ".bag", ".db3"), read, frames, program="teleop")
+READER = Reader("ros", 4, (".mcap", ".bag", ".db3"), read, frames, program="teleop", depths=depths)
 FOLDER_READER = Reader(
     "ros2_bag",
-    3,
+    4,
     (),
     read,
     frames,
@@ -294,4 +318,5 @@ FOLDER_READER = Reader(
         name.rpartition("/")[2] == "metadata.yaml" and "rosbag2_bagfile_information" in text()
     ),
     list_parts=list_bag,
+    depths=depths,
 )

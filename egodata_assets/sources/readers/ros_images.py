@@ -6,6 +6,7 @@ from typing import Any
 import av
 import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from egodata_assets.core.records.streams import FaultKind, Picture
 from egodata_assets.sources.readers import video
@@ -30,7 +31,7 @@ _CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": 
 
 
 def kind_of(message: dict[str, Any]) -> str:
-    """`video` for what a camera sees. Other images stay whole in the original, and get their times alone."""
+    """`video` for what a camera sees. What is neither that nor depth stays in the original, and gets its times."""
     encoding = str(message.get("encoding", message.get("format", ""))).lower()
     if any(sign in encoding for sign in ("16uc1", "32fc1", "mono16", "depth")):
         return "depth"
@@ -49,8 +50,7 @@ class Pictures:
 
     def decode(self, message: dict[str, Any], stamps: Any) -> list[tuple[VideoFrame, Any]]:
         self._count += 1
-        data = message["data"]
-        data = base64.b64decode(data) if isinstance(data, str) else bytes(data)
+        data = bytes_of(message)
         if codec := _CODECS.get(str(message.get("format")).lower()):
             if self._codec is None:
                 self._codec = av.VideoCodecContext.create(codec, "r")  # type: ignore[assignment]
@@ -83,13 +83,24 @@ class Pictures:
         return [(frame, self._waiting.pop(frame.pts)) for frame in frames]
 
 
-def _raw_frame(message: dict[str, Any], data: bytes, about: str) -> VideoFrame:
-    pixel_format, depth = _RAW[message["encoding"].lower()]
+def bytes_of(message: dict[str, Any]) -> bytes:
+    data = message["data"]
+    return base64.b64decode(data) if isinstance(data, str) else bytes(data)
+
+
+def raw_rows(message: dict[str, Any], data: bytes, pixel_bytes: int, about: str) -> NDArray[np.uint8]:
+    """Each row's bytes, without its padding."""
     width, height, step = (int(message[key]) for key in ("width", "height", "step"))
-    if not width or not height or step < width * depth or len(data) < step * height:
+    if not width or not height or step < width * pixel_bytes or len(data) < step * height:
         raise ReadError(f"{about} has {len(data):,} bytes for {width}×{height} pixels.", kind=FaultKind.DAMAGED)
-    frame = VideoFrame(width, height, pixel_format)
-    rows = np.zeros((height, frame.planes[0].line_size), np.uint8)
-    rows[:, : width * depth] = np.frombuffer(data, np.uint8, step * height).reshape(height, step)[:, : width * depth]
+    return np.frombuffer(data, np.uint8, step * height).reshape(height, step)[:, : width * pixel_bytes]
+
+
+def _raw_frame(message: dict[str, Any], data: bytes, about: str) -> VideoFrame:
+    pixel_format, pixel_bytes = _RAW[message["encoding"].lower()]
+    pixels = raw_rows(message, data, pixel_bytes, about)
+    frame = VideoFrame(pixels.shape[1] // pixel_bytes, len(pixels), pixel_format)
+    rows = np.zeros((len(pixels), frame.planes[0].line_size), np.uint8)
+    rows[:, : pixels.shape[1]] = pixels
     frame.planes[0].update(rows.tobytes())
     return frame.reformat(format="rgb24") if pixel_format.startswith("bayer") else frame

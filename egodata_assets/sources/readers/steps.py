@@ -178,6 +178,16 @@ class Steps:
 
         self.camera(label, noted(), lambda _: described[0], may_lack_last=may_lack_last)
 
+    def depth(self, label: str, source: str, maps: Iterable[NDArray[Any]], **known: Any) -> None:
+        """Add it last, so that it never leads. Maps that cannot be read or paired leave the rest of the take of use."""
+        try:
+            if (count := sum(1 for _ in maps)) != len(self._times_ns):
+                raise ReadError(f"it has {count:,} maps for {len(self._times_ns):,} steps.")
+        except ReadError as error:
+            self.unread.append(f"{source} ({error.fault.cause.rstrip('.')})")
+        else:
+            self.vectors(label, "depth", {}, **known)
+
     def reading(self, tasks: Iterable[str | None] = (), **known: Any) -> Reading:
         """`tasks` has each step's, or one for all."""
         decoded = self.decoded or len(self._times_ns)

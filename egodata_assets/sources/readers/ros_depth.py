@@ -1,0 +1,70 @@
+"""Depth images as ROS and Foxglove send them: raw, as PNG, or through the compressedDepth transport."""
+
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egodata_assets.core.records.streams import FaultKind
+from egodata_assets.sources.readers.base import ReadError
+from egodata_assets.sources.readers.depth_maps import in_native_order, picture_map
+from egodata_assets.sources.readers.ros_images import bytes_of, raw_rows
+
+_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4"}
+_METRES_PER_UNIT = {"16uc1": 0.001, "32fc1": 1.0}  # mono16 is any 16-bit picture
+_PNG = b"\x89PNG"
+_TRANSPORT_HEADER = struct.Struct("<iff")  # a kind of compression, then the scale and offset of inverse depth
+
+
+class Depths:
+    """One topic's decoder."""
+
+    def __init__(self, topic: str, first: dict[str, Any]) -> None:
+        self._topic, self._encoding, self._count = topic, _encoding_of(first), 0
+        self.metres_per_unit = _METRES_PER_UNIT.get(self._encoding)
+        self.fault: str | None = None
+
+    def check(self, message: dict[str, Any]) -> None:
+        """Notes the first message that does not decode. The rest of the bag is still of use."""
+        try:
+            if not self.fault:
+                self.decode(message)
+        except ReadError as error:
+            self.fault = error.fault.cause
+
+    def decode(self, message: dict[str, Any]) -> NDArray[Any]:
+        self._count += 1
+        about = f"message {self._count:,} of {self._topic}"
+        if (encoding := _encoding_of(message)) != self._encoding:
+            raise ReadError(f"{about} is {encoding}, and the first was {self._encoding}. Give each a topic of its own.")
+        if encoding not in _TYPES:
+            raise ReadError(f"{about} is {encoding}, which is not read. Record depth as 16UC1 or 32FC1.")
+        try:
+            if "encoding" not in message:
+                return _compressed(message, encoding, about)
+            kind = np.dtype(_TYPES[encoding]).newbyteorder(">" if message.get("is_bigendian") else "<")
+            return in_native_order(raw_rows(message, bytes_of(message), kind.itemsize, about).copy().view(kind))
+        except (KeyError, TypeError, ValueError, struct.error):
+            raise ReadError(f"{about} is not a whole image.", kind=FaultKind.DAMAGED) from None
+
+
+def _encoding_of(message: dict[str, Any]) -> str:
+    return str(message.get("encoding", message.get("format", ""))).partition(";")[0].strip().lower()
+
+
+def _compressed(message: dict[str, Any], encoding: str, about: str) -> NDArray[Any]:
+    data, transport = bytes_of(message), str(message["format"]).lower()
+    if "rvl" in transport:
+        raise ReadError(f"{about} is in RVL, which is not read. Record compressedDepth as PNG.")
+    has_header = "compresseddepth" in transport and not data.startswith(_PNG)
+    values = picture_map(data[_TRANSPORT_HEADER.size :] if has_header else data, about)
+    if values.dtype != np.uint16 or (encoding == "32fc1" and not has_header):
+        raise ReadError(f"{about} does not hold the {encoding} values that it names. Record it as compressedDepth.")
+    if encoding != "32fc1":
+        return values
+    _, scale, offset = _TRANSPORT_HEADER.unpack_from(data)
+    if not (0 < scale < np.inf and -np.inf < offset < 1):
+        raise ReadError(f"{about} has no scale for its inverse depth.", kind=FaultKind.DAMAGED)
+    inverse = np.where(values, values, np.nan).astype(np.float32)  # zero is no reading
+    return np.float32(scale) / (inverse - np.float32(offset))
