@@ -4,7 +4,8 @@ from pathlib import Path
 
 from egodata_assets.capture import pipeline
 from egodata_assets.core.records.checks import Family
-from egodata_assets.release.proofs import expectations, lerobot_loader
+from egodata_assets.release.proofs import expectations
+from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage
 
 PAGE = Path(__file__).with_name("gates.md")
@@ -16,7 +17,7 @@ def page() -> str:
         *pipeline.all_gates(),
         *leakage.GATES.declared,
         *expectations.GATES.declared,
-        *lerobot_loader.GATES.declared,
+        *LOADER_GATES,
     ]
     text = PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK
     for family in Family:

@@ -1,12 +1,8 @@
 import json
 import os
-import runpy
-import subprocess
-import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -19,13 +15,17 @@ from egodata_assets.capture.ingest.amend import Overrides, amend, parse_override
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.cli.main import main
-from egodata_assets.core.lake import open_lake
+from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild
+from egodata_assets.release.delivery.sealing import seal
+from egodata_assets.release.proofs.__main__ import examine
+from egodata_assets.release.proofs.__main__ import main as examine_here
+from egodata_assets.release.proofs.trial import Exhibit
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review import guidelines
 from egodata_assets.review.decisions import Desk
@@ -66,6 +66,7 @@ def home(tmp_path, monkeypatch):
     for name in (
         "EGODATA_LAKE",
         "EGODATA_DEBUG",
+        "EGODATA_GROOT",
         "EGODATA_PARTITIONED_CHECKS",
         "DAGSTER_HOME",
         *MODEL_VARIABLES,
@@ -196,8 +197,25 @@ class Platform:
         impact = guidelines.impact_of(self.lake, user_programs(), "guideline.yaml", text)
         return guidelines.publish(self.lake, impact.guideline, "Lee")
 
-    def build(self, program="ego", version="1", use=None, purpose="main", **where):
-        return ReleaseBuild(self.lake, user_programs(), ReleaseName(program, version), where, [], use, purpose).export()
+    def export(self, program="ego", version="1", use=None, purpose="main", formats=(), **where):
+        name = ReleaseName(program, version)
+        return ReleaseBuild(self.lake, user_programs(), name, where, formats, use, purpose).export()
+
+    def build(self, program="ego", version="1", **options):
+        """Sealed, though no proof has run."""
+        release = self.export(program, version, **options)
+        seal(self.lake, ReleaseName(program, version))
+        return release
+
+    def checks(self, release, examination, root=None):
+        """Of the release's own folder, or of a copy."""
+        with self.lake.new_folder() as answer:
+            return examine(Exhibit(self.lake, release.result, root or self.folder(release), answer), examination)
+
+    def failed_checks(self, release, examination, root=None):
+        checks = self.checks(release, examination, root)
+        assert checks
+        return {check.name for check in checks if check.disposition != "accept"}
 
     def folder(self, release):
         return Path(self.lake.store.url(release.folder))
@@ -258,12 +276,13 @@ def proven(platform):
     """Builds a version, and records that its proofs passed. They take seconds, and have tests of their own."""
     check = Check(name="loader_opens", family="loader", disposition="accept", message="", rule_version=1)
 
-    def build(version, **options):
-        release = platform.build(version=version, **options)
-        for examination in (proofs.TABLES, proofs.LOADER):
-            step = proofs._step(release, examination)
-            platform.lake.derive(proofs._owner(release), step, Findings, lambda _: Findings(checks=(check,)))
-        return release
+    def build(version, program="ego", **options):
+        release = platform.export(program, version, **options)
+        for name in proofs.needed(release.result):
+            platform.lake.commit(
+                proofs.place_of(release, name), Step(name, 1, {}), Findings, lambda _: Findings(checks=(check,))
+            )
+        return platform.build(program, version, **options)
 
     return build
 
@@ -271,11 +290,11 @@ def proven(platform):
 @pytest.fixture(autouse=True)
 def proofs_in_this_process(monkeypatch):
     """The real proofs, without importing PyTorch and Great Expectations anew. The demo's test runs them apart."""
+    apart = proofs.run_apart
 
-    def run(command, **_):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(sys, "argv", command[3:])
-            runpy.run_module(command[3], run_name="__main__")
-        return subprocess.CompletedProcess(command, 0, "", "")
+    def run(arguments, environment):
+        return (
+            apart(arguments, environment) if {"format-rlds", proofs.ISAAC} & {*arguments} else examine_here(arguments)
+        )
 
-    monkeypatch.setattr(proofs, "subprocess", SimpleNamespace(run=run))
+    monkeypatch.setattr(proofs, "run_apart", run)

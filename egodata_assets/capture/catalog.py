@@ -7,14 +7,13 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import polars as pl
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.prints import PRINTS
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
@@ -103,14 +102,6 @@ def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:
     """Captures that are held are left out, since nothing of them is released."""
     rows = table.filter(pl.col("privacy").is_in([Status.NEEDS_REVIEW, Status.UNVERIFIED]) & (pl.col("episodes") > 0))
     return rows.sort("privacy", "id").select("id", "program", "privacy", reason="privacy_reason")
-
-
-def fits(keys: Mapping[str, str], where: Mapping[str, str]) -> bool:
-    """An empty value asks for the captures that lack the key."""
-    wanted = {manifest_key(key): value.strip() for key, value in where.items()}
-    person = wanted.pop("contributor", None)
-    is_theirs = person is None or ledger.person_key(person) == ledger.person_key(keys.get("contributor", ""))
-    return is_theirs and all(keys.get(key, "") == value for key, value in wanted.items())
 
 
 def _latest(lake: Lake) -> tuple[int, pl.DataFrame | None]:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from PIL import Image, ImageDraw
 
-from egodata_assets.capture import catalog, clips, ledger, rights, upkeep
+from egodata_assets.capture import catalog, clips, drawing, ledger, rights, upkeep
 from egodata_assets.capture.privacy import detection, stage
 from egodata_assets.capture.upkeep import Backlog
 from egodata_assets.core.errors import EgodataError, some_of
@@ -70,9 +70,10 @@ def _refuse_without(
         raise RefusedError(twin)
 
 
-def preview(lake: Lake, programs: Programs, capture: str, into: Path) -> list[Path]:
+def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: str | None = None) -> list[Path]:
     """For a privacy reviewer: each camera's whole clip, a sheet of its frames, and all that was found."""
     state = cleared_for_viewing(lake, capture, upkeep.backlog(lake, programs))
+    state = drawing.verdict(lake, programs, capture, program).state if program else state
     into.mkdir(parents=True, exist_ok=True)
     grid, written = lake.pinned(state.records["view"], View).result.grid, []
     for key, clip in _clips(lake, state):

@@ -1,11 +1,11 @@
 """Where a capture's uploads, decisions and states are kept, and how a change makes it stale."""
 
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.state import CaptureState
 
 
@@ -23,11 +23,6 @@ def amendments(capture: str) -> str:
 
 def capture_rights(capture: str) -> str:
     return f"decisions/captures/{capture}/rights"
-
-
-def person_key(contributor: str) -> str:
-    """`C-014` and `c-014` are one person: a withdrawal must not miss over how a letter was typed."""
-    return " ".join(unicodedata.normalize("NFKC", contributor).casefold().split())
 
 
 def contributor_rights(contributor: str) -> str:

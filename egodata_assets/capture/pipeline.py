@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any
 
-from egodata_assets.capture import clips, ledger, prints, rights
+from egodata_assets.capture import clips, depth, ledger, prints, rights
 from egodata_assets.capture.annotations import stage as annotations
 from egodata_assets.capture.annotations.stage import Annotating
 from egodata_assets.capture.episodes import bounds, cutting, label_gates, reviews
@@ -71,6 +71,7 @@ def all_gates() -> list[Gate[Any]]:
         custody.GATES,
         signal_gates.GATES,
         *_timeline_gates(),
+        depth.GATES,
         privacy_gates.GATES,
         cutting.GATES,
         label_gates.GATES,
@@ -87,6 +88,7 @@ def pipeline_digest() -> str:
         comparison.VERSION,
         views.VERSION,
         clips.VERSION,
+        depth.VERSION,
         prints.VERSION,
         *stage.VERSIONS,
         *annotations.VERSIONS,
@@ -102,7 +104,8 @@ def user_programs() -> Programs:
 
 
 class CaptureRun:
-    def __init__(self, lake: Lake, programs: Programs, capture: str) -> None:
+    def __init__(self, lake: Lake, programs: Programs, capture: str, drawn_by: Program | None = None) -> None:
+        """`drawn_by` judges it in place of its own program. Such a verdict is no `state`."""
         if not is_name(capture) or not ledger.exists(lake, capture):
             raise EgodataError(f"There is no capture {capture!r} in {lake.store.url()}. `egodata status` lists them.")
         self.lake, self.programs, self.id = lake, programs, capture
@@ -112,7 +115,7 @@ class CaptureRun:
         self.custody = custody.claim_identity(lake, custody.load(lake, capture))
         self.program_name = self.custody.manifest.program or self.custody.default_program
         self._named_program = programs.find(self.program_name)
-        self.program: Program = self._named_program or programs.get(self.custody.default_program)
+        self.program: Program = drawn_by or self._named_program or programs.get(self.custody.default_program)
 
     @cached_property
     def take(self) -> Take:
@@ -180,6 +183,7 @@ class CaptureRun:
             faults=[stretch for check in self._measured if check.holds for stretch in check.stretches],
             silenced=[*self.redaction.intervals_to("mute"), *self.redaction.intervals_to("cut")],
             earlier=self._earlier,
+            program=self.program_name,
         )
 
     @cached_property
@@ -228,7 +232,9 @@ class CaptureRun:
         checks += signal_gates.GATES.judge(measured, required, self.id)
         aligned = sync_gates.Aligned(measured, self.timeline, self.rigging, self.view)
         checks += [check for family in _timeline_gates() for check in family.judge(aligned, required, self.id)]
-        checks += privacy_gates.GATES.judge(self.redaction, (), self.id) if self.redaction else []
+        if self.redaction:
+            checks += depth.GATES.judge(self.redaction.depths, required, self.id)
+            checks += privacy_gates.GATES.judge(self.redaction, (), self.id)
         return self._settled(checks)
 
     def _settled(self, checks: list[Check]) -> list[Check]:
@@ -247,7 +253,7 @@ class CaptureRun:
     @cached_property
     def state(self) -> CaptureState:
         """The verdict, committed to the lake."""
-        state, lake = self._judged_state(), self.lake
+        state, lake = self.judged_state(), self.lake
         if not ledger.exists(lake, self.id):
             raise EgodataError(
                 f"{self.id} was erased during its run. Run `egodata erase --due` to remove what that wrote."
@@ -262,7 +268,7 @@ class CaptureRun:
             lake.store.delete(marker)
         return state
 
-    def _judged_state(self) -> CaptureState:
+    def judged_state(self) -> CaptureState:
         checks, left_out = self._judged
         disposition = disposition_of(checks)
         view, lead, policy = self.view, self.take.lead, self.program.privacy
@@ -278,7 +284,8 @@ class CaptureRun:
             records[prints.PRINTS] = prints.build_prints(self.lake, self.id, self.timeline, view).location
             sizes = {key: (clip.result.width, clip.result.height) for key, clip in self.clips.items()}
             features = {key: each.model_copy(update={"commands": ()}) for key, each in view.result.features.items()}
-            layout = Layout(cameras=sizes, rate_hz=view.result.grid.rate_hz, features=features)
+            depths = {key: sizes[camera] for key, camera in view.result.depths.items()}
+            layout = Layout(cameras=sizes, rate_hz=view.result.grid.rate_hz, features=features, depths=depths)
         return CaptureState(
             id=self.id,
             revision=self.custody.number,

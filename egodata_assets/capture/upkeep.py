@@ -17,6 +17,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import is_name, now
 from egodata_assets.core.records.guidelines import Guideline, fate_of
 from egodata_assets.core.records.labels import Layer
+from egodata_assets.core.records.manifest import fits
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,12 @@ def mark_expired(lake: Lake) -> None:
 
 
 def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
-    programs.get(program)
+    names = (program, *programs.get(program).draws_on)
     keys = plain_keys_by_capture(lake)
     return [
         capture
         for capture in backlog(lake, programs, fetch_models=True).stale
-        if keys.get(capture, {}).get("program") == program
+        if keys.get(capture, {}).get("program") in names
     ]
 
 
@@ -109,7 +110,7 @@ def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[st
     """The captures that fit all that is given. It is an error if there are none."""
     named = resolve(lake, capture) if capture else None
     keys = plain_keys_by_capture(lake)
-    chosen = [each for each in sorted(keys) if named in (None, each) and catalog.fits(keys[each], where)]
+    chosen = [each for each in sorted(keys) if named in (None, each) and fits(keys[each], where)]
     if not chosen:
         wanted = " and ".join(f"{key}={value}" for key, value in where.items())
         raise EgodataError(f"No capture {f'has {wanted}' if where else 'is in the lake'}. `egodata status` lists them.")

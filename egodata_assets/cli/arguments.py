@@ -29,12 +29,22 @@ def _who_and_why(parser: argparse.ArgumentParser, *, why: bool = True) -> None:
     parser.add_argument("--by", metavar="NAME", help="default: your login")
 
 
+def _formats(parser: argparse.ArgumentParser) -> None:
+    summary = "groot, rlds, parquet or a plug-in's, beside lerobot, which is always written"
+    parser.add_argument("--format", action="append", default=[], metavar="FORMAT", help=summary)
+
+
+def _drawn(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--program", metavar="P", help="as a program that draws on the capture's own has it")
+
+
 def _add_privacy(commands: Any) -> None:
     actions = commands.add_parser("privacy", help="review redaction").add_subparsers(required=True, metavar="ACTION")
     _command(actions, "queue", "privacy:queue", "list the captures whose privacy is unresolved")
     preview = _command(actions, "preview", "privacy:preview", "write a capture's redacted clips and its findings")
     preview.add_argument("capture", metavar="CAPTURE")
     preview.add_argument("folder", metavar="FOLDER")
+    _drawn(preview)
     summaries = {
         "hide": "paint over a box, or the whole picture",
         "dismiss": "show what was wrongly hidden",
@@ -47,6 +57,7 @@ def _add_privacy(commands: Any) -> None:
         parser = _command(actions, action, "privacy:decide", summary)
         parser.set_defaults(action=action, verdict=None, kind=None, camera=None, box=None)
         parser.add_argument("capture", metavar="CAPTURE")
+        _drawn(parser)
         if action == "waive":
             parser.add_argument("kind", choices=_KINDS)
             parser.add_argument("--why", required=True, metavar="TEXT")
@@ -152,7 +163,7 @@ def build_parser() -> argparse.ArgumentParser:
         "EGODATA_LAKE moves the lake to another folder or to s3://bucket/prefix.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    _command(commands, "demo", "demo:demo", "record game sessions, damage some, and build a proven release")
+    _formats(_command(commands, "demo", "demo:demo", "record game sessions, damage some, and build a proven release"))
     _command(commands, "init", "setup:init", "write the built-in programs out to edit")
 
     inspect = _command(
@@ -179,9 +190,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     _command(commands, "run", "ingest:run", "process all that is waiting or stale")
     _command(commands, "status", "status:status", "list the captures, their verdicts and what to do next")
-    _command(commands, "show", "status:show", "one capture's verdict and evidence").add_argument(
-        "capture", metavar="CAPTURE"
-    )
+    show = _command(commands, "show", "status:show", "one capture's verdict and evidence")
+    show.add_argument("capture", metavar="CAPTURE")
+    _drawn(show)
 
     actions = commands.add_parser("rights", help="grant or withdraw rights").add_subparsers(
         required=True, metavar="ACTION"
@@ -207,7 +218,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_privacy(commands)
     _add_erase(commands)
 
-    release = commands.add_parser("release", help="build, approve, recall, list or verify releases")
+    release = commands.add_parser("release", help="build, compare, approve, recall, list or verify releases")
     actions = release.add_subparsers(required=True, metavar="ACTION")
     build = _command(actions, "build", "releases:build", "split, export and prove a version")
     approve = _command(actions, "approve", "releases:approve", "approve a proven version")
@@ -223,10 +234,11 @@ def build_parser() -> argparse.ArgumentParser:
     freeze.add_argument("--seed", required=True, type=int, metavar="N")
     freeze.add_argument("--build", metavar="TEXT", help="of the engine or the rig (default: the captures' `build`)")
     freeze.add_argument("--by", metavar="NAME", help="default: your login")
-    formats = ("lerobot", "groot", "rlds", "parquet")
-    build.add_argument(
-        "--format", action="append", default=[], choices=formats, help="only lerobot can be written so far"
-    )
+    _formats(build)
+    build.add_argument("--train-smoke", action="store_true", help="also run a few steps of lerobot-train")
+    diff = _command(actions, "diff", "diff:diff", "compare two versions, and say whether their numbers fit the change")
+    for name in ("program", "old", "new"):
+        diff.add_argument(name, metavar=name.upper())
     _pairs(build, "--where", "take only the captures with this manifest value")
     sets = ("main", "recovery", "evaluator", "diagnostic")
     build.add_argument("--for", dest="purpose", choices=sets, default="main", help="the set (default: %(default)s)")

@@ -92,9 +92,10 @@ def demo(arguments: Namespace, out: Output) -> int:
         )
         out.table(("capture", "what the demo did to it", "verdict", "what the gates found"), rows)
         out.say("\nBuilding a release, and proving it in LeRobotDataset.", "bold")
-        for minor in count():  # a version never changes, and the captures may have been amended since the last demo
+        options = {"formats": arguments.format}
+        for major in count(1):  # a version never changes, and the captures may have been amended since the last demo
             try:
-                release = bring_up_to_date_and_build(lake, launch, ReleaseName(program.name, f"1.{minor}.0"), {}, [])
+                release = bring_up_to_date_and_build(lake, launch, ReleaseName(program.name, f"{major}.0.0"), options)
                 break
             except VersionExistsError:
                 continue

@@ -56,19 +56,9 @@ class Launcher:
         answer: jobs.Amended = result.output_for_node(jobs.record_amendment.name)
         return answer
 
-    def build(
-        self,
-        name: ReleaseName,
-        where: Mapping[str, str],
-        formats: Sequence[str],
-        use: str | None = None,
-        purpose: str = "main",
-    ) -> None:
-        self._run(
-            graph.materialize_release.name,
-            str(name),
-            {"build": {"where": dict(where), "formats": list(formats), "use": use, "purpose": purpose}},
-        )
+    def build(self, name: ReleaseName, options: Mapping[str, Any]) -> None:
+        """`options` are the keys of the asset's configuration."""
+        self._run(graph.materialize_release.name, str(name), {"build": options})
 
     def approve(self, name: ReleaseName, by: str, waive: Sequence[str], why: str | None) -> None:
         self._run(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from egodata_assets.capture import catalog, handoff, upkeep
+from egodata_assets.capture import catalog, drawing, handoff, upkeep
 from egodata_assets.capture.ingest.amend import key_values
 from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.capture.privacy.masks import area_of
@@ -40,7 +40,9 @@ def preview(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         capture = upkeep.resolve(lake, arguments.capture)
         try:
-            written = handoff.preview(lake, user_programs(), capture, Path(arguments.folder).expanduser())
+            written = handoff.preview(
+                lake, user_programs(), capture, Path(arguments.folder).expanduser(), arguments.program
+            )
         except handoff.RefusedError as error:
             raise EgodataError(f"{capture} has no preview: {error}") from None
     if out.as_json:
@@ -62,7 +64,8 @@ def decide(arguments: Namespace, out: Output) -> int:
                 f"The clips of {capture} may be about to change. Run `egodata run`, and watch them again."
             )
         launch.process([capture] if is_stale else [])
-        reviewer = Reviewer(lake, capture, by, arguments.why or arguments.verdict)
+        drawn = drawing.verdict(lake, user_programs(), capture, arguments.program).state if arguments.program else None
+        reviewer = Reviewer(lake, capture, by, arguments.why or arguments.verdict, drawn)
         if action == "review":
             reviewer.judge(arguments.verdict == "pass", [_interval(each, "--watched") for each in arguments.watched])
         elif action == "waive":
@@ -135,7 +138,8 @@ def _interval(text: str, option: str) -> Interval:
 
 def _place(lake: Lake, capture: str, arguments: Namespace) -> tuple[str, Area | None]:
     """A box is given in the preview's pixels, and kept in the original's, so that it outlasts a new export size."""
-    run = CaptureRun(lake, user_programs(), capture)
+    programs = user_programs()
+    run = CaptureRun(lake, programs, capture, programs.get(arguments.program) if arguments.program else None)
     cameras = {key.rpartition(".")[2]: camera for key, camera in run.take.exported_cameras.items()}
     name = arguments.camera or (next(iter(cameras)) if len(cameras) == 1 else None)
     if name not in cameras:

@@ -4,7 +4,8 @@ import json
 import shlex
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 from egodata_assets.capture import catalog, upkeep
 from egodata_assets.capture.ingest.amend import key_values
@@ -15,8 +16,8 @@ from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.release import changes, exports, proofs, versions
 from egodata_assets.release import recall as recalls
-from egodata_assets.release import versions
 from egodata_assets.release.splits import evaluation
 from egodata_assets.release.splits.copies import find_copies
 from egodata_assets.release.versions import Release, ReleaseName
@@ -24,25 +25,25 @@ from egodata_assets.release.versions import Release, ReleaseName
 
 def build(arguments: Namespace, out: Output) -> int:
     name, where = ReleaseName(arguments.program, arguments.version), key_values(arguments.where, "--where")
+    if "groot" in [each.name for each in exports.chosen(arguments.format)]:
+        proofs.groot_checkout()  # so that a wrong setting costs no export
+    options = {key: getattr(arguments, key) for key in ("use", "purpose", "train_smoke")}
     with open_lake() as lake, launcher(out) as launch:
         release = bring_up_to_date_and_build(
-            lake, launch, name, where, arguments.format, arguments.use, arguments.purpose
+            lake, launch, name, options | {"where": where, "formats": arguments.format}
         )
+        plan = release.record.result.plan
+        if not release.approval and (misfit := changes.misfit(lake, plan, among=changes.DELIVERED)):
+            out.warn(f"{name} cannot be approved: {misfit}")
+        elif not release.approval and (misfit := changes.misfit(lake, plan, among=("candidate", *changes.DELIVERED))):
+            out.warn(f"{name}: {misfit}")
     return report_release(release, out)
 
 
-def bring_up_to_date_and_build(
-    lake: Lake,
-    launch: Launcher,
-    name: ReleaseName,
-    where: Mapping[str, str],
-    formats: Sequence[str],
-    use: str | None = None,
-    purpose: str = "main",
-) -> Release:
+def bring_up_to_date_and_build(lake: Lake, launch: Launcher, name: ReleaseName, options: Mapping[str, Any]) -> Release:
     versions.refuse_if_erased(lake, name)  # before it gets a partition
     launch.process(upkeep.stale_in(lake, user_programs(), name.program))
-    launch.build(name, where, formats, use, purpose)
+    launch.build(name, options)
     return versions.load(lake, name)
 
 
@@ -130,13 +131,11 @@ def _print(release: Release, out: Output) -> None:
     plan = release.record.result.plan
     out.table(("capture", "why"), ((each.capture, each.reason) for each in plan.excluded), "Left out")
     splits = ((split, len(episodes), sum(e.frames for e in episodes)) for split, episodes in plan.by_split().items())
-    out.table(("split", "episodes", "frames"), splits, str(plan.layout))
-    out.say(plan.claim)
     out.table(
-        ("check", "verdict", "finding", "on"),
-        ((c.name, c.disposition, c.message, c.population) for c in release.checks),
-        "Proof",
+        ("split", "episodes", "frames"), splits, f"{some_of(plan.layout.keys, 8)} at {float(plan.layout.rate_hz):g} fps"
     )
+    out.say(plan.claim)
+    out.table(("of", "verdict", "finding", "on"), release.summary(), "Proof")
     proven = "" if release.failures else ", proven in LeRobotDataset"
     out.say(f"\n{plan.program}@{plan.version}: {release.state}{proven}. Digest {plan.digest[:12]}.", "bold")
     out.say(release.path)
@@ -149,6 +148,8 @@ def _print(release: Release, out: Output) -> None:
         root = "release/lerobot/train"
     out.say("  from lerobot.datasets.lerobot_dataset import LeRobotDataset")
     out.say(f'  dataset = LeRobotDataset("local/{plan.program}", root={json.dumps(root, ensure_ascii=False)})')
+    if others := [name for name in release.record.result.written if name != "lerobot"]:
+        out.say(f"Its README.md says how to load {', '.join(others)}.")
     if not release.approval:
         kinds = dict.fromkeys(kind for each in plan.captures for kind in each.privacy.unverified)
         waiver = "".join(f" --waive {kind}" for kind in kinds) + " --why TEXT" * bool(kinds)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture import catalog, ledger, rights, upkeep
+from egodata_assets.capture import catalog, drawing, ledger, rights, upkeep
 from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
@@ -156,8 +156,9 @@ def show(arguments: Namespace, out: Output) -> int:
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
             why_stale = upkeep.backlog(lake, user_programs()).stale.get(capture)
-            report = capture_report(lake, states[-1]) | {"stale": why_stale is not None}
-            report["records"] = {name: lake.store.url(key) for name, key in states[-1].records.items()}
+            state = drawing.verdict(lake, user_programs(), capture, arguments.program).state
+            report = capture_report(lake, state) | {"stale": why_stale is not None}
+            report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
             if why_stale:
                 if blockers := _blockers_now(lake, capture, states[-1].program):
                     report |= {"eligible": False, "blockers": blockers}

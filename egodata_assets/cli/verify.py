@@ -19,10 +19,22 @@ def verify(arguments: Namespace, out: Output) -> int:
     for each in recalls[:1]:
         out.warn(f"This release was recalled on {each.at:%Y-%m-%d} ({each.why}). Do not use it.")
     if out.as_json:
-        out.json({"path": arguments.folder, "ok": not found.problems, "recalled": bool(recalls), **asdict(found)})
+        out.json(
+            {
+                "path": arguments.folder,
+                "ok": not (found.problems or found.failed_checks),
+                "recalled": bool(recalls),
+                **asdict(found),
+            }
+        )
     if found.problems:
         problems = some_of(found.problems, 50, "\n  ")
         raise EgodataError(f"{arguments.folder} is not the release that was built. Copy it again.\n  {problems}")
+    if found.failed_checks:
+        failed = some_of(found.failed_checks, 3, " ")
+        raise EgodataError(
+            f"{arguments.folder} is a true copy of a release that failed its proof. Do not use it. {failed}"
+        )
     if not out.as_json:
         out.say(f"All {counted(found.files, 'file')} match {folder.CHECKSUM_LIST}.")
         out.say(f"Its own SHA-256, which an approval names, is {found.checksum_list_sha256}.")

@@ -6,13 +6,14 @@ Scalars stay text until a model gives them a type. So `contributor: 007`, `firmw
 
 import codecs
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from egodata_assets.core.errors import BadDataError, nearest
 
@@ -158,3 +159,14 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for inner in get_args(annotation)[: 1 if get_origin(annotation) is Annotated else None]:
         yield from _models_in(inner)
+
+
+def write_json(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(to_jsonable_python(value), indent=2) + "\n")
+
+
+def write_json_lines(path: Path, rows: Iterable[object], *, append: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a" if append else "w") as file:
+        file.writelines(json.dumps(to_jsonable_python(row)) + "\n" for row in rows)

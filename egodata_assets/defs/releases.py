@@ -16,7 +16,9 @@ from egodata_assets.defs.reporting import check_result, check_spec, naming, part
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.release import approval, proofs, recall, versions
 from egodata_assets.release.build import ReleaseBuild
-from egodata_assets.release.proofs import expectations, lerobot_loader
+from egodata_assets.release.delivery import sealing
+from egodata_assets.release.proofs import expectations, train_smoke
+from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage as leakage_gates
 from egodata_assets.release.versions import ReleaseName
 
@@ -26,11 +28,12 @@ _ROWS_SHOWN = 200
 
 class BuildConfig(dg.Config):
     where: dict[str, str] = Field(default={}, description="Take only the captures with these manifest values.")
-    formats: list[str] = Field(default=["lerobot"], description="The formats to export.")
+    formats: list[str] = Field(default=["lerobot"], description="Of lerobot, groot, rlds, parquet and any plug-in's.")
     use: str | None = Field(
         default=None, description="research, commercial_train or publish. By default, the program's."
     )
     purpose: str = Field(default="main", description="The set: main, recovery, evaluator or diagnostic.")
+    train_smoke: bool = Field(default=False, description="Also run a few steps of lerobot-train.")
 
 
 class ApprovalConfig(dg.Config):
@@ -86,19 +89,19 @@ def _spec(key: str, after: str, kind: str, description: str) -> dg.AssetSpec:
             "exports",
             "splits",
             "huggingface",
-            "The sealed release folder: LeRobotDataset v3.0, its card, manifest and checksums.",
+            "The release's folder: each format, with its schema, statistics and evidence.",
         ),
         _spec(
             "loader_proofs",
             "exports",
             "pytorch",
-            "What LeRobotDataset itself returned, compared with the canonical episodes.",
+            "What each format's own loader returned, compared with the canonical episodes. It seals the folder.",
         ),
     ],
     check_specs=[
         check_spec(Family.LEAKAGE, "splits", naming(leakage_gates.GATES.declared), release_versions),
         check_spec(Family.TABLES, "exports", naming(expectations.GATES.declared), release_versions),
-        check_spec(Family.LOADER, "loader_proofs", naming(lerobot_loader.GATES.declared), release_versions),
+        check_spec(Family.LOADER, "loader_proofs", naming(LOADER_GATES), release_versions),
     ],
     can_subset=True,
 )
@@ -131,6 +134,8 @@ def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str
         yield check_result(Family.LEAKAGE, "splits", leakage)
     if not selected - {"splits", Family.LEAKAGE}:
         return
+    if config.train_smoke and "exports" in selected:
+        train_smoke.refuse_if_it_cannot_run(build.planned.plan.layout)
     record = build.export() if "exports" in selected else versions.load(lake, name).record
     version = dg.DataVersion(record.result.plan.digest)
     if "exports" in selected:
@@ -141,20 +146,29 @@ def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str
                 "path": dg.MetadataValue.path(lake.store.url(record.folder)),
                 "digest": record.result.plan.digest,
                 "size_bytes": sum(checksum.size_bytes for checksum in record.files.values()),
-                "card": dg.MetadataValue.md(lake.payload(record, "README.md").read_text(encoding="utf-8")),
+                "formats": table(
+                    {"format": each.title, "episodes": each.episodes} for each in record.result.written.values()
+                ),
             },
         )
     if Family.TABLES in selected:
-        yield check_result(Family.TABLES, "exports", proofs.examine(lake, record, proofs.TABLES).result.checks)
+        proofs.examine(lake, record, [proofs.TABLES])
+        yield check_result(Family.TABLES, "exports", proofs.stored(lake, record)[proofs.TABLES].result.checks)
     if selected & {"loader_proofs", Family.LOADER}:
-        proof = proofs.examine(lake, record, proofs.LOADER).result
+        proofs.examine(lake, record, proofs.possible(record.result, trains=config.train_smoke))
+        card = lake.payload(sealing.seal(lake, name), sealing.CARD).read_text(encoding="utf-8")
+        release = versions.load(lake, name)
+        checks = [check for check in release.checks if check.family is Family.LOADER]
         if "loader_proofs" in selected:
-            populations = {check.message.partition(":")[0]: check.population for check in proof.checks}
-            yield dg.MaterializeResult(
-                asset_key="loader_proofs", data_version=version, metadata={"passed": proof.passed, **populations}
-            )
+            populations = dict.fromkeys((check.stream, check.population or check.message) for check in checks)
+            metadata = {
+                "passed": not release.failures,
+                "proven": table({"export": of, "on": population} for of, population in populations),
+                "card": dg.MetadataValue.md(card),
+            }
+            yield dg.MaterializeResult(asset_key="loader_proofs", data_version=version, metadata=metadata)  # type: ignore[arg-type]
         if Family.LOADER in selected:
-            yield check_result(Family.LOADER, "loader_proofs", proof.checks)
+            yield check_result(Family.LOADER, "loader_proofs", checks)
 
 
 @dg.asset(deps=["loader_proofs"], partitions_def=release_versions, group_name="releases", kinds={"json"})

@@ -15,6 +15,7 @@ from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import LabelBatch
+from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.release import Erased
 from egodata_assets.release import versions
 from egodata_assets.sources.readers import reader_for, sidecar_reader
@@ -166,13 +167,13 @@ class _Uploads:
 
     def waiting_of(self, contributor: str) -> list[Arrival]:
         """Folders whose manifest names them, and from which no capture that stays was taken."""
-        person, taken = ledger.person_key(contributor), self._places(self.kept)
+        person, taken = person_key(contributor), self._places(self.kept)
         found = search(self.lake.store, self.entries, root=inbox.INBOX).arrivals
         return [
             arrival
             for arrival in found
             if arrival.manifests and as_text(arrival.key) not in taken
-            if ledger.person_key(peek(arrival).manifest.contributor or "") == person
+            if person_key(peek(arrival).manifest.contributor or "") == person
         ]
 
     def recordings(self, arrival: Arrival) -> list[Checksum]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from egodata_assets.capture import catalog, ledger
+import polars as pl
+
+from egodata_assets.capture import catalog, drawing, ledger
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.privacy import PrivacyDecision
+from egodata_assets.core.records.privacy import PrivacyDecision, Status
 from egodata_assets.core.records.release import Approval, PinnedCapture, Plan
-from egodata_assets.release import choice, recall, versions
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.release import changes, choice, recall, versions
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.versions import Release, ReleaseName
 
@@ -26,13 +29,14 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
     if reason := _objection(lake, release) or _not_waived(unverified, waived):
         standing = f" The approval by {release.approval.by} stays on record." if release.approval else ""
         raise EgodataError(f"{name} cannot be approved: {reason}{standing}")
+    assert release.seal
     approval = Approval(
         by=by.strip(),
         at=now(),
         digest=release.record.result.plan.digest,
-        checksum_list_sha256=release.record.files[CHECKSUM_LIST].sha256,
+        checksum_list_sha256=release.seal.files[CHECKSUM_LIST].sha256,
         release=release.record.folder,
-        evidence=tuple(each.location for each in release.examinations if each),
+        evidence=tuple(each.location for each in release.examinations.values()),
         waived=tuple(unverified),
         why=why,
     )
@@ -49,17 +53,25 @@ def _objection(lake: Lake, release: Release) -> str | None:
         return f"it was recalled ({release.recalls[0].why}). Build a new version."
     if release.failures:
         return "it failed its checks. " + some_of((check.explanation for check in release.failures), 3, " ")
-    if release.state == "unproven":
+    if release.approval and not release.seal:
+        return f"its {CHECKSUM_LIST} is gone. Run `egodata release build {plan.program} {plan.version}` to restore it."
+    if release.state == "unproven" or not release.seal:
         return f"its proof has not run. Run `egodata release build {plan.program} {plan.version}` to finish it."
     if blockers := [
         f"{capture}: {why}"
         for capture, why in recall.lost_rights(lake, user_programs(), plan, catalog.read(lake)).items()
     ]:
         return f"rights are missing. Build a new version without these captures.\n  {some_of(blockers, 20, '\n  ')}"
-    current = [state for capture in plan.captures if (state := ledger.current_state(lake, capture.id)[1])]
+    if not release.approval and (misfit := changes.misfit(lake, plan, among=changes.DELIVERED)):
+        return misfit
+    current = [state for capture in plan.captures if (state := _verdict_now(lake, plan, capture))]
     if held := [f"{state.id}: {state.reason}" for state in current if state.disposition.holds]:
         return f"captures in it have been held since it was built.\n  {some_of(held, 20, '\n  ')}"
-    if waiting := [f"{state.id}: {why}" for state in current for why in state.privacy.blockers]:
+    queue = catalog.privacy_queue(catalog.read(lake)).filter(pl.col("privacy") == Status.NEEDS_REVIEW)
+    reviews = dict(queue.select("id", "reason").iter_rows()) | {
+        s.id: why for s in current for why in s.privacy.blockers
+    }
+    if waiting := [f"{capture}: {why}" for capture, why in reviews.items() if capture in plan.pinned]:
         return f"captures in it wait for a privacy review.\n  {some_of(waiting, 20, '\n  ')}"
     if reason := next(choice.objections_since(lake, user_programs().find(plan.program), plan, current), None):
         return reason
@@ -71,10 +83,18 @@ def _objection(lake: Lake, release: Release) -> str | None:
     if unjudged := sorted(lake.markers("pending").keys() & plan.pinned.keys()):
         return f"there are decisions on {some_of(unjudged)} that no run has judged. Run `egodata run`."
     found = verify(lake.store, record.folder)
-    if found.problems or found.checksum_list_sha256 != record.files[CHECKSUM_LIST].sha256:
-        changes = some_of(found.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"
-        return f"its files are not those that were proven ({changes}). Restore them, or build a new version."
+    if found.problems or found.checksum_list_sha256 != release.seal.files[CHECKSUM_LIST].sha256:
+        changed = some_of(found.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"
+        return f"its files are not those that were proven ({changed}). Restore them, or build a new version."
     return None
+
+
+def _verdict_now(lake: Lake, plan: Plan, capture: PinnedCapture) -> CaptureState | None:
+    """By the release's program if that draws on it, and else by its own."""
+    state, programs = ledger.current_state(lake, capture.id)[1], user_programs()
+    if state and (program := programs.find(plan.program)) and state.program in program.draws_on:
+        return drawing.verdict(lake, programs, capture.id, plan.program).state
+    return state
 
 
 def _decided_since(lake: Lake, capture: PinnedCapture) -> list[PrivacyDecision]:
@@ -94,7 +114,7 @@ def _unverified(lake: Lake, plan: Plan) -> dict[str, list[str]]:
     """The captures in which nothing looked for each kind, and for which nobody has waived that."""
     found: dict[str, list[str]] = {}
     for capture in (each for each in plan.captures if each.privacy.unverified):
-        state = ledger.current_state(lake, capture.id)[1]
+        state = _verdict_now(lake, plan, capture)
         # A waiver, or a detector that found nothing, leaves the pixels as they were exported.
         privacy = state.privacy if state and state.privacy.clips == capture.privacy.clips else capture.privacy
         for kind in privacy.unverified:

@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from egodata_assets.core.errors import EgodataError, UsageError
-from egodata_assets.core.geometry import cameras
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.release import Contents, Purpose
 from egodata_assets.core.records.rights import Use
-from egodata_assets.release import labels
-from egodata_assets.release.canonical import write_calibrations, write_native_tables, write_sound
-from egodata_assets.release.exports import FORMATS
-from egodata_assets.release.folder import seal
+from egodata_assets.release import changes, exports
+from egodata_assets.release.delivery.describe import describe
+from egodata_assets.release.delivery.limitations import limitations_of
+from egodata_assets.release.exports.writing import write_exports
 from egodata_assets.release.plan import Planned, make_plan
 from egodata_assets.release.splits.assignment import record_assignments
 from egodata_assets.release.versions import ReleaseName, refuse_if_erased
 
-VERSION = 2
+VERSION = 3
 
 
 class VersionExistsError(EgodataError):
@@ -36,8 +36,7 @@ class ReleaseBuild:
         use: str | None = None,
         purpose: str = Purpose.MAIN,
     ) -> None:
-        for unknown in sorted(set(formats) - set(FORMATS)):
-            raise EgodataError(f"This egodata cannot write {unknown!r}. It writes: {', '.join(FORMATS)}.")
+        self._formats = exports.chosen(formats)
         if use not in (None, *Use):
             raise UsageError(f"{use!r} is not a use. The uses are: {', '.join(Use)}.")
         if purpose not in list(Purpose):
@@ -46,36 +45,37 @@ class ReleaseBuild:
         self._purpose = Purpose(purpose)
         self._use = Use(use) if use else None
         self._lake, self._programs, self._name, self._where = lake, programs, name, where
-        self._formats = {each: FORMATS[each].version for each in sorted({*formats, "lerobot"})}
 
     @cached_property
     def planned(self) -> Planned:
-        name = self._name
+        name, formats = self._name, {each.name: each.version for each in self._formats}
         planned = make_plan(
-            self._lake, self._programs, name.program, name.version, self._where, self._formats, self._use, self._purpose
+            self._lake, self._programs, name.program, name.version, self._where, formats, self._use, self._purpose
         )
         self._refuse_other_contents(self._lake.derived(name.record, Contents), planned)
         return planned
 
     def export(self) -> Derived[Contents]:
+        """All of the folder that does not wait for the proofs."""
         lake, planned, plan = self._lake, self.planned, self.planned.plan
         program = self._programs.get(plan.program)
 
         def write(folder: Path) -> Contents:
-            for each in self._formats:
-                FORMATS[each].write(lake, plan, program, folder / each)
-            write_native_tables(lake, plan, folder / "tables")
-            write_calibrations(lake, plan, folder / cameras.FOLDER)
-            labels.write_labels(lake, plan, folder / labels.FOLDER)
-            write_sound(lake, plan, folder / "audio")
-            exports = {each: {split: f"{each}/{split}" for split in plan.by_split()} for each in self._formats}
-            contents = Contents(plan=plan, exports=exports, leakage=tuple(planned.leakage))
-            seal(folder, contents, program)
+            written, statistics = write_exports(lake, plan, program, self._formats, folder)
+            contents = Contents(
+                plan=plan,
+                spec=_without_manifest_values(program.model_dump(mode="json")),
+                written=written,
+                leakage=tuple(planned.leakage),
+                history=changes.history_of(lake, plan),
+                limitations=tuple(limitations_of(plan, program, written, statistics)),
+            )
+            describe(lake, contents, program, statistics, folder)
             # Before the commit, so that no release exists whose splits a later version could move.
             record_assignments(lake, plan.program, plan.version, planned.assignment)
             return contents
 
-        step = Step("release", VERSION, {"plan": plan.digest}, {"formats": self._formats, "export": program.export})
+        step = Step("release", VERSION, {"plan": plan.digest}, {"formats": plan.formats})
         record = lake.commit(self._name.record, step, Contents, write)
         self._refuse_other_contents(record, planned)
         return record
@@ -86,3 +86,12 @@ class ReleaseBuild:
                 f"{self._name} exists with other contents (digest {existing.result.plan.digest[:12]}; it would now be "
                 f"{planned.plan.digest[:12]}). A version never changes, so build this under a new one."
             )
+
+
+def _without_manifest_values(spec: Any) -> Any:
+    """A feature's `where` may name a device or a person."""
+    if isinstance(spec, dict):
+        return {
+            key: _without_manifest_values(each) for key, each in spec.items() if key != "where" or "stream" not in spec
+        }
+    return [_without_manifest_values(each) for each in spec] if isinstance(spec, list) else spec

@@ -1,169 +1,182 @@
 """A release's episodes in the one form that every export is written from, and every proof compares with."""
 
-import json
-import wave
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby, product
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from egodata_assets.capture import clips
-from egodata_assets.capture.privacy import sound
+from egodata_assets.capture import depth
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.timelines import view as views
-from egodata_assets.capture.timelines.sound import sample_at
-from egodata_assets.core.detectors.speech import RATE_HZ
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.base import slug
-from egodata_assets.core.records.calibration import ExportedCameras
-from egodata_assets.core.records.release import Plan, ReleasedEpisode
-from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.timeline import TICK_PRESENT, Clip, Feature, View
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpisode
+from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Clip, DepthClip, Feature, Layout, View
+from egodata_assets.release import pseudonyms
+from egodata_assets.release.footage import DepthFootage, Footage, black_footage
 from egodata_assets.release.labels import CaptureLabels, Language
-from egodata_assets.release.pseudonyms import LEAST_TELLING, MAY_NAME_A_PERSON, Pseudonyms, people_in
+from egodata_assets.release.native import NativeStreams
 
 type Columns = dict[str, NDArray[Any]]
 
-
-@dataclass(frozen=True)
-class Footage:
-    clip: Clip
-    video: Path
-    histogram: NDArray[np.int64]  # of the episode's pixels: 256 counts for each of red, green and blue
+STEP_TIME = "step_time_ns"
 
 
 @dataclass(frozen=True)
 class CanonicalEpisode:
-    episode: ReleasedEpisode
+    episode: ReleasedEpisode  # its `capture` is the public id
     cameras: dict[str, Footage]
+    depths: dict[str, DepthFootage]
     columns: Columns  # the features, and the mask, source time and age of each and of every camera
+    ticks: NDArray[np.int64] | None  # an engine's, for each step
     language: Language
+    native: NativeStreams
+    provenance: dict[str, Any]  # its capture's pseudonyms and rights, and how each feature came to be
+    scratch: Path
 
     @property
-    def frames(self) -> range:
-        return range(self.episode.first_step, self.episode.first_step + self.episode.frames)
+    def tasks(self) -> list[str]:
+        """For each step."""
+        return [self.episode.task_at(frame) for frame in range(self.episode.frames)]
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """In every export's table of episodes."""
+        own = self.episode.model_dump(mode="json", exclude={"index", "later_tasks"})
+        return {"episode_index": self.episode.index} | own | self.provenance
+
+    def part(self, frames: range, name: str, index: int, layout: Layout) -> "CanonicalEpisode":
+        """Some of its steps, with the keys of a narrower layout and without language."""
+        whole, span, keys = self.episode, slice(frames.start, frames.stop), layout.keys
+        times_ns, is_last = self.columns[STEP_TIME], frames.stop == whole.frames
+        start_ns = int(times_ns[frames.start]) if frames.start else whole.start_ns
+        later = {frame - frames.start: task for frame, task in whole.later_tasks.items() if frame in frames[1:]}
+        changes = {
+            "id": name,
+            "index": index,
+            "first_step": whole.first_step + frames.start,
+            "frames": len(frames),
+            "start_ns": start_ns,
+            "task": whole.task_at(frames.start),
+            "later_tasks": later,
+            "moments": tuple(
+                m for m in whole.moments if start_ns <= m.at_ns and (is_last or m.at_ns < times_ns[frames.stop])
+            ),
+        } | ({} if is_last else {"outcome": Outcome.INTERRUPTED, "terminal_state": None})
+        return replace(
+            self,
+            episode=whole.model_copy(update=changes),
+            cameras={key: replace(each, frames=each.frames[span]) for key, each in self.cameras.items() if key in keys},
+            depths={key: replace(each, frames=each.frames[span]) for key, each in self.depths.items() if key in keys},
+            columns={name: values[span] for name, values in self.columns.items() if name in column_types(layout)},
+            ticks=None if self.ticks is None else self.ticks[span],
+            language=Language(),
+        )
+
+
+def column_types(layout: Layout) -> dict[str, str]:
+    types = dict.fromkeys(layout.features, "float32") | {STEP_TIME: "int64"}
+    for key in layout.keys:
+        types |= {f"valid.{key}": "bool", f"source_time_ns.{key}": "int64", f"age_ns.{key}": "int64"}
+        if key in layout.cameras:
+            types |= {f"repeated.{key}": "bool", f"redacted.{key}": "bool"}
+        elif key in layout.features and not layout.features[key].policy_input:
+            types[f"reconstructed.{key}"] = "bool"
+    return types
 
 
 def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> Iterator[CanonicalEpisode]:
     """One capture's files are on this machine at a time, so use each episode before asking for the next."""
-    for capture, own in groupby(episodes, key=lambda episode: episode.capture):
-        view = lake.pinned(plan.pinned[capture].view, View)
-        filmed = {key: lake.pinned(plan.pinned[capture].clips[key], Clip) for key in plan.layout.cameras}
-        steps = pq.read_table(lake.payload(view, views.TABLE))
-        labels = CaptureLabels.of(lake, plan.pinned[capture])
+    for capture, own in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
+        view, labels = lake.pinned(capture.view, View), CaptureLabels.of(lake, capture)
+        filmed = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
+        ranged = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
+        table, native = pq.read_table(lake.payload(view, views.TABLE)), NativeStreams(lake, capture, view)
         for episode in own:
-            cameras = {
-                key: Footage(
-                    clip.result,
-                    lake.payload(clip, clips.VIDEO),
-                    _histogram(lake.payload(clip, clips.HISTOGRAMS), episode),
+            frames = range(episode.first_step, episode.first_step + episode.frames)
+            steps = table.slice(frames.start, len(frames))
+            with lake.new_folder() as scratch:
+                cameras = {
+                    key: Footage.of(lake, filmed[key], frames)
+                    if key in filmed
+                    else black_footage(_any_clip(lake, plan, key), len(frames), scratch / f"{key}.mp4")
+                    for key in plan.layout.cameras
+                }
+                depths = {
+                    key: DepthFootage(size, lake.payload(ranged[key], depth.MAPS) if key in ranged else None, frames)
+                    for key, size in plan.layout.depths.items()
+                }
+                columns = _columns(plan, view.result, steps)
+                columns |= {f"redacted.{key}": each.is_redacted() for key, each in cameras.items()}
+                ticks = steps[views.TICK].to_numpy() if views.TICK in steps.column_names else None
+                about = _provenance(plan.layout, capture, view.result)
+                language = labels.language(episode)
+                yield CanonicalEpisode(
+                    plan.as_exported(episode), cameras, depths, columns, ticks, language, native, about, scratch
                 )
-                for key, clip in filmed.items()
-            }
-            columns = _columns(plan, view.result, steps.slice(episode.first_step, episode.frames))
-            for key, clip in filmed.items():
-                shares = pq.read_table(lake.payload(clip, clips.HISTOGRAMS), columns=["hidden_share"]).column(0)
-                columns[f"redacted.{key}"] = shares.slice(episode.first_step, episode.frames).to_numpy() > 0
-            yield CanonicalEpisode(episode, cameras, columns, labels.language(episode))
         for clip in filmed.values():
             lake.forget(clip)
+        for maps in ranged.values():
+            lake.forget(maps)
 
 
-def write_native_tables(lake: Lake, plan: Plan, into: Path) -> None:
-    """Every row of a game's logs, and of the streams under `export.tables`, as SPLIT/STREAM/EPISODE.parquet."""
-    pseudonyms = Pseudonyms.of(lake)
-    for capture, episodes in groupby(plan.episodes, key=lambda episode: plan.pinned[episode.capture]):
-        view = lake.pinned(capture.view, View)
-        tables = {
-            name: pl.scan_parquet(lake.payload(view, each), glob=False) for name, each in view.result.tables.items()
-        }
-        if not tables:
-            continue
-        tables = _with_pseudonyms(tables, lake.require(capture.state, CaptureState), pseudonyms)
-        for episode, (stream, table) in product(episodes, tables.items()):
-            rows = table.filter(
-                pl.col("step").is_between(episode.first_step, episode.first_step + episode.frames, "left")
-            )
-            rows = rows.select(
-                pl.col("step").sub(episode.first_step).alias("frame_index"), pl.exclude("step", "frame_index")
-            )
-            path = into / episode.split / slug(stream) / f"{episode.id}.parquet"
-            rows.sort("time_ns", maintain_order=True).sink_parquet(path, mkdir=True)
+def _any_clip(lake: Lake, plan: Plan, key: str) -> Clip:
+    return lake.pinned(next(each.clips[key] for each in plan.captures if key in each.clips), Clip).result
 
 
-def _with_pseudonyms(
-    tables: Mapping[str, pl.LazyFrame], state: CaptureState, pseudonyms: Pseudonyms
-) -> dict[str, pl.LazyFrame]:
-    """A player who is named in one row of a game's logs is replaced in all of them."""
-    named = {
-        key: value for key, value in state.manifest.identifiers(state.device).items() if len(value) >= LEAST_TELLING
+def _provenance(layout: Layout, capture: PinnedCapture, view: View) -> dict[str, Any]:
+    grants = capture.grants.values()
+    until = min((each.expires for each in grants if each.expires), default=None)
+    return {
+        **{key: capture.pseudonyms.get(key) for key in pseudonyms.COLUMNS},
+        "rights": list(map(str, capture.grants)),
+        "rights_references": sorted({each.reference for each in grants if each.reference}),
+        "rights_until": until,
+        "privacy": str(capture.privacy.status),
+        "absent": [key for key in layout.keys if not _held_as(key, view)],
+        **{
+            f"{name}.{key}": value and str(value)
+            for key, feature in layout.features.items()
+            for name in dict.fromkeys(("origin", *feature.varies))
+            for value in [getattr(view.features.get(_held_as(key, view) or ""), name, None)]
+        },
     }
-    texts = {
-        name: [c for c, kind in table.collect_schema().items() if kind == pl.String] for name, table in tables.items()
-    }
-    logs = [table for name, table in tables.items() if state.manifest.engine and "row" in texts[name]]
-    rows = (row for log in logs for row in log.filter(pl.col("row").str.contains(MAY_NAME_A_PERSON)).collect()["row"])
-    people = {person for row in rows for person in people_in(json.loads(row))}
-    if not (named or people):
-        return dict(tables)
-
-    def replaced(column: str) -> pl.Expr:
-        if column == "row" and state.manifest.engine:
-            return pl.col(column).map_elements(lambda text: pseudonyms.in_json(text, named, people), pl.String)
-        return pl.col(column).map_elements(lambda text: pseudonyms.within(text, named), pl.String)
-
-    return {name: table.with_columns(map(replaced, texts[name])) for name, table in tables.items()}
 
 
-def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
-    """For a program with `export.audio`, as SPLIT/EPISODE.wav. It starts with the episode's first frame."""
-    for episode in plan.episodes:
-        if location := plan.pinned[episode.capture].sound:
-            samples = np.load(lake.payload(lake.pinned(location, sound.Sound), sound.SAMPLES), mmap_mode="r")
-            grid = lake.pinned(plan.pinned[episode.capture].view, View).result.grid
-            first, end = (sample_at(grid, grid.time_ns(episode.first_step + n)) for n in (0, episode.frames))
-            (into / episode.split).mkdir(parents=True, exist_ok=True)
-            with wave.open(str(into / episode.split / f"{episode.id}.wav"), "wb") as file:
-                file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
-                file.writeframes(samples[first:end].astype("<i2").tobytes())
-
-
-def write_calibrations(lake: Lake, plan: Plan, into: Path) -> None:
-    """For each capture with a camera, how its exported frames relate to the originals and to the world."""
-    for capture in plan.captures:
-        if cameras := lake.pinned(capture.view, View).result.cameras:
-            into.mkdir(exist_ok=True)
-            (into / f"{capture.public_id}.json").write_text(
-                ExportedCameras(cameras=cameras).model_dump_json(indent=1) + "\n"
-            )
+def _held_as(key: str, view: View) -> str | None:
+    """The key under which a view has it. A capture with one tick a step has no `ticks.*`."""
+    if key in (*view.cameras, *view.depths, *view.features):
+        return key
+    return ACTION if key in (EVERY_TICK, TICK_PRESENT) and ACTION in view.features else None
 
 
 def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
-    columns: Columns = {}
-    held_as = {key: key for key in plan.layout.cameras}
-    for key, feature in plan.layout.features.items():
-        held_as[key] = key if key in view.features else ACTION  # a capture with one tick a step has no `ticks.*`
-        values = _by_name(plan, view.features[held_as[key]], steps[held_as[key]])
-        if held_as[key] != key:
+    """What a capture lacks stays zero, and so is masked."""
+    layout, absent = plan.layout, np.zeros(len(steps))
+    columns = {name: np.zeros(len(steps), kind) for name, kind in column_types(layout).items()}
+    columns[STEP_TIME] = steps[views.MOMENT].to_numpy()
+    for key, feature in layout.features.items():
+        own = _held_as(key, view)
+        values = _by_name(plan, view.features[own], steps[own]) if own else {}
+        if own and own != key:
             values = {f"+0 {name}": column for name, column in values.items()}
             values |= {"+0 present": steps[f"row.{ACTION}"].to_numpy() >= 0} if key == TICK_PRESENT else {}
-        absent = np.zeros(len(steps))  # the ticks that only another capture's fullest step has
         columns[key] = np.column_stack([values.get(name, absent) for name in feature.names]).astype(np.float32)
-    columns["step_time_ns"] = steps[views.MOMENT].to_numpy()
-    for key, own in held_as.items():
+    for key, own in ((key, _held_as(key, view)) for key in layout.keys):
+        if not own:
+            continue
         valid, times_ns, rows = (steps[f"{name}.{own}"].to_numpy() for name in ("valid", "time_ns", "row"))
         columns |= {f"valid.{key}": valid, f"source_time_ns.{key}": times_ns}
-        columns[f"age_ns.{key}"] = np.where(rows >= 0, columns["step_time_ns"] - times_ns, 0)
-        if key in plan.layout.cameras:
+        columns[f"age_ns.{key}"] = np.where(rows >= 0, columns[STEP_TIME] - times_ns, 0)
+        if key in layout.cameras:
             columns[f"repeated.{key}"] = (rows >= 0) & ~valid
-        elif not plan.layout.features[key].policy_input:
+        elif f"reconstructed.{own}" in steps.column_names:
             columns[f"reconstructed.{key}"] = steps[f"reconstructed.{own}"].to_numpy()
     return columns
 
@@ -174,15 +187,3 @@ def _by_name(plan: Plan, feature: Feature, column: pa.ChunkedArray) -> Columns:
     values = dict(zip(feature.names, rows.T, strict=True))
     in_release = np.array([plan.commands.index(command) for command in feature.commands])
     return values | {name: in_release[values[name].astype(int)] for name in feature.command_names}
-
-
-def _histogram(path: Path, episode: ReleasedEpisode) -> NDArray[np.int64]:
-    total, offset = np.zeros(768, np.int64), 0
-    for batch in pq.ParquetFile(path).iter_batches(batch_size=4096):
-        first, end = max(episode.first_step - offset, 0), episode.first_step + episode.frames - offset
-        if end <= 0:
-            break
-        counts = b"".join(batch["counts"][first:end].to_pylist())
-        total += np.frombuffer(counts, "<u2").reshape(-1, 768).sum(axis=0, dtype=np.int64)
-        offset += len(batch)
-    return total.reshape(3, 256)

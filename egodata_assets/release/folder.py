@@ -1,19 +1,14 @@
-"""A release's folder: sealing it with a manifest and checksums, and verifying it with nothing else at hand."""
+"""Verifies a release's folder with nothing else at hand."""
 
 import hashlib
 import json
 import re
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Store
-from egodata_assets.core.lake.lake import checksum_of, checksums_in
-from egodata_assets.core.programs import Program
-from egodata_assets.core.records.release import Contents, PinnedCapture
-from egodata_assets.release.card import write_card
 
 CHECKSUM_LIST = "SHA256SUMS"
 MANIFEST = "manifest.json"
@@ -24,53 +19,7 @@ class Verification:
     files: int
     problems: list[str]
     checksum_list_sha256: str
-
-
-def seal(folder: Path, contents: Contents, program: Program) -> None:
-    plan = contents.plan
-    (folder / "README.md").write_text(write_card(plan, program, contents.leakage), encoding="utf-8")
-    files = checksums_in(folder)
-    manifest = {
-        **plan.model_dump(
-            mode="json",
-            include={
-                "program",
-                "version",
-                "digest",
-                "layout",
-                "commands",
-                "notes",
-                "use",
-                "rights",
-                "purpose",
-                "claim",
-                "split_by",
-                "labels",
-            },
-        ),
-        "made_by": f"egodata {version('egodata')}",
-        "spec": program.model_dump(mode="json"),
-        "exports": contents.exports,
-        "episodes": [plan.as_exported(episode).model_dump(mode="json") for episode in plan.episodes],
-        "captures": [_as_exported(capture) for capture in plan.captures],
-        "files": {name: checksum.model_dump() for name, checksum in files.items()},
-    }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-    files[MANIFEST] = checksum_of(folder / MANIFEST)
-    (folder / CHECKSUM_LIST).write_text(
-        "".join(f"{files[name].sha256}  {name}\n" for name in sorted(files)), encoding="utf-8"
-    )
-
-
-def _as_exported(capture: PinnedCapture) -> dict[str, object]:
-    """Nothing that names a file, a person or a key in the lake."""
-    shown = {"split", "group", "disposition", "repairs", "unverified", "settled", "pseudonyms", "grants"}
-    privacy = capture.privacy.model_dump(mode="json", include={"status", "unverified", "models", "reviews"})
-    return {
-        "id": capture.public_id,
-        **capture.model_dump(mode="json", include=shown),
-        "privacy": privacy | {"waived": list(capture.privacy.waived)},
-    }
+    failed_checks: list[str]  # of its proof, as its manifest records them
 
 
 def verify(store: Store, folder: str = "") -> Verification:
@@ -99,15 +48,18 @@ def verify(store: Store, folder: str = "") -> Verification:
     # An added file matters: the loader reads every Parquet file that it finds.
     added = [name for name in present if name not in (*expected, CHECKSUM_LIST) and Path(name).name != ".DS_Store"]
     problems += [f"{name}: not part of the release" for name in added]
+    failed: list[str] = []
     if not problems:
-        problems += _against_the_manifest(store.read(prefix + MANIFEST), expected)
-    return Verification(len(expected), problems, hashlib.sha256(listing).hexdigest())
+        problems, failed = _against_the_manifest(store.read(prefix + MANIFEST), expected)
+    return Verification(len(expected), problems, hashlib.sha256(listing).hexdigest(), failed)
 
 
-def _against_the_manifest(data: bytes | None, expected: dict[str, str]) -> list[str]:
+def _against_the_manifest(data: bytes | None, expected: dict[str, str]) -> tuple[list[str], list[str]]:
     try:
-        listed = {name: checksum["sha256"] for name, checksum in json.loads(data or b"")["files"].items()}
+        manifest = json.loads(data or b"")
+        listed = {name: checksum["sha256"] for name, checksum in manifest["files"].items()}
+        failed = list(manifest["failed_checks"])
     except (ValueError, KeyError, TypeError, AttributeError):
-        return [f"{MANIFEST}: missing, or not a release's manifest"]
+        return [f"{MANIFEST}: missing, or not a release's manifest"], []
     differing = (name for name in sorted({*listed, *expected} - {MANIFEST}) if listed.get(name) != expected.get(name))
-    return [f"{name}: {MANIFEST} and {CHECKSUM_LIST} disagree about it" for name in differing]
+    return [f"{name}: {MANIFEST} and {CHECKSUM_LIST} disagree about it" for name in differing], failed

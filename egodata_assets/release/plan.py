@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import PurePosixPath
 
-from egodata_assets.capture import catalog, ledger, rights, upkeep
+from egodata_assets.capture import catalog, drawing, ledger, rights, upkeep
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.annotations.stage import ANNOTATIONS
 from egodata_assets.capture.episodes.cutting import NO_TASK
@@ -19,13 +20,16 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, slug
 from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.manifest import fits
+from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan, Purpose, ReleasedEpisode, Split
 from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
-from egodata_assets.core.records.timeline import Clip, Layout, View
+from egodata_assets.core.records.timeline import View
 from egodata_assets.release import choice
 from egodata_assets.release.labels import Overview
+from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
 from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms, mention_of
 from egodata_assets.release.splits import splitting
 from egodata_assets.release.splits.assignment import Assignment
@@ -55,18 +59,19 @@ def make_plan(
 ) -> Planned:
     program = programs.get(name)
     use = use or program.use
-    needed = program.rights_for(use)
+    needed = reduce(drawing.bound_by, map(programs.get, program.draws_on), program).rights_for(use)
     states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose)
-    _refuse_mixed_architectures(program, states)
-    layout = _one_layout(states) if states else None
-    divided = splitting.split(lake, program, states)
+    refuse_mixed_architectures(program, states)
+    common_layout(program, states)  # so that groups are named before anything is said of splits
+    alike = [each for each in program.draws_on if programs.get(each).split == program.split]
+    divided = splitting.split(lake, program, states, alike)
     excluded, places = excluded + divided.excluded, divided.places
     states = [
         s.model_copy(update={"episodes": own})
         for s in states
         if (own := tuple(e for e in s.episodes if e.id in places))
     ]
-    if not states or not layout:
+    if not (layout := common_layout(program, states)):
         raise EgodataError(_why_empty(name, where, excluded))
     views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
     parts = [part for state in states for part in _parts(state, views[state.id].grid, places)]
@@ -80,7 +85,7 @@ def make_plan(
         s.id: (
             s.identity,
             views[s.id].content_digest,
-            [lake.pinned(s.records[key], Clip).key for key in sorted(layout.cameras)],
+            [s.records.get(key) for key in sorted((*layout.cameras, *layout.depths))],
             s.records.get(SOUND),
             s.records.get(ANNOTATIONS),
             s.manifest.identifiers(s.device),
@@ -94,15 +99,17 @@ def make_plan(
         for s in states
     }
     pseudonyms = Pseudonyms.of(lake)
-    captures = {s.id: _pinned(s, locations[s.id], places, pseudonyms, needed) for s in states}
+    captures = {s.id: _pinned(s, locations[s.id], views[s.id], places, pseudonyms, needed) for s in states}
     labelled = Overview.of(lake, states, captures, episodes)
-    guideline = next(reversed(guidelines_of(lake, name)), None) if labelled.counts else None
+    guidelines = (guidelines_of(lake, each) for each in (name, *program.draws_on) if labelled.counts)
+    guideline = next((versions[-1] for versions in guidelines if versions), None)
+    settings = program.model_dump(include={"export", "thresholds", "streams", "required_checks", "license"})
     plan = Plan(
         program=name,
         version=version,
-        digest=digest_of(
-            name, formats, program.export, use, needed, layout, commands, sources, episodes, purpose, guideline
-        ),
+        digest=digest_of(name, formats, settings, use, needed, layout, commands, sources, episodes, purpose, guideline),
+        formats=dict(formats),
+        codec=program.export.codec,
         layout=layout,
         commands=commands,
         use=use,
@@ -117,7 +124,12 @@ def make_plan(
         notes=(
             *divided.assignment.notes,
             *_unexported(views),
-            *_mentions(states, views, labelled.texts),
+            *(
+                f"No capture has `{key}`, so it is left out."
+                for key in program.export.optional
+                if key not in layout.keys
+            ),
+            *_mentions(states, views, labelled.texts, "parquet" in formats),
             *labelled.notes,
         ),
         purpose=purpose,
@@ -142,21 +154,28 @@ def _candidates(
     states, locations, excluded = [], {}, []
     twins = catalog.withdrawn_twins(backlog.table, needed)
     for capture in sorted(keys):
-        if keys[capture]["program"] != program.name or not catalog.fits(keys[capture], where):
+        own = keys[capture]["program"]
+        if own not in (program.name, *program.draws_on) or not fits(keys[capture], where):
             continue
         if capture in backlog.stale or capture not in rows:
             reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
             excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
             continue
-        row = rows[capture]
-        if Disposition(row["disposition"]).holds:
+        if own == program.name:
+            locations[capture] = lake.numbered(ledger.states(capture), rows[capture]["state"])
+        else:
+            locations[capture] = drawing.verdict(lake, programs, capture, program.name).location
+        state = lake.require(locations[capture], CaptureState)
+        if state.disposition.holds:
+            reason, failed = f"{state.disposition}: {state.reason}", {c.name for c in state.checks if c.holds}
             excluded.append(
-                Excluded(capture=capture, code=row["disposition"], reason=f"{row['disposition']}: {row['reason']}")
+                Excluded(capture=capture, code=state.disposition, reason=reason, checks=tuple(sorted(failed)))
             )
             continue
-        locations[capture] = lake.numbered(ledger.states(capture), row["state"])
-        state = lake.require(locations[capture], CaptureState)
-        held = rights.eligibility(lake, capture, state.manifest, needed, program.retention_days)
+        if own != program.name and rows[capture]["privacy"] == Status.NEEDS_REVIEW:
+            excluded.append(Excluded(capture=capture, code="privacy", reason=rows[capture]["privacy_reason"]))
+            continue
+        held = rights.eligibility(lake, capture, state.manifest, needed, programs.get(own).retention_days)
         state = state.model_copy(update={"eligibility": held})
         if blockers := state.blockers or tuple(filter(None, [twins.get(capture)])):
             code = "privacy" if state.privacy.blockers and not held.blockers else "rights"
@@ -186,51 +205,6 @@ def _why_empty(program: str, where: Mapping[str, str], excluded: Sequence[Exclud
         )
     reasons = some_of((f"{each.capture}: {each.reason}" for each in excluded), 20, "\n  ")
     return f"The release would be empty, as every capture is left out:\n  {reasons}"
-
-
-def _refuse_mixed_architectures(program: Program, states: Sequence[CaptureState]) -> None:
-    """A session that names none may be of any, so it is a kind of its own."""
-    groups: dict[str, list[str]] = {}
-    for state in (state for state in states if state.manifest.engine):
-        groups.setdefault(state.manifest.architecture or "", []).append(state.id)
-    if len(groups) > 1 and not program.mix_architectures:
-        lines = (
-            f"{name or 'Not stated'}: {some_of(ids)} (--where architecture={name})" for name, ids in groups.items()
-        )
-        raise EgodataError(
-            "These sessions were captured in different ways, so their timing differs:\n  "
-            + "\n  ".join(lines)
-            + "\nPick one, or give the program `mix_architectures: true`."
-        )
-
-
-def _one_layout(states: Sequence[CaptureState]) -> Layout:
-    groups: dict[str, list[CaptureState]] = {}
-    for state in states:
-        assert state.layout
-        groups.setdefault(state.layout.signature, []).append(state)
-    if len(groups) > 1:
-        lines = [
-            f"{group[0].layout}: {some_of(s.id for s in group)}{_selector(group, states)}" for group in groups.values()
-        ]
-        raise EgodataError(
-            "These episodes have different features, and cannot share an export:\n  "
-            + "\n  ".join(lines)
-            + "\nPick one group with --where KEY=VALUE. `egodata amend` can give its captures a key to pick by."
-        )
-    return max((state.layout for state in states if state.layout), key=lambda layout: layout.ticks_per_step)
-
-
-def _selector(group: Sequence[CaptureState], everyone: Sequence[CaptureState]) -> str:
-    def counts(states: Sequence[CaptureState]) -> Counter[tuple[str, str]]:
-        return Counter(pair for state in states for pair in catalog.plain_keys(state).items())
-
-    inside, overall = counts(group), counts(everyone)
-    fitting = [
-        pair for pair, count in inside.items() if count == overall[pair] == len(group) and pair[0] != "contributor"
-    ]
-    preferred = sorted(fitting, key=lambda pair: (pair[0] not in ("environment", "device"), len(pair[1].split())))
-    return f" (--where {json.dumps('='.join(preferred[0]), ensure_ascii=False)})" if preferred else ""
 
 
 def _parts(state: CaptureState, grid: Grid, places: Places) -> Iterator[ReleasedEpisode]:
@@ -288,7 +262,7 @@ def _unexported(views: Mapping[str, View]) -> Iterator[str]:
 
 
 def _mentions(
-    states: Sequence[CaptureState], views: Mapping[str, View], labels: Mapping[str, list[str]]
+    states: Sequence[CaptureState], views: Mapping[str, View], labels: Mapping[str, list[str]], has_streams: bool
 ) -> Iterator[str]:
     """What people wrote is exported as it is, since only they can tell a name from a word."""
     found = Counter[str]()
@@ -299,7 +273,9 @@ def _mentions(
         tasks += [*labels.get(state.id, ()), *(m.reason or "" for each in state.episodes for m in each.moments)]
         features = [text for each in view.features.values() for text in (each.stream, *each.names, *each.commands)]
         frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
-        text = "\n".join([*tasks, *features, *frames, *view.cameras, *view.tables])
+        text = "\n".join(
+            [*tasks, *features, *frames, *view.cameras, *view.tables, *(view.streams if has_streams else ())]
+        )
         names = state.manifest.identifiers(state.device)
         stems = {stream.name: PurePosixPath(stream.file).stem for stream in state.streams}
         named_after = {
@@ -313,7 +289,7 @@ def _mentions(
 
 
 def _pinned(
-    state: CaptureState, location: str, places: Places, pseudonyms: Pseudonyms, needed: Sequence[Right]
+    state: CaptureState, location: str, view: View, places: Places, pseudonyms: Pseudonyms, needed: Sequence[Right]
 ) -> PinnedCapture:
     def names(disposition: Disposition) -> tuple[str, ...]:
         return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
@@ -333,6 +309,8 @@ def _pinned(
         public_id=state.public_id,
         sound=state.records.get(SOUND),
         annotations=state.records.get(ANNOTATIONS),
+        values=view.content_digest,
+        origins=view.origins,
         pseudonyms={key: pseudonyms.name(key, value) for key, value in sorted(named.items())},
         grants=grants,
         privacy=state.privacy,
@@ -340,6 +318,7 @@ def _pinned(
         state=location,
         view=state.records["view"],
         clips={key: state.records[key] for key in state.layout.cameras} if state.layout else {},
+        depths={key: state.records[key] for key in state.layout.depths} if state.layout else {},
         split=splits.pop() if len(splits) == 1 else None,
         group=groups.pop() if len(groups) == 1 else None,
         disposition=state.disposition,

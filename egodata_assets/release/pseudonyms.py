@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from egodata_assets.capture.ledger import person_key
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.manifest import person_key
 
 KEY = "decisions/pseudonym-key.json"
 COLUMNS = ("contributor", "session", "environment", "device")

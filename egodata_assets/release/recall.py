@@ -30,9 +30,9 @@ def lost_rights(
         if not ledger.exists(lake, capture):
             lost[capture] = "it was erased"
             continue
-        manifest = custody.load(lake, capture).manifest
-        days = rights.retention_days(programs, manifest.program or plan.program)
-        if blockers := rights.eligibility(lake, capture, manifest, plan.rights, days).blockers:
+        held = custody.load(lake, capture)
+        days = rights.retention_days(programs, held.manifest.program or held.default_program)
+        if blockers := rights.eligibility(lake, capture, held.manifest, plan.rights, days).blockers:
             lost[capture] = "; ".join(blockers)
     return lost
 

@@ -1,14 +1,21 @@
 """The releases in a lake, and how far each has come."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal
 
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import NAME_RULE, is_name
-from egodata_assets.core.records.checks import Check
-from egodata_assets.core.records.release import Approval, Contents, Erased, Findings, Recall
+from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.release import Approval, Contents, Erased, Findings, Recall, Seal
 from egodata_assets.release import proofs
+from egodata_assets.release.folder import CHECKSUM_LIST
+from egodata_assets.release.proofs.trial import unverified
+
+SEAL = "seal"
+_NO_ISAAC = "Isaac-GR00T's own loader did not run. Set EGODATA_GROOT to its checkout, and build this version again"
 
 
 @dataclass(frozen=True)
@@ -59,15 +66,17 @@ class ReleaseName:
 @dataclass(frozen=True)
 class Release:
     record: Derived[Contents]
-    examinations: list[Derived[Findings] | None]
+    examinations: dict[str, Derived[Findings]]  # those that have run
+    seal: Derived[Seal] | None  # once all its files are in the folder
     approval: Approval | None
     path: str
     recalls: list[Recall]
 
     @property
     def checks(self) -> list[Check]:
-        found = (check for each in self.examinations if each for check in each.result.checks)
-        return [*self.record.result.leakage, *found]
+        found = [check for each in self.examinations.values() for check in each.result.checks]
+        lacks_isaac = "groot" in self.record.result.written and proofs.ISAAC not in self.examinations
+        return [*self.record.result.leakage, *found, *[unverified(proofs.ISAAC, _NO_ISAAC)] * lacks_isaac]
 
     @property
     def failures(self) -> list[Check]:
@@ -79,7 +88,19 @@ class Release:
             return "recalled" if self.recalls else "approved"
         if self.failures:
             return "failed"
-        return "candidate" if all(each and each.result.passed for each in self.examinations) else "unproven"
+        is_proven = self.seal and self.examinations.keys() >= set(proofs.needed(self.record.result))
+        return "candidate" if is_proven else "unproven"
+
+    def summary(self) -> Iterator[tuple[str, Disposition, str, str]]:
+        """What was checked, the verdict, what was found and on what. An export's checks share a row."""
+        for of, group in groupby(self.checks, lambda check: check.stream or check.name):
+            checks = list(group)
+            telling = [each for each in checks if each.disposition is not Disposition.ACCEPT]
+            is_one_export = len({each.name for each in checks}) > 1
+            found = " ".join(each.message.removeprefix(f"{of}: ") for each in telling or checks)
+            passed = "Passed: " + ", ".join(each.name.removeprefix("loader_") for each in checks) + "."
+            verdict = max((each.disposition for each in checks), key=lambda each: each.severity)
+            yield of, verdict, passed if is_one_export and not telling else found, checks[0].population or ""
 
     def report(self) -> dict[str, Any]:
         """What `release build --json` prints."""
@@ -109,6 +130,7 @@ class Release:
             "episodes": [episode.model_dump(mode="json") for episode in contents.plan.episodes],
             "excluded": [each.model_dump(mode="json", exclude_none=True) for each in contents.plan.excluded],
             "checks": [check.model_dump(mode="json") for check in self.checks],
+            "changes": contents.history.model_dump(mode="json", include={"since", "changes"}),
             "approval": self.approval.model_dump(mode="json") if self.approval else None,
             "recalls": [each.model_dump(mode="json") for each in self.recalls],
             "captures": [
@@ -126,18 +148,19 @@ def load(lake: Lake, name: ReleaseName) -> Release:
         raise EgodataError(
             f"There is no release {name}. Build it with `egodata release build {name.program} {name.version}`."
         )
-    examinations = [proofs.stored(lake, record, each) for each in (proofs.TABLES, proofs.LOADER)]
+    is_sealed = lake.store.entry(f"{record.folder}/{CHECKSUM_LIST}")  # it is the last to be written
     return Release(
         record,
-        examinations,
+        proofs.stored(lake, record),
+        lake.derived(proofs.place_of(record, SEAL), Seal) if is_sealed else None,
         lake.read(name.approval, Approval),
         lake.store.url(record.folder),
         lake.history(name.recalls, Recall),
     )
 
 
-def names(lake: Lake) -> list[ReleaseName]:
-    parts = (entry.key.split("/") for entry in lake.store.list("export"))
+def names(lake: Lake, program: str = "") -> list[ReleaseName]:
+    parts = (entry.key.split("/") for entry in lake.store.list(f"export/{program}".rstrip("/")))
     gone = erased(lake)
     return [name for path in parts if path[3:] == ["record.json"] and (name := ReleaseName(*path[1:3])) not in gone]
 

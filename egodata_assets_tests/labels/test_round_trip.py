@@ -10,7 +10,6 @@ import pytest
 
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.records.time import Interval
-from egodata_assets.release import proofs
 from egodata_assets_tests import factories as make
 
 NTSC = Fraction(30000, 1001)
@@ -186,7 +185,7 @@ def test_every_layer_reaches_the_release_and_hindsight_is_no_input(platform, tak
     assert layers["event"].select("hand", "visibility").row(0) == ("left", "out_of_view")
     assert layers["shapes"].select("points", "first_frame", "end_frame").rows() == [([48, 24, 64, 48], 0, 3)]
     assert "ana@" not in str(layers["subtask"].rows())
-    assert proofs.examine(platform.lake, release, proofs.LOADER).result.passed
+    assert platform.failed_checks(release, "format-lerobot") == set()
 
     take.program(labels={"without": ["sloppy"]})
     platform.judge_all(["k1", "k2"])

@@ -60,10 +60,11 @@ class Annotating:
     faults: Sequence[Interval]
     silenced: Sequence[Interval]
     earlier: dict[str, str]  # the last state's records
+    program: str  # the capture's own, whose guideline its labels follow
 
     @cached_property
     def guidelines(self) -> list[Guideline]:
-        return guidelines_of(self.lake, self.timeline.take.program.name)
+        return guidelines_of(self.lake, self.program)
 
     @cached_property
     def history(self) -> LabelHistory:

@@ -12,6 +12,7 @@ from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now, slug
 from egodata_assets.core.records.custody import Amendment, Revision
+from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.sources.readers import reader_for
 
@@ -77,8 +78,8 @@ def _refuse_anothers_take(lake: Lake, capture: str, stated: Stated) -> None:
     """Under one id, either person's withdrawal or erasure would miss their own footage or hit the other's."""
     held = custody.load(lake, capture)
     as_uploaded = read_manifests(custody.manifest_bytes(lake, held.revision.files, held.revision.manifests))
-    people = {ledger.person_key(each.manifest.contributor or "") for each in (held.stated, as_uploaded)} - {""}
-    if people and ledger.person_key(stated.manifest.contributor or "") not in {"", *people}:
+    people = {person_key(each.manifest.contributor or "") for each in (held.stated, as_uploaded)} - {""}
+    if people and person_key(stated.manifest.contributor or "") not in {"", *people}:
         raise BadDataError(
             f"its id, {capture}, is that of another contributor's recording. Give it an id of its own, or if it is the "
             f"same take, first use `egodata amend {capture} --set contributor=ID --why TEXT`."

@@ -35,6 +35,7 @@ class Redacted:
     rechecks: Mapping[str, Derived[Recheck] | str]
     mended: Sequence[Miss]  # found by the recheck, and then hidden
     remaining: Sequence[Miss]
+    hidden: Integers  # rows of a step and a rectangle
 
 
 def redact(
@@ -51,7 +52,7 @@ def redact(
     steps = {kind: _skipped_steps(lake, each, masks, float(clip.result.rate_hz)) for kind, each in found.items()}
     rechecks = {kind: _recheck(lake, capture, clip, each, steps[kind], masks) for kind, each in found.items()}
     if not (misses := _standing(rechecks, masks)):
-        return Redacted(clip, findings, rechecks, (), ())
+        return Redacted(clip, findings, rechecks, (), (), hidden)
     reach = {kind: round(_every_s(kind) * clip.result.rate_hz) for kind in found}
     for miss in misses:
         around = np.arange(
@@ -62,7 +63,7 @@ def redact(
     clip, again = encode(hidden), {kind: sorted({m.step for m in misses if m.kind == kind}) for kind in found}
     second = {kind: _recheck(lake, capture, clip, found[kind], own, masks) for kind, own in again.items() if own}
     unchecked = [miss for miss in misses if isinstance(second[miss.kind], str)]
-    return Redacted(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked])
+    return Redacted(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked], hidden)
 
 
 def _every_s(kind: str) -> float:

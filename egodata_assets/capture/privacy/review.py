@@ -14,10 +14,11 @@ from egodata_assets.core.records.timeline import View
 
 
 class Reviewer:
-    def __init__(self, lake: Lake, capture: str, by: str, why: str) -> None:
+    def __init__(self, lake: Lake, capture: str, by: str, why: str, state: CaptureState | None = None) -> None:
+        """`state` is another program's verdict on it, if the clips that were watched are that program's."""
         if not by.strip() or not why.strip():
             raise UsageError("A privacy decision records who made it and why. Give both.")
-        state = ledger.current_state(lake, capture)[1]
+        state = state or ledger.current_state(lake, capture)[1]
         if state is None or "view" not in state.records:
             raise EgodataError(f"{capture} has no clip yet. `egodata show {capture}` says why.")
         self._lake, self._by, self._why = lake, by.strip(), why.strip()

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import polars as pl
 
-from egodata_assets.capture import clips, ledger
+from egodata_assets.capture import clips, depth, ledger
 from egodata_assets.capture.privacy import detection, redaction, sound
 from egodata_assets.capture.privacy.masks import Masks
 from egodata_assets.capture.privacy.redaction import Redacted
@@ -17,7 +17,7 @@ from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Detections, PrivacyDecision
 from egodata_assets.core.records.time import Interval
-from egodata_assets.core.records.timeline import View
+from egodata_assets.core.records.timeline import DepthClip, View
 
 VERSIONS = (detection.VERSION, redaction.VERSION, sound.VERSION)
 SOUND, FINDINGS = "sound", "findings:"
@@ -72,6 +72,23 @@ class Redaction:
         return done
 
     @cached_property
+    def depths(self) -> dict[str, Derived[DepthClip]]:
+        """What is hidden in a camera is hidden in its depth, where a face shows too."""
+        take = self.timeline.take
+        return {
+            key: depth.build_depth(
+                self.lake,
+                self.capture,
+                take.signals[take.depths[key].stream],
+                self.view,
+                self.rigging.framing(take.exported_cameras[camera]),
+                self.cameras[camera].hidden,
+                take.depths[key].metres_per_unit,
+            )
+            for key, camera in self.view.result.depths.items()
+        }
+
+    @cached_property
     def speech(self) -> dict[str, Derived[Detections] | str]:
         """By stream: what was heard, or why nothing listened."""
         if not self.timeline.take.program.privacy.speech:
@@ -115,6 +132,7 @@ class Redaction:
         if take.program.export.audio and (heard := microphones(self.timeline)):
             muted = [*self.intervals_to("mute"), *self.intervals_to("cut")]
             records[SOUND] = sound.build_sound(self.lake, self.capture, heard[0], self.view.result.grid, muted).location
+        records |= {key: each.location for key, each in self.depths.items()}
         return records | {key: each.clip.location for key, each in self.cameras.items()}
 
     @property

@@ -28,7 +28,7 @@ class Measured:
     def requests(self) -> list[tuple[Signal, StreamRequest]]:
         """The streams that the program uses, each with what it asks of it."""
         used = [self.take.lead, *self.take.exported_cameras.values()]
-        names = [*(signal.name for signal in used if signal), *(each.stream for each in self.take.features.values())]
+        names = [*(signal.name for signal in used if signal), *self.take.mapped_streams]
         asked = dict.fromkeys(names, StreamRequest()) | self.program.streams
         found = ((self.take.named(name), request) for name, request in asked.items())
         return list({signal.name: (signal, request) for signal, request in found if signal}.values())
@@ -120,9 +120,11 @@ def required_streams(measured: Measured) -> Iterator[Finding]:
         return  # another gate names the cause, and a better upload may bring the stream
     required = [MAIN_CAMERA] if MAIN_CAMERA not in program.streams or not (take.lead or take.cameras) else []
     required += [ACTIONS] if take.manifest.engine else []
-    required += program.export.cameras.values()
+    exported = {f"observation.images.{name}": stream for name, stream in program.export.cameras.items()}
+    exported |= {key: each.stream for key, each in take.depths.items()}
+    exported |= {key: take.features[key].stream if key in take.features else key for key in program.export.features}
+    required += [stream for key, stream in exported.items() if key not in program.export.optional]
     required += [name for name, request in program.streams.items() if request.required]
-    required += [feature.stream for feature in program.export.features.values()]
     present = {name for name, signal in take.signals.items() if signal.stream.samples}
     present |= {MAIN_CAMERA} if take.cameras else set()
     required = list(dict.fromkeys(required))

@@ -1,5 +1,6 @@
 """A capture's streams, under the names, clocks and origins that they have in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -14,9 +15,9 @@ from egodata_assets.capture.signals.timing import Timing, ticks_to_ns
 from egodata_assets.core.errors import BadDataError, nearest
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import MAIN_CAMERA, Program
-from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.programs.spec import DepthMap, FeatureMap
 from egodata_assets.core.records.base import Origin, digest_of, slug
-from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn
+from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn, fits
 from egodata_assets.core.records.state import StreamSummary
 from egodata_assets.core.records.streams import Stream
 from egodata_assets.core.sync.clock import runs_in
@@ -57,6 +58,12 @@ class Signal:
     @cached_property
     def numeric_columns(self) -> list[str]:
         return [name for name, kind in pl.read_parquet_schema(self.table).items() if kind.is_float()]
+
+    def has_fields(self, fields: Sequence[str]) -> bool:
+        """A game's log is taken to have any."""
+        known = [f"{name}." for name in (*self.numeric_columns, *self.stream.groups)]
+        starts = [(f"{field}.", f"{column_name(field)}.") for field in fields]
+        return bool(self.tick_hz) or all(any(name.startswith(each) for name in known) for each in starts)
 
     def series(self, name: str) -> pl.Series:
         return pl.read_parquet(self.table, columns=[name], glob=False).to_series()
@@ -137,7 +144,8 @@ class Take:
     @cached_property
     def camera(self) -> Signal | None:
         """The main camera. There is none if the file that should hold it is missing or cannot be read."""
-        if mapped := [name for name in self.program.export.cameras.values() if name in self.cameras]:
+        chosen = self.program.export.cameras.values()
+        if MAIN_CAMERA not in chosen and (mapped := [name for name in chosen if name in self.cameras]):
             return self.cameras[mapped[0]]
         for name in (*MAIN_NAMES, self.manifest.master, *self.manifest.streams):
             if camera := self.cameras.get(name or "") or self._camera_in(name):
@@ -193,7 +201,26 @@ class Take:
         }
         if self.manifest.engine and game_session.ACTIONS in self.signals and profile.source_features:
             own[ACTION] = FeatureMap(stream=game_session.ACTIONS)
-        return own | profile.features
+        chosen = {key: self._choice(key, each) for key, each in profile.features.items()}
+        return {key: each for key, each in (own | chosen).items() if each}
+
+    def _choice(self, key: str, mapping: FeatureMap) -> FeatureMap | None:
+        """The first whose stream this take has, and of those the first whose fields it has."""
+        meant = [each for each in mapping.choices if fits(self.manifest.plain(), each.where)]
+        present = [(each, signal) for each in meant if (signal := self.named(each.stream)) and signal.stream.samples]
+        if not present:
+            return None if key in self.program.export.optional or not meant else meant[0]
+        return next((each for each, signal in present if signal.has_fields(each.fields)), present[0][0])
+
+    @cached_property
+    def depths(self) -> dict[str, DepthMap]:
+        """By the key that each has in an export."""
+        profile = self.program.export
+        return {k: d for k, d in profile.depth_maps.items() if k not in profile.optional or d.stream in self.signals}
+
+    @property
+    def mapped_streams(self) -> list[str]:
+        return [*(each.stream for each in self.features.values()), *(each.stream for each in self.depths.values())]
 
     @property
     def footage(self) -> str | None:

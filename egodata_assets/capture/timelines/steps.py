@@ -1,6 +1,7 @@
 """A take's export grid, and which sample of each stream every step takes."""
 
 import math
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -52,7 +53,7 @@ class Schedule:
             frames = self.picks(camera)
             on_ticks_ns = np.where(frames.valid, camera.tick_times_ns[frames.positions], self._even_ns)
             return np.minimum.accumulate(on_ticks_ns[::-1])[::-1]
-        names = [*(each.name for each in take.exported_cameras.values()), *(f.stream for f in take.features.values())]
+        names = [*(each.name for each in take.exported_cameras.values()), *take.mapped_streams]
         exported = () if take.manifest.engine else filter(None, map(self.timeline.placed.get, names))
         return np.asarray(
             np.max([self._even_ns, *(turns[1] for turns in map(self._in_turn, exported) if turns)], axis=0)
@@ -69,6 +70,10 @@ class Schedule:
         positions = turns[0] if turns else latest_at_or_before(steps_ns, placed.known_ns, placed.resolution_ns)
         return fresh(positions, steps_ns, placed.known_ns, math.ceil(NS_PER_S / self.grid.rate_hz))
 
+    def ticks_in(self, tick_hz: Fraction) -> Integers:
+        """Each step's tick, counted from the engine's first."""
+        return np.asarray(np.floor((self.moments_ns + 2) * float(tick_hz / NS_PER_S)), np.int64)
+
     def action_ticks(self, actions: Placed) -> Integers:
         """For each step, the position of the action on each tick from its own to the next step's, or -1.
 
@@ -76,7 +81,7 @@ class Schedule:
         """
         tick_hz, first_tick = actions.signal.tick_hz, self.timeline.first_tick
         assert tick_hz and actions.ticks is not None and first_tick is not None
-        own = first_tick + np.floor((self.moments_ns + 2) * float(tick_hz / NS_PER_S)).astype(np.int64)
+        own = first_tick + self.ticks_in(tick_hz)
         usual = math.ceil(tick_hz / self.grid.rate_hz)
         ends = np.append(own[1:], own[-1] + usual)
         wanted = own[:, None] + np.arange(np.clip((ends - own).max(), usual, _MOST_STEPS_OF_TICKS * usual))

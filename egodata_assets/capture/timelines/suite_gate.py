@@ -11,7 +11,7 @@ from egodata_assets.capture.signals.take import Signal
 from egodata_assets.capture.timelines.features import log_rows
 from egodata_assets.capture.timelines.gates import Aligned
 from egodata_assets.core.errors import counted, some_of
-from egodata_assets.core.expectations import failed_expectations
+from egodata_assets.core.expectations import Validator
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.lake import Step
 from egodata_assets.core.records.base import Record
@@ -56,4 +56,4 @@ def _run(signal: Signal, expectations: Sequence[Mapping[str, Any]], _: Path) -> 
         if signal.tick_hz
         else pl.read_parquet(signal.table, glob=False).to_pandas()
     )
-    return SuiteResult(failed=tuple(failed_expectations(rows, expectations)))
+    return SuiteResult(failed=tuple(Validator().failures("stream", rows, expectations)))

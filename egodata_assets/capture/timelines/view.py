@@ -21,26 +21,24 @@ from egodata_assets.capture.timelines import features
 from egodata_assets.capture.timelines.clocks import Placed, Timeline
 from egodata_assets.capture.timelines.geometry.conversions import POSE_ROTATION, convert
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
+from egodata_assets.capture.timelines.native import write_native_tables
 from egodata_assets.capture.timelines.resample import step_times_ns
 from egodata_assets.capture.timelines.sampling import sample
 from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.media.probe import THUMBNAIL
-from egodata_assets.core.programs.spec import FeatureMap
-from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.programs.spec import DepthMap, FeatureMap
+from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, View
-from egodata_assets.sources.readers.audio import ENVELOPE
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
-VERSION = 6
+VERSION = 7
 TABLE = "steps.parquet"
-MOMENT, OWN_TIME = "moment_ns", "own_time_ns"
+MOMENT, TICK = "moment_ns", "tick"
 _GAME_KEYS = {"tick", "command", "cutscene", "duration_ticks", "agent", "focal_px"}
 _STATED_KEYS = {"rotation", "hindsight", "calibration", "calibrations"}
-_RENAMED = {"time_ns": OWN_TIME, "step": "own_step"}
 _PICKED = ("row", "time_ns", "valid")
 
 
@@ -63,7 +61,8 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -
         "geometry": take.manifest.geometry,
         "gap_s": take.program.thresholds.gap_s if take.has_chains else None,
         "features": take.features,
-        "export": profile.model_dump(include={"tables", "framing", "width", "height", "max_side"}),
+        "depths": take.depths,
+        "export": profile.model_dump(include={"tables", "optional", "framing", "width", "height", "max_side"}),
     }
     inputs = {file.path: file.record.key for file in take.files}
     inputs |= {path: hashlib.sha256(data).hexdigest() for path, data in take.calibrations.items()}
@@ -80,7 +79,11 @@ class _Writer:
         self._schedule, self._rigging, self._timeline, self._grid = schedule, rigging, schedule.timeline, schedule.grid
         self._take = schedule.timeline.take
         self._columns: dict[str, NDArray[Any]] = {"time_ns": step_times_ns(self._grid), MOMENT: schedule.moments_ns}
+        if (engine := self._take.manifest.engine) and (first := self._timeline.first_tick) is not None:
+            self._columns[TICK] = first + schedule.ticks_in(engine.tick_hz)
         self._cameras: dict[str, ExportedCamera] = {}
+        self._depths: dict[str, str] = {}
+        self._origins: dict[str, Origin] = {}
         self._features: dict[str, Feature] = {}
         self._unexported: list[str] = []
 
@@ -91,6 +94,7 @@ class _Writer:
                 self._pick(placed)
         work = [
             *(partial(self._add_camera, *each) for each in self._take.exported_cameras.items()),
+            *(partial(self._add_depth, *each) for each in self._take.depths.items()),
             *(partial(self._add_feature, *each) for each in self._take.features.items()),
         ]
         for add in work:
@@ -103,16 +107,7 @@ class _Writer:
             for name in self._take.program.export.framing
             if not any(self._take.named(name) is camera for camera in self._take.exported_cameras.values())
         ]
-        resampled = [each.stream for each in self._features.values() if each.sampling != "latest"]
-        shipped = [
-            placed
-            for name, placed in self._timeline.placed.items()
-            if placed.signal.tick_hz or name in (*self._take.program.export.tables, *resampled)
-        ]
-        tables = {
-            placed.signal.name: self._write_native(placed, into / f"native-{n}.parquet")
-            for n, placed in enumerate(shipped)
-        }
+        tables, streams = write_native_tables(self._schedule, self._features, into)
         arrays = {
             name: pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.ndim == 2 else values
             for name, values in self._columns.items()
@@ -120,11 +115,15 @@ class _Writer:
         pq.write_table(pa.table(arrays), into / TABLE, compression="zstd")
         # Of the values, since Parquet's bytes change with its writer's version.
         contents = {name: _digest_of(values) for name, values in self._columns.items()}
+        contents |= {f"native.{name}": _digest_of(each.sampled_ns) for name, each in self._timeline.placed.items()}
         return View(
             grid=self._grid,
             features=self._features,
             cameras=self._cameras,
+            origins=self._origins,
+            depths=self._depths,
             tables=tables,
+            streams=streams,
             unexported_fields=tuple(dict.fromkeys(self._unexported)),
             faults=tuple(faults),
             content_digest=digest_of(contents, self._cameras),
@@ -144,8 +143,20 @@ class _Writer:
     def _add_camera(self, key: str, camera: Signal) -> None:
         if camera.name not in self._timeline.placed:
             raise BadDataError(f"The program exports {camera.name} as `{key}`, but it is not on the master clock.")
-        self._cameras[key] = self._rigging.exported(camera)
+        self._cameras[key], self._origins[key] = self._rigging.exported(camera), camera.origin
         self._alias(key, camera.name)
+
+    def _add_depth(self, key: str, mapping: DepthMap) -> None:
+        if not (signal := self._take.named(mapping.stream)):
+            return  # `required_streams` says so
+        exported, wanted = self._take.exported_cameras, self._take.named(mapping.camera)
+        if not (camera := next((each for each in self._cameras if exported[each] is wanted), None)):
+            raise BadDataError(f"`{key}` lines up with `{mapping.camera}`, which is not an exported camera.")
+        if signal.kind != "depth" or signal.name not in self._timeline.placed:
+            cause = "is not on the master clock" if signal.kind == "depth" else "does not hold depth maps"
+            raise BadDataError(f"The program exports {signal.name} as `{key}`, but it {cause}.")
+        self._depths[key], self._origins[key] = camera, signal.origin
+        self._alias(key, signal.name)
 
     def _add_feature(self, key: str, mapping: FeatureMap) -> None:
         signal = self._take.named(mapping.stream)
@@ -169,6 +180,8 @@ class _Writer:
                 f"The program gives `{key}` {len(set(mapping.names))} names, and it has {len(vector.names)} values."
             )
         known = (np.abs(vector.numbers) <= np.finfo(np.float32).max).all(axis=1)
+        if not known.any() and key in self._take.program.export.optional:
+            return
         if not known.any():
             empty = [
                 n
@@ -199,6 +212,7 @@ class _Writer:
             origin=signal.origin,
             units={name: unit for name, unit in zip(names, vector.units, strict=True) if unit},
             frame=vector.frame,
+            groups=_groups(signal, dict(zip(vector.names, names, strict=True))),
             meaning=_meaning(signal, mapping, key),
             sampling=sampled.sampling,
             delay_s=sampled.delay_s,
@@ -221,7 +235,12 @@ class _Writer:
             return tuple(f"+{tick} {name}" for tick in ticks for name in names)
 
         every = action.model_copy(
-            update={"names": per_tick(action.names), "command_names": per_tick(action.command_names), "units": {}}
+            update={
+                "names": per_tick(action.names),
+                "command_names": per_tick(action.command_names),
+                "units": {},
+                "groups": {},
+            }
         )
         present = Feature(names=per_tick(("present",)), stream=action.stream, origin=action.origin)
         for key, feature, values in ((EVERY_TICK, every, numbers), (TICK_PRESENT, present, known)):
@@ -241,33 +260,11 @@ class _Writer:
                 flagged |= flags[self._columns[f"row.{name}"]]
         return flagged
 
-    def _write_native(self, placed: Placed, path: Path) -> str:
-        """Every row of the stream, with its time on both clocks and the step during which it falls."""
-        source = pq.ParquetFile(placed.signal.table)
-        times_ns = np.full(source.metadata.num_rows, np.iinfo(np.int64).min)
-        times_ns[placed.rows] = placed.sampled_ns
-        edges_ns = np.append(self._schedule.moments_ns, self._grid.time_ns(self._grid.steps)) - 2
-        steps = np.searchsorted(edges_ns, times_ns, side="right") - 1
-        kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE, THUMBNAIL)]
-        if not placed.signal.tick_hz and placed.signal.name not in self._take.program.export.tables:
-            # Nobody asked for its other columns, and a sensor's log may have a position beside its gyro.
-            own = [
-                (key, each)
-                for key, each in self._take.features.items()
-                if key in self._features and self._features[key].stream == placed.signal.name
-            ]
-            asked = {name for key, each in own for name in features.columns_for(placed.signal, each, key)}
-            kept = [name for name in kept if name in (*asked, "time_ns", "arrival_ns")]
-        fields = (source.schema_arrow.field(name).with_name(_RENAMED.get(name, name)) for name in kept)
-        schema = pa.schema([("step", pa.int64()), ("time_ns", pa.int64()), *fields])
-        with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-            first = 0
-            for batch in source.iter_batches(columns=kept):
-                span = slice(first, first := first + len(batch))
-                writer.write_table(
-                    pa.table([steps[span], times_ns[span], *(batch[name] for name in kept)], schema=schema)
-                )
-        return path.name
+
+def _groups(signal: Signal, names: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    """Those of the stream's that the feature has whole, under the names that it gives their columns."""
+    whole = {group: own for group, own in signal.stream.groups.items() if own and names.keys() >= set(own)}
+    return {group: tuple(names[column] for column in own) for group, own in whole.items()}
 
 
 def _meaning(signal: Signal, mapping: FeatureMap, key: str) -> ActionMeaning | None:

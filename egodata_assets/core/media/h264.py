@@ -1,4 +1,4 @@
-"""Writes constant-rate H.264 with short closed GOPs and no B-frames, and reads it back by frame number."""
+"""Writes constant-rate H.264, or AV1, with short closed GOPs and no B-frames, and reads it back by frame number."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from av.video.frame import PictureType
 
 from egodata_assets.core.media.containers import open_video
 from egodata_assets.core.media.fit import BT601, LIMITED_RANGE
-from egodata_assets.core.records.timeline import Encoding
+from egodata_assets.core.records.timeline import Codec, Encoding
 
 _BT709 = 1
 
@@ -27,7 +27,7 @@ def create_mp4(path: Path, rate_hz: Fraction) -> OutputContainer:
 
 @contextmanager
 def encoder(
-    path: Path, width: int, height: int, rate_hz: Fraction, encoding: Encoding
+    path: Path, width: int, height: int, rate_hz: Fraction, encoding: Encoding, codec: Codec = "h264"
 ) -> Iterator[Callable[[VideoFrame], None]]:
     """Gives a function that appends one yuv420p frame. Equal arguments give files whose packets can be mixed."""
     options = {
@@ -35,8 +35,16 @@ def encoder(
         "preset": encoding.preset,
         "x264-params": f"keyint={encoding.gop}:scenecut=0:bframes=0:stitchable=1",
     }
+    if codec == "av1":  # libaom, since SVT-AV1 takes real-time priority where it may, and starves the machine
+        options = {
+            "crf": str(encoding.crf),
+            "g": str(encoding.gop),
+            "usage": "realtime",
+            "cpu-used": "8",
+            "lag-in-frames": "0",
+        }
     with create_mp4(path, rate_hz) as container:
-        stream = container.add_stream("libx264", rate=rate_hz, options=options)
+        stream = container.add_stream("libaom-av1" if codec == "av1" else "libx264", rate=rate_hz, options=options)
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         stream.colorspace, stream.color_range = BT601, LIMITED_RANGE

@@ -7,7 +7,7 @@ from av import VideoStream
 
 from egodata_assets.core.media.containers import open_video
 from egodata_assets.core.media.h264 import create_mp4, encoder, packets_from, read_frames
-from egodata_assets.core.records.timeline import Clip
+from egodata_assets.core.records.timeline import Clip, Codec
 
 type Piece = tuple[Path, range]
 
@@ -23,16 +23,16 @@ def pieces_of(path: Path, clip: Clip, frames: range, scratch: Path) -> list[Piec
     keyframe = min(frames.start + -frames.start % clip.encoding.gop, frames.stop)
     if keyframe == frames.start:
         return [(path, frames)]
-    lead = _encode_again(path, clip, range(frames.start, keyframe), scratch / "lead.mp4")
+    lead = encode_again(path, clip, range(frames.start, keyframe), scratch / "lead.mp4")
     if keyframe == frames.stop:
         return [lead]
     if codec_header(lead[0]) == codec_header(path):
         return [lead, (path, range(keyframe, frames.stop))]
-    return [_encode_again(path, clip, frames, scratch / "whole.mp4")]  # the clip is another x264's
+    return [encode_again(path, clip, frames, scratch / "whole.mp4")]  # the clip is another x264's
 
 
-def _encode_again(path: Path, clip: Clip, frames: range, target: Path) -> Piece:
-    with encoder(target, clip.width, clip.height, clip.rate_hz, clip.encoding) as write:
+def encode_again(path: Path, clip: Clip, frames: range, target: Path, codec: Codec = "h264") -> Piece:
+    with encoder(target, clip.width, clip.height, clip.rate_hz, clip.encoding, codec) as write:
         for frame in read_frames(path, clip.rate_hz, frames):
             write(frame)
     return target, range(len(frames))

@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest
@@ -72,9 +73,28 @@ class Programs:
         self._loaded.pop(name, None)
         return draft.replace(self.folder / f"{name}.yaml")
 
-    def _read(self, path: Path) -> Program:
+    def _values(self, path: Path, below: Sequence[Path] = ()) -> documents.Document:
+        """Over those of the program that it extends. One that extends its own name extends the built-in one."""
         document = documents.parse(str(path), path.read_bytes())
+        if not isinstance(name := document.values.get("extends"), str) or not name.strip():
+            return document
+        files, place = self.files(), document.place(("extends",))
+        base = BUILT_IN / f"{name}.yaml" if name == path.stem else files.get(name)
+        if base is None or not base.exists():
+            raise BadDataError(f"{place}: {self.unknown(name)}")
+        if base in (*below, path):
+            raise BadDataError(f"{place}: these programs extend each other. Remove one `extends`.")
+        inherited = self._values(base, [*below, path])
+        inherited = replace(inherited, values=inherited.values | {"name": base.stem})
+        inherited.validate(Program)  # so that its faults are reported in its own file
+        own = {key: value for key, value in inherited.values.items() if key != "name"}
+        return replace(document, values=_merged(own, document.values))
+
+    def _read(self, path: Path) -> Program:
+        document = self._values(path)
         program = replace(document, values={"name": path.stem} | document.values).validate(Program)
+        for name in (name for name in program.draws_on if name not in self.files()):
+            raise BadDataError(f"{document.place(('draws_on',))}: {self.unknown(name)}")
         for index, name in enumerate(program.required_checks):
             if name not in self._check_names:
                 raise BadDataError(
@@ -86,6 +106,13 @@ class Programs:
             for name, request in program.streams.items()
         }
         return program.model_copy(update={"streams": streams})
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in over.items()
+    }
 
 
 def _with_suite(request: StreamRequest, program: Path, place: str) -> StreamRequest:

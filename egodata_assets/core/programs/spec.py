@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, model_validator
 
+from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.base import Name, digest_of
 from egodata_assets.core.records.geometry import Convention, RotationFields, TransformName
 from egodata_assets.core.records.manifest import PLAIN_KEYS, Outcome, WrittenOutcome, likely_meant, manifest_key
@@ -15,7 +16,7 @@ from egodata_assets.core.records.rights import Right, Rights, Use
 from egodata_assets.core.records.state import Course
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
-from egodata_assets.core.records.timeline import Encoding, Sampling
+from egodata_assets.core.records.timeline import Codec, Encoding, Sampling
 from egodata_assets.core.records.written import Written
 
 MAIN_CAMERA = "main"
@@ -129,12 +130,38 @@ class FeatureMap(Written):
     transform: TransformName | None = None
     pixels_of: Literal["keypoints", "boxes", "points", "gaze"] | None = None
     camera: str = MAIN_CAMERA  # the stream in whose exported picture those are
+    where: dict[ManifestKey, str] = {}  # it is for the captures with these manifest values
+    alternatives: tuple["FeatureMap", ...] = ()  # for other devices
 
     @model_validator(mode="after")
     def _one_conversion(self) -> Self:
         if self.pixels_of and (self.transform or self.rotation_as):
             raise ValueError("has both `pixels_of` and a pose's conversion. Make a feature of each.")
+        if any(each.alternatives for each in self.alternatives):
+            raise ValueError("has alternatives within an alternative. Put them all in one list.")
         return self
+
+    @property
+    def choices(self) -> list["FeatureMap"]:
+        """This and its alternatives, which have its `names` unless they give their own."""
+        return [
+            each.model_copy(update={"names": each.names or self.names, "alternatives": ()})
+            for each in (self, *self.alternatives)
+        ]
+
+
+class DepthMap(Written):
+    stream: str
+    camera: str = MAIN_CAMERA  # the stream whose pixels it lines up with
+    metres_per_unit: Annotated[float, Field(gt=0)] | None = None  # where its format does not say
+
+
+class GrootProfile(Written):
+    embodiment_tag: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")] = "new_embodiment"
+    checkpoint: str = "nvidia/GR00T-N1.7-3B"
+    action_horizon: Annotated[int, Field(ge=1, le=40)] = 16
+    groups: dict[Annotated[str, Field(pattern=r"^\w+$")], tuple[str, ...]] = {}  # names in the state and the action
+    relative: tuple[str, ...] = ()  # groups of joint targets that the model learns from the current state
 
 
 class CameraFraming(Written):
@@ -199,17 +226,33 @@ class ExportProfile(Written):
     video_file_mb: Annotated[float, Field(gt=0)] = 200
     data_file_mb: Annotated[float, Field(gt=0)] = 100
     features: dict[Annotated[str, AfterValidator(_feature_key)], FeatureMap] = {}
+    depth: dict[Annotated[str, Field(pattern=r"^\w+$")], DepthMap] = {}
+    optional: tuple[str, ...] = ()  # keys that a capture may lack, and is then masked in
     commands: tuple[str, ...] = ()
+    codec: Codec = "h264"  # of the LeRobot export
+    groot: GrootProfile = GrootProfile()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.width is None) != (self.height is None):
             raise ValueError("gives only one of width and height. Give both, or neither to keep the source's size.")
-        if "action" in self.features and self.features["action"].sampling not in (None, "latest"):
+        actions = self.features["action"].choices if "action" in self.features else []
+        if any(each.sampling not in (None, "latest") for each in actions):
             raise ValueError(
                 "would filter or interpolate `action`, making commands that nobody gave. Remove `sampling`."
             )
+        mapped = [*self.features, *self.depth_maps, *(f"observation.images.{name}" for name in self.cameras)]
+        for key in (key for key in self.optional if key not in mapped):
+            hint = f"The nearest is `{nearest(key, mapped)}`." if mapped else "Map it under `features`."
+            raise ValueError(f"has `{key}` under `optional`, and does not map it. {hint}")
+        for key in self.features.keys() & self.depth_maps.keys():
+            raise ValueError(f"has `{key}` both as a feature and as depth. Rename one.")
         return self
+
+    @property
+    def depth_maps(self) -> dict[str, DepthMap]:
+        """By the key that each has in an export."""
+        return {f"observation.depth.{name}": each for name, each in self.depth.items()}
 
     @property
     def encoding(self) -> Encoding:
@@ -254,11 +297,14 @@ _ROUTES: dict[Course, tuple[Purpose, ...]] = {
     "interrupted": (Purpose.MAIN, Purpose.DIAGNOSTIC),
     "unknown": (Purpose.MAIN,),
 }
-Purposes = Annotated[tuple[Purpose, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Purposes = Annotated[tuple[Purpose, ...], _ONE_OR_MORE]
 
 
 class Program(Written):
     name: Name
+    extends: Name | None = None  # the program whose keys it starts from
+    draws_on: Annotated[tuple[Name, ...], _ONE_OR_MORE] = ()  # programs whose captures it takes too
     supervision: Literal["egocentric", "handheld", "teleoperation", "game"] = "egocentric"
     task: str | None = None
     environment: str | None = None
@@ -268,6 +314,9 @@ class Program(Written):
     must_be_measured: tuple[str, ...] = ()
     may_be_estimated: tuple[str, ...] = ()
     evaluation_claim: str | None = None
+    controller: str | None = None  # what takes the actions
+    limitations: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
+    license: str | None = None
     streams: dict[str, StreamRequest] = {}
     required_metadata: tuple[ManifestKey, ...] = ()
     required_checks: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
@@ -24,6 +25,12 @@ class Origin(StrEnum):
     ESTIMATE = "estimate"
     SIM_TRUTH = "sim_truth"
     GENERATED = "generated"
+
+
+def weakest(origins: Iterable[Origin]) -> Origin:
+    """The origin that a mix of these may claim."""
+    order = (Origin.MEASURED, Origin.SIM_TRUTH, Origin.HUMAN_LABEL, Origin.ESTIMATE, Origin.GENERATED)
+    return max(origins, key=order.index)
 
 
 class Checksum(Record):

@@ -1,6 +1,7 @@
 """The capture manifest: what the people who made a recording say about it."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from enum import StrEnum
@@ -252,3 +253,16 @@ def likely_meant(key: str) -> str | None:
     alike = [known for known in Manifest.model_fields if known[:1] == key[:1] or len(key) > 6]  # `count` is no `mount`
     shuffled = next((known for known in alike if sorted(known) == sorted(key)), None)
     return None if key in Manifest.model_fields else shuffled or nearest(key, alike, cutoff=0.75 + len(key) / 200)
+
+
+def person_key(contributor: str) -> str:
+    """`C-014` and `c-014` are one person: a withdrawal must not miss over how a letter was typed."""
+    return " ".join(unicodedata.normalize("NFKC", contributor).casefold().split())
+
+
+def fits(keys: Mapping[str, str], where: Mapping[str, str]) -> bool:
+    """An empty value asks for the captures that lack the key."""
+    wanted = {manifest_key(key): value.strip() for key, value in where.items()}
+    person = wanted.pop("contributor", None)
+    is_theirs = person is None or person_key(person) == person_key(keys.get("contributor", ""))
+    return is_theirs and all(keys.get(key, "") == value for key, value in wanted.items())

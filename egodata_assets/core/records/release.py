@@ -5,7 +5,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal
 
-from egodata_assets.core.records.base import Record
+from pydantic import JsonValue
+
+from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.core.records.labels import Layer
@@ -15,7 +17,7 @@ from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Grant, Right, Rights, Use
 from egodata_assets.core.records.state import Moment
 from egodata_assets.core.records.time import Rate
-from egodata_assets.core.records.timeline import Feature, Layout
+from egodata_assets.core.records.timeline import Codec, Feature, Layout
 
 
 class Split(StrEnum):
@@ -72,8 +74,11 @@ class PinnedCapture(Record):
     state: str  # this and the next two are keys in the lake
     view: str
     clips: dict[str, str]
+    depths: dict[str, str] = {}
     sound: str | None
     annotations: str | None = None
+    values: str  # a digest of its steps
+    origins: dict[str, Origin]  # of its cameras and depth, by key
     split: Split | None  # this and the next are None if its episodes differ in that
     group: int | None
     disposition: Disposition
@@ -124,12 +129,15 @@ class Excluded(Record):
     code: str
     reason: str
     episode: str | None = None
+    checks: tuple[str, ...] = ()  # those that hold it
 
 
 class Plan(Record):
     program: str
     version: str
     digest: str
+    formats: dict[str, int]  # with each one's version
+    codec: Codec
     layout: Layout
     commands: tuple[str, ...]
     use: Use
@@ -159,10 +167,54 @@ class Plan(Record):
         return {split: episodes for split, episodes in splits.items() if episodes}
 
 
+class Export(Record):
+    """What one format holds of a release."""
+
+    title: str
+    keys: tuple[str, ...]
+    episodes: dict[Split, int]
+    frames: dict[Split, int]
+
+
+class Level(StrEnum):
+    """Which part of a version number a change raises."""
+
+    PATCH = "patch"
+    MINOR = "minor"
+    MAJOR = "major"
+
+
+class Change(Record):
+    level: Level
+    what: str
+    episodes: tuple[str, ...] = ()
+
+
+class EarlierVersion(Record):
+    version: str
+    digest: str
+    state: str
+    episodes: int
+
+
+class History(Record):
+    versions: tuple[EarlierVersion, ...] = ()
+    since: str | None = None  # the version before this one
+    changes: tuple[Change, ...] = ()
+
+
 class Contents(Record):
     plan: Plan
-    exports: dict[str, dict[Split, str]]  # folders inside the release, by format
+    spec: dict[str, JsonValue]  # the program, as it was
+    written: dict[str, Export]
     leakage: tuple[Check, ...]
+    history: History
+    limitations: tuple[str, ...]
+
+    @property
+    def exports(self) -> dict[str, dict[Split, str]]:
+        """Folders inside the release, by format."""
+        return {name: {split: f"{name}/{split}" for split in each.episodes} for name, each in self.written.items()}
 
 
 class Findings(Record):
@@ -172,11 +224,17 @@ class Findings(Record):
 
     @property
     def passed(self) -> bool:
-        return bool(self.checks) and all(check.disposition is Disposition.ACCEPT for check in self.checks)
+        return bool(self.checks) and not any(check.holds for check in self.checks)
 
     @property
     def status(self) -> str:
         return "complete" if self.passed else "failed"
+
+
+class Seal(Record):
+    """Its payloads are a release's last files: its card, its proofs' results, its manifest and its checksums."""
+
+    files: int
 
 
 class Approval(Record):

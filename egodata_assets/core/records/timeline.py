@@ -3,13 +3,14 @@
 from typing import Literal
 
 from egodata_assets.core.errors import some_of
-from egodata_assets.core.records.base import Origin, Record, digest_of
+from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.sync import ClockStep
 from egodata_assets.core.records.time import Grid, Interval, Rate
 
 EVERY_TICK, TICK_PRESENT = "ticks.action", "ticks.present"
+type Codec = Literal["h264", "av1"]
 type Sampling = Literal["latest", "low_pass", "centred_low_pass", "interpolate"]
 
 
@@ -40,10 +41,12 @@ class Feature(Record):
     origin: Origin
     units: dict[str, str] = {}  # by name, where they are known
     frame: str | None = None
+    groups: dict[str, tuple[str, ...]] = {}  # named sets of its names, such as a robot's left arm
     meaning: ActionMeaning | None = None  # of an action
     sampling: Sampling = "latest"
     delay_s: float = 0  # that a causal filter adds
     policy_input: bool = True  # False if any value rests on later evidence
+    varies: tuple[str, ...] = ()  # in a release, which of origin, frame and sampling differ by episode
     command_names: tuple[str, ...] = ()  # of the values that are a command's index
     commands: tuple[str, ...] = ()  # what those index in one capture; a release has one vocabulary for all
 
@@ -55,9 +58,9 @@ class Feature(Record):
             "interpolate": "interpolated",
         }
         warning = not self.policy_input and "rests on later evidence, so it is not a valid policy input"
-        return "; ".join(
-            filter(None, [names, self.frame and f"frame {self.frame}", how.get(self.sampling), warning or None])
-        )
+        varies = self.varies and f"its {' and '.join(self.varies)} differ by episode"
+        parts = [names, self.frame and f"frame {self.frame}", how.get(self.sampling), warning, varies]
+        return "; ".join(str(each) for each in parts if each)
 
 
 class View(Record):
@@ -66,7 +69,10 @@ class View(Record):
     grid: Grid
     features: dict[str, Feature] = {}
     cameras: dict[str, ExportedCamera] = {}
+    origins: dict[str, Origin] = {}  # of cameras and depth
+    depths: dict[str, str] = {}  # for each key of depth, its camera's
     tables: dict[str, str] = {}  # payloads with every row of a stream, by its name
+    streams: dict[str, str] = {}  # likewise, of sensors that the program does not ask for
     unexported_fields: tuple[str, ...] = ()  # of the action rows
     faults: tuple[str, ...] = ()  # why a feature could not be made
     content_digest: str
@@ -91,28 +97,32 @@ class Clip(Record):
     hidden_share: float = 0  # of the picture, on average
 
 
+class DepthClip(Record):
+    """A whole take's depth, with one map for each step of the grid."""
+
+    width: int
+    height: int
+    beyond_range_share: float = 0  # of its pixels, which are exported as not measured
+    fault: str | None = None
+
+
 class Layout(Record):
     """What episodes must have in common to share an export."""
 
     cameras: dict[str, tuple[int, int]]  # width and height, by key
     rate_hz: Rate
     features: dict[str, Feature]
+    depths: dict[str, tuple[int, int]] = {}
 
     @property
-    def signature(self) -> str:
-        """Equal for layouts that differ only in the order of fields or in ticks a step, which an export evens out."""
-        features = {
-            key: (sorted(f.names), f.origin, f.units, f.frame, f.meaning, f.sampling, f.policy_input)
-            for key, f in self.features.items()
-            if key not in (EVERY_TICK, TICK_PRESENT)
-        }
-        return digest_of(self.cameras, str(self.rate_hz), features)
+    def keys(self) -> list[str]:
+        return [*self.cameras, *self.depths, *self.features]
 
     @property
     def ticks_per_step(self) -> int:
         return len(self.features[TICK_PRESENT].names) if TICK_PRESENT in self.features else 1
 
     def __str__(self) -> str:
-        cameras = ", ".join(f"{key} {width}×{height}" for key, (width, height) in self.cameras.items())
+        cameras = ", ".join(f"{key} {w}×{h}" for key, (w, h) in (self.cameras | self.depths).items())
         vectors = "".join(f", {key} [{feature}] ({feature.origin})" for key, feature in self.features.items())
         return f"{cameras or 'No camera,'} at {self.rate_hz} fps{vectors}"

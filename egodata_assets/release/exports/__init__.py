@@ -1,19 +1,31 @@
-"""Exports write canonical episodes in a consumer's format. A new format is one module and one line in `FORMATS`."""
+"""Exports write canonical episodes in a consumer's format. A new format is one module and one line in `_BUILT_IN`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Collection
+from functools import cache
 
-from egodata_assets.core.lake import Lake
-from egodata_assets.core.programs import Program
-from egodata_assets.core.records.release import Plan
-from egodata_assets.release.exports import lerobot
+from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.plugins import plugins
+from egodata_assets.release.exports import groot, lerobot, parquet, rlds
+from egodata_assets.release.exports.base import Format
 
-
-@dataclass(frozen=True)
-class Format:
-    version: int
-    write: Callable[[Lake, Plan, Program, Path], None]  # into one folder for each split
+_BUILT_IN = (lerobot.FORMAT, groot.FORMAT, groot.NATIVE_FORMAT, rlds.FORMAT, parquet.FORMAT)
+_OTHER_FOLDERS = ("audio", "calibrations", "evidence", "labels", "tables")
 
 
-FORMATS = {"lerobot": Format(lerobot.VERSION, lerobot.write)}
+@cache
+def formats() -> dict[str, Format]:
+    known = {each.name: each for each in _BUILT_IN}
+    for each in plugins("egodata.exports", Format):
+        if each.name in (*known, *_OTHER_FOLDERS) or not re.fullmatch(r"[a-z][a-z0-9_-]*", each.name):
+            raise EgodataError(f"A plug-in calls its format {each.name!r}. Give it a lower-case name of its own.")
+        known[each.name] = each
+    return known
+
+
+def chosen(names: Collection[str]) -> list[Format]:
+    """LeRobot is always written, and `groot` is both of its routes."""
+    for unknown in sorted(set(names) - formats().keys()):
+        raise UsageError(f"There is no format {unknown!r}. The formats are: {', '.join(formats())}.")
+    wanted = {lerobot.FORMAT.name, *names, *[groot.NATIVE_FORMAT.name] * (groot.FORMAT.name in names)}
+    return [each for name, each in formats().items() if name in wanted]

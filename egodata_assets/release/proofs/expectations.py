@@ -1,41 +1,36 @@
 """A Great Expectations suite over a release's tables. What is expected comes from the plan, not from the files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from egodata_assets.core.errors import counted, some_of
-from egodata_assets.core.expectations import failed_expectations
+from egodata_assets.core.errors import some_of
+from egodata_assets.core.expectations import Validator
 from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.release import Contents, Plan, ReleasedEpisode
+from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, EPISODES_PATH
+from egodata_assets.release.proofs.trial import ADVICE, Exhibit
 
-GATES = Gates["Tables"](Family.TABLES)
+DATA_DOCS = "data_docs"
 
-
-@dataclass(frozen=True)
-class Tables:
-    contents: Contents
-    folder: Path
+GATES = Gates[Exhibit](Family.TABLES)
 
 
-def examine(lake: Lake, contents: Contents, folder: Path) -> list[Check]:
-    return GATES.judge(Tables(contents, folder))
+def examine(exhibit: Exhibit) -> list[Check]:
+    return GATES.judge(exhibit)
 
 
-@GATES.gate(Disposition.REJECT, "Build a new version; this one cannot be approved.")
-def table_expectations(tables: Tables) -> Iterator[Finding]:
+@GATES.gate(Disposition.REJECT, ADVICE)
+def table_expectations(exhibit: Exhibit) -> Iterator[Finding]:
     """Each split's steps and episodes have the planned counts, dense indices, even timestamps and finite values."""
     import great_expectations as gx
 
-    plan = tables.contents.plan
+    plan, validator = exhibit.contents.plan, Validator()
     for split, episodes in plan.by_split().items():
-        root = tables.folder / tables.contents.exports["lerobot"][split]
+        root = exhibit.folder / exhibit.contents.exports["lerobot"][split]
         for name, prepare in (("steps", _steps), ("episodes", _episodes)):
             title = f"{split}/{name}"
             try:
@@ -43,16 +38,17 @@ def table_expectations(tables: Tables) -> Iterator[Finding]:
             except (pl.exceptions.PolarsError, OSError) as error:
                 yield Finding(False, f"{title} cannot be read: {str(error).splitlines()[0]}")
                 continue
-            failed = failed_expectations(table.to_pandas(), expectations)
+            failed = validator.failures(f"{split}_{name}", table.to_pandas(), expectations)
             message = f"fails {some_of(failed)}" if failed else f"meets all {len(expectations)} expectations"
-            population = f"{counted(len(table), 'row')}, Great Expectations {gx.__version__}"
+            population = f"every row; Great Expectations {gx.__version__}"
             yield Finding(not failed, f"{title} {message}.", len(failed), 0, population=population)
+    validator.write_data_docs(exhibit.answer / DATA_DOCS)
 
 
 def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> tuple[pl.DataFrame, list[Any]]:
     layout = plan.layout
     files = pl.scan_parquet(sorted(root.glob("data/*/*.parquet")), glob=False)
-    masks = [f"valid.{key}" for key in (*layout.cameras, *layout.features)]
+    masks = [f"valid.{key}" for key in layout.keys]
     finite = {
         f"finite.{key}": (pl.col(key).arr.to_list() if len(feature.names) > 1 else pl.concat_list(key))
         .list.eval(pl.element().is_finite().fill_null(False))

@@ -1,123 +1,164 @@
-"""Opens each split in LeRobotDataset itself, and compares what it returns with the canonical episodes."""
+"""A split in LeRobotDataset itself, through a DataLoader, and in the processors of its GR00T policy."""
 
-import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 
-from egodata_assets.core.errors import counted, some_of
-from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.lake import Lake
-from egodata_assets.core.media.h264 import read_frames
-from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.release import Contents, Plan, ReleasedEpisode
-from egodata_assets.release.canonical import Footage, canonical_episodes
+from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.release.canonical import CanonicalEpisode
+from egodata_assets.release.exports.base import Destination, Loaded, Reopened
+from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, INDEX_TYPES
 from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
 from egodata_assets.release.labels import Language
 
-RANDOM_STEPS = 32  # in each split, beside the first two and the last step of every episode
-# Mean difference in levels of 255. Copied frames differ only by the decoder's rounding; a lead frame is encoded twice.
-PIXEL_TOLERANCE = 8.0
-_CLOSER_BY = 0.05
-_SAID_PER_EPISODE = 2
-
-GATES = Gates["Trial"](Family.LOADER)
-_ADVICE = "Build a new version; this one cannot be approved."
+_BATCH = 8
+_WINDOW = (-1, 0, 1)
 
 
-@dataclass
-class Trial:
-    split: str
-    population: str = ""
-    steps: int = 0
-    worst_pixel_error: float = 0
-    faults: dict[str, list[str]] = field(default_factory=lambda: {"opens": [], "pixels": [], "values": [], "tasks": []})
+class InLeRobot(Reopened):
+    has_windows = True
 
-    def finding(self, kind: str, fine: str) -> Finding:
-        faults = self.faults[kind]
-        if not faults and self.faults["opens"]:
-            return Finding(None, f"{self.split}: not compared, as the loader failed.")
-        message = f"{self.split}: {some_of(faults, 3, '; ') if faults else fine}."
-        return Finding(not faults, message, len(faults), 0, population=self.population)
+    def __init__(self, to: Destination) -> None:
+        layout = to.layout
+        self._to, self._first = to, 0
+        self._windowed_keys = ["index", *list(layout.cameras)[:1], *sorted(layout.features)[:1]]
+        self._dataset = self._open({})
+        self._windowed = self._open(dict.fromkeys(self._windowed_keys, _WINDOW))
+        self._ids = pl.read_parquet(to.root / EPISODE_IDS_PATH, glob=False)["id"]
+        meta = self._dataset.meta
+        if float(meta.fps) != float(layout.rate_hz) or meta.total_frames != len(self._dataset.hf_dataset):
+            raise ValueError(f"it states {meta.total_frames} frames at {meta.fps} fps, which it does not have")
+        self.loader, self.episodes = f"lerobot {version('lerobot')}", self._dataset.num_episodes
+        self.names = {key: meta.features[key]["names"] for key in layout.features}
+        self.statistics = meta.stats or {}
+        self.is_transcoded = any(meta.features[key]["info"]["video.codec"] != "h264" for key in layout.cameras)
+
+    def _open(self, windows: Mapping[str, Sequence[int]]) -> Any:
+        from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+        seconds = {key: [float(n / self._to.layout.rate_hz) for n in steps] for key, steps in windows.items()}
+        return LeRobotDataset("local/proof", root=self._to.root, return_uint8=True, delta_timestamps=seconds or None)
+
+    def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
+        dataset, index = self._dataset, canonical.episode.index
+        stated = dataset.meta.episodes[index]
+        rows = range(stated["dataset_from_index"], stated["dataset_to_index"])
+        table = dataset.hf_dataset.data.table.slice(rows.start, len(rows))
+        values = {name: _as_numpy(table[name]) for name in (*canonical.columns, *INDEX_TYPES)}
+        tasks = list(dataset.meta.tasks.index[values["task_index"]])
+        if len(tasks) != canonical.episode.frames:
+            return Loaded(self._ids[index], tasks, values, {})
+        items = list(_items(dataset, [rows[step] for step in steps]))
+        pictures = {
+            key: [item[key].permute(1, 2, 0).numpy() for item in items]
+            for key in (*canonical.cameras, *canonical.depths)
+        }
+        faults = [*self._misplaced(canonical, values, stated), *self._wrong_windows(canonical, rows, items)]
+        for step, item in zip(steps, items, strict=True):
+            differing = (n for n, own in values.items() if not np.array_equal(np.ravel(item[n]), np.ravel(own[step])))
+            faults += [("values", f"frame {step} has another {name} in a batch") for name in differing]
+            if item["task"] != canonical.episode.task_at(step) or _heard(item) != _meant(canonical.language, step):
+                faults.append(("tasks", f"frame {step} has the words {(item['task'], *_heard(item))!r}"))
+        return Loaded(self._ids[index], tasks, values, pictures, faults)
+
+    def _misplaced(
+        self, canonical: CanonicalEpisode, values: Mapping[str, Any], stated: Mapping[str, Any]
+    ) -> list[tuple[str, str]]:
+        steps, rate_hz = np.arange(canonical.episode.frames), float(self._to.layout.rate_hz)
+        found = {name: values[name] for name in INDEX_TYPES} | {"length": stated["length"]}
+        right: dict[str, Any] = {
+            "index": self._first + steps,
+            "frame_index": steps,
+            "episode_index": canonical.episode.index,
+        }
+        right |= {"timestamp": steps / rate_hz, "length": len(steps)}
+        for key in canonical.cameras:
+            found[f"span of {key}"] = stated[f"videos/{key}/to_timestamp"] - stated[f"videos/{key}/from_timestamp"]
+            right[f"span of {key}"] = len(steps) / rate_hz
+        self._first += len(steps)
+        return [
+            ("values", f"has the wrong {n}") for n, each in right.items() if not np.allclose(found[n], each, 0, 1e-4)
+        ]
+
+    def _wrong_windows(
+        self, canonical: CanonicalEpisode, rows: range, items: Sequence[Any]
+    ) -> Iterator[tuple[str, str]]:
+        """Padding repeats the step at that end."""
+        for end, window, alone in zip(
+            (0, -1), _items(self._windowed, [rows[0], rows[-1]]), (items[0], items[-1]), strict=True
+        ):
+            outside = [rows[end] + n not in rows for n in _WINDOW]
+            for key in self._windowed_keys:
+                is_own = np.array_equal(np.ravel(window[key][end]), np.ravel(alone[key]))
+                if window[f"{key}_is_pad"].tolist() != outside or not is_own:
+                    yield "windows", f"has a window of {key} that reads past its {'end' if end else 'start'}"
 
 
-@GATES.gate(Disposition.REJECT, _ADVICE)
-def loader_opens(trial: Trial) -> Iterator[Finding]:
-    """LeRobotDataset opens the split, counts the planned episodes and frames, and returns every step asked for."""
-    yield trial.finding("opens", "it opens, with the planned episodes and frames")
+class InGrootProcessors(InLeRobot):
+    """Without the vision-language step, which needs the model's own files."""
+
+    def __init__(self, to: Destination) -> None:
+        from lerobot.policies.groot.configuration_groot import GrootConfig
+        from lerobot.policies.groot.processor_groot import GrootN17VLMEncodeStep, make_groot_pre_post_processors
+        from lerobot.utils.feature_utils import dataset_to_policy_features
+
+        super().__init__(to)
+        features = dataset_to_policy_features(self._dataset.features)
+        outputs = {ACTION: features.pop(ACTION)}
+        config = GrootConfig(input_features=features, output_features=outputs, device="cpu")
+        config.validate_features()
+        self._ahead = config.action_delta_indices
+        self._chunked = self._open({ACTION: self._ahead})
+        self._before, self._after = make_groot_pre_post_processors(config, self._dataset.meta.stats)
+        self._before.steps = [each for each in self._before.steps if not isinstance(each, GrootN17VLMEncodeStep)]
+        self.loader += ", and its groot policy's processors"
+
+    def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
+        first, loaded = self._first, super().load(canonical, steps)
+        ends = [0, canonical.episode.frames - 1]
+        packed = self._before(next(_batches(self._chunked, [first + step for step in ends])))
+        (width, height), *_ = self._to.layout.cameras.values()
+        if tuple(packed["video"].shape[2:]) != (len(canonical.cameras), height, width, 3):
+            loaded.faults.append(("pixels", f"is packed as video of the shape {tuple(packed['video'].shape)}"))
+        sizes = {key: canonical.columns[key].shape[1] for key in (STATE, ACTION)}
+        inside = [[step + n < canonical.episode.frames for n in self._ahead] for step in ends]
+        mask = packed["action_mask"].numpy()
+        if mask[..., sizes[ACTION] :].any() or mask[..., : sizes[ACTION]].any(axis=2).tolist() != inside:
+            loaded.faults.append(("windows", "has a chunk of actions whose padding is not masked"))
+        spans = {key: [np.asarray((self.statistics or {})[key][name]) for name in ("min", "max")] for key in sizes}
+        least, most = spans[STATE]
+        found = {STATE: least + (packed["state"][:, 0, : sizes[STATE]].numpy() + 1) / 2 * (most - least)}
+        found[ACTION] = self._after(packed[ACTION][:, 0]).numpy()
+        for key, (least, most) in spans.items():  # the policy clips to what train has
+            if (
+                np.abs(found[key] - canonical.columns[key][ends].clip(least, most))
+                > 1e-4 * np.maximum(np.abs(most), np.abs(least)) + 1e-6
+            ).any():
+                loaded.faults.append(("values", f"has another {key} after the processors"))
+        return loaded
 
 
-@GATES.gate(Disposition.REJECT, _ADVICE)
-def loader_pixels(trial: Trial) -> Iterator[Finding]:
-    """Each frame is within 8 levels of the clip's, on average, and is no closer to the frame before or after it."""
-    yield trial.finding("pixels", f"every frame is the right one, at worst {trial.worst_pixel_error:.2f} levels off")
+def _batches(dataset: Any, rows: Sequence[int]) -> Iterator[Any]:
+    from lerobot.utils.collate import lerobot_collate_fn
+    from torch.utils.data import DataLoader
+
+    yield from DataLoader(dataset, batch_size=_BATCH, sampler=rows, collate_fn=lerobot_collate_fn)
 
 
-@GATES.gate(Disposition.REJECT, _ADVICE)
-def loader_values(trial: Trial) -> Iterator[Finding]:
-    """Actions, other features, masks, source times and indices equal the canonical ones exactly."""
-    yield trial.finding("values", "every action, feature, mask and index is equal")
+def _items(dataset: Any, rows: Sequence[int]) -> Iterator[dict[str, Any]]:
+    for batch in _batches(dataset, rows):
+        yield from ({name: each[n] for name, each in batch.items()} for n in range(len(batch["task"])))
 
 
-@GATES.gate(Disposition.REJECT, _ADVICE)
-def loader_tasks(trial: Trial) -> Iterator[Finding]:
-    """Each step has its episode's task, and the subtask and narration that its labels give it."""
-    yield trial.finding("tasks", "every task, subtask and narration is the right one")
-
-
-def examine(lake: Lake, contents: Contents, folder: Path) -> list[Check]:
-    from lerobot.datasets.lerobot_dataset import LeRobotDataset
-
-    plan, checks = contents.plan, []
-    for split, episodes in plan.by_split().items():
-        trial, frames = Trial(split), sum(episode.frames for episode in episodes)
-        try:
-            dataset = LeRobotDataset(
-                f"local/{plan.program}", root=folder / contents.exports["lerobot"][split], return_uint8=True
-            )
-            counts = (dataset.num_episodes, len(dataset), float(dataset.fps))
-        except Exception as error:  # whatever the loader raises is the finding
-            trial.faults["opens"].append(f"it does not open: {_said(error)}")
-        else:
-            if counts != (planned := (len(episodes), frames, float(plan.layout.rate_hz))):
-                trial.faults["opens"].append(f"it has (episodes, frames, fps) of {counts}, not {planned}")
-            _compare_split(lake, plan, episodes, dataset, trial)
-        trial.population = f"{trial.steps:,} of {counted(frames, 'step')}, lerobot {version('lerobot')}"
-        checks += GATES.judge(trial)
-    return checks
-
-
-def _compare_split(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode], dataset: Any, trial: Trial) -> None:
-    frames, offset = sum(episode.frames for episode in episodes), 0
-    drawn = random.Random(plan.digest).sample(range(frames), min(RANDOM_STEPS, frames))
-    for canonical in canonical_episodes(lake, plan, episodes):
-        length = canonical.episode.frames
-        language = canonical.language
-        said = [each.frame for own in (language.subtasks, language.narrations) for each in own[:_SAID_PER_EPISODE]]
-        changes = [frame + n for frame in (*canonical.episode.later_tasks, *said) for n in (-1, 0)]
-        for step in sorted({0, 1, length - 1, *changes, *(index - offset for index in drawn)} & {*range(length)}):
-            place = f"{canonical.episode.id} frame {step}"
-            try:
-                item = dataset[offset + step]
-            except Exception as error:
-                trial.faults["opens"].append(f"{place} does not load: {_said(error)}")
-                continue
-            trial.steps += 1
-            expected = {name: values[step] for name, values in canonical.columns.items()}
-            expected |= {"episode_index": canonical.episode.index, "frame_index": step, "index": offset + step}
-            trial.faults["values"] += [f"{place} has the wrong {name}" for name in _differing(item, expected)]
-            if item["task"] != canonical.episode.task_at(step):
-                trial.faults["tasks"].append(f"{place} has the task {item['task']!r}")
-            if plan.has_language and _heard(item) != _meant(language, step):
-                trial.faults["tasks"].append(f"{place} has the subtask and narrations {_heard(item)!r}")
-            for key, footage in canonical.cameras.items():
-                if fault := _wrong_picture(item[key].permute(1, 2, 0).numpy(), footage, canonical.frames[step], trial):
-                    trial.faults["pixels"].append(f"{place} of {key} {fault}")
-        offset += length
+def _as_numpy(column: pa.ChunkedArray) -> Any:
+    values = column.combine_chunks()
+    if pa.types.is_primitive(values.type):
+        return values.to_numpy(zero_copy_only=False)
+    return values.flatten().to_numpy().reshape(len(values), -1)
 
 
 def _heard(item: Mapping[str, Any]) -> tuple[str | None, list[str]]:
@@ -131,31 +172,3 @@ def _heard(item: Mapping[str, Any]) -> tuple[str | None, list[str]]:
 def _meant(language: Language, step: int) -> tuple[str | None, list[str]]:
     subtask = next((each.text for each in reversed(language.subtasks) if each.frame <= step), None)
     return subtask, sorted(each.text or "" for each in language.narrations if each.frame == step)
-
-
-def _differing(item: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str]:
-    return [
-        name
-        for name, value in expected.items()
-        if name not in item or not np.array_equal(np.ravel(item[name]), np.ravel(value))
-    ]
-
-
-def _wrong_picture(loaded: Any, footage: Footage, number: int, trial: Trial) -> str | None:
-    clip = footage.clip
-    if loaded.shape != (clip.height, clip.width, 3):
-        return f"has the shape {loaded.shape}"
-    around = range(max(number - 1, 0), min(number + 2, clip.frames))
-    frames = zip(around, read_frames(footage.video, clip.rate_hz, around), strict=True)
-    errors = {
-        n: float(np.abs(loaded.astype(np.int16) - frame.to_ndarray(format="rgb24")).mean()) for n, frame in frames
-    }
-    trial.worst_pixel_error = max(trial.worst_pixel_error, errors[number])
-    closest = min(errors, key=errors.__getitem__)
-    if errors[closest] < errors[number] - _CLOSER_BY:
-        return f"shows the frame {'before' if closest < number else 'after'} it"
-    return f"is {errors[number]:.1f} levels off" if errors[number] > PIXEL_TOLERANCE else None
-
-
-def _said(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import combinations, product
 
 from egodata_assets.capture import catalog
-from egodata_assets.capture.ledger import person_key
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.release import Copy
 from egodata_assets.core.records.state import CaptureState, Episode
 

@@ -31,8 +31,10 @@ class Splitting:
     checks: list[Check]
 
 
-def split(lake: Lake, program: Program, states: Sequence[CaptureState]) -> Splitting:
-    claim, earlier, evaluations = program.split, earlier_assignments(lake, program.name), evaluation_sets(lake)
+def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str] = ()) -> Splitting:
+    """`follows` are programs whose groups keep their splits here too."""
+    claim, evaluations = program.split, evaluation_sets(lake)
+    earlier = {key: at for name in (*follows, program.name) for key, at in earlier_assignments(lake, name).items()}
     table, here = catalog.read(lake), {state.id: state.records[PRINTS] for state in states}
     # A copy of what an earlier version held out leaks, even if this version does not have the original.
     placed = {*earlier, *(each for evaluation in evaluations for each in evaluation.links)}

@@ -6,16 +6,15 @@ import struct
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 from av import VideoFrame
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from google.protobuf import message
 from numpy.typing import NDArray
 
+from egodata_assets.core import tfrecords
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
@@ -111,7 +110,7 @@ def _open(folder: Path, part: str) -> tuple[dict[str, Any], dict[str, Any]]:
     except (*_MALFORMED, OSError) as error:
         raise ReadError(f"{FEATURES} is missing or cannot be read ({type(error).__name__}). Copy it again.") from None
     try:
-        example = _example_type().FromString(_record(folder / found.recordings[0], found.position))
+        example = tfrecords.example_type().FromString(_record(folder / found.recordings[0], found.position))
     except message.DecodeError:
         raise ReadError(f"record {found.position} is not an RLDS episode.", kind=FaultKind.NOT_A_RECORDING) from None
     lists = {entry.key: entry.value for entry in example.features.feature}
@@ -130,8 +129,7 @@ def _specs(spec: dict[str, Any], key: str = "") -> Iterator[tuple[str, dict[str,
 
 def _record(path: Path, position: int) -> bytes:
     def checked(data: bytes, stored: bytes) -> bytes:
-        crc = google_crc32c.value(data)
-        if struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF) != stored:
+        if tfrecords.checksum(data) != stored:
             cause = "fails its checksum" if len(stored) == 4 else "is truncated"
             raise ReadError(f"{path.name} {cause} at or before record {position}.", kind=FaultKind.DAMAGED)
         return data
@@ -194,32 +192,6 @@ def _tensor(spec: dict[str, Any] | None, values: Any, count: int, key: str) -> A
         return np.frombuffer(raw, spec["dtype"]).reshape(count, *shape)
     except _MALFORMED:
         raise ReadError(f"`{key}` does not have the shape {shape} on each of {count} steps. Export it again.") from None
-
-
-@cache
-def _example_type() -> Any:
-    """The wire format of `tf.train.Example`, under names of our own."""
-    kinds = descriptor_pb2.FieldDescriptorProto
-    layout: dict[str, list[tuple[str, Any, bool]]] = {  # each field's name, type and whether it repeats
-        "Bytes": [("value", kinds.TYPE_BYTES, True)],
-        "Floats": [("value", kinds.TYPE_FLOAT, True)],
-        "Integers": [("value", kinds.TYPE_INT64, True)],
-        "Feature": [("bytes", "Bytes", False), ("floats", "Floats", False), ("integers", "Integers", False)],
-        "Entry": [("key", kinds.TYPE_STRING, False), ("value", "Feature", False)],
-        "Features": [("feature", "Entry", True)],
-        "Example": [("features", "Features", False)],
-    }
-    file = descriptor_pb2.FileDescriptorProto(name="rlds.proto", syntax="proto3")
-    for name, fields in layout.items():
-        described = file.message_type.add(name=name)
-        for number, (field, kind, repeats) in enumerate(fields, start=1):
-            typed = {"type": kinds.TYPE_MESSAGE, "type_name": f".{kind}"} if isinstance(kind, str) else {"type": kind}
-            described.field.add(
-                name=field, number=number, label=kinds.LABEL_REPEATED if repeats else kinds.LABEL_OPTIONAL, **typed
-            )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
 
 
 READER = Reader(

@@ -1,34 +1,44 @@
 """The dataset card: what a buyer reads first."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from egodata_assets.capture.pipeline import all_gates
 from egodata_assets.core.errors import counted
 from egodata_assets.core.programs import Program
-from egodata_assets.core.records.checks import Check
+from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import KINDS, SPEECH
-from egodata_assets.core.records.release import Plan
+from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.release.delivery.evidence import why_excluded
+from egodata_assets.release.delivery.markdown import as_text, table
+from egodata_assets.release.versions import Release
 
-_WHY_EXCLUDED = {
-    "rights": "A right that the program needs is absent",
-    "privacy": "Waits for a privacy review",
-    "waiting": "Not yet processed",
-    "fault": "An episode that a fault touches",
-    "nothing_mapped": "Has no camera and no feature",
-    "routed": "An episode that the program routes to another set",
-    "rejected": "An episode that a reviewer rejected",
-    "needs_review": "An episode that waits for a reviewer",
-    "unreviewed": "An episode without the review that the program requires",
-    "filtered": "An episode that the program leaves out by its labels",
-    "no_key": "Lacks a key that the splits hold out",
-    "bridges_splits": "Ties two splits together",
+_LOADING = {
+    "lerobot": "from lerobot.datasets.lerobot_dataset import LeRobotDataset\n\n"
+    'dataset = LeRobotDataset("local/data", root="lerobot/train")',
+    "groot": "# In Isaac-GR00T, give launch_finetune.py:\n"
+    "# --dataset-path groot/train --modality-config-path groot/train/modality_config.py",
+    "groot_lerobot": "# Give lerobot-train:\n"
+    "# --policy.type=groot --dataset.repo_id=local/data --dataset.root=groot_lerobot/train",
+    "rlds": "import tensorflow_datasets as tfds\n\n"
+    'episodes = tfds.builder_from_directory("rlds/train").as_dataset(split="train")',
+    "parquet": 'import polars as pl\n\nsteps = pl.scan_parquet("parquet/train/steps")',
+}
+_FILES = {
+    "data_dictionary.md, schema.json": "Every field, with its origin, units and frame, and which loaders read it",
+    "compatibility.json": "Versions, cameras, the meaning of state and action, and the controller",
+    "splits.json, statistics.json": "The claim and each split's episodes; the statistics of train",
+    "croissant.json": "Croissant 1.1, with provenance and usage conditions",
+    "calibrations/": "Each exported camera's lens and pose where they are known, and its place in the original",
+    "evidence/": "Every check, sync residuals, lineage, rights, what is left out or unverified, and Data Docs",
+    "manifest.json, SHA256SUMS": "The program, the episodes, and every file's checksum",
 }
 
 
-def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
+def write_card(release: Release) -> str:
+    contents = release.record.result
+    plan, program, leakage = contents.plan, Program.model_validate(contents.spec), contents.leakage
     layout, rules = plan.layout, {gate.name: gate.rule for gate in all_gates()}
     groups = {split: {each.group for each in episodes} for split, episodes in plan.by_split().items()}
     purpose = {
@@ -42,6 +52,7 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "Claim to evaluate": program.evaluation_claim,
         "Set": plan.purpose,
         "Use": plan.use,
+        "Licence": program.license,
         "Rights that every capture had at the build": ", ".join(plan.rights),
     }
     splits = [
@@ -50,44 +61,44 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         for frames in [sum(episode.frames for episode in episodes)]
     ]
     features = [
-        *(
-            (f"`{key}`", f"{w}×{h} H.264, upright and not stretched", "camera")
-            for key, (w, h) in layout.cameras.items()
-        ),
-        *((f"`{key}`", _text(str(f)), f.origin) for key, f in layout.features.items()),
-        ("`valid.KEY`", "False where a step repeats an earlier sample, or has none and holds zeros", ""),
-        ("`step_time_ns`", "When the step is, on its capture's master clock", ""),
-        ("`source_time_ns.KEY`, `age_ns.KEY`", "When its sample was taken, and how long before the step", ""),
-        ("`repeated.KEY`", "True where a camera's frame is the one before", ""),
-        ("`redacted.KEY`", "True where part of a camera's frame is painted over", ""),
-        *[("`reconstructed.KEY`", "True where the value rests on later evidence", "")]
-        * any(not feature.policy_input for feature in layout.features.values()),
+        *((f"`{key}`", f"{w}×{h}, upright and not stretched", "camera") for key, (w, h) in layout.cameras.items()),
+        *((f"`{key}`", f"{w}×{h} depth in millimetres", "camera") for key, (w, h) in layout.depths.items()),
+        *((f"`{key}`", as_text(str(f)), f.origin) for key, f in layout.features.items()),
+    ]
+    exports = [
+        (
+            f"`{name}/`",
+            as_text(each.title),
+            ", ".join(f"{split} {n:,}" for split, n in each.episodes.items()),
+            f"{sum(each.frames.values()):,}",
+        )
+        for name, each in contents.written.items()
     ]
     outcomes = Counter(str(episode.outcome) for episode in plan.episodes)
     sections = [
         f"# {plan.program} {plan.version}",
-        f"{counted(len(plan.episodes), 'episode')} from {counted(len(plan.captures), 'capture')}, as LeRobotDataset "
-        f"v3.0 at {float(layout.rate_hz):g} fps. Digest `{plan.digest}`.",
+        f"{counted(len(plan.episodes), 'episode')} from {counted(len(plan.captures), 'capture')}, at "
+        f"{float(layout.rate_hz):g} fps. Digest `{plan.digest}`.",
+        "**This release failed its checks. Do not use it.**" * bool(release.failures),
         "## Load it",
-        "```python\nfrom lerobot.datasets.lerobot_dataset import LeRobotDataset\n\n"
-        f'dataset = LeRobotDataset("local/{plan.program}", root="lerobot/train")\n```',
-        "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. The loader proof and the approval "
-        "come after this folder is sealed, so they are in the lake, bound to `SHA256SUMS`.",
+        table(("Folder", "Format", "Episodes", "Steps"), exports),
+        "```python\n" + "\n\n".join(_LOADING[name] for name in contents.written if name in _LOADING) + "\n```",
+        "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. An approval comes after this "
+        "folder is sealed, and names the SHA-256 of `SHA256SUMS`.",
         "## Purpose",
-        "\n".join(f"- **{name}:** {_text(value)}" for name, value in purpose.items() if value),
+        "\n".join(f"- **{name}:** {as_text(value)}" for name, value in purpose.items() if value),
         "## Splits",
-        _table(("Split", "Episodes", "Frames", "Seconds", "Groups"), splits),
-        f"**{_text(plan.claim)}** A group is never divided, and the search for near-duplicates found "
+        table(("Split", "Episodes", "Frames", "Seconds", "Groups"), splits),
+        f"**{as_text(plan.claim)}** A group is never divided, and the search for near-duplicates found "
         f"{counted(len(plan.copies), 'pair')}. Statistics in every split are fitted on train.",
-        "\n".join(f"- {_text(check.message)}" for check in leakage),
+        "\n".join(f"- {as_text(check.message)}" for check in leakage),
         "Outcomes, as stated or labelled: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
         "Each episode's is in `meta/episode_ids.parquet`.",
         "## Features",
-        _table(("Key", "Holds", "Origin"), features),
-        "Each step takes the latest sample that had arrived, unless the table says otherwise.",
-        "`calibrations/` has each exported camera's lens and pose where they are known, and its place in the original."
-        * bool(layout.cameras),
-        "Commands, by index from 0: " + ", ".join(map(_text, plan.commands)) + "." if plan.commands else "",
+        table(("Key", "Holds", "Origin"), features),
+        "Each step takes the latest sample that had arrived, unless the table says otherwise. **`valid.KEY` is false "
+        "where a step repeats an earlier sample, or has none and holds zeros.** Loaders do not apply it for you.",
+        "Commands, by index from 0: " + ", ".join(map(as_text, plan.commands)) + "." if plan.commands else "",
         "## Labels and review",
         *_labels(plan, rules),
         "## Rights and privacy",
@@ -95,20 +106,36 @@ def write_card(plan: Plan, program: Program, leakage: Sequence[Check]) -> str:
         "## Repairs",
         _by_check([capture.repairs for capture in plan.captures], rules),
         "## Not verified",
-        "Copies that are cropped, turned, padded or played at another speed are not looked for.",
         _by_check([capture.unverified for capture in plan.captures], rules),
-        "\n".join(f"- {_text(note)}" for note in plan.notes),
+        "\n".join(f"- {as_text(c.message)}" for c in release.checks if c.disposition is Disposition.UNVERIFIED),
         "## Left out",
-        _table(
-            ("Why", "Count"), Counter(_WHY_EXCLUDED.get(e.code, f"Held as `{e.code}`") for e in plan.excluded).items()
-        ),
+        table(("Why", "Count"), Counter(why_excluded(each) for each in plan.excluded).items()),
+        "## Proof",
+        table(("Of", "Verdict", "Finding", "On"), ([*map(as_text, row)] for row in release.summary())),
+        "## Limitations",
+        "\n".join(f"- {as_text(each)}" for each in (*contents.limitations, *plan.notes)),
+        "## Version history",
+        *_history(contents.history),
+        "## Other files",
+        table(("Where", "What"), _FILES.items()),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
 
 
+def _history(history: History) -> Iterator[str]:
+    if not history.versions:
+        yield "This is the first version."
+        return
+    rows = ((each.version, each.state, each.episodes, f"`{each.digest[:12]}`") for each in history.versions)
+    yield table(("Version", "State at this build", "Episodes", "Digest"), rows)
+    if history.since:
+        yield f"Since {history.since}:" if history.changes else f"Its contents are those of {history.since}."
+        yield "\n".join(f"- {each.level}: {as_text(each.what)}" for each in history.changes)
+
+
 def _labels(plan: Plan, rules: dict[str, str]) -> Iterator[str]:
     if plan.labels:
-        yield _table(("Layer", "Labels"), plan.labels.items())
+        yield table(("Layer", "Labels"), plan.labels.items())
         yield (
             "`labels/` has them by episode, each with its origin, role and review status. One whose `hindsight` is "
             "true was written with knowledge of the outcome: do not give it to a policy. "
@@ -148,7 +175,7 @@ def _privacy(plan: Plan, program: Program) -> Iterator[str]:
         counts["**Unverified, and not redacted**, which a person waived"] = waived
         said = "; ".join(f"{what}: {count} of {counted(total, 'capture')}" for what, count in counts.items() if count)
         rows.append((kind.capitalize(), said or "Not looked for"))
-    yield _table(("Kind", "Treatment"), rows)
+    yield table(("Kind", "Treatment"), rows)
     reviews = sum(bool(each.reviews) for each in states)
     yield (
         f"Detectors miss things. A person reviewed {reviews} of {counted(total, 'capture')}, and `manifest.json` says "
@@ -160,15 +187,4 @@ def _privacy(plan: Plan, program: Program) -> Iterator[str]:
 def _by_check(names: Sequence[Sequence[str]], rules: dict[str, str]) -> str:
     counts = Counter(name for own in names for name in own)
     rows = [(f"`{name}`", f"{count} of {len(names)}", rules.get(name, "")) for name, count in counts.most_common()]
-    return _table(("Check", "Captures", "Rule"), rows)
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    body = list(rows)
-    lines = [headings, ["---"] * len(headings), *body]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines) if body else "None."
-
-
-def _text(text: str) -> str:
-    """People's words, so that Markdown shows them and does nothing with them."""
-    return re.sub(r"([\\`*\[\]<>|&~!#]|\b_|_\b)", r"\\\1", " ".join(text.split()))
+    return table(("Check", "Captures", "Rule"), rows)

@@ -1,0 +1,128 @@
+"""A take's depth maps on the export grid, framed like their camera, as 16-bit PNG in millimetres."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from itertools import batched
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from egodata_assets.capture.signals.take import Signal
+from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.capture.timelines import view as views
+from egodata_assets.core import progress
+from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.geometry.framing import Framing, box_onto, moved
+from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.media.depth import FARTHEST_MM, DepthMap, as_png
+from egodata_assets.core.records.checks import Disposition, Family
+from egodata_assets.core.records.timeline import DepthClip, View
+from egodata_assets.sources.readers.base import ReadError
+
+VERSION = 1
+MAPS = "maps.parquet"  # for each step a `png`, and a `sample` of its pixels as uint16
+STEPS_IN_A_GROUP = 64  # of Parquet rows
+_SAMPLED_PIXELS, _SAME_SHAPE = 2000, 0.02
+
+GATES = Gates[Mapping[str, Derived[DepthClip]]](Family.SIGNAL)
+
+
+@GATES.gate(Disposition.QUARANTINE, "Correct the source or the program's `export.depth`.")
+def depth_maps(clips: Mapping[str, Derived[DepthClip]]) -> Iterator[Finding]:
+    """Exported depth can be read, has a known unit, and has its camera's shape. That they line up is not tested."""
+    for key, clip in clips.items():
+        far = clip.result.beyond_range_share
+        fine = f"`{key}` is in millimetres." + f" {far:.1%} of it is past 65.5 m, and is 0." * bool(far)
+        yield Finding(not clip.result.fault, clip.result.fault or fine, far, evidence=(clip.location,))
+
+
+def build_depth(
+    lake: Lake,
+    capture: str,
+    signal: Signal,
+    view: Derived[View],
+    framing: Framing,
+    hidden: Integers,
+    metres_per_unit: float | None,
+) -> Derived[DepthClip]:
+    """`hidden` has rows of a step and a rectangle, sorted by step."""
+    rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{signal.name}"]).column(0).to_numpy()
+    scale, clip = (
+        metres_per_unit or signal.stream.metres_per_unit,
+        DepthClip(width=framing.width, height=framing.height),
+    )
+    inputs = {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in (("rows", rows), ("hidden", hidden))}
+    step = Step("depth", VERSION, inputs | {"reading": signal.file.record.key}, [signal.stream.label, framing, scale])
+
+    def write(into: Path) -> DepthClip:
+        if not scale:
+            fault = f"Nothing says in what unit {signal.name} is. Give it `metres_per_unit`: 0.001 for millimetres."
+            return clip.model_copy(update={"fault": fault})
+        try:
+            beyond = _write(_picked(lake, signal, rows, framing, scale * 1000), hidden, len(rows), into / MAPS)
+        except (ReadError, BadDataError) as error:
+            return clip.model_copy(update={"fault": f"{signal.file.path}: {error}"})
+        return clip.model_copy(update={"beyond_range_share": round(beyond, 6)})
+
+    return lake.derive(capture, step, DepthClip, write)
+
+
+def _write(maps_mm: Iterator[NDArray[np.float64]], hidden: Integers, steps: int, path: Path) -> float:
+    """Gives the share of pixels that are too far for 16 bits."""
+    edges, beyond = np.searchsorted(hidden[:, 0], np.arange(steps + 1)), 0.0
+    schema = pa.schema([("png", pa.binary()), ("sample", pa.binary())])
+    with pq.ParquetWriter(path, schema) as writer, progress.task("Encoding depth", steps) as advance:
+        for group in batched(enumerate(maps_mm), STEPS_IN_A_GROUP):
+            rows = []
+            for step, mm in group:
+                beyond += float((np.isfinite(mm) & (mm > FARTHEST_MM)).mean())
+                pixels: DepthMap = np.where((mm > 0) & (mm <= FARTHEST_MM), mm, 0).astype(np.uint16)
+                for left, top, right, bottom in hidden[edges[step] : edges[step + 1], 1:]:
+                    pixels[top:bottom, left:right] = 0
+                stride = math.ceil(math.sqrt(pixels.size / _SAMPLED_PIXELS))
+                sample = pixels[stride // 2 :: stride, stride // 2 :: stride].astype("<u2").tobytes()
+                rows.append({"png": as_png(pixels), "sample": sample})
+            writer.write_table(pa.Table.from_pylist(rows, schema))
+            advance(len(rows))
+    return beyond / steps
+
+
+def _picked(lake: Lake, signal: Signal, rows: Integers, framing: Framing, mm_per_unit: float) -> Iterator[Any]:
+    if not signal.file.reader.depths:
+        raise BadDataError("depth is not read from this format.")
+    source, lookups = enumerate(signal.file.depths(lake, signal.stream.label)), {}
+    shown, mm = -1, np.zeros((framing.height, framing.width))
+    for row in rows:
+        if row > shown:
+            shown, values = next(((index, each) for index, each in source if index == row), (row, None))
+            if values is None:
+                raise BadDataError(f"{signal.name} ends before its map {row}.")
+            if values.shape not in lookups:
+                lookups[values.shape] = _lookup(framing, *values.shape)
+            down, across, is_shown = lookups[values.shape]
+            mm = np.where(is_shown, np.round(values[down, across].astype(np.float64) * mm_per_unit), 0)
+        elif row < shown:
+            raise BadDataError(f"the maps of {signal.name} are not in the order of their times.")
+        yield mm
+
+
+def _lookup(framing: Framing, height: int, width: int) -> tuple[Any, Any, Any]:
+    """The nearest pixel, since a blend of two depths is a surface that is not there."""
+    picture = framing.picture
+    if abs(width / height * picture.height / picture.width - 1) > _SAME_SHAPE:
+        raise BadDataError(
+            f"its depth is {width}×{height}, and cannot line up with a camera of {picture.width}×{picture.height}."
+        )
+    pixels = np.stack(np.meshgrid(np.arange(framing.width), np.arange(framing.height)), -1).astype(np.float64)
+    onto = box_onto((0, 0, picture.width, picture.height), (0, 0, width, height))
+    found = np.floor(np.nan_to_num(moved(onto, framing.from_export(pixels)), nan=-1) + 0.5).astype(np.int64)
+    box, size = np.array(framing.content_box), np.array([width, height])
+    is_shown = ((pixels >= box[:2]) & (pixels < box[:2] + box[2:]) & (found >= 0) & (found < size)).all(axis=-1)
+    found = found.clip(0, size - 1)
+    return found[..., 1], found[..., 0], is_shown

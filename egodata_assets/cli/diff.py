@@ -1,0 +1,30 @@
+"""`release diff`."""
+
+from argparse import Namespace
+
+from egodata_assets.cli.output import Output
+from egodata_assets.core.errors import some_of
+from egodata_assets.core.lake import open_lake
+from egodata_assets.release import changes, versions
+from egodata_assets.release.versions import ReleaseName
+
+
+def diff(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        names = (ReleaseName(arguments.program, version) for version in (arguments.old, arguments.new))
+        old, new = (versions.load(lake, name).record.result.plan for name in names)
+    found = changes.between(old, new)
+    level = changes.level_of(found)
+    fits, needed = changes.fits(old.version, new.version, level), changes.needed_version(old.version, level)
+    if out.as_json:
+        listed = [each.model_dump(mode="json") for each in found]
+        about = {"program": old.program, "old": old.version, "new": new.version}
+        out.json(about | {"level": level, "version_fits": fits, "least_version": needed, "changes": listed})
+        return 0
+    out.table(("level", "change", "episodes"), ((each.level, each.what, some_of(each.episodes)) for each in found))
+    out.say(f"\nFrom {old.version} to {new.version} is a {level} change." if level else "They have the same contents.")
+    if fits is False:
+        out.warn(f"{new.version} does not say so. Build it as {needed}.")
+    elif fits is None and level:
+        out.say("Their names are not numbers that go up, so they say nothing of that.")
+    return 0

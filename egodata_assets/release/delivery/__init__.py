@@ -1,0 +1,1 @@
+"""What a release holds beside its exports, so that it explains itself."""

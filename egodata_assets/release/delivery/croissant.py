@@ -1,0 +1,136 @@
+"""A release as Croissant 1.1: its tables as record sets, its provenance in PROV-O, and its conditions of use."""
+
+import re
+from importlib.metadata import version
+from typing import Any
+
+from egodata_assets.core.programs import Program
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.release import Contents, Split
+from egodata_assets.release.canonical import column_types
+from egodata_assets.release.delivery.dictionary import fields_of
+from egodata_assets.release.delivery.evidence import usage_conditions
+from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
+
+FILE = "croissant.json"
+_OWN_TERMS = (
+    "arrayShape",
+    "citeAs",
+    "column",
+    "extract",
+    "field",
+    "fileObject",
+    "fileSet",
+    "includes",
+    "isArray",
+    "key",
+    "recordSet",
+    "source",
+)
+_CONTEXT = {
+    "@language": "en",
+    "@vocab": "https://schema.org/",
+    "sc": "https://schema.org/",
+    "cr": "http://mlcommons.org/croissant/",
+    "dct": "http://purl.org/dc/terms/",
+    "prov": "http://www.w3.org/ns/prov#",
+    "rai": "http://mlcommons.org/croissant/RAI/",
+    "conformsTo": "dct:conformsTo",
+    "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    **{term: f"cr:{term}" for term in _OWN_TERMS},
+}
+_TYPES = {"float32": "cr:Float32", "int64": "cr:Int64", "bool": "sc:Boolean", "string": "sc:Text"}
+_PARQUET = "application/x-parquet"
+_OF_AN_EPISODE = {
+    "episode_index": ("int64", "Its place in this split"),
+    "id": ("string", "The same in every version and format"),
+    "capture": ("string", "The take that it was cut from"),
+    "task": ("string", "Its instruction at its first step"),
+    "outcome": ("string", "success, failure, interrupted or unknown"),
+    "frames": ("int64", "Its length in steps"),
+}
+
+
+def record_set(split: Split, of: str) -> str:
+    return f"{split}_{of}"
+
+
+def description(contents: Contents, program: Program) -> dict[str, Any]:
+    plan, files, records = contents.plan, [], []
+    about = {each.name: each for each in fields_of(contents)}
+    for split in plan.by_split():
+        root, episodes, steps = f"lerobot/{split}", record_set(split, "episodes"), record_set(split, "steps")
+        files += [
+            _files(episodes, f"{root}/{EPISODE_IDS_PATH}", _PARQUET),
+            _files(steps, f"{root}/data/*/*.parquet", _PARQUET),
+        ]
+        files += [_files(record_set(split, "videos"), f"{root}/videos/*/*/*.mp4", "video/mp4")] * bool(
+            plan.layout.cameras
+        )
+        of_steps = [
+            _field(steps, "episode_index", "int64", "Its episode")
+            | {"cr:references": {"field": {"@id": f"{episodes}/episode_index"}}},
+            _field(steps, "frame_index", "int64", "Its place in its episode"),
+            *(
+                _field(steps, name, kind, about[name].description, *about[name].shape)
+                for name, kind in column_types(plan.layout).items()
+            ),
+        ]
+        of_episodes = [_field(episodes, name, *each) for name, each in _OF_AN_EPISODE.items()]
+        records += [
+            {"@type": "cr:RecordSet", "@id": name, "name": name, "field": fields}
+            for name, fields in ((episodes, of_episodes), (steps, of_steps))
+        ]
+    software = {"@type": "prov:SoftwareAgent", "name": f"egodata {version('egodata')}"}
+    return {
+        "@context": _CONTEXT,
+        "@type": "sc:Dataset",
+        "conformsTo": "http://mlcommons.org/croissant/1.1",
+        "name": plan.program,
+        "version": plan.version if re.fullmatch(r"\d+(\.\d+){0,2}", plan.version) else "0.0.0",
+        "alternateName": f"{plan.program}@{plan.version}",
+        "identifier": f"sha256:{plan.digest}",
+        "description": " ".join(filter(None, [program.task and program.task.rstrip(".") + ".", plan.claim])),
+        "dateCreated": f"{now():%Y-%m-%d}",
+        **({"license": program.license} if program.license else {}),
+        "usageInfo": {
+            "@type": "sc:CreativeWork",
+            "name": "Conditions of use",
+            "text": " ".join(usage_conditions(plan, program)),
+        },
+        "rai:dataLimitations": list(contents.limitations),
+        "prov:wasGeneratedBy": {
+            "@type": "prov:Activity",
+            "name": "egodata release build",
+            "prov:wasAssociatedWith": software,
+        },
+        "prov:wasDerivedFrom": [
+            {"@type": "prov:Entity", "name": each.public_id, "identifier": f"sha256:{each.identity}"}
+            for each in plan.captures
+        ],
+        "distribution": files,
+        "recordSet": records,
+    }
+
+
+def _files(name: str, pattern: str, kind: str) -> dict[str, Any]:
+    return {
+        "@type": "cr:FileSet",
+        "@id": f"{name}_files",
+        "name": f"{name}_files",
+        "includes": pattern,
+        "encodingFormat": kind,
+    }
+
+
+def _field(records: str, name: str, dtype: str, description: str, width: int = 1) -> dict[str, Any]:
+    """LeRobot stores a vector of one as a scalar."""
+    return {
+        "@type": "cr:Field",
+        "@id": f"{records}/{name}",
+        "name": name,
+        "description": description,
+        "dataType": _TYPES[dtype],
+        **({"isArray": True, "arrayShape": str(width)} if width > 1 else {}),
+        "source": {"fileSet": {"@id": f"{records}_files"}, "extract": {"column": name}},
+    }

@@ -1,0 +1,101 @@
+"""Writes all that describes a release and is known before its proofs."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from egodata_assets.capture.pipeline import pipeline_digest
+from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.core.documents import write_json
+from egodata_assets.core.geometry import cameras
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.programs import Program
+from egodata_assets.core.records.release import Contents, Plan, Split
+from egodata_assets.release import labels
+from egodata_assets.release.delivery import croissant, dictionary, evidence, sidecars
+from egodata_assets.release.exports.groot import CONFIG_PATH
+from egodata_assets.release.exports.statistics import Statistics
+from egodata_assets.release.splits.evaluation import evaluation_sets
+
+STATISTICS = "statistics.json"
+
+
+def describe(
+    lake: Lake, contents: Contents, program: Program, statistics: Mapping[str, Statistics], into: Path
+) -> None:
+    plan = contents.plan
+    sidecars.write_calibrations(lake, plan, into / cameras.FOLDER)
+    sidecars.write_sound(lake, plan, into / "audio")
+    labels.write_labels(lake, plan, into / labels.FOLDER)
+    evidence.write_evidence(lake, plan, program, into / evidence.FOLDER)
+    dictionary.write_dictionary(contents, into)
+    write_json(into / STATISTICS, statistics)
+    write_json(into / "splits.json", _splits(lake, plan, program))
+    write_json(into / "history.json", contents.history.model_dump(exclude={"changes": {"__all__": {"episodes"}}}))
+    write_json(into / "compatibility.json", _compatibility(contents, program, checksum_of(into / STATISTICS).sha256))
+    write_json(into / croissant.FILE, croissant.description(contents, program))
+
+
+def _splits(lake: Lake, plan: Plan, program: Program) -> dict[str, Any]:
+    public, tested = (
+        {each.id: each.public_id for each in plan.captures},
+        {e.id for e in plan.by_split().get(Split.TEST, ())},
+    )
+    return {
+        "claim": plan.claim,
+        "asked": program.split,
+        "episodes": {
+            split: [{"id": each.id, "group": each.group, "frames": each.frames} for each in episodes]
+            for split, episodes in plan.by_split().items()
+        },
+        "near_duplicates": [
+            {"captures": [public[one] for one in each.captures], "evidence": each.evidence}
+            for each in plan.copies
+            if public.keys() >= set(each.captures)
+        ],
+        "evaluation_sets": [
+            each.model_dump(mode="json", exclude={"links", "by"})
+            | {"episodes": here, "is_whole": len(here) == len(each.episodes)}
+            for each in evaluation_sets(lake)
+            if (here := [name for name in each.episodes if name in tested])
+        ],
+    }
+
+
+def _compatibility(contents: Contents, program: Program, statistics_sha256: str) -> dict[str, Any]:
+    """What a model, and the controller that it drives, must agree with. What nobody stated is null."""
+    plan, layout, groot = contents.plan, contents.plan.layout, program.export.groot
+    vectors = {
+        key: each.model_dump(mode="json", exclude={"stream", "commands"}) for key, each in layout.features.items()
+    }
+    formats: dict[str, dict[str, Any]] = {
+        name: {"format": each.title, "converter_version": plan.formats[name], "keys": each.keys, "checkpoint": None}
+        for name, each in contents.written.items()
+    }
+    for name in formats.keys() & {"groot", "groot_lerobot"}:
+        formats[name] |= {
+            "checkpoint": groot.checkpoint,
+            "checkpoint_was_run": False,
+            "embodiment_tag": groot.embodiment_tag,
+        }
+    if "groot" in formats:
+        formats["groot"] |= {"modality_config": CONFIG_PATH, **groot.model_dump(include={"action_horizon", "relative"})}
+    return {
+        "release": f"{plan.program}@{plan.version}",
+        "digest": plan.digest,
+        "code": {name: version(name) for name in ("egodata", "av", "pyarrow")} | {"pipeline": pipeline_digest()},
+        "formats": formats,
+        "cameras": {key: {"width": w, "height": h, "colour": "RGB"} for key, (w, h) in layout.cameras.items()},
+        "depth": {key: {"width": w, "height": h, "unit": "mm"} for key, (w, h) in layout.depths.items()},
+        "state": vectors.get(STATE),
+        "action": vectors.get(ACTION),
+        "statistics": {"file": STATISTICS, "sha256": statistics_sha256, "fitted_on": "the valid steps of train"},
+        "controller": {
+            "interface": program.controller,
+            "embodiment": program.embodiment,
+            "rate_hz": str(layout.rate_hz),
+            "commands": plan.commands,
+        },
+    }

@@ -1,0 +1,43 @@
+"""What a buyer could take a release to be, and it is not."""
+
+from collections.abc import Iterator, Mapping
+
+from egodata_assets.capture.signals.take import ACTION
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.programs import Program
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.release import Export, Plan
+from egodata_assets.release.exports.statistics import Statistics
+
+
+def limitations_of(
+    plan: Plan, program: Program, written: Mapping[str, Export], statistics: Mapping[str, Statistics]
+) -> Iterator[str]:
+    layout, frames = plan.layout, sum(each.frames for each in plan.episodes)
+    yield from program.limitations
+    yield "The proof shows that loaders return what was recorded. It does not show that the data suits a model."
+    yield "Copies that are cropped, turned or played at another speed are not looked for."
+    if ACTION not in layout.features:
+        yield "It has no actions, so no policy can be cloned from it."
+    elif not (meaning := layout.features[ACTION].meaning) or not meaning.kind:
+        yield "Nothing states what the numbers of its action mean."
+    if guessed := [key for key, each in layout.features.items() if each.origin in (Origin.ESTIMATE, Origin.GENERATED)]:
+        yield f"These are estimated or generated, and not measured: {some_of(guessed, 20)}."
+    for key, feature in layout.features.items():
+        if feature.varies:
+            yield f"{key} differs by episode in its {' and '.join(feature.varies)}. Each table of episodes says how."
+    if unseen := [key for key in layout.keys if not statistics[key]["count"][0]]:
+        yield f"No step of train has {some_of(unseen, 20)}, so their statistics are zeros."
+    if layout.depths:
+        yield "Depth is taken to line up with its camera, as the program says. That was not measured."
+    for name, export in written.items():
+        if lacking := [key for key in layout.keys if key not in export.keys]:
+            yield f"{name} does not have {some_of(lacking, 20)}."
+        if cut := frames - sum(export.frames.values()):
+            yield f"{name} has no masks, so it leaves out {counted(cut, 'step')}, and divides episodes there."
+    if "groot" in written:
+        yield f"Isaac-GR00T takes no sample from an episode under {program.export.groot.action_horizon} steps."
+    if program.export.codec != "h264" and layout.cameras:
+        yield "The AV1 video of lerobot was encoded from H.264 clips, and so twice."
+    if "rlds" in written and layout.cameras:
+        yield "The JPEG pictures of rlds were encoded from H.264 clips, and so twice."

@@ -1,0 +1,37 @@
+"""What lies beside every export: sound, and each camera's calibration."""
+
+import wave
+from pathlib import Path
+
+import numpy as np
+
+from egodata_assets.capture.privacy import sound
+from egodata_assets.capture.timelines.sound import sample_at
+from egodata_assets.core.detectors.speech import RATE_HZ
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.calibration import ExportedCameras
+from egodata_assets.core.records.release import Plan
+from egodata_assets.core.records.timeline import View
+
+
+def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
+    """For a program with `export.audio`, as SPLIT/EPISODE.wav. It starts with the episode's first frame."""
+    for episode in plan.episodes:
+        if location := plan.pinned[episode.capture].sound:
+            samples = np.load(lake.payload(lake.pinned(location, sound.Sound), sound.SAMPLES), mmap_mode="r")
+            grid = lake.pinned(plan.pinned[episode.capture].view, View).result.grid
+            first, end = (sample_at(grid, grid.time_ns(episode.first_step + n)) for n in (0, episode.frames))
+            (into / episode.split).mkdir(parents=True, exist_ok=True)
+            with wave.open(str(into / episode.split / f"{episode.id}.wav"), "wb") as file:
+                file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
+                file.writeframes(samples[first:end].astype("<i2").tobytes())
+
+
+def write_calibrations(lake: Lake, plan: Plan, into: Path) -> None:
+    """For each capture with a camera, how its exported frames relate to the originals and to the world."""
+    for capture in plan.captures:
+        if cameras := lake.pinned(capture.view, View).result.cameras:
+            into.mkdir(exist_ok=True)
+            (into / f"{capture.public_id}.json").write_text(
+                ExportedCameras(cameras=cameras).model_dump_json(indent=1) + "\n"
+            )

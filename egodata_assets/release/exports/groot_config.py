@@ -1,0 +1,115 @@
+"""What Isaac-GR00T is told of a dataset: its slices in modality.json, and their meaning in a Python file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.core.errors import EgodataError, nearest
+from egodata_assets.core.programs.spec import GrootProfile
+from egodata_assets.core.records.timeline import Feature, Layout
+
+ANNOTATION = "annotation.human.task_description"
+SECTIONS = {"state": STATE, "action": ACTION}
+_CONFIG = '''"""For Isaac-GR00T's --modality-config-path. An `ABSOLUTE` group is learnt as it is stored."""
+
+from gr00t.configs.data.embodiment_configs import MODALITY_CONFIGS, register_modality_config
+from gr00t.data.embodiment_tags import EmbodimentTag
+from gr00t.data.types import ActionConfig, ActionFormat, ActionRepresentation, ActionType, ModalityConfig
+
+tag = EmbodimentTag({tag!r})
+config = {{
+    "video": ModalityConfig(delta_indices=[0], modality_keys={cameras!r}),
+    "state": ModalityConfig(delta_indices=[0], modality_keys={state!r}),
+    "action": ModalityConfig(
+        delta_indices=list(range({horizon})),
+        modality_keys={action!r},
+        action_configs=[
+{actions}
+        ],
+    ),
+    "language": ModalityConfig(delta_indices=[0], modality_keys=[{language!r}]),
+}}
+
+MODALITY_CONFIGS.pop(tag.value, None)
+register_modality_config(config, embodiment_tag=tag)
+'''
+_ACTION = "            ActionConfig(rep=ActionRepresentation.{}, type=ActionType.NON_EEF, format=ActionFormat.DEFAULT),"
+
+
+@dataclass(frozen=True)
+class Modalities:
+    cameras: dict[str, str]  # each one's key in the dataset
+    groups: dict[str, dict[str, slice]]  # of the state and of the action, in order and leaving nothing out
+    relative: tuple[str, ...]
+    horizon: int
+    tag: str
+
+    @classmethod
+    def of(cls, layout: Layout, profile: GrootProfile) -> "Modalities":
+        features = {key: layout.features[key] for key in SECTIONS.values()}
+        known = [name for each in features.values() for name in each.names]
+        for group, name in (
+            (group, name) for group, names in profile.groups.items() for name in names if name not in known
+        ):
+            raise EgodataError(
+                f"`export.groot.groups.{group}` has `{name}`, which is no value's name. "
+                f"The nearest is `{nearest(name, known)}`."
+            )
+        groups = {key: _slices(key, each, profile.groups) for key, each in features.items()}
+        meaning = features[ACTION].meaning
+        for group in profile.relative:
+            sizes = [len(features[key].names[own[group]]) if group in own else 0 for key, own in groups.items()]
+            if not sizes[0] or sizes[0] != sizes[1]:
+                raise EgodataError(
+                    f"`export.groot.relative` has `{group}`, which is not a group of one size in both "
+                    "the state and the action. Give it under `groups`."
+                )
+            if not meaning or (meaning.kind, meaning.reference) != ("joint_position", "absolute"):
+                raise EgodataError(
+                    "Only absolute joint targets can be `relative`. If these are, give the action "
+                    "`meaning: {kind: joint_position, reference: absolute}`."
+                )
+        cameras = {key.rpartition(".")[2]: key for key in layout.cameras}
+        return cls(cameras, groups, tuple(sorted(profile.relative)), profile.action_horizon, profile.embodiment_tag)
+
+    def described(self) -> dict[str, Any]:
+        return {
+            **{
+                section: {name: {"start": each.start, "end": each.stop} for name, each in self.groups[key].items()}
+                for section, key in SECTIONS.items()
+            },
+            "video": {name: {"original_key": key} for name, key in self.cameras.items()},
+            "annotation": {ANNOTATION.removeprefix("annotation."): {"original_key": ANNOTATION}},
+        }
+
+    def as_python(self) -> str:
+        actions = (_ACTION.format("RELATIVE" if each in self.relative else "ABSOLUTE") for each in self.groups[ACTION])
+        return _CONFIG.format(
+            tag=self.tag,
+            cameras=list(self.cameras),
+            state=list(self.groups[STATE]),
+            action=list(self.groups[ACTION]),
+            horizon=self.horizon,
+            actions="\n".join(actions),
+            language=ANNOTATION,
+        )
+
+
+def _slices(key: str, feature: Feature, stated: Mapping[str, Sequence[str]]) -> dict[str, slice]:
+    """By the program's groups, or else the source's. Values in neither get a group of their own."""
+    spans: dict[tuple[int, int], str] = {}
+    for group, names in (stated or feature.groups).items():
+        if not (places := sorted({feature.names.index(name) for name in names if name in feature.names})):
+            continue
+        first, end = places[0], places[-1] + 1
+        if end - first == len(places) and not any(first < stop and start < end for start, stop in spans):
+            spans[first, end] = group
+        elif stated:
+            raise EgodataError(
+                f"The group `{group}` is not a run of `{key}`'s values that no other has. Reorder its `fields`."
+            )
+    edges = sorted({0, len(feature.names), *(edge for span in spans for edge in span)})
+    whole = key.rpartition(".")[2]
+    return {spans.get(span, f"{whole}_{span[0]}" if spans else whole): slice(*span) for span in pairwise(edges)}

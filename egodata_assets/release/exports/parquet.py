@@ -1,0 +1,73 @@
+"""Plain Parquet tables with video shards, and every stream at its own rate."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from egodata_assets.core.documents import write_json
+from egodata_assets.release.canonical import CanonicalEpisode
+from egodata_assets.release.exports.base import Destination, Format, as_arrow
+from egodata_assets.release.exports.shards import TableShards, VideoShards
+from egodata_assets.release.exports.statistics import Statistics
+from egodata_assets.release.native import write_streams
+
+STEPS, STREAMS, EPISODES, STATISTICS = "steps", "streams", "episodes.parquet", "statistics.json"
+
+
+def _video_name(key: str, number: int) -> str:
+    return f"videos/{key}/part-{number:05d}.mp4"
+
+
+class Dataset:
+    def __init__(self, to: Destination) -> None:
+        self._root, profile = to.root, to.program.export
+        self._rows: list[dict[str, Any]] = []
+        self._steps = TableShards(lambda number: to.root / f"{STEPS}/part-{number:05d}.parquet", profile.data_file_mb)
+        self._videos = {key: VideoShards(partial(self._video, key), profile.video_file_mb) for key in to.layout.cameras}
+
+    def _video(self, key: str, number: int) -> Path:
+        return self._root / _video_name(key, number)
+
+    def add(self, canonical: CanonicalEpisode) -> None:
+        episode, count = canonical.episode, canonical.episode.frames
+        arrays = {
+            "episode": pa.repeat(episode.id, count),
+            "episode_index": np.full(count, episode.index),
+            "frame_index": np.arange(count),
+            "tick": pa.nulls(count, pa.int64()) if canonical.ticks is None else canonical.ticks,
+            "task": canonical.tasks,
+            **{name: as_arrow(values) for name, values in canonical.columns.items()},
+        }
+        for key, footage in canonical.cameras.items():
+            number, frames = self._videos[key].add(footage, canonical.scratch)
+            arrays |= {f"video.{key}": pa.repeat(_video_name(key, number), count), f"frame.{key}": np.array(frames)}
+        self._steps.add(pa.table(arrays), canonical.depths)
+        streams = {
+            name: rows.select(pl.lit(episode.id).alias("episode"), pl.all().name.map(_not_episode))
+            for name, rows in canonical.native.rows(episode).items()
+        }
+        write_streams(streams, episode.id, self._root / STREAMS)
+        self._rows.append(canonical.row)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for close in (self._steps.close, *(each.close for each in self._videos.values())):
+                stack.callback(close)
+
+    def finish(self, statistics: Mapping[str, Statistics]) -> None:
+        pq.write_table(pa.Table.from_pylist(self._rows), self._root / EPISODES)
+        write_json(self._root / STATISTICS, statistics)
+
+
+def _not_episode(column: str) -> str:
+    return "own_episode" if column == "episode" else column
+
+
+FORMAT = Format("parquet", 1, "Parquet with video shards", Dataset)

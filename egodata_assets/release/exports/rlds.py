@@ -1,0 +1,152 @@
+"""RLDS as TFDS stores it: one `tf.train.Example` for each episode, in TFRecord shards. TensorFlow is not needed."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from av import VideoFrame
+
+from egodata_assets.core import tfrecords
+from egodata_assets.core.documents import write_json
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.records.base import slug
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.release import Plan, ReleasedEpisode
+from egodata_assets.release.canonical import CanonicalEpisode, column_types
+from egodata_assets.release.exports.base import Destination, Format
+from egodata_assets.release.exports.statistics import Statistics
+
+EPISODE_IDS, STATISTICS = "episode_ids.parquet", "statistics.json"
+INSTRUCTION = "language_instruction"
+_FLAGS = ("is_first", "is_last", "is_terminal")
+_METADATA = ("id", "capture", "outcome", "continues", "embodiment")
+_JPEG_QUALITY = 95
+_LARGEST_BYTES = 2**31 - 2**26  # of a protocol buffer, with room for the numbers
+_CLASSES = "tensorflow_datasets.core.features."
+
+
+def path_of(column: str) -> str:
+    """`observation.images.head` is `images.head` in a step's `observation`. Other columns keep their names."""
+    return re.sub(r"^observation\.", "observation/", column)
+
+
+def is_terminal(episode: ReleasedEpisode, plan: Plan) -> bool:
+    """Only an attempt that is known to have ended. RLDS takes any other for cut short."""
+    goes_on = bool(episode.part_of) and any(each.continues == episode.id for each in plan.episodes)
+    return episode.outcome in (Outcome.SUCCESS, Outcome.FAILURE) and not goes_on
+
+
+class Dataset:
+    def __init__(self, to: Destination) -> None:
+        self._to = to
+        self._lengths: list[int] = []  # of each shard, in episodes
+        self._rows: list[dict[str, Any]] = []
+
+    def _draft(self, number: int) -> Path:
+        return self._to.root / f"{number}.draft"  # a shard's name has the count of all
+
+    def add(self, canonical: CanonicalEpisode) -> None:
+        episode, row, steps = canonical.episode, canonical.row, range(canonical.episode.frames)
+        columns: dict[str, Any] = {path_of(name): values.ravel() for name, values in canonical.columns.items()}
+        columns |= {path_of(key): map(_jpeg, each.decoded()) for key, each in canonical.cameras.items()}
+        columns |= {path_of(key): _pngs(each.pngs, steps) for key, each in canonical.depths.items()}
+        ends = is_terminal(episode, self._to.plan)
+        flags = [(step == 0, step == steps[-1], step == steps[-1] and ends) for step in steps]
+        columns |= dict(zip(_FLAGS, np.array(flags).T, strict=True))
+        columns[INSTRUCTION] = (task.encode() for task in canonical.tasks)
+        lists = {f"steps/{name}": values for name, values in columns.items()}
+        lists |= {f"episode_metadata/{name}": [(row[name] or "").encode()] for name in _METADATA}
+        record = tfrecords.example_of(lists, _LARGEST_BYTES)
+        if record is None:
+            raise EgodataError(
+                f"{episode.id} is over 2 GB as RLDS, which has one record for it. Cut it into shorter episodes."
+            )
+        self._to.root.mkdir(parents=True, exist_ok=True)
+        size_bytes = self._draft(len(self._lengths) - 1).stat().st_size if self._lengths else 0
+        if not size_bytes or size_bytes + len(record) > self._to.program.export.video_file_mb * 2**20:
+            self._lengths.append(0)
+        with self._draft(len(self._lengths) - 1).open("ab") as file:
+            tfrecords.write_record(file, record)
+        self._lengths[-1] += 1
+        self._rows.append(row)
+
+    def close(self) -> None:
+        pass
+
+    def finish(self, statistics: Mapping[str, Statistics]) -> None:
+        to, plan, count = self._to, self._to.plan, len(self._lengths)
+        name = "egodata_" + slug(plan.program).replace("-", "_")
+        shards = [
+            self._draft(n).rename(to.root / f"{name}-{to.split}.tfrecord-{n:05d}-of-{count:05d}") for n in range(count)
+        ]
+        split = {
+            "name": str(to.split),
+            "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
+            "numBytes": str(sum(each.stat().st_size for each in shards)),
+            "shardLengths": list(map(str, self._lengths)),
+        }
+        info = {
+            "name": name,
+            "version": plan.version if re.fullmatch(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", plan.version) else "0.0.0",
+            "description": f"{plan.program} {plan.version} at {plan.layout.rate_hz} Hz. Digest {plan.digest}.",
+            "fileFormat": "tfrecord",
+            "splits": [split],
+        }
+        write_json(to.root / "dataset_info.json", info)
+        write_json(to.root / "features.json", self._features())
+        write_json(to.root / STATISTICS, statistics)
+        pq.write_table(pa.Table.from_pylist(self._rows), to.root / EPISODE_IDS)
+
+    def _features(self) -> dict[str, Any]:
+        layout, text = self._to.layout, _spec("text_feature.Text", "text", {})
+        columns = {
+            name: _tensor(kind, []) for name, kind in (column_types(layout) | dict.fromkeys(_FLAGS, "bool")).items()
+        }
+        columns |= {
+            key: _tensor("float32", [len(each.names)]) | {"description": str(each)}
+            for key, each in layout.features.items()
+        }
+        columns |= {key: _image([h, w, 3], "uint8", "jpeg") for key, (w, h) in layout.cameras.items()}
+        columns |= {key: _image([h, w, 1], "uint16", "png") for key, (w, h) in layout.depths.items()}
+        paths = {path_of(name).rpartition("/"): each for name, each in (columns | {INSTRUCTION: text}).items()}
+        observed = {name: each for (folder, _, name), each in paths.items() if folder}
+        step = {name: each for (folder, _, name), each in paths.items() if not folder}
+        step |= {"observation": _dictionary(observed)} if observed else {}
+        steps = _spec("dataset_feature.Dataset", "sequence", {"feature": _dictionary(step), "length": "-1"})
+        return _dictionary({"steps": steps, "episode_metadata": _dictionary(dict.fromkeys(_METADATA, text))})
+
+
+def _pngs(read: Any, steps: range) -> Iterator[bytes]:
+    return (png for first in steps[::256] for png in read(steps[first : first + 256]))
+
+
+def _jpeg(frame: VideoFrame) -> bytes:
+    data = io.BytesIO()
+    frame.to_image().save(data, "jpeg", quality=_JPEG_QUALITY, subsampling=0)  # type: ignore[no-untyped-call]
+    return data.getvalue()
+
+
+def _spec(name: str, kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+    return {"pythonClassName": _CLASSES + name, kind: fields}
+
+
+def _dictionary(features: dict[str, Any]) -> dict[str, Any]:
+    return _spec("features_dict.FeaturesDict", "featuresDict", {"features": features})
+
+
+def _tensor(dtype: str, shape: list[int]) -> dict[str, Any]:
+    fields = {"shape": {"dimensions": list(map(str, shape))}, "dtype": dtype, "encoding": "none"}
+    return _spec("tensor_feature.Tensor", "tensor", fields)
+
+
+def _image(shape: list[int], dtype: str, encoding: str) -> dict[str, Any]:
+    fields = {"shape": {"dimensions": list(map(str, shape))}, "dtype": dtype, "encodingFormat": encoding}
+    return _spec("image_feature.Image", "image", fields)
+
+
+FORMAT = Format("rlds", 1, "RLDS", Dataset)

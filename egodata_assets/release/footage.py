@@ -1,0 +1,85 @@
+"""An episode's pictures: a range of a clip's frames, or of a take's depth maps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from av import VideoFrame
+from numpy.typing import NDArray
+
+from egodata_assets.capture import clips
+from egodata_assets.capture.depth import STEPS_IN_A_GROUP
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.media.depth import FARTHEST_MM, as_png
+from egodata_assets.core.media.h264 import encoder, read_frames
+from egodata_assets.core.records.timeline import Clip
+
+
+@dataclass(frozen=True)
+class Footage:
+    clip: Clip
+    video: Path
+    histograms: Path | None  # None for the black that stands in for a camera which the capture lacks
+    frames: range
+
+    @classmethod
+    def of(cls, lake: Lake, clip: Derived[Clip], frames: range) -> "Footage":
+        return cls(clip.result, lake.payload(clip, clips.VIDEO), lake.payload(clip, clips.HISTOGRAMS), frames)
+
+    def decoded(self) -> Iterator[VideoFrame]:
+        return read_frames(self.video, self.clip.rate_hz, self.frames)
+
+    def is_redacted(self) -> NDArray[np.bool_]:
+        if not self.histograms:
+            return np.zeros(len(self.frames), bool)
+        shares = pq.read_table(self.histograms, columns=["hidden_share"]).column(0)
+        return np.asarray(shares.slice(self.frames.start, len(self.frames)).to_numpy() > 0)
+
+    @cached_property
+    def histogram(self) -> NDArray[np.int64]:
+        """Of its pixels: 256 counts for each of red, green and blue."""
+        total, offset = np.zeros(768, np.int64), 0
+        for batch in pq.ParquetFile(self.histograms).iter_batches(batch_size=4096) if self.histograms else ():
+            first, end = max(self.frames.start - offset, 0), self.frames.stop - offset
+            if end <= 0:
+                break
+            counts = b"".join(batch["counts"][first:end].to_pylist())
+            total += np.frombuffer(counts, "<u2").reshape(-1, 768).sum(axis=0, dtype=np.int64)
+            offset += len(batch)
+        return total.reshape(3, 256)
+
+
+def black_footage(like: Clip, frames: int, path: Path) -> Footage:
+    planes = np.full((like.height * 3 // 2, like.width), 128, np.uint8)
+    planes[: like.height] = 16
+    with encoder(path, like.width, like.height, like.rate_hz, like.encoding) as write:
+        for _ in range(frames):
+            write(VideoFrame.from_ndarray(planes, format="yuv420p"))
+    return Footage(like.model_copy(update={"frames": frames}), path, None, range(frames))
+
+
+@dataclass(frozen=True)
+class DepthFootage:
+    size: tuple[int, int]  # width and height
+    maps: Path | None  # None where the capture has none
+    frames: range
+
+    def pngs(self, steps: range) -> list[bytes]:
+        """`steps` count from the episode's first."""
+        if not self.maps:
+            return [as_png(np.zeros(self.size[::-1], np.uint16))] * len(steps)
+        return self._cells("png", self.frames[steps.start : steps.stop])
+
+    @cached_property
+    def histogram(self) -> NDArray[np.int64]:
+        """One count for each millimetre, of the pixels that were measured."""
+        samples = np.frombuffer(b"".join(self._cells("sample", self.frames)) if self.maps else b"", "<u2")
+        return np.bincount(samples[samples > 0], minlength=FARTHEST_MM + 1)[None]
+
+    def _cells(self, column: str, rows: range) -> list[bytes]:
+        groups = range(rows.start // STEPS_IN_A_GROUP, (rows.stop - 1) // STEPS_IN_A_GROUP + 1)
+        cells = pq.ParquetFile(self.maps).read_row_groups(groups, columns=[column]).column(0)
+        return list(cells.slice(rows.start % STEPS_IN_A_GROUP, len(rows)).to_pylist())

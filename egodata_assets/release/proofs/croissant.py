@@ -1,0 +1,58 @@
+"""Reads a release's records through mlcroissant, which passes almost any description until it is asked for them."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.core.records.release import Split
+from egodata_assets.release.canonical import canonical_episodes
+from egodata_assets.release.delivery.croissant import FILE, record_set
+from egodata_assets.release.proofs.trial import ADVICE, Exhibit, said
+
+_MOST_STEPS = 500  # of each split, since it reads them one by one
+
+GATES = Gates[Exhibit](Family.LOADER)
+
+
+def examine(exhibit: Exhibit) -> list[Check]:
+    return GATES.judge(exhibit)
+
+
+@GATES.gate(Disposition.REJECT, ADVICE)
+def croissant_records(exhibit: Exhibit) -> Iterator[Finding]:
+    """Through mlcroissant, each split has the planned episodes, and its first 500 steps have the canonical values."""
+    import mlcroissant
+
+    plan = exhibit.contents.plan
+    try:
+        dataset = mlcroissant.Dataset(exhibit.folder / FILE)
+        faults = [fault for split in plan.by_split() for fault in _faults(exhibit, dataset, split)]
+    except Exception as error:  # whatever it raises is the finding
+        faults = [f"it cannot be read: {said(error)}"]
+    steps = sum(min(sum(each.frames for each in own), _MOST_STEPS) for own in plan.by_split().values())
+    population = f"all {counted(len(plan.episodes), 'episode')} and {counted(steps, 'step')}"
+    population += f"; mlcroissant {version('mlcroissant')}"
+    message = f"{FILE}: {some_of(faults, 3, '; ') or 'its records are the right ones'}."
+    yield Finding(not faults, message, len(faults), 0, stream=FILE, population=population)
+
+
+def _faults(exhibit: Exhibit, dataset: Any, split: Split) -> Iterator[str]:
+    plan = exhibit.contents.plan
+    episodes, (listed, stepped) = plan.by_split()[split], (record_set(split, each) for each in ("episodes", "steps"))
+    found = [(each[f"{listed}/id"].decode(), each[f"{listed}/frames"]) for each in dataset.records(listed)]
+    if found != [(each.id, each.frames) for each in episodes]:
+        yield f"{listed} are not the planned ones"
+    records, left = iter(dataset.records(stepped)), _MOST_STEPS
+    for canonical in canonical_episodes(exhibit.lake, plan, episodes):
+        rows = list(islice(records, count := min(canonical.episode.frames, left)))
+        for name, values in canonical.columns.items():
+            if not np.array_equal(np.ravel([row[f"{stepped}/{name}"] for row in rows]), values[:count].ravel()):
+                yield f"{canonical.episode.id} has the wrong {name}"
+        if not (left := left - count):
+            return

@@ -1,0 +1,65 @@
+"""An RLDS split in TensorFlow Datasets."""
+
+import json
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from egodata_assets.release.canonical import CanonicalEpisode
+from egodata_assets.release.exports import rlds
+from egodata_assets.release.exports.base import Destination, Loaded, Reopened
+
+
+class InTfds(Reopened):
+    is_transcoded = has_windows = True
+
+    def __init__(self, to: Destination) -> None:
+        import tensorflow_datasets as tfds
+
+        self._to, self._builder = to, tfds.builder_from_directory(str(to.root))
+        self.episodes = self._builder.info.splits[str(to.split)].num_examples
+        self.statistics = json.loads((to.root / rlds.STATISTICS).read_bytes())
+        self.loader = f"tensorflow-datasets {version('tensorflow-datasets')}"
+        if find_spec("tensorflow"):
+            in_order = tfds.ReadConfig(interleave_cycle_length=1, try_autocache=False, skip_prefetch=True)
+            self._episodes = iter(tfds.as_numpy(self._builder.as_dataset(str(to.split), read_config=in_order)))
+            self.loader += f" on TensorFlow {import_module('tensorflow').__version__}"
+        else:
+            self._episodes = map(self._builder.info.features.deserialize_example_np, self._records())
+            self.loader += ", decoding records without TensorFlow"
+
+    def _records(self) -> Iterator[bytes]:
+        for shard in self._builder.info.splits[str(self._to.split)].filenames:
+            with (self._to.root / shard).open("rb") as file:
+                while head := file.read(12):
+                    yield file.read(struct.unpack("<Q4x", head)[0] + 4)[:-4]
+
+    def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
+        episode = next(self._episodes)
+        pictures: dict[str, list[Any]] = {key: [] for key in (*canonical.cameras, *canonical.depths)}
+        values: dict[str, list[Any]] = {name: [] for name in canonical.columns}
+        tasks, flags = [], []
+        for number, step in enumerate(episode["steps"]):
+            for name, found in (values | pictures if number in steps else values).items():
+                found.append(_at(step, name))
+            tasks.append(_text(step[rlds.INSTRUCTION]))
+            flags.append([bool(step[name]) for name in ("is_first", "is_last", "is_terminal")])
+        last, ends = len(flags) - 1, rlds.is_terminal(canonical.episode, self._to.plan)
+        is_right = flags == [[n == 0, n == last, n == last and ends] for n in range(len(flags))]
+        faults = [("windows", "has is_first, is_last or is_terminal on the wrong step")] * (not is_right)
+        arrays = {name: np.array(each) for name, each in values.items()}
+        return Loaded(_text(episode["episode_metadata"]["id"]), tasks, arrays, pictures, faults)
+
+
+def _at(step: Mapping[str, Any], column: str) -> Any:
+    folder, _, name = rlds.path_of(column).rpartition("/")
+    return (step[folder] if folder else step)[name]
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)

@@ -1,0 +1,89 @@
+"""A few steps of `lerobot-train`. That shows that training starts, and nothing of how well it would go."""
+
+import json
+import math
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from importlib.metadata import version
+from importlib.util import find_spec
+
+from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.core.records.timeline import Layout
+from egodata_assets.release.proofs.trial import ADVICE, Exhibit
+
+STEPS = 3
+_SMALL_ACT = {
+    "type": "act",
+    "device": "cpu",
+    "push_to_hub": "false",
+    "pretrained_backbone_weights": "null",
+    "dim_model": 32,
+    "dim_feedforward": 32,
+    "n_heads": 2,
+    "n_encoder_layers": 1,
+    "n_vae_encoder_layers": 1,
+    "chunk_size": 4,
+    "n_action_steps": 4,
+}
+_RUN = {
+    "steps": STEPS,
+    "batch_size": 2,
+    "num_workers": 0,
+    "log_freq": 1,
+    "save_checkpoint": "false",
+    "trackio.enable": "false",
+}
+
+GATES = Gates[Exhibit](Family.LOADER)
+
+
+def refuse_if_it_cannot_run(layout: Layout) -> None:
+    if ACTION not in layout.features or not layout.cameras:
+        lacks = "no `action`" if layout.cameras else "no camera"
+        raise EgodataError(
+            f"--train-smoke trains ACT from a camera to actions, and this release has {lacks}. Leave it out."
+        )
+    if not find_spec("accelerate"):
+        raise EgodataError("--train-smoke needs LeRobot's trainer. Install egodata with its extra `train`.")
+
+
+def examine(exhibit: Exhibit) -> list[Check]:
+    return GATES.judge(exhibit)
+
+
+@GATES.gate(Disposition.REJECT, ADVICE)
+def train_smoke(exhibit: Exhibit) -> Iterator[Finding]:
+    """With `--train-smoke`, `lerobot-train` takes a small ACT through 3 steps on train, with a finite loss."""
+    layout = exhibit.contents.plan.layout
+    key, (width, height) = next(iter(layout.cameras.items()))
+    inputs = {key: {"type": "VISUAL", "shape": [3, height, width]}}
+    inputs |= (
+        {STATE: {"type": "STATE", "shape": [len(layout.features[STATE].names)]}} if STATE in layout.features else {}
+    )
+    policy = _SMALL_ACT | {"input_features": json.dumps(inputs)}
+    with tempfile.TemporaryDirectory(dir=exhibit.answer.parent) as scratch:
+        options = _RUN | {f"policy.{name}": value for name, value in policy.items()}
+        options |= {
+            "dataset.repo_id": "local/proof",
+            "dataset.root": exhibit.folder / "lerobot/train",
+            "output_dir": f"{scratch}/run",
+        }
+        command = [sys.executable, "-m", "lerobot.scripts.lerobot_train", *(f"--{n}={v}" for n, v in options.items())]
+        done = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace", check=False)
+    last = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1][:300]
+    if done.returncode < 0 or re.match("ImportError|ModuleNotFoundError|MemoryError|OSError", last):
+        raise EgodataError(f"lerobot-train was stopped by this machine ({last})")
+    losses = [float(each) for each in re.findall(r" loss:(\S+)", done.stderr + done.stdout)]
+    passed = not done.returncode and len(losses) == STEPS and all(map(math.isfinite, losses))
+    fine = f"ACT ran {STEPS} steps, which shows neither that the data suits it nor how good a policy would be"
+    message = fine if passed else f"lerobot-train failed: {last if done.returncode else f'its losses were {losses}'}"
+    population = f"{STEPS} batches of 2, from {' and '.join(inputs)}; lerobot {version('lerobot')}"
+    yield Finding(
+        passed, f"lerobot/train: {message}.", list(map(str, losses)), stream="lerobot/train", population=population
+    )
