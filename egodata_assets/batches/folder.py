@@ -1,0 +1,144 @@
+"""What a release's folder says of itself: its episodes, features, train statistics and labels."""
+
+import json
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import ConfigDict
+
+from egodata_assets.core.errors import BadDataError, UsageError, nearest, some_of
+from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.state import Moment
+from egodata_assets.core.records.time import as_rate
+
+
+class _Excerpt(Record):
+    """The keys that examples need. A release may have more."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Episode(_Excerpt):
+    id: str
+    capture: str
+    split: str
+    index: int
+    task: str
+    later_tasks: dict[int, str] = {}
+    outcome: Outcome
+    frames: int
+    start_ns: int
+    moments: tuple[Moment, ...] = ()
+
+
+class Manifest(_Excerpt):
+    program: str
+    version: str
+    digest: str
+    episodes: tuple[Episode, ...]
+
+
+class Feature(_Excerpt):
+    dtype: str
+    names: tuple[str, ...] | None = None
+    info: dict[str, Any] = {}
+
+    @property
+    def is_picture(self) -> bool:
+        return self.dtype in ("video", "image")
+
+    @property
+    def is_depth(self) -> bool:
+        return bool(self.info.get("is_depth_map"))
+
+    @property
+    def command_columns(self) -> list[int]:
+        """A command is the last value. With several ticks a step, it is the last of each `+TICK`."""
+        if not self.info.get("commands"):
+            return []
+        names = [re.sub(r"^\+\d+ ", "", name) for name in self.names or ()]
+        return [column for column, name in enumerate(names) if name == names[-1]]
+
+
+@dataclass(frozen=True)
+class Folder:
+    """One split of a release."""
+
+    path: Path
+    split: str
+    manifest: Manifest
+    rate_hz: Fraction
+    columns: dict[str, Feature]
+    train_statistics: dict[str, dict[str, Any]]
+
+    @classmethod
+    def open(cls, path: Path, split: str) -> "Folder":
+        if not (path / "manifest.json").is_file():
+            raise UsageError(
+                f"{path} has no manifest.json. Give the `path` that `release build` printed; from S3, copy it first."
+            )
+        try:
+            manifest = Manifest.model_validate(_json(path, "manifest.json"))
+            if split not in (splits := dict.fromkeys(episode.split for episode in manifest.episodes)):
+                raise UsageError(f"{path} has no episodes in `{split}`. Take one of: {some_of(splits)}.")
+            if not (path / "lerobot").is_dir():
+                raise UsageError(f"{path} has no LeRobot export. Build a version with `--format lerobot`.")
+            info = _json(path, f"lerobot/{split}/meta/info.json")
+            columns = {key: Feature.model_validate(each) for key, each in info["features"].items()}
+            statistics = _json(path, "lerobot/train/meta/stats.json")
+            return cls(path, split, manifest, as_rate(info["fps"]), columns, statistics)
+        except (ValueError, KeyError, TypeError) as error:
+            raise damaged(path, "manifest.json or meta/info.json is not a release's") from error
+
+    @property
+    def root(self) -> Path:
+        return self.path / "lerobot" / self.split
+
+    @property
+    def name(self) -> str:
+        return f"{self.manifest.program} {self.manifest.version}"
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        """Pictures and vectors, without the columns that describe them."""
+        return {key: each for key, each in self.columns.items() if f"valid.{key}" in self.columns}
+
+    def feature(self, key: str) -> Feature:
+        if key not in self.features:
+            raise UsageError(
+                f"{self.name} has no `{key}`. It has {some_of(self.features, 12)}, "
+                f"of which the nearest is `{nearest(key, self.features)}`."
+            )
+        return self.columns[key]
+
+    def is_measured_in_train(self, key: str) -> bool:
+        return key in self.train_statistics and self.train_statistics[key]["count"][0] > 0
+
+    def table(self, name: str, *columns: str) -> list[dict[str, Any]]:
+        try:
+            return list(pq.read_table(self.path / name, columns=list(columns) or None).to_pylist())
+        except (OSError, pa.ArrowException) as error:
+            raise damaged(self.path, f"{name} is missing or cannot be read") from error
+
+    def labels(self, layer: str, kind: str) -> list[dict[str, Any]]:
+        """Those of every split, so that what one split refuses, all do. Repeats and filters are no model's to see."""
+        tables = sorted(self.path.glob(f"labels/*/{layer}.parquet"))
+        rows = (row for table in tables for row in self.table(str(table.relative_to(self.path))))
+        return [row for row in rows if row["kind"] == kind and not row["repeats"] and row["role"] != "filter"]
+
+
+def damaged(path: Path, fault: str) -> BadDataError:
+    return BadDataError(f"{path}: {fault}. Check the copy with `egodata release verify {path}`, and copy it again.")
+
+
+def _json(path: Path, name: str) -> Any:
+    try:
+        return json.loads((path / name).read_bytes())
+    except (OSError, ValueError) as error:
+        raise damaged(path, f"{name} is missing or cannot be read") from error

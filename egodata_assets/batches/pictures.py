@@ -1,0 +1,100 @@
+"""A camera over a window: augmented, resized and normalized, with a mask for each pixel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from egodata_assets.batches.folder import Folder
+from egodata_assets.batches.parts import Jitter, Step, Value
+from egodata_assets.batches.recipe import Augmentation, Recipe
+from egodata_assets.batches.vectors import usable_spread
+from egodata_assets.batches.windows import Offsets
+
+_LUMA = (0.299, 0.587, 0.114)
+
+
+def draw_jitter(settings: Augmentation, epoch: int, index: int) -> Jitter:
+    draws = np.random.default_rng([settings.seed, epoch, index]).random(5).tolist()
+    limits = (settings.brightness, settings.contrast, settings.saturation)
+    brightness, contrast, saturation = (1 + limit * (2 * draws[n] - 1) for n, limit in enumerate(limits))
+    return Jitter(brightness, contrast, saturation, settings.crop, left=draws[3], top=draws[4])
+
+
+@dataclass(frozen=True)
+class Pictures:
+    key: str
+    offsets: Offsets
+    recipe: Recipe
+    is_depth: bool
+    masks_redacted: bool
+    centre: torch.Tensor
+    spread: torch.Tensor
+    is_known: bool  # False if it needs train statistics, and train never had this camera
+
+    @classmethod
+    def of(cls, folder: Folder, key: str, offsets: Offsets, recipe: Recipe, masks_redacted: bool) -> "Pictures":
+        is_depth, is_known = folder.feature(key).is_depth, True
+        centre, spread = torch.tensor(0.0), torch.tensor(1.0)
+        if is_depth:
+            spread = torch.tensor(1000.0 if recipe.normalization.depth == "m" else 1.0)
+        elif recipe.normalization.pictures == "mean_std" and (is_known := folder.is_measured_in_train(key)):
+            centre, spread = (torch.tensor(folder.train_statistics[key][name]) for name in ("mean", "std"))
+        masks_redacted = masks_redacted and f"redacted.{key}" in folder.columns
+        return cls(key, offsets, recipe, is_depth, masks_redacted, centre, usable_spread(centre, spread), is_known)
+
+    @property
+    def windows(self) -> dict[str, Offsets]:
+        columns = [self.key, f"valid.{self.key}", *[f"redacted.{self.key}"] * self.masks_redacted]
+        return dict.fromkeys(columns, self.offsets)
+
+    def values(self, step: Step) -> Iterator[Value]:
+        frames = step.pictures(self.key, self.offsets)
+        frames = frames / 255 if frames.dtype == torch.uint8 and not self.is_depth else frames.float()
+        size, bars = self._fitted(*frames.shape[-2:])
+        frames = self._resized(_cropped(frames, step.jitter) if step.jitter else frames, size)
+        if step.jitter and not self.is_depth:
+            frames = _recoloured(frames, step.jitter)
+        steps = step.take(f"valid.{self.key}", self.offsets) & self.is_known
+        if self.masks_redacted:
+            steps &= ~step.take(f"redacted.{self.key}", self.offsets)
+        pixels = frames > 0 if self.is_depth else torch.ones(len(frames), 1, *size, dtype=torch.bool)
+        measured = pixels & steps[:, None, None, None]
+        valid = measured & step.is_inside(self.key, self.offsets)[:, None, None, None]
+        shown = measured if self.recipe.padding.steps == "edge" else valid
+        frames = torch.where(shown, (frames - self.centre) / self.spread, 0)
+        source = {"offsets": torch.tensor(self.offsets)}
+        yield Value(self.key, functional.pad(frames, bars), functional.pad(valid, bars), source)
+
+    def _fitted(self, height: int, width: int) -> tuple[tuple[int, int], tuple[int, int, int, int]]:
+        """The picture's height and width, and the bars to its left, right, top and bottom."""
+        resize = self.recipe.resize
+        if resize is None or resize.fit == "stretch":
+            return (resize.height, resize.width) if resize else (height, width), (0, 0, 0, 0)
+        factor = min(resize.height / height, resize.width / width)
+        height, width = max(round(height * factor), 1), max(round(width * factor), 1)
+        across, down = resize.width - width, resize.height - height
+        return (height, width), (across // 2, across - across // 2, down // 2, down - down // 2)
+
+    def _resized(self, frames: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
+        if frames.shape[-2:] == size:
+            return frames
+        if self.is_depth:  # a blend of two depths is a surface that nobody measured
+            return functional.interpolate(frames, size, mode="nearest-exact")
+        return functional.interpolate(frames, size, mode="bilinear", antialias=True).clamp(0, 1)
+
+
+def _cropped(frames: torch.Tensor, jitter: Jitter) -> torch.Tensor:
+    height, width = frames.shape[-2:]
+    down, across = int(height * jitter.crop), int(width * jitter.crop)
+    top, left = round(down * jitter.top), round(across * jitter.left)
+    return frames[..., top : top + height - down, left : left + width - across]
+
+
+def _recoloured(frames: torch.Tensor, jitter: Jitter) -> torch.Tensor:
+    """Contrast turns about mid-grey. About a mean, it would differ by frame or carry the future into the past."""
+    grey = (frames * torch.tensor(_LUMA)[:, None, None]).sum(dim=1, keepdim=True)
+    frames = grey + (frames - grey) * jitter.saturation
+    return (((frames - 0.5) * jitter.contrast + 0.5) * jitter.brightness).clamp(0, 1)
