@@ -132,6 +132,11 @@ class Folder:
         rows = (row for table in tables for row in self.table(str(table.relative_to(self.path))))
         return [row for row in rows if row["kind"] == kind and not row["repeats"] and row["role"] != "filter"]
 
+    def labelled_captures(self) -> frozenset[str]:
+        tables = (str(table.relative_to(self.path)) for table in self.path.glob("labels/*/*.parquet"))
+        episodes = {row["episode"] for table in tables for row in self.table(table, "episode")}
+        return frozenset(each.capture for each in self.manifest.episodes if each.id in episodes)
+
 
 def damaged(path: Path, fault: str) -> BadDataError:
     return BadDataError(f"{path}: {fault}. Check the copy with `egodata release verify {path}`, and copy it again.")

@@ -88,7 +88,7 @@ class StateChanges:
     changes: Mapping[str, int]
     horizon: int
     complete: Complete
-    withheld: frozenset[str]  # episodes whose labels the release has no right to
+    labelled_captures: frozenset[str]  # the labels of any other may have been withheld for want of a right
 
     def values(self, step: Step) -> Iterator[Value]:
         own = self.rows.get(step.episode.id, ())
@@ -102,7 +102,7 @@ class StateChanges:
                 cells = tuple(slice(None) if each is None else each for each in (thing, change))
                 (in_doubt if None in (thing, change) else happens)[cells] = True
         is_complete = _shows_absence(self.complete, bool(own), step, self.horizon)
-        valid = happens | (~in_doubt & (is_complete and step.episode.id not in self.withheld))
+        valid = happens | (~in_doubt & (is_complete and step.episode.capture in self.labelled_captures))
         yield Value("state_changes", happens.float(), valid, _source(ahead))
 
 

@@ -188,12 +188,10 @@ class Composition:
         folder, rows = self._folder, self._labels("event", "state_change")
         changes = labels.classes_for(self._recipe.ontology, "state_changes", (row["text"] for row in rows), self.notes)
         objects = self._classes_if_given("objects", {name for row in rows for name in row["objects"]})
-        episodes = folder.table(f"lerobot/{folder.split}/meta/episode_ids.parquet", "id", "rights")
-        withheld = frozenset(episode["id"] for episode in episodes if "annotate" not in episode["rights"])
-        complete = objective.labels_complete
+        complete, labelled = objective.labels_complete, folder.labelled_captures()
         if complete == "nowhere":
             self.notes.append("`state_changes` is 1 or masked, never 0, until `labels_complete` says where they are.")
-        part = labels.StateChanges(labels.by_episode(rows), objects, changes, horizon, complete, withheld)
+        part = labels.StateChanges(labels.by_episode(rows), objects, changes, horizon, complete, labelled)
         self.parts.append(("target", part))
 
     def _labels(self, layer: str, kind: str) -> list[labels.Row]:
