@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from lerobot.datasets import video_utils
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
@@ -29,6 +32,8 @@ class LocalLoader(LeRobotDataset):  # type: ignore[misc]
         self._release_path = folder.path
         if missing := _missing_files(folder):
             raise damaged(folder.path, f"lerobot/{folder.split} lacks {some_of(missing, 3)}")
+        for table in sorted(folder.root.glob("data/*/*.parquet")):
+            _must_be_whole(folder, table)
         super().__init__(
             "local/release",
             root=folder.root,
@@ -49,6 +54,13 @@ class LocalLoader(LeRobotDataset):  # type: ignore[misc]
         self.reader.hf_dataset = table.select_columns([key for key in table.column_names if key in keys])
         for key in set(self.meta.camera_keys) - set(keys):
             del self.meta.features[key]
+
+
+def _must_be_whole(folder: Folder, table: Path) -> None:
+    try:
+        pq.read_metadata(table)
+    except (OSError, pa.ArrowException) as error:
+        raise damaged(folder.path, f"{table.relative_to(folder.path)} cannot be read") from error
 
 
 def _missing_files(folder: Folder) -> list[str]:

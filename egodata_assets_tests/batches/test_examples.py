@@ -4,6 +4,7 @@ import re
 import runpy
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 import torch
 from torch.utils.data import DataLoader, default_collate
@@ -181,6 +182,17 @@ def test_a_missing_file_is_named_and_never_fetched(game, tmp_path, monkeypatch, 
     (file,) = (copy / "lerobot/train").glob(lost)
     file.unlink()
     with pytest.raises(BadDataError, match=f"{file.name}.*release verify"):
+        examples_of(copy)
+
+
+def test_a_table_that_is_cut_short_is_refused(game, tmp_path):
+    copy = shutil.copytree(game, tmp_path / "copy")
+    (file,) = copy.glob("lerobot/train/data/*/*")
+    pq.write_table(pq.read_table(file).slice(0, 15), file)
+    with pytest.raises(BadDataError, match="lack some episodes"):
+        examples_of(copy)
+    make.truncate(file)
+    with pytest.raises(BadDataError, match=f"{file.name} cannot be read"):
         examples_of(copy)
 
 
