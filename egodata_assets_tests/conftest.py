@@ -4,6 +4,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import absl.logging
 import boto3
 import pytest
 import yaml
@@ -46,6 +47,7 @@ MODEL_VARIABLES = {
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 collect_garbage_less_often()
+absl.logging.PythonHandler.close = lambda _: None  # mlcroissant's would close pytest's own capture
 SLOWEST = ("commands", "guidelines", "redaction", "daemon", "sync", "gates", "review", "crashes", "proofs", "rights")
 
 

@@ -11,8 +11,12 @@ import openpyxl
 import pytest
 
 from egodata_assets.defs.instance import open_instance
+from egodata_assets.release import proofs
+from egodata_assets.release.proofs import run_apart
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.test_docs import example
+
+FORMATS = ("--format", "groot", "--format", "rlds", "--format", "parquet")
 
 
 def by_id(result):
@@ -334,8 +338,12 @@ def test_slow_imports_stay_out_of_the_way(module, absent):
 
 
 def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata, monkeypatch):
-    monkeypatch.setattr("egodata_assets.release.proofs.subprocess", subprocess)
-    result = egodata("demo", "--json")
+    monkeypatch.setattr(proofs, "run_apart", run_apart)
+    result = egodata("demo", "--json", *FORMATS)
+    assert list(result.json["exports"]) == ["lerobot", "groot", "groot_lerobot", "rlds", "parquet"]
+    assert {c["stream"] for c in result.json["checks"] if c["family"] == "loader" and c["disposition"] != "accept"} == {
+        "isaac_groot"
+    }
     assert (result.json["state"], set(result.json["exports"]["lerobot"])) == ("candidate", {"train", "test"})
     assert "on purpose" in result.err
     assert {name: capture["disposition"] for name, capture in by_id(egodata("status", "--json")).items()} == {
@@ -346,6 +354,6 @@ def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata
         "demo-truncated": "repeat",
         "demo-guessed": "reject",
     }
-    again = egodata("demo").out
+    again = egodata("demo", *FORMATS).out
     assert f'root="{result.json["exports"]["lerobot"]["train"]}"' in again
     assert "egodata ui" in again

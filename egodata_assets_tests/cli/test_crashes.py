@@ -90,7 +90,7 @@ def test_commands_that_are_killed_outright_finish_when_run_again(egodata, home, 
     assert egodata(*ingest).json[0]["disposition"] == "accept"
 
     build = ("release", "build", "game", "1", "--json")
-    killed("release.exports.lerobot", "pieces_of", 3, *build)
+    killed("release.exports.shards", "pieces_of", 3, *build)
     assert not (home / "lake/export").exists()
     killed("release.proofs", "examine", 1, *build)
     assert "unproven" in egodata("status").out

@@ -1,146 +1,172 @@
 """The proofs pass a right release, and fail each kind of wrong one."""
 
-import json
 import shutil
 
 import pandas as pd
 import polars as pl
 import pytest
 
-from egodata_assets.capture import rights
-from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.lake import open_store
-from egodata_assets.core.records.base import now
-from egodata_assets.core.records.rights import RightsDecision
-from egodata_assets.release import approval, folder, proofs, versions
-from egodata_assets.release.proofs import expectations, lerobot_loader
-from egodata_assets.release.versions import ReleaseName
+from egodata_assets.release import proofs
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.release.planted import CHASE, DEPTH, SCREEN, STATE, edit_json
 
-NAME = ReleaseName("game", "1")
 DATA, EPISODES = "data/chunk-000/file-000.parquet", "meta/episodes/chunk-000/file-000.parquet"
-FROM = "videos/observation.images.screen/from_timestamp"
+GROOT_DATA, STEPS = "data/chunk-000/episode_000002.parquet", "steps/part-00000.parquet"
 
 
 @pytest.fixture
-def session(platform, tmp_path):
-    episodes = [{"start_s": 0.1, "end_s": 0.5, "task": "Dock"}, {"start_s": 0.5, "end_s": 1, "task": "Sail"}]
-    return platform.ingest(make.game_session(tmp_path / "s", episodes=episodes), id="s")
+def failing(every_format, tmp_path):
+    platform, release = every_format
 
+    def after(examination, folder, damage):
+        copy = shutil.copytree(platform.folder(release), tmp_path / "copy")
+        damage(copy / folder)
+        return platform.failed_checks(release, examination, copy)
 
-@pytest.fixture
-def copy(platform, session, tmp_path):
-    return shutil.copytree(platform.folder(platform.build("game")), tmp_path / "copy")
+    return after
 
 
 def rewrite(name, edit):
     return lambda root: edit(pl.read_parquet(root / name)).write_parquet(root / name)
 
 
+def change(name, *columns):
+    return rewrite(name, lambda table: table.with_columns(*columns))
+
+
+def swap(root, first, second):
+    (root / first).rename(root / "other")
+    (root / second).rename(root / first)
+    (root / "other").rename(root / second)
+
+
+def swap_cameras(folder):
+    return lambda root: swap(root / folder, SCREEN, CHASE)
+
+
 def swap_tasks(root):
-    pd.DataFrame({"task_index": [0, 1]}, index=["Sail", "Dock"]).to_parquet(root / "meta/tasks.parquet")
+    pd.DataFrame({"task_index": [0, 1]}, index=["Sail «über»", "Dock"]).to_parquet(root / "meta/tasks.parquet")
 
 
-def replace_video(root):
-    make.video(next(root.glob("videos/*/*/*.mp4")), 27, first=40000)
+def restate(name, figure, by, key=STATE):
+    def edit(values):
+        values[key][figure][0] = by(values[key][figure][0])
+
+    return lambda root: edit_json(root / name, edit)
 
 
-def failures(module, platform, root):
-    contents = versions.load(platform.lake, NAME).record.result
-    return {check.name for check in module.examine(platform.lake, contents, root) if check.disposition == "reject"}
+def drop_a_row(name):
+    return rewrite(name, lambda table: table.filter(pl.col("frame_index") != 7))
 
 
-def test_a_right_release_passes_both(platform, copy):
-    contents = versions.load(platform.lake, NAME).record.result
-    checks = [
-        check for module in (expectations, lerobot_loader) for check in module.examine(platform.lake, contents, copy)
-    ]
-    assert {check.disposition for check in checks} == {"accept"}
-    assert checks[-1].population.startswith("27 of 27 steps")
+def shift_video(root):
+    times = (pl.col(f"videos/{SCREEN}/{end}_timestamp") + pl.Series([1 / 30, 0]) for end in ("from", "to"))
+    change(EPISODES, *times)(root)
+
+
+NO_B_FRAMES = {"bf": "0"}
+SWAPPED_JOINTS = pl.col("action").arr.reverse()
 
 
 @pytest.mark.parametrize(
-    ("gate", "damage"),
+    "examination",
+    ["expectations", "croissant", "format-lerobot", "format-groot", "format-groot_lerobot", "format-parquet"],
+)
+def test_a_right_release_passes(every_format, examination):
+    platform, release = every_format
+    assert examination in proofs.needed(release.result)
+    assert platform.failed_checks(release, examination) == set()
+
+
+def test_a_proof_records_its_loader_and_its_population(every_format):
+    platform, release = every_format
+    checks = [each for each in platform.checks(release, "format-lerobot") if each.stream == "lerobot/train"]
+    assert [each.name.removeprefix("loader_") for each in checks] == [
+        "opens",
+        "pixels",
+        "values",
+        "tasks",
+        "windows",
+        "statistics",
+    ]
+    assert checks[0].population.startswith("all 27 steps, with the pictures of 27; lerobot 0.7")
+
+
+@pytest.mark.parametrize(
+    ("folder", "damage", "gate"),
     [
-        ("loader_pixels", rewrite(EPISODES, lambda table: table.with_columns(pl.col(FROM) + pl.Series([1 / 30, 0])))),
-        ("loader_pixels", replace_video),
-        ("loader_values", rewrite(DATA, lambda table: table.with_columns(pl.col("action").arr.reverse()))),
-        ("loader_values", rewrite(DATA, lambda table: table.with_columns(pl.col("action").shift(1).backward_fill()))),
-        ("loader_tasks", swap_tasks),
-        ("loader_opens", lambda root: next(root.glob("videos/*/*/*.mp4")).write_bytes(b"gone")),
-        ("loader_opens", lambda root: (root / DATA).unlink()),
+        ("lerobot/train", shift_video, "pixels"),
+        ("lerobot/train", swap_cameras("videos"), "pixels"),
+        ("lerobot/train", change(DATA, pl.col(DEPTH).reverse()), "pixels"),
+        ("lerobot/train", change(DATA, SWAPPED_JOINTS), "values"),
+        ("lerobot/train", change(DATA, pl.col("action").shift(1).backward_fill()), "values"),
+        (
+            "lerobot/train",
+            lambda root: edit_json(root / "meta/info.json", lambda i: i["features"][STATE]["names"].reverse()),
+            "values",
+        ),
+        ("lerobot/train", swap_tasks, "tasks"),
+        ("lerobot/train", drop_a_row(DATA), "opens"),
+        ("lerobot/train", lambda root: next(root.glob("videos/*/*/*.mp4")).write_bytes(b"gone"), "opens"),
+        ("lerobot/train", restate("meta/stats.json", "std", lambda std: std * 1.01), "statistics"),
+        ("lerobot/train", restate("meta/stats.json", "q50", lambda median: median + 1), "statistics"),
+        ("lerobot/train", restate("meta/stats.json", "mean", lambda _: [[0.9]], SCREEN), "statistics"),
+        ("lerobot/test", restate("meta/stats.json", "max", lambda _: 5009), "statistics"),
+        ("groot/train", swap_cameras("videos/chunk-000"), "pixels"),
+        (
+            "groot/train",
+            lambda root: make.video(
+                root / f"videos/chunk-000/{SCREEN}/episode_000002.mp4", 15, first=116, options=NO_B_FRAMES
+            ),
+            "pixels",
+        ),
+        (
+            "groot/train",
+            lambda root: make.video(
+                root / f"videos/chunk-000/{SCREEN}/episode_000002.mp4", 16, first=115, options=NO_B_FRAMES
+            ),
+            "opens",
+        ),
+        ("groot/train", change(GROOT_DATA, SWAPPED_JOINTS), "values"),
+        ("groot/train", drop_a_row(GROOT_DATA), "opens"),
+        ("groot/train", restate("meta/stats.json", "min", lambda least: least - 1), "statistics"),
+        ("groot/train", lambda root: (path := root / "meta/tasks.jsonl").write_text(path.read_text() + "\n"), "opens"),
+        ("parquet/train", swap_cameras("videos"), "pixels"),
+        ("parquet/train", change(STEPS, (pl.col(f"frame.{SCREEN}") - 1).clip(0)), "pixels"),
+        ("parquet/train", change(STEPS, SWAPPED_JOINTS), "values"),
+        ("parquet/train", change("streams/state/a.000.parquet", pl.col("time_ns") + 40_000_000), "values"),
+        ("parquet/train", drop_a_row(STEPS), "opens"),
+        ("parquet/train", restate("statistics.json", "mean", lambda mean: mean + 0.1), "statistics"),
     ],
 )
-def test_the_loader_proof_fails_on_damage(platform, copy, gate, damage):
-    damage(copy / "lerobot/train")
-    assert failures(lerobot_loader, platform, copy) == {gate}
+def test_a_loaders_proof_fails_on_damage(failing, folder, damage, gate):
+    assert failing(f"format-{folder.partition('/')[0]}", folder, damage) == {f"loader_{gate}"}
+
+
+def test_a_window_that_reads_into_another_episode_fails_the_proof(failing, monkeypatch):
+    from lerobot.datasets import dataset_reader
+
+    windows = dataset_reader.delta_window
+    monkeypatch.setattr(dataset_reader, "delta_window", lambda at, steps, first, end: windows(at, steps, 0, end))
+    assert failing("format-lerobot", "lerobot", lambda _: None) == {"loader_windows"}
+
+
+@pytest.mark.parametrize("damage", [change(DATA, SWAPPED_JOINTS), lambda root: (root / DATA).unlink()])
+def test_croissants_records_show_damage(failing, damage):
+    assert failing("croissant", "lerobot/train", damage) == {"croissant_records"}
 
 
 @pytest.mark.parametrize(
     "damage",
     [
-        rewrite(DATA, lambda table: table.filter(pl.col("index") != 7)),
-        rewrite(DATA, lambda table: table.with_columns(pl.col("timestamp") * 1.001)),
-        rewrite(DATA, lambda table: table.with_columns(pl.col("action") / 0)),
-        rewrite(DATA, lambda table: table.with_columns(task_index=2)),
+        drop_a_row(DATA),
+        change(DATA, pl.col("timestamp") * 1.001),
+        change(DATA, pl.col("action") / 0),
+        change(DATA, pl.lit(2).alias("task_index")),
         rewrite(EPISODES, lambda table: table.reverse()),
         lambda root: make.truncate(root / DATA),
     ],
 )
-def test_the_expectations_fail_on_damage(platform, copy, damage):
-    damage(copy / "lerobot/train")
-    assert failures(expectations, platform, copy) == {"table_expectations"}
-
-
-@pytest.mark.parametrize(
-    ("damage", "says"),
-    [
-        (lambda root: make.truncate(root / "lerobot/train" / DATA, 0.999), "changed"),
-        (lambda root: (root / "README.md").unlink(), "README.md: missing"),
-        (lambda root: (root / "lerobot/train/data/chunk-000/file-001.parquet").touch(), "not part of the release"),
-        (lambda root: (root / "manifest.json").write_text(json.dumps({"files": {}})), "manifest.json: changed"),
-        (lambda root: (root / "SHA256SUMS").write_text(""), "not part of the release"),
-    ],
-)
-def test_verify_needs_only_the_folder_and_finds_any_change(copy, home, damage, says):
-    shutil.rmtree(home / "lake/export")
-    assert folder.verify(open_store(str(copy))).problems == []
-    damage(copy)
-    assert says in folder.verify(open_store(str(copy))).problems[0]
-
-
-def test_approval_needs_a_proof_the_rights_and_the_proven_files_and_is_given_once(platform, lake, session):
-    record = platform.build("game")
-    with pytest.raises(EgodataError, match="its proof has not run"):
-        approval.approve(lake, NAME, "Robin")
-    for each in (proofs.TABLES, proofs.LOADER):
-        proofs.examine(lake, record, each)
-
-    rights.decide_for_capture(lake, "s", RightsDecision(action="withdraw", rights="deliver", by="x", at=now()))
-    with pytest.raises(EgodataError, match="s: the right to deliver was withdrawn"):
-        approval.approve(lake, NAME, "Robin")
-    rights.decide_for_capture(lake, "s", RightsDecision(action="grant", rights="deliver", by="x", at=now()))
-    platform.amend("s", {"streams.actions.origin": "estimate"})
-    with pytest.raises(EgodataError, match="held since it was built"):
-        approval.approve(lake, NAME, "Robin")
-    platform.amend("s", {"streams.actions.origin": "measured"})
-    (platform.folder(record) / "extra.txt").touch()
-    with pytest.raises(EgodataError, match="not those that were proven"):
-        approval.approve(lake, NAME, "Robin")
-    (platform.folder(record) / "extra.txt").unlink()
-    assert lake.store.list("approved") == []
-
-    approved = approval.approve(lake, NAME, "Robin")
-    assert (approved.by, approved.digest) == ("Robin", record.result.plan.digest)
-    assert approval.approve(lake, NAME, "Sam") == approved
-    assert versions.load(lake, NAME).state == "approved"
-
-
-def test_a_release_that_an_exporter_got_wrong_fails_its_build_and_cannot_be_approved(egodata, session, monkeypatch):
-    monkeypatch.setattr(
-        "egodata_assets.release.exports.lerobot.pieces_of", lambda path, clip, frames, _: [(path, range(len(frames)))]
-    )
-    built = egodata("release", "build", "game", "1", "--json", status=1)
-    assert built.json["state"] == "failed"
-    assert "failed its proof" in built.err
-    assert "failed its checks" in egodata("release", "approve", "game", "1", "--by", "Robin", status=1).err
+def test_the_expectations_fail_on_damage(failing, damage, monkeypatch):
+    monkeypatch.setattr("egodata_assets.core.expectations.Validator.write_data_docs", lambda *_: None)
+    assert failing("expectations", "lerobot/train", damage) == {"table_expectations"}

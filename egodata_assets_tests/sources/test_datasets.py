@@ -11,7 +11,6 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from egodata_assets.release.proofs import expectations, lerobot_loader
 from egodata_assets_tests import factories as make
 
 JOINTS = ["shoulder_pan.pos", "shoulder_lift.pos", "elbow_flex.pos", "wrist_flex.pos", "wrist_roll.pos", "gripper.pos"]
@@ -83,12 +82,7 @@ def test_a_set_by_lerobots_own_writer_comes_out_the_same_with_each_camera_in_fil
             joints_at(episode, step).tolist(),
         )
         assert item["action"].tolist() == (-joints_at(episode, step)).tolist()
-    checks = [
-        c
-        for proof in (expectations, lerobot_loader)
-        for c in proof.examine(platform.lake, release.result, platform.folder(release))
-    ]
-    assert {check.disposition for check in checks} == {"accept"}
+    assert not platform.failed_checks(release, "expectations") | platform.failed_checks(release, "format-lerobot")
 
 
 def test_a_stale_pointer_holds_its_own_episode_alone(platform, so101, tmp_path):

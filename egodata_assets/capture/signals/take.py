@@ -222,6 +222,15 @@ class Take:
     def mapped_streams(self) -> list[str]:
         return [*(each.stream for each in self.features.values()), *(each.stream for each in self.depths.values())]
 
+    def is_optional(self, signal: Signal) -> bool:
+        """Whether all that the program wants of it may be absent, and is then masked."""
+        streams = {key: each.name for key, each in self.exported_cameras.items()}
+        streams |= {key: each.stream for key, each in self.features.items()}
+        streams |= {key: each.stream for key, each in self.depths.items()}
+        keys = {key for key, name in streams.items() if name == signal.name}
+        is_needed = signal is self.lead or signal.name in self.program.streams
+        return not is_needed and keys <= set(self.program.export.optional)
+
     @property
     def footage(self) -> str | None:
         """A digest of the lead's file and of the capture's place in it."""

@@ -45,7 +45,7 @@ class Aligned:
 
 @GATES.gate(Disposition.REPEAT, f"Check the card's write speed and record the take again, or {CUT_AROUND}")
 def longest_gap(aligned: Aligned) -> Iterator[Finding]:
-    """No stream that the program uses is silent for longer than `gap_s` while the take runs."""
+    """No stream that the program uses is silent for longer than `gap_s` while the take runs, unless it is optional."""
     camera = aligned.timeline.lead
     for signal, _ in aligned.measured.requests():
         placed = aligned.timeline.placed.get(signal.name)
@@ -66,6 +66,8 @@ def longest_gap(aligned: Aligned) -> Iterator[Finding]:
             if stretches
             else f"The longest interval in {signal.name} is {longest_s * 1000:.1f} ms."
         )
+        if stretches and aligned.timeline.take.is_optional(signal):
+            message, stretches = f"{message} It is optional, and is masked there.", ()
         population = counted(len(placed.rows), "sample")
         yield Finding(
             not stretches,

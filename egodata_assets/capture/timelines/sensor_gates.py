@@ -31,7 +31,7 @@ def _sensors(aligned: Aligned) -> Iterator[tuple[Placed, StreamRequest, list[str
     """Each sensor table that the program uses, with the columns that it uses: those it maps, or else all."""
     take = aligned.timeline.take
     for signal, request in aligned.measured.requests():
-        if signal.tick_hz or signal.stream.picture or not signal.timing.instants:
+        if signal.tick_hz or signal.stream.picture or signal.kind == "depth" or not signal.timing.instants:
             continue
         used: list[str] = []
         for key, mapping in take.features.items():
@@ -71,10 +71,11 @@ def _sensor_finding(
 
 @GATES.gate(Disposition.REPEAT, AGAIN)
 def missing_values(aligned: Aligned) -> Iterator[Finding]:
-    """No used column of a measured sensor is empty or not finite on more than `max_null_share` of its rows."""
+    """No required column of a measured sensor is empty or not finite on more than `max_null_share` of its rows."""
     limit = aligned.measured.program.thresholds.max_null_share
     for placed, _, columns in _sensors(aligned):
-        if placed.signal.origin is not Origin.ESTIMATE:  # a tracker loses its hand all the time, and masks say so
+        # A tracker loses its hand all the time, and masks say so.
+        if placed.signal.origin is not Origin.ESTIMATE and not aligned.timeline.take.is_optional(placed.signal):
             absent = {name: ~np.isfinite(values_of(placed, name)) for name in columns}
             if placed.signal.kind == "state":  # a joint with a publisher of its own may start a moment later
                 starting = placed.times_ns - placed.times_ns[0] <= to_ns(aligned.measured.program.thresholds.gap_s)

@@ -13,19 +13,13 @@ from egodata_assets.release.delivery.evidence import usage_conditions
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
 
 FILE = "croissant.json"
-_OWN_TERMS = (
-    "arrayShape",
-    "citeAs",
-    "column",
-    "extract",
-    "field",
-    "fileObject",
-    "fileSet",
-    "includes",
-    "isArray",
-    "key",
-    "recordSet",
-    "source",
+_OWN_TERMS = re.findall(
+    r"\w+",
+    """
+    arrayShape citeAs column containedIn equivalentProperty extract field fileProperty fileObject fileSet
+    format includes isArray isLiveDataset jsonPath key md5 parentField path recordSet references regex
+    repeated replace samplingRate separator source subField transform
+""",
 )
 _CONTEXT = {
     "@language": "en",
@@ -36,6 +30,8 @@ _CONTEXT = {
     "prov": "http://www.w3.org/ns/prov#",
     "rai": "http://mlcommons.org/croissant/RAI/",
     "conformsTo": "dct:conformsTo",
+    "data": {"@id": "cr:data", "@type": "@json"},
+    "examples": {"@id": "cr:examples", "@type": "@json"},
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
     **{term: f"cr:{term}" for term in _OWN_TERMS},
 }
@@ -69,7 +65,7 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
         )
         of_steps = [
             _field(steps, "episode_index", "int64", "Its episode")
-            | {"cr:references": {"field": {"@id": f"{episodes}/episode_index"}}},
+            | {"references": {"field": {"@id": f"{episodes}/episode_index"}}},
             _field(steps, "frame_index", "int64", "Its place in its episode"),
             *(
                 _field(steps, name, kind, about[name].description, *about[name].shape)

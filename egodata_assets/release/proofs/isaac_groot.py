@@ -27,10 +27,10 @@ def examine(exhibit: Exhibit) -> list[Check]:
     return loaders.examine(exhibit, "groot", InIsaacGroot, ISAAC)
 
 
-def _video_backend() -> str:
+def _video_backend(root: Path) -> str:
     """Its default needs FFmpeg's shared libraries. Its other one gives blue first."""
     try:
-        import_module("torchcodec.decoders")
+        import_module("torchcodec.decoders").VideoDecoder(next(root.glob("videos/*/*/*.mp4")))
     except (ImportError, RuntimeError, OSError):
         return "opencv"
     return "torchcodec"
@@ -45,7 +45,7 @@ class InIsaacGroot(Reopened):
 
         shipped = runpy.run_path(str(to.root / CONFIG_PATH))
         self._config, self._tag = shipped["config"], shipped["tag"]
-        backend = _video_backend()
+        backend = _video_backend(to.root)
         self._loader = module.LeRobotEpisodeLoader(to.root, self._config, video_backend=backend)
         self._as_rgb = slice(None, None, -1 if backend == "opencv" else 1)
         self._ids = pl.read_parquet(to.root / EPISODE_IDS_PATH, glob=False)["id"]

@@ -7,6 +7,7 @@ from typing import Any
 from egodata_assets.core.documents import Document, KeyPath
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.manifest import Manifest, manifest_key
+from egodata_assets.sources.readers.image_sequences import LOSSLESS_KINDS
 
 VIDEO = "video"
 ACTIONS = "actions"
@@ -45,12 +46,15 @@ def as_manifest(session: Document) -> Document:
     }
     if isinstance(views := given.get("views"), dict) and all(map(_names_a_file, views.values())):
         streams |= given.pop("views")
+    folders = [kind for kind in LOSSLESS_KINDS if isinstance(given.get(kind), dict) and "path" in given[kind]]
+    streams |= {kind: given.pop(kind) for kind in folders}
     values: dict[str, Any] = {"engine": engine, "streams": streams, "extra": {}}
     lines: dict[KeyPath, int] = dict(session.lines)
     for name, source in streams.items():
         source = source if isinstance(source, dict) else {"path": source}
         known = ("path", "sha256", "size_bytes", "origin")
         streams[name] = {key: value for key, value in source.items() if key in known}
+        streams[name] |= {"kind": name, "fps": engine["fps"] or engine["tick_hz"]} if name in folders else {}
         if own := {key: value for key, value in source.items() if key not in known}:
             values["extra"][name] = own
         lines[("streams", name)] = session.lines.get((name,), 1)
