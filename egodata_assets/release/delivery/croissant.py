@@ -30,6 +30,7 @@ _CONTEXT = {
     "prov": "http://www.w3.org/ns/prov#",
     "rai": "http://mlcommons.org/croissant/RAI/",
     "conformsTo": "dct:conformsTo",
+    **{term: {"@container": "@language"} for term in ("name", "description")},
     "data": {"@id": "cr:data", "@type": "@json"},
     "examples": {"@id": "cr:examples", "@type": "@json"},
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
