@@ -163,7 +163,10 @@ def build_parser() -> argparse.ArgumentParser:
         "EGODATA_LAKE moves the lake to another folder or to s3://bucket/prefix.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    _formats(_command(commands, "demo", "demo:demo", "record game sessions, damage some, and build a proven release"))
+    demo = _command(commands, "demo", "demo:demo", "record an example, and take it to a proven release")
+    examples = "`game` plays ViZDoom and damages some sessions; `sorting` simulates a robot (default: %(default)s)"
+    demo.add_argument("example", nargs="?", choices=("game", "sorting"), default="game", help=examples)
+    _formats(demo)
     _command(commands, "init", "setup:init", "write the built-in programs out to edit")
 
     inspect = _command(
@@ -253,15 +256,24 @@ def build_parser() -> argparse.ArgumentParser:
         "folder", metavar="FOLDER"
     )
 
-    engines = commands.add_parser("record", help="record sessions from a game engine").add_subparsers(
+    engines = commands.add_parser("record", help="record sessions from a game engine or a simulator").add_subparsers(
         required=True, metavar="ENGINE"
     )
+    sorting = _command(engines, "sorting", "sorting:record", "simulate a robot that sorts parts, in MuJoCo")
+    sorting.add_argument("folder", nargs="?", default="sorting-sessions", metavar="FOLDER", help="default: %(default)s")
+    sorting.add_argument("--sessions", type=_positive, default=1, metavar="N")
+    sorting.add_argument("--seed", type=_positive, default=1, metavar="N", help="of the first session (default: 1)")
     doom = _command(engines, "vizdoom", "setup:record_vizdoom", "play ViZDoom headless, and write game sessions")
     doom.add_argument("folder", nargs="?", default="vizdoom-sessions", metavar="FOLDER", help="default: %(default)s")
     doom.add_argument("--sessions", type=_positive, default=1, metavar="N")
     doom.add_argument("--seconds", type=_positive, default=10, metavar="S", help="at most, for each (default: 10)")
     doom.add_argument("--seed", type=_positive, default=1, metavar="N", help="of the first session (default: 1)")
     doom.add_argument("--scenario", choices=("defend_the_center", "defend_the_line"), default="defend_the_center")
+    doom.add_argument("--depth", action="store_true", help="also write depth and segmentation")
+    doom.add_argument("--replay", action="store_true", help="play each session again, so that the two can be compared")
+    doom.add_argument(
+        "--counterfactuals", type=_positive, metavar="N", help="for each session, N more with one action changed"
+    )
 
     ui = _command(commands, "ui", "setup:ui", "start Dagster's UI, sensors and schedule on this machine", reports=False)
     ui.add_argument("--port", type=_positive, default=3000)

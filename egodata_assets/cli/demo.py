@@ -5,6 +5,7 @@ import shutil
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 
@@ -66,6 +67,8 @@ DAMAGES = (
 
 
 def demo(arguments: Namespace, out: Output) -> int:
+    if arguments.example == "sorting":
+        return int(import_module("egodata_assets.cli.sorting").demo(arguments, out))
     programs, sessions = user_programs(), settings.home() / "demo"
     program = programs.find("demo") or programs.add(PROGRAM)
     if not sessions.exists():

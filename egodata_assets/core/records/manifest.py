@@ -12,9 +12,10 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonV
 from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.base import Name, Origin
 from egodata_assets.core.records.geometry import CalibrationSource, Geometry, RotationFields
+from egodata_assets.core.records.provenance import Provenance
 from egodata_assets.core.records.rights import Moment, Rights
 from egodata_assets.core.records.time import Rate
-from egodata_assets.core.records.written import CapturePath, Written
+from egodata_assets.core.records.written import CapturePath, Listed, Written, lower
 
 Seconds = Annotated[Decimal, Field(ge=0, le=10**8)]
 
@@ -32,14 +33,6 @@ class Architecture(StrEnum):
     CAPTURE_CARD = "capture_card"
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _listed(value: object) -> object:
-    return [item.strip() for item in re.split("[,;]", value) if item.strip()] if isinstance(value, str) else value
-
-
 def _sha256(text: str) -> str:
     digits = text.lower().removeprefix("sha256:")
     if not re.fullmatch("[0-9a-f]{64}", digits):
@@ -47,7 +40,7 @@ def _sha256(text: str) -> str:
     return digits
 
 
-WrittenOutcome = Annotated[Outcome, BeforeValidator(_lower)]
+WrittenOutcome = Annotated[Outcome, BeforeValidator(lower)]
 
 
 class TimeColumn(Written):
@@ -74,7 +67,7 @@ class StreamSource(Written):
     calibration: CalibrationSource | None = None
     calibrations: tuple[CalibrationSource, ...] = ()  # of a recording with several cameras
     # For a sensor table or a folder of pictures:
-    kind: Annotated[str, BeforeValidator(_lower)] | None = None
+    kind: Annotated[str, BeforeValidator(lower)] | None = None
     time: TimeColumn | None = None
     arrival: TimeColumn | None = None  # on the same clock
     paired: PairedTime | None = None
@@ -114,7 +107,7 @@ class EpisodeBounds(Written):
     end_s: Seconds
     task: str | None = None
     outcome: WrittenOutcome | None = None
-    objects: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    objects: Listed = ()
     terminal_state: str | None = None
     retries: str | None = None  # an episode of this take, or another's whole id
     failure_onset: Moments = ()
@@ -170,11 +163,11 @@ class Manifest(Written):
     device: str | None = None
     mount: str | None = None
     firmware: str | None = None
-    objects: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    objects: Listed = ()
     protocol_version: str | None = None
     attempt: Annotated[int, Field(ge=0)] | None = None
     stop_reason: str | None = None
-    architecture: Annotated[Architecture, BeforeValidator(_lower)] | None = None
+    architecture: Annotated[Architecture, BeforeValidator(lower)] | None = None
     master: str | None = None
     rights: Rights = ()
     rights_expire: Moment | None = None
@@ -183,6 +176,7 @@ class Manifest(Written):
     episodes: tuple[EpisodeBounds, ...] = ()
     engine: Engine | None = None
     geometry: Geometry = Geometry()
+    provenance: Provenance | None = None
     extra: dict[str, JsonValue] = {}  # the team's own keys
 
     @property
@@ -220,6 +214,7 @@ class Manifest(Written):
         """The keys that hold one piece of text, which is what `--where` and a split claim go by."""
         own = {key: value for key, value in self.extra.items() if isinstance(value, str | bool)}
         known = {key: getattr(self, key) for key in PLAIN_KEYS} | {"objects": ", ".join(self.objects)}
+        known["provenance"] = self.provenance and self.provenance.kind
         return {
             key: str(value).lower() if isinstance(value, bool) else str(value)
             for key, value in (own | known).items()
@@ -227,7 +222,7 @@ class Manifest(Written):
         }
 
 
-STRUCTURED_KEYS = ("rights", "events", "streams", "episodes", "engine", "geometry", "extra")
+STRUCTURED_KEYS = ("rights", "events", "streams", "episodes", "engine", "geometry", "provenance", "extra")
 PLAIN_KEYS = tuple(key for key in Manifest.model_fields if key not in STRUCTURED_KEYS)
 
 _OTHER_SPELLINGS = {

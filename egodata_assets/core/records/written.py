@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, model_validator
 
 from egodata_assets.core.records.base import Record
 
@@ -16,6 +16,15 @@ def _inside_the_capture(path: str) -> str:
     return "/".join(part for part in parts if part not in ("", "."))
 
 
+def lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [item.strip() for item in re.split("[,;]", value) if item.strip()] if isinstance(value, str) else value
+
+
+Listed = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 CapturePath = Annotated[str, AfterValidator(_inside_the_capture)]
 
 

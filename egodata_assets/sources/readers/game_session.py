@@ -65,6 +65,7 @@ def as_manifest(session: Document) -> Document:
         # The rest is the studio's own, and so is a plain key that holds a structure of theirs.
         ours = key in Manifest.model_fields and key not in values and not isinstance(value, dict)
         ours = ours and (key not in ("episodes", "events") or isinstance(value, list))
+        ours = ours or (key == "provenance" and isinstance(value, dict) and "kind" in value)
         (values if ours else values["extra"])[key] = value
         lines[(key,)] = session.lines.get((written,), 1)
     return Document(session.name, values, lines)
