@@ -11,6 +11,8 @@ from typing import Any
 from egodata_assets.capture import clips, depth, ledger, prints, rights
 from egodata_assets.capture.annotations import stage as annotations
 from egodata_assets.capture.annotations.stage import Annotating
+from egodata_assets.capture.embodiment import gates as retargeting_gates
+from egodata_assets.capture.embodiment import stage as embodiment
 from egodata_assets.capture.episodes import bounds, cutting, label_gates, reviews
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.privacy import gates as privacy_gates
@@ -19,7 +21,7 @@ from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.capture.signals import assemble
 from egodata_assets.capture.signals import gates as signal_gates
 from egodata_assets.capture.signals.files import JOIN_VERSION
-from egodata_assets.capture.signals.take import Take
+from egodata_assets.capture.signals.take import ACTION, Take
 from egodata_assets.capture.timelines import game_gates, picture_gates, sensor_gates, suite_gate
 from egodata_assets.capture.timelines import gates as sync_gates
 from egodata_assets.capture.timelines import view as views
@@ -38,6 +40,7 @@ from egodata_assets.core.plugins import plugins
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, is_name, now
 from egodata_assets.core.records.checks import Check, Family, disposition_of
+from egodata_assets.core.records.embodiment import Retargeting
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import Eligibility, Right
 from egodata_assets.core.records.state import CaptureState, Episode, LabelSummary, LeftOut
@@ -74,6 +77,7 @@ def all_gates() -> list[Gate[Any]]:
         depth.GATES,
         privacy_gates.GATES,
         cutting.GATES,
+        retargeting_gates.GATES,
         label_gates.GATES,
     ]
     return [gate for family in families for gate in family.declared]
@@ -93,6 +97,7 @@ def pipeline_digest() -> str:
         *stage.VERSIONS,
         *annotations.VERSIONS,
         cutting.VERSION,
+        embodiment.VERSION,
     ]
     return digest_of(stages, {r.name: r.version for r in readers()}, {gate.name: gate.version for gate in all_gates()})
 
@@ -134,6 +139,10 @@ class CaptureRun:
     @cached_property
     def view(self) -> Derived[View] | None:
         return views.build_view(self.lake, self.id, self.timeline, self.rigging)
+
+    @cached_property
+    def retargeting(self) -> Derived[Retargeting] | None:
+        return self.view and embodiment.retarget(self.lake, self.id, self.timeline, self.rigging, self.view)
 
     @cached_property
     def redaction(self) -> Redaction | None:
@@ -243,8 +252,13 @@ class CaptureRun:
     @cached_property
     def _judged(self) -> tuple[list[Check], list[LeftOut]]:
         checks = list(self._measured)
-        if self._cut:
-            checks += self._settled(cutting.GATES.judge(self._cut, self.program.required_checks, self.id))
+        if self._cut and self.view:
+            required, has_actions = self.program.required_checks, ACTION in self.view.result.features
+            checks += self._settled(cutting.GATES.judge(self._cut, required, self.id))
+            followed = retargeting_gates.Retargeted(
+                self.lake, self.take, self.retargeting, has_actions, self._cut.grid, self._cut.episodes
+            )
+            checks += self._settled(retargeting_gates.GATES.judge(followed, required, self.id))
             return cutting.leave_out_faulty(self._cut.episodes, checks)
         if not disposition_of(checks).holds:
             checks.append(sync_gates.nothing_to_export(self.id))
@@ -268,6 +282,13 @@ class CaptureRun:
             lake.store.delete(marker)
         return state
 
+    @property
+    def _embodiment(self) -> str | None:
+        """Of whoever or whatever made the take, which no program that draws on it changes."""
+        if (found := self.retargeting and self.retargeting.result) and found.source:
+            return {"hand": "human", "actions": found.embodiment}.get(found.source, found.source)
+        return (self._named_program or self.program).embodiment
+
     def judged_state(self) -> CaptureState:
         checks, left_out = self._judged
         disposition = disposition_of(checks)
@@ -284,6 +305,9 @@ class CaptureRun:
             records[prints.PRINTS] = prints.build_prints(self.lake, self.id, self.timeline, view).location
             sizes = {key: (clip.result.width, clip.result.height) for key, clip in self.clips.items()}
             features = {key: each.model_copy(update={"commands": ()}) for key, each in view.result.features.items()}
+            if self.retargeting:
+                records[embodiment.RETARGETING] = self.retargeting.location
+                features |= self.retargeting.result.features
             depths = {key: sizes[camera] for key, camera in view.result.depths.items()}
             layout = Layout(cameras=sizes, rate_hz=view.result.grid.rate_hz, features=features, depths=depths)
         return CaptureState(
@@ -303,7 +327,7 @@ class CaptureRun:
             streams=tuple(signal.summary() for signal in self.take.signals.values()),
             clocks=clock_maps(self.timeline, checks),
             device=self.take.device,
-            embodiment=self.custody.manifest.plain().get("embodiment") or self.program.embodiment,
+            embodiment=self.custody.manifest.plain().get("embodiment") or self._embodiment,
             duration_ns=lead.timing.duration_ns if lead else None,
             footage=self.take.footage,
             episodes=tuple(released),

@@ -157,6 +157,17 @@ def _episodes(run: CaptureRun) -> Report:
     }
 
 
+def _retargeting(run: CaptureRun) -> Report:
+    if not run.retargeting or (found := run.retargeting.result).fault:
+        return None
+    return found.content_digest, {
+        "embodiment": found.embodiment,
+        "from": f"{found.source} ({found.stream})",
+        "features": table({"key": key, "origin": str(f.origin), "holds": str(f)} for key, f in found.features.items()),
+        "replay": f"egodata view {run.id}",
+    }
+
+
 @dataclass(frozen=True)
 class Stage:
     key: str
@@ -224,6 +235,14 @@ STAGES = (
         _episodes,
         "The attempts in a take, cut on the exact frame. A held capture has none, and its checks say why.",
     ),
+    Stage(
+        "retargeting",
+        ("timelines", "episodes"),
+        "mujoco",
+        (Family.RETARGETING,),
+        _retargeting,
+        "For a program with an embodiment: the take's motion as that robot's actions, with each step's flags.",
+    ),
 )
 ELIGIBILITY = "eligibility"
 
@@ -275,6 +294,8 @@ def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any
             yield dg.MaterializeResult(asset_key=stage.key, data_version=dg.DataVersion(report[0]), metadata=report[1])
         for family in (family for family in stage.families if family in selected_checks):
             own = [check for check in run.state.checks if check.family is family]
+            if family is Family.RETARGETING and not own:
+                continue
             nothing = "The take states no calibration or transform." if family is Family.GEOMETRY else None
             result = check_result(family, stage.key, own, nothing)
             if family in (Family.PRIVACY, Family.ANNOTATION):

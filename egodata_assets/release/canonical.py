@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from egodata_assets.capture import depth
+from egodata_assets.capture.embodiment.stage import steps_of
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.core.lake import Lake
@@ -97,7 +97,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         view, labels = lake.pinned(capture.view, View), CaptureLabels.of(lake, capture)
         filmed = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
         ranged = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
-        table, native = pq.read_table(lake.payload(view, views.TABLE)), NativeStreams(lake, capture, view)
+        (held, table), native = steps_of(lake, view, capture.retargeting), NativeStreams(lake, capture, view)
         for episode in own:
             frames = range(episode.first_step, episode.first_step + episode.frames)
             steps = table.slice(frames.start, len(frames))
@@ -112,10 +112,10 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                     key: DepthFootage(size, lake.payload(ranged[key], depth.MAPS) if key in ranged else None, frames)
                     for key, size in plan.layout.depths.items()
                 }
-                columns = _columns(plan, view.result, steps)
+                columns = _columns(plan, held, steps)
                 columns |= {f"redacted.{key}": each.is_redacted() for key, each in cameras.items()}
                 ticks = steps[views.TICK].to_numpy() if views.TICK in steps.column_names else None
-                about = _provenance(plan.layout, capture, view.result)
+                about = _provenance(plan.layout, capture, held)
                 language = labels.language(episode)
                 yield CanonicalEpisode(
                     plan.as_exported(episode), cameras, depths, columns, ticks, language, native, about, scratch

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from egodata_assets.capture import catalog
+from egodata_assets.capture.embodiment import stage as embodiment
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.programs import Program
@@ -12,7 +13,7 @@ from egodata_assets.core.records.base import digest_of, weakest
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, Layout
 
-MAY_VARY = ("origin", "frame", "sampling")  # between the devices that a program maps to one feature
+MAY_VARY = ("origin", "method", "frame", "sampling")  # between the devices that a program maps to one feature
 
 
 def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState]) -> None:
@@ -35,7 +36,9 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
     """With every optional key that any capture has."""
     profile, layouts = program.export, [state.layout for state in states if state.layout]
     shared = {*profile.optional, *(key for key, each in profile.features.items() if each.alternatives)}
-    shapes = [_shapes(each, shared) for each in layouts]
+    shared |= {*embodiment.KEYS} if program.transfer.embodiment else set()
+    is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
+    shapes = [_shapes(each, shared, is_mixture) for each in layouts]
     optional = {key: own[key] for own in reversed(shapes) for key in profile.optional if key in own}
     groups: dict[str, list[CaptureState]] = {}
     for state, own in zip(states, shapes, strict=True):
@@ -61,13 +64,13 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
     )
 
 
-def _shapes(layout: Layout, shared: Collection[str]) -> dict[str, object]:
+def _shapes(layout: Layout, shared: Collection[str], is_mixture: bool) -> dict[str, object]:
     """Equal where only the order of fields or the ticks in a step differ, which an export evens out."""
     shapes: dict[str, object] = {"rate": str(layout.rate_hz), **layout.cameras, **layout.depths}
     for key, each in layout.features.items():
         if key not in (EVERY_TICK, TICK_PRESENT):
             frame = each.frame if key == ACTION or key not in shared else None
-            how = None if key in shared else (each.origin, each.sampling, each.policy_input)
+            how = None if key in shared else (is_mixture or each.origin, each.sampling, each.policy_input)
             shapes[key] = (sorted(each.names), each.units, each.meaning, frame, how)
     return shapes
 
@@ -82,6 +85,10 @@ def _merged(features: Sequence[Feature]) -> Feature:
             "origin": weakest(each.origin for each in features),
             "frame": None if "frame" in varies else first.frame,
             "sampling": next((each.sampling for each in features if each.sampling != "latest"), "latest"),
+            **{
+                name: next(filter(None, (getattr(each, name) for each in features)), None)
+                for name in ("method", "uncertainty")
+            },
             "delay_s": max(each.delay_s for each in features),
             "policy_input": all(each.policy_input for each in features),
         }

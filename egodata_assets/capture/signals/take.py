@@ -220,7 +220,20 @@ class Take:
 
     @property
     def mapped_streams(self) -> list[str]:
-        return [*(each.stream for each in self.features.values()), *(each.stream for each in self.depths.values())]
+        named = [*(each.stream for each in self.features.values()), *(each.stream for each in self.depths.values())]
+        return [*named, *self.motion_streams]
+
+    @cached_property
+    def motion_streams(self) -> list[str]:
+        """Those that a robot could follow, if the take has no actions of its own. Fingertips go before a palm."""
+        transfer, filled = self.program.transfer, [each for each in self.signals.values() if each.stream.samples]
+        if not transfer.embodiment or ACTION in self.features:
+            return []
+        if transfer.stream:
+            return [each.name for each in filled if each.name == transfer.stream]
+        hands = sorted((each for each in filled if each.kind == "hands"), key=lambda each: -len(each.numeric_columns))
+        is_gripper = [each for each in filled if (each.stream.frame or "").endswith(("_tcp", "_camera"))]
+        return [each.name for each in hands or is_gripper]
 
     def is_optional(self, signal: Signal) -> bool:
         """Whether all that the program wants of it may be absent, and is then masked."""

@@ -53,7 +53,12 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -
         "engine": take.manifest.engine,
         "game": take.program.game.model_dump(include=_GAME_KEYS),
         "placed": {
-            name: (_digest_of(p.rows, p.times_ns, p.known_ns), p.signal.origin, p.signal.file.path, p.signal.stream)
+            name: (
+                digest_of_arrays(p.rows, p.times_ns, p.known_ns),
+                p.signal.origin,
+                p.signal.file.path,
+                p.signal.stream,
+            )
             for name, p in timeline.placed.items()
         },
         "unplaced": sorted(take.signals.keys() - timeline.placed.keys()),
@@ -62,6 +67,7 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -
         "gap_s": take.program.thresholds.gap_s if take.has_chains else None,
         "features": take.features,
         "depths": take.depths,
+        "transfer": [take.motion_streams, take.program.transfer.transforms],
         "export": profile.model_dump(include={"tables", "optional", "framing", "width", "height", "max_side"}),
     }
     inputs = {file.path: file.record.key for file in take.files}
@@ -70,7 +76,7 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -
     return lake.derive(capture, step, View, lambda into: _Writer(Schedule(timeline, grid), rigging).write(into))
 
 
-def _digest_of(*arrays: NDArray[Any]) -> str:
+def digest_of_arrays(*arrays: NDArray[Any]) -> str:
     return hashlib.sha256(b"".join(np.ascontiguousarray(each).tobytes() for each in arrays)).hexdigest()
 
 
@@ -114,8 +120,10 @@ class _Writer:
         }
         pq.write_table(pa.table(arrays), into / TABLE, compression="zstd")
         # Of the values, since Parquet's bytes change with its writer's version.
-        contents = {name: _digest_of(values) for name, values in self._columns.items()}
-        contents |= {f"native.{name}": _digest_of(each.sampled_ns) for name, each in self._timeline.placed.items()}
+        contents = {name: digest_of_arrays(values) for name, values in self._columns.items()}
+        contents |= {
+            f"native.{name}": digest_of_arrays(each.sampled_ns) for name, each in self._timeline.placed.items()
+        }
         return View(
             grid=self._grid,
             features=self._features,
@@ -206,11 +214,13 @@ class _Writer:
                 sampled.used_later | vector.has_hindsight | signal.has_hindsight
             )
         names, commands = mapping.names or vector.names, sampled.values.commands
+        for name in mapping.units.keys() - set(names):
+            raise BadDataError(f"The program gives a unit for `{name}`, which `{key}` does not have.")
         self._features[key] = feature = Feature(
             names=names,
             stream=signal.name,
             origin=signal.origin,
-            units={name: unit for name, unit in zip(names, vector.units, strict=True) if unit},
+            units={name: unit for name, unit in zip(names, vector.units, strict=True) if unit} | mapping.units,
             frame=vector.frame,
             groups=_groups(signal, dict(zip(vector.names, names, strict=True))),
             meaning=_meaning(signal, mapping, key),

@@ -10,6 +10,7 @@ from typing import Any
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest
 from egodata_assets.core.programs.spec import Program, StreamRequest
+from egodata_assets.core.robots.library import find_embodiment
 
 BUILT_IN = Path(__file__).with_name("builtin")
 
@@ -105,7 +106,12 @@ class Programs:
             name: _with_suite(request, path, document.place(("streams", name, "suite")))
             for name, request in program.streams.items()
         }
-        return program.model_copy(update={"streams": streams})
+        try:
+            robot = program.transfer.embodiment and find_embodiment(program.transfer.embodiment).digest
+        except BadDataError as error:
+            raise BadDataError(f"{document.place(('transfer', 'embodiment'))}: {error}") from None
+        transfer = program.transfer.model_copy(update={"embodiment_digest": robot})  # so that an edit makes it stale
+        return program.model_copy(update={"streams": streams, "transfer": transfer})
 
 
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, model_validator
 
 from egodata_assets.core.errors import nearest
+from egodata_assets.core.programs.transfer import Transfer
 from egodata_assets.core.records.base import Name, digest_of
 from egodata_assets.core.records.geometry import Convention, RotationFields, TransformName
 from egodata_assets.core.records.manifest import PLAIN_KEYS, Outcome, WrittenOutcome, likely_meant, manifest_key
@@ -121,6 +122,7 @@ class FeatureMap(Written):
     fields: tuple[str, ...] = ()  # in the order wanted; none takes the source's own choice, or else all
     names: tuple[str, ...] = ()
     unit: str | None = None
+    units: dict[str, str] = {}  # by name, where they differ
     meaning: ActionMeaning = ActionMeaning()
     sampling: Sampling | None = None  # None: a fast inertial, force or touch sensor is filtered, and nothing else is
     max_span_s: Annotated[float, Field(gt=0, le=10)] = 0.1  # between two samples that are interpolated
@@ -242,6 +244,7 @@ class ExportProfile(Written):
                 "would filter or interpolate `action`, making commands that nobody gave. Remove `sampling`."
             )
         mapped = [*self.features, *self.depth_maps, *(f"observation.images.{name}" for name in self.cameras)]
+        mapped += ["action", "observation.state"] * self.source_features
         for key in (key for key in self.optional if key not in mapped):
             hint = f"The nearest is `{nearest(key, mapped)}`." if mapped else "Map it under `features`."
             raise ValueError(f"has `{key}` under `optional`, and does not map it. {hint}")
@@ -330,6 +333,7 @@ class Program(Written):
     default_outcome: WrittenOutcome | None = None
     mix_architectures: bool = False
     routes: dict[Course, Purposes] = {}
+    transfer: Transfer = Transfer()
     labels: Labelling = Labelling()
     review: ReviewPolicy = ReviewPolicy()
     game: GameSchema = GameSchema()
@@ -349,6 +353,11 @@ class Program(Written):
         """A main set that a policy could be cloned from takes no failure unasked. Plain video takes all."""
         is_cloned = has_actions or self.supervision in ("teleoperation", "handheld")
         return self.routes.get(course, tuple(dict.fromkeys((*[Purpose.MAIN] * (not is_cloned), *_ROUTES[course]))))
+
+    @property
+    def robot(self) -> str | None:
+        """What its actions are for."""
+        return self.transfer.embodiment or self.embodiment
 
     @property
     def digest(self) -> str:

@@ -38,6 +38,7 @@ class Family(StrEnum):
     PRIVACY = "privacy"
     SEMANTIC = "semantic"
     ANNOTATION = "annotation"
+    RETARGETING = "retargeting"
     LEAKAGE = "leakage"
     TABLES = "tables"
     LOADER = "loader"

@@ -13,6 +13,7 @@ from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.privacy import Privacy
+from egodata_assets.core.records.provenance import Making, Provenance
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Grant, Right, Rights, Use
 from egodata_assets.core.records.state import Moment
@@ -77,6 +78,8 @@ class PinnedCapture(Record):
     depths: dict[str, str] = {}
     sound: str | None
     annotations: str | None = None
+    retargeting: str | None = None
+    provenance: Provenance | None = None
     values: str  # a digest of its steps
     origins: dict[str, Origin]  # of its cameras and depth, by key
     split: Split | None  # this and the next are None if its episodes differ in that
@@ -104,7 +107,9 @@ class ReleasedEpisode(Record):
     start_ns: int
     continues: str | None = None  # the part before it, of an episode too long for one
     bounds_from: str = "whole take"
-    embodiment: str | None = None
+    embodiment: str | None = None  # of whoever or whatever made it
+    retargeted_to: str | None = None
+    made_by: Making | None = None
     objects: tuple[str, ...] = ()
     terminal_state: str | None = None
     retries: str | None = None

@@ -46,7 +46,9 @@ class Feature(Record):
     sampling: Sampling = "latest"
     delay_s: float = 0  # that a causal filter adds
     policy_input: bool = True  # False if any value rests on later evidence
-    varies: tuple[str, ...] = ()  # in a release, which of origin, frame and sampling differ by episode
+    method: str | None = None  # by which it was worked out
+    uncertainty: str | None = None
+    varies: tuple[str, ...] = ()  # in a release, which of origin, method, frame and sampling differ by episode
     command_names: tuple[str, ...] = ()  # of the values that are a command's index
     commands: tuple[str, ...] = ()  # what those index in one capture; a release has one vocabulary for all
 
@@ -59,7 +61,7 @@ class Feature(Record):
         }
         warning = not self.policy_input and "rests on later evidence, so it is not a valid policy input"
         varies = self.varies and f"its {' and '.join(self.varies)} differ by episode"
-        parts = [names, self.frame and f"frame {self.frame}", how.get(self.sampling), warning, varies]
+        parts = [names, self.frame and f"frame {self.frame}", how.get(self.sampling), self.method, warning, varies]
         return "; ".join(str(each) for each in parts if each)
 
 

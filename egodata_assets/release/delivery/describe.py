@@ -94,7 +94,7 @@ def _compatibility(contents: Contents, program: Program, statistics_sha256: str)
         "statistics": {"file": STATISTICS, "sha256": statistics_sha256, "fitted_on": "the valid steps of train"},
         "controller": {
             "interface": program.controller,
-            "embodiment": program.embodiment,
+            "embodiment": program.robot,
             "rate_hz": str(layout.rate_hz),
             "commands": plan.commands,
         },

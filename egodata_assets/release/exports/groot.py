@@ -53,10 +53,10 @@ def _refusal(layout: Layout, program: Program, has_camera: bool) -> str | None:
     if ACTION not in layout.features:
         return (
             "it has no robot actions, and GR00T learns to predict those. Map a stream of commands to `action` under "
-            "the program's `export.features`, or leave out `--format groot`."
+            "the program's `export.features`, retarget a hand's motion with its `transfer`, or leave out `--format groot`."
         )
-    if program.supervision == "egocentric":
-        return "its `action` is a person's motion, and no robot's. Leave out `--format groot`."
+    if program.supervision == "egocentric" and not program.transfer.embodiment:
+        return "its `action` is a person's motion, and no robot's. Retarget it with the program's `transfer`."
     if STATE not in layout.features:
         return f"GR00T needs `{STATE}` beside its actions. Map a stream to it under the program's `export.features`."
     if not has_camera:
@@ -115,7 +115,7 @@ class Dataset:
         features = lerobot.features_of(to, "h264") | {ANNOTATION: {"dtype": "int64", "shape": [1], "names": None}}
         info = {
             "codebase_version": "v2.0",
-            "robot_type": to.program.embodiment,
+            "robot_type": to.program.robot,
             "total_episodes": count,
             "total_frames": self._indices.frames,
             "total_tasks": len(tasks),

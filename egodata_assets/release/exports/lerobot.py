@@ -28,6 +28,7 @@ EPISODE_IDS_PATH = "meta/episode_ids.parquet"
 STATISTICS_PATH = "meta/stats.json"
 FILES_PER_CHUNK = 1000
 _ABOUT_A_FEATURE = {"origin", "units", "frame", "meaning", "sampling", "delay_s", "policy_input", "varies"}
+_ABOUT_A_FEATURE |= {"method", "uncertainty"}
 INDEX_TYPES = {"timestamp": "float32"} | dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), "int64")
 
 
@@ -157,7 +158,7 @@ class Dataset:
         root, profile, tasks = self._to.root, self._to.program.export, self._indices.tasks
         info = {
             "codebase_version": "v3.0",
-            "robot_type": self._to.program.embodiment,
+            "robot_type": self._to.program.robot,
             "total_episodes": len(self._rows),
             "total_frames": self._indices.frames,
             "total_tasks": len(tasks),

@@ -239,13 +239,14 @@ class Rigging:
                 self._add_transform(*frames, StatedTransform.model_validate(fields), signal.file.path)
 
     def _add_stated(self) -> None:
-        stated = self.take.manifest.geometry.transforms
+        own = self.take.manifest.geometry.transforms
+        stated = own | {name: each for name, each in self.take.program.transfer.transforms.items() if name not in own}
         plain = {frame for name in stated if name.count("_") == 2 for frame in frames_in(name)}
         moving = {frame for signal in self.take.signals.values() for frame in (frames_of(self.take, signal) or ())}
         known = {*self.frames().names, *plain, *moving}
         for name, each in stated.items():
             try:
-                self._add_transform(*frames_in(name, known), each, MANIFEST)
+                self._add_transform(*frames_in(name, known), each, MANIFEST if name in own else "the program")
             except BadDataError as error:
                 self.faults.append(str(error))
 

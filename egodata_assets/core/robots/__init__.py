@@ -1,0 +1,1 @@
+"""Embodiments: their files, their kinematics, and conversions between kinds of action."""

@@ -1,0 +1,165 @@
+"""An embodiment in MuJoCo: where its tool is, how far and how fast its joints may go, and what it touches."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib.util import find_spec
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from egodata_assets.core.errors import BadDataError, EgodataError, nearest
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.records.embodiment import JointLimits
+from egodata_assets.core.robots.library import EmbodimentFile, find_embodiment, located
+
+type Box = tuple[float, float, float, float, float, float]  # its least x, y and z, and then its most
+
+GRIPPER = "gripper"
+_SCENE = "egodata_scene"
+
+
+def load_robot(name: str, table_m: float | None = None, obstacles: Sequence[Box] = ()) -> "Robot":
+    """The table is a plane at that height in the robot's base."""
+    if not all(map(find_spec, ("mujoco", "mink"))):
+        raise EgodataError("Kinematics need MuJoCo and mink. Install egodata with its extra `robots`.")
+    return _loaded(name, find_embodiment(name).digest, table_m, tuple(obstacles))
+
+
+@lru_cache(maxsize=4)
+def _loaded(name: str, digest: str, table_m: float | None, obstacles: tuple[Box, ...]) -> "Robot":
+    return Robot(find_embodiment(name), table_m, obstacles)
+
+
+class Robot:
+    """A row of its values is the arm's joints in order, and then the gripper's."""
+
+    def __init__(self, file: EmbodimentFile, table_m: float | None, obstacles: Sequence[Box]) -> None:
+        import mujoco
+
+        self._mujoco, self._file, self.name, self.spec = mujoco, file, file.name, file.spec
+        spec, speeds = self.spec, dict[str, float]()
+        try:
+            self.model = _compiled(mujoco, file.model, speeds, table_m, obstacles)
+        except (ValueError, OSError, ElementTree.ParseError) as error:
+            said = " ".join(str(error).split())[:300]
+            raise BadDataError(
+                f"{file.path}: its `model` does not load ({said}). Correct the path or the model."
+            ) from None
+        self.data = mujoco.MjData(self.model)
+        self.names = (*spec.joints, GRIPPER)
+        joints = [self._named("joint", each) for each in (*spec.joints, *spec.gripper.joints)]
+        self._places = [int(each.qposadr[0]) for each in joints]
+        stated = [spec.limits.get(each.name, JointLimits()) for each in joints]
+        for joint, limits in zip(joints, stated, strict=True):
+            if joint.type[0] not in (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE):
+                raise BadDataError(f"{file.path}: `{joint.name}` neither turns nor slides. List only such joints.")
+            if not (limits.speed or speeds.get(joint.name)):
+                raise BadDataError(
+                    f"{file.path}: nothing gives the top speed of `{joint.name}`. Add it under `limits`."
+                )
+            if limits.range:
+                joint.range[:], joint.limited[0] = sorted(limits.range), True
+        own = list(zip(joints, stated, strict=True))[: len(self.names)]
+        self.units = tuple("rad" if joint.type[0] == mujoco.mjtJoint.mjJNT_HINGE else "m" for joint, _ in own)
+        self.ranges = np.array([joint.range if joint.limited[0] else (-np.inf, np.inf) for joint, _ in own])
+        self.speeds = np.array([limits.speed or speeds[joint.name] for joint, limits in own])
+        self.home = np.array([*spec.home, spec.gripper.open])
+        for values in (self.home, np.array([*spec.home, spec.gripper.closed])):
+            for name in np.array(self.names)[(values < self.ranges[:, 0]) | (values > self.ranges[:, 1])]:
+                raise BadDataError(f"{file.path}: `home` or `gripper` puts `{name}` outside its range. Correct it.")
+        sites = [self.model.site(n).name for n in range(self.model.nsite)]
+        self.tool_kind = "site" if spec.tool.frame in sites else "body"
+        self._named(self.tool_kind, spec.tool.frame)
+        self.arm_dofs = [int(each.dofadr[0]) for each in joints[: len(spec.joints)]]
+        fingers = [int(each.bodyid[0]) for each in joints[len(spec.joints) :]]
+        stated_pairs = ([self._named("body", link).id for link in pair] for pair in spec.may_touch)
+        self._may_touch = {self._pair(*pair) for pair in (*combinations(fingers, 2), *stated_pairs)}
+        moving = (n for n in range(1, self.model.nbody) if self.model.body_weldid[n] == n)
+        self._may_touch |= {self._pair(n, self.model.body_parentid[n]) for n in moving}
+
+    def _named(self, kind: str, name: str) -> Any:
+        count = getattr(self.model, {"joint": "njnt", "body": "nbody", "site": "nsite"}[kind])
+        known = [getattr(self.model, kind)(n).name for n in range(count)]
+        if name not in known:
+            raise BadDataError(
+                f"{self._file.path}: the model has no {kind} `{name}`. The nearest is `{nearest(name, known)}`."
+            )
+        return getattr(self.model, kind)(name)
+
+    def _pair(self, *bodies: int) -> frozenset[int]:
+        return frozenset(int(self.model.body_weldid[each]) for each in bodies)
+
+    def qpos_of(self, values: Numbers) -> Numbers:
+        qpos = np.array(self.model.qpos0)
+        qpos[self._places] = [*values[:-1], *[values[-1]] * len(self.spec.gripper.joints)]
+        return qpos
+
+    def values_of(self, qpos: Numbers) -> Numbers:
+        return qpos[self._places[: len(self.names)]]
+
+    def move_to(self, values: Numbers) -> None:
+        self.data.qpos[:] = self.qpos_of(values)
+        self._mujoco.mj_kinematics(self.model, self.data)
+
+    def poses_of(self, rows: Numbers) -> Numbers:
+        """Of the tool in the base, for each row of values. A row that has NaN gives NaN."""
+        poses = np.full((len(rows), 4, 4), np.nan)
+        for step in np.flatnonzero(np.isfinite(rows).all(axis=1)):
+            self.move_to(rows[step])
+            tool, poses[step] = getattr(self.data, self.tool_kind)(self.spec.tool.frame), np.eye(4)
+            poses[step, :3, :3], poses[step, :3, 3] = tool.xmat.reshape(3, 3), tool.xpos
+        return poses
+
+    def collides(self, values: Numbers) -> bool:
+        """With itself or the scene, by convex hulls. Links that share a joint always touch."""
+        self.move_to(values)
+        self._mujoco.mj_collision(self.model, self.data)
+        for contact in (each for each in self.data.contact if each.dist < 0):
+            bodies = self.model.geom_bodyid[contact.geom]
+            is_scene = any(self.model.geom(each).name.startswith(_SCENE) for each in contact.geom)
+            if is_scene or self._pair(*bodies) not in self._may_touch:
+                return True
+        return False
+
+    def gripper_for(self, widths_m: Numbers) -> Numbers:
+        gripper = self.spec.gripper
+        return np.asarray(gripper.closed + (widths_m / gripper.width_m).clip(0, 1) * (gripper.open - gripper.closed))
+
+    def width_of(self, values: Numbers) -> Numbers:
+        gripper = self.spec.gripper
+        return (values - gripper.closed) / (gripper.open - gripper.closed) * gripper.width_m
+
+
+def _compiled(
+    mujoco: Any, path: Path, speeds: dict[str, float], table_m: float | None, obstacles: Sequence[Box]
+) -> Any:
+    """Fills `speeds` from a URDF, since MuJoCo drops them."""
+    root = ElementTree.parse(path).getroot()
+    if root.tag == "robot":
+        for link in root.iter("link"):
+            link[:] = [each for each in link if each.tag != "visual"]  # often in formats that MuJoCo does not read
+        for mesh in root.iter("mesh"):
+            mesh.set("filename", str(located(mesh.get("filename", ""), path.parent)))
+        limits = ((joint.get("name", ""), joint.find("limit")) for joint in root.findall("joint"))
+        speeds |= {name: float(limit.get("velocity", 0)) for name, limit in limits if limit is not None}
+        root[:] = [each for each in root if each.tag != "mujoco"]
+        options = {"fusestatic": "false", "strippath": "false", "balanceinertia": "true"}
+        ElementTree.SubElement(
+            ElementTree.SubElement(root, "mujoco"), "compiler", options | {"boundmass": "1e-6", "boundinertia": "1e-9"}
+        )
+        spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
+    else:
+        spec = mujoco.MjSpec.from_file(str(path))
+    everything = {"contype": 2**31 - 1, "conaffinity": 2**31 - 1}
+    if table_m is not None:
+        spec.worldbody.add_geom(
+            name=_SCENE, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], pos=[0, 0, table_m], **everything
+        )
+    for number, box in enumerate(obstacles):
+        least, most = np.array(box).reshape(2, 3)
+        place = {"pos": (least + most) / 2, "size": (most - least) / 2}
+        spec.worldbody.add_geom(name=f"{_SCENE}{number}", type=mujoco.mjtGeom.mjGEOM_BOX, **place, **everything)
+    return spec.compile()

@@ -1,0 +1,84 @@
+"""Inverse kinematics along a motion, with mink. It solves each target as well as it can, and never limits speed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.robots.model import Robot
+
+# The weight of a radian against a metre, with the most iterations: first the whole pose, and then above all its
+# position, which an arm with five joints would otherwise trade for an orientation that it cannot reach.
+_PASSES = ((0.2, 40), (0.003, 20))
+_SETTLED, _LONGEST_STEP, _DAMPING, _RESTARTS = 2e-5, 0.5, 1e-6, 3
+
+
+@dataclass(frozen=True)
+class Solution:
+    values: Numbers  # a row for each target, with the gripper open; NaN where there was no target
+    metres_off: Numbers
+    radians_off: Numbers
+
+
+def follow(
+    robot: Robot, targets: Numbers, within_m: float, within_rad: float, *, is_symmetric: bool = False
+) -> Solution:
+    """`targets` are poses of the tool. `is_symmetric` lets it take one turned half around its approach instead."""
+    solver, count = _Solver(robot), len(targets)
+    found = Solution(np.full((count, len(robot.names)), np.nan), np.full(count, np.nan), np.full(count, np.nan))
+    half_turn = np.diag([1.0 if axis == robot.spec.tool.approach[-1] else -1.0 for axis in "xyz"] + [1])
+    chance, last, was_reached = np.random.default_rng(0), robot.home, False
+    bounds = robot.ranges.clip(-np.pi, np.pi)
+    for step in np.flatnonzero(np.isfinite(targets).all(axis=(1, 2))):
+        here = robot.poses_of(last[None])[0]
+        choices = sorted(
+            [targets[step], *[targets[step] @ half_turn] * is_symmetric], key=lambda each: _apart(here, each)[1]
+        )
+        # Far from the last solution lies a jump, so other starts come only when that one fails.
+        starts = [last, robot.home, *chance.uniform(*bounds.T, (0 if was_reached else _RESTARTS, len(bounds)))]
+        best = (np.inf, np.inf, last)
+        for start, target in ((start, target) for start in starts for target in choices):
+            values = solver.solve(start, target)
+            metres, radians = _apart(robot.poses_of(values[None])[0], target)
+            if is_reached := metres <= within_m and radians <= within_rad:
+                best, last = (metres, radians, values), values
+                break
+            best = min(best, (metres, radians, values), key=lambda each: each[0] + 0.1 * each[1])
+        was_reached = was_reached or is_reached
+        found.metres_off[step], found.radians_off[step], found.values[step] = best
+    return found
+
+
+def _apart(pose: Numbers, target: Numbers) -> tuple[float, float]:
+    cosine = (np.trace(pose[:3, :3].T @ target[:3, :3]) - 1) / 2
+    return float(np.linalg.norm(pose[:3, 3] - target[:3, 3])), float(np.arccos(np.clip(cosine, -1, 1)))
+
+
+class _Solver:
+    def __init__(self, robot: Robot) -> None:
+        import mink
+
+        self._mink, self._robot, self._configuration = mink, robot, mink.Configuration(robot.model)
+        self._task = mink.FrameTask(robot.spec.tool.frame, robot.tool_kind, 1.0, 1.0, lm_damping=0.1)
+        self._limits = [mink.ConfigurationLimit(robot.model)]
+        others = sorted(set(range(robot.model.nv)) - set(robot.arm_dofs))  # they are not the action's to move
+        self._fixed = [mink.DofFreezingTask(robot.model, others)] if others else None
+
+    def solve(self, start: Numbers, target: Numbers) -> Numbers:
+        mink, robot, configuration = self._mink, self._robot, self._configuration
+        configuration.update(robot.qpos_of(np.append(start[:-1], robot.home[-1])))
+        self._task.set_target(mink.SE3.from_matrix(target))
+        for weight, iterations in _PASSES:
+            self._task.set_orientation_cost(weight)
+            for _ in range(iterations):
+                try:
+                    change = mink.solve_ik(
+                        configuration, [self._task], 1, "daqp", _DAMPING, limits=self._limits, constraints=self._fixed
+                    )
+                except mink.NoSolutionFound:
+                    break
+                largest = np.abs(change).max()
+                configuration.integrate_inplace(change, min(1, _LONGEST_STEP / max(largest, _SETTLED)))
+                if largest < _SETTLED:
+                    break
+        return robot.values_of(configuration.q).clip(*robot.ranges.T)
