@@ -1,17 +1,21 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from egodata_assets.capture import ledger
+from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.release import Split
-from egodata_assets.release.splits.assignment import assign
-from egodata_assets.release.splits.evaluation import evaluation_sets
+from egodata_assets.release.splits.assignment import assign, record_assignments
+from egodata_assets.release.splits.evaluation import evaluation_sets, freeze
 from egodata_assets.release.splits.leakage import GATES, Assigned
 from egodata_assets.release.splits.members import Member
+from egodata_assets.release.splits.splitting import split
 from egodata_assets_tests import factories as make
 
 CLAIM = SplitClaim()
@@ -20,21 +24,35 @@ KEYS = st.fixed_dictionaries(
     optional={"contributor": st.tuples(st.sampled_from("abcdefgh")), "session": st.tuples(st.sampled_from("stuvwxyz"))},
 )
 TIES = st.lists(st.integers(0, 40).map("c{}".format), max_size=1)
-MEMBERS = st.lists(st.tuples(KEYS, st.integers(2, 500), TIES), min_size=1, max_size=25).map(
-    lambda rows: [Member(f"c{n}", keys, frames, ties=ties) for n, (keys, frames, ties) in enumerate(rows)]
-)
+
+
+def members_from(rows):
+    pairs = [{f"c{n}", other} for n, row in enumerate(rows) for other in row[3] if int(other[1:]) < len(rows)]
+    copies = [{name for pair in pairs if f"c{n}" in pair for name in pair} - {f"c{n}"} for n in range(len(rows))]
+    return [
+        Member(f"c{n}", keys, frames, ties=ties, copies=copies[n]) for n, (keys, frames, ties, _) in enumerate(rows)
+    ]
+
+
+MEMBERS = st.lists(st.tuples(KEYS, st.integers(2, 500), TIES, TIES), min_size=1, max_size=25).map(members_from)
 
 
 @given(MEMBERS, st.integers(0, 25))
 def test_nobody_is_in_two_splits_and_growth_moves_nothing(members, cut):
-    first = assign(members[:cut], CLAIM, {})
+    old = {member.name for member in members[:cut]}
+    first = assign([replace(member, copies=member.copies & old) for member in members[:cut]], CLAIM, {})
     second = assign(members, CLAIM, first.new)
 
     assert second.splits.items() >= first.splits.items()
     assert Split.TRAIN in second.splits.values()
     assert {*second.splits, *second.bridging} == {member.name for member in members}
-    tied = [(m.name, other) for m in members for other in m.ties if {m.name, other} <= second.splits.keys()]
+    tied = [
+        (m.name, other) for m in members for other in (*m.ties, *m.copies) if {m.name, other} <= second.splits.keys()
+    ]
     assert all(second.splits[one] == second.splits[other] for one, other in tied)
+    kept = [member for member in members if member.name in second.splits]
+    checks = GATES.judge(Assigned(kept, second.splits, CLAIM, left_out=second.bridging))
+    assert "quarantine" not in {check.disposition for check in checks}
     for key in ("contributor", "session"):
         pairs = {(m.keys[key], second.splits[m.name]) for m in members if key in m.keys and m.name in second.splits}
         assert len(pairs) == len({value for value, _ in pairs})
@@ -57,8 +75,10 @@ def test_one_group_is_all_train_even_if_it_was_held_out_before_and_the_release_s
     members = [Member("a", {}, 90), Member("b", {}, 10)]
     first = assign(members, CLAIM, {})
     alone = assign(members[1:], CLAIM, first.new)
-    assert (first.splits, alone.splits, alone.new) == ({"a": "train", "b": "test"}, {"b": "train"}, {})
+    assert (first.splits, alone.splits) == ({"a": "train", "b": "test"}, {"b": "train"})
     assert "one from test is train here" in alone.notes[0]
+    again = assign(members, CLAIM, alone.new | first.new)
+    assert (again.splits, "the only group of an earlier version" in again.notes[0]) == (first.splits, True)
 
 
 def test_a_capture_that_ties_two_splits_together_is_left_out(platform, tmp_path):
@@ -195,3 +215,74 @@ def test_a_frozen_set_and_its_scenes_are_never_trained_on_whatever_the_claim_bec
         [Member("z", {"scene": ["cave"]}, 5)], {"z": Split.TRAIN}, CLAIM, 0, evaluation_sets(platform.lake)
     )
     assert GATES.judge(leaked)[-1].disposition == "quarantine"
+
+
+def test_uneven_groups_come_close_to_their_shares_whatever_the_seed():
+    members = [Member(f"c{n}", {}, frames) for n, frames in enumerate([300, 300, 200, 50, 50, 40, 30, 20, 10])]
+    for seed in range(20):
+        splits = assign(members, SplitClaim(seed=seed), {}).splits
+        filled = [sum(each.frames for each in members if splits[each.name] == name) for name in Split]
+        assert filled == pytest.approx([800, 100, 100], abs=10)
+
+
+def test_a_version_of_several_held_out_groups_is_refused_and_none_is_trained_on():
+    members = [Member("a", {}, 80), Member("b", {}, 10), Member("c", {}, 10)]
+    with pytest.raises(EgodataError, match="held out by earlier versions"):
+        assign(members[1:], CLAIM, assign(members, CLAIM, {}).new)
+
+
+def split_of(platform, *chosen):
+    """Splits those captures alone, and exports nothing."""
+    states = [ledger.current_state(platform.lake, capture)[1] for capture in chosen]
+    result = split(platform.lake, user_programs().get("ego"), states)
+    record_assignments(platform.lake, "ego", "1", result.assignment)
+    return result
+
+
+def grouped(result):
+    return sorted("".join(group) for group in result.assignment.groups)
+
+
+def test_a_chain_holds_through_a_capture_that_the_version_lacks(platform, ingest):
+    ingest("a"), ingest("b", crop_of="a"), ingest("c", parent="b")
+    ingest("d", contributor="x"), ingest("e", contributor="x"), ingest("f", view_of="e")
+    ingest("g")
+    for name, retried in ("hg", "ih"):
+        ingest(name, episodes=f"[{{start_s: 0, end_s: 0.2, retries: {retried}.000}}]")
+    assert grouped(split_of(platform, *"acdfgi")) == ["ac", "df", "gi"]
+
+
+def test_a_seed_with_no_environment_may_be_of_any_and_lists_and_numbers_are_keys(platform, ingest, tmp_path):
+    ingest("a", replay_seed="7", environment="dock"), ingest("b", replay_seed="7")
+    ingest("c", replay_seed="8", environment="dock"), ingest("d", replay_seed="8", environment="cave")
+    for number, (name, keys) in enumerate({"e": {"parent": ["c", "gone"]}, "f": {"replay_seed": 7}}.items()):
+        folder = make.capture_folder(tmp_path / name, frames=6, first=9000 + 512 * number)
+        (folder / "capture.yaml").unlink()
+        (folder / "capture.json").write_text(json.dumps({"id": name} | keys))
+        platform.ingest(folder)
+    assert grouped(split_of(platform, *"abcdef")) == ["abf", "ce", "d"]
+
+
+def test_a_capture_lacks_a_key_that_one_of_its_episodes_lacks(platform, ingest):
+    ingest.program(hold_out=["task"], unsupported="exclude")
+    ingest("a", episodes="[{start_s: 0, end_s: 0.1, task: Pour}, {start_s: 0.1, end_s: 0.2}]"), ingest("b", task="Stir")
+    assert [(each.capture, each.code) for each in split_of(platform, "a", "b").excluded] == [("a", "no_key")]
+
+
+def test_a_late_parent_follows_its_child_in_a_split_by_episode(platform, ingest):
+    ingest.program(by="episode")
+    ingest("a", 40), ingest("child", 4, parent="late")
+    assert split_of(platform, "a", "child").assignment.splits == {"a.000": "train", "child.000": "test"}
+    ingest("late", 20)
+    ingest.program(by="episode", shares={"train": 1, "validation": 0, "test": 0})
+    assert split_of(platform, "a", "late").assignment.splits["late.000"] == "test"
+
+
+def test_what_a_frozen_set_was_made_from_is_frozen_too(platform, ingest):
+    ingest("a", 20), ingest("crop", 3, crop_of="whole")
+    freeze(platform.lake, platform.build().result.plan, [], "set", metric="reward", seed=0, build="1", by="Lee")
+    ingest("whole")
+    other = user_programs().get("ego").model_copy(update={"name": "other"})
+    states = [ledger.current_state(platform.lake, capture)[1] for capture in ("a", "whole")]
+    everything = other.model_copy(update={"split": SplitClaim(shares={"train": 1, "validation": 0, "test": 0})})
+    assert split(platform.lake, everything, states).assignment.splits == {"a": "train", "whole": "test"}

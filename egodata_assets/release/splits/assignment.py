@@ -1,15 +1,19 @@
 """Splits whole groups of captures, and keeps each group where an earlier version put it."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
-from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.release import Split, SplitAssignments
 from egodata_assets.release.splits.members import Member, link
+
+_NEAR_ENOUGH = 0.01  # of all frames; within it the seed's choice stands
 
 
 @dataclass(frozen=True)
@@ -53,32 +57,40 @@ def assign(
     stated = [key for key in claim.keys if any(member.values(key) for member in members)]
     for index in [n for n in free if any(member.lacks(key, claim) for member in groups[n] for key in stated)]:
         give(index, Split.TRAIN)
+    movable = list(free)
     # Two groups are enough for a held-out set. It gets the one that comes closest to its share.
     held_out = next((split for split in (Split.TEST, Split.VALIDATION) if shares[split]), None)
     if held_out and not filled[held_out] and len(free) > (0 if filled[Split.TRAIN] else 1):
         give(min(free, key=lambda n: abs(frames[n] - shares[held_out] * sum(frames))), held_out)
-    for index in list(free):
+    # Those too large for a held-out split go first, while train still has room for them.
+    room = max(shares[Split.TEST], shares[Split.VALIDATION]) * sum(frames)
+    for index in sorted(free, key=lambda n: -frames[n] if frames[n] > room else 0):
         wanting = max((s for s in Split if shares[s]), key=lambda split: shares[split] * sum(frames) - filled[split])
         give(index, wanting if filled[Split.TRAIN] else Split.TRAIN)
+    chosen = _evened(chosen, movable, frames, shares)
+    left_out = set(bridging)
     new = {
         each: chosen[n]
         for n, group in enumerate(groups)
         for m in group
-        for each in (*m.links(claim), *(link("member", name) for name in m.ties if name not in bridging))
+        for each in (*m.links(claim), *(link("member", name) for name in m.copies if name not in left_out))
         if each not in earlier
     }
     notes = []
     if groups and not filled[Split.TRAIN]:
-        if not (thawed := [n for n, group in enumerate(groups) if not any(each.name in frozen for each in group)]):
-            raise EgodataError(
-                "All of this version is in a frozen evaluation set, so none can be trained on. Add captures."
-            )
-        largest = max(thawed, key=frames.__getitem__)
+        _refuse_to_train_on(groups, frozen)
         notes.append(
-            f"No group of this version was in train before, so one from {chosen[largest]} is train here. "
-            f"Do not score a model trained on it against an earlier version's {chosen[largest]} split."
+            f"A version's only group is all train, so one from {chosen[0]} is train here. "
+            f"Do not score a model trained on it against any other version's {chosen[0]} split."
         )
-        chosen[largest] = Split.TRAIN
+        chosen[0] = Split.TRAIN
+        new |= {mark: Split.TRAIN for each in groups[0] if (mark := _trained_on(each)) not in earlier}
+    seen = [m.name for n, g in enumerate(groups) for m in g if chosen[n] != Split.TRAIN and _trained_on(m) in earlier]
+    if seen:
+        notes.append(
+            f"{counted(len(seen), claim.by)} held out here made up the only group of an earlier version, which is all "
+            "train. Do not score a model trained on that version against this one."
+        )
     if len(members) > 1 and held_out and set(chosen.values()) == {Split.TRAIN} and not notes:
         why = (
             "they all share a " + " or a ".join((*claim.keys, "recording"))
@@ -96,16 +108,59 @@ def assign(
     )
 
 
+def _trained_on(member: Member) -> str:
+    return link("trained on while held out", member.name)
+
+
+def _refuse_to_train_on(held_out: Sequence[Sequence[Member]], frozen: Collection[str]) -> None:
+    if all(any(each.name in frozen for each in group) for group in held_out):
+        raise EgodataError(
+            "All of this version is in a frozen evaluation set, so none can be trained on. Add captures."
+        )
+    if len(held_out) > 1:
+        raise EgodataError(
+            f"All {len(held_out)} groups of this version were held out by earlier versions, so none can be trained on. "
+            "Add captures, or widen `--where`."
+        )
+
+
+def _evened(
+    first: Mapping[int, Split], movable: Sequence[int], frames: Sequence[int], shares: Mapping[Split, float]
+) -> dict[int, Split]:
+    """Moves or swaps new groups while that brings two splits nearer their shares. It empties none."""
+    chosen, total = dict(first), sum(frames)
+    for _ in movable:
+        excess = {s: sum(frames[n] for n in chosen if chosen[n] is s) - shares[s] * total for s in Split}
+        if max(map(abs, excess.values())) <= _NEAR_ENOUGH * total:
+            break
+        held, best_gain, best = Counter(chosen.values()), 1e-6, {}
+        for giver, taker in permutations((s for s in Split if shares[s]), 2):
+            gap = excess[giver] - excess[taker]
+            theirs = sorted((n for n in movable if chosen[n] is taker), key=frames.__getitem__)
+            for given in (n for n in movable if gap > 0 and chosen[n] is giver):
+                at = bisect(theirs, frames[given] - gap / 2, key=frames.__getitem__)
+                for back in (*([None] if held[giver] > 1 else []), *theirs[max(at - 1, 0) : at + 1]):
+                    moved = frames[given] - (0 if back is None else frames[back])
+                    if (gain := moved * (gap - moved)) > best_gain:  # half the fall in squared error
+                        best_gain, best = gain, {given: taker} | ({} if back is None else {back: giver})
+        if not best:
+            break
+        chosen |= best
+    return chosen
+
+
 def _groups(
     members: Sequence[Member], claim: SplitClaim, earlier: Mapping[str, Split], frozen: Collection[str]
 ) -> tuple[list[list[Member]], dict[int, Split], list[str]]:
     """Members that share any link, the split that each such group had before, and the members that bridge two."""
     parent: dict[str, str] = {}
-    split_of, to_come, ties = dict(earlier), {each.name for each in members}, dict[str, set[str]]()
-    for member in members:
-        for other in member.ties:
-            ties.setdefault(member.name, set()).add(other)
-            ties.setdefault(other, set()).add(member.name)
+    split_of, to_come = dict(earlier), {each.name for each in members}
+    links = {each.name: each.links(claim) for each in members}
+    placed = {*earlier, *(each for own in links.values() for each in own)}
+
+    def seniority(member: Member) -> tuple[bool, bool, bool, str]:
+        is_changed = any(each not in earlier for each in links[member.name])
+        return member.own_link not in earlier, is_changed, member.name not in frozen, member.name
 
     def root(each: str) -> str:
         while parent.setdefault(each, each) != each:
@@ -115,10 +170,11 @@ def _groups(
 
     kept, bridging = [], []
     # What was released before goes first, so that it is the newcomer that is left out.
-    for member in sorted(members, key=lambda m: (m.own_link not in earlier, m.name not in frozen, m.name)):
+    for member in sorted(members, key=seniority):
         to_come.remove(member.name)
-        tied = (link("member", other) for other in ties.get(member.name, set()) if other not in to_come)
-        roots = sorted({root(each) for each in (*member.links(claim), *tied)})
+        copied = (link("member", other) for other in member.copies if other not in to_come)
+        whole = placed.intersection(link(*each) for each in member.whole)
+        roots = sorted({root(each) for each in (*links[member.name], *copied, *whole)})
         splits = {split_of[each] for each in roots if each in split_of} | (
             {Split.TEST} if member.name in frozen else set()
         )

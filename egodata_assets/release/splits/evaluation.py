@@ -8,7 +8,7 @@ from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import NAME_RULE, is_name, now
 from egodata_assets.core.records.release import EvaluationSet, Plan, Split
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release.splits.members import Member, link, members_of
+from egodata_assets.release.splits.members import Captures, Member, link, members_of
 
 _FOLDER = "decisions/evaluations"
 
@@ -20,7 +20,8 @@ def evaluation_sets(lake: Lake) -> list[EvaluationSet]:
 def is_frozen(member: Member, evaluation: EvaluationSet) -> bool:
     """By the keys that the set was held out on, whatever the claim is now."""
     claim = SplitClaim(hold_out=evaluation.hold_out)
-    return not evaluation.linked.isdisjoint([*member.links(claim), *(link("member", each) for each in member.ties)])
+    others = (*member.whole, *(("member", each) for each in member.copies))
+    return not evaluation.linked.isdisjoint([*member.links(claim), *(link(*each) for each in others)])
 
 
 def freeze(
@@ -44,6 +45,7 @@ def freeze(
     builds = sorted({each.manifest.plain().get("build", "") for each in states})
     if not build and (len(builds) > 1 or not builds[0]):
         raise UsageError("Its captures do not all state one `build`. Name the engine's or the rig's with --build TEXT.")
+    members = members_of(states, claim, (), Captures(lake))
     frozen = EvaluationSet(
         name=name,
         release=f"{plan.program}@{plan.version}",
@@ -55,7 +57,7 @@ def freeze(
         action=plan.layout.features.get("action"),
         rate_hz=plan.layout.rate_hz,
         hold_out=claim.keys,
-        links=tuple(sorted({each for member in members_of(states, claim, (), {}) for each in member.links(claim)})),
+        links=tuple(sorted({each for member in members for each in member.links(claim)})),
         by=by.strip(),
         at=now(),
     )

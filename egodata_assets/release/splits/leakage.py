@@ -1,6 +1,6 @@
 """Checks a finished split from its members' own values. It uses neither the links nor the groups that made it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from egodata_assets.core.errors import counted, some_of
@@ -21,6 +21,7 @@ class Assigned:
     claim: SplitClaim
     blind: int = 0  # captures whose copies could not be looked for
     evaluations: Sequence[EvaluationSet] = ()
+    left_out: Collection[str] = ()  # being a copy of one of these joins nothing
 
     @property
     def population(self) -> str:
@@ -46,7 +47,9 @@ def held_out(assigned: Assigned) -> Iterator[Finding]:
     """No value of a key under `hold_out` is in two splits. For captures that lack the key, it is unverified."""
     members, population = assigned.members, assigned.population
     for key in assigned.claim.keys:
-        leaks = _in_two_splits((value, assigned.splits[m.name]) for m in members for value in m.values(key))
+        leaks = _in_two_splits(
+            (value, assigned.splits[m.name]) for m in members for own in (m, *m.forebears) for value in own.values(key)
+        )
         lacking = sum(each.lacks(key, assigned.claim) for each in members)
         if lacking and not leaks and assigned.is_divided:
             message = f"{lacking} of {population} name no {key}, so one {key} may be in two splits."
@@ -62,8 +65,11 @@ def held_out(assigned: Assigned) -> Iterator[Finding]:
 def kept_together(assigned: Assigned) -> Iterator[Finding]:
     """No session, retry, view, crop, parent, replay or near-duplicate is in two splits. A still take is unverified."""
     members, splits = assigned.members, assigned.splits
-    leaks = _in_two_splits((each, splits[m.name]) for m in members for each in m.shares)
-    leaks += _in_two_splits((name, splits[m.name]) for m in members for name in (m.name, *m.ties))
+    lineages = [(own, splits[m.name]) for m in members for own in (m, *m.forebears)]
+    names = [(name, split) for own, split in lineages for name in (own.name, *own.ties)]
+    names += [(name, splits[m.name]) for m in members for name in m.copies if name not in assigned.left_out]
+    leaks = _in_two_splits((each, split) for own, split in lineages for each in own.shares)
+    leaks += _in_two_splits(iter(names))
     if leaks:
         message = f"{counted(leaks, 'session')}, retries, views or copies reach into more than one split."
     elif assigned.blind and assigned.is_divided:

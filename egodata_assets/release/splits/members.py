@@ -1,15 +1,17 @@
 """What is assigned to a split as one, and all that ties it to others."""
 
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, product
 
 from egodata_assets.capture import catalog
-from egodata_assets.capture.ledger import person_key
+from egodata_assets.capture.ledger import current_state, person_key
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import digest_of
-from egodata_assets.core.records.release import Copy
 from egodata_assets.core.records.state import CaptureState, Episode
 
 _LISTS = ("objects", "object_families", "object_family", "scenes")
@@ -29,8 +31,12 @@ class Member:
     keys: Mapping[str, Collection[str]]  # the values that it has for each manifest key
     frames: int
     shares: Collection[tuple[str, str]] = ()  # whatever the claim, it stays with all that have one of these too
-    ties: Collection[str] = ()  # and with the members of these names
+    ties: Collection[str] = ()  # and with what it was made from or retries, and so with all else that was
     episodes: Collection[str] = ()
+    copies: Collection[str] = ()  # and with these, which need not be copies of each other
+    whole: Collection[tuple[str, str]] = ()  # what its whole capture goes by, which an earlier version may have placed
+    partial: Collection[str] = ()  # keys that only some of its episodes have
+    forebears: Collection["Member"] = ()  # what its ties lead to outside the version
 
     def values(self, key: str) -> set[str]:
         """`task+environment` is each combination of the two."""
@@ -42,44 +48,117 @@ class Member:
 
     def links(self, claim: SplitClaim) -> list[str]:
         stated = [(key, value) for key in claim.keys for value in sorted(self.values(key))]
-        stated += [*self.shares, *(("member", each) for each in self.episodes)]
-        return [*(link(*each) for each in stated), self.own_link]
+        stated += [*self.shares, *(("member", each) for each in (*self.episodes, *self.ties))]
+        inherited = (each for forebear in self.forebears for each in forebear.links(claim))
+        return [*(link(*each) for each in stated), *inherited, self.own_link]
 
     def lacks(self, key: str, claim: SplitClaim) -> bool:
         """Two people are not in one session."""
         is_implied = key == "session" and "contributor" in claim.keys and self.values("contributor")
-        return not self.values(key) and not is_implied
+        return (not self.values(key) and not is_implied) or any(each in self.partial for each in key.split("+"))
+
+
+class Captures:
+    """All that the lake has, since a version's members are tied through captures that it leaves out."""
+
+    def __init__(self, lake: Lake) -> None:
+        self._lake, self.table = lake, catalog.read(lake)
+        self._ids = dict(self.table.select("public_id", "id").iter_rows()) | {each: each for each in self.table["id"]}
+        self._episode_rows = dict(self.table.select("id", "episode_rows").iter_rows())
+        self._states: dict[str, CaptureState | None] = {}
+
+    def episodes(self, capture: str) -> list[str]:
+        return [row["id"] for row in json.loads(self._episode_rows.get(capture) or "[]")]
+
+    def owner(self, written: str) -> str | None:
+        """The capture that the id of a capture or an episode belongs to."""
+        stems = [written, *(written[: dot.start()] for dot in reversed([*re.finditer(r"\.", written)]))]
+        return next((self._ids[stem] for stem in stems if stem in self._ids), None)
+
+    def state(self, capture: str) -> CaptureState | None:
+        if capture not in self._states:
+            self._states[capture] = current_state(self._lake, capture)[1]
+        return self._states[capture]
+
+    @cached_property
+    def environments(self) -> dict[str, set[str]]:
+        """Those in which each seed was used."""
+        found: dict[str, set[str]] = {}
+        for keys in map(json.loads, self.table["keys"]):
+            if seed := keys.get("replay_seed") or keys.get("seed"):
+                found.setdefault(seed, set()).add(person_key(keys.get("environment", "")))
+        return found
 
 
 def members_of(
-    states: Sequence[CaptureState], claim: SplitClaim, copies: Sequence[Copy], public_ids: Mapping[str, str]
+    states: Sequence[CaptureState], claim: SplitClaim, copies: Collection[tuple[str, str]], captures: Captures
 ) -> list[Member]:
-    """`public_ids` gives each capture in the lake by the id that its episodes begin with."""
     copied: dict[str, set[str]] = {}
-    for each in copies:
-        for one, other in (each.captures, each.captures[::-1]):
+    for pair in copies:
+        for one, other in (pair, pair[::-1]):
             copied.setdefault(one, set()).add(other)
-    names = {state.id: [e.id for e in state.episodes] if claim.by == "episode" else [state.id] for state in states}
+    here = {state.id for state in states}
 
-    def named(written: str) -> list[str]:
-        """The members that the id of a capture or an episode stands for."""
-        stems = [written, *(written[: dot.start()] for dot in reversed([*re.finditer(r"\.", written)]))]
-        capture = next((public_ids.get(s, s) for s in stems if s in public_ids or s in names), written)
-        own = names.get(capture, [capture])
-        return [name for name in own if f"{name}.".startswith(f"{written}.")] or own
+    def named(written: str) -> set[str]:
+        """What an id stands for. Outside the version that is both kinds of member, as either may have been placed."""
+        if not (capture := captures.owner(written)):
+            return {written}
+        if claim.by == "capture" and capture in here:
+            return {capture}
+        every = captures.episodes(capture)
+        own = {name for name in every if f"{name}.".startswith(f"{written}.")}
+        return own if claim.by == "episode" and own and len(own) < len(every) else {capture, *(own or every)}
 
-    members = []
-    for state in states:
-        keys, shared = catalog.plain_keys(state), list(_shared(state, claim))
-        sources = [*copied.get(state.id, ()), *(s for key in _MADE_FROM for s in _listed(keys.get(key, "")))]
-        together = _together(state.episodes)
-        for episodes in [[each] for each in state.episodes] if claim.by == "episode" else [list(state.episodes)]:
-            name = episodes[0].id if claim.by == "episode" else state.id
+    def of_capture(state: CaptureState) -> Iterator[Member]:
+        keys, together = _keys(state), _together(state.episodes)
+        sources = [source for key in _MADE_FROM for source in _listed(keys.get(key, ""))]
+        footage = [("footage", state.footage)] if state.footage else []
+        session = [("session", person_key(keys["session"]))] if "session" in keys else []
+        shared = [*((*footage, *session) if claim.by == "capture" else ()), *_seeds(state, keys, captures)]
+        is_by_episode = claim.by == "episode" and state.episodes
+        for episodes in [[each] for each in state.episodes] if is_by_episode else [list(state.episodes)]:
+            name = episodes[0].id if is_by_episode else state.id
             ties = {tie for each in (*sources, *filter(None, (e.retries for e in episodes))) for tie in named(each)}
-            ties |= together.get(name, set())
-            frames, ids = sum(each.steps for each in episodes), [each.id for each in episodes]
-            members.append(Member(name, _values(keys, episodes), frames, shared, sorted(ties - {name}), ids))
-    return members
+            yield Member(
+                name=name,
+                keys=_values(keys, episodes),
+                frames=sum(each.steps for each in episodes),
+                shares=shared,
+                ties=sorted((ties | together.get(name, set())) - {name}),
+                episodes=[each.id for each in episodes],
+                copies=sorted({each for other in copied.get(state.id, ()) for each in named(other)}),
+                whole=[("member", state.id), ("member", state.public_id), *footage],
+                partial=_partial(episodes),
+            )
+
+    members = {member.name: member for state in states for member in of_capture(state)}
+    outside: dict[str, dict[str, Member]] = {}
+
+    def forebears(member: Member) -> list[Member]:
+        found, waiting = dict[str, Member](), list(member.ties)
+        while waiting:
+            name = waiting.pop()
+            if name in members or name in found or not (capture := captures.owner(name)):
+                continue
+            if capture not in outside:
+                state = captures.state(capture)
+                outside[capture] = {each.name: each for each in of_capture(state)} if state else {}
+            if forebear := outside[capture].get(name):
+                found[name] = forebear
+                waiting += forebear.ties
+        return list(found.values())
+
+    return [replace(member, forebears=forebears(member)) for member in members.values()]
+
+
+def _keys(state: CaptureState) -> dict[str, str]:
+    """A list of parents or scenes ties as one that is written with commas does."""
+    lists = {
+        key: ", ".join(str(each) for each in value if each is not None)
+        for key, value in state.manifest.extra.items()
+        if isinstance(value, list) and key in (*_LISTS, *_MADE_FROM)
+    }
+    return {key: text for key, text in (lists | catalog.plain_keys(state)).items() if text.strip()}
 
 
 def _listed(text: str) -> list[str]:
@@ -92,13 +171,18 @@ def _values(keys: Mapping[str, str], episodes: Sequence[Episode]) -> dict[str, l
     return values | {"task": sorted(tasks), "objects": sorted({name for each in episodes for name in each.objects})}
 
 
-def _shared(state: CaptureState, claim: SplitClaim) -> Iterator[tuple[str, str]]:
-    keys = state.manifest.plain()
-    if claim.by == "capture":
-        yield from [("footage", state.footage)] if state.footage else ()
-        yield from [("session", person_key(keys["session"]))] if "session" in keys else ()
-    if seed := keys.get("replay_seed") or (keys.get("seed") if state.manifest.engine else None):
-        yield "replay_seed", f"{person_key(keys.get('environment', ''))}\n{seed}"
+def _partial(episodes: Sequence[Episode]) -> list[str]:
+    stated = {"task": {bool(each.task) for each in episodes}, "objects": {bool(each.objects) for each in episodes}}
+    return [key for key, answers in stated.items() if len(answers) > 1]
+
+
+def _seeds(state: CaptureState, keys: Mapping[str, str], captures: Captures) -> list[tuple[str, str]]:
+    """With no environment named, it may be a replay in any."""
+    if not (seed := keys.get("replay_seed") or (keys.get("seed") if state.manifest.engine else None)):
+        return []
+    own = person_key(keys.get("environment", ""))
+    environments = {own} if own else {own, *captures.environments.get(seed, ())}
+    return [("replay_seed", f"{environment}\n{seed}") for environment in sorted(environments)]
 
 
 def _together(episodes: Sequence[Episode]) -> dict[str, set[str]]:

@@ -1,11 +1,11 @@
 """Splits a version's captures by its program's claim, and says what the data can bear out of that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import polars as pl
 
-from egodata_assets.capture import catalog
 from egodata_assets.capture.prints import PRINTS, Prints
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
@@ -18,7 +18,7 @@ from egodata_assets.release.splits import leakage
 from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
 from egodata_assets.release.splits.copies import find_copies
 from egodata_assets.release.splits.evaluation import evaluation_sets, is_frozen
-from egodata_assets.release.splits.members import Member, link, members_of
+from egodata_assets.release.splits.members import Captures, Member, link, members_of
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ class Splitting:
 
 def split(lake: Lake, program: Program, states: Sequence[CaptureState]) -> Splitting:
     claim, earlier, evaluations = program.split, earlier_assignments(lake, program.name), evaluation_sets(lake)
-    table, here = catalog.read(lake), {state.id: state.records[PRINTS] for state in states}
+    captures, here = Captures(lake), {state.id: state.records[PRINTS] for state in states}
     # A copy of what an earlier version held out leaks, even if this version does not have the original.
     placed = {*earlier, *(each for evaluation in evaluations for each in evaluation.links)}
-    printed = table.filter(pl.col("prints").is_not_null()).select("id", "prints").iter_rows()
-    prints = {each: location for each, location in printed if link("member", each) in placed} | here
+    prints = _prints_of_placed(captures, placed) | here
     search = find_copies(sorted(prints), lambda capture: Prints.of(lake, prints[capture]))
     copies = [each for each in search.copies if here.keys() & each.captures]
-    members = members_of(states, claim, copies, dict(table.select("public_id", "id").iter_rows()))
-    reasons = _without_a_key(members, claim)
-    members = [each for each in members if each.name not in reasons]
+    pairs = {each.captures for each in copies} | _with_one_video(captures, prints, claim)
+    members = members_of(states, claim, pairs, captures)
+    if reasons := _without_a_key(members, claim):  # again, so that a chain holds through what is left out
+        members = members_of([each for each in states if each.id not in reasons], claim, pairs, captures)
     frozen = {each.name for each in members if any(is_frozen(each, evaluation) for evaluation in evaluations)}
     assignment = assign(members, claim, earlier, frozen)
     ties = " and ".join(claim.keys) or "sources"
@@ -57,7 +57,9 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState]) -> Split
     if members and not is_whole and claim.unsupported == "refuse":
         raise EgodataError(f"The program's split claim is refused. {said} Add such captures, or change `split`.")
     blind = len(here.keys() & search.blind)
-    checks = leakage.GATES.judge(leakage.Assigned(members, assignment.splits, claim, blind, evaluations))
+    checks = leakage.GATES.judge(
+        leakage.Assigned(members, assignment.splits, claim, blind, evaluations, {*assignment.bridging})
+    )
     excluded = [
         Excluded(capture=state.id, episode=None if name == state.id else name, code=code, reason=reason)
         for state in states
@@ -66,6 +68,23 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState]) -> Split
         for code, reason in [reasons[name]]
     ]
     return Splitting(assignment, places, excluded, copies, said, checks)
+
+
+def _prints_of_placed(captures: Captures, placed: Collection[str]) -> dict[str, str]:
+    """A split by episode places a capture under the ids of its episodes."""
+    return {
+        capture: location
+        for capture, location in captures.table.select("id", "prints").drop_nulls().iter_rows()
+        if any(link("member", each) in placed for each in (capture, *captures.episodes(capture)))
+    }
+
+
+def _with_one_video(captures: Captures, among: Collection[str], claim: SplitClaim) -> set[tuple[str, str]]:
+    """A split by episode divides a video, but two captures of it are still copies, however little moves in it."""
+    if claim.by == "capture":
+        return set()
+    filmed = captures.table.filter(pl.col("id").is_in(list(among)), pl.col("footage").is_not_null())
+    return {pair for same in filmed.group_by("footage").agg("id")["id"] for pair in combinations(sorted(same), 2)}
 
 
 def _without_a_key(members: Sequence[Member], claim: SplitClaim) -> dict[str, tuple[str, str]]:
