@@ -1,6 +1,7 @@
 """What a capture is compared by, to find its copies: tiny pictures of its main camera, and runs of its actions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from egodata_assets.core.media.probe import THUMBNAIL, THUMBNAIL_SIDE
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.timeline import View
 
-VERSION = 1
+VERSION = 2
 PRINTS, _FILE = "prints", "prints.npz"
 # Changes of action in a run. A few buttons repeat a short run by chance, and real numbers do not.
 _RUN_OF_NUMBERS, _RUN_OF_BUTTONS, _MOST_VALUES_OF_A_BUTTON = 8, 40, 8
@@ -32,28 +33,48 @@ class Prints:
     times_s: Numbers
     pictures: NDArray[np.uint8]  # upright
     runs: NDArray[np.uint64]  # a hash of each
+    unbarred: NDArray[np.uint8] | None = None  # the pictures less their black bars, if the video has any
 
     @classmethod
     def of(cls, lake: Lake, location: str) -> "Prints":
         with np.load(lake.payload(lake.pinned(location, Printed), _FILE)) as stored:
-            return cls(stored["times_s"], stored["pictures"], stored["runs"])
+            return cls(stored["times_s"], stored["pictures"], stored["runs"], stored.get("unbarred"))
+
+    @property
+    def framings(self) -> list["Prints"]:
+        """Both are kept, since what looks like bars may be the scene's own dark edges."""
+        return [self] if self.unbarred is None else [self, replace(self, pictures=self.unbarred)]
+
+
+def unpack(thumbnails: Sequence[bytes]) -> dict[str, NDArray[np.uint8]]:
+    """`pictures`, and `unbarred` too if the bars lasted for a quarter of them."""
+    size = THUMBNAIL_SIDE**2
+    parts = {"pictures": slice(size)}
+    if 4 * sum(len(each) > size for each in thumbnails) >= len(thumbnails) > 0:
+        parts["unbarred"] = slice(-size, None)
+    return {
+        name: np.frombuffer(b"".join(each[part] for each in thumbnails), np.uint8).reshape(-1, *(THUMBNAIL_SIDE,) * 2)
+        for name, part in parts.items()
+    }
 
 
 def build_prints(lake: Lake, capture: str, timeline: Timeline, view: Derived[View]) -> Derived[Printed]:
     """From what was measured while decoding, so it opens no video."""
 
     def write(into: Path) -> Printed:
-        times_s, pictures, runs = np.zeros(0), np.zeros((0, THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8), _runs_of(None)
+        times_s, pictures, runs = np.zeros(0), unpack([]), _runs_of(None)
         if (camera := timeline.camera) and (picture := camera.signal.stream.picture):
             column = camera.signal.series(THUMBNAIL).gather(camera.rows)
             times_s = camera.times_ns[column.is_not_null().to_numpy()] / 1e9
-            pictures = np.frombuffer(b"".join(column.drop_nulls()), np.uint8).reshape(-1, *pictures.shape[1:])
-            pictures = np.rot90(pictures[..., :: -1 if picture.mirrored else 1], -picture.turn_cw_deg // 90, (1, 2))
+            pictures = {
+                name: np.rot90(each[..., :: -1 if picture.mirrored else 1], -picture.turn_cw_deg // 90, (1, 2))
+                for name, each in unpack(column.drop_nulls().to_list()).items()
+            }
         if ACTION in view.result.features:
             steps = pl.read_parquet(lake.payload(view, views.TABLE), columns=[ACTION, f"valid.{ACTION}"], glob=False)
             runs = _runs_of(steps.filter(f"valid.{ACTION}")[ACTION].to_numpy())
-        np.savez(into / _FILE, times_s=times_s, pictures=pictures, runs=runs)
-        return Printed(frames=len(pictures), runs=len(runs))
+        np.savez(into / _FILE, times_s=times_s, runs=runs, allow_pickle=False, **pictures)
+        return Printed(frames=len(times_s), runs=len(runs))
 
     return lake.derive(capture, Step(PRINTS, VERSION, {"view": view.key}), Printed, write)
 

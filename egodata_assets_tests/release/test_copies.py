@@ -4,6 +4,7 @@ from benchmarks import copies as bench
 from egodata_assets.capture.prints import Prints
 from egodata_assets.release.splits.copies import find_copies
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.release.test_splits import split_of
 
 
 def records_in(path):
@@ -74,3 +75,47 @@ def test_a_copy_follows_an_original_that_only_an_earlier_version_has(platform, t
     platform.ingest(make.video(tmp_path / "4.mp4", 25, first=4096), id="other", contributor="w", batch="2")
     plan = platform.build(version="2", batch="2").result.plan
     assert ([each.captures for each in plan.copies], plan.pinned["copy"].split) == ([("copy", "original")], "test")
+
+
+def panning(seed, width=128, height=96):
+    blocks = np.random.default_rng(seed).integers(30, 220, (height // 8, 64, 3), np.uint8)
+    scene = np.kron(blocks, np.ones((8, 8, 1), np.uint8))
+    return lambda frame: scene[:, 2 * frame : 2 * frame + width].copy()
+
+
+def test_our_own_export_with_its_black_bars_is_a_copy_of_its_source(egodata, platform, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 160, "height": 120})
+    platform.ingest(make.video(tmp_path / "1.mp4", 30, size=(72, 128), draw=panning(0, 72, 128)), id="tall")
+    exported = next(platform.folder(platform.build()).glob("lerobot/train/videos/*/*/*.mp4"))
+    platform.ingest(exported, id="again")
+    assert [each["captures"] for each in egodata("duplicates", "--json").json["pairs"]] == [["again", "tall"]]
+
+
+def test_a_copy_of_two_splits_is_left_out_and_the_release_then_has_no_leak(platform, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
+    platform.ingest(make.video(tmp_path / "1.mp4", 40, draw=panning(0)), id="a")
+    platform.ingest(make.video(tmp_path / "2.mp4", 25, draw=lambda n: panning(0)(n + 60)), id="b")
+    assert split_of(platform, "a", "b").assignment.splits == {"a": "train", "b": "test"}
+    platform.ingest(make.video(tmp_path / "3.mp4", 85, draw=panning(0)), id="whole")
+    result = split_of(platform, "a", "b", "whole")
+    assert [(each.capture, each.code) for each in result.excluded] == [("whole", "bridges_splits")]
+    assert "quarantine" not in {check.disposition for check in result.checks}
+
+
+def test_in_a_split_by_episode_a_copy_follows_an_original_that_only_an_earlier_version_has(platform, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96}, split={"by": "episode"})
+    platform.ingest(make.video(tmp_path / "1.mp4", 40), id="long")
+    platform.ingest(make.video(tmp_path / "2.mp4", 30, draw=panning(0)), id="original")
+    assert split_of(platform, "long", "original").assignment.splits["original.000"] == "test"
+    platform.ingest(make.video(tmp_path / "3.mp4", 24, draw=lambda n: panning(0)(n + 3)), id="copy")
+    platform.ingest(make.video(tmp_path / "4.mp4", 7, first=4096), id="other")
+    assert split_of(platform, "long", "copy", "other").assignment.splits["copy.000"] == "test"
+
+
+def test_a_copy_of_actions_is_found_though_others_have_its_start_and_its_end():
+    runs = {"a": [*range(30), *range(200, 270)], "b": range(270, 400), "c": [*range(70), *range(370, 400)]}
+    prints = {
+        name: Prints(np.zeros(0), np.zeros((0, 16, 16), np.uint8), np.array(own, np.uint64))
+        for name, own in (runs | {"d": runs["c"]}).items()
+    }
+    assert [each.captures for each in find_copies(sorted(prints), prints.__getitem__).copies] == [("c", "d")]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.media import motion
 
-VERSION = 4
+VERSION = 5
 THUMBNAIL, THUMBNAIL_SIDE = "thumbnail", 16
 # Levels run from 0 for black to 255 for white, whatever the file's range.
 COLUMNS = (
@@ -21,20 +21,69 @@ COLUMNS = (
     ("change", pa.float32()),  # the mean difference in levels from the frame before; null if there is none like it
     ("flash", pa.float32()),  # the greatest rise in level of any sixty-fourth of the picture
     *((name, pa.float32()) for name in motion.COLUMNS),  # since the frame before; null if it is not known
-    (THUMBNAIL, pa.binary()),  # grey, as stored; it is not redacted, so it never leaves the lake
+    (THUMBNAIL, pa.binary()),  # see Thumbnails; it is not redacted, so it never leaves the lake
 )
 _SAMPLES_ACROSS, _CELLS_ACROSS = 160, 8
 _PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray")
+_LIGHTEST_BAR, _BAR_RIPPLE = 72, 6  # in levels: a brightened copy's bars are grey
+_THINNEST_BAR, _BAR_MISMATCH_PX, _SMEAR_PX, _BAR_SAMPLES = 0.01, 2, 8, 64
+
+
+class Thumbnails:
+    """Each frame in grey, as stored. Where the video has black bars, a second one of what is between them follows.
+
+    Bars only ever narrow, since a dark scene can pass for more of them. Most videos are cleared by their first frame.
+    """
+
+    def __init__(self) -> None:
+        self._shape: tuple[int, ...] = ()
+        self._bars: list[tuple[int, int]] = []  # above and below, then left and right
+
+    def of(self, luma: motion.Pixels, small: motion.Pixels) -> bytes:
+        if luma.shape != self._shape:
+            self._shape, self._bars = luma.shape, [(side, side) for side in luma.shape]
+        self._bars = [_narrowed(bars, lines) for bars, lines in zip(self._bars, (luma, luma.T), strict=True)]
+        (top, bottom), (left, right) = self._bars
+        inside = luma[top : len(luma) - bottom, left : luma.shape[1] - right]
+        has_bars = inside.shape != luma.shape and min(inside.shape) >= THUMBNAIL_SIDE
+        return _thumbnail(small) + (_thumbnail(motion.small_copy(inside)) if has_bars else b"")
+
+
+def _narrowed(bars: tuple[int, int], lines: motion.Pixels) -> tuple[int, int]:
+    """How many lines at each end are of one dark level. Bars come in pairs."""
+    if not any(bars):
+        return bars
+    sampled = lines[:, :: max(lines.shape[1] // _BAR_SAMPLES, 1)].astype(np.float32)
+    level = sampled[0].mean()
+    apart = np.abs(sampled - level).mean(axis=1)
+    if apart.max() <= _BAR_RIPPLE:  # as in a fade, which says nothing
+        return bars
+    first, last = min(bars[0], _edge(apart)), min(bars[1], _edge(apart[::-1]))
+    if level > _LIGHTEST_BAR or min(first, last) < _THINNEST_BAR * len(lines):
+        return 0, 0
+    return (first, last) if abs(first - last) <= _BAR_MISMATCH_PX else (min(first, last),) * 2
+
+
+def _edge(apart: NDArray[np.float32]) -> int:
+    """The first line that is more picture than bar. An encoder smears the edge across one of its blocks."""
+    first = int((apart > _BAR_RIPPLE).argmax())
+    block = apart[first : first + _SMEAR_PX]
+    return first + int((block > block.max() / 2).argmax())
+
+
+def _thumbnail(small: motion.Pixels) -> bytes:
+    import cv2
+
+    return cv2.resize(small, (THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA).tobytes()
 
 
 class Probe:
     def __init__(self) -> None:
         self._last: NDArray[np.float32] | None = None
         self._last_small: motion.Pixels | None = None
+        self._thumbnails = Thumbnails()
 
     def measure(self, frame: VideoFrame, full_range: bool) -> tuple[float | bytes | None, ...]:
-        import cv2
-
         stride = max(1, max(frame.width, frame.height) // _SAMPLES_ACROSS)
         luma: NDArray[Any]
         if frame.format.name in _PLANAR_8_BIT:
@@ -58,7 +107,7 @@ class Probe:
             edge / max(brightest - darkest, 1),
             *((None, None) if rise is None else (float(np.abs(rise).mean()), _greatest_of_any_cell(rise))),
             *(moved if moved else (None,) * len(motion.COLUMNS)),
-            cv2.resize(self._last_small, (THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA).tobytes(),
+            self._thumbnails.of(np.asarray(luma, np.uint8), self._last_small),
         )
 
 

@@ -41,17 +41,19 @@ def assign(
     """The members under `frozen` can be in test alone."""
     groups, settled, bridging = _groups(members, claim, earlier, frozen)
     frames = [sum(member.frames for member in group) for group in groups]
+    total = sum(frames)
     shares = {split: getattr(claim.shares, split) for split in Split}
     filled = Counter[Split]()
     for index, split in settled.items():
         filled[split] += frames[index]
     chosen = dict(settled)
-    free = sorted(set(range(len(groups))) - set(settled), key=lambda n: digest_of(claim.seed, groups[n][0].name))
+    unsettled = set(range(len(groups))) - set(settled)
+    free = dict.fromkeys(sorted(unsettled, key=lambda n: digest_of(claim.seed, groups[n][0].name)))
 
     def give(index: int, split: Split) -> None:
         chosen[index] = split
         filled[split] += frames[index]
-        free.remove(index)
+        del free[index]
 
     # One that lacks a key which others have may be any of them, so it cannot stand for someone unseen.
     stated = [key for key in claim.keys if any(member.values(key) for member in members)]
@@ -61,11 +63,11 @@ def assign(
     # Two groups are enough for a held-out set. It gets the one that comes closest to its share.
     held_out = next((split for split in (Split.TEST, Split.VALIDATION) if shares[split]), None)
     if held_out and not filled[held_out] and len(free) > (0 if filled[Split.TRAIN] else 1):
-        give(min(free, key=lambda n: abs(frames[n] - shares[held_out] * sum(frames))), held_out)
+        give(min(free, key=lambda n: abs(frames[n] - shares[held_out] * total)), held_out)
     # Those too large for a held-out split go first, while train still has room for them.
-    room = max(shares[Split.TEST], shares[Split.VALIDATION]) * sum(frames)
+    room = max(shares[Split.TEST], shares[Split.VALIDATION]) * total
     for index in sorted(free, key=lambda n: -frames[n] if frames[n] > room else 0):
-        wanting = max((s for s in Split if shares[s]), key=lambda split: shares[split] * sum(frames) - filled[split])
+        wanting = max((s for s in Split if shares[s]), key=lambda split: shares[split] * total - filled[split])
         give(index, wanting if filled[Split.TRAIN] else Split.TRAIN)
     chosen = _evened(chosen, movable, frames, shares)
     left_out = set(bridging)

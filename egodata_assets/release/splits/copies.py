@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from egodata_assets.capture.prints import Prints
 from egodata_assets.core.geometry.rotations import Numbers
@@ -21,6 +22,7 @@ _LEAST_MOTION, _PLAIN_MOTION = 0.5, 1.5  # in levels of 255, as a root mean squa
 _NEIGHBOURS, _FARTHEST, _MOST_TRIALS = 4, 0.5, 12
 _LEAST_FRAMES, _LEAST_SHARE, _MOST_COMPARED = 6, 0.25, 300
 _MOST_OTHER_MOTION, _MOST_OTHER_LEVELS = 0.3, 12
+_MOST_OTHER_LEVELS_BETWEEN_BARS = 24  # their edges are known only to a pixel, which shifts the picture
 _LEAST_SHARE_OF_RUNS, _LEAST_RUNS = 0.5, 2
 
 
@@ -43,29 +45,42 @@ def find_copies(captures: Sequence[str], load: Callable[[str], Prints]) -> Searc
     from scipy.spatial import KDTree
 
     load = lru_cache(maxsize=32)(load)
-    anchors, runs, blind = [], [], []
+    anchors, runs, blind = list[Numbers](), [], []
+    framings: list[tuple[int, int]] = []  # what is indexed: a capture, and which of its framings
     for number, capture in enumerate(captures):
         prints = load(capture)
-        motion = _motion_of(prints)
-        liveliest = np.lexsort((-motion.strengths, motion.times_s // _ANCHOR_EVERY_S))
-        chosen = liveliest[np.unique((motion.times_s // _ANCHOR_EVERY_S)[liveliest], return_index=True)[1]]
-        anchors.append(np.column_stack([np.full(len(chosen), number), motion.times_s[chosen], motion.vectors[chosen]]))
-        runs.append(pl.DataFrame({"run": prints.runs}).with_columns(capture=number, runs=pl.len()))
-        if motion.strengths.max(initial=0) < _PLAIN_MOTION and len(prints.runs) < _LEAST_RUNS:
+        motions = [_motion_of(each) for each in prints.framings]
+        for nth, motion in enumerate(motions):
+            anchors.append(_anchors(motion, len(framings)))
+            framings.append((number, nth))
+        runs.append(prints.runs)
+        if motions[0].strengths.max(initial=0) < _PLAIN_MOTION and len(prints.runs) < _LEAST_RUNS:
             blind.append(capture)
     index, found, trials = np.vstack([np.zeros((0, 2 + len(_FREQUENCIES))), *anchors]), dict[tuple[int, int], Copy](), 0
     tree = KDTree(index[:, 2:])
-    for number, capture in enumerate(captures if len(index) else ()):
-        for other, offset_s, is_mirrored in _proposals(tree, index, number, _motion_of(load(capture))):
-            if (pair := (min(number, other), max(number, other))) not in found:
+    for entry, (number, nth) in enumerate(framings if len(index) else ()):
+        ours = load(captures[number]).framings[nth]
+        for proposed, offset_s, is_mirrored in _proposals(tree, index, entry, _motion_of(ours)):
+            other, their_nth = framings[proposed]
+            if other != number and (pair := (min(number, other), max(number, other))) not in found:
                 trials += 1
-                if seconds := _shared_s(load(capture), load(captures[other]), offset_s, is_mirrored):
+                theirs, is_unbarred = load(captures[other]).framings[their_nth], bool(nth or their_nth)
+                most_levels = _MOST_OTHER_LEVELS_BETWEEN_BARS if is_unbarred else _MOST_OTHER_LEVELS
+                if seconds := _shared_s(ours, theirs, offset_s, is_mirrored, most_levels):
                     what = f"{seconds:.1f} s of the same pictures" + ", mirrored" * is_mirrored
+                    what += ", but for black bars" * is_unbarred
                     found[pair] = Copy(captures=(captures[pair[0]], captures[pair[1]]), evidence=what)
     for first, second, share in _with_the_same_actions(runs):
         what = f"{share:.0%} of the same actions"
         found.setdefault((first, second), Copy(captures=(captures[first], captures[second]), evidence=what))
     return Search([found[pair] for pair in sorted(found)], blind, trials)
+
+
+def _anchors(motion: _Motion, entry: int) -> Numbers:
+    """Rows of the index: the liveliest motion in each second."""
+    liveliest = np.lexsort((-motion.strengths, motion.times_s // _ANCHOR_EVERY_S))
+    chosen = liveliest[np.unique((motion.times_s // _ANCHOR_EVERY_S)[liveliest], return_index=True)[1]]
+    return np.column_stack([np.full(len(chosen), entry), motion.times_s[chosen], motion.vectors[chosen]])
 
 
 def _motion_of(prints: Prints) -> _Motion:
@@ -108,7 +123,7 @@ def _proposals(tree: object, index: Numbers, number: int, motion: _Motion) -> It
     return best.head(_MOST_TRIALS).select("other", "offset_s", "mirrored").iter_rows()
 
 
-def _shared_s(ours: Prints, theirs: Prints, offset_s: float, is_mirrored: bool) -> float:
+def _shared_s(ours: Prints, theirs: Prints, offset_s: float, is_mirrored: bool, most_levels: float) -> float:
     """How long the two overlap, if they are the same throughout that. The one with fewer frames a second leads."""
     periods_s = [float(np.median(np.diff(each.times_s))) for each in (ours, theirs)]
     if periods_s[0] < periods_s[1]:
@@ -123,12 +138,12 @@ def _shared_s(ours: Prints, theirs: Prints, offset_s: float, is_mirrored: bool) 
             continue
         compared = inside[:: -(-len(inside) // _MOST_COMPARED)]
         other = theirs.pictures[_nearest(theirs.times_s, wanted_s[compared])][..., :: -1 if is_mirrored else 1]
-        if are_the_same(ours.pictures[compared].astype(np.float32), other.astype(np.float32)):
+        if are_the_same(ours.pictures[compared].astype(np.float32), other.astype(np.float32), most_levels):
             return float(np.ptp(wanted_s[inside])) + max(periods_s)
     return 0
 
 
-def are_the_same(ours: Numbers, theirs: Numbers) -> bool:
+def are_the_same(ours: Numbers, theirs: Numbers, most_levels: float) -> bool:
     """Once the levels of one are bent to the other's, both what stands still and what moves must agree."""
     if ours.std() > theirs.std():  # clipping cannot be undone, so it is done to the other too
         ours, theirs = theirs, ours
@@ -136,19 +151,22 @@ def are_the_same(ours: Numbers, theirs: Numbers) -> bool:
     apart = np.interp(theirs, np.percentile(theirs, shares), np.percentile(ours, shares)) - ours
     moving, still = (ours - ours.mean(axis=0)).std(), apart.mean(axis=0)
     is_same_motion = moving > _LEAST_MOTION / 2 and (apart - still).std() < _MOST_OTHER_MOTION * moving
-    return bool(is_same_motion and np.abs(still).max() < _MOST_OTHER_LEVELS)
+    return bool(is_same_motion and np.abs(still).max() < most_levels)
 
 
-def _with_the_same_actions(runs: Sequence[pl.DataFrame]) -> Iterator[tuple[int, int, float]]:
-    """Each run ties its captures to the first that has it, so that a run which all have costs no more than another."""
+def _with_the_same_actions(runs: Sequence[NDArray[np.uint64]]) -> Iterator[tuple[int, int, float]]:
+    """Each run proposes its capture and the last before it to have that run, so a common one costs no more."""
     if not runs:
-        return iter(())
-    pairs = (
-        pl.concat(runs)
-        .with_columns(pl.col("capture", "runs").first().over("run").name.prefix("first_"))
-        .filter(pl.col("capture") != pl.col("first_capture"))
-        .group_by("first_capture", "capture")
-        .agg(shared=pl.len(), share=pl.len() / pl.min_horizontal("runs", "first_runs").first())
-        .filter(pl.col("shared") >= _LEAST_RUNS, pl.col("share") >= _LEAST_SHARE_OF_RUNS)
+        return
+    owners = np.repeat(np.arange(len(runs)), [len(each) for each in runs])
+    proposed = (
+        pl.DataFrame({"run": np.concatenate(runs), "second": owners})
+        .select("second", first=pl.col("second").shift().over("run"))
+        .drop_nulls()
+        .unique()
     )
-    return pairs.select("first_capture", "capture", "share").iter_rows()
+    for second, first in proposed.iter_rows():
+        shared = len(np.intersect1d(runs[first], runs[second], assume_unique=True))
+        share = shared / min(len(runs[first]), len(runs[second]))
+        if shared >= _LEAST_RUNS and share >= _LEAST_SHARE_OF_RUNS:
+            yield first, second, share
