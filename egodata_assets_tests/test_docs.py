@@ -10,8 +10,8 @@ from egodata_assets.sources.labels import read_labels
 from egodata_assets_tests.servers import ROOT
 
 
-def example(page, language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+def example(page, language, number=0):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[number]
 
 
 def test_the_table_of_gates_is_what_make_docs_writes():
@@ -46,10 +46,14 @@ def test_the_example_of_a_split_claim_is_a_valid_program(tmp_path):
 
 
 def test_the_example_of_framing_and_conversions_is_a_valid_program(tmp_path):
-    (tmp_path / "framed.yaml").write_text(
-        re.findall("```yaml\n(.*?)```", (ROOT / "docs/geometry.md").read_text(), re.DOTALL)[1]
-    )
+    (tmp_path / "framed.yaml").write_text(example("geometry.md", "yaml", 1))
     assert len(user_programs().add(tmp_path / "framed.yaml").export.features) == 4
+
+
+def test_the_example_of_a_transfer_is_valid_and_shows_the_defaults(tmp_path):
+    (tmp_path / "moved.yaml").write_text(example("transfer.md", "yaml"))
+    transfer = user_programs().add(tmp_path / "moved.yaml").transfer
+    assert transfer.model_dump(exclude_defaults=True).keys() == {"route", "embodiment", "embodiment_digest"}
 
 
 def test_the_examples_of_a_guideline_and_of_labels_are_valid():

@@ -34,6 +34,7 @@ SCHEMA = pl.Schema(
         "rights_until": pl.Datetime("us", "UTC"),
         "rights_logs": pl.List(pl.String()),
         "withdrawn": pl.List(pl.String()),
+        "sources": pl.String(),  # of a derivative, with the number of each one's state, as JSON
         "footage": pl.String(),
         "prints": pl.String(),  # the key of what its copies are found by
         "erasure_due": pl.Boolean(),
@@ -140,6 +141,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "rights_until": state.eligibility.until,
         "rights_logs": list(state.eligibility.logs),
         "withdrawn": list(state.eligibility.withdrawn),
+        "sources": json.dumps(state.eligibility.sources),
         "footage": state.footage,
         "prints": state.records.get(PRINTS),
         "erasure_due": Right.RETAIN in state.eligibility.lapsed,

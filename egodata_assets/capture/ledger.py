@@ -1,10 +1,12 @@
 """Where a capture's uploads, decisions and states are kept, and how a change makes it stale."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.base import digest_of, is_name
+from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.state import CaptureState
 
@@ -62,6 +64,26 @@ def states(capture: str) -> str:
 
 def exists(lake: Lake, capture: str) -> bool:
     return lake.store.entry(lake.numbered(revisions(capture), 1)) is not None
+
+
+def public_name(public_id: str) -> str:
+    """Where a capture that exports call otherwise can be found by that name. Erasure removes it as it does a claim."""
+    return Lake.numbered(identity_claims(f"public-{public_id}"), 1)
+
+
+def stems_of(written: str) -> list[str]:
+    """The ids that the capture may have, longest first, where this is its own or one of its episodes'."""
+    return [written, *(written[: dot.start()] for dot in reversed([*re.finditer(r"\.", written)]))]
+
+
+def owner_of(lake: Lake, written: str) -> str | None:
+    """The capture that a capture's or an episode's id stands for, as the lake or an export has it."""
+    for stem in filter(is_name, stems_of(written)):
+        if exists(lake, stem):
+            return stem
+        if (claim := lake.read(public_name(stem), IdentityClaim)) and exists(lake, claim.capture):
+            return claim.capture
+    return None
 
 
 def current_state(lake: Lake, capture: str) -> tuple[int, CaptureState | None]:

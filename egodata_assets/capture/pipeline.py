@@ -40,6 +40,7 @@ from egodata_assets.core.plugins import plugins
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, is_name, now
 from egodata_assets.core.records.checks import Check, Family, disposition_of
+from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.embodiment import Retargeting
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import Eligibility, Right
@@ -142,7 +143,7 @@ class CaptureRun:
 
     @cached_property
     def retargeting(self) -> Derived[Retargeting] | None:
-        return self.view and embodiment.retarget(self.lake, self.id, self.timeline, self.rigging, self.view)
+        return embodiment.retarget(self.lake, self.id, self.timeline, self.rigging, self.view) if self.view else None
 
     @cached_property
     def redaction(self) -> Redaction | None:
@@ -272,6 +273,8 @@ class CaptureRun:
             raise EgodataError(
                 f"{self.id} was erased during its run. Run `egodata erase --due` to remove what that wrote."
             )
+        if state.public_id not in (self.id, self._last_state and self._last_state.public_id):
+            lake.create(ledger.public_name(state.public_id), IdentityClaim(capture=self.id))
         if self._last_state and self._last_state.same_as(state):
             state = self._last_state
         elif not lake.create(lake.numbered(ledger.states(self.id), self._last_number + 1), state):

@@ -1,11 +1,12 @@
 """Who may do what with a capture. A right that was not granted is absent."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import custody
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
@@ -16,6 +17,7 @@ from egodata_assets.core.records.rights import Eligibility, Grant, Right, Rights
 from egodata_assets.core.records.state import CaptureState
 
 _RETENTION = "retention"
+_LONGEST_LINE = 50  # of derivatives
 
 
 def decide_for_capture(lake: Lake, capture: str, decision: RightsDecision) -> None:
@@ -43,6 +45,59 @@ def retained_until(lake: Lake, capture: str, days: float) -> datetime:
 def eligibility(
     lake: Lake, capture: str, manifest: Manifest, needed: Collection[Right], retention_days: float | None = None
 ) -> Eligibility:
+    """A derivative has the rights that all its sources have, less those that it has lost itself."""
+    return _with_sources(lake, [capture], manifest, needed, retention_days)
+
+
+def _with_sources(
+    lake: Lake, line: Sequence[str], manifest: Manifest, needed: Collection[Right], retention_days: float | None
+) -> Eligibility:
+    """`line` ends with the capture, after those that were made from it."""
+    names = manifest.provenance.sources if manifest.provenance else ()
+    own = _own(lake, line[-1], manifest, needed, retention_days, list(Right) if names else manifest.rights)
+    grants, blockers, numbers, inherited = dict(own.grants), list(own.blockers), {}, [own]
+    for name in names:
+        source = ledger.owner_of(lake, name)
+        numbers[name], state = ledger.current_state(lake, source) if source else (0, None)
+        if not source or source in line or len(line) > _LONGEST_LINE:
+            cause = "is made from it in turn" if source else "is not in the lake, so its rights are not known"
+            blockers.append(f"its source {name} {cause}. Ingest that, or correct `provenance.sources`")
+            grants, numbers[name] = {}, -1 if source else 0
+            continue
+        days = state.eligibility.retention_days if state else None
+        inherited.append(
+            theirs := _with_sources(lake, [*line, source], custody.load(lake, source).manifest, needed, days)
+        )
+        numbers[name] = -1 if -1 in theirs.sources.values() else numbers[name]
+        blockers += [f"in its source {name}, {each}" for each in theirs.blockers]
+        grants = {
+            right: _within(grant, theirs.grants[right]) for right, grant in grants.items() if right in theirs.grants
+        }
+    return Eligibility(
+        held=tuple(grants),
+        blockers=tuple(blockers),
+        grants=grants,
+        lapsed=tuple(right for each in inherited for right in each.lapsed),
+        withdrawn=tuple(right for each in inherited for right in each.withdrawn),
+        logs=tuple(dict.fromkeys(log for each in inherited for log in each.logs)),
+        sources=numbers,
+        retention_days=retention_days,
+    )
+
+
+def _within(own: Grant, source: Grant) -> Grant:
+    expires = min(filter(None, (own.expires, source.expires)), default=None)
+    return Grant(scope="source", reference=own.reference or source.reference, at=source.at, expires=expires)
+
+
+def _own(
+    lake: Lake,
+    capture: str,
+    manifest: Manifest,
+    needed: Collection[Right],
+    retention_days: float | None,
+    stated_rights: Collection[Right],
+) -> Eligibility:
     """A withdrawal or an expiry beats everything but a later grant in the same scope."""
     uploaded_at = lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at
     amendments = lake.history(ledger.amendments(capture), Amendment)
@@ -50,7 +105,7 @@ def eligibility(
     refused_at = {right: at for right, (allowed, at) in answers.items() if not allowed}
     own = f"--capture {capture}"
     stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
-    grants = dict.fromkeys(manifest.rights, stated)
+    grants = dict.fromkeys(stated_rights, stated)
     stated_ends = _stated_ends(lake, capture, manifest, amendments)
     ends = {right: {own: min(stated_ends, default=None)} for right in Right}  # by the option that would renew it
     barred: dict[tuple[str, str], set[Right]] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from egodata_assets.capture import catalog, ledger, rights
+from egodata_assets.capture import catalog, derivatives, ledger, rights
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.pipeline import pipeline_digest
@@ -18,6 +18,8 @@ from egodata_assets.core.records.base import is_name, now
 from egodata_assets.core.records.guidelines import Guideline, fate_of
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import fits
+
+_SOURCE_CHANGED = "a change to what it was made from"
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,10 @@ def backlog(lake: Lake, programs: Programs, *, fetch_models: bool = False) -> Ba
             for kind, used in json.loads(models).items()
         ):
             stale = dict.fromkeys(rows["id"], "a new model") | stale
-    return Backlog(table, dict(sorted(stale.items())), faults)
+    stale = dict(sorted((dict.fromkeys(derivatives.behind(table), _SOURCE_CHANGED) | stale).items()))
+    for capture in derivatives.made_from(table, stale):  # last, so that one run takes them after their sources
+        stale[capture] = stale.pop(capture, _SOURCE_CHANGED)
+    return Backlog(table, stale, faults)
 
 
 def touched_by(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> list[str]:
@@ -86,11 +91,10 @@ def mark_expired(lake: Lake) -> None:
 def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
     names = (program, *programs.get(program).draws_on)
     keys = plain_keys_by_capture(lake)
-    return [
-        capture
-        for capture in backlog(lake, programs, fetch_models=True).stale
-        if keys.get(capture, {}).get("program") in names
-    ]
+    found = backlog(lake, programs, fetch_models=True)
+    own = {capture for capture in found.stale if keys.get(capture, {}).get("program") in names}
+    sources = derivatives.sources_of(found.table, own)
+    return [capture for capture in found.stale if capture in own or capture in sources]
 
 
 def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:

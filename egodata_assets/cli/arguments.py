@@ -215,6 +215,10 @@ def build_parser() -> argparse.ArgumentParser:
             rights.add_argument("--expires", metavar="DATE", help="the first moment without them, as in 2027-03-31")
         _who_and_why(rights, why=False)
 
+    view = _command(commands, "view", "view:view", "write a Rerun recording of video, signals, hands and the robot")
+    view.add_argument("episode", metavar="EPISODE", help="an episode's id, or a capture's for the whole take")
+    view.add_argument("--out", metavar="FILE", help="default: EPISODE.rrd")
+    _drawn(view)
     copies = _command(commands, "duplicates", "releases:duplicates", "find captures that are near-copies of each other")
     _pairs(copies, "--where", "among the captures with this manifest value")
     _add_labels(commands)

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from egodata_assets.capture import ledger, rights, upkeep
+from egodata_assets.capture import catalog, derivatives, ledger, rights, upkeep
 from egodata_assets.capture.ingest.amend import key_values, parse_overrides
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
@@ -74,6 +74,8 @@ def decide_rights(arguments: Namespace, out: Output) -> int:
             rights.decide_for_many(lake, ledger.RIGHTS_OF[scope](name), ids, decision)
             if not ids:
                 out.warn(f"No capture names the {scope} {name!r}. This holds for those that come.")
+        made = derivatives.made_from(catalog.read(lake), ids)
+        ids = [*(each for each in ids if each not in made), *made]
         affected = recall.enforce(lake, user_programs())  # first, so that a run that breaks cannot delay it
         launch.process(ids)
         if decision.action == "withdraw" or (expires and expires <= now()):

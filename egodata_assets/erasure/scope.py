@@ -81,6 +81,19 @@ class Holdings:
             files = {name: revision.files[name] for name in sorted(names) if name in revision.files}
             yield from _own(files, [*manifest.listed_paths, *(names if revision.part else ())]).items()
 
+    @cached_property
+    def _sources(self) -> dict[str, set[str | None]]:
+        stated = {capture: load(self.lake, capture).manifest.provenance for capture in self.revisions}
+        return {
+            capture: {ledger.owner_of(self.lake, name) for name in each.sources}
+            for capture, each in stated.items()
+            if each
+        }
+
+    def made_from(self, captures: Collection[str]) -> set[str]:
+        """Other captures that were augmented or generated from these."""
+        return {each for each, sources in self._sources.items() if each not in captures and sources & {*captures}}
+
     def sharers(self, captures: Collection[str]) -> dict[str, tuple[str, ...]]:
         found: dict[str, set[str]] = {}
         for name, checksum in (each for capture in captures for each in self.recordings(capture)):
@@ -91,8 +104,9 @@ class Holdings:
 
 def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared: Shared, by: str, why: str) -> Scope:
     holdings, captures = Holdings(lake), set(named)
-    while (sharers := holdings.sharers(captures)) and shared == "erase":
-        captures |= set(sharers)
+    while more := holdings.made_from(captures) | ({*holdings.sharers(captures)} if shared == "erase" else set()):
+        captures |= more
+    sharers = holdings.sharers(captures)
     revisions = [each for capture in captures for each in holdings.revisions[capture]]
     originals = {
         checksum.sha256: checksum.size_bytes

@@ -11,33 +11,29 @@ from pathlib import PurePosixPath
 
 from egodata_assets.capture import catalog, drawing, ledger, rights, upkeep
 from egodata_assets.capture.annotations.history import guidelines_of
-from egodata_assets.capture.annotations.stage import ANNOTATIONS
 from egodata_assets.capture.episodes.cutting import NO_TASK
-from egodata_assets.capture.episodes.reviews import REVIEWER
-from egodata_assets.capture.privacy.stage import SOUND
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of, slug
-from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.manifest import fits
 from egodata_assets.core.records.privacy import Status
-from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan, Purpose, ReleasedEpisode, Split
+from egodata_assets.core.records.release import Excluded, Plan, Purpose, ReleasedEpisode, Split
 from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
-from egodata_assets.release import choice
+from egodata_assets.release import choice, transfer
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
-from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms, mention_of
+from egodata_assets.release.pinning import Places, pinned
+from egodata_assets.release.pseudonyms import Pseudonyms, mention_of
 from egodata_assets.release.splits import splitting
 from egodata_assets.release.splits.assignment import Assignment
 
 # LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
 LONGEST_PART_S = 2000
-
-type Places = Mapping[str, tuple[Split, int]]
 
 
 @dataclass(frozen=True)
@@ -74,20 +70,23 @@ def make_plan(
     if not (layout := common_layout(program, states)):
         raise EgodataError(_why_empty(name, where, excluded))
     views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
-    parts = [part for state in states for part in _parts(state, views[state.id].grid, places)]
+    parts = [
+        part
+        for state in states
+        for part in _parts(state, views[state.id].grid, places, transfer.retargeted_to(state, program))
+    ]
     episodes = [
         episode.model_copy(update={"index": index})
         for split in Split
         for index, episode in enumerate(part for part in parts if part.split is split)
     ]
     commands = _vocabulary(program, views)
+    pseudonyms = Pseudonyms.of(lake)
+    captures = {s.id: pinned(lake, s, locations[s.id], views[s.id], places, pseudonyms, needed) for s in states}
     sources = {
         s.id: (
-            s.identity,
-            views[s.id].content_digest,
-            [s.records.get(key) for key in sorted((*layout.cameras, *layout.depths))],
-            s.records.get(SOUND),
-            s.records.get(ANNOTATIONS),
+            captures[s.id].model_dump(include={"identity", "values", "clips", "depths", "sound", "annotations"}),
+            s.manifest.provenance,
             s.manifest.identifiers(s.device),
             s.manifest.session,
             {
@@ -98,12 +97,10 @@ def make_plan(
         )
         for s in states
     }
-    pseudonyms = Pseudonyms.of(lake)
-    captures = {s.id: _pinned(s, locations[s.id], views[s.id], places, pseudonyms, needed) for s in states}
     labelled = Overview.of(lake, states, captures, episodes)
     guidelines = (guidelines_of(lake, each) for each in (name, *program.draws_on) if labelled.counts)
     guideline = next((versions[-1] for versions in guidelines if versions), None)
-    settings = program.model_dump(include={"export", "thresholds", "streams", "required_checks", "license"})
+    settings = program.model_dump(include={"export", "thresholds", "streams", "required_checks", "license", "transfer"})
     plan = Plan(
         program=name,
         version=version,
@@ -136,7 +133,9 @@ def make_plan(
         labels=labelled.counts,
         has_language=labelled.has_language,
         guideline=guideline,
+        mixture=transfer.mixture_of(states, program),
     )
+    transfer.refuse_unless_supplied(plan, program)
     return Planned(plan, divided.assignment, divided.checks)
 
 
@@ -207,7 +206,7 @@ def _why_empty(program: str, where: Mapping[str, str], excluded: Sequence[Exclud
     return f"The release would be empty, as every capture is left out:\n  {reasons}"
 
 
-def _parts(state: CaptureState, grid: Grid, places: Places) -> Iterator[ReleasedEpisode]:
+def _parts(state: CaptureState, grid: Grid, places: Places, robot: str | None) -> Iterator[ReleasedEpisode]:
     for episode in state.episodes:
         count = math.ceil(episode.steps / (LONGEST_PART_S * grid.rate_hz))
         ids = [f"{episode.id}.part{n + 1}" for n in range(count)] if count > 1 else [episode.id]
@@ -230,6 +229,8 @@ def _parts(state: CaptureState, grid: Grid, places: Places) -> Iterator[Released
                 continues=ids[n - 1] if n else None,
                 bounds_from=episode.bounds_from,
                 embodiment=state.embodiment,
+                retargeted_to=robot,
+                made_by=state.manifest.provenance and state.manifest.provenance.kind,
                 objects=episode.objects,
                 terminal_state=episode.terminal_state if n + 1 == count else None,
                 retries=episode.retries,
@@ -286,43 +287,3 @@ def _mentions(
         found.update({key for key, value in given if re.search(mention_of(value), text)})
     for key, count in sorted(found.items()):
         yield f"In {counted(count, 'capture')}, a task, a label, an id or a stream's name spells out its {key}."
-
-
-def _pinned(
-    state: CaptureState, location: str, view: View, places: Places, pseudonyms: Pseudonyms, needed: Sequence[Right]
-) -> PinnedCapture:
-    def names(disposition: Disposition) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
-
-    splits, groups = {places[e.id][0] for e in state.episodes}, {places[e.id][1] for e in state.episodes}
-    identifiers = state.manifest.identifiers(state.device)
-    named = identifiers | {key: value for key, value in state.manifest.plain().items() if key in COLUMNS}
-    grants = {
-        right: grant.model_copy(
-            update={"reference": grant.reference and pseudonyms.within(grant.reference, identifiers)}
-        )
-        for right, grant in state.eligibility.grants.items()
-        if right in needed
-    }
-    return PinnedCapture(
-        id=state.id,
-        public_id=state.public_id,
-        sound=state.records.get(SOUND),
-        annotations=state.records.get(ANNOTATIONS),
-        values=view.content_digest,
-        origins=view.origins,
-        pseudonyms={key: pseudonyms.name(key, value) for key, value in sorted(named.items())},
-        grants=grants,
-        privacy=state.privacy,
-        identity=state.identity,
-        state=location,
-        view=state.records["view"],
-        clips={key: state.records[key] for key in state.layout.cameras} if state.layout else {},
-        depths={key: state.records[key] for key in state.layout.depths} if state.layout else {},
-        split=splits.pop() if len(splits) == 1 else None,
-        group=groups.pop() if len(groups) == 1 else None,
-        disposition=state.disposition,
-        repairs=names(Disposition.REPAIR),
-        unverified=names(Disposition.UNVERIFIED),
-        settled=tuple(dict.fromkeys(check.name for check in state.checks if check.decided_by == REVIEWER)),
-    )

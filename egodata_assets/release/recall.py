@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from egodata_assets.capture import catalog, ledger, rights
+from egodata_assets.capture import catalog, derivatives, ledger, rights
 from egodata_assets.capture.ingest import custody
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
@@ -41,6 +41,7 @@ def affected(lake: Lake, programs: Programs) -> Affected:
     """Every release with a capture that has lost a right. The catalog says which captures need a closer look."""
     pending, table, found = set(lake.markers("pending")), catalog.read(lake), {}
     unexpired = table.filter(pl.col("rights_until").is_null() | (pl.col("rights_until") > now()))
+    pending |= {*derivatives.made_from(table, pending), *derivatives.behind(table)}
     held = {
         capture: set(own) for capture, own in unexpired.select("id", "rights").iter_rows() if capture not in pending
     }

@@ -118,6 +118,7 @@ class Release:
                     "purpose",
                     "claim",
                     "copies",
+                    "mixture",
                     "labels",
                 },
             ),

@@ -47,7 +47,7 @@ def retargetable(take: Retargeted) -> Iterator[Finding]:
         fine = f"`{found.embodiment}` follows {found.stream}."
         yield Finding(not found.fault, found.fault or fine, stream=found.stream, evidence=(take.record.location,))
     elif take.has_actions and made and made.kind is Making.GENERATION:
-        message = "Its actions were read from generated video, and the program names no `transfer.embodiment` to test them on."
+        message = "Its actions come from generated video, and no `transfer.embodiment` is there to test them on."
         yield Finding(None, message, is_needed=True)
 
 
@@ -73,7 +73,8 @@ def step_flags(take: Retargeted) -> Iterator[Finding]:
             Interval(start_ns=take.grid.time_ns(a), end_ns=take.grid.time_ns(b)) for a, b in runs_of(own).tolist()
         )
         is_masked = flag not in take.take.program.transfer.tolerate and bool(masked[own].all())
-        message = f"{flag} on {counted(int(own.sum()), 'step')}, {'masked' if is_masked else 'kept'}: {some_of(map(str, stretches), 3)}."
+        message = f"{flag} on {counted(int(own.sum()), 'step')}, {'masked' if is_masked else 'kept'}: "
+        message += f"{some_of(map(str, stretches), 3)}."
         yield Finding(
             not is_masked, message, int(own.sum()), 0, population=f"{flag}, over {population}", stretches=stretches
         )

@@ -149,7 +149,11 @@ def _from_actions(steps: pa.Table, view: View, robot: Robot, transfer: Transfer)
     elif not was_pose and transfer.space != "joint":
         about = about.model_copy(update={"method": f"worked out from joint targets, by the kinematics of {robot.name}"})
     own = view.features.get(STATE)
-    state = own and (own, commands.values_of(STATE, own, rows(STATE), robot), steps[f"time_ns.{STATE}"].to_numpy())
+    state = (
+        None
+        if own is None
+        else (own, commands.values_of(STATE, own, rows(STATE), robot), steps[f"time_ns.{STATE}"].to_numpy())
+    )
     return _Source(about, followed, times_ns, followed.targets, robot.width_of(followed.values[:, -1]), state=state)
 
 

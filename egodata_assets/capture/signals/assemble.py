@@ -15,7 +15,8 @@ from egodata_assets.capture.signals.take import MAIN_NAMES, Signal, Take
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Origin, slug
-from egodata_assets.core.records.manifest import StreamSource
+from egodata_assets.core.records.manifest import Manifest, StreamSource
+from egodata_assets.core.records.provenance import Making
 from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, TIMECODE, VIDEO_CLOCK, Stream
 from egodata_assets.sources.readers import (
     image_sequences,
@@ -32,7 +33,7 @@ from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 from egodata_assets.sources.readers.layouts import Recording, recordings_in
 from egodata_assets.sources.readers.rows import column_name
 
-VERSION = 4
+VERSION = 5
 
 
 def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
@@ -49,6 +50,7 @@ def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
         )
         for stream in file.reading.streams:
             signal = _signal(lake, name, source, stream, file, tick_hz if reader is tick_logs.LOG_READER else None)
+            signal = replace(signal, origin=_as_made(signal, manifest))
             if signal.name in take.signals or (signal.name != name and signal.name in sources):
                 signal = replace(signal, name=f"{name}.{signal.name}")
             take.signals[signal.name] = signal
@@ -160,6 +162,17 @@ def _signal(
         lake=lake,
         stated=source,
     )
+
+
+def _as_made(signal: Signal, manifest: Manifest) -> Origin:
+    """Nothing of a world model's was measured, whatever a file or a manifest says."""
+    making = manifest.provenance and manifest.provenance.kind
+    if making is Making.GENERATION:
+        return Origin.GENERATED if signal.stream.picture or signal.kind in ("depth", "audio") else Origin.ESTIMATE
+    is_unstated = (
+        signal.origin is Origin.MEASURED and not (signal.stated and signal.stated.origin) and not manifest.engine
+    )
+    return Origin.SIM_TRUTH if making and not making.is_real and is_unstated else signal.origin
 
 
 def _with_clocks(signals: dict[str, Signal], sources: dict[str, StreamSource]) -> dict[str, Signal]:

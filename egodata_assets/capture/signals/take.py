@@ -258,7 +258,7 @@ class Take:
 
     def has_lens(self, camera: Signal) -> bool:
         """Not if an engine drew it: a game or a simulator may stop dead, fade to black or flash."""
-        return not self.manifest.engine and camera.origin is not Origin.SIM_TRUTH
+        return not self.manifest.engine and camera.origin not in (Origin.SIM_TRUTH, Origin.GENERATED)
 
     @property
     def device(self) -> dict[str, str]:

@@ -137,6 +137,18 @@ class Excluded(Record):
     checks: tuple[str, ...] = ()  # those that hold it
 
 
+class Share(Record):
+    """One part of a release's mixture."""
+
+    embodiment: str | None
+    retargeted_to: str | None
+    made_by: Making | None
+    action_origin: Origin | None
+    episodes: int
+    frames: int
+    share: float  # of the frames
+
+
 class Plan(Record):
     program: str
     version: str
@@ -158,6 +170,7 @@ class Plan(Record):
     purpose: Purpose = Purpose.MAIN
     labels: dict[Layer, int] = {}  # how many reach its episodes
     has_language: bool = False
+    mixture: tuple[Share, ...] = ()
     guideline: Guideline | None = None
 
     @cached_property

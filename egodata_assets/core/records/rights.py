@@ -73,7 +73,7 @@ class RightsDecision(Record):
 
 
 class Grant(Record):
-    scope: Literal["capture", "contributor", "authorization"]
+    scope: Literal["capture", "contributor", "authorization", "source"]
     reference: str | None
     at: datetime
     expires: datetime | None
@@ -86,6 +86,8 @@ class Eligibility(Record):
     lapsed: Rights = ()  # withdrawn or expired
     withdrawn: Rights = ()
     logs: tuple[str, ...] = ()  # of the contributor and the authorization whose decisions hold for it
+    retention_days: float | None = None
+    sources: dict[str, int] = {}  # of a derivative, with the number of each one's state: 0 if absent, -1 in a ring
 
     @property
     def eligible(self) -> bool:

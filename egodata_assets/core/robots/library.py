@@ -1,6 +1,7 @@
 """Finds embodiments by name: the user's own first, then the built-in ones."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
@@ -48,9 +49,7 @@ def located(written: str, folder: Path) -> Path:
     if not written.startswith(_PACKAGE):
         return folder / written.removeprefix("file://")
     roots = [folder, *folder.parents]
-    try:
+    with suppress(PackageNotFoundError):
         roots.append(Path(str(distribution("example-robot-data").locate_file("cmeel.prefix/share"))))
-    except PackageNotFoundError:
-        pass
     found = [root / written.removeprefix(_PACKAGE) for root in roots]
     return next((path for path in found if path.is_file()), found[0])

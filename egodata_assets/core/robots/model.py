@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.util import find_spec
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -123,6 +123,20 @@ class Robot:
             if is_scene or self._pair(*bodies) not in self._may_touch:
                 return True
         return False
+
+    def shapes(self) -> dict[int, tuple[Numbers, Any]]:
+        """For each solid but a plane, its hull's corners and triangles in its own frame. A round one is its box."""
+        from scipy.spatial import ConvexHull
+
+        model, kinds, found = self.model, self._mujoco.mjtGeom, {}
+        for number in (n for n in range(model.ngeom) if model.geom_type[n] != kinds.mjGEOM_PLANE):
+            corners = np.array(list(product((-1, 1), repeat=3))) * model.geom_aabb[number, 3:]
+            if model.geom_type[number] == kinds.mjGEOM_MESH:
+                mesh = model.geom_dataid[number]
+                corners = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+            hull = ConvexHull(corners[ConvexHull(corners).vertices])
+            found[number] = hull.points, hull.simplices
+        return found
 
     def gripper_for(self, widths_m: Numbers) -> Numbers:
         gripper = self.spec.gripper

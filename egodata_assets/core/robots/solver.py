@@ -28,14 +28,14 @@ def follow(
     found = Solution(np.full((count, len(robot.names)), np.nan), np.full(count, np.nan), np.full(count, np.nan))
     half_turn = np.diag([1.0 if axis == robot.spec.tool.approach[-1] else -1.0 for axis in "xyz"] + [1])
     chance, last, was_reached = np.random.default_rng(0), robot.home, False
-    bounds = robot.ranges.clip(-np.pi, np.pi)
+    least, most = robot.ranges.clip(-np.pi, np.pi).T
     for step in np.flatnonzero(np.isfinite(targets).all(axis=(1, 2))):
         here = robot.poses_of(last[None])[0]
         choices = sorted(
             [targets[step], *[targets[step] @ half_turn] * is_symmetric], key=lambda each: _apart(here, each)[1]
         )
         # Far from the last solution lies a jump, so other starts come only when that one fails.
-        starts = [last, robot.home, *chance.uniform(*bounds.T, (0 if was_reached else _RESTARTS, len(bounds)))]
+        starts = [last, robot.home, *chance.uniform(least, most, (0 if was_reached else _RESTARTS, len(least)))]
         best = (np.inf, np.inf, last)
         for start, target in ((start, target) for start in starts for target in choices):
             values = solver.solve(start, target)
@@ -81,4 +81,4 @@ class _Solver:
                 configuration.integrate_inplace(change, min(1, _LONGEST_STEP / max(largest, _SETTLED)))
                 if largest < _SETTLED:
                     break
-        return robot.values_of(configuration.q).clip(*robot.ranges.T)
+        return np.asarray(robot.values_of(configuration.q).clip(*robot.ranges.T))

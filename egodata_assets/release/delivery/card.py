@@ -50,6 +50,8 @@ def write_card(release: Release) -> str:
         "Must be measured": ", ".join(program.must_be_measured),
         "May be estimated": ", ".join(program.may_be_estimated),
         "Claim to evaluate": program.evaluation_claim,
+        "Route to a robot": program.transfer.route,
+        "Its actions are for": program.transfer.embodiment,
         "Set": plan.purpose,
         "Use": plan.use,
         "Licence": program.license,
@@ -74,6 +76,17 @@ def write_card(release: Release) -> str:
         )
         for name, each in contents.written.items()
     ]
+    mixture = [
+        (
+            as_text(e.embodiment or "not stated"),
+            e.retargeted_to or "",
+            e.made_by or "not stated",
+            e.action_origin or "it has none",
+            e.episodes,
+            f"{e.share:.1%}",
+        )
+        for e in plan.mixture
+    ]
     outcomes = Counter(str(episode.outcome) for episode in plan.episodes)
     sections = [
         f"# {plan.program} {plan.version}",
@@ -94,6 +107,8 @@ def write_card(release: Release) -> str:
         "\n".join(f"- {as_text(check.message)}" for check in leakage),
         "Outcomes, as stated or labelled: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
         "Each episode's is in `meta/episode_ids.parquet`.",
+        "## Mixture",
+        table(("Embodiment", "Retargeted to", "Made by", "Origin of actions", "Episodes", "Share of steps"), mixture),
         "## Features",
         table(("Key", "Holds", "Origin"), features),
         "Each step takes the latest sample that had arrived, unless the table says otherwise. **`valid.KEY` is false "

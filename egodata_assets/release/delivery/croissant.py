@@ -6,7 +6,7 @@ from typing import Any
 
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Contents, Split
+from egodata_assets.core.records.release import Contents, PinnedCapture, Split
 from egodata_assets.release.canonical import column_types
 from egodata_assets.release.delivery.dictionary import fields_of
 from egodata_assets.release.delivery.evidence import usage_conditions
@@ -102,12 +102,19 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
             "prov:wasAssociatedWith": software,
         },
         "prov:wasDerivedFrom": [
-            {"@type": "prov:Entity", "name": each.public_id, "identifier": f"sha256:{each.identity}"}
+            {"@type": "prov:Entity", "name": each.public_id, "identifier": f"sha256:{each.identity}"} | _made(each)
             for each in plan.captures
         ],
         "distribution": files,
         "recordSet": records,
     }
+
+
+def _made(capture: PinnedCapture) -> dict[str, Any]:
+    if not (made := capture.provenance):
+        return {}
+    sources = [{"@type": "prov:Entity", "name": each} for each in made.sources]
+    return {"prov:wasGeneratedBy": {"@type": "prov:Activity", "name": made.kind}, "prov:wasDerivedFrom": sources}
 
 
 def _files(name: str, pattern: str, kind: str) -> dict[str, Any]:

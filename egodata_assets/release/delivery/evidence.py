@@ -31,6 +31,7 @@ _WHY_EXCLUDED = {
     "unreviewed": "An episode without the review that the program requires",
     "filtered": "An episode that the program leaves out by its labels",
     "no_key": "Lacks a key that the splits hold out",
+    "synthetic": "Synthetic, and follows what is held out",
     "bridges_splits": "Ties two splits together",
 }
 _OF_A_CHECK = {"name", "family", "disposition", "required", "rule_version", "decided_by", "stretches"}
@@ -130,6 +131,7 @@ class _Capture:
         steps = (json.loads(self.lake.store.read(at) or b"{}") for at in locations)
         return {
             "identity": state.identity,
+            "provenance": self.pinned.provenance,
             "revision": state.revision,
             "amendments": state.amendments,
             "originals": sorted(

@@ -23,6 +23,11 @@ def limitations_of(
         yield "Nothing states what the numbers of its action mean."
     if guessed := [key for key, each in layout.features.items() if each.origin in (Origin.ESTIMATE, Origin.GENERATED)]:
         yield f"These are estimated or generated, and not measured: {some_of(guessed, 20)}."
+    if any(each.retargeted_to for each in plan.episodes):
+        yield (
+            "Retargeted actions are estimates that no robot has run. Only kinematics was tested: not forces, friction "
+            "or the objects handled. The video still shows a person."
+        )
     for key, feature in layout.features.items():
         if feature.varies:
             yield f"{key} differs by episode in its {' and '.join(feature.varies)}. Each table of episodes says how."

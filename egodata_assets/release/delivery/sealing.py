@@ -32,6 +32,7 @@ _OF_THE_PLAN = {
     "purpose",
     "claim",
     "split_by",
+    "mixture",
     "labels",
 }
 
@@ -90,7 +91,7 @@ def _unverified(release: Release) -> dict[str, Any]:
 
 def _as_exported(capture: PinnedCapture) -> dict[str, object]:
     """Nothing that names a file, a person or a key in the lake."""
-    shown = {"split", "group", "disposition", "repairs", "unverified", "settled", "pseudonyms", "grants"}
+    shown = {"split", "group", "disposition", "repairs", "unverified", "settled", "pseudonyms", "grants", "provenance"}
     privacy = capture.privacy.model_dump(mode="json", include={"status", "unverified", "models", "reviews"})
     return {
         "id": capture.public_id,

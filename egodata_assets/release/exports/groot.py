@@ -53,7 +53,7 @@ def _refusal(layout: Layout, program: Program, has_camera: bool) -> str | None:
     if ACTION not in layout.features:
         return (
             "it has no robot actions, and GR00T learns to predict those. Map a stream of commands to `action` under "
-            "the program's `export.features`, retarget a hand's motion with its `transfer`, or leave out `--format groot`."
+            "the program's `export.features`, retarget hands with its `transfer`, or leave out `--format groot`."
         )
     if program.supervision == "egocentric" and not program.transfer.embodiment:
         return "its `action` is a person's motion, and no robot's. Retarget it with the program's `transfer`."

@@ -7,6 +7,7 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.checks import Disposition, Family
+from egodata_assets.core.records.provenance import Making
 from egodata_assets.core.records.release import EvaluationSet, Split
 from egodata_assets.release.splits.evaluation import is_frozen
 from egodata_assets.release.splits.members import Member
@@ -88,3 +89,19 @@ def frozen_sets(assigned: Assigned) -> Iterator[Finding]:
         leaked = [each.name for each in assigned.evaluations if any(is_frozen(member, each) for member in learnt)]
         message = f"Part of {some_of(leaked)} is outside test." if leaked else "No frozen evaluation set is trained on."
         yield Finding(not leaked, message, len(leaked), 0, population=counted(len(assigned.evaluations), "set"))
+
+
+@GATES.gate(Disposition.QUARANTINE, _ADVICE)
+def synthetic_apart(assigned: Assigned) -> Iterator[Finding]:
+    """Nothing augmented or generated is held out, and beside real captures nothing simulated is."""
+    if made := [each for each in assigned.members if each.making and not each.making.is_real]:
+        has_real = any(each.is_real for each in assigned.members)
+        held = [each for each in made if assigned.splits[each.name] is not Split.TRAIN]
+        leaks = sum(has_real or each.making is not Making.SIMULATION for each in held)
+        fine = (
+            "All of it is simulated, so its test says nothing of a real robot."
+            if held
+            else "All that is synthetic is in train."
+        )
+        message = f"{counted(leaks, 'synthetic capture')} in a held-out split." if leaks else fine
+        yield Finding(not leaks, message, leaks, 0, population=assigned.population)

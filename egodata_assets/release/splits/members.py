@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import combinations, product
 
 from egodata_assets.capture import catalog
-from egodata_assets.capture.ledger import current_state
+from egodata_assets.capture.ledger import current_state, stems_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import digest_of
@@ -39,6 +39,8 @@ class Member:
     whole: Collection[tuple[str, str]] = ()  # what its whole capture goes by, which an earlier version may have placed
     partial: Collection[str] = ()  # keys that only some of its episodes have
     forebears: Collection["Member"] = ()  # what its ties lead to outside the version
+    making: Making | None = None
+    is_real: bool = True  # a capture that does not say is taken for real, unless an engine recorded it
 
     def values(self, key: str) -> set[str]:
         """`task+environment` is each combination of the two."""
@@ -74,8 +76,7 @@ class Captures:
 
     def owner(self, written: str) -> str | None:
         """The capture that the id of a capture or an episode belongs to."""
-        stems = [written, *(written[: dot.start()] for dot in reversed([*re.finditer(r"\.", written)]))]
-        return next((self._ids[stem] for stem in stems if stem in self._ids), None)
+        return next((self._ids[stem] for stem in stems_of(written) if stem in self._ids), None)
 
     def state(self, capture: str) -> CaptureState | None:
         if capture not in self._states:
@@ -114,6 +115,8 @@ def members_of(
     def of_capture(state: CaptureState) -> Iterator[Member]:
         keys, together = _keys(state), _together(state.episodes)
         sources = [source for key in _MADE_FROM for source in _listed(keys.get(key, ""))]
+        if made := state.manifest.provenance:
+            sources += [*made.sources, *([made.counterfactual.of] if made.counterfactual else [])]
         footage = [("footage", state.footage)] if state.footage else []
         session = [("session", person_key(keys["session"]))] if "session" in keys else []
         shared = [*((*footage, *session) if claim.by == "capture" else ()), *_seeds(state, keys, captures)]
@@ -131,6 +134,8 @@ def members_of(
                 copies=sorted({each for other in copied.get(state.id, ()) for each in named(other)}),
                 whole=[("member", state.id), ("member", state.public_id), *footage],
                 partial=_partial(episodes),
+                making=made.kind if made else None,
+                is_real=made.kind.is_real if made else not state.manifest.engine,
             )
 
     members = {member.name: member for state in states for member in of_capture(state)}
@@ -150,7 +155,18 @@ def members_of(
                 waiting += forebear.ties
         return list(found.values())
 
-    return [replace(member, forebears=forebears(member)) for member in members.values()]
+    def keys_of(member: Member, seen: Collection[str] = ()) -> dict[str, Collection[str]]:
+        """A derivative is of its sources' people and places, where it names none itself."""
+        inherited: dict[str, set[str]] = {}
+        near = {each.name: each for each in forebears(member)} | {
+            name: members[name] for name in member.ties if name in members
+        }
+        for name in (each for each in member.ties if member.making and member.making.is_derived and each not in seen):
+            for key, values in keys_of(near[name], {*seen, member.name}).items() if name in near else ():
+                inherited.setdefault(key, set()).update(values)
+        return {**inherited, **{key: values for key, values in member.keys.items() if values or key not in inherited}}
+
+    return [replace(member, forebears=forebears(member), keys=keys_of(member)) for member in members.values()]
 
 
 def _keys(state: CaptureState) -> dict[str, str]:

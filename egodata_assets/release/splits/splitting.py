@@ -14,7 +14,7 @@ from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Copy, Excluded, Split
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release.splits import leakage
+from egodata_assets.release.splits import leakage, synthetic
 from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
 from egodata_assets.release.splits.copies import find_copies
 from egodata_assets.release.splits.evaluation import evaluation_sets, is_frozen
@@ -46,7 +46,14 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
     if reasons := _without_a_key(members, claim):  # again, so that a chain holds through what is left out
         members = members_of([each for each in states if each.id not in reasons], claim, pairs, captures)
     frozen = {each.name for each in members if any(is_frozen(each, evaluation) for evaluation in evaluations)}
-    assignment = assign(members, claim, earlier, frozen)
+    followers = {each.name: each for each in synthetic.for_train_alone(members)}
+    leading = [each for each in members if each.name not in followers]
+    assignment, barred = synthetic.with_followers(
+        assign(leading, claim, earlier, frozen), leading, [*followers.values()], claim, earlier, frozen
+    )
+    reasons |= dict.fromkeys(
+        barred, ("synthetic", "it is synthetic, and follows what is held out. It may not be in a test.")
+    )
     ties = " and ".join(claim.keys) or "sources"
     reasons |= dict.fromkeys(
         assignment.bridging,
@@ -60,7 +67,7 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
         raise EgodataError(f"The program's split claim is refused. {said} Add such captures, or change `split`.")
     blind = len(here.keys() & search.blind)
     checks = leakage.GATES.judge(
-        leakage.Assigned(members, assignment.splits, claim, blind, evaluations, {*assignment.bridging})
+        leakage.Assigned(members, assignment.splits, claim, blind, evaluations, {*assignment.bridging, *barred})
     )
     excluded = [
         Excluded(capture=state.id, episode=None if name == state.id else name, code=code, reason=reason)

@@ -1,0 +1,78 @@
+"""Whether a release can supply what its program's route learns from, and what it is a mixture of."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from egodata_assets.capture.embodiment.stage import RETARGETING
+from egodata_assets.capture.episodes.cutting import NO_TASK
+from egodata_assets.capture.signals.take import ACTION
+from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.core.programs import Program
+from egodata_assets.core.programs.transfer import Route
+from egodata_assets.core.records.labels import Layer
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.release import Plan, Share
+from egodata_assets.core.records.state import CaptureState
+
+_HUMAN = ("human", "handheld gripper")
+
+
+def refuse_unless_supplied(plan: Plan, program: Program) -> None:
+    route = program.transfer.route
+    if lacking := next(_lacking(plan, program), None):
+        wants = f"takes the route `{route}`" if route else "predicts actions"
+        raise EgodataError(f"The release is refused. The program `{program.name}` {wants}, and {lacking}")
+
+
+def _lacking(plan: Plan, program: Program) -> Iterator[str]:
+    layout, route = plan.layout, program.transfer.route
+    is_of_people = program.supervision in ("egocentric", "handheld")
+    predicts_actions = any(
+        "action" in each.lower().split() or "actions" in each.lower().split() for each in program.predicts
+    )
+    if ACTION not in layout.features and (
+        route in (Route.RETARGETING, Route.JOINT_TRAINING) or (predicts_actions and (route or is_of_people))
+    ):
+        yield (
+            "no capture has any robot action: video of a person holds no commands. Retarget tracked hands with "
+            "`transfer: {route: retargeting, embodiment: NAME}`, draw on robot episodes, or take another route."
+        )
+    if route in (Route.VISUAL_PRETRAINING, Route.TASK_DISCOVERY, Route.LANGUAGE_GROUNDING) and not layout.cameras:
+        yield "no capture has a camera. Add video."
+    states = [key for key in layout.features if key.startswith(("observation.", "target."))]
+    if route is Route.STATE_PREDICTION and not states and not plan.labels.keys() & {Layer.EVENT, Layer.GEOMETRY}:
+        yield "it has no state to predict. Map a stream under `export.features`, or import event or geometry labels."
+    if route is Route.LANGUAGE_GROUNDING and not plan.has_language and all(e.tasks == [NO_TASK] for e in plan.episodes):
+        yield "no episode has a task, a subtask or a narration. Give tasks with `egodata amend`, or import labels."
+    if route is Route.EVALUATOR_LEARNING and (
+        absent := {Outcome.SUCCESS, Outcome.FAILURE} - {e.outcome for e in plan.episodes}
+    ):
+        yield f"no episode is a {' or a '.join(sorted(absent))}. Label outcomes, and build it with --for evaluator."
+    if route is Route.JOINT_TRAINING and len(kinds := {each.embodiment in _HUMAN for each in plan.episodes}) < 2:
+        absent_kind, found = (
+            "robot" if kinds.pop() else "human",
+            {each.embodiment or "not stated" for each in plan.episodes},
+        )
+        yield f"it has no {absent_kind} episode (only {some_of(sorted(found))}). Name their program under `draws_on`."
+
+
+def retargeted_to(state: CaptureState, program: Program) -> str | None:
+    is_retargeted = RETARGETING in state.records and state.embodiment in _HUMAN
+    return program.transfer.embodiment if is_retargeted else None
+
+
+def mixture_of(states: Sequence[CaptureState], program: Program) -> tuple[Share, ...]:
+    episodes, frames = Counter[tuple[object, ...]](), Counter[tuple[object, ...]]()
+    for state in states:
+        action, made = state.layout and state.layout.features.get(ACTION), state.manifest.provenance
+        kind = (state.embodiment, retargeted_to(state, program), made and made.kind, action and action.origin)
+        episodes[kind] += len(state.episodes)
+        frames[kind] += sum(each.steps for each in state.episodes)
+    keys = ("embodiment", "retargeted_to", "made_by", "action_origin")
+    return tuple(
+        Share.model_validate(
+            dict(zip(keys, kind, strict=True))
+            | {"episodes": episodes[kind], "frames": count, "share": round(count / frames.total(), 4)}
+        )
+        for kind, count in frames.most_common()
+    )
