@@ -50,8 +50,8 @@ def retarget(
         return None
 
     def write(into: Path) -> Retargeting:
+        robot = load_robot(name, transfer.table_m, transfer.obstacles)  # its faults are not the capture's
         try:
-            robot = load_robot(name, transfer.table_m, transfer.obstacles)
             if (robot.spec.control_rate_hz / view.result.grid.rate_hz).denominator != 1:
                 raise BadDataError(
                     f"`{name}` takes targets at {robot.spec.control_rate_hz} Hz, and the export has "

@@ -53,8 +53,9 @@ class Robot:
         joints = [self._named("joint", each) for each in (*spec.joints, *spec.gripper.joints)]
         self._places = [int(each.qposadr[0]) for each in joints]
         stated = [spec.limits.get(each.name, JointLimits()) for each in joints]
+        units = {int(mujoco.mjtJoint.mjJNT_HINGE): "rad", int(mujoco.mjtJoint.mjJNT_SLIDE): "m"}
         for joint, limits in zip(joints, stated, strict=True):
-            if joint.type[0] not in (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE):
+            if int(joint.type[0]) not in units:
                 raise BadDataError(f"{file.path}: `{joint.name}` neither turns nor slides. List only such joints.")
             if not (limits.speed or speeds.get(joint.name)):
                 raise BadDataError(
@@ -63,7 +64,7 @@ class Robot:
             if limits.range:
                 joint.range[:], joint.limited[0] = sorted(limits.range), True
         own = list(zip(joints, stated, strict=True))[: len(self.names)]
-        self.units = tuple("rad" if joint.type[0] == mujoco.mjtJoint.mjJNT_HINGE else "m" for joint, _ in own)
+        self.units = tuple(units[int(joint.type[0])] for joint, _ in own)
         self.ranges = np.array([joint.range if joint.limited[0] else (-np.inf, np.inf) for joint, _ in own])
         self.speeds = np.array([limits.speed or speeds[joint.name] for joint, limits in own])
         self.home = np.array([*spec.home, spec.gripper.open])
@@ -129,9 +130,9 @@ class Robot:
         from scipy.spatial import ConvexHull
 
         model, kinds, found = self.model, self._mujoco.mjtGeom, {}
-        for number in (n for n in range(model.ngeom) if model.geom_type[n] != kinds.mjGEOM_PLANE):
+        for number in (n for n in range(model.ngeom) if model.geom_type[n] != int(kinds.mjGEOM_PLANE)):
             corners = np.array(list(product((-1, 1), repeat=3))) * model.geom_aabb[number, 3:]
-            if model.geom_type[number] == kinds.mjGEOM_MESH:
+            if model.geom_type[number] == int(kinds.mjGEOM_MESH):
                 mesh = model.geom_dataid[number]
                 corners = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
             hull = ConvexHull(corners[ConvexHull(corners).vertices])
