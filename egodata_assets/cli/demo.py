@@ -3,10 +3,9 @@
 import json
 import shutil
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from itertools import count
 from pathlib import Path
 
 from egodata_assets.capture import ledger, upkeep
@@ -14,14 +13,15 @@ from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.cli.launcher import launcher
+from egodata_assets.cli.launcher import Launcher, launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.releases import bring_up_to_date_and_build, report_release
 from egodata_assets.core import settings
-from egodata_assets.core.lake import open_lake
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.workdirs import workdir
 from egodata_assets.release.build import VersionExistsError
-from egodata_assets.release.versions import ReleaseName
+from egodata_assets.release.versions import Release, ReleaseName
 from egodata_assets.sources.recorders import doom
 
 PROGRAM = Path(__file__).with_name("demo.yaml")
@@ -69,21 +69,13 @@ DAMAGES = (
 def demo(arguments: Namespace, out: Output) -> int:
     if arguments.example == "sorting":
         return int(import_module("egodata_assets.cli.sorting").demo(arguments, out))
-    programs, sessions = user_programs(), settings.home() / "demo"
-    program = programs.find("demo") or programs.add(PROGRAM)
+    program, sessions = installed(PROGRAM), settings.home() / "demo"
     if not sessions.exists():
         out.say(f"Playing ViZDoom: {CLEAN_SESSIONS} sessions to keep, and {len(DAMAGES)} to damage on purpose.", "bold")
-        _record(sessions, program.name)
-    out.say(f"Ingesting {sessions}", "bold")
+        _record(sessions, program)
     with open_lake() as lake, launcher(out) as launch:
-        ids = [
-            receive(lake, a, Overrides(), settings.user_name()).id
-            for a in discover.find(str(sessions), lake.store.url()).arrivals
-        ]
-        stale = upkeep.backlog(lake, programs).stale
-        launch.process([capture for capture in ids if capture in stale])
+        states = ingested(lake, launch, sessions, out)
         damaged = {f"demo-{damage.name}": damage.what for damage in DAMAGES}
-        states = [state for capture in ids if (state := ledger.current_state(lake, capture)[1])]
         rows = (
             (
                 s.id,
@@ -95,16 +87,35 @@ def demo(arguments: Namespace, out: Output) -> int:
         )
         out.table(("capture", "what the demo did to it", "verdict", "what the gates found"), rows)
         out.say("\nBuilding a release, and proving it in LeRobotDataset.", "bold")
-        options = {"formats": arguments.format}
-        for major in count(1):  # a version never changes, and the captures may have been amended since the last demo
-            try:
-                release = bring_up_to_date_and_build(lake, launch, ReleaseName(program.name, f"{major}.0.0"), options)
-                break
-            except VersionExistsError:
-                continue
+        release = built(lake, launch, program, {"formats": arguments.format})
     status = report_release(release, out)
     out.say("Open the UI:\n  egodata ui\nSee why a capture is held:\n  egodata show demo-truncated")
     return 1 if launch.failed else status
+
+
+def installed(program: Path) -> str:
+    """Its name. The user's own copy is kept, if there is one."""
+    programs = user_programs()
+    return (programs.find(program.stem) or programs.add(program)).name
+
+
+def ingested(lake: Lake, launch: Launcher, folder: Path, out: Output) -> list[CaptureState]:
+    out.say(f"Ingesting {folder}", "bold")
+    arrivals = discover.find(str(folder), lake.store.url()).arrivals
+    ids = [receive(lake, arrival, Overrides(), settings.user_name()).id for arrival in arrivals]
+    stale = upkeep.backlog(lake, user_programs()).stale
+    launch.process([capture for capture in ids if capture in stale])
+    return [state for capture in ids if (state := ledger.current_state(lake, capture)[1])]
+
+
+def built(lake: Lake, launch: Launcher, program: str, options: Mapping[str, object], suffix: str = "") -> Release:
+    """Under the first version that fits: one never changes, and captures may have been amended since the last demo."""
+    major = 1
+    while True:
+        try:
+            return bring_up_to_date_and_build(lake, launch, ReleaseName(program, f"{major}.0.0{suffix}"), options)
+        except VersionExistsError:
+            major += 1
 
 
 def _record(sessions: Path, program: str) -> None:

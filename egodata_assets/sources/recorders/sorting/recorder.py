@@ -1,0 +1,149 @@
+"""Records sessions of the sorting example. A session is a folder of captures, one for each take."""
+
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import polars as pl
+from av import VideoFrame
+
+from egodata_assets.core import progress
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.media.fit import Fitter
+from egodata_assets.core.media.h264 import encoder
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.provenance import Making, Provenance
+from egodata_assets.core.records.streams import Picture
+from egodata_assets.core.records.timeline import Encoding
+from egodata_assets.core.workdirs import workdir
+from egodata_assets.sources.recorders.sorting.evaluator import Moment, evaluate
+from egodata_assets.sources.recorders.sorting.rendering import HEIGHT, WIDTH, Camera
+from egodata_assets.sources.recorders.sorting.scene import BINS, CAMERAS, PARTS, Scene
+from egodata_assets.sources.recorders.sorting.script import Mistake, Operator, Plan
+from egodata_assets.sources.recorders.sorting.simulation import RATE_HZ, TIME, UNITS, Simulation, load_mujoco
+
+GENERATOR = "egodata sorting"
+SESSIONS_AT_A_WORKSTATION = 2
+_PICTURE = Picture(width=WIDTH, height=HEIGHT, codec="raw", pixel_format="rgb24", matrix="rgb", full_range=True)
+_QUALITY = Encoding(crf=14, gop=RATE_HZ, preset="veryfast")
+_TABLES = {
+    "commands": {"kind": "command"},
+    "joints": {"kind": "state", "origin": Origin.SIM_TRUTH},
+    "poses": {"kind": "objects", "origin": Origin.SIM_TRUTH, "frame": "robot_base"},
+    "contacts": {"kind": "contacts", "origin": Origin.SIM_TRUTH},
+}
+
+
+def takes_of(session: int) -> list[tuple[Scene, Plan]]:
+    """Two without a mistake, one with each mistake, and one that recovers. Three sessions recover from all three."""
+    plans = [Plan(), Plan(), *map(Plan, Mistake), Plan(list(Mistake)[session % len(Mistake)], recovers=True)]
+    chance, workstation = Random(f"tasks {session}"), (session - 1) // SESSIONS_AT_A_WORKSTATION + 1
+    return [
+        (
+            Scene(
+                seed=100 * session + number,
+                workstation=workstation,
+                batch=session,
+                part=chance.choice(list(PARTS)),
+                bin=chance.choice(list(BINS)),
+            ),
+            plan,
+        )
+        for number, plan in enumerate(plans, start=1)
+    ]
+
+
+def record_session(folder: Path, session: int, plain_keys: Mapping[str, object]) -> None:
+    """`session` is its seed. `folder` appears only when it is whole."""
+    if folder.exists():
+        raise EgodataError(f"{folder} exists already. Choose another folder or seed.")
+    load_mujoco()  # before any folder is made
+    takes, name = takes_of(session), f"sorting-{session}"
+    with workdir(folder.resolve().parent) as work, progress.task(f"Simulating {name}", len(takes)) as advance:
+        for number, (scene, plan) in enumerate(takes, start=1):
+            keys = {"id": f"{name}-take-{number}", "session": name, **plain_keys}
+            record_take(work / name / f"take-{number}", scene, plan, keys)
+            advance(1)
+        (work / name).rename(folder)
+
+
+def record_take(folder: Path, scene: Scene, plan: Plan, plain_keys: Mapping[str, object]) -> None:
+    folder.mkdir(parents=True)
+    simulation = Simulation(scene)
+    _play(simulation, plan, folder)
+    for name, table in simulation.tables().items():
+        table.write_parquet(folder / f"{name}.parquet")
+    manifest = {
+        **plain_keys,
+        "task": scene.task,
+        "workstation": f"bench-{scene.workstation}",
+        "objects": scene.part_instances,
+        "provenance": _provenance(scene, plan).model_dump(mode="json", exclude_defaults=True),
+        "master": CAMERAS[0],
+        "streams": _streams(folder),
+        "episodes": [_episode(folder, scene)],
+    }
+    (folder / "capture.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def _play(simulation: Simulation, plan: Plan, folder: Path) -> None:
+    cameras = {name: Camera(simulation.model, name) for name in CAMERAS}
+    fitter = Fitter(_PICTURE, WIDTH, HEIGHT, folder)
+    with ExitStack() as stack:
+        films = {
+            name: stack.enter_context(encoder(folder / f"{name}.mp4", WIDTH, HEIGHT, Fraction(RATE_HZ), _QUALITY))
+            for name in CAMERAS
+        }
+        for command in Operator(simulation).commands(plan):
+            for name, camera in cameras.items():
+                films[name](fitter.fit(VideoFrame.from_ndarray(camera.picture(simulation.data), format="rgb24")))
+            simulation.step(command)
+
+
+def _provenance(scene: Scene, plan: Plan) -> Provenance:
+    planted = {"planted_mistake": plan.mistake or "none", "planted_recovery": "yes" if plan.recovers else "no"}
+    return Provenance(
+        kind=Making.SIMULATION,
+        generator=f"{GENERATOR}, MuJoCo {load_mujoco().__version__}",
+        seed=scene.seed,
+        assets=scene.assets(),
+        settings={key: str(value) for key, value in (scene.model_dump(exclude={"seed"}) | planted).items()},
+    )
+
+
+def _streams(folder: Path) -> dict[str, dict[str, Any]]:
+    streams: dict[str, dict[str, Any]] = {name: {"path": f"{name}.mp4", "origin": Origin.SIM_TRUTH} for name in CAMERAS}
+    for name, keys in _TABLES.items():
+        streams[name] = {
+            "path": f"{name}.parquet",
+            "time": {"column": TIME, "unit": "ms"},
+            "units": UNITS[name],
+            **keys,
+        }
+    for name, stream in streams.items():
+        stream["sha256"] = checksum_of(folder / stream["path"]).sha256
+        stream |= {} if name == CAMERAS[0] else {"clock": CAMERAS[0]}
+    return streams
+
+
+def _episode(folder: Path, scene: Scene) -> dict[str, object]:
+    """From the files as they were written."""
+
+    def stated(moments: tuple[Moment, ...]) -> list[dict[str, object]]:
+        return [{"at_s": each.at_ms / 1000, "reason": each.reason} for each in moments]
+
+    poses, contacts = (pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in ("poses", "contacts"))
+    found = evaluate(poses, contacts, scene.part, scene.bin)
+    return {
+        "start_s": 0,
+        "end_s": len(poses) / RATE_HZ,
+        "outcome": found.outcome,
+        "terminal_state": found.terminal_state,
+        "failure_onset": stated(found.failure_onsets),
+        "recovery": stated(found.recoveries),
+    }
