@@ -159,7 +159,7 @@ def test_a_take_passes_the_gates_and_says_how_it_was_made(released):
     (success, drop), _ = released
 
     assert (success.disposition, drop.disposition) == ("accept", "accept")
-    assert {stream.name for stream in drop.streams if stream.origin != "sim_truth"} == {"commands"}
+    assert {stream.name: stream.origin for stream in drop.streams} == dict.fromkeys((*CAMERAS, *UNITS), "sim_truth")
     assert drop.manifest.task == "Put the red block into the blue bin"
     assert [moment.reason for moment in drop.manifest.episodes[0].failure_onset] == ["drop"]
     provenance = drop.manifest.provenance

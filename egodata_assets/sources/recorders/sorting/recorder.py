@@ -33,9 +33,9 @@ _PICTURE = Picture(width=WIDTH, height=HEIGHT, codec="raw", pixel_format="rgb24"
 _QUALITY = Encoding(crf=14, gop=RATE_HZ, preset="veryfast")
 _TABLES = {
     "commands": {"kind": "command"},
-    "joints": {"kind": "state", "origin": Origin.SIM_TRUTH},
-    "poses": {"kind": "objects", "origin": Origin.SIM_TRUTH, "frame": "robot_base"},
-    "contacts": {"kind": "contacts", "origin": Origin.SIM_TRUTH},
+    "joints": {"kind": "state"},
+    "poses": {"kind": "objects", "frame": "robot_base"},
+    "contacts": {"kind": "contacts"},
 }
 
 
@@ -117,7 +117,7 @@ def _provenance(scene: Scene, plan: Plan) -> Provenance:
 
 
 def _streams(folder: Path) -> dict[str, dict[str, Any]]:
-    streams: dict[str, dict[str, Any]] = {name: {"path": f"{name}.mp4", "origin": Origin.SIM_TRUTH} for name in CAMERAS}
+    streams: dict[str, dict[str, Any]] = {name: {"path": f"{name}.mp4"} for name in CAMERAS}
     for name, keys in _TABLES.items():
         streams[name] = {
             "path": f"{name}.parquet",
@@ -126,7 +126,7 @@ def _streams(folder: Path) -> dict[str, dict[str, Any]]:
             **keys,
         }
     for name, stream in streams.items():
-        stream["sha256"] = checksum_of(folder / stream["path"]).sha256
+        stream |= {"origin": Origin.SIM_TRUTH, "sha256": checksum_of(folder / stream["path"]).sha256}
         stream |= {} if name == CAMERAS[0] else {"clock": CAMERAS[0]}
     return streams
 
