@@ -228,7 +228,8 @@ def test_the_demo_goes_from_recording_to_releases_that_replay(egodata):
     assert (report["state"], list(report["exports"])) == ("candidate", ["lerobot", "groot", "groot_lerobot"])
     assert [set(splits) for splits in report["exports"].values()] == [{"train", "test"}] * 3
     leakage = [check for check in report["checks"] if check["family"] == "leakage"]
-    assert [check["disposition"] for check in leakage] == ["accept"] * 4
+    assert {check["disposition"] for check in leakage} == {"accept"}
+    assert [check["name"] for check in leakage].count("held_out") == 3
     assert all(key in report["claim"] for key in ("session", "objects", "workstation"))
     assert (len(report["episodes"]), len(report["excluded"])) == (6, 12)
     assert "6 of 6" in result.err and "18 of 18" in result.err
