@@ -20,7 +20,7 @@ from egodata_assets.capture.signals import assemble
 from egodata_assets.capture.signals import gates as signal_gates
 from egodata_assets.capture.signals.files import JOIN_VERSION
 from egodata_assets.capture.signals.take import Take
-from egodata_assets.capture.timelines import game_gates, picture_gates, sensor_gates, suite_gate
+from egodata_assets.capture.timelines import game_gates, picture_gates, replay_gate, sensor_gates, suite_gate
 from egodata_assets.capture.timelines import gates as sync_gates
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.build import build_timeline
@@ -60,6 +60,7 @@ def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
                 sync_gates,
                 geometry_gates,
                 game_gates,
+                replay_gate,
             )
         ),
         *plugins("egodata.gates", Gates),

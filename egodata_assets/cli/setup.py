@@ -27,10 +27,15 @@ def init(arguments: Namespace, out: Output) -> int:
 
 def record_vizdoom(arguments: Namespace, out: Output) -> int:
     seeds = range(arguments.seed, arguments.seed + arguments.sessions)
-    folders = [Path(arguments.folder, f"{arguments.scenario}-{seed}") for seed in seeds]
-    for folder, seed in zip(folders, seeds, strict=True):
-        doom.record_session(folder, arguments.scenario, seed, arguments.seconds * doom.TICK_HZ, {})
-        out.say(f"Recorded {folder}")
+    extras = doom.Extras(arguments.depth, arguments.replay, arguments.counterfactuals or 0)
+    folders: list[Path] = []
+    for seed in seeds:
+        original = Path(arguments.folder, f"{arguments.scenario}-{seed}")
+        for folder in doom.record_session(
+            original, arguments.scenario, seed, arguments.seconds * doom.TICK_HZ, {}, extras
+        ):
+            folders.append(folder)
+            out.say(f"Recorded {folder}")
     if out.as_json:
         out.json([str(folder.resolve()) for folder in folders])
     out.say(f"Next: egodata ingest {shlex.quote(arguments.folder)} --allow all")

@@ -13,6 +13,9 @@ VIDEO = "video"
 ACTIONS = "actions"
 LOGS = (ACTIONS, "state", "events", "telemetry", "camera", "objects")
 SPARSE_LOGS = ("events", "objects")  # any number of rows on a tick
+REPLAY = "replay"  # the state of a second run, which was given only the seed and the logged actions
+FRAME_DIGEST = "frame_digest"  # of the raw frame, in the state and in its replay
+BRANCHES = "counterfactuals"  # in an original's `provenance.settings`, their ids
 
 
 def is_session(name: str, text: str) -> bool:
@@ -44,6 +47,8 @@ def as_manifest(session: Document) -> Document:
     streams: dict[str, Any] = {VIDEO: video} | {
         name: given.pop(name) for name in LOGS if _names_a_file(given.get(name))
     }
+    if _names_a_log(given.get(REPLAY)):
+        streams[REPLAY] = given.pop(REPLAY)
     if isinstance(views := given.get("views"), dict) and all(map(_names_a_file, views.values())):
         streams |= given.pop("views")
     folders = [kind for kind in LOSSLESS_KINDS if isinstance(given.get(kind), dict) and "path" in given[kind]]
@@ -69,6 +74,12 @@ def as_manifest(session: Document) -> Document:
         (values if ours else values["extra"])[key] = value
         lines[(key,)] = session.lines.get((written,), 1)
     return Document(session.name, values, lines)
+
+
+def _names_a_log(value: object) -> bool:
+    """An engine's own recording, as in `"replay": "match.dem"`, is none."""
+    path = value.get("path") if isinstance(value, dict) else value
+    return isinstance(path, str) and path.lower().endswith((".jsonl", ".ndjson"))
 
 
 def _names_a_file(value: object) -> bool:

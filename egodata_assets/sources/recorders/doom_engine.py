@@ -1,0 +1,166 @@
+"""ViZDoom, headless, and what it shows on a tick, as the rows of a session's logs."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egodata_assets.sources.readers.game_session import FRAME_DIGEST
+
+TICK_HZ = 35
+WIDTH, HEIGHT = 320, 240
+BUTTONS = ("turn_left", "turn_right", "move_forward", "attack")
+COUNTERS = {"killcount": "kill", "hitcount": "hit", "damage_taken": "damage_taken"}
+MAP_MEANINGS = {
+    "depth": "The renderer's 8-bit distance along the view axis, about 7.2 map units a level. The weapon is 0. "
+    "A map unit has no length in metres.",
+    "segmentation": "0 is wall, and 1 is floor or ceiling. Any other value is an object's `label` on that tick alone.",
+}
+
+type Row = dict[str, Any]
+type Action = dict[str, bool]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that an engine is given before its first action."""
+
+    scenario: str
+    seed: int
+    has_maps: bool  # depth and segmentation
+    has_digests: bool  # of what the state does not spell out, so that two runs can be compared
+
+
+class Moment:
+    """One tick, before its action. It is read at once, since the engine moves on."""
+
+    def __init__(self, game: Any, setup: Setup) -> None:
+        shown = game.get_state()
+        self.tick: int = shown.tic
+        self.frame: NDArray[np.uint8] = shown.screen_buffer
+        self.labels: list[Any] = shown.labels
+        self.maps: dict[str, NDArray[np.uint8]] = (
+            {"depth": shown.depth_buffer, "segmentation": shown.labels_buffer} if setup.has_maps else {}
+        )
+        self.camera, self.objects, self.state = _camera(game), _objects(shown, setup.has_maps), _player(game)
+        if setup.has_digests:
+            raw = {FRAME_DIGEST: self.frame.tobytes()}
+            raw |= {f"{kind}_digest": pixels.tobytes() for kind, pixels in self.maps.items()}
+            raw["objects_digest"] = json.dumps(self.objects).encode()
+            self.state |= {name: hashlib.sha256(data).hexdigest() for name, data in raw.items()}
+
+
+def version() -> str:
+    return f"ViZDoom {_vizdoom().__version__}"
+
+
+@cache
+def assets(scenario: str) -> dict[str, str]:
+    paths = (_game_file(), *(_scenario_file(scenario).with_suffix(suffix) for suffix in (".cfg", ".wad")))
+    return {path.name: f"sha256:{_checksum(path)}" for path in paths}
+
+
+@contextmanager
+def started(setup: Setup, work: Path) -> Iterator[Any]:
+    """Always a new engine, so that nothing carries over from another run."""
+    vizdoom = _vizdoom()
+    game = vizdoom.DoomGame()
+    game.load_config(str(_scenario_file(setup.scenario)))
+    game.set_doom_game_path(str(_game_file()))
+    game.set_window_visible(False)
+    game.set_sound_enabled(False)
+    game.set_screen_resolution(getattr(vizdoom.ScreenResolution, f"RES_{WIDTH}X{HEIGHT}"))
+    game.set_screen_format(vizdoom.ScreenFormat.RGB24)
+    game.set_objects_info_enabled(True)
+    game.set_labels_buffer_enabled(True)
+    game.set_depth_buffer_enabled(setup.has_maps)
+    game.set_available_buttons([getattr(vizdoom.Button, name.upper()) for name in BUTTONS])
+    game.set_episode_timeout(0)
+    game.set_seed(setup.seed)
+    try:
+        with chdir(work):  # the engine leaves its settings in the folder where it starts
+            game.init()
+        yield game
+    finally:
+        with chdir(work):
+            game.close()
+
+
+def act(game: Any, action: Action) -> Action:
+    """Advances one tick, and gives the action that the engine applied."""
+    game.make_action([action[name] for name in BUTTONS], 1)
+    return {name: bool(down) for name, down in zip(BUTTONS, game.get_last_action(), strict=True)}
+
+
+def _vizdoom() -> Any:
+    import vizdoom
+
+    return vizdoom
+
+
+def _game_file() -> Path:
+    return Path(_vizdoom().__file__).with_name("freedoom2.wad")
+
+
+def _scenario_file(scenario: str) -> Path:
+    return Path(_vizdoom().scenarios_path) / f"{scenario}.cfg"
+
+
+@cache
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _variable(game: Any, name: str) -> float:
+    return float(game.get_game_variable(getattr(_vizdoom().GameVariable, name)))
+
+
+def _player(game: Any) -> Row:
+    return {
+        "position": [_variable(game, f"POSITION_{axis}") for axis in "XYZ"],
+        "velocity": [_variable(game, f"VELOCITY_{axis}") for axis in "XYZ"],
+        "yaw_deg": _variable(game, "ANGLE"),
+        "health": _variable(game, "HEALTH"),
+        "ammo": _variable(game, "SELECTED_WEAPON_AMMO"),
+        **{name: _variable(game, name.upper()) for name in COUNTERS},
+    }
+
+
+def _camera(game: Any) -> Row:
+    fov_deg = _variable(game, "CAMERA_FOV")
+    return {
+        "position": [_variable(game, f"CAMERA_POSITION_{axis}") for axis in "XYZ"],
+        **{
+            f"{name}_deg": _variable(game, f"CAMERA_{key}")
+            for name, key in (("yaw", "ANGLE"), ("pitch", "PITCH"), ("roll", "ROLL"))
+        },
+        "fov_deg": fov_deg,
+        "fx_px": WIDTH / 2 / math.tan(math.radians(fov_deg) / 2),
+        "projection": "perspective",
+        "attached_to": "player",
+    }
+
+
+def _objects(shown: Any, with_labels: bool) -> list[Row]:
+    # The engine also lists an object that is wholly behind another, with an empty box.
+    values = {label.object_id: label.value for label in shown.labels if label.width and label.height}
+    return [
+        {
+            "object_id": thing.id,
+            "class": thing.name,
+            "position": [thing.position_x, thing.position_y, thing.position_z],
+            "yaw_deg": thing.angle,
+            "visible": thing.id in values,
+            **({"label": values.get(thing.id)} if with_labels else {}),
+        }
+        for thing in shown.objects
+    ]
