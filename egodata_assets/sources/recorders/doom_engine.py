@@ -20,7 +20,7 @@ WIDTH, HEIGHT = 320, 240
 BUTTONS = ("turn_left", "turn_right", "move_forward", "attack")
 COUNTERS = {"killcount": "kill", "hitcount": "hit", "damage_taken": "damage_taken"}
 MAP_MEANINGS = {
-    "depth": "The renderer's 8-bit distance along the view axis, about 7.2 map units a level. The weapon is 0. "
+    "depth": "The renderer's 8-bit distance along the view axis, about 7.4 map units a level. The weapon is 0. "
     "A map unit has no length in metres.",
     "segmentation": "0 is wall, and 1 is floor or ceiling. Any other value is an object's `label` on that tick alone.",
 }
@@ -151,8 +151,8 @@ def _camera(game: Any) -> Row:
 
 
 def _objects(shown: Any, with_labels: bool) -> list[Row]:
-    # The engine also lists an object that is wholly behind another, with an empty box.
-    values = {label.object_id: label.value for label in shown.labels if label.width and label.height}
+    # The engine also lists an object that is wholly behind another.
+    values = {label.object_id: label.value for label in shown.labels if (shown.labels_buffer == label.value).any()}
     return [
         {
             "object_id": thing.id,
