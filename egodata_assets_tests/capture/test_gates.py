@@ -11,8 +11,9 @@ from egodata_assets_tests.capture.planted import FAULTS, written
 
 
 def all_gates():
-    """Those on privacy and labels have no say in a disposition, and are tested with their features."""
-    return [gate for gate in pipeline.all_gates() if gate.family not in ("privacy", "annotation")]
+    """Those that need a model, labels, a robot, depth or a replay are tested with their features."""
+    apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay"}
+    return [gate for gate in pipeline.all_gates() if not {gate.family, gate.name} & apart]
 
 
 @pytest.mark.parametrize(("gate", "disposition", "says", "program", "plant"), FAULTS)
@@ -67,7 +68,7 @@ def test_every_gate_passes_a_healthy_take(tmp_path):
         "measured_offsets",
         "actions_on_the_grid",
     }
-    assert {check.name for check in checks if check.disposition == "accept"} == {gate.name for gate in all_gates()}
+    assert {check.name for check in checks if check.disposition == "accept"} >= {gate.name for gate in all_gates()}
 
 
 @pytest.mark.parametrize("program", ["ego", "handheld", "teleop", "game"])

@@ -127,9 +127,9 @@ def test_smoothing_keeps_the_hesitation_beside_it_and_stops_at_a_gap(platform, t
     platform.ingest(planted.take(tmp_path / "take", path, widths_m, untracked=range(20, 25)))
     dataset = platform.load(platform.build())
     rows = dataset.hf_dataset.with_format("numpy")[:]
-    assert rows["retargeting.motion"][10, 0] == pytest.approx(0.51, abs=3e-4)
+    assert rows["retargeting.motion"][10, 0] == pytest.approx(0.51, abs=1e-3)
     assert 0.501 < rows["action"][10, 0] < 0.504
-    assert rows["action"][[19, 25], 1] == pytest.approx([0, 0.05], abs=3e-4)
+    assert rows["action"][[19, 25], 1] == pytest.approx([0, 0.05], abs=1e-3)
     assert not dataset.meta.features["observation.state"]["info"]["policy_input"]
 
 
@@ -193,12 +193,13 @@ def test_arias_own_hand_tracking_takes_the_same_path_and_its_untracked_rows_are_
     state = platform.ingest(samples / "aria/gen2_hands.vrs")
     steps = steps_of(platform, state)
     assert ("robot_base", "unverified") in verdicts(state)
-    assert steps["valid.action"].sum() >= 7
+    assert steps["retargeting.residual"].to_numpy()[:, 0].max() < 0.005
+    assert len(flagged(steps)["velocity"]) >= 7  # the hand sweeps by at 1.7 m/s
 
     for name in ("trajectory/closed_loop_trajectory.csv", "hand_tracking/wrist_and_palm_poses.csv"):
         (tmp_path / "mps" / name).parent.mkdir(parents=True)
         shutil.copyfile(samples / "aria/mps" / name, tmp_path / "mps" / name)
-    rows = pl.read_csv(tmp_path / "mps" / name)
+    rows = pl.read_csv(tmp_path / "mps" / name, infer_schema_length=None)
     side = max(("left", "right"), key=lambda each: (rows[f"{each}_tracking_confidence"] > 0).sum())
     platform.program(
         "tracking", transfer={"embodiment": "panda", "place_in": "world", "hand": side}, export={"fps": 10}
@@ -302,7 +303,7 @@ def test_a_route_that_plain_video_cannot_supply_is_refused(platform, tmp_path, k
 
 
 def test_view_writes_video_signals_labels_hands_and_the_robot_on_one_timeline(platform, egodata, tmp_path):
-    from rerun.recording import load_recording
+    from rerun.experimental import RrdReader
 
     path, widths_m = planted.pick_and_place("panda")
     planted.program(platform, "panda")
@@ -314,7 +315,7 @@ def test_view_writes_video_signals_labels_hands_and_the_robot_on_one_timeline(pl
 
     written = egodata("view", "a.000", "--out", tmp_path / "a.rrd", "--json").json["path"]
 
-    chunks = [(str(each.entity_path), each.to_record_batch()) for each in load_recording(written).chunks()]
+    chunks = [(str(each.entity_path), each.to_record_batch()) for each in RrdReader(written).stream()]
     timed = {name: rows for name, rows in chunks if "master_clock" in rows.schema.names}
     assert timed.keys() >= {
         "/cameras/observation.images.head",

@@ -14,7 +14,8 @@ import yaml
 from PIL import Image
 
 from egodata_assets.capture.pipeline import CaptureRun, user_programs
-from egodata_assets.sources.readers import lerobot, rlds, ros
+from egodata_assets.core.tfrecords import example_type
+from egodata_assets.sources.readers import lerobot, ros
 from egodata_assets.sources.readers.base import ReadError
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.sources.test_ros import MS, joints, mcap, message
@@ -202,7 +203,7 @@ def test_rlds_depth_comes_back_from_pictures_and_tensors(platform, tmp_path):
         "action": ({"tensor": {"dtype": "float32"}}, "floats", [1, 2, 3, 4]),
     }
     entries = [{"key": f"steps/{key}", "value": {kind: {"value": list(v)}}} for key, (_, kind, v) in stored.items()]
-    record = rlds._example_type()(features={"feature": entries}).SerializeToString()
+    record = example_type()(features={"feature": entries}).SerializeToString()
 
     def summed(data):
         crc = google_crc32c.value(data)

@@ -279,7 +279,7 @@ def _groups(signal: Signal, names: dict[str, str]) -> dict[str, tuple[str, ...]]
 
 def _meaning(signal: Signal, mapping: FeatureMap, key: str) -> ActionMeaning | None:
     if key != ACTION:
-        return None
+        return mapping.meaning if mapping.meaning != ActionMeaning() else None
     # The source's word on its own action does not hold for other columns of the same stream.
     own = signal.stream.meaning if mapping.fields in ((), signal.stream.exports_as.get(key)) else None
     stated = mapping.meaning.model_dump(exclude_none=True)
