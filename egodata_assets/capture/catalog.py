@@ -7,18 +7,30 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.prints import PRINTS
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.labels import FAILURE_ONSET
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.state import CaptureState, Episode
 
 SNAPSHOTS = "catalog"
+_WORDS = pl.List(pl.String())
+_SPAN = {"id": pl.String(), "start_ns": pl.Int64(), "end_ns": pl.Int64()}
+_EPISODE = pl.Struct(
+    {
+        **_SPAN,
+        "frames": pl.Int64(),
+        **dict.fromkeys(("task", "outcome", "course", "review"), pl.String()),
+        **dict.fromkeys(("objects", "stages", "failure_modes", "recoveries"), _WORDS),
+    }
+)
 SCHEMA = pl.Schema(
     {
         "id": pl.String(),
@@ -42,7 +54,14 @@ SCHEMA = pl.Schema(
         "privacy_reason": pl.String(),
         "models": pl.String(),  # the digest of each detector's, as JSON
         "episodes": pl.Int64(),
-        "episode_rows": pl.String(),  # the id, task, outcome and review of each, as JSON
+        "episode_rows": pl.List(_EPISODE),
+        "left_out": pl.List(pl.Struct({**_SPAN, "check": pl.String(), "reason": pl.String()})),
+        "attempts": pl.Int64(),
+        "holding": _WORDS,  # the checks that hold it, the worst first
+        "repairs": _WORDS,
+        "unverified": _WORDS,
+        "reworks": pl.Int64(),  # later uploads
+        "judged_at": pl.Datetime("us", "UTC"),
         "recorded": pl.Boolean(),
         "uploaded": pl.Boolean(),
         "annotation": pl.String(),
@@ -149,9 +168,18 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "privacy_reason": state.privacy.reason,
         "models": json.dumps(state.privacy.models | state.labelled.models),
         "episodes": len(state.episodes),
-        "episode_rows": json.dumps(
-            [{"id": e.id, "task": e.task, "outcome": e.outcome, "review": e.review.verdict} for e in state.episodes]
-        ),
+        "episode_rows": [_episode(each, state.labelled.stages.get(each.id, ())) for each in state.episodes],
+        "left_out": [
+            {"id": each.episode, "check": each.check, "reason": each.reason}
+            | (each.bounds.model_dump() if each.bounds else {"start_ns": 0, "end_ns": 0})
+            for each in state.left_out
+        ],
+        "attempts": state.attempts,
+        "holding": _names(sorted((c for c in state.checks if c.holds), key=lambda c: -c.disposition.severity)),
+        "repairs": _names(c for c in state.checks if c.disposition is Disposition.REPAIR),
+        "unverified": _names(c for c in state.checks if c.disposition is Disposition.UNVERIFIED),
+        "reworks": state.revision - 1,
+        "judged_at": state.at,
         "recorded": state.is_recorded,
         "uploaded": state.is_uploaded,
         "annotation": str(state.annotation_approval),
@@ -164,4 +192,28 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "files": sorted({name_of_video(each.file) for each in state.streams if each.width}),
         "duration_ns": state.duration_ns,
         "keys": json.dumps(plain_keys(state)),
+    }
+
+
+def _names(checks: Iterable[Check]) -> list[str]:
+    return list(dict.fromkeys(check.name for check in checks))
+
+
+def _episode(episode: Episode, stages: Iterable[str]) -> dict[str, object]:
+    def reasons(*, of_failure: bool) -> list[str]:
+        own = (each for each in episode.moments if (each.kind == FAILURE_ONSET) is of_failure)
+        return sorted({each.reason or ("unspecified" if of_failure else each.kind) for each in own})
+
+    return {
+        "id": episode.id,
+        **episode.bounds.model_dump(),
+        "frames": episode.steps,
+        "task": episode.task,
+        "outcome": str(episode.outcome),
+        "course": episode.course,
+        "review": str(episode.review.verdict),
+        "objects": list(episode.objects),
+        "stages": list(stages),
+        "failure_modes": reasons(of_failure=True) or ["unspecified"] * (episode.course == "failure"),
+        "recoveries": reasons(of_failure=False),
     }

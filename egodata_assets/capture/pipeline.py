@@ -42,6 +42,7 @@ from egodata_assets.core.records.base import digest_of, is_name, now
 from egodata_assets.core.records.checks import Check, Family, disposition_of
 from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.embodiment import Retargeting
+from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import Eligibility, Right
 from egodata_assets.core.records.state import CaptureState, Episode, LabelSummary, LeftOut
@@ -224,7 +225,11 @@ class CaptureRun:
             for each in self._cut.episodes
             if each.id not in skipped
         }
-        emptied = [LeftOut(episode=name, reason="Privacy cuts all of it.") for name, own in parts.items() if not own]
+        emptied = [
+            LeftOut(episode=each.id, reason="Privacy cuts all of it.", bounds=each.bounds)
+            for each in self._cut.episodes
+            if parts.get(each.id) == []
+        ]
         about = (self._on_show(), self.annotating.result.labels, self._reviews, self.program.review)
         return [reviews.reviewed(part, *about) for own in parts.values() for part in own], [*left_out, *emptied]
 
@@ -293,6 +298,18 @@ class CaptureRun:
             return {"hand": "human", "actions": found.embodiment}.get(found.source, found.source)
         return (self._named_program or self.program).embodiment
 
+    def _labelled(self, episodes: list[Episode]) -> LabelSummary:
+        if not self.annotating:
+            return LabelSummary()
+        labels = self.annotating.result.labels if self.annotating.may_annotate else ()
+        subtasks = [each.label for each in labels if each.is_usable and each.label.layer is Layer.SUBTASK]
+        stages = {
+            episode.id: own
+            for episode in episodes
+            if (own := tuple(sorted({s.text for s in subtasks if s.is_term and reviews.is_within(s, episode.bounds)})))
+        }
+        return self.annotating.summary.model_copy(update={"stages": stages})
+
     def judged_state(self) -> CaptureState:
         checks, left_out = self._judged
         disposition = disposition_of(checks)
@@ -336,7 +353,8 @@ class CaptureRun:
             footage=self.take.footage,
             episodes=tuple(released),
             left_out=tuple(left_out),
-            labelled=self.annotating.summary if self.annotating else LabelSummary(),
+            attempts=len(self._cut.episodes if self._cut else self.custody.manifest.episodes) or 1,
+            labelled=self._labelled(released),
             layout=layout,
             records=records,
             at=now(),

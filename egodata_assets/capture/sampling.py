@@ -27,7 +27,7 @@ def draw(rows: pl.DataFrame, policy: ReviewPolicy) -> list[Drawn]:
     is_open = pl.col("eligible") & pl.col("rights").list.contains(str(Right.ANNOTATE))
     strata: dict[tuple[object, ...], list[tuple[str, str, str]]] = {}
     for capture, keys, episodes in rows.filter(is_open).select("id", "keys", "episode_rows").iter_rows():
-        for episode in json.loads(episodes):
+        for episode in episodes:
             values = json.loads(keys) | episode
             stratum = tuple(values.get(key) for key in policy.strata)
             strata.setdefault(stratum, []).append((capture, episode["id"], episode["review"]))

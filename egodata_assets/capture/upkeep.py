@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -80,6 +81,17 @@ def touched_by(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> list[str]
 def expired(table: pl.DataFrame) -> list[str]:
     """Of the catalog's captures, those that have lost a right to time since they were judged."""
     return table.filter(pl.col("rights_until") <= now())["id"].to_list()
+
+
+def without_rights_now(lake: Lake, programs: Programs, table: pl.DataFrame) -> dict[str, tuple[str, ...]]:
+    """The blockers of the captures whose rights may have changed since their verdict, if they have any."""
+    found, doubtful = {}, [*expired(table), *lake.markers("pending")]
+    for capture, name in table.filter(pl.col("id").is_in(doubtful)).select("id", "program").iter_rows():
+        with suppress(BadDataError):  # the backlog names a program that is broken
+            if program := programs.find(name):
+                manifest, days = custody.load(lake, capture).manifest, program.retention_days
+                found[capture] = rights.eligibility(lake, capture, manifest, program.rights_for(), days).blockers
+    return {capture: blockers for capture, blockers in found.items() if blockers}
 
 
 def mark_expired(lake: Lake) -> None:

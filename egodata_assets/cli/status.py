@@ -2,17 +2,15 @@
 
 from argparse import Namespace
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture import catalog, drawing, ledger, rights, upkeep
-from egodata_assets.capture.ingest import custody, inbox
+from egodata_assets.capture import catalog, drawing, ledger, upkeep
+from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures
-from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.custody import Amendment, Revision
@@ -53,10 +51,8 @@ def status(arguments: Namespace, out: Output) -> int:
             reports.setdefault(capture, not_yet_judged(capture, keys["program"]) | {"episode_count": 0})
         for capture, why in backlog.stale.items():
             reports.get(capture, {}).update(stale=True, reason=WAITS.format(why))
-        for capture in upkeep.expired(backlog.table):
-            row = backlog.table.row(by_predicate=pl.col("id") == capture, named=True)
-            if blockers := _blockers_now(lake, capture, row["program"]):
-                reports[capture].update(eligible=False, blockers=blockers)
+        for capture, blockers in upkeep.without_rights_now(lake, user_programs(), backlog.table).items():
+            reports[capture].update(eligible=False, blockers=list(blockers))
         rows, approved = {row["id"]: row for row in backlog.table.iter_rows(named=True)}, _approved(lake)
         for capture, report in reports.items():
             report["states"] = _states(report, rows.get(capture), capture in approved)
@@ -142,26 +138,20 @@ def _print_releases(reports: list[Report], out: Output) -> None:
     out.table(("release", "state", "episodes", "affected", "path"), rows, "Releases")
 
 
-def _blockers_now(lake: Lake, capture: str, name: str) -> list[str]:
-    with suppress(BadDataError):  # the backlog names a program that is broken
-        if program := user_programs().find(name):
-            manifest = custody.load(lake, capture).manifest
-            return [*rights.eligibility(lake, capture, manifest, program.rights_for(), program.retention_days).blockers]
-    return []
-
-
 def show(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         capture = upkeep.resolve(lake, arguments.capture)
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
-            why_stale = upkeep.backlog(lake, user_programs()).stale.get(capture)
+            backlog = upkeep.backlog(lake, user_programs())
+            why_stale = backlog.stale.get(capture)
             state = drawing.verdict(lake, user_programs(), capture, arguments.program).state
             report = capture_report(lake, state) | {"stale": why_stale is not None}
             report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
             if why_stale:
-                if blockers := _blockers_now(lake, capture, states[-1].program):
-                    report |= {"eligible": False, "blockers": blockers}
+                own = backlog.table.filter(pl.col("id") == capture)
+                if blockers := upkeep.without_rights_now(lake, user_programs(), own).get(capture):
+                    report |= {"eligible": False, "blockers": list(blockers)}
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
             report = not_yet_judged(capture, upkeep.plain_keys_by_capture(lake).get(capture, {}).get("program"))

@@ -153,7 +153,7 @@ def _episodes(run: CaptureRun) -> Report:
         "dagster/row_count": len(state.episodes),
         "episodes": table(rows),
         "review": _review_link(run),
-        "left_out": table(each.model_dump() for each in state.left_out),
+        "left_out": table(each.model_dump(exclude={"bounds"}) for each in state.left_out),
     }
 
 

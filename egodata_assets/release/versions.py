@@ -15,6 +15,7 @@ from egodata_assets.release.folder import CHECKSUM_LIST
 from egodata_assets.release.proofs.trial import unverified
 
 SEAL = "seal"
+PILOT = "pilot-"
 _NO_ISAAC = "Isaac-GR00T's own loader did not run. Set EGODATA_GROOT to its checkout, and build this version again"
 
 
@@ -37,6 +38,11 @@ class ReleaseName:
 
     def __str__(self) -> str:
         return f"{self.program}@{self.version}"
+
+    @property
+    def is_pilot(self) -> bool:
+        """A trial on a sample. It fixes no split, and cannot be approved."""
+        return self.version.startswith(PILOT)
 
     @property
     def record(self) -> str:
@@ -71,6 +77,10 @@ class Release:
     approval: Approval | None
     path: str
     recalls: list[Recall]
+
+    @property
+    def name(self) -> ReleaseName:
+        return ReleaseName(self.record.result.plan.program, self.record.result.plan.version)
 
     @property
     def checks(self) -> list[Check]:

@@ -1,6 +1,5 @@
 """What waits for a reviewer, from the catalog alone."""
 
-import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,7 +46,7 @@ def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -
         drawn = sampling.draw(table.filter(pl.col("program") == program), policy_of(programs, program))
         sampled = {each.episode: each.population for each in drawn if each.is_sampled}
         for each, episodes in rows.filter(pl.col("program") == program).select("id", "episode_rows").iter_rows():
-            for name, verdict in ((episode["id"], episode["review"]) for episode in json.loads(episodes)):
+            for name, verdict in ((episode["id"], episode["review"]) for episode in episodes):
                 if capture or verdict == Verdict.NEEDS_REVIEW or (name in sampled and verdict == Verdict.UNVERIFIED):
                     population = sampled.get(name, "picked by a reviewer, outside the sample")
                     items.append(Item("episode", each, name, f"It is {verdict}.", population))

@@ -19,7 +19,7 @@ from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Course, Episode, LeftOut, Moment
 from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_s
 
-VERSION = 4
+VERSION = 5
 NO_TASK = "unspecified"
 
 
@@ -114,7 +114,7 @@ def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tu
     """A fault in one stretch holds only the episodes that it touches. If others are left, that is a repair."""
     local = [check for check in checks if check.holds and check.stretches]
     touched = {id(check): [e.id for e in episodes if any(_touches(s, e) for s in check.stretches)] for check in local}
-    reasons = {episode: check.message for check in reversed(local) for episode in touched[id(check)]}
+    reasons = {episode: check for check in reversed(local) for episode in touched[id(check)]}
     if len(reasons) == len(episodes):
         return list(checks), []
 
@@ -125,7 +125,9 @@ def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tu
         )
 
     left_out = [
-        LeftOut(episode=episode.id, reason=reasons[episode.id]) for episode in episodes if episode.id in reasons
+        LeftOut(episode=each.id, reason=reasons[each.id].message, check=reasons[each.id].name, bounds=each.bounds)
+        for each in episodes
+        if each.id in reasons
     ]
     return [repaired(check) if id(check) in touched else check for check in checks], left_out
 

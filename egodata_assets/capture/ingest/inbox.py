@@ -67,6 +67,18 @@ def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
     return Survey(ready, named, label_files)
 
 
+def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
+    """The plain keys of each upload whose manifest has arrived, and some of whose files have not."""
+    waiting, entries = survey(lake).waiting, lake.store.list(INBOX, hidden=False)
+    receipts = {Path(entry.key).name for entry in lake.store.list(RECEIPTS)}
+    return {
+        name: peek(arrival).manifest.plain()
+        for arrival in (search(lake.store, entries, root=INBOX).arrivals if waiting else ())
+        if arrival.manifests and (name := as_text(arrival.key.removeprefix(f"{INBOX}/"))) in waiting
+        if receipts.isdisjoint([arrival.fingerprint + _REFUSED, digest_of(arrival.source)])
+    }
+
+
 def _holds_labels(lake: Lake, entry: Entry) -> bool:
     return entry.key.lower().endswith(labels.SUFFIXES) and labels.holds_labels(
         entry.key, next(lake.store.chunks(entry.key), b"")

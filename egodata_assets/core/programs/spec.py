@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from egodata_assets.core.errors import nearest
+from egodata_assets.core.programs.planning import Acceptance, Costs, Target
 from egodata_assets.core.programs.transfer import Transfer
 from egodata_assets.core.records.base import Name, digest_of
 from egodata_assets.core.records.geometry import Convention, RotationFields, TransformName
@@ -339,6 +340,11 @@ class Program(Written):
     game: GameSchema = GameSchema()
     split: SplitClaim = SplitClaim()
     export: ExportProfile = ExportProfile()
+    # These are in no dump, and so in no digest and no release.
+    version: PositiveInt = Field(1, exclude=True)
+    coverage: dict[Annotated[str, AfterValidator(_manifest_keys)], Target] = Field({}, exclude=True)
+    costs: Costs = Field(Costs(), exclude=True)
+    acceptance: Acceptance = Field(Acceptance(), exclude=True)
 
     @model_validator(mode="after")
     def _measured_or_estimated(self) -> Self:

@@ -64,11 +64,14 @@ class LabelSummary(Record):
     terms: tuple[tuple[Layer, str, int | None], ...] = ()  # each with the guideline version that it follows
     guideline: int = 0  # the latest version when it was judged, if it has any term
     models: dict[str, str] = {}  # as under `Privacy`
+    stages: dict[str, tuple[str, ...]] = {}  # the subtasks of each episode that has any
 
 
 class LeftOut(Record):
     episode: str
     reason: str
+    check: str = "privacy"
+    bounds: Interval | None = None
 
 
 class CaptureState(Record):
@@ -93,6 +96,7 @@ class CaptureState(Record):
     footage: str | None  # a digest of the main camera's file and the capture's place in it
     episodes: tuple[Episode, ...]
     left_out: tuple[LeftOut, ...]
+    attempts: int = 1  # as stated or cut, whatever became of them
     labelled: LabelSummary = LabelSummary()
     layout: Layout | None
     records: dict[str, str]  # keys in the lake

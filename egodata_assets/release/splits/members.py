@@ -72,7 +72,7 @@ class Captures:
         self._states: dict[str, CaptureState | None] = {}
 
     def episodes(self, capture: str) -> list[str]:
-        return [row["id"] for row in json.loads(self._episode_rows.get(capture) or "[]")]
+        return [row["id"] for row in self._episode_rows.get(capture, ())]
 
     def owner(self, written: str) -> str | None:
         """The capture that the id of a capture or an episode belongs to."""
