@@ -2,16 +2,16 @@
 
 from argparse import Namespace
 
+from egodata_assets.cli.deliveries import named
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.release import changes, versions
-from egodata_assets.release.versions import ReleaseName
 
 
 def diff(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        names = (ReleaseName(arguments.program, version) for version in (arguments.old, arguments.new))
+        names = (named(lake, arguments.program, version) for version in (arguments.old, arguments.new))
         old, new = (versions.load(lake, name).record.result.plan for name in names)
     found = changes.between(old, new)
     level = changes.level_of(found)

@@ -23,7 +23,7 @@ _STYLES = {
     "repair": "cyan",
     **dict.fromkeys(("unverified", "unproven", "waiting", "waived"), "yellow"),
     **dict.fromkeys(("quarantine", "needs_review"), "magenta"),
-    **dict.fromkeys(("repeat", "reject", "failed", "recalled", "blocked", "erased"), "red"),
+    **dict.fromkeys(("repeat", "reject", "rejected", "failed", "recalled", "blocked", "erased"), "red"),
 }
 _PIPE_WIDTH = 200
 _LEAST_PROSE_WIDTH = 40

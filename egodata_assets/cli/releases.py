@@ -73,15 +73,19 @@ def recall(arguments: Namespace, out: Output) -> int:
         out.json(release.report())
     else:
         out.say(f"{name} is recalled. Its files are as they were: tell those who have a copy.")
+        for each in release.copies:
+            out.say(f"  It was published to {each.to}")
     return 0
 
 
 def freeze(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         release = versions.load(lake, ReleaseName(arguments.program, arguments.version))
+        if release.name.is_pilot:
+            raise EgodataError(f"{release.name} is a pilot, whose splits are not kept. Freeze a version with a number.")
         if release.state not in ("candidate", "approved"):
             raise EgodataError(f"{arguments.program}@{arguments.version} is {release.state}. Freeze a proven version.")
-        plans = [versions.load(lake, each).record.result.plan for each in versions.names(lake)]
+        plans = [versions.load(lake, each).record.result.plan for each in versions.names(lake) if not each.is_pilot]
         given = {key: getattr(arguments, key) for key in ("metric", "seed", "build")}
         by = arguments.by or settings.user_name()
         frozen = evaluation.freeze(lake, release.record.result.plan, plans, arguments.name, **given, by=by)
@@ -150,7 +154,9 @@ def _print(release: Release, out: Output) -> None:
     out.say(f'  dataset = LeRobotDataset("local/{plan.program}", root={json.dumps(root, ensure_ascii=False)})')
     if others := [name for name in release.record.result.written if name != "lerobot"]:
         out.say(f"Its README.md says how to load {', '.join(others)}.")
-    if not release.approval:
+    if release.rejection:
+        out.say(f"{release.rejection.by} rejected it: {release.rejection.why}")
+    elif not release.approval:
         kinds = dict.fromkeys(kind for each in plan.captures for kind in each.privacy.unverified)
         waiver = "".join(f" --waive {kind}" for kind in kinds) + " --why TEXT" * bool(kinds)
         out.say("Approve it, though it is not redacted:" if kinds else "Approve it:")

@@ -16,11 +16,12 @@ from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.custody import Amendment, Revision
 from egodata_assets.core.records.labels import LabelBatch
 from egodata_assets.core.records.privacy import PrivacyDecision, Status
+from egodata_assets.core.records.release import Delivery
 from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.erasure import removal
-from egodata_assets.release import recall, versions
+from egodata_assets.release import latest, recall, versions
 from egodata_assets.review import inbox as label_inbox
 
 _LABELS_SHOWN = 40
@@ -125,16 +126,30 @@ def _releases(lake: Lake) -> list[Report]:
             *(e.id for e in episodes if e.capture in lost),
         ]
         state = ("recalled" if release.approval else "blocked") if lost else release.state
+        state = "rejected" if release.rejection else state
         about: Report = {"state": state, "episodes": len(episodes), "path": release.path}
+        about["latest"] = latest.pointed_at(lake, name.program) == name.version
+        about["published"] = [each.to for each in release.copies]
         reports.append({"release": str(name), **about, "affected_episodes": list(dict.fromkeys(recalled))})
     for name, gone in versions.erased(lake).items():
         about = {"state": "erased", "episodes": len(gone.episodes) + len(gone.other_episodes), "path": None}
+        copies = dict.fromkeys(each.to for each in lake.history(name.deliveries, Delivery))
+        about |= {"latest": latest.pointed_at(lake, name.program) == name.version, "published": list(copies)}
         reports.append({"release": str(name), **about, "affected_episodes": list(gone.episodes)})
     return reports
 
 
 def _print_releases(reports: list[Report], out: Output) -> None:
-    rows = ((r["release"], r["state"], r["episodes"], len(r["affected_episodes"]) or None, r["path"]) for r in reports)
+    rows = (
+        (
+            r["release"] + " (latest)" * r["latest"],
+            r["state"],
+            r["episodes"],
+            len(r["affected_episodes"]) or None,
+            r["path"],
+        )
+        for r in reports
+    )
     out.table(("release", "state", "episodes", "affected", "path"), rows, "Releases")
 
 

@@ -30,6 +30,14 @@ def review_url() -> str:
     return (os.environ.get("EGODATA_REVIEW_URL") or "http://127.0.0.1:3001").rstrip("/") + "/"
 
 
+def pages_url() -> str:
+    return (os.environ.get("EGODATA_PAGES_URL") or "http://127.0.0.1:3002").rstrip("/") + "/"
+
+
+def webhook_url() -> str | None:
+    return os.environ.get("EGODATA_WEBHOOK_URL", "").strip() or None
+
+
 def partitioned_checks() -> bool:
     return os.environ.get("EGODATA_PARTITIONED_CHECKS", "1").lower() not in ("0", "false", "no", "off")
 

@@ -11,11 +11,12 @@ from egodata_assets.capture.ingest.amend import amend, parse_overrides
 from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
+from egodata_assets.core.lake import open_store
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
-from egodata_assets.defs.releases import ApprovalConfig, BuildConfig
+from egodata_assets.defs.releases import ApprovalConfig, BuildConfig, release_versions
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.release import versions
+from egodata_assets.release import approval, latest, publishing, versions
 from egodata_assets.release.versions import ReleaseName
 
 
@@ -98,9 +99,7 @@ def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: La
         name = ReleaseName(config.program, config.version)
         for capture in upkeep.stale_in(opened, user_programs(), name.program):
             run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
-        ops = {
-            "build": {"where": config.where, "formats": config.formats, "use": config.use, "purpose": config.purpose}
-        }
+        ops = {"build": {key: getattr(config, key) for key in BuildConfig.model_fields}}
         run_here(graph.resolve_job_def(materialize_release.name), context.instance, str(name), ops)
         release = versions.load(opened, name)
         if release.failures:
@@ -132,3 +131,57 @@ def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lak
 @dg.job(description="Approves a proven version, in the name of the person under `by`.")
 def approve_release() -> None:
     approve_version()
+
+
+class Reasoned(VersionConfig):
+    by: str = Field(description="Who decides.")
+    why: str = Field(description="The reason.")
+
+
+@dg.op
+def reject_version(context: dg.OpExecutionContext, config: Reasoned, lake: LakeResource) -> None:
+    with lake.open_in_run() as opened:
+        name = ReleaseName(config.program, config.version)
+        rejection = approval.reject(opened, name, config.by, config.why)
+    context.instance.add_dynamic_partitions(str(release_versions.name), [str(name)])
+    metadata = {"state": "rejected", "by": rejection.by, "why": rejection.why}
+    context.log_event(dg.AssetObservation("releases", partition=str(name), metadata=metadata))
+
+
+@dg.job(description="Turns a version down for good, with who and why.")
+def reject_release() -> None:
+    reject_version()
+
+
+@dg.op
+def move_latest(context: dg.OpExecutionContext, config: Reasoned, lake: LakeResource) -> None:
+    with lake.open_in_run() as opened:
+        latest.point(
+            opened, user_programs(), name := ReleaseName(config.program, config.version), config.by, config.why
+        )
+    context.log.info(f"`latest` is {name}.")
+
+
+@dg.job(description="Points a program's `latest` at an approved version, such as an earlier one.")
+def point_latest() -> None:
+    move_latest()
+
+
+class PublishRequest(VersionConfig):
+    destination: str = Field(description="A folder or s3://bucket/prefix for this version alone.")
+    by: str = Field(description="Who publishes it.")
+    public: bool = Field(default=False, description="Anyone can read it there, which needs the right `publish`.")
+
+
+@dg.op
+def publish_version(context: dg.OpExecutionContext, config: PublishRequest, lake: LakeResource) -> None:
+    with lake.open_in_run() as opened:
+        name = latest.resolve(opened, user_programs(), ReleaseName(config.program, config.version))
+        target = open_store(config.destination)
+        found = publishing.publish(opened, user_programs(), name, target, config.by, is_public=config.public)
+    context.log.info(f"{name} is verified at {target.url()}. Its SHA256SUMS has SHA-256 {found.checksum_list_sha256}.")
+
+
+@dg.job(description="Copies an approved version to a buyer, if its rights allow, and verifies it there.")
+def publish_release() -> None:
+    publish_version()

@@ -12,11 +12,12 @@ from egodata_assets.core import settings
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Family
-from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, table
+from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.release import approval, proofs, recall, versions
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.delivery import sealing
+from egodata_assets.release.doubts import unverified_in
 from egodata_assets.release.proofs import expectations, train_smoke
 from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage as leakage_gates
@@ -34,6 +35,7 @@ class BuildConfig(dg.Config):
     )
     purpose: str = Field(default="main", description="The set: main, recovery, evaluator or diagnostic.")
     train_smoke: bool = Field(default=False, description="Also run a few steps of lerobot-train.")
+    captures: list[str] = Field(default=[], description="Take only these, as a pilot does.")
 
 
 class ApprovalConfig(dg.Config):
@@ -114,7 +116,9 @@ def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: L
 
 
 def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str]) -> Iterator[Any]:
-    build = ReleaseBuild(lake, user_programs(), name, config.where, config.formats, config.use, config.purpose)
+    build = ReleaseBuild(
+        lake, user_programs(), name, config.where, config.formats, config.use, config.purpose, config.captures
+    )
     if "splits" in selected:
         plan = build.planned.plan
         yield dg.MaterializeResult(
@@ -161,8 +165,13 @@ def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str
         checks = [check for check in release.checks if check.family is Family.LOADER]
         if "loader_proofs" in selected:
             populations = dict.fromkeys((check.stream, check.population or check.message) for check in checks)
+            history = record.result.history
             metadata = {
                 "passed": not release.failures,
+                "since": history.since or "It is the first version.",
+                "changes": table({"level": str(each.level), "change": each.what} for each in history.changes),
+                "unverified": table(unverified_in(release)),
+                "acceptance": page_link(f"releases/{name}"),
                 "proven": table({"export": of, "on": population} for of, population in populations),
                 "card": dg.MetadataValue.md(card),
             }

@@ -31,6 +31,10 @@ def picture(png: bytes) -> dg.MetadataValue[Any]:
     return dg.MetadataValue.md(f"![plot](data:image/png;base64,{base64.b64encode(png).decode()})")
 
 
+def page_link(path: str) -> dg.MetadataValue[Any]:
+    return dg.MetadataValue.url(settings.pages_url() + path)
+
+
 def check_spec(name: str, asset: str, description: str, partitions: dg.PartitionsDefinition[str]) -> dg.AssetCheckSpec:
     """Not blocking: a held capture is a normal outcome, and its run stays green."""
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):

@@ -1,4 +1,4 @@
-"""A named person's approval, bound to a release's digest and its list of checksums."""
+"""A named person's approval, bound to a release's digest and its list of checksums, or their rejection."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -10,9 +10,9 @@ from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import PrivacyDecision, Status
-from egodata_assets.core.records.release import Approval, PinnedCapture, Plan
+from egodata_assets.core.records.release import Approval, PinnedCapture, Plan, Rejection
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release import changes, choice, recall, versions
+from egodata_assets.release import changes, choice, latest, recall, versions
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.versions import Release, ReleaseName
 
@@ -41,14 +41,43 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
         why=why,
     )
     approval = lake.settle(name.approval, approval)
+    if rejection := lake.read(name.rejection, Rejection):
+        raise EgodataError(f"{name} was rejected by {rejection.by} while it was approved. Build a new version.")
     lake.create(name.pointer, approval)
     if name in recall.enforce(lake, user_programs()):
         raise EgodataError(f"{name} lost a right while it was approved, and is recalled. Build a new version.")
+    latest.follow_approval(lake, release, approval.by)
     return approval
+
+
+def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Rejection:
+    """For good. Its files stay, as evidence."""
+    if not by.strip() or not why.strip():
+        raise UsageError("A rejection records who made it and why. Give both.")
+    release = versions.load(lake, name)
+    if release.approval and not release.rejection:
+        raise EgodataError(
+            f"{name} is approved, and others may have it. "
+            f"Use `egodata release recall {name.program} {name.version} --why TEXT`."
+        )
+    rejection = lake.settle(name.rejection, Rejection(by=by.strip(), why=why.strip(), at=now()))
+    if lake.store.entry(name.pointer):  # an approval got in between
+        recall.by_hand(lake, name, rejection.by, rejection.why)
+    return rejection
+
+
+def exposure(lake: Lake, plan: Plan) -> str | None:
+    if exposed := [capture.id for capture in plan.captures if _is_exposed(lake, capture)]:
+        return f"a reviewer has since hidden more of {some_of(exposed)}, or failed it. Build a new version."
+    return None
 
 
 def _objection(lake: Lake, release: Release) -> str | None:
     record, plan = release.record, release.record.result.plan
+    if release.name.is_pilot:
+        return "it is a pilot, whose splits are not kept. Build a version with a number."
+    if release.rejection:
+        return f"{release.rejection.by} rejected it ({release.rejection.why}). Build a new version."
     if release.recalls:
         return f"it was recalled ({release.recalls[0].why}). Build a new version."
     if release.failures:
@@ -78,8 +107,8 @@ def _objection(lake: Lake, release: Release) -> str | None:
     built_with = {kind for capture in plan.captures for kind in capture.privacy.models}
     if kinds := sorted({kind for state in current for kind in state.privacy.models} - built_with):
         return f"its program now hides {some_of(kinds)}, and it was built without that. Build a new version."
-    if exposed := [capture.id for capture in plan.captures if _is_exposed(lake, capture)]:
-        return f"a reviewer has since hidden more of {some_of(exposed)}, or failed it. Build a new version."
+    if exposed := exposure(lake, plan):
+        return exposed
     if unjudged := sorted(lake.markers("pending").keys() & plan.pinned.keys()):
         return f"there are decisions on {some_of(unjudged)} that no run has judged. Run `egodata run`."
     found = verify(lake.store, record.folder)

@@ -16,7 +16,7 @@ from egodata_assets.release.delivery.limitations import limitations_of
 from egodata_assets.release.exports.writing import write_exports
 from egodata_assets.release.plan import Planned, make_plan
 from egodata_assets.release.splits.assignment import record_assignments
-from egodata_assets.release.versions import ReleaseName, refuse_if_erased
+from egodata_assets.release.versions import LATEST, ReleaseName, refuse_if_erased
 
 VERSION = 3
 
@@ -35,14 +35,18 @@ class ReleaseBuild:
         formats: Sequence[str],
         use: str | None = None,
         purpose: str = Purpose.MAIN,
+        captures: Sequence[str] = (),
     ) -> None:
+        """With `captures`, it takes none but these."""
+        if name.version == LATEST:
+            raise UsageError(f"`{LATEST}` points at an approved version. Give this one a number, such as 1.0.0.")
         self._formats = exports.chosen(formats)
         if use not in (None, *Use):
             raise UsageError(f"{use!r} is not a use. The uses are: {', '.join(Use)}.")
         if purpose not in list(Purpose):
             raise UsageError(f"{purpose!r} is not a set. The sets are: {', '.join(Purpose)}.")
         refuse_if_erased(lake, name)
-        self._purpose = Purpose(purpose)
+        self._purpose, self._captures = Purpose(purpose), captures
         self._use = Use(use) if use else None
         self._lake, self._programs, self._name, self._where = lake, programs, name, where
 
@@ -50,7 +54,15 @@ class ReleaseBuild:
     def planned(self) -> Planned:
         name, formats = self._name, {each.name: each.version for each in self._formats}
         planned = make_plan(
-            self._lake, self._programs, name.program, name.version, self._where, formats, self._use, self._purpose
+            self._lake,
+            self._programs,
+            name.program,
+            name.version,
+            self._where,
+            formats,
+            self._use,
+            self._purpose,
+            self._captures,
         )
         self._refuse_other_contents(self._lake.derived(name.record, Contents), planned)
         return planned
@@ -72,7 +84,8 @@ class ReleaseBuild:
             )
             describe(lake, contents, program, statistics, folder)
             # Before the commit, so that no release exists whose splits a later version could move.
-            record_assignments(lake, plan.program, plan.version, planned.assignment)
+            if not self._name.is_pilot:
+                record_assignments(lake, plan.program, plan.version, planned.assignment)
             return contents
 
         step = Step("release", VERSION, {"plan": plan.digest}, {"formats": plan.formats})

@@ -149,7 +149,8 @@ def history_of(lake: Lake, plan: Plan) -> History:
 
 
 def _others(lake: Lake, plan: Plan) -> list[versions.Release]:
-    return [versions.load(lake, name) for name in versions.names(lake, plan.program) if name.version != plan.version]
+    names = versions.names(lake, plan.program)
+    return [versions.load(lake, name) for name in names if name.version != plan.version and not name.is_pilot]
 
 
 def _before(plan: Plan, others: Iterable[versions.Release], among: Collection[str]) -> Plan | None:

@@ -32,21 +32,25 @@ def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState])
         )
 
 
-def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | None:
-    """With every optional key that any capture has."""
-    profile, layouts = program.export, [state.layout for state in states if state.layout]
+def alike(program: Program, states: Sequence[CaptureState]) -> list[list[CaptureState]]:
+    """The groups of captures that can share an export."""
+    profile = program.export
     shared = {*profile.optional, *(key for key, each in profile.features.items() if each.alternatives)}
     shared |= {*embodiment.KEYS} if program.transfer.embodiment else set()
     is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
-    shapes = [_shapes(each, shared, is_mixture) for each in layouts]
+    shapes = [_shapes(state.layout, shared, is_mixture) for state in states if state.layout]
     optional = {key: own[key] for own in reversed(shapes) for key in profile.optional if key in own}
     groups: dict[str, list[CaptureState]] = {}
     for state, own in zip(states, shapes, strict=True):
         groups.setdefault(digest_of(optional | own), []).append(state)
+    return list(groups.values())
+
+
+def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | None:
+    """With every optional key that any capture has."""
+    groups, layouts = alike(program, states), [state.layout for state in states if state.layout]
     if len(groups) > 1:
-        lines = [
-            f"{group[0].layout}: {some_of(s.id for s in group)}{_selector(group, states)}" for group in groups.values()
-        ]
+        lines = [f"{group[0].layout}: {some_of(s.id for s in group)}{_selector(group, states)}" for group in groups]
         raise EgodataError(
             "These episodes have different features, and cannot share an export:\n  "
             + "\n  ".join(lines)

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import PurePosixPath
@@ -52,11 +52,12 @@ def make_plan(
     formats: Mapping[str, int],
     use: Use | None = None,
     purpose: Purpose = Purpose.MAIN,
+    among: Collection[str] = (),
 ) -> Planned:
     program = programs.get(name)
     use = use or program.use
     needed = reduce(drawing.bound_by, map(programs.get, program.draws_on), program).rights_for(use)
-    states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose)
+    states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose, among)
     refuse_mixed_architectures(program, states)
     common_layout(program, states)  # so that groups are named before anything is said of splits
     alike = [each for each in program.draws_on if programs.get(each).split == program.split]
@@ -146,13 +147,14 @@ def _candidates(
     where: Mapping[str, str],
     needed: Sequence[Right],
     purpose: Purpose,
+    among: Collection[str],
 ) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
     backlog = upkeep.backlog(lake, programs)
     rows = {row["id"]: row for row in backlog.table.iter_rows(named=True)}
     keys = {capture: json.loads(row["keys"]) for capture, row in rows.items()} | upkeep.keys_of_pending(lake)
     states, locations, excluded = [], {}, []
     twins = catalog.withdrawn_twins(backlog.table, needed)
-    for capture in sorted(keys):
+    for capture in sorted(keys.keys() & among if among else keys):
         own = keys[capture]["program"]
         if own not in (program.name, *program.draws_on) or not fits(keys[capture], where):
             continue

@@ -1,6 +1,6 @@
 """The releases in a lake, and how far each has come."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
@@ -9,13 +9,13 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import NAME_RULE, is_name
 from egodata_assets.core.records.checks import Check, Disposition
-from egodata_assets.core.records.release import Approval, Contents, Erased, Findings, Recall, Seal
+from egodata_assets.core.records.release import Approval, Contents, Delivery, Erased, Findings, Recall, Rejection, Seal
 from egodata_assets.release import proofs
 from egodata_assets.release.folder import CHECKSUM_LIST
 from egodata_assets.release.proofs.trial import unverified
 
 SEAL = "seal"
-PILOT = "pilot-"
+PILOT, LATEST = "pilot-", "latest"
 _NO_ISAAC = "Isaac-GR00T's own loader did not run. Set EGODATA_GROOT to its checkout, and build this version again"
 
 
@@ -53,6 +53,14 @@ class ReleaseName:
         return f"decisions/releases/{self.program}/{self.version}/approval.json"
 
     @property
+    def rejection(self) -> str:
+        return f"decisions/releases/{self.program}/{self.version}/rejection.json"
+
+    @property
+    def deliveries(self) -> str:
+        return f"decisions/releases/{self.program}/{self.version}/deliveries"
+
+    @property
     def pointer(self) -> str:
         return f"approved/{self.program}/{self.version}.json"
 
@@ -77,6 +85,13 @@ class Release:
     approval: Approval | None
     path: str
     recalls: list[Recall]
+    rejection: Rejection | None = None
+    deliveries: Sequence[Delivery] = ()
+
+    @property
+    def copies(self) -> list[Delivery]:
+        """The last word on each place that it was published to."""
+        return list({each.to: each for each in self.deliveries}.values())
 
     @property
     def name(self) -> ReleaseName:
@@ -93,7 +108,9 @@ class Release:
         return [check for check in self.checks if check.holds]
 
     @property
-    def state(self) -> Literal["recalled", "approved", "failed", "unproven", "candidate"]:
+    def state(self) -> Literal["recalled", "approved", "rejected", "failed", "unproven", "candidate"]:
+        if self.rejection:  # it wins over an approval of the same moment
+            return "rejected"
         if self.approval:
             return "recalled" if self.recalls else "approved"
         if self.failures:
@@ -143,6 +160,8 @@ class Release:
             "checks": [check.model_dump(mode="json") for check in self.checks],
             "changes": contents.history.model_dump(mode="json", include={"since", "changes"}),
             "approval": self.approval.model_dump(mode="json") if self.approval else None,
+            "rejection": self.rejection.model_dump(mode="json") if self.rejection else None,
+            "published": [each.model_dump(mode="json") for each in self.copies],
             "recalls": [each.model_dump(mode="json") for each in self.recalls],
             "captures": [
                 each.model_dump(mode="json", include={"id", "public_id", "pseudonyms", "grants"})
@@ -167,6 +186,8 @@ def load(lake: Lake, name: ReleaseName) -> Release:
         lake.read(name.approval, Approval),
         lake.store.url(record.folder),
         lake.history(name.recalls, Recall),
+        lake.read(name.rejection, Rejection),
+        lake.history(name.deliveries, Delivery),
     )
 
 

@@ -266,6 +266,29 @@ class Approval(Record):
     why: str | None = None
 
 
+class Rejection(Record):
+    by: str
+    why: str
+    at: datetime
+
+
+class Pointer(Record):
+    """A move of `latest`."""
+
+    version: str
+    by: str
+    why: str
+    at: datetime
+
+
+class Delivery(Record):
+    to: str
+    is_public: bool
+    is_verified: bool  # False while it is copied
+    by: str
+    at: datetime
+
+
 class Recall(Record):
     by: str
     why: str

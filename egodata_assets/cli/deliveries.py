@@ -1,0 +1,94 @@
+"""`release show`, `reject`, `latest` and `publish`: what a release manager does besides building and approving."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.output import Output
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError, UsageError, counted
+from egodata_assets.core.lake import Lake, open_lake, open_store
+from egodata_assets.release import approval, latest, publishing, versions
+from egodata_assets.release.doubts import unverified_in
+from egodata_assets.release.versions import LATEST, ReleaseName
+
+
+def named(lake: Lake, program: str, version: str) -> ReleaseName:
+    return latest.resolve(lake, user_programs(), ReleaseName(program, version))
+
+
+def show(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        release = versions.load(lake, named(lake, arguments.program, arguments.version))
+    doubts, history = list(unverified_in(release)), release.record.result.history
+    if out.as_json:
+        out.json(release.report() | {"unverified": doubts})
+        return 0
+    plan = release.record.result.plan
+    out.say(f"{release.name}: {release.state}, with {counted(len(plan.episodes), 'episode')}.", "bold")
+    out.say(f"{plan.claim}\nIts card: {release.path}/README.md")
+    if decision := release.rejection or next(iter(release.recalls), release.approval):
+        out.say(
+            f"{release.state.capitalize()} by {decision.by} on {decision.at:%Y-%m-%d}. {decision.why or ''}".strip()
+        )
+    out.table(("level", "change"), ((each.level, each.what) for each in history.changes), f"Since {history.since}")
+    out.table(("of", "verdict", "finding", "on"), release.summary(), "Proof")
+    out.table(("check", "in", "what"), (list(each.values()) for each in doubts), "Unverified")
+    copies = ((f"{each.at:%Y-%m-%d}", each.by, "yes" if each.is_verified else "no", each.to) for each in release.copies)
+    out.table(("on", "by", "verified", "to"), copies, "Published")
+    return 0
+
+
+def reject(arguments: Namespace, out: Output) -> int:
+    name = ReleaseName(arguments.program, arguments.version)
+    with open_lake() as lake:
+        rejection = approval.reject(lake, name, arguments.by, arguments.why)
+        release = versions.load(lake, name)
+    if out.as_json:
+        out.json(release.report())
+    else:
+        out.say(f"{name} was rejected by {rejection.by}: {rejection.why}\nMend that, and build a new version.")
+    return 0
+
+
+def point_latest(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        if arguments.version:
+            name, by = named(lake, arguments.program, arguments.version), arguments.by or settings.user_name()
+            latest.point(lake, user_programs(), name, by, arguments.why or "")
+        release = versions.load(lake, named(lake, arguments.program, LATEST))
+        moves = latest.history(lake, arguments.program)
+    if out.as_json:
+        out.json(release.report() | {"moves": [each.model_dump(mode="json") for each in moves]})
+        return 0
+    out.say(f"`{LATEST}` is {release.name}, at {release.path}", "bold")
+    out.table(
+        ("when (UTC)", "version", "by", "why"), ((f"{e.at:%Y-%m-%d %H:%M}", e.version, e.by, e.why) for e in moves)
+    )
+    return 0
+
+
+def publish(arguments: Namespace, out: Output) -> int:
+    if not arguments.destination.strip():
+        raise UsageError("Name the buyer's folder, or s3://bucket/prefix.")
+    target = open_store(arguments.destination, (lambda: _client(arguments.profile)) if arguments.profile else None)
+    with open_lake() as lake:
+        name, by = named(lake, arguments.program, arguments.version), arguments.by or settings.user_name()
+        found = publishing.publish(lake, user_programs(), name, target, by, is_public=arguments.public)
+    if out.as_json:
+        out.json({"release": str(name), "path": target.url(), "ok": True, **asdict(found)})
+    else:
+        out.say(f"{name} is at {target.url()}, where all {counted(found.files, 'file')} were read back and match.")
+        out.say(f"Give the buyer the SHA-256 of its SHA256SUMS: {found.checksum_list_sha256}")
+    return 0
+
+
+def _client(profile: str) -> Any:
+    import boto3
+    from botocore.exceptions import ProfileNotFound
+
+    try:
+        return boto3.Session(profile_name=profile).client("s3")
+    except ProfileNotFound:
+        raise EgodataError(f"There is no AWS profile {profile!r}. Add it to your AWS config.") from None

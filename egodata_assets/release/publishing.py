@@ -1,0 +1,99 @@
+"""Copies an approved release to a buyer's folder or bucket, and verifies it there."""
+
+from pathlib import Path
+
+from egodata_assets.capture import catalog
+from egodata_assets.core import progress
+from egodata_assets.core.errors import EgodataError, UsageError, some_of
+from egodata_assets.core.lake import Lake, Store
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.release import Delivery, Plan
+from egodata_assets.core.records.rights import Right
+from egodata_assets.release import approval, folder, recall, versions
+from egodata_assets.release.folder import CHECKSUM_LIST, Verification
+from egodata_assets.release.versions import ReleaseName
+
+_DRAFT = ".egodata-partial"
+
+
+def publish(
+    lake: Lake, programs: Programs, name: ReleaseName, target: Store, by: str, *, is_public: bool = False
+) -> Verification:
+    """A copy that was stopped is finished by the next, and has no checksum list until then."""
+    release = versions.load(lake, name)
+    if release.state != "approved" or not release.approval:
+        raise EgodataError(f"{name} is {release.state}, and only an approved version is published.")
+    if why := _objection(lake, programs, release.record.result.plan, is_public):
+        raise EgodataError(f"{name} cannot be published: {why}")
+    source, approved = release.record.folder, release.approval.checksum_list_sha256
+    own = folder.verify(lake.store, source)
+    if own.problems or own.checksum_list_sha256 != approved:
+        changed = some_of(own.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"
+        raise EgodataError(f"{release.path} is not what was approved ({changed}). Restore it from a backup.")
+    sizes = {entry.key.removeprefix(f"{source}/"): entry.size_bytes for entry in lake.store.list(source)}
+    there = _already_there(lake, target, source, sizes)
+    delivery = Delivery(to=target.url(), is_public=is_public, is_verified=False, by=by, at=now())
+    if wanted := sorted(sizes.keys() - there, key=lambda file: (file == CHECKSUM_LIST, file)):
+        lake.append(name.deliveries, delivery)  # first, so that a recall knows of a copy that was never finished
+        with progress.task("Publishing", sum(sizes[file] for file in wanted)) as advance:
+            for file in wanted:
+                _copy(lake, f"{source}/{file}", target, file)
+                advance(sizes[file])
+    found = folder.verify(target)
+    if found.problems or found.checksum_list_sha256 != approved:
+        problems = some_of(found.problems, 20, "\n  ")
+        raise EgodataError(
+            f"{target.url()} does not verify. Delete these files there, and publish again.\n  {problems}"
+        )
+    if not any(each.to == delivery.to and each.is_verified for each in release.deliveries) or wanted:
+        lake.append(name.deliveries, delivery.model_copy(update={"is_verified": True, "at": now()}))
+    return found
+
+
+def _objection(lake: Lake, programs: Programs, plan: Plan, is_public: bool) -> str | None:
+    """The rights are read as they stand now. Any copy needs `deliver`, whatever the program asks for."""
+    table = catalog.read(lake)
+
+    def lacking(*rights: Right) -> dict[str, str]:
+        return recall.lost_rights(lake, programs, plan.model_copy(update={"rights": rights}), table)
+
+    lost = lacking(*dict.fromkeys([*plan.rights, Right.DELIVER, *[Right.PUBLISH] * is_public]))
+    if labelled := {capture.id for capture in plan.captures if capture.annotations}:
+        lost = {capture: why for capture, why in lacking(Right.ANNOTATE).items() if capture in labelled} | lost
+    if lost:
+        listed = some_of((f"{capture}: {why}" for capture, why in lost.items()), 20, "\n  ")
+        return f"rights are missing. Grant them, or build a version without these captures.\n  {listed}"
+    return approval.exposure(lake, plan)
+
+
+def _already_there(lake: Lake, target: Store, source: str, sizes: dict[str, int]) -> set[str]:
+    if f"{target.url()}/".startswith(f"{lake.store.url()}/"):
+        raise UsageError(f"{target.url()} is inside the lake. Name the buyer's folder or bucket.")
+    if target.entry(""):
+        raise UsageError(f"{target.url()} is a file. Name a folder.")
+    present = {e.key: e.size_bytes for e in target.list() if Path(e.key).name not in (_DRAFT, ".DS_Store")}
+    others = [file for file, size in present.items() if sizes.get(file) != size]
+    if CHECKSUM_LIST in present and target.read(CHECKSUM_LIST) != lake.store.read(f"{source}/{CHECKSUM_LIST}"):
+        others = [CHECKSUM_LIST]
+    if others:
+        raise EgodataError(
+            f"{target.url()} holds files that are not this release's, such as {others[0]}, and nothing is "
+            "overwritten. Name a folder or a prefix for this version alone."
+        )
+    return set(present)
+
+
+def _copy(lake: Lake, key: str, target: Store, file: str) -> None:
+    """A buyer's disk may have no hard links, so a folder gets a plain copy."""
+    is_folder = "://" not in target.url()
+    draft = Path(target.url(_DRAFT)) if is_folder else lake.scratch / _DRAFT
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    with draft.open("wb") as written:
+        written.writelines(lake.store.chunks(key))
+    if is_folder:
+        Path(target.url(file)).parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(target.url(file))
+    else:
+        target.create_from(file, draft, lake.scratch)
+        target.uncache(file, lake.scratch)
