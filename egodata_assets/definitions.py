@@ -4,7 +4,7 @@ import warnings
 
 import dagster as dg
 
-from egodata_assets.defs import automation, graph, jobs, labels, retention
+from egodata_assets.defs import automation, graph, jobs, labels, retention, webhook
 
 # Dagster passes this parameter to itself when it resolves a sensor, and warns us about it.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
@@ -24,7 +24,7 @@ defs = dg.Definitions.merge(
             jobs.publish_release,
             retention.enforce_retention,
         ],
-        sensors=[automation.inbox_sensor, automation.pending_sensor, automation.catalog_sensor],
-        schedules=[automation.nightly, automation.nightly_retention],
+        sensors=[automation.inbox_sensor, automation.pending_sensor, automation.catalog_sensor, webhook.webhook_sensor],
+        schedules=[automation.nightly, automation.nightly_retention, automation.nightly_reports],
     ),
 )

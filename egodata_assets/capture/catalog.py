@@ -27,7 +27,7 @@ _EPISODE = pl.Struct(
     {
         **_SPAN,
         "frames": pl.Int64(),
-        **dict.fromkeys(("task", "outcome", "course", "review"), pl.String()),
+        **dict.fromkeys(("task", "outcome", "course", "review", "retries"), pl.String()),
         **dict.fromkeys(("objects", "stages", "failure_modes", "recoveries"), _WORDS),
     }
 )
@@ -61,6 +61,7 @@ SCHEMA = pl.Schema(
         "repairs": _WORDS,
         "unverified": _WORDS,
         "reworks": pl.Int64(),  # later uploads
+        "arrived_at": pl.Datetime("us", "UTC"),
         "judged_at": pl.Datetime("us", "UTC"),
         "recorded": pl.Boolean(),
         "uploaded": pl.Boolean(),
@@ -124,14 +125,18 @@ def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:
     return rows.sort("privacy", "id").select("id", "program", "privacy", reason="privacy_reason")
 
 
-def _latest(lake: Lake) -> tuple[int, pl.DataFrame | None]:
-    number = lake.last_number(SNAPSHOTS)
+def numbered(lake: Lake, number: int) -> pl.DataFrame | None:
+    """One snapshot, unless it is gone, damaged or of another version's columns."""
     data = lake.store.read(lake.numbered(SNAPSHOTS, number, ".parquet")) if number else None
     try:
         table = pl.read_parquet(data) if data else None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        table = None
-    return number, table if table is not None and table.schema == SCHEMA else None
+        return None
+    return table if table is not None and table.schema == SCHEMA else None
+
+
+def _latest(lake: Lake) -> tuple[int, pl.DataFrame | None]:
+    return (number := lake.last_number(SNAPSHOTS)), numbered(lake, number)
 
 
 def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str]) -> pl.DataFrame:
@@ -179,6 +184,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "repairs": _names(c for c in state.checks if c.disposition is Disposition.REPAIR),
         "unverified": _names(c for c in state.checks if c.disposition is Disposition.UNVERIFIED),
         "reworks": state.revision - 1,
+        "arrived_at": state.arrived_at,
         "judged_at": state.at,
         "recorded": state.is_recorded,
         "uploaded": state.is_uploaded,
@@ -211,6 +217,7 @@ def _episode(episode: Episode, stages: Iterable[str]) -> dict[str, object]:
         "task": episode.task,
         "outcome": str(episode.outcome),
         "course": episode.course,
+        "retries": episode.retries,
         "review": str(episode.review.verdict),
         "objects": list(episode.objects),
         "stages": list(stages),

@@ -10,6 +10,7 @@ import polars as pl
 from PIL import Image, ImageDraw
 
 from egodata_assets.capture import catalog, clips, drawing, ledger, rights, upkeep
+from egodata_assets.capture.episodes.cutting import steps_outside
 from egodata_assets.capture.privacy import detection, stage
 from egodata_assets.capture.upkeep import Backlog
 from egodata_assets.core.errors import EgodataError, some_of
@@ -19,10 +20,11 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.privacy import Detections
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.time import to_s
+from egodata_assets.core.records.time import Grid, to_ns, to_s
 from egodata_assets.core.records.timeline import Clip, View
 
 _SHEET_COLUMNS, _SHEET_ROWS, _THUMBNAIL_PX = 4, 4, 400
+_TO_SHOW = (Right.RECORD, Right.RETAIN, Right.DELIVER)
 _TO_LABEL = (Right.RECORD, Right.RETAIN, Right.ANNOTATE)
 
 
@@ -79,11 +81,39 @@ def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: s
     for key, clip in _clips(lake, state):
         video, sheet = (into / f"{capture}.{key.rpartition('.')[2]}.{suffix}" for suffix in ("mp4", "jpg"))
         shutil.copyfile(lake.payload(clip, clips.VIDEO), video)
-        _contact_sheet(video, clip.result, to_s(grid.start_ns)).save(sheet, quality=90)
+        _sheet(video, clip.result, grid, range(grid.steps), _SHEET_COLUMNS * _SHEET_ROWS).save(sheet, quality=90)
         written += [video, sheet]
     findings = into / f"{capture}.findings.json"
     findings.write_text(json.dumps(list(_findings(lake, state)), indent=1) + "\n")
     return [*written, findings]
+
+
+def contact_sheets(lake: Lake, capture: str, backlog: Backlog) -> dict[str, Image.Image]:
+    """Of each exported camera, for the team's own eyes."""
+    return dict(_sheets(lake, cleared_for_viewing(lake, capture, backlog), None, _SHEET_COLUMNS * _SHEET_ROWS))
+
+
+def strip(lake: Lake, capture: str, backlog: Backlog, during_s: tuple[float, float] | None, count: int) -> Image.Image:
+    """A few frames of the main camera, for a page that may be passed on."""
+    state = cleared_for_viewing(lake, capture, backlog)
+    if state.privacy.blockers:
+        raise RefusedError("its privacy is not settled.")
+    if not set(_TO_SHOW) <= set(state.eligibility.held) or capture in catalog.withdrawn_twins(backlog.table, _TO_SHOW):
+        raise RefusedError("it lacks a right that passing it on needs.")
+    for _, sheet in _sheets(lake, state, during_s, count):
+        return sheet
+    raise RefusedError("it has no frame to show.")
+
+
+def _sheets(
+    lake: Lake, state: CaptureState, during_s: tuple[float, float] | None, count: int
+) -> Iterator[tuple[str, Image.Image]]:
+    """Never of what privacy cuts."""
+    grid = lake.pinned(state.records["view"], View).result.grid
+    steps = np.arange(*(grid.first_step_from(to_ns(each)) for each in during_s) if during_s else [grid.steps])
+    if shown := steps[steps_outside(state.privacy.cuts, steps, grid)].tolist():
+        for key, clip in _clips(lake, state):
+            yield key, _sheet(lake.payload(clip, clips.VIDEO), clip.result, grid, shown, count)
 
 
 def _with_clips(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
@@ -109,15 +139,15 @@ def _clips(lake: Lake, state: CaptureState) -> Iterator[tuple[str, Derived[Clip]
     return ((key, lake.pinned(state.records[key], Clip)) for key in (state.layout.cameras if state.layout else ()))
 
 
-def _contact_sheet(video: Path, clip: Clip, start_s: float) -> Image.Image:
-    steps = np.unique(np.linspace(0, clip.frames - 1, _SHEET_COLUMNS * _SHEET_ROWS).round().astype(int)).tolist()
+def _sheet(video: Path, clip: Clip, grid: Grid, among: Sequence[int], count: int) -> Image.Image:
+    steps = [among[n] for n in np.unique(np.linspace(0, len(among) - 1, count).round().astype(int))]
     width, height = _THUMBNAIL_PX, max(round(_THUMBNAIL_PX * clip.height / clip.width), 1)
-    sheet = Image.new("RGB", (width * _SHEET_COLUMNS, height * -(-len(steps) // _SHEET_COLUMNS)))
+    sheet = Image.new("RGB", (width * min(count, _SHEET_COLUMNS), height * -(-len(steps) // _SHEET_COLUMNS)))
     for number, step in enumerate(steps):
         (frame,) = read_frames(video, clip.rate_hz, range(step, step + 1))
         left, top = number % _SHEET_COLUMNS * width, number // _SHEET_COLUMNS * height
         sheet.paste(Image.fromarray(frame.to_ndarray(format="rgb24")).resize((width, height)), (left, top))
-        label = f"{start_s + float(step / clip.rate_hz):.2f} s"
+        label = f"{to_s(grid.time_ns(step)):.2f} s"
         ImageDraw.Draw(sheet).text((left + 4, top + 4), label, "yellow", stroke_width=2, stroke_fill="black")
     return sheet
 

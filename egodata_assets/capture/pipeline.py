@@ -357,5 +357,6 @@ class CaptureRun:
             labelled=self._labelled(released),
             layout=layout,
             records=records,
+            arrived_at=self.custody.revision.at,
             at=now(),
         )

@@ -143,6 +143,17 @@ def _add_labels(commands: Any) -> None:
     review.add_argument("--list", action="store_true", help="print the queue instead")
 
 
+def _add_insight(commands: Any) -> None:
+    report = _command(commands, "report", "insight:report", "write the funnel, coverage, cost and acceptance as a page")
+    report.add_argument("program", nargs="?", metavar="PROGRAM", help="default: the whole lake")
+    report.add_argument("version", nargs="?", metavar="VERSION", help="to examine (default: the newest, and `latest`)")
+    report.add_argument("--out", default="egodata-report", metavar="FOLDER", help="default: %(default)s")
+    report.add_argument("--no-pictures", action="store_true", help="leave out the frames of the examples")
+    query = _command(commands, "query", "insight:query", "ask the catalog in SQL")
+    query.add_argument("sql", nargs="?", metavar="SQL", help="without it, the tables are listed")
+    query.add_argument("--csv", metavar="FILE", help="write the rows there")
+
+
 def _add_erase(commands: Any) -> None:
     erase = _command(commands, "erase", "erase:erase", "remove captures and all that was made from them, for good")
     scope = erase.add_mutually_exclusive_group(required=True)
@@ -184,6 +195,9 @@ def build_parser() -> argparse.ArgumentParser:
         "--allow", action="append", default=[], metavar="RIGHT,...|all", help="the rights that were given"
     )
 
+    summary = "take only N captures, stratified by device, through to the loader proof, and project the whole load"
+    ingest.add_argument("--sample", type=_positive, metavar="N", help=summary)
+
     amend = _command(commands, "amend", "decisions:amend", "correct metadata, with who and why")
     amend.add_argument("capture", nargs="?", metavar="CAPTURE")
     _pairs(amend, "--where", "every capture with this manifest value")
@@ -221,6 +235,7 @@ def build_parser() -> argparse.ArgumentParser:
     _drawn(view)
     copies = _command(commands, "duplicates", "releases:duplicates", "find captures that are near-copies of each other")
     _pairs(copies, "--where", "among the captures with this manifest value")
+    _add_insight(commands)
     _add_labels(commands)
     _add_privacy(commands)
     _add_erase(commands)

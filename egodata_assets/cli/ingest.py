@@ -13,6 +13,7 @@ from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.labels import report_import
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
+from egodata_assets.cli.pilot import Pilot
 from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted
@@ -38,11 +39,17 @@ def ingest(arguments: Namespace, out: Output) -> int:
         given = _match(rows, arrivals, out) if rows else dict.fromkeys(arrivals, Overrides())
         with launcher(out) as launch:
             by, batch = settings.user_name(), dict[str, Revision]()
-            received, all_taken = _receive_all(
-                [arrivals[source] for source in given],
-                lambda a: [receive(lake, a, _combined(given[a.source], overrides), by, batch)],
-                out,
-            )
+
+            def take(arrival: Arrival) -> list[Received]:
+                return [receive(lake, arrival, _combined(given[arrival.source], overrides), by, batch)]
+
+            if arguments.sample and given:
+                stated = [(arrivals[source], _combined(row, overrides)) for source, row in given.items()]
+                is_proven = Pilot(lake, launch, out).run(
+                    stated, arguments.sample, lambda a: _receive_all([a], take, out)[0]
+                )
+                return 0 if is_proven and all_found and len(given) == len(arrivals) and not launch.failed else 1
+            received, all_taken = _receive_all([arrivals[source] for source in given], take, out)
             ids = list(dict.fromkeys(each.id for each in received))
             backlog = upkeep.backlog(lake, programs)
             launch.process([capture for capture in ids if capture in backlog.stale])

@@ -41,7 +41,10 @@ class Launcher:
                     self.failed.append(capture)
                 advance(1)
         if updates_catalog:
-            self._run(graph.update_catalog.name)
+            self.update_catalog()
+
+    def update_catalog(self) -> None:
+        self._run(graph.update_catalog.name)
 
     def backfill(self, guideline: Guideline, ids: Sequence[str]) -> str | None:
         """Waits for the daemon to run it, and gives its id. With no daemon, or one that stops, it does nothing more."""

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
@@ -11,7 +12,7 @@ from typing import TextIO
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -26,6 +27,7 @@ _STYLES = {
     **dict.fromkeys(("repeat", "reject", "rejected", "failed", "recalled", "blocked", "erased"), "red"),
 }
 _PIPE_WIDTH = 200
+_LOGGED_EVERY_S = 30
 _LEAST_PROSE_WIDTH = 40
 
 
@@ -47,6 +49,26 @@ def explain(error: BaseException) -> str:
     )
 
 
+def span(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:,.1f} h"
+    )
+
+
+def _time_left(done: float, total: float | None, elapsed_s: float) -> str:
+    """At the pace of the whole run so far, since one capture may take longer than any recent window."""
+    return f"about {span(elapsed_s * (total - done) / done)} left" if total and 0 < done < total else ""
+
+
+class _TimeLeft(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text(_time_left(task.completed, task.total, task.fields.get("advanced_s", 0)), "cyan")
+
+
 class Output:
     def __init__(self, stdout: TextIO, as_json: bool) -> None:
         self.as_json = as_json
@@ -60,6 +82,7 @@ class Output:
             BarColumn(),
             TaskProgressColumn(),
             TimeElapsedColumn(),
+            _TimeLeft(),
         )
         self._bars = Progress(
             *columns, console=self._errors, transient=True, redirect_stdout=False, redirect_stderr=False
@@ -110,13 +133,23 @@ class Output:
 
     @contextmanager
     def bar(self, label: str, total: int | None) -> Iterator[progress.Advance]:
+        started = told = time.monotonic()
+        done = 0
+
+        def log(amount: int) -> None:
+            nonlocal done, told
+            done, now = done + amount, time.monotonic()
+            if now - told >= _LOGGED_EVERY_S and total and (left := _time_left(done, total, now - started)):
+                self._errors.print(plain(f"{label}: {done / total:.0%}, {left}."), soft_wrap=True)
+                told = now
+
         if not self._errors.is_terminal:
-            yield lambda _: None
+            yield log
             return
         task = self._bars.add_task(plain(label).plain[:45], total=total)
         self._bars.start()
         try:
-            yield lambda amount: self._bars.advance(task, amount)
+            yield lambda amount: self._bars.update(task, advance=amount, advanced_s=time.monotonic() - started)
         finally:
             self._bars.remove_task(task)
             if not self._bars.tasks:

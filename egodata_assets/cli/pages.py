@@ -19,14 +19,18 @@ def start_beside_this_process(out: Output) -> None:
     try:
         listening = listen(urlsplit(settings.pages_url()).port or 3002)
     except (EgodataError, ValueError):
-        out.warn(f"{settings.pages_url()} cannot be served, so links to it will fail. Set EGODATA_PAGES_URL to a free port.")
+        out.warn(
+            f"{settings.pages_url()} cannot be served, so links to it will fail. Set EGODATA_PAGES_URL to a free port."
+        )
         return
     lifeline, held = os.pipe()
     os.set_inheritable(held, True)  # through the `exec` of Dagster
     environment = os.environ | {"EGODATA_HOME": str(settings.home()), "EGODATA_LAKE": settings.lake_location()}
     with listening:
         command = [sys.executable, "-P", "-m", __name__, str(listening.fileno())]
-        subprocess.Popen(command, stdin=lifeline, pass_fds=[listening.fileno()], env=environment, start_new_session=True)
+        subprocess.Popen(
+            command, stdin=lifeline, pass_fds=[listening.fileno()], env=environment, start_new_session=True
+        )
     os.close(lifeline)
     out.say(f"The report is at {settings.pages_url()}")
 
@@ -71,6 +75,7 @@ def _serve(descriptor: int) -> None:
 
     routes = [
         route("/", lambda funnel, _: pages.report_page(make_report(funnel), funnel)),
+        route("/held", lambda funnel, _: pages.held_page(funnel)),
         route("/captures/{name}", pages.capture_page),
         route("/releases/{name}", release),
     ]

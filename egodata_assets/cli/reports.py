@@ -93,14 +93,18 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
     }
 
 
+def capture_reports(lake: Lake, ids: Iterable[str], broken: Sequence[str] = ()) -> list[Report]:
+    """A capture whose run broke has no verdict on its latest upload, whatever it had before."""
+    states = {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
+    return [
+        capture_report(lake, state) if state else not_yet_judged(capture, None) for capture, state in states.items()
+    ]
+
+
 def report_captures(
     lake: Lake, ids: Iterable[str], out: Output, broken: Sequence[str] = (), more: Mapping[str, Report] | None = None
 ) -> None:
-    """A capture whose run broke has no verdict on its latest upload, whatever it had before."""
-    states = {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
-    reports = [
-        capture_report(lake, state) if state else not_yet_judged(capture, None) for capture, state in states.items()
-    ]
+    reports = capture_reports(lake, ids, broken)
     if out.as_json:
         out.json([report | (more or {}).get(report["id"], {}) for report in reports])
     else:

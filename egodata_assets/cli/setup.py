@@ -7,6 +7,7 @@ from pathlib import Path
 
 from egodata_assets.capture import upkeep
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli import pages
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import open_lake
@@ -56,4 +57,5 @@ def ui(arguments: Namespace, out: Output) -> int:
         if lake.is_local:
             Path(lake.store.url("inbox")).mkdir(parents=True, exist_ok=True)
         out.say(f"Starting http://127.0.0.1:{arguments.port}, watching {lake.store.url('inbox')}. Ctrl-C stops it.")
+    pages.start_beside_this_process(out)
     serve_ui(arguments.port, captures, releases)

@@ -125,8 +125,7 @@ def _releases(lake: Lake) -> list[Report]:
             *(e for each in release.recalls for e in each.episodes),
             *(e.id for e in episodes if e.capture in lost),
         ]
-        state = ("recalled" if release.approval else "blocked") if lost else release.state
-        state = "rejected" if release.rejection else state
+        state = release.state_without_a_right if lost else release.state
         about: Report = {"state": state, "episodes": len(episodes), "path": release.path}
         about["latest"] = latest.pointed_at(lake, name.program) == name.version
         about["published"] = [each.to for each in release.copies]

@@ -12,7 +12,7 @@ from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.defs.captures import captures
-from egodata_assets.defs.graph import process_capture, update_catalog
+from egodata_assets.defs.graph import process_capture, refresh_reports, update_catalog
 from egodata_assets.defs.instance import UNFINISHED, close_abandoned_runs, commands_at_work
 from egodata_assets.defs.jobs import InboxConfig, receive_upload
 from egodata_assets.defs.labels import receive_labels
@@ -149,4 +149,12 @@ nightly_retention = dg.ScheduleDefinition(
     cron_schedule="30 1 * * *",  # before `nightly` fills the queue
     default_status=dg.DefaultScheduleStatus.RUNNING,
     description="Enforces expiries and each program's retention.",
+)
+
+nightly_reports = dg.ScheduleDefinition(
+    name="nightly_reports",
+    job=refresh_reports,
+    cron_schedule="0 4 * * *",  # queued behind the runs of `nightly`
+    default_status=dg.DefaultScheduleStatus.RUNNING,
+    description="Refreshes the catalog and the reports.",
 )

@@ -10,13 +10,14 @@ import dagster as dg
 from egodata_assets.capture.annotations.stage import ANNOTATIONS
 from egodata_assets.capture.pipeline import CaptureRun, all_gates, pipeline_digest, user_programs
 from egodata_assets.capture.privacy.stage import FINDINGS
+from egodata_assets.capture.timelines.signal_plot import plot_signals
 from egodata_assets.capture.timelines.sync.plots import plot_timeline
 from egodata_assets.core import settings
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.privacy import Detections, Privacy, Status
 from egodata_assets.core.records.time import to_s
-from egodata_assets.defs.reporting import check_result, check_spec, naming, partition_of, picture, table
+from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, picture, table
 from egodata_assets.defs.resources import LakeResource
 
 captures = dg.DynamicPartitionsDefinition(name="captures")
@@ -30,6 +31,8 @@ type Report = tuple[str, dict[str, Any]] | None  # a data version and metadata, 
 def _raw_capture(run: CaptureRun) -> Report:
     files = run.custody.revision.files
     return digest_of(files, run.custody.amendments), {
+        "verdict": f"{run.state.disposition}. {run.state.reason or ''}".strip(),
+        **_sheet_link(run),
         "program": run.program_name,
         "revision": run.custody.number,
         "amendments": run.custody.amendments,
@@ -41,14 +44,19 @@ def _raw_capture(run: CaptureRun) -> Report:
 def _streams(run: CaptureRun) -> Report:
     columns = {"name", "kind", "samples", "rate_hz", "origin", "clock", "width", "height"}
     rows = [signal.summary().model_dump(mode="json", include=columns) for signal in run.take.signals.values()]
-    return (
-        (
-            digest_of([file.record.key for file in run.take.files]),
-            {"streams": table(rows), **{key: value for key, value in run.take.device.items() if "serial" not in key}},
-        )
-        if rows
-        else None
-    )
+    if not rows:
+        return None
+    plot = plot_signals(run.timeline, run.state.checks)
+    return digest_of([file.record.key for file in run.take.files]), {
+        **({"signals": picture(plot)} if plot else {}),
+        **_sheet_link(run),
+        "streams": table(rows),
+        **{key: value for key, value in run.take.device.items() if "serial" not in key},
+    }
+
+
+def _sheet_link(run: CaptureRun) -> dict[str, Any]:
+    return {"contact_sheet": page_link(f"captures/{run.id}")}
 
 
 def _timeline(run: CaptureRun) -> Report:
@@ -304,7 +312,8 @@ def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any
                     if family is Family.PRIVACY
                     else _as_approval(result, own, run)
                 )
-            yield result if result.passed else result.with_metadata({**result.metadata, "review": _review_link(run)})
+            links = {} if result.passed else {**_sheet_link(run), "review": _review_link(run)}
+            yield result.with_metadata({**links, **result.metadata})
     if ELIGIBILITY in selected_checks:
         eligibility, privacy = run.state.eligibility, run.state.privacy
         blockers = [*eligibility.blockers, *filter(None, [privacy.reason])]

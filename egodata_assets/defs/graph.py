@@ -8,12 +8,16 @@ import dagster as dg
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.defs.captures import capture_assets, captures
 from egodata_assets.defs.releases import build_assets, catalog, release_versions, releases
+from egodata_assets.defs.reports import report_assets
 from egodata_assets.defs.resources import LakeResource
 
 process_capture = dg.define_asset_job(
     "process_capture", [capture_assets], description="Takes one capture from its originals to its episodes."
 )
 update_catalog = dg.define_asset_job("update_catalog", [catalog], description="Folds what changed into the catalog.")
+refresh_reports = dg.define_asset_job(
+    "refresh_reports", [catalog, report_assets], description="Brings the catalog and every report up to date."
+)
 materialize_release = dg.define_asset_job(
     "materialize_release",
     [build_assets],
@@ -24,8 +28,8 @@ materialize_approval = dg.define_asset_job(
 )
 
 graph = dg.Definitions(
-    assets=[capture_assets, catalog, build_assets, releases],
-    jobs=[process_capture, update_catalog, materialize_release, materialize_approval],
+    assets=[capture_assets, catalog, report_assets, build_assets, releases],
+    jobs=[process_capture, update_catalog, refresh_reports, materialize_release, materialize_approval],
     resources={"lake": LakeResource(), "io_manager": dg.mem_io_manager},
     executor=dg.in_process_executor,
 )

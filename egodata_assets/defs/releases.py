@@ -1,9 +1,11 @@
 """The catalog, and the assets that have one partition for each release, named PROGRAM@VERSION."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import dagster as dg
+import polars as pl
 from pydantic import Field
 
 from egodata_assets.capture import catalog as catalogs
@@ -11,8 +13,10 @@ from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core import settings
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import now
 from egodata_assets.core.records.checks import Family
 from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, table
+from egodata_assets.defs.reports import NIGHTLY
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.release import approval, proofs, recall, versions
 from egodata_assets.release.build import ReleaseBuild
@@ -44,18 +48,24 @@ class ApprovalConfig(dg.Config):
     why: str | None = Field(default=None, description="The reason for a waiver.")
 
 
-@dg.asset(deps=["episodes"], group_name="catalog", kinds={"polars", "parquet"})
+@dg.asset(deps=["episodes"], group_name="catalog", kinds={"polars", "parquet"}, freshness_policy=NIGHTLY)
 def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
     """Each capture's verdict and eligibility, as Parquet snapshots. It recalls the releases that lost a right."""
     with lake.open_in_run() as opened:
         number, rows = catalogs.snapshot(opened)
         affected = recall.enforce(opened, user_programs())
     queue = catalogs.privacy_queue(rows)
-    held = rows.filter(rows["reason"].is_not_null()).select("id", "disposition", "reason").head(_ROWS_SHOWN)
+    newest = rows.sort("judged_at", descending=True)
+    held = newest.filter(pl.col("reason").is_not_null()).select("id", "disposition", why_and_what_to_do="reason")
+    arrived = newest.filter(pl.col("arrived_at") > now() - timedelta(days=1))
+    arrivals = arrived.group_by("program", "disposition").agg(captures=pl.len()).sort("program", "disposition")
     return dg.MaterializeResult(
         data_version=dg.DataVersion(str(number)),
         metadata={
             "dagster/row_count": len(rows),
+            "arrived_in_the_last_day": table(arrivals.iter_rows(named=True)),
+            "held": table(held.head(_ROWS_SHOWN).iter_rows(named=True)),
+            "held_with_contact_sheets": page_link("held"),
             **dict(rows["disposition"].value_counts().sort("disposition").iter_rows()),
             "ineligible": len(rows) - int(rows["eligible"].sum()),
             "privacy_queue": table(queue.head(_ROWS_SHOWN).iter_rows(named=True)),
@@ -67,7 +77,6 @@ def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
             "annotation_approval": table(rows["annotation"].value_counts().sort("annotation").iter_rows(named=True)),
             "labels_to_review": int(rows["labels_to_review"].sum()),
             "open_disagreements": int(rows["disputes"].sum()),
-            "held": table(held.iter_rows(named=True)),
         },
     )
 

@@ -17,6 +17,7 @@ from egodata_assets.core.records.release import Contents, Recall
 from egodata_assets.erasure.scope import Holdings, Scope
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import ReleaseName
+from egodata_assets.reports import stored
 
 JOURNAL = "state/_erasing"
 
@@ -66,6 +67,7 @@ def erase(lake: Lake, scope: Scope) -> None:
         store.purge(key)
     _out_of_the_catalog(lake, scope.captures)
     _out_of_other_releases(lake, scope.captures)
+    store.purge(stored.FOLDER)
     sweep(lake)
     store.purge(journal)
 

@@ -118,6 +118,10 @@ class Release:
         is_proven = self.seal and self.examinations.keys() >= set(proofs.needed(self.record.result))
         return "candidate" if is_proven else "unproven"
 
+    @property
+    def state_without_a_right(self) -> str:
+        return "rejected" if self.rejection else "recalled" if self.approval else "blocked"
+
     def summary(self) -> Iterator[tuple[str, Disposition, str, str]]:
         """What was checked, the verdict, what was found and on what. An export's checks share a row."""
         for of, group in groupby(self.checks, lambda check: check.stream or check.name):

@@ -93,25 +93,31 @@ class Inquiry:
             tally = "".join(f", {count} {grade}" for grade, count in sorted(grades.items()))
             yield _found(
                 False if Disposition.REJECT in said else is_whole or None,
-                f"“{QUESTIONS[name]}” Reviewed in {grades.total()} of {counted(len(self._episodes), 'episode')}{tally}.",
+                f"“{QUESTIONS[name]}” Reviewed in {grades.total()} of {len(self._episodes)} episodes{tally}.",
             )
         successes = [(state, each) for state, each in self._episodes if each.outcome is Outcome.SUCCESS]
         for event in self.program.acceptance.critical_events:
             lacking = [each.id for state, each in successes if not self._has_event(state, each, event)]
             finding = f"“{event}” is labelled in {len(successes) - len(lacking)} of {len(successes)} successes."
-            yield _found(bool(successes and not lacking) or None, finding + f" Not in {some_of(lacking)}." * bool(lacking))
+            yield _found(
+                bool(successes and not lacking) or None, finding + f" Not in {some_of(lacking)}." * bool(lacking)
+            )
 
     def _has_event(self, state: CaptureState, episode: Episode, event: str) -> bool:
         labels = (each.label for each in annotations_of(self.lake, state).labels if each.is_usable)
         return any(
-            each.layer is Layer.EVENT and person_key(each.title) == person_key(event) and is_within(each, episode.bounds)
+            each.layer is Layer.EVENT
+            and person_key(each.title) == person_key(event)
+            and is_within(each, episode.bounds)
             for each in labels
         )
 
     def _time(self) -> Iterator[Evidence]:
         several = [state for state in self._built if sum(bool(each.samples) for each in state.streams) > 1]
         if alone := len(self._built) - len(several):
-            yield _found(True, f"Time: in {counted(alone, 'capture')} there is one stream, and nothing to keep in step.")
+            yield _found(
+                True, f"Time: in {counted(alone, 'capture')} there is one stream, and nothing to keep in step."
+            )
         yield from _within_tolerance("Time", several, _OF_TIME, _AROUND_TIME)
 
     def _space(self) -> Iterator[Evidence]:
@@ -159,7 +165,9 @@ class Inquiry:
                 yield _found(None, finding + "The program sets no `acceptance.success_rate`.")
             else:
                 is_met = True if low >= target else False if high < target else None
-                yield _found(is_met, finding + f"The target is {target:.0%}." + " More trials can tell." * (is_met is None))
+                yield _found(
+                    is_met, finding + f"The target is {target:.0%}." + " More trials can tell." * (is_met is None)
+                )
 
     def _traceable(self) -> Iterator[Evidence]:
         broken = [state.id for state in self._built if not all(map(self.lake.store.entry, self._lineage(state)))]
@@ -167,7 +175,7 @@ class Inquiry:
             not broken,
             f"An original or a step's record of {some_of(broken)} is missing from the lake."
             if broken
-            else f"The originals of its {counted(len(self._built), 'capture')}, and each step's record, are in the lake.",
+            else f"The lake has the originals of its {counted(len(self._built), 'capture')}, and each step's record.",
         )
         if not self._runs:
             yield _found(None, "No training run on it was reported, so there is no failure to trace yet.")

@@ -93,6 +93,14 @@ class Funnel:
         except BadDataError:  # the backlog names it
             return None
 
+    def state_of(self, release: Release) -> str:
+        """One that has just lost a right is so here, though no run has recorded that yet."""
+        return release.state_without_a_right if release.name in self._affected else release.state
+
+    @cached_property
+    def _affected(self) -> recall.Affected:
+        return recall.affected(self.lake, self.programs)
+
     def _parts(self, row: Row) -> Iterator[Row]:
         total_ns, holding = row["duration_ns"], row["holding"]
         about = {"capture": row["id"], "program": row["program"], "reviewed": False, **_by(json.loads(row["keys"]))}
@@ -125,12 +133,12 @@ class Funnel:
             return Stage.PASSED_CHECKS, "rejected in review" if verdict is Verdict.REJECTED else "in doubt"
         if verdict is Verdict.UNVERIFIED and program and program.review.required == "all":
             return Stage.PASSED_CHECKS, "awaits review"
-        if not row["eligible"] or row["id"] in self._lapsed:
+        if not row["eligible"] or row["id"] in self.lapsed:
             return Stage.PASSED_REVIEW, "privacy review" if row["privacy"] == Status.NEEDS_REVIEW else "rights"
         return self._fates.get((row["id"], episode["id"])) or self._fates.get((row["id"], None), _NOT_BUILT)
 
     @cached_property
-    def _lapsed(self) -> set[str]:
+    def lapsed(self) -> set[str]:
         """Captures that have lost a right since their verdict, or through a twin."""
         table, lapsed = self.backlog.table, set[str]()
         for (name,), rows in table.group_by("program"):
@@ -142,14 +150,13 @@ class Funnel:
     def _fates(self) -> dict[tuple[str, str | None], Stop]:
         """The furthest that any version took an episode, or else why the last one to see it left it out."""
         fates: dict[tuple[str, str | None], Stop] = {}
-        barred = {str(name) for name in recall.affected(self.lake, self.programs)}
         built = sorted((each for each in self.releases if not each.name.is_pilot), key=lambda each: each.record.at)
         for each in (each for release in built for each in release.record.result.plan.excluded):
             reason = _LEFT_OUT.get(each.code, f"left out: {each.code.replace('_', ' ')}")
             fates[each.capture, each.episode] = (ACCEPTED, reason)
         for release in built:
             plan = release.record.result.plan
-            state = "recalled" if release.approval and str(release.name) in barred else release.state
+            state = self.state_of(release)
             used, unused = _use_of([run for run in self.runs if run.digest == plan.digest])
             for episode in plan.episodes:
                 stop: Stop = (Stage.USED, None) if episode.id in used else (Stage.RELEASED, unused)

@@ -2,11 +2,12 @@
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 import jinja2
+import polars as pl
 from PIL import Image
 
 from egodata_assets.capture import handoff, ledger, upkeep
@@ -23,7 +24,7 @@ from egodata_assets.reports.report import OfRelease, Report
 from egodata_assets.reports.sheets import sheets_of
 
 PAGE = "report.html"
-_IN_A_STRIP = 3
+_IN_A_STRIP, _LISTED = 3, 500
 
 
 def write_report(report: Report, into: Path, pictures_from: Funnel | None) -> list[Path]:
@@ -44,6 +45,16 @@ def release_page(funnel: Funnel, release: OfRelease) -> str:
     return _render("release.html", release=release, strips=_strips(funnel, [release]))
 
 
+def held_page(funnel: Funnel) -> str:
+    newest = funnel.backlog.table.sort("arrived_at", "id", descending=[True, False], nulls_last=True)
+    is_held = pl.col("reason").is_not_null() | ~pl.col("eligible")
+    held, others = newest.filter(is_held), newest.filter(~is_held)
+    lists = {"Held": held, "Passed": others}
+    return _render(
+        "held.html", lists={name: (len(rows), rows.head(_LISTED).to_dicts()) for name, rows in lists.items()}
+    )
+
+
 def capture_page(funnel: Funnel, name: str) -> str:
     lake, capture = funnel.lake, upkeep.resolve(funnel.lake, name)
     if not (state := ledger.current_state(lake, capture)[1]):
@@ -58,7 +69,9 @@ def capture_page(funnel: Funnel, name: str) -> str:
         plots = [_as_uri(each) for each in (plot_signals(timeline, state.checks), plot_timeline(timeline)) if each]
     checks = sorted(state.checks, key=lambda check: (not check.holds, -check.disposition.severity))
     review = f"{settings.review_url()}#{capture}"
-    return _render("capture.html", state=state, checks=checks, sheets=sheets, plots=plots, refusal=refusal, review=review)
+    return _render(
+        "capture.html", state=state, checks=checks, sheets=sheets, plots=plots, refusal=refusal, review=review
+    )
 
 
 def _strips(funnel: Funnel | None, releases: Iterable[OfRelease]) -> dict[object, str]:

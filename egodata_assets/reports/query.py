@@ -15,7 +15,7 @@ from egodata_assets.reports.funnel import Funnel, Stage
 
 _ALWAYS = ("task", "contributor", "session", "environment", "device", "protocol_version")
 _OF_A_CAPTURE = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
-_COUNTED = ("episodes", "labels", "holding", "repairs", "unverified", "public_id", "judged_at")
+_COUNTED = ("episodes", "labels", "holding", "repairs", "unverified", "public_id", "arrived_at", "judged_at")
 _TEXT, _WHOLE = pl.String(), pl.Int64()
 
 
@@ -31,7 +31,10 @@ def _captures(funnel: Funnel) -> pl.DataFrame:
     keys = [json.loads(each) for each in rows["keys"]]
     names = dict.fromkeys([*_ALWAYS, *sorted({name for each in keys for name in each} - {"id", "program"})])
     stated = pl.DataFrame(
-        {f"stated_{name}" if name in own else name: pl.Series([each.get(name) for each in keys], dtype=_TEXT) for name in names}
+        {
+            f"stated_{name}" if name in own else name: pl.Series([each.get(name) for each in keys], dtype=_TEXT)
+            for name in names
+        }
     )
     return own.hstack(stated)
 
@@ -91,7 +94,15 @@ def _released(funnel: Funnel) -> pl.DataFrame:
 def _trials(funnel: Funnel) -> pl.DataFrame:
     """A row for each evaluation trial that was reported, with its conditions as JSON."""
     rows = [
-        (run.name, f"{run.program}@{run.version}", e.id, str(e.outcome), e.failure, json.dumps(e.conditions), e.interventions)
+        (
+            run.name,
+            f"{run.program}@{run.version}",
+            e.id,
+            str(e.outcome),
+            e.failure,
+            json.dumps(e.conditions),
+            e.interventions,
+        )
         for run in funnel.runs
         for e in run.trials
     ]
@@ -116,7 +127,7 @@ def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
     """In the SQL of polars. Only the tables that it names are read."""
     words = re.findall(r"\w+", statement.lower())
     if words[:1] not in (["select"], ["with"], ["table"], ["from"], ["values"]):
-        raise UsageError("A query only reads. Write one SELECT, as in \"SELECT id, disposition FROM captures\".")
+        raise UsageError('A query only reads. Write one SELECT, as in "SELECT id, disposition FROM captures".')
     with open_lake(lake) as opened:
         funnel = Funnel(opened, user_programs())
         tables = {name: make(funnel) for name, make in TABLES.items() if name in words}

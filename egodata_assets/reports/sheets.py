@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from egodata_assets.reports.coverage import Covered
-from egodata_assets.reports.feedback.plan import Finding, PlanStep
+from egodata_assets.reports.feedback.findings import Finding
+from egodata_assets.reports.feedback.plan import PlanStep
 from egodata_assets.reports.recapture import Retake
 from egodata_assets.reports.report import Report
 from egodata_assets.reports.tally import Loss, Reached, Tally
@@ -33,9 +34,18 @@ def sheets_of(report: Report) -> dict[str, Sheet]:
     costs: list[Row] = []
     for about, each in programs:
         own = about | {"currency": each.costs.currency}
-        costs += [own | {"at_least": p.amount} | dict(p) | {"amount": p.amount if p.is_complete else None} for p in each.costs.parts]
         costs += [
-            own | {"part": name, "amount": getattr(each.costs, name), "at_least": each.costs.at_least[name], "working": None}
+            own | {"at_least": p.amount} | dict(p) | {"amount": p.amount if p.is_complete else None}
+            for p in each.costs.parts
+        ]
+        costs += [
+            own
+            | {
+                "part": name,
+                "amount": getattr(each.costs, name),
+                "at_least": each.costs.at_least[name],
+                "working": None,
+            }
             for name in figures
         ]
     return {

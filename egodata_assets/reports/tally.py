@@ -1,4 +1,4 @@
-"""The funnel's sums: each stage, and each loss with its reason, overall and by device, contributor, site and protocol."""
+"""The funnel's sums: each stage and each loss, overall and by device, contributor, site and protocol."""
 
 import polars as pl
 
@@ -71,7 +71,9 @@ def tally_of(table: pl.DataFrame) -> Tally:
         amounts = {"episodes": episodes, "hours": ns / NS_PER_HOUR} if is_known else {"episodes": None, "hours": None}
         stages.append(Reached(stage=stage, of_unknown_length=unknown, **amounts))
     losses = (
-        Loss(stage=list(Stage)[e["reached"] + 1], reason=e["reason"], episodes=e["episodes"], hours=e["ns"] / NS_PER_HOUR)
+        Loss(
+            stage=list(Stage)[e["reached"] + 1], reason=e["reason"], episodes=e["episodes"], hours=e["ns"] / NS_PER_HOUR
+        )
         for e in ends
         if e["reason"]
     )

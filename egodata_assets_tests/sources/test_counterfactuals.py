@@ -9,7 +9,7 @@ from egodata_assets.cli.main import main
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.release.splits.assignment import assign
-from egodata_assets.release.splits.members import Member, members_of
+from egodata_assets.release.splits.members import Captures, Member, members_of
 from egodata_assets.sources.recorders import doom, doom_runs
 from egodata_assets_tests.sources.test_doom import rows
 
@@ -94,7 +94,9 @@ def test_a_pair_replays_is_never_parted_and_its_depth_reaches_the_loader(pair, p
     others, places = [Member(f"other-{n}", {"session": [f"s{n}"]}, 35 * n) for n in range(1, 9)], set()
     for seed in range(100):
         claim = SplitClaim(hold_out=["session"], shares={"train": 0.4, "validation": 0.3, "test": 0.3}, seed=seed)
-        splits = assign([*members_of(states, claim, (), {}), *others], claim, {}).splits  # with no help from copies
+        splits = assign(
+            [*members_of(states, claim, (), Captures(platform.lake)), *others], claim, {}
+        ).splits  # with no help from copies
         places.add(tuple(splits[state.id] for state in states))
     assert places == {(split, split) for split in ("train", "validation", "test")}
     dataset, folders = platform.load(release), {manifest(folder)["id"]: folder for folder in pair}

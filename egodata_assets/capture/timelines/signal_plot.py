@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,10 @@ def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
         for colour, (times_s, values) in zip(_COLOURS, drawn, strict=False):
             axes.plot(times_s, 0.8 * values - number - 0.4, color=colour, linewidth=0.8)
         name = f"{each.signal.name[:24]}\n{', '.join(_columns(each.signal))[:30] or 'when it has rows'}"
-        style = {"fontsize": 8, "ha": "right", "va": "center", "parse_math": False}
-        axes.text(-0.01, -number, name.encode("ascii", "replace").decode(), transform=axes.get_yaxis_transform(), **style)
+        style: dict[str, Any] = {"fontsize": 8, "ha": "right", "va": "center", "parse_math": False}
+        axes.text(
+            -0.01, -number, name.encode("ascii", "replace").decode(), transform=axes.get_yaxis_transform(), **style
+        )
     faulty = [check for check in checks if check.stretches and check.disposition is not Disposition.ACCEPT]
     for stretch in [each for check in faulty for each in check.stretches][:_MOST_FAULTS]:
         axes.axvspan(to_s(stretch.start_ns), to_s(stretch.end_ns), color=_FAULT, alpha=0.18)

@@ -152,6 +152,11 @@ _IDENTIFYING = re.compile(
 )
 
 
+def is_identifying(key: str) -> bool:
+    """Whether its values name a person, a place or one device. `a+b` does if either does."""
+    return any(_IDENTIFYING.search(part) for part in re.split(r"\s*\+\s*", key))
+
+
 class Manifest(Written):
     id: Name | None = None
     program: Name | None = None
@@ -204,7 +209,7 @@ class Manifest(Written):
         return {
             key: value.strip()
             for key, value in (dict(found_in_files) | self.plain()).items()
-            if _IDENTIFYING.search(key) and value.strip() and not (self.engine and key == "environment")
+            if is_identifying(key) and value.strip() and not (self.engine and key == "environment")
         }
 
     def _own(self, *keys: str) -> str | None:

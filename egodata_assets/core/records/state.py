@@ -100,6 +100,7 @@ class CaptureState(Record):
     labelled: LabelSummary = LabelSummary()
     layout: Layout | None
     records: dict[str, str]  # keys in the lake
+    arrived_at: datetime | None = None  # its latest upload
     at: datetime
 
     @property

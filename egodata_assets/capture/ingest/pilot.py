@@ -1,0 +1,105 @@
+"""A sample of a big load, stratified by device, and what it says of the whole."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from egodata_assets.capture.ingest.amend import Overrides
+from egodata_assets.capture.ingest.discover import Arrival
+from egodata_assets.capture.ingest.intake import peek
+from egodata_assets.core.errors import UsageError, some_of
+from egodata_assets.core.records.base import Record, digest_of
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Of one capture in the sample."""
+
+    source_bytes: float
+    seconds: float | None  # None if it was in the lake already
+    working_bytes: int
+    export_bytes: float | None
+    is_held: bool
+
+
+class Range(Record):
+    """By the sample's own rates for a byte of source: their mean, their least and their most."""
+
+    expected: float
+    least: float
+    most: float
+
+
+class Stratum(Record):
+    device: str
+    captures: int
+    source_bytes: int
+    sampled: int
+    held: int
+    seconds: Range | None  # this and the rest are for all its captures, and None if no sample measured it
+    working_bytes: Range | None
+    export_bytes: Range | None
+
+
+def device_of(arrival: Arrival, given: Overrides) -> str:
+    """What a file says of its device is known only once it is read, so its kind stands in where none is stated."""
+    if stated := given.values.get("device") or peek(arrival).manifest.device:
+        return str(stated)
+    largest = max(arrival.files, key=lambda name: arrival.files[name].size_bytes, default="")
+    return (
+        f"not stated, {arrival.part.reader if arrival.part else PurePosixPath(largest).suffix.lower() or 'no suffix'}"
+    )
+
+
+def sizes_of(arrivals: Iterable[Arrival]) -> dict[str, float]:
+    """By source. A file that several episodes of a dataset share is copied once, and each has a part of it."""
+    users: dict[tuple[str, int], list[str]] = {}
+    sizes = {}
+    for arrival in arrivals:
+        sizes[arrival.source] = 0.0
+        for entry in arrival.files.values():
+            users.setdefault((arrival.store.url(entry.key), entry.size_bytes), []).append(arrival.source)
+    for (_, size), sources in users.items():
+        for source in sources:
+            sizes[source] += size / len(sources)
+    return sizes
+
+
+def draw(strata: Mapping[str, Sequence[str]], size: int) -> dict[str, list[str]]:
+    """One of each device, and the rest in proportion. The same sources give the same sample."""
+    if size < len(strata):
+        raise UsageError(
+            f"These sources have {len(strata)} devices ({some_of(strata)}), and a pilot takes at least one capture "
+            f"of each. Give --sample {len(strata)} or more."
+        )
+    counts = dict.fromkeys(strata, 1)
+    for _ in range(min(size, sum(map(len, strata.values()))) - len(strata)):
+        unspent = (name for name in strata if counts[name] < len(strata[name]))
+        counts[max(unspent, key=lambda name: len(strata[name]) / (counts[name] + 0.5))] += 1
+    return {name: sorted(own, key=digest_of)[: counts[name]] for name, own in strata.items()}
+
+
+def project(device: str, sizes: Sequence[float], sample: Sequence[Measured]) -> Stratum:
+    def scaled(name: str) -> Range | None:
+        pairs = [(value, each.source_bytes) for each in sample if (value := getattr(each, name)) is not None]
+        if not (rates := [value / size for value, size in pairs if size]):
+            return None
+        mean = sum(value for value, _ in pairs) / sum(size for _, size in pairs)
+        return Range(
+            expected=mean * sum(sizes), least=min(mean, *rates) * sum(sizes), most=max(mean, *rates) * sum(sizes)
+        )
+
+    return Stratum(
+        device=device,
+        captures=len(sizes),
+        source_bytes=round(sum(sizes)),
+        sampled=len(sample),
+        held=sum(each.is_held for each in sample),
+        **{name: scaled(name) for name in ("seconds", "working_bytes", "export_bytes")},
+    )
+
+
+def in_all(ranges: Sequence[Range | None]) -> Range | None:
+    if not ranges or None in ranges:
+        return None
+    return Range(**{name: sum(getattr(each, name) for each in ranges) for name in Range.model_fields})

@@ -1,0 +1,143 @@
+"""The reports as assets. Dagster's database cannot be erased in part, so whatever names a person stays on the page."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+import dagster as dg
+
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.manifest import is_identifying
+from egodata_assets.defs.reporting import page_link, picture, table
+from egodata_assets.defs.resources import LakeResource
+from egodata_assets.reports import charts, stored
+from egodata_assets.reports.costs import in_words
+from egodata_assets.reports.funnel import ACCEPTED, Funnel
+from egodata_assets.reports.pages import PAGE, duration
+from egodata_assets.reports.report import Report, make_report
+
+NIGHTLY = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
+_ROWS_SHOWN = 100
+
+type Metadata = dict[str, Any]
+
+
+def _funnel(report: Report) -> Metadata:
+    """Episodes and hours at each stage from recorded to used in training, and each loss with its reason."""
+    funnel = report.funnel
+    stages = [(each.stage.replace("_", " "), each.episodes, None) for each in funnel.stages]
+    losses = sorted((each for each in funnel.losses if each.episodes), key=lambda each: -each.episodes)
+    return {
+        "plot": picture(charts.bars({"Episodes": stages, "Lost to": [(e.reason, e.episodes, None) for e in losses]})),
+        "accepted_episodes": funnel.accepted,
+        "accepted_hours": funnel.at(ACCEPTED).hours,
+        "recorded_episodes": funnel.stages[0].episodes,
+        "losses": table(
+            {"before": str(e.stage), "reason": e.reason, "episodes": e.episodes, "time": duration(e.hours)}
+            for e in funnel.losses
+        ),
+        "by_device_contributor_site_and_protocol": page_link("#funnel"),
+    }
+
+
+def _coverage(report: Report) -> Metadata:
+    """Accepted episodes for each condition against the program's targets, with near-duplicates counted once."""
+    targets = [(each.program, c) for each in report.programs for c in each.coverage.conditions if c.target]
+    shown = {
+        each.program: [
+            (f"{c.key}: {c.value or 'different values'}", c.count, c.target)
+            for c in sorted(each.coverage.conditions, key=lambda c: (not c.target, -(c.missing or 0)))
+            if c.value is None or not is_identifying(c.key)
+        ]
+        for each in report.programs
+    }
+    return {
+        "plot": picture(charts.bars(shown)),
+        "targets": len(targets),
+        "targets_not_met": sum(bool(each.missing) for _, each in targets),
+        "episodes_in_near_duplicates": sum(each.coverage.copies for each in report.programs),
+    }
+
+
+def _costs(report: Report) -> Metadata:
+    """The cost of an accepted episode and of a useful condition. A price that was not given is unknown."""
+    parts = {each.program: [(p.part, p.amount, None) for p in each.costs.parts] for each in report.programs}
+    return {
+        "plot": picture(charts.bars(parts)),
+        "costs": table(
+            {"program": each.program, **{name: in_words(each.costs, name) for name in each.costs.at_least}}
+            for each in report.programs
+        ),
+    }
+
+
+def _recapture_list(report: Report) -> Metadata:
+    """What to record or upload again. The page has it by contributor."""
+    causes = Counter(each.check for each in report.recapture).most_common()
+    shown = {"capture", "what_happened", "what_to_do"}
+    return {
+        "plot": picture(charts.bars({"Why": [(name, count, None) for name, count in causes]})),
+        "dagster/row_count": len(report.recapture),
+        "list": table(each.model_dump(include=shown) for each in report.recapture[:_ROWS_SHOWN]),
+        "by_contributor": page_link("#recapture"),
+    }
+
+
+def _collection_plan(report: Report) -> Metadata:
+    """What to collect next, from the failures of reported trials and the targets that are not met."""
+    steps = [(each.program, step) for each in report.programs for step in each.plan.steps]
+    rows = (
+        {"program": name, "rank": s.rank, "about": s.key, "do": "See the page." if is_identifying(s.key) else s.action}
+        for name, s in steps[:_ROWS_SHOWN]
+    )
+    return {
+        "trials": sum(each.plan.trials for each in report.programs),
+        "more_than_chance": sum(finding.is_claimed for each in report.programs for finding in each.plan.findings),
+        "plan": table(rows),
+    }
+
+
+def _acceptance(report: Report) -> Metadata:
+    """Six questions on each program's newest version and its `latest`. The page has the evidence."""
+    rows = (
+        {"release": r.release, "question": a.question, "answer": a.answer} for r in report.releases for a in r.answers
+    )
+    return {"answers": table(rows), **{each.release: page_link(f"releases/{each.release}") for each in report.releases}}
+
+
+_PARTS = {
+    each.__name__.lstrip("_"): each
+    for each in (_funnel, _coverage, _costs, _recapture_list, _collection_plan, _acceptance)
+}
+_WHOLE = "All the reports as one page, with JSON and CSV. The lake keeps the latest."
+
+
+@dg.multi_asset(
+    name="report",
+    specs=[
+        dg.AssetSpec(
+            key,
+            deps=list(_PARTS) if key == "reports" else ["catalog"],
+            description=_PARTS[key].__doc__ if key in _PARTS else _WHOLE,
+            kinds={"polars"},
+            group_name="reports",
+            freshness_policy=NIGHTLY,
+        )
+        for key in (*_PARTS, "reports")
+    ],
+    can_subset=True,
+)
+def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
+    with lake.open_in_run() as opened:
+        report = make_report(Funnel(opened, user_programs()))
+        found = {key: part(report) for key, part in _PARTS.items() if dg.AssetKey(key) in context.selected_asset_keys}
+        if dg.AssetKey("reports") in context.selected_asset_keys:
+            path = opened.store.url(f"{stored.keep(opened, report)}/{PAGE}")
+            found["reports"] = {"path": dg.MetadataValue.path(path)}
+    for warning in report.warnings:
+        context.log.warning(warning)
+    version = dg.DataVersion(digest_of(report.model_dump(exclude={"at"})))
+    for key, metadata in found.items():
+        yield dg.MaterializeResult(asset_key=key, data_version=version, metadata=metadata | {"page": page_link("")})

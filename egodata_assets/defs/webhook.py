@@ -1,0 +1,98 @@
+"""Tells a team's own address of failed runs and new quarantines. With no address set, nothing is sent anywhere."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+import dagster as dg
+import polars as pl
+import requests
+
+from egodata_assets.capture import catalog
+from egodata_assets.core import settings
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.checks import Disposition
+from egodata_assets.defs.resources import LakeResource
+
+_MOST_LISTED, _TIMEOUT_S = 50, 10
+_FIRST_LOOKS_BACK_S = 600
+
+
+class Told(Record):
+    """It moves only once a message was taken, so one may come twice, and none is lost."""
+
+    snapshot: int = 0
+    until_s: float
+    runs: tuple[str, ...] = ()  # those of that very moment
+
+
+@dg.sensor(
+    minimum_interval_seconds=60,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description="Posts failed runs and new quarantines to EGODATA_WEBHOOK_URL, if that is set.",
+)
+def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SkipReason:
+    if not (url := settings.webhook_url()):
+        return dg.SkipReason("EGODATA_WEBHOOK_URL is not set.")
+    told = (
+        Told.model_validate_json(context.cursor) if context.cursor else Told(until_s=time.time() - _FIRST_LOOKS_BACK_S)
+    )
+    with lake.open() as opened:
+        snapshot, held = _new_quarantines(opened, told.snapshot)
+    since = dg.RunsFilter(
+        statuses=[dg.DagsterRunStatus.FAILURE], updated_after=datetime.fromtimestamp(told.until_s - 1, UTC)
+    )
+    recent = {each.dagster_run.run_id: each for each in context.instance.get_run_records(since)}
+    failed = [
+        {"run": run.run_id, "job": run.job_name, "partition": run.tags.get("dagster/partition")}
+        for run in (each.dagster_run for name, each in recent.items() if name not in told.runs)
+    ]
+    if held or failed:
+        _post(url, held, failed)
+    updated_s = {name: each.update_timestamp.replace(tzinfo=UTC).timestamp() for name, each in recent.items()}
+    until_s = max([told.until_s, *updated_s.values()])
+    runs = tuple(name for name, at_s in updated_s.items() if at_s >= until_s - 1)
+    context.update_cursor(Told(snapshot=snapshot, until_s=until_s, runs=runs).model_dump_json())
+    return dg.SkipReason(f"Told of {len(held)} quarantined and {len(failed)} failed." if held or failed else "No news.")
+
+
+def _new_quarantines(lake: Lake, since: int) -> tuple[int, list[dict[str, object]]]:
+    """By their gates alone, since a gate's message names files."""
+    if (number := lake.last_number(catalog.SNAPSHOTS)) == since:
+        return number, []
+    now, before = (
+        (catalog.SCHEMA.to_frame() if rows is None else rows).filter(pl.col("disposition") == Disposition.QUARANTINE)
+        for rows in (catalog.numbered(lake, number), catalog.numbered(lake, since))
+    )
+    fresh = now.join(before, on=("id", "holding"), how="anti").select("id", "program", "holding").iter_rows()
+    return number, [
+        {"capture": capture, "program": program, "checks": checks, "page": f"{settings.pages_url()}captures/{capture}"}
+        for capture, program, checks in fresh
+    ]
+
+
+def _post(url: str, held: list[dict[str, object]], failed: list[dict[str, str | None]]) -> None:
+    lines = [
+        f"{counted(len(held), 'capture')} went into quarantine: {some_of(str(e['capture']) for e in held)}."
+        * bool(held),
+        f"{counted(len(failed), 'run')} failed: {some_of(dict.fromkeys(str(e['job']) for e in failed))}."
+        * bool(failed),
+    ]
+    body: dict[str, Any] = {
+        "text": " ".join(["egodata:", *filter(None, lines)]),
+        "quarantined": len(held),
+        "failed": len(failed),
+        "quarantines": held[:_MOST_LISTED],
+        "failures": failed[:_MOST_LISTED],
+    }
+    try:
+        status = requests.post(url, json=body, timeout=_TIMEOUT_S, allow_redirects=False).status_code
+        cause = None if 200 <= status < 300 else f"it answered {status}"
+    except (requests.RequestException, ValueError) as error:
+        cause = type(error).__name__
+    if cause:  # outside the handler: the address is a secret, and the library's error spells it out
+        raise dg.Failure(
+            f"EGODATA_WEBHOOK_URL did not take the message ({cause}). Check it; the next tick tries again."
+        )
