@@ -1,6 +1,8 @@
 # Copy to $EGODATA_HOME/dagster/dagster.yaml. Step logs go to S3, so they outlive the host.
 telemetry:
   enabled: false
+nux:  # the dialog that asks for an email address
+  enabled: false
 
 concurrency:
   runs:

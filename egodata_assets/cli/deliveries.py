@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 from dataclasses import asdict
-from typing import Any
 
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
-from egodata_assets.core.errors import EgodataError, UsageError, counted
-from egodata_assets.core.lake import Lake, open_lake, open_store
-from egodata_assets.release import approval, latest, publishing, versions
+from egodata_assets.core.errors import counted
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.release import latest, publishing, versions
 from egodata_assets.release.doubts import unverified_in
 from egodata_assets.release.versions import LATEST, ReleaseName
 
@@ -33,7 +32,7 @@ def show(arguments: Namespace, out: Output) -> int:
             f"{release.state.capitalize()} by {decision.by} on {decision.at:%Y-%m-%d}. {decision.why or ''}".strip()
         )
     out.table(("level", "change"), ((each.level, each.what) for each in history.changes), f"Since {history.since}")
-    out.table(("of", "verdict", "finding", "on"), release.summary(), "Proof")
+    out.table(("of", "verdict", "finding"), (row[:3] for row in release.summary()), "Proof")
     out.table(("check", "in", "what"), (list(each.values()) for each in doubts), "Unverified")
     copies = ((f"{each.at:%Y-%m-%d}", each.by, "yes" if each.is_verified else "no", each.to) for each in release.copies)
     out.table(("on", "by", "verified", "to"), copies, "Published")
@@ -41,13 +40,15 @@ def show(arguments: Namespace, out: Output) -> int:
 
 
 def reject(arguments: Namespace, out: Output) -> int:
+    from egodata_assets.cli.launcher import launcher
+
     name = ReleaseName(arguments.program, arguments.version)
-    with open_lake() as lake:
-        rejection = approval.reject(lake, name, arguments.by, arguments.why)
+    with open_lake() as lake, launcher(out) as launch:
+        launch.reject(name, arguments.by, arguments.why)
         release = versions.load(lake, name)
     if out.as_json:
         out.json(release.report())
-    else:
+    elif rejection := release.rejection:
         out.say(f"{name} was rejected by {rejection.by}: {rejection.why}\nMend that, and build a new version.")
     return 0
 
@@ -70,9 +71,7 @@ def point_latest(arguments: Namespace, out: Output) -> int:
 
 
 def publish(arguments: Namespace, out: Output) -> int:
-    if not arguments.destination.strip():
-        raise UsageError("Name the buyer's folder, or s3://bucket/prefix.")
-    target = open_store(arguments.destination, (lambda: _client(arguments.profile)) if arguments.profile else None)
+    target = publishing.destination(arguments.destination, arguments.profile)
     with open_lake() as lake:
         name, by = named(lake, arguments.program, arguments.version), arguments.by or settings.user_name()
         found = publishing.publish(lake, user_programs(), name, target, by, is_public=arguments.public)
@@ -82,13 +81,3 @@ def publish(arguments: Namespace, out: Output) -> int:
         out.say(f"{name} is at {target.url()}, where all {counted(found.files, 'file')} were read back and match.")
         out.say(f"Give the buyer the SHA-256 of its SHA256SUMS: {found.checksum_list_sha256}")
     return 0
-
-
-def _client(profile: str) -> Any:
-    import boto3
-    from botocore.exceptions import ProfileNotFound
-
-    try:
-        return boto3.Session(profile_name=profile).client("s3")
-    except ProfileNotFound:
-        raise EgodataError(f"There is no AWS profile {profile!r}. Add it to your AWS config.") from None

@@ -89,7 +89,8 @@ def demo(arguments: Namespace, out: Output) -> int:
         out.say("\nBuilding a release, and proving it in LeRobotDataset.", "bold")
         release = built(lake, launch, program, {"formats": arguments.format})
     status = report_release(release, out)
-    out.say("Open the UI:\n  egodata ui\nSee why a capture is held:\n  egodata show demo-truncated")
+    out.say("Open the UI:\n  egodata ui\nSee what was accepted:\n  egodata report")
+    out.say("See why a capture is held:\n  egodata show demo-truncated")
     return 1 if launch.failed else status
 
 

@@ -21,3 +21,12 @@ export:
   camera: screen
   features:
     observation.state: {stream: state, fields: [position, yaw_deg, health, ammo]}
+coverage:
+  environment: {defend_the_center: 4, defend_the_line: 2}
+  session: 8
+costs:  # made up, to show the report
+  currency: EUR
+  hardware: {per_hour: 2}
+  resets: 0
+  operators: {per_hour: 30, per_attempt: 0.5}
+  conversion: {per_capture: 0.01}

@@ -68,6 +68,10 @@ class Launcher:
             graph.materialize_approval.name, str(name), {"releases": {"by": by, "waive": list(waive), "why": why}}
         )
 
+    def reject(self, name: ReleaseName, by: str, why: str) -> None:
+        config = {"program": name.program, "version": name.version, "by": by, "why": why}
+        self._run(jobs.reject_release.name, ops={jobs.reject_version.name: config})
+
     def refuse_if_others_work(self) -> None:
         if lasting.others_at_work(self._instance, own_command=self._command):
             raise EgodataError("Other runs are under way, and could write what this removes. Try again when they end.")

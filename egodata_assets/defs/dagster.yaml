@@ -1,6 +1,8 @@
 # Dagster's own database holds run history only. Every fact is in the lake.
 telemetry:
   enabled: false
+nux:  # the dialog that asks for an email address
+  enabled: false
 
 concurrency:
   runs:

@@ -35,6 +35,7 @@ graph = dg.Definitions(
 )
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every line
+_OURS = {".dagster/repository": "__repository__@egodata_assets.definitions"}  # or a job's page lacks these runs
 
 
 def run_here(
@@ -50,7 +51,9 @@ def run_here(
         instance.add_dynamic_partitions(str(partitions.name), [partition])
     config = {**_QUIET, "ops": {op: {"config": values} for op, values in (ops or {}).items()}}
     try:
-        return job.execute_in_process(config, instance=instance, partition_key=partition, tags=tags)
+        return job.execute_in_process(
+            config, instance=instance, partition_key=partition, tags={**_OURS, **(tags or {})}
+        )
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except Exception as error:

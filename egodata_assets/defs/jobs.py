@@ -1,6 +1,7 @@
 """The jobs that have no partition, because they are what makes one. All but the first are for the Launchpad."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 from pydantic import Field
@@ -11,7 +12,6 @@ from egodata_assets.capture.ingest.amend import amend, parse_overrides
 from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
-from egodata_assets.core.lake import open_store
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
 from egodata_assets.defs.releases import ApprovalConfig, BuildConfig, release_versions
@@ -85,6 +85,11 @@ class VersionConfig(dg.Config):
     version: str = Field(description='The version, in quotes, such as "1.0.0".')
 
 
+def _form(op: dg.OpDefinition, *keys: str) -> dict[str, Any]:
+    """So that the Launchpad opens with the blanks to fill in."""
+    return {"ops": {op.name: {"config": dict.fromkeys(("program", "version", *keys), "")}}}
+
+
 class BuildRequest(VersionConfig, BuildConfig):
     pass
 
@@ -107,7 +112,10 @@ def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: La
     context.log.info(f"{name} is {release.state}, at {release.path}.")
 
 
-@dg.job(description="Processes a program's stale captures, then splits, exports and proves one version.")
+@dg.job(
+    config=_form(build_version),
+    description="Processes a program's stale captures, then splits, exports and proves one version.",
+)
 def build_release() -> None:
     build_version()
 
@@ -128,7 +136,9 @@ def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lak
     context.log.info(f"{name} is approved.")
 
 
-@dg.job(description="Approves a proven version, in the name of the person under `by`.")
+@dg.job(
+    config=_form(approve_version, "by"), description="Approves a proven version, in the name of the person under `by`."
+)
 def approve_release() -> None:
     approve_version()
 
@@ -148,7 +158,7 @@ def reject_version(context: dg.OpExecutionContext, config: Reasoned, lake: LakeR
     context.log_event(dg.AssetObservation("releases", partition=str(name), metadata=metadata))
 
 
-@dg.job(description="Turns a version down for good, with who and why.")
+@dg.job(config=_form(reject_version, "by", "why"), description="Turns a version down for good, with who and why.")
 def reject_release() -> None:
     reject_version()
 
@@ -162,7 +172,10 @@ def move_latest(context: dg.OpExecutionContext, config: Reasoned, lake: LakeReso
     context.log.info(f"`latest` is {name}.")
 
 
-@dg.job(description="Points a program's `latest` at an approved version, such as an earlier one.")
+@dg.job(
+    config=_form(move_latest, "by", "why"),
+    description="Points a program's `latest` at an approved version, such as an earlier one.",
+)
 def point_latest() -> None:
     move_latest()
 
@@ -177,11 +190,14 @@ class PublishRequest(VersionConfig):
 def publish_version(context: dg.OpExecutionContext, config: PublishRequest, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
         name = latest.resolve(opened, user_programs(), ReleaseName(config.program, config.version))
-        target = open_store(config.destination)
+        target = publishing.destination(config.destination)
         found = publishing.publish(opened, user_programs(), name, target, config.by, is_public=config.public)
     context.log.info(f"{name} is verified at {target.url()}. Its SHA256SUMS has SHA-256 {found.checksum_list_sha256}.")
 
 
-@dg.job(description="Copies an approved version to a buyer, if its rights allow, and verifies it there.")
+@dg.job(
+    config=_form(publish_version, "destination", "by"),
+    description="Copies an approved version to a buyer, if its rights allow, and verifies it there.",
+)
 def publish_release() -> None:
     publish_version()

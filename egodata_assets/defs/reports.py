@@ -32,7 +32,7 @@ def _funnel(report: Report) -> Metadata:
     return {
         "plot": picture(charts.bars({"Episodes": stages, "Lost to": [(e.reason, e.episodes, None) for e in losses]})),
         "accepted_episodes": funnel.accepted,
-        "accepted_hours": funnel.at(ACCEPTED).hours,
+        "accepted_hours": round(funnel.at(ACCEPTED).hours or 0, 4),
         "recorded_episodes": funnel.stages[0].episodes,
         "losses": table(
             {"before": str(e.stage), "reason": e.reason, "episodes": e.episodes, "time": duration(e.hours)}

@@ -1,11 +1,12 @@
 """Copies an approved release to a buyer's folder or bucket, and verifies it there."""
 
 from pathlib import Path
+from typing import Any
 
 from egodata_assets.capture import catalog
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
-from egodata_assets.core.lake import Lake, Store
+from egodata_assets.core.lake import Lake, Store, open_store
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Delivery, Plan
@@ -17,10 +18,28 @@ from egodata_assets.release.versions import ReleaseName
 _DRAFT = ".egodata-partial"
 
 
+def destination(written: str, profile: str | None = None) -> Store:
+    if not written.strip():
+        raise UsageError("Name the buyer's folder, or s3://bucket/prefix.")
+
+    def client() -> Any:
+        import boto3
+        from botocore.exceptions import ProfileNotFound
+
+        try:
+            return boto3.Session(profile_name=profile).client("s3")
+        except ProfileNotFound:
+            raise EgodataError(f"There is no AWS profile {profile!r}. Add it to your AWS config.") from None
+
+    return open_store(written, client if profile else None)
+
+
 def publish(
     lake: Lake, programs: Programs, name: ReleaseName, target: Store, by: str, *, is_public: bool = False
 ) -> Verification:
     """A copy that was stopped is finished by the next, and has no checksum list until then."""
+    if not by.strip():
+        raise UsageError("A delivery records who made it. Give a name.")
     release = versions.load(lake, name)
     if release.state != "approved" or not release.approval:
         raise EgodataError(f"{name} is {release.state}, and only an approved version is published.")

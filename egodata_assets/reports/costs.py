@@ -76,7 +76,7 @@ def _part(name: str, price: Price | None, amounts: dict[str, float], unmeasured:
     if not (rates := price.model_dump(exclude_none=True) if price else {}):
         return Part(part=name, amount=None, is_complete=False, working="No price was given.")
     terms = (
-        f"{rate:,g} once" if unit == "fixed" else f"{rate:,g} {unit.replace('_', ' ')} × {amounts[unit]:,.6g}"
+        f"{rate:,g} fixed" if unit == "fixed" else f"{rate:,g} {unit.replace('_', ' ')} × {round(amounts[unit], 4):,}"
         for unit, rate in rates.items()
     )
     lacks_hours = bool(rates.get("per_hour") and unmeasured)

@@ -160,7 +160,11 @@ class Funnel:
             used, unused = _use_of([run for run in self.runs if run.digest == plan.digest])
             for episode in plan.episodes:
                 stop: Stop = (Stage.USED, None) if episode.id in used else (Stage.RELEASED, unused)
-                stop = stop if state == "approved" else (ACCEPTED, f"its version is {state}")
+                stop = (
+                    stop
+                    if state == "approved"
+                    else (ACCEPTED, "awaits approval" if state == "candidate" else f"version {state}")
+                )
                 key = (episode.capture, episode.part_of or episode.id)
                 fates[key] = max(stop, fates.get(key, stop), key=lambda each: each[0].number)
         return fates

@@ -22,6 +22,7 @@ class Loss(Record):
     reason: str
     episodes: int
     hours: float
+    of_unknown_length: int
 
 
 class Tally(Record):
@@ -72,7 +73,11 @@ def tally_of(table: pl.DataFrame) -> Tally:
         stages.append(Reached(stage=stage, of_unknown_length=unknown, **amounts))
     losses = (
         Loss(
-            stage=list(Stage)[e["reached"] + 1], reason=e["reason"], episodes=e["episodes"], hours=e["ns"] / NS_PER_HOUR
+            stage=list(Stage)[e["reached"] + 1],
+            reason=e["reason"],
+            episodes=e["episodes"],
+            hours=e["ns"] / NS_PER_HOUR,
+            of_unknown_length=e["unknown"],
         )
         for e in ends
         if e["reason"]
