@@ -41,7 +41,7 @@ def record_session(
     setup = Setup(scenario, seed, extras.depth or bool(suffixes), extras.replay or bool(suffixes))
     with workdir(folder.resolve().parent) as work:
         original = doom_runs.play(setup, doom_runs.bot(seed), ticks, work / "original")
-        sessions = [(original, _manifest(setup, original, ticks) | dict(plain_keys))]
+        sessions: list[tuple[Run, Row]] = [(original, _manifest(setup, original, ticks) | dict(plain_keys))]
         if suffixes:
             first = sessions[0][1]
             # A default id is known only at ingest, too late for a counterfactual to name it.

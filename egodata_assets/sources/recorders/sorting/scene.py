@@ -78,8 +78,8 @@ def _add_workstation(world: ElementTree.Element, chance: Random) -> None:
             _add(body, "geom", size=(_HALF_WALL_M, outer, half_height), pos=(at, 0, half_height), rgba=(*colour, 1))
             _add(body, "geom", size=(outer, _HALF_WALL_M, half_height), pos=(0, at, half_height), rgba=(*colour, 1))
     _add(world, "body", name="view", pos=(0.21, 0, 0.04))
-    place = (chance.uniform(0.52, 0.58), chance.uniform(-0.08, 0.08), chance.uniform(0.38, 0.45))
-    _add(world, "camera", name="head", pos=place, mode="targetbody", target="view", fovy="50")
+    eye = (chance.uniform(0.52, 0.58), chance.uniform(-0.08, 0.08), chance.uniform(0.38, 0.45))
+    _add(world, "camera", name="head", pos=eye, mode="targetbody", target="view", fovy="50")
 
 
 def _add_parts(world: ElementTree.Element, making: Random, placing: Random) -> None:
