@@ -45,7 +45,7 @@ def retained_until(lake: Lake, capture: str, days: float) -> datetime:
 def eligibility(
     lake: Lake, capture: str, manifest: Manifest, needed: Collection[Right], retention_days: float | None = None
 ) -> Eligibility:
-    """A derivative has the rights that all its sources have, less those that it has lost itself."""
+    """A derivative has the rights that all its sources have, less those that it has lost or does not list."""
     return _with_sources(lake, [capture], manifest, needed, retention_days)
 
 
@@ -54,7 +54,7 @@ def _with_sources(
 ) -> Eligibility:
     """`line` ends with the capture, after those that were made from it."""
     names = manifest.provenance.sources if manifest.provenance else ()
-    own = _own(lake, line[-1], manifest, needed, retention_days, list(Right) if names else manifest.rights)
+    own = _own(lake, line[-1], manifest, needed, retention_days, manifest.rights or (list(Right) if names else ()))
     grants, blockers, numbers, inherited = dict(own.grants), list(own.blockers), {}, [own]
     for name in names:
         source = ledger.owner_of(lake, name)
@@ -105,7 +105,7 @@ def _own(
     refused_at = {right: at for right, (allowed, at) in answers.items() if not allowed}
     own = f"--capture {capture}"
     stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
-    grants = dict.fromkeys(stated_rights, stated)
+    grants = {right: stated for right in stated_rights if right not in refused_at}
     stated_ends = _stated_ends(lake, capture, manifest, amendments)
     ends = {right: {own: min(stated_ends, default=None)} for right in Right}  # by the option that would renew it
     barred: dict[tuple[str, str], set[Right]] = {}
