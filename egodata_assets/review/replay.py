@@ -52,9 +52,10 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
             shown = np.where(table[f"valid.{key}"].to_numpy()[:, None], values, np.nan)
             send(["signals", key], rr.Scalars.columns(scalars=shown))
         bounds = Interval(start_ns=held.grid.time_ns(steps.start), end_ns=held.grid.time_ns(steps.stop))
-        for at_ns, text in _words(lake, state, episode, bounds):
-            recording.set_time(TIMELINE, duration=np.timedelta64(at_ns, "ns"))
-            recording.log("labels", rr.TextLog(text))
+        if words := _words(lake, state, episode, bounds):
+            # As columns, since `log` adds a second timeline, of the wall clock.
+            moments = rr.TimeColumn(TIMELINE, duration=np.array([at for at, _ in words], "timedelta64[ns]"))
+            recording.send_columns("labels", [moments], rr.TextLog.columns(text=[text for _, text in words]))
         has_scene = replay_scene.log_scene(lake, program, state, steps, times_ns, recording, send)
         recording.send_blueprint(_layout(held.cameras, held.features, has_scene))
 
@@ -92,7 +93,10 @@ def _layout(cameras: Mapping[str, Any], features: Mapping[str, Any], has_scene: 
     pictures += [views.Spatial3DView(origin="scene", name="hands and robot")] * has_scene
     first = sorted(features, key=lambda key: (key != "action", key != FLAGS))[:_MOST_PLOTS]
     plots = [views.TimeSeriesView(origin=rr.new_entity_path(["signals", key]), name=key) for key in first]
-    below = views.Grid(*plots, views.TextLogView(origin="labels", name="labels and findings"))
+    words = views.TextLogView(origin="labels", name="labels and findings")
+    below = views.Horizontal(views.Grid(*plots), words, column_shares=[3, 2]) if plots else words
     return views.Blueprint(
-        views.Vertical(views.Horizontal(*pictures), below) if pictures else below, collapse_panels=True
+        views.Vertical(views.Horizontal(*pictures), below) if pictures else below,
+        views.TimePanel(state="collapsed", timeline=TIMELINE),
+        collapse_panels=True,
     )

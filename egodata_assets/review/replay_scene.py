@@ -21,7 +21,7 @@ from egodata_assets.core.robots.model import Robot, load_robot
 type Send = Callable[..., None]  # an entity's path, its columns, and which steps they are for
 
 _COLOURS = {"wrist": (200, 200, 200), "palm": (200, 200, 200), "thumb": (255, 140, 0), "index": (0, 170, 255)}
-_FOLLOWED, _MASKED = (170, 175, 185), (230, 60, 60)
+_FOLLOWED, _MASKED = (170, 175, 185, 90), (230, 60, 60, 90)  # see-through, since the hand is inside the gripper
 _AXES = {"vectors": 0.05 * np.eye(3), "colors": 255 * np.eye(3, dtype=np.uint8)}
 
 
