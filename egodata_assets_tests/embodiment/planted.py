@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
-from scipy.spatial import ConvexHull
+from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.transform import Rotation
 
 from egodata_assets_tests import factories as make
@@ -178,6 +178,31 @@ def corners(robot):
             points = points[ConvexHull(points).vertices] @ origin_of(solid)[:3, :3].T + origin_of(solid)[:3, 3]
             found[link.get("name")] = np.vstack([found.get(link.get("name"), np.zeros((0, 3))), points])
     return found
+
+
+def in_so101_tool(link, points, jaw):
+    values = [0, 0, 0, 0, 0, jaw]
+    pose = np.linalg.inv(link_pose("so101", ARMS["so101"].tool, values)) @ link_pose("so101", link, values)
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+@cache
+def so101_tip(link):
+    reach = in_so101_tool(link, corners("so101")[link], -0.17)[:, 2]
+    return corners("so101")[link][reach > reach.max() - 0.003]
+
+
+@cache
+def jaw_gap(jaw):
+    """Between the SO-101's tips, by its meshes."""
+    fixed, moving = (in_so101_tool(link, so101_tip(link), jaw) for link in ("gripper_link", "moving_jaw_so101_v1_link"))
+    return KDTree(fixed).query(moving)[0].min()
+
+
+def between_fingers(robot, values):
+    """The SO-101's tool frame is on the face of its fixed finger."""
+    aside = -jaw_gap(values[-1]) / 2 if robot == "so101" else 0
+    return (link_pose(robot, ARMS[robot].tool, values) @ [aside, 0, 0, 1])[:3]
 
 
 def lowest(robot, values):

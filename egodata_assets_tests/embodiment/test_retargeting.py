@@ -53,7 +53,8 @@ def test_a_pick_and_place_seen_from_a_moving_head_is_followed_within_5_mm(platfo
     assert is_clean.mean() >= 0.95
     assert rows["valid.action"].tolist() == is_clean.tolist()
     tools = np.array([planted.link_pose(robot, ARMS[robot].tool, each) for each in actions])
-    assert np.linalg.norm(tools[:, :3, 3] - path, axis=1)[is_clean].max() < 0.005
+    grasps = np.array([planted.between_fingers(robot, each) for each in actions])
+    assert np.linalg.norm(grasps - path, axis=1)[is_clean].max() < 0.005
     assert (tools[:, 2, 2] < -0.9).all()  # the fingers point down
     least, most, speeds = planted.limits(robot).T
     assert ((least <= actions) & (actions <= most)).all()
@@ -317,6 +318,7 @@ def test_view_writes_video_signals_labels_hands_and_the_robot_on_one_timeline(pl
 
     chunks = [(str(each.entity_path), each.to_record_batch()) for each in RrdReader(written).stream()]
     timed = {name: rows for name, rows in chunks if "master_clock" in rows.schema.names}
+    assert not [name for name, rows in chunks if "log_time" in rows.schema.names]
     assert timed.keys() >= {
         "/cameras/observation.images.head",
         "/signals/action",

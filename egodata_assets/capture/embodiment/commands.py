@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from egodata_assets.capture.embodiment.following import Followed, follow_joints, follow_poses
+from egodata_assets.capture.embodiment.motion import BASE, TCP
 from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.geometry.rotations import Numbers
@@ -33,6 +34,11 @@ def follow_actions(action: Feature, rows: Numbers, robot: Robot, transfer: Trans
         )
     if meaning.kind == "joint_position":
         return follow_joints(values_of("action", action, rows, robot), robot, times_ns)
+    if action.frame not in (None, BASE, f"T_{BASE}_{robot.spec.tool.frame}", f"T_{BASE}_{TCP}"):
+        raise BadDataError(
+            f"The action's frame is `{action.frame}`, and `{robot.name}` takes `T_{BASE}_{robot.spec.tool.frame}`. "
+            f"Convert it {_DECLARE}, or if that is what it is, give its stream that `frame`."
+        )
     rotation = meaning.rotation or "none"
     if rotation == "none" or len(action.names) != 4 + size_of(rotation):
         raise BadDataError(

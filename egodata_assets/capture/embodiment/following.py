@@ -1,6 +1,6 @@
 """A robot's values for each step of a motion or of given actions, with what stands against each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import radians
 
 import numpy as np
@@ -25,17 +25,14 @@ class Followed:
     """A row for each step, which is NaN where there is nothing new to follow."""
 
     values: Numbers  # the arm's joints, and the gripper's
-    targets: Numbers  # poses of the tool
+    targets: Numbers  # poses of the tool, or for a motion, of the middle of its grasp
     residuals: Numbers  # in metres, and in radians
     flags: dict[Flag, Flags]
 
 
 def targets_of(motion: Motion, robot: Robot) -> Numbers:
     """Where the line between the fingers is not known, the last one stands, and before any the robot's at home."""
-    tool = robot.spec.tool
-    along, opens = (
-        np.eye(3)["xyz".index(axis[-1])] * (-1 if axis[0] == "-" else 1) for axis in (tool.approach, tool.opens_along)
-    )
+    along, opens = robot.spec.tool.directions
     lines = np.vstack([robot.poses_of(robot.home[None])[0, :3, :3] @ opens, motion.across])
     lines = lines[np.maximum.accumulate(np.arange(len(lines)) * np.isfinite(lines).all(axis=1))][1:]
     approach = _unit(motion.approach)
@@ -53,9 +50,10 @@ def _unit(vectors: Numbers) -> Numbers:
 
 def follow_motion(motion: Motion, robot: Robot, transfer: Transfer, times_ns: Integers) -> Followed:
     widths_m = np.full(len(motion.grasp), robot.spec.gripper.width_m) if motion.width_m is None else motion.width_m
-    followed = follow_poses(
-        targets_of(motion, robot), robot.gripper_for(widths_m), robot, transfer, times_ns, is_symmetric=True
-    )
+    grasps, grippers = targets_of(motion, robot), robot.gripper_for(widths_m)
+    half_turn = np.diag([*(2 * np.abs(robot.spec.tool.directions[0]) - 1), 1])  # which grasps the same
+    tools, turned = (robot.tools_for(each, grippers) for each in (grasps, grasps @ half_turn))
+    followed = replace(follow_poses(tools, grippers, robot, transfer, times_ns, turned), targets=grasps)
     tracked = np.flatnonzero(np.isfinite(motion.grasp[:, 0]))
     # Nothing here feels contact. It is read from the opening, which must then be there, trusted and steady.
     doubtful = (motion.confidence < transfer.min_confidence) | ((motion.width_m is None) & ~motion.is_lost)
@@ -66,7 +64,7 @@ def follow_motion(motion: Motion, robot: Robot, transfer: Transfer, times_ns: In
     followed.flags[Flag.SOLVER_FAILURE][tracked] |= np.isnan(followed.values[tracked, 0])
     followed.flags.update(
         {
-            Flag.CLIPPING: widths_m > robot.spec.gripper.width_m + _ROUNDING,
+            Flag.CLIPPING: (widths_m > robot.spec.gripper.width_m + _ROUNDING) | (widths_m < -_ROUNDING),
             Flag.LOST_TRACKING: motion.is_lost,
             Flag.UNCERTAIN_CONTACT: doubtful,
         }
@@ -80,11 +78,10 @@ def follow_poses(
     robot: Robot,
     transfer: Transfer,
     times_ns: Integers,
-    *,
-    is_symmetric: bool = False,
+    *others: Numbers,
 ) -> Followed:
     within_m, within_rad = transfer.within_mm / 1000, radians(transfer.within_deg)
-    solved = solver.follow(robot, targets, within_m, within_rad, is_symmetric=is_symmetric)
+    solved = solver.follow(robot, targets, within_m, within_rad, *others)
     values = np.column_stack([solved.values[:, :-1], np.where(np.isnan(solved.metres_off), np.nan, grippers)])
     failed = (solved.metres_off > within_m) | (solved.radians_off > within_rad)
     flags = _against(values, robot, times_ns, failed, _AT_A_LIMIT)

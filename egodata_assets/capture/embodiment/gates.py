@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
-from egodata_assets.capture.embodiment.stage import FLAGS, STEPS
+from egodata_assets.capture.embodiment.stage import FLAGS, MOTION, STEPS
 from egodata_assets.capture.signals.pictures import runs_of
 from egodata_assets.capture.signals.take import ACTION, Take
 from egodata_assets.core.errors import counted, some_of
@@ -84,18 +83,26 @@ def step_flags(take: Retargeted) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.QUARANTINE, "See it with `egodata view {id}`. Move the robot's base, or record it again.")
 def feasible_share(take: Retargeted) -> Iterator[Finding]:
-    """No episode has more than `transfer.max_masked_share` of its steps masked by flags, or no action at all."""
+    """No episode has more than `transfer.max_masked_share` of its steps masked, or no action at all."""
     if take.steps is None:
         return
     limit = take.take.program.transfer.max_masked_share
     own = [(each, take.steps.slice(each.first_step, max(each.steps, 0))) for each in take.episodes]
-    shares = [float(np.mean(rows["masked"].to_numpy())) if rows[f"valid.{ACTION}"].any() else 1.0 for _, rows in own]
+    is_motion = bool(take.record and take.record.result.source != "actions")
+    # Between a slow tracker's samples nothing is flagged, and there is no action either.
+    is_waiting = ~pl.col("masked") & ~pl.col(f"valid.{MOTION}") & is_motion
+    shares = [
+        rows.select((pl.col("masked") | is_waiting).mean()).item() if rows[f"valid.{ACTION}"].any() else 1.0
+        for _, rows in own
+    ]
     worst, over = (
         max(shares, default=0),
         [each for (each, _), share in zip(own, shares, strict=True) if share > limit or share == 1],
     )
     where = f" in {some_of(each.id for each in over)}" * bool(over)
     message = f"The robot cannot follow up to {worst:.0%} of an episode's steps{where}; the limit is {limit:.0%}."
+    if over and (waiting := take.steps.select(is_waiting.mean()).item()):
+        message += f" {waiting:.0%} of the take's steps have no new sample: set `export.fps` to the tracker's rate."
     yield Finding(
         not over,
         message,

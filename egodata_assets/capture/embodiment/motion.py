@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from egodata_assets.capture.embodiment.hands import hand_points
+from egodata_assets.capture.embodiment.hands import hand_points, refuse_two_hands
 from egodata_assets.capture.signals.pictures import Flags, runs_of
 from egodata_assets.capture.signals.poses import rotations_in
 from egodata_assets.capture.signals.timing import Integers
@@ -81,6 +81,7 @@ class Tracker:
                     f"Nothing that moves lies between `{into}` and `{TCP}`. Check {signal.name}'s `frame`."
                 )
         else:
+            refuse_two_hands(signal)
             points, confidence = hand_points(self._vector(self._placed, self._positions), signal.name, transfer)
             if not signal.stream.frame:
                 raise BadDataError(

@@ -21,7 +21,7 @@ from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.steps import Schedule
 from egodata_assets.core import progress
-from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.geometry.rotations import Numbers, names_of
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.transfer import Transfer
@@ -33,7 +33,7 @@ from egodata_assets.core.records.timeline import Feature, View
 from egodata_assets.core.robots.actions import as_rows, to_relative
 from egodata_assets.core.robots.model import GRIPPER, Robot, load_robot
 
-VERSION = 1
+VERSION = 2
 RETARGETING = "retargeting"
 STEPS = "steps.parquet"
 REPLAY = "replay.npz"  # for people: every step's values, flagged or not, its target, and the hand
@@ -89,7 +89,7 @@ class _Source:
     about: Feature  # its stream, origin, method and whether it is causal
     followed: Followed
     times_ns: NDArray[np.int64]
-    original: Numbers  # poses of the tool, before any smoothing
+    original: Numbers  # the targets, before any smoothing
     widths_m: Numbers | None  # likewise
     motion: Motion | None = None
     state: tuple[Feature, Numbers, NDArray[np.int64]] | None = None  # the take's own
@@ -98,6 +98,11 @@ class _Source:
 def _from_motion(schedule: Schedule, rigging: Rigging, robot: Robot, transfer: Transfer) -> _Source:
     take, placed = rigging.take, schedule.timeline.placed
     if not (found := [placed[name] for name in take.motion_streams if name in placed]):
+        if transfer.stream and not take.motion_streams:
+            raise BadDataError(
+                f"`transfer.stream` is `{transfer.stream}`, and the take has no such stream with rows. "
+                f"It has {some_of(take.signals)}."
+            )
         cause = f"{take.motion_streams[0]} is not on the master clock" if take.motion_streams else "it has none"
         raise BadDataError(
             f"Retargeting needs hand tracking or a gripper's trajectory, and {cause}. Video alone has no motion in "
@@ -149,6 +154,11 @@ def _from_actions(steps: pa.Table, view: View, robot: Robot, transfer: Transfer)
     elif not was_pose and transfer.space != "joint":
         about = about.model_copy(update={"method": f"worked out from joint targets, by the kinematics of {robot.name}"})
     own = view.features.get(STATE)
+    if own is None and transfer.reference == "current_state":
+        raise BadDataError(
+            f"`transfer.reference` is `current_state`, and the take has no `{STATE}` for its action to be relative to. "
+            "Map one under the program's `export.features`, or use `previous_target`."
+        )
     state = (
         None
         if own is None
@@ -224,11 +234,12 @@ class _Writer:
             rotation="none" if is_joint else transfer.rotation,
             gripper="none" if not has_gripper else "open_high" if gripper.open > gripper.closed else "closed_high",
         )
-        tool = robot.spec.tool.frame
+        tool, solved = robot.spec.tool.frame, source.motion or np.isfinite(source.followed.residuals).any()
+        evidence = f"`{RESIDUAL}` and `{FLAGS}` have each step's." if solved else f"`{FLAGS}` has each step's flags."
         about = {
             "meaning": meaning,
             "frame": None if is_joint else f"T_{BASE}_{tool}" if reference == "absolute" else tool,
-            "uncertainty": f"`{RESIDUAL}` and `{FLAGS}` have each step's. The error of its source was not measured."
+            "uncertainty": f"{evidence} The error of its source was not measured."
             if source.about.origin is Origin.ESTIMATE
             else None,
         }
@@ -240,7 +251,9 @@ class _Writer:
         source, followed = self._source, self._source.followed
         about = source.about.model_copy(update={"method": None, "policy_input": False})
         names, units = _pose_fields(_QUATERNION)
-        original = about.model_copy(update={"frame": f"T_{BASE}_{self._robot.spec.tool.frame}"})
+        tool = self._robot.spec.tool
+        frame = "grasp" if source.motion and tool.on_fixed_finger else tool.frame
+        original = about.model_copy(update={"frame": f"T_{BASE}_{frame}"})
         rows = as_rows(source.original, _QUATERNION)
         if source.widths_m is not None:
             rows, names, units = np.column_stack([rows, source.widths_m]), [*names, "width"], [*units, "m"]

@@ -26,6 +26,16 @@ class Tool(Written):
     frame: str  # a link, a body or a site
     approach: Axis  # along the fingers
     opens_along: Axis
+    on_fixed_finger: bool = False  # and not midway between two; the other finger then opens along `opens_along`
+
+    @property
+    def directions(self) -> tuple[list[int], list[int]]:
+        """Of the approach and of the opening, in its own frame."""
+        approach, opening = (
+            [(name == axis[-1]) * (-1 if axis[0] == "-" else 1) for name in "xyz"]
+            for axis in (self.approach, self.opens_along)
+        )
+        return approach, opening
 
     @model_validator(mode="after")
     def _two_axes(self) -> Self:

@@ -75,7 +75,17 @@ class Robot:
         self.tool_kind = "site" if spec.tool.frame in sites else "body"
         self._named(self.tool_kind, spec.tool.frame)
         self.arm_dofs = [int(each.dofadr[0]) for each in joints[: len(spec.joints)]]
-        fingers = [int(each.bodyid[0]) for each in joints[len(spec.joints) :]]
+        self._mimics = _mimics(mujoco, self.model, {each.id for each, _ in own})
+        gripping = {each.id for each in joints[len(spec.joints) :]}
+        for follower, leader, *_ in self._mimics:
+            gripping |= {follower} if leader in gripping else set()
+        fingers = self.model.jnt_bodyid[sorted(gripping)]
+        is_solid = (self.model.geom_contype | self.model.geom_conaffinity) > 0
+        if not self.model.body_weldid[self.model.geom_bodyid[is_solid]].any():
+            raise BadDataError(
+                f"{file.path}: no moving link of its `model` has a collision shape, so no collision could be found. "
+                "Give them some."
+            )
         stated_pairs = ([self._named("body", link).id for link in pair] for pair in spec.may_touch)
         self._may_touch = {self._pair(*pair) for pair in (*combinations(fingers, 2), *stated_pairs)}
         moving = (n for n in range(1, self.model.nbody) if self.model.body_weldid[n] == n)
@@ -96,6 +106,9 @@ class Robot:
     def qpos_of(self, values: Numbers) -> Numbers:
         qpos = np.array(self.model.qpos0)
         qpos[self._places] = [*values[:-1], *[values[-1]] * len(self.spec.gripper.joints)]
+        places = self.model.jnt_qposadr
+        for follower, leader, multiplier, offset in self._mimics:
+            qpos[places[follower]] = qpos[places[leader]] * multiplier + offset
         return qpos
 
     def values_of(self, qpos: Numbers) -> Numbers:
@@ -143,9 +156,36 @@ class Robot:
         gripper = self.spec.gripper
         return np.asarray(gripper.closed + (widths_m / gripper.width_m).clip(0, 1) * (gripper.open - gripper.closed))
 
+    def tools_for(self, grasps: Numbers, grippers: Numbers) -> Numbers:
+        """The tool's poses that put those of `grasps` midway between the fingers."""
+        if not self.spec.tool.on_fixed_finger:
+            return grasps
+        tools = grasps.copy()
+        tools[:, :3, 3] -= grasps[:, :3, :3] @ self.spec.tool.directions[1] * self.width_of(grippers)[:, None] / 2
+        return tools
+
     def width_of(self, values: Numbers) -> Numbers:
         gripper = self.spec.gripper
         return (values - gripper.closed) / (gripper.open - gripper.closed) * gripper.width_m
+
+
+def _mimics(mujoco: Any, model: Any, driven: set[int]) -> list[tuple[int, int, float, float]]:
+    """Each joint that follows another in proportion, after that one: both ids, a multiplier and an offset.
+
+    MuJoCo has a URDF's `mimic` as an equality, which it applies only when it simulates.
+    """
+    ties, zero = [], model.qpos0[model.jnt_qposadr]
+    for number in np.flatnonzero((model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & model.eq_active0):
+        one, other = int(model.eq_obj1id[number]), int(model.eq_obj2id[number])
+        offset, multiplier, *curve = model.eq_data[number, :5]
+        if other >= 0 and multiplier and not any(curve):
+            offset += zero[one] - multiplier * zero[other]
+            ties += [(one, other, multiplier, offset), (other, one, 1 / multiplier, -offset / multiplier)]
+    found, known = [], set(driven)
+    while tie := next((each for each in ties if each[1] in known and each[0] not in known), None):
+        found.append(tie)
+        known.add(tie[0])
+    return found
 
 
 def _compiled(

@@ -20,20 +20,15 @@ class Solution:
     radians_off: Numbers
 
 
-def follow(
-    robot: Robot, targets: Numbers, within_m: float, within_rad: float, *, is_symmetric: bool = False
-) -> Solution:
-    """`targets` are poses of the tool. `is_symmetric` lets it take one turned half around its approach instead."""
+def follow(robot: Robot, targets: Numbers, within_m: float, within_rad: float, *others: Numbers) -> Solution:
+    """`targets` are poses of the tool. At any step, that of one of `others` does as well."""
     solver, count = _Solver(robot), len(targets)
     found = Solution(np.full((count, len(robot.names)), np.nan), np.full(count, np.nan), np.full(count, np.nan))
-    half_turn = np.diag([1.0 if axis == robot.spec.tool.approach[-1] else -1.0 for axis in "xyz"] + [1])
     chance, last, was_reached = np.random.default_rng(0), robot.home, False
     least, most = robot.ranges.clip(-np.pi, np.pi).T
     for step in np.flatnonzero(np.isfinite(targets).all(axis=(1, 2))):
         here = robot.poses_of(last[None])[0]
-        choices = sorted(
-            [targets[step], *[targets[step] @ half_turn] * is_symmetric], key=lambda each: _apart(here, each)[1]
-        )
+        choices = sorted((each[step] for each in (targets, *others)), key=lambda each: _apart(here, each)[1])
         # Far from the last solution lies a jump, so other starts come only when that one fails.
         starts = [last, robot.home, *chance.uniform(least, most, (0 if was_reached else _RESTARTS, len(least)))]
         best = (np.inf, np.inf, last)
