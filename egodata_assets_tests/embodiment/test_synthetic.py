@@ -7,16 +7,20 @@ import polars as pl
 import pytest
 
 from egodata_assets.capture import upkeep
+from egodata_assets.capture.ingest.amend import Overrides, amend
+from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.provenance import Making
 from egodata_assets.core.records.release import Split
+from egodata_assets.core.records.rights import Right
 from egodata_assets.erasure.scope import scope_of
 from egodata_assets.release.splits import leakage
 from egodata_assets.release.splits.members import Member
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.embodiment import planted
 from egodata_assets_tests.embodiment.test_retargeting import flagged, steps_of
+from egodata_assets_tests.test_docs import example
 
 JOINTS = [*planted.ARMS["panda"].joints[:-1], "gripper"]
 UNITS = dict.fromkeys(JOINTS, "deg") | {"gripper": "mm"}
@@ -90,6 +94,14 @@ def test_actions_from_generated_video_are_estimates_and_must_be_feasible(platfor
     steps = steps_of(platform, state := platform.judge("d"))
     assert (state.disposition, flagged(steps)) == ("repair", {"velocity": [10]})
     assert np.flatnonzero(~steps["valid.action"].to_numpy()).tolist() == [10]
+    assert "residual" not in state.layout.features["action"].uncertainty  # nothing was solved
+
+
+def test_the_examples_of_provenance_are_valid(tmp_path):
+    stated = read_manifests({"capture.yaml": example("simulation.md", "yaml").encode()})
+    assert (stated.faults, stated.manifest.provenance.sources) == ((), ("demo-007.000",))
+    (tmp_path / "dreams.yaml").write_text(example("simulation.md", "yaml", 1))
+    assert user_programs().add(tmp_path / "dreams.yaml").must_be_measured == ()
 
 
 @pytest.fixture
@@ -181,3 +193,13 @@ def test_a_derivative_waits_for_its_source_and_a_ring_has_no_rights(platform, la
     derived("x", "y", 900), derived("y", "x", 1300)
     assert "is made from it in turn" in platform.judge("x").blockers[0]
     assert upkeep.backlog(lake, user_programs()).stale == {}
+
+
+def test_a_derivative_gains_no_right_that_its_own_manifest_or_sheet_denies(platform, lake, tmp_path):
+    platform.ingest(make.video(tmp_path / "a.mp4", 5), id="a")
+    made = {"provenance": {"kind": "augmentation", "sources": "a"}}
+    listed = make.capture_folder(tmp_path / "b", made | {"rights": ["record", "retain"]}, frames=5, first=100)
+    assert platform.ingest(listed, allow=False).eligibility.held == ("record", "retain")
+    platform.receive(make.capture_folder(tmp_path / "c", made, frames=5, first=200), allow=False, id="c")
+    amend(lake, {"c": Overrides(rights={Right.PUBLISH: False})}, "Rae", "the generator's licence")
+    assert {*platform.judge("c").eligibility.held} == {*Right} - {Right.PUBLISH}
