@@ -51,6 +51,13 @@ class CanonicalEpisode:
         own = self.episode.model_dump(mode="json", exclude={"index", "later_tasks"})
         return {"episode_index": self.episode.index} | own | self.provenance
 
+    def measured(self, name: str) -> NDArray[Any]:
+        """A column's valid rows, with NaN for the ticks that a step does not have."""
+        rows = self.columns[name].reshape(self.episode.frames, -1)
+        if name == EVERY_TICK:
+            rows = np.where(_each_value(self.columns[TICK_PRESENT], rows), rows, np.nan)
+        return rows[self.columns.get(f"valid.{name}", slice(None))]
+
     def part(self, frames: range, name: str, index: int, layout: Layout) -> "CanonicalEpisode":
         """Some of its steps, with the keys of a narrower layout and without language."""
         whole, span, keys = self.episode, slice(frames.start, frames.stop), layout.keys
@@ -168,6 +175,10 @@ def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
             values = {f"+0 {name}": column for name, column in values.items()}
             values |= {"+0 present": steps[f"row.{ACTION}"].to_numpy() >= 0} if key == TICK_PRESENT else {}
         columns[key] = np.column_stack([values.get(name, absent) for name in feature.names]).astype(np.float32)
+        if own and key != EVERY_TICK and feature.command_names:  # a zero for nothing is no index to translate
+            columns[key][steps[f"row.{own}"].to_numpy() < 0] = 0
+    if EVERY_TICK in columns:
+        columns[EVERY_TICK][~_each_value(columns[TICK_PRESENT], columns[EVERY_TICK])] = 0
     for key, own in ((key, _held_as(key, view)) for key in layout.keys):
         if not own:
             continue
@@ -179,6 +190,10 @@ def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
         elif f"reconstructed.{own}" in steps.column_names:
             columns[f"reconstructed.{key}"] = steps[f"reconstructed.{own}"].to_numpy()
     return columns
+
+
+def _each_value(present: NDArray[Any], ticks: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.repeat(present > 0, ticks.shape[1] // present.shape[1], axis=1)
 
 
 def _by_name(plan: Plan, feature: Feature, column: pa.ChunkedArray) -> Columns:

@@ -29,7 +29,7 @@ class NativeStreams:
         frame = pl.col("step").sub(episode.first_step).alias("frame_index")
         for stream, table in (self._asked if asked_only else self._all).items():
             name = slug(stream) if slug(stream) not in found else f"{slug(stream)}-{len(found)}"
-            rows = table.filter(is_within).select(frame, pl.exclude("step", "frame_index"))
+            rows = table.filter(is_within).select(frame, pl.exclude("step").name.map(_not_frame_index))
             found[name] = rows.sort("time_ns", maintain_order=True)
         return found
 
@@ -45,6 +45,10 @@ class NativeStreams:
 
     def _scanned(self, payloads: Mapping[str, str]) -> dict[str, pl.LazyFrame]:
         return {name: pl.scan_parquet(self.lake.payload(self.view, at), glob=False) for name, at in payloads.items()}
+
+
+def _not_frame_index(column: str) -> str:
+    return "own_frame_index" if column == "frame_index" else column
 
 
 def write_streams(streams: Mapping[str, pl.LazyFrame], episode: str, into: Path) -> None:

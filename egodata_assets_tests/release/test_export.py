@@ -101,6 +101,20 @@ def test_statistics_are_exact_and_every_split_has_those_of_train(platform, tmp_p
     assert all(np.array_equal(train[key][name], test[key][name]) for key in train for name in train[key])
 
 
+def test_a_tick_that_a_step_lacks_holds_zeros_and_is_no_part_of_the_statistics(platform, tmp_path):
+    platform.program("game", thresholds={"missing_action_ticks": 2})
+    platform.ingest(make.game_session(tmp_path / "s", 18, tick_hz=45, without_actions=[106, 107]))
+    release = platform.build("game", formats=["parquet"])
+    steps = pl.read_parquet(platform.folder(release) / "parquet/train/steps")
+    ticks, present = steps["ticks.action"].to_numpy().reshape(-1, 2, 3), steps["ticks.present"].to_numpy() > 0
+    assert not ticks[~present].any()
+    assert steps.filter(~pl.col("valid.action"))["action"].to_list() == [[0, 0, 0]] * 2
+    stated = json.loads((platform.folder(release) / "statistics.json").read_text())["ticks.action"]
+    assert stated["mean"][3:] == pytest.approx(ticks[present[:, 1], 1].mean(axis=0))
+    assert stated["min"][3] > 25
+    assert not platform.failed_checks(release, "format-parquet")
+
+
 @pytest.mark.slow
 def test_an_episode_of_2100_seconds_is_exported_in_linked_parts_that_load(platform, tmp_path):
     platform.ingest(make.video(tmp_path / "a.mp4", 6300, 3, size=(32, 32)), program="teleop", id="long")

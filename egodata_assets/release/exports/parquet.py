@@ -70,4 +70,4 @@ def _not_episode(column: str) -> str:
     return "own_episode" if column == "episode" else column
 
 
-FORMAT = Format("parquet", 1, "Parquet with video shards", Dataset)
+FORMAT = Format("parquet", 2, "Parquet with video shards", Dataset)

@@ -149,4 +149,4 @@ def _image(shape: list[int], dtype: str, encoding: str) -> dict[str, Any]:
     return _spec("image_feature.Image", "image", fields)
 
 
-FORMAT = Format("rlds", 1, "RLDS", Dataset)
+FORMAT = Format("rlds", 2, "RLDS", Dataset)

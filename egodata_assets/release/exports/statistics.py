@@ -15,18 +15,17 @@ type Statistics = dict[str, list[Any]]
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 
 
-def of_values(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> Statistics:
-    """Over the valid rows: a masked step holds a repeat or zeros, which nobody measured."""
+def of_values(values: NDArray[Any]) -> Statistics:
+    """A NaN stands for what nobody measured, and is left out."""
     rows = values[:, None] if values.ndim == 1 else values
-    rows = rows if valid is None else rows[valid]
-    count = len(rows)
     figures: Statistics = {name: [] for name in ("min", "max", "mean", "std", *QUANTILES)}
     for narrow in rows.T:
-        column = narrow.astype(np.float64) if count else np.zeros(1)
+        column = narrow[~np.isnan(narrow)].astype(np.float64)
+        column = column if len(column) else np.zeros(1)
         found = [column.min(), column.max(), column.mean(), column.std(), *np.quantile(column, [*QUANTILES.values()])]
         for figure, value in zip(figures.values(), found, strict=True):
             figure.append(float(value))
-    return figures | {"count": [count]}
+    return figures | {"count": [len(rows)]}
 
 
 def of_pixels(histogram: NDArray[np.int64], frames: int) -> Statistics:
@@ -49,9 +48,8 @@ def of_pixels(histogram: NDArray[np.int64], frames: int) -> Statistics:
 
 
 def of_episode(canonical: CanonicalEpisode) -> dict[str, Statistics]:
-    columns = canonical.columns
     pixels = {key: of_pixels(each.histogram, len(each.frames)) for key, each in _pictures(canonical).items()}
-    return pixels | {name: of_values(values, columns.get(f"valid.{name}")) for name, values in columns.items()}
+    return pixels | {name: of_values(canonical.measured(name)) for name in canonical.columns}
 
 
 def _pictures(canonical: CanonicalEpisode) -> dict[str, Footage | DepthFootage]:
@@ -68,11 +66,11 @@ class Fitter:
         self._frames = Counter[str]()
 
     def add(self, canonical: CanonicalEpisode) -> None:
-        for name, values in canonical.columns.items():
-            rows, valid = values.reshape(len(values), -1), canonical.columns.get(f"valid.{name}")
+        for name in canonical.columns:
+            rows = canonical.measured(name)
             place = (self._scratch / str(len(self._spooled)), rows.dtype, rows.shape[1])
             with self._spooled.setdefault(name, place)[0].open("ab") as file:
-                file.write((rows if valid is None else rows[valid]).tobytes())
+                file.write(rows.tobytes())
         for key, each in _pictures(canonical).items():
             self._histograms[key] = self._histograms.get(key, 0) + each.histogram
             self._frames[key] += len(each.frames) * bool(each.histogram.any())

@@ -30,8 +30,8 @@ class Recount:
                 levels = np.arange(len(counts)) / (255 if key in canonical.cameras else 1)
                 tally.add(np.broadcast_to(levels[:, None], counts.shape), counts)
             else:
-                rows = canonical.columns[key][canonical.columns[f"valid.{key}"]].astype(np.float64)
-                tally.add(rows, np.ones(rows.shape))
+                rows = canonical.measured(key).astype(np.float64)
+                tally.add(np.nan_to_num(rows), ~np.isnan(rows))
 
     def faults(self) -> Iterator[str]:
         yield from (f"it lacks statistics of {key}" for key in self._lacking)
@@ -56,13 +56,12 @@ class _Tally:
             ranks += [(weights * (rows < self._stated[name] + side * self._slack)).sum(axis=0) for side in (-1, 1)]
 
     def wrong(self) -> Iterator[str]:
-        count, first, second = self._sums
-        if not count.all():
-            return
-        spread = np.sqrt((second / count - (first / count) ** 2).clip(0))
-        yield from ["mean"] * bool((np.abs(first / count) > self._slack).any())
-        yield from ["std"] * bool((np.abs(spread - self._stated["std"]) > self._slack).any())
+        seen = self._sums[0] > 0
+        count, first, second = self._sums[:, seen]
+        spread, slack = np.sqrt((second / count - (first / count) ** 2).clip(0)), self._slack[seen]
+        yield from ["mean"] * bool((np.abs(first / count) > slack).any())
+        yield from ["std"] * bool((np.abs(spread - self._stated["std"][seen]) > slack).any())
         for name, share in self._shares.items():
-            below, up_to = self._ranks[name]
+            below, up_to = self._ranks[name][:, seen]
             place = share * (count - 1)
             yield from [name] * bool(((below > np.ceil(place)) | (up_to <= np.floor(place))).any())
