@@ -39,6 +39,21 @@ def test_the_schema_names_every_field_that_the_loader_returns_and_who_reads_it(e
     assert ("groot" in fields[STATE]["read_by"], "groot" in fields["valid.action"]["read_by"]) == (True, False)
 
 
+def test_the_card_and_the_dictionary_give_what_a_buyer_must_type_and_match(every_format):
+    root = every_format[0].folder(every_format[1])
+    assert "modality_config.py --embodiment-tag new_embodiment" in (root / "README.md").read_text()
+    assert f"| `{STATE}` | 1 | pose.y | not stated |" in (root / "data_dictionary.md").read_text()
+
+
+def test_the_card_says_that_generated_video_is_generated(platform, tmp_path):
+    streams = {"head": {"path": "take.mp4", "origin": "generated"}}
+    platform.program("teleop", must_be_measured=[])
+    platform.ingest(make.capture_folder(tmp_path / "c", {"streams": streams}, frames=4), program="teleop")
+    card = (platform.folder(platform.build("teleop")) / "README.md").read_text()
+    assert "not stretched | generated |" in card
+    assert "not measured: observation.images.head" in card
+
+
 def test_the_compatibility_manifest_and_croissant_state_what_a_buyer_must_match(every_format):
     platform, release = every_format
     root = platform.folder(release)

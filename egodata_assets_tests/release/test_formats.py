@@ -15,6 +15,7 @@ import pytest
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.release import Findings
 from egodata_assets.release import exports, proofs
+from egodata_assets.release.proofs.train_smoke import refuse_if_it_cannot_run
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.release.planted import CHASE, CUTSCENE, DEPTH, SCREEN, STATE, TRAIN, depth_at
 from egodata_assets_tests.test_docs import example
@@ -83,6 +84,17 @@ def test_parquet_joins_its_streams_on_ticks_and_points_at_the_right_frames(every
     assert [shown[file][n] - 20000 for file, n in steps.select(f"video.{CHASE}", f"frame.{CHASE}").rows()] == TICKS
 
 
+def test_a_stream_keeps_its_own_frame_index(platform, tmp_path):
+    force = {"path": "ft.parquet", "clock": "head", "time": {"column": "t", "unit": "ms"}}
+    folder = make.capture_folder(tmp_path / "c", {"streams": {"head": "take.mp4", "force": force}}, frames=6)
+    columns = {"t": range(0, 200, 10), "fz": np.arange(20.0), "frame_index": range(500, 520)}
+    pl.DataFrame(columns).write_parquet(folder / "ft.parquet")
+    platform.ingest(folder, program="teleop")
+    release = platform.build("teleop", formats=["parquet"])
+    rows = pl.read_parquet(platform.folder(release) / "parquet/train/streams/force")
+    assert rows.select("frame_index", "own_frame_index").row(4) == (1, 504)
+
+
 def test_tfds_gives_the_episodes_and_only_a_finished_one_is_terminal_and_its_proof_finds_a_flipped_byte(
     every_format, tmp_path
 ):
@@ -126,6 +138,7 @@ def test_av1_is_written_on_request_and_passes_its_proof(platform, tmp_path):
     [
         ("ego", {}, "no robot actions"),
         ("game", {}, "needs `observation.state`"),
+        ("game", {"features": {STATE: {"stream": "state", "fields": ["pose.x"]}}}, "loads as a scalar"),
         ("game", {"features": POSE, "groot": {"groups": {"arm": ["pose.z"]}}}, "`pose.z`, which is no value's name"),
         ("game", {"features": POSE, "groot": {"relative": ["arm"]}}, "not a group of one size"),
     ],
@@ -218,3 +231,17 @@ def test_the_smoke_test_fails_where_training_breaks_and_is_refused_without_actio
     not_finite = subprocess.CompletedProcess([], 0, "", "step:1 loss:1.0 \nstep:2 loss:nan \nstep:3 loss:nan ")
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: not_finite)
     assert every_format[0].failed_checks(every_format[1], proofs.TRAINING) == {"train_smoke"}
+    broken = subprocess.CompletedProcess([], 1, "", "Traceback:\nKeyError: 'x'\n\rTraining:   0%|  | 0/3")
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: broken)
+    assert "failed: KeyError: 'x'" in every_format[0].checks(every_format[1], proofs.TRAINING)[0].message
+
+
+def test_the_smoke_test_is_refused_where_lerobot_would_fail_a_right_release(every_format):
+    layout = every_format[1].result.plan.layout
+    action = layout.features["action"]
+    for features, says in (
+        ({"action": action}, "breaks without `observation.state`"),
+        (layout.features | {"action": action.model_copy(update={"names": ("throttle",)})}, "loads as a scalar"),
+    ):
+        with pytest.raises(EgodataError, match=says):
+            refuse_if_it_cannot_run(layout.model_copy(update={"features": features}))

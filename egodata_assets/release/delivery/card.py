@@ -10,6 +10,7 @@ from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.release.delivery.dictionary import origin_of
 from egodata_assets.release.delivery.evidence import why_excluded
 from egodata_assets.release.delivery.markdown import as_text, table
 from egodata_assets.release.versions import Release
@@ -18,7 +19,7 @@ _LOADING = {
     "lerobot": "from lerobot.datasets.lerobot_dataset import LeRobotDataset\n\n"
     'dataset = LeRobotDataset("local/data", root="lerobot/train")',
     "groot": "# In Isaac-GR00T, give launch_finetune.py:\n"
-    "# --dataset-path groot/train --modality-config-path groot/train/modality_config.py",
+    "# --dataset-path groot/train --modality-config-path groot/train/modality_config.py --embodiment-tag {tag}",
     "groot_lerobot": "# Give lerobot-train:\n"
     "# --policy.type=groot --dataset.repo_id=local/data --dataset.root=groot_lerobot/train",
     "rlds": "import tensorflow_datasets as tfds\n\n"
@@ -63,10 +64,11 @@ def write_card(release: Release) -> str:
         for frames in [sum(episode.frames for episode in episodes)]
     ]
     features = [
-        *((f"`{key}`", f"{w}×{h}, upright and not stretched", "camera") for key, (w, h) in layout.cameras.items()),
-        *((f"`{key}`", f"{w}×{h} depth in millimetres", "camera") for key, (w, h) in layout.depths.items()),
-        *((f"`{key}`", as_text(str(f)), f.origin) for key, f in layout.features.items()),
+        *((key, f"{w}×{h}, upright and not stretched") for key, (w, h) in layout.cameras.items()),
+        *((key, f"{w}×{h} depth in millimetres") for key, (w, h) in layout.depths.items()),
+        *((key, as_text(str(each))) for key, each in layout.features.items()),
     ]
+    loading = "\n\n".join(_LOADING[name] for name in contents.written if name in _LOADING)
     exports = [
         (
             f"`{name}/`",
@@ -95,7 +97,7 @@ def write_card(release: Release) -> str:
         "**This release failed its checks. Do not use it.**" * bool(release.failures),
         "## Load it",
         table(("Folder", "Format", "Episodes", "Steps"), exports),
-        "```python\n" + "\n\n".join(_LOADING[name] for name in contents.written if name in _LOADING) + "\n```",
+        f"```python\n{loading.format(tag=program.export.groot.embodiment_tag)}\n```",
         "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. An approval comes after this "
         "folder is sealed, and names the SHA-256 of `SHA256SUMS`.",
         "## Purpose",
@@ -106,13 +108,14 @@ def write_card(release: Release) -> str:
         f"{counted(len(plan.copies), 'pair')}. Statistics in every split are fitted on train.",
         "\n".join(f"- {as_text(check.message)}" for check in leakage),
         "Outcomes, as stated or labelled: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
-        "Each episode's is in `meta/episode_ids.parquet`.",
+        "Each episode's is in `lerobot/SPLIT/meta/episode_ids.parquet`.",
         "## Mixture",
         table(("Embodiment", "Retargeted to", "Made by", "Origin of actions", "Episodes", "Share of steps"), mixture),
         "## Features",
-        table(("Key", "Holds", "Origin"), features),
+        table(("Key", "Holds", "Origin"), ((f"`{key}`", holds, origin_of(plan, key)) for key, holds in features)),
         "Each step takes the latest sample that had arrived, unless the table says otherwise. **`valid.KEY` is false "
-        "where a step repeats an earlier sample, or has none and holds zeros.** Loaders do not apply it for you.",
+        "where a step repeats an earlier sample, has none and holds zeros, or is not to be learnt, as in a cutscene.** "
+        "Loaders do not apply it for you.",
         "Commands, by index from 0: " + ", ".join(map(as_text, plan.commands)) + "." if plan.commands else "",
         "## Labels and review",
         *_labels(plan, rules),

@@ -7,15 +7,15 @@ from typing import Any
 from egodata_assets.capture.signals.take import ACTION, STATE
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.records.base import Origin, Record, weakest
-from egodata_assets.core.records.release import Contents
+from egodata_assets.core.records.release import Contents, Plan
 from egodata_assets.release.canonical import STEP_TIME, column_types
 from egodata_assets.release.delivery.markdown import as_text, table
 from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
 
 _ABOUT_A_KEY = {
-    "valid": "False where the step repeats an earlier sample of {}, or has none and holds zeros or black",
-    "source_time_ns": "When the step's sample of {} was taken, on the master clock",
-    "age_ns": "How long before the step its sample of {} was taken",
+    "valid": "False where the step's sample of {} is a repeat, is absent and so zeros or black, or is not to be learnt",
+    "source_time_ns": "When the step's sample of {} was taken, on the master clock; 0 if it has none",
+    "age_ns": "How long before the step its sample of {} was taken; 0 if it has none",
     "repeated": "True where the frame of {} is the one before",
     "redacted": "True where part of the frame of {} is painted over",
     "reconstructed": "True where the value of {} rests on later evidence",
@@ -44,6 +44,13 @@ class Field(Record):
     read_by: tuple[str, ...] = ()  # the formats whose standard loader returns it
 
 
+def origin_of(plan: Plan, key: str) -> Origin:
+    """The weakest among its captures."""
+    if key in plan.layout.features:
+        return plan.layout.features[key].origin
+    return weakest(each.origins[key] for each in plan.captures if key in each.origins)
+
+
 def fields_of(contents: Contents) -> Iterator[Field]:
     layout = contents.plan.layout
 
@@ -57,7 +64,6 @@ def fields_of(contents: Contents) -> Iterator[Field]:
         (layout.depths, "uint16", 1, "mm", "Distance for each of its camera's pixels; 0 where there is none"),
     ):
         for key, (width, height) in keys.items():
-            origin = weakest(each.origins[key] for each in contents.plan.captures if key in each.origins)
             frame = "x right, y down, z forward"
             yield field(
                 key,
@@ -65,7 +71,7 @@ def fields_of(contents: Contents) -> Iterator[Field]:
                 dtype=dtype,
                 shape=(height, width, channels),
                 description=what,
-                origin=origin,
+                origin=origin_of(contents.plan, key),
                 units=unit,
                 frame=frame,
                 policy_input=True,
@@ -119,12 +125,19 @@ def write_dictionary(contents: Contents, into: Path) -> None:
         )
         for each in fields
     )
+    values = (
+        (f"`{key}`", index, as_text(name), as_text(each.units.get(name, "not stated")))
+        for key, each in contents.plan.layout.features.items()
+        for index, name in enumerate(each.names)
+    )
     text = (
         "# Data dictionary\n\nEach step has these fields. `Read by` names the exports whose standard loader returns "
         "one. No loader applies `valid.KEY`, and a stock policy takes only cameras, `observation.state`, `action` and "
         "the task. In RLDS, `observation.NAME` is `NAME` in a step's `observation`, and the task is "
         "`language_instruction`.\n\n"
         + table(("Field", "Type", "Holds", "Origin", "Units", "Frame", "Read by"), rows)
+        + "\n\n## Values of each vector\n\n"
+        + table(("Field", "Index", "Name", "Unit"), values)
         + f"\n\n{_OTHER_TABLES}"
     )
     (into / "data_dictionary.md").write_text(text, encoding="utf-8")

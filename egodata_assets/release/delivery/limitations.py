@@ -7,6 +7,8 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.release import Export, Plan
+from egodata_assets.release.delivery.dictionary import origin_of
+from egodata_assets.release.exports.lerobot import why_no_policy_takes
 from egodata_assets.release.exports.statistics import Statistics
 
 
@@ -15,13 +17,15 @@ def limitations_of(
 ) -> Iterator[str]:
     layout, frames = plan.layout, sum(each.frames for each in plan.episodes)
     yield from program.limitations
-    yield "The proof shows that loaders return what was recorded. It does not show that the data suits a model."
+    yield "The proof compares what loaders return with the processed episodes. It does not show that they suit a model."
     yield "Copies that are cropped, turned or played at another speed are not looked for."
     if ACTION not in layout.features:
         yield "It has no actions, so no policy can be cloned from it."
     elif not (meaning := layout.features[ACTION].meaning) or not meaning.kind:
         yield "Nothing states what the numbers of its action mean."
-    if guessed := [key for key, each in layout.features.items() if each.origin in (Origin.ESTIMATE, Origin.GENERATED)]:
+    if scalar := why_no_policy_takes(layout):
+        yield f"{scalar}."
+    if guessed := [key for key in layout.keys if origin_of(plan, key) in (Origin.ESTIMATE, Origin.GENERATED)]:
         yield f"These are estimated or generated, and not measured: {some_of(guessed, 20)}."
     if any(each.retargeted_to for each in plan.episodes):
         yield (
@@ -33,6 +37,7 @@ def limitations_of(
             yield f"{key} differs by episode in its {' and '.join(feature.varies)}. Each table of episodes says how."
     if unseen := [key for key in layout.keys if not statistics[key]["count"][0]]:
         yield f"No step of train has {some_of(unseen, 20)}, so their statistics are zeros."
+    yield "Statistics are those of train's valid steps in every split, so a checker that counts all rows finds others."
     if layout.depths:
         yield "Depth is taken to line up with its camera, as the program says. That was not measured."
     for name, export in written.items():

@@ -63,6 +63,8 @@ def _refusal(layout: Layout, program: Program, has_camera: bool) -> str | None:
         return "GR00T needs a camera that every capture has. Pick those with one, by --where."
     if wide := [key for key in (STATE, ACTION) if len(layout.features[key].names) > _MOST_VALUES]:
         return f"`{wide[0]}` has over {_MOST_VALUES} values, which is the model's most. Give it fewer `fields`."
+    if scalar := lerobot.why_no_policy_takes(layout):
+        return f"{scalar}. Give it more `fields`."
     return None
 
 

@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from egodata_assets.capture.signals.take import ACTION, STATE
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.records.release import Split
-from egodata_assets.core.records.timeline import Codec
+from egodata_assets.core.records.timeline import Codec, Layout
 from egodata_assets.release.canonical import CanonicalEpisode, Columns, column_types
 from egodata_assets.release.exports import lerobot_language, statistics
 from egodata_assets.release.exports.base import Destination, Format, as_arrow
@@ -93,6 +94,12 @@ def features_of(to: Destination, codec: Codec) -> dict[str, dict[str, Any]]:
         about = feature.model_dump(mode="json", include=_ABOUT_A_FEATURE) | vocabulary
         features[key] |= {"shape": [len(feature.names)], "names": list(feature.names), "info": about}
     return features
+
+
+def why_no_policy_takes(layout: Layout) -> str | None:
+    for key in (key for key in (STATE, ACTION) if key in layout.features and len(layout.features[key].names) == 1):
+        return f"`{key}` has one value, which LeRobot loads as a scalar and its policies cannot take"
+    return None
 
 
 def _place(file_number: int) -> dict[str, int]:
@@ -181,4 +188,4 @@ class Dataset:
         write_json(root / STATISTICS_PATH, self._indices.with_own(statistics))
 
 
-FORMAT = Format("lerobot", 5, "LeRobotDataset v3.0", Dataset)
+FORMAT = Format("lerobot", 6, "LeRobotDataset v3.0", Dataset)

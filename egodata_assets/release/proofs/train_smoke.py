@@ -15,6 +15,7 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.timeline import Layout
+from egodata_assets.release.exports.lerobot import why_no_policy_takes
 from egodata_assets.release.proofs.trial import ADVICE, Exhibit
 
 STEPS = 3
@@ -49,6 +50,14 @@ def refuse_if_it_cannot_run(layout: Layout) -> None:
         raise EgodataError(
             f"--train-smoke trains ACT from a camera to actions, and this release has {lacks}. Leave it out."
         )
+    # A failure would condemn a right release for what LeRobot cannot do.
+    if STATE not in layout.features:
+        raise EgodataError(
+            f"--train-smoke trains LeRobot's ACT, which breaks without `{STATE}`. Map a stream to it under the "
+            "program's `export.features`, or leave out --train-smoke."
+        )
+    if scalar := why_no_policy_takes(layout):
+        raise EgodataError(f"--train-smoke cannot run: {scalar}. Give it more `fields`, or leave out --train-smoke.")
     if not find_spec("accelerate"):
         raise EgodataError("--train-smoke needs LeRobot's trainer. Install egodata with its extra `train`.")
 
@@ -62,10 +71,10 @@ def train_smoke(exhibit: Exhibit) -> Iterator[Finding]:
     """With `--train-smoke`, `lerobot-train` takes a small ACT through 3 steps on train, with a finite loss."""
     layout = exhibit.contents.plan.layout
     key, (width, height) = next(iter(layout.cameras.items()))
-    inputs = {key: {"type": "VISUAL", "shape": [3, height, width]}}
-    inputs |= (
-        {STATE: {"type": "STATE", "shape": [len(layout.features[STATE].names)]}} if STATE in layout.features else {}
-    )
+    inputs = {
+        key: {"type": "VISUAL", "shape": [3, height, width]},
+        STATE: {"type": "STATE", "shape": [len(layout.features[STATE].names)]},
+    }
     policy = _SMALL_ACT | {"input_features": json.dumps(inputs)}
     with tempfile.TemporaryDirectory(dir=exhibit.answer.parent) as scratch:
         options = _RUN | {f"policy.{name}": value for name, value in policy.items()}
@@ -76,7 +85,8 @@ def train_smoke(exhibit: Exhibit) -> Iterator[Finding]:
         }
         command = [sys.executable, "-m", "lerobot.scripts.lerobot_train", *(f"--{n}={v}" for n, v in options.items())]
         done = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace", check=False)
-    last = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1][:300]
+    errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", done.stderr)  # its progress bar has the last line
+    last = errors[-1][:300] if errors else f"exit status {done.returncode}"
     if done.returncode < 0 or re.match("ImportError|ModuleNotFoundError|MemoryError|OSError", last):
         raise EgodataError(f"lerobot-train was stopped by this machine ({last})")
     losses = [float(each) for each in re.findall(r" loss:(\S+)", done.stderr + done.stdout)]
