@@ -12,8 +12,8 @@ from egodata_assets.release.versions import ReleaseName
 def diff(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         names = (ReleaseName(arguments.program, version) for version in (arguments.old, arguments.new))
-        old, new = (versions.load(lake, name).record.result.plan for name in names)
-    found = changes.between(old, new)
+        before, after = (versions.load(lake, name).record.result for name in names)
+    found, old, new = changes.between(before, after), before.plan, after.plan
     level = changes.level_of(found)
     fits, needed = changes.fits(old.version, new.version, level), changes.needed_version(old.version, level)
     if out.as_json:

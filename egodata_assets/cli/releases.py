@@ -32,10 +32,10 @@ def build(arguments: Namespace, out: Output) -> int:
         release = bring_up_to_date_and_build(
             lake, launch, name, options | {"where": where, "formats": arguments.format}
         )
-        plan = release.record.result.plan
-        if not release.approval and (misfit := changes.misfit(lake, plan, among=changes.DELIVERED)):
+        built = release.record.result
+        if not release.approval and (misfit := changes.misfit(lake, built, among=changes.DELIVERED)):
             out.warn(f"{name} cannot be approved: {misfit}")
-        elif not release.approval and (misfit := changes.misfit(lake, plan, among=("candidate", *changes.DELIVERED))):
+        elif not release.approval and (misfit := changes.misfit(lake, built, among=("candidate", *changes.DELIVERED))):
             out.warn(f"{name}: {misfit}")
     return report_release(release, out)
 

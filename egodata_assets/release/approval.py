@@ -62,7 +62,7 @@ def _objection(lake: Lake, release: Release) -> str | None:
         for capture, why in recall.lost_rights(lake, user_programs(), plan, catalog.read(lake)).items()
     ]:
         return f"rights are missing. Build a new version without these captures.\n  {some_of(blockers, 20, '\n  ')}"
-    if not release.approval and (misfit := changes.misfit(lake, plan, among=changes.DELIVERED)):
+    if not release.approval and (misfit := changes.misfit(lake, record.result, among=changes.DELIVERED)):
         return misfit
     current = [state for capture in plan.captures if (state := _verdict_now(lake, plan, capture))]
     if held := [f"{state.id}: {state.reason}" for state in current if state.disposition.holds]:

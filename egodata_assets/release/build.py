@@ -8,7 +8,7 @@ from typing import Any
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.release import Contents, Purpose
+from egodata_assets.core.records.release import Contents, History, Purpose
 from egodata_assets.core.records.rights import Use
 from egodata_assets.release import changes, exports
 from egodata_assets.release.delivery.describe import describe
@@ -67,9 +67,10 @@ class ReleaseBuild:
                 spec=_without_manifest_values(program.model_dump(mode="json")),
                 written=written,
                 leakage=tuple(planned.leakage),
-                history=changes.history_of(lake, plan),
+                history=History(),
                 limitations=tuple(limitations_of(plan, program, written, statistics)),
             )
+            contents = contents.model_copy(update={"history": changes.history_of(lake, contents)})
             describe(lake, contents, program, statistics, folder)
             # Before the commit, so that no release exists whose splits a later version could move.
             record_assignments(lake, plan.program, plan.version, planned.assignment)

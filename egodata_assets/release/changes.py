@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.release import Change, EarlierVersion, History, Level, Plan, ReleasedEpisode
+from egodata_assets.core.records.release import Change, Contents, EarlierVersion, History, Level, Plan, ReleasedEpisode
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release import versions
+from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
 
 type Number = tuple[int, int, int]
 
 DELIVERED = ("approved", "recalled")  # the states of versions that a buyer may have
+_BINDING = ("license", "controller", "embodiment")  # once stated, a buyer relies on them
 
 _OF_AN_EPISODE: dict[str, tuple[Level, Callable[[Plan, ReleasedEpisode], object]]] = {
     "in another split": (Level.MAJOR, lambda _, e: e.split),
@@ -27,11 +29,17 @@ _OF_AN_EPISODE: dict[str, tuple[Level, Callable[[Plan, ReleasedEpisode], object]
 }
 
 
-def between(old: Plan, new: Plan) -> list[Change]:
+def between(old: Contents, new: Contents) -> list[Change]:
     """Major is what can break a buyer's code or a comparison of models. Minor adds, and a patch corrects."""
-    found = [*_of_the_whole(old, new), *_of_the_layout(old.layout, new.layout), *_of_the_episodes(old, new)]
-    if not found and old.digest != new.digest:
-        found = [Change(level=Level.PATCH, what="other settings, with the same episodes")]
+    found = [
+        *_of_the_whole(old.plan, new.plan),
+        *_of_the_layout(old.plan.layout, new.plan.layout),
+        *_of_the_episodes(old.plan, new.plan),
+        *_of_the_exports(old, new),
+        *_of_the_settings(old, new),
+    ]
+    if not found and old.plan.digest != new.plan.digest:
+        found = [Change(level=Level.PATCH, what="other records, with the same episodes")]
     return sorted(found, key=lambda change: -list(Level).index(change.level))
 
 
@@ -42,6 +50,7 @@ def level_of(changes: Iterable[Change]) -> Level | None:
 def _of_the_whole(old: Plan, new: Plan) -> Iterator[Change]:
     yield from _added_and_removed("format", old.formats, new.formats)
     yield from _added_and_removed("right", old.rights, new.rights)
+    yield from _added_and_removed("column", *([PERSISTENT, EVENTS] * each.has_language for each in (old, new)))
     if old.purpose != new.purpose:
         yield Change(level=Level.MAJOR, what=f"it is the {new.purpose} set, not the {old.purpose} one")
     if (old.hold_out, old.split_by) != (new.hold_out, new.split_by):
@@ -81,6 +90,34 @@ def _of_the_episodes(old: Plan, new: Plan) -> Iterator[Change]:
         yield Change(level=level, what=f"{counted(len(ids), 'episode')} {what}", episodes=tuple(ids))
 
 
+def _of_the_exports(old: Contents, new: Contents) -> Iterator[Change]:
+    """A format may take less than the release has: GR00T drops a camera once one capture lacks it."""
+    shared = {*old.plan.layout.keys} & {*new.plan.layout.keys}
+    for name in (name for name in new.written if name in old.written):
+        keys = ([key for key in each.written[name].keys if key in shared] for each in (old, new))
+        for change in _added_and_removed("feature", *keys):
+            yield change.model_copy(update={"what": f"in {name}, {change.what}"})
+        if (before := old.plan.formats[name]) != (after := new.plan.formats[name]):
+            yield Change(level=Level.PATCH, what=f"{name} is written by its converter {after}, not {before}")
+
+
+def _of_the_settings(old: Contents, new: Contents) -> Iterator[Change]:
+    before, after = _settings(old), _settings(new)
+    differing = [key for key, value in after.items() if before.get(key, value) != value]
+    binding = [*_BINDING, *["export.groot"] * ("groot" in old.written and "groot" in new.written)]
+    broken = [key for key in differing if key in binding and before[key] is not None]
+    for level, keys in ((Level.MAJOR, broken), (Level.PATCH, [key for key in differing if key not in broken])):
+        if keys:
+            yield Change(level=level, what=f"other settings: {some_of(keys, 20)}")
+
+
+def _settings(contents: Contents) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for name, value in contents.spec.items():
+        found |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+    return found
+
+
 def _added_and_removed(noun: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:
     for level, what, ours, theirs in ((Level.MAJOR, "removed", old, new), (Level.MINOR, "added", new, old)):
         if names := [each for each in ours if each not in theirs]:
@@ -111,11 +148,12 @@ def fits(old: str, new: str, level: Level | None) -> bool | None:
     return after >= least_after(before, level) if before and after and after > before else None
 
 
-def misfit(lake: Lake, plan: Plan, among: Collection[str]) -> str | None:
+def misfit(lake: Lake, contents: Contents, among: Collection[str]) -> str | None:
     """Why its number is too low, after the highest earlier version in one of these states."""
-    if not (old := _before(plan, _others(lake, plan), among)):
+    plan = contents.plan
+    if not (earlier := _before(plan, _others(lake, plan), among)):
         return None
-    changes = between(old, plan)
+    old, changes = earlier.plan, between(earlier, contents)
     if fits(old.version, plan.version, level := level_of(changes)) is not False:
         return None
     return (
@@ -124,7 +162,8 @@ def misfit(lake: Lake, plan: Plan, among: Collection[str]) -> str | None:
     )
 
 
-def history_of(lake: Lake, plan: Plan) -> History:
+def history_of(lake: Lake, contents: Contents) -> History:
+    plan = contents.plan
     others = _others(lake, plan)
     earlier = [
         EarlierVersion(version=own.version, digest=own.digest, state=each.state, episodes=len(own.episodes))
@@ -144,17 +183,17 @@ def history_of(lake: Lake, plan: Plan) -> History:
     earlier.sort(key=lambda each: (number_of(each.version) or (0, 0, 0), each.version))
     old = _before(plan, others, DELIVERED) or _before(plan, others, ("candidate", "unproven"))
     # Without their ids: an episode may be gone because its contributor withdrew.
-    changes = tuple(each.model_copy(update={"episodes": ()}) for each in between(old, plan)) if old else ()
-    return History(versions=tuple(earlier), since=old and old.version, changes=changes)
+    changes = tuple(each.model_copy(update={"episodes": ()}) for each in between(old, contents)) if old else ()
+    return History(versions=tuple(earlier), since=old and old.plan.version, changes=changes)
 
 
 def _others(lake: Lake, plan: Plan) -> list[versions.Release]:
     return [versions.load(lake, name) for name in versions.names(lake, plan.program) if name.version != plan.version]
 
 
-def _before(plan: Plan, others: Iterable[versions.Release], among: Collection[str]) -> Plan | None:
+def _before(plan: Plan, others: Iterable[versions.Release], among: Collection[str]) -> Contents | None:
     """Each set of a program has a line of versions of its own."""
-    plans = [each.record.result.plan for each in others if each.state in among]
-    numbered = {number: each for each in plans if each.purpose is plan.purpose and (number := number_of(each.version))}
+    found = [each.record.result for each in others if each.state in among]
+    numbered = {n: each for each in found if each.plan.purpose is plan.purpose and (n := number_of(each.plan.version))}
     lower = [number for number in numbered if number < (number_of(plan.version) or (0, 0, 0))]
     return numbered[max(lower)] if lower else None

@@ -19,7 +19,8 @@ from egodata_assets.release import approval, changes, folder, proofs, versions
 from egodata_assets.release.delivery.sealing import seal
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.release.planted import DEPTH, SCREEN, STATE
+from egodata_assets_tests.release import planted
+from egodata_assets_tests.release.planted import CHASE, DEPTH, SCREEN, STATE
 
 
 def read(root, name):
@@ -152,13 +153,38 @@ def test_swapped_joints_are_a_major_change_and_a_new_threshold_is_a_patch(platfo
     def plan(version, fields, **keys):
         platform.program("game", export={"features": {STATE: {"stream": "state", "fields": fields}}}, **keys)
         platform.judge("a")
-        return platform.export("game", version).result.plan
+        return platform.export("game", version).result
 
     platform.ingest(make.game_session(tmp_path / "a", 10), id="a")
     first = plan("1", ["pose.x", "pose.y"])
     assert changes.between(first, plan("2", ["pose.y", "pose.x"]))[0].what == f"{STATE} differs in its names"
     stricter = changes.between(first, plan("3", ["pose.x", "pose.y"], thresholds={"gap_s": 0.4}))
-    assert [(each.level, each.what) for each in stricter] == [("patch", "other settings, with the same episodes")]
+    assert [(each.level, each.what) for each in stricter] == [("patch", "other settings: thresholds.gap_s")]
+
+
+def test_a_camera_that_groot_loses_another_licence_and_another_groot_setting_are_major(platform, tmp_path):
+    export = {
+        "cameras": {"screen": "main", "chase": "chase"},
+        "optional": [CHASE],
+        "features": {STATE: {"stream": "state", "fields": ["pose"]}},
+    }
+    platform.program("game", export=export, license="CC-BY-4.0")
+    platform.ingest(planted.session(tmp_path / "a", 200, 4, []), id="a", session="s")
+    first = platform.export("game", "1", formats=["groot"]).result
+    export |= {"groot": {"action_horizon": 2}}
+    platform.program("game", export=export, license="CC-BY-NC-4.0", controller="Keys")
+    platform.judge("a")
+    platform.ingest(make.game_session(tmp_path / "b", 4, first_tick=900), id="b", session="s")
+
+    second = platform.export("game", "2", formats=["groot"]).result
+
+    assert [(each.level, each.what) for each in changes.between(first, second)] == [
+        ("major", f"in groot, 1 feature removed: {CHASE}"),
+        ("major", f"in groot_lerobot, 1 feature removed: {CHASE}"),
+        ("major", "other settings: license, export.groot"),
+        ("minor", "1 episode added"),
+        ("patch", "other settings: controller"),
+    ]
 
 
 @given(st.tuples(*[st.integers(0, 12)] * 3), st.sampled_from(Level))
@@ -171,8 +197,6 @@ def test_the_suggested_number_fits_its_change_and_no_greater_one(number, level):
 
 
 def test_the_same_inputs_give_the_same_digest_and_tables_in_every_format(every_format, platform, tmp_path):
-    from egodata_assets_tests.release import planted
-
     (tmp_path / "home/lake/decisions").mkdir(parents=True, exist_ok=True)
     shutil.copy(every_format[0].home / "lake/decisions/pseudonym-key.json", tmp_path / "home/lake/decisions")
     first, again = every_format[1], planted.release(platform, tmp_path)
