@@ -50,6 +50,11 @@ def test_what_is_absent_reads_as_none(lake):
     assert lake.store.list("nothing") == []
 
 
+def test_a_folder_whose_path_is_a_pattern_is_refused(tmp_path):
+    with pytest.raises(EgodataError, match="for a pattern"), open_lake(str(tmp_path / "data[1]/lake")):
+        pass
+
+
 def test_listing_a_folder_leaves_out_its_namesakes_and_hidden_files_on_request(lake):
     for key in ("a/1", "a/deep/2", "a/.hidden", "a/.git/3", "ab/4"):
         lake.create(key, b"xy")

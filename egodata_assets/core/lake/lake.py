@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +17,7 @@ from pydantic import JsonValue, ValidationError
 from pydantic_core import to_jsonable_python
 
 from egodata_assets.core import progress, settings
-from egodata_assets.core.errors import EgodataError, ErasedError, StorageError
+from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
 from egodata_assets.core.lake.store import Entry, S3ClientFactory, Store, open_store
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
@@ -277,5 +278,9 @@ def _derived_type[T: Record](model: type[T]) -> type[Derived[T]]:
 
 @contextmanager
 def open_lake(location: str | None = None, s3_client: S3ClientFactory | None = None) -> Iterator[Lake]:
+    location = location or settings.lake_location()
+    for folder in (each for each in (str(settings.home()), location) if re.search(r"^/.*\[.+\]", each)):
+        # Polars and LeRobot would find no table there, and Dagster no settings.
+        raise UsageError(f"{folder}: libraries take `[…]` in a path for a pattern. Use a folder without that.")
     with ExitStack() as cleanup:
-        yield Lake(open_store(location or settings.lake_location(), s3_client), cleanup)
+        yield Lake(open_store(location, s3_client), cleanup)
