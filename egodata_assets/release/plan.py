@@ -34,6 +34,9 @@ from egodata_assets.release.splits.assignment import Assignment
 
 # LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
 LONGEST_PART_S = 2000
+# The program's words on the card, which a version may no more change than its data.
+_STATED = {"task", "environment", "embodiment", "observes", "predicts", "must_be_measured", "may_be_estimated"}
+_STATED |= {"evaluation_claim", "controller", "limitations", "license"}
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def make_plan(
     labelled = Overview.of(lake, states, captures, episodes)
     guidelines = (guidelines_of(lake, each) for each in (name, *program.draws_on) if labelled.counts)
     guideline = next((versions[-1] for versions in guidelines if versions), None)
-    settings = program.model_dump(include={"export", "thresholds", "streams", "required_checks", "license", "transfer"})
+    settings = program.model_dump(include={"export", "thresholds", "streams", "required_checks", "transfer", *_STATED})
     plan = Plan(
         program=name,
         version=version,
