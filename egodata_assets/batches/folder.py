@@ -15,7 +15,7 @@ from egodata_assets.core.errors import BadDataError, UsageError, nearest, some_o
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Moment
-from egodata_assets.core.records.time import as_rate
+from egodata_assets.core.records.time import Rate
 
 
 class _Excerpt(Record):
@@ -37,10 +37,16 @@ class Episode(_Excerpt):
     moments: tuple[Moment, ...] = ()
 
 
+class _Layout(_Excerpt):
+    rate_hz: Rate  # LeRobot's own is a float
+
+
 class Manifest(_Excerpt):
     program: str
     version: str
     digest: str
+    layout: _Layout
+    failed_checks: tuple[str, ...]
     episodes: tuple[Episode, ...]
 
 
@@ -83,8 +89,14 @@ class Folder:
             raise UsageError(
                 f"{path} has no manifest.json. Give the `path` that `release build` printed; from S3, copy it first."
             )
+        if re.search(r"\[.+\]|::", str(path)):
+            raise UsageError(
+                f"{path}: LeRobot's loader takes `[…]` or `::` in a path for a pattern. Rename the folder."
+            )
         try:
             manifest = Manifest.model_validate(_json(path, "manifest.json"))
+            if failed := some_of(manifest.failed_checks, 3, " "):
+                raise UsageError(f"{path} failed its proof. Use another version. {failed}")
             if split not in (splits := dict.fromkeys(episode.split for episode in manifest.episodes)):
                 raise UsageError(f"{path} has no episodes in `{split}`. Take one of: {some_of(splits)}.")
             if not (path / "lerobot").is_dir():
@@ -92,7 +104,7 @@ class Folder:
             info = _json(path, f"lerobot/{split}/meta/info.json")
             columns = {key: Feature.model_validate(each) for key, each in info["features"].items()}
             statistics = _json(path, "lerobot/train/meta/stats.json")
-            return cls(path, split, manifest, as_rate(info["fps"]), columns, statistics)
+            return cls(path, split, manifest, manifest.layout.rate_hz, columns, statistics)
         except (ValueError, KeyError, TypeError) as error:
             raise damaged(path, "manifest.json or meta/info.json is not a release's") from error
 

@@ -14,6 +14,7 @@ from egodata_assets.batches import VLA, Augmentation, Evaluator, Inputs, Ontolog
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.batches.planted import DEPTH, FORCE, GAZE, HEAD, SCREEN, STATE
+from egodata_assets_tests.release.planted import edit_json
 from egodata_assets_tests.servers import ROOT
 
 TENTH, CHUNK = Window(seconds=0.1), VLA(chunk_s=0.1)
@@ -182,6 +183,16 @@ def test_a_missing_file_is_named_and_never_fetched(game, tmp_path, monkeypatch, 
     (file,) = (copy / "lerobot/train").glob(lost)
     file.unlink()
     with pytest.raises(BadDataError, match=f"{file.name}.*release verify"):
+        examples_of(copy)
+
+
+def test_a_release_that_failed_its_proof_or_whose_path_is_a_pattern_is_refused(game, tmp_path):
+    copy = shutil.copytree(game, tmp_path / "v[1]")
+    with pytest.raises(UsageError, match="Rename the folder"):
+        examples_of(copy)
+    copy = copy.rename(tmp_path / "v1")
+    edit_json(copy / "manifest.json", lambda manifest: manifest["failed_checks"].append("Frame 3 is wrong."))
+    with pytest.raises(UsageError, match=r"failed its proof.*Frame 3 is wrong"):
         examples_of(copy)
 
 

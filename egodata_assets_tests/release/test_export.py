@@ -36,6 +36,8 @@ def test_every_frame_action_and_task_is_the_right_one_across_shards(platform, tm
     assert 2 < len(list(root.glob("videos/*/*/*.mp4"))) < 12
     assert 2 < len(list(root.glob("data/*/*.parquet"))) < 12
     dataset = platform.load(release)
+    for index in range(12):
+        assert index in pl.read_parquet(root / dataset.meta.get_data_file_path(index))["episode_index"]
     commands = dataset.meta.features["action"]["info"]["commands"]
     assert len(dataset) == len(planted)
     for item, (tick, task, frame_index) in zip((dataset[n] for n in range(len(dataset))), planted, strict=True):
@@ -168,6 +170,15 @@ def test_a_version_never_changes_and_new_bounds_decode_nothing(platform, tmp_pat
     with pytest.raises(EgodataError, match="A version never changes"):
         platform.build()
     assert platform.build(version="2").result.plan.digest != first.result.plan.digest
+
+
+def test_a_corrected_card_needs_a_new_version(platform, tmp_path):
+    platform.ingest(make.game_session(tmp_path / "s", 4), id="a")
+    platform.export("game")
+    platform.program("game", limitations=["The left stick drifts."])
+    platform.judge("a")
+    with pytest.raises(EgodataError, match="A version never changes"):
+        platform.export("game")
 
 
 def test_the_same_inputs_give_the_same_digest_in_another_lake(platform, tmp_path):

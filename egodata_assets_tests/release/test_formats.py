@@ -1,5 +1,6 @@
 """What each format's own reader returns, against what was planted."""
 
+import io
 import json
 import os
 import shutil
@@ -11,17 +12,20 @@ import av
 import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.release import Findings
 from egodata_assets.release import exports, proofs
 from egodata_assets.release.proofs.train_smoke import refuse_if_it_cannot_run
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.release.planted import CHASE, CUTSCENE, DEPTH, SCREEN, STATE, TRAIN, depth_at
+from egodata_assets_tests.release.planted import CHASE, CUTSCENE, DEPTH, FORMATS, SCREEN, STATE, TRAIN, depth_at
+from egodata_assets_tests.sources.test_pictures import flat_yuv
 from egodata_assets_tests.test_docs import example
 
 TICKS = [tick for _, ticks, _, _ in TRAIN for tick in ticks]
 POSE = {STATE: {"stream": "state", "fields": ["pose"]}}
+JPEG = b"\xff\xd8\xff"
 CHECKOUT = os.environ.get("EGODATA_GROOT")
 IN_TFDS = """
 import json, sys, tensorflow_datasets as tfds
@@ -118,6 +122,28 @@ def test_tfds_gives_the_episodes_and_only_a_finished_one_is_terminal_and_its_pro
         assert np.array_equal(np.squeeze(seen["depth.screen"]), [depth_at(tick)[::3, ::4] for tick in ticks])
     checks = Findings.model_validate_json((tmp_path / "format-rlds/findings.json").read_bytes()).checks
     assert {(each.stream, each.disposition) for each in checks} == {("rlds/train", "accept"), ("rlds/test", "reject")}
+
+
+def test_red_and_the_levels_of_full_range_video_are_right_in_every_export(platform, tmp_path):
+    colours = [(1, 0, 0), (0.1, 0.1, 0.1), (0.9, 0.9, 0.9)]
+    make.video(
+        make.game_session(tmp_path / "s", 3) / "obs.mp4",
+        3,
+        draw=lambda n: flat_yuv(colours[n], 0.2126, 0.0722, True),
+        tags={"colorspace": 1, "color_range": 2},
+    )
+    platform.program("game", export={"codec": "av1", "features": POSE})
+    platform.ingest(tmp_path / "s")
+    root = platform.folder(platform.build("game", formats=FORMATS))
+
+    jpegs = next(root.glob("rlds/train/*.tfrecord-*")).read_bytes().split(JPEG)[1:]
+    found = {"rlds": [Image.open(io.BytesIO(JPEG + each)).getpixel((64, 48)) for each in jpegs]}
+    for path in root.rglob("*.mp4"):
+        with av.open(str(path)) as container:
+            frames = container.decode(video=0)
+            found[path.relative_to(root).parts[0]] = [each.to_ndarray(format="rgb24")[48, 64] for each in frames]
+    assert len(found) == 5
+    assert np.array([*found.values()]) == pytest.approx(np.array([colours] * 5) * 255, abs=6)
 
 
 def test_av1_is_written_on_request_and_passes_its_proof(platform, tmp_path):

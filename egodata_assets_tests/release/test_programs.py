@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
+from egodata_assets.batches import VLA, Examples, Recipe
 from egodata_assets.capture import rights
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.capture.privacy.review import Reviewer
@@ -66,7 +67,7 @@ def test_a_camera_or_depth_that_a_capture_lacks_is_black_and_masked_only_if_it_i
         "absent or empty: chase, depth"
         in platform.ingest(make.game_session(tmp_path / "b", 10, first_tick=900), id="b", session="s").reason
     )
-    platform.program("game", export=export | {"optional": [CHASE, DEPTH]})
+    platform.program("game", export=export | {"optional": [CHASE, DEPTH], "codec": "av1"})
     platform.judge_all("ab")
 
     release = platform.build("game")
@@ -83,6 +84,11 @@ def test_a_camera_or_depth_that_a_capture_lacks_is_black_and_masked_only_if_it_i
     assert (without[CHASE].max(), without[DEPTH].max()) == (0, 0)
     assert dataset.meta.stats[CHASE]["count"] == 10
     assert not platform.failed_checks(release, "format-lerobot")
+    examples = Examples(platform.folder(release), Recipe(version="1", objective=VLA(chunk_s=0.1)))
+    assert make.read_stamp(examples[5]["observation"][CHASE][0] * 255) == 20105
+    assert examples[5]["observation"][DEPTH][0, 0, 0, 0] == pytest.approx(0.105)
+    masks = [examples[n]["validity"]["observation"][key].float().mean() for n in (5, 15) for key in (CHASE, DEPTH)]
+    assert masks == [1, 1, 0, 0]
 
 
 def test_devices_that_name_the_same_stream_otherwise_are_told_apart_by_the_manifest(platform, tmp_path):

@@ -64,6 +64,14 @@ def shift_video(root):
     change(EPISODES, *times)(root)
 
 
+def move_an_episode_to_another_file(root):
+    rows = pl.read_parquet(root / DATA)
+    for number in range(2):
+        rows.filter(pl.col("episode_index") == number).write_parquet(
+            root / DATA.replace("file-000", f"file-00{number}")
+        )
+
+
 NO_B_FRAMES = {"bf": "0"}
 SWAPPED_JOINTS = pl.col("action").arr.reverse()
 
@@ -105,6 +113,7 @@ def test_a_proof_records_its_loader_and_its_population(every_format):
             lambda root: edit_json(root / "meta/info.json", lambda i: i["features"][STATE]["names"].reverse()),
             "values",
         ),
+        ("lerobot/train", move_an_episode_to_another_file, "values"),
         ("lerobot/train", swap_tasks, "tasks"),
         ("lerobot/train", drop_a_row(DATA), "opens"),
         ("lerobot/train", lambda root: next(root.glob("videos/*/*/*.mp4")).write_bytes(b"gone"), "opens"),

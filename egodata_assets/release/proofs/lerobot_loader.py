@@ -1,7 +1,10 @@
 """A split in LeRobotDataset itself, through a DataLoader, and in the processors of its GR00T policy."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +27,7 @@ class InLeRobot(Reopened):
 
     def __init__(self, to: Destination) -> None:
         layout = to.layout
-        self._to, self._first = to, 0
+        self._to, self._first, self._rows_in = to, 0, cache(_rows_of_each_episode)
         self._windowed_keys = ["index", *list(layout.cameras)[:1], *sorted(layout.features)[:1]]
         self._dataset = self._open({})
         self._windowed = self._open(dict.fromkeys(self._windowed_keys, _WINDOW))
@@ -79,6 +82,9 @@ class InLeRobot(Reopened):
         for key in canonical.cameras:
             found[f"span of {key}"] = stated[f"videos/{key}/to_timestamp"] - stated[f"videos/{key}/from_timestamp"]
             right[f"span of {key}"] = len(steps) / rate_hz
+        # The loader joins all data files, and would not notice. Its tools and others open the one that is named.
+        named = self._to.root / self._dataset.meta.get_data_file_path(canonical.episode.index)
+        found["data file"], right["data file"] = self._rows_in(named)[canonical.episode.index], len(steps)
         self._first += len(steps)
         return [
             ("values", f"has the wrong {n}") for n, each in right.items() if not np.allclose(found[n], each, 0, 1e-4)
@@ -140,6 +146,10 @@ class InGrootProcessors(InLeRobot):
             ).any():
                 loaded.faults.append(("values", f"has another {key} after the processors"))
         return loaded
+
+
+def _rows_of_each_episode(path: Path) -> Counter[int]:
+    return Counter(pl.read_parquet(path, columns=["episode_index"], glob=False).to_series())
 
 
 def _batches(dataset: Any, rows: Sequence[int]) -> Iterator[Any]:
