@@ -68,7 +68,8 @@ def open_reviews(program: Program, table: pl.DataFrame, states: Sequence[Capture
         return f"annotators disagree in {some_of(disputed)}. Settle that in `egodata review`."
     if program.review.required == "sample":
         taken = {episode.id for state in states for episode in state.episodes}
-        drawn = sampling.draw(table.filter(pl.col("program") == program.name), program.review)
+        sources = (table.filter(pl.col("program") == name) for name in dict.fromkeys((program.name, *program.draws_on)))
+        drawn = [each for rows in sources for each in sampling.draw(rows, program.review)]
         if owed := [
             e.episode for e in drawn if e.is_sampled and e.verdict is Verdict.UNVERIFIED and e.episode in taken
         ]:

@@ -166,6 +166,19 @@ def test_a_buyers_stricter_thresholds_give_a_release_with_no_decoding_and_the_sa
     assert "draws_on: [ego]" in egodata("show", "gappy", "--program", "game", status=1).err
 
 
+def test_a_program_that_draws_waits_for_its_sample_and_leaves_out_what_a_reviewer_rejected(platform, two_takes):
+    platform.program("buyer", extends="ego", draws_on="ego", review={"required": "sample"})
+    with pytest.raises(EgodataError, match="review of 2 sampled episodes is open"):
+        platform.export("buyer")
+    policy = user_programs().get("ego").review
+    for capture, grade in (("even", "good"), ("gappy", "bad")):
+        platform.desk(capture).grade(f"{capture}.000", dict.fromkeys(policy.checks, grade), policy, "all")
+        platform.judge(capture)
+    assert [(each.capture, each.review) for each in platform.export("buyer").result.plan.episodes] == [
+        ("even", "approved")
+    ]
+
+
 def test_a_program_that_draws_has_its_own_profile_and_cannot_hide_less_or_outlast_a_right(
     platform, lake, two_takes, proven
 ):
