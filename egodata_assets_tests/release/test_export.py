@@ -36,6 +36,8 @@ def test_every_frame_action_and_task_is_the_right_one_across_shards(platform, tm
     assert 2 < len(list(root.glob("videos/*/*/*.mp4"))) < 12
     assert 2 < len(list(root.glob("data/*/*.parquet"))) < 12
     dataset = platform.load(release)
+    for index in range(12):
+        assert index in pl.read_parquet(root / dataset.meta.get_data_file_path(index))["episode_index"]
     commands = dataset.meta.features["action"]["info"]["commands"]
     assert len(dataset) == len(planted)
     for item, (tick, task, frame_index) in zip((dataset[n] for n in range(len(dataset))), planted, strict=True):
@@ -101,6 +103,20 @@ def test_statistics_are_exact_and_every_split_has_those_of_train(platform, tmp_p
     assert all(np.array_equal(train[key][name], test[key][name]) for key in train for name in train[key])
 
 
+def test_a_tick_that_a_step_lacks_holds_zeros_and_is_no_part_of_the_statistics(platform, tmp_path):
+    platform.program("game", thresholds={"missing_action_ticks": 2})
+    platform.ingest(make.game_session(tmp_path / "s", 18, tick_hz=45, without_actions=[106, 107]))
+    release = platform.build("game", formats=["parquet"])
+    steps = pl.read_parquet(platform.folder(release) / "parquet/train/steps")
+    ticks, present = steps["ticks.action"].to_numpy().reshape(-1, 2, 3), steps["ticks.present"].to_numpy() > 0
+    assert not ticks[~present].any()
+    assert steps.filter(~pl.col("valid.action"))["action"].to_list() == [[0, 0, 0]] * 2
+    stated = json.loads((platform.folder(release) / "statistics.json").read_text())["ticks.action"]
+    assert stated["mean"][3:] == pytest.approx(ticks[present[:, 1], 1].mean(axis=0))
+    assert stated["min"][3] > 25
+    assert not platform.failed_checks(release, "format-parquet")
+
+
 @pytest.mark.slow
 def test_an_episode_of_2100_seconds_is_exported_in_linked_parts_that_load(platform, tmp_path):
     platform.ingest(make.video(tmp_path / "a.mp4", 6300, 3, size=(32, 32)), program="teleop", id="long")
@@ -154,6 +170,15 @@ def test_a_version_never_changes_and_new_bounds_decode_nothing(platform, tmp_pat
     with pytest.raises(EgodataError, match="A version never changes"):
         platform.build()
     assert platform.build(version="2").result.plan.digest != first.result.plan.digest
+
+
+def test_a_corrected_card_needs_a_new_version(platform, tmp_path):
+    platform.ingest(make.game_session(tmp_path / "s", 4), id="a")
+    platform.export("game")
+    platform.program("game", limitations=["The left stick drifts."])
+    platform.judge("a")
+    with pytest.raises(EgodataError, match="A version never changes"):
+        platform.export("game")
 
 
 def test_the_same_inputs_give_the_same_digest_in_another_lake(platform, tmp_path):

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
+from egodata_assets.batches import VLA, Examples, Recipe
 from egodata_assets.capture import rights
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.capture.privacy.review import Reviewer
@@ -66,7 +67,7 @@ def test_a_camera_or_depth_that_a_capture_lacks_is_black_and_masked_only_if_it_i
         "absent or empty: chase, depth"
         in platform.ingest(make.game_session(tmp_path / "b", 10, first_tick=900), id="b", session="s").reason
     )
-    platform.program("game", export=export | {"optional": [CHASE, DEPTH]})
+    platform.program("game", export=export | {"optional": [CHASE, DEPTH], "codec": "av1"})
     platform.judge_all("ab")
 
     release = platform.build("game")
@@ -83,6 +84,11 @@ def test_a_camera_or_depth_that_a_capture_lacks_is_black_and_masked_only_if_it_i
     assert (without[CHASE].max(), without[DEPTH].max()) == (0, 0)
     assert dataset.meta.stats[CHASE]["count"] == 10
     assert not platform.failed_checks(release, "format-lerobot")
+    examples = Examples(platform.folder(release), Recipe(version="1", objective=VLA(chunk_s=0.1)))
+    assert make.read_stamp(examples[5]["observation"][CHASE][0] * 255) == 20105
+    assert examples[5]["observation"][DEPTH][0, 0, 0, 0] == pytest.approx(0.105)
+    masks = [examples[n]["validity"]["observation"][key].float().mean() for n in (5, 15) for key in (CHASE, DEPTH)]
+    assert masks == [1, 1, 0, 0]
 
 
 def test_devices_that_name_the_same_stream_otherwise_are_told_apart_by_the_manifest(platform, tmp_path):
@@ -158,6 +164,19 @@ def test_a_buyers_stricter_thresholds_give_a_release_with_no_decoding_and_the_sa
     shown = [egodata("show", "gappy", "--json", *options).json for options in ((), ("--program", "buyer"))]
     assert [(each["program"], each["disposition"]) for each in shown] == [("ego", "repair"), ("buyer", "repeat")]
     assert "draws_on: [ego]" in egodata("show", "gappy", "--program", "game", status=1).err
+
+
+def test_a_program_that_draws_waits_for_its_sample_and_leaves_out_what_a_reviewer_rejected(platform, two_takes):
+    platform.program("buyer", extends="ego", draws_on="ego", review={"required": "sample"})
+    with pytest.raises(EgodataError, match="review of 2 sampled episodes is open"):
+        platform.export("buyer")
+    policy = user_programs().get("ego").review
+    for capture, grade in (("even", "good"), ("gappy", "bad")):
+        platform.desk(capture).grade(f"{capture}.000", dict.fromkeys(policy.checks, grade), policy, "all")
+        platform.judge(capture)
+    assert [(each.capture, each.review) for each in platform.export("buyer").result.plan.episodes] == [
+        ("even", "approved")
+    ]
 
 
 def test_a_program_that_draws_has_its_own_profile_and_cannot_hide_less_or_outlast_a_right(
