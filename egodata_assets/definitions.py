@@ -4,7 +4,7 @@ import warnings
 
 import dagster as dg
 
-from egodata_assets.defs import automation, graph, jobs, labels, retention
+from egodata_assets.defs import automation, feedback, graph, jobs, labels, retention
 
 # Dagster passes this parameter to itself when it resolves a sensor, and warns us about it.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
@@ -20,6 +20,8 @@ defs = dg.Definitions.merge(
             jobs.build_release,
             jobs.approve_release,
             retention.enforce_retention,
+            feedback.import_feedback,
+            feedback.accept_proposal,
         ],
         sensors=[automation.inbox_sensor, automation.pending_sensor, automation.catalog_sensor],
         schedules=[automation.nightly, automation.nightly_retention],

@@ -3,6 +3,8 @@
 import argparse
 from typing import Any
 
+from egodata_assets.cli.feedback_arguments import add_feedback
+
 _KINDS = ("faces", "screens", "text", "people", "speech")
 
 
@@ -224,6 +226,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_labels(commands)
     _add_privacy(commands)
     _add_erase(commands)
+    add_feedback(commands, _command)
 
     release = commands.add_parser("release", help="build, compare, approve, recall, list or verify releases")
     actions = release.add_subparsers(required=True, metavar="ACTION")

@@ -14,6 +14,7 @@ from egodata_assets.core.lake import Derived, Lake, open_lake
 from egodata_assets.core.records.base import Checksum, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
 from egodata_assets.core.records.release import Contents, Recall
+from egodata_assets.erasure.feedback import out_of_feedback
 from egodata_assets.erasure.scope import Holdings, Scope
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import ReleaseName
@@ -47,6 +48,7 @@ def unfinished(lake: Lake) -> list[Scope]:
 def erase(lake: Lake, scope: Scope) -> None:
     store, journal = lake.store, f"{JOURNAL}/{digest_of(scope)[:32]}.json"
     lake.create(journal, scope)
+    out_of_feedback(lake, scope.captures)  # first, while their manifests still say what names them
     for digest in scope.tombstones:
         lake.create(lake.tombstone_key(digest), Tombstone(by=scope.by, why=scope.why, at=now()))
     for text, erased in scope.releases.items():

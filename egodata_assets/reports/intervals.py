@@ -5,7 +5,7 @@ import math
 _Z = 1.959964  # for 95%, on both sides
 
 
-def wilson(hits: int, total: int) -> tuple[float, float]:
+def wilson(hits: float, total: float) -> tuple[float, float]:
     """The 95% interval of a share. With no sample it could be anything."""
     if not total:
         return 0.0, 1.0

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from egodata_assets.core import documents
@@ -57,6 +58,14 @@ class Programs:
             if request.suite and not (self.folder / request.suite).exists():
                 shutil.copyfile(path.with_name(request.suite), self.folder / request.suite)
         return program
+
+    def as_if(self, name: str, text: str) -> Program:
+        """The program, were this its file. Nothing of the user's changes."""
+        with TemporaryDirectory() as folder:
+            for path in filter(Path.is_file, self.folder.glob("*")):
+                shutil.copyfile(path, Path(folder, path.name))
+            Path(folder, self.files()[name].name).write_bytes(text.encode())
+            return Programs(Path(folder), self._check_names).get(name)
 
     def write_built_in(self) -> dict[Path, bool]:
         """Write out the built-in programs that the user has no file for. Says for each whether it was written."""

@@ -54,7 +54,7 @@ def read(path: Path, into: Path) -> Reading:
     except av.FFmpegError:
         return Reading(fault=_why_it_does_not_open(path))
     with opened as container:
-        track = _main_track(container)
+        track = main_track(container)
         if track is None:
             no_video = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no video track.")
             return Reading(fault=_cut_short(path) or no_video)
@@ -114,7 +114,7 @@ def read(path: Path, into: Path) -> Reading:
 
 def frames(path: Path, label: str) -> Iterator[VideoFrame]:
     with open_video(path) as container:
-        track = _main_track(container)
+        track = main_track(container)
         assert track
         yield from _decode(container, track, _Tally())
 
@@ -123,7 +123,7 @@ def frames_between(
     container: InputContainer, name: str, from_s: float | None, to_s: float | None
 ) -> Iterator[tuple[VideoFrame, Picture]]:
     """One episode's frames, from a file that may hold many."""
-    track, tally, picture = _main_track(container), _Tally(), None
+    track, tally, picture = main_track(container), _Tally(), None
     if track is None or track.codec_context is None or not track.time_base:
         raise ReadError(f"{name} has no video that can be decoded.", kind=FaultKind.DAMAGED)
     if from_s:
@@ -166,7 +166,7 @@ def _decode(container: InputContainer, track: VideoStream, tally: _Tally) -> Ite
         tally.damage = str(error.strerror).lower()
 
 
-def _main_track(container: InputContainer) -> VideoStream | None:
+def main_track(container: InputContainer) -> VideoStream | None:
     tracks = [track for track in container.streams.video if not track.disposition & TrackFlags.attached_pic]
     return max(tracks, key=lambda track: track.width * track.height if track.codec_context else 0, default=None)
 

@@ -1,0 +1,169 @@
+"""`feedback`: import, list, plan, accept and compare."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli.output import Output
+from egodata_assets.core import settings
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.lake import open_lake
+from egodata_assets.core.records.feedback import TrainingRun
+from egodata_assets.reports.feedback import comparison, importing
+from egodata_assets.reports.feedback import plan as planning
+from egodata_assets.reports.feedback.findings import Finding
+from egodata_assets.reports.feedback.runs import named_run, training_runs
+from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.intervals import wilson
+
+_SHOWN = 10
+
+
+def import_run(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        imported = importing.import_run(lake, arguments.file, arguments.trials, arguments.by or settings.user_name())
+    run = imported.run
+    for warning in imported.warnings:
+        out.warn(warning)
+    if out.as_json:
+        out.json(_about(run) | {"report": imported.number, "changed": imported.is_new, "warnings": imported.warnings})
+        return 0
+    if not imported.is_new:
+        out.say(f"Nothing changed: {run.name} was imported like this already.", "bold")
+    else:
+        out.say(f"Imported {run.name}{', in place of its last report' * (imported.number > 1)}.", "bold")
+    _list([run], out)
+    rows = (
+        (e.name, e.field, _number(e.value), _number(e.baseline), e.population, e.missing, e.measure)
+        if not e.unverified
+        else (e.name, e.field, "unverified", None, e.population or None, e.missing or None, e.unverified)
+        for e in run.metrics
+    )
+    out.table(("metric", "field", "value", "no change", "of", "missing", "what it is"), rows)
+    if run.trials:
+        out.say(f"\nNext: egodata feedback plan {run.program}")
+    return 0
+
+
+def list_runs(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        runs = sorted(training_runs(lake), key=lambda each: each.at)
+    if out.as_json:
+        out.json(list(map(_about, runs)))
+    elif runs:
+        _list(runs, out)
+    else:
+        out.say("No training run has been reported. `egodata feedback import` takes one.")
+    return 0
+
+
+def plan(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        found = planning.plan_for(Funnel(lake, user_programs()), arguments.program, arguments.run)
+    if out.as_json:
+        out.json(found.model_dump(mode="json"))
+        return 0
+    out.say(found.summary, "bold")
+    for note in found.notes:
+        out.say(note)
+    shown = found.findings if arguments.all else found.findings[: _SHOWN + sum(e.is_claimed for e in found.findings)]
+    headings = ("suspect", "through", "failed", "95% interval", "others", "adjusted p", "trained on", "verdict")
+    out.table(headings, map(_finding, shown), "Findings")
+    if more := len(found.findings) - len(shown):
+        out.say(f"--all shows {more:,} more.")
+    out.say("\nWhat to collect" if found.steps else "\nNothing to collect: no coverage target is unmet.", "bold")
+    for step in found.steps:
+        out.say(f"{step.rank}. {step.action}\n   {step.why}")
+        if step.proposal:
+            run = f" --run {arguments.run}" if arguments.run else ""
+            out.say(f"   Proposal {step.proposal_id}: {step.proposal}")
+            out.say(f"   egodata feedback accept {found.program} {step.proposal_id}{run} --by NAME", "cyan")
+    return 0
+
+
+def accept(arguments: Namespace, out: Output) -> int:
+    name = arguments.program
+    with open_lake() as lake:
+        funnel = Funnel(lake, user_programs())
+        before = funnel.programs.get(name).digest
+        change = planning.accept(funnel, name, arguments.proposal, arguments.by, arguments.why, arguments.run)
+    after = user_programs()
+    if out.as_json:
+        out.json(change.model_dump(mode="json") | {"file": str(after.files()[name])})
+        return 0
+    out.say(f"{name} is now version {change.version}, in {after.files()[name]}.", "bold")
+    out.say(change.change)
+    if after.get(name).digest != before:
+        out.say("`egodata run` judges its captures again.")
+    return 0
+
+
+def compare(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        found = comparison.compare(lake, *(named_run(lake, each) for each in arguments.runs_compared))
+    if out.as_json:
+        out.json(found.model_dump(mode="json"))
+        return 0
+    out.say(f"{found.runs[1]} against {found.runs[0]}, on the frozen set {found.evaluation}", "bold")
+    rows = (
+        (
+            each.what,
+            *map(_number, (each.first, each.second, each.difference)),
+            None if each.low is None else f"{_number(each.low)} to {_number(each.high)}",
+            each.unverified
+            or f"{'They differ' if each.is_shown else 'No difference is shown'}, over {each.population}.",
+        )
+        for each in filter(None, (found.success, *found.metrics))
+    )
+    out.table(("measure", *found.runs, "difference", "95% interval", "verdict"), rows)
+    out.say("\nWhat they trained on", "bold")
+    out.say("\n".join(found.training))
+    out.say("\n" + "\n".join(found.notes))
+    return 0
+
+
+def _number(value: float | None) -> str | None:
+    return None if value is None else f"{value:.3g}"
+
+
+def _about(run: TrainingRun) -> dict[str, Any]:
+    known, successes = sum(each.is_known for each in run.trials), sum(each.is_success for each in run.trials)
+    interval = wilson(successes, known) if known else None
+    return run.model_dump(mode="json") | {"known": known, "successes": successes, "interval": interval}
+
+
+def _list(runs: Sequence[TrainingRun], out: Output) -> None:
+    def row(run: TrainingRun) -> tuple[object, ...]:
+        known, successes = sum(each.is_known for each in run.trials), sum(each.is_success for each in run.trials)
+        low, high = wilson(successes, known)
+        stated = {"closed-loop": run.closed_loop, "independent": run.independent}
+        remarks = [{True: key, False: f"not {key}", None: f"{key} not stated"}[each] for key, each in stated.items()]
+        remarks = remarks * bool(run.trials) + [f"trained on {counted(len(run.leaked), 'test episode')}"] * bool(
+            run.leaked
+        )
+        remarks += [f"{len(run.trials) - known:,} more of unknown outcome"] * (known < len(run.trials))
+        return (
+            run.name,
+            f"{run.program}@{run.version}",
+            "not stated" if run.episodes is None else len(run.episodes),
+            run.evaluation,
+            f"{successes:,} of {known:,} ({low:.0%} to {high:.0%})" if known else "no trials",
+            "; ".join(remarks),
+        )
+
+    out.table(("run", "release", "episodes", "frozen set", "successes", "remarks"), map(row, runs))
+
+
+def _finding(each: Finding) -> tuple[object, ...]:
+    categories = some_of((f"{name} {count}" for name, count in each.categories.items()), 3)
+    return (
+        f"{each.key}={some_of(each.values, 2)}",
+        each.through or "stated",
+        f"{each.failures} of {each.trials}",
+        f"{each.low:.0%} to {each.high:.0%}",
+        f"{each.others_rate:.0%} of {each.others}",
+        None if each.p_adjusted is None else f"{each.p_adjusted:.1g}",
+        "unknown" if each.trained is None else each.trained,
+        f"Stands out. Failures: {categories}." if each.is_claimed else each.note,
+    )

@@ -1,0 +1,152 @@
+"""Trials as people write them: a row each, in the run's file, a CSV, a workbook or JSON lines."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from egodata_assets.core.documents import decode_text, parse_json
+from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.records.feedback import Trial
+from egodata_assets.core.records.manifest import Outcome, manifest_key
+from egodata_assets.core.tables import Cells, tables_in, without_apostrophe
+from egodata_assets.sources.readers.base import ReadError
+from egodata_assets.sources.readers.rows import json_row
+
+_HEADINGS = {
+    **dict.fromkeys(("trial", "trial_id", "trial_no", "trial_number"), "id"),
+    **dict.fromkeys(("result", "success"), "outcome"),
+    **dict.fromkeys(("failure_category", "failure_mode", "failure_type", "failure_reason"), "failure"),
+    **dict.fromkeys(("intervention", "intervention_count", "num_interventions"), "interventions"),
+    **dict.fromkeys(("episode_id", "evaluation_episode"), "episode"),
+    **dict.fromkeys(("note", "comment", "comments"), "notes"),
+    "object": "objects",
+}
+_OUTCOMES = {
+    **{str(each): each for each in Outcome},
+    **dict.fromkeys(("succeeded", "pass", "passed"), Outcome.SUCCESS),
+    **dict.fromkeys(("fail", "failed"), Outcome.FAILURE),
+}
+_ANSWERS = {  # under the heading `success` alone, where they can mean nothing else
+    **dict.fromkeys(("true", "yes", "1"), Outcome.SUCCESS),
+    **dict.fromkeys(("false", "no", "0"), Outcome.FAILURE),
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    cells: list[tuple[str, Any]]  # each under its heading
+
+
+def rows_in(name: str, data: bytes) -> list[Row]:
+    if name.lower().endswith((".jsonl", ".ndjson")):
+        return [Row(f"{name}, line {line}", list(row.items())) for line, row in json_lines(name, data, as_text=True)]
+    if name.lower().endswith(".json"):
+        values, lines = parse_json(name, decode_text(name, data))
+        if not isinstance(values, list) or not all(isinstance(each, dict) for each in values):
+            raise BadDataError(f"{name}: it must be a list, with the keys and values of each trial.")
+        return [Row(f"{name}, line {lines.get((n,), 1)}", list(each.items())) for n, each in enumerate(values)]
+    tables = [found for readings in tables_in(name, data) if (found := _from_header(readings))]
+    if not tables:
+        raise BadDataError(f"{name}: no column gives the trials' outcomes. Head one `outcome`.")
+    if len(tables) > 1:
+        raise BadDataError(f"{name}: the tabs {some_of(str(each.tab) for each in tables)} have trials. Keep one.")
+    if tables[0].fault:
+        raise BadDataError(tables[0].fault)
+    (_, headings), *body = tables[0].rows
+    return [
+        Row(
+            f"{name}, line {line}", list(zip([*headings, *[""] * len(row)], map(without_apostrophe, row), strict=False))
+        )
+        for line, row in body
+        if row != headings
+    ]
+
+
+def json_lines(name: str, data: bytes, *, as_text: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
+    options = {"parse_int": str, "parse_float": str} if as_text else {}
+    try:
+        for line, text in enumerate(re.split(r"\r\n|\r|\n", decode_text(name, data)), 1):
+            if text.strip():
+                yield line, json_row(text, line, **options)
+    except ReadError as error:
+        raise BadDataError(error.fault.about(name)) from None
+
+
+def trials_of(rows: Iterable[Row]) -> dict[str, tuple[Trial, str]]:
+    """By id, each with its place. One bad row refuses them all."""
+    trials, faults = dict[str, tuple[Trial, str]](), []
+    for number, row in enumerate(rows, 1):
+        try:
+            trial = _trial(row, number)
+            if trial.id in trials:
+                raise ValueError(f"the trial {trial.id!r} is also at {trials[trial.id][1]}. Give each its own `id`.")
+            trials[trial.id] = trial, row.place
+        except ValueError as error:
+            faults.append(f"{row.place}: {error}")
+    if faults:
+        raise BadDataError(some_of(faults, 20, "\n"))
+    return trials
+
+
+def _key_of(heading: str) -> str:
+    key = manifest_key(re.sub(r"[?:*#.+]", " ", heading))
+    return _HEADINGS.get(key, key)
+
+
+def _from_header(readings: list[Cells]) -> Cells | None:
+    """The rows from the header on, by the separator that gives it most columns. A title may stand above it."""
+    found = [
+        Cells(cells.rows[n:], cells.fault, cells.tab)
+        for cells in readings
+        for n, (_, row) in enumerate(cells.rows[:30])
+        if "outcome" in (_key_of(cell) for cell in row if not _is_an_outcome_below(cell, cells, n))
+    ]
+    return max(found, key=lambda each: sum(map(bool, each.rows[0][1])), default=None)
+
+
+def _is_an_outcome_below(cell: str, cells: Cells, row: int) -> bool:
+    """`success` is a heading only if no row above has one."""
+    above = (each for _, cells_of_row in cells.rows[:row] for each in cells_of_row)
+    return cell.lower() == "success" and "outcome" in map(_key_of, above)
+
+
+def _flat(cells: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str]]:
+    for heading, value in cells:
+        if heading == "conditions" and isinstance(value, Mapping):
+            yield from _flat(value.items())
+        elif isinstance(value, Mapping) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
+            raise ValueError(f"`{heading}` holds more than text. Give one value.")
+        elif isinstance(value, list):
+            if _key_of(heading) != "objects":
+                raise ValueError(f"`{heading}` is a list. Give one value, or for `interventions` their number.")
+            yield heading, ", ".join(value)
+        elif value is not None:
+            yield heading, str(value).lower() if isinstance(value, bool) else value.strip()
+
+
+def _trial(row: Row, number: int) -> Trial:
+    given, outcomes = dict[str, str](), _OUTCOMES
+    for heading, cell in (each for each in _flat(row.cells) if each[1]):
+        if not (key := _key_of(heading)):
+            raise ValueError(f"{cell[:40]!r} is under no heading. Add one, or put quotes around text with commas.")
+        if key in given:
+            raise ValueError(f"two columns mean `{key}`. Keep one.")
+        given[key] = cell
+        outcomes = outcomes | _ANSWERS if heading.lower().startswith("success") else outcomes
+    written, count = given.pop("outcome", ""), given.pop("interventions", None)
+    if (outcome := outcomes.get(written.lower())) is None:
+        what = f"is {written[:40]!r}" if written else "is missing"
+        raise ValueError(f"`outcome` {what}. Write success, failure, interrupted or unknown.")
+    if count is not None and not re.fullmatch(r"[0-9]{1,6}([.,]00?)?", count):
+        raise ValueError(f"`interventions` is {count[:40]!r}. Write their number, or nothing if nobody counted.")
+    return Trial(
+        id=given.pop("id", f"#{number}"),
+        outcome=outcome,
+        failure=given.pop("failure", None),
+        interventions=None if count is None else int(re.split("[.,]", count)[0]),
+        episode=given.pop("episode", None),
+        notes=given.pop("notes", None),
+        conditions=given,
+    )
