@@ -111,8 +111,7 @@ def compare(arguments: Namespace, out: Output) -> int:
             each.what,
             *map(_number, (each.first, each.second, each.difference)),
             None if each.low is None else f"{_number(each.low)} to {_number(each.high)}",
-            each.unverified
-            or f"{'They differ' if each.is_shown else 'No difference is shown'}, over {each.population}.",
+            _verdict(each),
         )
         for each in filter(None, (found.success, *found.metrics))
     )
@@ -121,6 +120,12 @@ def compare(arguments: Namespace, out: Output) -> int:
     out.say("\n".join(found.training))
     out.say("\n" + "\n".join(found.notes))
     return 0
+
+
+def _verdict(each: comparison.Difference) -> str:
+    if each.unverified or each.low is None:
+        return each.unverified or f"There is no interval, with only {each.population}."
+    return f"{'They differ' if each.is_shown else 'No difference is shown'}, over {each.population}."
 
 
 def _number(value: float | None) -> str | None:

@@ -24,7 +24,7 @@ def out_of_feedback(lake: Lake, captures: Collection[str]) -> None:
     names = {each: custody.load(lake, each).manifest.identifiers({}).values() for each in Holdings(lake).revisions}
     kept = {person_key(name) for each in names.keys() - set(present) for name in names[each]}
     ids = {*present, *(state.public_id for each in present if (state := ledger.current_state(lake, each)[1]))}
-    hide = _hiding(ids | ({person_key(name) for each in present for name in names[each]} - kept))
+    hide = _hiding(ids | ({person_key(name) for each in present for name in names[each]} - kept), kept)
 
     def is_kept(episode: str) -> bool:
         return ledger.owner_of(lake, episode) not in present if ids & set(ledger.stems_of(episode)) else True
@@ -34,7 +34,7 @@ def out_of_feedback(lake: Lake, captures: Collection[str]) -> None:
         update = {
             "episodes": run.episodes and tuple(filter(is_kept, run.episodes)),
             "leaked": tuple(each if is_kept(each) else hide(each) for each in run.leaked),
-            "trials": tuple(_trial(each, hide) for each in run.trials),
+            "trials": tuple(_trial(each, hide, is_kept) for each in run.trials),
             "by": hide(run.by),
         }
         if (changed := run.model_copy(update=update)) != run:
@@ -46,14 +46,20 @@ def out_of_feedback(lake: Lake, captures: Collection[str]) -> None:
             lake.store.rewrite(entry.key, hidden.model_dump_json().encode(), lake.scratch)
 
 
-def _hiding(names: Collection[str]) -> Hide:
+def _hiding(names: Collection[str], kept: Collection[str]) -> Hide:
     """Each name gets a stand-in that nothing leads back from, so that its trials still count as one group."""
     longest_first = sorted(names, key=len, reverse=True)
     stand_ins = [f"erased-{secrets.token_hex(4)}" for _ in longest_first]
     pattern = re.compile("|".join(rf"(?<![^\W_])({mention_of(name)})(?![^\W_])" for name in longest_first))
-    return lambda text: pattern.sub(lambda found: stand_ins[(found.lastindex or 1) - 1], text)
+
+    def hide(text: str) -> str:
+        is_another = person_key(text) in kept  # `rig-1-spare` is not `rig-1`
+        return text if is_another else pattern.sub(lambda found: stand_ins[(found.lastindex or 1) - 1], text)
+
+    return hide
 
 
-def _trial(trial: Trial, hide: Hide) -> Trial:
-    texts = {key: hide(text) for key in ("id", "failure", "episode", "notes") if (text := getattr(trial, key))}
+def _trial(trial: Trial, hide: Hide, is_kept: Callable[[str], bool]) -> Trial:
+    texts = {key: hide(text) for key in ("id", "failure", "notes") if (text := getattr(trial, key))}
+    texts |= {"episode": hide(trial.episode)} if trial.episode and not is_kept(trial.episode) else {}
     return trial.model_copy(update=texts | {"conditions": {key: hide(each) for key, each in trial.conditions.items()}})

@@ -221,7 +221,9 @@ class _Step:
             if each.sampling != "latest"
         ]
         if row < 0:
-            return Source(**found, originals=self._originals(path, None), notes=("The step takes no row of it.",))
+            return Source(
+                **found, originals=self._originals(path, None), notes=("No feature takes a row of it at this step.",)
+            )
         for path, chapter in self._chapters(reading, summary.file):  # noqa: B007
             if (stream := _stream_in(chapter.result, name)) and row < stream.samples:
                 break

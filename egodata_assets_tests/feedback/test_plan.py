@@ -51,6 +51,11 @@ def test_a_missing_condition_comes_before_coverage_and_accepting_it_makes_a_new_
     assert "# for the buyer" in change.new
     assert "as version 2" in egodata("feedback", "accept", "game", proposal, "--by", "Lee", status=1).err
 
+    report("later", episodes="train", trials=[*trials(18, 2, task="Walk"), *trials(0, 20, task="Swim")])
+    later = egodata("feedback", "plan", "game", "--json").json
+    assert [each["value"] for each in later["steps"]] == ["bright", "dim", "Swim"]
+    assert not any(each["is_claimed"] for each in later["findings"])
+
 
 def test_the_device_whose_tasks_fail_is_first_with_its_sync_evidence(session, platform, proven, report, egodata):
     platform.program("game", split={"shares": {"train": 1, "validation": 0, "test": 0}})

@@ -51,6 +51,12 @@ def test_a_bad_row_is_refused_with_its_line(row, message):
         read("t.csv", f"id,outcome,interventions\na,success,0\n{row}\n".encode())
 
 
+def test_a_trials_success_is_not_taken_for_a_heading():
+    assert [each.is_success for each in read("t.csv", b"success,task\nyes,a\n0,a\n")] == [True, False]
+    with pytest.raises(BadDataError, match="Head one `outcome`"):
+        read("t.csv", b"state,task\nsuccess,a\nfailure,a\n")
+
+
 def test_a_run_is_stored_whole_or_not_at_all_and_only_once(frozen, report, egodata, lake, tmp_path):
     (train,), (test,) = (own for own in frozen.by_split().values())
     (tmp_path / "t.csv").write_text("outcome\nsuccess\nperhaps\n")

@@ -15,7 +15,7 @@ SMALL = {"width": 128, "height": 96}
 
 @pytest.fixture(autouse=True)
 def small_program(platform):
-    platform.program(export=SMALL, privacy={"redact": []})
+    platform.program(export=SMALL, privacy={"redact": []}, must_be_measured=[])
 
 
 def stamps_in(path):
@@ -100,7 +100,7 @@ def test_a_capture_its_calibration_and_its_guideline_lead_to_their_releases(plat
         "cam0: {camera_model: pinhole, intrinsics: [90, 90, 64, 48], distortion_model: radtan,\n"
         "  distortion_coeffs: [0, 0, 0, 0], resolution: [128, 96]}"
     )
-    made = take("made", 5000, provenance={"kind": "generation", "sources": ["real"]})
+    made = take("made", 5000, provenance={"kind": "augmentation", "sources": ["real"]})
     for folder in (real, made, take("other", 21000)):
         platform.ingest(folder)
     platform.guideline(1, ontology={"subtask": ["reach"]})

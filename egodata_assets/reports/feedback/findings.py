@@ -12,7 +12,8 @@ from egodata_assets.reports.feedback.statistics import clustered_interval
 from egodata_assets.reports.feedback.suspects import LEAST_TRIALS, SOURCES, TASK, TREATMENTS, Study, Suspect
 
 LEVEL = 0.05  # the chance of any claim where nothing is wrong
-_INSEPARABLE = 0.9  # a correlation of two exposures
+_TOLD_APART = 0.01  # stricter, as the best of several close suspects is often the luckiest
+_RELATED, _INSEPARABLE = 0.3, 0.9  # correlations of two exposures
 _ORDER = (TASK, *SOURCES, *TREATMENTS)  # among suspects that fit equally
 
 type Evidence = Callable[[str], tuple[str, ...]]  # of a device
@@ -88,7 +89,8 @@ def _claims(
 
     while strong := sorted((each for each, p in chances.items() if p <= LEVEL), key=rank):
         given, best = [each.suspect for each in claims], strong[0]
-        rivals = [each for each in strong[1:] if (study.p_value(best, [*given, each]) or 1) > LEVEL]
+        related = (each for each in strong[1:] if _correlation(each, best) >= _RELATED)
+        rivals = [each for each in related if (study.p_value(best, [*given, each]) or 1) > _TOLD_APART]
         lead = next((each for each in (best, *rivals) if each in marked), best)
         twins = (e for e in suspects if np.ptp(e.filled) >= 0.5 and _correlation(e, lead) >= _INSEPARABLE)
         alike = dict.fromkeys(each.label for each in (best, *rivals, *twins) if each.label != lead.label)
@@ -125,6 +127,8 @@ def _finding(
             f"under {LEAST_TRIALS} trials on one side" if is_small else f"only {counted(units, suspect.unit)} to go by"
         )
         note = f"Not tested: there are {few}."
+    elif failed.mean() <= study.failed[others].mean():
+        note = "It fails no more often than the others."
     else:
         note = "What is claimed accounts for it." if p_adjusted <= LEVEL else "It may be chance."
     failures = (each for each, is_exposed in zip(study.trials, exposed, strict=True) if is_exposed and each.failed)

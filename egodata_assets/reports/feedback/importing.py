@@ -151,7 +151,7 @@ def _trials(rows: list[Row], frozen: EvaluationSet | None) -> tuple[Trial, ...]:
     trials = sheets.trials_of(rows).values()
     for trial, place in trials:
         if trial.episode and not frozen:
-            raise BadDataError(f"{place}: `episode` is one of a frozen set's. Name the set under `evaluation`.")
+            raise BadDataError(f"{place}: `episode` is one of a frozen set's. Name that under `evaluation`.")
         if trial.episode and frozen and trial.episode not in frozen.episodes:
             raise BadDataError(
                 f"{place}: {frozen.name} has no episode {trial.episode!r}, but {some_of(frozen.episodes)}."

@@ -47,7 +47,7 @@ def follow_through(
         for key, cause in causes.items():
             recorded, predicted = trace.recorded[key], trace.predicted[key]
             pressed = [each for name, each in trace.pressed.items() if cause in (None, name)]
-            for frame in np.flatnonzero(np.any(pressed, axis=0)) if pressed else ():
+            for frame in np.flatnonzero(np.any(pressed, axis=0)).tolist() if pressed else ():
                 # An effect may show on the action's own frame, so the change is from the frame before.
                 before, after = max(frame - 1, 0), min(frame + reach, len(recorded) - 1)
                 change, guessed = recorded[after] - recorded[before], predicted[after] - predicted[before]

@@ -60,8 +60,17 @@ def collection_plan(funnel: Funnel, program: Program, coverage: Coverage, run: s
     sync = SyncEvidence(training, program)
     findings = findings_of(training.study, lambda device: tuple(each.words for each in sync.of(device)))
     claims = [each for each in findings if each.is_claimed]
-    causes = list(map(_Planner(program, coverage, training, sync, findings).step, claims))
+    step = _Planner(program, coverage, training, sync, findings).step
     planned = {(each.key, same_value(each.value)) for each in claims if each.is_scarce}
+    gaps = [each for each in gaps if (each.key, same_value(each.value or "")) not in planned]
+    planned |= {(each.key, same_value(each.value or "")) for each in gaps}
+    # With too few tasks for a test, one that fails and was hardly trained on is still worth recording.
+    hunches = [
+        each
+        for each in findings
+        if each.is_scarce and each.p_adjusted is None and each.low > each.others_rate and not each.alike
+        if len(each.values) == 1 and (each.key, same_value(each.value)) not in planned
+    ]
     return CollectionPlan(
         program=program.name,
         run=chosen.name,
@@ -69,7 +78,7 @@ def collection_plan(funnel: Funnel, program: Program, coverage: Coverage, run: s
         summary=_summary(chosen, findings),
         notes=tuple(training.notes()),
         findings=tuple(findings),
-        steps=_ranked([*causes, *(each for each in gaps if (each.key, same_value(each.value or "")) not in planned)]),
+        steps=_ranked([*map(step, claims), *gaps, *map(step, hunches)]),
     )
 
 
@@ -136,10 +145,11 @@ class _Planner:
 
     def _why(self, claim: Finding) -> Iterator[str]:
         which = f"whose {claim.through} was trained most on it" if claim.through else "with it"
+        test = f"adjusted p {claim.p_adjusted:.1g}" if claim.is_claimed else "no claim, as it could not be tested"
         yield (
             f"{claim.failures:,} of {counted(claim.trials, 'trial')} {which} did not succeed: {claim.failure_rate:.0%} "
             f"({claim.low:.0%} to {claim.high:.0%}), against {claim.others_rate:.0%} of {claim.others:,} others "
-            f"(adjusted p {claim.p_adjusted:.1g}, over {counted(claim.units, claim.unit)})."
+            f"({test}, over {counted(claim.units, claim.unit)})."
         )
         if claim.trained is not None:
             unstated = 0 if claim.key in TREATMENTS else self.training.study.unstated(claim.key)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,12 +32,13 @@ from egodata_assets.sources.readers.rows import leaves
 type Values = dict[str, Any]
 
 _LOG = "state"
+_PLACE = re.compile(r"(?i)(.*[._])?(pos|pose|position|location|[xyz])([._]|$)")
 
 
 class Predictions(Written):
     path: str
     fields: Listed = ()  # that are scored; none is all that the set records
-    place: Listed = ()  # those that say where the player is; none is all that are numbers
+    place: Listed = ()  # those that say where the player is; none goes by their names
     within: PositiveFloat | None = None  # in their unit
 
     @model_validator(mode="before")
@@ -67,7 +69,8 @@ def score(lake: Lake, frozen: EvaluationSet, asked: Predictions, name: str, data
     predicted = _read(name, data, recorded, kinds, frozen.name)
     fields = _among(asked.fields, kinds, "fields") or list(kinds)
     numeric = {key: False for key in kinds if not kinds[key]}
-    place = _among(asked.place, numeric, "place") or [key for key in fields if key in numeric]
+    numbers = [key for key in fields if key in numeric]
+    place = _among(asked.place, numeric, "place") or list(filter(_PLACE.match, numbers)) or numbers
     traces = [
         _trace(recorded[each], predicted[each], {key: kinds[key] for key in (*fields, *place)}) for each in recorded
     ]

@@ -74,7 +74,8 @@ def apply(lake: Lake, programs: Programs, name: str, proposal: Proposal, by: str
 
 def _edited(file: str, text: str, edits: tuple[Edit, ...]) -> str:
     """With its comments and its order."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
     from ruamel.yaml.util import load_yaml_guess_indent
 
     yaml, written, lines = YAML(), io.StringIO(), text.replace("\r\n", "\n")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from egodata_assets.core.documents import decode_text, parse_json
@@ -19,7 +19,7 @@ _HEADINGS = {
     **dict.fromkeys(("failure_category", "failure_mode", "failure_type", "failure_reason"), "failure"),
     **dict.fromkeys(("intervention", "intervention_count", "num_interventions"), "interventions"),
     **dict.fromkeys(("episode_id", "evaluation_episode"), "episode"),
-    **dict.fromkeys(("note", "comment", "comments"), "notes"),
+    **dict.fromkeys(("note", "comment", "comments", "remark", "remarks"), "notes"),
     "object": "objects",
 }
 _OUTCOMES = {
@@ -97,19 +97,20 @@ def _key_of(heading: str) -> str:
 
 def _from_header(readings: list[Cells]) -> Cells | None:
     """The rows from the header on, by the separator that gives it most columns. A title may stand above it."""
-    found = [
-        Cells(cells.rows[n:], cells.fault, cells.tab)
-        for cells in readings
-        for n, (_, row) in enumerate(cells.rows[:30])
-        if "outcome" in (_key_of(cell) for cell in row if not _is_an_outcome_below(cell, cells, n))
-    ]
-    return max(found, key=lambda each: sum(map(bool, each.rows[0][1])), default=None)
-
-
-def _is_an_outcome_below(cell: str, cells: Cells, row: int) -> bool:
-    """`success` is a heading only if no row above has one."""
-    above = (each for _, cells_of_row in cells.rows[:row] for each in cells_of_row)
-    return cell.lower() == "success" and "outcome" in map(_key_of, above)
+    found = []
+    for cells in readings:
+        widest = 0
+        for n, (_, row) in enumerate(cells.rows[:30]):
+            # Below any other row of several cells, `success` is a trial's outcome, and no heading.
+            width, keys = (
+                sum(map(bool, row)),
+                [_key_of(cell) for cell in row if cell.lower() != "success" or widest < 2],
+            )
+            if "outcome" in keys:
+                found.append((width, replace(cells, rows=cells.rows[n:])))
+                break
+            widest = max(widest, width)
+    return max(found, key=lambda each: each[0])[1] if found else None
 
 
 def _flat(cells: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str]]:
@@ -123,7 +124,7 @@ def _flat(cells: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str]]:
                 raise ValueError(f"`{heading}` is a list. Give one value, or for `interventions` their number.")
             yield heading, ", ".join(value)
         elif value is not None:
-            yield heading, str(value).lower() if isinstance(value, bool) else value.strip()
+            yield heading, str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 
 def _trial(row: Row, number: int) -> Trial:

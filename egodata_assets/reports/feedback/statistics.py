@@ -21,7 +21,7 @@ def groups_of(labels: Iterable[Hashable]) -> Groups:
 
 
 def means_in(groups: Groups, values: Numbers) -> Numbers:
-    return np.bincount(groups, values) / np.bincount(groups).clip(1)
+    return np.asarray(np.bincount(groups, values) / np.bincount(groups).clip(1))
 
 
 def within_strata(failed: Numbers, has: Numbers, strata: Groups, spread: float) -> float | None:

@@ -93,6 +93,10 @@ class Training:
         stated = {key for each in self.study.trials for key in each.conditions}
         if self.plan and (unmatched := sorted(key for key in stated if self.study.trained(key, ()) is None)):
             yield f"No training episode states {', '.join(unmatched)}. `egodata amend` can add that."
+        for key in sorted(stated):
+            values = [value for each in self.study.trials for value in each.conditions.get(key, ())]
+            if self.study.trained(key, values) == 0:
+                yield f"No training episode has the {key} of any trial, so that ties no trial to data."
         if not stated:
             yield "The trials state no conditions, so nothing ties them to data. Give each its task, at least."
 
