@@ -4,7 +4,7 @@ import warnings
 
 import dagster as dg
 
-from egodata_assets.defs import automation, graph, jobs, labels, retention, webhook
+from egodata_assets.defs import automation, feedback, graph, jobs, labels, retention, webhook
 
 # Dagster passes this parameter to itself when it resolves a sensor, and warns us about it.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
@@ -23,6 +23,8 @@ defs = dg.Definitions.merge(
             jobs.point_latest,
             jobs.publish_release,
             retention.enforce_retention,
+            feedback.import_feedback,
+            feedback.accept_proposal,
         ],
         sensors=[automation.inbox_sensor, automation.pending_sensor, automation.catalog_sensor, webhook.webhook_sensor],
         schedules=[automation.nightly, automation.nightly_retention, automation.nightly_reports],
