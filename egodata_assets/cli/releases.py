@@ -139,7 +139,8 @@ def _print(release: Release, out: Output) -> None:
         ("split", "episodes", "frames"), splits, f"{some_of(plan.layout.keys, 8)} at {float(plan.layout.rate_hz):g} fps"
     )
     out.say(plan.claim)
-    out.table(("of", "verdict", "finding", "on"), release.summary(), "Proof")
+    proof = ((of, verdict, f"{found} On {on}." if on else found) for of, verdict, found, on in release.summary())
+    out.table(("of", "verdict", "finding"), proof, "Proof")
     proven = "" if release.failures else ", proven in LeRobotDataset"
     out.say(f"\n{plan.program}@{plan.version}: {release.state}{proven}. Digest {plan.digest[:12]}.", "bold")
     out.say(release.path)

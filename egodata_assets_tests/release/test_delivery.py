@@ -17,6 +17,7 @@ from egodata_assets.core.records.release import Level
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.release import approval, changes, folder, proofs, versions
 from egodata_assets.release.delivery.sealing import seal
+from egodata_assets.release.pseudonyms import Pseudonyms
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.release import planted
@@ -89,7 +90,8 @@ def test_a_proven_folder_has_its_evidence_and_names_no_person_no_file_and_no_ser
     checks = read(root, "evidence/checks.jsonl")
     assert [(each["name"], each["disposition"]) for each in checks] == [(c.name, c.disposition) for c in state.checks]
     assert next(each["observed"] for each in checks if each["name"] == "complete_decoding") == 30
-    assert read(root, "evidence/lineage.jsonl")[0]["originals"] == [hashlib.sha256(take.read_bytes()).hexdigest()]
+    original = Pseudonyms.of(lake).name("sha256", hashlib.sha256(take.read_bytes()).hexdigest())
+    assert read(root, "evidence/lineage.jsonl")[0]["originals"] == [original]
     assert read(root, "evidence/sync.jsonl")[0]["offset_s"] == 0
     assert [each["code"] for each in read(root, "evidence/excluded.json")] == ["repeat"]
     assert "loader_pixels" in {each["name"] for each in read(root, "evidence/release_checks.json")}

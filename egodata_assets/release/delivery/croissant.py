@@ -102,8 +102,7 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
             "prov:wasAssociatedWith": software,
         },
         "prov:wasDerivedFrom": [
-            {"@type": "prov:Entity", "name": each.public_id, "identifier": f"sha256:{each.identity}"} | _made(each)
-            for each in plan.captures
+            {"@type": "prov:Entity", "name": each.public_id} | _made(each) for each in plan.captures
         ],
         "distribution": files,
         "recordSet": records,

@@ -129,14 +129,13 @@ class _Capture:
         state = self._state
         locations = sorted(at for name, at in state.records.items() if name != "revision")
         steps = (json.loads(self.lake.store.read(at) or b"{}") for at in locations)
-        return {
-            "identity": state.identity,
+        originals = self.lake.require(state.records["revision"], Revision).files.values()
+        return {  # a plain hash would tell anyone who has a person's file that they are in the release
+            "identity": self.pseudonyms.name("sha256", state.identity),
             "provenance": self.pinned.provenance,
             "revision": state.revision,
             "amendments": state.amendments,
-            "originals": sorted(
-                each.sha256 for each in self.lake.require(state.records["revision"], Revision).files.values()
-            ),
+            "originals": sorted(self.pseudonyms.name("sha256", each.sha256) for each in originals),
             "program_digest": state.program_digest,
             "pipeline_digest": state.pipeline_digest,
             "steps": [{name: each.get(name) for name in _OF_A_STEP} for each in steps],

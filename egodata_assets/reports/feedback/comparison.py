@@ -11,7 +11,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.feedback import Metric, TrainingRun, Trial
 from egodata_assets.core.records.release import Split
-from egodata_assets.release import changes
+from egodata_assets.release import changes, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports.coverage import same_value
 from egodata_assets.reports.feedback.training import plan_of
@@ -161,4 +161,5 @@ def _training(lake: Lake, first: TrainingRun, second: TrainingRun) -> Iterator[s
         used.append({each.id for each in own})
     if plans[0] and plans[1]:
         yield f"They share {counted(len(used[0] & used[1]), 'episode')}."
-        yield from (f"From {names[0]} to {names[1]}: {each.what}." for each in changes.between(plans[0], plans[1]))
+        changed = changes.between(*(versions.load(lake, name).record.result for name in names))
+        yield from (f"From {names[0]} to {names[1]}: {each.what}." for each in changed)
