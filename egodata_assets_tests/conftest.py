@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,7 @@ def home(tmp_path, monkeypatch):
         "DAGSTER_HOME",
         *MODEL_VARIABLES,
         "EGODATA_ERASURE_PROFILE",
+        "EGODATA_WEBHOOK_URL",
     ):
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "home"
@@ -300,3 +302,19 @@ def proofs_in_this_process(monkeypatch):
         )
 
     monkeypatch.setattr(proofs, "run_apart", run)
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium")
+    assert chromium, "install Chromium"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--disable-gpu"])
+        opened, errors = browser.new_page(viewport={"width": 1400, "height": 900}), []
+        opened.set_default_timeout(90_000)
+        opened.on("pageerror", lambda error: errors.append(error))
+        yield opened
+        browser.close()
+    assert not errors

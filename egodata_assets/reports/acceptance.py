@@ -151,9 +151,12 @@ class Inquiry:
         """Each run is a model of its own, so their trials are not pooled."""
         target = self.program.acceptance.success_rate
         tried = [run for run in self._runs if run.trials]
-        fit = [run for run in tried if run.closed_loop and run.independent]
+        fit = [run for run in tried if run.closed_loop and run.independent and not run.leaked]
         if not fit:
-            others = f" {some_of(run.name for run in tried)} did not state that of its trials." if tried else ""
+            others = "".join(
+                f" {run.name} {'trained on test episodes' if run.leaked else 'did not state that of its trials'}."
+                for run in tried
+            )
             yield _found(None, f"No independent closed-loop trial was reported with `egodata feedback import`.{others}")
         for run in fit:
             wins = sum(each.is_success for each in run.trials)

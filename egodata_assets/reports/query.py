@@ -45,7 +45,7 @@ def _episodes(funnel: Funnel) -> pl.DataFrame:
     stages = _funnel(funnel).select("capture", "stage", id="episode")
     keys = _captures(funnel).select("contributor", "session", "environment", "device", capture="id")
     return (
-        rows.explode("episode_rows")
+        rows.explode("episode_rows", empty_as_null=False)
         .unnest("episode_rows")
         .with_columns(duration_s=(pl.col("end_ns") - pl.col("start_ns")) / NS_PER_S)
         .join(stages, on=("capture", "id"), how="left", maintain_order="left")

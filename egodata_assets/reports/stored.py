@@ -1,7 +1,6 @@
 """The nightly report in the lake. It names people and captures, so only the latest is kept, and it has no pictures."""
 
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.base import digest_of
 from egodata_assets.reports.pages import write_report
 from egodata_assets.reports.report import Report
 
@@ -10,7 +9,7 @@ FOLDER = "working/_reports"
 
 def keep(lake: Lake, report: Report) -> str:
     """Gives its folder in the lake."""
-    place = f"{FOLDER}/{report.at:%Y%m%dT%H%M%S}-{digest_of(report)[:8]}"
+    place = f"{FOLDER}/{report.at:%Y%m%dT%H%M%S.%f}"
     with lake.new_folder() as folder:
         write_report(report, folder, pictures_from=None)
         lake.store.create_folder(place, folder, lake.scratch)

@@ -23,9 +23,9 @@ def instance():
         yield opened
 
 
-def tick(sensor, instance):
+def tick(sensor, instance, cursor=None):
     with dg.build_sensor_context(
-        instance_ref=instance.get_ref(), definitions=defs, resources=defs.resources
+        instance_ref=instance.get_ref(), cursor=cursor, definitions=defs, resources=defs.resources
     ) as context:
         return sensor.evaluate_tick(context)
 

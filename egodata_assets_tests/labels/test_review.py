@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import shutil
 import signal
 import socket
 import sys
@@ -69,22 +68,6 @@ def review_server(folder):
         wait_for(answers, 60, "the review page")
         yield f"http://127.0.0.1:{port}/"
     assert (server.returncode, "Traceback" in (folder / "review.log").read_text()) == (0, False)
-
-
-@pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium")
-    assert chromium, "install Chromium"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--disable-gpu"])
-        opened, errors = browser.new_page(viewport={"width": 1400, "height": 900}), []
-        opened.set_default_timeout(90_000)
-        opened.on("pageerror", lambda error: errors.append(error))
-        yield opened
-        browser.close()
-    assert not errors
 
 
 def press(page, *keys):
