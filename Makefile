@@ -35,7 +35,7 @@ faults scaling sync redaction copies feedback: $(INSTALLED)
 	$(BIN)/python -m benchmarks.$@
 
 docs: $(INSTALLED)
-	$(BIN)/python docs/write_gates.py
+	$(BIN)/python docs/write_references.py
 
 # uv's own lock format names the package index, and this one does not.
 lock: | $(UV)

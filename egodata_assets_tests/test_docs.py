@@ -6,6 +6,8 @@ from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.documents import parse
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.guidelines import Guideline
+from egodata_assets.reports.feedback.importing import RunFile
+from egodata_assets.reports.feedback.sheets import rows_in, trials_of
 from egodata_assets.sources.labels import read_labels
 from egodata_assets_tests.servers import ROOT
 
@@ -14,8 +16,20 @@ def example(page, language, number=0):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[number]
 
 
-def test_the_table_of_gates_is_what_make_docs_writes():
-    assert runpy.run_path(str(ROOT / "docs/write_gates.py"))["page"]() == (ROOT / "docs/gates.md").read_text()
+def test_the_references_are_what_make_docs_writes():
+    for path, text in runpy.run_path(str(ROOT / "docs/write_references.py"))["pages"]().items():
+        assert path.read_text() == text, path
+
+
+def test_every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    for page in pages:
+        for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            assert anchor in ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)], page.name
+    assert [page.name for page in pages[1:] if f"(docs/{page.name})" not in pages[0].read_text()] == []
 
 
 def test_the_example_manifests_are_valid():
@@ -59,3 +73,11 @@ def test_the_example_of_a_transfer_is_valid_and_shows_the_defaults(tmp_path):
 def test_the_examples_of_a_guideline_and_of_labels_are_valid():
     assert len(parse("v2.yaml", example("guidelines.md", "yaml").encode()).validate(Guideline).changes) == 5
     assert len(read_labels("a.csv", example("labels.md", "csv").encode()).drafts) == 3
+
+
+def test_the_examples_of_targets_and_of_a_run_are_valid(tmp_path):
+    (tmp_path / "planned.yaml").write_text(example("reports.md", "yaml"))
+    assert user_programs().add(tmp_path / "planned.yaml").costs.hardware.fixed == 4000
+    run = parse("run.yaml", example("feedback.md", "yaml").encode()).validate(RunFile)
+    assert run.model_fields_set == set(RunFile.model_fields)
+    assert len(trials_of(rows_in("trials.csv", example("feedback.md", "csv").encode()))) == 3

@@ -299,7 +299,7 @@ def test_an_archive_on_s3_comes_in_with_its_spreadsheet_resumes_and_is_released(
         ("rights grant --capture nobody all", 1, "There is no capture 'nobody'"),
         ("release build ego ../1", 2, "cannot be a version"),
         ("release build ego 1", 1, "would be empty"),
-        ("release build ego 1 --format rlsd", 1, "cannot write 'rlsd'"),
+        ("release build ego 1 --format rlsd", 2, "no format 'rlsd'"),
         ("release approve ego 1 --by Robin", 1, "There is no release ego@1"),
         ("release verify .", 1, "has no SHA256SUMS"),
         ("frobnicate", 2, "invalid choice"),

@@ -1,0 +1,125 @@
+"""Writes the references of gates, commands and program keys from their declarations. `make docs` runs it."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from egodata_assets.capture import pipeline
+from egodata_assets.cli.arguments import build_parser
+from egodata_assets.core.programs import Program
+from egodata_assets.core.records.checks import Family
+from egodata_assets.release.proofs import expectations
+from egodata_assets.release.proofs.gates import LOADER_GATES
+from egodata_assets.release.splits import leakage
+
+MARK = "<!-- `make docs` writes the rest of this page. -->\n"
+_TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "mapping"}
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+_RATE = "rate, such as 30 or 30000/1001"  # the one value that pydantic has no type for
+_FILLED_IN = {"name", "expectations", "embodiment_digest"}  # by egodata, as it reads the file
+
+
+def gates() -> Iterator[str]:
+    declared = [*pipeline.all_gates(), *leakage.GATES.declared, *expectations.GATES.declared, *LOADER_GATES]
+    for family in Family:
+        yield f"\n### {family}\n\n| Gate | Rule | Otherwise |\n|---|---|---|"
+        yield from (f"| `{g.name}` | {g.rule} | `{g.otherwise}` |" for g in declared if g.family is family)
+
+
+def commands(parser: argparse.ArgumentParser | None = None) -> Iterator[str]:
+    parser = parser or build_parser()
+    if inner := next((each for each in parser._actions if isinstance(each, argparse._SubParsersAction)), None):
+        for each in inner.choices.values():
+            yield from commands(each)
+        return
+    shown = [each for each in parser._actions if each.dest != "help"]
+    ordered = sorted(shown, key=lambda each: (bool(each.option_strings), not each.required, each.dest == "json"))
+    usage = " ".join(map(_usage, ordered))
+    summary = parser.description or ""
+    yield f"\n## {parser.prog.removeprefix('egodata ')}\n\n{summary[0].upper()}{summary[1:]}.\n"
+    yield f"```\n{parser.prog} {usage}".rstrip() + "\n```"
+    for group in parser._mutually_exclusive_groups:
+        yield f"\nGive one of {', '.join(f'`{_name(each)}`' for each in group._group_actions)}."
+    if told := [each for each in shown if each.help and each.dest != "json"]:
+        yield ""
+        yield from (f"- `{_name(each)}`: {(each.help or '') % vars(each)}" for each in told)
+
+
+def _name(action: argparse.Action) -> str:
+    return action.option_strings[0] if action.option_strings else _value(action)
+
+
+def _value(action: argparse.Action) -> str:
+    return "|".join(action.choices) if action.choices else str(action.metavar or action.dest.upper())
+
+
+def _usage(action: argparse.Action) -> str:
+    values = [_value(action)] * (action.nargs if isinstance(action.nargs, int) else 1)
+    text = " ".join([*action.option_strings[:1], *values])
+    is_repeated = action.nargs == "+" or isinstance(action, argparse._AppendAction)
+    return (text if action.required else f"[{text}]") + "..." * is_repeated
+
+
+def program_keys() -> Iterator[str]:
+    yield "\n| Key | Takes | Default |\n|---|---|---|"
+    yield from _keys(Program, "", {})
+
+
+def _keys(model: type[BaseModel], prefix: str, first_at: dict[type, str]) -> Iterator[str]:
+    for name, field in ((name, field) for name, field in model.model_fields.items() if name not in _FILLED_IN):
+        inner, suffix = _model_in(field.annotation)
+        key = f"{prefix}{name}{suffix}"
+        if inner and first_at.setdefault(inner, key) != key:
+            yield f"| `{key}` | the keys of `{first_at[inner]}` | |"
+        elif inner:
+            yield from _keys(inner, f"{key}.", first_at)
+        else:
+            schema = TypeAdapter(field.rebuild_annotation()).json_schema()
+            value = None if field.is_required() else to_jsonable_python(field.default)
+            default = "required" if field.is_required() else "" if value in (None, [], {}) else f"`{_yaml(value)}`"
+            yield f"| `{prefix}{name}` | {_takes(schema, schema.get('$defs', {}))} | {default} |"
+
+
+def _model_in(annotation: Any) -> tuple[type[BaseModel] | None, str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation, ""
+    suffix = {dict: ".NAME", tuple: ".N"}.get(get_origin(annotation), "")
+    return next(((model, suffix + rest) for model, rest in map(_model_in, get_args(annotation)) if model), (None, ""))
+
+
+def _yaml(value: Any) -> str:
+    return json.dumps(value).replace('"', "")
+
+
+def _takes(schema: dict[str, Any], known: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        return _takes(known[schema["$ref"].rpartition("/")[2]], known)
+    if "anyOf" in schema:
+        return " or ".join(dict.fromkeys(_takes(each, known) for each in schema["anyOf"] if each.get("type") != "null"))
+    if values := [schema["const"]] if "const" in schema else schema.get("enum"):
+        return ", ".join(f"`{each}`" for each in values)
+    if "prefixItems" in schema:
+        return f"{len(schema['prefixItems'])} numbers"
+    if isinstance(each := schema.get("items") or schema.get("additionalProperties"), dict):
+        return f"{'list of' if 'items' in schema else 'mapping to'} {_takes(each, known)}"
+    bounds = ", ".join(f"{sign} {schema[key]:g}" for key, sign in _BOUNDS.items() if abs(schema.get(key, 1e9)) < 1e9)
+    return f"{_TYPES.get(schema.get('type', ''), schema.get('type', _RATE))} {bounds}".strip()
+
+
+def pages() -> dict[Path, str]:
+    writers = {"gates.md": gates, "commands.md": commands, "program-keys.md": program_keys}
+    return {
+        path: path.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "\n".join(write()) + "\n"
+        for name, write in writers.items()
+        for path in [Path(__file__).with_name(name)]
+    }
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, encoding="utf-8")
