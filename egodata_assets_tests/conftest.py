@@ -49,7 +49,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 collect_garbage_less_often()
 absl.logging.PythonHandler.close = lambda _: None  # mlcroissant's would close pytest's own capture
-SLOWEST = ("commands", "guidelines", "redaction", "daemon", "sync", "gates", "review", "crashes", "proofs", "rights")
+SLOWEST = ("commands", "guidelines", "tutorial", "gates", "ui", "operating", "formats", "redaction", "sync", "review")
 
 
 def pytest_collection_modifyitems(items):

@@ -1,5 +1,6 @@
 """The catalog, and the assets that have one partition for each release, named PROGRAM@VERSION."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -58,12 +59,15 @@ def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
     newest = rows.sort("judged_at", descending=True)
     held = newest.filter(pl.col("reason").is_not_null()).select("id", "disposition", why_and_what_to_do="reason")
     arrived = newest.filter(pl.col("arrived_at") > now() - timedelta(days=1))
-    arrivals = arrived.group_by("program", "disposition").agg(captures=pl.len()).sort("program", "disposition")
+    arrivals = (
+        {"program": name, "verdicts": ", ".join(f"{n} {each}" for each, n in Counter(own["disposition"]).most_common())}
+        for (name,), own in arrived.sort("program", "disposition").group_by("program", maintain_order=True)
+    )
     return dg.MaterializeResult(
         data_version=dg.DataVersion(str(number)),
         metadata={
             "dagster/row_count": len(rows),
-            "arrived_in_the_last_day": table(arrivals.iter_rows(named=True)),
+            "arrived_in_the_last_day": table(arrivals),
             "held": table(held.head(_ROWS_SHOWN).iter_rows(named=True)),
             "held_with_contact_sheets": page_link("held"),
             **dict(rows["disposition"].value_counts().sort("disposition").iter_rows()),
