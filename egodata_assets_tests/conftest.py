@@ -33,6 +33,7 @@ from egodata_assets.review import guidelines
 from egodata_assets.review.decisions import Desk
 from egodata_assets.review.drafts import Options
 from egodata_assets.review.importing import Importer
+from egodata_assets.sources.readers.apart import read_apart
 from egodata_assets_tests import models
 from egodata_assets_tests.servers import ROOT, s3_server
 
@@ -66,6 +67,7 @@ def private_caches(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("EGODATA_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("EGODATA_CORES", "1")  # the other tests have the rest
     for name in (
         "EGODATA_LAKE",
         "EGODATA_DEBUG",
@@ -240,6 +242,11 @@ def forbid_decoding(monkeypatch):
     """Call it, and from then on opening any original video fails the test."""
 
     def forbid():
+        def read_unless_a_video(reader, *arguments):
+            assert not reader.frames, "a video was opened"
+            return read_apart(reader, *arguments)
+
+        monkeypatch.setattr("egodata_assets.capture.signals.files.read_apart", read_unless_a_video)
         monkeypatch.setattr(
             "egodata_assets.sources.readers.video.open_video", lambda path: pytest.fail("a video was opened")
         )

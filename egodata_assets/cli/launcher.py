@@ -1,15 +1,17 @@
-"""Runs the Dagster jobs in this process, on the lasting instance, so that every run shows in the UI."""
+"""Runs the Dagster jobs in this process and its workers, on the lasting instance, so that every run shows in the UI."""
 
 import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import dagster as dg
 
-from egodata_assets.cli.output import Output
+from egodata_assets.cli.output import Output, explain
+from egodata_assets.cli.sharing import share_out
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.records.guidelines import Guideline
@@ -31,17 +33,16 @@ class Launcher:
         if not ids:
             return
         with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
-            for capture in ids:
-                try:
-                    self._run(graph.process_capture.name, capture)
-                except Exception as error:
-                    if os.environ.get("EGODATA_DEBUG"):
-                        raise
-                    self._out.error(error, about=f"{capture}: ")
+            for capture, fault in share_out(ids, self._judge, partial(_judge_apart, self._command)):
+                if fault:
+                    self._out.error(EgodataError(fault), about=f"{capture}: ")
                     self.failed.append(capture)
                 advance(1)
         if updates_catalog:
             self.update_catalog()
+
+    def _judge(self, capture: str) -> str | None:
+        return _judge(self._instance, self._command, capture)
 
     def update_catalog(self) -> None:
         self._run(graph.update_catalog.name)
@@ -85,6 +86,25 @@ class Launcher:
         return graph.run_here(
             defs.resolve_job_def(job), self._instance, partition, ops, {lasting.COMMAND_TAG: self._command}
         )
+
+
+def _judge(instance: dg.DagsterInstance, command: str, capture: str) -> str | None:
+    """Gives what broke its run, if anything did."""
+    job = defs.resolve_job_def(graph.process_capture.name)
+    try:
+        graph.run_here(job, instance, capture, tags={lasting.COMMAND_TAG: command})
+    except Exception as error:
+        if os.environ.get("EGODATA_DEBUG"):
+            raise
+        return explain(error)
+    return None
+
+
+_own_instance = cache(lasting.open_instance)
+
+
+def _judge_apart(command: str, capture: str) -> str | None:
+    return _judge(_own_instance(), command, capture)
 
 
 @contextmanager

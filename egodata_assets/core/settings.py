@@ -4,6 +4,8 @@ import getpass
 import os
 from pathlib import Path
 
+from egodata_assets.core.errors import UsageError
+
 
 def home() -> Path:
     return Path(os.environ.get("EGODATA_HOME") or ".egodata").expanduser().resolve()
@@ -47,3 +49,24 @@ def user_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
+
+
+def cores() -> int:
+    """That this process may keep busy."""
+    return _whole_number("EGODATA_CORES") or (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+
+
+def use_cores(count: int) -> None:
+    os.environ["EGODATA_CORES"] = str(count)
+
+
+def hang_s() -> int:
+    return _whole_number("EGODATA_HANG_S") or 60
+
+
+def _whole_number(name: str) -> int | None:
+    if (written := os.environ.get(name, "").strip()) and not (written.isdecimal() and 0 < int(written) < 10**6):
+        raise UsageError(f"{name} is {written!r}. Give a whole number above 0, or unset it.")
+    return int(written) if written else None

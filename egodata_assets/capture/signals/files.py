@@ -16,10 +16,10 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading
+from egodata_assets.sources.readers.apart import DecoderError, read_apart
 from egodata_assets.sources.readers.base import Reader, ReadError
 
 JOIN_VERSION = 1
-_UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
 
 
 @dataclass(frozen=True)
@@ -59,18 +59,21 @@ def read_file(
     def read(into: Path) -> Reading:
         try:
             with _laid_out(lake, reader, originals) as laid_out:
-                return reader.read(laid_out, into, **settings)
+                size_bytes = sum(each.size_bytes for each in originals.values())
+                return read_apart(reader, laid_out, into, settings, size_bytes)
+        except DecoderError:
+            raise
         except ReadError as error:
             return Reading(fault=error.fault)
-        except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
-            cause = (
-                f"it is not laid out as the {reader.name} reader expects ({type(error).__name__}: {str(error)[:120]})."
-            )
-            return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
 
     inputs = {"folder": digest_of(originals)} if reader.takes_folder else {"file": originals[path].sha256}
     inputs |= {"probe": str(probe.VERSION)} if reader.frames else {}
-    record = lake.derive(capture, Step(f"read_{reader.name}", reader.version, inputs, settings), Reading, read)
+    step = Step(f"read_{reader.name}", reader.version, inputs, settings)
+    try:
+        record = lake.derive(capture, step, Reading, read)
+    except DecoderError as error:  # under another key, so that the next verdict on the capture tries again
+        held, step = Reading(fault=error.fault), replace(step, inputs=inputs | {"fault": error.fault.cause})
+        record = lake.derive(capture, step, Reading, lambda _: held)
     return ReadFile(path, originals, reader, settings, record)
 
 

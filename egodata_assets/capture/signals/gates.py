@@ -86,7 +86,7 @@ def all_tracks_read(measured: Measured) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.QUARANTINE, "Then ingest it again with `--id {id}`.")
 def valid_rows(measured: Measured) -> Iterator[Finding]:
-    """Every row of a log parses and has a time or an integer tick, and no two rows of a game contradict each other."""
+    """No file crashes or hangs its reader. Every row of a log parses and has a time, and no two contradict."""
     yield from _faults(measured.take, FaultKind.BAD_ROWS)
     for name, signal in measured.take.signals.items():
         if faults := signal.stream.row_faults:

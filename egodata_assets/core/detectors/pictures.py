@@ -1,6 +1,5 @@
 """Detectors in pictures. Each takes RGB pixels, and gives rows of left, top, right, bottom and confidence."""
 
-import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from egodata_assets.core import settings
 from egodata_assets.core.detectors.models import FACE_MODEL, Found, NoModelError
 
 type Pixels = NDArray[np.uint8]
@@ -103,8 +103,7 @@ def _centerface(model: Any) -> Detector:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     # Left to itself it counts the host's cores, and not those of a container.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    options.intra_op_num_threads = min(cores, _MOST_THREADS)
+    options.intra_op_num_threads = min(settings.cores(), _MOST_THREADS)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     wanted, given = [each.name for each in session.get_outputs()[:3]], session.get_inputs()[0].name

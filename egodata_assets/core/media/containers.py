@@ -8,6 +8,8 @@ from typing import BinaryIO, Literal
 import av
 from av.container import InputContainer
 
+from egodata_assets.core import settings
+
 _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 _EBML = b"\x1a\x45\xdf\xa3"
 
@@ -65,3 +67,8 @@ def _matroska_length(file: BinaryIO) -> int:
             return 0
         end = file.tell() + length
     return end
+
+
+def codec_threads() -> int:
+    """Each holds frames of its own, and FFmpeg gains nothing beyond 16."""
+    return min(settings.cores(), 16)

@@ -11,7 +11,7 @@ from av import Packet, VideoFrame
 from av.container import InputContainer, OutputContainer
 from av.video.frame import PictureType
 
-from egodata_assets.core.media.containers import open_video
+from egodata_assets.core.media.containers import codec_threads, open_video
 from egodata_assets.core.media.fit import BT601, LIMITED_RANGE
 from egodata_assets.core.records.timeline import Codec, Encoding
 
@@ -49,7 +49,7 @@ def encoder(
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         stream.colorspace, stream.color_range = BT601, LIMITED_RANGE
         stream.color_primaries = stream.color_trc = _BT709
-        stream.thread_type = "FRAME"
+        stream.thread_type, stream.thread_count = "FRAME", codec_threads()
         numbers = count()
 
         def mux(packets: list[Packet]) -> None:

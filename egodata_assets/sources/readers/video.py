@@ -18,7 +18,7 @@ from av.stream import Disposition as TrackFlags
 
 from egodata_assets.core import progress
 from egodata_assets.core.media import probe
-from egodata_assets.core.media.containers import container_kind, missing_bytes, open_video
+from egodata_assets.core.media.containers import codec_threads, container_kind, missing_bytes, open_video
 from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
 from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S, as_rate
@@ -140,7 +140,7 @@ def frames_between(
 
 def _decode(container: InputContainer, track: VideoStream, tally: _Tally) -> Iterator[VideoFrame]:
     """Frames up to the first that is damaged. FFmpeg paints over damage, and only flags the frame."""
-    track.thread_type = "AUTO"
+    track.thread_type, track.thread_count = "AUTO", codec_threads()
     track.codec_context.options = {"err_detect": "crccheck"}
     first_keyframe_pts = None
     try:

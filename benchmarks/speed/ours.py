@@ -1,0 +1,64 @@
+"""Our stages by themselves, for the rows that leave some aside. Each function is a process of its own."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pandas  # noqa: F401  # an import is start-up, and an export would make this one late
+
+from benchmarks.speed.measuring import the_work
+from egodata_assets.capture import catalog, upkeep
+from egodata_assets.capture.ingest.amend import amend, parse_overrides
+from egodata_assets.capture.pipeline import CaptureRun, user_programs
+from egodata_assets.core import settings
+from egodata_assets.core.lake import open_lake
+from egodata_assets.core.runtime import collect_garbage_less_often
+from egodata_assets.release.build import ReleaseBuild
+from egodata_assets.release.versions import ReleaseName
+from egodata_assets.review.drafts import Options
+from egodata_assets.review.importing import Importer
+
+
+def _judge(lake, captures):
+    return [CaptureRun(lake, user_programs(), each).state for each in captures]
+
+
+def _export(lake, program, version):
+    record = ReleaseBuild(lake, user_programs(), ReleaseName(program, version), {}, ()).export()
+    print(Path(lake.store.url(record.folder)) / "lerobot")
+
+
+def export(lake, program):
+    _export(lake, program, "1")
+
+
+def clips_and_export(lake, program):
+    """In a lake that has its measurements. The verdicts are worked out again too, which counts against us."""
+    for folder in Path(lake.store.url("working")).glob("*/clip"):
+        shutil.rmtree(folder)
+    captures = catalog.read(lake)["id"]
+    with the_work():
+        _judge(lake, captures)
+        _export(lake, program, "2")
+
+
+def new_version(lake, change):
+    """From the decision to the exported folder."""
+    capture, program = catalog.read(lake)["id"][0], settings.programs_folder() / "ego.yaml"
+    with the_work():
+        if change == "labels":
+            labels = b"start_s,end_s,text,layer\n0.2,1.1,reach,subtask\n"
+            Importer(lake, user_programs(), "bench", Options(), lambda _: []).take("labels.csv", labels, capture)
+        elif change == "bounds":
+            amend(lake, {capture: parse_overrides({"episodes.0.start_s": "0.1"}, "bench")}, "bench", "A test")
+        else:
+            added = {"splits": "split: {by: episode, seed: 1}", "thresholds": "thresholds: {gap_s: 0.2}"}[change]
+            program.write_text(f"{program.read_text()}{added}\n")
+        _judge(lake, upkeep.stale_in(lake, user_programs(), "ego"))
+        _export(lake, "ego", change)
+
+
+if __name__ == "__main__":
+    collect_garbage_less_often()
+    with open_lake() as opened:
+        globals()[sys.argv[1]](opened, *sys.argv[2:])

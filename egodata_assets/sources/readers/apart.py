@@ -1,0 +1,56 @@
+"""Reads files in another process, so that one which crashes or hangs a decoder stops nothing else."""
+
+import shutil
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from egodata_assets.core import settings
+from egodata_assets.core.child import Child, DiedError
+from egodata_assets.core.records.streams import Fault, FaultKind, Reading
+from egodata_assets.sources.readers import reader_named
+from egodata_assets.sources.readers.base import Reader, ReadError
+
+_UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
+_SLOWEST_BYTES_A_SECOND = 200_000
+# Their idle threads spin, and what they are given here is too small to share out.
+_CHILD = Child({"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"})
+
+
+class DecoderError(ReadError):
+    """Another machine or a later version may get through the file, so this is no lasting result."""
+
+
+def read_apart(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
+    """A file is blamed only if a new process ends the same way on it, since the first may have been killed."""
+    hang_s, ends = settings.hang_s(), set[int]()
+    patience_s = (hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s)
+    while True:
+        try:
+            return _CHILD.call(_read, reader.name, path, into, options, settings.cores(), patience_s=patience_s)
+        except DiedError as error:
+            shutil.rmtree(into)
+            into.mkdir()
+            if error.status in ends:
+                raise DecoderError(_cause(reader, error)) from None
+            ends.add(error.status)
+
+
+def _cause(reader: Reader, error: DiedError) -> str:
+    if error.has_hung:
+        return f"it hangs the {reader.name} reader, twice in a row. Get a sound copy, or raise EGODATA_HANG_S."
+    remedy = ", or give it more memory" * (error.status == -signal.SIGKILL)
+    return f"it crashes the {reader.name} reader, twice in a row ({error.how}). Get a sound copy{remedy}."
+
+
+def _read(name: str, path: Path, into: Path, options: Mapping[str, str], cores: int) -> Reading:
+    settings.use_cores(cores)
+    try:
+        return reader_named(name).read(path, into, **options)
+    except ReadError as error:
+        return Reading(fault=error.fault)
+    except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
+        cause = f"it is not laid out as the {name} reader expects ({type(error).__name__}: {str(error)[:120]})."
+        return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
