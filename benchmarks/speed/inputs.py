@@ -1,13 +1,15 @@
 """720p takes of any length, with real texture and motion: the head-worn sample, played to and fro with its gyro."""
 
+from contextlib import closing
+from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
 import av
 import numpy as np
 
-from benchmarks import motion
 from benchmarks.sync import NEON_OFFSET_S, SAMPLES, write_manifest
+from egodata_assets.core.media.splice import Shard
 
 FPS, SIZE = 30, (1280, 720)
 PLANTED_OFFSET_S = -0.4
@@ -38,23 +40,52 @@ def _cropped(planes, top):
     return av.VideoFrame.from_ndarray(np.concatenate(inside).reshape(-1, 1280), format="yuv420p")
 
 
-def write_take(folder: Path, seed, seconds, episodes=1):
-    folder.mkdir(parents=True)
-    shown, (times_s, pictures) = _to_and_fro(seed, seconds * FPS), _footage()
-    with av.open(str(folder / "take.mp4"), "w") as container:
-        # As a camera writes it: a keyframe each second, no B-frames, and BT.709.
-        options = {"preset": "veryfast", "crf": "23", "g": str(FPS), "bf": "0"}
+def _write_video(path, shown, top=120, size=SIZE, crf=23):
+    """As a camera writes it: a keyframe each second, no B-frames, and BT.709."""
+    with av.open(str(path), "w") as container:
+        options = {"preset": "veryfast", "crf": str(crf), "g": str(FPS), "bf": "0", "x264-params": "stitchable=1"}
         stream = container.add_stream("libx264", rate=FPS, options=options)
-        stream.width, stream.height = SIZE
+        stream.width, stream.height = size
         stream.colorspace = stream.color_primaries = stream.color_trc = stream.color_range = 1
         for number in shown:
-            container.mux(stream.encode(_cropped(pictures[number], 2 * (seed * 37 % 120))))
+            container.mux(stream.encode(_cropped(_footage()[1][number], top)))
         container.mux(stream.encode())
+
+
+def _write_the_rest(folder, shown, imu_hz, episodes):
+    seconds = len(shown) / FPS
     logged = np.loadtxt((_NEON / "imu.gcsv").read_text().partition("az\n")[2].splitlines(), delimiter=",").T
-    stamps_s = np.arange(seconds * 200) / 200
-    in_sample_s = np.interp((stamps_s + PLANTED_OFFSET_S) * FPS, np.arange(len(shown)), times_s[shown])
-    rates = np.column_stack([np.interp(in_sample_s - NEON_OFFSET_S, logged[0] / 1000, axis) for axis in logged[1:4]])
-    motion.write_gcsv(folder / "imu.gcsv", stamps_s, np.radians(rates) * np.gradient(in_sample_s, stamps_s)[:, None])
+    stamps_s = np.arange(round(seconds * imu_hz)) / imu_hz
+    in_sample_s = np.interp((stamps_s + PLANTED_OFFSET_S) * FPS, np.arange(len(shown)), _footage()[0][shown])
+    values = np.column_stack([np.interp(in_sample_s - NEON_OFFSET_S, logged[0] / 1000, axis) for axis in logged[1:]])
+    values[:, :3] = np.radians(values[:, :3]) * np.gradient(in_sample_s, stamps_s)[:, None]
+    values += np.random.default_rng(0).normal(0, 0.002, values.shape)
+    header = "GYROFLOW IMU LOG\ntscale,1\ngscale,1\nascale,1\nt,gx,gy,gz,ax,ay,az"
+    np.savetxt(folder / "imu.gcsv", np.column_stack([stamps_s, values]), "%.6f", ",", header=header, comments="")
     bounds = [{"start_s": n * seconds / episodes, "end_s": (n + 1) * seconds / episodes} for n in range(episodes)]
     streams = {"head": "take.mp4", "imu": "imu.gcsv"}
     return write_manifest(folder, streams, id=folder.name, task="Look around", rights="all", episodes=bounds)
+
+
+def write_take(folder: Path, seed, seconds, episodes=1):
+    folder.mkdir(parents=True)
+    _write_video(folder / "take.mp4", shown := _to_and_fro(seed, seconds * FPS), 2 * (seed * 37 % 120))
+    return _write_the_rest(folder, shown, 200, episodes)
+
+
+def write_hour(folder: Path):
+    """1080p with an IMU at 1 kHz. Ten loops are copied in a random order, to save encoding an hour."""
+    folder.mkdir(parents=True)
+    loops, rate_hz = [], Fraction(FPS)
+    for number, (low, high) in enumerate(np.random.default_rng(0).integers((3, 110), (30, 143), (10, 2))):
+        loops.append([*range(70, low, -1), *range(low, high), *range(high, 70, -1)])
+        _write_video(folder / f"{number}.mp4", loops[-1], size=(1920, 1080), crf=35)
+    chance, shown = np.random.default_rng(1), []
+    with closing(Shard(folder / "take.mp4", rate_hz, b"")) as joined:
+        while left := 3600 * FPS - len(shown):
+            number = chance.integers(len(loops))
+            joined.append(folder / f"{number}.mp4", range(len(loops[number][:left])))
+            shown += loops[number][:left]
+    for number in range(len(loops)):
+        (folder / f"{number}.mp4").unlink()
+    return _write_the_rest(folder, np.array(shown), 1000, 120)

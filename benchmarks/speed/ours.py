@@ -32,14 +32,14 @@ def export(lake, program):
     _export(lake, program, "1")
 
 
-def clips_and_export(lake, program):
+def clips_and_export(lake, version):
     """In a lake that has its measurements. The verdicts are worked out again too, which counts against us."""
     for folder in Path(lake.store.url("working")).glob("*/clip"):
         shutil.rmtree(folder)
     captures = catalog.read(lake)["id"]
     with the_work():
         _judge(lake, captures)
-        _export(lake, program, "2")
+        _export(lake, "ego", version)
 
 
 def new_version(lake, change):

@@ -91,10 +91,11 @@ class Probe:
             luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
         else:
             luma, full_range = frame.to_ndarray(format="gray"), True
-        levels = luma[::stride, ::stride].astype(np.float32)
-        levels = levels if full_range else (levels - 16) * np.float32(255 / 219)
-        darkest, brightest = _ends(levels)
-        edge = _ends(np.abs(np.diff(levels, axis=1)))[1] if levels.shape[1] > 1 else 0
+        samples = luma[::stride, ::stride].astype(np.int16)
+        black, gain = (0, 1.0) if full_range else (16, 255 / 219)
+        levels = (samples - black) * np.float32(gain)
+        darkest, brightest = ((each - black) * gain for each in _ends(samples))
+        edge = _ends(np.abs(np.diff(samples, axis=1)))[1] * gain if samples.shape[1] > 1 else 0
         last, self._last = self._last, levels
         rise = levels - last if last is not None and last.shape == levels.shape else None
         before, self._last_small = self._last_small, motion.small_copy(np.asarray(luma, np.uint8))
@@ -118,7 +119,8 @@ def _greatest_of_any_cell(values: NDArray[np.float32]) -> float:
     return float(cells.sum(axis=1).sum(axis=2).max()) / (height * width)
 
 
-def _ends(values: NDArray[np.float32]) -> tuple[float, float]:
+def _ends(values: NDArray[np.int16]) -> tuple[int, int]:
     """The lowest and the highest, but for one in a thousand."""
-    flat, spare = np.sort(values, axis=None), values.size // 1000
-    return float(flat[spare]), float(flat[-1 - spare])
+    spare = values.size // 1000
+    low, high = np.bincount(values.ravel()).cumsum().searchsorted([spare + 1, values.size - spare])
+    return int(low), int(high)
