@@ -28,12 +28,25 @@ def _export(lake, program, version):
     print(Path(lake.store.url(record.folder)) / "lerobot")
 
 
+def _add_to_the_program(line):
+    with (settings.programs_folder() / "ego.yaml").open("a") as file:
+        print(line, file=file)
+
+
+def _start_up(lake):
+    """Planning loads the libraries and plug-ins that are loaded late, and leaves nothing behind."""
+    return ReleaseBuild(lake, user_programs(), ReleaseName("ego", "0"), {}, ()).planned
+
+
 def export(lake, program):
     _export(lake, program, "1")
 
 
 def clips_and_export(lake, version):
     """In a lake that has its measurements. The verdicts are worked out again too, which counts against us."""
+    _start_up(lake)
+    if version == "fastest":
+        _add_to_the_program("export: {preset: ultrafast, crf: 23}")
     for folder in Path(lake.store.url("working")).glob("*/clip"):
         shutil.rmtree(folder)
     captures = catalog.read(lake)["id"]
@@ -44,7 +57,8 @@ def clips_and_export(lake, version):
 
 def new_version(lake, change):
     """From the decision to the exported folder."""
-    capture, program = catalog.read(lake)["id"][0], settings.programs_folder() / "ego.yaml"
+    _start_up(lake)
+    capture = catalog.read(lake)["id"][0]
     with the_work():
         if change == "labels":
             labels = b"start_s,end_s,text,layer\n0.2,1.1,reach,subtask\n"
@@ -52,8 +66,7 @@ def new_version(lake, change):
         elif change == "bounds":
             amend(lake, {capture: parse_overrides({"episodes.0.start_s": "0.1"}, "bench")}, "bench", "A test")
         else:
-            added = {"splits": "split: {by: episode, seed: 1}", "thresholds": "thresholds: {gap_s: 0.2}"}[change]
-            program.write_text(f"{program.read_text()}{added}\n")
+            _add_to_the_program({"splits": "split: {seed: 1}", "thresholds": "thresholds: {gap_s: 0.2}"}[change])
         _judge(lake, upkeep.stale_in(lake, user_programs(), "ego"))
         _export(lake, "ego", change)
 

@@ -15,7 +15,6 @@ PEERS = Path(__file__).parents[2] / ".tools/peers/bin"
 MCAP_FRAMES, TINY_CAPTURES = 900, 30
 CHANGES = ("labels", "bounds", "thresholds", "splits")
 _PROGRAM = "extends: ego\nprivacy: {redact: []}\n"
-_FASTEST = "export: {width: 640, height: 480, fps: 30, preset: ultrafast, crf: 23}\n"
 _FIT = "scale=640:360:flags=bilinear,colorspace=iall=bt709:all=bt709:space=smpte170m:fast=1,pad=640:480:0:60"
 
 
@@ -61,7 +60,6 @@ def exports(scratch, takes, episodes):
         name, into = f"LeRobot, {settings}", scratch / settings / "train"
         ran = run([sys.executable, "-m", "benchmarks.speed.lerobot_writer", settings, into, *takes], scratch / "log")
         costs[name], costs[f"{name}, with start-up"], written[name] = ran.work, ran.whole, into.parent
-        home.program.write_text(_PROGRAM + _FASTEST * (settings == "fastest"))
         ran, written[f"ours, {settings}"] = home.stage("clips_and_export", settings)
         costs[f"ours, {settings}"] = ran.work
         if settings == "default":
