@@ -61,7 +61,8 @@ def query(arguments: Namespace, out: Output) -> int:
     if not arguments.sql:
         return _list_tables(out)
     found = queries.sql(arguments.sql).with_columns(pl.selectors.float().fill_nan(None))
-    rows = json.loads(json.dumps(to_jsonable_python(found.rows(), inf_nan_mode="strings")), parse_constant=str)
+    values = to_jsonable_python(found.rows(), inf_nan_mode="strings", bytes_mode="hex")
+    rows = json.loads(json.dumps(values), parse_constant=str)
     flat = [[", ".join(map(str, cell)) if isinstance(cell, list) else cell for cell in row] for row in rows]
     if arguments.csv:
         Path(arguments.csv).expanduser().write_bytes(as_csv(found.columns, flat))

@@ -125,7 +125,8 @@ class Pilot:
         )
         headings = ("device", "sampled", "held", "raw", "working", "a LeRobot release", "time to ingest")
         out.table(headings, projected, "The whole load, at the sample's rates on this machine")
-        out.say("\nRun the command again without --sample to take the rest. The pilot's work is kept.")
+        first = "Run" if proofs and all(each["is_proven"] for each in proofs) else "Mend what failed, then run"
+        out.say(f"\n{first} the command again without --sample to take the rest. The pilot's work is kept.")
 
 
 def _groups(states: Sequence[CaptureState]) -> list[list[CaptureState]]:

@@ -9,6 +9,7 @@ from egodata_assets.core.errors import UsageError, counted, some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.release import Split
 from egodata_assets.core.records.time import to_s
+from egodata_assets.release import latest
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import trace_forward
 from egodata_assets.reports.trace_back import FrameTrace, Source, trace_frame
@@ -22,7 +23,7 @@ def trace(arguments: Namespace, out: Output) -> int:
     found: FrameTrace | Uses
     with open_lake() as lake:
         if "@" in (arguments.name or ""):
-            found = trace_frame(lake, ReleaseName.parse(arguments.name), *place)
+            found = trace_frame(lake, latest.resolve(lake, user_programs(), ReleaseName.parse(arguments.name)), *place)
         elif any(each is not None for each in place):
             raise UsageError("A frame is one of a release's. Begin with PROGRAM@VERSION, as in ego@1.0.0.")
         elif arguments.calibration:

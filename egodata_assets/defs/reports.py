@@ -14,9 +14,10 @@ from egodata_assets.defs.reporting import page_link, picture, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.reports import charts, stored
 from egodata_assets.reports.costs import in_words
-from egodata_assets.reports.funnel import ACCEPTED, Funnel
+from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.pages import PAGE, duration
 from egodata_assets.reports.report import Report, make_report
+from egodata_assets.reports.stages import ACCEPTED
 
 NIGHTLY = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
 _ROWS_SHOWN = 100

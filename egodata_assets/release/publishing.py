@@ -65,7 +65,8 @@ def publish(
         raise EgodataError(
             f"{target.url()} does not verify. Delete these files there, and publish again.\n  {problems}"
         )
-    if not any(each.to == delivery.to and each.is_verified for each in release.deliveries) or wanted:
+    known = (each for each in release.copies if each.to == delivery.to and each.is_verified)
+    if wanted or not any(each.is_public or not is_public for each in known):
         lake.append(name.deliveries, delivery.model_copy(update={"is_verified": True, "at": now()}))
     return found
 

@@ -160,17 +160,20 @@ class Inquiry:
             yield _found(None, f"No independent closed-loop trial was reported with `egodata feedback import`.{others}")
         for run in fit:
             wins = sum(each.is_success for each in run.trials)
-            unknown = sum(each.outcome is Outcome.UNKNOWN for each in run.trials)
+            unknown = sum(not each.is_known for each in run.trials)
             low, high = wilson(wins, len(run.trials))[0], wilson(wins + unknown, len(run.trials))[1]
-            finding = f"{run.name}: {wins} of {counted(len(run.trials), 'trial')} succeeded unaided"
-            finding += f" (95% interval {low:.0%} to {high:.0%}). "
+            finding = f"{run.name}: {wins} of {counted(len(run.trials), 'trial')} succeeded"
+            finding += f" with no intervention reported (95% interval {low:.0%} to {high:.0%}). "
             if target is None:
                 yield _found(None, finding + "The program sets no `acceptance.success_rate`.")
+                continue
+            finding += f"The target is {target:.0%}."
+            if high < target:
+                yield _found(False, finding)
+            elif run.episodes is None:
+                yield _found(None, f"{finding} It does not name its `episodes`, so it may have trained on test ones.")
             else:
-                is_met = True if low >= target else False if high < target else None
-                yield _found(
-                    is_met, finding + f"The target is {target:.0%}." + " More trials can tell." * (is_met is None)
-                )
+                yield _found(low >= target or None, finding + " More trials can tell." * (low < target))
 
     def _traceable(self) -> Iterator[Evidence]:
         broken = [state.id for state in self._built if not all(map(self.lake.store.entry, self._lineage(state)))]
@@ -183,8 +186,8 @@ class Inquiry:
         if not self._runs:
             yield _found(None, "No training run on it was reported, so there is no failure to trace yet.")
         for run in self._runs:
-            failed = [each for each in run.trials if each.outcome is Outcome.FAILURE or each.interventions]
-            told = sum(bool(each.failure and each.conditions) for each in failed)
+            failed = [each for each in run.trials if each.is_known and not each.is_success]
+            told = sum(bool(each.failure and (each.conditions or each.episode)) for each in failed)
             used = "does not say which episodes it used" if run.episodes is None else "names its episodes"
             finding = f"{run.name} {used}, and gives a category and conditions for {told} of {len(failed)} failures."
             yield _found((run.episodes is not None and told == len(failed) and bool(run.trials)) or None, finding)

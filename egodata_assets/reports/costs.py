@@ -7,7 +7,8 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.planning import Costs, Price
 from egodata_assets.core.records.base import Record
 from egodata_assets.reports.coverage import Coverage
-from egodata_assets.reports.funnel import Funnel, Stage
+from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.stages import Stage
 from egodata_assets.reports.tally import tally_of
 
 PARTS = tuple(name for name in Costs.model_fields if name != "currency")
@@ -34,8 +35,10 @@ class Spending(Record):
 
 
 def spending_of(funnel: Funnel, program: Program, coverage: Coverage) -> Spending:
-    parts = funnel.table.filter(pl.col("program") == program.name)
-    tally, rows = tally_of(parts), funnel.backlog.table.filter(pl.col("program") == program.name)
+    rows = funnel.backlog.table.filter(pl.col("program") == program.name)
+    copies = rows.filter(pl.col("holding").list.contains("duplicate"))["id"]  # which nobody recorded a second time
+    parts = funnel.table.filter(pl.col("program") == program.name, ~pl.col("capture").is_in(copies.implode()))
+    tally = tally_of(parts)
     recorded = tally.at(Stage.RECORDED)
     amounts = {
         "fixed": 1,

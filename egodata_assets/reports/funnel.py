@@ -1,16 +1,15 @@
 """How far each recorded episode and second came, and what stopped the rest."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from egodata_assets.capture import catalog, upkeep
-from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
@@ -19,30 +18,16 @@ from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import Release
+from egodata_assets.reports.fates import Fates
 from egodata_assets.reports.feedback.runs import training_runs
+from egodata_assets.reports.stages import ACCEPTED, Stage, Stop
 
-
-class Stage(StrEnum):
-    RECORDED = "recorded"
-    UPLOADED = "uploaded"
-    PASSED_CHECKS = "passed_automated_checks"
-    PASSED_REVIEW = "passed_review"
-    ELIGIBLE = "eligible"
-    RELEASED = "released"
-    USED = "used_in_training"
-
-    @property
-    def number(self) -> int:
-        return list(Stage).index(self)
-
-
-ACCEPTED = Stage.ELIGIBLE
 BY = ("device", "contributor", "site", "protocol_version")
 BETWEEN = "between episodes"
 SCHEMA = pl.Schema(
     {
         "capture": pl.String(),
-        "episode": pl.String(),  # null for a whole capture, and for the time between its episodes
+        "episode": pl.String(),  # null for a whole capture, and for time that counts no episode
         "program": pl.String(),
         "episodes": pl.Int64(),
         "duration_ns": pl.Int64(),  # null if it was never measured
@@ -54,7 +39,6 @@ SCHEMA = pl.Schema(
 )
 
 type Row = Mapping[str, Any]
-type Stop = tuple[Stage, str | None]
 
 
 @dataclass(frozen=True)
@@ -80,9 +64,10 @@ class Funnel:
         judged = [part for row in self.backlog.table.iter_rows(named=True) for part in self._parts(row)]
         return pl.DataFrame([*judged, *self._unjudged()], SCHEMA)
 
-    def accepted(self, program: str) -> pl.DataFrame:
-        """The catalog's rows of a program, each with only its accepted episodes."""
-        own = self.table.filter(pl.col("program") == program, pl.col("reached") >= ACCEPTED.number)
+    def accepted(self, program: Program) -> pl.DataFrame:
+        """The catalog's rows of a program and of those that it draws on, each with only its accepted episodes."""
+        is_its = pl.col("program").is_in([program.name, *program.draws_on])
+        own = self.table.filter(is_its, pl.col("reached") >= ACCEPTED.number)
         is_accepted = pl.element().struct.field("id").is_in(own["episode"].implode())
         rows = self.backlog.table.filter(pl.col("id").is_in(own["capture"].implode()))
         return rows.with_columns(pl.col("episode_rows").list.eval(pl.element().filter(is_accepted)))
@@ -109,25 +94,28 @@ class Funnel:
             whole = {"episodes": row["attempts"], "duration_ns": total_ns}
             yield about | whole | {"reached": stage.number, "reason": holding[0]}
             return
-        stops = [(each, (Stage.UPLOADED, each["check"])) for each in row["left_out"]]
+        identity = custody.load(self.lake, row["id"]).revision.identity if row["reworks"] else None
+        stops: list[tuple[Row, Stop | None]] = [(each, (Stage.UPLOADED, each["check"])) for each in row["left_out"]]
         stops += [(each, self._stop(row, each)) for each in row["episode_rows"]]
         until_ns = used_ns = 0
-        for each, (stage, reason) in sorted(stops, key=lambda pair: (pair[0]["start_ns"], pair[0]["id"])):
+        for each, stop in sorted(stops, key=lambda pair: (pair[0]["start_ns"], pair[0]["id"])):
             end_ns = max(min(each["end_ns"], total_ns), until_ns)
-            own_ns = max(end_ns - max(each["start_ns"], until_ns), 0)
-            until_ns, used_ns = end_ns, used_ns + own_ns
-            yield about | {
-                "episode": each["id"],
-                "episodes": 1,
-                "duration_ns": own_ns,
-                "reached": stage.number,
-                "reason": reason,
-                "reviewed": each.get("review", Verdict.UNVERIFIED) != Verdict.UNVERIFIED,
-            }
+            start_ns = min(max(each["start_ns"], until_ns), end_ns)
+            until_ns, used_ns = end_ns, used_ns + end_ns - start_ns
+            is_reviewed = each.get("review", Verdict.UNVERIFIED) != Verdict.UNVERIFIED
+            own = {"episode": each["id"], "episodes": 1, "reviewed": is_reviewed}
+            for (stage, reason), own_ns in (
+                [(stop, end_ns - start_ns)]
+                if stop
+                else self._fates.of(row["id"], each["id"], start_ns, end_ns, identity)
+            ):
+                yield about | own | {"duration_ns": own_ns, "reached": stage.number, "reason": reason}
+                own = {"episodes": 0}  # the rest of its time, which came less far
         if rest_ns := total_ns - used_ns:
             yield about | {"episodes": 0, "duration_ns": rest_ns, "reached": Stage.UPLOADED.number, "reason": BETWEEN}
 
-    def _stop(self, row: Row, episode: Row) -> Stop:
+    def _stop(self, row: Row, episode: Row) -> Stop | None:
+        """None for one that is accepted."""
         verdict, program = Verdict(episode["review"]), self.program(row["program"])
         if verdict.bars:
             return Stage.PASSED_CHECKS, "rejected in review" if verdict is Verdict.REJECTED else "in doubt"
@@ -135,7 +123,7 @@ class Funnel:
             return Stage.PASSED_CHECKS, "awaits review"
         if not row["eligible"] or row["id"] in self.lapsed:
             return Stage.PASSED_REVIEW, "privacy review" if row["privacy"] == Status.NEEDS_REVIEW else "rights"
-        return self._fates.get((row["id"], episode["id"])) or self._fates.get((row["id"], None), _NOT_BUILT)
+        return None
 
     @cached_property
     def lapsed(self) -> set[str]:
@@ -147,27 +135,31 @@ class Funnel:
         return lapsed | upkeep.without_rights_now(self.lake, self.programs, table).keys()
 
     @cached_property
-    def _fates(self) -> dict[tuple[str, str | None], Stop]:
-        """The furthest that any version took an episode, or else why the last one to see it left it out."""
-        fates: dict[tuple[str, str | None], Stop] = {}
-        built = sorted((each for each in self.releases if not each.name.is_pilot), key=lambda each: each.record.at)
-        for each in (each for release in built for each in release.record.result.plan.excluded):
-            reason = _LEFT_OUT.get(each.code, f"left out: {each.code.replace('_', ' ')}")
-            fates[each.capture, each.episode] = (ACCEPTED, reason)
-        for release in built:
-            plan = release.record.result.plan
-            state = self.state_of(release)
-            used, unused = _use_of([run for run in self.runs if run.digest == plan.digest])
-            for episode in plan.episodes:
-                stop: Stop = (Stage.USED, None) if episode.id in used else (Stage.RELEASED, unused)
-                stop = (
-                    stop
-                    if state == "approved"
-                    else (ACCEPTED, "awaits approval" if state == "candidate" else f"version {state}")
-                )
-                key = (episode.capture, episode.part_of or episode.id)
-                fates[key] = max(stop, fates.get(key, stop), key=lambda each: each[0].number)
+    def _fates(self) -> Fates:
+        fates = Fates()
+        for release in sorted(self.releases, key=lambda each: each.record.at):
+            if not release.name.is_pilot:
+                plan = release.record.result.plan
+                fates.add(plan, self.state_of(release), [run for run in self.runs if run.digest == plan.digest])
         return fates
+
+    def trained_though_lost(self, program: str | None = None) -> int:
+        """Episodes that a run names, and that a recall or a later verdict keeps from the last stage."""
+        named = {run.digest: set[str]() for run in self.runs}
+        for run in self.runs:
+            named[run.digest].update(run.episodes or ())
+        plans = (each.record.result.plan for each in self.releases)
+        trained = {
+            (each.capture, each.part_of or each.id)
+            for plan in plans
+            if plan.digest in named
+            for each in plan.episodes
+            if each.id in named[plan.digest]
+        }
+        rows = self.table.filter(pl.col("program") == program) if program else self.table
+        counted = set(rows.filter(pl.col("reached") == Stage.USED.number).select("capture", "episode").iter_rows())
+        own = set(rows["capture"])
+        return sum(capture in own for capture, _ in trained - counted)
 
     def _unjudged(self) -> Iterator[Row]:
         """Of unknown length, and one episode each until a run says more."""
@@ -181,23 +173,5 @@ class Funnel:
             yield {"capture": f"inbox/{name}", "program": keys.get("program"), **_by(keys), **one, **stop}
 
 
-_NOT_BUILT: Stop = (ACCEPTED, "in no version yet")
-_LEFT_OUT = {
-    "routed": "routed to another set",
-    # These no longer hold, or it would not have come this far.
-    **dict.fromkeys(("waiting", "rights", "privacy", "fault", "unreviewed"), _NOT_BUILT[1]),
-    **dict.fromkeys(("unverified", "quarantine", "repeat", "reject", "rejected", "needs_review"), _NOT_BUILT[1]),
-}
-
-
 def _by(keys: Mapping[str, str]) -> dict[str, str | None]:
     return {key: keys.get(key) for key in BY} | {"site": keys.get("site") or keys.get("environment")}
-
-
-def _use_of(runs: Sequence[TrainingRun]) -> tuple[set[str], str]:
-    """The episodes that were trained on, and what can be said of the rest."""
-    used = {episode for run in runs for episode in run.episodes or ()}
-    return used, "no run used it" if runs and all(run.episodes is not None for run in runs) else UNREPORTED
-
-
-UNREPORTED = "use not reported"

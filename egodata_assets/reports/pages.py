@@ -17,11 +17,13 @@ from egodata_assets.capture.timelines.sync.plots import plot_timeline
 from egodata_assets.core import settings
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import as_csv
 from egodata_assets.reports.costs import in_words
-from egodata_assets.reports.funnel import ACCEPTED, Funnel, Stage
+from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import OfRelease, Report
 from egodata_assets.reports.sheets import sheets_of
+from egodata_assets.reports.stages import ACCEPTED, Stage
 
 PAGE = "report.html"
 _IN_A_STRIP, _LISTED = 3, 500
@@ -64,7 +66,8 @@ def capture_page(funnel: Funnel, name: str) -> str:
         sheets = {key: _as_uri(each) for key, each in handoff.contact_sheets(lake, capture, funnel.backlog).items()}
     except handoff.RefusedError as error:
         refusal = str(error)
-    if capture not in funnel.backlog.stale:  # or looking at it would start work
+    is_withdrawn = not {Right.RECORD, Right.RETAIN}.isdisjoint(state.eligibility.lapsed)
+    if not is_withdrawn and capture not in funnel.backlog.stale:  # or looking at it would start work
         timeline = CaptureRun(lake, funnel.programs, capture).timeline
         plots = [_as_uri(each) for each in (plot_signals(timeline, state.checks), plot_timeline(timeline)) if each]
     checks = sorted(state.checks, key=lambda check: (not check.holds, -check.disposition.severity))
@@ -79,6 +82,9 @@ def _strips(funnel: Funnel | None, releases: Iterable[OfRelease]) -> dict[object
     strips: dict[object, str] = {}
     for each in (each for release in releases for each in release.examples) if funnel else ():
         assert funnel
+        if not each.is_as_built:
+            strips[each] = "No picture: the capture's own is not the one that this version saw."
+            continue
         try:
             strips[each] = _as_uri(handoff.strip(funnel.lake, each.capture, funnel.backlog, each.during_s, _IN_A_STRIP))
         except handoff.RefusedError as error:

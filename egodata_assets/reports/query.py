@@ -11,12 +11,20 @@ from egodata_assets.core.errors import UsageError, nearest
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.release import latest
-from egodata_assets.reports.funnel import Funnel, Stage
+from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.stages import Stage
 
 _ALWAYS = ("task", "contributor", "session", "environment", "device", "protocol_version")
 _OF_A_CAPTURE = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
 _COUNTED = ("episodes", "labels", "holding", "repairs", "unverified", "public_id", "arrived_at", "judged_at")
+_FILE_READERS = ("read_csv", "read_ipc", "read_json", "read_parquet")  # the table functions of polars
+_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 _TEXT, _WHOLE = pl.String(), pl.Int64()
+
+
+def _seconds(ns: pl.Expr) -> pl.Expr:
+    """To the microsecond, or 60 frames at 30 fps would be just under 2."""
+    return (ns / NS_PER_S).round(6)
 
 
 def _captures(funnel: Funnel) -> pl.DataFrame:
@@ -25,18 +33,17 @@ def _captures(funnel: Funnel) -> pl.DataFrame:
     own = rows.select(
         *_OF_A_CAPTURE,
         *_COUNTED,
-        duration_s=pl.col("duration_ns") / NS_PER_S,
+        duration_s=_seconds(pl.col("duration_ns")),
         stale=pl.col("id").is_in(list(funnel.backlog.stale)),
     ).with_columns(pl.col("eligible") & ~pl.col("id").is_in(list(funnel.lapsed)))
     keys = [json.loads(each) for each in rows["keys"]]
     names = dict.fromkeys([*_ALWAYS, *sorted({name for each in keys for name in each} - {"id", "program"})])
-    stated = pl.DataFrame(
-        {
-            f"stated_{name}" if name in own else name: pl.Series([each.get(name) for each in keys], dtype=_TEXT)
-            for name in names
-        }
-    )
-    return own.hstack(stated)
+    for name in names:
+        column = name
+        while column in own or (column != name and column in names):
+            column = f"stated_{column}"
+        own = own.with_columns(pl.Series(column, [each.get(name) for each in keys], _TEXT))
+    return own
 
 
 def _episodes(funnel: Funnel) -> pl.DataFrame:
@@ -47,7 +54,7 @@ def _episodes(funnel: Funnel) -> pl.DataFrame:
     return (
         rows.explode("episode_rows", empty_as_null=False)
         .unnest("episode_rows")
-        .with_columns(duration_s=(pl.col("end_ns") - pl.col("start_ns")) / NS_PER_S)
+        .with_columns(duration_s=_seconds(pl.col("end_ns") - pl.col("start_ns")))
         .join(stages, on=("capture", "id"), how="left", maintain_order="left")
         .join(keys, on="capture", how="left", maintain_order="left")
         .select("id", "capture", pl.exclude("id", "capture"))
@@ -57,7 +64,7 @@ def _episodes(funnel: Funnel) -> pl.DataFrame:
 def _funnel(funnel: Funnel) -> pl.DataFrame:
     """Every recorded second, once: the stage that it reached, and why it came no further."""
     stage = pl.col("reached").replace_strict({each.number: str(each) for each in Stage}, return_dtype=_TEXT)
-    return funnel.table.with_columns(stage=stage, duration_s=pl.col("duration_ns") / NS_PER_S).drop("duration_ns")
+    return funnel.table.with_columns(stage=stage, duration_s=_seconds(pl.col("duration_ns"))).drop("duration_ns")
 
 
 def _releases(funnel: Funnel) -> pl.DataFrame:
@@ -126,7 +133,11 @@ def table(name: str, lake: str | None = None) -> pl.DataFrame:
 def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
     """In the SQL of polars. Only the tables that it names are read."""
     words = re.findall(r"\w+", statement.lower())
-    if words[:1] not in (["select"], ["with"], ["table"], ["from"], ["values"]):
+    # Wherever the word stands, so that no quote or comment can hide it.
+    if reader := next((each for each in words if each in _FILE_READERS), None):
+        raise UsageError(f"A query reads the lake's tables, and no file or address. Take `{reader}` out.")
+    first = re.findall(r"\w+", _COMMENT.sub(" ", statement.lower()))[:1]
+    if first not in (["select"], ["with"], ["table"], ["from"], ["values"]):
         raise UsageError('A query only reads. Write one SELECT, as in "SELECT id, disposition FROM captures".')
     with open_lake(lake) as opened:
         funnel = Funnel(opened, user_programs())

@@ -60,15 +60,11 @@ def make_report(funnel: Funnel, program: str | None = None, releases: Sequence[R
     built = {each.name.program for each in funnel.releases}
     names = [program] if program else sorted({*parts["program"].drop_nulls(), *built})
     own = set(parts["capture"])
-    stale = own & funnel.backlog.stale.keys()
     chosen = [versions.load(funnel.lake, each) for each in releases] or [r for n in names for r in _current(funnel, n)]
     return Report(
         program=program,
         at=now(),
-        warnings=(
-            *funnel.backlog.program_faults,
-            *[f"The verdict on {counted(len(stale), 'capture')} is out of date. Run `egodata run`."] * bool(stale),
-        ),
+        warnings=tuple(_warnings(funnel, program, own)),
         funnel=sums_of(parts),
         programs=tuple(_of_program(funnel, each) for name in names if (each := funnel.program(name))),
         recapture=tuple(each for each in recapture_list(funnel.lake, rows) if each.capture in own),
@@ -76,8 +72,24 @@ def make_report(funnel: Funnel, program: str | None = None, releases: Sequence[R
     )
 
 
+def _warnings(funnel: Funnel, program: str | None, captures: set[str]) -> Iterator[str]:
+    yield from funnel.backlog.program_faults
+    if stale := captures & funnel.backlog.stale.keys():
+        yield f"The verdict on {counted(len(stale), 'capture')} is out of date. Run `egodata run`."
+    if lost := funnel.trained_though_lost(program):
+        yield (
+            f"Runs trained on {counted(lost, 'episode')} that the funnel does not count as used: recalled, "
+            "never approved, or changed since. `egodata trace CAPTURE` names the runs."
+        )
+    if program and (sources := funnel.programs.get(program).draws_on):
+        yield (
+            f"{program} draws on {', '.join(sources)}. Its coverage counts their accepted episodes, by their "
+            f"thresholds. Their funnel and cost are in `egodata report {sources[0]}`."
+        )
+
+
 def _of_program(funnel: Funnel, program: Program) -> OfProgram:
-    coverage = coverage_of(funnel.lake, program, funnel.accepted(program.name))
+    coverage = coverage_of(funnel.lake, program, funnel.accepted(program))
     return OfProgram(
         program=program.name,
         version=program.version,

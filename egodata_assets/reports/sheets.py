@@ -72,6 +72,8 @@ def sheets_of(report: Report) -> dict[str, Sheet]:
 
 
 def _flat(value: object) -> object:
+    if isinstance(value, dict):
+        return "\n".join(f"{key}: {each}" for key, each in value.items())
     if isinstance(value, list | tuple):
         return "\n".join(map(str, value))
     return value if value is None or type(value) in (int, float, bool) else str(value)

@@ -5,7 +5,8 @@ import polars as pl
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.reports.funnel import ACCEPTED, BY, UNREPORTED, Stage
+from egodata_assets.reports.funnel import BY
+from egodata_assets.reports.stages import ACCEPTED, UNREPORTED, Stage
 
 NS_PER_HOUR = 3600 * NS_PER_S
 

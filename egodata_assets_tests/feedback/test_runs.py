@@ -61,6 +61,7 @@ def test_a_run_is_stored_whole_or_not_at_all_and_only_once(frozen, report, egoda
     (train,), (test,) = (own for own in frozen.by_split().values())
     (tmp_path / "t.csv").write_text("outcome\nsuccess\nperhaps\n")
     assert "run.yaml, line 1: no release has the digest" in report(release="0" * 12, status=1)
+    assert "`latest` moves" in report(release="game@latest", status=1)
     assert "12 or more digits" in report(release=frozen.digest[:11], status=1)
     assert "line 4: game@1 has no episode or split 'x'" in report(episodes=[train.id, "x"], status=1)
     assert "The nearest is `caves`" in report(evaluation="cave", status=1)
@@ -96,6 +97,9 @@ def test_game_metrics_score_predicted_traces_and_count_what_is_missing(frozen, r
     assert predict(THERE_AND_BACK)["metrics"][1]["baseline"] == pytest.approx(25 / 11)
     assert all("missing" in each["unverified"] for each in predict([])["metrics"])
     assert "p.jsonl, line 13: give a `frame` from 0 to 11" in predict([0] * 13, status=1)
+    write_rows(tmp_path / "p.jsonl", [{"episode": test, "frame": 1.0, "state": {"zone": "near"}}])
+    zone = report(evaluation="caves", predictions={"path": "p.jsonl", "fields": "zone"})["metrics"][1]
+    assert (zone["value"], zone["missing"]) == (10 / 11, 10)
     assert [each["unverified"] for each in report()["metrics"]] == ["The run gave no `predictions`."] * 3
 
 

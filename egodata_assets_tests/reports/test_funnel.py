@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from egodata_assets.reports import query
-from egodata_assets.reports.funnel import BY, SCHEMA, Stage
+from egodata_assets.reports.funnel import BY, SCHEMA
+from egodata_assets.reports.stages import Stage
 from egodata_assets.reports.tally import sums_of
 from egodata_assets_tests import factories as make
 
@@ -78,12 +79,77 @@ def test_the_funnel_equals_the_planted_counts_and_the_export(
     counts = egodata("query", "SELECT stage, count(*) AS n FROM episodes GROUP BY stage ORDER BY n, stage", "--json")
     assert counts.json[-1] == {"stage": "released", "n": 3}
     assert query.table("captures").filter(device="rig-2", eligible=False)["id"].to_list() == ["c"]
+    assert query.sql("SELECT count(*) FROM captures WHERE duration_s = 2").item() == 6
     assert query.sql("SELECT sum(frames) FROM released").item() == len(steps)
 
     egodata("rights", "withdraw", "--contributor", "ana", "deliver")
     after = report()["funnel"]
     assert stages(after)[4:6] == [(2, 3), (0, 0)]
     assert ("version recalled", 1) in [(each["reason"], each["episodes"]) for each in after["losses"]]
+
+
+def losses(funnel):
+    return {each["reason"]: (each["episodes"], seconds(each)) for each in funnel["losses"]}
+
+
+def test_only_the_recording_and_the_time_that_a_version_holds_count_as_released(
+    platform, played, approved, report, feedback, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("egodata_assets.release.plan.LONGEST_PART_S", 1)
+    for session in (played("a", (0, 1)), played("b"), played("e", id="c"), played("c")):
+        platform.ingest(session)
+    approved("1")
+    feedback("release: game@1\nepisodes: [b.000, c.000.part2]\n")
+    platform.amend("a", {"episodes": "[{start_s: 0.5, end_s: 2, outcome: success}]"})
+    platform.ingest(played("d", id="b"))
+
+    found = report("--no-pictures")
+    pictured = {each["capture"]: each["is_as_built"] for each in found["releases"][0]["examples"]}
+
+    assert stages(found["funnel"])[4:] == [(3, 5.5), (2, 2.5), (1, 1)]
+    assert losses(found["funnel"]) == {
+        "between episodes": (0, 0.5),
+        "changed since it was built": (1, 2),
+        "outside the bounds that were built": (0, 1),
+        "no run used it": (1, 1.5),
+    }
+    assert (pictured.pop("b"), set(pictured.values())) == (False, {True})
+    assert "Runs trained on 1 episode that" in found["warnings"][0]
+    assert query.table("episodes")["stage"].to_list() == ["released", "eligible", "used_in_training"]
+
+
+def test_a_run_that_names_no_episodes_leaves_their_use_unknown(platform, played, approved, report, feedback):
+    for name, version in (("a", "1"), ("b", "2")):
+        platform.ingest(played(name))
+        approved(version)
+    feedback("name: old\nrelease: game@1\n")
+    feedback("name: new\nrelease: game@2\nepisodes: [b.000]\n")
+    assert losses(report("--no-pictures")["funnel"]) == {"use not reported": (1, 2)}
+
+
+def test_a_duplicate_is_not_paid_for_and_a_buyers_program_is_covered_by_what_it_draws_on(
+    platform, played, report, tmp_path
+):
+    prices = {"resets": {"per_attempt": 2}, "operators": {"per_hour": 3600}}
+    platform.program("game", costs=prices)
+    platform.program("acme", extends="game", draws_on="game", coverage={"light": {"dim": 3}, "rig": {"different": 2}})
+    platform.ingest(played("a", light="dim"))
+    platform.ingest(shutil.copytree(tmp_path / "a", tmp_path / "again"), id="again")
+
+    own, drawing = report("game"), report("acme")
+
+    assert losses(own["funnel"])["duplicate"][0] == 1
+    assert [(each["amount"], each["is_complete"]) for each in own["programs"][0]["costs"]["parts"][1:3]] == [
+        (2, True),
+        (pytest.approx(2), True),
+    ]
+    steps = drawing["programs"][0]["plan"]["steps"]
+    assert [each["action"] for each in steps] == [
+        "Record 2 more episodes with light dim.",
+        "Record with 2 new values of rig.",
+    ]
+    assert "rig is not stated for 1 episode" in steps[1]["why"]
+    assert "draws on game" in drawing["warnings"][0]
 
 
 PART = st.fixed_dictionaries(
@@ -179,10 +245,16 @@ def test_a_price_that_was_not_given_is_unknown_and_prices_make_nothing_stale(pla
         ("SELECT * FROM capture", "The nearest is `captures`"),
         ("DROP TABLE captures", "only reads"),
         ("SELECT (", "cannot run"),
+        ("SELECT * FROM read_csv('a.csv')", "no file or address"),
+        ("SELECT * FROM captures JOIN \"READ_Parquet\" /* */ ('a') AS a USING (id)", "no file or address"),
     ],
 )
 def test_a_query_that_cannot_run_says_why(egodata, statement, says):
     assert says in egodata("query", statement, status=2).err
+
+
+def test_a_query_may_begin_with_a_comment_and_give_bytes(egodata):
+    assert egodata("query", "-- drop it\n/* or not */ SELECT X'ff' AS x", "--json").json == [{"x": "ff"}]
 
 
 def test_an_empty_lake_has_a_report_and_every_table(egodata, report):

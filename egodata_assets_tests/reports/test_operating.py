@@ -54,6 +54,7 @@ def test_latest_follows_approvals_can_be_pointed_back_and_never_falls_back_by_it
     assert (latest("1", "--why", "2 trains badly"), latest()) == ("1", "1")
     egodata("release", "approve", "game", "2", "--by", "Sam")
     assert egodata("release", "show", "game", "latest", "--json").json["version"] == "1"
+    assert egodata("trace", "game@latest", "--index", 0, "--json").json["release"] == "game@1"
     egodata("release", "recall", "game", "1", "--why", "Wrong")
     assert "is recalled" in latest(status=1)
     egodata("release", "build", "game", "latest", status=2)
@@ -77,6 +78,8 @@ def test_publishing_copies_an_approved_release_verifies_it_and_overwrites_nothin
     publish(buyer)
 
     assert files_in(buyer) == files_in(own)
+    publish(buyer, "--public")
+    assert [each["is_public"] for each in egodata("release", "show", "game", "1", "--json").json["published"]] == [True]
     flip_a_byte(buyer / "README.md")
     assert "README.md: changed" in publish(buyer, status=1)
     assert "nothing is overwritten" in publish(tmp_path / "a", status=1)

@@ -8,7 +8,7 @@ from egodata_assets.capture.pipeline import all_gates, user_programs
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.erasure import removal
 from egodata_assets.erasure.scope import scope_of
-from egodata_assets.reports import recapture, stored
+from egodata_assets.reports import pages, recapture, stored
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
 from egodata_assets_tests import factories as make
@@ -48,7 +48,7 @@ def test_the_recapture_list_says_what_to_record_again_until_it_was_or_its_contri
 
 
 def test_each_acceptance_question_is_unverified_until_there_is_evidence_either_way(
-    platform, played, proven, grade, report, feedback, lake
+    platform, played, proven, grade, report, feedback, lake, tmp_path
 ):
     def answers(version="1"):
         return [each["answer"] for each in report("game", version, "--no-pictures")["releases"][0]["answers"]]
@@ -74,6 +74,10 @@ def test_each_acceptance_question_is_unverified_until_there_is_evidence_either_w
     assert trials(8, 2) == ["unverified", "yes"]
     assert trials(15, 25) == ["no", "yes"]
     assert trials(38, 2, "closed_loop: true") == ["unverified", "unverified"]
+    assert trials(38, 2, "closed_loop: true\nindependent: true") == ["unverified", "unverified"]
+    feedback("release: game@1\nepisodes: train\ntrials: [{outcome: interrupted}]")
+    assert answers()[5] == "unverified"
+    assert "The trials state no conditions" in (tmp_path / "report/report.html").read_text()
     lake.store.delete(lake.store.list("raw/objects")[0].key)
     assert answers()[5] == "no"
 
@@ -143,8 +147,10 @@ def test_an_example_has_no_picture_once_its_rights_are_gone(platform, played, ap
     platform.ingest(played("a"))
     approved("1")
     before = pictures()
+    assert "Signals over time" in pages.capture_page(Funnel(platform.lake, user_programs()), "a")
     egodata("rights", "withdraw", "--capture", "a", "all")
     assert (before, pictures()) == (1, 0)
+    assert "<img" not in pages.capture_page(Funnel(platform.lake, user_programs()), "a")
 
 
 def test_the_lake_keeps_one_report_and_erasure_takes_it(platform, played, lake):

@@ -22,7 +22,7 @@ class Target(Written):
             raise ValueError("lists values. Give the episodes wanted for each, as in `{dim: 20, bright: 20}`.")
         if not isinstance(values, dict):
             return {"different": values}
-        is_whole = isinstance(values.get("episodes"), dict)
+        is_whole = isinstance(values.get("episodes"), dict) or values.keys() == {"different"}
         return values if is_whole else {"episodes": values}
 
 

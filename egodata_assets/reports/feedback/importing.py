@@ -20,7 +20,7 @@ from egodata_assets.core.records.release import EvaluationSet, Plan, Split
 from egodata_assets.core.records.written import Listed, Written
 from egodata_assets.release import versions
 from egodata_assets.release.splits.evaluation import evaluation_sets
-from egodata_assets.release.versions import Release, ReleaseName
+from egodata_assets.release.versions import LATEST, Release, ReleaseName
 from egodata_assets.reports.feedback import metrics, runs, sheets
 from egodata_assets.reports.feedback.predictions import Predictions, score
 from egodata_assets.reports.feedback.sheets import Row
@@ -88,6 +88,8 @@ def _beside(location: str, path: str) -> tuple[str, bytes]:
 
 def _release(lake: Lake, document: Document, written: str) -> Release:
     place = document.place((next(key for key in ("release", "digest", "release_digest") if key in document.values),))
+    if written.endswith(f"@{LATEST}"):
+        raise BadDataError(f"{place}: `{LATEST}` moves. Give the digest or the version that the run trained on.")
     if "@" in written:
         try:
             return versions.load(lake, ReleaseName.parse(written))

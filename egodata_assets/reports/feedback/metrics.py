@@ -58,7 +58,7 @@ def follow_through(
                     yield np.nan if np.isnan(guessed) else float(is_followed), 0
 
     about = {"name": NAMES[0], "measure": f"share of changes in {what} that it follows"}
-    return _metric(about, map(tally, traces), "No action in the set is followed by a change of state.", is_share=True)
+    return _metric(about, map(tally, traces), "No action in the set is followed by a change of state.", wrong=0)
 
 
 def state_prediction(traces: Sequence[Trace], key: str, is_text: bool) -> Metric:
@@ -71,7 +71,7 @@ def state_prediction(traces: Sequence[Trace], key: str, is_text: bool) -> Metric
 
     measure = "share of frames that are wrong" if is_text else "mean absolute error"
     about = {"name": NAMES[1], "field": key, "measure": measure}
-    return _metric(about, map(tally, traces), "No frame after an episode's first has it.", is_share=False)
+    return _metric(about, map(tally, traces), "No frame after an episode's first has it.", wrong=1 if is_text else None)
 
 
 def revisit_consistency(traces: Sequence[Trace], place: Sequence[str], within: float | None) -> Metric:
@@ -96,7 +96,7 @@ def revisit_consistency(traces: Sequence[Trace], place: Sequence[str], within: f
         "name": NAMES[2],
         "measure": f"share of returns that it makes too, by {', '.join(place)} within {nearness}",
     }
-    return _metric(about, map(tally, traces), "No episode comes back to a place that it has left.", is_share=True)
+    return _metric(about, map(tally, traces), "No episode comes back to a place that it has left.", wrong=0)
 
 
 def _revisits(points: Numbers) -> Iterator[tuple[int, int, int]]:
@@ -115,15 +115,15 @@ def _revisits(points: Numbers) -> Iterator[tuple[int, int, int]]:
 
 
 def _metric(
-    about: dict[str, Any], episodes: Iterator[Iterator[tuple[float, float]]], why_none: str, *, is_share: bool
+    about: dict[str, Any], episodes: Iterator[Iterator[tuple[float, float]]], why_none: str, *, wrong: int | None
 ) -> Metric:
-    """In a share, what is missing counts as wrong. An error has no such value, and is of the frames that were given."""
+    """In a share, what is missing scores `wrong`. An error has no such value, and is of the frames that were given."""
     pairs = [np.array(list(each), float).reshape(-1, 2) for each in episodes]
     population, missing = sum(map(len, pairs)), sum(int(np.isnan(each[:, 0]).sum()) for each in pairs)
     if missing == population:
         why = "All its predictions are missing." if population else why_none
         return Metric(**about, population=population, missing=missing, unverified=why)
-    scored = [np.nan_to_num(each) if is_share else each[~np.isnan(each[:, 0])] for each in pairs]
+    scored = [each[~np.isnan(each[:, 0])] if wrong is None else np.nan_to_num(each, nan=wrong) for each in pairs]
     value, baseline = np.concatenate(scored).mean(axis=0)
     by_episode = tuple(float(each[:, 0].mean()) if len(each) else None for each in scored)
     return Metric(

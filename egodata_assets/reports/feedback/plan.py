@@ -52,7 +52,8 @@ def collection_plan(funnel: Funnel, program: Program, coverage: Coverage, run: s
     chosen = named_run(funnel.lake, run) if run else max(reported, key=lambda each: each.at, default=None)
     if chosen and chosen not in reported:
         raise EgodataError(f"The run {run} has no trials of `{program.name}`. `egodata feedback list` lists the runs.")
-    gaps = [_gap(each) for each in sorted(coverage.conditions, key=lambda each: -(each.missing or 0)) if each.missing]
+    unmet = sorted((each for each in coverage.conditions if each.missing), key=lambda each: -(each.missing or 0))
+    gaps = [_gap(each, coverage) for each in unmet]
     if not chosen:
         summary = "No trials have been imported, so the plan has only the coverage targets that are not met."
         return CollectionPlan(program=program.name, summary=summary, steps=_ranked(gaps))
@@ -84,7 +85,7 @@ def collection_plan(funnel: Funnel, program: Program, coverage: Coverage, run: s
 
 def plan_for(funnel: Funnel, name: str, run: str | None = None) -> CollectionPlan:
     program = funnel.programs.get(name)
-    return collection_plan(funnel, program, coverage_of(funnel.lake, program, funnel.accepted(name)), run)
+    return collection_plan(funnel, program, coverage_of(funnel.lake, program, funnel.accepted(program)), run)
 
 
 def accept(funnel: Funnel, name: str, proposal: str, by: str, why: str | None, run: str | None) -> ProgramChange:
@@ -113,12 +114,14 @@ def _summary(run: TrainingRun, findings: Sequence[Finding]) -> str:
     return f"{about}, did not succeed in {failures:,} of {counted(len(known), 'trial')}. {verdict}"
 
 
-def _gap(gap: Covered) -> PlanStep:
+def _gap(gap: Covered, coverage: Coverage) -> PlanStep:
     if gap.value is None:
         action = f"Record with {counted(gap.missing or 0, 'new value')} of {gap.key}."
     else:
         action = f"Record {counted(gap.missing or 0, 'more episode')} with {gap.key} {gap.value}."
     why = f"The program asks for {gap.target:,}, and accepted episodes have {gap.count:,}."
+    if unstated := coverage.unstated[gap.key]:
+        why += f" {gap.key} is not stated for {counted(unstated, 'episode')}: state it before recording more."
     return PlanStep(rank=0, key=gap.key, value=gap.value, action=action, why=why)
 
 

@@ -128,6 +128,11 @@ def _is_a_value(value: object) -> bool:
     return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e100)
 
 
+def _whole(value: object) -> int | None:
+    """A table that went through pandas may have 12.0 for 12."""
+    return int(value) if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0 else None
+
+
 def _read(
     name: str, data: bytes, recorded: Mapping[str, _Recorded], kinds: Mapping[str, bool], frozen: str
 ) -> dict[str, dict[int, Values]]:
@@ -137,9 +142,9 @@ def _read(
         place, episode = f"{name}, line {line}", str(row.get("episode"))
         if episode not in recorded:
             raise BadDataError(f"{place}: `episode` is {row.get('episode')!r}. {frozen} has {some_of(recorded)}.")
-        count, tick = len(recorded[episode].states), row.get("tick")
-        frame = row.get("frame", frames[episode].get(tick) if isinstance(tick, int) else None)
-        if type(frame) is not int or not 0 <= frame < count:
+        count, tick = len(recorded[episode].states), _whole(row.get("tick"))
+        frame = _whole(row.get("frame", None if tick is None else frames[episode].get(tick)))
+        if frame is None or not 0 <= frame < count:
             raise BadDataError(f"{place}: give a `frame` from 0 to {count - 1}, or the `tick` of one of those.")
         if frame in predicted[episode]:
             raise BadDataError(f"{place}: frame {frame} of {episode} is predicted twice. Keep one.")

@@ -1,0 +1,23 @@
+"""The stages of the funnel."""
+
+from enum import StrEnum
+
+
+class Stage(StrEnum):
+    RECORDED = "recorded"
+    UPLOADED = "uploaded"
+    PASSED_CHECKS = "passed_automated_checks"
+    PASSED_REVIEW = "passed_review"
+    ELIGIBLE = "eligible"
+    RELEASED = "released"
+    USED = "used_in_training"
+
+    @property
+    def number(self) -> int:
+        return list(Stage).index(self)
+
+
+ACCEPTED = Stage.ELIGIBLE
+UNREPORTED = "use not reported"
+
+type Stop = tuple[Stage, str | None]  # the last stage reached, and why not the next
