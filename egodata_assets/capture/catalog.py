@@ -14,6 +14,7 @@ import polars as pl
 from egodata_assets.capture import ledger
 from egodata_assets.capture.prints import PRINTS
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.labels import FAILURE_ONSET
 from egodata_assets.core.records.privacy import Status
@@ -103,7 +104,7 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
         if not table.is_empty() and (last is None or not table.equals(last)):
             number, data = number + 1, io.BytesIO()
             table.write_parquet(data)
-            if not lake.create(lake.numbered(SNAPSHOTS, number, ".parquet"), data.getvalue()):
+            if not lake.create(lake.numbered(SNAPSHOTS, number, ".parquet"), parquet_with_checksum(data.getvalue())):
                 continue
         for markers in changed.values():
             for marker in markers:
@@ -129,7 +130,7 @@ def numbered(lake: Lake, number: int) -> pl.DataFrame | None:
     """One snapshot, unless it is gone, damaged or of another version's columns."""
     data = lake.store.read(lake.numbered(SNAPSHOTS, number, ".parquet")) if number else None
     try:
-        table = pl.read_parquet(data) if data else None
+        table = pl.read_parquet(data) if data and has_own_checksum([data]) else None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
     return table if table is not None and table.schema == SCHEMA else None

@@ -38,12 +38,12 @@ def out_of_feedback(lake: Lake, captures: Collection[str]) -> None:
             "by": hide(run.by),
         }
         if (changed := run.model_copy(update=update)) != run:
-            lake.store.rewrite(entry.key, changed.model_dump_json().encode(), lake.scratch)
+            lake.rewrite(entry.key, changed)
     for entry in changes:
         change = lake.require(entry.key, ProgramChange)
         texts = {key: hide(getattr(change, key)) for key in ("change", "why", "old", "new", "by")}
         if (hidden := change.model_copy(update=texts)) != change:
-            lake.store.rewrite(entry.key, hidden.model_dump_json().encode(), lake.scratch)
+            lake.rewrite(entry.key, hidden)
 
 
 def _hiding(names: Collection[str], kept: Collection[str]) -> Hide:

@@ -11,6 +11,7 @@ from egodata_assets.capture.ingest import inbox
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Derived, Lake, open_lake
+from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
 from egodata_assets.core.records.base import Checksum, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
 from egodata_assets.core.records.release import Contents, Recall
@@ -58,15 +59,15 @@ def erase(lake: Lake, scope: Scope) -> None:
             recall.record(lake, name, Recall(by=scope.by, why="erasure", at=erased.at, episodes=erased.episodes))
         lake.create(name.erasure, erased)
         for key in (name.record, name.record.rpartition("/")[0], f"working/_releases/{name.program}/{name.version}"):
-            store.purge(key)
+            lake.purge(key)
     for capture in scope.captures:  # the first two, so that nothing takes it up again while the rest goes
         places = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
         for key in (*places, f"state/_changed/{capture}", f"decisions/captures/{capture}", f"working/{capture}"):
-            store.purge(key)
+            lake.purge(key)
     for key in (*scope.inbox, *map(lake.original_key, scope.originals)):
-        store.purge(key)
+        lake.purge(key)
     for key in _mentions(lake, scope):
-        store.purge(key)
+        lake.purge(key)
     _out_of_the_catalog(lake, scope.captures)
     _out_of_other_releases(lake, scope.captures)
     store.purge(stored.FOLDER)
@@ -83,13 +84,14 @@ def sweep(lake: Lake) -> None:
     owners = {(tier, entry.key.split("/")[1]) for tier in ("working", "state") for entry in lake.store.list(tier)}
     orphans = (f"{tier}/{each}" for tier, each in owners if each[0] not in "_." and not ledger.exists(lake, each))
     for key in (*strays, *(folders - kept), *orphans):
-        lake.store.purge(key)
+        lake.purge(key)
 
 
 def _mentions(lake: Lake, scope: Scope) -> Iterator[str]:
     """Receipts and claims. Whoever else needs one makes it again."""
-    store, ids = lake.store, {capture.encode() for capture in scope.captures}
-    yield from (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes and store.read(entry.key) in ids)
+    store = lake.store
+    places = (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes)
+    yield from (key for key in places if lake.require(key, IdentityClaim).capture in scope.captures)
     yield from (entry.key for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes)  # they quote bad rows
     for entry in store.list("raw/copied"):
         if lake.require(entry.key, Checksum).sha256 in scope.originals:
@@ -101,14 +103,16 @@ def _mentions(lake: Lake, scope: Scope) -> Iterator[str]:
 def _out_of_the_catalog(lake: Lake, captures: Collection[str]) -> None:
     for entry in lake.store.list(catalog.SNAPSHOTS):
         try:
-            table = pl.read_parquet(lake.store.read(entry.key) or b"")
+            table = pl.read_parquet(read := lake.store.read(entry.key) or b"")
             kept, data = table.filter(~pl.col("id").is_in(list(captures))), io.BytesIO()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             lake.store.purge(entry.key)
             continue
         if len(kept) < len(table):
             kept.write_parquet(data)
-            lake.store.rewrite(entry.key, data.getvalue(), lake.scratch)
+            # A damaged one gets no new checksum, so that it is still not believed.
+            written = parquet_with_checksum(data.getvalue()) if has_own_checksum([read]) else data.getvalue()
+            lake.store.rewrite(entry.key, written, lake.scratch)
 
 
 def _out_of_other_releases(lake: Lake, captures: Collection[str]) -> None:
@@ -121,5 +125,4 @@ def _out_of_other_releases(lake: Lake, captures: Collection[str]) -> None:
         if (excluded, copies) != (plan.excluded, plan.copies):
             plan = plan.model_copy(update={"excluded": excluded, "copies": copies})
             contents = record.result.model_copy(update={"plan": plan})
-            data = record.model_copy(update={"result": contents}).model_dump_json().encode()
-            lake.store.rewrite(name.record, data, lake.scratch)
+            lake.rewrite(name.record, record.model_copy(update={"result": contents}))

@@ -1,6 +1,9 @@
 """The nightly report in the lake. It names people and captures, so only the latest is kept, and it has no pictures."""
 
-from egodata_assets.core.lake import Lake
+from pathlib import Path
+
+from egodata_assets.core.lake import Lake, Step
+from egodata_assets.core.records.base import Record
 from egodata_assets.reports.pages import write_report
 from egodata_assets.reports.report import Report
 
@@ -10,10 +13,13 @@ FOLDER = "working/_reports"
 def keep(lake: Lake, report: Report) -> str:
     """Gives its folder in the lake."""
     place = f"{FOLDER}/{report.at:%Y%m%dT%H%M%S.%f}"
-    with lake.new_folder() as folder:
+
+    def write(folder: Path) -> Record:
         write_report(report, folder, pictures_from=None)
-        lake.store.create_folder(place, folder, lake.scratch)
-    for entry in lake.store.list(FOLDER):
+        return Record()
+
+    record = lake.commit(f"{place}/record.json", Step("report", 1, {}), Record, write)
+    for entry in reversed(lake.store.list(FOLDER)):  # a record before its files
         if entry.key < place:
             lake.store.delete(entry.key)
-    return place
+    return record.folder

@@ -11,9 +11,13 @@ from egodata_assets.capture.ingest.discover import as_text
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.core.records.rights import Right
 from egodata_assets.review.importing import Imported, Importer
+
+
+class _Fault(Record):
+    text: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def survey(lake: Lake, found: inbox.Survey) -> tuple[list[Dropped], dict[str, st
         if not (known := next((key for key in (receipt, dropped.attempt) if key in receipts), None)):
             ready.append(dropped)
         elif receipts[known]:
-            faults[dropped.name] = (lake.store.read(known) or b"").decode()
+            faults[dropped.name] = lake.require(known, _Fault).text
     return ready, faults
 
 
@@ -56,8 +60,11 @@ def take(lake: Lake, programs: Programs, dropped: Dropped) -> Imported | str:
             dropped.name, data, hints=list(filter(None, hints)), inbox=dropped.entry.key
         )
     except BadDataError as error:
-        lake.create(dropped.receipt, str(error).encode(errors="replace"))
+        lake.create(dropped.receipt, _receipt(str(error)))
         return str(error)
-    said = some_of(result.faults, 3, " ").encode(errors="replace")
-    lake.create(dropped.attempt if result.waits else dropped.receipt, said)
+    lake.create(dropped.attempt if result.waits else dropped.receipt, _receipt(some_of(result.faults, 3, " ")))
     return result
+
+
+def _receipt(fault: str) -> _Fault | bytes:
+    return _Fault(text=fault.encode(errors="replace").decode()) if fault else b""

@@ -65,7 +65,8 @@ def test_a_change_that_touches_5_of_50_captures_backfills_those_through_the_daem
         ]
         after = digests(root / "working") | digests(root / "state")
 
-    written = [path.relative_to(root).parts for path in after.keys() - before.keys() if "_changed" not in path.parts]
+    added = (path.relative_to(root).parts for path in after.keys() - before.keys())
+    written = [parts for parts in added if parts[1] not in ("_changed", "_written")]
     assert {parts[1] for parts in written} == set(touched)
     assert {parts[2] for parts in written if parts[0] == "working"} == {"annotations"}
     assert digests(release.parent) == released

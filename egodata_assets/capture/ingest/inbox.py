@@ -12,6 +12,7 @@ from egodata_assets.core.errors import ErasedError, some_of
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.media.containers import missing_bytes
 from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.sources import labels
 
 INBOX = "inbox"
@@ -100,8 +101,8 @@ def name_of(arrival: Arrival) -> str:
 def take(lake: Lake, arrival: Arrival) -> list[Received]:
     """What comes later to a folder that was taken is a revision of its capture, and not a second one."""
     place = f"{RECEIPTS}/{digest_of(arrival.source)}"
-    known = lake.store.read(place) if arrival.manifests and not peek(arrival).manifest.id else None
-    overrides = Overrides({"id": known.decode()} if known else {})
+    known = lake.read(place, IdentityClaim) if arrival.manifests and not peek(arrival).manifest.id else None
+    overrides = Overrides({"id": known.capture} if known else {})
     received, refusals = [], []
     for episode in episodes_of(arrival):
         try:
@@ -111,7 +112,7 @@ def take(lake: Lake, arrival: Arrival) -> list[Received]:
     if not received:
         lake.create(f"{RECEIPTS}/{arrival.fingerprint}{_REFUSED}", b"")
         raise refusals[0]
-    lake.create(place, received[0].id.encode())
+    lake.create(place, IdentityClaim(capture=received[0].id))
     lake.create(f"{RECEIPTS}/{arrival.fingerprint}", b"")
     return received
 

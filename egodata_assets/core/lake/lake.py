@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
+from egodata_assets.core.lake.checksums import json_with_checksum, json_without_checksum
 from egodata_assets.core.lake.store import Entry, S3ClientFactory, Store, open_store
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
@@ -25,6 +26,9 @@ from egodata_assets.core.workdirs import workdir
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "format.json"
+# A record that nothing could make again leaves an empty namesake here, so that its loss shows.
+WITNESSES = "state/_written"
+_UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", "catalog/")
 
 type MarkerKind = Literal["pending", "changed"]
 
@@ -104,11 +108,10 @@ class Lake:
     def read[R: Record](self, key: str, model: type[R]) -> R | None:
         data = self.store.read(key)
         try:
-            return None if data is None else model.model_validate_json(data)
-        except ValidationError as error:
-            raise StorageError(
-                f"{self.store.url(key)} is damaged ({error.errors()[0]['msg']}). Restore it from a backup."
-            ) from error
+            return None if data is None else model.model_validate_json(json_without_checksum(data))
+        except ValueError as error:
+            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            raise StorageError(f"{self.store.url(key)} is damaged ({cause}). Restore it from a backup.") from error
 
     def require[R: Record](self, key: str, model: type[R]) -> R:
         record = self.read(key, model)
@@ -120,8 +123,20 @@ class Lake:
         if not self._has_format:
             self.store.create(FORMAT_KEY, json.dumps({"egodata_lake": FORMAT_VERSION}).encode(), self.scratch)
             self._has_format = True
-        data = content.model_dump_json().encode() if isinstance(content, Record) else content
-        return self.store.create(key, data, self.scratch)
+        created = self.store.create(key, _stored(content) if isinstance(content, Record) else content, self.scratch)
+        if created and isinstance(content, Record) and not key.startswith(_UNWITNESSED):
+            self.store.create(f"{WITNESSES}/{key}", b"", self.scratch)
+        return created
+
+    def rewrite(self, key: str, record: Record) -> None:
+        """For erasure alone."""
+        self.store.rewrite(key, _stored(record), self.scratch)
+
+    def purge(self, key: str) -> None:
+        """Removes a file or a folder for good, and so that nothing misses it."""
+        if not key.startswith(_UNWITNESSED):
+            self.store.purge(f"{WITNESSES}/{key}")
+        self.store.purge(key)
 
     def settle[R: Record](self, key: str, record: R) -> R:
         """Create `record`, or adopt the one that got there first."""
@@ -270,6 +285,10 @@ class Lake:
                 f"{self.store.url()} has lake format {version}, and this reads {FORMAT_VERSION}. Upgrade egodata."
             )
         return True
+
+
+def _stored(record: Record) -> bytes:
+    return json_with_checksum(record.model_dump_json().encode())
 
 
 def _derived_type[T: Record](model: type[T]) -> type[Derived[T]]:

@@ -1,0 +1,44 @@
+"""A record or a snapshot carries the SHA-256 of its other bytes, near its end, where its format allows one."""
+
+import hashlib
+from collections.abc import Iterable
+
+_JSON_TAG, _JSON_END = b'"record_sha256":"', b'"}'
+_PARQUET_TAG, _PARQUET_END_BYTES = b"sha256:", 8  # its footer's length, and `PAR1`
+_DIGITS = 64
+
+
+def json_with_checksum(data: bytes) -> bytes:
+    """As the object's last key."""
+    return _around(data[:-1] + b"," * (data != b"{}") + _JSON_TAG, _JSON_END)
+
+
+def json_without_checksum(data: bytes) -> bytes:
+    """Raises ValueError if it is wrong. A damaged tag is left in, and a record then refuses it as an unknown key."""
+    before = data[: -_DIGITS - len(_JSON_END)]
+    if not before.endswith(_JSON_TAG):
+        return data
+    if not has_own_checksum([data]):
+        raise ValueError("it no longer has its checksum")
+    return before.removesuffix(_JSON_TAG).removesuffix(b",") + b"}"
+
+
+def parquet_with_checksum(data: bytes) -> bytes:
+    """At the end of the footer, where the format keeps a signature and readers skip it."""
+    length = int.from_bytes(data[-_PARQUET_END_BYTES:-4], "little") + len(_PARQUET_TAG) + _DIGITS
+    return _around(data[:-_PARQUET_END_BYTES] + _PARQUET_TAG, length.to_bytes(4, "little") + data[-4:])
+
+
+def has_own_checksum(chunks: Iterable[bytes]) -> bool:
+    hasher, tail, held = hashlib.sha256(), b"", _DIGITS + _PARQUET_END_BYTES
+    for chunk in chunks:
+        tail += chunk
+        hasher.update(memoryview(tail)[:-held])
+        tail = tail[-held:]
+    end = len(_JSON_END) if tail.endswith(_JSON_END) else _PARQUET_END_BYTES
+    hasher.update(tail[: -_DIGITS - end] + tail[-end:])
+    return tail[-_DIGITS - end : -end] == hasher.hexdigest().encode()
+
+
+def _around(before: bytes, after: bytes) -> bytes:
+    return before + hashlib.sha256(before + after).hexdigest().encode() + after
