@@ -168,6 +168,17 @@ def _add_erase(commands: Any) -> None:
     erase.add_argument("--yes", action="store_true", help="confirm without being asked")
 
 
+def _add_integrity(commands: Any) -> None:
+    fsck = _command(commands, "fsck", "integrity:fsck", "find what is damaged in the lake, and what depends on it")
+    fsck.add_argument("--repair", action="store_true", help="restore or make again what can be")
+    summary = "a folder or an S3 prefix in which a repair looks for true copies"
+    fsck.add_argument("--from", dest="sources", action="append", default=[], metavar="FOLDER", help=summary)
+    gc = _command(commands, "gc", "integrity:gc", "list what nothing in the lake refers to")
+    gc.add_argument("--remove", action="store_true", help="remove it too")
+    summary = "keep all that is younger, as it may be work in progress (default: 24)"
+    gc.add_argument("--grace-hours", type=_positive, default=24, metavar="N", help=summary)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="egodata",
@@ -241,6 +252,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_labels(commands)
     _add_privacy(commands)
     _add_erase(commands)
+    _add_integrity(commands)
     add_feedback(commands, _command)
 
     release = commands.add_parser("release", help="build, compare, approve, publish, recall, list or verify releases")
