@@ -145,6 +145,23 @@ def _add_labels(commands: Any) -> None:
     review.add_argument("--list", action="store_true", help="print the queue instead")
 
 
+def _add_serve(commands: Any) -> None:
+    serve = commands.add_parser("serve", help="run one process of a deployment")
+    services = serve.add_subparsers(required=True, metavar="SERVICE", dest="service")
+    worker = _command(services, "worker", "serve:serve", "take runs from the queue", reports=False)
+    worker.add_argument("--processes", type=_positive, default=2, help="runs at a time (default: %(default)s)")
+    worker.add_argument("--name", help="one that no other worker has (default: the host's)")
+    _command(services, "daemon", "serve:serve", "run the sensors and schedules, and launch runs", reports=False)
+    for name, port, summary in (
+        ("code", 4000, "serve the definitions to the daemon and the UI"),
+        ("ui", 3000, "serve Dagster's UI to the proxy"),
+        ("review", 3001, "serve the review page to the proxy"),
+        ("pages", 3002, "serve the report and the contact sheets to the proxy"),
+    ):
+        parser = _command(services, name, "serve:serve", summary, reports=False)
+        parser.add_argument("--port", type=_positive, default=port, help="on loopback (default: %(default)s)")
+
+
 def _add_insight(commands: Any) -> None:
     report = _command(commands, "report", "insight:report", "write the funnel, coverage, cost and acceptance as a page")
     report.add_argument("program", nargs="?", metavar="PROGRAM", help="default: the whole lake")
@@ -312,4 +329,5 @@ def build_parser() -> argparse.ArgumentParser:
 
     ui = _command(commands, "ui", "setup:ui", "start Dagster's UI, sensors and schedule on this machine", reports=False)
     ui.add_argument("--port", type=_positive, default=3000)
+    _add_serve(commands)
     return parser

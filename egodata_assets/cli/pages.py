@@ -35,7 +35,7 @@ def start_beside_this_process(out: Output) -> None:
     out.say(f"The report is at {settings.pages_url()}")
 
 
-def _serve(descriptor: int) -> None:
+def serve_on(descriptor: int) -> None:
     import socket
 
     from starlette.applications import Starlette
@@ -91,4 +91,4 @@ def _end_with_the_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    _serve(int(sys.argv[1]))
+    serve_on(int(sys.argv[1]))

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 
 from egodata_assets.capture import catalog
 from egodata_assets.capture.pipeline import user_programs
@@ -27,8 +28,16 @@ def review(arguments: Namespace, out: Output) -> int:
     return 0
 
 
-def _serve(arguments: Namespace, out: Output) -> int:
+def judge_again(ids: Sequence[str], out: Output) -> None:
     from egodata_assets.cli.launcher import launcher
+
+    with launcher(out) as launch:  # for the moment only, since the sensors wait for a command that is at work
+        launch.process(ids, updates_catalog=False)
+    if launch.failed:
+        raise EgodataError(f"The run of {ids[0]} broke, and no decision is lost. The server's output says why.")
+
+
+def _serve(arguments: Namespace, out: Output) -> int:
     from egodata_assets.review import server
     from egodata_assets.review.session import Session
 
@@ -36,13 +45,7 @@ def _serve(arguments: Namespace, out: Output) -> int:
     if not by or not role:
         raise UsageError("A review records who made it, and in what role. Give --by NAME and --role ROLE.")
 
-    def process(ids: Sequence[str]) -> None:
-        with launcher(out) as launch:  # for the moment only, since the sensors wait for a command that is at work
-            launch.process(ids, updates_catalog=False)
-        if launch.failed:
-            raise EgodataError(f"The run of {ids[0]} broke, and no decision is lost. The terminal says why.")
-
     with server.listen(arguments.port) as listening, open_lake() as lake, suppress(KeyboardInterrupt):
         out.say(f"Reviewing as {by} at http://127.0.0.1:{arguments.port}/. Ctrl-C stops it.")
-        server.serve(server.application(Session(lake, by, role, process), explain), listening)
+        server.serve(server.application(Session(lake, by, role, partial(judge_again, out=out)), explain), listening)
     return 0

@@ -18,6 +18,10 @@ def erasure_profile() -> str | None:
     return os.environ.get("EGODATA_ERASURE_PROFILE") or None
 
 
+def postgres_url() -> str | None:
+    return os.environ.get("EGODATA_POSTGRES_URL") or None
+
+
 def groot_checkout() -> Path | None:
     return Path(named).expanduser().resolve() if (named := os.environ.get("EGODATA_GROOT")) else None
 

@@ -22,29 +22,39 @@ from egodata_assets.review import inbox as label_inbox
 
 UPLOAD_TAG = "egodata/upload"
 PARTITION_TAG = "dagster/partition"
-RETRY_AFTER_S = 600
+WORK_TAG = "egodata/work"
+PAUSES_S = (5, 15, 30, 60, 120, 300, 600)  # after the first try, the second, and so on
 _MOST_PER_TICK = 100
 _RUNNING = dg.DefaultSensorStatus.RUNNING
-
-
-def _run_key(*work: object) -> str:
-    """The same work is asked for once in a period, so a run that failed is tried again, but not on every tick."""
-    return digest_of(work, int(time.time() // RETRY_AFTER_S))[:32]
 
 
 def _under_way(instance: dg.DagsterInstance, job: str, tag: str = PARTITION_TAG) -> set[str | None]:
     return {run.tags.get(tag) for run in instance.get_runs(dg.RunsFilter(job_name=job, statuses=UNFINISHED))}
 
 
-def _not_yet_asked(instance: dg.DagsterInstance, requests: Iterable[dg.RunRequest]) -> list[dg.RunRequest]:
-    """Drops the repeats that Dagster would drop, so that failing work cannot fill every tick's share."""
-    fresh: list[dg.RunRequest] = []
-    for request in requests:
-        if not instance.get_run_ids(dg.RunsFilter(tags={"dagster/run_key": request.run_key or ""}), limit=1):
-            fresh.append(request)
-        if len(fresh) == _MOST_PER_TICK:
+def _due(instance: dg.DagsterInstance, wanted: Iterable[tuple[object, dg.RunRequest]]) -> list[dg.RunRequest]:
+    """Each request comes with what tells its work from any other. Work that a run left undone is asked for again,
+    after a longer pause each time, so that it cannot fill every tick's share.
+    """
+    due: list[dg.RunRequest] = []
+    for work, request in wanted:
+        tag = {WORK_TAG: digest_of(work)[:32]}
+        tries = instance.get_run_records(dg.RunsFilter(tags=tag), limit=len(PAUSES_S))
+        if not tries or (
+            tries[0].dagster_run.is_finished
+            and time.time() >= (tries[0].end_time or tries[0].create_timestamp.timestamp()) + PAUSES_S[len(tries) - 1]
+        ):
+            key = digest_of(tag, [each.dagster_run.run_id for each in tries])[:32]
+            due.append(request.with_replaced_attrs(run_key=key, tags={**request.tags, **tag}))
+        if len(due) == _MOST_PER_TICK:
             break
-    return fresh
+    return due
+
+
+def _to_receive(job: dg.JobDefinition, op: str, name: str, tag: str) -> dg.RunRequest:
+    return dg.RunRequest(
+        job_name=job.name, run_config=dg.RunConfig({op: InboxConfig(name=name)}), tags={UPLOAD_TAG: tag}
+    )
 
 
 @dg.sensor(
@@ -60,26 +70,16 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
     busy = _under_way(context.instance, receive_upload.name, UPLOAD_TAG)
     busy |= _under_way(context.instance, receive_labels.name, UPLOAD_TAG)
     of_labels = (
-        dg.RunRequest(
-            job_name=receive_labels.name,
-            run_key=_run_key(each.attempt),
-            run_config=dg.RunConfig({"take_labels": InboxConfig(name=each.name)}),
-            tags={UPLOAD_TAG: each.receipt[-16:]},
-        )
+        (each.attempt, _to_receive(receive_labels, "take_labels", each.name, each.receipt[-16:]))
         for each in dropped
         if each.receipt[-16:] not in busy
     )
     requests = (
-        dg.RunRequest(
-            job_name=receive_upload.name,
-            run_key=_run_key(arrival.fingerprint),
-            run_config=dg.RunConfig({"take_from_inbox": InboxConfig(name=inbox.name_of(arrival))}),
-            tags={UPLOAD_TAG: arrival.fingerprint[:16]},
-        )
-        for arrival in found.ready
-        if arrival.fingerprint[:16] not in busy
+        (each.fingerprint, _to_receive(receive_upload, "take_from_inbox", inbox.name_of(each), each.fingerprint[:16]))
+        for each in found.ready
+        if each.fingerprint[:16] not in busy
     )
-    if fresh := _not_yet_asked(context.instance, chain(requests, of_labels)):
+    if fresh := _due(context.instance, chain(requests, of_labels)):
         return dg.SensorResult(run_requests=fresh)
     reasons = found.waiting | dict.fromkeys(faults, "not all of it was taken, and `egodata status` says why")
     waiting = some_of((f"{name}: {reason}" for name, reason in reasons.items()), 10, "; ")
@@ -100,11 +100,9 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
         pending = upkeep.pending(opened)
     busy = _under_way(context.instance, process_capture.name)
     requests = (
-        dg.RunRequest(run_key=_run_key(markers), partition_key=capture)
-        for capture, markers in pending.items()
-        if capture not in busy
+        (markers, dg.RunRequest(partition_key=capture)) for capture, markers in pending.items() if capture not in busy
     )
-    if fresh := _not_yet_asked(context.instance, requests):
+    if fresh := _due(context.instance, requests):
         added = captures.build_add_request([request.partition_key for request in fresh if request.partition_key])
         return dg.SensorResult(run_requests=fresh, dynamic_partitions_requests=[added])
     return dg.SkipReason("No capture waits for a run.")
@@ -122,7 +120,8 @@ def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
         changed = opened.markers("changed")
     if not changed or commands_at_work() or _under_way(context.instance, update_catalog.name):
         return dg.SkipReason("The catalog is up to date, or is being updated.")
-    return dg.RunRequest(run_key=_run_key(changed))
+    due = _due(context.instance, [(changed, dg.RunRequest())])
+    return due[0] if due else dg.SkipReason("The last update failed, and is tried again after a pause.")
 
 
 @dg.schedule(

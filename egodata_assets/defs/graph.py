@@ -7,6 +7,7 @@ import dagster as dg
 
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.defs.captures import capture_assets, captures
+from egodata_assets.defs.instance import inherited_tags
 from egodata_assets.defs.releases import build_assets, catalog, release_versions, releases
 from egodata_assets.defs.reports import report_assets
 from egodata_assets.defs.resources import LakeResource
@@ -52,7 +53,7 @@ def run_here(
     config = {**_QUIET, "ops": {op: {"config": values} for op, values in (ops or {}).items()}}
     try:
         return job.execute_in_process(
-            config, instance=instance, partition_key=partition, tags={**_OURS, **(tags or {})}
+            config, instance=instance, partition_key=partition, tags={**_OURS, **inherited_tags, **(tags or {})}
         )
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None

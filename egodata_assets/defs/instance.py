@@ -2,15 +2,16 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import dagster as dg
 from dagster._core.instance.ref import InstanceRef
 
 from egodata_assets.core import settings
-from egodata_assets.core.workdirs import living, locked, workdir
+from egodata_assets.core.workdirs import locked
+from egodata_assets.defs.commands import command_at_work as command_at_work
+from egodata_assets.defs.commands import commands_at_work as commands_at_work
 
 COMMAND_TAG = ".dagster/egodata_command"  # the UI hides tags with this prefix
 UNFINISHED = [
@@ -19,6 +20,8 @@ UNFINISHED = [
     dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.STARTED,
 ]
+# A worker sets these, so that a run which another one starts in its own process is known to end with it.
+inherited_tags: dict[str, str] = {}
 _EVENT_LOG = {"module": "egodata_assets.defs.event_log", "class": "EventLog"}
 _NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 
@@ -48,15 +51,10 @@ def open_instance() -> dg.DagsterInstance:
     return instance
 
 
-@contextmanager
-def command_at_work() -> Iterator[str]:
-    """Tells the sensors that a command is processing captures. Gives the tag for its runs."""
-    with workdir(settings.home() / "commands") as folder:
-        yield folder.name
-
-
-def commands_at_work() -> set[str]:
-    return living(settings.home() / "commands")
+def add_partitions(instance: dg.DagsterInstance, captures: Iterable[str], releases: Iterable[str]) -> None:
+    """So that all that the lake holds has one, even if Dagster's history was deleted."""
+    instance.add_dynamic_partitions("captures", list(captures))
+    instance.add_dynamic_partitions("releases", list(releases))
 
 
 def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = False) -> None:

@@ -27,9 +27,8 @@ class InboxConfig(dg.Config):
 @dg.op
 def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
-        for arrival in inbox.survey(opened).ready:
-            if inbox.name_of(arrival) == config.name:
-                context.log.info(f"{config.name} is now {some_of(each.id for each in inbox.take(opened, arrival))}.")
+        for arrival in inbox.survey(opened, only=config.name).ready:
+            context.log.info(f"{config.name} is now {some_of(each.id for each in inbox.take(opened, arrival))}.")
 
 
 @dg.job(description="Copies one finished upload into the raw tier. A capture's id is known only once it is hashed.")

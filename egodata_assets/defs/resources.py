@@ -8,6 +8,7 @@ import dagster as dg
 
 from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.machine import raise_if_the_machine_failed
 
 
 class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -25,7 +26,11 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """As `open`, and what a person can mend fails the run with its message alone. Only storage is retried."""
         try:
             with self.open() as lake:
-                yield lake
+                try:
+                    yield lake
+                except OSError as error:
+                    raise_if_the_machine_failed(error)
+                    raise
         except StorageError as error:
             raise dg.RetryRequested(max_retries=2, seconds_to_wait=2) from error
         except EgodataError as error:

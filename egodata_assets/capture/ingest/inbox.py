@@ -31,7 +31,8 @@ class Survey:
     labels: list[Entry]  # label files that are whole, taken or not
 
 
-def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
+def survey(lake: Lake, stalled_s: float = STALLED_S, *, only: str | None = None) -> Survey:
+    """With `only`, no upload of another name is opened."""
     entries = [entry for entry in lake.store.list(INBOX, hidden=False) if not is_clutter(entry.key)]
     unfinished = [entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES)]
     entries = [entry for entry in entries if entry.key not in unfinished]
@@ -53,7 +54,7 @@ def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
             waiting[folder] = "its manifest has not arrived"
     ready = []
     for arrival in arrivals:
-        if arrival.fingerprint in receipts:
+        if arrival.fingerprint in receipts or only not in (None, name_of(arrival)):
             continue
         if any(key.startswith(f"{arrival.key}/") for key in unfinished):
             continue

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.timing import Timing
 from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading
@@ -61,8 +62,10 @@ def read_file(
             with _laid_out(lake, reader, originals) as laid_out:
                 return reader.read(laid_out, into, **settings)
         except ReadError as error:
+            raise_if_the_machine_failed(error)
             return Reading(fault=error.fault)
         except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
+            raise_if_the_machine_failed(error)
             cause = (
                 f"it is not laid out as the {reader.name} reader expects ({type(error).__name__}: {str(error)[:120]})."
             )

@@ -2,16 +2,22 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import boto3
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
 
 from egodata_assets.core.errors import StorageError, UsageError
 from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory
@@ -23,6 +29,12 @@ if TYPE_CHECKING:
 
 PART_BYTES = 32 * 2**20
 MAX_PARTS = 10_000
+MOST_BREAKS = 4  # of one download, with nothing gained between them
+
+
+def _new_mark() -> dict[str, str]:
+    """Metadata by which a writer knows its own object."""
+    return {"egodata-write": uuid.uuid4().hex}
 
 
 class S3Store:
@@ -64,14 +76,12 @@ class S3Store:
 
     def read(self, key: str) -> bytes | None:
         with self._explained(key, expected=("NoSuchKey",)):
-            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+            return b"".join(self._download(key))
         return None
 
     def chunks(self, key: str) -> Iterator[bytes]:
         with self._explained(key):
-            yield from self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].iter_chunks(
-                CHUNK_BYTES
-            )
+            yield from self._download(key)
 
     def local_path(self, key: str, cache: Path) -> Path:
         path = self._cached(key, cache)
@@ -86,9 +96,9 @@ class S3Store:
         self._cached(key, cache).unlink(missing_ok=True)
 
     def create(self, key: str, data: bytes, scratch: Path) -> bool:
-        return self._if_absent(
-            key, lambda: self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data, IfNoneMatch="*")
-        )
+        name, mark = self.prefix + key, _new_mark()
+        put = partial(self.client.put_object, Bucket=self.bucket, Key=name, Body=data, Metadata=mark, IfNoneMatch="*")
+        return self._if_absent(key, mark, put)
 
     def create_from(self, key: str, file: Path, cache: Path) -> bool:
         small = file.stat().st_size <= PART_BYTES
@@ -147,9 +157,9 @@ class S3Store:
     def _create_in_parts(self, key: str, path: Path) -> bool:
         bucket, name = self.bucket, self.prefix + key
         part_bytes = max(PART_BYTES, path.stat().st_size // MAX_PARTS + 1)
-        created = False
+        created, mark = False, _new_mark()
         with self._explained(key), path.open("rb") as file:
-            upload = self.client.create_multipart_upload(Bucket=bucket, Key=name)["UploadId"]
+            upload = self.client.create_multipart_upload(Bucket=bucket, Key=name, Metadata=mark)["UploadId"]
             try:
                 parts: list[CompletedPartTypeDef] = []
                 while data := file.read(part_bytes):
@@ -160,6 +170,7 @@ class S3Store:
                     parts.append({"PartNumber": number, "ETag": sent["ETag"]})
                 created = self._if_absent(
                     key,
+                    mark,
                     lambda: self.client.complete_multipart_upload(
                         Bucket=bucket, Key=name, UploadId=upload, MultipartUpload={"Parts": parts}, IfNoneMatch="*"
                     ),
@@ -170,18 +181,42 @@ class S3Store:
                         self.client.abort_multipart_upload(Bucket=bucket, Key=name, UploadId=upload)
         return created
 
-    def _if_absent(self, key: str, write: Callable[[], object]) -> bool:
+    def _if_absent(self, key: str, mark: Mapping[str, str], write: Callable[[], object]) -> bool:
         with self._explained(key, expected=("PreconditionFailed",)):
-            for pause_s in (0.1, 0.5, 2, None):
+            for tried, pause_s in enumerate((0.1, 0.5, 2, None)):
                 try:
                     write()
                     return True
                 except ClientError as error:
+                    code = error.response["Error"].get("Code")
+                    # If the answer to a first try was lost, the second is refused because of our own write.
+                    is_repeated = tried or error.response.get("ResponseMetadata", {}).get("RetryAttempts")
+                    if is_repeated and code in ("PreconditionFailed", "NoSuchUpload") and self._has_mark(key, mark):
+                        return True
                     # S3 answers so while another writer of the key is in flight.
-                    if pause_s is None or error.response["Error"].get("Code") != "ConditionalRequestConflict":
+                    if pause_s is None or code != "ConditionalRequestConflict":
                         raise
                     time.sleep(pause_s)
         return False
+
+    def _has_mark(self, key: str, mark: Mapping[str, str]) -> bool:
+        found = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["Metadata"]
+        return {name.lower(): value for name, value in found.items()} == mark
+
+    def _download(self, key: str) -> Iterator[bytes]:
+        """botocore repeats a request that fails, but not a body that breaks off. This goes on from where it broke."""
+        get = partial(self.client.get_object, Bucket=self.bucket, Key=self.prefix + key)
+        answer, done, breaks = get(), 0, 0
+        while True:
+            try:
+                for chunk in answer["Body"].iter_chunks(CHUNK_BYTES):
+                    done, breaks = done + len(chunk), 0
+                    yield chunk
+                return
+            except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError):
+                if (breaks := breaks + 1) == MOST_BREAKS:
+                    raise
+                answer = get(Range=f"bytes={done}-", IfMatch=answer["ETag"])
 
     @contextmanager
     def _explained(self, key: str, expected: tuple[str, ...] = ()) -> Iterator[None]:

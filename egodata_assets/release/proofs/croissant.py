@@ -9,6 +9,7 @@ import numpy as np
 
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Split
 from egodata_assets.release.canonical import canonical_episodes
@@ -34,6 +35,7 @@ def croissant_records(exhibit: Exhibit) -> Iterator[Finding]:
         dataset = mlcroissant.Dataset(exhibit.folder / FILE)
         faults = [fault for split in plan.by_split() for fault in _faults(exhibit, dataset, split)]
     except Exception as error:  # whatever it raises is the finding
+        raise_if_the_machine_failed(error)
         faults = [f"it cannot be read: {said(error)}"]
     steps = sum(min(sum(each.frames for each in own), _MOST_STEPS) for own in plan.by_split().values())
     population = f"all {counted(len(plan.episodes), 'episode')} and {counted(steps, 'step')}"

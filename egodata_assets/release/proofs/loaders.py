@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from egodata_assets.core.errors import EgodataError, counted
+from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Split
 from egodata_assets.release.canonical import CanonicalEpisode, canonical_episodes
@@ -46,6 +47,7 @@ def examine(
         except ImportError:
             raise  # it says nothing of the release
         except Exception as error:  # whatever the loader raises is the finding
+            raise_if_the_machine_failed(error)
             trial.tried("opens", f"it does not open: {said(error)}")
             checks += GATES.judge(trial)
             continue
@@ -88,6 +90,7 @@ def _try_episode(trial: Trial, opened: Reopened, canonical: CanonicalEpisode, st
     except ImportError:
         raise
     except Exception as error:
+        raise_if_the_machine_failed(error)
         return trial.tried("opens", f"{name} does not load: {said(error)}")
     if (loaded.id, len(loaded.tasks)) != (name, length):
         return trial.tried("opens", f"{loaded.id} with {len(loaded.tasks):,} steps stands where {name} has {length:,}")

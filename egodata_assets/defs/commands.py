@@ -1,0 +1,53 @@
+"""Which commands are at work. Each holds something that ends with its process, however that ends.
+
+On one machine that is a locked folder. In a deployment, where commands and sensors share no disk, it is a connection
+to Postgres.
+"""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sql
+
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.workdirs import living, workdir
+
+_PREFIX = "egodata-command-"
+
+
+@contextmanager
+def command_at_work() -> Iterator[str]:
+    """Tells the sensors that a command is processing captures. Gives the tag for its runs."""
+    if url := settings.postgres_url():
+        with _connection(url, name := _PREFIX + uuid.uuid4().hex):
+            yield name
+    else:
+        with workdir(settings.home() / "commands") as folder:
+            yield folder.name
+
+
+def commands_at_work() -> set[str]:
+    if not (url := settings.postgres_url()):
+        return living(settings.home() / "commands")
+    with _connection(url, "egodata") as connection:
+        names = connection.scalars(
+            sql.text("select application_name from pg_stat_activity where datname = current_database()")
+        )
+        return {name for name in names if name and name.startswith(_PREFIX)}
+
+
+@contextmanager
+def _connection(url: str, name: str) -> Iterator[sql.Connection]:
+    options = {"application_name": name, "options": "-c tcp_keepalives_idle=60"}  # so that a dead host is noticed
+    engine = sql.create_engine(url, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT", connect_args=options)
+    try:
+        connection = engine.connect()
+    except sql.exc.OperationalError as error:
+        said = str(error.orig).splitlines()[0]
+        raise EgodataError(f"Postgres did not let us in ({said}). Start it, or correct EGODATA_POSTGRES_URL.") from None
+    try:
+        yield connection
+    finally:
+        connection.invalidate()  # closes it without a word to the server, which may have restarted meanwhile

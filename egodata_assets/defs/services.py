@@ -1,0 +1,42 @@
+"""Dagster's own long-running processes, as a deployment starts them. All of them listen on loopback alone."""
+
+import os
+import sys
+from importlib.metadata import entry_points
+
+from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.defs.instance import dagster_home
+
+_MODULE = "egodata_assets.definitions"
+
+
+def enter_dagster_home() -> None:
+    if not (dagster_home() / "dagster.yaml").is_file():
+        raise EgodataError(f"{dagster_home() / 'dagster.yaml'} is missing. Copy deploy/dagster.yaml there.")
+    os.environ |= {
+        "DAGSTER_HOME": str(dagster_home()),
+        "EGODATA_HOME": str(settings.home()),
+        "EGODATA_LAKE": settings.lake_location(),
+    }
+    os.chdir(dagster_home())  # Dagster would load a .env and modules from the folder where it starts
+
+
+def code(port: int) -> None:
+    """Without a server of their own, the daemon would load the definitions anew every minute."""
+    options = ["--host", "127.0.0.1", "--port", str(port), "--module-name", _MODULE, "--location-name", _MODULE]
+    _run("dagster", "api", "grpc", *options)
+
+
+def daemon() -> None:
+    _run("dagster-daemon", "run", "--workspace", "workspace.yaml")
+
+
+def ui(port: int) -> None:
+    _run("dagster-webserver", "--workspace", "workspace.yaml", "--host", "127.0.0.1", "--port", str(port))
+
+
+def _run(program: str, *arguments: str) -> None:
+    """In this process, which has imported Dagster already."""
+    sys.argv = [program, *arguments, "--log-level", "warning"]
+    entry_points(group="console_scripts")[program].load()()
