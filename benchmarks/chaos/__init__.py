@@ -1,0 +1,1 @@
+"""The fault run: captures go through a deployment while its parts are broken. `make chaos` runs it."""

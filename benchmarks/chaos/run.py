@@ -1,0 +1,170 @@
+"""One fault run, and all that must be true after it."""
+
+import hashlib
+import json
+import os
+import random
+from collections import Counter
+from unittest import mock
+
+from benchmarks.chaos import captures, network
+from benchmarks.chaos.captures import RELEASE
+from benchmarks.chaos.topology import BUCKET, WORKERS
+from egodata_assets.capture import catalog, ledger, upkeep
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.lake import open_lake
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.release import folder, pseudonyms, versions
+
+FAULTY_REQUESTS = 0.02
+_LAUNCH = """mutation ($config: RunConfigData) { launchRun(executionParams: {runConfigData: $config, selector: {
+  repositoryLocationName: "egodata_assets.definitions", repositoryName: "__repository__", jobName: "build_release"
+}}) { __typename ... on LaunchRunSuccess { run { id } } } }"""
+
+
+class FaultRun:
+    def __init__(self, site, count, seed, say=lambda _: None):
+        self.site, self.chance, self.say = site, random.Random(seed), say
+        self.sources = site.folder / "sources"
+        self.planted = captures.plant(self.sources, count + 1, seed)
+        self.latecomer, _ = self.planted.popitem()  # for when Dagster's database is gone
+        self.uploaded, self.injected, self.figures = [], Counter(), {}
+        self._admin, self._uploader = site.s3(), site.s3("uploader")
+
+    def through(self, faults):
+        self.site.start("code", "ui", "proxy")
+        self.site.start("daemon", *WORKERS)
+        self.site.network.share, self.site.network.planned = FAULTY_REQUESTS, [*network.FAULTS]
+        self._take_in(self.chance.sample(faults, len(faults)))
+        self._build_twice_at_once()
+        self.site.network.share = 0
+        self._come_to_rest()
+        self.injected += self.site.network.injected
+        self.figures["runs"] = dict(self.site.sql("select status, count(*) from runs group by 1 order by 2 desc"))
+        home = {"EGODATA_HOME": str(self.site.folder / "control")}
+        with mock.patch.dict(os.environ, home), open_lake(f"s3://{BUCKET}/lake", lambda: self._admin) as lake:
+            self._each_capture_has_the_one_right_verdict(lake)
+            self._nothing_is_lost(lake)
+            self._the_release_is_a_quiet_runs(lake)
+            self._only_history_goes_with_the_database(lake)
+        assert not self.site.network.denied, f"the pipeline's policy refused {self.site.network.denied[:5]}"
+        replacing = [path for path in self.site.network.unconditional if "/dagster-logs/" not in path]
+        assert not replacing, f"the bucket's policy would refuse these writes: {replacing[:5]}"
+
+    def upload(self, capture, name=None):
+        for file in self.chance.sample(sorted((self.sources / capture).iterdir()), 2):
+            key = f"lake/inbox/{name or capture}/{file.name}"
+            self._uploader.put_object(Bucket=BUCKET, Key=key, Body=file.read_bytes())
+
+    def unjudged(self):
+        pages = self._admin.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix="lake/state/take-")
+        return set(self.uploaded) - {each["Key"].split("/")[2] for page in pages for each in page.get("Contents", ())}
+
+    def _objects(self, prefix=""):
+        pages = self._admin.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=f"lake/{prefix}")
+        found = (each for page in pages for each in page.get("Contents", ()))
+        return {each["Key"]: (each["ETag"], each["LastModified"]) for each in found if not each["Key"].endswith("/")}
+
+    def _take_in(self, faults):
+        for number, fault in enumerate(faults):
+            batch = [*self.planted][number :: len(faults)]
+
+            def upload(batch=batch):
+                for capture in batch:
+                    self.upload(capture)
+                self.uploaded += batch
+                return batch
+
+            self.say(f"{len(self.uploaded)} uploaded, {len(self.unjudged())} waiting: {fault.__name__}")
+            fault(self, upload)
+            self.site.wait_for(lambda batch=batch: len(self.unjudged()) <= 2 * len(batch), "verdicts", every_s=2)
+        self.site.wait_for(lambda: not self.unjudged(), "the last verdicts", every_s=2)
+
+    def _unfinished(self):
+        return self.site.sql("select run_id from runs where status not in ('SUCCESS', 'FAILURE', 'CANCELED')")
+
+    def _come_to_rest(self):
+        def is_at_rest():
+            return not (self._unfinished() or self._objects("state/_pending/") or self._objects("state/_changed/"))
+
+        self.site.wait_for(is_at_rest, "every run to end, and the catalog", every_s=2)
+
+    def _build_twice_at_once(self):
+        """From the Launchpad, through the proxy. A build that a fault broke is launched again, as a person would."""
+        self.say("building twice at once")
+        self.site.wait_for(lambda: not self._unfinished(), "both workers to be free")
+        config = {"ops": {"build_version": {"config": {"program": RELEASE.program, "version": RELEASE.version}}}}
+
+        def launch():
+            query = {"query": _LAUNCH, "variables": {"config": config}}
+            answer = self.site.browser("robin").post(f"{self.site.url('ui')}/graphql", json=query, timeout=600).json()
+            assert answer["data"]["launchRun"]["__typename"] == "LaunchRunSuccess", answer
+            return answer["data"]["launchRun"]["run"]["id"]
+
+        for _ in range(3):
+            pair = (launch(), launch())
+            self.site.wait_for(lambda pair=pair: not set(pair) & {run for (run,) in self._unfinished()}, "builds", 2)
+            query = "select status, start_time, end_time from runs where run_id in %s"
+            statuses, starts, ends = zip(*self.site.sql(query, pair), strict=True)
+            self.injected["pairs of builds that overlapped"] += all(starts) and max(starts) < min(ends)
+            if set(statuses) == {"SUCCESS"}:
+                return
+        raise AssertionError(f"the builds ended as {statuses}")
+
+    def _each_capture_has_the_one_right_verdict(self, lake):
+        given = {
+            capture: [str(state.disposition) for state in lake.history(ledger.states(capture), CaptureState)]
+            for capture in self.planted
+        }
+        wrong = {capture: found for capture, found in given.items() if found != [self.planted[capture]]}
+        assert not wrong, f"these captures have other verdicts than the one planted: {wrong}"
+        assert dict(catalog.read(lake).select("id", "disposition").iter_rows()) == self.planted
+        twice = [capture for capture in self.planted if lake.last_number(ledger.revisions(capture)) != 1]
+        assert not twice, f"these captures were taken in twice: {twice}"
+        self.figures["verdicts"] = dict(Counter(self.planted.values()).most_common())
+
+    def _nothing_is_lost(self, lake):
+        files = [file for capture in self.planted for file in (self.sources / capture).iterdir()]
+        for file in files:
+            data = file.read_bytes()
+            assert lake.store.read(lake.original_key(hashlib.sha256(data).hexdigest())) == data, f"{file} is lost"
+        records = [entry.key for entry in lake.store.list("working") if entry.key.endswith("/record.json")]
+        payloads = 0
+        for record in (json.loads(lake.store.read(key)) for key in records):
+            for name, checksum in record["files"].items():
+                data = lake.store.read(key := f"{record['folder']}/{name}")
+                assert data is not None, f"{key} is lost"
+                assert hashlib.sha256(data).hexdigest() == checksum["sha256"], f"{key} is damaged"
+                payloads += 1
+        self.figures["intact"] = {"originals": len(files), "derived files": payloads}
+
+    def _the_release_is_a_quiet_runs(self, lake):
+        release = versions.load(lake, RELEASE)
+        plan, verified = release.record.result.plan, folder.verify(lake.store, release.record.folder)
+        assert not (release.failures or verified.problems), (release.failures, verified.problems)
+        good = {capture for capture, verdict in self.planted.items() if verdict in ("accept", "repair")}
+        assert set(plan.pinned) == good, f"the release differs in {set(plan.pinned) ^ good}"
+        sources = [self.sources / capture for capture in self.planted]
+        quiet = captures.quiet_digest(sources, self.site.folder / "quiet", lake.store.read(pseudonyms.KEY))
+        assert plan.digest == quiet, f"the release's digest is {plan.digest}, and a quiet run's is {quiet}"
+        self.figures["release"] = {"episodes": len(plan.episodes), "digest, as in the quiet run": quiet[:12]}
+
+    def _only_history_goes_with_the_database(self, lake):
+        self.say("deleting Dagster's database")
+        site, before = self.site, self._objects()
+        site.kill("daemon")
+        site.sql("drop database dagster with (force)", database="postgres")
+        site.sql("create database dagster", database="postgres")
+        site.start("daemon")
+        partitions = {key for (key,) in site.sql("select partition from dynamic_partitions")}
+        assert partitions == {*self.planted, str(RELEASE)}
+        assert not upkeep.backlog(lake, user_programs()).stale
+        self.upload(self.latecomer)
+        self.uploaded.append(self.latecomer)
+        site.wait_for(lambda: not self.unjudged(), "a verdict after the database was deleted", every_s=2)
+        assert {key for (key,) in site.sql("select partition from runs")} - {None} == {self.latecomer}
+        after = self._objects()
+        assert before.items() <= after.items(), "an object was changed or removed"
+        again = [key for key in after.keys() - before.keys() if "take-" in key and self.latecomer not in key]
+        assert not again, f"these were computed again: {again[:5]}"
+        self.figures["objects unchanged when the database was deleted"] = len(before)
