@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.timing import Timing
 from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading
@@ -64,6 +65,7 @@ def read_file(
         except DecoderError:
             raise
         except ReadError as error:
+            raise_if_the_machine_failed(error)
             return Reading(fault=error.fault)
 
     inputs = {"folder": digest_of(originals)} if reader.takes_folder else {"file": originals[path].sha256}
