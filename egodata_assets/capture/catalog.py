@@ -7,7 +7,8 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import batched
 
 import polars as pl
 
@@ -77,6 +78,8 @@ SCHEMA = pl.Schema(
         "keys": pl.String(),  # the manifest's plain keys, as JSON
     }
 )
+ALL = tuple(SCHEMA)
+_AT_ONCE = 2000  # states in memory
 
 
 def plain_keys(state: CaptureState) -> dict[str, str]:
@@ -89,21 +92,21 @@ def name_of_video(path: str) -> str:
     return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", stem).casefold()).strip("-")
 
 
-def read(lake: Lake) -> pl.DataFrame:
+def read(lake: Lake, columns: Sequence[str] = ALL) -> pl.DataFrame:
+    """`columns` begin with `id`. Most of a whole table's cost is in its episodes."""
     changed = lake.markers("changed")  # first: a snapshot removes markers only after it is written
-    return _with_changes(lake, _latest(lake)[1], list(changed))
+    return _with_changes(lake, _latest(lake, columns)[1], list(changed), columns)
 
 
 def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
     """Fold the changes into the next snapshot. With no snapshot at all, it is rebuilt from every capture's state."""
     while True:
         changed = lake.markers("changed")
-        number, last = _latest(lake)
-        table = _with_changes(lake, last, list(changed))
-        if not table.is_empty() and (last is None or not table.equals(last)):
-            number, data = number + 1, io.BytesIO()
-            table.write_parquet(data)
-            if not lake.create(lake.numbered(SNAPSHOTS, number, ".parquet"), data.getvalue()):
+        number, last = _latest(lake, ALL)
+        table = _with_changes(lake, last, list(changed), ALL)
+        if not table.is_empty() and (last is None or (changed and not table.equals(last))):
+            number += 1
+            if not write_table(lake, lake.numbered(SNAPSHOTS, number, ".parquet"), table):
                 continue
         for markers in changed.values():
             for marker in markers:
@@ -125,29 +128,42 @@ def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:
     return rows.sort("privacy", "id").select("id", "program", "privacy", reason="privacy_reason")
 
 
-def numbered(lake: Lake, number: int) -> pl.DataFrame | None:
+def numbered(lake: Lake, number: int, columns: Sequence[str] = ALL) -> pl.DataFrame | None:
     """One snapshot, unless it is gone, damaged or of another version's columns."""
-    data = lake.store.read(lake.numbered(SNAPSHOTS, number, ".parquet")) if number else None
+    return read_table(lake, lake.numbered(SNAPSHOTS, number, ".parquet"), SCHEMA, columns) if number else None
+
+
+def write_table(lake: Lake, key: str, table: pl.DataFrame) -> bool:
+    """Erasure takes a capture's rows out of every table under `catalog/`, by their `id`."""
+    table.write_parquet(data := io.BytesIO())
+    return lake.create(key, data.getvalue())
+
+
+def read_table(lake: Lake, key: str, schema: pl.Schema, columns: Sequence[str]) -> pl.DataFrame | None:
+    data = lake.store.read(key)
     try:
-        table = pl.read_parquet(data) if data else None
+        return pl.read_parquet(data, columns=list(columns)) if data and pl.read_parquet_schema(data) == schema else None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
-    return table if table is not None and table.schema == SCHEMA else None
 
 
-def _latest(lake: Lake) -> tuple[int, pl.DataFrame | None]:
-    return (number := lake.last_number(SNAPSHOTS)), numbered(lake, number)
+def _latest(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame | None]:
+    return (number := lake.last_number(SNAPSHOTS)), numbered(lake, number, columns)
 
 
-def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str]) -> pl.DataFrame:
+def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str], columns: Sequence[str]) -> pl.DataFrame:
     if last is None:
-        last = SCHEMA.to_frame()
-        changed = sorted(
-            {name for entry in lake.store.list("state") if (name := entry.key.split("/")[1])[0] not in "_."}
-        )
-    states = (ledger.current_state(lake, capture) for capture in changed)
-    rows = pl.DataFrame([_row(number, state) for number, state in states if state], schema=SCHEMA)
-    return pl.concat([last.filter(~pl.col("id").is_in(changed)), rows]).sort("id")
+        last = SCHEMA.to_frame().select(columns)
+        changed = [name for name in lake.store.folders("state") if name[0] not in "_."]
+    if not changed:
+        return last
+    fresh = (_rows(lake, some).select(columns) for some in batched(changed, _AT_ONCE))
+    return pl.concat([last.filter(~pl.col("id").is_in(changed)), *fresh]).sort("id")
+
+
+def _rows(lake: Lake, captures: Iterable[str]) -> pl.DataFrame:
+    states = (ledger.current_state(lake, capture) for capture in captures)
+    return pl.DataFrame([_row(number, state) for number, state in states if state], schema=SCHEMA)
 
 
 def _row(number: int, state: CaptureState) -> dict[str, object]:

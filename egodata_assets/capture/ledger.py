@@ -10,6 +10,8 @@ from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.state import CaptureState
 
+ERASURES = "state/_erasing"  # those that are under way
+
 
 def revisions(capture: str) -> str:
     return f"raw/captures/{capture}"

@@ -126,7 +126,8 @@ def _own(
         ends[Right.RETAIN][_RETENTION] = retained_until(lake, capture, retention_days)
     for right in list(grants):
         given = {option: end for option, end in ends[right].items() if end}
-        grants[right] = grants[right].model_copy(update={"expires": min(given.values(), default=None)})
+        if given:
+            grants[right] = grants[right].model_copy(update={"expires": min(given.values())})
         for option in (option for option, end in given.items() if end <= now()):
             barred.setdefault((f"granted until {given[option]:%Y-%m-%d %H:%M} UTC", option), set()).add(right)
     lapsed = set[Right]().union(*barred.values())

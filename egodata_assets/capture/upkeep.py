@@ -21,6 +21,20 @@ from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import fits
 
 _SOURCE_CHANGED = "a change to what it was made from"
+# The catalog's columns that say what is stale.
+STALENESS = (
+    "id",
+    "state",
+    "public_id",
+    "program",
+    "program_digest",
+    "pipeline_digest",
+    "guideline",
+    "terms",
+    "rights_until",
+    "models",
+    "sources",
+)
 
 
 @dataclass(frozen=True)
@@ -35,11 +49,16 @@ def pending(lake: Lake) -> dict[str, list[str]]:
     return {capture: markers for capture, markers in lake.markers("pending").items() if ledger.exists(lake, capture)}
 
 
-def backlog(lake: Lake, programs: Programs, *, fetch_models: bool = False) -> Backlog:
-    """`fetch_models` asks the hub again for a model that a capture had to do without."""
+def backlog(
+    lake: Lake, programs: Programs, *, fetch_models: bool = False, columns: Sequence[str] = catalog.ALL
+) -> Backlog:
+    """`fetch_models` asks the hub again for a model that a capture had to do without.
+
+    Its table has `columns`, and those of `STALENESS`.
+    """
     stale = dict.fromkeys(pending(lake), "a new upload or decision")
-    table, faults, code = catalog.read(lake), [], pipeline_digest()
-    for (name,), rows in table.group_by("program", maintain_order=True):
+    table, faults, code = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS]))), [], pipeline_digest()
+    for (name,), rows in table.select(STALENESS).group_by("program", maintain_order=True):
         try:
             program = programs.find(name)
         except BadDataError as error:
@@ -53,7 +72,7 @@ def backlog(lake: Lake, programs: Programs, *, fetch_models: bool = False) -> Ba
             stale.setdefault(capture, "a new guideline")
     for capture in expired(table):
         stale.setdefault(capture, "the end of a right")
-    for (models,), rows in table.group_by("models"):
+    for (models,), rows in table.select("id", "models").group_by("models"):
         if any(
             digest_if_here(kind, download=fetch_models and not used) not in (None, used)
             for kind, used in json.loads(models).items()
@@ -96,14 +115,14 @@ def without_rights_now(lake: Lake, programs: Programs, table: pl.DataFrame) -> d
 
 def mark_expired(lake: Lake) -> None:
     """So that the sensor judges them again, as it does after a withdrawal."""
-    for capture in set(expired(catalog.read(lake))) - set(lake.markers("pending")):
+    for capture in set(expired(catalog.read(lake, ("id", "rights_until")))) - set(lake.markers("pending")):
         lake.mark("pending", capture)
 
 
 def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
     names = (program, *programs.get(program).draws_on)
     keys = plain_keys_by_capture(lake)
-    found = backlog(lake, programs, fetch_models=True)
+    found = backlog(lake, programs, fetch_models=True, columns=STALENESS)
     own = {capture for capture in found.stale if keys.get(capture, {}).get("program") in names}
     sources = derivatives.sources_of(found.table, own)
     return [capture for capture in found.stale if capture in own or capture in sources]
@@ -117,9 +136,7 @@ def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:
 
 def plain_keys_by_capture(lake: Lake) -> dict[str, dict[str, str]]:
     waiting = keys_of_pending(lake)
-    return {
-        capture: json.loads(text) for capture, text in catalog.read(lake).select("id", "keys").iter_rows()
-    } | waiting
+    return {capture: json.loads(text) for capture, text in catalog.read(lake, ("id", "keys")).iter_rows()} | waiting
 
 
 def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[str]:
@@ -136,7 +153,7 @@ def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[st
 def under(lake: Lake, scope: str, name: str) -> list[str]:
     """The captures for which the decisions of a `contributor` or an `authorization` hold."""
     log, waiting = ledger.RIGHTS_OF[scope](name), pending(lake)
-    judged = catalog.read(lake).filter(pl.col("rights_logs").list.contains(log))["id"]
+    judged = catalog.read(lake, ("id", "rights_logs")).filter(pl.col("rights_logs").list.contains(log))["id"]
     manifests = {capture: custody.load(lake, capture).manifest for capture in waiting}
     fresh = (each for each, manifest in manifests.items() if log in rights.eligibility(lake, each, manifest, ()).logs)
     return sorted({*(capture for capture in judged if capture not in waiting), *fresh})

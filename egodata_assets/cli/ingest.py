@@ -62,7 +62,7 @@ def run(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
         found = inbox.survey_when_settled(lake)
         _, all_taken = _receive_all(found.ready, lambda arrival: inbox.take(lake, arrival), out)
-        backlog = upkeep.backlog(lake, user_programs(), fetch_models=True)
+        backlog = upkeep.backlog(lake, user_programs(), fetch_models=True, columns=upkeep.STALENESS)
         for fault in backlog.program_faults:
             out.error(BadDataError(fault))
         for name, reason in found.waiting.items():

@@ -10,7 +10,6 @@ from typing import Any
 from egodata_assets.capture import catalog, upkeep
 from egodata_assets.capture.ingest.amend import key_values
 from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.capture.prints import Prints
 from egodata_assets.cli.launcher import Launcher, launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
@@ -19,7 +18,7 @@ from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.release import changes, exports, proofs, versions
 from egodata_assets.release import recall as recalls
 from egodata_assets.release.splits import evaluation
-from egodata_assets.release.splits.copies import find_copies
+from egodata_assets.release.splits.searched import copies_among
 from egodata_assets.release.versions import Release, ReleaseName
 
 
@@ -102,7 +101,7 @@ def duplicates(arguments: Namespace, out: Output) -> int:
         prints = {
             each: at for each, at in catalog.read(lake).select("id", "prints").iter_rows() if at and each in chosen
         }
-        search = find_copies(sorted(prints), lambda capture: Prints.of(lake, prints[capture]))
+        search = copies_among(lake, prints)
     unverified = sorted({*search.blind, *(chosen - prints.keys())})
     if out.as_json:
         out.json({"pairs": [each.model_dump(mode="json") for each in search.copies], "unverified": unverified})

@@ -111,7 +111,8 @@ def report_captures(
         print_captures([report | {"episode_count": len(report["episodes"])} for report in reports], out)
 
 
-def print_captures(reports: Sequence[Mapping[str, Any]], out: Output) -> None:
+def print_captures(reports: Sequence[Mapping[str, Any]], out: Output, counts: Counter[str] | None = None) -> None:
+    """`counts` has the verdicts of all, where these are only some."""
     rows = (
         (
             r["id"],
@@ -125,10 +126,10 @@ def print_captures(reports: Sequence[Mapping[str, Any]], out: Output) -> None:
         for r in reports
     )
     out.table(("capture", "program", "verdict", "episodes", "eligible", "privacy", "what to do"), rows)
-    counts = Counter(report["disposition"] for report in reports)
-    tally = ", ".join(f"{counts[each]} {each}" for each in Disposition if counts[each])
+    counts = counts or Counter(report["disposition"] for report in reports)
+    tally = ", ".join(f"{counts[each]:,} {each}" for each in Disposition if counts[each])
     if reports:
-        out.say(f"\n{counted(len(reports), 'capture')}: {tally}. `egodata show CAPTURE` gives the evidence.")
+        out.say(f"\n{counted(counts.total(), 'capture')}: {tally}. `egodata show CAPTURE` gives the evidence.")
 
 
 def _next_step(report: Mapping[str, Any]) -> str:

@@ -1,7 +1,8 @@
 """`status`, `show` and `release list`. They only read, and start without Dagster."""
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -20,71 +21,109 @@ from egodata_assets.core.records.release import Delivery
 from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.erasure import removal
 from egodata_assets.release import latest, recall, versions
 from egodata_assets.review import inbox as label_inbox
 
-_LABELS_SHOWN = 40
+_LABELS_SHOWN, _ROWS_SHOWN = 40, 50
+_REPORTED = (
+    "id",
+    "program",
+    "disposition",
+    "eligible",
+    "blockers",
+    "reason",
+    "privacy",
+    "privacy_reason",
+    "annotation",
+)
 _STATES = ("recorded", "uploaded", "technically_valid", "annotation_approved", "privacy_eligible", "release_approved")
 
 
 def status(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        backlog = upkeep.backlog(lake, user_programs())
+        programs = user_programs()
+        backlog = upkeep.backlog(lake, programs, columns=(*_REPORTED, "episodes", "recorded", "uploaded", "judged_at"))
         for fault in backlog.program_faults:
             out.warn(fault)
-        columns = (
-            "id",
-            "program",
-            "disposition",
-            "eligible",
-            "blockers",
-            "reason",
-            "privacy",
-            "privacy_reason",
-            "annotation",
-        )
-        reports: dict[str, Report] = {
-            row["id"]: {name: row[name] for name in columns} | {"episode_count": row["episodes"], "stale": False}
-            for row in backlog.table.iter_rows(named=True)
-        }
-        for capture, keys in upkeep.keys_of_pending(lake).items():
-            reports.setdefault(capture, not_yet_judged(capture, keys["program"]) | {"episode_count": 0})
-        for capture, why in backlog.stale.items():
-            reports.get(capture, {}).update(stale=True, reason=WAITS.format(why))
-        for capture, blockers in upkeep.without_rights_now(lake, user_programs(), backlog.table).items():
-            reports[capture].update(eligible=False, blockers=list(blockers))
-        rows, approved = {row["id"]: row for row in backlog.table.iter_rows(named=True)}, _approved(lake)
-        for capture, report in reports.items():
-            report["states"] = _states(report, rows.get(capture), capture in approved)
-        if removal.unfinished(lake):
+        if lake.store.list(ledger.ERASURES):
             out.warn("An erasure was stopped half way. Run `egodata erase` again to finish it.")
+        affected = recall.affected(lake, programs)
+        lapsed = upkeep.without_rights_now(lake, programs, backlog.table)
+        waiting = upkeep.keys_of_pending(lake)
+        for capture in backlog.table.filter(pl.col("id").is_in(list(waiting)))["id"]:
+            del waiting[capture]
+        rows = backlog.table if out.as_json else _most_pressing(backlog, lapsed)
+        reports = _reports(rows, waiting, backlog.stale, lapsed, _approved(lake, affected))
         if out.as_json:
-            out.json(list(reports.values()))
+            out.json(reports)
             return 0
         out.say(f"Lake: {lake.store.url()}" + ("" if reports else "\nIt has no captures. Try `egodata ingest VIDEO`."))
-        print_captures(list(reports.values()), out)
+        counts = Counter(dict(backlog.table["disposition"].value_counts().iter_rows()))
+        counts[Disposition.UNVERIFIED] += len(waiting)
+        print_captures(shown := reports[:_ROWS_SHOWN], out, counts)
+        if counts.total() > len(shown):
+            out.say(
+                f"{len(backlog.stale):,} wait for a run. Above are the {len(shown)} newest, with those that need "
+                "something taken first. `egodata status --json` lists all, and `egodata query` picks among them."
+            )
         states = (
-            (r["id"], *({True: "yes", False: "no", None: "unverified"}[v] for v in r["states"].values()))
-            for r in reports.values()
+            (r["id"], *({True: "yes", False: "no", None: "unverified"}[v] for v in r["states"].values())) for r in shown
         )
         out.table(("capture", *(name.replace("_", " ") for name in _STATES)), states, "States")
-        found = inbox.survey(lake)
-        dropped, faults = label_inbox.survey(lake, found)
-        uploads = dict.fromkeys(
-            [*map(inbox.name_of, found.ready), *(each.name for each in dropped)],
-            "`egodata run` or the sensor takes it next",
-        )
-        out.table(("upload", "why it waits"), (uploads | found.waiting | faults).items(), "Inbox")
-        _print_releases(_releases(lake), out)
+        _print_inbox(lake, out)
+        _print_releases(_releases(lake, affected), out)
     return 0
 
 
-def _approved(lake: Lake) -> set[str]:
+def _most_pressing(backlog: upkeep.Backlog, lapsed: Collection[str]) -> pl.DataFrame:
+    needs_something = pl.any_horizontal(
+        pl.col("reason").is_not_null(),
+        ~pl.col("eligible"),
+        pl.col("annotation") == Verdict.NEEDS_REVIEW,
+        pl.col("id").is_in([*backlog.stale, *lapsed]),
+    )
+    return backlog.table.top_k(_ROWS_SHOWN, by=[needs_something, "judged_at", "id"]).sort("id")
+
+
+def _reports(
+    rows: pl.DataFrame,
+    unjudged: Mapping[str, Mapping[str, str]],
+    stale: Mapping[str, str],
+    lapsed: Mapping[str, Sequence[str]],
+    approved: Collection[str],
+) -> list[Report]:
+    judged = {row["id"]: row for row in rows.iter_rows(named=True)}
+    reports: dict[str, Report] = {
+        capture: {name: row[name] for name in _REPORTED} | {"episode_count": row["episodes"], "stale": False}
+        for capture, row in judged.items()
+    }
+    reports |= {each: not_yet_judged(each, keys["program"]) | {"episode_count": 0} for each, keys in unjudged.items()}
+    for capture, report in reports.items():
+        if capture in stale:
+            report.update(stale=True, reason=WAITS.format(stale[capture]))
+        if capture in lapsed:
+            report.update(eligible=False, blockers=list(lapsed[capture]))
+        report["states"] = _states(report, judged.get(capture), capture in approved)
+    return list(reports.values())
+
+
+def _print_inbox(lake: Lake, out: Output) -> None:
+    found = inbox.survey(lake)
+    dropped, faults = label_inbox.survey(lake, found)
+    uploads = dict.fromkeys(
+        [*map(inbox.name_of, found.ready), *(each.name for each in dropped)],
+        "`egodata run` or the sensor takes it next",
+    )
+    rows = list((uploads | found.waiting | faults).items())
+    out.table(("upload", "why it waits"), rows[-_ROWS_SHOWN:], "Inbox")
+    if len(rows) > _ROWS_SHOWN:
+        out.say(f"And {len(rows) - _ROWS_SHOWN:,} more. `egodata run` takes those that are ready, and names the rest.")
+
+
+def _approved(lake: Lake, affected: recall.Affected) -> set[str]:
     """The captures in a version that is approved, and has not lost a right."""
-    affected = recall.affected(lake, user_programs())
-    loaded = (versions.load(lake, name) for name in versions.names(lake) if name not in affected)
-    return {capture for each in loaded if each.state == "approved" for capture in each.record.result.plan.pinned}
+    sound = (versions.glance(lake, name) for name in versions.names(lake) if name not in affected)
+    return {capture for each in sound if each.state == "approved" for capture in each.captures}
 
 
 def _states(report: Report, row: Mapping[str, Any] | None, is_released: bool) -> dict[str, bool | None]:
@@ -105,7 +144,7 @@ def _states(report: Report, row: Mapping[str, Any] | None, is_released: bool) ->
 
 def releases(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        reports = _releases(lake)
+        reports = _releases(lake, recall.affected(lake, user_programs()))
     if out.as_json:
         out.json(reports)
     elif reports:
@@ -115,20 +154,19 @@ def releases(arguments: Namespace, out: Output) -> int:
     return 0
 
 
-def _releases(lake: Lake) -> list[Report]:
+def _releases(lake: Lake, affected: recall.Affected) -> list[Report]:
     """One whose right has just expired is recalled here, though no run has recorded that yet."""
-    affected, reports = recall.affected(lake, user_programs()), list[Report]()
+    reports = list[Report]()
     for name in versions.names(lake):
-        release, lost = affected.get(name) or (versions.load(lake, name), {})
-        episodes = release.record.result.plan.episodes
-        recalled = [
-            *(e for each in release.recalls for e in each.episodes),
-            *(e.id for e in episodes if e.capture in lost),
-        ]
-        state = release.state_without_a_right if lost else release.state
-        about: Report = {"state": state, "episodes": len(episodes), "path": release.path}
+        version = versions.glance(lake, name)
+        state, recalled = version.state, [e for each in version.recalls for e in each.episodes]
+        if name in affected:
+            release, lost = affected[name]
+            state = release.state_without_a_right
+            recalled += [e.id for e in release.record.result.plan.episodes if e.capture in lost]
+        about: Report = {"state": state, "episodes": version.episodes, "path": version.path}
         about["latest"] = latest.pointed_at(lake, name.program) == name.version
-        about["published"] = [each.to for each in release.copies]
+        about["published"] = [each.to for each in version.copies]
         reports.append({"release": str(name), **about, "affected_episodes": list(dict.fromkeys(recalled))})
     for name, gone in versions.erased(lake).items():
         about = {"state": "erased", "episodes": len(gone.episodes) + len(gone.other_episodes), "path": None}
@@ -157,7 +195,7 @@ def show(arguments: Namespace, out: Output) -> int:
         capture = upkeep.resolve(lake, arguments.capture)
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
-            backlog = upkeep.backlog(lake, user_programs())
+            backlog = upkeep.backlog(lake, user_programs(), columns=upkeep.STALENESS)
             why_stale = backlog.stale.get(capture)
             state = drawing.verdict(lake, user_programs(), capture, arguments.program).state
             report = capture_report(lake, state) | {"stale": why_stale is not None}
@@ -169,8 +207,9 @@ def show(arguments: Namespace, out: Output) -> int:
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
             report = not_yet_judged(capture, upkeep.plain_keys_by_capture(lake).get(capture, {}).get("program"))
-        row = next(catalog.read(lake).filter(pl.col("id") == capture).iter_rows(named=True), None)
-        report["states"] = _states(report, row, capture in _approved(lake))
+        rows = catalog.read(lake, (*_REPORTED, "recorded", "uploaded"))
+        row = next(rows.filter(pl.col("id") == capture).iter_rows(named=True), None)
+        report["states"] = _states(report, row, capture in _approved(lake, recall.affected(lake, user_programs())))
         report["history"] = _history(lake, capture, states)
     if out.as_json:
         out.json(report)

@@ -55,7 +55,7 @@ def _not_yet_asked(instance: dg.DagsterInstance, requests: Iterable[dg.RunReques
 )
 def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult | dg.SkipReason:
     with lake.open() as opened:
-        found = inbox.survey(opened)
+        found = inbox.survey(opened, remember=True)
         dropped, faults = label_inbox.survey(opened, found)
     busy = _under_way(context.instance, receive_upload.name, UPLOAD_TAG)
     busy |= _under_way(context.instance, receive_labels.name, UPLOAD_TAG)
@@ -133,7 +133,7 @@ def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
 )
 def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
     with lake.open() as opened:
-        backlog = upkeep.backlog(opened, user_programs(), fetch_models=True)
+        backlog = upkeep.backlog(opened, user_programs(), fetch_models=True, columns=upkeep.STALENESS)
     for fault in backlog.program_faults:
         context.log.error(fault)
     stale = sorted(set(backlog.stale) - _under_way(context.instance, process_capture.name))

@@ -12,7 +12,7 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.manifest import is_identifying
 from egodata_assets.defs.reporting import page_link, picture, table
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.reports import charts, stored
+from egodata_assets.reports import charts, unchanged
 from egodata_assets.reports.costs import in_words
 from egodata_assets.reports.funnel import ACCEPTED, Funnel
 from egodata_assets.reports.pages import PAGE, duration
@@ -131,10 +131,12 @@ _WHOLE = "All the reports as one page, with JSON and CSV. The lake keeps the lat
 )
 def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
     with lake.open_in_run() as opened:
-        report = make_report(Funnel(opened, user_programs()))
+        inputs = unchanged.inputs_of(opened, user_programs())
+        kept = unchanged.kept_for(opened, inputs)
+        report = kept.report if kept else make_report(Funnel(opened, user_programs()))
         found = {key: part(report) for key, part in _PARTS.items() if dg.AssetKey(key) in context.selected_asset_keys}
         if dg.AssetKey("reports") in context.selected_asset_keys:
-            path = opened.store.url(f"{stored.keep(opened, report)}/{PAGE}")
+            path = opened.store.url(f"{(kept or unchanged.keep(opened, report, inputs)).folder}/{PAGE}")
             found["reports"] = {"path": dg.MetadataValue.path(path)}
     for warning in report.warnings:
         context.log.warning(warning)

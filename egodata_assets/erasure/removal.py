@@ -20,7 +20,7 @@ from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import stored
 
-JOURNAL = "state/_erasing"
+JOURNAL = ledger.ERASURES
 
 
 @contextmanager

@@ -21,7 +21,8 @@ class Due:
 
 def due(lake: Lake, programs: Programs) -> list[Due]:
     """Those whose right to `retain` was withdrawn or has expired, by the decisions as they stand."""
-    table, pending, found = catalog.read(lake), list(lake.markers("pending")), []
+    table = catalog.read(lake, ("id", "program", "erasure_due", "rights_until"))
+    pending, found = list(lake.markers("pending")), []
     doubtful = pl.col("erasure_due") | (pl.col("rights_until") <= now()).fill_null(False) | pl.col("id").is_in(pending)
     for capture, name in table.filter(doubtful).select("id", "program").iter_rows():
         manifest = custody.load(lake, capture).manifest

@@ -16,7 +16,7 @@ from egodata_assets.release.delivery.limitations import limitations_of
 from egodata_assets.release.exports.writing import write_exports
 from egodata_assets.release.plan import Planned, make_plan
 from egodata_assets.release.splits.assignment import record_assignments
-from egodata_assets.release.versions import LATEST, ReleaseName, refuse_if_erased
+from egodata_assets.release.versions import LATEST, ReleaseName, keep_outline, refuse_if_erased
 
 VERSION = 3
 
@@ -91,6 +91,7 @@ class ReleaseBuild:
 
         step = Step("release", VERSION, {"plan": plan.digest}, {"formats": plan.formats})
         record = lake.commit(self._name.record, step, Contents, write)
+        keep_outline(lake, record)
         self._refuse_other_contents(record, planned)
         return record
 

@@ -25,9 +25,10 @@ def chosen(lake: Lake, program: Program, purpose: Purpose, state: CaptureState) 
     standings = annotations_of(lake, state).labels if policy.only_with or policy.without else ()
     has_actions = bool(state.layout and ACTION in state.layout.features)
     may_ship = Right.ANNOTATE in state.eligibility.held
+    routes = {course: program.route(course, has_actions) for course in {each.course for each in state.episodes}}
     for episode in state.episodes:
         texts = {each.label.title for each in standings if each.is_usable and is_within(each.label, episode.bounds)}
-        if why := next(_objections(program, purpose, episode, has_actions, texts, may_ship), None):
+        if why := next(_objections(program, purpose, episode, routes[episode.course], texts, may_ship), None):
             reason = f"episode {episode.id}: {why[1]}"
             excluded.append(Excluded(capture=state.id, episode=episode.id, code=why[0], reason=reason))
         else:
@@ -37,9 +38,9 @@ def chosen(lake: Lake, program: Program, purpose: Purpose, state: CaptureState) 
 
 
 def _objections(
-    program: Program, purpose: Purpose, episode: Episode, has_actions: bool, texts: set[str], may_annotate: bool
+    program: Program, purpose: Purpose, episode: Episode, route: Sequence[Purpose], texts: set[str], may_annotate: bool
 ) -> Iterator[tuple[str, str]]:
-    route, review, course = program.route(episode.course, has_actions), episode.review, episode.course
+    review, course = episode.review, episode.course
     if purpose not in route:
         what = {"failure": "it is a failure", "recovered": "it has a recovery or a takeover"}.get(
             course, f"its outcome is {course}"
@@ -61,12 +62,13 @@ def _objections(
         yield "filtered", "it has none of the labels under the program's `labels.only_with`."
 
 
-def open_reviews(program: Program, table: pl.DataFrame, states: Sequence[CaptureState]) -> str | None:
+def open_reviews(lake: Lake, program: Program, states: Sequence[CaptureState]) -> str | None:
     """What the program wants settled before any of these is released."""
     disputed = [f"{each.id} ({each.labelled.disputes})" for each in states if each.labelled.disputes]
     if disputed and program.review.disagreement == "block":
         return f"annotators disagree in {some_of(disputed)}. Settle that in `egodata review`."
     if program.review.required == "sample":
+        table = catalog.read(lake)
         taken = {episode.id for state in states for episode in state.episodes}
         sources = (table.filter(pl.col("program") == name) for name in dict.fromkeys((program.name, *program.draws_on)))
         drawn = [each for rows in sources for each in sampling.draw(rows, program.review)]
@@ -113,7 +115,7 @@ def objections_since(lake: Lake, program: Program | None, plan: Plan, current: S
         has_actions = ACTION in plan.layout.features
         if routed := [e.id for e in now if program and plan.purpose not in program.route(e.course, has_actions)]:
             yield f"the program now keeps {some_of(routed)} out of the {plan.purpose} set. Build a new version."
-    if program and (owed := open_reviews(program, catalog.read(lake), taken)):
+    if program and (owed := open_reviews(lake, program, taken)):
         yield owed
 
 

@@ -244,9 +244,9 @@ class Overview:
         captures: Mapping[str, PinnedCapture],
         episodes: Sequence[ReleasedEpisode],
     ) -> "Overview":
-        found, counts = cls(), Counter[Layer]()
+        found, counts, labelled = cls(), Counter[Layer](), {each.id for each in states if each.labelled.labels}
         for capture, own in groupby(episodes, key=lambda episode: episode.capture):
-            if not captures[capture].annotations:
+            if capture not in labelled or not captures[capture].annotations:
                 continue
             placed, labels = CaptureLabels.of(lake, captures[capture]), dict[str, Label]()
             for episode in own:

@@ -38,17 +38,19 @@ def alike(program: Program, states: Sequence[CaptureState]) -> list[list[Capture
     shared = {*profile.optional, *(key for key, each in profile.features.items() if each.alternatives)}
     shared |= {*embodiment.KEYS} if program.transfer.embodiment else set()
     is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
-    shapes = [_shapes(state.layout, shared, is_mixture) for state in states if state.layout]
-    optional = {key: own[key] for own in reversed(shapes) for key in profile.optional if key in own}
+    layouts = {id(state.layout): state.layout for state in states if state.layout}  # a plan's states share theirs
+    shapes = {each: _shapes(layout, shared, is_mixture) for each, layout in layouts.items()}
+    optional = {key: own[key] for own in reversed(shapes.values()) for key in profile.optional if key in own}
+    digests = {each: digest_of(optional | own) for each, own in shapes.items()}
     groups: dict[str, list[CaptureState]] = {}
-    for state, own in zip(states, shapes, strict=True):
-        groups.setdefault(digest_of(optional | own), []).append(state)
+    for state in states:
+        groups.setdefault(digests[id(state.layout)], []).append(state)
     return list(groups.values())
 
 
 def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | None:
     """With every optional key that any capture has."""
-    groups, layouts = alike(program, states), [state.layout for state in states if state.layout]
+    groups, layouts = alike(program, states), list({id(s.layout): s.layout for s in states if s.layout}.values())
     if len(groups) > 1:
         lines = [f"{group[0].layout}: {some_of(s.id for s in group)}{_selector(group, states)}" for group in groups]
         raise EgodataError(

@@ -1,5 +1,6 @@
 """Chooses what goes into a release, from the verdicts in the lake and the rights as they stand now."""
 
+import hashlib
 import json
 import math
 import re
@@ -7,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import batched
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import catalog, drawing, ledger, rights, upkeep
@@ -15,7 +17,7 @@ from egodata_assets.capture.episodes.cutting import NO_TASK
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
-from egodata_assets.core.records.base import digest_of, slug
+from egodata_assets.core.records.base import canonical, slug
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.manifest import fits
 from egodata_assets.core.records.privacy import Status
@@ -24,11 +26,13 @@ from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
+from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.release import choice, transfer
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
 from egodata_assets.release.pinning import Places, pinned
 from egodata_assets.release.pseudonyms import Pseudonyms, mention_of
+from egodata_assets.release.reading import LightState, OneReading
 from egodata_assets.release.splits import splitting
 from egodata_assets.release.splits.assignment import Assignment
 
@@ -37,6 +41,8 @@ LONGEST_PART_S = 2000
 # The program's words on the card, which a version may no more change than its data.
 _STATED = {"task", "environment", "embodiment", "observes", "predicts", "must_be_measured", "may_be_estimated"}
 _STATED |= {"evaluation_claim", "controller", "limitations", "license"}
+_WORTH_LISTING = 0.05  # of the lake's captures; for fewer, each one's own logs are listed
+_WORD = re.compile("[a-z0-9]+")
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Planned:
     leakage: list[Check]
 
 
+@without_collecting_garbage()
 def make_plan(
     lake: Lake,
     programs: Programs,
@@ -74,16 +81,10 @@ def make_plan(
     if not (layout := common_layout(program, states)):
         raise EgodataError(_why_empty(name, where, excluded))
     views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
-    parts = [
-        part
-        for state in states
-        for part in _parts(state, views[state.id].grid, places, transfer.retargeted_to(state, program))
-    ]
-    episodes = [
-        episode.model_copy(update={"index": index})
-        for split in Split
-        for index, episode in enumerate(part for part in parts if part.split is split)
-    ]
+    parts = {split: list[ReleasedEpisode]() for split in Split}
+    for state in states:
+        _add_parts(parts, state, views[state.id].grid, places, transfer.retargeted_to(state, program))
+    episodes = [episode for own in parts.values() for episode in own]
     commands = _vocabulary(program, views)
     pseudonyms = Pseudonyms.of(lake)
     captures = {s.id: pinned(lake, s, locations[s.id], views[s.id], places, pseudonyms, needed) for s in states}
@@ -108,7 +109,9 @@ def make_plan(
     plan = Plan(
         program=name,
         version=version,
-        digest=digest_of(name, formats, settings, use, needed, layout, commands, sources, episodes, purpose, guideline),
+        digest=_digest_of(
+            name, formats, settings, use, needed, layout, commands, sources, episodes, purpose, guideline
+        ),
         formats=dict(formats),
         codec=program.export.codec,
         layout=layout,
@@ -152,15 +155,23 @@ def _candidates(
     purpose: Purpose,
     among: Collection[str],
 ) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
-    backlog = upkeep.backlog(lake, programs)
-    rows = {row["id"]: row for row in backlog.table.iter_rows(named=True)}
-    keys = {capture: json.loads(row["keys"]) for capture, row in rows.items()} | upkeep.keys_of_pending(lake)
-    states, locations, excluded = [], {}, []
+    backlog = upkeep.backlog(
+        lake, programs, columns=("id", "keys", "privacy", "privacy_reason", "footage", "withdrawn")
+    )
+    rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
+    keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
+    keys |= upkeep.keys_of_pending(lake)
+    wanted = {
+        capture: own
+        for capture in sorted(keys.keys() & among if among else keys)
+        if (own := keys[capture]["program"]) in (program.name, *program.draws_on) and fits(keys[capture], where)
+    }
+    reading = OneReading(
+        lake, ("raw/captures", "decisions/captures") if len(wanted) > _WORTH_LISTING * len(keys) else ()
+    )
+    states, locations, excluded = list[CaptureState](), {}, []
     twins = catalog.withdrawn_twins(backlog.table, needed)
-    for capture in sorted(keys.keys() & among if among else keys):
-        own = keys[capture]["program"]
-        if own not in (program.name, *program.draws_on) or not fits(keys[capture], where):
-            continue
+    for capture, own in wanted.items():
         if capture in backlog.stale or capture not in rows:
             reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
             excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
@@ -169,7 +180,7 @@ def _candidates(
             locations[capture] = lake.numbered(ledger.states(capture), rows[capture]["state"])
         else:
             locations[capture] = drawing.verdict(lake, programs, capture, program.name).location
-        state = lake.require(locations[capture], CaptureState)
+        state: CaptureState = reading.require(locations[capture], LightState)
         if state.disposition.holds:
             reason, failed = f"{state.disposition}: {state.reason}", {c.name for c in state.checks if c.holds}
             excluded.append(
@@ -179,7 +190,7 @@ def _candidates(
         if own != program.name and rows[capture]["privacy"] == Status.NEEDS_REVIEW:
             excluded.append(Excluded(capture=capture, code="privacy", reason=rows[capture]["privacy_reason"]))
             continue
-        held = rights.eligibility(lake, capture, state.manifest, needed, programs.get(own).retention_days)
+        held = rights.eligibility(reading, capture, state.manifest, needed, programs.get(own).retention_days)
         state = state.model_copy(update={"eligibility": held})
         if blockers := state.blockers or tuple(filter(None, [twins.get(capture)])):
             code = "privacy" if state.privacy.blockers and not held.blockers else "rights"
@@ -196,9 +207,24 @@ def _candidates(
         state, passed_over = choice.chosen(lake, program, purpose, state)
         excluded += passed_over
         states += [state] if state.episodes else []
-    if owed := choice.open_reviews(program, backlog.table, states):
+    if owed := choice.open_reviews(lake, program, states):
         raise EgodataError(f"The release cannot be built yet: {owed}")
     return states, locations, excluded
+
+
+def _digest_of(*values: object) -> str:
+    """As `digest_of`, without ever holding the text of a long list whole."""
+    hasher = hashlib.sha256()
+    for before, value in zip("[" + "," * (len(values) - 1), values, strict=True):
+        hasher.update(before.encode())
+        if isinstance(value, list) and value:
+            for number, some in enumerate(batched(value, 1000)):
+                hasher.update((("," if number else "[") + canonical(some)[1:-1]).encode())
+            hasher.update(b"]")
+        else:
+            hasher.update(canonical(value).encode())
+    hasher.update(b"]")
+    return hasher.hexdigest()
 
 
 def _why_empty(program: str, where: Mapping[str, str], excluded: Sequence[Excluded]) -> str:
@@ -211,20 +237,23 @@ def _why_empty(program: str, where: Mapping[str, str], excluded: Sequence[Exclud
     return f"The release would be empty, as every capture is left out:\n  {reasons}"
 
 
-def _parts(state: CaptureState, grid: Grid, places: Places, robot: str | None) -> Iterator[ReleasedEpisode]:
+def _add_parts(
+    parts: Mapping[Split, list[ReleasedEpisode]], state: CaptureState, grid: Grid, places: Places, robot: str | None
+) -> None:
+    longest = LONGEST_PART_S * grid.rate_hz
     for episode in state.episodes:
-        count = math.ceil(episode.steps / (LONGEST_PART_S * grid.rate_hz))
+        count, (split, group) = -(-episode.steps * longest.denominator // longest.numerator), places[episode.id]
         ids = [f"{episode.id}.part{n + 1}" for n in range(count)] if count > 1 else [episode.id]
         for n in range(count):
             first, end = (episode.first_step + episode.steps * k // count for k in (n, n + 1))
             tasks = {0: episode.task or NO_TASK} | episode.later_tasks
             offset = first - episode.first_step
-            yield ReleasedEpisode(
+            part = ReleasedEpisode(
                 id=ids[n],
                 capture=state.id,
-                split=places[episode.id][0],
-                group=places[episode.id][1],
-                index=0,
+                split=split,
+                group=group,
+                index=len(parts[split]),
                 task=tasks[max(step for step in tasks if step <= offset)],
                 later_tasks={step - offset: task for step, task in tasks.items() if 0 < step - offset < end - first},
                 outcome=episode.outcome,
@@ -244,6 +273,7 @@ def _parts(state: CaptureState, grid: Grid, places: Places, robot: str | None) -
                 ),
                 review=episode.review.verdict,
             )
+            parts[split].append(part)
 
 
 def _vocabulary(program: Program, views: Mapping[str, View]) -> tuple[str, ...]:
@@ -289,6 +319,13 @@ def _mentions(
         }
         numbered = {stem for stem in stems.values() if sum(map(str.isdigit, stem)) > 3}
         given = [*names.items(), *(("file name", stem) for stem in named_after | numbered)]
-        found.update({key for key, value in given if re.search(mention_of(value), text)})
+        found.update({key for key, value in given if _is_in(text, value)})
     for key, count in sorted(found.items()):
         yield f"In {counted(count, 'capture')}, a task, a label, an id or a stream's name spells out its {key}."
+
+
+def _is_in(text: str, value: str) -> bool:
+    """A pattern is slow to compile, so none is made for plain words that are plainly absent."""
+    if text.isascii() and value.isascii() and not all(map(text.lower().__contains__, _WORD.findall(value.lower()))):
+        return False
+    return re.search(mention_of(value), text) is not None

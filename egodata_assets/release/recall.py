@@ -1,6 +1,7 @@
 """Finds the releases that have lost a right, and recalls the approved ones. A recall rewrites nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -11,10 +12,12 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Plan, Recall
+from egodata_assets.core.records.rights import Right
 from egodata_assets.release import versions
 from egodata_assets.release.versions import Release, ReleaseName
 
 AUTOMATIC = "egodata"
+_ABOUT_RIGHTS = ("id", "state", "public_id", "sources", "footage", "rights", "rights_until", "withdrawn")
 
 type Affected = dict[ReleaseName, tuple[Release, dict[str, str]]]  # each with why, by capture
 
@@ -23,34 +26,45 @@ def lost_rights(
     lake: Lake, programs: Programs, plan: Plan, table: pl.DataFrame, among: Collection[str] | None = None
 ) -> dict[str, str]:
     """Why, for each of its captures that lacks one of the release's rights now. `table` is the catalog."""
-    lost = {
-        capture: why for capture, why in catalog.withdrawn_twins(table, plan.rights).items() if capture in plan.pinned
-    }
-    for capture in (each.id for each in plan.captures if among is None or each.id in among):
+    return _lost(lake, programs, [each.id for each in plan.captures], plan.rights, table, among)
+
+
+def _lost(
+    lake: Lake,
+    programs: Programs,
+    captures: Sequence[str],
+    needed: Sequence[Right],
+    table: pl.DataFrame,
+    among: Collection[str] | None,
+) -> dict[str, str]:
+    twins = catalog.withdrawn_twins(table, needed)
+    lost = {capture: twins[capture] for capture in captures if capture in twins} if twins else {}
+    for capture in (each for each in captures if among is None or each in among):
         if not ledger.exists(lake, capture):
             lost[capture] = "it was erased"
             continue
         held = custody.load(lake, capture)
         days = rights.retention_days(programs, held.manifest.program or held.default_program)
-        if blockers := rights.eligibility(lake, capture, held.manifest, plan.rights, days).blockers:
+        if blockers := rights.eligibility(lake, capture, held.manifest, needed, days).blockers:
             lost[capture] = "; ".join(blockers)
     return lost
 
 
 def affected(lake: Lake, programs: Programs) -> Affected:
     """Every release with a capture that has lost a right. The catalog says which captures need a closer look."""
-    pending, table, found = set(lake.markers("pending")), catalog.read(lake), {}
-    unexpired = table.filter(pl.col("rights_until").is_null() | (pl.col("rights_until") > now()))
+    if not (names := versions.names(lake)):
+        return {}
+    pending, table, found = set(lake.markers("pending")), catalog.read(lake, _ABOUT_RIGHTS), {}
     pending |= {*derivatives.made_from(table, pending), *derivatives.behind(table)}
-    held = {
-        capture: set(own) for capture, own in unexpired.select("id", "rights").iter_rows() if capture not in pending
-    }
-    for name in versions.names(lake):
-        release = versions.load(lake, name)
-        plan = release.record.result.plan
-        doubtful = {each.id for each in plan.captures if not held.get(each.id, set()) >= set(plan.rights)}
-        if lost := lost_rights(lake, programs, plan, table, doubtful):
-            found[name] = release, lost
+    is_unexpired = pl.col("rights_until").is_null() | (pl.col("rights_until") > now())
+    settled = table.filter(is_unexpired, ~pl.col("id").is_in(list(pending)))
+    for name in names:
+        version = versions.glance(lake, name)
+        sound = settled.filter(True, *(pl.col("rights").list.contains(str(each)) for each in version.rights))["id"]
+        own = pl.Series(version.captures, dtype=pl.String)
+        doubtful = set(own.filter(~own.is_in(sound.implode())))
+        if lost := _lost(lake, programs, version.captures, version.rights, table, doubtful):
+            found[name] = versions.load(lake, name), lost
     return found
 
 
@@ -62,7 +76,10 @@ def enforce(lake: Lake, programs: Programs) -> Affected:
             episodes = tuple(each.id for each in release.record.result.plan.episodes if each.capture in lost)
             why = some_of(dict.fromkeys(reason.partition(". ")[0] for reason in lost.values()), 3, "; ")
             record(lake, name, Recall(by=AUTOMATIC, why=why, at=now(), episodes=episodes))
-    return {name: (versions.load(lake, name), lost) for name, (_, lost) in found.items()}
+    return {
+        name: (replace(release, recalls=lake.history(name.recalls, Recall)), lost)
+        for name, (release, lost) in found.items()
+    }
 
 
 def by_hand(lake: Lake, name: ReleaseName, by: str, why: str) -> None:
@@ -78,7 +95,8 @@ def by_hand(lake: Lake, name: ReleaseName, by: str, why: str) -> None:
 def record(lake: Lake, name: ReleaseName, recall: Recall) -> None:
     """Only if it names an episode that no earlier recall did. The first also stands beside the approval's pointer."""
     earlier = lake.history(name.recalls, Recall)
-    if news := tuple(each for each in recall.episodes if each not in {e for other in earlier for e in other.episodes}):
+    named = {each for other in earlier for each in other.episodes}
+    if news := tuple(each for each in recall.episodes if each not in named):
         lake.append(name.recalls, recall.model_copy(update={"episodes": news}))
     if not lake.store.entry(name.recall_pointer):
         lake.create(name.recall_pointer, earlier[0] if earlier else recall)

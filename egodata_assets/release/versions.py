@@ -7,9 +7,20 @@ from typing import Any, Literal
 
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake
-from egodata_assets.core.records.base import NAME_RULE, is_name
+from egodata_assets.core.records.base import NAME_RULE, Record, is_name
 from egodata_assets.core.records.checks import Check, Disposition
-from egodata_assets.core.records.release import Approval, Contents, Delivery, Erased, Findings, Recall, Rejection, Seal
+from egodata_assets.core.records.release import (
+    Approval,
+    Contents,
+    Delivery,
+    Erased,
+    Findings,
+    History,
+    Recall,
+    Rejection,
+    Seal,
+)
+from egodata_assets.core.records.rights import Right
 from egodata_assets.release import proofs
 from egodata_assets.release.folder import CHECKSUM_LIST
 from egodata_assets.release.proofs.trial import unverified
@@ -49,6 +60,10 @@ class ReleaseName:
         return f"export/{self.program}/{self.version}/record.json"
 
     @property
+    def outline(self) -> str:
+        return f"working/_releases/{self.program}/{self.version}/outline.json"
+
+    @property
     def approval(self) -> str:
         return f"decisions/releases/{self.program}/{self.version}/approval.json"
 
@@ -75,6 +90,38 @@ class ReleaseName:
     @property
     def erasure(self) -> str:
         return f"decisions/releases/{self.program}/{self.version}/erased.json"
+
+
+class Outline(Record):
+    """A version's record less all that it says of each episode, capture and file, which is nearly all of its size."""
+
+    record: Derived[Contents]
+    captures: tuple[str, ...]
+    episodes: int
+
+    @classmethod
+    def of(cls, record: Derived[Contents]) -> "Outline":
+        plan = record.result.plan
+        bare = plan.model_copy(update=dict.fromkeys(("captures", "episodes", "excluded", "copies"), ()))
+        contents = record.result.model_copy(update={"plan": bare, "history": History()})
+        return cls(
+            record=record.model_copy(update={"result": contents, "files": {}}),
+            captures=tuple(each.id for each in plan.captures),
+            episodes=len(plan.episodes),
+        )
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What a list of versions needs of each."""
+
+    state: str
+    path: str
+    rights: Sequence[Right]
+    captures: Sequence[str]
+    episodes: int
+    recalls: Sequence[Recall]
+    copies: Sequence[Delivery]
 
 
 @dataclass(frozen=True)
@@ -182,6 +229,29 @@ def load(lake: Lake, name: ReleaseName) -> Release:
         raise EgodataError(
             f"There is no release {name}. Build it with `egodata release build {name.program} {name.version}`."
         )
+    return _as_it_stands(lake, name, record)
+
+
+def keep_outline(lake: Lake, record: Derived[Contents]) -> None:
+    lake.create(ReleaseName(record.result.plan.program, record.result.plan.version).outline, Outline.of(record))
+
+
+def glance(lake: Lake, name: ReleaseName) -> Glance:
+    """A build that was stopped before it kept an outline costs a whole load."""
+    outline = lake.read(name.outline, Outline) or Outline.of(load(lake, name).record)
+    release = _as_it_stands(lake, name, outline.record)
+    return Glance(
+        release.state,
+        release.path,
+        outline.record.result.plan.rights,
+        outline.captures,
+        outline.episodes,
+        release.recalls,
+        release.copies,
+    )
+
+
+def _as_it_stands(lake: Lake, name: ReleaseName, record: Derived[Contents]) -> Release:
     is_sealed = lake.store.entry(f"{record.folder}/{CHECKSUM_LIST}")  # it is the last to be written
     return Release(
         record,
@@ -196,9 +266,13 @@ def load(lake: Lake, name: ReleaseName) -> Release:
 
 
 def names(lake: Lake, program: str = "") -> list[ReleaseName]:
-    parts = (entry.key.split("/") for entry in lake.store.list(f"export/{program}".rstrip("/")))
-    gone = erased(lake)
-    return [name for path in parts if path[3:] == ["record.json"] and (name := ReleaseName(*path[1:3])) not in gone]
+    """It lists no version's files, of which there may be millions."""
+    programs, gone = [program] if program else lake.store.folders("export"), erased(lake)
+    places = ((each, version) for each in programs for version in lake.store.folders(f"export/{each}"))
+    found = (ReleaseName(*place) for place in places if all(map(is_name, place)))
+    return sorted(
+        (name for name in found if name not in gone and lake.store.entry(name.record)), key=lambda n: n.record
+    )
 
 
 def erased(lake: Lake) -> dict[ReleaseName, Erased]:

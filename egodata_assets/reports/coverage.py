@@ -8,13 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture.prints import Prints
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.planning import Target
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
-from egodata_assets.release.splits.copies import find_copies
+from egodata_assets.release.splits.searched import copies_among
 
 _ALWAYS = ("task", "objects", "background", "lighting", "contributor", "stage", "failure_mode", "recovery")
 _LISTS = {"objects": "objects", "stage": "stages", "failure_mode": "failure_modes", "recovery": "recoveries"}
@@ -48,7 +47,7 @@ def conditions_of(keys: Mapping[str, str], episode: Mapping[str, Any]) -> Condit
 def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverage:
     """`accepted` has the catalog's rows, each with only its accepted `episode_rows`."""
     prints = dict(accepted.select("id", "prints").drop_nulls().iter_rows())
-    search = find_copies(sorted(prints), lambda capture: Prints.of(lake, prints[capture]))
+    search = copies_among(lake, prints)
     sizes = dict(accepted.select("id", pl.col("episode_rows").list.len()).iter_rows())
     pairs = [each.captures for each in search.copies]
     for same in accepted.drop_nulls("footage").group_by("footage").agg("id")["id"]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,7 +14,9 @@ from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.rights import Right
-from egodata_assets.review.importing import Imported, Importer
+
+if TYPE_CHECKING:
+    from egodata_assets.review.importing import Imported
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,13 @@ def survey(lake: Lake, found: inbox.Survey) -> tuple[list[Dropped], dict[str, st
     if not found.labels:
         return [], {}
     receipts = {entry.key: entry.size_bytes for entry in lake.store.list(inbox.LABEL_RECEIPTS)}
-    may_annotate = pl.col("rights").list.contains(str(Right.ANNOTATE))
-    captures = catalog.read(lake).select("id", "duration_ns", may_annotate).rows()
-    guidelines = [entry.key for entry in lake.store.list("decisions/guidelines")]
-    circumstances = digest_of(captures, sorted(lake.markers("pending")), guidelines)[:16]
+    final = {
+        entry: f"{inbox.LABEL_RECEIPTS}/{digest_of(ascii(entry.key), entry.size_bytes, entry.version)[:32]}"
+        for entry in found.labels
+    }
+    circumstances = "" if receipts.keys() >= {*final.values()} else _circumstances(lake)
     ready, faults = [], {}
-    for entry in found.labels:
-        receipt = f"{inbox.LABEL_RECEIPTS}/{digest_of(ascii(entry.key), entry.size_bytes, entry.version)[:32]}"
+    for entry, receipt in final.items():
         dropped = Dropped(entry, receipt, f"{receipt}.{circumstances}")
         if not (known := next((key for key in (receipt, dropped.attempt) if key in receipts), None)):
             ready.append(dropped)
@@ -47,8 +50,17 @@ def survey(lake: Lake, found: inbox.Survey) -> tuple[list[Dropped], dict[str, st
     return ready, faults
 
 
-def take(lake: Lake, programs: Programs, dropped: Dropped) -> Imported | str:
+def _circumstances(lake: Lake) -> str:
+    may_annotate = pl.col("rights").list.contains(str(Right.ANNOTATE))
+    captures = catalog.read(lake, ("id", "duration_ns", "rights")).with_columns(may_annotate).rows()
+    guidelines = [entry.key for entry in lake.store.list("decisions/guidelines")]
+    return digest_of(captures, sorted(lake.markers("pending")), guidelines)[:16]
+
+
+def take(lake: Lake, programs: Programs, dropped: Dropped) -> "Imported | str":
     """Or why it is no label file. Rows that name no capture go by the file's name, or else by its folder's."""
+    from egodata_assets.review.importing import Importer  # `status` starts sooner without it
+
     path, data = PurePosixPath(dropped.name), lake.store.read(dropped.entry.key) or b""
     hints = [path.name, path.stem.rpartition(".")[0], *reversed(path.parts[1:-1])]
     try:

@@ -1,6 +1,7 @@
 """The lake's inbox. It is compared with receipts of what was taken, since a time cursor misses uploads."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.custody import files_at, recordings_among
 from egodata_assets.capture.ingest.discover import Arrival, as_text, episodes_of, is_clutter, search
 from egodata_assets.capture.ingest.intake import Received, peek, receive
+from egodata_assets.capture.ingest.listing import Listing, folders_above
 from egodata_assets.core.errors import ErasedError, some_of
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.media.containers import missing_bytes
@@ -21,6 +23,7 @@ LABELS, LABEL_RECEIPTS = f"{INBOX}/labels/", "state/_inbox_labels"
 SETTLE_S = 3
 # and for longer if its own header says that there is more to come.
 STALLED_S = 60
+_MOST_ASKED_FOR = 500
 _UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp", ".crdownload", ".filepart", ".uploading")
 
 
@@ -31,18 +34,23 @@ class Survey:
     labels: list[Entry]  # label files that are whole, taken or not
 
 
-def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
-    entries = [entry for entry in lake.store.list(INBOX, hidden=False) if not is_clutter(entry.key)]
-    unfinished = [entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES)]
+def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> Survey:
+    """`remember` notes the uploads that were taken, so that later surveys pass over them."""
+    return _survey(lake, Listing.of(lake, INBOX), stalled_s, remember)
+
+
+def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool) -> Survey:
+    entries = [entry for entry in listing.open if not is_clutter(entry.key)]
+    unfinished = dict.fromkeys(entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES))
     entries = [entry for entry in entries if entry.key not in unfinished]
     arrivals = [arrival for arrival in search(lake.store, entries, root=INBOX).arrivals if arrival.manifests]
-    folders = tuple({f"{arrival.key}/" for arrival in arrivals})
+    folders = {arrival.key for arrival in arrivals}
     waiting = dict.fromkeys(unfinished, "it is still being written")
-    receipts, label_files = {Path(entry.key).name for entry in lake.store.list(RECEIPTS)}, []
-    for entry in (entry for entry in entries if not entry.key.startswith(folders)):
+    has_receipt, label_files = _receipts(lake, len(entries)), []
+    for entry in (entry for entry in entries if folders.isdisjoint(folders_above(entry.key))):
         folder, _, name = entry.key.rpartition("/")
         lone = Arrival(lake.store, entry.key, {as_text(name): entry}) if folder == INBOX else None
-        if entry.key.startswith(LABELS) or (lone and lone.fingerprint not in receipts and _holds_labels(lake, entry)):
+        if entry.key.startswith(LABELS) or (lone and not has_receipt(lone.fingerprint) and _holds_labels(lake, entry)):
             if lake.is_local and _age_s(Path(lake.store.url(entry.key))) < SETTLE_S:
                 waiting[entry.key] = "it is still being written"
             else:
@@ -51,31 +59,39 @@ def survey(lake: Lake, stalled_s: float = STALLED_S) -> Survey:
             arrivals.append(lone)
         else:
             waiting[folder] = "its manifest has not arrived"
-    ready = []
-    for arrival in arrivals:
-        if arrival.fingerprint in receipts:
-            continue
-        if any(key.startswith(f"{arrival.key}/") for key in unfinished):
-            continue
-        if arrival.fingerprint + _REFUSED in receipts:
+    ready, being_written = [], {folder for key in unfinished for folder in folders_above(key)}
+    untaken = [arrival for arrival in arrivals if not has_receipt(arrival.fingerprint)]
+    for arrival in (each for each in untaken if each.key not in being_written):
+        if has_receipt(arrival.fingerprint + _REFUSED):
             waiting[arrival.key] = "it was erased, and cannot come back. Delete it"
         elif reason := _why_not_ready(lake, arrival, stalled_s):
             waiting[arrival.key] = reason
         else:
             ready.append(arrival)
+    if remember:
+        unlisted = (each for each in arrivals if any("/." in f"/{name}" for name in each.files))  # as a Zarr store's
+        listing.remember({each.key for each in arrivals}, {*(each.key for each in (*untaken, *unlisted)), *unfinished})
     named = {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())}
     return Survey(ready, named, label_files)
 
 
+def _receipts(lake: Lake, wanted: int) -> Callable[[str], bool]:
+    """They pile up for good, so they are listed only when many are wanted."""
+    if wanted > _MOST_ASKED_FOR:
+        return {entry.key.rpartition("/")[2] for entry in lake.store.list(RECEIPTS)}.__contains__
+    return lambda name: lake.store.entry(f"{RECEIPTS}/{name}") is not None
+
+
 def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
     """The plain keys of each upload whose manifest has arrived, and some of whose files have not."""
-    waiting, entries = survey(lake).waiting, lake.store.list(INBOX, hidden=False)
-    receipts = {Path(entry.key).name for entry in lake.store.list(RECEIPTS)}
+    listing = Listing.of(lake, INBOX)
+    waiting = _survey(lake, listing, STALLED_S, False).waiting
+    has_receipt = _receipts(lake, len(waiting))
     return {
         name: peek(arrival).manifest.plain()
-        for arrival in (search(lake.store, entries, root=INBOX).arrivals if waiting else ())
+        for arrival in (search(lake.store, listing.open, root=INBOX).arrivals if waiting else ())
         if arrival.manifests and (name := as_text(arrival.key.removeprefix(f"{INBOX}/"))) in waiting
-        if receipts.isdisjoint([arrival.fingerprint + _REFUSED, digest_of(arrival.source)])
+        if not has_receipt(arrival.fingerprint + _REFUSED) and not has_receipt(digest_of(arrival.source))
     }
 
 
@@ -87,10 +103,12 @@ def _holds_labels(lake: Lake, entry: Entry) -> bool:
 
 def survey_when_settled(lake: Lake) -> Survey:
     """For someone who has just copied files in: waits the moment that shows them to be still."""
-    if lake.is_local:
-        ages = [_age_s(Path(lake.store.url(entry.key))) for entry in lake.store.list(INBOX, hidden=False)]
-        time.sleep(max(0, SETTLE_S - min(ages, default=SETTLE_S)))
-    return survey(lake, stalled_s=SETTLE_S)
+    listing = Listing.of(lake, INBOX)
+    age_s = min((abs(time.time() - entry.changed_s) for entry in listing.open), default=SETTLE_S)
+    if lake.is_local and age_s < SETTLE_S:
+        time.sleep(SETTLE_S - age_s)
+        listing = Listing.of(lake, INBOX)
+    return _survey(lake, listing, SETTLE_S, True)
 
 
 def name_of(arrival: Arrival) -> str:

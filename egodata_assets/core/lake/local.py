@@ -4,9 +4,10 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake.store import CHUNK_BYTES, Entry
@@ -27,22 +28,31 @@ class LocalStore:
             return None
         if not stat.S_ISREG(facts.st_mode):
             return None
-        version = f"{facts.st_mtime_ns}-{facts.st_ctime_ns}-{facts.st_ino}"
-        return Entry(key, facts.st_size, version, facts.st_mtime, str(path.resolve()) if path.is_symlink() else None)
+        return _entry(key, facts, path.is_symlink() and path)
 
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
-        entries = []
-        for folder, folders, files in os.walk(self.root / prefix, onerror=_unless_gone):
-            folders[:] = [name for name in folders if hidden or not name.startswith(".")]
-            for name in files:
-                key = Path(folder, name).relative_to(self.root).as_posix()
-                if (hidden or not name.startswith(".")) and (entry := self.entry(key)):
-                    entries.append(entry)
-        return sorted(entries, key=lambda entry: entry.key)
+        entries, waiting = [], [PurePosixPath(prefix).as_posix() + "/" if prefix else ""]
+        while waiting:
+            for each in _inside(f"{self.root}/{(folder := waiting.pop())}"):
+                if not hidden and each.name[0] == ".":
+                    continue
+                if each.is_dir(follow_symlinks=False):
+                    waiting.append(f"{folder}{each.name}/")
+                    continue
+                try:
+                    if stat.S_ISREG((facts := each.stat()).st_mode):
+                        entries.append(_entry(folder + each.name, facts, each.is_symlink() and Path(each)))
+                except (FileNotFoundError, NotADirectoryError):
+                    continue
+        return sorted(entries)
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        return sorted(each.name for each in _inside(f"{self.root}/{prefix}") if each.is_dir(follow_symlinks=False))
 
     def read(self, key: str) -> bytes | None:
         try:
-            return (self.root / key).read_bytes()
+            with open(f"{self.root}/{key}", "rb", buffering=0) as file:  # noqa: PTH123, as a Path costs more than the read
+                return file.readall()
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -119,6 +129,16 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def _unless_gone(error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError | NotADirectoryError):
-        raise StorageError(f"{error.filename}: {error.strerror}. Make it readable, then run the command again.")
+def _entry(key: str, facts: os.stat_result, link: Path | Literal[False]) -> Entry:
+    version = f"{facts.st_mtime_ns}-{facts.st_ctime_ns}-{facts.st_ino}"
+    return Entry(key, facts.st_size, version, facts.st_mtime, str(link.resolve()) if link else None)
+
+
+def _inside(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        where = folder.rstrip("/")
+        raise StorageError(f"{where}: {error.strerror}. Make it readable, then run the command again.") from error

@@ -62,6 +62,12 @@ class S3Store:
             ]
         return sorted(entries, key=lambda entry: entry.key)
 
+    def folders(self, prefix: str) -> Sequence[str]:
+        folder, lister = f"{self.prefix}{prefix}/", self.client.get_paginator("list_objects_v2")
+        with self._explained(prefix):
+            pages = lister.paginate(Bucket=self.bucket, Prefix=folder, Delimiter="/")
+            return sorted(each["Prefix"][len(folder) : -1] for page in pages for each in page.get("CommonPrefixes", ()))
+
     def read(self, key: str) -> bytes | None:
         with self._explained(key, expected=("NoSuchKey",)):
             return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()

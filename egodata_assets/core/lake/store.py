@@ -1,10 +1,9 @@
 """The one interface over a folder and a bucket. Keys are relative, and separated by `/`."""
 
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from egodata_assets.core.errors import EgodataError, UsageError
 
@@ -13,8 +12,7 @@ CHUNK_BYTES = 2**20
 type S3ClientFactory = Callable[[], Any]
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     key: str
     size_bytes: int
     version: str  # changes whenever the content does
@@ -29,6 +27,9 @@ class Store(Protocol):
 
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
         """Every file below the folder `prefix`, by key. `hidden=False` leaves out what begins with a dot."""
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        """The names of those directly below the folder `prefix`, sorted, at no cost for what is in them."""
 
     def read(self, key: str) -> bytes | None: ...
 

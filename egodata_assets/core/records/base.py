@@ -60,9 +60,12 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", plain.lower())[:60].strip("-") or "capture"
 
 
+def canonical(value: object) -> str:
+    return json.dumps(to_jsonable_python(value), sort_keys=True, separators=(",", ":"))
+
+
 def digest_of(*values: object) -> str:
-    canonical = json.dumps(to_jsonable_python(values), sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
+    return hashlib.sha256(canonical(values).encode()).hexdigest()
 
 
 def now() -> datetime:

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
@@ -23,7 +24,11 @@ class Right(StrEnum):
 
 def parse_rights(given: object) -> tuple[Right, ...]:
     """Rights from a list, from `record,deliver` or from `all`, in their fixed order."""
-    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    return _rights_in(",".join(map(str, given)) if isinstance(given, list | tuple) else str(given))
+
+
+@lru_cache  # every state has several lists of them
+def _rights_in(text: str) -> tuple[Right, ...]:
     text = re.sub(r"(vendor|commercial)[ -]", r"\1_", text.lower())
     words = set(re.split(r"[\s,;|]+", text)) - {"", "none"}
     for word in sorted(words - {"all", *Right}):

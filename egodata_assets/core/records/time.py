@@ -68,7 +68,7 @@ class Grid(Record):
     steps: int
 
     def time_ns(self, step: int) -> int:
-        return self.start_ns + math.floor(step * NS_PER_S / self.rate_hz)
+        return self.start_ns + int(step) * NS_PER_S * self.rate_hz.denominator // self.rate_hz.numerator
 
     def first_step_from(self, time_ns: int) -> int:
         """The first step at or after a time that a person wrote, and may have rounded to the millisecond."""

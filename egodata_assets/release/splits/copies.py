@@ -3,7 +3,7 @@
 Two attempts at one workstation have the same picture and differ in what moves, so motion is what is indexed.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,14 +15,17 @@ from egodata_assets.capture.prints import Prints
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.release import Copy
 
+VERSION = 1  # a new one has a large lake searched again
 _OVER_S, _ANCHOR_EVERY_S = 0.4, 1.0  # motion is a picture less the one this much earlier
 _FREQUENCIES = [(down, across) for down in range(5) for across in range(5) if 0 < down + across < 6]
+COLUMNS, _FRAMINGS = 2 + len(_FREQUENCIES), 2
 _MIRRORED = np.array([(-1) ** across for _, across in _FREQUENCIES])
 _LEAST_MOTION, _PLAIN_MOTION = 0.5, 1.5  # in levels of 255, as a root mean square
 _NEIGHBOURS, _FARTHEST, _MOST_TRIALS = 4, 0.5, 12
 _LEAST_FRAMES, _LEAST_SHARE, _MOST_COMPARED = 6, 0.25, 300
 _MOST_OTHER_MOTION, _MOST_OTHER_LEVELS = 0.3, 12
 _MOST_OTHER_LEVELS_BETWEEN_BARS = 24  # their edges are known only to a pixel, which shifts the picture
+_LEVELS, _SHARES = np.arange(256), np.linspace(0, 1, 17)
 _LEAST_SHARE_OF_RUNS, _LEAST_RUNS = 0.5, 2
 
 
@@ -34,6 +37,15 @@ class Search:
 
 
 @dataclass(frozen=True)
+class Indexed:
+    """One capture's part of the index."""
+
+    anchors: Numbers  # rows of a framing, a time and a vector
+    runs: NDArray[np.uint64]
+    is_blind: bool
+
+
+@dataclass(frozen=True)
 class _Motion:
     times_s: Numbers
     vectors: Numbers  # of length 1
@@ -42,27 +54,33 @@ class _Motion:
 
 def find_copies(captures: Sequence[str], load: Callable[[str], Prints]) -> Search:
     """Only the index is held in memory, with about one vector for each second."""
+    return find_copies_of(len(captures), {capture: indexed(load(capture)) for capture in captures}, load)
+
+
+def indexed(prints: Prints) -> Indexed:
+    motions = [_motion_of(each) for each in prints.framings]
+    is_blind = motions[0].strengths.max(initial=0) < _PLAIN_MOTION and len(prints.runs) < _LEAST_RUNS
+    return Indexed(
+        np.vstack([_anchors(motion, nth) for nth, motion in enumerate(motions)]), prints.runs, bool(is_blind)
+    )
+
+
+def find_copies_of(last: int, known: Mapping[str, Indexed], load: Callable[[str], Prints]) -> Search:
+    """Of the `last` so many of these captures, among them all."""
+    if not last:
+        return Search([], [name for name in known if known[name].is_blind], 0)
     from scipy.spatial import KDTree
 
-    load = lru_cache(maxsize=32)(load)
-    anchors, runs, blind = list[Numbers](), [], []
-    framings: list[tuple[int, int]] = []  # what is indexed: a capture, and which of its framings
-    for number, capture in enumerate(captures):
-        prints = load(capture)
-        motions = [_motion_of(each) for each in prints.framings]
-        for nth, motion in enumerate(motions):
-            anchors.append(_anchors(motion, len(framings)))
-            framings.append((number, nth))
-        runs.append(prints.runs)
-        if motions[0].strengths.max(initial=0) < _PLAIN_MOTION and len(prints.runs) < _LEAST_RUNS:
-            blind.append(capture)
-    index, found, trials = np.vstack([np.zeros((0, 2 + len(_FREQUENCIES))), *anchors]), dict[tuple[int, int], Copy](), 0
-    tree = KDTree(index[:, 2:])
-    for entry, (number, nth) in enumerate(framings if len(index) else ()):
-        ours = load(captures[number]).framings[nth]
-        for proposed, offset_s, is_mirrored in _proposals(tree, index, entry, _motion_of(ours)):
-            other, their_nth = framings[proposed]
-            if other != number and (pair := (min(number, other), max(number, other))) not in found:
+    load, captures, first_new = lru_cache(maxsize=32)(load), list(known), len(known) - last
+    index = np.vstack([np.zeros((0, COLUMNS)), *(each.anchors for each in known.values())])
+    index[:, 0] += np.repeat(np.arange(len(known)) * _FRAMINGS, [len(each.anchors) for each in known.values()])
+    tree, found, trials = KDTree(index[:, 2:]), dict[tuple[int, int], Copy](), 0
+    for number in range(first_new, len(known)) if len(index) else ():
+        for nth, ours in enumerate(load(captures[number]).framings):
+            for proposed, offset_s, is_mirrored in _proposals(tree, index, number * _FRAMINGS + nth, _motion_of(ours)):
+                other, their_nth = divmod(proposed, _FRAMINGS)
+                if other == number or (pair := (min(number, other), max(number, other))) in found:
+                    continue
                 trials += 1
                 theirs, is_unbarred = load(captures[other]).framings[their_nth], bool(nth or their_nth)
                 most_levels = _MOST_OTHER_LEVELS_BETWEEN_BARS if is_unbarred else _MOST_OTHER_LEVELS
@@ -70,17 +88,17 @@ def find_copies(captures: Sequence[str], load: Callable[[str], Prints]) -> Searc
                     what = f"{seconds:.1f} s of the same pictures" + ", mirrored" * is_mirrored
                     what += ", but for black bars" * is_unbarred
                     found[pair] = Copy(captures=(captures[pair[0]], captures[pair[1]]), evidence=what)
-    for first, second, share in _with_the_same_actions(runs):
+    for first, second, share in _with_the_same_actions([each.runs for each in known.values()], first_new):
         what = f"{share:.0%} of the same actions"
         found.setdefault((first, second), Copy(captures=(captures[first], captures[second]), evidence=what))
-    return Search([found[pair] for pair in sorted(found)], blind, trials)
+    return Search([found[pair] for pair in sorted(found)], [name for name in known if known[name].is_blind], trials)
 
 
-def _anchors(motion: _Motion, entry: int) -> Numbers:
+def _anchors(motion: _Motion, framing: int) -> Numbers:
     """Rows of the index: the liveliest motion in each second."""
     liveliest = np.lexsort((-motion.strengths, motion.times_s // _ANCHOR_EVERY_S))
     chosen = liveliest[np.unique((motion.times_s // _ANCHOR_EVERY_S)[liveliest], return_index=True)[1]]
-    return np.column_stack([np.full(len(chosen), entry), motion.times_s[chosen], motion.vectors[chosen]])
+    return np.column_stack([np.full(len(chosen), framing), motion.times_s[chosen], motion.vectors[chosen]])
 
 
 def _motion_of(prints: Prints) -> _Motion:
@@ -138,30 +156,40 @@ def _shared_s(ours: Prints, theirs: Prints, offset_s: float, is_mirrored: bool, 
             continue
         compared = inside[:: -(-len(inside) // _MOST_COMPARED)]
         other = theirs.pictures[_nearest(theirs.times_s, wanted_s[compared])][..., :: -1 if is_mirrored else 1]
-        if are_the_same(ours.pictures[compared].astype(np.float32), other.astype(np.float32), most_levels):
+        if are_the_same(ours.pictures[compared], other, most_levels):
             return float(np.ptp(wanted_s[inside])) + max(periods_s)
     return 0
 
 
-def are_the_same(ours: Numbers, theirs: Numbers, most_levels: float) -> bool:
+def are_the_same(ours: NDArray[np.uint8], theirs: NDArray[np.uint8], most_levels: float) -> bool:
     """Once the levels of one are bent to the other's, both what stands still and what moves must agree."""
-    if ours.std() > theirs.std():  # clipping cannot be undone, so it is done to the other too
-        ours, theirs = theirs, ours
-    shares = np.linspace(0, 100, 17)
-    apart = np.interp(theirs, np.percentile(theirs, shares), np.percentile(ours, shares)) - ours
-    moving, still = (ours - ours.mean(axis=0)).std(), apart.mean(axis=0)
-    is_same_motion = moving > _LEAST_MOTION / 2 and (apart - still).std() < _MOST_OTHER_MOTION * moving
-    return bool(is_same_motion and np.abs(still).max() < most_levels)
+    (our_spread, our_levels), (their_spread, their_levels) = _levels_of(ours), _levels_of(theirs)
+    if our_spread > their_spread:  # clipping cannot be undone, so it is done to the other too
+        ours, theirs, our_levels, their_levels = theirs, ours, their_levels, our_levels
+    apart = np.interp(_LEVELS, their_levels, our_levels).take(theirs) - ours
+    if np.abs(still := apart.mean(axis=0)).max() >= most_levels:
+        return False
+    moving = (ours - ours.mean(axis=0)).std()
+    return bool(moving > _LEAST_MOTION / 2 and (apart - still).std() < _MOST_OTHER_MOTION * moving)
 
 
-def _with_the_same_actions(runs: Sequence[NDArray[np.uint64]]) -> Iterator[tuple[int, int, float]]:
+def _levels_of(pictures: NDArray[np.uint8]) -> tuple[float, Numbers]:
+    """Their variance and 17 percentiles, from a count of each level, which is many times faster than a sort."""
+    counts = np.bincount(pictures.ravel(), minlength=len(_LEVELS))
+    ranks, below = _SHARES * (pictures.size - 1), counts.cumsum()
+    low, high = (below.searchsorted(each, "right") for each in (np.floor(ranks), np.ceil(ranks)))
+    variance = counts @ _LEVELS**2 / pictures.size - (counts @ _LEVELS / pictures.size) ** 2
+    return variance, low + (high - low) * (ranks % 1)
+
+
+def _with_the_same_actions(runs: Sequence[NDArray[np.uint64]], first_new: int) -> Iterator[tuple[int, int, float]]:
     """Each run proposes its capture and the last before it to have that run, so a common one costs no more."""
-    if not runs:
-        return
     owners = np.repeat(np.arange(len(runs)), [len(each) for each in runs])
     proposed = (
         pl.DataFrame({"run": np.concatenate(runs), "second": owners})
+        .filter(pl.col("run").is_in(pl.Series(np.concatenate(runs[first_new:])).implode()))
         .select("second", first=pl.col("second").shift().over("run"))
+        .filter(pl.col("second") >= first_new)
         .drop_nulls()
         .unique()
     )

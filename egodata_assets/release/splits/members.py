@@ -3,26 +3,30 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from itertools import combinations, product
+from json.encoder import encode_basestring_ascii as _quoted
+
+import polars as pl
 
 from egodata_assets.capture import catalog
 from egodata_assets.capture.ledger import current_state, stems_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
-from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.provenance import Making
 from egodata_assets.core.records.state import CaptureState, Episode
 
 _LISTS = ("objects", "object_families", "object_family", "scenes")
+_CUT = re.compile(r"\.cut\d+$")
 _MADE_FROM = ("parent", "source_capture", "view_of", "crop_of", "replay_of")
 
 
 def link(key: str, value: str) -> str:
-    """A digest, so that the assignments name nobody."""
-    return digest_of(key, value)[:32]
+    """A digest, so that the assignments name nobody. It is `digest_of`, spelt out, as a plan takes millions."""
+    return sha256(f"[{_quoted(key)},{_quoted(value)}]".encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Member:
     forebears: Collection["Member"] = ()  # what its ties lead to outside the version
     making: Making | None = None
     is_real: bool = True  # a capture that does not say is taken for real, unless an engine recorded it
+    _links: dict[tuple[str, ...], list[str]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def values(self, key: str) -> set[str]:
         """`task+environment` is each combination of the two."""
@@ -50,7 +55,12 @@ class Member:
     def own_link(self) -> str:
         return link("member", self.name)
 
-    def links(self, claim: SplitClaim) -> list[str]:
+    def links(self, claim: SplitClaim) -> Sequence[str]:
+        if claim.keys not in self._links:
+            self._links[claim.keys] = self._links_under(claim)
+        return self._links[claim.keys]
+
+    def _links_under(self, claim: SplitClaim) -> list[str]:
         stated = [(key, value) for key in claim.keys for value in sorted(self.values(key))]
         stated += [*self.shares, *(("member", each) for each in (*self.episodes, *self.ties))]
         inherited = (each for forebear in self.forebears for each in forebear.links(claim))
@@ -66,13 +76,17 @@ class Captures:
     """All that the lake has, since a version's members are tied through captures that it leaves out."""
 
     def __init__(self, lake: Lake) -> None:
-        self._lake, self.table = lake, catalog.read(lake)
+        self._lake, self.table = lake, catalog.read(lake, ("id", "public_id", "prints", "footage", "keys"))
         self._ids = dict(self.table.select("public_id", "id").iter_rows()) | {each: each for each in self.table["id"]}
-        self._episode_rows = dict(self.table.select("id", "episode_rows").iter_rows())
         self._states: dict[str, CaptureState | None] = {}
 
     def episodes(self, capture: str) -> list[str]:
-        return [row["id"] for row in self._episode_rows.get(capture, ())]
+        return self._episodes.get(capture, [])
+
+    @cached_property
+    def _episodes(self) -> dict[str, list[str]]:
+        ids = pl.col("episode_rows").list.eval(pl.element().struct.field("id"))
+        return dict(catalog.read(self._lake, ("id", "episode_rows")).select("id", ids).iter_rows())
 
     def owner(self, written: str) -> str | None:
         """The capture that the id of a capture or an episode belongs to."""
@@ -166,7 +180,7 @@ def members_of(
                 inherited.setdefault(key, set()).update(values)
         return {**inherited, **{key: values for key, values in member.keys.items() if values or key not in inherited}}
 
-    return [replace(member, forebears=forebears(member), keys=keys_of(member)) for member in members.values()]
+    return [replace(m, forebears=forebears(m), keys=keys_of(m)) if m.ties else m for m in members.values()]
 
 
 def _keys(state: CaptureState) -> dict[str, str]:
@@ -206,8 +220,8 @@ def _seeds(state: CaptureState, keys: Mapping[str, str], captures: Captures) -> 
 def _together(episodes: Sequence[Episode]) -> dict[str, set[str]]:
     """Episodes with frames in common, and what privacy left of one attempt."""
     found: dict[str, set[str]] = {}
-    for one, other in combinations(episodes, 2):
-        overlap = min(e.first_step + e.steps for e in (one, other)) > max(one.first_step, other.first_step)
-        if overlap or len({re.sub(r"\.cut\d+$", "", each.id) for each in (one, other)}) == 1:
-            found.setdefault(other.id, set()).add(one.id)
+    spans = [(e.id, e.first_step, e.first_step + e.steps, _CUT.sub("", e.id)) for e in episodes]
+    for (one, first, end, whole), (other, other_first, other_end, other_whole) in combinations(spans, 2):
+        if whole == other_whole or (first < other_end and other_first < end):
+            found.setdefault(other, set()).add(one)
     return found

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import polars as pl
 
-from egodata_assets.capture.prints import PRINTS, Prints
+from egodata_assets.capture.prints import PRINTS
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
@@ -16,9 +16,9 @@ from egodata_assets.core.records.release import Copy, Excluded, Split
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.release.splits import leakage, synthetic
 from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
-from egodata_assets.release.splits.copies import find_copies
 from egodata_assets.release.splits.evaluation import evaluation_sets, is_frozen
 from egodata_assets.release.splits.members import Captures, Member, link, members_of
+from egodata_assets.release.splits.searched import copies_among
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
     captures, here = Captures(lake), {state.id: state.records[PRINTS] for state in states}
     # A copy of what an earlier version held out leaks, even if this version does not have the original.
     placed = {*earlier, *(each for evaluation in evaluations for each in evaluation.links)}
-    prints = _prints_of_placed(captures, placed) | here
-    search = find_copies(sorted(prints), lambda capture: Prints.of(lake, prints[capture]))
-    copies = [each for each in search.copies if here.keys() & each.captures]
+    prints = _prints_of_placed(captures, placed, here) | here
+    search = copies_among(lake, prints)
+    copies = [each for each in search.copies if any(one in here for one in each.captures)]
     pairs = {each.captures for each in copies} | _with_one_video(captures, prints, claim)
     members = members_of(states, claim, pairs, captures)
     if reasons := _without_a_key(members, claim):  # again, so that a chain holds through what is left out
@@ -71,7 +71,7 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
     )
     excluded = [
         Excluded(capture=state.id, episode=None if name == state.id else name, code=code, reason=reason)
-        for state in states
+        for state in (states if reasons else ())
         for name in (state.id, *(each.id for each in state.episodes))
         if name in reasons
         for code, reason in [reasons[name]]
@@ -79,12 +79,14 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
     return Splitting(assignment, places, excluded, copies, said, checks)
 
 
-def _prints_of_placed(captures: Captures, placed: Collection[str]) -> dict[str, str]:
+def _prints_of_placed(captures: Captures, placed: Collection[str], here: Collection[str]) -> dict[str, str]:
     """A split by episode places a capture under the ids of its episodes."""
     return {
         capture: location
         for capture, location in captures.table.select("id", "prints").drop_nulls().iter_rows()
-        if any(link("member", each) in placed for each in (capture, *captures.episodes(capture)))
+        if placed
+        and capture not in here
+        and any(link("member", each) in placed for each in (capture, *captures.episodes(capture)))
     }
 
 
