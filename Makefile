@@ -4,7 +4,7 @@ MARKS = not slow
 INSTALLED := .venv/.installed
 MODELS := .tools/models/ready
 
-.PHONY: install demo test test-all lint lock docs models faults scaling sync redaction copies feedback
+.PHONY: install demo test test-all lint lock docs models faults scale scaling sync redaction copies feedback
 
 install: $(INSTALLED)
 
@@ -31,7 +31,7 @@ lint: $(INSTALLED)
 
 redaction: $(MODELS)
 
-faults scaling sync redaction copies feedback: $(INSTALLED)
+faults scale scaling sync redaction copies feedback: $(INSTALLED)
 	$(BIN)/python -m benchmarks.$@
 
 docs: $(INSTALLED)

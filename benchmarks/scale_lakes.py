@@ -10,19 +10,28 @@ import json
 import os
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.stage import ANNOTATIONS, Annotations
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.pipeline import CaptureRun, user_programs
-from egodata_assets.capture.prints import PRINTS, Prints
+from egodata_assets.capture.prints import PRINTS, Printed, Prints
 from egodata_assets.core import settings
-from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.lake import Step
+from egodata_assets.core.records.base import digest_of, now
+from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.labels import LabelBatch
+from egodata_assets.core.records.release import Approval, Contents, History
 from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.timeline import View
+from egodata_assets.release import versions
 from egodata_assets.review.importing import Importer
 from egodata_assets_tests import factories as make
 
@@ -47,9 +56,10 @@ def kind_of(number):
 
 def person_of(number, size):
     """Whoever sends a copy has sent nothing else, so that nothing but the search ties it to its original."""
-    return number if number in originals(size) else number // PER_PERSON
+    return number if number >= size - COPIES else number // PER_PERSON
 
 
+@cache
 def originals(size):
     """By its copy. They are spread over the lake."""
     return {size - 1 - n: (size - NEW) * n // COPIES // 10 * 10 for n in range(min(COPIES, (size - NEW) // 10))}
@@ -113,13 +123,14 @@ class Model:
             state = CaptureRun(lake, user_programs(), name).state
         assert len(state.episodes) == EPISODES[kind], state.reason
         folders = (ledger.revisions(name), ledger.states(name), f"decisions/captures/{name}")
-        keys = [entry.key for folder in folders for entry in lake.store.list(folder)]
-        keys += filter(None, map(state.records.get, ("view", "annotations")))
-        records = {key: (root / key).read_text() for key in keys}
-        prints = state.records.get(PRINTS)
+        kinds = zip(folders, (Revision, CaptureState, LabelBatch), strict=True)
+        records = {e.key: lake.require(e.key, kind) for folder, kind in kinds for e in lake.store.list(folder)}
+        steps = {"view": View, ANNOTATIONS: Annotations, PRINTS: Printed}
+        records |= {key: lake.pinned(key, kind) for step, kind in steps.items() if (key := state.records.get(step))}
+        texts, prints = {key: each.model_dump_json() for key, each in records.items()}, state.records.get(PRINTS)
         for folder in (*folders, f"{inbox.INBOX}/{name}", f"state/_changed/{name}", inbox.RECEIPTS):
             shutil.rmtree(root / folder, ignore_errors=True)
-        return cls(name, tuple(filter(None, (state.identity, state.footage))), records, prints)
+        return cls(name, tuple(filter(None, (state.identity, state.footage))), texts, prints)
 
     def clone(self, lake, number, size):
         """Gives its prints, if it has any, and their key."""
@@ -133,7 +144,7 @@ class Model:
             ledger.contributor_rights(f"person-{_MODEL}"): ledger.contributor_rights(f"person-{person:06d}"),
             **{each: hashlib.sha256(f"{each}{number}".encode()).hexdigest() for each in self.hashes},
         }
-        for key, text in self.records.items():
+        for key, text in (each for each in self.records.items() if each[0] != self.prints):
             for old, new in changes.items():
                 text = text.replace(old, new)
             _write(f"{root}/{key.replace(self.name, name)}", text.encode())
@@ -142,7 +153,7 @@ class Model:
             return None
         prints, data, key = prints_of(number, size), io.BytesIO(), self.prints.replace(self.name, name)
         np.savez(data, times_s=prints.times_s, runs=prints.runs, pictures=prints.pictures)
-        record = json.loads(lake.store.read(self.prints).decode().replace(self.name, name))
+        record = json.loads(self.records[self.prints].replace(self.name, name))
         checksum = {"sha256": hashlib.sha256(data.getvalue()).hexdigest(), "size_bytes": data.tell()}
         record |= {"folder": key.rpartition("/")[0], "files": {"prints.npz": checksum}}
         _write(f"{root}/{key}", json.dumps(record).encode())
@@ -178,3 +189,13 @@ def clones(lake, size):
     for number in range(size):
         if printed := models[kind_of(number)].clone(lake, number, size):
             yield name_of(number), *printed
+
+
+def approve_without_exports(lake, planned):
+    plan = planned.plan
+    name = versions.ReleaseName(plan.program, plan.version)
+    contents = Contents(plan=plan, spec={}, written={}, leakage=planned.leakage, history=History(), limitations=())
+    record = lake.commit(name.record, Step("release", 1, {"plan": plan.digest}), Contents, lambda _: contents)
+    versions.keep_outline(lake, record)
+    about = {"digest": plan.digest, "checksum_list_sha256": "", "release": record.folder, "evidence": ()}
+    lake.create(name.approval, Approval(by="Robin", at=now(), **about))

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from enum import StrEnum
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue, model_validator
@@ -152,6 +153,7 @@ _IDENTIFYING = re.compile(
 )
 
 
+@lru_cache
 def is_identifying(key: str) -> bool:
     """Whether its values name a person, a place or one device. `a+b` does if either does."""
     return any(_IDENTIFYING.search(part) for part in re.split(r"\s*\+\s*", key))
@@ -255,6 +257,7 @@ def likely_meant(key: str) -> str | None:
     return None if key in Manifest.model_fields else shuffled or nearest(key, alike, cutoff=0.75 + len(key) / 200)
 
 
+@lru_cache
 def person_key(contributor: str) -> str:
     """`C-014` and `c-014` are one person: a withdrawal must not miss over how a letter was typed."""
     return " ".join(unicodedata.normalize("NFKC", contributor).casefold().split())

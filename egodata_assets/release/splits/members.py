@@ -49,6 +49,8 @@ class Member:
 
     def values(self, key: str) -> set[str]:
         """`task+environment` is each combination of the two."""
+        if "+" not in key:
+            return set(map(person_key, self.keys.get(key, ())))
         return {"\n".join(map(person_key, each)) for each in product(*(self.keys.get(k, ()) for k in key.split("+")))}
 
     @property

@@ -1,0 +1,305 @@
+"""What `make scale` measures, on the lake in EGODATA_HOME. Each step has a process of its own, and checks its answer.
+
+    python -m benchmarks.scale_steps STEP CAPTURES
+
+A step imports what it needs itself, so that a command's figure has the command's own start-up and no more.
+"""
+
+import io
+import json
+import os
+import resource
+import shutil
+import socket
+import sys
+import time
+from collections import Counter
+from contextlib import contextmanager, redirect_stdout
+from itertools import batched
+from pathlib import Path
+
+from egodata_assets.core import settings
+from egodata_assets.core.runtime import collect_garbage_less_often
+
+FIGURES, _IMPORTED_S = {}, time.time()
+_REQUESTS = {"read": "GET", "chunks": "GET", "entry": "GET", "list": "LIST", "folders": "LIST"}
+_REQUESTS |= {"create_from": "PUT", "create_folder": "PUT", "delete": "DELETE"}
+_LAST = "the-last-one"
+_PAGE = 1000  # keys that S3 lists at once
+
+
+@contextmanager
+def requests():
+    """Counts what a local lake is asked, as S3 would be asked it. A HEAD costs what a GET does."""
+    from egodata_assets.core.lake.local import LocalStore
+
+    counts, kinds = Counter(), _REQUESTS | {"local_path": "GET"}
+    originals = {name: getattr(LocalStore, name) for name in kinds}
+
+    def counting(name):
+        def method(*arguments, **options):
+            result = originals[name](*arguments, **options)
+            counts[kinds[name]] += max(1, -(-len(result) // _PAGE)) if kinds[name] == "LIST" else 1
+            return result
+
+        return method
+
+    for name in kinds:
+        setattr(LocalStore, name, counting(name))
+    try:
+        yield counts
+    finally:
+        for name, method in originals.items():
+            setattr(LocalStore, name, method)
+
+
+@contextmanager
+def measured():
+    began_s, used_s = time.perf_counter(), time.process_time()
+    with requests() as counts:
+        yield
+    FIGURES.update(wall_s=time.perf_counter() - began_s, cpu_s=time.process_time() - used_s, requests=counts)
+    FIGURES["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+@contextmanager
+def inbox_emptied():
+    lake = Path(settings.lake_location())
+    (lake / "inbox").rename(lake.with_name("old uploads"))
+    try:
+        yield
+    finally:
+        lake.with_name("old uploads").rename(lake / "inbox")
+
+
+def command(*words):
+    """With the interpreter's own start-up."""
+    with redirect_stdout(said := io.StringIO()), measured():
+        from egodata_assets.cli.main import main
+
+        assert main(words) == 0
+    FIGURES.update(wall_s=time.time() - float(os.environ.get("STARTED_S", _IMPORTED_S)), cpu_s=time.process_time())
+    return said.getvalue()
+
+
+@contextmanager
+def dagster():
+    """Gives the lasting instance, and a function that runs a job on it."""
+    from egodata_assets.definitions import defs
+    from egodata_assets.defs.graph import run_here
+    from egodata_assets.defs.instance import open_instance
+
+    with open_instance() as instance:
+        yield instance, lambda job, partition=None: run_here(defs.resolve_job_def(job), instance, partition)
+
+
+def as_of_last_night():
+    """The search has seen all but today's captures."""
+    from egodata_assets.release.splits import searched
+
+    shutil.rmtree(folder := Path(settings.lake_location(), searched.FOLDER), ignore_errors=True)
+    shutil.copytree(settings.home() / "searched", folder)
+
+
+def generate(size):
+    from benchmarks import scale_lakes as lakes
+    from egodata_assets.core.lake import open_lake
+    from egodata_assets.release.splits import copies, searched
+
+    with open_lake() as lake:
+        rows = [
+            (capture, key, copies.indexed(prints))
+            for capture, key, prints in lakes.clones(lake, size)
+            if capture < lakes.name_of(size - lakes.NEW)
+        ]
+        searched.keep(lake, 1, searched.rows_of(rows))
+        Path(lake.store.url(searched.FOLDER)).rename(settings.home() / "searched")
+
+
+def rebuild_catalog(size):
+    from egodata_assets.capture import catalog
+    from egodata_assets.core.lake import open_lake
+
+    with open_lake() as lake, measured():
+        table = catalog.snapshot(lake)[1]
+    assert (len(table), table["episodes"].sum()) == (size, 10 * size)
+
+
+def first_survey(size):
+    from egodata_assets.capture.ingest import inbox
+    from egodata_assets.core.lake import open_lake
+
+    with open_lake() as lake, measured():
+        assert inbox.survey(lake, remember=True) == inbox.Survey([], {}, [])
+
+
+def _tick():
+    """Of every sensor, one after the other."""
+    import dagster as dg
+
+    from egodata_assets.definitions import defs
+    from egodata_assets.defs.resources import LakeResource
+    from egodata_assets.defs.webhook import Told
+
+    cursor = Told(snapshot=2, until_s=time.time()).model_dump_json()
+    with dagster() as (instance, _), socket.create_server(("127.0.0.1", 0)) as webhook:
+        os.environ["EGODATA_WEBHOOK_URL"] = f"http://127.0.0.1:{webhook.getsockname()[1]}"
+        context = dg.build_sensor_context(instance=instance, cursor=cursor, resources={"lake": LakeResource()})
+        with measured():
+            said = [sensor(context).skip_message for sensor in defs.sensors]
+    assert said == [
+        "Nothing new is in the inbox.",
+        "No capture waits for a run.",
+        "The catalog is up to date, or is being updated.",
+        "No news.",
+    ], said
+
+
+def tick(size):
+    with inbox_emptied():
+        _tick()
+
+
+def tick_with_old_uploads(size):
+    _tick()
+
+
+def _planted(size):
+    from benchmarks.scale_lakes import name_of, originals
+
+    return sorted((name_of(original), name_of(copy)) for copy, original in originals(size).items())
+
+
+def _search(size):
+    from egodata_assets.capture import catalog
+    from egodata_assets.core.lake import open_lake
+    from egodata_assets.release.splits.searched import copies_among
+
+    with open_lake() as lake:
+        prints = dict(catalog.read(lake, ("id", "prints")).drop_nulls().iter_rows())
+        with measured():
+            found = copies_among(lake, prints)
+    assert [each.captures for each in found.copies] == _planted(size)
+
+
+def first_search(size):
+    _search(size)
+
+
+def search(size):
+    as_of_last_night()
+    _search(size)
+
+
+def _reports(size):
+    with dagster() as (_, run), inbox_emptied(), measured():
+        events = run("refresh_reports").asset_materializations_for_node("report")
+    told = {each.asset_key.to_user_string(): each.metadata for each in events}
+    assert told["funnel"]["accepted_episodes"].value == size * 99 // 10
+    assert told["coverage"]["episodes_in_near_duplicates"].value >= 10 * len(_planted(size))
+    assert told["recapture_list"]["dagster/row_count"].value == size // 100
+
+
+def reports(size):
+    from egodata_assets.reports import stored
+
+    shutil.rmtree(Path(settings.lake_location(), stored.FOLDER), ignore_errors=True)
+    _reports(size)
+
+
+def idle_reports(size):
+    _reports(size)
+
+
+def plan(size):
+    """It leaves an approved version of the whole lake, with no exports, for the steps after it."""
+    from benchmarks import scale_lakes as lakes
+    from egodata_assets.capture.pipeline import user_programs
+    from egodata_assets.core.lake import open_lake
+    from egodata_assets.release.plan import make_plan
+
+    as_of_last_night()
+    with open_lake() as lake:
+        with measured():
+            planned = make_plan(lake, user_programs(), "ego", "1.0.0", {}, {"lerobot": 1})
+        made = planned.plan
+        assert len(made.episodes) == size * 99 // 10
+        assert Counter(each.code for each in made.excluded) == {"repeat": size // 100, "rights": size // 100}
+        assert [each.captures for each in made.copies] == _planted(size)
+        assert {each.disposition for each in planned.leakage} == {"accept"}
+        assert all(made.pinned[one].split == made.pinned[other].split for one, other in _planted(size))
+        people = {(lakes.person_of(int(each.id[1:]), size), each.split) for each in made.captures}
+        assert len(people) == len(dict(people))
+        shares = {split: len(own) / len(made.episodes) for split, own in made.by_split().items()}
+        assert all(
+            abs(shares[s] - share) < 0.011 for s, share in {"train": 0.8, "validation": 0.1, "test": 0.1}.items()
+        )
+        lakes.approve_without_exports(lake, planned)
+
+
+def _status(size):
+    said = command("status")
+    assert f"{size + 1:,} captures: {size * 99 // 100 + 1:,} accept, {size // 100:,} repeat." in said
+    assert ["ego@1.0.0", "approved", str(size * 99 // 10)] in [line.split()[:3] for line in said.splitlines()]
+    assert said.count("\n") < 200
+
+
+def status(size):
+    with inbox_emptied():
+        _status(size)
+
+
+def status_with_old_uploads(size):
+    _status(size)
+
+
+def status_as_json(size):
+    reports = json.loads(command("status", "--json"))
+    assert (len(reports), sum(each["episode_count"] for each in reports)) == (size + 1, 10 * size + 10)
+    assert sum(each["states"]["release_approved"] for each in reports) == size * 98 // 100
+
+
+def idle_night(size):
+    """The schedules `nightly_retention` and `nightly`."""
+    import dagster as dg
+
+    from egodata_assets.defs.automation import nightly
+    from egodata_assets.defs.resources import LakeResource
+
+    with dagster() as (instance, run), measured():
+        assert run("enforce_retention").success
+        said = nightly(dg.build_schedule_context(instance, resources={"lake": LakeResource()}))
+    assert said.skip_message == "Everything is up to date."
+
+
+def idle_run(size):
+    with inbox_emptied():
+        assert command("run") == "Everything is up to date.\n"
+
+
+def one_upload(size):
+    """And a partition for each capture, as `egodata ui` adds them."""
+    from benchmarks import scale_lakes as lakes
+
+    lakes.upload(Path(settings.lake_location(), "inbox", _LAST), _LAST, "new", seed=9)
+    with dagster() as (instance, _):
+        for some in batched(map(lakes.name_of, range(size)), 10_000):
+            instance.add_dynamic_partitions("captures", some)
+
+
+def run_with_one_upload(size):
+    reports = json.loads(command("run", "--json"))
+    assert [(each["id"], len(each["episodes"])) for each in reports] == [(_LAST, 10)]
+
+
+def history(size):
+    from benchmarks import scale_lakes as lakes
+    from benchmarks.scale_ui import add_history
+
+    add_history(_LAST, map(lakes.name_of, range(size)))
+
+
+if __name__ == "__main__":
+    collect_garbage_less_often()
+    globals()[sys.argv[1]](int(sys.argv[2]))
+    print(json.dumps(FIGURES))
