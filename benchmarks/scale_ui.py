@@ -12,7 +12,7 @@ from signal import SIGTERM
 from egodata_assets.core import settings
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
-LONGEST_WAIT_S = 120
+LONGEST_WAIT_S = int(os.environ.get("W", 120))
 _ID = "printf('%08x', n) || substr(run_id, 9)"
 _OWN = f"replace(replace({{}}, :capture, name), run_id, {_ID})"
 _LESS_METADATA = (
