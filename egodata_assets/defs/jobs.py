@@ -27,7 +27,7 @@ class InboxConfig(dg.Config):
 @dg.op
 def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
-        for arrival in inbox.survey(opened, only=config.name).ready:
+        for arrival in inbox.ready_as(opened, config.name):
             context.log.info(f"{config.name} is now {some_of(each.id for each in inbox.take(opened, arrival))}.")
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from egodata_assets.core import settings
 from egodata_assets.core.child import Child, DiedError
+from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 from egodata_assets.sources.readers import reader_named
 from egodata_assets.sources.readers.base import Reader, ReadError
@@ -50,7 +51,9 @@ def _read(name: str, path: Path, into: Path, options: Mapping[str, str], cores: 
     try:
         return reader_named(name).read(path, into, **options)
     except ReadError as error:
+        raise_if_the_machine_failed(error)
         return Reading(fault=error.fault)
     except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
+        raise_if_the_machine_failed(error)
         cause = f"it is not laid out as the {name} reader expects ({type(error).__name__}: {str(error)[:120]})."
         return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
