@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
@@ -62,9 +61,6 @@ class Topology:
         self.ports = _free_ports([*_PORTS, *_UIS, *(f"proxy.{each}" for each in _UIS)])
         self.network = cleanup.enter_context(Network(self.ports["s3"], seed))
         self.cpu_s, self.ended_by_itself = Counter(), Counter()
-        # Postgres refuses root, and another user cannot reach into root's folders.
-        self._postgres_user = {"user": "nobody"} if os.geteuid() == 0 else {}
-        self._postgres_folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         cleanup.callback(self._stop_all)
         for host in ("control", *WORKERS):
             for name in ("dagster", "programs", "tmp"):
@@ -182,10 +178,9 @@ class Topology:
         environment = self.environment(name if name in WORKERS else "control")
         servers = {"s3": self._s3, "postgres": self._postgres, "redis": self._redis, "proxy": self._proxy}
         command = servers[name](environment) if name in servers else self._egodata(name)
-        options = {"cwd": "/", **self._postgres_user} if name == "postgres" else {"cwd": self.folder}
         with (self.folder / f"{name}.log").open("a") as log:
             self.processes[name] = subprocess.Popen(
-                command, stdout=log, stderr=log, env=environment, start_new_session=True, **options
+                command, stdout=log, stderr=log, env=environment, start_new_session=True, cwd=self.folder
             )
 
     def _egodata(self, name):
@@ -214,14 +209,14 @@ class Topology:
         return command
 
     def _postgres(self, _):
-        data = self._postgres_folder
-        if not (data / "PG_VERSION").exists():
-            if self._postgres_user:
-                shutil.chown(data, **self._postgres_user)
+        data = self.folder / "postgres"
+        # It refuses root, and a real other user could not reach into root's folders.
+        not_root = [program("unshare"), "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
+        if not data.exists():
             command = [program("initdb"), "--no-sync", "--auth=trust", "--username=dagster", "--encoding=UTF8", data]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd="/", **self._postgres_user)
+            subprocess.run([*not_root, *command], check=True, stdout=subprocess.DEVNULL)
         options = ["-h", "127.0.0.1", "-p", str(self.ports["postgres"]), "-k", "", "-F"]
-        return [program("postgres"), "-D", data, *options]
+        return [*not_root, program("postgres"), "-D", data, *options]
 
     def _redis(self, _):
         options = ["--bind", "127.0.0.1", "--port", str(self.ports["redis"]), "--save", "", "--requirepass", "secret"]

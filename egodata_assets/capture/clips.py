@@ -111,5 +111,5 @@ def _painted(frame: VideoFrame, rectangles: Integers) -> tuple[VideoFrame, int]:
 
 def _histogram(frame: VideoFrame) -> bytes:
     stride = math.ceil(math.sqrt(frame.width * frame.height / _SAMPLED_PIXELS))
-    pixels = frame.to_ndarray(format="rgb24")[stride // 2 :: stride, stride // 2 :: stride]
+    pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)[stride // 2 :: stride, stride // 2 :: stride]
     return np.array([np.bincount(pixels[..., n].ravel(), minlength=256) for n in range(3)], "<u2").tobytes()

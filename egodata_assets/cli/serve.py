@@ -32,9 +32,10 @@ def serve(arguments: Namespace, out: Output) -> int:
             _restore_partitions()
             services.daemon()
         case "worker":
+            from egodata_assets.definitions import defs
             from egodata_assets.defs.workers import work
 
-            work(arguments.processes, arguments.name)
+            work(defs, arguments.processes, arguments.name)
         case "review":
             _review(arguments.port, out)
     return 0

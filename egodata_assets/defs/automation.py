@@ -12,8 +12,9 @@ from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.defs.captures import captures
+from egodata_assets.defs.commands import commands_at_work
 from egodata_assets.defs.graph import process_capture, refresh_reports, update_catalog
-from egodata_assets.defs.instance import UNFINISHED, close_abandoned_runs, commands_at_work
+from egodata_assets.defs.instance import UNFINISHED, close_abandoned_runs
 from egodata_assets.defs.jobs import InboxConfig, receive_upload
 from egodata_assets.defs.labels import receive_labels
 from egodata_assets.defs.resources import LakeResource

@@ -10,8 +10,7 @@ from dagster._core.instance.ref import InstanceRef
 
 from egodata_assets.core import settings
 from egodata_assets.core.workdirs import locked
-from egodata_assets.defs.commands import command_at_work as command_at_work
-from egodata_assets.defs.commands import commands_at_work as commands_at_work
+from egodata_assets.defs.commands import commands_at_work
 
 COMMAND_TAG = ".dagster/egodata_command"  # the UI hides tags with this prefix
 UNFINISHED = [

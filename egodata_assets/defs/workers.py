@@ -6,7 +6,7 @@ import socket
 from typing import Any
 
 from celery import signals
-from dagster import DagsterInstance, DagsterRun
+from dagster import DagsterInstance, DagsterRun, Definitions
 from dagster._core.launcher import CheckRunHealthResult, LaunchRunContext, WorkerStatus
 from dagster_celery.launcher import CeleryRunLauncher
 from dagster_celery.tags import DAGSTER_CELERY_TASK_ID_TAG as TASK_TAG
@@ -63,10 +63,8 @@ def _health(is_alive: bool, otherwise: str) -> CheckRunHealthResult:
     )
 
 
-def work(processes: int, name: str | None) -> None:
+def work(defs: Definitions, processes: int, name: str | None) -> None:
     """Takes runs until it is stopped."""
-    from egodata_assets.definitions import defs
-
     with DagsterInstance.get() as instance:
         if not isinstance(launcher := instance.run_launcher, Launcher):
             raise EgodataError(

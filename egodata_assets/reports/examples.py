@@ -44,11 +44,17 @@ def examples_of(funnel: Funnel, release: Release) -> Iterator[Example]:
     for kind in ("rejected", "ambiguous"):
         own = sorted((e for e in plan.excluded if _KINDS.get(e.code) == kind), key=lambda e: digest_of(plan.digest, e))
         for left in [*dict.fromkeys([*{(each.code, each.checks): each for each in own}.values(), *own])][:_EACH]:
-            about = {"capture": left.capture, "episode": left.episode, "why": left.reason}
             state = _state(funnel, left.capture)
             is_as_built = bool(state and state.arrived_at and state.arrived_at <= release.record.at)
             during = _where(state, left.episode) if state and is_as_built else None
-            yield Example(kind=kind, during_s=during, is_as_built=is_as_built, **about)
+            yield Example(
+                kind=kind,
+                capture=left.capture,
+                episode=left.episode,
+                why=left.reason,
+                during_s=during,
+                is_as_built=is_as_built,
+            )
 
 
 def _state(funnel: Funnel, capture: str) -> CaptureState | None:

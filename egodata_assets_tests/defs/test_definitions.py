@@ -11,7 +11,8 @@ import yaml
 from egodata_assets.capture import ledger
 from egodata_assets.definitions import defs
 from egodata_assets.defs import automation
-from egodata_assets.defs.instance import command_at_work, open_instance
+from egodata_assets.defs.commands import command_at_work
+from egodata_assets.defs.instance import open_instance
 from egodata_assets.release import versions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.servers import ROOT

@@ -11,7 +11,8 @@ from egodata_assets.capture import catalog
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.lake.local import LocalStore
 from egodata_assets.defs import automation
-from egodata_assets.defs.instance import command_at_work, open_instance
+from egodata_assets.defs.commands import command_at_work
+from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
 from egodata_assets_tests.defs.test_definitions import execute, tick

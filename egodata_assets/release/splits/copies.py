@@ -40,7 +40,7 @@ class Search:
 class Indexed:
     """One capture's part of the index."""
 
-    anchors: Numbers  # rows of a framing, a time and a vector
+    anchors: NDArray[np.floating]  # rows of a framing, a time and a vector
     runs: NDArray[np.uint64]
     is_blind: bool
 
@@ -179,7 +179,7 @@ def _levels_of(pictures: NDArray[np.uint8]) -> tuple[float, Numbers]:
     ranks, below = _SHARES * (pictures.size - 1), counts.cumsum()
     low, high = (below.searchsorted(each, "right") for each in (np.floor(ranks), np.ceil(ranks)))
     variance = counts @ _LEVELS**2 / pictures.size - (counts @ _LEVELS / pictures.size) ** 2
-    return variance, low + (high - low) * (ranks % 1)
+    return variance, ranks % 1 * (high - low) + low
 
 
 def _with_the_same_actions(runs: Sequence[NDArray[np.uint64]], first_new: int) -> Iterator[tuple[int, int, float]]:

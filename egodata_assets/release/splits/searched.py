@@ -59,7 +59,7 @@ def copies_among(lake: Lake, prints: Mapping[str, str]) -> Search:
 
 def rows_of(searched: Sequence[tuple[str, str, Indexed]]) -> pl.DataFrame:
     """From each capture's id, the key of its prints and its part of the index."""
-    rows = [
+    rows: list[tuple[object, ...]] = [
         (capture, key, own.is_blind, [], own.anchors.astype(np.float32).tobytes(), own.runs.tobytes())
         for capture, key, own in searched
     ]
