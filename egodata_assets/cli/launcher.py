@@ -12,14 +12,13 @@ import dagster as dg
 
 from egodata_assets.cli.output import Output, explain
 from egodata_assets.cli.sharing import share_out
-from egodata_assets.core import progress, settings
+from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.definitions import defs
-from egodata_assets.defs import graph, jobs, labels
+from egodata_assets.defs import graph, jobs, labels, services
 from egodata_assets.defs import instance as lasting
-from egodata_assets.defs.captures import captures
-from egodata_assets.defs.releases import release_versions
+from egodata_assets.defs.commands import command_at_work
 from egodata_assets.release.versions import ReleaseName
 
 
@@ -109,7 +108,7 @@ def _judge_apart(command: str, capture: str) -> str | None:
 
 @contextmanager
 def launcher(out: Output) -> Iterator[Launcher]:
-    with lasting.command_at_work() as command, lasting.open_instance() as instance:
+    with command_at_work() as command, lasting.open_instance() as instance:
         lasting.close_abandoned_runs(instance)
         yield Launcher(instance, command, out)
 
@@ -118,18 +117,8 @@ def serve_ui(port: int, capture_ids: Sequence[str], releases: Sequence[ReleaseNa
     """Become `dagster dev`, with a partition for all that the lake holds, even if Dagster's history was deleted."""
     with lasting.open_instance() as instance:
         lasting.close_abandoned_runs(instance, daemon_too=True)
-        instance.add_dynamic_partitions(str(captures.name), list(capture_ids))
-        instance.add_dynamic_partitions(str(release_versions.name), [str(name) for name in releases])
-    environment = os.environ | {
-        "DAGSTER_HOME": str(lasting.dagster_home()),
-        "EGODATA_HOME": str(settings.home()),
-        "EGODATA_LAKE": settings.lake_location(),
-    }
-    os.chdir(lasting.dagster_home())  # Dagster would load a .env and modules from the folder where it starts
+        lasting.add_partitions(instance, capture_ids, map(str, releases))
+    services.enter_dagster_home()
     options = ["--module-name", "egodata_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
     options += ["--log-level", "warning", "--code-server-log-level", "warning"]  # or each idle tick prints two lines
-    os.execve(
-        sys.executable,
-        [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev", *options],
-        environment,
-    )
+    os.execv(sys.executable, [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev", *options])
