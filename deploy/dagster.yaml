@@ -5,8 +5,11 @@ nux:  # the dialog that asks for an email address
   enabled: false
 
 storage:
-  postgres:
-    postgres_url: {env: EGODATA_POSTGRES_URL}
+  custom:
+    module: egodata_assets.defs.postgres
+    class: Storage
+    config:
+      postgres_url: {env: EGODATA_POSTGRES_URL}
 
 compute_logs:
   module: dagster_aws.s3.compute_log_manager

@@ -26,6 +26,7 @@ def main():
     say(f"seed {arguments.seed}; the logs are in {folder}, which stays if the run fails")
     try:
         with topology(folder, captures.PROGRAMS, arguments.seed) as site:
+            site.start("code", "ui", "proxy")
             run = FaultRun(site, count, arguments.seed, say)
             run.through(planned)
     except MissingProgramError as error:

@@ -26,6 +26,7 @@ class Network(ThreadingHTTPServer):
         self.planned = []  # faults for the next requests that they fit
         self.injected, self.requests = Counter(), 0
         self.unconditional, self.denied = [], []  # the writes that could replace an object; what S3 refused
+        self.downloads = []
         self._random, self._lock = random.Random(seed), threading.Lock()
 
     def __enter__(self):
@@ -80,6 +81,7 @@ class _Request(BaseHTTPRequestHandler):
         if answer.status < 300 and is_write and network.strikes(UNANSWERED):
             return self._cut()
         is_download = answer.status < 300 and self.command == "GET" and "?" not in self.path and len(data) > 1
+        network.downloads += [self.path] * is_download
         return self._answer(answer.status, answer.getheaders(), data, is_download and network.strikes(HALVED))
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay

@@ -32,7 +32,7 @@ class FaultRun:
         self._admin, self._uploader = site.s3(), site.s3("uploader")
 
     def through(self, faults):
-        self.site.start("code", "ui", "proxy")
+        """On a site whose code server, UI and proxy are running."""
         self.site.start("daemon", *WORKERS)
         self.site.network.share, self.site.network.planned = FAULTY_REQUESTS, [*network.FAULTS]
         self._take_in(self.chance.sample(faults, len(faults)))

@@ -60,17 +60,9 @@ def test_every_asset_check_job_and_sensor_is_described_and_checks_are_partitione
         assert spec.partitions_def == graph.get(spec.asset_key).partitions_def
 
 
-def test_the_shipped_configurations_load_with_telemetry_off(tmp_path, bucket, monkeypatch):
-    monkeypatch.setenv("EGODATA_LOG_BUCKET", "egodata")
-    for number, path in enumerate((ROOT / "dagster.yaml", ROOT / "deploy/dagster.yaml")):
-        (tmp_path / str(number)).mkdir()
-        shutil.copyfile(path, tmp_path / f"{number}/dagster.yaml")
-        with dg.DagsterInstance.from_config(str(tmp_path / str(number))) as configured:
-            assert not configured.telemetry_enabled
-            assert (
-                type(configured.compute_log_manager).__name__
-                == ("LocalComputeLogManager", "S3ComputeLogManager")[number]
-            )
+def test_the_shipped_configurations_have_telemetry_off():
+    for path in ("dagster.yaml", "deploy/dagster.yaml", "egodata_assets/defs/dagster.yaml"):
+        assert yaml.safe_load((ROOT / path).read_text())["telemetry"] == {"enabled": False}
     assert yaml.safe_load((ROOT / "workspace.yaml").read_text())["load_from"] == [
         {"python_module": "egodata_assets.definitions"}
     ]

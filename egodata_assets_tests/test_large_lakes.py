@@ -1,0 +1,121 @@
+"""What only a large lake does, tried on a small one by lowering the size at which it starts."""
+
+from collections import Counter
+
+import pytest
+
+from benchmarks.scale_steps import requests
+from egodata_assets.capture import catalog
+from egodata_assets.capture.ingest import inbox, listing
+from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.cli import status
+from egodata_assets.release import versions
+from egodata_assets.release.splits import searched
+from egodata_assets.reports import unchanged
+from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.report import make_report
+from egodata_assets_tests import factories as make
+from egodata_assets_tests.privacy.lakes import contents_of
+from egodata_assets_tests.release.test_copies import panning
+
+
+@pytest.fixture(autouse=True)
+def large(platform, monkeypatch):
+    platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
+    monkeypatch.setattr(searched, "MOST_SEARCHED_AFRESH", 0)
+    monkeypatch.setattr(listing, "LEAST_WORTH_NOTING", 1)
+    monkeypatch.setattr(inbox, "SETTLE_S", 0)
+
+
+def pan(platform, name, scene, first=0):
+    video = make.video(platform.home.with_name(f"{name}.mp4"), 30 - first, draw=lambda n: panning(scene)(n + first))
+    return platform.ingest(video, id=name, contributor=f"who-{name}")
+
+
+def copies(platform, *among):
+    prints = dict(catalog.snapshot(platform.lake)[1].select("id", "prints").iter_rows())
+    search = searched.copies_among(platform.lake, {each: prints[each] for each in among or prints})
+    return [each.captures for each in search.copies], search.trials
+
+
+def test_a_capture_is_searched_for_once_and_a_later_copy_is_still_found(platform):
+    for name, scene, first in (("a", 0, 0), ("a-copy", 0, 4), ("b", 1, 0)):
+        pan(platform, name, scene, first)
+    assert copies(platform)[0] == [("a", "a-copy")]
+    assert copies(platform) == ([("a", "a-copy")], 0)
+    assert copies(platform, "a", "b")[0] == []
+    pan(platform, "b-copy", 1, 6)
+    both = [("a", "a-copy"), ("b", "b-copy")]
+    assert copies(platform)[0] == both
+    (index,) = (platform.home / "lake" / searched.FOLDER).iterdir()
+    index.chmod(0o644)
+    index.write_bytes(index.read_bytes()[:-40])
+    assert copies(platform)[0] == both
+
+
+def test_a_taken_upload_is_passed_over_until_a_file_of_it_changes(platform):
+    folders = [platform.home / f"lake/inbox/day/{n}" for n in range(4)]
+    for number, folder in enumerate(folders[:3]):
+        make.capture_folder(folder, {"id": f"k{number}"}, frames=5, first=100 * number)
+    for arrival in inbox.survey(platform.lake).ready:
+        inbox.take(platform.lake, arrival)
+    inbox.survey(platform.lake, remember=True)
+    with requests() as asked:
+        assert inbox.survey(platform.lake, remember=True) == inbox.Survey([], {}, [])
+    assert (asked["GET"], asked["PUT"]) == (1, 0)
+
+    (folders[1] / "imu.csv").write_text("t,x\n0,1\n")
+    make.capture_folder(folders[3], {"id": "k3"}, frames=5, first=900)
+    for _ in range(2):
+        assert [inbox.name_of(each) for each in inbox.survey(platform.lake, remember=True).ready] == ["day/1", "day/3"]
+
+
+def test_the_report_stands_until_a_capture_a_program_or_a_release_changes(platform):
+    def kept():
+        catalog.snapshot(platform.lake)
+        inputs = unchanged.inputs_of(platform.lake, user_programs())
+        found = unchanged.kept_for(platform.lake, inputs)
+        if not found:
+            unchanged.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
+        return bool(found)
+
+    for change in (
+        lambda: pan(platform, "a", 0),
+        lambda: platform.amend("a", {"task": "Pour"}),
+        platform.build,
+        lambda: platform.program(privacy={"redact": []}),
+    ):
+        change()
+        assert (kept(), kept()) == (False, True)
+
+
+def test_status_counts_all_and_lists_some_from_outlines(platform, egodata, monkeypatch):
+    monkeypatch.setattr(status, "_ROWS_SHOWN", 2)
+    for number in range(3):
+        pan(platform, f"take-{number}", number)
+    platform.build()
+    monkeypatch.setattr(versions, "load", lambda *_: pytest.fail("a whole release was read"))
+    said = egodata("status").out
+    assert (said.count("take-"), "3 captures: 3 accept" in said, "ego@1" in said) == (2, True, True)
+    assert len(egodata("status", "--json").json) == 3
+
+
+def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
+    for name, scene, first in (("keeps", 0, 0), ("leaves", 0, 4)):
+        pan(platform, name, scene, first)
+    make.capture_folder(platform.home / "lake/inbox/up", {"id": "up"}, frames=5)
+    egodata("run")
+    platform.build()
+    inbox.survey(platform.lake, remember=True)
+    inputs = unchanged.inputs_of(platform.lake, user_programs())
+    unchanged.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
+    assert platform.lake.store.list(searched.FOLDER) and platform.lake.store.list(listing.KNOWN)
+
+    assert egodata("fsck", "--json").json["unchecked"] == []
+    removed = Counter(each["kind"] for each in egodata("gc", "--grace-hours", "0", "--remove", "--json").json["garbage"])
+    assert removed.keys() <= {"old snapshot"}
+    egodata("erase", "--capture", "leaves", "--why", "asked", "--yes")
+
+    assert [path for path, data in contents_of(platform.home / "lake/catalog").items() if b"leaves" in data] == []
+    assert copies(platform)[0] == []
+    egodata("fsck")
