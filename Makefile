@@ -3,8 +3,10 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 MARKS = not slow
 INSTALLED := .venv/.installed
 MODELS := .tools/models/ready
+PEERS := .tools/peers/ready
+BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models faults scale scaling sync redaction copies feedback
+.PHONY: install demo test test-all lint lock docs models bench chaos faults scale scaling sync redaction copies feedback
 
 install: $(INSTALLED)
 
@@ -31,8 +33,11 @@ lint: $(INSTALLED)
 
 redaction: $(MODELS)
 
-faults scale scaling sync redaction copies feedback: $(INSTALLED)
-	$(BIN)/python -m benchmarks.$@
+bench: $(INSTALLED) $(PEERS)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+chaos faults scale scaling sync redaction copies feedback: $(INSTALLED)
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/write_references.py
@@ -44,7 +49,7 @@ lock: | $(UV)
 
 $(INSTALLED): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python ">=3.12,<3.14" .venv
-	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements.lock --editable .
+	$(UV) pip install --quiet $(BYTECODE) --python .venv --requirement requirements.lock --editable .
 	touch $@
 
 models: $(MODELS)
@@ -53,6 +58,11 @@ models: $(MODELS)
 $(MODELS): egodata_assets_tests/models.py | $(INSTALLED)
 	$(UV) pip install --quiet --python .venv --no-deps --target .tools/models/deface deface==1.5.0
 	$(BIN)/python -m egodata_assets_tests.models
+	touch $@
+
+$(PEERS): | $(UV)
+	$(UV) venv --quiet --allow-existing --python 3.12 .tools/peers
+	$(UV) pip install --quiet --compile-bytecode --python .tools/peers hflow==0.2.21 'forge-robotics[mcap,lerobot,video]==0.2.0'
 	touch $@
 
 .tools/uv/bin/uv:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import fourier_gaussian, gaussian_filter1d
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
@@ -27,7 +27,8 @@ class Path:
         count = round((seconds + 2 * MARGIN_S) * _PATH_HZ)
         turns = np.zeros((count, 3))
         for smooth_s, spread in ((0.6, 0.1), (0.15, 0.02), (0.05, 0.003)):
-            noise = gaussian_filter1d(chance.normal(size=(count, 3)), smooth_s * _PATH_HZ, axis=0, mode="wrap")
+            spectrum = np.fft.rfft(chance.normal(size=(count, 3)), axis=0)
+            noise = np.fft.irfft(fourier_gaussian(spectrum, (smooth_s * _PATH_HZ, 0), count, axis=0), count, axis=0)
             turns += noise / noise.std() * spread * size
         return cls(turns * [1, 1, 0.5])
 

@@ -63,6 +63,7 @@ class Worn(Take):
         self.program = {
             "streams": {"imu": {"ranges": {"ax": [-50, 50]}}, "pose": {}, "joints": {}},
             "thresholds": {"min_sharpness": 0.3},
+            "export": {"width": self.size[0], "height": self.size[1]},
         }
 
     def write(self, folder):
@@ -236,7 +237,7 @@ class Rigged:
         self.calibration = {"path": "camchain.yaml", "device": "rig-1", "valid_until": "2027-01-01", "points": [point]}
         self.keys = {"device": "rig-1", "recorded_at": "2026-06-01T09:00Z"}
         features = {"observation.state": {"stream": "joints"}, "action": {"stream": "commands"}}
-        self.program = {"streams": {"pose": {}}, "export": {"features": features}}
+        self.program = {"streams": {"pose": {}}, "export": {"features": features, "width": width, "height": height}}
 
     def write(self, folder):
         motion.film(self.path, self.chance, self.seconds, folder / "take.mp4", self.size, self.slip)

@@ -22,6 +22,7 @@ from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.runtime import collect_garbage_less_often
+from egodata_assets.defs import instance
 from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.delivery.sealing import seal
@@ -50,7 +51,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 collect_garbage_less_often()
 absl.logging.PythonHandler.close = lambda _: None  # mlcroissant's would close pytest's own capture
-SLOWEST = ("commands", "guidelines", "tutorial", "gates", "ui", "operating", "formats", "redaction", "sync", "review")
+SLOWEST = ("topology", "commands", "tutorial", "gates", "redaction", "sync", "rights", "ui", "erasure", "proofs")
 
 
 def pytest_collection_modifyitems(items):
@@ -265,8 +266,25 @@ class Result:
         return json.loads(self.out)
 
 
+@pytest.fixture(scope="session")
+def empty_history(tmp_path_factory):
+    """Dagster takes longer to make its tables than most tests take."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EGODATA_HOME", str(tmp_path_factory.mktemp("empty")))
+        with instance.open_instance() as opened:
+            opened.all_logs("a-run")
+        return instance.dagster_home()
+
+
 @pytest.fixture
-def egodata(capfd):
+def egodata(capfd, empty_history, monkeypatch):
+    def open_instance(plain=instance.open_instance):
+        if not instance.dagster_home().exists():
+            shutil.copytree(empty_history, instance.dagster_home(), ignore=shutil.ignore_patterns("a-run*"))
+        return plain()
+
+    monkeypatch.setattr(instance, "open_instance", open_instance)
+
     def run(*arguments, status=0):
         capfd.readouterr()
         try:

@@ -96,7 +96,11 @@ def test_status_counts_all_and_lists_some_from_outlines(platform, egodata, monke
     platform.build()
     monkeypatch.setattr(versions, "load", lambda *_: pytest.fail("a whole release was read"))
     said = egodata("status").out
-    assert (said.count("take-"), "3 captures: 3 accept" in said, "ego@1" in said) == (2, True, True)
+    assert (sum(f"take-{n}" in said for n in range(3)), "3 captures: 3 accept" in said, "ego@1" in said) == (
+        2,
+        True,
+        True,
+    )
     assert len(egodata("status", "--json").json) == 3
 
 
@@ -112,7 +116,9 @@ def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
     assert platform.lake.store.list(searched.FOLDER) and platform.lake.store.list(listing.KNOWN)
 
     assert egodata("fsck", "--json").json["unchecked"] == []
-    removed = Counter(each["kind"] for each in egodata("gc", "--grace-hours", "0", "--remove", "--json").json["garbage"])
+    removed = Counter(
+        each["kind"] for each in egodata("gc", "--grace-hours", "0", "--remove", "--json").json["garbage"]
+    )
     assert removed.keys() <= {"old snapshot"}
     egodata("erase", "--capture", "leaves", "--why", "asked", "--yes")
 

@@ -1,10 +1,14 @@
 """Dagster's own SQLite event log, for commands, without compiling its statements again for every event."""
 
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import dagster
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
 from dagster._core.storage.sql import create_engine
 from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
@@ -36,10 +40,27 @@ class EventLog(SqliteEventLogStorage):
                     connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
                 )
             if shard not in self._initialized_dbs:
-                self._initdb(self._engines[shard])
+                self._prepare(Path(self.path_for_shard(shard)), self._engines[shard])
                 self._initialized_dbs.add(shard)
             with self._engines[shard].connect() as connection, connection.begin():
                 yield connection
+
+    def _prepare(self, path: Path, engine: Any) -> None:
+        """Each run has a file of its own, and copying an empty one is far quicker than making its tables."""
+        empty = path.with_name(f"empty-{dagster.__version__}")
+        if path.exists():
+            if path.stem != INDEX_SHARD_NAME:  # another process may be making its tables
+                self._initdb(engine)
+            return
+        with TemporaryDirectory(dir=path.parent) as folder, suppress(FileExistsError):
+            draft = Path(folder, "draft")
+            if empty.exists():
+                shutil.copyfile(empty, draft)
+            else:
+                self._initdb(create_engine(f"sqlite:///{draft}", poolclass=NullPool))
+                shutil.copyfile(draft, spare := draft.with_name("spare"))
+                spare.replace(empty)
+            path.hardlink_to(draft)
 
     def dispose(self) -> None:
         while self._engines:

@@ -6,7 +6,6 @@ from typing import Any
 
 import dagster as dg
 import polars as pl
-import requests
 
 from egodata_assets.capture import catalog
 from egodata_assets.core import settings
@@ -87,6 +86,8 @@ def _post(url: str, held: list[dict[str, object]], failed: list[dict[str, str | 
         "quarantines": held[:_MOST_LISTED],
         "failures": failed[:_MOST_LISTED],
     }
+    import requests  # here, since every command imports this file
+
     try:
         status = requests.post(url, json=body, timeout=_TIMEOUT_S, allow_redirects=False).status_code
         cause = None if 200 <= status < 300 else f"it answered {status}"

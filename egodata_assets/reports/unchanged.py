@@ -48,7 +48,7 @@ def kept_for(lake: Lake, inputs: str) -> Kept | None:
 
 
 def keep(lake: Lake, report: Report, inputs: str) -> Kept:
-    """The note lies with the report, so that whatever removes one removes the other."""
+    """The note lies beside the report's record, so that whatever removes one removes the other."""
     kept = Kept(folder=stored.keep(lake, report), report=report)
-    lake.create(f"{kept.folder}/{inputs}.{_NOTE}", kept)
+    lake.create(f"{kept.folder.rpartition('/')[0]}/{inputs}.{_NOTE}", kept)
     return kept

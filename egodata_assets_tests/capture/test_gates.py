@@ -20,8 +20,8 @@ def all_gates():
 def test_a_planted_fault_gets_its_disposition_and_a_message(
     platform, tmp_path, gate, disposition, says, program, plant
 ):
-    for name in ("ego", "game"):
-        platform.program(name, **program)
+    platform.program("ego", **{"export": {"width": 64, "height": 48}} | program)
+    platform.program("game", **program)
 
     state = platform.ingest(plant(tmp_path / "capture"))
 

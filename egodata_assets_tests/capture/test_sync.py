@@ -53,6 +53,7 @@ def test_two_real_gyros_are_within_1_ms_of_their_authors_figure(samples, tmp_pat
     assert abs(bench.two_gyros(tmp_path / "gyros")) < 1
 
 
+@pytest.mark.slow
 def test_a_stabilised_picture_gives_no_offset_whether_or_not_the_file_says_so(platform, samples, tmp_path):
     state = platform.ingest(samples / "gopro/hero7.mp4")
     (claim,) = checks_of(state, "one_clock")

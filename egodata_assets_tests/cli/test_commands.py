@@ -28,6 +28,7 @@ def run_count():
         return instance.get_runs_count()
 
 
+@pytest.mark.slow
 def test_from_a_video_to_an_approved_release(egodata, tmp_path, with_models):
     manifest = {"id": "kitchen", "task": "Pack", "episodes": [{"start_s": 0.2, "end_s": 0.9, "outcome": "failure"}]}
     (capture,) = egodata("ingest", make.capture_folder(tmp_path / "c", manifest), "--json").json
@@ -234,6 +235,7 @@ def test_another_package_adds_a_reader_and_a_gate(tmp_path):
     assert "The highest pulse is 300" in capture["reason"]
 
 
+@pytest.mark.slow
 def test_an_archive_on_s3_comes_in_with_its_spreadsheet_resumes_and_is_released(egodata, bucket, tmp_path, monkeypatch):
     from egodata_assets.core.lake.s3 import S3Store
 
@@ -337,13 +339,14 @@ def test_slow_imports_stay_out_of_the_way(module, absent):
     assert not {*loaded} & {*absent, "torch", "lerobot", "great_expectations"}
 
 
-def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata, monkeypatch):
-    monkeypatch.setattr(proofs, "run_apart", run_apart)
-    result = egodata("demo", "--json", *FORMATS)
-    assert list(result.json["exports"]) == ["lerobot", "groot", "groot_lerobot", "rlds", "parquet"]
-    assert {c["stream"] for c in result.json["checks"] if c["family"] == "loader" and c["disposition"] != "accept"} == {
-        "isaac_groot"
-    }
+@pytest.mark.parametrize("formats", [(), pytest.param(FORMATS, marks=pytest.mark.slow)], ids=["lerobot", "all"])
+def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata, monkeypatch, formats):
+    if formats:
+        monkeypatch.setattr(proofs, "run_apart", run_apart)
+    result = egodata("demo", "--json", *formats)
+    assert list(result.json["exports"]) == ["lerobot", *["groot", "groot_lerobot", "rlds", "parquet"] * bool(formats)]
+    unproven = {c["stream"] for c in result.json["checks"] if c["family"] == "loader" and c["disposition"] != "accept"}
+    assert unproven == ({"isaac_groot"} if formats else set())
     assert (result.json["state"], set(result.json["exports"]["lerobot"])) == ("candidate", {"train", "test"})
     assert "on purpose" in result.err
     assert {name: capture["disposition"] for name, capture in by_id(egodata("status", "--json")).items()} == {
@@ -354,6 +357,6 @@ def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata
         "demo-truncated": "repeat",
         "demo-guessed": "reject",
     }
-    again = egodata("demo", *FORMATS).out
+    again = egodata("demo", *formats).out
     assert f'root="{result.json["exports"]["lerobot"]["train"]}"' in again
     assert "egodata ui" in again

@@ -1,7 +1,6 @@
 """The graph by its rules, and the automation tick by tick."""
 
 import os
-import shutil
 import time
 
 import dagster as dg

@@ -65,12 +65,16 @@ def test_each_role_is_refused_what_it_does_not_need(site):
 def compose(file, **settings):
     command = [program("docker-compose"), "--env-file", DEPLOY / "example.env", "--file", DEPLOY / file]
     environment = {"PATH": os.environ["PATH"], **settings}
-    return subprocess.run([*command, "--profile", "cli", "config", "--format", "json"], env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        [*command, "--profile", "cli", "config", "--format", "json"], env=environment, capture_output=True, text=True
+    )
 
 
 def test_compose_takes_both_files_and_wants_its_secrets(site):
     secrets = dict.fromkeys(("POSTGRES_PASSWORD", "REDIS_PASSWORD", "EGODATA_USERS"), "x")
-    control, worker = (json.loads(compose(each, **secrets).stdout)["services"] for each in ("compose.yaml", "worker.yaml"))
+    control, worker = (
+        json.loads(compose(each, **secrets).stdout)["services"] for each in ("compose.yaml", "worker.yaml")
+    )
 
     assert "is missing a value" in compose("compose.yaml").stderr
     given = {name for name, value in worker["worker"]["environment"].items() if value and name.startswith("EGODATA_")}

@@ -23,7 +23,7 @@ from egodata_assets_tests import factories as make
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
 
 # As docs/integrity.md lists them.
-NEVER_MISSED = r"state/_|raw/copied/|catalog/000001|working/_reports/[^/]+/record"
+NEVER_MISSED = r"state/_|raw/copied/|catalog/000001|working/_reports/[^/]+/record|.*/outline.json"
 
 
 def found(platform):

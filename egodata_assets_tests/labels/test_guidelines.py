@@ -27,6 +27,7 @@ def standing(platform, capture="k1"):
     return [(each.label.text, each.status) for each in platform.standings(capture)]
 
 
+@pytest.mark.slow
 def test_a_change_that_touches_5_of_50_captures_backfills_those_through_the_daemon(egodata, platform, take, tmp_path):
     lake, terms = platform.lake, ["reach", "grab", "pinch", "move"]
     platform.guideline(1, ontology={"subtask": terms})

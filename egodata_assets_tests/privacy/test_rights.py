@@ -62,7 +62,7 @@ def test_a_withdrawal_names_what_it_touches_recalls_blocks_and_leaves_the_next_v
 
 
 def test_a_right_that_a_release_does_not_rest_on_recalls_nothing(platform, egodata, tmp_path, proven):
-    platform.program(privacy={"redact": []})
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
     platform.ingest(take_of(tmp_path / "k1", 1))
     for version, use in (("lab", None), ("sold", "commercial_train")):
         proven(version, use=use)
@@ -83,7 +83,7 @@ def test_a_release_states_its_use_and_takes_only_what_is_eligible_for_it(platfor
 
 
 def test_an_expiry_takes_effect_with_no_run_and_a_renewal_lifts_it(platform, egodata, tmp_path, proven):
-    platform.program(privacy={"redact": []})
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
     end = datetime.now(UTC).replace(microsecond=0) + timedelta(days=2)
     platform.ingest(take_of(tmp_path / "k1", 1, contributor="c-014"), allow=False)
     egodata("rights", "grant", "--contributor", "c-014", "all", "--expires", end.isoformat(), "--reference", "F-9")
@@ -155,7 +155,7 @@ def test_with_no_face_model_the_card_says_so_and_approval_and_hand_off_need_a_wa
 
 
 def test_a_release_with_pixels_that_a_reviewer_has_since_hidden_is_not_approved(platform, egodata, tmp_path, proven):
-    platform.program(privacy={"redact": []})
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
     platform.ingest(take_of(tmp_path / "k1", 1))
     proven("1")
     egodata("privacy", "hide", "k1", "--during", "0:0.1", "--why", "a letter")
@@ -163,7 +163,7 @@ def test_a_release_with_pixels_that_a_reviewer_has_since_hidden_is_not_approved(
 
 
 def test_hand_off_needs_the_right_to_annotate_and_for_a_vendor_their_access(platform, egodata, tmp_path):
-    platform.program(privacy={"redact": []})
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
     episodes = [{"start_s": 0.1, "end_s": 0.5}]
     for number, more in enumerate(([], ["annotate"], ["annotate", "vendor_access"]), start=1):
         folder = take_of(tmp_path / f"k{number}", number, rights=["record", "retain", *more], episodes=episodes)
@@ -275,7 +275,7 @@ def test_another_contributors_recording_cannot_take_an_id(platform, egodata, tmp
 
 
 def test_a_withdrawal_follows_its_recording_into_another_capture(platform, egodata, tmp_path, proven):
-    platform.program(privacy={"redact": []})
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
     platform.ingest(take_of(tmp_path / "k1", 1) / "take.mp4", id="lone")
     proven("1")
     egodata("release", "approve", "ego", "1", "--by", "Ada")
@@ -294,7 +294,7 @@ def test_a_withdrawal_follows_its_recording_into_another_capture(platform, egoda
 def test_a_stricter_policy_stops_the_approval_of_what_was_built_before(
     platform, egodata, tmp_path, proven, policy, says
 ):
-    platform.program(privacy={"redact": []})
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
     platform.ingest(take_of(tmp_path / "k1", 1))
     proven("1")
     platform.program(privacy={"redact": []} | policy)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from benchmarks import copies as bench
 from egodata_assets.capture.prints import Prints
@@ -16,6 +17,7 @@ def records_in(path):
         at += length + 16
 
 
+@pytest.mark.slow
 def test_all_25_leaked_pairs_of_the_bridge_sample_are_found_and_no_other(egodata, platform, samples):
     platform.program("teleop", export={"all_cameras": False, "max_side": 64})
     states = platform.ingest_all(samples / "robot/rlds_bridge")

@@ -243,6 +243,7 @@ def test_another_package_adds_a_format_which_is_unverified_until_it_can_be_reope
     assert [each.disposition for each in platform.checks(release, "format-blind")] == ["unverified"]
 
 
+@pytest.mark.slow
 def test_act_trains_on_a_release_with_a_camera_depth_and_masks(every_format):
     platform, release = every_format
     (check,) = platform.checks(release, proofs.TRAINING)

@@ -104,6 +104,7 @@ def test_a_release_is_published_to_a_bucket_while_it_has_its_rights(platform, pl
     assert there == {f"{bucket.prefix}/v1/{name}": data for name, data in own.items()}
 
 
+@pytest.mark.slow
 def test_a_pilot_takes_each_device_to_the_loader_and_projects_the_load_that_follows(played, egodata, lake, tmp_path):
     sources = [played(name, device="rare" if name == "e" else "usual") for name in "abcde"]
     assert "--sample 2 or more" in egodata("ingest", *sources, "--sample", 1, status=2).err

@@ -40,6 +40,7 @@ def coarse(picture):
     return picture[:height, :width].reshape(8, height // 8, 8, width // 8, 3).mean(axis=(1, 3))
 
 
+@pytest.mark.slow
 def test_every_sample_passes_with_its_counts_and_together_they_are_one_release(platform, samples):
     states = {name: platform.ingest(samples / name, contributor="one") for name in SAMPLES}
 

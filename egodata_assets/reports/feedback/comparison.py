@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import special
+import scipy  # its parts load when they are first used
 
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
@@ -140,7 +140,7 @@ def _metric(one: Metric, others: Sequence[Metric]) -> Difference:
     )
     if len(gains) < 2:
         return found
-    reach = float(special.stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains)))
+    reach = float(scipy.special.stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains)))
     return found.model_copy(update={"low": float(gains.mean()) - reach, "high": float(gains.mean()) + reach})
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
+import scipy  # its parts load when they are first used
 from numpy.typing import NDArray
-from scipy import special
 
 from egodata_assets.reports.intervals import wilson
 
@@ -33,16 +33,18 @@ def within_strata(failed: Numbers, has: Numbers, strata: Groups, spread: float) 
         if 0 < having < total:
             ways = np.arange(max(0, having + failures - total), min(having, failures) + 1)
             logs = _log_choose(having, ways) + _log_choose(total - having, failures - ways)
-            chances = np.convolve(chances, special.softmax(logs))
+            chances = np.convolve(chances, scipy.special.softmax(logs))
             least, observed, is_compared = least + ways[0], observed + both, True
     if not is_compared:
         return None
     p = float(np.clip(chances[observed - least :].sum(), 1e-300, 1))
-    return max(p, float(special.ndtr(special.ndtri(p) / np.sqrt(spread))))
+    return max(p, float(scipy.special.ndtr(scipy.special.ndtri(p) / np.sqrt(spread))))
 
 
 def _log_choose(total: int, chosen: NDArray[np.int64]) -> Numbers:
-    return np.asarray(special.gammaln(total + 1) - special.gammaln(chosen + 1) - special.gammaln(total - chosen + 1))
+    return np.asarray(
+        scipy.special.gammaln(total + 1) - scipy.special.gammaln(chosen + 1) - scipy.special.gammaln(total - chosen + 1)
+    )
 
 
 def dispersion(failed: Numbers, cells: Groups, factors: Sequence[Groups]) -> float:
@@ -54,8 +56,8 @@ def dispersion(failed: Numbers, cells: Groups, factors: Sequence[Groups]) -> flo
     fitted = (rates * sizes + 0.5) / (sizes + 1)
     for _ in range(_ROUNDS):
         variance = fitted * (1 - fitted)
-        weighted, working = design.T * sizes * variance, special.logit(fitted) + (rates - fitted) / variance
-        fitted = special.expit(design @ np.linalg.solve(weighted @ design, weighted @ working)).clip(0.001, 0.999)
+        weighted, working = design.T * sizes * variance, scipy.special.logit(fitted) + (rates - fitted) / variance
+        fitted = scipy.special.expit(design @ np.linalg.solve(weighted @ design, weighted @ working)).clip(0.001, 0.999)
     return max(1.0, float((sizes * (rates - fitted) ** 2 / (fitted * (1 - fitted))).sum()) / freedom)
 
 
@@ -82,7 +84,7 @@ def between_units(
     sizes, rate = np.bincount(units), float(np.clip(failed.mean(), 0.01, 0.99))
 
     def log_odds(values: Numbers) -> Numbers:
-        return np.asarray(special.logit((np.bincount(units, values) + rate) / (sizes + 1)))
+        return np.asarray(scipy.special.logit((np.bincount(units, values) + rate) / (sizes + 1)))
 
     outcome, known = log_odds(failed), [np.ones(len(first)), *(means_in(units, each) for each in given)]
     for block in blocks:
@@ -103,7 +105,7 @@ def between_units(
     _, covariance, misfit = fit(weights := 1 / variances)
     between = max(0.0, (misfit - freedom) / (weights.sum() - np.trace(covariance @ (design.T * weights**2) @ design)))
     slopes, covariance, misfit = fit(1 / (variances + between))
-    return float(special.stdtr(freedom, -slopes[-1] / np.sqrt(covariance[-1, -1] * max(1.0, misfit / freedom))))
+    return float(scipy.special.stdtr(freedom, -slopes[-1] / np.sqrt(covariance[-1, -1] * max(1.0, misfit / freedom))))
 
 
 def clustered_interval(failed: Numbers, clusters: Groups) -> tuple[float, float]:

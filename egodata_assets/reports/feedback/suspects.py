@@ -8,8 +8,8 @@ from itertools import product
 from statistics import median
 
 import numpy as np
+import scipy  # its parts load when they are first used
 from numpy.typing import NDArray
-from scipy import sparse
 
 from egodata_assets.reports.coverage import Conditions, same_value
 from egodata_assets.reports.feedback.statistics import (
@@ -202,7 +202,7 @@ class Study:
             yield suspect
 
     @cached_property
-    def _sources(self) -> tuple[list[tuple[str, str | None]], sparse.csr_array]:
+    def _sources(self) -> tuple[list[tuple[str, str | None]], "scipy.sparse.csr_array"]:
         """Which episodes have each value. Under None are those that could have had one."""
         columns: dict[tuple[str, str | None], set[int]] = {}
         for key in (key for key in (*SOURCES, *TREATMENTS) if key in self._holders):
@@ -211,9 +211,9 @@ class Study:
             columns |= {(key, value): own[value] for value in sorted(own)}
         return list(columns), self._matrix(list(columns.values())).T
 
-    def _matrix(self, rows: Sequence[set[int]]) -> sparse.csr_array:
+    def _matrix(self, rows: Sequence[set[int]]) -> "scipy.sparse.csr_array":
         numbers, starts = [number for row in rows for number in row], np.cumsum([0, *map(len, rows)])
-        return sparse.csr_array((np.ones(len(numbers)), numbers, starts), (len(rows), len(self._training)))
+        return scipy.sparse.csr_array((np.ones(len(numbers)), numbers, starts), (len(rows), len(self._training)))
 
     def _exposures(self, keys: tuple[str, ...], blocks: tuple[Groups, ...]) -> Iterator[Suspect]:
         """A trial's exposure is the suspect's share of the training episodes that have the trial's values of `keys`."""
