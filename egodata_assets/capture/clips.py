@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from av import VideoFrame
+from av.video.reformatter import VideoReformatter
 
 from egodata_assets.capture.signals.take import Signal
 from egodata_assets.capture.signals.timing import Integers
@@ -25,8 +26,10 @@ from egodata_assets.sources.readers.base import table_writer
 
 VERSION = 2
 VIDEO = "clip.mp4"
-HISTOGRAMS = "histograms.parquet"  # for each frame, 256 counts of red, then green, then blue, as uint16;
-# and the share that is hidden
+HISTOGRAMS = "histograms.parquet"
+# For each frame, 256 counts of red, then green, then blue, as uint16.
+_SCHEMA = pa.schema([("counts", pa.binary()), ("hidden_share", pa.float32())])
+_FRAMES_IN_A_GROUP = 256  # an episode reads only the groups that it touches
 _SAMPLED_PIXELS, _GREY = 20_000, 128
 
 
@@ -60,17 +63,16 @@ def build_clip(
         with (
             lake.new_folder() as scratch,
             encoder(into / VIDEO, width, height, clip.rate_hz, clip.encoding) as write,
-            table_writer(
-                into / HISTOGRAMS, pa.schema([("counts", pa.binary()), ("hidden_share", pa.float32())])
-            ) as append,
+            table_writer(into / HISTOGRAMS, _SCHEMA, _FRAMES_IN_A_GROUP) as append,
             progress.task("Encoding", len(rows)) as advance,
         ):
             fitter = Warper(framing, scratch) if any(warp) else Fitter(framing.picture, width, height, scratch)
+            to_rgb = VideoReformatter()
             edges, shares = np.searchsorted(hidden[:, 0], np.arange(len(rows) + 1)), np.zeros(len(rows))
             for number, whole in enumerate(_picked(lake, camera, rows, fitter)):
                 frame, pixels = _painted(whole, hidden[edges[number] : edges[number + 1], 1:])
                 shares[number] = pixels / (framing.content_box[2] * framing.content_box[3])
-                append((_histogram(frame), shares[number]))
+                append((_histogram(to_rgb.reformat(frame, format="rgb24")), shares[number]))
                 write(frame)
                 advance(1)
         return clip.model_copy(
@@ -111,5 +113,5 @@ def _painted(frame: VideoFrame, rectangles: Integers) -> tuple[VideoFrame, int]:
 
 def _histogram(frame: VideoFrame) -> bytes:
     stride = math.ceil(math.sqrt(frame.width * frame.height / _SAMPLED_PIXELS))
-    pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)[stride // 2 :: stride, stride // 2 :: stride]
+    pixels = np.asarray(frame.to_ndarray(), np.uint8)[stride // 2 :: stride, stride // 2 :: stride]
     return np.array([np.bincount(pixels[..., n].ravel(), minlength=256) for n in range(3)], "<u2").tobytes()

@@ -42,13 +42,14 @@ class Footage:
     def histogram(self) -> NDArray[np.int64]:
         """Of its pixels: 256 counts for each of red, green and blue."""
         total, offset = np.zeros(768, np.int64), 0
-        for batch in pq.ParquetFile(self.histograms).iter_batches(batch_size=4096) if self.histograms else ():
+        if not self.histograms:
+            return total.reshape(3, 256)
+        for group in range((file := pq.ParquetFile(self.histograms)).num_row_groups):
             first, end = max(self.frames.start - offset, 0), self.frames.stop - offset
-            if end <= 0:
-                break
-            counts = b"".join(batch["counts"][first:end].to_pylist())
-            total += np.frombuffer(counts, "<u2").reshape(-1, 768).sum(axis=0, dtype=np.int64)
-            offset += len(batch)
+            offset += (rows := file.metadata.row_group(group).num_rows)
+            if first < rows and end > 0:
+                counts = file.read_row_group(group, ["counts"], use_threads=False)["counts"][first:end]
+                total += np.frombuffer(b"".join(counts.to_pylist()), "<u2").reshape(-1, 768).sum(axis=0, dtype=np.int64)
         return total.reshape(3, 256)
 
 

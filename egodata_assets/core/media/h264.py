@@ -71,9 +71,10 @@ def packets_from(container: InputContainer, rate_hz: Fraction, frame: int) -> It
     assert stream.time_base
     ticks_per_frame = 1 / (rate_hz * stream.time_base)
     container.seek(int(frame * ticks_per_frame), stream=stream)
+    ticks = float(ticks_per_frame)  # a fraction would cost more than the packet
     for packet in container.demux(stream):
         if packet.pts is not None:
-            yield round(packet.pts / ticks_per_frame), packet
+            yield round(packet.pts / ticks), packet
 
 
 def read_frames(path: Path, rate_hz: Fraction, frames: range) -> Iterator[VideoFrame]:

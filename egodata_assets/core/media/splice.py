@@ -44,7 +44,7 @@ class Shard:
         self.header = header
         self.frames = 0
         self.size_bytes = 0
-        self._rate_hz = rate_hz
+        self._rate_hz, self._period_s = rate_hz, 1 / rate_hz
         self._container = create_mp4(path, rate_hz)
         self._stream: VideoStream | None = None
 
@@ -57,7 +57,7 @@ class Shard:
                 if number >= frames.stop:
                     break
                 assert number >= frames.start, "a piece begins on a keyframe"
-                packet.stream, packet.time_base, packet.duration = self._stream, 1 / self._rate_hz, 1
+                packet.stream, packet.time_base, packet.duration = self._stream, self._period_s, 1
                 packet.pts = packet.dts = self.frames
                 self.frames += 1
                 self.size_bytes += packet.size

@@ -74,7 +74,9 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def table_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[tuple[Any, ...]], None]]:
+def table_writer(
+    path: Path, schema: pa.Schema, batch_rows: int = _BATCH_ROWS
+) -> Iterator[Callable[[tuple[Any, ...]], None]]:
     """Gives a function that appends one row. Only a batch of rows is in memory at a time."""
     rows: list[tuple[Any, ...]] = []
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
@@ -87,7 +89,7 @@ def table_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[tuple[Any,
 
         def append(row: tuple[Any, ...]) -> None:
             rows.append(row)
-            if len(rows) == _BATCH_ROWS:
+            if len(rows) == batch_rows:
                 flush()
 
         try:
