@@ -12,7 +12,7 @@ from signal import SIGTERM
 from egodata_assets.core import settings
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
-LONGEST_WAIT_S = int(os.environ.get("W", 120))
+LONGEST_WAIT_S = 120
 _ID = "printf('%08x', n) || substr(run_id, 9)"
 _OWN = f"replace(replace({{}}, :capture, name), run_id, {_ID})"
 _LESS_METADATA = (
@@ -57,13 +57,12 @@ def add_history(capture, names):
 
 def pages(size):
     """Each with its path, and words that it shows once it has its answer."""
-    place = "/locations/egodata_assets.definitions"
     return {
         "the catalog asset": ("/assets/catalog", "held_with_contact_sheets"),
         "the list of assets": ("/assets", "raw_captures"),
-        "the graph of assets": (f"{place}/jobs/process_capture", f"{size + 1:,} partitions"),
+        "the graph of assets": ("/assets/episodes?view=lineage", "timelines"),
         "the runs": ("/runs", "process_capture"),
-        "an asset's partitions": ("/assets/episodes?view=partitions", f"Materialized ({size + 1:,})"),
+        "an asset's partitions": ("/assets/episodes?view=partitions", f"Materialized ({size + 1})"),
         "an asset's checks": ("/assets/episodes?view=checks", "semantic"),
         "the sensors": ("/automation", "inbox_sensor"),
     }
