@@ -35,7 +35,7 @@ def lake_to_erase_from() -> Iterator[Lake]:
     if not profile:
         raise EgodataError(
             "Erasure runs under a role of its own. Set EGODATA_ERASURE_PROFILE to the AWS profile that has it: "
-            "docs/rights.md gives its policy."
+            "deploy/policies/erasure.json is its policy."
         )
     import boto3
 

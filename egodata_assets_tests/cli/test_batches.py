@@ -17,7 +17,7 @@ FRAGILE = """
 import ctypes, os, pathlib, signal
 from egodata_assets.core.records.streams import Reading
 from egodata_assets.sources.readers import video
-from egodata_assets.sources.readers.base import Reader
+from egodata_assets.sources.readers.base import Dataset, Reader
 
 def read(path, into):
     (into / "half.parquet").touch()
@@ -31,7 +31,12 @@ def read(path, into):
         os.kill(os.getpid(), signal.SIGKILL)
     return video.read(path, into)
 
-READER = Reader("fragile", 1, (".fragile",), read, video.frames)
+def list_parts(names, fetch):
+    if fetch(*names).read_bytes() == b"crash":
+        ctypes.string_at(0)
+    return Dataset([], [])
+
+READER = Reader("fragile", 1, (".fragile",), read, video.frames, list_parts=list_parts)
 """
 
 

@@ -15,6 +15,7 @@ from egodata_assets.core.lake import Entry, Store, open_store
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import DatasetPart
 from egodata_assets.sources.readers import mps_folder, reader_for, readers
+from egodata_assets.sources.readers.apart import list_apart
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.game_session import is_session
 from egodata_assets.sources.readers.layouts import mps_takes_in, recordings_in
@@ -186,8 +187,13 @@ def _add_dataset(whole: Arrival, reader: Reader, found: Found) -> None:
     assert reader.list_parts
     files: Mapping[str, Entry] = whole.files
     with tempfile.TemporaryDirectory() as cache:
+
+        def fetch(name: str) -> Path:
+            return whole.store.local_path(files[name].key, Path(cache))
+
         try:
-            dataset = reader.list_parts(files, lambda name: whole.store.local_path(files[name].key, Path(cache)))
+            lone = None if reader.takes_folder else next(iter(files))
+            dataset = list_apart(reader, lone, fetch(lone)) if lone else reader.list_parts(files, fetch)
         except ReadError as error:
             found.faults.append(error.fault.about(whole.source))
             return

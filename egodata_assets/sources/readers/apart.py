@@ -2,7 +2,8 @@
 
 import shutil
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,7 +13,7 @@ from egodata_assets.core.child import Child, DiedError
 from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 from egodata_assets.sources.readers import reader_named
-from egodata_assets.sources.readers.base import Reader, ReadError
+from egodata_assets.sources.readers.base import Dataset, Reader, ReadError
 
 _UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
 _SLOWEST_BYTES_A_SECOND = 200_000
@@ -25,15 +26,27 @@ class DecoderError(ReadError):
 
 
 def read_apart(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
+    return _apart(reader, size_bytes, partial(_read, reader.name, path, into, options, settings.cores()), into)
+
+
+def list_apart(reader: Reader, name: str, path: Path) -> Dataset:
+    """Of a lone file. One that gets this far and no further has no parts, so it is one capture, and is held."""
+    try:
+        return _apart(reader, path.stat().st_size, partial(_list, reader.name, name, path))
+    except DecoderError:
+        return Dataset([], [])
+
+
+def _apart[T](reader: Reader, size_bytes: int, work: Callable[[], T], into: Path | None = None) -> T:
     """A file is blamed only if a new process ends the same way on it, since the first may have been killed."""
     hang_s, ends = settings.hang_s(), set[int]()
-    patience_s = (hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s)
     while True:
         try:
-            return _CHILD.call(_read, reader.name, path, into, options, settings.cores(), patience_s=patience_s)
+            return _CHILD.call(work, patience_s=(hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s))
         except DiedError as error:
-            shutil.rmtree(into)
-            into.mkdir()
+            if into:
+                shutil.rmtree(into)
+                into.mkdir()
             if error.status in ends:
                 raise DecoderError(_cause(reader, error)) from None
             ends.add(error.status)
@@ -57,3 +70,9 @@ def _read(name: str, path: Path, into: Path, options: Mapping[str, str], cores: 
         raise_if_the_machine_failed(error)
         cause = f"it is not laid out as the {name} reader expects ({type(error).__name__}: {str(error)[:120]})."
         return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
+
+
+def _list(reader: str, name: str, path: Path) -> Dataset:
+    list_parts = reader_named(reader).list_parts
+    assert list_parts
+    return list_parts([name], lambda _: path)
