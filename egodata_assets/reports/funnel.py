@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +46,7 @@ type Row = Mapping[str, Any]
 class Funnel:
     lake: Lake
     programs: Programs
+    _found: dict[str, Program | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def backlog(self) -> upkeep.Backlog:
@@ -68,15 +70,23 @@ class Funnel:
         """The catalog's rows of a program and of those that it draws on, each with only its accepted episodes."""
         is_its = pl.col("program").is_in([program.name, *program.draws_on])
         own = self.table.filter(is_its, pl.col("reached") >= ACCEPTED.number)
-        is_accepted = pl.element().struct.field("id").is_in(own["episode"].implode())
-        rows = self.backlog.table.filter(pl.col("id").is_in(own["capture"].implode()))
-        return rows.with_columns(pl.col("episode_rows").list.eval(pl.element().filter(is_accepted)))
+        rows = self.backlog.table
+        kept = (
+            rows.select("id", "episode_rows")
+            .explode("episode_rows", empty_as_null=True)
+            .with_columns(episode=pl.col("episode_rows").struct.field("id"))
+            .join(own, left_on=("id", "episode"), right_on=("capture", "episode"), how="semi", maintain_order="left")
+            .group_by("id", maintain_order=True)
+            .agg("episode_rows")
+        )
+        return rows.drop("episode_rows").join(kept, "id", maintain_order="left").select(rows.columns)
 
     def program(self, name: str) -> Program | None:
-        try:
-            return self.programs.find(name)
-        except BadDataError:  # the backlog names it
-            return None
+        if name not in self._found:
+            self._found[name] = None
+            with suppress(BadDataError):  # the backlog names it
+                self._found[name] = self.programs.find(name)
+        return self._found[name]
 
     def state_of(self, release: Release) -> str:
         """One that has just lost a right is so here, though no run has recorded that yet."""

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from egodata_assets.capture.prints import Prints
+from egodata_assets.core import settings
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.release import Copy
 
@@ -124,7 +125,9 @@ def _proposals(tree: object, index: Numbers, number: int, motion: _Motion) -> It
     tables = []
     for is_mirrored in (False, True):
         vectors = motion.vectors * _MIRRORED if is_mirrored else motion.vectors
-        distances, rows = tree.query(vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_FARTHEST)  # type: ignore[attr-defined]
+        distances, rows = tree.query(
+            vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_FARTHEST, workers=settings.cores()
+        )  # type: ignore[attr-defined]
         asked, nth = np.nonzero(np.isfinite(distances))
         hits = index[rows[asked, nth]]
         columns = {"other": hits[:, 0].astype(int), "offset_s": hits[:, 1] - motion.times_s[asked]}
