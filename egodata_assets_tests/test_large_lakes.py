@@ -1,6 +1,5 @@
 """What only a large lake does, tried on a small one by lowering the size at which it starts."""
 
-from collections import Counter
 
 import pytest
 
@@ -116,10 +115,8 @@ def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
     assert platform.lake.store.list(searched.FOLDER) and platform.lake.store.list(listing.KNOWN)
 
     assert egodata("fsck", "--json").json["unchecked"] == []
-    removed = Counter(
-        each["kind"] for each in egodata("gc", "--grace-hours", "0", "--remove", "--json").json["garbage"]
-    )
-    assert removed.keys() <= {"old snapshot"}
+    found = egodata("gc", "--json").json
+    assert {each["kind"] for each in found["garbage"] + found["recent"]} <= {"old snapshot"}
     egodata("erase", "--capture", "leaves", "--why", "asked", "--yes")
 
     assert [path for path, data in contents_of(platform.home / "lake/catalog").items() if b"leaves" in data] == []

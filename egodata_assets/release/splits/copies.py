@@ -6,6 +6,7 @@ Two attempts at one workstation have the same picture and differ in what moves, 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -120,14 +121,14 @@ def _nearest(times_s: Numbers, wanted_s: Numbers) -> np.ndarray[tuple[int], np.d
     return np.searchsorted((times_s[1:] + times_s[:-1]) / 2 + 1e-6, wanted_s)
 
 
-def _proposals(tree: object, index: Numbers, number: int, motion: _Motion) -> Iterator[tuple[int, float, bool]]:
+def _proposals(tree: Any, index: Numbers, number: int, motion: _Motion) -> Iterator[tuple[int, float, bool]]:
     """Another capture, what to add to our times to get its own, and whether it is mirrored. The likeliest are first."""
     tables = []
     for is_mirrored in (False, True):
         vectors = motion.vectors * _MIRRORED if is_mirrored else motion.vectors
         distances, rows = tree.query(
             vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_FARTHEST, workers=settings.cores()
-        )  # type: ignore[attr-defined]
+        )
         asked, nth = np.nonzero(np.isfinite(distances))
         hits = index[rows[asked, nth]]
         columns = {"other": hits[:, 0].astype(int), "offset_s": hits[:, 1] - motion.times_s[asked]}
