@@ -1,6 +1,5 @@
 """What only a large lake does, tried on a small one by lowering the size at which it starts."""
 
-
 import pytest
 
 from benchmarks.scale_steps import requests
