@@ -13,7 +13,7 @@ from typing import Any
 from egodata_assets.core.documents import decode_text
 from egodata_assets.core.errors import BadDataError
 
-_SEPARATORS = (",", ";", "\t", "|")
+SEPARATORS = (",", ";", "\t", "|")
 _FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 
@@ -59,7 +59,7 @@ def decode_saved_text(name: str, data: bytes) -> str:
 
 def _separated(name: str, data: bytes) -> Iterator[Cells]:
     text = decode_saved_text(name, data)
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True)
         rows, line, fault = [], 1, None
         try:

@@ -17,6 +17,7 @@ from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, Fau
 from egodata_assets.sources.readers.aria_calibration import rig_of
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
+from egodata_assets.sources.readers.steps import plain_picture
 
 CALIBRATION = "factory_calibration.json"
 # The library drops what a cut file lacks and carries on. Its log is the only place where it says so.
@@ -111,9 +112,9 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
                             break
                         values = sensor.values(sample)
                         if sensor.kind == "video":
-                            pixels = sample.image_data_and_record()[0].to_numpy_array()
-                            picture = picture or _picture(provider, label, pixels)
-                            values += pictures.measure(_as_frame(pixels), full_range=True)
+                            frame = _as_frame(sample.image_data_and_record()[0].to_numpy_array())
+                            picture = picture or _picture(provider, label, frame)
+                            values += pictures.measure(frame, full_range=True)
                         times = [
                             sample.get_time_ns(domain) for domain in (TimeDomain.DEVICE_TIME, TimeDomain.HOST_TIME)
                         ]
@@ -157,25 +158,14 @@ def _other_clocks(provider: Any, streams: list[Stream]) -> dict[str, tuple[tuple
     return {name: pairs for name, pairs in found.items() if pairs}
 
 
-def _picture(provider: Any, label: str, pixels: Any) -> Picture:
+def _picture(provider: Any, label: str, frame: VideoFrame) -> Picture:
     turned = provider.get_device_version().name == "Gen1" and label in _TURNED_ON_GEN1
-    return Picture(
-        width=pixels.shape[1],
-        height=pixels.shape[0],
-        codec="vrs",
-        pixel_format=_pixel_format(pixels),
-        turn_cw_deg=90 if turned else 0,
-        matrix="rgb",
-        full_range=True,
-    )
+    return plain_picture(frame, "vrs").model_copy(update={"turn_cw_deg": 90 if turned else 0})
 
 
 def _as_frame(pixels: Any) -> VideoFrame:
-    return VideoFrame.from_ndarray(pixels, format=_pixel_format(pixels))
-
-
-def _pixel_format(pixels: Any) -> str:
-    return "rgb24" if pixels.ndim == 3 else "gray" if pixels.itemsize == 1 else "gray16le"
+    pixel_format = "rgb24" if pixels.ndim == 3 else "gray" if pixels.itemsize == 1 else "gray16le"
+    return VideoFrame.from_ndarray(pixels, format=pixel_format)
 
 
 @contextmanager

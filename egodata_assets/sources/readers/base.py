@@ -16,7 +16,7 @@ from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 
 MAX_PIXELS = 100 * 10**6
-_BATCH_ROWS = 16_384
+BATCH_ROWS = 16_384
 
 
 class ReadError(Exception):
@@ -68,6 +68,10 @@ def passed_over(names: Iterable[str], taken: Collection[str]) -> list[str]:
     return [f"passed over, as they are not read: {some_of(rest)}."] if rest else []
 
 
+def files_under(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
 def in_natural_order(names: Iterable[str]) -> list[str]:
     """`demo_2` before `demo_10`."""
     return sorted(names, key=lambda name: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name))
@@ -75,7 +79,7 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 @contextmanager
 def table_writer(
-    path: Path, schema: pa.Schema, batch_rows: int = _BATCH_ROWS
+    path: Path, schema: pa.Schema, batch_rows: int = BATCH_ROWS
 ) -> Iterator[Callable[[tuple[Any, ...]], None]]:
     """Gives a function that appends one row. Only a batch of rows is in memory at a time."""
     rows: list[tuple[Any, ...]] = []

@@ -70,7 +70,7 @@ def _add_cameras(folder: Path, file: h5py.File, serials: dict[str, str], steps: 
         if _video_of(serial) in present:
             _check_frame_times(folder, file, serial)
             # Published videos are often a frame short. DROID's loader pairs from the first, and stops with the video.
-            steps.described_camera(label, video_pictures(folder, _video_of(serial)), may_lack_last=True)
+            steps.camera(label, video_pictures(folder, _video_of(serial)), may_lack_last=True)
         else:
             steps.unread.append(f"{label} (declared, with no {_video_of(serial)})")
 

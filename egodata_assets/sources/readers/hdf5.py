@@ -15,23 +15,23 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.manifest import Outcome
-from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Picture, Reading
+from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, in_natural_order
 from egodata_assets.sources.readers.depth_maps import LEAST_SIDE, in_native_order, map_shape
 from egodata_assets.sources.readers.steps import (
+    MAX_STEPS,
     MAX_VALUES_PER_STEP,
     Steps,
     columns_of,
     even_times_ns,
     image_frame,
-    plain_picture,
+    plain_pictures,
 )
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _DROID_RATE_HZ = Fraction(15)
 _DROID_OBSERVATIONS = ("robot_state", "timestamp", "camera_extrinsics", "camera_type", "controller_info")
-_MAX_STEPS = 10**7
 _MAX_CONSTANT_VALUES = 16  # a 4 by 4 transform
 _DEMOS_TO_COMPARE = 8
 _USUAL_RATES_HZ = {"ALOHA": 50, "robomimic": 20}
@@ -51,21 +51,17 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         if is_droid(file):
             return read_droid(file, into)
         layout, episode, observed, actions = _episode_in(file, part)
-        if not len(actions.shape) or len(actions) > _MAX_STEPS:
+        if not len(actions.shape) or len(actions) > MAX_STEPS:
             raise ReadError(f"`{actions.name}` has the shape {actions.shape}, which is no list of steps.")
         stated = _stated_rate_hz(file) or (as_rate(rate_hz) if rate_hz else None)
         rate = stated or Fraction(_USUAL_RATES_HZ[layout])
         steps = Steps(into, even_times_ns(len(actions), rate), rate, is_assumed=not stated)
         drawn = Origin.SIM_TRUTH if _is_simulated(file, episode) else Origin.MEASURED
         is_bottom_up = _is_bottom_up(episode)
-
-        def describe(frame: VideoFrame) -> Picture:
-            upright = {"mirrored": True, "turn_cw_deg": 180} if is_bottom_up else {}
-            return plain_picture(frame, "hdf5").model_copy(update=upright)
-
+        upright = {"mirrored": True, "turn_cw_deg": 180} if is_bottom_up else {}
         for name, array in observed.items():
             if _is_camera(name, array):
-                steps.camera(_camera_label(name), _frames_of(array), describe, drawn)
+                steps.camera(_camera_label(name), plain_pictures(_frames_of(array), "hdf5", **upright), drawn)
         maps = {name: array for name, array in observed.items() if _is_depth(name, array)}
         vectors = {name: array for name, array in observed.items() if not _is_camera(name, array) and name not in maps}
         for name in [name for name, array in vectors.items() if _is_constant(array, episode, len(actions))]:
@@ -122,12 +118,12 @@ def opened(path: Path) -> Iterator[h5py.File]:
 
 def _episode_in(file: h5py.File, part: str) -> tuple[str, h5py.Group, dict[str, h5py.Dataset], h5py.Dataset]:
     """The layout's name, the episode's group, its observations and its actions."""
-    if isinstance(file.get("data"), h5py.Group) and not part and len(file["data"]) != 1:
-        raise ReadError(
-            f"it holds {len(file['data'])} demonstrations. Ingest it by itself, with no manifest that lists it."
-        )
-    if isinstance(file.get("data"), h5py.Group):
-        layout, episode, names = "robomimic", file["data"][part or next(iter(file["data"]))], ("obs", "actions")
+    if isinstance(demos := file.get("data"), h5py.Group):
+        if not part and len(demos) != 1:
+            raise ReadError(
+                f"it holds {len(demos)} demonstrations. Ingest it by itself, with no manifest that lists it."
+            )
+        layout, episode, names = "robomimic", demos[part or next(iter(demos))], ("obs", "actions")
     else:
         layout, episode, names = "ALOHA", file, ("observations", "action")
     observed, actions = (episode.get(name) if isinstance(episode, h5py.Group) else None for name in names)
@@ -195,7 +191,7 @@ def _is_bottom_up(episode: h5py.Group) -> bool:
 
 def _maps_of(name: str, array: h5py.Dataset, is_bottom_up: bool) -> Iterator[NDArray[Any]]:
     """Upright, since a stream of depth has no picture to say how it is stored."""
-    if np.prod(inside(array).shape[1:], dtype=float) > MAX_PIXELS or len(array) > _MAX_STEPS:
+    if np.prod(inside(array).shape[1:], dtype=float) > MAX_PIXELS or len(array) > MAX_STEPS:
         raise ReadError(f"`{array.name}` has the shape {array.shape}, which is too large.")
     for step in range(len(array)):
         try:
@@ -226,7 +222,7 @@ def _columns(arrays: dict[str, h5py.Dataset], steps: Steps) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for name, array in arrays.items():
         is_small = (
-            array.ndim and len(array) <= _MAX_STEPS and np.prod(array.shape[1:], dtype=float) <= MAX_VALUES_PER_STEP
+            array.ndim and len(array) <= MAX_STEPS and np.prod(array.shape[1:], dtype=float) <= MAX_VALUES_PER_STEP
         )
         is_picture = array.ndim > 2 and sorted(array.shape[1:])[-2] >= LEAST_SIDE
         if array.dtype.kind in "fiub" and is_small and not is_picture:
@@ -243,8 +239,12 @@ def _settings(attributes: Any, name: str) -> dict[str, Any]:
         return {}
 
 
+def _env_args(file: h5py.File) -> dict[str, Any]:
+    return _settings(file["data"].attrs, "env_args") if "data" in file else {}
+
+
 def _stated_rate_hz(file: h5py.File) -> Fraction | None:
-    arguments = _settings(file["data"].attrs, "env_args") if "data" in file else {}
+    arguments = _env_args(file)
     for rate in (
         lambda: arguments["env_kwargs"]["control_freq"],
         lambda: round(1 / (arguments["sim_args"]["dt"] * arguments["sim_args"]["decimation"]), 6),
@@ -256,7 +256,7 @@ def _stated_rate_hz(file: h5py.File) -> Fraction | None:
 
 
 def _is_simulated(file: h5py.File, episode: h5py.Group) -> bool:
-    arguments = _settings(file["data"].attrs, "env_args") if "data" in file else {}
+    arguments = _env_args(file)
     is_isaac_lab = "sim_args" in arguments or "initial_state" in episode  # its early versions write no `sim_args`
     return bool(file.attrs.get("sim") or is_isaac_lab or "control_freq" in arguments.get("env_kwargs", {}))
 

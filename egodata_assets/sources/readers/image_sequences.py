@@ -13,7 +13,7 @@ from egodata_assets.core.records.streams import OWN_LABEL, FaultKind, Reading
 from egodata_assets.core.records.time import NS_PER_S, as_rate
 from egodata_assets.sources.readers import depth_maps
 from egodata_assets.sources.readers.base import Reader, ReadError
-from egodata_assets.sources.readers.steps import Steps, image_frame, plain_picture
+from egodata_assets.sources.readers.steps import Steps, image_frame, plain_pictures
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 LOSSLESS_KINDS = ("depth", "segmentation")
@@ -30,19 +30,10 @@ def read(folder: Path, into: Path, *, fps: str, kind: str) -> Reading:
         facts, are_maps = zip(*(_lossless_facts(path) for _, path in numbered), strict=True)
         if kind == depth_maps.KIND and not all(are_maps):
             steps.unread.append(f"as depth ({numbered[are_maps.index(False)][1].name} has colours)")
-        steps.vectors(
-            OWN_LABEL,
-            kind,
-            dict(
-                zip(
-                    ("number", "width", "height", "least", "most"),
-                    np.array([(n, *f) for (n, _), f in zip(numbered, facts, strict=True)]).T,
-                    strict=True,
-                )
-            ),
-        )
+        columns = np.array([(number, *each) for (number, _), each in zip(numbered, facts, strict=True)]).T
+        steps.vectors(OWN_LABEL, kind, dict(zip(("number", "width", "height", "least", "most"), columns, strict=True)))
     else:
-        steps.camera(OWN_LABEL, frames(folder, OWN_LABEL), lambda frame: plain_picture(frame, "image"))
+        steps.camera(OWN_LABEL, plain_pictures(frames(folder, OWN_LABEL), "image"))
     return steps.reading()
 
 

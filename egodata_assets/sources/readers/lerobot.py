@@ -17,7 +17,7 @@ from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import FaultKind, Picture, Reading
 from egodata_assets.core.records.time import NS_PER_S, as_rate
 from egodata_assets.sources.readers import lerobot_depth
-from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, files_under
 from egodata_assets.sources.readers.depth_maps import picture_map
 from egodata_assets.sources.readers.rows import json_row, leaves, text_lines
 from egodata_assets.sources.readers.steps import (
@@ -26,7 +26,7 @@ from egodata_assets.sources.readers.steps import (
     columns_of,
     even_times_ns,
     image_frame,
-    plain_picture,
+    plain_pictures,
     video_pictures,
 )
 
@@ -59,18 +59,22 @@ class _Episode:
 class _Meta:
     def __init__(self, names: Collection[str], fetch: Callable[[str], Path]) -> None:
         self._names, self._fetch = names, fetch
-        self.info = self.document(INFO)
+        self.info = self._document(INFO)
         self.version, self.features = str(self.info["codebase_version"]), dict(self.info["features"])
         if not re.fullmatch(r"v(2\.[01]|3\.0)", self.version):
             raise ReadError(f"{INFO}: it is LeRobot {self.version}. Convert it to v2.0, v2.1 or v3.0.")
         self.rate_hz = as_rate(self.info["fps"])
 
-    def document(self, name: str) -> dict[str, Any]:
+    def _document(self, name: str) -> dict[str, Any]:
         return json_row("".join(text_lines(self._fetch(name))), 1) if name in self._names else {}
 
     def _lines(self, name: str) -> list[dict[str, Any]]:
         lines = enumerate(text_lines(self._fetch(name)), start=1) if name in self._names else ()
         return [json_row(text, line) for line, text in lines if text.strip()]
+
+    @cached_property
+    def modality(self) -> dict[str, Any]:
+        return self._document("meta/modality.json")
 
     @cached_property
     def tasks(self) -> dict[int, str]:
@@ -162,9 +166,9 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
             elif lerobot_depth.is_depth(feature):
                 depth_keys.append(key)
             else:
-                steps.described_camera(_label(key), _pictures(folder, episode, rows, key))
+                steps.camera(_label(key), _pictures(folder, episode, rows, key))
         elif key in rows.columns and key not in _BOOKKEEPING:
-            _add_vector(steps, rows[key], feature, meta.document("meta/modality.json"))
+            _add_vector(steps, rows[key], feature, meta.modality)
         elif key not in _BOOKKEEPING:
             raise ReadError(f"{episode.data} lacks `{key}`, which {INFO} declares. Export the dataset again.")
     if stamps is not None:
@@ -202,7 +206,7 @@ def _key_of(meta: _Meta, label: str, *, is_depth: bool) -> str:
 
 
 def _open(folder: Path, part: str) -> tuple[_Meta, _Episode, pl.DataFrame]:
-    names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+    names = files_under(folder)
     meta = _Meta(names, folder.joinpath)
     episode, *others = meta.episodes(int(part.removeprefix("episode-")))
     if others:
@@ -260,11 +264,8 @@ def _embedded(rows: pl.DataFrame, key: str) -> Iterator[tuple[bytes, str]]:
 
 def _pictures(folder: Path, episode: _Episode, rows: pl.DataFrame, key: str) -> Iterator[tuple[VideoFrame, Picture]]:
     if key not in episode.videos:
-        for data, about in _embedded(rows, key):
-            frame = image_frame(data, about)
-            yield frame, plain_picture(frame, "image")
-        return
-    yield from video_pictures(folder, *episode.videos[key])
+        return plain_pictures((image_frame(*each) for each in _embedded(rows, key)), "image")
+    return video_pictures(folder, *episode.videos[key])
 
 
 def _add_vector(steps: Steps, column: pl.Series, feature: dict[str, Any], modality: dict[str, Any]) -> None:

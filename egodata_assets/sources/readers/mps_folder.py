@@ -8,7 +8,7 @@ import polars as pl
 
 from egodata_assets.core.records.streams import Fault, Reading, Stream
 from egodata_assets.sources.readers import sensor_tables
-from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, passed_over
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, files_under, passed_over
 
 
 def list_take(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
@@ -17,7 +17,7 @@ def list_take(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
 
 
 def read(folder: Path, into: Path, *, part: str = "") -> Reading:
-    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    names = files_under(folder)
     stems = Counter(PurePosixPath(name).stem for name in names)
     streams = []
     for number, name in enumerate(names):

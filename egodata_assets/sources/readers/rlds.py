@@ -26,7 +26,7 @@ from egodata_assets.sources.readers.steps import (
     columns_of,
     even_times_ns,
     image_frame,
-    plain_picture,
+    plain_pictures,
 )
 
 INFO, FEATURES = "dataset_info.json", "features.json"
@@ -66,7 +66,7 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "") -> Reading:
     for key, spec in sorted(each for each in per_step.items() if each[0] not in depth_keys):
         values, name = example.get(f"steps/{key}", []), _label(key)
         if "image" in spec and _is_colour(spec["image"]) and not _is_padding(example, name, values):
-            steps.camera(name, _frames_of(values, key), lambda frame: plain_picture(frame, "image"))
+            steps.camera(name, plain_pictures(_frames_of(values, key), "image"))
         elif key.endswith("language_instruction") and not tasks:
             tasks = [text.decode(errors="replace") for text in values]
         elif "embedding" not in key and (array := _tensor(spec.get("tensor"), values, count, key)) is not None:
@@ -88,14 +88,18 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "") -> Reading:
 
 def frames(folder: Path, label: str, *, part: str, rate_hz: str = "") -> Iterator[VideoFrame]:
     specs, example = _open(folder, part)
-    key = next(key for key in specs if _label(key) == label)
+    key = _key_of(specs, label)
     return _frames_of(example[key], key)
 
 
 def depths(folder: Path, label: str, *, part: str, rate_hz: str = "") -> Iterator[NDArray[Any]]:
     specs, example = _open(folder, part)
-    key = next(key for key in specs if key.startswith("steps/") and _label(key) == label)
+    key = _key_of(specs, label)
     return _maps_of(example[key], key, specs[key])
+
+
+def _key_of(specs: dict[str, Any], label: str) -> str:
+    return next(key for key in specs if key.startswith("steps/") and _label(key) == label)
 
 
 def _label(key: str) -> str:

@@ -1,7 +1,7 @@
 """MCAP files and ROS bags. Each topic is a stream under its own name, with both its header and arrival times."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -306,17 +306,13 @@ def _stream(name: str, topic: _Topic, path: Path, clock: ros_clock.SimClock | No
 
 
 READER = Reader("ros", 4, (".mcap", ".bag", ".db3"), read, frames, program="teleop", depths=depths)
-FOLDER_READER = Reader(
-    "ros2_bag",
-    4,
-    (),
-    read,
-    frames,
-    program="teleop",
+FOLDER_READER = replace(
+    READER,
+    name="ros2_bag",
+    suffixes=(),
     takes_folder=True,
     marks_folder=lambda name, text: (
         name.rpartition("/")[2] == "metadata.yaml" and "rosbag2_bagfile_information" in text()
     ),
     list_parts=list_bag,
-    depths=depths,
 )

@@ -13,13 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from egodata_assets.core.documents import encoding_of
-from egodata_assets.sources.readers.base import ReadError
+from egodata_assets.core.tables import SEPARATORS
+from egodata_assets.sources.readers.base import BATCH_ROWS, ReadError
 
-BATCH_ROWS = 16_384
 MAX_LINE_CHARS = 16 * 2**20
 MAX_COLUMNS = 4096
 MAX_DEPTH = 32
-_SEPARATORS = (",", ";", "\t", "|")
 _LINES_BEFORE_THE_HEADER = 50
 
 type Batch = tuple[tuple[int, list[str]], ...]  # each row with its line
@@ -88,7 +87,7 @@ def open_rows(path: Path, time_column: str) -> Rows:
         return _of_records((n, json_row(text, n, parse_float=str)) for n, text in numbered if text.strip())
     try:
         for index, text in enumerate(top):
-            for separator in _SEPARATORS:
+            for separator in SEPARATORS:
                 columns = [
                     column_name(cell)
                     for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from egodata_assets.sources.readers import video
 from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError, table_writer
 
 CLOCK = "steps"
+MAX_STEPS = 10**7
 MAX_VALUES_PER_STEP = 4096
 _CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64()), *probe.COLUMNS])
 
@@ -75,6 +76,14 @@ def plain_picture(frame: VideoFrame, codec: str) -> Picture:
         matrix="rgb",
         full_range=True,
     )
+
+
+def plain_pictures(frames: Iterable[VideoFrame], codec: str, **known: Any) -> Iterator[tuple[VideoFrame, Picture]]:
+    """As `video_pictures`, for frames that nothing describes."""
+    picture = None
+    for frame in frames:
+        picture = picture or plain_picture(frame, codec).model_copy(update=known)
+        yield frame, picture
 
 
 def columns_of(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
@@ -133,8 +142,7 @@ class Steps:
     def camera(
         self,
         label: str,
-        frames: Iterable[VideoFrame],
-        describe: Callable[[VideoFrame], Picture],
+        frames: Iterable[tuple[VideoFrame, Picture]],
         origin: Origin = Origin.MEASURED,
         may_lack_last: bool = False,
     ) -> None:
@@ -143,8 +151,8 @@ class Steps:
         picture, count, pictures = None, 0, probe.Probe()
         with table_writer(self._into / table, _CAMERA_SCHEMA) as append, progress.task("Decoding", steps) as advance:
             try:
-                for count, frame in enumerate(frames, start=1):
-                    picture = picture or describe(frame)
+                for count, (frame, described) in enumerate(frames, start=1):
+                    picture = picture or described
                     if count <= steps:
                         append((int(self._times_ns[count - 1]), *pictures.measure(frame, picture.full_range)))
                     advance(1)
@@ -164,19 +172,6 @@ class Steps:
                 label=label, kind="video", origin=origin, samples=count, table=table, picture=picture, **self._shared
             )
         )
-
-    def described_camera(
-        self, label: str, pictures: Iterable[tuple[VideoFrame, Picture]], *, may_lack_last: bool = False
-    ) -> None:
-        """The same, for frames that come with their description."""
-        described: list[Picture] = []
-
-        def noted() -> Iterator[VideoFrame]:
-            for frame, picture in pictures:
-                described[:] = [picture]
-                yield frame
-
-        self.camera(label, noted(), lambda _: described[0], may_lack_last=may_lack_last)
 
     def depth(self, label: str, source: str, maps: Iterable[NDArray[Any]], **known: Any) -> None:
         """Add it last, so that it never leads. Maps that cannot be read or paired leave the rest of the take of use."""

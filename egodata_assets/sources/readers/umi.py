@@ -15,13 +15,19 @@ from av import VideoFrame
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
-from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError
-from egodata_assets.sources.readers.steps import MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns, plain_picture
+from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, files_under
+from egodata_assets.sources.readers.steps import (
+    MAX_STEPS,
+    MAX_VALUES_PER_STEP,
+    Steps,
+    columns_of,
+    even_times_ns,
+    plain_pictures,
+)
 from egodata_assets.sources.readers.zarr_arrays import DESCRIPTION, Array, Store, zipped
 
 _ENDS = "meta/episode_ends"
 _USUAL_RATE_HZ = Fraction(60000, 1001)  # a step is a frame of the GoPro
-_MAX_STEPS = 10**7
 _ESTIMATES = (  # an array's name, its stream and its unit
     (r"robot\d+_eef_pos", "trajectory", "m"),
     (r"robot\d+_eef_rot_axis_angle", "trajectory", "rad"),
@@ -70,7 +76,7 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
             elif array.shape[:1] != (total,):
                 raise ReadError(f"`{array.name}` has the shape {array.shape} for {total:,} steps. Generate it again.")
             elif _is_camera(name, array):
-                steps.camera(_label(name), _frames_of(array, start, end), lambda frame: plain_picture(frame, "zarr"))
+                steps.camera(_label(name), plain_pictures(_frames_of(array, start, end), "zarr"))
             else:
                 columns = columns_of(name.replace("/", "."), np.concatenate([*array.rows(start, end)]))
                 tables[label] |= columns
@@ -102,8 +108,7 @@ def frames(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iter
 @contextmanager
 def _opened(path: Path) -> Iterator[Store]:
     if path.is_dir():
-        names = {each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()}
-        yield Store(names, lambda name: (path / name).read_bytes())
+        yield Store(set(files_under(path)), lambda name: (path / name).read_bytes())
     else:
         with zipped(path) as store:
             yield store
@@ -115,11 +120,11 @@ def _episodes(store: Store) -> dict[str, tuple[int, int]]:
         cause = f"it lacks the Zarr v2 arrays `{_ENDS}` and `data/robot0_eef_pos`, so it is not UMI's replay buffer."
         raise ReadError(cause, kind=FaultKind.NOT_A_RECORDING)
     index = Array(store, _ENDS)
-    if len(index.shape) != 1 or not 0 < index.shape[0] <= _MAX_STEPS or index.dtype.kind not in "iu":
+    if len(index.shape) != 1 or not 0 < index.shape[0] <= MAX_STEPS or index.dtype.kind not in "iu":
         raise ReadError(f"`{_ENDS}` lists no episodes. Generate the buffer again.")
     spans = list(pairwise([0, *np.concatenate([*index.rows(0, index.shape[0])]).tolist()]))
     for number, (start, end) in enumerate(spans):
-        if not 0 <= end - start <= _MAX_STEPS:
+        if not 0 <= end - start <= MAX_STEPS:
             raise ReadError(f"`{_ENDS}` has episode {number} from row {start:,} to {end:,}. Generate the buffer again.")
     return {f"episode-{number:06d}": span for number, span in enumerate(spans)}
 

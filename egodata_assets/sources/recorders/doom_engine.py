@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from egodata_assets.core.lake.lake import checksum_of
 from egodata_assets.sources.readers.game_session import FRAME_DIGEST
 
 TICK_HZ = 35
@@ -65,7 +66,7 @@ def version() -> str:
 @cache
 def assets(scenario: str) -> dict[str, str]:
     paths = (_game_file(), *(_scenario_file(scenario).with_suffix(suffix) for suffix in (".cfg", ".wad")))
-    return {path.name: f"sha256:{_checksum(path)}" for path in paths}
+    return {path.name: f"sha256:{checksum_of(path).sha256}" for path in paths}
 
 
 @contextmanager
@@ -112,12 +113,6 @@ def _game_file() -> Path:
 
 def _scenario_file(scenario: str) -> Path:
     return Path(_vizdoom().scenarios_path) / f"{scenario}.cfg"
-
-
-@cache
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _variable(game: Any, name: str) -> float:
