@@ -15,6 +15,7 @@ type Box = tuple[int, int, int, int]  # left, top, width and height
 
 # Points along the sides of a unit box, since a lens bends them.
 BOX_OUTLINE = np.array([point for n in np.linspace(0, 1, 9) for side in (0, 1) for point in ((n, side), (side, n))])
+_BOX_CORNERS = np.array([(0, 0), (1, 0), (0, 1), (1, 1)])
 
 
 def even(length: float) -> int:
@@ -99,8 +100,7 @@ class Framing:
 
     def boxes_to_export(self, boxes: Numbers) -> Numbers:
         """Rows of left, top, right and bottom. Each becomes the least box around its outline, which may have bent."""
-        along = np.linspace(0, 1, 9 if self.rectified else 2)
-        outline = np.array([point for n in along for side in (0, 1) for point in ((n, side), (side, n))])
+        outline = BOX_OUTLINE if self.rectified else _BOX_CORNERS
         points = self.to_export(boxes[:, None, :2] + outline * (boxes[:, None, 2:] - boxes[:, None, :2]))
         return np.hstack([points.min(axis=1), points.max(axis=1)])
 

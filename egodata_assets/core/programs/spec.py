@@ -19,7 +19,7 @@ from egodata_assets.core.records.state import Course
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Codec, Encoding, Sampling
-from egodata_assets.core.records.written import Written
+from egodata_assets.core.records.written import ONE_OR_MORE, Written
 
 MAIN_CAMERA = "main"
 CRITERION = re.compile(r"([\w.]+) *(<=|>=|==|!=|<|>) *([\w.+-]+|'[^']*'|\"[^\"]*\")")
@@ -301,14 +301,13 @@ _ROUTES: dict[Course, tuple[Purpose, ...]] = {
     "interrupted": (Purpose.MAIN, Purpose.DIAGNOSTIC),
     "unknown": (Purpose.MAIN,),
 }
-_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-Purposes = Annotated[tuple[Purpose, ...], _ONE_OR_MORE]
+Purposes = Annotated[tuple[Purpose, ...], ONE_OR_MORE]
 
 
 class Program(Written):
     name: Name
     extends: Name | None = None  # the program whose keys it starts from
-    draws_on: Annotated[tuple[Name, ...], _ONE_OR_MORE] = ()  # programs whose captures it takes too
+    draws_on: Annotated[tuple[Name, ...], ONE_OR_MORE] = ()  # programs whose captures it takes too
     supervision: Literal["egocentric", "handheld", "teleoperation", "game"] = "egocentric"
     task: str | None = None
     environment: str | None = None
@@ -319,7 +318,7 @@ class Program(Written):
     may_be_estimated: tuple[str, ...] = ()
     evaluation_claim: str | None = None
     controller: str | None = None  # what takes the actions
-    limitations: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
+    limitations: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
     license: str | None = None
     streams: dict[str, StreamRequest] = {}
     required_metadata: tuple[ManifestKey, ...] = ()

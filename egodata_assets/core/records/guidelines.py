@@ -9,11 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from egodata_assets.core.records.base import Name, Record
 from egodata_assets.core.records.labels import Layer
-from egodata_assets.core.records.written import Written
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+from egodata_assets.core.records.written import ONE_OR_MORE, Written
 
 
 def _defined(value: object) -> object:
@@ -22,7 +18,7 @@ def _defined(value: object) -> object:
     return {term: meaning or "" for term, meaning in value.items()} if isinstance(value, dict) else value
 
 
-Terms = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Terms = Annotated[tuple[str, ...], ONE_OR_MORE]
 
 
 class Change(Written):

@@ -25,6 +25,7 @@ def _listed(value: object) -> object:
 
 
 Listed = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)  # unlike Listed, never split
 CapturePath = Annotated[str, AfterValidator(_inside_the_capture)]
 
 
