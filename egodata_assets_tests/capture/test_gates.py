@@ -78,6 +78,12 @@ def test_a_lone_video_of_two_frames_passes_each_built_in_program(platform, tmp_p
     assert "episode_bounds" in {check.name for check in state.checks if check.disposition == "unverified"}
 
 
+@pytest.mark.parametrize(("reason", "disposition"), [("Card full", "unverified"), ("Ended successfully", "accept")])
+def test_a_take_that_ended_successfully_did_not_fill_its_card(platform, tmp_path, reason, disposition):
+    state = platform.ingest(make.video(tmp_path / "a.mp4", 2), stop_reason=reason)
+    assert [check.disposition for check in state.checks if check.name == "clean_stop"] == [disposition]
+
+
 def test_observed_and_requested_values_are_kept_apart(platform, tmp_path):
     platform.program(streams={"main": {"rate_hz": 30}})
     state = platform.ingest(make.video(tmp_path / "a.mp4", fps=Fraction(30000, 1001)))

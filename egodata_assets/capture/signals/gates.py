@@ -303,6 +303,6 @@ def clean_stop(measured: Measured) -> Iterator[Finding]:
     """A take that heat, the battery or a full card stopped has episode bounds, since its last attempt may be cut."""
     manifest = measured.take.manifest
     if reason := manifest.stop_reason:
-        forced = re.search("heat|therm|temperature|battery|power|full", reason.lower()) and not manifest.episodes
+        forced = re.search("heat|therm|temperature|battery|power|full(?!y)", reason.lower()) and not manifest.episodes
         message = f"It stopped for {reason!r}" + (", so its last attempt may be unfinished." if forced else ".")
         yield Finding(None if forced else True, message, reason)
