@@ -53,10 +53,8 @@ def build_depth(
 ) -> Derived[DepthClip]:
     """`hidden` has rows of a step and a rectangle, sorted by step."""
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{signal.name}"]).column(0).to_numpy()
-    scale, clip = (
-        metres_per_unit or signal.stream.metres_per_unit,
-        DepthClip(width=framing.width, height=framing.height),
-    )
+    scale = metres_per_unit or signal.stream.metres_per_unit
+    clip = DepthClip(width=framing.width, height=framing.height)
     inputs = {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in (("rows", rows), ("hidden", hidden))}
     step = Step("depth", VERSION, inputs | {"reading": signal.file.record.key}, [signal.stream.label, framing, scale])
 
@@ -94,8 +92,6 @@ def _write(maps_mm: Iterator[NDArray[np.float64]], hidden: Integers, steps: int,
 
 
 def _picked(lake: Lake, signal: Signal, rows: Integers, framing: Framing, mm_per_unit: float) -> Iterator[Any]:
-    if not signal.file.reader.depths:
-        raise BadDataError("depth is not read from this format.")
     source, lookups = enumerate(signal.file.depths(lake, signal.stream.label)), {}
     shown, mm = -1, np.zeros((framing.height, framing.width))
     for row in rows:

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from egodata_assets.capture.signals.timing import HALF_MS_NS
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import Origin
@@ -80,10 +81,7 @@ class _Pair:
         self.into.disputes.setdefault((measure, ids), dispute)
 
     def compare_times(self) -> None:
-        kinds = [
-            dict.fromkeys((e.layer, e.kind) for e in own if e.layer in _TIMED and e.kind not in _UNCOMPARED)
-            for own in (self.ours, self.theirs)
-        ]
+        kinds = [_timed_kinds(self.ours), _timed_kinds(self.theirs)]
         # Two who have no kind of label in common were given different jobs.
         for layer, kind in kinds[0] | kinds[1] if kinds[0].keys() & kinds[1].keys() else ():
             ours, theirs = self._of(layer, kind)
@@ -114,9 +112,7 @@ class _Pair:
 
     def compare_causes(self) -> None:
         """Of two who both labelled in time. One who only drew shapes was not asked for causes."""
-        if not all(
-            any(e.layer in _TIMED and e.kind not in _UNCOMPARED for e in own) for own in (self.ours, self.theirs)
-        ):
+        if not (_timed_kinds(self.ours) and _timed_kinds(self.theirs)):
             return
         ours, theirs = self._of(Layer.EVENT, FAILURE_ONSET)
         same = np.array([[_cause(a) == _cause(b) for b in theirs] for a in ours]).reshape(len(ours), len(theirs))
@@ -184,12 +180,12 @@ class _Track:
         return cls(label, np.array([shape.start_ns for shape in label.shapes], np.int64))
 
     def at(self, time_ns: int) -> Numbers | None:
-        """As its tool showed it, with NaN for a point that is out of view. Times may be rounded to the millisecond."""
-        if not self.label.start_ns - 500_000 <= time_ns <= self.label.end_ns + 500_000:
+        """As its tool showed it, with NaN for a point that is out of view."""
+        if not self.label.start_ns - HALF_MS_NS <= time_ns <= self.label.end_ns + HALF_MS_NS:
             return None
-        index = int(np.searchsorted(self.starts_ns, time_ns + 500_000, "right")) - 1
+        index = int(np.searchsorted(self.starts_ns, time_ns + HALF_MS_NS, "right")) - 1
         shape, following = self.label.shapes[index], self.label.shapes[index + 1 : index + 2]
-        has_ended = time_ns + 500_000 >= shape.end_ns and time_ns > shape.start_ns + 500_000
+        has_ended = time_ns + HALF_MS_NS >= shape.end_ns and time_ns > shape.start_ns + HALF_MS_NS
         if index < 0 or has_ended or shape.visibility in (Visibility.OUT_OF_VIEW, Visibility.TRACKING_LOST):
             return None
         points = np.array(shape.points)
@@ -199,6 +195,10 @@ class _Track:
         if shape.each_point:
             points[np.repeat([each is Visibility.OUT_OF_VIEW for each in shape.each_point], 2)] = np.nan
         return points
+
+
+def _timed_kinds(labels: Sequence[Label]) -> dict[tuple[Layer, str], None]:
+    return dict.fromkeys((e.layer, e.kind) for e in labels if e.layer in _TIMED and e.kind not in _UNCOMPARED)
 
 
 def _meaning(label: Label) -> str:

@@ -76,7 +76,7 @@ def hands(timeline: Timeline, view: View) -> list[Label] | str:
     ]
     labels = []
     for placed, side, column in tracked:
-        confidence = placed.signal.column(column)[placed.rows]
+        confidence = placed.column(column)
         edges_ns = np.append(placed.times_ns, placed.end_ns)
         is_tracked = (confidence > 0) & (np.diff(edges_ns) <= 2.5 * placed.timing.period_ns)
         in_picture = _in_picture(placed, side, camera)
@@ -102,7 +102,7 @@ def _in_picture(placed: Placed, side: str, camera: ExportedCamera | None) -> Fla
     matrix = camera and camera.T_camera_from.get(signal.stream.frame or "")
     if not (camera and camera.lens and matrix and columns) or len(columns) % 3:
         return None
-    points = np.column_stack([signal.column(name)[placed.rows] for name in columns]).reshape(len(placed.rows), -1, 3)
+    points = np.column_stack([placed.column(name) for name in columns]).reshape(len(placed.rows), -1, 3)
     pixels = lenses.project(camera.lens, points @ np.array(matrix)[:3, :3].T + np.array(matrix)[:3, 3])
     corner, size = np.split(np.array(camera.content_box), 2)
     return np.asarray(((pixels >= corner) & (pixels < corner + size)).all(axis=2).any(axis=1))
@@ -129,7 +129,7 @@ def gripper(timeline: Timeline, view: View) -> list[Label] | str:
         )
         method = Method(name="gripper travel", settings={"stream": placed.signal.name, "column": column})
         hand = next((side for side in ("left", "right") if side in column.lower()), None)
-        values = placed.signal.column(column)[placed.rows]
+        values = placed.column(column)
         known = np.isfinite(values)
         for first, last, rises in _crossings(values[known], placed.signal.stream.units.get(column)):
             span = placed.times_ns[known][[first, last]]

@@ -2,22 +2,28 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from egodata_assets.capture.embodiment.following import Followed, follow_joints, follow_poses
 from egodata_assets.capture.embodiment.motion import BASE, TCP
 from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.capture.timelines.geometry.conversions import pose_fields
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.programs.transfer import Transfer
-from egodata_assets.core.records.geometry import METRES, has_angles, size_of
+from egodata_assets.core.records.geometry import METRES, size_of
 from egodata_assets.core.records.timeline import Feature
 from egodata_assets.core.robots.actions import as_poses
 from egodata_assets.core.robots.model import GRIPPER, Robot
 
 _FACTORS = {"rad": {"rad": 1.0, "deg": np.pi / 180}, "m": METRES, "1": {"1": 1.0}}
 _DECLARE = "under the program's `export.features`"
+
+
+def gripper_direction(robot: Robot) -> Literal["open_high", "closed_high"]:
+    return "open_high" if robot.spec.gripper.open > robot.spec.gripper.closed else "closed_high"
 
 
 def follow_actions(action: Feature, rows: Numbers, robot: Robot, transfer: Transfer, times_ns: Integers) -> Followed:
@@ -27,8 +33,7 @@ def follow_actions(action: Feature, rows: Numbers, robot: Robot, transfer: Trans
             f"Only absolute joint targets or tool poses can be put to `{robot.name}`. If the action is one, give its "
             f"`meaning` {_DECLARE}."
         )
-    direction = "open_high" if robot.spec.gripper.open > robot.spec.gripper.closed else "closed_high"
-    if meaning.gripper != direction:
+    if meaning.gripper != (direction := gripper_direction(robot)):
         raise BadDataError(
             f"The gripper of `{robot.name}` is {direction}, and the action's `meaning` does not say the same."
         )
@@ -44,7 +49,7 @@ def follow_actions(action: Feature, rows: Numbers, robot: Robot, transfer: Trans
         raise BadDataError(
             f"A tool pose is a position, a `rotation` and the gripper, in that order. Declare them {_DECLARE}."
         )
-    units = [*"mmm", *["rad" if has_angles(rotation) else "1"] * size_of(rotation), robot.units[-1]]
+    units = [*pose_fields(rotation)[1], robot.units[-1]]
     numbers = _in_units("action", action, rows, range(len(units)), units)
     return follow_poses(as_poses(numbers[:, :-1], rotation), numbers[:, -1], robot, transfer, times_ns)
 

@@ -30,8 +30,9 @@ class Retargeted:
 
     @cached_property
     def steps(self) -> pl.DataFrame | None:
-        is_made = self.record and not self.record.result.fault
-        return pl.read_parquet(self.lake.payload(self.record, STEPS), glob=False) if self.record and is_made else None
+        if not self.record or self.record.result.fault:
+            return None
+        return pl.read_parquet(self.lake.payload(self.record, STEPS), glob=False)
 
 
 GATES = Gates[Retargeted](Family.RETARGETING)
@@ -95,10 +96,8 @@ def feasible_share(take: Retargeted) -> Iterator[Finding]:
         rows.select((pl.col("masked") | is_waiting).mean()).item() if rows[f"valid.{ACTION}"].any() else 1.0
         for _, rows in own
     ]
-    worst, over = (
-        max(shares, default=0),
-        [each for (each, _), share in zip(own, shares, strict=True) if share > limit or share == 1],
-    )
+    worst = max(shares, default=0)
+    over = [each for (each, _), share in zip(own, shares, strict=True) if share > limit or share == 1]
     where = f" in {some_of(each.id for each in over)}" * bool(over)
     message = f"The robot cannot follow up to {worst:.0%} of an episode's steps{where}; the limit is {limit:.0%}."
     if over and (waiting := take.steps.select(is_waiting.mean()).item()):

@@ -82,7 +82,7 @@ class Tracker:
                 )
         else:
             refuse_two_hands(signal)
-            points, confidence = hand_points(self._vector(self._placed, self._positions), signal.name, transfer)
+            points, confidence = hand_points(Vector.of(self._placed, self._positions), signal.name, transfer)
             if not signal.stream.frame:
                 raise BadDataError(
                     f"Nothing says in which frame the points of {signal.name} are. Give the stream a `frame`."
@@ -133,19 +133,11 @@ class Tracker:
                 )
             return None
         positions = self._schedule.picks(placed).positions
-        vector = self._vector(placed, positions)
+        vector = Vector.of(placed, positions)
         if len(vector.names) != 1:
             raise BadDataError(f"{placed.signal.name} has {len(vector.names)} columns, and a gripper's width is one.")
         return np.where(
             self._is_stale(placed, positions), np.nan, vector.metres(vector.names, placed.signal.name)[:, 0]
-        )
-
-    @staticmethod
-    def _vector(placed: Placed, positions: Integers) -> Vector:
-        signal, names = placed.signal, tuple(placed.signal.numeric_columns)
-        columns = [np.where(positions >= 0, signal.column(name)[placed.rows[positions]], np.nan) for name in names]
-        return Vector(
-            names, np.array(columns).reshape(len(names), -1).T, tuple(map(signal.stream.units.get, names)), None
         )
 
     def _frames(self) -> Frames:
@@ -168,7 +160,7 @@ class Tracker:
         spans_ns = times_ns[after] - times_ns[before]
         is_between = (before >= 0) & (after > before) & (spans_ns <= _LONGEST_BLEND_NS)
         rotations = rotations_in(signal, signal.numeric_columns)
-        first, second = (self._vector(placed, each).pose(frames, rotations, signal.name) for each in (before, after))
+        first, second = (Vector.of(placed, each).pose(frames, rotations, signal.name) for each in (before, after))
         shares = np.where(is_on_it, 0, np.where(is_between, (wanted_ns - times_ns[before]) / spans_ns.clip(1), np.nan))
         self._has_hindsight |= signal.has_hindsight or bool(is_between.any())
         position = first.translation + shares[:, None] * (second.translation - first.translation)

@@ -18,16 +18,16 @@ from egodata_assets.capture.signals.pictures import Flags
 from egodata_assets.capture.signals.take import ACTION, STATE
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.clocks import Timeline
+from egodata_assets.capture.timelines.geometry.conversions import pose_fields
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.steps import Schedule
 from egodata_assets.core import progress
 from egodata_assets.core.errors import BadDataError, some_of
-from egodata_assets.core.geometry.rotations import Numbers, names_of
+from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.transfer import Transfer
 from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.embodiment import Flag, Retargeting
-from egodata_assets.core.records.geometry import has_angles
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.timeline import Feature, View
 from egodata_assets.core.robots.actions import as_rows, to_relative
@@ -115,9 +115,8 @@ def _from_motion(schedule: Schedule, rigging: Rigging, robot: Robot, transfer: T
     method = (
         f"retargeted from a {motion.source} to {robot.name}, by mink {version('mink')} on MuJoCo {version('mujoco')}"
     )
-    method += f", smoothed over {transfer.smoothing_s:g} s" * bool(reach) + f", scaled by {transfer.scale:g}" * (
-        transfer.scale != 1
-    )
+    method += f", smoothed over {transfer.smoothing_s:g} s" if reach else ""
+    method += f", scaled by {transfer.scale:g}" if transfer.scale != 1 else ""
     about = Feature(
         names=(),
         stream=found[0].signal.name,
@@ -194,11 +193,7 @@ class _Writer:
             self._add(STATE, states[:, : self._width], names, units, about, np.append(0, source.times_ns[:-1]))
         self._add_action(values, states, masked)
         self._add_evidence()
-        arrays = {
-            n: pa.FixedSizeListArray.from_arrays(v.ravel(), v.shape[1]) if v.ndim == 2 else v
-            for n, v in self._columns.items()
-        }
-        pq.write_table(pa.table(arrays | {"masked": masked}), into / STEPS, compression="zstd")
+        views.write_steps({**self._columns, "masked": masked}, into / STEPS)
         landmarks = source.motion.landmarks if source.motion else {}
         np.savez(into / REPLAY, values=followed.values, targets=followed.targets, **landmarks)  # type: ignore[arg-type]
         return Retargeting(
@@ -218,12 +213,9 @@ class _Writer:
             targets = np.where(masked[:, None, None], np.nan, source.followed.targets)
         if reference != "absolute":
             targets = to_relative(targets, states[:, :-1] if is_joint else robot.poses_of(states), reference)
-        names, units = (list(robot.names[:-1]), list(robot.units[:-1])) if is_joint else _pose_fields(transfer.rotation)
-        rows, has_gripper = (
-            targets if is_joint else as_rows(targets, transfer.rotation),
-            self._width == len(robot.names),
-        )
-        gripper = robot.spec.gripper
+        names, units = (list(robot.names[:-1]), list(robot.units[:-1])) if is_joint else pose_fields(transfer.rotation)
+        rows = targets if is_joint else as_rows(targets, transfer.rotation)
+        has_gripper = self._width == len(robot.names)
         meaning = ActionMeaning(
             kind="joint_position"
             if is_joint
@@ -232,7 +224,7 @@ class _Writer:
             else "end_effector_increment",
             reference=reference,
             rotation="none" if is_joint else transfer.rotation,
-            gripper="none" if not has_gripper else "open_high" if gripper.open > gripper.closed else "closed_high",
+            gripper=commands.gripper_direction(robot) if has_gripper else "none",
         )
         tool, solved = robot.spec.tool.frame, source.motion or np.isfinite(source.followed.residuals).any()
         evidence = f"`{RESIDUAL}` and `{FLAGS}` have each step's." if solved else f"`{FLAGS}` has each step's flags."
@@ -250,7 +242,7 @@ class _Writer:
     def _add_evidence(self) -> None:
         source, followed = self._source, self._source.followed
         about = source.about.model_copy(update={"method": None, "policy_input": False})
-        names, units = _pose_fields(_QUATERNION)
+        names, units = pose_fields(_QUATERNION)
         tool = self._robot.spec.tool
         frame = "grasp" if source.motion and tool.on_fixed_finger else tool.frame
         original = about.model_copy(update={"frame": f"T_{BASE}_{frame}"})
@@ -285,8 +277,3 @@ class _Writer:
         }
         if not about.policy_input:
             self._columns[f"reconstructed.{key}"] = valid & (not self._source.about.policy_input or key == STATE)
-
-
-def _pose_fields(convention: str) -> tuple[list[str], list[str]]:
-    turning = names_of(convention)
-    return [*"xyz", *turning], [*"mmm", *["rad" if has_angles(convention) else "1"] * len(turning)]

@@ -10,7 +10,7 @@ import numpy as np
 from egodata_assets.capture.episodes.bounds import Attempt
 from egodata_assets.capture.signals.pictures import Flags, runs_of
 from egodata_assets.capture.signals.take import Take
-from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.capture.signals.timing import HALF_MS_NS, Integers
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Check, Disposition, Family
@@ -136,7 +136,7 @@ def steps_outside(cuts: Sequence[Interval], steps: Integers, grid: Grid) -> Flag
     kept = np.ones(len(steps), bool)
     for each in cuts:  # a step lasts until the next, so the one in which a cut begins goes too
         first = grid.first_step_from(each.start_ns)
-        first -= grid.time_ns(first) > each.start_ns + 500_000
+        first -= grid.time_ns(first) > each.start_ns + HALF_MS_NS
         kept &= (steps < first) | (steps >= grid.first_step_from(each.end_ns))
     return kept
 
@@ -171,10 +171,8 @@ def without(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_frames: 
 
 
 def _touches(stretch: Interval, episode: Episode) -> bool:
-    # Bounds may be rounded to the millisecond, as when they are cut.
-    return min(stretch.end_ns, episode.bounds.end_ns) - max(stretch.start_ns, episode.bounds.start_ns) > min(
-        500_000, (stretch.end_ns - stretch.start_ns) // 2
-    )
+    shared_ns = min(stretch.end_ns, episode.bounds.end_ns) - max(stretch.start_ns, episode.bounds.start_ns)
+    return shared_ns > min(HALF_MS_NS, (stretch.end_ns - stretch.start_ns) // 2)
 
 
 GATES = Gates[Cut](Family.SEMANTIC)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from egodata_assets.capture.signals.timing import HALF_MS_NS
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
@@ -45,10 +46,9 @@ def disposition_for(check: Question, grade: str, policy: ReviewPolicy) -> Dispos
 
 
 def is_within(label: Label | Shape, bounds: Interval) -> bool:
-    """Bounds may be rounded to the millisecond."""
     if label.start_ns == label.end_ns:
-        return bounds.start_ns - 500_000 <= label.start_ns < bounds.end_ns - 500_000
-    return label.start_ns < bounds.end_ns - 500_000 and label.end_ns > bounds.start_ns + 500_000
+        return bounds.start_ns - HALF_MS_NS <= label.start_ns < bounds.end_ns - HALF_MS_NS
+    return label.start_ns < bounds.end_ns - HALF_MS_NS and label.end_ns > bounds.start_ns + HALF_MS_NS
 
 
 def reviewed(

@@ -93,10 +93,8 @@ def _watch(
     lake: Lake, camera: Signal, framing: Framing, models: Mapping[str, Found], plans: Mapping[str, Plan], into: Path
 ) -> dict[str, Detections]:
     size, total = next(iter(plans.values())).size, camera.stream.samples
-    fitter, (left, top, width, height) = (
-        Fitter(framing.picture, *size, into),
-        Framing(framing.picture, *size).content_box,
-    )
+    fitter = Fitter(framing.picture, *size, into)
+    left, top, width, height = Framing(framing.picture, *size).content_box
     remembered = round(_REMEMBERED_S * NS_PER_S / (camera.timing.period_ns or NS_PER_S))
     watcher, followers = Watcher(max(remembered, *(plan.hold for plan in plans.values()))), {}
     with ExitStack() as stack:

@@ -6,22 +6,14 @@ from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.core.detectors.models import digest_if_here
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.lake import Derived
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.privacy import SPEECH, Detections, Privacy, PrivacyDecision, Status
+from egodata_assets.core.records.privacy import SPEECH, Privacy, PrivacyDecision, Status
 from egodata_assets.core.records.time import Interval, to_s
 
 GATES = Gates[Redaction](Family.PRIVACY)
 _WATCH = "Watch it with `egodata privacy preview {id} FOLDER`"
 _REVIEW = "record that with `egodata privacy review {id} pass`."
-
-
-def _findings(redaction: Redaction) -> Iterator[tuple[str, str, Derived[Detections] | str]]:
-    cameras = redaction.timeline.take.exported_cameras
-    for key, each in redaction.cameras.items():
-        yield from ((cameras[key].name, kind, found) for kind, found in each.findings.items())
-    yield from ((name, SPEECH, found) for name, found in redaction.speech.items())
 
 
 def _reviews(redaction: Redaction) -> list[PrivacyDecision]:
@@ -37,7 +29,7 @@ def _passed_by(redaction: Redaction) -> str:
 @GATES.gate(Disposition.UNVERIFIED)
 def privacy_detectors(redaction: Redaction) -> Iterator[Finding]:
     """A detector looked for each kind that the program asks for. If none could, approval needs a waiver."""
-    for stream, kind, found in _findings(redaction):
+    for stream, kind, found in redaction.findings:
         if isinstance(found, str):
             message = f"Nothing looked for {kind} in {stream}, so it is not redacted: {found}, then `egodata run`."
             yield Finding(None, message, kind, stream=stream)
@@ -127,7 +119,7 @@ def privacy_of(redaction: Redaction | None, checks: Sequence[Check], is_asked: b
     lacking = {str(check.observed) for check in open_checks}
     models = {
         kind: digest_if_here(kind) or "" if isinstance(found, str) or kind in lacking else found.result.model.sha256
-        for _, kind, found in _findings(redaction)
+        for _, kind, found in redaction.findings
     }
     return Privacy(
         status=Status.NEEDS_REVIEW if failed else Status.UNVERIFIED if unverified else status,

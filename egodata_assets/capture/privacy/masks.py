@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.capture.signals.timing import HALF_MS_NS, Integers
 from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, moved
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.privacy import MARKS, Area, PrivacyDecision
@@ -70,12 +70,12 @@ class Masks:
         return np.column_stack([steps, found + np.array([-1, -1, 1, 1]) * _LEAST_PADDING_PX * bool(padding)])
 
     def _within(self, decision: PrivacyDecision, steps: Integers) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        """To hide, a frame counts if it shows at any time within. Bounds may be rounded to the millisecond."""
+        """To hide, a frame counts if it shows at any time within."""
         if not (interval := decision.interval):
             return np.ones(len(steps), bool)
-        start_ns, times_ns = interval.start_ns, self.times_ns + 500_000
+        start_ns, times_ns = interval.start_ns, self.times_ns + HALF_MS_NS
         if decision.conceals:
-            start_ns = int(times_ns[times_ns <= start_ns + 1_000_000].max(initial=np.iinfo(np.int64).min))
+            start_ns = int(times_ns[times_ns <= start_ns + 2 * HALF_MS_NS].max(initial=np.iinfo(np.int64).min))
         return (times_ns[steps] >= start_ns) & (times_ns[steps] < interval.end_ns)
 
 

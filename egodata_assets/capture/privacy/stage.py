@@ -9,6 +9,7 @@ from egodata_assets.capture import clips, depth, ledger
 from egodata_assets.capture.privacy import detection, redaction, sound
 from egodata_assets.capture.privacy.masks import Masks
 from egodata_assets.capture.privacy.redaction import Redacted
+from egodata_assets.capture.signals.timing import HALF_MS_NS
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
@@ -103,6 +104,17 @@ class Redaction:
             heard[each.signal.name] = sound.find_speech(self.lake, self.capture, each, self.view.result.grid, last)
         return heard
 
+    @property
+    def findings(self) -> list[tuple[str, str, Derived[Detections] | str]]:
+        """Each stream and kind, with what was found or why nothing looked."""
+        cameras = self.timeline.take.exported_cameras
+        seen = [
+            (cameras[key].name, kind, found)
+            for key, done in self.cameras.items()
+            for kind, found in done.findings.items()
+        ]
+        return [*seen, *((name, SPEECH, found) for name, found in self.speech.items())]
+
     def intervals_to(self, action: str) -> list[Interval]:
         """To `mute` or to `cut`."""
         policy = self.timeline.take.program.privacy
@@ -122,13 +134,11 @@ class Redaction:
     @cached_property
     def records(self) -> dict[str, str]:
         take = self.timeline.take
-        found = {
-            (take.exported_cameras[key].name, kind): each
-            for key, done in self.cameras.items()
-            for kind, each in done.findings.items()
+        records = {
+            findings_key(stream, kind): found.location
+            for stream, kind, found in self.findings
+            if not isinstance(found, str)
         }
-        found |= {(name, SPEECH): each for name, each in self.speech.items()}
-        records = {findings_key(*about): each.location for about, each in found.items() if not isinstance(each, str)}
         if take.program.export.audio and (heard := microphones(self.timeline)):
             muted = [*self.intervals_to("mute"), *self.intervals_to("cut")]
             records[SOUND] = sound.build_sound(self.lake, self.capture, heard[0], self.view.result.grid, muted).location
@@ -141,10 +151,10 @@ class Redaction:
 
 
 def _is_dismissed(span: Interval, kind: str, decisions: list[PrivacyDecision]) -> bool:
-    """Only as a whole. Bounds may be rounded to the millisecond."""
+    """Only as a whole."""
     return any(
         not each.interval
-        or (each.interval.start_ns - 500_000 <= span.start_ns and span.end_ns <= each.interval.end_ns + 500_000)
+        or (each.interval.start_ns - HALF_MS_NS <= span.start_ns and span.end_ns <= each.interval.end_ns + HALF_MS_NS)
         for each in decisions
         if (each.action, each.kind, each.stream) == ("dismiss", kind, None)
     )

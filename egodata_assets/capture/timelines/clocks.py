@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.take import Signal, Take
 from egodata_assets.capture.signals.timing import Integers, Timing
@@ -36,6 +37,10 @@ class Placed:
         if self.arrivals_ns is None:
             return self.times_ns
         return np.maximum.accumulate(np.maximum(self.times_ns, self.arrivals_ns))
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        """In time order, with NaN for null."""
+        return self.signal.column(name)[self.rows]
 
     @classmethod
     def alone(cls, signal: Signal) -> "Placed":

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from egodata_assets.capture.signals.timing import ticks_to_ns
+from egodata_assets.capture.signals.timing import HALF_MS_NS, ticks_to_ns
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.features import NO_COMMAND, log_rows
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
@@ -309,7 +309,7 @@ def task_success(aligned: Aligned) -> Iterator[Finding]:
         return
     rows = _by_tick(state, (field for field, _, _ in criteria))
     last_ticks = [
-        int(state.ticks[max(int(np.searchsorted(state.times_ns, end_ns - 500_000)) - 1, 0)]) for end_ns, _ in ends
+        int(state.ticks[max(int(np.searchsorted(state.times_ns, end_ns - HALF_MS_NS)) - 1, 0)]) for end_ns, _ in ends
     ]
 
     def faults() -> Faults:

@@ -35,11 +35,8 @@ class Aligned:
 
     def game(self) -> tuple[Placed, Placed, Fraction] | None:
         """The video, the actions and the tick rate, if this is a game session that has all three."""
-        engine, camera, actions = (
-            self.timeline.take.manifest.engine,
-            self.timeline.camera,
-            self.timeline.placed.get(ACTIONS),
-        )
+        engine = self.timeline.take.manifest.engine
+        camera, actions = self.timeline.camera, self.timeline.placed.get(ACTIONS)
         return (camera, actions, engine.tick_hz) if engine and camera and actions else None
 
 
@@ -128,12 +125,8 @@ def video_length(aligned: Aligned) -> Iterator[Finding]:
         return
     camera, actions, tick_hz = game
     frame_ns, limit = NS_PER_S / rate_hz, aligned.measured.program.thresholds.video_length_frames
-    path, engine, tick_ns = (
-        camera.signal.file.path,
-        aligned.timeline.take.manifest.engine,
-        math.ceil(NS_PER_S / tick_hz),
-    )
-    times_ns = camera.times_ns if camera.tick_times_ns is None else camera.tick_times_ns
+    path, engine = camera.signal.file.path, aligned.timeline.take.manifest.engine
+    times_ns, tick_ns = camera.sampled_ns, math.ceil(NS_PER_S / tick_hz)
     if engine and engine.fps and engine.fps != rate_hz:
         message = f"{path} runs at {float(rate_hz):g} fps, and the session says {float(engine.fps):g}."
         yield Finding(False, message, float(rate_hz), float(engine.fps), camera.signal.name)

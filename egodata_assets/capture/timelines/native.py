@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from egodata_assets.capture.signals.take import Signal
+from egodata_assets.capture.signals.timing import ROUNDING_NS
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.features import columns_for
 from egodata_assets.capture.timelines.steps import Schedule
@@ -57,7 +58,7 @@ def _write(schedule: Schedule, placed: Placed, columns: Sequence[str] | None, pa
     source = pq.ParquetFile(placed.signal.table)
     times_ns = np.full(source.metadata.num_rows, np.iinfo(np.int64).min)
     times_ns[placed.rows] = placed.sampled_ns
-    edges_ns = np.append(schedule.moments_ns, schedule.grid.time_ns(schedule.grid.steps)) - 2
+    edges_ns = np.append(schedule.moments_ns, schedule.grid.time_ns(schedule.grid.steps)) - ROUNDING_NS
     steps = np.searchsorted(edges_ns, times_ns, side="right") - 1
     kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE, THUMBNAIL)]
     kept = kept if columns is None else [name for name in kept if name in (*columns, *_TIMES)]

@@ -7,7 +7,7 @@ import numpy as np
 from egodata_assets.capture.signals.pictures import repeated_frames
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.gates import Aligned
-from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of, values_of
+from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of
 from egodata_assets.core.errors import counted
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Disposition, Family
@@ -48,7 +48,7 @@ def covered_lens(aligned: Aligned) -> Iterator[Finding]:
     """The picture is not all below `dark_level`, of 255, for `bad_picture_s`. A game's is not dark throughout."""
     for camera in _cameras(aligned):
         limits = aligned.measured.program.thresholds
-        dark = values_of(camera, "brightest") < limits.dark_level
+        dark = camera.column("brightest") < limits.dark_level
         stretches = (
             stretches_of(camera, dark, limits.bad_picture_s)
             if aligned.timeline.take.has_lens(camera.signal) or dark.all()
@@ -61,7 +61,7 @@ def covered_lens(aligned: Aligned) -> Iterator[Finding]:
 def exposure(aligned: Aligned) -> Iterator[Finding]:
     """No more than `max_clipped_share` of a real camera's picture is pure white for `bad_picture_s`."""
     for camera in _lenses(aligned):
-        limits, clipped = aligned.measured.program.thresholds, values_of(camera, "clipped")
+        limits, clipped = aligned.measured.program.thresholds, camera.column("clipped")
         stretches = stretches_of(camera, clipped > limits.max_clipped_share, limits.bad_picture_s)
         yield finding_of(
             camera,
@@ -77,7 +77,7 @@ def exposure(aligned: Aligned) -> Iterator[Finding]:
 def blur(aligned: Aligned) -> Iterator[Finding]:
     """Sharpness, from 0 to 1, is not below `min_sharpness` for `bad_picture_s`. With no threshold, it is unverified."""
     for camera in _cameras(aligned):
-        limits, sharpness = aligned.measured.program.thresholds, values_of(camera, "sharpness")
+        limits, sharpness = aligned.measured.program.thresholds, camera.column("sharpness")
         median = round(float(np.median(sharpness)), 3)
         if limits.min_sharpness is None:
             yield Finding(
@@ -98,7 +98,7 @@ def blur(aligned: Aligned) -> Iterator[Finding]:
 def constant_size(aligned: Aligned) -> Iterator[Finding]:
     """Every frame has the same size. If not, each is fitted to the export by itself."""
     for camera in _cameras(aligned):
-        sizes = np.column_stack([values_of(camera, "width"), values_of(camera, "height")]).astype(int)
+        sizes = np.column_stack([camera.column("width"), camera.column("height")]).astype(int)
         other = (sizes != sizes[0]).any(axis=1)
         fault = "the size is {}×{}, not {}×{},".format(*sizes[other.argmax()], *sizes[0])
         yield finding_of(camera, stretches_of(camera, other), fault, "keeps one size", 0, int(other.sum()))

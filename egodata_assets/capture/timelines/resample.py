@@ -7,10 +7,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from egodata_assets.capture.signals.timing import Integers, ticks_to_ns
+from egodata_assets.capture.signals.timing import ROUNDING_NS, Integers, ticks_to_ns
 from egodata_assets.core.records.time import NS_PER_S, Grid
 
-_ROUNDING_NS = 2  # two times that are equal as fractions may each have been rounded down
 _PATIENCE = Fraction(3, 5)  # of a stream's period
 
 
@@ -37,7 +36,7 @@ def latest_at_or_before(steps_ns: Integers, samples_ns: Integers, resolution_ns:
 
     A file that rounds its timestamps to `resolution_ns` writes a frame of 66.67 ms as 67. That is the step's own.
     """
-    return np.searchsorted(samples_ns, steps_ns + resolution_ns // 2 + _ROUNDING_NS, side="right") - 1
+    return np.searchsorted(samples_ns, steps_ns + resolution_ns // 2 + ROUNDING_NS, side="right") - 1
 
 
 def in_turn(
@@ -77,6 +76,6 @@ def fresh(positions: Integers, steps_ns: Integers, samples_ns: Integers, step_ns
 def on_their_own_tick(steps_ns: Integers, actions_ns: Integers, tick_hz: Fraction) -> Picks:
     """An action belongs to its tick alone. It is never carried into a tick that has none."""
     positions = latest_at_or_before(steps_ns, actions_ns)
-    too_old = steps_ns - actions_ns[np.maximum(positions, 0)] > math.floor(NS_PER_S / tick_hz) - 2 * _ROUNDING_NS
+    too_old = steps_ns - actions_ns[np.maximum(positions, 0)] > math.floor(NS_PER_S / tick_hz) - 2 * ROUNDING_NS
     positions = np.where(too_old, -1, positions)
     return Picks(positions, (positions >= 0) & (np.diff(positions, prepend=-1) != 0))

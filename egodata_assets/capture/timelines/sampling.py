@@ -8,7 +8,7 @@ import numpy as np
 from egodata_assets.capture.signals.pictures import Flags
 from egodata_assets.capture.signals.poses import looks_like_a_rotation, rotations_in
 from egodata_assets.capture.signals.take import ACTION, Signal
-from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.capture.signals.timing import ROUNDING_NS, Integers
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.features import Values, values_of
 from egodata_assets.capture.timelines.resample import latest_at_or_before
@@ -143,7 +143,7 @@ def _interpolated(
     """Between the samples on each side of a step, if both are sound and near. Other steps keep the latest."""
     times_ns, moments_ns = placed.times_ns, schedule.moments_ns
     before = latest_at_or_before(moments_ns, times_ns, placed.resolution_ns)
-    is_on_it = moments_ns - times_ns[before] <= placed.resolution_ns // 2 + 2
+    is_on_it = moments_ns - times_ns[before] <= placed.resolution_ns // 2 + ROUNDING_NS
     after = np.minimum(before + ~is_on_it, len(times_ns) - 1)
     spans_ns = times_ns[after] - times_ns[before]
     shares = np.where(is_on_it, 0, (moments_ns - times_ns[before]) / np.maximum(spans_ns, 1))
@@ -155,8 +155,8 @@ def _interpolated(
         if rotation.convention.startswith("quaternion"):  # the source's own choice between q and -q
             turned *= np.where((turned * blend[:, columns]).sum(axis=1, keepdims=True) < 0, -1, 1)
         blend[:, columns] = np.degrees(turned) if rotation.unit == "deg" and len(columns) == 3 else turned
-    is_between = (before >= 0) & (is_on_it | (after > before)) & (spans_ns <= max_span_ns + placed.resolution_ns + 2)
-    is_between &= np.isfinite(blend).all(axis=1)
+    is_between = (before >= 0) & (is_on_it | (after > before)) & np.isfinite(blend).all(axis=1)
+    is_between &= spans_ns <= max_span_ns + placed.resolution_ns + ROUNDING_NS
     return Sampled(
         replace(latest.values, numbers=np.where(is_between[:, None], blend, latest.values.numbers)),
         np.where(is_between, after, latest.positions),

@@ -13,7 +13,7 @@ from egodata_assets.capture.timelines.clocks import MASTER, SHARED, Placed
 from egodata_assets.capture.timelines.features import columns_for
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
 from egodata_assets.capture.timelines.sampling import FORCE_KINDS, HOUSEKEEPING, NOISY_KINDS
-from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of, values_of
+from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.programs.spec import StreamRequest
@@ -76,7 +76,7 @@ def missing_values(aligned: Aligned) -> Iterator[Finding]:
     for placed, _, columns in _sensors(aligned):
         # A tracker loses its hand all the time, and masks say so.
         if placed.signal.origin is not Origin.ESTIMATE and not aligned.timeline.take.is_optional(placed.signal):
-            absent = {name: ~np.isfinite(values_of(placed, name)) for name in columns}
+            absent = {name: ~np.isfinite(placed.column(name)) for name in columns}
             if placed.signal.kind == "state":  # a joint with a publisher of its own may start a moment later
                 starting = placed.times_ns - placed.times_ns[0] <= to_ns(aligned.measured.program.thresholds.gap_s)
                 absent = {
@@ -97,7 +97,7 @@ def value_range(aligned: Aligned) -> Iterator[Finding]:
                 message = f"The program gives a range for `{written}`, which {placed.signal.name} lacks."
                 yield Finding(False, f"{message} The nearest is `{nearest(name, columns)}`.", stream=placed.signal.name)
                 continue
-            values = values_of(placed, name)
+            values = placed.column(name)
             faults[name] = stretches_of(placed, (values < least) | (values > most))
         if faults:
             ranges = {name: list(limits) for name, limits in request.ranges.items()}
@@ -111,7 +111,7 @@ def stuck_channels(aligned: Aligned) -> Iterator[Finding]:
     for placed, channels in _noisy_sensors(aligned):
         faults = {}
         for name in channels:
-            values = values_of(placed, name)
+            values = placed.column(name)
             held = _changes(values) == 0
             if placed.signal.kind in FORCE_KINDS:  # many read exactly zero out of contact
                 held &= values != 0
@@ -126,7 +126,7 @@ def saturation(aligned: Aligned) -> Iterator[Finding]:
     for placed, channels in _noisy_sensors(aligned):
         faults = {}
         for name in channels:
-            sizes = np.nan_to_num(np.abs(values_of(placed, name)), posinf=0)
+            sizes = np.nan_to_num(np.abs(placed.column(name)), posinf=0)
             clipped = np.zeros(len(sizes), bool)
             if len(np.unique(sizes)) > limit:  # a sensor at rest has few values, and is at its largest often
                 for first, end in runs_of(sizes == sizes.max()):
@@ -147,7 +147,7 @@ def plausible_units(aligned: Aligned) -> Iterator[Finding]:
             for unit in ("m/s^2", "rad/s")
         }
         if len(names := in_unit["m/s^2"]) == 3:
-            sizes = np.sqrt(sum(values_of(placed, name) ** 2 for name in names))
+            sizes = np.sqrt(sum(placed.column(name) ** 2 for name in names))
             if len(sizes := sizes[np.isfinite(sizes)]):
                 median = round(float(np.median(sizes)), 2)
                 message = f"{signal.file.path}: {signal.name} usually feels {median:g} m/s^2, and gravity is 9.81."
@@ -155,9 +155,7 @@ def plausible_units(aligned: Aligned) -> Iterator[Finding]:
                     _GRAVITY_RANGE[0] <= median <= _GRAVITY_RANGE[1], message, median, [*_GRAVITY_RANGE], signal.name
                 )
         if names := in_unit["rad/s"]:
-            fastest = round(
-                max(float(np.nan_to_num(np.abs(values_of(placed, name)), posinf=0).max()) for name in names), 2
-            )
+            fastest = round(max(float(np.nan_to_num(np.abs(placed.column(name)), posinf=0).max()) for name in names), 2)
             hint = "" if fastest <= _FASTEST_TURN else ", which suggests degrees"
             message = f"{signal.file.path}: {signal.name} turns at up to {fastest:g} rad/s{hint}."
             yield Finding(not hint, message, fastest, _FASTEST_TURN, signal.name)
@@ -172,7 +170,7 @@ def joints_move(aligned: Aligned) -> Iterator[Finding]:
             and columns
             and placed.timing.duration_ns >= to_ns(aligned.measured.program.thresholds.stuck_s)
         ):
-            resting = sum(len(np.unique(values_of(placed, name))) == 1 for name in columns)
+            resting = sum(len(np.unique(placed.column(name))) == 1 for name in columns)
             what = (
                 "its joints never move"
                 if resting == len(columns)
@@ -201,7 +199,7 @@ def tracking_jumps(aligned: Aligned) -> Iterator[Finding]:
                 / NS_PER_S
             )
             lengths = (name for name in columns if placed.signal.stream.units.get(name) == "m")
-            speeds = {name: np.abs(_changes(values_of(placed, name))) / seconds for name in lengths}
+            speeds = {name: np.abs(_changes(placed.column(name))) / seconds for name in lengths}
             if speeds:
                 faults = {name: stretches_of(placed, speed > limit) for name, speed in speeds.items()}
                 fastest = round(max(float(np.nan_to_num(speed, posinf=0).max()) for speed in speeds.values()), 2)

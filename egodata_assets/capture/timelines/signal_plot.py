@@ -65,7 +65,7 @@ def _lines(placed: Placed, start_s: float, end_s: float, gap_s: float) -> Iterat
     bins = np.clip((times_s - start_s) / (end_s - start_s) * _BINS, -1, _BINS).astype(int)
     firsts = np.flatnonzero(np.diff(bins, prepend=-2))
     breaks = 2 * np.flatnonzero(is_after_a_gap[firsts])
-    columns = [placed.signal.column(name)[placed.rows] for name in _columns(placed.signal)]
+    columns = [placed.column(name) for name in _columns(placed.signal)]
     for values in columns or [np.zeros(len(times_s))]:
         finite = np.where(np.abs(values) < 1e150, values, np.nan)
         extremes = np.column_stack([np.fmin.reduceat(finite, firsts), np.fmax.reduceat(finite, firsts)]).ravel()

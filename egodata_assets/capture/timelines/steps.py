@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.capture.signals.timing import ROUNDING_NS, Integers
 from egodata_assets.capture.timelines.clocks import Placed, Timeline, steady_rate_hz
 from egodata_assets.capture.timelines.resample import (
     Picks,
@@ -72,7 +72,7 @@ class Schedule:
 
     def ticks_in(self, tick_hz: Fraction) -> Integers:
         """Each step's tick, counted from the engine's first."""
-        return np.asarray(np.floor((self.moments_ns + 2) * float(tick_hz / NS_PER_S)), np.int64)
+        return np.asarray(np.floor((self.moments_ns + ROUNDING_NS) * float(tick_hz / NS_PER_S)), np.int64)
 
     def action_ticks(self, actions: Placed) -> Integers:
         """For each step, the position of the action on each tick from its own to the next step's, or -1.

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from egodata_assets.capture.signals.pictures import Flags, runs_of
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.gates import CUT_AROUND
@@ -13,10 +10,6 @@ from egodata_assets.core.gates import Finding
 from egodata_assets.core.records.time import Interval, to_ns, to_s
 
 AGAIN = f"Record the take again, or {CUT_AROUND}"
-
-
-def values_of(placed: Placed, column: str) -> NDArray[np.float64]:
-    return placed.signal.column(column)[placed.rows]
 
 
 def stretches_of(placed: Placed, flags: Flags, least_s: float = 0) -> list[Interval]:

@@ -6,6 +6,7 @@ For each placed stream, camera and feature it holds `row.NAME` (into the native 
 """
 
 import hashlib
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,14 @@ def digest_of_arrays(*arrays: NDArray[Any]) -> str:
     return hashlib.sha256(b"".join(np.ascontiguousarray(each).tobytes() for each in arrays)).hexdigest()
 
 
+def write_steps(columns: Mapping[str, NDArray[Any]], path: Path) -> None:
+    arrays = {
+        name: pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.ndim == 2 else values
+        for name, values in columns.items()
+    }
+    pq.write_table(pa.table(arrays), path, compression="zstd")
+
+
 class _Writer:
     def __init__(self, schedule: Schedule, rigging: Rigging) -> None:
         self._schedule, self._rigging, self._timeline, self._grid = schedule, rigging, schedule.timeline, schedule.grid
@@ -114,11 +123,7 @@ class _Writer:
             if not any(self._take.named(name) is camera for camera in self._take.exported_cameras.values())
         ]
         tables, streams = write_native_tables(self._schedule, self._features, into)
-        arrays = {
-            name: pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.ndim == 2 else values
-            for name, values in self._columns.items()
-        }
-        pq.write_table(pa.table(arrays), into / TABLE, compression="zstd")
+        write_steps(self._columns, into / TABLE)
         # Of the values, since Parquet's bytes change with its writer's version.
         contents = {name: digest_of_arrays(values) for name, values in self._columns.items()}
         contents |= {

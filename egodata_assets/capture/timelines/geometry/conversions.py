@@ -10,6 +10,7 @@ import numpy as np
 
 from egodata_assets.capture.signals.poses import looks_like_a_rotation, rotations_in
 from egodata_assets.capture.signals.take import Signal
+from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.geometry.rigging import Rigging, frames_of, is_static_link
 from egodata_assets.capture.timelines.sampling import Sampled, rotations_among, undeclared_rotation
@@ -33,6 +34,14 @@ class Vector:
     units: tuple[str | None, ...]
     frame: str | None
     has_hindsight: bool = False  # a stream that moved it has
+
+    @classmethod
+    def of(cls, placed: Placed, positions: Integers) -> "Vector":
+        """All of a stream's numbers at these positions, and NaN at -1."""
+        names = tuple(placed.signal.numeric_columns)
+        columns = [np.where(positions >= 0, placed.column(name)[positions], np.nan) for name in names]
+        numbers = np.array(columns).reshape(len(names), len(positions)).T
+        return cls(names, numbers, tuple(map(placed.signal.stream.units.get, names)), None)
 
     def columns(self, names: Sequence[str]) -> Numbers:
         return self.numbers[:, [self.names.index(name) for name in names]]
@@ -91,6 +100,11 @@ def _rotation_units(convention: str) -> list[str]:
     return ["rad" if has_angles(convention) else "1"] * len(names_of(convention))
 
 
+def pose_fields(convention: str) -> tuple[list[str], list[str]]:
+    """The names of a position and a rotation, and their units."""
+    return [*"xyz", *names_of(convention)], [*"mmm", *_rotation_units(convention)]
+
+
 def _rewritten(vector: Vector, rotation: RotationFields, convention: str, suffix: str) -> Vector:
     """The rotation's new fields take the place of its first old one."""
     turned = from_matrices(to_matrices(vector.columns(rotation.fields), rotation.convention, rotation.unit), convention)
@@ -121,8 +135,8 @@ class _Converter:
         if (np.linalg.det(matrices[sound, :3, :3]) < 0).any():
             raise BadDataError(f"{wanted} joins a left-handed frame and a right-handed one, so no rotation states it.")
         numbers = np.hstack([matrices[:, :3, 3], from_matrices(matrices[:, :3, :3], convention)])
-        units = ("m", "m", "m", *_rotation_units(convention))
-        return Vector(("x", "y", "z", *names_of(convention)), numbers, units, wanted, self._has_hindsight)
+        names, units = pose_fields(convention)
+        return Vector(tuple(names), numbers, tuple(units), wanted, self._has_hindsight)
 
     def pixels(self, vector: Vector, mapping: FeatureMap) -> Vector:
         camera = self._take.named(mapping.camera)
@@ -189,13 +203,8 @@ class _Converter:
         return self._rigging.frames([*own, *moving])
 
     def _moving(self, placed: Placed, frames: tuple[str, str]) -> Transform:
-        signal, names = placed.signal, tuple(placed.signal.numeric_columns)
-        positions = self._schedule.picks(placed).positions
+        signal, positions = placed.signal, self._schedule.picks(placed).positions
         ages_ns = self._schedule.moments_ns - placed.known_ns[positions]
-        known = (positions >= 0) & (ages_ns <= to_ns(self._take.program.thresholds.gap_s))
-        numbers = np.column_stack([signal.column(name)[placed.rows[positions]] for name in names])
-        vector = Vector(
-            names, np.where(known[:, None], numbers, np.nan), tuple(map(signal.stream.units.get, names)), None
-        )
+        vector = Vector.of(placed, np.where(ages_ns <= to_ns(self._take.program.thresholds.gap_s), positions, -1))
         self._has_hindsight |= signal.has_hindsight
-        return vector.pose(frames, rotations_in(signal, names), signal.name)
+        return vector.pose(frames, rotations_in(signal, vector.names), signal.name)

@@ -10,7 +10,7 @@ from egodata_assets.capture.signals.poses import rotations_in
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
 from egodata_assets.capture.timelines.geometry import slip
 from egodata_assets.capture.timelines.geometry.rigging import Calibrated, frames_of
-from egodata_assets.capture.timelines.stretches import finding_of, stretches_of, values_of
+from egodata_assets.capture.timelines.stretches import finding_of, stretches_of
 from egodata_assets.capture.timelines.sync.comparison import Comparison
 from egodata_assets.core.errors import BadDataError, counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -123,7 +123,7 @@ def unit_rotations(aligned: Aligned) -> Iterator[Finding]:
         ):
             yield Finding(False, f"{signal.file.path} lacks a field of its `rotation`, {some_of(stated.fields)}.")
         for rotation in rotations:
-            rows = np.column_stack([values_of(placed, name) for name in rotation.fields])
+            rows = np.column_stack([placed.column(name) for name in rotation.fields])
             flaws, sound = np.zeros(len(rows)), (np.abs(rows) < 1e12).all(axis=1)
             flaws[sound] = flaws_of(rows[sound], rotation.convention)
             stretches, fault = (

@@ -50,7 +50,7 @@ def slip_against_gyro(windows: list[Window]) -> Slip | None:
 
 def slip_against_scene(camera: Placed, limit: float) -> Slip | None:
     """How far the picture has moved by its end, in widths. Creeping below the flow's own noise is not seen."""
-    shifts = np.column_stack([camera.signal.column(name)[camera.rows] for name in ("shift_x", "shift_y", "roll")])
+    shifts = np.column_stack([camera.column(name) for name in ("shift_x", "shift_y", "roll")])
     if np.isfinite(shifts).all(axis=1).mean() < 0.5:
         return None
     shifts = np.nan_to_num(shifts * [1, 1, 0.5])
