@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from egodata_assets.capture import ledger, upkeep
@@ -14,6 +14,7 @@ from egodata_assets.core.lake.store import read_file
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import Record, is_name
 from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.streams import Reading
@@ -43,7 +44,7 @@ def of_capture(lake: Lake, programs: Programs, written: str) -> Uses:
     found = list(_uses(lake, programs, lambda state: state.id == capture))
     for name, gone in versions.erased(lake).items():
         if episodes := tuple(each for each in gone.other_episodes if ledger.owner_of(lake, each) == capture):
-            runs = _runs(lake, gone.digest, episodes)
+            runs = _trained_on(training_runs(lake), gone.digest, episodes)
             found.append(
                 Use(release=str(name), state="erased", digest=gone.digest, episodes=episodes, derived=(), runs=runs)
             )
@@ -119,7 +120,7 @@ def _uses(
             waiting = {source for each in waiting for source in ever(each)[1]} - seen
         return has_it(state), any(ever(each)[0] for each in seen)
 
-    affected = recall.affected(lake, programs)
+    affected, runs = recall.affected(lake, programs), training_runs(lake)
     for name in versions.names(lake):
         release = versions.load(lake, name)
         plan, episodes, derived = release.record.result.plan, [], []
@@ -131,19 +132,17 @@ def _uses(
         if episodes or ships_it(plan):
             yield Use(
                 release=str(name),
-                state=("recalled" if release.approval else "blocked") if name in affected else release.state,
+                state=release.state_without_a_right if name in affected else release.state,
                 digest=plan.digest,
                 episodes=tuple(episodes),
                 derived=tuple(derived),
-                runs=_runs(lake, plan.digest, tuple(episodes)),
+                runs=_trained_on(runs, plan.digest, episodes),
                 ships_it=ships_it(plan),
             )
 
 
-def _runs(lake: Lake, digest: str, episodes: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(
-        run.name for run in training_runs(lake) if run.digest == digest and {*episodes} & {*(run.episodes or ())}
-    )
+def _trained_on(runs: Sequence[TrainingRun], digest: str, episodes: Sequence[str]) -> tuple[str, ...]:
+    return tuple(run.name for run in runs if run.digest == digest and {*episodes} & {*(run.episodes or ())})
 
 
 def _erased(lake: Lake) -> tuple[str, ...]:

@@ -8,6 +8,8 @@ import av
 import pytest
 from PIL import Image
 
+from egodata_assets.release import approval
+from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests.factories import capture_folder, game_session, read_stamp, stamp, video
 
 SMALL = {"width": 128, "height": 96}
@@ -117,3 +119,13 @@ def test_a_capture_its_calibration_and_its_guideline_lead_to_their_releases(plat
         ]
     assert "in 0 releases" in egodata("trace", "--calibration", "0" * 64).out
     assert "no guideline 2" in egodata("trace", "--guideline", "ego:2", status=1).err
+
+
+def test_a_rejected_version_stays_rejected_when_it_loses_a_right(platform, egodata, tmp_path):
+    platform.ingest(capture_folder(tmp_path / "k1", {"id": "k1"}, frames=8))
+    platform.build(version="1")
+    approval.reject(platform.lake, ReleaseName("ego", "1"), "Ada", "Too dark.")
+
+    egodata("rights", "withdraw", "--capture", "k1", "deliver")
+
+    assert [each["state"] for each in egodata("trace", "k1", "--json").json["releases"]] == ["rejected"]
