@@ -61,7 +61,7 @@ def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverag
     ]
     conditions, unstated = list[Covered](), {}
     for key in dict.fromkeys([*program.coverage, *_ALWAYS]):
-        values = [_values(each, key) for each in episodes]
+        values = [values_of(each, key) for each in episodes]
         if any(values) or key in program.coverage:
             conditions += _counted(key, values, program.coverage.get(key))
             unstated[key] = sum(not each for each in values)
@@ -79,7 +79,8 @@ def same_value(written: str) -> str:
     return "+".join(map(person_key, written.split("+")))
 
 
-def _values(conditions: Conditions, key: str) -> set[str]:
+def values_of(conditions: Conditions, key: str) -> set[str]:
+    """For the key `a+b`, each pair of their values."""
     return {"+".join(each) for each in product(*(conditions.get(part, ()) for part in key.split("+")))}
 
 

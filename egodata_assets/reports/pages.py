@@ -80,8 +80,9 @@ def capture_page(funnel: Funnel, name: str) -> str:
 def _strips(funnel: Funnel | None, releases: Iterable[OfRelease]) -> dict[object, str]:
     """Each example's pictures, or why it has none."""
     strips: dict[object, str] = {}
-    for each in (each for release in releases for each in release.examples) if funnel else ():
-        assert funnel
+    if not funnel:
+        return strips
+    for each in (each for release in releases for each in release.examples):
         if not each.is_as_built:
             strips[each] = "No picture: the capture's own is not the one that this version saw."
             continue

@@ -39,6 +39,7 @@ WORDS = {
     "longest_gap": ("Part of the recording is missing.", "Use a faster or emptier memory card, and record it again."),
     "action_on_every_tick": ("Some of the controls were not saved.", "Close other programs, and play it again."),
 }
+_OF_AN_UPLOAD = ("recording", "expected_files", "checksums", "complete_decoding")
 _OF_A_REVIEW = {
     "task_fidelity": ("It does not show the task as it was asked for.", "Read the task again, and record it anew."),
     "critical_action_visible": ("The key moment is out of the picture.", "Look at your hands, and record it again."),
@@ -91,7 +92,7 @@ def _retakes(lake: Lake, row: Row, repeated: set[str]) -> Iterator[Retake]:
     if state.disposition.holds:
         names = [name for name in row["holding"] if name in repeated]
         # What is missing from a broken upload says nothing of how it was recorded.
-        for name in [name for name in list(WORDS)[:4] if name in names][:1] or names:
+        for name in [name for name in _OF_AN_UPLOAD if name in names][:1] or names:
             checks = [check for check in state.checks if check.name == name and check.holds]
             words = WORDS.get(name, (checks[0].message, "Record it again."))
             yield retake(name, words, [stretch for check in checks for stretch in check.stretches])

@@ -10,11 +10,10 @@ from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.feedback import Metric, TrainingRun, Trial
-from egodata_assets.core.records.release import Split
 from egodata_assets.release import changes, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports.coverage import same_value
-from egodata_assets.reports.feedback.training import plan_of
+from egodata_assets.reports.feedback.training import plan_of, trained_on
 from egodata_assets.reports.intervals import wilson
 
 type Cells = dict[tuple[str | None, ...], list[Trial]]
@@ -151,8 +150,7 @@ def _training(lake: Lake, first: TrainingRun, second: TrainingRun) -> Iterator[s
         if not plan:
             yield f"{name} was erased, so what {run.name} trained on is no longer known."
             continue
-        ids = set(run.episodes or ())
-        own = [e for e in plan.episodes if (e.split is Split.TRAIN if run.episodes is None else e.id in ids)]
+        own = trained_on(run, plan)
         frames = sum(each.frames for each in own)
         synthetic = sum(each.frames for each in own if each.made_by and not each.made_by.is_real) / max(frames, 1)
         unstated = sum(each.frames for each in own if not each.made_by) / max(frames, 1)

@@ -11,7 +11,7 @@ import numpy as np
 import scipy  # its parts load when they are first used
 from numpy.typing import NDArray
 
-from egodata_assets.reports.coverage import Conditions, same_value
+from egodata_assets.reports.coverage import Conditions, same_value, values_of
 from egodata_assets.reports.feedback.statistics import (
     Groups,
     Numbers,
@@ -98,7 +98,7 @@ class Study:
     def _stated_by(self, key: str) -> list[set[str]]:
         """The values of each of the key's groups."""
         firsts = np.unique(self._groups(*key.split("+")), return_index=True)[1]
-        return [_values_of(self.trials[first].conditions, key) for first in firsts]
+        return [values_of(self.trials[first].conditions, key) for first in firsts]
 
     @cached_property
     def _episodes(self) -> Groups | None:
@@ -152,7 +152,7 @@ class Study:
         if "+" in key and key not in self._holders:
             found = self._holders[key] = {}
             for number, episode in enumerate(self._training):
-                for value in _values_of(episode, key):
+                for value in values_of(episode, key):
                     found.setdefault(value, set()).add(number)
         return self._holders.get(key, {})
 
@@ -230,10 +230,6 @@ class Study:
                 is_uneven = np.nanmax(shares) - np.nanmin(shares) >= _LEAST_CONTRAST
                 if is_uneven and all(_share_within(suspect, each) > 1e-9 for each in blocks):
                     yield suspect
-
-
-def _values_of(conditions: Conditions, key: str) -> set[str]:
-    return {"+".join(each) for each in product(*(conditions.get(part, ()) for part in key.split("+")))}
 
 
 def _share_within(suspect: Suspect, groups: Groups) -> float:

@@ -32,6 +32,12 @@ def plan_of(lake: Lake, name: ReleaseName) -> Plan | None:
     return None if lake.store.entry(name.erasure) else versions.load(lake, name).record.result.plan
 
 
+def trained_on(run: TrainingRun, plan: Plan) -> list[ReleasedEpisode]:
+    """The train split stands in where the run does not say."""
+    used = set(run.episodes or ())
+    return [each for each in plan.episodes if (each.split is Split.TRAIN if run.episodes is None else each.id in used)]
+
+
 def guideline_versions(lake: Lake, plan: Plan, episode: ReleasedEpisode) -> set[int]:
     """That its labels follow."""
     if not plan.labels or not (location := plan.pinned[episode.capture].annotations):
@@ -58,8 +64,7 @@ class Training:
 
     @cached_property
     def episodes(self) -> list[ReleasedEpisode]:
-        used, released = set(self.run.episodes or ()), self.plan.episodes if self.plan else ()
-        return [e for e in released if (e.split is Split.TRAIN if self.run.episodes is None else e.id in used)]
+        return trained_on(self.run, self.plan) if self.plan else []
 
     @cached_property
     def study(self) -> Study:
