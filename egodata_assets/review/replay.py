@@ -68,21 +68,13 @@ def _words(lake: Lake, state: CaptureState, episode: Episode | None, bounds: Int
         each.label for each in annotations_of(lake, state).labels if each.is_usable and is_within(each.label, bounds)
     )
     said += [(max(each.start_ns, bounds.start_ns), f"{each.kind}: {each.title} ({each.origin})") for each in labels]
-    stretches = (
-        (c, each)
-        for c in state.checks
-        for each in c.stretches
+    said += [
+        (max(each.start_ns, bounds.start_ns), f"{check.name}, {each}: {check.message.partition(':')[0]}")
+        for check in state.checks
+        for each in check.stretches
         if each.end_ns > bounds.start_ns and each.start_ns < bounds.end_ns
-    )
-    return sorted(
-        [
-            *said,
-            *(
-                (max(each.start_ns, bounds.start_ns), f"{c.name}, {each}: {c.message.partition(':')[0]}")
-                for c, each in stretches
-            ),
-        ]
-    )
+    ]
+    return sorted(said)
 
 
 def _layout(cameras: Mapping[str, Any], features: Mapping[str, Any], has_scene: bool) -> Any:

@@ -28,6 +28,8 @@ from egodata_assets.review.queue import Kind, policy_of, queue
 
 Seconds = Annotated[float, Field(ge=-(10**8), le=10**8)]
 
+_MARK_BOUNDS = "Mark a start with [, and a later end with ]."
+
 
 class Decision(Record):
     capture: str
@@ -50,7 +52,7 @@ class Decision(Record):
         if self.start_s is None and self.end_s is None:
             return None
         if self.start_s is None or self.end_s is None or to_ns(self.end_s) <= to_ns(self.start_s):
-            raise UsageError("Mark a start with [, and a later end with ].")
+            raise UsageError(_MARK_BOUNDS)
         return Interval(start_ns=to_ns(self.start_s), end_ns=to_ns(self.end_s))
 
 
@@ -69,16 +71,16 @@ class Session:
     def item(self, kind: Kind, capture: str, episode: str | None) -> dict[str, Any]:
         with self._writing:
             capture = upkeep.resolve(self.lake, capture)
-            if capture in upkeep.backlog(self.lake, user_programs()).stale:
+            if capture in upkeep.backlog(self.lake, user_programs(), columns=upkeep.STALENESS).stale:
                 self.process([capture])
         number, state = self._current(capture)
-        unseen, unlabelled = self._refusals(state)
+        unseen, unlabelled = self._refusals(state, upkeep.backlog(self.lake, user_programs()))
         details = details_of(CaptureRun(self.lake, user_programs(), capture), state, episode, may_see=not unseen)
         refusal = unseen or (unlabelled if kind in ("episode", "labels") else None)
         return details | {"state": number, "refusal": refusal and f"{capture}: {refusal}"}
 
     def video(self, capture: str, camera: str) -> Path:
-        backlog = upkeep.backlog(self.lake, user_programs())
+        backlog = upkeep.backlog(self.lake, user_programs(), columns=upkeep.STALENESS)
         state = handoff.cleared_for_viewing(self.lake, upkeep.resolve(self.lake, capture), backlog)
         if not state.layout or camera not in state.layout.cameras:
             raise UsageError(f"{capture} exports no such camera.")
@@ -87,9 +89,10 @@ class Session:
     def decide(self, decision: Decision) -> None:
         with self._writing:
             number, state = self._current(upkeep.resolve(self.lake, decision.capture))
-            if number != decision.state or state.id in upkeep.backlog(self.lake, user_programs()).stale:
+            backlog = upkeep.backlog(self.lake, user_programs())
+            if number != decision.state or state.id in backlog.stale:
                 raise EgodataError(f"{state.id} has changed since it was shown. Look at it again.")
-            unseen, unlabelled = self._refusals(state)
+            unseen, unlabelled = self._refusals(state, backlog)
             needs_the_clip = decision.of != "quarantine" and decision.action != "waive"
             if needs_the_clip and (refusal := unseen or (unlabelled if decision.of != "privacy" else None)):
                 raise EgodataError(f"{state.id}: {refusal}")
@@ -102,16 +105,14 @@ class Session:
             raise EgodataError(f"{capture} has not been judged. Run `egodata run`.")
         return number, state
 
-    def _refusals(self, state: CaptureState) -> tuple[str | None, str | None]:
+    def _refusals(self, state: CaptureState, backlog: upkeep.Backlog) -> tuple[str | None, str | None]:
         """Why it may not be seen, and why it may not be labelled."""
-        programs = user_programs()
-        backlog = upkeep.backlog(self.lake, programs)
         try:
             handoff.cleared_for_viewing(self.lake, state.id, backlog)
         except handoff.RefusedError as error:
             return str(error), str(error)
         try:
-            handoff.open_to_labels(self.lake, programs, backlog, state.id)
+            handoff.open_to_labels(self.lake, user_programs(), backlog, state.id)
         except handoff.RefusedError as error:
             return None, str(error)
         return None, None
@@ -137,7 +138,7 @@ class Session:
                 desk.reject(decision.target)
             case "take", "cut":
                 if not decision.interval:
-                    raise UsageError("Mark a start with [, and a later end with ].")
+                    raise UsageError(_MARK_BOUNDS)
                 desk.cut(decision.interval)
             case _:
                 raise UsageError(f"{decision.action!r} is not a decision on this.")
@@ -169,4 +170,4 @@ class Session:
                 "dismiss" if is_undoing else action, decision.interval, None, None, SPEECH if is_undoing else None
             )
         else:
-            raise UsageError("Mark a start with [, and a later end with ].")
+            raise UsageError(_MARK_BOUNDS)
