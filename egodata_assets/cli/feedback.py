@@ -132,22 +132,26 @@ def _number(value: float | None) -> str | None:
     return None if value is None else f"{value:.3g}"
 
 
+def _known_and_successes(run: TrainingRun) -> tuple[int, int]:
+    return sum(each.is_known for each in run.trials), sum(each.is_success for each in run.trials)
+
+
 def _about(run: TrainingRun) -> dict[str, Any]:
-    known, successes = sum(each.is_known for each in run.trials), sum(each.is_success for each in run.trials)
+    known, successes = _known_and_successes(run)
     interval = wilson(successes, known) if known else None
     return run.model_dump(mode="json") | {"known": known, "successes": successes, "interval": interval}
 
 
 def _list(runs: Sequence[TrainingRun], out: Output) -> None:
     def row(run: TrainingRun) -> tuple[object, ...]:
-        known, successes = sum(each.is_known for each in run.trials), sum(each.is_success for each in run.trials)
+        known, successes = _known_and_successes(run)
         low, high = wilson(successes, known)
-        stated = {"closed-loop": run.closed_loop, "independent": run.independent}
+        stated = {"closed-loop": run.closed_loop, "independent": run.independent} if run.trials else {}
         remarks = [{True: key, False: f"not {key}", None: f"{key} not stated"}[each] for key, each in stated.items()]
-        remarks = remarks * bool(run.trials) + [f"trained on {counted(len(run.leaked), 'test episode')}"] * bool(
-            run.leaked
-        )
-        remarks += [f"{len(run.trials) - known:,} more of unknown outcome"] * (known < len(run.trials))
+        if run.leaked:
+            remarks.append(f"trained on {counted(len(run.leaked), 'test episode')}")
+        if unknown := len(run.trials) - known:
+            remarks.append(f"{unknown:,} more of unknown outcome")
         return (
             run.name,
             f"{run.program}@{run.version}",

@@ -139,9 +139,9 @@ def _report(
     rows: list[dict[str, Any]], columns: Sequence[str], shown: Sequence[str], csv: str | None, out: Output, if_none: str
 ) -> int:
     def cell(value: object) -> object:
-        return (
-            "; ".join(value) if isinstance(value, list) else ("no", "yes")[value] if isinstance(value, bool) else value
-        )
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return "; ".join(value) if isinstance(value, list) else value
 
     if csv:
         Path(csv).expanduser().write_bytes(as_csv(columns, ([cell(row[name]) for name in columns] for row in rows)))
@@ -169,8 +169,12 @@ def decide(arguments: Namespace, out: Output) -> int:
         ids = [desk.standing(each).label.id for each in dict.fromkeys(arguments.labels)]
         if arguments.action == "retract":
             desk.retract(ids)
-        for each in ids if arguments.action != "retract" else ():
-            desk.accept(each, text=arguments.text) if arguments.action == "accept" else desk.reject(each)
+        elif arguments.action == "accept":
+            for each in ids:
+                desk.accept(each, text=arguments.text)
+        else:
+            for each in ids:
+                desk.reject(each)
         launch.process([capture])
         report_captures(lake, [capture], out, launch.failed)
     return 1 if launch.failed else 0

@@ -81,8 +81,9 @@ class Pilot:
         release = versions.load(self.lake, name)
         episodes = release.record.result.plan.episodes
         size = sum(each.size_bytes for file, each in release.record.files.items() if file.startswith("lerobot/"))
+        frames = sum(each.frames for each in episodes)
         for each in episodes:
-            share = each.frames / sum(other.frames for other in episodes)
+            share = each.frames / frames
             self._export_bytes[each.capture] = self._export_bytes.get(each.capture, 0) + size * share
         passed = f"{counted(len(episodes), 'episode')} loaded in LeRobotDataset as recorded."
         finding = release.failures[0].explanation if release.failures else passed

@@ -1,4 +1,4 @@
-"""`release build`, `approve` and `recall`."""
+"""`release build`, `approve`, `recall` and `freeze`, and `duplicates`."""
 
 import json
 import shlex

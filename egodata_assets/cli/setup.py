@@ -1,7 +1,6 @@
 """`init`, `record` and `ui`."""
 
 import shlex
-import socket
 from argparse import Namespace
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from egodata_assets.capture import upkeep
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli import pages
 from egodata_assets.cli.output import Output
-from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import open_lake
 from egodata_assets.release import versions
 from egodata_assets.sources.recorders import doom
@@ -45,13 +43,9 @@ def record_vizdoom(arguments: Namespace, out: Output) -> int:
 
 def ui(arguments: Namespace, out: Output) -> int:
     from egodata_assets.cli.launcher import serve_ui
+    from egodata_assets.review.server import listen
 
-    try:
-        socket.create_server(("127.0.0.1", arguments.port)).close()
-    except (OSError, OverflowError):
-        raise EgodataError(
-            f"Port {arguments.port} is not free. Stop what uses it, or give another with --port."
-        ) from None
+    listen(arguments.port).close()  # refuses a port that is taken
     with open_lake() as lake:
         captures, releases = list(upkeep.plain_keys_by_capture(lake)), versions.names(lake)
         if lake.is_local:
