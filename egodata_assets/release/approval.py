@@ -8,6 +8,7 @@ from egodata_assets.capture import catalog, drawing, ledger
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import PrivacyDecision, Status
 from egodata_assets.core.records.release import Approval, PinnedCapture, Plan, Rejection
@@ -23,10 +24,10 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
         raise UsageError("An approval names a person. Give a name.")
     if waive and not (why or "").strip():
         raise UsageError("A waiver records its reason. Give --why TEXT.")
-    release = versions.load(lake, name)
-    unverified = _unverified(lake, release.record.result.plan)
+    release, programs = versions.load(lake, name), user_programs()
+    unverified = _unverified(lake, programs, release.record.result.plan)
     waived = release.approval.waived if release.approval else waive
-    if reason := _objection(lake, release) or _not_waived(unverified, waived):
+    if reason := _objection(lake, programs, release) or _not_waived(unverified, waived):
         standing = f" The approval by {release.approval.by} stays on record." if release.approval else ""
         raise EgodataError(f"{name} cannot be approved: {reason}{standing}")
     assert release.seal
@@ -44,7 +45,7 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
     if rejection := lake.read(name.rejection, Rejection):
         raise EgodataError(f"{name} was rejected by {rejection.by} while it was approved. Build a new version.")
     lake.create(name.pointer, approval)
-    if name in recall.enforce(lake, user_programs()):
+    if name in recall.enforce(lake, programs):
         raise EgodataError(f"{name} lost a right while it was approved, and is recalled. Build a new version.")
     latest.follow_approval(lake, release, approval.by)
     return approval
@@ -72,7 +73,7 @@ def exposure(lake: Lake, plan: Plan) -> str | None:
     return None
 
 
-def _objection(lake: Lake, release: Release) -> str | None:
+def _objection(lake: Lake, programs: Programs, release: Release) -> str | None:
     record, plan = release.record, release.record.result.plan
     if release.name.is_pilot:
         return "it is a pilot, whose splits are not kept. Build a version with a number."
@@ -86,23 +87,20 @@ def _objection(lake: Lake, release: Release) -> str | None:
         return f"its {CHECKSUM_LIST} is gone. Run `egodata release build {plan.program} {plan.version}` to restore it."
     if release.state == "unproven" or not release.seal:
         return f"its proof has not run. Run `egodata release build {plan.program} {plan.version}` to finish it."
-    if blockers := [
-        f"{capture}: {why}"
-        for capture, why in recall.lost_rights(lake, user_programs(), plan, catalog.read(lake)).items()
-    ]:
+    table = catalog.read(lake)
+    if blockers := [f"{capture}: {why}" for capture, why in recall.lost_rights(lake, programs, plan, table).items()]:
         return f"rights are missing. Build a new version without these captures.\n  {some_of(blockers, 20, '\n  ')}"
     if not release.approval and (misfit := changes.misfit(lake, record.result, among=changes.DELIVERED)):
         return misfit
-    current = [state for capture in plan.captures if (state := _verdict_now(lake, plan, capture))]
+    current = [state for capture in plan.captures if (state := _verdict_now(lake, programs, plan, capture))]
     if held := [f"{state.id}: {state.reason}" for state in current if state.disposition.holds]:
         return f"captures in it have been held since it was built.\n  {some_of(held, 20, '\n  ')}"
-    queue = catalog.privacy_queue(catalog.read(lake)).filter(pl.col("privacy") == Status.NEEDS_REVIEW)
-    reviews = dict(queue.select("id", "reason").iter_rows()) | {
-        s.id: why for s in current for why in s.privacy.blockers
-    }
+    queue = catalog.privacy_queue(table).filter(pl.col("privacy") == Status.NEEDS_REVIEW)
+    reviews = dict(queue.select("id", "reason").iter_rows())
+    reviews |= {state.id: why for state in current for why in state.privacy.blockers}
     if waiting := [f"{capture}: {why}" for capture, why in reviews.items() if capture in plan.pinned]:
         return f"captures in it wait for a privacy review.\n  {some_of(waiting, 20, '\n  ')}"
-    if reason := next(choice.objections_since(lake, user_programs().find(plan.program), plan, current), None):
+    if reason := next(choice.objections_since(lake, programs.find(plan.program), plan, current), None):
         return reason
     built_with = {kind for capture in plan.captures for kind in capture.privacy.models}
     if kinds := sorted({kind for state in current for kind in state.privacy.models} - built_with):
@@ -111,27 +109,21 @@ def _objection(lake: Lake, release: Release) -> str | None:
         return exposed
     if unjudged := sorted(lake.markers("pending").keys() & plan.pinned.keys()):
         return f"there are decisions on {some_of(unjudged)} that no run has judged. Run `egodata run`."
-    found = verify(lake.store, record.folder)
-    if found.problems or found.checksum_list_sha256 != release.seal.files[CHECKSUM_LIST].sha256:
-        changed = some_of(found.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"
+    if changed := verify(lake.store, record.folder).changed_from(release.seal.files[CHECKSUM_LIST].sha256):
         return f"its files are not those that were proven ({changed}). Restore them, or build a new version."
     return None
 
 
-def _verdict_now(lake: Lake, plan: Plan, capture: PinnedCapture) -> CaptureState | None:
+def _verdict_now(lake: Lake, programs: Programs, plan: Plan, capture: PinnedCapture) -> CaptureState | None:
     """By the release's program if that draws on it, and else by its own."""
-    state, programs = ledger.current_state(lake, capture.id)[1], user_programs()
+    state = ledger.current_state(lake, capture.id)[1]
     if state and (program := programs.find(plan.program)) and state.program in program.draws_on:
         return drawing.verdict(lake, programs, capture.id, plan.program).state
     return state
 
 
-def _decided_since(lake: Lake, capture: PinnedCapture) -> list[PrivacyDecision]:
-    return lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)[capture.privacy.decisions :]
-
-
 def _is_exposed(lake: Lake, capture: PinnedCapture) -> bool:
-    since = _decided_since(lake, capture)
+    since = lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)[capture.privacy.decisions :]
     verdicts = [
         each.action for each in since if each.action in ("pass", "fail") and each.clips == capture.privacy.clips
     ]
@@ -139,11 +131,11 @@ def _is_exposed(lake: Lake, capture: PinnedCapture) -> bool:
     return has_failed or any(each.conceals for each in since)
 
 
-def _unverified(lake: Lake, plan: Plan) -> dict[str, list[str]]:
+def _unverified(lake: Lake, programs: Programs, plan: Plan) -> dict[str, list[str]]:
     """The captures in which nothing looked for each kind, and for which nobody has waived that."""
     found: dict[str, list[str]] = {}
     for capture in (each for each in plan.captures if each.privacy.unverified):
-        state = _verdict_now(lake, plan, capture)
+        state = _verdict_now(lake, programs, plan, capture)
         # A waiver, or a detector that found nothing, leaves the pixels as they were exported.
         privacy = state.privacy if state and state.privacy.clips == capture.privacy.clips else capture.privacy
         for kind in privacy.unverified:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from egodata_assets.core import progress
-from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Store
 
 CHECKSUM_LIST = "SHA256SUMS"
 MANIFEST = "manifest.json"
+FINDER_FILE = ".DS_Store"  # macOS leaves one in any folder that was looked at
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class Verification:
     problems: list[str]
     checksum_list_sha256: str
     failed_checks: list[str]  # of its proof, as its manifest records them
+
+    def changed_from(self, checksum_list_sha256: str) -> str:
+        """Empty if this is the very folder that was sealed with that list of checksums."""
+        if self.problems:
+            return some_of(self.problems, separator="; ")
+        return "" if self.checksum_list_sha256 == checksum_list_sha256 else f"{CHECKSUM_LIST} was rewritten"
 
 
 def verify(store: Store, folder: str = "") -> Verification:
@@ -46,7 +53,8 @@ def verify(store: Store, folder: str = "") -> Verification:
             if hasher.hexdigest() != sha256:
                 problems.append(f"{name}: changed; its checksum is not the listed one")
     # An added file matters: the loader reads every Parquet file that it finds.
-    added = [name for name in present if name not in (*expected, CHECKSUM_LIST) and Path(name).name != ".DS_Store"]
+    unlisted = (name for name in present if name not in expected and name != CHECKSUM_LIST)
+    added = [name for name in unlisted if Path(name).name != FINDER_FILE]
     problems += [f"{name}: not part of the release" for name in added]
     failed: list[str] = []
     if not problems:

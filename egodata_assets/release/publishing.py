@@ -12,7 +12,7 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Delivery, Plan
 from egodata_assets.core.records.rights import Right
 from egodata_assets.release import approval, folder, recall, versions
-from egodata_assets.release.folder import CHECKSUM_LIST, Verification
+from egodata_assets.release.folder import CHECKSUM_LIST, FINDER_FILE, Verification
 from egodata_assets.release.versions import ReleaseName
 
 _DRAFT = ".egodata-partial"
@@ -46,9 +46,7 @@ def publish(
     if why := _objection(lake, programs, release.record.result.plan, is_public):
         raise EgodataError(f"{name} cannot be published: {why}")
     source, approved = release.record.folder, release.approval.checksum_list_sha256
-    own = folder.verify(lake.store, source)
-    if own.problems or own.checksum_list_sha256 != approved:
-        changed = some_of(own.problems, separator="; ") or f"{CHECKSUM_LIST} was rewritten"
+    if changed := folder.verify(lake.store, source).changed_from(approved):
         raise EgodataError(f"{release.path} is not what was approved ({changed}). Restore it from a backup.")
     sizes = {entry.key.removeprefix(f"{source}/"): entry.size_bytes for entry in lake.store.list(source)}
     there = _already_there(lake, target, source, sizes)
@@ -60,7 +58,7 @@ def publish(
                 _copy(lake, f"{source}/{file}", target, file)
                 advance(sizes[file])
     found = folder.verify(target)
-    if found.problems or found.checksum_list_sha256 != approved:
+    if found.changed_from(approved):
         problems = some_of(found.problems, 20, "\n  ")
         raise EgodataError(
             f"{target.url()} does not verify. Delete these files there, and publish again.\n  {problems}"
@@ -75,12 +73,13 @@ def _objection(lake: Lake, programs: Programs, plan: Plan, is_public: bool) -> s
     """The rights are read as they stand now. Any copy needs `deliver`, whatever the program asks for."""
     table = catalog.read(lake)
 
-    def lacking(*rights: Right) -> dict[str, str]:
-        return recall.lost_rights(lake, programs, plan.model_copy(update={"rights": rights}), table)
+    def lacking(*rights: Right, among: set[str] | None = None) -> dict[str, str]:
+        return recall.lost_rights(lake, programs, plan.model_copy(update={"rights": rights}), table, among)
 
     lost = lacking(*dict.fromkeys([*plan.rights, Right.DELIVER, *[Right.PUBLISH] * is_public]))
     if labelled := {capture.id for capture in plan.captures if capture.annotations}:
-        lost = {capture: why for capture, why in lacking(Right.ANNOTATE).items() if capture in labelled} | lost
+        barred = lacking(Right.ANNOTATE, among=labelled)
+        lost = {capture: why for capture, why in barred.items() if capture in labelled} | lost
     if lost:
         listed = some_of((f"{capture}: {why}" for capture, why in lost.items()), 20, "\n  ")
         return f"rights are missing. Grant them, or build a version without these captures.\n  {listed}"
@@ -92,7 +91,7 @@ def _already_there(lake: Lake, target: Store, source: str, sizes: dict[str, int]
         raise UsageError(f"{target.url()} is inside the lake. Name the buyer's folder or bucket.")
     if target.entry(""):
         raise UsageError(f"{target.url()} is a file. Name a folder.")
-    present = {e.key: e.size_bytes for e in target.list() if Path(e.key).name not in (_DRAFT, ".DS_Store")}
+    present = {e.key: e.size_bytes for e in target.list() if Path(e.key).name not in (_DRAFT, FINDER_FILE)}
     others = [file for file, size in present.items() if sizes.get(file) != size]
     if CHECKSUM_LIST in present and target.read(CHECKSUM_LIST) != lake.store.read(f"{source}/{CHECKSUM_LIST}"):
         others = [CHECKSUM_LIST]
