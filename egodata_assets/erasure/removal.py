@@ -58,7 +58,7 @@ def erase(lake: Lake, scope: Scope) -> None:
         if store.entry(name.approval):
             recall.record(lake, name, Recall(by=scope.by, why="erasure", at=erased.at, episodes=erased.episodes))
         lake.create(name.erasure, erased)
-        for key in (name.record, name.record.rpartition("/")[0], f"working/_releases/{name.program}/{name.version}"):
+        for key in (name.record, name.record.rpartition("/")[0], name.working):
             lake.purge(key)
     for capture in scope.captures:  # the first two, so that nothing takes it up again while the rest goes
         places = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))

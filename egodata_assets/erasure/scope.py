@@ -92,12 +92,14 @@ class Holdings:
 
     def made_from(self, captures: Collection[str]) -> set[str]:
         """Other captures that were augmented or generated from these."""
-        return {each for each, sources in self._sources.items() if each not in captures and sources & {*captures}}
+        named = set(captures)
+        return {each for each, sources in self._sources.items() if each not in named and sources & named}
 
     def sharers(self, captures: Collection[str]) -> dict[str, tuple[str, ...]]:
         found: dict[str, set[str]] = {}
+        named = set(captures)
         for name, checksum in (each for capture in captures for each in self.recordings(capture)):
-            for other in self.holders[checksum.sha256] - set(captures):
+            for other in self.holders[checksum.sha256] - named:
                 found.setdefault(other, set()).add(name)
         return {other: tuple(sorted(found[other])) for other in sorted(found)}
 
@@ -194,11 +196,8 @@ class _Uploads:
         if any(each.source == arrival.source for each in self.erased):
             return []
         files = {name: self._checksum(entry) for name, entry in arrival.files.items() if name not in arrival.manifests}
-        return (
-            [max(files.values(), key=lambda each: each.size_bytes)]
-            if any(each.size_bytes for each in files.values())
-            else []
-        )
+        largest = max(files.values(), key=lambda each: each.size_bytes, default=None)
+        return [largest] if largest and largest.size_bytes else []
 
     def _places(self, revisions: list[Revision]) -> set[str]:
         root = as_text(self.lake.store.url())

@@ -15,7 +15,7 @@ from egodata_assets.core.records.base import Checksum, Record
 from egodata_assets.integrity import places
 from egodata_assets.integrity.dependents import Dependents, Tracer
 from egodata_assets.integrity.survey import Fault, Problem, Survey
-from egodata_assets.release.folder import CHECKSUM_LIST
+from egodata_assets.release.folder import CHECKSUM_LIST, FINDER_FILE
 
 _DISPENSABLE = (f"{catalog.SNAPSHOTS}/", "raw/copied/", "working/_reports/")
 
@@ -95,7 +95,7 @@ class Check:
         releases = (folder for folder in survey.folders if folder.startswith("export/"))
         sealed = {folder for folder in releases if f"{folder}/{CHECKSUM_LIST}" in survey.checksums}
         for key in survey.entries.keys() - survey.checksums.keys():
-            if places.attempt_of(key) in sealed and PurePosixPath(key).name != ".DS_Store":
+            if places.attempt_of(key) in sealed and PurePosixPath(key).name != FINDER_FILE:
                 survey.faults[key] = Fault(Problem.ADDED, "It is in a release's folder, and no part of that release.")
 
     def _behind(self) -> Iterator[Damage]:

@@ -168,9 +168,7 @@ class Survey:
             self.users[pseudonyms.KEY].append(key)
             self.users[f"decisions/splits/{release.program}"].append(key)
             if (listing := f"{step.folder}/{CHECKSUM_LIST}") in self.entries:
-                self._required[f"working/_releases/{release.program}/{release.version}/{SEAL}/{places.RECORD}"] = (
-                    listing
-                )
+                self._required[f"{release.working}/{SEAL}/{places.RECORD}"] = listing
         if step.method == "chapters":  # no state names each chapter's own reading
             readings = f"working/{places.capture_of(key)}/read_{video.READER.name}"
             for chapter in step.inputs.values():

@@ -63,6 +63,7 @@ class CanonicalEpisode:
         whole, span, keys = self.episode, slice(frames.start, frames.stop), layout.keys
         times_ns, is_last = self.columns[STEP_TIME], frames.stop == whole.frames
         start_ns = int(times_ns[frames.start]) if frames.start else whole.start_ns
+        kept = column_types(layout)
         later = {frame - frames.start: task for frame, task in whole.later_tasks.items() if frame in frames[1:]}
         changes = {
             "id": name,
@@ -81,7 +82,7 @@ class CanonicalEpisode:
             episode=whole.model_copy(update=changes),
             cameras={key: replace(each, frames=each.frames[span]) for key, each in self.cameras.items() if key in keys},
             depths={key: replace(each, frames=each.frames[span]) for key, each in self.depths.items() if key in keys},
-            columns={name: values[span] for name, values in self.columns.items() if name in column_types(layout)},
+            columns={name: values[span] for name, values in self.columns.items() if name in kept},
             ticks=None if self.ticks is None else self.ticks[span],
             language=Language(),
         )
@@ -101,7 +102,8 @@ def column_types(layout: Layout) -> dict[str, str]:
 def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> Iterator[CanonicalEpisode]:
     """One capture's files are on this machine at a time, so use each episode before asking for the next."""
     for capture, own in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
-        view, labels = lake.pinned(capture.view, View), CaptureLabels.of(lake, capture)
+        labels = CaptureLabels.of(lake, capture)
+        view = labels.view
         filmed = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
         ranged = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
         (held, table), native = steps_of(lake, view, capture.retargeting), NativeStreams(lake, capture, view)

@@ -27,9 +27,7 @@ def refuse_unless_supplied(plan: Plan, program: Program) -> None:
 def _lacking(plan: Plan, program: Program) -> Iterator[str]:
     layout, route = plan.layout, program.transfer.route
     is_of_people = program.supervision in ("egocentric", "handheld")
-    predicts_actions = any(
-        "action" in each.lower().split() or "actions" in each.lower().split() for each in program.predicts
-    )
+    predicts_actions = any(word in ("action", "actions") for each in program.predicts for word in each.lower().split())
     if ACTION not in layout.features and (
         route in (Route.RETARGETING, Route.JOINT_TRAINING) or (predicts_actions and (route or is_of_people))
     ):
@@ -49,10 +47,8 @@ def _lacking(plan: Plan, program: Program) -> Iterator[str]:
     ):
         yield f"no episode is a {' or a '.join(sorted(absent))}. Label outcomes, and build it with --for evaluator."
     if route is Route.JOINT_TRAINING and len(kinds := {each.embodiment in _HUMAN for each in plan.episodes}) < 2:
-        absent_kind, found = (
-            "robot" if kinds.pop() else "human",
-            {each.embodiment or "not stated" for each in plan.episodes},
-        )
+        absent_kind = "robot" if kinds.pop() else "human"
+        found = {each.embodiment or "not stated" for each in plan.episodes}
         yield f"it has no {absent_kind} episode (only {some_of(sorted(found))}). Name their program under `draws_on`."
 
 

@@ -60,20 +60,28 @@ class ReleaseName:
         return f"export/{self.program}/{self.version}/record.json"
 
     @property
+    def working(self) -> str:
+        return proofs.folder_of(self.program, self.version)
+
+    @property
     def outline(self) -> str:
-        return f"working/_releases/{self.program}/{self.version}/outline.json"
+        return f"{self.working}/outline.json"
+
+    @property
+    def _decisions(self) -> str:
+        return f"decisions/releases/{self.program}/{self.version}"
 
     @property
     def approval(self) -> str:
-        return f"decisions/releases/{self.program}/{self.version}/approval.json"
+        return f"{self._decisions}/approval.json"
 
     @property
     def rejection(self) -> str:
-        return f"decisions/releases/{self.program}/{self.version}/rejection.json"
+        return f"{self._decisions}/rejection.json"
 
     @property
     def deliveries(self) -> str:
-        return f"decisions/releases/{self.program}/{self.version}/deliveries"
+        return f"{self._decisions}/deliveries"
 
     @property
     def pointer(self) -> str:
@@ -81,7 +89,7 @@ class ReleaseName:
 
     @property
     def recalls(self) -> str:
-        return f"decisions/releases/{self.program}/{self.version}/recalls"
+        return f"{self._decisions}/recalls"
 
     @property
     def recall_pointer(self) -> str:
@@ -89,7 +97,7 @@ class ReleaseName:
 
     @property
     def erasure(self) -> str:
-        return f"decisions/releases/{self.program}/{self.version}/erased.json"
+        return f"{self._decisions}/erased.json"
 
 
 class Outline(Record):

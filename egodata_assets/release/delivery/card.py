@@ -11,7 +11,7 @@ from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.release.delivery.dictionary import origin_of
-from egodata_assets.release.delivery.evidence import why_excluded
+from egodata_assets.release.delivery.evidence import when_rights_end, why_excluded
 from egodata_assets.release.delivery.markdown import as_text, table
 from egodata_assets.release.versions import Release
 
@@ -170,17 +170,12 @@ def _labels(plan: Plan, rules: dict[str, str]) -> Iterator[str]:
 
 def _privacy(plan: Plan, program: Program) -> Iterator[str]:
     states, policy, total = [each.privacy for each in plan.captures], program.privacy, len(plan.captures)
-    grants = [grant for each in plan.captures for grant in each.grants.values()]
     unreferenced = sum(any(not grant.reference for grant in each.grants.values()) for each in plan.captures)
-    until = min((grant.expires for grant in grants if grant.expires), default=None)
     yield (
         "`manifest.json` has each capture's grants. People, sessions, places and devices are keyed pseudonyms. "
-        + (f"The first right to end does so on {until:%Y-%m-%d}. " if until else "No right has an end date. ")
-        + (
-            f"{unreferenced} of {counted(total, 'capture')} give no consent or policy reference."
-            if unreferenced
-            else ""
-        )
+        f"{when_rights_end(plan)} "
+        + f"{unreferenced} of {counted(total, 'capture')} give no consent or policy reference."
+        * bool(unreferenced)
     )
     rows = []
     for kind in (*KINDS, SPEECH):

@@ -39,10 +39,8 @@ def describe(
 
 
 def _splits(lake: Lake, plan: Plan, program: Program) -> dict[str, Any]:
-    public, tested = (
-        {each.id: each.public_id for each in plan.captures},
-        {e.id for e in plan.by_split().get(Split.TEST, ())},
-    )
+    public = {each.id: each.public_id for each in plan.captures}
+    tested = {each.id for each in plan.by_split().get(Split.TEST, ())}
     return {
         "claim": plan.claim,
         "asked": program.split,

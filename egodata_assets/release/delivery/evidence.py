@@ -43,12 +43,16 @@ def why_excluded(excluded: Excluded) -> str:
     return _WHY_EXCLUDED.get(excluded.code, f"Held as `{excluded.code}`{by}")
 
 
-def usage_conditions(plan: Plan, program: Program) -> list[str]:
+def when_rights_end(plan: Plan) -> str:
     ends = [grant.expires for each in plan.captures for grant in each.grants.values() if grant.expires]
+    return f"The first right to end does so on {min(ends):%Y-%m-%d}." if ends else "No right has an end date."
+
+
+def usage_conditions(plan: Plan, program: Program) -> list[str]:
     return [
         f"It was built for the use `{plan.use}`.",
         f"Every capture then had the rights: {', '.join(plan.rights)}. It shows no other.",
-        f"The first right to end does so on {min(ends):%Y-%m-%d}." if ends else "No right has an end date.",
+        when_rights_end(plan),
         "A contributor may withdraw. The release is then recalled, and the recalled episodes must not be used.",
         f"Licence: {program.license}" if program.license else "It states no licence: ask whoever delivered it.",
     ]

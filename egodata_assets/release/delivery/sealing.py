@@ -40,10 +40,12 @@ _OF_THE_PLAN = {
 def seal(lake: Lake, name: ReleaseName) -> Derived[Seal]:
     """Its files are made once and then copied in, so that builds which race or die still leave the same bytes."""
     release = versions.load(lake, name)
+    if release.seal:
+        return release.seal
     record = release.record
     step = Step(SEAL, VERSION, {"release": record.folder})
-    sealed = release.seal or lake.commit(proofs.place_of(record, SEAL), step, Seal, partial(_write, lake, release))
-    for file in () if release.seal else sorted(sealed.files, key=lambda file: file == CHECKSUM_LIST):
+    sealed = lake.commit(proofs.place_of(record, SEAL), step, Seal, partial(_write, lake, release))
+    for file in sorted(sealed.files, key=lambda file: file == CHECKSUM_LIST):
         lake.create(f"{record.folder}/{file}", lake.payload(sealed, file).read_bytes())
     return sealed
 

@@ -152,15 +152,9 @@ class Dataset:
                 raise EgodataError(
                     f"No stretch of train has {horizon} valid steps. Lower `export.groot.action_horizon`."
                 )
+            starts = [(state[: len(state) - horizon + 1], action) for state, action in long]  # of whole chunks
             ahead = [
-                statistics.of_values(
-                    np.vstack(
-                        [
-                            action[n:][: len(state) - horizon + 1] - state[: len(state) - horizon + 1]
-                            for state, action in long
-                        ]
-                    )
-                )
+                statistics.of_values(np.vstack([action[n : n + len(state)] - state for state, action in starts]))
                 for n in range(horizon)
             ]
             found[group] = {name: [each[name] for each in ahead] for name in FIGURES}

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import ExitStack
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from egodata_assets.core.records.timeline import Codec, Layout
 from egodata_assets.release.canonical import CanonicalEpisode, Columns, column_types
 from egodata_assets.release.exports import lerobot_language, statistics
 from egodata_assets.release.exports.base import Destination, Format, as_arrow
-from egodata_assets.release.exports.shards import TableShards, VideoShards
+from egodata_assets.release.exports.shards import TableShards, VideoShards, close_all
 from egodata_assets.release.exports.statistics import Statistics
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
@@ -155,9 +154,7 @@ class Dataset:
         )
 
     def close(self) -> None:
-        with ExitStack() as stack:
-            for close in (self._data.close, *(each.close for each in self._videos.values())):
-                stack.callback(close)
+        close_all(self._data, *self._videos.values())
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
         import pandas

@@ -1,7 +1,6 @@
 """Plain Parquet tables with video shards, and every stream at its own rate."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import pyarrow.parquet as pq
 from egodata_assets.core.documents import write_json
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.base import Destination, Format, as_arrow
-from egodata_assets.release.exports.shards import TableShards, VideoShards
+from egodata_assets.release.exports.shards import TableShards, VideoShards, close_all
 from egodata_assets.release.exports.statistics import Statistics
 from egodata_assets.release.native import write_streams
 
@@ -57,9 +56,7 @@ class Dataset:
         self._rows.append(canonical.row)
 
     def close(self) -> None:
-        with ExitStack() as stack:
-            for close in (self._steps.close, *(each.close for each in self._videos.values())):
-                stack.callback(close)
+        close_all(self._steps, *self._videos.values())
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
         pq.write_table(pa.Table.from_pylist(self._rows), self._root / EPISODES)

@@ -1,6 +1,7 @@
 """Files that fill to a size and then roll over: a camera's videos, and tables of steps."""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
@@ -71,3 +72,10 @@ class TableShards:
         writer, self._writer = self._writer, None
         if writer:
             writer.close()
+
+
+def close_all(*shards: VideoShards | TableShards) -> None:
+    """Each is closed even if another fails to."""
+    with ExitStack() as stack:
+        for each in shards:
+            stack.callback(each.close)

@@ -48,9 +48,14 @@ def groot_checkout() -> Path | None:
     return checkout
 
 
+def folder_of(program: str, version: str) -> str:
+    """What is made of a version once its record is written."""
+    return f"working/_releases/{program}/{version}"
+
+
 def place_of(release: Derived[Contents], name: str) -> str:
     """It has no version in it, so that a later egodata still finds what was proven."""
-    return f"working/_releases/{release.result.plan.program}/{release.result.plan.version}/{name}/record.json"
+    return f"{folder_of(release.result.plan.program, release.result.plan.version)}/{name}/record.json"
 
 
 def stored(lake: Lake, release: Derived[Contents]) -> dict[str, Derived[Findings]]:
