@@ -136,7 +136,8 @@ class Check:
             return Remedy.BY_HAND
         if checksum and checksum.sha256 in self.intact:
             return Remedy.COPY
-        if key.startswith(_DISPENSABLE):
+        release = places.release_of(key)
+        if key.startswith(_DISPENSABLE) or (release and key == release.outline):
             return Remedy.DISCARD
         if step := places.CAPTURE_STEP.match(key):
             resting = self.tracer.resting_on(key)

@@ -19,6 +19,7 @@ from egodata_assets.erasure import removal
 from egodata_assets.erasure.scope import scope_of
 from egodata_assets.integrity.check import Check
 from egodata_assets.integrity.repair import repair
+from egodata_assets.release import versions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
 
@@ -150,6 +151,17 @@ def test_a_repair_makes_steps_again_and_restores_copies(used, used_home, egodata
     assert [key for key in files_of(used) if re.match(r"state/[^_]", key)] == states
     assert used.export(version="3").result.plan.digest == digest
     assert catalog.numbered(used.lake, used.lake.last_number("catalog"))["id"].to_list() == ["k1", "k2", "late"]
+
+
+def test_a_repair_discards_a_damaged_outline(used):
+    key, path = one(used, "working/_releases/ego/1/outline.json")
+    flip(path)
+    assert found(used)[key].remedy == "discard"
+
+    repair(used.lake, Check(used.lake), used.judge_all)
+
+    assert not found(used)
+    assert versions.glance(used.lake, versions.ReleaseName("ego", "1")).state == "approved"
 
 
 def test_ingesting_a_lost_original_again_mends_it(used, used_home):
