@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rich.filesize import decimal
 
+from egodata_assets.capture import ledger
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake, Store, open_lake, open_store
@@ -79,7 +80,7 @@ def _source(location: str) -> Store:
 
 
 def _refuse_while_erasing(lake: Lake) -> None:
-    if lake.store.list(removal.JOURNAL):
+    if lake.store.list(ledger.ERASURES):
         raise EgodataError("An erasure is under way, or was stopped. Let it end, or run `egodata erase` again.")
 
 

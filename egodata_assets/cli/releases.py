@@ -140,7 +140,7 @@ def _print(release: Release, out: Output) -> None:
     out.say(plan.claim)
     proof = ((of, verdict, f"{found} On {on}." if on else found) for of, verdict, found, on in release.summary())
     out.table(("of", "verdict", "finding"), proof, "Proof")
-    proven = "" if release.failures else ", proven in LeRobotDataset"
+    proven = ", proven in LeRobotDataset" * release.is_proven
     out.say(f"\n{plan.program}@{plan.version}: {release.state}{proven}. Digest {plan.digest[:12]}.", "bold")
     out.say(release.path)
     if release.failures:

@@ -154,5 +154,7 @@ def name_affected(affected: Affected, among: Collection[str], out: Output) -> di
             out.warn(f"{name} holds {', '.join(each.id for each in episodes)}, and {fate}. Build a new version.")
         for capture in dict.fromkeys(each.capture for each in episodes):
             own = [each.id for each in episodes if each.capture == capture]
-            found.setdefault(capture, []).append({"release": str(name), "state": release.state, "episodes": own})
+            found.setdefault(capture, []).append(
+                {"release": str(name), "state": release.state_without_a_right, "episodes": own}
+            )
     return found

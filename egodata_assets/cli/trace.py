@@ -23,7 +23,8 @@ def trace(arguments: Namespace, out: Output) -> int:
     found: FrameTrace | Uses
     with open_lake() as lake:
         if "@" in (arguments.name or ""):
-            found = trace_frame(lake, latest.resolve(lake, user_programs(), ReleaseName.parse(arguments.name)), *place)
+            name = latest.resolve(lake, programs := user_programs(), ReleaseName.parse(arguments.name))
+            found = trace_frame(lake, programs, name, *place)
         elif any(each is not None for each in place):
             raise UsageError("A frame is one of a release's. Begin with PROGRAM@VERSION, as in ego@1.0.0.")
         elif arguments.calibration:

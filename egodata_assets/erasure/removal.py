@@ -21,8 +21,6 @@ from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import stored
 
-JOURNAL = ledger.ERASURES
-
 
 @contextmanager
 def lake_to_erase_from() -> Iterator[Lake]:
@@ -44,11 +42,11 @@ def lake_to_erase_from() -> Iterator[Lake]:
 
 
 def unfinished(lake: Lake) -> list[Scope]:
-    return [lake.require(entry.key, Scope) for entry in lake.store.list(JOURNAL)]
+    return [lake.require(entry.key, Scope) for entry in lake.store.list(ledger.ERASURES)]
 
 
 def erase(lake: Lake, scope: Scope) -> None:
-    store, journal = lake.store, f"{JOURNAL}/{digest_of(scope)[:32]}.json"
+    store, journal = lake.store, f"{ledger.ERASURES}/{digest_of(scope)[:32]}.json"
     lake.create(journal, scope)
     out_of_feedback(lake, scope.captures)  # first, while their manifests still say what names them
     for digest in scope.tombstones:

@@ -1,6 +1,5 @@
 """What an erasure would remove. Nothing here changes the lake."""
 
-import hashlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from egodata_assets.capture.ingest.custody import load
 from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
 from egodata_assets.capture.ingest.intake import peek
 from egodata_assets.core.lake import Entry, Lake
+from egodata_assets.core.lake.checksums import sha256_of
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import LabelBatch
@@ -205,10 +205,7 @@ class _Uploads:
         return {each.removeprefix(f"{root}/") for each in sources if each.startswith(f"{root}/{inbox.INBOX}/")}
 
     def _checksum(self, entry: Entry) -> Checksum:
-        hasher = hashlib.sha256()
-        for chunk in self.lake.store.chunks(entry.key):
-            hasher.update(chunk)
-        return Checksum(sha256=hasher.hexdigest(), size_bytes=entry.size_bytes)
+        return Checksum(sha256=sha256_of(self.lake.store.chunks(entry.key)), size_bytes=entry.size_bytes)
 
 
 def _releases(lake: Lake, captures: Collection[str], by: str, why: str) -> Iterator[tuple[str, Erased]]:

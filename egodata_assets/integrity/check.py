@@ -1,7 +1,6 @@
 """Reads every byte in the lake, and says what is damaged, what depends on it, and the way back."""
 
-import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import PurePosixPath
@@ -10,6 +9,7 @@ from egodata_assets.capture import catalog
 from egodata_assets.core import progress
 from egodata_assets.core.errors import StorageError, counted
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake.checksums import sha256_of
 from egodata_assets.core.lake.lake import FORMAT_KEY, FORMAT_VERSION
 from egodata_assets.core.records.base import Checksum, Record
 from egodata_assets.integrity import places
@@ -79,7 +79,7 @@ class Check:
             if original := places.ORIGINAL.fullmatch(key):  # even if no capture holds it yet
                 expected.setdefault(key, Checksum(sha256=original["sha256"], size_bytes=entry.size_bytes))
         with progress.task("Checking files", sum(each.size_bytes for each in expected.values())) as advance:
-            for key, sha256 in survey.each_read(expected, lambda key: _sha256(survey.lake.store.chunks(key))):
+            for key, sha256 in survey.each_read(expected, lambda key: sha256_of(survey.lake.store.chunks(key))):
                 advance(expected[key].size_bytes)
                 if sha256 == expected[key].sha256:
                     self._verified.add(key)
@@ -146,10 +146,3 @@ class Check:
             if all(each.startswith(step[0]) for each in resting):
                 return Remedy.DISCARD  # nothing names its step
         return Remedy.SUPPLY if checksum else Remedy.BY_HAND
-
-
-def _sha256(chunks: Iterable[bytes]) -> str:
-    hasher = hashlib.sha256()
-    for chunk in chunks:
-        hasher.update(chunk)
-    return hasher.hexdigest()

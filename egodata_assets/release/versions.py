@@ -170,8 +170,13 @@ class Release:
             return "recalled" if self.recalls else "approved"
         if self.failures:
             return "failed"
-        is_proven = self.seal and self.examinations.keys() >= set(proofs.needed(self.record.result))
-        return "candidate" if is_proven else "unproven"
+        return "candidate" if self.is_proven else "unproven"
+
+    @property
+    def is_proven(self) -> bool:
+        return (
+            not self.failures and bool(self.seal) and self.examinations.keys() >= {*proofs.needed(self.record.result)}
+        )
 
     @property
     def state_without_a_right(self) -> str:

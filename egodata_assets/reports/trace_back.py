@@ -13,13 +13,14 @@ from pydantic import JsonValue
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import Checksum, Record
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpisode, Split
 from egodata_assets.core.records.state import CaptureState, StreamSummary
 from egodata_assets.core.records.streams import OWN_LABEL, Reading, Stream
 from egodata_assets.core.records.timeline import View
-from egodata_assets.release import versions
+from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports.trace_packets import Packet, packet_of
 from egodata_assets.sources.readers import image_sequences, video
@@ -109,7 +110,13 @@ def locate(
 
 
 def trace_frame(
-    lake: Lake, name: ReleaseName, split: Split | None, episode: str | None, frame: int | None, index: int | None
+    lake: Lake,
+    programs: Programs,
+    name: ReleaseName,
+    split: Split | None,
+    episode: str | None,
+    frame: int | None,
+    index: int | None,
 ) -> FrameTrace:
     release = versions.load(lake, name)
     plan = release.record.result.plan
@@ -120,7 +127,7 @@ def trace_frame(
     cameras = set(step.cameras.values())
     return FrameTrace(
         release=str(name),
-        state=release.state,
+        state=release.state_without_a_right if name in recall.affected(lake, programs) else release.state,
         digest=plan.digest,
         split=found.split,
         episode=found.id,

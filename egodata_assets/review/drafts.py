@@ -28,6 +28,7 @@ from egodata_assets.core.records.labels import (
     outcome_in,
 )
 from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.core.records.time import HALF_MS_NS
 from egodata_assets.review.targets import Target
 from egodata_assets.sources.labels.base import Draft, RowError, whole
 
@@ -116,7 +117,7 @@ class Maker:
 
         def kept(new: int, old: int) -> int:
             """An end that only a tool's frames or a spreadsheet's rounding moved has not moved."""
-            is_same = grid.first_step_from(new) == grid.first_step_from(old) if grid else abs(new - old) <= 500_000
+            is_same = grid.first_step_from(new) == grid.first_step_from(old) if grid else abs(new - old) <= HALF_MS_NS
             return old if is_same else new
 
         is_one_frame = grid and grid.first_step_from(end_ns) - grid.first_step_from(start_ns) == 1
@@ -202,7 +203,7 @@ def _edited_in_a_tool(sent: Label, fields: dict[str, Any]) -> dict[str, Any]:
 
 def _with_what_a_tool_drops(shapes: list[Shape], sent: Sequence[Shape]) -> list[Shape]:
     def kept(shape: Shape) -> Shape:
-        was = next((each for each in reversed(sent) if each.start_ns <= shape.start_ns + 500_000), sent[0])
+        was = next((each for each in reversed(sent) if each.start_ns <= shape.start_ns + HALF_MS_NS), sent[0])
         visibility = Visibility.OCCLUDED if was.visibility is Visibility.OCCLUDED else shape.visibility
         return shape.model_copy(update={"visibility": visibility, "attributes": was.attributes})
 

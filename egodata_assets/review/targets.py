@@ -17,7 +17,7 @@ from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.labels import IN_SPACE, Shape
-from egodata_assets.core.records.time import NS_PER_S, Grid, to_s
+from egodata_assets.core.records.time import HALF_MS_NS, NS_PER_S, Grid, to_s
 from egodata_assets.review.videos import Video, videos_of
 from egodata_assets.sources.labels.base import Frame, Outline, RowError, When
 
@@ -122,7 +122,7 @@ class Target:
         own_ns = math.floor(when * NS_PER_S)
         if self.on_master_clock or not self.camera:
             return own_ns
-        index = max(int(np.searchsorted(self._own_times_ns, own_ns + 500_000, "right")) - 1, 0)
+        index = max(int(np.searchsorted(self._own_times_ns, own_ns + HALF_MS_NS, "right")) - 1, 0)
         return int(self.camera.times_ns[index]) + own_ns - int(self._own_times_ns[index])
 
     def _of_frame(self, number: int) -> int:

@@ -129,11 +129,12 @@ def exported_cameras(platform, state):
     ("topic", "infos", "pixel"),
     [
         ("/r/image_rect", [camera_info(0, p=(90, 0, 63.5, -10.8, 0, 90, 47.5, 0, 0, 0, 1, 0))], 61.7),
+        ("/r/image_corrected", [camera_info(0, p=(90, 0, 63.5, -10.8, 0, 90, 47.5, 0, 0, 0, 1, 0))], 72.5),
         ("/r/image_raw", [camera_info(0, 180, size=(256, 192), binning=2)], 72.5),
         ("/r/image_raw", [camera_info(0), camera_info(99 * MS, 270)], None),
         ("/r/image_raw", [camera_info(0, size=(640, 480))], None),
     ],
-    ids=["stereo baseline", "binned", "zooming", "another size"],
+    ids=["stereo baseline", "not rectified", "binned", "zooming", "another size"],
 )
 def test_camera_info_is_used_as_ros_means_it_or_not_at_all(platform, tmp_path, topic, infos, pixel):
     mcap(

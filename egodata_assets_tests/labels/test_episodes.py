@@ -199,6 +199,13 @@ def test_gripper_events_come_from_the_measured_state(platform, take, tmp_path):
     assert 1e9 <= closes.start_ns < closes.end_ns <= 1.4e9 and 3e9 <= opens.start_ns < opens.end_ns <= 3.2e9
 
 
+@pytest.mark.parametrize(("column", "events"), [("gripper_travel", 1), ("gripper_qvel", 0)])
+def test_a_grippers_speed_gives_no_events_and_its_travel_does(platform, take, tmp_path, column, events):
+    take.program(labels={"assist": ["gripper"]})
+    platform.ingest(with_table(tmp_path / "c", "state", {column: np.interp(np.arange(200) / 50, [1, 1.4], [80, 10])}))
+    assert len(platform.labels("k1")) == events
+
+
 def test_a_hand_that_tracking_lost_is_never_called_occluded(platform, take, tmp_path):
     take.program(labels={"assist": ["hands", "gripper"]})
     left = np.where((np.arange(200) >= 50) & (np.arange(200) < 75), -1, 0.9)

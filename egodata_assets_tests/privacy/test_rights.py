@@ -37,7 +37,7 @@ def test_a_withdrawal_names_what_it_touches_recalls_blocks_and_leaves_the_next_v
     assert {each["id"]: each["releases"] for each in result.json} == {
         name: [
             {"release": "ego@1", "state": "recalled", "episodes": [f"{name}.000"]},
-            {"release": "ego@2", "state": "candidate", "episodes": [f"{name}.000"]},
+            {"release": "ego@2", "state": "blocked", "episodes": [f"{name}.000"]},
         ]
         for name in ("k1", "k3")
     }

@@ -4,12 +4,14 @@ import json
 
 import av
 import numpy as np
+import polars as pl
 import pytest
 from mcap.writer import Writer
 from PIL import Image
 from rosbags.typesys import Stores, get_typestore
 
 from egodata_assets.core.errors import EgodataError
+from egodata_assets.sources.readers import ros
 from egodata_assets_tests import factories as make
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
@@ -284,3 +286,18 @@ def test_without_a_clock_no_offset_to_simulation_time_is_guessed(platform, tmp_p
         "/command": None,
         "/joint_states": None,
     }
+
+
+def test_numbers_that_cannot_be_read_are_named_and_never_paired_by_guess(tmp_path):
+    state = {"name": ["pan", "lift"], "position": [1, 2], "velocity": [3]}
+    wide = {f"value_{n}": n for n in range(300)}
+    bag = mcap(tmp_path / "a.mcap", [("/arm", 0, ("sensor_msgs/JointState", state)), ("/skin", 0, ("Skin", wide))])
+
+    reading = ros.read(bag, tmp_path)
+
+    assert reading.unread == (
+        "numbers on /arm (its velocity does not have one value for each joint)",
+        "numbers on /skin (a message has more than 256)",
+    )
+    columns = pl.read_parquet_schema(tmp_path / reading.streams[0].table)
+    assert [name for name in columns if "." in name] == ["position.pan", "position.lift"]

@@ -3,7 +3,10 @@
 import codecs
 import shutil
 import wave
+from functools import partial
+from types import SimpleNamespace
 
+import av
 import numpy as np
 import polars as pl
 import pytest
@@ -12,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from egodata_assets.sources.readers import aria, sensor_tables, tick_logs
+from egodata_assets.sources.readers import aria, audio, sensor_tables, tick_logs
 from egodata_assets.sources.readers.base import ReadError
 from egodata_assets_tests import factories as make
 
@@ -380,3 +383,38 @@ def test_each_recordings_mps_is_its_own_take_and_a_bad_row_names_its_file(platfo
     good, bad = platform.ingest_all(tmp_path / "out")
     assert [stream.samples for stream in good.streams] == [123]
     assert "eye_gaze/general_eye_gaze.csv, line 2: the time is 'noon'" in bad.reason
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "left"),
+    [
+        (partial(sensor_tables.read_table, column="t", unit="s"), "t,time_ns,fx\n0,5,1\n", ["time_ns"]),
+        (partial(sensor_tables.read_table, column="time_ns", unit="ns"), "time_ns,fx\n5,1\n", []),
+        (sensor_tables.read_gcsv, "tscale,1\ngscale,1\nt,gx,gy,gz,temp\n0,1,2,3,40\n", ["temp"]),
+        (sensor_tables.read_umi, "timestamp,state,x,y,z,q_x,q_y,q_z,q_w,width\n0,2,0,0,0,0,0,0,1,8\n", ["width"]),
+    ],
+)
+def test_a_column_that_is_left_is_named(tmp_path, reader, text, left):
+    (tmp_path / "log").write_text(text)
+    assert reader(tmp_path / "log", tmp_path).unread == tuple(f"column `{name}`" for name in left)
+
+
+@pytest.mark.parametrize(("kind", "codec"), [("wav", "pcm_s16le"), ("flac", "flac")])
+def test_sound_that_ends_between_two_blocks_is_truncated_and_a_streamed_file_is_not(tmp_path, kind, codec):
+    def written(to):
+        with av.open(to, "w", format=kind) as container:
+            stream = container.add_stream(codec, rate=8000, layout="mono")
+            noise = np.random.default_rng(0).integers(-9000, 9000, (1, 40_000), np.int16)
+            frame = av.AudioFrame.from_ndarray(noise, format="s16", layout="mono")
+            frame.sample_rate = 8000
+            container.mux([*stream.encode(frame), *stream.encode()])
+
+    written(str(path := tmp_path / "sound"))
+    assert not audio.read(path, tmp_path).fault
+    with av.open(str(path)) as container:
+        cut_at = [packet.pos for packet in container.demux()][2]
+    path.write_bytes(path.read_bytes()[:cut_at])
+    assert "truncated" in audio.read(path, tmp_path).fault.cause
+    with path.open("wb") as file:
+        written(SimpleNamespace(write=file.write))
+    assert not audio.read(path, tmp_path).fault

@@ -6,12 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from egodata_assets.capture.signals.timing import HALF_MS_NS
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.labels import FAILURE_ONSET, FREE_TEXT, Dispute, Label, Layer, Visibility
-from egodata_assets.core.records.time import NS_PER_S, to_s
+from egodata_assets.core.records.time import HALF_MS_NS, NS_PER_S, to_s
 
 BOUNDARY, UNMATCHED, TEXT = "boundary_deviation_s", "unmatched_labels", "task_label_disagreement"
 IDENTITY, KEYPOINT, CAUSE = "identity_switches", "keypoint_error_px", "missed_failure_causes"

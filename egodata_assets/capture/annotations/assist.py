@@ -1,5 +1,6 @@
 """Labels from signals alone: bounds between idle stretches, hands' visibility and gripper events. All are estimates."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -17,7 +18,8 @@ from egodata_assets.core.records.labels import ATTEMPT, Label, Layer, Method, Vi
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import View
 
-VERSION = 1
+VERSION = 2
+_NOT_A_POSITION = re.compile("(?<!tra)(?<!le)vel|effort|force|current")  # `travel` and `level` are
 _ACTIVE_SHARE = 0.2  # of the way from a take's quietest motion to its liveliest
 _LEAST_CONTRAST, _SMOOTHING_S, _SHORTEST_ATTEMPT_S = 3, 0.2, 0.5
 _LEAST_TRAVEL = {"m": 0.005, "mm": 5, "rad": 0.05, "deg": 3}
@@ -119,7 +121,7 @@ def gripper(timeline: Timeline, view: View) -> list[Label] | str:
         for column in placed.signal.numeric_columns
         if placed.signal.kind == "gripper" or "gripper" in column.lower()
         if not (action and action.stream == placed.signal.name and (column in commanded or not commanded))
-        if not any(word in column.lower() for word in ("vel", "effort", "force", "current"))
+        if not _NOT_A_POSITION.search(column.lower())
     ]
     labels = []
     for placed, column in grippers:

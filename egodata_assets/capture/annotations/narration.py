@@ -59,6 +59,4 @@ def narrate(lake: Lake, capture: str, timeline: Timeline, grid: Grid, earlier: s
         models = {"voice": voice.model.sha256, "model": whisper.model.sha256}
         return lake.derive(capture, Step("narration", VERSION, inputs | models, settings), Narration, listen)
     except NoModelError as error:
-        last = lake.derived(earlier, Narration) if earlier else None
-        is_same = last and last.key == Step(last.method, VERSION, last.inputs | inputs, settings).key
-        return last if last and is_same else str(error)
+        return lake.outliving(earlier, Step("narration", VERSION, inputs, settings), Narration) or str(error)

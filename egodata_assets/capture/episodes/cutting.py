@@ -10,14 +10,14 @@ import numpy as np
 from egodata_assets.capture.episodes.bounds import Attempt
 from egodata_assets.capture.signals.pictures import Flags, runs_of
 from egodata_assets.capture.signals.take import Take
-from egodata_assets.capture.signals.timing import HALF_MS_NS, Integers
+from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.labels import FAILURE_ONSET, MOMENTS, Label, Layer, ReviewStatus, Role, Standing
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Course, Episode, LeftOut, Moment
-from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_s
+from egodata_assets.core.records.time import HALF_MS_NS, NS_PER_S, Grid, Interval, to_s
 
 VERSION = 5
 NO_TASK = "unspecified"

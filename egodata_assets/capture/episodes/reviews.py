@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from egodata_assets.capture.signals.timing import HALF_MS_NS
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.labels import Label, ReviewStatus, Shape, Standing
 from egodata_assets.core.records.reviews import GRADES, EpisodeReview, Grade, Question, Review, Verdict
 from egodata_assets.core.records.state import Episode
-from egodata_assets.core.records.time import Interval
+from egodata_assets.core.records.time import HALF_MS_NS, Interval
 
 REVIEWER = "reviewer"
 # With one of these there is nothing sound to export, so a person can only reject it or ask for it again.

@@ -71,9 +71,8 @@ def detect(
                 detector_for(kind, found)
                 missing[kind] = found
         except NoModelError as error:
-            last = lake.derived(earlier[kind], Detections) if kind in earlier else None
-            is_current = last and last.key == Step(last.method, VERSION, last.inputs | {"frames": frames}, plan).key
-            results[kind] = last if last and is_current else str(error)
+            step = Step(f"find_{kind}", VERSION, {"frames": frames}, plan)
+            results[kind] = lake.outliving(earlier.get(kind), step, Detections) or str(error)
     if missing:
         with lake.new_folder() as scratch:
             made = _watch(lake, camera, framing, missing, plans, scratch)

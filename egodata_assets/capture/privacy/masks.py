@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from egodata_assets.capture.signals.timing import HALF_MS_NS, Integers
+from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, moved
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.privacy import MARKS, Area, PrivacyDecision
+from egodata_assets.core.records.time import HALF_MS_NS
 
 _WHOLE = (0.0, 0.0, 1.0, 1.0)
 _LEAST_PADDING_PX = 4

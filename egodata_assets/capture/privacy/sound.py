@@ -31,8 +31,7 @@ def find_speech(
     try:
         found = find_model(SPEECH)
     except NoModelError as error:
-        last = lake.derived(earlier, Detections) if earlier else None
-        return last if last and last.key == Step(last.method, VERSION, last.inputs | inputs, grid).key else str(error)
+        return lake.outliving(earlier, Step("find_speech", VERSION, inputs, grid), Detections) or str(error)
 
     def listen(_: Path) -> Detections:
         sound = samples_of(lake, microphone, grid)

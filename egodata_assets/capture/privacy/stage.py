@@ -9,7 +9,6 @@ from egodata_assets.capture import clips, depth, ledger
 from egodata_assets.capture.privacy import detection, redaction, sound
 from egodata_assets.capture.privacy.masks import Masks
 from egodata_assets.capture.privacy.redaction import Redacted
-from egodata_assets.capture.signals.timing import HALF_MS_NS
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
@@ -17,7 +16,7 @@ from egodata_assets.capture.timelines.sound import microphones
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Detections, PrivacyDecision
-from egodata_assets.core.records.time import Interval
+from egodata_assets.core.records.time import HALF_MS_NS, Interval
 from egodata_assets.core.records.timeline import DepthClip, View
 
 VERSIONS = (detection.VERSION, redaction.VERSION, sound.VERSION)

@@ -298,7 +298,11 @@ def row_order(measured: Measured) -> Iterator[Finding]:
         yield Finding(not fixes, f"{signal.file.path} {message}", late + repeated, 0, name, evidence=signal.evidence)
 
 
-@GATES.gate(Disposition.UNVERIFIED, "Give `episodes` that were finished with `egodata amend {id}`, or record it again.")
+@GATES.gate(
+    Disposition.UNVERIFIED,
+    "Give `episodes` that were finished with `egodata amend {id}`, or record it again.",
+    version=2,
+)
 def clean_stop(measured: Measured) -> Iterator[Finding]:
     """A take that heat, the battery or a full card stopped has episode bounds, since its last attempt may be cut."""
     manifest = measured.take.manifest

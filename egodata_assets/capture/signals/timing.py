@@ -11,7 +11,6 @@ from egodata_assets.core.records.time import NS_PER_S, to_ns
 
 type Integers = NDArray[np.int64]
 
-HALF_MS_NS = 500_000  # people and their tools may round a time to the millisecond
 ROUNDING_NS = 2  # two times that are equal as fractions may each have been rounded down
 
 

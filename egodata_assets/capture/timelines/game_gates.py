@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from egodata_assets.capture.signals.timing import HALF_MS_NS, ticks_to_ns
+from egodata_assets.capture.signals.timing import ticks_to_ns
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.features import NO_COMMAND, log_rows
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
@@ -18,7 +18,7 @@ from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.programs.spec import CRITERION
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.manifest import Outcome
-from egodata_assets.core.records.time import Interval, to_ns
+from egodata_assets.core.records.time import HALF_MS_NS, Interval, to_ns
 from egodata_assets.sources.readers.game_session import ACTIONS
 
 GATES = Gates[Aligned](Family.SEMANTIC)

@@ -35,7 +35,7 @@ from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, View
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
-VERSION = 7
+VERSION = 8
 TABLE = "steps.parquet"
 MOMENT, TICK = "moment_ns", "tick"
 _GAME_KEYS = {"tick", "command", "cutscene", "duration_ticks", "agent", "focal_px"}

@@ -8,6 +8,13 @@ _PARQUET_TAG, _PARQUET_END_BYTES = b"sha256:", 8  # its footer's length, and `PA
 _DIGITS = 64
 
 
+def sha256_of(chunks: Iterable[bytes]) -> str:
+    hasher = hashlib.sha256()
+    for chunk in chunks:
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
 def json_with_checksum(data: bytes) -> bytes:
     """As the object's last key."""
     return _around(data[:-1] + b"," * (data != b"{}") + _JSON_TAG, _JSON_END)

@@ -7,7 +7,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -253,6 +253,11 @@ class Lake:
 
     def derived[T: Record](self, location: str, model: type[T]) -> Derived[T] | None:
         return self.read(location, _derived_type(model))
+
+    def outliving[T: Record](self, location: str | None, step: Step, model: type[T]) -> Derived[T] | None:
+        """The record there, if it differs from `step` only by further inputs, such as a model that is gone."""
+        last = self.derived(location, model) if location else None
+        return last if last and last.key == replace(step, inputs={**last.inputs, **step.inputs}).key else None
 
     def pinned[T: Record](self, location: str, model: type[T]) -> Derived[T]:
         return self.require(location, _derived_type(model))

@@ -10,6 +10,7 @@ from pydantic import PlainSerializer, PlainValidator, model_validator
 from egodata_assets.core.records.base import Record
 
 NS_PER_S = 10**9
+HALF_MS_NS = 500_000  # people and their tools may round a time to the millisecond
 
 
 def as_rate(value: object) -> Fraction:
@@ -72,6 +73,6 @@ class Grid(Record):
 
     def first_step_from(self, time_ns: int) -> int:
         """The first step at or after a time that a person wrote, and may have rounded to the millisecond."""
-        rounding_ns = min(500_000, math.floor(NS_PER_S / self.rate_hz / 4))
+        rounding_ns = min(HALF_MS_NS, math.floor(NS_PER_S / self.rate_hz / 4))
         step = math.ceil((time_ns - rounding_ns - self.start_ns) * self.rate_hz / NS_PER_S)
         return min(max(step, 0), self.steps)

@@ -1,6 +1,5 @@
 """What was found of each capture, for a buyer. It has figures and no messages, since those name files and people."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +7,13 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from pydantic import ConfigDict
+
 from egodata_assets.capture.pipeline import all_gates
 from egodata_assets.core.documents import write_json, write_json_lines
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
-from egodata_assets.core.records.base import slug
+from egodata_assets.core.records.base import Record, slug
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan
 from egodata_assets.core.records.state import CaptureState
@@ -35,7 +36,14 @@ _WHY_EXCLUDED = {
     "bridges_splits": "Ties two splits together",
 }
 _OF_A_CHECK = {"name", "family", "disposition", "required", "rule_version", "decided_by", "stretches"}
-_OF_A_STEP = ("method", "version", "key")
+
+
+class _AnyStep(Record):
+    model_config = ConfigDict(extra="ignore")
+
+    method: str
+    version: int
+    key: str
 
 
 def why_excluded(excluded: Excluded) -> str:
@@ -132,7 +140,7 @@ class _Capture:
     def lineage(self) -> dict[str, Any]:
         state = self._state
         locations = sorted(at for name, at in state.records.items() if name != "revision")
-        steps = (json.loads(self.lake.store.read(at) or b"{}") for at in locations)
+        steps = (self.lake.require(at, _AnyStep) for at in locations)
         originals = self.lake.require(state.records["revision"], Revision).files.values()
         return {  # a plain hash would tell anyone who has a person's file that they are in the release
             "identity": self.pseudonyms.name("sha256", state.identity),
@@ -142,7 +150,7 @@ class _Capture:
             "originals": sorted(self.pseudonyms.name("sha256", each.sha256) for each in originals),
             "program_digest": state.program_digest,
             "pipeline_digest": state.pipeline_digest,
-            "steps": [{name: each.get(name) for name in _OF_A_STEP} for each in steps],
+            "steps": [each.model_dump() for each in steps],
             "episodes": [each.id for each in state.episodes],
         }
 

@@ -1,6 +1,7 @@
 """What lies beside every export: sound, and each camera's calibration."""
 
 import wave
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,17 @@ from egodata_assets.core.records.timeline import View
 
 def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
     """For a program with `export.audio`, as SPLIT/EPISODE.wav. It starts with the episode's first frame."""
-    for episode in plan.episodes:
-        if location := plan.pinned[episode.capture].sound:
-            samples = np.load(lake.payload(lake.pinned(location, sound.Sound), sound.SAMPLES), mmap_mode="r")
-            grid = lake.pinned(plan.pinned[episode.capture].view, View).result.grid
+    voiced = sorted((each for each in plan.episodes if plan.pinned[each.capture].sound), key=lambda each: each.capture)
+    for capture, episodes in groupby(voiced, lambda each: plan.pinned[each.capture]):
+        record, grid = lake.pinned(str(capture.sound), sound.Sound), lake.pinned(capture.view, View).result.grid
+        samples = np.load(lake.payload(record, sound.SAMPLES), mmap_mode="r")
+        for episode in episodes:
             first, end = (sample_at(grid, grid.time_ns(episode.first_step + n)) for n in (0, episode.frames))
             (into / episode.split).mkdir(parents=True, exist_ok=True)
             with wave.open(str(into / episode.split / f"{episode.id}.wav"), "wb") as file:
                 file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
                 file.writeframes(samples[first:end].astype("<i2").tobytes())
+        lake.forget(record)
 
 
 def write_calibrations(lake: Lake, plan: Plan, into: Path) -> None:

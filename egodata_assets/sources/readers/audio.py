@@ -7,11 +7,12 @@ from typing import Any
 
 import av
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from egodata_assets.core.media.containers import open_audio
-from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, FaultKind, Reading, Stream
+from egodata_assets.core.media.containers import missing_bytes, open_audio
+from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, Fault, FaultKind, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.base import Reader, ReadError, table_writer
 
@@ -32,10 +33,20 @@ def read(path: Path, into: Path) -> Reading:
     stream = read_track(path, into, OWN_LABEL)
     with open_audio(path) as container:  # a Broadcast WAV says how many samples after midnight it began
         since_midnight, rate_hz = container.metadata.get("time_reference", ""), container.streams.audio[0].rate
+        declared = container.streams.audio[0].duration if container.format.name == "flac" else None
     is_stated = re.fullmatch("[0-9]{1,12}", since_midnight)
     clocks = {TIMECODE: ((0, int(since_midnight) * NS_PER_S // rate_hz),)} if is_stated else {}
+    decoded = round(pl.read_parquet(into / TABLE, columns=["block_samples"], glob=False).sum().item())
+    fault = None
+    if missing_bytes(path) or decoded < (declared or 0):
+        cause = f"it is truncated: it declares more sound than the {decoded / rate_hz:,.2f} s that decode."
+        fault = Fault(kind=FaultKind.DAMAGED, cause=cause)
     return Reading(
-        streams=(stream,), declared_samples=stream.samples, decoded_samples=stream.samples, other_clocks=clocks
+        streams=(stream,),
+        fault=fault,
+        declared_samples=None if fault else stream.samples,
+        decoded_samples=stream.samples,
+        other_clocks=clocks,
     )
 
 
@@ -78,4 +89,4 @@ def _envelope(channels: NDArray[Any], duration_ns: int) -> NDArray[np.float32]:
     return np.asarray((squares - means**2).mean(axis=0).clip(0), np.float32)
 
 
-READER = Reader("audio", 2, (), read)
+READER = Reader("audio", 3, (), read)

@@ -53,6 +53,7 @@ class _Topic:
     rows: list[dict[str, Any]] = field(default_factory=list)
     joints: dict[str, tuple[int, float]] = field(default_factory=dict)  # each one's last arrival and value
     batches: list[Path] = field(default_factory=list)
+    unread: dict[str, None] = field(default_factory=dict)  # why some of its numbers were left
 
     def add(self, stamps: tuple[int | None, int], values: dict[str, Any]) -> None:
         self.rows.append(values | dict(zip(_TIMES, stamps, strict=True)))
@@ -109,6 +110,7 @@ def read(path: Path, into: Path, *, part: str = "") -> Reading:
         if untimed := pl.read_parquet(into / stream.table, columns=["time_ns"], glob=False)["time_ns"].null_count():
             unread[f"the time of {counted(untimed, 'message')} on {stream.label} (/clock was silent)"] = None
     for name, topic in topics.items():
+        unread |= {f"numbers on {name} ({why})": None for why in topic.unread}
         if topic.kind == "image":
             unread[f"the pixels of {name}"] = None
         elif topic.depths and topic.depths.fault:
@@ -200,26 +202,27 @@ def _values(message: Message, body: dict[str, Any], topic: _Topic) -> dict[str, 
     if message.type == "JointTrajectory":  # the next point is the command; the rest is a plan
         point = body["points"][0] if body["points"] else {}
         quantities = {"position": "positions", "velocity": "velocities", "effort": "effort"}
-        return _joints(
-            {"name": body["joint_names"], **{ours: point.get(theirs, ()) for ours, theirs in quantities.items()}}
-        )
+        values = {ours: point.get(theirs, ()) for ours, theirs in quantities.items()}
+        return _joints({"name": body["joint_names"], **values}, topic)
     if message.type != "JointState":
-        return _numbers(body)
+        return _numbers(body, topic)
     # An arm and its gripper often take turns on one topic, so a row has each joint's latest value, if that is recent.
-    topic.joints |= {name: (message.arrival_ns, value) for name, value in _joints(body).items()}
+    topic.joints |= {name: (message.arrival_ns, value) for name, value in _joints(body, topic).items()}
     return {name: value for name, (at_ns, value) in topic.joints.items() if message.arrival_ns - at_ns <= _JOINT_AGE_NS}
 
 
-def _joints(body: dict[str, Any]) -> dict[str, float]:
+def _joints(body: dict[str, Any], topic: _Topic) -> dict[str, float]:
     """By name, since publishers reorder their joints from one message to the next."""
-    return {
-        f"{quantity}.{joint}": float(value)
-        for quantity in ("position", "velocity", "effort")
-        for joint, value in zip(body["name"] or range(len(body["position"])), body.get(quantity, ()), strict=False)
-    }
+    names, found = body["name"] or range(len(body["position"])), dict[str, float]()
+    for quantity in ("position", "velocity", "effort"):
+        if len(values := body.get(quantity, ())) == len(names):
+            found |= {f"{quantity}.{joint}": float(value) for joint, value in zip(names, values, strict=True)}
+        elif len(values):
+            topic.unread[f"its {quantity} does not have one value for each joint"] = None
+    return found
 
 
-def _numbers(body: dict[str, Any]) -> dict[str, float]:
+def _numbers(body: dict[str, Any], topic: _Topic) -> dict[str, float]:
     own = {
         f"{name}_" if name in (*_TIMES, "time_ns", "wall_arrival_ns") else name: value
         for name, value in body.items()
@@ -228,7 +231,10 @@ def _numbers(body: dict[str, Any]) -> dict[str, float]:
     values = {
         name: float(value) for name, value in leaves(own) if isinstance(value, int | float) and "covariance" not in name
     }
-    return values if len(values) <= _MAX_VALUES else {}
+    if len(values) <= _MAX_VALUES:
+        return values
+    topic.unread[f"a message has more than {_MAX_VALUES}"] = None
+    return {}
 
 
 def _has_header(times: pl.DataFrame) -> bool:
@@ -305,7 +311,7 @@ def _stream(name: str, topic: _Topic, path: Path, clock: ros_clock.SimClock | No
     )
 
 
-READER = Reader("ros", 4, (".mcap", ".bag", ".db3"), read, frames, program="teleop", depths=depths)
+READER = Reader("ros", 5, (".mcap", ".bag", ".db3"), read, frames, program="teleop", depths=depths)
 FOLDER_READER = replace(
     READER,
     name="ros2_bag",

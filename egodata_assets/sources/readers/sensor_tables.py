@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -26,6 +26,7 @@ _GCSV_SENSORS = {  # by the first letter of its columns: the name, the unit, and
     "a": ("accel", "m/s^2", STANDARD_GRAVITY),
     "m": ("field", "T", 1e-4),
 }
+_UMI_BOOKKEEPING = ("timestamp", "frame_idx", "state", "is_lost", "is_keyframe")
 _MPS_FILES = re.compile(
     r"((closed|open)_loop_trajectory|.*gaze|wrist_and_palm_poses|hand_tracking_results)\w*\.csv|online_calibration\.jsonl"
 )
@@ -49,7 +50,12 @@ _MPS_KINDS = (  # a column that marks the layout, its kind, and its coordinate f
 def read_table(path: Path, into: Path, *, column: str, unit: str) -> Reading:
     rows = open_rows(path, column_name(column))
     samples, _ = _write(rows, column_name(column), Decimal(NS_PER_UNIT[unit]), into)
-    return Reading(streams=(Stream(label=OWN_LABEL, kind="table", clock="own", samples=samples, table=TABLE),))
+    stream = Stream(label=OWN_LABEL, kind="table", clock="own", samples=samples, table=TABLE)
+    return Reading(streams=(stream,), unread=_unread({"time_ns"} & {*rows.columns}, {column_name(column)}))
+
+
+def _unread(columns: Iterable[str], read: Collection[str]) -> tuple[str, ...]:
+    return tuple(f"column `{name}`" for name in columns if name and name not in read)
 
 
 def read_gcsv(path: Path, into: Path) -> Reading:
@@ -77,7 +83,7 @@ def read_gcsv(path: Path, into: Path) -> Reading:
     )
     frame = f"logger (orientation {header['orientation']})" if "orientation" in header else "logger"
     stream = Stream(label=OWN_LABEL, kind="imu", clock="own", samples=samples, table=TABLE, units=units, frame=frame)
-    return Reading(streams=(stream,))
+    return Reading(streams=(stream,), unread=_unread(rows.columns, {"t", *numeric}))
 
 
 def is_mps(path: str) -> bool:
@@ -134,24 +140,20 @@ def read_umi(path: Path, into: Path) -> Reading:
         return batch.select("time_ns", *(pl.when(~lost).then(name).alias(name) for name in units))
 
     samples, _ = _write(rows, "timestamp", Decimal(NS_PER_S), into, without_lost_poses, frozenset(units))
-    # UMI writes microseconds, so a frame's own row may be stamped just after it.
-    return Reading(
-        streams=(
-            Stream(
-                label=OWN_LABEL,
-                kind="pose",
-                origin=Origin.ESTIMATE,
-                clock=VIDEO_CLOCK,
-                samples=samples,
-                table=TABLE,
-                resolution_ns=2000,
-                units=units,
-                frame="T_map_camera",
-                hindsight=True,
-                exports_as={"observation.trajectory": tuple(units)},
-            ),
-        )
+    stream = Stream(
+        label=OWN_LABEL,
+        kind="pose",
+        origin=Origin.ESTIMATE,
+        clock=VIDEO_CLOCK,
+        samples=samples,
+        table=TABLE,
+        resolution_ns=2000,  # UMI writes microseconds, so a frame's own row may be stamped just after it
+        units=units,
+        frame="T_map_camera",
+        hindsight=True,
+        exports_as={"observation.trajectory": tuple(units)},
     )
+    return Reading(streams=(stream,), unread=_unread(rows.columns, {*_UMI_BOOKKEEPING, *units}))
 
 
 def _write(
@@ -241,7 +243,7 @@ def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) ->
     )
 
 
-TABLE_READER = Reader("sensor_table", 1, (), read_table)
-GCSV_READER = Reader("gcsv", 1, (), read_gcsv)
+TABLE_READER = Reader("sensor_table", 2, (), read_table)
+GCSV_READER = Reader("gcsv", 2, (), read_gcsv)
 MPS_READER = Reader("aria_mps", 3, (), read_mps)
-UMI_READER = Reader("umi", 3, (), read_umi, program="handheld")
+UMI_READER = Reader("umi", 4, (), read_umi, program="handheld")

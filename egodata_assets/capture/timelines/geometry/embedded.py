@@ -1,6 +1,7 @@
 """Calibrations and fixed transforms that a recording carries in its own streams."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,7 @@ from egodata_assets.core.geometry.lenses import redrawn
 from egodata_assets.core.records.calibration import CameraCalibration, FixedTransform, Lens, Rig
 from egodata_assets.sources.calibrations import lens_of
 
+_RECTIFIED = re.compile("(?<![a-z])rect(ified)?(?![a-z])")  # and not `corrected` or `unrectified`
 _STEADY = 0.01  # autofocus moves a focal length by less
 
 
@@ -55,7 +57,7 @@ def _from_camera_info(take: Take, camera: Signal) -> tuple[Rig, str] | None:
     try:
         if not np.allclose(k, k[0], rtol=_STEADY):
             raise ValueError("its focal length or centre changes during the take")
-        is_rectified = "rect" in camera.stream.label.removeprefix(posixpath.dirname(info.stream.label))
+        is_rectified = _RECTIFIED.search(camera.stream.label.removeprefix(posixpath.dirname(info.stream.label)))
         if is_rectified and p.shape[-1] == 12 and p[0, 0]:
             projection = p[0].reshape(3, 4)
             lens = lens_of("none", size, projection[:, :3].ravel().tolist(), ())
