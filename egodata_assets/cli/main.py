@@ -1,5 +1,6 @@
 """Runs one command, and turns what goes wrong into a message and an exit status."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -7,18 +8,23 @@ from importlib import import_module
 
 from egodata_assets.cli.arguments import build_parser
 from egodata_assets.core.errors import UsageError
-from egodata_assets.core.runtime import collect_garbage_less_often
+from egodata_assets.core.runtime import collect_garbage_less_often, without_collecting_garbage
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     collect_garbage_less_often()
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them opens every installed package
     arguments = build_parser().parse_args(argv)
     from egodata_assets.cli.output import open_output
 
     module, function = arguments.runs.split(":")
     with open_output(as_json=arguments.json) as out:
         try:
-            status: int = getattr(import_module(f"egodata_assets.cli.{module}"), function)(arguments, out)
+            with without_collecting_garbage():
+                command = getattr(import_module(f"egodata_assets.cli.{module}"), function)
+            if argv is None:  # the process is ours, so no later collection, nor its exit, need walk the modules
+                gc.freeze()
+            status: int = command(arguments, out)
         except KeyboardInterrupt:
             out.warn("Stopped. Nothing is lost: run the command again to finish.")
             return 130
