@@ -1,5 +1,6 @@
 """A signal as its running total, so that its mean over any interval is exact and cheap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -25,19 +26,31 @@ class Trace:
     @classmethod
     def of_amounts(cls, edges_s: Numbers, amounts: Numbers) -> Self:
         """Row i of `amounts` is what happened from edge i to the next, or NaN. The edges must ascend."""
+        totals = np.zeros((amounts.shape[1], len(edges_s)))
+        totals[:, 1:] = amounts.T
+        return cls._summed(edges_s, totals)
+
+    @classmethod
+    def of_rates(cls, times_s: Numbers, channels: Sequence[Numbers]) -> Self:
+        """Channel by channel, since each copy of an hour at 1 kHz is 29 MB."""
+        totals, lengths_s = np.zeros((len(channels), len(times_s))), np.diff(times_s)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for amounts, rates in zip(totals, channels, strict=True):
+                amounts[1:] = (rates[1:] + rates[:-1]) / 2 * lengths_s
+        return cls._summed(times_s, totals)
+
+    @classmethod
+    def _summed(cls, edges_s: Numbers, totals: Numbers) -> Self:
+        """`totals` comes with each interval's amount under its later edge, and is summed in place."""
         lengths_s = np.diff(edges_s)
         period_s = float(np.median(lengths_s))
         # Stamps that come in bursts have a median far below their true period.
-        longest_s = _LONGEST_INTERVAL * max(period_s, float(np.quantile(lengths_s, 0.95)) / 2)
-        known = (np.abs(amounts) < 1e30).all(axis=1) & (lengths_s <= longest_s)
-        totals = np.zeros((amounts.shape[1], len(edges_s)))
-        np.cumsum(np.where(known, amounts.T, 0), axis=1, out=totals[:, 1:])
+        known = lengths_s <= _LONGEST_INTERVAL * max(period_s, float(np.quantile(lengths_s, 0.95)) / 2)
+        for amounts in totals[:, 1:]:
+            known &= np.abs(amounts) < 1e30
+        for amounts in totals[:, 1:]:
+            np.cumsum(np.where(known, amounts, 0), out=amounts)
         return cls(edges_s, totals, np.concatenate([[0], np.cumsum(np.where(known, 0, lengths_s))]), period_s)
-
-    @classmethod
-    def of_rates(cls, times_s: Numbers, rates: Numbers) -> Self:
-        with np.errstate(invalid="ignore", over="ignore"):
-            return cls.of_amounts(times_s, (rates[1:] + rates[:-1]) / 2 * np.diff(times_s)[:, None])
 
     def means(self, edges_s: Numbers) -> tuple[Numbers, Flags]:
         """A row for each interval between `edges_s`, and whether the signal is known throughout it."""

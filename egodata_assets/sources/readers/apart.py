@@ -17,6 +17,7 @@ from egodata_assets.sources.readers.base import Dataset, Reader, ReadError
 
 _UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
 _SLOWEST_BYTES_A_SECOND = 200_000
+_LARGE_BYTES = 200_000_000  # a new process costs little beside such a file, and an idle one keeps its memory
 # Their idle threads spin, and what they are given here is too small to share out.
 _CHILD = Child({"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"})
 
@@ -26,7 +27,10 @@ class DecoderError(ReadError):
 
 
 def read_apart(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
-    return _apart(reader, size_bytes, partial(_read, reader.name, path, into, options, settings.cores()), into)
+    reading = _apart(reader, size_bytes, partial(_read, reader.name, path, into, options, settings.cores()), into)
+    if size_bytes > _LARGE_BYTES:
+        _CHILD.stop()
+    return reading
 
 
 def list_apart(reader: Reader, name: str, path: Path) -> Dataset:

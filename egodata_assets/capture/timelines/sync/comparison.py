@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
+import numpy as np
+
 from egodata_assets.capture.signals.take import Signal
 from egodata_assets.core.lake import Lake, Step
 from egodata_assets.core.records.sync import ClockFit, Matrix
@@ -63,7 +65,8 @@ class Comparer:
         reference, other = signals
         hasher = hashlib.sha256()  # the traces follow from the readings, and from where each has been placed
         for trace in (matcher.reference, matcher.other):
-            hasher.update(trace.edges_s.tobytes() + trace.totals.tobytes() + trace.unknown_s.tobytes())
+            for numbers in (trace.edges_s, trace.totals, trace.unknown_s):
+                hasher.update(np.ascontiguousarray(numbers).data)
         inputs = {"reference": reference.file.record.key, "other": other.file.record.key, "traces": hasher.hexdigest()}
         own = clock or OwnClock()
         step = Step("sync", VERSION, inputs, [asdict(matcher.method), asdict(own), bool(turn_of)])

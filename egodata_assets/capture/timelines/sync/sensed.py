@@ -54,7 +54,8 @@ class Sensed:
 
     def trace(self, rows: Integers, times_s: Numbers) -> Trace | None:
         """`rows` are in time order."""
-        rows, times_s = rows[is_later(times_s)], times_s[is_later(times_s)]
+        if not (later := is_later(times_s)).all():
+            rows, times_s = rows[later], times_s[later]
         if len(rows) < (1 if self.sense is Sense.SOUND else _FEWEST_SAMPLES):
             return None
         if self.sense is Sense.PICTURE:
@@ -62,8 +63,8 @@ class Sensed:
         if self.sense is Sense.SOUND:
             return _loudness(self.signal, rows, times_s)
         if gyro := _gyro_columns(self.signal):
-            units = [_RADIANS.get(self.signal.stream.units.get(name, ""), 1) for name in gyro]
-            return Trace.of_rates(times_s, _table(self.signal, gyro)[rows] * units)
+            units = {name: _RADIANS.get(self.signal.stream.units.get(name, ""), 1) for name in gyro}
+            return Trace.of_rates(times_s, [self.signal.column(name)[rows] * unit for name, unit in units.items()])
         rotation = rotations_in(self.signal, self.signal.numeric_columns)[0]
         poses = to_matrices(_table(self.signal, rotation.fields)[rows], rotation.convention, rotation.unit)
         return Trace.of_amounts(times_s, turns_between(poses[:-1], poses[1:]))
