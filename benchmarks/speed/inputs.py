@@ -14,6 +14,7 @@ from egodata_assets.core.media.splice import Shard
 FPS, SIZE = 30, (1280, 720)
 PLANTED_OFFSET_S = -0.4
 _NEON = SAMPLES / "headworn/neon"
+_ROW_S = 0.028 / 960  # the sample's rolling shutter, at the height that it is scaled to
 
 
 @cache
@@ -40,7 +41,7 @@ def _cropped(planes, top):
     return av.VideoFrame.from_ndarray(np.concatenate(inside).reshape(-1, 1280), format="yuv420p")
 
 
-def _write_video(path, shown, top=120, size=SIZE, crf=23):
+def _write_video(path, shown, top, size=SIZE, crf=23):
     """As a camera writes it: a keyframe each second, no B-frames, and BT.709."""
     with av.open(str(path), "w") as container:
         options = {"preset": "veryfast", "crf": str(crf), "g": str(FPS), "bf": "0", "x264-params": "stitchable=1"}
@@ -52,11 +53,13 @@ def _write_video(path, shown, top=120, size=SIZE, crf=23):
         container.mux(stream.encode())
 
 
-def _write_the_rest(folder, shown, imu_hz, episodes):
+def _write_the_rest(folder, shown, top, imu_hz, episodes):
     seconds = len(shown) / FPS
     logged = np.loadtxt((_NEON / "imu.gcsv").read_text().partition("az\n")[2].splitlines(), delimiter=",").T
     stamps_s = np.arange(round(seconds * imu_hz)) / imu_hz
-    in_sample_s = np.interp((stamps_s + PLANTED_OFFSET_S) * FPS, np.arange(len(shown)), _footage()[0][shown])
+    # A frame's time is that of the row read last, which played backwards is the top one. The middle row is not moved.
+    middle_row_s = np.arange(len(shown)) / FPS - 360 * _ROW_S
+    in_sample_s = np.interp(stamps_s + PLANTED_OFFSET_S, middle_row_s, _footage()[0][shown] - (600 - top) * _ROW_S)
     values = np.column_stack([np.interp(in_sample_s - NEON_OFFSET_S, logged[0] / 1000, axis) for axis in logged[1:]])
     values[:, :3] = np.radians(values[:, :3]) * np.gradient(in_sample_s, stamps_s)[:, None]
     values += np.random.default_rng(0).normal(0, 0.002, values.shape)
@@ -69,17 +72,17 @@ def _write_the_rest(folder, shown, imu_hz, episodes):
 
 def write_take(folder: Path, seed, seconds, episodes=1):
     folder.mkdir(parents=True)
-    _write_video(folder / "take.mp4", shown := _to_and_fro(seed, seconds * FPS), 2 * (seed * 37 % 120))
-    return _write_the_rest(folder, shown, 200, episodes)
+    _write_video(folder / "take.mp4", shown := _to_and_fro(seed, seconds * FPS), top := 2 * (seed * 37 % 120))
+    return _write_the_rest(folder, shown, top, 200, episodes)
 
 
 def write_hour(folder: Path):
     """1080p with an IMU at 1 kHz. Ten loops are copied in a random order, to save encoding an hour."""
     folder.mkdir(parents=True)
-    loops, rate_hz = [], Fraction(FPS)
+    loops, rate_hz, top = [], Fraction(FPS), 120
     for number, (low, high) in enumerate(np.random.default_rng(0).integers((3, 110), (30, 143), (10, 2))):
         loops.append([*range(70, low, -1), *range(low, high), *range(high, 70, -1)])
-        _write_video(folder / f"{number}.mp4", loops[-1], size=(1920, 1080), crf=35)
+        _write_video(folder / f"{number}.mp4", loops[-1], top, size=(1920, 1080), crf=35)
     chance, shown = np.random.default_rng(1), []
     with closing(Shard(folder / "take.mp4", rate_hz, b"")) as joined:
         while left := 3600 * FPS - len(shown):
@@ -88,4 +91,4 @@ def write_hour(folder: Path):
             shown += loops[number][:left]
     for number in range(len(loops)):
         (folder / f"{number}.mp4").unlink()
-    return _write_the_rest(folder, np.array(shown), 1000, 120)
+    return _write_the_rest(folder, np.array(shown), top, 1000, 120)
