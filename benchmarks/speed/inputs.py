@@ -57,9 +57,11 @@ def _write_the_rest(folder, shown, top, imu_hz, episodes):
     seconds = len(shown) / FPS
     logged = np.loadtxt((_NEON / "imu.gcsv").read_text().partition("az\n")[2].splitlines(), delimiter=",").T
     stamps_s = np.arange(round(seconds * imu_hz)) / imu_hz
-    # A frame's time is that of the row read last, which played backwards is the top one. The middle row is not moved.
-    middle_row_s = np.arange(len(shown)) / FPS - 360 * _ROW_S
-    in_sample_s = np.interp(stamps_s + PLANTED_OFFSET_S, middle_row_s, _footage()[0][shown] - (600 - top) * _ROW_S)
+    # A frame is dated by the row read last, the top one when played backwards, so the gyro is tied to the middle row.
+    middle_row = SIZE[1] // 2
+    middle_in_take_s = np.arange(len(shown)) / FPS - middle_row * _ROW_S
+    middle_in_sample_s = _footage()[0][shown] - (960 - top - middle_row) * _ROW_S
+    in_sample_s = np.interp(stamps_s + PLANTED_OFFSET_S, middle_in_take_s, middle_in_sample_s)
     values = np.column_stack([np.interp(in_sample_s - NEON_OFFSET_S, logged[0] / 1000, axis) for axis in logged[1:]])
     values[:, :3] = np.radians(values[:, :3]) * np.gradient(in_sample_s, stamps_s)[:, None]
     values += np.random.default_rng(0).normal(0, 0.002, values.shape)
