@@ -76,6 +76,12 @@ def capture_folder(folder, manifest=None, **video_arguments):
     return folder
 
 
+def with_manifest(folder, **manifest):
+    folder.mkdir(exist_ok=True)
+    (folder / "capture.yaml").write_text(yaml.safe_dump(manifest, sort_keys=False))
+    return folder
+
+
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from benchmarks import faults as corpus
@@ -108,3 +109,13 @@ def test_a_stream_on_a_clock_of_its_own_has_no_offset_and_one_that_shares_it_has
     }
     state = platform.ingest(make.capture_folder(tmp_path / "c", {"streams": streams}))
     assert {clock.stream: clock.offset_s for clock in state.clocks} == {"head": 0, "wrist": 0.5, "far": None}
+
+
+@pytest.mark.parametrize("motion", [lambda n: 0, lambda n: 60 * (1 - 0.85**n)], ids=["still", "comes to rest"])
+def test_a_scene_at_rest_is_not_a_frozen_camera(platform, tmp_path, motion):
+    def draw(n):
+        return np.broadcast_to(
+            (128 + 90 * np.sin((np.arange(128) + motion(n)) / 6))[None, :, None], (96, 128, 3)
+        ).astype(np.uint8)
+
+    assert platform.ingest(make.video(tmp_path / "a.mp4", 90, draw=draw)).disposition == "accept"

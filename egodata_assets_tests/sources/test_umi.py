@@ -1,4 +1,4 @@
-"""UMI's replay buffers, written by the Zarr library with UMI's names, chunks and codecs."""
+"""UMI's demonstrations, and its replay buffers, written by the Zarr library with UMI's names, chunks and codecs."""
 
 import json
 import shutil
@@ -113,3 +113,21 @@ def test_any_rows_of_any_chunking_come_back_as_zarr_wrote_them(axes, dtype, code
     end = data.draw(st.integers(start + 1, shape[0]))
     array = zarr_arrays.Array(zarr_arrays.Store(files, lambda name: files[name].to_bytes()), "a")
     assert np.array_equal(np.concatenate([*array.rows(start, end)]), values[start:end])
+
+
+def test_a_umi_demonstration_brings_its_trajectory_as_an_estimate_and_no_gripper_is_guessed(platform, tmp_path):
+    make.video(tmp_path / "demo/raw_video.mp4")
+    rows = [f"{n},{n / 30:.6f},2,false,false,{n / 100},0,0,0,0,0,1" for n in range(30)]
+    rows[5] = "5,0.166667,4,true,false,0,0,0,0,0,0,0"
+    header = "frame_idx,timestamp,state,is_lost,is_keyframe,x,y,z,q_x,q_y,q_z,q_w"
+    (tmp_path / "demo/camera_trajectory.csv").write_text("\n".join([header, *rows]))
+    (tmp_path / "demo/gripper_width.csv").write_text("timestamp,width\n0,80\n")  # a team's own, in its own unit
+    platform.program("handheld", export={"source_features": True})
+
+    state = platform.ingest(tmp_path / "demo")
+
+    assert (state.program, [stream.name for stream in state.streams]) == ("handheld", ["head", "camera_trajectory"])
+    dataset = platform.load(platform.build("handheld"))
+    assert dataset[20]["observation.trajectory"][0].item() == pytest.approx(0.2)
+    assert [n for n in range(30) if not dataset[n]["valid.observation.trajectory"]] == [5]
+    assert dataset.features["observation.trajectory"]["info"]["origin"] == "estimate"
