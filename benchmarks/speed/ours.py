@@ -18,6 +18,11 @@ from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.drafts import Options
 from egodata_assets.review.importing import Importer
 
+_CHANGED_LINES = {
+    "splits": "split: {shares: {train: 0.8, validation: 0.1, test: 0.1}}",
+    "thresholds": "thresholds: {gap_s: 0.2}",
+}
+
 
 def _judge(lake, captures):
     return [CaptureRun(lake, user_programs(), each).state for each in captures]
@@ -28,9 +33,10 @@ def _export(lake, program, version):
     print(Path(lake.store.url(record.folder)) / "lerobot")
 
 
-def _add_to_the_program(line):
-    with (settings.programs_folder() / "ego.yaml").open("a") as file:
-        print(line, file=file)
+def _set_in_the_program(line):
+    path = settings.programs_folder() / "ego.yaml"
+    others = [each for each in path.read_text().splitlines() if each.partition(":")[0] != line.partition(":")[0]]
+    path.write_text("\n".join([*others, line]))
 
 
 def _start_up(lake):
@@ -46,7 +52,7 @@ def clips_and_export(lake, version):
     """In a lake that has its measurements. The verdicts are worked out again too, which counts against us."""
     _start_up(lake)
     if version == "fastest":
-        _add_to_the_program("export: {preset: ultrafast, crf: 23}")
+        _set_in_the_program("export: {preset: ultrafast, crf: 23}")
     for folder in Path(lake.store.url("working")).glob("*/clip"):
         shutil.rmtree(folder)
     captures = catalog.read(lake)["id"]
@@ -66,7 +72,7 @@ def new_version(lake, change):
         elif change == "bounds":
             amend(lake, {capture: parse_overrides({"episodes.0.start_s": "0.1"}, "bench")}, "bench", "A test")
         else:
-            _add_to_the_program({"splits": "split: {seed: 1}", "thresholds": "thresholds: {gap_s: 0.2}"}[change])
+            _set_in_the_program(_CHANGED_LINES[change])
         _judge(lake, upkeep.stale_in(lake, user_programs(), "ego"))
         _export(lake, "ego", change)
 

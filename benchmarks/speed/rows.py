@@ -14,7 +14,8 @@ from egodata_assets_tests.factories import video
 PEERS = Path(__file__).parents[2] / ".tools/peers/bin"
 MCAP_FRAMES, TINY_CAPTURES = 900, 30
 CHANGES = ("labels", "bounds", "thresholds", "splits")
-_PROGRAM = "extends: ego\nprivacy: {redact: []}\n"
+# One dataset, as the others write it.
+_PROGRAM = "extends: ego\nprivacy: {redact: []}\nsplit: {shares: {train: 1, validation: 0, test: 0}}\n"
 _FIT = "scale=640:360:flags=bilinear,colorspace=iall=bt709:all=bt709:space=smpte170m:fast=1,pad=640:480:0:60"
 
 
