@@ -6,7 +6,7 @@ MODELS := .tools/models/ready
 PEERS := .tools/peers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models bench chaos faults scale scaling sync redaction copies feedback
+.PHONY: install demo test test-all lint lock docs models compiled bench chaos faults scale scaling sync redaction copies feedback
 
 install: $(INSTALLED)
 
@@ -33,10 +33,14 @@ lint: $(INSTALLED)
 
 redaction: $(MODELS)
 
-bench: $(INSTALLED) $(PEERS)
+# An editable install is not compiled, and under PYTHONDONTWRITEBYTECODE each process that is timed would compile it.
+compiled: $(INSTALLED)
+	$(BIN)/python -m compileall -q egodata_assets
+
+bench: compiled $(PEERS)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-chaos faults scale scaling sync redaction copies feedback: $(INSTALLED)
+chaos faults scale scaling sync redaction copies feedback: compiled
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 docs: $(INSTALLED)
