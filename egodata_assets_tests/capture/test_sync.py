@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from benchmarks import faults as corpus
 from benchmarks import motion
 from benchmarks import sync as bench
+from benchmarks.speed import inputs
 from benchmarks.sync import checks_of, clock_of, write_manifest
 from benchmarks.takes import Rigged
 from egodata_assets.core.records.timeline import View
@@ -47,6 +48,15 @@ def test_a_rendered_take_gives_its_offset_its_drift_and_its_step(tmp_path):
 def test_the_head_worn_sample_is_within_10_ms_of_its_devices_own_offset(samples, tmp_path):
     errors_ms = [bench.neon(tmp_path / "neon", *trial) for trial in ((0, 0), (3.7, 0), (-1000, 0), (0, 2))]
     assert max(map(abs, errors_ms)) < 10
+
+
+@pytest.mark.parametrize(("seed", "disposition"), [(1, "accept"), (11, "unverified")])
+def test_the_stated_error_of_a_2_s_take_covers_its_real_one(samples, tmp_path, seed, disposition):
+    """The first turns round midway, which hides its rolling shutter. The second is too short for a residual."""
+    state = bench.judge(inputs.write_take(tmp_path / "take", seed, 2))
+    clock = clock_of(state, "imu")
+    assert abs(clock.offset_s - inputs.PLANTED_OFFSET_S) < 3 * clock.offset_sigma_s < 0.02
+    assert [each.disposition for each in checks_of(state, "sync_residual")] == [disposition]
 
 
 def test_two_real_gyros_are_within_1_ms_of_their_authors_figure(samples, tmp_path):

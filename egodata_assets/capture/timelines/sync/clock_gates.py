@@ -84,12 +84,15 @@ def measured_offsets(aligned: Aligned) -> Iterator[Finding]:
         yield Finding(True, "No stream has a clock of its own.")
 
 
-@GATES.gate(Disposition.QUARANTINE, f"Check the device's clock, or {CUT_AROUND}")
+@GATES.gate(Disposition.QUARANTINE, f"Check the device's clock, or {CUT_AROUND}", version=2)
 def sync_residual(aligned: Aligned) -> Iterator[Finding]:
     """Once offset and drift are taken out, no window is off by over `sync_ms`, or `sync_mm` at the take's speed."""
     for each in _known(aligned, *_LINKS):
         if not (residuals := each.fit.residuals):
-            continue  # a timecode gives one moment
+            if each.purpose is Purpose.OFFSET:  # and not a timecode, which gives one moment
+                message = f"{each.title} matches in {_windows(each)}, too little to show a residual."
+                yield Finding(None, message, stream=each.stream, population=_windows(each), evidence=each.evidence)
+            continue
         tolerance, windows = Tolerance.of(aligned.timeline), each.fit.windows
         past = [abs(window.residual_s) - _SURE * window.sigma_s > tolerance.seconds for window in windows]
         stretches = stretches_past(aligned.timeline, windows, past)

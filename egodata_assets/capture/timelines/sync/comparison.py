@@ -1,8 +1,9 @@
 """What two streams say of each other's time. It is measured once, and judged under any tolerance."""
 
 import hashlib
+import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -46,6 +47,11 @@ class Comparison:
     @property
     def title(self) -> str:
         return f"{self.stream} against {self.reference}"
+
+    def less_sure_by(self, sigma_s: float) -> "Comparison":
+        """For an error that all windows share, so that their scatter does not show it."""
+        pieces = [each.model_copy(update={"sigma_s": math.hypot(each.sigma_s, sigma_s)}) for each in self.fit.pieces]
+        return replace(self, fit=self.fit.model_copy(update={"pieces": tuple(pieces)}))
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class _Linker:
             found = self._compare(Purpose.CLAIM, reference, other)
             open_s = sum(link.resolution_s for link in links) if first != second else 0
             open_s += sum(each.signal.stream.timed_within_ns for each in (reference, other)) / NS_PER_S
-            readout_s = reference.readout_s + other.readout_s if found.is_known else 0
+            readout_s = reference.readout.seconds + other.readout.seconds if found.is_known else 0
             self.comparisons.append(replace(found, allowance_s=open_s + readout_s / 2))
             if found.is_known:
                 together = tied[ours] | tied[theirs]
@@ -110,9 +110,12 @@ class _Linker:
             return Comparison(purpose, signal.name, reference.signal.name, unknown)
         has_axes = reference.sense is Sense.PICTURE and other.is_in_radians
         matcher = Matcher(traces[0], traces[1], method)
-        return self._comparer.compare(
+        found = self._comparer.compare(
             purpose, (reference.signal, signal), matcher, clock, turn_of if has_axes else None
         )
+        if purpose is Purpose.OFFSET:
+            return found.less_sure_by((reference.readout.sigma_s + other.readout.sigma_s) / 2)
+        return found
 
     def _trace(self, sensed: Sensed, purpose: Purpose, clock: OwnClock | None = None) -> Trace | None:
         signal = sensed.signal
@@ -123,7 +126,7 @@ class _Linker:
         else:
             rows, times_s = self.placed[signal.name].rows, self.placed[signal.name].times_ns / NS_PER_S
         # The flow is that of a frame's middle row. Its time is taken to be its last row's, when it could first be seen.
-        return sensed.trace(rows, times_s - (sensed.readout_s / 2 if purpose is Purpose.OFFSET else 0))
+        return sensed.trace(rows, times_s - (sensed.readout.seconds / 2 if purpose is Purpose.OFFSET else 0))
 
     def _link_by(self, stated: Statement) -> None:
         signal = stated.signal

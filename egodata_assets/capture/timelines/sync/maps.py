@@ -60,7 +60,8 @@ def _evidence(timeline: Timeline, name: str) -> dict[str, Any]:
     for each in (each for each in timeline.comparisons if each.is_known):
         fit, is_link = each.fit, each.purpose in (Purpose.STATED, Purpose.OFFSET)
         if is_link and signals[each.stream].clock == signals[name].clock:
-            sigma_s = round(max(piece.sigma_s for piece in fit.pieces), 6) if fit.residuals else None
+            is_measured = fit.residuals or each.purpose is Purpose.OFFSET
+            sigma_s = round(max(piece.sigma_s for piece in fit.pieces), 6) if is_measured else None
             found |= {"reference": each.reference, "drift_ppm": fit.drift_ppm, "steps": fit.steps}
             found |= {"offset_sigma_s": sigma_s} | _figures(fit.residuals)
         elif (each.purpose, name) in ((Purpose.LATENCY, each.stream), (Purpose.DELAY, each.reference)):

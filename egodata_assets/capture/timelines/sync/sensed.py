@@ -41,6 +41,14 @@ METHODS = {  # the most exact first
 
 
 @dataclass(frozen=True)
+class Readout:
+    """From a frame's first row to its last."""
+
+    seconds: float = 0  # also where the picture shows none
+    sigma_s: float = 0
+
+
+@dataclass(frozen=True)
 class Sensed:
     signal: Signal
     sense: Sense
@@ -89,14 +97,14 @@ class Sensed:
         return motion
 
     @cached_property
-    def readout_s(self) -> float:
-        """From a frame's first row to its last, or 0 if the picture shows none.
-
-        While a camera speeds up, the rows that are read later have moved further. That shears and stretches the flow.
-        """
+    def readout(self) -> Readout:
+        """While a camera speeds up, the rows read later have moved further. That shears and stretches the flow."""
         picture, period_s = self.signal.stream.picture, self.signal.timing.period_ns / NS_PER_S
-        if not picture or not period_s or len(self._motion) < 2 * _FEWEST_SAMPLES:
-            return 0
+        if not picture or not period_s:
+            return Readout()
+        unknown = Readout(0, period_s / 3**0.5)  # anything from none to a whole period
+        if len(self._motion) < 2 * _FEWEST_SAMPLES:
+            return unknown
         shifts, seen = self._motion[:, :2], 2 * self._motion[1:-1, 3:]
         speeding = (shifts[2:] - shifts[:-2]) / (2 * period_s)
         sound = np.isfinite(np.hstack([speeding, seen])).all(axis=1)
@@ -104,14 +112,17 @@ class Sensed:
         sound &= sizes <= np.quantile(sizes[sound], 0.93) if sound.any() else False  # a lost frame is no speeding up
         (across, down), shifts, seen = speeding[sound].T, shifts[1:-1][sound], seen[sound]
         if len(seen) < _FEWEST_SAMPLES:
-            return 0
+            return unknown
         # Parallax shears in step with the shift itself, so that has terms of its own.
         design = np.block([[np.c_[across, down], shifts, 0 * shifts], [np.c_[down, -across], 0 * shifts, shifts]])
         inverse = np.linalg.pinv(design.T @ design)
         terms = inverse @ design.T @ seen.T.ravel()
         sigmas = np.sqrt(np.mean((seen.T.ravel() - design @ terms) ** 2) * np.abs(np.diag(inverse)))
-        found_s = np.abs(terms[:2]) * [picture.height / picture.width, 1]
-        return float(found_s[(np.abs(terms[:2]) > 6 * sigmas[:2]) & (found_s < 1.2 * period_s)].max(initial=0))
+        found_s, sigmas_s = np.abs([terms[:2], sigmas[:2]]) * [picture.height / picture.width, 1]
+        if (is_shown := (found_s > 6 * sigmas_s) & (found_s < 1.2 * period_s)).any():
+            axis = np.argmax(found_s * is_shown)
+            return Readout(float(found_s[axis]), float(sigmas_s[axis]))
+        return Readout(0, min(float(np.hypot(found_s, sigmas_s).max()), unknown.sigma_s))
 
 
 def sensed_in(take: Take) -> list[Sensed]:
