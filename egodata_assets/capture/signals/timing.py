@@ -35,8 +35,8 @@ class Timing:
 
     @classmethod
     def of(cls, times_ns: Integers) -> Self:
-        instants = np.unique(times_ns)
-        intervals = instants[1:] - instants[:-1]
+        intervals = np.diff(np.sort(times_ns))  # `np.unique` hashes, which takes seconds and 100 MB for an hour's IMU
+        intervals = intervals[intervals != 0]
         stalls = np.flatnonzero(np.diff(times_ns) <= 0) + 1
         if not len(intervals):
             return cls(min(len(times_ns), 1), 0, 0, 0, 0, 0, intervals, stalls)

@@ -100,6 +100,8 @@ def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
     return Fraction(round(seen)) if seen > 5 else max(seen.limit_denominator(100), Fraction(1, 100))
 
 
-def in_order(rows: Integers, stamps: Integers) -> tuple[Integers, Integers]:
+def in_order[T: (np.int64, np.float64)](rows: Integers, stamps: NDArray[T]) -> tuple[Integers, NDArray[T]]:
+    if (stamps[1:] >= stamps[:-1]).all():  # as a rule, and then no copy is needed
+        return rows, stamps
     order = np.argsort(stamps, kind="stable")
     return rows[order], stamps[order]

@@ -53,7 +53,7 @@ def values_of(signal: Signal, mapping: FeatureMap, key: str, game: GameSchema, w
 
 def log_rows(signal: Signal, command: str | None = None) -> Iterator[tuple[int, int, dict[str, Any]]]:
     """Each row's tick and line, and its values under dotted names. The `command` field is always one piece of text."""
-    for batch in pq.ParquetFile(signal.table).iter_batches(batch_size=4096):
+    for batch in pq.ParquetFile(signal.table, pre_buffer=False).iter_batches(batch_size=4096):
         for tick, line, text in zip(*(batch[name].to_pylist() for name in ("tick", "line", "row")), strict=True):
             row = json.loads(text)
             if command in row and not (isinstance(row[command], str) and row[command]):

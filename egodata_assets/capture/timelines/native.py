@@ -55,11 +55,10 @@ def _harmless(signal: Signal) -> list[str]:
 
 
 def _write(schedule: Schedule, placed: Placed, columns: Sequence[str] | None, path: Path) -> str:
-    source = pq.ParquetFile(placed.signal.table)
+    source = pq.ParquetFile(placed.signal.table, pre_buffer=False)  # or it keeps every batch that it has read
     times_ns = np.full(source.metadata.num_rows, np.iinfo(np.int64).min)
     times_ns[placed.rows] = placed.sampled_ns
     edges_ns = np.append(schedule.moments_ns, schedule.grid.time_ns(schedule.grid.steps)) - ROUNDING_NS
-    steps = np.searchsorted(edges_ns, times_ns, side="right") - 1
     kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE, THUMBNAIL)]
     kept = kept if columns is None else [name for name in kept if name in (*columns, *_TIMES)]
     fields = (source.schema_arrow.field(name).with_name(_RENAMED.get(name, name)) for name in kept)
@@ -67,6 +66,7 @@ def _write(schedule: Schedule, placed: Placed, columns: Sequence[str] | None, pa
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         first = 0
         for batch in source.iter_batches(columns=kept):
-            span = slice(first, first := first + len(batch))
-            writer.write_table(pa.table([steps[span], times_ns[span], *(batch[name] for name in kept)], schema=schema))
+            own_ns = times_ns[first : (first := first + len(batch))]
+            steps = np.searchsorted(edges_ns, own_ns, side="right") - 1
+            writer.write_table(pa.table([steps, own_ns, *(batch[name] for name in kept)], schema=schema))
     return path.name

@@ -60,15 +60,16 @@ def _columns(signal: Signal) -> list[str]:
 
 def _lines(placed: Placed, start_s: float, end_s: float, gap_s: float) -> Iterator[tuple[Numbers, Numbers]]:
     """The least and the most of each bin, so that no spike is lost. A line breaks where samples are missing."""
-    times_s = placed.times_ns / NS_PER_S
     is_after_a_gap = np.diff(placed.times_ns, prepend=placed.times_ns[0]) > placed.timing.gap_limit_ns(0)
-    bins = np.clip((times_s - start_s) / (end_s - start_s) * _BINS, -1, _BINS).astype(int)
-    firsts = np.flatnonzero(np.diff(bins, prepend=-2))
+    edges_ns = (np.linspace(start_s, end_s, _BINS + 1) * NS_PER_S).astype(np.int64)
+    firsts = np.unique(np.append(0, np.searchsorted(placed.times_ns, edges_ns)))
+    firsts = firsts[firsts < len(placed.times_ns)]
+    times_s = placed.times_ns[firsts].repeat(2) / NS_PER_S
     breaks = 2 * np.flatnonzero(is_after_a_gap[firsts])
-    columns = [placed.column(name) for name in _columns(placed.signal)]
-    for values in columns or [np.zeros(len(times_s))]:
+    names = _columns(placed.signal)
+    for values in map(placed.column, names) if names else [np.zeros(len(placed.times_ns))]:
         finite = np.where(np.abs(values) < 1e150, values, np.nan)
         extremes = np.column_stack([np.fmin.reduceat(finite, firsts), np.fmax.reduceat(finite, firsts)]).ravel()
         least, span = np.fmin.reduce(extremes), np.fmax.reduce(extremes) - np.fmin.reduce(extremes)
         scaled = (extremes - least) / span if span > 0 else extremes * 0 + 0.5
-        yield np.insert(times_s[firsts].repeat(2), breaks, np.nan), np.insert(scaled, breaks, np.nan)
+        yield np.insert(times_s, breaks, np.nan), np.insert(scaled, breaks, np.nan)

@@ -78,7 +78,10 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -
 
 
 def digest_of_arrays(*arrays: NDArray[Any]) -> str:
-    return hashlib.sha256(b"".join(np.ascontiguousarray(each).tobytes() for each in arrays)).hexdigest()
+    hasher = hashlib.sha256()
+    for each in arrays:
+        hasher.update(np.ascontiguousarray(each).data)
+    return hasher.hexdigest()
 
 
 def write_steps(columns: Mapping[str, NDArray[Any]], path: Path) -> None:

@@ -122,7 +122,7 @@ def _parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         return column.cast(pa.int64()) if pa.types.is_temporal(column.type) else column
 
     try:
-        batches = pq.ParquetFile(path).iter_batches(BATCH_ROWS)
+        batches = pq.ParquetFile(path, pre_buffer=False).iter_batches(BATCH_ROWS)
         tables = (pa.table([plain(column) for column in batch.columns], batch.schema.names) for batch in batches)
         yield from enumerate((row for table in tables for row in table.to_pylist()), start=1)
     except (pa.ArrowException, OSError):

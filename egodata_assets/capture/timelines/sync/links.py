@@ -120,9 +120,7 @@ class _Linker:
     def _trace(self, sensed: Sensed, purpose: Purpose, clock: OwnClock | None = None) -> Trace | None:
         signal = sensed.signal
         if clock:
-            times_s = clock.seconds(signal.stamps[1], signal.runs)
-            order = np.argsort(times_s, kind="stable")
-            rows, times_s = signal.stamps[0][order], times_s[order]
+            rows, times_s = in_order(signal.stamps[0], clock.seconds(signal.stamps[1], signal.runs))
         else:
             rows, times_s = self.placed[signal.name].rows, self.placed[signal.name].times_ns / NS_PER_S
         # The flow is that of a frame's middle row. Its time is taken to be its last row's, when it could first be seen.
