@@ -22,6 +22,7 @@ from egodata_assets.capture.timelines.geometry.conversions import pose_fields
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.steps import Schedule
 from egodata_assets.core import progress
+from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
@@ -202,7 +203,7 @@ class _Writer:
             stream=source.about.stream,
             features=self._features,
             is_placed_by_guess=bool(source.motion and source.motion.is_placed_by_guess),
-            content_digest=digest_of({name: views.digest_of_arrays(each) for name, each in self._columns.items()}),
+            content_digest=digest_of({name: digest_of_arrays(each) for name, each in self._columns.items()}),
         )
 
     def _add_action(self, values: Numbers, states: Numbers, masked: Flags) -> None:

@@ -26,6 +26,7 @@ from egodata_assets.capture.timelines.native import write_native_tables
 from egodata_assets.capture.timelines.resample import step_times_ns
 from egodata_assets.capture.timelines.sampling import sample
 from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
+from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.spec import DepthMap, FeatureMap
@@ -75,13 +76,6 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, rigging: Rigging) -
     inputs |= {path: hashlib.sha256(data).hexdigest() for path, data in take.calibrations.items()}
     step = Step("view", VERSION, inputs, settings)
     return lake.derive(capture, step, View, lambda into: _Writer(Schedule(timeline, grid), rigging).write(into))
-
-
-def digest_of_arrays(*arrays: NDArray[Any]) -> str:
-    hasher = hashlib.sha256()
-    for each in arrays:
-        hasher.update(np.ascontiguousarray(each).data)
-    return hasher.hexdigest()
 
 
 def write_steps(columns: Mapping[str, NDArray[Any]], path: Path) -> None:

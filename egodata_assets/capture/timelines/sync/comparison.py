@@ -1,14 +1,12 @@
 """What two streams say of each other's time. It is measured once, and judged under any tolerance."""
 
-import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 
-import numpy as np
-
 from egodata_assets.capture.signals.take import Signal
+from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.lake import Lake, Step
 from egodata_assets.core.records.sync import ClockFit, Matrix
 from egodata_assets.core.sync.clock import OwnClock
@@ -69,11 +67,10 @@ class Comparer:
     ) -> Comparison:
         """`signals` are the reference and the other. With no `clock`, the other too is on the master clock."""
         reference, other = signals
-        hasher = hashlib.sha256()  # the traces follow from the readings, and from where each has been placed
-        for trace in (matcher.reference, matcher.other):
-            for numbers in (trace.edges_s, trace.totals, trace.unknown_s):
-                hasher.update(np.ascontiguousarray(numbers).data)
-        inputs = {"reference": reference.file.record.key, "other": other.file.record.key, "traces": hasher.hexdigest()}
+        # The traces follow from the readings, and from where each has been placed.
+        arrays = (each for t in (matcher.reference, matcher.other) for each in (t.edges_s, t.totals, t.unknown_s))
+        traces = digest_of_arrays(*arrays)
+        inputs = {"reference": reference.file.record.key, "other": other.file.record.key, "traces": traces}
         own = clock or OwnClock()
         step = Step("sync", VERSION, inputs, [asdict(matcher.method), asdict(own), bool(turn_of)])
         record = self.lake.derive(self.capture, step, ClockFit, lambda _: fit_signals(matcher, own, turn_of))
