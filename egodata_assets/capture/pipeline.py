@@ -16,8 +16,9 @@ from egodata_assets.capture.embodiment import stage as embodiment
 from egodata_assets.capture.episodes import bounds, cutting, label_gates, reviews
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.privacy import gates as privacy_gates
-from egodata_assets.capture.privacy import stage
+from egodata_assets.capture.privacy import review_gates, stage
 from egodata_assets.capture.privacy.stage import Redaction
+from egodata_assets.capture.privacy.verdict import privacy_of
 from egodata_assets.capture.signals import assemble
 from egodata_assets.capture.signals import gates as signal_gates
 from egodata_assets.capture.signals.files import JOIN_VERSION
@@ -49,6 +50,8 @@ from egodata_assets.core.records.state import CaptureState, Episode, LabelSummar
 from egodata_assets.core.records.timeline import Clip, Layout, View
 from egodata_assets.sources.readers import readers
 
+_PRIVACY_GATES = (privacy_gates.GATES, review_gates.GATES)
+
 
 @cache
 def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
@@ -78,7 +81,7 @@ def all_gates() -> list[Gate[Any]]:
         signal_gates.GATES,
         *_timeline_gates(),
         depth.GATES,
-        privacy_gates.GATES,
+        *_PRIVACY_GATES,
         cutting.GATES,
         retargeting_gates.GATES,
         label_gates.GATES,
@@ -250,7 +253,7 @@ class CaptureRun:
         checks += [check for family in _timeline_gates() for check in family.judge(aligned, required, self.id)]
         if self.redaction:
             checks += depth.GATES.judge(self.redaction.depths, required, self.id)
-            checks += privacy_gates.GATES.judge(self.redaction, (), self.id)
+            checks += [check for family in _PRIVACY_GATES for check in family.judge(self.redaction, (), self.id)]
         return self._settled(checks)
 
     def _settled(self, checks: list[Check]) -> list[Check]:
@@ -343,7 +346,7 @@ class CaptureRun:
             disposition=disposition,
             checks=tuple(checks),
             eligibility=self._eligibility,
-            privacy=privacy_gates.privacy_of(self.redaction, checks, bool(policy.redact or policy.speech)),
+            privacy=privacy_of(self.redaction, checks, bool(policy.redact or policy.speech)),
             public_id=self.public_id,
             streams=tuple(signal.summary() for signal in self.take.signals.values()),
             clocks=clock_maps(self.timeline, checks),

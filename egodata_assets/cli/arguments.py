@@ -26,6 +26,11 @@ def _pairs(parser: argparse.ArgumentParser, option: str, summary: str) -> None:
     parser.add_argument(option, action="append", default=[], metavar="KEY=VALUE", help=summary)
 
 
+def _columns(parser: argparse.ArgumentParser) -> None:
+    summary = "what a column of the sheet means; the program remembers it"
+    parser.add_argument("--column", action="append", default=[], metavar="HEADING=KEY", help=summary)
+
+
 def _who_and_why(parser: argparse.ArgumentParser, *, why: bool = True) -> None:
     parser.add_argument("--why", required=why, metavar="TEXT")
     parser.add_argument("--by", metavar="NAME", help="default: your login")
@@ -196,6 +201,14 @@ def _add_integrity(commands: Any) -> None:
     gc.add_argument("--grace-hours", type=_positive, default=24, metavar="N", help=summary)
 
 
+def _add_models(commands: Any) -> None:
+    models = commands.add_parser("models", help="list or download the models that egodata uses")
+    actions = models.add_subparsers(required=True, metavar="ACTION")
+    _command(actions, "list", "models:list_models", "list each model, its licence and where it was found")
+    fetch = _command(actions, "fetch", "models:fetch", "download models ahead of their first use")
+    fetch.add_argument("names", nargs="*", metavar="NAME", help="default: all that your programs use")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="egodata",
@@ -221,6 +234,7 @@ def build_parser() -> argparse.ArgumentParser:
     ingest.add_argument("--id", help="the capture's id; an existing one gets a new revision")
     _pairs(ingest, "--set", "override a manifest key")
     ingest.add_argument("--metadata", metavar="SHEET", help="a CSV or .xlsx with a row for each capture")
+    _columns(ingest)
     ingest.add_argument(
         "--allow", action="append", default=[], metavar="RIGHT,...|all", help="the rights that were given"
     )
@@ -228,11 +242,12 @@ def build_parser() -> argparse.ArgumentParser:
     summary = "take only N captures, stratified by device, through to the loader proof, and project the whole load"
     ingest.add_argument("--sample", type=_positive, metavar="N", help=summary)
 
-    amend = _command(commands, "amend", "decisions:amend", "correct metadata, with who and why")
+    amend = _command(commands, "amend", "amend:amend", "correct metadata, with who and why")
     amend.add_argument("capture", nargs="?", metavar="CAPTURE")
     _pairs(amend, "--where", "every capture with this manifest value")
     _pairs(amend, "--set", "the new value; an empty one removes the key")
     amend.add_argument("--metadata", metavar="SHEET", help="a CSV or .xlsx of new values")
+    _columns(amend)
     _who_and_why(amend)
 
     _command(commands, "run", "ingest:run", "process all that is waiting or stale")
@@ -245,9 +260,7 @@ def build_parser() -> argparse.ArgumentParser:
         required=True, metavar="ACTION"
     )
     for action in ("grant", "withdraw"):
-        rights = _command(
-            actions, action, "decisions:decide_rights", f"{action} rights for a capture, a contributor or a game"
-        )
+        rights = _command(actions, action, "rights:decide", f"{action} rights for a capture, a contributor or a game")
         rights.set_defaults(action=action, expires=None)
         scope = rights.add_mutually_exclusive_group(required=True)
         scope.add_argument("--capture", metavar="ID")
@@ -270,6 +283,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_privacy(commands)
     _add_erase(commands)
     _add_integrity(commands)
+    _add_models(commands)
     add_feedback(commands, _command)
 
     release = commands.add_parser("release", help="build, compare, approve, publish, recall, list or verify releases")

@@ -1,0 +1,41 @@
+"""A capture's privacy state, from its checks and its waivers."""
+
+from collections.abc import Sequence
+
+from egodata_assets.capture.privacy.review_gates import reviews_of
+from egodata_assets.capture.privacy.stage import Redaction
+from egodata_assets.core.detectors.models import digest_if_here
+from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.core.records.privacy import Privacy, Status
+
+
+def privacy_of(redaction: Redaction | None, checks: Sequence[Check], is_asked: bool) -> Privacy:
+    if redaction is None:
+        reason = "It has no frames on the master clock, so nothing was looked at."
+        return Privacy(status=Status.UNVERIFIED, reason=reason) if is_asked else Privacy(status=Status.NOT_ASKED)
+    own = [check for check in checks if check.family is Family.PRIVACY]
+    open_checks = [
+        check for check in own if check.disposition is Disposition.UNVERIFIED and isinstance(check.observed, str)
+    ]
+    waivers = {each.kind: each.by for each in redaction.decisions if each.action == "waive" and each.kind}
+    waived = {kind: by for kind, by in waivers.items() if any(check.observed == kind for check in open_checks)}
+    unverified = [check for check in open_checks if check.observed not in waived]
+    failed = [check for check in own if check.disposition is Disposition.QUARANTINE]
+    status = Status.WAIVED if waived else Status.REDACTED if own else Status.NOT_ASKED
+    # A missing model is noted, so that the capture is stale once there is one.
+    lacking = {str(check.observed) for check in open_checks}
+    models = {
+        kind: digest_if_here(kind) or "" if isinstance(found, str) or kind in lacking else found.result.model.sha256
+        for _, kind, found in redaction.findings
+    }
+    return Privacy(
+        status=Status.NEEDS_REVIEW if failed else Status.UNVERIFIED if unverified else status,
+        reason=next((check.explanation for check in (*failed, *unverified)), None),
+        unverified=tuple(dict.fromkeys(str(check.observed) for check in unverified)),
+        waived=waived,
+        models=models,
+        reviews=tuple(each.population or "" for each in reviews_of(redaction) if each.action == "pass"),
+        clips=redaction.clips_digest,
+        decisions=len(redaction.history),
+        cuts=tuple(redaction.intervals_to("cut")),
+    )
