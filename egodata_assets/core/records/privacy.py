@@ -51,6 +51,7 @@ class PrivacyDecision(Record):
     footage: str | None  # the recording that it is about
     clips: str | None = None  # of a review: a digest of the clips that were watched
     population: str | None = None  # of a review: what was watched, out of what
+    watched: tuple[Interval, ...] = ()  # of a review that did not cover the whole take
     by: str
     why: str
     at: datetime
