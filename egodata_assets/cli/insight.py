@@ -18,6 +18,7 @@ from egodata_assets.reports import query as queries
 from egodata_assets.reports.costs import in_words
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
+from egodata_assets.reports.stages import Stage
 
 _ROWS_SHOWN = 200
 
@@ -46,6 +47,8 @@ def report(arguments: Namespace, out: Output) -> int:
         for each in found.funnel.stages
     )
     out.table(("stage", "episodes", "time", "lost on the way"), stages)
+    if (not_held := found.funnel.at(Stage.NOT_HELD_IN_REVIEW)).episodes:
+        out.say(f"\nReviewed and passed: {not_held.reviewed_and_passed:,}. Not reviewed: {not_held.not_reviewed:,}.")
     programs = (
         (each.program, in_words(each.costs, "per_accepted_episode"), next((s.action for s in each.plan.steps), None))
         for each in found.programs

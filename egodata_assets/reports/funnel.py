@@ -34,7 +34,7 @@ SCHEMA = pl.Schema(
         "duration_ns": pl.Int64(),  # null if it was never measured
         "reached": pl.Int8(),  # the number of the last stage
         "reason": pl.String(),  # for not reaching the next
-        "reviewed": pl.Boolean(),
+        "reviewed": pl.Boolean(),  # a person approved or rejected it
         **dict.fromkeys(BY, pl.String()),
     }
 )
@@ -112,7 +112,7 @@ class Funnel:
             end_ns = max(min(each["end_ns"], total_ns), until_ns)
             start_ns = min(max(each["start_ns"], until_ns), end_ns)
             until_ns, used_ns = end_ns, used_ns + end_ns - start_ns
-            is_reviewed = each.get("review", Verdict.UNVERIFIED) != Verdict.UNVERIFIED
+            is_reviewed = each.get("review") in (Verdict.APPROVED, Verdict.REJECTED)
             own = {"episode": each["id"], "episodes": 1, "reviewed": is_reviewed}
             for (stage, reason), own_ns in (
                 [(stop, end_ns - start_ns)]
@@ -132,7 +132,8 @@ class Funnel:
         if verdict is Verdict.UNVERIFIED and program and program.review.required == "all":
             return Stage.PASSED_CHECKS, "awaits review"
         if not row["eligible"] or row["id"] in self.lapsed:
-            return Stage.PASSED_REVIEW, "privacy review" if row["privacy"] == Status.NEEDS_REVIEW else "rights"
+            reason = "privacy review" if row["privacy"] == Status.NEEDS_REVIEW else "rights"
+            return Stage.NOT_HELD_IN_REVIEW, reason
         return None
 
     @cached_property

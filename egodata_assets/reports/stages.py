@@ -7,7 +7,7 @@ class Stage(StrEnum):
     RECORDED = "recorded"
     UPLOADED = "uploaded"
     PASSED_CHECKS = "passed_automated_checks"
-    PASSED_REVIEW = "passed_review"
+    NOT_HELD_IN_REVIEW = "not_held_in_review"  # whether or not anybody reviewed it
     ELIGIBLE = "eligible"
     RELEASED = "released"
     USED = "used_in_training"

@@ -16,6 +16,8 @@ class Reached(Record):
     episodes: int | None  # this and the next are None where nobody has reported
     hours: float | None
     of_unknown_length: int  # captures whose hours are missing from that
+    reviewed_and_passed: int | None = None  # this and the next divide `episodes`, from the review's stage on
+    not_reviewed: int | None = None
 
 
 class Loss(Record):
@@ -29,7 +31,7 @@ class Loss(Record):
 class Tally(Record):
     stages: tuple[Reached, ...]
     losses: tuple[Loss, ...]
-    unreviewed: int  # episodes that count as having passed review only because their program asks for none
+    unreviewed: int  # episodes that went on without a review, as their program requires none
 
     def at(self, stage: Stage) -> Reached:
         return self.stages[stage.number]
@@ -71,6 +73,9 @@ def tally_of(table: pl.DataFrame) -> Tally:
         episodes, ns, unknown = (sum(each[key] for each in own) for key in ("episodes", "ns", "unknown"))
         is_known = stage is not Stage.USED or episodes or all(each["reason"] != UNREPORTED for each in ends)
         amounts = {"episodes": episodes, "hours": ns / NS_PER_HOUR} if is_known else {"episodes": None, "hours": None}
+        if is_known and stage.number >= Stage.NOT_HELD_IN_REVIEW.number:
+            not_reviewed = sum(each["unreviewed"] for each in own)
+            amounts |= {"reviewed_and_passed": episodes - not_reviewed, "not_reviewed": not_reviewed}
         stages.append(Reached(stage=stage, of_unknown_length=unknown, **amounts))
     losses = (
         Loss(
@@ -83,7 +88,7 @@ def tally_of(table: pl.DataFrame) -> Tally:
         for e in ends
         if e["reason"]
     )
-    unreviewed = sum(each["unreviewed"] for each in ends if each["reached"] >= Stage.PASSED_REVIEW.number)
+    unreviewed = stages[Stage.NOT_HELD_IN_REVIEW.number].not_reviewed or 0
     return Tally(stages=tuple(stages), losses=tuple(losses), unreviewed=unreviewed)
 
 

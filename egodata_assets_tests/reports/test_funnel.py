@@ -58,7 +58,7 @@ def test_the_funnel_equals_the_planted_counts_and_the_export(
         ("passed_automated_checks", "action_on_every_tick"): (2, 3),
         ("passed_automated_checks", "awaits a run"): (1, 0),
         ("passed_automated_checks", "between episodes"): (0, 0.5),
-        ("passed_review", "rejected in review"): (1, 1),
+        ("not_held_in_review", "rejected in review"): (1, 1),
         ("eligible", "rights"): (1, 2),
         ("released", "in no version yet"): (1, 2),
         ("used_in_training", "no run used it"): (3, 2.5),
