@@ -106,7 +106,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         view = labels.view
         filmed = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
         ranged = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
-        (held, table), native = steps_of(lake, view, capture.retargeting), NativeStreams(lake, capture, view)
+        (held, table), native = steps_of(lake, view, capture.retargeting), NativeStreams(lake, view, labels.free_text)
         for episode in own:
             frames = range(episode.first_step, episode.first_step + episode.frames)
             steps = table.slice(frames.start, len(frames))

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -23,6 +23,7 @@ from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpi
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import View
+from egodata_assets.release.free_text import FreeText
 from egodata_assets.release.pseudonyms import Pseudonyms
 
 FOLDER = "labels"
@@ -70,6 +71,7 @@ _SHAPES = {
     "confidence": pl.Float64(),
     "attributes": _TEXT,
 }
+_FREE_TEXT = ("text", "objects", "terminal_state", "reason", "model", "value", "threshold", "population")
 _JUDGED = ("check", "value", "threshold", "population", "role", "disposition")
 _REVIEWS = {**_KEY, **dict.fromkeys((*_JUDGED, "reviewer"), _TEXT), "rule_version": _WHOLE}
 
@@ -92,11 +94,13 @@ class CaptureLabels:
     lake: Lake
     annotations: Annotations
     view: Derived[View]
+    free_text: FreeText
 
     @classmethod
     def of(cls, lake: Lake, capture: PinnedCapture) -> "CaptureLabels":
         found = lake.pinned(capture.annotations, Annotations).result if capture.annotations else Annotations()
-        return cls(lake, found, lake.pinned(capture.view, View))
+        view = lake.pinned(capture.view, View)
+        return cls(lake, found, view, FreeText(lake, capture.state, view, found))
 
     def bounds_of(self, episode: ReleasedEpisode) -> Interval:
         grid = self.view.result.grid
@@ -128,6 +132,15 @@ class CaptureLabels:
         return range(min(max(first, 0), episode.frames), min(max(end, 0), episode.frames))
 
     def language(self, episode: ReleasedEpisode) -> Language:
+        """Return the words that go with its steps, with pseudonyms in place of people."""
+        written = self.language_as_written(episode)
+        subtasks, narrations = (
+            [replace(said, text=said.text and self.free_text.text(said.text)) for said in group]
+            for group in (written.subtasks, written.narrations)
+        )
+        return Language(subtasks, narrations)
+
+    def language_as_written(self, episode: ReleasedEpisode) -> Language:
         """Where subtasks overlap, the one that began last holds."""
         labels = [each.label for each in self.within(episode) if each.is_usable and each.label.role is not Role.FILTER]
         subtasks, active = [each for each in labels if each.kind == "subtask"], np.full(episode.frames, -1)
@@ -192,17 +205,24 @@ class _Rows:
         return {"first_frame": frames.start, "end_frame": frames.stop, "start_ns": span.start_ns, "end_ns": span.end_ns}
 
     def _as_json(self, values: object) -> str:
-        return self.pseudonyms.in_json(json.dumps(values), self.state.manifest.identifiers(self.state.device), ())
+        return json.dumps(self.labels.free_text.replacer.value(values), ensure_ascii=False)
+
+    def _without_names(self, row: dict[str, Any]) -> dict[str, Any]:
+        text = self.labels.free_text.text
+        return row | {
+            key: list(map(text, value)) if isinstance(value, list) else text(value)
+            for key, value in row.items()
+            if key in _FREE_TEXT and isinstance(value, str | list)
+        }
 
     def _label(self, standing: Standing) -> dict[str, Any]:
         label = standing.label
         plain = {"id", *_AS_WRITTEN, "objects", "hindsight", "confidence", "guideline"}
-        return label.model_dump(mode="json", include=plain) | {
+        return self._without_names(label.model_dump(mode="json", include=plain) | {"model": label.method.model}) | {
             "status": str(standing.status),
             "repeats": standing.repeats,
             "annotator": label.annotator and self.pseudonyms.name("annotator", label.annotator),
             "method": label.method.name,
-            "model": label.method.model,
             "settings": self._as_json(label.method.settings),
             "attributes": self._as_json(label.attributes),
         }
@@ -223,7 +243,7 @@ class _Rows:
         reviews = [each for each in self.labels.annotations.reviews if each.of == "episode"]
         latest = {each.check: each for each in reviews if (each.check, each.seen) in whole.review.seen.items()}
         return [
-            each.model_dump(mode="json", include={*_JUDGED, "rule_version"})
+            self._without_names(each.model_dump(mode="json", include={*_JUDGED, "rule_version"}))
             | {"reviewer": self.pseudonyms.name("annotator", each.by)}
             for each in latest.values()
         ]
@@ -251,7 +271,7 @@ class Overview:
             placed, labels = CaptureLabels.of(lake, captures[capture]), dict[str, Label]()
             for episode in own:
                 labels |= {each.label.id: each.label for each in placed.within(episode)}
-                found.has_language = found.has_language or placed.language(episode) != Language()
+                found.has_language = found.has_language or placed.language_as_written(episode) != Language()
             counts.update(label.layer for label in labels.values())
             found.texts[capture] = [text for e in labels.values() for text in (e.text, e.reason or "", *e.objects)]
         found.counts = {layer: counts[layer] for layer in Layer if counts[layer]}

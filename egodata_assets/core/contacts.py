@@ -1,0 +1,51 @@
+"""Finds e-mail addresses, phone numbers and street addresses by their form. Dates, versions and amounts have others."""
+
+import re
+from collections.abc import Callable
+
+_AT, _DOT = r"(?:@| ?[(\[]at[)\]] ?)", r"(?:\.| ?[(\[]dot[)\]] ?)"
+_EMAIL = re.compile(
+    rf"(?i)(?<![\w.%+-])[\w.%+-]{{1,64}}(?:'\w[\w.%+-]*)?(?:{_AT}(?:[\w-]+{_DOT})+(?!(?:png|jpe?g|mp4)\b)[^\W\d_]{{2,}}"
+    r"| at [\w-]+ dot (?:com|org|net|edu)\b)"
+)
+_STREET = re.compile(
+    r"\b\d{1,5}[A-Za-z]? (?:[A-Z][a-z]+ ){1,3}(?:Street|St|Avenue|Ave|Road|Rd|Lane|Boulevard|Blvd|Drive)\b"
+)
+# A whole run of digits and of the marks that group them, which is no part of a name, a time or a fraction.
+_DIGITS = re.compile(
+    r"(?<![0-9A-Za-z_+])(?<![0-9A-Za-z]-)(?<!\d[.:,/])"
+    r"\(?\+?\d(?:(?:[./-]| ?[()-] ?| )?\d){6,18}(?![0-9A-Za-z_]|[.:,-]\d|-[A-Za-z]+\d)"
+)
+_NO_PHONE = re.compile(
+    r"\+?\d+\.\d+$|\+?\d{1,3}([ .]\d{3}){2}$|(19|20)\d\d([./-])\d\d?\3\d\d?\b|\d\d?([./-])\d\d?\4(19|20)\d\d\b"
+)
+_PHONE = re.compile(
+    r"\(?\+[1-9][\d ()./-]{9,}|\+[1-9]\d{0,2}[ -][\d -]{7,}"  # with a country's code
+    r"|(1[ .-]?)?(\(\d{3}\) ?\d{3}[ .-]?|\d{3}([.-])\d{3}\3|[2-9]\d\d [2-9]\d\d[ -])\d{4}|[2-9]\d\d-0\d{3}"  # America
+    r"|(?=(\D*\d){9})\(?(0[1-9]\d{0,3}\)?([ ./-]{0,3}\d{2,}){1,5}|00[1-9]\d{0,2}( \d{2,}){2,5})"  # with a trunk prefix
+)
+_CUE = re.compile(
+    r"(?i)\b(call|phone|tel|telephone|mobile|cell|sms|text me|txt|ring me|dial|whatsapp|reach me|contact me|my number)"
+    r"\b\D{0,20}$"
+)
+_MOST_DIGITS = 15
+
+
+def without_contacts(text: str, stand_in: Callable[[str, str], str]) -> str:
+    """`stand_in` gets the kind, which is `email`, `phone` or `address`, and the value."""
+
+    def number(found: re.Match[str]) -> str:
+        written, opening = found[0], ""
+        if written.startswith("(") and ")" not in written:
+            written, opening = written[1:], "("
+        digits = re.sub(r"\D", "", written)
+        if _NO_PHONE.match(written):
+            return found[0]
+        is_announced = _CUE.search(found.string, max(found.start() - 40, 0), found.start())
+        if len(digits) <= _MOST_DIGITS and (_PHONE.fullmatch(written) or is_announced):
+            return opening + stand_in("phone", digits)
+        first, _, last = written.rpartition(" ")  # a count may follow it, as in `415-555-0132 2 times`
+        return f"{opening}{stand_in('phone', first)} {last}" if _PHONE.fullmatch(first) else found[0]
+
+    text = _EMAIL.sub(lambda found: stand_in("email", found[0]), text)
+    return _STREET.sub(lambda found: stand_in("address", found[0]), _DIGITS.sub(number, text))

@@ -1,0 +1,150 @@
+"""Finds known names in text, however they are spelt, and never as a piece of another word or number."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts with no space after a name
+_TOKEN = re.compile(rf"[{_UNSPACED}]|\d+|[A-Z]*[a-z]+(?=[A-Z])|(?:[^\W\d_{_UNSPACED}]|[\u0300-\u036f])+")
+_WORD_CHARACTER = re.compile(rf"[^\W_{_UNSPACED}]")
+_MOST_MARKS = 3  # between two words of one name
+_LEAST_TELLING = 4  # characters
+# What stands where a name would, and names nobody.
+_NOBODY = re.compile(
+    r"unknown|none|null|nan|na|nobody|anon(ymous)?|default|test(er)?|demo|me|you|self|all|any|other|own|yes|no|true"
+    r"|false|on|off|ok|human|ai|bot|cpu|npc|system|server|host|local|admin|guest|user|player|operator|enemy|ally|team"
+    r"|red|blue|left|right|one|two|[a-z]|\d{1,3}"
+)
+# Words of the field, of rooms and kit, and words that people are also called.
+_ORDINARY = frozenset(
+    """
+    a an and are as at be but by can da de del der di do el for from he her his i if in is it la le mr mrs ms my not of
+    or our she so the to up us van von was we who with
+    action actions annotations audio bad cam camera capture clip copy data depth episode events file first force frame
+    frames good gyro hand head image imu inbox info labels last log lut main manifest meta new notes obs old pose readme
+    recording robot run session sim state step take task train upload video wrist
+    apartment bar bath bathroom bed bedroom bench cafe city desk dining factory farm floor garage garden gym hall home
+    house indoor indoors kitchen lab laundry living office outdoor outdoors outside pantry park room school shop store
+    street studio table warehouse workshop yard
+    aria arm chest glasses gopro gripper headset iphone laptop pc phone rig tablet webcam
+    ace amber angel april archer art ash august baker bear bell berry big bill bird black blade boss brown buck
+    bush captain cat chase chip cliff cook cool crystal dark dawn dead death dog doom dragon drew duke eagle evil faith
+    fast fire flash fox frank frost ghost gold grace grant gray green guy hawk hero hill holly hope hunter ice iron jack
+    joy june killer king knight lady lane light lily lion little long lord lucky mad man mark master max may miles moon
+    night ninja noob page pat pepper price pro queen ray rich river rob rock rocket rose ruby sage shadow silent
+    silver sky slayer small snake sniper snow star steel stone storm sue summer sun super tank thunder tiger wall war
+    warrior white wild will winter wolf wood young zero
+    """.split()  # noqa: SIM905, as a list would take a line for each
+)
+
+
+@lru_cache(maxsize=2**16)
+def _folded(token: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", token).casefold() if not unicodedata.combining(c))
+
+
+def words_of(text: str) -> list[str]:
+    """Return its words and numbers, without letter case or accents."""
+    return [_folded(token) for token in _TOKEN.findall(text)]
+
+
+def names_nobody(name: str) -> bool:
+    """Whether it is a placeholder or a small number, as `unknown`, `bot` and `2` are."""
+    spelling = "".join(words_of(name))
+    return not spelling or _NOBODY.fullmatch(spelling) is not None
+
+
+def is_ordinary(name: str) -> bool:
+    """Whether a text may well have these words and not mean the name, as with `living room`."""
+    return all(word in _ORDINARY or (word.isalpha() and names_nobody(word)) for word in words_of(name))
+
+
+def parts_of(name: str) -> list[str]:
+    """Return the given name and the family name of `Mara Lopez`, by which she is mentioned too."""
+    parts = re.split(r"[\s,._-]+", name.strip())
+    if len(parts) < 2 or not all(part.replace("'", "").isalpha() for part in parts if part):
+        return []
+    return [part for part in parts if len(part) > 2 and not is_ordinary(part)]
+
+
+@dataclass(frozen=True)
+class _Name:
+    written: str
+    words: tuple[str, ...]
+    is_spared: bool
+
+    def stands_in(self, text: str, start: int, end: int, as_written: bool) -> bool:
+        found, before, after = text[start:end], text[max(start - 2, 0) : start], text[end : end + 2]
+        length, is_one_word = sum(map(len, self.words)), len(self.words) == 1
+        is_short = length < _LEAST_TELLING
+        if is_short and " " in found and " " not in self.written:  # `a 1 kg box` does not name a1
+            return False
+        is_number = self.words[-1].isdecimal() and (is_one_word or is_short)
+        if is_number and (re.match(r"[.,:]\d", after) or re.search(r"\d[.,:]$", before)):
+            return False
+        if is_one_word and found not in (self.written, found.capitalize(), found.upper()):
+            is_a_term = as_written and self.words[0].isalpha()
+            if is_a_term or is_ordinary(found):
+                return False
+        neighbours = [each for each in (before[-1:], after[:1]) if _WORD_CHARACTER.match(each)]
+        if not neighbours or not _WORD_CHARACTER.match(found):
+            return True
+        # Only what no checksum spells by chance is found with more joined to it, as in `Anna99` and `xZed_77Xx`.
+        is_telling = not is_short and any(len(word) > 2 and re.search("[^0-9a-f]", word) for word in self.words)
+        return is_telling and (not is_one_word or all(map(str.isdecimal, neighbours)))
+
+
+class Mentions:
+    """The longest name wins, so that one of `spared`, such as `rig-1-spare`, is never taken for `rig-1`."""
+
+    def __init__(self, names: Iterable[str], spared: Iterable[str] = ()) -> None:
+        self._names: dict[str, _Name] = {}
+        self._beginnings: set[str] = set()
+        for written, is_spared in (*((name, False) for name in names), *((name, True) for name in spared)):
+            if not names_nobody(written):
+                words = tuple(words_of(written))
+                self._names.setdefault("".join(words), _Name(written, words, is_spared))
+                self._beginnings.update(accumulate(words))
+        self._is_empty = all(name.is_spared for name in self._names.values())
+        self._longest = max(map(len, self._names), default=0)
+
+    @property
+    def clues(self) -> list[str]:
+        """Return ASCII pieces, one of which any text with a mention has, in some case. They make a quick first test."""
+        found = set[str]()
+        for name in (name for name in self._names.values() if not name.is_spared):
+            pieces = [piece for token in _TOKEN.findall(name.written) for piece in re.findall("[a-zA-Z0-9]+", token)]
+            found.add(max(pieces, key=len, default="").lower())
+        return sorted(found)
+
+    def is_in(self, text: str) -> bool:
+        return next(self._spans(text, False), None) is not None
+
+    def replaced(self, text: str, stand_in: Callable[[str], str], *, as_written: bool = False) -> str:
+        """`as_written` is for a program's own terms, where the weapon `rocket` is not the player `Rocket`."""
+        pieces, done = [], 0
+        for start, end, name in self._spans(text, as_written):
+            pieces += [text[done:start], stand_in(name)]
+            done = end
+        return "".join(pieces) + text[done:]
+
+    def _spans(self, text: str, as_written: bool) -> Iterator[tuple[int, int, str]]:
+        tokens, done = [] if self._is_empty else list(_TOKEN.finditer(text)), 0
+        for first, token in enumerate(tokens):
+            if token.start() < done:
+                continue
+            spelling, end, longest = "", token.start(), None
+            for following in map(tokens.__getitem__, range(first, len(tokens))):
+                gap = text[end : following.start()]
+                if gap and (spelling not in self._beginnings or len(gap) > _MOST_MARKS or "\n" in gap):
+                    break
+                spelling, end = spelling + _folded(following[0]), following.end()
+                if len(spelling) > self._longest:
+                    break
+                if (name := self._names.get(spelling)) and name.stands_in(text, token.start(), end, as_written):
+                    longest, done = name, end
+            if longest and not longest.is_spared:
+                yield token.start(), done, longest.written
