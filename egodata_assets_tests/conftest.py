@@ -19,12 +19,13 @@ from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.cli.main import main
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.checks import Check
+from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.defs import instance
 from egodata_assets.release import proofs
-from egodata_assets.release.build import ReleaseBuild
+from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery.sealing import seal
 from egodata_assets.release.proofs.__main__ import examine
 from egodata_assets.release.proofs.__main__ import main as examine_here
@@ -205,8 +206,9 @@ class Platform:
         return guidelines.publish(self.lake, impact.guideline, "Lee")
 
     def export(self, program="ego", version="1", use=None, purpose="main", formats=(), **where):
-        name = ReleaseName(program, version)
-        return ReleaseBuild(self.lake, user_programs(), name, where, formats, use, purpose).export()
+        """Most tests have no detector, and are not about that, so they waive it."""
+        name, waivers = ReleaseName(program, version), waivers_for([*KINDS, SPEECH], "tester", "a test")
+        return ReleaseBuild(self.lake, user_programs(), name, where, formats, use, purpose, (), waivers).export()
 
     def build(self, program="ego", version="1", **options):
         """Sealed, though no proof has run."""

@@ -50,6 +50,9 @@ SCHEMA = pl.Schema(
         "withdrawn": pl.List(pl.String()),
         "sources": pl.String(),  # of a derivative, with the number of each one's state, as JSON
         "footage": pl.String(),
+        "recordings": _WORDS,
+        "restricted": pl.String(),  # the marks and rejections that its copies must wait for, as JSON
+        "tied": pl.Boolean(),
         "prints": pl.String(),  # the key of what its copies are found by
         "erasure_due": pl.Boolean(),
         "privacy": pl.String(),
@@ -185,6 +188,9 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "withdrawn": list(state.eligibility.withdrawn),
         "sources": json.dumps(state.eligibility.sources),
         "footage": state.footage,
+        "recordings": list(state.recordings),
+        "restricted": json.dumps(state.restricted),
+        "tied": state.eligibility.is_tied,
         "prints": state.records.get(PRINTS),
         "erasure_due": Right.RETAIN in state.eligibility.lapsed,
         "privacy": str(state.privacy.status),

@@ -44,6 +44,10 @@ def privacy_decisions(capture: str) -> str:
     return f"decisions/captures/{capture}/privacy"
 
 
+def ties(capture: str) -> str:
+    return f"decisions/captures/{capture}/ties"
+
+
 def labels(capture: str) -> str:
     return f"decisions/captures/{capture}/labels"
 

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any
 
-from egodata_assets.capture import clips, depth, ledger, prints, rights
+from egodata_assets.capture import clips, depth, ledger, prints, recordings, rights
 from egodata_assets.capture.annotations import stage as annotations
 from egodata_assets.capture.annotations.stage import Annotating
 from egodata_assets.capture.embodiment import gates as retargeting_gates
@@ -16,9 +16,10 @@ from egodata_assets.capture.embodiment import stage as embodiment
 from egodata_assets.capture.episodes import bounds, cutting, label_gates, reviews
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.privacy import gates as privacy_gates
-from egodata_assets.capture.privacy import review_gates, stage
+from egodata_assets.capture.privacy import marks, review_gates, stage
 from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.capture.privacy.verdict import privacy_of
+from egodata_assets.capture.restrictions import restrictions_on
 from egodata_assets.capture.signals import assemble
 from egodata_assets.capture.signals import gates as signal_gates
 from egodata_assets.capture.signals.files import JOIN_VERSION
@@ -50,7 +51,7 @@ from egodata_assets.core.records.state import CaptureState, Episode, LabelSummar
 from egodata_assets.core.records.timeline import Clip, Layout, View
 from egodata_assets.sources.readers import readers
 
-_PRIVACY_GATES = (privacy_gates.GATES, review_gates.GATES)
+_PRIVACY_GATES = (privacy_gates.GATES, marks.GATES, review_gates.GATES)
 
 
 @cache
@@ -104,6 +105,7 @@ def pipeline_digest() -> str:
         *annotations.VERSIONS,
         cutting.VERSION,
         embodiment.VERSION,
+        rights.VERSION,
     ]
     return digest_of(stages, {r.name: r.version for r in readers()}, {gate.name: gate.version for gate in all_gates()})
 
@@ -354,6 +356,8 @@ class CaptureRun:
             embodiment=self.custody.manifest.plain().get("embodiment") or self._embodiment,
             duration_ns=lead.timing.duration_ns if lead else None,
             footage=self.take.footage,
+            recordings=tuple(sorted(recordings.hashes_of(self.custody.revision))),
+            restricted=restrictions_on(self.lake, self.id),
             episodes=tuple(released),
             left_out=tuple(left_out),
             attempts=len(self._cut.episodes if self._cut else self.custody.manifest.episodes) or 1,

@@ -1,22 +1,29 @@
 """Who may do what with a capture. A right that was not granted is absent."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
 
-from egodata_assets.capture import ledger
+from egodata_assets.capture import attribution, ledger, ties
+from egodata_assets.capture.attribution import Binding
 from egodata_assets.capture.ingest import custody
-from egodata_assets.core.errors import BadDataError
+from egodata_assets.core import decisions
+from egodata_assets.core.errors import BadDataError, EgodataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.custody import Amendment, Revision
 from egodata_assets.core.records.manifest import Manifest
-from egodata_assets.core.records.rights import Eligibility, Grant, Right, RightsDecision
+from egodata_assets.core.records.rights import Eligibility, Grant, Right, RightsDecision, Tie, TieKind
 from egodata_assets.core.records.state import CaptureState
 
-_RETENTION = "retention"
+VERSION = 2
+_RETENTION, _FORMER = "retention", " (former)"
+_UNCLEAR = (
+    "rights were withdrawn under a name that this capture had before, or that is spelt much like its own. "
+    "If it is theirs, run `egodata rights withdraw --capture {0} all`. If not, run: "
+    "egodata detach {0} withdrawal --why TEXT"
+)
 _LONGEST_LINE = 50  # of derivatives
 
 
@@ -79,6 +86,7 @@ def _with_sources(
         grants=grants,
         lapsed=tuple(right for each in inherited for right in each.lapsed),
         withdrawn=tuple(right for each in inherited for right in each.withdrawn),
+        is_tied=own.is_tied,
         logs=tuple(dict.fromkeys(log for each in inherited for log in each.logs)),
         sources=numbers,
         retention_days=retention_days,
@@ -100,28 +108,32 @@ def _own(
 ) -> Eligibility:
     """A withdrawal or an expiry beats everything but a later grant in the same scope."""
     uploaded_at = lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at
-    amendments = lake.history(ledger.amendments(capture), Amendment)
-    answers = {right: (allowed, each.at) for each in amendments for right, allowed in each.rights.items()}
-    refused_at = {right: at for right, (allowed, at) in answers.items() if not allowed}
-    own = f"--capture {capture}"
+    amendments, tie_log = lake.history(ledger.amendments(capture), Amendment), ties.history(lake, capture)
+    own, own_log = f"--capture {capture}", ledger.capture_rights(capture)
+    refused = _refused(amendments, lake.history(own_log, RightsDecision))
     stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
-    grants = {right: stated for right in stated_rights if right not in refused_at}
+    grants = dict.fromkeys(stated_rights, stated)
     stated_ends = _stated_ends(lake, capture, manifest, amendments)
     ends = {right: {own: min(stated_ends, default=None)} for right in Right}  # by the option that would renew it
     barred: dict[tuple[str, str], set[Right]] = {}
-    scopes = list(_scopes(lake, capture, manifest))
-    for scope, option, log, is_named in scopes:
-        latest = {right: decision for decision in lake.history(log, RightsDecision) for right in decision.rights}
-        for right, each in latest.items():
-            if each.action == "withdraw":
-                barred.setdefault(("withdrawn", option), set()).add(right)
-                continue
-            later = [end for end, stated_at in stated_ends.items() if option == own and stated_at > each.at]
-            ends[right][option] = min(filter(None, [each.expires, *later]), default=None)
-            if is_named and each.at >= refused_at.get(right, each.at):
-                grants[right] = Grant(
-                    scope=scope, reference=each.reference or manifest.consent, at=each.at, expires=None
-                )
+    unclear: set[Right] = set()
+    bindings = attribution.bindings(lake, capture, manifest, amendments, tie_log)
+    for binding in (Binding("capture", own_log, is_named=True), *bindings):
+        # It holds no id, since blockers reach Dagster's database.
+        option = own if binding.log == own_log else f"--{binding.scope} ID" + _FORMER * (not binding.is_named)
+        log = lake.history(binding.log, RightsDecision)
+        withdrawals = withdrawals_in(log)
+        for right, decided_at in withdrawals.items():
+            if force := binding.force_of(decided_at):
+                (barred.setdefault(("withdrawn", option), set()) if force == "holds" else unclear).add(right)
+        for right, grant in {right: each for each in log if each.action == "grant" for right in each.rights}.items():
+            if binding.force_of(grant.at) == "holds" and not binding.corrected_at:
+                later = [end for end, stated_at in stated_ends.items() if option == own and stated_at > grant.at]
+                ends[right][option] = min(filter(None, [grant.expires, *later]), default=None)
+            if binding.is_named and right not in withdrawals:
+                reference = grant.reference or manifest.consent
+                grants[right] = Grant(scope=binding.scope, reference=reference, at=grant.at, expires=None)
+    grants = {right: grant for right, grant in grants.items() if right not in refused}
     if retention_days is not None:
         ends[Right.RETAIN][_RETENTION] = retained_until(lake, capture, retention_days)
     for right in list(grants):
@@ -130,21 +142,82 @@ def _own(
             grants[right] = grants[right].model_copy(update={"expires": min(given.values())})
         for option in (option for option, end in given.items() if end <= now()):
             barred.setdefault((f"granted until {given[option]:%Y-%m-%d %H:%M} UTC", option), set()).add(right)
-    lapsed = set[Right]().union(*barred.values())
+    standing_ties = ties.standing(tie_log)
+    lapsed = set[Right]().union(*barred.values(), *(tie.rights for tie in standing_ties if tie.is_certain))
     blockers = [
-        _blocker(rights & set(needed), what, "If consent is given again", option)
+        _blocker(rights & set(needed), what, "If consent is given again", option, capture)
         for (what, option), rights in barred.items()
     ]
-    blockers.append(_blocker(set(needed) - set(grants) - lapsed, "not granted", "With consent", own))
+    blockers += [ties.explain(tie, capture) for tie in standing_ties if tie.decisions or set(tie.rights) & set(needed)]
+    if unclear & set(needed) - lapsed:
+        blockers.append(_UNCLEAR.format(capture))
+    blockers.append(_blocker(set(needed) - set(grants) - lapsed, "not granted", "With consent", own, capture))
     held = {right: grants[right] for right in Right if right in grants and right not in lapsed}
+    withdrawn = refused.union(*(rights for (what, _), rights in barred.items() if what == "withdrawn"))
     return Eligibility(
         held=tuple(held),
-        blockers=tuple(filter(None, blockers)),
+        blockers=tuple(dict.fromkeys(filter(None, blockers))),
         grants=held,
         lapsed=tuple(lapsed),
-        withdrawn=tuple(right for (what, _), own in barred.items() if what == "withdrawn" for right in own),
-        logs=tuple(log for _, _, log, _ in scopes[1:]),
+        withdrawn=tuple(withdrawn),
+        is_tied=bool(standing_ties),
+        logs=tuple(binding.log for binding in bindings),
     )
+
+
+def withdrawals_in(log: Sequence[RightsDecision]) -> dict[Right, datetime]:
+    """Each right that stands withdrawn in one log, and since when."""
+    single = [decision.model_copy(update={"rights": (right,)}) for decision in log for right in decision.rights]
+    standing = decisions.restrictions(
+        single,
+        lambda decision: decision.action == "withdraw",
+        lambda later, withdrawal: later.action == "grant" and later.rights == withdrawal.rights,
+    )
+    return {withdrawal.rights[0]: withdrawal.at for withdrawal in reversed(standing)}
+
+
+def _refused(amendments: Sequence[Amendment], own_log: Sequence[RightsDecision]) -> set[Right]:
+    """A sheet's no. Only a person lifts it, for this capture: with `rights grant`, or a yes through `amend`."""
+    answers = [
+        RightsDecision(action="grant" if is_yes else "withdraw", rights=(right,), by=amendment.by, at=amendment.at)
+        for amendment in amendments
+        for right, is_yes in amendment.rights.items()
+        if not is_yes or amendment.through == "amend"
+    ]
+    grants = (decision for decision in own_log if decision.action == "grant")
+    return set(withdrawals_in(sorted([*answers, *grants], key=lambda decision: decision.at))) if answers else set()
+
+
+def is_theirs(lake: Lake, capture: str, log: str) -> bool:
+    """Whether a capture is beyond doubt that of a log's contributor, so that their erasure may take it."""
+    withdrawals = withdrawals_in(lake.history(log, RightsDecision))
+    return any(
+        binding.log == log and binding.force_of(min(withdrawals.values(), default=now())) == "holds"
+        for binding in _bindings(lake, capture)
+    )
+
+
+def detach(lake: Lake, capture: str, kind: TieKind, by: str, why: str) -> None:
+    """Record that what was decided about a copy, or under another name, does not hold for this capture."""
+    by, why = decisions.signed("Detaching a capture", by, why)
+    sources = [tie.source for tie in ties.standing(ties.history(lake, capture)) if tie.kind == kind]
+    for binding in _bindings(lake, capture) if kind == "withdrawal" else ():
+        withdrawals = withdrawals_in(lake.history(binding.log, RightsDecision))
+        if not binding.is_named and any(map(binding.force_of, withdrawals.values())):
+            sources.append(attribution.source_of(binding))
+    if not sources:
+        raise EgodataError(
+            f"{capture} takes no {kind} from another capture or name, so there is nothing to detach it from. "
+            f"`egodata show {capture}` says what keeps it out."
+        )
+    with ledger.changing(lake, capture):
+        for source in sources:
+            lake.append(ledger.ties(capture), Tie(action="detach", kind=kind, source=source, by=by, why=why, at=now()))
+
+
+def _bindings(lake: Lake, capture: str) -> list[Binding]:
+    manifest, amendments = custody.load(lake, capture).manifest, lake.history(ledger.amendments(capture), Amendment)
+    return attribution.bindings(lake, capture, manifest, amendments, ties.history(lake, capture))
 
 
 def _stated_ends(lake: Lake, capture: str, manifest: Manifest, amendments: list[Amendment]) -> dict[datetime, datetime]:
@@ -161,25 +234,16 @@ def _stated_ends(lake: Lake, capture: str, manifest: Manifest, amendments: list[
     return ends
 
 
-def _scopes(lake: Lake, capture: str, manifest: Manifest) -> Iterator[tuple[Any, str, str, bool]]:
-    """Each with its option, its log, and whether the manifest names it now.
-
-    Dropping a name from the manifest is no way out of a withdrawal. The options hold no ids, since blockers reach
-    Dagster's database.
-    """
-    yield "capture", f"--capture {capture}", ledger.capture_rights(capture), True
-    may_have_had = not manifest.contributor or (manifest.engine and not manifest.authorization)
-    earlier = [state.manifest for state in lake.history(ledger.states(capture), CaptureState)] if may_have_had else []
-    for scope, log_of in ledger.RIGHTS_OF.items():
-        if name := next(filter(None, (getattr(each, scope) for each in (manifest, *reversed(earlier)))), None):
-            yield scope, f"--{scope} ID", log_of(name), bool(getattr(manifest, scope))
-
-
-def _blocker(rights: set[Right], what: str, when: str, scope: str) -> str | None:
+def _blocker(rights: set[Right], what: str, when: str, scope: str, capture: str) -> str | None:
     names = [right for right in Right if right in rights]
     if not names:
         return None
     subject = f"the right to {names[0]} was" if len(names) == 1 else f"the rights to {', '.join(names)} were"
     if scope == _RETENTION:
         return f"{subject} {what}, by the program's `retention_days`"
+    if scope.endswith(_FORMER):
+        return (
+            f"{subject} {what} under a name that this capture had before. If it was never theirs, run: "
+            f"egodata detach {capture} withdrawal --why TEXT"
+        )
     return f"{subject} {what}. {when}, run: egodata rights grant {scope} {','.join(names)}"

@@ -4,10 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import polars as pl
 
-from egodata_assets.capture import catalog, derivatives, ledger, rights
+from egodata_assets.capture import attribution, catalog, derivatives, ledger, rights
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.pipeline import pipeline_digest
@@ -18,7 +19,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import is_name, now
 from egodata_assets.core.records.guidelines import Guideline, fate_of
 from egodata_assets.core.records.labels import Layer
-from egodata_assets.core.records.manifest import fits
+from egodata_assets.core.records.manifest import fits, person_key
 
 _SOURCE_CHANGED = "a change to what it was made from"
 # The catalog's columns that say what is stale.
@@ -151,12 +152,34 @@ def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[st
 
 
 def under(lake: Lake, scope: str, name: str) -> list[str]:
-    """The captures for which the decisions of a `contributor` or an `authorization` hold."""
-    log, waiting = ledger.RIGHTS_OF[scope](name), pending(lake)
-    judged = catalog.read(lake, ("id", "rights_logs")).filter(pl.col("rights_logs").list.contains(log))["id"]
-    manifests = {capture: custody.load(lake, capture).manifest for capture in waiting}
-    fresh = (each for each, manifest in manifests.items() if log in rights.eligibility(lake, each, manifest, ()).logs)
-    return sorted({*(capture for capture in judged if capture not in waiting), *fresh})
+    """The captures that are beyond doubt those of a `contributor` or an `authorization`, whatever they name now."""
+    log = ledger.RIGHTS_OF[scope](name)
+    return [capture for capture in touched_by_name(lake, scope, name) if rights.is_theirs(lake, capture, log)]
+
+
+def touched_by_name(lake: Lake, scope: str, name: str) -> list[str]:
+    """Every capture that a decision under this name bears on: also one that had it before, or spells it otherwise."""
+    log, loose = ledger.RIGHTS_OF[scope](name), attribution.loose_key(name)
+    table = catalog.read(lake, ("id", "rights_logs", "reworks", "pipeline_digest"))
+    may_be_outdated = (pl.col("reworks") > 0) & (pl.col("pipeline_digest") != pipeline_digest())
+    unsettled = {*pending(lake), *table.filter(may_be_outdated)["id"]}
+    found = set(table.filter(pl.col("rights_logs").list.contains(log))["id"]) - unsettled
+    for capture in unsettled:
+        if log in rights.eligibility(lake, capture, custody.load(lake, capture).manifest, ()).logs:
+            found.add(capture)
+    names = _names_by_capture(lake, scope)
+    return sorted(found | {capture for capture, own in names.items() if attribution.loose_key(own) == loose})
+
+
+def nearest_names(lake: Lake, scope: str, name: str) -> list[str]:
+    """Up to five of the lake's contributors or authorizations, the likest first."""
+    names = {person_key(own): own for own in _names_by_capture(lake, scope).values()}
+    return [names[key] for key in get_close_matches(person_key(name), names, n=5, cutoff=0)]
+
+
+def _names_by_capture(lake: Lake, scope: str) -> dict[str, str]:
+    keys = plain_keys_by_capture(lake)
+    return {capture: name for capture, own in keys.items() if (name := own.get(scope) or own.get(f"{scope}_id"))}
 
 
 def resolve(lake: Lake, name: str) -> str:

@@ -272,6 +272,12 @@ def build_parser() -> argparse.ArgumentParser:
             rights.add_argument("--expires", metavar="DATE", help="the first moment without them, as in 2027-03-31")
         _who_and_why(rights, why=False)
 
+    summary = "record that a decision on a copy, or under a former name, does not hold for a capture"
+    detach = _command(commands, "detach", "rights:detach", summary)
+    detach.add_argument("capture", metavar="CAPTURE")
+    detach.add_argument("kind", choices=("withdrawal", "erasure", "marks", "rejection"))
+    _who_and_why(detach)
+
     view = _command(commands, "view", "view:view", "write a Rerun recording of video, signals, hands and the robot")
     view.add_argument("episode", metavar="EPISODE", help="an episode's id, or a capture's for the whole take")
     view.add_argument("--out", metavar="FILE", help="default: EPISODE.rrd")
@@ -326,10 +332,15 @@ def build_parser() -> argparse.ArgumentParser:
     uses = ("research", "commercial_train", "publish")
     build.add_argument("--use", choices=uses, help="the last two need the right of that name (default: the program's)")
     approve.add_argument("--by", required=True, metavar="NAME")
-    approve.add_argument(
-        "--waive", action="append", default=[], choices=_KINDS, help="a privacy check that could not run"
-    )
-    approve.add_argument("--why", metavar="TEXT", help="the reason for a waiver")
+    for each in (build, approve):
+        summary = "a privacy check that could not run, to do without"
+        each.add_argument("--waive", action="append", default=[], choices=_KINDS, help=summary)
+        each.add_argument("--why", metavar="TEXT", help="the reason for a waiver")
+    build.add_argument("--by", metavar="NAME", help="who waives it (default: your login)")
+    unhold = _command(actions, "unhold", "releases:unhold", "let later versions train on a held-out group")
+    unhold.add_argument("program", metavar="PROGRAM")
+    _pairs(unhold, "--where", "the groups of the captures with this manifest value")
+    _who_and_why(unhold)
     _command(actions, "verify", "verify:verify", "check a release's files against its checksums").add_argument(
         "folder", metavar="FOLDER"
     )

@@ -18,7 +18,7 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted, some_o
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Area
 from egodata_assets.core.records.time import Interval, to_ns
-from egodata_assets.release import versions
+from egodata_assets.release import versions, withdrawals
 from egodata_assets.review.videos import HandOff
 
 _LONGEST_S = 10**9
@@ -90,6 +90,7 @@ def hand_off(arguments: Namespace, out: Output) -> int:
     folder, videos, refused = empty_folder(arguments.folder), list[Mapping[str, object]](), {}
     with open_lake() as lake:
         programs = user_programs()
+        withdrawals.tie_copies(lake)
         backlog = upkeep.backlog(lake, programs)
         for capture in upkeep.select(lake, arguments.capture, where):
             try:

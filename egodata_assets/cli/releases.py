@@ -1,4 +1,4 @@
-"""`release build`, `approve`, `recall` and `freeze`, and `duplicates`."""
+"""`release build`, `approve`, `recall`, `freeze` and `unhold`, and `duplicates`."""
 
 import json
 import shlex
@@ -17,7 +17,8 @@ from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.release import changes, exports, proofs, versions
 from egodata_assets.release import recall as recalls
-from egodata_assets.release.splits import evaluation
+from egodata_assets.release.build import waivers_for
+from egodata_assets.release.splits import evaluation, unholding
 from egodata_assets.release.splits.searched import copies_among
 from egodata_assets.release.versions import Release, ReleaseName
 
@@ -27,6 +28,8 @@ def build(arguments: Namespace, out: Output) -> int:
     if "groot" in [each.name for each in exports.chosen(arguments.format)]:
         proofs.groot_checkout()  # so that a wrong setting costs no export
     options = {key: getattr(arguments, key) for key in ("use", "purpose", "train_smoke")}
+    if waivers_for(arguments.waive, by := arguments.by or settings.user_name(), arguments.why):
+        options |= {"waive": arguments.waive, "by": by, "why": arguments.why}
     with open_lake() as lake, launcher(out) as launch:
         release = bring_up_to_date_and_build(
             lake, launch, name, options | {"where": where, "formats": arguments.format}
@@ -95,6 +98,19 @@ def freeze(arguments: Namespace, out: Output) -> int:
     return 0
 
 
+def unhold(arguments: Namespace, out: Output) -> int:
+    where, by = key_values(arguments.where, "--where"), arguments.by or settings.user_name()
+    with open_lake() as lake, launcher(out) as launch:
+        launch.process(upkeep.stale_in(lake, user_programs(), arguments.program))
+        released = unholding.unhold(lake, user_programs(), arguments.program, where, by, arguments.why)
+    if out.as_json:
+        out.json([{"id": name, "was": str(split)} for name, split in released.items()])
+    else:
+        out.table(("now in train", "was in"), released.items())
+        out.say("\nDo not score a model that is trained on a later version against an earlier one's held-out splits.")
+    return 0
+
+
 def duplicates(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         chosen = set(upkeep.select(lake, None, key_values(arguments.where, "--where")))
@@ -158,6 +174,7 @@ def _print(release: Release, out: Output) -> None:
         out.say(f"{release.rejection.by} rejected it: {release.rejection.why}")
     elif not release.approval:
         kinds = dict.fromkeys(kind for each in plan.captures for kind in each.privacy.unverified)
-        waiver = "".join(f" --waive {kind}" for kind in kinds) + " --why TEXT" * bool(kinds)
+        unwaived = [kind for kind in kinds if kind not in plan.waivers]
+        waiver = "".join(f" --waive {kind}" for kind in unwaived) + " --why TEXT" * bool(unwaived)
         out.say("Approve it, though it is not redacted:" if kinds else "Approve it:")
         out.say(f"  egodata release approve {plan.program} {plan.version} --by NAME{waiver}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from egodata_assets.capture import ledger
 from egodata_assets.cli.output import Output
-from egodata_assets.core.errors import counted
+from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import Status
@@ -19,7 +19,7 @@ from egodata_assets.review.listing import label_rows
 type Report = dict[str, Any]
 
 WAITS = "It waits for a run after {}. Run `egodata run`."
-
+_UNREDACTED = "It is not redacted, so a build leaves it out unless that is waived. See `egodata privacy queue`."
 
 _AFTER_REVIEW = {
     Verdict.NEEDS_REVIEW: "An episode waits for `egodata review`. Any others are ready.",
@@ -137,8 +137,8 @@ def _next_step(report: Mapping[str, Any]) -> str:
         report["reason"]
         or "; ".join(report["blockers"])
         or _AFTER_REVIEW.get(report["annotation"])
+        or (report["privacy"] == Status.UNVERIFIED and _UNREDACTED)
         or f"Ready for `egodata release build {report['program']} VERSION`."
-        + " It is not redacted: see `egodata privacy queue`." * (report["privacy"] == Status.UNVERIFIED)
     )
 
 
@@ -152,6 +152,8 @@ def name_affected(affected: Affected, among: Collection[str], out: Output) -> di
         if episodes:
             fate = "is recalled, and not rewritten" if release.approval else "can no longer be approved"
             out.warn(f"{name} holds {', '.join(each.id for each in episodes)}, and {fate}. Build a new version.")
+            if release.copies:
+                out.warn(f"Tell those who have it. It was published to {some_of(c.to for c in release.copies)}.")
         for capture in dict.fromkeys(each.capture for each in episodes):
             own = [each.id for each in episodes if each.capture == capture]
             found.setdefault(capture, []).append(

@@ -13,6 +13,7 @@ from typing import Protocol
 
 from egodata_assets.core.errors import UsageError
 
+EGODATA = "egodata"  # the author of what only relays or enforces a person's decision
 INBOX = "inbox"  # the author of what arrives with nobody watching. It may restrict, and it lifts nothing
 
 

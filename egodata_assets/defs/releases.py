@@ -20,7 +20,7 @@ from egodata_assets.defs.reporting import check_result, check_spec, naming, page
 from egodata_assets.defs.reports import NIGHTLY
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.release import approval, proofs, recall, versions
-from egodata_assets.release.build import ReleaseBuild
+from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery import sealing
 from egodata_assets.release.doubts import unverified_in
 from egodata_assets.release.proofs import expectations, train_smoke
@@ -41,6 +41,9 @@ class BuildConfig(dg.Config):
     purpose: str = Field(default="main", description="The set: main, recovery, evaluator or diagnostic.")
     train_smoke: bool = Field(default=False, description="Also run a few steps of lerobot-train.")
     captures: list[str] = Field(default=[], description="Take only these, as a pilot does.")
+    waive: list[str] = Field(default=[], description="Privacy checks that could not run, such as faces, to do without.")
+    by: str = Field(default="", description="The person who waives them.")
+    why: str | None = Field(default=None, description="The reason for a waiver.")
 
 
 class ApprovalConfig(dg.Config):
@@ -129,8 +132,9 @@ def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: L
 
 
 def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str]) -> Iterator[Any]:
+    waivers = waivers_for(config.waive, config.by, config.why)
     build = ReleaseBuild(
-        lake, user_programs(), name, config.where, config.formats, config.use, config.purpose, config.captures
+        lake, user_programs(), name, config.where, config.formats, config.use, config.purpose, config.captures, waivers
     )
     if "splits" in selected:
         plan = build.planned.plan

@@ -13,7 +13,7 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import PrivacyDecision, Status
 from egodata_assets.core.records.release import Approval, PinnedCapture, Plan, Rejection
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release import changes, choice, latest, recall, versions
+from egodata_assets.release import changes, choice, latest, recall, versions, withdrawals
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.versions import Release, ReleaseName
 
@@ -26,7 +26,7 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
         raise UsageError("A waiver records its reason. Give --why TEXT.")
     release, programs = versions.load(lake, name), user_programs()
     unverified = _unverified(lake, programs, release.record.result.plan)
-    waived = release.approval.waived if release.approval else waive
+    waived = {*(release.approval.waived if release.approval else waive), *release.record.result.plan.waivers}
     if reason := _objection(lake, programs, release) or _not_waived(unverified, waived):
         standing = f" The approval by {release.approval.by} stays on record." if release.approval else ""
         raise EgodataError(f"{name} cannot be approved: {reason}{standing}")
@@ -87,8 +87,9 @@ def _objection(lake: Lake, programs: Programs, release: Release) -> str | None:
         return f"its {CHECKSUM_LIST} is gone. Run `egodata release build {plan.program} {plan.version}` to restore it."
     if release.state == "unproven" or not release.seal:
         return f"its proof has not run. Run `egodata release build {plan.program} {plan.version}` to finish it."
+    withdrawals.tie_copies(lake)
     table = catalog.read(lake)
-    if blockers := [f"{capture}: {why}" for capture, why in recall.lost_rights(lake, programs, plan, table).items()]:
+    if blockers := [f"{c}: {why}" for c, why in recall.blocked(lake, programs, plan.pinned, plan.rights).items()]:
         return f"rights are missing. Build a new version without these captures.\n  {some_of(blockers, 20, '\n  ')}"
     if not release.approval and (misfit := changes.misfit(lake, record.result, among=changes.DELIVERED)):
         return misfit

@@ -5,10 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from egodata_assets.core import decisions
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.release import Contents, History, Purpose
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.release import Approval, Contents, History, Purpose, Waiver
 from egodata_assets.core.records.rights import Use
 from egodata_assets.release import changes, exports
 from egodata_assets.release.delivery.describe import describe
@@ -25,6 +27,13 @@ class VersionExistsError(EgodataError):
     """The version was built before, from other contents."""
 
 
+def waivers_for(kinds: Sequence[str], by: str, why: str | None) -> dict[str, Waiver]:
+    if not kinds:
+        return {}
+    by, why = decisions.signed("A waiver", by, why)
+    return dict.fromkeys(kinds, Waiver(by=by, why=why, at=now()))
+
+
 class ReleaseBuild:
     def __init__(
         self,
@@ -36,6 +45,7 @@ class ReleaseBuild:
         use: str | None = None,
         purpose: str = Purpose.MAIN,
         captures: Sequence[str] = (),
+        waivers: Mapping[str, Waiver] | None = None,
     ) -> None:
         """With `captures`, it takes none but these."""
         if name.version == LATEST:
@@ -47,12 +57,14 @@ class ReleaseBuild:
             raise UsageError(f"{purpose!r} is not a set. The sets are: {', '.join(Purpose)}.")
         refuse_if_erased(lake, name)
         self._purpose, self._captures = Purpose(purpose), captures
+        self._waivers = dict(waivers or {})
         self._use = Use(use) if use else None
         self._lake, self._programs, self._name, self._where = lake, programs, name, where
 
     @cached_property
     def planned(self) -> Planned:
         name, formats = self._name, {each.name: each.version for each in self._formats}
+        existing = self._lake.derived(name.record, Contents)
         planned = make_plan(
             self._lake,
             self._programs,
@@ -63,9 +75,17 @@ class ReleaseBuild:
             self._use,
             self._purpose,
             self._captures,
+            self._waivers | self._waived_before(existing),
         )
-        self._refuse_other_contents(self._lake.derived(name.record, Contents), planned)
+        self._refuse_other_contents(existing, planned)
         return planned
+
+    def _waived_before(self, existing: Derived[Contents] | None) -> dict[str, Waiver]:
+        """What was waived for this very version holds when it is built again, as to finish its proof."""
+        waivers = {}
+        if approval := self._lake.read(self._name.approval, Approval):
+            waivers = dict.fromkeys(approval.waived, Waiver(by=approval.by, why=approval.why or "", at=approval.at))
+        return waivers | (existing.result.plan.waivers if existing else {})
 
     def export(self) -> Derived[Contents]:
         """All of the folder that does not wait for the proofs."""

@@ -1,6 +1,5 @@
 """Which approved version of a program is `latest`. It is a log, so pointing it back loses nothing."""
 
-from egodata_assets.capture import catalog
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
@@ -61,5 +60,6 @@ def _why_not(lake: Lake, programs: Programs, name: ReleaseName) -> str | None:
     release = versions.load(lake, name)
     if release.state != "approved":
         return f"is {release.state}" if release.approval else f"is not approved ({release.state})"
-    lost = recall.lost_rights(lake, programs, release.record.result.plan, catalog.read(lake))
+    plan = release.record.result.plan
+    lost = recall.blocked(lake, programs, plan.pinned, plan.rights)
     return f"has lost a right in {some_of(lost)}" if lost else None

@@ -11,7 +11,7 @@ from functools import reduce
 from itertools import batched
 from pathlib import PurePosixPath
 
-from egodata_assets.capture import catalog, drawing, ledger, rights, upkeep
+from egodata_assets.capture import drawing, ledger, rights, upkeep
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.episodes.cutting import NO_TASK
 from egodata_assets.core.errors import EgodataError, counted, some_of
@@ -21,13 +21,13 @@ from egodata_assets.core.records.base import canonical, slug
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.manifest import fits
 from egodata_assets.core.records.privacy import Status
-from egodata_assets.core.records.release import Excluded, Plan, Purpose, ReleasedEpisode, Split
+from egodata_assets.core.records.release import Excluded, Plan, Purpose, ReleasedEpisode, Split, Waiver
 from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
-from egodata_assets.release import choice, transfer
+from egodata_assets.release import choice, transfer, withdrawals
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
 from egodata_assets.release.pinning import Places, pinned
@@ -63,15 +63,17 @@ def make_plan(
     use: Use | None = None,
     purpose: Purpose = Purpose.MAIN,
     among: Collection[str] = (),
+    waivers: Mapping[str, Waiver] | None = None,
 ) -> Planned:
     program = programs.get(name)
     use = use or program.use
     needed = reduce(drawing.bound_by, map(programs.get, program.draws_on), program).rights_for(use)
-    states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose, among)
+    waivers = dict(waivers or {})
+    withdrawals.tie_copies(lake)
+    states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose, among, waivers)
     refuse_mixed_architectures(program, states)
     common_layout(program, states)  # so that groups are named before anything is said of splits
-    alike = [each for each in program.draws_on if programs.get(each).split == program.split]
-    divided = splitting.split(lake, program, states, alike)
+    divided = splitting.split(lake, program, states, splitting.followed_by(programs, program))
     excluded, places = excluded + divided.excluded, divided.places
     states = [
         s.model_copy(update={"episodes": own})
@@ -141,6 +143,7 @@ def make_plan(
         has_language=labelled.has_language,
         guideline=guideline,
         mixture=transfer.mixture_of(states, program),
+        waivers={kind: waivers[kind] for state in states for kind in state.privacy.unverified},
     )
     transfer.refuse_unless_supplied(plan, program)
     return Planned(plan, divided.assignment, divided.checks)
@@ -154,10 +157,9 @@ def _candidates(
     needed: Sequence[Right],
     purpose: Purpose,
     among: Collection[str],
+    waived: Collection[str],
 ) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
-    backlog = upkeep.backlog(
-        lake, programs, columns=("id", "keys", "privacy", "privacy_reason", "footage", "withdrawn")
-    )
+    backlog = upkeep.backlog(lake, programs, columns=("id", "keys", "privacy", "privacy_reason"))
     rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
     keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
     keys |= upkeep.keys_of_pending(lake)
@@ -170,7 +172,6 @@ def _candidates(
         lake, ("raw/captures", "decisions/captures") if len(wanted) > _WORTH_LISTING * len(keys) else ()
     )
     states, locations, excluded = list[CaptureState](), {}, []
-    twins = catalog.withdrawn_twins(backlog.table, needed)
     for capture, own in wanted.items():
         if capture in backlog.stale or capture not in rows:
             reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
@@ -192,9 +193,12 @@ def _candidates(
             continue
         held = rights.eligibility(reading, capture, state.manifest, needed, programs.get(own).retention_days)
         state = state.model_copy(update={"eligibility": held})
-        if blockers := state.blockers or tuple(filter(None, [twins.get(capture)])):
+        if blockers := state.blockers:
             code = "privacy" if state.privacy.blockers and not held.blockers else "rights"
             excluded.append(Excluded(capture=capture, code=code, reason="; ".join(blockers)))
+            continue
+        if unredacted := [kind for kind in state.privacy.unverified if kind not in waived]:
+            excluded.append(Excluded(capture=capture, code="privacy", reason=_why_unredacted(unredacted)))
             continue
         if state.layout and not (state.layout.cameras or state.layout.features):
             reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
@@ -210,6 +214,14 @@ def _candidates(
     if owed := choice.open_reviews(lake, program, states):
         raise EgodataError(f"The release cannot be built yet: {owed}")
     return states, locations, excluded
+
+
+def _why_unredacted(kinds: Sequence[str]) -> str:
+    options = " ".join(f"--waive {kind}" for kind in kinds)
+    return (
+        f"it is not redacted, as nothing looked for {' or '.join(kinds)}. `egodata privacy queue` says why. "
+        f"To export it as it is, add {options} --why TEXT."
+    )
 
 
 def _digest_of(*values: object) -> str:

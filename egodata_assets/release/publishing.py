@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from egodata_assets.capture import catalog
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake, Store, open_store
@@ -11,7 +10,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Delivery, Plan
 from egodata_assets.core.records.rights import Right
-from egodata_assets.release import approval, folder, recall, versions
+from egodata_assets.release import approval, folder, recall, versions, withdrawals
 from egodata_assets.release.folder import CHECKSUM_LIST, FINDER_FILE, Verification
 from egodata_assets.release.versions import ReleaseName
 
@@ -43,14 +42,14 @@ def publish(
     release = versions.load(lake, name)
     if release.state != "approved" or not release.approval:
         raise EgodataError(f"{name} is {release.state}, and only an approved version is published.")
-    if why := _objection(lake, programs, release.record.result.plan, is_public):
+    delivery = Delivery(to=target.url(), is_public=is_public, is_verified=False, by=by, at=now())
+    if why := _objection(lake, programs, release.record.result.plan, delivery):
         raise EgodataError(f"{name} cannot be published: {why}")
     source, approved = release.record.folder, release.approval.checksum_list_sha256
     if changed := folder.verify(lake.store, source).changed_from(approved):
         raise EgodataError(f"{release.path} is not what was approved ({changed}). Restore it from a backup.")
     sizes = {entry.key.removeprefix(f"{source}/"): entry.size_bytes for entry in lake.store.list(source)}
     there = _already_there(lake, target, source, sizes)
-    delivery = Delivery(to=target.url(), is_public=is_public, is_verified=False, by=by, at=now())
     if wanted := sorted(sizes.keys() - there, key=lambda file: (file == CHECKSUM_LIST, file)):
         lake.append(name.deliveries, delivery)  # first, so that a recall knows of a copy that was never finished
         with progress.task("Publishing", sum(sizes[file] for file in wanted)) as advance:
@@ -69,17 +68,12 @@ def publish(
     return found
 
 
-def _objection(lake: Lake, programs: Programs, plan: Plan, is_public: bool) -> str | None:
-    """The rights are read as they stand now. Any copy needs `deliver`, whatever the program asks for."""
-    table = catalog.read(lake)
-
-    def lacking(*rights: Right, among: set[str] | None = None) -> dict[str, str]:
-        return recall.lost_rights(lake, programs, plan.model_copy(update={"rights": rights}), table, among)
-
-    lost = lacking(*dict.fromkeys([*plan.rights, Right.DELIVER, *[Right.PUBLISH] * is_public]))
-    if labelled := {capture.id for capture in plan.captures if capture.annotations}:
-        barred = lacking(Right.ANNOTATE, among=labelled)
-        lost = {capture: why for capture, why in barred.items() if capture in labelled} | lost
+def _objection(lake: Lake, programs: Programs, plan: Plan, delivery: Delivery) -> str | None:
+    """The rights and the reviews are read as they stand now."""
+    withdrawals.tie_copies(lake)
+    labelled = [capture.id for capture in plan.captures if capture.annotations]
+    lost = recall.blocked(lake, programs, labelled, [Right.ANNOTATE])
+    lost |= recall.blocked(lake, programs, plan.pinned, versions.rights_to(plan, [delivery]))
     if lost:
         listed = some_of((f"{capture}: {why}" for capture, why in lost.items()), 20, "\n  ")
         return f"rights are missing. Grant them, or build a version without these captures.\n  {listed}"

@@ -1,53 +1,47 @@
 """Finds the releases that have lost a right, and recalls the approved ones. A recall rewrites nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from egodata_assets.capture import catalog, derivatives, ledger, rights
 from egodata_assets.capture.ingest import custody
+from egodata_assets.core.decisions import EGODATA
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Plan, Recall
+from egodata_assets.core.records.release import PinnedCapture, Recall
 from egodata_assets.core.records.rights import Right
-from egodata_assets.release import versions
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.release import versions, withdrawals
 from egodata_assets.release.versions import Release, ReleaseName
 
-AUTOMATIC = "egodata"
-_ABOUT_RIGHTS = ("id", "state", "public_id", "sources", "footage", "rights", "rights_until", "withdrawn")
+AUTOMATIC = EGODATA
+_ABOUT_RIGHTS = ("id", "state", "public_id", "sources", "rights", "rights_until")
 
 type Affected = dict[ReleaseName, tuple[Release, dict[str, str]]]  # each with why, by capture
 
 
-def lost_rights(
-    lake: Lake, programs: Programs, plan: Plan, table: pl.DataFrame, among: Collection[str] | None = None
-) -> dict[str, str]:
-    """Why, for each of its captures that lacks one of the release's rights now. `table` is the catalog."""
-    return _lost(lake, programs, [each.id for each in plan.captures], plan.rights, table, among)
+def blocked(lake: Lake, programs: Programs, captures: Iterable[str], needed: Sequence[Right]) -> dict[str, str]:
+    """Why, for each of these captures that lacks one of these rights now, or waits for a person to say."""
+    return {capture: why for capture, why, _ in _objections(lake, programs, captures, needed)}
 
 
-def _lost(
-    lake: Lake,
-    programs: Programs,
-    captures: Sequence[str],
-    needed: Sequence[Right],
-    table: pl.DataFrame,
-    among: Collection[str] | None,
-) -> dict[str, str]:
-    twins = catalog.withdrawn_twins(table, needed)
-    lost = {capture: twins[capture] for capture in captures if capture in twins} if twins else {}
-    for capture in (each for each in captures if among is None or each in among):
+def _objections(
+    lake: Lake, programs: Programs, captures: Iterable[str], needed: Sequence[Right]
+) -> Iterator[tuple[str, str, bool]]:
+    """Each capture with why, and whether a right is surely gone. A recall is for good, so a doubt causes none."""
+    for capture in captures:
         if not ledger.exists(lake, capture):
-            lost[capture] = "it was erased"
+            yield capture, "it was erased", True
             continue
         held = custody.load(lake, capture)
         days = rights.retention_days(programs, held.manifest.program or held.default_program)
-        if blockers := rights.eligibility(lake, capture, held.manifest, needed, days).blockers:
-            lost[capture] = "; ".join(blockers)
-    return lost
+        eligibility = rights.eligibility(lake, capture, held.manifest, needed, days)
+        if eligibility.blockers:
+            yield capture, "; ".join(eligibility.blockers), not set(needed) <= set(eligibility.held)
 
 
 def affected(lake: Lake, programs: Programs) -> Affected:
@@ -58,18 +52,31 @@ def affected(lake: Lake, programs: Programs) -> Affected:
     pending |= {*derivatives.made_from(table, pending), *derivatives.behind(table)}
     is_unexpired = pl.col("rights_until").is_null() | (pl.col("rights_until") > now())
     settled = table.filter(is_unexpired, ~pl.col("id").is_in(list(pending)))
+
+    def lost_among(captures: Sequence[str], needed: Sequence[Right]) -> dict[str, str]:
+        sound = settled.filter(True, *(pl.col("rights").list.contains(str(right)) for right in needed))["id"]
+        own = pl.Series(captures, dtype=pl.String)
+        doubtful = own.filter(~own.is_in(sound.implode()))
+        return {capture: why for capture, why, is_lost in _objections(lake, programs, doubtful, needed) if is_lost}
+
     for name in names:
         version = versions.glance(lake, name)
-        sound = settled.filter(True, *(pl.col("rights").list.contains(str(each)) for each in version.rights))["id"]
-        own = pl.Series(version.captures, dtype=pl.String)
-        doubtful = set(own.filter(~own.is_in(sound.implode())))
-        if lost := _lost(lake, programs, version.captures, version.rights, table, doubtful):
+        lost = lost_among(version.captures, version.rights)
+        if version.has_labels and (unlabelled := lost_among(version.captures, [Right.ANNOTATE])):
+            pinned = versions.load(lake, name).record.result.plan.pinned
+            lost = {capture: why for capture, why in unlabelled.items() if has_labels(lake, pinned[capture])} | lost
+        if lost:
             found[name] = versions.load(lake, name), lost
     return found
 
 
+def has_labels(lake: Lake, capture: PinnedCapture) -> bool:
+    return bool(capture.annotations and lake.require(capture.state, CaptureState).labelled.labels)
+
+
 def enforce(lake: Lake, programs: Programs) -> Affected:
     """Recalls each approved release that has lost a right, and gives all that have."""
+    withdrawals.tie_copies(lake)
     found = affected(lake, programs)
     for name, (release, lost) in found.items():
         if release.approval:

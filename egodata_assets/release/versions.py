@@ -16,6 +16,7 @@ from egodata_assets.core.records.release import (
     Erased,
     Findings,
     History,
+    Plan,
     Recall,
     Rejection,
     Seal,
@@ -125,7 +126,8 @@ class Glance:
 
     state: str
     path: str
-    rights: Sequence[Right]
+    rights: Sequence[Right]  # for its use, and for what was done with it
+    has_labels: bool
     captures: Sequence[str]
     episodes: int
     recalls: Sequence[Recall]
@@ -211,6 +213,7 @@ class Release:
                     "copies",
                     "mixture",
                     "labels",
+                    "waivers",
                 },
             ),
             "state": self.state,
@@ -256,12 +259,19 @@ def glance(lake: Lake, name: ReleaseName) -> Glance:
     return Glance(
         release.state,
         release.path,
-        outline.record.result.plan.rights,
+        rights_to(outline.record.result.plan, release.deliveries),
+        bool(outline.record.result.plan.labels),
         outline.captures,
         outline.episodes,
         release.recalls,
         release.copies,
     )
+
+
+def rights_to(plan: Plan, deliveries: Sequence[Delivery]) -> tuple[Right, ...]:
+    """Any copy rests on `deliver`, and a public one on `publish`, whatever the version was built for."""
+    done = [Right.DELIVER] * bool(deliveries) + [Right.PUBLISH] * any(each.is_public for each in deliveries)
+    return tuple(dict.fromkeys([*plan.rights, *done]))
 
 
 def _as_it_stands(lake: Lake, name: ReleaseName, record: Derived[Contents]) -> Release:

@@ -42,8 +42,9 @@ class Redaction:
 
     @cached_property
     def decisions(self) -> list[PrivacyDecision]:
-        """Those about this recording. What hides also holds for a better copy of it, and nothing else does."""
-        return [each for each in self.history if each.footage == self.timeline.take.footage or each.conceals]
+        """Those about this recording. What restricts also holds for any that replaces it, and nothing else does."""
+        footage = self.timeline.take.footage
+        return [each for each in self.history if each.footage == footage or each.conceals or each.action == "fail"]
 
     @cached_property
     def cameras(self) -> dict[str, Redacted]:
@@ -119,14 +120,14 @@ class Redaction:
         policy = self.timeline.take.program.privacy
         heard = (each.result for each in self.speech.values() if not isinstance(each, str) and policy.speech == action)
         spoken = [
-            span for each in heard for span, _ in each.intervals if not _is_dismissed(span, SPEECH, self.decisions)
+            span for each in heard for span, _ in each.intervals if not is_dismissed(span, SPEECH, self.decisions)
         ]
         added = [
             each.interval
             for number, each in enumerate(self.decisions)
             if each.action == action
             and each.interval
-            and not _is_dismissed(each.interval, MARKS, self.decisions[number:])
+            and not is_dismissed(each.interval, MARKS, self.decisions[number:])
         ]
         return sorted({*spoken, *added}, key=lambda interval: (interval.start_ns, interval.end_ns))
 
@@ -149,7 +150,7 @@ class Redaction:
         return digest_of([each.clip.key for each in self.cameras.values()], self.records.get(SOUND))
 
 
-def _is_dismissed(span: Interval, kind: str, decisions: list[PrivacyDecision]) -> bool:
+def is_dismissed(span: Interval, kind: str, decisions: list[PrivacyDecision]) -> bool:
     """Only as a whole."""
     return any(
         not each.interval

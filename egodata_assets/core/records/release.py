@@ -41,6 +41,9 @@ class SplitAssignments(Record):
 
     version: str
     splits: dict[str, Split]
+    by: str = ""  # the person who released a held-out group, which is the one thing that moves a link
+    why: str | None = None
+    at: datetime | None = None
 
 
 class Copy(Record):
@@ -149,6 +152,14 @@ class Share(Record):
     share: float  # of the frames
 
 
+class Waiver(Record):
+    """A person's word that a version may hold captures in which nothing looked for one kind, such as faces."""
+
+    by: str
+    why: str
+    at: datetime
+
+
 class Plan(Record):
     program: str
     version: str
@@ -172,6 +183,7 @@ class Plan(Record):
     has_language: bool = False
     mixture: tuple[Share, ...] = ()
     guideline: Guideline | None = None
+    waivers: dict[str, Waiver] = {}  # by kind
 
     @cached_property
     def pinned(self) -> dict[str, PinnedCapture]:

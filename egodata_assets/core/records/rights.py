@@ -77,8 +77,46 @@ class RightsDecision(Record):
     at: datetime
 
 
+type TieKind = Literal["withdrawal", "erasure", "marks", "rejection"]
+
+
+class Tie(Record):
+    """A restriction that a capture takes from another with the same footage, or a person's word that it does not."""
+
+    action: Literal["tie", "detach"]
+    kind: TieKind
+    source: str  # a digest, so that an erased capture leaves no name
+    rights: Rights = ()  # that were withdrawn there
+    decisions: int = 0  # of any other kind, how many had been made there
+    evidence: str = ""
+    is_certain: bool = True
+    by: str
+    why: str | None = None
+    at: datetime
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.kind, self.source
+
+    @property
+    def restricts(self) -> bool:
+        return self.action == "tie" and bool(self.rights or self.decisions)
+
+    def exceeds(self, earlier: "Tie") -> bool:
+        return not set(self.rights) <= set(earlier.rights) or self.decisions > earlier.decisions
+
+
+class Spelling(Record):
+    """Leads from any spelling of a name to the log of one."""
+
+    log: str
+
+
+type Scope = Literal["capture", "contributor", "authorization", "source"]
+
+
 class Grant(Record):
-    scope: Literal["capture", "contributor", "authorization", "source"]
+    scope: Scope
     reference: str | None
     at: datetime
     expires: datetime | None
@@ -89,7 +127,8 @@ class Eligibility(Record):
     blockers: tuple[str, ...]
     grants: dict[Right, Grant] = {}  # of those that are held
     lapsed: Rights = ()  # withdrawn or expired
-    withdrawn: Rights = ()
+    withdrawn: Rights = ()  # or refused, for this very capture or what it was made from
+    is_tied: bool = False  # a decision on a copy of its footage restricts it
     logs: tuple[str, ...] = ()  # of the contributor and the authorization whose decisions hold for it
     retention_days: float | None = None
     sources: dict[str, int] = {}  # of a derivative, with the number of each one's state: 0 if absent, -1 in a ring

@@ -9,7 +9,7 @@ from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Manifest, Outcome
 from egodata_assets.core.records.privacy import Privacy
 from egodata_assets.core.records.reviews import EpisodeReview, Verdict
-from egodata_assets.core.records.rights import Eligibility
+from egodata_assets.core.records.rights import Eligibility, TieKind
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import ClockMap, Layout
 
@@ -94,6 +94,8 @@ class CaptureState(Record):
     embodiment: str | None = None
     duration_ns: int | None
     footage: str | None  # a digest of the main camera's file and the capture's place in it
+    recordings: tuple[str, ...] = ()  # the hashes that a byte copy of any of its videos would share
+    restricted: dict[TieKind, int] = {}  # how many marks and rejections people have made, if any of them holds
     episodes: tuple[Episode, ...]
     left_out: tuple[LeftOut, ...]
     attempts: int = 1  # as stated or cut, whatever became of them

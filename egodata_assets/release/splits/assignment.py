@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
+from typing import NoReturn
 
+from egodata_assets.core.decisions import is_person
 from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
@@ -26,20 +28,22 @@ class Assignment:
 
 
 def earlier_assignments(lake: Lake, program: str) -> dict[str, Split]:
-    records = lake.history(_log(program), SplitAssignments)
-    return {link: split for record in reversed(records) for link, split in record.splits.items()}
+    """A link keeps its first split, unless a named person has released it since."""
+    records = lake.history(log_of(program), SplitAssignments)
+    first = {link: split for record in reversed(records) for link, split in record.splits.items()}
+    return first | {link: split for record in records if is_person(record.by) for link, split in record.splits.items()}
 
 
 def record_assignments(lake: Lake, program: str, version: str, assignment: Assignment) -> None:
     if assignment.new:
-        lake.append(_log(program), SplitAssignments(version=version, splits=assignment.new))
+        lake.append(log_of(program), SplitAssignments(version=version, splits=assignment.new))
 
 
 def assign(
     members: Sequence[Member], claim: SplitClaim, earlier: Mapping[str, Split], frozen: Collection[str] = ()
 ) -> Assignment:
     """The members under `frozen` can be in test alone."""
-    groups, settled, bridging = _groups(members, claim, earlier, frozen)
+    groups, settled, bridging = groups_of(members, claim, earlier, frozen)
     frames = [sum(member.frames for member in group) for group in groups]
     total = sum(frames)
     shares = {split: getattr(claim.shares, split) for split in Split}
@@ -78,22 +82,21 @@ def assign(
         for each in (*m.links(claim), *(link("member", name) for name in m.copies if name not in left_out))
         if each not in earlier
     }
-    notes = []
     if groups and not filled[Split.TRAIN]:
         _refuse_to_train_on(groups, frozen)
+    notes = []
+    if released := sum(unheld_mark(member) in earlier for member in members):
         notes.append(
-            f"A version's only group is all train, so one from {chosen[0]} is train here. "
-            f"Do not score a model trained on it against any other version's {chosen[0]} split."
+            f"{counted(released, claim.by)} in train here had been held out by earlier versions, until a person "
+            "released them. Do not score a model trained on this version against those."
         )
-        chosen[0] = Split.TRAIN
-        new |= {mark: Split.TRAIN for each in groups[0] if (mark := _trained_on(each)) not in earlier}
     seen = [m.name for n, g in enumerate(groups) for m in g if chosen[n] != Split.TRAIN and _trained_on(m) in earlier]
     if seen:
         notes.append(
             f"{counted(len(seen), claim.by)} held out here made up the only group of an earlier version, which is all "
             "train. Do not score a model trained on that version against this one."
         )
-    if len(members) > 1 and held_out and set(chosen.values()) == {Split.TRAIN} and not notes:
+    if len(members) > 1 and held_out and set(chosen.values()) == {Split.TRAIN}:
         why = (
             "they all share a " + " or a ".join((*claim.keys, "recording"))
             if len(groups) == 1
@@ -114,16 +117,19 @@ def _trained_on(member: Member) -> str:
     return link("trained on while held out", member.name)
 
 
-def _refuse_to_train_on(held_out: Sequence[Sequence[Member]], frozen: Collection[str]) -> None:
+def unheld_mark(member: Member) -> str:
+    return link("released from a held-out split", member.name)
+
+
+def _refuse_to_train_on(held_out: Sequence[Sequence[Member]], frozen: Collection[str]) -> NoReturn:
     if all(any(each.name in frozen for each in group) for group in held_out):
         raise EgodataError(
             "All of this version is in a frozen evaluation set, so none can be trained on. Add captures."
         )
-    if len(held_out) > 1:
-        raise EgodataError(
-            f"All {len(held_out)} groups of this version were held out by earlier versions, so none can be trained on. "
-            "Add captures, or widen `--where`."
-        )
+    raise EgodataError(
+        "All of this version was held out by earlier versions, so none can be trained on. Add captures, or widen "
+        "`--where`. To give up a held-out group, run `egodata release unhold PROGRAM --where KEY=VALUE --why TEXT`."
+    )
 
 
 def _evened(
@@ -151,7 +157,7 @@ def _evened(
     return chosen
 
 
-def _groups(
+def groups_of(
     members: Sequence[Member], claim: SplitClaim, earlier: Mapping[str, Split], frozen: Collection[str]
 ) -> tuple[list[list[Member]], dict[int, Split], list[str]]:
     """Members that share any link, the split that each such group had before, and the members that bridge two."""
@@ -193,5 +199,5 @@ def _groups(
     return list(grouped.values()), {n: split_of[key] for n, key in enumerate(grouped) if key in split_of}, bridging
 
 
-def _log(program: str) -> str:
+def log_of(program: str) -> str:
     return f"decisions/splits/{program}"

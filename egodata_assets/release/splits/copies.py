@@ -29,6 +29,7 @@ _MOST_OTHER_MOTION, _MOST_OTHER_LEVELS = 0.3, 12
 _MOST_OTHER_LEVELS_BETWEEN_BARS = 24  # their edges are known only to a pixel, which shifts the picture
 _LEVELS, _SHARES = np.arange(256), np.linspace(0, 1, 17)
 _LEAST_SHARE_OF_RUNS, _LEAST_RUNS = 0.5, 2
+_SAME_PICTURES = "the same pictures"
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,17 @@ def find_copies_of(last: int, known: Mapping[str, Indexed], load: Callable[[str]
                 theirs, is_unbarred = load(captures[other]).framings[their_nth], bool(nth or their_nth)
                 most_levels = _MOST_OTHER_LEVELS_BETWEEN_BARS if is_unbarred else _MOST_OTHER_LEVELS
                 if seconds := _shared_s(ours, theirs, offset_s, is_mirrored, most_levels):
-                    what = f"{seconds:.1f} s of the same pictures" + ", mirrored" * is_mirrored
+                    what = f"{seconds:.1f} s of {_SAME_PICTURES}" + ", mirrored" * is_mirrored
                     what += ", but for black bars" * is_unbarred
                     found[pair] = Copy(captures=(captures[pair[0]], captures[pair[1]]), evidence=what)
     for first, second, share in _with_the_same_actions([each.runs for each in known.values()], first_new):
         what = f"{share:.0%} of the same actions"
         found.setdefault((first, second), Copy(captures=(captures[first], captures[second]), evidence=what))
     return Search([found[pair] for pair in sorted(found)], [name for name in known if known[name].is_blind], trials)
+
+
+def is_by_pictures(copy: Copy) -> bool:
+    return _SAME_PICTURES in copy.evidence
 
 
 def _anchors(motion: _Motion, framing: int) -> Numbers:

@@ -35,26 +35,38 @@ _FINDINGS = ("id", "prints", "blind", "copies")
 
 def copies_among(lake: Lake, prints: Mapping[str, str]) -> Search:
     """`prints` has the key of each capture's."""
-    if len(prints) <= MOST_SEARCHED_AFRESH:
-        return _afresh(lake, prints)
+    owners = {key: capture for capture, key in prints.items()}
+    search = copies_of_prints(lake, owners)
+    found = {}
+    for copy in search.copies:
+        first, second = sorted(owners[key] for key in copy.captures)
+        found[first, second] = copy.evidence
+    pairs = [Copy(captures=pair, evidence=found[pair]) for pair in sorted(found)]
+    return Search(pairs, sorted(owners[key] for key in search.blind), search.trials)
+
+
+def copies_of_prints(lake: Lake, owners: Mapping[str, str]) -> Search:
+    """By the keys of the prints, of which a capture has one for each revision. `owners` has each one's capture."""
+    if len(owners) <= MOST_SEARCHED_AFRESH:
+        return _afresh(lake, owners)
     table, trials = _latest(lake, _FINDINGS)[1], 0
-    if not set(prints.values()) <= set(table["prints"]):
-        table, trials = _brought_up_to_date(lake, prints)
-    table = table.select(_FINDINGS).with_columns(asked=pl.col("prints").is_in(list(prints.values())))
+    if not owners.keys() <= set(table["prints"]):
+        table, trials = _brought_up_to_date(lake, owners)
+    table = table.select(_FINDINGS).with_columns(asked=pl.col("prints").is_in(list(owners)))
     linked = table.filter(pl.col("copies").list.len() > 0, "asked")
-    owners = {digest_of(key): capture for capture, key in linked.select("id", "prints").iter_rows()}
+    keys = {digest_of(key): key for key in linked["prints"]}
     found, beyond = {}, {}
-    for capture, own in linked.select("id", "copies").iter_rows():
+    for key, own in linked.select("prints", "copies").iter_rows():
         for each in own:
-            if other := owners.get(each["of"]):
-                found[min(capture, other), max(capture, other)] = each["evidence"]
+            if other := keys.get(each["of"]):
+                found[min(key, other), max(key, other)] = each["evidence"]
             else:
-                beyond[capture] = prints[capture]
+                beyond[key] = owners[key]
     # Of many copies of one take only some pairs are tried, so these may have been joined only by way of the others.
     again = _afresh(lake, beyond)
-    found = {each.captures: each.evidence for each in again.copies} | found
+    found = {(min(each.captures), max(each.captures)): each.evidence for each in again.copies} | found
     pairs = [Copy(captures=pair, evidence=found[pair]) for pair in sorted(found)]
-    return Search(pairs, sorted(table.filter("asked", "blind")["id"]), trials + again.trials)
+    return Search(pairs, sorted(table.filter("asked", "blind")["prints"]), trials + again.trials)
 
 
 def rows_of(searched: Sequence[tuple[str, str, Indexed]]) -> pl.DataFrame:
@@ -74,8 +86,8 @@ def keep(lake: Lake, number: int, table: pl.DataFrame) -> None:
             lake.store.delete(entry.key)
 
 
-def _afresh(lake: Lake, prints: Mapping[str, str]) -> Search:
-    return copies.find_copies(sorted(prints), lambda capture: Prints.of(lake, prints[capture]))
+def _afresh(lake: Lake, owners: Mapping[str, str]) -> Search:
+    return copies.find_copies(sorted(owners, key=lambda key: (owners[key], key)), lambda key: Prints.of(lake, key))
 
 
 def _latest(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame]:
@@ -86,13 +98,13 @@ def _latest(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame]:
     return int(number) if number.isdecimal() else 0, SCHEMA.to_frame().select(columns) if table is None else table
 
 
-def _brought_up_to_date(lake: Lake, prints: Mapping[str, str]) -> tuple[pl.DataFrame, int]:
+def _brought_up_to_date(lake: Lake, owners: Mapping[str, str]) -> tuple[pl.DataFrame, int]:
     """Every row has been searched for among all that were there before it."""
     number, table = _latest(lake, tuple(SCHEMA))
-    current = [*prints.values(), *catalog.read(lake, ("id", "prints"))["prints"].drop_nulls()]
+    current = [*owners, *catalog.read(lake, ("id", "prints"))["prints"].drop_nulls()]
     table, trials = table.filter(pl.col("prints").is_in(current)), 0
     seen = set(table["prints"])
-    new = [(capture, key) for capture, key in sorted(prints.items()) if key not in seen]
+    new = sorted((capture, key) for key, capture in owners.items() if key not in seen)
     with progress.task(f"Looking for copies of {counted(len(new), 'capture')}", len(new)) as advance:
         for some in batched(new, _KEPT_AFTER):
             table, more = _with(lake, table, some)

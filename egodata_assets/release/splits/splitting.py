@@ -9,10 +9,10 @@ import polars as pl
 from egodata_assets.capture.prints import PRINTS
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.programs import Program
+from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.checks import Check
-from egodata_assets.core.records.release import Copy, Excluded, Split
+from egodata_assets.core.records.release import Copy, EvaluationSet, Excluded, Split
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.release.splits import leakage, synthetic
 from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
@@ -31,8 +31,25 @@ class Splitting:
     checks: list[Check]
 
 
-def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str] = ()) -> Splitting:
-    """`follows` are programs whose groups keep their splits here too."""
+@dataclass(frozen=True)
+class Candidates:
+    """What a split starts from."""
+
+    members: list[Member]
+    earlier: dict[str, Split]  # by link
+    frozen: set[str]
+    evaluations: list[EvaluationSet]
+    copies: list[Copy]
+    blind: int  # captures whose copies could not be looked for
+    left_out: dict[str, tuple[str, str]]  # each with a code and a reason
+
+
+def followed_by(programs: Programs, program: Program) -> list[str]:
+    """The programs whose groups keep their splits in this one too."""
+    return [name for name in program.draws_on if programs.get(name).split == program.split]
+
+
+def candidates(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str]) -> Candidates:
     claim, evaluations = program.split, evaluation_sets(lake)
     earlier = {key: at for name in (*follows, program.name) for key, at in earlier_assignments(lake, name).items()}
     captures, here = Captures(lake), {state.id: state.records[PRINTS] for state in states}
@@ -46,6 +63,13 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
     if reasons := _without_a_key(members, claim):  # again, so that a chain holds through what is left out
         members = members_of([each for each in states if each.id not in reasons], claim, pairs, captures)
     frozen = {each.name for each in members if any(is_frozen(each, evaluation) for evaluation in evaluations)}
+    return Candidates(members, earlier, frozen, evaluations, copies, len(here.keys() & search.blind), reasons)
+
+
+def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str] = ()) -> Splitting:
+    """`follows` are programs whose groups keep their splits here too."""
+    claim, given = program.split, candidates(lake, program, states, follows)
+    members, earlier, frozen, reasons = given.members, given.earlier, given.frozen, dict(given.left_out)
     followers = {each.name: each for each in synthetic.for_train_alone(members)}
     leading = [each for each in members if each.name not in followers]
     assignment, barred = synthetic.with_followers(
@@ -65,9 +89,9 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
     said, is_whole = _what_it_bears_out(members, assignment.splits, claim)
     if members and not is_whole and claim.unsupported == "refuse":
         raise EgodataError(f"The program's split claim is refused. {said} Add such captures, or change `split`.")
-    blind = len(here.keys() & search.blind)
+    left_out = {*assignment.bridging, *barred}
     checks = leakage.GATES.judge(
-        leakage.Assigned(members, assignment.splits, claim, blind, evaluations, {*assignment.bridging, *barred})
+        leakage.Assigned(members, assignment.splits, claim, given.blind, given.evaluations, left_out)
     )
     excluded = [
         Excluded(capture=state.id, episode=None if name == state.id else name, code=code, reason=reason)
@@ -76,7 +100,7 @@ def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows:
         if name in reasons
         for code, reason in [reasons[name]]
     ]
-    return Splitting(assignment, places, excluded, copies, said, checks)
+    return Splitting(assignment, places, excluded, given.copies, said, checks)
 
 
 def _prints_of_placed(captures: Captures, placed: Collection[str], here: Collection[str]) -> dict[str, str]:

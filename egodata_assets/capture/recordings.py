@@ -1,0 +1,13 @@
+"""The hashes by which the same footage is known under any name, in any capture."""
+
+from egodata_assets.core.records.custody import Revision
+from egodata_assets.sources.readers import reader_for
+
+
+def hashes_of(revision: Revision) -> set[str]:
+    """An episode of a dataset shares its files with other episodes, so it goes by its identity alone."""
+    if not any(checksum.size_bytes for name, checksum in revision.files.items() if name not in revision.manifests):
+        return set()
+    files = {} if revision.part and revision.part.name else revision.files
+    filmed = (checksum for name, checksum in files.items() if (reader := reader_for(name)) and reader.frames)
+    return {revision.identity, *(checksum.sha256 for checksum in filmed if checksum.size_bytes)}

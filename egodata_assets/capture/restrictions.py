@@ -1,0 +1,26 @@
+"""The marks and rejections on a capture, which a copy of its footage must not slip past."""
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.privacy.marks import standing_marks
+from egodata_assets.core import decisions
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.privacy import PrivacyDecision
+from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.rights import TieKind
+
+
+def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
+    """For each kind of which any holds, how many were ever made. The count only grows, so a new one shows."""
+    privacy = lake.history(ledger.privacy_decisions(capture), PrivacyDecision)
+    reviews = lake.history(ledger.reviews(capture), Review)
+    counts: dict[TieKind, int] = {}
+    if standing_marks(privacy):
+        counts["marks"] = sum(decision.conceals or decision.action == "fail" for decision in privacy)
+    if decisions.restrictions(reviews, _rejects, lambda a, b: (a.by, a.target, a.check) == (b.by, b.target, b.check)):
+        counts["rejection"] = sum(map(_rejects, reviews))
+    return counts
+
+
+def _rejects(review: Review) -> bool:
+    return review.of == "episode" and review.disposition is Disposition.REJECT

@@ -1,0 +1,54 @@
+"""Gives up a held-out group on a named person's word, so that later versions may train on it."""
+
+import json
+from collections.abc import Mapping
+
+import polars as pl
+
+from egodata_assets.capture import catalog, ledger
+from egodata_assets.core import decisions
+from egodata_assets.core.errors import EgodataError, UsageError, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.manifest import fits
+from egodata_assets.core.records.release import Split, SplitAssignments
+from egodata_assets.release.splits import splitting
+from egodata_assets.release.splits.assignment import groups_of, log_of, unheld_mark
+from egodata_assets.release.splits.members import link
+
+
+def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], by: str, why: str) -> dict[str, Split]:
+    """Return each member that goes to train, with the split that it had. A group is never divided, so it goes whole."""
+    by, why = decisions.signed("Releasing a held-out group", by, why)
+    if not where:
+        raise UsageError("Say which group to release, as in --where contributor=c-014.")
+    program = programs.get(name)
+    rows = catalog.read(lake, ("id", "program", "episodes", "keys")).filter(
+        pl.col("program").is_in([name, *program.draws_on]), pl.col("episodes") > 0
+    )
+    states = [state for capture in rows["id"] if (state := ledger.current_state(lake, capture)[1])]
+    named = {capture for capture, keys in rows["id", "keys"].rows() if fits(json.loads(keys), where)}
+    episodes = {episode.id for state in states if state.id in named for episode in state.episodes}
+    given = splitting.candidates(lake, program, states, splitting.followed_by(programs, program))
+    groups, splits, _ = groups_of(given.members, program.split, given.earlier, given.frozen)
+    released = [
+        (member, splits[number])
+        for number, group in enumerate(groups)
+        if splits.get(number, Split.TRAIN) is not Split.TRAIN
+        if any(episodes.intersection(member.episodes) for member in group)
+        for member in group
+    ]
+    if not released:
+        wanted = " and ".join(f"{key}={value}" for key, value in where.items())
+        cause = "is held out" if named else "has an episode"
+        raise EgodataError(f"No capture of `{name}` with {wanted} {cause}, so there is nothing to release.")
+    if frozen := [member.name for member, _ in released if member.name in given.frozen]:
+        raise EgodataError(f"A frozen evaluation set is never trained on, and one holds {some_of(frozen)}.")
+    links: set[str] = set()
+    for member, _ in released:
+        links.update(member.links(program.split), (link("member", copy) for copy in member.copies))
+        links.update(given.earlier.keys() & {link(*each) for each in member.whole}, [unheld_mark(member)])
+    moved = dict.fromkeys(sorted(links), Split.TRAIN)
+    lake.append(log_of(name), SplitAssignments(version="", splits=moved, by=by, why=why, at=now()))
+    return {member.name: split for member, split in released}
