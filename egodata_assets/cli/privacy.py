@@ -164,7 +164,10 @@ def _name_releases(lake: Lake, capture: str, out: Output) -> None:
     for name in versions.names(lake):
         release = versions.load(lake, name)
         if capture in release.record.result.plan.pinned and not release.recalls:
-            recall = f"If it shows too much, run `egodata release recall {name.program} {name.version} --why TEXT`."
+            recall = (
+                "It can no longer be published, or be `latest`. If those who have it must stop using it, run "
+                f"`egodata release recall {name.program} {name.version} --why TEXT`."
+            )
             out.warn(
                 f"{name} has {capture} as it was. {recall if release.approval else 'It can no longer be approved.'}"
             )

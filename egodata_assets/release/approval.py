@@ -10,10 +10,11 @@ from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.privacy import PrivacyDecision, Status
+from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Approval, PinnedCapture, Plan, Rejection
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.release import changes, choice, latest, recall, versions, withdrawals
+from egodata_assets.release.exposure import exposure
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.versions import Release, ReleaseName
 
@@ -67,12 +68,6 @@ def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Rejection:
     return rejection
 
 
-def exposure(lake: Lake, plan: Plan) -> str | None:
-    if exposed := [capture.id for capture in plan.captures if _is_exposed(lake, capture)]:
-        return f"a reviewer has since hidden more of {some_of(exposed)}, or failed it. Build a new version."
-    return None
-
-
 def _objection(lake: Lake, programs: Programs, release: Release) -> str | None:
     record, plan = release.record, release.record.result.plan
     if release.name.is_pilot:
@@ -121,15 +116,6 @@ def _verdict_now(lake: Lake, programs: Programs, plan: Plan, capture: PinnedCapt
     if state and (program := programs.find(plan.program)) and state.program in program.draws_on:
         return drawing.verdict(lake, programs, capture.id, plan.program).state
     return state
-
-
-def _is_exposed(lake: Lake, capture: PinnedCapture) -> bool:
-    since = lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)[capture.privacy.decisions :]
-    verdicts = [
-        each.action for each in since if each.action in ("pass", "fail") and each.clips == capture.privacy.clips
-    ]
-    has_failed = verdicts[-1] == "fail" if verdicts else any(each.action == "fail" for each in since)
-    return has_failed or any(each.conceals for each in since)
 
 
 def _unverified(lake: Lake, programs: Programs, plan: Plan) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Pointer, Purpose
 from egodata_assets.release import changes, recall, versions
+from egodata_assets.release.exposure import exposure
 from egodata_assets.release.versions import LATEST, Release, ReleaseName
 
 
@@ -62,4 +63,6 @@ def _why_not(lake: Lake, programs: Programs, name: ReleaseName) -> str | None:
         return f"is {release.state}" if release.approval else f"is not approved ({release.state})"
     plan = release.record.result.plan
     lost = recall.blocked(lake, programs, plan.pinned, plan.rights)
-    return f"has lost a right in {some_of(lost)}" if lost else None
+    if lost:
+        return f"has lost a right in {some_of(lost)}, or waits for a person to say"
+    return "shows what a reviewer has since hidden or failed" if exposure(lake, plan) else None

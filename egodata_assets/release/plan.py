@@ -182,6 +182,11 @@ def _candidates(
         else:
             locations[capture] = drawing.verdict(lake, programs, capture, program.name).location
         state: CaptureState = reading.require(locations[capture], LightState)
+        if _has_missed_a_decision(reading, state):
+            lake.mark("pending", capture)
+            reason = "it waits for a run after a new decision. Run `egodata run`."
+            excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
+            continue
         if state.disposition.holds:
             reason, failed = f"{state.disposition}: {state.reason}", {c.name for c in state.checks if c.holds}
             excluded.append(
@@ -214,6 +219,14 @@ def _candidates(
     if owed := choice.open_reviews(lake, program, states):
         raise EgodataError(f"The release cannot be built yet: {owed}")
     return states, locations, excluded
+
+
+def _has_missed_a_decision(lake: Lake, state: CaptureState) -> bool:
+    """The marker that says so is an empty file, which a backup or a copy may drop."""
+    if state.disposition.holds:
+        return False
+    marks = lake.last_number(ledger.privacy_decisions(state.id)) if state.privacy.clips else 0
+    return marks > state.privacy.decisions or lake.last_number(ledger.amendments(state.id)) > state.amendments
 
 
 def _why_unredacted(kinds: Sequence[str]) -> str:

@@ -12,16 +12,14 @@ import polars as pl
 
 from egodata_assets.capture import attribution, catalog, ledger, recordings, rights, ties
 from egodata_assets.capture.ingest import custody
-from egodata_assets.capture.prints import PRINTS
 from egodata_assets.capture.restrictions import restrictions_on
 from egodata_assets.core.decisions import EGODATA
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import Right, Tie, TieKind
-from egodata_assets.core.records.state import CaptureState
 from egodata_assets.release.splits.copies import is_by_pictures
-from egodata_assets.release.splits.searched import copies_of_prints
+from egodata_assets.release.splits.searched import copies_of_prints, prints_by_footage
 
 _ERASED, _COMPARED = "decisions/footage", "state/_compared"
 _COLUMNS = ("id", "recordings", "footage", "prints", "reworks", "withdrawn", "restricted", "tied", "keys")
@@ -149,8 +147,7 @@ class _Survey:
             own = self.footage.setdefault(capture, _Footage())
             is_restricted = capture in self.restrictions
             own.hashes.update(*map(recordings.hashes_of, revisions if is_restricted else revisions[-1:]))
-            states = self._lake.history(ledger.states(capture), CaptureState) if is_restricted else []
-            by_footage = {state.footage: state.records.get(PRINTS) for state in states if state.footage}
+            by_footage = prints_by_footage(self._lake, capture) if is_restricted else {}
             own.hashes.update(by_footage)
             own.prints.update(filter(None, by_footage.values()))
 

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.redaction import frames_of
+from egodata_assets.capture.privacy.review import Reviewer
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import stamps_in
 
@@ -58,3 +61,27 @@ def test_a_mark_in_a_second_camera_waits_when_that_camera_changes(platform, egod
     else:
         make.with_manifest(folder, id="k1", streams=streams | {"left": streams["right"], "right": streams["left"]})
     assert platform.ingest(folder).privacy.status == "needs_review"
+
+
+@pytest.mark.parametrize("decision", ["hide", "rejection"])
+def test_an_approved_version_is_not_published_after_a_person_has_objected(
+    platform, egodata, tmp_path, proven, decision
+):
+    platform.ingest(make.video(tmp_path / "take.mp4"), id="k1")
+    proven("1")
+    egodata("release", "approve", "ego", "1", "--by", "Ada")
+    if decision == "hide":
+        egodata("privacy", "hide", "k1", "--during", "0:0.2", "--why", "a letter")
+        assert "since hidden" in egodata("release", "show", "ego", "latest", status=1).err
+    else:
+        platform.desk("k1").grade("k1.000", {"task_fidelity": "bad"}, ReviewPolicy(), "all")
+    assert "cannot be published" in egodata("release", "publish", "ego", "1", tmp_path / "buyer", status=1).err
+
+
+def test_a_build_notices_a_mark_whose_pending_marker_was_lost(platform, lake, tmp_path):
+    platform.ingest(make.video(tmp_path / "take.mp4"), id="k1")
+    Reviewer(lake, "k1", "Rae", "a letter").mark("hide", None, "head", None)
+    lake.purge("state/_pending")
+    with pytest.raises(EgodataError, match="waits for a run"):
+        platform.export()
+    assert list(lake.markers("pending")) == ["k1"]

@@ -78,7 +78,7 @@ class Captures:
     """All that the lake has, since a version's members are tied through captures that it leaves out."""
 
     def __init__(self, lake: Lake) -> None:
-        self._lake, self.table = lake, catalog.read(lake, ("id", "public_id", "prints", "footage", "keys"))
+        self._lake, self.table = lake, catalog.read(lake, ("id", "public_id", "prints", "footage", "keys", "reworks"))
         self._ids = dict(self.table.select("public_id", "id").iter_rows()) | {each: each for each in self.table["id"]}
         self._states: dict[str, CaptureState | None] = {}
 

@@ -6,13 +6,14 @@ from itertools import batched
 import numpy as np
 import polars as pl
 
-from egodata_assets.capture import catalog
-from egodata_assets.capture.prints import Prints
+from egodata_assets.capture import catalog, ledger
+from egodata_assets.capture.prints import PRINTS, Prints
 from egodata_assets.core import progress
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.release import Copy
+from egodata_assets.core.records.state import CaptureState
 from egodata_assets.release.splits import copies
 from egodata_assets.release.splits.copies import Indexed, Search
 
@@ -33,16 +34,26 @@ SCHEMA = pl.Schema(
 _FINDINGS = ("id", "prints", "blind", "copies")
 
 
-def copies_among(lake: Lake, prints: Mapping[str, str]) -> Search:
-    """`prints` has the key of each capture's."""
-    owners = {key: capture for capture, key in prints.items()}
+def copies_among(lake: Lake, prints: Mapping[str, str], replaced: Mapping[str, str] | None = None) -> Search:
+    """`prints` has the key of each capture's. `replaced` has the capture for each key of an earlier revision's."""
+    owners = dict(replaced or {}) | {key: capture for capture, key in prints.items()}
     search = copies_of_prints(lake, owners)
     found = {}
     for copy in search.copies:
         first, second = sorted(owners[key] for key in copy.captures)
         found[first, second] = copy.evidence
-    pairs = [Copy(captures=pair, evidence=found[pair]) for pair in sorted(found)]
-    return Search(pairs, sorted(owners[key] for key in search.blind), search.trials)
+    pairs = [Copy(captures=pair, evidence=found[pair]) for pair in sorted(found) if pair[0] != pair[1]]
+    return Search(pairs, sorted(owners[key] for key in search.blind if prints[owners[key]] == key), search.trials)
+
+
+def prints_by_footage(lake: Lake, capture: str) -> dict[str, str | None]:
+    """The key of the prints of each recording that a capture has had."""
+    states = lake.history(ledger.states(capture), CaptureState)
+    found: dict[str, str | None] = {}
+    for state in states:
+        if state.footage:
+            found[state.footage] = state.records.get(PRINTS) or found.get(state.footage)
+    return found
 
 
 def copies_of_prints(lake: Lake, owners: Mapping[str, str]) -> Search:

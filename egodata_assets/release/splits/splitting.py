@@ -18,7 +18,7 @@ from egodata_assets.release.splits import leakage, synthetic
 from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
 from egodata_assets.release.splits.evaluation import evaluation_sets, is_frozen
 from egodata_assets.release.splits.members import Captures, Member, link, members_of
-from egodata_assets.release.splits.searched import copies_among
+from egodata_assets.release.splits.searched import copies_among, prints_by_footage
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ def candidates(lake: Lake, program: Program, states: Sequence[CaptureState], fol
     # A copy of what an earlier version held out leaks, even if this version does not have the original.
     placed = {*earlier, *(each for evaluation in evaluations for each in evaluation.links)}
     prints = _prints_of_placed(captures, placed, here) | here
-    search = copies_among(lake, prints)
+    revised = captures.table.filter(pl.col("reworks") > 0, pl.col("id").is_in(list(prints)))["id"] if placed else ()
+    replaced = {key: capture for capture in revised for key in prints_by_footage(lake, capture).values() if key}
+    search = copies_among(lake, prints, replaced)
     copies = [each for each in search.copies if any(one in here for one in each.captures)]
     pairs = {each.captures for each in copies} | _with_one_video(captures, prints, claim)
     members = members_of(states, claim, pairs, captures)
