@@ -273,7 +273,7 @@ def test_an_archive_on_s3_comes_in_with_its_spreadsheet_resumes_and_is_released(
     ]
     assert "Unmatched row: sheet.xlsx, line 4: 'lost.mp4'" in result.err
     assert f"Unmatched file: {bucket.url('archive/day2/c.mp4')}" in result.err
-    release = egodata("release", "build", "ego", "1", "--json").json
+    release = egodata("release", "build", "ego", "1", "--waive", "faces", "--why", "x", "--json").json
     assert (release["state"], len(release["episodes"]), len(release["excluded"])) == ("candidate", 1, 2)
     assert egodata("release", "verify", release["path"], "--json").json["ok"]
     assert (

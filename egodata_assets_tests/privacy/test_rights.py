@@ -24,7 +24,8 @@ def states(egodata):
 def test_a_withdrawal_names_what_it_touches_recalls_blocks_and_leaves_the_next_version_clean(
     platform, egodata, tmp_path, proven
 ):
-    platform.program(privacy={"redact": []}, export={"tables": ["force"]})
+    all_train = {"shares": {"train": 1, "validation": 0, "test": 0}}
+    platform.program(privacy={"redact": []}, export={"tables": ["force"]}, split=all_train)
     for number, person in enumerate(("c-014", "c-015", "c-014"), start=1):
         platform.ingest(take_of(tmp_path / f"k{number}", number, contributor=person))
     first = proven("1")
@@ -132,8 +133,11 @@ def test_with_no_face_model_the_card_says_so_and_approval_and_hand_off_need_a_wa
     platform, egodata, tmp_path, proven
 ):
     platform.ingest(take_of(tmp_path / "k1", 1))
-    card = (platform.folder(proven("1")) / "README.md").read_text()
-    proven("2")
+    card = (platform.folder(first := proven("1")) / "README.md").read_text()
+    for release in (first, proven("2")):  # as the first release built them, with no waiver
+        plan = release.result.plan.model_copy(update={"waivers": {}})
+        contents = release.result.model_copy(update={"plan": plan})
+        platform.lake.rewrite(release.location, release.model_copy(update={"result": contents}))
     approve = ("release", "approve", "ego", "1", "--by", "Ada")
 
     assert "| Faces | **Unverified, and not redacted**: 1 of 1 capture |" in card
@@ -284,7 +288,7 @@ def test_a_withdrawal_follows_its_recording_into_another_capture(platform, egoda
     egodata("rights", "withdraw", "--contributor", "c-1", "all")
     assert {stamp // 1000 for stamp in stamps_in(platform.folder(platform.build(version="2")))} == {2}
     assert (platform.home / "lake/approved/ego/1.recalled").exists()
-    assert "same recording as k1" in egodata("handoff", tmp_path / "out", "--capture", "lone", status=1).err
+    assert "has the same recording" in egodata("handoff", tmp_path / "out", "--capture", "lone", status=1).err
     assert "was withdrawn" in egodata("privacy", "preview", "k1", tmp_path / "out", status=1).err
 
 

@@ -254,7 +254,8 @@ def test_the_smoke_test_fails_where_training_breaks_and_is_refused_without_actio
     every_format, egodata, platform, tmp_path, monkeypatch
 ):
     platform.ingest(make.video(tmp_path / "a.mp4"))
-    assert "has no `action`" in egodata("release", "build", "ego", "1", "--train-smoke", status=1).err
+    build = ("release", "build", "ego", "1", "--waive", "faces", "--why", "x")
+    assert "has no `action`" in egodata(*build, "--train-smoke", status=1).err
     not_finite = subprocess.CompletedProcess([], 0, "", "step:1 loss:1.0 \nstep:2 loss:nan \nstep:3 loss:nan ")
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: not_finite)
     assert every_format[0].failed_checks(every_format[1], proofs.TRAINING) == {"train_smoke"}

@@ -71,14 +71,24 @@ def test_splits_come_close_to_their_shares_and_follow_the_seed():
     assert assign(members, CLAIM, {}).splits != assign(members, SplitClaim(seed=1), {}).splits
 
 
-def test_one_group_is_all_train_even_if_it_was_held_out_before_and_the_release_says_so():
+def test_a_version_of_one_group_that_was_held_out_before_is_refused():
     members = [Member("a", {}, 90), Member("b", {}, 10)]
     first = assign(members, CLAIM, {})
-    alone = assign(members[1:], CLAIM, first.new)
-    assert (first.splits, alone.splits) == ({"a": "train", "b": "test"}, {"b": "train"})
-    assert "one from test is train here" in alone.notes[0]
-    again = assign(members, CLAIM, alone.new | first.new)
-    assert (again.splits, "the only group of an earlier version" in again.notes[0]) == (first.splits, True)
+    assert first.splits == {"a": "train", "b": "test"}
+    assert assign(members[:1], CLAIM, first.new).splits == {"a": "train"}
+    with pytest.raises(EgodataError, match=r"All of this version \(b\) was held out"):
+        assign(members[1:], CLAIM, first.new)
+
+
+def test_a_new_encoding_of_a_held_out_take_stays_held_out_after_that_take_is_replaced(platform, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
+    platform.ingest(make.video(tmp_path / "1.mp4", 120), id="a")
+    platform.ingest(make.video(tmp_path / "2.mp4", first=1000), id="b")
+    assert {e.capture: e.split for e in platform.export().result.plan.episodes} == {"a": "train", "b": "test"}
+    platform.ingest(make.video(tmp_path / "3.mp4", first=2000), id="b")
+    platform.ingest(make.video(tmp_path / "4.mp4", first=1000, options={"crf": "28"}), id="c")
+    plan = platform.export(version="2").result.plan
+    assert {e.capture: e.split for e in plan.episodes} == {"a": "train", "b": "test", "c": "test"}
 
 
 def test_a_capture_that_ties_two_splits_together_is_left_out(platform, tmp_path):

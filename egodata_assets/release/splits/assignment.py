@@ -8,7 +8,7 @@ from itertools import permutations
 from typing import NoReturn
 
 from egodata_assets.core.decisions import is_person
-from egodata_assets.core.errors import EgodataError, counted
+from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import digest_of
@@ -127,8 +127,9 @@ def _refuse_to_train_on(held_out: Sequence[Sequence[Member]], frozen: Collection
             "All of this version is in a frozen evaluation set, so none can be trained on. Add captures."
         )
     raise EgodataError(
-        "All of this version was held out by earlier versions, so none can be trained on. Add captures, or widen "
-        "`--where`. To give up a held-out group, run `egodata release unhold PROGRAM --where KEY=VALUE --why TEXT`."
+        f"All of this version ({some_of(member.name for group in held_out for member in group)}) was held out by "
+        "earlier versions, so none can be trained on. Add captures, or widen `--where`. To give up a held-out group, "
+        "run `egodata release unhold PROGRAM --where KEY=VALUE --why TEXT`."
     )
 
 
