@@ -3,18 +3,20 @@
 from argparse import Namespace
 
 from egodata_assets.capture import upkeep
+from egodata_assets.capture.ingest import sheet
 from egodata_assets.capture.ingest.amend import key_values, parse_overrides
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import report_captures
+from egodata_assets.cli.sheets import read_metadata, remember_columns, report_faults
 from egodata_assets.core import settings
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.lake import open_lake
 
 
 def amend(arguments: Namespace, out: Output) -> int:
-    values = key_values(arguments.set, "--set")
+    values, where = key_values(arguments.set, "--set"), key_values(arguments.where, "--where")
     try:
         program = parse_overrides(values, "--set").values.get("program")
     except BadDataError as error:
@@ -23,19 +25,27 @@ def amend(arguments: Namespace, out: Output) -> int:
         user_programs().get(str(program))
     config = {
         "capture": arguments.capture,
-        "where": key_values(arguments.where, "--where"),
+        "where": where,
         "set": values,
         "metadata": arguments.metadata,
         "by": arguments.by or settings.user_name(),
         "why": arguments.why,
     }
     with open_lake() as lake, launcher(out) as launch:
+        if arguments.column and (rows := read_metadata(arguments)):
+            # The job finds them in the programs.
+            chosen = upkeep.select(lake, arguments.capture, where)
+            remember_columns(rows, sheet.for_captures(lake, rows, chosen)[2], out)
         amended = launch.amend(config)
-        for remark in amended.remarks:
+        # With only some captures chosen, the rows of the others are left out on purpose.
+        grave = (sheet.HELD,) if arguments.capture or where else (sheet.HELD, sheet.UNUSED_NO)
+        faults = [remark for remark in amended.remarks if remark.startswith(grave)]
+        for remark in (remark for remark in amended.remarks if not remark.startswith(grave)):
             out.warn(remark)
-        if not amended.changed:
+        report_faults(faults, out)
+        if not amended.changed and not faults:
             out.warn("Nothing changed: the captures have these values already.")
         waiting = upkeep.pending(lake)
         launch.process([capture for capture in amended.captures if capture in waiting])
         report_captures(lake, amended.captures, out, launch.failed)
-    return 1 if launch.failed else 0
+    return 1 if launch.failed or faults else 0

@@ -7,6 +7,7 @@ from pathlib import Path
 from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import discover, inbox, sheet
 from egodata_assets.capture.ingest.amend import Overrides, key_values, parse_overrides
+from egodata_assets.capture.ingest.custody import default_program
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import Received, peek, receive
 from egodata_assets.capture.pipeline import user_programs
@@ -15,8 +16,9 @@ from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.pilot import Pilot
 from egodata_assets.cli.reports import name_affected, report_captures
+from egodata_assets.cli.sheets import read_metadata, remember_columns, report_faults
 from egodata_assets.core import progress, settings
-from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted
+from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.custody import Revision
@@ -29,33 +31,35 @@ from egodata_assets.review import inbox as label_inbox
 def ingest(arguments: Namespace, out: Output) -> int:
     programs = user_programs()
     overrides = _overrides(arguments, programs)
-    rows = sheet.read_sheet(arguments.metadata) if arguments.metadata else None
+    rows = read_metadata(arguments)
     with open_lake() as lake:
         arrivals, all_found = _find(arguments.sources, lake, out, arguments.metadata)
         if "id" in overrides.values and len(arrivals) > 1:
             raise UsageError(
                 f"An id names one capture, and these sources hold {len(arrivals)}. Ingest them one by one."
             )
-        given = _match(rows, arrivals, out) if rows else dict.fromkeys(arrivals, Overrides())
+        given, is_understood = _match(rows, arrivals, overrides, out) if rows else ({}, True)
+        given = {source: given.get(source, Overrides()) | overrides for source in arrivals}
         with launcher(out) as launch:
             by, batch = settings.user_name(), dict[str, Revision]()
 
             def take(arrival: Arrival) -> list[Received]:
-                return [receive(lake, arrival, _combined(given[arrival.source], overrides), by, batch)]
+                return [receive(lake, arrival, given[arrival.source], by, batch)]
 
             if arguments.sample and given:
-                stated = [(arrivals[source], _combined(row, overrides)) for source, row in given.items()]
+                stated = [(arrivals[source], row) for source, row in given.items()]
                 is_proven = Pilot(lake, launch, out).run(
                     stated, arguments.sample, lambda a: _receive_all([a], take, out)[0]
                 )
-                return 0 if is_proven and all_found and len(given) == len(arrivals) and not launch.failed else 1
+                return 0 if is_proven and all_found and is_understood and not launch.failed else 1
             received, all_taken = _receive_all([arrivals[source] for source in given], take, out)
             ids = list(dict.fromkeys(each.id for each in received))
+            owners = [each.duplicate_of for each in received if each.duplicate_of]
             backlog = upkeep.backlog(lake, programs)
-            launch.process([capture for capture in ids if capture in backlog.stale])
+            launch.process([capture for capture in dict.fromkeys([*ids, *owners]) if capture in backlog.stale])
         if ids or out.as_json:
             report_captures(lake, ids, out, launch.failed)
-    return 0 if all_found and all_taken and len(given) == len(arrivals) and not launch.failed else 1
+    return 0 if all_found and all_taken and is_understood and not launch.failed else 1
 
 
 def run(arguments: Namespace, out: Output) -> int:
@@ -93,11 +97,6 @@ def _take_labels(lake: Lake, found: inbox.Survey, out: Output) -> tuple[set[str]
             all_taken &= report_import(result, out) or not result.file.faults
             labelled |= result.captures.keys()
     return labelled, all_taken
-
-
-def _combined(row: Overrides, command_line: Overrides) -> Overrides:
-    """`--set` beats a row's values, but `--allow` never beats its no."""
-    return Overrides(row.values | command_line.values, command_line.rights | row.rights)
 
 
 def _overrides(arguments: Namespace, programs: Programs) -> Overrides:
@@ -142,20 +141,35 @@ def _find(
     return arrivals, all_found
 
 
-def _match(rows: sheet.Sheet, arrivals: dict[str, Arrival], out: Output) -> dict[str, Overrides]:
-    """A capture whose row is bad is not taken, since its id and rights may be in that row."""
+def _match(
+    rows: sheet.Sheet, arrivals: dict[str, Arrival], command_line: Overrides, out: Output
+) -> tuple[dict[str, Overrides], bool]:
+    """Return what the sheet says of each source, and whether all of it was understood and every no was placed."""
+    stated = {source: peek(arrival) for source, arrival in arrivals.items()}
     targets = {
-        source: [*sheet.paths_of(source, a.files, a.manifests), *filter(None, [peek(a).manifest.id])]
+        source: [*sheet.paths_of(source, a.files, a.manifests), *filter(None, [stated[source].manifest.id])]
         for source, a in arrivals.items()
     }
+
+    def program_of(source: str) -> str:
+        arrival, own = arrivals[source], stated[source]
+        return own.manifest.program or default_program(arrival.files, arrival.manifests, own, arrival.part)
+
+    chosen = command_line.values.get("program")
+    rows, programs = sheet.in_their_programs(rows, targets, program_of, str(chosen) if chosen else None)
+    remember_columns(rows, programs, out)
     matches = sheet.match(rows, targets)
-    for remark in (*rows.remarks, *(f"Unmatched row: {row}" for row in matches.unmatched_rows)):
+    lost = sheet.hold_without_row(matches, command_line.rights.keys() - command_line.refused)
+    for remark in rows.remarks:
         out.warn(remark)
+    for row in (row for row in matches.unmatched if row not in lost):
+        out.warn(f"Unmatched row: {sheet.describe_unmatched(row)}")
     for source in matches.without_row:
         out.warn(f"Unmatched file: {source} has no row in {rows.name}, and is ingested without one.")
-    for source, fault in matches.refused.items():
-        out.error(BadDataError(fault), about=f"{source} is not ingested: ")
-    return {source: matches.overrides.get(source, Overrides()) for source in arrivals if source not in matches.refused}
+    advice = "If that capture is in the lake, give the sheet to `egodata amend --metadata`."
+    faults = [*(f"{sheet.UNUSED_NO}{sheet.describe_unmatched(row)} {advice}" for row in lost), *matches.held()]
+    report_faults(faults, out)
+    return {source: matches.of(source) for source in arrivals}, not faults
 
 
 def _receive_all(
@@ -171,6 +185,9 @@ def _receive_all(
                         out.warn(f"{arrival.source} is revision {each.revision} of {each.id}. Earlier ones are kept.")
                     elif each.is_superseded:
                         out.warn(f"{arrival.source} is an earlier upload of {each.id}, and the latest stays in force.")
+                    if each.overruled:
+                        keys = some_of(f"`{key}`" for key in each.overruled)
+                        out.warn(f"{each.id} keeps a person's correction of {keys}. Only `egodata amend` replaces it.")
             except (EgodataError, OSError) as error:
                 out.error(error, about=f"{arrival.source} is not ingested: ")
                 all_taken = False

@@ -2,13 +2,14 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from egodata_assets.capture import catalog, drawing, ledger, upkeep
-from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest import custody, inbox
+from egodata_assets.capture.ingest.overlay import Fate
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures
@@ -25,6 +26,7 @@ from egodata_assets.release import latest, recall, versions
 from egodata_assets.review import inbox as label_inbox
 
 _LABELS_SHOWN, _ROWS_SHOWN = 40, 50
+_STILL_THERE = (Fate.IN_FORCE, Fate.UNCLEAR)
 _REPORTED = (
     "id",
     "program",
@@ -228,10 +230,7 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
         }
         for number, revision in enumerate(lake.history(ledger.revisions(capture), Revision), start=1)
     ]
-    for amendment in lake.history(ledger.amendments(capture), Amendment):
-        changes = [f"{key}={'' if value is None else value}" for key, value in amendment.values.items()]
-        changes += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
-        events.append({"event": "amendment", "what": ", ".join(changes), **amendment.model_dump(mode="json")})
+    events += _amendments(lake, capture)
     logs = {"capture": ledger.capture_rights(capture)}
     logs |= {
         scope: log_of(name)
@@ -267,6 +266,23 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
         for state in states
     ]
     return sorted(events, key=lambda event: event["at"])
+
+
+def _amendments(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:
+    """Each with what has become of its values. One about an episode also has the key that names that episode."""
+    changes = custody.load(lake, capture).changes
+    for number, amendment in enumerate(lake.history(ledger.amendments(capture), Amendment), start=1):
+        own = [change for change in changes if change.amendment == number]
+        said = [
+            f"{change.key}={'' if change.value is None else change.value} ({change.fate}"
+            + (f", as {change.key_now})" if change.key_now != change.key and change.fate in _STILL_THERE else ")")
+            for change in own
+        ]
+        said += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
+        said += [f"not understood: {message}" for message in dict.fromkeys(d.message for d in amendment.doubts)]
+        said += ["settles what a sheet left unclear"] * bool(amendment.settles)
+        fates = {change.key: {"fate": str(change.fate), "key_now": change.key_now} for change in own}
+        yield {"event": "amendment", "what": ", ".join(said), **amendment.model_dump(mode="json"), "fates": fates}
 
 
 def _print(report: Report, out: Output) -> None:

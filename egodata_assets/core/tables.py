@@ -6,8 +6,9 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
+from enum import StrEnum
 from typing import Any
 
 from egodata_assets.core.documents import decode_text
@@ -17,11 +18,19 @@ SEPARATORS = (",", ";", "\t", "|")
 _FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 
+class Gap(StrEnum):
+    FORMULA = "is a formula with no stored value. Open the workbook in a spreadsheet program and save it again"
+    MERGED = "is merged with a cell of another column. Give it a cell of its own"
+
+
 @dataclass(frozen=True)
 class Cells:
     rows: list[tuple[int, list[str]]]  # each that is not blank, with its line
     fault: str | None = None  # why they stop early, which matters only if this is the right reading
     tab: str | None = None
+    unread: dict[int, dict[int, Gap]] = field(
+        default_factory=dict
+    )  # cells that look empty and are not, by line and column
 
 
 def tables_in(name: str, data: bytes) -> list[list[Cells]]:
@@ -77,6 +86,7 @@ def _worksheets(name: str, data: bytes) -> list[Cells]:
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
+            formulas = openpyxl.load_workbook(io.BytesIO(data))
             sheets = []
             for sheet in book.worksheets:
                 # A merged cell's value is stored in its first cell alone, and meant for all.
@@ -86,10 +96,33 @@ def _worksheets(name: str, data: bytes) -> list[Cells]:
                     ([_shown(merged.get((cell.row, cell.column), cell)) for cell in row] for row in sheet.iter_rows()),
                     start=1,
                 )
-                sheets.append(Cells([(line, row) for line, row in cells if any(row)], tab=sheet.title))
+                rows = [(line, row) for line, row in cells if any(row)]
+                sheets.append(Cells(rows, tab=sheet.title, unread=_gaps(sheet, formulas[sheet.title])))
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError):
         raise BadDataError(f"{name}: it is not a whole .xlsx workbook. Save it again as .xlsx or CSV.") from None
     return sheets
+
+
+def _gaps(values: Any, formulas: Any) -> dict[int, dict[int, Gap]]:
+    """A script that writes a formula stores no value for it. One that came to an empty text has the type `str`."""
+    unsaved = {
+        (cell.row, cell.column)
+        for row in formulas.iter_rows()
+        for cell in row
+        if cell.data_type == "f"
+        and values[cell.coordinate].value is None
+        and values[cell.coordinate].data_type != "str"
+    }
+    gaps = dict.fromkeys(unsaved, Gap.FORMULA)
+    for area in values.merged_cells.ranges:
+        if (area.min_row, area.min_col) in unsaved:
+            gaps |= dict.fromkeys(area.cells, Gap.FORMULA)
+        elif area.min_col != area.max_col and values.cell(area.min_row, area.min_col).value is not None:
+            gaps |= dict.fromkeys(list(area.cells)[1:], Gap.MERGED)
+    by_line: dict[int, dict[int, Gap]] = {}
+    for (line, column), gap in gaps.items():
+        by_line.setdefault(line, {})[column - 1] = gap
+    return by_line
 
 
 def _shown(cell: Any) -> str:

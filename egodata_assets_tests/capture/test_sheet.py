@@ -30,7 +30,7 @@ def assert_read_right(sheet):
         "a": ({"contributor": "007", "task": "Pack; then zip, fast"}, {"deliver": True}),
         "c": ({"contributor": "c-2", "task": "=1+1"}, {"deliver": False}),
     }
-    assert (matches.without_row, matches.unmatched_rows) == (["b"], [])
+    assert (matches.without_row, matches.unmatched) == (["b"], [])
 
 
 @pytest.mark.parametrize("before", ["", "Recordings, March\r\n\r\n"])
@@ -51,7 +51,7 @@ def test_a_workbook_reads_as_its_author_sees_it(tmp_path):
     assert_read_right(read_sheet(str(tmp_path / "sheet.xlsx")))
 
 
-def test_rows_that_fit_nothing_or_several_are_listed_and_bad_ones_are_refused(tmp_path):
+def test_rows_that_fit_nothing_or_several_or_are_bad_give_doubts_and_no_values(tmp_path):
     rows = [
         ["file", "attempt"],
         ["GX01.MP4", "1"],
@@ -61,13 +61,12 @@ def test_rows_that_fit_nothing_or_several_are_listed_and_bad_ones_are_refused(tm
         ["café", "2"],
     ]
     matches = match(saved(tmp_path / "s.csv", rows), TARGETS)
-    assert matches.unmatched_rows == [
-        "s.csv, line 2: 'GX01.MP4' fits a, b. Give more of its path.",
-        "s.csv, line 3: 'gone.mp4' fits no capture.",
-    ]
-    assert "line 4: `attempt` is 'soon'" in matches.refused["a"]
-    assert "line 6 and s.csv, line 5 differ" in matches.refused["c"]
-    assert matches.overrides == {}
+    assert [row.place for row in matches.unmatched] == ["s.csv, line 3"]
+    doubts = {target: [doubt.message for doubt in row.doubts] for target, row in matches.overrides.items()}
+    assert doubts["b"] == doubts["a"][:1] == ["s.csv, line 2: 'GX01.MP4' fits 2 captures. Give more of its path."]
+    assert "line 4: `attempt` is 'soon'" in doubts["a"][1]
+    assert "line 6 and s.csv, line 5 differ" in doubts["c"][0]
+    assert not any(row.values for row in matches.overrides.values())
 
 
 @pytest.mark.parametrize(
@@ -120,4 +119,4 @@ def test_every_tab_and_every_row_of_a_merged_cell_is_read(tmp_path):
 
     given = match(sheet, {name: [name, *paths] for name, paths in TARGETS.items()}).overrides["c"]
     assert (given.values["contributor"], given.rights) == ("p1", {"deliver": False})
-    assert "`count`, `recorded` (not the right `record`)" in sheet.remarks[0]
+    assert "`count`, `recorded`" in sheet.remarks[0]

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from egodata_assets.capture.ingest.pairing import Traits, names_for
+from egodata_assets.capture.signals.take import Take
 from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.features import log_rows
 from egodata_assets.core.records.labels import ATTEMPT, FAILURE_ONSET, MOMENTS, ReviewStatus, Role, Standing
@@ -34,7 +36,7 @@ class Attempt:
 
 
 def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
-    """An attempt's name is its place in the manifest unless it has its own, so it stays when the bounds move."""
+    """Return the attempts before any label. Custody has given an id to each listed one that has changed its place."""
     take = timeline.take
     listed = [
         Attempt(
@@ -54,11 +56,18 @@ def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
     is_one_episode = any(file.reader.list_parts and file.reader.name != "ros2_bag" for file in take.files)
     attempts = (
         listed
-        or [replace(each, name=f"{index:03d}") for index, each in enumerate(_from_events(timeline, whole))]
+        or _named(list(_from_events(timeline, whole)), take)
         or [Attempt("000", whole, "dataset" if is_one_episode else "whole take")]
     )
     outcome = next(filter(None, [take.manifest.outcome, *(file.reading.outcome for file in take.files)]), None)
     return [replace(each, outcome=each.outcome or outcome) for each in attempts]
+
+
+def _named(attempts: Sequence[Attempt], take: Take) -> list[Attempt]:
+    """A longer log, a trimmed video or other `episode_starts` must not pass one attempt's name to another."""
+    wanted = [(Traits(attempt.bounds, attempt.terminal_state or ""), None) for attempt in attempts]
+    names = names_for(wanted, take.earlier_states(), take.footage) if attempts else []
+    return [replace(attempt, name=name) for attempt, name in zip(attempts, names, strict=True)]
 
 
 def _from_events(timeline: Timeline, whole: Interval) -> Iterator[Attempt]:
@@ -106,13 +115,13 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list
     if not drawn:
         return list(given)
     is_listed = given[0].source in ("manifest", "engine events")
-    covered = {
-        each.label.id: [base for base in given if base.name == each.label.episode]
-        or [base for base in given if base.bounds.share_of_shorter(_span(each)) > 0.5]
-        for each in drawn
-    }
+    covered = {each.label.id: _covered(each, given) for each in drawn}
     shares = Counter(base.name for bases in covered.values() for base in bases)
-    names = {each.label.id: each.label.episode for each in drawn if each.label.episode}
+    names = {
+        each.label.id: name
+        for each in drawn
+        if (name := each.label.episode) and all(base in covered[each.label.id] for base in given if base.name == name)
+    }
     pairs = ((each, base) for each in drawn for base in covered[each.label.id] if is_listed)
     for each, base in sorted(pairs, key=lambda pair: -_likeness(pair[1].bounds, _span(pair[0]))):
         if base.name not in names.values():
@@ -142,6 +151,15 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list
     failures = [_span(each) for each in every if each.label.outcome is Outcome.FAILURE]
     marked = (replace(a, shows_a_failure=a.shows_a_failure or _shows(failures, a, label)) for a, label in made)
     return sorted(marked, key=lambda each: each.bounds.start_ns)
+
+
+def _covered(standing: Standing, given: Sequence[Attempt]) -> list[Attempt]:
+    """A label goes by the episode that it names, unless that name has passed on and its frames are another's."""
+    span = _span(standing)
+    named = [base for base in given if base.name == standing.label.episode]
+    beneath = [base for base in given if base.bounds.share_of_shorter(span) > 0.5]
+    has_passed_on = beneath and all(base.bounds.share_of_shorter(span) <= 0.25 for base in named)
+    return beneath if has_passed_on else named
 
 
 def _shows(failures: Sequence[Interval], attempt: Attempt, standing: Standing | None) -> bool:

@@ -1,19 +1,22 @@
 """Values that people lay over a manifest, checked before they are recorded."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pydantic import JsonValue
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.ingest import consent, custody
+from egodata_assets.capture.ingest.custody import Custody
 from egodata_assets.capture.ingest.manifests import read_manifests
+from egodata_assets.capture.ingest.overlay import Fate
+from egodata_assets.core import decisions
 from egodata_assets.core.documents import parse_yaml
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.custody import Amendment
+from egodata_assets.core.records.custody import Amendment, Doubt
 from egodata_assets.core.records.manifest import STRUCTURED_KEYS, manifest_key
 from egodata_assets.core.records.rights import Right, parse_rights
 
@@ -22,22 +25,56 @@ from egodata_assets.core.records.rights import Right, parse_rights
 class Overrides:
     values: dict[str, JsonValue] = field(default_factory=dict)
     rights: dict[Right, bool] = field(default_factory=dict)
+    doubts: tuple[Doubt, ...] = ()
+    answers: frozenset[str] = frozenset()  # what it is clear about, which settles an earlier doubt about the same
+    placed_rows: frozenset[str] = frozenset()  # the tokens of its sheet's rows that fit one capture; they settle too
 
     def __or__(self, other: "Overrides") -> "Overrides":
-        return Overrides(self.values | other.values, self.rights | other.rights)
+        """The other's values win, and a no wins from either side."""
+        rights = {right: allowed and self.rights.get(right, True) for right, allowed in other.rights.items()}
+        doubts = tuple(dict.fromkeys((*self.doubts, *other.doubts)))
+        answers, placed_rows = self.answers | other.answers, self.placed_rows or other.placed_rows
+        return Overrides(self.values | other.values, self.rights | rights, doubts, answers, placed_rows)
 
     def __bool__(self) -> bool:
-        return bool(self.values or self.rights)
+        return bool(self.values or self.rights or self.doubts or self.answers)
+
+    @classmethod
+    def refusing(cls, rights: Collection[Right]) -> "Overrides":
+        return cls(rights={right: False for right in Right if right in rights})
+
+    @property
+    def refused(self) -> set[Right]:
+        return {right for right, allowed in self.rights.items() if not allowed}
+
+    def against(self, open_doubts: Collection[Doubt]) -> "Overrides":
+        """Keep the answers that settle one of these doubts, and the doubts that will not be open anyway."""
+        asked = {key for doubt in open_doubts for key in doubt.about}
+        asked -= {key for doubt in self.doubts if doubt in open_doubts for key in doubt.about}
+        answers = frozenset(key for key in asked if key in self.answers or key in self.placed_rows)
+        return replace(self, doubts=tuple(d for d in self.doubts if d not in open_doubts), answers=answers)
 
     def as_amendment(self, through: Literal["ingest", "amend"], by: str, why: str, revision: int = 0) -> Amendment:
         return Amendment(
-            through=through, revision=revision, values=self.values, rights=self.rights, by=by, why=why, at=now()
+            through=through,
+            revision=revision,
+            values=self.values,
+            rights=self.rights,
+            doubts=self.doubts,
+            settles=tuple(sorted(self.answers)),
+            by=by,
+            why=why,
+            at=now(),
         )
 
 
 def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
-    """Overrides from text. An empty value removes its key, and a key that holds a structure takes YAML."""
+    """Overrides from text. An empty value removes its key, and a key that holds a structure takes YAML.
+
+    A list of `rights` says no to the rest, and `consent=No` to all.
+    """
     values: dict[str, JsonValue] = {}
+    refused = set[Right]()
     for written, text in given.items():
         top, dot, inner = written.strip().partition(".")
         key = manifest_key(top)
@@ -47,6 +84,7 @@ def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
             except ValueError as error:
                 raise BadDataError(f"{where}: `rights` {error}") from None
             values[key] = [str(right) for right in named]
+            refused = set(Right) - set(named)
         elif key in (*STRUCTURED_KEYS, "objects") and text.lstrip().startswith(("[", "{")):
             values[key + dot + inner] = parse_yaml(f"{where} {key}", text)[0]
         elif key == "events" and not inner:
@@ -59,7 +97,7 @@ def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
     faults = read_manifests({}, [Overrides(whole).as_amendment("amend", "", "")]).faults
     if faults:
         raise BadDataError(" ".join(fault.replace("the amended manifest", where, 1) for fault in faults))
-    return Overrides(values)
+    return Overrides(values) | Overrides.refusing(refused | consent.refused_in(values))
 
 
 def key_values(pairs: Iterable[str], option: str) -> dict[str, str]:
@@ -74,23 +112,62 @@ def key_values(pairs: Iterable[str], option: str) -> dict[str, str]:
 
 
 def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> list[str]:
-    """Record the changes to each capture: all of them, or none if one is invalid. Gives the captures that changed."""
-    if not by.strip() or not why.strip():
-        raise UsageError("An amendment records who made it and why. Give both.")
-    amendments: dict[str, Amendment] = {}
+    """Record the changes to each capture: all of them, or none if one is invalid. Gives the captures that changed.
+
+    A value that a capture has already is recorded too, so that it holds over later uploads.
+    """
+    by, why = decisions.signed("An amendment", by, why)
+    amendments, changed = dict[str, Amendment](), list[str]()
     for capture, overrides in changes.items():
-        if overrides.values.get("id", capture) != capture:
-            raise UsageError(f"The id of {capture} cannot be amended: releases and decisions refer to it.")
-        held = custody.load(lake, capture)
-        amendment = overrides.as_amendment("amend", by, why, held.number)
-        before, after = held.stated, custody.load(lake, capture, [amendment]).stated
-        if new_faults := [fault for fault in after.faults if fault not in before.faults]:
-            raise BadDataError(f"{capture}: this would make its manifest invalid. {' '.join(new_faults)}")
-        for key in after.astray[len(before.astray) :]:
-            raise BadDataError(f"{capture}: its manifest has nothing at `{key}`. Give the whole list instead.")
-        if after != before:
+        before = custody.load(lake, capture)
+        answers = overrides.answers | overrides.values.keys()
+        amendment = (
+            replace(overrides, answers=answers).against(before.doubts).as_amendment("amend", by, why, before.number)
+        )
+        after = custody.load(lake, capture, [amendment])
+        if fault := fault_in(before, after, overrides):
+            raise BadDataError(f"{capture}: {fault}")
+        if _outcome(after) != _outcome(before) or _new_noes(lake, capture, overrides.refused):
+            changed.append(capture)
+        if capture in changed or _corrections(after) != _corrections(before):
             amendments[capture] = amendment
     for capture, amendment in amendments.items():
         with ledger.changing(lake, capture):
             lake.append(ledger.amendments(capture), amendment)
-    return list(amendments)
+    for capture, overrides in changes.items():
+        if overrides.refused and (owner := custody.claim_identity(lake, custody.load(lake, capture)).owner):
+            restrict(lake, owner, Overrides.refusing(overrides.refused), by, f"Said of its duplicate. {why}")
+    return changed
+
+
+def fault_in(before: Custody, after: Custody, overrides: Overrides) -> str | None:
+    """Say why an amendment that leads from `before` to `after` cannot be recorded, if it cannot."""
+    if overrides.values.get("id", before.id) != before.id:
+        return "its id cannot be amended, as releases and decisions refer to it."
+    if new_faults := [fault for fault in after.stated.faults if fault not in before.stated.faults]:
+        return f"this would make its manifest invalid. {' '.join(new_faults)}"
+    astray = (change.key for change in after.changes if change.is_astray and change.amendment > before.amendments)
+    return next((f"its manifest has nothing at `{key}`. Give the whole list instead." for key in astray), None)
+
+
+def restrict(lake: Lake, capture: str, overrides: Overrides, by: str, why: str) -> None:
+    """Record the noes and the doubts of `overrides`, where they are new, and what it settles."""
+    held = custody.load(lake, capture)
+    news = Overrides.refusing(_new_noes(lake, capture, overrides.refused))
+    if news := news | replace(overrides, values={}, rights={}).against(held.doubts):
+        with ledger.changing(lake, capture):
+            lake.append(ledger.amendments(capture), news.as_amendment("ingest", by, why, held.number))
+
+
+def _new_noes(lake: Lake, capture: str, refused: set[Right]) -> set[Right]:
+    recorded = lake.history(ledger.amendments(capture), Amendment) if refused else []
+    return refused - consent.standing_noes(lake, capture, recorded)
+
+
+def _outcome(held: Custody) -> object:
+    return held.stated, held.doubts, [change.key_now for change in held.changes if change.doubt]
+
+
+def _corrections(held: Custody) -> dict[str, JsonValue]:
+    in_force = (change for change in held.changes if change.is_correction and change.fate is Fate.IN_FORCE)
+    return {change.key_now: change.value for change in in_force}

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest.manifests import Stated, read_manifests
+from egodata_assets.capture.ingest import consent
+from egodata_assets.capture.ingest.manifests import Stated, parse_manifests
+from egodata_assets.capture.ingest.overlay import Change, Overlay, Upload
 from egodata_assets.core.documents import MAX_DOCUMENT_BYTES
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -14,14 +16,16 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Checksum, digest_of, slug
 from egodata_assets.core.records.checks import Disposition, Family
-from egodata_assets.core.records.custody import Amendment, DatasetPart, IdentityClaim, Revision
+from egodata_assets.core.records.custody import Amendment, DatasetPart, Doubt, IdentityClaim, Revision
 from egodata_assets.core.records.manifest import Manifest
+from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.state import CaptureState
 from egodata_assets.sources.readers import reader_for, reader_named, sidecar_reader
 from egodata_assets.sources.readers.layouts import recordings_in
 
-_ABOUT_BYTES = ("path", "chapters", "sha256", "size_bytes")
 _LEAST_TELLING = 4  # characters
 _TABLE_SUFFIXES = (".jsonl", ".parquet")
+_NO_FOOTAGE = (*_TABLE_SUFFIXES, ".ndjson", ".json", ".csv", ".tsv", ".gcsv", ".yaml", ".yml", ".txt", ".md", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Custody:
     revision: Revision
     amendments: int
     stated: Stated
+    changes: tuple[Change, ...] = ()
+    doubts: tuple[Doubt, ...] = ()  # that nobody has settled
     owner: str | None = None  # of its identity
 
     @property
@@ -43,11 +49,7 @@ class Custody:
 
     @property
     def default_program(self) -> str:
-        if self.revision.part:
-            return reader_named(self.revision.part.reader).program
-        paths = recordings_among(self.revision.files, self.revision.manifests, self.stated)
-        programs = {reader.program for path in paths if (reader := reader_for(path) or sidecar_reader(path))}
-        return "game" if self.stated.is_session else max(programs - {"ego"}, default="ego")
+        return default_program(self.revision.files, self.revision.manifests, self.stated, self.revision.part)
 
     @property
     def identity(self) -> str:
@@ -92,6 +94,14 @@ def recordings_among(names: Iterable[str], manifests: Iterable[str], stated: Sta
     return [name for name in others if name in found or PurePosixPath(name).suffix.lower() in tables]
 
 
+def default_program(names: Iterable[str], manifests: Iterable[str], stated: Stated, part: DatasetPart | None) -> str:
+    if part:
+        return reader_named(part.reader).program
+    paths = recordings_among(names, manifests, stated)
+    programs = {reader.program for path in paths if (reader := reader_for(path) or sidecar_reader(path))}
+    return "game" if stated.is_session else max(programs - {"ego"}, default="ego")
+
+
 def identity_of(
     files: Mapping[str, Checksum], manifests: Iterable[str], stated: Stated, part: DatasetPart | None
 ) -> str:
@@ -112,24 +122,25 @@ def manifest_bytes(lake: Lake, files: Mapping[str, Checksum], manifests: Iterabl
 def load(lake: Lake, capture: str, proposed: Iterable[Amendment] = ()) -> Custody:
     """The latest upload, under every amendment so far and any that are `proposed`."""
     revisions = lake.history(ledger.revisions(capture), Revision)
-    number, latest = len(revisions), revisions[-1]
-    amendments = lake.history(ledger.amendments(capture), Amendment)
-    in_force = [_still_holding(each, revisions[min(each.revision, number) - 1], latest) for each in amendments]
-    stated = read_manifests(manifest_bytes(lake, latest.files, latest.manifests), [*in_force, *proposed])
-    return Custody(capture, number, latest, len(amendments), stated)
+    recorded = lake.history(ledger.amendments(capture), Amendment)
+    amendments, uploads = [*recorded, *proposed], [_upload(lake, revision) for revision in revisions]
+    overlay = Overlay(uploads, amendments, lambda: lake.history(ledger.states(capture), CaptureState))
+    stated, doubts = overlay.stated, consent.open_doubts(lake, capture, amendments)
+    if doubts:  # a held take may still go to annotators, and this one must not leave the house
+        rights = tuple(right for right in stated.manifest.rights if right is not Right.VENDOR_ACCESS)
+        stated = replace(stated, manifest=stated.manifest.model_copy(update={"rights": rights}))
+    return Custody(capture, len(revisions), revisions[-1], len(recorded), stated, tuple(overlay.changes), tuple(doubts))
 
 
-def _still_holding(amendment: Amendment, then: Revision, now: Revision) -> Amendment:
-    """What it said of other files' bytes, or of the second episode in another manifest, does not hold for these."""
-    same_manifest = [then.files[name] for name in then.manifests] == [now.files[name] for name in now.manifests]
-
-    def holds(key: str) -> bool:
-        top, *inner = key.split(".")
-        if top == "streams" and then.files != now.files:
-            return len(inner) > 1 and inner[1] not in _ABOUT_BYTES
-        return same_manifest or not (inner and inner[0].isdecimal())
-
-    return amendment.model_copy(update={"values": {key: v for key, v in amendment.values.items() if holds(key)}})
+def _upload(lake: Lake, revision: Revision) -> Upload:
+    """Times are counted on its master and its footage. A new log, calibration or note beside those moves none."""
+    manifests = parse_manifests(manifest_bytes(lake, revision.files, revision.manifests))
+    names = set(revision.part.recordings if revision.part else revision.files) - set(revision.manifests)
+    timed = {name for name in names if PurePosixPath(name).suffix.lower() not in _NO_FOOTAGE}
+    streams = manifests.values.get("streams")
+    master = streams.get(str(manifests.values.get("master"))) if isinstance(streams, dict) else None
+    timed = (timed or names) | {str(master.get("path") if isinstance(master, dict) else master)}
+    return Upload(revision, manifests, frozenset(revision.files[name].sha256 for name in timed & revision.files.keys()))
 
 
 def public_id(lake: Lake, custody: Custody, device: Mapping[str, str]) -> str:
@@ -252,3 +263,44 @@ def required_metadata(intake: Intake) -> Iterator[Finding]:
     message = f"The program requires metadata that is absent: {', '.join(absent)}."
     present = [key for key in required if key not in absent]
     yield Finding(not absent, message if absent else "No required metadata is absent.", [*present], [*required])
+
+
+@GATES.gate(Disposition.QUARANTINE, "Or correct the sheet, and give it to `egodata amend --metadata SHEET --why TEXT`.")
+def sheet_understood(intake: Intake) -> Iterator[Finding]:
+    """A person has settled all that a spreadsheet said of the capture and that could not be understood."""
+    if doubts := intake.custody.doubts:
+        causes = some_of(dict.fromkeys(doubt.message for doubt in doubts), 10, " ")
+        yield Finding(
+            False, f"{causes} Settle it with {consent.how_to_settle(intake.custody.id, doubts)}.", len(doubts), 0
+        )
+
+
+@GATES.gate(
+    Disposition.QUARANTINE, "Give the form's reference, yes or no with `egodata amend {id} --set KEY=VALUE --why TEXT`."
+)
+def consent_clear(intake: Intake) -> Iterator[Finding]:
+    """What the manifest says of consent is a reference, a yes, or a no that is on record."""
+    stated = intake.custody.stated
+    own = stated.manifest.extra
+    for key in consent.unclear_in(own):
+        yield Finding(False, f"`{key}` is {own[key]!r}, which may mean no.")
+    for key in (key for key in own if consent.refused_in({key: own[key]}) - stated.denied):
+        yield Finding(False, f"`{key}` is {own[key]!r}, and that no is not on record.")
+
+
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Say what holds now with `egodata amend {id} --set KEY=VALUE --why TEXT`. An empty value takes it back.",
+)
+def amendments_placed(intake: Intake) -> Iterator[Finding]:
+    """It is clear which episode, event, stream and footage each amendment is about in the latest upload."""
+    unclear = [change for change in intake.custody.changes if change.doubt]
+    causes = (f"`{change.key_now}` was amended to {_shown(change.value)}, and {change.doubt}." for change in unclear)
+    if unclear:
+        yield Finding(False, some_of(causes, 10, " "), len(unclear), 0)
+    for change in (change for change in intake.custody.changes if change.hides_news):
+        yield Finding(None, f"The latest upload has other `{change.key}`, which are not used: an amended list holds.")
+
+
+def _shown(value: object) -> str:
+    return "nothing" if value is None else repr(value) if isinstance(value, str) else "a value of several parts"

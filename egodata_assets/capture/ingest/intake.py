@@ -1,13 +1,14 @@
 """Copies one capture into the raw tier. The source is left as it was."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import custody
-from egodata_assets.capture.ingest.amend import Overrides
+from egodata_assets.capture.ingest import consent, custody
+from egodata_assets.capture.ingest.amend import Overrides, restrict
 from egodata_assets.capture.ingest.discover import Arrival
-from egodata_assets.capture.ingest.manifests import Stated, read_manifests
+from egodata_assets.capture.ingest.manifests import Stated, parse_manifests, read_manifests
+from egodata_assets.capture.ingest.overlay import Fate
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now, slug
@@ -23,6 +24,8 @@ class Received:
     revision: int
     is_new_revision: bool
     is_superseded: bool  # it was taken before, and a later upload is in force
+    overruled: tuple[str, ...] = ()  # keys that were given, and that a person's correction holds
+    duplicate_of: str | None = None
 
 
 def peek(arrival: Arrival) -> Stated:
@@ -62,7 +65,12 @@ def receive(
     if earlier and all(each.identity != revision.identity for each in earlier):
         _refuse_anothers_take(lake, capture, stated)
     is_new = not _seen_before(revision, earlier) or _was_better(lake, capture, revision, earlier)
-    news = _not_yet_given(overrides, lake.history(ledger.amendments(capture), Amendment))
+    if is_new or revision.files == earlier[-1].files:  # on record, a manifest's no outlasts that manifest
+        refused = consent.refused_in(parse_manifests(manifests).values)
+        said = lake.history(ledger.amendments(capture), Amendment) if refused and not is_new else []
+        said_before = {right for each in said for right, allowed in each.rights.items() if not allowed}
+        overrides |= Overrides.refusing(refused - said_before)
+    news = _not_yet_given(lake, capture, overrides, is_new)
     number = len(earlier)
     if is_new or news:
         with ledger.changing(lake, capture):
@@ -70,8 +78,16 @@ def receive(
                 lake.append(ledger.amendments(capture), news.as_amendment("ingest", by, why, number + is_new))
             if is_new:
                 number = lake.append(ledger.revisions(capture), revision)
-    custody.claim_identity(lake, custody.load(lake, capture))
-    return Received(capture, number, is_new, not is_new and earlier[-1].files != revision.files)
+    held = custody.claim_identity(lake, custody.load(lake, capture))
+    # The same recording under another id is the one that could be released.
+    owner = held.owner if held.is_duplicate else None
+    if owner:
+        restrict(lake, owner, overrides, by, "Given at the ingest of its duplicate.")
+    latest = {change.key: change for change in held.changes if not change.is_correction}
+    overruled = [key for key in news.values if key in latest and latest[key].fate is Fate.OVERRULED]
+    return Received(
+        capture, number, is_new, not is_new and earlier[-1].files != revision.files, tuple(overruled), owner
+    )
 
 
 def _refuse_anothers_take(lake: Lake, capture: str, stated: Stated) -> None:
@@ -121,13 +137,20 @@ def _seen_before(revision: Revision, earlier: Sequence[Revision]) -> bool:
     )
 
 
-def _not_yet_given(overrides: Overrides, earlier: Sequence[Amendment]) -> Overrides:
-    """What an ingest has said before is not said again, so that repeating one never undoes an amendment."""
-    given = Overrides()
-    for amendment in earlier:
-        if amendment.through == "ingest":
-            given |= Overrides(amendment.values, amendment.rights)
-    return Overrides(
-        {key: value for key, value in overrides.values.items() if given.values.get(key, ...) != value},
-        {right: allowed for right, allowed in overrides.rights.items() if given.rights.get(right) != allowed},
+def _not_yet_given(lake: Lake, capture: str, overrides: Overrides, is_new_revision: bool) -> Overrides:
+    """What an ingest has said before is not said again, but for a no that a grant has lifted since.
+
+    What it says of a stream or of a place in a list is about this upload, and so is news with each.
+    """
+    earlier = lake.history(ledger.amendments(capture), Amendment)
+    at_ingest = [amendment for amendment in earlier if amendment.through == "ingest"]
+    given = {key: value for amendment in at_ingest for key, value in amendment.values.items()}
+    if is_new_revision:
+        given = {key: value for key, value in given.items() if not key.startswith(("streams", "episodes.", "events."))}
+    answered = {right for amendment in at_ingest for right in amendment.rights}
+    refused = consent.standing_noes(lake, capture, earlier)
+    return replace(
+        overrides.against(consent.open_doubts(lake, capture, earlier)),
+        values={key: value for key, value in overrides.values.items() if given.get(key, ...) != value},
+        rights={right: yes for right, yes in overrides.rights.items() if right not in (answered if yes else refused)},
     )

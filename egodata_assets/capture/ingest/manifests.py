@@ -1,13 +1,14 @@
 """A capture's manifest as it stands: its files, with every amendment laid over them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
+from egodata_assets.capture.ingest.consent import noes_in, refused_in
 from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS
 from egodata_assets.core import documents
 from egodata_assets.core.documents import Document
@@ -15,6 +16,7 @@ from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.base import is_name
 from egodata_assets.core.records.custody import Amendment
 from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
+from egodata_assets.core.records.rights import Right
 from egodata_assets.sources.readers import game_session
 
 
@@ -23,11 +25,30 @@ class Stated:
     manifest: Manifest  # without the keys that are at fault, so that the rest can go as far as it can
     faults: tuple[str, ...]
     is_session: bool
-    astray: tuple[str, ...]  # amended keys that lead nowhere, as after an upload with fewer episodes
-    denied: frozenset[str]  # rights that a sheet says no to; a new no is a change, though the manifest shows none
+    denied: frozenset[Right]  # rights that an amendment has ever said no to
 
 
-def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] = ()) -> Stated:
+@dataclass(frozen=True)
+class Uploaded:
+    """The manifest files of one upload, parsed and not yet validated."""
+
+    values: dict[str, Any]
+    documents: list[Document]
+    faults: tuple[str, ...]
+    is_session: bool
+
+
+def read_manifests(files: Mapping[str, bytes], amendments: Sequence[Amendment] = ()) -> Stated:
+    """Read one upload by itself. `overlay` reads one that has a history."""
+    uploaded = parse_manifests(files)
+    values = deepcopy(uploaded.values)
+    for amendment in amendments:
+        for key, value in amendment.values.items():
+            assign(values, key, value)
+    return validate(uploaded, values, amendments)
+
+
+def parse_manifests(files: Mapping[str, bytes]) -> Uploaded:
     sessions = [name for name in files if name.lower() not in CAPTURE_MANIFESTS]
     own = [name for name in files if name not in sessions]
     faults = [
@@ -42,16 +63,22 @@ def read_manifests(files: Mapping[str, bytes], amendments: Iterable[Amendment] =
         except BadDataError as error:
             faults.append(str(error))
             values |= _salvaged_id(files[name])
-    declared: dict[str, bool] = {}
-    astray: list[str] = []
-    for amendment in amendments:
-        declared |= {str(right): allowed for right, allowed in amendment.rights.items()}
-        astray += [key for key, value in amendment.values.items() if not assign(values, key, value)]
-    manifest = _validated(values, parsed, faults)
-    denied = frozenset(right for right, allowed in declared.items() if not allowed)
-    rights = [*(right for right in manifest.rights if right not in declared), *filter(declared.get, declared)]
-    manifest = Manifest.model_validate({**dict(manifest), "rights": rights})
-    return Stated(manifest, tuple(faults), bool(sessions), tuple(astray), denied)
+    return Uploaded(values, parsed, tuple(faults), bool(sessions))
+
+
+def validate(uploaded: Uploaded, values: dict[str, Any], amendments: Sequence[Amendment]) -> Stated:
+    """`values` are the upload's, with those of the amendments laid over them."""
+    faults = list(uploaded.faults)
+    manifest = _validated(values, uploaded.documents, faults)
+    answers = [(right, allowed) for amendment in amendments for right, allowed in amendment.rights.items()]
+    denied = frozenset(right for right, allowed in answers if not allowed)
+    rights = (
+        {*manifest.rights, *(right for right, _ in answers)}
+        - noes_in(amendments)
+        - (refused_in(manifest.extra) - denied)
+    )
+    manifest = Manifest.model_validate({**dict(manifest), "rights": list(rights)})
+    return Stated(manifest, tuple(faults), uploaded.is_session, denied)
 
 
 def assign(values: dict[str, Any], key: str, value: JsonValue) -> bool:
@@ -66,10 +93,16 @@ def assign(values: dict[str, Any], key: str, value: JsonValue) -> bool:
             place = place[int(part)] if part.isdecimal() and int(part) < len(place) else None
         elif isinstance(place, dict):
             if not isinstance(inner := place.get(part), dict | list):
+                if value is None:
+                    return True
                 place[part] = {"path": inner} if inner and place is values.get("streams") else {}
             place = place[part]
     if not isinstance(place, dict):
         return False
+    if parents in ([], ["extra"]) and last not in Manifest.model_fields:  # a team's own key may stand in either place
+        for holder in (values, values.get("extra")):
+            if isinstance(holder, dict):
+                holder.pop(last, None)
     if value is None:
         place.pop(last, None)
     else:

@@ -1,88 +1,167 @@
-"""A spreadsheet of metadata: its columns as manifest keys and rights, and its rows matched to captures."""
+"""A spreadsheet of metadata: its tables as rows, and its rows matched to captures."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
+from egodata_assets.capture.ingest import consent, custody, headings
+from egodata_assets.capture.ingest.amend import Overrides, fault_in
 from egodata_assets.capture.ingest.discover import as_text
-from egodata_assets.core.errors import BadDataError, nearest, some_of
+from egodata_assets.capture.ingest.headings import FILE_COLUMNS, KNOWN_COLUMNS, PERMISSIONS, Column
+from egodata_assets.capture.ingest.rows import Row, read_row
+from egodata_assets.core import settings
+from egodata_assets.core.errors import BadDataError, UsageError, nearest, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import read_file
-from egodata_assets.core.records.custody import Revision
-from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.programs.columns import IGNORE, OPPOSITES, heading_key
+from egodata_assets.core.records.answers import read_answer
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.custody import Amendment, Doubt, Revision
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.tables import Cells, tables_in
+from egodata_assets.core.tables import Cells, Gap, tables_in
 
-FILE_COLUMNS = (  # in order of preference
-    "file", "filename", "file_name", "path", "filepath", "file_path", "key", "s3_key", "url", "uri",
-    "source", "recording", "video", "video_file", "clip", "folder", "capture",
-)  # fmt: skip
-_KNOWN_COLUMNS = (*FILE_COLUMNS, *Manifest.model_fields, *Right)
-_OTHER_HEADINGS = {"operator": "contributor", "participant": "contributor", "instruction": "task", "allow": "rights"}
-_YES = ("yes", "y", "true", "1", "x", "granted", "✓", "✔")
-_NO = ("no", "n", "false", "0", "-")
-
-
-@dataclass(frozen=True)
-class Row:
-    place: str
-    names: tuple[str, ...]  # from each column that may name a file, a folder or a capture
-    overrides: Overrides
-    fault: str | None = None
+# How a remark begins if a command must not succeed with it.
+HELD, UNUSED_NO = "Held for a person: ", "A no is not recorded: "
+_HEADER_WITHIN = 30  # rows
 
 
 @dataclass(frozen=True)
 class Sheet:
     name: str
+    tables: list[list[Cells]]  # as saved, to be read again with a program's columns
+    columns: Mapping[str, str]  # those that a person gave with it
     rows: list[Row]
     remarks: list[str]
+    remembered: Mapping[str, str] = field(default_factory=dict)  # the columns of programs that it was read with
 
 
 @dataclass
 class Matches:
     overrides: dict[str, Overrides] = field(default_factory=dict)  # by target
-    refused: dict[str, str] = field(default_factory=dict)  # targets whose row cannot be used, and why
-    unmatched_rows: list[str] = field(default_factory=list)
+    unmatched: list[Row] = field(default_factory=list)  # they fit no target
     without_row: list[str] = field(default_factory=list)
+    placed_rows: frozenset[str] = frozenset()
+
+    def of(self, target: str) -> Overrides:
+        """Even a target with no row learns which rows are now known to be about others."""
+        return replace(self.overrides.get(target, Overrides()), placed_rows=self.placed_rows)
+
+    def held(self) -> list[str]:
+        """Say what was not understood, once for each cause, with the targets that it holds."""
+        causes: dict[str, list[str]] = {}
+        for target, given in self.overrides.items():
+            for message in dict.fromkeys(doubt.message for doubt in given.doubts):
+                causes.setdefault(message, []).append(target)
+        return [f"{HELD}{some_of(targets)}. {message}" for message, targets in causes.items()]
 
 
-def read_sheet(location: str) -> Sheet:
+def read_sheet(location: str, columns: Mapping[str, str] | None = None) -> Sheet:
+    """Read it well enough to tell which captures it is about. `in_their_programs` then reads it for those."""
     name, data = read_file(location)
-    tables = [[found for cells in readings if (found := _from_header(cells))] for readings in tables_in(name, data)]
+    unread = Sheet(name, tables_in(name, data), columns or {}, [], [])
+    top = (row for readings in unread.tables for cells in readings for _, row in cells.rows[:_HEADER_WITHIN])
+    present = {heading_key(cell): cell for row in top for cell in row}
+    for heading in (heading for heading in unread.columns if heading_key(heading) not in present):
+        hint = f" The nearest is {present[meant]!r}." if (meant := nearest(heading_key(heading), present, 0.5)) else ""
+        raise UsageError(f"--column names {heading!r}, and {name} has no such heading.{hint}")
+    try:
+        return _read(unread, {})
+    except BadDataError:
+        programs = _programs()
+        for program in programs.files():
+            with suppress(BadDataError):
+                return _read(unread, programs.columns(program))
+        raise
+
+
+def in_their_programs(
+    sheet: Sheet, targets: Mapping[str, Iterable[str]], program_of: Callable[[str], str], only: str | None = None
+) -> tuple[Sheet, set[str]]:
+    """Read it with the columns that its captures' programs remember. Gives those programs too."""
+    given = match(sheet, targets).overrides or dict.fromkeys(targets, Overrides())
+    names = {only or str(row.values.get("program") or program_of(target)) for target, row in given.items()}
+    programs, remembered = _programs(), dict[str, str]()
+    names &= programs.files().keys()
+    own = {heading_key(heading) for heading in sheet.columns}
+    for heading, key in (pair for name in sorted(names) for pair in programs.columns(name).items()):
+        if remembered.setdefault(heading_key(heading), key) != key and heading_key(heading) not in own:
+            raise BadDataError(
+                f"{sheet.name}: the programs {some_of(sorted(names))} differ about the column `{heading}`. "
+                "Give each a sheet of its own, or say what it means with --column."
+            )
+    return sheet if remembered == sheet.remembered else _read(sheet, remembered), names
+
+
+def _programs() -> Programs:
+    return Programs(settings.programs_folder(), ())
+
+
+def _read(sheet: Sheet, remembered: Mapping[str, str]) -> Sheet:
+    name = sheet.name
+    mapped = {heading_key(heading): key for heading, key in (*remembered.items(), *sheet.columns.items())}
+    tables = [[found for cells in readings if (found := _from_header(cells, mapped))] for readings in sheet.tables]
     if not any(tables):
-        raise BadDataError(f"{name}: no column says which capture a row is about. Head one `file` or `id`.")
-    rows, remarks = (
-        [],
-        [f"{name}: tab {n + 1} has no `file` or `id` column, and is not read." for n, t in enumerate(tables) if not t],
-    )
-    for readings in filter(None, tables):
-        table = max(readings, key=lambda cells: (_known_headings(cells.rows[0][1]), len(cells.rows[0][1])))
+        raise BadDataError(
+            f"{name}: no column says which capture a row is about. "
+            'Head one `file` or `id`, or name it with --column "HEADING=file".'
+        )
+    rows, remarks = list[Row](), list[str]()
+    for readings, saved in zip(tables, sheet.tables, strict=True):
+        title = f"{name}, tab {saved[0].tab}" if len(tables) > 1 else name
+        if not readings:
+            _refuse_if_it_says_no(saved[0], mapped, title)
+            remarks += [f"{title}: it has no `file` or `id` column, and is not read."] * bool(saved[0].rows)
+            continue
+        table = max(readings, key=lambda cells: (_known(cells.rows[0][1], mapped), len(cells.rows[0][1])))
         if table.fault:
             raise BadDataError(table.fault)
-        title = f"{name}, tab {table.tab}" if len(tables) > 1 else name
-        (line, headings), *body = table.rows
-        keys = _keys_of(headings, f"{title}, line {line}")
-        rows += [_row(f"{title}, line {line}", keys, cells) for line, cells in body if cells != headings]
-        if own := [_described(key) for key in keys if key and key not in _KNOWN_COLUMNS]:
-            remarks.append(f"{title}: not manifest keys or rights, and kept as your own: {some_of(own, 20)}.")
-    return Sheet(name, rows, remarks)
+        (line, header), *body = table.rows
+        if Gap.FORMULA in table.unread.get(line, {}).values():
+            raise BadDataError(f"{title}, line {line}: a heading {Gap.FORMULA}.")
+        all_formulas = {later: list[str]() for later in table.unread if later > line}
+        body = sorted(pair for pair in (all_formulas | dict(body)).items() if pair[1] != header)
+        # A formula's lost value may be any answer.
+        shown = [["?" if n in table.unread.get(at, ()) else cell for n, cell in enumerate(cells)] for at, cells in body]
+        columns = headings.read_columns(header, shown, mapped, f"{title}, line {line}")
+        rows += [read_row(f"{title}, line {line}", columns, cells, table.unread.get(line, {})) for line, cells in body]
+        remarks += _remarks(title, columns)
+    return replace(sheet, rows=rows, remarks=remarks, remembered=remembered)
 
 
-def _keys_of(headings: list[str], place: str) -> list[str]:
-    keys = [_key_of(heading, headings) for heading in headings]
-    for heading, key in zip(headings, keys, strict=True):
-        if key and keys.count(key) > 1:
-            raise BadDataError(f"{place}: two columns mean `{key}`. Keep one.")
-        if key not in _KNOWN_COLUMNS and (meant := likely_meant(key)):
-            raise BadDataError(f"{place}: `{heading}` is not a known column. The nearest is `{meant}`.")
-    return keys
+def _known(cells: Sequence[str], mapped: Mapping[str, str]) -> int:
+    return sum(key in KNOWN_COLUMNS for key in headings.keys_of(cells, mapped))
 
 
-def _described(own_key: str) -> str:
-    right = nearest(own_key, Right, cutoff=0.85)
-    return f"`{own_key}` (not the right `{right}`)" if right else f"`{own_key}`"
+def _from_header(cells: Cells, mapped: Mapping[str, str]) -> Cells | None:
+    """The rows from the header on. A title or notes may stand above it."""
+    top = [row for _, row in cells.rows[:_HEADER_WITHIN]]
+    headers = [n for n, row in enumerate(top) if {*FILE_COLUMNS, "id"}.intersection(headings.keys_of(row, mapped))]
+    return replace(cells, rows=cells.rows[max(headers, key=lambda n: _known(top[n], mapped)) :]) if headers else None
+
+
+def _refuse_if_it_says_no(tab: Cells, mapped: Mapping[str, str], title: str) -> None:
+    """A tab of consent by person names no file, so its no could not be placed."""
+    for position, (_, header) in enumerate(tab.rows[:_HEADER_WITHIN]):
+        for number, (heading, key) in enumerate(zip(header, headings.keys_of(header, mapped), strict=True)):
+            below = [row[number] for _, row in tab.rows[position + 1 :] if row[number:] and row[number]]
+            is_permission = key in PERMISSIONS or (key != IGNORE and headings.suspected_permission(heading, below))
+            if is_permission and any(read_answer(cell) is (key in OPPOSITES) or key == "rights" for cell in below):
+                raise BadDataError(
+                    f"{title}: `{heading}` may hold a no, and no column says which capture a row is about. "
+                    "Add a `file` column, "
+                    "or record each no with `egodata rights withdraw` and remove the tab."
+                )
+
+
+def _remarks(title: str, columns: Sequence[Column]) -> Iterator[str]:
+    if own := [f"`{column.key}`" for column in columns if column.is_own and not column.suspected]:
+        yield f"{title}: not manifest keys or rights, and kept as your own: {some_of(own, 20)}."
+    for column in columns:
+        if key := headings.suggestion(column, columns):
+            yield f"{title}: `{column.heading}` looks like the {key}. If it is, give {column.mapping(key)}."
 
 
 def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
@@ -97,40 +176,78 @@ def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
                 for form in (ending, ending.removesuffix(PurePosixPath(ending).suffix)):
                     loose.setdefault(form.casefold(), set()).add(target)
 
-    def fitting(name: str) -> list[str]:
-        path = as_text(name).replace("\\", "/").removeprefix("./").rstrip("/")
-        return sorted(exact.get(path) or loose.get(path.casefold()) or ()) if path else []
+    def fitting(name: str) -> set[str]:
+        path = _as_path(name)
+        return exact.get(path) or loose.get(path.casefold()) or set() if path else set()
 
-    matches, places = Matches(), dict[str, str]()
+    own_rows, unmatched, placed = dict[str, list[Row]](), list[Row](), set[str]()
     for row in sheet.rows:
-        name, found = next(
-            ((name, found) for name in row.names if (found := fitting(name))), ("".join(row.names[:1]), [])
-        )
-        if len(found) != 1:
-            cause = f"fits {some_of(found)}. Give more of its path." if found else "fits no capture."
-            matches.unmatched_rows.append(f"{row.place}: {name!r} {cause}")
+        fits = [(name, found) for name in row.names if (found := fitting(name))]
+        if not fits:
+            unmatched.append(row)
             continue
-        (target,) = found
-        before = matches.overrides.get(target, Overrides())
-        if row.fault:
-            matches.refused[target] = row.fault
-        elif before | row.overrides != row.overrides | before:
-            matches.refused[target] = f"{row.place} and {places[target]} differ about {name!r}. Keep one."
+        name, found = fits[0]
+        for _, others in fits[1:]:  # as a folder's column tells two files of one name apart
+            found = found & others or found
+        stem = PurePosixPath(_as_path(name)).stem.casefold()
+        if len(found) > 1:
+            message = f"{row.place}: {name!r} fits {len(found)} captures. Give more of its path."
+            row = replace(row, overrides=Overrides(doubts=_doubts_about(row, message, _token(row, stem))))
         else:
-            matches.overrides[target], places[target] = before | row.overrides, row.place
-    matches.without_row = [target for target in targets if target not in (matches.overrides | matches.refused)]
-    matches.overrides = {target: given for target, given in matches.overrides.items() if target not in matches.refused}
-    return matches
+            placed |= {_token(row, stem), _token(row, row.place)}
+        for target in found:
+            own_rows.setdefault(target, []).append(row)
+    overrides = {target: _together(own_rows[target]) for target in targets if target in own_rows}
+    return Matches(overrides, unmatched, [target for target in targets if target not in own_rows], frozenset(placed))
 
 
-def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[dict[str, Overrides], list[str]]:
-    """Rows for captures that are in the lake, and remarks on what was not used. One bad row refuses the sheet."""
-    uploads = {capture: lake.history(ledger.revisions(capture), Revision)[-1] for capture in captures}
-    matches = match(sheet, {c: [c, *paths_of(r.source, r.files, r.manifests)] for c, r in uploads.items()})
-    if matches.refused or not matches.overrides:
-        faults = matches.refused.values() or matches.unmatched_rows or [f"{sheet.name} has no rows."]
-        raise BadDataError(f"Nothing was amended.\n{some_of(faults, 20, '\n')}")
-    return matches.overrides, [*sheet.remarks, *matches.unmatched_rows]
+def _as_path(name: str) -> str:
+    return as_text(name).replace("\\", "/").removeprefix("./").rstrip("/")
+
+
+def _token(row: Row, mark: str) -> str:
+    """Return what a row is known by once its file's name is mended: what it says, and its line or its name's stem."""
+    return digest_of(mark, row.overrides.values, row.overrides.rights)[:16]
+
+
+def _doubts_about(row: Row, message: str, token: str, among: Collection[str] = ()) -> tuple[Doubt, ...]:
+    """One for each thing that a row says, where it is not known of which capture."""
+    given = row.overrides
+    rights = [] if "rights" in given.values or given.refused == set(Right) else list(map(str, given.rights))
+    keys = [*given.values, *rights, *(doubt.about[0] for doubt in given.doubts)]
+    keys += ["rights"] * (given.refused == set(Right) and not set(PERMISSIONS).intersection(keys))
+    keys = [key for key in dict.fromkeys(keys) if key in among or not among]
+    return tuple(Doubt(about=(key, token), message=message) for key in keys)
+
+
+def _together(rows: Sequence[Row]) -> Overrides:
+    """Of rows about one capture, any no wins. A value that they differ about is not used."""
+    together, first = Overrides(), dict[str, Row]()
+    for row in rows:
+        for key, value in row.overrides.values.items():
+            earlier = first.setdefault(key, row)
+            if earlier.overrides.values[key] != value and key != "rights":
+                message = f"{row.place} and {earlier.place} differ about `{key}`. Keep one."
+                together |= Overrides(doubts=(Doubt(about=(key,), message=message),))
+        together |= row.overrides
+    in_doubt = {doubt.about[0] for doubt in together.doubts}
+    return replace(together, values={key: value for key, value in together.values.items() if key not in in_doubt})
+
+
+def hold_without_row(matches: Matches, allowed: Collection[Right]) -> list[Row]:
+    """Return the rows that say no and fit no file. Any file with no row may be the one that they mean, and is held."""
+    lost = [row for row in matches.unmatched if row.says_no or row.overrides.refused.intersection(allowed)]
+    doubts = list[Doubt]()
+    for row in lost:
+        message = f"{row.place} may say no and fits no file, and this file has no row. Correct the name, or add a row."
+        token = _token(row, row.place)
+        doubts += _doubts_about(row, message, token, PERMISSIONS) or [Doubt(about=("consent", token), message=message)]
+    matches.overrides |= dict.fromkeys(matches.without_row if doubts else (), Overrides(doubts=tuple(doubts)))
+    return lost
+
+
+def describe_unmatched(row: Row) -> str:
+    return f"{row.place}: {''.join(row.names[:1])!r} fits no capture."
 
 
 def paths_of(source: str, files: Iterable[str], manifests: Collection[str]) -> list[str]:
@@ -139,36 +256,42 @@ def paths_of(source: str, files: Iterable[str], manifests: Collection[str]) -> l
     return [source, *(f"{folder}/{name}" for name in files)]
 
 
-def _key_of(heading: str, headings: Iterable[str] = ()) -> str:
-    key = manifest_key(heading.rstrip("?:*").replace(".", " ")).removeprefix("right_to_").removeprefix("right_")
-    other = _OTHER_HEADINGS.get(key)
-    return other if other and other not in map(manifest_key, headings) else key
+def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[Sheet, Matches, set[str]]:
+    """Read it for captures that are in the lake. Gives their programs too."""
+    uploads = {capture: lake.history(ledger.revisions(capture), Revision)[-1] for capture in captures}
+    targets = {capture: [capture, *paths_of(r.source, r.files, r.manifests)] for capture, r in uploads.items()}
+
+    def program_of(capture: str) -> str:
+        held = custody.load(lake, capture)
+        return held.manifest.program or held.default_program
+
+    sheet, programs = in_their_programs(sheet, targets, program_of)
+    return sheet, match(sheet, targets), programs
 
 
-def _known_headings(headings: list[str]) -> int:
-    return sum(_key_of(heading) in _KNOWN_COLUMNS for heading in headings)
+def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[dict[str, Overrides], list[str]]:
+    """Return each capture's amendment, and remarks. A bad row holds its own captures, and stops no other row."""
+    sheet, matches, _ = for_captures(lake, sheet, captures)
+    matches.overrides = {capture: _checked(lake, capture, row, sheet) for capture, row in matches.overrides.items()}
+    unmatched = [
+        UNUSED_NO * bool(row.says_no or row.overrides.refused) + describe_unmatched(row) for row in matches.unmatched
+    ]
+    if not matches.overrides:
+        raise BadDataError(f"Nothing was amended.\n{some_of(unmatched or [f'{sheet.name} has no rows.'], 20, '\n')}")
+    changes = {capture: matches.of(capture) for capture in matches.overrides}
+    for capture in matches.without_row:
+        doubts = consent.open_doubts(lake, capture, lake.history(ledger.amendments(capture), Amendment))
+        if freed := matches.of(capture).against(doubts):
+            changes[capture] = freed
+    return changes, [*sheet.remarks, *unmatched, *matches.held()]
 
 
-def _from_header(cells: Cells) -> Cells | None:
-    """The rows from the header on. A title or notes may stand above it."""
-    top = [row for _, row in cells.rows[:30]]
-    headers = [n for n, row in enumerate(top) if any(_key_of(cell) in (*FILE_COLUMNS, "id") for cell in row)]
-    return replace(cells, rows=cells.rows[max(headers, key=lambda n: _known_headings(top[n])) :]) if headers else None
-
-
-def _row(place: str, keys: list[str], cells: list[str]) -> Row:
-    given = {key: cell for key, cell in zip(keys, cells, strict=False) if key and cell}
-    names = (*(given.pop(key) for key in FILE_COLUMNS if key in given), *filter(None, [given.get("id")]))
-    answers = {right: given.pop(right) for right in Right if right in given}
-    try:
-        if any(cells[len(keys) :]):
-            raise BadDataError(
-                f"{place}: it has more cells than there are columns. Put quotes around text with commas."
-            )
-        for right, answer in answers.items():
-            if answer.casefold() not in (*_YES, *_NO):
-                raise BadDataError(f"{place}: `{right}` is {answer!r}. Write yes or no.")
-        rights = {right: answer.casefold() in _YES for right, answer in answers.items()}
-        return Row(place, names, parse_overrides(given, place) | Overrides(rights=rights))
-    except BadDataError as error:
-        return Row(place, names, Overrides(), str(error))
+def _checked(lake: Lake, capture: str, row: Overrides, sheet: Sheet) -> Overrides:
+    """Of a row that the capture's manifest cannot take, only the noes are kept."""
+    before = custody.load(lake, capture)
+    after = custody.load(lake, capture, [row.as_amendment("amend", "", "", before.number)])
+    if not (fault := fault_in(before, after, row)):
+        return row
+    keys = ["id"] if row.values.get("id", capture) != capture else sorted(row.values.keys() - {"id"})
+    doubts = (Doubt(about=(key,), message=f"Its row in {sheet.name} is not used: {fault}") for key in keys)
+    return Overrides.refusing(row.refused) | Overrides(doubts=(*row.doubts, *doubts))

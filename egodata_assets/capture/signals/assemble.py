@@ -3,12 +3,14 @@
 A reading depends on bytes and on how they are to be parsed, so no threshold and no metadata ever decodes one again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import takewhile
 from pathlib import PurePosixPath
 
+from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.custody import Custody, files_at, manifest_bytes, recordings_among
 from egodata_assets.capture.signals.files import ReadFile, join_chapters, read_file
 from egodata_assets.capture.signals.take import MAIN_NAMES, Signal, Take
@@ -17,6 +19,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Origin, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource
 from egodata_assets.core.records.provenance import Making
+from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, TIMECODE, VIDEO_CLOCK, Stream
 from egodata_assets.sources.readers import (
     image_sequences,
@@ -64,7 +67,13 @@ def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
         take.files.append(file)
         for stream in file.reading.streams:
             lookup = Signal(path, path, stream.kind, stream.clock, Origin.SIM_TRUTH, stream, file, tick_hz, lake)
-    return replace(take, signals=_with_clocks(take.signals, sources), lookup=lookup)
+    earlier_states = partial(_states_from_the_latest, lake, custody.id)
+    return replace(take, signals=_with_clocks(take.signals, sources), lookup=lookup, earlier_states=earlier_states)
+
+
+def _states_from_the_latest(lake: Lake, capture: str) -> Iterator[CaptureState]:
+    log = ledger.states(capture)
+    return (lake.require(lake.numbered(log, number), CaptureState) for number in range(lake.last_number(log), 0, -1))
 
 
 def sources_of(custody: Custody) -> dict[str, StreamSource]:

@@ -1,6 +1,6 @@
 """A capture's streams, under the names, clocks and origins that they have in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -18,7 +18,7 @@ from egodata_assets.core.programs import MAIN_CAMERA, Program
 from egodata_assets.core.programs.spec import DepthMap, FeatureMap
 from egodata_assets.core.records.base import Origin, digest_of, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn, fits
-from egodata_assets.core.records.state import StreamSummary
+from egodata_assets.core.records.state import CaptureState, StreamSummary
 from egodata_assets.core.records.streams import Stream
 from egodata_assets.core.sync.clock import runs_in
 from egodata_assets.sources.readers import game_session
@@ -136,6 +136,7 @@ class Take:
     signals: dict[str, Signal] = field(default_factory=dict)
     calibrations: dict[str, bytes] = field(default_factory=dict)  # the files that the manifest names
     lookup: Signal | None = None  # a game's table from frames to ticks
+    earlier_states: Callable[[], Iterable[CaptureState]] = tuple  # latest first; they say what its episodes are called
 
     @cached_property
     def cameras(self) -> dict[str, Signal]:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +10,7 @@ from typing import Any
 
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest
+from egodata_assets.core.programs.columns import heading_key, with_columns
 from egodata_assets.core.programs.spec import Program, StreamRequest
 from egodata_assets.core.robots.library import find_embodiment
 
@@ -52,12 +53,43 @@ class Programs:
         target = self.files().get(program.name)
         if target is None or target.parent == BUILT_IN:
             self._write(program.name, path)
-        elif self._read(target) != program:
+        elif self._read(target).model_copy(update={"columns": program.columns}) != program:
             raise EgodataError(f"{path} differs from {target}. Copy it there to replace it, or give it another name.")
+        else:  # the copy may have learnt more columns since
+            self.remember_columns(program.name, program.columns)
         for request in program.streams.values():
             if request.suite and not (self.folder / request.suite).exists():
                 shutil.copyfile(path.with_name(request.suite), self.folder / request.suite)
         return program
+
+    def columns(self, name: str) -> dict[str, str]:
+        """Return what the headings of a program's sheets mean. No other key of its file is looked at."""
+        document = self._values(self.files()[name])
+        return (
+            replace(document, values={"name": name, "columns": document.values.get("columns")})
+            .validate(Program)
+            .columns
+        )
+
+    def remember_columns(self, name: str, columns: Mapping[str, str]) -> Path | None:
+        """Add them to the program's file, and return that if it changed. A built-in program is written out first."""
+        known = {heading_key(heading): key for heading, key in self.columns(name).items()}
+        if not (news := {heading: key for heading, key in columns.items() if known.get(heading_key(heading)) != key}):
+            return None
+        source = self.files()[name]
+        target, saved = (
+            self.folder / source.name if source.parent == BUILT_IN else source.resolve(),
+            source.read_bytes(),
+        )
+        text = with_columns(documents.decode_text(str(source), saved), news)
+        before, after = (documents.parse(str(source), each).values for each in (saved, text.encode()))
+        if before | {"columns": None} != after | {"columns": None}:
+            raise EgodataError(f"{source}: the columns could not be added. Write them under `columns` yourself.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{name}.draft")
+        draft.write_bytes(text.encode())
+        self._loaded.clear()
+        return draft.replace(target)
 
     def as_if(self, name: str, text: str) -> Program:
         """The program, were this its file. Nothing of the user's changes."""

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from egodata_assets.core.errors import nearest
+from egodata_assets.core.programs.columns import column_meaning
 from egodata_assets.core.programs.planning import Acceptance, Costs, Target
 from egodata_assets.core.programs.transfer import Transfer
 from egodata_assets.core.records.base import Name, digest_of
@@ -341,6 +342,7 @@ class Program(Written):
     export: ExportProfile = ExportProfile()
     # These are in no dump, and so in no digest and no release.
     version: PositiveInt = Field(1, exclude=True)
+    columns: dict[str, Annotated[str, AfterValidator(column_meaning)]] = Field({}, exclude=True)  # by a sheet's heading
     coverage: dict[Annotated[str, AfterValidator(_manifest_keys)], Target] = Field({}, exclude=True)
     costs: Costs = Field(Costs(), exclude=True)
     acceptance: Acceptance = Field(Acceptance(), exclude=True)

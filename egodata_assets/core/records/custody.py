@@ -30,6 +30,13 @@ class Revision(Record):
     at: datetime
 
 
+class Doubt(Record):
+    """Something that a sheet said of a capture, and that could not be understood."""
+
+    about: tuple[str, ...]  # an answer to any of these settles it; the first is a manifest key or a right
+    message: str
+
+
 class Amendment(Record):
     """Values laid over the manifest. None removes a key."""
 
@@ -37,6 +44,8 @@ class Amendment(Record):
     revision: int  # the upload that it was made for
     values: dict[str, JsonValue] = {}
     rights: dict[Right, bool] = {}  # as a sheet declares them: yes never beats a withdrawal, and no needs a later grant
+    doubts: tuple[Doubt, ...] = ()
+    settles: tuple[str, ...] = ()  # what earlier doubts were about
     by: str
     why: str
     at: datetime

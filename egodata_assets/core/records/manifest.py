@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue, model_validator
 
 from egodata_assets.core.errors import nearest
+from egodata_assets.core.records.answers import CONSENT_KEYS, read_consent
 from egodata_assets.core.records.base import Name, Origin
 from egodata_assets.core.records.geometry import CalibrationSource, Geometry, RotationFields
 from egodata_assets.core.records.provenance import Provenance
@@ -203,8 +204,9 @@ class Manifest(Written):
 
     @property
     def consent(self) -> str | None:
-        """The reference to a consent form or a policy."""
-        return self._own("consent", "consent_id", "consent_reference", "policy") or self.authorization
+        """The reference to a consent form or a policy. A yes or a no is none."""
+        given = (*map(self._own, (*CONSENT_KEYS, "policy")), self.authorization)
+        return next((text for text in given if text and read_consent(text) == "reference"), None)
 
     def identifiers(self, found_in_files: Mapping[str, str]) -> dict[str, str]:
         """The values that name a person, a place or one device, by key. A game's map is no place."""

@@ -1,0 +1,104 @@
+"""Each no that comes with a capture, and each doubt that could be one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from egodata_assets.capture import ledger
+from egodata_assets.core import decisions
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.answers import CONSENT_KEYS, read_answer, read_consent, right_named
+from egodata_assets.core.records.custody import Amendment, Doubt
+from egodata_assets.core.records.rights import Right, RightsDecision
+
+_ABOUT_ALL_RIGHTS = (*CONSENT_KEYS, "rights")
+_CONSENT_GIVEN = ("consented", "has_consent", "consent_given", "consent_signed", "consent_form", "consent_status")
+
+
+def refused_in(values: Mapping[str, Any]) -> set[Right]:
+    """Return the rights that a manifest's keys say no to, as `consent: No` and `publish: false` do."""
+    refused = set[Right]()
+    for key, value in _own_keys(values):
+        if key in (*CONSENT_KEYS, *_CONSENT_GIVEN, "authorization") and read_consent(value) == "no":
+            refused.update(Right)
+        elif isinstance(value, str | bool) and read_answer(value) is False and (right := right_named(key)):
+            refused.add(right)
+    return refused
+
+
+def unclear_in(values: Mapping[str, Any]) -> list[str]:
+    """Return the keys of a manifest that speak of consent, and give no yes, no or reference."""
+    keys = (*CONSENT_KEYS, *_CONSENT_GIVEN)
+    return [key for key, value in _own_keys(values) if key in keys and read_consent(value) == "unclear"]
+
+
+def _own_keys(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    extra = values["extra"] if isinstance(values.get("extra"), dict) else {}
+    pairs = (*values.items(), *extra.items())
+    return ((key.removeprefix("extra."), value) for key, value in pairs if value not in (None, ""))
+
+
+@dataclass(frozen=True)
+class _Entry:
+    by: str
+    at: datetime
+    doubt: Doubt | None = None
+    settles: tuple[str, ...] = ()
+    refuses: Right | None = None
+
+
+def noes_in(amendments: Sequence[Amendment], grants: Sequence[RightsDecision] = ()) -> set[Right]:
+    """Return the rights whose no holds. A grant or a yes through `amend` lifts one, and no upload does."""
+    log = [
+        _Entry(amendment.by, amendment.at, settles=(right,) * is_yes, refuses=None if is_yes else right)
+        for amendment in amendments
+        for right, is_yes in amendment.rights.items()
+        if not is_yes or amendment.through == "amend"
+    ]
+    log += [_Entry(grant.by, grant.at, settles=grant.rights) for grant in grants]
+    holding = decisions.restrictions(
+        sorted(log, key=lambda entry: entry.at),
+        lambda entry: entry.refuses is not None,
+        lambda later, entry: entry.refuses in later.settles,
+    )
+    return {entry.refuses for entry in holding if entry.refuses}
+
+
+def standing_noes(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> set[Right]:
+    """Return the rights for which another no would add nothing."""
+    if not noes_in(amendments):
+        return set()
+    return noes_in(amendments, [decision for decision in _decisions(lake, capture) if decision.action == "grant"])
+
+
+def open_doubts(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> list[Doubt]:
+    """Return the doubts that nobody has settled, by a clear answer to the same question or a decision on the right."""
+    if not any(amendment.doubts for amendment in amendments):
+        return []
+    log = []
+    for amendment in amendments:
+        log.append(_Entry(amendment.by, amendment.at, settles=amendment.settles))
+        log += [_Entry(amendment.by, amendment.at, doubt) for doubt in amendment.doubts]
+    for decision in _decisions(lake, capture):
+        settles = (*decision.rights, *(_ABOUT_ALL_RIGHTS if set(decision.rights) == set(Right) else ()))
+        log.append(_Entry(decision.by, decision.at, settles=settles))
+    holding = decisions.restrictions(
+        sorted(log, key=lambda entry: entry.at),
+        lambda entry: entry.doubt is not None,
+        lambda later, entry: bool(entry.doubt and set(later.settles).intersection(entry.doubt.about)),
+    )
+    return list(dict.fromkeys(entry.doubt for entry in holding if entry.doubt))
+
+
+def how_to_settle(capture: str, doubts: Sequence[Doubt]) -> str:
+    keys = list(dict.fromkeys(doubt.about[0] for doubt in doubts))
+    rights = "all" if "rights" in keys else ",".join(right for right in Right if right in keys)
+    pairs = " ".join(f"--set {key}=VALUE" for key in keys if key not in (*Right, "rights"))
+    commands = [f"`egodata amend {capture} {pairs} --why TEXT`"] * bool(pairs)
+    commands += [f"`egodata rights grant --capture {capture} {rights}` (or `withdraw`)"] * bool(rights)
+    return " and ".join(commands)
+
+
+def _decisions(lake: Lake, capture: str) -> list[RightsDecision]:
+    return lake.history(ledger.capture_rights(capture), RightsDecision)

@@ -1,0 +1,122 @@
+"""One row of a sheet: the values and rights that it gives, and a doubt for each cell that cannot be understood."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
+from egodata_assets.capture.ingest.headings import FILE_COLUMNS, PERMISSIONS, Column
+from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.programs.columns import IGNORE, OPPOSITES, heading_key
+from egodata_assets.core.records.answers import CONSENT_KEYS, is_error_value, is_refusal, read_answer, read_consent
+from egodata_assets.core.records.base import is_name
+from egodata_assets.core.records.custody import Doubt
+from egodata_assets.core.records.rights import Right
+from egodata_assets.core.tables import Gap
+
+_SOME_ROW = "<row>"
+_NAMING_KEYS = ("id", "contributor", "session", "environment", "device", "authorization")
+_NOT_AVAILABLE = re.compile(r"(?i:n/a)|NaN|nan|NULL|null|<NA>")
+# What tells a reference from a word that nobody listed, such as a no in another language.
+_LIKE_A_REFERENCE = re.compile(r"\d|^\S+[-_/.:]\S+$|(?i:\b(form|policy|agreement|contract|licen[cs]e|terms)\b)")
+_ABOUT_CONSENT = re.compile(
+    r"(?i)consent|withdr[ae]w(n|al)|withdrew|revoked|opt(ed|s)?[ -]?out|do not (use|publish|share|train)"
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    names: tuple[str, ...]  # from each column that may name a file, a folder or a capture
+    overrides: Overrides
+    says_no: bool = False  # or may, and not only by leaving a right out of a list
+
+
+def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread: Mapping[int, Gap]) -> Row:
+    """`unread` says, by column, why a cell that looks empty is not."""
+    given = {column.key: cell for column, cell in zip(columns, cells, strict=False) if cell}
+    names = tuple(given[key] for key in (*FILE_COLUMNS, "id") if key in given)
+    if any(cells[len(columns) :]):
+        message = f"{place}: it has more cells than there are columns. Put quotes around text with commas."
+        keys = [_about(column) for column in columns if column.key not in ("", IGNORE, "id", *FILE_COLUMNS)]
+        # No text stands before an id in the first two columns, so that is still in its place.
+        has_id = any(column.key == "id" for column in columns[:2]) and is_name(given.get("id", ""))
+        doubts = tuple(Doubt(about=about, message=message) for about in keys or [("consent",)])
+        return Row(place, names, Overrides({"id": given["id"]} if has_id else {}, doubts=doubts), True)
+    overrides, says_no = Overrides(), False
+    for number, column in enumerate(columns):
+        cell = cells[number] if number < len(cells) else ""
+        try:
+            said = _read_cell(column, cell, unread.get(number), place)
+        except BadDataError as error:
+            said = Overrides(doubts=(Doubt(about=_about(column), message=str(error)),))
+        overrides |= said
+        is_about_permission = column.key in ("", *PERMISSIONS) or column.suspected
+        says_no |= bool(said.doubts and is_about_permission) or bool(said.refused and column.key != "rights")
+    return Row(place, names, overrides, says_no or overrides.values.get("rights") == [])
+
+
+def _about(column: Column) -> tuple[str, ...]:
+    key = column.suspected or column.key or "consent"
+    return tuple(dict.fromkeys(filter(None, [OPPOSITES.get(key, key), heading_key(column.heading)])))
+
+
+def _read_cell(column: Column, cell: str, gap: Gap | None, place: str) -> Overrides:
+    key, where = column.key, f"{place}: `{column.heading}`"
+    is_permission = key in PERMISSIONS or bool(column.suspected)
+    if key in FILE_COLUMNS:
+        return Overrides()
+    if not key:
+        if read_answer(cell) is False and not cell.isdecimal() and cell != "-":
+            raise BadDataError(f"{place}: {cell!r} stands in a column with no heading. Give it one.")
+        return Overrides()
+    # A blank answers no question about a right, since it may stand for a no that was lost.
+    answers = frozenset(_about(column) if cell or not is_permission else ())
+    if key == IGNORE:
+        return Overrides(answers=answers)
+    if gap is Gap.FORMULA or (gap and is_permission):
+        raise BadDataError(f"{where} {gap}.")
+    if not cell:
+        return Overrides(answers=answers)
+    if column.suspected:
+        raise BadDataError(
+            f"{where} looks like a right or consent, and is not read as one. Say what it means, as in "
+            f"{column.mapping(column.suspected)}, or give {column.mapping(IGNORE)}."
+        )
+    if is_error_value(cell):
+        raise BadDataError(f"{where} is {cell}, a spreadsheet's error. Correct that cell.")
+    if key in _NAMING_KEYS and (cell.startswith("=") or _NOT_AVAILABLE.fullmatch(cell)):
+        raise BadDataError(f"{where} is {cell!r}, which names nothing. Write the value, or leave it empty.")
+    if column.is_own and _ABOUT_CONSENT.search(cell) and (is_refusal(cell) or read_consent(cell) == "unclear"):
+        raise BadDataError(
+            f"{where} is {cell[:80]!r}, which may be a no. Put that in a `consent` column, "
+            f"or give {column.mapping(key)} to keep the column as text."
+        )
+    said = _read_permission(key, cell, where) if key in (*Right, *OPPOSITES, *CONSENT_KEYS) else None
+    try:
+        said = _read_value(key, cell) if said is None else said
+    except BadDataError as error:
+        raise BadDataError(str(error).replace(_SOME_ROW, place)) from None
+    return replace(said, answers=answers | frozenset(Right if key == "rights" else ()))
+
+
+@lru_cache(maxsize=4096)  # most columns hold few values, and each is checked against the whole manifest
+def _read_value(key: str, cell: str) -> Overrides:
+    return parse_overrides({key: cell}, _SOME_ROW)
+
+
+def _read_permission(key: str, cell: str, where: str) -> Overrides:
+    if key in CONSENT_KEYS:
+        meaning = read_consent(cell)
+        is_unknown_word = key == "consent" and meaning == "reference" and not _LIKE_A_REFERENCE.search(cell)
+        if meaning == "unclear" or is_unknown_word:
+            raise BadDataError(f"{where} is {cell!r}. Write the form's reference, yes or no.")
+        return Overrides({key: cell}) | Overrides.refusing(list(Right) if meaning == "no" else ())
+    answer = read_answer(cell)
+    if answer is None:
+        raise BadDataError(f"{where} is {cell!r}. Write yes or no.")
+    if key not in OPPOSITES:
+        return Overrides(rights={Right(key): answer})
+    rights = [right for right in Right if OPPOSITES[key] in (right, "consent")]
+    return Overrides.refusing(rights if answer or is_refusal(cell) else ())

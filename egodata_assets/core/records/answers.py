@@ -1,0 +1,71 @@
+"""What people's words about consent and rights mean: a yes, a no, a form's reference, or nothing clear."""
+
+import re
+from typing import Literal
+
+from egodata_assets.core.errors import nearest
+from egodata_assets.core.records.rights import Right
+
+type Consent = Literal["yes", "no", "reference", "unclear"]
+
+CONSENT_KEYS = ("consent", "consent_id", "consent_reference")
+_YES = ("yes", "y", "true", "1", "x", "granted", "given", "signed", "ok", "ja", "oui", "sí", "✓", "✔", "✅")
+_NO = ("no", "n", "false", "0", "-", "none", "nope", "never", "nein", "non", "não", "✗", "✘", "❌")
+_REFUSAL = re.compile(
+    r"\b(refus\w*|withdr[ae]w\w*|withheld|declin\w*|den(y|ied)|revo[kc]\w*|rescinded|retracted|reject\w*|"
+    r"opt(ed)? ?out|not? consent\w*|not (given|granted|obtained|allowed)|do not use)\b"
+)
+_NEGATION = re.compile(r"\b(not?|never|without)\b|n['\u2019]t\b")
+_HEDGE = re.compile(
+    r"\b(pending|tb[acd]|to ?do|unknown|unclear|unsure|unsigned|maybe|(a)?waiting|missing|partial(ly)?|only|except|"
+    r"expired|cancell?ed|void|ask|n a|na|nan|null)\b"
+)
+_ERROR_VALUE = re.compile(r"#(N/[ABD]|NV|GETTING_DATA|[¡¿]?[A-ZÀ-ÖØ-Þ][A-ZÀ-ÖØ-Þ/0_ ]+[!?])|Err:\d{3}")
+
+
+def is_error_value(text: str) -> bool:
+    """Whether it is what a spreadsheet shows for a formula that failed, such as #N/A or #REF!."""
+    return _ERROR_VALUE.fullmatch(text.strip()) is not None
+
+
+def is_refusal(text: str) -> bool:
+    """Whether it refuses in so many words, whatever the question was."""
+    return _REFUSAL.search(_words(text)) is not None
+
+
+def read_answer(value: object) -> bool | None:
+    """Return whether a right is given, or None if the value does not say."""
+    text = str(value).strip().casefold().rstrip(".!")
+    if text in _YES:
+        return True
+    return False if text in _NO or is_refusal(text) else None
+
+
+def read_consent(value: object) -> Consent:
+    if isinstance(value, dict | list):
+        parts = map(read_consent, filter(lambda part: part is not None, _parts(value)))
+        return "unclear" if {"no", "unclear"}.intersection(parts) else "reference"
+    text = str(value).strip()
+    if (answer := read_answer(text)) is not None:
+        return "yes" if answer else "no"
+    # The "no" of "Form No. 88" and of NO-2024-17 is part of a number.
+    words = _words(re.sub(r"(?i)\bno(\. ?|-)(?=\d+(?!\S*\s+\D))|(?<=form )no (?=\d)", "", text))
+    if re.fullmatch(r"(?i)no\s*[,;:(-]\D*", text):
+        return "no"
+    is_unclear = _NEGATION.search(words) or _HEDGE.search(words) or not words or text.endswith("?")
+    return "unclear" if is_unclear or is_error_value(text) or text.startswith("=") else "reference"
+
+
+def right_named(key: str) -> Right | None:
+    """Return the right that a key such as `commercial_training` or `may_publish` asks about."""
+    name = re.sub(r"^(right_to|right|may|can|allow|ok_to)_|_(allowed|ok|right|consent)$", "", key)
+    meant = name if name in list(Right) else nearest(name, [Right.COMMERCIAL_TRAIN, Right.VENDOR_ACCESS], cutoff=0.85)
+    return Right(meant) if meant and not re.match("no[nt]?_", name) else None
+
+
+def _parts(value: dict[str, object] | list[object]) -> list[object]:
+    return list(value.values() if isinstance(value, dict) else value)
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"(?:[^\W_]|['\u2019])+", text.casefold()))
