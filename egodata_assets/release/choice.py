@@ -6,7 +6,8 @@ import polars as pl
 
 from egodata_assets.capture import catalog, ledger, sampling
 from egodata_assets.capture.annotations.history import LabelHistory
-from egodata_assets.capture.annotations.stage import ANNOTATIONS, REJECT, annotations_of
+from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
+from egodata_assets.capture.annotations.stage import ANNOTATIONS, annotations_of
 from egodata_assets.capture.episodes.reviews import failed_as_it_was, is_within
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.core.errors import counted, some_of
@@ -96,7 +97,7 @@ def objections_since(lake: Lake, program: Program | None, plan: Plan, current: S
         faults += [
             f"{e.id}, as it was built, failed {check}"
             for e in as_built
-            for check in failed_as_it_was(e, decided, policy)
+            for check in failed_as_it_was(e, built.footage, decided, policy)
         ]
         if policy.required == "all":
             approved = [each.review.seen for each in (*now, *as_built) if each.review.verdict is Verdict.APPROVED]
@@ -125,13 +126,12 @@ def is_in_part(episode: Episode, other: Episode) -> bool:
 
 
 def _taken_back(lake: Lake, built: CaptureState, episodes: Sequence[Episode], reviews: Sequence[Review]) -> list[str]:
-    rejected = {
-        key for key, value in {e.target: e.value for e in reviews if e.of == "label"}.items() if value == REJECT
-    }
-    retracted = {each for batch in LabelHistory.of(lake, built.id).batches for each in batch.retracts}
+    history = LabelHistory.of(lake, built.id)
+    reviewed = LabelReviews(history, in_force(reviews))
+    retracted = {each for batch in history.batches for each in batch.retracts}
     return [
         each.label.title
         for each in annotations_of(lake, built).labels
-        if each.is_usable and (each.judged_as in rejected or each.label.id in retracted)
+        if each.is_usable and (reviewed.rejections(each.label) or each.label.id in retracted)
         if any(is_within(each.label, episode.bounds) for episode in episodes)
     ]

@@ -8,8 +8,10 @@ from pydantic import ValidationError
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of
-from egodata_assets.capture.annotations.stage import ACCEPT, ANNOTATIONS, REJECT, annotations_of
+from egodata_assets.capture.annotations.reviews import ACCEPT, REJECT, in_force
+from egodata_assets.capture.annotations.stage import ANNOTATIONS, annotations_of
 from egodata_assets.capture.episodes import reviews
+from egodata_assets.core.decisions import signed
 from egodata_assets.core.documents import explain
 from egodata_assets.core.errors import UsageError, some_of
 from egodata_assets.core.lake import Lake
@@ -18,6 +20,7 @@ from egodata_assets.core.records.base import Origin, now
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.labels import (
     ATTEMPT,
+    DRAWN,
     REVIEW,
     Label,
     LabelBatch,
@@ -31,6 +34,7 @@ from egodata_assets.core.records.labels import (
 from egodata_assets.core.records.reviews import Grade, Question, Review
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
+from egodata_assets.review.episode_bounds import check_bounds
 
 
 def quarantines(state: CaptureState) -> dict[str, Check]:
@@ -41,6 +45,8 @@ def quarantines(state: CaptureState) -> dict[str, Check]:
 
 @dataclass(frozen=True)
 class Desk:
+    """Records decisions on `state`, which is what the reviewer saw, and need not be the capture's latest."""
+
     lake: Lake
     state: CaptureState
     by: str
@@ -95,7 +101,35 @@ class Desk:
         return found
 
     def reject(self, label_id: str) -> None:
-        self._record([self._of_label(self.standing(label_id).judged_as, REJECT)])
+        standing = self.standing(label_id)
+        # An estimate is logged too, so that it is known again when a new upload gives it another id.
+        self._record([self._of_label(standing.judged_as, REJECT)], self._unless_logged(standing.label))
+
+    def overrule(self, decision_ids: Sequence[str]) -> None:
+        """Set decisions aside, one's own or another's. That says nothing in their place."""
+        signed("Overruling", self.by, self.why)
+        about = {"of", "target", "check", "population", "seen", "interval", "footage"}
+        self._record(
+            [
+                self._review(
+                    **{name: getattr(decision, name) for name in about},
+                    value="overruled",
+                    disposition=Disposition.UNVERIFIED,
+                    overrules=decision.id,
+                )
+                for decision in self.decisions(decision_ids)
+            ]
+        )
+
+    def decisions(self, decision_ids: Sequence[str]) -> list[Review]:
+        """Find decisions in force by their ids."""
+        by_id = {review.id: review for review in in_force(self.lake.history(ledger.reviews(self.state.id), Review))}
+        if unknown := [each for each in decision_ids if each not in by_id]:
+            raise UsageError(
+                f"{self.state.id} has no decision {unknown[0]!r} in force: it may have been replaced or overruled. "
+                "`egodata review` shows those that are."
+            )
+        return [by_id[each] for each in dict.fromkeys(decision_ids)]
 
     def accept(self, label_id: str, **corrections: Any) -> None:
         """A proposal becomes a person's label. One that is corrected, or was in doubt, gets a successor."""
@@ -106,8 +140,7 @@ class Desk:
             corrections |= {"text": None, "outcome": outcome} if (outcome := outcome_in(text)) else {"role": role}
         changes = {key: value for key, value in corrections.items() if value not in (None, getattr(label, key))}
         is_estimated_cut = label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE)
-        is_logged = label.id in LabelHistory.of(self.lake, self.state.id).every
-        labels = [] if is_logged else [label.model_copy(update={"footage": self.state.footage})]
+        labels, accepted = self._unless_logged(label), standing.judged_as
         if changes or is_estimated_cut or standing.status in (ReviewStatus.NEEDS_REVIEW, ReviewStatus.REJECTED):
             if changes.keys() & {"start_ns", "end_ns"} and label.shapes:
                 raise UsageError("A shape's times go with its points. Correct it in its tool, and import it again.")
@@ -121,14 +154,18 @@ class Desk:
             if new.is_term and guidelines and guidelines[-1].lacks(new.layer, new.text):
                 terms = some_of(guidelines[-1].ontology[new.layer], 20)
                 raise UsageError(f"“{new.text}” is not in the ontology. Give it one of: {terms}.")
-        self._record([self._of_label(labels[-1].id if labels else standing.judged_as, ACCEPT)], labels)
+            if new.kind == ATTEMPT and changes.keys() & {"start_ns", "end_ns"}:
+                check_bounds(self.lake, self.state, new, in_place_of=standing)
+            accepted = new.id
+        self._record([self._of_label(accepted, ACCEPT)], labels)
 
     def cut(self, bounds: Interval) -> None:
-        """A new episode."""
+        """Make a new episode. It shares no frame with another, and changes no outcome."""
         values = {"layer": Layer.EPISODE, "kind": ATTEMPT, "text": "", "footage": self.state.footage}
-        label = _validated(values | bounds.model_dump() | {"method": Method(name="review page")})
+        label = _validated(values | bounds.model_dump() | {"method": Method(name=DRAWN)})
         if label.id in (history := LabelHistory.of(self.lake, self.state.id)).every:
             label = _validated(dict(label) | {"supersedes": (history.heirs.get(label.id) or [label])[0].id})
+        check_bounds(self.lake, self.state, label)
         self._record([self._of_label(label.id, ACCEPT)], [label])
 
     def retract(self, label_ids: Sequence[str]) -> None:
@@ -137,6 +174,10 @@ class Desk:
             batch = LabelBatch(retracts=retracts, by=self.by, why=self.why or "Retracted.", at=now())
             self.lake.append(ledger.labels(self.state.id), batch)
 
+    def _unless_logged(self, label: Label) -> list[Label]:
+        is_logged = label.id in LabelHistory.of(self.lake, self.state.id).every
+        return [] if is_logged else [label.model_copy(update={"footage": self.state.footage})]
+
     def _of_label(self, target: str, value: str) -> Review:
         about = {"check": "label", "value": value, "threshold": ACCEPT, "population": "this label"}
         return self._review(of="label", target=target, disposition=Disposition(value), **about)
@@ -144,6 +185,7 @@ class Desk:
     def _review(self, **values: Any) -> Review:
         seen = [*(self.state.layout.cameras if self.state.layout else ()), "view", ANNOTATIONS]
         evidence = tuple(self.state.records[key] for key in seen if key in self.state.records)
+        values = {"footage": self.state.footage} | values
         return Review(**values, evidence=evidence, by=self.by.strip(), role=self.role.strip(), why=self.why, at=now())
 
     def _record(self, decided: Sequence[Review], labels: Sequence[Label] = ()) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from egodata_assets.capture import ledger
@@ -23,6 +24,11 @@ class LabelHistory:
     def every(self) -> dict[str, Label]:
         """By id, oldest first."""
         return {label.id: label for batch in self.batches for label in batch.labels}
+
+    @cached_property
+    def arrivals(self) -> dict[str, datetime]:
+        """When each label was first appended, by its id."""
+        return {label.id: batch.at for batch in reversed(self.batches) for label in batch.labels}
 
     @cached_property
     def gone(self) -> set[str]:

@@ -7,8 +7,9 @@ from functools import cached_property
 import polars as pl
 
 from egodata_assets.capture.annotations import assist, narration
-from egodata_assets.capture.annotations.agreement import Agreement
+from egodata_assets.capture.annotations.agreement import TEXT, Agreement
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of, migrated
+from egodata_assets.capture.annotations.reviews import LabelReviews, ids_of, in_force, is_same_person
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
@@ -26,7 +27,6 @@ from egodata_assets.core.records.timeline import View
 VERSION = 1
 VERSIONS = (VERSION, assist.VERSION, narration.VERSION)
 ANNOTATIONS = "annotations"
-ACCEPT, REJECT = "accept", "reject"
 _LEADS = ("accepted", "unreviewed", "needs_review", "proposed", "rejected")  # of two annotators' labels of one thing
 
 
@@ -38,7 +38,7 @@ class Camera(Record):
 class Annotations(Record):
     labels: tuple[Standing, ...] = ()
     disputes: tuple[Dispute, ...] = ()  # that nobody has settled
-    reviews: tuple[Review, ...] = ()
+    reviews: tuple[Review, ...] = ()  # in force
     cameras: dict[str, Camera] = {}  # by stream
 
 
@@ -105,23 +105,49 @@ class Annotating:
         return any(e.kind == "transcription" or e.method.name == narration.METHOD for e in self.history.lineage(label))
 
     @cached_property
+    def _reviewed(self) -> LabelReviews:
+        return LabelReviews(self.history, in_force(self.reviews))
+
+    @cached_property
     def _standings(self) -> dict[str, Standing]:
-        decided = {each.target: each.value for each in self.reviews if each.of == "label"}
-        standings = {}
-        for label in self._labels:
-            judged_as, why = self.history.before(label, MIGRATION).id, self._doubt(label)
-            status = ReviewStatus.UNREVIEWED
-            if decided.get(judged_as) == REJECT:
-                status, why = ReviewStatus.REJECTED, None
-            elif why:
-                status = ReviewStatus.NEEDS_REVIEW
-            elif decided.get(judged_as) == ACCEPT:
-                status = ReviewStatus.ACCEPTED
-            elif label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE):
-                status = ReviewStatus.PROPOSED
-            number = self.history.attempt_numbers.get(label.id, 0)
-            standings[label.id] = Standing(label=label, status=status, why=why, judged_as=judged_as, number=number)
-        return standings
+        statuses = {label.id: self._status(label) for label in self._labels}
+        standing = [label for label in self._labels if statuses[label.id][0] is not ReviewStatus.REJECTED]
+        for label_id, why in self._reviewed.clashes(standing).items():
+            statuses[label_id] = ReviewStatus.NEEDS_REVIEW, "; ".join(filter(None, [why, statuses[label_id][1]]))
+        return {
+            label.id: Standing(
+                label=label,
+                status=statuses[label.id][0],
+                why=statuses[label.id][1],
+                judged_as=self.history.before(label, MIGRATION).id,
+                number=self.history.attempt_numbers.get(label.id, 0),
+            )
+            for label in self._labels
+        }
+
+    def _status(self, label: Label) -> tuple[ReviewStatus, str | None]:
+        """Return its status, and why it needs a review if it does."""
+        acceptances, rejections = self._reviewed.acceptances(label), self._reviewed.rejections(label)
+        if rejections and acceptances:
+            sides = f"decision {ids_of(acceptances)} accepts it, and {ids_of(rejections)} rejects it"
+            return ReviewStatus.NEEDS_REVIEW, f"reviewers disagree: {sides}"
+        if any(self._reviewed.is_unchanged(label, rejection) for rejection in rejections):
+            return ReviewStatus.REJECTED, None
+        if rejections:
+            return ReviewStatus.NEEDS_REVIEW, f"it has changed since decision {ids_of(rejections)} rejected it"
+        if why := self._doubt(label):
+            return ReviewStatus.NEEDS_REVIEW, why
+        if acceptances:
+            return ReviewStatus.ACCEPTED, None
+        is_proposal = label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE)
+        return ReviewStatus.PROPOSED if is_proposal else ReviewStatus.UNREVIEWED, None
+
+    def _is_split(self, pair: Sequence[Standing]) -> bool:
+        """Whether one reviewer accepted the first of two labels, and only others the second."""
+        if any(each.status is not ReviewStatus.ACCEPTED for each in pair):
+            return False
+        first, second = (self._reviewed.acceptances(each.label) for each in pair)
+        return not any(is_same_person(one, other) for one in first for other in second)
 
     def _doubt(self, label: Label) -> str | None:
         doubts = [label.doubt]
@@ -137,6 +163,11 @@ class Annotating:
         take, standings = self.timeline.take, dict(self._standings)
         sizes = {name: c.stream.picture.upright_size for name, c in take.cameras.items() if c.stream.picture}
         agreement = Agreement(take.program.review, sizes).compare([each.label for each in standings.values()])
+        for dispute in agreement.disputes.values():
+            if dispute.measure == TEXT and self._is_split([standings[key] for key in dispute.labels]):
+                why = "reviewers accepted two labels that contradict each other. Reject one of the two"
+                doubt = {"status": ReviewStatus.NEEDS_REVIEW, "why": why}
+                standings |= {key: standings[key].model_copy(update=doubt) for key in dispute.labels}
         settled = {key for key, e in standings.items() if e.status in (ReviewStatus.ACCEPTED, ReviewStatus.REJECTED)}
         for pair in agreement.pairs:
             lead, other = sorted((standings[each.id] for each in pair), key=lambda each: _LEADS.index(each.status))
@@ -145,7 +176,7 @@ class Annotating:
         return Annotations(
             labels=tuple(sorted(standings.values(), key=lambda each: (each.label.start_ns, each.label.end_ns))),
             disputes=tuple(each for each in agreement.disputes.values() if not settled.intersection(each.labels)),
-            reviews=tuple(self.reviews),
+            reviews=tuple(self._reviewed.reviews),
             cameras={
                 camera.name: Camera(key=key, framing=self.rigging.framing(camera))
                 for key, camera in take.exported_cameras.items()
@@ -157,7 +188,8 @@ class Annotating:
     def records(self) -> dict[str, str]:
         result, records = self.result, {}
         if result.labels or result.reviews:
-            contents = digest_of(result.model_dump(mode="json", exclude={"reviews": {"__all__": {"at", "evidence"}}}))
+            circumstances = {"at", "evidence", "footage", "overrules"}
+            contents = digest_of(result.model_dump(mode="json", exclude={"reviews": {"__all__": circumstances}}))
             step = Step(ANNOTATIONS, VERSION, {"contents": contents})
             records[ANNOTATIONS] = self.lake.derive(self.capture, step, Annotations, lambda _: result).location
         if self.may_annotate and NARRATION in self.assisted and not isinstance(self._narration, str):

@@ -61,7 +61,9 @@ def annotators_agree(labelled: Labelled) -> Iterator[Finding]:
         yield Finding(not found, found or "No disagreement is open.", len(result.disputes), 0, population=population)
 
 
-@GATES.gate(Disposition.REJECT, "A later review in `egodata review` takes its place.")
+@GATES.gate(
+    Disposition.REJECT, "In `egodata review`, its reviewer can grade it again, and others can overrule that.", version=2
+)
 def semantic_review(labelled: Labelled) -> Iterator[Finding]:
     """A reviewer passed each episode on each of `review.checks`. What nobody reviewed is unverified."""
     episodes, policy = labelled.episodes, labelled.annotating.timeline.take.program.review

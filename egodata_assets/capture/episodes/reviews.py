@@ -1,13 +1,15 @@
 """What reviewers' decisions come to: for each episode, and for each check that held a capture."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from egodata_assets.capture.annotations.reviews import ids_of, in_force, is_same_person
+from egodata_assets.core.decisions import restrictions
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.labels import Label, ReviewStatus, Shape, Standing
-from egodata_assets.core.records.reviews import GRADES, EpisodeReview, Grade, Question, Review, Verdict
+from egodata_assets.core.records.reviews import QUESTIONS, EpisodeReview, Grade, Question, Review, Verdict
 from egodata_assets.core.records.state import Episode
 from egodata_assets.core.records.time import HALF_MS_NS, Interval
 
@@ -23,6 +25,12 @@ _MUST_BE_MENDED = (
     "calibration_read",
     "stated_clocks",
 )
+_SETTLED = {
+    Disposition.ACCEPT: " A reviewer let it pass.",
+    Disposition.REPEAT: " A reviewer asked for the take again.",
+    Disposition.REJECT: " A reviewer rejected it.",
+}
+_BEST_FIRST: tuple[Grade, ...] = ("good", "minor", "unsure", "bad")
 
 
 @dataclass(frozen=True)
@@ -32,13 +40,14 @@ class OnShow:
     recording: str
     clocks: str
     picture: str
+    footage: str | None = None
 
 
-def threshold_of(check: Question, policy: ReviewPolicy) -> Grade:
+def threshold_of(check: str, policy: ReviewPolicy) -> Grade:
     return "good" if check in policy.strict else "minor"
 
 
-def disposition_for(check: Question, grade: str, policy: ReviewPolicy) -> Disposition:
+def disposition_for(check: str, grade: str, policy: ReviewPolicy) -> Disposition:
     if grade == "unsure":
         return Disposition.QUARANTINE
     return Disposition.ACCEPT if grade in ("good", threshold_of(check, policy)) else Disposition.REJECT
@@ -50,10 +59,19 @@ def is_within(label: Label | Shape, bounds: Interval) -> bool:
     return label.start_ns < bounds.end_ns - HALF_MS_NS and label.end_ns > bounds.start_ns + HALF_MS_NS
 
 
+def objects(review: Review, policy: ReviewPolicy) -> bool:
+    """Whether a decision keeps something out of a release."""
+    disposition = disposition_for(review.check, review.value, policy) if review.of == "episode" else review.disposition
+    return disposition.holds
+
+
 def reviewed(
     episode: Episode, on_show: OnShow, labels: Sequence[Standing], reviews: Sequence[Review], policy: ReviewPolicy
 ) -> Episode:
-    """A review lapses when what it judged changes. One that failed then asks for another, and lets nothing through."""
+    """Give an episode its verdict.
+
+    A pass lapses when what it judged changes. An objection does not: it holds every episode that has its frames.
+    """
     own = [each for each in labels if is_within(each.label, episode.bounds)]
     frames = (on_show.recording, episode.bounds.start_ns // 10**6, episode.bounds.end_ns // 10**6)
     meant = {
@@ -62,43 +80,97 @@ def reviewed(
         "sync": on_show.clocks,
         **dict.fromkeys(("critical_action_visible", "occlusion", "state_change"), on_show.picture),
     }
-    seen = {check: digest_of(frames, meant.get(check))[:16] for check in policy.checks}
+    seen = {check: digest_of(frames, meant.get(check))[:16] for check in QUESTIONS}
+    current, earlier = bearing_on(episode, seen, on_show.footage, reviews, policy)
+    # A check that the program has dropped stays for as long as somebody objects under it.
+    objected = {review.check for review in (*current, *earlier) if objects(review, policy)}
+    checks = dict.fromkeys([*policy.checks, *(check for check in QUESTIONS if check in objected)])
     grades: dict[Question, Grade] = {}
     failed, doubts = [], []
-    for check in policy.checks:
-        about = [each for each in reviews if (each.of, each.check) == ("episode", check)]
-        near = [each for each in about if each.interval and each.interval.share_of_shorter(episode.bounds) > 0.5]
-        if current := [each for each in about if each.seen == seen[check]]:
-            grades[check] = next(grade for grade in GRADES if grade == current[-1].value)
-            disposition = disposition_for(check, grades[check], policy)
-            failed += [f"{check} is {grades[check]}"] * (disposition is Disposition.REJECT)
-            doubts += [f"a reviewer is unsure of {check}"] * (disposition is Disposition.QUARANTINE)
-        elif near and disposition_for(check, near[-1].value, policy).holds:
-            doubts.append(f"it has changed since {check} was found {near[-1].value}")
+    for check in checks:
+        if not (given := [review for review in current if review.check == check]):
+            continue
+        values = {review.value for review in given}
+        grades[check] = next(grade for grade in reversed(_BEST_FIRST) if grade in values)
+        dispositions = {disposition_for(check, value, policy) for value in values}
+        if Disposition.ACCEPT in dispositions and len(dispositions) > 1:
+            doubts.append(f"reviewers disagree on {check} ({', '.join(sorted(values))})")
+        elif Disposition.REJECT in dispositions:
+            failed.append(f"{check} is {grades[check]}")
+        elif Disposition.QUARANTINE in dispositions:
+            doubts.append(f"a reviewer is unsure of {check}")
+    doubts += [f"it has changed since {review.check} was found {review.value}" for review in earlier]
     doubts += [
         f"the label “{each.label.title}” ({each.why})" for each in own if each.status is ReviewStatus.NEEDS_REVIEW
     ]
-    verdict, reason = Verdict.APPROVED if len(grades) == len(seen) else Verdict.UNVERIFIED, None
+    verdict, reason = Verdict.APPROVED if len(grades) == len(checks) else Verdict.UNVERIFIED, None
     if failed:
         verdict, reason = Verdict.REJECTED, f"a reviewer rejected it: {', '.join(failed)}"
     elif doubts:
         verdict, reason = Verdict.NEEDS_REVIEW, f"it waits for `egodata review`: {doubts[0]}"
-    return episode.model_copy(
-        update={"review": EpisodeReview(verdict=verdict, reason=reason, grades=grades, seen=seen)}
-    )
+    review = EpisodeReview(verdict=verdict, reason=reason, grades=grades, seen={check: seen[check] for check in checks})
+    return episode.model_copy(update={"review": review})
 
 
-def failed_as_it_was(episode: Episode, reviews: Sequence[Review], policy: ReviewPolicy) -> list[str]:
+def bearing_on(
+    episode: Episode, seen: Mapping[Question, str], footage: str | None, reviews: Sequence[Review], policy: ReviewPolicy
+) -> tuple[list[Review], list[Review]]:
+    """Return the reviews in force of this very episode, and the objections to its frames as they were before."""
+
+    def is_current(review: Review) -> bool:
+        return (review.check, review.seen) in seen.items()
+
+    def is_of_other_footage(review: Review) -> bool:
+        """Its frames may then be anywhere in this recording."""
+        return None not in (footage, review.footage) and review.footage != footage
+
+    def disputed(review: Review) -> Interval | None:
+        """The part of the episode that a review may be about."""
+        if is_of_other_footage(review) or not review.interval:
+            return episode.bounds
+        start_ns = max(review.interval.start_ns, episode.bounds.start_ns)
+        end_ns = min(review.interval.end_ns, episode.bounds.end_ns)
+        return Interval(start_ns=start_ns, end_ns=end_ns) if end_ns - start_ns > 2 * HALF_MS_NS else None
+
+    near = in_force([review for review in reviews if review.of == "episode" and disputed(review)])
+    current = [review for review in near if is_current(review)]
+
+    def is_of_a_neighbour(review: Review) -> bool:
+        """Episodes may brush each other, and a reviewer may pass one and fail the other."""
+        brushes = review.interval and review.interval.share_of_shorter(episode.bounds) <= 0.5
+        has_graded = any(own.check == review.check and is_same_person(own, review) for own in current)
+        return bool(brushes and has_graded and review.target != episode.id and not is_of_other_footage(review))
+
+    def answers(later: Review, objection: Review) -> bool:
+        """Only whoever objected does that, by grading all of those frames again."""
+        if later.check != objection.check or not is_same_person(later, objection):
+            return False
+        if is_of_other_footage(later):
+            return later.footage == objection.footage and _covers(later.interval, objection.interval)
+        return is_current(later) or _covers(later.interval, disputed(objection))
+
+    earlier = restrictions(near, lambda r: objects(r, policy) and not (is_current(r) or is_of_a_neighbour(r)), answers)
+    return current, earlier
+
+
+def _covers(whole: Interval | None, part: Interval | None) -> bool:
+    if not whole or not part:
+        return False
+    return whole.start_ns - 2 * HALF_MS_NS <= part.start_ns and part.end_ns <= whole.end_ns + 2 * HALF_MS_NS
+
+
+def failed_as_it_was(
+    episode: Episode, footage: str | None, reviews: Sequence[Review], policy: ReviewPolicy
+) -> list[str]:
     """The checks that an earlier state of an episode has failed, whatever has been made of it since."""
-    latest = {
-        e.check: e.value for e in reviews if e.of == "episode" and (e.check, e.seen) in episode.review.seen.items()
-    }
-    return [c for c in episode.review.seen if c in latest and disposition_for(c, latest[c], policy).holds]
+    current, earlier = bearing_on(episode, episode.review.seen, footage, reviews, policy)
+    return list(dict.fromkeys(review.check for review in (*current, *earlier) if objects(review, policy)))
 
 
 def digest_of_held(check: Check, identity: str) -> str:
-    """A decision is about this finding on these bytes, and no other."""
-    return digest_of(identity, check.name, check.stream, check.observed, check.stretches, check.message)[:16]
+    """A decision is about this finding on these bytes, and no other. Settling it does not change its digest."""
+    message = check.message.removesuffix(_SETTLED[check.disposition] if check.decided_by == REVIEWER else "")
+    return digest_of(identity, check.name, check.stream, check.observed, check.stretches, message)[:16]
 
 
 def can_pass(check: Check) -> bool:
@@ -106,15 +178,21 @@ def can_pass(check: Check) -> bool:
 
 
 def settled(checks: Sequence[Check], identity: str, reviews: Sequence[Review]) -> list[Check]:
-    decided = {each.target: each for each in reviews if each.of == "quarantine"}
+    """Give each quarantine its reviewers' disposition. One on which they disagree stays a quarantine."""
+    decisions = in_force([review for review in reviews if review.of == "quarantine"])
 
     def settle(check: Check) -> Check:
-        review = decided.get(digest_of_held(check, identity)) if check.disposition is Disposition.QUARANTINE else None
-        if not review or review.disposition is Disposition.QUARANTINE:
+        digest = digest_of_held(check, identity) if check.disposition is Disposition.QUARANTINE else None
+        own = [review for review in decisions if review.target == digest and review.disposition in _SETTLED]
+        if not own:
             return check
-        what = {Disposition.ACCEPT: "let it pass", Disposition.REPEAT: "asked for the take again"}
-        message = f"{check.message} A reviewer {what.get(review.disposition, 'rejected it')}."
-        changes = {"disposition": review.disposition, "message": message, "advice": None, "decided_by": REVIEWER}
-        return check.model_copy(update=changes)
+        worst = max((review.disposition for review in own), key=lambda disposition: disposition.severity)
+        if worst.holds and not all(review.disposition.holds for review in own):
+            advice = f"Reviewers disagree on it, in decisions {ids_of(own)}. Overrule one in `egodata review`."
+            return check.model_copy(update={"advice": advice})
+        message = check.message + _SETTLED[worst]
+        return check.model_copy(
+            update={"disposition": worst, "message": message, "advice": None, "decided_by": REVIEWER}
+        )
 
-    return [settle(check) for check in checks] if decided else list(checks)
+    return [settle(check) for check in checks] if decisions else list(checks)

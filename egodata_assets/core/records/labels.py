@@ -71,6 +71,7 @@ _OUTCOMES = {
     Outcome.UNKNOWN: r"unknown",
 }
 MIGRATION, REVIEW = "migration", "review"  # the methods of the labels that egodata makes from others
+DRAWN = "review page"  # the method of a new episode that a reviewer marked
 
 
 def outcome_in(text: str) -> Outcome | None:

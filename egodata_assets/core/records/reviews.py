@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, get_args
 
-from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.time import Interval
 
@@ -42,6 +42,17 @@ class Review(Record):
     role: str
     why: str | None = None
     at: datetime
+    footage: str | None = None  # the recording whose times `interval` counts
+    overrules: str | None = None  # the id of the decision that this one sets aside. It then says nothing else
+
+    @property
+    def id(self) -> str:
+        return digest_of(self.of, self.target, self.check, self.value, self.at)[:8]
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        """What it is about. Decisions on one subject replace or contradict each other."""
+        return (self.of, self.check, self.seen) if self.of == "episode" else (self.of, self.target)
 
 
 class Verdict(StrEnum):
@@ -60,5 +71,5 @@ class Verdict(StrEnum):
 class EpisodeReview(Record):
     verdict: Verdict = Verdict.UNVERIFIED
     reason: str | None = None
-    grades: dict[Question, Grade] = {}  # of this very episode; a check that is absent is unverified
+    grades: dict[Question, Grade] = {}  # the worst in force, of this very episode; a check that is absent is unverified
     seen: dict[Question, str] = {}  # what a review of each check would be about

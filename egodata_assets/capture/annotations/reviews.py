@@ -1,0 +1,130 @@
+"""Which reviews are in force, and which of them bear on a label."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from egodata_assets.capture.annotations.history import LabelHistory
+from egodata_assets.core.decisions import Decision, restrictions
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.labels import ATTEMPT, DRAWN, MIGRATION, REVIEW, Label
+from egodata_assets.core.records.manifest import person_key
+from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.time import HALF_MS_NS, NS_PER_S
+
+ACCEPT, REJECT = "accept", "reject"
+_SAME_TIME_NS = NS_PER_S // 20  # a tool's frames, or a new encoding, may move a label by this much
+
+
+def is_same_person(one: Decision, other: Decision) -> bool:
+    return person_key(one.by) == person_key(other.by)
+
+
+def in_force(reviews: Sequence[Review]) -> list[Review]:
+    """Return each reviewer's last word on each thing, less the decisions that were overruled, oldest first."""
+
+    def ends(later: Review, earlier: Review) -> bool:
+        return later.overrules == earlier.id if later.overrules else is_same_person(later, earlier)
+
+    by_subject: dict[tuple[str, ...], list[Review]] = {}
+    for review in reviews:
+        by_subject.setdefault(review.subject, []).append(review)
+    kept = {id(review) for log in by_subject.values() for review in restrictions(log, lambda r: not r.overrules, ends)}
+    return [review for review in reviews if id(review) in kept]
+
+
+def ids_of(reviews: Iterable[Review]) -> str:
+    """Name decisions for a message. Messages reach releases, so they never name the reviewer."""
+    return ", ".join(review.id for review in reviews)
+
+
+@dataclass(frozen=True)
+class LabelReviews:
+    history: LabelHistory
+    reviews: Sequence[Review]  # in force
+
+    @cached_property
+    def _of_labels(self) -> list[Review]:
+        return [review for review in self.reviews if review.of == "label"]
+
+    @cached_property
+    def _acceptances(self) -> dict[str, list[Review]]:
+        by_label: dict[str, list[Review]] = {}
+        for review in self._of_labels:
+            if review.value == ACCEPT:
+                by_label.setdefault(review.target, []).append(review)
+        return by_label
+
+    @cached_property
+    def _rejections(self) -> list[Review]:
+        return [review for review in self._of_labels if review.value == REJECT]
+
+    def acceptances(self, label: Label) -> list[Review]:
+        return self._acceptances.get(self.history.before(label, MIGRATION).id, [])
+
+    def rejections(self, label: Label) -> list[Review]:
+        """Return the rejections of it, of what it supersedes, and of a like label that it has come back as."""
+        lineage = list(self.history.lineage(label))
+        ids = [label.id, *(each.supersedes for each in lineage if each.supersedes)]
+        found = [each for each in self._rejections if each.target in ids or self._is_back(lineage[-1], label, each)]
+        if not found:
+            return []
+
+        def lifts(later: Review, rejection: Review) -> bool:
+            since = ids[: ids.index(rejection.target)] if rejection.target in ids else ids
+            return later.value == ACCEPT and later.target in since and is_same_person(later, rejection)
+
+        return restrictions(self._of_labels, found.__contains__, lifts)
+
+    def is_unchanged(self, label: Label, rejection: Review) -> bool:
+        """Whether the label still says what the rejected one did."""
+        given, rejected = self.history.before(label, MIGRATION), self.history.every.get(rejection.target)
+        if given.id == rejection.target or not rejected:
+            return given.id == rejection.target
+        moved_ns = max(abs(given.start_ns - rejected.start_ns), abs(given.end_ns - rejected.end_ns))
+        return _meaning(given) == _meaning(rejected) and given.shapes == rejected.shapes and moved_ns <= _SAME_TIME_NS
+
+    def _is_back(self, first: Label, label: Label, rejection: Review) -> bool:
+        """A like label that was there already is another annotator's, which the reviewer may have preferred."""
+        if not (rejected := self.history.every.get(rejection.target)):
+            return False
+        arrived_at = self.history.arrivals.get(first.id)
+        is_later = arrived_at > rejection.at if arrived_at else rejected.origin is Origin.ESTIMATE
+        meanings = {
+            _meaning(each) for each in self.history.heirs.get(rejected.id, ()) if self._is_renamed(each, rejected)
+        }
+        return (
+            is_later and _meaning(label) in {_meaning(rejected), *meanings} and _share_in_common(label, rejected) > 0.5
+        )
+
+    def _is_renamed(self, heir: Label, label: Label) -> bool:
+        return self.history.before(heir, MIGRATION).id == label.id
+
+    def clashes(self, labels: Sequence[Label]) -> Mapping[str, str]:
+        """Say why, for each label that two reviewers made at once, without seeing each other's."""
+        corrections: dict[str, dict[str, str]] = {}  # by what was corrected: each label, and its first step from that
+        drawn = []
+        for label in labels:
+            for step in self.history.lineage(label):
+                if step.method.name == REVIEW and step.supersedes:
+                    corrections.setdefault(step.supersedes, {})[label.id] = step.id
+                if step.method.name == DRAWN and label.kind == ATTEMPT and label not in drawn:
+                    drawn.append(label)
+        forked = (label_id for steps in corrections.values() if len(set(steps.values())) > 1 for label_id in steps)
+        found = dict.fromkeys(forked, "two reviewers corrected one label differently. Reject one of the two")
+        for one, other in combinations(drawn, 2):
+            if min(one.end_ns, other.end_ns) - max(one.start_ns, other.start_ns) > 2 * HALF_MS_NS:
+                found |= dict.fromkeys((one.id, other.id), "two new episodes share frames. Move or reject one")
+        return found
+
+
+def _meaning(label: Label) -> tuple[object, ...]:
+    return label.layer, label.kind, " ".join(label.text.casefold().split()), label.outcome, label.hand, label.objects
+
+
+def _share_in_common(one: Label, other: Label) -> float:
+    """Of the time that either covers. A moment counts as a second."""
+    ends_ns = [each.end_ns if each.end_ns > each.start_ns else each.start_ns + NS_PER_S for each in (one, other)]
+    starts_ns = [one.start_ns, other.start_ns]
+    return (min(ends_ns) - max(starts_ns)) / (max(ends_ns) - min(starts_ns))
