@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 from egodata_assets.capture import catalog, clips, drawing, ledger, rights, upkeep
 from egodata_assets.capture.episodes.cutting import steps_outside
 from egodata_assets.capture.privacy import detection, stage
+from egodata_assets.capture.privacy.viewing import sound_to_play, video_to_show
 from egodata_assets.capture.upkeep import Backlog
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Derived, Lake
@@ -55,7 +56,7 @@ def open_to_labels(
 
 
 def cleared_for_viewing(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
-    """The guard on what the team's own reviewers see, which includes what privacy cut."""
+    """The guard on what the team's own reviewers see."""
     state = _redacted(lake, capture, backlog)
     if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
         raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
@@ -73,16 +74,18 @@ def _refuse_without(
 
 
 def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: str | None = None) -> list[Path]:
-    """For a privacy reviewer: each camera's whole clip, a sheet of its frames, and all that was found."""
+    """For a privacy reviewer: each camera's clip and a sheet of its frames, the exported sound, and the findings."""
     state = cleared_for_viewing(lake, capture, upkeep.backlog(lake, programs))
     state = drawing.verdict(lake, programs, capture, program).state if program else state
     into.mkdir(parents=True, exist_ok=True)
     grid, written = lake.pinned(state.records["view"], View).result.grid, []
     for key, clip in _clips(lake, state):
         video, sheet = (into / f"{capture}.{key.rpartition('.')[2]}.{suffix}" for suffix in ("mp4", "jpg"))
-        shutil.copyfile(lake.payload(clip, clips.VIDEO), video)
+        shutil.copyfile(video_to_show(lake, state, key), video)
         _sheet(video, clip.result, grid, range(grid.steps), _SHEET_COLUMNS * _SHEET_ROWS).save(sheet, quality=90)
         written += [video, sheet]
+    if sound := sound_to_play(lake, state):
+        written.append(shutil.copyfile(sound, into / f"{capture}.wav"))
     findings = into / f"{capture}.findings.json"
     findings.write_text(json.dumps(list(_findings(lake, state)), indent=1) + "\n")
     return [*written, findings]

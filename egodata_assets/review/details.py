@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic_core import to_jsonable_python
 
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.annotations.shapes import in_export
 from egodata_assets.capture.annotations.stage import Annotations, annotations_of
 from egodata_assets.capture.episodes.reviews import can_pass, is_within, threshold_of
 from egodata_assets.capture.pipeline import CaptureRun
+from egodata_assets.capture.privacy.stage import SOUND
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.media import motion
@@ -19,13 +21,17 @@ from egodata_assets.core.records.labels import IN_SPACE, Standing, Visibility
 from egodata_assets.core.records.reviews import QUESTIONS
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval, to_s
+from egodata_assets.review.decided import Decided
 from egodata_assets.review.decisions import quarantines
 from egodata_assets.review.listing import label_row
 
 _MOST_LANES, _MOST_LINES, _MOST_POINTS = 6, 8, 1200
 
 
-def details_of(run: CaptureRun, state: CaptureState, episode_id: str | None, *, may_see: bool) -> dict[str, Any]:
+def details_of(
+    run: CaptureRun, state: CaptureState, episode_id: str | None, reader: str, *, may_see: bool
+) -> dict[str, Any]:
+    decided = Decided(run.lake, state, run.program.review, reader)
     episode = next((each for each in state.episodes if each.id == episode_id), None)
     annotations = annotations_of(run.lake, state) if may_see else Annotations()
     guidelines = guidelines_of(run.lake, run.program.name)
@@ -48,6 +54,11 @@ def details_of(run: CaptureRun, state: CaptureState, episode_id: str | None, *, 
                 for check in episode.review.seen
             ],
         },
+        "decisions": [
+            *(decided.on_episode(episode) if episode else ()),
+            *decided.on_quarantines(),
+            *decided.on_privacy(),
+        ],
         "timeline": None,
         "labels": [],
     }
@@ -67,15 +78,26 @@ def details_of(run: CaptureRun, state: CaptureState, episode_id: str | None, *, 
             "window": [steps.start, steps.stop],
             "first": first,
             "cameras": [
-                {"key": key, "width": width, "height": height}
+                {"key": key, "width": width, "height": height, "framing": _framing(run, key)}
                 for key, (width, height) in (state.layout.cameras.items() if state.layout else ())
             ],
+            "has_sound": SOUND in state.records,
             "episodes": [_span(f"{e.id.rpartition('.')[2]} {e.outcome}", e.bounds) for e in state.episodes],
             "faults": [_span(name, stretch) for name, stretch in marks],
             "signals": [lane for lane, _ in zip(_lanes(run, steps, window), range(_MOST_LANES), strict=False)],
         },
-        "labels": [_label(each, annotations) for each in annotations.labels if is_within(each.label, window)],
+        "labels": [
+            _label(each, annotations) | {"decisions": decided.on_label(each.label)}
+            for each in annotations.labels
+            if is_within(each.label, window)
+        ],
     }
+
+
+def _framing(run: CaptureRun, camera: str) -> object:
+    """The page sends it back with a box, which then lands where it was drawn even if the export has changed."""
+    signal = run.take.exported_cameras.get(camera)
+    return to_jsonable_python(run.rigging.framing(signal)) if signal else None
 
 
 def _span(text: str, interval: Interval) -> dict[str, Any]:

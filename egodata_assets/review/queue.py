@@ -14,6 +14,8 @@ from egodata_assets.core.records.reviews import Verdict
 
 type Kind = Literal["quarantine", "privacy", "labels", "episode"]
 
+PICKED = "picked by a reviewer, outside the sample"
+
 
 @dataclass(frozen=True)
 class Item:
@@ -32,7 +34,8 @@ def policy_of(programs: Programs, name: str) -> ReviewPolicy:
 def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -> list[Item]:
     """For one capture, it is all that there is to see, whether it waits or not."""
     rows = table.filter(pl.col("id") == capture) if capture else table
-    held = rows.filter(pl.col("disposition") == Disposition.QUARANTINE)
+    settled = [Disposition.REPEAT, Disposition.REJECT] if capture else []  # perhaps by a reviewer, who can be overruled
+    held = rows.filter(pl.col("disposition").is_in([Disposition.QUARANTINE, *settled]))
     items = [Item("quarantine", each, None, reason) for each, reason in held.select("id", "reason").iter_rows()]
     unresolved = dict(catalog.privacy_queue(rows).select("id", "reason").iter_rows())
     for each, status, reason in rows.select("id", "privacy", "privacy_reason").iter_rows():
@@ -48,6 +51,6 @@ def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -
         for each, episodes in rows.filter(pl.col("program") == program).select("id", "episode_rows").iter_rows():
             for name, verdict in ((episode["id"], episode["review"]) for episode in episodes):
                 if capture or verdict == Verdict.NEEDS_REVIEW or (name in sampled and verdict == Verdict.UNVERIFIED):
-                    population = sampled.get(name, "picked by a reviewer, outside the sample")
+                    population = sampled.get(name, PICKED)
                     items.append(Item("episode", each, name, f"It is {verdict}.", population))
     return items

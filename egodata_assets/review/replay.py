@@ -1,6 +1,7 @@
 """An episode as a Rerun recording: its video, signals and labels, with the hand and the robot that follows it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from egodata_assets.capture.annotations.stage import annotations_of
 from egodata_assets.capture.embodiment.stage import FLAGS, RETARGETING, steps_of
 from egodata_assets.capture.episodes.reviews import is_within
+from egodata_assets.capture.privacy.viewing import video_to_show
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
@@ -24,7 +26,7 @@ _MOST_PLOTS = 8
 
 
 def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Episode | None, path: Path) -> None:
-    """With no episode, of the whole take. A masked value is left out, so that a gap shows as one."""
+    """With no episode, of the whole take, black where privacy cuts. Masked values are left out, as gaps."""
     import rerun as rr
 
     view = lake.pinned(state.records["view"], View)
@@ -42,7 +44,9 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
 
         for key in held.cameras:
             shard = VideoShards({0: (video := scratch / f"{key}.mp4")}.__getitem__, 0)
-            shard.add(Footage.of(lake, lake.pinned(state.records[key], Clip), steps), scratch)
+            clip = lake.pinned(state.records[key], Clip)
+            footage = Footage.of(lake, clip, steps)
+            shard.add(footage if episode else replace(footage, video=video_to_show(lake, state, key)), scratch)
             shard.close()
             recording.log(["cameras", key], asset := rr.AssetVideo(path=video), static=True)
             send(["cameras", key], rr.VideoFrameReference.columns_nanos(asset.read_frame_timestamps_nanos()))

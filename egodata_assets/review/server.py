@@ -65,15 +65,17 @@ def application(session: Session, explain: Callable[[BaseException], str]) -> St
         asked = request.query_params
         return FileResponse(session.video(asked.get("capture", ""), asked.get("camera", "")), media_type="video/mp4")
 
+    def sound(request: Request) -> Response:
+        return FileResponse(session.sound(request.query_params.get("capture", "")), media_type="audio/wav")
+
     async def decide(request: Request) -> Response:
         try:
             decision = Decision.model_validate_json(await request.body())
         except ValidationError as error:
             raise UsageError(f"That is not a decision: {error.errors()[0]['msg']}.") from None
-        await run_in_threadpool(session.decide, decision)
-        return JSONResponse({})
+        return JSONResponse(await run_in_threadpool(session.decide, decision))
 
-    routes = [Route("/queue", queue), Route("/item", item), Route("/video", video)]
+    routes = [Route("/queue", queue), Route("/item", item), Route("/video", video), Route("/sound", sound)]
     return Starlette(
         routes=[
             *routes,

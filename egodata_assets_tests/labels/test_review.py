@@ -26,6 +26,7 @@ from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.decisions import quarantines
 from egodata_assets.review.queue import queue
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.labels.pages import play_to_the_end, press, until
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
 HOSTILE = ['<img src=x onerror="document.title=1"><b>bold</b>', '=HYPERLINK("a","b")']
@@ -70,17 +71,6 @@ def review_server(folder):
     assert (server.returncode, "Traceback" in (folder / "review.log").read_text()) == (0, False)
 
 
-def press(page, *keys):
-    for key in keys:
-        page.wait_for_selector("body[aria-busy=false]")
-        page.keyboard.press(key)
-    page.wait_for_selector("body[aria-busy=false]")
-
-
-def until(page, condition):
-    wait_for(lambda: page.evaluate(condition), 60, condition)
-
-
 def shown_stamp(page):
     until(
         page,
@@ -114,7 +104,8 @@ def test_a_review_by_keyboard_changes_the_next_release_and_labels_stay_text(egod
     assert "critical_action_visible is bad" in release.result.plan.excluded[0].reason
     assert set(pl.read_parquet(platform.folder(release) / "labels/train/reviews.parquet")["check"]) == set(QUESTIONS)
     last = platform.lake.history(ledger.reviews("k1"), Review)[-1]
-    assert last.model_dump(exclude={"of", "target", "population", "evidence", "seen", "interval", "at"}) == {
+    circumstances = {"of", "target", "population", "evidence", "seen", "interval", "at", "footage", "overrules"}
+    assert last.model_dump(exclude=circumstances) == {
         "check": "critical_action_visible", "value": "bad", "threshold": "minor", "rule_version": 1,
         "by": "Rae", "role": "lead", "why": "The grasp is off screen", "disposition": "reject",
     }  # fmt: skip
@@ -166,9 +157,9 @@ def test_the_page_settles_quarantines_privacy_and_labels_and_answers_no_other_or
         page.mouse.move(frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2), page.mouse.up()
         press(page, "[", "Shift+ArrowRight", "]", "n", "a", "Enter", "h", "y")
         assert "Play the clip first" in page.inner_text("#message")
-        press(page, "Space")
-        until(page, "document.querySelector('video').currentTime > 1.5")
-        press(page, "Space", "y")
+        press(page, "Shift+ArrowLeft")
+        play_to_the_end(page)
+        press(page, "y")
         assert (page.inner_text("#title"), page.locator("video").count()) == ("k2", 0)
         press(page, "n", "a", "Enter", "w", "e")
         page.keyboard.type("carry")

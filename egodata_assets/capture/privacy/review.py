@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from egodata_assets.capture import ledger
+from egodata_assets.capture.episodes.cutting import steps_outside
+from egodata_assets.capture.privacy.review_gates import extent_of, is_of, steps_within
+from egodata_assets.capture.signals.pictures import Flags, runs_of
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
+from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.privacy import Area, PrivacyDecision
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval, to_s
@@ -15,7 +21,7 @@ from egodata_assets.core.records.timeline import View
 
 class Reviewer:
     def __init__(self, lake: Lake, capture: str, by: str, why: str, state: CaptureState | None = None) -> None:
-        """`state` is another program's verdict on it, if the clips that were watched are that program's."""
+        """`state` is that of the clips that were watched, if it is an earlier one or another program's."""
         if not by.strip() or not why.strip():
             raise UsageError("A privacy decision records who made it and why. Give both.")
         state = state or ledger.current_state(lake, capture)[1]
@@ -38,17 +44,37 @@ class Reviewer:
         self._record(action=action, interval=interval, stream=stream, area=area, kind=kind)
 
     def judge(self, passed: bool, watched: Sequence[Interval]) -> None:
-        """With no intervals, all of it was watched."""
-        grid = self.view.grid
-        spans = [
-            range(*(min(max(grid.first_step_from(t), 0), grid.steps) for t in (w.start_ns, w.end_ns))) for w in watched
-        ]
-        seen = len({step for span in spans for step in span}) if watched else grid.steps
-        if not seen:
+        """Pass or fail these times, or with none the whole take. A person's passes of the same clips add up."""
+        grid, privacy = self.view.grid, self.state.privacy
+        is_judged = steps_within(watched, grid)
+        if not is_judged.any():
             raise UsageError(f"No frame of {self.state.id} is within the times that were watched. Correct them.")
-        where = ", ".join(f"{to_s(each.start_ns):g} to {to_s(each.end_ns):g} s" for each in watched)
-        population = f"{seen:,} of {counted(grid.steps, 'frame')}" + (f" ({where})" if where else "")
-        self._record(action="pass" if passed else "fail", clips=self.state.privacy.clips, population=population)
+        is_cut = np.zeros(grid.steps, bool)
+        if passed:
+            is_cut = ~steps_outside(privacy.cuts, np.arange(grid.steps), grid)
+            is_judged = (is_judged | self._passed_before()) & ~is_cut
+        population, extent = f"{int(is_judged.sum()):,} of {counted(grid.steps, 'frame')}", list[Interval]()
+        if not (is_judged | is_cut).all():
+            extent = self._intervals(is_judged | is_cut)
+            spans = (f"{to_s(each.start_ns):g} to {to_s(each.end_ns):g} s" for each in self._intervals(is_judged))
+            population += f" ({', '.join(spans)})"
+        elif is_cut.any():
+            population += ", and the rest are cut"
+        self._record(action="pass" if passed else "fail", clips=privacy.clips, population=population, watched=extent)
+
+    def _passed_before(self) -> Flags:
+        """Since the last fail, which calls for a new look."""
+        is_passed = np.zeros(self.view.grid.steps, bool)
+        for decision in self._lake.history(ledger.privacy_decisions(self.state.id), PrivacyDecision):
+            if decision.action == "fail":
+                is_passed[:] = False
+            elif is_of(decision, self.state.privacy.clips) and person_key(decision.by) == person_key(self._by):
+                is_passed |= steps_within(extent_of(decision), self.view.grid)
+        return is_passed
+
+    def _intervals(self, steps: Flags) -> list[Interval]:
+        time_ns = self.view.grid.time_ns
+        return [Interval(start_ns=time_ns(first), end_ns=time_ns(end)) for first, end in runs_of(steps).tolist()]
 
     def waive(self, kind: str) -> None:
         open_kinds = [*self.state.privacy.unverified, *self.state.privacy.waived]

@@ -3,9 +3,14 @@
 import { Player } from "./player.js";
 
 const GRADES = ["good", "minor", "bad", "unsure"];
+const MOST_TOLD = 4;
 const $ = (id) => document.getElementById(id);
 const player = new Player($("cameras"), $("timeline"), $("position"));
 let items = [], item = null, details = null, rows = [], row = 0, grades = {}, busy = false;
+// A note that has not been saved stays with the item on which it was typed.
+const notes = new Map();
+let noted = null;
+player.onerror = () => say("The clip cannot be played: it may have changed. Open the item again.", "error");
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -23,7 +28,7 @@ async function ask(path, query, body) {
     throw new Error("The server does not answer. Start `egodata review` again.");
   });
   const values = await answer.json();
-  if (!answer.ok) throw Object.assign(new Error(values.error), { isStale: answer.status === 409 });
+  if (!answer.ok) throw new Error(values.error);
   return values;
 }
 
@@ -58,6 +63,9 @@ async function loadQueue(advances) {
 
 async function open(next) {
   const stays = isSame(item, next);
+  notes.set(noted, $("note").value);
+  noted = next && JSON.stringify([next.kind, next.capture, next.episode]);
+  $("note").value = notes.get(noted) ?? "";
   [item, details, grades, rows, row] = [next ?? null, null, stays ? grades : {}, [], stays ? row : 0];
   $("queue").replaceChildren(...items.map((each) => {
     const entry = element("li", "", element("span", "tag", each.kind), nameOf(each));
@@ -81,35 +89,52 @@ async function open(next) {
 function decide(decision, done, advances) {
   return working(async () => {
     say("Saving…", "quiet");
-    try {
-      await ask("decide", {}, { capture: item.capture, state: details.state, note: $("note").value, ...decision });
-    } catch (error) {
-      if (error.isStale) await loadQueue();
-      throw error;
-    }
+    const about = { capture: item.capture, state: details.state, note: $("note").value };
+    const { others, conflicts } = await ask("decide", {}, { ...about, ...decision });
     $("note").value = "";
     if (advances) grades = {};
-    await loadQueue(advances);
-    say(done);
+    await loadQueue(advances && !conflicts);
+    const held = conflicts ? ["You disagree, so it is held until one of the decisions is overruled."] : [];
+    say([done, ...others.slice(-MOST_TOLD), ...held].join(" "), conflicts ? "warning" : "good");
   });
 }
 
+const said = ({ by, is_own, what, why }) => `${is_own ? "You" : by} ${what}${why ? ` (“${why}”)` : ""}.`;
+
+// A row for each decision that holds the item, and for each that contradicts one of those.
+function decisionRows(decisions) {
+  const isDisputed = (decision) => decisions.some((other) => other.objects && other.is_current && other.check === decision.check);
+  return decisions.filter((decision) => decision.objects || isDisputed(decision)).map((decision) => {
+    const overrule = () => decide({ of: decision.of, action: "overrule", overrules: [decision.id] }, `Set aside: ${said(decision)}`);
+    return {
+      title: said(decision),
+      tag: decision.objects ? "holds" : "passes",
+      lines: [`Decision ${decision.id}, ${decision.at.slice(0, 16).replace("T", " ")} UTC`],
+      keys: [["o", `${decision.is_own ? "take it back" : "overrule it"}, with a note`, overrule]],
+    };
+  });
+}
+
+const decisionsOf = (kind) => details.decisions.filter((decision) => decision.of === kind);
+
 function checkRows() {
-  const { checks, review } = details.episode;
+  const { checks } = details.episode, given = decisionsOf("episode").filter((decision) => decision.is_current);
+  const own = Object.fromEntries(given.filter(({ is_own }) => is_own).map(({ check, value }) => [check, value]));
   const grade = (name, value) => {
     grades[name] = value;
     row = Math.min(row + 1, checks.length - 1);
     showRows();
   };
   const passTheRest = () => {
-    for (const { name } of checks) grades[name] ??= review.grades[name] ?? "good";
+    for (const { name } of checks) grades[name] ??= own[name] ?? "good";
     showRows();
   };
   const save = () => decide({ of: "episode", action: "grade", target: item.episode, grades }, `Saved ${nameOf(item)}.`, true);
   return checks.map(({ name, question, threshold }) => ({
     title: name.replaceAll("_", " "),
-    tag: grades[name] ?? review.grades[name] ?? "unverified",
+    tag: grades[name] ?? own[name] ?? "unverified",
     lines: [question + (threshold === "good" ? " A minor flaw fails it." : "")],
+    warnings: given.filter(({ check, is_own }) => check === name && !is_own).map(({ by, value }) => `${by}: ${value}`),
     keys: [
       ...GRADES.map((value, n) => [`${n + 1}`, value, () => grade(name, value)]),
       ["a", "the rest are good", passTheRest],
@@ -120,25 +145,27 @@ function checkRows() {
 
 function labelRows() {
   const waits = (label) => ["needs_review", "proposed"].includes(label.status) || label.disputes.length > 0;
-  return details.labels.toSorted((a, b) => waits(b) - waits(a)).map((label) => {
+  return details.labels.toSorted((a, b) => waits(b) - waits(a)).flatMap((label) => {
     const on = { of: "label", target: label.id };
-    const accept = (more) => decide({ ...on, action: "accept", ...player.marks, ...more }, `Accepted “${more?.text ?? label.title}”.`);
+    const accept = (more) => decide({ ...on, action: "accept", ...more }, `Accepted “${more?.text ?? label.title}”.`);
     const outcomes = [["s", "success"], ["f", "failure"], ["i", "interrupted"]].filter(() => label.kind === "attempt");
     const facts = [`${label.start_s.toFixed(2)} to ${label.end_s.toFixed(2)} s`, label.kind, label.text && label.outcome, label.origin, label.annotator];
-    return {
+    const marks = Object.entries(player.marks).map(([which, at]) => `${which.slice(0, -2)} at ${at.toFixed(2)} s`);
+    const decisions = label.decisions.filter((decision) => decision.is_current);
+    return [{
       title: label.title,
       tag: label.status,
       label,
       start_s: label.start_s,
       lines: [facts.filter((fact) => fact).join(" · ")],
-      warnings: [label.why, ...label.disputes],
+      warnings: [label.why, ...label.disputes, ...label.decisions.filter(({ is_own, objects }) => !is_own && !objects).map(said)],
       keys: [
-        ["y", "accept, with any marks", () => accept()],
+        ["y", marks.length ? `accept, with its ${marks.join(" and ")}` : "accept", () => accept(player.marks)],
         ["e", "reword", () => reword(label, accept)],
         ...outcomes.map(([key, outcome]) => [key, outcome, () => accept({ outcome })]),
         ["x", "reject", () => decide({ ...on, action: "reject" }, `Rejected “${label.title}”.`)],
       ],
-    };
+    }, ...decisionRows(decisions)];
   });
 }
 
@@ -162,13 +189,15 @@ function quarantineRows() {
   return details.held.map(({ digest, name, finding, can_pass, start_s }) => {
     const settle = (action) => () => decide({ of: "quarantine", action, target: digest }, `Settled ${name}.`);
     const keys = [["y", "let it pass", settle("accept")], ["r", "record again", settle("repeat")], ["x", "reject", settle("reject")]];
-    return { title: name, tag: "quarantine", start_s, lines: [finding], keys: keys.slice(can_pass ? 0 : 1) };
+    const warnings = decisionsOf("quarantine").filter(({ target, is_own }) => target === digest && !is_own).map(said);
+    return { title: name, tag: "quarantine", start_s, lines: [finding], warnings, keys: keys.slice(can_pass ? 0 : 1) };
   });
 }
 
 function privacyRows() {
   const on = (action, more) => () => decide({ of: "privacy", action, ...more?.() }, `Saved: ${action}.`);
-  const [watched, marked] = [() => ({ watched: player.watched() }), () => ({ ...player.marks, ...player.box })];
+  const watched = () => ({ watched: player.spansOf(player.played), heard: player.spansOf(player.heard) });
+  const marked = () => ({ ...player.marks, ...player.box });
   const waivers = details.privacy.unverified.map((kind) => ({
     title: `Nothing looked for ${kind}`,
     lines: ["A waiver lets people see it, and lets it be released, unredacted."],
@@ -178,24 +207,32 @@ function privacyRows() {
   return [{
     title: "Redaction",
     tag: details.privacy.status,
-    lines: [...details.privacy.findings, "Drag a box on the picture. With no marks, it holds for the whole take."],
+    lines: [...details.privacy.findings, "Drag a box on the picture. With no marks, a box or a fail is about the whole take."],
     keys: [
       ["y", "pass what was played", on("pass", watched)],
-      ["x", "fail", on("fail", watched)],
+      ["x", "fail", on("fail", () => player.marks)],
       ["h", "hide the box", on("hide", marked)],
       ["d", "dismiss findings in it", on("dismiss", marked)],
       ["m", "mute", on("mute", marked)],
       ["u", "not speech", on("unmute", marked)],
       ["c", "cut", on("cut", marked)],
     ],
-  }];
+  }, ...decisionsOf("privacy").map((decision) => ({
+    title: said(decision),
+    tag: decision.objects && "holds",
+    start_s: decision.start_s,
+    lines: [],
+    keys: [],
+  }))];
 }
 
 function rowsOfTheItem() {
   if (!details) return [];
-  if (item.kind === "quarantine") return [...quarantineRows(), ...cutRow()];
+  const settled = decisionRows(decisionsOf("quarantine"));
+  if (item.kind === "quarantine") return [...quarantineRows(), ...settled, ...cutRow()];
   if (item.kind === "privacy" || details.refusal) return details.timeline && details.refusal ? [] : privacyRows();
-  return item.kind === "labels" ? [...labelRows(), ...cutRow()] : [...(details.episode ? checkRows() : []), ...labelRows()];
+  if (item.kind === "labels") return [...labelRows(), ...cutRow(), ...settled];
+  return [...(details.episode ? checkRows() : []), ...decisionRows(decisionsOf("episode")), ...labelRows()];
 }
 
 function showRows() {
@@ -236,8 +273,8 @@ addEventListener("keydown", (event) => {
   const everywhere = {
     j: move(1), k: move(-1), ArrowDown: () => select(row + 1), ArrowUp: () => select(row - 1),
     " ": () => player.toggle(), ArrowRight: step(1), ArrowLeft: step(-1),
-    "[": () => player.mark("start_s"), "]": () => player.mark("end_s"),
-    Escape: () => (player.unmark(), player.draw()), n: () => $("note").focus(),
+    "[": () => (player.mark("start_s"), showRows()), "]": () => (player.mark("end_s"), showRows()),
+    Escape: () => (player.unmark(), showRows()), n: () => $("note").focus(),
   };
   // A key that is held down must not decide one item after another.
   const act = everywhere[event.key] ?? (event.repeat ? null : rows[row]?.keys.find(([key]) => key === event.key)?.[2]);

@@ -7,11 +7,13 @@ const GUTTER = 190, BAR = 20, LINE = 16, RULER = 20, MOST_ROWS_OF_A_LAYER = 4;
 
 export class Player {
   constructor(cameras, canvas, position) {
-    Object.assign(this, { cameras, canvas, position, videos: [], timeline: null, timer: null, marks: {}, box: null });
+    Object.assign(this, { cameras, canvas, position, videos: [], sound: null, timeline: null, timer: null, marks: {}, box: null });
     const scrub = (event) => event.buttons && this.timeline && this.seek(Math.floor(this.stepAt(event.offsetX)));
     canvas.onpointerdown = canvas.onpointermove = scrub;
     canvas.addEventListener("wheel", (event) => this.zoom(event), { passive: false });
     addEventListener("resize", () => this.draw());
+    // What plays in a hidden tab has not been watched.
+    document.addEventListener("visibilitychange", () => document.hidden && this.timer !== null && this.seek(this.step));
   }
 
   // With `stays`, it is the same item after a decision, so the playhead does not move.
@@ -20,9 +22,11 @@ export class Player {
     this.unmark();
     const { timeline, labels, state } = details;
     const keeps = stays && this.timeline && timeline;
-    Object.assign(this, { timeline, labels, selected: null, played: new Set() });
+    Object.assign(this, { timeline, labels, selected: null, played: new Set(), heard: new Set() });
     this.videos = (timeline?.cameras ?? []).map((camera) => this.addCamera(capture, camera, state));
-    this.cameras.replaceChildren(...this.videos.map((each) => each.frame));
+    this.sound = timeline?.has_sound ? new Audio(`sound?${new URLSearchParams({ capture, state })}`) : null;
+    this.cameras.replaceChildren(...this.videos.map((each) => each.frame), this.sound ?? "");
+    for (const each of this.media) each.onerror = () => this.media.includes(each) && this.onerror?.();
     this.canvas.hidden = !timeline;
     this.position.textContent = "";
     if (!timeline) return;
@@ -48,11 +52,15 @@ export class Player {
       if (!event.buttons || !from) return;
       const to = pixel(event);
       const corners = [Math.min, Math.max].flatMap((pick) => [pick(from[0], to[0]), pick(from[1], to[1])]);
-      this.box = { camera: camera.key, box: corners };
+      this.box = { camera: camera.key, framing: camera.framing, box: corners };
       this.draw();
     };
     frame.append(video, overlay);
     return { camera, frame, video, overlay };
+  }
+
+  get media() {
+    return [...this.videos.map(({ video }) => video), ...(this.sound ? [this.sound] : [])];
   }
 
   seconds = (step) => this.timeline.start_s + step / this.timeline.rate_hz;
@@ -66,6 +74,7 @@ export class Player {
     this.step = Math.min(Math.max(step, this.timeline.window[0]), this.timeline.window[1] - 1);
     // The middle of a frame, so that no rounding shows its neighbour.
     for (const { video } of this.videos) video.currentTime = (this.step + 0.5) / this.timeline.rate_hz;
+    if (this.sound) this.sound.currentTime = this.step / this.timeline.rate_hz;
     this.draw();
   }
 
@@ -75,11 +84,18 @@ export class Player {
     if (this.step >= this.timeline.window[1] - 1) this.seek(this.timeline.first);
     const { rate_hz, window } = this.timeline;
     const began = performance.now() / 1000 - this.step / rate_hz;
-    for (const { video } of this.videos) video.play().catch(() => {});
+    for (const each of this.media) each.play().catch(() => {});
     const tick = () => {
-      const now = Math.floor((this.videos[0]?.video.currentTime ?? performance.now() / 1000 - began) * rate_hz);
-      for (let step = this.step; now > this.step && step <= Math.min(now, window[1] - 1); step++) this.played.add(step);
-      if (now >= window[1] - 1) return this.seek(now);
+      // The slowest sets the pace, so that a frame counts only once every camera and the sound have played it.
+      const times_s = this.media.map((each) => (each.ended ? Infinity : each.currentTime));
+      const time_s = times_s.length ? Math.min(...times_s) : performance.now() / 1000 - began;
+      const now = Math.min(Math.max(Math.floor(time_s * rate_hz), this.step), window[1]);
+      const isAudible = this.sound && !this.sound.muted && this.sound.volume > 0;
+      for (let step = this.step; step < now; step++) {
+        this.played.add(step);
+        if (isAudible) this.heard.add(step);
+      }
+      if (now >= window[1]) return this.seek(now);
       this.step = now;
       this.draw();
       this.timer = requestAnimationFrame(tick);
@@ -90,12 +106,12 @@ export class Player {
   pause() {
     cancelAnimationFrame(this.timer);
     this.timer = null;
-    for (const { video } of this.videos) video.pause();
+    for (const each of this.media) each.pause();
   }
 
-  watched() {
+  spansOf(steps) {
     const spans = [];
-    for (const step of [...this.played].sort((a, b) => a - b)) {
+    for (const step of [...steps].sort((a, b) => a - b)) {
       if (spans.at(-1)?.[1] === step) spans.at(-1)[1]++;
       else spans.push([step, step + 1]);
     }
@@ -125,7 +141,9 @@ export class Player {
   draw() {
     if (!this.timeline) return;
     const marks = Object.entries(this.marks).map(([which, at]) => ` · ${which.slice(0, -2)} ${at.toFixed(3)} s`);
-    this.position.textContent = `${this.seconds(this.step).toFixed(3)} s · frame ${this.step}${marks.join("")}`;
+    const played = ` · played ${this.played.size} of ${this.timeline.window[1] - this.timeline.window[0]} frames`;
+    const parts = [`${this.seconds(this.step).toFixed(3)} s · frame ${this.step}`, ...marks, played, this.sound ? ", with sound" : ""];
+    this.position.textContent = parts.join("");
     for (const each of this.videos) this.drawShapes(each);
     this.drawTimeline();
   }
@@ -183,6 +201,10 @@ export class Player {
     lines.forEach(({ name, lane, colour }, n) => {
       write(pen, colour, `${lane.name.split(".").at(-1).slice(-12)}: ${name.slice(-15)}`, 0, topOf(n + 0.5));
     });
+    for (const [start_s, end_s] of this.spansOf(this.played)) {
+      const left = Math.max(x(start_s), GUTTER);
+      fill(pen, COLOURS[2], left, RULER - 3, Math.max(x(end_s) - left, 0), 3);
+    }
     for (const at of Object.values(this.marks)) fill(pen, COLOURS[1], x(at) - 1, 0, 2, height);
     if (this.xOf(this.step) >= GUTTER) fill(pen, "#fff", this.xOf(this.step), 0, 1.5, height);
   }

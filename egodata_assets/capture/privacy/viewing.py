@@ -1,0 +1,83 @@
+"""A whole take as people may see and hear it: what privacy cut is black and silent, so that its times stay."""
+
+import wave
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from av import VideoFrame
+
+from egodata_assets.capture import clips
+from egodata_assets.capture.episodes.cutting import steps_outside
+from egodata_assets.capture.privacy import sound
+from egodata_assets.capture.privacy.stage import SOUND
+from egodata_assets.capture.signals.pictures import runs_of
+from egodata_assets.core.detectors.speech import RATE_HZ
+from egodata_assets.core.lake import Lake, Step
+from egodata_assets.core.media.h264 import encoder
+from egodata_assets.core.media.splice import Piece, Shard, codec_header, encode_again, pieces_of
+from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.timeline import Clip, View
+
+_VERSION, _WAVE = 1, "sound.wav"
+
+
+def video_to_show(lake: Lake, state: CaptureState, camera: str) -> Path:
+    """Return a camera's redacted clip, without a packet of what privacy cut."""
+    clip, grid = lake.pinned(state.records[camera], Clip), lake.pinned(state.records["view"], View).result.grid
+    is_kept = steps_outside(state.privacy.cuts, np.arange(grid.steps), grid)
+    if is_kept.all():
+        return lake.payload(clip, clips.VIDEO)
+    kept = [range(first, end) for first, end in runs_of(is_kept).tolist()]
+
+    def write(into: Path) -> Record:
+        with lake.new_folder() as scratch:
+            black = _black(clip.result, max(end - first for first, end in runs_of(~is_kept).tolist()), scratch)
+            shard = Shard(into / clips.VIDEO, clip.result.rate_hz, codec_header(black))
+            try:
+                for frames in kept:
+                    shard.append(black, range(frames.start - shard.frames))
+                    for piece in _pieces(lake.payload(clip, clips.VIDEO), clip.result, frames, shard.header, scratch):
+                        shard.append(*piece)
+                shard.append(black, range(grid.steps - shard.frames))
+            finally:
+                shard.close()
+        return Record()
+
+    step = Step("shown_clip", _VERSION, {"clip": clip.key}, [(frames.start, frames.stop) for frames in kept])
+    return lake.payload(lake.derive(state.id, step, Record, write), clips.VIDEO)
+
+
+def sound_to_play(lake: Lake, state: CaptureState) -> Path | None:
+    """Return the sound that a release would have, as a WAV file, or None if its program exports none."""
+    if SOUND not in state.records:
+        return None
+    exported = lake.pinned(state.records[SOUND], sound.Sound)
+
+    def write(into: Path) -> Record:
+        with wave.open(str(into / _WAVE), "wb") as file:
+            file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
+            file.writeframes(np.load(lake.payload(exported, sound.SAMPLES)).astype("<i2").tobytes())
+        return Record()
+
+    return lake.payload(
+        lake.derive(state.id, Step("played_sound", _VERSION, {"sound": exported.key}), Record, write), _WAVE
+    )
+
+
+def _black(like: Clip, frames: int, scratch: Path) -> Path:
+    planes = np.full((like.height * 3 // 2, like.width), 128, np.uint8)
+    planes[: like.height] = 16
+    with encoder(path := scratch / "black.mp4", like.width, like.height, like.rate_hz, like.encoding) as write:
+        for _ in range(frames):
+            write(VideoFrame.from_ndarray(planes, format="yuv420p"))
+    return path
+
+
+def _pieces(video: Path, clip: Clip, frames: range, header: bytes, scratch: Path) -> Iterator[Piece]:
+    """Packets are copied, unless another version of the encoder wrote them."""
+    if codec_header(video) == header:
+        yield from pieces_of(video, clip, frames, scratch)
+    else:
+        yield encode_again(video, clip, frames, scratch / "again.mp4")

@@ -1,0 +1,147 @@
+"""What a privacy reviewer is shown, and what a pass covers."""
+
+import io
+import urllib.request
+import wave
+
+import av
+import numpy as np
+import pytest
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.privacy.review import Reviewer
+from egodata_assets.core.records.base import now
+from egodata_assets.core.records.privacy import PrivacyDecision
+from egodata_assets.core.records.time import Interval
+from egodata_assets_tests import factories as make
+from egodata_assets_tests.labels.pages import page_of, play_to_the_end, press, until
+
+SAMPLED = {"redact": [], "review_share": 1}
+
+
+def during(start_s, end_s):
+    return Interval(start_ns=round(start_s * 1e9), end_ns=round(end_s * 1e9))
+
+
+def reviewer(platform, name="Ann"):
+    return Reviewer(platform.lake, platform.judge("k1").id, name, "a test")
+
+
+def status(platform):
+    return platform.judge("k1").privacy.status
+
+
+def stamps_in(data):
+    with av.open(io.BytesIO(data)) as container:
+        return [make.read_stamp(frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
+
+
+def fetch(url):
+    with urllib.request.urlopen(url) as answer:
+        return answer.read()
+
+
+def with_a_tone(path):
+    """One second of stamped frames, from 1 on, and of 440 Hz."""
+    with av.open(str(path), "w") as container:
+        picture, sound = container.add_stream("libx264", rate=30), container.add_stream("pcm_s16le", rate=16000)
+        picture.width, picture.height, sound.layout = 128, 96, "mono"
+        tone = (8000 * np.sin(np.arange(16000) * 2 * np.pi * 440 / 16000)).astype(np.int16)
+        for first in range(0, 16000, 800):
+            block = av.AudioFrame.from_ndarray(tone[None, first : first + 800], "s16", "mono")
+            block.sample_rate, block.pts = 16000, first
+            container.mux(sound.encode(block))
+        for number in range(30):
+            container.mux(picture.encode(av.VideoFrame.from_ndarray(make.stamp(number + 1), format="rgb24")))
+        container.mux(picture.encode())
+    return path
+
+
+def test_what_privacy_cut_is_black_and_silent_on_the_page_and_in_a_preview(egodata, platform, take, tmp_path):
+    take.program(export={"audio": True})
+    platform.ingest(with_a_tone(tmp_path / "a.mov"), id="k1")
+    for cut in (during(0, 0.1), during(0.3, 0.7), during(0.9, 1)):
+        reviewer(platform).mark("cut", cut, None, None)
+    with page_of("Bob") as url:  # whose page may have been open before the cuts
+        video = fetch(url + "video?capture=k1&camera=observation.images.head&state=1")
+        assert stamps_in(video) == [n + 1 if 3 <= n < 9 or 21 <= n < 27 else 0 for n in range(30)]
+        sound = fetch(url + "sound?capture=k1&state=1")
+    with wave.open(io.BytesIO(sound)) as file:
+        samples = np.frombuffer(file.readframes(16000), np.int16)
+    assert (samples[4800:11200].any(), samples[2000:4000].max() > 7000) == (False, True)
+
+    egodata("privacy", "preview", "k1", tmp_path / "seen")
+    assert [(tmp_path / "seen" / name).read_bytes() for name in ("k1.head.mp4", "k1.wav")] == [video, sound]
+    assert egodata("fsck").status == 0
+
+
+def test_a_pass_on_the_page_needs_the_exported_sound_to_have_played(platform, take, tmp_path, page):
+    take.program(export={"audio": True}, privacy=SAMPLED, review={"share": 0})
+    platform.ingest(with_a_tone(tmp_path / "a.mov"), id="k1")
+    with page_of("Ann") as url:
+        page.goto(url), press(page)
+        page.evaluate("document.querySelectorAll('audio, video').forEach((media) => (media.muted = true))")
+        press(page, "Space")
+        until(page, "document.querySelector('video').currentTime > 0.95")
+        press(page, "y")
+        assert status(platform) == "needs_review"
+        assert "Play it with its sound" in page.inner_text("#message")
+
+        page.reload()
+        play_to_the_end(page)
+        assert page.evaluate("document.querySelector('audio').played.end(0)") == pytest.approx(1, abs=0.05)
+        press(page, "y")
+    assert platform.judge("k1").privacy.reviews == ("30 of 30 frames",)
+
+
+def test_playing_a_fifth_of_a_clip_does_not_lift_a_fail(platform, take, page):
+    take.program(review={"share": 0})
+    take(seconds=10)
+    reviewer(platform).judge(False, [])
+    platform.judge("k1")
+    with page_of("Ann") as url:
+        page.goto(url), press(page, "Space")
+        until(page, "document.querySelector('video').currentTime > 0.5")
+        press(page, "Space", "y")
+    assert platform.lake.history(ledger.privacy_decisions("k1"), PrivacyDecision)[-1].action == "pass"
+    assert status(platform) == "needs_review"
+
+
+def test_a_fail_holds_until_its_reviewer_has_passed_all_that_it_was_about(egodata, platform, take):
+    take(seconds=1)
+    reviewer(platform).judge(False, [during(0.2, 0.6)])
+    reviewer(platform, "Bob").judge(True, [])
+    assert status(platform) == "needs_review"
+    (shown,) = egodata("privacy", "review", "k1", "pass", "--watched", "0:0.4", "--by", "Ann", "--json").json
+    assert not shown["eligible"]
+    assert "passes 0.200 s to 0.600 s" in shown["privacy_reason"]
+    reviewer(platform, "ann").judge(True, [during(0.4, 0.6)])
+    assert status(platform) == "redacted"
+
+
+def test_a_fail_outlasts_a_new_encoding_and_the_return_of_the_clip_that_failed(platform, take, tmp_path):
+    take(seconds=1)
+    reviewer(platform).judge(False, [during(0, 0.2)])
+    reviewer(platform).mark("hide", None, None, None)
+    reviewer(platform).judge(True, [])
+    assert status(platform) == "redacted"
+    reviewer(platform).mark("dismiss", None, None, None, "marks")
+    assert status(platform) == "needs_review"
+
+    platform.ingest(make.video(tmp_path / "again.mp4", 30, options={"crf": "25"}), id="k1")
+    reviewer(platform).judge(True, [during(0, 0.2)])  # the frames that failed may be anywhere in it
+    assert status(platform) == "needs_review"
+    reviewer(platform).judge(True, [])
+    assert status(platform) == "redacted"
+
+
+@pytest.mark.parametrize(
+    ("population", "expected"), [("6 of 30 frames (0 to 0.2 s)", "needs_review"), ("30 of 30 frames", "redacted")]
+)
+def test_a_pass_with_no_intervals_of_its_own_covers_what_its_population_says(platform, take, population, expected):
+    state = take(seconds=1)
+    about = {"footage": state.footage, "clips": state.privacy.clips, "by": "Ann", "why": "a test"}
+    for action, watched in (("fail", "30 of 30 frames"), ("pass", population)):
+        decision = PrivacyDecision(action=action, population=watched, at=now(), **about)
+        platform.lake.append(ledger.privacy_decisions("k1"), decision)
+    assert status(platform) == expected
