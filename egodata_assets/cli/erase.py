@@ -12,7 +12,7 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted, some_o
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import Right, RightsDecision
-from egodata_assets.erasure import removal, retention
+from egodata_assets.erasure import records, removal, retention
 from egodata_assets.erasure.scope import Scope, scope_of
 
 
@@ -24,29 +24,39 @@ def erase(arguments: Namespace, out: Output) -> int:
         launch.refuse_if_others_work()
         resumed = removal.unfinished(lake)
         for scope in resumed:
-            removal.erase(lake, scope)
-            launch.forget(scope.captures, scope.releases)
+            removal.erase(lake, scope, launch.forget)
             out.warn(f"An erasure of {counted(len(scope.captures), 'capture')} had been stopped, and is now finished.")
         scope = scope_of(lake, _named(lake, arguments, resumed), contributor, arguments.shared, by, arguments.why)
-        is_empty = not (scope.captures or scope.inbox)
-        if is_empty and contributor and not resumed:
-            raise EgodataError(f"No capture or upload names the contributor {contributor!r}. Nothing was erased.")
-        if is_empty:
-            removal.sweep(lake)
-        else:
+        if scope.is_empty and contributor and not (resumed or _was_erased(lake, contributor)):
+            nearest = upkeep.nearest_names(lake, "contributor", contributor)
+            hint = f" The nearest names are {', '.join(map(repr, nearest))}." if nearest else ""
+            raise EgodataError(f"No capture or upload names the contributor {contributor!r}. Nothing was erased.{hint}")
+        if not scope.is_empty:
             _confirm(scope, arguments, out)
             if contributor:
                 decision = RightsDecision(action="withdraw", rights=tuple(Right), by=by, why="erasure", at=now())
                 rights.decide_for_many(lake, ledger.contributor_rights(contributor), scope.captures, decision)
-            removal.erase(lake, scope)
-            launch.forget(scope.captures, scope.releases)
+        doubtful = set(upkeep.touched_by_name(lake, "contributor", contributor)) if contributor else set()
+        removal.erase(lake, scope, launch.forget)  # with no capture, it removes what earlier commands left
+        left = list(records.still_naming(lake, scope.traces))
+    if alike := sorted(doubtful - set(scope.captures)):
+        out.warn(
+            f"Kept, as they name someone else or spell the name otherwise: {some_of(alike)}. "
+            "If one is theirs, run `egodata erase --capture ID`."
+        )
+    for place in left:
+        out.warn(f"Their name is still in {place}.")
     if out.as_json:
-        out.json(_report(scope) | {"erased": True})
+        out.json(_report(scope) | {"erased": True, "still_named_in": left})
     else:
         out.say(
             f"Erased {counted(len(scope.captures), 'capture')}. Copies outside the lake are yours to erase.", "bold"
         )
     return 0
+
+
+def _was_erased(lake: Lake, contributor: str) -> bool:
+    return any(each.why == "erasure" for each in lake.history(ledger.contributor_rights(contributor), RightsDecision))
 
 
 def _named(lake: Lake, arguments: Namespace, resumed: list[Scope]) -> list[str]:
@@ -61,6 +71,8 @@ def _named(lake: Lake, arguments: Namespace, resumed: list[Scope]) -> list[str]:
 def _report(scope: Scope) -> dict[str, object]:
     return {
         **scope.model_dump(mode="json", include={"captures", "inbox", "sharers"}),
+        "label_files": [edit.key for edit in scope.label_files],
+        "earlier_versions": len(scope.earlier_uploads),
         "originals": len(scope.originals),
         "size_bytes": sum(scope.originals.values()),
         "releases": {name: list(each.episodes) for name, each in scope.releases.items()},
@@ -74,6 +86,8 @@ def _confirm(scope: Scope, arguments: Namespace, out: Output) -> None:
             for capture in scope.captures
         ),
         *(("upload", key, "") for key in scope.inbox),
+        *(("upload", key, "earlier versions") for key in dict.fromkeys(each.key for each in scope.earlier_uploads)),
+        *(("label file", edit.key, "their rows and their name; the rest stays") for edit in scope.label_files),
         *(("release", name, f"all its files, for {some_of(each.episodes)}") for name, each in scope.releases.items()),
     ]
     out.table(("erase", "name", "what goes"), rows)

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, NoReturn
@@ -16,9 +16,10 @@ from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.definitions import defs
-from egodata_assets.defs import graph, jobs, labels, services
+from egodata_assets.defs import graph, history, jobs, labels, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.commands import command_at_work
+from egodata_assets.erasure.scope import Scope
 from egodata_assets.release.versions import ReleaseName
 
 
@@ -76,8 +77,8 @@ class Launcher:
         if lasting.others_at_work(self._instance, own_command=self._command):
             raise EgodataError("Other runs are under way, and could write what this removes. Try again when they end.")
 
-    def forget(self, ids: Iterable[str], releases: Iterable[str]) -> None:
-        lasting.forget(self._instance, ids, releases)
+    def forget(self, scope: Scope) -> None:
+        history.forget(self._instance, scope)
 
     def _run(
         self, job: str, partition: str | None = None, ops: Mapping[str, Any] | None = None

@@ -1,6 +1,7 @@
 """Sensors and the nightly schedule. They compare the lake with itself, and keep no cursor that could skip work."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 
@@ -9,7 +10,7 @@ import dagster as dg
 from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.core.errors import some_of
+from egodata_assets.core.errors import counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.defs.captures import captures
 from egodata_assets.defs.commands import commands_at_work
@@ -53,9 +54,8 @@ def _due(instance: dg.DagsterInstance, wanted: Iterable[tuple[object, dg.RunRequ
 
 
 def _to_receive(job: dg.JobDefinition, op: str, name: str, tag: str) -> dg.RunRequest:
-    return dg.RunRequest(
-        job_name=job.name, run_config=dg.RunConfig({op: InboxConfig(name=name)}), tags={UPLOAD_TAG: tag}
-    )
+    config = dg.RunConfig({op: InboxConfig(name=inbox.handle_of(name))})
+    return dg.RunRequest(job_name=job.name, run_config=config, tags={UPLOAD_TAG: tag})
 
 
 @dg.sensor(
@@ -82,9 +82,11 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
     )
     if fresh := _due(context.instance, chain(requests, of_labels)):
         return dg.SensorResult(run_requests=fresh)
-    reasons = found.waiting | dict.fromkeys(faults, "not all of it was taken, and `egodata status` says why")
-    waiting = some_of((f"{name}: {reason}" for name, reason in reasons.items()), 10, "; ")
-    return dg.SkipReason(f"Waiting for {waiting}." if waiting else "Nothing new is in the inbox.")
+    reasons = Counter([*map(inbox.without_names, found.waiting.values()), *["not all of it was taken"] * len(faults)])
+    waiting = "; ".join(f"{counted(count, 'upload')}: {reason}" for reason, count in reasons.most_common())
+    return dg.SkipReason(
+        f"Waiting for {waiting}. `egodata status` names them." if waiting else "Nothing new is in the inbox."
+    )
 
 
 @dg.sensor(

@@ -15,8 +15,10 @@ from egodata_assets.capture.timelines.sync.plots import plot_timeline
 from egodata_assets.core import settings
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.core.records.manifest import is_identifying
 from egodata_assets.core.records.privacy import Detections, Privacy, Status
 from egodata_assets.core.records.time import to_s
+from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, picture, table
 from egodata_assets.defs.resources import LakeResource
 
@@ -51,7 +53,7 @@ def _streams(run: CaptureRun) -> Report:
         **({"signals": picture(plot)} if plot else {}),
         **_sheet_link(run),
         "streams": table(rows),
-        **{key: value for key, value in run.take.device.items() if "serial" not in key},
+        **{key: value for key, value in run.take.device.items() if not is_identifying(key)},
     }
 
 
@@ -149,7 +151,6 @@ def _episodes(run: CaptureRun) -> Report:
             "start_s": to_s(e.bounds.start_ns),
             "end_s": to_s(e.bounds.end_ns),
             "frames": e.steps,
-            "task": e.task,
             "outcome": str(e.outcome),
             "bounds_from": e.bounds_from,
             "review": str(e.review.verdict),
@@ -289,8 +290,9 @@ def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Ite
     with lake.open_in_run() as opened:
         run = CaptureRun(opened, user_programs(), partition_of(context))
         # All the work comes before the first report, so that a retry never reports anything twice.
-        state, results = run.state, list(_results(context, run))
-    context.log.info(f"{state.id}: {state.disposition}. {state.reason or ''}")
+        state, mask = run.state, Mask.of(opened, [run.id])
+        results = list(map(mask.result, _results(context, run)))
+    context.log.info(mask(f"{state.id}: {state.disposition}. {state.reason or ''}"))
     context.instance.add_run_tags(context.run.run_id, {"egodata/disposition": str(state.disposition)})
     yield from results
 

@@ -1,4 +1,4 @@
-"""Feedback from the Launchpad. Its files name people and places, and this log cannot be erased: it gets counts."""
+"""Feedback from the Launchpad. Its files name people and places, so Dagster's log gets only counts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

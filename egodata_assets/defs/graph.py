@@ -8,6 +8,7 @@ import dagster as dg
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.defs.captures import capture_assets, captures
 from egodata_assets.defs.instance import inherited_tags
+from egodata_assets.defs.masking import MaskedError, withheld
 from egodata_assets.defs.releases import build_assets, catalog, release_versions, releases
 from egodata_assets.defs.reports import report_assets
 from egodata_assets.defs.resources import LakeResource
@@ -50,11 +51,12 @@ def run_here(
     if partition:
         partitions = captures if job.name == process_capture.name else release_versions
         instance.add_dynamic_partitions(str(partitions.name), [partition])
-    config = {**_QUIET, "ops": {op: {"config": values} for op, values in (ops or {}).items()}}
     try:
-        return job.execute_in_process(
-            config, instance=instance, partition_key=partition, tags={**_OURS, **inherited_tags, **(tags or {})}
-        )
+        with withheld(ops or {}) as stored:
+            config = {**_QUIET, "ops": {op: {"config": values} for op, values in stored.items()}}
+            return job.execute_in_process(
+                config, instance=instance, partition_key=partition, tags={**_OURS, **inherited_tags, **(tags or {})}
+            )
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except Exception as error:
@@ -62,5 +64,5 @@ def run_here(
         while cause and not isinstance(cause, EgodataError):
             cause = cause.__cause__
         if cause:
-            raise cause from None
+            raise (cause.whole if isinstance(cause, MaskedError) else cause) from None
         raise

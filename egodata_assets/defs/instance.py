@@ -70,12 +70,3 @@ def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = Fal
 def others_at_work(instance: dg.DagsterInstance, own_command: str | None = None, own_run: str | None = None) -> bool:
     started = instance.get_run_ids(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]))
     return bool(set(started) - {own_run} or commands_at_work() - {own_command})
-
-
-def forget(instance: dg.DagsterInstance, captures: Iterable[str], releases: Iterable[str]) -> None:
-    """Their runs, which hold file names, tasks and plots, and their partitions."""
-    for partitions, keys in (("captures", captures), ("releases", releases)):
-        for key in keys:
-            for run in instance.get_run_ids(dg.RunsFilter(tags={"dagster/partition": key})):
-                instance.delete_run(run)
-            instance.delete_dynamic_partition(partitions, key)

@@ -13,6 +13,7 @@ from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.records.manifest import manifest_key
+from egodata_assets.defs import masking
 from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
 from egodata_assets.defs.releases import ApprovalConfig, BuildConfig, release_versions
 from egodata_assets.defs.resources import LakeResource
@@ -21,14 +22,15 @@ from egodata_assets.release.versions import ReleaseName
 
 
 class InboxConfig(dg.Config):
-    name: str = Field(description="A file or folder in the lake's inbox.")
+    name: str = Field(description="A file or folder in the lake's inbox. The sensor gives a digest of its name.")
 
 
 @dg.op
 def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
         for arrival in inbox.ready_as(opened, config.name):
-            context.log.info(f"{config.name} is now {some_of(each.id for each in inbox.take(opened, arrival))}.")
+            with masking.naming(inbox.name_of(arrival), *arrival.files):
+                context.log.info(f"The upload is now {some_of(each.id for each in inbox.take(opened, arrival))}.")
 
 
 @dg.job(description="Copies one finished upload into the raw tier. A capture's id is known only once it is hashed.")
@@ -67,8 +69,8 @@ def record_amendment(context: dg.OpExecutionContext, config: AmendConfig, lake: 
         if config.metadata:
             rows, remarks = amendments_from(opened, read_sheet(config.metadata), chosen)
             changes = {capture: row | overrides for capture, row in rows.items()}
-            for remark in remarks:
-                context.log.warning(remark)
+            if remarks:  # they quote the sheet
+                context.log.warning(f"Remarks on the sheet: {len(remarks)}. `egodata amend --metadata` prints them.")
         changed = amend(opened, changes, config.by, config.why)
     context.log.info(f"Amended {len(changed)} of {len(changes)} captures.")
     return Amended(list(changes), changed, remarks)
@@ -153,7 +155,7 @@ def reject_version(context: dg.OpExecutionContext, config: Reasoned, lake: LakeR
         name = ReleaseName(config.program, config.version)
         rejection = approval.reject(opened, name, config.by, config.why)
     context.instance.add_dynamic_partitions(str(release_versions.name), [str(name)])
-    metadata = {"state": "rejected", "by": rejection.by, "why": rejection.why}
+    metadata = {"state": "rejected", "by": rejection.by}
     context.log_event(dg.AssetObservation("releases", partition=str(name), metadata=metadata))
 
 

@@ -31,12 +31,12 @@ _ROWS_SHOWN = 200
 def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
         for dropped in label_inbox.survey(opened, inbox.survey(opened))[0]:
-            if dropped.name == config.name:
+            if config.name in (dropped.name, inbox.handle_of(dropped.name)):
                 result = label_inbox.take(opened, user_programs(), dropped)
                 added = 0 if isinstance(result, str) else sum(each.added for each in result.captures.values())
-                context.log.info(f"{config.name} added {counted(added, 'label')}.")
-                if isinstance(result, str) or result.faults:  # they quote the file, and this log cannot be erased
-                    context.log.warning(f"Not all of {config.name} was taken. `egodata status` says why.")
+                context.log.info(f"The file added {counted(added, 'label')}.")
+                if isinstance(result, str) or result.faults:  # they quote the file
+                    context.log.warning("Not all of it was taken. `egodata status` says why.")
 
 
 @dg.job(description="Imports one label file from the inbox.")

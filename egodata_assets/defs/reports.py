@@ -1,4 +1,4 @@
-"""The reports as assets. Dagster's database cannot be erased in part, so whatever names a person stays on the page."""
+"""The reports as assets. Whatever names a person or a file stays on the page, and out of Dagster's database."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,8 +8,10 @@ from typing import Any
 import dagster as dg
 
 from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.core.errors import counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.manifest import is_identifying
+from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import page_link, picture, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.reports import charts, unchanged
@@ -139,8 +141,11 @@ def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iter
         if dg.AssetKey("reports") in context.selected_asset_keys:
             path = opened.store.url(f"{(kept or unchanged.keep(opened, report, inputs)).folder}/{PAGE}")
             found["reports"] = {"path": dg.MetadataValue.path(path)}
-    for warning in report.warnings:
-        context.log.warning(warning)
+        mask = Mask.of(opened, {each.capture for each in report.recapture[:_ROWS_SHOWN]})
+    if report.warnings:
+        context.log.warning(f"The report has {counted(len(report.warnings), 'warning')}. Its page shows them.")
     version = dg.DataVersion(digest_of(report.model_dump(exclude={"at"})))
     for key, metadata in found.items():
-        yield dg.MaterializeResult(asset_key=key, data_version=version, metadata=metadata | {"page": page_link("")})
+        yield dg.MaterializeResult(
+            asset_key=key, data_version=version, metadata=mask.metadata(metadata) | {"page": page_link("")}
+        )

@@ -9,6 +9,7 @@ import dagster as dg
 from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.defs.masking import MaskedError
 
 
 class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -24,6 +25,7 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     @contextmanager
     def open_in_run(self) -> Iterator[Lake]:
         """As `open`, and what a person can mend fails the run with its message alone. Only storage is retried."""
+        lake = None
         try:
             with self.open() as lake:
                 try:
@@ -31,10 +33,18 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 except OSError as error:
                     raise_if_the_machine_failed(error)
                     raise
-        except StorageError as error:
-            raise dg.RetryRequested(max_retries=2, seconds_to_wait=2) from error
         except EgodataError as error:
-            raise dg.Failure(str(error), allow_retries=False) from error
+            masked = MaskedError(error, lake)
+            is_passing = isinstance(error, StorageError)
+            outcome = (
+                dg.RetryRequested(max_retries=2, seconds_to_wait=2)
+                if is_passing
+                else dg.Failure(str(masked), allow_retries=False)
+            )
+            try:
+                raise outcome from masked
+            finally:
+                outcome.__context__ = None  # or Dagster would store the error as it was
 
     def _s3_client(self) -> Any:
         from dagster_aws.s3 import S3Resource

@@ -1,12 +1,15 @@
 """The nightly job that holds the lake to its rights' end dates."""
 
+from functools import partial
+
 import dagster as dg
 
 from egodata_assets.capture import upkeep
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.defs.instance import forget, others_at_work
+from egodata_assets.defs.history import forget
+from egodata_assets.defs.instance import others_at_work
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.erasure import removal, retention
 from egodata_assets.erasure.scope import scope_of
@@ -39,8 +42,7 @@ def _erase(context: dg.OpExecutionContext, lake: Lake, captures: list[str]) -> N
     while captures and (scope := scope_of(lake, captures, None, "ask", recall.AUTOMATIC, why)).sharers:
         captures = [each for each in captures if each not in scope.sharing]
     if captures:
-        removal.erase(lake, scope)
-        forget(context.instance, scope.captures, scope.releases)
+        removal.erase(lake, scope, partial(forget, context.instance))
         context.log.info(f"Erased {counted(len(captures), 'capture')}.")
 
 

@@ -1,25 +1,33 @@
 """Carries an erasure out. Its scope is stored first, so one that is stopped is finished by the next."""
 
-import io
-from collections.abc import Collection, Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
-import polars as pl
-
-from egodata_assets.capture import catalog, ledger
+from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.lake import Derived, Lake, open_lake
-from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
+from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.base import Checksum, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
-from egodata_assets.core.records.release import Contents, Recall
+from egodata_assets.core.records.release import Recall
+from egodata_assets.core.workdirs import workdir
+from egodata_assets.erasure import records
 from egodata_assets.erasure.feedback import out_of_feedback
 from egodata_assets.erasure.scope import Holdings, Scope
-from egodata_assets.release import recall, versions
+from egodata_assets.release import recall, versions, withdrawals
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import stored
+from egodata_assets.review import inbox as label_inbox
+
+
+def eraser_client() -> Any:
+    import boto3
+
+    return boto3.Session(profile_name=settings.erasure_profile()).client("s3")
 
 
 @contextmanager
@@ -35,9 +43,7 @@ def lake_to_erase_from() -> Iterator[Lake]:
             "Erasure runs under a role of its own. Set EGODATA_ERASURE_PROFILE to the AWS profile that has it: "
             "deploy/policies/erasure.json is its policy."
         )
-    import boto3
-
-    with open_lake(s3_client=lambda: boto3.Session(profile_name=profile).client("s3")) as lake:
+    with open_lake(s3_client=eraser_client) as lake:
         yield lake
 
 
@@ -45,10 +51,13 @@ def unfinished(lake: Lake) -> list[Scope]:
     return [lake.require(entry.key, Scope) for entry in lake.store.list(ledger.ERASURES)]
 
 
-def erase(lake: Lake, scope: Scope) -> None:
+def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = None) -> None:
+    """`forget` cleans the history of runs, while the journal still says what to look for."""
     store, journal = lake.store, f"{ledger.ERASURES}/{digest_of(scope)[:32]}.json"
     lake.create(journal, scope)
-    out_of_feedback(lake, scope.captures)  # first, while their manifests still say what names them
+    if scope.captures:
+        withdrawals.bar_footage_before_erasure(lake, scope.captures, scope.by)
+    out_of_feedback(lake, scope.captures)  # while their manifests still say what names them
     for digest in scope.tombstones:
         lake.create(lake.tombstone_key(digest), Tombstone(by=scope.by, why=scope.why, at=now()))
     for text, erased in scope.releases.items():
@@ -62,15 +71,46 @@ def erase(lake: Lake, scope: Scope) -> None:
         places = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
         for key in (*places, f"state/_changed/{capture}", f"decisions/captures/{capture}", f"working/{capture}"):
             lake.purge(key)
-    for key in (*scope.inbox, *map(lake.original_key, scope.originals)):
+    _out_of_the_inbox(lake, scope)
+    for key in (*map(lake.original_key, scope.originals), *_mentions(lake, scope)):
         lake.purge(key)
-    for key in _mentions(lake, scope):
-        lake.purge(key)
-    _out_of_the_catalog(lake, scope.captures)
-    _out_of_other_releases(lake, scope.captures)
     store.purge(stored.FOLDER)
     sweep(lake)
+    records.out_of_the_catalog(lake, scope.captures, scope.traces)
+    records.out_of_other_releases(lake, scope.captures)
+    digests = {old: new for edit in scope.label_files for old, new in [edit.digests]}
+    records.out_of_records(lake, scope.traces, digests, scope.contributor)
+    if forget:
+        forget(scope)
     store.purge(journal)
+
+
+def _out_of_the_inbox(lake: Lake, scope: Scope) -> None:
+    store = lake.store
+    for key in scope.inbox:
+        if spared := {each for each in scope.spared_uploads if f"{each.key}/".startswith(f"{key}/")}:
+            # A mark of deletion stays on top, or another's earlier upload would be in the inbox again.
+            for entry in filter(None, (store.entry(key), *store.list(key))):
+                store.delete(entry.key)
+            covered = {each.key for each in spared}
+            for version in store.earlier(key):
+                if version not in spared and (version.size_bytes is not None or version.key not in covered):
+                    store.purge_version(version)
+        else:
+            lake.purge(key)
+    for version in scope.earlier_uploads:
+        store.purge_version(version)
+    for edit in scope.label_files:
+        edit.apply(lake)
+    # A fault quotes its file's rows. One of a file that is gone, or was replaced, is of no use to anyone.
+    receipts = {label_inbox.receipt_of(entry) for entry in store.list(inbox.INBOX)}
+    for entry in (entry for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes):
+        fault = json.dumps(json.loads(store.read(entry.key) or b"{}"), ensure_ascii=False)
+        if entry.key not in receipts or scope.traces.anything.is_in(fault):
+            lake.purge(entry.key)
+    for folder in sorted(Path(store.url(inbox.INBOX)).glob("**/"), reverse=True) if lake.is_local else ():
+        if scope.traces.named.is_in(folder.name) and not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def sweep(lake: Lake) -> None:
@@ -83,6 +123,10 @@ def sweep(lake: Lake) -> None:
     orphans = (f"{tier}/{each}" for tier, each in owners if each[0] not in "_." and not ledger.exists(lake, each))
     for key in (*strays, *(folders - kept), *orphans):
         lake.purge(key)
+    for scratch in (settings.home() / "tmp", *[Path(lake.store.url("tmp"))] * lake.is_local):
+        if scratch.exists():
+            with workdir(scratch):  # which removes those of processes that are gone
+                pass
 
 
 def _mentions(lake: Lake, scope: Scope) -> Iterator[str]:
@@ -90,37 +134,8 @@ def _mentions(lake: Lake, scope: Scope) -> Iterator[str]:
     store = lake.store
     places = (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes)
     yield from (key for key in places if lake.require(key, IdentityClaim).capture in scope.captures)
-    yield from (entry.key for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes)  # they quote bad rows
     for entry in store.list("raw/copied"):
         if lake.require(entry.key, Checksum).sha256 in scope.originals:
             yield entry.key
     claims = [(entry.key, lake.require(entry.key, IdentityClaim)) for entry in store.list("raw/identities")]
     yield from {key.rpartition("/")[0] for key, claim in claims if claim.capture in scope.captures}
-
-
-def _out_of_the_catalog(lake: Lake, captures: Collection[str]) -> None:
-    for entry in lake.store.list(catalog.SNAPSHOTS):
-        try:
-            table = pl.read_parquet(read := lake.store.read(entry.key) or b"")
-            kept, data = table.filter(~pl.col("id").is_in(list(captures))), io.BytesIO()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            lake.store.purge(entry.key)
-            continue
-        if len(kept) < len(table):
-            kept.write_parquet(data)
-            # A damaged one gets no new checksum, so that it is still not believed.
-            written = parquet_with_checksum(data.getvalue()) if has_own_checksum([read]) else data.getvalue()
-            lake.store.rewrite(entry.key, written, lake.scratch)
-
-
-def _out_of_other_releases(lake: Lake, captures: Collection[str]) -> None:
-    """The lake's record of a release says which captures it left out. Its sealed folder does not."""
-    for name in versions.names(lake):
-        record: Derived[Contents] = versions.load(lake, name).record
-        plan = record.result.plan
-        excluded = tuple(each for each in plan.excluded if each.capture not in captures)
-        copies = tuple(each for each in plan.copies if not any(one in captures for one in each.captures))
-        if (excluded, copies) != (plan.excluded, plan.copies):
-            plan = plan.model_copy(update={"excluded": excluded, "copies": copies})
-            contents = record.result.model_copy(update={"plan": plan})
-            lake.rewrite(name.record, record.model_copy(update={"result": contents}))

@@ -6,17 +6,14 @@ from functools import cached_property
 from typing import Literal
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.ingest.custody import load
-from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
-from egodata_assets.capture.ingest.intake import peek
-from egodata_assets.core.lake import Entry, Lake
-from egodata_assets.core.lake.checksums import sha256_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake.store import Version
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import Revision
-from egodata_assets.core.records.labels import LabelBatch
-from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.release import Erased
+from egodata_assets.erasure.traces import Traces, traces_of
+from egodata_assets.erasure.uploads import LabelEdit, Uploads
 from egodata_assets.release import versions
 from egodata_assets.sources.readers import reader_for, sidecar_reader
 
@@ -49,6 +46,15 @@ class Scope(Record):
     sharing: tuple[str, ...]  # those of its own captures that are in such a file
     by: str
     why: str
+    label_files: tuple[LabelEdit, ...] = ()  # in the inbox, that hold other captures' labels too
+    earlier_uploads: tuple[Version, ...] = ()  # that a bucket keeps of what was overwritten or deleted
+    spared_uploads: tuple[Version, ...] = ()  # other people's, under a key that goes
+    traces: Traces = Traces()
+    contributor: str | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.captures or self.inbox or self.label_files or self.earlier_uploads)
 
 
 @dataclass(frozen=True)
@@ -120,18 +126,19 @@ def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared
     recordings = {sha256: size for sha256, size in recordings.items() if sha256 in originals}
     others = [each for capture, own in holdings.revisions.items() if capture not in captures for each in own]
     identities = {each.identity for each in revisions} - {each.identity for each in others}
-    uploads = _Uploads(lake, revisions, others)
-    waiting = uploads.waiting_of(contributor) if contributor else []
-    recordings |= {each.sha256: each.size_bytes for arrival in waiting for each in uploads.recordings(arrival)}
-    batches = (batch for capture in captures for batch in lake.history(ledger.labels(capture), LabelBatch))
-    label_files = {each.source.inbox for each in batches if each.source and each.source.inbox}
+    traces = traces_of(lake, holdings.revisions, captures, contributor)
+    uploads = Uploads(lake, holdings.revisions, captures, traces, contributor, originals, recordings)
+    by, why = traces.hidden(by), traces.named.replaced(why, traces.stand_in)
     return Scope(
         captures=tuple(sorted(captures)),
         originals=originals,
-        tombstones=tuple(sorted({*recordings, *identities})),
-        inbox=tuple(
-            sorted({*uploads.keys(originals, recordings), *(arrival.key for arrival in waiting), *label_files})
-        ),
+        tombstones=tuple(sorted({*recordings, *uploads.waiting_recordings(), *identities})),
+        inbox=uploads.keys,
+        label_files=uploads.label_edits,
+        earlier_uploads=uploads.earlier,
+        spared_uploads=uploads.spared,
+        traces=traces,
+        contributor=contributor,
         releases=dict(_releases(lake, captures, by, why)),
         sharers=sharers,
         sharing=tuple(sorted(each for each in captures if holdings.sharers([each]).keys() - captures)),
@@ -150,62 +157,6 @@ def _own(files: Mapping[str, Checksum], listed: Collection[str]) -> dict[str, Ch
         return size_bytes > 0 and (bool(is_read and not is_short_log) or size_bytes == largest > _LEAST_OWN_BYTES)
 
     return {name: each for name, each in files.items() if is_own(name, each.size_bytes)}
-
-
-@dataclass(frozen=True)
-class _Uploads:
-    lake: Lake
-    erased: list[Revision]
-    kept: list[Revision]
-
-    @cached_property
-    def entries(self) -> list[Entry]:
-        return self.lake.store.list(inbox.INBOX)
-
-    def keys(self, originals: Mapping[str, int], recordings: Mapping[str, int]) -> Iterator[str]:
-        """Where they were uploaded, and any other copy of their recordings. Someone else may since have used a path."""
-        others, sizes = self._places(self.kept), set(recordings.values())
-        theirs = {checksum.sha256 for each in self.erased for checksum in each.files.values()}
-        for place in self._places(self.erased):
-            inside = [entry for entry in self.entries if f"{as_text(entry.key)}/".startswith(f"{place}/")]
-            hashes = {entry.key: self._checksum(entry).sha256 for entry in inside}
-            unknown = [key for key, sha256 in hashes.items() if sha256 not in theirs]
-            is_all_theirs = all(is_clutter(key) or "/." in key for key in unknown)  # such as a GoPro's small copy
-            if place not in others and is_all_theirs:
-                yield from (place, *hashes)
-            else:
-                # Beside a stranger's files, only recordings are surely theirs.
-                doomed = originals if is_all_theirs else recordings
-                yield from (key for key, sha256 in hashes.items() if sha256 in doomed)
-        for entry in self.entries:
-            if entry.size_bytes in sizes and self._checksum(entry).sha256 in recordings:
-                yield entry.key
-
-    def waiting_of(self, contributor: str) -> list[Arrival]:
-        """Folders whose manifest names them, and from which no capture that stays was taken."""
-        person, taken = person_key(contributor), self._places(self.kept)
-        found = search(self.lake.store, self.entries, root=inbox.INBOX).arrivals
-        return [
-            arrival
-            for arrival in found
-            if arrival.manifests and as_text(arrival.key) not in taken
-            if person_key(peek(arrival).manifest.contributor or "") == person
-        ]
-
-    def recordings(self, arrival: Arrival) -> list[Checksum]:
-        if any(each.source == arrival.source for each in self.erased):
-            return []
-        files = {name: self._checksum(entry) for name, entry in arrival.files.items() if name not in arrival.manifests}
-        largest = max(files.values(), key=lambda each: each.size_bytes, default=None)
-        return [largest] if largest and largest.size_bytes else []
-
-    def _places(self, revisions: list[Revision]) -> set[str]:
-        root = as_text(self.lake.store.url())
-        sources = (each.source.removesuffix(f"#{each.part.name}") if each.part else each.source for each in revisions)
-        return {each.removeprefix(f"{root}/") for each in sources if each.startswith(f"{root}/{inbox.INBOX}/")}
-
-    def _checksum(self, entry: Entry) -> Checksum:
-        return Checksum(sha256=sha256_of(self.lake.store.chunks(entry.key)), size_bytes=entry.size_bytes)
 
 
 def _releases(lake: Lake, captures: Collection[str], by: str, why: str) -> Iterator[tuple[str, Erased]]:

@@ -107,6 +107,9 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         filmed = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
         ranged = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
         (held, table), native = steps_of(lake, view, capture.retargeting), NativeStreams(lake, view, labels.free_text)
+        replaced = labels.free_text.in_commands(held)
+        if all(set(feature.commands) <= set(plan.commands) for feature in replaced.features.values()):
+            held = replaced  # a version keeps the vocabulary that it was built with
         for episode in own:
             frames = range(episode.first_step, episode.first_step + episode.frames)
             steps = table.slice(frames.start, len(frames))

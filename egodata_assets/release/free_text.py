@@ -61,6 +61,15 @@ class FreeText:
         }
         return episode.model_copy(update=changes)
 
+    def in_commands(self, view: View) -> View:
+        """A command such as `say hi Bob` is free text. One word is the game's own term, whoever is called that."""
+        features = {
+            key: feature.model_copy(update={"commands": commands})
+            for key, feature in view.features.items()
+            if (commands := tuple(self.text(c) if " " in c else c for c in feature.commands)) != feature.commands
+        }
+        return view.model_copy(update={"features": view.features | features}) if features else view
+
     def in_table(self, table: pl.LazyFrame) -> pl.LazyFrame:
         columns = []
         for name, kind in table.collect_schema().items():
@@ -141,10 +150,11 @@ def _people_under(table: pl.LazyFrame, name: str, *, is_nested: bool = False) ->
         yield from people_in(column.to_list(), name)
 
 
-def episodes_without_names(lake: Lake, state: CaptureState, view: View, pseudonyms: Pseudonyms) -> CaptureState:
-    """Return the state with the tasks, objects and reasons of its episodes as a release has them."""
+def without_names(lake: Lake, state: CaptureState, view: View, pseudonyms: Pseudonyms) -> tuple[CaptureState, View]:
+    """Return both with their tasks, objects, reasons and commands as a release has them."""
     location = state.records.get(ANNOTATIONS) if state.labelled.labels else None
     annotations = lake.pinned(location, Annotations).result if location else Annotations()
     record = lake.pinned(state.records["view"], View) if view.tables else None
     free_text = FreeText(lake, state, record, annotations, pseudonyms)
-    return state.model_copy(update={"episodes": tuple(map(free_text.in_episode, state.episodes))})
+    episodes = tuple(map(free_text.in_episode, state.episodes))
+    return state.model_copy(update={"episodes": episodes}), free_text.in_commands(view)

@@ -34,15 +34,22 @@ class Dropped:
         return as_text(self.entry.key.removeprefix(f"{inbox.INBOX}/"))
 
 
+def receipt_of(entry: Entry) -> str:
+    return f"{inbox.LABEL_RECEIPTS}/{digest_of(ascii(entry.key), entry.size_bytes, entry.version)[:32]}"
+
+
+def hints_in(name: str) -> list[str]:
+    """Return the names by which to find the capture of rows that name none: the file's, and then its folders'."""
+    path = PurePosixPath(name)
+    return list(filter(None, [path.name, path.stem.rpartition(".")[0], *reversed(path.parts[1:-1])]))
+
+
 def survey(lake: Lake, found: inbox.Survey) -> tuple[list[Dropped], dict[str, str]]:
     """Those to import now, and what is wrong with the others."""
     if not found.labels:
         return [], {}
     receipts = {entry.key: entry.size_bytes for entry in lake.store.list(inbox.LABEL_RECEIPTS)}
-    final = {
-        entry: f"{inbox.LABEL_RECEIPTS}/{digest_of(ascii(entry.key), entry.size_bytes, entry.version)[:32]}"
-        for entry in found.labels
-    }
+    final = {entry: receipt_of(entry) for entry in found.labels}
     circumstances = "" if receipts.keys() >= {*final.values()} else _circumstances(lake)
     ready, faults = [], {}
     for entry, receipt in final.items():
@@ -65,11 +72,10 @@ def take(lake: Lake, programs: Programs, dropped: Dropped) -> "Imported | str":
     """Or why it is no label file. Rows that name no capture go by the file's name, or else by its folder's."""
     from egodata_assets.review.importing import Importer  # `status` starts sooner without it
 
-    path, data = PurePosixPath(dropped.name), lake.store.read(dropped.entry.key) or b""
-    hints = [path.name, path.stem.rpartition(".")[0], *reversed(path.parts[1:-1])]
+    data = lake.store.read(dropped.entry.key) or b""
     try:
         result = Importer(lake, programs, inbox.INBOX).take(
-            dropped.name, data, hints=list(filter(None, hints)), inbox=dropped.entry.key
+            dropped.name, data, hints=hints_in(dropped.name), inbox=dropped.entry.key
         )
     except BadDataError as error:
         lake.create(dropped.receipt, _receipt(str(error)))

@@ -150,9 +150,9 @@ def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes
     waiting = tick(automation.inbox_sensor, instance)
 
     assert waiting.run_requests == []
-    assert all(
-        name in waiting.skip_message
-        for name in ("no-manifest", "wrist.mp4", "stalled.mp4", "named.mp4.part", "fresh.mp4")
+    assert waiting.skip_message == (
+        "Waiting for 3 uploads: it is still being written; 1 upload: it lists a file, which has not arrived; "
+        "1 upload: its manifest has not arrived. `egodata status` names them."
     )
     (inbox / "no-manifest/capture.yaml").write_text("task: Pack\n")
     make.video(inbox / "no-log/wrist.mp4", first=400)

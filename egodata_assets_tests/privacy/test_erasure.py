@@ -138,7 +138,7 @@ def test_an_erasure_that_dies_at_any_step_is_finished_by_the_next(platform, egod
 
 def test_erasure_waits_for_other_commands_and_refuses_a_name_that_nobody_has(platform, egodata, tmp_path):
     platform.ingest(take_of(tmp_path / "k1", 1, contributor="c-015"))
-    assert "Nothing was erased" in egodata(*ERASE, "--yes", status=1).err
+    assert "Nothing was erased. The nearest names are 'c-015'." in egodata(*ERASE, "--yes", status=1).err
     with command_at_work():
         assert "under way" in egodata("erase", "--capture", "k1", "--why", "x", "--yes", status=1).err
     assert ids(egodata) == ["k1"]

@@ -1,5 +1,6 @@
 """The lake's inbox. It is compared with receipts of what was taken, since a time cursor misses uploads."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) 
 
 
 def ready_as(lake: Lake, name: str) -> list[Arrival]:
-    """No upload of another name is opened."""
+    """`name` may also be its handle. No other upload is opened."""
     return _survey(lake, Listing.of(lake, INBOX), STALLED_S, False, name).ready
 
 
@@ -66,7 +67,8 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
         else:
             waiting[folder] = "its manifest has not arrived"
     ready, being_written = [], {folder for key in unfinished for folder in folders_above(key)}
-    untaken = [each for each in arrivals if only in (None, name_of(each)) and not has_receipt(each.fingerprint)]
+    asked = (each for each in arrivals if only is None or only in (name_of(each), handle_of(name_of(each))))
+    untaken = [each for each in asked if not has_receipt(each.fingerprint)]
     for arrival in (each for each in untaken if each.key not in being_written):
         if has_receipt(arrival.fingerprint + _REFUSED):
             waiting[arrival.key] = "it was erased, and cannot come back. Delete it"
@@ -121,6 +123,11 @@ def name_of(arrival: Arrival) -> str:
     return as_text(arrival.key.removeprefix(f"{INBOX}/")) + arrival.suffix
 
 
+def handle_of(name: str) -> str:
+    """Return what stands for a file or a folder of the inbox where its name must not, since that may be a person's."""
+    return f"upload-{digest_of(name)[:16]}"
+
+
 def take(lake: Lake, arrival: Arrival) -> list[Received]:
     """What comes later to a folder that was taken is a revision of its capture, and not a second one."""
     place = f"{RECEIPTS}/{digest_of(arrival.source)}"
@@ -154,6 +161,12 @@ def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None
     if not arrival.part and not recordings_among(present, arrival.manifests, stated):
         return "no recording has arrived beside its manifest"
     return None
+
+
+def without_names(reason: str) -> str:
+    """Return why an upload waits, without the files that the reason names."""
+    reason = re.sub(r"(?s)^.* is still being written$", "it is still being written", reason)
+    return re.sub(r"(?s)^it lists .*, which", "it lists a file, which", reason)
 
 
 def _age_s(path: Path) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from egodata_assets.core.errors import StorageError
-from egodata_assets.core.lake.store import CHUNK_BYTES, Entry
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Version
 
 
 class LocalStore:
@@ -112,6 +112,9 @@ class LocalStore:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
+        with suppress(OSError):  # a folder that is left empty still has its name
+            for folder in PurePosixPath(key).parents[:-2]:
+                (self.root / folder).rmdir()
 
     def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
         draft = scratch / uuid.uuid4().hex
@@ -119,6 +122,16 @@ class LocalStore:
         draft.chmod(draft.stat().st_mode & 0o444)
         _flush(draft)
         draft.replace(self.root / key)
+
+    def earlier(self, key: str) -> Sequence[Version]:
+        """A folder keeps no earlier versions."""
+        return ()
+
+    def chunks_of(self, version: Version) -> Iterator[bytes]:
+        raise StorageError(f"{self.url(version.key)} has no earlier versions. Check EGODATA_LAKE.")
+
+    def purge_version(self, version: Version) -> None:
+        """There is none."""
 
 
 def _flush(path: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import boto3
 from boto3.exceptions import Boto3Error
@@ -20,7 +20,7 @@ from botocore.exceptions import (
 )
 
 from egodata_assets.core.errors import StorageError, UsageError
-from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory, Version
 from egodata_assets.core.records.base import digest_of
 
 if TYPE_CHECKING:
@@ -126,8 +126,8 @@ class S3Store:
 
     def purge(self, key: str) -> None:
         with self._explained(key):
-            for name, version, _ in self._versions(key):
-                self.client.delete_object(Bucket=self.bucket, Key=name, VersionId=version)
+            for version, _ in self._versions(key):
+                self.purge_version(version)
             uploads = self.client.list_multipart_uploads(Bucket=self.bucket, Prefix=self.prefix + key)
             for upload in (each for each in uploads.get("Uploads", ()) if self._is_under(each["Key"], key)):
                 self.client.abort_multipart_upload(Bucket=self.bucket, Key=upload["Key"], UploadId=upload["UploadId"])
@@ -139,15 +139,31 @@ class S3Store:
     def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
         with self._explained(key):
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data)
-            for name, version, is_latest in self._versions(key):
-                if not is_latest:
-                    self.client.delete_object(Bucket=self.bucket, Key=name, VersionId=version)
+        for version in self.earlier(key):
+            self.purge_version(version)
 
-    def _versions(self, key: str) -> Sequence[tuple[str, str, bool]]:
-        """A bucket without versioning gives one of each object, called `null`."""
+    def earlier(self, key: str) -> Sequence[Version]:
+        """Marks of deletion come last, so that removing these in turn never brings an object back."""
+        with self._explained(key):
+            hidden = [each for each, is_latest in self._versions(key) if not is_latest or each.size_bytes is None]
+        return sorted(hidden, key=lambda version: version.size_bytes is None)
+
+    def chunks_of(self, version: Version) -> Iterator[bytes]:
+        with self._explained(version.key):
+            yield from self._download(version.key, VersionId=version.id)
+
+    def purge_version(self, version: Version) -> None:
+        with self._explained(version.key, expected=("NoSuchVersion", "NoSuchKey")):
+            self.client.delete_object(Bucket=self.bucket, Key=self.prefix + version.key, VersionId=version.id)
+
+    def _versions(self, key: str) -> Sequence[tuple[Version, bool]]:
+        """Each with whether it is the latest. A bucket without versioning gives one of each object, called `null`."""
         pages = self.client.get_paginator("list_object_versions").paginate(Bucket=self.bucket, Prefix=self.prefix + key)
         return [
-            (each["Key"], each["VersionId"], each["IsLatest"])
+            (
+                Version(each["Key"][len(self.prefix) :], each["VersionId"], cast("Any", each).get("Size")),
+                each["IsLatest"],
+            )
             for page in pages
             for group in (page.get("Versions", []), page.get("DeleteMarkers", []))
             for each in group
@@ -209,9 +225,9 @@ class S3Store:
         found = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["Metadata"]
         return {name.lower(): value for name, value in found.items()} == mark
 
-    def _download(self, key: str) -> Iterator[bytes]:
+    def _download(self, key: str, **version: Any) -> Iterator[bytes]:
         """botocore repeats a request that fails, but not a body that breaks off. This goes on from where it broke."""
-        get = partial(self.client.get_object, Bucket=self.bucket, Key=self.prefix + key)
+        get = partial(self.client.get_object, Bucket=self.bucket, Key=self.prefix + key, **version)
         answer, done, breaks = get(), 0, 0
         while True:
             try:

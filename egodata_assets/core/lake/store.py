@@ -20,6 +20,14 @@ class Entry(NamedTuple):
     link_target: str | None = None
 
 
+class Version(NamedTuple):
+    """What a bucket keeps of an object that was overwritten or deleted."""
+
+    key: str
+    id: str
+    size_bytes: int | None  # None for the mark of a deletion
+
+
 class Store(Protocol):
     def url(self, key: str = "") -> str: ...
 
@@ -56,6 +64,13 @@ class Store(Protocol):
 
     def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
         """For erasure alone: replaces a file at once, and leaves no earlier version."""
+
+    def earlier(self, key: str) -> Sequence[Version]:
+        """For erasure alone: all that the store keeps of a file or a folder, and that a listing does not show."""
+
+    def chunks_of(self, version: Version) -> Iterator[bytes]: ...
+
+    def purge_version(self, version: Version) -> None: ...
 
 
 def open_store(location: str, s3_client: S3ClientFactory | None = None) -> Store:

@@ -1,0 +1,235 @@
+"""Takes an erasure's captures and people out of Dagster's databases and logs, on SQLite and on Postgres.
+
+Dagster's own `delete_run` leaves check results, ticks, each asset's latest event and the freed pages, so this goes to
+the tables. Their runs go whole. Any other run stays, less the texts and the table rows that name them.
+"""
+
+import json
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
+from itertools import batched
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import polars as pl
+import sqlalchemy as sql
+
+from egodata_assets.core.errors import StorageError
+from egodata_assets.core.lake import open_store
+from egodata_assets.erasure.records import ERASED
+from egodata_assets.erasure.removal import eraser_client
+from egodata_assets.erasure.scope import Scope
+
+# The columns that hold JSON with text in it.
+_BODIES = {
+    "event_logs": "event",
+    "asset_keys": "last_materialization",
+    "asset_check_executions": "evaluation_event",
+    "runs": "run_body",
+    "bulk_actions": "body",
+    "jobs": "job_body",
+    "instigators": "instigator_body",
+    "daemon_heartbeats": "body",
+    "job_ticks": "tick_body",
+}
+_MADE_AGAIN = ("job_ticks", "daemon_heartbeats")  # so a row that names them goes whole
+_TEXTS = {"message", "user_message", "description", "text", "md_str", "path", "url", "skip_reason", "last_run_key"}
+_OF_USERS = {"run_config", "metadata", "data"}  # all that is under these is text
+_PARTITION = "dagster/partition"
+_LOG_PREFIX = "dagster-logs"
+_ROWS_AT_ONCE, _BUSY_S = 500, 60
+
+
+def forget(instance: dg.DagsterInstance, scope: Scope) -> None:
+    search, home = _Search(scope), Path(instance.root_directory)
+    for partitions, keys in (("captures", scope.captures), ("releases", scope.releases)):
+        for key in keys:
+            instance.delete_dynamic_partition(partitions, key)
+    gone = [run.run_id for run in _every_run(instance) if _is_theirs(instance, run, scope, search)]
+    _out_of_the_logs(home, gone, search)
+    for run in gone:
+        instance.run_storage.delete_run(run)
+    engines = _engines(instance)
+    folders = {home, *(Path(str(url.database)).parent for url in engines if url.get_backend_name() == "sqlite")}
+    for path in sorted({path for folder in folders for path in folder.rglob("*.db")}):
+        _clean_file(path, instance, search)
+    for engine in (engine for url, engine in engines.items() if url.get_backend_name() == "postgresql"):
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            _clean(connection, instance, search)
+            tables = {*_BODIES, "run_tags", "asset_event_tags", "dynamic_partitions"}
+            for table in sorted(tables & set(sql.inspect(connection).get_table_names())):
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table}")
+
+
+class _Search:
+    def __init__(self, scope: Scope) -> None:
+        traces = scope.traces
+        self._mentions, self.ids = traces.anything, {*scope.captures, *traces.ids}
+        self._whole = {*self.ids, *traces.people, *traces.files}
+        clues = {*self._mentions.clues, *(json.dumps(name).lower() for name in self._whole)}
+        self._clues = sorted(clues)
+
+    def may_be_in(self, texts: Collection[str | None]) -> list[bool]:
+        if not self._clues:
+            return [False] * len(texts)
+        column = pl.Series(list(texts), dtype=pl.String)
+        return column.str.contains_any(self._clues, ascii_case_insensitive=True).fill_null(False).to_list()
+
+    def is_in(self, text: str) -> bool:
+        return text in self._whole or self._mentions.is_in(re.sub(r"base64,[\w+/=]+", "", text))
+
+    def is_anywhere_in(self, value: Any) -> bool:
+        if isinstance(value, dict):
+            return any(self.is_anywhere_in(each) for key, each in value.items() if not key.startswith("__"))
+        if isinstance(value, list):
+            return any(map(self.is_anywhere_in, value))
+        return isinstance(value, str) and self.is_in(value)
+
+    def cleaned(self, value: Any, key: str = "", is_text: bool = False) -> Any:
+        """A text goes whole, since the words around a name are theirs too."""
+        if isinstance(value, dict):
+            return {
+                inner: each if inner.startswith("__") else self.cleaned(each, inner, is_text or inner in _OF_USERS)
+                for inner, each in value.items()
+            }
+        if isinstance(value, list):
+            if key == "partition_names":
+                return [each for each in value if each not in self.ids]
+            if key == "records":
+                return [row for row in value if not self.is_anywhere_in(row)]
+            return [self.cleaned(each, key, is_text) for each in value]
+        return ERASED if isinstance(value, str) and (is_text or key in _TEXTS) and self.is_in(value) else value
+
+
+def _every_run(instance: dg.DagsterInstance) -> Iterator[dg.DagsterRun]:
+    cursor = None
+    while runs := instance.get_runs(cursor=cursor, limit=_ROWS_AT_ONCE):
+        yield from runs
+        cursor = runs[-1].run_id
+
+
+def _is_theirs(instance: dg.DagsterInstance, run: dg.DagsterRun, scope: Scope, search: _Search) -> bool:
+    """A run of their partition, or one that someone configured and that names them: an upload's or an amendment's."""
+    if partition := run.tags.get(_PARTITION):
+        return partition in (scope.captures if run.job_name == "process_capture" else scope.releases)
+    if not (config := run.run_config.get("ops")) or run.status is dg.DagsterRunStatus.STARTED:
+        return False
+    return search.is_anywhere_in(config) or any(search.is_in(e.user_message) for e in instance.all_logs(run.run_id))
+
+
+def _engines(instance: dg.DagsterInstance) -> dict[sql.URL, sql.Engine]:
+    """Those of runs, events and ticks, wherever dagster.yaml puts them."""
+    storages: dict[str, Any] = {
+        name: getattr(instance, name) for name in ("run_storage", "event_log_storage", "schedule_storage")
+    }
+    engines = {}
+    for name, storage in storages.items():
+        inner = getattr(getattr(storage, "_storage", None), name, storage)  # one `storage:` block wraps all three
+        connect: Callable[[], Any] | None = getattr(inner, "index_connection", getattr(inner, "connect", None))
+        if connect:
+            with connect() as connection:
+                engines[connection.engine.url] = connection.engine
+    return {url: engine for url, engine in engines.items() if not str(url.database).startswith(("file:", ":memory:"))}
+
+
+def _clean_file(path: Path, instance: dg.DagsterInstance, search: _Search) -> None:
+    """Each run has a file of its own, beside the three that all runs share."""
+    files = [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm", "-journal", "")]
+    is_of_a_run = bool(re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", path.stem))
+    if is_of_a_run and not instance.has_run(path.stem):
+        for file in files:
+            file.unlink(missing_ok=True)
+        return
+    engine = sql.create_engine(
+        sql.URL.create("sqlite", database=str(path)), poolclass=sql.NullPool, connect_args={"timeout": _BUSY_S}
+    )
+    with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")
+        is_changed = _clean(connection, instance, search, is_of_a_run=is_of_a_run)
+    if is_changed or not is_of_a_run:
+        with closing(sqlite3.connect(path, _BUSY_S, isolation_level=None)) as database:
+            database.execute("VACUUM")
+            if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StorageError(f"{path} is being read, so its log was not emptied. Run `egodata erase` again.")
+
+
+def _clean(
+    connection: sql.Connection, instance: dg.DagsterInstance, search: _Search, *, is_of_a_run: bool = False
+) -> bool:
+    """Return whether any text was changed."""
+    tables = {"event_logs"} if is_of_a_run else set(sql.inspect(connection).get_table_names())
+    if "event_logs" in tables and not is_of_a_run:
+        _drop_what_has_no_run(connection, instance)
+    if is_of_a_run and not sql.inspect(connection).has_table("event_logs"):
+        return False
+    return any([_clean_table(connection, table, search) for table in _BODIES if table in tables])  # noqa: C419
+
+
+def _drop_what_has_no_run(connection: sql.Connection, instance: dg.DagsterInstance) -> None:
+    """Also what earlier erasures left, and the runs of one that was stopped."""
+    named = "select run_id from event_logs union select run_id from asset_check_executions"
+    runs = {run for run in connection.scalars(sql.text(named)) if run}
+    for some in batched(sorted(runs - set(instance.get_run_ids())), _ROWS_AT_ONCE):
+        for statement in (
+            "delete from asset_event_tags where event_id in (select id from event_logs where run_id in :runs)",
+            "delete from asset_check_executions where run_id in :runs",
+            "delete from event_logs where run_id in :runs",
+        ):
+            connection.execute(sql.text(statement).bindparams(sql.bindparam("runs", list(some), expanding=True)))
+    latest = sql.text(
+        "select id, event, run_id from event_logs where asset_key = :key "
+        "and dagster_event_type = 'ASSET_MATERIALIZATION' order by id desc limit 1"
+    )
+    update = sql.text(  # Dagster works the status of each partition out again
+        "update asset_keys set last_materialization = :record, last_run_id = :run, cached_status_data = null "
+        "where asset_key = :key"
+    )
+    for key in connection.scalars(sql.text("select asset_key from asset_keys")).all():
+        row = connection.execute(latest, {"key": key}).first()
+        record = row and dg.EventLogRecord(row.id, dg.deserialize_value(row.event, dg.EventLogEntry))
+        connection.execute(
+            update, {"key": key, "run": row and row.run_id, "record": record and dg.serialize_value(record)}
+        )
+
+
+def _clean_table(connection: sql.Connection, table: str, search: _Search) -> bool:
+    column, is_changed = _BODIES[table], False
+    key, last = ("daemon_type", "") if table == "daemon_heartbeats" else ("id", 0)
+    select = sql.text(f"select {key}, {column} from {table} where {key} > :last order by {key} limit {_ROWS_AT_ONCE}")
+    while rows := connection.execute(select, {"last": last}).all():
+        last = rows[-1][0]
+        for (name, body), is_doubtful in zip(rows, search.may_be_in([row[1] for row in rows]), strict=True):
+            value = json.loads(body) if is_doubtful else None
+            if table in _MADE_AGAIN and search.is_anywhere_in(value):
+                connection.execute(sql.text(f"delete from {table} where {key} = :name"), {"name": name})
+            elif (cleaned := search.cleaned(value)) != value:
+                update = sql.text(f"update {table} set {column} = :body where {key} = :name")
+                connection.execute(update, {"name": name, "body": json.dumps(cleaned)})
+                is_changed = True
+    return is_changed
+
+
+def _out_of_the_logs(home: Path, gone: Collection[str], search: _Search) -> None:
+    """What the runs printed, in Dagster's folder and in a deployment's bucket."""
+
+    def names_them(data: bytes) -> bool:
+        text = data.decode(errors="replace")
+        return search.may_be_in([text])[0] and search.is_in(text)
+
+    for run in gone:
+        shutil.rmtree(home / "storage" / run, ignore_errors=True)
+    for path in (path for folder in ("storage", "logs") for path in (home / folder).rglob("*") if path.is_file()):
+        if names_them(data := path.read_bytes()):
+            path.write_bytes(b"".join(line for line in data.splitlines(keepends=True) if not names_them(line)))
+    if bucket := os.environ.get("EGODATA_LOG_BUCKET"):
+        store, runs = open_store(f"s3://{bucket}", eraser_client), set(gone)
+        for entry in store.list(_LOG_PREFIX):
+            if runs.intersection(entry.key.split("/")) or names_them(store.read(entry.key) or b""):
+                store.purge(entry.key)
+        for version in store.earlier(_LOG_PREFIX):
+            store.purge_version(version)

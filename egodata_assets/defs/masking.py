@@ -1,0 +1,164 @@
+"""Keeps people's names, file names and people's own words out of Dagster's database. The pages and commands have them.
+
+A capture's id is the exception, since it is how anyone finds a run. Erasure removes that.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
+from typing import Any, Self
+
+import dagster as dg
+import polars as pl
+
+from egodata_assets.capture import catalog, ledger
+from egodata_assets.core.contacts import without_contacts
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.mentions import Mentions, is_ordinary, parts_of
+from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.manifest import is_identifying
+from egodata_assets.core.records.state import CaptureState
+
+_WITHHELD_KEYS = ("why", "where", "set", "metadata")
+_VARIABLE = "EGODATA_WITHHELD_"
+_MOST_LOOKED_UP = 200  # captures that one text names
+_FILE = re.compile(
+    r"(?i)[^\s`'\"(),;]*\.(mp4|mov|mkv|avi|webm|wav|csv|tsv|xlsx|jsonl|parquet|srt|vtt|xml|zip|mcap|bag|vrs|hdf5|h5)\b"
+)
+# Gates quote what a file or a person says, and put egodata's own terms between backticks.
+_QUOTED = re.compile(r"""(?<!\w)(?:'[^'\n]*[^\W\d][^'\n]*'|"[^"\n]*[^\W\d][^"\n]*"|“[^”\n]*”)(?!\w)""")
+
+
+class Mask:
+    def __init__(self, stand_ins: Mapping[str, str] | None = None, ids: Iterable[str] = ()) -> None:
+        self._stand_ins, self._ids = dict(stand_ins or {}), set(ids)
+        self._mentions = Mentions(self._stand_ins.keys() - self._ids, self._ids)
+
+    @classmethod
+    def of(cls, lake: Lake, captures: Iterable[str]) -> Self:
+        stand_ins: dict[str, str] = {}
+        for capture in (ids := list(captures)):
+            for revision in lake.history(ledger.revisions(capture), Revision)[-1:]:
+                names = revision.files.keys() - {*revision.manifests}
+                stand_ins |= {name: "[file]" for path in names for name in (path, PurePosixPath(path).name)}
+            if state := ledger.current_state(lake, capture)[1]:
+                stand_ins |= _stand_ins_of(state)
+        return cls({name: stand_in for name, stand_in in stand_ins.items() if _is_telling(name)}, ids)
+
+    @classmethod
+    def of_catalog(cls, rows: pl.DataFrame, ids: Iterable[str]) -> Self:
+        """Return the mask of many captures, from what their rows say and without reading their records."""
+        stand_ins, shown = dict[str, str](), list(ids)
+        for keys, files in rows.filter(pl.col("id").is_in(shown)).select("keys", "files").iter_rows():
+            stand_ins |= dict.fromkeys(files, "[file]")
+            stand_ins |= {value: f"[{key}]" for key, value in json.loads(keys).items() if is_identifying(key)}
+        return cls({name: stand_in for name, stand_in in stand_ins.items() if _is_telling(name)}, shown)
+
+    @classmethod
+    def for_text(cls, lake: Lake, text: str) -> Self:
+        """Return the mask of the captures that a text names."""
+        words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)}
+        ids = {*catalog.read(lake, ("id",))["id"], *lake.markers("pending")}
+        return cls.of(lake, sorted(words & ids)[:_MOST_LOOKED_UP])
+
+    def __call__(self, text: str) -> str:
+        text = _QUOTED.sub(lambda found: found[0] if found[0][1:-1] in self._ids else "[quote]", text)
+        return self.of_names(text)
+
+    def of_names(self, text: str) -> str:
+        text = without_contacts(text, lambda kind, _: f"[{kind}]")
+        text = self._mentions.replaced(text, self._stand_ins.__getitem__)
+        return _FILE.sub(lambda found: found[0] if found[0] in self._ids else "[file]", text)
+
+    def metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: self._value(value) for key, value in metadata.items()}
+
+    def result[R: (dg.MaterializeResult[None], dg.AssetCheckResult)](self, result: R) -> R:
+        """Return an asset's or a check's result, with its description and its metadata masked."""
+        changes: dict[str, Any] = {"metadata": self.metadata(result.metadata or {})}
+        if isinstance(result, dg.AssetCheckResult) and result.description:
+            changes["description"] = self(result.description)
+        return result._replace(**changes)
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, dg.TextMetadataValue):
+            return dg.MetadataValue.text(self(value.text or ""))
+        if isinstance(value, dg.TableMetadataValue):
+            rows = [{key: self._cell(key, cell) for key, cell in row.data.items()} for row in value.records]
+            return dg.MetadataValue.table(list(map(dg.TableRecord, rows)), value.schema)
+        return self(value) if isinstance(value, str) else value
+
+    def _cell(self, key: str, cell: Any) -> Any:
+        """A list of a feature's names is JSON, and no quotation."""
+        return cell if not isinstance(cell, str) else self.of_names(cell) if key == "names" else self(cell)
+
+
+def _stand_ins_of(state: CaptureState) -> dict[str, str]:
+    tasks = (task for episode in state.episodes for task in (episode.task, *episode.later_tasks.values()))
+    stand_ins = dict.fromkeys(filter(lambda task: " " in task, filter(None, tasks)), "[task]")
+    for stream in reversed(state.streams):
+        path = PurePosixPath(stream.file)
+        is_named_after_it = stream.name not in state.manifest.streams and Mentions([path.stem]).is_in(stream.name)
+        stand_ins |= dict.fromkeys((stream.file, path.name), f"[{stream.kind} file]")
+        stand_ins |= {stream.name: f"[{stream.kind}]"} if is_named_after_it and stream.name != stream.kind else {}
+    for key, value in state.manifest.identifiers(state.device).items():
+        stand_ins |= dict.fromkeys((value, *(parts_of(value) if key == "contributor" else ())), f"[{key}]")
+    return stand_ins
+
+
+def _is_telling(name: str) -> bool:
+    return not is_ordinary(name) or "." in name
+
+
+class MaskedError(EgodataError):
+    """What a run's log keeps of an error. A command shows the whole one."""
+
+    def __init__(self, whole: EgodataError, lake: Lake | None) -> None:
+        given = (value for name, value in os.environ.items() if name.startswith(_VARIABLE))
+        names = filter(_is_telling, (*given, *getattr(whole, "__notes__", ())))
+        text = Mask(dict.fromkeys(names, "[name]")).of_names(str(whole))
+        with suppress(EgodataError, OSError):  # the lake itself may be what failed
+            text = Mask.for_text(lake, text).of_names(text) if lake else text
+        super().__init__(text)
+        self.whole = whole
+
+
+@contextmanager
+def naming(*names: str) -> Iterator[None]:
+    """Say which names an error in this block may have, where no capture has them yet."""
+    try:
+        yield
+    except EgodataError as error:
+        for name in names:
+            error.add_note(name)
+        raise
+
+
+@contextmanager
+def withheld(ops: Mapping[str, Mapping[str, Any]]) -> Iterator[dict[str, dict[str, Any]]]:
+    """Give a run's config with people's words passed as Dagster passes secrets, by environment variables."""
+    variables: dict[str, str] = {}
+    taken = sum(name.startswith(_VARIABLE) for name in os.environ)  # by the run that starts this one
+
+    def reference(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: reference(each) for key, each in value.items()}
+        if not isinstance(value, str) or not value or "\0" in value:
+            return value
+        variables[name := f"{_VARIABLE}{taken + len(variables)}"] = value
+        return {"env": name}
+
+    stored = {
+        op: {key: reference(value) if key in _WITHHELD_KEYS else value for key, value in config.items()}
+        for op, config in ops.items()
+    }
+    os.environ.update(variables)
+    try:
+        yield stored
+    finally:
+        for name in variables:
+            del os.environ[name]
