@@ -1,20 +1,26 @@
-"""The models that tests and benchmarks run. `make models` fetches them."""
+"""The models that tests and benchmarks run. `make models` fetches those that are not read in place."""
 
 import hashlib
+import os
 from pathlib import Path
 
+from egodata_assets.core.detectors.models import YUNET, find_model
+
 FOLDER = Path(__file__).parents[1] / ".tools/models"
-FACES, OBJECTS, SPEECH = FOLDER / "deface/deface/centerface.onnx", FOLDER / "detr", FOLDER / "whisper-tiny"
+SHARED = Path(os.environ.get("EGODATA_MODELS") or Path(__file__).parents[2] / "shared/models").expanduser().resolve()
+FACES = SHARED / YUNET.weights if (SHARED / YUNET.weights).exists() else FOLDER / YUNET.weights
+CENTERFACE, OBJECTS, SPEECH = FOLDER / "deface/deface/centerface.onnx", FOLDER / "detr", FOLDER / "whisper-tiny"
 
 if __name__ == "__main__":
     from huggingface_hub import snapshot_download
 
-    from egodata_assets.core.detectors.models import find_model
-
     assert (
-        hashlib.sha256(FACES.read_bytes()).hexdigest()
+        hashlib.sha256(CENTERFACE.read_bytes()).hexdigest()
         == "09189deaaf8646c5c51a68447e3c744ea1e211798155d4728c20507b9f5aefbc"
     )
+    if not FACES.exists():
+        FACES.unlink(missing_ok=True)
+        FACES.symlink_to(find_model("faces").path)
     OBJECTS.unlink(missing_ok=True)
     OBJECTS.symlink_to(find_model("screens").path.parent)
     revision, files = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af", ["*.json", "model.safetensors"]

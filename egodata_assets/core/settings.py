@@ -28,6 +28,10 @@ def groot_checkout() -> Path | None:
     return Path(named).expanduser().resolve() if (named := os.environ.get("EGODATA_GROOT")) else None
 
 
+def models_folder() -> Path | None:
+    return Path(named).expanduser().resolve() if (named := os.environ.get("EGODATA_MODELS")) else None
+
+
 def programs_folder() -> Path:
     return home() / "programs"
 

@@ -2,26 +2,23 @@
 
 import json
 import re
-import socket
-import subprocess
-import sys
 import wave
 
 import av
 import cv2
 import numpy as np
-import onnx
 import polars as pl
 import pytest
-from onnx import helper
 
 from benchmarks import redaction as bench
 from benchmarks.redaction import frames_of, painted
 from benchmarks.sync import checks_of, write_manifest
 from egodata_assets.core.detectors import following
+from egodata_assets.core.detectors.boxes import turned
 from egodata_assets.core.detectors.models import find_model
-from egodata_assets.core.detectors.pictures import detector_for, turned
+from egodata_assets.core.detectors.pictures import detector_for
 from egodata_assets_tests import factories as make
+from egodata_assets_tests import models
 
 HEAD = "observation.images.head"
 TAGS = {0: (1, 0, 0, 1), 90: (0, 1, -1, 0), 180: (-1, 0, 0, -1), 270: (0, -1, 1, 0)}
@@ -83,13 +80,13 @@ def test_no_face_of_the_samples_is_found_in_any_rotation_and_the_rest_is_unharme
     frames, plain = exported(platform, release), exported(platform, platform.build(version="plain"))
 
     detect = detector_for("faces", find_model("faces"))
-    assert (turned(detect, plain[0], tag // 90)[:, 4] > 0.5).sum() == len(bench.FACES[name])
+    assert (turned(detect, plain[0], tag // 90)[:, 4] > detect.sure).sum() == len(bench.FACES[name])
     assert name.endswith("mp4") or faces_by_haar(np.rot90(plain[0], tag // 90))
     assert state.privacy.status == "redacted"
     for number, (frame, before) in enumerate(zip(frames, plain, strict=True)):
         grey = painted(frame)
         if not number or np.abs(before.astype(int) - plain[number - 1]).mean() > 1 or number % 4 == 0:
-            assert not (turned(detect, frame, tag // 90)[:, 4] > 0.5).any()
+            assert not (turned(detect, frame, tag // 90)[:, 4] > detect.sure).any()
             assert not faces_by_haar(np.rot90(frame, tag // 90))
         assert 0.005 < grey.mean() < (0.1 if name.endswith("mp4") else 0.36)
         outside = ~cv2.dilate(grey.astype(np.uint8), np.ones((9, 9), np.uint8)).astype(bool)
@@ -129,8 +126,8 @@ def test_a_face_between_two_detections_never_shows_and_each_frame_says_if_it_was
 def test_a_panning_camera_keeps_its_faces_hidden(samples, tmp_path, with_models):
     tally = bench.trial("fast pans", 0, tmp_path)
     assert tally["faces"] > 100
-    assert tally["hidden"] / tally["faces"] > 0.95
-    assert tally["wrong"] / tally["frames"] < 0.1
+    assert tally["hidden"] / tally["faces"] > 0.99
+    assert tally["wrong"] / tally["frames"] < 0.05
 
 
 def test_every_exported_camera_is_redacted_through_its_crop(platform, tmp_path, with_models):
@@ -144,14 +141,20 @@ def test_every_exported_camera_is_redacted_through_its_crop(platform, tmp_path, 
     assert len(hidden_on(exported(platform, release, "observation.images.wrist"), np.s_[40:340, 176:416])) == 6
 
 
-def test_the_recheck_finds_what_the_first_pass_skipped_and_that_is_hidden(platform, tmp_path, with_models, monkeypatch):
-    monkeypatch.setattr(following, "_NEW_LEVELS", 256)  # as if it had faded in
+def test_a_face_that_only_the_recheck_finds_is_hidden_and_its_take_waits_for_a_review(
+    platform, egodata, tmp_path, with_models, monkeypatch
+):
+    monkeypatch.setattr(following, "_CHANGED_LEVELS", 256)  # as if it had faded in
+    monkeypatch.setattr(following, "_STILL_PX", 1000)
     monkeypatch.setattr(following, "_PANNED", 100)
     platform.program(privacy={"face_every_s": 1})
     where = with_a_face(tmp_path / "a.mp4", range(8, 20))
-    state = platform.ingest(tmp_path / "a.mp4")
+    state = platform.ingest(tmp_path / "a.mp4", id="k1")
     assert "gave 0 boxes" in checks_of(state, "privacy_detectors")[0].message
-    assert "The first pass missed faces" in checks_of(state, "redaction_holds")[0].message
+    assert [row["id"] for row in egodata("privacy", "queue", "--json").json] == ["k1"]
+    assert "The first pass missed faces" in egodata("release", "build", "ego", "1", status=1).err
+
+    egodata("privacy", "review", "k1", "pass")
     assert set(range(8, 20)) <= set(hidden_on(exported(platform, platform.build()), where))
 
 
@@ -248,7 +251,7 @@ def test_a_reviewer_hides_dismisses_and_cuts(platform, egodata, tmp_path, with_m
     platform.ingest(tmp_path / "a.mp4", id="k1")
     egodata("privacy", "preview", "k1", tmp_path / "seen")
     (findings,) = json.loads((tmp_path / "seen/k1.findings.json").read_text())
-    assert (findings["model"]["name"], findings["settings"]["every"]) == ("centerface.onnx", 6)
+    assert (findings["model"]["name"], findings["settings"]["every"]) == (models.FACES.name, 6)
     assert all(0.5 < box["confidence"] <= 1 and box["left"] > 0.6 for box in findings["boxes"])
     assert len(hidden_on(frames_of(tmp_path / "seen/k1.head.mp4"), face)) == 30
     platform.build(version="before")
@@ -320,15 +323,6 @@ def test_a_file_that_is_no_face_model_is_unverified_and_never_clean(platform, tm
     assert says in state.privacy.reason
 
 
-def test_a_hub_that_never_answers_is_given_up_on(tmp_path):
-    code = "from egodata_assets.core.detectors.models import find_model; find_model('faces')"
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        environment = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
-        done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=60)
-    assert "could not be had from the hub" in done.stderr
-    assert "Set EGODATA_FACE_MODEL" in done.stderr
-
-
 def test_a_model_that_arrives_later_redacts_and_its_findings_outlive_it(
     platform, egodata, tmp_path, request, monkeypatch
 ):
@@ -343,35 +337,9 @@ def test_a_model_that_arrives_later_redacts_and_its_findings_outlive_it(
     assert len(hidden_on(exported(platform, platform.build()), where)) == 6
 
 
-def test_a_network_with_yunets_outputs_is_run_by_opencv_and_its_box_is_hidden(platform, tmp_path, monkeypatch):
-    """Not YuNet's weights: this one calls each cell of 32 pixels a face if it is blue."""
-    nodes, weights, outputs = [], [], []
-    for stride in (8, 16, 32):
-        pool = {"kernel_shape": [stride] * 2, "strides": [stride] * 2}
-        nodes.append(helper.make_node("AveragePool", ["input"], [f"mean{stride}"], **pool))
-        for name, bias in {"cls": [0], "obj": [1], "bbox": [0.5, 0.5, 0, 0], "kps": [0] * 10}.items():
-            key, mix = f"{name}_{stride}", np.zeros((len(bias), 3, 1, 1), np.float32)
-            mix[0, :, 0, 0] = np.array([1, 0, -1]) / 255 * (key == "cls_32")  # OpenCV's order is blue, green, red
-            values = {"mix": mix, "bias": np.array(bias, np.float32), "shape": np.array([1, -1, len(bias)])}
-            weights += [onnx.numpy_helper.from_array(each, f"{key}.{part}") for part, each in values.items()]
-            nodes += [
-                helper.make_node(
-                    "Conv", [f"mean{stride}", f"{key}.mix", f"{key}.bias"], [f"{key}.a"], kernel_shape=[1, 1]
-                ),
-                helper.make_node("Transpose", [f"{key}.a"], [f"{key}.b"], perm=[0, 2, 3, 1]),
-                helper.make_node("Reshape", [f"{key}.b", f"{key}.shape"], [key]),
-            ]
-            outputs.append(helper.make_tensor_value_info(key, 1, [1, 6400 * 64 // stride**2, len(bias)]))
-    graph = helper.make_graph(
-        nodes, "g", [helper.make_tensor_value_info("input", 1, [1, 3, 640, 640])], outputs, weights
-    )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]), tmp_path / "yunet.onnx")
-    monkeypatch.setenv("EGODATA_FACE_MODEL", str(tmp_path / "yunet.onnx"))
-    picture = np.full((480, 640, 3), (200, 60, 20), np.uint8)
-    picture[96:128, 320:352] = (0, 0, 255)
-
-    platform.ingest(make.video(tmp_path / "a.mp4", 2, size=(640, 480), draw=lambda n: picture))
-
-    grey = painted(exported(platform, platform.build())[0])
-    assert grey[96:128, 320:352].all()
-    assert grey.mean() < 0.02
+def test_centerface_can_be_named_instead(platform, tmp_path, monkeypatch):
+    monkeypatch.setenv("EGODATA_FACE_MODEL", str(models.CENTERFACE))
+    where = with_a_face(tmp_path / "a.mp4", frames=6)
+    state = platform.ingest(tmp_path / "a.mp4")
+    assert "centerface.onnx" in checks_of(state, "privacy_detectors")[0].message
+    assert len(hidden_on(exported(platform, platform.build()), where)) == 6

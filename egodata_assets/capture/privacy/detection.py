@@ -13,9 +13,11 @@ import pyarrow.parquet as pq
 
 from egodata_assets.capture.signals.take import Signal
 from egodata_assets.core import progress
-from egodata_assets.core.detectors.following import Follower, Watcher
+from egodata_assets.core.detectors.boxes import Boxes
+from egodata_assets.core.detectors.following import Follower
 from egodata_assets.core.detectors.models import Found, NoModelError, find_model
-from egodata_assets.core.detectors.pictures import Boxes, detector_for
+from egodata_assets.core.detectors.pictures import detector_for
+from egodata_assets.core.detectors.tracks import Watcher
 from egodata_assets.core.geometry.framing import Framing, even
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.fit import Fitter
@@ -25,14 +27,14 @@ from egodata_assets.core.records.privacy import Detections
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.base import table_writer
 
-VERSION = 1
+VERSION = 2
 BOXES, LOOKED_AT = "boxes.parquet", "looked_at.parquet"
 SIDES = ("left", "top", "right", "bottom")  # as shares of the upright picture, before any padding
 _SCHEMA = pa.schema(
     [("frame", pa.int64()), *((n, pa.float32()) for n in (*SIDES, "confidence")), ("detected", pa.bool_())]
 )
 _LEAST_SIDE, _MOST_SIDE, _MOST_ENLARGED = 640, 1920, 3
-_REMEMBERED_S = 3.2  # a face on its side may wait this long for its first detection
+_REMEMBERED_S = 3.2  # how far back a box is followed from its first detection
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,7 @@ def _watch(
                     append((frame, *shares.tolist(), float(box[4]), detected))  # type: ignore[operator]
 
             plan, turn = plans[kind], framing.picture.turn_cw_deg // 90
-            followers[kind] = Follower(
-                detector_for(kind, found), watcher, emit, plan.every, plan.hold, kind == "faces", turn
-            )
+            followers[kind] = Follower(detector_for(kind, found), watcher, emit, plan.every, plan.hold, turn)
         advance = stack.enter_context(progress.task(f"Looking for {', '.join(models)}", total))
         for number, frame in zip(range(total), camera.file.frames(lake, camera.stream.label), strict=False):
             fitted = fitter.fit(frame)

@@ -33,7 +33,7 @@ def privacy_detectors(redaction: Redaction) -> Iterator[Finding]:
     Disposition.QUARANTINE, f"{WATCH}, and use `egodata privacy hide` or `dismiss`. If it is harmless, {RECORD_REVIEW}"
 )
 def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
-    """The detector finds nothing in the clip's own pixels, on frames that it skipped. What it does find is hidden."""
+    """The detector finds nothing in the clip, on frames that it skipped. A find is hidden, and if sure is reviewed."""
     grid = redaction.view.result.grid
     for key, each in redaction.cameras.items():
         stream = redaction.timeline.take.exported_cameras[key].name
@@ -41,22 +41,26 @@ def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
             if isinstance(recheck, str):
                 yield Finding(None, f"The clip of {stream} was not checked for {kind}: {recheck}.", kind, stream=stream)
                 continue
-            mended, left = (
-                sorted({m.step for m in misses if m.kind == kind}) for misses in (each.mended, each.remaining)
+            mended, sure, left = (
+                sorted({miss.step for miss in misses if miss.kind == kind})
+                for misses in (each.mended, each.sure_misses, each.remaining)
             )
+            doubted = left or sure
+            times = some_of(f"{to_s(grid.time_ns(step)):.2f} s" for step in doubted)
             message = f"The detector finds no {kind} on the checked frames of {stream}."
-            if mended:
-                message = (
-                    f"The first pass missed {kind} on {counted(len(mended), 'checked frame')} of {stream}. Those are "
-                    "now hidden, and frames that were not checked may have more."
-                )
             if left:
-                times = some_of(f"{to_s(grid.time_ns(n)):.2f} s" for n in left)
                 message = f"{kind.capitalize()} can still be found in {stream} at {times}.{passed_by(redaction)}"
-            stretches = tuple(Interval(start_ns=grid.time_ns(n), end_ns=grid.time_ns(n + 1)) for n in left)
+            elif sure:
+                message = (
+                    f"The first pass missed {kind} in {stream} at {times}. Those are now hidden, but frames that "
+                    f"were not checked may have more.{passed_by(redaction)}"
+                )
+            elif mended:
+                message = f"What may be {kind} on {counted(len(mended), 'checked frame')} of {stream} is hidden too."
+            stretches = tuple(Interval(start_ns=grid.time_ns(n), end_ns=grid.time_ns(n + 1)) for n in doubted)
             population = f"{recheck.result.steps:,} of {counted(grid.steps, 'frame')}"
-            passed = not left or bool(passed_by(redaction))
-            yield Finding(passed, message, len(left), 0, stream, population, (recheck.location,), stretches)
+            passed = not doubted or bool(passed_by(redaction))
+            yield Finding(passed, message, len(doubted), 0, stream, population, (recheck.location,), stretches)
 
 
 @GATES.gate(

@@ -12,19 +12,22 @@ from egodata_assets.capture.privacy import detection
 from egodata_assets.capture.privacy.masks import Masks, area_of, on_the_chroma_grid
 from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.core import progress
+from egodata_assets.core.detectors.boxes import Boxes, Pixels
+from egodata_assets.core.detectors.faces import FaceDetector
 from egodata_assets.core.detectors.models import NoModelError, find_model
-from egodata_assets.core.detectors.pictures import Boxes, Pixels, detector_for
+from egodata_assets.core.detectors.pictures import detector_for
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.records.privacy import Detections, Miss, Recheck
 from egodata_assets.core.records.timeline import Clip
 
-VERSION = 1
+VERSION = 2
 _RECHECK_EVERY_S = {"faces": 1.0}
 _OTHERS_EVERY_S, _FEWEST_RECHECKS = 2, {"faces": 5}
 _GREY_IN_RGB, _CODEC_LEVELS = 130, 6
-_SURE, _MOSTLY_HIDDEN = 0.5, 0.8
+_MOSTLY_HIDDEN = 0.8
+_SURE, _OTHERS_SURE = {"faces": 0.8}, 0.9  # a miss so confident is no false alarm
 _MISS_PADDING = 0.75  # it is not followed, so it gets room to move
 
 
@@ -36,6 +39,11 @@ class Redacted:
     mended: Sequence[Miss]  # found by the recheck, and then hidden
     remaining: Sequence[Miss]
     hidden: Integers  # rows of a step and a rectangle
+
+    @property
+    def sure_misses(self) -> list[Miss]:
+        """Gives the mended misses that prove that the first pass failed, as it may have on unchecked frames too."""
+        return [miss for miss in self.mended if miss.confidence > _SURE.get(miss.kind, _OTHERS_SURE)]
 
 
 def redact(
@@ -95,14 +103,15 @@ def _recheck(
     kind = findings.result.kind
 
     def look(_: Path) -> Recheck:
-        found, video, misses = find_model(kind), lake.payload(clip, clips.VIDEO), []
+        detect, video, misses = detector_for(kind, find_model(kind)), lake.payload(clip, clips.VIDEO), []
         with progress.task(f"Checking that no {kind} show", len(steps)) as advance:
             for step in steps:
                 (frame,) = read_frames(video, clip.result.rate_hz, range(step, step + 1))
                 pixels: Pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
-                for box in detector_for(kind, found)(pixels):
+                for box in detect(pixels):
                     is_hidden = _grey_share(box, pixels) > _MOSTLY_HIDDEN
-                    if box[4] > _SURE and not is_hidden and (area := area_of(masks.framing, box.tolist())):
+                    counts = not isinstance(detect, FaceDetector) or detect.counts(box, pixels, strictly=True)
+                    if counts and not is_hidden and (area := area_of(masks.framing, box.tolist())):
                         misses.append(Miss(kind=kind, step=step, area=area, confidence=round(box[4], 3)))
                 advance(1)
         return Recheck(steps=len(steps), misses=tuple(misses))

@@ -1,24 +1,30 @@
-"""Where each detector's model comes from: a file that the user names, a pinned one on the hub, or its own package."""
+"""Where each model comes from: a file that the user names, `EGODATA_MODELS`, the hub, or its own package."""
 
 import hashlib
 import os
-from concurrent.futures import Future
+import shutil
+import uuid
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from threading import Thread
 
+from egodata_assets.core import settings
+from egodata_assets.core.detectors import hub
 from egodata_assets.core.records.privacy import SPEECH, Model
 
 FACE_MODEL, OBJECT_MODEL, SPEECH_MODEL = "EGODATA_FACE_MODEL", "EGODATA_OBJECT_MODEL", "EGODATA_SPEECH_MODEL"
 NARRATION = "narration"
-_HUB_ANSWERS_WITHIN_S = 5
+_FETCH_TIMEOUT_S = 60
 
 
 class NoModelError(Exception):
     """Why a detector cannot run, and what would let it."""
+
+
+class AbsentModelError(NoModelError):
+    """The model is not on this machine. Nothing is wrong with what is."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,9 @@ class Found:
 
 
 @dataclass(frozen=True)
-class _Pin:
+class Pin:
+    """One version of a model on the Hugging Face hub."""
+
     repository: str
     revision: str
     weights: str
@@ -36,15 +44,31 @@ class _Pin:
     variable: str
     others: tuple[str, ...] = ()
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.weights, *self.others)
 
-YUNET = _Pin(
+    def folder_in(self, models: Path) -> Path:
+        return models / self.repository if self.others else models
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    kinds: tuple[str, ...]  # what it finds
+    licence: str
+    package: str | None  # that runs it, if egodata may be installed without
+    source: Pin | str  # or a pattern for its files inside that package, which are never downloaded
+
+
+YUNET = Pin(
     "opencv/face_detection_yunet",
     "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
     "face_detection_yunet_2023mar.onnx",
     "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
     FACE_MODEL,
 )
-DETR = _Pin(
+DETR = Pin(
     "facebook/detr-resnet-50",
     "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "model.safetensors",
@@ -52,8 +76,7 @@ DETR = _Pin(
     OBJECT_MODEL,
     ("config.json",),
 )
-
-WHISPER = _Pin(
+WHISPER = Pin(
     "openai/whisper-small",
     "973afd24965f72e36ca33b3055d56a652f456b4d",
     "model.safetensors",
@@ -64,22 +87,24 @@ WHISPER = _Pin(
         for name in ("config", "generation_config", "preprocessor_config", "tokenizer", "tokenizer_config")
     ),
 )
+MODELS = (
+    ModelSpec("yunet", ("faces",), "MIT", None, YUNET),
+    ModelSpec("detr", ("screens", "people"), "Apache-2.0", "transformers", DETR),
+    ModelSpec("rapidocr", ("text",), "Apache-2.0", "rapidocr", "models/*.onnx"),
+    ModelSpec("silero", (SPEECH,), "MIT", "silero_vad", "data/silero_vad.onnx"),
+    ModelSpec("whisper", (NARRATION,), "Apache-2.0", "transformers", WHISPER),
+)
 
 
 def find_model(kind: str, *, download: bool = True) -> Found:
-    if kind == "faces":
-        return _named_or_pinned(YUNET, download)
-    package = {"text": "rapidocr", SPEECH: "silero_vad"}.get(kind, "transformers")
-    if not (spec := find_spec(package)) or not spec.origin:
-        raise NoModelError(f"{package} is not installed. Install egodata with its `privacy` extra")
-    if package == "transformers":
-        return _named_or_pinned(WHISPER if kind == NARRATION else DETR, download)
-    folder = Path(spec.origin).parent
-    paths = [folder / "data/silero_vad.onnx"] if kind == SPEECH else sorted(folder.glob("models/*.onnx"))
-    if not paths or not paths[0].is_file():
-        raise NoModelError(f"{package} has none of its models. Install it again")
+    spec = next(spec for spec in MODELS if kind in spec.kinds)
+    package = _package_folder(spec.package) if spec.package else Path()
+    if isinstance(spec.source, Pin):
+        return _named(spec.source) or _in_the_models_folder(spec.source) or _from_the_hub(spec, spec.source, download)
+    if not (paths := sorted(package.glob(spec.source))):
+        raise NoModelError(f"{spec.package} has none of its models. Install it again")
     digest = hashlib.sha256("".join(map(_sha256, paths)).encode()).hexdigest()
-    return Found(Model(name=f"{package} {version(package)}", sha256=digest), paths[0])
+    return Found(Model(name=f"{spec.package} {version(str(spec.package))}", sha256=digest), paths[0])
 
 
 def digest_if_here(kind: str, *, download: bool = False) -> str | None:
@@ -89,47 +114,70 @@ def digest_if_here(kind: str, *, download: bool = False) -> str | None:
         return None
 
 
-def _named_or_pinned(pin: _Pin, download: bool) -> Found:
-    if named := os.environ.get(pin.variable):
-        path = Path(named).expanduser()
-        if not (path := path / pin.weights if pin.others else path).is_file():
-            raise NoModelError(f"{pin.variable} leads to {path}, which is not a file. Correct it")
-        return Found(Model(name=path.parent.name if pin.others else path.name, sha256=_sha256(path)), path)
-    if isinstance(found := _cached(pin) or (_downloaded(pin) if download else "it is not on this machine"), str):
-        raise NoModelError(f"{pin.repository} could not be had from the hub ({found}). Set {pin.variable} to a model")
-    if _sha256(found) != pin.sha256:
-        raise NoModelError(f"{found} is not the pinned model. Delete it, or set {pin.variable}")
-    return Found(Model(name=pin.repository, sha256=pin.sha256), found)
+def fetch_model(spec: ModelSpec) -> Found:
+    """Downloads a model unless it is here. With `EGODATA_MODELS` set it goes there, to be taken to other machines."""
+    pin, models = spec.source, settings.models_folder()
+    if not isinstance(pin, Pin):
+        return find_model(spec.kinds[0])
+    if named := _named(pin):
+        return named
+    if not models:
+        return _from_the_hub(spec, pin, True, _FETCH_TIMEOUT_S)
+    folder = pin.folder_in(models)
+    if missing := [name for name in pin.files if not (folder / name).is_file()]:
+        downloads = _from_the_hub(spec, pin, True, _FETCH_TIMEOUT_S).path.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in reversed(missing):  # the weights last, so that a model is found whole or not at all
+            shutil.copyfile(downloads / name, draft := folder / f".{uuid.uuid4().hex}")
+            draft.replace(folder / name)
+    return _verified(pin, folder / pin.weights)
 
 
-def _cached(pin: _Pin) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+def _package_folder(package: str) -> Path:
+    if not (module := find_spec(package)) or not module.origin:
+        raise AbsentModelError(f"{package} is not installed. Install egodata with its `privacy` extra")
+    return Path(module.origin).parent
 
-    paths = [try_to_load_from_cache(pin.repository, name, revision=pin.revision) for name in (pin.weights, *pin.others)]
-    return Path(str(paths[0])) if all(isinstance(path, str) for path in paths) else None
+
+def _named(pin: Pin) -> Found | None:
+    if not (named := os.environ.get(pin.variable)):
+        return None
+    path = Path(named).expanduser()
+    if not (path := path / pin.weights if pin.others else path).is_file():
+        raise NoModelError(f"{pin.variable} leads to {path}, which is not a file. Correct it")
+    return Found(Model(name=path.parent.name if pin.others else path.name, sha256=_sha256(path)), path)
 
 
-@cache
-def _downloaded(pin: _Pin) -> Path | str:
-    """Or why not. The hub is asked in a thread, since a firewall that drops packets would outwait any time-out."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+def _in_the_models_folder(pin: Pin) -> Found | None:
+    if not (models := settings.models_folder()) or not (path := pin.folder_in(models) / pin.weights).exists():
+        return None
+    if missing := [name for name in pin.others if not path.with_name(name).is_file()]:
+        raise NoModelError(f"{path.parent} lacks {', '.join(missing)}. Run `egodata models fetch`")
+    return _verified(pin, path)
 
-    answer: Future[object] = Future()
 
-    def ask() -> None:
-        try:
-            url = hf_hub_url(pin.repository, pin.weights, revision=pin.revision)
-            answer.set_result(get_hf_file_metadata(url, timeout=_HUB_ANSWERS_WITHIN_S))
-        except Exception as error:  # it has many of its own, and so has its HTTP library
-            answer.set_exception(error)
-
+def _from_the_hub(spec: ModelSpec, pin: Pin, download: bool, timeout_s: float | None = None) -> Found:
+    if path := hub.cached(pin.repository, pin.revision, pin.files):
+        return _verified(pin, path)
+    if not download:
+        raise AbsentModelError(f"not downloaded yet. Run `egodata models fetch {spec.name}`")
     try:
-        Thread(target=ask, daemon=True).start()
-        answer.result(_HUB_ANSWERS_WITHIN_S)
-        paths = [hf_hub_download(pin.repository, name, revision=pin.revision) for name in (pin.weights, *pin.others)]
-    except Exception as error:
-        return type(error).__name__
-    return Path(paths[0])
+        return _verified(pin, hub.download(pin.repository, pin.revision, pin.files, timeout_s))
+    except hub.DownloadError as error:
+        wanted = f"the folder {pin.repository}" if pin.others else pin.weights
+        raise AbsentModelError(
+            f"{pin.repository} could not be had from the hub ({error}). "
+            f"Set {pin.variable} to a model, or EGODATA_MODELS to a folder that holds {wanted}"
+        ) from None
+
+
+def _verified(pin: Pin, path: Path) -> Found:
+    if (digest := _sha256(path)) != pin.sha256:
+        raise NoModelError(
+            f"{path} is not the pinned model: its SHA-256 begins {digest[:12]}, and not {pin.sha256[:12]}. "
+            f"Delete it and run `egodata models fetch`, or name it in {pin.variable} to use it as it is"
+        )
+    return Found(Model(name=pin.repository, sha256=pin.sha256), path)
 
 
 def _sha256(path: Path) -> str:

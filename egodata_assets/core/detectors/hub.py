@@ -1,0 +1,53 @@
+"""Downloads from the Hugging Face hub. A failure is never remembered, so the next call asks again."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from threading import Thread
+
+_TIMEOUT_S = 10
+# For a minute after a time-out the wait is short, or a batch behind a firewall would wait for each capture.
+_SHORT_TIMEOUT_S, _SHORT_FOR_S = 1, 60
+_timed_out_at: dict[str, float] = {}  # by repository
+
+
+class DownloadError(Exception):
+    """Why a download failed, in a few words."""
+
+
+def cached(repository: str, revision: str, files: Sequence[str]) -> Path | None:
+    """Gives the first of the files, if all have been downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    paths = [try_to_load_from_cache(repository, name, revision=revision) for name in files]
+    return Path(str(paths[0])) if all(isinstance(path, str) for path in paths) else None
+
+
+def download(repository: str, revision: str, files: Sequence[str], timeout_s: float | None = None) -> Path:
+    """Gives the first of the files. `timeout_s` is for the hub's first answer, and not for the download."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    is_short = timeout_s is None and time.monotonic() - _timed_out_at.get(repository, float("-inf")) < _SHORT_FOR_S
+    wait_s = timeout_s or (_SHORT_TIMEOUT_S if is_short else _TIMEOUT_S)
+    answer: Future[object] = Future()
+
+    def ask() -> None:
+        try:
+            url = hf_hub_url(repository, files[0], revision=revision)
+            answer.set_result(get_hf_file_metadata(url, timeout=2 * wait_s))
+        except Exception as error:  # it has many of its own, and so has its HTTP library
+            answer.set_exception(error)
+
+    try:
+        Thread(target=ask, daemon=True).start()  # a firewall that drops packets would outwait its own time-out
+        answer.result(wait_s)
+        paths = [hf_hub_download(repository, name, revision=revision) for name in files]
+    except TimeoutError:
+        if not is_short:
+            _timed_out_at[repository] = time.monotonic()
+        raise DownloadError(f"the hub did not answer in {wait_s:g} s") from None
+    except Exception as error:
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+        raise DownloadError(cause) from None
+    return Path(paths[0])
