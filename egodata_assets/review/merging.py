@@ -15,6 +15,7 @@ from egodata_assets.review.targets import Target
 from egodata_assets.sources.labels.base import Draft, LabelFile, RowError, Work
 
 _ESSENCE = {"layer", "kind", "text", "start_ns", "end_ns", "shapes", "hand", "objects", "stream", "attributes"}
+_REPLACES = "it replaces a reviewer's correction"
 
 
 @dataclass
@@ -140,7 +141,10 @@ class Merger:
         is_new = not (heirs or (same and not insists) or (sent and not same and _said(sent) == _said(label)))
         if is_new:
             self.maker.check(label, target)
-            label = label.model_copy(update={"supersedes": self._replaced(draft, label, sent, earlier, theirs)}).named()
+            replaced = self._replaced(draft, label, sent, earlier, theirs)
+            was_seen = replaced in (label.supersedes, sent and sent.id)
+            doubt = _REPLACES if self._is_corrected(replaced) and not was_seen else None
+            label = label.model_copy(update={"supersedes": replaced, "doubt": doubt or label.doubt}).named()
             is_new = label.id not in self.history.every and label.id not in self.added
         if is_new:
             self._refuse_a_namesake(label)
@@ -149,6 +153,11 @@ class Merger:
         if key:
             change.entries[key] = Entry(label=same[-1].id if same and not is_new else label.id, fingerprint=mark)
         return is_new
+
+    def _is_corrected(self, label_id: str | None) -> bool:
+        """Whether a reviewer made it, or it still waits for one because an import replaced such a label."""
+        label = self.history.every.get(label_id or "")
+        return bool(label and (self.history.before(label, MIGRATION).method.name == REVIEW or label.doubt == _REPLACES))
 
     def _is_a_judgement(self, draft: Draft, sent: Label) -> bool:
         """To leave a label alone is one, if it was an estimate, or if another annotator changed it in the same tool."""
@@ -188,7 +197,13 @@ class Merger:
 
     def _unmatched(self, label_ids: Iterable[str | None]) -> list[Label]:
         spared = self.kept | {label.supersedes for label in self.added.values()}
-        return list({e.id: e for each in label_ids for e in self._heirs(each) if e.id not in spared}.values())
+        unmatched = {e.id: e for each in label_ids for e in self._heirs(each) if e.id not in spared}
+        if corrected := [label_id for label_id in unmatched if self._is_corrected(label_id)]:
+            self.file.remarks.append(
+                f"{self.file.name} no longer has {counted(len(corrected), 'label')} that a reviewer corrected. To take "
+                f"that back too, run `egodata labels retract {self.maker.state.id} {' '.join(corrected)} --why TEXT`."
+            )
+        return [label for label in unmatched.values() if label.id not in corrected]
 
     def _take_back_deleted(self, change: Change, keys: set[str | None]) -> None:
         gone = [change.entries.pop(key) for key in list(change.entries) if key not in keys]
