@@ -16,6 +16,7 @@ _LEAST_TELLING = 4  # characters
 _NOBODY = re.compile(
     r"unknown|none|null|nan|na|nobody|anon(ymous)?|default|test(er)?|demo|me|you|self|all|any|other|own|yes|no|true"
     r"|false|on|off|ok|human|ai|bot|cpu|npc|system|server|host|local|admin|guest|user|player|operator|enemy|ally|team"
+    r"|worker|contributor|participant|subject|person|annotator|collector|vendor|wearer|agent"
     r"|red|blue|left|right|one|two|[a-z]|\d{1,3}"
 )
 # Words of the field, of rooms and kit, and words that people are also called.
@@ -63,8 +64,10 @@ def is_ordinary(name: str) -> bool:
 
 
 def parts_of(name: str) -> list[str]:
-    """Return the given name and the family name of `Mara Lopez`, by which she is mentioned too."""
+    """Return the words by which a person is mentioned too: both of `Mara Lopez`, and the first of `mara-014`."""
     parts = re.split(r"[\s,._-]+", name.strip())
+    if len(parts) == 2 and parts[1].isdecimal():
+        parts[1] = ""
     if len(parts) < 2 or not all(part.replace("'", "").isalpha() for part in parts if part):
         return []
     return [part for part in parts if len(part) > 2 and not is_ordinary(part)]

@@ -137,7 +137,7 @@ def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared
         label_files=uploads.label_edits,
         earlier_uploads=uploads.earlier,
         spared_uploads=uploads.spared,
-        traces=traces,
+        traces=Traces.model_validate(traces.model_dump() | {"others": sorted({*traces.others, *uploads.names()})}),
         contributor=contributor,
         releases=dict(_releases(lake, captures, by, why)),
         sharers=sharers,

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import catalog, ledger
-from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.mentions import Mentions, is_ordinary, parts_of, words_of
@@ -103,6 +103,10 @@ def traces_of(
                 theirs.add_keys(values)
             public_ids |= {state.public_id for state in states}
             private_ids |= set() if states and states[-1].public_id == capture else {capture}
+    sizes = {file.size_bytes for capture in captures for each in revisions[capture] for file in each.files.values()}
+    for entry in lake.store.list(inbox.INBOX):  # a stranger's upload may wait under a name such as IMG_0001.mp4
+        if entry.size_bytes not in sizes and (path := PurePosixPath(entry.key)).name in theirs.files:
+            kept.files |= {path.name, path.stem}
     kept_ids = revisions.keys() - set(captures)
     kept_names = [*kept.people, *kept.files, *kept.others, *kept_ids]
     kept_spellings = set(map(_spelling, [*kept_names, *(part for name in kept.people for part in parts_of(name))]))

@@ -5,8 +5,10 @@ from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.catalog import name_of_video
 from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS, Arrival, as_text, is_clutter, search
 from egodata_assets.capture.ingest.intake import peek
@@ -16,7 +18,7 @@ from egodata_assets.core.documents import encoding_of
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.checksums import sha256_of
 from egodata_assets.core.lake.store import Version
-from egodata_assets.core.mentions import Mentions, words_of
+from egodata_assets.core.mentions import Mentions, is_ordinary, words_of
 from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import LabelBatch, Source
@@ -72,7 +74,8 @@ class Uploads:
     def keys(self) -> tuple[str, ...]:
         """The files and folders that go whole."""
         emptied = (key for key, (_, remaining) in self._sieved.items() if remaining is None)
-        named = (entry.key for entry in self._loose if self._is_named(entry.key) and entry.key not in self._sieved)
+        unread = (entry.key for entry in self._loose if entry.key not in self._sieved)
+        named = (key for key in unread if self._is_named(key) or (key.startswith(inbox.LABELS) and self._hinted(key)))
         return tuple(sorted({*self._uploaded, *emptied, *named}))
 
     @cached_property
@@ -118,6 +121,14 @@ class Uploads:
             if owner is False and not going.isdisjoint(_with_folders(version.key))
             if not self.traces.personal.is_in(version.key)
         )
+
+    def names(self) -> set[str]:
+        """Return what the uploads that go were called, taken or not, where nothing that stays is called the same."""
+        going, kept = set(self.keys), {name for revision in self._kept for name in revision.files}
+        keys = {*going, *(entry.key for entry in self._entries if not going.isdisjoint(_with_folders(entry.key)))}
+        paths = [PurePosixPath(as_text(key)).relative_to(inbox.INBOX) for key in keys]
+        names = {name for path in paths if not is_ordinary(path.stem) for name in (str(path), path.name)}
+        return names - kept - {place.removeprefix(f"{inbox.INBOX}/") for place in self._kept_places}
 
     def waiting_recordings(self) -> Iterator[str]:
         """The hash of the main recording of each upload that was never taken."""
@@ -257,7 +268,17 @@ class Uploads:
             for capture, own in self.revisions.items()
             if capture not in self.captures
         }
-        return Owners(self.traces, kept, self._name)
+        ids, videos = set(self.traces.ids), set(self.traces.videos)
+        waiting = {arrival.key for arrival in self._waiting}
+        for arrival in self._arrivals:  # labels may arrive before their capture is taken
+            recordings = arrival.files.keys() - {*arrival.manifests}
+            if arrival.key in waiting:
+                ids |= {peek(arrival).manifest.id or ""} - {"", *kept}
+                videos |= set(map(name_of_video, recordings))
+            elif arrival.key not in self._uploaded and not self._is_named(arrival.key):
+                kept[f"/{arrival.key}"] = recordings
+        traces = Traces.model_validate(self.traces.model_dump() | {"ids": sorted(ids), "videos": sorted(videos)})
+        return Owners(traces, kept, self._name)
 
     @cached_property
     def _imports(self) -> dict[str, set[bool]]:
@@ -276,13 +297,17 @@ class Uploads:
         files = (entry.key for entry in self._loose if _may_hold_labels(entry.key, store.chunks(entry.key)))
         return {key: (data := store.read(key) or b"", self._remaining(key, data)) for key in files}
 
-    def _remaining(self, key: str, data: bytes) -> bytes | None:
+    def _hinted(self, key: str) -> bool | None:
+        """Whether a label file's name, or its folder's, says that it is theirs."""
         name = as_text(key).removeprefix(f"{inbox.INBOX}/")
-        hinted = (self._owners.of_name(hint) for hint in (*label_inbox.hints_in(name), name))
-        is_theirs = next((answer for answer in hinted if answer is not None), None)
+        answers = (self._owners.of_name(hint) for hint in (*label_inbox.hints_in(name), name))
+        return next((answer for answer in answers if answer is not None), None)
+
+    def _remaining(self, key: str, data: bytes) -> bytes | None:
+        is_theirs = self._hinted(key)
         if len(takers := self._imports.get(_source_digest(hashlib.sha256(data).hexdigest()), set())) == 1:
             is_theirs = next(iter(takers))
-        return without_theirs(name, data, self._owners, is_theirs)
+        return without_theirs(as_text(key), data, self._owners, is_theirs)
 
     # Earlier versions
 

@@ -19,6 +19,7 @@ from egodata_assets_tests.defs.test_definitions import execute, tick
 from egodata_assets_tests.privacy.lakes import contents_of, stamps_of, take_of, unpacked
 
 ERASE = ("erase", "--contributor", "mara-014", "--why", "request 12")
+ALL_TRAIN = {"train": 1, "validation": 0, "test": 0}
 
 
 def whose(files):
@@ -35,7 +36,7 @@ def test_after_erasure_nothing_of_a_contributor_is_anywhere_and_it_cannot_come_b
     platform, egodata, tmp_path, proven
 ):
     lake = platform.home / "lake"
-    platform.program(privacy={"redact": []}, export={"tables": ["force"]})
+    platform.program(privacy={"redact": []}, export={"tables": ["force"]}, split={"shares": ALL_TRAIN})
     take_of(lake / "inbox/mara-014-monday", 1, id="mara-014-a", contributor="mara-014", rights="all")
     egodata("run")
     platform.ingest(take_of(tmp_path / "k2", 2, contributor="c-015"))

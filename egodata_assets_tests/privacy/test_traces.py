@@ -121,6 +121,22 @@ def test_no_byte_of_the_home_is_hers_and_all_of_anothers_stays(platform, egodata
     egodata("fsck")
 
 
+def test_labels_of_uploads_that_were_never_taken_go_by_whose_those_are(platform, egodata, tmp_path):
+    folder = platform.home / "lake/inbox"
+    platform.ingest(upload(tmp_path / "k1", "IMG_0001", 1, id="k1", contributor="mara-014"))
+    upload(folder / "a", "IMG_0002", 2, id="k7", contributor="mara-014")
+    upload(folder / "b", "IMG_0001", 3, contributor="Bo Chen")
+    (folder / "labels").mkdir()
+    (folder / "labels/all.csv").write_text("capture,text\nk7,insulin\nIMG_0001.mp4,stirs for mara\n")
+    (folder / "labels/k1.xls").write_bytes(b"\xd0\xcf\x11\xe0\0insulin")
+
+    egodata(*ERASE[:2], "Request 12", "--yes", "--contributor", "mara-014")
+
+    assert hers_in(contents_of(platform.home)) == []
+    assert sorted(contents_of(folder)) == ["b/IMG_0001.mp4", "b/capture.yaml", "labels/all.csv"]
+    assert "IMG_0001.mp4,stirs for erased-" in (folder / "labels/all.csv").read_text()
+
+
 def test_no_version_in_a_bucket_is_hers_and_anothers_stay(home, egodata, bucket, tmp_path, monkeypatch):
     name, client = f"versioned-{uuid.uuid4().hex[:8]}", bucket.client
     client.create_bucket(Bucket=name)
