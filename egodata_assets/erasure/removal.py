@@ -48,15 +48,21 @@ def lake_to_erase_from() -> Iterator[Lake]:
 
 
 def unfinished(lake: Lake) -> list[Scope]:
-    return [lake.require(entry.key, Scope) for entry in lake.store.list(ledger.ERASURES)]
+    return list(_journals(lake).values())
+
+
+def _journals(lake: Lake) -> dict[str, Scope]:
+    return {entry.key: lake.require(entry.key, Scope) for entry in lake.store.list(ledger.ERASURES)}
 
 
 def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = None) -> None:
     """`forget` cleans the history of runs, while the journal still says what to look for."""
     store, journal = lake.store, f"{ledger.ERASURES}/{digest_of(scope)[:32]}.json"
+    journal = next((key for key, stopped in _journals(lake).items() if stopped == scope), journal)
     lake.create(journal, scope)
-    if scope.captures:
+    if scope.captures and not scope.is_barred:
         withdrawals.bar_footage_before_erasure(lake, scope.captures, scope.by)
+        lake.rewrite(journal, scope.model_copy(update={"is_barred": True}))
     out_of_feedback(lake, scope.captures)  # while their manifests still say what names them
     for digest in scope.tombstones:
         lake.create(lake.tombstone_key(digest), Tombstone(by=scope.by, why=scope.why, at=now()))
@@ -69,14 +75,17 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
             lake.purge(key)
     for capture in scope.captures:  # the first two, so that nothing takes it up again while the rest goes
         places = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
-        for key in (*places, f"state/_changed/{capture}", f"decisions/captures/{capture}", f"working/{capture}"):
+        for key in (*places, f"state/_changed/{capture}"):
+            lake.purge(key)
+    records.out_of_the_catalog(lake, scope.captures, scope.traces)  # before what its rows lead to
+    for capture in scope.captures:
+        for key in (f"decisions/captures/{capture}", f"working/{capture}"):
             lake.purge(key)
     _out_of_the_inbox(lake, scope)
     for key in (*map(lake.original_key, scope.originals), *_mentions(lake, scope)):
         lake.purge(key)
     store.purge(stored.FOLDER)
     sweep(lake)
-    records.out_of_the_catalog(lake, scope.captures, scope.traces)
     records.out_of_other_releases(lake, scope.captures)
     digests = {old: new for edit in scope.label_files for old, new in [edit.digests]}
     records.out_of_records(lake, scope.traces, digests, scope.contributor)

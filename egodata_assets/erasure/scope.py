@@ -51,6 +51,7 @@ class Scope(Record):
     spared_uploads: tuple[Version, ...] = ()  # other people's, under a key that goes
     traces: Traces = Traces()
     contributor: str | None = None
+    is_barred: bool = False  # the copies of their footage are tied, which needs it to be there
 
     @property
     def is_empty(self) -> bool:
