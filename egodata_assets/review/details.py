@@ -42,7 +42,7 @@ def details_of(
             | {"start_s": to_s(c.stretches[0].start_ns) if c.stretches else None}
             for key, c in quarantines(state).items()
         ],
-        "privacy": state.privacy.model_dump(mode="json", include={"status", "reason", "unverified"})
+        "privacy": state.privacy.model_dump(mode="json", include={"status", "reason", "unverified", "clips", "cuts"})
         | {"findings": [check.message for check in state.checks if check.family is Family.PRIVACY]},
         "ontology": guidelines[-1].ontology if guidelines else {},
         "guidance": guidelines[-1].guidance if guidelines else None,

@@ -22,7 +22,10 @@ export class Player {
     this.unmark();
     const { timeline, labels, state } = details;
     const keeps = stays && this.timeline && timeline;
-    Object.assign(this, { timeline, labels, selected: null, played: new Set(), heard: new Set() });
+    // What was played still counts after a decision that left the clips as they were.
+    const clips = JSON.stringify([details.privacy?.clips, details.privacy?.cuts]);
+    if (!keeps || clips !== this.clips) Object.assign(this, { played: new Set(), heard: new Set() });
+    Object.assign(this, { timeline, labels, clips, selected: null });
     this.videos = (timeline?.cameras ?? []).map((camera) => this.addCamera(capture, camera, state));
     this.sound = timeline?.has_sound ? new Audio(`sound?${new URLSearchParams({ capture, state })}`) : null;
     this.cameras.replaceChildren(...this.videos.map((each) => each.frame), this.sound ?? "");
