@@ -16,6 +16,7 @@ from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.checks import Family
+from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, table
 from egodata_assets.defs.reports import NIGHTLY
 from egodata_assets.defs.resources import LakeResource
@@ -66,7 +67,7 @@ def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
         {"program": name, "verdicts": ", ".join(f"{n} {each}" for each, n in Counter(own["disposition"]).most_common())}
         for (name,), own in arrived.sort("program", "disposition").group_by("program", maintain_order=True)
     )
-    return dg.MaterializeResult(
+    result: dg.MaterializeResult[None] = dg.MaterializeResult(
         data_version=dg.DataVersion(str(number)),
         metadata={
             "dagster/row_count": len(rows),
@@ -86,6 +87,7 @@ def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
             "open_disagreements": int(rows["disputes"].sum()),
         },
     )
+    return Mask.of_catalog(rows, [*held["id"][:_ROWS_SHOWN], *queue["id"][:_ROWS_SHOWN]]).result(result)
 
 
 def _spec(key: str, after: str, kind: str, description: str) -> dg.AssetSpec:
@@ -138,6 +140,8 @@ def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str
     )
     if "splits" in selected:
         plan = build.planned.plan
+        excluded = plan.excluded[:_ROWS_SHOWN]
+        mask = Mask.of_catalog(catalogs.read(lake, ("id", "keys", "files")), (each.capture for each in excluded))
         yield dg.MaterializeResult(
             asset_key="splits",
             data_version=dg.DataVersion(plan.digest),
@@ -147,7 +151,7 @@ def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str
                 "near_duplicates": table(
                     {"captures": ", ".join(c.captures), "evidence": c.evidence} for c in plan.copies[:_ROWS_SHOWN]
                 ),
-                "excluded": table({"capture": e.capture, "reason": e.reason} for e in plan.excluded[:_ROWS_SHOWN]),
+                "excluded": table({"capture": e.capture, "reason": mask(e.reason)} for e in excluded),
             },
         )
     if Family.LEAKAGE in selected:

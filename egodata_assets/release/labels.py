@@ -252,7 +252,6 @@ class _Rows:
 @dataclass
 class Overview:
     counts: dict[Layer, int] = field(default_factory=dict)
-    texts: dict[str, list[str]] = field(default_factory=dict)  # by capture
     has_language: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -273,7 +272,6 @@ class Overview:
                 labels |= {each.label.id: each.label for each in placed.within(episode)}
                 found.has_language = found.has_language or placed.language_as_written(episode) != Language()
             counts.update(label.layer for label in labels.values())
-            found.texts[capture] = [text for e in labels.values() for text in (e.text, e.reason or "", *e.objects)]
         found.counts = {layer: counts[layer] for layer in Layer if counts[layer]}
         if withheld := sum(each.labelled.labels > 0 and not captures[each.id].annotations for each in states):
             found.notes.append(f"The labels of {counted(withheld, 'capture')} are left out, for want of `annotate`.")

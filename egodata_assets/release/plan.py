@@ -28,6 +28,7 @@ from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.release import choice, transfer, withdrawals
+from egodata_assets.release.free_text import without_names
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
 from egodata_assets.release.pinning import Places, pinned
@@ -83,12 +84,14 @@ def make_plan(
     if not (layout := common_layout(program, states)):
         raise EgodataError(_why_empty(name, where, excluded))
     views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
+    pseudonyms = Pseudonyms.of(lake)
+    for position, state in enumerate(states):
+        states[position], views[state.id] = without_names(lake, state, views[state.id], pseudonyms)
     parts = {split: list[ReleasedEpisode]() for split in Split}
     for state in states:
         _add_parts(parts, state, views[state.id].grid, places, transfer.retargeted_to(state, program))
     episodes = [episode for own in parts.values() for episode in own]
     commands = _vocabulary(program, views)
-    pseudonyms = Pseudonyms.of(lake)
     captures = {s.id: pinned(lake, s, locations[s.id], views[s.id], places, pseudonyms, needed) for s in states}
     sources = {
         s.id: (
@@ -135,7 +138,7 @@ def make_plan(
                 for key in program.export.optional
                 if key not in layout.keys
             ),
-            *_mentions(states, views, labelled.texts, "parquet" in formats),
+            *_mentions(states, views, "parquet" in formats),
             *labelled.notes,
         ),
         purpose=purpose,
@@ -322,20 +325,22 @@ def _unexported(views: Mapping[str, View]) -> Iterator[str]:
         yield f"Fields of the action rows that `action` does not hold: {some_of(fields, 50)}."
 
 
-def _mentions(
-    states: Sequence[CaptureState], views: Mapping[str, View], labels: Mapping[str, list[str]], has_streams: bool
-) -> Iterator[str]:
-    """What people wrote is exported as it is, since only they can tell a name from a word."""
+def _mentions(states: Sequence[CaptureState], views: Mapping[str, View], has_streams: bool) -> Iterator[str]:
+    """Ids, the names of streams and one-word commands are exported as they are, since a buyer's code goes by them."""
     found = Counter[str]()
     for state in states:
         view = views[state.id]
-        tasks = [text for each in state.episodes for text in (each.id, each.task or "", *each.later_tasks.values())]
-        tasks += [text for each in state.episodes for text in (*each.objects, each.terminal_state or "")]
-        tasks += [*labels.get(state.id, ()), *(m.reason or "" for each in state.episodes for m in each.moments)]
         features = [text for each in view.features.values() for text in (each.stream, *each.names, *each.commands)]
         frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
         text = "\n".join(
-            [*tasks, *features, *frames, *view.cameras, *view.tables, *(view.streams if has_streams else ())]
+            [
+                *(each.id for each in state.episodes),
+                *features,
+                *frames,
+                *view.cameras,
+                *view.tables,
+                *(view.streams if has_streams else ()),
+            ]
         )
         names = state.manifest.identifiers(state.device)
         stems = {stream.name: PurePosixPath(stream.file).stem for stream in state.streams}
@@ -346,7 +351,7 @@ def _mentions(
         given = [*names.items(), *(("file name", stem) for stem in named_after | numbered)]
         found.update({key for key, value in given if _is_in(text, value)})
     for key, count in sorted(found.items()):
-        yield f"In {counted(count, 'capture')}, a task, a label, an id or a stream's name spells out its {key}."
+        yield f"In {counted(count, 'capture')}, an id, a command or a stream's name spells out its {key}."
 
 
 def _is_in(text: str, value: str) -> bool:

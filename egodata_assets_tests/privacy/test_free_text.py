@@ -24,7 +24,13 @@ def leaks(folder, pattern):
 
 def test_a_games_chat_names_nobody_in_a_release(platform, egodata, tmp_path):
     platform.program("game", privacy={"redact": []})
-    session = make.game_session(tmp_path / "s", 6, events="events.jsonl", contributor="Kim Larsen", id="s1")
+
+    def action(tick):
+        return make.action_at(tick) | {"discrete_command": "invite ShadowFox"}
+
+    session = make.game_session(
+        tmp_path / "s", 6, action=action, events="events.jsonl", contributor="Kim Larsen", task="Find ShadowFox"
+    )
     make.write_rows(session / "events.jsonl", [{"tick": tick, "event": "chat"} | row for tick, row in CHAT.items()])
     egodata("ingest", session, "--allow", "all")
 
@@ -44,7 +50,9 @@ def test_labels_and_a_tables_columns_name_nobody(platform, tmp_path):
     folder = make.capture_folder(tmp_path / "c", {"streams": {"head": "take.mp4", "notes": notes}})
     columns = {"t": range(0, 1000, 10), "fz": 1.5, "operator": "Ines Okafor", "note": "Okafor helps Mara Lopez"}
     pl.DataFrame(columns).write_parquet(folder / "notes.parquet")
-    platform.ingest(folder, id="k1", contributor="Mara Lopez", environment="kitchen")
+    platform.ingest(
+        folder, id="k1", contributor="Mara Lopez", environment="kitchen", task="Help Lopez", objects="Ines's cup"
+    )
     row = {"start_s": 0, "end_s": 0.5, "kind": "narration", "annotator": "Yusuf Demir", "note": "ask 555-010-0199"}
     platform.label("k1", [row | {"text": "Mara passes ines the kitchen towel, says Yusuf (y@example.org)"}])
 

@@ -228,7 +228,7 @@ def test_a_chosen_id_is_exported_unless_it_names_a_person_a_place_or_a_file(plat
     assert (state.episodes[0].id == f"{given}.000") == is_kept
 
 
-def test_a_games_rows_name_no_player_and_a_task_that_names_one_is_pointed_out(platform, tmp_path):
+def test_a_games_rows_and_its_task_name_no_player(platform, tmp_path):
     def action(tick):
         return make.action_at(tick) | {
             "who": {"player_id": "zed_77", "seat": 2, "players": [{"name": "Jane", "team": "blue"}]},
@@ -244,7 +244,7 @@ def test_a_games_rows_name_no_player_and_a_task_that_names_one_is_pointed_out(pl
     assert row["chat"] == f"gg {release.result.plan.captures[0].pseudonyms['contributor']}"
     assert (row["who"]["seat"], row["who"]["players"][0]["team"], row["killer"]) == (2, "blue", row["who"]["player_id"])
     assert not re.search("zed_77|76561198|Jane", json.dumps(row))
-    assert any("spells out its contributor" in note for note in release.result.plan.notes)
+    assert release.result.plan.episodes[0].task == row["chat"].replace("gg", "Follow")
 
 
 @pytest.mark.parametrize(("tables", "has_position"), [([], False), (["imu"], True)])

@@ -121,6 +121,20 @@ def test_no_byte_of_the_home_is_hers_and_all_of_anothers_stays(platform, egodata
     egodata("fsck")
 
 
+def test_dagster_is_told_no_name_file_or_reason_to_begin_with(platform, egodata, tmp_path):
+    fill(platform, egodata, tmp_path, id="k1")
+    make.video(platform.home / "lake/inbox/lopez-friday/birthday.mp4", 3)
+    egodata("release", "build", "ego", "1", "--where", "contributor=Mara Lopez", status=1)
+    with open_instance() as instance:
+        waiting = tick(automation.inbox_sensor, instance).skip_message
+        execute(instance, "refresh_reports")
+        logs = repr([instance.all_logs(run.run_id) for run in instance.get_runs()])
+
+    assert hers_in(contents_of(platform.home / "dagster")) == []
+    assert waiting == "Waiting for 1 upload: its manifest has not arrived. `egodata status` names them."
+    assert "k1: quarantine. [video file]: wrong checksum" in logs
+
+
 def test_labels_of_uploads_that_were_never_taken_go_by_whose_those_are(platform, egodata, tmp_path):
     folder = platform.home / "lake/inbox"
     platform.ingest(upload(tmp_path / "k1", "IMG_0001", 1, id="k1", contributor="mara-014"))
