@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from egodata_assets.capture import ledger, rights, upkeep
+from egodata_assets.capture import ledger, rights, ties, upkeep
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
@@ -39,6 +39,13 @@ def erase(arguments: Namespace, out: Output) -> int:
         doubtful = set(upkeep.touched_by_name(lake, "contributor", contributor)) if contributor else set()
         removal.erase(lake, scope, launch.forget)  # with no capture, it removes what earlier commands left
         left = list(records.still_naming(lake, scope.traces))
+        copies = [capture for capture in upkeep.pending(lake) if ties.standing(ties.history(lake, capture))]
+        launch.process(copies)
+    if copies:
+        out.warn(
+            f"These are copies of the footage, and are kept out of releases: {some_of(copies, 20)}. "
+            "To remove one, run `egodata erase --capture ID`."
+        )
     if alike := sorted(doubtful - set(scope.captures)):
         out.warn(
             f"Kept, as they name someone else or spell the name otherwise: {some_of(alike)}. "
@@ -47,7 +54,7 @@ def erase(arguments: Namespace, out: Output) -> int:
     for place in left:
         out.warn(f"Their name is still in {place}.")
     if out.as_json:
-        out.json(_report(scope) | {"erased": True, "still_named_in": left})
+        out.json(_report(scope) | {"erased": True, "still_named_in": left, "copies": copies})
     else:
         out.say(
             f"Erased {counted(len(scope.captures), 'capture')}. Copies outside the lake are yours to erase.", "bold"

@@ -14,12 +14,14 @@ from egodata_assets.cli.output import Output, explain
 from egodata_assets.cli.sharing import share_out
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, counted
+from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.definitions import defs
 from egodata_assets.defs import graph, history, jobs, labels, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.erasure.scope import Scope
+from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
 
 
@@ -39,6 +41,9 @@ class Launcher:
                     self.failed.append(capture)
                 advance(1)
         if updates_catalog:
+            with open_lake() as lake:
+                copies = withdrawals.tie_copies(lake)
+            self.process(copies, updates_catalog=False)
             self.update_catalog()
 
     def _judge(self, capture: str) -> str | None:

@@ -70,7 +70,7 @@ class _Survey:
     """The lake's footage, and the restrictions that people have put on it."""
 
     def __init__(self, lake: Lake, erased: Collection[str] = ()) -> None:
-        self._lake, self._erased = lake, erased
+        self._lake, self._erased, self._started = lake, erased, now()
         # An id is free again after erasure, so what must outlive its capture goes by another source from here on.
         self._lasting = {_source(each): digest_of(each, _first_upload(lake, each).at)[:32] for each in erased}
         self._table = table = catalog.read(lake, _COLUMNS)
@@ -192,7 +192,8 @@ class _Survey:
             if (source := self._lasting.get(tie.source)) and source not in known
         ]
         log += renamed
-        standing = {tie.subject: tie for tie in ties.standing(log)}
+        # One that is newer than this survey relays a decision that it has not seen.
+        standing = {tie.subject: tie for tie in ties.standing(log) if tie.at <= self._started}
         last_tied = {tie.subject: tie for tie in log if tie.action == "tie"}
         news = [
             tie
