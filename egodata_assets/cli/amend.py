@@ -8,11 +8,12 @@ from egodata_assets.capture.ingest.amend import key_values, parse_overrides
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
-from egodata_assets.cli.reports import report_captures
+from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.cli.sheets import read_metadata, remember_columns, report_faults
 from egodata_assets.core import settings
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.lake import open_lake
+from egodata_assets.release import recall
 
 
 def amend(arguments: Namespace, out: Output) -> int:
@@ -45,6 +46,7 @@ def amend(arguments: Namespace, out: Output) -> int:
         report_faults(faults, out)
         if not amended.changed and not faults:
             out.warn("Nothing changed: the captures have these values already.")
+        name_affected(recall.enforce(lake, user_programs()), amended.captures, out)
         waiting = upkeep.pending(lake)
         launch.process([capture for capture in amended.captures if capture in waiting])
         report_captures(lake, amended.captures, out, launch.failed)

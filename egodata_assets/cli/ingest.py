@@ -56,6 +56,9 @@ def ingest(arguments: Namespace, out: Output) -> int:
             ids = list(dict.fromkeys(each.id for each in received))
             owners = [each.duplicate_of for each in received if each.duplicate_of]
             backlog = upkeep.backlog(lake, programs)
+            known = [each.id for each in received if each.revision > 1 or not each.is_new_revision]
+            if changed := backlog.stale.keys() & {*known, *owners}:  # a release may rest on a right that is now refused
+                name_affected(recall.enforce(lake, programs), changed, out)
             launch.process([capture for capture in dict.fromkeys([*ids, *owners]) if capture in backlog.stale])
         if ids or out.as_json:
             report_captures(lake, ids, out, launch.failed)

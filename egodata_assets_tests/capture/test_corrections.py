@@ -190,6 +190,14 @@ def test_a_corrected_list_holds_and_a_check_says_that_the_uploads_is_not_used(pl
     assert [check.disposition for check in state.checks if check.name == "amendments_placed"] == ["unverified"]
 
 
+def test_an_upload_cannot_set_a_takes_corrected_outcome_aside_by_listing_episodes(platform, upload):
+    upload([])
+    platform.amend("k", {"outcome": "failure"})
+    assert outcomes(upload([REACH])) == {"Reach": "failure"}
+    assert "given an episode another outcome" in upload([REACH, POUR]).reason
+    assert outcomes(platform.amend("k", {"outcome": "failure"})) == {"Reach": "failure", "Pour": "success"}
+
+
 def test_a_correction_follows_its_event(platform, upload):
     remount = {"kind": "remount", "at_s": 0.5}
     upload([], events=[remount])

@@ -87,10 +87,10 @@ def test_no_sheets_no_reaches_a_release_even_after_a_plain_ingest(egodata, platf
         ("error", "quarantine", True),
         ("fewer", "accept", False),
         ("fine", "accept", True),
-        ("formula", "quarantine", True),
+        ("formula", "quarantine", False),
         ("heading", "quarantine", True),
         ("refused", "accept", False),
-        *[("twin", "quarantine", True)] * 2,
+        *[("twin", "quarantine", False)] * 2,
     ]
     assert "#N/A" not in [each["manifest"].get("contributor") for each in again]
     assert [each.capture[:-9] for each in platform.export().result.plan.episodes] == ["fine"]
@@ -125,12 +125,15 @@ def test_a_mapping_settles_a_heading_and_the_program_remembers_it_without_going_
 def test_amend_takes_each_no_beside_a_bad_row_and_fails(egodata, platform, archive, sheet):
     ids = platform.receive_all(archive("a.mp4", "b.mp4", "c.mp4"))
     grant(platform.lake, ids[0])
+    platform.judge_all(ids)
+    platform.export()
     path = sheet("file,rights,publish\na.mp4,record;retain,\nb.mp4,,ask\ngone.mp4,,no\n")
     result = egodata("amend", "--metadata", path, "--why", "Forms", "--json", status=1)
     assert [(each["disposition"], each["eligible"]) for each in result.json] == [
         ("accept", False),
         ("quarantine", True),
     ]
+    assert "can no longer be approved" in result.err
     assert "A no is not recorded: sheet.csv, line 4" in result.err
     assert f"egodata rights grant --capture {ids[1]} publish" in result.json[1]["reason"]
     assert "vendor_access" not in result.json[1]["rights"]
@@ -235,6 +238,8 @@ def test_unclear_consent_in_a_manifest_holds_the_capture(platform, archive):
         ("Consent date", "2026-01-01", "fine"),
         ("Delivery date", "2026-01-01", "fine"),
         ("Vendor", "Acme", "fine"),
+        ("Content", "Cooking", "fine"),
+        ("Lights", "no", "fine"),
         ("Right hand", "no", "fine"),
         ("task", "#1 Pack", "fine"),
     ],
@@ -279,6 +284,11 @@ def test_a_formula_with_a_stored_value_is_read_as_that(tmp_path, stored, rights)
 def test_a_no_merged_across_two_rights_is_not_lost_for_the_second(tmp_path):
     row = said_of_a(workbook(tmp_path / "s.xlsx", ["file", "deliver", "publish"], ["a.mp4", "no"], merged="B2:C2"))
     assert (row.refused, [doubt.about[0] for doubt in row.doubts]) == ({"deliver"}, ["publish"])
+
+
+def test_a_line_across_the_whole_table_is_no_answer(tmp_path):
+    path = workbook(tmp_path / "s.xlsx", ["file", "deliver", "publish"], ["Day 2"], merged="A2:C2")
+    assert [row.says_no for row in read_sheet(str(path)).rows] == [False]
 
 
 def test_a_tab_of_consent_that_names_no_file_stops_the_sheet(tmp_path):

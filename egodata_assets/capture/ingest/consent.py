@@ -11,6 +11,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.answers import CONSENT_KEYS, read_answer, read_consent, right_named
 from egodata_assets.core.records.custody import Amendment, Doubt
 from egodata_assets.core.records.rights import Right, RightsDecision
+from egodata_assets.core.records.state import CaptureState
 
 _ABOUT_ALL_RIGHTS = (*CONSENT_KEYS, "rights")
 _CONSENT_GIVEN = ("consented", "has_consent", "consent_given", "consent_signed", "consent_form", "consent_status")
@@ -89,6 +90,18 @@ def open_doubts(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> li
         lambda later, entry: bool(entry.doubt and set(later.settles).intersection(entry.doubt.about)),
     )
     return list(dict.fromkeys(entry.doubt for entry in holding if entry.doubt))
+
+
+def withheld_over(lake: Lake, capture: str, doubts: Sequence[Doubt], amendments: Sequence[Amendment]) -> set[Right]:
+    """Return the declared rights that do not count while these doubts are open.
+
+    A held take may still go to annotators, so `vendor_access` is one. A right that a verdict has counted stays, since
+    to take it away would recall a release for good over a mistyped cell.
+    """
+    first = lake.read(lake.numbered(ledger.states(capture), 1), CaptureState)
+    early = (doubt for each in amendments if not first or each.at < first.at for doubt in each.doubts)
+    keys = {doubt.about[0] for doubt in early if doubt in doubts}
+    return {Right.VENDOR_ACCESS, *(right for right in Right if keys.intersection((right, *_ABOUT_ALL_RIGHTS)))}
 
 
 def how_to_settle(capture: str, doubts: Sequence[Doubt]) -> str:

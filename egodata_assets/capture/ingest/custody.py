@@ -18,7 +18,6 @@ from egodata_assets.core.records.base import Checksum, digest_of, slug
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.custody import Amendment, DatasetPart, Doubt, IdentityClaim, Revision
 from egodata_assets.core.records.manifest import Manifest
-from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.sources.readers import reader_for, reader_named, sidecar_reader
 from egodata_assets.sources.readers.layouts import recordings_in
@@ -126,8 +125,9 @@ def load(lake: Lake, capture: str, proposed: Iterable[Amendment] = ()) -> Custod
     amendments, uploads = [*recorded, *proposed], [_upload(lake, revision) for revision in revisions]
     overlay = Overlay(uploads, amendments, lambda: lake.history(ledger.states(capture), CaptureState))
     stated, doubts = overlay.stated, consent.open_doubts(lake, capture, amendments)
-    if doubts:  # a held take may still go to annotators, and this one must not leave the house
-        rights = tuple(right for right in stated.manifest.rights if right is not Right.VENDOR_ACCESS)
+    if doubts:
+        withheld = consent.withheld_over(lake, capture, doubts, amendments)
+        rights = tuple(right for right in stated.manifest.rights if right not in withheld)
         stated = replace(stated, manifest=stated.manifest.model_copy(update={"rights": rights}))
     return Custody(capture, len(revisions), revisions[-1], len(recorded), stated, tuple(overlay.changes), tuple(doubts))
 

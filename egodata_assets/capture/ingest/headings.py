@@ -119,10 +119,10 @@ def suspected_permission(heading: str, cells: Sequence[str]) -> str | None:
     key = heading_key(heading)
     words = re.findall(r"[^\W_]+", key)
     like = (meant for meant, stems in _LIKE_A_PERMISSION.items() if any(re.match(stems, word) for word in words))
-    misspelt = nearest(key, [*map(str, Right), "rights", "consent"], cutoff=0.8)
+    misspelt = nearest(key, [known for known in (*map(str, Right), "rights", "consent") if known[0] == key[:1]], 0.8)
     if not (meant := next(like, None) or misspelt):
         return None
-    is_sure = _SURELY_A_PERMISSION.search(key) or misspelt in ("rights", "consent")
+    is_sure = _SURELY_A_PERMISSION.search(key)
     if is_sure and _AN_END.search(key):
         return "rights_expire"
     is_negative = _NEGATIVE.search(key)

@@ -22,6 +22,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
 
 _LISTS = ("episodes", "events")
+_INHERITED = ("task", "outcome")
 _TIMES = ("start_s", "end_s", "at_s", "time_s", *MOMENTS)
 
 
@@ -70,6 +71,9 @@ class _Entry:
     guise: int = 0
     span: Interval | None = None  # this and the next are of its item, as it was listed then
     given: Any = None
+    heirs: list[Item] | None = (
+        None  # of a take's task or outcome: the episodes that had none of their own, if any were listed
+    )
     is_spent: bool = False  # a later entry settled it, or all that it does is to take another back
 
     @property
@@ -161,6 +165,8 @@ class Overlay:
                     item.amended.clear()
         elif top in _LISTS:
             self._tie(entry, self._lists[top])
+        elif top in _INHERITED and (episodes := self._lists["episodes"].items):
+            entry.heirs = [item for item in episodes if not item.values.get(top)]
         self._entries.append(entry)
 
     def _tie(self, entry: _Entry, listing: Listing) -> None:
@@ -272,11 +278,28 @@ class Overlay:
             if entry.item in self._lists[entry.path[0]].items:
                 return f"the {what}s have changed so much since that it may be about another"
             return f"the manifest no longer lists the {what} that it was about"
+        if self._is_shadowed(entry):
+            return f"an upload has since given an episode another {entry.key}, which would be used in its place"
         if entry.is_stale_on(latest):
             return "its times were counted on a recording that has been replaced since"
         if entry.upload is not latest and _inner_list(entry, entry.upload) != _inner_list(entry, latest):
             return "it names an entry by its place in a list that has changed since"
         return None
+
+    def _is_shadowed(self, entry: _Entry) -> bool:
+        """Whether an episode that went by the take's corrected task or outcome has got its own by an upload."""
+        listed = self._given.get("episodes")
+        if (
+            entry.key not in _INHERITED
+            or not entry.is_correction
+            or not entry.value
+            or (listed and listed.is_correction)
+        ):
+            return False
+        corrected = {each.item for each in self._entries if each.is_correction and each.path[2:] == [entry.key]}
+        heirs = (item for item in self._lists["episodes"].items if entry.heirs is None or item in entry.heirs)
+        own = (item.values.get(entry.key) for item in heirs if item not in corrected)
+        return any(value and str(value).strip().casefold() != str(entry.value).casefold() for value in own)
 
     # A stream is known by its name and by its file.
 

@@ -44,6 +44,8 @@ def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread
         has_id = any(column.key == "id" for column in columns[:2]) and is_name(given.get("id", ""))
         doubts = tuple(Doubt(about=about, message=message) for about in keys or [("consent",)])
         return Row(place, names, Overrides({"id": given["id"]} if has_id else {}, doubts=doubts), True)
+    if len(given) == 1 and cells[0]:  # a line such as "Day 2", across the whole table
+        unread = {number: gap for number, gap in unread.items() if gap is not Gap.MERGED}
     overrides, says_no = Overrides(), False
     for number, column in enumerate(columns):
         cell = cells[number] if number < len(cells) else ""

@@ -206,7 +206,7 @@ class Manifest(Written):
     def consent(self) -> str | None:
         """The reference to a consent form or a policy. A yes or a no is none."""
         given = (*map(self._own, (*CONSENT_KEYS, "policy")), self.authorization)
-        return next((text for text in given if text and read_consent(text) == "reference"), None)
+        return next((text for text in given if text and read_consent(text) not in ("yes", "no")), None)
 
     def identifiers(self, found_in_files: Mapping[str, str]) -> dict[str, str]:
         """The values that name a person, a place or one device, by key. A game's map is no place."""
