@@ -53,14 +53,15 @@ def pair(old: Sequence[Traits], new: Sequence[Traits], is_same_footage: bool = T
         matches |= {after: Match(before, is_same_clock) for before, after in zip(befores, afters, strict=False)}
     for befores, afters in alike(lambda each: each.span):
         matches[afters[0]] = Match(befores[0], is_same_clock and len(befores) == len(afters) == 1)
-    befores, afters = unpaired()
-    near = [(before, after) for before in befores for after in afters if _is_near(old[before], new[after])]
-    heirs, forebears = Counter(before for before, _ in near), Counter(after for _, after in near)
-    for before, after in sorted(near, key=lambda both: -_likeness(old[both[0]], new[both[1]])):
-        is_alone, likeness = heirs[before] == forebears[after] == 1, _likeness(old[before], new[after])
-        if after not in matches and before in befores and (is_alone or likeness > 0.5):
-            matches[after] = Match(before, is_same_clock and is_alone and likeness >= 0.5)
-            befores.remove(before)
+    for least_share in (0.5, 0.25):  # neighbours may brush each other, so less counts only among those left over
+        befores, afters = unpaired()
+        near = [(b, a) for b in befores for a in afters if _shared(old[b], new[a]) > least_share]
+        heirs, forebears = Counter(before for before, _ in near), Counter(after for _, after in near)
+        for before, after in sorted(near, key=lambda both: -_likeness(old[both[0]], new[both[1]])):
+            is_alone, likeness = heirs[before] == forebears[after] == 1, _likeness(old[before], new[after])
+            if after not in matches and before in befores and (is_alone or likeness > 0.5):
+                matches[after] = Match(before, is_same_clock and is_alone and likeness >= 0.5)
+                befores.remove(before)
     return matches
 
 
@@ -127,9 +128,9 @@ def _shifted(span: Interval | None, shift_ns: int) -> Interval | None:
     return span and Interval(start_ns=span.start_ns + shift_ns, end_ns=span.end_ns + shift_ns)
 
 
-def _is_near(before: Traits, after: Traits) -> bool:
+def _shared(before: Traits, after: Traits) -> float:
     spans = filter(None, (before.span, before.corrected_span))
-    return any(after.span and span.share_of_shorter(after.span) > 0.5 for span in spans)
+    return max((span.share_of_shorter(after.span) for span in spans if after.span), default=0)
 
 
 def _likeness(before: Traits, after: Traits) -> float:
