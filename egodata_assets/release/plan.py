@@ -3,21 +3,18 @@
 import hashlib
 import json
 import math
-import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import batched
-from pathlib import PurePosixPath
 
 from egodata_assets.capture import drawing, ledger, rights, upkeep
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.episodes.cutting import NO_TASK
-from egodata_assets.core.errors import EgodataError, counted, some_of
+from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
-from egodata_assets.core.records.base import canonical, slug
+from egodata_assets.core.records.base import canonical
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.manifest import fits
 from egodata_assets.core.records.privacy import Status
@@ -32,10 +29,11 @@ from egodata_assets.release.free_text import without_names
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
 from egodata_assets.release.pinning import Places, pinned
-from egodata_assets.release.pseudonyms import Pseudonyms, mention_of
+from egodata_assets.release.pseudonyms import Pseudonyms
 from egodata_assets.release.reading import LightState, OneReading
 from egodata_assets.release.splits import splitting
 from egodata_assets.release.splits.assignment import Assignment
+from egodata_assets.release.telling_names import notes_on_names, why_it_names_a_person
 
 # LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
 LONGEST_PART_S = 2000
@@ -43,7 +41,6 @@ LONGEST_PART_S = 2000
 _STATED = {"task", "environment", "embodiment", "observes", "predicts", "must_be_measured", "may_be_estimated"}
 _STATED |= {"evaluation_claim", "controller", "limitations", "license"}
 _WORTH_LISTING = 0.05  # of the lake's captures; for fewer, each one's own logs are listed
-_WORD = re.compile("[a-z0-9]+")
 
 
 @dataclass(frozen=True)
@@ -138,7 +135,7 @@ def make_plan(
                 for key in program.export.optional
                 if key not in layout.keys
             ),
-            *_mentions(states, views, "parquet" in formats),
+            *notes_on_names(states, views, "parquet" in formats),
             *labelled.notes,
         ),
         purpose=purpose,
@@ -207,6 +204,9 @@ def _candidates(
             continue
         if unredacted := [kind for kind in state.privacy.unverified if kind not in waived]:
             excluded.append(Excluded(capture=capture, code="privacy", reason=_why_unredacted(unredacted)))
+            continue
+        if telling := why_it_names_a_person(state):
+            excluded.append(Excluded(capture=capture, code="privacy", reason=telling))
             continue
         if state.layout and not (state.layout.cameras or state.layout.features):
             reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
@@ -323,39 +323,3 @@ def _vocabulary(program: Program, views: Mapping[str, View]) -> tuple[str, ...]:
 def _unexported(views: Mapping[str, View]) -> Iterator[str]:
     if fields := sorted({name for view in views.values() for name in view.unexported_fields}):
         yield f"Fields of the action rows that `action` does not hold: {some_of(fields, 50)}."
-
-
-def _mentions(states: Sequence[CaptureState], views: Mapping[str, View], has_streams: bool) -> Iterator[str]:
-    """Ids, the names of streams and one-word commands are exported as they are, since a buyer's code goes by them."""
-    found = Counter[str]()
-    for state in states:
-        view = views[state.id]
-        features = [text for each in view.features.values() for text in (each.stream, *each.names, *each.commands)]
-        frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
-        text = "\n".join(
-            [
-                *(each.id for each in state.episodes),
-                *features,
-                *frames,
-                *view.cameras,
-                *view.tables,
-                *(view.streams if has_streams else ()),
-            ]
-        )
-        names = state.manifest.identifiers(state.device)
-        stems = {stream.name: PurePosixPath(stream.file).stem for stream in state.streams}
-        named_after = {
-            stem for name, stem in stems.items() if name == slug(stem) != "head" and not state.manifest.streams
-        }
-        numbered = {stem for stem in stems.values() if sum(map(str.isdigit, stem)) > 3}
-        given = [*names.items(), *(("file name", stem) for stem in named_after | numbered)]
-        found.update({key for key, value in given if _is_in(text, value)})
-    for key, count in sorted(found.items()):
-        yield f"In {counted(count, 'capture')}, an id, a command or a stream's name spells out its {key}."
-
-
-def _is_in(text: str, value: str) -> bool:
-    """A pattern is slow to compile, so none is made for plain words that are plainly absent."""
-    if text.isascii() and value.isascii() and not all(map(text.lower().__contains__, _WORD.findall(value.lower()))):
-        return False
-    return re.search(mention_of(value), text) is not None

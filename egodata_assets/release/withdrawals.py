@@ -130,7 +130,8 @@ class _Survey:
         held = custody.load(self._lake, capture)
         withdrawn = rights.eligibility(self._lake, capture, held.manifest, ()).withdrawn
         counts = restrictions_on(self._lake, capture)
-        if capture in self._erased and not _is_duplicate(self._lake, capture):
+        says_more = capture in self._erased and set(withdrawn) != set(Right)  # than its withdrawal does already
+        if says_more and not _is_duplicate(self._lake, capture):
             counts["erasure"] = 1
         return _as_ties(self._lasting.get(_source(capture), _source(capture)), withdrawn, counts)
 

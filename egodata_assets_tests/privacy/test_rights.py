@@ -319,3 +319,16 @@ def test_a_camera_that_is_named_after_its_file_is_pointed_out(platform, tmp_path
     (tmp_path / "c/capture.yaml").write_text("program: teleop\nmaster: janedoe-left")
     platform.ingest(tmp_path / "c")
     assert any("its file name" in note for note in platform.build("teleop").result.plan.notes)
+
+
+def test_a_capture_whose_camera_or_episode_is_named_after_its_contributor_is_left_out(platform, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 128, "height": 96, "all_cameras": True})
+    for number, (camera, episode) in enumerate((("janedoe-left", "a"), ("left", "Jane-1"), ("left", "a")), start=1):
+        streams = {"head": "take.mp4", camera: {"path": "side.mp4", "clock": "head"}}
+        episodes = [{"id": episode, "start_s": 0, "end_s": 0.5}]
+        folder = take_of(tmp_path / f"k{number}", number, contributor="Jane Doe", streams=streams, episodes=episodes)
+        make.video(folder / "side.mp4", first=10_000 * number)
+        platform.ingest(folder)
+    plan = platform.export().result.plan
+    assert [episode.id for episode in plan.episodes] == ["k3.a"]
+    assert [each.capture for each in plan.excluded if "a person's name" in each.reason] == ["k1", "k2"]
