@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from egodata_assets.capture import attribution, ledger, ties
 from egodata_assets.capture.attribution import Binding
-from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.ingest import consent, custody
 from egodata_assets.core import decisions
 from egodata_assets.core.errors import BadDataError, EgodataError
 from egodata_assets.core.lake import Lake
@@ -110,7 +110,7 @@ def _own(
     uploaded_at = lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at
     amendments, tie_log = lake.history(ledger.amendments(capture), Amendment), ties.history(lake, capture)
     own, own_log = f"--capture {capture}", ledger.capture_rights(capture)
-    refused = _refused(amendments, lake.history(own_log, RightsDecision))
+    refused = consent.standing_noes(lake, capture, amendments)
     stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
     grants = dict.fromkeys(stated_rights, stated)
     stated_ends = _stated_ends(lake, capture, manifest, amendments)
@@ -174,18 +174,6 @@ def withdrawals_in(log: Sequence[RightsDecision]) -> dict[Right, datetime]:
         lambda later, withdrawal: later.action == "grant" and later.rights == withdrawal.rights,
     )
     return {withdrawal.rights[0]: withdrawal.at for withdrawal in reversed(standing)}
-
-
-def _refused(amendments: Sequence[Amendment], own_log: Sequence[RightsDecision]) -> set[Right]:
-    """A sheet's no. Only a person lifts it, for this capture: with `rights grant`, or a yes through `amend`."""
-    answers = [
-        RightsDecision(action="grant" if is_yes else "withdraw", rights=(right,), by=amendment.by, at=amendment.at)
-        for amendment in amendments
-        for right, is_yes in amendment.rights.items()
-        if not is_yes or amendment.through == "amend"
-    ]
-    grants = (decision for decision in own_log if decision.action == "grant")
-    return set(withdrawals_in(sorted([*answers, *grants], key=lambda decision: decision.at))) if answers else set()
 
 
 def is_theirs(lake: Lake, capture: str, log: str) -> bool:

@@ -60,8 +60,6 @@ def ingest(arguments: Namespace, out: Output) -> int:
             if changed := backlog.stale.keys() & {*known, *owners}:  # a release may rest on a right that is now refused
                 name_affected(recall.enforce(lake, programs), changed, out)
             launch.process([capture for capture in dict.fromkeys([*ids, *owners]) if capture in backlog.stale])
-            # The catalog's update may have found one of them to be a copy of withdrawn footage.
-            launch.process(sorted(upkeep.pending(lake).keys() & set(ids) - set(launch.failed)))
         if ids or out.as_json:
             report_captures(lake, ids, out, launch.failed)
     return 0 if all_found and all_taken and is_understood and not launch.failed else 1
