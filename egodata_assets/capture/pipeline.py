@@ -13,7 +13,7 @@ from egodata_assets.capture.annotations import stage as annotations
 from egodata_assets.capture.annotations.stage import Annotating
 from egodata_assets.capture.embodiment import gates as retargeting_gates
 from egodata_assets.capture.embodiment import stage as embodiment
-from egodata_assets.capture.episodes import bounds, cutting, label_gates, reviews
+from egodata_assets.capture.episodes import bounds, cutting, label_gates, rejection_gate, reviews
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.privacy import gates as privacy_gates
 from egodata_assets.capture.privacy import marks, review_gates, stage
@@ -85,6 +85,7 @@ def all_gates() -> list[Gate[Any]]:
         *_PRIVACY_GATES,
         cutting.GATES,
         retargeting_gates.GATES,
+        rejection_gate.GATES,
         label_gates.GATES,
     ]
     return [gate for family in families for gate in family.declared]
@@ -218,6 +219,7 @@ class CaptureRun:
             recording=self.custody.revision.identity,
             clocks=digest_of(sorted(sha256(each.times_ns.tobytes()).hexdigest() for each in placed)),
             picture=digest_of([clip.inputs["hidden"] for clip in self.clips.values()], self.program.export.framing),
+            footage=self.take.footage,
         )
 
     def _released(self, left_out: list[LeftOut]) -> tuple[list[Episode], list[LeftOut]]:
@@ -271,6 +273,8 @@ class CaptureRun:
                 self.lake, self.take, self.retargeting, has_actions, self._cut.grid, self._cut.episodes
             )
             checks += self._settled(retargeting_gates.GATES.judge(followed, required, self.id))
+            settled = rejection_gate.Settled(checks, self.custody.revision.identity, self._reviews)
+            checks += self._settled(rejection_gate.GATES.judge(settled, (), self.id))
             return cutting.leave_out_faulty(self._cut.episodes, checks)
         if not disposition_of(checks).holds:
             checks.append(sync_gates.nothing_to_export(self.id))

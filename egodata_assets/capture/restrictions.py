@@ -1,6 +1,7 @@
 """The marks and rejections on a capture, which a copy of its footage must not slip past."""
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.reviews import in_force, is_same_person
 from egodata_assets.capture.privacy.marks import standing_marks
 from egodata_assets.core import decisions
 from egodata_assets.core.lake import Lake
@@ -17,9 +18,13 @@ def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
     counts: dict[TieKind, int] = {}
     if standing_marks(privacy):
         counts["marks"] = sum(decision.conceals or decision.action == "fail" for decision in privacy)
-    if decisions.restrictions(reviews, _rejects, lambda a, b: (a.by, a.target, a.check) == (b.by, b.target, b.check)):
+    if decisions.restrictions(in_force(reviews), _rejects, _regrades):
         counts["rejection"] = sum(map(_rejects, reviews))
     return counts
+
+
+def _regrades(later: Review, rejection: Review) -> bool:
+    return is_same_person(later, rejection) and (later.target, later.check) == (rejection.target, rejection.check)
 
 
 def _rejects(review: Review) -> bool:

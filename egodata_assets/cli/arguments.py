@@ -36,6 +36,10 @@ def _who_and_why(parser: argparse.ArgumentParser, *, why: bool = True) -> None:
     parser.add_argument("--by", metavar="NAME", help="default: your login")
 
 
+def _overrules(parser: argparse.ArgumentParser, summary: str) -> None:
+    parser.add_argument("--overrules", action="append", default=[], metavar="DECISION", help=f"{summary}; needs --why")
+
+
 def _formats(parser: argparse.ArgumentParser) -> None:
     summary = "groot, rlds, parquet or a plug-in's, beside lerobot, which is always written"
     parser.add_argument("--format", action="append", default=[], metavar="FORMAT", help=summary)
@@ -48,7 +52,7 @@ def _drawn(parser: argparse.ArgumentParser) -> None:
 def _add_privacy(commands: Any) -> None:
     actions = commands.add_parser("privacy", help="review redaction").add_subparsers(required=True, metavar="ACTION")
     _command(actions, "queue", "privacy:queue", "list the captures whose privacy is unresolved")
-    preview = _command(actions, "preview", "privacy:preview", "write a capture's redacted clips and its findings")
+    preview = _command(actions, "preview", "privacy:preview", "write a capture's redacted clips, sound and findings")
     preview.add_argument("capture", metavar="CAPTURE")
     preview.add_argument("folder", metavar="FOLDER")
     _drawn(preview)
@@ -57,7 +61,7 @@ def _add_privacy(commands: Any) -> None:
         "dismiss": "show what was wrongly hidden",
         "mute": "silence an interval",
         "cut": "leave an interval out of every episode",
-        "review": "record that a person watched the clips",
+        "review": "record that a person watched the clips, and heard any exported sound",
         "waive": "do without a check that could not run",
     }
     for action, summary in summaries.items():
@@ -74,6 +78,7 @@ def _add_privacy(commands: Any) -> None:
         if action == "review":
             parser.add_argument("verdict", choices=("pass", "fail"))
             parser.add_argument("--watched", action="append", default=[], metavar="START:END", help="default: all")
+            _overrules(parser, "another person's fail that this pass lifts")
         else:
             parser.add_argument("--during", metavar="START:END", help="in seconds (default: the whole take)")
         if action in ("hide", "dismiss"):
@@ -135,6 +140,8 @@ def _add_labels(commands: Any) -> None:
         parser.add_argument("capture", metavar="CAPTURE")
         parser.add_argument("labels", nargs="+", metavar="LABEL", help="its id")
         _who_and_why(parser, why=action == "retract")
+        if action != "retract":
+            _overrules(parser, "another reviewer's decision that this one sets aside")
         if action == "accept":
             parser.add_argument("--text", metavar="TEXT", help="the words that it should have")
 

@@ -11,9 +11,11 @@ from egodata_assets.capture.ingest.amend import key_values
 from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.capture.privacy.masks import area_of
 from egodata_assets.capture.privacy.review import Reviewer
+from egodata_assets.capture.privacy.review_gates import id_of
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import report_captures
 from egodata_assets.core import settings
+from egodata_assets.core.decisions import signed
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Area
@@ -59,15 +61,20 @@ def decide(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
         capture = upkeep.resolve(lake, arguments.capture)
         is_stale = capture in upkeep.backlog(lake, user_programs()).stale
-        if is_stale and action == "review":
+        if is_stale and arguments.verdict == "pass":
             raise EgodataError(
                 f"The clips of {capture} may be about to change. Run `egodata run`, and watch them again."
             )
-        launch.process([capture] if is_stale else [])
+        launch.process([capture] if is_stale and action != "review" else [])  # a fail is of the clips that were seen
         drawn = drawing.verdict(lake, user_programs(), capture, arguments.program).state if arguments.program else None
         reviewer = Reviewer(lake, capture, by, arguments.why or arguments.verdict, drawn)
         if action == "review":
-            reviewer.judge(arguments.verdict == "pass", [_interval(each, "--watched") for each in arguments.watched])
+            if arguments.overrules:
+                signed("Overruling", by, arguments.why)
+            watched = [_interval(each, "--watched") for each in arguments.watched]
+            reviewer.judge(arguments.verdict == "pass", watched, arguments.overrules)
+            for fail in reviewer.fails() if arguments.verdict == "pass" else ():
+                out.warn(f"The fail by {fail.by} still holds ({fail.why}). It is decision {id_of(fail)}.")
         elif action == "waive":
             reviewer.waive(arguments.kind)
         else:

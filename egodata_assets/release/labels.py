@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from egodata_assets.capture.annotations.reviews import in_force
 from egodata_assets.capture.annotations.shapes import in_export
 from egodata_assets.capture.annotations.stage import Annotations
 from egodata_assets.capture.episodes.reviews import is_within
@@ -241,11 +242,11 @@ class _Rows:
         """Those in force."""
         whole = next(e for e in self.state.episodes if e.id in (episode.id, episode.part_of))
         reviews = [each for each in self.labels.annotations.reviews if each.of == "episode"]
-        latest = {each.check: each for each in reviews if (each.check, each.seen) in whole.review.seen.items()}
+        current = [each for each in in_force(reviews) if (each.check, each.seen) in whole.review.seen.items()]
         return [
             self._without_names(each.model_dump(mode="json", include={*_JUDGED, "rule_version"}))
             | {"reviewer": self.pseudonyms.name("annotator", each.by)}
-            for each in latest.values()
+            for each in current
         ]
 
 

@@ -291,10 +291,15 @@ def test_a_sampled_capture_waits_for_a_review_which_records_what_was_watched(pla
     assert {c.name for c in state.checks if c.disposition == "quarantine"} == {"human_review", "hidden_share"}
     assert (state.disposition, egodata("show", "k1", "--json").json["eligible"]) == ("accept", False)
 
-    (passed,) = egodata("privacy", "review", "k1", "pass", "--watched", "0:0.5", "--by", "Ada", "--json").json
+    (half,) = egodata("privacy", "review", "k1", "pass", "--watched", "0:0.5", "--by", "Ada", "--json").json
+    assert not half["eligible"]
+    (passed,) = egodata("privacy", "review", "k1", "pass", "--watched", "0.5:1", "--by", "Bo", "--json").json
     manifest = json.loads((platform.folder(platform.build()) / "manifest.json").read_text())
     assert passed["eligible"]
-    assert manifest["captures"][0]["privacy"]["reviews"] == ["15 of 30 frames (0 to 0.5 s)"]
+    assert manifest["captures"][0]["privacy"]["reviews"] == [
+        "15 of 30 frames (0 to 0.5 s)",
+        "15 of 30 frames (0.5 to 1 s)",
+    ]
 
     (changed,) = egodata("privacy", "dismiss", "k1", "--during", "0:0.2", "--why", "a poster", "--json").json
     assert changed["privacy"] == "needs_review"  # the review was of other pixels

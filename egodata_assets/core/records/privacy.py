@@ -52,6 +52,8 @@ class PrivacyDecision(Record):
     clips: str | None = None  # of a review: a digest of the clips that were watched
     population: str | None = None  # of a review: what was watched, out of what
     watched: tuple[Interval, ...] = ()  # of a review that did not cover the whole take
+    cuts: tuple[Interval, ...] = ()  # of a pass: what was cut, and so not shown
+    overrules: tuple[str, ...] = ()  # of a pass: the ids of other people's fails that it lifts
     by: str
     why: str
     at: datetime
