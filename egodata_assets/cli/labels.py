@@ -14,14 +14,17 @@ from egodata_assets.cli.output import Output
 from egodata_assets.cli.privacy import empty_folder
 from egodata_assets.cli.reports import report_captures
 from egodata_assets.core import settings
+from egodata_assets.core.decisions import signed
 from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.lake.store import read_file
+from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.core.tables import as_csv
 from egodata_assets.review import agreement as agreements
 from egodata_assets.review import guidelines, label_studio, listing
+from egodata_assets.review.decided import Decided, Row, in_words
 from egodata_assets.review.decisions import Desk
 from egodata_assets.review.drafts import Options
 from egodata_assets.review.importing import Imported, Importer
@@ -162,22 +165,43 @@ def decide(arguments: Namespace, out: Output) -> int:
         capture, programs = upkeep.resolve(lake, arguments.capture), user_programs()
         launch.process([capture] * (capture in upkeep.backlog(lake, programs).stale))
         try:
-            state = handoff.open_to_labels(lake, programs, upkeep.backlog(lake, programs), capture)
+            state = handoff.open_to_labels(lake, programs, upkeep.backlog(lake, programs), capture, waits=True)
         except handoff.RefusedError as error:
             raise EgodataError(f"{capture} cannot be labelled: {error}") from None
         desk = Desk(lake, state, arguments.by or settings.user_name(), arguments.role, arguments.why)
         ids = [desk.standing(each).label.id for each in dict.fromkeys(arguments.labels)]
         if arguments.action == "retract":
             desk.retract(ids)
-        elif arguments.action == "accept":
-            for each in ids:
-                desk.accept(each, text=arguments.text)
         else:
-            for each in ids:
-                desk.reject(each)
+            _judge_labels(desk, ids, arguments, out)
         launch.process([capture])
         report_captures(lake, [capture], out, launch.failed)
     return 1 if launch.failed else 0
+
+
+def _judge_labels(desk: Desk, ids: Sequence[str], arguments: Namespace, out: Output) -> None:
+    def opposed() -> dict[str, Row]:
+        decided = Decided(desk.lake, desk.state, ReviewPolicy(), desk.by)
+        rows = (row for label_id in ids for row in decided.on_label(desk.standing(label_id).label))
+        return {row["id"]: row for row in rows if not row["is_own"] and row["value"] != arguments.action}
+
+    if arguments.overrules:
+        signed("Overruling", desk.by, desk.why)
+        if unknown := [decision for decision in arguments.overrules if decision not in opposed()]:
+            known = f"Those that do are: {some_of(opposed())}." if opposed() else "None does."
+            raise UsageError(f"--overrules {unknown[0]} is no decision that contradicts this one. {known}")
+    for label_id in ids:
+        if arguments.action == "accept":
+            desk.accept(label_id, text=arguments.text)
+        else:
+            desk.reject(label_id)
+    if arguments.overrules:
+        desk.overrule(arguments.overrules)
+    for decision, row in opposed().items():
+        out.warn(
+            f"{in_words([row])[0]} You disagree, so the label is in doubt. To overrule that, decide on it again with "
+            f"--overrules {decision} --why TEXT. `egodata labels list {desk.state.id}` has its id as it is now."
+        )
 
 
 def guideline(arguments: Namespace, out: Output) -> int:

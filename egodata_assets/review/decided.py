@@ -7,7 +7,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.history import LabelHistory
 from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
 from egodata_assets.capture.episodes.reviews import bearing_on, objects
-from egodata_assets.capture.privacy.review_gates import extent_of, fails_against, id_of, is_of
+from egodata_assets.capture.privacy.review_gates import extent_of, fails_against, id_of, is_of, is_still_cut
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.labels import Label
@@ -66,7 +66,8 @@ class Decided:
         clips, rows = self._state.privacy.clips, []
         fails = fails_against(self._privacy, clips)
         for decision in self._privacy:
-            if decision in fails or (decision.action == "pass" and is_of(decision, clips)):
+            is_current = is_of(decision, clips) and is_still_cut(decision, self._state.privacy.cuts)
+            if decision in fails or (decision.action == "pass" and is_current):
                 what = f"{decision.action}ed {', '.join(map(str, extent_of(decision))) or 'the whole take'}"
             elif decision.action in _MARKED:
                 parts = (_MARKED[decision.action], decision.kind, decision.interval and f"from {decision.interval}")

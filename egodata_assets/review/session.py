@@ -215,7 +215,7 @@ class Session:
                 raise UsageError(f"{decision.action!r} is not a decision on this.")
 
     def _on_privacy(self, decision: Decision, state: CaptureState) -> None:
-        action, is_review = decision.action, decision.action in ("pass", "fail")
+        action, is_review = decision.action, decision.action in ("pass", "fail") and not decision.overrules
         if not (why := decision.note.strip() or action * is_review):
             raise UsageError("A privacy decision records its reason. Write a note first.")
         reviewer = Reviewer(self.lake, state.id, self.by, why, state)
@@ -226,7 +226,7 @@ class Session:
                 raise UsageError("A pass covers what was watched. Play the clip first.")
             if not (played := _intervals(decision.heard if SOUND in state.records else decision.watched)):
                 raise UsageError("Its sound is exported, so a pass covers what was heard too. Play it with its sound.")
-            reviewer.judge(True, played)
+            reviewer.judge(True, played, decision.overrules)
         elif action == "waive":
             reviewer.waive(decision.target)
         elif action in ("hide", "dismiss"):

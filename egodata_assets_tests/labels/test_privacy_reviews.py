@@ -1,6 +1,7 @@
 """What a privacy reviewer is shown, and what a pass covers."""
 
 import io
+import re
 import urllib.request
 import wave
 
@@ -10,11 +11,12 @@ import pytest
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.privacy.review import Reviewer
+from egodata_assets.core.errors import UsageError
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.time import Interval
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.labels.pages import page_of, play_to_the_end, press, until
+from egodata_assets_tests.labels.pages import choose, note, page_of, play_to_the_end, press, until
 
 SAMPLED = {"redact": [], "review_share": 1}
 
@@ -119,6 +121,16 @@ def test_a_fail_holds_until_its_reviewer_has_passed_all_that_it_was_about(egodat
     assert status(platform) == "redacted"
 
 
+def test_a_sampled_capture_waits_until_every_frame_that_is_not_cut_has_been_passed(platform, take):
+    take.program(privacy=SAMPLED)
+    take(seconds=1)
+    reviewer(platform).judge(True, [during(0, 0.5)])
+    assert "Nobody has watched 15 frames, the first at 0.500 s" in platform.judge("k1").privacy.reason
+    reviewer(platform).mark("cut", during(0.8, 1), None, None)
+    reviewer(platform, "Bob").judge(True, [during(0.5, 0.8)])
+    assert status(platform) == "redacted"
+
+
 def test_a_fail_outlasts_a_new_encoding_and_the_return_of_the_clip_that_failed(platform, take, tmp_path):
     take(seconds=1)
     reviewer(platform).judge(False, [during(0, 0.2)])
@@ -145,3 +157,37 @@ def test_a_pass_with_no_intervals_of_its_own_covers_what_its_population_says(pla
         decision = PrivacyDecision(action=action, population=watched, at=now(), **about)
         platform.lake.append(ledger.privacy_decisions("k1"), decision)
     assert status(platform) == expected
+
+
+def test_another_persons_pass_lifts_a_fail_only_by_naming_it(egodata, platform, take):
+    take(seconds=1)
+    reviewer(platform).judge(False, []), platform.judge("k1")
+    passing = ("privacy", "review", "k1", "pass", "--by", "Bob")
+    (fail,) = re.findall(
+        r"fail by Ann still holds \(a test\). It is decision (\w+)", " ".join(egodata(*passing).err.split())
+    )
+    assert "why" in egodata(*passing, "--overrules", fail, status=2).err
+    with pytest.raises(UsageError, match="Only a pass of all"):
+        reviewer(platform, "Cy").judge(True, [during(0, 0.5)], [fail])
+    assert status(platform) == "needs_review"
+    assert egodata(*passing, "--overrules", fail, "--why", "a poster", "--json").json[0]["eligible"]
+
+
+def test_a_fail_is_overruled_on_the_page(platform, take, page):
+    take(seconds=1)
+    reviewer(platform).judge(False, []), platform.judge("k1")
+    with page_of("Bob") as url:
+        page.goto(url), play_to_the_end(page), press(page, "y")
+        assert "Ann failed the whole take" in page.inner_text("#message")
+        choose(page, "Ann failed"), note(page, "a poster"), press(page, "o")
+    assert status(platform) == "redacted"
+
+
+def test_a_pass_does_not_cover_frames_that_were_cut_while_it_was_watched(platform, take):
+    take.program(privacy=SAMPLED)
+    take(seconds=1)
+    reviewer(platform).mark("cut", during(0.8, 1), None, None)
+    reviewer(platform).judge(True, [])
+    assert platform.judge("k1").privacy.reviews == ("24 of 30 frames, and the rest are cut",)
+    reviewer(platform).mark("dismiss", None, None, None, "marks")
+    assert status(platform) == "needs_review"

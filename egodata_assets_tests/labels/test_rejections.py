@@ -190,3 +190,40 @@ def test_two_new_episodes_made_at_once_on_the_same_frames_both_wait(platform, ta
     shown = take(seconds=2)
     desk(platform, "Ann", shown).cut(span(0, 1.2)), desk(platform, "Bob", shown).cut(span(1, 2))
     assert list(verdicts(platform).values()) == ["needs_review"] * 2
+
+
+def test_a_rejection_holds_every_episode_of_a_trimmed_copy_until_it_is_overruled(platform, take, tmp_path):
+    take(seconds=3, episodes=TWO)
+    grade(platform, "Ann", "b", occlusion="bad")
+    platform.ingest(make.video(tmp_path / "trimmed.mp4", 60, first=30), id="k1", episodes=TWO)  # `a` has its frames
+    assert verdicts(platform) == {"a": "needs_review", "b": "needs_review"}
+    desk(platform, "Bob").overrule([decision(platform, "bad")])
+    assert verdicts(platform) == {"a": "unverified", "b": "unverified"}
+
+
+def test_the_command_line_names_the_decision_to_overrule(egodata, platform, take):
+    take(seconds=1), platform.label("k1", [GRASP])
+    (label,) = platform.labels("k1")
+    desk(platform, "Ann").accept(label.id), platform.judge("k1")
+    rejecting = ("labels", "reject", "k1", label.id, "--by", "Bob")
+    assert decision(platform, "accept") in egodata(*rejecting).err
+    assert "contradicts" in egodata(*rejecting, "--overrules", "0", "--why", "a tap", status=2).err
+    egodata(*rejecting, "--overrules", decision(platform, "accept"), "--why", "a tap")
+    assert statuses(platform) == [("grasp", "rejected")]
+
+
+@pytest.mark.parametrize("change", ["program", "upload"])
+def test_a_rejected_quarantine_does_not_pass_once_its_finding_is_gone(platform, quarantined, tmp_path, change):
+    desk(platform, "Ann").settle(*quarantines(quarantined), Disposition.REJECT)
+    assert [check.name for check in platform.judge("k1").checks if check.holds] == ["legal_actions"]
+    if change == "program":
+        platform.program("game")
+    else:
+        make.write_rows(tmp_path / "s/actions.jsonl", [make.action_at(3 * n) | {"tick": n} for n in range(100, 130)])
+        platform.ingest(tmp_path / "s", id="k1")
+    ((digest, check),) = quarantines(platform.judge("k1")).items()
+    assert (check.name, platform.judge("k1").episodes) == ("earlier_rejection", ())
+    with pytest.raises(UsageError, match="overrule that decision"):
+        desk(platform, "Bob").settle(digest, Disposition.ACCEPT)
+    desk(platform, "Bob").overrule([check.observed])
+    assert platform.judge("k1").disposition == "accept"

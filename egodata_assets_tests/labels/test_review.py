@@ -230,7 +230,9 @@ def test_a_settled_quarantine_is_about_one_finding_and_some_must_be_mended(platf
     assert platform.judge("s").disposition == "repeat"
 
     platform.program("game")
-    (digest,) = quarantines(platform.amend("s", {"episodes": "[{start_s: 0, end_s: 9}]"}))
+    held = quarantines(platform.amend("s", {"episodes": "[{start_s: 0, end_s: 9}]"}))
+    assert [check.name for check in held.values()] == ["episode_bounds", "earlier_rejection"]
+    digest = next(iter(held))
     with pytest.raises(UsageError, match="must be mended"):
         platform.desk("s").settle(digest, Disposition.ACCEPT)
 

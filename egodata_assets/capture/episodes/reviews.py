@@ -24,6 +24,7 @@ _MUST_BE_MENDED = (
     "main_camera",
     "calibration_read",
     "stated_clocks",
+    "earlier_rejection",  # which only overruling its decision ends
 )
 _SETTLED = {
     Disposition.ACCEPT: " A reviewer let it pass.",
@@ -40,7 +41,7 @@ class OnShow:
     recording: str
     clocks: str
     picture: str
-    footage: str | None = None
+    footage: str | None
 
 
 def threshold_of(check: str, policy: ReviewPolicy) -> Grade:
@@ -169,7 +170,7 @@ def failed_as_it_was(
 
 def digest_of_held(check: Check, identity: str) -> str:
     """A decision is about this finding on these bytes, and no other. Settling it does not change its digest."""
-    message = check.message.removesuffix(_SETTLED[check.disposition] if check.decided_by == REVIEWER else "")
+    message = check.message.removesuffix(_SETTLED.get(check.disposition, "") if check.decided_by == REVIEWER else "")
     return digest_of(identity, check.name, check.stream, check.observed, check.stretches, message)[:16]
 
 

@@ -7,7 +7,15 @@ import numpy as np
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.episodes.cutting import steps_outside
-from egodata_assets.capture.privacy.review_gates import extent_of, is_of, steps_within
+from egodata_assets.capture.privacy.review_gates import (
+    covers,
+    extent_of,
+    fails_against,
+    id_of,
+    is_of,
+    is_still_cut,
+    steps_within,
+)
 from egodata_assets.capture.signals.pictures import Flags, runs_of
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake
@@ -43,8 +51,11 @@ class Reviewer:
             interval = Interval(start_ns=grid.start_ns - 10**9, end_ns=grid.time_ns(grid.steps) + 10**9)
         self._record(action=action, interval=interval, stream=stream, area=area, kind=kind)
 
-    def judge(self, passed: bool, watched: Sequence[Interval]) -> None:
-        """Pass or fail these times, or with none the whole take. A person's passes of the same clips add up."""
+    def judge(self, passed: bool, watched: Sequence[Interval], overrules: Sequence[str] = ()) -> None:
+        """Pass or fail these times, or with none the whole take. A person's passes of the same clips add up.
+
+        `overrules` has the ids of other people's fails that a pass lifts.
+        """
         grid, privacy = self.view.grid, self.state.privacy
         is_judged = steps_within(watched, grid)
         if not is_judged.any():
@@ -60,15 +71,32 @@ class Reviewer:
             population += f" ({', '.join(spans)})"
         elif is_cut.any():
             population += ", and the rest are cut"
-        self._record(action="pass" if passed else "fail", clips=privacy.clips, population=population, watched=extent)
+        about = {"clips": privacy.clips, "population": population, "watched": extent, "overrules": overrules}
+        review = self._decision(action="pass" if passed else "fail", cuts=privacy.cuts if passed else (), **about)
+        fails = {id_of(fail): fail for fail in self.fails()} if overrules else {}
+        for decision in overrules:
+            if decision not in fails:
+                known = f"Those that hold are: {some_of(fails)}." if fails else "None holds."
+                raise UsageError(f"{self.state.id} has no fail {decision!r} to overrule. {known}")
+            if not covers(review, fails[decision]):
+                raise UsageError(f"Only a pass of all that decision {decision} failed can overrule it. Watch all that.")
+        self._append(review)
+
+    def fails(self) -> list[PrivacyDecision]:
+        """Return the fails that hold these clips now."""
+        return fails_against(self._log(), self.state.privacy.clips)
+
+    def _log(self) -> list[PrivacyDecision]:
+        return self._lake.history(ledger.privacy_decisions(self.state.id), PrivacyDecision)
 
     def _passed_before(self) -> Flags:
         """Since the last fail, which calls for a new look."""
-        is_passed = np.zeros(self.view.grid.steps, bool)
-        for decision in self._lake.history(ledger.privacy_decisions(self.state.id), PrivacyDecision):
+        is_passed, privacy = np.zeros(self.view.grid.steps, bool), self.state.privacy
+        for decision in self._log():
+            is_own = person_key(decision.by) == person_key(self._by)
             if decision.action == "fail":
                 is_passed[:] = False
-            elif is_of(decision, self.state.privacy.clips) and person_key(decision.by) == person_key(self._by):
+            elif is_own and is_of(decision, privacy.clips) and is_still_cut(decision, privacy.cuts):
                 is_passed |= steps_within(extent_of(decision), self.view.grid)
         return is_passed
 
@@ -84,6 +112,11 @@ class Reviewer:
         self._record(action="waive", kind=kind)
 
     def _record(self, **values: Any) -> None:
-        decision = PrivacyDecision(**values, footage=self.state.footage, by=self._by, why=self._why, at=now())
+        self._append(self._decision(**values))
+
+    def _decision(self, **values: Any) -> PrivacyDecision:
+        return PrivacyDecision(**values, footage=self.state.footage, by=self._by, why=self._why, at=now())
+
+    def _append(self, decision: PrivacyDecision) -> None:
         with ledger.changing(self._lake, self.state.id):
             self._lake.append(ledger.privacy_decisions(self.state.id), decision)

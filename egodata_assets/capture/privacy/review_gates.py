@@ -58,18 +58,24 @@ def covers(review: PrivacyDecision, fail: PrivacyDecision) -> bool:
 def standing_fails(decisions: Sequence[PrivacyDecision]) -> list[PrivacyDecision]:
     """Return the fails that hold, whichever upload and clips they were of. Give it a capture's whole log.
 
-    A fail holds until a pass covers all that it was about. That pass is by whoever failed it.
+    A fail holds until a pass covers all that it was about. That pass is by whoever failed it, or it overrules
+    that fail by its id.
     """
     return restrictions(
         decisions,
         lambda decision: decision.action == "fail",
-        lambda later, fail: covers(later, fail) and is_same_person(later, fail),
+        lambda later, fail: covers(later, fail) and (is_same_person(later, fail) or id_of(fail) in later.overrules),
     )
 
 
 def is_of(review: PrivacyDecision, clips: str | None) -> bool:
     """Whether a decision is a review of these very clips."""
     return review.action in ("pass", "fail") and review.clips == clips
+
+
+def is_still_cut(review: PrivacyDecision, cuts: Sequence[Interval]) -> bool:
+    """A pass lapses when frames come back that were cut while it was watched."""
+    return all(any(now.start_ns <= then.start_ns and then.end_ns <= now.end_ns for now in cuts) for then in review.cuts)
 
 
 def fails_against(decisions: Sequence[PrivacyDecision], clips: str | None) -> list[PrivacyDecision]:
@@ -80,14 +86,15 @@ def fails_against(decisions: Sequence[PrivacyDecision], clips: str | None) -> li
 
 def reviews_of(redaction: Redaction) -> list[PrivacyDecision]:
     """Of these very clips."""
-    return [decision for decision in redaction.history if is_of(decision, redaction.clips_digest)]
+    cuts = redaction.intervals_to("cut")
+    return [each for each in redaction.history if is_of(each, redaction.clips_digest) and is_still_cut(each, cuts)]
 
 
 def passed_by(redaction: Redaction) -> str:
-    """Return a sentence if a person has passed these clips and no fail holds, and else nothing."""
-    has_passed = any(review.action == "pass" for review in reviews_of(redaction))
-    is_failed = has_passed and fails_against(redaction.history, redaction.clips_digest)
-    return " A review passed it as it is." if has_passed and not is_failed else ""
+    """Return a sentence if people have passed every frame that is not cut and no fail holds, and else nothing."""
+    if not any(review.action == "pass" for review in reviews_of(redaction)) or _unwatched(redaction).any():
+        return ""
+    return "" if fails_against(redaction.history, redaction.clips_digest) else " A review passed it as it is."
 
 
 def _unwatched(redaction: Redaction) -> Flags:
@@ -112,7 +119,7 @@ def human_review(redaction: Redaction) -> Iterator[Finding]:
         extent = ", ".join(map(str, extent_of(fail))) if fail.footage == redaction.timeline.take.footage else ""
         message = (
             f"A review failed {what}, in decision {id_of(fail)}. That holds until its reviewer passes "
-            f"{extent or 'the whole take'}."
+            f"{extent or 'the whole take'}, or another person does so with `--overrules {id_of(fail)} --why TEXT`."
         )
         yield Finding(False, message, population=fail.population)
     elif not all(any(covers(review, fail) for review in passes) for fail in fails):
@@ -120,7 +127,7 @@ def human_review(redaction: Redaction) -> Iterator[Finding]:
     elif passes and (unwatched := _unwatched(redaction)).any():
         first_s = redaction.view.result.grid.time_ns(int(unwatched.argmax())) / 1e9
         left = f"Nobody has watched {counted(int(unwatched.sum()), 'frame')}, the first at {first_s:.3f} s."
-        yield Finding(True, f"A review passed part of it. {left}", population=passes[-1].population)
+        yield Finding(not is_sampled, f"A review passed part of it. {left}", population=passes[-1].population)
     elif passes:
         yield Finding(True, "A review passed it.", population=passes[-1].population)
     elif is_sampled:

@@ -222,7 +222,9 @@ function privacyRows() {
     tag: decision.objects && "holds",
     start_s: decision.start_s,
     lines: [],
-    keys: [],
+    keys: decision.objects && !decision.is_own
+      ? [["o", "overrule it with a note, and pass what was played", on("pass", () => ({ ...watched(), overrules: [decision.id] }))]]
+      : [],
   }))];
 }
 
