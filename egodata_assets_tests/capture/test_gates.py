@@ -12,8 +12,8 @@ from egodata_assets_tests.capture.planted import FAULTS, written
 
 
 def all_gates():
-    """Those that need a model, labels, a robot, depth or a replay are tested with their features."""
-    apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay"}
+    """Those that need a model, labels, a review, a robot, depth or a replay are tested with their features."""
+    apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay", "earlier_rejection"}
     return [gate for gate in pipeline.all_gates() if not {gate.family, gate.name} & apart]
 
 
