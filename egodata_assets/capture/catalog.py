@@ -7,7 +7,7 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import batched
 
 import polars as pl
@@ -116,14 +116,6 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
             for marker in markers:
                 lake.store.delete(marker)
         return number, table
-
-
-def withdrawn_twins(table: pl.DataFrame, needed: Collection[Right]) -> dict[str, str]:
-    """Why, for each capture with the very recording of another, from which one of these rights was withdrawn."""
-    is_barred = pl.col("withdrawn").list.eval(pl.element().is_in(list(map(str, needed)))).list.any()
-    twins = table.filter(~is_barred).join(table.filter(is_barred).select("footage", twin="id"), on="footage")
-    reason = "it has the same recording as {}, whose rights were withdrawn"
-    return {capture: reason.format(twin) for capture, twin in twins.select("id", "twin").iter_rows()}
 
 
 def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from PIL import Image, ImageDraw
 
-from egodata_assets.capture import catalog, clips, drawing, ledger, rights, upkeep
+from egodata_assets.capture import clips, drawing, ledger, rights, upkeep
 from egodata_assets.capture.episodes.cutting import steps_outside
 from egodata_assets.capture.privacy import detection, stage
 from egodata_assets.capture.privacy.viewing import sound_to_play, video_to_show
@@ -38,7 +38,7 @@ def cleared_for_labelling(
 ) -> CaptureState:
     """The guard on every copy for annotators. Outside the team, that is a vendor's access too."""
     state = _redacted(lake, capture, backlog)
-    _refuse_without(lake, programs, backlog, state, [*_TO_LABEL, *([] if in_house else [Right.VENDOR_ACCESS])])
+    _refuse_without(lake, programs, state, [*_TO_LABEL, *([] if in_house else [Right.VENDOR_ACCESS])])
     if state.privacy.blockers:
         raise RefusedError("; ".join(state.privacy.blockers))
     return state
@@ -51,7 +51,7 @@ def open_to_labels(
     state = ledger.current_state(lake, capture)[1]
     is_ready = state and waits and state.revision == lake.last_number(ledger.revisions(capture))
     state = state if state and is_ready and "view" in state.records else _with_clips(lake, capture, backlog)
-    _refuse_without(lake, programs, backlog, state, _TO_LABEL)
+    _refuse_without(lake, programs, state, _TO_LABEL)
     return state
 
 
@@ -63,14 +63,10 @@ def cleared_for_viewing(lake: Lake, capture: str, backlog: Backlog) -> CaptureSt
     return state
 
 
-def _refuse_without(
-    lake: Lake, programs: Programs, backlog: Backlog, state: CaptureState, needed: Sequence[Right]
-) -> None:
+def _refuse_without(lake: Lake, programs: Programs, state: CaptureState, needed: Sequence[Right]) -> None:
     days = rights.retention_days(programs, state.program)
     if blockers := rights.eligibility(lake, state.id, state.manifest, needed, days).blockers:
         raise RefusedError("; ".join(blockers))
-    if twin := catalog.withdrawn_twins(backlog.table, needed).get(state.id):
-        raise RefusedError(twin)
 
 
 def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: str | None = None) -> list[Path]:
@@ -101,7 +97,7 @@ def strip(lake: Lake, capture: str, backlog: Backlog, during_s: tuple[float, flo
     state = cleared_for_viewing(lake, capture, backlog)
     if state.privacy.blockers:
         raise RefusedError("its privacy is not settled.")
-    if not set(_TO_SHOW) <= set(state.eligibility.held) or capture in catalog.withdrawn_twins(backlog.table, _TO_SHOW):
+    if not set(_TO_SHOW) <= set(state.eligibility.held) or state.eligibility.is_tied:
         raise RefusedError("it lacks a right that passing it on needs.")
     for _, sheet in _sheets(lake, state, during_s, count):
         return sheet

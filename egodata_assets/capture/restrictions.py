@@ -3,6 +3,7 @@
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.reviews import in_force, is_same_person
 from egodata_assets.capture.privacy.marks import standing_marks
+from egodata_assets.capture.privacy.review_gates import standing_fails
 from egodata_assets.core import decisions
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Disposition
@@ -16,7 +17,7 @@ def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
     privacy = lake.history(ledger.privacy_decisions(capture), PrivacyDecision)
     reviews = lake.history(ledger.reviews(capture), Review)
     counts: dict[TieKind, int] = {}
-    if standing_marks(privacy):
+    if standing_marks(privacy) or standing_fails(privacy):
         counts["marks"] = sum(decision.conceals or decision.action == "fail" for decision in privacy)
     if decisions.restrictions(in_force(reviews), _rejects, _regrades):
         counts["rejection"] = sum(map(_rejects, reviews))
@@ -24,8 +25,13 @@ def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
 
 
 def _regrades(later: Review, rejection: Review) -> bool:
-    return is_same_person(later, rejection) and (later.target, later.check) == (rejection.target, rejection.check)
+    is_of_the_same = (later.target, later.check, later.footage) == (
+        rejection.target,
+        rejection.check,
+        rejection.footage,
+    )
+    return is_of_the_same and is_same_person(later, rejection)
 
 
 def _rejects(review: Review) -> bool:
-    return review.of == "episode" and review.disposition is Disposition.REJECT
+    return review.of != "label" and review.disposition is Disposition.REJECT

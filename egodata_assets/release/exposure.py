@@ -1,6 +1,7 @@
 """Whether a version shows what a person has since said must not be seen."""
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.privacy.review_gates import fails_against
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.privacy import PrivacyDecision
@@ -14,9 +15,6 @@ def exposure(lake: Lake, plan: Plan) -> str | None:
 
 
 def _is_exposed(lake: Lake, capture: PinnedCapture) -> bool:
-    since = lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)[capture.privacy.decisions :]
-    verdicts = [
-        each.action for each in since if each.action in ("pass", "fail") and each.clips == capture.privacy.clips
-    ]
-    has_failed = verdicts[-1] == "fail" if verdicts else any(each.action == "fail" for each in since)
-    return has_failed or any(each.conceals for each in since)
+    log = lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)
+    is_hidden_since = any(decision.conceals for decision in log[capture.privacy.decisions :])
+    return is_hidden_since or bool(fails_against(log, capture.privacy.clips))

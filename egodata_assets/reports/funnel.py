@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture import catalog, upkeep
+from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
@@ -139,11 +139,7 @@ class Funnel:
     @cached_property
     def lapsed(self) -> set[str]:
         """Captures that have lost a right since their verdict, or through a twin."""
-        table, lapsed = self.backlog.table, set[str]()
-        for (name,), rows in table.group_by("program"):
-            if program := self.program(name):
-                lapsed |= catalog.withdrawn_twins(table, program.rights_for()).keys() & set(rows["id"])
-        return lapsed | upkeep.without_rights_now(self.lake, self.programs, table).keys()
+        return set(upkeep.without_rights_now(self.lake, self.programs, self.backlog.table))
 
     @cached_property
     def _fates(self) -> Fates:
