@@ -22,6 +22,7 @@ from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.core.tables import as_csv
+from egodata_assets.release import withdrawals
 from egodata_assets.review import agreement as agreements
 from egodata_assets.review import guidelines, label_studio, listing
 from egodata_assets.review.decided import Decided, Row, in_words
@@ -82,6 +83,7 @@ def report_import(result: Imported, out: Output) -> bool:
 def export_labels(arguments: Namespace, out: Output) -> int:
     folder, tasks, refused, names = empty_folder(arguments.folder), list[label_studio.Task](), {}, set[str]()
     with open_lake() as lake:
+        withdrawals.tie_copies(lake)
         programs = user_programs()
         backlog = upkeep.backlog(lake, programs)
         for capture in upkeep.select(lake, arguments.capture, key_values(arguments.where, "--where")):
