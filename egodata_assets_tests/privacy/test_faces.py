@@ -49,9 +49,10 @@ def test_a_face_of_1000_pixels_is_wholly_hidden_in_a_1080p_export(platform, egod
     assert shown_on(previewed(egodata, tmp_path / "a.mp4", tmp_path / "seen"), faces) == []
 
 
-def test_a_cliff_that_looks_a_little_like_a_face_is_hardly_hidden(egodata, samples, tmp_path):
-    pictures = [frame[480:, 640:].copy() for frame in islice(frames_of(samples / "gopro/karma.mp4", (1280, 960)), 45)]
-    make.video(tmp_path / "a.mp4", 45, size=(640, 480), draw=pictures.__getitem__)
+def test_brickwork_that_looks_a_little_like_a_face_is_hardly_hidden(egodata, samples, tmp_path):
+    footage = frames_of(samples / "headworn/neon/scene.mp4", (1280, 960))
+    pictures = [frame[480:, :640].copy() for frame in islice(footage, 30)]
+    make.video(tmp_path / "a.mp4", 30, size=(640, 480), draw=pictures.__getitem__)
     frames = previewed(egodata, tmp_path / "a.mp4", tmp_path / "seen")
     assert np.mean([(painted(a) & ~painted(b)).mean() for a, b in zip(frames, pictures, strict=True)]) < 0.02
 
