@@ -10,6 +10,7 @@ import pytest
 from benchmarks import redaction as bench
 from benchmarks.redaction import frames_of, painted
 from benchmarks.sync import checks_of
+from egodata_assets.core.detectors import following
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.test_redaction import exported
 
@@ -82,6 +83,18 @@ def test_a_face_is_hidden_for_its_one_frame_though_something_else_changes_more(p
     state = platform.ingest(make.video(tmp_path / "a.mp4", 7, size=(640, 480), draw=draw))
     assert "finds no faces" in checks_of(state, "redaction_holds")[0].message
     assert shown_on(exported(platform, platform.build())[3:4], [face]) == []
+
+
+def test_a_doubtful_speck_that_only_the_recheck_finds_is_hidden_and_holds_nothing(platform, tmp_path, monkeypatch):
+    monkeypatch.setattr(following, "_CHANGED_LEVELS", 256)  # so that the first pass skips the frame
+    plain = wall(640, 480)
+    picture, face = with_face(plain, 14, (520, 120))
+
+    state = platform.ingest(
+        make.video(tmp_path / "a.mp4", 3, size=(640, 480), draw=[plain, picture, plain].__getitem__)
+    )
+    assert "is hidden too" in checks_of(state, "redaction_holds")[0].message
+    assert shown_on(exported(platform, platform.build())[1:2], [face]) == []
 
 
 @pytest.mark.parametrize(("hidden", "wrong", "missed"), [(995, 4, 0), (994, 4, 1), (995, 4.1, 1)])

@@ -27,7 +27,8 @@ _RECHECK_EVERY_S = {"faces": 1.0}
 _OTHERS_EVERY_S, _FEWEST_RECHECKS = 2, {"faces": 5}
 _GREY_IN_RGB, _CODEC_LEVELS = 130, 6
 _MOSTLY_HIDDEN = 0.8
-_SURE, _OTHERS_SURE = {"faces": 0.8}, 0.9  # a miss so confident is no false alarm
+_SURE, _OTHERS_SURE = {"faces": 0.8}, 0.9  # a miss so confident is no false alarm,
+_SURE_PX = 20  # unless it is smaller than this, as a flower or a pebble may be
 _MISS_PADDING = 0.75  # it is not followed, so it gets room to move
 
 
@@ -39,11 +40,7 @@ class Redacted:
     mended: Sequence[Miss]  # found by the recheck, and then hidden
     remaining: Sequence[Miss]
     hidden: Integers  # rows of a step and a rectangle
-
-    @property
-    def sure_misses(self) -> list[Miss]:
-        """Gives the mended misses that prove that the first pass failed, as it may have on unchecked frames too."""
-        return [miss for miss in self.mended if miss.confidence > _SURE.get(miss.kind, _OTHERS_SURE)]
+    sure_misses: Sequence[Miss] = ()  # of the mended: the first pass failed there, and may have elsewhere
 
 
 def redact(
@@ -71,7 +68,13 @@ def redact(
     clip, again = encode(hidden), {kind: sorted({m.step for m in misses if m.kind == kind}) for kind in found}
     second = {kind: _recheck(lake, capture, clip, found[kind], own, masks) for kind, own in again.items() if own}
     unchecked = [miss for miss in misses if isinstance(second[miss.kind], str)]
-    return Redacted(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked], hidden)
+    sure = [miss for miss in misses if _is_sure(miss, masks)]
+    return Redacted(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked], hidden, sure)
+
+
+def _is_sure(miss: Miss, masks: Masks) -> bool:
+    ((_, left, top, right, bottom),) = masks.placed(np.array([miss.step]), np.array([miss.area]), 0)
+    return bool(miss.confidence > _SURE.get(miss.kind, _OTHERS_SURE) and max(right - left, bottom - top) >= _SURE_PX)
 
 
 def _every_s(kind: str) -> float:
