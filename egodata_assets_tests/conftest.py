@@ -77,6 +77,7 @@ def home(tmp_path, monkeypatch):
         "EGODATA_PARTITIONED_CHECKS",
         "DAGSTER_HOME",
         *MODEL_VARIABLES,
+        "EGODATA_MODELS",
         "EGODATA_ERASURE_PROFILE",
         "EGODATA_WEBHOOK_URL",
     ):

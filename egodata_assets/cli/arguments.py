@@ -211,7 +211,8 @@ def _add_integrity(commands: Any) -> None:
 def _add_models(commands: Any) -> None:
     models = commands.add_parser("models", help="list or download the models that egodata uses")
     actions = models.add_subparsers(required=True, metavar="ACTION")
-    _command(actions, "list", "models:list_models", "list each model, its licence and where it was found")
+    listing = _command(actions, "list", "models:list_models", "list each model, its licence and where it was found")
+    listing.add_argument("names", nargs="*", metavar="NAME", help="default: all")
     fetch = _command(actions, "fetch", "models:fetch", "download models ahead of their first use")
     fetch.add_argument("names", nargs="*", metavar="NAME", help="default: all that your programs use")
 

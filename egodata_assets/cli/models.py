@@ -14,7 +14,7 @@ type Row = dict[str, str | list[str] | None]
 
 
 def list_models(arguments: Namespace, out: Output) -> int:
-    specs = _named(getattr(arguments, "names", ())) or MODELS
+    specs = _named(arguments.names) or MODELS
     rows = [_row(spec, lambda spec: models.find_model(spec.kinds[0], download=False)) for spec in specs]
     _show(rows, out)
     return int(any(row["status"] == "failed" for row in rows))

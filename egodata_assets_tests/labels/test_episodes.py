@@ -237,7 +237,7 @@ def test_narration_is_written_down_only_where_somebody_speaks(
     take.program(labels={"assist": ["narration"], "language": "en"})
     with monkeypatch.context() as without:
         without.delenv("EGODATA_SPEECH_MODEL")
-        assert "could not be had" in check(platform.ingest(folder), "assisted_labels").message
+        assert "could not be downloaded" in check(platform.ingest(folder), "assisted_labels").message
     (said,) = platform.labels("k1")
     assert (said.origin, said.kind, said.method.model) == ("estimate", "narration", "whisper-tiny")
     assert 1.5e9 < said.start_ns < 2.5e9 < 4.5e9 < said.end_ns < 5.5e9

@@ -166,7 +166,7 @@ def _from_the_hub(spec: ModelSpec, pin: Pin, download: bool, timeout_s: float | 
     except hub.DownloadError as error:
         wanted = f"the folder {pin.repository}" if pin.others else pin.weights
         raise AbsentModelError(
-            f"{pin.repository} could not be had from the hub ({error}). "
+            f"{pin.repository} could not be downloaded ({error}). "
             f"Set {pin.variable} to a model, or EGODATA_MODELS to a folder that holds {wanted}"
         ) from None
 
