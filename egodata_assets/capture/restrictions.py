@@ -1,4 +1,4 @@
-"""The marks and rejections on a capture, which a copy of its footage must not slip past."""
+"""The marks, rejections and corrections on a capture, which a copy of its footage must not slip past."""
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.reviews import in_force, is_same_person
@@ -7,6 +7,7 @@ from egodata_assets.capture.privacy.review_gates import standing_fails
 from egodata_assets.core import decisions
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.custody import Amendment
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import TieKind
@@ -21,6 +22,9 @@ def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
         counts["marks"] = sum(decision.conceals or decision.action == "fail" for decision in privacy)
     if decisions.restrictions(in_force(reviews), _rejects, _regrades):
         counts["rejection"] = sum(map(_rejects, reviews))
+    amendments = lake.history(ledger.amendments(capture), Amendment)
+    if corrections := sum(amendment.through == "amend" and bool(amendment.values) for amendment in amendments):
+        counts["correction"] = corrections
     return counts
 
 

@@ -151,7 +151,9 @@ def _own(
     blockers += [ties.explain(tie, capture) for tie in standing_ties if tie.decisions or set(tie.rights) & set(needed)]
     if unclear & set(needed) - lapsed:
         blockers.append(_UNCLEAR.format(capture))
-    blockers.append(_blocker(set(needed) - set(grants) - lapsed, "not granted", "With consent", own, capture))
+    lacking = set(needed) - set(grants) - lapsed
+    blockers.append(_blocker(lacking & refused, "refused in a sheet or a manifest", "With consent", own, capture))
+    blockers.append(_blocker(lacking - refused, "not granted", "With consent", own, capture))
     held = {right: grants[right] for right in Right if right in grants and right not in lapsed}
     withdrawn = refused.union(*(rights for (what, _), rights in barred.items() if what == "withdrawn"))
     return Eligibility(

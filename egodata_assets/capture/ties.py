@@ -12,12 +12,14 @@ _WHAT_HAPPENED: dict[TieKind, str] = {
     "erasure": "was erased",
     "marks": "a person hid, muted, cut or failed something",
     "rejection": "a reviewer rejected something",
+    "correction": "a person corrected the manifest",
 }
 _IF_SO: dict[TieKind, str] = {
     "withdrawal": "If it is other footage",
     "erasure": "If this one may stay",
     "marks": "Watch it with `egodata privacy preview {id} FOLDER` and hide what it needs. Then",
     "rejection": "If this one is sound",
+    "correction": "To keep those corrections, ingest it with that capture's `--id`. Or make them here too, and then",
 }
 
 

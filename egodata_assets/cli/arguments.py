@@ -283,7 +283,7 @@ def build_parser() -> argparse.ArgumentParser:
     summary = "record that a decision on a copy, or under a former name, does not hold for a capture"
     detach = _command(commands, "detach", "rights:detach", summary)
     detach.add_argument("capture", metavar="CAPTURE")
-    detach.add_argument("kind", choices=("withdrawal", "erasure", "marks", "rejection"))
+    detach.add_argument("kind", choices=("withdrawal", "erasure", "marks", "rejection", "correction"))
     _who_and_why(detach)
 
     view = _command(commands, "view", "view:view", "write a Rerun recording of video, signals, hands and the robot")

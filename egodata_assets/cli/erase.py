@@ -39,8 +39,9 @@ def erase(arguments: Namespace, out: Output) -> int:
         doubtful = set(upkeep.touched_by_name(lake, "contributor", contributor)) if contributor else set()
         removal.erase(lake, scope, launch.forget)  # with no capture, it removes what earlier commands left
         left = list(records.still_naming(lake, scope.traces))
-        copies = [capture for capture in upkeep.pending(lake) if ties.standing(ties.history(lake, capture))]
-        launch.process(copies)
+        tied = {capture: log for capture in upkeep.pending(lake) if (log := ties.history(lake, capture))}
+        launch.process(list(tied))
+        copies = [capture for capture, log in tied.items() if ties.standing(log)]
     if copies:
         out.warn(
             f"These are copies of the footage, and are kept out of releases: {some_of(copies, 20)}. "

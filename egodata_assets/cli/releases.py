@@ -15,7 +15,7 @@ from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
-from egodata_assets.release import changes, exports, proofs, versions
+from egodata_assets.release import changes, exports, proofs, versions, withdrawals
 from egodata_assets.release import recall as recalls
 from egodata_assets.release.build import waivers_for
 from egodata_assets.release.splits import evaluation, unholding
@@ -44,6 +44,7 @@ def build(arguments: Namespace, out: Output) -> int:
 
 def bring_up_to_date_and_build(lake: Lake, launch: Launcher, name: ReleaseName, options: Mapping[str, Any]) -> Release:
     versions.refuse_if_erased(lake, name)  # before it gets a partition
+    withdrawals.tie_copies(lake)  # so that they are left out with their reason, and not as waiting for a run
     launch.process(upkeep.stale_in(lake, user_programs(), name.program))
     launch.build(name, options)
     return versions.load(lake, name)

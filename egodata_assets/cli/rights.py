@@ -1,8 +1,10 @@
 """`rights` and `detach`. Both leave the lake up to date."""
 
 from argparse import Namespace
+from collections.abc import Collection, Sequence
 
 from egodata_assets.capture import attribution, catalog, derivatives, ledger, rights, upkeep
+from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
@@ -53,18 +55,43 @@ def decide(arguments: Namespace, out: Output) -> int:
         ids = [*(each for each in dict.fromkeys([*ids, *copies]) if each not in made), *made]
         affected = recall.enforce(lake, user_programs())  # first, so that a run that breaks cannot delay it
         launch.process(ids)
-        if ids and (decision.action == "withdraw" or (expires and expires <= now())):
-            episodes = [each.id for c in ids if (state := ledger.current_state(lake, c)[1]) for each in state.episodes]
-            out.warn(f"This affects {counted(len(episodes), 'episode')}: {', '.join(episodes) or 'none'}.")
-            if copies:
-                out.warn(f"It also keeps out these copies of the footage: {some_of(copies, 20)}.")
+        is_ending = decision.action == "withdraw" or (expires and expires <= now())
+        reached = _say_what_it_reaches(lake, ids, theirs, copies, decision, out) if is_ending else ids
         in_releases = name_affected(affected, ids, out)
         report_captures(
             lake, ids, out, launch.failed, {capture: {"releases": in_releases.get(capture, [])} for capture in ids}
         )
-        if not theirs:
+        if not (theirs or reached):
             _say_that_nobody_matches(lake, scope, name, decision, out)
     return 1 if launch.failed else 0
+
+
+def _say_what_it_reaches(
+    lake: Lake,
+    ids: Sequence[str],
+    theirs: Collection[str],
+    copies: Sequence[str],
+    decision: RightsDecision,
+    out: Output,
+) -> list[str]:
+    """Return the captures that lose a right or now wait. One that a person gave to someone else does neither."""
+
+    def is_spared(capture: str) -> bool:
+        manifest = custody.load(lake, capture).manifest
+        return not rights.eligibility(lake, capture, manifest, decision.rights).blockers
+
+    spared = [capture for capture in ids if capture not in theirs and is_spared(capture)]
+    if reached := [capture for capture in ids if capture not in spared]:
+        episodes = [each.id for c in reached if (state := ledger.current_state(lake, c)[1]) for each in state.episodes]
+        out.warn(f"This affects {counted(len(episodes), 'episode')}: {', '.join(episodes) or 'none'}.")
+    if copies:
+        out.warn(f"It also keeps out these copies of the footage: {some_of(copies, 20)}.")
+    if spared:
+        out.warn(
+            f"Not withdrawn, as a person has said that they are someone else's: {some_of(spared, 20)}. "
+            "If that is the same person under another id, withdraw under that id too."
+        )
+    return reached
 
 
 def _say_that_nobody_matches(lake: Lake, scope: str, name: str, decision: RightsDecision, out: Output) -> None:

@@ -10,6 +10,7 @@ _EMAIL = re.compile(
 )
 _STREET = re.compile(
     r"\b\d{1,5}[A-Za-z]? (?:[A-Z][a-z]+ ){1,3}(?:Street|St|Avenue|Ave|Road|Rd|Lane|Boulevard|Blvd|Drive)\b"
+    r"|\b\d{1,5}[a-z]? [a-z]{3,} (?:street|avenue|boulevard)\b"
 )
 # A whole run of digits and of the marks that group them, which is no part of a name, a time or a fraction.
 _DIGITS = re.compile(

@@ -79,7 +79,7 @@ class _Name:
     words: tuple[str, ...]
     is_spared: bool
 
-    def stands_in(self, text: str, start: int, end: int, as_written: bool) -> bool:
+    def stands_in(self, text: str, start: int, end: int, as_written: bool, in_chat: bool) -> bool:
         found, before, after = text[start:end], text[max(start - 2, 0) : start], text[end : end + 2]
         length, is_one_word = sum(map(len, self.words)), len(self.words) == 1
         is_short = length < _LEAST_TELLING
@@ -88,7 +88,7 @@ class _Name:
         is_number = self.words[-1].isdecimal() and (is_one_word or is_short)
         if is_number and (re.match(r"[.,:]\d", after) or re.search(r"\d[.,:]$", before)):
             return False
-        if is_one_word and found not in (self.written, found.capitalize(), found.upper()):
+        if is_one_word and not in_chat and found not in (self.written, found.capitalize(), found.upper()):
             is_a_term = as_written and self.words[0].isalpha()
             if is_a_term or is_ordinary(found):
                 return False
@@ -124,17 +124,22 @@ class Mentions:
         return sorted(found)
 
     def is_in(self, text: str) -> bool:
-        return next(self._spans(text, False), None) is not None
+        return next(self._spans(text, False, False), None) is not None
 
-    def replaced(self, text: str, stand_in: Callable[[str], str], *, as_written: bool = False) -> str:
-        """`as_written` is for a program's own terms, where the weapon `rocket` is not the player `Rocket`."""
+    def replaced(
+        self, text: str, stand_in: Callable[[str], str], *, as_written: bool = False, in_chat: bool = False
+    ) -> str:
+        """`as_written` is for a program's own terms, where the weapon `rocket` is not the player `Rocket`.
+
+        `in_chat` is for what players type, where `hunter` is.
+        """
         pieces, done = [], 0
-        for start, end, name in self._spans(text, as_written):
+        for start, end, name in self._spans(text, as_written, in_chat):
             pieces += [text[done:start], stand_in(name)]
             done = end
         return "".join(pieces) + text[done:]
 
-    def _spans(self, text: str, as_written: bool) -> Iterator[tuple[int, int, str]]:
+    def _spans(self, text: str, as_written: bool, in_chat: bool) -> Iterator[tuple[int, int, str]]:
         tokens, done = [] if self._is_empty else list(_TOKEN.finditer(text)), 0
         for first, token in enumerate(tokens):
             if token.start() < done:
@@ -147,7 +152,9 @@ class Mentions:
                 spelling, end = spelling + _folded(following[0]), following.end()
                 if len(spelling) > self._longest:
                     break
-                if (name := self._names.get(spelling)) and name.stands_in(text, token.start(), end, as_written):
+                if (name := self._names.get(spelling)) and name.stands_in(
+                    text, token.start(), end, as_written, in_chat
+                ):
                     longest, done = name, end
             if longest and not longest.is_spared:
                 yield token.start(), done, longest.written

@@ -17,7 +17,7 @@ from egodata_assets.defs import masking
 from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
 from egodata_assets.defs.releases import ApprovalConfig, BuildConfig, release_versions
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.release import approval, latest, publishing, versions
+from egodata_assets.release import approval, latest, publishing, versions, withdrawals
 from egodata_assets.release.versions import ReleaseName
 
 
@@ -104,6 +104,8 @@ def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: La
     with lake.open_in_run() as opened:
         name = ReleaseName(config.program, config.version)
         for capture in upkeep.stale_in(opened, user_programs(), name.program):
+            run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
+        for capture in withdrawals.tie_copies(opened):
             run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
         ops = {"build": {key: getattr(config, key) for key in BuildConfig.model_fields}}
         run_here(graph.resolve_job_def(materialize_release.name), context.instance, str(name), ops)

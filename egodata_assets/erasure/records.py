@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from egodata_assets.capture import catalog, ledger
+from egodata_assets.capture.ingest import inbox
 from egodata_assets.core import settings
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.lake.checksums import (
@@ -23,13 +24,14 @@ from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Contents
 from egodata_assets.erasure.traces import Traces
 from egodata_assets.release import versions
+from egodata_assets.sources import labels
 
 ERASED = "(erased)"
 # Only these fields are changed, since any other may be an id, a key or a term that something else goes by.
 _MESSAGES = {"message", "advice", "observed", "reason", "privacy_reason", "blockers", "doubt", "limitations", "notes"}
-_OWN_WORDS = {"why", "by", "reference", "note", "value", "annotator", "source", "inbox", "retries"}
+_OWN_WORDS = {"why", "reference", "note", "source", "inbox"}
 _OF_A_LABEL = {"text", "task", "later_tasks", "objects", "terminal_state", "attributes"}
-_OF_A_LABEL |= {"terms", "stages", "failure_modes", "recoveries"}
+_OF_A_LABEL |= {"terms", "stages", "failure_modes", "recoveries", "by", "annotator", "value", "retries"}
 _AS_UPLOADED = {"manifest", "values", "files", "inputs", "settings", "spec"}
 _FOLDERS = ("decisions", "approved", "raw/captures", "state", "working")
 
@@ -56,16 +58,17 @@ class _Cleaner:
         return mentions.replaced(value, self.traces.stand_in) if mentions else self.digests.get(value, value)
 
     def _mentions_under(self, outer: str, key: str) -> Mentions | None:
+        if key in (*_OF_A_LABEL, "episodes") or (key == "reason" and outer in ("label", "labels", "moments")):
+            return self.traces.certain
         if key in _MESSAGES:
             return self.traces.named
-        is_own_words = key in (*_OWN_WORDS, *_OF_A_LABEL, "episodes") or (outer, key) == ("source", "name")
-        return self.traces.personal if is_own_words else None
+        return self.traces.personal if key in _OWN_WORDS or (outer, key) == ("source", "name") else None
 
 
 def out_of_records(lake: Lake, traces: Traces, digests: Mapping[str, str], contributor: str | None) -> None:
     """In the log of a person who is gone, a withdrawal's words go whole. For `contributor`, a grant's do too."""
     own_logs = tuple(f"{ledger.contributor_rights(name)}/" for name in traces.contributors)
-    clues = [clue.encode() for clue in (*traces.named.clues, *traces.personal.clues, *digests)]
+    clues = [clue.encode() for clue in (*traces.named.clues, *traces.personal.clues, *traces.certain.clues, *digests)]
     if not (clues or own_logs):
         return
     keys = [entry.key for folder in _FOLDERS for entry in lake.store.list(folder) if _is_record(entry.key)]
@@ -106,7 +109,7 @@ def out_of_the_catalog(lake: Lake, captures: Collection[str], traces: Traces) ->
 
 def _cleaned_rows(table: pl.DataFrame, traces: Traces) -> pl.DataFrame:
     columns = [name for name in table.columns if name in (*_MESSAGES, "terms", "episode_rows", "left_out")]
-    if not columns or not (clues := [*traces.named.clues, *traces.personal.clues]):
+    if not columns or not (clues := [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]):
         return table
     has_clue = pl.struct(columns).struct.json_encode().str.contains_any(clues, ascii_case_insensitive=True)
     numbered = table.with_row_index("position")
@@ -141,15 +144,20 @@ def still_naming(lake: Lake, traces: Traces) -> Iterator[str]:
     for path in sorted(settings.programs_folder().glob("*")):
         if path.is_file() and names_them(path.read_bytes()):
             yield f"the program {path}. Edit it"
+    for entry in lake.store.list(inbox.INBOX):
+        if entry.key.lower().endswith(labels.SUFFIXES) and names_them(lake.store.read(entry.key)):
+            yield f"{entry.key}, in part, which is another's. If that is more than a word, edit it"
     for capture in lake.store.folders("raw/captures"):
         revisions = lake.history(ledger.revisions(capture), Revision)
         keys = {lake.original_key(each.files[name].sha256) for each in revisions for name in each.manifests}
         keys |= {entry.key for entry in lake.store.list(ledger.amendments(capture))}
         if any(names_them(lake.store.read(key)) for key in keys):
             yield f"the manifest of {capture}, which is another's. `egodata erase --capture {capture}` removes that"
+        if any(names_them(lake.store.read(entry.key)) for entry in lake.store.list(ledger.labels(capture))):
+            yield f"the labels of {capture}, in part. If that is more than a word, run `egodata labels retract`"
     for name in versions.names(lake):
         record = versions.load(lake, name).record
         paths = (lake.payload(record, file) for file in record.files if re.fullmatch(r"labels/.*\.parquet", file))
-        labels = (pl.read_parquet(path, glob=False).write_json().encode() for path in paths)
-        if names_them(lake.store.read(name.record)) or any(map(names_them, labels)):
+        tables = (pl.read_parquet(path, glob=False).write_json().encode() for path in paths)
+        if names_them(lake.store.read(name.record)) or any(map(names_them, tables)):
             yield f"the release {name}, in another's task or label or in its program. Its files are sealed: recall it"

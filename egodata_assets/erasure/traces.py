@@ -19,6 +19,7 @@ from egodata_assets.core.records.manifest import Manifest, is_identifying
 from egodata_assets.core.records.state import CaptureState
 
 _A_PLACE_OR_A_DEVICE = re.compile("environment|device$|site|location|city")
+_HAS_A_SUFFIX = re.compile(r"\.[A-Za-z]\w{1,4}$")
 _LEAST_SENTENCE = 8  # characters
 
 
@@ -26,6 +27,7 @@ class Traces(Record):
     """They are kept in the erasure's journal, which goes last."""
 
     people: tuple[str, ...] = ()
+    full_names: tuple[str, ...] = ()  # `people` also has each given and family name
     contributors: tuple[str, ...] = ()  # of whom no capture stays
     files: tuple[str, ...] = ()  # the names of files and uploads
     ids: tuple[str, ...] = ()
@@ -34,6 +36,13 @@ class Traces(Record):
     others: tuple[str, ...] = ()  # places, devices, tasks and what amendments said
     spared: tuple[str, ...] = ()  # the names of others that have one of these in them
     salt: str = ""
+
+    @cached_property
+    def certain(self) -> Mentions:
+        """Finds what can only be theirs, in another's labels. There `rice` and `open drawer` are words."""
+        files = (name for name in self.files if _HAS_A_SUFFIX.search(name))
+        ids = (name for name in self.private_ids if re.search(r"\d", name))
+        return Mentions([*self.full_names, *files, *ids], self.spared)
 
     @cached_property
     def personal(self) -> Mentions:
@@ -53,7 +62,10 @@ class Traces(Record):
         return Mentions([*self.people, *_telling((*self.files, *self.ids, *self.others))], self.spared)
 
     def hidden(self, text: str) -> str:
-        return self.personal.replaced(text, self.stand_in)
+        return self.certain.replaced(text, self.stand_in)
+
+    def renamed(self, path: str) -> str:
+        return self.personal.replaced(path, self.stand_in)
 
     def stand_in(self, name: str) -> str:
         """Return what replaces a name. Two names stay two, and nothing leads back from it once the journal is gone."""
@@ -118,6 +130,7 @@ def traces_of(
     people = [*named, *own_words(theirs.people)]
     traces = Traces(
         people=(*people, *own_words(part for name in people for part in parts_of(name))),
+        full_names=tuple(people),
         contributors=(*named, *own_words(theirs.contributors)),
         files=own_words(theirs.files),
         ids=tuple(sorted({*captures, *public_ids})),

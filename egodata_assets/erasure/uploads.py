@@ -83,7 +83,7 @@ class Uploads:
         edits = []
         for entry in self._loose:
             data, remaining = self._sieved.get(entry.key, (b"", None))
-            new_key = f"{inbox.INBOX}/{self.traces.hidden(entry.key.removeprefix(f'{inbox.INBOX}/'))}"
+            new_key = f"{inbox.INBOX}/{self.traces.renamed(entry.key.removeprefix(f'{inbox.INBOX}/'))}"
             if remaining is not None and (remaining, new_key) != (data, entry.key):
                 receipt = self.lake.store.entry(label_inbox.receipt_of(entry))
                 edit = LabelEdit(
@@ -235,7 +235,13 @@ class Uploads:
         return Mentions([self.contributor] if self.contributor and not is_shared else [], self.traces.spared)
 
     def _is_named(self, key: str) -> bool:
-        return self._name.is_in(as_text(key).removeprefix(f"{inbox.INBOX}/"))
+        """A name that is also a word, as in `mark_the_wall.mp4`, counts only as a whole folder's or file's."""
+        path = PurePosixPath(as_text(key).removeprefix(f"{inbox.INBOX}/"))
+        if is_ordinary(name := self.contributor or "") and words_of(name) not in map(
+            words_of, (*path.parts, path.stem)
+        ):
+            return False
+        return self._name.is_in(str(path))
 
     @cached_property
     def _loose(self) -> list[Entry]:

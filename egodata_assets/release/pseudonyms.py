@@ -19,10 +19,10 @@ KEY = "decisions/pseudonym-key.json"
 COLUMNS = ("contributor", "session", "environment", "device")
 LEAST_TELLING = 4  # characters; a shorter name counts only as a word of its own
 _PEOPLE = "contributor|operator|participant|wearer|annotator|player|user|account|steam|sender|recipient|author|speaker"
-MAY_NAME_A_PERSON = rf"(?i){_PEOPLE}|name|gamer_?tag|e_?mail|serial|phone"
+MAY_NAME_A_PERSON = rf"(?i){_PEOPLE}|name|nick|from|gamer_?tag|e_?mail|serial|phone"
 _NAMES_A_PERSON = re.compile(  # the end of a dotted key
     rf"(?i)(({_PEOPLE})s?([._ ]?(id|name|handle)s?)?|(display|nick|real|full|first|last|screen)[_ ]?name|gamer_?tag"
-    r"|e_?mail(_?address)?|(?<![a-z])phone(_?number)?|serial(_?number)?)$"
+    r"|(?<![a-z])nick|e_?mail(_?address)?|(?<![a-z])phone(_?number)?|serial(_?number)?)$"
 )
 _A_PLACE_OR_A_DEVICE = re.compile("environment|device|site|location|city|file")
 _SEAT = re.compile(r"(?i)(p|player|seat|slot|bot|agent)?[ _-]?\d{1,2}|\d{1,3}")
@@ -83,7 +83,7 @@ class Replacer:
         self._replaced = lru_cache(maxsize=2**14)(self._replace)  # a log says the same on most rows
 
     def text(self, text: str) -> str:
-        return self._replaced(text, False)
+        return self._replaced(text, False, False)
 
     def value(self, value: Any, key: str = "") -> Any:
         """Return a table's cell or a JSON value, with all that is nested in it replaced too."""
@@ -95,7 +95,8 @@ class Replacer:
             return self._known(str(value))
         if not isinstance(value, str):
             return value
-        return self._replaced(value, " " not in value and not _SPEECH.search(key))
+        is_chat = _SPEECH.search(key) is not None
+        return self._replaced(value, " " not in value and not is_chat, is_chat)
 
     def json(self, text: str) -> str:
         changed = self.value(row := json.loads(text))
@@ -107,9 +108,10 @@ class Replacer:
     def _contact(self, kind: str, value: str) -> str:
         return self._known(value) if person_key(value) in self._stands_for else self._pseudonyms.name(kind, value)
 
-    def _replace(self, text: str, is_a_term: bool) -> str:
+    def _replace(self, text: str, is_a_term: bool, is_chat: bool) -> str:
         # Contacts first, or a name within an address would leave the rest of that address behind.
-        return self._mentions.replaced(without_contacts(text, self._contact), self._known, as_written=is_a_term)
+        text = without_contacts(text, self._contact)
+        return self._mentions.replaced(text, self._known, as_written=is_a_term, in_chat=is_chat)
 
 
 @lru_cache(maxsize=16)
@@ -123,7 +125,8 @@ def people_in(value: Any, key: str = "") -> Iterator[str]:
         for inner, each in value.items():
             if key.lower().endswith(("players", "users")) and not re.fullmatch("[a-z_]+([A-Z][a-z]+)*", inner):
                 yield from people_in(inner, key)  # a scoreboard by name, as against a record of fields
-            yield from people_in(each, f"{key}.{inner}")
+            is_a_sender = inner.lower() == "from" and any(map(_SPEECH.search, value))  # and no room that was left
+            yield from people_in(each, "sender" if is_a_sender else f"{key}.{inner}")
     elif isinstance(value, list):
         for each in value:
             yield from people_in(each, key)

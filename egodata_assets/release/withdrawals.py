@@ -22,7 +22,7 @@ from egodata_assets.release.splits.copies import is_by_pictures
 from egodata_assets.release.splits.searched import copies_of_prints, prints_by_footage
 
 _ERASED, _COMPARED = "decisions/footage", "state/_compared"
-_COLUMNS = ("id", "recordings", "footage", "prints", "reworks", "withdrawn", "restricted", "tied", "keys")
+_COLUMNS = ("id", "recordings", "footage", "prints", "reworks", "withdrawn", "restricted", "tied", "keys", "arrived_at")
 # From the surest to the least sure. Scripted or replayed takes can share their actions, so those only wait.
 _SAME_BYTES, _SAME_PICTURES, _SAME_ACTIONS = _EVIDENCE = ("the same recording", "the same pictures", "the same actions")
 
@@ -85,6 +85,12 @@ class _Survey:
             if capture not in self._unsettled
         }
         self.restrictions |= {capture: own for capture in self._unsettled if (own := self._restrictions_now(capture))}
+        self._reuploads = self._find_reuploads()
+        self.restrictions = {
+            capture: kept
+            for capture, own in self.restrictions.items()
+            if (kept := [tie for tie in own if tie.kind != "correction" or self._reuploads.get(capture)])
+        }
         self._tied = {*table.filter("tied")["id"], *(each for each in self._unsettled if ties.history(lake, each))}
         self.footage: dict[str, _Footage] = {}
 
@@ -116,8 +122,11 @@ class _Survey:
         for origin, own in origins.items():
             for capture, evidence in _reached(origin, links).items() if own else ():
                 for tie in own:
+                    if tie.kind == "correction" and capture not in self._reuploads.get(origin, ()):
+                        continue
                     weakest = max(evidence, tie.evidence, key=_EVIDENCE.index)
-                    update = {"evidence": weakest, "is_certain": weakest != _SAME_ACTIONS}
+                    is_certain = tie.is_certain and weakest != _SAME_ACTIONS and not self._is_mix_up(origin, capture)
+                    update = {"evidence": weakest, "is_certain": is_certain}
                     due[capture].setdefault(tie.subject, tie.model_copy(update=update))
         restricting = {tie.subject for own in self.restrictions.values() for tie in own}
         return [
@@ -125,6 +134,22 @@ class _Survey:
             for capture in sorted({*due, *self._tied} - {*self._erased})
             if self._update(capture, due[capture], restricting)
         ]
+
+    def _find_reuploads(self) -> dict[str, set[str]]:
+        """By corrected capture, the later ones under its name. With no `id`, a changed upload is a new capture."""
+        names = self._table.select("id", "arrived_at", name=pl.col("id").str.extract("^(.+)-[0-9a-f]{8}$")).drop_nulls()
+        corrected = [capture for capture, own in self.restrictions.items() if own[-1].kind == "correction"]
+        earlier = names.filter(pl.col("id").is_in(corrected), ~pl.col("id").is_in(list(self._erased)))
+        pairs = earlier.join(names, on="name", suffix="_later").filter(
+            pl.col("arrived_at_later") > pl.col("arrived_at")
+        )
+        return {capture: set(later) for capture, later in pairs.group_by("id").agg("id_later").iter_rows()}
+
+    def _is_mix_up(self, origin: str, copy: str) -> bool:
+        """A capture may once have had someone else's file by mistake, and a recall of theirs would be for good."""
+        rows = self._table.filter(pl.col("id").is_in([origin, copy]))
+        people = {attribution.loose_key(json.loads(keys).get("contributor", "")) for keys in rows["keys"]}
+        return len(people - {""}) > 1 and bool(rows.filter(pl.col("id") == origin)["reworks"].sum())
 
     def _restrictions_now(self, capture: str) -> list[Tie]:
         held = custody.load(self._lake, capture)

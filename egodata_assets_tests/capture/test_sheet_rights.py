@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from egodata_assets.capture import ledger, rights
-from egodata_assets.capture.ingest.amend import amend
+from egodata_assets.capture.ingest import discover
+from egodata_assets.capture.ingest.amend import Overrides, amend
+from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.ingest.sheet import amendments_from, match, read_sheet
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import BadDataError
@@ -231,6 +233,16 @@ def test_unclear_consent_in_a_manifest_holds_the_capture(platform, archive):
             for heading in ("Consent given?", "OK to share", "Vendor", "delivr", "May be published", "Opt out", "")
         ),
         *(("contributor", cell, "doubt") for cell in ("#NV", "#¡VALOR!", "=B2", "n/a")),
+        *(
+            ("consent", cell, "doubt")
+            for cell in ("N - 2024-03-01", "No-3/1/24", "NO-2024-03-01", "FALSE (form 12)", "Non 12/03", "Y/N")
+        ),
+        *((heading, "No", "doubt") for heading in ("HasConsent", "CanPublish", "Form signed", "DoNotUse")),
+        *((heading, "non-commercial", "doubt") for heading in ("Allowed uses", "Restrictions", "License")),
+        ("Status", "Declined", "doubt"),
+        ("Notes", "declined to sign", "doubt"),
+        ("Status", "Uploaded", "fine"),
+        ("License", "CC-BY-4.0", "fine"),
         ("Commercial use", "research", "doubt"),
         ("Consent expires", "2026-01-01", "doubt"),
         ("Notes", "Consent withdrawn by phone", "doubt"),
@@ -333,3 +345,20 @@ def test_remembering_columns_keeps_the_rest_of_the_programs_file(tmp_path, home,
 )
 def test_a_mapping_that_cannot_be_meant_is_refused(egodata, sheet, tmp_path, option, says):
     assert says in egodata("ingest", tmp_path, "--metadata", sheet("file,Worker\n"), "--column", option, status=2).err
+
+
+@pytest.mark.parametrize("keys", [{"withdrawn": True}, {"opt_out": "yes"}, {"consent": "abgelehnt"}])
+def test_a_manifest_that_says_no_in_other_words_has_no_rights(platform, tmp_path, keys):
+    assert not platform.ingest(make.capture_folder(tmp_path / "a", keys, frames=3)).eligibility.held
+
+
+def test_a_short_list_of_rights_under_a_misspelt_name_holds_the_file_that_has_more(egodata, tmp_path, sheet):
+    folder = make.capture_folder(tmp_path / "kitchen-01", {"rights": "all"}, frames=3)
+    rows = sheet("file,rights\nkitchen_01,record\n")
+    assert egodata("ingest", folder, "--metadata", rows, "--json", status=1).json[0]["disposition"] == "quarantine"
+
+
+def test_a_stored_list_of_rights_beats_what_was_allowed_beside_it(platform, lake, tmp_path):
+    (arrival,) = discover.find(str(make.video(tmp_path / "a.mp4", 3)), lake.store.url()).arrivals
+    capture = receive(lake, arrival, Overrides({"rights": ["record"]}, dict.fromkeys(Right, True)), "tester").id
+    assert platform.judge(capture).eligibility.held == ("record",)

@@ -121,8 +121,8 @@ def test_a_release_is_built_and_approved_from_the_launchpad(platform, lake, inst
     with pytest.raises(dg.Failure, match="There is no release"):
         launch("approve_release", "approve_version", by="Robin")
 
-    launch("build_release", "build_version")
-    launch("approve_release", "approve_version", by="Robin", waive=["faces"], why="Test patterns")
+    launch("build_release", "build_version", waive=["faces"], by="Kim", why="Test patterns")
+    launch("approve_release", "approve_version", by="Robin")
 
     assert versions.load(lake, versions.ReleaseName("ego", "1.0")).approval.by == "Robin"
     for asset in ("splits", "exports", "loader_proofs", "releases"):

@@ -107,6 +107,7 @@ def test_a_new_episode_takes_no_frame_of_another(platform, take, page):
     take(seconds=2, episodes="[{start_s: 0, end_s: 1, outcome: failure}]")
     with page_of("Ann") as url:
         page.goto(url + "#k1")
+        press(page)
         page.locator("#queue li", has_text="labels").click()
         press(page, *["ArrowRight"] * 25, "[", "Shift+ArrowRight", "]", "b")
         assert "are in episode 000" in page.inner_text("#message")

@@ -6,7 +6,7 @@ import re
 import polars as pl
 import pytest
 
-from egodata_assets.release.pseudonyms import Pseudonyms
+from egodata_assets.release.pseudonyms import Pseudonyms, Replacer, people_in
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of
 
@@ -122,3 +122,16 @@ def test_a_players_name_is_not_taken_out_of_the_games_own_terms():
     replaced = json.loads(Pseudonyms(b"key").in_json(json.dumps(row), {}, ["Vulcan"]))
     assert re.fullmatch(PSEUDONYM, replaced["player"])
     assert replaced == row | dict.fromkeys(("player", "chat"), replaced["player"])
+
+
+def test_in_chat_a_name_that_is_also_a_word_goes_in_any_case_and_a_weapon_stays():
+    row = {
+        "player": "Rocket",
+        "from": "Kim Larsen",
+        "text": "rocket here, kim is at 12 baker street",
+        "weapon": "rocket",
+    }
+    replaced = Replacer(Pseudonyms(b"key"), {}, list(people_in(row))).value(row)
+    assert not re.search("(?i)rocket|kim|baker", replaced["text"] + replaced["from"] + replaced["player"])
+    assert replaced["weapon"] == "rocket"
+    assert not list(people_in({"event": "door", "from": "Boiler room"}))

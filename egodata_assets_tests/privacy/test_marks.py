@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks.redaction import frames_of
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import ReviewPolicy
+from egodata_assets.core.records.time import Interval
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import stamps_in
 
@@ -85,3 +87,13 @@ def test_a_build_notices_a_mark_whose_pending_marker_was_lost(platform, lake, tm
     with pytest.raises(EgodataError, match="waits for a run"):
         platform.export()
     assert list(lake.markers("pending")) == ["k1"]
+
+
+def test_a_mark_waits_when_a_folder_of_pictures_gets_another_rate(platform, lake, tmp_path):
+    (tmp_path / "k1/frames").mkdir(parents=True)
+    for number in range(12):
+        Image.fromarray(make.stamp(number)).save(tmp_path / f"k1/frames/{number}.png")
+    platform.ingest(make.with_manifest(tmp_path / "k1", id="k1", streams={"head": {"path": "frames", "fps": 30}}))
+    Reviewer(lake, "k1", "Rae", "a letter").mark("cut", Interval(start_ns=0, end_ns=10**8), None, None)
+    assert not platform.amend("k1", {"task": "Pack"}).blockers
+    assert platform.amend("k1", {"streams.head.fps": "15"}).privacy.status == "needs_review"

@@ -141,7 +141,7 @@ def test_labels_of_uploads_that_were_never_taken_go_by_whose_those_are(platform,
     upload(folder / "a", "IMG_0002", 2, id="k7", contributor="mara-014")
     upload(folder / "b", "IMG_0001", 3, contributor="Bo Chen")
     (folder / "labels").mkdir()
-    (folder / "labels/all.csv").write_text("capture,text\nk7,insulin\nIMG_0001.mp4,stirs for mara\n")
+    (folder / "labels/all.csv").write_text("capture,text\nk7,insulin\nIMG_0001.mp4,stirs for mara lopez\n")
     (folder / "labels/k1.xls").write_bytes(b"\xd0\xcf\x11\xe0\0insulin")
 
     egodata(*ERASE[:2], "Request 12", "--yes", "--contributor", "mara-014")
@@ -283,3 +283,21 @@ def test_a_shared_label_file_of_any_kind_loses_her_rows_alone(name):
         text = left.replace(b"\0", b"").decode("latin-1")
     assert ("stirs" in text, re.findall("insu|k1|birthday", text)) == (True, [])
     assert without_theirs(name, left, owners, None) == left
+
+
+def test_words_of_her_name_and_her_files_stay_in_anothers_labels_and_uploads(platform, egodata, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
+    platform.ingest(upload(tmp_path / "a", "open_drawer", 1, id="k1", contributor="Dana Rice"))
+    platform.ingest(upload(tmp_path / "b", "table", 2, id="k2", contributor="Bo Chen"))
+    platform.ingest(upload(tmp_path / "c", "wall", 3, id="k3", contributor="mark"))
+    rows = "capture,start_s,end_s,text\nk2,0,0.1,open drawer\nk2,0.1,0.2,pour the rice\n"
+    platform.label("k2", rows)
+    strangers = make.video(platform.home / "lake/inbox/bo/mark_the_wall.mp4", 6, first=4000)
+    (waiting := platform.home / "lake/inbox/week.csv").write_text(rows)
+
+    erased = egodata(*ERASE, "--contributor", "Dana Rice", "--json").json
+    egodata(*ERASE, "--contributor", "mark")
+
+    assert sorted(label.text for label in platform.labels("k2")) == ["open drawer", "pour the rice"]
+    assert waiting.read_text() == rows and strangers.exists()
+    assert [place.split(",")[0] for place in erased["still_named_in"]] == ["inbox/week.csv", "the labels of k2"]

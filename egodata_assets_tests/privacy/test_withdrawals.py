@@ -214,3 +214,28 @@ def test_a_copy_waits_for_what_was_hidden_or_rejected_in_its_original(platform, 
     assert f"egodata detach copy {kind}" in platform.judge("copy").blockers[0]
     rights.detach(lake, "copy", kind, "Ada", "I watched it")
     assert withdrawals.tie_copies(lake) == [] and not platform.judge("copy").blockers
+
+
+def test_a_second_upload_of_a_corrected_take_with_no_id_waits_and_another_take_does_not(platform, lake, tmp_path):
+    first = platform.ingest(make.capture_folder(tmp_path / "take", {"outcome": "success"}, first=1000))
+    platform.amend(first.id, {"outcome": "failure"})
+    again = platform.ingest(make.capture_folder(tmp_path / "take", {"outcome": "success"}, first=1000, options=LOSSY))
+    platform.ingest(make.capture_folder(tmp_path / "take", {"outcome": "success"}, first=2000))
+    assert withdrawals.tie_copies(lake) == [again.id]
+    assert f"egodata detach {again.id} correction" in platform.judge(again.id).blockers[0]
+
+
+def test_a_file_that_a_capture_once_had_by_mistake_waits_and_loses_no_right(platform, egodata, tmp_path):
+    platform.ingest(take_of(tmp_path / "wrong", 2, id="k1", contributor="ann"))
+    platform.ingest(take_of(tmp_path / "k1", 1, contributor="ann"))
+    platform.ingest(take_of(tmp_path / "k2", 2, contributor="bo"))
+    _, theirs = egodata("rights", "withdraw", "--contributor", "ann", "all", "--json").json
+    assert (theirs["id"], theirs["eligible"], len(theirs["rights"])) == ("k2", False, 7)
+
+
+def test_a_withdrawal_names_the_captures_that_a_correction_has_taken_out_of_it(platform, egodata, tmp_path):
+    for number in (1, 2):
+        platform.ingest(take_of(tmp_path / f"k{number}", number, contributor="maria"))
+    platform.amend("k1", {"contributor": "W-17"})
+    said = egodata("rights", "withdraw", "--contributor", "maria", "all").err
+    assert "This affects 1 episode: k2.000." in said and "someone else's: k1." in said

@@ -15,6 +15,7 @@ from egodata_assets.core.errors import BadDataError, EgodataError
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.release import approval
+from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.release import planted
@@ -187,7 +188,7 @@ def test_a_program_that_draws_has_its_own_profile_and_cannot_hide_less_or_outlas
     dataset = platform.load(release)
     assert (dataset[2][HEAD].shape, make.read_stamp(dataset[2][HEAD])) == ((3, 48, 64), 6)
     with pytest.raises(EgodataError, match="nothing looked for faces"):
-        approval.approve(lake, name, "Robin")
+        ReleaseBuild(lake, user_programs(), ReleaseName("tiny", "2"), {}, ()).export()
     rights.decide_for_capture(lake, "even", RightsDecision(action="withdraw", rights="deliver", by="x", at=now()))
     with pytest.raises(EgodataError, match="deliver was withdrawn"):
         approval.approve(lake, name, "Robin", ["faces"], "nobody is in it")

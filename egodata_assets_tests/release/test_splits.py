@@ -296,3 +296,9 @@ def test_what_a_frozen_set_was_made_from_is_frozen_too(platform, ingest):
     states = [ledger.current_state(platform.lake, capture)[1] for capture in ("a", "whole")]
     everything = other.model_copy(update={"split": SplitClaim(shares={"train": 1, "validation": 0, "test": 0})})
     assert split(platform.lake, everything, states).assignment.splits == {"a": "train", "whole": "test"}
+
+
+def test_another_spelling_of_a_held_out_contributor_is_held_out_too():
+    members = [Member("a", {"contributor": ["c-010"]}, 90), Member("b", {"contributor": ["c-011"]}, 10)]
+    later = assign([*members, Member("c", {"contributor": ["C11"]}, 500)], CLAIM, assign(members, CLAIM, {}).new)
+    assert later.splits == {"a": "train", "b": "test", "c": "test"}

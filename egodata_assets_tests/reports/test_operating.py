@@ -78,14 +78,15 @@ def test_publishing_copies_an_approved_release_verifies_it_and_overwrites_nothin
     publish(buyer)
 
     assert files_in(buyer) == files_in(own)
+    egodata("rights", "withdraw", "--capture", "a", "publish")
+    assert "right to publish" in publish(tmp_path / "web", "--public", status=1)
+    egodata("rights", "grant", "--capture", "a", "publish")
     publish(buyer, "--public")
     assert [each["is_public"] for each in egodata("release", "show", "game", "1", "--json").json["published"]] == [True]
     flip_a_byte(buyer / "README.md")
     assert "README.md: changed" in publish(buyer, status=1)
     assert "nothing is overwritten" in publish(tmp_path / "a", status=1)
     assert "inside the lake" in publish(own.parent / "copy", status=2)
-    egodata("rights", "withdraw", "--capture", "a", "publish")
-    assert "right to publish" in publish(tmp_path / "web", "--public", status=1)
     assert str(buyer) in egodata("release", "recall", "game", "1", "--why", "Wrong").out
     assert "is recalled" in publish(tmp_path / "web", status=1)
     assert not (tmp_path / "web").exists()

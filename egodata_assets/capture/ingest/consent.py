@@ -8,20 +8,23 @@ from typing import Any
 from egodata_assets.capture import ledger
 from egodata_assets.core import decisions
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.answers import CONSENT_KEYS, read_answer, read_consent, right_named
+from egodata_assets.core.records.answers import CONSENT_KEYS, is_refusal, read_answer, read_consent, right_named
 from egodata_assets.core.records.custody import Amendment, Doubt
 from egodata_assets.core.records.rights import Right, RightsDecision
 from egodata_assets.core.records.state import CaptureState
 
 _ABOUT_ALL_RIGHTS = (*CONSENT_KEYS, "rights")
 _CONSENT_GIVEN = ("consented", "has_consent", "consent_given", "consent_signed", "consent_form", "consent_status")
+_CONSENT_ENDED = ("withdrawn", "consent_withdrawn", "consent_revoked", "opt_out", "opted_out", "do_not_use")
 
 
 def refused_in(values: Mapping[str, Any]) -> set[Right]:
     """Return the rights that a manifest's keys say no to, as `consent: No` and `publish: false` do."""
     refused = set[Right]()
     for key, value in _own_keys(values):
-        if key in (*CONSENT_KEYS, *_CONSENT_GIVEN, "authorization") and read_consent(value) == "no":
+        if (key in (*CONSENT_KEYS, *_CONSENT_GIVEN, "authorization") and read_consent(value) == "no") or (
+            key in _CONSENT_ENDED and (read_answer(value) or is_refusal(str(value)))
+        ):
             refused.update(Right)
         elif isinstance(value, str | bool) and read_answer(value) is False and (right := right_named(key)):
             refused.add(right)
@@ -54,7 +57,7 @@ def noes_in(amendments: Sequence[Amendment], grants: Sequence[RightsDecision] = 
     log = [
         _Entry(amendment.by, amendment.at, settles=(right,) * is_yes, refuses=None if is_yes else right)
         for amendment in amendments
-        for right, is_yes in amendment.rights.items()
+        for right, is_yes in _answers_in(amendment).items()
         if not is_yes or amendment.through == "amend"
     ]
     log += [_Entry(grant.by, grant.at, settles=grant.rights) for grant in grants]
@@ -64,6 +67,15 @@ def noes_in(amendments: Sequence[Amendment], grants: Sequence[RightsDecision] = 
         lambda later, entry: entry.refuses in later.settles,
     )
     return {entry.refuses for entry in holding if entry.refuses}
+
+
+def _answers_in(amendment: Amendment) -> dict[Right, bool]:
+    """Lakes of format 1 hold rows whose list of rights leaves out what `--allow` gave beside it. That is a no."""
+    listed = amendment.values.get("rights")
+    return {
+        right: is_yes and (not isinstance(listed, list) or right in listed)
+        for right, is_yes in amendment.rights.items()
+    }
 
 
 def standing_noes(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> set[Right]:

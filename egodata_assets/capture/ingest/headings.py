@@ -29,9 +29,10 @@ _LIKE_A_PERMISSION = {
     "record": "record",
     "rights": "rights",
     "consent": "consent|einwillig|permi(ss|t)|opt(ed)?(in|out)?$|waiver|release|gdpr|agree|authori[sz]|allow|licen[cs]|"
-    "withdr|revok|refus|declin|usage|use$|exclude|restrict|erase|delete",
+    "withdr|revok|refus|declin|usage|use$|exclude|restrict|erase|delete|sign(ed|ature)|approv",
 }
 _SURELY_A_PERMISSION = re.compile(r"commerc|consent|einwillig|permission|(^|_)(rights|opt(ed)?_?(in|out))|withdr|revok")
+_A_LIMIT_ON_USE = re.compile(r"(?i)\b(non.?commercial|nc|research|academic|internal)\b")
 _A_DETAIL = re.compile(r"(^|_)(date|time|timestamp|version|url|link|language|at|on|by|holder|owner)$")
 _AN_END = re.compile(r"expir|until|(^|_)ends?(_|$)")
 _NEGATIVE = re.compile(
@@ -116,7 +117,7 @@ def read_columns(
 
 def suspected_permission(heading: str, cells: Sequence[str]) -> str | None:
     """Return the key that a column may mean if it may hold a no. `Delivered` may if it says yes, and not with dates."""
-    key = heading_key(heading)
+    key = heading_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", heading))  # as in HasConsent
     words = re.findall(r"[^\W_]+", key)
     like = (meant for meant, stems in _LIKE_A_PERMISSION.items() if any(re.match(stems, word) for word in words))
     misspelt = nearest(key, [known for known in (*map(str, Right), "rights", "consent") if known[0] == key[:1]], 0.8)
@@ -126,7 +127,7 @@ def suspected_permission(heading: str, cells: Sequence[str]) -> str | None:
     if is_sure and _AN_END.search(key):
         return "rights_expire"
     is_negative = _NEGATIVE.search(key)
-    if (is_sure and (is_negative or not _A_DETAIL.search(key))) or _holds_answers(cells):
+    if (is_sure and (is_negative or not _A_DETAIL.search(key))) or _holds_answers(cells) or _holds_limits(cells):
         return f"not_{'consent' if meant == 'rights' else meant}" if is_negative else meant
     return None
 
@@ -135,6 +136,10 @@ def suggestion(column: Column, columns: Sequence[Column]) -> str | None:
     """Return `contributor` or `task`, if the sheet has no such column and this one looks like it."""
     absent = (key for key in _LIKE_OTHERS if all(other.key != key for other in columns))
     return next((key for key in absent if column.is_own and _LIKE_OTHERS[key].match(column.key)), None)
+
+
+def _holds_limits(cells: Sequence[str]) -> bool:
+    return any(map(_A_LIMIT_ON_USE.search, cells))
 
 
 def _holds_answers(cells: Sequence[str]) -> bool:

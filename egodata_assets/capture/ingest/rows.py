@@ -22,6 +22,7 @@ _NOT_AVAILABLE = re.compile(r"(?i:n/a)|NaN|nan|NULL|null|<NA>")
 _LIKE_A_REFERENCE = re.compile(r"\d|^\S+[-_/.:]\S+$|(?i:\b(form|policy|agreement|contract|licen[cs]e|terms)\b)")
 _ABOUT_CONSENT = re.compile(
     r"(?i)consent|withdr[ae]w(n|al)|withdrew|revoked|opt(ed|s)?[ -]?out|do not (use|publish|share|train)"
+    r"|^\W*(refused|declined|denied)\W*$|(refus|declin)\w* to (sign|take part|participate)"
 )
 
 

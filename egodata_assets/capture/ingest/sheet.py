@@ -236,7 +236,13 @@ def _together(rows: Sequence[Row]) -> Overrides:
 
 def hold_without_row(matches: Matches, allowed: Collection[Right]) -> list[Row]:
     """Return the rows that say no and fit no file. Any file with no row may be the one that they mean, and is held."""
-    lost = [row for row in matches.unmatched if row.says_no or row.overrides.refused.intersection(allowed)]
+
+    def is_lost(row: Row) -> bool:
+        """A short list of rights matters if a file with no row could have more, as from its manifest or a grant."""
+        refused = row.overrides.refused
+        return row.says_no or bool(refused.intersection(allowed)) or bool(refused and matches.without_row)
+
+    lost = [row for row in matches.unmatched if is_lost(row)]
     doubts = list[Doubt]()
     for row in lost:
         message = f"{row.place} may say no and fits no file, and this file has no row. Correct the name, or add a row."

@@ -13,7 +13,7 @@ from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.privacy import MARKS, PrivacyDecision
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.state import CaptureState, StreamSummary
 from egodata_assets.core.records.timeline import ClockMap
 
 GATES = Gates[Redaction](Family.PRIVACY)
@@ -73,19 +73,24 @@ def _may_have_moved(
         return mark.footage != take.footage
     then, clocks_then = seen[-1], {clock.stream: clock for clock in seen[-1].clocks}
 
-    def hashes(path: str, revision: Revision) -> list[str]:
-        return sorted(checksum.sha256 for checksum in files_at(path, revision.files).values())
+    if mark.interval and then.manifest.engine != take.manifest.engine:
+        return True
+
+    def footage(stream: StreamSummary, revision: Revision) -> object:
+        """A manifest gives a folder of pictures its rate, so the same bytes can lie at other times."""
+        hashes = [checksum.sha256 for _, checksum in sorted(files_at(stream.file, revision.files).items())]
+        return hashes, (stream.samples, round(stream.rate_hz or 0, 3)) if mark.interval else None
 
     # A stream is known by its bytes and not by its name, so that renaming one moves nothing.
     before = [
-        (hashes(stream.file, revisions[then.revision - 1]), clocks_then.get(stream.name))
+        (footage(stream, revisions[then.revision - 1]), clocks_then.get(stream.name))
         for stream in then.streams
         if _is_marked(mark, stream.kind == "audio", bool(stream.width))
         if mark.stream in (None, stream.name)
     ]
     is_renamed = mark.stream not in take.signals
     now = [
-        (hashes(stream.file, revisions[-1]), clocks.get(stream.name))
+        (footage(stream, revisions[-1]), clocks.get(stream.name))
         for stream in (signal.summary() for signal in take.signals.values())
         if _is_marked(mark, stream.kind == "audio", bool(stream.width))
         if is_renamed or mark.stream == stream.name

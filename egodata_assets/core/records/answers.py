@@ -13,13 +13,16 @@ _YES = ("yes", "y", "true", "1", "x", "granted", "given", "signed", "ok", "ja", 
 _NO = ("no", "n", "false", "0", "-", "none", "nope", "never", "nein", "non", "não", "✗", "✘", "❌")
 _REFUSAL = re.compile(
     r"\b(refus\w*|withdr[ae]w\w*|withheld|declin\w*|den(y|ied)|revo[kc]\w*|rescinded|retracted|reject\w*|"
-    r"opt(ed)? ?out|not? consent\w*|not (given|granted|obtained|allowed)|do not use)\b"
+    r"opt(ed)? ?out|not? consent\w*|not (given|granted|obtained|allowed)|do not use|"
+    r"abgelehnt|widerrufen|verweigert|rechazad[oa]|denegad[oa])\b"
 )
 _NEGATION = re.compile(r"\b(not?|never|without)\b|n['\u2019]t\b")
 _HEDGE = re.compile(
     r"\b(pending|tb[acd]|to ?do|unknown|unclear|unsure|unsigned|maybe|(a)?waiting|missing|partial(ly)?|only|except|"
-    r"expired|cancell?ed|void|ask|n a|na|nan|null)\b"
+    r"expired|cancell?ed|removed|deleted|void|y n|ask|n a|na|nan|null)\b"
 )
+# As in `N - 2024-03-01` and `FALSE (form 12)`, and not as in the form's number `NO-2026-17`.
+_A_NO_AND_MORE = re.compile(r"(?i)(no?|false|nein|non|não)([\s(,;:]|-\d+[-./]\d\d?[-./]\d)")
 _ERROR_VALUE = re.compile(r"#(N/[ABD]|NV|GETTING_DATA|[¡¿]?[A-ZÀ-ÖØ-Þ][A-ZÀ-ÖØ-Þ/0_ ]+[!?])|Err:\d{3}")
 
 
@@ -52,6 +55,8 @@ def read_consent(value: object) -> Consent:
     words = _words(re.sub(r"(?i)\bno(\. ?|-)(?=\d+(?!\S*\s+\D))|(?<=form )no (?=\d)", "", text))
     if re.fullmatch(r"(?i)no\s*[,;:(-]\D*", text):
         return "no"
+    if _A_NO_AND_MORE.match(text):
+        return "unclear"
     is_unclear = _NEGATION.search(words) or _HEDGE.search(words) or not words or text.endswith("?")
     return "unclear" if is_unclear or is_error_value(text) or text.startswith("=") else "reference"
 
@@ -59,6 +64,7 @@ def read_consent(value: object) -> Consent:
 def right_named(key: str) -> Right | None:
     """Return the right that a key such as `commercial_training` or `may_publish` asks about."""
     name = re.sub(r"^(right_to|right|may|can|allow|ok_to)_|_(allowed|ok|right|consent)$", "", key)
+    name = Right.COMMERCIAL_TRAIN if name in ("commercial", "commercial_use") else name
     meant = name if name in list(Right) else nearest(name, [Right.COMMERCIAL_TRAIN, Right.VENDOR_ACCESS], cutoff=0.85)
     return Right(meant) if meant and not re.match("no[nt]?_", name) else None
 

@@ -77,7 +77,7 @@ class RightsDecision(Record):
     at: datetime
 
 
-type TieKind = Literal["withdrawal", "erasure", "marks", "rejection"]
+type TieKind = Literal["withdrawal", "erasure", "marks", "rejection", "correction"]
 
 
 class Tie(Record):

@@ -12,6 +12,7 @@ from json.encoder import encode_basestring_ascii as _quoted
 import polars as pl
 
 from egodata_assets.capture import catalog
+from egodata_assets.capture.attribution import loose_key
 from egodata_assets.capture.ledger import current_state, stems_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
@@ -64,6 +65,7 @@ class Member:
 
     def _links_under(self, claim: SplitClaim) -> list[str]:
         stated = [(key, value) for key in claim.keys for value in sorted(self.values(key))]
+        stated += [("spelling", loose_key(value)) for key, value in stated if key == "contributor"]
         stated += [*self.shares, *(("member", each) for each in (*self.episodes, *self.ties))]
         inherited = (each for forebear in self.forebears for each in forebear.links(claim))
         return [*(link(*each) for each in stated), *inherited, self.own_link]
