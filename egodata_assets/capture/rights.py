@@ -152,7 +152,9 @@ def _own(
     if unclear & set(needed) - lapsed:
         blockers.append(_UNCLEAR.format(capture))
     lacking = set(needed) - set(grants) - lapsed
-    blockers.append(_blocker(lacking & refused, "refused in a sheet or a manifest", "With consent", own, capture))
+    blockers.append(
+        _blocker(lacking & refused, "not granted: a sheet or a manifest says no", "With consent", own, capture)
+    )
     blockers.append(_blocker(lacking - refused, "not granted", "With consent", own, capture))
     held = {right: grants[right] for right in Right if right in grants and right not in lapsed}
     withdrawn = refused.union(*(rights for (what, _), rights in barred.items() if what == "withdrawn"))

@@ -141,7 +141,7 @@ def test_labels_of_uploads_that_were_never_taken_go_by_whose_those_are(platform,
     upload(folder / "a", "IMG_0002", 2, id="k7", contributor="mara-014")
     upload(folder / "b", "IMG_0001", 3, contributor="Bo Chen")
     (folder / "labels").mkdir()
-    (folder / "labels/all.csv").write_text("capture,text\nk7,insulin\nIMG_0001.mp4,stirs for mara lopez\n")
+    (folder / "labels/all.csv").write_text("capture,text\nk7,insulin\nIMG_0001.mp4,stirs for Mara 014\n")
     (folder / "labels/k1.xls").write_bytes(b"\xd0\xcf\x11\xe0\0insulin")
 
     egodata(*ERASE[:2], "Request 12", "--yes", "--contributor", "mara-014")
