@@ -39,7 +39,10 @@ FRAMES, FPS, TRIM = 36, 30, 3
 ATTEMPTS, LATE_ATTEMPT = [range(9, 21), range(24, 36)], range(3, 9)  # frames of the untrimmed take
 PEOPLE = st.sampled_from(["c-014", "c-020", "c-033"])
 ANY = st.integers(0, 11)
-FORMS = st.sampled_from(["same bytes", "encoded again", "trimmed"])
+FORMS = st.sampled_from(["trimmed", "encoded again", "same bytes"])
+CHANGES = ["form", "name", "episode", "key", "take"]
+# Most faults need an upload that is about the very capture of a decision, which chance alone seldom gives.
+THEN = st.tuples(st.sampled_from([*CHANGES, "copy", None]), FORMS)
 
 
 @dataclass
@@ -128,7 +131,15 @@ class Work(RuleBasedStateMachine):
         first = upload.first_frame + round(episode.bounds.start_ns * FPS / 10**9)
         return range(first, first + episode.steps)
 
-    @initialize(people=st.lists(PEOPLE, min_size=2, max_size=2))
+    def follow(self, capture, then):
+        change, form = then
+        if change == "copy":
+            self.copy(self.uploads[capture].take - 1, form)
+        elif change:
+            self.revise(sorted(self.uploads).index(capture), form, change)
+        self.build()
+
+    @initialize(people=st.lists(PEOPLE, min_size=3, max_size=3))
     def first_uploads(self, people):
         for person in people:
             self.upload(person)
@@ -138,14 +149,14 @@ class Work(RuleBasedStateMachine):
         self.send(f"k{self.next_number():02d}", Upload(self.new_take(person), person=person))
 
     @precondition(lambda self: self.uploads)
-    @rule(number=ANY, form=FORMS, change=st.sampled_from(["key", "episode", "name", "form", "take"]))
+    @rule(number=ANY, form=FORMS, change=st.sampled_from(CHANGES))
     def revise(self, number, form, change):
         capture, last = self.pick(number)
         upload = Upload(last.take, last.form, last.person, last.attempts, last.keys | {"note": str(self.count)})
         if change == "episode":
             upload.attempts = [LATE_ATTEMPT, *ATTEMPTS]
         elif change == "name" and last.person:
-            upload.person = last.person.replace("-", "")
+            upload.person = ("c" if "-" in last.person and form == "same bytes" else "worker ") + last.person[-3:]
         elif change == "form" and last.take not in self.erased:
             upload.form = form
         elif change == "take" and last.person:
@@ -162,16 +173,17 @@ class Work(RuleBasedStateMachine):
         self.send(f"k{self.next_number():02d}", Upload(take, made[0] if take in self.erased else form))
 
     @precondition(lambda self: self.uploads)
-    @rule(number=ANY, answer=st.sampled_from(["deliver\n{},No", "rights\n{},record", "consent\n{},No"]))
-    def sheet_says_no(self, number, answer):
+    @rule(number=ANY, then=THEN, answer=st.sampled_from(["deliver\n{},No", "rights\n{},record", "consent\n{},No"]))
+    def sheet_says_no(self, number, then, answer):
         capture, upload = self.pick(number)
         (path := self.folder / "sheet.csv").write_text("id," + answer.format(capture))
         amend(self.lake, amendments_from(self.lake, read_sheet(str(path)), [capture])[0], "Ada", "the forms")
         self.model.gone.add(upload.take)
+        self.follow(capture, then)
 
     @precondition(lambda self: self.uploads)
-    @rule(number=ANY, position=st.integers(0, 1), is_of_the_task=st.booleans())
-    def correct(self, number, position, is_of_the_task):
+    @rule(number=ANY, position=st.integers(0, 1), is_of_the_task=st.booleans(), then=THEN)
+    def correct(self, number, position, is_of_the_task, then):
         capture, upload = self.pick(number)
         if is_of_the_task:
             self.model.tasks[capture] = f"Task {self.next_number()}"
@@ -179,10 +191,11 @@ class Work(RuleBasedStateMachine):
         elif self.platform.judge(capture).episodes:
             self.platform.amend(capture, {f"episodes.{position}.outcome": "unknown"})
             self.model.outcomes[capture, 1000 * upload.take + upload.attempts[position][3]] = "unknown"
+        self.follow(capture, then)
 
     @precondition(lambda self: self.uploads)
-    @rule(number=ANY, action=st.sampled_from(["hide", "cut"]), first=st.sampled_from([9, 15, 27]))
-    def mark(self, number, action, first):
+    @rule(number=ANY, action=st.sampled_from(["hide", "cut"]), first=st.sampled_from([9, 15, 27]), then=THEN)
+    def mark(self, number, action, first, then):
         capture, upload = self.pick(number)
         if self.platform.judge(capture).episodes:
             interval = Interval(start_ns=first * 10**9 // FPS, end_ns=(first + 3) * 10**9 // FPS)
@@ -190,12 +203,17 @@ class Work(RuleBasedStateMachine):
                 action, interval, "head" * (action == "hide") or None, None
             )
             self.model.concealed |= {upload.first_frame + first + n for n in range(3)}
+            self.follow(capture, then)
 
     @precondition(lambda self: self.uploads)
     @rule(
-        number=ANY, position=ANY, grades=st.tuples(*[st.sampled_from(["good", "bad"])] * 2), order=st.permutations("AB")
+        number=ANY,
+        position=ANY,
+        then=THEN,
+        grades=st.sampled_from([("bad", "good"), ("good", "bad"), ("good", "good")]),
+        order=st.permutations("AB"),
     )
-    def two_reviewers_grade_one_item(self, number, position, grades, order):
+    def two_reviewers_grade_one_item(self, number, position, then, grades, order):
         """Both have opened it before either saves."""
         capture, upload = self.pick(number)
         state = self.platform.judge(capture)
@@ -211,13 +229,23 @@ class Work(RuleBasedStateMachine):
             else:  # a reviewer may change their own mind
                 own = {each for each in self.model.rejections if each[:2] == (reviewer, capture)}
                 self.model.rejections -= {each for each in own if set(each[2]) & set(frames)}
+        self.build()
+        self.follow(capture, then)
 
-    @rule(person=PEOPLE, action=st.sampled_from(["withdraw", "withdraw", "grant"]))
+    @rule(person=PEOPLE, action=st.sampled_from(["grant", "withdraw"]))
     def decide_rights(self, person, action):
         decision = RightsDecision(action=action, rights=tuple(Right), by="Ada", at=now())
         theirs = upkeep.touched_by_name(self.lake, "contributor", person)
         rights.decide_for_many(self.lake, ledger.contributor_rights(person), theirs, decision)
         (self.model.withdrawn.add if action == "withdraw" else self.model.withdrawn.discard)(person)
+
+    @precondition(lambda self: any(upload.person for upload in self.uploads.values()))
+    @rule(number=ANY, change=st.sampled_from(["name", "copy", "take"]), form=FORMS)
+    def withdraw_and_upload(self, number, change, form):
+        named = sorted(capture for capture, upload in self.uploads.items() if upload.person)
+        capture = named[number % len(named)]
+        self.decide_rights("c-" + self.uploads[capture].person[-3:], "withdraw")
+        self.follow(capture, (change, form))
 
     @rule(person=PEOPLE)
     def erase(self, person):
@@ -265,7 +293,7 @@ def test_no_release_holds_a_forbidden_frame_and_no_correction_is_lost():
         Work,
         settings=settings(
             max_examples=histories,
-            stateful_step_count=14,
+            stateful_step_count=8,
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         ),
