@@ -298,3 +298,19 @@ def test_no_release_holds_a_forbidden_frame_and_no_correction_is_lost():
             suppress_health_check=list(HealthCheck),
         ),
     )
+
+
+def test_one_history_with_every_kind_of_decision_and_the_upload_that_threatens_it():
+    """A dozen random histories may miss any one of these."""
+    work = Work()
+    work.first_uploads(["c-014", "c-020", "c-020", "c-020", "c-020", "c-033"])
+    work.correct(1, position=1, is_of_the_task=False, then=("episode", "same bytes"))
+    work.mark(2, "hide", first=9, then=("form", "trimmed"))
+    work.two_reviewers_grade_one_item(3, 0, then=("copy", "encoded again"), grades=("bad", "good"), order="AB")
+    work.sheet_says_no(4, then=("key", "same bytes"), answer="deliver\n{},No")
+    work.decide_rights("c-020", "grant")
+    work.withdraw_and_upload(0, "name", "trimmed")
+    work.copy(5, "encoded again")
+    work.erase("c-033")
+    work.teardown()
+    assert work.model.concealed and work.model.rejections and work.model.outcomes
