@@ -20,6 +20,7 @@ def site(tmp_path_factory):
         yield started
 
 
+@pytest.mark.slow
 def test_a_short_fault_run_gives_each_capture_one_verdict_and_loses_nothing(site):
     run = FaultRun(site, 6, seed=0)
     run.through(faults.EACH_ONCE)
