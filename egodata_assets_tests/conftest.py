@@ -93,6 +93,12 @@ def samples():
     return folder
 
 
+@pytest.fixture(scope="session")
+def cases(samples):
+    """Inputs with the traits of public bug reports."""
+    return samples.parent / "cases"
+
+
 @pytest.fixture
 def with_models(home, monkeypatch):
     """Without it no test has a face model, since the hub is off."""

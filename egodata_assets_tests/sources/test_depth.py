@@ -172,7 +172,7 @@ def test_lerobot_depth_is_what_its_own_loader_returns(platform, tmp_path):
     del info["features"]["observation.images.video_m"]["info"]["video.depth_max"]
     (root / "meta/info.json").write_text(json.dumps(info))
     reading = lerobot.read(root, tmp_path, part="episode-000000")
-    assert "does not state how its depth was quantised" in reading.unread[0]
+    assert "does not state how its depth was quantised" in reading.unread[0].reason
 
 
 @pytest.mark.parametrize("convention", ["opencv", "opengl"])

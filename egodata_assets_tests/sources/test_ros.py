@@ -295,7 +295,7 @@ def test_numbers_that_cannot_be_read_are_named_and_never_paired_by_guess(tmp_pat
 
     reading = ros.read(bag, tmp_path)
 
-    assert reading.unread == (
+    assert tuple(map(str, reading.unread)) == (
         "numbers on /arm (its velocity does not have one value for each joint)",
         "numbers on /skin (a message has more than 256)",
     )

@@ -6,7 +6,9 @@ Each stream has a Parquet table with one row for each sample, in the file's own 
 
 from enum import StrEnum
 from fractions import Fraction
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.calibration import Rig
@@ -100,6 +102,25 @@ class Stream(Record):
     distortion_model: str | None = None  # of a ROS camera info
     skipped_when: str | None = None  # a column that is not zero where a command was logged, and not sent
     metres_per_unit: float | None = None  # of depth, where its format fixes that
+    sources: tuple[str, ...] = ()  # the columns, topics, tracks or files that it holds, as the container names them
+
+
+class Unread(Record):
+    """A column, topic, track, attribute or file that stays in the original alone."""
+
+    name: str
+    reason: str = ""
+    # A description, such as an encoder's tag or a table of statistics, says something of the samples and holds none.
+    holds: Literal["samples", "state", "action", "description"] = "samples"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        """Format 1 stored each as one line of text."""
+        return {"name": value} if isinstance(value, str) else value
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.reason})" if self.reason else self.name
 
 
 class FaultKind(StrEnum):
@@ -125,7 +146,9 @@ class Reading(Record):
     fault: Fault | None = None
     declared_samples: int | None = None  # this and the next count what is decoded, not its telemetry
     decoded_samples: int = 0
-    unread: tuple[str, ...] = ()  # tracks that stay in the original alone
+    unread: tuple[Unread, ...] = ()
+    used: dict[str, str] = {}  # what is in no stream, with what it gave, such as "the task" or "the times"
+    is_accounted: bool = False  # all that the container declares is in `sources`, `used` or `unread`
     device: dict[str, str] = {}
     calibration: str | None = None  # a payload's name
     rig: Rig | None = None

@@ -13,6 +13,7 @@ from egodata_assets.core.child import Child, DiedError
 from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 from egodata_assets.sources.readers import reader_named
+from egodata_assets.sources.readers.accounting import read_and_account
 from egodata_assets.sources.readers.base import Dataset, Reader, ReadError
 
 _UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
@@ -66,7 +67,7 @@ def _cause(reader: Reader, error: DiedError) -> str:
 def _read(name: str, path: Path, into: Path, options: Mapping[str, str], cores: int) -> Reading:
     settings.use_cores(cores)
     try:
-        return reader_named(name).read(path, into, **options)
+        return read_and_account(reader_named(name), path, into, options)
     except ReadError as error:
         raise_if_the_machine_failed(error)
         return Reading(fault=error.fault)

@@ -17,7 +17,7 @@ from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, Fau
 from egodata_assets.sources.readers.aria_calibration import rig_of
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
-from egodata_assets.sources.readers.steps import plain_picture
+from egodata_assets.sources.readers.stills import plain_picture
 
 CALIBRATION = "factory_calibration.json"
 # The library drops what a cut file lacks and carries on. Its log is the only place where it says so.

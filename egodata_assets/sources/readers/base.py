@@ -60,6 +60,8 @@ class Reader:
     list_parts: Callable[[Collection[str], Callable[[str], Path]], Dataset] | None = None
     # As `frames`, for a stream of depth: a 2-D array of the source's own values for each row of its table.
     depths: Callable[..., Iterator[NDArray[Any]]] | None = None
+    # The names of all that the container holds, given the file and the settings. It never asks what `read` knows.
+    declares: Callable[..., Iterable[str]] | None = None
 
 
 def passed_over(names: Iterable[str], taken: Collection[str]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egodata_assets.sources.readers.base import ReadError
-from egodata_assets.sources.readers.steps import open_image
+from egodata_assets.sources.readers.stills import open_image
 
 KIND = "depth"
 METRES_PER_UNIT = {"m": 1.0, "mm": 0.001}

@@ -72,7 +72,7 @@ def _add_cameras(folder: Path, file: h5py.File, serials: dict[str, str], steps: 
             # Published videos are often a frame short. DROID's loader pairs from the first, and stops with the video.
             steps.camera(label, video_pictures(folder, _video_of(serial)), may_lack_last=True)
         else:
-            steps.unread.append(f"{label} (declared, with no {_video_of(serial)})")
+            steps.leave(label, f"declared, with no {_video_of(serial)}")
 
 
 def _check_frame_times(folder: Path, file: h5py.File, serial: str) -> None:

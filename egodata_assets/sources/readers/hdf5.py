@@ -15,19 +15,12 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.manifest import Outcome
-from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading
+from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading, Unread
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, in_natural_order
 from egodata_assets.sources.readers.depth_maps import LEAST_SIDE, in_native_order, map_shape
-from egodata_assets.sources.readers.steps import (
-    MAX_STEPS,
-    MAX_VALUES_PER_STEP,
-    Steps,
-    columns_of,
-    even_times_ns,
-    image_frame,
-    plain_pictures,
-)
+from egodata_assets.sources.readers.steps import MAX_STEPS, MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns
+from egodata_assets.sources.readers.stills import image_frame, plain_pictures
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _DROID_RATE_HZ = Fraction(15)
@@ -65,7 +58,7 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         maps = {name: array for name, array in observed.items() if _is_depth(name, array)}
         vectors = {name: array for name, array in observed.items() if not _is_camera(name, array) and name not in maps}
         for name in [name for name, array in vectors.items() if _is_constant(array, episode, len(actions))]:
-            steps.unread.append(f"{vectors.pop(name).name} (a constant, with no row for each step)")
+            steps.leave(vectors.pop(name).name, "a constant, with no row for each step")
         # Isaac Lab observes its own last command, which is no measurement.
         echoes = {f"obs/{name}": vectors.pop(name) for name in list(vectors) if "action" in name}
         state = _columns(vectors, steps)
@@ -153,7 +146,7 @@ def _others(episode: h5py.Group, taken: list[h5py.Dataset], count: int, steps: S
             others[name] = array
         else:
             unread.append(array.name)
-    steps.unread += dict.fromkeys(unread)
+    steps.unread += [Unread(name=name) for name in dict.fromkeys(unread)]
     return others
 
 
@@ -228,7 +221,7 @@ def _columns(arrays: dict[str, h5py.Dataset], steps: Steps) -> dict[str, Any]:
         if array.dtype.kind in "fiub" and is_small and not is_picture:
             columns |= columns_of(name.replace("/", "."), inside(array)[()])
         else:
-            steps.unread.append(array.name)
+            steps.leave(array.name, "")
     return columns
 
 
@@ -308,7 +301,7 @@ def read_droid(file: h5py.File, into: Path, add_cameras: Callable[[Steps], None]
     if controller := _columns(_arrays(file.get("observation/controller_info")), steps):
         steps.vectors("controller", "table", controller)
     steps.unread += [
-        each.name
+        Unread(name=each.name)
         for group, known in (("observation", _DROID_OBSERVATIONS), ("action", commands))
         for name, each in file.get(group, {}).items()
         if name not in known

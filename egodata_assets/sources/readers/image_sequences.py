@@ -13,7 +13,8 @@ from egodata_assets.core.records.streams import OWN_LABEL, FaultKind, Reading
 from egodata_assets.core.records.time import NS_PER_S, as_rate
 from egodata_assets.sources.readers import depth_maps
 from egodata_assets.sources.readers.base import Reader, ReadError
-from egodata_assets.sources.readers.steps import Steps, image_frame, plain_pictures
+from egodata_assets.sources.readers.steps import Steps
+from egodata_assets.sources.readers.stills import still_pictures
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 LOSSLESS_KINDS = ("depth", "segmentation")
@@ -29,16 +30,16 @@ def read(folder: Path, into: Path, *, fps: str, kind: str) -> Reading:
     if kind in LOSSLESS_KINDS:
         facts, are_maps = zip(*(_lossless_facts(path) for _, path in numbered), strict=True)
         if kind == depth_maps.KIND and not all(are_maps):
-            steps.unread.append(f"as depth ({numbered[are_maps.index(False)][1].name} has colours)")
+            steps.leave("as depth", f"{numbered[are_maps.index(False)][1].name} has colours")
         columns = np.array([(number, *each) for (number, _), each in zip(numbered, facts, strict=True)]).T
         steps.vectors(OWN_LABEL, kind, dict(zip(("number", "width", "height", "least", "most"), columns, strict=True)))
     else:
-        steps.camera(OWN_LABEL, plain_pictures(frames(folder, OWN_LABEL), "image"))
+        steps.camera(OWN_LABEL, still_pictures((path, path.name) for _, path in numbered))
     return steps.reading()
 
 
 def frames(folder: Path, label: str, **settings: str) -> Iterator[VideoFrame]:
-    return (image_frame(path, path.name) for _, path in _numbered(folder))
+    return (frame for frame, _ in still_pictures((path, path.name) for _, path in _numbered(folder)))
 
 
 def depths(folder: Path, label: str, **settings: str) -> Iterator[NDArray[Any]]:

@@ -20,15 +20,8 @@ from egodata_assets.sources.readers import lerobot_depth
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, files_under
 from egodata_assets.sources.readers.depth_maps import picture_map
 from egodata_assets.sources.readers.rows import json_row, leaves, text_lines
-from egodata_assets.sources.readers.steps import (
-    MAX_VALUES_PER_STEP,
-    Steps,
-    columns_of,
-    even_times_ns,
-    image_frame,
-    plain_pictures,
-    video_pictures,
-)
+from egodata_assets.sources.readers.steps import MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns, video_pictures
+from egodata_assets.sources.readers.stills import image_frame, plain_pictures
 
 INFO = "meta/info.json"
 _BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
@@ -162,7 +155,7 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
     for key, feature in meta.features.items():
         if feature["dtype"] in ("video", "image"):
             if key not in (episode.videos if feature["dtype"] == "video" else rows.columns):
-                steps.unread.append(f"{key} (declared, with no file)")
+                steps.leave(key, "declared, with no file")
             elif lerobot_depth.is_depth(feature):
                 depth_keys.append(key)
             else:
@@ -271,7 +264,7 @@ def _pictures(folder: Path, episode: _Episode, rows: pl.DataFrame, key: str) -> 
 def _add_vector(steps: Steps, column: pl.Series, feature: dict[str, Any], modality: dict[str, Any]) -> None:
     key, label = column.name, _label(column.name)
     if not re.fullmatch(r"float\d+|u?int\d+|bool", feature["dtype"]) or np.prod(feature["shape"]) > MAX_VALUES_PER_STEP:
-        steps.unread.append(key)
+        steps.leave(key, "")
         return
     try:
         values = np.array(column.to_list(), np.float64).reshape(len(column), int(np.prod(feature["shape"])))

@@ -20,14 +20,8 @@ from egodata_assets.core.records.streams import FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers import depth_maps
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
-from egodata_assets.sources.readers.steps import (
-    MAX_VALUES_PER_STEP,
-    Steps,
-    columns_of,
-    even_times_ns,
-    image_frame,
-    plain_pictures,
-)
+from egodata_assets.sources.readers.steps import MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns
+from egodata_assets.sources.readers.stills import image_frame, plain_pictures
 
 INFO, FEATURES = "dataset_info.json", "features.json"
 _ASSUMED_RATE_HZ = Fraction(10)
@@ -75,7 +69,7 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "") -> Reading:
             )
             tables[group] |= columns_of(name, array)
         else:
-            steps.unread.append(key)
+            steps.leave(key, "")
     state = [name for name in tables["state"] if name.split(".")[0] == "state"] or list(tables["state"])
     features = {"state": {"observation.state": state}, "action": {"action": list(tables["action"])}, "other": {}}
     for label, columns in tables.items():

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from egodata_assets.core import progress
 from egodata_assets.core.errors import counted
 from egodata_assets.core.media import probe
-from egodata_assets.core.records.streams import Fault, FaultKind, Reading, Stream
+from egodata_assets.core.records.streams import Fault, FaultKind, Reading, Stream, Unread
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers import ros_clock, ros_depth, ros_images
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, in_natural_order
@@ -121,7 +121,7 @@ def read(path: Path, into: Path, *, part: str = "") -> Reading:
     return Reading(
         streams=tuple(streams),
         fault=fault,
-        unread=tuple(unread),
+        unread=tuple(Unread(name=name) for name in unread),
         declared_samples=declared,
         decoded_samples=count,
     )

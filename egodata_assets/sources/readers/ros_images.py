@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from egodata_assets.core.records.streams import FaultKind, Picture
 from egodata_assets.sources.readers import video
 from egodata_assets.sources.readers.base import ReadError
-from egodata_assets.sources.readers.steps import image_frame, plain_picture
+from egodata_assets.sources.readers.stills import image_frame, plain_picture
 
 TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
 _RAW = {  # FFmpeg's name, and bytes for each pixel

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.base import Origin
-from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, VIDEO_CLOCK, Reading, Stream
+from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, VIDEO_CLOCK, Reading, Stream, Unread
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.rows import Rows, column_name, open_rows
@@ -54,8 +54,8 @@ def read_table(path: Path, into: Path, *, column: str, unit: str) -> Reading:
     return Reading(streams=(stream,), unread=_unread({"time_ns"} & {*rows.columns}, {column_name(column)}))
 
 
-def _unread(columns: Iterable[str], read: Collection[str]) -> tuple[str, ...]:
-    return tuple(f"column `{name}`" for name in columns if name and name not in read)
+def _unread(columns: Iterable[str], read: Collection[str]) -> tuple[Unread, ...]:
+    return tuple(Unread(name=f"column `{name}`") for name in columns if name and name not in read)
 
 
 def read_gcsv(path: Path, into: Path) -> Reading:

@@ -1,6 +1,5 @@
 """Shared by the readers of robot datasets, whose streams all have one sample for each step."""
 
-import io
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -13,16 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from av import VideoFrame
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
 
 from egodata_assets.core import progress
 from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import missing_bytes, open_video
 from egodata_assets.core.records.base import Origin
-from egodata_assets.core.records.streams import FaultKind, Picture, Reading, Stream, TaskFrom
+from egodata_assets.core.records.streams import FaultKind, Picture, Reading, Stream, TaskFrom, Unread
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers import video
-from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError, table_writer
+from egodata_assets.sources.readers.base import ReadError, table_writer
 
 CLOCK = "steps"
 MAX_STEPS = 10**7
@@ -32,27 +30,6 @@ _CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64()), *probe.COLUMNS])
 
 def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
     return np.array([math.floor(step * NS_PER_S / rate_hz) for step in range(steps)], np.int64)
-
-
-def open_image(data: bytes | Path, about: str) -> Image.Image:
-    try:
-        image = Image.open(
-            io.BytesIO(data) if isinstance(data, bytes) else data, formats=("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-        )
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
-        image.load()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "it is no picture" if isinstance(error, UnidentifiedImageError) else error
-        raise ReadError(f"{about} does not decode: {cause}.", kind=FaultKind.DAMAGED) from None
-    return image
-
-
-def image_frame(data: bytes | Path, about: str) -> VideoFrame:
-    image = open_image(data, about)
-    if image.mode.startswith("I;16"):  # Pillow would clip it to 8 bits, not scale it
-        return VideoFrame.from_ndarray(np.asarray(image, np.uint16), format="gray16le")
-    return VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")
 
 
 def video_pictures(
@@ -65,25 +42,6 @@ def video_pictures(
         raise ReadError(f"{name} {cause}.", kind=FaultKind.DAMAGED) from None
     with opened as container:
         yield from video.frames_between(container, name, from_s, to_s)
-
-
-def plain_picture(frame: VideoFrame, codec: str) -> Picture:
-    return Picture(
-        width=frame.width,
-        height=frame.height,
-        codec=codec,
-        pixel_format=frame.format.name,
-        matrix="rgb",
-        full_range=True,
-    )
-
-
-def plain_pictures(frames: Iterable[VideoFrame], codec: str, **known: Any) -> Iterator[tuple[VideoFrame, Picture]]:
-    """As `video_pictures`, for frames that nothing describes."""
-    picture = None
-    for frame in frames:
-        picture = picture or plain_picture(frame, codec).model_copy(update=known)
-        yield frame, picture
 
 
 def columns_of(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
@@ -103,8 +61,12 @@ class Steps:
         self._into, self._times_ns = into, times_ns
         self._shared: dict[str, Any] = {"clock": CLOCK, "declared_rate_hz": rate_hz, "rate_is_assumed": is_assumed}
         self.streams: list[Stream] = []
-        self.unread: list[str] = []
+        self.unread: list[Unread] = []
+        self.used: dict[str, str] = {}
         self.decoded = 0
+
+    def leave(self, name: str, reason: str, **known: Any) -> None:
+        self.unread.append(Unread(name=name, reason=reason, **known))
 
     def vectors(
         self,
@@ -145,6 +107,7 @@ class Steps:
         frames: Iterable[tuple[VideoFrame, Picture]],
         origin: Origin = Origin.MEASURED,
         may_lack_last: bool = False,
+        sources: Sequence[str] = (),
     ) -> None:
         """Frame i is step i, so any other number of frames is a fault."""
         table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
@@ -161,7 +124,7 @@ class Steps:
                     f"{label} does not decode past frame {count:,}: {error.strerror}.", kind=FaultKind.DAMAGED
                 ) from None
         if may_lack_last and count and count == steps - 1:
-            self.unread.append(f"the last step of {label} (its video is one frame short, and is paired from the first)")
+            self.leave(f"the last step of {label}", "its video is one frame short, and is paired from the first")
         elif count != steps:
             raise ReadError(
                 f"{label} has {count:,} frames for {steps:,} steps, so they cannot be paired. Export the episode again."
@@ -169,7 +132,14 @@ class Steps:
         self.decoded += count
         self.streams.append(
             Stream(
-                label=label, kind="video", origin=origin, samples=count, table=table, picture=picture, **self._shared
+                label=label,
+                kind="video",
+                origin=origin,
+                samples=count,
+                table=table,
+                picture=picture,
+                sources=tuple(sources),
+                **self._shared,
             )
         )
 
@@ -179,9 +149,9 @@ class Steps:
             if (count := sum(1 for _ in maps)) != len(self._times_ns):
                 raise ReadError(f"it has {count:,} maps for {len(self._times_ns):,} steps.")
         except ReadError as error:
-            self.unread.append(f"{source} ({error.fault.cause.rstrip('.')})")
+            self.leave(source, error.fault.cause.rstrip("."))
         else:
-            self.vectors(label, "depth", {}, **known)
+            self.vectors(label, "depth", {}, sources=(source,), **known)
 
     def reading(self, tasks: Iterable[str | None] = (), **known: Any) -> Reading:
         """`tasks` has each step's, or one for all."""
@@ -189,6 +159,7 @@ class Steps:
         return Reading(
             streams=tuple(self.streams),
             unread=tuple(self.unread),
+            used=self.used,
             declared_samples=decoded,
             decoded_samples=decoded,
             tasks=tuple(self._changes(tasks)),

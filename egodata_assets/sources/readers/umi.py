@@ -16,14 +16,8 @@ from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, files_under
-from egodata_assets.sources.readers.steps import (
-    MAX_STEPS,
-    MAX_VALUES_PER_STEP,
-    Steps,
-    columns_of,
-    even_times_ns,
-    plain_pictures,
-)
+from egodata_assets.sources.readers.steps import MAX_STEPS, MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns
+from egodata_assets.sources.readers.stills import plain_pictures
 from egodata_assets.sources.readers.zarr_arrays import DESCRIPTION, Array, Store, zipped
 
 _ENDS = "meta/episode_ends"
@@ -72,7 +66,7 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
             label, unit = known[0] if known else ("action" if name == "action" else "other", None)
             is_large = np.prod(array.shape[1:], dtype=float) > MAX_VALUES_PER_STEP
             if not known and not _is_camera(name, array) and (array.why_unreadable or is_large):
-                steps.unread.append(f"{array.name} ({array.why_unreadable or 'too many values for each step'})")
+                steps.leave(array.name, array.why_unreadable or "too many values for each step")
             elif array.shape[:1] != (total,):
                 raise ReadError(f"`{array.name}` has the shape {array.shape} for {total:,} steps. Generate it again.")
             elif _is_camera(name, array):

@@ -20,7 +20,7 @@ from egodata_assets.core import progress
 from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import codec_threads, container_kind, missing_bytes, open_video
 from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
-from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, Fault, FaultKind, Picture, Reading, Stream, Unread
 from egodata_assets.core.records.time import NS_PER_S, as_rate
 from egodata_assets.sources.readers import audio, gpmf
 from egodata_assets.sources.readers.base import MAX_PIXELS, Reader, ReadError, table_writer
@@ -106,7 +106,7 @@ def read(path: Path, into: Path) -> Reading:
         fault=fault,
         declared_samples=declared,
         decoded_samples=tally.frames,
-        unread=tuple(unread.values()),
+        unread=tuple(Unread(name=name) for name in unread.values()),
         device=device,
         other_clocks={} if timecode is None or first_ns is None else {TIMECODE: ((first_ns, timecode),)},
     )
