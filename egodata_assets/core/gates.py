@@ -20,6 +20,7 @@ class Finding:
     evidence: tuple[str, ...] = ()
     stretches: tuple[Interval, ...] = ()
     is_needed: bool = False  # what the program exports cannot do without it, as if it were under `required_checks`
+    advice: str | None = None  # in place of the gate's, and given even if the check holds nothing
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Gate[Subject]:
     def check(self, finding: Finding, required: bool, capture: str) -> Check:
         disposition = {True: Disposition.ACCEPT, False: self.otherwise, None: Disposition.UNVERIFIED}[finding.passed]
         needs_advice = (finding.passed is False and disposition.holds) or (finding.passed is None and required)
+        advice = finding.advice or (self.advice if needs_advice else None)
         return Check(
             name=self.name,
             family=self.family,
@@ -48,7 +50,7 @@ class Gate[Subject]:
             observed=finding.observed,
             threshold=finding.threshold,
             message=finding.message,
-            advice=self.advice.replace("{id}", capture) if self.advice and needs_advice else None,
+            advice=advice and advice.replace("{id}", capture),
             stream=finding.stream,
             population=finding.population,
             evidence=finding.evidence,

@@ -121,6 +121,8 @@ def _settings(name: str, source: StreamSource, reader: Reader, custody: Custody,
     settings = {"part": custody.revision.part.name} if custody.revision.part else {}
     if reader.takes_rate and program.source_rate_hz:
         settings["rate_hz"] = str(program.source_rate_hz)
+    if reader.takes_channel_order and custody.manifest.channel_order:
+        settings["channel_order"] = custody.manifest.channel_order
     if reader is sensor_tables.TABLE_READER and source.time:
         settings |= source.time.model_dump()
     if reader is image_sequences.READER:

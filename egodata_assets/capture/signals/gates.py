@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from egodata_assets.capture.signals.channel_order import order_finding, unused_orders
 from egodata_assets.capture.signals.take import Signal, Take
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -197,13 +198,16 @@ def orientation(measured: Measured) -> Iterator[Finding]:
         yield Finding(not fixes, message, picture.turn_cw_deg, 0, signal.name, evidence=signal.evidence)
 
 
-@GATES.gate(Disposition.REPAIR)
+@GATES.gate(Disposition.REPAIR, version=2)
 def colour(measured: Measured) -> Iterator[Finding]:
-    """The file names its colour matrix, and is SDR. HDR is tone-mapped."""
+    """The file or the manifest names the colour matrix and the channel order, and it is SDR. HDR is tone-mapped."""
+    yield from unused_orders(measured.take)
     for signal, picture, _ in measured.pictures():
         levels = "full" if picture.full_range else "limited"
         observed = f"{picture.hdr or 'sdr'}, {picture.matrix or 'untagged'}, {levels} range"
-        if picture.hdr:
+        if signal.stream.channels:
+            yield order_finding(signal, signal.stream.channels, measured.take)
+        elif picture.hdr:
             yield Finding(
                 False, f"{picture.hdr.upper()} HDR is tone-mapped to SDR for export.", observed, "sdr", signal.name
             )

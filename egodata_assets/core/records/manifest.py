@@ -42,6 +42,22 @@ def _sha256(text: str) -> str:
     return digits
 
 
+def channel_orders(text: str) -> dict[str, Literal["rgb", "bgr"]]:
+    """Parse `bgr` or `rgb, cam_wrist=bgr` into orders by camera. The one for every other camera is under ""."""
+    orders: dict[str, Literal["rgb", "bgr"]] = {}
+    for item in filter(str.strip, re.split("[,;]", text)):
+        camera, _, order = (word.strip() for word in item.rpartition("="))
+        if order.lower() not in ("rgb", "bgr") or camera in orders:
+            raise ValueError(f"is {text!r}. Give `rgb` or `bgr`, or one for each camera, as in `top=rgb, wrist=bgr`.")
+        orders[camera] = "rgb" if order.lower() == "rgb" else "bgr"
+    return orders
+
+
+def _channel_order(written: object) -> str:
+    text = ",".join(f"{key}={order}" for key, order in written.items()) if isinstance(written, dict) else str(written)
+    return ",".join(f"{camera}={order}" if camera else order for camera, order in sorted(channel_orders(text).items()))
+
+
 WrittenOutcome = Annotated[Outcome, BeforeValidator(lower)]
 
 
@@ -177,6 +193,7 @@ class Manifest(Written):
     stop_reason: str | None = None
     architecture: Annotated[Architecture, BeforeValidator(lower)] | None = None
     master: str | None = None
+    channel_order: Annotated[str, BeforeValidator(_channel_order)] | None = None
     rights: Rights = ()
     rights_expire: Moment | None = None
     events: tuple[OperationalEvent, ...] = ()

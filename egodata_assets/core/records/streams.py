@@ -42,6 +42,13 @@ class Picture(Record):
         return (self.height, width) if self.turn_cw_deg in (90, 270) else (width, self.height)
 
 
+class ChannelOrder(Record):
+    """The order of a camera's colours, where its file does not state it. A JPEG made by OpenCV from RGB is `bgr`."""
+
+    order: Literal["rgb", "bgr"]
+    assumed_because: str | None = None  # None if the manifest states it
+
+
 class RowFaults(Record):
     """Counts of rows in a tick log, each with the line of the first."""
 
@@ -91,6 +98,7 @@ class Stream(Record):
     units: dict[str, str] = {}
     frame: str | None = None
     picture: Picture | None = None
+    channels: ChannelOrder | None = None
     row_faults: RowFaults | None = None
     one_per_tick: bool = True
     has_arrival: bool = False  # its table has `arrival_ns`, on the same clock

@@ -53,6 +53,7 @@ class Reader:
     program: str = "ego"
     takes_folder: bool = False  # it gets a folder of the capture's files, and not one file
     takes_rate: bool = False  # its format may state no rate, so it gets the program's as `rate_hz`
+    takes_channel_order: bool = False  # it gets the manifest's `channel_order`, if there is one: see channels.py
     # For datasets: whether a file, by its path and text, marks one; how deep in it that file lies; and its episodes.
     marks_folder: Callable[[str, Callable[[], str]], bool] | None = None
     marker_depth: int = 1

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.manifest import Outcome
-from egodata_assets.core.records.streams import ActionMeaning, FaultKind, Reading, Unread
+from egodata_assets.core.records.streams import ActionMeaning, ChannelOrder, FaultKind, Reading, Unread
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers.base import MAX_PIXELS, Dataset, Part, Reader, ReadError, in_natural_order
+from egodata_assets.sources.readers.channels import in_true_colours, stated_order
 from egodata_assets.sources.readers.depth_maps import LEAST_SIDE, in_native_order, map_shape
 from egodata_assets.sources.readers.steps import MAX_STEPS, MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns
 from egodata_assets.sources.readers.stills import image_frame, plain_pictures
@@ -39,7 +40,7 @@ def list_demos(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
     return Dataset([Part(demo, (name,)) for demo in demos], [])
 
 
-def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Reading:
+def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "", channel_order: str = "") -> Reading:
     with opened(path) as file:
         if is_droid(file):
             return read_droid(file, into)
@@ -54,7 +55,9 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         upright = {"mirrored": True, "turn_cw_deg": 180} if is_bottom_up else {}
         for name, array in observed.items():
             if _is_camera(name, array):
-                steps.camera(_camera_label(name), plain_pictures(_frames_of(array), "hdf5", **upright), drawn)
+                channels = _channels_of(_camera_label(name), array, channel_order)
+                pictures = plain_pictures(_frames_of(array, channels), "hdf5", **upright)
+                steps.camera(_camera_label(name), pictures, drawn, channels=channels)
         maps = {name: array for name, array in observed.items() if _is_depth(name, array)}
         vectors = {name: array for name, array in observed.items() if not _is_camera(name, array) and name not in maps}
         for name in [name for name, array in vectors.items() if _is_constant(array, episode, len(actions))]:
@@ -79,15 +82,19 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "") -> Readin
         return steps.reading([_task_of(episode)], outcome=_outcome_of(episode), device={"format": f"{layout} HDF5"})
 
 
-def frames(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iterator[VideoFrame]:
+def frames(
+    path: Path, label: str, *, part: str = "", rate_hz: str = "", channel_order: str = ""
+) -> Iterator[VideoFrame]:
     with opened(path) as file:
         cameras = {
             _camera_label(name): array for name, array in _episode_in(file, part)[2].items() if _is_camera(name, array)
         }
-        yield from _frames_of(cameras[label])
+        yield from _frames_of(cameras[label], _channels_of(label, cameras[label], channel_order))
 
 
-def depths(path: Path, label: str, *, part: str = "", rate_hz: str = "") -> Iterator[NDArray[Any]]:
+def depths(
+    path: Path, label: str, *, part: str = "", rate_hz: str = "", channel_order: str = ""
+) -> Iterator[NDArray[Any]]:
     with opened(path) as file:
         _, episode, observed, _ = _episode_in(file, part)
         name = next(name for name, array in observed.items() if _is_depth(name, array) and _camera_label(name) == label)
@@ -198,17 +205,31 @@ def _camera_label(name: str) -> str:
     return name.removeprefix("images/").replace("/", "_")
 
 
-def _frames_of(array: h5py.Dataset) -> Iterator[VideoFrame]:
+def _channels_of(label: str, array: h5py.Dataset, channel_order: str) -> ChannelOrder | None:
+    """Tell the order from the traces of the program that wrote the file, unless the manifest states it."""
+    if stated := stated_order(label, channel_order):
+        return stated
+    if array.ndim == 4:
+        is_from_a_driver = "data" not in array.file and not array.file.attrs.get("sim")
+        return ChannelOrder(order="rgb", assumed_because="ALOHA's cameras give RGB") if is_from_a_driver else None
+    # Both hand RGB to OpenCV's encoder, which takes it for BGR. Their loaders undo that by decoding with OpenCV.
+    if "compress_len" in array.file:
+        return ChannelOrder(order="bgr", assumed_because="`compress_len` marks ALOHA's recorder, which stores BGR")
+    if array.dtype.kind == "S":
+        return ChannelOrder(order="bgr", assumed_because="RoboTwin stores BGR in such strings of one length")
+    return ChannelOrder(order="rgb", assumed_because="it has no `compress_len`, so its pictures may be ordinary ones")
+
+
+def _frames_of(array: h5py.Dataset, channels: ChannelOrder | None) -> Iterator[VideoFrame]:
     if np.prod(inside(array).shape[1:3], dtype=float) > MAX_PIXELS:
         raise ReadError(f"`{array.name}` has more than {MAX_PIXELS // 10**6} megapixels a frame.")
     for step in range(len(array)):
         if array.ndim == 4:
             pixels = array[step][..., :3] if array.shape[3] in (3, 4) else array[step].transpose(1, 2, 0)
-            yield VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            frame = VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
         else:
-            # ALOHA hands RGB to OpenCV's encoder, which takes it for BGR. Its own loader undoes that, and so do we.
-            swapped = image_frame(bytes(array[step]), f"frame {step} of {array.name}").to_ndarray(format="rgb24")
-            yield VideoFrame.from_ndarray(swapped, format="bgr24")
+            frame = image_frame(bytes(array[step]), f"frame {step} of {array.name}")
+        yield in_true_colours(frame, channels)
 
 
 def _columns(arrays: dict[str, h5py.Dataset], steps: Steps) -> dict[str, Any]:
@@ -310,5 +331,14 @@ def read_droid(file: h5py.File, into: Path, add_cameras: Callable[[Steps], None]
 
 
 READER = Reader(
-    "hdf5", 4, (".h5", ".hdf5"), read, frames, program="teleop", list_parts=list_demos, takes_rate=True, depths=depths
+    "hdf5",
+    5,
+    (".h5", ".hdf5"),
+    read,
+    frames,
+    program="teleop",
+    list_parts=list_demos,
+    takes_rate=True,
+    takes_channel_order=True,
+    depths=depths,
 )

@@ -17,7 +17,7 @@ from egodata_assets.core import progress
 from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import missing_bytes, open_video
 from egodata_assets.core.records.base import Origin
-from egodata_assets.core.records.streams import FaultKind, Picture, Reading, Stream, TaskFrom, Unread
+from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture, Reading, Stream, TaskFrom, Unread
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers import video
 from egodata_assets.sources.readers.base import ReadError, table_writer
@@ -108,6 +108,7 @@ class Steps:
         origin: Origin = Origin.MEASURED,
         may_lack_last: bool = False,
         sources: Sequence[str] = (),
+        channels: ChannelOrder | None = None,
     ) -> None:
         """Frame i is step i, so any other number of frames is a fault."""
         table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
@@ -138,6 +139,7 @@ class Steps:
                 samples=count,
                 table=table,
                 picture=picture,
+                channels=channels,
                 sources=tuple(sources),
                 **self._shared,
             )
