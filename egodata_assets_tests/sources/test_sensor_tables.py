@@ -105,4 +105,4 @@ def test_a_lone_gyroflow_log_joins_its_video_in_si_units(platform, samples, tmp_
 )
 def test_a_column_that_is_left_is_named(tmp_path, reader, text, left):
     (tmp_path / "log").write_text(text)
-    assert tuple(map(str, reader(tmp_path / "log", tmp_path).unread)) == tuple(f"column `{name}`" for name in left)
+    assert [item.name for item in reader(tmp_path / "log", tmp_path).unread] == [f"column `{name}`" for name in left]

@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer
 
 from egodata_assets.core import settings
+from egodata_assets.core.media.sound_files import declared_length
 
 _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 _EBML = b"\x1a\x45\xdf\xa3"
@@ -34,19 +35,14 @@ def missing_bytes(path: Path) -> int:
     """How far the container's own lengths reach past the end of the file."""
     kind, size = container_kind(path), path.stat().st_size
     with path.open("rb") as file:
-        declared = _mp4_length(file, size) if kind == "mp4" else _matroska_length(file) if kind else _wav_length(file)
+        declared = (
+            _mp4_length(file, size)
+            if kind == "mp4"
+            else _matroska_length(file)
+            if kind
+            else declared_length(file, size)
+        )
     return max(declared - size, 0)
-
-
-def _wav_length(file: BinaryIO) -> int:
-    if (head := file.read(12))[:4] + head[8:] != b"RIFFWAVE":
-        return 0
-    while len(head := file.read(8)) == 8:
-        name, length = struct.unpack("<4sI", head)
-        if name == b"data":  # a recorder that cannot seek back leaves about 2 or 4 GiB there
-            return 0 if length >> 16 in (0x7FFF, 0x8000, 0xFFFF) else file.tell() + length
-        file.seek(length + length % 2, 1)
-    return 0
 
 
 def _mp4_length(file: BinaryIO, size: int) -> int:

@@ -94,7 +94,8 @@ class Stream(Record):
     resolution_ns: int = 0  # the unit to which the file rounds its timestamps
     timed_within_ns: int = 0  # where its samples have no times of their own, and theirs were worked out
     declared_rate_hz: Rate | None = None
-    shot_rate_hz: Rate | None = None  # of slow motion, whose timeline is not real time
+    shot_rate_hz: Rate | None = None  # of slow motion or time lapse, whose timeline is not real time
+    is_time_lapse: bool = False
     units: dict[str, str] = {}
     frame: str | None = None
     picture: Picture | None = None
@@ -118,6 +119,7 @@ class Unread(Record):
 
     name: str
     reason: str = ""
+    file: str | None = None  # that it is a part of, once that has a name
     # A description, such as an encoder's tag or a table of statistics, says something of the samples and holds none.
     holds: Literal["samples", "state", "action", "description"] = "samples"
 

@@ -1,10 +1,22 @@
 """The rule for every reader: all that a source declares is in a stream, was put to use, or is named as not read."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from egodata_assets.core.records.streams import Reading, Unread
 from egodata_assets.sources.readers.base import Reader
+
+# Files that say something of a recording, and hold none of its samples.
+_DESCRIPTION = re.compile(
+    r"(?i)(readme|licen[cs]e|notice|copying|citation|\.git)[^/]*|.*\.(md|pdf|sha256|md5)|(sha256|md5)sums.*"
+    r"|(.*(?<![a-z])stat(istic)?s(?![a-z]).*|summary)\.(jsonl?|ya?ml)"
+)
+
+
+def unread_file(path: str, reason: str) -> Unread:
+    is_description = _DESCRIPTION.fullmatch(path.rpartition("/")[2])
+    return Unread(name=path, reason=reason, holds="description" if is_description else "samples")
 
 
 def read_and_account(reader: Reader, path: Path, into: Path, settings: Mapping[str, str]) -> Reading:

@@ -13,17 +13,23 @@ from av import VideoFrame
 
 from egodata_assets.core import progress
 from egodata_assets.core.media.probe import Probe
-from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, FaultKind, Picture, Reading, Stream, Unread
+from egodata_assets.sources.readers import vrs_index
 from egodata_assets.sources.readers.aria_calibration import rig_of
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
 from egodata_assets.sources.readers.stills import plain_picture
+from egodata_assets.sources.readers.tracks import described, tag_name
 
 CALIBRATION = "factory_calibration.json"
 # The library drops what a cut file lacks and carries on. Its log is the only place where it says so.
 _SIGNS_OF_TRUNCATION = (b"beyond the end of the file", b"Index incomplete")
 _DOMAINS = {TIMECODE: "TIME_CODE", "ticsync": "TIC_SYNC", "subghz": "SUBGHZ", "utc": "UTC"}
 _EARLIEST_NS = {"utc": 15 * 10**17}  # 2017
+_TIME_SYNC = vrs_index.stream_name("285-")
+_USED_TAGS = {"calib_json": "the calibration"} | dict.fromkeys(
+    ("device_type", "firmware_version", "metadata"), "the device"
+)
 _SAMPLES_BETWEEN_PAIRS = 2000
 _TURNED_ON_GEN1 = ("camera-rgb", "camera-slam-left", "camera-slam-right")
 
@@ -62,7 +68,12 @@ def read(path: Path, into: Path) -> Reading:
         "profile": metadata.recording_profile if metadata else "",
         "firmware": tags.get("firmware_version", ""),
     }
+    used = {tag_name(tag): use for tag, use in _USED_TAGS.items() if tag in tags}
+    if not truncated:
+        used |= {name: "the other clocks" for name in vrs_index.declares(path) if name.startswith(_TIME_SYNC)}
     return Reading(
+        used=used,
+        unread=(*_unread_values(streams), *described(name for name in map(tag_name, tags) if name not in used)),
         streams=tuple(streams),
         fault=fault if truncated or sum(stream.samples for stream in streams) < declared else None,
         declared_samples=declared,
@@ -72,6 +83,14 @@ def read(path: Path, into: Path) -> Reading:
         other_clocks=other_clocks,
         calibration=CALIBRATION if "calib_json" in tags else None,
     )
+
+
+def _unread_values(streams: list[Stream]) -> Iterator[Unread]:
+    for stream in (stream for stream in streams if stream.samples):
+        if stream.kind == "audio":
+            yield Unread(name=f"the sound of {stream.label}", reason="only its times are read")
+        elif not stream.units:
+            yield Unread(name=f"the values of {stream.label}", reason="only the times of its kind are read")
 
 
 def frames(path: Path, label: str) -> Iterator[VideoFrame]:
@@ -137,6 +156,7 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
         units={column: unit for column, unit in sensor.units.items() if unit != TEXT},
         frame=sensor.frame or label,
         picture=picture,
+        sources=(vrs_index.stream_name(stream_id),),
     )
 
 
@@ -187,4 +207,4 @@ def _native_output_to(log: IO[bytes]) -> Iterator[None]:
 
 _LIBC = ctypes.CDLL(None)
 
-READER = Reader("aria", 4, (".vrs",), read, frames)
+READER = Reader("aria", 5, (".vrs",), read, frames, declares=vrs_index.declares)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from egodata_assets.core.media.containers import missing_bytes, open_audio
 from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, Fault, FaultKind, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.base import Reader, ReadError, table_writer
+from egodata_assets.sources.readers.tracks import declared_by, tag_name, track_name, unread_tags
 
 SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus")
 TABLE = "audio.parquet"
@@ -30,16 +32,23 @@ _SCHEMA = pa.schema(
 
 
 def read(path: Path, into: Path) -> Reading:
-    stream = read_track(path, into, OWN_LABEL)
+    try:
+        stream = read_track(path, into, OWN_LABEL)
+    except ReadError:
+        if missing_bytes(path):
+            raise ReadError("it is truncated, and its sound does not decode.", kind=FaultKind.DAMAGED) from None
+        raise
     with open_audio(path) as container:  # a Broadcast WAV says how many samples after midnight it began
         since_midnight, rate_hz = container.metadata.get("time_reference", ""), container.streams.audio[0].rate
+        is_stated = re.fullmatch("[0-9]{1,12}", since_midnight)
+        used = {tag_name("time_reference"): "the timecode"} if is_stated else {}
+        tags = unread_tags(container, used)
         declared = container.streams.audio[0].duration if container.format.name == "flac" else None
-    is_stated = re.fullmatch("[0-9]{1,12}", since_midnight)
     clocks = {TIMECODE: ((0, int(since_midnight) * NS_PER_S // rate_hz),)} if is_stated else {}
     decoded = round(pl.read_parquet(into / TABLE, columns=["block_samples"], glob=False).sum().item())
     fault = None
     if missing_bytes(path) or decoded < (declared or 0):
-        cause = f"it is truncated: it declares more sound than the {decoded / rate_hz:,.2f} s that decode."
+        cause = f"it is truncated: its end is missing, after the {decoded / rate_hz:,.2f} s that decode."
         fault = Fault(kind=FaultKind.DAMAGED, cause=cause)
     return Reading(
         streams=(stream,),
@@ -47,14 +56,26 @@ def read(path: Path, into: Path) -> Reading:
         declared_samples=None if fault else stream.samples,
         decoded_samples=stream.samples,
         other_clocks=clocks,
+        used=used,
+        unread=tuple(tags),
     )
 
 
-def read_track(path: Path, into: Path, label: str) -> Stream:
-    blocks, sample_rate_hz = 0, None
+def declares(path: Path) -> Iterator[str]:
+    with open_audio(path) as container:
+        yield from declared_by(container)
+
+
+def read_track(path: Path, into: Path, label: str, index: int | None = None) -> Stream:
+    """Read the track with that index, or else the first sound track."""
+    blocks, sample_rate_hz, sources = 0, None, tuple[str, ...]()
     try:
         with open_audio(path) as container, table_writer(into / TABLE, _SCHEMA) as append:
-            for block in container.decode(audio=0) if container.streams.audio else ():
+            track = next((track for track in container.streams.audio if index in (None, track.index)), None)
+            if track and track.codec_context is None:
+                raise ReadError("its sound codec has no decoder here.", kind=FaultKind.NO_READER)
+            sources = (track_name(track),) if track else ()
+            for block in container.decode(track) if track else ():
                 raw: Any = block.to_ndarray()
                 limits = np.iinfo(raw.dtype) if raw.dtype.kind in "iu" else None
                 centre, full = (
@@ -77,7 +98,9 @@ def read_track(path: Path, into: Path, label: str) -> Stream:
     if not blocks:
         raise ReadError("it has no sound.", kind=FaultKind.NOT_A_RECORDING)
     units = {"rms": "full scale", "peak": "full scale", "block_samples": f"samples at {sample_rate_hz} Hz"}
-    return Stream(label=label, kind="audio", clock="presentation", samples=blocks, table=TABLE, units=units)
+    return Stream(
+        label=label, kind="audio", clock="presentation", samples=blocks, table=TABLE, units=units, sources=sources
+    )
 
 
 def _envelope(channels: NDArray[Any], duration_ns: int) -> NDArray[np.float32]:
@@ -89,4 +112,4 @@ def _envelope(channels: NDArray[Any], duration_ns: int) -> NDArray[np.float32]:
     return np.asarray((squares - means**2).mean(axis=0).clip(0), np.float32)
 
 
-READER = Reader("audio", 3, (), read)
+READER = Reader("audio", 4, (), read, declares=declares)

@@ -75,6 +75,11 @@ def files_under(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
+def declared_files(folder: Path, **settings: str) -> list[str]:
+    """Serve as `Reader.declares` for a format that is a folder of plain files."""
+    return files_under(folder)
+
+
 def in_natural_order(names: Iterable[str]) -> list[str]:
     """`demo_2` before `demo_10`."""
     return sorted(names, key=lambda name: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name))

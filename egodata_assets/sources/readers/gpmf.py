@@ -4,9 +4,11 @@ The track is one payload a second, with no time on any sample. Times come from a
 times and sample counts, so they run at the sensor's true rate, which is up to 1% off its nominal one.
 """
 
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -20,6 +22,7 @@ from egodata_assets.core.records.streams import Stream
 from egodata_assets.core.records.time import NS_PER_S
 
 type Numbers = NDArray[np.float64]
+type Payload = tuple[float, float, bytes]  # from when to when in the file, in seconds
 
 _NUMBERS = {"b": "i1", "B": "u1", "s": ">i2", "S": ">u2", "l": ">i4", "L": ">u4", "f": ">f4", "d": ">f8", "J": ">u8"}
 _GPS_UNITS = {"latitude": "deg", "longitude": "deg", "altitude": "m", "speed_2d": "m/s", "speed_3d": "m/s"}
@@ -30,6 +33,8 @@ _SENSORS = {  # label, kind, and the unit of each of its three axes
     "GPS9": ("gps", "gps", ""),
 }
 _AXES_BY_FIRMWARE = {"HD5": "ZXY", "HD6": "YxZ"}  # cameras from before the track named its own
+_DESCRIBING = ("STMP", "TSMP", "TICK", "TOCK", "STNM", "SIUN", "UNIT", "SCAL", "TYPE", "EMPT", "TIMO", "RMRK")
+LEAST_SPEED_UP = Fraction(3, 2)  # of a time lapse
 _MAX_FIT_ERROR_S = 0.1
 _SETTINGS_BYTES = 16 * 2**20
 
@@ -77,34 +82,87 @@ def is_telemetry(track: av.stream.Stream) -> bool:
     return track.type == "data" and "GoPro MET" in track.metadata.get("handler_name", "")
 
 
-def stabilisation(path: Path) -> str:
-    """From the settings that follow the index, at the end of the file. Stabilised pictures do not follow the gyro."""
+def _setting(path: Path, key: bytes) -> str | None:
+    """Return one of the camera's settings, which follow the index at the end of the file."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _SETTINGS_BYTES, 0))
         tail = file.read()
-    found = tail.rfind(b"EISEc\x01\x00\x01")
-    return {b"Y": "on", b"N": "off"}.get(tail[found + 8 : found + 9] if found >= 0 else b"", "not stated")
+    start = tail.rfind(key + b"c")
+    return next((item.text() for item in items(tail[start : start + 64])), None) if start >= 0 else None
 
 
-def read_track(path: Path, index: int, into: Path, firmware: str) -> list[Stream]:
-    def payloads() -> Iterator[tuple[float, float, bytes]]:
-        with open_video(path) as container:
-            for packet in container.demux(container.streams[index]):
-                if packet.size and packet.pts is not None:
-                    start = packet.pts * packet.time_base
-                    yield float(start), float(start + (packet.duration or 0) * packet.time_base), bytes(packet)
-
-    return read_payloads(payloads(), into, firmware)
+def stabilisation(path: Path) -> str:
+    """Say whether it was on. Stabilised pictures do not follow the gyro."""
+    return {"Y": "on", "N": "off"}.get(_setting(path, b"EISE") or "", "not stated")
 
 
-def read_payloads(payloads: Iterator[tuple[float, float, bytes]], into: Path, firmware: str = "") -> list[Stream]:
+def payloads_of(path: Path, index: int) -> list[Payload]:
+    with open_video(path) as container:
+        return [
+            (
+                float(packet.pts * packet.time_base),
+                float((packet.pts + (packet.duration or 0)) * packet.time_base),
+                bytes(packet),
+            )
+            for packet in container.demux(container.streams[index])
+            if packet.size and packet.pts is not None
+        ]
+
+
+def _streams(payload: bytes) -> Iterator[tuple[int, dict[str, Item]]]:
+    """Yield each stream with its device's number. The camera is 0, and a gimbal or a drone may follow it."""
+    for number, device in enumerate(item for item in items(payload) if item.key == "DEVC"):
+        for stream in items(device.data):
+            if stream.key == "STRM":
+                yield number, {item.key: item for item in items(stream.data)}
+
+
+def name_of(key: str, device: int = 0) -> str:
+    printable = "".join(filter(str.isprintable, key))
+    return f"telemetry {printable}" + (f" of device {device + 1}" if device else "")
+
+
+def stream_names(payloads: Iterable[Payload]) -> Iterator[str]:
+    """Yield a name for each stream, by the key of its samples, which come after all that describes them."""
+    for _, _, payload in payloads:
+        for device, stream in _streams(payload):
+            yield from [name_of(key, device) for key in stream if key not in _DESCRIBING][-1:]
+
+
+def time_lapse(
+    path: Path, payloads: Sequence[Payload], sensors: Sequence[Stream], frames: int, rate_hz: Fraction
+) -> tuple[bool, Fraction | None]:
+    """Return whether it is a time lapse, and how many frames were shot in a real second, where that is known.
+
+    The setting `RATE` is in ordinary videos too, so the evidence is the camera's clock against the file's.
+    """
+    stamps: dict[str, list[tuple[float, float]]] = {}
+    for start_s, _, payload in payloads:
+        for device, stream in _streams(payload):
+            if not device and "STMP" in stream and (stamp_us := stream["STMP"].numbers()).size:
+                stamps.setdefault(next(reversed(stream)), []).append((start_s, stamp_us.flat[0] / 1e6))
+    if len(longest := max(stamps.values(), key=len, default=[])) > 2:
+        file_s, real_s = np.diff(np.array(longest), axis=0).T
+        if np.isfinite(real_s).all() and real_s.sum() > 0 and file_s.sum() > 0:
+            is_lapse = np.sum(real_s > float(LEAST_SPEED_UP) * file_s) > max(
+                len(real_s) / 10, 1
+            )  # TimeWarp's speed varies
+            shot_hz = Fraction(float(rate_hz) * file_s.sum() / real_s.sum()).limit_denominator(1000)
+            return (True, shot_hz or None) if is_lapse else (False, None)
+    # Older cameras have no stamps. In a time lapse they keep one gyro sample for each frame.
+    gyro = next((stream.samples for stream in sensors if stream.kind == "gyro"), 0)
+    if not gyro or rate_hz > 100 or abs(gyro - frames) > max(frames / 50, 1):
+        return False, None
+    stated = re.fullmatch(r"([1-9]\d?)_([1-9]\d{0,2})SEC|([1-9]\d?)X", _setting(path, b"RATE") or "")
+    return True, stated and (rate_hz / int(stated[3]) if stated[3] else Fraction(int(stated[1]), int(stated[2])))
+
+
+def read_payloads(payloads: Iterable[Payload], into: Path, firmware: str = "") -> list[Stream]:
     sensors: dict[str, _Sensor] = {}
     for start_s, end_s, payload in payloads:
-        # The camera comes first. A gimbal or a drone may follow it, with sensors of its own.
-        camera = next((item for item in items(payload) if item.key == "DEVC"), None)
-        for stream in items(camera.data) if camera else ():
-            if stream.key == "STRM":
-                _add({item.key: item for item in items(stream.data)}, (start_s, end_s), sensors)
+        for device, stream in _streams(payload):
+            if not device:
+                _add(stream, (start_s, end_s), sensors)
     if "GPS9" in sensors:
         sensors.pop("GPS5", None)
     return [_write(key, sensor, into, _AXES_BY_FIRMWARE.get(firmware[:3])) for key, sensor in sensors.items()]
@@ -185,4 +243,5 @@ def _write(key: str, sensor: _Sensor, into: Path, usual_axes: str | None) -> Str
         table=f"{label}.parquet",
         units=units,
         frame=frame,
+        sources=(name_of(key),),
     )

@@ -6,28 +6,31 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from egodata_assets.core.records.streams import Fault, Reading, Stream
+from egodata_assets.core.records.streams import Fault, Reading, Stream, Unread
 from egodata_assets.sources.readers import sensor_tables
-from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, files_under, passed_over
+from egodata_assets.sources.readers.accounting import read_and_account
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, declared_files, files_under
 
 
 def list_take(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
     files = tuple(sorted(filter(sensor_tables.is_mps, names)))
-    return Dataset([Part("", files)], passed_over(names, files))
+    return Dataset([Part("", files)], [])
 
 
 def read(folder: Path, into: Path, *, part: str = "") -> Reading:
     names = files_under(folder)
     stems = Counter(PurePosixPath(name).stem for name in names)
-    streams = []
+    streams, unread = [], list[Unread]()
     for number, name in enumerate(names):
         try:
-            (stream,) = sensor_tables.read_mps(folder / name, into).streams
+            reading = read_and_account(sensor_tables.MPS_READER, folder / name, into, {})
         except ReadError as error:
             return Reading(fault=Fault(kind=error.fault.kind, cause=error.fault.about(name)))
+        (stream,) = reading.streams
+        unread += [item.model_copy(update={"name": f"{item.name} of {name}"}) for item in reading.unread]
         (into / stream.table).rename(into / f"{number}.parquet")
         label = PurePosixPath(name).stem if stems[PurePosixPath(name).stem] == 1 else name.rpartition(".")[0]
-        streams.append(stream.model_copy(update={"label": label, "table": f"{number}.parquet"}))
+        streams.append(stream.model_copy(update={"label": label, "table": f"{number}.parquet", "sources": (name,)}))
     # The first leads the take. The closed loop is the better trajectory.
     streams.sort(key=lambda stream: (stream.frame != "T_world_device" or not stream.samples, -stream.samples))
     lead, *others = streams
@@ -35,6 +38,7 @@ def read(folder: Path, into: Path, *, part: str = "") -> Reading:
     features = {"observation.trajectory": pose} if pose else {}
     return Reading(
         streams=(lead.model_copy(update={"exports_as": features}), *(_beside(lead, each, into) for each in others)),
+        unread=tuple(unread),
         device={"format": "Aria MPS"},
     )
 
@@ -59,4 +63,5 @@ READER = Reader(
     program="tracking",
     takes_folder=True,
     list_parts=list_take,
+    declares=declared_files,
 )

@@ -30,6 +30,7 @@ class Rows:
     batches: Iterator[Batch]
     preamble: list[list[str]] = field(default_factory=list)  # the rows above the header
     decimal_comma: bool = False
+    filled_without_heading: set[int] = field(default_factory=set)  # such columns' places, once the rows are read
 
 
 def column_name(heading: str) -> str:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
@@ -26,7 +27,10 @@ _GCSV_SENSORS = {  # by the first letter of its columns: the name, the unit, and
     "a": ("accel", "m/s^2", STANDARD_GRAVITY),
     "m": ("field", "T", 1e-4),
 }
-_UMI_BOOKKEEPING = ("timestamp", "frame_idx", "state", "is_lost", "is_keyframe")
+_UMI_BOOKKEEPING = {
+    **dict.fromkeys(("timestamp", "frame_idx"), "the times"),
+    **dict.fromkeys(("state", "is_lost", "is_keyframe"), "the tracker's status"),
+}
 _MPS_FILES = re.compile(
     r"((closed|open)_loop_trajectory|.*gaze|wrist_and_palm_poses|hand_tracking_results)\w*\.csv|online_calibration\.jsonl"
 )
@@ -48,14 +52,37 @@ _MPS_KINDS = (  # a column that marks the layout, its kind, and its coordinate f
 
 
 def read_table(path: Path, into: Path, *, column: str, unit: str) -> Reading:
-    rows = open_rows(path, column_name(column))
-    samples, _ = _write(rows, column_name(column), Decimal(NS_PER_UNIT[unit]), into)
+    rows = open_rows(path, time_column := column_name(column))
+    samples, _ = _write(rows, time_column, Decimal(NS_PER_UNIT[unit]), into)
     stream = Stream(label=OWN_LABEL, kind="table", clock="own", samples=samples, table=TABLE)
-    return Reading(streams=(stream,), unread=_unread({"time_ns"} & {*rows.columns}, {column_name(column)}))
+    why = "its name is reserved for the times. Rename it"
+    return _reading(stream, rows, {*rows.columns} - {"", "time_ns"}, {time_column: "the times"}, why)
 
 
-def _unread(columns: Iterable[str], read: Collection[str]) -> tuple[Unread, ...]:
-    return tuple(Unread(name=f"column `{name}`") for name in columns if name and name not in read)
+def _reading(stream: Stream, rows: Rows, kept: Collection[str], used: Mapping[str, str], why_not: str) -> Reading:
+    """Account for a table's columns, of which the stream has `kept`."""
+    names = dict(zip(_column_names(rows), rows.columns, strict=True))
+    unread = [
+        Unread(name=name, reason=why_not if column else "it has no heading")
+        if column or place in rows.filled_without_heading
+        else Unread(name=name, reason="it is empty", holds="description")
+        for place, (name, column) in enumerate(names.items())
+        if column not in (*kept, *used)
+    ]
+    sources = tuple(name for name, column in names.items() if column in kept and column not in used)
+    return Reading(
+        streams=(stream.model_copy(update={"sources": sources}),),
+        used={name: used[column] for name, column in names.items() if column in used},
+        unread=tuple(unread),
+    )
+
+
+def _column_names(rows: Rows) -> list[str]:
+    return [f"column `{name}`" if name else f"column {place}" for place, name in enumerate(rows.columns, start=1)]
+
+
+def _declares(path: Path, column: str, **settings: str) -> list[str]:
+    return _column_names(open_rows(path, column_name(column)))
 
 
 def read_gcsv(path: Path, into: Path) -> Reading:
@@ -83,7 +110,7 @@ def read_gcsv(path: Path, into: Path) -> Reading:
     )
     frame = f"logger (orientation {header['orientation']})" if "orientation" in header else "logger"
     stream = Stream(label=OWN_LABEL, kind="imu", clock="own", samples=samples, table=TABLE, units=units, frame=frame)
-    return Reading(streams=(stream,), unread=_unread(rows.columns, {"t", *numeric}))
+    return _reading(stream, rows, numeric, {"t": "the times"}, "it is no gyro, accelerometer or magnetometer axis")
 
 
 def is_mps(path: str) -> bool:
@@ -121,7 +148,7 @@ def read_mps(path: Path, into: Path) -> Reading:
         frame=frame,
         hindsight=frame == "T_world_device",  # the closed loop
     )
-    return Reading(streams=(stream,))
+    return _reading(stream, rows, {*rows.columns} - {"", "time_ns"}, {_MPS_TIME: "the times"}, "MPS has no such column")
 
 
 def read_umi(path: Path, into: Path) -> Reading:
@@ -153,7 +180,7 @@ def read_umi(path: Path, into: Path) -> Reading:
         hindsight=True,
         exports_as={"observation.trajectory": tuple(units)},
     )
-    return Reading(streams=(stream,), unread=_unread(rows.columns, {*_UMI_BOOKKEEPING, *units}))
+    return _reading(stream, rows, units, _UMI_BOOKKEEPING, "it is no part of UMI's pose")
 
 
 def _write(
@@ -196,7 +223,9 @@ def _as_text(rows: Rows) -> Iterator[tuple[list[int], Mapping[str, pl.Series]]]:
     """At least one batch, so that a table with no rows still has its columns."""
     for batch in chain([next(rows.batches, ())], rows.batches):
         cells = zip(*(row for _, row in batch), strict=True) if batch else ([] for _ in rows.columns)
-        columns = zip(rows.columns, cells, strict=True)
+        columns = list(zip(rows.columns, cells, strict=True))
+        unnamed = (place for place, (name, text) in enumerate(columns) if not name and "".join(text).strip())
+        rows.filled_without_heading.update(unnamed)
         yield (
             [line for line, _ in batch],
             {name: pl.Series(name, text, pl.String).str.strip_chars() for name, text in columns},
@@ -243,7 +272,7 @@ def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) ->
     )
 
 
-TABLE_READER = Reader("sensor_table", 2, (), read_table)
-GCSV_READER = Reader("gcsv", 2, (), read_gcsv)
-MPS_READER = Reader("aria_mps", 3, (), read_mps)
-UMI_READER = Reader("umi", 4, (), read_umi, program="handheld")
+TABLE_READER = Reader("sensor_table", 3, (), read_table, declares=_declares)
+GCSV_READER = Reader("gcsv", 3, (), read_gcsv, declares=partial(_declares, column="t"))
+MPS_READER = Reader("aria_mps", 4, (), read_mps, declares=partial(_declares, column=_MPS_TIME))
+UMI_READER = Reader("umi", 5, (), read_umi, program="handheld", declares=partial(_declares, column="timestamp"))

@@ -13,12 +13,13 @@ import polars as pl
 import pyarrow as pa
 
 from egodata_assets.core.documents import encoding_of
-from egodata_assets.core.records.streams import OWN_LABEL, Reading, RowFaults, Stream
+from egodata_assets.core.records.streams import OWN_LABEL, Reading, RowFaults, Stream, Unread
 from egodata_assets.sources.readers.base import Reader, ReadError, table_writer
 from egodata_assets.sources.readers.rows import json_row, text_lines
 
 TABLE = "rows.parquet"
 _SCHEMA = pa.schema([("tick", pa.int64()), ("line", pa.int64()), ("row", pa.string())])
+_ROWS = "its rows"  # which are all that a log declares, and are kept whole
 _MAX_DURATION_TICKS = 10_000
 _MAX_TICK = 2**53
 
@@ -27,12 +28,14 @@ def read_log(path: Path, into: Path, *, tick: str = "tick", duration: str = "", 
     """`only` has `FIELD=VALUE` for the agent or view to read. A row that lasts `duration` ticks is on each of them."""
     ticks, lines, contents = array("q"), array("q"), array("q")
     wanted = [choice.split("=", 1) for choice in only.values()]
+    skipped = 0
     with table_writer(into / TABLE, _SCHEMA) as append:
         for number, line in enumerate(text_lines(path), start=1):
             if not (text := line.strip()):
                 continue
             row = json_row(text, number)
             if any(field in row and str(row[field]) != value for field, value in wanted):
+                skipped += 1
                 continue
             first, content = _integer(row, tick, number), hash(json.dumps(row, sort_keys=True))
             length = _integer(row, duration, number) if row.get(duration) is not None else 1
@@ -45,9 +48,16 @@ def read_log(path: Path, into: Path, *, tick: str = "tick", duration: str = "", 
                 contents.append(content)
     rows = pl.DataFrame({"tick": np.array(ticks), "line": np.array(lines), "content": np.array(contents)})
     stream = Stream(
-        label=OWN_LABEL, kind="rows", clock="engine_tick", samples=len(rows), table=TABLE, **_order_of(rows)
+        label=OWN_LABEL,
+        kind="rows",
+        clock="engine_tick",
+        samples=len(rows),
+        table=TABLE,
+        sources=(_ROWS,),
+        **_order_of(rows),
     )
-    return Reading(streams=(stream,))
+    others = Unread(name="the rows of other agents and views", reason="the program's `game` keys pick one")
+    return Reading(streams=(stream,), unread=(others,) if skipped else ())
 
 
 def _integer(row: dict[str, Any], field: str, line: int) -> int:
@@ -87,7 +97,7 @@ def _order_of(rows: pl.DataFrame) -> dict[str, Any]:
     return {"row_faults": faults, "one_per_tick": len(crowded) <= 0.1 * distinct["tick"].n_unique()}
 
 
-def read_lookup(path: Path, into: Path, *, tick: str = "tick") -> Reading:
+def _lookup_table(path: Path, tick: str) -> pl.DataFrame:
     with path.open("rb") as file:
         head = file.read(64)
     try:
@@ -97,9 +107,17 @@ def read_lookup(path: Path, into: Path, *, tick: str = "tick") -> Reading:
             text = path.read_text(encoding_of(head)).encode()
             is_json = text.lstrip().startswith(b"{")
             table = (pl.read_ndjson if is_json else pl.read_csv)(text, infer_schema_length=None)
-        table = table.rename(lambda name: "tick" if name == tick else name.strip().lower())
+        return table.rename(lambda name: "tick" if name == tick else name.strip().lower())
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError):
         raise ReadError("it is not a whole Parquet, CSV or JSONL table. Write the look-up table again.") from None
+
+
+def _lookup_columns(path: Path, *, tick: str = "tick") -> list[str]:
+    return [f"column `{name}`" for name in _lookup_table(path, tick).columns]
+
+
+def read_lookup(path: Path, into: Path, *, tick: str = "tick") -> Reading:
+    table = _lookup_table(path, tick)
     key = next((name for name in ("frame_index", "pts") if name in table.columns), None)
     if key is None or "tick" not in table.columns:
         raise ReadError(f"its columns are {table.columns[:10]}. It needs `tick`, and `frame_index` or `pts`.")
@@ -112,8 +130,10 @@ def read_lookup(path: Path, into: Path, *, tick: str = "tick") -> Reading:
     if len(twice := table.filter(pl.col(key).is_duplicated())):
         raise ReadError(f"{key} {twice[key][0]} has ticks {twice['tick'][0]} and {twice['tick'][1]}. Keep one.")
     table.write_parquet(into / TABLE)
-    return Reading(streams=(Stream(label=key, kind="lookup", clock="engine_tick", samples=len(table), table=TABLE),))
+    sources = (f"column `{key}`", "column `tick`")
+    stream = Stream(label=key, kind="lookup", clock="engine_tick", samples=len(table), table=TABLE, sources=sources)
+    return Reading(streams=(stream,))
 
 
-LOG_READER = Reader("tick_log", 2, (), read_log)
-LOOKUP_READER = Reader("tick_lookup", 1, (), read_lookup)
+LOG_READER = Reader("tick_log", 3, (), read_log, declares=lambda path, **settings: [_ROWS])
+LOOKUP_READER = Reader("tick_lookup", 2, (), read_lookup, declares=_lookup_columns)

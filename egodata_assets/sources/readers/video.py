@@ -1,10 +1,8 @@
 """MP4, MOV and Matroska. Reading one decodes every frame of its main video track."""
 
 import math
-import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -20,22 +18,16 @@ from egodata_assets.core import progress
 from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import codec_threads, container_kind, missing_bytes, open_video
 from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
-from egodata_assets.core.records.streams import OWN_LABEL, TIMECODE, Fault, FaultKind, Picture, Reading, Stream, Unread
-from egodata_assets.core.records.time import NS_PER_S, as_rate
-from egodata_assets.sources.readers import audio, gpmf
+from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Picture, Reading, Stream
+from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.sources.readers import video_tracks
 from egodata_assets.sources.readers.base import MAX_PIXELS, Reader, ReadError, table_writer
+from egodata_assets.sources.readers.tracks import track_name
 
 TABLE = "frames.parquet"
 _ROUNDING_S = 0.001
 _SCHEMA = pa.schema([("time_ns", pa.int64()), ("pts", pa.int64()), *probe.COLUMNS])
 _HDR_TRANSFERS: dict[int, Literal["hlg", "pq"]] = {16: "pq", 18: "hlg"}
-_DEVICE_TAGS = {
-    "com.apple.quicktime.make": "make",
-    "com.apple.quicktime.model": "model",
-    "com.apple.quicktime.software": "firmware",
-    "com.android.version": "android_version",
-    "firmware": "firmware",
-}
 
 
 @dataclass
@@ -80,36 +72,16 @@ def read(path: Path, into: Path) -> Reading:
             table=TABLE,
             # A coarse time base counts whole frames exactly. A fine one, such as Matroska's 1 ms, rounds.
             resolution_ns=math.ceil(track.time_base * NS_PER_S) if track.time_base <= Fraction(1, 500) else 0,
-            declared_rate_hz=_rate_or_none(track.guessed_rate),
-            shot_rate_hz=_rate_or_none(container.metadata.get("com.android.capture.fps")),
+            declared_rate_hz=video_tracks.rate_or_none(track.guessed_rate),
+            sources=(track_name(track),),
             picture=picture,
         )
         fault = _cut_short(path, tally.frames) or _incomplete(container, track, tally)
-        device = {name: container.metadata[tag] for tag, name in _DEVICE_TAGS.items() if tag in container.metadata}
-        unread = {other.index: _track_name(other) for other in container.streams if other.index != track.index}
-        telemetry = next((other.index for other in container.streams if gpmf.is_telemetry(other)), None)
-        sound = next((other.index for other in container.streams.audio), None)
-        timecode = _timecode_ns(container, track)
         declared = max(track.frames, tally.packets) - (tally.packets - tally.shown_packets)
-    streams = [stream] if picture else []
-    if streams and telemetry is not None and not fault:
-        device["stabilisation"] = gpmf.stabilisation(path)
-        if sensors := gpmf.read_track(path, telemetry, into, device.get("firmware", "")):
-            streams += sensors
-            del unread[telemetry]
-    if streams and sound is not None and not fault:
-        with suppress(ReadError):  # it stays listed as unread, and the pictures are no worse for it
-            streams.append(audio.read_track(path, into, "audio"))
-            del unread[sound]
-    return Reading(
-        streams=tuple(streams),
-        fault=fault,
-        declared_samples=declared,
-        decoded_samples=tally.frames,
-        unread=tuple(Unread(name=name) for name in unread.values()),
-        device=device,
-        other_clocks={} if timecode is None or first_ns is None else {TIMECODE: ((first_ns, timecode),)},
-    )
+        reading = Reading(
+            streams=(stream,) if picture else (), fault=fault, declared_samples=declared, decoded_samples=tally.frames
+        )
+        return video_tracks.with_the_rest(reading, path, into, container, track, first_ns)
 
 
 def frames(path: Path, label: str) -> Iterator[VideoFrame]:
@@ -171,31 +143,6 @@ def main_track(container: InputContainer) -> VideoStream | None:
     return max(tracks, key=lambda track: track.width * track.height if track.codec_context else 0, default=None)
 
 
-def _track_name(track: av.stream.Stream) -> str:
-    handler = "".join(filter(str.isprintable, track.metadata.get("handler_name", ""))).strip()
-    return f"{track.type} track {track.index}" + (f" ({handler})" if handler and track.type == "data" else "")
-
-
-def _timecode_ns(container: InputContainer, track: VideoStream) -> int | None:
-    """Of the first frame, in real time since its midnight. Drop-frame counting skips labels, and no frames."""
-    tags = (*track.metadata.items(), *container.metadata.items())
-    text = next((value for name, value in tags if name.lower() == "timecode"), "")
-    rate_hz = _rate_or_none(track.guessed_rate)
-    if not rate_hz or not (match := re.fullmatch(r"(\d\d):(\d\d):(\d\d)([:;.])(\d{2,3})", text)):
-        return None
-    minutes, labels_a_second = int(match[1]) * 60 + int(match[2]), round(rate_hz)
-    skipped = labels_a_second // 15 * (minutes - minutes // 10) if match[4] != ":" else 0
-    frame = (minutes * 60 + int(match[3])) * labels_a_second + int(match[5]) - skipped
-    return math.floor(frame * NS_PER_S / rate_hz)
-
-
-def _rate_or_none(value: object) -> Fraction | None:
-    try:
-        return as_rate(value)
-    except ValueError:
-        return None
-
-
 def picture_of(codec: av.VideoCodecContext, frame: VideoFrame, pixel_aspect: Fraction | None = None) -> Picture:
     mirrored, turn = False, 0
     if matrix := frame.side_data.get("DISPLAYMATRIX"):
@@ -209,7 +156,7 @@ def picture_of(codec: av.VideoCodecContext, frame: VideoFrame, pixel_aspect: Fra
         height=frame.height,
         codec=codec.codec.canonical_name,
         pixel_format=frame.format.name,
-        pixel_aspect=_rate_or_none(pixel_aspect) or Fraction(1),
+        pixel_aspect=video_tracks.rate_or_none(pixel_aspect) or Fraction(1),
         mirrored=mirrored,
         turn_cw_deg=turn,
         matrix="rgb" if frame.format.is_rgb else MATRICES.get(frame.colorspace, "bt2020nc" if hdr else None),
@@ -219,6 +166,10 @@ def picture_of(codec: av.VideoCodecContext, frame: VideoFrame, pixel_aspect: Fra
 
 
 def _why_it_does_not_open(path: Path) -> Fault:
+    with path.open("rb") as file:
+        if file.read(2) == b"PK":
+            cause = "it is a zip in which no recording can be read. `egodata inspect` on the zip says why."
+            return Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause)
     if container_kind(path) is None:
         cause = "it is not a video that can be read." if path.stat().st_size else "the file is empty."
         return Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause)
@@ -245,4 +196,4 @@ def _incomplete(container: InputContainer, track: VideoStream, tally: _Tally) ->
     return Fault(kind=FaultKind.DAMAGED, cause=cause)
 
 
-READER = Reader("video", 4, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames)
+READER = Reader("video", 5, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames, declares=video_tracks.declares)
