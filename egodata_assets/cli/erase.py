@@ -80,6 +80,7 @@ def _report(scope: Scope) -> dict[str, object]:
     return {
         **scope.model_dump(mode="json", include={"captures", "inbox", "sharers"}),
         "label_files": [edit.key for edit in scope.label_files],
+        "archives": {edit.key: edit.new_key for edit in scope.archives},
         "earlier_versions": len(scope.earlier_uploads),
         "originals": len(scope.originals),
         "size_bytes": sum(scope.originals.values()),
@@ -94,6 +95,7 @@ def _confirm(scope: Scope, arguments: Namespace, out: Output) -> None:
             for capture in scope.captures
         ),
         *(("upload", key, "") for key in scope.inbox),
+        *(("upload", each.key, f"their files; the rest stay as {each.new_key}") for each in scope.archives),
         *(("upload", key, "earlier versions") for key in dict.fromkeys(each.key for each in scope.earlier_uploads)),
         *(("label file", edit.key, "their rows and their name; the rest stays") for edit in scope.label_files),
         *(("release", name, f"all its files, for {some_of(each.episodes)}") for name, each in scope.releases.items()),

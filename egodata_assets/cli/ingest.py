@@ -129,7 +129,7 @@ def _find(
             found = discover.find(source, lake.store.url())
             for path in found.passed_over:
                 if not sheet_location or Path(path).name != Path(sheet_location).name:
-                    out.warn(f"{path}: passed over, as it is no recording and no manifest lists it.")
+                    out.warn(discover.why_passed_over(path))
             for remark in found.remarks:
                 out.warn(remark)
             for fault in found.faults:
@@ -184,6 +184,8 @@ def _receive_all(
             try:
                 for each in take(arrival):
                     received.append(each)
+                    for remark in each.remarks:
+                        out.warn(remark)
                     if each.is_new_revision and each.revision > 1:
                         out.warn(f"{arrival.source} is revision {each.revision} of {each.id}. Earlier ones are kept.")
                     elif each.is_superseded:

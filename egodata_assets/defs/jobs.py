@@ -30,7 +30,10 @@ def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: L
     with lake.open_in_run() as opened:
         for arrival in inbox.ready_as(opened, config.name):
             with masking.naming(inbox.name_of(arrival), *arrival.files):
-                context.log.info(f"The upload is now {some_of(each.id for each in inbox.take(opened, arrival))}.")
+                received = inbox.take(opened, arrival)
+                context.log.info(f"The upload is now {some_of(each.id for each in received)}.")
+                if any(each.remarks for each in received):  # they name files
+                    context.log.warning("Some of it was passed over. `egodata inspect` on the upload says what.")
 
 
 @dg.job(description="Copies one finished upload into the raw tier. A capture's id is known only once it is hashed.")

@@ -111,6 +111,8 @@ def _out_of_the_inbox(lake: Lake, scope: Scope) -> None:
         store.purge_version(version)
     for edit in scope.label_files:
         edit.apply(lake)
+    for archive in scope.archives:
+        archive.apply(lake)
     # A fault quotes its file's rows. One of a file that is gone, or was replaced, is of no use to anyone.
     receipts = {label_inbox.receipt_of(entry) for entry in store.list(inbox.INBOX)}
     for entry in (entry for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes):

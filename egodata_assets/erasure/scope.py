@@ -12,8 +12,10 @@ from egodata_assets.core.lake.store import Version
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Erased
+from egodata_assets.erasure.archives import ArchiveEdit
+from egodata_assets.erasure.label_edits import LabelEdit
 from egodata_assets.erasure.traces import Traces, traces_of
-from egodata_assets.erasure.uploads import LabelEdit, Uploads
+from egodata_assets.erasure.uploads import Uploads
 from egodata_assets.release import versions
 from egodata_assets.sources.readers import reader_for, sidecar_reader
 
@@ -47,6 +49,7 @@ class Scope(Record):
     by: str
     why: str
     label_files: tuple[LabelEdit, ...] = ()  # in the inbox, that hold other captures' labels too
+    archives: tuple[ArchiveEdit, ...] = ()  # in the inbox, that hold other captures too
     earlier_uploads: tuple[Version, ...] = ()  # that a bucket keeps of what was overwritten or deleted
     spared_uploads: tuple[Version, ...] = ()  # other people's, under a key that goes
     traces: Traces = Traces()
@@ -55,7 +58,7 @@ class Scope(Record):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.captures or self.inbox or self.label_files or self.earlier_uploads)
+        return not (self.captures or self.inbox or self.label_files or self.archives or self.earlier_uploads)
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,7 @@ def scope_of(lake: Lake, named: Collection[str], contributor: str | None, shared
         tombstones=tuple(sorted({*recordings, *uploads.waiting_recordings(), *identities})),
         inbox=uploads.keys,
         label_files=uploads.label_edits,
+        archives=uploads.archive_edits,
         earlier_uploads=uploads.earlier,
         spared_uploads=uploads.spared,
         traces=Traces.model_validate(traces.model_dump() | {"others": sorted({*traces.others, *uploads.names()})}),

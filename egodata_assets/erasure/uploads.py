@@ -1,8 +1,9 @@
 """What an erasure takes out of the inbox: uploads taken or not, label files, and a bucket's earlier versions."""
 
 import hashlib
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -10,54 +11,27 @@ from pathlib import PurePosixPath
 from egodata_assets.capture import ledger
 from egodata_assets.capture.catalog import name_of_video
 from egodata_assets.capture.ingest import custody, inbox
+from egodata_assets.capture.ingest.archives import is_archive
 from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS, Arrival, as_text, is_clutter, search
 from egodata_assets.capture.ingest.intake import peek
 from egodata_assets.capture.ingest.listing import folders_above
 from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.core.documents import encoding_of
+from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.checksums import sha256_of
 from egodata_assets.core.lake.store import Version
 from egodata_assets.core.mentions import Mentions, is_ordinary, words_of
-from egodata_assets.core.records.base import Record, digest_of
+from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import LabelBatch, Source
 from egodata_assets.core.records.manifest import Manifest, person_key
+from egodata_assets.erasure.archives import ArchiveEdit, UnzippedInbox, earlier_archive
+from egodata_assets.erasure.label_edits import LabelEdit, source_digest
 from egodata_assets.erasure.label_files import Owners, without_theirs
 from egodata_assets.erasure.traces import Traces
 from egodata_assets.review import inbox as label_inbox
-from egodata_assets.review.drafts import Options
 from egodata_assets.sources import labels
-
-
-class LabelEdit(Record):
-    """A label file that stays for other captures' sake. What stays of it is in the journal, so no crash loses that."""
-
-    key: str
-    new_key: str  # another, if its name was theirs
-    sha256: str
-    remaining: str  # in base64
-    was_taken: bool
-
-    @property
-    def digests(self) -> tuple[str, str]:
-        """Return what an import knows it by, before and after. Taking it anew could undo a later correction."""
-        return _source_digest(self.sha256), _source_digest(sha256_of([b64decode(self.remaining)]))
-
-    def apply(self, lake: Lake) -> None:
-        store, remaining = lake.store, b64decode(self.remaining)
-        is_as_it_was = sha256_of([store.read(self.key) or b""]) == self.sha256
-        if is_as_it_was and self.new_key == self.key:
-            store.rewrite(self.key, remaining, lake.scratch)
-        elif is_as_it_was:
-            store.create(self.new_key, remaining, lake.scratch)
-            store.purge(self.key)
-        if self.was_taken and (entry := store.entry(self.new_key)) and store.read(self.new_key) == remaining:
-            lake.create(label_inbox.receipt_of(entry), b"")
-
-
-def _source_digest(sha256: str) -> str:
-    return digest_of(sha256, repr(Options()))
 
 
 @dataclass(frozen=True)
@@ -72,18 +46,48 @@ class Uploads:
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """The files and folders that go whole."""
+        """The files and folders that go whole, but for those in zips."""
+        return tuple(key for key in self._going if not self._inbox.archive_of(key))
+
+    @cached_property
+    def archive_edits(self) -> tuple[ArchiveEdit, ...]:
+        edits = []
+        for key in (key for key in self._inbox.archives if {*self.keys}.isdisjoint(_with_folders(key))):
+            inside, entry = f"{key}/", self.lake.store.entry(key)
+            without = tuple(each.removeprefix(inside) for each in self._going if each.startswith(inside))
+            new_key = self._renamed(key)
+            replaced = {
+                edit.key.removeprefix(inside): (self.traces.renamed(edit.key.removeprefix(inside)), edit.remaining)
+                for edit in self._label_edits
+                if edit.key.startswith(inside)
+            }
+            if entry and (without or replaced or new_key != key):
+                new_key = f"{new_key[: -len('.zip')]}-{digest_of(entry.version)[:8]}.zip"
+                edits.append(
+                    ArchiveEdit(key=key, version=entry.version, new_key=new_key, without=without, replaced=replaced)
+                )
+        return tuple(edits)
+
+    @property
+    def label_edits(self) -> tuple[LabelEdit, ...]:
+        return tuple(edit for edit in self._label_edits if not self._inbox.archive_of(edit.key))
+
+    def _renamed(self, key: str) -> str:
+        return f"{inbox.INBOX}/{self.traces.renamed(key.removeprefix(f'{inbox.INBOX}/'))}"
+
+    @cached_property
+    def _going(self) -> tuple[str, ...]:
         emptied = (key for key, (_, remaining) in self._sieved.items() if remaining is None)
         unread = (entry.key for entry in self._loose if entry.key not in self._sieved)
         named = (key for key in unread if self._is_named(key) or (key.startswith(inbox.LABELS) and self._hinted(key)))
         return tuple(sorted({*self._uploaded, *emptied, *named}))
 
     @cached_property
-    def label_edits(self) -> tuple[LabelEdit, ...]:
+    def _label_edits(self) -> tuple[LabelEdit, ...]:
         edits = []
         for entry in self._loose:
             data, remaining = self._sieved.get(entry.key, (b"", None))
-            new_key = f"{inbox.INBOX}/{self.traces.renamed(entry.key.removeprefix(f'{inbox.INBOX}/'))}"
+            new_key = self._renamed(entry.key)
             if remaining is not None and (remaining, new_key) != (data, entry.key):
                 receipt = self.lake.store.entry(label_inbox.receipt_of(entry))
                 edit = LabelEdit(
@@ -100,7 +104,7 @@ class Uploads:
     def earlier(self) -> tuple[Version, ...]:
         """Their versions that no listing shows, under keys that stay."""
         theirs = {version for version, owner in self._versions.items() if owner}
-        in_use = {entry.key for entry in self._entries}
+        in_use = {*self._inbox.archives, *(entry.key for entry in self._entries)}
         in_use |= {each.key for each in self._versions if each.size_bytes is not None and each not in theirs}
         named = {each.key for each in self._versions if self._is_named(each.key)}
         emptied = ({each.key for each in theirs} | named) - in_use
@@ -124,7 +128,7 @@ class Uploads:
 
     def names(self) -> set[str]:
         """Return what the uploads that go were called, taken or not, where nothing that stays is called the same."""
-        going, kept = set(self.keys), {name for revision in self._kept for name in revision.files}
+        going, kept = set(self._going), {name for revision in self._kept for name in revision.files}
         keys = {*going, *(entry.key for entry in self._entries if not going.isdisjoint(_with_folders(entry.key)))}
         paths = [PurePosixPath(as_text(key)).relative_to(inbox.INBOX) for key in keys]
         names = {name for path in paths if not is_ordinary(path.stem) for name in (str(path), path.name)}
@@ -141,12 +145,16 @@ class Uploads:
     # Uploads
 
     @cached_property
+    def _inbox(self) -> UnzippedInbox:
+        return UnzippedInbox(self.lake.store)
+
+    @cached_property
     def _entries(self) -> list[Entry]:
-        return self.lake.store.list(inbox.INBOX)
+        return self._inbox.list()
 
     @cached_property
     def _arrivals(self) -> list[Arrival]:
-        return search(self.lake.store, self._entries, root=inbox.INBOX).arrivals
+        return search(self._inbox, self._entries, root=inbox.INBOX).arrivals
 
     @cached_property
     def _erased(self) -> list[Revision]:
@@ -204,7 +212,7 @@ class Uploads:
         """Folders whose manifest is theirs, by what it says or because it is the very one that was taken there."""
         waiting = []
         for arrival in (arrival for arrival in self._arrivals if arrival.manifests):
-            manifests = [self.lake.store.read(arrival.files[name].key) or b"" for name in arrival.manifests]
+            manifests = [self._inbox.read(arrival.files[name].key) or b"" for name in arrival.manifests]
             hashes = {sha256_of([data]) for data in manifests}
             if hashes <= self._kept_hashes and as_text(arrival.key) in self._kept_places:
                 continue
@@ -263,7 +271,7 @@ class Uploads:
         return [entry for entry in self._entries if f"{as_text(entry.key)}/".startswith(f"{as_text(place)}/")]
 
     def _sha256(self, entry: Entry) -> str:
-        return sha256_of(self.lake.store.chunks(entry.key))
+        return sha256_of(self._inbox.chunks(entry.key))
 
     # Label files
 
@@ -299,7 +307,7 @@ class Uploads:
     @cached_property
     def _sieved(self) -> dict[str, tuple[bytes, bytes | None]]:
         """Each label file, with what stays of it."""
-        store = self.lake.store
+        store = self._inbox
         files = (entry.key for entry in self._loose if _may_hold_labels(entry.key, store.chunks(entry.key)))
         return {key: (data := store.read(key) or b"", self._remaining(key, data)) for key in files}
 
@@ -311,7 +319,7 @@ class Uploads:
 
     def _remaining(self, key: str, data: bytes) -> bytes | None:
         is_theirs = self._hinted(key)
-        if len(takers := self._imports.get(_source_digest(hashlib.sha256(data).hexdigest()), set())) == 1:
+        if len(takers := self._imports.get(source_digest(hashlib.sha256(data).hexdigest()), set())) == 1:
             is_theirs = next(iter(takers))
         return without_theirs(as_text(key), data, self._owners, is_theirs)
 
@@ -348,6 +356,8 @@ class Uploads:
 
     def _is_theirs(self, version: Version) -> bool:
         store, key = self.lake.store, version.key
+        if is_archive(key) and self._has_their_take(version):
+            return True
         folder = next((each for each in folders_above(key) if each in self._manifests and each != inbox.INBOX), None)
         has_their_manifest = any(is_theirs for _, is_theirs in self._manifests.get(folder or "", ()))
         is_at_their_place = has_their_manifest or not self._their_places.isdisjoint(_with_folders(as_text(key)))
@@ -366,6 +376,17 @@ class Uploads:
     @cached_property
     def _recording_sizes(self) -> set[int]:
         return set(self.recordings.values())
+
+    def _has_their_take(self, version: Version) -> bool:
+        """Say so of an earlier zip, which then goes whole: its uploader has replaced it."""
+        with suppress(BadDataError), earlier_archive(self.lake, version) as archive:
+            sized = (entry.key for entry in archive.list() if entry.size_bytes in self._recording_sizes)
+            named = (entry.key for entry in archive.list() if _may_be_a_manifest(entry.key))
+            manifests = ((key.rpartition("/")[2], archive.read(key) or b"") for key in named)
+            return any(sha256_of(archive.chunks(key)) in self.recordings for key in sized) or any(
+                self._is_their_manifest(read_manifests({name: data}).manifest, data) for name, data in manifests
+            )
+        return False
 
     def _came_with_their_manifest(self, version: Version, folder: str) -> bool:
         """Of a file that was never taken. Where nothing tells whose it was, it goes: its uploader has replaced it."""

@@ -1,20 +1,24 @@
 """Finds the captures in a file, a folder or an S3 prefix."""
 
 import os
+import re
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from egodata_assets.capture.ingest.archives import ZipSource, is_archive
 from egodata_assets.core import settings
 from egodata_assets.core.documents import encoding_of, parse
-from egodata_assets.core.errors import BadDataError, EgodataError
-from egodata_assets.core.lake import Entry, Store, open_store
+from egodata_assets.core.errors import BadDataError, EgodataError, counted, some_of
+from egodata_assets.core.lake import Entry, open_store
+from egodata_assets.core.lake.store import Source
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import DatasetPart
 from egodata_assets.sources.readers import mps_folder, reader_for, readers
+from egodata_assets.sources.readers.accounting import unread_file
 from egodata_assets.sources.readers.apart import list_apart
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.game_session import is_session
@@ -25,13 +29,15 @@ _CLUTTER_NAMES = ("thumbs.db", "desktop.ini")
 _CLUTTER_SUFFIXES = (".thm", ".lrv")
 _LAKE_FOLDERS = ("raw", "working", "approved", "export", "decisions", "state", "catalog", "tmp", "format.json")
 _MAX_MARKER_BYTES = 2**20
+_MOST_PATTERNS = 50
+_SYSTEM_FILES = re.compile(r"(?i)(.*/)?(\.ds_store|\._[^/]*|__macosx/.*|thumbs\.db|desktop\.ini)")
 
 
 @dataclass(frozen=True)
 class Arrival:
     """One capture, where it lies."""
 
-    store: Store
+    store: Source
     key: str  # of its folder if it has a manifest or is from a dataset's folder, or else of its recording
     files: dict[str, Entry]  # by path inside the capture
     manifests: tuple[str, ...] = ()
@@ -50,6 +56,7 @@ class Arrival:
     def name(self) -> str:
         path = PurePosixPath(as_text(self.store.url(self.key)))
         name = path.stem if path.name in self.files and not self.manifests else path.name
+        name = name[: -len(".zip")] if isinstance(self.store, ZipSource) and not self.key else name
         if self.suffix and not name.strip("0123456789."):  # TFDS keeps a dataset in NAME/VERSION
             name = path.parent.name
         return name[:40] + self.suffix if self.suffix else name
@@ -66,10 +73,22 @@ class Found:
     remarks: list[str] = field(default_factory=list)  # on what was expected and is not there
     faults: list[str] = field(default_factory=list)  # datasets whose episodes cannot be listed
 
+    def add(self, other: "Found") -> None:
+        self.arrivals.extend(other.arrivals)
+        self.passed_over.extend(other.passed_over)
+        self.remarks.extend(other.remarks)
+        self.faults.extend(other.faults)
+
 
 def as_text(name: str) -> str:
     """A file's name as a manifest would spell it, whatever system wrote it."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def why_passed_over(path: str) -> str:
+    if is_archive(path):
+        return f"{path}: passed over, as it is a zip that holds no recording, or lies in another zip."
+    return f"{path}: passed over, as it is no recording and no manifest lists it."
 
 
 def is_clutter(key: str) -> bool:
@@ -85,32 +104,77 @@ def find(source: str, lake_location: str) -> Found:
     beside = open_store(parent or "/") if parent != "s3:/" else None
     if beside and not source.endswith("/") and name and (entry := beside.entry(name)):
         if not is_manifest(beside, entry):
-            return Found(episodes_of(Arrival(beside, name, {as_text(name): entry})))
+            return opened(Arrival(beside, name, {as_text(name): entry}))
         source = parent
     store = open_store(source)
     # Our own files may lie inside the folder, and are no part of it.
     own = (*(f"{lake_location.rstrip('/')}/{name}/" for name in _LAKE_FOLDERS), f"{settings.home()}/dagster/")
-    entries = [entry for entry in store.list(hidden=False) if not f"{store.url(entry.key)}/".startswith(own)]
-    links = [] if "://" in source else list(_unfollowed_links(source))
+    is_local = "://" not in source
+    entries = [entry for entry in store.list(hidden=not is_local) if not f"{store.url(entry.key)}/".startswith(own)]
+    links, hidden = _links_and_hidden_files(source) if is_local else ([], [])
     if not entries and not links:
         cause = "it holds no files" if "://" in source or Path(source).is_dir() else "no such file or folder"
         raise EgodataError(f"{as_text(source)}: {cause}. Check the path.")
-    found = search(store, entries)
+    found = _everything_in(store, entries, hidden)
     found.remarks.extend(links)
-    found.arrivals[:] = [episode for arrival in found.arrivals for episode in episodes_of(arrival)]
     return found
 
 
-def _unfollowed_links(source: str) -> Iterator[str]:
+def _links_and_hidden_files(source: str) -> tuple[list[str], list[str]]:
+    """Return remarks on the links that are not followed, and the hidden files that are not in hidden folders."""
+    remarks, hidden = [], []
     for folder, folders, files in Path(source).walk():
         folders[:] = [name for name in folders if name[0] != "."]
-        for path in (folder / name for name in files if name[0] != "."):
-            if path.is_symlink() and not path.is_file():
+        for path in (folder / name for name in files):
+            if path.name[0] == ".":
+                hidden.append(path.relative_to(source).as_posix())
+            elif path.is_symlink() and not path.is_file():
                 what = "a link to a folder. Name it as a source to ingest it" if path.is_dir() else "a link to nothing"
-                yield f"{as_text(str(path))}: passed over, as it is {what}."
+                remarks.append(f"{as_text(str(path))}: passed over, as it is {what}.")
+    return remarks, hidden
 
 
-def search(store: Store, entries: Sequence[Entry], root: str | None = None) -> Found:
+def _everything_in(store: Source, entries: Sequence[Entry], hidden: Sequence[str] = ()) -> Found:
+    """Search the files, open the zips and the files of many episodes among them, and name all that is left."""
+    shown = {entry.key: entry for entry in entries if "/." not in f"/{entry.key}"}
+    searched = search(store, list(shown.values()))
+    found, loose = replace(searched, arrivals=[], passed_over=[]), set(searched.passed_over)
+    for arrival in searched.arrivals:
+        found.add(opened(arrival))
+    for entry in (entry for entry in shown.values() if as_text(store.url(entry.key)) in loose):
+        inside = _in_archive(store, entry) if is_archive(entry.key) and not isinstance(store, ZipSource) else Found()
+        found.add(inside if inside.arrivals or inside.faults else Found(passed_over=[as_text(store.url(entry.key))]))
+    taken = {entry.key for arrival in searched.arrivals for entry in arrival.files.values()}
+    skipped = [*hidden, *(entry.key for entry in entries if entry.key not in shown or is_clutter(entry.key))]
+    if named := [as_text(key) for key in skipped if key not in taken and _is_worth_naming(key)]:
+        found.remarks.append(f"{as_text(store.url())}: passed over hidden files and previews: {some_of(named)}.")
+    return found
+
+
+def _is_worth_naming(key: str) -> bool:
+    """What a file manager or git leaves in a folder is no part of a batch."""
+    return not _SYSTEM_FILES.fullmatch(key) and "/.git" not in f"/{key}"
+
+
+def holds_takes(store: Source, entry: Entry) -> bool:
+    """Say whether the file is a zip with any recording or manifest in it."""
+    try:
+        return is_archive(entry.key) and bool(search(archive := ZipSource(store, entry), archive.list()).arrivals)
+    except BadDataError:
+        return False
+
+
+def _in_archive(store: Source, entry: Entry) -> Found:
+    try:
+        archive = ZipSource(store, entry)
+        found = _everything_in(archive, archive.list())
+    except BadDataError as error:
+        return Found(faults=[as_text(str(error))])
+    found.remarks.extend(f"{as_text(archive.url(link))}: passed over, as it is a link." for link in archive.links)
+    return found
+
+
+def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> Found:
     """A folder with a manifest is one capture, and a dataset's one for each episode. Elsewhere each recording is one.
 
     `root` is never a capture's folder.
@@ -174,13 +238,19 @@ def _is_mps_alone(arrival: Arrival) -> bool:
     return not any(manifest.values.get("streams") for manifest in manifests)
 
 
-def episodes_of(arrival: Arrival) -> list[Arrival]:
-    """A lone file that holds many demonstrations is a capture for each. It has to be fetched to tell."""
+def opened(arrival: Arrival) -> Found:
+    """Return the captures in a lone zip or file of many demonstrations, which has to be opened to tell.
+
+    One that yields none is a capture itself, so that its verdict says what is wrong with it.
+    """
     reader, found = reader_for(arrival.key), Found()
-    if reader and reader.list_parts and not arrival.manifests and not arrival.part:
-        name = as_text(arrival.key.rpartition("/")[2])
-        _add_dataset(replace(arrival, files={name: arrival.files[name]}), reader, found)
-    return found.arrivals or [arrival]
+    name = as_text(arrival.key.rpartition("/")[2])
+    if not arrival.manifests and not arrival.part:
+        if is_archive(arrival.key):
+            found = _in_archive(arrival.store, arrival.files[name])
+        elif reader and reader.list_parts:
+            _add_dataset(replace(arrival, files={name: arrival.files[name]}), reader, found)
+    return found if found.arrivals or (found.faults and is_archive(arrival.key)) else Found([arrival])
 
 
 def _add_dataset(whole: Arrival, reader: Reader, found: Found) -> None:
@@ -198,20 +268,37 @@ def _add_dataset(whole: Arrival, reader: Reader, found: Found) -> None:
             found.faults.append(error.fault.about(whole.source))
             return
     found.remarks.extend(f"{whole.source}: {remark}" for remark in dataset.remarks)
+    if not dataset.parts:
+        found.faults.append(f"{whole.source}: none of the files that it lists is there. Add them, and ingest it again.")
+        return
+    taken = {*whole.manifests, *(name for part in dataset.parts for name in (*part.recordings, *part.descriptions))}
+    left = _as_patterns([name for name in files if name not in taken and _is_worth_naming(name)])
+    if samples := [name for name in left if unread_file(name, "").holds != "description"]:
+        found.remarks.append(f"{whole.source}: passed over, as they are part of no episode: {some_of(samples, 10)}.")
     for part in dataset.parts:
         own = {name: files[name] for name in (*part.recordings, *part.descriptions, *whole.manifests) if name in files}
-        place = DatasetPart(reader=reader.name, name=part.name, recordings=part.recordings)
+        place = DatasetPart(reader=reader.name, name=part.name, recordings=part.recordings, passed_over=left)
         found.arrivals.append(replace(whole, files=own, part=place))
 
 
-def is_manifest(store: Store, entry: Entry) -> bool:
+def _as_patterns(names: Sequence[str]) -> tuple[str, ...]:
+    """Shorten a list of files, which each episode keeps, by writing `*` for the numbers in which several differ."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(re.sub(r"(?<![A-Za-z0-9])[0-9]+|[0-9]{3,}", "*", name), []).append(name)
+    patterns = [shown for pattern, own in alike.items() for shown in (own if len(own) <= 3 else [pattern])]
+    rest = patterns[_MOST_PATTERNS:]
+    return (*patterns[:_MOST_PATTERNS], *[counted(len(rest), "more name")] * bool(rest))
+
+
+def is_manifest(store: Source, entry: Entry) -> bool:
     name = entry.key.rpartition("/")[2].lower()
     if name in CAPTURE_MANIFESTS or (name == "session.json" and not entry.size_bytes):
         return True
     return name.endswith(".json") and is_session(name, _text_of(store, entry))
 
 
-def _text_of(store: Store, entry: Entry) -> str:
+def _text_of(store: Source, entry: Entry) -> str:
     data = (store.read(entry.key) or b"") if entry.size_bytes <= _MAX_MARKER_BYTES else b""
     return data.decode(encoding_of(data), errors="replace")
 

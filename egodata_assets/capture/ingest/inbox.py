@@ -2,21 +2,32 @@
 
 import re
 import time
+import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.custody import files_at, recordings_among
-from egodata_assets.capture.ingest.discover import Arrival, as_text, episodes_of, is_clutter, search
+from egodata_assets.capture.ingest.discover import (
+    CAPTURE_MANIFESTS,
+    Arrival,
+    as_text,
+    holds_takes,
+    is_clutter,
+    opened,
+    search,
+    why_passed_over,
+)
 from egodata_assets.capture.ingest.intake import Received, peek, receive
 from egodata_assets.capture.ingest.listing import Listing, folders_above
-from egodata_assets.core.errors import ErasedError, some_of
+from egodata_assets.core.errors import BadDataError, ErasedError, some_of
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.media.containers import missing_bytes
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.sources import labels
+from egodata_assets.sources.readers import reader_for
 
 INBOX = "inbox"
 RECEIPTS, _REFUSED = "state/_inbox", ".erased"
@@ -26,6 +37,7 @@ SETTLE_S = 3
 # and for longer if its own header says that there is more to come.
 STALLED_S = 60
 _MOST_ASKED_FOR = 500
+_NO_EPISODES = "its episodes cannot be listed yet. `egodata inspect` says why"
 _UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp", ".crdownload", ".filepart", ".uploading")
 
 
@@ -53,6 +65,8 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
     arrivals = [arrival for arrival in search(lake.store, entries, root=INBOX).arrivals if arrival.manifests]
     folders = {arrival.key for arrival in arrivals}
     waiting = dict.fromkeys(unfinished, "it is still being written")
+    described = {e.key.rpartition("/")[0] for e in entries if e.key.rpartition("/")[2].lower() in CAPTURE_MANIFESTS}
+    described.discard(INBOX)
     has_receipt, label_files = _receipts(lake, len(entries)), []
     for entry in (entry for entry in entries if folders.isdisjoint(folders_above(entry.key))):
         folder, _, name = entry.key.rpartition("/")
@@ -65,7 +79,9 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
         elif lone:
             arrivals.append(lone)
         else:
-            waiting[folder] = "its manifest has not arrived"
+            waiting[folder] = (
+                _NO_EPISODES if described & {*folders_above(entry.key)} else "its manifest has not arrived"
+            )
     ready, being_written = [], {folder for key in unfinished for folder in folders_above(key)}
     asked = (each for each in arrivals if only is None or only in (name_of(each), handle_of(name_of(each))))
     untaken = [each for each in asked if not has_receipt(each.fingerprint)]
@@ -104,9 +120,9 @@ def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
 
 
 def _holds_labels(lake: Lake, entry: Entry) -> bool:
-    return entry.key.lower().endswith(labels.SUFFIXES) and labels.holds_labels(
-        entry.key, next(lake.store.chunks(entry.key), b"")
-    )
+    if not entry.key.lower().endswith(labels.SUFFIXES) or reader_for(entry.key) or holds_takes(lake.store, entry):
+        return False
+    return labels.holds_labels(entry.key, next(lake.store.chunks(entry.key), b""))
 
 
 def survey_when_settled(lake: Lake) -> Survey:
@@ -133,15 +149,20 @@ def take(lake: Lake, arrival: Arrival) -> list[Received]:
     place = f"{RECEIPTS}/{digest_of(arrival.source)}"
     known = lake.read(place, IdentityClaim) if arrival.manifests and not peek(arrival).manifest.id else None
     overrides = Overrides({"id": known.capture} if known else {})
-    received, refusals = [], []
-    for episode in episodes_of(arrival):
+    found, received, refusals = opened(arrival), list[Received](), list[BadDataError]()
+    # A zip that cannot be opened is kept as a capture, so that it has a verdict and is not tried again and again.
+    for episode in found.arrivals or [arrival]:
         try:
             received.append(receive(lake, episode, overrides, by=INBOX))
-        except ErasedError as error:
+        except BadDataError as error:  # one take of a zip stops no other
             refusals.append(error)
+    if faults := [refusal for refusal in refusals if not isinstance(refusal, ErasedError)]:
+        raise faults[0]
     if not received:
         lake.create(f"{RECEIPTS}/{arrival.fingerprint}{_REFUSED}", b"")
         raise refusals[0]
+    passed_over = map(why_passed_over, found.passed_over)
+    received[0] = replace(received[0], remarks=(*found.faults, *found.remarks, *passed_over))
     lake.create(place, IdentityClaim(capture=received[0].id))
     lake.create(f"{RECEIPTS}/{arrival.fingerprint}", b"")
     return received
@@ -151,7 +172,7 @@ def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None
     for name, entry in arrival.files.items() if lake.is_local else ():
         path = Path(lake.store.url(entry.key))
         age_s = _age_s(path)
-        if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or missing_bytes(path))):
+        if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or _is_cut(path))):
             return f"{name} is still being written"
     stated = peek(arrival)
     present = dict.fromkeys([*arrival.files, *arrival.outside_links])
@@ -161,6 +182,10 @@ def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None
     if not arrival.part and not recordings_among(present, arrival.manifests, stated):
         return "no recording has arrived beside its manifest"
     return None
+
+
+def _is_cut(path: Path) -> bool:
+    return not zipfile.is_zipfile(path) if path.suffix.lower() == ".zip" else bool(missing_bytes(path))
 
 
 def without_names(reason: str) -> str:

@@ -26,6 +26,7 @@ class Received:
     is_superseded: bool  # it was taken before, and a later upload is in force
     overruled: tuple[str, ...] = ()  # keys that were given, and that a person's correction holds
     duplicate_of: str | None = None
+    remarks: tuple[str, ...] = ()  # on what else its upload held
 
 
 def peek(arrival: Arrival) -> Stated:

@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
 from egodata_assets.core.lake.checksums import json_with_checksum, json_without_checksum
-from egodata_assets.core.lake.store import Entry, S3ClientFactory, Store, open_store
+from egodata_assets.core.lake.store import Entry, S3ClientFactory, Source, Store, open_store
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
 from egodata_assets.core.workdirs import workdir
@@ -187,7 +187,7 @@ class Lake:
         if tombstone := self.read(self.tombstone_key(digest), Tombstone):
             raise ErasedError(f"{what} was erased on {tombstone.at:%Y-%m-%d}, and cannot come back. Delete this copy.")
 
-    def keep_original(self, source: Store, entry: Entry) -> Checksum:
+    def keep_original(self, source: Source, entry: Entry) -> Checksum:
         """Stream a file into the raw tier. A file that was copied before, and has not changed, is not read again."""
         receipt = f"raw/copied/{digest_of(ascii(source.url(entry.key)), entry.size_bytes, entry.version)}.json"
         if (known := self.read(receipt, Checksum)) and self.store.entry(self.original_key(known.sha256)):

@@ -56,6 +56,11 @@ class LocalStore:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def read_range(self, key: str, start: int, size: int) -> bytes:
+        with self.local_path(key, self.root).open("rb") as file:
+            file.seek(start)
+            return file.read(size)
+
     def chunks(self, key: str) -> Iterator[bytes]:
         with self.local_path(key, self.root).open("rb") as file:
             while chunk := file.read(CHUNK_BYTES):

@@ -85,6 +85,11 @@ class S3Store:
             return b"".join(self._download(key))
         return None
 
+    def read_range(self, key: str, start: int, size: int) -> bytes:
+        with self._explained(key):
+            span = f"bytes={start}-{start + size - 1}"
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key, Range=span)["Body"].read()
+
     def chunks(self, key: str) -> Iterator[bytes]:
         with self._explained(key):
             yield from self._download(key)

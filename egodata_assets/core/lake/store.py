@@ -28,7 +28,9 @@ class Version(NamedTuple):
     size_bytes: int | None  # None for the mark of a deletion
 
 
-class Store(Protocol):
+class Source(Protocol):
+    """Files that can be read: a store's, or those in a zip."""
+
     def url(self, key: str = "") -> str: ...
 
     def entry(self, key: str) -> Entry | None: ...
@@ -36,15 +38,19 @@ class Store(Protocol):
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
         """Every file below the folder `prefix`, by key. `hidden=False` leaves out what begins with a dot."""
 
-    def folders(self, prefix: str) -> Sequence[str]:
-        """The names of those directly below the folder `prefix`, sorted, at no cost for what is in them."""
-
     def read(self, key: str) -> bytes | None: ...
+
+    def read_range(self, key: str, start: int, size: int) -> bytes: ...
 
     def chunks(self, key: str) -> Iterator[bytes]: ...
 
     def local_path(self, key: str, cache: Path) -> Path:
         """The file on this machine, fetched into `cache` if it lives elsewhere. Do not change it."""
+
+
+class Store(Source, Protocol):
+    def folders(self, prefix: str) -> Sequence[str]:
+        """The names of those directly below the folder `prefix`, sorted, at no cost for what is in them."""
 
     def uncache(self, key: str, cache: Path) -> None: ...
 

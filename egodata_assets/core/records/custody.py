@@ -15,6 +15,7 @@ class DatasetPart(Record):
     reader: str
     name: str
     recordings: tuple[str, ...]  # those that its dataset lists for it, here or not
+    passed_over: tuple[str, ...] = ()  # the dataset's files that are no episode's, with `*` for what counts them
 
 
 class Revision(Record):

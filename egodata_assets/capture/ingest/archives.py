@@ -1,0 +1,128 @@
+"""A zip of takes, read where it lies as if it were a folder. Nothing is unpacked beside it."""
+
+import io
+import lzma
+import os
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Source
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.sources.readers import reader_for
+
+MOST_FILES = 1_000_000
+MOST_EXPANSION = 200  # of a zip that unpacks to more than the next
+_ALWAYS_ALLOWED_BYTES = 10**9
+_READ_BYTES = 8 * CHUNK_BYTES  # each is one request to S3
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+
+
+def is_archive(key: str) -> bool:
+    return key.lower().endswith(".zip") and not reader_for(key)
+
+
+class _RangedFile(io.RawIOBase):
+    """A stored file that can be read at any place. It holds nothing open, since a batch may have thousands of zips."""
+
+    def __init__(self, source: Source, entry: Entry) -> None:
+        self._source, self._entry, self._position = source, entry, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._entry.size_bytes)[whence]) < 0:
+            raise OSError("it is too short")
+        self._position = position
+        return position
+
+    def readall(self) -> bytes:
+        return self.read(self._entry.size_bytes)
+
+    def read(self, size: int = -1, /) -> bytes:
+        left = self._entry.size_bytes - self._position
+        size = left if size < 0 else min(size, left)
+        data = self._source.read_range(self._entry.key, self._position, size) if size > 0 else b""
+        self._position += len(data)
+        return data
+
+
+class ZipSource:
+    """The files of one zip, by their paths in it."""
+
+    def __init__(self, outer: Source, entry: Entry) -> None:
+        self._url, self._entry = outer.url(entry.key), entry
+        with self._explained():
+            self._zip = zipfile.ZipFile(_RangedFile(outer, entry))
+        members = [member for member in self._zip.infolist() if not _path_of(member).endswith("/")]
+        self.links = [_path_of(member) for member in members if stat.S_ISLNK(member.external_attr >> 16)]
+        self._members = {_path_of(member): member for member in members}
+        if cause := self._why_refused(members):
+            raise BadDataError(f"{self._url}: {cause}. Unpack it, and ingest the folder.")
+        for link in self.links:
+            del self._members[link]
+
+    def _why_refused(self, members: list[zipfile.ZipInfo]) -> str | None:
+        unpacked_bytes = sum(member.file_size for member in members)
+        causes = {
+            "it has a password": any(member.flag_bits & _ENCRYPTED for member in members),
+            "its compression is not read": any(member.compress_type not in _METHODS for member in members),
+            "two of its files have one name": len(self._members) < len(members),
+            "a path leads out of it": any({"", ".."} & {*path.split("/")} for path in self._members),
+            f"it has more than {MOST_FILES:,} files": len(members) > MOST_FILES,
+            f"it unpacks to more than {MOST_EXPANSION} times its size": unpacked_bytes
+            > max(_ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * self._entry.size_bytes),
+        }
+        return next((cause for cause, holds in causes.items() if holds), None)
+
+    def url(self, key: str = "") -> str:
+        return f"{self._url}/{key}".removesuffix("/")
+
+    def entry(self, key: str) -> Entry | None:
+        if not (member := self._members.get(key)):
+            return None
+        return Entry(key, member.file_size, f"{self._entry.version} {member.CRC}", self._entry.changed_s)
+
+    def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
+        folder = f"{prefix}/".lstrip("/")
+        keys = (key for key in sorted(self._members) if key.startswith(folder))
+        shown = (key for key in keys if hidden or "/." not in f"/{key.removeprefix(folder)}")
+        return [entry for key in shown if (entry := self.entry(key))]
+
+    def read(self, key: str) -> bytes | None:
+        return b"".join(self.chunks(key)) if key in self._members else None
+
+    def read_range(self, key: str, start: int, size: int) -> bytes:
+        with self._explained(), self._zip.open(self._members[key]) as file:
+            file.seek(start)
+            return file.read(size)
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with self._explained(), self._zip.open(self._members[key]) as file:
+            while chunk := file.read(_READ_BYTES):
+                yield chunk
+
+    def local_path(self, key: str, cache: Path) -> Path:
+        if not (path := cache / digest_of(ascii(self.url(key)))).exists():
+            with path.open("wb") as file:
+                file.writelines(self.chunks(key))
+        return path
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeError) as error:
+            raise BadDataError(f"{self._url}: it is not a whole zip ({error}). Copy it again.") from None
+
+
+def _path_of(member: zipfile.ZipInfo) -> str:
+    """Return its path as this machine would name the unpacked file. macOS writes UTF-8 without saying so."""
+    name = member.filename if member.flag_bits & _UTF8_NAME else os.fsdecode(member.filename.encode("cp437"))
+    return name.replace("\\", "/").removeprefix("./")
