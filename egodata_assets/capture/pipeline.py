@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any
 
-from egodata_assets.capture import clips, depth, ledger, prints, recordings, rights
+from egodata_assets.capture import clips, contents, depth, ledger, prints, recordings, rights
 from egodata_assets.capture.annotations import stage as annotations
 from egodata_assets.capture.annotations.stage import Annotating
 from egodata_assets.capture.embodiment import gates as retargeting_gates
@@ -355,6 +355,8 @@ class CaptureRun:
             privacy=privacy_of(self.redaction, checks, bool(policy.redact or policy.speech)),
             public_id=self.public_id,
             streams=tuple(signal.summary() for signal in self.take.signals.values()),
+            unread=tuple(self.take.unread),
+            unexported=tuple(contents.unexported(self.take, view.result) if view and not view.result.faults else ()),
             clocks=clock_maps(self.timeline, checks),
             device=self.take.device,
             embodiment=self.custody.manifest.plain().get("embodiment") or self._embodiment,

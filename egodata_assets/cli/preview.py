@@ -13,6 +13,7 @@ from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.capture.signals.assemble import read_take, sources_of
 from egodata_assets.cli.output import Output
+from egodata_assets.cli.reports import print_unread
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import open_lake
@@ -42,6 +43,7 @@ def inspect(arguments: Namespace, out: Output) -> int:
             for stream in report["streams"]
         )
         out.table((*columns, "units"), rows)
+        print_unread(report, out)
         if report["draft"]:
             out.say(f"\n# A draft of capture.yaml\n{report['draft']}")
     return 0
@@ -58,6 +60,8 @@ def _report(arrival: Arrival) -> dict[str, Any]:
             "faults": [*held.stated.faults, *(f"{path} is listed, and missing." for path in held.missing), *faults],
             "device": take.device,
             "streams": [signal.summary().model_dump(mode="json") for signal in take.signals.values()],
+            "used": {file.path: file.reading.used for file in take.files},
+            "unread": [item.model_dump(mode="json") for item in take.unread],
             "draft": None if arrival.manifests or arrival.part or not take.signals else _draft(held, take.device),
         }
 

@@ -150,6 +150,8 @@ def report_release(release: Release, out: Output) -> int:
 def _print(release: Release, out: Output) -> None:
     plan = release.record.result.plan
     out.table(("capture", "why"), ((each.capture, each.reason) for each in plan.excluded), "Left out")
+    omitted = ((each.name, each.captures, each.reason) for each in plan.omissions)
+    out.table(("what", "captures", "why"), omitted, "In the sources, and not in the export")
     splits = ((split, len(episodes), sum(e.frames for e in episodes)) for split, episodes in plan.by_split().items())
     out.table(
         ("split", "episodes", "frames"), splits, f"{some_of(plan.layout.keys, 8)} at {float(plan.layout.rate_hz):g} fps"

@@ -40,7 +40,7 @@ def not_yet_judged(capture: str, program: str | None) -> Report:
         "privacy_reason": None,
         "annotation": str(Verdict.UNVERIFIED),
         "stale": True,
-        **{name: [] for name in ("checks", "streams", "clocks", "episodes", "labels")},
+        **{name: [] for name in ("checks", "streams", "unread", "unexported", "clocks", "episodes", "labels")},
     }
 
 
@@ -53,6 +53,8 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
         "identity",
         "checks",
         "streams",
+        "unread",
+        "unexported",
         "clocks",
         "device",
         "left_out",
@@ -91,6 +93,16 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
         "labels": label_rows(lake, state),
         "annotation": str(state.annotation_approval),
     }
+
+
+def print_unread(report: Report, out: Output) -> None:
+    """List what was not read. Descriptions with the same reason share a row."""
+    rows = [(each["file"], each["name"], each["reason"]) for each in report["unread"] if each["holds"] != "description"]
+    described: dict[tuple[str | None, str], list[str]] = {}
+    for each in (each for each in report["unread"] if each["holds"] == "description"):
+        described.setdefault((each["file"], each["reason"]), []).append(each["name"])
+    rows += [(file, some_of(names, 3), reason) for (file, reason), names in described.items()]
+    out.table(("what", "in", "why"), ((name, file, reason) for file, name, reason in rows), "Not read")
 
 
 def capture_reports(lake: Lake, ids: Iterable[str], broken: Sequence[str] = ()) -> list[Report]:

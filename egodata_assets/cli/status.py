@@ -12,7 +12,7 @@ from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.ingest.overlay import Fate
 from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
-from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures
+from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures, print_unread
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.custody import Amendment, Revision
@@ -308,6 +308,7 @@ def _print(report: Report, out: Output) -> None:
     out.table(("check", "verdict", "observed", "threshold", "finding"), rows, "Checks")
     streams = ((s["name"], s["kind"], s["samples"], s["rate_hz"], s["origin"], s["clock"]) for s in report["streams"])
     out.table(("stream", "kind", "samples", "Hz", "origin", "clock"), streams, "Streams")
+    print_unread(report, out)
     clocks = (
         (
             c["stream"],

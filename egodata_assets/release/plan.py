@@ -24,7 +24,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
-from egodata_assets.release import choice, transfer, withdrawals
+from egodata_assets.release import choice, omissions, transfer, withdrawals
 from egodata_assets.release.free_text import without_names
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
@@ -138,6 +138,7 @@ def make_plan(
             *notes_on_names(states, views, "parquet" in formats),
             *labelled.notes,
         ),
+        omissions=omissions.omissions_of(states, formats),
         purpose=purpose,
         labels=labelled.counts,
         has_language=labelled.has_language,
@@ -145,7 +146,8 @@ def make_plan(
         mixture=transfer.mixture_of(states, program),
         waivers={kind: waivers[kind] for state in states for kind in state.privacy.unverified},
     )
-    transfer.refuse_unless_supplied(plan, program)
+    transfer.refuse_unless_supplied(plan, program, states)
+    omissions.refuse_if_state_or_actions_are_lost(states, program)
     return Planned(plan, divided.assignment, divided.checks)
 
 

@@ -12,10 +12,12 @@ from egodata_assets.capture.episodes.reviews import REVIEWER
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.reviews import EpisodeReview, Verdict
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.state import CaptureState, Unexported
+from egodata_assets.core.records.streams import Unread
 from egodata_assets.core.records.timeline import Layout
 
 _RECORDS_HELD = 64
+_PARTS_HELD = 1024
 
 
 class LightState(CaptureState):
@@ -31,12 +33,17 @@ class LightState(CaptureState):
             values["clocks"] = values["manifest"]["episodes"] = ()
             values["eligibility"]["grants"] = {}  # they are read afresh
             values["layout"] = values["layout"] and _layout(json.dumps(values["layout"]))
+            unread = (each | {"file": None} for each in values.get("unread", ()) if each["holds"] != "description")
+            values["unread"] = [_unread(json.dumps(each)) for each in unread]
+            values["unexported"] = [_unexported(json.dumps(each)) for each in values.get("unexported", ())]
             for each in values["episodes"]:
                 each["review"] = _review(each["review"]["verdict"], each["review"]["reason"])
         return values
 
 
 _layout = lru_cache(_RECORDS_HELD)(Layout.model_validate_json)
+_unread = lru_cache(_PARTS_HELD)(Unread.model_validate_json)
+_unexported = lru_cache(_PARTS_HELD)(Unexported.model_validate_json)
 
 
 @lru_cache(_RECORDS_HELD)

@@ -13,23 +13,30 @@ from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import Plan, Share
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.release.omissions import predicts_actions, why_no_action
 
 _HUMAN = ("human", "handheld gripper")
 
 
-def refuse_unless_supplied(plan: Plan, program: Program) -> None:
+def refuse_unless_supplied(plan: Plan, program: Program, states: Sequence[CaptureState]) -> None:
     route = program.transfer.route
+    if ACTION not in plan.layout.features and predicts_actions(program) and not (route or _is_of_people(program)):
+        raise EgodataError(
+            f"The release is refused. The program `{program.name}` predicts actions, and {why_no_action(states)}"
+        )
     if lacking := next(_lacking(plan, program), None):
         wants = f"takes the route `{route}`" if route else "predicts actions"
         raise EgodataError(f"The release is refused. The program `{program.name}` {wants}, and {lacking}")
 
 
+def _is_of_people(program: Program) -> bool:
+    return program.supervision in ("egocentric", "handheld")
+
+
 def _lacking(plan: Plan, program: Program) -> Iterator[str]:
     layout, route = plan.layout, program.transfer.route
-    is_of_people = program.supervision in ("egocentric", "handheld")
-    predicts_actions = any(word in ("action", "actions") for each in program.predicts for word in each.lower().split())
     if ACTION not in layout.features and (
-        route in (Route.RETARGETING, Route.JOINT_TRAINING) or (predicts_actions and (route or is_of_people))
+        route in (Route.RETARGETING, Route.JOINT_TRAINING) or predicts_actions(program)
     ):
         yield (
             "no capture has any robot action: video of a person holds no commands. Retarget tracked hands with "

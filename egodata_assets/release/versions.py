@@ -214,6 +214,7 @@ class Release:
                     "mixture",
                     "labels",
                     "waivers",
+                    "omissions",
                 },
             ),
             "state": self.state,

@@ -20,7 +20,7 @@ from egodata_assets.core.records.base import Origin, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource
 from egodata_assets.core.records.provenance import Making
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, TIMECODE, VIDEO_CLOCK, Stream
+from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, TIMECODE, VIDEO_CLOCK, Stream, Unread
 from egodata_assets.sources.readers import (
     image_sequences,
     is_gcsv,
@@ -31,12 +31,13 @@ from egodata_assets.sources.readers import (
     tick_logs,
     video,
 )
+from egodata_assets.sources.readers.accounting import unread_file
 from egodata_assets.sources.readers.base import Reader
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 from egodata_assets.sources.readers.layouts import Recording, recordings_in
 from egodata_assets.sources.readers.rows import column_name
 
-VERSION = 5
+VERSION = 6
 
 
 def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
@@ -67,8 +68,28 @@ def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
         take.files.append(file)
         for stream in file.reading.streams:
             lookup = Signal(path, path, stream.kind, stream.clock, Origin.SIM_TRUTH, stream, file, tick_hz, lake)
+    take.unread_files.extend(_unread_files(custody, take))
     earlier_states = partial(_states_from_the_latest, lake, custody.id)
     return replace(take, signals=_with_clocks(take.signals, sources), lookup=lookup, earlier_states=earlier_states)
+
+
+def _unread_files(custody: Custody, take: Take) -> Iterator[Unread]:
+    """Compare the files that arrived with those that were given to a reader."""
+    revision = custody.revision
+    taken = {*revision.manifests, *take.calibrations}
+    for file in take.files:
+        is_inside = file.reader.takes_folder and not revision.part
+        taken |= {f"{file.path}/{name}" if is_inside else name for name in file.originals}
+    for path in (path for path in revision.files if path not in taken):
+        if path in take.without_reader:
+            yield Unread(name=path, reason="a table needs `time` in the manifest, and pictures `fps`")
+        elif path.rpartition("/")[0] not in take.without_reader:
+            yield unread_file(path, "the manifest does not list it")
+    for folder in (path for path in take.without_reader if path not in revision.files):
+        yield Unread(name=folder, reason="a folder of pictures needs `fps` in the manifest")
+    yield from (Unread(name=path, reason="it is a link out of the capture") for path in revision.outside_links)
+    for pattern in revision.part.passed_over if revision.part else ():
+        yield unread_file(pattern, "it is part of no episode")
 
 
 def _states_from_the_latest(lake: Lake, capture: str) -> Iterator[CaptureState]:
@@ -160,7 +181,7 @@ def _signal(
         )
     from_engine = tick_hz is not None and name != ACTIONS
     # A manifest can call a measurement a guess, but not a device's estimate a measurement.
-    stated = source.origin if stream.origin is Origin.MEASURED else None
+    stated = source.origin if stream.origin is Origin.MEASURED and source.origin is not Origin.MEASURED else None
     return Signal(
         name=name if stream.label == OWN_LABEL else stream.label,
         source=name,
@@ -176,14 +197,13 @@ def _signal(
 
 
 def _as_made(signal: Signal, manifest: Manifest) -> Origin:
-    """Nothing of a world model's was measured, whatever a file or a manifest says."""
+    """Nothing of a simulator's or a world model's was measured, whatever a file or a manifest says."""
     making = manifest.provenance and manifest.provenance.kind
     if making is Making.GENERATION:
         return Origin.GENERATED if signal.stream.picture or signal.kind in ("depth", "audio") else Origin.ESTIMATE
-    is_unstated = (
-        signal.origin is Origin.MEASURED and not (signal.stated and signal.stated.origin) and not manifest.engine
-    )
-    return Origin.SIM_TRUTH if making and not making.is_real and is_unstated else signal.origin
+    # A game's picture and its player's presses are real, and its engine's logs are truth already.
+    is_simulated = making and not making.is_real and not manifest.engine
+    return Origin.SIM_TRUTH if is_simulated and signal.origin is Origin.MEASURED else signal.origin
 
 
 def _with_clocks(signals: dict[str, Signal], sources: dict[str, StreamSource]) -> dict[str, Signal]:

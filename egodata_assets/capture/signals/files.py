@@ -16,11 +16,11 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Checksum, digest_of
-from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading
+from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading, Unread
 from egodata_assets.sources.readers.apart import DecoderError, read_apart
 from egodata_assets.sources.readers.base import Reader, ReadError
 
-JOIN_VERSION = 1
+JOIN_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -135,4 +135,12 @@ def _joined(lake: Lake, chapters: Sequence[ReadFile], into: Path) -> Reading:
     counts = {
         name: sum(getattr(c.reading, name) or 0 for c in chapters) for name in ("declared_samples", "decoded_samples")
     }
-    return first.model_copy(update={"streams": tuple(streams), "fault": fault, **counts})
+    unread = dict.fromkeys(item for chapter in chapters for item in chapter.reading.unread)
+    joined = {(stream.label, str(stream.units)) for stream in streams}
+    unread |= {
+        Unread(name=f"{stream.label} of chapter {number}", reason="the first chapter has no stream like it"): None
+        for number, chapter in enumerate(chapters, start=1)
+        for stream in chapter.reading.streams
+        if (stream.label, str(stream.units)) not in joined
+    }
+    return first.model_copy(update={"streams": tuple(streams), "fault": fault, "unread": tuple(unread), **counts})

@@ -70,19 +70,22 @@ def complete_decoding(measured: Measured) -> Iterator[Finding]:
             yield Finding(True, message, read, declared, population="every sample", evidence=(file.record.location,))
 
 
-@GATES.gate(Disposition.UNVERIFIED, "Take `all_tracks_read` out of the program's required checks.")
+@GATES.gate(Disposition.UNVERIFIED, "Take `all_tracks_read` out of the program's required checks.", version=2)
 def all_tracks_read(measured: Measured) -> Iterator[Finding]:
-    """Every file and track has a reader. One that has none is kept in the original, and is not judged or exported."""
+    """Every file, track, topic and column that holds samples was read. The rest stays in the original, and is named."""
     take = measured.take
-    unread = [f"{file.path} {track}" for file in take.files for track in file.reading.unread] + [
-        f"{path} (a table needs `time`, and pictures `fps`)" for path in take.without_reader
-    ]
-    unread += [
-        file.path for file in take.files if file.reading.fault and file.reading.fault.kind is FaultKind.NO_READER
-    ]
-    message = f"Kept in the original, but not read: {some_of(unread)}." if unread else "Every track was read."
-    if unread or not any(file.reading.fault for file in take.files):
-        yield Finding(None if unread else True, message, len(unread), 0)
+    unread = [f"{item.file or ''} {item}".lstrip() for item in take.unread if item.holds != "description"]
+    if unread:
+        yield Finding(None, f"Kept in the original, but not read: {some_of(unread, 12)}.", len(unread), 0)
+    elif not take.files or not measured.is_whole or any(file.reading.fault for file in take.files):
+        return  # another gate says what is absent
+    elif unlisted := [file.path for file in take.files if not file.reading.is_accounted]:
+        yield Finding(
+            None, f"The reader of {some_of(unlisted)} does not list what a file holds, so some may be unread."
+        )
+    else:
+        described = some_of(dict.fromkeys(item.name for item in take.unread), 12)
+        yield Finding(True, "Every track was read." + f" Descriptions were not: {described}." * bool(described), 0, 0)
 
 
 @GATES.gate(Disposition.QUARANTINE, "Then ingest it again with `--id {id}`.")
@@ -146,6 +149,16 @@ def measured_origin(measured: Measured) -> Iterator[Finding]:
                 "." if fit else ", and it must be measured."
             )
             yield Finding(fit, message, str(signal.origin), str(Origin.MEASURED), signal.name)
+
+
+@GATES.gate(Disposition.REPAIR)
+def stated_origin(measured: Measured) -> Iterator[Finding]:
+    """A stream that the manifest calls `measured` is not simulated or estimated. If it is, it is named so."""
+    for name, signal in measured.take.signals.items():
+        if signal.stated and signal.stated.origin is Origin.MEASURED:
+            is_so = signal.origin is Origin.MEASURED
+            verdict = "nothing says otherwise" if is_so else f"by how it was made it is `{signal.origin}`"
+            yield Finding(is_so, f"The manifest calls {name} measured, and {verdict}.", str(signal.origin), stream=name)
 
 
 @GATES.gate(Disposition.REPEAT, AGAIN)
@@ -252,9 +265,13 @@ def constant_rate(measured: Measured) -> Iterator[Finding]:
             yield Finding(not fix, message + fix, round(share, 3), tolerance, signal.name, evidence=signal.evidence)
 
 
-@GATES.gate(Disposition.UNVERIFIED, "Record at normal speed, or give the program `source_rate_hz`.")
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Record at normal speed, or accept a time lapse in `egodata review`. For a dataset, give `source_rate_hz`.",
+    version=2,
+)
 def real_time(measured: Measured) -> Iterator[Finding]:
-    """Seconds are real ones: a video is not slow motion, and a dataset's rate is stated."""
+    """Seconds are real ones: a video is no time lapse. Slow motion and an assumed rate are unverified."""
     if (lead := measured.take.lead) and lead.stream.rate_is_assumed:
         rate = float(lead.stream.declared_rate_hz or 0)
         yield Finding(
@@ -263,7 +280,17 @@ def real_time(measured: Measured) -> Iterator[Finding]:
         return
     for signal, _, _ in measured.pictures():
         shot, plays = signal.stream.shot_rate_hz, signal.timing.rate_hz
-        if shot and plays and not 2 / 3 < shot / plays < 1.5:
+        if signal.stream.is_time_lapse:
+            speed, seconds = round(plays / shot, 2) if shot and plays else None, to_s(signal.timing.duration_ns)
+            how = (
+                f": {seconds * speed:,.1f} s pass in {seconds:,.1f} s"
+                if speed
+                else ", at a speed that it does not state"
+            )
+            yield Finding(
+                False, f"{signal.file.path} is a time lapse{how}.", speed, 1, signal.name, evidence=signal.evidence
+            )
+        elif shot and plays and not 2 / 3 < shot / plays < 1.5:
             message = (
                 f"It was shot at {float(shot):g} fps and plays at {plays:.0f}, so its seconds may not be real ones."
             )

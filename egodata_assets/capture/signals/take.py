@@ -19,7 +19,7 @@ from egodata_assets.core.programs.spec import DepthMap, FeatureMap
 from egodata_assets.core.records.base import Origin, digest_of, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn, fits
 from egodata_assets.core.records.state import CaptureState, StreamSummary
-from egodata_assets.core.records.streams import Stream
+from egodata_assets.core.records.streams import FaultKind, Stream, Unread
 from egodata_assets.core.sync.clock import runs_in
 from egodata_assets.sources.readers import game_session
 from egodata_assets.sources.readers.rows import column_name
@@ -124,6 +124,7 @@ class Signal:
             frame=self.stream.frame,
             width=picture.width if picture else None,
             height=picture.height if picture else None,
+            sources=self.stream.sources,
         )
 
 
@@ -133,6 +134,7 @@ class Take:
     program: Program
     files: list[ReadFile] = field(default_factory=list)
     without_reader: list[str] = field(default_factory=list)
+    unread_files: list[Unread] = field(default_factory=list)  # that no reader was given
     signals: dict[str, Signal] = field(default_factory=dict)
     calibrations: dict[str, bytes] = field(default_factory=dict)  # the files that the manifest names
     lookup: Signal | None = None  # a game's table from frames to ticks
@@ -260,6 +262,16 @@ class Take:
     def has_lens(self, camera: Signal) -> bool:
         """Not if an engine drew it: a game or a simulator may stop dead, fade to black or flash."""
         return not self.manifest.engine and camera.origin not in (Origin.SIM_TRUTH, Origin.GENERATED)
+
+    @cached_property
+    def unread(self) -> list[Unread]:
+        """All that stays in the originals alone: whole files, and parts of those that were read."""
+        unread = list(self.unread_files)
+        for file in self.files:
+            unread += [item.model_copy(update={"file": file.path}) for item in file.reading.unread]
+            if (fault := file.reading.fault) and fault.kind is FaultKind.NO_READER:
+                unread.append(Unread(name=file.path, reason=fault.cause.rstrip(".")))
+        return unread
 
     @property
     def device(self) -> dict[str, str]:

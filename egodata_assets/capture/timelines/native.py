@@ -42,13 +42,13 @@ def write_native_tables(
         asked = [column for key in own for column in columns_for(signal, take.features[key], key)]
         if any(each.sampling != "latest" for each in own.values()):
             tables[name] = _write(schedule, placed, asked, into / f"table-{number}.parquet")
-        if columns := [*asked, *_harmless(signal)]:
+        if columns := [*asked, *harmless_columns(signal)]:
             streams[name] = _write(schedule, placed, columns, into / f"stream-{number}.parquet")
     return tables, streams
 
 
-def _harmless(signal: Signal) -> list[str]:
-    """A sensor's log may have a position beside its gyro."""
+def harmless_columns(signal: Signal) -> list[str]:
+    """Return those that may leave unasked. A sensor's log may have a position beside its gyro."""
     if signal.stream.picture or signal.kind in _PRIVATE_KINDS or _PLACE.search(signal.name):
         return []
     return [name for name in signal.numeric_columns if not _PLACE.search(name)]

@@ -160,6 +160,14 @@ class Waiver(Record):
     at: datetime
 
 
+class Omission(Record):
+    """Something that a release's sources had, and its exports have not."""
+
+    name: str
+    reason: str
+    captures: int
+
+
 class Plan(Record):
     program: str
     version: str
@@ -184,6 +192,7 @@ class Plan(Record):
     mixture: tuple[Share, ...] = ()
     guideline: Guideline | None = None
     waivers: dict[str, Waiver] = {}  # by kind
+    omissions: tuple[Omission, ...] = ()  # in no delivery, since a file's name may be a person's
 
     @cached_property
     def pinned(self) -> dict[str, PinnedCapture]:

@@ -10,6 +10,7 @@ from egodata_assets.core.records.manifest import Manifest, Outcome
 from egodata_assets.core.records.privacy import Privacy
 from egodata_assets.core.records.reviews import EpisodeReview, Verdict
 from egodata_assets.core.records.rights import Eligibility, TieKind
+from egodata_assets.core.records.streams import Unread
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import ClockMap, Layout
 
@@ -30,6 +31,16 @@ class StreamSummary(Record):
     frame: str | None = None
     width: int | None = None
     height: int | None = None
+    sources: tuple[str, ...] = ()
+
+
+class Unexported(Record):
+    """A stream that was read and that the program does not export, or some of its columns."""
+
+    name: str
+    reason: str
+    holds: str = "samples"  # as under `Unread`
+    in_parquet: bool = False  # a Parquet export has it all the same
 
 
 class Moment(Record):
@@ -89,6 +100,8 @@ class CaptureState(Record):
     privacy: Privacy
     public_id: str  # what exports call it
     streams: tuple[StreamSummary, ...]
+    unread: tuple[Unread, ...] = ()
+    unexported: tuple[Unexported, ...] = ()
     clocks: tuple[ClockMap, ...]
     device: dict[str, str]
     embodiment: str | None = None
