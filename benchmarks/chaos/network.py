@@ -27,6 +27,7 @@ class Network(ThreadingHTTPServer):
         self.injected, self.requests = Counter(), 0
         self.unconditional, self.denied = [], []  # the writes that could replace an object; what S3 refused
         self.downloads = []
+        self.intercept = lambda request: None  # may change a request's headers, or give a status and a code for it
         self._random, self._lock = random.Random(seed), threading.Lock()
 
     def __enter__(self):
@@ -62,6 +63,8 @@ class _Request(BaseHTTPRequestHandler):
         network.requests += 1
         if self.command == "PUT" and "?" not in self.path and "If-None-Match" not in self.headers:
             network.unconditional.append(self.path)
+        if refusal := network.intercept(self):
+            return self._answer(refusal[0], [], f"<Error><Code>{refusal[1]}</Code></Error>".encode())
         if network.strikes(THROTTLED):
             return self._answer(503, [], _SLOW_DOWN)
         if network.strikes(UNSENT):

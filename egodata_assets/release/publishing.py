@@ -86,10 +86,11 @@ def _objection(lake: Lake, programs: Programs, plan: Plan, delivery: Delivery) -
 def _already_there(lake: Lake, target: Store, source: str, sizes: dict[str, int]) -> set[str]:
     if f"{target.url()}/".startswith(f"{lake.store.url()}/"):
         raise UsageError(f"{target.url()} is inside the lake. Name the buyer's folder or bucket.")
-    if target.entry(""):
+    is_bucket = "://" in target.url()  # where an empty object may stand for a folder
+    if (file := target.entry("")) and (file.size_bytes or not is_bucket):
         raise UsageError(f"{target.url()} is a file. Name a folder.")
     present = {e.key: e.size_bytes for e in target.list() if Path(e.key).name not in (_DRAFT, FINDER_FILE)}
-    others = [file for file, size in present.items() if sizes.get(file) != size]
+    others = [name for name, size in present.items() if sizes.get(name) != size]
     if CHECKSUM_LIST in present and target.read(CHECKSUM_LIST) != lake.store.read(f"{source}/{CHECKSUM_LIST}"):
         others = [CHECKSUM_LIST]
     if others:

@@ -2,7 +2,6 @@
 
 import errno
 import random
-from urllib.parse import urlparse
 
 import pytest
 
@@ -11,13 +10,6 @@ from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_lake, s3
 from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets_tests import factories as make
-
-
-@pytest.fixture
-def wire(bucket, s3_environment, monkeypatch):
-    with network.Network(urlparse(s3_environment["AWS_ENDPOINT_URL"]).port) as between:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", between.url)
-        yield between
 
 
 @pytest.mark.parametrize("size_bytes", [100, 6 * 2**20])

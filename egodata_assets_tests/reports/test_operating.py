@@ -10,6 +10,7 @@ import pytest
 from egodata_assets.defs import webhook
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.core.test_s3 import mark_folders
 from egodata_assets_tests.defs.test_definitions import execute, tick
 from egodata_assets_tests.release.test_approval import flip_a_byte
 
@@ -103,6 +104,20 @@ def test_a_release_is_published_to_a_bucket_while_it_has_its_rights(platform, pl
     listed = bucket.client.list_objects_v2(Bucket="egodata", Prefix=bucket.prefix)["Contents"]
     there = {each["Key"]: bucket.client.get_object(Bucket="egodata", Key=each["Key"])["Body"].read() for each in listed}
     assert there == {f"{bucket.prefix}/v1/{name}": data for name, data in own.items()}
+
+
+def test_a_release_is_published_to_a_bare_bucket_and_past_folder_markers(platform, played, approved, egodata, bucket):
+    platform.ingest(played("a"))
+    approved("1")
+    bucket.client.create_bucket(Bucket=bucket.prefix)
+    for style in ("console", "hadoop", "backblaze"):
+        mark_folders(bucket.client, "egodata", style, f"{bucket.prefix}/v1", f"{bucket.prefix}/v1/lerobot")
+    bucket.client.put_object(Bucket="egodata", Key=f"{bucket.prefix}/notes.txt", Body=b"x")
+
+    for place in (f"s3://{bucket.prefix}", bucket.url("v1")):
+        egodata("release", "publish", "game", "1", place)
+        assert egodata("release", "verify", f"{place}/", "--json").json["ok"]
+    assert "is a file" in egodata("release", "publish", "game", "1", bucket.url("notes.txt"), status=2).err
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
 from egodata_assets.core.lake.checksums import json_with_checksum, json_without_checksum
-from egodata_assets.core.lake.store import Entry, S3ClientFactory, Source, Store, open_store
+from egodata_assets.core.lake.store import Entry, S3ClientFactory, Source, Store, open_store, unsuitable_server
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
 from egodata_assets.core.workdirs import workdir
@@ -78,7 +78,8 @@ class Lake:
     def __init__(self, store: Store, cleanup: ExitStack) -> None:
         self.store = store
         self._cleanup = cleanup
-        self._has_format = self._check_format()
+        self._format = self._read_format()
+        self._is_ready_to_write = False
         self._intact: set[str] = set()
 
     @property
@@ -103,6 +104,22 @@ class Lake:
     def fetch(self, key: str) -> Path:
         return self.store.local_path(key, self.scratch)
 
+    def prepare_to_write(self) -> None:
+        """Write the lake's format if it is new, and refuse a server that would let one write replace another.
+
+        The test writes the format again, with the same bytes. It costs one request and stores nothing, so it is made
+        at each opening that writes, and also catches a lake that was moved. Those who only read never get here.
+        """
+        if self._is_ready_to_write:
+            return
+        if self._format is None:
+            written = json.dumps({"egodata_lake": FORMAT_VERSION}).encode()
+            self.store.create(FORMAT_KEY, written, self.scratch)
+            self._format = written
+        if not self.is_local and self.store.create(FORMAT_KEY, self._format, self.scratch):
+            raise unsuitable_server(self.store.url(), "ignores")
+        self._is_ready_to_write = True
+
     # Records
 
     def read[R: Record](self, key: str, model: type[R]) -> R | None:
@@ -120,9 +137,7 @@ class Lake:
         return record
 
     def create(self, key: str, content: Record | bytes) -> bool:
-        if not self._has_format:
-            self.store.create(FORMAT_KEY, json.dumps({"egodata_lake": FORMAT_VERSION}).encode(), self.scratch)
-            self._has_format = True
+        self.prepare_to_write()
         created = self.store.create(key, _stored(content) if isinstance(content, Record) else content, self.scratch)
         if created and isinstance(content, Record) and not key.startswith(_UNWITNESSED):
             self.store.create(f"{WITNESSES}/{key}", b"", self.scratch)
@@ -192,6 +207,7 @@ class Lake:
         receipt = f"raw/copied/{digest_of(ascii(source.url(entry.key)), entry.size_bytes, entry.version)}.json"
         if (known := self.read(receipt, Checksum)) and self.store.entry(self.original_key(known.sha256)):
             return known
+        self.prepare_to_write()
         hasher = hashlib.sha256()
         with self.new_folder() as folder:
             draft = folder / "original"
@@ -232,6 +248,7 @@ class Lake:
         """As `derive`, at a place of the caller's choosing. A record that is there already may be another step's."""
         if existing := self.derived(location, model):
             return existing
+        self.prepare_to_write()
         with self.new_folder() as folder:
             result = make(folder)
             record = _derived_type(model)(
@@ -277,10 +294,10 @@ class Lake:
         self._intact.add(key)
         return path
 
-    def _check_format(self) -> bool:
+    def _read_format(self) -> bytes | None:
         data = self.store.read(FORMAT_KEY)
         if data is None:
-            return False
+            return None
         try:
             version = json.loads(data)["egodata_lake"]
         except (ValueError, KeyError, TypeError):
@@ -289,7 +306,7 @@ class Lake:
             raise EgodataError(
                 f"{self.store.url()} has lake format {version}, and this reads {FORMAT_VERSION}. Upgrade egodata."
             )
-        return True
+        return data
 
 
 def _stored(record: Record) -> bytes:

@@ -2,9 +2,11 @@
 
 import time
 import uuid
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,7 +22,7 @@ from botocore.exceptions import (
 )
 
 from egodata_assets.core.errors import StorageError, UsageError
-from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory, Version
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory, Version, unsuitable_server
 from egodata_assets.core.records.base import digest_of
 
 if TYPE_CHECKING:
@@ -30,11 +32,26 @@ if TYPE_CHECKING:
 PART_BYTES = 32 * 2**20
 MAX_PARTS = 10_000
 MOST_BREAKS = 4  # of one download, with nothing gained between them
+_PAUSES_S = (0.1, 0.5, 2)  # before a write that met a conflict is tried again
+# S3 has no folders, so tools write empty objects that stand for them. The AWS console's end in a slash.
+_FOLDER_TYPES = ("application/x-directory", "httpd/unix-directory", "application/directory")  # s3fs, Swift
+_HADOOP_SUFFIX = "_$folder$"
+_PLACEHOLDERS = (".keep", ".s3keep", ".bzEmpty", ".emptyFolderPlaceholder")
+_WRITE_MARK = "egodata-write"
 
 
 def _new_mark() -> dict[str, str]:
     """Metadata by which a writer knows its own object."""
-    return {"egodata-write": uuid.uuid4().hex}
+    return {_WRITE_MARK: uuid.uuid4().hex}
+
+
+def _is_folder_marker(name: str, size_bytes: int) -> bool:
+    is_named_so = name.endswith(_HADOOP_SUFFIX) or name.rpartition("/")[2] in _PLACEHOLDERS
+    return name.endswith("/") or (is_named_so and not size_bytes)
+
+
+def _status_and_code(error: ClientError) -> tuple[int | None, str | None]:
+    return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode"), error.response["Error"].get("Code")
 
 
 class S3Store:
@@ -56,11 +73,18 @@ class S3Store:
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
 
     def entry(self, key: str) -> Entry | None:
+        """Return the file at `key`, or at the store's own address if that is empty. A folder's marker is no file."""
+        name = self.prefix + key if key else self.prefix.removesuffix("/")
+        if not name or name.endswith("/"):
+            return None
         with self._explained(key, expected=("404", "NoSuchKey")):
-            head = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)
-            if head.get("ContentType") in ("application/x-directory", "httpd/unix-directory"):
+            head = self.client.head_object(Bucket=self.bucket, Key=name)
+            size_bytes, is_ours = head["ContentLength"], _WRITE_MARK in map(str.lower, head.get("Metadata", {}))
+            if head.get("ContentType", "").startswith(_FOLDER_TYPES) or _is_folder_marker(name, size_bytes):
                 return None
-            return Entry(key, head["ContentLength"], head["ETag"], head["LastModified"].timestamp())
+            if not (size_bytes or is_ours) and self._has_objects_below(name):
+                return None
+            return Entry(key, size_bytes, head["ETag"], head["LastModified"].timestamp())
         return None
 
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
@@ -70,9 +94,19 @@ class S3Store:
                 Entry(item["Key"][len(self.prefix) :], item["Size"], item["ETag"], item["LastModified"].timestamp())
                 for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=folder)
                 for item in page.get("Contents", ())
-                if not item["Key"].endswith("/") and (hidden or "/." not in "/" + item["Key"][len(folder) :])
             ]
-        return sorted(entries, key=lambda entry: entry.key)
+        entries.sort()
+
+        def is_file(entry: Entry) -> bool:
+            if _is_folder_marker(self.prefix + entry.key, entry.size_bytes):
+                return False
+            if entry.size_bytes:
+                return True
+            below = bisect_left(entries, f"{entry.key}/", key=attrgetter("key"))  # a marker may lack its slash
+            return below == len(entries) or not entries[below].key.startswith(f"{entry.key}/")
+
+        inside = len(folder) - len(self.prefix)
+        return [entry for entry in entries if is_file(entry) and (hidden or "/." not in f"/{entry.key[inside:]}")]
 
     def folders(self, prefix: str) -> Sequence[str]:
         folder, lister = f"{self.prefix}{prefix}/", self.client.get_paginator("list_objects_v2")
@@ -176,59 +210,65 @@ class S3Store:
         ]
 
     def _is_under(self, name: str, key: str) -> bool:
-        return f"{name}/".startswith(f"{self.prefix}{key}/")
+        return f"{name.removesuffix(_HADOOP_SUFFIX)}/".startswith(f"{self.prefix}{key}/")
 
     def _cached(self, key: str, cache: Path) -> Path:
         return cache / digest_of(self.url(key))
 
+    def _has_objects_below(self, name: str) -> bool:
+        return bool(self.client.list_objects_v2(Bucket=self.bucket, Prefix=f"{name}/", MaxKeys=1).get("Contents"))
+
     def _create_in_parts(self, key: str, path: Path) -> bool:
-        bucket, name = self.bucket, self.prefix + key
+        """Look first, since some servers ignore the condition on a multipart upload. No record is written this way."""
+        mark = _new_mark()
+        return not self.entry(key) and self._if_absent(key, mark, partial(self._upload_in_parts, key, path, mark))
+
+    def _upload_in_parts(self, key: str, path: Path, mark: Mapping[str, str]) -> None:
+        """Each call is a new upload, because S3 cannot complete one that has met a conflict."""
         part_bytes = max(PART_BYTES, path.stat().st_size // MAX_PARTS + 1)
-        created, mark = False, _new_mark()
-        with self._explained(key), path.open("rb") as file:
-            upload = self.client.create_multipart_upload(Bucket=bucket, Key=name, Metadata=mark)["UploadId"]
-            try:
-                parts: list[CompletedPartTypeDef] = []
+        upload: dict[str, Any] = {"Bucket": self.bucket, "Key": self.prefix + key}
+        upload["UploadId"] = self.client.create_multipart_upload(**upload, Metadata=mark)["UploadId"]
+        try:
+            parts: list[CompletedPartTypeDef] = []
+            with path.open("rb") as file:
                 while data := file.read(part_bytes):
-                    number = len(parts) + 1
-                    sent = self.client.upload_part(
-                        Bucket=bucket, Key=name, UploadId=upload, PartNumber=number, Body=data
-                    )
-                    parts.append({"PartNumber": number, "ETag": sent["ETag"]})
-                created = self._if_absent(
-                    key,
-                    mark,
-                    lambda: self.client.complete_multipart_upload(
-                        Bucket=bucket, Key=name, UploadId=upload, MultipartUpload={"Parts": parts}, IfNoneMatch="*"
-                    ),
-                )
-            finally:
-                if not created:
-                    with self._explained(key, expected=("NoSuchUpload",)):
-                        self.client.abort_multipart_upload(Bucket=bucket, Key=name, UploadId=upload)
-        return created
+                    sent = self.client.upload_part(**upload, PartNumber=len(parts) + 1, Body=data)
+                    parts.append({"PartNumber": len(parts) + 1, "ETag": sent["ETag"]})
+            self.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts}, IfNoneMatch="*")
+        except BaseException:
+            with suppress(ClientError, BotoCoreError):  # it may be gone already, and the first error says more
+                self.client.abort_multipart_upload(**upload)
+            raise
 
     def _if_absent(self, key: str, mark: Mapping[str, str], write: Callable[[], object]) -> bool:
-        with self._explained(key, expected=("PreconditionFailed",)):
-            for tried, pause_s in enumerate((0.1, 0.5, 2, None)):
+        with self._explained(key):
+            for tried, pause_s in enumerate((*_PAUSES_S, None)):
                 try:
                     write()
                     return True
                 except ClientError as error:
-                    code = error.response["Error"].get("Code")
+                    status, code = _status_and_code(error)
+                    if code == "NotImplemented":
+                        raise unsuitable_server(self.url(), "does not implement") from error
+                    exists = status == 412 or code == "PreconditionFailed"
+                    # S3 answers 409 while another write of the key is in flight, and then forgets a multipart upload.
+                    is_conflict = status == 409 or code in ("ConditionalRequestConflict", "NoSuchUpload")
                     # If the answer to a first try was lost, the second is refused because of our own write.
                     is_repeated = tried or error.response.get("ResponseMetadata", {}).get("RetryAttempts")
-                    if is_repeated and code in ("PreconditionFailed", "NoSuchUpload") and self._has_mark(key, mark):
+                    if is_repeated and (exists or is_conflict) and self._has_mark(key, mark):
                         return True
-                    # S3 answers so while another writer of the key is in flight.
-                    if pause_s is None or code != "ConditionalRequestConflict":
+                    if exists:
+                        break
+                    if pause_s is None or not is_conflict:
                         raise
                     time.sleep(pause_s)
         return False
 
     def _has_mark(self, key: str, mark: Mapping[str, str]) -> bool:
-        found = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["Metadata"]
-        return {name.lower(): value for name, value in found.items()} == mark
+        with self._explained(key, expected=("404", "NoSuchKey")):
+            metadata = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["Metadata"]
+            return {name.lower(): value for name, value in metadata.items()} == mark
+        return False
 
     def _download(self, key: str, **version: Any) -> Iterator[bytes]:
         """botocore repeats a request that fails, but not a body that breaks off. This goes on from where it broke."""
@@ -250,8 +290,11 @@ class S3Store:
         try:
             yield
         except (ClientError, BotoCoreError, Boto3Error, ValueError) as error:  # the last, for a malformed endpoint
-            if not (isinstance(error, ClientError) and error.response["Error"].get("Code") in expected):
-                raise StorageError(
-                    f"{self.url(key)}: {str(error).rstrip('.')}. Check the bucket's name and the AWS_* variables, "
-                    "then run the command again."
-                ) from error
+            status, code = _status_and_code(error) if isinstance(error, ClientError) else (None, None)
+            if code in expected:
+                return
+            is_full = status == 507 or code in ("QuotaExceeded", "XMinioAdminBucketQuotaExceeded")
+            advice = "Make room in the bucket" if is_full else "Check the bucket's name and the AWS_* variables"
+            raise StorageError(
+                f"{self.url(key)}: {str(error).rstrip('.')}. {advice}, then run the command again."
+            ) from error

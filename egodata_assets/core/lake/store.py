@@ -79,6 +79,14 @@ class Store(Source, Protocol):
     def purge_version(self, version: Version) -> None: ...
 
 
+def unsuitable_server(url: str, fault: str) -> EgodataError:
+    """Return the refusal of a server that cannot write a key only if it is absent. Trying again will not help."""
+    return EgodataError(
+        f"{url}: this S3 server {fault} `If-None-Match: *`, so one write could silently replace another, and nothing "
+        "is stored there. Upgrade the server, or use a folder or a server with conditional writes (docs/deploying.md)."
+    )
+
+
 def open_store(location: str, s3_client: S3ClientFactory | None = None) -> Store:
     if location.startswith("s3://"):
         from egodata_assets.core.lake.s3 import S3Store
