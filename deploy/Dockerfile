@@ -10,8 +10,9 @@ COPY egodata_assets egodata_assets
 RUN uv pip install --no-cache --compile-bytecode --python /opt/egodata --no-deps .
 
 FROM python:3.12-slim-bookworm
-# The `privacy` extra's OpenCV links to these.
-RUN apt-get update && apt-get install --yes --no-install-recommends libgl1 libglib2.0-0 && rm -rf /var/lib/apt/lists/*
+# LeRobot's default decoder, torchcodec, loads FFmpeg's shared libraries. The `privacy` extra's OpenCV needs the others.
+RUN apt-get update && apt-get install --yes --no-install-recommends ffmpeg libgl1 libglib2.0-0 \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home egodata \
     && install -d /var/lib/egodata \
     && install -d --owner egodata /var/lib/egodata/dagster /var/lib/egodata/tmp

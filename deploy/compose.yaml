@@ -51,7 +51,9 @@ services:
     restart: unless-stopped
     network_mode: service:loopback
     cap_drop: [ALL]
-    cap_add: [NET_BIND_SERVICE]  # its program does not start without
+    cap_add:
+      - NET_BIND_SERVICE  # its program does not start without
+      - DAC_OVERRIDE  # to read a key in ./tls that only its owner on the host may read
     environment:
       EGODATA_UI_URL: https://${EGODATA_HOST:?name the host that people open}:8440
       EGODATA_REVIEW_URL: https://${EGODATA_HOST}:8441

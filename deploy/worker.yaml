@@ -22,6 +22,7 @@ services:
       # Each of these is passed on only if it is set.
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
       AWS_DEFAULT_REGION:
       AWS_ENDPOINT_URL:
       EGODATA_MODELS:

@@ -53,7 +53,7 @@ class FaultRun:
 
     def upload(self, capture, name=None):
         for file in self.chance.sample(sorted((self.sources / capture).iterdir()), 2):
-            key = f"lake/inbox/{name or capture}/{file.name}"
+            key = f"lake/inbox/uploader/{name or capture}/{file.name}"
             self._uploader.put_object(Bucket=BUCKET, Key=key, Body=file.read_bytes())
 
     def unjudged(self):

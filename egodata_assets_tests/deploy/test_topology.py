@@ -54,9 +54,11 @@ def test_each_role_is_refused_what_it_does_not_need(site):
             return False
         return True
 
-    assert may("uploader", "put_object", "inbox/.probe", Body=b"x")
+    assert may("uploader", "put_object", "inbox/uploader/.probe", Body=b"x")
+    assert may("admin", "put_object", "inbox/another/.probe", Body=b"x")
+    assert not may("uploader", "put_object", "inbox/another/.probe", Body=b"y")
     assert may("pipeline", "put_object", "raw/probe", Body=b"x")
-    assert not may("uploader", "get_object", "inbox/.probe")
+    assert not may("uploader", "get_object", "inbox/uploader/.probe")
     assert not may("uploader", "put_object", "raw/other", Body=b"x")
     assert not may("pipeline", "put_object", "inbox/.other", Body=b"x")
     assert not may("pipeline", "delete_object", "raw/probe")
@@ -83,3 +85,14 @@ def test_compose_takes_both_files_and_wants_its_secrets(site):
     reachable = {name for name, each in control.items() for port in each.get("ports", ()) if "host_ip" not in port}
     assert reachable == {"loopback"}  # where only the proxy listens beyond 127.0.0.1
     assert [name for name, each in control.items() if "secrets" in each] == ["eraser"]
+    assert "DAC_OVERRIDE" in control["proxy"]["cap_add"]  # or root cannot read a key that is another user's alone
+
+
+@pytest.mark.parametrize("token", ["temporary", ""])
+def test_a_session_token_reaches_boto3_and_an_empty_one_is_none(token):
+    settings = dict.fromkeys(("POSTGRES_PASSWORD", "REDIS_PASSWORD", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "x")
+    services = json.loads(compose("worker.yaml", **settings, AWS_SESSION_TOKEN=token).stdout)["services"]
+
+    credentials = botocore.credentials.EnvProvider(services["worker"]["environment"]).load()
+
+    assert credentials.token == (token or None)
