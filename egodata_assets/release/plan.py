@@ -108,6 +108,7 @@ def make_plan(
     guidelines = (guidelines_of(lake, each) for each in (name, *program.draws_on) if labelled.counts)
     guideline = next((versions[-1] for versions in guidelines if versions), None)
     settings = program.model_dump(include={"export", "thresholds", "streams", "required_checks", "transfer", *_STATED})
+    settings |= program.model_dump(include={"creator", "url"}, exclude_defaults=True)  # older versions lack these
     plan = Plan(
         program=name,
         version=version,

@@ -67,7 +67,7 @@ def test_the_compatibility_manifest_and_croissant_state_what_a_buyer_must_match(
         "new_embodiment",
         None,
     )
-    assert (croissant["conformsTo"][-3:], croissant["license"]) == ("1.1", "CC-BY-4.0")
+    assert (croissant["conformsTo"][-3:], croissant["license"]) == ("1.1", "https://spdx.org/licenses/CC-BY-4.0.html")
     assert [each["name"] for each in croissant["prov:wasDerivedFrom"]] == ["a", "b"]
     assert "record, deliver, retain" in croissant["usageInfo"]["text"]
     assert read(root, "evidence/unverified.json")["release"][-1].startswith(

@@ -36,6 +36,12 @@ def _manifest_key(written: str) -> str:
     return key
 
 
+def _address(written: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*://\S+", written):
+        raise ValueError(f"is {written!r}, which is not an address. Write it whole, as in https://example.org/data.")
+    return written
+
+
 def _manifest_keys(written: str) -> str:
     return "+".join(map(_manifest_key, written.split("+")))
 
@@ -321,6 +327,8 @@ class Program(Written):
     controller: str | None = None  # what takes the actions
     limitations: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
     license: str | None = None
+    creator: Annotated[tuple[str, ...], ONE_OR_MORE] = ()  # the organisations that a release credits
+    url: Annotated[str, AfterValidator(_address)] | None = None  # the dataset's page
     streams: dict[str, StreamRequest] = {}
     required_metadata: tuple[ManifestKey, ...] = ()
     required_checks: tuple[str, ...] = ()

@@ -56,6 +56,8 @@ def write_card(release: Release) -> str:
         "Set": plan.purpose,
         "Use": plan.use,
         "Licence": program.license,
+        "Creator": ", ".join(program.creator),
+        "Address": program.url,
         "Rights that every capture had at the build": ", ".join(plan.rights),
     }
     splits = [

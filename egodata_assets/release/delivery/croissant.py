@@ -1,12 +1,15 @@
 """A release as Croissant 1.1: its tables as record sets, its provenance in PROV-O, and its conditions of use."""
 
 import re
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Contents, PinnedCapture, Split
+from egodata_assets.core.records.release import Contents, PinnedCapture, Plan, Split
 from egodata_assets.release.canonical import column_types
 from egodata_assets.release.delivery.dictionary import fields_of
 from egodata_assets.release.delivery.evidence import usage_conditions
@@ -88,8 +91,7 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
         "alternateName": f"{plan.program}@{plan.version}",
         "identifier": f"sha256:{plan.digest}",
         "description": " ".join(filter(None, [program.task and program.task.rstrip(".") + ".", plan.claim])),
-        "dateCreated": f"{now():%Y-%m-%d}",
-        **({"license": program.license} if program.license else {}),
+        **_publication(plan, program),
         "usageInfo": {
             "@type": "sc:CreativeWork",
             "name": "Conditions of use",
@@ -107,6 +109,41 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
         "distribution": files,
         "recordSet": records,
     }
+
+
+def unstated(program: Program) -> list[str]:
+    """Return the keys that Croissant requires and the program leaves out."""
+    return [key for key in ("license", "creator", "url") if not getattr(program, key)]
+
+
+def _publication(plan: Plan, program: Program) -> dict[str, Any]:
+    """Return the properties that Croissant requires. Where the program states none, the value says so."""
+    today = f"{now():%Y-%m-%d}"
+    notes = ["datePublished is the day of the build, since a release is sealed before it is delivered."]
+    if keys := unstated(program):
+        notes.append(f"Its maker did not state: {', '.join(keys)}.")
+    if not program.url:
+        notes.append("So url is the release's digest, and not a web page.")
+    return {
+        "url": program.url or f"urn:sha256:{plan.digest}",
+        "creator": [{"@type": "sc:Organization", "name": name} for name in program.creator or ["Not stated"]],
+        "license": _license(program.license),
+        "dateCreated": today,
+        "datePublished": today,
+        "disambiguatingDescription": " ".join(notes),
+    }
+
+
+def _license(stated: str | None) -> str | dict[str, str]:
+    """Croissant takes an address or a work, and recommends the addresses of SPDX's list."""
+    if not stated:
+        return {"@type": "sc:CreativeWork", "name": "Not stated", "description": "Ask whoever delivered the release."}
+    if re.fullmatch(r"https?://\S+", stated):
+        return stated
+    with suppress(InvalidLicenseExpression):
+        if re.fullmatch(r"(?!LicenseRef-)[\w.-]+", identifier := canonicalize_license_expression(stated)):
+            return f"https://spdx.org/licenses/{identifier}.html"
+    return {"@type": "sc:CreativeWork", "name": stated}
 
 
 def _made(capture: PinnedCapture) -> dict[str, Any]:

@@ -1,6 +1,10 @@
 """Reads a release's records through mlcroissant, which passes almost any description until it is asked for them."""
 
+import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -13,16 +17,54 @@ from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Split
 from egodata_assets.release.canonical import canonical_episodes
-from egodata_assets.release.delivery.croissant import FILE, record_set
+from egodata_assets.release.delivery.croissant import FILE, record_set, unstated
 from egodata_assets.release.proofs.trial import ADVICE, Exhibit, said
 
 _MOST_STEPS = 500  # of each split, since it reads them one by one
+_REQUIRED = ["@context", "@type", "conformsTo", "name", "description", "distribution"]
+_REQUIRED += ["license", "url", "creator", "datePublished"]
 
 GATES = Gates[Exhibit](Family.LOADER)
 
 
 def examine(exhibit: Exhibit) -> list[Check]:
     return GATES.judge(exhibit)
+
+
+@GATES.gate(Disposition.REJECT, ADVICE)
+def croissant_properties(exhibit: Exhibit) -> Iterator[Finding]:
+    """`croissant.json` has each property that Croissant 1.1 requires, and each is of its type."""
+    try:
+        properties = dict(json.loads((exhibit.folder / FILE).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        properties = {}
+    wrong = [name for name in _REQUIRED if not _is_valid(name, properties.get(name))]
+    message = f"{FILE} lacks a valid {', '.join(wrong)}." if wrong else f"{FILE} has all that Croissant 1.1 requires."
+    if not wrong and (keys := unstated(exhibit.program)):
+        message += f" It says that the program states no {', '.join(keys)}."
+    yield Finding(not wrong, message, len(wrong), 0, stream=FILE, population=f"all {len(_REQUIRED)} properties")
+
+
+def _is_valid(name: str, value: Any) -> bool:
+    def is_address(item: Any) -> bool:
+        return isinstance(item, str) and bool(re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*:\S+", item))
+
+    def is_named(item: Any, *types: str) -> bool:
+        return isinstance(item, dict) and item.get("@type") in types and bool(item.get("name"))
+
+    items = value if isinstance(value, list) and value else [value]
+    match name:
+        case "url":
+            return is_address(value)
+        case "license":
+            return all(is_address(item) or is_named(item, "sc:CreativeWork") for item in items)
+        case "creator":
+            return all(is_named(item, "sc:Organization", "sc:Person") for item in items)
+        case "datePublished":
+            with suppress(TypeError, ValueError):
+                return bool(datetime.fromisoformat(value))
+            return False
+    return bool(value)
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
