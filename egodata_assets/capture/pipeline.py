@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any
 
-from egodata_assets.capture import clips, contents, depth, ledger, prints, recordings, rights
+from egodata_assets.capture import clips, contents, depth, imported, ledger, prints, recordings, rights
 from egodata_assets.capture.annotations import stage as annotations
 from egodata_assets.capture.annotations.stage import Annotating
 from egodata_assets.capture.embodiment import gates as retargeting_gates
@@ -20,7 +20,7 @@ from egodata_assets.capture.privacy import marks, review_gates, stage
 from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.capture.privacy.verdict import privacy_of
 from egodata_assets.capture.restrictions import restrictions_on
-from egodata_assets.capture.signals import assemble
+from egodata_assets.capture.signals import assemble, dataset_gates
 from egodata_assets.capture.signals import gates as signal_gates
 from egodata_assets.capture.signals.files import JOIN_VERSION
 from egodata_assets.capture.signals.take import ACTION, Take
@@ -80,6 +80,7 @@ def all_gates() -> list[Gate[Any]]:
     families: list[Gates[Any]] = [
         custody.GATES,
         signal_gates.GATES,
+        dataset_gates.GATES,
         *_timeline_gates(),
         depth.GATES,
         *_PRIVACY_GATES,
@@ -253,6 +254,7 @@ class CaptureRun:
         )
         measured = signal_gates.Measured(self.take, self.program, is_whole)
         checks += signal_gates.GATES.judge(measured, required, self.id)
+        checks += dataset_gates.GATES.judge(measured, required, self.id)
         aligned = sync_gates.Aligned(measured, self.timeline, self.rigging, self.view)
         checks += [check for family in _timeline_gates() for check in family.judge(aligned, required, self.id)]
         if self.redaction:
@@ -329,6 +331,8 @@ class CaptureRun:
         if self.annotating:
             checks = [*checks, *label_gates.GATES.judge(label_gates.Labelled(self.annotating, released), (), self.id)]
             records |= self.annotating.records
+        if is_imported := imported.is_imported(self.custody, self.take):
+            checks = [imported.advised(check, self.id) for check in checks]
         layout = None
         if view:
             records["view"] = view.location
@@ -359,6 +363,7 @@ class CaptureRun:
             unexported=tuple(contents.unexported(self.take, view.result) if view and not view.result.faults else ()),
             clocks=clock_maps(self.timeline, checks),
             device=self.take.device,
+            is_imported=is_imported,
             embodiment=self.custody.manifest.plain().get("embodiment") or self._embodiment,
             duration_ns=lead.timing.duration_ns if lead else None,
             footage=self.take.footage,

@@ -20,6 +20,8 @@ from egodata_assets.core.records.time import Interval
 
 RETAKE = "retake_of"
 _UPLOAD = "Upload it again from the device. If that copy is no better, record it again."
+_COPY = "Upload the whole dataset again."
+_NO_RETAKE = "It is so in the dataset, and is left out. Send a corrected dataset if you have one."
 WORDS = {
     "recording": ("The file is empty, or is not a recording.", _UPLOAD),
     "expected_files": ("Some of its files never arrived.", "Upload the whole folder again."),
@@ -87,8 +89,11 @@ def _retakes(lake: Lake, row: Row, repeated: set[str]) -> Iterator[Retake]:
     def retake(check: str, words: tuple[str, str], when: list[Interval], **own: str | None) -> Retake:
         times = some_of((f"{_clock(each.start_ns)} to {_clock(each.end_ns, up=True)}" for each in when), 3)
         what = f"{words[0]} See {times}." if when else words[0]
-        return Retake(**{"episode": None} | about | own, what_happened=what, what_to_do=words[1], check=check)
+        to_do = words[1] if not state.is_imported else _COPY if check in _OF_AN_UPLOAD else _NO_RETAKE
+        return Retake(**{"episode": None} | about | own, what_happened=what, what_to_do=to_do, check=check)
 
+    if state.is_imported and not state.manifest.contributor:
+        return  # there is nobody to ask
     if state.disposition.holds:
         names = [name for name in row["holding"] if name in repeated]
         # What is missing from a broken upload says nothing of how it was recorded.

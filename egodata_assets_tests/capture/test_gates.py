@@ -15,6 +15,7 @@ def all_gates():
     """Those that need a model, labels, a review, a sheet, a robot, depth or a replay are tested with their features."""
     apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay", "earlier_rejection"}
     apart |= {"sheet_understood", "consent_clear", "amendments_placed", "stated_origin"}
+    apart |= {"dataset_metadata", "dataset_cameras"}
     return [gate for gate in pipeline.all_gates() if not {gate.family, gate.name} & apart]
 
 

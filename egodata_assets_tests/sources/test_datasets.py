@@ -175,12 +175,12 @@ def test_bad_episodes_are_held_with_their_causes_and_no_episode_gets_anothers_vi
     root = v21(tmp_path / "set", [0, 1, 4, 5, 6])
     make.truncate(root / "data/chunk-000/episode_000001.parquet", 0.9)
     next(root.glob("videos/*/*/episode_000005.mp4")).unlink()
-    make.video(next(root.glob("videos/*/*/episode_000006.mp4")), 7)
+    make.video(next(root.glob("videos/*/*/episode_000006.mp4")), 3)
 
     reasons = [state.reason or "" for state in platform.ingest_all(root, session="one")]
 
     for reason, says in zip(
-        reasons, ["", "not a whole Parquet file", "", "episode_000005.mp4", "7 frames for 5 steps"], strict=True
+        reasons, ["", "not a whole Parquet file", "", "episode_000005.mp4", "3 frames for 5 steps"], strict=True
     ):
         assert (says in reason, bool(reason)) == (True, bool(says))
     dataset = platform.load(platform.build("teleop"))

@@ -22,6 +22,7 @@ _MUST_BE_MENDED = (
     "tick_lookup",
     "monotonic_time",
     "main_camera",
+    "dataset_cameras",
     "calibration_read",
     "stated_clocks",
     "earlier_rejection",  # which only overruling its decision ends

@@ -104,6 +104,7 @@ class CaptureState(Record):
     unexported: tuple[Unexported, ...] = ()
     clocks: tuple[ClockMap, ...]
     device: dict[str, str]
+    is_imported: bool = False  # it is an episode of a robot dataset
     embodiment: str | None = None
     duration_ns: int | None
     footage: str | None  # a digest of the main camera's file and the capture's place in it

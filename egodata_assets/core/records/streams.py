@@ -158,6 +158,8 @@ class Reading(Record):
     decoded_samples: int = 0
     unread: tuple[Unread, ...] = ()
     used: dict[str, str] = {}  # what is in no stream, with what it gave, such as "the task" or "the times"
+    repairs: tuple[str, ...] = ()  # what its metadata gets wrong, each with how it was read instead
+    lost_cameras: dict[str, Fault] = {}  # by label, those that could not be decoded or paired while others could
     is_accounted: bool = False  # all that the container declares is in `sources`, `used` or `unread`
     device: dict[str, str] = {}
     calibration: str | None = None  # a payload's name

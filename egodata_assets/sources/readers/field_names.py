@@ -45,7 +45,9 @@ _LIMBS = {
     "base": _set("base chassis wheel wheels"),
 }
 _JOINTS = _set("joint joints qpos qvel arm arms motor motors shoulder elbow wrist forearm")
-_CARTESIAN = _set("cartesian ee eef end tcp pose xyz world translation rotation rot orientation ori quat euler rpy")
+_CARTESIAN = _set(
+    "cartesian ee eef end tcp pose xyz world translation rotation rot orientation ori quat quaternion euler rpy"
+)
 _QUANTITIES = {
     "velocity": _set("velocity velocities vel qvel speed twist"),
     "effort": _set("effort efforts torque torques current force wrench"),
@@ -53,7 +55,7 @@ _QUANTITIES = {
 }
 _NEUTRAL = _set(
     "left right l r single dual robot state states dict position positions pos angle angles abs absolute value "
-    "vector vertical open closed closedness width pan flex roll pitch yaw x y z"
+    "vector vertical open close closed closedness width pan flex roll pitch yaw x y z"
 )
 _BODY = _JOINTS.union(_CARTESIAN, *_LIMBS.values())
 _KNOWN = _BODY.union(_NEUTRAL, _OBSERVED, _COMMANDED, *_QUANTITIES.values())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from av import VideoFrame
+from av.container import InputContainer
 from numpy.typing import NDArray
 
 from egodata_assets.core import progress
@@ -25,6 +27,7 @@ from egodata_assets.sources.readers.base import ReadError, table_writer
 CLOCK = "steps"
 MAX_STEPS = 10**7
 MAX_VALUES_PER_STEP = 4096
+_LFS_POINTER = b"version https://git-lfs"
 _CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64()), *probe.COLUMNS])
 
 
@@ -32,16 +35,24 @@ def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
     return np.array([math.floor(step * NS_PER_S / rate_hz) for step in range(steps)], np.int64)
 
 
-def video_pictures(
-    folder: Path, name: str, from_s: float | None = None, to_s: float | None = None
-) -> Iterator[tuple[VideoFrame, Picture]]:
+def opened_video(folder: Path, name: str) -> closing[InputContainer]:
     try:
-        opened = open_video(folder / name)
+        return open_video(folder / name)
     except av.FFmpegError:
+        refuse_lfs_pointer(folder / name, name)
         cause = "is truncated" if missing_bytes(folder / name) else "is not a video that can be read"
         raise ReadError(f"{name} {cause}.", kind=FaultKind.DAMAGED) from None
-    with opened as container:
-        yield from video.frames_between(container, name, from_s, to_s)
+
+
+def refuse_lfs_pointer(path: Path, name: str) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise ReadError(f"{name} is a Git LFS pointer, and not the file. Run `git lfs pull` in the dataset.")
+
+
+def video_pictures(folder: Path, name: str, from_s: float | None = None) -> Iterator[tuple[VideoFrame, Picture]]:
+    with opened_video(folder, name) as container:
+        yield from video.frames_from(container, name, from_s)
 
 
 def columns_of(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
@@ -63,6 +74,7 @@ class Steps:
         self.streams: list[Stream] = []
         self.unread: list[Unread] = []
         self.used: dict[str, str] = {}
+        self.repairs: list[str] = []
         self.decoded = 0
 
     def leave(self, name: str, reason: str, **known: Any) -> None:
@@ -162,6 +174,7 @@ class Steps:
             streams=tuple(self.streams),
             unread=tuple(self.unread),
             used=self.used,
+            repairs=tuple(dict.fromkeys(self.repairs)),
             declared_samples=decoded,
             decoded_samples=decoded,
             tasks=tuple(self._changes(tasks)),

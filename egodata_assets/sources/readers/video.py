@@ -91,18 +91,14 @@ def frames(path: Path, label: str) -> Iterator[VideoFrame]:
         yield from _decode(container, track, _Tally())
 
 
-def frames_between(
-    container: InputContainer, name: str, from_s: float | None, to_s: float | None
-) -> Iterator[tuple[VideoFrame, Picture]]:
-    """One episode's frames, from a file that may hold many."""
+def frames_from(container: InputContainer, name: str, from_s: float | None) -> Iterator[tuple[VideoFrame, Picture]]:
+    """Decode from an episode's first frame on, in a file that may hold many episodes."""
     track, tally, picture = main_track(container), _Tally(), None
     if track is None or track.codec_context is None or not track.time_base:
         raise ReadError(f"{name} has no video that can be decoded.", kind=FaultKind.DAMAGED)
     if from_s:
         container.seek(int((from_s + _ROUNDING_S) / track.time_base), stream=track)
     for frame in _decode(container, track, tally):
-        if to_s is not None and frame.time >= to_s - _ROUNDING_S:
-            return
         if frame.time >= (from_s or 0) - _ROUNDING_S:
             picture = picture or picture_of(track.codec_context, frame, track.sample_aspect_ratio)
             yield frame, picture

@@ -1,0 +1,175 @@
+"""A LeRobot dataset's `meta` folder: its features, its tasks, and where it says that each episode lies."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from egodata_assets.core.records.streams import FaultKind
+from egodata_assets.core.records.time import as_rate
+from egodata_assets.sources.readers.base import ReadError
+from egodata_assets.sources.readers.rows import json_row, text_lines
+from egodata_assets.sources.readers.steps import refuse_lfs_pointer
+
+INFO, MODALITY = "meta/info.json", "meta/modality.json"
+MALFORMED = (
+    KeyError,
+    TypeError,
+    ValueError,
+    IndexError,
+    AttributeError,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+)
+_USUAL_PATHS = {  # by major version, for a dataset that states none
+    2: {
+        "data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
+        "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
+    },
+    3: {
+        "data_path": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
+        "video_path": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
+    },
+}
+
+
+@dataclass(frozen=True)
+class VideoSpan:
+    """Where an episode's frames are said to be. In v2 that is a whole file, so it has no end."""
+
+    file: str
+    from_s: float = 0.0
+    to_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Episode:
+    index: int
+    length: int | None
+    tasks: list[str]
+    data: str
+    videos: dict[str, VideoSpan]  # by feature
+    row: dict[str, Any]  # of the episode table, less its statistics
+
+
+class Meta:
+    def __init__(self, names: Collection[str], fetch: Callable[[str], Path]) -> None:
+        self.names, self.fetch = names, fetch
+        self.info = self._document(INFO)
+        self.version, self.features = str(self.info["codebase_version"]), dict(self.info["features"])
+        if not (match := re.fullmatch(r"v?([23])(\.\d+)*", self.version)):
+            raise ReadError(f"{INFO}: it is LeRobot {self.version}. Convert it to v2.0, v2.1 or v3.0.")
+        if self.info.get("storage_format") == "lance":
+            raise ReadError(f"{INFO}: it is stored as Lance tables. Ingest the Parquet and MP4 that it was made from.")
+        self.major, self.rate_hz = int(match[1]), as_rate(self.info["fps"])
+
+    def _document(self, name: str) -> dict[str, Any]:
+        return json_row("".join(text_lines(self.fetch(name))), 1) if name in self.names else {}
+
+    def _lines(self, name: str) -> list[dict[str, Any]]:
+        lines = enumerate(text_lines(self.fetch(name)), start=1) if name in self.names else ()
+        return [json_row(text, line) for line, text in lines if text.strip()]
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        return pl.scan_parquet(self.fetch(name), glob=False)
+
+    def keys_of(self, *dtypes: str) -> list[str]:
+        return [key for key, feature in self.features.items() if feature["dtype"] in dtypes]
+
+    @cached_property
+    def modality(self) -> dict[str, Any]:
+        return self._document(MODALITY)
+
+    @cached_property
+    def task_file(self) -> str | None:
+        usual = ("meta/tasks.jsonl", "meta/tasks.parquet")[:: -1 if self.major == 3 else 1]
+        return next((name for name in usual if name in self.names), None)
+
+    @cached_property
+    def tasks(self) -> dict[int, str]:
+        """Return the tasks by their index, in the order of their rows."""
+        if not (self.task_file or "").endswith(".parquet"):
+            return {row["task_index"]: row["task"] for row in self._lines("meta/tasks.jsonl")}
+        table = self.scan("meta/tasks.parquet").collect()
+        texts = table.select(pl.col(pl.String), pl.col(pl.Categorical).cast(pl.String))
+        # The text is the table's pandas index, which is stored under one of these names.
+        column = next((name for name in ("__index_level_0__", "task") if name in texts.columns), texts.columns[0])
+        indices = table["task_index"] if "task_index" in table.columns else range(len(table))
+        return dict(zip(indices, texts[column], strict=True))
+
+    @cached_property
+    def episode_files(self) -> list[str]:
+        tables = sorted(name for name in self.names if re.fullmatch(r"meta/episodes/.*\.parquet", name))
+        lines = [name for name in ("meta/episodes.jsonl",) if name in self.names]
+        return (tables or lines) if self.major == 3 else lines
+
+    @cached_property
+    def _table(self) -> pl.DataFrame | list[dict[str, Any]]:
+        if not any(name.endswith(".parquet") for name in self.episode_files):
+            return self._lines("meta/episodes.jsonl")
+        tables = [self.scan(name).select(pl.exclude("^stats/.*$")) for name in self.episode_files]
+        return pl.concat(tables, how="diagonal_relaxed").collect()
+
+    def _rows_with(self, values: dict[str, Any]) -> list[dict[str, Any]]:
+        if isinstance(self._table, list):
+            return [row for row in self._table if all(row.get(name) == value for name, value in values.items())]
+        return self._table.filter(True, *(pl.col(name) == value for name, value in values.items())).to_dicts()
+
+    def episodes(self, **values: Any) -> list[Episode]:
+        """Return all episodes, or those whose row has the given values."""
+        return [self._episode(row) for row in self._rows_with(values)]
+
+    def sharing_video(self, episode: Episode, key: str) -> list[Episode]:
+        """Return the episodes that name the same video file for a camera, in order and with this one among them."""
+        columns = (f"videos/{key}/{name}_index" for name in ("chunk", "file"))
+        pointer = {name: episode.row[name] for name in columns if name in episode.row}
+        same = (other for other in self.episodes(**pointer) if other.videos[key].file == episode.videos[key].file)
+        return sorted(same, key=lambda other: other.index) if pointer else [episode]
+
+    def _episode(self, row: dict[str, Any]) -> Episode:
+        index, tasks = int(row["episode_index"]), row.get("tasks") or []
+        chunk = index // int(self.info.get("chunks_size") or 1000)
+
+        def path(template: str, column: str, key: str = "") -> str:
+            values = {"video_key": key, "episode_index": index, "episode_chunk": chunk}
+            values["chunk_index"] = int(row.get(f"{column}/chunk_index", chunk if self.major == 2 else 0))
+            values["file_index"] = int(row.get(f"{column}/file_index", 0))
+            written = self.info.get(template) or _USUAL_PATHS[self.major][template]
+            # Not str.format, which a dataset could use to reach into our objects.
+            filled = re.sub(
+                r"\{(\w+)(?::(0?\d?d?))?\}", lambda field: format(values[field[1]], field[2] or ""), written
+            )
+            return filled.removeprefix("./")
+
+        videos = {
+            key: VideoSpan(
+                path("video_path", f"videos/{key}", key),
+                row.get(f"videos/{key}/from_timestamp") or 0.0,
+                row.get(f"videos/{key}/to_timestamp"),
+            )
+            for key in self.keys_of("video")
+        }
+        length = None if row.get("length") is None else int(row["length"])
+        return Episode(
+            index, length, [tasks] if isinstance(tasks, str) else tasks, path("data_path", "data"), videos, row
+        )
+
+
+def unreadable_table(name: str, path: Path, error: BaseException) -> ReadError:
+    """Say why a data file does not open. Only one that lacks its end is called damaged."""
+    refuse_lfs_pointer(path, name)
+    with path.open("rb") as file:
+        start = file.read(4)
+        file.seek(max(path.stat().st_size - 4, 0))
+        is_whole = start == file.read() == b"PAR1"
+    if is_whole:
+        return ReadError(f"{name} cannot be read as a table of steps ({cause_of(error)}).")
+    return ReadError(f"{name} is not a whole Parquet file ({cause_of(error)}).", kind=FaultKind.DAMAGED)
+
+
+def cause_of(error: BaseException) -> str:
+    return f"no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0][:120]
