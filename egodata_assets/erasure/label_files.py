@@ -20,9 +20,10 @@ from egodata_assets.core.documents import encoding_of
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.mentions import Mentions, is_ordinary
 from egodata_assets.core.tables import SEPARATORS
+from egodata_assets.core.workbooks import read_workbook
 from egodata_assets.erasure.traces import Traces
 from egodata_assets.review.targets import Directory
-from egodata_assets.sources.labels import cvat, read_labels, subtitles
+from egodata_assets.sources.labels import archives, read_labels, subtitles
 
 _NAMES_A_CAPTURE = re.compile(r"(?i)\W*(capture|video|clip|file|recording)([\W_]*(id|uid|url|name|upload))?\W*")
 _HEADING = re.compile(r"(?i)\W*(start|end|stop|text|narration|label)([\W_].*)?")
@@ -110,8 +111,8 @@ class _Sieve:
     def file(self, name: str, data: bytes) -> bytes:
         if data.startswith(b"PK"):
             with suppress(BadDataError, zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError):
-                inner = cvat.unzipped(name, data)
-                return self._workbook(data) if inner is None else self._archive(name, inner)
+                archive = archives.unpack(name, data)
+                return self._archive(archive) if archive else self._workbook(name, data)
             return data
         encoding = encoding_of(data) if data.startswith(codecs.BOM_UTF8) else encoding_of(data).removesuffix("-sig")
         try:
@@ -156,23 +157,26 @@ class _Sieve:
             written.append("".join(lines[first : (first := first + length)]))
         return "".join(self.hidden(row) for row, kept in zip(written, self._kept_rows(rows), strict=True) if kept)
 
-    def _workbook(self, data: bytes) -> bytes:
+    def _workbook(self, name: str, data: bytes) -> bytes:
+        """Write the rows that stay to a new workbook, so that no comment or property keeps what was removed."""
         import openpyxl
 
-        book, saved = openpyxl.load_workbook(io.BytesIO(data), data_only=True), io.BytesIO()
-        for sheet in book.worksheets:
-            for area in list(sheet.merged_cells.ranges):  # a merged cell's value is meant for each of its rows
-                sheet.unmerge_cells(str(area))
-                for number in range(area.min_row + 1, area.max_row + 1):
-                    sheet.cell(number, area.min_col).value = sheet.cell(area.min_row, area.min_col).value
-            kept = self._kept_rows([["" if cell is None else str(cell) for cell in row] for row in sheet.values])
-            for number in (number for number in range(len(kept), 0, -1) if not kept[number - 1]):
-                sheet.delete_rows(number)
-            for cell in (cell for row in sheet.iter_rows() for cell in row if isinstance(cell.value, str)):
-                cell.value, cell.data_type = self.hidden(str(cell.value)), "s"
-            sheet.title = self.hidden(sheet.title)[:31]
-        book.properties.creator = self.hidden(book.properties.creator or "")
-        book.properties.lastModifiedBy = self.hidden(book.properties.lastModifiedBy or "")
+        book, saved = openpyxl.Workbook(), io.BytesIO()
+        book.remove(book.worksheets[0])
+        for old in read_workbook(name, data):
+            sheet, removed = book.create_sheet(re.sub(r"[][]", "", self.hidden(old.title))[:31]), 0
+            texts = [["" if cell.value is None else str(cell.value) for cell in row] for row in old.rows.values()]
+            for (number, row), is_kept in zip(old.rows.items(), self._kept_rows(texts), strict=True):
+                removed += not is_kept
+                for column, cell in enumerate(row if is_kept else (), start=1):
+                    if cell.value is not None:
+                        written = sheet.cell(number - removed, column, cell.value)
+                        written.number_format = cell.number_format
+                        if isinstance(cell.value, str):
+                            written.value, written.data_type = self.hidden(cell.value), "s"
+        properties = openpyxl.load_workbook(io.BytesIO(data), read_only=True).properties
+        book.properties.creator = self.hidden(properties.creator or "")
+        book.properties.lastModifiedBy = self.hidden(properties.lastModifiedBy or "")
         book.save(saved)
         return saved.getvalue()
 
@@ -252,9 +256,19 @@ class _Sieve:
                     root.remove(element)
         return self.hidden(ElementTree.tostring(root, "unicode"))
 
-    def _archive(self, name: str, annotations: bytes) -> bytes:
-        with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr("annotations.xml", self.file(name, annotations))
+    def _archive(self, archive: archives.Archive) -> bytes:
+        """Each file is sifted as if it lay beside the ZIP. Pictures, and what cannot be unpacked, are not kept."""
+        with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as written:
+            for path, data in archive.files:
+                owners = map(self.owners.of_name, archives.names_in(path))
+                sieve = _Sieve(self.owners, next((each for each in owners if each is not None), self.is_theirs))
+                kept = sieve.file(path, data)
+                if sieve.others or not (sieve.theirs or sieve.is_theirs):
+                    written.writestr(self.hidden(path), kept)
+                    self.theirs, self.others = self.theirs + sieve.theirs, self.others + max(sieve.others, 1)
+                else:
+                    self.theirs += 1
+                self.is_reworded |= sieve.is_reworded
         return saved.getvalue()
 
 

@@ -113,6 +113,8 @@ class Maker:
         start_ns, end_ns = target.interval(draft.start, draft.end)
         if not sent:
             return start_ns, end_ns
+        if draft.lacks_end and sent.start_ns != sent.end_ns:
+            end_ns = sent.end_ns
         grid = target.video.grid if target.video else None
 
         def kept(new: int, old: int) -> int:

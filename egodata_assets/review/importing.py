@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cache
+from itertools import chain
+from operator import add
 
 from egodata_assets.capture import handoff, ledger, upkeep
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of
@@ -19,7 +21,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.review.drafts import Maker, Options
 from egodata_assets.review.merging import Change, Merger
 from egodata_assets.review.targets import Directory, Target, ambiguous
-from egodata_assets.sources.labels import label_studio, read_labels
+from egodata_assets.sources.labels import archives, label_studio, read_labels
 from egodata_assets.sources.labels.base import Draft, LabelFile, RowError, Work
 
 _ASPECT_TOLERANCE = 0.02
@@ -58,33 +60,44 @@ class Importer:
         """`hints` are names, such as the file's own, by which to find the capture of rows that name none."""
         result = Imported(read_labels(name, data, self.options.fps))
         backlog = upkeep.backlog(self.lake, self.programs)
-        sorted_out = self._by_capture(result, Directory(backlog.table, backlog.stale), capture, hints)
-        if self.process and (stale := [each for each in sorted_out if each in backlog.stale]):
+        directory, files = Directory(backlog.table, backlog.stale), result.file.members or {"": result.file}
+        hints_of = {path: [*archives.names_in(path), *hints] for path in files}
+        sorted_out = {}
+        for path, file in files.items():
+            own = _first_named(directory, archives.names_in(path)) if len(files) > 1 else set()
+            fallback = own or ({capture} if capture else _first_named(directory, hints_of[path]))
+            sorted_out[path] = self._by_capture(result, file, directory, capture, fallback)
+        if capture and not any(sorted_out.values()) and not result.faults and result.file.drafts:
+            result.file.faults.append(f"{name}: none of its labels is about {capture}. Check --capture.")
+        if self.process and (stale := sorted({*chain(*sorted_out.values())} & {*backlog.stale})):
             self.process(stale)
             backlog = upkeep.backlog(self.lake, self.programs)
-        source = Source(name=name, digest=digest_of(hashlib.sha256(data).hexdigest(), repr(self.options)), inbox=inbox)
-        for each, parts in sorted_out.items():
-            try:
-                state = handoff.open_to_labels(self.lake, self.programs, backlog, each, waits=not self.process)
-            except handoff.RefusedError as error:
-                result.waits.append(f"{name}: {each} cannot be labelled: {error}")
-                continue
-            result.captures[each] = self._merge(result.file, parts, state, source, hints)
+        digest, is_only = digest_of(hashlib.sha256(data).hexdigest(), repr(self.options)), len(files) == 1
+        for path, file in files.items():
+            # A ZIP's only file goes by the ZIP's name, however deep it lies.
+            source = Source(name=name if is_only else file.name, digest=digest, inbox=inbox)
+            for each, parts in sorted_out[path].items():
+                try:
+                    state = handoff.open_to_labels(self.lake, self.programs, backlog, each, waits=not self.process)
+                except handoff.RefusedError as error:
+                    result.waits.append(f"{file.name}: {each} cannot be labelled: {error}")
+                    continue
+                tally = self._merge(file, parts, state, source, hints_of[path], is_only)
+                result.captures[each] = Tally(*map(add, astuple(tally), astuple(result.captures.get(each, Tally()))))
         return result
 
     def _by_capture(
-        self, result: Imported, directory: Directory, chosen: str | None, hints: Sequence[str]
+        self, result: Imported, file: LabelFile, directory: Directory, chosen: str | None, fallback: set[str]
     ) -> dict[str, list[Draft | Work]]:
-        file = result.file
+        """`fallback` has the capture of labels that name none, if one is known."""
         parts: list[Draft | Work] = [*file.drafts, *file.works]
         found = {name: directory.captures(name) for name in {each.video for each in parts} if name}
-        hinted = next((own for own in map(directory.captures, hints) if len(own) == 1), set())
-        fallback = {chosen} if chosen else hinted
+        # The one video of a tool's export may have any name. A row's own `capture` means what it says.
+        videos = {*(draft.video for draft in result.file.drafts), *(work.video for work in result.file.works)} - {None}
+        is_only_video = len(videos) == 1 and not file.on_master_clock
         by_capture: dict[str, list[Draft | Work]] = {}
         elsewhere, unknown = list[str](), list[Draft]()
         for draft in parts:
-            # The one video of a tool's export may have any name. A row's own `capture` means what it says.
-            is_only_video = len(found) == 1 and not file.on_master_clock
             captures = (found[draft.video] or (fallback if is_only_video else set())) if draft.video else fallback
             if chosen in captures or (len(captures) == 1 and not chosen):
                 by_capture.setdefault(chosen or next(iter(captures)), []).append(draft)
@@ -98,7 +111,9 @@ class Importer:
                 unknown.append(draft)
         if elsewhere:
             said = f"{file.name}: passed over {counted(len(elsewhere), 'label')} of {some_of(sorted(set(elsewhere)))}"
-            (file.remarks if by_capture else file.faults).append(f"{said}, as --capture is {chosen}.")
+            (file.remarks if by_capture or len(result.file.members) > 1 else file.faults).append(
+                f"{said}, as --capture is {chosen}."
+            )
         nameless, absent = [each for each in unknown if not each.video], [each for each in unknown if each.video]
         if nameless:
             result.waits.append(
@@ -114,11 +129,18 @@ class Importer:
         return by_capture
 
     def _merge(
-        self, file: LabelFile, parts: Sequence[Draft | Work], state: CaptureState, source: Source, hints: Sequence[str]
+        self,
+        file: LabelFile,
+        parts: Sequence[Draft | Work],
+        state: CaptureState,
+        source: Source,
+        hints: Sequence[str],
+        is_only: bool,
     ) -> Tally:
+        """The files of one ZIP share its digest, so only for an only file does that show an earlier import."""
         history, drafts = LabelHistory.of(self.lake, state.id), [each for each in parts if isinstance(each, Draft)]
         seen = (batch.source for batch in history.batches if batch.source and batch.source.digest == source.digest)
-        if any(each.is_whole for each in seen) and not self.options.replace:
+        if is_only and any(each.is_whole for each in seen) and not self.options.replace:
             return Tally(known=len(drafts))
         run, faults = CaptureRun(self.lake, self.programs, state.id), len(file.faults)
         target_of = cache(lambda video: Target.of(run, video, hints, file.on_master_clock))
@@ -126,7 +148,7 @@ class Importer:
         maker = Maker(state, guidelines_of(self.lake, state.program), file.format, self.options, named)
         in_force = [each.label for each in annotations_of(self.lake, state).labels]
         merger = Merger(file, maker, history, in_force, target_of)
-        changes = merger.changes(file.name, drafts, (each for each in parts if isinstance(each, Work)))
+        changes = merger.changes(source.name, drafts, (each for each in parts if isinstance(each, Work)))
         for draft in drafts:
             with suppress(RowError):
                 _remark_on_size(file, draft, target_of(draft.video))
@@ -155,6 +177,10 @@ class Importer:
                     at=now(),
                 )
                 self.lake.append(ledger.labels(capture), batch)
+
+
+def _first_named(directory: Directory, names: Sequence[str]) -> set[str]:
+    return next((captures for captures in map(directory.captures, names) if len(captures) == 1), set())
 
 
 def _remark_on_size(file: LabelFile, draft: Draft, target: Target) -> None:

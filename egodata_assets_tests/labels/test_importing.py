@@ -113,7 +113,7 @@ def test_epic_kitchens_goes_by_timestamps_and_finds_each_video_by_its_file(platf
     (label,) = platform.labels(first.id)
     assert (spans([label]), label.objects, label.hindsight) == ([("pour tea", 0.14, 3.37)], ("tea", "cup:red"), True)
     assert not result.faults
-    assert "no capture 'P02_09'" in result.file.remarks[0]
+    assert "no capture 'P02_09'" in result.file.remarks[-1]
 
 
 def test_ego4d_narrations_are_moments_and_a_shared_uid_loses_none(platform, take):

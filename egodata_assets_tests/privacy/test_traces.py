@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import uuid
+import zipfile
 from contextlib import contextmanager, nullcontext
 
 import dagster as dg
@@ -24,6 +25,7 @@ from egodata_assets.erasure.label_files import Owners, without_theirs
 from egodata_assets.erasure.traces import Traces
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.defs.test_definitions import age, execute, tick
+from egodata_assets_tests.labels.test_archives import zipped
 from egodata_assets_tests.privacy.lakes import contents_of, unpacked
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
@@ -283,6 +285,19 @@ def test_a_shared_label_file_of_any_kind_loses_her_rows_alone(name):
         text = left.replace(b"\0", b"").decode("latin-1")
     assert ("stirs" in text, re.findall("insu|k1|birthday", text)) == (True, [])
     assert without_theirs(name, left, owners, None) == left
+
+
+def test_a_zip_of_label_files_loses_her_files_and_rows_alone():
+    owners = Owners(Traces(ids=("k1",), videos=("birthday",)), {"k2": ["table.mp4"]}, Mentions([]))
+    cue = "1\n00:00:00,000 --> 00:00:01,000\n{}\n".format
+    inner = zipped({"week/k1.srt": cue("insulin"), "week/k2.srt": cue("stirs"), "annotations.xml": PROJECT})
+
+    left = without_theirs("all.zip", zipped({"inner.zip": inner, "rows.jsonl": FILES["lines.jsonl"]}), owners, None)
+
+    with zipfile.ZipFile(io.BytesIO(left)) as archive:
+        text = repr([(name, archive.read(name)) for name in archive.namelist()])
+    assert (text.count("stirs"), re.findall("insu|k1|birthday", text)) == (3, [])
+    assert without_theirs("all.zip", left, owners, None) == left
 
 
 def test_words_of_her_name_and_her_files_stay_in_anothers_labels_and_uploads(platform, egodata, tmp_path):

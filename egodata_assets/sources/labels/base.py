@@ -1,12 +1,14 @@
 """What a label file says, before anything knows which capture it is about."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any
+
+from egodata_assets.core.errors import some_of
 
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
 _LONGEST_S = 10**8
@@ -46,6 +48,7 @@ class Draft:
     work: str | None = None  # the name of the `Work` that it is part of
     fingerprint: str | None = None  # equal for what a tool exports unchanged
     blank: frozenset[str] = frozenset()  # fields whose cells are empty
+    lacks_end: bool = False  # its table has no column for one, so a label that it corrects keeps its own
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,11 @@ class LabelFile:
     remarks: list[str] = field(default_factory=list)
     is_corpus: bool = False  # it may well cover videos that the lake does not have
     on_master_clock: bool = False  # or else its seconds count from the video's first frame
+    members: dict[str, "LabelFile"] = field(default_factory=dict)  # of a ZIP, by path. It has all their drafts too.
+
+    def remark_on_unread(self, what: str, names: Iterable[str]) -> None:
+        if listed := sorted(set(names)):
+            self.remarks.append(f"{self.name}: passed over {what}: {some_of((f'`{each}`' for each in listed), 20)}.")
 
     @contextmanager
     def row(self, place: str) -> Iterator[None]:

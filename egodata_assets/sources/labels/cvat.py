@@ -1,16 +1,15 @@
 """CVAT's XML for video. Frames count from 0 in the whole video, whatever the task's start and step."""
 
-import io
 import re
-import zipfile
-import zlib
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from egodata_assets.core.documents import decode_text
-from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.errors import BadDataError, counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.labels import Visibility
 from egodata_assets.sources.labels.base import Draft, Frame, LabelFile, Outline, RowError, Work, number, whole
@@ -18,56 +17,108 @@ from egodata_assets.sources.labels.base import Draft, Frame, LabelFile, Outline,
 _KINDS = {"points": "keypoints", "skeleton": "keypoints"}
 _KINDS |= {tag: tag for tag in ("box", "ellipse", "mask", "polygon", "polyline")}
 _LINE = " line"  # no attribute of the file's can have this name
-_INSIDE_A_ZIP, _MOST_BYTES = "annotations.xml", 2**30
+_READ_OF_A_TRACK = {_LINE, "id", "label", "source", "group_id", "task_id", "subset"}
+_READ_OF_A_SHAPE = {_LINE, "frame", "label", "keyframe", "outside", "occluded", "rotation", "z_order", "points"}
+_READ_OF_A_SHAPE |= {"xtl", "ytl", "xbr", "ybr", "cx", "cy", "rx", "ry", "rle", "left", "top", "width", "height"}
 
 
-def unzipped(name: str, data: bytes) -> bytes | None:
-    """CVAT downloads a ZIP. A workbook is one too, and gives None."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if _INSIDE_A_ZIP not in archive.namelist():
-                return None
-            if archive.getinfo(_INSIDE_A_ZIP).file_size > _MOST_BYTES:
-                raise BadDataError(f"{name}: its annotations are over 1 GB. Export one job at a time.")
-            return archive.read(_INSIDE_A_ZIP)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
-        raise BadDataError(f"{name}: it is not a whole ZIP file or workbook. Save it again.") from None
+@dataclass(frozen=True)
+class _Task:
+    video: str | None
+    size: tuple[int, int]
+    step: int
+    annotator: str
+    work: str | None
+    offset: int = 0  # that a project's export adds to the numbers of its frames
+    last_frame: int | None = None
 
 
 def read(found: LabelFile, data: bytes) -> None:
     found.format, root = "CVAT", _parsed(found.name, data)
-    if root.tag != "annotations" or root.find("image") is not None or len(root.findall("meta/project/tasks/task")) > 1:
-        raise BadDataError(f"{found.name}: this is not one video's tracks. Export a task or job as “CVAT for video”.")
-    video = root.findtext("meta//source") or root.findtext("meta/task/name")
+    if root.tag != "annotations" or root.find("image") is not None:
+        raise BadDataError(f"{found.name}: these are not a video's tracks. Export a task or job as “CVAT for video”.")
     try:
-        width, height = (whole(root.findtext(f"meta//original_size/{s}"), s, 1) for s in ("width", "height"))
-    except RowError:
-        raise BadDataError(f"{found.name}: it has no `original_size`. Export it again as “CVAT for video”.") from None
-    step = (
-        int(match[1]) if (match := re.search(r"step=([1-9]\d{0,8})", root.findtext("meta//frame_filter") or "")) else 1
-    )
-    annotator = (root.findtext("meta/*/assignee/username") or "").strip()
-    ids = [root.findtext(f"meta/{each}/id") for each in ("task", "job", "project")]
-    work = " ".join(filter(None, ["CVAT", *ids, annotator])) if any(ids) else None
+        tasks = _tasks_of_a_project(root) if len(root.findall("meta/project/tasks/task")) > 1 else _only_task(root)
+    except RowError as error:
+        raise BadDataError(f"{found.name}: {error}. Export it again as “CVAT for video”.") from None
+    never_in_view = 0
     for track in root.iter("track"):
         with found.row(f"line {track.get(_LINE)}"):
-            common: dict[str, Any] = {
-                "layer": "geometry",
-                "text": track.attrib["label"],
-                "objects": (f"track-{track.attrib['id']}",),
-                **({"origin": "estimate"} if track.get("source") == "auto" else {}),
-                **({"annotator": annotator} if annotator else {}),
-            }
-            drafts = []
-            for first, outlines in _spans(track, step):
-                last = next(each for each in reversed(outlines) if each.fields["visibility"] != Visibility.OUT_OF_VIEW)
-                place, fields = f"line {first.get(_LINE)}", common | {"kind": _KINDS[first.tag]}
-                mark = digest_of(fields, repr(outlines))[:16]  # its key too, since an export numbers tracks anew
-                span, size = (outlines[0].start, last.end), (width, height)
-                drafts.append(Draft(place, video, *span, fields, outlines, size, mark, work, mark))
+            if not (task := tasks.get(None) or tasks.get(track.get("task_id"))):
+                raise RowError("its `task_id` is none of the project's tasks. Export it again")
+            drafts = list(_drafts(track, task))
             found.drafts += drafts
-    if work and not found.faults:
-        found.works.append(Work("line 1", video, work, root.findtext("meta/dumped")))
+            never_in_view += not drafts
+    if never_in_view:
+        found.remarks.append(f"{found.name}: passed over {counted(never_in_view, 'track')} never in view.")
+    found.remark_on_unread("the elements", (each.tag for each in root if each.tag not in ("version", "meta", "track")))
+    found.remark_on_unread("the XML attributes", _unread_attributes(root))
+    if not found.faults:
+        dumped = root.findtext("meta/dumped")
+        found.works += [Work("line 1", task.video, task.work, dumped) for task in tasks.values() if task.work]
+
+
+def _only_task(root: Element) -> dict[str | None, _Task]:
+    meta = next(root.iterfind("meta"), root)
+    video = meta.findtext(".//source") or meta.findtext("task/name")
+    annotator = (meta.findtext("*/assignee/username") or "").strip()
+    ids = [meta.findtext(f"{each}/id") for each in ("task", "job", "project")]
+    work = " ".join(filter(None, ["CVAT", *ids, annotator])) if any(ids) else None
+    return {None: _Task(video, _size(meta), _step(meta), annotator, work)}
+
+
+def _tasks_of_a_project(root: Element) -> dict[str | None, _Task]:
+    """A project numbers its frames on through the tasks of each subset. Each is named as its own export would be."""
+    tasks, offsets = dict[str | None, _Task](), Counter[str | None]()
+    for task in root.iterfind("meta/project/tasks/task"):
+        video, subset, step = task.findtext("source") or task.findtext("name"), task.findtext("subset"), _step(task)
+        annotator = (task.findtext("assignee/username") or "").strip()
+        work = " ".join(filter(None, ["CVAT", task.findtext("id"), annotator]))
+        length = whole(task.findtext("start_frame"), "start_frame") + step * whole(task.findtext("size"), "size")
+        tasks[task.findtext("id") or ""] = _Task(video, _size(task), step, annotator, work, offsets[subset], length)
+        offsets[subset] += length
+    return tasks
+
+
+def _size(meta: Element) -> tuple[int, int]:
+    try:
+        width, height = (whole(meta.findtext(f".//original_size/{side}"), side, 1) for side in ("width", "height"))
+    except RowError:
+        raise RowError("it has no `original_size`") from None
+    return width, height
+
+
+def _step(meta: Element) -> int:
+    return int(match[1]) if (match := re.search(r"step=([1-9]\d{0,8})", meta.findtext(".//frame_filter") or "")) else 1
+
+
+def _drafts(track: Element, task: _Task) -> Iterator[Draft]:
+    attributes = _attributes(track) | ({"group_id": group} if (group := track.get("group_id", "0")) != "0" else {})
+    common: dict[str, Any] = {
+        "layer": "geometry",
+        "text": track.attrib["label"],
+        "objects": (f"track-{track.attrib['id']}",),
+        **({"origin": "estimate"} if track.get("source") == "auto" else {}),
+        **({"annotator": task.annotator} if task.annotator else {}),
+        **({"attributes": attributes} if attributes else {}),
+    }
+    for first, outlines in _spans(track, task):
+        last = next(each for each in reversed(outlines) if each.fields["visibility"] != Visibility.OUT_OF_VIEW)
+        place, fields = f"line {first.get(_LINE)}", common | {"kind": _KINDS[first.tag]}
+        mark = digest_of(fields, repr(outlines))[:16]  # its key too, since an export numbers tracks anew
+        yield Draft(place, task.video, outlines[0].start, last.end, fields, outlines, task.size, mark, task.work, mark)
+
+
+def _attributes(element: Element) -> dict[str, str]:
+    return {each.get("name", ""): each.text or "" for each in element.findall("attribute")}
+
+
+def _unread_attributes(root: Element) -> Iterator[str]:
+    for track in root.iter("track"):
+        yield from track.attrib.keys() - _READ_OF_A_TRACK
+        yield from (
+            name for each in track.iter() if each.tag in _KINDS for name in each.attrib.keys() - _READ_OF_A_SHAPE
+        )
 
 
 def _parsed(name: str, data: bytes) -> Element:
@@ -89,15 +140,17 @@ def _parsed(name: str, data: bytes) -> Element:
     return builder.close()
 
 
-def _spans(track: Element, step: int) -> list[tuple[Element, tuple[Outline, ...]]]:
+def _spans(track: Element, task: _Task) -> list[tuple[Element, tuple[Outline, ...]]]:
     """Each stretch in which it is in view, with the shapes that then say that it is not."""
     shapes = sorted((each for each in track if each.tag != "attribute"), key=lambda e: whole(e.get("frame"), "frame"))
-    frames, spans = [whole(each.get("frame"), "frame") for each in shapes], list[tuple[Element, list[Outline]]]()
-    was_outside = True
+    frames = [whole(each.get("frame"), "frame") - task.offset for each in shapes]
+    if task.last_frame is not None and not all(0 <= frame <= task.last_frame for frame in frames):
+        raise RowError("it has frames outside its task. Export that task by itself")
+    spans, was_outside = list[tuple[Element, list[Outline]]](), True
     for index, (shape, frame) in enumerate(zip(shapes, frames, strict=True)):
         if shape.tag not in _KINDS:
             raise RowError(f"its {shape.tag} on line {shape.get(_LINE)} is not a shape that egodata reads")
-        following = frames[index + 1] if index + 1 < len(frames) else frame + step
+        following = frames[index + 1] if index + 1 < len(frames) else frame + task.step
         try:
             outline = _outline(shape, frame, max(following, frame + 1))
         except RowError as error:
@@ -117,7 +170,7 @@ def _outline(shape: Element, frame: int, end: int) -> Outline:
         return [number(shape.get(name), name) for name in names]
 
     parts = shape.findall("points") if shape.tag == "skeleton" else [shape]
-    attributes = {each.get("name", ""): each.text or "" for each in shape.findall("attribute")}
+    attributes = _attributes(shape) | ({"z_order": order} if (order := shape.get("z_order", "0")) != "0" else {})
     fields: dict[str, Any] = {
         "visibility": _visibility(shape, parts),
         "keyframe": shape.get("keyframe") != "0",
@@ -140,6 +193,7 @@ def _outline(shape: Element, frame: int, end: int) -> Outline:
         if shape.tag == "skeleton":
             fields["each_point"] = tuple(_visibility(part, [part]) for part in parts)
             attributes["names"] = ",".join(part.get("label", "") for part in parts)
+            attributes |= {f"{p.get('label')}.{name}": value for p in parts for name, value in _attributes(p).items()}
     return Outline(Frame(frame), Frame(end), tuple(points), fields)
 
 

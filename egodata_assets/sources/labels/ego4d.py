@@ -1,10 +1,12 @@
 """Ego4D's narrations, which are moments, and its summaries. Each pass is a writer of its own."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from egodata_assets.sources.labels.base import Draft, LabelFile, seconds
 
 _PASS = "narration_pass_"
+_READ = {"narrations": {"timestamp_sec", "narration_text"}, "summaries": {"start_sec", "end_sec", "summary_text"}}
 
 
 def is_narration(values: Any) -> bool:
@@ -15,10 +17,20 @@ def is_narration(values: Any) -> bool:
 def read(found: LabelFile, values: dict[str, Any]) -> None:
     found.format, found.is_corpus = "Ego4D", True
     videos: dict[Any, Any] = {None: values} if any(key.startswith(_PASS) for key in values) else values
+    unread = set[str]()
     for video, passes in videos.items():
         with found.row(f"video {video}"):
             for name in (name for name in passes if name.startswith(_PASS)):
                 _read_pass(found, video, name, passes[name] or {})
+                unread.update(_unread_keys(passes[name] or {}))
+            unread.update(name for name in passes if not name.startswith(_PASS))
+    found.remark_on_unread("the keys", unread)
+
+
+def _unread_keys(written: dict[str, Any]) -> Iterator[str]:
+    yield from written.keys() - _READ.keys()
+    for kind, keys in _READ.items():
+        yield from (key for each in written.get(kind) or () if isinstance(each, dict) for key in each.keys() - keys)
 
 
 def _read_pass(found: LabelFile, video: str | None, name: str, written: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ DEFAULT_FPS = Fraction(24)
 TIMELINE, BOXES = "timelinelabels", "videorectangle"
 FORMAT, ALL_LAYERS = "Label Studio", "timeline"  # the second is the name of the control in our own config
 _BOX = ("x", "y", "width", "height")
+_READ_OF_A_REGION = {"ranges", "sequence", "labels", TIMELINE, "framesCount", "duration"}
 
 
 def is_export(values: Any) -> bool:
@@ -70,6 +71,8 @@ def read(found: LabelFile, values: Any, fps: Fraction | None) -> None:
                     with found.row(place := f"{work.place}, region {index}"):
                         if (kind := result["type"]) in (TIMELINE, BOXES):
                             found.drafts += list(_drafts(place, work, result))
+                            unread = [*result["value"].keys() - _READ_OF_A_REGION, *["meta"] * bool(result.get("meta"))]
+                            passed_over.update(f"the `{key}` of regions" for key in sorted(unread))
                         else:
                             passed_over[f"results of type {kind}"] += 1
                 if work.name and len(found.faults) == faults:

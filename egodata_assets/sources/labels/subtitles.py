@@ -11,6 +11,7 @@ _TIMES = re.compile(r"\s*(\d\S*?)\s*-->\s*(\S*)(\s.*)?")
 _LIKE_TIMES = re.compile(r"\s*\d+:\d\d[:.]\d.*(>|\d:\d\d[,.]\d)")
 _SRT_MARKUP = re.compile(r"</?(?:[ibus]|font)(?:\s[^<>]*)?>|\{\\[^{}]*\}", re.IGNORECASE)
 _VTT_MARKUP = re.compile(r"</?(?:[cibuv]|ruby|rt|lang)(?:[.\s][^<>]*)?>|<[\d:.]+>")
+_VOICE = re.compile(r"<v[.\s]")
 _TELEMETRY = re.compile(r"(?i)\[ ?(latitude|iso) ?:|\bGPS ?\(")
 
 
@@ -43,5 +44,7 @@ def read(found: LabelFile, data: bytes) -> None:
             if text:
                 fields = {"layer": "subtask", "kind": "narration", "text": html.unescape(text) if is_vtt else text}
                 found.drafts.append(Draft(place, None, start, stop, fields))
+    if is_vtt and (voices := len(_VOICE.findall(" ".join(lines)))):
+        found.remarks.append(f"{found.name}: passed over the speaker's name in {counted(voices, 'voice tag')}.")
     if silent:
         found.remarks.append(f"{found.name}: passed over {counted(silent, 'cue')} with no text.")
