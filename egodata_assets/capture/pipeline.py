@@ -24,14 +24,21 @@ from egodata_assets.capture.signals import assemble, dataset_gates
 from egodata_assets.capture.signals import gates as signal_gates
 from egodata_assets.capture.signals.files import JOIN_VERSION
 from egodata_assets.capture.signals.take import ACTION, Take
-from egodata_assets.capture.timelines import game_gates, picture_gates, replay_gate, sensor_gates, suite_gate
+from egodata_assets.capture.timelines import (
+    game_gates,
+    message_gates,
+    picture_gates,
+    replay_gate,
+    sensor_gates,
+    suite_gate,
+)
 from egodata_assets.capture.timelines import gates as sync_gates
 from egodata_assets.capture.timelines import view as views
 from egodata_assets.capture.timelines.build import build_timeline
 from egodata_assets.capture.timelines.clocks import Timeline
 from egodata_assets.capture.timelines.geometry import gates as geometry_gates
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
-from egodata_assets.capture.timelines.sync import clock_gates, comparison, lag_gates
+from egodata_assets.capture.timelines.sync import arrival_gates, clock_gates, comparison, lag_gates
 from egodata_assets.capture.timelines.sync.maps import clock_maps
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
@@ -63,8 +70,10 @@ def _timeline_gates() -> list[Gates[sync_gates.Aligned]]:
             for each in (
                 picture_gates,
                 sensor_gates,
+                message_gates,
                 suite_gate,
                 clock_gates,
+                arrival_gates,
                 lag_gates,
                 sync_gates,
                 geometry_gates,

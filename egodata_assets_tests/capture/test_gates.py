@@ -16,6 +16,7 @@ def all_gates():
     apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay", "earlier_rejection"}
     apart |= {"sheet_understood", "consent_clear", "amendments_placed", "stated_origin"}
     apart |= {"dataset_metadata", "dataset_cameras"}
+    apart |= {"whole_topics", "one_publisher", "header_clocks"}  # with the bags, in sources/test_ros_gates.py
     return [gate for gate in pipeline.all_gates() if not {gate.family, gate.name} & apart]
 
 

@@ -131,7 +131,7 @@ def test_two_cameras_and_joints_at_different_rates_come_out_causally_and_by_name
 
 def test_bursty_arrival_is_no_gap_and_a_step_has_only_what_had_arrived(platform, tmp_path):
     arrivals = [(80 + n // 4 * 160 + 120 + n % 4) * MS for n in range(24)]
-    platform.program("teleop", thresholds={"gap_s": 0.11})
+    platform.program("teleop", predicts=[], thresholds={"gap_s": 0.11})
     messages = [("/cam", arrivals[n], raw_image(n * 40 * MS, make.stamp(n))) for n in range(24)]
     assert platform.ingest(mcap(tmp_path / "run.mcap", messages)).disposition == "accept"
     dataset = platform.load(platform.build("teleop"))
@@ -141,6 +141,7 @@ def test_bursty_arrival_is_no_gap_and_a_step_has_only_what_had_arrived(platform,
 
 def test_red_stays_red_as_rgb8_and_as_bgr8(platform, tmp_path):
     red = np.broadcast_to(np.uint8([255, 0, 0]), (96, 128, 3))
+    platform.program("teleop", predicts=[])
     kinds = {"rgb8": red, "bgr8": red[..., ::-1]}
     platform.ingest(
         mcap(
@@ -165,6 +166,7 @@ def test_compressed_video_that_begins_between_keyframes_keeps_each_frames_own_ti
     ]
     messages = [("/cam", n * 40 * MS, ("foxglove.CompressedVideo", bodies[n])) for n in range(3, 20)]
     messages += [("/joint_states", n * 40 * MS, joints(n * 40 * MS, pan=n)) for n in range(20)]
+    platform.program("teleop", predicts=[])
     platform.ingest(mcap(tmp_path / "a.mcap", messages))
     dataset = platform.load(platform.build("teleop"))
     assert [
@@ -290,14 +292,14 @@ def test_without_a_clock_no_offset_to_simulation_time_is_guessed(platform, tmp_p
 
 def test_numbers_that_cannot_be_read_are_named_and_never_paired_by_guess(tmp_path):
     state = {"name": ["pan", "lift"], "position": [1, 2], "velocity": [3]}
-    wide = {f"value_{n}": n for n in range(300)}
+    wide = {f"value_{n}": n for n in range(1100)}
     bag = mcap(tmp_path / "a.mcap", [("/arm", 0, ("sensor_msgs/JointState", state)), ("/skin", 0, ("Skin", wide))])
 
     reading = ros.read(bag, tmp_path)
 
     assert tuple(map(str, reading.unread)) == (
-        "numbers on /arm (its velocity does not have one value for each joint)",
-        "numbers on /skin (a message has more than 256)",
+        "`velocity` of /arm (it does not have one value for each joint)",
+        "`*` of /skin (a message has more than 1,024 numbers)",
     )
     columns = pl.read_parquet_schema(tmp_path / reading.streams[0].table)
     assert [name for name in columns if "." in name] == ["position.pan", "position.lift"]

@@ -26,6 +26,7 @@ from egodata_assets.sources.readers import (
     is_gcsv,
     reader_for,
     reader_named,
+    ros,
     sensor_tables,
     sidecar_reader,
     tick_logs,
@@ -144,6 +145,8 @@ def _settings(name: str, source: StreamSource, reader: Reader, custody: Custody,
         settings["rate_hz"] = str(program.source_rate_hz)
     if reader.takes_channel_order and custody.manifest.channel_order:
         settings["channel_order"] = custody.manifest.channel_order
+    if reader in ros.READERS and custody.manifest.time_by_arrival:
+        settings["time_by_arrival"] = custody.manifest.time_by_arrival
     if reader is sensor_tables.TABLE_READER and source.time:
         settings |= source.time.model_dump()
     if reader is image_sequences.READER:

@@ -77,7 +77,7 @@ def missing_values(aligned: Aligned) -> Iterator[Finding]:
         # A tracker loses its hand all the time, and masks say so.
         if placed.signal.origin is not Origin.ESTIMATE and not aligned.timeline.take.is_optional(placed.signal):
             absent = {name: ~np.isfinite(placed.column(name)) for name in columns}
-            if placed.signal.kind == "state":  # a joint with a publisher of its own may start a moment later
+            if placed.signal.kind in ("state", "action"):  # a joint with its own publisher may start a moment later
                 starting = placed.times_ns - placed.times_ns[0] <= to_ns(aligned.measured.program.thresholds.gap_s)
                 absent = {
                     name: flags & ~(starting & np.logical_and.accumulate(flags)) for name, flags in absent.items()

@@ -58,6 +58,11 @@ def _channel_order(written: object) -> str:
     return ",".join(f"{camera}={order}" if camera else order for camera, order in sorted(channel_orders(text).items()))
 
 
+def _topics(written: object) -> str:
+    names = map(str, written) if isinstance(written, list) else re.split("[,;]", str(written))
+    return ",".join(sorted({name.strip() for name in names} - {""}))
+
+
 WrittenOutcome = Annotated[Outcome, BeforeValidator(lower)]
 
 
@@ -194,6 +199,7 @@ class Manifest(Written):
     architecture: Annotated[Architecture, BeforeValidator(lower)] | None = None
     master: str | None = None
     channel_order: Annotated[str, BeforeValidator(_channel_order)] | None = None
+    time_by_arrival: Annotated[str, BeforeValidator(_topics)] | None = None  # topics of a bag, or `all`
     rights: Rights = ()
     rights_expire: Moment | None = None
     events: tuple[OperationalEvent, ...] = ()

@@ -110,6 +110,7 @@ class Stream(Record):
     hindsight: bool = False  # it was worked out afterwards, from the whole take
     distortion_model: str | None = None  # of a ROS camera info
     skipped_when: str | None = None  # a column that is not zero where a command was logged, and not sent
+    undecoded: int = 0  # messages of its topic that do not decode, and have no row
     metres_per_unit: float | None = None  # of depth, where its format fixes that
     sources: tuple[str, ...] = ()  # the columns, topics, tracks or files that it holds, as the container names them
 

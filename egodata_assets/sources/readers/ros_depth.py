@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from egodata_assets.core.records.streams import FaultKind
 from egodata_assets.sources.readers.base import ReadError
 from egodata_assets.sources.readers.depth_maps import in_native_order, picture_map
-from egodata_assets.sources.readers.ros_images import bytes_of, raw_rows
+from egodata_assets.sources.readers.ros_images import DEPTH_TYPES, bytes_of, encoding_of, raw_rows, unpacked
+from egodata_assets.sources.readers.ros_messages import UndecodableError
 
-_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4"}
-_METRES_PER_UNIT = {"16uc1": 0.001, "32fc1": 1.0}  # mono16 is any 16-bit picture
+_METRES_PER_UNIT = {"16uc1": 0.001, "32fc1": 1.0}  # ROS fixes no unit for the others
 _PNG = b"\x89PNG"
 _TRANSPORT_HEADER = struct.Struct("<iff")  # a kind of compression, then the scale and offset of inverse depth
 
@@ -21,7 +21,7 @@ class Depths:
     """One topic's decoder."""
 
     def __init__(self, topic: str, first: dict[str, Any]) -> None:
-        self._topic, self._encoding, self._count = topic, _encoding_of(first), 0
+        self._topic, self._encoding, self._count = topic, encoding_of(unpacked(first)), 0
         self.metres_per_unit = _METRES_PER_UNIT.get(self._encoding)
         self.fault: str | None = None
 
@@ -36,21 +36,21 @@ class Depths:
     def decode(self, message: dict[str, Any]) -> NDArray[Any]:
         self._count += 1
         about = f"message {self._count:,} of {self._topic}"
-        if (encoding := _encoding_of(message)) != self._encoding:
+        try:
+            message = unpacked(message)
+        except UndecodableError:
+            raise ReadError(f"{about} does not decompress.", kind=FaultKind.DAMAGED) from None
+        if (encoding := encoding_of(message)) != self._encoding:
             raise ReadError(f"{about} is {encoding}, and the first was {self._encoding}. Give each a topic of its own.")
-        if encoding not in _TYPES:
+        if encoding not in DEPTH_TYPES:
             raise ReadError(f"{about} is {encoding}, which is not read. Record depth as 16UC1 or 32FC1.")
         try:
             if "encoding" not in message:
                 return _compressed(message, encoding, about)
-            kind = np.dtype(_TYPES[encoding]).newbyteorder(">" if message.get("is_bigendian") else "<")
+            kind = np.dtype(DEPTH_TYPES[encoding]).newbyteorder(">" if message.get("is_bigendian") else "<")
             return in_native_order(raw_rows(message, bytes_of(message), kind.itemsize, about).copy().view(kind))
         except (KeyError, TypeError, ValueError, struct.error):
             raise ReadError(f"{about} is not a whole image.", kind=FaultKind.DAMAGED) from None
-
-
-def _encoding_of(message: dict[str, Any]) -> str:
-    return str(message.get("encoding", message.get("format", ""))).partition(";")[0].strip().lower()
 
 
 def _compressed(message: dict[str, Any], encoding: str, about: str) -> NDArray[Any]:

@@ -1,106 +1,262 @@
-"""Raw images, compressed images and compressed video, as ROS and Foxglove send them."""
+"""Raw and compressed images, as ROS and Foxglove send them. Colours follow cv_bridge and image_transport."""
 
 import base64
+import re
+import struct
+import zlib
 from typing import Any
 
-import av
 import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
 
-from egodata_assets.core.records.streams import FaultKind, Picture
-from egodata_assets.sources.readers import video
-from egodata_assets.sources.readers.base import ReadError
-from egodata_assets.sources.readers.stills import image_frame, plain_picture
+from egodata_assets.core.records.manifest import channel_orders
+from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture
+from egodata_assets.sources.readers import ros_video
+from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError
+from egodata_assets.sources.readers.channels import in_true_colours, stated_order
+from egodata_assets.sources.readers.ros_messages import Body, UndecodableError
+from egodata_assets.sources.readers.stills import StillDecoder, plain_picture
 
-TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
-_RAW = {  # FFmpeg's name, and bytes for each pixel
-    "rgb8": ("rgb24", 3),
-    "bgr8": ("bgr24", 3),
-    "rgba8": ("rgba", 4),
-    "bgra8": ("bgra", 4),
-    "mono8": ("gray", 1),
-    "8uc1": ("gray", 1),
-    "yuv422": ("uyvy422", 2),
-    "uyvy": ("uyvy422", 2),
-    "yuyv": ("yuyv422", 2),
-    "yuv422_yuy2": ("yuyv422", 2),
-    **{f"bayer_{order}8": (f"bayer_{order}8", 1) for order in ("rggb", "bggr", "gbrg", "grbg")},
-}
-_CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
+FIELDS = ("width", "height", "step", "encoding", "format", "is_bigendian", "data", "pts", "flags")
+DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4", "64fc1": "f8", "8sc1": "i1", "16sc1": "i2", "32sc1": "i4"}
+TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo", "FFMPEGPacket")
+_COLOUR = re.compile(r"(rgb|bgr)(a?)(8|16)")
+_UNORDERED = re.compile(r"(8|16)uc([34])")  # OpenCV's types, which do not say what their channels are
+_BAYER = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)(8|16)")
+_GREY = {"mono8": 8, "8uc1": 8, "mono16": 16}
+_PACKED_YUV = {"yuv422": "uyvy422", "uyvy": "uyvy422", "yuyv": "yuyv422", "yuv422_yuy2": "yuyv422"}
+_SEMI_PLANAR_YUV = ("nv12", "nv21", "nv24")
+_DEPTH_TOPIC, _CAMERA_TOPIC = re.compile("depth|disparity|range|tof"), re.compile("image|cam")
+_ZSTD_HEADER = struct.Struct("<IIBII")  # height, width, whether it is big-endian, step, and the encoding's length
+_MAX_IMAGE_BYTES = 2**30
 
 
-def kind_of(message: dict[str, Any]) -> str:
-    """`video` for what a camera sees. What is neither that nor depth stays in the original, and gets its times."""
-    encoding = str(message.get("encoding", message.get("format", ""))).lower()
-    if any(sign in encoding for sign in ("16uc1", "32fc1", "mono16", "depth")):
+def is_image(type_name: str, body: Body) -> bool:
+    return type_name in TYPES and "data" in body and ("encoding" in body or "format" in body)
+
+
+def encoding_of(body: Body) -> str:
+    """Return the encoding of a raw image, or the one that a compressed image had."""
+    encoding = str(body.get("encoding", body.get("format", ""))).partition(";")[0].strip().lower()
+    return f"{encoding}1" if re.fullmatch("[0-9]+[usf]c", encoding) else encoding
+
+
+def kind_of(topic: str, body: Body) -> str:
+    """Return `video` for what a camera sees, or `depth`. It raises for an image that is neither."""
+    body = unpacked(body)
+    encoding, transport = encoding_of(body), str(body.get("format", "")).lower()
+    if "depth" in transport:
         return "depth"
-    return "video" if "encoding" not in message or encoding in _RAW else "image"
+    if encoding == "mono16":  # a grey camera, or depth from a driver that predates 16UC1
+        is_camera = _CAMERA_TOPIC.search(topic.lower()) and not _DEPTH_TOPIC.search(topic.lower())
+        return "video" if is_camera or "jpeg" in transport else "depth"
+    if encoding in DEPTH_TYPES:
+        return "depth"
+    if "encoding" in body and not ros_video.codec_of(body):
+        _check_encoding(body)
+    return "video"
+
+
+def unpacked(body: Body) -> Body:
+    """Return the raw image inside a message of the `zstd` transport, which despite its name is zlib."""
+    if body.get("format") != "zstd":
+        return body
+    try:
+        data = bytes_of(body)
+        height, width, is_bigendian, step, length = _ZSTD_HEADER.unpack_from(data)
+        start = _ZSTD_HEADER.size + length
+        limit_bytes = min(3 * step * height + 1, _MAX_IMAGE_BYTES)
+        pixels = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data[start:], limit_bytes)
+        encoding = data[_ZSTD_HEADER.size : start][:40].decode()
+    except (struct.error, zlib.error, ValueError, TypeError):
+        raise UndecodableError("the image does not decompress") from None
+    sizes = {"height": height, "width": width, "step": step, "is_bigendian": is_bigendian}
+    return sizes | {"encoding": encoding, "data": pixels}
 
 
 class Pictures:
-    """One topic's decoder. Video may give a frame later than its message, so each comes with what was passed in."""
+    """Decodes one camera. Video may give a frame later than its message, so each comes with what was passed in."""
 
-    def __init__(self, topic: str) -> None:
-        self.picture: Picture | None = None
-        self._topic = topic
-        self._codec: av.VideoCodecContext | None = None
-        self._waiting: dict[int, Any] = {}
-        self._count = 0
+    def __init__(self, topic: str, channel_order: str = "") -> None:
+        self._stated = stated_order(topic, channel_order)
+        self._is_named = topic in channel_orders(channel_order)
+        self._stills = StillDecoder()
+        self._picture: Picture | None = None
+        self.video: ros_video.Video | None = None
+        self.channels: ChannelOrder | None = None  # where a message does not state their order
 
-    def decode(self, message: dict[str, Any], stamps: Any) -> list[tuple[VideoFrame, Any]]:
-        self._count += 1
-        data = bytes_of(message)
-        if codec := _CODECS.get(str(message.get("format")).lower()):
-            if self._codec is None:
-                self._codec = av.VideoCodecContext.create(codec, "r")  # type: ignore[assignment]
-            packet = av.Packet(data)
-            packet.pts = self._count
-            self._waiting[self._count] = stamps
-            return self._from_codec(packet)
-        about = f"message {self._count:,} of {self._topic}"
-        frame = _raw_frame(message, data, about) if "encoding" in message else image_frame(data, about)
-        is_yuv = "yuv" in frame.format.name or "yuyv" in frame.format.name or "uyvy" in frame.format.name
-        untagged = {"matrix": None, "full_range": False} if is_yuv else {}
-        self.picture = self.picture or plain_picture(frame, "image").model_copy(update=untagged)
+    @property
+    def picture(self) -> Picture | None:
+        return self._picture or (self.video.picture if self.video else None)
+
+    def decode(self, body: Body, stamps: Any) -> list[tuple[VideoFrame, Any]]:
+        try:
+            body = unpacked(body)
+            if codec := ros_video.codec_of(body):
+                self.video = self.video or ros_video.Video(codec)
+                return self._demosaiced(self.video.decode(body, bytes_of(body), stamps))
+            frame = self._raw(body) if "encoding" in body else self._compressed(body)
+        except (ReadError, LookupError, TypeError, ValueError):
+            self.skip()
+            raise UndecodableError("the data is not a whole image") from None
         return [(frame, stamps)]
 
+    def skip(self) -> None:
+        """Note that a message was lost, since later frames of a video are made from it."""
+        if self.video:
+            self.video.skip()
+
     def flush(self) -> list[tuple[VideoFrame, Any]]:
-        return self._from_codec(None) if self._codec else []
+        return self._demosaiced(self.video.flush()) if self.video else []
 
-    def _from_codec(self, packet: av.Packet | None) -> list[tuple[VideoFrame, Any]]:
-        assert self._codec
-        damaged = ReadError(f"{self._topic} does not decode near message {self._count:,}.", kind=FaultKind.DAMAGED)
+    def _demosaiced(self, frames: list[tuple[VideoFrame, Any]]) -> list[tuple[VideoFrame, Any]]:
+        """The FFmpeg transport can send a Bayer mosaic as the luma of its video."""
+        assert self.video
+        if not (mosaic := _BAYER.fullmatch(self.video.source_encoding)):
+            return frames
+        return [(self._described(_frame_of(_demosaic(_luma(frame), mosaic[1]))), stamps) for frame, stamps in frames]
+
+    def _described(self, frame: VideoFrame) -> VideoFrame:
+        if not self._picture:
+            untagged = (
+                {} if frame.format.is_rgb or "gray" in frame.format.name else {"matrix": None, "full_range": False}
+            )
+            self._picture = plain_picture(frame, "image").model_copy(update=untagged)
+        return frame
+
+    def _assume(self, order: Any, because: str) -> ChannelOrder:
+        channels = self._stated or ChannelOrder(order=order, assumed_because=because)
+        self.channels = self.channels or channels
+        return channels
+
+    def _raw(self, body: Body) -> VideoFrame:
+        encoding, data = _check_encoding(body), bytes_of(body)
+        if encoding in _PACKED_YUV:
+            return self._described(_packed_yuv(body, data, _PACKED_YUV[encoding]))
+        if encoding in _SEMI_PLANAR_YUV:
+            return self._described(_semi_planar_yuv(body, data, encoding))
+        if encoding in _GREY:
+            pixels = _samples(body, data, _GREY[encoding], 1)[..., 0]
+        elif mosaic := _BAYER.fullmatch(encoding):
+            pixels = _demosaic(_samples(body, data, int(mosaic[2]), 1)[..., 0], mosaic[1])
+        else:
+            if colour := _COLOUR.fullmatch(encoding):
+                order, bits, count = colour[1], colour[3], 3 + len(colour[2])
+            else:
+                bits, _, channels = encoding.partition("uc")
+                because = f"{encoding.upper()} is an OpenCV type, and OpenCV's pictures have blue first"
+                order, count = self._assume("bgr", because).order, int(channels)
+            pixels = _samples(body, data, int(bits), count)[..., [0, 1, 2] if order == "rgb" else [2, 1, 0]]
+        return self._described(_frame_of(pixels))
+
+    def _compressed(self, body: Body) -> VideoFrame:
+        """The format is `ORIGINAL; CODEC compressed STORED`, where the last is what OpenCV's encoder was given."""
+        original, transport = encoding_of(body), str(body["format"]).lower().partition(";")[2]
         try:
-            frames = self._codec.decode(packet)
-        except av.FFmpegError:
-            if self.picture:
-                raise damaged from None
-            return []  # recording began between keyframes
-        if any(frame.is_corrupt or frame.pts not in self._waiting for frame in frames):
-            raise damaged
-        self.picture = self.picture or (video.picture_of(self._codec, frames[0]) if frames else None)
-        return [(frame, self._waiting.pop(frame.pts)) for frame in frames]
+            frame = self._stills.decode(bytes_of(body), "it")
+        except ReadError:
+            name = repr(str(body["format"])[:40])
+            raise UndecodableError(f"the data, of format {name}, does not decode as a picture") from None
+        if (mosaic := _BAYER.fullmatch(original)) and _is_grey(pixels := frame.to_ndarray()):
+            return self._described(_frame_of(_demosaic(pixels if pixels.ndim == 2 else pixels[..., 0], mosaic[1])))
+        self._picture = self._picture or self._stills.picture
+        if "compressed bgr" in transport:
+            return frame
+        if _UNORDERED.fullmatch(original):
+            return in_true_colours(
+                frame, self._assume("rgb", "OpenCV's pictures have blue first, as its encoder expects")
+            )
+        if _COLOUR.fullmatch(original) and "compressed rgb" in transport:
+            because = "its format says that OpenCV's encoder was given red first, which image_transport undoes"
+            return in_true_colours(frame, self._assume("bgr", because))
+        if original.startswith("rgb"):
+            return in_true_colours(frame, self._assume("rgb", "its format does not say what the encoder was given"))
+        if self._is_named:  # its publisher may have given OpenCV red first, and not said so
+            self.channels = self._stated
+            return in_true_colours(frame, self._stated)
+        return frame
 
 
-def bytes_of(message: dict[str, Any]) -> bytes:
-    data = message["data"]
+def bytes_of(body: Body) -> bytes:
+    data = body["data"]
+    if not isinstance(data, str | bytes | list):
+        raise TypeError("not bytes")
     return base64.b64decode(data) if isinstance(data, str) else bytes(data)
 
 
-def raw_rows(message: dict[str, Any], data: bytes, pixel_bytes: int, about: str) -> NDArray[np.uint8]:
-    """Each row's bytes, without its padding."""
-    width, height, step = (int(message[key]) for key in ("width", "height", "step"))
-    if not width or not height or step < width * pixel_bytes or len(data) < step * height:
+def raw_rows(body: Body, data: bytes, pixel_bytes: int, about: str) -> NDArray[np.uint8]:
+    """Return each row's bytes, without its padding."""
+    width, height, step = (int(body[key]) for key in ("width", "height", "step"))
+    if len(data) == width * height * pixel_bytes:  # some drivers leave `step` at zero, or count it in pixels
+        step = width * pixel_bytes
+    if not 0 < width * height <= MAX_PIXELS or step < width * pixel_bytes or len(data) < step * height:
         raise ReadError(f"{about} has {len(data):,} bytes for {width}×{height} pixels.", kind=FaultKind.DAMAGED)
     return np.frombuffer(data, np.uint8, step * height).reshape(height, step)[:, : width * pixel_bytes]
 
 
-def _raw_frame(message: dict[str, Any], data: bytes, about: str) -> VideoFrame:
-    pixel_format, pixel_bytes = _RAW[message["encoding"].lower()]
-    pixels = raw_rows(message, data, pixel_bytes, about)
-    frame = VideoFrame(pixels.shape[1] // pixel_bytes, len(pixels), pixel_format)
-    rows = np.zeros((len(pixels), frame.planes[0].line_size), np.uint8)
-    rows[:, : pixels.shape[1]] = pixels
-    frame.planes[0].update(rows.tobytes())
-    return frame.reformat(format="rgb24") if pixel_format.startswith("bayer") else frame
+def _check_encoding(body: Body) -> str:
+    encoding = encoding_of(body)
+    is_named = encoding in (*_GREY, *_PACKED_YUV, *_SEMI_PLANAR_YUV)
+    if not is_named and not any(pattern.fullmatch(encoding) for pattern in (_COLOUR, _UNORDERED, _BAYER)):
+        name = repr(str(body["encoding"])[:40])
+        is_opencv = re.fullmatch("[0-9]+[usf]c[0-9]+", encoding)
+        raise UndecodableError(
+            f"{name} is neither colours nor depth" if is_opencv else f"the encoding {name} is not read"
+        )
+    return encoding
+
+
+def _samples(body: Body, data: bytes, bits: int, channels: int) -> NDArray[Any]:
+    kind = np.dtype(f"{'>' if body.get('is_bigendian') else '<'}u{bits // 8}")
+    rows = np.ascontiguousarray(raw_rows(body, data, channels * kind.itemsize, "it"))
+    return rows.view(kind).astype(kind.newbyteorder("="), copy=False).reshape(len(rows), -1, channels)
+
+
+def _frame_of(pixels: NDArray[Any]) -> VideoFrame:
+    names = ("gray", "gray16le") if pixels.ndim == 2 else ("rgb24", "rgb48le")
+    return VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format=names[pixels.itemsize - 1])
+
+
+def _is_grey(pixels: NDArray[Any]) -> bool:
+    return pixels.ndim == 2 or bool((pixels == pixels[..., :1]).all())
+
+
+def _luma(frame: VideoFrame) -> NDArray[np.uint8]:
+    plane = frame.planes[0]
+    return np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+
+
+def _demosaic(mosaic: NDArray[Any], pattern: str) -> NDArray[Any]:
+    import cv2
+
+    return cv2.cvtColor(np.ascontiguousarray(mosaic), getattr(cv2, f"COLOR_Bayer{pattern.upper()}2RGB"))
+
+
+def _from_planes(planes: list[NDArray[np.uint8]], width: int, pixel_format: str) -> VideoFrame:
+    frame = VideoFrame(width, len(planes[0]), pixel_format)
+    for plane, values in zip(frame.planes, planes, strict=True):
+        rows = np.zeros((plane.height, plane.line_size), np.uint8)
+        rows[:, : values.shape[1]] = values
+        plane.update(rows.tobytes())
+    return frame
+
+
+def _packed_yuv(body: Body, data: bytes, pixel_format: str) -> VideoFrame:
+    return _from_planes([raw_rows(body, data, 2, "it")], int(body["width"]), pixel_format)
+
+
+def _semi_planar_yuv(body: Body, data: bytes, encoding: str) -> VideoFrame:
+    """Drivers differ on whether `step`, and for 4:2:0 `height`, count the chroma that follows the luma."""
+    width, height, step = (int(body[key]) for key in ("width", "height", "step"))
+    is_full = encoding == "nv24"
+    if len(data) == width * height * (6 if is_full else 3) // 2:
+        step = width
+    elif len(data) == step * height and not is_full and not height % 3:
+        height = height * 2 // 3
+    luma = raw_rows({"width": width, "height": height, "step": step}, data[: step * height], 1, "it")
+    chroma_sizes = (2 * width, height, 2 * step) if is_full else (width + width % 2, (height + 1) // 2, step)
+    chroma = raw_rows(dict(zip(("width", "height", "step"), chroma_sizes, strict=True)), data[step * height :], 1, "it")
+    first, second = chroma[:, ::2], chroma[:, 1::2]
+    planes = [luma, second, first] if encoding == "nv21" else [luma, first, second]
+    return _from_planes(planes, width, "yuv444p" if is_full else "yuv420p")

@@ -1,121 +1,237 @@
-"""The messages of an MCAP file, a ROS 2 bag or a ROS 1 bag, as plain values. ROS is not needed."""
+"""Decodes a bag's messages into plain values, by the bag's own definitions or else by those of its distribution."""
 
-import dataclasses
 import json
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from pathlib import Path
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
-from egodata_assets.core.records.streams import FaultKind
-from egodata_assets.sources.readers.base import ReadError, in_natural_order
+from egodata_assets.core.records.streams import Unread
+from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.sources.readers.ros_containers import Channel, Message, Record
 
-_MAGIC = {b"\x89MCAP": ".mcap", b"#ROSB": ".bag", b"SQLit": ".db3"}
+MAX_ARRAY_LENGTH = 256  # a point cloud or a scan has more
+# A ROS 2 bag that names no distribution is usually Humble's or older. These have every form of each standard message.
+_DISTRIBUTIONS = ("humble", "jazzy", "foxy", "lyrical")
+_CAMERA_DEFINITIONS = {  # of packages outside the distributions, for bags that carry no definitions
+    "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": (
+        "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\nuint64 pts\nuint8 flags\n"
+        "bool is_bigendian\nuint8[] data"
+    ),
+    "foxglove_msgs/msg/CompressedVideo": (
+        "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+    ),
+}
+_PLACEHOLDER = "structure_needs_at_least_one_member"
 
-type Decode = Callable[[bytes], dict[str, Any]]
+type Body = dict[str, Any]
+type Decode = Callable[[bytes], Body]
 
 
-@dataclasses.dataclass(frozen=True)
-class Message:
+class UndecodableError(Exception):
+    """Why one message of an intact file is left out. The reason has none of the message's values."""
+
+
+@dataclass(frozen=True)
+class Decoded:
     topic: str
-    type: str  # without its package, such as `JointState`
+    type: str  # without its package
     arrival_ns: int
-    data: bytes
-    decode: Decode | None  # None for an encoding that is not known
+    body: Body | None
+    fault: str = ""  # why it has no body
 
 
-def messages(path: Path) -> Iterator[Message]:
-    """In the file's own order. A folder is a ROS 2 bag's, with its files in turn."""
-    names = (
-        in_natural_order(each.name for each in path.iterdir() if each.suffix in _MAGIC.values())
-        if path.is_dir()
-        else []
-    )
-    for file in [path / name for name in names] or [path]:
-        with file.open("rb") as opened:
-            suffix = _MAGIC.get(opened.read(5))
-        if suffix is None:
-            raise ReadError("it is not an MCAP file or a ROS bag.", kind=FaultKind.NOT_A_RECORDING)
-        try:
-            with closing(_from_mcap(file) if suffix == ".mcap" else _from_bag(file, suffix)) as found:  # type: ignore[type-var]
-                yield from found
-        except Exception as error:  # each library has many of its own
-            cause = f"it is truncated or damaged ({type(error).__name__}: {str(error)[:120]})."
-            raise ReadError(cause, kind=FaultKind.DAMAGED) from None
+def decoded(records: Iterable[Record]) -> Iterator[Channel | Decoded | Unread]:
+    """Decode each message, and pass on the other records. A topic keeps the first type that decodes on it."""
+    types: dict[str, str] = {}
+    decoder_of = cache(_Decoder)
+    for record in records:
+        if not isinstance(record, Message):
+            yield record
+            continue
+        channel, body, fault = record.channel, None, ""
+        if types.get(channel.topic, channel.short_type) != channel.short_type:
+            fault = f"{channel.short_type} shares the topic with {types[channel.topic]}"
+        else:
+            try:
+                body = decoder_of(channel).decode(record.data)
+                types[channel.topic] = channel.short_type
+            except UndecodableError as error:
+                fault = str(error)
+        yield Decoded(channel.topic, channel.short_type, record.arrival_ns, body, fault)
 
 
-def _from_mcap(path: Path) -> Iterator[Message]:
-    from mcap.reader import NonSeekingReader
-
-    decoders: dict[int, Decode | None] = {}
-    with path.open("rb") as file:
-        for schema, channel, message in NonSeekingReader(file, validate_crcs=True).iter_messages(log_time_order=False):
-            if channel.id not in decoders:
-                decoders[channel.id] = _mcap_decoder(schema, channel.message_encoding)
-            yield Message(
-                channel.topic,
-                _short(schema.name if schema else ""),
-                message.log_time,
-                message.data,
-                decoders[channel.id],
-            )
+def header_of(body: Body) -> Body:
+    """Return a message's header. Foxglove's messages have its fields at their top."""
+    return body["header"] if isinstance(body.get("header"), dict) else body
 
 
-def _mcap_decoder(schema: Any, encoding: str) -> Decode | None:
-    if encoding == "json":
-        return lambda data: dict(json.loads(data))
-    if schema and encoding == "protobuf":
-        from mcap_protobuf.decoder import DecoderFactory
-
-        parse: Any = DecoderFactory().decoder_for(encoding, schema)
-        return lambda data: dict(_plain(parse(data)))
-    if schema and (encoding, schema.encoding) in (("cdr", "ros2msg"), ("ros1", "ros1msg")):
-        from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-        from rosbags.typesys.msg import normalize_msgtype
-
-        types, name = get_typestore(Stores.EMPTY), normalize_msgtype(schema.name)
-        types.register(get_types_from_msg(schema.data.decode(), name))
-        deserialize = types.deserialize_cdr if encoding == "cdr" else types.deserialize_ros1
-        return lambda data: dict(_plain(deserialize(data, name)))
+def stamp_field(body: Body) -> str | None:
+    """Return the dotted name of the field that holds a message's own time."""
+    for name in ("header.stamp", "stamp", "timestamp", *(["clock"] if [*body] == ["clock"] else [])):
+        if _stamp_at(body, name) is not None:
+            return name
     return None
 
 
-def _from_bag(path: Path, suffix: str) -> Iterator[Message]:
-    from rosbags.highlevel import AnyReader
+def header_ns(body: Body) -> int | None:
+    return _stamp_at(body, name) if (name := stamp_field(body)) else None
+
+
+def _stamp_at(body: Body, name: str) -> int | None:
+    stamp = header_of(body).get("stamp") if name == "header.stamp" and "header" in body else body.get(name)
+    if not isinstance(stamp, dict):
+        return None
+    seconds = [stamp[key] for key in ("sec", "secs", "seconds") if key in stamp]
+    nanoseconds = [stamp[key] for key in ("nanosec", "nsec", "nsecs", "nanos") if key in stamp]
+    try:
+        time_ns = sum(map(int, seconds)) * NS_PER_S + sum(map(int, nanoseconds))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return time_ns if (seconds or nanoseconds) and abs(time_ns) < 2**62 else None
+
+
+class _Decoder:
+    """Decodes one channel. Where its definition is not in the bag, the first that fits a message's length is used."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._untried = channel, _candidates(channel)
+        self._known: list[Decode] = []
+
+    def decode(self, data: bytes) -> Body:
+        for decode in self._each():
+            with suppress(Exception):  # each decoder has errors of its own
+                return decode(data)
+        channel = self._channel
+        if channel.encoding not in ("cdr", "ros1", "protobuf", "json"):
+            raise UndecodableError(f"the encoding {channel.encoding[:40]!r} is not read")
+        if channel.encoding == "json":
+            raise UndecodableError("not a JSON object")
+        if self._known:
+            raise UndecodableError(f"the bytes do not fit the definition of {channel.type}")
+        usable = "usable " * bool(channel.definition)
+        raise UndecodableError(f"the file has no {usable}definition of {channel.type or 'the type'}")
+
+    def _each(self) -> Iterator[Decode]:
+        yield from self._known
+        for decode in self._untried:
+            self._known.append(decode)
+            yield decode
+
+
+def _candidates(channel: Channel) -> Iterator[Decode]:
+    if channel.encoding == "json":
+        yield lambda data: {**json.loads(data)}
+    elif channel.encoding == "protobuf" and channel.definition:
+        yield from _protobuf_decoder(channel)
+    elif channel.encoding in ("cdr", "ros1") and channel.type:
+        from rosbags.typesys.msg import normalize_msgtype
+
+        name = normalize_msgtype(channel.type)
+        own, tried = _parsed(channel, name), []
+        distributions = ("noetic",) if channel.encoding == "ros1" else (channel.distribution, *_DISTRIBUTIONS)
+        for distribution in ("", *distributions):
+            types = _with_dependencies(name, _standard_types(distribution) | own)
+            if types and types not in tried:
+                tried.append(types)
+                yield from _ros_decoder(types, name, channel.encoding)
+                if name in own:
+                    return
+
+
+def _protobuf_decoder(channel: Channel) -> list[Decode]:
+    from mcap.records import Schema
+    from mcap_protobuf.decoder import DecoderFactory
+
+    schema = Schema(id=1, name=channel.type, encoding=channel.definition_format, data=channel.definition)
+    try:
+        parse = DecoderFactory().decoder_for("protobuf", schema)
+    except Exception:  # protobuf has many errors for a bad descriptor
+        return []
+    return [lambda data: dict(_from_protobuf(parse(data)))] if parse else []
+
+
+def _ros_decoder(types: dict[str, Any], name: str, encoding: str) -> list[Decode]:
     from rosbags.typesys import Stores, get_typestore
 
-    with tempfile.TemporaryDirectory() as folder:
-        named = Path(folder, f"bag{suffix}")  # the library goes by the ending, which an original does not have
-        named.symlink_to(path)
-        with AnyReader([named], default_typestore=get_typestore(Stores.LATEST)) as reader:
-
-            def decoder(name: str) -> Decode | None:
-                known = name in reader.typestore.fielddefs
-                return (lambda data: dict(_plain(reader.deserialize(data, name)))) if known else None
-
-            for connection, arrival_ns, data in reader.messages():
-                yield Message(
-                    connection.topic, _short(connection.msgtype), arrival_ns, data, decoder(connection.msgtype)
-                )
+    store = get_typestore(Stores.EMPTY)
+    try:
+        store.register(types)
+    except Exception:  # it compiles the definition, which can fail in any way
+        return []
+    deserialize = store.deserialize_cdr if encoding == "cdr" else store.deserialize_ros1
+    constants = {type_name: {constant[0] for constant in parts[0]} for type_name, parts in types.items()}
+    return [lambda data: dict(_from_ros(deserialize(data, name), constants))]
 
 
-def _short(type_name: str) -> str:
-    return type_name.replace(".", "/").rpartition("/")[2]
+def _parsed(channel: Channel, name: str) -> dict[str, Any]:
+    """Return the types that a channel's own definition has. One that does not parse has none."""
+    from rosbags.typesys import get_types_from_idl, get_types_from_msg
+
+    text = channel.definition.decode(errors="replace")
+    if not text.strip() and name not in _CAMERA_DEFINITIONS:
+        return {}
+    with suppress(Exception):  # each parser has errors of its own
+        if text.strip() and channel.definition_format in ("ros2idl", "omgidl"):
+            files = filter(str.strip, re.split(r"^=+\nIDL: .*\n", text, flags=re.MULTILINE))
+            return {key: value for file in files for key, value in get_types_from_idl(file).items()}
+        return dict(get_types_from_msg(text if text.strip() else _CAMERA_DEFINITIONS[name], name))
+    return {}
 
 
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        # Constants are fields too, in capitals.
+@cache
+def _standard_types(distribution: str) -> dict[str, Any]:
+    from rosbags.typesys import Stores, get_typestore
+
+    by_name = {store.value.partition("_")[2]: store for store in Stores if "_" in store.value}
+    by_name["rolling"] = Stores.LATEST
+    return dict(get_typestore(by_name.get(distribution.lower(), Stores.EMPTY)).fielddefs)
+
+
+def _with_dependencies(name: str, known: dict[str, Any]) -> dict[str, Any] | None:
+    """Return a type and all that it is made of, or None if one of them is not known."""
+    from rosbags.interfaces import Nodetype
+
+    needed, waiting = {}, [name]
+    while waiting:
+        if (name := waiting.pop()) not in known:
+            return None
+        needed[name] = known[name]
+        for _, (node, detail) in known[name][1]:
+            node, detail = detail[0] if node in (Nodetype.ARRAY, Nodetype.SEQUENCE) else (node, detail)
+            waiting += [detail] if node == Nodetype.NAME and detail not in needed else []
+    return needed
+
+
+def _from_ros(value: Any, constants: dict[str, set[str]]) -> Any:
+    """Convert to dictionaries and lists. A long array of numbers stays an array, which is cheaper."""
+    if hasattr(value, "__msgtype__"):
+        skipped = constants.get(value.__msgtype__, ())
         return {
-            name: _plain(inner)
+            name: _from_ros(inner, constants)
             for name, inner in vars(value).items()
-            if name[0] != "_" and not (name.isupper() and isinstance(inner, int))
+            if name not in skipped and name not in ("__msgtype__", _PLACEHOLDER)
         }
+    if isinstance(value, list):
+        return list(map(partial(_from_ros, constants=constants), value))
+    if hasattr(value, "dtype"):
+        if value.dtype.name == "uint8":
+            return value.tobytes()
+        return value if value.size > MAX_ARRAY_LENGTH else value.tolist()
+    return value
+
+
+def _from_protobuf(value: Any) -> Any:
     if hasattr(value, "DESCRIPTOR"):
-        return {field.name: _plain(getattr(value, field.name)) for field in value.DESCRIPTOR.fields}
+        return {
+            field.name: _from_protobuf(getattr(value, field.name))
+            for field in value.DESCRIPTOR.fields
+            if not field.containing_oneof or value.HasField(field.name)  # an unset choice would read as zero
+        }
     if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
         return value
-    if hasattr(value, "dtype"):
-        return value.tobytes() if value.dtype.name == "uint8" else value.tolist()
-    return [_plain(inner) for inner in value]
+    if hasattr(value, "items"):
+        return {str(key): _from_protobuf(inner) for key, inner in sorted(value.items())}
+    return [_from_protobuf(inner) for inner in value]
