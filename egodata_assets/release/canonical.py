@@ -76,7 +76,9 @@ class CanonicalEpisode:
             "moments": tuple(
                 m for m in whole.moments if start_ns <= m.at_ns and (is_last or m.at_ns < times_ns[frames.stop])
             ),
-        } | ({} if is_last else {"outcome": Outcome.INTERRUPTED, "terminal_state": None})
+        }
+        if frames.stop < whole.frames - 1:  # the last step alone may have no action, as in RLDS
+            changes |= {"outcome": Outcome.INTERRUPTED, "terminal_state": None}
         return replace(
             self,
             episode=whole.model_copy(update=changes),

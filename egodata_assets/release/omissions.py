@@ -30,7 +30,8 @@ def _omitted(state: CaptureState, has_parquet: bool) -> Iterator[tuple[str, str]
             yield stream.name, stream.reason + "; --format parquet has it" * stream.in_parquet
     for item in state.unread:
         if item.holds != "description":
-            yield item.name, f"not read: {item.reason}" if item.reason else "not read"
+            name = re.sub(r"^/data/demo_\d+/", "/data/demo_N/", item.name)  # one row for all of an HDF5 file's demos
+            yield name, f"not read: {item.reason}" if item.reason else "not read"
 
 
 def predicts_actions(program: Program) -> bool:

@@ -28,11 +28,9 @@ def aloha(path, cameras, **arrays):
 
 def exported_colours(platform, version):
     item = platform.load(platform.build("teleop", version))[1]
-    return {key.rpartition(".")[2]: value[:, 30, 30].tolist() for key, value in item.items() if value_is_picture(value)}
-
-
-def value_is_picture(value):
-    return getattr(value, "ndim", 0) == 3
+    return {
+        key.rpartition(".")[2]: item[key][:, 30, 30].tolist() for key in item if key.startswith("observation.images")
+    }
 
 
 def test_ordinary_jpegs_in_alohas_layout_are_red_with_the_assumption_named(platform, cases):
@@ -54,13 +52,14 @@ def test_the_command_that_the_check_gives_mends_one_cameras_colours(platform, tm
     assert exported_colours(platform, "1") == dict.fromkeys(checks, pytest.approx([200, 30, 30], abs=6))
 
 
-@pytest.mark.parametrize("writer", ["aloha", "robotwin", "ordinary"])
-def test_each_known_writers_jpegs_are_red_with_nothing_stated(tmp_path, writer):
-    jpeg = cv2.imencode(".jpg", RED[..., ::-1] if writer == "ordinary" else RED)[1]
+@pytest.mark.parametrize("writer", ["aloha", "robotwin", "unknown", "ordinary"])
+def test_each_writers_jpegs_have_their_colours_with_nothing_stated(tmp_path, writer):
+    scene = RED if writer in ("unknown", "ordinary") else RED[..., ::-1]  # a writer's traces count for more than that
+    jpeg = cv2.imencode(".jpg", scene[..., ::-1] if writer == "ordinary" else scene)[1]
     stored = np.bytes_(jpeg.tobytes()) if writer == "robotwin" else np.pad(jpeg, (0, 9))
     lengths = {"compress_len": [[len(jpeg)] * 4]} if writer == "aloha" else {}
     frame = next(hdf5.READER.frames(aloha(tmp_path / "a.hdf5", {"top": stored}, **lengths), "top"))
-    assert frame.to_ndarray(format="rgb24")[9, 9].tolist() == pytest.approx([200, 30, 30], abs=4)
+    assert frame.to_ndarray(format="rgb24")[9, 9].tolist() == pytest.approx(scene[9, 9].tolist(), abs=4)
 
 
 def test_an_order_that_changes_nothing_is_reported(platform, tmp_path):

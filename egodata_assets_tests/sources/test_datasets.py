@@ -243,7 +243,7 @@ def test_rlds_is_a_capture_for_each_episode_and_a_flipped_byte_holds_one(platfor
     assert [state.id for state in states if state.disposition.holds] == [states[0].id]
     assert "fails its checksum" in states[0].reason
     assert (states[1].layout.rate_hz, states[1].layout.cameras) == (5, {"observation.images.main": (64, 64)})
-    assert [len(feature.names) for feature in states[1].layout.features.values()] == [7, 7]
+    assert [len(feature.names) for feature in states[1].layout.features.values()] == [7, 7, 1]
     assert any(state.episodes[0].task for state in states[1:])
 
 

@@ -7,8 +7,10 @@ import h5py
 import numpy as np
 import pytest
 
+from egodata_assets.sources.readers import droid, hdf5
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_time import view_of
+from egodata_assets_tests.sources.readings import left, read, samples_left
 
 WRIST, FIRST, SECOND = "13263313", "23804457", "28834630"
 
@@ -79,3 +81,32 @@ def test_a_command_that_was_not_sent_is_masked(platform, samples):
     assert (
         view["valid.action"].to_list() == (shown & (view["row.action"].diff() != 0).fill_null(True).to_numpy()).tolist()
     )
+
+
+def test_the_collectors_prompt_is_no_task_and_all_else_is_accounted_for(episode):
+    folder = episode()
+    (folder / "recordings/MP4").mkdir(parents=True)
+    (folder / f"recordings/MP4/{FIRST}_timestamps.json").write_text("[]")
+
+    alone, with_files = read(hdf5.READER, folder / "trajectory.h5"), read(droid.READER, folder)
+
+    assert (alone.tasks, samples_left(alone)) == ((), {})
+    assert "the prompt that the collector was shown" in left(alone)["/@current_task"].reason
+    assert "operator-01" not in alone.model_dump_json()
+    assert f"recordings/MP4/{FIRST}_timestamps.json" in samples_left(with_files)
+
+
+@pytest.mark.parametrize(
+    ("flags", "folder", "outcome"),
+    [
+        ({"success": False, "failure": False}, "failure", "failure"),  # its time ran out
+        ({"success": True, "failure": False}, "failure", "failure"),  # a person moved it there
+        ({"success": False, "failure": True}, "success", "failure"),
+        ({}, "success", "success"),
+    ],
+)
+def test_an_episode_is_a_failure_if_its_flags_or_its_folder_say_so(episode, flags, folder, outcome):
+    with h5py.File(path := episode() / "trajectory.h5", "r+") as file:
+        del file.attrs["success"], file.attrs["failure"]
+        file.attrs.update(flags)
+    assert read(hdf5.READER, path, folder_outcome=folder).outcome == outcome

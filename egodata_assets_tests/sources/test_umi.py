@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from imagecodecs.numcodecs import Jpegxl
 
-from egodata_assets.sources.readers import zarr_arrays
+from egodata_assets.sources.readers import umi, zarr_arrays
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.sources.readings import left, read, samples_left
 
 ENDS = [5, 12, 18]
 POSES = np.float32(np.arange(18)[:, None] / 512 + np.arange(6) / 8)
@@ -95,6 +96,38 @@ def test_a_buffer_that_cannot_be_cut_into_episodes_says_why(platform, buffer, tm
     assert "episode 1 from row 5 to 3" in platform.ingest(zip_of(buffer)).reason
     (buffer / "meta/episode_ends/0").write_bytes(np.int64([5, 12, 19]).tobytes())
     assert all("for 19 steps" in state.reason for state in platform.ingest_all(zip_of(buffer)))
+
+
+def test_every_array_attribute_and_stray_file_of_a_buffer_is_accounted_for(buffer):
+    save(buffer, "meta/tag_poses", POSES, (18, 6))
+    save(buffer, "data/mask", np.zeros((18, 16, 16), bool), (18, 16, 16))
+    save(buffer, "data/force", POSES[:9], (9, 6))
+    zarr.open_group(buffer, zarr_format=2).attrs["operator"] = "Ada"
+    (buffer / "sound.wav").write_bytes(b"RIFF")
+
+    reading = read(umi.READER, zip_of(buffer), part="episode-000001")
+
+    assert samples_left(reading).keys() == {"meta/tag_poses", "data/mask", "data/force", "sound.wav"}
+    assert left(reading)["data/force"].reason == "it has 9 rows for 18 steps"
+    assert left(reading)["/@operator"].holds == "description"
+
+
+@pytest.mark.parametrize("held_as", [lambda root: root, zip_of])
+def test_diffusion_policys_buffer_is_a_robots_with_its_state_action_and_float_pictures(platform, tmp_path, held_as):
+    root = tmp_path / "pusht.zarr"
+    save(root, "meta/episode_ends", np.int64([18]), (3,))
+    save(root, "data/img", np.float32([make.stamp(n + 1) for n in range(18)]), (7, 96, 128, 3), numcodecs.Zstd())
+    save(root, "data/state", POSES[:, :4], (7, 4))
+    save(root, "data/action", POSES[:, 4:], (7, 2))
+    assert platform.ingest(held_as(root)).program == "teleop"
+    item = platform.load(platform.build("teleop"))[9]
+    assert [*item["observation.state"].tolist(), *item["action"].tolist()] == POSES[9].tolist()
+    assert make.read_stamp(item["observation.images.img"]) == 10
+
+
+def test_a_buffer_in_zarr_v3_is_named_as_that(platform, tmp_path):
+    zarr.create_array(tmp_path / "new.zarr", name="meta/episode_ends", data=np.int64(ENDS))
+    assert "it is Zarr v3" in platform.ingest(zip_of(tmp_path / "new.zarr")).reason
 
 
 @settings(deadline=None, max_examples=40)

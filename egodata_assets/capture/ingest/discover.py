@@ -277,7 +277,9 @@ def _add_dataset(whole: Arrival, reader: Reader, found: Found) -> None:
         found.remarks.append(f"{whole.source}: passed over, as they are part of no episode: {some_of(samples, 10)}.")
     for part in dataset.parts:
         own = {name: files[name] for name in (*part.recordings, *part.descriptions, *whole.manifests) if name in files}
-        place = DatasetPart(reader=reader.name, name=part.name, recordings=part.recordings, passed_over=left)
+        place = DatasetPart(
+            reader=part.reader or reader.name, name=part.name, recordings=part.recordings, passed_over=left
+        )
         found.arrivals.append(replace(whole, files=own, part=place))
 
 

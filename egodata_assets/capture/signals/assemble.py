@@ -36,6 +36,7 @@ from egodata_assets.sources.readers.accounting import unread_file
 from egodata_assets.sources.readers.base import Reader
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 from egodata_assets.sources.readers.layouts import Recording, recordings_in
+from egodata_assets.sources.readers.outcomes import outcome_of_path
 from egodata_assets.sources.readers.rows import column_name
 
 VERSION = 6
@@ -147,6 +148,8 @@ def _settings(name: str, source: StreamSource, reader: Reader, custody: Custody,
         settings["channel_order"] = custody.manifest.channel_order
     if reader in ros.READERS and custody.manifest.time_by_arrival:
         settings["time_by_arrival"] = custody.manifest.time_by_arrival
+    if reader.takes_folder_outcome and (outcome := outcome_of_path(custody.revision.source)):
+        settings["folder_outcome"] = str(outcome)
     if reader is sensor_tables.TABLE_READER and source.time:
         settings |= source.time.model_dump()
     if reader is image_sequences.READER:

@@ -17,12 +17,14 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
+from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release.canonical import CanonicalEpisode, column_types
 from egodata_assets.release.exports.base import Destination, Format
 from egodata_assets.release.exports.statistics import Statistics
+from egodata_assets.sources.readers.field_names import REWARD
 
 EPISODE_IDS, STATISTICS = "episode_ids.parquet", "statistics.json"
-INSTRUCTION = "language_instruction"
+INSTRUCTION, RLDS_REWARD = "language_instruction", "reward"
 _FLAGS = ("is_first", "is_last", "is_terminal")
 _METADATA = ("id", "capture", "outcome", "continues", "embodiment")
 _JPEG_QUALITY = 95
@@ -41,6 +43,11 @@ def is_terminal(episode: ReleasedEpisode, plan: Plan) -> bool:
     return episode.outcome in (Outcome.SUCCESS, Outcome.FAILURE) and not goes_on
 
 
+def has_reward(layout: Layout) -> bool:
+    """Whether steps have RLDS's own `reward`, which repeats `next.reward` as the scalar that its tools expect."""
+    return REWARD in layout.features and len(layout.features[REWARD].names) == 1
+
+
 class Dataset:
     def __init__(self, to: Destination) -> None:
         self._to = to
@@ -55,6 +62,7 @@ class Dataset:
         columns: dict[str, Any] = {path_of(name): values.ravel() for name, values in canonical.columns.items()}
         columns |= {path_of(key): map(_jpeg, each.decoded()) for key, each in canonical.cameras.items()}
         columns |= {path_of(key): _pngs(each.pngs, steps) for key, each in canonical.depths.items()}
+        columns |= {RLDS_REWARD: columns[REWARD]} if has_reward(self._to.layout) else {}
         ends = is_terminal(episode, self._to.plan)
         flags = [(step == 0, step == steps[-1], step == steps[-1] and ends) for step in steps]
         columns |= dict(zip(_FLAGS, np.array(flags).T, strict=True))
@@ -111,6 +119,7 @@ class Dataset:
             key: _tensor("float32", [len(each.names)]) | {"description": str(each)}
             for key, each in layout.features.items()
         }
+        columns |= {RLDS_REWARD: _tensor("float32", [])} if has_reward(layout) else {}
         columns |= {key: _image([h, w, 3], "uint8", "jpeg") for key, (w, h) in layout.cameras.items()}
         columns |= {key: _image([h, w, 1], "uint16", "png") for key, (w, h) in layout.depths.items()}
         paths = {path_of(name).rpartition("/"): each for name, each in (columns | {INSTRUCTION: text}).items()}
@@ -149,4 +158,4 @@ def _image(shape: list[int], dtype: str, encoding: str) -> dict[str, Any]:
     return _spec("image_feature.Image", "image", fields)
 
 
-FORMAT = Format("rlds", 2, "RLDS", Dataset)
+FORMAT = Format("rlds", 3, "RLDS", Dataset)

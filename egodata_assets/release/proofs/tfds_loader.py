@@ -13,6 +13,7 @@ import numpy as np
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports import rlds
 from egodata_assets.release.exports.base import Destination, Loaded, Reopened
+from egodata_assets.sources.readers.field_names import REWARD
 
 
 class InTfds(Reopened):
@@ -47,6 +48,8 @@ class InTfds(Reopened):
         for number, step in enumerate(episode["steps"]):
             for name, found in (values | pictures if number in steps else values).items():
                 found.append(_at(step, name))
+            if rlds.has_reward(self._to.layout):  # so that it is RLDS's own field that is compared
+                values[REWARD][-1] = np.reshape(step[rlds.RLDS_REWARD], 1)
             tasks.append(_text(step[rlds.INSTRUCTION]))
             flags.append([bool(step[name]) for name in ("is_first", "is_last", "is_terminal")])
         last, ends = len(flags) - 1, rlds.is_terminal(canonical.episode, self._to.plan)

@@ -42,6 +42,8 @@ _BUILT_IN = (
     rlds.READER,
     umi.READER,
     umi.FOLDER_READER,
+    umi.ROBOT_READER,
+    umi.ROBOT_FOLDER_READER,
 )
 
 

@@ -35,6 +35,7 @@ class Part:
     recordings: tuple[str, ...]
     descriptions: tuple[str, ...] = ()  # the dataset's metadata, which is no part of the capture's identity
     position: int = 0  # in its file
+    reader: str = ""  # if it is not the one that listed it
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Reader:
     takes_folder: bool = False  # it gets a folder of the capture's files, and not one file
     takes_rate: bool = False  # its format may state no rate, so it gets the program's as `rate_hz`
     takes_channel_order: bool = False  # it gets the manifest's `channel_order`, if there is one: see channels.py
+    takes_folder_outcome: bool = False  # in a folder called `success` or `failure`, it gets that as `folder_outcome`
     # For datasets: whether a file, by its path and text, marks one; how deep in it that file lies; and its episodes.
     marks_folder: Callable[[str, Callable[[], str]], bool] | None = None
     marker_depth: int = 1

@@ -12,8 +12,9 @@ from av import VideoFrame
 
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import Reading
-from egodata_assets.sources.readers import hdf5
-from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, passed_over
+from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, files_under
+from egodata_assets.sources.readers.droid_trajectory import is_droid, read_trajectory
+from egodata_assets.sources.readers.hdf5_files import declared_names, inside, opened
 from egodata_assets.sources.readers.steps import Steps, video_pictures
 
 TRAJECTORY = "trajectory.h5"
@@ -24,17 +25,22 @@ _WRIST_TYPE = 0
 
 def list_episode(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
     files = (TRAJECTORY, *sorted(name for name in names if re.fullmatch(f"{_VIDEO}|{_FRAME_TIMES}", name)))
-    return Dataset([Part("", files)], passed_over(names, files))
+    return Dataset([Part("", files)], [])
 
 
-def read(folder: Path, into: Path, *, part: str = "") -> Reading:
+def declares(folder: Path, **_: str) -> list[str]:
+    with _trajectory(folder) as file:
+        return [*declared_names(file), *(name for name in files_under(folder) if name != TRAJECTORY)]
+
+
+def read(folder: Path, into: Path, *, part: str = "", folder_outcome: str = "") -> Reading:
     with _trajectory(folder) as file:
         serials = _serials(file)
-        reading = hdf5.read_droid(file, into, partial(_add_cameras, folder, file, serials))
+        reading = read_trajectory(file, into, folder_outcome, partial(_add_cameras, folder, file, serials))
     return reading.model_copy(update={"device": reading.device | {f"{k}_serial": v for k, v in serials.items()}})
 
 
-def frames(folder: Path, label: str, *, part: str = "") -> Iterator[VideoFrame]:
+def frames(folder: Path, label: str, **_: str) -> Iterator[VideoFrame]:
     with _trajectory(folder) as file:
         serial = _serials(file)[label]
     return (frame for frame, _ in video_pictures(folder, _video_of(serial)))
@@ -42,15 +48,15 @@ def frames(folder: Path, label: str, *, part: str = "") -> Iterator[VideoFrame]:
 
 @contextmanager
 def _trajectory(folder: Path) -> Iterator[h5py.File]:
-    with hdf5.opened(folder / TRAJECTORY) as file:
-        if not hdf5.is_droid(file):
+    with opened(folder / TRAJECTORY) as file:
+        if not is_droid(file):
             raise ReadError(f"{TRAJECTORY} is not from DROID. Ingest it and its videos each by itself.")
         yield file
 
 
 def _serials(file: h5py.File) -> dict[str, str]:
     """By each camera's role, since serial numbers differ from one robot to the next. DROID numbers them this way."""
-    types = {serial: hdf5.inside(array)[0] for serial, array in sorted(file.get("observation/camera_type", {}).items())}
+    types = {serial: inside(array)[0] for serial, array in sorted(file.get("observation/camera_type", {}).items())}
     wrists = [serial for serial, kind in types.items() if kind == _WRIST_TYPE]
     others = [serial for serial in types if serial not in wrists]
     return {f"exterior_{n}": serial for n, serial in enumerate(others, start=1)} | {
@@ -68,14 +74,17 @@ def _add_cameras(folder: Path, file: h5py.File, serials: dict[str, str], steps: 
         raise ReadError(f"{TRAJECTORY} has no camera for {some_of(foreign)}. Check that the files are of one episode.")
     for label, serial in serials.items():
         if _video_of(serial) in present:
-            _check_frame_times(folder, file, serial)
+            _check_frame_times(folder, file, serial, steps)
             # Published videos are often a frame short. DROID's loader pairs from the first, and stops with the video.
-            steps.camera(label, video_pictures(folder, _video_of(serial)), may_lack_last=True)
+            pictures = video_pictures(folder, _video_of(serial))
+            steps.camera(label, pictures, may_lack_last=True, sources=(_video_of(serial),))
         else:
             steps.leave(label, f"declared, with no {_video_of(serial)}")
+    for name in (name for name in files_under(folder) if re.fullmatch(_FRAME_TIMES, name) and name not in steps.used):
+        steps.leave(name, f"it has no video, or {TRAJECTORY} has no times to compare it with")
 
 
-def _check_frame_times(folder: Path, file: h5py.File, serial: str) -> None:
+def _check_frame_times(folder: Path, file: h5py.File, serial: str, steps: Steps) -> None:
     """Some episodes say when each frame was received, which proves the pairing or disproves it."""
     name, key = f"recordings/MP4/{serial}_timestamps.json", f"observation/timestamp/cameras/{serial}_frame_received"
     if not (folder / name).exists() or key not in file:
@@ -84,23 +93,26 @@ def _check_frame_times(folder: Path, file: h5py.File, serial: str) -> None:
         stated = [int(time_ms) for time_ms in json.loads((folder / name).read_bytes())]
     except (ValueError, TypeError, OverflowError, RecursionError):
         raise ReadError(f"{name} is not a list of times. Copy it again, or remove it.") from None
-    for step, (frame_ms, step_ms) in enumerate(zip(stated, hdf5.inside(file[key])[()].tolist(), strict=False)):
+    for step, (frame_ms, step_ms) in enumerate(zip(stated, inside(file[key])[()].tolist(), strict=False)):
         if frame_ms != step_ms:
             raise ReadError(
                 f"{name} has frame {step} received at {frame_ms} ms, and {TRAJECTORY} at {step_ms} ms, "
                 "so they cannot be paired. Export the video from its SVO again."
             )
+    steps.used[name] = "the pairing of frames with steps"
 
 
 READER = Reader(
     "droid",
-    1,
+    2,
     (),
     read,
     frames,
     program="teleop",
     takes_folder=True,
+    takes_folder_outcome=True,
     marks_folder=lambda name, text: re.fullmatch(f"(.*/)?{_VIDEO}", name) is not None,
     marker_depth=3,
     list_parts=list_episode,
+    declares=declares,
 )

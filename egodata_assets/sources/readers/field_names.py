@@ -48,6 +48,7 @@ _JOINTS = _set("joint joints qpos qvel arm arms motor motors shoulder elbow wris
 _CARTESIAN = _set(
     "cartesian ee eef end tcp pose xyz world translation rotation rot orientation ori quat quaternion euler rpy"
 )
+_ROTATION = _set("rotation rot orientation ori quat quaternion euler rpy axis")
 _QUANTITIES = {
     "velocity": _set("velocity velocities vel qvel speed twist"),
     "effort": _set("effort efforts torque torques current force wrench"),
@@ -91,6 +92,22 @@ def roles_of(names: Iterable[str]) -> Roles:
         all_actions=tuple(actions),
         feedback={key: own[0] for key, usual in _FEEDBACK.items() if (own := _named(names, usual))},
     )
+
+
+def action_parts(roles: Roles) -> list[str]:
+    """Return the action of a format that has one place for it, such as RLDS's `action`, which may be a dictionary.
+
+    Its parts are joined in the order that policies use: translation, rotation, gripper, base.
+    """
+    members = [name for name in roles.all_actions if name.startswith(f"{ACTION}/")]
+    whole = [name for name in members if name.removeprefix(f"{ACTION}/") in _WHOLE_ACTION]
+    commands = [name for name in members if "terminate" not in name]
+
+    def place(name: str) -> tuple[int, bool]:
+        limb = "gripper" if {"open", "close"}.intersection(_words(name)) else _limb_and_form(name)[0]
+        return ["arm", *_LIMBS].index(limb), bool(_ROTATION.intersection(_words(name)))
+
+    return whole[:1] or sorted(roles.action or commands, key=place)
 
 
 def instruction_columns(names: Iterable[str]) -> list[str]:

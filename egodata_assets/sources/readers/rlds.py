@@ -1,207 +1,237 @@
-"""RLDS: one `tf.train.Example` for each episode, in TFRecord shards. TensorFlow is not needed."""
+"""RLDS, the format of Open X-Embodiment and DROID: which of an episode's features is what."""
 
-import json
 import math
-import struct
-import zlib
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from av import VideoFrame
-from google.protobuf import message
 from numpy.typing import NDArray
 
-from egodata_assets.core import tfrecords
-from egodata_assets.core.errors import some_of
-from egodata_assets.core.records.streams import FaultKind, Reading
+from egodata_assets.core.records.streams import ActionMeaning, ChannelOrder, Picture, Reading
 from egodata_assets.core.records.time import as_rate
-from egodata_assets.sources.readers import depth_maps
-from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
+from egodata_assets.sources.readers import pixel_arrays, rlds_metadata
+from egodata_assets.sources.readers.base import Reader, ReadError
+from egodata_assets.sources.readers.channels import in_true_colours
+from egodata_assets.sources.readers.depth_maps import map_shape
+from egodata_assets.sources.readers.field_names import ACTION, STATE, action_parts, feature_key, roles_of
+from egodata_assets.sources.readers.rlds_records import (
+    INFO,
+    STEPS,
+    Episode,
+    Field,
+    feature_specs,
+    list_episodes,
+    open_episode,
+)
 from egodata_assets.sources.readers.steps import MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns
-from egodata_assets.sources.readers.stills import image_frame, plain_pictures
+from egodata_assets.sources.readers.stills import image_frame, plain_pictures, still_pictures
 
-INFO, FEATURES = "dataset_info.json", "features.json"
-_ASSUMED_RATE_HZ = Fraction(10)
-_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, zlib.error)
+type Arrays = dict[str, NDArray[Any]]  # by the name within a step, as in `observation/state`
 
-
-def list_episodes(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
-    parts, absent = [], []
-    try:
-        info = json.loads(fetch(INFO).read_bytes())
-        for split in info["splits"]:
-            lengths, number = [int(length) for length in split["shardLengths"]], 0
-            for shard, length in enumerate(lengths):
-                name = f"{info['name']}-{split['name']}.tfrecord-{shard:05d}-of-{len(lengths):05d}"
-                if name in names:
-                    parts += [
-                        Part(f"{split['name']}-{number + n:06d}", (name,), (INFO, FEATURES), n) for n in range(length)
-                    ]
-                else:
-                    absent.append(name)
-                number += length
-    except _MALFORMED as error:
-        raise ReadError(f"{INFO} cannot be read ({error!r}). Copy the dataset again.") from None
-    return Dataset(parts, [f"{len(absent)} of its shards are missing: {some_of(absent)}."] if absent else [])
+_OBSERVATION = "observation/"
+_ASSUMED_RATE_HZ, _DROID_RATE_HZ = Fraction(10), Fraction(15)
+_MASK = "is_invalid"
+# Observations that are a command, an id or the episode's result would give a policy its own answer.
+_NO_STATE = re.compile(r"(^|[/_])(actions?|commanded|id|success|pad|timestep|timestamp)($|[/_])")
+_DROID_POSE = ("action_dict/cartesian_position", "action_dict/gripper_position")
+_DROID_MEANING = ActionMeaning(
+    kind="end_effector_pose", reference="absolute", rotation="euler_extrinsic_xyz", gripper="closed_high"
+)
 
 
-def read(folder: Path, into: Path, *, part: str, rate_hz: str = "") -> Reading:
-    specs, example = _open(folder, part)
-    per_step = {key.removeprefix("steps/"): spec for key, spec in specs.items() if key.startswith("steps/")}
-    count = len(example.get("steps/is_first", example.get("steps/is_last", [])))
-    rate = as_rate(rate_hz) if rate_hz else _ASSUMED_RATE_HZ
-    steps = Steps(into, even_times_ns(count, rate), rate, is_assumed=not rate_hz)
-    tables: dict[str, dict[str, Any]] = {"state": {}, "action": {}, "other": {}}
-    tasks: list[str] = []
-    depth_keys = sorted(key for key, spec in per_step.items() if _depth_shape(key, spec))
-    for key, spec in sorted(each for each in per_step.items() if each[0] not in depth_keys):
-        values, name = example.get(f"steps/{key}", []), _label(key)
-        if "image" in spec and _is_colour(spec["image"]) and not _is_padding(example, name, values):
-            steps.camera(name, plain_pictures(_frames_of(values, key), "image"))
-        elif key.endswith("language_instruction") and not tasks:
-            tasks = [text.decode(errors="replace") for text in values]
-        elif "embedding" not in key and (array := _tensor(spec.get("tensor"), values, count, key)) is not None:
-            group = (
-                "state" if key.startswith("observation/") else "action" if key.split("/")[0] == "action" else "other"
-            )
-            tables[group] |= columns_of(name, array)
+def read(folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_order: str = "") -> Reading:
+    episode = open_episode(folder, part)
+    stated = rlds_metadata.stated_rate_hz(episode) or (as_rate(rate_hz) if rate_hz else None)
+    rate = stated or (_DROID_RATE_HZ if rlds_metadata.is_droid(episode) else _ASSUMED_RATE_HZ)
+    steps = Steps(into, even_times_ns(episode.length, rate), rate, is_assumed=not stated)
+    tasks, outcome = rlds_metadata.read_tasks(episode, steps), rlds_metadata.read_outcome(episode, steps)
+    settled = {*steps.used, *(item.name for item in steps.unread)}
+    roles = roles_of(field.name for field in episode.fields.values() if field.key.startswith(STEPS))
+    needed = {**dict.fromkeys(roles.state, "state"), **dict.fromkeys(action_parts(roles), "action")}
+    arrays: Arrays = {}
+    maps = []
+    for field in (field for field in episode.fields.values() if field.key not in settled):
+        if not field.key.startswith(STEPS):
+            _leave_metadata(field, steps)
+        elif map_shape(field.name, field.shape):
+            maps.append(field)
+        elif _is_camera(field):
+            _add_camera(episode, field, steps, channel_order)
+        elif reason := _why_no_vector(field):
+            is_derived = "embedding" in field.name and "language" in field.name  # from the instruction
+            steps.leave(field.key, reason, holds="description" if is_derived else needed.get(field.name, "samples"))
         else:
-            steps.leave(key, "")
-    state = [name for name in tables["state"] if name.split(".")[0] == "state"] or list(tables["state"])
-    features = {"state": {"observation.state": state}, "action": {"action": list(tables["action"])}, "other": {}}
-    for label, columns in tables.items():
-        if columns:
-            steps.vectors(label, "table" if label == "other" else label, columns, features[label])
-    for key in depth_keys:
-        steps.depth(_label(key), key, _maps_of(example.get(f"steps/{key}", []), key, per_step[key]))
-    return steps.reading(tasks, device={"format": "RLDS", "source_split": part.rpartition("-")[0]})
+            try:
+                arrays[field.name] = field.array(episode.length)
+            except ReadError:
+                if field.name in needed:
+                    raise
+                steps.leave(field.key, f"it does not have the shape {list(field.shape)} on each step")
+    _add_vectors(arrays, steps, episode.length)
+    for field in maps:
+        steps.depth(_label(field.name), field.key, field.depth_maps(episode.length))
+    for key in episode.undeclared:
+        steps.leave(key, "features.json does not say what it is")
+    return steps.reading(tasks, outcome=outcome, device={"format": "RLDS", "source_split": part.rpartition("-")[0]})
 
 
-def frames(folder: Path, label: str, *, part: str, rate_hz: str = "") -> Iterator[VideoFrame]:
-    specs, example = _open(folder, part)
-    key = _key_of(specs, label)
-    return _frames_of(example[key], key)
+def frames(folder: Path, label: str, *, part: str, rate_hz: str = "", channel_order: str = "") -> Iterator[VideoFrame]:
+    episode = open_episode(folder, part)
+    field = _field_of(episode, label)
+    channels = rlds_metadata.channels_of(episode, field, label, channel_order)
+    return (frame for frame, _ in _pictures(field, episode.length, channels))
 
 
-def depths(folder: Path, label: str, *, part: str, rate_hz: str = "") -> Iterator[NDArray[Any]]:
-    specs, example = _open(folder, part)
-    key = _key_of(specs, label)
-    return _maps_of(example[key], key, specs[key])
+def depths(folder: Path, label: str, *, part: str, **_: str) -> Iterator[NDArray[Any]]:
+    episode = open_episode(folder, part)
+    return _field_of(episode, label).depth_maps(episode.length)
 
 
-def _key_of(specs: dict[str, Any], label: str) -> str:
-    return next(key for key in specs if key.startswith("steps/") and _label(key) == label)
+def _field_of(episode: Episode, label: str) -> Field:
+    return next(field for key, field in episode.fields.items() if key.startswith(STEPS) and _label(field.name) == label)
 
 
-def _label(key: str) -> str:
-    return key.removeprefix("steps/").removeprefix("observation/").replace("/", ".")
+def _label(name: str) -> str:
+    """Our own export calls a camera `images.NAME`."""
+    return name.removeprefix(_OBSERVATION).removeprefix("images.").replace("/", ".")
 
 
-def _open(folder: Path, part: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    names = [path.name for path in folder.iterdir()]
-    found = next(each for each in list_episodes(names, folder.joinpath).parts if each.name == part)
-    try:
-        specs = dict(_specs(json.loads((folder / FEATURES).read_bytes())))
-    except (*_MALFORMED, OSError) as error:
-        raise ReadError(f"{FEATURES} is missing or cannot be read ({type(error).__name__}). Copy it again.") from None
-    try:
-        example = tfrecords.example_type().FromString(_record(folder / found.recordings[0], found.position))
-    except message.DecodeError:
-        raise ReadError(f"record {found.position} is not an RLDS episode.", kind=FaultKind.NOT_A_RECORDING) from None
-    lists = {entry.key: entry.value for entry in example.features.feature}
-    return specs, {key: each.bytes.value or each.floats.value or each.integers.value for key, each in lists.items()}
-
-
-def _specs(spec: dict[str, Any], key: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
-    if "featuresDict" in spec:
-        for name, inner in spec["featuresDict"]["features"].items():
-            yield from _specs(inner, f"{key}/{name}" if key else name)
-    elif "sequence" in spec and key == "steps":
-        yield from _specs(spec["sequence"]["feature"], key)
+def _leave_metadata(field: Field, steps: Steps) -> None:
+    if field.spec.keys() & {"text", "tensor", "classLabel"} and not pixel_arrays.is_image(field.shape):
+        steps.leave(field.key, "it describes the episode, and has no value for each step", holds="description")
     else:
-        yield key, spec
+        steps.leave(field.key, "it is outside `steps`, so nothing pairs it with a step")
 
 
-def _record(path: Path, position: int) -> bytes:
-    def checked(data: bytes, stored: bytes) -> bytes:
-        if tfrecords.checksum(data) != stored:
-            cause = "fails its checksum" if len(stored) == 4 else "is truncated"
-            raise ReadError(f"{path.name} {cause} at or before record {position}.", kind=FaultKind.DAMAGED)
-        return data
-
-    with path.open("rb") as file:
-        for _ in range(position):
-            file.seek(struct.unpack("<Q", checked(file.read(8), file.read(4)))[0] + 4, 1)
-        (length,) = struct.unpack("<Q", checked(file.read(8), file.read(4)))
-        return checked(file.read(min(length, path.stat().st_size)), file.read(4))
+def _is_camera(field: Field) -> bool:
+    if "image" in field.spec:
+        return field.dtype == "uint8" and field.shape[-1:] in ((), (3,), (4,))
+    return (
+        field.is_numeric
+        and pixel_arrays.is_camera(field.name, field.shape, np.dtype(field.dtype))
+        and (pixel_arrays.is_image(field.shape))
+    )
 
 
-def _is_colour(image: dict[str, Any]) -> bool:
-    return bool(image.get("dtype", "uint8") == "uint8" and image.get("shape", {}).get("dimensions", ["3"])[-1] == "3")
+def _add_camera(episode: Episode, field: Field, steps: Steps, channel_order: str) -> None:
+    label = _label(field.name)
+    if not field.values or ("image" in field.spec and not any(field.values)):
+        steps.leave(field.key, "this episode has no pictures for it", holds="description")
+    elif _is_padding(episode, field):
+        steps.leave(
+            field.key, "it is one flat picture, in place of a camera that the episode lacks", holds="description"
+        )
+    else:
+        channels = rlds_metadata.channels_of(episode, field, label, channel_order)
+        try:
+            steps.camera(label, _pictures(field, episode.length, channels), sources=(field.key,), channels=channels)
+        except pixel_arrays.PixelRangeError as error:
+            steps.leave(field.key, error.fault.cause)
 
 
-def _is_padding(example: dict[str, Any], name: str, images: Any) -> bool:
+def _is_padding(episode: Episode, field: Field) -> bool:
     """BridgeData fills the cameras that an episode lacks with one flat picture. Its flag alone is not reliable."""
-    if list(example.get(f"episode_metadata/has_{name}", [1])) != [0] or len(set(images)) != 1:
+    flag = episode.fields.get(f"episode_metadata/has_{_label(field.name)}")
+    if not flag or list(flag.values) != [0] or "image" not in field.spec or len(set(field.values)) != 1:
         return False
-    return not np.ptp(image_frame(images[0], name).to_ndarray())
+    return not np.ptp(image_frame(field.values[0], field.name).to_ndarray())
 
 
-def _frames_of(images: Any, key: str) -> Iterator[VideoFrame]:
-    return (image_frame(data, f"frame {step} of {key}") for step, data in enumerate(images))
+def _pictures(field: Field, count: int, channels: ChannelOrder | None) -> Iterator[tuple[VideoFrame, Picture]]:
+    if "image" in field.spec:
+        pictures = still_pictures((data, f"frame {step} of {field.name}") for step, data in enumerate(field.values))
+    else:
+        pictures = plain_pictures(pixel_arrays.frames_of(field.name, field.shape, lambda: field.array(count)), "tensor")
+    return ((in_true_colours(frame, channels), picture) for frame, picture in pictures)
 
 
-def _depth_shape(key: str, spec: dict[str, Any]) -> tuple[int, ...] | None:
-    sizes = (spec.get("image") or spec.get("tensor") or {}).get("shape", {}).get("dimensions", [])
-    return depth_maps.map_shape(key, tuple(int(size) for size in sizes))
+def _why_no_vector(field: Field) -> str | None:
+    if "embedding" in field.name:
+        return "it is an embedding, which a model made from other data"
+    if "image" in field.spec or (field.is_numeric and pixel_arrays.is_image(field.shape)):
+        return "its pictures are neither in colour nor called depth"
+    if field.is_text or field.dtype == "string":
+        return "it holds text or bytes, and is not called an instruction"
+    if "sequence" in field.spec or -1 in field.shape:
+        return "its length may differ from step to step"
+    if not field.is_numeric:
+        return "it is no tensor of numbers, image or text"
+    return (
+        f"it has over {MAX_VALUES_PER_STEP:,} values a step" if math.prod(field.shape) > MAX_VALUES_PER_STEP else None
+    )
 
 
-def _maps_of(values: Any, key: str, spec: dict[str, Any]) -> Iterator[NDArray[Any]]:
-    shape, tensor = _depth_shape(key, spec), spec.get("tensor")
-    assert shape
-    try:
-        if tensor and tensor.get("encoding", "none") == "none":
-            yield from np.array(values, tensor["dtype"]).reshape(-1, *shape)
-            return
-        for step, data in enumerate(values):
-            about = f"map {step} of {key}"
-            if tensor:
-                pixels = np.frombuffer(zlib.decompress(data) if tensor["encoding"] == "zlib" else data, tensor["dtype"])
-            elif spec["image"].get("dtype") == "float32":  # TFDS writes a float's four bytes as a PNG's four channels
-                pixels = depth_maps.lossless_pixels(data, about)[0].view("<f4")
-            else:
-                pixels = depth_maps.picture_map(data, about)
-            yield pixels.reshape(shape)
-    except (*_MALFORMED, OverflowError):
-        raise ReadError(f"`{key}` does not have the shape {list(shape)} on each step. Export it again.") from None
+def _add_vectors(arrays: Arrays, steps: Steps, count: int) -> None:
+    """Make a stream each of the observations, the action, the reward, and all else that follows the observation."""
+
+    def add(label: str, kind: str, names: list[str], features: dict[str, list[str]], key: str, **known: Any) -> None:
+        by_name = {name: columns_of(_label(name), arrays[name]) for name in names}
+        columns = {column: values for own in by_name.values() for column, values in own.items()}
+        if (invalid := _invalid_steps(arrays, key, count)).any():
+            columns[_MASK], known["skipped_when"] = invalid, _MASK
+        exports = {key: [column for name in own for column in by_name[name]] for key, own in features.items()}
+        if names:
+            steps.vectors(label, kind, columns, exports, sources=tuple(STEPS + name for name in names), **known)
+
+    roles = roles_of(arrays)
+    action = action_parts(roles)
+    commands = [name for name in arrays if name in action or name.startswith("action/")]
+    observed = [name for name in arrays if name.startswith(_OBSERVATION) or name in roles.state]
+    others = [name for name in arrays if name not in (*commands, *observed)]
+    add("state", "state", observed, _state_features(observed), STATE)
+    beside = {feature_key(name, "action"): [name] for name in commands if name not in action}
+    add("action", "action", commands, {ACTION: action} | beside, ACTION, meaning=_meaning(arrays))
+    feedback = {key: [name] for key, name in roles.feedback.items()}
+    add("reward", "table", list(roles.feedback.values()), feedback, next(iter(feedback), ""))
+    forms = {feature_key(name, "action"): [name] for name in others if name.startswith("action_dict/")}
+    add("other", "table", others, forms, "")
 
 
-def _tensor(spec: dict[str, Any] | None, values: Any, count: int, key: str) -> Any:
-    shape = [int(size) for size in spec.get("shape", {}).get("dimensions", [])] if spec else [-1]
-    if not spec or spec.get("dtype") == "string" or not 0 < math.prod(shape) <= MAX_VALUES_PER_STEP or -1 in shape:
+def _state_features(observed: list[str]) -> dict[str, list[str]]:
+    """Return `state`, or else the joints with the other observations beside them, or else all as one vector."""
+    roles, measured = roles_of(observed), [name for name in observed if not _NO_STATE.search(name)]
+    if [_label(name) for name in roles.state] == ["state"]:
+        return {STATE: list(roles.state)}
+    if not any(re.search("joint|qpos|proprio|robot_(state|obs)", name) for name in roles.state):
+        return {STATE: measured}
+    state = sorted(roles.state, key=lambda name: "grip" in name)
+    return {STATE: state} | {feature_key(name, "state"): [name] for name in measured if name not in state}
+
+
+def _invalid_steps(arrays: Arrays, key: str, count: int) -> NDArray[np.bool_]:
+    """In RLDS nothing that follows the observation is valid on an `is_last` step. Our own export states its masks."""
+    if (valid := arrays.get(f"valid.{key}")) is not None and valid.size == count:
+        return ~valid.ravel().astype(bool)
+    is_last = arrays.get("is_last")
+    if key == STATE or is_last is None or is_last.size != count:
+        return np.zeros(count, bool)
+    return np.arange(count) == count - 1 if is_last.all() else is_last.ravel().astype(bool)
+
+
+def _meaning(arrays: Arrays) -> ActionMeaning | None:
+    """DROID describes its `action` as joint velocities. Where its values equal the commanded pose, it is that."""
+    if not arrays.keys() >= {"action", *_DROID_POSE}:
         return None
-    try:
-        if spec.get("encoding", "none") == "none":
-            return np.array(values, np.float64).reshape(count, *shape)
-        raw = b"".join(map(zlib.decompress, values) if spec["encoding"] == "zlib" else values)
-        return np.frombuffer(raw, spec["dtype"]).reshape(count, *shape)
-    except _MALFORMED:
-        raise ReadError(f"`{key}` does not have the shape {shape} on each of {count} steps. Export it again.") from None
+    pose = np.column_stack([arrays[name] for name in _DROID_POSE])
+    return _DROID_MEANING if pose.shape[1] == 7 and np.array_equal(pose, arrays["action"]) else None
 
 
 READER = Reader(
     "rlds",
-    2,
+    3,
     (),
     read,
     frames,
     program="teleop",
     takes_folder=True,
     takes_rate=True,
+    takes_channel_order=True,
     marks_folder=lambda name, text: name.rpartition("/")[2] == INFO and "shardLengths" in text(),
     list_parts=list_episodes,
     depths=depths,
+    declares=lambda folder, **_: feature_specs(folder),
 )

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from egodata_assets.core.records.streams import FaultKind
 from egodata_assets.sources.readers.base import ReadError
 
-DESCRIPTION = ".zarray"
+DESCRIPTION, ATTRIBUTES = ".zarray", ".zattrs"
 _MAX_CHUNK_BYTES = 2**30
 _BYTE_CODECS = ("blosc", "zstd", "zlib")
 _PICTURE_CODECS = ("jpegxl", "jpeg2k")
@@ -30,9 +30,25 @@ class Store:
     names: Collection[str]
     read: Callable[[str], bytes]
 
-    def arrays(self, group: str) -> list[str]:
+    def arrays(self, prefix: str = "") -> list[str]:
         ending = f"/{DESCRIPTION}"
-        return sorted(n.removesuffix(ending) for n in self.names if n.endswith(ending) and n.startswith(f"{group}/"))
+        return sorted(n.removesuffix(ending) for n in self.names if n.endswith(ending) and n.startswith(prefix))
+
+    def attributes(self) -> Iterator[str]:
+        """Yield each as `PATH@NAME`, or its file's name if that does not parse."""
+        for name in sorted(name for name in self.names if name.rpartition("/")[2] == ATTRIBUTES):
+            try:
+                keys = [*json.loads(self.read(name)).keys()]
+            except (ValueError, AttributeError, RecursionError):
+                yield name
+            else:
+                yield from (f"{name.rpartition('/')[0] or '/'}@{key}" for key in keys)
+
+    def other_files(self) -> list[str]:
+        """Return the files that are neither Zarr's own nor in an array."""
+        arrays = tuple(f"{name}/" for name in self.arrays())
+        visible = (name for name in self.names if name.rpartition("/")[2][:1] not in ("", "."))
+        return sorted(name for name in visible if not name.startswith(arrays))
 
     def whole(self, name: str) -> bytes:
         # Zarr reads an absent chunk as a fill value, which cannot be told from a copy that is incomplete.
