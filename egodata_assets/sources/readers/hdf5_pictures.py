@@ -77,7 +77,7 @@ def _warmth(group: h5py.Group) -> float:
     pictures = [
         image_frame(bytes(array[0]), f"frame 0 of {array.name}").to_ndarray(format="rgb24") for array in cameras
     ]
-    return float(np.mean([each[..., 0].mean() - each[..., 2].mean() for each in pictures] or [0]))
+    return sum(float(each[..., 0].mean() - each[..., 2].mean()) for each in pictures) / max(len(pictures), 1)
 
 
 def pictures_of(
