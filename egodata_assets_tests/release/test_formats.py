@@ -194,7 +194,14 @@ def test_relative_groups_store_absolute_targets_and_ship_their_statistics(platfo
     meta = platform.folder(with_relative_joints) / "groot/train/meta"
     assert list(json.loads((meta / "modality.json").read_text())["action"]) == ["base", "action_1"]
     assert json.loads((meta / "relative_stats.json").read_text())["base"]["mean"] == [[2], [3], [4]]
-    assert json.loads((meta / "stats.json").read_text())["action"]["min"] == [102, 1]
+    stats, relative = (json.loads((meta / name).read_text()) for name in ("stats.json", "relative_stats.json"))
+    assert stats["action"]["min"] == [102, 1]
+    # Training keeps an entry only if it is of a float feature, and has the fingerprint that Isaac-GR00T computes.
+    assert stats.keys() - {"__fingerprints__"} == stats["__fingerprints__"].keys() == {STATE, "action", "timestamp"}
+    assert (stats["__fingerprints__"]["action"], relative["__fingerprints__"]["base"]) == (
+        "sha256:7a0dd5ce2fc01d6683b29a14d54877a75d4f5a58ca7b403f7b9a7995e7819dba",
+        "sha256:b2359bfff4daa6fd7e4baca4406d0539b3620378362256241982e4afee414860",
+    )
 
 
 @pytest.mark.skipif(not CHECKOUT, reason="Isaac-GR00T is on no package index: set EGODATA_GROOT to a checkout")
@@ -204,7 +211,7 @@ def test_isaac_groots_own_loader_passes_and_would_write_the_same_statistics(
     monkeypatch.setenv("EGODATA_GROOT", CHECKOUT)
     proofs.examine(platform.lake, with_relative_joints, [proofs.ISAAC])
     checks = proofs.stored(platform.lake, with_relative_joints)[proofs.ISAAC].result.checks
-    assert [each.disposition for each in checks] == ["accept"] * 6
+    assert [each.disposition for each in checks] == ["accept"] * 6, [each.message for each in checks]
     ours = platform.folder(with_relative_joints) / "groot/train"
     (shutil.copytree(ours, tmp_path / "theirs") / "meta/relative_stats.json").unlink()
     code = (
@@ -218,6 +225,18 @@ def test_isaac_groots_own_loader_passes_and_would_write_the_same_statistics(
     assert json.loads((tmp_path / "theirs/meta/relative_stats.json").read_text()) == json.loads(
         before[ours / "meta/relative_stats.json"]
     )
+
+
+@pytest.mark.skipif(not CHECKOUT, reason="Isaac-GR00T is on no package index: set EGODATA_GROOT to a checkout")
+def test_statistics_that_isaac_groot_would_rewrite_fail_its_proof(
+    platform, with_relative_joints, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("EGODATA_GROOT", CHECKOUT)
+    root = shutil.copytree(platform.folder(with_relative_joints), tmp_path / "copy", copy_function=shutil.copyfile)
+    path = root / "groot/train/meta/stats.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"__fingerprints__": {}}))
+
+    assert platform.failed_checks(with_relative_joints, proofs.ISAAC, root) == {"loader_statistics"}
 
 
 def test_another_package_adds_a_format_which_is_unverified_until_it_can_be_reopened(

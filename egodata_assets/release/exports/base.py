@@ -57,6 +57,7 @@ class Reopened:
     statistics: Mapping[str, Mapping[str, Any]] | None = None
     is_transcoded: bool = False  # its pictures were encoded a second time
     has_windows: bool = False  # `load` tests them
+    has_picture_statistics = True  # whether its `statistics` should cover the cameras
 
     def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
         """It is called for each episode in turn."""

@@ -3,7 +3,6 @@
 Neither reads a validity mask, so both hold only the stretches in which every input and the action are valid.
 """
 
-import json
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -22,9 +21,10 @@ from egodata_assets.core.records.release import Plan, Split
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release.canonical import CanonicalEpisode
-from egodata_assets.release.exports import lerobot, statistics
+from egodata_assets.release.exports import lerobot
 from egodata_assets.release.exports.base import Destination, Format, as_arrow
 from egodata_assets.release.exports.groot_config import ANNOTATION, Modalities
+from egodata_assets.release.exports.groot_statistics import feature_statistics, relative_statistics
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, FILES_PER_CHUNK, STATISTICS_PATH, Indices
 from egodata_assets.release.exports.shards import VideoShards
 from egodata_assets.release.exports.statistics import Statistics
@@ -32,7 +32,6 @@ from egodata_assets.release.exports.statistics import Statistics
 DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 CONFIG_PATH, RELATIVE_PATH = "modality_config.py", "meta/relative_stats.json"
-FIGURES = ("mean", "std", "min", "max", "q01", "q99")  # its loader slices every entry, so there may be no other
 _MOST_VALUES = 132  # in a state or an action
 _OLDEST_FRAME_STEPS, _LEAST_STEPS = 2.5, 2
 
@@ -134,37 +133,21 @@ class Dataset:
         write_json(to.root / "meta/modality.json", self._modalities.described())
         write_json_lines(to.root / "meta/episodes.jsonl", self._episodes)
         write_json_lines(to.root / "meta/tasks.jsonl", ({"task_index": n, "task": task} for task, n in tasks.items()))
-        figures = self._indices.with_own(statistics)
-        write_json(
-            to.root / STATISTICS_PATH, {key: {name: each[name] for name in FIGURES} for key, each in figures.items()}
-        )
+        write_json(to.root / STATISTICS_PATH, feature_statistics(features, self._indices.with_own(statistics)))
         pq.write_table(pa.Table.from_pylist(self._ids), to.root / EPISODE_IDS_PATH)
         (to.root / CONFIG_PATH).write_text(self._modalities.as_python(), encoding="utf-8")
-        (to.root / RELATIVE_PATH).write_bytes(self._relative_statistics())
-
-    def _relative_statistics(self) -> bytes:
-        """Byte for byte as training writes it back, so that a release still verifies afterwards."""
-        if self._to.split is not Split.TRAIN:
-            return (self._to.root.with_name(Split.TRAIN) / RELATIVE_PATH).read_bytes()
-        horizon, found = self._modalities.horizon, {}
-        for group, episodes in self._relative.items():
-            if not (long := [(state, action) for state, action in episodes if len(state) >= horizon]):
-                raise EgodataError(
-                    f"No stretch of train has {horizon} valid steps. Lower `export.groot.action_horizon`."
-                )
-            starts = [(state[: len(state) - horizon + 1], action) for state, action in long]  # of whole chunks
-            ahead = [
-                statistics.of_values(np.vstack([action[n : n + len(state)] - state for state, action in starts]))
-                for n in range(horizon)
-            ]
-            found[group] = {name: [each[name] for each in ahead] for name in FIGURES}
-        return json.dumps(found, indent=4).encode()
+        (to.root / RELATIVE_PATH).write_bytes(
+            relative_statistics(self._modalities, self._relative)
+            if to.split is Split.TRAIN
+            else (to.root.with_name(Split.TRAIN) / RELATIVE_PATH).read_bytes()
+        )
 
 
-FORMAT = Format("groot", 1, "Isaac-GR00T N1.7", Dataset, takes=takes, stretches=valid_stretches)
+FORMAT = Format("groot", 2, "Isaac-GR00T N1.7", Dataset, takes=takes, stretches=valid_stretches)
 NATIVE_FORMAT = replace(
     FORMAT,
     name="groot_lerobot",
+    version=1,
     title="LeRobotDataset v3.0 for its GR00T N1.7 policy",
     writer=partial(lerobot.Dataset, is_plain=True),
     takes=_takes_natively,

@@ -1,21 +1,29 @@
 """A split in Isaac-GR00T's own loader, from the checkout that EGODATA_GROOT names."""
 
 import hashlib
+import io
 import runpy
+import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from egodata_assets.capture.signals.take import ACTION
+from egodata_assets.core.media.containers import open_video
 from egodata_assets.core.records.checks import Check
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.base import Destination, Loaded, Reopened
-from egodata_assets.release.exports.groot import CONFIG_PATH, FIGURES
+from egodata_assets.release.exports.groot import CONFIG_PATH
 from egodata_assets.release.exports.groot_config import ANNOTATION, SECTIONS
+from egodata_assets.release.exports.groot_statistics import FIGURES
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
 from egodata_assets.release.proofs import ISAAC, groot_checkout, loaders
 from egodata_assets.release.proofs.trial import Exhibit
@@ -27,17 +35,37 @@ def examine(exhibit: Exhibit) -> list[Check]:
     return loaders.examine(exhibit, "groot", InIsaacGroot, ISAAC)
 
 
-def _video_backend(root: Path) -> str:
-    """Its default needs FFmpeg's shared libraries. Its other one gives blue first."""
+def _has_torchcodec(root: Path) -> bool:
+    """It is the loader's only decoder, and needs FFmpeg's shared libraries."""
     try:
         import_module("torchcodec.decoders").VideoDecoder(next(root.glob("videos/*/*/*.mp4")))
     except (ImportError, RuntimeError, OSError):
-        return "opencv"
-    return "torchcodec"
+        return False
+    return True
+
+
+def _frames_by_pyav(path: str, indices: Sequence[int], **_: Any) -> NDArray[Any]:
+    with open_video(Path(path)) as container:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])[indices]
+
+
+def _rewritten_by_training(root: Path, tag: Any) -> list[str]:
+    """Run what training runs first on a copy of the metadata, and return the files that it changes."""
+    from gr00t.data import stats
+
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
+        copy = Path(scratch)
+        shutil.copytree(root / "meta", copy / "meta", copy_function=shutil.copyfile)
+        (copy / "meta").chmod(0o700)
+        (copy / "data").symlink_to((root / "data").resolve())
+        stats.generate_stats(copy)
+        stats.generate_rel_stats(copy, tag)
+        before, after = ({path.name: path.read_bytes() for path in of.glob("meta/*")} for of in (root, copy))
+    return [f"meta/{name}" for name in sorted(after) if after[name] != before.get(name)]
 
 
 class InIsaacGroot(Reopened):
-    has_windows = True
+    has_windows, has_picture_statistics = True, False
     columns = tuple(SECTIONS.values())
 
     def __init__(self, to: Destination) -> None:
@@ -45,20 +73,22 @@ class InIsaacGroot(Reopened):
 
         shipped = runpy.run_path(str(to.root / CONFIG_PATH))
         self._config, self._tag = shipped["config"], shipped["tag"]
-        backend = _video_backend(to.root)
-        self._loader = module.LeRobotEpisodeLoader(to.root, self._config, video_backend=backend)
-        self._as_rgb = slice(None, None, -1 if backend == "opencv" else 1)
+        decoder = (
+            "torchcodec" if _has_torchcodec(to.root) else "PyAV in place of torchcodec, which finds no FFmpeg here"
+        )
+        if decoder != "torchcodec":
+            module.get_frames_by_indices = _frames_by_pyav
+        self._loader = module.LeRobotEpisodeLoader(to.root, self._config)
+        self._rewritten = _rewritten_by_training(to.root, self._tag)
         self._ids = pl.read_parquet(to.root / EPISODE_IDS_PATH, glob=False)["id"]
         source = hashlib.sha256(Path(module.__file__).read_bytes()).hexdigest()
-        self.loader, self.episodes = (
-            f"Isaac-GR00T with {backend}; its loader's SHA-256 is {source[:12]}",
-            len(self._loader),
-        )
+        self.loader = f"Isaac-GR00T with {decoder}; its loader's SHA-256 is {source[:12]}"
+        self.episodes = len(self._loader)
         figures = self._loader.get_dataset_statistics()
         self.statistics = {
             key: {name: np.concatenate([group[name] for group in figures[section].values()]) for name in FIGURES}
             for section, key in SECTIONS.items()
-        } | {key: self._loader.stats[key] for key in to.layout.cameras}
+        }
 
     def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
         from gr00t.data.dataset.sharded_single_step_dataset import extract_step_data
@@ -69,9 +99,7 @@ class InIsaacGroot(Reopened):
             for section, key in SECTIONS.items()
         }
         pictures = {
-            f"observation.images.{name}": [
-                np.asarray(rows[f"video.{name}"].iloc[step])[..., self._as_rgb] for step in steps
-            ]
+            f"observation.images.{name}": [np.asarray(rows[f"video.{name}"].iloc[step]) for step in steps]
             for name in config["video"].modality_keys
         }
         loaded = Loaded(self._ids[canonical.episode.index], list(rows[f"language.{ANNOTATION}"]), values, pictures)
@@ -79,4 +107,7 @@ class InIsaacGroot(Reopened):
             chunk = np.hstack(list(extract_step_data(rows, last, config, self._tag).actions.values()))
             if not np.array_equal(chunk, canonical.columns[ACTION][last:]):
                 loaded.faults.append(("windows", "has a last chunk of actions that is not its own"))
+        if self._rewritten and not canonical.episode.index:
+            rewritten = " and ".join(self._rewritten)
+            loaded.faults.append(("statistics", f"is in a split whose {rewritten} training would rewrite"))
         return loaded

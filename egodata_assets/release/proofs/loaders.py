@@ -51,7 +51,8 @@ def examine(
             trial.tried("opens", f"it does not open: {said(error)}")
             checks += GATES.judge(trial)
             continue
-        recount = Recount(opened.statistics or {}, layout)
+        counted_layout = layout if opened.has_picture_statistics else layout.model_copy(update={"cameras": {}})
+        recount = Recount(opened.statistics or {}, counted_layout)
         frames, pictured = exhibit.contents.written[name].frames[split], 0
         drawn = random.Random(plan.digest).sample(range(frames), min(RANDOM_STEPS, frames))
         for whole in canonical_episodes(exhibit.lake, plan, episodes):

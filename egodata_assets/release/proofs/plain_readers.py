@@ -15,8 +15,8 @@ from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.release.canonical import STEP_TIME, CanonicalEpisode
 from egodata_assets.release.exports import parquet
 from egodata_assets.release.exports.base import Destination, Loaded, Reopened
-from egodata_assets.release.exports.groot import FIGURES
 from egodata_assets.release.exports.groot_config import SECTIONS
+from egodata_assets.release.exports.groot_statistics import FIGURES, FINGERPRINTS
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
 
 _LOADER = f"polars {version('polars')} and PyAV {version('av')}"
@@ -71,9 +71,11 @@ class InPolars(Reopened):
 class ByGrootsContract(Reopened):
     """Stricter than Isaac-GR00T's loader, which takes a long video or a short table without a word."""
 
+    has_picture_statistics = False
+
     def __init__(self, to: Destination) -> None:
         self._to, meta = to, to.root / "meta"
-        self._info, self._modality, self.statistics = (
+        self._info, self._modality, stated = (
             json.loads((meta / f"{name}.json").read_bytes()) for name in ("info", "modality", "stats")
         )
         self._episodes, tasks = (
@@ -83,8 +85,9 @@ class ByGrootsContract(Reopened):
         self._ids = pl.read_parquet(to.root / EPISODE_IDS_PATH, glob=False)["id"]
         self.loader, self.episodes = f"our own check of GR00T's layout, with {_LOADER}", len(self._episodes)
         self.names = {key: self._info["features"][key]["names"] for key in to.layout.features}
+        self.statistics = {key: figures for key, figures in stated.items() if key != FINGERPRINTS}
         for key in (key for key, each in self._info["features"].items() if "float" in each["dtype"]):
-            if sorted((self.statistics or {}).get(key, ())) != sorted(FIGURES):
+            if sorted(stated.get(key, ())) != sorted(FIGURES):
                 raise ValueError(f"stats.json does not have just {', '.join(FIGURES)} of {key}")
         for section, key in SECTIONS.items():
             covered = [n for each in self._modality[section].values() for n in range(each["start"], each["end"])]
