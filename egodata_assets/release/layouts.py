@@ -35,12 +35,12 @@ def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState])
 def alike(program: Program, states: Sequence[CaptureState]) -> list[list[CaptureState]]:
     """The groups of captures that can share an export."""
     profile = program.export
-    shared = {*profile.optional, *(key for key, each in profile.features.items() if each.alternatives)}
+    shared = {*profile.may_lack, *(key for key, each in profile.features.items() if each.alternatives)}
     shared |= {*embodiment.KEYS} if program.transfer.embodiment else set()
     is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
     layouts = {id(state.layout): state.layout for state in states if state.layout}  # a plan's states share theirs
     shapes = {each: _shapes(layout, shared, is_mixture) for each, layout in layouts.items()}
-    optional = {key: own[key] for own in reversed(shapes.values()) for key in profile.optional if key in own}
+    optional = {key: own[key] for own in reversed(shapes.values()) for key in profile.may_lack if key in own}
     digests = {each: digest_of(optional | own) for each, own in shapes.items()}
     groups: dict[str, list[CaptureState]] = {}
     for state in states:

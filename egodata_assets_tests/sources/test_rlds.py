@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 
+import h5py
 import numpy as np
 import polars as pl
 import pytest
@@ -246,3 +247,18 @@ def test_a_tfds_dataset_of_another_kind_is_not_called_damaged(tmp_path):
 
 def test_every_feature_of_bridge_is_read_or_is_a_description(samples):
     assert not samples_left(reading_of(samples / "robot/rlds_bridge/1.0.0"))
+
+
+def test_sources_with_and_without_rewards_share_a_release(platform, tmp_path):
+    platform.program("teleop", source_rate_hz=10)
+    platform.ingest(dataset(tmp_path / "a", {"action": ramp(2), "reward": ramp(1)[:, 0]}), session="one")
+    for name, rewards in (("b", {"rewards": np.full(STEPS, 7.0)}), ("c", {}), ("d", {"rewards": [np.nan] * STEPS})):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file.update({"action": ramp(2, ord(name))} | rewards)
+        platform.ingest(tmp_path / f"{name}.h5", session="one")
+
+    steps = pl.read_parquet(platform.folder(platform.build("teleop")) / "lerobot/train/data")
+
+    assert len(steps) == 4 * STEPS
+    rewards = np.ravel(steps.filter("valid.next.reward")["next.reward"].to_list())
+    assert rewards.tolist() == [*ramp(1)[:-1, 0], *[7] * STEPS]

@@ -245,7 +245,7 @@ class Take:
         streams |= {key: each.stream for key, each in self.depths.items()}
         keys = {key for key, name in streams.items() if name == signal.name}
         is_needed = signal is self.lead or signal.name in self.program.streams
-        return not is_needed and keys <= set(self.program.export.optional)
+        return not is_needed and keys <= set(self.program.export.may_lack)
 
     @property
     def footage(self) -> str | None:

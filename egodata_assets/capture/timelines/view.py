@@ -29,7 +29,7 @@ from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too
 from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.programs.spec import DepthMap, FeatureMap
+from egodata_assets.core.programs.spec import FEEDBACK_KEYS, DepthMap, FeatureMap
 from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
@@ -190,7 +190,7 @@ class _Writer:
                 f"The program gives `{key}` {len(set(mapping.names))} names, and it has {len(vector.names)} values."
             )
         known = (np.abs(vector.numbers) <= np.finfo(np.float32).max).all(axis=1)
-        if not known.any() and key in self._take.program.export.optional:
+        if not known.any() and key in self._take.program.export.may_lack:
             return
         if not known.any():
             empty = [
@@ -216,6 +216,8 @@ class _Writer:
                 sampled.used_later | vector.has_hindsight | signal.has_hindsight
             )
         names, commands = mapping.names or vector.names, sampled.values.commands
+        if key in FEEDBACK_KEYS and len(names) == 1 and not mapping.names:
+            names = (key,)  # every format has its own word, and their episodes can share a release
         for name in mapping.units.keys() - set(names):
             raise BadDataError(f"The program gives a unit for `{name}`, which `{key}` does not have.")
         self._features[key] = feature = Feature(

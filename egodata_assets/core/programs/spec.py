@@ -29,6 +29,9 @@ Side = Annotated[int, Field(ge=16, le=8192, multiple_of=2)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+FEEDBACK_KEYS = ("next.reward", "next.done", "next.success")
+
+
 def _manifest_key(written: str) -> str:
     key = manifest_key(written)
     if key not in PLAIN_KEYS and (meant := likely_meant(key)):
@@ -47,8 +50,8 @@ def _manifest_keys(written: str) -> str:
 
 
 def _feature_key(key: str) -> str:
-    if not re.fullmatch(r"action|observation\.(?!images?\b)[\w.]+|target\.[\w.]+", key):
-        raise ValueError("cannot be a feature. Name it `action`, `target.NAME` or `observation.NAME`.")
+    if key not in FEEDBACK_KEYS and not re.fullmatch(r"action|observation\.(?!images?\b)[\w.]+|target\.[\w.]+", key):
+        raise ValueError("cannot be a feature. Name it `action`, `next.reward`, `target.NAME` or `observation.NAME`.")
     return key
 
 
@@ -252,13 +255,18 @@ class ExportProfile(Written):
                 "would filter or interpolate `action`, making commands that nobody gave. Remove `sampling`."
             )
         mapped = [*self.features, *self.depth_maps, *(f"observation.images.{name}" for name in self.cameras)]
-        mapped += ["action", "observation.state"] * self.source_features
+        mapped += ["action", "observation.state", *FEEDBACK_KEYS] * self.source_features
         for key in (key for key in self.optional if key not in mapped):
             hint = f"The nearest is `{nearest(key, mapped)}`." if mapped else "Map it under `features`."
             raise ValueError(f"has `{key}` under `optional`, and does not map it. {hint}")
         for key in self.features.keys() & self.depth_maps.keys():
             raise ValueError(f"has `{key}` both as a feature and as depth. Rename one.")
         return self
+
+    @property
+    def may_lack(self) -> tuple[str, ...]:
+        """The keys that are masked in a capture without them. Many sources have no reward."""
+        return (*self.optional, *FEEDBACK_KEYS)
 
     @property
     def depth_maps(self) -> dict[str, DepthMap]:

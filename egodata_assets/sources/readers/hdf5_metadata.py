@@ -83,5 +83,8 @@ def flagged_outcome(episode: h5py.Group, used: dict[str, str]) -> Outcome | None
         if (flag := as_flag(value)) is not None:
             flags[name in SUCCESS_FLAGS].append(flag)
             used[source] = "the outcome"
+    if (flag := as_flag(json_attribute(episode, "metadata").get("completed"))) is not None:  # RoboTurk's
+        flags[True].append(flag)
+        used[attribute_name(episode, "metadata")] = "the outcome"
     has_failed = any(flags[False]) or (not all(flags[True]) and not flags[False])
     return worst_outcome(Outcome.FAILURE if has_failed else None, Outcome.SUCCESS if any(flags[True]) else None)

@@ -49,7 +49,7 @@ def list_zip(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
 def list_folder(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
     store = Store(names, lambda name: fetch(name).read_bytes())
     episodes, index = _episodes(store), Array(store, _ENDS)
-    metadata = (name for name in names if name.endswith((DESCRIPTION, ATTRIBUTES)))
+    metadata = (name for name in names if name.endswith((DESCRIPTION, ATTRIBUTES, ".zgroup")))
     described, reader = (*metadata, *index.chunk_names(0, len(episodes))), _reader_for(store, ROBOT_FOLDER_READER)
     arrays = [array for array in _arrays(store).values() if not array.why_unreadable]
     chunks = {
