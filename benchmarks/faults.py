@@ -73,6 +73,12 @@ def one_frame_doubled(take, frame):
     take.shows = {frame: frame - 1}
 
 
+@fault(Worn, "true_rate", "repeat", is_local=False)
+def camera_at_half_its_rate(take, frame):
+    take.shows = {shown: shown - 1 for shown in take.frames[1::2]}
+    take.program["streams"]["main"] = {"rate_hz": FPS}
+
+
 @fault(Worn, "covered_lens", "repeat")
 def lens_covered(take, frame):
     paint(take, frame, lambda picture: take.chance.integers(0, 10, picture.shape, np.uint8))

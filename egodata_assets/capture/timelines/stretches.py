@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from egodata_assets.capture.signals.pictures import Flags, runs_of
 from egodata_assets.capture.timelines.clocks import Placed
 from egodata_assets.capture.timelines.gates import CUT_AROUND
@@ -15,11 +17,18 @@ AGAIN = f"Record the take again, or {CUT_AROUND}"
 def stretches_of(placed: Placed, flags: Flags, least_s: float = 0) -> list[Interval]:
     """The runs of flagged samples that last long enough. `flags` is in the stream's time order."""
     times, period = placed.times_ns, max(placed.timing.period_ns, 1)
-    found = (
+    return [
         Interval(start_ns=int(times[first]), end_ns=max(int(times[end - 1]), int(times[first])) + period)
-        for first, end in runs_of(flags)
-    )
-    return [stretch for stretch in found if stretch.end_ns - stretch.start_ns >= to_ns(least_s) - period // 2]
+        for first, end in runs_of(lasting(placed, flags, least_s) if least_s else flags)
+    ]
+
+
+def lasting(placed: Placed, flags: Flags, least_s: float) -> Flags:
+    """Clears the flags of each run that is shorter than `least_s`."""
+    kept, period = np.zeros(len(flags), bool), max(placed.timing.period_ns, 1)
+    for first, end in runs_of(flags):
+        kept[first:end] = placed.times_ns[end - 1] - placed.times_ns[first] + period >= to_ns(least_s) - period // 2
+    return kept
 
 
 def finding_of(

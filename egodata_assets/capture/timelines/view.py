@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from egodata_assets.capture.signals.pictures import repeated_frames
 from egodata_assets.capture.signals.take import ACTION, STATE, Signal
 from egodata_assets.capture.timelines import features
 from egodata_assets.capture.timelines.clocks import Placed, Timeline
+from egodata_assets.capture.timelines.freezes import Footage
 from egodata_assets.capture.timelines.geometry.conversions import POSE_ROTATION, convert
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.native import write_native_tables
@@ -36,7 +36,7 @@ from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, View
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
-VERSION = 8
+VERSION = 9
 TABLE = "steps.parquet"
 MOMENT, TICK = "moment_ns", "tick"
 _GAME_KEYS = {"tick", "command", "cutscene", "duration_ticks", "agent", "focal_px"}
@@ -145,7 +145,8 @@ class _Writer:
         is_lens = signal.stream.picture and self._take.has_lens(signal) and "change" in signal.numeric_columns
         self._columns[f"row.{signal.name}"] = rows
         self._columns[f"time_ns.{signal.name}"] = np.where(rows >= 0, placed.sampled_ns[picks.positions], 0)
-        self._columns[f"valid.{signal.name}"] = picks.valid & ~repeated_frames(signal)[rows] if is_lens else picks.valid
+        repeated = Footage.of(self._timeline, placed).repeated[rows] if is_lens else np.False_
+        self._columns[f"valid.{signal.name}"] = picks.valid & ~repeated
 
     def _alias(self, key: str, name: str) -> None:
         self._columns |= {f"{column}.{key}": self._columns[f"{column}.{name}"] for column in _PICKED}

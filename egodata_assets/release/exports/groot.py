@@ -79,7 +79,10 @@ def valid_stretches(canonical: CanonicalEpisode, layout: Layout) -> list[range]:
     columns, oldest_ns = canonical.columns, _OLDEST_FRAME_STEPS * float(NS_PER_S / layout.rate_hz)
     valid = columns[f"valid.{STATE}"] & columns[f"valid.{ACTION}"]
     for key in layout.cameras:
-        valid &= columns[f"valid.{key}"] | (columns[f"repeated.{key}"] & (columns[f"age_ns.{key}"] < oldest_ns))
+        # A frozen camera's frames are stamped afresh, so their age does not show that they are old.
+        steps, is_new = np.arange(len(valid)), columns[f"valid.{key}"]
+        is_recent = steps - np.maximum.accumulate(np.where(is_new, steps, -1)) < _OLDEST_FRAME_STEPS
+        valid &= is_new | (columns[f"repeated.{key}"] & (columns[f"age_ns.{key}"] < oldest_ns) & is_recent)
     edges = np.flatnonzero(np.diff(valid, prepend=False, append=False)).reshape(-1, 2).tolist()
     return [range(first, end) for first, end in edges if end - first >= _LEAST_STEPS]
 

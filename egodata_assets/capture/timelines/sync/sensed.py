@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from egodata_assets.capture.signals.pictures import repeated_frames
+from egodata_assets.capture.signals.freezes import repeated_frames, stills_in
+from egodata_assets.capture.signals.pictures import Frames
 from egodata_assets.capture.signals.poses import rotations_in
 from egodata_assets.capture.signals.take import Signal, Take
 from egodata_assets.capture.signals.timing import Integers
@@ -70,8 +71,7 @@ class Sensed:
             return Trace.of_amounts(times_s, between_frames(self._motion[:, :3], rows) * [1, 1, _ROLL_WEIGHT])
         if self.sense is Sense.SOUND:
             return _loudness(self.signal, rows, times_s)
-        if gyro := _gyro_columns(self.signal):
-            units = {name: _RADIANS.get(self.signal.stream.units.get(name, ""), 1) for name in gyro}
+        if units := gyro_in_radians(self.signal):
             return Trace.of_rates(times_s, [self.signal.column(name)[rows] * unit for name, unit in units.items()])
         rotation = rotations_in(self.signal, self.signal.numeric_columns)[0]
         poses = to_matrices(_table(self.signal, rotation.fields)[rows], rotation.convention, rotation.unit)
@@ -85,7 +85,8 @@ class Sensed:
     def _motion(self) -> Numbers:
         """Without the frames that stand still or leap, as when a camera repeats one or loses one."""
         motion = _table(self.signal, ("shift_x", "shift_y", "roll", "shear", "stretch"))
-        repeated = repeated_frames(self.signal)
+        frames = Frames.of(self.signal)
+        repeated = repeated_frames(frames, stills_in(frames))
         motion[repeated | np.append(False, repeated[:-1])] = np.nan
         changes = np.linalg.norm(np.diff(motion[:, :3], axis=0), axis=1)
         if np.isfinite(changes).any():
@@ -171,6 +172,11 @@ def _table(signal: Signal, columns: tuple[str, ...]) -> Numbers:
 def _is_one_body(signal: Signal) -> bool:
     """A link of a TF tree is computed from other topics, and senses nothing of its own."""
     return not signal.stream.label.startswith("/tf") and bool(rotations_in(signal, signal.numeric_columns))
+
+
+def gyro_in_radians(signal: Signal) -> dict[str, float]:
+    """Returns the three columns of a gyro, if the stream has one, each with its factor to rad/s."""
+    return {name: _RADIANS.get(signal.stream.units.get(name, ""), 1) for name in _gyro_columns(signal)}
 
 
 def _gyro_columns(signal: Signal) -> tuple[str, ...]:
