@@ -147,7 +147,7 @@ def _edge(frames: Frames, outwards: range) -> Edge:
     if not len(near):
         return Edge.NONE
     is_fast, motion = _moves_fast(frames.change[near]), frames.motion[near]
-    if not is_fast and frames.between(near.min() - 1, near.max()).max() < _CLEAR - _SLIGHT:
+    if not is_fast and frames.between(int(near.min()) - 1, int(near.max())).max() < _CLEAR - _SLIGHT:
         return Edge.NONE
     nearest = int(near[motion[:2].argmax()])  # an encoder may spread one step over two frames
     cells = frames.between(nearest - 1, nearest)

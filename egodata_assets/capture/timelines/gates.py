@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from egodata_assets.capture.signals.gates import Measured
 from egodata_assets.capture.signals.take import ACTION
 from egodata_assets.capture.signals.timing import ticks_to_ns
 from egodata_assets.capture.timelines.clocks import ASSUMED, Placed, Timeline, steady_rate_hz
+from egodata_assets.capture.timelines.freezes import Footage
 from egodata_assets.capture.timelines.geometry.rigging import Rigging
 from egodata_assets.capture.timelines.steps import Schedule, export_grid, is_too_sparse
 from egodata_assets.capture.timelines.sync.comparison import Purpose
@@ -32,6 +34,14 @@ class Aligned:
     timeline: Timeline
     rigging: Rigging
     view: Derived[View] | None
+
+    @cached_property
+    def footage(self) -> dict[str, Footage]:
+        """Where each exported real camera stands still, by its name."""
+        take = self.timeline.take
+        cameras = (self.timeline.placed.get(c.name) for c in take.exported_cameras.values() if take.has_lens(c))
+        measured = (camera for camera in cameras if camera and "change" in camera.signal.numeric_columns)
+        return {camera.signal.name: Footage.of(self.timeline, camera) for camera in measured}
 
     def game(self) -> tuple[Placed, Placed, Fraction] | None:
         """The video, the actions and the tick rate, if this is a game session that has all three."""

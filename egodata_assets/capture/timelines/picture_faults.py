@@ -33,9 +33,9 @@ class PictureFaults:
     def _has_lens(self) -> bool:
         return self.aligned.timeline.take.has_lens(self.camera.signal)
 
-    @cached_property
+    @property
     def footage(self) -> Footage:
-        return Footage.of(self.aligned.timeline, self.camera)
+        return self.aligned.footage[self.camera.signal.name]
 
     @cached_property
     def dark(self) -> Flags:
@@ -70,7 +70,9 @@ class PictureFaults:
     @property
     def moving(self) -> list[str]:
         """Returns the streams that felt motion while the picture was frozen."""
-        stills = (still for still in self.footage.stills if still.moving and self.frozen[self._flags([still])].any())
+        frozen = np.zeros(len(self.footage.frames), bool)
+        frozen[self.camera.rows] = self.frozen
+        stills = (still for still in self.footage.stills if frozen[still.rows].any())
         return sorted({stream for still in stills for stream in still.moving})
 
     @cached_property
@@ -90,6 +92,8 @@ class PictureFaults:
         return np.asarray(self.footage.flags(stills)[self.camera.rows])
 
     def _standing(self, verdict: Verdict) -> Flags:
-        stills = self.footage.stills_judged(verdict) if self._has_lens else []
+        if not self._has_lens:
+            return np.zeros(len(self.camera.rows), bool)
+        stills = self.footage.stills_judged(verdict)
         shown = self._flags([still for still in stills if not still.is_blank or verdict is Verdict.UNKNOWN])
         return lasting(self.camera, shown & ~self.dark & ~self._white, self._limits.frozen_s)

@@ -66,7 +66,7 @@ def true_rate(aligned: Aligned) -> Iterator[Finding]:
     limits = aligned.measured.program.thresholds
     requests = {signal.name: request for signal, request in aligned.measured.requests()}
     for camera in _lenses(aligned):
-        name, footage = camera.signal.name, PictureFaults(aligned, camera).footage
+        name, footage = camera.signal.name, aligned.footage[camera.signal.name]
         count = count_new_pictures(footage.frames, footage.flags(footage.stills_judged(Verdict.FROZEN)))
         requested = float(rate) if (rate := requests[name].rate_hz) else None
         frames_hz = camera.timing.rate_apart_from_gaps_hz(limits.gap_s)
