@@ -196,18 +196,21 @@ def test_whatever_an_intact_file_holds_is_read_or_named_with_its_reason(tmp_path
     }
 
 
-def test_a_ros_1_topic_with_a_wrong_definition_leaves_the_old_tf_topic_readable(tmp_path):
+def test_a_ros_1_topic_with_a_wrong_definition_leaves_both_kinds_of_tf_readable(tmp_path):
     types = get_typestore(Stores.ROS1_NOETIC)
-    types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf/msg/tfMessage"))
+    for name in ("tf/msg/tfMessage", "tf2_msgs/msg/TFMessage"):
+        types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
     new = {name.rpartition("/")[2]: kind for name, kind in types.types.items()}
     header = new["Header"](seq=0, stamp=types.types["builtin_interfaces/msg/Time"](5, 0), frame_id="/base")
     pose = new["Transform"](new["Vector3"](1.0, 0.0, 0.0), new["Quaternion"](0.0, 0.0, 0.0, 1.0))
     data = types.serialize_ros1(new["tfMessage"]([new["TransformStamped"](header, "tool", pose)]), "tf/msg/tfMessage")
     with rosbag1.Writer(tmp_path / "a.bag") as writer:
         writer.write(writer.add_connection("/tf", "tf/msg/tfMessage", typestore=types), 5 * 10**9, data)
+        newer = writer.add_connection("/tf", "tf2_msgs/msg/TFMessage", typestore=types)
+        writer.write(newer, 6 * 10**9, data)
         writer.write(writer.add_connection("/other", "p/msg/Other", msgdef="int8 a", md5sum="0"), 5 * 10**9, data)
     bag = Bag(tmp_path / "a.bag")
-    assert (bag.reading.fault, bag.counts, [*bag.unread]) == (None, {"/tf/base/tool": 1}, ["/other"])
+    assert (bag.reading.fault, bag.counts, [*bag.unread]) == (None, {"/tf/base/tool": 2}, ["/other"])
 
 
 def test_each_field_that_is_left_is_named_and_a_constant_one_is_a_description(tmp_path):

@@ -38,7 +38,8 @@ class Channel:
     @property
     def short_type(self) -> str:
         """The type without its package, such as `JointState`."""
-        return self.type.replace(".", "/").rpartition("/")[2]
+        name = self.type.replace(".", "/").rpartition("/")[2]
+        return "TFMessage" if name == "tfMessage" else name  # nodes of tf and of tf2 share /tf
 
 
 @dataclass(frozen=True)

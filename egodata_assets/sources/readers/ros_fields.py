@@ -28,7 +28,8 @@ _TRAJECTORY_FIELDS = {"position": "positions", "velocity": "velocities", "effort
 def role_of(topic: str, type_name: str) -> Holds:
     """Return whether a topic holds a robot's commands or its state, by its name and its type's."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", f"{topic} {type_name}").lower()
-    if _REPLY_TOPICS.search(topic) and type_name != "JointState":
+    # ros2_control repeats /joint_states as a DynamicJointState.
+    if type_name == "DynamicJointState" or (_REPLY_TOPICS.search(topic) and type_name != "JointState"):
         return "samples"
     if type_name in _COMMAND_TYPES or _COMMAND_WORDS.search(words):
         return "action"
@@ -75,7 +76,7 @@ class Fields:
 
     def unread(self) -> Iterator[Unread]:
         for name, left in self._left.items():
-            holds = left.holds if self.has_numbers or left.holds != "description" else self._role
+            holds = left.holds if self.has_numbers else self._role
             yield Unread(name=f"`{name}` of {self._stream}", reason=left.reason, holds=holds)
         for vector in dict.fromkeys(
             name.rpartition(".")[0] for name, is_given in self.estimated.items() if not is_given

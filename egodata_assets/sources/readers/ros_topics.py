@@ -19,7 +19,7 @@ from egodata_assets.sources.readers.ros_messages import Body, Decoded, Undecodab
 
 TIMES = ("header_ns", "arrival_ns")
 _BATCH_ROWS = 4096
-_TF_TYPES = ("TFMessage", "tfMessage", "FrameTransforms")
+_TF_TYPES = ("TFMessage", "FrameTransforms")
 _KINDS = {
     "Imu": "imu",
     "CameraInfo": "calibration",
