@@ -71,6 +71,7 @@ def test_a_second_publisher_is_found_whatever_it_sends_and_honest_topics_pass(pl
         "/at_rest": [*publisher(50, lambda _: arm(0)), *publisher(10, zeros, 0.005)],
         "/one_finger": with_driver(publisher(20, grip, 0.002), publisher(10, lambda _: {"finger": 0}, 0.025)),
         "/arm_command": with_driver(publisher(10, zeros, 0.005)),
+        "/speed": [*publisher(20, lambda t: number(1 + t)), *publisher(10, lambda _: number(0), 0.01)],
         "/cmd_speed": [*publisher(20, lambda t: number(1 + t)), *publisher(10, lambda _: number(0), 0.02)],
     }
     honest = {
@@ -80,6 +81,7 @@ def test_a_second_publisher_is_found_whatever_it_sends_and_honest_topics_pass(pl
         "/from_zero": [*publisher(50, lambda t: {"pan": max(t - 1, 0), "lift": -2 * max(t - 1, 0)})],
         "/last_bit": [*publisher(50, lambda t: {"pan": 90, "lift": 40, "roll": 0.088 * noise.integers(2)})],
         "/wrapping": [*publisher(50, lambda t: arm(t) | {"roll": 3.1415 * noise.choice([-1, 1])})],
+        "/heartbeat": [*publisher(20, lambda t: number(round(t * 20) % 2))],
         "/noise": [*publisher(200, lambda _: number(noise.normal()))],
         "/cmd_taps": [*publisher(20, lambda _: number(noise.random() < 0.2))],
     }
@@ -140,7 +142,7 @@ def stamped(ahead_s, arrival_step_s=0.0):
 @pytest.mark.parametrize(
     "expected",
     [
-        {0: "accept", 0.015: "accept", 0.03: "unverified", 0.1: "quarantine", 4: "quarantine", 3600: "quarantine"},
+        {0: "accept", 0.015: "accept", 0.025: "unverified", 0.05: "quarantine", 4: "quarantine", 3600: "quarantine"},
         {-0.002: "accept", -0.15: "accept", -1: "unverified", -60: "quarantine"},
         {0.98: "accept", 0.99: "accept", 1.1: "unverified", 2: "quarantine"},  # the recorder's clock is behind
         {100: None, 100.05: "accept", 101: "quarantine"},
@@ -154,6 +156,7 @@ def test_a_topic_is_held_when_it_is_further_ahead_of_its_arrival_than_the_others
 def test_timing_by_arrival_joins_a_topic_whose_clock_is_hours_away(platform, tmp_path):
     state = judged(platform, tmp_path / "a.mcap", {"/a": stamped(0), "/b": stamped(-9000)}, time_by_arrival="all")
     assert ([clock.offset_s for clock in state.clocks], state.disposition.holds) == ([0, 0], False)
+    assert verdicts(state, "header_clocks") == {"/a": "unverified", "/b": "unverified"}
 
 
 def test_a_clock_that_jumps_ahead_is_held_from_then_on(platform, tmp_path):

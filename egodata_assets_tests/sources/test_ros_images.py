@@ -150,6 +150,7 @@ def packets_of(encoder, b_frames=0):
     codec.options = {
         "libx264": {"x264-params": settings},
         "libx265": {"x265-params": f"{settings}:log-level=none:pools=none"},
+        "libaom-av1": {"g": "8", "usage": "realtime", "cpu-used": "8"},
     }.get(encoder, {"g": "8", "deadline": "realtime"})
     frames = [av.VideoFrame.from_ndarray(make.stamp(n), format="rgb24").reformat(format="yuv420p") for n in range(24)]
     for n, frame in enumerate(frames):
@@ -209,6 +210,20 @@ def test_no_frame_is_made_from_a_packet_that_was_lost(tmp_path, encoder):
     for name, instead in {"dropped": [], "empty": [(11, b"")]}.items():
         numbers, bag = frames_by_time(video_bag(tmp_path / name, encoder, packets[:11] + instead + packets[12:]))
         assert (numbers, bag.streams["/cam"].undecoded) == ([*range(11), *range(16, 24)], 4 + len(instead))
+
+
+def test_av1_packets_keep_their_frames_and_times(tmp_path):
+    numbers, _ = frames_by_time(video_bag(tmp_path / "a", "av1;yuv420p;bgr8;rgb8", packets_of("libaom-av1")[3:]))
+    assert numbers == [*range(8, 24)]
+
+
+def test_a_bayer_mosaic_that_is_sent_as_video_gets_its_colours(tmp_path):
+    codec = av.CodecContext.create("libx264", "w")
+    codec.width, codec.height, codec.pix_fmt, codec.options = 32, 24, "yuv420p", {"qp": "0"}
+    frame = av.VideoFrame.from_ndarray(np.vstack([mosaic("rggb"), np.full((12, 32), 128, np.uint8)]), format="yuv420p")
+    packets = [(0, bytes(packet)) for packet in (*codec.encode(frame), *codec.encode(None))]
+    path = video_bag(tmp_path / "a", "h264;yuv420p;bayer_rggb8;bayer_rggb8", packets)
+    assert (colours(path, "/cam") == RGB[[4, 19], 16]).all()
 
 
 def test_parameter_sets_in_a_message_of_their_own_are_no_lost_frame(tmp_path):

@@ -87,6 +87,8 @@ def one_publisher(aligned: Aligned) -> Iterator[Finding]:
 def _value_spikes(placed: Placed) -> dict[str, Integers]:
     """Return the rows at which each column has another publisher's value."""
     signal = placed.signal
+    if signal.kind == "table" and _is_even(placed.times_ns):
+        return {}  # a value of unknown meaning may flip by itself, and two timers would not interleave so evenly
     positions = [name for name in signal.numeric_columns if _POSITION.search(name)]
     # A joint's speed and effort are noisy and coarse, so where it has a position, that alone is judged.
     is_joints = signal.kind in ("state", "action") and bool(positions)
@@ -157,6 +159,11 @@ def _spikes(samples: NDArray[np.floating], times_ns: Integers, least: float, are
     usual = np.pad(np.minimum(steps[1:], returns), _NEIGHBOURS, mode="reflect")
     around = np.median(sliding_window_view(usual, 2 * _NEIGHBOURS + 1)[found], axis=1)
     return np.asarray(changes[found[sizes[found] > _OVER_USUAL * around] + 1])
+
+
+def _is_even(times_ns: Integers) -> bool:
+    intervals_ns = np.diff(times_ns)
+    return len(times_ns) < 3 or bool(np.ptp(np.quantile(intervals_ns, [0.05, 0.95])) < intervals_ns.mean() / 2)
 
 
 def _is_steady(times_ns: Integers) -> bool:

@@ -50,10 +50,9 @@ def read(path: Path, into: Path, *, part: str = "", channel_order: str = "", tim
         topic.finish()
     tables = {name: (topic, table) for topic in topics.values() for name, table in topic.tables.items()}
     clock = _simulation_clock({name: table for name, (_, table) in tables.items()})
-    by_arrival = {name.strip() for name in time_by_arrival.split(",")}
     streams = []
     for number, (name, (topic, table)) in enumerate(sorted(tables.items())):
-        is_by_arrival = bool({name, topic.name, "all"} & by_arrival)
+        is_by_arrival = _is_among((name, topic.name), time_by_arrival)
         stream = _stream(name, table, into / f"{number}.parquet", clock, is_by_arrival)
         streams.append(stream.model_copy(update={"sources": (topic.name,), "undecoded": topic.faults.total()}))
     # What holds samples comes first, since a report may have room for only a few.
@@ -92,6 +91,15 @@ def depths(path: Path, label: str, **settings: str) -> Iterator[NDArray[Any]]:
         if body is not None:
             decoder = decoder or ros_depth.Depths(label, body)
             yield decoder.decode(body)
+
+
+def is_timed_by_arrival(stream: Stream, time_by_arrival: str) -> bool:
+    """Return whether a manifest's `time_by_arrival` covers a stream."""
+    return _is_among((stream.label, *stream.sources), time_by_arrival)
+
+
+def _is_among(names: tuple[str, ...], listed: str) -> bool:
+    return bool({*names, "all"} & {*listed.split(",")})
 
 
 def _images(path: Path, topic: str) -> Iterator[Body | None]:

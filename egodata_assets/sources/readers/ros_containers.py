@@ -4,7 +4,7 @@ import io
 import sqlite3
 import tempfile
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +14,7 @@ import yaml
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.streams import FaultKind, Unread
-from egodata_assets.sources.readers.base import Dataset, Part, ReadError, in_natural_order, passed_over
+from egodata_assets.sources.readers.base import Dataset, Part, ReadError, in_natural_order
 
 METADATA = "metadata.yaml"
 STORAGE_SUFFIXES = tuple(f"{storage}{packed}" for storage in (".mcap", ".db3") for packed in ("", ".zstd", ".zst"))
@@ -56,8 +56,7 @@ def list_bag(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
     files = tuple(_storage_files(names))
     if not files:
         raise ReadError(f"it has a ROS 2 {METADATA}, and no .db3 or .mcap file. Add the bag's files to the folder.")
-    second_copies = [name for name in names if "/" not in name and name.lower().endswith(STORAGE_SUFFIXES)]
-    return Dataset([Part("", files, (METADATA,))], passed_over(second_copies, files))
+    return Dataset([Part("", files, (METADATA,))], [])
 
 
 def records(path: Path, topic: str | None = None) -> Iterator[Record]:
@@ -180,6 +179,15 @@ def _unzstd(packed: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
         raise EOFError("the Zstandard data ends in the middle of a frame")
 
 
+def _unzstd_record(data: bytes) -> bytes:
+    import zstandard
+
+    if 0 < zstandard.frame_content_size(data) <= _MAX_RECORD_BYTES:  # one frame that states its size, as a rule
+        with suppress(zstandard.ZstdError):
+            return zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
+    return b"".join(_unzstd(io.BytesIO(data), _MAX_RECORD_BYTES))
+
+
 def _check_size(size_bytes: int, limit_bytes: int) -> None:
     if size_bytes > limit_bytes:
         cause = f"it has data that decompresses to over {limit_bytes:,} bytes. If that is meant, decompress it first."
@@ -190,7 +198,7 @@ def _decompressed(message: Message) -> Message:
     """CDR begins with a zero, so a compressed message is known by its own bytes, with or without metadata."""
     if message.channel.encoding != "cdr" or not message.data.startswith(_ZSTD):
         return message
-    return replace(message, data=b"".join(_unzstd(io.BytesIO(message.data), _MAX_RECORD_BYTES)))
+    return replace(message, data=_unzstd_record(message.data))
 
 
 def _attachment(name: str) -> Unread:
@@ -232,7 +240,7 @@ def _plain_chunk(chunk: Any) -> Any:
     import lz4.frame
 
     if chunk.compression == "zstd":
-        data = b"".join(_unzstd(io.BytesIO(chunk.data), _MAX_RECORD_BYTES))
+        data = _unzstd_record(chunk.data) if chunk.data else b""
     elif chunk.compression == "lz4":
         with lz4.frame.open(io.BytesIO(chunk.data)) as stream:
             data = stream.read(min(chunk.uncompressed_size, _MAX_RECORD_BYTES) + 1)

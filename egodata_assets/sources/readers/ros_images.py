@@ -147,7 +147,10 @@ class Pictures:
                 bits, _, channels = encoding.partition("uc")
                 because = f"{encoding.upper()} is an OpenCV type, and OpenCV's pictures have blue first"
                 order, count = self._assume("bgr", because).order, int(channels)
-            pixels = _samples(body, data, int(bits), count)[..., [0, 1, 2] if order == "rgb" else [2, 1, 0]]
+            pixels = _samples(body, data, int(bits), count)[..., :3]
+            if bits == "8":
+                return self._described(VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format=f"{order}24"))
+            pixels = pixels if order == "rgb" else pixels[..., ::-1]
         return self._described(_frame_of(pixels))
 
     def _compressed(self, body: Body) -> VideoFrame:

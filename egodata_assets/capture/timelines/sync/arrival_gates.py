@@ -20,10 +20,11 @@ from egodata_assets.sources.readers import ros, ros_clock
 
 GATES = Gates[Aligned](Family.SYNC)
 _USUAL_LATENCY_NS = NS_PER_S // 4  # two topics on one clock may differ by this much in how late they arrive
+_LEAST_LATENCY_NS = NS_PER_S // 50  # and by this much when both are prompt
 _LOOKS_AHEAD = ("interpolate", "centred_low_pass")
 
 
-@GATES.gate(Disposition.QUARANTINE, "State the topic in the manifest's `time_by_arrival`.")
+@GATES.gate(Disposition.QUARANTINE, "Name the topic with the wrong clock in the manifest's `time_by_arrival`.")
 def header_clocks(aligned: Aligned) -> Iterator[Finding]:
     """The used topics of a bag are stamped by one clock: none is further ahead of its arrival than the others."""
     used = [signal for signal, _ in aligned.measured.requests() if signal.file.reader in ros.READERS]
@@ -40,10 +41,11 @@ def header_clocks(aligned: Aligned) -> Iterator[Finding]:
             is_measured = signal.clock != reference.clock and signal.name in aligned.timeline.placed
             if signal is not reference and is_far and not is_measured:
                 findings += _against_topic(aligned, signal, reference)
-        doubted = [finding.stream or "" for finding in findings if finding.passed is not True]
-        yield from (
-            finding if finding.passed else replace(finding, advice=_advice(aligned, doubted)) for finding in findings
-        )
+        stated = aligned.timeline.take.manifest.time_by_arrival or ""
+        mendable = [signal.name for signal in signals if not ros.is_timed_by_arrival(signal.stream, stated)]
+        doubted = [name for name in mendable if any(f.stream == name and not f.passed for f in findings)]
+        for finding in findings:
+            yield replace(finding, advice=_advice(aligned, doubted)) if finding.stream in doubted else finding
 
 
 def _advice(aligned: Aligned, topics: list[str]) -> str:
@@ -66,9 +68,8 @@ def _against_arrival(aligned: Aligned, topic: Placed, topics: list[Placed]) -> F
     shared_ns = min(max(int(np.quantile(_ahead_ns(other), 0.9)), 0) for other in topics)  # the recorder's own error
     excess_ns = ahead_ns - shared_ns - _arrival_resolution_ns(aligned, topics)
     limit_ns, lead = to_ns(tolerance.seconds), aligned.timeline.lead
-    allowance_ns = (
-        _USUAL_LATENCY_NS if shared_ns > limit_ns else min(lead.timing.period_ns if lead else 0, NS_PER_S // 25)
-    )
+    half_step_ns = min(lead.timing.period_ns // 2, _LEAST_LATENCY_NS) if lead else 0
+    allowance_ns = _USUAL_LATENCY_NS if shared_ns > limit_ns else half_step_ns
     is_past = excess_ns > limit_ns + allowance_ns
     is_doubted = is_past if is_past.any() else excess_ns > limit_ns
     typical_s = to_s(int(np.median(ahead_ns[is_doubted] if is_doubted.any() else ahead_ns)))
@@ -83,6 +84,9 @@ def _against_arrival(aligned: Aligned, topic: Placed, topics: list[Placed]) -> F
         )
         message += "." if is_past.any() else f", and {to_s(allowance_ns) * 1000:.0f} ms more for unknown latency."
         return replace(finding, passed=False if is_past.any() else None, message=message, stretches=stretches)
+    if ros.is_timed_by_arrival(signal.stream, aligned.timeline.take.manifest.time_by_arrival or ""):
+        message = f"{signal.name} is timed by its arrival, as the manifest says. Its latency was not measured."
+        return replace(finding, passed=None, message=message)
     if -typical_s > to_s(_USUAL_LATENCY_NS):
         take = aligned.timeline.take
         looks_ahead = any(f.stream == signal.name and f.sampling in _LOOKS_AHEAD for f in take.features.values())
