@@ -81,6 +81,7 @@ def test_a_bags_camera_info_and_static_transforms_reach_the_export(platform, tmp
             ("/tf_static", 0, message("tf2_msgs/msg/TFMessage", transforms=[link])),
         ],
     )
+    platform.program("teleop", predicts=[])
     state = platform.ingest(tmp_path / "a.mcap", id="c")
     assert not state.disposition.holds, state.reason
 
