@@ -40,7 +40,11 @@ compiled: $(INSTALLED)
 bench: compiled $(PEERS)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-chaos faults scale scaling sync redaction copies feedback: compiled
+# As root, SVT-AV1 takes real-time priority and starves the machine.
+faults: compiled
+	$(if $(filter 0,$(shell id -u)),setpriv --bounding-set -sys_nice --inh-caps -sys_nice) $(BIN)/python -m benchmarks.$@ $(ARGS)
+
+chaos scale scaling sync redaction copies feedback: compiled
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 docs: $(INSTALLED)

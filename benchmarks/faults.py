@@ -1,5 +1,6 @@
 """Plants each kind of fault at a seeded time, and checks its disposition and place. `make faults` runs it."""
 
+import argparse
 import json
 import random
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation
 
+from benchmarks import real_faults
 from benchmarks.takes import FPS, IMU_HZ, Examined, Looked, Played, Rigged, Worn
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides
@@ -134,6 +136,12 @@ def gyro_saturated(take, frame):
 @fault(Worn, "tracking_jumps", "quarantine")
 def tracker_jumps(take, frame):
     take.pose["x"][samples_from(frame, 9)] += 1.5
+
+
+@fault(Worn, "stalled_values", "quarantine")
+def tracker_repeats_its_last_value(take, frame):
+    stalled = samples_from(frame, 0.6)
+    take.pose["joint"][stalled] = take.pose["joint"][stalled.start - 1]
 
 
 @fault(Worn, "plausible_units", "quarantine", is_local=False)
@@ -373,7 +381,7 @@ def misses(kind, seed, folder):
     return []
 
 
-def main():
+def in_generated_takes():
     with tempfile.TemporaryDirectory() as scratch:
         missed = [
             miss
@@ -392,6 +400,15 @@ def main():
         f"healthy takes held: {len(held)} of {len(healthy)}",
     )
     return bool(missed or held)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("generated", "real"))
+    parser.add_argument("--tuning", action="store_true", help="plant in the clips that the gates were tuned on")
+    arguments = parser.parse_args()
+    has_failed = arguments.only != "real" and in_generated_takes()
+    return (arguments.only != "generated" and real_faults.report(arguments.tuning)) or has_failed
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
-from itertools import islice
+from functools import cached_property
+from itertools import cycle, islice
 from pathlib import Path
 
 import av
@@ -46,12 +46,14 @@ class Clip:
     first: int = 0  # the frame of the video at which it begins
     sensor: str | None = None  # a gyro's log, or an episode's table of joints
     gyro_offset_s: float = 0
+    true_hz: int = FPS
 
-    @cache  # noqa: B019  (there are a dozen clips, and they live as long as the run)
+    @cached_property
     def pictures(self):
+        """A video that is too short plays forwards and backwards."""
         with av.open(str(SAMPLES / self.video)) as container:
             frames = islice(container.decode(video=0), self.first, self.first + FRAMES)
-            return [
+            small = [
                 frame.to_ndarray(
                     format="rgb24",
                     width=WIDTH,
@@ -60,6 +62,7 @@ class Clip:
                 )
                 for frame in frames
             ]
+        return list(islice(cycle([*small, *small[-2:0:-1]]), FRAMES))
 
     def table(self):
         """Returns the sensor's rows, with `t` in seconds on the camera's clock, and its manifest entry."""
@@ -81,7 +84,7 @@ class Clip:
 def _g1(episode, first):
     name = f"episode_{episode:06d}"
     video = f"robot/g1_bottle_40/videos/chunk-000/observation.images.cam_high/{name}.mp4"
-    return Clip(f"G1 episode {episode}", video, first, f"robot/g1_bottle_40/data/chunk-000/{name}.parquet")
+    return Clip(f"G1 episode {episode}", video, first, f"robot/g1_bottle_40/data/chunk-000/{name}.parquet", true_hz=15)
 
 
 def _simulated(episode, first):
@@ -100,21 +103,24 @@ TUNING = (
 )
 HELD_OUT = (
     Clip("GoPro on a gimbal", "gopro/karma.mp4", 120),
-    Clip("phone", "phone/variable_rate.mov"),
+    Clip("phone, nearly still", "phone/variable_rate.mov"),
+    Clip("phone, panning", "phone/rotated.mp4"),
     _g1(17, 40),
     _g1(33, 100),
     _simulated(3, 60),
 )
 
 
-def write_take(folder, pictures, encoding, sensor=None):
-    """Writes a capture of these pictures, and of the sensor that `Clip.table` gave."""
-    size = pictures[0].shape[1::-1]
-    options = {"codec": encoding.codec, "options": encoding.options}
-    make.video(folder / "take.mp4", len(pictures), FPS, size=size, draw=pictures.__getitem__, **options)
-    streams = {"head": "take.mp4"}
+def write_take(folder, pictures=None, encoding=None, sensor=None):
+    """Writes a capture of these pictures, and of the sensor that `Clip.table` gave. Either may be absent."""
+    folder.mkdir(parents=True)
+    streams = {}
+    if pictures:
+        options = {"codec": encoding.codec, "options": encoding.options, "size": pictures[0].shape[1::-1]}
+        make.video(folder / "take.mp4", len(pictures), FPS, draw=pictures.__getitem__, **options)
+        streams["head"] = {"path": "take.mp4", "clock": "rig"}
     if sensor:
         columns, entry = sensor
         pl.DataFrame(columns).write_parquet(folder / "sensor.parquet")
-        streams["sensor"] = entry | {"path": "sensor.parquet", "clock": "head", "time": {"column": "t", "unit": "s"}}
+        streams["sensor"] = entry | {"path": "sensor.parquet", "clock": "rig", "time": {"column": "t", "unit": "s"}}
     (folder / "capture.yaml").write_text(yaml.safe_dump({"program": "bench", "streams": streams}))

@@ -71,7 +71,7 @@ class Frames:
 
     def between(self, first: int, second: int) -> NDArray[np.int16]:
         """Returns how far each cell of one frame is from the same cell of another."""
-        return np.abs(np.subtract(self.cells[first], self.cells[second], dtype=np.int16), dtype=np.int16)
+        return np.asarray(np.abs(self.cells[first].astype(np.int16) - self.cells[second]))
 
 
 def root_mean_square(differences: NDArray[np.uint8]) -> Levels:

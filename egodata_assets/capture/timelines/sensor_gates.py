@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from egodata_assets.capture.signals.pictures import runs_of
+from egodata_assets.capture.signals.pictures import Flags, runs_of
+from egodata_assets.capture.signals.stalls import parts_of, stalled_samples
 from egodata_assets.capture.timelines.clocks import MASTER, SHARED, Placed
 from egodata_assets.capture.timelines.features import columns_for
 from egodata_assets.capture.timelines.gates import CUT_AROUND, Aligned
 from egodata_assets.capture.timelines.sampling import FORCE_KINDS, HOUSEKEEPING, NOISY_KINDS
-from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, stretches_of
+from egodata_assets.capture.timelines.stretches import AGAIN, finding_of, lasting, stretches_of
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.programs.spec import StreamRequest
@@ -187,7 +188,30 @@ def joints_move(aligned: Aligned) -> Iterator[Finding]:
             )
 
 
-@GATES.gate(Disposition.QUARANTINE, f"Track it again, or {CUT_AROUND}")
+def _stalls(aligned: Aligned, placed: Placed, columns: list[str]) -> dict[str, Flags]:
+    """Flags, for each column, the samples that only repeat an earlier one for `frozen_s` or more."""
+    values = {name: placed.column(name) for name in columns if not HOUSEKEEPING.search(name)}
+    stalled = {name: np.zeros(len(placed.rows), bool) for name in columns}
+    for part in parts_of(list(values), placed.signal.stream.groups):
+        repeats = stalled_samples([values[name] for name in part])
+        flags = lasting(placed, repeats, aligned.measured.program.thresholds.frozen_s)
+        for name in part:
+            stalled[name] |= flags
+    return stalled
+
+
+@GATES.gate(Disposition.QUARANTINE, f"Check the tracker or the robot's driver, or {CUT_AROUND}")
+def stalled_values(aligned: Aligned) -> Iterator[Finding]:
+    """No used pose, hand or robot state repeats its last values for `frozen_s` and then leaps to catch up."""
+    limit = aligned.measured.program.thresholds.frozen_s
+    for placed, _, columns in _sensors(aligned):
+        is_simulated = placed.signal.origin in (Origin.SIM_TRUTH, Origin.GENERATED)
+        if placed.signal.kind in ("pose", "hands", "state") and not is_simulated:
+            faults = {name: stretches_of(placed, flags) for name, flags in _stalls(aligned, placed, columns).items()}
+            yield _sensor_finding(aligned, placed, faults, "only repeats its last value", "never stalls", limit)
+
+
+@GATES.gate(Disposition.QUARANTINE, f"Track it again, or {CUT_AROUND}", version=2)
 def tracking_jumps(aligned: Aligned) -> Iterator[Finding]:
     """No tracked position that the program uses moves faster than `max_speed_m_s` between two samples."""
     limit = aligned.measured.program.thresholds.max_speed_m_s
@@ -201,6 +225,8 @@ def tracking_jumps(aligned: Aligned) -> Iterator[Finding]:
             lengths = (name for name in columns if placed.signal.stream.units.get(name) == "m")
             speeds = {name: np.abs(_changes(placed.column(name))) / seconds for name in lengths}
             if speeds:
+                stalls = _stalls(aligned, placed, columns)  # `stalled_values` reports the leap that ends one
+                speeds = {name: np.where(np.roll(stalls[name], 1), 0, speed) for name, speed in speeds.items()}
                 faults = {name: stretches_of(placed, speed > limit) for name, speed in speeds.items()}
                 fastest = round(max(float(np.nan_to_num(speed, posinf=0).max()) for speed in speeds.values()), 2)
                 yield _sensor_finding(aligned, placed, faults, "jumps", "never jumps", limit, fastest)
