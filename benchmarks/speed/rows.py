@@ -91,7 +91,8 @@ def mcap(scratch, take):
     run([PEERS / "python", "-P", tools, "write", take / "take.mp4", path, MCAP_FRAMES], scratch / "log")
     ingested, (capture,) = home.ingest(path, "--allow", "all")
     whole = Home(scratch / "whole")
-    whole.program.with_name("teleop.yaml").write_text("extends: teleop\nexport: {max_side: 1280}\n")  # as forge does
+    program = "extends: teleop\npredicts: []\nexport: {max_side: 1280}\n"  # unscaled, as forge does; it has no actions
+    whole.program.with_name("teleop.yaml").write_text(program)
     unscaled, _ = whole.ingest(path, "--allow", "all")
     exported, root = whole.stage("export", "teleop")
     ffmpeg = shutil.which("ffmpeg")  # or hflow would download one
