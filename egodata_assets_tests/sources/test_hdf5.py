@@ -60,7 +60,7 @@ def test_isaac_labs_scene_is_read_and_what_is_not_is_named(platform, tmp_path):
     assert streams(state)["table_cam"].origin == "sim_truth"
     reading = read(hdf5.READER, tmp_path / "dataset.hdf5")
     assert samples_left(reading).keys() == {"/data/demo_0/next_obs/eef_pos", "/data/demo_0/rewards"}
-    assert left(reading)["/data/demo_0/rewards"].reason == "it has 3 rows for 4 steps"
+    assert left(reading)["/data/demo_0/rewards"].reason == "it does not have one row for each step"
     assert left(reading)["/data/demo_0/initial_state/rigid_object/cube/root_pose"].holds == "description"
 
 

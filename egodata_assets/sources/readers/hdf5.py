@@ -182,7 +182,7 @@ def _add_camera(steps: Steps, demo: _Demo, name: str, array: h5py.Dataset, origi
     if reason := why_no_filter(array):
         return steps.leave(array.name, reason)
     if name not in demo.observed and len(array) != demo.length:
-        return steps.leave(array.name, f"it has {len(array):,} pictures for {demo.length:,} steps")
+        return steps.leave(array.name, "it does not have one picture for each step")
     channels = hdf5_pictures.channels_of(camera_label(name), array, channel_order)
     try:
         pictures = hdf5_pictures.pictures_of(array, channels, is_bottom_up(demo.group))

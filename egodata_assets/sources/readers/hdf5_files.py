@@ -138,7 +138,7 @@ def usable(arrays: Arrays, steps: Steps, count: int | None = None, holds: str = 
     for name, array in arrays.items():
         reason = why_no_vector(array)
         if not reason and count is not None and len(array) != count:
-            reason = f"it has {len(array):,} rows for {count:,} steps"
+            reason = "it does not have one row for each step"  # with no counts, so that a release lists it once
         if reason:
             is_lone_value = (array.size or 0) <= 1
             steps.leave(array.name, reason, holds="description" if is_lone_value else holds)
