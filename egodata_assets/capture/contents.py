@@ -1,5 +1,6 @@
 """The streams and columns of a capture that were read, and that its program does not export."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -28,10 +29,16 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
         in_parquet = set(harmless_columns(signal) if name in view.streams else ())
         if not keys:
             holds = signal.kind if signal.kind in ("state", "action") else "samples"
+            if name == "other":  # a dataset's leftover columns, of which the name says nothing
+                name += f" ({some_of(dict.fromkeys(re.sub(r'[.][0-9]+$', '', c) for c in signal.numeric_columns), 6)})"
             yield Unexported(name=name, reason=_why(signal), holds=holds, in_parquet=bool(in_parquet))
         elif not signal.tick_hz:
             taken = {c for key in keys if key in take.features for c in columns_for(signal, take.features[key], key)}
-            if left := [c for c in pl.read_parquet_schema(signal.table) if c not in (*taken, *_TIMES)]:
+            if left := [
+                c
+                for c in pl.read_parquet_schema(signal.table)
+                if c not in (*taken, *_TIMES, signal.stream.skipped_when)
+            ]:
                 columns = f"{some_of(left, 6)} of {name}"
                 yield Unexported(name=columns, reason="no feature has them", in_parquet=in_parquet >= set(left))
 

@@ -201,6 +201,7 @@ def test_what_is_not_read_is_named_with_its_reason_and_the_rest_is_read(tmp_path
         "observation/state": np.zeros((STEPS, 5000), np.float32),
         "observation/segmentation": np.zeros((STEPS, 16, 16), np.int32),
         "observation/front": np.array(STAMPS),
+        "observation/clock": np.full(STEPS, 2**63 + 5, np.uint64),
         "observation/touch": ramp(2)[:3],
         "language_embedding": ramp(512),
         "skill": ["reach"] * STEPS,

@@ -9,7 +9,7 @@ from egodata_assets.sources.readers.base import Reader
 
 # Files that say something of a recording, and hold none of its samples.
 _DESCRIPTION = re.compile(
-    r"(?i)(readme|licen[cs]e|notice|copying|citation|\.git)[^/]*|.*\.(md|pdf|sha256|md5)|(sha256|md5)sums.*"
+    r"(?i)(readme|licen[cs]e|notice|copying|citation|\.git)[^/]*|.*\.(md|pdf|sha256|md5|labels\.txt)|(sha256|md5)sums.*"
     r"|(.*(?<![a-z])stat(istic)?s(?![a-z]).*|summary)\.(jsonl?|ya?ml)"
 )
 

@@ -67,8 +67,10 @@ class Field:
         """Return a row for each of `count` steps."""
         encoding = self._stated.get("encoding", "none").lower()
         try:
-            if encoding == "none":  # every float is stored in 32 bits, and every integer in 64
-                return np.array(self.values, self.dtype).reshape(count, *self.shape)
+            if encoding == "none":  # a float is stored in 32 bits, and an integer as the bits of an int64
+                is_whole = bool(self.values) and isinstance(self.values[0], int)
+                stored = np.array(self.values, np.int64 if is_whole else np.float32)
+                return (stored.astype(self.dtype) if is_whole else stored).reshape(count, *self.shape)
             raw = b"".join(map(zlib.decompress, self.values) if encoding == "zlib" else self.values)
             return np.frombuffer(raw, self.dtype).reshape(count, *self.shape)
         except _MALFORMED:
