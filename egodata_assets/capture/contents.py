@@ -11,6 +11,7 @@ from egodata_assets.capture.timelines.native import harmless_columns
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.state import Unexported
 from egodata_assets.core.records.timeline import View
+from egodata_assets.sources.readers import steps
 
 _TIMES = ("time_ns", "header_ns", "arrival_ns", "wall_arrival_ns", "host_time_ns")
 
@@ -19,6 +20,9 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
     """Yield the streams that were read and are not exported, and the columns that are left of those that are."""
     whole = {*view.tables, *(camera.name for camera in take.exported_cameras.values())}
     whole |= {take.depths[key].stream for key in view.depths}
+    # A dataset's column may be a stream by itself, and also a part of the state or the action.
+    featured = [take.signals[each.stream].stream for each in view.features.values() if each.stream in take.signals]
+    joined = {column for stream in featured if stream.clock == steps.CLOCK for column in stream.sources}
     for name, signal in take.signals.items():
         is_sound = signal.kind == "audio"
         if name in whole or not signal.stream.samples or signal.kind == "timestamps":
@@ -27,6 +31,8 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
             continue
         keys = [key for key, feature in view.features.items() if feature.stream == name]
         in_parquet = set(harmless_columns(signal) if name in view.streams else ())
+        if not keys and signal.stream.sources and joined.issuperset(signal.stream.sources):
+            continue
         if not keys:
             holds = signal.kind if signal.kind in ("state", "action") else "samples"
             if name == "other":  # a dataset's leftover columns, of which the name says nothing

@@ -28,6 +28,7 @@ def test_openpis_columns_are_exported_as_the_state_and_the_action(platform, case
     state = platform.ingest(cases / "openpi_keys")
     dataset = platform.load(platform.build("teleop"))
 
+    assert state.unexported == ()
     assert next(check.disposition for check in state.checks if check.name == "all_tracks_read") == "accept"
     for key, column in (("observation.state", "state"), ("action", "actions")):
         assert np.array_equal(np.stack(dataset.hf_dataset[:][key]), np.float32(source[column].to_list()))
@@ -141,6 +142,7 @@ def test_an_instruction_on_each_step_is_the_task_where_the_dataset_has_no_other(
 def test_another_wording_beside_the_task_is_named(draft, read):
     draft.add("language_instruction", lambda n: "Pick", TEXT)
     draft.add("language_instruction_2", lambda n: "Take", TEXT)
+    draft.add("language_instruction_3", lambda n: "", TEXT)
 
     episode = read(draft)
 

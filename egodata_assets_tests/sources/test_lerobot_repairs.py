@@ -219,6 +219,15 @@ def test_a_repair_is_a_check_and_holds_nothing(platform, tmp_path):
     assert [(state.disposition, state.episodes[0].steps) for state in states] == [("accept", 3), ("repair", 3)]
 
 
+def test_episodes_whose_loop_ran_slow_share_the_stated_rate(platform, tmp_path):
+    draft = Draft("v2.1", (6, 6))
+    draft.add("timestamp", lambda n: draft.rows[n]["timestamp"] * (1.12 if n < 6 else 1.3))
+
+    states = platform.ingest_all(draft.write(tmp_path / "set"))
+
+    assert [(state.layout.rate_hz, state.episodes[0].steps) for state in states] == [(FPS, 7), (FPS, 8)]
+
+
 def test_a_camera_that_does_not_decode_holds_its_episode_until_the_program_leaves_it_out(platform, tmp_path):
     draft = Draft(lengths=(3,))
     draft.add("wrist", lambda n: {"bytes": png(n)[: 40 if n else None]}, {"dtype": "image", "shape": [48, 64, 3]})

@@ -95,6 +95,8 @@ def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
     for declared in (stated, camera.stream.declared_rate_hz):
         # A control loop often runs a little under its rate. At that rate, each of its actions still has a step.
         slowest = Fraction(49, 50) if camera.stream.picture else Fraction(9, 10)
+        if camera.file.reader.name == "lerobot":  # one rate is stated for all episodes, so that they share a grid
+            slowest = Fraction(2, 3)
         if declared and slowest < seen / declared < Fraction(51, 50):
             return declared
     return Fraction(round(seen)) if seen > 5 else max(seen.limit_denominator(100), Fraction(1, 100))

@@ -47,7 +47,7 @@ def add_vectors(steps: Steps, episode: EpisodeRows) -> Outcome | None:
         except _NoVectorError as error:
             if (key,) in (expected.state, expected.action):  # one such episode would stop the whole release
                 raise ReadError(f"`{key}` of {episode.episode.data} cannot be read: {error}.") from None
-            steps.leave(key, str(error), holds="samples" if error.is_empty else _holds(key, expected))
+            steps.leave(key, str(error), holds="description" if error.is_empty else _holds(key, expected))
     filled = [key for key, columns in vectors.items() if np.isfinite(list(columns.values())).any()]
     roles = field_names.roles_of(key for key in vectors if key in filled or (key,) in (expected.state, expected.action))
     wholes = {kind: parts for kind, parts in (("state", roles.state), ("action", roles.action)) if parts}
@@ -100,6 +100,8 @@ def _vector(steps: Steps, episode: EpisodeRows, key: str, is_numeric: bool) -> C
     if key.startswith(_ROW_NUMBERS):
         raise _NoVectorError("row numbers")
     if not is_numeric:
+        if all(cell in (None, "", []) for cell in episode.rows[key].to_list()):
+            raise _NoVectorError("it is empty on every row", is_empty=True)
         is_subtask = key.startswith("language_") and episode.rows[key].dtype.is_nested()
         raise _NoVectorError("import subtasks and speech as labels" if is_subtask else "it is not numbers or the task")
     column = episode.rows[key]

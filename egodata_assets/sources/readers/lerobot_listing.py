@@ -65,7 +65,9 @@ def list_episodes(names: Collection[str], fetch: Callable[[str], Path]) -> Datas
 
 
 def data_files(meta: Meta, episode: Episode) -> list[str]:
-    """Return the files that are named like the episode's own data file, but for their numbers."""
+    """Return the files that may hold an episode's rows. In v3 those are all that are named like its own."""
+    if meta.major == 2:
+        return [episode.data]
     alike = re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", episode.data))))
     return sorted(name for name in meta.names if alike.fullmatch(name))
 

@@ -88,7 +88,7 @@ def open_episode(folder: Path, part: str) -> EpisodeRows:
             f"{episode.data} has 0 rows of episode {episode.index}, so the metadata points at the wrong file. "
             "Correct the pointer."
         )
-    if len(tables) > 1:
+    if len(tables := {name: table for name, table in tables.items() if len(table)}) > 1:
         repairs.append(f"its rows lie in {len(tables)} data files, and the metadata names one")
     rows = pl.concat(tables.values(), how="diagonal_relaxed")
     rows = rows.with_columns(unwrapped(rows[name]) for name in BOOKKEEPING if name in rows.columns)
@@ -110,8 +110,10 @@ def open_episode(folder: Path, part: str) -> EpisodeRows:
 def _own_rows(meta: Meta, episode: Episode, name: str, repairs: list[str]) -> pl.DataFrame:
     try:
         has_index = "episode_index" in meta.scan(name).collect_schema()
-        if meta.major == 3 or (has_index and len(rows_in(meta, name, episode.index))):
-            return rows_in(meta, name, episode.index)
+        if has_index or meta.major == 3:
+            rows = rows_in(meta, name, episode.index)
+            if len(rows) or meta.major == 3:
+                return rows
         rows = meta.scan(name).collect()
     except MALFORMED as error:
         raise unreadable_table(name, meta.fetch(name), error) from None

@@ -117,8 +117,9 @@ def _refuse_anothers_file(episode: EpisodeRows, key: str, paired_s: Times, frame
     """Refuse a v2 video that is far too long for its episode and just right for another. The loader would not."""
     name, steps = episode.episode.videos[key].file, len(paired_s)
     is_from_the_start = round(paired_s[-1] * episode.meta.rate_hz) == steps - 1  # not cut out of it, nor thinned
-    others = [other.index for other in episode.meta.episodes(length=frames)]
-    if is_from_the_start and frames > steps + _FEW_FRAMES and others and episode.episode.index not in others:
+    if not is_from_the_start or frames <= steps + _FEW_FRAMES or frames == episode.episode.length:
+        return
+    if others := [other.index for other in episode.meta.episodes(length=frames)]:
         raise ReadError(
             f"{name} has {frames:,} frames for {steps:,} steps, which is the length of episode {others[0]}. "
             "It seems to be that one's video. Check the files' names."
