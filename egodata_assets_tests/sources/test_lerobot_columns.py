@@ -54,6 +54,20 @@ def test_split_columns_are_joined_and_none_is_lost(platform, draft, tmp_path):
     assert last["next.reward"] == 1
 
 
+def test_a_feature_of_two_dimensions_is_read_as_hugging_face_stores_it(draft, tmp_path):
+    import datasets
+
+    draft.features["action"]["shape"] = [2, 2]
+    draft.add("action", lambda n: [[n, 1.0], [2, 3]])
+    root = draft.write(tmp_path / "set")
+    rows = datasets.Dataset.from_list(draft.rows).cast_column("action", datasets.Array2D((2, 2), "float32"))
+    rows.to_parquet(root / "data/chunk-000/file-000.parquet")
+
+    (episode,) = read_episodes(root)
+
+    assert [values[2] for values in episode.exported()["action"].values()] == [2, 1, 2, 3]
+
+
 def test_parts_with_the_same_names_are_told_apart(draft, read):
     draft.remove("action")
     draft.add("action.left_arm", lambda n: [1.0, 2], vector(2, ["a", "b"]))

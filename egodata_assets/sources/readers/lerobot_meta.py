@@ -36,6 +36,10 @@ _USUAL_PATHS = {  # by major version, for a dataset that states none
     },
 }
 
+# Hugging Face gives JSON and arrays of several dimensions types of their own, which are text and nested lists.
+for _extension in ("arrow.json", *(f"datasets.features.features.Array{n}DExtensionType" for n in range(2, 6))):
+    pl.register_extension_type(_extension, as_storage=True)
+
 
 @dataclass(frozen=True)
 class VideoSpan:
