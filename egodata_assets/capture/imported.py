@@ -24,6 +24,7 @@ _BY_GATE = {
 # Any other advice that takes the recording device, including a plug-in's.
 _NEEDS_THE_DEVICE = re.compile(
     r"\b(re-?record|record(er|ers|ing)?|re-?capture|re-?take|re-?shoot|lens|cable|clap|mount|device's|the sensor"
+    r"|tracker|driver"
     r"|(calibrate|track|play|film|shoot|capture) (it|at|the take))\b",
     re.IGNORECASE,
 )
