@@ -18,8 +18,9 @@ from egodata_assets.cli.pilot import Pilot
 from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.cli.sheets import read_metadata, remember_columns, report_faults
 from egodata_assets.core import progress, settings
-from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted, some_of
+from egodata_assets.core.errors import BadDataError, CannotStoreError, EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import parse_rights
@@ -194,6 +195,8 @@ def _receive_all(
                         keys = some_of(f"`{key}`" for key in each.overruled)
                         out.warn(f"{each.id} keeps a person's correction of {keys}. Only `egodata amend` replaces it.")
             except (EgodataError, OSError) as error:
+                if isinstance(fault := machine_fault(error), CannotStoreError):
+                    raise fault from error
                 out.error(error, about=f"{arrival.source} is not ingested: ")
                 all_taken = False
             advance(1)

@@ -13,8 +13,9 @@ import dagster as dg
 from egodata_assets.cli.output import Output, explain
 from egodata_assets.cli.sharing import share_out
 from egodata_assets.core import progress
-from egodata_assets.core.errors import EgodataError, counted
+from egodata_assets.core.errors import CannotStoreError, EgodataError, counted
 from egodata_assets.core.lake import open_lake
+from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.definitions import defs
 from egodata_assets.defs import graph, history, jobs, labels, services
@@ -97,7 +98,10 @@ def _judge(instance: dg.DagsterInstance, command: str, capture: str) -> str | No
     """Gives what broke its run, if anything did."""
     job = defs.resolve_job_def(graph.process_capture.name)
     try:
-        graph.run_here(job, instance, capture, tags={lasting.COMMAND_TAG: command})
+        with writing_to():
+            graph.run_here(job, instance, capture, tags={lasting.COMMAND_TAG: command})
+    except CannotStoreError:  # which is not this capture's fault, and would be every other's too
+        raise
     except Exception as error:
         if os.environ.get("EGODATA_DEBUG"):
             raise

@@ -8,7 +8,10 @@ from importlib import import_module
 
 from egodata_assets.cli.arguments import build_parser
 from egodata_assets.core.errors import UsageError
+from egodata_assets.core.machine import writing_to
 from egodata_assets.core.runtime import collect_garbage_less_often, without_collecting_garbage
+
+_OUTPUTS = ("out", "csv", "folder")  # the arguments that say where a command writes, besides the lake
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 command = getattr(import_module(f"egodata_assets.cli.{module}"), function)
             if argv is None:  # the process is ours, so no later collection, nor its exit, need walk the modules
                 gc.freeze()
-            status: int = command(arguments, out)
+            with writing_to(*(str(path) for name in _OUTPUTS if (path := getattr(arguments, name, None)))):
+                status: int = command(arguments, out)
         except KeyboardInterrupt:
             out.warn("Stopped. Nothing is lost: run the command again to finish.")
             return 130

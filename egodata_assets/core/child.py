@@ -17,6 +17,7 @@ from weakref import WeakSet
 
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.runtime import collect_garbage_less_often
 
 _TOLD_EVERY_S, _GRACE_S = 0.2, 3
@@ -135,7 +136,8 @@ def _answer(line: Connection, function: Callable[..., Any], arguments: Any, pati
     try:
         with progress.watched_by(watch):
             message = pickle.dumps(("result", function(*arguments)))
-    except Exception as error:
+    except Exception as raised:
+        error = machine_fault(raised) or raised  # here, since what it was raised from is not sent
         message = pickle.dumps(("error", RuntimeError(f"{type(error).__name__}: {error}")))
         with suppress(Exception):  # not every exception can be sent as it is
             message = pickle.dumps(("error", pickle.loads(pickle.dumps(error))))

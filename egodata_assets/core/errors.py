@@ -24,6 +24,10 @@ class StorageError(EgodataError):
     """A folder or bucket did not answer. Trying again may help."""
 
 
+class CannotStoreError(StorageError):
+    """Nothing more can be stored until a person acts, as on a full disk. So a batch stops at the first."""
+
+
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
     matches = get_close_matches(word.lower(), list(known), n=1, cutoff=cutoff)
     return matches[0] if matches else None

@@ -2,23 +2,126 @@
 
 import errno
 import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
-from egodata_assets.core.errors import StorageError
+from egodata_assets.core import settings
+from egodata_assets.core.errors import CannotStoreError, EgodataError, StorageError
 
 # Not EIO or ENOMEM: decoders give those for damaged files too.
-_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENFILE)
-_WITHOUT_A_CODE = {f"(os error {code})": code for code in _CODES}  # as Polars words them
-_WITHOUT_A_CODE["Not enough disk space"] = errno.ENOSPC  # and Hugging Face's `datasets`
+_ADVICE = {
+    errno.ENOSPC: "the disk that holds {place} is full. Nothing is lost: free some space there",
+    errno.EDQUOT: "your quota on the disk that holds {place} is used up. Nothing is lost: free some space there",
+    errno.EFBIG: "a file in {place} is over its disk's limit or `ulimit -f`. Nothing is lost: lift that limit",
+    errno.EROFS: "{place} cannot be written to. Nothing is lost: mount it for writing",
+    errno.EMFILE: "this process may open no more. Nothing is lost: raise `ulimit -n`",
+    errno.ENFILE: "this machine may open no more. Nothing is lost: close other programs",
+}
+_CODE_IN_WORDS = re.compile(r"\(os error (\d+)\)|\[[Ee]rrno (\d+)\]|errno = (\d+)")  # Polars, Arrow and HDF5
+_FULL_IN_WORDS = ("Not enough disk space", os.strerror(errno.ENOSPC))  # the first is Hugging Face's
+_LEAST_FREE_BYTES = 2**18
 
 
 def raise_if_the_machine_failed(error: BaseException) -> None:
-    """It looks at what `error` was raised from too, since readers and libraries wrap whatever they catch."""
-    cause: BaseException | None = error
-    while cause:
+    if fault := machine_fault(error):
+        raise fault from error
+
+
+@contextmanager
+def writing_to(*paths: str) -> Iterator[None]:
+    """Raise a fault of the machine in this block as ours. It may be about these paths, as well as the usual ones."""
+    try:
+        yield
+    except EgodataError:
+        raise
+    except Exception as error:
+        if fault := machine_fault(error, [Path(path).expanduser().absolute() for path in paths if "://" not in path]):
+            raise fault from error
+        raise
+
+
+def machine_fault(error: BaseException, outputs: Sequence[Path] = ()) -> StorageError | None:
+    """Return the fault of the machine that is behind an error, if there is one.
+
+    Libraries wrap what they catch, so this looks at what the error was raised from. Some lose the cause altogether, or
+    crash, so any error counts while a disk that egodata works on is full.
+    """
+    own = _own_folders()
+    for cause in _causes(error):
         if isinstance(cause, StorageError):
-            raise StorageError(str(cause)) from error
-        worded = (code for words, code in _WITHOUT_A_CODE.items() if words in str(cause))
-        code = cause.errno if isinstance(cause, OSError) and cause.errno else next(worded, None)
-        if code in _CODES:
-            raise StorageError(f"{os.strerror(code)}, on this machine. Mend that, then try again.") from error
-        cause = cause.__cause__ or cause.__context__
+            return type(cause)(str(cause))
+        if fault := _database_fault(cause):
+            return fault
+        if (code := _code_of(cause)) in _ADVICE:
+            return _fault(code, _place_of(cause, [*outputs, *own]))
+    return next((_fault(errno.ENOSPC, folder) for folder in own if _free_bytes(folder) < _LEAST_FREE_BYTES), None)
+
+
+def _fault(code: int, place: object) -> CannotStoreError:
+    return CannotStoreError(f"{os.strerror(code)}: {_ADVICE[code].format(place=place)}, then run the command again.")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _code_of(error: BaseException) -> int:
+    if isinstance(error, OSError) and error.errno:
+        return error.errno
+    if isinstance(error, OSError | RuntimeError) or not type(error).__module__.startswith(("builtins", "egodata")):
+        if match := _CODE_IN_WORDS.search(str(error)):
+            return int(match[match.lastindex or 0])
+        if any(words in str(error) for words in _FULL_IN_WORDS):
+            return errno.ENOSPC
+    return 0
+
+
+def _database_fault(error: BaseException) -> CannotStoreError | None:
+    """Dagster's history is in SQLite or in Postgres. SQLAlchemy keeps the driver's error as `orig`."""
+    error, folder = getattr(error, "orig", None) or error, settings.home() / "dagster"
+    name = getattr(error, "sqlite_errorname", "")
+    if getattr(error, "pgcode", None) == "53100":
+        return _fault(errno.ENOSPC, "Postgres's database")
+    if name == "SQLITE_FULL" or (name.startswith("SQLITE_IOERR") and _free_bytes(folder) < _LEAST_FREE_BYTES):
+        return _fault(errno.ENOSPC, folder)
+    if name.startswith("SQLITE_IOERR"):  # which is how it reports a quota or a limit on a file's size
+        return CannotStoreError(
+            f"The run history in {folder} cannot be written ({error}). Nothing is lost: check that disk's free space, "
+            "your quota and `ulimit -f`, then run the command again."
+        )
+    return None
+
+
+def _own_folders() -> list[Path]:
+    """Python's own choice of a temporary folder would pass over one that is full."""
+    lake = settings.lake_location()
+    return [*[Path(lake)] * ("://" not in lake), settings.home(), Path(os.environ.get("TMPDIR") or "/tmp")]
+
+
+def _place_of(error: BaseException, folders: Sequence[Path]) -> Path:
+    """A write to an open file names none, and is then put down to the folder with the least room."""
+    name = getattr(error, "filename2", None) or getattr(error, "filename", None)
+    if isinstance(name, str | Path) and (path := Path(name)).is_absolute():
+        return next((folder for folder in folders if path.is_relative_to(folder)), path.parent)
+    return min(folders, key=_free_bytes)
+
+
+def _free_bytes(path: Path) -> float:
+    """A disk with no inode left has none. One that reports no size, as some network disks do, is never full."""
+    for folder in (path, *path.parents):
+        try:
+            disk = os.statvfs(folder)
+        except OSError:
+            continue
+        if disk.f_files and not disk.f_favail:
+            return 0
+        if not disk.f_blocks or disk.f_flag & os.ST_RDONLY:
+            break
+        return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+    return float("inf")

@@ -8,7 +8,7 @@ import dagster as dg
 
 from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Lake, open_lake
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import writing_to
 from egodata_assets.defs.masking import MaskedError
 
 
@@ -28,11 +28,8 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         lake = None
         try:
             with self.open() as lake:
-                try:
+                with writing_to():
                     yield lake
-                except OSError as error:
-                    raise_if_the_machine_failed(error)
-                    raise
         except EgodataError as error:
             masked = MaskedError(error, lake)
             is_passing = isinstance(error, StorageError)

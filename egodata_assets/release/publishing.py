@@ -1,5 +1,6 @@
 """Copies an approved release to a buyer's folder or bucket, and verifies it there."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake, Store, open_store
+from egodata_assets.core.machine import writing_to
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Delivery, Plan
@@ -105,12 +107,17 @@ def _copy(lake: Lake, key: str, target: Store, file: str) -> None:
     """A buyer's disk may have no hard links, so a folder gets a plain copy."""
     is_folder = "://" not in target.url()
     draft = Path(target.url(_DRAFT)) if is_folder else lake.scratch / _DRAFT
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("wb") as written:
-        written.writelines(lake.store.chunks(key))
-    if is_folder:
-        Path(target.url(file)).parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(target.url(file))
-    else:
-        target.create_from(file, draft, lake.scratch)
-        target.uncache(file, lake.scratch)
+    try:
+        with writing_to(target.url()):
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as written:
+                written.writelines(lake.store.chunks(key))
+            if is_folder:
+                Path(target.url(file)).parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(target.url(file))
+            else:
+                target.create_from(file, draft, lake.scratch)
+                target.uncache(file, lake.scratch)
+    finally:
+        with suppress(OSError):
+            draft.unlink()

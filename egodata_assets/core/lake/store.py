@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.errors import CannotStoreError, EgodataError, UsageError
 
 CHUNK_BYTES = 2**20
 
@@ -79,9 +79,9 @@ class Store(Source, Protocol):
     def purge_version(self, version: Version) -> None: ...
 
 
-def unsuitable_server(url: str, fault: str) -> EgodataError:
-    """Return the refusal of a server that cannot write a key only if it is absent. Trying again will not help."""
-    return EgodataError(
+def unsuitable_server(url: str, fault: str) -> CannotStoreError:
+    """Return the refusal of a server that cannot write a key only if it is absent."""
+    return CannotStoreError(
         f"{url}: this S3 server {fault} `If-None-Match: *`, so one write could silently replace another, and nothing "
         "is stored there. Upgrade the server, or use a folder or a server with conditional writes (docs/deploying.md)."
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import open_lake
+from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Contents, Findings
 from egodata_assets.core.runtime import collect_garbage_less_often
@@ -22,7 +23,7 @@ def examine(exhibit: Exhibit, name: str) -> list[Check]:
 
 def main(arguments: Sequence[str]) -> None:
     location, record, folder, answers, *names = arguments
-    with open_lake(location) as lake:
+    with open_lake(location) as lake, writing_to():
         contents = lake.pinned(record, Contents).result
         for name in names:
             (answer := Path(answers, name)).mkdir()

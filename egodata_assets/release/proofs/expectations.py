@@ -9,6 +9,7 @@ import polars as pl
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.expectations import Validator
 from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.machine import raise_if_the_machine_failed
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, EPISODES_PATH
@@ -36,6 +37,7 @@ def table_expectations(exhibit: Exhibit) -> Iterator[Finding]:
             try:
                 table, expectations = prepare(gx.expectations, root, plan, episodes)
             except (pl.exceptions.PolarsError, OSError) as error:
+                raise_if_the_machine_failed(error)
                 yield Finding(False, f"{title} cannot be read: {str(error).splitlines()[0]}")
                 continue
             failed = validator.failures(f"{split}_{name}", table.to_pandas(), expectations)

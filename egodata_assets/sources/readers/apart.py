@@ -49,6 +49,7 @@ def _apart[T](reader: Reader, size_bytes: int, work: Callable[[], T], into: Path
         try:
             return _CHILD.call(work, patience_s=(hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s))
         except DiedError as error:
+            raise_if_the_machine_failed(error)  # a full disk can end a process that maps a file
             if into:
                 shutil.rmtree(into)
                 into.mkdir()
