@@ -4,9 +4,9 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from functools import cache, partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO, cast
 
 import dagster as dg
 
@@ -24,6 +24,8 @@ from egodata_assets.defs.commands import command_at_work
 from egodata_assets.erasure.scope import Scope
 from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
+
+_EVENT_LOG_ERROR = "Exception while writing logger call to event log"
 
 
 class Launcher:
@@ -89,17 +91,33 @@ class Launcher:
     def _run(
         self, job: str, partition: str | None = None, ops: Mapping[str, Any] | None = None
     ) -> dg.ExecuteInProcessResult:
-        return graph.run_here(
-            defs.resolve_job_def(job), self._instance, partition, ops, {lasting.COMMAND_TAG: self._command}
-        )
+        return _run_job(job, self._instance, self._command, partition, ops)
+
+
+class _WithoutEventLogErrors:
+    """Standard error, less the SQL that Dagster prints for each event that it cannot store, before it raises."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return len(text) if text.startswith(_EVENT_LOG_ERROR) else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _run_job(
+    job: str, instance: dg.DagsterInstance, command: str, partition: str | None, ops: Mapping[str, Any] | None = None
+) -> dg.ExecuteInProcessResult:
+    with writing_to(), redirect_stderr(cast("TextIO", _WithoutEventLogErrors(sys.stderr))):
+        return graph.run_here(defs.resolve_job_def(job), instance, partition, ops, {lasting.COMMAND_TAG: command})
 
 
 def _judge(instance: dg.DagsterInstance, command: str, capture: str) -> str | None:
     """Gives what broke its run, if anything did."""
-    job = defs.resolve_job_def(graph.process_capture.name)
     try:
-        with writing_to():
-            graph.run_here(job, instance, capture, tags={lasting.COMMAND_TAG: command})
+        _run_job(graph.process_capture.name, instance, command, capture)
     except CannotStoreError:  # which is not this capture's fault, and would be every other's too
         raise
     except Exception as error:

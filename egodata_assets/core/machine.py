@@ -55,7 +55,7 @@ def machine_fault(error: BaseException, outputs: Sequence[Path] = ()) -> Storage
         if fault := _database_fault(cause):
             return fault
         if (code := _code_of(cause)) in _ADVICE:
-            return _fault(code, _place_of(cause, [*outputs, *own]))
+            return _fault(code, _place_of(cause, code, [*outputs, *own]))
     return next((_fault(errno.ENOSPC, folder) for folder in own if _free_bytes(folder) < _LEAST_FREE_BYTES), None)
 
 
@@ -101,27 +101,26 @@ def _database_fault(error: BaseException) -> CannotStoreError | None:
 def _own_folders() -> list[Path]:
     """Python's own choice of a temporary folder would pass over one that is full."""
     lake = settings.lake_location()
-    return [*[Path(lake)] * ("://" not in lake), settings.home(), Path(os.environ.get("TMPDIR") or "/tmp")]
+    return [*[Path(lake)] * ("://" not in lake), settings.home(), Path(os.environ.get("TMPDIR") or "/tmp").absolute()]
 
 
-def _place_of(error: BaseException, folders: Sequence[Path]) -> Path:
-    """A write to an open file names none, and is then put down to the folder with the least room."""
+def _place_of(error: BaseException, code: int, folders: Sequence[Path]) -> Path:
+    """A write to an open file names none. A lack of space is then put down to the disk with the least."""
     name = getattr(error, "filename2", None) or getattr(error, "filename", None)
     if isinstance(name, str | Path) and (path := Path(name)).is_absolute():
         return next((folder for folder in folders if path.is_relative_to(folder)), path.parent)
-    return min(folders, key=_free_bytes)
+    first_on_each_disk = {_existing(folder).stat().st_dev: folder for folder in reversed(folders)}
+    return min(first_on_each_disk.values(), key=_free_bytes) if code == errno.ENOSPC else folders[0]
+
+
+def _existing(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
 
 
 def _free_bytes(path: Path) -> float:
     """A disk with no inode left has none. One that reports no size, as some network disks do, is never full."""
-    for folder in (path, *path.parents):
-        try:
-            disk = os.statvfs(folder)
-        except OSError:
-            continue
-        if disk.f_files and not disk.f_favail:
-            return 0
-        if not disk.f_blocks or disk.f_flag & os.ST_RDONLY:
-            break
-        return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
-    return float("inf")
+    disk = os.statvfs(_existing(path))
+    if not disk.f_blocks or disk.f_flag & os.ST_RDONLY:
+        return float("inf")
+    free_blocks = disk.f_bavail if os.geteuid() else disk.f_bfree
+    return 0 if disk.f_files and not disk.f_favail else free_blocks * disk.f_frsize

@@ -27,9 +27,8 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """As `open`, and what a person can mend fails the run with its message alone. Only storage is retried."""
         lake = None
         try:
-            with self.open() as lake:
-                with writing_to():
-                    yield lake
+            with self.open() as lake, writing_to():
+                yield lake
         except EgodataError as error:
             masked = MaskedError(error, lake)
             is_passing = isinstance(error, StorageError)

@@ -44,6 +44,6 @@ def test_a_full_disk_is_seen_through_whatever_wraps_it_and_a_damaged_file_is_not
         return error
 
     for cause in (OSError(errno.ENOSPC, "full"), RuntimeError("could not write (os error 28)")):
-        with pytest.raises(StorageError, match="No space left on device, on this machine"):
+        with pytest.raises(StorageError, match="No space left on device: the disk that holds"):
             raise_if_the_machine_failed(wrapped(cause))
     assert raise_if_the_machine_failed(wrapped(OSError(errno.EIO, "bad packet"))) is None

@@ -12,6 +12,7 @@ from pathlib import Path
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.records.release import Contents, Findings
 
 VERSION = 2
@@ -75,7 +76,8 @@ def examine(lake: Lake, release: Derived[Contents], examinations: Sequence[str])
             # A fresh cache, as `datasets` would otherwise answer from an older file; and never a call to the Hub.
             offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
             if said := run_apart([lake.store.url(), release.location, str(folder), str(scratch), *names], offline):
-                raise EgodataError(f"{label} could not run: {said}. Mend that, then build again.")
+                failure = EgodataError(f"{label} could not run: {said}. Mend that, then build again.")
+                raise machine_fault(failure) or failure
             for name in names:
                 step = Step(name, VERSION, {"release": release.folder})
                 lake.commit(place_of(release, name), step, Findings, partial(_take_answer, scratch / name))
