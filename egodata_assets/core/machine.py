@@ -55,7 +55,7 @@ def machine_fault(error: BaseException, outputs: Sequence[Path] = ()) -> Storage
         if fault := _database_fault(cause):
             return fault
         if (code := _code_of(cause)) in _ADVICE:
-            return _fault(code, _place_of(cause, code, [*outputs, *own]))
+            return _fault(code, _place_of(cause, code, [*outputs, *own, *_redirected_output()]))
     return next((_fault(errno.ENOSPC, folder) for folder in own if _free_bytes(folder) < _LEAST_FREE_BYTES), None)
 
 
@@ -102,6 +102,11 @@ def _own_folders() -> list[Path]:
     """Python's own choice of a temporary folder would pass over one that is full."""
     lake = settings.lake_location()
     return [*[Path(lake)] * ("://" not in lake), settings.home(), Path(os.environ.get("TMPDIR") or "/tmp").absolute()]
+
+
+def _redirected_output() -> list[Path]:
+    """Return the file that standard output goes to, where the system tells."""
+    return [path] if (path := Path("/proc/self/fd/1").resolve()).is_file() else []
 
 
 def _place_of(error: BaseException, code: int, folders: Sequence[Path]) -> Path:

@@ -10,6 +10,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.stub import Stubber
 
 from egodata_assets.capture.ingest import discover, inbox
+from egodata_assets.capture.ingest.amend import Overrides
+from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import open_lake, open_store, s3
 from egodata_assets.core.records.base import now
@@ -64,6 +66,19 @@ def test_a_folder_marker_is_no_upload_and_no_source(bucket, tmp_path, style):
 
     assert [[set(each.files) for each in arrivals] for arrivals in (survey.ready, *found)] == [[files]] * 3
     assert not survey.waiting
+
+
+def test_a_bare_bucket_can_be_a_source_and_a_lake(bucket, tmp_path):
+    bucket.client.create_bucket(Bucket=bucket.prefix)
+    for path in make.game_session(tmp_path / "take", 3).iterdir():
+        bucket.client.upload_file(str(path), bucket.prefix, path.name)
+
+    for address in (f"s3://{bucket.prefix}", f"s3://{bucket.prefix}/"):
+        with open_lake(address) as lake:
+            (arrival,) = discover.find(address, lake.store.url()).arrivals
+            receive(lake, arrival, Overrides(), "tester")
+        assert set(arrival.files) == {path.name for path in (tmp_path / "take").iterdir()}
+    assert len(lake.store.list("raw/captures")) == 1
 
 
 def test_an_empty_object_is_no_file_if_others_lie_below_it():

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.sources.labels import archives, holds_labels, read_labels
 
@@ -43,6 +44,18 @@ def test_an_export_that_was_zipped_again_reads_as_its_xml(samples, packing):
     found = read_labels("a.zip", data := PACKINGS[packing](xml))
     assert (found.drafts, found.faults, len(found.drafts)) == (read_labels("a.xml", xml).drafts, [], 3)
     assert holds_labels("a.zip", data)
+
+
+def test_a_zip_at_the_top_of_the_inbox_is_taken_for_labels(lake, monkeypatch):
+    monkeypatch.setattr(inbox, "SETTLE_S", 0)
+    for name, pack in PACKINGS.items():
+        lake.create(f"inbox/{name}.zip", pack(export(1, "a.mp4", "cup")))
+    frames = {f"t/images/frame_{number:06d}.PNG": "x" for number in range(12)}
+    lake.create("inbox/with frames.zip", zipped({"t/annotations.xml": export(1, "a.mp4", "cup"), **frames}))
+
+    survey = inbox.survey(lake)
+
+    assert (len(survey.labels), survey.ready, survey.waiting) == (len(PACKINGS) + 1, [], {})
 
 
 def test_a_zip_without_labels_is_not_taken_for_them():
