@@ -87,7 +87,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def samples():
-    folder = Path(os.environ.get("EGODATA_SAMPLES") or ROOT.parent / "shared/samples")
+    folder = Path(os.environ.get("EGODATA_SAMPLES") or ROOT.parent / "shared/samples").resolve()
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the sample recordings are absent: set EGODATA_SAMPLES")
     return folder

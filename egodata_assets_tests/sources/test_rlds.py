@@ -87,7 +87,7 @@ def test_a_droid_failure_stays_out_of_main(platform, cases):
     assert [episode.capture for episode in platform.export("teleop").result.plan.episodes] == [success.id]
 
 
-def test_droids_state_commands_and_reward_are_exported_and_masked_on_the_last_step(platform, tmp_path):
+def test_droids_state_commands_and_reward_are_exported_and_its_last_command_is_masked(platform, tmp_path):
     root, source = droid(tmp_path / "droid")
     state = platform.ingest(root)
     folder = platform.folder(platform.build("teleop", formats=["parquet", "rlds", "groot"]))
@@ -104,7 +104,7 @@ def test_droids_state_commands_and_reward_are_exported_and_masked_on_the_last_st
     for steps in map(pl.read_parquet, (folder / "lerobot/train/data", folder / "parquet/train/steps")):
         for key, values in expected.items():
             assert np.ravel(steps[key].to_list()).tolist() == values.ravel().tolist()
-            assert steps[f"valid.{key}"].to_list() == [True] * (STEPS - 1) + [key.startswith("observation")]
+            assert steps[f"valid.{key}"].to_list() == [True] * (STEPS - 1) + [not key.startswith("action")]
     (cut,) = pl.read_parquet(next(folder.glob("groot/train/**/episode_ids.parquet"))).select("frames", "outcome").rows()
     assert cut == (STEPS - 1, "success")
     record = tfrecords.example_type().FromString(next(folder.glob("rlds/train/*.tfrecord-*")).read_bytes()[12:-4])
@@ -252,7 +252,7 @@ def test_every_feature_of_bridge_is_read_or_is_a_description(samples):
 
 def test_sources_with_and_without_rewards_share_a_release(platform, tmp_path):
     platform.program("teleop", source_rate_hz=10)
-    platform.ingest(dataset(tmp_path / "a", {"action": ramp(2), "reward": ramp(1)[:, 0]}), session="one")
+    platform.ingest(dataset(tmp_path / "a", {"action": ramp(2), "reward": ramp(1)[::-1, 0]}), session="one")
     for name, rewards in (("b", {"rewards": np.full(STEPS, 7.0)}), ("c", {}), ("d", {"rewards": [np.nan] * STEPS})):
         with h5py.File(tmp_path / f"{name}.h5", "w") as file:
             file.update({"action": ramp(2, ord(name))} | rewards)
@@ -262,4 +262,4 @@ def test_sources_with_and_without_rewards_share_a_release(platform, tmp_path):
 
     assert len(steps) == 4 * STEPS
     rewards = np.ravel(steps.filter("valid.next.reward")["next.reward"].to_list())
-    assert rewards.tolist() == [*ramp(1)[:-1, 0], *[7] * STEPS]
+    assert rewards.tolist() == [*ramp(1)[:0:-1, 0], *[7] * STEPS]  # a zero on the last step is a placeholder

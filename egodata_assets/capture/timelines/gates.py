@@ -50,7 +50,7 @@ class Aligned:
         return (camera, actions, engine.tick_hz) if engine and camera and actions else None
 
 
-@GATES.gate(Disposition.REPEAT, f"Check the card's write speed and record the take again, or {CUT_AROUND}")
+@GATES.gate(Disposition.REPEAT, f"If such a pause is harmless, raise `gap_s`. If not, record again, or {CUT_AROUND}")
 def longest_gap(aligned: Aligned) -> Iterator[Finding]:
     """No stream that the program uses is silent for longer than `gap_s` while the take runs, unless it is optional."""
     camera = aligned.timeline.lead

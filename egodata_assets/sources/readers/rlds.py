@@ -171,7 +171,10 @@ def _add_vectors(arrays: Arrays, steps: Steps, count: int) -> None:
     def add(label: str, kind: str, names: list[str], features: dict[str, list[str]], key: str, **known: Any) -> None:
         by_name = {name: columns_of(_label(name), arrays[name]) for name in names}
         columns = {column: values for own in by_name.values() for column, values in own.items()}
-        if (invalid := _invalid_steps(arrays, key, count)).any():
+        invalid = _invalid_steps(arrays, key, count)
+        if label == "reward" and columns and f"valid.{key}" not in arrays:  # many put their only reward there
+            invalid &= ~np.any(list(columns.values()), axis=0)
+        if invalid.any():
             columns[_MASK], known["skipped_when"] = invalid, _MASK
         exports = {key: [column for name in own for column in by_name[name]] for key, own in features.items()}
         if names:
