@@ -1,6 +1,7 @@
 """A frozen camera is found and placed, a scene at rest is left alone, and one fault makes one finding."""
 
 from itertools import islice
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -8,10 +9,13 @@ import numpy as np
 import polars as pl
 import pytest
 
+from egodata_assets.capture import catalog
 from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.capture.signals.gates import Measured
 from egodata_assets.capture.timelines import picture_gates, sensor_gates
 from egodata_assets.capture.timelines.gates import Aligned
+from egodata_assets.release.exports.groot import valid_stretches
+from egodata_assets.reports.recapture import recapture_list
 from egodata_assets_tests import factories as make
 
 FPS, SIZE = 30, (128, 96)
@@ -174,3 +178,41 @@ def test_the_true_rate_counts_new_pictures(checks_of, tmp_path, shown, true_hz):
     rate = only(checks_of(film(tmp_path / "a.mp4", panning(np.arange(61) // shown * 4))), "true_rate")
     assert rate.observed == (true_hz and pytest.approx(true_hz, abs=0.5))
     assert rate.disposition == ("accept" if true_hz else "unverified")
+
+
+def test_a_covered_lens_is_on_the_recapture_list_once(platform, tmp_path):
+    platform.program(export={"width": 64, "height": 48})
+    pictures = panning(range(0, 180, 3))
+    pictures[10:50] = [np.zeros_like(pictures[0])] * 40
+    platform.ingest(film(tmp_path / "a.mp4", pictures))
+    assert [entry.check for entry in recapture_list(platform.lake, catalog.read(platform.lake))] == ["covered_lens"]
+
+
+def test_an_export_without_masks_cuts_out_frozen_frames_though_their_stamps_are_fresh():
+    is_new = ~np.isin(np.arange(20), range(5, 12))
+    columns = {"valid.cam": is_new, "repeated.cam": ~is_new, "age_ns.cam": np.zeros(20, int)}
+    columns |= {f"valid.{key}": np.ones(20, bool) for key in ("observation.state", "action")}
+    stretches = valid_stretches(SimpleNamespace(columns=columns), SimpleNamespace(cameras=["cam"], rate_hz=FPS))
+    assert stretches == [range(7), range(12, 20)]
+
+
+@pytest.mark.parametrize(("catches_up", "stretch"), [(True, [30, 60]), (False, [])], ids=["stalls", "rests"])
+def test_one_hand_that_repeats_its_place_has_stalled_only_if_it_then_leaps(
+    checks_of, platform, tmp_path, catches_up, stretch
+):
+    platform.program(streams={"sensor": {}}, thresholds={"max_speed_m_s": 5})
+    steps = np.arange(90)
+    left = np.where(steps < 30, steps, np.where(steps < 60, 29, steps if catches_up else steps - 30))
+    hands = {f"{side}.{axis}": at / 100 for side, at in (("left", left), ("right", steps)) for axis in "xyz"}
+    folder = with_table(tmp_path / "c", panning(steps), hands, "hands", units=dict.fromkeys(hands, "m"))
+    checks = checks_of(folder)
+    assert frames_of(only(checks, "stalled_values")) == stretch
+    assert objections(checks) <= {"stalled_values"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dataset", ["g1_bottle_40", "lerobot_v30_frozen_joints", "groot_v20"])
+def test_no_healthy_robot_camera_is_frozen_or_in_doubt(platform, samples, dataset):
+    states = platform.ingest_all(samples / "robot" / dataset)
+    checks = [check for state in states for check in state.checks if check.name in ("frozen_picture", "stalled_values")]
+    assert {check.disposition for check in checks} == {"accept"}
