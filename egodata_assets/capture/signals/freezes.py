@@ -15,7 +15,7 @@ from egodata_assets.core.media.probe import THUMBNAIL_SIDE
 
 FEWEST_FRAMES = 4
 # In levels of 255, for the mean change of the pixels.
-_NO_NOISE, _SENSOR_NOISE, _LITTLE_NOISE, _KEYFRAME_PULSE, _MOVING = 0.03, 0.06, 0.15, 1.0, 1.5
+_NO_NOISE, _SENSOR_NOISE, _LITTLE_NOISE, _STEADY, _KEYFRAME_PULSE, _MOVING = 0.03, 0.06, 0.15, 1.0, 1.0, 1.5
 # In levels of 255, for one cell. A keyframe moves a cell by up to `_PULSE_GAIN` times the change of its pixels.
 _ROUNDING, _PULSE_GAIN, _SLIGHT, _CLEAR = 2, 1.5, 5, 12
 _EDGE_FRAMES = 6
@@ -111,8 +111,8 @@ def _encoder_noise(frames: Frames, calm: Flags) -> Levels:
 
 def _judge(frames: Frames, first: int, end: int) -> Still:
     stop = _edge(frames, range(first - 1, -1, -1))
-    if stop is Edge.DEAD and np.median(frames.change[first : first + 3]) > frames.change[first - 2 : first].max() / 3:
-        stop = Edge.ABRUPT  # it may have slowed down
+    if stop is Edge.DEAD and _slows_down(frames.change, first):
+        stop = Edge.ABRUPT
     settled = _where_noise_ends(frames, first, end)
     noise = float(np.quantile(frames.change[settled:end], 0.6))  # every second frame may be a keyframe, or a repeat
     is_noiseless = noise <= _NO_NOISE
@@ -133,6 +133,13 @@ def _judge(frames: Frames, first: int, end: int) -> Still:
     return Still(first, end, verdict, bool(jumps), _is_blank(frames, (first + end) // 2))
 
 
+def _slows_down(change: Levels, first: int) -> bool:
+    """Whether the motion was fading before a run, or goes on fading in it."""
+    usual, last = np.nanmedian(change[max(first - 2 * _EDGE_FRAMES, 0) : first]), change[first - 2 : first].max()
+    is_fading = np.median(change[first : first + 3]) > last / (3 if last >= _MOVING else 15)
+    return bool(is_fading or change[first - 1] < 0.45 * usual)
+
+
 def _where_noise_ends(frames: Frames, first: int, end: int) -> int:
     """Returns where a camera froze that was watching a scene at rest, or `first` if that cannot be seen."""
     noisy = np.cumsum(np.where(frames.change[first:end] > _SENSOR_NOISE, 1, -1))
@@ -146,7 +153,9 @@ def _edge(frames: Frames, outwards: range) -> Edge:
     near = near[np.logical_and.accumulate(frames.follows[near])]
     if not len(near):
         return Edge.NONE
-    is_fast, motion = _moves_fast(frames.change[near]), frames.motion[near]
+    change, motion = frames.change[near], frames.motion[near]
+    is_steady = len(near) == _EDGE_FRAMES and change.min() >= _STEADY and change[0] >= 0.75 * np.median(change)
+    is_fast = is_steady or _moves_fast(change)
     if not is_fast and frames.between(int(near.min()) - 1, int(near.max())).max() < _CLEAR - _SLIGHT:
         return Edge.NONE
     nearest = int(near[motion[:2].argmax()])  # an encoder may spread one step over two frames
