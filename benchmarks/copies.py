@@ -12,10 +12,10 @@ import av
 import cv2
 import numpy as np
 
-from egodata_assets.capture.prints import Prints, unpack
+from egodata_assets.capture.fingerprints import Fingerprints, unpack
 from egodata_assets.core.media.motion import small_copy
 from egodata_assets.core.media.probe import Thumbnails
-from egodata_assets.release.splits.copies import find_copies
+from egodata_assets.curation.duplicates import find_copies
 from egodata_assets_tests import factories as make
 
 SAMPLES = Path(os.environ.get("EGODATA_SAMPLES") or Path(__file__).parents[2] / "shared/samples")
@@ -80,7 +80,7 @@ def prints_of(path, frames, fps, crf=18):
         planes = [(frame.time, frame.to_ndarray()[: frame.height]) for frame in container.decode(video=0)]
     thumbnails = Thumbnails()
     pictures = unpack([thumbnails.of(luma, small_copy(luma)) for _, luma in planes])
-    return Prints(np.array([at for at, _ in planes]), runs=np.zeros(0, np.uint64), **pictures)
+    return Fingerprints(np.array([at for at, _ in planes]), runs=np.zeros(0, np.uint64), **pictures)
 
 
 def planted(paths, seed, most=4, changes=CHANGES):

@@ -17,12 +17,13 @@ from benchmarks.real_clips import FPS, FRAMES, HELD_OUT, LOW, ORDINARY, TUNING, 
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
-from egodata_assets.capture.pipeline import CaptureRun, all_gates
-from egodata_assets.capture.signals.gates import Measured
-from egodata_assets.capture.timelines import picture_gates, sensor_gates
-from egodata_assets.capture.timelines.gates import Aligned, longest_gap
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.programs import Programs
+from egodata_assets.gates import picture as picture_gates
+from egodata_assets.gates import sensors
+from egodata_assets.gates.subjects import AlignedTake, MeasuredTake
+from egodata_assets.gates.timing import longest_gap
+from egodata_assets.pipeline.run import CaptureRun, all_gates
 
 TOLERANCE_FRAMES, SENSOR_SEEDS = 3, 6
 
@@ -109,8 +110,8 @@ def judge(program, **take):
         (arrival,) = discover.find(f"{scratch}/take", lake.store.url()).arrivals
         programs = Programs(Path(scratch), [gate.name for gate in all_gates()])
         run = CaptureRun(lake, programs, receive(lake, arrival, Overrides(), "benchmark").id)
-        aligned = Aligned(Measured(run.take, run.program, True), run.timeline, run.rigging, None)
-        return [*picture_gates.GATES.judge(aligned), *sensor_gates.GATES.judge(aligned), *longest_gap.judge(aligned)]
+        aligned = AlignedTake(MeasuredTake(run.take, run.program, True), run.timeline, run.camera_rig, None)
+        return [*picture_gates.GATES.judge(aligned), *sensors.GATES.judge(aligned), *longest_gap.judge(aligned)]
 
 
 def outcome(planting, span, checks):

@@ -17,11 +17,10 @@ from unittest.mock import patch
 import numpy as np
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.annotations.stage import ANNOTATIONS, Annotations
+from egodata_assets.capture.annotations.builder import ANNOTATIONS, Annotations
+from egodata_assets.capture.fingerprints import FINGERPRINTS, FingerprintCounts, Fingerprints
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.ingest.discover import Arrival
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
-from egodata_assets.capture.prints import PRINTS, Printed, Prints
 from egodata_assets.core import settings
 from egodata_assets.core.lake import Step
 from egodata_assets.core.records.base import digest_of, now
@@ -31,8 +30,9 @@ from egodata_assets.core.records.release import Approval, Contents, History
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import View
+from egodata_assets.labels.importing import Importer
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import versions
-from egodata_assets.review.importing import Importer
 from egodata_assets_tests import factories as make
 
 FPS, FRAMES, EPISODE_S = 10, 100, 0.9
@@ -82,7 +82,7 @@ def prints_of(number, size):
     else:
         pictures = pictures_of(original)[13:, :, :: 1 if number % 2 else -1]
         pictures = (pictures + np.random.default_rng(number).normal(12, 1, pictures.shape)).astype(np.uint8)
-    return Prints(np.arange(len(pictures)) / FPS, pictures, np.zeros(0, np.uint64))
+    return Fingerprints(np.arange(len(pictures)) / FPS, pictures, np.zeros(0, np.uint64))
 
 
 def upload(folder, name, person, kind="plain", seed=0):
@@ -125,9 +125,9 @@ class Model:
         folders = (ledger.revisions(name), ledger.states(name), f"decisions/captures/{name}")
         kinds = zip(folders, (Revision, CaptureState, LabelBatch), strict=True)
         records = {e.key: lake.require(e.key, kind) for folder, kind in kinds for e in lake.store.list(folder)}
-        steps = {"view": View, ANNOTATIONS: Annotations, PRINTS: Printed}
+        steps = {"view": View, ANNOTATIONS: Annotations, FINGERPRINTS: FingerprintCounts}
         records |= {key: lake.pinned(key, kind) for step, kind in steps.items() if (key := state.records.get(step))}
-        texts, prints = {key: each.model_dump_json() for key, each in records.items()}, state.records.get(PRINTS)
+        texts, prints = {key: each.model_dump_json() for key, each in records.items()}, state.records.get(FINGERPRINTS)
         for folder in (*folders, f"{inbox.INBOX}/{name}", f"state/_changed/{name}", inbox.RECEIPTS):
             shutil.rmtree(root / folder, ignore_errors=True)
         return cls(name, tuple(filter(None, (state.identity, state.footage))), texts, prints)

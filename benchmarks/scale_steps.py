@@ -95,29 +95,29 @@ def dagster():
 
 def as_of_last_night():
     """The search has seen all but today's captures."""
-    from egodata_assets.release.splits import searched
+    from egodata_assets.curation import duplicate_index
 
-    shutil.rmtree(folder := Path(settings.lake_location(), searched.FOLDER), ignore_errors=True)
+    shutil.rmtree(folder := Path(settings.lake_location(), duplicate_index.FOLDER), ignore_errors=True)
     shutil.copytree(settings.home() / "searched", folder)
 
 
 def generate(size):
     from benchmarks import scale_lakes as lakes
     from egodata_assets.core.lake import open_lake
-    from egodata_assets.release.splits import copies, searched
+    from egodata_assets.curation import duplicate_index, duplicates
 
     with open_lake() as lake:
         rows = [
-            (capture, key, copies.indexed(prints))
+            (capture, key, duplicates.indexed(prints))
             for capture, key, prints in lakes.clones(lake, size)
             if capture < lakes.name_of(size - lakes.NEW)
         ]
-        searched.keep(lake, 1, searched.rows_of(rows))
-        Path(lake.store.url(searched.FOLDER)).rename(settings.home() / "searched")
+        duplicate_index.keep(lake, 1, duplicate_index.rows_of(rows))
+        Path(lake.store.url(duplicate_index.FOLDER)).rename(settings.home() / "searched")
 
 
 def rebuild_catalog(size):
-    from egodata_assets.capture import catalog
+    from egodata_assets import catalog
     from egodata_assets.core.lake import open_lake
 
     with open_lake() as lake, measured():
@@ -130,7 +130,7 @@ def first_survey(size):
     from egodata_assets.core.lake import open_lake
 
     with open_lake() as lake, measured():
-        assert inbox.survey(lake, remember=True) == inbox.Survey([], {}, [])
+        assert inbox.survey(lake, remember=True) == inbox.InboxScan([], {}, [])
 
 
 def _tick():
@@ -139,9 +139,9 @@ def _tick():
 
     from egodata_assets.definitions import defs
     from egodata_assets.defs.resources import LakeResource
-    from egodata_assets.defs.webhook import Told
+    from egodata_assets.defs.webhook import Notification
 
-    cursor = Told(snapshot=2, until_s=time.time()).model_dump_json()
+    cursor = Notification(snapshot=2, until_s=time.time()).model_dump_json()
     with dagster() as (instance, _), socket.create_server(("127.0.0.1", 0)) as webhook:
         os.environ["EGODATA_WEBHOOK_URL"] = f"http://127.0.0.1:{webhook.getsockname()[1]}"
         context = dg.build_sensor_context(instance=instance, cursor=cursor, resources={"lake": LakeResource()})
@@ -171,9 +171,9 @@ def _planted(size):
 
 
 def _search(size):
-    from egodata_assets.capture import catalog
+    from egodata_assets import catalog
     from egodata_assets.core.lake import open_lake
-    from egodata_assets.release.splits.searched import copies_among
+    from egodata_assets.curation.duplicate_index import copies_among
 
     with open_lake() as lake:
         prints = dict(catalog.read(lake, ("id", "prints")).drop_nulls().iter_rows())
@@ -214,8 +214,8 @@ def idle_reports(size):
 def plan(size):
     """It leaves an approved version of the whole lake, with no exports, for the steps after it."""
     from benchmarks import scale_lakes as lakes
-    from egodata_assets.capture.pipeline import user_programs
     from egodata_assets.core.lake import open_lake
+    from egodata_assets.pipeline.run import user_programs
     from egodata_assets.release.plan import make_plan
 
     as_of_last_night()

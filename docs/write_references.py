@@ -9,10 +9,10 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from egodata_assets.capture import pipeline
 from egodata_assets.cli.arguments import build_parser
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Family
+from egodata_assets.pipeline import run
 from egodata_assets.release.proofs import expectations
 from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage
@@ -25,7 +25,7 @@ _FILLED_IN = {"name", "expectations", "embodiment_digest"}  # by egodata, as it 
 
 
 def gates() -> Iterator[str]:
-    declared = [*pipeline.all_gates(), *leakage.GATES.declared, *expectations.GATES.declared, *LOADER_GATES]
+    declared = [*run.all_gates(), *leakage.GATES.declared, *expectations.GATES.declared, *LOADER_GATES]
     for family in Family:
         yield f"\n### {family}\n\n| Gate | Rule | Otherwise |\n|---|---|---|"
         yield from (f"| `{g.name}` | {g.rule} | `{g.otherwise}` |" for g in declared if g.family is family)

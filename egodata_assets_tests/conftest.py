@@ -11,11 +11,10 @@ import pytest
 import yaml
 from hypothesis import settings
 
-from egodata_assets.capture.annotations.stage import annotations_of
+from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
 from egodata_assets.capture.ingest.intake import receive
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.cli.main import main
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.checks import Check
@@ -24,18 +23,19 @@ from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.defs import instance
+from egodata_assets.labels import guidelines
+from egodata_assets.labels.drafts import Options
+from egodata_assets.labels.importing import Importer
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery.sealing import seal
 from egodata_assets.release.proofs.__main__ import examine
 from egodata_assets.release.proofs.__main__ import main as examine_here
-from egodata_assets.release.proofs.trial import Exhibit
+from egodata_assets.release.proofs.loader_checks import ValidationContext
 from egodata_assets.release.versions import ReleaseName
-from egodata_assets.review import guidelines
-from egodata_assets.review.decisions import Desk
-from egodata_assets.review.drafts import Options
-from egodata_assets.review.importing import Importer
-from egodata_assets.sources.readers.apart import read_apart
+from egodata_assets.review.decisions import ReviewService
+from egodata_assets.sources.readers.isolation import read_in_subprocess
 from egodata_assets_tests import models
 from egodata_assets_tests.servers import ROOT, s3_server
 
@@ -205,7 +205,7 @@ class Platform:
         return annotations_of(self.lake, self.judge(capture)).labels
 
     def desk(self, capture, why="a test"):
-        return Desk(self.lake, self.judge(capture), "Rae", "lead", why)
+        return ReviewService(self.lake, self.judge(capture), "Rae", "lead", why)
 
     def guideline(self, version, program="ego", **keys):
         text = yaml.safe_dump({"program": program, "version": version} | keys).encode()
@@ -226,7 +226,9 @@ class Platform:
     def checks(self, release, examination, root=None):
         """Of the release's own folder, or of a copy."""
         with self.lake.new_folder() as answer:
-            return examine(Exhibit(self.lake, release.result, root or self.folder(release), answer), examination)
+            return examine(
+                ValidationContext(self.lake, release.result, root or self.folder(release), answer), examination
+            )
 
     def failed_checks(self, release, examination, root=None):
         checks = self.checks(release, examination, root)
@@ -254,9 +256,9 @@ def forbid_decoding(monkeypatch):
     def forbid():
         def read_unless_a_video(reader, *arguments):
             assert not reader.frames, "a video was opened"
-            return read_apart(reader, *arguments)
+            return read_in_subprocess(reader, *arguments)
 
-        monkeypatch.setattr("egodata_assets.capture.signals.files.read_apart", read_unless_a_video)
+        monkeypatch.setattr("egodata_assets.capture.streams.files.read_in_subprocess", read_unless_a_video)
         monkeypatch.setattr(
             "egodata_assets.sources.readers.video.open_video", lambda path: pytest.fail("a video was opened")
         )
@@ -328,14 +330,14 @@ def proven(platform):
 @pytest.fixture(autouse=True)
 def proofs_in_this_process(monkeypatch):
     """The real proofs, without importing PyTorch and Great Expectations anew. The demo's test runs them apart."""
-    apart = proofs.run_apart
+    apart = proofs.run_in_subprocess
 
     def run(arguments, environment):
         return (
             apart(arguments, environment) if {"format-rlds", proofs.ISAAC} & {*arguments} else examine_here(arguments)
         )
 
-    monkeypatch.setattr(proofs, "run_apart", run)
+    monkeypatch.setattr(proofs, "run_in_subprocess", run)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from egodata_assets.core.detectors.models import YUNET, find_model
+from egodata_assets.core.models.registry import YUNET, find_model
 
 FOLDER = Path(__file__).parents[1] / ".tools/models"
 SHARED = Path(os.environ.get("EGODATA_MODELS") or Path(__file__).parents[2] / "shared/models").expanduser().resolve()

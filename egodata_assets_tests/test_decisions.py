@@ -17,10 +17,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from benchmarks.redaction import frames_of
-from egodata_assets.capture import ledger, rights, upkeep
+from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.ingest.amend import amend
 from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.errors import EgodataError, ErasedError
 from egodata_assets.core.lake import open_lake
@@ -28,10 +27,12 @@ from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import Right, RightsDecision
 from egodata_assets.core.records.time import Interval
-from egodata_assets.erasure import removal
-from egodata_assets.erasure.scope import scope_of
+from egodata_assets.maintenance.erasure import removal
+from egodata_assets.maintenance.erasure.scope import scope_of
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import withdrawals
-from egodata_assets.review.decisions import Desk
+from egodata_assets.review.decisions import ReviewService
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
 
@@ -221,7 +222,7 @@ class Work(RuleBasedStateMachine):
             return
         episode = state.episodes[position % len(state.episodes)]
         for reviewer, grade in zip(order, grades, strict=True):
-            desk = Desk(self.lake, state, reviewer, "reviewer")
+            desk = ReviewService(self.lake, state, reviewer, "reviewer")
             desk.grade(episode.id, {"task_fidelity": grade}, ReviewPolicy(), "all")
             frames = self.frames_in(upload, episode)
             if grade == "bad":
@@ -235,7 +236,7 @@ class Work(RuleBasedStateMachine):
     @rule(person=PEOPLE, action=st.sampled_from(["grant", "withdraw"]))
     def decide_rights(self, person, action):
         decision = RightsDecision(action=action, rights=tuple(Right), by="Ada", at=now())
-        theirs = upkeep.touched_by_name(self.lake, "contributor", person)
+        theirs = staleness.touched_by_name(self.lake, "contributor", person)
         rights.decide_for_many(self.lake, ledger.contributor_rights(person), theirs, decision)
         (self.model.withdrawn.add if action == "withdraw" else self.model.withdrawn.discard)(person)
 
@@ -250,7 +251,7 @@ class Work(RuleBasedStateMachine):
     @rule(person=PEOPLE)
     def erase(self, person):
         self.decide_rights(person, "withdraw")
-        scope = scope_of(self.lake, upkeep.under(self.lake, "contributor", person), person, "keep", "Ada", "asked")
+        scope = scope_of(self.lake, staleness.under(self.lake, "contributor", person), person, "keep", "Ada", "asked")
         removal.erase(self.lake, scope)
         self.uploads = {capture: upload for capture, upload in self.uploads.items() if capture not in scope.captures}
         self.erased |= self.model.takes_of.get(person, set())
@@ -259,7 +260,7 @@ class Work(RuleBasedStateMachine):
     @rule()
     def build(self):
         model = self.model
-        self.platform.judge_all(upkeep.backlog(self.lake, user_programs()).stale)
+        self.platform.judge_all(staleness.backlog(self.lake, user_programs()).stale)
         self.platform.judge_all(withdrawals.tie_copies(self.lake))
         sound = {
             take for take in range(1, self.takes + 1) if take not in model.touched and not model.forbids(take * 1000)

@@ -3,13 +3,13 @@
 import pytest
 
 from benchmarks.scale_steps import requests
-from egodata_assets.capture import catalog
+from egodata_assets import catalog
 from egodata_assets.capture.ingest import inbox, listing
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli import status
+from egodata_assets.curation import duplicate_index
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import versions
-from egodata_assets.release.splits import searched
-from egodata_assets.reports import unchanged
+from egodata_assets.reports import cache
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
 from egodata_assets_tests import factories as make
@@ -20,7 +20,7 @@ from egodata_assets_tests.release.test_copies import panning
 @pytest.fixture(autouse=True)
 def large(platform, monkeypatch):
     platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
-    monkeypatch.setattr(searched, "MOST_SEARCHED_AFRESH", 0)
+    monkeypatch.setattr(duplicate_index, "MOST_SEARCHED_AFRESH", 0)
     monkeypatch.setattr(listing, "LEAST_WORTH_NOTING", 1)
     monkeypatch.setattr(inbox, "SETTLE_S", 0)
 
@@ -32,7 +32,7 @@ def pan(platform, name, scene, first=0):
 
 def copies(platform, *among):
     prints = dict(catalog.snapshot(platform.lake)[1].select("id", "prints").iter_rows())
-    search = searched.copies_among(platform.lake, {each: prints[each] for each in among or prints})
+    search = duplicate_index.copies_among(platform.lake, {each: prints[each] for each in among or prints})
     return [each.captures for each in search.copies], search.trials
 
 
@@ -45,7 +45,7 @@ def test_a_capture_is_searched_for_once_and_a_later_copy_is_still_found(platform
     pan(platform, "b-copy", 1, 6)
     both = [("a", "a-copy"), ("b", "b-copy")]
     assert copies(platform)[0] == both
-    (index,) = (platform.home / "lake" / searched.FOLDER).iterdir()
+    (index,) = (platform.home / "lake" / duplicate_index.FOLDER).iterdir()
     index.chmod(0o644)
     index.write_bytes(index.read_bytes()[:-40])
     assert copies(platform)[0] == both
@@ -59,7 +59,7 @@ def test_a_taken_upload_is_passed_over_until_a_file_of_it_changes(platform):
         inbox.take(platform.lake, arrival)
     inbox.survey(platform.lake, remember=True)
     with requests() as asked:
-        assert inbox.survey(platform.lake, remember=True) == inbox.Survey([], {}, [])
+        assert inbox.survey(platform.lake, remember=True) == inbox.InboxScan([], {}, [])
     assert (asked["GET"], asked["PUT"]) == (1, 0)
 
     (folders[1] / "imu.csv").write_text("t,x\n0,1\n")
@@ -71,10 +71,10 @@ def test_a_taken_upload_is_passed_over_until_a_file_of_it_changes(platform):
 def test_the_report_stands_until_a_capture_a_program_or_a_release_changes(platform):
     def kept():
         catalog.snapshot(platform.lake)
-        inputs = unchanged.inputs_of(platform.lake, user_programs())
-        found = unchanged.kept_for(platform.lake, inputs)
+        inputs = cache.inputs_of(platform.lake, user_programs())
+        found = cache.kept_for(platform.lake, inputs)
         if not found:
-            unchanged.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
+            cache.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
         return bool(found)
 
     for change in (
@@ -109,9 +109,9 @@ def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
     egodata("run")
     platform.build()
     inbox.survey(platform.lake, remember=True)
-    inputs = unchanged.inputs_of(platform.lake, user_programs())
-    unchanged.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
-    assert platform.lake.store.list(searched.FOLDER) and platform.lake.store.list(listing.KNOWN)
+    inputs = cache.inputs_of(platform.lake, user_programs())
+    cache.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
+    assert platform.lake.store.list(duplicate_index.FOLDER) and platform.lake.store.list(listing.KNOWN)
 
     assert egodata("fsck", "--json").json["unchecked"] == []
     found = egodata("gc", "--json").json

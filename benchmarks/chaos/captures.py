@@ -8,8 +8,8 @@ import yaml
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.core.lake import open_lake
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import pseudonyms
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName

@@ -10,10 +10,12 @@ from unittest import mock
 from benchmarks.chaos import captures, network
 from benchmarks.chaos.captures import RELEASE
 from benchmarks.chaos.topology import BUCKET, WORKERS
-from egodata_assets.capture import catalog, ledger, upkeep
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import folder, pseudonyms, versions
 
 FAULTY_REQUESTS = 0.02
@@ -158,7 +160,7 @@ class FaultRun:
         site.start("daemon")
         partitions = {key for (key,) in site.sql("select partition from dynamic_partitions")}
         assert partitions == {*self.planted, str(RELEASE)}
-        assert not upkeep.backlog(lake, user_programs()).stale
+        assert not staleness.backlog(lake, user_programs()).stale
         self.upload(self.latecomer)
         self.uploaded.append(self.latecomer)
         site.wait_for(lambda: not self.unjudged(), "a verdict after the database was deleted", every_s=2)

@@ -7,16 +7,17 @@ from pathlib import Path
 import pandas  # noqa: F401  # an import is start-up, and an export would make this one late
 
 from benchmarks.speed.measuring import the_work
-from egodata_assets.capture import catalog, upkeep
+from egodata_assets import catalog
 from egodata_assets.capture.ingest.amend import amend, parse_overrides
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.core import settings
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.runtime import collect_garbage_less_often
+from egodata_assets.labels.drafts import Options
+from egodata_assets.labels.importing import Importer
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName
-from egodata_assets.review.drafts import Options
-from egodata_assets.review.importing import Importer
 
 _CHANGED_LINES = {
     "splits": "split: {shares: {train: 0.8, validation: 0.1, test: 0.1}}",
@@ -73,7 +74,7 @@ def new_version(lake, change):
             amend(lake, {capture: parse_overrides({"episodes.0.start_s": "0.1"}, "bench")}, "bench", "A test")
         else:
             _set_in_the_program(_CHANGED_LINES[change])
-        _judge(lake, upkeep.stale_in(lake, user_programs(), "ego"))
+        _judge(lake, staleness.stale_in(lake, user_programs(), "ego"))
         _export(lake, "ego", change)
 
 

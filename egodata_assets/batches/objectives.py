@@ -10,7 +10,7 @@ from egodata_assets.batches.recipe import VLA, Evaluator, Recipe, WorldModel
 from egodata_assets.batches.vectors import Scale, Vectors
 from egodata_assets.batches.windows import Offsets, Stepper
 from egodata_assets.capture.episodes.cutting import NO_TASK
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.errors import UsageError, counted, some_of
 from egodata_assets.core.records.labels import FAILURE_ONSET
 from egodata_assets.core.records.manifest import Outcome

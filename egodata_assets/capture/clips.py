@@ -11,16 +11,16 @@ import pyarrow.parquet as pq
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
-from egodata_assets.capture.signals.take import Signal
-from egodata_assets.capture.signals.timing import Integers
-from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.streams.take import Signal
+from egodata_assets.capture.timeline import view as views
 from egodata_assets.core import progress
+from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.media.fit import Fitter
+from egodata_assets.core.media.fit import FrameResizer
 from egodata_assets.core.media.h264 import encoder
-from egodata_assets.core.media.warp import Warper
+from egodata_assets.core.media.warp import FrameWarper
 from egodata_assets.core.records.timeline import Clip, Encoding, View
 from egodata_assets.sources.readers.base import table_writer
 
@@ -66,7 +66,9 @@ def build_clip(
             table_writer(into / HISTOGRAMS, _SCHEMA, _FRAMES_IN_A_GROUP) as append,
             progress.task("Encoding", len(rows)) as advance,
         ):
-            fitter = Warper(framing, scratch) if any(warp) else Fitter(framing.picture, width, height, scratch)
+            fitter = (
+                FrameWarper(framing, scratch) if any(warp) else FrameResizer(framing.picture, width, height, scratch)
+            )
             to_rgb = VideoReformatter()
             edges, shares = np.searchsorted(hidden[:, 0], np.arange(len(rows) + 1)), np.zeros(len(rows))
             for number, whole in enumerate(_picked(lake, camera, rows, fitter)):
@@ -82,7 +84,7 @@ def build_clip(
     return lake.derive(capture, step, Clip, encode)
 
 
-def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: Fitter | Warper) -> Iterator[VideoFrame]:
+def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: FrameResizer | FrameWarper) -> Iterator[VideoFrame]:
     source = enumerate(camera.file.frames(lake, camera.stream.label))
     shown, fitted = -1, fitter.black()  # until the camera's first frame
     for row in rows:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from egodata_assets.capture.signals.take import Signal
-from egodata_assets.capture.signals.timing import Integers
-from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.streams.take import Signal
+from egodata_assets.capture.timeline import view as views
 from egodata_assets.core import progress
+from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import BadDataError
-from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.geometry.framing import Framing, box_onto, moved
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.depth import FARTHEST_MM, DepthMap, as_png
-from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.timeline import DepthClip, View
 from egodata_assets.sources.readers.base import ReadError
 
@@ -29,17 +27,6 @@ VERSION = 1
 MAPS = "maps.parquet"  # for each step a `png`, and a `sample` of its pixels as uint16
 STEPS_IN_A_GROUP = 64  # of Parquet rows
 _SAMPLED_PIXELS, _SAME_SHAPE = 2000, 0.02
-
-GATES = Gates[Mapping[str, Derived[DepthClip]]](Family.SIGNAL)
-
-
-@GATES.gate(Disposition.QUARANTINE, "Correct the source or the program's `export.depth`.")
-def depth_maps(clips: Mapping[str, Derived[DepthClip]]) -> Iterator[Finding]:
-    """Exported depth can be read, has a known unit, and has its camera's shape. That they line up is not tested."""
-    for key, clip in clips.items():
-        far = clip.result.beyond_range_share
-        fine = f"`{key}` is in millimetres." + f" {far:.1%} of it is past 65.5 m, and is 0." * bool(far)
-        yield Finding(not clip.result.fault, clip.result.fault or fine, far, evidence=(clip.location,))
 
 
 def build_depth(

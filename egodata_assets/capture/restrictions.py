@@ -3,7 +3,7 @@
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.reviews import in_force, is_same_person
 from egodata_assets.capture.privacy.marks import standing_marks
-from egodata_assets.capture.privacy.review_gates import standing_fails
+from egodata_assets.capture.privacy.reviewed import standing_fails
 from egodata_assets.core import decisions
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.checks import Disposition

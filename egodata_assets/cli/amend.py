@@ -2,10 +2,8 @@
 
 from argparse import Namespace
 
-from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import sheet
 from egodata_assets.capture.ingest.amend import key_values, parse_overrides
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import name_affected, report_captures
@@ -13,6 +11,8 @@ from egodata_assets.cli.sheets import read_metadata, remember_columns, report_fa
 from egodata_assets.core import settings
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.lake import open_lake
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
 
 
@@ -35,7 +35,7 @@ def amend(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
         if arguments.column and (rows := read_metadata(arguments)):
             # The job finds them in the programs.
-            chosen = upkeep.select(lake, arguments.capture, where)
+            chosen = staleness.select(lake, arguments.capture, where)
             remember_columns(rows, sheet.for_captures(lake, rows, chosen)[2], out)
         amended = launch.amend(config)
         # With only some captures chosen, the rows of the others are left out on purpose.
@@ -47,7 +47,7 @@ def amend(arguments: Namespace, out: Output) -> int:
         if not amended.changed and not faults:
             out.warn("Nothing changed: the captures have these values already.")
         name_affected(recall.enforce(lake, user_programs()), amended.captures, out)
-        waiting = upkeep.pending(lake)
+        waiting = staleness.pending(lake)
         launch.process([capture for capture in amended.captures if capture in waiting])
         report_captures(lake, amended.captures, out, launch.failed)
     return 1 if launch.failed or faults else 0

@@ -3,13 +3,13 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest, publishing, versions
-from egodata_assets.release.doubts import unverified_in
+from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import LATEST, ReleaseName
 
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from egodata_assets.capture import ledger, upkeep
+from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import Launcher, launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.releases import bring_up_to_date_and_build, report_release
@@ -20,6 +19,8 @@ from egodata_assets.core import settings
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.workdirs import workdir
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release.build import VersionExistsError
 from egodata_assets.release.versions import Release, ReleaseName
 from egodata_assets.sources.recorders import doom
@@ -104,7 +105,7 @@ def ingested(lake: Lake, launch: Launcher, folder: Path, out: Output) -> list[Ca
     out.say(f"Ingesting {folder}", "bold")
     arrivals = discover.find(str(folder), lake.store.url()).arrivals
     ids = [receive(lake, arrival, Overrides(), settings.user_name()).id for arrival in arrivals]
-    stale = upkeep.backlog(lake, user_programs()).stale
+    stale = staleness.backlog(lake, user_programs()).stale
     launch.process([capture for capture in ids if capture in stale])
     return [state for capture in ids if (state := ledger.current_state(lake, capture)[1])]
 

@@ -3,8 +3,7 @@
 import sys
 from argparse import Namespace
 
-from egodata_assets.capture import ledger, rights, ties, upkeep
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.capture import ledger, rights, ties
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
@@ -12,8 +11,10 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted, some_o
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import Right, RightsDecision
-from egodata_assets.erasure import records, removal, retention
-from egodata_assets.erasure.scope import Scope, scope_of
+from egodata_assets.maintenance.erasure import records, removal, retention
+from egodata_assets.maintenance.erasure.scope import Scope, scope_of
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 
 
 def erase(arguments: Namespace, out: Output) -> int:
@@ -28,7 +29,7 @@ def erase(arguments: Namespace, out: Output) -> int:
             out.warn(f"An erasure of {counted(len(scope.captures), 'capture')} had been stopped, and is now finished.")
         scope = scope_of(lake, _named(lake, arguments, resumed), contributor, arguments.shared, by, arguments.why)
         if scope.is_empty and contributor and not (resumed or _was_erased(lake, contributor)):
-            nearest = upkeep.nearest_names(lake, "contributor", contributor)
+            nearest = staleness.nearest_names(lake, "contributor", contributor)
             hint = f" The nearest names are {', '.join(map(repr, nearest))}." if nearest else ""
             raise EgodataError(f"No capture or upload names the contributor {contributor!r}. Nothing was erased.{hint}")
         if not scope.is_empty:
@@ -36,10 +37,10 @@ def erase(arguments: Namespace, out: Output) -> int:
             if contributor:
                 decision = RightsDecision(action="withdraw", rights=tuple(Right), by=by, why="erasure", at=now())
                 rights.decide_for_many(lake, ledger.contributor_rights(contributor), scope.captures, decision)
-        doubtful = set(upkeep.touched_by_name(lake, "contributor", contributor)) if contributor else set()
+        doubtful = set(staleness.touched_by_name(lake, "contributor", contributor)) if contributor else set()
         removal.erase(lake, scope, launch.forget)  # with no capture, it removes what earlier commands left
         left = list(records.still_naming(lake, scope.traces))
-        tied = {capture: log for capture in upkeep.pending(lake) if (log := ties.history(lake, capture))}
+        tied = {capture: log for capture in staleness.pending(lake) if (log := ties.history(lake, capture))}
         launch.process(list(tied))
         copies = [capture for capture, log in tied.items() if ties.standing(log)]
     if copies:
@@ -71,9 +72,9 @@ def _named(lake: Lake, arguments: Namespace, resumed: list[Scope]) -> list[str]:
     if arguments.due:
         return [each.capture for each in retention.due(lake, user_programs())]
     if arguments.contributor:
-        return upkeep.under(lake, "contributor", arguments.contributor)
+        return staleness.under(lake, "contributor", arguments.contributor)
     is_done = any(arguments.capture in scope.captures for scope in resumed)
-    return [] if is_done else [upkeep.resolve(lake, arguments.capture)]
+    return [] if is_done else [staleness.resolve(lake, arguments.capture)]
 
 
 def _report(scope: Scope) -> dict[str, object]:

@@ -4,12 +4,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.feedback import TrainingRun
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports.feedback import comparison, importing
 from egodata_assets.reports.feedback import plan as planning
 from egodata_assets.reports.feedback.findings import Finding

@@ -4,13 +4,11 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import discover, inbox, sheet
 from egodata_assets.capture.ingest.amend import Overrides, key_values, parse_overrides
 from egodata_assets.capture.ingest.custody import default_program
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import Received, peek, receive
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.labels import report_import
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
@@ -24,9 +22,11 @@ from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import parse_rights
-from egodata_assets.erasure import retention
+from egodata_assets.labels import inbox as label_inbox
+from egodata_assets.maintenance.erasure import retention
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
-from egodata_assets.review import inbox as label_inbox
 
 
 def ingest(arguments: Namespace, out: Output) -> int:
@@ -56,7 +56,7 @@ def ingest(arguments: Namespace, out: Output) -> int:
             received, all_taken = _receive_all([arrivals[source] for source in given], take, out)
             ids = list(dict.fromkeys(each.id for each in received))
             owners = [each.duplicate_of for each in received if each.duplicate_of]
-            backlog = upkeep.backlog(lake, programs)
+            backlog = staleness.backlog(lake, programs)
             known = [each.id for each in received if each.revision > 1 or not each.is_new_revision]
             if changed := backlog.stale.keys() & {*known, *owners}:  # a release may rest on a right that is now refused
                 name_affected(recall.enforce(lake, programs), changed, out)
@@ -70,7 +70,7 @@ def run(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
         found = inbox.survey_when_settled(lake)
         _, all_taken = _receive_all(found.ready, lambda arrival: inbox.take(lake, arrival), out)
-        backlog = upkeep.backlog(lake, user_programs(), fetch_models=True, columns=upkeep.STALENESS)
+        backlog = staleness.backlog(lake, user_programs(), fetch_models=True, columns=staleness.STALENESS)
         for fault in backlog.program_faults:
             out.error(BadDataError(fault))
         for name, reason in found.waiting.items():
@@ -78,7 +78,7 @@ def run(arguments: Namespace, out: Output) -> int:
         name_affected(recall.enforce(lake, user_programs()), backlog.stale, out)
         launch.process(list(backlog.stale))
         labelled, all_labels_taken = _take_labels(lake, found, out)
-        launch.process([capture for capture in upkeep.pending(lake) if capture in labelled])
+        launch.process([capture for capture in staleness.pending(lake) if capture in labelled])
         if due := retention.due(lake, user_programs()):
             out.warn(f"{counted(len(due), 'capture')} may no longer be kept. See `egodata erase --due --why TEXT`.")
         if backlog.stale or labelled or out.as_json:
@@ -88,7 +88,7 @@ def run(arguments: Namespace, out: Output) -> int:
     return 0 if all_taken and all_labels_taken and not launch.failed and not backlog.program_faults else 1
 
 
-def _take_labels(lake: Lake, found: inbox.Survey, out: Output) -> tuple[set[str], bool]:
+def _take_labels(lake: Lake, found: inbox.InboxScan, out: Output) -> tuple[set[str], bool]:
     dropped, faults = label_inbox.survey(lake, found)
     for name, fault in faults.items():
         out.warn(f"inbox/{name} was not taken whole: {fault}")

@@ -9,10 +9,10 @@ from egodata_assets.capture import ledger
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake, Store, open_lake, open_store
-from egodata_assets.erasure import removal
-from egodata_assets.integrity import garbage
-from egodata_assets.integrity.check import Check, Damage
-from egodata_assets.integrity.repair import repair
+from egodata_assets.maintenance.erasure import removal
+from egodata_assets.maintenance.integrity import garbage
+from egodata_assets.maintenance.integrity.check import Check, Damage
+from egodata_assets.maintenance.integrity.repair import repair
 
 _MOST_SHOWN = 50
 

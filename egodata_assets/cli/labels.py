@@ -6,10 +6,9 @@ from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
-from egodata_assets.capture import handoff, ledger, upkeep
+from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.ingest.amend import key_values
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.privacy import empty_folder
 from egodata_assets.cli.reports import report_captures
@@ -22,14 +21,16 @@ from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.core.tables import as_csv
+from egodata_assets.labels import agreement as agreements
+from egodata_assets.labels import guidelines, label_studio, listing
+from egodata_assets.labels.drafts import Options
+from egodata_assets.labels.importing import Imported, Importer
+from egodata_assets.labels.videos import HandOff
+from egodata_assets.pipeline import handoff, staleness
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import withdrawals
-from egodata_assets.review import agreement as agreements
-from egodata_assets.review import guidelines, label_studio, listing
-from egodata_assets.review.decided import Decided, Row, in_words
-from egodata_assets.review.decisions import Desk
-from egodata_assets.review.drafts import Options
-from egodata_assets.review.importing import Imported, Importer
-from egodata_assets.review.videos import HandOff
+from egodata_assets.review.decisions import ReviewService
+from egodata_assets.review.history import Decided, Row, in_words
 
 _FAULTS_SHOWN = 50
 
@@ -44,7 +45,7 @@ def import_labels(arguments: Namespace, out: Output) -> int:
     given: dict[str, Any] = {each.name: getattr(arguments, each.name) for each in fields(Options)} | {"fps": fps}
     options, tallies, is_whole = Options(**given), dict[str, dict[str, int]](), True
     with open_lake() as lake, launcher(out) as launch:
-        capture = None if arguments.capture is None else upkeep.resolve(lake, arguments.capture)
+        capture = None if arguments.capture is None else staleness.resolve(lake, arguments.capture)
         importer = Importer(lake, user_programs(), settings.user_name(), options, launch.process)
         for location in arguments.files:
             try:
@@ -57,7 +58,7 @@ def import_labels(arguments: Namespace, out: Output) -> int:
             is_whole &= report_import(result, out)
             for each, tally in result.captures.items():
                 tallies[each] = {key: n + tallies.get(each, {}).get(key, 0) for key, n in asdict(tally).items()}
-        waiting = upkeep.pending(lake)
+        waiting = staleness.pending(lake)
         launch.process([each for each in tallies if each in waiting])
         if tallies or out.as_json:
             report_captures(lake, tallies, out, launch.failed, {each: {"imported": n} for each, n in tallies.items()})
@@ -85,8 +86,8 @@ def export_labels(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         withdrawals.tie_copies(lake)
         programs = user_programs()
-        backlog = upkeep.backlog(lake, programs)
-        for capture in upkeep.select(lake, arguments.capture, key_values(arguments.where, "--where")):
+        backlog = staleness.backlog(lake, programs)
+        for capture in staleness.select(lake, arguments.capture, key_values(arguments.where, "--where")):
             try:
                 state = handoff.cleared_for_labelling(lake, programs, backlog, capture, in_house=arguments.in_house)
             except handoff.RefusedError as error:
@@ -118,7 +119,7 @@ def export_labels(arguments: Namespace, out: Output) -> int:
 
 def list_labels(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        chosen = upkeep.select(lake, arguments.capture, key_values(arguments.where, "--where"))
+        chosen = staleness.select(lake, arguments.capture, key_values(arguments.where, "--where"))
         rows = [
             {"capture": capture} | row
             for capture in chosen
@@ -131,7 +132,7 @@ def list_labels(arguments: Namespace, out: Output) -> int:
 
 def agreement(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        chosen = upkeep.select(lake, arguments.capture, key_values(arguments.where, "--where"))
+        chosen = staleness.select(lake, arguments.capture, key_values(arguments.where, "--where"))
         found = agreements.figures(lake, user_programs(), chosen, list(map(manifest_key, arguments.stratify)))
     if not any(each.denominator for each in found):
         out.warn("No capture has like labels from two annotators. Name each with `labels import --annotator NAME`.")
@@ -164,13 +165,13 @@ def decide(arguments: Namespace, out: Output) -> int:
     from egodata_assets.cli.launcher import launcher
 
     with open_lake() as lake, launcher(out) as launch:
-        capture, programs = upkeep.resolve(lake, arguments.capture), user_programs()
-        launch.process([capture] * (capture in upkeep.backlog(lake, programs).stale))
+        capture, programs = staleness.resolve(lake, arguments.capture), user_programs()
+        launch.process([capture] * (capture in staleness.backlog(lake, programs).stale))
         try:
-            state = handoff.open_to_labels(lake, programs, upkeep.backlog(lake, programs), capture, waits=True)
+            state = handoff.open_to_labels(lake, programs, staleness.backlog(lake, programs), capture, waits=True)
         except handoff.RefusedError as error:
             raise EgodataError(f"{capture} cannot be labelled: {error}") from None
-        desk = Desk(lake, state, arguments.by or settings.user_name(), arguments.role, arguments.why)
+        desk = ReviewService(lake, state, arguments.by or settings.user_name(), arguments.role, arguments.why)
         ids = [desk.standing(each).label.id for each in dict.fromkeys(arguments.labels)]
         if arguments.action == "retract":
             desk.retract(ids)
@@ -181,7 +182,7 @@ def decide(arguments: Namespace, out: Output) -> int:
     return 1 if launch.failed else 0
 
 
-def _judge_labels(desk: Desk, ids: Sequence[str], arguments: Namespace, out: Output) -> None:
+def _judge_labels(desk: ReviewService, ids: Sequence[str], arguments: Namespace, out: Output) -> None:
     def opposed() -> dict[str, Row]:
         decided = Decided(desk.lake, desk.state, ReviewPolicy(), desk.by)
         rows = (row for label_id in ids for row in decided.on_label(desk.standing(label_id).label))
@@ -216,7 +217,7 @@ def guideline(arguments: Namespace, out: Output) -> int:
             impact = guidelines.publish(lake, impact.guideline, arguments.by or settings.user_name())
             with launcher(out) as launch:
                 backfill = launch.backfill(impact.guideline, impact.captures)
-                stale = upkeep.backlog(lake, user_programs()).stale  # all, with no daemon; else what it left
+                stale = staleness.backlog(lake, user_programs()).stale  # all, with no daemon; else what it left
                 launch.process([each for each in impact.captures if each in stale])
             failed = launch.failed
     name = f"Version {impact.guideline.version} of {impact.guideline.program}"

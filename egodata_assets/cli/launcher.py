@@ -10,10 +10,10 @@ from typing import Any, NoReturn, TextIO, cast
 
 import dagster as dg
 
-from egodata_assets.cli.output import Output, explain
-from egodata_assets.cli.sharing import share_out
+from egodata_assets.cli.output import Output
+from egodata_assets.cli.parallel import parallel_map
 from egodata_assets.core import progress
-from egodata_assets.core.errors import CannotStoreError, EgodataError, counted
+from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, explain
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.guidelines import Guideline
@@ -21,7 +21,7 @@ from egodata_assets.definitions import defs
 from egodata_assets.defs import graph, history, jobs, labels, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.commands import command_at_work
-from egodata_assets.erasure.scope import Scope
+from egodata_assets.maintenance.erasure.scope import Scope
 from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
 
@@ -38,7 +38,7 @@ class Launcher:
         if not ids:
             return
         with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
-            for capture, fault in share_out(ids, self._judge, partial(_judge_apart, self._command)):
+            for capture, fault in parallel_map(ids, self._judge, partial(_judge_apart, self._command)):
                 if fault:
                     self._out.error(EgodataError(fault), about=f"{capture}: ")
                     self.failed.append(capture)

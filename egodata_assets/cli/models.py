@@ -3,19 +3,19 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
-from egodata_assets.core.detectors import models
-from egodata_assets.core.detectors.models import MODELS, NARRATION, AbsentModelError, Found, ModelSpec, NoModelError
 from egodata_assets.core.errors import BadDataError, UsageError
+from egodata_assets.core.models import registry
+from egodata_assets.core.models.registry import MODELS, NARRATION, AbsentModelError, LocalModel, ModelSpec, NoModelError
 from egodata_assets.core.records.privacy import SPEECH
+from egodata_assets.pipeline.run import user_programs
 
 type Row = dict[str, str | list[str] | None]
 
 
 def list_models(arguments: Namespace, out: Output) -> int:
     specs = _named(arguments.names) or MODELS
-    rows = [_row(spec, lambda spec: models.find_model(spec.kinds[0], download=False)) for spec in specs]
+    rows = [_row(spec, lambda spec: registry.find_model(spec.kinds[0], download=False)) for spec in specs]
     _show(rows, out)
     return int(any(row["status"] == "failed" for row in rows))
 
@@ -24,7 +24,7 @@ def fetch(arguments: Namespace, out: Output) -> int:
     rows = []
     for spec in _named(arguments.names) or _used_by_programs(out):
         with out.bar(f"Fetching {spec.name}", None):
-            rows.append(_row(spec, models.fetch_model))
+            rows.append(_row(spec, registry.fetch_model))
     if out.as_json or rows:
         _show(rows, out)
     else:
@@ -56,14 +56,14 @@ def _used_by_programs(out: Output) -> list[ModelSpec]:
     return [spec for spec in MODELS if kinds.intersection(spec.kinds)]
 
 
-def _row(spec: ModelSpec, find: Callable[[ModelSpec], Found]) -> Row:
+def _row(spec: ModelSpec, find: Callable[[ModelSpec], LocalModel]) -> Row:
     row: Row = {"name": spec.name, "finds": list(spec.kinds), "licence": spec.licence}
     try:
         found = find(spec)
     except NoModelError as error:
         status = "absent" if isinstance(error, AbsentModelError) else "failed"
         return row | {"status": status, "path": None, "sha256": None, "problem": f"{error}."}
-    if isinstance(spec.source, models.Pin) and found.model.sha256 != spec.source.sha256:
+    if isinstance(spec.source, registry.Pin) and found.model.sha256 != spec.source.sha256:
         row["licence"] = None  # the user's own model
     return row | {"status": "found", "path": str(found.path), "sha256": found.model.sha256, "problem": None}
 

@@ -17,7 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from egodata_assets.core import progress
-from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.errors import explain
 
 _STYLES = {
     **dict.fromkeys(("accept", "approved", "candidate", "redacted"), "green"),
@@ -35,18 +35,6 @@ def plain(text: object, style: str = "") -> Text:
     """Never markup, and never a control sequence: names and tasks come from other people's files."""
     shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
     return Text(shown, style)
-
-
-def explain(error: BaseException) -> str:
-    if isinstance(error, EgodataError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return (
-            f"{f'{error.filename}: ' if error.filename else ''}{error.strerror}. Mend that, then run the command again."
-        )
-    return (
-        f"A fault in egodata itself ({type(error).__name__}: {error}). Set EGODATA_DEBUG=1 for the details to report."
-    )
 
 
 def span(seconds: float) -> str:

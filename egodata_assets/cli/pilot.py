@@ -7,12 +7,11 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from egodata_assets.capture import ledger, upkeep
+from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import pilot
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import Received
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import Launcher
 from egodata_assets.cli.output import Output, span
 from egodata_assets.cli.reports import capture_reports, report_captures
@@ -20,6 +19,8 @@ from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import layouts, versions
 from egodata_assets.release.versions import PILOT, ReleaseName
 
@@ -64,7 +65,7 @@ class Pilot:
         started = time.monotonic()
         for each in take(arrival):
             self._ids[arrival.source], copied_s = each.id, time.monotonic() - started
-            if each.id in upkeep.backlog(self.lake, user_programs()).stale:
+            if each.id in staleness.backlog(self.lake, user_programs()).stale:
                 started = time.monotonic()
                 self.launch.process([each.id], updates_catalog=False)
                 if each.is_new_revision:
@@ -89,8 +90,8 @@ class Pilot:
         finding = release.failures[0].explanation if release.failures else passed
         return found | {"is_proven": release.state == "candidate", "finding": finding, "path": release.path}
 
-    def _measured(self, state: CaptureState, source_bytes: float) -> pilot.Measured:
-        return pilot.Measured(
+    def _measured(self, state: CaptureState, source_bytes: float) -> pilot.PilotMeasurement:
+        return pilot.PilotMeasurement(
             source_bytes=source_bytes,
             seconds=self._seconds.get(state.id),
             working_bytes=sum(entry.size_bytes for entry in self.lake.store.list(f"working/{state.id}")),

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from egodata_assets.capture import catalog, drawing, handoff, upkeep
+from egodata_assets import catalog
 from egodata_assets.capture.ingest.amend import key_values
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.capture.privacy.masks import area_of
 from egodata_assets.capture.privacy.review import Reviewer
-from egodata_assets.capture.privacy.review_gates import id_of
+from egodata_assets.capture.privacy.reviewed import id_of
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import report_captures
 from egodata_assets.core import settings
@@ -20,8 +19,10 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted, some_o
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Area
 from egodata_assets.core.records.time import Interval, to_ns
+from egodata_assets.labels.videos import HandOff
+from egodata_assets.pipeline import cross_program, handoff, staleness
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import versions, withdrawals
-from egodata_assets.review.videos import HandOff
 
 _LONGEST_S = 10**9
 
@@ -40,7 +41,7 @@ def queue(arguments: Namespace, out: Output) -> int:
 
 def preview(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        capture = upkeep.resolve(lake, arguments.capture)
+        capture = staleness.resolve(lake, arguments.capture)
         try:
             written = handoff.preview(
                 lake, user_programs(), capture, Path(arguments.folder).expanduser(), arguments.program
@@ -59,14 +60,18 @@ def decide(arguments: Namespace, out: Output) -> int:
 
     action, by = arguments.action, arguments.by or settings.user_name()
     with open_lake() as lake, launcher(out) as launch:
-        capture = upkeep.resolve(lake, arguments.capture)
-        is_stale = capture in upkeep.backlog(lake, user_programs()).stale
+        capture = staleness.resolve(lake, arguments.capture)
+        is_stale = capture in staleness.backlog(lake, user_programs()).stale
         if is_stale and arguments.verdict == "pass":
             raise EgodataError(
                 f"The clips of {capture} may be about to change. Run `egodata run`, and watch them again."
             )
         launch.process([capture] if is_stale and action != "review" else [])  # a fail is of the clips that were seen
-        drawn = drawing.verdict(lake, user_programs(), capture, arguments.program).state if arguments.program else None
+        drawn = (
+            cross_program.verdict(lake, user_programs(), capture, arguments.program).state
+            if arguments.program
+            else None
+        )
         reviewer = Reviewer(lake, capture, by, arguments.why or arguments.verdict, drawn)
         if action == "review":
             if arguments.overrules:
@@ -98,8 +103,8 @@ def hand_off(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         programs = user_programs()
         withdrawals.tie_copies(lake)
-        backlog = upkeep.backlog(lake, programs)
-        for capture in upkeep.select(lake, arguments.capture, where):
+        backlog = staleness.backlog(lake, programs)
+        for capture in staleness.select(lake, arguments.capture, where):
             try:
                 state = handoff.cleared_for_labelling(lake, programs, backlog, capture, in_house=arguments.in_house)
             except handoff.RefusedError as error:
@@ -154,7 +159,7 @@ def _place(lake: Lake, capture: str, arguments: Namespace) -> tuple[str, Area | 
         raise UsageError(f"Name a camera with --camera. {capture} exports {some_of(cameras, 20) or 'none'}.")
     if not arguments.box:
         return cameras[name].name, None
-    framing = run.rigging.framing(cameras[name])
+    framing = run.camera_rig.framing(cameras[name])
     try:
         left, top, right, bottom = (float(each) for each in arguments.box.split(","))
     except ValueError:

@@ -7,19 +7,20 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from egodata_assets.capture import catalog, upkeep
+from egodata_assets import catalog
 from egodata_assets.capture.ingest.amend import key_values
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import Launcher, launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.curation.duplicate_index import copies_among
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import changes, exports, proofs, versions, withdrawals
 from egodata_assets.release import recall as recalls
 from egodata_assets.release.build import waivers_for
 from egodata_assets.release.splits import evaluation, unholding
-from egodata_assets.release.splits.searched import copies_among
 from egodata_assets.release.versions import Release, ReleaseName
 
 
@@ -45,7 +46,7 @@ def build(arguments: Namespace, out: Output) -> int:
 def bring_up_to_date_and_build(lake: Lake, launch: Launcher, name: ReleaseName, options: Mapping[str, Any]) -> Release:
     versions.refuse_if_erased(lake, name)  # before it gets a partition
     withdrawals.tie_copies(lake)  # so that they are left out with their reason, and not as waiting for a run
-    launch.process(upkeep.stale_in(lake, user_programs(), name.program))
+    launch.process(staleness.stale_in(lake, user_programs(), name.program))
     launch.build(name, options)
     return versions.load(lake, name)
 
@@ -54,7 +55,9 @@ def approve(arguments: Namespace, out: Output) -> int:
     name = ReleaseName(arguments.program, arguments.version)
     with open_lake() as lake, launcher(out) as launch:
         plan = versions.load(lake, name).record.result.plan  # before it gets a partition
-        launch.process([capture for capture in upkeep.backlog(lake, user_programs()).stale if capture in plan.pinned])
+        launch.process(
+            [capture for capture in staleness.backlog(lake, user_programs()).stale if capture in plan.pinned]
+        )
         launch.approve(name, arguments.by, arguments.waive, arguments.why)
         release = versions.load(lake, name)
     if out.as_json:
@@ -102,7 +105,7 @@ def freeze(arguments: Namespace, out: Output) -> int:
 def unhold(arguments: Namespace, out: Output) -> int:
     where, by = key_values(arguments.where, "--where"), arguments.by or settings.user_name()
     with open_lake() as lake, launcher(out) as launch:
-        launch.process(upkeep.stale_in(lake, user_programs(), arguments.program))
+        launch.process(staleness.stale_in(lake, user_programs(), arguments.program))
         released = unholding.unhold(lake, user_programs(), arguments.program, where, by, arguments.why)
     if out.as_json:
         out.json([{"id": name, "was": str(split)} for name, split in released.items()])
@@ -114,7 +117,7 @@ def unhold(arguments: Namespace, out: Output) -> int:
 
 def duplicates(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        chosen = set(upkeep.select(lake, None, key_values(arguments.where, "--where")))
+        chosen = set(staleness.select(lake, None, key_values(arguments.where, "--where")))
         prints = {
             each: at for each, at in catalog.read(lake).select("id", "prints").iter_rows() if at and each in chosen
         }

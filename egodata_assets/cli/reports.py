@@ -13,8 +13,8 @@ from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
+from egodata_assets.labels.listing import label_rows
 from egodata_assets.release.recall import Affected
-from egodata_assets.review.listing import label_rows
 
 type Report = dict[str, Any]
 

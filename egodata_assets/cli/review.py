@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 
-from egodata_assets.capture import catalog
-from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.cli.output import Output, explain
+from egodata_assets import catalog
+from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
-from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.errors import EgodataError, UsageError, explain
 from egodata_assets.core.lake import open_lake
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.review.queue import queue
 
 
@@ -38,14 +38,16 @@ def judge_again(ids: Sequence[str], out: Output) -> None:
 
 
 def _serve(arguments: Namespace, out: Output) -> int:
-    from egodata_assets.review import server
-    from egodata_assets.review.session import Session
+    from egodata_assets.web import review_server
+    from egodata_assets.web.review_api import ReviewApi
 
     by, role = (arguments.by or settings.user_name()).strip(), arguments.role.strip()
     if not by or not role:
         raise UsageError("A review records who made it, and in what role. Give --by NAME and --role ROLE.")
 
-    with server.listen(arguments.port) as listening, open_lake() as lake, suppress(KeyboardInterrupt):
+    with review_server.listen(arguments.port) as listening, open_lake() as lake, suppress(KeyboardInterrupt):
         out.say(f"Reviewing as {by} at http://127.0.0.1:{arguments.port}/. Ctrl-C stops it.")
-        server.serve(server.application(Session(lake, by, role, partial(judge_again, out=out)), explain), listening)
+        review_server.serve(
+            review_server.application(ReviewApi(lake, by, role, partial(judge_again, out=out)), explain), listening
+        )
     return 0

@@ -3,9 +3,9 @@
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 
-from egodata_assets.capture import attribution, catalog, derivatives, ledger, rights, upkeep
+from egodata_assets import catalog
+from egodata_assets.capture import attribution, ledger, rights
 from egodata_assets.capture.ingest import custody
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import name_affected, report_captures
@@ -15,6 +15,8 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted, some_o
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision, parse_moment, parse_rights
+from egodata_assets.pipeline import derivatives, staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall, withdrawals
 
 
@@ -43,13 +45,13 @@ def decide(arguments: Namespace, out: Output) -> int:
     )
     with open_lake() as lake, launcher(out) as launch:
         if scope == "capture":
-            ids = theirs = [upkeep.resolve(lake, name)]
+            ids = theirs = [staleness.resolve(lake, name)]
             rights.decide_for_capture(lake, ids[0], decision)
         else:
-            ids = upkeep.touched_by_name(lake, scope, name)
+            ids = staleness.touched_by_name(lake, scope, name)
             attribution.note_spelling(lake, scope, name)
             rights.decide_for_many(lake, ledger.RIGHTS_OF[scope](name), ids, decision)
-            theirs = upkeep.under(lake, scope, name)
+            theirs = staleness.under(lake, scope, name)
         copies = withdrawals.tie_copies(lake)
         made = derivatives.made_from(catalog.read(lake), [*ids, *copies])
         ids = [*(each for each in dict.fromkeys([*ids, *copies]) if each not in made), *made]
@@ -96,10 +98,10 @@ def _say_what_it_reaches(
 
 def _say_that_nobody_matches(lake: Lake, scope: str, name: str, decision: RightsDecision, out: Output) -> None:
     """A withdrawal under a mistyped name leaves the real person's data in use, so it must not look like a success."""
-    nearest = upkeep.nearest_names(lake, scope, name)
+    nearest = staleness.nearest_names(lake, scope, name)
     message = f"No capture names the {scope} {name!r}."
     message += f" The nearest are: {', '.join(nearest)}." if nearest else ""
-    if decision.action == "withdraw" and upkeep.plain_keys_by_capture(lake):
+    if decision.action == "withdraw" and staleness.plain_keys_by_capture(lake):
         raise EgodataError(
             f"Nothing was withdrawn, and no release was recalled. {message} Run this again with the right name. "
             "The withdrawal is on record for any capture that comes under this one."
@@ -109,7 +111,7 @@ def _say_that_nobody_matches(lake: Lake, scope: str, name: str, decision: Rights
 
 def detach(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
-        capture = upkeep.resolve(lake, arguments.capture)
+        capture = staleness.resolve(lake, arguments.capture)
         rights.detach(lake, capture, arguments.kind, arguments.by or settings.user_name(), arguments.why)
         launch.process([capture, *derivatives.made_from(catalog.read(lake), [capture])])
         report_captures(lake, [capture], out, launch.failed)

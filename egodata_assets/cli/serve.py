@@ -5,8 +5,8 @@ from functools import cache, partial
 from importlib.util import find_spec
 from threading import Lock
 
-from egodata_assets.cli.output import Output, explain
-from egodata_assets.core.errors import EgodataError
+from egodata_assets.cli.output import Output
+from egodata_assets.core.errors import EgodataError, explain
 
 USER_HEADER = "X-Forwarded-User"
 
@@ -15,10 +15,10 @@ def serve(arguments: Namespace, out: Output) -> int:
     if not all(map(find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
         raise EgodataError("A deployment needs Celery, Redis and Postgres. Install egodata with its `server` extra.")
     if arguments.service == "pages":
-        from egodata_assets.cli import pages
-        from egodata_assets.review.server import listen
+        from egodata_assets.web import report_server
+        from egodata_assets.web.review_server import listen
 
-        pages.serve_on(listen(arguments.port).detach())
+        report_server.serve_on(listen(arguments.port).detach())
         return 0
     from egodata_assets.defs import services
 
@@ -42,13 +42,13 @@ def serve(arguments: Namespace, out: Output) -> int:
 
 
 def _restore_partitions() -> None:
-    from egodata_assets.capture import upkeep
     from egodata_assets.core.lake import open_lake
     from egodata_assets.defs.instance import add_partitions, open_instance
+    from egodata_assets.pipeline import staleness
     from egodata_assets.release import versions
 
     with open_lake() as lake, open_instance() as instance:
-        add_partitions(instance, upkeep.plain_keys_by_capture(lake), map(str, versions.names(lake)))
+        add_partitions(instance, staleness.plain_keys_by_capture(lake), map(str, versions.names(lake)))
 
 
 def _review(port: int, out: Output) -> None:
@@ -61,19 +61,21 @@ def _review(port: int, out: Output) -> None:
 
     from egodata_assets.cli.review import judge_again
     from egodata_assets.core.lake import open_lake
-    from egodata_assets.review import server
-    from egodata_assets.review.session import Session
+    from egodata_assets.web import review_server
+    from egodata_assets.web.review_api import ReviewApi
 
-    with server.listen(port) as listening, open_lake() as lake:
+    with review_server.listen(port) as listening, open_lake() as lake:
         writing = Lock()
 
         @cache
         def page_of(user: str) -> Starlette:
-            return server.application(Session(lake, user, "reviewer", partial(judge_again, out=out), writing), explain)
+            return review_server.application(
+                ReviewApi(lake, user, "reviewer", partial(judge_again, out=out), writing), explain
+            )
 
         async def answer(scope: Scope, receive: Receive, send: Send) -> None:
             user = Headers(scope=scope).get(USER_HEADER, "").strip()
             page = page_of(user) if user else PlainTextResponse("Sign in through the proxy.", 401)
             await page(scope, receive, send)
 
-        server.serve(Starlette(routes=[Mount("/", answer)]), listening)
+        review_server.serve(Starlette(routes=[Mount("/", answer)]), listening)

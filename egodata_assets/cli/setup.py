@@ -1,14 +1,18 @@
 """`init`, `record` and `ui`."""
 
+import os
 import shlex
+import subprocess
+import sys
 from argparse import Namespace
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from egodata_assets.capture import upkeep
-from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.cli import pages
 from egodata_assets.cli.output import Output
+from egodata_assets.core import settings
 from egodata_assets.core.lake import open_lake
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import versions
 from egodata_assets.sources.recorders import doom
 
@@ -43,13 +47,37 @@ def record_vizdoom(arguments: Namespace, out: Output) -> int:
 
 def ui(arguments: Namespace, out: Output) -> int:
     from egodata_assets.cli.launcher import serve_ui
-    from egodata_assets.review.server import listen
+    from egodata_assets.web.review_server import listen
 
     listen(arguments.port).close()  # refuses a port that is taken
     with open_lake() as lake:
-        captures, releases = list(upkeep.plain_keys_by_capture(lake)), versions.names(lake)
+        captures, releases = list(staleness.plain_keys_by_capture(lake)), versions.names(lake)
         if lake.is_local:
             Path(lake.store.url("inbox")).mkdir(parents=True, exist_ok=True)
         out.say(f"Starting http://127.0.0.1:{arguments.port}, watching {lake.store.url('inbox')}. Ctrl-C stops it.")
-    pages.start_beside_this_process(out)
+    _start_report_server(out)
     serve_ui(arguments.port, captures, releases)
+
+
+def _start_report_server(out: Output) -> None:
+    """It ends when this process does, however that happens, since the pipe to it then closes."""
+    from egodata_assets.core.errors import EgodataError
+    from egodata_assets.web.review_server import listen
+
+    try:
+        listening = listen(urlsplit(settings.pages_url()).port or 3002)
+    except (EgodataError, ValueError):
+        out.warn(
+            f"{settings.pages_url()} cannot be served, so links to it will fail. Set EGODATA_PAGES_URL to a free port."
+        )
+        return
+    lifeline, held = os.pipe()
+    os.set_inheritable(held, True)  # through the `exec` of Dagster
+    environment = os.environ | {"EGODATA_HOME": str(settings.home()), "EGODATA_LAKE": settings.lake_location()}
+    with listening:
+        command = [sys.executable, "-P", "-m", "egodata_assets.web.report_server", str(listening.fileno())]
+        subprocess.Popen(
+            command, stdin=lifeline, pass_fds=[listening.fileno()], env=environment, start_new_session=True
+        )
+    os.close(lifeline)
+    out.say(f"The report is at {settings.pages_url()}")

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from egodata_assets.capture.ingest.headings import parse_columns
 from egodata_assets.capture.ingest.sheet import Sheet, read_sheet
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import BadDataError, UsageError
+from egodata_assets.pipeline.run import user_programs
 
 _FAULTS_SHOWN = 20
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture import catalog, drawing, ledger, upkeep
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody, inbox
-from egodata_assets.capture.ingest.overlay import Fate
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.capture.ingest.overlay import AmendmentStatus
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures, print_unread
 from egodata_assets.core.lake import Lake, open_lake
@@ -22,11 +22,13 @@ from egodata_assets.core.records.release import Delivery
 from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.labels import inbox as label_inbox
+from egodata_assets.pipeline import cross_program, staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest, recall, versions
-from egodata_assets.review import inbox as label_inbox
 
 _LABELS_SHOWN, _ROWS_SHOWN = 40, 50
-_STILL_THERE = (Fate.IN_FORCE, Fate.UNCLEAR)
+_STILL_THERE = (AmendmentStatus.IN_FORCE, AmendmentStatus.UNCLEAR)
 _REPORTED = (
     "id",
     "program",
@@ -44,14 +46,16 @@ _STATES = ("recorded", "uploaded", "technically_valid", "annotation_approved", "
 def status(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         programs = user_programs()
-        backlog = upkeep.backlog(lake, programs, columns=(*_REPORTED, "episodes", "recorded", "uploaded", "judged_at"))
+        backlog = staleness.backlog(
+            lake, programs, columns=(*_REPORTED, "episodes", "recorded", "uploaded", "judged_at")
+        )
         for fault in backlog.program_faults:
             out.warn(fault)
         if lake.store.list(ledger.ERASURES):
             out.warn("An erasure was stopped half way. Run `egodata erase` again to finish it.")
         affected = recall.affected(lake, programs)
-        lapsed = upkeep.without_rights_now(lake, programs, backlog.table)
-        waiting = upkeep.keys_of_pending(lake)
+        lapsed = staleness.without_rights_now(lake, programs, backlog.table)
+        waiting = staleness.keys_of_pending(lake)
         for capture in backlog.table.filter(pl.col("id").is_in(list(waiting)))["id"]:
             del waiting[capture]
         rows = backlog.table if out.as_json else _most_pressing(backlog, lapsed)
@@ -77,7 +81,7 @@ def status(arguments: Namespace, out: Output) -> int:
     return 0
 
 
-def _most_pressing(backlog: upkeep.Backlog, lapsed: Collection[str]) -> pl.DataFrame:
+def _most_pressing(backlog: staleness.Backlog, lapsed: Collection[str]) -> pl.DataFrame:
     needs_something = pl.any_horizontal(
         pl.col("reason").is_not_null(),
         ~pl.col("eligible"),
@@ -194,21 +198,21 @@ def _print_releases(reports: list[Report], out: Output) -> None:
 
 def show(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        capture = upkeep.resolve(lake, arguments.capture)
+        capture = staleness.resolve(lake, arguments.capture)
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
-            backlog = upkeep.backlog(lake, user_programs(), columns=upkeep.STALENESS)
+            backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS)
             why_stale = backlog.stale.get(capture)
-            state = drawing.verdict(lake, user_programs(), capture, arguments.program).state
+            state = cross_program.verdict(lake, user_programs(), capture, arguments.program).state
             report = capture_report(lake, state) | {"stale": why_stale is not None}
             report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
             if why_stale:
                 own = backlog.table.filter(pl.col("id") == capture)
-                if blockers := upkeep.without_rights_now(lake, user_programs(), own).get(capture):
+                if blockers := staleness.without_rights_now(lake, user_programs(), own).get(capture):
                     report |= {"eligible": False, "blockers": list(blockers)}
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
-            report = not_yet_judged(capture, upkeep.plain_keys_by_capture(lake).get(capture, {}).get("program"))
+            report = not_yet_judged(capture, staleness.plain_keys_by_capture(lake).get(capture, {}).get("program"))
         rows = catalog.read(lake, (*_REPORTED, "recorded", "uploaded"))
         row = next(rows.filter(pl.col("id") == capture).iter_rows(named=True), None)
         report["states"] = _states(report, row, capture in _approved(lake, recall.affected(lake, user_programs())))

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import UsageError, counted, some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.release import Split
 from egodata_assets.core.records.time import to_s
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import trace_forward

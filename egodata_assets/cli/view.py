@@ -5,23 +5,24 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from egodata_assets.capture import drawing, handoff, ledger, upkeep
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets.capture import ledger
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import open_lake
+from egodata_assets.pipeline import cross_program, handoff, staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.review.replay import write_replay
 
 
 def view(arguments: Namespace, out: Output) -> int:
     named, programs = arguments.episode, user_programs()
     with open_lake() as lake:
-        capture = ledger.owner_of(lake, named) or upkeep.resolve(lake, named)
+        capture = ledger.owner_of(lake, named) or staleness.resolve(lake, named)
         try:
-            handoff.cleared_for_viewing(lake, capture, upkeep.backlog(lake, programs))
+            handoff.cleared_for_viewing(lake, capture, staleness.backlog(lake, programs))
         except handoff.RefusedError as error:
             raise EgodataError(f"{named} cannot be shown: {error}") from None
-        state = drawing.verdict(lake, programs, capture, arguments.program).state
+        state = cross_program.verdict(lake, programs, capture, arguments.program).state
         own = {
             name: each for each in state.episodes for name in (each.id, each.id.replace(state.public_id, capture, 1))
         }

@@ -1,10 +1,14 @@
-"""What arrays hold, as one digest."""
+"""Array types, and small functions on arrays."""
 
 import hashlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+type Flags = NDArray[np.bool_]
+type Levels = NDArray[np.float64]
+type Integers = NDArray[np.int64]
 
 
 def digest_of_arrays(*arrays: NDArray[Any]) -> str:
@@ -13,3 +17,9 @@ def digest_of_arrays(*arrays: NDArray[Any]) -> str:
     for each in arrays:
         hasher.update(np.ascontiguousarray(each).data)
     return hasher.hexdigest()
+
+
+def runs_of(flags: Flags) -> Integers:
+    """The first position and the end of each run of True."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges.reshape(-1, 2)

@@ -42,3 +42,15 @@ def some_of(items: Iterable[str], most: int = 5, separator: str = ", ") -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, EgodataError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return (
+            f"{f'{error.filename}: ' if error.filename else ''}{error.strerror}. Mend that, then run the command again."
+        )
+    return (
+        f"A fault in egodata itself ({type(error).__name__}: {error}). Set EGODATA_DEBUG=1 for the details to report."
+    )

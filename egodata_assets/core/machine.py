@@ -24,7 +24,7 @@ _FULL_IN_WORDS = ("Not enough disk space", os.strerror(errno.ENOSPC))  # the fir
 _LEAST_FREE_BYTES = 2**18
 
 
-def raise_if_the_machine_failed(error: BaseException) -> None:
+def raise_if_system_error(error: BaseException) -> None:
     if fault := machine_fault(error):
         raise fault from error
 

@@ -5,7 +5,7 @@ from importlib.metadata import entry_points
 from egodata_assets.core.errors import EgodataError
 
 
-def plugins[T](group: str, kind: type[T]) -> list[T]:
+def load_plugins[T](group: str, kind: type[T]) -> list[T]:
     """One that does not load stops the work: a verdict without a team's own gate would pass what it holds."""
     found = []
     for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):

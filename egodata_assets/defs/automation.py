@@ -7,9 +7,7 @@ from itertools import chain
 
 import dagster as dg
 
-from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import inbox
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.defs.captures import captures
@@ -20,7 +18,9 @@ from egodata_assets.defs.jobs import InboxConfig, receive_upload
 from egodata_assets.defs.labels import receive_labels
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.defs.retention import enforce_retention
-from egodata_assets.review import inbox as label_inbox
+from egodata_assets.labels import inbox as label_inbox
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 
 UPLOAD_TAG = "egodata/upload"
 PARTITION_TAG = "dagster/partition"
@@ -100,7 +100,7 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     if commands_at_work():
         return dg.SkipReason("An egodata command is processing captures. What it leaves is taken afterwards.")
     with lake.open() as opened:
-        pending = upkeep.pending(opened)
+        pending = staleness.pending(opened)
     busy = _under_way(context.instance, process_capture.name)
     requests = (
         (markers, dg.RunRequest(partition_key=capture)) for capture, markers in pending.items() if capture not in busy
@@ -119,7 +119,7 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
 )
 def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
     with lake.open() as opened:
-        upkeep.mark_expired(opened)
+        staleness.mark_expired(opened)
         changed = opened.markers("changed")
     if not changed or commands_at_work() or _under_way(context.instance, update_catalog.name):
         return dg.SkipReason("The catalog is up to date, or is being updated.")
@@ -135,7 +135,7 @@ def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
 )
 def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
     with lake.open() as opened:
-        backlog = upkeep.backlog(opened, user_programs(), fetch_models=True, columns=upkeep.STALENESS)
+        backlog = staleness.backlog(opened, user_programs(), fetch_models=True, columns=staleness.STALENESS)
     for fault in backlog.program_faults:
         context.log.error(fault)
     stale = sorted(set(backlog.stale) - _under_way(context.instance, process_capture.name))

@@ -7,11 +7,10 @@ from typing import Any
 
 import dagster as dg
 
-from egodata_assets.capture.annotations.stage import ANNOTATIONS
-from egodata_assets.capture.pipeline import CaptureRun, all_gates, pipeline_digest, user_programs
+from egodata_assets.capture.annotations.builder import ANNOTATIONS
 from egodata_assets.capture.privacy.stage import FINDINGS
-from egodata_assets.capture.timelines.signal_plot import plot_signals
-from egodata_assets.capture.timelines.sync.plots import plot_timeline
+from egodata_assets.capture.timeline.signal_plot import plot_signals
+from egodata_assets.capture.timeline.sync.plots import plot_timeline
 from egodata_assets.core import settings
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
@@ -21,6 +20,7 @@ from egodata_assets.core.records.time import to_s
 from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, picture, table
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.pipeline.run import CaptureRun, all_gates, pipeline_digest, user_programs
 
 captures = dg.DynamicPartitionsDefinition(name="captures")
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import dagster as dg
 from pydantic import Field
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, StorageError, counted
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports.feedback import importing, plan
 from egodata_assets.reports.funnel import Funnel
 

@@ -21,9 +21,9 @@ import sqlalchemy as sql
 
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_store
-from egodata_assets.erasure.records import ERASED
-from egodata_assets.erasure.removal import eraser_client
-from egodata_assets.erasure.scope import Scope
+from egodata_assets.maintenance.erasure.records import ERASED
+from egodata_assets.maintenance.erasure.removal import eraser_client
+from egodata_assets.maintenance.erasure.scope import Scope
 
 # The columns that hold JSON with text in it.
 _BODIES = {

@@ -6,17 +6,17 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.ingest.amend import amend, parse_overrides
 from egodata_assets.capture.ingest.sheet import amendments_from, read_sheet
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.defs import masking
 from egodata_assets.defs.graph import graph, materialize_approval, materialize_release, process_capture, run_here
 from egodata_assets.defs.releases import ApprovalConfig, BuildConfig, release_versions
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval, latest, publishing, versions, withdrawals
 from egodata_assets.release.versions import ReleaseName
 
@@ -67,7 +67,7 @@ def record_amendment(context: dg.OpExecutionContext, config: AmendConfig, lake: 
         overrides = parse_overrides(config.set, "--set")
         if "rights" in map(manifest_key, config.set):
             raise UsageError("Rights are decisions of their own. Use `egodata rights grant` or `withdraw`.")
-        chosen = upkeep.select(opened, config.capture, config.where)
+        chosen = staleness.select(opened, config.capture, config.where)
         changes, remarks = dict.fromkeys(chosen, overrides), list[str]()
         if config.metadata:
             rows, remarks = amendments_from(opened, read_sheet(config.metadata), chosen)
@@ -106,7 +106,7 @@ class ApprovalRequest(VersionConfig, ApprovalConfig):
 def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
         name = ReleaseName(config.program, config.version)
-        for capture in upkeep.stale_in(opened, user_programs(), name.program):
+        for capture in staleness.stale_in(opened, user_programs(), name.program):
             run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
         for capture in withdrawals.tie_copies(opened):
             run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
@@ -131,7 +131,7 @@ def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lak
     with lake.open_in_run() as opened:
         name = ReleaseName(config.program, config.version)
         plan = versions.load(opened, name).record.result.plan  # before it gets a partition
-        for capture in sorted(upkeep.backlog(opened, user_programs()).stale.keys() & plan.pinned.keys()):
+        for capture in sorted(staleness.backlog(opened, user_programs()).stale.keys() & plan.pinned.keys()):
             run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
         run_here(
             graph.resolve_job_def(materialize_approval.name),

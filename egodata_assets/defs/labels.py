@@ -11,7 +11,6 @@ from dagster._core.utils import make_new_backfill_id
 from pydantic import Field
 
 from egodata_assets.capture.ingest import inbox
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake.store import read_file
 from egodata_assets.core.records.guidelines import Guideline
@@ -20,8 +19,9 @@ from egodata_assets.defs.graph import graph, process_capture, run_here
 from egodata_assets.defs.jobs import InboxConfig
 from egodata_assets.defs.reporting import table
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.review import guidelines
-from egodata_assets.review import inbox as label_inbox
+from egodata_assets.labels import guidelines
+from egodata_assets.labels import inbox as label_inbox
+from egodata_assets.pipeline.run import user_programs
 
 _DAEMON_IS_SILENT_AFTER_S = 90  # its heartbeats are up to a minute apart
 _ROWS_SHOWN = 200

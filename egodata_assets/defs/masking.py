@@ -14,7 +14,8 @@ from typing import Any, Self
 import dagster as dg
 import polars as pl
 
-from egodata_assets.capture import catalog, ledger
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.core.contacts import without_contacts
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake

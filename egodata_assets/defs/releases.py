@@ -9,8 +9,7 @@ import dagster as dg
 import polars as pl
 from pydantic import Field
 
-from egodata_assets.capture import catalog as catalogs
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets import catalog as catalogs
 from egodata_assets.core import settings
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
@@ -20,13 +19,14 @@ from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, table
 from egodata_assets.defs.reports import NIGHTLY
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval, proofs, recall, versions
 from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery import sealing
-from egodata_assets.release.doubts import unverified_in
 from egodata_assets.release.proofs import expectations, train_smoke
 from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage as leakage_gates
+from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import ReleaseName
 
 release_versions = dg.DynamicPartitionsDefinition(name="releases")

@@ -7,14 +7,14 @@ from typing import Any
 
 import dagster as dg
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.manifest import is_identifying
 from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import page_link, picture, table
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.reports import charts, unchanged
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.reports import cache, charts
 from egodata_assets.reports.costs import in_words
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.pages import PAGE, duration
@@ -134,12 +134,12 @@ _WHOLE = "All the reports as one page, with JSON and CSV. The lake keeps the lat
 )
 def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
     with lake.open_in_run() as opened:
-        inputs = unchanged.inputs_of(opened, user_programs())
-        kept = unchanged.kept_for(opened, inputs)
+        inputs = cache.inputs_of(opened, user_programs())
+        kept = cache.kept_for(opened, inputs)
         report = kept.report if kept else make_report(Funnel(opened, user_programs()))
         found = {key: part(report) for key, part in _PARTS.items() if dg.AssetKey(key) in context.selected_asset_keys}
         if dg.AssetKey("reports") in context.selected_asset_keys:
-            path = opened.store.url(f"{(kept or unchanged.keep(opened, report, inputs)).folder}/{PAGE}")
+            path = opened.store.url(f"{(kept or cache.keep(opened, report, inputs)).folder}/{PAGE}")
             found["reports"] = {"path": dg.MetadataValue.path(path)}
         mask = Mask.of(opened, {each.capture for each in report.recapture[:_ROWS_SHOWN]})
     if report.warnings:

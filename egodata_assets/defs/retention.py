@@ -4,22 +4,22 @@ from functools import partial
 
 import dagster as dg
 
-from egodata_assets.capture import upkeep
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.defs.history import forget
 from egodata_assets.defs.instance import others_at_work
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.erasure import removal, retention
-from egodata_assets.erasure.scope import scope_of
+from egodata_assets.maintenance.erasure import removal, retention
+from egodata_assets.maintenance.erasure.scope import scope_of
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
 
 
 @dg.op
 def retain_no_longer(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     with lake.open_in_run() as opened:
-        upkeep.mark_expired(opened)
+        staleness.mark_expired(opened)
         for name, (release, _) in recall.enforce(opened, user_programs()).items():
             context.log.warning(f"{name} has lost a right, and is {release.state}.")
         if ordered := [each.capture for each in retention.due(opened, user_programs()) if each.is_ordered]:

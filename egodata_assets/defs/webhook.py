@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from egodata_assets.capture import catalog
+from egodata_assets import catalog
 from egodata_assets.core import settings
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
@@ -19,7 +19,7 @@ _MOST_LISTED, _TIMEOUT_S = 50, 10
 _FIRST_LOOKS_BACK_S = 600
 
 
-class Told(Record):
+class Notification(Record):
     """It moves only once a message was taken, so one may come twice, and none is lost."""
 
     snapshot: int = 0
@@ -36,7 +36,9 @@ def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     if not (url := settings.webhook_url()):
         return dg.SkipReason("EGODATA_WEBHOOK_URL is not set.")
     told = (
-        Told.model_validate_json(context.cursor) if context.cursor else Told(until_s=time.time() - _FIRST_LOOKS_BACK_S)
+        Notification.model_validate_json(context.cursor)
+        if context.cursor
+        else Notification(until_s=time.time() - _FIRST_LOOKS_BACK_S)
     )
     with lake.open() as opened:
         snapshot, held = _new_quarantines(opened, told.snapshot)
@@ -53,7 +55,7 @@ def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     updated_s = {name: each.update_timestamp.replace(tzinfo=UTC).timestamp() for name, each in recent.items()}
     until_s = max([told.until_s, *updated_s.values()])
     runs = tuple(name for name, at_s in updated_s.items() if at_s >= until_s - 1)
-    context.update_cursor(Told(snapshot=snapshot, until_s=until_s, runs=runs).model_dump_json())
+    context.update_cursor(Notification(snapshot=snapshot, until_s=until_s, runs=runs).model_dump_json())
     return dg.SkipReason(f"Told of {len(held)} quarantined and {len(failed)} failed." if held or failed else "No news.")
 
 

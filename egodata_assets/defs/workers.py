@@ -23,12 +23,12 @@ ANSWERS_WITHIN_S = 15
 
 def queue_name() -> str:
     """Named after all that a verdict depends on outside the lake, so a worker that differs in it gets no run."""
-    from egodata_assets.capture.pipeline import pipeline_digest
-    from egodata_assets.core.detectors import models
     from egodata_assets.core.lake.lake import checksums_in
+    from egodata_assets.core.models import registry
+    from egodata_assets.pipeline.run import pipeline_digest
 
-    kinds = {models.FACE_MODEL: "faces", models.OBJECT_MODEL: "people", models.SPEECH_MODEL: models.NARRATION}
-    named = {kind: models.digest_if_here(kind) for variable, kind in kinds.items() if os.environ.get(variable)}
+    kinds = {registry.FACE_MODEL: "faces", registry.OBJECT_MODEL: "people", registry.SPEECH_MODEL: registry.NARRATION}
+    named = {kind: registry.local_model_digest(kind) for variable, kind in kinds.items() if os.environ.get(variable)}
     files = [checksums_in(folder) for folder in (settings.programs_folder(), settings.home() / "embodiments")]
     return f"egodata-{digest_of(pipeline_digest(), files, named)[:12]}"
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
-from egodata_assets.capture import catalog, drawing, ledger
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
@@ -13,7 +13,9 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Approval, PinnedCapture, Plan, Rejection
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release import changes, choice, latest, recall, versions, withdrawals
+from egodata_assets.pipeline import cross_program
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release import changes, episode_selection, latest, recall, versions, withdrawals
 from egodata_assets.release.exposure import exposure
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.versions import Release, ReleaseName
@@ -42,7 +44,7 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
         waived=tuple(unverified),
         why=why,
     )
-    approval = lake.settle(name.approval, approval)
+    approval = lake.get_or_create(name.approval, approval)
     if rejection := lake.read(name.rejection, Rejection):
         raise EgodataError(f"{name} was rejected by {rejection.by} while it was approved. Build a new version.")
     lake.create(name.pointer, approval)
@@ -62,7 +64,7 @@ def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Rejection:
             f"{name} is approved, and others may have it. "
             f"Use `egodata release recall {name.program} {name.version} --why TEXT`."
         )
-    rejection = lake.settle(name.rejection, Rejection(by=by.strip(), why=why.strip(), at=now()))
+    rejection = lake.get_or_create(name.rejection, Rejection(by=by.strip(), why=why.strip(), at=now()))
     if lake.store.entry(name.pointer):  # an approval got in between
         recall.by_hand(lake, name, rejection.by, rejection.why)
     return rejection
@@ -96,7 +98,7 @@ def _objection(lake: Lake, programs: Programs, release: Release) -> str | None:
     reviews |= {state.id: why for state in current for why in state.privacy.blockers}
     if waiting := [f"{capture}: {why}" for capture, why in reviews.items() if capture in plan.pinned]:
         return f"captures in it wait for a privacy review.\n  {some_of(waiting, 20, '\n  ')}"
-    if reason := next(choice.objections_since(lake, programs.find(plan.program), plan, current), None):
+    if reason := next(episode_selection.objections_since(lake, programs.find(plan.program), plan, current), None):
         return reason
     built_with = {kind for capture in plan.captures for kind in capture.privacy.models}
     if kinds := sorted({kind for state in current for kind in state.privacy.models} - built_with):
@@ -114,7 +116,7 @@ def _verdict_now(lake: Lake, programs: Programs, plan: Plan, capture: PinnedCapt
     """By the release's program if that draws on it, and else by its own."""
     state = ledger.current_state(lake, capture.id)[1]
     if state and (program := programs.find(plan.program)) and state.program in program.draws_on:
-        return drawing.verdict(lake, programs, capture.id, plan.program).state
+        return cross_program.verdict(lake, programs, capture.id, plan.program).state
     return state
 
 

@@ -16,7 +16,7 @@ from egodata_assets.release import changes, exports
 from egodata_assets.release.delivery.describe import describe
 from egodata_assets.release.delivery.limitations import limitations_of
 from egodata_assets.release.exports.writing import write_exports
-from egodata_assets.release.plan import Planned, make_plan
+from egodata_assets.release.plan import ResolvedPlan, make_plan
 from egodata_assets.release.splits.assignment import record_assignments
 from egodata_assets.release.versions import LATEST, ReleaseName, keep_outline, refuse_if_erased
 
@@ -62,7 +62,7 @@ class ReleaseBuild:
         self._lake, self._programs, self._name, self._where = lake, programs, name, where
 
     @cached_property
-    def planned(self) -> Planned:
+    def planned(self) -> ResolvedPlan:
         name, formats = self._name, {each.name: each.version for each in self._formats}
         existing = self._lake.derived(name.record, Contents)
         planned = make_plan(
@@ -115,7 +115,7 @@ class ReleaseBuild:
         self._refuse_other_contents(record, planned)
         return record
 
-    def _refuse_other_contents(self, existing: Derived[Contents] | None, planned: Planned) -> None:
+    def _refuse_other_contents(self, existing: Derived[Contents] | None, planned: ResolvedPlan) -> None:
         if existing and existing.result.plan.digest != planned.plan.digest:
             raise VersionExistsError(
                 f"{self._name} exists with other contents (digest {existing.result.plan.digest[:12]}; it would now be "

@@ -11,9 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from egodata_assets.capture import depth
-from egodata_assets.capture.embodiment.stage import steps_of
-from egodata_assets.capture.signals.take import ACTION
-from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.retargeting.retarget import steps_of
+from egodata_assets.capture.streams.take import ACTION
+from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpisode

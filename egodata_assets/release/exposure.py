@@ -1,7 +1,7 @@
 """Whether a version shows what a person has since said must not be seen."""
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.privacy.review_gates import fails_against
+from egodata_assets.capture.privacy.reviewed import fails_against
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.privacy import PrivacyDecision

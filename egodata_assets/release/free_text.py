@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture.annotations.stage import ANNOTATIONS, Annotations
+from egodata_assets.capture.annotations.builder import ANNOTATIONS, Annotations
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.timeline import View

@@ -12,14 +12,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from egodata_assets.capture.annotations.builder import Annotations
 from egodata_assets.capture.annotations.reviews import in_force
 from egodata_assets.capture.annotations.shapes import in_export
-from egodata_assets.capture.annotations.stage import Annotations
 from egodata_assets.capture.episodes.reviews import is_within
-from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Derived, Lake
-from egodata_assets.core.records.labels import IN_SPACE, SPOKEN, Label, Layer, ReviewStatus, Role, Shape, Standing
+from egodata_assets.core.records.labels import (
+    IN_SPACE,
+    SPOKEN,
+    Label,
+    LabelWithStatus,
+    Layer,
+    ReviewStatus,
+    Role,
+    Shape,
+)
 from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpisode
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
@@ -107,7 +116,7 @@ class CaptureLabels:
         grid = self.view.result.grid
         return Interval(start_ns=episode.start_ns, end_ns=grid.time_ns(episode.first_step + episode.frames))
 
-    def within(self, episode: ReleasedEpisode) -> list[Standing]:
+    def within(self, episode: ReleasedEpisode) -> list[LabelWithStatus]:
         bounds, kept = self.bounds_of(episode), (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED)
         return [each for each in self.annotations.labels if each.status in kept and is_within(each.label, bounds)]
 
@@ -216,7 +225,7 @@ class _Rows:
             if key in _FREE_TEXT and isinstance(value, str | list)
         }
 
-    def _label(self, standing: Standing) -> dict[str, Any]:
+    def _label(self, standing: LabelWithStatus) -> dict[str, Any]:
         label = standing.label
         plain = {"id", *_AS_WRITTEN, "objects", "hindsight", "confidence", "guideline"}
         return self._without_names(label.model_dump(mode="json", include=plain) | {"model": label.method.model}) | {

@@ -4,9 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from egodata_assets.capture import catalog
-from egodata_assets.capture.embodiment import stage as embodiment
-from egodata_assets.capture.signals.take import ACTION
+from egodata_assets import catalog
+from egodata_assets.capture.retargeting import retarget
+from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import digest_of, weakest
@@ -36,7 +36,7 @@ def alike(program: Program, states: Sequence[CaptureState]) -> list[list[Capture
     """The groups of captures that can share an export."""
     profile = program.export
     shared = {*profile.may_lack, *(key for key, each in profile.features.items() if each.alternatives)}
-    shared |= {*embodiment.KEYS} if program.transfer.embodiment else set()
+    shared |= {*retarget.KEYS} if program.transfer.embodiment else set()
     is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
     layouts = {id(state.layout): state.layout for state in states if state.layout}  # a plan's states share theirs
     shapes = {each: _shapes(layout, shared, is_mixture) for each, layout in layouts.items()}

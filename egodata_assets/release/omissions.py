@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Omission

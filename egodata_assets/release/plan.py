@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import batched
 
-from egodata_assets.capture import drawing, ledger, rights, upkeep
+from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.episodes.cutting import NO_TASK
 from egodata_assets.core.errors import EgodataError, some_of
@@ -24,16 +24,17 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
-from egodata_assets.release import choice, omissions, transfer, withdrawals
+from egodata_assets.pipeline import cross_program, staleness
+from egodata_assets.release import episode_selection, omissions, transfer, withdrawals
+from egodata_assets.release.cached_lake import CachedLake, LightState
 from egodata_assets.release.free_text import without_names
+from egodata_assets.release.identifying_names import notes_on_names, why_it_names_a_person
 from egodata_assets.release.labels import Overview
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
 from egodata_assets.release.pinning import Places, pinned
 from egodata_assets.release.pseudonyms import Pseudonyms
-from egodata_assets.release.reading import LightState, OneReading
 from egodata_assets.release.splits import splitting
 from egodata_assets.release.splits.assignment import Assignment
-from egodata_assets.release.telling_names import notes_on_names, why_it_names_a_person
 
 # LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
 LONGEST_PART_S = 2000
@@ -44,7 +45,7 @@ _WORTH_LISTING = 0.05  # of the lake's captures; for fewer, each one's own logs 
 
 
 @dataclass(frozen=True)
-class Planned:
+class ResolvedPlan:
     plan: Plan
     assignment: Assignment
     leakage: list[Check]
@@ -62,10 +63,10 @@ def make_plan(
     purpose: Purpose = Purpose.MAIN,
     among: Collection[str] = (),
     waivers: Mapping[str, Waiver] | None = None,
-) -> Planned:
+) -> ResolvedPlan:
     program = programs.get(name)
     use = use or program.use
-    needed = reduce(drawing.bound_by, map(programs.get, program.draws_on), program).rights_for(use)
+    needed = reduce(cross_program.bound_by, map(programs.get, program.draws_on), program).rights_for(use)
     waivers = dict(waivers or {})
     withdrawals.tie_copies(lake)
     states, locations, excluded = _candidates(lake, programs, program, where, needed, purpose, among, waivers)
@@ -149,7 +150,7 @@ def make_plan(
     )
     transfer.refuse_unless_supplied(plan, program, states)
     omissions.refuse_if_state_or_actions_are_lost(states, program)
-    return Planned(plan, divided.assignment, divided.checks)
+    return ResolvedPlan(plan, divided.assignment, divided.checks)
 
 
 def _candidates(
@@ -162,16 +163,16 @@ def _candidates(
     among: Collection[str],
     waived: Collection[str],
 ) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
-    backlog = upkeep.backlog(lake, programs, columns=("id", "keys", "privacy", "privacy_reason"))
+    backlog = staleness.backlog(lake, programs, columns=("id", "keys", "privacy", "privacy_reason"))
     rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
     keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
-    keys |= upkeep.keys_of_pending(lake)
+    keys |= staleness.keys_of_pending(lake)
     wanted = {
         capture: own
         for capture in sorted(keys.keys() & among if among else keys)
         if (own := keys[capture]["program"]) in (program.name, *program.draws_on) and fits(keys[capture], where)
     }
-    reading = OneReading(
+    reading = CachedLake(
         lake, ("raw/captures", "decisions/captures") if len(wanted) > _WORTH_LISTING * len(keys) else ()
     )
     states, locations, excluded = list[CaptureState](), {}, []
@@ -183,7 +184,7 @@ def _candidates(
         if own == program.name:
             locations[capture] = lake.numbered(ledger.states(capture), rows[capture]["state"])
         else:
-            locations[capture] = drawing.verdict(lake, programs, capture, program.name).location
+            locations[capture] = cross_program.verdict(lake, programs, capture, program.name).location
         state: CaptureState = reading.require(locations[capture], LightState)
         if _has_missed_a_decision(reading, state):
             lake.mark("pending", capture)
@@ -219,10 +220,10 @@ def _candidates(
             Excluded(capture=capture, episode=e.episode, code="fault", reason=f"episode {e.episode}: {e.reason}")
             for e in state.left_out
         ]
-        state, passed_over = choice.chosen(lake, program, purpose, state)
+        state, passed_over = episode_selection.chosen(lake, program, purpose, state)
         excluded += passed_over
         states += [state] if state.episodes else []
-    if owed := choice.open_reviews(lake, program, states):
+    if owed := episode_selection.open_reviews(lake, program, states):
         raise EgodataError(f"The release cannot be built yet: {owed}")
     return states, locations, excluded
 

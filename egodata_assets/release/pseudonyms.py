@@ -40,7 +40,9 @@ class Pseudonyms:
 
     @classmethod
     def of(cls, lake: Lake) -> "Pseudonyms":
-        return cls(bytes.fromhex((lake.read(KEY, Secret) or lake.settle(KEY, Secret(hex=secrets.token_hex(32)))).hex))
+        return cls(
+            bytes.fromhex((lake.read(KEY, Secret) or lake.get_or_create(KEY, Secret(hex=secrets.token_hex(32)))).hex)
+        )
 
     def name(self, key: str, value: str) -> str:
         """The same in every release from one lake, so that a buyer can act on a recall."""

@@ -13,7 +13,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Delivery, Plan
 from egodata_assets.core.records.rights import Right
-from egodata_assets.release import choice, folder, recall, versions, withdrawals
+from egodata_assets.release import episode_selection, folder, recall, versions, withdrawals
 from egodata_assets.release.exposure import exposure
 from egodata_assets.release.folder import CHECKSUM_LIST, FINDER_FILE, Verification
 from egodata_assets.release.versions import ReleaseName
@@ -82,7 +82,7 @@ def _objection(lake: Lake, programs: Programs, plan: Plan, delivery: Delivery) -
         listed = some_of((f"{capture}: {why}" for capture, why in lost.items()), 20, "\n  ")
         return f"rights are missing. Grant them, or build a version without these captures.\n  {listed}"
     current = [state for capture in plan.pinned if (state := ledger.current_state(lake, capture)[1])]
-    return exposure(lake, plan) or next(choice.objections_since(lake, None, plan, current), None)
+    return exposure(lake, plan) or next(episode_selection.objections_since(lake, None, plan, current), None)
 
 
 def _already_there(lake: Lake, target: Store, source: str, sizes: dict[str, int]) -> set[str]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from egodata_assets.capture import catalog, derivatives, ledger, rights
+from egodata_assets import catalog
+from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.ingest import custody
 from egodata_assets.core.decisions import EGODATA
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
@@ -15,6 +16,7 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import PinnedCapture, Recall
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.pipeline import derivatives
 from egodata_assets.release import versions, withdrawals
 from egodata_assets.release.versions import Release, ReleaseName
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from egodata_assets.capture.embodiment.stage import RETARGETING
 from egodata_assets.capture.episodes.cutting import NO_TASK
-from egodata_assets.capture.signals.take import ACTION
+from egodata_assets.capture.retargeting.retarget import RETARGETING
+from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.transfer import Route

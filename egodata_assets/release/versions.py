@@ -24,7 +24,7 @@ from egodata_assets.core.records.release import (
 from egodata_assets.core.records.rights import Right
 from egodata_assets.release import proofs
 from egodata_assets.release.folder import CHECKSUM_LIST
-from egodata_assets.release.proofs.trial import unverified
+from egodata_assets.release.proofs.loader_checks import unverified
 
 SEAL = "seal"
 PILOT, LATEST = "pilot-", "latest"
@@ -121,7 +121,7 @@ class Outline(Record):
 
 
 @dataclass(frozen=True)
-class Glance:
+class ReleaseSummary:
     """What a list of versions needs of each."""
 
     state: str
@@ -253,11 +253,11 @@ def keep_outline(lake: Lake, record: Derived[Contents]) -> None:
     lake.create(ReleaseName(record.result.plan.program, record.result.plan.version).outline, Outline.of(record))
 
 
-def glance(lake: Lake, name: ReleaseName) -> Glance:
+def glance(lake: Lake, name: ReleaseName) -> ReleaseSummary:
     """A build that was stopped before it kept an outline costs a whole load."""
     outline = lake.read(name.outline, Outline) or Outline.of(load(lake, name).record)
     release = _as_it_stands(lake, name, outline.record)
-    return Glance(
+    return ReleaseSummary(
         release.state,
         release.path,
         rights_to(outline.record.result.plan, release.deliveries),

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from egodata_assets.capture import attribution, catalog, ledger, recordings, rights, ties
+from egodata_assets import catalog
+from egodata_assets.capture import attribution, ledger, recordings, rights, ties
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.restrictions import restrictions_on
 from egodata_assets.core.decisions import EGODATA
@@ -18,8 +19,8 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import Right, Tie, TieKind
-from egodata_assets.release.splits.copies import is_by_pictures
-from egodata_assets.release.splits.searched import copies_of_prints, prints_by_footage
+from egodata_assets.curation.duplicate_index import copies_of_prints, prints_by_footage
+from egodata_assets.curation.duplicates import is_by_pictures
 
 _ERASED, _COMPARED = "decisions/footage", "state/_compared"
 _COLUMNS = ("id", "recordings", "footage", "prints", "reworks", "withdrawn", "restricted", "tied", "keys", "arrived_at")

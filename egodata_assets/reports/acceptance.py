@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.annotations.stage import annotations_of
+from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.episodes.reviews import REVIEWER, disposition_for, is_within
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake

@@ -13,7 +13,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.planning import Target
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
-from egodata_assets.release.splits.searched import copies_among
+from egodata_assets.curation.duplicate_index import copies_among
 
 _ALWAYS = ("task", "objects", "background", "lighting", "contributor", "stage", "failure_mode", "recovery")
 _LISTS = {"objects": "objects", "stage": "stages", "failure_mode": "failure_modes", "recovery": "recoveries"}

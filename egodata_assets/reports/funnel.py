@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
@@ -17,9 +16,10 @@ from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.pipeline import staleness
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import Release
-from egodata_assets.reports.fates import Fates
+from egodata_assets.reports.episode_usage import EpisodeUsage
 from egodata_assets.reports.feedback.runs import training_runs
 from egodata_assets.reports.stages import ACCEPTED, Stage, Stop
 
@@ -49,8 +49,8 @@ class Funnel:
     _found: dict[str, Program | None] = field(default_factory=dict, init=False)
 
     @cached_property
-    def backlog(self) -> upkeep.Backlog:
-        return upkeep.backlog(self.lake, self.programs)
+    def backlog(self) -> staleness.Backlog:
+        return staleness.backlog(self.lake, self.programs)
 
     @cached_property
     def releases(self) -> list[Release]:
@@ -139,11 +139,11 @@ class Funnel:
     @cached_property
     def lapsed(self) -> set[str]:
         """Captures that have lost a right since their verdict, or through a twin."""
-        return set(upkeep.without_rights_now(self.lake, self.programs, self.backlog.table))
+        return set(staleness.without_rights_now(self.lake, self.programs, self.backlog.table))
 
     @cached_property
-    def _fates(self) -> Fates:
-        fates = Fates()
+    def _fates(self) -> EpisodeUsage:
+        fates = EpisodeUsage()
         for release in sorted(self.releases, key=lambda each: each.record.at):
             if not release.name.is_pilot:
                 plan = release.record.result.plan
@@ -171,7 +171,7 @@ class Funnel:
     def _unjudged(self) -> Iterator[Row]:
         """Of unknown length, and one episode each until a run says more."""
         known, one = set(self.backlog.table["id"]), {"episodes": 1, "reviewed": False}
-        for capture, keys in upkeep.keys_of_pending(self.lake).items():
+        for capture, keys in staleness.keys_of_pending(self.lake).items():
             if capture not in known:
                 stop = {"reached": Stage.UPLOADED.number, "reason": "awaits a run"}
                 yield {"capture": capture, "program": keys["program"], **_by(keys), **one, **stop}

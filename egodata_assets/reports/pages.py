@@ -10,15 +10,16 @@ import jinja2
 import polars as pl
 from PIL import Image
 
-from egodata_assets.capture import handoff, ledger, upkeep
-from egodata_assets.capture.pipeline import CaptureRun
-from egodata_assets.capture.timelines.signal_plot import plot_signals
-from egodata_assets.capture.timelines.sync.plots import plot_timeline
+from egodata_assets.capture import ledger
+from egodata_assets.capture.timeline.signal_plot import plot_signals
+from egodata_assets.capture.timeline.sync.plots import plot_timeline
 from egodata_assets.core import settings
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import as_csv
+from egodata_assets.pipeline import handoff, staleness
+from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.reports.costs import in_words
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import OfRelease, Report
@@ -58,7 +59,7 @@ def held_page(funnel: Funnel) -> str:
 
 
 def capture_page(funnel: Funnel, name: str) -> str:
-    lake, capture = funnel.lake, upkeep.resolve(funnel.lake, name)
+    lake, capture = funnel.lake, staleness.resolve(funnel.lake, name)
     if not (state := ledger.current_state(lake, capture)[1]):
         raise EgodataError(f"{capture} has not been judged yet. Run `egodata run`.")
     sheets, plots, refusal = {}, [], None

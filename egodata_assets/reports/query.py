@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import polars as pl
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import UsageError, nearest
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.stages import Stage

@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.pipeline import all_gates
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
@@ -17,6 +16,7 @@ from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
+from egodata_assets.pipeline.run import all_gates
 
 RETAKE = "retake_of"
 _UPLOAD = "Upload it again from the device. If that copy is no better, record it again."

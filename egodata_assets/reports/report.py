@@ -10,7 +10,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record, now
 from egodata_assets.core.records.release import Change
 from egodata_assets.release import latest, versions
-from egodata_assets.release.doubts import unverified_in
+from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import Release, ReleaseName
 from egodata_assets.reports.acceptance import Answer, Inquiry
 from egodata_assets.reports.costs import Spending, spending_of

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from pydantic import JsonValue
 
-from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.programs import Programs

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
-from egodata_assets.capture import ledger, upkeep
+from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.annotations.history import guidelines_of
-from egodata_assets.capture.annotations.stage import annotations_of
 from egodata_assets.core.errors import EgodataError, UsageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import read_file
@@ -18,6 +18,7 @@ from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.streams import Reading
+from egodata_assets.pipeline import staleness
 from egodata_assets.release import recall, versions
 from egodata_assets.reports.feedback.runs import training_runs
 from egodata_assets.reports.feedback.training import guideline_versions
@@ -40,7 +41,7 @@ class Uses(Record):
 
 
 def of_capture(lake: Lake, programs: Programs, written: str) -> Uses:
-    capture = ledger.owner_of(lake, written) or upkeep.resolve(lake, written)
+    capture = ledger.owner_of(lake, written) or staleness.resolve(lake, written)
     found = list(_uses(lake, programs, lambda state: state.id == capture))
     for name, gone in versions.erased(lake).items():
         if episodes := tuple(each for each in gone.other_episodes if ledger.owner_of(lake, each) == capture):

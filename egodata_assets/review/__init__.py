@@ -1,1 +1,1 @@
-"""People's work on captures: hand-off to annotators, their labels, guidelines, and the review page."""
+"""The review queue, reviewers' decisions, and replays."""

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.builder import ANNOTATIONS, annotations_of
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of
 from egodata_assets.capture.annotations.reviews import ACCEPT, REJECT, in_force
-from egodata_assets.capture.annotations.stage import ANNOTATIONS, annotations_of
 from egodata_assets.capture.episodes import reviews
 from egodata_assets.core.decisions import signed
 from egodata_assets.core.documents import explain
@@ -24,11 +24,11 @@ from egodata_assets.core.records.labels import (
     REVIEW,
     Label,
     LabelBatch,
+    LabelWithStatus,
     Layer,
     Method,
     ReviewStatus,
     Role,
-    Standing,
     outcome_in,
 )
 from egodata_assets.core.records.reviews import Grade, Question, Review
@@ -44,7 +44,7 @@ def quarantines(state: CaptureState) -> dict[str, Check]:
 
 
 @dataclass(frozen=True)
-class Desk:
+class ReviewService:
     """Records decisions on `state`, which is what the reviewer saw, and need not be the capture's latest."""
 
     lake: Lake
@@ -92,7 +92,7 @@ class Desk:
         )
         self._record([review.model_copy(update={"evidence": (*check.evidence, *review.evidence)})])
 
-    def standing(self, label_id: str) -> Standing:
+    def standing(self, label_id: str) -> LabelWithStatus:
         standings = annotations_of(self.lake, self.state).labels
         if not (found := next((each for each in standings if each.label.id == label_id), None)):
             raise UsageError(

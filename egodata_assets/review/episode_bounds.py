@@ -1,18 +1,18 @@
 """Checks a reviewer's new or moved episode against the others of its take."""
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.annotations.stage import annotations_of
+from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.episodes.bounds import Attempt, stated, with_labels
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.labels import Label, ReviewStatus, Standing
+from egodata_assets.core.records.labels import Label, LabelWithStatus, ReviewStatus
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid, Interval
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 
 
-def check_bounds(lake: Lake, shown: CaptureState, label: Label, in_place_of: Standing | None = None) -> None:
+def check_bounds(lake: Lake, shown: CaptureState, label: Label, in_place_of: LabelWithStatus | None = None) -> None:
     """Refuse an attempt that would put frames in two episodes, join two, or lose an outcome."""
     state, run = ledger.current_state(lake, shown.id)[1] or shown, CaptureRun(lake, user_programs(), shown.id)
     if not run.view or run.take.footage != shown.footage:
@@ -25,7 +25,7 @@ def check_bounds(lake: Lake, shown: CaptureState, label: Label, in_place_of: Sta
     replaced = {in_place_of.label.id, in_place_of.repeats} - {None} if in_place_of else set()
     others = [each for each in standings if not replaced & {each.label.id, each.repeats, each.label.supersedes}]
     number = in_place_of.number if in_place_of else max((each.number for each in standings), default=0) + 1
-    new = Standing(label=label, status=ReviewStatus.ACCEPTED, judged_as=label.id, number=number)
+    new = LabelWithStatus(label=label, status=ReviewStatus.ACCEPTED, judged_as=label.id, number=number)
     given = stated(run.timeline, grid)
     before, after = with_labels(given, standings), with_labels(given, [*others, new])
     was = next((each.bounds for each in before if in_place_of and each.bounds == _interval(in_place_of)), None)
@@ -54,7 +54,7 @@ def check_bounds(lake: Lake, shown: CaptureState, label: Label, in_place_of: Sta
             )
 
 
-def _interval(standing: Standing) -> Interval:
+def _interval(standing: LabelWithStatus) -> Interval:
     return Interval(start_ns=standing.label.start_ns, end_ns=standing.label.end_ns)
 
 

@@ -5,12 +5,13 @@ from typing import Literal
 
 import polars as pl
 
-from egodata_assets.capture import catalog, sampling
+from egodata_assets import catalog
 from egodata_assets.core.errors import counted
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.pipeline import review_sample
 
 type Kind = Literal["quarantine", "privacy", "labels", "episode"]
 
@@ -46,7 +47,7 @@ def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -
             reason = f"{counted(owed, 'label')} to review, and {counted(disputes, 'open disagreement')}."
             items.append(Item("labels", each, None, reason))
     for program in rows["program"].unique(maintain_order=True):
-        drawn = sampling.draw(table.filter(pl.col("program") == program), policy_of(programs, program))
+        drawn = review_sample.draw(table.filter(pl.col("program") == program), policy_of(programs, program))
         sampled = {each.episode: each.population for each in drawn if each.is_sampled}
         for each, episodes in rows.filter(pl.col("program") == program).select("id", "episode_rows").iter_rows():
             for name, verdict in ((episode["id"], episode["review"]) for episode in episodes):

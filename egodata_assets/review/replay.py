@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from egodata_assets.capture.annotations.stage import annotations_of
-from egodata_assets.capture.embodiment.stage import FLAGS, RETARGETING, steps_of
+from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.capture.privacy.viewing import video_to_show
-from egodata_assets.capture.timelines import view as views
+from egodata_assets.capture.retargeting.retarget import FLAGS, RETARGETING, steps_of
+from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.state import CaptureState, Episode

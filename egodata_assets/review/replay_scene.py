@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from egodata_assets.capture.embodiment.stage import REPLAY, RETARGETING, STEPS
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
-from egodata_assets.capture.signals.timing import Integers
-from egodata_assets.capture.timelines.steps import Schedule
+from egodata_assets.capture.retargeting.retarget import REPLAY, RETARGETING, STEPS
+from egodata_assets.capture.timeline.steps import Schedule
+from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.rotations import Numbers, from_matrices
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
@@ -17,6 +16,7 @@ from egodata_assets.core.records.embodiment import Retargeting
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.robots.model import Robot, load_robot
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 
 type Send = Callable[..., None]  # an entity's path, its columns, and which steps they are for
 

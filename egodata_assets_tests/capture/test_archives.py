@@ -10,8 +10,8 @@ import pytest
 
 from egodata_assets.capture.ingest import archives, custody, discover, inbox
 from egodata_assets.core.lake import open_lake
-from egodata_assets.erasure import removal
-from egodata_assets.erasure.scope import scope_of
+from egodata_assets.maintenance.erasure import removal
+from egodata_assets.maintenance.erasure.scope import scope_of
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import stamps_of
 

@@ -5,12 +5,14 @@ import shutil
 
 import pytest
 
-from egodata_assets.capture import catalog, ledger, rights, upkeep
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
+from egodata_assets import catalog
+from egodata_assets.capture import ledger, rights
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets_tests import factories as make
 
 
@@ -23,7 +25,7 @@ def decision(action, names):
 
 
 def stale(lake):
-    return list(upkeep.backlog(lake, user_programs()).stale)
+    return list(staleness.backlog(lake, user_programs()).stale)
 
 
 def test_the_default_id_is_the_names_slug_and_eight_digits_of_its_identity(platform, tmp_path):

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from egodata_assets.capture import catalog
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
-from egodata_assets.capture.signals.gates import Measured
-from egodata_assets.capture.timelines import picture_gates, sensor_gates
-from egodata_assets.capture.timelines.gates import Aligned
+from egodata_assets import catalog
+from egodata_assets.gates import picture as picture_gates
+from egodata_assets.gates import sensors
+from egodata_assets.gates.subjects import AlignedTake, MeasuredTake
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release.exports.groot import valid_stretches
 from egodata_assets.reports.recapture import recapture_list
 from egodata_assets_tests import factories as make
@@ -30,8 +30,8 @@ def checks_of(platform):
 
     def judge(source, **keys):
         run = CaptureRun(platform.lake, user_programs(), platform.receive(source, **keys))
-        aligned = Aligned(Measured(run.take, run.program, True), run.timeline, run.rigging, None)
-        checks = [*picture_gates.GATES.judge(aligned), *sensor_gates.GATES.judge(aligned)]
+        aligned = AlignedTake(MeasuredTake(run.take, run.program, True), run.timeline, run.camera_rig, None)
+        checks = [*picture_gates.GATES.judge(aligned), *sensors.GATES.judge(aligned)]
         return {(check.name, check.stream): check for check in checks}
 
     return judge

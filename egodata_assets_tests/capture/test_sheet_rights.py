@@ -12,10 +12,10 @@ from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides, amend
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.ingest.sheet import amendments_from, match, read_sheet
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import Right, RightsDecision
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets_tests import factories as make
 
 EVERY_RIGHT = ["record", "annotate", "vendor_access", "deliver", "commercial_train", "retain", "publish"]

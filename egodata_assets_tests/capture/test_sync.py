@@ -18,8 +18,8 @@ from benchmarks.speed import inputs
 from benchmarks.sync import checks_of, clock_of, write_manifest
 from benchmarks.takes import Rigged
 from egodata_assets.core.records.timeline import View
-from egodata_assets.core.sync.clock import runs_in
-from egodata_assets.core.sync.fits import fit_pairs
+from egodata_assets.sync.clock import runs_in
+from egodata_assets.sync.fits import fit_pairs
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_time import view_of
 
@@ -132,7 +132,7 @@ def test_a_tolerance_in_millimetres_goes_by_the_speed_and_judging_it_again_measu
     pl.DataFrame({"t": times_s, "x": 500 * times_s, "y": 0.0, "z": 0.0}).write_csv(folder / "hand.csv")
     hand = {"path": "hand.csv", "kind": "pose", "time": SECONDS, "clock": "base", "units": dict.fromkeys("xyz", "mm")}
     assert platform.ingest(folder, id="c").disposition == "accept"
-    monkeypatch.setattr("egodata_assets.core.sync.fits.search_along", lambda _: pytest.fail("it was measured again"))
+    monkeypatch.setattr("egodata_assets.sync.fits.search_along", lambda _: pytest.fail("it was measured again"))
 
     platform.program("teleop", thresholds={"sync_mm": 5})
     assert "no tracked position shows a speed" in checks_of(platform.judge("c"), "one_clock")[0].message

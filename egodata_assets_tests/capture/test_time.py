@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egodata_assets.capture.signals.timing import ticks_to_ns
-from egodata_assets.capture.timelines.resample import fresh, latest_at_or_before, step_times_ns
+from egodata_assets.capture.streams.timing import ticks_to_ns
+from egodata_assets.capture.timeline.resample import fresh, latest_at_or_before, step_times_ns
 from egodata_assets.core.records.time import Grid, to_ns
 from egodata_assets.core.records.timeline import View
 from egodata_assets_tests import factories as make

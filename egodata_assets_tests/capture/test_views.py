@@ -14,10 +14,10 @@ from polars.testing import assert_frame_equal
 from scipy.spatial.transform import Rotation, Slerp
 
 from benchmarks.sync import write_manifest
-from egodata_assets.capture.pipeline import CaptureRun, all_gates
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.programs import Programs
+from egodata_assets.pipeline.run import CaptureRun, all_gates
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_time import view_of
 from egodata_assets_tests.conftest import Platform

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from egodata_assets.cli import sharing
+from egodata_assets.cli import parallel
 from egodata_assets.cli.launcher import Launcher
-from egodata_assets.core.child import Child, DiedError
+from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
 
@@ -64,20 +64,20 @@ def test_a_file_that_crashes_or_hangs_its_reader_is_held_and_a_kill_is_not_its_f
 
 
 def test_a_child_raises_what_its_function_did_and_is_started_again_after_a_deadlock():
-    child = Child()
+    child = Subprocess()
     first = child.call(os.getpid)
     with pytest.raises(FileNotFoundError, match="nowhere"):
         child.call(os.stat, "/nowhere")
     assert child.call(os.getpid) == first
-    with pytest.raises(DiedError) as died:
-        child.call(os.read, 0, 1, patience_s=(0.05, 0.05))
+    with pytest.raises(ProcessDiedError) as died:
+        child.call(os.read, 0, 1, timeout_s=(0.05, 0.05))
     assert (died.value.has_hung, child.call(os.getpid) == first) == (True, False)
     child.stop()
 
 
 def test_a_long_batch_is_shared_out_and_each_capture_gets_one_run(egodata, tmp_path, monkeypatch):
     monkeypatch.setenv("EGODATA_CORES", "2")
-    monkeypatch.setattr(sharing, "WORTH_A_WORKER_S", 0.001)
+    monkeypatch.setattr(parallel, "WORTH_A_WORKER_S", 0.001)
     judged_here, judge = [], Launcher._judge
     monkeypatch.setattr(Launcher, "_judge", lambda self, each: judged_here.append(each) or judge(self, each))
     for number in range(4):

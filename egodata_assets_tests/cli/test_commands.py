@@ -12,7 +12,7 @@ import pytest
 
 from egodata_assets.defs.instance import open_instance
 from egodata_assets.release import proofs
-from egodata_assets.release.proofs import run_apart
+from egodata_assets.release.proofs import run_in_subprocess
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.test_docs import example
 
@@ -342,7 +342,7 @@ def test_slow_imports_stay_out_of_the_way(module, absent):
 @pytest.mark.parametrize("formats", [(), pytest.param(FORMATS, marks=pytest.mark.slow)], ids=["lerobot", "all"])
 def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata, monkeypatch, formats):
     if formats:
-        monkeypatch.setattr(proofs, "run_apart", run_apart)
+        monkeypatch.setattr(proofs, "run_in_subprocess", run_in_subprocess)
     result = egodata("demo", "--json", *formats)
     assert list(result.json["exports"]) == ["lerobot", *["groot", "groot_lerobot", "rlds", "parquet"] * bool(formats)]
     unproven = {c["stream"] for c in result.json["checks"] if c["family"] == "loader" and c["disposition"] != "accept"}

@@ -8,11 +8,12 @@ import sys
 import dagster as dg
 import pytest
 
-from egodata_assets.capture import catalog, upkeep
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets import catalog
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.lake.local import LocalStore
 from egodata_assets.defs.instance import open_instance
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import folder, versions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
@@ -48,7 +49,7 @@ def dying_at(write, monkeypatch):
 
 def ingest_and_build(platform, source):
     platform.receive(source, task="Sail")
-    for capture in upkeep.backlog(platform.lake, user_programs()).stale:
+    for capture in staleness.backlog(platform.lake, user_programs()).stale:
         platform.judge(capture)
     catalog.snapshot(platform.lake)
     return platform.build("game")

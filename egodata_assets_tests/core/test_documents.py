@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egodata_assets.capture.ingest.manifests import read_manifests
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.base import is_name, slug
 from egodata_assets.core.records.manifest import Manifest
 from egodata_assets.core.records.time import as_rate
+from egodata_assets.pipeline.run import user_programs
 
 FULL = """\
 id: kitchen-0007

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.chaos import network
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_lake, s3
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets_tests import factories as make
 
 
@@ -45,5 +45,5 @@ def test_a_full_disk_is_seen_through_whatever_wraps_it_and_a_damaged_file_is_not
 
     for cause in (OSError(errno.ENOSPC, "full"), RuntimeError("could not write (os error 28)")):
         with pytest.raises(StorageError, match="No space left on device: the disk that holds"):
-            raise_if_the_machine_failed(wrapped(cause))
-    assert raise_if_the_machine_failed(wrapped(OSError(errno.EIO, "bad packet"))) is None
+            raise_if_system_error(wrapped(cause))
+    assert raise_if_system_error(wrapped(OSError(errno.EIO, "bad packet"))) is None

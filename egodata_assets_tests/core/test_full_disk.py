@@ -14,9 +14,9 @@ import pytest
 import sqlalchemy
 
 from egodata_assets.core import machine
-from egodata_assets.core.child import Child
 from egodata_assets.core.errors import BadDataError, CannotStoreError
 from egodata_assets.core.machine import machine_fault, writing_to
+from egodata_assets.core.subprocesses import Subprocess
 from egodata_assets.release import publishing
 from egodata_assets_tests import factories as make
 
@@ -48,7 +48,7 @@ def with_the_cause_hidden(path):
 
 
 def in_a_child(path):
-    child = Child()
+    child = Subprocess()
     try:
         child.call(Path.write_bytes, path, b"x")
     finally:

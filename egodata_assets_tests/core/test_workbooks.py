@@ -10,8 +10,8 @@ from openpyxl.styles import Font
 
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.core.tables import Gap, tables_in
-from egodata_assets.erasure.label_files import Owners, without_theirs
-from egodata_assets.erasure.traces import Traces
+from egodata_assets.maintenance.erasure.label_files import Owners, without_theirs
+from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets_tests.labels.test_archives import zipped
 
 ROWS = [["capture", "start_s", "text"], ["k1", 1.5, "opens"], ["k2", 2, "stirs"]]

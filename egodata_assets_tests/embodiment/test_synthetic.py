@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from egodata_assets.capture import upkeep
 from egodata_assets.capture.ingest.amend import Overrides, amend
 from egodata_assets.capture.ingest.manifests import read_manifests
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.programs.spec import SplitClaim
-from egodata_assets.core.records.provenance import Making
+from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.release import Split
 from egodata_assets.core.records.rights import Right
-from egodata_assets.erasure.scope import scope_of
+from egodata_assets.maintenance.erasure.scope import scope_of
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release.splits import leakage
 from egodata_assets.release.splits.members import Member
 from egodata_assets_tests import factories as make
@@ -160,7 +160,7 @@ def test_derivatives_follow_their_sources_split_and_nothing_synthetic_is_tested_
     [("generation", False, "quarantine"), ("simulation", True, "quarantine"), ("simulation", False, "accept")],
 )
 def test_the_leakage_check_finds_what_is_synthetic_in_a_test(making, has_real, verdict):
-    members = [Member("a", {}, 1, is_real=has_real), Member("b", {}, 1, making=Making(making), is_real=False)]
+    members = [Member("a", {}, 1, is_real=has_real), Member("b", {}, 1, making=ProvenanceKind(making), is_real=False)]
     (check,) = leakage.synthetic_apart.judge(
         leakage.Assigned(members, {"a": Split.TRAIN, "b": Split.TEST}, SplitClaim())
     )
@@ -172,7 +172,7 @@ def test_a_withdrawal_and_an_erasure_reach_all_that_was_made_from_a_capture(plat
     changed = egodata("rights", "withdraw", "--capture", "a-take", "deliver", "--json").json
     assert [(each["id"], each["eligible"]) for each in changed] == [("a-take", False), ("a1", False), ("a2", False)]
     assert changed[2]["blockers"][0].startswith("in its source a1, in its source")
-    assert upkeep.backlog(lake, user_programs()).stale == {}
+    assert staleness.backlog(lake, user_programs()).stale == {}
     assert {each.capture for each in platform.build("teleop").result.plan.episodes} == {"b-take", "b1", "b2", "sim"}
 
 
@@ -188,11 +188,11 @@ def test_a_derivative_waits_for_its_source_and_a_ring_has_no_rights(platform, la
 
     assert "its source late.000 is not in the lake" in derived("early", "late.000", 0).blockers[0]
     platform.ingest(make.video(tmp_path / "b.mp4", first=500), id="late", program="teleop")
-    assert list(upkeep.backlog(lake, user_programs()).stale) == ["early"]
+    assert list(staleness.backlog(lake, user_programs()).stale) == ["early"]
     assert platform.judge("early").blockers == ()
     derived("x", "y", 900), derived("y", "x", 1300)
     assert "is made from it in turn" in platform.judge("x").blockers[0]
-    assert upkeep.backlog(lake, user_programs()).stale == {}
+    assert staleness.backlog(lake, user_programs()).stale == {}
 
 
 def test_a_derivative_gains_no_right_that_its_own_manifest_or_sheet_denies(platform, lake, tmp_path):

@@ -4,13 +4,13 @@ import dagster as dg
 import pytest
 import yaml
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.checks import Check
 from egodata_assets.defs import feedback
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.erasure import removal
-from egodata_assets.erasure.scope import scope_of
+from egodata_assets.maintenance.erasure import removal
+from egodata_assets.maintenance.erasure.scope import scope_of
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports.feedback import proposals
 from egodata_assets.reports.feedback.proposals import Edit, Proposal
 from egodata_assets.reports.feedback.sync import SyncEvidence

@@ -3,14 +3,16 @@ import shutil
 import pytest
 import yaml
 
-from egodata_assets.capture import catalog, ledger, rights
+from egodata_assets import catalog
+from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.ingest import inbox
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import RightsDecision
+from egodata_assets.labels import inbox as label_inbox
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval, proofs
 from egodata_assets.release.splits.evaluation import freeze
 from egodata_assets.release.versions import ReleaseName
@@ -18,7 +20,6 @@ from egodata_assets.reports import stored
 from egodata_assets.reports.feedback.importing import import_run
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
-from egodata_assets.review import inbox as label_inbox
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
 

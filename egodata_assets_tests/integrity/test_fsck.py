@@ -9,16 +9,17 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from egodata_assets.capture import catalog, ledger
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Step
 from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.custody import IdentityClaim
-from egodata_assets.erasure import removal
-from egodata_assets.erasure.scope import scope_of
-from egodata_assets.integrity.check import Check
-from egodata_assets.integrity.repair import repair
+from egodata_assets.maintenance.erasure import removal
+from egodata_assets.maintenance.erasure.scope import scope_of
+from egodata_assets.maintenance.integrity.check import Check
+from egodata_assets.maintenance.integrity.repair import repair
 from egodata_assets.release import versions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from egodata_assets.capture import catalog
+from egodata_assets import catalog
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.base import Record
-from egodata_assets.integrity import garbage
-from egodata_assets.integrity.check import Check
+from egodata_assets.maintenance.integrity import garbage
+from egodata_assets.maintenance.integrity.check import Check
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
@@ -40,7 +40,7 @@ def die_before_the_record(lake, work):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(lake, "settle", die)
+        patch.setattr(lake, "get_or_create", die)
         work()
     left = [e.key for e in lake.store.list() if e.key not in before and e.key.startswith(("working/", "export/"))]
     return os.path.commonpath([key.rpartition("/")[0] for key in left])
@@ -101,13 +101,13 @@ def test_it_keeps_what_a_damaged_or_lost_record_may_name(used):
 
 def test_an_attempt_that_is_committed_at_the_last_moment_stays(lake, monkeypatch):
     lake.append("decisions/any", Record())
-    settle, seen = lake.settle, []
+    get_or_create, seen = lake.get_or_create, []
 
     def late(key, record):
         seen.extend(garbage.find(lake, grace_s=0).garbage)
-        return settle(key, record)
+        return get_or_create(key, record)
 
-    monkeypatch.setattr(lake, "settle", late)
+    monkeypatch.setattr(lake, "get_or_create", late)
     record = lake.derive("k1", Step("slow", 1, {}), Record, writes)
     assert ([each.key for each in seen], list(garbage.remove(lake, seen))) == ([record.folder], [])
     assert not Check(lake).damage

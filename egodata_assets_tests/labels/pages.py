@@ -5,23 +5,23 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
-from egodata_assets.cli.output import explain
+from egodata_assets.core.errors import explain
 from egodata_assets.core.lake import open_lake
-from egodata_assets.review import server
-from egodata_assets.review.session import Session
+from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.web import review_server
+from egodata_assets.web.review_api import ReviewApi
 from egodata_assets_tests.servers import wait_for
 
 
 @contextmanager
 def page_of(reviewer):
     """Gives its address. Like a process of its own, it shares only the lake's files, but it judges without Dagster."""
-    with server.listen(0) as listening, open_lake() as lake:
+    with review_server.listen(0) as listening, open_lake() as lake:
 
         def process(captures):
             return [CaptureRun(lake, user_programs(), capture).state for capture in captures]
 
-        app = server.application(Session(lake, reviewer, "reviewer", process), explain)
+        app = review_server.application(ReviewApi(lake, reviewer, "reviewer", process), explain)
         running = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", timeout_graceful_shutdown=2))
         url = f"http://127.0.0.1:{listening.getsockname()[1]}/"
         thread = threading.Thread(target=running.run, args=([listening],))

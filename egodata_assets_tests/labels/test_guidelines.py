@@ -10,12 +10,13 @@ import polars as pl
 import pytest
 import yaml
 
-from egodata_assets.capture import catalog, upkeep
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets import catalog
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.definitions import defs
 from egodata_assets.defs import labels
 from egodata_assets.defs.instance import open_instance
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
 
@@ -50,7 +51,7 @@ def test_a_change_that_touches_5_of_50_captures_backfills_those_through_the_daem
     preview = egodata("guideline", path, "--json").json
     assert (preview["captures"], preview["releases"]) == ([*touched], [{"release": "ego@1", "captures": [*touched]}])
     assert [each["becomes"] for each in preview["labels"]] == ["grasp", "grasp", "grasp", None, "grasp"]
-    assert not upkeep.backlog(lake, user_programs()).stale
+    assert not staleness.backlog(lake, user_programs()).stale
 
     videos = [*(root / "raw/objects").rglob("?" * 64), *(root / "working").rglob("clip.mp4")]
     for video in videos:  # so that nothing can decode one
@@ -89,7 +90,7 @@ def test_the_launchpad_previews_and_without_a_daemon_backfills_by_itself(platfor
             defs.resolve_job_def("apply_guideline").execute_in_process(config, instance=instance)
             runs = instance.get_runs(dg.RunsFilter(job_name="process_capture"))
             assert [run.tags["dagster/partition"] for run in runs] == ["k1"] * applies
-    assert not upkeep.backlog(platform.lake, user_programs()).stale
+    assert not staleness.backlog(platform.lake, user_programs()).stale
 
 
 def test_renames_supersede_and_the_rest_goes_to_review(platform, take):
@@ -103,7 +104,7 @@ def test_renames_supersede_and_the_rest_goes_to_review(platform, take):
     others = [{"boundary": "c", "rule": "Starts on contact."}, {"split": "d", "into": ["e", "f"]}]
     platform.guideline(2, ontology={"subtask": [*"abcef"]}, changes=swap + others)
     platform.guideline(3, ontology={"subtask": [*"abgef"]}, changes=[{"rename": "c", "to": "g"}])
-    assert upkeep.backlog(platform.lake, user_programs()).stale == {"k1": "a new guideline"}
+    assert staleness.backlog(platform.lake, user_programs()).stale == {"k1": "a new guideline"}
 
     assert standing(platform) == [("b", "accepted"), ("a", "unreviewed"), ("g", "needs_review"), ("d", "needs_review")]
     assert [(each.supersedes, each.guideline) for each in platform.labels("k1")[:3]] == [

@@ -3,12 +3,12 @@
 import pytest
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import UsageError
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.reviews import QUESTIONS, Review
 from egodata_assets.core.records.time import Interval
-from egodata_assets.review.decisions import Desk, quarantines
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.review.decisions import ReviewService, quarantines
 from egodata_assets_tests import factories as make
 
 TWO = "[{id: a, start_s: 0, end_s: 1}, {id: b, start_s: 1, end_s: 2}]"
@@ -16,7 +16,7 @@ GRASP = {"start_s": 0.2, "end_s": 0.8, "text": "grasp"}
 
 
 def desk(platform, name, state=None, why="a test"):
-    return Desk(platform.lake, state or platform.judge("k1"), name, "reviewer", why)
+    return ReviewService(platform.lake, state or platform.judge("k1"), name, "reviewer", why)
 
 
 def grade(platform, name, episode, **grades):

@@ -15,12 +15,13 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from egodata_assets.capture import catalog, ledger
-from egodata_assets.capture.pipeline import user_programs
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.reviews import QUESTIONS, Review
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.decisions import quarantines

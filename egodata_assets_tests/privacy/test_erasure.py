@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
-from egodata_assets.capture import catalog
+from egodata_assets import catalog
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.lake.local import LocalStore
 from egodata_assets.defs import automation

@@ -10,7 +10,7 @@ import pytest
 from benchmarks import redaction as bench
 from benchmarks.redaction import frames_of, painted
 from benchmarks.sync import checks_of
-from egodata_assets.core.detectors import following
+from egodata_assets.analyzers.detectors import box_tracker
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.test_redaction import exported
 
@@ -86,7 +86,7 @@ def test_a_face_is_hidden_for_its_one_frame_though_something_else_changes_more(p
 
 
 def test_a_doubtful_speck_that_only_the_recheck_finds_is_hidden_and_holds_nothing(platform, tmp_path, monkeypatch):
-    monkeypatch.setattr(following, "_CHANGED_LEVELS", 256)  # so that the first pass skips the frame
+    monkeypatch.setattr(box_tracker, "_CHANGED_LEVELS", 256)  # so that the first pass skips the frame
     plain = wall(640, 480)
     picture, face = with_face(plain, 14, (520, 120))
 

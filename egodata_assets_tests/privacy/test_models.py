@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from egodata_assets.core.detectors import hub
-from egodata_assets.core.detectors.models import DETR, YUNET
+from egodata_assets.core.models import hub
+from egodata_assets.core.models.registry import DETR, YUNET
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import models
 

@@ -13,10 +13,10 @@ import pytest
 from benchmarks import redaction as bench
 from benchmarks.redaction import frames_of, painted
 from benchmarks.sync import checks_of, write_manifest
-from egodata_assets.core.detectors import following
-from egodata_assets.core.detectors.boxes import turned
-from egodata_assets.core.detectors.models import find_model
-from egodata_assets.core.detectors.pictures import detector_for
+from egodata_assets.analyzers.detectors import box_tracker
+from egodata_assets.analyzers.detectors.boxes import turned
+from egodata_assets.analyzers.detectors.pictures import detector_for
+from egodata_assets.core.models.registry import find_model
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import models
 
@@ -144,9 +144,9 @@ def test_every_exported_camera_is_redacted_through_its_crop(platform, tmp_path, 
 def test_a_face_that_only_the_recheck_finds_is_hidden_and_its_take_waits_for_a_review(
     platform, egodata, tmp_path, with_models, monkeypatch
 ):
-    monkeypatch.setattr(following, "_CHANGED_LEVELS", 256)  # as if it had faded in
-    monkeypatch.setattr(following, "_STILL_PX", 1000)
-    monkeypatch.setattr(following, "_PANNED", 100)
+    monkeypatch.setattr(box_tracker, "_CHANGED_LEVELS", 256)  # as if it had faded in
+    monkeypatch.setattr(box_tracker, "_STILL_PX", 1000)
+    monkeypatch.setattr(box_tracker, "_PANNED", 100)
     platform.program(privacy={"face_every_s": 1})
     where = with_a_face(tmp_path / "a.mp4", range(8, 20))
     state = platform.ingest(tmp_path / "a.mp4", id="k1")

@@ -21,8 +21,8 @@ from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.defs import automation, graph, masking
 from egodata_assets.defs.instance import open_instance
-from egodata_assets.erasure.label_files import Owners, without_theirs
-from egodata_assets.erasure.traces import Traces
+from egodata_assets.maintenance.erasure.label_files import Owners, without_theirs
+from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.defs.test_definitions import age, execute, tick
 from egodata_assets_tests.labels.test_archives import zipped

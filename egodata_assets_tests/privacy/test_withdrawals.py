@@ -8,8 +8,8 @@ from egodata_assets.capture import rights
 from egodata_assets.capture.ingest.amend import Overrides, amend
 from egodata_assets.capture.ingest.discover import find
 from egodata_assets.capture.ingest.intake import receive
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.records.rights import Right
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import withdrawals
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of, stamps_in, take_of

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks import copies as bench
-from egodata_assets.capture.prints import Prints
-from egodata_assets.release.splits.copies import find_copies
+from egodata_assets.capture.fingerprints import Fingerprints
+from egodata_assets.curation.duplicates import find_copies
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.release.test_splits import split_of
 
@@ -38,10 +38,10 @@ def test_planted_copies_are_found_and_other_attempts_at_one_workstation_are_not(
 def test_the_index_tries_a_few_pairs_for_each_capture_and_a_still_one_is_unverified():
     chance, times_s, none = np.random.default_rng(0), np.arange(20) / 10, np.zeros(0, np.uint64)
     blocks = chance.integers(0, 256, (200, 20, 4, 4), np.uint8).repeat(4, 2).repeat(4, 3)
-    prints = {f"{n:03d}": Prints(times_s, each, none) for n, each in enumerate(blocks)}
+    prints = {f"{n:03d}": Fingerprints(times_s, each, none) for n, each in enumerate(blocks)}
     prints |= {
-        "copy": Prints(times_s[:12], blocks[7, 5:17], none),
-        "still": Prints(times_s, blocks[0, :1].repeat(20, 0), none),
+        "copy": Fingerprints(times_s[:12], blocks[7, 5:17], none),
+        "still": Fingerprints(times_s, blocks[0, :1].repeat(20, 0), none),
     }
     search = find_copies(sorted(prints), prints.__getitem__)
     assert ([each.captures for each in search.copies], search.blind) == ([("007", "copy")], ["still"])
@@ -117,7 +117,7 @@ def test_in_a_split_by_episode_a_copy_follows_an_original_that_only_an_earlier_v
 def test_a_copy_of_actions_is_found_though_others_have_its_start_and_its_end():
     runs = {"a": [*range(30), *range(200, 270)], "b": range(270, 400), "c": [*range(70), *range(370, 400)]}
     prints = {
-        name: Prints(np.zeros(0), np.zeros((0, 16, 16), np.uint8), np.array(own, np.uint64))
+        name: Fingerprints(np.zeros(0), np.zeros((0, 16, 16), np.uint8), np.array(own, np.uint64))
         for name, own in (runs | {"d": runs["c"]}).items()
     }
     assert [each.captures for each in find_copies(sorted(prints), prints.__getitem__).copies] == [("c", "d")]

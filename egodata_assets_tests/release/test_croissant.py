@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from egodata_assets.core.programs import Program
 from egodata_assets.release.delivery import croissant
 from egodata_assets.release.proofs.croissant import croissant_properties
-from egodata_assets.release.proofs.trial import Exhibit
+from egodata_assets.release.proofs.loader_checks import ValidationContext
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def described(every_format, tmp_path):
         contents = release.result.model_copy(update={"spec": program.model_dump(mode="json")})
         properties = croissant.description(contents, program) | dict(changes)
         (tmp_path / croissant.FILE).write_text(json.dumps({key: value for key, value in properties.items() if value}))
-        (check,) = croissant_properties.judge(Exhibit(platform.lake, contents, tmp_path, tmp_path), (), "")
+        (check,) = croissant_properties.judge(ValidationContext(platform.lake, contents, tmp_path, tmp_path), (), "")
         return None if changes else mlcroissant.Dataset(tmp_path / croissant.FILE).metadata, check
 
     return describe

@@ -9,11 +9,11 @@ from PIL import Image
 
 from egodata_assets.batches import VLA, Examples, Recipe
 from egodata_assets.capture import rights
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.errors import BadDataError, EgodataError
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName

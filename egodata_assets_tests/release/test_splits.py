@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.release import Split
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release.splits.assignment import assign, record_assignments
 from egodata_assets.release.splits.evaluation import evaluation_sets, freeze
 from egodata_assets.release.splits.leakage import GATES, Assigned

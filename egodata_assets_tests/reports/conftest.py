@@ -1,7 +1,7 @@
 import pytest
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.records.reviews import QUESTIONS
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests.factories import game_session

@@ -4,10 +4,10 @@ import csv
 import json
 import re
 
-from egodata_assets.capture.pipeline import all_gates, user_programs
 from egodata_assets.core.records.checks import Disposition, Family
-from egodata_assets.erasure import removal
-from egodata_assets.erasure.scope import scope_of
+from egodata_assets.maintenance.erasure import removal
+from egodata_assets.maintenance.erasure.scope import scope_of
+from egodata_assets.pipeline.run import all_gates, user_programs
 from egodata_assets.reports import pages, recapture, stored
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report

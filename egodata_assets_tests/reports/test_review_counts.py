@@ -3,8 +3,8 @@
 import csv
 import re
 
-from egodata_assets.capture.pipeline import user_programs
 from egodata_assets.core.records.reviews import QUESTIONS
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets_tests import factories as make
 
 THREE = "[{start_s: 0, end_s: 1}, {start_s: 1, end_s: 2}, {start_s: 2, end_s: 3}]"

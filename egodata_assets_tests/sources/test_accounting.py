@@ -16,9 +16,9 @@ from rosbags.typesys import Stores, get_typestore
 from egodata_assets.capture.ingest import custody, discover
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
-from egodata_assets.capture.pipeline import user_programs
-from egodata_assets.capture.signals.assemble import read_take
+from egodata_assets.capture.streams.assemble import read_take
 from egodata_assets.core.media import probe
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.sources.readers import readers, video
 from egodata_assets.sources.readers.accounting import read_and_account
 from egodata_assets_tests import factories as make
@@ -68,7 +68,9 @@ def contents_of(path):
 
 
 def test_every_sample_and_case_is_accounted_for(lake, samples, cases, monkeypatch):
-    monkeypatch.setattr("egodata_assets.capture.signals.files.read_apart", lambda *given: read_and_account(*given[:4]))
+    monkeypatch.setattr(
+        "egodata_assets.capture.streams.files.read_in_subprocess", lambda *given: read_and_account(*given[:4])
+    )
     monkeypatch.setattr("egodata_assets.core.media.probe.Probe.measure", lambda *_, **__: UNMEASURED)
     unaccounted, used_readers = [], set()
     for root in (samples, cases):
@@ -118,7 +120,8 @@ def test_every_track_is_said_to_be_read_only_when_that_was_compared(
 ):
     reader = replace(video.READER, **change)
     monkeypatch.setattr(
-        "egodata_assets.capture.signals.files.read_apart", lambda _, *given: read_and_account(reader, *given[:3])
+        "egodata_assets.capture.streams.files.read_in_subprocess",
+        lambda _, *given: read_and_account(reader, *given[:3]),
     )
 
     state = platform.ingest(make.video(tmp_path / "take.mp4", 2))

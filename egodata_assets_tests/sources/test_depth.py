@@ -13,8 +13,8 @@ import pytest
 import yaml
 from PIL import Image
 
-from egodata_assets.capture.pipeline import CaptureRun, user_programs
 from egodata_assets.core.tfrecords import example_type
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.sources.readers import lerobot, ros
 from egodata_assets.sources.readers.base import ReadError
 from egodata_assets_tests import factories as make

@@ -6,8 +6,10 @@ import re
 import pytest
 from PIL import Image
 
-from egodata_assets.capture import catalog, imported, pipeline
+from egodata_assets import catalog
 from egodata_assets.core.gates import Finding
+from egodata_assets.gates import dataset_advice
+from egodata_assets.pipeline import run
 from egodata_assets.reports.recapture import recapture_list
 from egodata_assets.sources.readers import lerobot
 from egodata_assets.sources.readers.base import files_under
@@ -245,11 +247,11 @@ RECORD_AGAIN = re.compile(r"(?i)\brecord\w* (it|the \w+) (again|anew|at the)|re-
 
 
 def test_no_gate_asks_for_a_dataset_to_be_recorded_again():
-    gates = [gate for gate in pipeline.all_gates() if gate.advice]
+    gates = [gate for gate in run.all_gates() if gate.advice]
     checks = [gate.check(Finding(passed, "It is so."), True, "a") for gate in gates for passed in (False, None)]
     checks = [check for check in checks if check.holds]
 
-    advice = [imported.advised(check, "a").advice for check in checks]
+    advice = [dataset_advice.advised(check, "a").advice for check in checks]
 
     assert sum(bool(RECORD_AGAIN.search(check.advice)) for check in checks) > 20
     assert [text for text in advice if not text or RECORD_AGAIN.search(text)] == []

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from egodata_assets.core.media.fit import Fitter
+from egodata_assets.core.media.fit import FrameResizer
 from egodata_assets.sources.readers import gpmf, image_sequences, video
 from egodata_assets.sources.readers.accounting import read_and_account
 from egodata_assets_tests import factories as make
@@ -90,7 +90,7 @@ def test_tracks_that_are_not_read_are_named_and_the_rest_is_read(tmp_path):
 
 def upright_frames(folder, into):
     (stream,) = image_sequences.read(folder, into, fps="30", kind="video").streams
-    fit = Fitter(stream.picture, *stream.picture.upright_size, into)
+    fit = FrameResizer(stream.picture, *stream.picture.upright_size, into)
     return [fit.fit(frame).to_ndarray(format="rgb24") for frame in image_sequences.frames(folder, "own")]
 
 

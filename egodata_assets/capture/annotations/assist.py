@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from egodata_assets.capture.signals.pictures import Flags, runs_of
-from egodata_assets.capture.signals.take import ACTION, STATE
-from egodata_assets.capture.timelines.clocks import Placed, Timeline
+from egodata_assets.capture.streams.take import ACTION, STATE
+from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
+from egodata_assets.core.arrays import Flags, runs_of
 from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.base import Origin
@@ -97,7 +97,7 @@ def hands(timeline: Timeline, view: View) -> list[Label] | str:
     return labels if tracked else "no hand tracking is on its master clock"
 
 
-def _in_picture(placed: Placed, side: str, camera: ExportedCamera | None) -> Flags | None:
+def _in_picture(placed: AlignedStream, side: str, camera: ExportedCamera | None) -> Flags | None:
     """Whether any landmark lands in the exported picture, where a calibration can tell."""
     signal = placed.signal
     columns = [name for name, unit in signal.stream.units.items() if unit == "m" and side in name.split("_")]

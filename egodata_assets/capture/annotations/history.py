@@ -8,7 +8,7 @@ from functools import cached_property
 from egodata_assets.capture import ledger
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.guidelines import Guideline, Published, fate_of
+from egodata_assets.core.records.guidelines import Guideline, Published, migration_of
 from egodata_assets.core.records.labels import ATTEMPT, MIGRATION, Label, LabelBatch, Method
 
 
@@ -85,7 +85,7 @@ def migrated(lake: Lake, capture: str, guidelines: Sequence[Guideline]) -> Label
     """Supersedes each label whose term was renamed or merged. Two runs that both do so write the same labels."""
     history, renamed = LabelHistory.of(lake, capture), []
     for label in (each for each in history.live if each.is_term):
-        fate = fate_of(label.layer, label.text, label.guideline, guidelines)
+        fate = migration_of(label.layer, label.text, label.guideline, guidelines)
         if fate.text != label.text:
             method = Method(name=MIGRATION, model=label.method.model, settings={"from": label.text})
             doubt = "; ".join(filter(None, [label.doubt, fate.earlier_doubt])) or None

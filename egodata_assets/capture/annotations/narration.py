@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from egodata_assets.analyzers.detectors.speech import RATE_HZ, speech_in, transcriber
 from egodata_assets.capture.annotations.assist import estimate
-from egodata_assets.capture.timelines.clocks import Timeline
-from egodata_assets.capture.timelines.sound import inputs_of, microphones, samples_of
-from egodata_assets.core.detectors.models import NARRATION, NoModelError, find_model
-from egodata_assets.core.detectors.speech import RATE_HZ, speech_in, transcriber
+from egodata_assets.capture.timeline.clocks import Timeline
+from egodata_assets.capture.timeline.sound import inputs_of, microphones, samples_of
 from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.models.registry import NARRATION, NoModelError, find_model
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.labels import Label, Layer, Method
 from egodata_assets.core.records.privacy import SPEECH

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from egodata_assets.capture.ingest.pairing import Traits, names_for
-from egodata_assets.capture.signals.take import Take
-from egodata_assets.capture.timelines.clocks import Timeline
-from egodata_assets.capture.timelines.features import log_rows
-from egodata_assets.core.records.labels import ATTEMPT, FAILURE_ONSET, MOMENTS, ReviewStatus, Role, Standing
+from egodata_assets.capture.streams.take import Take
+from egodata_assets.capture.timeline.clocks import Timeline
+from egodata_assets.capture.timeline.features import log_rows
+from egodata_assets.core.records.labels import ATTEMPT, FAILURE_ONSET, MOMENTS, LabelWithStatus, ReviewStatus, Role
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Moment
 from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_ns
@@ -104,7 +104,7 @@ def _from_events(timeline: Timeline, whole: Interval) -> Iterator[Attempt]:
         yield from attempt(*begun, whole.end_ns, Outcome.INTERRUPTED, None)
 
 
-def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list[Attempt]:
+def with_labels(given: Sequence[Attempt], standings: Sequence[LabelWithStatus]) -> list[Attempt]:
     """A label takes the place of each attempt that it mostly covers or lies in, and the name of the likest.
 
     One that waits for a review still cuts: without it, the take would go back to bounds that nobody drew.
@@ -126,7 +126,7 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list
     for each, base in sorted(pairs, key=lambda pair: -_likeness(pair[1].bounds, _span(pair[0]))):
         if base.name not in names.values():
             names.setdefault(each.label.id, base.name)
-    made: list[tuple[Attempt, Standing | None]] = [(e, None) for e in given if is_listed and not shares[e.name]]
+    made: list[tuple[Attempt, LabelWithStatus | None]] = [(e, None) for e in given if is_listed and not shares[e.name]]
     for each in drawn:
         label, span, bases = each.label, _span(each), covered[each.label.id]
         name = names.get(label.id) or f"{'new' * is_listed}{each.number:03d}"
@@ -153,7 +153,7 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[Standing]) -> list
     return sorted(marked, key=lambda each: each.bounds.start_ns)
 
 
-def _covered(standing: Standing, given: Sequence[Attempt]) -> list[Attempt]:
+def _covered(standing: LabelWithStatus, given: Sequence[Attempt]) -> list[Attempt]:
     """A label goes by the episode that it names, unless that name has passed on and its frames are another's."""
     span = _span(standing)
     named = [base for base in given if base.name == standing.label.episode]
@@ -162,13 +162,13 @@ def _covered(standing: Standing, given: Sequence[Attempt]) -> list[Attempt]:
     return beneath if has_passed_on else named
 
 
-def _shows(failures: Sequence[Interval], attempt: Attempt, standing: Standing | None) -> bool:
+def _shows(failures: Sequence[Interval], attempt: Attempt, standing: LabelWithStatus | None) -> bool:
     """An outcome that a reviewer accepted overrules all others. Neighbours may brush each other."""
     is_settled = standing and standing.status is ReviewStatus.ACCEPTED and standing.label.outcome
     return not is_settled and any(each.share_of_shorter(attempt.bounds) > 0.25 for each in failures)
 
 
-def _span(standing: Standing) -> Interval:
+def _span(standing: LabelWithStatus) -> Interval:
     return Interval(start_ns=standing.label.start_ns, end_ns=standing.label.end_ns)
 
 

@@ -1,23 +1,20 @@
 """Cuts a take into episodes, and leaves out those that a fault touches."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from egodata_assets.capture.episodes.bounds import Attempt
-from egodata_assets.capture.signals.pictures import Flags, runs_of
-from egodata_assets.capture.signals.take import Take
-from egodata_assets.capture.signals.timing import Integers
-from egodata_assets.core.errors import counted, some_of
-from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.labels import FAILURE_ONSET, MOMENTS, Label, Layer, ReviewStatus, Role, Standing
+from egodata_assets.capture.streams.take import Take
+from egodata_assets.core.arrays import Flags, Integers, runs_of
+from egodata_assets.core.errors import some_of
+from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.labels import FAILURE_ONSET, MOMENTS, Label, LabelWithStatus, Layer, ReviewStatus, Role
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.state import Course, Episode, LeftOut, Moment
-from egodata_assets.core.records.time import HALF_MS_NS, NS_PER_S, Grid, Interval, to_s
+from egodata_assets.core.records.time import HALF_MS_NS, Grid, Interval
 
 VERSION = 5
 NO_TASK = "unspecified"
@@ -34,7 +31,7 @@ class Cut:
         return all(episode.bounds_from != "whole take" for episode in self.episodes)
 
 
-def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], labels: Sequence[Standing]) -> Cut:
+def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], labels: Sequence[LabelWithStatus]) -> Cut:
     """What a person states beats what the source dataset does, and that beats the program's default."""
     manifest, readings = take.manifest, [file.reading for file in take.files]
     tasks = {grid.first_step_from(each.time_ns): each.task for reading in readings for each in reading.tasks}
@@ -103,7 +100,7 @@ def _course(attempt: Attempt) -> Course:
     return "recovered" if attempt.moments else cast(Course, str(attempt.outcome))
 
 
-def without_words(labels: Sequence[Standing]) -> list[Standing]:
+def without_words(labels: Sequence[LabelWithStatus]) -> list[LabelWithStatus]:
     """For a capture that may no longer be annotated. Its bounds and outcomes stand, or a failure would be cloned."""
     blank = {"text": "", "objects": (), "terminal_state": None, "reason": None}
     kept = (each for each in labels if each.label.layer is not Layer.TASK)
@@ -173,45 +170,3 @@ def without(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_frames: 
 def _touches(stretch: Interval, episode: Episode) -> bool:
     shared_ns = min(stretch.end_ns, episode.bounds.end_ns) - max(stretch.start_ns, episode.bounds.start_ns)
     return shared_ns > min(HALF_MS_NS, (stretch.end_ns - stretch.start_ns) // 2)
-
-
-GATES = Gates[Cut](Family.SEMANTIC)
-
-
-@GATES.gate(
-    Disposition.QUARANTINE,
-    "Give bounds with `egodata amend {id} --set 'episodes=[{start_s: 0, end_s: 2.5}]' --why TEXT`, or as labels.",
-)
-def episode_bounds(take: Cut) -> Iterator[Finding]:
-    """Episodes lie inside the take and have `min_frames`. With none given, the whole take is one, unverified."""
-    grid, faults = take.grid, []
-    end_ns, step_ns = grid.time_ns(grid.steps), math.ceil(NS_PER_S / grid.rate_hz)
-    seen: set[object] = set()
-    for episode in take.episodes:
-        if episode.bounds.end_ns > end_ns + step_ns:
-            faults.append(
-                f"{episode.id} ends at {to_s(episode.bounds.end_ns):g} s, after the take's {to_s(end_ns):.3f} s."
-            )
-        elif episode.steps < take.min_frames:
-            faults.append(f"{episode.id} has {counted(episode.steps, 'frame')}, and needs {take.min_frames}.")
-        elif episode.id in seen:
-            faults.append(f"Two episodes are called {episode.id}.")
-        elif (episode.bounds, episode.task) in seen:
-            faults.append(f"{episode.id} repeats an episode before it.")
-        elif episode.retries and (episode.retries == episode.id or "." not in episode.retries):
-            faults.append(f"{episode.id} retries {episode.retries}, which is not another episode.")
-        seen |= {episode.id, (episode.bounds, episode.task)}
-    if faults or take.has_bounds:
-        fine = f"{counted(len(take.episodes), 'episode')} given, inside the take."
-        last_s = max(to_s(episode.bounds.end_ns) for episode in take.episodes)
-        yield Finding(not faults, some_of(faults, separator=" ") or fine, last_s, round(to_s(end_ns), 6))
-    else:
-        yield Finding(None, "No episodes are given, so the whole take is one.")
-
-
-@GATES.gate(Disposition.UNVERIFIED, "Give one with `egodata amend {id} --set task=TEXT --why TEXT`.")
-def task_stated(take: Cut) -> Iterator[Finding]:
-    """Every episode has a task. One that has none is exported with the task `unspecified`."""
-    without = sum(episode.task is None for episode in take.episodes)
-    message = f"No task is given for {counted(without, 'episode')}." if without else "Every episode has a task."
-    yield Finding(None if without else True, message, without, 0)

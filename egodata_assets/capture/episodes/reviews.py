@@ -8,7 +8,7 @@ from egodata_assets.core.decisions import restrictions
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.labels import Label, ReviewStatus, Shape, Standing
+from egodata_assets.core.records.labels import Label, LabelWithStatus, ReviewStatus, Shape
 from egodata_assets.core.records.reviews import QUESTIONS, EpisodeReview, Grade, Question, Review, Verdict
 from egodata_assets.core.records.state import Episode
 from egodata_assets.core.records.time import HALF_MS_NS, Interval
@@ -36,7 +36,7 @@ _BEST_FIRST: tuple[Grade, ...] = ("good", "minor", "unsure", "bad")
 
 
 @dataclass(frozen=True)
-class OnShow:
+class ReviewedContent:
     """Digests of what a reviewer of this capture has before them."""
 
     recording: str
@@ -68,7 +68,11 @@ def objects(review: Review, policy: ReviewPolicy) -> bool:
 
 
 def reviewed(
-    episode: Episode, on_show: OnShow, labels: Sequence[Standing], reviews: Sequence[Review], policy: ReviewPolicy
+    episode: Episode,
+    on_show: ReviewedContent,
+    labels: Sequence[LabelWithStatus],
+    reviews: Sequence[Review],
+    policy: ReviewPolicy,
 ) -> Episode:
     """Give an episode its verdict.
 

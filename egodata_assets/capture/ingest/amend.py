@@ -10,7 +10,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import consent, custody
 from egodata_assets.capture.ingest.custody import Custody
 from egodata_assets.capture.ingest.manifests import read_manifests
-from egodata_assets.capture.ingest.overlay import Fate
+from egodata_assets.capture.ingest.overlay import AmendmentStatus
 from egodata_assets.core import decisions
 from egodata_assets.core.documents import parse_yaml
 from egodata_assets.core.errors import BadDataError, UsageError
@@ -169,5 +169,5 @@ def _outcome(held: Custody) -> object:
 
 
 def _corrections(held: Custody) -> dict[str, JsonValue]:
-    in_force = (change for change in held.changes if change.is_correction and change.fate is Fate.IN_FORCE)
+    in_force = (change for change in held.changes if change.is_correction and change.fate is AmendmentStatus.IN_FORCE)
     return {change.key_now: change.value for change in in_force}

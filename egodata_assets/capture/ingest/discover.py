@@ -19,9 +19,9 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import DatasetPart
 from egodata_assets.sources.readers import mps_folder, reader_for, readers
 from egodata_assets.sources.readers.accounting import unread_file
-from egodata_assets.sources.readers.apart import list_apart
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.game_session import is_session
+from egodata_assets.sources.readers.isolation import list_in_subprocess
 from egodata_assets.sources.readers.layouts import mps_takes_in, recordings_in
 
 CAPTURE_MANIFESTS = ("capture.yaml", "capture.yml", "capture.json")
@@ -67,13 +67,13 @@ class Arrival:
 
 
 @dataclass(frozen=True)
-class Found:
+class Discovery:
     arrivals: list[Arrival] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # files that belong to no capture
     remarks: list[str] = field(default_factory=list)  # on what was expected and is not there
     faults: list[str] = field(default_factory=list)  # datasets whose episodes cannot be listed
 
-    def add(self, other: "Found") -> None:
+    def add(self, other: "Discovery") -> None:
         self.arrivals.extend(other.arrivals)
         self.passed_over.extend(other.passed_over)
         self.remarks.extend(other.remarks)
@@ -96,7 +96,7 @@ def is_clutter(key: str) -> bool:
     return path.name in _CLUTTER_NAMES or path.suffix in _CLUTTER_SUFFIXES or "__macosx" in path.parts
 
 
-def find(source: str, lake_location: str) -> Found:
+def find(source: str, lake_location: str) -> Discovery:
     """A file that is named is a capture whatever it holds, so that its verdict says what is wrong with it."""
     if "://" not in source:
         source = os.path.normpath(Path(source).expanduser().absolute())
@@ -134,7 +134,7 @@ def _links_and_hidden_files(source: str) -> tuple[list[str], list[str]]:
     return remarks, hidden
 
 
-def _everything_in(store: Source, entries: Sequence[Entry], hidden: Sequence[str] = ()) -> Found:
+def _everything_in(store: Source, entries: Sequence[Entry], hidden: Sequence[str] = ()) -> Discovery:
     """Search the files, open the zips and the files of many episodes among them, and name all that is left."""
     shown = {entry.key: entry for entry in entries if "/." not in f"/{entry.key}"}
     searched = search(store, list(shown.values()))
@@ -142,8 +142,12 @@ def _everything_in(store: Source, entries: Sequence[Entry], hidden: Sequence[str
     for arrival in searched.arrivals:
         found.add(opened(arrival))
     for entry in (entry for entry in shown.values() if as_text(store.url(entry.key)) in loose):
-        inside = _in_archive(store, entry) if is_archive(entry.key) and not isinstance(store, ZipSource) else Found()
-        found.add(inside if inside.arrivals or inside.faults else Found(passed_over=[as_text(store.url(entry.key))]))
+        inside = (
+            _in_archive(store, entry) if is_archive(entry.key) and not isinstance(store, ZipSource) else Discovery()
+        )
+        found.add(
+            inside if inside.arrivals or inside.faults else Discovery(passed_over=[as_text(store.url(entry.key))])
+        )
     taken = {entry.key for arrival in searched.arrivals for entry in arrival.files.values()}
     skipped = [*hidden, *(entry.key for entry in entries if entry.key not in shown or is_clutter(entry.key))]
     if named := [as_text(key) for key in skipped if key not in taken and _is_worth_naming(key)]:
@@ -164,17 +168,17 @@ def holds_takes(store: Source, entry: Entry) -> bool:
         return False
 
 
-def _in_archive(store: Source, entry: Entry) -> Found:
+def _in_archive(store: Source, entry: Entry) -> Discovery:
     try:
         archive = ZipSource(store, entry)
         found = _everything_in(archive, archive.list())
     except BadDataError as error:
-        return Found(faults=[as_text(str(error))])
+        return Discovery(faults=[as_text(str(error))])
     found.remarks.extend(f"{as_text(archive.url(link))}: passed over, as it is a link." for link in archive.links)
     return found
 
 
-def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> Found:
+def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> Discovery:
     """A folder with a manifest is one capture, and a dataset's one for each episode. Elsewhere each recording is one.
 
     `root` is never a capture's folder.
@@ -196,7 +200,7 @@ def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> 
             loose[entry.key] = entry
         else:
             members.setdefault(owner, {})[as_text(entry.key.removeprefix(f"{owner}/"))] = entry
-    found = Found()
+    found = Discovery()
     for recording in recordings_in(list(loose)):
         files = {as_text(path.removeprefix(f"{_folder(recording.path)}/")): loose.pop(path) for path in recording.paths}
         found.arrivals.append(Arrival(store, recording.path, files))
@@ -238,22 +242,22 @@ def _is_mps_alone(arrival: Arrival) -> bool:
     return not any(manifest.values.get("streams") for manifest in manifests)
 
 
-def opened(arrival: Arrival) -> Found:
+def opened(arrival: Arrival) -> Discovery:
     """Return the captures in a lone zip or file of many demonstrations, which has to be opened to tell.
 
     One that yields none is a capture itself, so that its verdict says what is wrong with it.
     """
-    reader, found = reader_for(arrival.key), Found()
+    reader, found = reader_for(arrival.key), Discovery()
     name = as_text(arrival.key.rpartition("/")[2])
     if not arrival.manifests and not arrival.part:
         if is_archive(arrival.key):
             found = _in_archive(arrival.store, arrival.files[name])
         elif reader and reader.list_parts:
             _add_dataset(replace(arrival, files={name: arrival.files[name]}), reader, found)
-    return found if found.arrivals or (found.faults and is_archive(arrival.key)) else Found([arrival])
+    return found if found.arrivals or (found.faults and is_archive(arrival.key)) else Discovery([arrival])
 
 
-def _add_dataset(whole: Arrival, reader: Reader, found: Found) -> None:
+def _add_dataset(whole: Arrival, reader: Reader, found: Discovery) -> None:
     assert reader.list_parts
     files: Mapping[str, Entry] = whole.files
     with tempfile.TemporaryDirectory() as cache:
@@ -263,7 +267,7 @@ def _add_dataset(whole: Arrival, reader: Reader, found: Found) -> None:
 
         try:
             lone = None if reader.takes_folder else next(iter(files))
-            dataset = list_apart(reader, lone, fetch(lone)) if lone else reader.list_parts(files, fetch)
+            dataset = list_in_subprocess(reader, lone, fetch(lone)) if lone else reader.list_parts(files, fetch)
         except ReadError as error:
             found.faults.append(error.fault.about(whole.source))
             return

@@ -42,13 +42,13 @@ _UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp", ".crdownload", ".filepart",
 
 
 @dataclass(frozen=True)
-class Survey:
+class InboxScan:
     ready: list[Arrival]
     waiting: dict[str, str]  # why, by name in the inbox
     labels: list[Entry]  # label files that are whole, taken or not
 
 
-def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> Survey:
+def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> InboxScan:
     """`remember` notes the uploads that were taken, so that later surveys pass over them."""
     return _survey(lake, Listing.of(lake, INBOX), stalled_s, remember)
 
@@ -58,7 +58,7 @@ def ready_as(lake: Lake, name: str) -> list[Arrival]:
     return _survey(lake, Listing.of(lake, INBOX), STALLED_S, False, name).ready
 
 
-def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only: str | None = None) -> Survey:
+def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only: str | None = None) -> InboxScan:
     entries = [entry for entry in listing.open if not is_clutter(entry.key)]
     unfinished = dict.fromkeys(entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES))
     entries = [entry for entry in entries if entry.key not in unfinished]
@@ -96,7 +96,7 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
         unlisted = (each for each in arrivals if any("/." in f"/{name}" for name in each.files))  # as a Zarr store's
         listing.remember({each.key for each in arrivals}, {*(each.key for each in (*untaken, *unlisted)), *unfinished})
     named = {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())}
-    return Survey(ready, named, label_files)
+    return InboxScan(ready, named, label_files)
 
 
 def _receipts(lake: Lake, wanted: int) -> Callable[[str], bool]:
@@ -125,7 +125,7 @@ def _holds_labels(lake: Lake, entry: Entry) -> bool:
     return labels.holds_labels(entry.key, next(lake.store.chunks(entry.key), b""))
 
 
-def survey_when_settled(lake: Lake) -> Survey:
+def survey_when_settled(lake: Lake) -> InboxScan:
     """For someone who has just copied files in: waits the moment that shows them to be still."""
     listing = Listing.of(lake, INBOX)
     age_s = min((abs(time.time() - entry.changed_s) for entry in listing.open), default=SETTLE_S)

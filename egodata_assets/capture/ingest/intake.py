@@ -7,8 +7,8 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import consent, custody
 from egodata_assets.capture.ingest.amend import Overrides, restrict
 from egodata_assets.capture.ingest.discover import Arrival
-from egodata_assets.capture.ingest.manifests import Stated, parse_manifests, read_manifests
-from egodata_assets.capture.ingest.overlay import Fate
+from egodata_assets.capture.ingest.manifests import ResolvedManifest, parse_manifests, read_manifests
+from egodata_assets.capture.ingest.overlay import AmendmentStatus
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now, slug
@@ -29,7 +29,7 @@ class Received:
     remarks: tuple[str, ...] = ()  # on what else its upload held
 
 
-def peek(arrival: Arrival) -> Stated:
+def peek(arrival: Arrival) -> ResolvedManifest:
     """What its manifest says, before anything is copied."""
     return read_manifests({name: arrival.store.read(arrival.files[name].key) or b"" for name in arrival.manifests})
 
@@ -85,13 +85,13 @@ def receive(
     if owner:
         restrict(lake, owner, overrides, by, "Given at the ingest of its duplicate.")
     latest = {change.key: change for change in held.changes if not change.is_correction}
-    overruled = [key for key in news.values if key in latest and latest[key].fate is Fate.OVERRULED]
+    overruled = [key for key in news.values if key in latest and latest[key].fate is AmendmentStatus.OVERRULED]
     return Received(
         capture, number, is_new, not is_new and earlier[-1].files != revision.files, tuple(overruled), owner
     )
 
 
-def _refuse_anothers_take(lake: Lake, capture: str, stated: Stated) -> None:
+def _refuse_anothers_take(lake: Lake, capture: str, stated: ResolvedManifest) -> None:
     """Under one id, either person's withdrawal or erasure would miss their own footage or hit the other's."""
     held = custody.load(lake, capture)
     as_uploaded = read_manifests(custody.manifest_bytes(lake, held.revision.files, held.revision.manifests))

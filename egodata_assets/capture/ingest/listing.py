@@ -15,7 +15,7 @@ KNOWN = "state/_inbox_known"
 LEAST_WORTH_NOTING = 100  # uploads; each note is written whole
 
 
-class Known(Record):
+class KnownUploads(Record):
     digests: list[str]  # each of all the files of one upload
 
 
@@ -36,7 +36,7 @@ class Listing:
     def of(cls, lake: Lake, root: str) -> "Listing":
         entries = lake.store.list(root, hidden=False)
         number = lake.last_number(KNOWN) if entries else 0
-        record = lake.read(lake.numbered(KNOWN, number), Known) if number else None
+        record = lake.read(lake.numbered(KNOWN, number), KnownUploads) if number else None
         known, keys = set(record.digests if record else ()), [entry.key for entry in entries]
         lines = [f"{entry.key}\0{entry.size_bytes}\0{entry.version}\0" for entry in entries]
         listing, at = cls(lake, number, [], [], {}), 0
@@ -63,6 +63,6 @@ class Listing:
         barred = {*unsettled, *(folder for key in (*uploads, *unsettled) for folder in folders_above(key))}
         news = [self.digests[key] for key in uploads if key not in barred]
         key = self.lake.numbered(KNOWN, self.number + 1)
-        if len(news) >= LEAST_WORTH_NOTING and self.lake.create(key, Known(digests=[*self.passed_over, *news])):
+        if len(news) >= LEAST_WORTH_NOTING and self.lake.create(key, KnownUploads(digests=[*self.passed_over, *news])):
             for entry in (each for each in self.lake.store.list(KNOWN) if each.key < key):
                 self.lake.store.delete(entry.key)

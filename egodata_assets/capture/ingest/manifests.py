@@ -21,7 +21,7 @@ from egodata_assets.sources.readers import game_session
 
 
 @dataclass(frozen=True)
-class Stated:
+class ResolvedManifest:
     manifest: Manifest  # without the keys that are at fault, so that the rest can go as far as it can
     faults: tuple[str, ...]
     is_session: bool
@@ -29,7 +29,7 @@ class Stated:
 
 
 @dataclass(frozen=True)
-class Uploaded:
+class UploadedManifest:
     """The manifest files of one upload, parsed and not yet validated."""
 
     values: dict[str, Any]
@@ -38,7 +38,7 @@ class Uploaded:
     is_session: bool
 
 
-def read_manifests(files: Mapping[str, bytes], amendments: Sequence[Amendment] = ()) -> Stated:
+def read_manifests(files: Mapping[str, bytes], amendments: Sequence[Amendment] = ()) -> ResolvedManifest:
     """Read one upload by itself. `overlay` reads one that has a history."""
     uploaded = parse_manifests(files)
     values = deepcopy(uploaded.values)
@@ -48,7 +48,7 @@ def read_manifests(files: Mapping[str, bytes], amendments: Sequence[Amendment] =
     return validate(uploaded, values, amendments)
 
 
-def parse_manifests(files: Mapping[str, bytes]) -> Uploaded:
+def parse_manifests(files: Mapping[str, bytes]) -> UploadedManifest:
     sessions = [name for name in files if name.lower() not in CAPTURE_MANIFESTS]
     own = [name for name in files if name not in sessions]
     faults = [
@@ -63,10 +63,10 @@ def parse_manifests(files: Mapping[str, bytes]) -> Uploaded:
         except BadDataError as error:
             faults.append(str(error))
             values |= _salvaged_id(files[name])
-    return Uploaded(values, parsed, tuple(faults), bool(sessions))
+    return UploadedManifest(values, parsed, tuple(faults), bool(sessions))
 
 
-def validate(uploaded: Uploaded, values: dict[str, Any], amendments: Sequence[Amendment]) -> Stated:
+def validate(uploaded: UploadedManifest, values: dict[str, Any], amendments: Sequence[Amendment]) -> ResolvedManifest:
     """`values` are the upload's, with those of the amendments laid over them."""
     faults = list(uploaded.faults)
     manifest = _validated(values, uploaded.documents, faults)
@@ -78,7 +78,7 @@ def validate(uploaded: Uploaded, values: dict[str, Any], amendments: Sequence[Am
         - (refused_in(manifest.extra) - denied)
     )
     manifest = Manifest.model_validate({**dict(manifest), "rights": list(rights)})
-    return Stated(manifest, tuple(faults), uploaded.is_session, denied)
+    return ResolvedManifest(manifest, tuple(faults), uploaded.is_session, denied)
 
 
 def assign(values: dict[str, Any], key: str, value: JsonValue) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from egodata_assets.capture.ingest.lists import Footage, Item, Listing
-from egodata_assets.capture.ingest.manifests import Stated, Uploaded, assign, validate
+from egodata_assets.capture.ingest.manifests import ResolvedManifest, UploadedManifest, assign, validate
 from egodata_assets.core import decisions
 from egodata_assets.core.records.custody import Amendment, Revision
 from egodata_assets.core.records.labels import MOMENTS
@@ -26,7 +26,7 @@ _INHERITED = ("task", "outcome")
 _TIMES = ("start_s", "end_s", "at_s", "time_s", *MOMENTS)
 
 
-class Fate(StrEnum):
+class AmendmentStatus(StrEnum):
     IN_FORCE = "in force"
     REPLACED = "replaced"
     OVERRULED = "overruled by a correction"
@@ -42,7 +42,7 @@ class Change:
     key: str  # as it was given
     value: JsonValue
     is_correction: bool
-    fate: Fate
+    fate: AmendmentStatus
     key_now: str  # what amends the same thing today
     doubt: str | None = None
     is_astray: bool = False  # it never led anywhere
@@ -52,7 +52,7 @@ class Change:
 @dataclass(frozen=True)
 class Upload:
     revision: Revision
-    manifests: Uploaded
+    manifests: UploadedManifest
     footage: Footage
 
     def listed(self, key: str) -> Any:
@@ -115,7 +115,7 @@ class Overlay:
         self._replay()
         self._values = deepcopy(uploads[-1].manifests.values)
         self.changes = self._apply()
-        self.stated: Stated = validate(uploads[-1].manifests, self._values, amendments)
+        self.stated: ResolvedManifest = validate(uploads[-1].manifests, self._values, amendments)
 
     @cached_property
     def _states(self) -> list[CaptureState]:
@@ -219,12 +219,14 @@ class Overlay:
                 astray.add(entry)
         self._write_names()
 
-        def fate(entry: _Entry) -> Fate:
+        def fate(entry: _Entry) -> AmendmentStatus:
             if entry in holding:
-                return Fate.UNCLEAR if entry in doubts else Fate.IN_FORCE
+                return AmendmentStatus.UNCLEAR if entry in doubts else AmendmentStatus.IN_FORCE
             if entry not in live:
-                return Fate.REPLACED if entry.is_spent else Fate.LAPSED
-            return Fate.OVERRULED if in_force[entry.subject].number < entry.number else Fate.REPLACED
+                return AmendmentStatus.REPLACED if entry.is_spent else AmendmentStatus.LAPSED
+            return (
+                AmendmentStatus.OVERRULED if in_force[entry.subject].number < entry.number else AmendmentStatus.REPLACED
+            )
 
         return [
             Change(

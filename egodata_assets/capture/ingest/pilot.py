@@ -12,7 +12,7 @@ from egodata_assets.core.records.base import Record, digest_of
 
 
 @dataclass(frozen=True)
-class Measured:
+class PilotMeasurement:
     """Of one capture in the sample."""
 
     source_bytes: float
@@ -79,7 +79,7 @@ def draw(strata: Mapping[str, Sequence[str]], size: int) -> dict[str, list[str]]
     return {name: sorted(own, key=digest_of)[: counts[name]] for name, own in strata.items()}
 
 
-def project(device: str, sizes: Sequence[float], sample: Sequence[Measured]) -> Stratum:
+def project(device: str, sizes: Sequence[float], sample: Sequence[PilotMeasurement]) -> Stratum:
     def scaled(name: str) -> Range | None:
         pairs = [(value, each.source_bytes) for each in sample if (value := getattr(each, name)) is not None]
         if not (rates := [value / size for value, size in pairs if size]):

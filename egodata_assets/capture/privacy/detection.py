@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from egodata_assets.capture.signals.take import Signal
+from egodata_assets.analyzers.detectors.box_tracker import BoxTracker
+from egodata_assets.analyzers.detectors.boxes import Boxes
+from egodata_assets.analyzers.detectors.pictures import detector_for
+from egodata_assets.analyzers.detectors.tracks import MotionTracker
+from egodata_assets.capture.streams.take import Signal
 from egodata_assets.core import progress
-from egodata_assets.core.detectors.boxes import Boxes
-from egodata_assets.core.detectors.following import Follower
-from egodata_assets.core.detectors.models import Found, NoModelError, find_model
-from egodata_assets.core.detectors.pictures import detector_for
-from egodata_assets.core.detectors.tracks import Watcher
 from egodata_assets.core.geometry.framing import Framing, even
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.media.fit import Fitter
+from egodata_assets.core.media.fit import FrameResizer
+from egodata_assets.core.models.registry import LocalModel, NoModelError, find_model
 from egodata_assets.core.programs.spec import PrivacyPolicy
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import Detections
@@ -91,13 +91,18 @@ def _kept(folder: Path, result: Detections, into: Path) -> Detections:
 
 
 def _watch(
-    lake: Lake, camera: Signal, framing: Framing, models: Mapping[str, Found], plans: Mapping[str, Plan], into: Path
+    lake: Lake,
+    camera: Signal,
+    framing: Framing,
+    models: Mapping[str, LocalModel],
+    plans: Mapping[str, Plan],
+    into: Path,
 ) -> dict[str, Detections]:
     size, total = next(iter(plans.values())).size, camera.stream.samples
-    fitter = Fitter(framing.picture, *size, into)
+    fitter = FrameResizer(framing.picture, *size, into)
     left, top, width, height = Framing(framing.picture, *size).content_box
     remembered = round(_REMEMBERED_S * NS_PER_S / (camera.timing.period_ns or NS_PER_S))
-    watcher, followers = Watcher(max(remembered, *(plan.hold for plan in plans.values()))), {}
+    watcher, followers = MotionTracker(max(remembered, *(plan.hold for plan in plans.values()))), {}
     with ExitStack() as stack:
         for kind, found in models.items():
             (into / kind).mkdir()
@@ -109,7 +114,7 @@ def _watch(
                     append((frame, *shares.tolist(), float(box[4]), detected))  # type: ignore[operator]
 
             plan, turn = plans[kind], framing.picture.turn_cw_deg // 90
-            followers[kind] = Follower(detector_for(kind, found), watcher, emit, plan.every, plan.hold, turn)
+            followers[kind] = BoxTracker(detector_for(kind, found), watcher, emit, plan.every, plan.hold, turn)
         advance = stack.enter_context(progress.task(f"Looking for {', '.join(models)}", total))
         for number, frame in zip(range(total), camera.file.frames(lake, camera.stream.label), strict=False):
             fitted = fitter.fit(frame)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from egodata_assets.capture.signals.timing import Integers
+from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, moved
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.privacy import MARKS, Area, PrivacyDecision

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from egodata_assets.analyzers.detectors.boxes import Boxes, Pixels
+from egodata_assets.analyzers.detectors.faces import FaceDetector
+from egodata_assets.analyzers.detectors.pictures import detector_for
 from egodata_assets.capture import clips
 from egodata_assets.capture.privacy import detection
 from egodata_assets.capture.privacy.masks import Masks, area_of, on_the_chroma_grid
-from egodata_assets.capture.signals.timing import Integers
 from egodata_assets.core import progress
-from egodata_assets.core.detectors.boxes import Boxes, Pixels
-from egodata_assets.core.detectors.faces import FaceDetector
-from egodata_assets.core.detectors.models import NoModelError, find_model
-from egodata_assets.core.detectors.pictures import detector_for
+from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.h264 import read_frames
+from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.privacy import Detections, Miss, Recheck
 from egodata_assets.core.records.timeline import Clip
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.episodes.cutting import steps_outside
-from egodata_assets.capture.privacy.review_gates import (
+from egodata_assets.capture.privacy.reviewed import (
     covers,
     extent_of,
     fails_against,
@@ -16,7 +16,7 @@ from egodata_assets.capture.privacy.review_gates import (
     is_still_cut,
     steps_within,
 )
-from egodata_assets.capture.signals.pictures import Flags, runs_of
+from egodata_assets.core.arrays import Flags, runs_of
 from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now

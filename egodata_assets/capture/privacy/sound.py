@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from egodata_assets.capture.timelines.clocks import Placed
-from egodata_assets.capture.timelines.sound import inputs_of, sample_at, samples_of
-from egodata_assets.core.detectors.models import NoModelError, find_model
-from egodata_assets.core.detectors.speech import speech_in
+from egodata_assets.analyzers.detectors.speech import speech_in
+from egodata_assets.capture.timeline.clocks import AlignedStream
+from egodata_assets.capture.timeline.sound import inputs_of, sample_at, samples_of
 from egodata_assets.core.lake import Derived, Lake, Step
+from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.privacy import SPEECH, Detections
 from egodata_assets.core.records.time import Grid, Interval, to_ns
@@ -24,7 +24,7 @@ class Sound(Record):
 
 
 def find_speech(
-    lake: Lake, capture: str, microphone: Placed, grid: Grid, earlier: str | None
+    lake: Lake, capture: str, microphone: AlignedStream, grid: Grid, earlier: str | None
 ) -> Derived[Detections] | str:
     """Or why not. `earlier` is the last run's record, which outlives its model."""
     inputs = inputs_of(microphone)
@@ -45,7 +45,9 @@ def find_speech(
     return lake.derive(capture, step, Detections, listen)
 
 
-def build_sound(lake: Lake, capture: str, microphone: Placed, grid: Grid, muted: Sequence[Interval]) -> Derived[Sound]:
+def build_sound(
+    lake: Lake, capture: str, microphone: AlignedStream, grid: Grid, muted: Sequence[Interval]
+) -> Derived[Sound]:
     def write(into: Path) -> Sound:
         sound = samples_of(lake, microphone, grid)
         for each in muted:

@@ -9,10 +9,10 @@ from egodata_assets.capture import clips, depth, ledger
 from egodata_assets.capture.privacy import detection, redaction, sound
 from egodata_assets.capture.privacy.masks import Masks
 from egodata_assets.capture.privacy.redaction import Redacted
-from egodata_assets.capture.timelines import view as views
-from egodata_assets.capture.timelines.clocks import Timeline
-from egodata_assets.capture.timelines.geometry.rigging import Rigging
-from egodata_assets.capture.timelines.sound import microphones
+from egodata_assets.capture.timeline import view as views
+from egodata_assets.capture.timeline.clocks import Timeline
+from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
+from egodata_assets.capture.timeline.sound import microphones
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Detections, PrivacyDecision
@@ -32,7 +32,7 @@ class Redaction:
     lake: Lake
     capture: str
     timeline: Timeline
-    rigging: Rigging
+    camera_rig: CameraRig
     view: Derived[View]
     earlier: dict[str, str]  # the last state's records
 
@@ -53,7 +53,7 @@ class Redaction:
         policy = take.program.privacy
         for key in self.view.result.cameras:
             camera = take.exported_cameras[key]
-            framing, columns = self.rigging.framing(camera), [f"row.{key}", f"time_ns.{key}"]
+            framing, columns = self.camera_rig.framing(camera), [f"row.{key}", f"time_ns.{key}"]
             frames, times_ns = pl.read_parquet(self.lake.payload(self.view, views.TABLE), columns=columns, glob=False)
             # What was hidden in a stream that has since been renamed may be in any of them.
             own = [
@@ -82,7 +82,7 @@ class Redaction:
                 self.capture,
                 take.signals[take.depths[key].stream],
                 self.view,
-                self.rigging.framing(take.exported_cameras[camera]),
+                self.camera_rig.framing(take.exported_cameras[camera]),
                 self.cameras[camera].hidden,
                 take.depths[key].metres_per_unit,
             )

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from av import VideoFrame
 
+from egodata_assets.analyzers.detectors.speech import RATE_HZ
 from egodata_assets.capture import clips
 from egodata_assets.capture.episodes.cutting import steps_outside
 from egodata_assets.capture.privacy import sound
 from egodata_assets.capture.privacy.stage import SOUND
-from egodata_assets.capture.signals.pictures import runs_of
-from egodata_assets.core.detectors.speech import RATE_HZ
+from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.lake import Lake, Step
 from egodata_assets.core.media.h264 import encoder
 from egodata_assets.core.media.splice import Piece, Shard, codec_header, encode_again, pieces_of

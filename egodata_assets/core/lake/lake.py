@@ -153,7 +153,7 @@ class Lake:
             self.store.purge(f"{WITNESSES}/{key}")
         self.store.purge(key)
 
-    def settle[R: Record](self, key: str, record: R) -> R:
+    def get_or_create[R: Record](self, key: str, record: R) -> R:
         """Create `record`, or adopt the one that got there first."""
         return record if self.create(key, record) else self.require(key, type(record))
 
@@ -266,7 +266,7 @@ class Lake:
             )
             if record.files:
                 self.store.create_folder(record.folder, folder, self.scratch)
-        return self.settle(location, record)
+        return self.get_or_create(location, record)
 
     def derived[T: Record](self, location: str, model: type[T]) -> Derived[T] | None:
         return self.read(location, _derived_type(model))

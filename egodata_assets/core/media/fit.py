@@ -31,7 +31,7 @@ def _as_luma(gray: VideoFrame) -> VideoFrame:
     return VideoFrame.from_ndarray(planes, format="yuv444p")
 
 
-class Fitter:
+class FrameResizer:
     def __init__(self, picture: Picture, width: int, height: int, scratch: Path) -> None:
         self._picture, self._size = picture, (width, height)
         self._lut = scratch / "tone.cube"

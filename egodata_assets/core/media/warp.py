@@ -8,13 +8,13 @@ from av import VideoFrame
 
 from egodata_assets.core.geometry.framing import Framing, even, moved
 from egodata_assets.core.geometry.lenses import central_focal_px
-from egodata_assets.core.media.fit import Fitter
+from egodata_assets.core.media.fit import FrameResizer
 
 _SPARE_DETAIL = 1.25  # resampling twice blurs, so the first pass keeps more than the second needs
 _BLACK = (16, 128, 128)
 
 
-class Warper:
+class FrameWarper:
     """First the whole picture is fitted to about the export's detail, so that the lookup does not alias."""
 
     def __init__(self, framing: Framing, scratch: Path) -> None:
@@ -23,8 +23,8 @@ class Warper:
             scale *= central_focal_px(framing.rectified) / central_focal_px(framing.lens)
         width, height = (even(side * min(scale * _SPARE_DETAIL, 1)) for side in framing.picture.upright_size)
         self._framing, self._whole = framing, Framing(framing.picture, width, height)
-        self._fitter = Fitter(framing.picture, width, height, scratch)
-        self._blank = Fitter(framing.picture, framing.width, framing.height, scratch)
+        self._fitter = FrameResizer(framing.picture, width, height, scratch)
+        self._blank = FrameResizer(framing.picture, framing.width, framing.height, scratch)
         self._lookups = [self._lookup(step) for step in (1, 2, 2)]
 
     def fit(self, frame: VideoFrame) -> VideoFrame:

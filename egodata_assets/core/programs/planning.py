@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from egodata_assets.core.records.written import Listed, Written
+from egodata_assets.core.records.user_input import Listed, UserInput
 
 Money = Annotated[float, Field(ge=0)]
 
 
-class Target(Written):
+class Target(UserInput):
     """Written as a number of different values, or as the accepted episodes wanted for each value."""
 
     different: PositiveInt | None = None
@@ -34,7 +34,7 @@ def _price(value: object) -> object:
     return {"fixed": 0}
 
 
-class Price(Written):
+class Price(UserInput):
     fixed: Money | None = None
     per_hour: Money | None = None
     per_capture: Money | None = None
@@ -46,7 +46,7 @@ class Price(Written):
 Priced = Annotated[Price, BeforeValidator(_price)]
 
 
-class Costs(Written):
+class Costs(UserInput):
     currency: str | None = None
     hardware: Priced | None = None
     resets: Priced | None = None
@@ -56,6 +56,6 @@ class Costs(Written):
     rework: Priced | None = None
 
 
-class Acceptance(Written):
+class Acceptance(UserInput):
     critical_events: Listed = ()  # event labels that every successful episode must have
     success_rate: Annotated[float, Field(gt=0, lt=1)] | None = None  # of independent closed-loop trials

@@ -20,7 +20,7 @@ from egodata_assets.core.records.state import Course
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Codec, Encoding, Sampling
-from egodata_assets.core.records.written import ONE_OR_MORE, Written
+from egodata_assets.core.records.user_input import ONE_OR_MORE, UserInput
 
 MAIN_CAMERA = "main"
 CRITERION = re.compile(r"([\w.]+) *(<=|>=|==|!=|<|>) *([\w.+-]+|'[^']*'|\"[^\"]*\")")
@@ -58,7 +58,7 @@ def _feature_key(key: str) -> str:
 ManifestKey = Annotated[str, AfterValidator(_manifest_key)]
 
 
-class StreamRequest(Written):
+class StreamRequest(UserInput):
     """What the capture protocol asks of a stream. What was observed is kept apart, in the checks."""
 
     required: bool = True
@@ -71,7 +71,7 @@ class StreamRequest(Written):
     expectations: tuple[dict[str, JsonValue], ...] = ()  # as read from it
 
 
-class Thresholds(Written):
+class Thresholds(UserInput):
     min_frames: Annotated[int, Field(ge=2)] = 2
     min_duration_s: Annotated[float, Field(ge=0)] = 0
     max_duration_s: Annotated[float, Field(gt=0)] | None = None
@@ -102,7 +102,7 @@ class Thresholds(Written):
     max_lever_m: Annotated[float, Field(gt=0)] = 3
 
 
-class Shares(Written):
+class Shares(UserInput):
     train: Annotated[float, Field(gt=0, le=1)] = 0.8
     validation: Share = 0.1
     test: Share = 0.1
@@ -115,7 +115,7 @@ class Shares(Written):
         return self
 
 
-class SplitClaim(Written):
+class SplitClaim(UserInput):
     hold_out: tuple[Annotated[str, AfterValidator(_manifest_keys)], ...] = ("contributor", "session")
     by: Literal["capture", "episode"] = "capture"
     unsupported: Literal["narrow", "exclude", "refuse"] = "narrow"
@@ -128,7 +128,7 @@ class SplitClaim(Written):
         return self.hold_out if self.by == "capture" else ()
 
 
-class FeatureMap(Written):
+class FeatureMap(UserInput):
     stream: str
     fields: tuple[str, ...] = ()  # in the order wanted; none takes the source's own choice, or else all
     names: tuple[str, ...] = ()
@@ -163,13 +163,13 @@ class FeatureMap(Written):
         ]
 
 
-class DepthMap(Written):
+class DepthMap(UserInput):
     stream: str
     camera: str = MAIN_CAMERA  # the stream whose pixels it lines up with
     metres_per_unit: Annotated[float, Field(gt=0)] | None = None  # where its format does not say
 
 
-class GrootProfile(Written):
+class GrootProfile(UserInput):
     embodiment_tag: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")] = "new_embodiment"
     checkpoint: str = "nvidia/GR00T-N1.7-3B"
     action_horizon: Annotated[int, Field(ge=1, le=40)] = 16
@@ -177,12 +177,12 @@ class GrootProfile(Written):
     relative: tuple[str, ...] = ()  # groups of joint targets that the model learns from the current state
 
 
-class CameraFraming(Written):
+class CameraFraming(UserInput):
     rectify_fov_deg: Annotated[float, Field(ge=5, le=160)] | None = None
     crop: tuple[NonNegativeInt, NonNegativeInt, Annotated[int, Field(ge=2)], Annotated[int, Field(ge=2)]] | None = None
 
 
-class RowChoice(Written):
+class RowChoice(UserInput):
     field: str
     value: str
 
@@ -193,7 +193,7 @@ def _criterion(text: str) -> str:
     return text
 
 
-class GameSchema(Written):
+class GameSchema(UserInput):
     """What a studio calls things."""
 
     tick: str = "tick"
@@ -221,7 +221,7 @@ class GameSchema(Written):
     episode_ends: dict[str, WrittenOutcome] = {"episode_end": Outcome.UNKNOWN}  # unless its row has an `outcome`
 
 
-class ExportProfile(Written):
+class ExportProfile(UserInput):
     camera: Annotated[str, Field(pattern=r"^\w+$")] = "head"
     cameras: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = {}
     all_cameras: bool = False
@@ -278,7 +278,7 @@ class ExportProfile(Written):
         return Encoding(crf=self.crf, gop=self.gop, preset=self.preset)
 
 
-class PrivacyPolicy(Written):
+class PrivacyPolicy(UserInput):
     redact: tuple[Kind, ...] = ()
     speech: Literal["mute", "cut"] | None = None
     padding: Annotated[float, Field(ge=0, le=2)] = 0.25  # of a box's size, on each side
@@ -289,7 +289,7 @@ class PrivacyPolicy(Written):
     review_share: Share = 0
 
 
-class Labelling(Written):
+class Labelling(UserInput):
     assist: tuple[Literal["bounds", "narration", "hands", "gripper"], ...] = ()
     idle_s: Annotated[float, Field(gt=0)] = 2
     language: str | None = None  # of narration; None lets Whisper tell
@@ -297,7 +297,7 @@ class Labelling(Written):
     without: tuple[str, ...] = ()
 
 
-class ReviewPolicy(Written):
+class ReviewPolicy(UserInput):
     checks: Annotated[tuple[Question, ...], Field(min_length=1)] = tuple(QUESTIONS)
     strict: tuple[Question, ...] = ("sync",)  # which even a minor flaw fails
     share: Share = 1
@@ -319,7 +319,7 @@ _ROUTES: dict[Course, tuple[Purpose, ...]] = {
 Purposes = Annotated[tuple[Purpose, ...], ONE_OR_MORE]
 
 
-class Program(Written):
+class Program(UserInput):
     name: Name
     extends: Name | None = None  # the program whose keys it starts from
     draws_on: Annotated[tuple[Name, ...], ONE_OR_MORE] = ()  # programs whose captures it takes too

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from egodata_assets.core.records.base import Name
 from egodata_assets.core.records.embodiment import Flag, Space
 from egodata_assets.core.records.geometry import Convention, Number, StatedTransform, TransformName
-from egodata_assets.core.records.written import Written
+from egodata_assets.core.records.user_input import UserInput
 
 
 class Route(StrEnum):
@@ -21,7 +21,7 @@ class Route(StrEnum):
     JOINT_TRAINING = "joint_training"
 
 
-class HandPoints(Written):
+class HandPoints(UserInput):
     """The stems of a table's columns: `wrist` for wrist_x, wrist_y and wrist_z."""
 
     wrist: str
@@ -45,7 +45,7 @@ def _feasible(flag: Flag) -> Flag:
 Box = Annotated[tuple[Number, Number, Number, Number, Number, Number], AfterValidator(_box)]
 
 
-class Transfer(Written):
+class Transfer(UserInput):
     route: Route | None = None
     embodiment: Name | None = None
     embodiment_digest: str | None = None  # as read from its file

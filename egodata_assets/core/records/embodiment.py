@@ -9,20 +9,20 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.geometry import Number
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Feature
-from egodata_assets.core.records.written import Written
+from egodata_assets.core.records.user_input import UserInput
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Space = Literal["joint", "end_effector"]
 
 
-class JointLimits(Written):
+class JointLimits(UserInput):
     """In radians or metres. What is not given is the model's."""
 
     range: tuple[Number, Number] | None = None
     speed: Annotated[float, Field(gt=0)] | None = None  # for each second
 
 
-class Tool(Written):
+class Tool(UserInput):
     frame: str  # a link, a body or a site
     approach: Axis  # along the fingers
     opens_along: Axis
@@ -44,7 +44,7 @@ class Tool(Written):
         return self
 
 
-class Gripper(Written):
+class Gripper(UserInput):
     joints: Annotated[tuple[str, ...], Field(min_length=1)]  # which all take the one value
     closed: Number
     open: Number
@@ -57,7 +57,7 @@ class Gripper(Written):
         return self
 
 
-class Embodiment(Written):
+class Embodiment(UserInput):
     model: str  # a URDF or MJCF file, from this file's folder
     joints: Annotated[tuple[str, ...], Field(min_length=1)]  # in the action's order
     home: tuple[Number, ...]  # where solving starts

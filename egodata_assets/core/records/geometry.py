@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from egodata_assets.core.records.written import CapturePath, Written
+from egodata_assets.core.records.user_input import CapturePath, UserInput
 
 _SIZES = {"quaternion_wxyz": 4, "quaternion_xyzw": 4, "axis_angle": 3, "rot6d": 6, "matrix": 9}
 _EULER = re.compile(r"euler_(in|ex)trinsic_(?!.*(xx|yy|zz))[xyz]{3}")
@@ -59,7 +59,7 @@ def _check_rotation(count: int, convention: str, unit: str | None, unit_key: str
         raise ValueError(f"does not say whether its angles are rad or deg. Add `{unit_key}`.")
 
 
-class RotationFields(Written):
+class RotationFields(UserInput):
     """The columns of a stream that together are one rotation."""
 
     fields: tuple[str, ...]
@@ -72,7 +72,7 @@ class RotationFields(Written):
         return self
 
 
-class StatedTransform(Written):
+class StatedTransform(UserInput):
     unit: LengthUnit
     matrix: tuple[tuple[Number, Number, Number, Number], ...] = ()  # by rows, with or without the fourth
     translation: Point = (0, 0, 0)
@@ -93,18 +93,18 @@ class StatedTransform(Written):
         return self
 
 
-class Geometry(Written):
+class Geometry(UserInput):
     transforms: dict[TransformName, StatedTransform] = {}
     axes: dict[str, Annotated[str, AfterValidator(_axes)]] = {}  # by frame; one that is not here is right-handed
 
 
-class ReferencePoint(Written):
+class ReferencePoint(UserInput):
     position: Point  # in metres
     frame: str
     pixel: tuple[Number, Number]
 
 
-class CalibrationSource(Written):
+class CalibrationSource(UserInput):
     """A camera's calibration file, and what it holds for."""
 
     path: CapturePath | None = None  # with none, it is the recording's own

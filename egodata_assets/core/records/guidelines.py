@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from egodata_assets.core.records.base import Name, Record
 from egodata_assets.core.records.labels import Layer
-from egodata_assets.core.records.written import ONE_OR_MORE, Written
+from egodata_assets.core.records.user_input import ONE_OR_MORE, UserInput
 
 
 def _defined(value: object) -> object:
@@ -21,7 +21,7 @@ def _defined(value: object) -> object:
 Terms = Annotated[tuple[str, ...], ONE_OR_MORE]
 
 
-class Change(Written):
+class Change(UserInput):
     rename: Terms = ()
     merge: Terms = ()
     split: Terms = ()
@@ -66,7 +66,7 @@ class Change(Written):
         return f"retire {terms}" if self.retire else f"{verb} {terms} to {to}"
 
 
-class Guideline(Written):
+class Guideline(UserInput):
     program: Name
     version: Annotated[int, Field(ge=1)]
     guidance: str | None = None
@@ -85,7 +85,7 @@ class Published(Record):
 
 
 @dataclass(frozen=True)
-class Fate:
+class LabelMigration:
     text: str
     version: int | None  # that gave it this text
     doubts: tuple[tuple[int, str], ...]  # why a person must look at it, each with its version
@@ -104,7 +104,7 @@ class Fate:
         return "; ".join(f"version {n}: {why}" for n, why in self.doubts if last is None or n <= last) or None
 
 
-def fate_of(layer: Layer, text: str, version: int | None, history: Sequence[Guideline]) -> Fate:
+def migration_of(layer: Layer, text: str, version: int | None, history: Sequence[Guideline]) -> LabelMigration:
     """The changes of one version happen at once, so that two terms can swap."""
     doubts = []
     for guideline in history[version or 0 :]:
@@ -114,7 +114,7 @@ def fate_of(layer: Layer, text: str, version: int | None, history: Sequence[Guid
         doubts += [(guideline.version, str(c)) for c in dict.fromkeys(changes) if not (c.rename or c.merge)]
         if renamed != text:
             text, version = renamed, guideline.version
-    return Fate(text, version, tuple(doubts), not (history and history[-1].lacks(layer, text)))
+    return LabelMigration(text, version, tuple(doubts), not (history and history[-1].lacks(layer, text)))
 
 
 def faults_of(new: Guideline, last: Guideline | None) -> Iterator[tuple[tuple[str | int, ...], str]]:

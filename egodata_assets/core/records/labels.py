@@ -216,7 +216,7 @@ class LabelBatch(Record):
     at: datetime
 
 
-class Standing(Record):
+class LabelWithStatus(Record):
     """A label in force, and what has become of it."""
 
     label: Label

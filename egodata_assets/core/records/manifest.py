@@ -17,7 +17,7 @@ from egodata_assets.core.records.geometry import CalibrationSource, Geometry, Ro
 from egodata_assets.core.records.provenance import Provenance
 from egodata_assets.core.records.rights import Moment, Rights
 from egodata_assets.core.records.time import Rate
-from egodata_assets.core.records.written import CapturePath, Listed, Written, lower
+from egodata_assets.core.records.user_input import CapturePath, Listed, UserInput, lower
 
 Seconds = Annotated[Decimal, Field(ge=0, le=10**8)]
 
@@ -66,7 +66,7 @@ def _topics(written: object) -> str:
 WrittenOutcome = Annotated[Outcome, BeforeValidator(lower)]
 
 
-class TimeColumn(Written):
+class TimeColumn(UserInput):
     column: str
     unit: Literal["s", "ms", "us", "ns"]
 
@@ -77,7 +77,7 @@ class PairedTime(TimeColumn):
     clock: str
 
 
-class StreamSource(Written):
+class StreamSource(UserInput):
     path: CapturePath
     sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     size_bytes: int | None = None
@@ -109,7 +109,7 @@ class StreamSource(Written):
         return (self.calibration, *self.calibrations) if self.calibration else self.calibrations
 
 
-class StatedMoment(Written):
+class StatedMoment(UserInput):
     at_s: Seconds
     reason: str | None = None
 
@@ -124,7 +124,7 @@ Moments = Annotated[
 ]
 
 
-class EpisodeBounds(Written):
+class EpisodeBounds(UserInput):
     id: Name | None = None
     start_s: Seconds
     end_s: Seconds
@@ -147,7 +147,7 @@ class EpisodeBounds(Written):
         return self
 
 
-class OperationalEvent(Written):
+class OperationalEvent(UserInput):
     """A restart, a remount, a battery change, a safety stop."""
 
     kind: str = Field(validation_alias=AliasChoices("kind", "type", "event"))
@@ -160,7 +160,7 @@ class OperationalEvent(Written):
         return {"kind": values} if isinstance(values, str) else values
 
 
-class Engine(Written):
+class Engine(UserInput):
     """The clock of a game session."""
 
     tick_hz: Rate
@@ -181,7 +181,7 @@ def is_identifying(key: str) -> bool:
     return any(_IDENTIFYING.search(part) for part in re.split(r"\s*\+\s*", key))
 
 
-class Manifest(Written):
+class Manifest(UserInput):
     id: Name | None = None
     program: Name | None = None
     task: str | None = None

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, JsonValue, model_validator
 
-from egodata_assets.core.records.written import Listed, Written, lower
+from egodata_assets.core.records.user_input import Listed, UserInput, lower
 
 
-class Making(StrEnum):
+class ProvenanceKind(StrEnum):
     HUMAN = "human"
     TELEOPERATION = "teleoperation"
     SIMULATION = "simulation"
@@ -17,20 +17,20 @@ class Making(StrEnum):
 
     @property
     def is_real(self) -> bool:
-        return self in (Making.HUMAN, Making.TELEOPERATION)
+        return self in (ProvenanceKind.HUMAN, ProvenanceKind.TELEOPERATION)
 
     @property
     def is_derived(self) -> bool:
-        return self in (Making.AUGMENTATION, Making.GENERATION)
+        return self in (ProvenanceKind.AUGMENTATION, ProvenanceKind.GENERATION)
 
 
-class Counterfactual(Written):
+class Counterfactual(UserInput):
     of: str  # the capture that began in the same state
     tick: int  # whose action was changed
 
 
-class Provenance(Written):
-    kind: Annotated[Making, BeforeValidator(lower)]
+class Provenance(UserInput):
+    kind: Annotated[ProvenanceKind, BeforeValidator(lower)]
     sources: Listed = ()  # the captures or episodes that it was made from
     generator: str | None = None  # with its version
     seed: int | None = None

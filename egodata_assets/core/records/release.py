@@ -13,7 +13,7 @@ from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.privacy import Privacy
-from egodata_assets.core.records.provenance import Making, Provenance
+from egodata_assets.core.records.provenance import Provenance, ProvenanceKind
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Grant, Right, Rights, Use
 from egodata_assets.core.records.state import Moment
@@ -112,7 +112,7 @@ class ReleasedEpisode(Record):
     bounds_from: str = "whole take"
     embodiment: str | None = None  # of whoever or whatever made it
     retargeted_to: str | None = None
-    made_by: Making | None = None
+    made_by: ProvenanceKind | None = None
     objects: tuple[str, ...] = ()
     terminal_state: str | None = None
     retries: str | None = None
@@ -145,7 +145,7 @@ class Share(Record):
 
     embodiment: str | None
     retargeted_to: str | None
-    made_by: Making | None
+    made_by: ProvenanceKind | None
     action_origin: Origin | None
     episodes: int
     frames: int

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from egodata_assets.capture.pipeline import all_gates
 from egodata_assets.core.errors import counted
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.pipeline.run import all_gates
 from egodata_assets.release.delivery.dictionary import origin_of
 from egodata_assets.release.delivery.evidence import when_rights_end, why_excluded
 from egodata_assets.release.delivery.markdown import as_text, table

@@ -5,14 +5,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from egodata_assets.capture.pipeline import pipeline_digest
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.geometry import cameras
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.lake import checksum_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Contents, Plan, Split
+from egodata_assets.pipeline.run import pipeline_digest
 from egodata_assets.release import labels
 from egodata_assets.release.delivery import croissant, dictionary, evidence, sidecars
 from egodata_assets.release.exports.groot import CONFIG_PATH

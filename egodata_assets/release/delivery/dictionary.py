@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.records.base import Origin, Record, weakest
 from egodata_assets.core.records.release import Contents, Plan

@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from egodata_assets.capture.pipeline import all_gates
 from egodata_assets.core.documents import write_json, write_json_lines
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
@@ -17,6 +16,7 @@ from egodata_assets.core.records.base import Record, slug
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.pipeline.run import all_gates
 from egodata_assets.release.pseudonyms import Pseudonyms
 
 FOLDER = "evidence"

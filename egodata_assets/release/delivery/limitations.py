@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from egodata_assets.capture.signals.take import ACTION
+from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Origin

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from egodata_assets.analyzers.detectors.speech import RATE_HZ
 from egodata_assets.capture.privacy import sound
-from egodata_assets.capture.timelines.sound import sample_at
-from egodata_assets.core.detectors.speech import RATE_HZ
+from egodata_assets.capture.timeline.sound import sample_at
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.calibration import ExportedCameras
 from egodata_assets.core.records.release import Plan

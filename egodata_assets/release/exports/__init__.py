@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import cache
 
 from egodata_assets.core.errors import EgodataError, UsageError
-from egodata_assets.core.plugins import plugins
+from egodata_assets.core.plugins import load_plugins
 from egodata_assets.release.exports import groot, lerobot, parquet, rlds
 from egodata_assets.release.exports.base import Format
 
@@ -16,7 +16,7 @@ _OTHER_FOLDERS = ("audio", "calibrations", "evidence", "labels", "tables")
 @cache
 def formats() -> dict[str, Format]:
     known = {each.name: each for each in _BUILT_IN}
-    for each in plugins("egodata.exports", Format):
+    for each in load_plugins("egodata.exports", Format):
         if each.name in (*known, *_OTHER_FOLDERS) or not re.fullmatch(r"[a-z][a-z0-9_-]*", each.name):
             raise EgodataError(f"A plug-in calls its format {each.name!r}. Give it a lower-case name of its own.")
         known[each.name] = each

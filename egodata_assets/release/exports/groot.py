@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.documents import write_json, write_json_lines
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs import Program

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.errors import EgodataError, nearest
 from egodata_assets.core.programs.spec import GrootProfile
 from egodata_assets.core.records.timeline import Feature, Layout

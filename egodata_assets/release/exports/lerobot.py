@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.records.release import Split
 from egodata_assets.core.records.timeline import Codec, Layout

@@ -56,7 +56,7 @@ def _pictures(canonical: CanonicalEpisode) -> dict[str, Footage | DepthFootage]:
     return {**canonical.cameras, **canonical.depths}
 
 
-class Fitter:
+class StatisticsAccumulator:
     """Values wait on disk, so that only one column of them is ever in memory."""
 
     def __init__(self, scratch: Path) -> None:

@@ -11,7 +11,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Export, Plan, Split
 from egodata_assets.release.canonical import canonical_episodes
 from egodata_assets.release.exports.base import Destination, Format, Selection
-from egodata_assets.release.exports.statistics import Fitter, Statistics
+from egodata_assets.release.exports.statistics import Statistics, StatisticsAccumulator
 from egodata_assets.release.native import write_streams
 
 TABLES = "tables"
@@ -25,7 +25,7 @@ def write_exports(
     taken: dict[Format, dict[Split, Selection]] = {each: {} for each in formats}
     statistics: dict[str, Statistics] = {}
     with progress.task("Exporting", len(plan.episodes)) as advance, lake.new_folder() as scratch:
-        fitter = Fitter(scratch)
+        fitter = StatisticsAccumulator(scratch)
         for split, episodes in plan.by_split().items():
             with ExitStack() as stack:
                 writers = {}

@@ -75,7 +75,9 @@ def examine(lake: Lake, release: Derived[Contents], examinations: Sequence[str])
             folder = _on_this_machine(lake, release, scratch / "release")
             # A fresh cache, as `datasets` would otherwise answer from an older file; and never a call to the Hub.
             offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
-            if said := run_apart([lake.store.url(), release.location, str(folder), str(scratch), *names], offline):
+            if said := run_in_subprocess(
+                [lake.store.url(), release.location, str(folder), str(scratch), *names], offline
+            ):
                 failure = EgodataError(f"{label} could not run: {said}. Mend that, then build again.")
                 raise machine_fault(failure) or failure
             for name in names:
@@ -83,7 +85,7 @@ def examine(lake: Lake, release: Derived[Contents], examinations: Sequence[str])
                 lake.commit(place_of(release, name), step, Findings, partial(_take_answer, scratch / name))
 
 
-def run_apart(arguments: Sequence[str], environment: Mapping[str, str]) -> str | None:
+def run_in_subprocess(arguments: Sequence[str], environment: Mapping[str, str]) -> str | None:
     """Gives the last that it said, if it broke."""
     command = [sys.executable, "-P", "-m", __name__, *arguments]
     done = subprocess.run(

@@ -12,10 +12,10 @@ from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Contents, Findings
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.release.proofs import FINDINGS, OF_A_FORMAT, loaders
-from egodata_assets.release.proofs.trial import Exhibit
+from egodata_assets.release.proofs.loader_checks import ValidationContext
 
 
-def examine(exhibit: Exhibit, name: str) -> list[Check]:
+def examine(exhibit: ValidationContext, name: str) -> list[Check]:
     if name.startswith(OF_A_FORMAT):
         return loaders.examine(exhibit, name.removeprefix(OF_A_FORMAT))
     return list(import_module(f"{__package__}.{name}").examine(exhibit))
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str]) -> None:
         contents = lake.pinned(record, Contents).result
         for name in names:
             (answer := Path(answers, name)).mkdir()
-            checks = examine(Exhibit(lake, contents, Path(folder), answer), name)
+            checks = examine(ValidationContext(lake, contents, Path(folder), answer), name)
             (answer / FINDINGS).write_text(Findings(checks=tuple(checks)).model_dump_json())
 
 

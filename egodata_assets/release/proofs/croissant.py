@@ -13,26 +13,26 @@ import numpy as np
 
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Split
 from egodata_assets.release.canonical import canonical_episodes
 from egodata_assets.release.delivery.croissant import FILE, record_set, unstated
-from egodata_assets.release.proofs.trial import ADVICE, Exhibit, said
+from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext, said
 
 _MOST_STEPS = 500  # of each split, since it reads them one by one
 _REQUIRED = ["@context", "@type", "conformsTo", "name", "description", "distribution"]
 _REQUIRED += ["license", "url", "creator", "datePublished"]
 
-GATES = Gates[Exhibit](Family.LOADER)
+GATES = Gates[ValidationContext](Family.LOADER)
 
 
-def examine(exhibit: Exhibit) -> list[Check]:
+def examine(exhibit: ValidationContext) -> list[Check]:
     return GATES.judge(exhibit)
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def croissant_properties(exhibit: Exhibit) -> Iterator[Finding]:
+def croissant_properties(exhibit: ValidationContext) -> Iterator[Finding]:
     """`croissant.json` has each property that Croissant 1.1 requires, and each is of its type."""
     try:
         properties = dict(json.loads((exhibit.folder / FILE).read_bytes()))
@@ -68,7 +68,7 @@ def _is_valid(name: str, value: Any) -> bool:
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def croissant_records(exhibit: Exhibit) -> Iterator[Finding]:
+def croissant_records(exhibit: ValidationContext) -> Iterator[Finding]:
     """Through mlcroissant, each split has the planned episodes, and its first 500 steps have the canonical values."""
     import mlcroissant
 
@@ -77,7 +77,7 @@ def croissant_records(exhibit: Exhibit) -> Iterator[Finding]:
         dataset = mlcroissant.Dataset(exhibit.folder / FILE)
         faults = [fault for split in plan.by_split() for fault in _faults(exhibit, dataset, split)]
     except Exception as error:  # whatever it raises is the finding
-        raise_if_the_machine_failed(error)
+        raise_if_system_error(error)
         faults = [f"it cannot be read: {said(error)}"]
     steps = sum(min(sum(each.frames for each in own), _MOST_STEPS) for own in plan.by_split().values())
     population = f"all {counted(len(plan.episodes), 'episode')} and {counted(steps, 'step')}"
@@ -86,7 +86,7 @@ def croissant_records(exhibit: Exhibit) -> Iterator[Finding]:
     yield Finding(not faults, message, len(faults), 0, stream=FILE, population=population)
 
 
-def _faults(exhibit: Exhibit, dataset: Any, split: Split) -> Iterator[str]:
+def _faults(exhibit: ValidationContext, dataset: Any, split: Split) -> Iterator[str]:
     plan = exhibit.contents.plan
     episodes, (listed, stepped) = plan.by_split()[split], (record_set(split, each) for each in ("episodes", "steps"))
     found = [(each[f"{listed}/id"].decode(), each[f"{listed}/frames"]) for each in dataset.records(listed)]

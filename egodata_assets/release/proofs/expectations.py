@@ -9,23 +9,23 @@ import polars as pl
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.expectations import Validator
 from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, EPISODES_PATH
-from egodata_assets.release.proofs.trial import ADVICE, Exhibit
+from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext
 
 DATA_DOCS = "data_docs"
 
-GATES = Gates[Exhibit](Family.TABLES)
+GATES = Gates[ValidationContext](Family.TABLES)
 
 
-def examine(exhibit: Exhibit) -> list[Check]:
+def examine(exhibit: ValidationContext) -> list[Check]:
     return GATES.judge(exhibit)
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def table_expectations(exhibit: Exhibit) -> Iterator[Finding]:
+def table_expectations(exhibit: ValidationContext) -> Iterator[Finding]:
     """Each split's steps and episodes have the planned counts, dense indices, even timestamps and finite values."""
     import great_expectations as gx
 
@@ -37,7 +37,7 @@ def table_expectations(exhibit: Exhibit) -> Iterator[Finding]:
             try:
                 table, expectations = prepare(gx.expectations, root, plan, episodes)
             except (pl.exceptions.PolarsError, OSError) as error:
-                raise_if_the_machine_failed(error)
+                raise_if_system_error(error)
                 yield Finding(False, f"{title} cannot be read: {str(error).splitlines()[0]}")
                 continue
             failed = validator.failures(f"{split}_{name}", table.to_pandas(), expectations)

@@ -3,6 +3,6 @@
 from typing import Any
 
 from egodata_assets.core.gates import Gate
-from egodata_assets.release.proofs import croissant, train_smoke, trial
+from egodata_assets.release.proofs import croissant, loader_checks, train_smoke
 
-LOADER_GATES: list[Gate[Any]] = [*trial.GATES.declared, *croissant.GATES.declared, *train_smoke.GATES.declared]
+LOADER_GATES: list[Gate[Any]] = [*loader_checks.GATES.declared, *croissant.GATES.declared, *train_smoke.GATES.declared]

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from egodata_assets.capture.signals.take import ACTION
+from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.media.containers import open_video
 from egodata_assets.core.records.checks import Check
 from egodata_assets.release.canonical import CanonicalEpisode
@@ -26,13 +26,13 @@ from egodata_assets.release.exports.groot_config import ANNOTATION, SECTIONS
 from egodata_assets.release.exports.groot_statistics import FIGURES
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
 from egodata_assets.release.proofs import ISAAC, groot_checkout, loaders
-from egodata_assets.release.proofs.trial import Exhibit
+from egodata_assets.release.proofs.loader_checks import ValidationContext
 
 
-def examine(exhibit: Exhibit) -> list[Check]:
+def examine(exhibit: ValidationContext) -> list[Check]:
     sys.path.insert(0, str(groot_checkout()))
     sys.dont_write_bytecode = True  # into someone's checkout
-    return loaders.examine(exhibit, "groot", InIsaacGroot, ISAAC)
+    return loaders.examine(exhibit, "groot", IsaacGrootLoader, ISAAC)
 
 
 def _has_torchcodec(root: Path) -> bool:
@@ -64,7 +64,7 @@ def _rewritten_by_training(root: Path, tag: Any) -> list[str]:
     return [f"meta/{name}" for name in sorted(after) if after[name] != before.get(name)]
 
 
-class InIsaacGroot(Reopened):
+class IsaacGrootLoader(Reopened):
     has_windows, has_picture_statistics = True, False
     columns = tuple(SECTIONS.values())
 

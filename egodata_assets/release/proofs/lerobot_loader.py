@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.base import Destination, Loaded, Reopened
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, INDEX_TYPES
@@ -22,7 +22,7 @@ _BATCH = 8
 _WINDOW = (-1, 0, 1)
 
 
-class InLeRobot(Reopened):
+class LeRobotLoader(Reopened):
     has_windows = True
 
     def __init__(self, to: Destination) -> None:
@@ -104,7 +104,7 @@ class InLeRobot(Reopened):
                     yield "windows", f"has a window of {key} that reads past its {'end' if end else 'start'}"
 
 
-class InGrootProcessors(InLeRobot):
+class GrootPolicyLoader(LeRobotLoader):
     """Without the vision-language step, which needs the model's own files."""
 
     def __init__(self, to: Destination) -> None:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from egodata_assets.core.errors import EgodataError, counted
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Split
 from egodata_assets.release.canonical import CanonicalEpisode, canonical_episodes
 from egodata_assets.release.exports import formats
 from egodata_assets.release.exports.base import Destination, Loaded, Reopened, Selection
+from egodata_assets.release.proofs.loader_checks import GATES, LoadedSplit, ValidationContext, said, unverified
 from egodata_assets.release.proofs.pictures import wrong_pictures
 from egodata_assets.release.proofs.recount import Recount
-from egodata_assets.release.proofs.trial import GATES, Exhibit, Trial, said, unverified
 
 RANDOM_STEPS = 32  # in each split, beside the first two and the last step of every episode
 _SAID_PER_EPISODE = 2
@@ -30,7 +30,7 @@ _CONSUMERS = {  # of the built-in formats: a module beside this one, and its cla
 
 
 def examine(
-    exhibit: Exhibit, name: str, reopen: Callable[[Destination], Reopened] | None = None, title: str = ""
+    exhibit: ValidationContext, name: str, reopen: Callable[[Destination], Reopened] | None = None, title: str = ""
 ) -> list[Check]:
     if name not in formats():
         raise EgodataError(f"the plug-in that wrote `{name}` is not installed")
@@ -41,13 +41,13 @@ def examine(
         return [unverified(name, "its plug-in has no way to reopen it")]
     checks, layout, of_train = [], chosen.takes(plan, exhibit.program), None
     for split, episodes in plan.by_split().items():
-        trial, selection = Trial(f"{title or name}/{split}"), Selection(chosen, layout)
+        trial, selection = LoadedSplit(f"{title or name}/{split}"), Selection(chosen, layout)
         try:
             opened = reopen(Destination(exhibit.folder / name / split, split, plan, exhibit.program, layout))
         except ImportError:
             raise  # it says nothing of the release
         except Exception as error:  # whatever the loader raises is the finding
-            raise_if_the_machine_failed(error)
+            raise_if_system_error(error)
             trial.tried("opens", f"it does not open: {said(error)}")
             checks += GATES.judge(trial)
             continue
@@ -84,14 +84,14 @@ def _steps_to_see(canonical: CanonicalEpisode, drawn: Sequence[int]) -> list[int
     return sorted(step for step in {0, 1, length - 1, *changes, *drawn} if 0 <= step < length)
 
 
-def _try_episode(trial: Trial, opened: Reopened, canonical: CanonicalEpisode, steps: Sequence[int]) -> None:
+def _try_episode(trial: LoadedSplit, opened: Reopened, canonical: CanonicalEpisode, steps: Sequence[int]) -> None:
     name, length = canonical.episode.id, canonical.episode.frames
     try:
         loaded = opened.load(canonical, steps)
     except ImportError:
         raise
     except Exception as error:
-        raise_if_the_machine_failed(error)
+        raise_if_system_error(error)
         return trial.tried("opens", f"{name} does not load: {said(error)}")
     if (loaded.id, len(loaded.tasks)) != (name, length):
         return trial.tried("opens", f"{loaded.id} with {len(loaded.tasks):,} steps stands where {name} has {length:,}")

@@ -11,7 +11,7 @@ from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.base import Loaded
 from egodata_assets.release.footage import Footage
-from egodata_assets.release.proofs.trial import Trial
+from egodata_assets.release.proofs.loader_checks import LoadedSplit
 
 # Mean difference in levels of 255. Copied frames differ only by the decoder's rounding; a lead frame is encoded twice.
 PIXEL_TOLERANCE = 8.0
@@ -20,7 +20,7 @@ _CLOSER_BY_SHARE = 0.5  # a second encoder may rightly leave out a change that i
 
 
 def wrong_pictures(
-    trial: Trial, loaded: Loaded, canonical: CanonicalEpisode, steps: Sequence[int], is_transcoded: bool
+    trial: LoadedSplit, loaded: Loaded, canonical: CanonicalEpisode, steps: Sequence[int], is_transcoded: bool
 ) -> Iterator[str]:
     for key in (*canonical.cameras, *canonical.depths):
         if len(loaded.pictures.get(key, ())) != len(steps):
@@ -46,7 +46,11 @@ def _around(footage: Footage, step: int) -> dict[int, NDArray[Any]]:
 
 
 def _fault(
-    trial: Trial, found: NDArray[Any], right: NDArray[Any], rivals: dict[str, NDArray[Any] | None], is_transcoded: bool
+    trial: LoadedSplit,
+    found: NDArray[Any],
+    right: NDArray[Any],
+    rivals: dict[str, NDArray[Any] | None],
+    is_transcoded: bool,
 ) -> str | None:
     if found.shape != right.shape:
         return f"has the shape {found.shape}"

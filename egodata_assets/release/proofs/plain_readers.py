@@ -27,7 +27,7 @@ def _frame(to: Destination, path: Path, number: int) -> Any:
     return frame.to_ndarray(format="rgb24")
 
 
-class InPolars(Reopened):
+class PolarsLoader(Reopened):
     def __init__(self, to: Destination) -> None:
         self._to = to
         self._steps = pl.scan_parquet(sorted((to.root / parquet.STEPS).iterdir()), glob=False)
@@ -68,7 +68,7 @@ class InPolars(Reopened):
                 yield f"has rows of {name} that are wrong, or do not join their step"
 
 
-class ByGrootsContract(Reopened):
+class GrootLayoutLoader(Reopened):
     """Stricter than Isaac-GR00T's loader, which takes a long video or a short table without a word."""
 
     has_picture_statistics = False

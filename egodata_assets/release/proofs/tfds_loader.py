@@ -16,7 +16,7 @@ from egodata_assets.release.exports.base import Destination, Loaded, Reopened
 from egodata_assets.sources.readers.field_names import REWARD
 
 
-class InTfds(Reopened):
+class TfdsLoader(Reopened):
     is_transcoded = has_windows = True
 
     def __init__(self, to: Destination) -> None:

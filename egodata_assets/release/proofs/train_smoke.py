@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from egodata_assets.capture.signals.take import ACTION, STATE
+from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release.exports.lerobot import why_no_policy_takes
-from egodata_assets.release.proofs.trial import ADVICE, Exhibit
+from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext
 
 STEPS = 3
 _SMALL_ACT = {
@@ -41,7 +41,7 @@ _RUN = {
     "trackio.enable": "false",
 }
 
-GATES = Gates[Exhibit](Family.LOADER)
+GATES = Gates[ValidationContext](Family.LOADER)
 
 
 def refuse_if_it_cannot_run(layout: Layout) -> None:
@@ -62,12 +62,12 @@ def refuse_if_it_cannot_run(layout: Layout) -> None:
         raise EgodataError("--train-smoke needs LeRobot's trainer. Install egodata with its extra `train`.")
 
 
-def examine(exhibit: Exhibit) -> list[Check]:
+def examine(exhibit: ValidationContext) -> list[Check]:
     return GATES.judge(exhibit)
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def train_smoke(exhibit: Exhibit) -> Iterator[Finding]:
+def train_smoke(exhibit: ValidationContext) -> Iterator[Finding]:
     """With `--train-smoke`, `lerobot-train` takes a small ACT through 3 steps on train, with a finite loss."""
     layout = exhibit.contents.plan.layout
     key, (width, height) = next(iter(layout.cameras.items()))

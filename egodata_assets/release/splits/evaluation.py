@@ -61,7 +61,7 @@ def freeze(
         by=by.strip(),
         at=now(),
     )
-    stored = lake.settle(f"{_FOLDER}/{name}.json", frozen)
+    stored = lake.get_or_create(f"{_FOLDER}/{name}.json", frozen)
     if stored.model_dump(exclude={"by", "at"}) != frozen.model_dump(exclude={"by", "at"}):
         raise EgodataError(f"The evaluation set {name} is frozen otherwise, from {stored.release}. Give a new name.")
     return stored

@@ -7,7 +7,7 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.checks import Disposition, Family
-from egodata_assets.core.records.provenance import Making
+from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.release import EvaluationSet, Split
 from egodata_assets.release.splits.evaluation import is_frozen
 from egodata_assets.release.splits.members import Member
@@ -97,7 +97,7 @@ def synthetic_apart(assigned: Assigned) -> Iterator[Finding]:
     if made := [each for each in assigned.members if each.making and not each.making.is_real]:
         has_real = any(each.is_real for each in assigned.members)
         held = [each for each in made if assigned.splits[each.name] is not Split.TRAIN]
-        leaks = sum(has_real or each.making is not Making.SIMULATION for each in held)
+        leaks = sum(has_real or each.making is not ProvenanceKind.SIMULATION for each in held)
         fine = (
             "All of it is simulated, so its test says nothing of a real robot."
             if held

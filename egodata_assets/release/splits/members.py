@@ -11,13 +11,13 @@ from json.encoder import encode_basestring_ascii as _quoted
 
 import polars as pl
 
-from egodata_assets.capture import catalog
+from egodata_assets import catalog
 from egodata_assets.capture.attribution import loose_key
 from egodata_assets.capture.ledger import current_state, stems_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.manifest import person_key
-from egodata_assets.core.records.provenance import Making
+from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.state import CaptureState, Episode
 
 _LISTS = ("objects", "object_families", "object_family", "scenes")
@@ -44,7 +44,7 @@ class Member:
     whole: Collection[tuple[str, str]] = ()  # what its whole capture goes by, which an earlier version may have placed
     partial: Collection[str] = ()  # keys that only some of its episodes have
     forebears: Collection["Member"] = ()  # what its ties lead to outside the version
-    making: Making | None = None
+    making: ProvenanceKind | None = None
     is_real: bool = True  # a capture that does not say is taken for real, unless an engine recorded it
     _links: dict[tuple[str, ...], list[str]] = field(default_factory=dict, init=False, compare=False, repr=False)
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import polars as pl
 
-from egodata_assets.capture.prints import PRINTS
+from egodata_assets.capture.fingerprints import FINGERPRINTS
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
@@ -14,11 +14,11 @@ from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Copy, EvaluationSet, Excluded, Split
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.curation.duplicate_index import copies_among, prints_by_footage
 from egodata_assets.release.splits import leakage, synthetic
 from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
 from egodata_assets.release.splits.evaluation import evaluation_sets, is_frozen
 from egodata_assets.release.splits.members import Captures, Member, link, members_of
-from egodata_assets.release.splits.searched import copies_among, prints_by_footage
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def followed_by(programs: Programs, program: Program) -> list[str]:
 def candidates(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str]) -> Candidates:
     claim, evaluations = program.split, evaluation_sets(lake)
     earlier = {key: at for name in (*follows, program.name) for key, at in earlier_assignments(lake, name).items()}
-    captures, here = Captures(lake), {state.id: state.records[PRINTS] for state in states}
+    captures, here = Captures(lake), {state.id: state.records[FINGERPRINTS] for state in states}
     # A copy of what an earlier version held out leaks, even if this version does not have the original.
     placed = {*earlier, *(each for evaluation in evaluations for each in evaluation.links)}
     prints = _prints_of_placed(captures, placed, here) | here

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from egodata_assets.core.programs.spec import SplitClaim
-from egodata_assets.core.records.provenance import Making
+from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.release import Split
 from egodata_assets.release.splits.assignment import Assignment
 from egodata_assets.release.splits.members import Member, link
@@ -13,7 +13,9 @@ from egodata_assets.release.splits.members import Member, link
 def for_train_alone(members: Sequence[Member]) -> list[Member]:
     """Whatever was made from other captures, and beside any real capture also what was simulated."""
     has_real = any(each.is_real for each in members)
-    return [m for m in members if m.making and (m.making.is_derived or (has_real and m.making is Making.SIMULATION))]
+    return [
+        m for m in members if m.making and (m.making.is_derived or (has_real and m.making is ProvenanceKind.SIMULATION))
+    ]
 
 
 def with_followers(

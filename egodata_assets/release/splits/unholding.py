@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from egodata_assets.capture import catalog, ledger
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.core import decisions
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake

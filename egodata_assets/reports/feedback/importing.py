@@ -17,7 +17,7 @@ from egodata_assets.core.records.base import Name, now, slug
 from egodata_assets.core.records.feedback import Metric, TrainingRun, Trial
 from egodata_assets.core.records.manifest import likely_meant
 from egodata_assets.core.records.release import EvaluationSet, Plan, Split
-from egodata_assets.core.records.written import Listed, Written
+from egodata_assets.core.records.user_input import Listed, UserInput
 from egodata_assets.release import versions
 from egodata_assets.release.splits.evaluation import evaluation_sets
 from egodata_assets.release.versions import LATEST, Release, ReleaseName
@@ -34,7 +34,7 @@ def _sheet_or_rows(value: object) -> object:
     raise ValueError("must be a sheet's path, or a list with the keys and values of each trial.")
 
 
-class RunFile(Written):
+class RunFile(UserInput):
     name: Name
     release: str = Field(validation_alias=AliasChoices("release", "digest", "release_digest"))
     episodes: Listed | None = None

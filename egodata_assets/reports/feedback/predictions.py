@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow.parquet as pq
 from pydantic import PositiveFloat, model_validator
 
-from egodata_assets.capture.signals.take import ACTION, STATE
-from egodata_assets.capture.timelines import view as views
-from egodata_assets.capture.timelines.features import NO_COMMAND
+from egodata_assets.capture.streams.take import ACTION, STATE
+from egodata_assets.capture.timeline import view as views
+from egodata_assets.capture.timeline.features import NO_COMMAND
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import GameSchema
 from egodata_assets.core.records.feedback import Metric
 from egodata_assets.core.records.release import EvaluationSet, Plan, ReleasedEpisode
 from egodata_assets.core.records.timeline import View
-from egodata_assets.core.records.written import Listed, Written
+from egodata_assets.core.records.user_input import Listed, UserInput
 from egodata_assets.release import versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports.feedback import metrics
@@ -35,7 +35,7 @@ _LOG = "state"
 _PLACE = re.compile(r"(?i)(.*[._])?(pos|pose|position|location|[xyz])([._]|$)")
 
 
-class Predictions(Written):
+class Predictions(UserInput):
     path: str
     fields: Listed = ()  # that are scored; none is all that the set records
     place: Listed = ()  # those that say where the player is; none goes by their names

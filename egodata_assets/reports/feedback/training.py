@@ -8,7 +8,7 @@ from functools import cached_property
 
 import polars as pl
 
-from egodata_assets.capture.annotations.stage import Annotations
+from egodata_assets.capture.annotations.builder import Annotations
 from egodata_assets.capture.episodes.cutting import NO_TASK
 from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.core.errors import counted

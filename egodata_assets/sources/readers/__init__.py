@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.plugins import plugins
+from egodata_assets.core.plugins import load_plugins
 from egodata_assets.sources.readers import (
     aria,
     audio,
@@ -49,7 +49,7 @@ _BUILT_IN = (
 
 @cache
 def readers() -> tuple[Reader, ...]:
-    return (*_BUILT_IN, *plugins("egodata.readers", Reader))
+    return (*_BUILT_IN, *load_plugins("egodata.readers", Reader))
 
 
 def reader_for(path: str) -> Reader | None:

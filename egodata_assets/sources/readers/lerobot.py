@@ -10,7 +10,7 @@ from typing import Any
 from av import VideoFrame
 from numpy.typing import NDArray
 
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.streams import Fault, Picture, Reading
 from egodata_assets.sources.readers import lerobot_depth
 from egodata_assets.sources.readers.base import Reader, ReadError
@@ -61,7 +61,7 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
             if key in present:
                 steps.camera(label, _pictures(episode, key), sources=(key,))
         except ReadError as error:
-            raise_if_the_machine_failed(error)
+            raise_if_system_error(error)
             steps.leave(key, error.fault.cause.rstrip("."))
             lost[label] = error.fault
     if lost and not steps.streams:

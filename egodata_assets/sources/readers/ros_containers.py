@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import yaml
 
 from egodata_assets.core.errors import counted, some_of
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.streams import FaultKind, Unread
 from egodata_assets.sources.readers.base import Dataset, Part, ReadError, in_natural_order
 
@@ -153,7 +153,7 @@ def _opened(file: Path, named: bool) -> Iterator[tuple[Path, bytes]]:
     except ReadError:
         raise
     except Exception as error:  # each library has many of its own
-        raise_if_the_machine_failed(error)
+        raise_if_system_error(error)
         cause = f"{subject} is truncated or damaged ({type(error).__name__}: {str(error)[:120]})."
         raise ReadError(cause, kind=FaultKind.DAMAGED) from None
 

@@ -11,7 +11,7 @@ from av import VideoStream
 from av.container import InputContainer
 from av.stream import Disposition as TrackFlags
 
-from egodata_assets.core.machine import raise_if_the_machine_failed
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.media.containers import open_video
 from egodata_assets.core.records.streams import TIMECODE, Reading, Stream, Unread
 from egodata_assets.core.records.time import NS_PER_S, as_rate
@@ -81,7 +81,7 @@ def with_the_rest(
             others.append(audio.read_track(path, into, "audio", track.index))
             break
         except ReadError as error:  # the pictures are no worse for it
-            raise_if_the_machine_failed(error)
+            raise_if_system_error(error)
             (into / audio.TABLE).unlink(missing_ok=True)
             unread.append(Unread(name=track_name(track), reason=error.fault.cause.rstrip(".")))
     mentioned = {*used, *(item.name for item in unread), *(name for each in (camera, *others) for name in each.sources)}

@@ -17,7 +17,7 @@ from av import VideoFrame
 from PIL import Image
 
 from egodata_assets.core import progress
-from egodata_assets.core.media.fit import Fitter
+from egodata_assets.core.media.fit import FrameResizer
 from egodata_assets.core.media.h264 import encoder
 from egodata_assets.core.records.streams import Picture
 from egodata_assets.core.records.timeline import Encoding
@@ -69,7 +69,7 @@ def play(setup: Setup, player: Player, ticks: int, folder: Path) -> Run:
     folder.mkdir()
     for kind in engine.MAP_MEANINGS if setup.has_maps else ():
         (folder / kind).mkdir()
-    fitter, quality = Fitter(_PICTURE, WIDTH, HEIGHT, folder), Encoding(crf=16, gop=TICK_HZ, preset="veryfast")
+    fitter, quality = FrameResizer(_PICTURE, WIDTH, HEIGHT, folder), Encoding(crf=16, gop=TICK_HZ, preset="veryfast")
     played: list[int] = []
     counters: dict[str, float] = {}
     with ExitStack() as stack:

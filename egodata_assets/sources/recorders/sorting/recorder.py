@@ -14,10 +14,10 @@ from av import VideoFrame
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake.lake import checksum_of
-from egodata_assets.core.media.fit import Fitter
+from egodata_assets.core.media.fit import FrameResizer
 from egodata_assets.core.media.h264 import encoder
 from egodata_assets.core.records.base import Origin
-from egodata_assets.core.records.provenance import Making, Provenance
+from egodata_assets.core.records.provenance import Provenance, ProvenanceKind
 from egodata_assets.core.records.streams import Picture
 from egodata_assets.core.records.timeline import Encoding
 from egodata_assets.core.workdirs import workdir
@@ -93,7 +93,7 @@ def record_take(folder: Path, scene: Scene, plan: Plan, plain_keys: Mapping[str,
 
 def _play(simulation: Simulation, plan: Plan, folder: Path) -> None:
     cameras = {name: Camera(simulation.model, name) for name in CAMERAS}
-    fitter = Fitter(_PICTURE, WIDTH, HEIGHT, folder)
+    fitter = FrameResizer(_PICTURE, WIDTH, HEIGHT, folder)
     with ExitStack() as stack:
         films = {
             name: stack.enter_context(encoder(folder / f"{name}.mp4", WIDTH, HEIGHT, Fraction(RATE_HZ), _QUALITY))
@@ -108,7 +108,7 @@ def _play(simulation: Simulation, plan: Plan, folder: Path) -> None:
 def _provenance(scene: Scene, plan: Plan) -> Provenance:
     planted = {"planted_mistake": plan.mistake or "none", "planted_recovery": "yes" if plan.recovers else "no"}
     return Provenance(
-        kind=Making.SIMULATION,
+        kind=ProvenanceKind.SIMULATION,
         generator=f"{GENERATOR}, MuJoCo {load_mujoco().__version__}",
         seed=scene.seed,
         assets=scene.assets(),

@@ -1,0 +1,1 @@
+"""Analyzers measure a camera's frames, and each stores a table."""

@@ -1,0 +1,94 @@
+"""A hand's wrist and fingertips among a stream's columns."""
+
+import numpy as np
+import polars as pl
+
+from egodata_assets.capture.streams.take import Signal
+from egodata_assets.capture.timeline.geometry.conversions import Vector
+from egodata_assets.core.arrays import Flags
+from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.programs.transfer import Transfer
+from egodata_assets.sources.readers.rows import column_name
+
+_KNOWN = (  # Aria on the device, and MPS with all landmarks or with the palm alone
+    {"wrist": "{side}_wrist", "thumb": "{side}_thumb_fingertip", "index": "{side}_index_fingertip"},
+    {"wrist": "{side}_landmark_5_device", "thumb": "{side}_landmark_0_device", "index": "{side}_landmark_1_device"},
+    {"wrist": "{side}_wrist_device", "palm": "{side}_palm_device"},
+)
+_SPELLINGS = ("{stem}_{axis}", "{stem}.{axis}", "{stem}.{number}", "t{axis}_{stem}")
+_SHORTEST_M, _LONGEST_M = 0.025, 0.3  # from a wrist to its palm or a fingertip
+
+
+def hand_points(vector: Vector, stream: str, transfer: Transfer) -> tuple[dict[str, Numbers], Numbers]:
+    """In metres, with the tracker's confidence, which is NaN if it gives none."""
+    side, stated = transfer.hand, transfer.points
+    layouts = [stated.model_dump(exclude={"confidence"})] if stated else _KNOWN
+    for layout in layouts:
+        found = {name: _columns(stem.replace("{side}", side), vector.names) for name, stem in layout.items()}
+        if all(found.values()):
+            break
+    else:
+        if stated:
+            stem = next(layout[name] for name, columns in found.items() if not columns)
+            raise BadDataError(
+                f"{stream} has no three columns of numbers such as `{stem}_x`, only {some_of(vector.names, 12)}. "
+                "Check that each is there and holds plain numbers, or correct `transfer.points`."
+            )
+        example = "{wrist: wrist, thumb: thumb_tip, index: index_tip}"
+        raise BadDataError(
+            f"{stream} has no wrist and fingertips of a {side} hand. For columns such as wrist_x, give the program "
+            f"`transfer.points: {example}`."
+        )
+    wanted = [stated.confidence] if stated and stated.confidence else []
+    known = [
+        name
+        for name in (*map(column_name, wanted), f"{side}_confidence", f"{side}_tracking_confidence")
+        if name in vector.names
+    ]
+    if wanted and column_name(wanted[0]) not in known:
+        raise BadDataError(f"{stream} has no column `{wanted[0]}`. Correct `transfer.points.confidence`.")
+    confidence = vector.columns(known[:1])[:, 0] if known else np.full(len(vector.numbers), np.nan)
+    if (confidence > 1.001).any():
+        raise BadDataError(
+            f"{stream} has `{known[0]}` up to {np.nanmax(confidence):g}, and a confidence is from 0 to 1. Rescale it."
+        )
+    points = {name: vector.metres(columns, stream) for name, columns in found.items()}
+    kept = np.where(_is_a_hand(points, ~(confidence <= 0), stream), 1, np.nan)[:, None]
+    # An empty cell vouches for nothing.
+    return {name: each * kept for name, each in points.items()}, np.nan_to_num(confidence) if known else confidence
+
+
+def _is_a_hand(points: dict[str, Numbers], is_seen: Flags, stream: str) -> Flags:
+    """Some trackers write zeros for what they did not see. A wrist alone may be the origin of its own points."""
+    tips = np.array([each for name, each in points.items() if name != "wrist"])
+    is_seen = is_seen & np.isfinite([points["wrist"], *tips]).all(axis=(0, 2)) & tips.any(axis=2).all(axis=0)
+    lengths_m = np.linalg.norm(tips[:, is_seen] - points["wrist"][is_seen], axis=2).max(axis=0)
+    if len(lengths_m) and not _SHORTEST_M <= (usual_m := np.median(lengths_m)) <= _LONGEST_M:
+        raise BadDataError(
+            f"The stream `{stream}` has a hand of {usual_m * 100:.3g} cm from its wrist, which no hand is. "
+            "Correct its `units`."
+        )
+    is_seen[is_seen] = lengths_m <= _LONGEST_M
+    return is_seen
+
+
+def refuse_two_hands(signal: Signal) -> None:
+    """With a row for each hand, a step would take whichever came last."""
+    rows = pl.read_parquet(signal.table, glob=False).drop_nulls("time_ns")
+    sides = (rows[name].str.to_lowercase().unique() for name in rows.select(pl.col(pl.String)).columns)
+    distinct = rows.select("time_ns", *signal.numeric_columns).unique()
+    if any({"left", "right"} <= {*each} for each in sides) or distinct["time_ns"].is_duplicated().any():
+        raise BadDataError(
+            f"{signal.file.path} has rows for more than one hand, or rows of one time that differ. "
+            "Give each hand a table, or columns, of its own."
+        )
+
+
+def _columns(stem: str, names: tuple[str, ...]) -> list[str]:
+    spelt = (
+        [each.format(stem=written, axis=axis, number=number) for number, axis in enumerate("xyz")]
+        for written in (stem, column_name(stem))
+        for each in _SPELLINGS
+    )
+    return next((each for each in spelt if set(each) <= set(names)), [])

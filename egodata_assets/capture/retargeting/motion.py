@@ -1,0 +1,183 @@
+"""Where a hand or a handheld gripper is at each step, in the robot's base."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from egodata_assets.capture.retargeting.hands import hand_points, refuse_two_hands
+from egodata_assets.capture.streams.poses import rotations_in
+from egodata_assets.capture.timeline.clocks import AlignedStream
+from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig, frames_of, is_static_link
+from egodata_assets.capture.timeline.geometry.conversions import Vector
+from egodata_assets.capture.timeline.resample import latest_at_or_before
+from egodata_assets.capture.timeline.steps import Schedule
+from egodata_assets.core.arrays import Flags, Integers, runs_of
+from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.geometry.rotations import Numbers, slerp
+from egodata_assets.core.geometry.transforms import Frames, Joint, Transform
+
+BASE, TCP = "base", "tcp"
+_SAME_MOMENT_NS, _LONGEST_BLEND_NS, _PERIODS_TO_LOSS = 2 * 10**6, 11 * 10**7, 1.5
+_LEAST_GAP_M = 0.01  # between fingertips, for the line through them to mean anything
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A row for each step, which is NaN unless the step has a new sample that was tracked."""
+
+    source: Literal["hand", "handheld gripper"]
+    placed: AlignedStream
+    positions: Integers  # of each step's sample in its stream
+    is_lost: Flags
+    grasp: Numbers
+    approach: Numbers  # along the fingers
+    across: Numbers  # from finger to finger; NaN where that is not known
+    width_m: Numbers | None  # None if the source has none at all
+    confidence: Numbers
+    landmarks: dict[str, Numbers] = field(default_factory=dict)
+    has_hindsight: bool = False
+    is_placed_by_guess: bool = False
+
+    def smoothed(self, steps_each_way: int) -> "Motion":
+        """By a triangle that narrows towards either end of a tracked stretch, so that it never reaches over a gap."""
+
+        def smooth(rows: Numbers) -> Numbers:
+            result = rows.copy()
+            for first, end in runs_of(~self.is_lost):
+                own = first + np.flatnonzero(np.isfinite(rows[first:end].reshape(end - first, -1)).all(axis=1))
+                for step in own:
+                    reach = min(steps_each_way, step - own[0], own[-1] - step)
+                    near = own[slice(*np.searchsorted(own, [step - reach, step + reach + 1]))]
+                    result[step] = np.average(rows[near], axis=0, weights=reach + 1 - np.abs(near - step))
+            return result
+
+        vectors = {name: smooth(getattr(self, name)) for name in ("grasp", "approach", "across")}
+        width_m = None if self.width_m is None else smooth(self.width_m)
+        return replace(self, **vectors, width_m=width_m, has_hindsight=True)  # type: ignore[arg-type]
+
+
+class Tracker:
+    def __init__(self, schedule: Schedule, camera_rig: CameraRig, placed: AlignedStream) -> None:
+        self._schedule, self._camera_rig, self._placed = schedule, camera_rig, placed
+        self._transfer, picks = camera_rig.take.program.transfer, schedule.picks(placed)
+        self._positions, self._is_new = picks.positions, picks.valid
+        self._has_hindsight = placed.signal.has_hindsight
+
+    def motion(self, home: Numbers) -> Motion:
+        """`home` is where the robot's tool starts."""
+        signal, transfer = self._placed.signal, self._transfer
+        pose = frames_of(self._camera_rig.take, signal) if signal.kind != "hands" and not transfer.points else None
+        frames, into = self._frames(), transfer.place_in or BASE
+        if pose:
+            tool = frames.between(into, TCP)
+            landmarks, confidence, width_m = {}, np.full(len(self._positions), np.nan), self._width_m()
+            grasp, approach = tool.translation, tool.rotation[..., 2]
+            across = tool.rotation[..., 0]
+            if grasp.ndim < 2:
+                raise BadDataError(
+                    f"Nothing that moves lies between `{into}` and `{TCP}`. Check {signal.name}'s `frame`."
+                )
+        else:
+            refuse_two_hands(signal)
+            points, confidence = hand_points(Vector.of(self._placed, self._positions), signal.name, transfer)
+            if not signal.stream.frame:
+                raise BadDataError(
+                    f"Nothing says in which frame the points of {signal.name} are. Give the stream a `frame`."
+                )
+            landmarks = dict(
+                zip(points, map(frames.between(into, signal.stream.frame).apply, points.values()), strict=True)
+            )
+            grasp, approach, across, width_m = _gripper_of(landmarks, transfer.fingers_m)
+        is_lost = self._is_stale(self._placed, self._positions) | ~np.isfinite(grasp + approach).all(axis=1)
+        is_lost |= np.linalg.norm(approach, axis=1) < _LEAST_GAP_M
+        if width_m is not None:
+            is_lost |= ~np.isfinite(width_m)
+        kept = np.where(self._is_new & ~is_lost, 1.0, np.nan)
+        place = (
+            _placement(grasp * kept[:, None], approach, home) if transfer.place_in else Transform(BASE, BASE, np.eye(4))
+        )
+        start = next(iter(place.apply(grasp[kept == 1])), np.zeros(3))
+
+        def moved(points: Numbers) -> Numbers:
+            return (start + (place.apply(points) - start) * transfer.scale) * kept[:, None]
+
+        return Motion(
+            "handheld gripper" if pose else "hand",
+            self._placed,
+            self._positions,
+            is_lost,
+            moved(grasp),
+            approach @ place.rotation.T * kept[:, None],
+            across @ place.rotation.T * kept[:, None],
+            None if width_m is None else width_m * kept,
+            confidence * kept,
+            {name: moved(grasp) + (each - grasp) @ place.rotation.T for name, each in landmarks.items()},
+            self._has_hindsight,
+            bool(transfer.place_in),
+        )
+
+    def _is_stale(self, placed: AlignedStream, positions: Integers) -> Flags:
+        ages_ns = self._schedule.moments_ns - placed.known_ns[positions]
+        return (positions < 0) | (ages_ns > _PERIODS_TO_LOSS * placed.timing.period_ns)
+
+    def _width_m(self) -> Numbers | None:
+        named = self._transfer.width
+        own = (each for each in self._schedule.timeline.placed.values() if each.signal.kind == "gripper")
+        if not (placed := self._schedule.timeline.placed.get(named) if named else next(own, None)):
+            if named:
+                raise BadDataError(
+                    f"The program takes the gripper's width from `{named}`, which is not on the master clock."
+                )
+            return None
+        positions = self._schedule.picks(placed).positions
+        vector = Vector.of(placed, positions)
+        if len(vector.names) != 1:
+            raise BadDataError(f"{placed.signal.name} has {len(vector.names)} columns, and a gripper's width is one.")
+        return np.where(
+            self._is_stale(placed, positions), np.nan, vector.metres(vector.names, placed.signal.name)[:, 0]
+        )
+
+    def _frames(self) -> Frames:
+        """The source's own pose goes first, and then the fastest."""
+        take, streams = self._camera_rig.take, self._schedule.timeline.placed.values()
+        moving = [
+            Joint(*frames, partial(self._pose, placed, frames))
+            for placed in sorted(streams, key=lambda each: (each is not self._placed, each.timing.period_ns))
+            if (frames := frames_of(take, placed.signal)) and not is_static_link(placed.signal)
+            if placed.timing.instants and rotations_in(placed.signal, placed.signal.numeric_columns)
+        ]
+        return self._camera_rig.frames(moving)
+
+    def _pose(self, placed: AlignedStream, frames: tuple[str, str]) -> Transform:
+        """At the moment of each step's sample, since a head turns while a hand waits for the step."""
+        signal, times_ns, wanted_ns = placed.signal, placed.times_ns, self._placed.times_ns[self._positions]
+        before = latest_at_or_before(wanted_ns, times_ns, placed.resolution_ns)
+        is_on_it = (before >= 0) & (wanted_ns - times_ns[before] <= _SAME_MOMENT_NS)
+        after = np.minimum(before + ~is_on_it, len(times_ns) - 1)
+        spans_ns = times_ns[after] - times_ns[before]
+        is_between = (before >= 0) & (after > before) & (spans_ns <= _LONGEST_BLEND_NS)
+        rotations = rotations_in(signal, signal.numeric_columns)
+        first, second = (Vector.of(placed, each).pose(frames, rotations, signal.name) for each in (before, after))
+        shares = np.where(is_on_it, 0, np.where(is_between, (wanted_ns - times_ns[before]) / spans_ns.clip(1), np.nan))
+        self._has_hindsight |= signal.has_hindsight or bool(is_between.any())
+        position = first.translation + shares[:, None] * (second.translation - first.translation)
+        return Transform.of(*frames, slerp(first.rotation, second.rotation, shares), position)
+
+
+def _gripper_of(points: dict[str, Numbers], fingers_m: float) -> tuple[Numbers, Numbers, Numbers, Numbers | None]:
+    if "palm" in points:
+        return points["palm"], points["palm"] - points["wrist"], np.full(points["palm"].shape, np.nan), None
+    grasp, across = (points["thumb"] + points["index"]) / 2, points["index"] - points["thumb"]
+    gap_m = np.linalg.norm(across, axis=1, keepdims=True)
+    across = np.where(gap_m >= _LEAST_GAP_M, across / gap_m.clip(_LEAST_GAP_M), np.nan)
+    return grasp, grasp - points["wrist"], across, (gap_m[:, 0] - fingers_m).clip(0)
+
+
+def _placement(grasp: Numbers, approach: Numbers, home: Numbers) -> Transform:
+    """Upright, with the first grasp at the robot's home and pointing away from its base."""
+    first = int(np.isfinite(grasp[:, 0]).argmax())
+    turn = np.nan_to_num(np.arctan2(home[1], home[0]) - np.arctan2(approach[first, 1], approach[first, 0]))
+    rotation = np.array([[np.cos(turn), -np.sin(turn), 0], [np.sin(turn), np.cos(turn), 0], [0, 0, 1]])
+    return Transform.of(BASE, "", rotation, home - rotation @ np.nan_to_num(grasp[first]))

@@ -1,0 +1,110 @@
+"""Streams on the master clock. One whose clock is neither stated nor measured stays unplaced."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egodata_assets.capture.streams.take import Signal, Take
+from egodata_assets.capture.streams.timing import Timing
+from egodata_assets.capture.timeline.sync.comparison import Comparison, Purpose
+from egodata_assets.core.arrays import Integers
+from egodata_assets.core.records.time import NS_PER_S
+
+
+@dataclass(frozen=True)
+class AlignedStream:
+    """A stream's rows in time order, with their times on the master clock."""
+
+    signal: Signal
+    rows: Integers
+    times_ns: Integers
+    resolution_ns: int
+    method: str
+    ticks: Integers | None = None
+    tick_times_ns: Integers | None = None  # of a game's frames, whose `times_ns` are their slots
+    arrivals_ns: Integers | None = None
+    first_ns: int | None = None  # of its first sample, if that is not among `rows`
+
+    @property
+    def sampled_ns(self) -> Integers:
+        return self.times_ns if self.tick_times_ns is None else self.tick_times_ns
+
+    @cached_property
+    def known_ns(self) -> Integers:
+        """When a policy could have had each sample: once it, and all before it, had arrived."""
+        if self.arrivals_ns is None:
+            return self.times_ns
+        return np.maximum.accumulate(np.maximum(self.times_ns, self.arrivals_ns))
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        """In time order, with NaN for null."""
+        return self.signal.column(name)[self.rows]
+
+    @classmethod
+    def alone(cls, signal: Signal) -> "AlignedStream":
+        """On its own clock, from its first sample."""
+        rows, times_ns = in_order(*signal.stamps)
+        return cls(signal, rows, times_ns - times_ns[0], signal.stream.resolution_ns, "own clock")
+
+    @cached_property
+    def timing(self) -> Timing:
+        return Timing.of(self.times_ns)
+
+    @property
+    def end_ns(self) -> int:
+        return int(self.times_ns[0]) + self.timing.duration_ns
+
+
+@dataclass(frozen=True)
+class Timeline:
+    take: Take
+    placed: dict[str, AlignedStream] = field(default_factory=dict)
+    first_tick: int | None = None  # an engine's tick at the start of the master clock
+    lookup_fault: str | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    clock_faults: tuple[str, ...] = ()  # in what the manifest says of clocks
+
+    @property
+    def camera(self) -> AlignedStream | None:
+        return self.placed.get(self.take.camera.name) if self.take.camera else None
+
+    @property
+    def lead(self) -> AlignedStream | None:
+        return self.placed.get(self.take.lead.name) if self.take.lead else None
+
+    def compared(self, *purposes: Purpose) -> list[Comparison]:
+        return [each for each in self.comparisons if each.purpose in purposes]
+
+
+MASTER, SHARED, LOOKED_UP, ASSUMED = (
+    "master clock",
+    "shared clock, as stated",
+    "look-up table",
+    "assumed from the rates",
+)
+
+
+def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
+    """The rate that the manifest or the file declares, if the frames bear it out, or else the one that they show."""
+    if not camera.timing.period_ns:
+        return None
+    seen = Fraction(NS_PER_S, camera.timing.period_ns)
+    stated = take.manifest.engine.fps if take.manifest.engine else None
+    for declared in (stated, camera.stream.declared_rate_hz):
+        # A control loop often runs a little under its rate. At that rate, each of its actions still has a step.
+        slowest = Fraction(49, 50) if camera.stream.picture else Fraction(9, 10)
+        if camera.file.reader.name == "lerobot":  # one rate is stated for all episodes, so that they share a grid
+            slowest = Fraction(2, 3)
+        if declared and slowest < seen / declared < Fraction(51, 50):
+            return declared
+    return Fraction(round(seen)) if seen > 5 else max(seen.limit_denominator(100), Fraction(1, 100))
+
+
+def in_order[T: (np.int64, np.float64)](rows: Integers, stamps: NDArray[T]) -> tuple[Integers, NDArray[T]]:
+    if (stamps[1:] >= stamps[:-1]).all():  # as a rule, and then no copy is needed
+        return rows, stamps
+    order = np.argsort(stamps, kind="stable")
+    return rows[order], stamps[order]

@@ -1,0 +1,210 @@
+"""Features that are worked out from a stream's fields: rotations, poses in another frame, and pixels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import batched
+
+import numpy as np
+
+from egodata_assets.capture.streams.poses import looks_like_a_rotation, rotations_in
+from egodata_assets.capture.streams.take import Signal
+from egodata_assets.capture.timeline.clocks import AlignedStream
+from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig, frames_of, is_static_link
+from egodata_assets.capture.timeline.sampling import Sampled, rotations_among, undeclared_rotation
+from egodata_assets.capture.timeline.steps import Schedule
+from egodata_assets.core.arrays import Integers
+from egodata_assets.core.errors import BadDataError, counted, some_of
+from egodata_assets.core.geometry import lenses
+from egodata_assets.core.geometry.rotations import Numbers, from_matrices, names_of, to_matrices
+from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
+from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.records.geometry import METRES, RotationFields, has_angles
+from egodata_assets.core.records.time import to_ns
+
+POSE_ROTATION = "quaternion_wxyz"  # of a pose whose feature names none
+_GAZE_DEPTH_M = 1.0  # where the tracker gives none, as Aria's own tools take it
+
+
+@dataclass(frozen=True)
+class Vector:
+    names: tuple[str, ...]
+    numbers: Numbers  # a row for each step
+    units: tuple[str | None, ...]
+    frame: str | None
+    has_hindsight: bool = False  # a stream that moved it has
+
+    @classmethod
+    def of(cls, placed: AlignedStream, positions: Integers) -> "Vector":
+        """All of a stream's numbers at these positions, and NaN at -1."""
+        names = tuple(placed.signal.numeric_columns)
+        columns = [np.where(positions >= 0, placed.column(name)[positions], np.nan) for name in names]
+        numbers = np.array(columns).reshape(len(names), len(positions)).T
+        return cls(names, numbers, tuple(map(placed.signal.stream.units.get, names)), None)
+
+    def columns(self, names: Sequence[str]) -> Numbers:
+        return self.numbers[:, [self.names.index(name) for name in names]]
+
+    def metres(self, names: Sequence[str], about: str) -> Numbers:
+        units = [self.units[self.names.index(name)] or "" for name in names]
+        if not set(units) <= set(METRES):
+            raise BadDataError(f"Nothing declares {some_of(names, 3)} of {about} as m, cm or mm. Give their `units`.")
+        return self.columns(names) * [METRES[unit] for unit in units]
+
+    def pose(self, frames: tuple[str, str], rotations: list[RotationFields], about: str) -> Transform:
+        """Its position is the fields that are called x, y and z, or its only three others."""
+        others = [name for name in self.names if not any(name in each.fields for each in rotations)]
+        triples = [each for name in others if (each := _triple_from(name)) and set(each) <= set(others)]
+        lengths = [each for each in triples if self.units[self.names.index(each[0])] in METRES]
+        positions = lengths or triples or ([tuple(others)] if len(others) == 3 else [])
+        suffix = "_{}_{}".format(*frames)  # as MPS tells its poses apart
+        positions = [each for each in positions if each[0].endswith(suffix)] or positions
+        rotations = [each for each in rotations if each.fields[0].endswith(suffix)] or rotations
+        if len(positions) != 1 or len(rotations) != 1:
+            raise BadDataError(
+                f"{about} has {counted(len(positions), 'position')} and {counted(len(rotations), 'rotation')}, and a "
+                "pose has one of each. Give the feature the `fields` of one pose."
+            )
+        matrices = to_matrices(self.columns(rotations[0].fields), rotations[0].convention, rotations[0].unit)
+        return Transform.of(*frames, matrices, self.metres(positions[0], about))
+
+
+def _triple_from(name: str) -> tuple[str, ...]:
+    """The names that go with one that is an x, as in `tx_world_device`, `position.x` and `position.0`."""
+    match = re.fullmatch(r"((?:.*[._])?[tp]?)x([._].*)?|(.*\.)0", name)
+    if not match:
+        return ()
+    return tuple(f"{match[3]}{n}" if match[3] else f"{match[1]}{axis}{match[2] or ''}" for n, axis in enumerate("xyz"))
+
+
+def convert(schedule: Schedule, camera_rig: CameraRig, signal: Signal, mapping: FeatureMap, sampled: Sampled) -> Vector:
+    names = sampled.values.names
+    units = tuple(mapping.unit or signal.stream.units.get(name) for name in names)
+    vector = Vector(names, sampled.values.numbers, units, mapping.frame or signal.stream.frame)
+    if mapping.pixels_of:
+        return _Converter(schedule, camera_rig, signal).pixels(vector, mapping)
+    if not (mapping.transform or mapping.rotation_as):
+        return vector
+    if not (rotations := rotations_among(signal, mapping, names)):
+        raise BadDataError(undeclared_rotation(signal, list(filter(looks_like_a_rotation, names))))
+    convention = mapping.rotation_as or POSE_ROTATION
+    if mapping.transform:
+        return _Converter(schedule, camera_rig, signal).pose(vector, rotations, mapping.transform, convention)
+    for number, rotation in enumerate(rotations):
+        vector = _rewritten(vector, rotation, convention, f".{number}" if len(rotations) > 1 else "")
+    return vector
+
+
+def _rotation_units(convention: str) -> list[str]:
+    return ["rad" if has_angles(convention) else "1"] * len(names_of(convention))
+
+
+def pose_fields(convention: str) -> tuple[list[str], list[str]]:
+    """The names of a position and a rotation, and their units."""
+    return [*"xyz", *names_of(convention)], [*"mmm", *_rotation_units(convention)]
+
+
+def _rewritten(vector: Vector, rotation: RotationFields, convention: str, suffix: str) -> Vector:
+    """The rotation's new fields take the place of its first old one."""
+    turned = from_matrices(to_matrices(vector.columns(rotation.fields), rotation.convention, rotation.unit), convention)
+    new = zip((name + suffix for name in names_of(convention)), turned.T, _rotation_units(convention), strict=True)
+    fields = list(zip(vector.names, vector.numbers.T, vector.units, strict=True))
+    first = min(map(vector.names.index, rotation.fields))
+    fields = [*fields[:first], *new, *(field for field in fields[first:] if field[0] not in rotation.fields)]
+    names, columns, units = zip(*fields, strict=True)
+    return replace(vector, names=names, numbers=np.column_stack(columns), units=units)
+
+
+class _Converter:
+    def __init__(self, schedule: Schedule, camera_rig: CameraRig, signal: Signal) -> None:
+        self._schedule, self._camera_rig, self._signal, self._take = schedule, camera_rig, signal, camera_rig.take
+        self._has_hindsight = False
+
+    def pose(self, vector: Vector, rotations: list[RotationFields], wanted: str, convention: str) -> Vector:
+        name = self._signal.name
+        if not (vector.frame or "").startswith("T_"):
+            raise BadDataError(
+                f"Nothing declares what {name} is the pose of. Give it a `frame` such as T_world_device."
+            )
+        own = frames_of(self._take, self._signal) if vector.frame == self._signal.stream.frame else None
+        own = own or frames_in(vector.frame or "", self._frames().names)
+        found = self._frames(Joint.fixed(vector.pose(own, rotations, name))).named(wanted)
+        matrices = np.broadcast_to(found.matrix, (len(vector.numbers), 4, 4))
+        sound = np.isfinite(matrices).all(axis=(1, 2))
+        if (np.linalg.det(matrices[sound, :3, :3]) < 0).any():
+            raise BadDataError(f"{wanted} joins a left-handed frame and a right-handed one, so no rotation states it.")
+        numbers = np.hstack([matrices[:, :3, 3], from_matrices(matrices[:, :3, :3], convention)])
+        names, units = pose_fields(convention)
+        return Vector(tuple(names), numbers, tuple(units), wanted, self._has_hindsight)
+
+    def pixels(self, vector: Vector, mapping: FeatureMap) -> Vector:
+        camera = self._take.named(mapping.camera)
+        key = next((key for key, each in self._take.exported_cameras.items() if each is camera), None)
+        if camera is None or key is None:
+            raise BadDataError(f"A feature is in the picture of `{mapping.camera}`, which is not an exported camera.")
+        framing, steps, kind = self._camera_rig.framing(camera), len(vector.numbers), mapping.pixels_of
+        group = {"keypoints": 2, "boxes": 4, "points": 3, "gaze": 1}[kind or ""]
+        if len(vector.names) % group:
+            raise BadDataError(f"{kind} have {group} fields each, and {self._signal.name} gives {len(vector.names)}.")
+        names, parts = vector.names, vector.numbers.reshape(-1, group)
+        if kind in ("keypoints", "boxes") and (units := set(vector.units) - {None, "px"}):
+            raise BadDataError(f"{kind} are in px, and {self._signal.name} has them in {units.pop()}.")
+        if kind == "boxes" and ((parts[:, 2:] < parts[:, :2]).any() or re.search("width|height", " ".join(names))):
+            raise BadDataError(f"The boxes of {self._signal.name} are not left, top, right and bottom. Write them so.")
+        if kind == "keypoints":
+            pixels = framing.to_export(parts)
+        elif kind == "boxes":
+            pixels = framing.boxes_to_export(parts)
+        else:
+            if framing.exported_lens is None or vector.frame is None:
+                lacking = f"{self._signal.name} has no `frame`" if framing.exported_lens else f"{camera.name} has none"
+                raise BadDataError(f"Projecting {kind} takes their frame and the camera's calibration, and {lacking}.")
+            points = self._gaze(vector) if kind == "gaze" else self._points(vector)
+            into_camera = self._frames().between(self._camera_rig.frame_of(camera), vector.frame)
+            seen = np.stack([into_camera.apply(each) for each in points.values()], axis=1)
+            seen[..., :2] = seen[..., :2] @ framing.turn.T
+            names = tuple(f"{name}_{axis}" for name in points for axis in "uv")
+            pixels = lenses.project(framing.exported_lens, seen)
+        return Vector(names, pixels.reshape(steps, -1), ("px",) * len(names), key, self._has_hindsight)
+
+    def _points(self, vector: Vector) -> dict[str, Numbers]:
+        triples = list(batched(vector.names, 3))
+        for triple in (each for each in triples if set(map(_triple_from, each)) - {(), each}):
+            raise BadDataError(
+                f"{some_of(triple)} of {self._signal.name} are not one point's x, y and z, in that order."
+            )
+        stems = [first[:-2] if first.endswith(("_x", ".x", ".0")) else first for first, _, _ in triples]
+        return {stem: vector.metres(each, self._signal.name) for stem, each in zip(stems, triples, strict=True)}
+
+    def _gaze(self, vector: Vector) -> dict[str, Numbers]:
+        """From a yaw and a pitch as Aria has them, or from a yaw for each eye, whose tangents meet midway."""
+        yaws, pitches, depths = (
+            [name for name in vector.names if word in name and not {"low", "high"} & set(name.split("_"))]
+            for word in ("yaw", "pitch", "depth")
+        )
+        angles = [vector.units[vector.names.index(name)] for name in (*yaws, *pitches)]
+        if not 1 <= len(yaws) <= 2 or len(pitches) != 1 or set(angles) != {"rad"}:
+            raise BadDataError(f"{self._signal.name} is not a gaze: that has a `yaw` and a `pitch` in rad.")
+        across, down = np.tan(vector.columns(yaws)).mean(axis=1), np.tan(vector.columns(pitches))[:, 0]
+        rays = np.column_stack([across, down, np.ones(len(down))])
+        depth_m = vector.metres(depths[:1], self._signal.name) if depths else np.full((len(rays), 1), np.nan)
+        depth_m = np.where(depth_m > 0, depth_m, _GAZE_DEPTH_M)
+        return {"gaze": rays / np.linalg.norm(rays, axis=1, keepdims=True) * depth_m}
+
+    def _frames(self, *own: Joint) -> Frames:
+        """The fixed transforms, and every pose stream's as each step has it."""
+        moving = [
+            Joint(*frames, partial(self._moving, placed, frames))
+            for placed in self._schedule.timeline.placed.values()
+            if placed.signal is not self._signal and (frames := frames_of(self._take, placed.signal))
+            if not is_static_link(placed.signal) and rotations_in(placed.signal, placed.signal.numeric_columns)
+        ]
+        return self._camera_rig.frames([*own, *moving])
+
+    def _moving(self, placed: AlignedStream, frames: tuple[str, str]) -> Transform:
+        signal, positions = placed.signal, self._schedule.picks(placed).positions
+        ages_ns = self._schedule.moments_ns - placed.known_ns[positions]
+        vector = Vector.of(placed, np.where(ages_ns <= to_ns(self._take.program.thresholds.gap_s), positions, -1))
+        self._has_hindsight |= signal.has_hindsight
+        return vector.pose(frames, rotations_in(signal, vector.names), signal.name)

@@ -1,0 +1,166 @@
+"""A feature's values on the grid: the latest sample, a filter over many, or a blend of two."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from egodata_assets.capture.streams.poses import looks_like_a_rotation, rotations_in
+from egodata_assets.capture.streams.take import ACTION, Signal
+from egodata_assets.capture.streams.timing import ROUNDING_NS
+from egodata_assets.capture.timeline.clocks import AlignedStream
+from egodata_assets.capture.timeline.features import Values, values_of
+from egodata_assets.capture.timeline.resample import latest_at_or_before
+from egodata_assets.capture.timeline.steps import Schedule
+from egodata_assets.core.arrays import Flags, Integers
+from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.geometry.rotations import Numbers, from_matrices, slerp, to_matrices
+from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.records.geometry import RotationFields
+from egodata_assets.core.records.time import NS_PER_S, to_ns
+from egodata_assets.core.records.timeline import Sampling
+from egodata_assets.sources.readers.game_session import ACTIONS
+from egodata_assets.sources.readers.rows import column_name
+
+FORCE_KINDS = ("force", "torque", "wrench")
+NOISY_KINDS = ("imu", "gyro", "accelerometer", *FORCE_KINDS)  # a live one never holds one value
+HOUSEKEEPING = re.compile("orientation|temp|status|flag|valid|contact")
+_FLAGS = re.compile("status|flag|valid|contact")
+_FAST = 1.9  # samples a step
+
+
+@dataclass(frozen=True)
+class Sampled:
+    values: Values  # with a row for each step, NaN where there is none
+    positions: Integers  # of the latest sample that each step used
+    valid: Flags
+    used_later: Flags
+    sampling: Sampling = "latest"
+    delay_s: float = 0
+    ticks: Numbers | None = None  # for each step, the values on each of its ticks
+
+
+def sample(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: str, ticks: Integers | None) -> Sampled:
+    """`ticks` has more positions for each step, whose values are wanted as they are."""
+    picks, sampling = schedule.picks(placed), _sampling_of(schedule, placed, mapping, key)
+    positions = picks.positions[:, None] if ticks is None else np.column_stack([picks.positions, ticks])
+    wanted = positions if sampling == "latest" else np.arange(len(placed.rows))
+    rows, places = np.unique(placed.rows[wanted.clip(0)], return_inverse=True)
+    values = values_of(placed.signal, mapping, key, schedule.timeline.take.program.game, rows)
+    numbers = values.numbers[places.reshape(wanted.shape)]
+    picked = np.where((positions >= 0)[..., None], numbers if sampling == "latest" else numbers[positions], np.nan)
+    latest = Sampled(
+        replace(values, numbers=picked[:, 0]),
+        picks.positions,
+        picks.valid,
+        np.zeros(len(picked), bool),
+        ticks=None if ticks is None else picked[:, 1:],
+    )
+    if sampling == "latest":
+        return latest
+    rotations = rotations_among(placed.signal, mapping, values.names)
+    turning = {name for rotation in rotations for name in rotation.fields}
+    undeclared = [name for name in values.names if name not in turning and looks_like_a_rotation(name)]
+    if sampling == "interpolate" and undeclared:
+        raise BadDataError(f"`{key}` cannot be interpolated. {undeclared_rotation(placed.signal, undeclared)}")
+    # Averaging would turn a flag into a fraction, and a rotation into none.
+    kept = {
+        *turning,
+        *undeclared,
+        *filter(_FLAGS.search, values.names),
+        *(values.names[-1:] if values.commands else ()),
+    }
+    plain = np.array([name not in kept for name in values.names])
+    if sampling == "interpolate":
+        return _interpolated(schedule, placed, latest, numbers, plain, rotations, to_ns(mapping.max_span_s))
+    return _filtered(schedule, placed, replace(latest, sampling=sampling), numbers, plain)
+
+
+def rotations_among(signal: Signal, mapping: FeatureMap, names: tuple[str, ...]) -> list[RotationFields]:
+    if not mapping.rotation:
+        return rotations_in(signal, names)
+    fields = tuple(name if name in names else column_name(name) for name in mapping.rotation.fields)
+    if absent := [name for name in fields if name not in names]:
+        raise BadDataError(f"The program's `rotation` has {some_of(absent)}, which the feature's fields lack.")
+    others = (each for each in rotations_in(signal, names) if not set(each.fields) & set(fields))
+    return [mapping.rotation.model_copy(update={"fields": fields}), *others]
+
+
+def undeclared_rotation(signal: Signal, names: list[str]) -> str:
+    what = f"how {some_of(names, 4)} of {signal.name} are written" if names else f"which fields of {signal.name} turn"
+    return f"Nothing declares {what}: give the stream or the feature a `rotation`, with its `fields` and `convention`."
+
+
+def _sampling_of(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: str) -> Sampling:
+    signal = placed.signal
+    if key == ACTION or signal.kind in (ACTION, ACTIONS):
+        if mapping.sampling not in (None, "latest"):
+            raise BadDataError(f"`{key}` holds commands, which are never filtered or interpolated. Remove `sampling`.")
+        return "latest"
+    is_fast = 0 < placed.timing.period_ns * _FAST <= NS_PER_S / schedule.grid.rate_hz
+    return mapping.sampling or ("low_pass" if is_fast and signal.kind in (*NOISY_KINDS, "tactile") else "latest")
+
+
+def _filtered(schedule: Schedule, placed: AlignedStream, latest: Sampled, numbers: Numbers, plain: Flags) -> Sampled:
+    """A triangle two steps wide. It is zero at each multiple of the grid's rate, which would alias to a constant.
+
+    The causal one ends at the step's latest sample, and so is one step late.
+    """
+    step_ns, times_ns = float(NS_PER_S / schedule.grid.rate_hz), placed.times_ns
+    is_centred = latest.sampling == "centred_low_pass"
+    centres_ns = schedule.moments_ns if is_centred else times_ns[latest.positions] - round(step_ns)
+    firsts = np.searchsorted(times_ns, centres_ns - round(step_ns))
+    lasts = np.searchsorted(times_ns, centres_ns + round(step_ns)) - 1 if is_centred else latest.positions
+    lasts = np.where(latest.positions >= 0, np.maximum(lasts, latest.positions), -1)
+    totals, weights = np.zeros((2, len(lasts), int(plain.sum())))
+    channels = numbers[:, plain]
+    for back in range(int((lasts - firsts).max(initial=0)) + 1):
+        steps = np.flatnonzero(lasts - back >= firsts)
+        positions = lasts[steps] - back
+        shares = (1 - np.abs(times_ns[positions] - centres_ns[steps]) / step_ns).clip(1e-9)[:, None]
+        totals[steps] += shares * np.nan_to_num(channels[positions])
+        weights[steps] += shares * np.isfinite(channels[positions])
+    smooth, as_it_is = latest.values.numbers.copy(), latest.values.numbers[:, plain]
+    smooth[:, plain] = np.where(np.isfinite(as_it_is) & (weights > 0), totals / weights.clip(1e-300), as_it_is)
+    return replace(
+        latest,
+        values=replace(latest.values, numbers=smooth),
+        positions=lasts,
+        used_later=lasts > latest.positions,
+        delay_s=0 if is_centred else round(step_ns / NS_PER_S, 6),
+    )
+
+
+def _interpolated(
+    schedule: Schedule,
+    placed: AlignedStream,
+    latest: Sampled,
+    numbers: Numbers,
+    plain: Flags,
+    rotations: list[RotationFields],
+    max_span_ns: int,
+) -> Sampled:
+    """Between the samples on each side of a step, if both are sound and near. Other steps keep the latest."""
+    times_ns, moments_ns = placed.times_ns, schedule.moments_ns
+    before = latest_at_or_before(moments_ns, times_ns, placed.resolution_ns)
+    is_on_it = moments_ns - times_ns[before] <= placed.resolution_ns // 2 + ROUNDING_NS
+    after = np.minimum(before + ~is_on_it, len(times_ns) - 1)
+    spans_ns = times_ns[after] - times_ns[before]
+    shares = np.where(is_on_it, 0, (moments_ns - times_ns[before]) / np.maximum(spans_ns, 1))
+    blend = np.where(plain, numbers[before] + shares[:, None] * (numbers[after] - numbers[before]), numbers[before])
+    for rotation in rotations:
+        columns = [latest.values.names.index(name) for name in rotation.fields]
+        ends = (to_matrices(numbers[side][:, columns], rotation.convention, rotation.unit) for side in (before, after))
+        turned = from_matrices(slerp(next(ends), next(ends), shares), rotation.convention)
+        if rotation.convention.startswith("quaternion"):  # the source's own choice between q and -q
+            turned *= np.where((turned * blend[:, columns]).sum(axis=1, keepdims=True) < 0, -1, 1)
+        blend[:, columns] = np.degrees(turned) if rotation.unit == "deg" and len(columns) == 3 else turned
+    is_between = (before >= 0) & (is_on_it | (after > before)) & np.isfinite(blend).all(axis=1)
+    is_between &= spans_ns <= max_span_ns + placed.resolution_ns + ROUNDING_NS
+    return Sampled(
+        replace(latest.values, numbers=np.where(is_between[:, None], blend, latest.values.numbers)),
+        np.where(is_between, after, latest.positions),
+        is_between | latest.valid,
+        is_between & (after > latest.positions),
+        "interpolate",
+    )

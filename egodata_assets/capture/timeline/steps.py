@@ -1,0 +1,107 @@
+"""A take's export grid, and which sample of each stream every step takes."""
+
+import math
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from egodata_assets.capture.streams.timing import ROUNDING_NS
+from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline, steady_rate_hz
+from egodata_assets.capture.timeline.resample import (
+    Picks,
+    fresh,
+    grid_over,
+    in_turn,
+    latest_at_or_before,
+    on_their_own_tick,
+    step_times_ns,
+)
+from egodata_assets.core.arrays import Integers
+from egodata_assets.core.records.time import NS_PER_S, Grid
+from egodata_assets.sources.readers.game_session import ACTIONS
+
+_SAME_RATE = 0.05
+_MOST_STEPS_OF_TICKS = 8  # a video that is further from its ticks is held by `video_length`
+
+
+def export_grid(timeline: Timeline) -> Grid | None:
+    lead, take = timeline.lead, timeline.take
+    rate_hz = lead and lead.timing.period_ns and (take.program.export.fps or steady_rate_hz(take, lead.signal))
+    if not lead or not rate_hz:
+        return None
+    start_ns = int(lead.known_ns[0])
+    return grid_over(start_ns, start_ns + lead.timing.duration_ns, rate_hz)
+
+
+def is_too_sparse(timeline: Timeline, grid: Grid) -> bool:
+    """One wild timestamp must not cost days of encoding the same frame."""
+    return not timeline.lead or grid.steps > 20_000 + 60 * len(timeline.lead.rows)
+
+
+class Schedule:
+    """When each step is, and what it takes from each stream. No step looks past its own moment."""
+
+    def __init__(self, timeline: Timeline, grid: Grid) -> None:
+        self.timeline, self.grid, self._even_ns = timeline, grid, step_times_ns(grid)
+        self._turns: dict[str, tuple[Integers, Integers] | None] = {}
+
+    @cached_property
+    def moments_ns(self) -> Integers:
+        """The grid's times, but later where a step waited. A game's new frame puts its step on that frame's tick."""
+        take, camera = self.timeline.take, self.timeline.camera
+        if camera and camera.tick_times_ns is not None:
+            frames = self.picks(camera)
+            on_ticks_ns = np.where(frames.valid, camera.tick_times_ns[frames.positions], self._even_ns)
+            return np.minimum.accumulate(on_ticks_ns[::-1])[::-1]
+        names = [*(each.name for each in take.exported_cameras.values()), *take.mapped_streams]
+        exported = () if take.manifest.engine else filter(None, map(self.timeline.placed.get, names))
+        return np.asarray(
+            np.max([self._even_ns, *(turns[1] for turns in map(self._in_turn, exported) if turns)], axis=0)
+        )
+
+    def picks(self, placed: AlignedStream) -> Picks:
+        # A camera goes by the grid alone, so that mapping another feature never changes its clip.
+        steps_ns = (
+            self._even_ns if placed.signal.stream.picture or placed.tick_times_ns is not None else self.moments_ns
+        )
+        if placed.signal.name == ACTIONS and placed.signal.tick_hz:
+            return on_their_own_tick(steps_ns, placed.times_ns, placed.signal.tick_hz)
+        turns = self._in_turn(placed)
+        positions = turns[0] if turns else latest_at_or_before(steps_ns, placed.known_ns, placed.resolution_ns)
+        return fresh(positions, steps_ns, placed.known_ns, math.ceil(NS_PER_S / self.grid.rate_hz))
+
+    def ticks_in(self, tick_hz: Fraction) -> Integers:
+        """Each step's tick, counted from the engine's first."""
+        return np.asarray(np.floor((self.moments_ns + ROUNDING_NS) * float(tick_hz / NS_PER_S)), np.int64)
+
+    def action_ticks(self, actions: AlignedStream) -> Integers:
+        """For each step, the position of the action on each tick from its own to the next step's, or -1.
+
+        There are as many columns as the fullest step needs, which after a late frame is more than usual.
+        """
+        tick_hz, first_tick = actions.signal.tick_hz, self.timeline.first_tick
+        assert tick_hz and actions.ticks is not None and first_tick is not None
+        own = first_tick + self.ticks_in(tick_hz)
+        usual = math.ceil(tick_hz / self.grid.rate_hz)
+        ends = np.append(own[1:], own[-1] + usual)
+        wanted = own[:, None] + np.arange(np.clip((ends - own).max(), usual, _MOST_STEPS_OF_TICKS * usual))
+        positions = np.searchsorted(actions.ticks, wanted, side="right") - 1
+        return np.where((actions.ticks[positions] == wanted) & (wanted < ends[:, None]), positions, -1)
+
+    def _in_turn(self, placed: AlignedStream) -> tuple[Integers, Integers] | None:
+        """For a stream at the grid's rate, or a camera at a multiple of it."""
+        signal = placed.signal
+        if signal.name not in self._turns:
+            self._turns[signal.name] = None
+            if placed.ticks is None and (rate_hz := steady_rate_hz(self.timeline.take, signal)):
+                stride = max(round(rate_hz / self.grid.rate_hz), 1) if signal.stream.picture else 1
+                if abs(rate_hz / self.grid.rate_hz / stride - 1) <= _SAME_RATE:
+                    self._turns[signal.name] = in_turn(
+                        self._even_ns,
+                        placed.known_ns,
+                        NS_PER_S / self.grid.rate_hz / stride,
+                        stride,
+                        placed.resolution_ns,
+                    )
+        return self._turns[signal.name]

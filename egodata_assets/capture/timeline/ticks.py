@@ -1,0 +1,113 @@
+"""Puts a game session's logs and frames on the engine's tick."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+
+from egodata_assets.capture.streams.take import Signal, Take
+from egodata_assets.capture.streams.timing import ticks_to_ns
+from egodata_assets.capture.timeline.clocks import (
+    ASSUMED,
+    LOOKED_UP,
+    MASTER,
+    AlignedStream,
+    Timeline,
+    in_order,
+    steady_rate_hz,
+)
+from egodata_assets.core.arrays import Integers
+from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.sources.readers.game_session import ACTIONS
+from egodata_assets.sources.readers.image_sequences import LOSSLESS_KINDS
+from egodata_assets.sync.traces import Numbers
+
+
+def on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
+    logs = {name: signal for name, signal in take.signals.items() if signal.tick_hz and signal.stream.samples}
+    ticks = {name: in_order(*signal.stamps) for name, signal in logs.items()}
+    camera, fault = take.camera, None
+    if camera and take.lookup:
+        frame_ticks, fault = _looked_up(camera, take.lookup)
+        if frame_ticks is not None:
+            ticks[camera.name] = (camera.stamps[0], frame_ticks)
+    starts = [int(ticks[name][1][0]) for name in (ACTIONS, camera.name if camera else "") if name in ticks]
+    if not starts:
+        return Timeline(take, lookup_fault=fault)
+    zero = min(starts)
+    placed = {
+        name: AlignedStream(logs[name], rows, ticks_to_ns(stamps - zero, tick_hz), 0, MASTER, stamps)
+        for name, (rows, stamps) in ticks.items()
+        if name in logs
+    }
+    if camera and camera.name in ticks:
+        rows, stamps = ticks[camera.name]
+        sampled_ns = ticks_to_ns(stamps - zero, tick_hz)
+        slots_ns = _frame_slots(sampled_ns, tick_hz, steady_rate_hz(take, camera) or tick_hz)
+        placed[camera.name] = AlignedStream(camera, rows, slots_ns, 0, LOOKED_UP, stamps, sampled_ns)
+    elif camera and take.manifest.engine and not take.manifest.engine.pts_to_tick:
+        rows, times_ns = in_order(*camera.stamps)
+        placed[camera.name] = AlignedStream(camera, rows, times_ns - times_ns[0], camera.stream.resolution_ns, ASSUMED)
+    return _with_other_views(Timeline(take, placed, zero, fault))
+
+
+def without_delay(timeline: Timeline, tick_hz: Fraction, delays_ns: Numbers | float, method: str) -> Timeline:
+    """Each frame of a capture card on the tick that it shows. Those from before or after the actions are left out."""
+    camera, actions = timeline.camera, timeline.placed.get(ACTIONS)
+    if not camera or not actions or actions.ticks is None or timeline.first_tick is None:
+        return timeline
+    shown_ns, zero = camera.sampled_ns - delays_ns, timeline.first_tick
+    # Rounded as a whole, so that a delay near half a tick does not repeat and skip ticks by turns.
+    shifts = np.round((camera.sampled_ns - shown_ns) * float(tick_hz / NS_PER_S))
+    own = zero + np.round(camera.sampled_ns * float(tick_hz / NS_PER_S)) if camera.ticks is None else camera.ticks
+    ticks = np.maximum.accumulate((own - shifts).astype(np.int64))
+    if (inside := (ticks >= actions.ticks[0]) & (ticks <= actions.ticks[-1])).sum() < 2:
+        return replace(timeline, lookup_fault=f"Less its delay, no frame of {camera.signal.file.path} has an action.")
+    sampled_ns = ticks_to_ns(ticks[inside] - zero, tick_hz)
+    slots_ns = _frame_slots(sampled_ns, tick_hz, steady_rate_hz(timeline.take, camera.signal) or tick_hz)
+    moved = AlignedStream(camera.signal, camera.rows[inside], slots_ns, 0, method, ticks[inside], sampled_ns)
+    moved = replace(moved, first_ns=round(shown_ns[0]))
+    return _with_other_views(replace(timeline, placed=timeline.placed | {camera.signal.name: moved}))
+
+
+def _with_other_views(timeline: Timeline) -> Timeline:
+    """Other views, depth and segmentation go frame for frame with the main video."""
+    camera, placed, fault = timeline.camera, dict(timeline.placed), timeline.lookup_fault
+    for name, signal in timeline.take.signals.items():
+        if camera and signal is not camera.signal and (signal.stream.picture or signal.kind in LOSSLESS_KINDS):
+            if signal.stream.samples == camera.signal.stream.samples:
+                placed[name] = replace(camera, signal=signal)
+            else:
+                fault = f"{signal.file.path} has {signal.stream.samples:,} frames, unlike {camera.signal.file.path}."
+    return replace(timeline, placed=placed, lookup_fault=fault)
+
+
+def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) -> Integers:
+    """Each frame's time on the video's own even rate: the slot after the last frame's, unless frames were dropped.
+
+    Ticks cannot say it. 30 frames on 35 ticks are rounded to them, and 60 frames on 30 share them.
+    """
+    frame_ns, tick_ns = float(NS_PER_S / rate_hz), float(NS_PER_S / tick_hz)
+    is_rounded = (tick_hz / rate_hz).denominator > 1
+    slack_ns = tick_ns - 10 if is_rounded else frame_ns / 2 + 10
+    earliest = np.ceil((tick_times_ns - tick_times_ns[0] - slack_ns) / frame_ns).astype(np.int64).clip(0)
+    order = np.arange(len(earliest))
+    return int(tick_times_ns[0]) + ticks_to_ns(np.maximum.accumulate(earliest - order) + order, rate_hz)
+
+
+def _looked_up(camera: Signal, lookup: Signal) -> tuple[Integers | None, str | None]:
+    """Each frame's tick, or why the table does not fit the video."""
+    key, table = lookup.stream.label, pl.read_parquet(lookup.table, glob=False)
+    stamps = camera.series("pts" if "pts" in pl.read_parquet_schema(camera.table) else "time_ns")
+    frames = stamps.to_frame("pts").with_row_index("frame_index").cast(pl.Int64)
+    ticks = frames.join(table, on=key, how="left", maintain_order="left")["tick"]
+    sizes = f"{lookup.file.path} has {len(table):,} rows for the {len(frames):,} frames of {camera.file.path}"
+    if ticks.null_count():
+        first = ticks.is_null().arg_true()[0]
+        return None, f"{sizes}, and none for frame {first} ({key} {frames[key][first]})."
+    if len(table) != len(frames):
+        return None, f"{sizes}, so it cannot be told which frames were lost."
+    if len(back := np.flatnonzero(np.diff(ticks.to_numpy()) < 0)):
+        return None, f"{lookup.file.path}: the tick runs back at frame {back[0] + 1}."
+    return ticks.to_numpy(), None

@@ -1,0 +1,93 @@
+"""`report` and `query`. They only read, and start without Dagster."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+
+import polars as pl
+from pydantic_core import to_jsonable_python
+
+from egodata_assets.cli.deliveries import named
+from egodata_assets.cli.output import Output
+from egodata_assets.core.errors import UsageError, counted
+from egodata_assets.core.lake import open_lake
+from egodata_assets.core.tables import as_csv
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.reports import pages
+from egodata_assets.reports import query as queries
+from egodata_assets.reports.costs import in_words
+from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.report import make_report
+from egodata_assets.reports.stages import Stage
+
+_ROWS_SHOWN = 200
+
+
+def report(arguments: Namespace, out: Output) -> int:
+    folder = Path(arguments.out).expanduser().resolve()
+    if "://" in arguments.out or folder.is_file():
+        raise UsageError(f"--out {arguments.out} must be a folder on this machine, for the page, the JSON and the CSV.")
+    with open_lake() as lake:
+        funnel = Funnel(lake, user_programs())
+        releases = [named(lake, arguments.program, arguments.version)] if arguments.version else []
+        found = make_report(funnel, arguments.program, releases)
+        files = pages.write_report(found, folder, None if arguments.no_pictures else funnel)
+    for warning in found.warnings:
+        out.warn(warning)
+    if out.as_json:
+        out.json(found.model_dump(mode="json") | {"path": str(files[0]), "files": list(map(str, files))})
+        return 0
+    stages = (
+        (
+            each.stage.replace("_", " "),
+            "unknown" if each.episodes is None else each.episodes,
+            pages.duration(each.hours),
+            ", ".join(f"{e.reason} {e.episodes}" for e in found.funnel.losses if e.stage is each.stage and e.episodes),
+        )
+        for each in found.funnel.stages
+    )
+    out.table(("stage", "episodes", "time", "lost on the way"), stages)
+    if (not_held := found.funnel.at(Stage.NOT_HELD_IN_REVIEW)).episodes:
+        out.say(f"\nReviewed and passed: {not_held.reviewed_and_passed:,}. Not reviewed: {not_held.not_reviewed:,}.")
+    programs = (
+        (each.program, in_words(each.costs, "per_accepted_episode"), next((s.action for s in each.plan.steps), None))
+        for each in found.programs
+    )
+    out.table(("program", "cost of an accepted episode", "collect next"), programs)
+    for release in found.releases:
+        out.table(("answer", "question"), ((each.answer, each.question) for each in release.answers), release.release)
+    out.say(f"\n{len(found.recapture):,} on the re-capture list. The page, with JSON and CSV beside it: {files[0]}")
+    return 0
+
+
+def query(arguments: Namespace, out: Output) -> int:
+    if not arguments.sql:
+        return _list_tables(out)
+    found = queries.sql(arguments.sql).with_columns(pl.selectors.float().fill_nan(None))
+    values = to_jsonable_python(found.rows(), inf_nan_mode="strings", bytes_mode="hex")
+    rows = json.loads(json.dumps(values), parse_constant=str)
+    flat = [[", ".join(map(str, cell)) if isinstance(cell, list) else cell for cell in row] for row in rows]
+    if arguments.csv:
+        Path(arguments.csv).expanduser().write_bytes(as_csv(found.columns, flat))
+    if out.as_json:
+        out.json([dict(zip(found.columns, row, strict=True)) for row in rows])
+    elif arguments.csv:
+        out.say(f"Wrote {counted(len(rows), 'row')} to {arguments.csv}.")
+    else:
+        out.table(found.columns, flat[:_ROWS_SHOWN])
+        more = f", of which {_ROWS_SHOWN} are shown. --csv FILE and --json give all" if len(rows) > _ROWS_SHOWN else ""
+        out.say(f"\n{counted(len(rows), 'row')}{more}.")
+    return 0
+
+
+def _list_tables(out: Output) -> int:
+    with open_lake() as lake:
+        funnel = Funnel(lake, user_programs())
+        columns = {name: make(funnel).columns for name, make in queries.TABLES.items()}
+    if out.as_json:
+        out.json(columns)
+        return 0
+    for name, own in columns.items():
+        out.say(f"{name}: {queries.TABLES[name].__doc__}", "bold")
+        out.say(f"  {', '.join(own)}\n")
+    return 0

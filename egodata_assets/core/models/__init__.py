@@ -1,0 +1,1 @@
+"""Pretrained models: what they are, and where their files come from."""

@@ -1,0 +1,1 @@
+"""Work across episodes, such as finding duplicates."""

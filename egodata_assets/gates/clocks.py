@@ -1,0 +1,220 @@
+"""Gates on what the signals say of a take's clocks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from egodata_assets.capture.timeline.clocks import Timeline
+from egodata_assets.capture.timeline.sync.comparison import Comparison, Purpose
+from egodata_assets.capture.timeline.sync.maps import lateness_s
+from egodata_assets.capture.timeline.sync.tolerance import Tolerance, stretches_past
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.records.checks import Disposition, Family
+from egodata_assets.core.records.time import Interval, to_ns, to_s
+from egodata_assets.gates.findings import CUT_AROUND
+from egodata_assets.gates.subjects import AlignedTake
+
+GATES = Gates[AlignedTake](Family.SYNC)
+_LINKS = (Purpose.STATED, Purpose.OFFSET)
+_SURE = 3  # standard errors
+
+
+def _known(aligned: AlignedTake, *purposes: Purpose) -> list[Comparison]:
+    return [each for each in aligned.timeline.compared(*purposes) if each.is_known]
+
+
+def _tried(comparisons: list[Comparison]) -> str:
+    return some_of((f"By {each.fit.method}, {each.title}: {each.fit.why_not}." for each in comparisons), 3, " ")
+
+
+def _windows(each: Comparison) -> str:
+    return counted(len(each.fit.windows), "window")
+
+
+@GATES.gate(Disposition.QUARANTINE, "Correct it with `egodata amend {id}`.")
+def stated_clocks(aligned: AlignedTake) -> Iterator[Finding]:
+    """The timecodes and columns of times that the manifest refers to are there."""
+    if faults := aligned.timeline.clock_faults:
+        yield Finding(False, some_of(faults, 3, " "), len(faults), 0)
+    elif any(
+        source.clock or source.paired or source.arrival for source in aligned.timeline.take.manifest.streams.values()
+    ):
+        yield Finding(True, "What the manifest says of clocks can be followed.", 0, 0)
+
+
+@GATES.gate(
+    Disposition.UNVERIFIED,
+    "Move the devices together or clap a few times while they record, or state their clocks in the manifest.",
+)
+def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
+    """Every stream is on the master clock, by its source's word or by a measurement. No offset is ever guessed."""
+    timeline, take = aligned.timeline, aligned.timeline.take
+    if not timeline.placed:
+        return
+    unplaced = {name for name, signal in take.signals.items() if signal.timing.instants and name not in timeline.placed}
+    unknown = [name for name in take.signals if name in unplaced]
+    unknown += [name for name, source in take.manifest.streams.items() if source.path in take.without_reader]
+    partly = [
+        f"{name} has {counted(lost, 'sample')} from when its clock had started again, which could not be placed."
+        for name, placed in timeline.placed.items()
+        if placed.ticks is None and (lost := len(placed.signal.stamps[0]) - len(placed.rows))
+    ]
+    if unknown or partly:
+        why = _tried([each for each in timeline.compared(Purpose.OFFSET) if each.stream in unplaced])
+        absent = [f"The offset of {some_of(unknown)} was not measured, so it is not on the grid."] if unknown else []
+        yield Finding(None, " ".join(filter(None, [*absent, why, *partly])), [*unknown], [])
+    else:
+        yield Finding(True, "Every stream that has samples is on the master clock.", [], [])
+
+
+@GATES.gate(Disposition.REPAIR)
+def measured_offsets(aligned: AlignedTake) -> Iterator[Finding]:
+    """No stream needs moving. One on a clock of its own is put on the master clock by its measured offset and drift."""
+    timeline = aligned.timeline
+    for each in (links := [each for each in _known(aligned, Purpose.OFFSET) if each.stream in timeline.placed]):
+        offset_s, drift_ppm = round(to_s(int(timeline.placed[each.stream].times_ns[0])), 6), each.fit.drift_ppm
+        sigma_ms = max(piece.sigma_s for piece in each.fit.pieces) * 1000
+        drift = "The take is too short to show a drift" if drift_ppm is None else f"Its drift is {drift_ppm:+.1f} ppm"
+        message = (
+            f"{each.stream} starts at {offset_s:+.4f} s, ±{sigma_ms:.1f} ms, by {each.fit.method} with "
+            f"{each.reference}. {drift}. Its own timestamps are kept."
+        )
+        yield Finding(False, message, offset_s, 0, each.stream, _windows(each), each.evidence)
+    if not links and len({signal.clock for signal in timeline.take.signals.values()}) == 1 and timeline.placed:
+        yield Finding(True, "No stream has a clock of its own.")
+
+
+@GATES.gate(Disposition.QUARANTINE, f"Check the device's clock, or {CUT_AROUND}", version=2)
+def sync_residual(aligned: AlignedTake) -> Iterator[Finding]:
+    """Once offset and drift are taken out, no window is off by over `sync_ms`, or `sync_mm` at the take's speed."""
+    for each in _known(aligned, *_LINKS):
+        if not (residuals := each.fit.residuals):
+            if each.purpose is Purpose.OFFSET:  # and not a timecode, which gives one moment
+                message = f"{each.title} matches in {_windows(each)}, too little to show a residual."
+                yield Finding(None, message, stream=each.stream, population=_windows(each), evidence=each.evidence)
+            continue
+        tolerance, windows = Tolerance.of(aligned.timeline), each.fit.windows
+        past = [abs(window.residual_s) - _SURE * window.sigma_s > tolerance.seconds for window in windows]
+        stretches = stretches_past(aligned.timeline, windows, past)
+        where = f" It is past that from {some_of(map(str, stretches), 3)}." if stretches else ""
+        figures = ", ".join(f"{name[:-2]} {value * 1000:.1f} ms" for name, value in residuals)
+        message = f"{each.title} leaves residuals of {figures}; the limit is {tolerance.text}.{where}"
+        sigma_s = max(piece.sigma_s for piece in each.fit.pieces)
+        is_sure = max(_SURE * sigma_s, residuals.p95_s) <= tolerance.seconds
+        message += _why_unsure(tolerance, is_sure) if not any(past) else ""
+        passed = False if any(past) else (is_sure and tolerance.is_whole) or None
+        observed = round(residuals.p95_s * 1000, 3)
+        yield Finding(passed, message, observed, tolerance.ms, each.stream, _windows(each), each.evidence, stretches)
+
+
+def _why_unsure(tolerance: Tolerance, is_sure: bool) -> str:
+    if not tolerance.is_whole:
+        return " `sync_mm` was not judged, as no tracked position shows a speed."
+    return "" if is_sure else " The measurement is too coarse to tell."
+
+
+@GATES.gate(Disposition.QUARANTINE, f"Both sides are mapped, so {CUT_AROUND}")
+def clock_steps(aligned: AlignedTake) -> Iterator[Finding]:
+    """No mapped clock jumps or starts again. One that does is mapped on each side, and the moment itself is held."""
+    for each in _known(aligned, *_LINKS, Purpose.DELAY):
+        steps, limit_s = each.fit.steps, Tolerance.of(aligned.timeline).seconds
+        told = some_of((f"by {step.size_s * 1000:+,.0f} ms at {to_s(step.at_ns):.2f} s" for step in steps), 3)
+        message = f"The clock of {each.stream} steps {told}." if steps else f"The clock of {each.stream} has no step."
+        stretches = tuple(step.stretch for step in steps if abs(step.size_s) > limit_s)
+        largest_ms = round(max((step.size_s * 1000 for step in steps), key=abs, default=0), 1)
+        yield Finding(
+            not stretches, message, largest_ms, limit_s * 1000, each.stream, _windows(each), each.evidence, stretches
+        )
+
+
+@GATES.gate(Disposition.UNVERIFIED, "Move the devices or clap at the end of a take as well as at its start.")
+def sync_coverage(aligned: AlignedTake) -> Iterator[Finding]:
+    """No part of a stream is over `unmeasured_s` from a measured window, or lively and yet at odds with the other."""
+    timeline, limit = aligned.timeline, aligned.measured.program.thresholds.unmeasured_s
+    for each in _known(aligned, Purpose.OFFSET, Purpose.CLAIM, Purpose.ACTIONS, Purpose.DELAY):
+        if stream := timeline.placed.get(each.stream):
+            reference, spans = timeline.placed[each.reference], [window.span for window in each.fit.windows]
+            first_ns = max(int(stream.times_ns[0]), int(reference.times_ns[0]))
+            starts_ns = [*(span.start_ns - to_ns(limit) for span in spans), min(stream.end_ns, reference.end_ns)]
+            ends_ns = [first_ns, *(span.end_ns + to_ns(limit) for span in spans)]
+            far = [Interval(start_ns=a, end_ns=b) for a, b in zip(ends_ns, starts_ns, strict=True) if b > a]
+            far = sorted([*far, *each.fit.misfits], key=lambda stretch: stretch.start_ns)
+            far_s = round(sum(to_s(each.end_ns - each.start_ns) for each in far), 3)
+            where = f"was not measured from {some_of(map(str, far), 3)}" if far else "was measured along the take"
+            message = f"{each.title} {where}."
+            yield Finding(not far or None, message, far_s, 0, each.stream, _windows(each), each.evidence, tuple(far))
+
+
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "If the manifest gives it a `clock` that it does not have, take that out with "
+    "`egodata amend {id} --set streams.NAME.clock= --why TEXT`, and its offset is measured. If not, mend the recorder.",
+)
+def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
+    """Streams that are said to be in step are so to within `sync_ms`, or `sync_mm`, where their signals can show it."""
+    timeline = aligned.timeline
+    for each in (known := _known(aligned, Purpose.CLAIM)):
+        yield _claim(timeline, each)
+    if timeline.take.manifest.engine or not (lead := timeline.lead):
+        return
+    tested = {
+        name for each in _known(aligned, Purpose.CLAIM, Purpose.LATENCY) for name in (each.stream, each.reference)
+    }
+    measured = {timeline.take.signals[each.stream].clock for each in _known(aligned, Purpose.OFFSET)}
+    failed = [each for each in timeline.compared(Purpose.CLAIM) if not {each.stream, each.reference} <= tested]
+    used = {signal.name for signal, _ in aligned.measured.requests()} | {each.stream for each in failed}
+    untested = [
+        name
+        for name, placed in timeline.placed.items()
+        if placed is not lead and placed.signal.clock not in measured
+        if not (known and {name, lead.signal.name} <= tested)
+        if name in used or placed.signal.file is not lead.signal.file
+    ]
+    if untested:
+        claim = f"That {some_of(untested)} and {lead.signal.name} are in step is the source's word, and was not tested."
+        yield Finding(None, f"{claim} {_tried(failed)}".strip(), [*untested], [])
+
+
+def _claim(timeline: Timeline, each: Comparison) -> Finding:
+    tolerance, windows, pieces = Tolerance.of(timeline), each.fit.windows, each.fit.pieces
+    limit_s = tolerance.seconds + each.allowance_s
+    lines_s = np.array([window.best_offset_s for window in windows])
+    doubts_s = _SURE * np.array([pieces[window.piece].sigma_s for window in windows])
+    past = np.abs(lines_s) - doubts_s > limit_s
+    stretches, worst_ms = stretches_past(timeline, windows, past.tolist()), max(lines_s * 1000, key=abs)
+    message = f"{each.stream} is stamped {abs(worst_ms):,.1f} ms {'late' if worst_ms > 0 else 'early'}"
+    message += f" against {each.reference}, by {each.fit.method}; the limit is {tolerance.text}"
+    message += f", and {each.allowance_s * 1000:.0f} ms for the frames' own length." if each.allowance_s else "."
+    message += "".join(f" It steps by {s.size_s * 1000:+,.0f} ms at {to_s(s.at_ns):.2f} s." for s in each.fit.steps[:3])
+    if past.any():
+        where = f" from {some_of(map(str, stretches), 3)}" if stretches else ""
+        message += f" The claim of one clock is broken{where}."
+    is_sure = bool((np.maximum(np.abs(lines_s), doubts_s) <= limit_s).all())
+    message += "" if past.any() else _why_unsure(tolerance, is_sure)
+    passed = False if past.any() else (is_sure and tolerance.is_whole) or None
+    observed = round(float(worst_ms), 2)
+    return Finding(passed, message, observed, tolerance.ms, each.stream, _windows(each), each.evidence, stretches)
+
+
+@GATES.gate(Disposition.QUARANTINE, "Check how commands and joints are stamped, and which is which.")
+def command_latency(aligned: AlignedTake) -> Iterator[Finding]:
+    """A robot's joints follow their commands within `max_latency_ms`, and never move a step or more before them."""
+    for each in aligned.timeline.compared(Purpose.LATENCY):
+        if not each.is_known or not each.matcher:
+            yield Finding(None, f"The latency was not measured. {_tried([each])}", stream=each.stream)
+            continue
+        limit = aligned.measured.program.thresholds.max_latency_ms
+        least_s = -max(Tolerance.of(aligned.timeline).seconds, each.matcher.bin_s * 1.25)
+        windows, latency_ms = each.fit.windows, round(lateness_s(each) * 1000, 1)
+        past = [
+            not least_s - _SURE * w.sigma_s <= -w.best_offset_s <= (np.inf if limit is None else limit / 1000)
+            for w in windows
+        ]
+        stretches = stretches_past(aligned.timeline, windows, past)
+        order = "follows" if latency_ms >= 0 else "moves before"
+        message = f"{each.reference} {order} {each.stream} by {abs(latency_ms):g} ms, as a rule."
+        if any(past):
+            where = f" from {some_of(map(str, stretches), 3)}" if stretches else ""
+            message += f" That is {'past the limit' if latency_ms > 0 and limit else 'no robot'}{where}."
+        yield Finding(not any(past), message, latency_ms, limit, each.stream, _windows(each), each.evidence, stretches)

@@ -1,0 +1,35 @@
+"""Builds a finding from the stretches that are at fault."""
+
+from typing import Any
+
+from egodata_assets.capture.timeline.clocks import AlignedStream
+from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.gates import Finding
+from egodata_assets.core.records.time import Interval, to_s
+
+CUT_AROUND = "give `episodes` that avoid it with `egodata amend {id}`."
+AGAIN = f"Record the take again, or {CUT_AROUND}"
+
+
+def finding_of(
+    placed: AlignedStream, stretches: list[Interval], fault: str, fine: str, threshold: Any, observed: Any = None
+) -> Finding:
+    signal = placed.signal
+    longest_s = round(to_s(max((s.end_ns - s.start_ns for s in stretches), default=0)), 3)
+    stretches = sorted(set(stretches), key=lambda stretch: stretch.start_ns)
+    message = (
+        f"{signal.file.path}: {fault} from {some_of(map(str, stretches), 3)}."
+        if stretches
+        else f"{signal.name} {fine}."
+    )
+    population = counted(len(placed.rows), "sample")
+    return Finding(
+        not stretches,
+        message,
+        longest_s if observed is None else observed,
+        threshold,
+        signal.name,
+        population,
+        signal.evidence,
+        tuple(stretches),
+    )

@@ -1,0 +1,64 @@
+"""What gates are given to judge."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from egodata_assets.capture.pictures.faults import PictureFaults
+from egodata_assets.capture.pictures.freezes import Footage
+from egodata_assets.capture.streams.take import Signal, Take
+from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
+from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
+from egodata_assets.core.lake import Derived
+from egodata_assets.core.programs import Program
+from egodata_assets.core.programs.spec import StreamRequest
+from egodata_assets.core.records.streams import Picture
+from egodata_assets.core.records.timeline import View
+from egodata_assets.sources.readers.game_session import ACTIONS
+
+
+@dataclass(frozen=True)
+class MeasuredTake:
+    take: Take
+    program: Program
+    is_whole: bool  # its manifest is sound and all its files arrived, so that what is absent was never recorded
+
+    def requests(self) -> list[tuple[Signal, StreamRequest]]:
+        """The streams that the program uses, each with what it asks of it."""
+        used = [self.take.lead, *self.take.exported_cameras.values()]
+        names = [*(signal.name for signal in used if signal), *self.take.mapped_streams]
+        asked = dict.fromkeys(names, StreamRequest()) | self.program.streams
+        found = ((self.take.named(name), request) for name, request in asked.items())
+        return list({signal.name: (signal, request) for signal, request in found if signal}.values())
+
+    def pictures(self) -> Iterator[tuple[Signal, Picture, StreamRequest]]:
+        return (
+            (signal, signal.stream.picture, request) for signal, request in self.requests() if signal.stream.picture
+        )
+
+
+@dataclass(frozen=True)
+class AlignedTake:
+    measured: MeasuredTake
+    timeline: Timeline
+    camera_rig: CameraRig
+    view: Derived[View] | None
+
+    @cached_property
+    def footage(self) -> dict[str, Footage]:
+        """Where each exported real camera stands still, by its name."""
+        take = self.timeline.take
+        cameras = (self.timeline.placed.get(c.name) for c in take.exported_cameras.values() if take.has_lens(c))
+        measured = (camera for camera in cameras if camera and "change" in camera.signal.numeric_columns)
+        return {camera.signal.name: Footage.of(self.timeline, camera) for camera in measured}
+
+    def picture_faults(self, camera: AlignedStream) -> PictureFaults:
+        """Return the cause of each of a camera's faulty frames."""
+        return PictureFaults(self.timeline.take, camera, self.footage)
+
+    def game(self) -> tuple[AlignedStream, AlignedStream, Fraction] | None:
+        """The video, the actions and the tick rate, if this is a game session that has all three."""
+        engine = self.timeline.take.manifest.engine
+        camera, actions = self.timeline.camera, self.timeline.placed.get(ACTIONS)
+        return (camera, actions, engine.tick_hz) if engine and camera and actions else None

@@ -1,0 +1,1 @@
+"""Hands footage to annotators, imports their labels, and publishes guidelines."""

@@ -1,0 +1,49 @@
+"""Labels as rows, under the names that `labels import` reads."""
+
+from typing import Any
+
+from egodata_assets.capture.annotations.builder import annotations_of
+from egodata_assets.capture.annotations.history import LabelHistory
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.labels import Label, LabelWithStatus
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import to_s
+
+COLUMNS = (
+    *("capture", "id", "layer", "kind", "start_s", "end_s", "text", "objects", "hand", "visibility", "spatial_frame"),
+    *("stream", "episode", "outcome", "terminal_state", "retries", "reason", "role", "hindsight", "origin", "method"),
+    *("model", "confidence", "annotator", "guideline", "status", "why"),
+)
+
+
+def label_row(standing: LabelWithStatus) -> dict[str, Any]:
+    return _row(standing.label) | {"status": str(standing.status), "why": standing.why, "repeats": standing.repeats}
+
+
+def _row(label: Label) -> dict[str, Any]:
+    return {
+        **label.model_dump(
+            mode="json", exclude={"start_ns", "end_ns", "shapes", "method", "frame", "doubt", "footage"}
+        ),
+        "start_s": to_s(label.start_ns),
+        "end_s": to_s(label.end_ns),
+        "spatial_frame": label.frame,
+        "method": label.method.name,
+        "model": label.method.model,
+        "settings": label.method.settings,
+        "shapes": len(label.shapes),
+    }
+
+
+def label_rows(lake: Lake, state: CaptureState, *, with_history: bool = False) -> list[dict[str, Any]]:
+    rows = [label_row(each) for each in annotations_of(lake, state).labels]
+    if with_history:
+        history = LabelHistory.of(lake, state.id)
+        superseded = {label.supersedes for label in history.every.values()}
+        rows += [
+            _row(label)
+            | {"status": "superseded" if label.id in superseded else "retracted", "why": None, "repeats": None}
+            for label in history.every.values()
+            if label.id in history.gone
+        ]
+    return rows

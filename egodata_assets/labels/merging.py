@@ -1,0 +1,225 @@
+"""Works out what a file adds to one capture's labels, what it supersedes, and what it takes back."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+
+from egodata_assets.capture.annotations.history import LabelHistory
+from egodata_assets.core.errors import counted
+from egodata_assets.core.records.base import Origin, digest_of
+from egodata_assets.core.records.labels import ATTEMPT, MIGRATION, REVIEW, Entry, Label, Source
+from egodata_assets.labels.drafts import HOW_IT_CAME, LabelBuilder
+from egodata_assets.labels.targets import Target
+from egodata_assets.sources.labels.base import Draft, LabelFile, RowError, Work
+
+_ESSENCE = {"layer", "kind", "text", "start_ns", "end_ns", "shapes", "hand", "objects", "stream", "attributes"}
+_REPLACES = "it replaces a reviewer's correction"
+
+
+@dataclass
+class Change:
+    """From one annotation in a tool, or else from one file."""
+
+    name: str
+    last: Source | None  # as it was last imported
+    work: Work | None
+    labels: list[Label] = field(default_factory=list)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    retracts: list[str] = field(default_factory=list)
+
+    @property
+    def is_outdated(self) -> bool:
+        return bool(self.work and self.work.saved and self.last and self.work.saved < (self.last.saved or ""))
+
+
+def _said(label: Label, *, by_whom: bool = True) -> str:
+    return digest_of(label.model_dump(exclude=HOW_IT_CAME | (set() if by_whom else {"annotator"})))
+
+
+def _essence(label: Label) -> str:
+    return digest_of(label.model_dump(include=_ESSENCE))
+
+
+@dataclass
+class Merger:
+    file: LabelFile
+    maker: LabelBuilder
+    history: LabelHistory
+    in_force: Sequence[Label]  # with the estimates, which are in no batch
+    target_of: Callable[[str | None], Target]
+    added: dict[str, Label] = field(default_factory=dict)
+    kept: set[str] = field(default_factory=set)  # labels in force that the file has too
+    known: int = 0  # drafts that add nothing
+
+    @cached_property
+    def _by_id(self) -> dict[str, Label]:
+        return {label.id: label for label in self.in_force} | self.history.every
+
+    @cached_property
+    def _by_essence(self) -> dict[str, list[Label]]:
+        found: dict[str, list[Label]] = {}
+        for label in self.history.every.values():
+            found.setdefault(_essence(label), []).append(label)
+        return found
+
+    def _heirs(self, label_id: str | None) -> list[Label]:
+        """It, or what a migration or a reviewer has made of it."""
+        heirs = self.history.heirs.get(label_id or "", ())
+        return [each for each in heirs if label_id in (each.id, self.history.before(each, MIGRATION, REVIEW).id)]
+
+    def changes(self, name: str, drafts: Sequence[Draft], works: Iterable[Work]) -> list[Change]:
+        """`name` is the file's."""
+        options, whole = self.maker.options, {each.name: each for each in works}
+        sources = {batch.source.name: batch.source for batch in self.history.batches if batch.source}
+        changes = {}
+        for work in dict.fromkeys([*whole, *(each.work for each in drafts)]):
+            own = " by ".join(filter(None, [work or name, options.annotator]))
+            changes[work] = Change(own, sources.get(own), whole.get(work or ""))
+            changes[work].entries |= sources[own].entries if own in sources else {}
+        keys = Counter[str | None](each.key for each in drafts if not each.fingerprint and each.key in self._by_id)
+        # What came back as it was sent goes last, to see whether another annotator changed it.
+        for draft in sorted(drafts, key=self._is_as_sent):
+            with self.file.row(draft.place):
+                if keys[draft.key] > 1:
+                    raise RowError(f"the id {draft.key} is on {keys[draft.key]} rows. Clear it on those that are new")
+                self.known += changes[draft.work].is_outdated or not self._take(draft, changes[draft.work])
+        for work, change in changes.items():
+            if change.work:  # it was read whole, so what it lacks was deleted
+                self._take_back_deleted(change, {each.key for each in drafts if each.work == work})
+            elif not work:
+                self._take_back_rest(change, {each.fields.get("annotator") or options.annotator for each in drafts})
+        if outdated := sum(each.is_outdated for each in changes.values()):
+            self.file.remarks.append(
+                f"{self.file.name}: passed over {counted(outdated, 'annotation')} saved again since."
+            )
+        return [each for each in changes.values() if not each.is_outdated]
+
+    def _sent(self, draft: Draft) -> Label | None:
+        if draft.start is None and (episode := self.maker.episode(draft)):
+            bounds = (episode.bounds.start_ns, episode.bounds.end_ns)
+            drawn = (e for e in self.history.live if e.kind == ATTEMPT and (e.start_ns, e.end_ns) == bounds)
+            if draft.fields.get("layer") == "episode" and (label := next(drawn, None)):
+                return label
+        return self._by_id.get((draft.key or "").partition("#")[0])
+
+    def _is_as_sent(self, draft: Draft) -> bool:
+        if not draft.fingerprint or not (sent := self._sent(draft)):
+            return False
+        try:
+            video = self.target_of(draft.video).video
+        except RowError:
+            return False
+        return video is not None and video.shown.get(sent.id) == draft.fingerprint
+
+    def _take(self, draft: Draft, change: Change) -> bool:
+        """Whether it adds a label. One that was superseded or retracted comes back only if its source has changed."""
+        target, sent, options = self.target_of(draft.video), self._sent(draft), self.maker.options
+        mark = draft.fingerprint and digest_of(draft.fingerprint, repr(options))[:16]
+        key = draft.key if draft.work or not draft.key else f"{draft.key} by {draft.fields.get('annotator')}"
+        entry = change.last.entries.get(key or "") if change.last else None
+        earlier = entry.label if entry else None
+        if entry and earlier and draft.work and entry.fingerprint == mark and not options.replace:
+            return False
+        if sent and not earlier and self._is_as_sent(draft) and not self._is_a_judgement(draft, sent):
+            change.entries[key or ""] = Entry(label=None, fingerprint=mark)
+            return False
+        label = self.maker.label(draft, target, sent, {})
+        alike = self._by_essence.get(_essence(label), [])
+        theirs = [
+            each for each in alike if None in (each.annotator, label.annotator) or each.annotator == label.annotator
+        ]
+        # A file that says less than before does not unsay it: above all, that its writer knew the outcome.
+        if known := {key: value for e in theirs for key in ("hindsight", "frame") if (value := getattr(e, key))}:
+            label = self.maker.label(draft, target, sent, {} if options.spatial_frame and "frame" in known else known)
+        by_whom = label.annotator is not None
+        same = [each for each in theirs if _said(each, by_whom=by_whom) == _said(label, by_whom=by_whom)]
+        heirs = [heir for each in same for heir in self._heirs(each.id)]
+        self.kept |= {each.id for each in heirs}
+        insists = options.replace or bool(draft.work and change.last)
+        is_new = not (heirs or (same and not insists) or (sent and not same and _said(sent) == _said(label)))
+        if is_new:
+            self.maker.check(label, target)
+            replaced = self._replaced(draft, label, sent, earlier, theirs)
+            was_seen = replaced in (label.supersedes, sent and sent.id)
+            doubt = _REPLACES if self._is_corrected(replaced) and not was_seen else None
+            label = label.model_copy(update={"supersedes": replaced, "doubt": doubt or label.doubt}).named()
+            is_new = label.id not in self.history.every and label.id not in self.added
+        if is_new:
+            self._refuse_a_namesake(label)
+            self.added[label.id] = label
+            change.labels.append(label)
+        if key:
+            change.entries[key] = Entry(label=same[-1].id if same and not is_new else label.id, fingerprint=mark)
+        return is_new
+
+    def _is_corrected(self, label_id: str | None) -> bool:
+        """Whether a reviewer made it, or it still waits for one because an import replaced such a label."""
+        label = self.history.every.get(label_id or "")
+        return bool(label and (self.history.before(label, MIGRATION).method.name == REVIEW or label.doubt == _REPLACES))
+
+    def _is_a_judgement(self, draft: Draft, sent: Label) -> bool:
+        """To leave a label alone is one, if it was an estimate, or if another annotator changed it in the same tool."""
+        edits = chain(self.history.heirs.get(sent.id, ()), (e for e in self.added.values() if e.supersedes == sent.id))
+        is_contested = any(e.id != sent.id and e.method.name == self.file.format for e in edits)
+        return "model" not in draft.fields and (sent.origin is Origin.ESTIMATE or is_contested)
+
+    def _replaced(
+        self, draft: Draft, label: Label, sent: Label | None, earlier: str | None, alike: Sequence[Label]
+    ) -> str | None:
+        if label.supersedes and label.supersedes not in self._by_id:
+            raise RowError(f"it supersedes {label.supersedes!r}, which its capture does not have. Correct that id")
+
+        def own(label_id: str | None) -> Iterable[Label]:
+            return (e for e in self.history.heirs.get(label_id or "", ()) if e.annotator in (None, label.annotator))
+
+        def is_like(other: Label) -> bool:
+            """A row's number is in many files."""
+            return other.text == label.text or (other.start_ns <= label.end_ns and label.start_ns <= other.end_ns)
+
+        edited = label.supersedes or (sent.id if sent else None)
+        candidates = chain(
+            (each for each in own(earlier) if draft.work or is_like(each)),
+            self._heirs(edited),
+            own(edited),
+            (heir for each in alike if each.annotator in (None, label.annotator) for heir in self._heirs(each.id)),
+            (e for e in self.history.live if label.kind == ATTEMPT and label.episode and _name(e) == _name(label)),
+        )
+        return next(
+            (each.id for each in candidates),
+            earlier if draft.work and earlier else edited or (alike[-1].id if alike else None),
+        )
+
+    def _refuse_a_namesake(self, label: Label) -> None:
+        if label.episode and label.kind == ATTEMPT and any(_name(e) == _name(label) for e in self.added.values()):
+            raise RowError(f"an earlier row is the episode {label.episode!r} too. Give each its own name")
+
+    def _unmatched(self, label_ids: Iterable[str | None]) -> list[Label]:
+        spared = self.kept | {label.supersedes for label in self.added.values()}
+        unmatched = {e.id: e for each in label_ids for e in self._heirs(each) if e.id not in spared}
+        if corrected := [label_id for label_id in unmatched if self._is_corrected(label_id)]:
+            self.file.remarks.append(
+                f"{self.file.name} no longer has {counted(len(corrected), 'label')} that a reviewer corrected. To take "
+                f"that back too, run `egodata labels retract {self.maker.state.id} {' '.join(corrected)} --why TEXT`."
+            )
+        return [label for label in unmatched.values() if label.id not in corrected]
+
+    def _take_back_deleted(self, change: Change, keys: set[str | None]) -> None:
+        gone = [change.entries.pop(key) for key in list(change.entries) if key not in keys]
+        change.retracts = [each.id for each in self._unmatched(entry.label for entry in gone)]
+
+    def _take_back_rest(self, change: Change, annotators: set[str | None]) -> None:
+        batches = (batch for batch in self.history.batches if batch.source and batch.source.name == change.name)
+        rest = self._unmatched(label.id for batch in batches for label in batch.labels if label.annotator in annotators)
+        if self.maker.options.replace and not self.file.faults:
+            change.retracts = [each.id for each in rest]
+        elif rest and (change.labels or self.maker.options.replace):
+            self.file.remarks.append(
+                f"{self.file.name}: {counted(len(rest), 'label')} of an earlier file by this name stay in force in "
+                f"{self.maker.state.id}. Import it with --replace, and no bad row, to retract them."
+            )
+
+
+def _name(label: Label) -> tuple[str, str | None, str | None]:
+    return label.kind, label.episode, label.annotator

@@ -1,0 +1,1 @@
+"""Looks after the lake: erasure, integrity checks, repairs and garbage collection."""

@@ -1,0 +1,166 @@
+"""The words that give away the captures which are erased, and their people. None is a word of a capture that stays."""
+
+import hmac
+import re
+import secrets
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import custody, inbox
+from egodata_assets.capture.ingest.manifests import read_manifests
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.mentions import Mentions, is_ordinary, parts_of, words_of
+from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.custody import Amendment, Revision
+from egodata_assets.core.records.manifest import Manifest, is_identifying
+from egodata_assets.core.records.state import CaptureState
+
+_A_PLACE_OR_A_DEVICE = re.compile("environment|device$|site|location|city")
+_HAS_A_SUFFIX = re.compile(r"\.[A-Za-z]\w{1,4}$")
+_LEAST_SENTENCE = 8  # characters
+
+
+class Traces(Record):
+    """They are kept in the erasure's journal, which goes last."""
+
+    people: tuple[str, ...] = ()
+    full_names: tuple[str, ...] = ()  # `people` also has each given and family name
+    contributors: tuple[str, ...] = ()  # of whom no capture stays
+    files: tuple[str, ...] = ()  # the names of files and uploads
+    ids: tuple[str, ...] = ()
+    private_ids: tuple[str, ...] = ()  # those that exports do not use, since they spell out a name
+    videos: tuple[str, ...] = ()  # as label files name a capture
+    others: tuple[str, ...] = ()  # places, devices, tasks and what amendments said
+    spared: tuple[str, ...] = ()  # the names of others that have one of these in them
+    salt: str = ""
+
+    @cached_property
+    def certain(self) -> Mentions:
+        """Finds what can only be theirs, in another's labels. There `rice` and `open drawer` are words."""
+        files = (name for name in self.files if _HAS_A_SUFFIX.search(name))
+        ids = (name for name in self.private_ids if re.search(r"\d", name))
+        return Mentions([*self.full_names, *files, *ids], self.spared)
+
+    @cached_property
+    def personal(self) -> Mentions:
+        """Finds what is theirs in anyone's own words, where `kitchen` or `monday` could be anybody's."""
+        files = (name for name in (*self.files, *self.private_ids) if len(words_of(name)) > 1)
+        return Mentions([*self.people, *files], self.spared)
+
+    @cached_property
+    def named(self) -> Mentions:
+        """Finds what is theirs in egodata's own messages."""
+        files = (name for name in self.files if len(words_of(name)) > 1)
+        return Mentions([*self.people, *files, *_telling(self.ids)], self.spared)
+
+    @cached_property
+    def anything(self) -> Mentions:
+        """Finds all that may be theirs, for history in which nobody's data is kept."""
+        return Mentions([*self.people, *_telling((*self.files, *self.ids, *self.others))], self.spared)
+
+    def hidden(self, text: str) -> str:
+        return self.certain.replaced(text, self.stand_in)
+
+    def renamed(self, path: str) -> str:
+        return self.personal.replaced(path, self.stand_in)
+
+    def stand_in(self, name: str) -> str:
+        """Return what replaces a name. Two names stay two, and nothing leads back from it once the journal is gone."""
+        return "erased-" + hmac.new(self.salt.encode(), name.encode(errors="replace"), "sha256").hexdigest()[:8]
+
+
+@dataclass
+class _Words:
+    people: set[str] = field(default_factory=set)
+    contributors: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
+    videos: set[str] = field(default_factory=set)
+    others: set[str] = field(default_factory=set)
+
+    def add_keys(self, values: Mapping[str, object]) -> None:
+        for key, value in values.items():
+            if isinstance(value, str) and value.strip():
+                if is_identifying(key):
+                    (self.others if _A_PLACE_OR_A_DEVICE.search(key) else self.people).add(value.strip())
+                elif key != "program" and len(value) >= _LEAST_SENTENCE:
+                    self.others.add(value)
+                if key == "contributor":
+                    self.contributors.add(value.strip())
+
+    def add_files(self, revisions: Iterable[Revision]) -> None:
+        for revision in revisions:
+            upload = PurePosixPath(revision.source.removesuffix(f"#{revision.part.name}" if revision.part else ""))
+            for path in (upload, *map(PurePosixPath, revision.files)):
+                if re.search(r"[^\W\d_]", path.stem):  # a numbered frame gives nothing away
+                    self.files |= set() if is_ordinary(path.stem) else {path.name, path.stem}
+            self.videos |= {catalog.name_of_video(name) for name in revision.files.keys() - {*revision.manifests}}
+
+
+def traces_of(
+    lake: Lake, revisions: Mapping[str, Sequence[Revision]], captures: Collection[str], contributor: str | None
+) -> Traces:
+    """`revisions` are those of every capture in the lake."""
+    theirs, kept = _Words(), _Words()
+    public_ids, private_ids = set[str](), set[str]()
+    for capture, own in revisions.items():
+        words = theirs if capture in captures else kept
+        words.add_files(own)
+        words.add_keys(custody.load(lake, capture).manifest.plain())
+        if capture in captures:
+            states = lake.history(ledger.states(capture), CaptureState)
+            for values in _ever_stated(lake, capture, own, states):
+                theirs.add_keys(values)
+            public_ids |= {state.public_id for state in states}
+            private_ids |= set() if states and states[-1].public_id == capture else {capture}
+    sizes = {file.size_bytes for capture in captures for each in revisions[capture] for file in each.files.values()}
+    for entry in lake.store.list(inbox.INBOX):  # a stranger's upload may wait under a name such as IMG_0001.mp4
+        if entry.size_bytes not in sizes and (path := PurePosixPath(entry.key)).name in theirs.files:
+            kept.files |= {path.name, path.stem}
+    kept_ids = revisions.keys() - set(captures)
+    kept_names = [*kept.people, *kept.files, *kept.others, *kept_ids]
+    kept_spellings = set(map(_spelling, [*kept_names, *(part for name in kept.people for part in parts_of(name))]))
+
+    def own_words(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted(name for name in names if _spelling(name) not in kept_spellings))
+
+    named = [contributor.strip()] if contributor else []
+    people = [*named, *own_words(theirs.people)]
+    traces = Traces(
+        people=(*people, *own_words(part for name in people for part in parts_of(name))),
+        full_names=tuple(people),
+        contributors=(*named, *own_words(theirs.contributors)),
+        files=own_words(theirs.files),
+        ids=tuple(sorted({*captures, *public_ids})),
+        private_ids=own_words(private_ids),
+        videos=tuple(sorted(theirs.videos - kept.videos)),
+        others=own_words(theirs.others),
+        salt=secrets.token_hex(16),
+    )
+    spared = sorted(name for name in kept_names if traces.anything.is_in(name))
+    return Traces.model_validate(traces.model_dump() | {"spared": spared})
+
+
+def _ever_stated(
+    lake: Lake, capture: str, revisions: Sequence[Revision], states: Sequence[CaptureState]
+) -> Iterator[Mapping[str, object]]:
+    manifests: list[Manifest] = [state.manifest for state in states]
+    manifests += [
+        read_manifests(custody.manifest_bytes(lake, revision.files, revision.manifests)).manifest
+        for revision in revisions
+    ]
+    yield from (manifest.plain() for manifest in manifests)
+    yield from ({key: value for key, value in state.device.items() if is_identifying(key)} for state in states)
+    for amendment in lake.history(ledger.amendments(capture), Amendment):
+        yield amendment.values | ({"why": amendment.why} if amendment.through == "amend" else {})
+
+
+def _spelling(name: str) -> str:
+    return "".join(words_of(name))
+
+
+def _telling(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not is_ordinary(name)]

@@ -1,0 +1,191 @@
+"""One walk over the lake's records: what must be there, with which checksum, and what names it.
+
+Others may write meanwhile, so nothing counts as missing until it has been asked for by name.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import batched
+
+from pydantic import BaseModel, ValidationError
+
+from egodata_assets.capture import ledger
+from egodata_assets.core import progress
+from egodata_assets.core.errors import EgodataError, StorageError
+from egodata_assets.core.lake import Entry, Lake
+from egodata_assets.core.lake.checksums import has_own_checksum, json_without_checksum
+from egodata_assets.core.lake.lake import FORMAT_KEY, WITNESSES
+from egodata_assets.core.records.base import Checksum
+from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.maintenance.integrity import key_layout
+from egodata_assets.release import pseudonyms
+from egodata_assets.release.folder import CHECKSUM_LIST
+from egodata_assets.release.versions import SEAL
+from egodata_assets.sources.readers import video
+
+_READERS = 8  # at once, since a bucket answers each request slowly
+# Whatever its model, a record names a step by the key of that step's record, and a state by its key too.
+_NAMED = re.compile(rb'"(working/[\w./-]+/record\.json)"|"state":"((?:state|working)/[\w./-]+/\d{6,}\.json)"')
+
+
+class Problem(StrEnum):
+    MISSING = "missing"
+    CHANGED = "changed"
+    UNREADABLE = "unreadable"
+    ADDED = "added"  # to a release's folder
+    BEHIND = "behind"  # the catalog, whose latest snapshot is gone
+
+
+@dataclass(frozen=True)
+class Fault:
+    problem: Problem
+    cause: str
+
+
+class _AnyStep(BaseModel):
+    """The part of a step's record that is the same for every result."""
+
+    method: str
+    inputs: dict[str, str]
+    folder: str
+    files: dict[str, Checksum]
+
+
+class LakeScan:
+    def __init__(self, lake: Lake) -> None:
+        self.lake = lake
+        self.entries = {entry.key: entry for tier in key_layout.TIERS for entry in lake.store.list(tier)}
+        self.faults: dict[str, Fault] = {}
+        self.records: set[str] = set()  # those that are intact
+        self.checksums: dict[str, Checksum] = {}  # of originals and payloads
+        self.folders: set[str] = set()  # the attempts that won
+        self.users: dict[str, list[str]] = defaultdict(list)  # the records that rest on a key, or on all in a folder
+        self.latest: dict[str, int] = {}  # the number of each capture's last intact state
+        self._required: dict[str, str] = {}  # each with a key that says so
+        self._log_lengths: dict[str, int] = {}
+        has_format = lake.store.entry(FORMAT_KEY)
+        if not has_format and not any(key.startswith(f"{WITNESSES}/") for key in self.entries):
+            raise EgodataError(f"There is no lake in {lake.store.url()}. Check EGODATA_HOME and EGODATA_LAKE.")
+        if not has_format:
+            self.faults[FORMAT_KEY] = Fault(Problem.MISSING, "Every lake has one.")
+        self._read_records()
+        self._find_missing_records()
+
+    def is_gone(self, key: str) -> bool:
+        return not self.lake.store.entry(key)
+
+    def each_read[T](self, keys: Collection[str], read: Callable[[str], T]) -> Iterator[tuple[str, T | None]]:
+        """None for one that is gone, or that the disk will not give. A bucket that does not answer is an error."""
+
+        def attempt(key: str) -> T | None:
+            try:
+                return read(key)
+            except OSError as error:
+                self.faults[key] = Fault(Problem.UNREADABLE, f"{error.strerror}.")
+            except StorageError:
+                if not self.is_gone(key):
+                    raise
+            return None
+
+        with ThreadPoolExecutor(_READERS) as pool:
+            for batch in batched(keys, 16 * _READERS):
+                yield from zip(batch, pool.map(attempt, batch), strict=True)
+
+    def _read_records(self) -> None:
+        own = []
+        for entry in self.entries.values():
+            if key_layout.is_marker(entry.key, entry.size_bytes):
+                self._take_marker(entry)
+            elif key_layout.carries_its_checksum(entry.key):
+                own.append(entry.key)
+        with progress.task("Reading records", len(own)) as advance:
+            for key, read in self.each_read(own, self._read):
+                advance(1)
+                if read is False:
+                    self.faults[key] = Fault(Problem.CHANGED, "It no longer has the checksum that it carries.")
+                elif read:
+                    self.records.add(key)
+                    try:
+                        self._take_record(key, b"" if read is True else read)
+                    except ValidationError as error:
+                        cause = f"It is intact, but this egodata cannot read it ({error.errors()[0]['msg']})."
+                        self.faults[key] = Fault(Problem.UNREADABLE, cause)
+
+    def _read(self, key: str) -> bytes | bool | None:
+        """A record's JSON, or else whether it is intact. A snapshot names nothing, and may be large."""
+        if key.endswith(".parquet"):
+            return has_own_checksum(self.lake.store.chunks(key))
+        data = self.lake.store.read(key)
+        return None if data is None else has_own_checksum([data]) and json_without_checksum(data)
+
+    def _take_marker(self, entry: Entry) -> None:
+        if entry.key.startswith(f"{WITNESSES}/"):
+            self._required[entry.key.removeprefix(f"{WITNESSES}/")] = entry.key
+
+    def _take_record(self, key: str, data: bytes) -> None:
+        if (numbered := key_layout.NUMBERED.fullmatch(key)) and (number := int(numbered["number"])) > 1:
+            self._log_lengths[numbered["log"]] = max(number, self._log_lengths.get(numbered["log"], 0))
+        if key_layout.REVISION.fullmatch(key):
+            for checksum in Revision.model_validate_json(data).files.values():
+                self._names_file(key, self.lake.original_key(checksum.sha256), checksum)
+            return
+        release = key_layout.release_of(key)
+        if release and release.erasure in self.entries:  # its approval stays, and names what went with it
+            return
+        for named in {(found[1] or found[2]).decode() for found in _NAMED.finditer(data)} - {key}:
+            if key_layout.ANY_STEP.match(named) or key_layout.is_state(named):  # and is no file of somebody's upload
+                self._names_record(key, named)
+        if key_layout.is_state(key):
+            self._take_state(key, CaptureState.model_validate_json(data))
+        elif key_layout.ANY_STEP.match(key) and key.endswith(f"/{key_layout.RECORD}"):
+            self._take_step(key, _AnyStep.model_validate_json(data))
+
+    def _take_state(self, key: str, state: CaptureState) -> None:
+        self._names_record(key, state.records["revision"])
+        decisions = (ledger.amendments(state.id).rpartition("/")[0], *state.eligibility.logs)
+        claims = (ledger.identity_claims(state.identity), ledger.public_name(state.public_id))
+        for folder in (*decisions, *claims, ledger.guidelines(state.program)):
+            self.users[folder].append(key)
+        if key_layout.STATE.fullmatch(key):
+            number = int(key.rpartition("/")[2].removesuffix(".json"))
+            self.latest[state.id] = max(number, self.latest.get(state.id, 0))
+
+    def _take_step(self, key: str, step: _AnyStep) -> None:
+        self.folders.add(step.folder)
+        release = key_layout.release_of(key)
+        copies = [step.inputs["release"]] if release and step.method == SEAL else []
+        for folder in (step.folder, *copies):
+            for name, checksum in step.files.items():
+                self._names_file(key, f"{folder}/{name}", checksum)
+        if release and key != release.record:  # a proof
+            self._required[release.record] = key
+        elif release:
+            self.users[pseudonyms.KEY].append(key)
+            self.users[f"decisions/splits/{release.program}"].append(key)
+            if (listing := f"{step.folder}/{CHECKSUM_LIST}") in self.entries:
+                self._required[f"{release.working}/{SEAL}/{key_layout.RECORD}"] = listing
+        if step.method == "chapters":  # no state names each chapter's own reading
+            readings = f"working/{key_layout.capture_of(key)}/read_{video.READER.name}"
+            for chapter in step.inputs.values():
+                self._names_record(key, f"{readings}/{chapter[:32]}/{key_layout.RECORD}")
+
+    def _names_record(self, user: str, key: str) -> None:
+        self.users[key].append(user)
+        self._required[key] = user
+
+    def _names_file(self, user: str, key: str, checksum: Checksum) -> None:
+        self.users[key].append(user)
+        self.checksums[key] = checksum
+
+    def _find_missing_records(self) -> None:
+        for log, length in self._log_lengths.items():
+            for number in range(1, length):
+                self._required.setdefault(self.lake.numbered(log, number), self.lake.numbered(log, length))
+        for key, because in self._required.items():
+            if key not in self.entries and self.is_gone(key) and not self.is_gone(because):
+                self.faults[key] = Fault(Problem.MISSING, f"{because} shows that it was written.")

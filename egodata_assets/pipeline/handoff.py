@@ -1,0 +1,170 @@
+"""Who may see and label a capture, and its previews. Every picture comes from its redacted clips."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from PIL import Image, ImageDraw
+
+from egodata_assets.capture import clips, ledger, rights
+from egodata_assets.capture.episodes.cutting import steps_outside
+from egodata_assets.capture.privacy import detection, stage
+from egodata_assets.capture.privacy.viewing import sound_to_play, video_to_show
+from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.media.h264 import read_frames
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.privacy import Detections
+from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import Grid, to_ns, to_s
+from egodata_assets.core.records.timeline import Clip, View
+from egodata_assets.pipeline import cross_program, staleness
+from egodata_assets.pipeline.staleness import Backlog
+
+_SHEET_COLUMNS, _SHEET_ROWS, _THUMBNAIL_PX = 4, 4, 400
+_TO_SHOW = (Right.RECORD, Right.RETAIN, Right.DELIVER)
+_TO_LABEL = (Right.RECORD, Right.RETAIN, Right.ANNOTATE)
+
+
+class RefusedError(EgodataError):
+    """This capture may not be shown to these people."""
+
+
+def cleared_for_labelling(
+    lake: Lake, programs: Programs, backlog: Backlog, capture: str, *, in_house: bool
+) -> CaptureState:
+    """The guard on every copy for annotators. Outside the team, that is a vendor's access too."""
+    state = _redacted(lake, capture, backlog)
+    _refuse_without(lake, programs, state, [*_TO_LABEL, *([] if in_house else [Right.VENDOR_ACCESS])])
+    if state.privacy.blockers:
+        raise RefusedError("; ".join(state.privacy.blockers))
+    return state
+
+
+def open_to_labels(
+    lake: Lake, programs: Programs, backlog: Backlog, capture: str, *, waits: bool = False
+) -> CaptureState:
+    """The guard on labels that come in. With `waits`, a capture that is stale, but has no new upload, takes them."""
+    state = ledger.current_state(lake, capture)[1]
+    is_ready = state and waits and state.revision == lake.last_number(ledger.revisions(capture))
+    state = state if state and is_ready and "view" in state.records else _with_clips(lake, capture, backlog)
+    _refuse_without(lake, programs, state, _TO_LABEL)
+    return state
+
+
+def cleared_for_viewing(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+    """The guard on what the team's own reviewers see."""
+    state = _redacted(lake, capture, backlog)
+    if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
+        raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
+    return state
+
+
+def _refuse_without(lake: Lake, programs: Programs, state: CaptureState, needed: Sequence[Right]) -> None:
+    days = rights.retention_days(programs, state.program)
+    if blockers := rights.eligibility(lake, state.id, state.manifest, needed, days).blockers:
+        raise RefusedError("; ".join(blockers))
+
+
+def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: str | None = None) -> list[Path]:
+    """For a privacy reviewer: each camera's clip and a sheet of its frames, the exported sound, and the findings."""
+    state = cleared_for_viewing(lake, capture, staleness.backlog(lake, programs))
+    state = cross_program.verdict(lake, programs, capture, program).state if program else state
+    into.mkdir(parents=True, exist_ok=True)
+    grid, written = lake.pinned(state.records["view"], View).result.grid, []
+    for key, clip in _clips(lake, state):
+        video, sheet = (into / f"{capture}.{key.rpartition('.')[2]}.{suffix}" for suffix in ("mp4", "jpg"))
+        shutil.copyfile(video_to_show(lake, state, key), video)
+        _sheet(video, clip.result, grid, range(grid.steps), _SHEET_COLUMNS * _SHEET_ROWS).save(sheet, quality=90)
+        written += [video, sheet]
+    if sound := sound_to_play(lake, state):
+        written.append(shutil.copyfile(sound, into / f"{capture}.wav"))
+    findings = into / f"{capture}.findings.json"
+    findings.write_text(json.dumps(list(_findings(lake, state)), indent=1) + "\n")
+    return [*written, findings]
+
+
+def contact_sheets(lake: Lake, capture: str, backlog: Backlog) -> dict[str, Image.Image]:
+    """Of each exported camera, for the team's own eyes."""
+    return dict(_sheets(lake, cleared_for_viewing(lake, capture, backlog), None, _SHEET_COLUMNS * _SHEET_ROWS))
+
+
+def strip(lake: Lake, capture: str, backlog: Backlog, during_s: tuple[float, float] | None, count: int) -> Image.Image:
+    """A few frames of the main camera, for a page that may be passed on."""
+    state = cleared_for_viewing(lake, capture, backlog)
+    if state.privacy.blockers:
+        raise RefusedError("its privacy is not settled.")
+    if not set(_TO_SHOW) <= set(state.eligibility.held) or state.eligibility.is_tied:
+        raise RefusedError("it lacks a right that passing it on needs.")
+    for _, sheet in _sheets(lake, state, during_s, count):
+        return sheet
+    raise RefusedError("it has no frame to show.")
+
+
+def _sheets(
+    lake: Lake, state: CaptureState, during_s: tuple[float, float] | None, count: int
+) -> Iterator[tuple[str, Image.Image]]:
+    """Never of what privacy cuts."""
+    grid = lake.pinned(state.records["view"], View).result.grid
+    steps = np.arange(*(grid.first_step_from(to_ns(each)) for each in during_s) if during_s else [grid.steps])
+    if shown := steps[steps_outside(state.privacy.cuts, steps, grid)].tolist():
+        for key, clip in _clips(lake, state):
+            yield key, _sheet(lake.payload(clip, clips.VIDEO), clip.result, grid, shown, count)
+
+
+def _with_clips(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+    state = ledger.current_state(lake, capture)[1]
+    if state is None or capture in backlog.stale:
+        raise RefusedError(f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`.")
+    if "view" not in state.records:
+        raise RefusedError(f"it has no clip. {state.reason or ''}".strip())
+    return state
+
+
+def _redacted(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+    state = _with_clips(lake, capture, backlog)
+    if kinds := state.privacy.unverified:
+        raise RefusedError(
+            f"its {some_of(kinds)} check is unverified. {state.privacy.reason} Or a person can waive that: "
+            f"`egodata privacy waive {capture} {kinds[0]} --by NAME --why TEXT`."
+        )
+    return state
+
+
+def _clips(lake: Lake, state: CaptureState) -> Iterator[tuple[str, Derived[Clip]]]:
+    return ((key, lake.pinned(state.records[key], Clip)) for key in (state.layout.cameras if state.layout else ()))
+
+
+def _sheet(video: Path, clip: Clip, grid: Grid, among: Sequence[int], count: int) -> Image.Image:
+    steps = [among[n] for n in np.unique(np.linspace(0, len(among) - 1, count).round().astype(int))]
+    width, height = _THUMBNAIL_PX, max(round(_THUMBNAIL_PX * clip.height / clip.width), 1)
+    sheet = Image.new("RGB", (width * min(count, _SHEET_COLUMNS), height * -(-len(steps) // _SHEET_COLUMNS)))
+    for number, step in enumerate(steps):
+        (frame,) = read_frames(video, clip.rate_hz, range(step, step + 1))
+        left, top = number % _SHEET_COLUMNS * width, number // _SHEET_COLUMNS * height
+        sheet.paste(Image.fromarray(frame.to_ndarray(format="rgb24")).resize((width, height)), (left, top))
+        label = f"{to_s(grid.time_ns(step)):.2f} s"
+        ImageDraw.Draw(sheet).text((left + 4, top + 4), label, "yellow", stroke_width=2, stroke_fill="black")
+    return sheet
+
+
+def _findings(lake: Lake, state: CaptureState) -> Iterator[dict[str, object]]:
+    for key, location in state.records.items():
+        if not key.startswith(stage.FINDINGS):
+            continue
+        found = lake.pinned(location, Detections)
+        boxes = pl.read_parquet(lake.payload(found, detection.BOXES), glob=False) if found.result.boxes else None
+        yield {
+            "stream": key.split(":", 2)[2],
+            **found.result.model_dump(mode="json", include={"kind", "model"}),
+            "settings": found.settings,
+            "boxes": [] if boxes is None else boxes.filter("detected").drop("detected").sort("frame").to_dicts(),
+            "intervals": [
+                {"start_s": to_s(each.start_ns), "end_s": to_s(each.end_ns), "confidence": confidence}
+                for each, confidence in found.result.intervals
+            ],
+        }

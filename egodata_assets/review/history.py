@@ -1,0 +1,98 @@
+"""The decisions that stand on an item of the queue, as its reviewers are shown them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.history import LabelHistory
+from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
+from egodata_assets.capture.episodes.reviews import bearing_on, objects
+from egodata_assets.capture.privacy.reviewed import extent_of, fails_against, id_of, is_of, is_still_cut
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs.spec import ReviewPolicy
+from egodata_assets.core.records.labels import Label
+from egodata_assets.core.records.manifest import person_key
+from egodata_assets.core.records.privacy import PrivacyDecision
+from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.core.records.time import to_s
+
+type Row = dict[str, Any]
+
+_SETTLED = {"accept": "let {} pass", "reject": "rejected the take for {}", "repeat": "asked for the take again for {}"}
+_MARKED = {"hide": "hid a box", "dismiss": "dismissed findings", "mute": "muted", "cut": "cut", "waive": "waived"}
+
+
+class Decided:
+    """A capture's decisions, read once. `reader` is the reviewer who looks at them."""
+
+    def __init__(self, lake: Lake, state: CaptureState, policy: ReviewPolicy, reader: str) -> None:
+        self._state, self._policy, self._reader = state, policy, person_key(reader)
+        self._reviews = lake.history(ledger.reviews(state.id), Review)
+        self._in_force = in_force(self._reviews)
+        self._labels = LabelReviews(LabelHistory.of(lake, state.id), self._in_force)
+        self._privacy = lake.history(ledger.privacy_decisions(state.id), PrivacyDecision)
+
+    def on_episode(self, episode: Episode) -> list[Row]:
+        current, earlier = bearing_on(episode, episode.review.seen, self._state.footage, self._reviews, self._policy)
+        rows = [self._row(review, f"found {_words(review.check)} {review.value}") for review in current]
+        return rows + [
+            self._row(review, f"found {_words(review.check)} {review.value}, in {review.target} as it was then")
+            | {"is_current": False}
+            for review in earlier
+        ]
+
+    def on_label(self, label: Label) -> list[Row]:
+        """With those on what was made of it since, and on another reviewer's correction of the same label."""
+        history = self._labels.history
+        relatives = {each.id: each for key in (label.id, label.supersedes) for each in history.heirs.get(key or "", ())}
+        rows: dict[str, Row] = {}
+        for each in (label, *relatives.values()):
+            for review in (*self._labels.acceptances(each), *self._labels.rejections(each)):
+                judged = history.every.get(review.target, each)
+                where = f"{to_s(judged.start_ns):.2f} to {to_s(judged.end_ns):.2f} s"
+                row = self._row(review, f"{review.value}ed “{judged.title}”, {where}") | {"is_current": each is label}
+                rows.setdefault(review.id, row)
+        return list(rows.values())
+
+    def on_quarantines(self) -> list[Row]:
+        return [
+            self._row(review, _SETTLED[review.disposition].format(review.check))
+            for review in self._in_force
+            if review.of == "quarantine" and review.disposition in _SETTLED
+        ]
+
+    def on_privacy(self) -> list[Row]:
+        clips, rows = self._state.privacy.clips, []
+        fails = fails_against(self._privacy, clips)
+        for decision in self._privacy:
+            is_current = is_of(decision, clips) and is_still_cut(decision, self._state.privacy.cuts)
+            if decision in fails or (decision.action == "pass" and is_current):
+                what = f"{decision.action}ed {', '.join(map(str, extent_of(decision))) or 'the whole take'}"
+            elif decision.action in _MARKED:
+                parts = (_MARKED[decision.action], decision.kind, decision.interval and f"from {decision.interval}")
+                what = " ".join(str(part) for part in parts if part)
+            else:
+                continue
+            starts = [each.start_ns for each in (decision.interval, *extent_of(decision)) if each]
+            about = {"id": id_of(decision), "of": "privacy", "objects": decision in fails, "is_current": True}
+            about |= {"check": "privacy", "value": decision.action if decision.action in ("pass", "fail") else None}
+            rows.append(about | self._said(decision, what) | {"start_s": to_s(starts[0]) if starts else None})
+        return rows
+
+    def _row(self, review: Review, what: str) -> Row:
+        about = review.model_dump(include={"of", "target", "check", "value"}) | {"id": review.id, "is_current": True}
+        return about | {"objects": objects(review, self._policy)} | self._said(review, what)
+
+    def _said(self, decision: Review | PrivacyDecision, what: str) -> Row:
+        is_own = person_key(decision.by) == self._reader
+        why = None if decision.why in ("pass", "fail") else decision.why  # which stand in for an empty note
+        return {"by": decision.by, "is_own": is_own, "what": what, "why": why, "at": decision.at.isoformat()}
+
+
+def in_words(rows: Sequence[Row]) -> list[str]:
+    return [f"{row['by']} {row['what']}" + (f" (“{row['why']}”)." if row["why"] else ".") for row in rows]
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

@@ -1,0 +1,84 @@
+"""Reads files in another process, so that one which crashes or hangs a decoder stops nothing else."""
+
+import shutil
+import signal
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from egodata_assets.core import settings
+from egodata_assets.core.machine import raise_if_system_error
+from egodata_assets.core.records.streams import Fault, FaultKind, Reading
+from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
+from egodata_assets.sources.readers import reader_named
+from egodata_assets.sources.readers.accounting import read_and_account
+from egodata_assets.sources.readers.base import Dataset, Reader, ReadError
+
+_UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
+_SLOWEST_BYTES_A_SECOND = 200_000
+_LARGE_BYTES = 200_000_000  # a new process costs little beside such a file, and an idle one keeps its memory
+# Their idle threads spin, and what they are given here is too small to share out.
+_CHILD = Subprocess({"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"})
+
+
+class DecoderError(ReadError):
+    """Another machine or a later version may get through the file, so this is no lasting result."""
+
+
+def read_in_subprocess(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
+    reading = _apart(reader, size_bytes, partial(_read, reader.name, path, into, options, settings.cores()), into)
+    if size_bytes > _LARGE_BYTES:
+        _CHILD.stop()
+    return reading
+
+
+def list_in_subprocess(reader: Reader, name: str, path: Path) -> Dataset:
+    """Of a lone file. One that gets this far and no further has no parts, so it is one capture, and is held."""
+    try:
+        return _apart(reader, path.stat().st_size, partial(_list, reader.name, name, path))
+    except DecoderError:
+        return Dataset([], [])
+
+
+def _apart[T](reader: Reader, size_bytes: int, work: Callable[[], T], into: Path | None = None) -> T:
+    """A file is blamed only if a new process ends the same way on it, since the first may have been killed."""
+    hang_s, ends = settings.hang_s(), set[int]()
+    while True:
+        try:
+            return _CHILD.call(work, timeout_s=(hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s))
+        except ProcessDiedError as error:
+            raise_if_system_error(error)  # a full disk can end a process that maps a file
+            if into:
+                shutil.rmtree(into)
+                into.mkdir()
+            if error.status in ends:
+                raise DecoderError(_cause(reader, error)) from None
+            ends.add(error.status)
+
+
+def _cause(reader: Reader, error: ProcessDiedError) -> str:
+    if error.has_hung:
+        return f"it hangs the {reader.name} reader, twice in a row. Get a sound copy, or raise EGODATA_HANG_S."
+    remedy = ", or give it more memory" * (error.status == -signal.SIGKILL)
+    return f"it crashes the {reader.name} reader, twice in a row ({error.how}). Get a sound copy{remedy}."
+
+
+def _read(name: str, path: Path, into: Path, options: Mapping[str, str], cores: int) -> Reading:
+    settings.use_cores(cores)
+    try:
+        return read_and_account(reader_named(name), path, into, options)
+    except ReadError as error:
+        raise_if_system_error(error)
+        return Reading(fault=error.fault)
+    except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
+        raise_if_system_error(error)
+        cause = f"it is not laid out as the {name} reader expects ({type(error).__name__}: {str(error)[:120]})."
+        return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
+
+
+def _list(reader: str, name: str, path: Path) -> Dataset:
+    list_parts = reader_named(reader).list_parts
+    assert list_parts
+    return list_parts([name], lambda _: path)

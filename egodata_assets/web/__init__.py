@@ -1,0 +1,1 @@
+"""The pages that people open: review, contact sheets and reports."""
