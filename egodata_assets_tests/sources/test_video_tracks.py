@@ -106,6 +106,17 @@ def test_every_exif_orientation_comes_out_upright_even_if_it_changes(tmp_path, f
     assert read == [make.read_stamp(ImageOps.exif_transpose(Image.open(folder / f"{n}.jpg"))) for n in range(9)]
 
 
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_grey_pictures_on_their_side_are_turned_once_and_say_so(tmp_path, suffix):
+    (folder := tmp_path / "frames").mkdir()
+    (exif := Image.Exif())[0x112] = 6
+    Image.fromarray(make.stamp(0b10111)).convert("L").rotate(90, expand=True).save(folder / f"0.{suffix}", exif=exif)
+
+    (stream,) = image_sequences.read(folder, tmp_path, fps="30", kind="video").streams
+
+    assert (stream.picture.turn_cw_deg, make.read_stamp(upright_frames(folder, tmp_path)[0])) == (90, 0b10111)
+
+
 def test_photos_on_their_side_are_exported_upright_as_a_repair(platform, cases):
     state = platform.ingest(cases / "exif_frames")
 

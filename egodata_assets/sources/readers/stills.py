@@ -23,16 +23,18 @@ _UPRIGHT = {
     8: (False, 270),
 }
 _AS_STORED = (False, 0)
+_ORIENTATION = "applied orientation"  # Pillow turns a TIFF as it loads it, and no other kind
 
 
 def open_image(data: bytes | Path, about: str) -> Image.Image:
     try:
-        image = Image.open(
-            io.BytesIO(data) if isinstance(data, bytes) else data, formats=("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-        )
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
-        image.load()
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is stored on its side.
+        with io.BytesIO(data) if isinstance(data, bytes) else data.open("rb") as file:
+            image = Image.open(file, formats=("JPEG", "PNG", "BMP", "TIFF", "WEBP"))
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
+            image.info[_ORIENTATION] = orientation_of(image) if image.format == "TIFF" else _AS_STORED
+            image.load()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         cause = "it is no picture" if isinstance(error, UnidentifiedImageError) else error
         raise ReadError(f"{about} does not decode: {cause}.", kind=FaultKind.DAMAGED) from None
@@ -54,8 +56,9 @@ class StillDecoder:
 
     def decode(self, data: bytes | Path, about: str) -> VideoFrame:
         image = open_image(data, about)
-        own = orientation_of(image)
-        first = self._orientation = self._orientation or own
+        applied = image.info[_ORIENTATION]
+        own = orientation_of(image) if applied == _AS_STORED else _AS_STORED
+        first = self._orientation = self._orientation or (own if applied == _AS_STORED else applied)
         if image.mode.startswith("I;16"):  # Pillow would clip it to 8 bits, not scale it
             pixels, pixel_format = np.asarray(image, np.uint16), "gray16le"
         else:
