@@ -51,6 +51,16 @@ def test_sound_that_is_cut_is_damaged_and_a_streamed_file_is_not(tmp_path, kind,
     assert not audio.read(path, tmp_path).fault
 
 
+def test_half_an_rf64_file_and_an_ogg_that_ends_in_zeros_are_damaged(tmp_path):
+    for kind, codec, options, filler in (("wav", "pcm_s16le", {"rf64": "always"}, b""), ("ogg", "libopus", {}, b"\0")):
+        write_noise(str(path := tmp_path / kind), kind, codec, **options)
+        assert not audio.read(path, tmp_path).fault
+
+        whole, starts = path.read_bytes(), starts_of_blocks(path)
+        path.write_bytes(whole[: starts[len(starts) // 2]] + filler * len(whole))
+        assert audio.read(path, tmp_path).fault.kind == "damaged"
+
+
 def test_an_mp3_that_states_no_length_is_truncated_only_if_it_ends_inside_a_frame(tmp_path):
     write_noise(str(path := tmp_path / "sound"), "mp3", "libmp3lame", write_xing="0", write_id3v1="1")
     assert not audio.read(path, tmp_path).fault

@@ -16,14 +16,19 @@ _MP3_RATES_HZ = (44_100, 48_000, 32_000, 0)
 def declared_length(file: BinaryIO, size: int) -> int:
     """Return the least number of bytes that the whole file has, or 0 for a file of another kind."""
     head = file.read(12)
-    if head[:4] + head[8:] == b"RIFFWAVE":
+    if head[:4] + head[8:] in (b"RIFFWAVE", b"RF64WAVE", b"BW64WAVE"):
         return _wav_length(file)
     return _ogg_length(file, size) if head.startswith(b"OggS") else _mp3_length(file, size, head)
 
 
 def _wav_length(file: BinaryIO) -> int:
+    long_length = 0
     while len(head := file.read(8)) == 8:
         name, length = struct.unpack("<4sI", head)
+        if name == b"ds64" and length >= 16:  # RF64 keeps the data's length here
+            long_length, length = int.from_bytes(file.read(16)[8:], "little"), length - 16
+        if name == b"data" and 0 < long_length < 2**62:
+            return file.tell() + long_length
         if name == b"data":  # a recorder that cannot seek back leaves about 2 or 4 GiB there
             return 0 if length >> 16 in (0x7FFF, 0x8000, 0xFFFF) else file.tell() + length
         file.seek(length + length % 2, 1)
@@ -31,7 +36,7 @@ def _wav_length(file: BinaryIO) -> int:
 
 
 def _ogg_length(file: BinaryIO, size: int) -> int:
-    """Ogg states no length, but flags its last page."""
+    """Ogg states no length, but flags its last page. A copy that stopped may have zeros in place of the rest."""
     position, has_ended = 0, False
     while position < size:
         file.seek(position)
@@ -40,7 +45,7 @@ def _ogg_length(file: BinaryIO, size: int) -> int:
             break
         position += _OGG_HEADER_BYTES + head[26] + sum(file.read(head[26]))
         has_ended = bool(head[5] & _OGG_LAST_PAGE)
-    return position if has_ended else position + _OGG_HEADER_BYTES
+    return position if has_ended else max(position, size) + _OGG_HEADER_BYTES
 
 
 def _mp3_length(file: BinaryIO, size: int, head: bytes) -> int:
