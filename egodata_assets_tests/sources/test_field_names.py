@@ -43,6 +43,10 @@ SOURCES = {
     "rt-1": ([], under("action/", RT_1), ["action/terminate_episode", "observation/natural_language_embedding"]),
     "aloha": (["observations/qpos"], ["action"], ["observations/qvel", "observations/effort", "base_action"]),
     "isaac lab": (["obs/joint_pos"], ["actions"], ["obs/actions", "obs/object", "obs/joint_vel"]),
+    "d4rl": (["observations"], ["actions"], []),
+    "rlbench": (["low_dim_obs"], ["action"], []),
+    "own words": (["qpos_rad", "gripper_pos"], ["joint_cmd_rad", "gripper_cmd"], ["joint_limits", "battery"]),
+    "own words for a pose": (["eef_pose_6d", "gripper_width"], ["eef_target", "gripper_action"], ["target_pose"]),
     "pusht": (["observation.state"], ["action"], ["observation.environment_state"]),
 }
 

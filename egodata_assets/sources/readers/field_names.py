@@ -4,7 +4,7 @@ Names may be written with dots, slashes, underscores or capitals, so they are co
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 STATE, ACTION = "observation.state", "action"
@@ -13,6 +13,7 @@ REWARD, DONE, SUCCESS = "next.reward", "next.done", "next.success"
 # Each list is in order of preference.
 _WHOLE_STATE = ("state", "states", "proprio", "proprioception", "robot_state", "robot_obs", "agent_pos")
 _WHOLE_ACTION = ("action", "actions")
+_WHOLE_OBSERVATION = ("observation", "observations", "obs", "low_dim_obs", "lowdim_obs", "low_dim_state")
 _FEEDBACK = {
     REWARD: ("next_reward", "reward", "rewards"),
     DONE: ("next_done", "done", "dones"),
@@ -31,11 +32,12 @@ def _set(words: str) -> frozenset[str]:
 
 
 _OBSERVED = _set("observation observations obs")
-_COMMANDED = _set("action actions command commands cmd target")
+_COMMANDED = _set("action actions command commands commanded cmd ctrl target targets desired")
 # A column with one of these words is about the state or the action, and is neither.
 _ABOUT = _set(
     "mask pad valid index id type text token tokens embedding time timestamp timestamps annotation ticks "
-    "reconstructed last prev previous next environment env object sim camera"
+    "reconstructed last prev previous next environment env object sim camera "
+    "cam image images img rgb depth video name names limit limits temperature"
 )
 _LIMBS = {
     "gripper": _set("gripper grippers grip effector hand hands finger fingers"),
@@ -58,6 +60,7 @@ _NEUTRAL = _set(
     "left right l r single dual robot state states dict position positions pos angle angles abs absolute value "
     "vector vertical open close closed closedness width pan flex roll pitch yaw x y z"
 )
+_ARM = _set("joint joints qpos arm arms ee eef tcp tool proprio")
 _BODY = _JOINTS.union(_CARTESIAN, *_LIMBS.values())
 _KNOWN = _BODY.union(_NEUTRAL, _OBSERVED, _COMMANDED, *_QUANTITIES.values())
 
@@ -84,7 +87,10 @@ def roles_of(names: Iterable[str]) -> Roles:
     """
     names = list(names)
     actions = [name for name in names if _is_action(name)]
-    state = [name for name in names if name not in actions and _is_state(name)]
+    actions = _with_an_arm(actions, names, _may_command_an_arm)
+    others = [name for name in names if name not in actions]
+    state = _with_an_arm([name for name in others if _is_state(name)], others, _may_be_an_arm)
+    state = state or _named(others, _WHOLE_OBSERVATION)[:1]
     return Roles(
         state=tuple(_named(state, _WHOLE_STATE)[:1] or _one_form(state) or state),
         action=tuple(_named(actions, _WHOLE_ACTION)[:1] or _one_form(actions)),
@@ -150,6 +156,23 @@ def _is_state(name: str) -> bool:
     if not words or (_ABOUT | _COMMANDED).intersection(words):
         return False
     return bool(words[0] in _WHOLE_STATE or _named([name], _WHOLE_STATE) or (_is_known(name) and _BODY & set(words)))
+
+
+def _with_an_arm(found: list[str], names: list[str], may_be_one: Callable[[str], bool]) -> list[str]:
+    """Where no usual name is an arm's, take the less usual, so that a gripper alone does not pass for the whole."""
+    if any(_limb_and_form(name)[0] == "arm" for name in found):
+        return found
+    return [name for name in names if name in found or may_be_one(name)]
+
+
+def _may_command_an_arm(name: str) -> bool:
+    words = set(_words(name))
+    return bool(words & _ARM and words & _COMMANDED and not words & (_ABOUT | _OBSERVED))
+
+
+def _may_be_an_arm(name: str) -> bool:
+    words = set(_words(name))
+    return bool(words & _ARM and not words & (_ABOUT | _COMMANDED))
 
 
 def _limb_and_form(name: str) -> tuple[str, tuple[str, str]]:
