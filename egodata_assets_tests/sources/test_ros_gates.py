@@ -71,6 +71,10 @@ def test_a_second_publisher_is_found_whatever_it_sends_and_honest_topics_pass(pl
         "/at_rest": [*publisher(50, lambda _: arm(0)), *publisher(10, zeros, 0.005)],
         "/one_finger": with_driver(publisher(20, grip, 0.002), publisher(10, lambda _: {"finger": 0}, 0.025)),
         "/arm_command": with_driver(publisher(10, zeros, 0.005)),
+        "/slow_command": with_driver(publisher(1, lambda t: arm(t) | {"pan": 0}, 0.503)),
+        "/uneven_command": [*publisher(30, arm), *publisher(50, zeros, 0.005)],
+        "/coarse": [*publisher(10, lambda t: arm(3 * t)), *publisher(10, zeros, 0.013)],
+        "/one_joint_for_long": [*publisher(50, lambda t: arm(t) | ({"pan": 0} if 1 < t < 1.5 else {}))],
         "/speed": [*publisher(20, lambda t: number(1 + t)), *publisher(10, lambda _: number(0), 0.01)],
         "/cmd_speed": [*publisher(20, lambda t: number(1 + t)), *publisher(10, lambda _: number(0), 0.02)],
     }
@@ -83,6 +87,7 @@ def test_a_second_publisher_is_found_whatever_it_sends_and_honest_topics_pass(pl
         "/wrapping": [*publisher(50, lambda t: arm(t) | {"roll": 3.1415 * noise.choice([-1, 1])})],
         "/heartbeat": [*publisher(20, lambda t: number(round(t * 20) % 2))],
         "/noise": [*publisher(200, lambda _: number(noise.normal()))],
+        "/gripper_command": [*publisher(20, lambda _: {"finger": float(noise.random() < 0.8)})],
         "/cmd_taps": [*publisher(20, lambda _: number(noise.random() < 0.2))],
     }
 

@@ -108,7 +108,46 @@ def _value_spikes(placed: Placed) -> dict[str, Integers]:
     if is_measured and spikes:  # no robot does this, but one joint may do it once through a bad reading
         counts = np.unique(np.concatenate([*spikes.values()]), return_counts=True)[1]
         spikes = spikes if len(counts) >= _JOINT_SPIKES or counts.max() > 1 else {}
-    return spikes or (_zero_runs(placed, positions) if is_measured else {})
+    if not spikes and is_joints:
+        spikes = {name: rows for name in positions if len(rows := _zero_dips(placed.column(name), placed.times_ns))}
+    if not spikes and is_measured:
+        spikes = _zero_runs(placed, positions) or {
+            name: rows for name in positions if len(rows := _zero_gaps(placed.column(name)))
+        }
+    return spikes
+
+
+def _zero_gaps(values: Numbers) -> Integers:
+    """Return the runs in which one joint is exactly zero, if it leaps there from smooth motion and back into it."""
+    known = np.flatnonzero(np.isfinite(values))
+
+    def leaps(outwards: Numbers) -> bool:
+        steps = np.abs(np.diff(outwards))
+        is_moving = len(outwards) == _NEIGHBOURS and np.median(steps) > 0
+        return bool(is_moving and abs(outwards[0]) > max(2 * _OVER_USUAL * steps.max(), _SMALLEST_LEAP))
+
+    own = values[known]
+    gaps = [
+        known[first:end]
+        for first, end in runs_of(own == 0)
+        if end - first > 1 and leaps(own[end : end + _NEIGHBOURS]) and leaps(own[:first][::-1][:_NEIGHBOURS])
+    ]
+    return np.concatenate([known[:0], *gaps])
+
+
+def _zero_dips(values: Numbers, times_ns: Integers) -> Integers:
+    """Return the rows at which a moving joint is exactly zero for a moment, if that recurs. It need not keep time.
+
+    A gripper that is told to shut and open comes back to the very same value, and so does not count.
+    """
+    known = np.flatnonzero(np.isfinite(values))
+    dips = []
+    for first, end in runs_of(values[known] == 0):
+        if first and end < len(known) and times_ns[known[end]] - times_ns[known[first]] <= _LONGEST_SPIKE_NS:
+            before, after = values[known[first - 1]], values[known[end]]
+            if before != after and min(abs(before), abs(after)) > max(_SMALLEST_LEAP, 2 * abs(after - before)):
+                dips.append(known[first:end])
+    return np.concatenate(dips) if len(dips) >= _JOINT_SPIKES else known[:0]
 
 
 def _zero_runs(placed: Placed, positions: list[str]) -> dict[str, Integers]:
