@@ -21,11 +21,11 @@ from egodata_assets.release.proofs.recount import Recount
 RANDOM_STEPS = 32  # in each split, beside the first two and the last step of every episode
 _SAID_PER_EPISODE = 2
 _CONSUMERS = {  # of the built-in formats: a module beside this one, and its class
-    "lerobot": ("lerobot_loader", "InLeRobot"),
-    "groot_lerobot": ("lerobot_loader", "InGrootProcessors"),
-    "groot": ("plain_readers", "ByGrootsContract"),
-    "parquet": ("plain_readers", "InPolars"),
-    "rlds": ("tfds_loader", "InTfds"),
+    "lerobot": ("lerobot_loader", "LeRobotLoader"),
+    "groot_lerobot": ("lerobot_loader", "GrootPolicyLoader"),
+    "groot": ("plain_readers", "GrootLayoutLoader"),
+    "parquet": ("plain_readers", "PolarsLoader"),
+    "rlds": ("tfds_loader", "TfdsLoader"),
 }
 
 
