@@ -1,4 +1,4 @@
-"""Training examples on top of LeRobot's loader."""
+"""PyTorch training examples from a release, read through LeRobot's loader."""
 
 from egodata_assets.batches.examples import Example, Examples
 from egodata_assets.batches.losses import masked_loss

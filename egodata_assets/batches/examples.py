@@ -8,8 +8,8 @@ from typing import Any, TypedDict
 
 import torch
 
-from egodata_assets.batches.folder import Folder
-from egodata_assets.batches.objectives import Composition
+from egodata_assets.batches.folder import ReleaseSplit
+from egodata_assets.batches.objectives import ExampleLayout
 from egodata_assets.batches.parts import Step
 from egodata_assets.batches.pictures import draw_jitter
 from egodata_assets.batches.recipe import Recipe
@@ -18,6 +18,8 @@ from egodata_assets.core.errors import UsageError
 
 
 class Example(TypedDict):
+    """One training example: the model's inputs and targets, their masks, and where they came from."""
+
     observation: dict[str, Any]
     context: dict[str, Any]
     target: dict[str, Any]
@@ -26,10 +28,12 @@ class Example(TypedDict):
 
 
 class Examples:
+    """A map-style PyTorch dataset over one split of a release, with one example for each step."""
+
     def __init__(self, release: str | PathLike[str], recipe: Recipe, split: str = "train") -> None:
         self._recipe, self._recipe_digest = recipe, recipe.digest
-        self._folder = folder = Folder.open(Path(release).expanduser().resolve(), split)
-        composition = Composition(folder, recipe)
+        self._folder = folder = ReleaseSplit.open(Path(release).expanduser().resolve(), split)
+        composition = ExampleLayout(folder, recipe)
         self._parts, self._windows = composition.parts, composition.windows
         self._episodes = {episode.index: episode for episode in folder.manifest.episodes if episode.split == split}
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so that persistent workers see it change
@@ -37,28 +41,28 @@ class Examples:
         for note in self.notes:
             logging.getLogger(__name__).warning(note)
 
-        from egodata_assets.batches.loader import LocalLoader  # takes seconds, so a refusal comes first
+        from egodata_assets.batches.loader import LocalLoader  # slow to import, so validate the recipe first
 
         self._loader = LocalLoader(folder, self._windows)
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each pass, or every pass has the same augmentation."""
+        """Set the epoch that seeds the augmentation. Call it before each pass, or every pass is augmented alike."""
         if epoch < 0:
             raise UsageError(f"The epoch is {epoch}. Count from 0.")
         self._epoch.fill_(epoch)
 
     def commands(self, key: str = "action") -> tuple[str, ...]:
-        """What `KEY.commands` indexes."""
+        """Return the command names that the indices in `KEY.commands` refer to."""
         return tuple(self._folder.feature(key).info.get("commands", ()))
 
     def restore(
         self, key: str, numbers: torch.Tensor | None = None, commands: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """A vector in the release's own units and columns, from its normalized numbers and its commands."""
+        """Convert normalized numbers and command indices back to the release's own units and columns."""
         if self._folder.feature(key).is_picture:
             raise UsageError(f"`{key}` is a picture, and only a vector can be restored. Name one, such as `action`.")
         scale = Scale.of(self._folder, key, self._recipe)
-        if not scale.is_known:
+        if not scale.has_statistics:
             raise UsageError(f"`{key}` has no valid step in train, and so no scale. Use a release that measures it.")
         return scale.restore(numbers, commands)
 
@@ -69,7 +73,7 @@ class Examples:
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Example]:
-        """A DataLoader asks for a whole batch, whose rows are then read together."""
+        """Return a batch of examples, reading their rows together. PyTorch's `DataLoader` calls this."""
         steps = range(len(self))
         return [self._example(item) for item in self._loader.__getitems__([steps[index] for index in indices])]
 

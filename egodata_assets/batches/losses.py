@@ -1,4 +1,4 @@
-"""A loss to which masked targets add nothing."""
+"""A loss that ignores masked targets."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,8 @@ import torch
 def masked_loss(
     loss: Callable[..., torch.Tensor], prediction: torch.Tensor, target: torch.Tensor, valid: torch.Tensor
 ) -> torch.Tensor:
-    """The mean of a `torch.nn.functional` loss over the valid targets, and 0 if there are none."""
+    """Return the mean of a `torch.nn.functional` loss over the valid targets, or 0 if there are none."""
     valid = valid.expand_as(target)
     # Masking the result alone would let a NaN in a masked target into the gradient.
-    each = loss(prediction, target.masked_fill(~valid, 0), reduction="none")
-    return each.masked_fill(~valid, 0).sum() / valid.sum().clamp(min=1)
+    losses = loss(prediction, target.masked_fill(~valid, 0), reduction="none")
+    return losses.masked_fill(~valid, 0).sum() / valid.sum().clamp(min=1)

@@ -1,9 +1,9 @@
-"""Which parts an objective's examples have. What would leak the future, or is not in the release, is refused here."""
+"""Chooses the parts of an example for a recipe, and rejects any that leak the future or that the release lacks."""
 
 from typing import Literal
 
 from egodata_assets.batches import labels
-from egodata_assets.batches.folder import Folder
+from egodata_assets.batches.folder import ReleaseSplit
 from egodata_assets.batches.parts import Group, Part
 from egodata_assets.batches.pictures import Pictures
 from egodata_assets.batches.recipe import VLA, Evaluator, Recipe, WorldModel
@@ -17,8 +17,10 @@ from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.timeline import EVERY_TICK
 
 
-class Composition:
-    def __init__(self, folder: Folder, recipe: Recipe) -> None:
+class ExampleLayout:
+    """The parts of a recipe's examples, the windows that the loader must read for them, and notes for the user."""
+
+    def __init__(self, folder: ReleaseSplit, recipe: Recipe) -> None:
         self._folder, self._recipe = folder, recipe
         self.parts: list[tuple[Group, Part]] = []
         self.windows: dict[str, Offsets] = {}  # all that the loader must read, by column
@@ -35,20 +37,24 @@ class Composition:
 
     def _add_inputs(self) -> tuple[str, ...]:
         inputs, features = self._recipe.inputs, self._folder.features
-        seen = tuple(key for key, each in features.items() if each.is_picture and key.startswith("observation."))
-        cameras = seen if inputs.cameras is None else inputs.cameras
+        all_cameras = tuple(
+            key for key, feature in features.items() if feature.is_picture and key.startswith("observation.")
+        )
+        cameras = all_cameras if inputs.cameras is None else inputs.cameras
         state = (STATE,) * (STATE in features) if inputs.state is None else inputs.state
-        if twice := some_of(sorted(set(state) & set(inputs.sensors))):
-            raise UsageError(f"{twice} is both state and a sensor. Set `inputs.state` without it.")
+        if duplicated := some_of(sorted(set(state) & set(inputs.sensors))):
+            raise UsageError(f"{duplicated} is both state and a sensor. Set `inputs.state` without it.")
         if not (cameras or state or inputs.sensors):
             raise UsageError(f"The recipe observes nothing of {self._folder.name}. Name a camera, state or sensor.")
         history = self._stepper.past("history", inputs.history)
-        sensed = self._stepper.past("sensor_window", inputs.sensor_window)
+        sensor_window = self._stepper.past("sensor_window", inputs.sensor_window)
         for key in cameras:
             self._add("observation", key, history, "picture")
         for key in (*state, *inputs.sensors):
-            self._add("observation", key, history if key in state else sensed, "vector")
-        tasks = {task for e in self._folder.manifest.episodes for task in (e.task, *e.later_tasks.values())}
+            self._add("observation", key, history if key in state else sensor_window, "vector")
+        tasks = {
+            task for episode in self._folder.manifest.episodes for task in (episode.task, *episode.later_tasks.values())
+        }
         self.parts.append(("context", labels.Instruction(self._classes_if_given("tasks", tasks - {NO_TASK}))))
         if inputs.subtask:
             self._add_subtask("context")
@@ -76,8 +82,8 @@ class Composition:
             self._add("target", key, future, "vector")
         for key in objective.changes:
             self._add("target", key, future, "change")
-        if not (objective.state_changes or any(map(self._folder.is_measured_in_train, self._predicted()))):
-            raise UsageError(f"{some_of(self._predicted())}: no step of train is valid. Predict something else.")
+        if not (objective.state_changes or any(map(self._folder.is_measured_in_train, self._target_keys()))):
+            raise UsageError(f"{some_of(self._target_keys())}: no step of train is valid. Predict something else.")
         if objective.state_changes:
             self._add_state_changes(objective, future[-1])
 
@@ -111,7 +117,7 @@ class Composition:
         if key not in folder.features:
             raise UsageError(f"{folder.name} has no `{key}`, only {some_of(folder.features, 12)}. {advice}")
         if key.startswith("observation."):
-            raise UsageError(f"`{key}` is what was observed, and not what was commanded. Name an action.")
+            raise UsageError(f"`{key}` is an observation, not a command. Name an action.")
         if not folder.is_measured_in_train(key):
             raise UsageError(f"{folder.name} has no valid `{key}` on any step of train. {advice}")
         if key == ACTION and EVERY_TICK in folder.features:
@@ -128,7 +134,7 @@ class Composition:
     ) -> None:
         folder, recipe, feature = self._folder, self._recipe, self._folder.feature(key)
         if group != "target":
-            self._must_be_an_input(group, key)
+            self._require_valid_input(group, key)
         if feature.is_picture != (form == "picture"):
             actual, wanted = ("a picture", "a vector") if feature.is_picture else ("a vector", "a picture")
             raise UsageError(f"`{key}` is {actual}, and the recipe has it where {wanted} belongs. Move it.")
@@ -143,44 +149,46 @@ class Composition:
                 raise UsageError(f"`{key}` holds only commands, which have no difference. Put it under `features`.")
             is_flagged = f"reconstructed.{key}" in folder.columns
             part = Vectors(scale, offsets, recipe.padding, origin, is_flagged, as_change=form == "change")
-        if not (part.is_known if isinstance(part, Pictures) else part.scale.is_known):
+        if not (part.has_statistics if isinstance(part, Pictures) else part.scale.has_statistics):
             self.notes.append(f"`{key}` has no valid step in train to normalize it by, so it is masked in every split.")
         self.parts.append((group, part))
         for column, wanted_offsets in part.windows.items():
             self.windows[column] = tuple(sorted({*self.windows.get(column, ()), *wanted_offsets}))
 
-    def _must_be_an_input(self, group: Group, key: str) -> None:
+    def _require_valid_input(self, group: Group, key: str) -> None:
         if not self._folder.feature(key).info.get("policy_input", True):
-            reason = "it rests on later evidence (`policy_input` is false)"
+            reason = "it was computed from later data (`policy_input` is false)"
         elif key.startswith("target."):
             reason = "the release declares it a target"
         elif group == "observation" and not key.startswith("observation."):
-            reason = "it is what was done after the step was observed"
+            reason = "it is not an observation, and is known only after the step"
         else:
             return
         raise UsageError(f"`{key}` cannot be an input: {reason}. Make it a target, or set the recipe without it.")
 
-    def _predicted(self) -> list[str]:
+    def _target_keys(self) -> list[str]:
         parts = (part for group, part in self.parts if group == "target" and isinstance(part, Pictures | Vectors))
         return [part.key if isinstance(part, Pictures) else part.scale.key for part in parts]
 
     def _add_subtask(self, group: Group) -> None:
-        rows = every = self._labels("subtask", "subtask")
+        rows = all_rows = self._labels("subtask", "subtask")
         if group == "context":
-            rows = [row for row in every if row["role"] == "input" and not row["hindsight"]]
-            hindsight = sum(bool(row["hindsight"]) for row in every)
+            rows = [row for row in all_rows if row["role"] == "input" and not row["hindsight"]]
+            hindsight = sum(bool(row["hindsight"]) for row in all_rows)
             reasons = {
                 "written with hindsight": hindsight,
-                "with the role `target`": len(every) - len(rows) - hindsight,
+                "with the role `target`": len(all_rows) - len(rows) - hindsight,
             }
-            barred = " and ".join(f"{counted(n, 'subtask')} {reason}" for reason, n in reasons.items() if n)
+            excluded = " and ".join(
+                f"{counted(count, 'subtask')} {reason}" for reason, count in reasons.items() if count
+            )
             if not rows:
                 raise UsageError(
-                    f"The subtask cannot be an input: {self._folder.name} has only {barred}. Make it a target, "
+                    f"The subtask cannot be an input: {self._folder.name} has only {excluded}. Make it a target, "
                     "or import those that were given beforehand with the role `input`."
                 )
-            if barred:
-                self.notes.append(f"Left out of the inputs: {barred}.")
+            if excluded:
+                self.notes.append(f"Left out of the inputs: {excluded}.")
         classes = self._classes_if_given("subtasks", {row["text"] for row in rows})
         self.parts.append((group, labels.Subtask(labels.by_episode(rows), classes)))
 
@@ -190,7 +198,9 @@ class Composition:
         objects = self._classes_if_given("objects", {name for row in rows for name in row["objects"]})
         complete, labelled = objective.labels_complete, folder.labelled_captures()
         if complete == "nowhere":
-            self.notes.append("`state_changes` is 1 or masked, never 0, until `labels_complete` says where they are.")
+            self.notes.append(
+                "`state_changes` is 1 or masked, never 0, until `labels_complete` says where labels are complete."
+            )
         part = labels.StateChanges(labels.by_episode(rows), objects, changes, horizon, complete, labelled)
         self.parts.append(("target", part))
 

@@ -1,1 +1,1 @@
-"""Where data comes from: readers of recorded files, and recorders that make them."""
+"""Where data comes from: readers of recorded files, importers of labels, and recorders that generate data."""

@@ -1,4 +1,4 @@
-"""Calibration files: Kalibr's and OpenCV's YAML, ROS camera info, and UMI's JSON. Each is known by its keys."""
+"""Reads calibration files: Kalibr and OpenCV YAML, ROS camera info and UMI JSON. The keys identify the format."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,26 +19,29 @@ _MODELS: dict[str, LensModel] = {
     **dict.fromkeys(("equidistant", "equi", "fisheye", "kannala_brandt"), "equidistant"),
     "none": "pinhole",
 }
-_KALIBR_SPHERES: dict[str, LensModel] = {"omni": "omni", "eucm": "eucm", "ds": "double_sphere"}
+_KALIBR_WIDE_ANGLE_MODELS: dict[str, LensModel] = {"omni": "omni", "eucm": "eucm", "ds": "double_sphere"}
 _MATRIX_KEYS = ("cameramatrix", "k", "intrinsicmatrix", "mtx")
 _DISTORTION_KEY = re.compile(r"d|dist(ortion)?(coef+(icient)?s?|params|parameters)?")
 _NOT_YAML = re.compile(r"^(%YAML.*|[ \t]*//.*)$", re.MULTILINE)  # OpenCV's header, and the comments in its JSON
 
 
 def read_calibration(name: str, data: bytes, model: LensModel | None = None) -> Rig:
-    """`model` settles what four distortion terms are, where the file does not."""
+    """Parse a calibration file's bytes into a rig, or raise `BadDataError`.
+
+    Four distortion terms can be radial-tangential or fisheye. `model` decides where the file does not say.
+    """
     text = _NOT_YAML.sub("", documents.decode_text(name, data).replace("\r\n", "\n"))
     if text.lstrip().startswith("<"):
-        raise BadDataError(f"{name}: it is XML. Have OpenCV write it again, to a name that ends in .yaml.")
-    first = re.sub(r"(?ms)(?<=\S)(\s*)^---.*", r"\1", text)  # a topic's echo has message after message
-    values = _by_plain_key(documents.parse(name, first.encode()).values)
+        raise BadDataError(f"{name}: it is XML. Save it again from OpenCV with a name that ends in .yaml.")
+    first_document = re.sub(r"(?ms)(?<=\S)(\s*)^---.*", r"\1", text)  # `topic echo` writes many documents
+    values = _normalize_keys(documents.parse(name, first_document.encode()).values)
     try:
         if "intrinsictype" in values:
-            return _umi(values)
-        if cameras := {key: _by_plain_key(each) for key, each in values.items() if re.fullmatch(r"cam\d+", key)}:
-            return _kalibr(cameras)
+            return _parse_umi(values)
+        if cameras := {key: _normalize_keys(camera) for key, camera in values.items() if re.fullmatch(r"cam\d+", key)}:
+            return _parse_kalibr(cameras)
         if values.keys() & set(_MATRIX_KEYS):
-            return _opencv(values, model)
+            return _parse_opencv(values, model)
         raise ValueError("it is not a Kalibr, OpenCV, ROS or UMI calibration")
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "a value")
@@ -50,47 +53,61 @@ def read_calibration(name: str, data: bytes, model: LensModel | None = None) -> 
 
 
 def lens_of(model: str, size: Sequence[float], matrix: Sequence[float], distortion: Sequence[float]) -> Lens:
-    """From a model's name as ROS or Kalibr has it, and K by rows."""
-    known = _MODELS.get(model.strip().lower(), None if any(distortion) else "pinhole")
-    if known is None:
+    """Build a lens from a ROS or Kalibr model name, (width, height), row-major K and distortion terms.
+
+    Raises `ValueError` if they do not describe a supported camera.
+    """
+    lens_model = _MODELS.get(model.strip().lower(), None if any(distortion) else "pinhole")
+    if lens_model is None:
         raise ValueError(f"its distortion model {model!r} is not one of {', '.join(_MODELS)}")
     if len(matrix) != 9 or tuple(matrix[6:]) != (0, 0, 1):
         raise ValueError("its camera matrix is not 3 by 3 with a last row of 0, 0, 1")
-    if known == "radtan" and not any(distortion[8:]):  # OpenCV pads with the terms of a prism and a tilted sensor
-        known, distortion = "radtan" if any(distortion) else "pinhole", distortion[:8]
+    if lens_model == "radtan" and not any(distortion[8:]):  # OpenCV appends thin-prism and tilt terms
+        lens_model, distortion = "radtan" if any(distortion) else "pinhole", distortion[:8]
     if not (matrix[0] > 1 and matrix[4] > 1 and 0 < matrix[2] < float(size[0]) and 0 < matrix[5] < float(size[1])):
         raise ValueError("its focal length is not positive, or its centre is outside the picture: both are in pixels")
-    distortion = () if known == "pinhole" and not any(distortion) else distortion
+    distortion = () if lens_model == "pinhole" and not any(distortion) else distortion
     fields = {"width": size[0], "height": size[1], "matrix": (matrix[:3], matrix[3:6]), "distortion": distortion}
-    return Lens.model_validate({"model": known, **fields})
+    return Lens.model_validate({"model": lens_model, **fields})
 
 
-def _by_plain_key(values: Mapping[str, Any]) -> dict[str, Any]:
+def _normalize_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Lower-case the keys and drop spaces and underscores, since tools spell the same key differently."""
     return {re.sub(r"[\s_]", "", key.lower()): value for key, value in values.items()}
 
 
 def _numbers(value: Any) -> list[float]:
-    """From a list, a list of rows, or a matrix as OpenCV and ROS write one."""
-    return [float(each) for each in np.ravel(_by_plain_key(value)["data"] if isinstance(value, dict) else value)]
+    """Flatten a list, a list of rows, or an OpenCV or ROS matrix with a `data` key."""
+    return [float(number) for number in np.ravel(_normalize_keys(value)["data"] if isinstance(value, dict) else value)]
 
 
-def _first(values: Mapping[str, Any], *keys: str) -> Any:
+def _first_present(values: Mapping[str, Any], *keys: str) -> Any:
     return next((values[key] for key in keys if values.get(key) is not None), None)
 
 
-def _umi(values: dict[str, Any]) -> Rig:
+def _parse_umi(values: dict[str, Any]) -> Rig:
     if values["intrinsictype"] != "FISHEYE":
         raise ValueError(f"its `intrinsic_type` is {values['intrinsictype']!r}, and only FISHEYE is read")
-    own = {key: float(value) for key, value in _by_plain_key(values["intrinsics"]).items()}
-    focal, size = own["focallength"], (values["imagewidth"], values["imageheight"])
-    matrix = (focal, own["skew"], own["principalptx"], 0, focal * own["aspectratio"], own["principalpty"], 0, 0, 1)
-    lens = lens_of("equidistant", size, matrix, [own[f"radialdistortion{n}"] for n in range(1, 5)])
+    intrinsics = {key: float(value) for key, value in _normalize_keys(values["intrinsics"]).items()}
+    focal, size = intrinsics["focallength"], (values["imagewidth"], values["imageheight"])
+    matrix = (
+        focal,
+        intrinsics["skew"],
+        intrinsics["principalptx"],
+        0,
+        focal * intrinsics["aspectratio"],
+        intrinsics["principalpty"],
+        0,
+        0,
+        1,
+    )
+    lens = lens_of("equidistant", size, matrix, [intrinsics[f"radialdistortion{n}"] for n in range(1, 5)])
     return Rig(
         format="UMI", cameras={ONLY_CAMERA: CameraCalibration(lens=lens, error_px=values.get("finalreprojerror"))}
     )
 
 
-def _kalibr(cameras: dict[str, dict[str, Any]]) -> Rig:
+def _parse_kalibr(cameras: dict[str, dict[str, Any]]) -> Rig:
     def transform(into: str, out_of: str, rows: Any) -> FixedTransform:
         if len(numbers := _numbers(rows)) != 16 or numbers[12:] != [0, 0, 0, 1]:
             raise ValueError(f"its T_{into}_{out_of} is not 4 by 4 with a last row of 0, 0, 0, 1")
@@ -99,31 +116,35 @@ def _kalibr(cameras: dict[str, dict[str, Any]]) -> Rig:
     names = sorted(cameras, key=lambda name: int(name[3:]))
     transforms = [transform(name, "imu", cameras[name]["tcamimu"]) for name in names if "tcamimu" in cameras[name]]
     transforms += [transform("imu", name, cameras[name]["timucam"]) for name in names if "timucam" in cameras[name]]
-    transforms += [transform(b, a, cameras[b]["tcncnm1"]) for a, b in pairwise(names) if "tcncnm1" in cameras[b]]
-    found = {name: _kalibr_camera(cameras[name]) for name in names}
-    return Rig(format="Kalibr", cameras=found, transforms=tuple(transforms))
+    transforms += [
+        transform(current, previous, cameras[current]["tcncnm1"])
+        for previous, current in pairwise(names)
+        if "tcncnm1" in cameras[current]
+    ]
+    calibrations = {name: _parse_kalibr_camera(cameras[name]) for name in names}
+    return Rig(format="Kalibr", cameras=calibrations, transforms=tuple(transforms))
 
 
-def _kalibr_camera(values: dict[str, Any]) -> CameraCalibration:
+def _parse_kalibr_camera(values: dict[str, Any]) -> CameraCalibration:
     *shape, fx, fy, cx, cy = _numbers(values["intrinsics"])
     model = values["cameramodel"]
     distortion = _distortion(values, needed=model == "pinhole" or values.get("distortionmodel") == "radtan")
     size, matrix = _numbers(values["resolution"]), (fx, 0, cx, 0, fy, cy, 0, 0, 1)
     if model == "pinhole" and not shape:
         lens = lens_of(values.get("distortionmodel") or "", size, matrix, distortion)
-    elif model in _KALIBR_SPHERES and values.get("distortionmodel") in (None, "none", "radtan"):
+    elif model in _KALIBR_WIDE_ANGLE_MODELS and values.get("distortionmodel") in (None, "none", "radtan"):
         terms = [*shape, *(distortion or [0] * 4 * (model == "omni"))]
-        sphere = {"model": _KALIBR_SPHERES[model], "distortion": terms}
-        lens = Lens.model_validate(lens_of("none", size, matrix, ()).model_dump() | sphere)
+        wide_angle = {"model": _KALIBR_WIDE_ANGLE_MODELS[model], "distortion": terms}
+        lens = Lens.model_validate(lens_of("none", size, matrix, ()).model_dump() | wide_angle)
     else:
         raise ValueError(f"its model {model!r} with {len(shape) + 4} intrinsics is not pinhole, omni, eucm or ds")
-    line_s = float(values.get("linedelay") or 0)
-    shutter = {"shutter": "rolling", "readout_s": line_s * lens.height} if line_s else {}
+    line_delay_s = float(values.get("linedelay") or 0)
+    shutter = {"shutter": "rolling", "readout_s": line_delay_s * lens.height} if line_delay_s else {}
     return CameraCalibration.model_validate({"lens": lens, "topic": values.get("rostopic"), **shutter})
 
 
 def _distortion(values: dict[str, Any], needed: bool = True) -> list[float]:
-    """A lens whose terms were not found must never pass for a pinhole."""
+    """Return the distortion terms. Raise if needed ones are missing, so that a lens is never mistaken for a pinhole."""
     if key := next((key for key in values if _DISTORTION_KEY.fullmatch(key)), None):
         return _numbers(values[key] or [])
     if values.keys() >= {"k1", "k2", "p1", "p2"}:
@@ -133,20 +154,24 @@ def _distortion(values: dict[str, Any], needed: bool = True) -> list[float]:
     return []
 
 
-def _opencv(values: dict[str, Any], stated: LensModel | None) -> Rig:
-    size = [_first(values, f"image{side}", side) for side in ("width", "height")]
-    if None in size and not (size := _numbers(_first(values, "imagesize", "resolution", "cameraresolution") or [])):
+def _parse_opencv(values: dict[str, Any], manifest_model: LensModel | None) -> Rig:
+    size = [_first_present(values, f"image{side}", side) for side in ("width", "height")]
+    if None in size and not (
+        size := _numbers(_first_present(values, "imagesize", "resolution", "cameraresolution") or [])
+    ):
         raise ValueError("it does not say what image size it is for: add `image_width` and `image_height`")
     distortion = _distortion(values)
-    is_fisheye = {"1": "fisheye", "true": "fisheye", "0": "radtan"}.get(str(values.get("fisheyemodel")).lower())
-    model = values.get("distortionmodel") or is_fisheye or stated
-    if stated and _MODELS.get(str(model).lower()) != stated:
-        raise ValueError(f"its model is {model}, and the manifest says {stated}")
+    flagged_model = {"1": "fisheye", "true": "fisheye", "0": "radtan"}.get(str(values.get("fisheyemodel")).lower())
+    model = values.get("distortionmodel") or flagged_model or manifest_model
+    if manifest_model and _MODELS.get(str(model).lower()) != manifest_model:
+        raise ValueError(f"its model is {model}, and the manifest says {manifest_model}")
     if not model and len(distortion) == 4 and any(distortion):
         raise ValueError(
             "four distortion terms may be radial and tangential, or a fisheye's: give the manifest's `calibration` "
             "the `model` radtan or equidistant"
         )
-    lens = lens_of(model or "radtan", size, _numbers(_first(values, *_MATRIX_KEYS)), distortion)
-    camera = CameraCalibration(lens=lens, error_px=_first(values, "avgreprojectionerror", "reprojectionerror", "rms"))
+    lens = lens_of(model or "radtan", size, _numbers(_first_present(values, *_MATRIX_KEYS)), distortion)
+    camera = CameraCalibration(
+        lens=lens, error_px=_first_present(values, "avgreprojectionerror", "reprojectionerror", "rms")
+    )
     return Rig(format="ROS" if "distortionmodel" in values else "OpenCV", cameras={ONLY_CAMERA: camera})

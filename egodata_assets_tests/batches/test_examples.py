@@ -153,9 +153,13 @@ def test_every_ticks_command_is_a_class_and_an_absent_tick_is_masked(extended):
 @pytest.mark.parametrize(
     ("release", "keys", "message"),
     [
-        ("game", {"inputs": Inputs(sensors=["observation.smooth"])}, "cannot be an input: it rests on later evidence"),
+        (
+            "game",
+            {"inputs": Inputs(sensors=["observation.smooth"])},
+            "cannot be an input: it was computed from later data",
+        ),
         ("game", {"inputs": Inputs(state=["target.x"])}, "cannot be an input: the release declares it a target"),
-        ("game", {"inputs": Inputs(sensors=["action"])}, "cannot be an input: it is what was done after"),
+        ("game", {"inputs": Inputs(sensors=["action"])}, "cannot be an input: it is not an observation"),
         ("game", {"objective": WorldModel(future=TENTH, action="target.x")}, "cannot be an input"),
         ("game", {"inputs": Inputs(cameras=["screen"])}, f"nearest is `{SCREEN}`"),
         ("game", {"ontology": Ontology(tasks={"Open the door": 0})}, "no class for 'Shut the door'"),

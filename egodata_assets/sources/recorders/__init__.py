@@ -1,1 +1,1 @@
-"""Recorders play a real engine and write sessions that the readers take."""
+"""Recorders, which run a game engine or a simulator and write sessions that can be ingested."""

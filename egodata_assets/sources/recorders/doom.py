@@ -1,4 +1,4 @@
-"""Records ViZDoom as game sessions with every layer on the tick: an original, and any counterfactuals of it."""
+"""Records ViZDoom as game sessions, with every log aligned to the engine's tick, and optional counterfactuals."""
 
 import json
 from collections.abc import Mapping
@@ -22,48 +22,59 @@ TASKS = {
 
 @dataclass(frozen=True)
 class Extras:
-    depth: bool = False  # and segmentation
+    """The optional outputs of a recording."""
+
+    depth: bool = False  # depth and segmentation maps
     replay: bool = False
-    counterfactuals: int = 0  # which bring both
+    counterfactuals: int = 0  # any number above 0 turns on `depth` and `replay`
 
 
 _NO_EXTRAS = Extras()
 
 
 def record_session(
-    folder: Path, scenario: str, seed: int, ticks: int, plain_keys: Mapping[str, object], extras: Extras = _NO_EXTRAS
+    folder: Path, scenario: str, seed: int, ticks: int, manifest_keys: Mapping[str, object], extras: Extras = _NO_EXTRAS
 ) -> list[Path]:
-    """Write one session, and its counterfactuals beside it. No folder appears until all are whole."""
+    """Write one session and its counterfactuals, and return their folders.
+
+    `manifest_keys` are added to each manifest. No folder appears until all are complete.
+    """
     suffixes = [f"-cf{number}" for number in range(1, min(extras.counterfactuals, ticks) + 1)]
     folders = [folder, *(folder.with_name(folder.name + suffix) for suffix in suffixes)]
-    if taken := next((each for each in folders if each.exists()), None):
-        raise EgodataError(f"{taken} exists already. Choose another folder or seed.")
+    if existing := next((path for path in folders if path.exists()), None):
+        raise EgodataError(f"{existing} exists already. Choose another folder or seed.")
     setup = Setup(scenario, seed, extras.depth or bool(suffixes), extras.replay or bool(suffixes))
     with workdir(folder.resolve().parent) as work:
         original = doom_runs.play(setup, doom_runs.bot(seed), ticks, work / "original")
-        sessions: list[tuple[Run, Row]] = [(original, _manifest(setup, original, ticks) | dict(plain_keys))]
+        sessions: list[tuple[Run, Row]] = [(original, _manifest(setup, original, ticks) | dict(manifest_keys))]
         if suffixes:
-            first = sessions[0][1]
+            original_manifest = sessions[0][1]
             # A default id is known only at ingest, too late for a counterfactual to name it.
-            first.setdefault("id", f"{scenario}-{seed}-{digest_of(list(original.log('state').values()))[:8]}")
-            first["provenance"]["settings"][BRANCHES] = [first["id"] + suffix for suffix in suffixes]
+            original_manifest.setdefault(
+                "id", f"{scenario}-{seed}-{digest_of(list(original.log('state').values()))[:8]}"
+            )
+            original_manifest["provenance"]["settings"][BRANCHES] = [
+                original_manifest["id"] + suffix for suffix in suffixes
+            ]
             branches = doom_counterfactuals.branches(setup, original, extras.counterfactuals)
             for suffix, branch in zip(suffixes, branches, strict=True):
-                own = _manifest(setup, branch.run, ticks) | dict(plain_keys)
-                sessions.append((branch.run, _as_counterfactual(own, first["id"], suffix, branch)))
+                branch_manifest = _manifest(setup, branch.run, ticks) | dict(manifest_keys)
+                sessions.append(
+                    (branch.run, _as_counterfactual(branch_manifest, original_manifest["id"], suffix, branch))
+                )
         for run, manifest in sessions:
             if setup.has_digests:
                 doom_runs.replay(setup, run)
             (run.folder / "session.json").write_text(json.dumps(manifest, indent=2) + "\n")
-        for (run, _), place in zip(sessions, folders, strict=True):
-            run.folder.rename(place)
+        for (run, _), destination in zip(sessions, folders, strict=True):
+            run.folder.rename(destination)
     return folders
 
 
 def _manifest(setup: Setup, run: Run, ticks: int) -> Row:
     if not run.survived:
         outcome, stop_reason = "failure", "death"
-    elif run.ticks < ticks:  # it outlived its original, and nobody knows whether it would have lasted
+    elif run.ticks < ticks:  # a counterfactual that outlived its original ran out of actions
         outcome, stop_reason = "interrupted", "end of the logged actions"
     else:
         outcome, stop_reason = "success", "time limit"
@@ -98,13 +109,13 @@ def _manifest(setup: Setup, run: Run, ticks: int) -> Row:
     }
 
 
-def _as_counterfactual(manifest: Row, of: str, suffix: str, branch: doom_counterfactuals.Branch) -> Row:
+def _as_counterfactual(manifest: Row, original_id: str, suffix: str, branch: doom_counterfactuals.Branch) -> Row:
     provenance = manifest["provenance"]
     change = {"changed_button": branch.button, "first_effect_tick": branch.first_effect_tick}
     return manifest | {
-        "id": of + suffix,
+        "id": original_id + suffix,
         "session_id": manifest["session_id"] + suffix,
         "player": "logged actions",
         "provenance": provenance
-        | {"settings": provenance["settings"] | change, "counterfactual": {"of": of, "tick": branch.tick}},
+        | {"settings": provenance["settings"] | change, "counterfactual": {"of": original_id, "tick": branch.tick}},
     }

@@ -1,4 +1,4 @@
-"""Runs that differ from an original in one button on one tick, and the proof that nothing else did."""
+"""Records runs that differ from an original in one button on one tick, and checks that nothing else changed."""
 
 import random
 import shutil
@@ -14,30 +14,32 @@ from egodata_assets.sources.recorders.doom_runs import Run
 
 @dataclass(frozen=True)
 class Branch:
+    """A counterfactual run, with the tick and button that were changed."""
+
     run: Run
     tick: int
     button: str
-    first_effect_tick: int  # the first whose frame differs
+    first_effect_tick: int  # the first tick whose frame differs from the original's
 
 
 def branches(setup: Setup, original: Run, wanted: int) -> list[Branch]:
-    """Each on a tick of its own. A change that never shows in a frame is passed over."""
+    """Record `wanted` counterfactuals, each on a different tick. Changes that never affect a frame are skipped."""
     actions = original.log(ACTIONS)
-    if wanted > len(_middle(list(actions))):
+    if wanted > len(_middle_half(list(actions))):
         raise _too_short(setup, original, wanted)
-    found: dict[int, Branch] = {}
-    for tick, button in _changes(actions, setup.seed):
-        if tick in found:
+    by_tick: dict[int, Branch] = {}
+    for tick, button in _candidate_changes(actions, setup.seed):
+        if tick in by_tick:
             continue
         changed = actions | {tick: actions[tick] | {button: not actions[tick][button]}}
         folder = original.folder.with_name(f"{tick}-{button}")
         run = doom_runs.play(setup, doom_runs.open_loop(changed), original.ticks, folder)
-        if (effect_tick := _first_effect(setup, original, run, tick)) is None:
+        if (effect_tick := _first_effect_tick(setup, original, run, tick)) is None:
             shutil.rmtree(folder)
             continue
-        found[tick] = Branch(run, tick, button, effect_tick)
-        if len(found) == wanted:
-            return list(found.values())
+        by_tick[tick] = Branch(run, tick, button, effect_tick)
+        if len(by_tick) == wanted:
+            return list(by_tick.values())
     raise _too_short(setup, original, wanted)
 
 
@@ -48,23 +50,27 @@ def _too_short(setup: Setup, original: Run, wanted: int) -> EgodataError:
     )
 
 
-def _middle(ticks: list[int]) -> list[int]:
-    """So that a pair has both a shared past and futures of its own."""
+def _middle_half(ticks: list[int]) -> list[int]:
+    """Return the middle half of the ticks, so that a pair of runs has both a shared past and different futures."""
     return ticks[len(ticks) // 4 : len(ticks) * 3 // 4]
 
 
-def _changes(actions: Mapping[int, Action], seed: int) -> Iterator[tuple[int, str]]:
-    changes = [(tick, button) for tick in _middle(list(actions)) for button in BUTTONS]
+def _candidate_changes(actions: Mapping[int, Action], seed: int) -> Iterator[tuple[int, str]]:
+    changes = [(tick, button) for tick in _middle_half(list(actions)) for button in BUTTONS]
     random.Random(seed).shuffle(changes)
     opposites = {"turn_left": "turn_right", "turn_right": "turn_left"}
     # The bot never holds both turns, so such an action would give the changed tick away.
     return ((tick, button) for tick, button in changes if not actions[tick].get(opposites.get(button, "")))
 
 
-def _first_effect(setup: Setup, original: Run, other: Run, tick: int) -> int | None:
-    """Refuses a pair that differs up to `tick`. The state holds digests of the raw frame, maps and objects."""
+def _first_effect_tick(setup: Setup, original: Run, other: Run, tick: int) -> int | None:
+    """Return the first tick whose frame differs, or None.
 
-    def refusal(fault: str) -> EgodataError:
+    Raises if the runs already differ by `tick`, or if any other action changed. The state includes hashes of the
+    frame, maps and objects, so those are compared too.
+    """
+
+    def not_reproducible(fault: str) -> EgodataError:
         return EgodataError(
             f"{setup.scenario} with seed {setup.seed} was played again with tick {tick}'s action changed, and {fault}. "
             "That is no counterfactual, so neither session was written. Record with --replay alone to see where "
@@ -72,10 +78,23 @@ def _first_effect(setup: Setup, original: Run, other: Run, tick: int) -> int | N
         )
 
     states, other_states = original.log("state"), other.log("state")
-    for each in (each for each in states if each <= tick):
-        if fields := [name for name, value in states[each].items() if other_states.get(each, {}).get(name) != value]:
-            raise refusal(f"`{fields[0]}` already differs on tick {each}")
+    for logged_tick in (logged_tick for logged_tick in states if logged_tick <= tick):
+        if fields := [
+            name for name, value in states[logged_tick].items() if other_states.get(logged_tick, {}).get(name) != value
+        ]:
+            raise not_reproducible(f"`{fields[0]}` already differs on tick {logged_tick}")
     actions = original.log(ACTIONS)
-    if (changed := [each for each, action in other.log(ACTIONS).items() if action != actions.get(each)]) != [tick]:
-        raise refusal(f"the engine applied other actions on {counted(len(changed), 'tick')}")
-    return next((each for each, row in other_states.items() if row[FRAME_DIGEST] != states[each][FRAME_DIGEST]), None)
+    if (
+        changed := [
+            logged_tick for logged_tick, action in other.log(ACTIONS).items() if action != actions.get(logged_tick)
+        ]
+    ) != [tick]:
+        raise not_reproducible(f"the engine applied other actions on {counted(len(changed), 'tick')}")
+    return next(
+        (
+            logged_tick
+            for logged_tick, row in other_states.items()
+            if row[FRAME_DIGEST] != states[logged_tick][FRAME_DIGEST]
+        ),
+        None,
+    )

@@ -1,4 +1,4 @@
-"""ViZDoom, headless, and what it shows on a tick, as the rows of a session's logs."""
+"""Runs ViZDoom headless, and reads each tick as rows for a session's logs."""
 
 import hashlib
 import json
@@ -32,26 +32,26 @@ type Action = dict[str, bool]
 
 @dataclass(frozen=True)
 class Setup:
-    """All that an engine is given before its first action."""
+    """The settings that the engine is started with."""
 
     scenario: str
     seed: int
     has_maps: bool  # depth and segmentation
-    has_digests: bool  # of what the state does not spell out, so that two runs can be compared
+    has_digests: bool  # hashes of the frame, maps and objects, so that two runs can be compared
 
 
-class Moment:
-    """One tick, before its action. It is read at once, since the engine moves on."""
+class Snapshot:
+    """The frame, maps and state of one tick, read before its action moves the engine on."""
 
     def __init__(self, game: Any, setup: Setup) -> None:
-        shown = game.get_state()
-        self.tick: int = shown.tic
-        self.frame: NDArray[np.uint8] = shown.screen_buffer
-        self.labels: list[Any] = shown.labels
+        game_state = game.get_state()
+        self.tick: int = game_state.tic
+        self.frame: NDArray[np.uint8] = game_state.screen_buffer
+        self.labels: list[Any] = game_state.labels
         self.maps: dict[str, NDArray[np.uint8]] = (
-            {"depth": shown.depth_buffer, "segmentation": shown.labels_buffer} if setup.has_maps else {}
+            {"depth": game_state.depth_buffer, "segmentation": game_state.labels_buffer} if setup.has_maps else {}
         )
-        self.camera, self.objects, self.state = _camera(game), _objects(shown, setup.has_maps), _player(game)
+        self.camera, self.objects, self.state = _camera(game), _objects(game_state, setup.has_maps), _player(game)
         if setup.has_digests:
             raw = {FRAME_DIGEST: self.frame.tobytes()}
             raw |= {f"{kind}_digest": pixels.tobytes() for kind, pixels in self.maps.items()}
@@ -60,18 +60,20 @@ class Moment:
 
 
 def version() -> str:
+    """Return the engine's name and version."""
     return f"ViZDoom {_vizdoom().__version__}"
 
 
 @cache
 def assets(scenario: str) -> dict[str, str]:
+    """Return the checksums of the game and scenario files, by file name."""
     paths = (_game_file(), *(_scenario_file(scenario).with_suffix(suffix) for suffix in (".cfg", ".wad")))
     return {path.name: f"sha256:{checksum_of(path).sha256}" for path in paths}
 
 
 @contextmanager
-def started(setup: Setup, work: Path) -> Iterator[Any]:
-    """Always a new engine, so that nothing carries over from another run."""
+def start_game(setup: Setup, work: Path) -> Iterator[Any]:
+    """Start a new engine in `work` and close it afterwards, so that nothing carries over between runs."""
     vizdoom = _vizdoom()
     game = vizdoom.DoomGame()
     game.load_config(str(_scenario_file(setup.scenario)))
@@ -96,7 +98,7 @@ def started(setup: Setup, work: Path) -> Iterator[Any]:
 
 
 def act(game: Any, action: Action) -> Action:
-    """Advances one tick, and gives the action that the engine applied."""
+    """Advance one tick, and return the action that the engine applied."""
     game.make_action([action[name] for name in BUTTONS], 1)
     return {name: bool(down) for name, down in zip(BUTTONS, game.get_last_action(), strict=True)}
 
@@ -145,17 +147,19 @@ def _camera(game: Any) -> Row:
     }
 
 
-def _objects(shown: Any, with_labels: bool) -> list[Row]:
-    # The engine also lists an object that is wholly behind another.
-    values = {label.object_id: label.value for label in shown.labels if (shown.labels_buffer == label.value).any()}
+def _objects(game_state: Any, with_labels: bool) -> list[Row]:
+    # The engine also lists fully occluded objects, so check that a label has pixels.
+    visible_labels = {
+        label.object_id: label.value for label in game_state.labels if (game_state.labels_buffer == label.value).any()
+    }
     return [
         {
-            "object_id": thing.id,
-            "class": thing.name,
-            "position": [thing.position_x, thing.position_y, thing.position_z],
-            "yaw_deg": thing.angle,
-            "visible": thing.id in values,
-            **({"label": values.get(thing.id)} if with_labels else {}),
+            "object_id": game_object.id,
+            "class": game_object.name,
+            "position": [game_object.position_x, game_object.position_y, game_object.position_z],
+            "yaw_deg": game_object.angle,
+            "visible": game_object.id in visible_labels,
+            **({"label": visible_labels.get(game_object.id)} if with_labels else {}),
         }
-        for thing in shown.objects
+        for game_object in game_state.objects
     ]

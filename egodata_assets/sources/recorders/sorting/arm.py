@@ -1,4 +1,4 @@
-"""The arm of `arm.xml`: its joints, and the angles that put its hand somewhere."""
+"""The joints and inverse kinematics of the arm in `arm.xml`."""
 
 import math
 from pathlib import Path
@@ -17,7 +17,7 @@ type Command = NDArray[np.float32]  # a target for each of JOINTS
 
 
 class Hand(NamedTuple):
-    """The point between the fingertips, which point down."""
+    """The gripper's pose and opening. The position is midway between the fingertips, which point down."""
 
     x_m: float
     y_m: float
@@ -27,7 +27,7 @@ class Hand(NamedTuple):
 
 
 def command_for(hand: Hand) -> Command:
-    """With the elbow up. For a point out of reach, the arm stretches towards it."""
+    """Return the elbow-up joint targets for a hand pose. The arm stretches towards a point that is out of reach."""
     out_m, up_m = math.hypot(hand.x_m, hand.y_m), hand.z_m + _WRIST_TO_GRASP_M - _SHOULDER_HEIGHT_M
     bend = math.acos(min(math.hypot(out_m, up_m) / (2 * _LINK_M), 1))
     base, shoulder, elbow = math.atan2(hand.y_m, hand.x_m), -math.atan2(up_m, out_m) - bend, 2 * bend

@@ -40,17 +40,20 @@ _TABLES = {
 
 
 def takes_of(session: int) -> list[tuple[Scene, Plan]]:
-    """Two without a mistake, one with each mistake, and one that recovers. Three sessions recover from all three."""
+    """Return a session's six takes: two clean, one for each mistake, and one that recovers from a mistake.
+
+    Any three consecutive sessions cover recovery from all three mistakes.
+    """
     plans = [Plan(), Plan(), *map(Plan, Mistake), Plan(list(Mistake)[session % len(Mistake)], recovers=True)]
-    chance, workstation = Random(f"tasks {session}"), (session - 1) // SESSIONS_AT_A_WORKSTATION + 1
+    rng, workstation = Random(f"tasks {session}"), (session - 1) // SESSIONS_AT_A_WORKSTATION + 1
     return [
         (
             Scene(
                 seed=100 * session + number,
                 workstation=workstation,
                 batch=session,
-                part=chance.choice(list(PARTS)),
-                bin=chance.choice(list(BINS)),
+                part=rng.choice(list(PARTS)),
+                bin=rng.choice(list(BINS)),
             ),
             plan,
         )
@@ -58,28 +61,29 @@ def takes_of(session: int) -> list[tuple[Scene, Plan]]:
     ]
 
 
-def record_session(folder: Path, session: int, plain_keys: Mapping[str, object]) -> None:
-    """`session` is its seed. `folder` appears only when it is whole."""
+def record_session(folder: Path, session: int, manifest_keys: Mapping[str, object]) -> None:
+    """Record the takes of session number `session`, which is also its seed. `folder` appears only once complete."""
     if folder.exists():
         raise EgodataError(f"{folder} exists already. Choose another folder or seed.")
     load_mujoco()  # before any folder is made
     takes, name = takes_of(session), f"sorting-{session}"
     with workdir(folder.resolve().parent) as work, progress.task(f"Simulating {name}", len(takes)) as advance:
         for number, (scene, plan) in enumerate(takes, start=1):
-            keys = {"id": f"{name}-take-{number}", "session": name, **plain_keys}
+            keys = {"id": f"{name}-take-{number}", "session": name, **manifest_keys}
             record_take(work / name / f"take-{number}", scene, plan, keys)
             advance(1)
         (work / name).rename(folder)
 
 
-def record_take(folder: Path, scene: Scene, plan: Plan, plain_keys: Mapping[str, object]) -> None:
+def record_take(folder: Path, scene: Scene, plan: Plan, manifest_keys: Mapping[str, object]) -> None:
+    """Simulate one take, and write its videos, tables and `capture.json`, which also gets `manifest_keys`."""
     folder.mkdir(parents=True)
     simulation = Simulation(scene)
     _play(simulation, plan, folder)
     for name, table in simulation.tables().items():
         table.write_parquet(folder / f"{name}.parquet")
     manifest = {
-        **plain_keys,
+        **manifest_keys,
         "task": scene.task,
         "workstation": f"bench-{scene.workstation}",
         "objects": scene.part_instances,
@@ -93,15 +97,15 @@ def record_take(folder: Path, scene: Scene, plan: Plan, plain_keys: Mapping[str,
 
 def _play(simulation: Simulation, plan: Plan, folder: Path) -> None:
     cameras = {name: Camera(simulation.model, name) for name in CAMERAS}
-    fitter = FrameResizer(_PICTURE, WIDTH, HEIGHT, folder)
+    resizer = FrameResizer(_PICTURE, WIDTH, HEIGHT, folder)
     with ExitStack() as stack:
-        films = {
+        writers = {
             name: stack.enter_context(encoder(folder / f"{name}.mp4", WIDTH, HEIGHT, Fraction(RATE_HZ), _QUALITY))
             for name in CAMERAS
         }
         for command in Operator(simulation).commands(plan):
             for name, camera in cameras.items():
-                films[name](fitter.fit(VideoFrame.from_ndarray(camera.picture(simulation.data), format="rgb24")))
+                writers[name](resizer.fit(VideoFrame.from_ndarray(camera.picture(simulation.data), format="rgb24")))
             simulation.step(command)
 
 
@@ -132,18 +136,18 @@ def _streams(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def _episode(folder: Path, scene: Scene) -> dict[str, object]:
-    """From the files as they were written."""
+    """Return the manifest's episode, judged from the tables as they were written."""
 
-    def stated(moments: tuple[Moment, ...]) -> list[dict[str, object]]:
-        return [{"at_s": each.at_ms / 1000, "reason": each.reason} for each in moments]
+    def as_entries(moments: tuple[Moment, ...]) -> list[dict[str, object]]:
+        return [{"at_s": moment.at_ms / 1000, "reason": moment.reason} for moment in moments]
 
     poses, contacts = (pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in ("poses", "contacts"))
-    found = evaluate(poses, contacts, scene.part, scene.bin)
+    evaluation = evaluate(poses, contacts, scene.part, scene.bin)
     return {
         "start_s": 0,
         "end_s": len(poses) / RATE_HZ,
-        "outcome": found.outcome,
-        "terminal_state": found.terminal_state,
-        "failure_onset": stated(found.failure_onsets),
-        "recovery": stated(found.recoveries),
+        "outcome": evaluation.outcome,
+        "terminal_state": evaluation.terminal_state,
+        "failure_onset": as_entries(evaluation.failure_onsets),
+        "recovery": as_entries(evaluation.recoveries),
     }

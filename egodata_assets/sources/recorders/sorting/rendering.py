@@ -1,4 +1,4 @@
-"""Draws a MuJoCo scene of boxes by casting rays in NumPy, so that no GPU and no OpenGL is needed."""
+"""Renders a MuJoCo scene of boxes by casting rays in NumPy, so that neither a GPU nor OpenGL is needed."""
 
 from itertools import product
 from typing import Any
@@ -17,7 +17,7 @@ type Window = tuple[slice, slice]
 
 
 class Camera:
-    """A pinhole with the model's field of view. It draws no shadows."""
+    """A pinhole camera with the model's field of view. It renders no shadows."""
 
     def __init__(self, model: Any, name: str) -> None:
         self._model, self._id, self._table = model, model.camera(name).id, model.geom(TABLE).id
@@ -27,21 +27,22 @@ class Camera:
         self._rays = np.stack([right / self._focal_px, -down / self._focal_px, -np.ones_like(right)]).astype(np.float32)
 
     def picture(self, data: Any) -> NDArray[np.uint8]:
-        eye, turn = data.cam_xpos[self._id], data.cam_xmat[self._id].reshape(3, 3)
+        """Render the simulation's current state as an RGB image."""
+        eye, rotation = data.cam_xpos[self._id], data.cam_xmat[self._id].reshape(3, 3)
         axes, sizes = data.geom_xmat.reshape(-1, 3, 3), self._model.geom_size
         eyes_in_boxes = np.einsum("gij,gi->gj", axes, eye - data.geom_xpos)
-        camera_to_boxes = axes.transpose(0, 2, 1) @ turn
+        camera_to_boxes = axes.transpose(0, 2, 1) @ rotation
         corners = (_CORNERS * sizes[:, None] - eyes_in_boxes[:, None]) @ camera_to_boxes
         # Of two opposite faces, only the one on the eye's side can be seen.
-        lit = 0.68 + 0.32 * np.sign(eyes_in_boxes) * (_TOWARDS_THE_LIGHT @ axes)
-        colours = (255 * lit[..., None] * self._model.geom_rgba[:, None, :3]).reshape(-1, 3)
+        shading = 0.68 + 0.32 * np.sign(eyes_in_boxes) * (_TOWARDS_THE_LIGHT @ axes)
+        colours = (255 * shading[..., None] * self._model.geom_rgba[:, None, :3]).reshape(-1, 3)
         palette = np.vstack([colours, 0.9 * colours[3 * self._table + 2], _BACKGROUND]).astype(np.uint8)
         dark_tile, background = len(palette) - 2, len(palette) - 1
-        depths, shown = np.full((HEIGHT, WIDTH), np.inf, np.float32), np.full((HEIGHT, WIDTH), background)
+        depths, palette_indices = np.full((HEIGHT, WIDTH), np.inf, np.float32), np.full((HEIGHT, WIDTH), background)
         for box, window in self._windows(corners).items():
             rays = self._rays[:, *window]
             rays = (camera_to_boxes[box].astype(np.float32) @ rays.reshape(3, -1)).reshape(rays.shape)
-            origin, size = (each[box].astype(np.float32)[:, None, None] for each in (eyes_in_boxes, sizes))
+            origin, size = (array[box].astype(np.float32)[:, None, None] for array in (eyes_in_boxes, sizes))
             with np.errstate(divide="ignore", invalid="ignore"):  # a ray may run along a face
                 middles, halves = -origin / rays, size / np.abs(rays)
                 entries, exits = middles - halves, middles + halves
@@ -52,11 +53,11 @@ class Camera:
                 tiles = np.floor((origin[:2] + rays[:2] * np.where(hit, depth, 0)) / _TILE_M).astype(int)
                 faces[(tiles[0] + tiles[1]) & 1 == 1] = dark_tile
             np.copyto(depths[window], depth, where=hit)
-            np.copyto(shown[window], faces, where=hit)
-        return palette.take(shown, axis=0)
+            np.copyto(palette_indices[window], faces, where=hit)
+        return palette.take(palette_indices, axis=0)
 
     def _windows(self, corners: NDArray[np.float64]) -> dict[int, Window]:
-        """The pixels that each box in view may cover, from its corners in the camera's frame."""
+        """Return the pixel window that each visible box may cover, from its corners in the camera's frame."""
         half = np.array([HEIGHT, WIDTH]) / 2
         across, ahead = corners[..., 1::-1] * (-self._focal_px, self._focal_px), -corners[..., 2:]
         is_outside = ((across > half * ahead).all(axis=1) | (across < -half * ahead).all(axis=1)).any(axis=1)

@@ -1,4 +1,4 @@
-"""Plays a release's exported actions in MuJoCo, and judges them again. It needs the release's folder alone."""
+"""Replays a release's exported actions in MuJoCo and judges them again, from the release's folder alone."""
 
 import json
 from collections.abc import Iterator
@@ -19,26 +19,29 @@ from egodata_assets.sources.recorders.sorting.recorder import GENERATOR
 from egodata_assets.sources.recorders.sorting.scene import Scene
 from egodata_assets.sources.recorders.sorting.simulation import RATE_HZ, Simulation
 
-EXPORTS = ("lerobot", "groot", "groot_lerobot")  # which keep their steps and episodes in the same tables
+EXPORTS = ("lerobot", "groot", "groot_lerobot")  # the formats that share LeRobot's table layout
 _ACTION, _STATE = "action", "observation.state"
 
 
 @dataclass(frozen=True)
 class Replayed:
+    """The recorded and the replayed result of one episode in one export."""
+
     export: str
     episode: str
     recorded_outcome: Outcome
     recorded_terminal_state: str | None
-    found: Evaluation
-    has_same_joints: bool  # as the exported state, to the bit and on every step
+    found: Evaluation  # of the replay
+    has_same_joints: bool  # the replayed joints equal the exported state exactly, on every step
 
     @property
     def agrees(self) -> bool:
+        """Return whether the replay has the recorded outcome and terminal state."""
         return (self.found.outcome, self.found.terminal_state) == (self.recorded_outcome, self.recorded_terminal_state)
 
 
 def replay_release(folder: Path) -> list[Replayed]:
-    """Every episode of every split, once for each of `EXPORTS` that the release has."""
+    """Replay every episode of every split, once for each of `EXPORTS` that the release has."""
     if not (folder / "manifest.json").is_file():
         raise EgodataError(f"{folder} has no manifest.json. Give the `path` that `release build` printed.")
     manifest = json.loads((folder / "manifest.json").read_bytes())
@@ -52,15 +55,16 @@ def replay_release(folder: Path) -> list[Replayed]:
 
 
 def _scene_of(capture: dict[str, Any]) -> Scene:
+    """Rebuild a capture's scene from its provenance, and check it against the recorded checksums."""
     provenance = capture.get("provenance") and Provenance.model_validate(capture["provenance"])
     if not provenance or not (provenance.generator or "").startswith(GENERATOR):
         raise BadDataError(
             f"{capture['id']} was not made by `egodata record sorting`, so its scene is unknown. "
             "Build a release of sorting captures alone."
         )
-    given = provenance.settings | {"seed": provenance.seed}
+    settings = provenance.settings | {"seed": provenance.seed}
     try:
-        scene = Scene.model_validate({key: given.get(key) for key in Scene.model_fields})
+        scene = Scene.model_validate({key: settings.get(key) for key in Scene.model_fields})
     except ValidationError as error:
         key = error.errors()[0]["loc"][0]
         raise BadDataError(f"{capture['id']}: its provenance has no usable `{key}`. Record it again.") from None

@@ -1,4 +1,4 @@
-"""A take's workstation, parts and first state. All of it follows from a seed and four settings."""
+"""Generates a take's workstation, parts and initial state from a seed and four settings."""
 
 import hashlib
 import math
@@ -22,7 +22,9 @@ _HALF_WALL_M = 0.003
 
 
 class Scene(Record):
-    seed: int  # of where the parts and the hand start
+    """The seeds and the task that fully determine a take's scene."""
+
+    seed: int  # seeds the initial poses of the parts and the hand
     workstation: int  # seeds the table, the bins' places and the head camera
     batch: int  # seeds each part's size, mass and shade
     part: Part
@@ -30,18 +32,22 @@ class Scene(Record):
 
     @property
     def task(self) -> str:
+        """Return the task as an instruction."""
         return f"Put the {self.part} block into the {self.bin} bin"
 
     @property
     def part_instances(self) -> list[str]:
+        """Return the ids of the physical parts, which every take of a batch shares."""
         return [f"{name}-block-{self.batch}" for name in PARTS]
 
     @property
-    def first_hand(self) -> arm.Hand:
-        chance = Random(f"hand {self.seed}")
-        return arm.Hand(chance.uniform(0.2, 0.25), chance.uniform(-0.06, 0.06), chance.uniform(0.12, 0.16), 0, 0.04)
+    def initial_hand(self) -> arm.Hand:
+        """Return the hand's pose at the start of the take."""
+        rng = Random(f"hand {self.seed}")
+        return arm.Hand(rng.uniform(0.2, 0.25), rng.uniform(-0.06, 0.06), rng.uniform(0.12, 0.16), 0, 0.04)
 
     def mjcf(self) -> str:
+        """Return the MJCF model of the arm, the workstation and the parts."""
         model = ElementTree.fromstring(arm.MODEL.read_text())
         world = model.find("worldbody")
         assert world is not None
@@ -50,12 +56,13 @@ class Scene(Record):
         return ElementTree.tostring(model, "unicode")
 
     def assets(self) -> dict[str, str]:
+        """Return the checksums of the arm's model and the generated scene, by file name."""
         texts = {arm.MODEL.name: arm.MODEL.read_text(), "scene.xml": self.mjcf()}
         return {name: f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" for name, text in texts.items()}
 
 
 def _add(parent: ElementTree.Element, tag: str, **attributes: str | Iterable[float]) -> ElementTree.Element:
-    """Numbers are rounded, so that the text and its checksum do not depend on a machine's last digit."""
+    """Add an XML element. Numbers are rounded, so that the checksum is the same on every machine."""
     written = {
         key: value if isinstance(value, str) else " ".join(f"{number:.4f}" for number in value)
         for key, value in attributes.items()
@@ -63,14 +70,14 @@ def _add(parent: ElementTree.Element, tag: str, **attributes: str | Iterable[flo
     return ElementTree.SubElement(parent, tag, written)
 
 
-def _add_workstation(world: ElementTree.Element, chance: Random) -> None:
-    grey, warmth = chance.uniform(0.45, 0.75), chance.uniform(-0.05, 0.1)
+def _add_workstation(world: ElementTree.Element, rng: Random) -> None:
+    grey, warmth = rng.uniform(0.45, 0.75), rng.uniform(-0.05, 0.1)
     table = _add(world, "body", name=TABLE, pos=(0.2, 0, -0.02))
     _add(table, "geom", name=TABLE, size=(0.35, 0.45, 0.02), rgba=(grey + warmth, grey, grey - warmth, 1))
-    first_side = 1 if chance.random() < 0.5 else -1
+    first_side = 1 if rng.random() < 0.5 else -1
     outer, middle, half_height = BIN_HALF_WIDTH_M + 2 * _HALF_WALL_M, BIN_HALF_WIDTH_M + _HALF_WALL_M, BIN_HEIGHT_M / 2
     for (name, colour), side in zip(BINS.items(), (first_side, -first_side), strict=True):
-        place = (chance.uniform(0.15, 0.2), side * chance.uniform(0.19, 0.22), 0)
+        place = (rng.uniform(0.15, 0.2), side * rng.uniform(0.19, 0.22), 0)
         body = _add(world, "body", name=name, pos=place)
         darker = (*(0.7 * level for level in colour), 1)
         _add(body, "geom", size=(middle, middle, BIN_FLOOR_M / 2), pos=(0, 0, BIN_FLOOR_M / 2), rgba=darker)
@@ -78,17 +85,17 @@ def _add_workstation(world: ElementTree.Element, chance: Random) -> None:
             _add(body, "geom", size=(_HALF_WALL_M, outer, half_height), pos=(at, 0, half_height), rgba=(*colour, 1))
             _add(body, "geom", size=(outer, _HALF_WALL_M, half_height), pos=(0, at, half_height), rgba=(*colour, 1))
     _add(world, "body", name="view", pos=(0.21, 0, 0.04))
-    eye = (chance.uniform(0.52, 0.58), chance.uniform(-0.08, 0.08), chance.uniform(0.38, 0.45))
+    eye = (rng.uniform(0.52, 0.58), rng.uniform(-0.08, 0.08), rng.uniform(0.38, 0.45))
     _add(world, "camera", name="head", pos=eye, mode="targetbody", target="view", fovy="50")
 
 
-def _add_parts(world: ElementTree.Element, making: Random, placing: Random) -> None:
-    slots_m = sorted((-0.085, 0, 0.085), key=lambda _: placing.random())
+def _add_parts(world: ElementTree.Element, batch_rng: Random, placement_rng: Random) -> None:
+    slots_m = sorted((-0.085, 0, 0.085), key=lambda _: placement_rng.random())
     for (name, colour), slot_m in zip(PARTS.items(), slots_m, strict=True):
-        half_length, half_width = making.uniform(0.018, 0.022), making.uniform(0.012, 0.014)
-        mass_kg, shade = making.uniform(0.025, 0.04), making.uniform(0.88, 1)
-        place = (placing.uniform(0.29, 0.33), slot_m + placing.uniform(-0.008, 0.008), half_width)
-        body = _add(world, "body", name=name, pos=place, euler=(0, 0, math.radians(placing.uniform(-35, 35))))
+        half_length, half_width = batch_rng.uniform(0.018, 0.022), batch_rng.uniform(0.012, 0.014)
+        mass_kg, shade = batch_rng.uniform(0.025, 0.04), batch_rng.uniform(0.88, 1)
+        place = (placement_rng.uniform(0.29, 0.33), slot_m + placement_rng.uniform(-0.008, 0.008), half_width)
+        body = _add(world, "body", name=name, pos=place, euler=(0, 0, math.radians(placement_rng.uniform(-35, 35))))
         _add(body, "freejoint", name=name)
         shaded = (*(shade * level for level in colour), 1)
         _add(body, "geom", name=name, size=(half_length, half_width, half_width), mass=(mass_kg,), rgba=shaded)

@@ -1,4 +1,4 @@
-"""The scripted operator. It sees where the parts are, makes mistakes on purpose, and has no say in the outcome."""
+"""The scripted operator, which knows the parts' true poses and can make mistakes. The evaluator decides the outcome."""
 
 import math
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ type Commands = Iterator[arm.Command]
 
 
 class Mistake(StrEnum):
+    """A mistake that the operator can make on purpose."""
+
     WRONG_PICK = "wrong_pick"
     DROP = "drop"
     INCOMPLETE_RELEASE = "incomplete_release"
@@ -25,18 +27,21 @@ class Mistake(StrEnum):
 
 @dataclass(frozen=True)
 class Plan:
+    """The mistake to make in a take, if any, and whether to recover from it."""
+
     mistake: Mistake | None = None
     recovers: bool = False
 
 
 class Operator:
-    """Each command must be applied before the next is asked for."""
+    """A scripted policy that reads the simulation's state and produces joint commands."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._simulation, self._scene, self._hand = simulation, simulation.scene, simulation.scene.first_hand
-        self._chance = Random(f"operator {self._scene.seed}")
+        self._simulation, self._scene, self._hand = simulation, simulation.scene, simulation.scene.initial_hand
+        self._rng = Random(f"operator {self._scene.seed}")
 
     def commands(self, plan: Plan) -> Commands:
+        """Yield a take's commands. Apply each one to the simulation before asking for the next."""
         part = self._scene.part
         match plan.mistake:
             case None:
@@ -59,7 +64,7 @@ class Operator:
         yield from self._set_down(part, BIN_FLOOR_M)
 
     def _pick_wrongly(self, recovers: bool) -> Commands:
-        other = self._chance.choice([name for name in PARTS if name != self._scene.part])
+        other = self._rng.choice([name for name in PARTS if name != self._scene.part])
         if not recovers:
             yield from self._sort(other)
             return
@@ -68,9 +73,9 @@ class Operator:
         yield from self._sort(self._scene.part)
 
     def _drop(self) -> Commands:
-        """Over the free middle of the table."""
+        """Pick the part up and let it fall over the empty middle of the table."""
         yield from self._pick(self._scene.part)
-        yield from self._move(0.5, x_m=self._chance.uniform(0.2, 0.22), y_m=self._chance.uniform(-0.04, 0.04))
+        yield from self._move(0.5, x_m=self._rng.uniform(0.2, 0.22), y_m=self._rng.uniform(-0.04, 0.04))
         yield from self._move(0.2, opening_m=self._width_m(self._scene.part) + 0.008)
         yield from self._move(0.5, opening_m=arm.OPEN_M)
 
@@ -85,7 +90,7 @@ class Operator:
 
     def _carry_to_the_bin(self) -> Commands:
         x_m, y_m = (
-            at + self._chance.uniform(-0.008, 0.008) for at in self._simulation.data.body(self._scene.bin).xpos[:2]
+            at + self._rng.uniform(-0.008, 0.008) for at in self._simulation.data.body(self._scene.bin).xpos[:2]
         )
         yield from self._move(1, x_m=x_m, y_m=y_m, yaw_rad=math.atan2(y_m, x_m))
 
@@ -97,10 +102,10 @@ class Operator:
     def _width_m(self, part: str) -> float:
         return 2 * float(self._simulation.model.geom(part).size[1])
 
-    def _move(self, usual_s: float, **goal: float) -> Commands:
-        """In a straight line, starting and stopping gently."""
+    def _move(self, nominal_s: float, **goal: float) -> Commands:
+        """Move the hand to `goal` in a straight line, easing in and out, in about `nominal_s` seconds."""
         start, self._hand = np.array(self._hand), self._hand._replace(**goal)
-        steps = round(usual_s * self._chance.uniform(0.9, 1.2) * RATE_HZ)
+        steps = round(nominal_s * self._rng.uniform(0.9, 1.2) * RATE_HZ)
         for step in range(1, steps + 1):
-            share = (1 - math.cos(math.pi * step / steps)) / 2
-            yield arm.command_for(arm.Hand(*(start + share * (np.array(self._hand) - start))))
+            fraction = (1 - math.cos(math.pi * step / steps)) / 2
+            yield arm.command_for(arm.Hand(*(start + fraction * (np.array(self._hand) - start))))

@@ -1,4 +1,4 @@
-"""Steps a scene in MuJoCo and keeps a row for each step. Recording and replay both go through it."""
+"""Steps a scene in MuJoCo and logs a row for each step. Both recording and replay use it."""
 
 import os
 from collections.abc import Mapping
@@ -26,8 +26,8 @@ UNITS: dict[str, dict[str, str]] = {  # of each table's columns
 
 
 def load_mujoco() -> Any:
-    """With no OpenGL: nothing here needs it, and MuJoCo looks for it on import."""
-    chosen = os.environ.get("MUJOCO_GL")
+    """Import MuJoCo with OpenGL disabled. Nothing here needs it, and MuJoCo would look for it on import."""
+    previous_backend = os.environ.get("MUJOCO_GL")
     os.environ["MUJOCO_GL"] = "disable"
     try:
         return import_module("mujoco")
@@ -37,22 +37,24 @@ def load_mujoco() -> Any:
         ) from None
     finally:
         del os.environ["MUJOCO_GL"]
-        os.environ.update({} if chosen is None else {"MUJOCO_GL": chosen})
+        os.environ.update({} if previous_backend is None else {"MUJOCO_GL": previous_backend})
 
 
 class Simulation:
+    """A scene running in MuJoCo, with a log of its commands, joints, poses and contacts."""
+
     def __init__(self, scene: Scene) -> None:
         self._mujoco = load_mujoco()
         self.scene = scene
         self.model = self._mujoco.MjModel.from_xml_string(scene.mjcf())
         self.data = self._mujoco.MjData(self.model)
         self._rows: dict[str, list[list[float]]] = {name: [] for name in UNITS}
-        *angles, opening_m = self.data.ctrl[:] = arm.command_for(scene.first_hand)
+        *angles, opening_m = self.data.ctrl[:] = arm.command_for(scene.initial_hand)
         self.data.qpos[: len(angles) + len(arm.FINGERS)] = [*angles, opening_m / 2, opening_m / 2]
         self._advance(0.2)  # so that the parts have settled before the first row
 
     def step(self, command: arm.Command) -> None:
-        """A row has the state that the command was given in, and the command, which then holds for a step."""
+        """Log the command with the state that it was given in, then apply it for one step."""
         self._rows["commands"].append(command.tolist())
         self._rows["joints"].append(self.data.actuator_length.tolist())
         self._rows["poses"].append(self._poses())
@@ -61,6 +63,7 @@ class Simulation:
         self._advance(1 / RATE_HZ)
 
     def tables(self) -> Mapping[str, pl.DataFrame]:
+        """Return the log as one table for each key of `UNITS`, with a time column."""
         time_ms = (pl.int_range(pl.len()) * (1000 // RATE_HZ)).alias(TIME)
         return {
             name: pl.DataFrame(rows, dict.fromkeys(UNITS[name], pl.Float64), orient="row").select(time_ms, pl.all())
@@ -70,7 +73,7 @@ class Simulation:
     def _advance(self, seconds: float) -> None:
         self._mujoco.mj_step(self.model, self.data, nstep=round(seconds / self.model.opt.timestep))
         self._mujoco.mj_forward(self.model, self.data)  # or poses and contacts would be a physics step behind
-        if self.data.warning.number.any():  # MuJoCo would start again from its first state, and carry on
+        if self.data.warning.number.any():  # MuJoCo would silently reset and carry on
             raise EgodataError(
                 f"The simulation with seed {self.scene.seed} broke down at step {len(self._rows['commands'])}. "
                 "Check that its commands are finite joint positions."
@@ -78,7 +81,7 @@ class Simulation:
 
     def _poses(self) -> list[float]:
         joints = [self.data.joint(name) for name in PARTS]
-        values = [each for joint in joints for each in (joint.qpos, joint.qvel)]
+        values = [vector for joint in joints for vector in (joint.qpos, joint.qvel)]
         row: list[float] = np.concatenate([*values, *(self.data.body(name).xpos for name in BINS)]).tolist()
         return row
 
