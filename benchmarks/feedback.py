@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from egodata_assets.reports.feedback.findings import findings_of
-from egodata_assets.reports.feedback.suspects import Study, Tried
+from egodata_assets.reports.feedback.suspects import Study, TrialResult
 
 DEVICES, CONTRIBUTORS = [f"rig-{n}" for n in range(4)], [f"c-{n}" for n in range(8)]
 PLACES, LIGHTS = ["kitchen", "lab", "shop"], ["bright", "mixed", "dim"]
@@ -51,7 +51,7 @@ class World:
                 lit = LIGHTS[rng.multinomial(1, lights).argmax()]
                 dose = {"device": used.count(device) / len(used), "condition": lit == light, None: 0}[self.cause]
                 conditions = {"task": (task,), "environment": (PLACES[rng.integers(3)],), "lighting": (lit,)}
-                trials.append(Tried(bool(rng.random() < expit(difficulty + self.effect * dose)), conditions))
+                trials.append(TrialResult(bool(rng.random() < expit(difficulty + self.effect * dose)), conditions))
         truth = {"device": f"device={device}", "condition": f"lighting={light}", None: None}[self.cause]
         return trials, training, device, truth
 

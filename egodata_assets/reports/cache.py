@@ -1,4 +1,4 @@
-"""A report reads the whole catalog, so the last one stands while nothing that it was made from has changed."""
+"""Reuses the last stored report while its inputs are unchanged, since a new one reads the whole catalog."""
 
 from datetime import timedelta
 
@@ -13,19 +13,21 @@ from egodata_assets.release import versions
 from egodata_assets.reports import stored
 from egodata_assets.reports.report import Report
 
-# Whether a release's originals are still there is in a report too, and their loss leaves no marker.
-STANDS_FOR = timedelta(days=7)
-_NOTE = "inputs.json"
+# A report also checks that a release's originals exist, and losing one changes no input.
+MAX_AGE = timedelta(days=7)
+_INDEX_FILE = "inputs.json"
 _IN_THE_CATALOG = ("captures", "contributors", "authorizations")  # decisions that make a capture stale
 
 
 class CachedReport(Record):
+    """A stored report, and its folder in the lake."""
+
     folder: str
     report: Report
 
 
 def inputs_of(lake: Lake, programs: Programs) -> str:
-    """Take it before the report is made, so that a change in between is not missed."""
+    """Return a digest of a report's inputs. Call it before building the report, so that no change is missed."""
     decisions = (f"decisions/{name}" for name in lake.store.folders("decisions") if name not in _IN_THE_CATALOG)
     folders = ("state/_pending", "state/_changed", "approved", "working/_releases", *decisions)
     backlog = staleness.backlog(lake, programs, columns=staleness.STALENESS)
@@ -42,14 +44,18 @@ def inputs_of(lake: Lake, programs: Programs) -> str:
 
 
 def kept_for(lake: Lake, inputs: str) -> CachedReport | None:
+    """Return the stored report for this digest of inputs, unless there is none or it is over a week old."""
     for entry in lake.store.list(stored.FOLDER):
-        if entry.key.endswith(f"/{inputs}.{_NOTE}") and (kept := lake.read(entry.key, CachedReport)):
-            return kept if now() - kept.report.at < STANDS_FOR else None
+        if entry.key.endswith(f"/{inputs}.{_INDEX_FILE}") and (cached := lake.read(entry.key, CachedReport)):
+            return cached if now() - cached.report.at < MAX_AGE else None
     return None
 
 
 def keep(lake: Lake, report: Report, inputs: str) -> CachedReport:
-    """The note lies beside the report's record, so that whatever removes one removes the other."""
-    kept = CachedReport(folder=stored.keep(lake, report), report=report)
-    lake.create(f"{kept.folder.rpartition('/')[0]}/{inputs}.{_NOTE}", kept)
-    return kept
+    """Store a report under a digest of its inputs.
+
+    The cache entry lies beside the report's record, so whatever removes one removes the other.
+    """
+    cached = CachedReport(folder=stored.store_report(lake, report), report=report)
+    lake.create(f"{cached.folder.rpartition('/')[0]}/{inputs}.{_INDEX_FILE}", cached)
+    return cached

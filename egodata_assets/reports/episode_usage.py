@@ -1,4 +1,4 @@
-"""What versions and training runs made of an accepted episode."""
+"""Tracks how far each accepted episode got: into a version, through approval, and into a training run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,19 +9,19 @@ from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.reports.stages import ACCEPTED, UNREPORTED, Stage, Stop
 
 _NOT_BUILT = "in no version yet"
-_LEFT_OUT = {
+_EXCLUSION_REASONS = {
     "routed": "routed to another set",
-    # These no longer hold, or it would not have come this far.
+    # The episode is accepted now, so these reasons no longer apply.
     **dict.fromkeys(("waiting", "rights", "privacy", "fault", "unreviewed"), _NOT_BUILT),
     **dict.fromkeys(("unverified", "quarantine", "repeat", "reject", "rejected", "needs_review"), _NOT_BUILT),
 }
-_ROUNDING_STEPS = 2  # bounds move onto a version's grid at both ends
+_ROUNDING_STEPS = 2  # both bounds are rounded to a version's time grid
 
 type Key = tuple[str, str | None]  # a capture, and its episode or None for all
 
 
 @dataclass(frozen=True)
-class _Taken:
+class _Inclusion:
     """An episode in one version, as one part or several."""
 
     stop: Stop
@@ -31,12 +31,12 @@ class _Taken:
 
     @property
     def rank(self) -> tuple[int, bool, bool]:
-        """A run that names no episodes may have used this one, whatever the runs on another version say."""
+        """Rank by stage. At equal stage prefer unreported use, since a run that lists no episodes may have used it."""
         return self.stop[0].number, self.has_runs, self.stop[1] == UNREPORTED
 
     def covers_ns(self, start_ns: int, end_ns: int) -> int:
         step_ns = NS_PER_S / float(self.plan.layout.rate_hz)
-        spans = ((each.start_ns, each.start_ns + round(each.frames * step_ns)) for each in self.parts)
+        spans = ((part.start_ns, part.start_ns + round(part.frames * step_ns)) for part in self.parts)
         shared_ns = sum(max(min(last, end_ns) - max(first, start_ns), 0) for first, last in spans)
         is_whole = shared_ns and end_ns - start_ns - shared_ns <= _ROUNDING_STEPS * step_ns
         return end_ns - start_ns if is_whole else shared_ns
@@ -44,46 +44,52 @@ class _Taken:
 
 @dataclass(frozen=True)
 class EpisodeUsage:
-    _taken: dict[Key, list[_Taken]] = field(default_factory=dict)
-    _left_out: dict[Key, str] = field(default_factory=dict)
+    """An index of the versions and training runs that include each episode."""
+
+    _inclusions: dict[Key, list[_Inclusion]] = field(default_factory=dict)
+    _exclusions: dict[Key, str] = field(default_factory=dict)
 
     def add(self, plan: Plan, state: str, runs: Sequence[TrainingRun]) -> None:
-        """Versions come in the order in which they were built, each with its own runs."""
-        for each in plan.excluded:
-            reason = _LEFT_OUT.get(each.code, f"left out: {each.code.replace('_', ' ')}")
-            self._left_out[each.capture, each.episode] = reason
+        """Add a version with the runs that trained on it. Call it in the order in which versions were built."""
+        for exclusion in plan.excluded:
+            reason = _EXCLUSION_REASONS.get(exclusion.code, f"left out: {exclusion.code.replace('_', ' ')}")
+            self._exclusions[exclusion.capture, exclusion.episode] = reason
         used = {episode for run in runs for episode in run.episodes or ()}
-        unused = "no run used it" if runs and all(run.episodes is not None for run in runs) else UNREPORTED
-        wholes: dict[Key, list[ReleasedEpisode]] = {}
+        unused_reason = "no run used it" if runs and all(run.episodes is not None for run in runs) else UNREPORTED
+        parts_by_episode: dict[Key, list[ReleasedEpisode]] = {}
         for episode in plan.episodes:
-            wholes.setdefault((episode.capture, episode.part_of or episode.id), []).append(episode)
-        for key, parts in wholes.items():
+            parts_by_episode.setdefault((episode.capture, episode.part_of or episode.id), []).append(episode)
+        for key, parts in parts_by_episode.items():
             if state == "approved":
-                trained = [each for each in parts if each.id in used]
-                found = [_Taken((Stage.RELEASED, unused), plan, parts, bool(runs))]
-                found += [_Taken((Stage.USED, None), plan, trained)] * bool(trained)
+                trained = [part for part in parts if part.id in used]
+                inclusions = [_Inclusion((Stage.RELEASED, unused_reason), plan, parts, bool(runs))]
+                inclusions += [_Inclusion((Stage.USED, None), plan, trained)] * bool(trained)
             else:
                 reason = "awaits approval" if state == "candidate" else f"version {state}"
-                found = [_Taken((ACCEPTED, reason), plan, parts)]
-            self._taken.setdefault(key, []).extend(found)
+                inclusions = [_Inclusion((ACCEPTED, reason), plan, parts)]
+            self._inclusions.setdefault(key, []).extend(inclusions)
 
-    def of(
+    def stops(
         self, capture: str, episode: str, start_ns: int, end_ns: int, identity: str | None
     ) -> list[tuple[Stop, int]]:
-        """The furthest that any version took it, with the time that came so far, then where the rest of its time ends.
+        """Divide an episode's time by where it stopped, with the furthest stage first.
 
-        `identity` is given for a capture that was uploaded again, as a version may hold an earlier recording.
+        Give `identity` for a capture that was uploaded again, since a version may hold an earlier recording.
         """
-        taken = self._taken.get((capture, episode), [])
-        same = [each for each in reversed(taken) if identity in (None, each.plan.pinned[capture].identity)]
-        stops, reached_ns = list[tuple[Stop, int]](), 0
-        for each in sorted(same, key=lambda each: each.rank, reverse=True):
-            covered_ns = each.covers_ns(start_ns, end_ns)
-            if covered_ns > reached_ns or (start_ns == end_ns and not stops):
-                stops.append((each.stop, covered_ns - reached_ns))
+        inclusions = self._inclusions.get((capture, episode), [])
+        matching = [
+            inclusion
+            for inclusion in reversed(inclusions)
+            if identity in (None, inclusion.plan.pinned[capture].identity)
+        ]
+        shares, reached_ns = list[tuple[Stop, int]](), 0
+        for inclusion in sorted(matching, key=lambda inclusion: inclusion.rank, reverse=True):
+            covered_ns = inclusion.covers_ns(start_ns, end_ns)
+            if covered_ns > reached_ns or (start_ns == end_ns and not shares):
+                shares.append((inclusion.stop, covered_ns - reached_ns))
                 reached_ns = covered_ns
         rest_ns = end_ns - start_ns - reached_ns
-        if stops:
-            return stops + [((ACCEPTED, "outside the bounds that were built"), rest_ns)] * bool(rest_ns)
-        left_out = self._left_out.get((capture, episode)) or self._left_out.get((capture, None), _NOT_BUILT)
-        return [((ACCEPTED, "changed since it was built" if taken else left_out), rest_ns)]
+        if shares:
+            return shares + [((ACCEPTED, "outside the bounds that were built"), rest_ns)] * bool(rest_ns)
+        left_out = self._exclusions.get((capture, episode)) or self._exclusions.get((capture, None), _NOT_BUILT)
+        return [((ACCEPTED, "changed since it was built" if inclusions else left_out), rest_ns)]

@@ -1,4 +1,4 @@
-"""Accepted, rejected and ambiguous data, so that a reader sees where the line was drawn."""
+"""Picks accepted, rejected and ambiguous examples, which show a reader where a release drew the line."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -14,7 +14,7 @@ from egodata_assets.reports.funnel import Funnel
 
 type Kind = Literal["accepted", "rejected", "ambiguous"]
 
-_EACH = 3
+_PER_KIND = 3
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys((Disposition.REJECT, Disposition.REPEAT, Verdict.REJECTED, "fault"), "rejected"),
     **dict.fromkeys((Disposition.QUARANTINE, Disposition.UNVERIFIED, Verdict.NEEDS_REVIEW), "ambiguous"),
@@ -22,36 +22,48 @@ _KINDS: dict[str, Kind] = {
 
 
 class Example(Record):
+    """An episode or a capture shown in a release's report, with the reason for its kind."""
+
     kind: Kind
     capture: str
     episode: str | None
     why: str
     during_s: tuple[float, float] | None  # None for the whole take
-    is_as_built: bool  # whether the lake's pictures of it are still those that the version saw
+    is_as_built: bool  # the lake's current video of it is the one that the version was built from
 
 
 def examples_of(funnel: Funnel, release: Release) -> Iterator[Example]:
-    """In an order that the release's digest seeds, so that nobody picked them. Each kind of fault comes first."""
+    """Yield up to three examples of each kind, preferring different faults.
+
+    The release's digest seeds the order, so nobody can pick them by hand.
+    """
     plan, rate_hz = release.record.result.plan, release.record.result.plan.layout.rate_hz
-    for each in sorted(plan.episodes, key=lambda each: digest_of(plan.digest, each.id))[:_EACH]:
-        during_s = to_s(each.start_ns), to_s(each.start_ns) + float(each.frames / rate_hz)
-        why = f"{each.task}. Its outcome is {each.outcome}, and it is in {each.split}."
-        state = _state(funnel, each.capture)
-        # A program that draws on the capture may hide more than its own clip does.
-        is_as_built = bool(state and {*plan.pinned[each.capture].clips.values()} <= {*state.records.values()})
-        about = {"capture": each.capture, "episode": each.id, "why": why}
-        yield Example(kind="accepted", during_s=during_s, is_as_built=is_as_built, **about)
+    for episode in sorted(plan.episodes, key=lambda episode: digest_of(plan.digest, episode.id))[:_PER_KIND]:
+        during_s = to_s(episode.start_ns), to_s(episode.start_ns) + float(episode.frames / rate_hz)
+        why = f"{episode.task}. Its outcome is {episode.outcome}, and it is in {episode.split}."
+        state = _state(funnel, episode.capture)
+        # A program that draws on the capture may redact more than the capture's own clip does.
+        is_as_built = bool(state and {*plan.pinned[episode.capture].clips.values()} <= {*state.records.values()})
+        fields = {"capture": episode.capture, "episode": episode.id, "why": why}
+        yield Example(kind="accepted", during_s=during_s, is_as_built=is_as_built, **fields)
     for kind in ("rejected", "ambiguous"):
-        own = sorted((e for e in plan.excluded if _KINDS.get(e.code) == kind), key=lambda e: digest_of(plan.digest, e))
-        for left in [*dict.fromkeys([*{(each.code, each.checks): each for each in own}.values(), *own])][:_EACH]:
-            state = _state(funnel, left.capture)
+        exclusions = sorted(
+            (exclusion for exclusion in plan.excluded if _KINDS.get(exclusion.code) == kind),
+            key=lambda exclusion: digest_of(plan.digest, exclusion),
+        )
+        for exclusion in [
+            *dict.fromkeys(
+                [*{(exclusion.code, exclusion.checks): exclusion for exclusion in exclusions}.values(), *exclusions]
+            )
+        ][:_PER_KIND]:
+            state = _state(funnel, exclusion.capture)
             is_as_built = bool(state and state.arrived_at and state.arrived_at <= release.record.at)
-            during = _where(state, left.episode) if state and is_as_built else None
+            during = _span_s(state, exclusion.episode) if state and is_as_built else None
             yield Example(
                 kind=kind,
-                capture=left.capture,
-                episode=left.episode,
-                why=left.reason,
+                capture=exclusion.capture,
+                episode=exclusion.episode,
+                why=exclusion.reason,
                 during_s=during,
                 is_as_built=is_as_built,
             )
@@ -61,8 +73,9 @@ def _state(funnel: Funnel, capture: str) -> CaptureState | None:
     return ledger.current_state(funnel.lake, capture)[1]
 
 
-def _where(state: CaptureState, episode: str | None) -> tuple[float, float] | None:
-    spans = [each.bounds for each in state.episodes if each.id == episode]
-    spans += [each.bounds for each in state.left_out if each.episode == episode and each.bounds]
+def _span_s(state: CaptureState, episode: str | None) -> tuple[float, float] | None:
+    """Return the span to show: the episode's bounds, or else the first stretch that failed a check."""
+    spans = [candidate.bounds for candidate in state.episodes if candidate.id == episode]
+    spans += [left_out.bounds for left_out in state.left_out if left_out.episode == episode and left_out.bounds]
     spans += [stretch for check in state.checks if check.holds for stretch in check.stretches]
     return (to_s(spans[0].start_ns), to_s(spans[0].end_ns)) if spans else None

@@ -1,8 +1,9 @@
-"""Pages that need nothing beside them: no script, and no file or address to fetch."""
+"""Renders reports as self-contained HTML pages, with no scripts and no external files."""
 
 import base64
 import io
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -21,56 +22,62 @@ from egodata_assets.core.tables import as_csv
 from egodata_assets.pipeline import handoff, staleness
 from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.reports.costs import in_words
+from egodata_assets.reports.examples import Example
 from egodata_assets.reports.funnel import Funnel
-from egodata_assets.reports.report import OfRelease, Report
+from egodata_assets.reports.report import ReleaseReport, Report
 from egodata_assets.reports.sheets import sheets_of
 from egodata_assets.reports.stages import ACCEPTED, Stage
 
 PAGE = "report.html"
-_IN_A_STRIP, _LISTED = 3, 500
+_STRIP_FRAMES, _MAX_ROWS = 3, 500
 
 
 def write_report(report: Report, into: Path, pictures_from: Funnel | None) -> list[Path]:
+    """Write the page, `report.json` and the CSV files into a folder, and return their paths."""
     into.mkdir(parents=True, exist_ok=True)
     (into / PAGE).write_text(report_page(report, pictures_from), encoding="utf-8", errors="backslashreplace")
     write_json(into / "report.json", report)
     sheets = sheets_of(report)
     for name, sheet in sheets.items():
         (into / f"{name}.csv").write_bytes(as_csv(sheet.headings, [list(row.values()) for row in sheet.rows]))
-    return [into / name for name in (PAGE, "report.json", *(f"{each}.csv" for each in sheets))]
+    return [into / name for name in (PAGE, "report.json", *(f"{name}.csv" for name in sheets))]
 
 
 def report_page(report: Report, pictures_from: Funnel | None) -> str:
+    """Render a report. Its examples have pictures only if `pictures_from` is given."""
     return _render("report.html", report=report, strips=_strips(pictures_from, report.releases))
 
 
-def release_page(funnel: Funnel, release: OfRelease) -> str:
+def release_page(funnel: Funnel, release: ReleaseReport) -> str:
+    """Render a release's acceptance questions and examples."""
     return _render("release.html", release=release, strips=_strips(funnel, [release]))
 
 
 def held_page(funnel: Funnel) -> str:
+    """Render the lists of held and passed captures, newest first."""
     newest = funnel.backlog.table.sort("arrived_at", "id", descending=[True, False], nulls_last=True)
     is_held = pl.col("reason").is_not_null() | ~pl.col("eligible")
-    held, others = newest.filter(is_held), newest.filter(~is_held)
-    lists = {"Held": held, "Passed": others}
+    held, passed = newest.filter(is_held), newest.filter(~is_held)
+    lists = {"Held": held, "Passed": passed}
     return _render(
-        "held.html", lists={name: (len(rows), rows.head(_LISTED).to_dicts()) for name, rows in lists.items()}
+        "held.html", lists={name: (len(rows), rows.head(_MAX_ROWS).to_dicts()) for name, rows in lists.items()}
     )
 
 
 def capture_page(funnel: Funnel, name: str) -> str:
+    """Render a capture's verdict, contact sheets, plots and checks."""
     lake, capture = funnel.lake, staleness.resolve(funnel.lake, name)
     if not (state := ledger.current_state(lake, capture)[1]):
         raise EgodataError(f"{capture} has not been judged yet. Run `egodata run`.")
     sheets, plots, refusal = {}, [], None
     try:
-        sheets = {key: _as_uri(each) for key, each in handoff.contact_sheets(lake, capture, funnel.backlog).items()}
+        sheets = {key: _as_uri(sheet) for key, sheet in handoff.contact_sheets(lake, capture, funnel.backlog).items()}
     except handoff.RefusedError as error:
         refusal = str(error)
     is_withdrawn = not {Right.RECORD, Right.RETAIN}.isdisjoint(state.eligibility.lapsed)
-    if not is_withdrawn and capture not in funnel.backlog.stale:  # or looking at it would start work
+    if not is_withdrawn and capture not in funnel.backlog.stale:  # a stale timeline would be recomputed
         timeline = CaptureRun(lake, funnel.programs, capture).timeline
-        plots = [_as_uri(each) for each in (plot_signals(timeline, state.checks), plot_timeline(timeline)) if each]
+        plots = [_as_uri(plot) for plot in (plot_signals(timeline, state.checks), plot_timeline(timeline)) if plot]
     checks = sorted(state.checks, key=lambda check: (not check.holds, -check.disposition.severity))
     review = f"{settings.review_url()}#{capture}"
     return _render(
@@ -78,19 +85,27 @@ def capture_page(funnel: Funnel, name: str) -> str:
     )
 
 
-def _strips(funnel: Funnel | None, releases: Iterable[OfRelease]) -> dict[object, str]:
-    """Each example's pictures, or why it has none."""
-    strips: dict[object, str] = {}
+@dataclass(frozen=True)
+class _Strip:
+    """An example's picture, or a caption that says why it has none."""
+
+    uri: str | None = None
+    caption: str = ""
+
+
+def _strips(funnel: Funnel | None, releases: Iterable[ReleaseReport]) -> dict[Example, _Strip]:
+    strips: dict[Example, _Strip] = {}
     if not funnel:
         return strips
-    for each in (each for release in releases for each in release.examples):
-        if not each.is_as_built:
-            strips[each] = "No picture: the capture's own is not the one that this version saw."
+    for example in (example for release in releases for example in release.examples):
+        if not example.is_as_built:
+            strips[example] = _Strip(caption="No picture: the capture's current video is not the one in this version.")
             continue
         try:
-            strips[each] = _as_uri(handoff.strip(funnel.lake, each.capture, funnel.backlog, each.during_s, _IN_A_STRIP))
+            picture = handoff.strip(funnel.lake, example.capture, funnel.backlog, example.during_s, _STRIP_FRAMES)
+            strips[example] = _Strip(uri=_as_uri(picture))
         except handoff.RefusedError as error:
-            strips[each] = f"No picture: {str(error).partition('. ')[0].rstrip('.')}."
+            strips[example] = _Strip(caption=f"No picture: {str(error).partition('. ')[0].rstrip('.')}.")
     return strips
 
 
@@ -103,12 +118,13 @@ def _as_uri(picture: Image.Image | bytes) -> str:
 
 
 def duration(hours: float | None) -> str:
+    """Format a duration in hours, minutes or seconds, whichever suits its size."""
     if hours is None:
         return "unknown"
     return f"{hours:,.2f} h" if hours >= 1 else f"{hours * 60:.1f} min" if hours >= 1 / 60 else f"{hours * 3600:.1f} s"
 
 
-def _share(part: float | None, whole: float | None) -> float:
+def _percent(part: float | None, whole: float | None) -> float:
     return round(100 * min((part or 0) / whole, 1), 1) if whole else 0
 
 
@@ -130,5 +146,5 @@ def _environment() -> jinja2.Environment:
         "words": lambda name: str(name).replace("_", " "),
         "number": lambda count: "unknown" if count is None else f"{count:,}",
     }
-    environment.globals |= {"share": _share, "cost": in_words, "Stage": Stage, "ACCEPTED": ACCEPTED}
+    environment.globals |= {"share": _percent, "cost": in_words, "Stage": Stage, "ACCEPTED": ACCEPTED}
     return environment

@@ -1,4 +1,4 @@
-"""The lake's catalog as polars tables, and SQL over them. Nothing here writes to the lake."""
+"""Exposes the lake's catalog as Polars tables, and runs SQL over them. Nothing here writes to the lake."""
 
 import json
 import re
@@ -14,36 +14,38 @@ from egodata_assets.release import latest
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.stages import Stage
 
-_ALWAYS = ("task", "contributor", "session", "environment", "device", "protocol_version")
-_OF_A_CAPTURE = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
-_COUNTED = ("episodes", "labels", "holding", "repairs", "unverified", "public_id", "arrived_at", "judged_at")
+_DEFAULT_KEYS = ("task", "contributor", "session", "environment", "device", "protocol_version")
+_VERDICT_COLUMNS = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
+_DETAIL_COLUMNS = ("episodes", "labels", "holding", "repairs", "unverified", "public_id", "arrived_at", "judged_at")
 _FILE_READERS = ("read_csv", "read_ipc", "read_json", "read_parquet")  # the table functions of polars
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
-_TEXT, _WHOLE = pl.String(), pl.Int64()
+_TEXT, _INTEGER = pl.String(), pl.Int64()
 
 
 def _seconds(ns: pl.Expr) -> pl.Expr:
-    """To the microsecond, or 60 frames at 30 fps would be just under 2."""
+    """Convert to seconds, rounded to the microsecond so that 60 frames at 30 fps are exactly 2."""
     return (ns / NS_PER_S).round(6)
 
 
 def _captures(funnel: Funnel) -> pl.DataFrame:
-    """A row for each capture, with its verdict and a column for each plain key of any manifest."""
+    """A row for each capture, with its verdict and a column for each top-level key that any manifest states."""
     rows = funnel.backlog.table
-    own = rows.select(
-        *_OF_A_CAPTURE,
-        *_COUNTED,
+    captures = rows.select(
+        *_VERDICT_COLUMNS,
+        *_DETAIL_COLUMNS,
         duration_s=_seconds(pl.col("duration_ns")),
         stale=pl.col("id").is_in(list(funnel.backlog.stale)),
-    ).with_columns(pl.col("eligible") & ~pl.col("id").is_in(list(funnel.lapsed)))
-    keys = [json.loads(each) for each in rows["keys"]]
-    names = dict.fromkeys([*_ALWAYS, *sorted({name for each in keys for name in each} - {"id", "program"})])
+    ).with_columns(pl.col("eligible") & ~pl.col("id").is_in(list(funnel.without_rights)))
+    manifests = [json.loads(text) for text in rows["keys"]]
+    names = dict.fromkeys(
+        [*_DEFAULT_KEYS, *sorted({name for manifest in manifests for name in manifest} - {"id", "program"})]
+    )
     for name in names:
         column = name
-        while column in own or (column != name and column in names):
+        while column in captures or (column != name and column in names):
             column = f"stated_{column}"
-        own = own.with_columns(pl.Series(column, [each.get(name) for each in keys], _TEXT))
-    return own
+        captures = captures.with_columns(pl.Series(column, [manifest.get(name) for manifest in manifests], _TEXT))
+    return captures
 
 
 def _episodes(funnel: Funnel) -> pl.DataFrame:
@@ -62,8 +64,8 @@ def _episodes(funnel: Funnel) -> pl.DataFrame:
 
 
 def _funnel(funnel: Funnel) -> pl.DataFrame:
-    """Every recorded second, once: the stage that it reached, and why it came no further."""
-    stage = pl.col("reached").replace_strict({each.number: str(each) for each in Stage}, return_dtype=_TEXT)
+    """Every recorded second, counted once, with the last stage that it reached and why it stopped there."""
+    stage = pl.col("reached").replace_strict({stage.number: str(stage) for stage in Stage}, return_dtype=_TEXT)
     return funnel.table.with_columns(stage=stage, duration_s=_seconds(pl.col("duration_ns"))).drop("duration_ns")
 
 
@@ -71,31 +73,39 @@ def _releases(funnel: Funnel) -> pl.DataFrame:
     """A row for each version."""
     rows = [
         (
-            str(each.name),
+            str(release.name),
             plan.program,
             plan.version,
-            funnel.state_of(each),
+            funnel.state_of(release),
             latest.pointed_at(funnel.lake, plan.program) == plan.version,
             plan.digest,
             len(plan.episodes),
-            each.path,
+            release.path,
         )
-        for each in funnel.releases
-        for plan in [each.record.result.plan]
+        for release in funnel.releases
+        for plan in [release.record.result.plan]
     ]
     schema = dict.fromkeys(("release", "program", "version", "state"), _TEXT) | {"latest": pl.Boolean()}
-    return pl.DataFrame(rows, schema | {"digest": _TEXT, "episodes": _WHOLE, "path": _TEXT}, orient="row")
+    return pl.DataFrame(rows, schema | {"digest": _TEXT, "episodes": _INTEGER, "path": _TEXT}, orient="row")
 
 
 def _released(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode of each version, with its split and its `episode_index` in that split's LeRobot export."""
     rows = [
-        (str(release.name), each.id, each.capture, str(each.split), each.task, each.index, each.frames)
+        (
+            str(release.name),
+            episode.id,
+            episode.capture,
+            str(episode.split),
+            episode.task,
+            episode.index,
+            episode.frames,
+        )
         for release in funnel.releases
-        for each in release.record.result.plan.episodes
+        for episode in release.record.result.plan.episodes
     ]
     schema = dict.fromkeys(("release", "episode", "capture", "split", "task"), _TEXT)
-    return pl.DataFrame(rows, schema | {"episode_index": _WHOLE, "frames": _WHOLE}, orient="row")
+    return pl.DataFrame(rows, schema | {"episode_index": _INTEGER, "frames": _INTEGER}, orient="row")
 
 
 def _trials(funnel: Funnel) -> pl.DataFrame:
@@ -104,17 +114,17 @@ def _trials(funnel: Funnel) -> pl.DataFrame:
         (
             run.name,
             f"{run.program}@{run.version}",
-            e.id,
-            str(e.outcome),
-            e.failure,
-            json.dumps(e.conditions),
-            e.interventions,
+            trial.id,
+            str(trial.outcome),
+            trial.failure,
+            json.dumps(trial.conditions),
+            trial.interventions,
         )
         for run in funnel.runs
-        for e in run.trials
+        for trial in run.trials
     ]
     schema = dict.fromkeys(("run", "release", "trial", "outcome", "failure", "conditions"), _TEXT)
-    return pl.DataFrame(rows, schema | {"interventions": _WHOLE}, orient="row")
+    return pl.DataFrame(rows, schema | {"interventions": _INTEGER}, orient="row")
 
 
 TABLES: dict[str, Callable[[Funnel], pl.DataFrame]] = {
@@ -123,7 +133,7 @@ TABLES: dict[str, Callable[[Funnel], pl.DataFrame]] = {
 
 
 def table(name: str, lake: str | None = None) -> pl.DataFrame:
-    """`lake` is a folder or s3://bucket/prefix, and by default the one that commands use."""
+    """Return one of `TABLES`. `lake` is a folder or s3://bucket/prefix, and defaults to the command line's lake."""
     if name not in TABLES:
         raise UsageError(f"There is no table {name!r}. The tables are {', '.join(TABLES)}.")
     with open_lake(lake) as opened:
@@ -131,14 +141,14 @@ def table(name: str, lake: str | None = None) -> pl.DataFrame:
 
 
 def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
-    """In the SQL of polars. Only the tables that it names are read."""
+    """Run a read-only query in Polars' SQL dialect. Only the tables that it names are read."""
     words = re.findall(r"\w+", statement.lower())
-    # Wherever the word stands, so that no quote or comment can hide it.
-    if reader := next((each for each in words if each in _FILE_READERS), None):
-        raise UsageError(f"A query reads the lake's tables, and no file or address. Take `{reader}` out.")
-    first = re.findall(r"\w+", _COMMENT.sub(" ", statement.lower()))[:1]
-    if first not in (["select"], ["with"], ["table"], ["from"], ["values"]):
-        raise UsageError('A query only reads. Write one SELECT, as in "SELECT id, disposition FROM captures".')
+    # Matched anywhere in the text, so that no quote or comment can hide it.
+    if reader := next((word for word in words if word in _FILE_READERS), None):
+        raise UsageError(f"A query can read only the lake's tables, not files or URLs. Remove `{reader}`.")
+    first_word = re.findall(r"\w+", _COMMENT.sub(" ", statement.lower()))[:1]
+    if first_word not in (["select"], ["with"], ["table"], ["from"], ["values"]):
+        raise UsageError('Queries are read-only. Write one SELECT, as in "SELECT id, disposition FROM captures".')
     with open_lake(lake) as opened:
         funnel = Funnel(opened, user_programs())
         tables = {name: make(funnel) for name, make in TABLES.items() if name in words}
@@ -146,8 +156,8 @@ def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
         return pl.SQLContext(tables).execute(statement, eager=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).splitlines()[0].partition("; valid columns")[0].rstrip(".")
-        known = [*TABLES, *(column for each in tables.values() for column in each.columns)]
-        named = re.search(r"""["']([^"']+)["']""", cause)
-        meant = nearest(named[1], known, cutoff=0.6) if named else None
-        hint = f" The nearest is `{meant}`." if named and meant not in (None, named[1]) else ""
+        names = [*TABLES, *(column for table in tables.values() for column in table.columns)]
+        quoted = re.search(r"""["']([^"']+)["']""", cause)
+        suggestion = nearest(quoted[1], names, cutoff=0.6) if quoted else None
+        hint = f" The nearest is `{suggestion}`." if quoted and suggestion not in (None, quoted[1]) else ""
         raise UsageError(f"The query cannot run: {cause}.{hint} `egodata query` alone lists the tables.") from None

@@ -1,4 +1,4 @@
-"""What each contributor should record or upload again, in words for someone who has never seen a gate."""
+"""Lists what each contributor should record or upload again, in words that need no knowledge of gates."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -19,14 +19,14 @@ from egodata_assets.core.records.time import Interval
 from egodata_assets.pipeline.run import all_gates
 
 RETAKE = "retake_of"
-_UPLOAD = "Upload it again from the device. If that copy is no better, record it again."
-_COPY = "Upload the whole dataset again."
-_NO_RETAKE = "It is so in the dataset, and is left out. Send a corrected dataset if you have one."
-WORDS = {
-    "recording": ("The file is empty, or is not a recording.", _UPLOAD),
+_UPLOAD_AGAIN = "Upload it again from the device. If that copy is no better, record it again."
+_UPLOAD_DATASET_AGAIN = "Upload the whole dataset again."
+_CORRECT_DATASET = "The fault is in the dataset, so this part is left out. Send a corrected dataset if you have one."
+GATE_ADVICE = {
+    "recording": ("The file is empty, or is not a recording.", _UPLOAD_AGAIN),
     "expected_files": ("Some of its files never arrived.", "Upload the whole folder again."),
     "checksums": ("A file was damaged on its way to us.", "Upload the whole folder again."),
-    "complete_decoding": ("The file is cut short or damaged.", _UPLOAD),
+    "complete_decoding": ("The file is cut short or damaged.", _UPLOAD_AGAIN),
     "required_streams": ("A camera or a sensor recorded nothing.", "Check that all are on, and record it again."),
     "duration": ("It is too short or too long.", "Record it again, from just before the task to just after."),
     "size": ("The picture is too small, or the wrong way up.", "Check the camera's settings, and record it again."),
@@ -42,8 +42,8 @@ WORDS = {
     "longest_gap": ("Part of the recording is missing.", "Use a faster or emptier memory card, and record it again."),
     "action_on_every_tick": ("Some of the controls were not saved.", "Close other programs, and play it again."),
 }
-_OF_AN_UPLOAD = ("recording", "expected_files", "checksums", "complete_decoding")
-_OF_A_REVIEW = {
+_UPLOAD_GATES = ("recording", "expected_files", "checksums", "complete_decoding")
+_REVIEW_ADVICE = {
     "task_fidelity": ("It does not show the task as it was asked for.", "Read the task again, and record it anew."),
     "critical_action_visible": ("The key moment is out of the picture.", "Look at your hands, and record it again."),
     "occlusion": ("Something blocks the view.", "Keep the view clear, and record it again."),
@@ -54,6 +54,8 @@ type Row = Mapping[str, Any]
 
 
 class Retake(Record):
+    """A request to record or upload something again."""
+
     contributor: str | None
     capture: str
     episode: str | None  # None for the whole take
@@ -64,53 +66,75 @@ class Retake(Record):
 
 
 def recapture_list(lake: Lake, table: pl.DataFrame) -> list[Retake]:
-    """Of the catalog's rows. Nobody who withdrew is asked, and a sound retake takes its entry off."""
-    repeated = {gate.name for gate in all_gates() if gate.otherwise is Disposition.REPEAT} | WORDS.keys()
-    sound = table.filter(pl.col("episodes") > 0)
-    done = {json.loads(keys).get(RETAKE) for keys in sound["keys"]}
-    done |= {e["retries"] for own in sound["episode_rows"].to_list() for e in own if e["review"] != Verdict.REJECTED}
+    """Return the retakes that the catalog rows in `table` call for, sorted by contributor.
+
+    Nobody who withdrew the right to record is asked. An entry goes once a retake of it passes.
+    """
+    retake_gates = {gate.name for gate in all_gates() if gate.otherwise is Disposition.REPEAT} | GATE_ADVICE.keys()
+    passed = table.filter(pl.col("episodes") > 0)
+    retaken = {json.loads(keys).get(RETAKE) for keys in passed["keys"]}
+    retaken |= {
+        episode["retries"]
+        for episodes in passed["episode_rows"].to_list()
+        for episode in episodes
+        if episode["review"] != Verdict.REJECTED
+    }
     has_a_fault = (pl.col("holding").list.len() + pl.col("left_out").list.len() > 0) | (
         pl.col("annotation") == Verdict.REJECTED
     )
     rows = table.filter(has_a_fault, ~pl.col("withdrawn").list.contains(str(Right.RECORD)))
-    found = [
-        each
+    retakes = [
+        retake
         for row in rows.iter_rows(named=True)
-        if "duplicate" not in row["holding"] and done.isdisjoint([row["id"], row["public_id"]])
-        for each in _retakes(lake, row, repeated)
-        if each.episode is None or each.episode not in done
+        if "duplicate" not in row["holding"] and retaken.isdisjoint([row["id"], row["public_id"]])
+        for retake in _retakes(lake, row, retake_gates)
+        if retake.episode is None or retake.episode not in retaken
     ]
-    return sorted(found, key=lambda e: (e.contributor is None, person_key(e.contributor or ""), e.capture))
+    return sorted(
+        retakes, key=lambda retake: (retake.contributor is None, person_key(retake.contributor or ""), retake.capture)
+    )
 
 
-def _retakes(lake: Lake, row: Row, repeated: set[str]) -> Iterator[Retake]:
+def _retakes(lake: Lake, row: Row, retake_gates: set[str]) -> Iterator[Retake]:
     state = lake.require(lake.numbered(ledger.states(row["id"]), row["state"]), CaptureState)
-    about = {"contributor": state.manifest.contributor, "capture": state.id, "task": state.manifest.task}
+    fields = {"contributor": state.manifest.contributor, "capture": state.id, "task": state.manifest.task}
 
-    def retake(check: str, words: tuple[str, str], when: list[Interval], **own: str | None) -> Retake:
-        times = some_of((f"{_clock(each.start_ns)} to {_clock(each.end_ns, up=True)}" for each in when), 3)
-        what = f"{words[0]} See {times}." if when else words[0]
-        to_do = words[1] if not state.is_imported else _COPY if check in _OF_AN_UPLOAD else _NO_RETAKE
-        return Retake(**{"episode": None} | about | own, what_happened=what, what_to_do=to_do, check=check)
+    def retake(check: str, advice: tuple[str, str], spans: list[Interval], **overrides: str | None) -> Retake:
+        times = some_of(
+            (f"{_format_time(span.start_ns)} to {_format_time(span.end_ns, round_up=True)}" for span in spans), 3
+        )
+        what_happened = f"{advice[0]} See {times}." if spans else advice[0]
+        to_do = (
+            advice[1]
+            if not state.is_imported
+            else _UPLOAD_DATASET_AGAIN
+            if check in _UPLOAD_GATES
+            else _CORRECT_DATASET
+        )
+        return Retake(
+            **{"episode": None} | fields | overrides, what_happened=what_happened, what_to_do=to_do, check=check
+        )
 
     if state.is_imported and not state.manifest.contributor:
         return  # there is nobody to ask
     if state.disposition.holds:
-        names = [name for name in row["holding"] if name in repeated]
-        # What is missing from a broken upload says nothing of how it was recorded.
-        for name in [name for name in _OF_AN_UPLOAD if name in names][:1] or names:
+        names = [name for name in row["holding"] if name in retake_gates]
+        # A broken upload fails other gates too, which says nothing about the recording itself.
+        for name in [name for name in _UPLOAD_GATES if name in names][:1] or names:
             checks = [check for check in state.checks if check.name == name and check.holds]
-            words = WORDS.get(name, (checks[0].message, "Record it again."))
-            yield retake(name, words, [stretch for check in checks for stretch in check.stretches])
+            advice = GATE_ADVICE.get(name, (checks[0].message, "Record it again."))
+            yield retake(name, advice, [stretch for check in checks for stretch in check.stretches])
         return
-    for each in (each for each in state.left_out if each.check in repeated):
-        words = WORDS.get(each.check, (each.reason, "Record it again."))
-        yield retake(each.check, words, [each.bounds] if each.bounds else [], episode=each.episode)
-    for episode in (each for each in state.episodes if each.review.verdict is Verdict.REJECTED):
-        for name in (name for name, grade in episode.review.grades.items() if grade == "bad" and name in _OF_A_REVIEW):
-            yield retake(name, _OF_A_REVIEW[name], [episode.bounds], episode=episode.id, task=episode.task)
+    for left_out in (left_out for left_out in state.left_out if left_out.check in retake_gates):
+        advice = GATE_ADVICE.get(left_out.check, (left_out.reason, "Record it again."))
+        yield retake(left_out.check, advice, [left_out.bounds] if left_out.bounds else [], episode=left_out.episode)
+    for episode in (episode for episode in state.episodes if episode.review.verdict is Verdict.REJECTED):
+        for name in (
+            name for name, grade in episode.review.grades.items() if grade == "bad" and name in _REVIEW_ADVICE
+        ):
+            yield retake(name, _REVIEW_ADVICE[name], [episode.bounds], episode=episode.id, task=episode.task)
 
 
-def _clock(ns: int, *, up: bool = False) -> str:
-    minutes, seconds = divmod(max(-(-ns // 10**9) if up else ns // 10**9, 0), 60)
+def _format_time(ns: int, *, round_up: bool = False) -> str:
+    minutes, seconds = divmod(max(-(-ns // 10**9) if round_up else ns // 10**9, 0), 60)
     return f"{minutes}:{seconds:02d}"

@@ -1,4 +1,4 @@
-"""Everything that a report says, as one record. The page, the JSON, the CSV files and Dagster all show this."""
+"""Builds a report as one record, which the page, the JSON, the CSV files and Dagster all show."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -12,25 +12,29 @@ from egodata_assets.core.records.release import Change
 from egodata_assets.release import latest, versions
 from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import Release, ReleaseName
-from egodata_assets.reports.acceptance import Answer, Inquiry
-from egodata_assets.reports.costs import Spending, spending_of
+from egodata_assets.reports.acceptance import AcceptanceReview, Answer
+from egodata_assets.reports.costs import CostSummary, summarize_costs
 from egodata_assets.reports.coverage import Coverage, coverage_of
 from egodata_assets.reports.examples import Example, examples_of
 from egodata_assets.reports.feedback.plan import CollectionPlan, collection_plan
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.recapture import Retake, recapture_list
-from egodata_assets.reports.tally import Sums, sums_of
+from egodata_assets.reports.tally import FunnelSummary, summarize_funnel
 
 
-class OfProgram(Record):
+class ProgramReport(Record):
+    """A program's coverage, costs and collection plan."""
+
     program: str
     version: int
     coverage: Coverage
-    costs: Spending
+    costs: CostSummary
     plan: CollectionPlan
 
 
-class OfRelease(Record):
+class ReleaseReport(Record):
+    """A release's acceptance answers, changes, unverified checks and examples."""
+
     release: str
     state: str
     digest: str
@@ -43,32 +47,36 @@ class OfRelease(Record):
 
 
 class Report(Record):
+    """The report on one program, or on the whole lake."""
+
     program: str | None  # None for the whole lake
     at: datetime
     warnings: tuple[str, ...]
-    funnel: Sums
-    programs: tuple[OfProgram, ...]
+    funnel: FunnelSummary
+    programs: tuple[ProgramReport, ...]
     recapture: tuple[Retake, ...]
-    releases: tuple[OfRelease, ...]
+    releases: tuple[ReleaseReport, ...]
 
 
 def make_report(funnel: Funnel, program: str | None = None, releases: Sequence[ReleaseName] = ()) -> Report:
-    """With no `releases`, each program's newest version and its `latest` are examined."""
-    parts, rows = funnel.table, funnel.backlog.table
+    """Build the report. Without `releases`, it covers each program's newest version and its `latest`."""
+    funnel_rows, catalog_rows = funnel.table, funnel.backlog.table
     if program:
-        parts = parts.filter(pl.col("program") == funnel.programs.get(program).name)
-    built = {each.name.program for each in funnel.releases}
-    names = [program] if program else sorted({*parts["program"].drop_nulls(), *built})
-    own = set(parts["capture"])
-    chosen = [versions.load(funnel.lake, each) for each in releases] or [r for n in names for r in _current(funnel, n)]
+        funnel_rows = funnel_rows.filter(pl.col("program") == funnel.programs.get(program).name)
+    released_programs = {release.name.program for release in funnel.releases}
+    names = [program] if program else sorted({*funnel_rows["program"].drop_nulls(), *released_programs})
+    captures = set(funnel_rows["capture"])
+    releases_to_report = [versions.load(funnel.lake, release) for release in releases] or [
+        r for n in names for r in _current_releases(funnel, n)
+    ]
     return Report(
         program=program,
         at=now(),
-        warnings=tuple(_warnings(funnel, program, own)),
-        funnel=sums_of(parts),
-        programs=tuple(_of_program(funnel, each) for name in names if (each := funnel.program(name))),
-        recapture=tuple(each for each in recapture_list(funnel.lake, rows) if each.capture in own),
-        releases=tuple(of_release(funnel, each) for each in chosen),
+        warnings=tuple(_warnings(funnel, program, captures)),
+        funnel=summarize_funnel(funnel_rows),
+        programs=tuple(_program_report(funnel, spec) for name in names if (spec := funnel.program(name))),
+        recapture=tuple(retake for retake in recapture_list(funnel.lake, catalog_rows) if retake.capture in captures),
+        releases=tuple(of_release(funnel, release) for release in releases_to_report),
     )
 
 
@@ -76,10 +84,10 @@ def _warnings(funnel: Funnel, program: str | None, captures: set[str]) -> Iterat
     yield from funnel.backlog.program_faults
     if stale := captures & funnel.backlog.stale.keys():
         yield f"The verdict on {counted(len(stale), 'capture')} is out of date. Run `egodata run`."
-    if lost := funnel.trained_though_lost(program):
+    if uncounted := funnel.trained_but_uncounted(program):
         yield (
-            f"Runs trained on {counted(lost, 'episode')} that the funnel does not count as used: recalled, "
-            "never approved, or changed since. `egodata trace CAPTURE` names the runs."
+            f"Training runs used {counted(uncounted, 'episode')} that the funnel does not count as used, because "
+            "they were recalled, never approved, or changed since. `egodata trace CAPTURE` names the runs."
         )
     if program and (sources := funnel.programs.get(program).draws_on):
         yield (
@@ -88,34 +96,35 @@ def _warnings(funnel: Funnel, program: str | None, captures: set[str]) -> Iterat
         )
 
 
-def _of_program(funnel: Funnel, program: Program) -> OfProgram:
+def _program_report(funnel: Funnel, program: Program) -> ProgramReport:
     coverage = coverage_of(funnel.lake, program, funnel.accepted(program))
-    return OfProgram(
+    return ProgramReport(
         program=program.name,
         version=program.version,
         coverage=coverage,
-        costs=spending_of(funnel, program, coverage),
+        costs=summarize_costs(funnel, program, coverage),
         plan=collection_plan(funnel, program, coverage),
     )
 
 
-def _current(funnel: Funnel, program: str) -> Iterator[Release]:
-    own = [each for each in funnel.releases if each.name.program == program and not each.name.is_pilot]
-    pointed = latest.pointed_at(funnel.lake, program)
-    for number, each in enumerate(sorted(own, key=lambda each: each.record.at, reverse=True)):
-        if number == 0 or each.name.version == pointed:
-            yield each
+def _current_releases(funnel: Funnel, program: str) -> Iterator[Release]:
+    releases = [release for release in funnel.releases if release.name.program == program and not release.name.is_pilot]
+    latest_version = latest.pointed_at(funnel.lake, program)
+    for number, release in enumerate(sorted(releases, key=lambda release: release.record.at, reverse=True)):
+        if number == 0 or release.name.version == latest_version:
+            yield release
 
 
-def of_release(funnel: Funnel, release: Release) -> OfRelease:
+def of_release(funnel: Funnel, release: Release) -> ReleaseReport:
+    """Build the section of a report that is about one release."""
     contents = release.record.result
     program = funnel.program(release.name.program) or Program.model_validate(contents.spec)
-    return OfRelease(
+    return ReleaseReport(
         release=str(release.name),
         state=funnel.state_of(release),
         digest=contents.plan.digest,
         episodes=len(contents.plan.episodes),
-        answers=tuple(Inquiry(funnel.lake, release, program, funnel.runs).answers()),
+        answers=tuple(AcceptanceReview(funnel.lake, release, program, funnel.runs).answers()),
         since=contents.history.since,
         changes=contents.history.changes,
         unverified=tuple(unverified_in(release)),

@@ -1,14 +1,14 @@
-"""A report as flat tables, for CSV files and for Dagster."""
+"""Flattens a report into tables, for its CSV files."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from egodata_assets.reports.coverage import Covered
+from egodata_assets.reports.coverage import ConditionCount
 from egodata_assets.reports.feedback.findings import Finding
 from egodata_assets.reports.feedback.plan import PlanStep
 from egodata_assets.reports.recapture import Retake
 from egodata_assets.reports.report import Report
-from egodata_assets.reports.tally import Loss, Reached, Tally
+from egodata_assets.reports.tally import Loss, StageTotal, Tally
 
 type Row = dict[str, object]
 
@@ -17,63 +17,84 @@ EVERYTHING = "all"
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table of plain values."""
+
     headings: tuple[str, ...]
     rows: list[Row]
 
     @classmethod
     def of(cls, headings: Iterable[str], rows: Iterable[Row]) -> "Sheet":
+        """Build a sheet from the named columns of `rows`. Lists and mappings become lines of text."""
         names = tuple(headings)
-        return cls(names, [{name: _flat(row[name]) for name in names} for row in rows])
+        return cls(names, [{name: _as_cell(row[name]) for name in names} for row in rows])
 
 
 def sheets_of(report: Report) -> dict[str, Sheet]:
+    """Return a report's tables, by name."""
     tallies: list[tuple[Row, Tally]] = [({"by": EVERYTHING, "value": None}, report.funnel)]
-    tallies += [({"by": key, "value": g.value}, g) for key, groups in report.funnel.by.items() for g in groups]
-    programs = [({"program": each.program}, each) for each in report.programs]
+    tallies += [
+        ({"by": key, "value": group.value}, group) for key, groups in report.funnel.by.items() for group in groups
+    ]
+    programs = [({"program": section.program}, section) for section in report.programs]
     figures = ("total", "per_accepted_episode", "per_useful_condition")
     costs: list[Row] = []
-    for about, each in programs:
-        own = about | {"currency": each.costs.currency}
+    for program_field, section in programs:
+        fields = program_field | {"currency": section.costs.currency}
         costs += [
-            own | {"at_least": p.amount} | dict(p) | {"amount": p.amount if p.is_complete else None}
-            for p in each.costs.parts
+            fields | {"at_least": part.amount} | dict(part) | {"amount": part.amount if part.is_complete else None}
+            for part in section.costs.parts
         ]
         costs += [
-            own
+            fields
             | {
                 "part": name,
-                "amount": getattr(each.costs, name),
-                "at_least": each.costs.at_least[name],
+                "amount": getattr(section.costs, name),
+                "at_least": section.costs.at_least[name],
                 "working": None,
             }
             for name in figures
         ]
     return {
-        "funnel": Sheet.of(("by", "value", *Reached.model_fields), (k | dict(e) for k, t in tallies for e in t.stages)),
-        "losses": Sheet.of(("by", "value", *Loss.model_fields), (k | dict(e) for k, t in tallies for e in t.losses)),
+        "funnel": Sheet.of(
+            ("by", "value", *StageTotal.model_fields),
+            (labels | dict(stage) for labels, tally in tallies for stage in tally.stages),
+        ),
+        "losses": Sheet.of(
+            ("by", "value", *Loss.model_fields),
+            (labels | dict(loss) for labels, tally in tallies for loss in tally.losses),
+        ),
         "coverage": Sheet.of(
-            ("program", *Covered.model_fields), (k | dict(e) for k, p in programs for e in p.coverage.conditions)
+            ("program", *ConditionCount.model_fields),
+            (labels | dict(condition) for labels, section in programs for condition in section.coverage.conditions),
         ),
         "costs": Sheet.of(("program", "part", "amount", "at_least", "currency", "working"), costs),
         "recapture": Sheet.of(Retake.model_fields, map(dict, report.recapture)),
         "findings": Sheet.of(
-            ("program", *Finding.model_fields), (k | dict(e) for k, p in programs for e in p.plan.findings)
+            ("program", *Finding.model_fields),
+            (labels | dict(finding) for labels, section in programs for finding in section.plan.findings),
         ),
-        "plan": Sheet.of(("program", *PlanStep.model_fields), (k | dict(e) for k, p in programs for e in p.plan.steps)),
+        "plan": Sheet.of(
+            ("program", *PlanStep.model_fields),
+            (labels | dict(step) for labels, section in programs for step in section.plan.steps),
+        ),
         "acceptance": Sheet.of(
             ("release", "question", "answer", "evidence"),
             (
-                {"release": each.release, **dict(answer), "evidence": [e.finding for e in answer.evidence]}
-                for each in report.releases
-                for answer in each.answers
+                {
+                    "release": release.release,
+                    **dict(answer),
+                    "evidence": [evidence.finding for evidence in answer.evidence],
+                }
+                for release in report.releases
+                for answer in release.answers
             ),
         ),
     }
 
 
-def _flat(value: object) -> object:
+def _as_cell(value: object) -> object:
     if isinstance(value, dict):
-        return "\n".join(f"{key}: {each}" for key, each in value.items())
+        return "\n".join(f"{key}: {item}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return "\n".join(map(str, value))
     return value if value is None or type(value) in (int, float, bool) else str(value)

@@ -1,4 +1,4 @@
-"""The nightly report in the lake. It names people and captures, so only the latest is kept, and it has no pictures."""
+"""Stores the nightly report in the lake. It names people, so only the latest is kept, without pictures."""
 
 from pathlib import Path
 
@@ -10,16 +10,16 @@ from egodata_assets.reports.report import Report
 FOLDER = "working/_reports"
 
 
-def keep(lake: Lake, report: Report) -> str:
-    """Gives its folder in the lake."""
-    place = f"{FOLDER}/{report.at:%Y%m%dT%H%M%S.%f}"
+def store_report(lake: Lake, report: Report) -> str:
+    """Store a report, delete older ones, and return its folder in the lake."""
+    prefix = f"{FOLDER}/{report.at:%Y%m%dT%H%M%S.%f}"
 
     def write(folder: Path) -> Record:
         write_report(report, folder, pictures_from=None)
         return Record()
 
-    record = lake.commit(f"{place}/record.json", Step("report", 1, {}), Record, write)
-    for entry in reversed(lake.store.list(FOLDER)):  # a record before its files
-        if entry.key < place:
+    record = lake.commit(f"{prefix}/record.json", Step("report", 1, {}), Record, write)
+    for entry in reversed(lake.store.list(FOLDER)):  # delete a record before its files
+        if entry.key < prefix:
             lake.store.delete(entry.key)
     return record.folder

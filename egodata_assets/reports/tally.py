@@ -1,27 +1,31 @@
-"""The funnel's sums: each stage and each loss, overall and by device, contributor, site and protocol."""
+"""Sums the funnel by stage and by loss: overall, and by program, device, contributor, site and protocol."""
 
 import polars as pl
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.reports.funnel import BY
+from egodata_assets.reports.funnel import GROUP_KEYS
 from egodata_assets.reports.stages import ACCEPTED, UNREPORTED, Stage
 
 NS_PER_HOUR = 3600 * NS_PER_S
 
 
-class Reached(Record):
+class StageTotal(Record):
+    """The episodes and hours that reached a stage."""
+
     stage: Stage
-    episodes: int | None  # this and the next are None where nobody has reported
+    episodes: int | None  # None, as is `hours`, if training use was not reported
     hours: float | None
-    of_unknown_length: int  # captures whose hours are missing from that
-    reviewed_and_passed: int | None = None  # this and the next divide `episodes`, from the review's stage on
+    of_unknown_length: int  # captures that `hours` leaves out
+    reviewed_and_passed: int | None = None  # this plus `not_reviewed` is `episodes`; None before review
     not_reviewed: int | None = None
 
 
 class Loss(Record):
-    stage: Stage  # that it did not reach
+    """The episodes and hours that stopped short of a stage for one reason."""
+
+    stage: Stage  # the stage that was not reached
     reason: str
     episodes: int
     hours: float
@@ -29,34 +33,43 @@ class Loss(Record):
 
 
 class Tally(Record):
-    stages: tuple[Reached, ...]
+    """The totals of every stage, and the losses between them."""
+
+    stages: tuple[StageTotal, ...]
     losses: tuple[Loss, ...]
     unreviewed: int  # episodes that went on without a review, as their program requires none
 
-    def at(self, stage: Stage) -> Reached:
+    def at(self, stage: Stage) -> StageTotal:
+        """Return the total that reached a stage."""
         return self.stages[stage.number]
 
     @property
     def accepted(self) -> int:
+        """Return the number of accepted episodes."""
         return self.at(ACCEPTED).episodes or 0
 
 
-class Group(Tally):
+class GroupTally(Tally):
+    """The tally for one value of a key, such as one device."""
+
     value: str | None
 
 
-class Sums(Tally):
-    by: dict[str, tuple[Group, ...]]
+class FunnelSummary(Tally):
+    """The overall tally, with its breakdown by each key."""
+
+    by: dict[str, tuple[GroupTally, ...]]
 
 
-def sums_of(table: pl.DataFrame) -> Sums:
-    """Of the rows of `Funnel.table`."""
-    by = {key: _groups(table, key) for key in ("program", *BY)}
-    return Sums(**dict(tally_of(table)), by=by)
+def summarize_funnel(table: pl.DataFrame) -> FunnelSummary:
+    """Tally rows of `Funnel.table`, overall and by each key."""
+    by = {key: _groups(table, key) for key in ("program", *GROUP_KEYS)}
+    return FunnelSummary(**dict(tally_of(table)), by=by)
 
 
 def tally_of(table: pl.DataFrame) -> Tally:
-    ends = (
+    """Tally rows of `Funnel.table`."""
+    stops = (
         table.group_by("reached", "reason")
         .agg(
             pl.col("episodes").sum(),
@@ -69,34 +82,34 @@ def tally_of(table: pl.DataFrame) -> Tally:
     )
     stages = []
     for stage in Stage:
-        own = [each for each in ends if each["reached"] >= stage.number]
-        episodes, ns, unknown = (sum(each[key] for each in own) for key in ("episodes", "ns", "unknown"))
-        is_known = stage is not Stage.USED or episodes or all(each["reason"] != UNREPORTED for each in ends)
+        reached_stops = [stop for stop in stops if stop["reached"] >= stage.number]
+        episodes, ns, unknown = (sum(stop[key] for stop in reached_stops) for key in ("episodes", "ns", "unknown"))
+        is_known = stage is not Stage.USED or episodes or all(stop["reason"] != UNREPORTED for stop in stops)
         amounts = {"episodes": episodes, "hours": ns / NS_PER_HOUR} if is_known else {"episodes": None, "hours": None}
         if is_known and stage.number >= Stage.NOT_HELD_IN_REVIEW.number:
-            not_reviewed = sum(each["unreviewed"] for each in own)
+            not_reviewed = sum(stop["unreviewed"] for stop in reached_stops)
             amounts |= {"reviewed_and_passed": episodes - not_reviewed, "not_reviewed": not_reviewed}
-        stages.append(Reached(stage=stage, of_unknown_length=unknown, **amounts))
+        stages.append(StageTotal(stage=stage, of_unknown_length=unknown, **amounts))
     losses = (
         Loss(
-            stage=list(Stage)[e["reached"] + 1],
-            reason=e["reason"],
-            episodes=e["episodes"],
-            hours=e["ns"] / NS_PER_HOUR,
-            of_unknown_length=e["unknown"],
+            stage=list(Stage)[stop["reached"] + 1],
+            reason=stop["reason"],
+            episodes=stop["episodes"],
+            hours=stop["ns"] / NS_PER_HOUR,
+            of_unknown_length=stop["unknown"],
         )
-        for e in ends
-        if e["reason"]
+        for stop in stops
+        if stop["reason"]
     )
     unreviewed = stages[Stage.NOT_HELD_IN_REVIEW.number].not_reviewed or 0
     return Tally(stages=tuple(stages), losses=tuple(losses), unreviewed=unreviewed)
 
 
-def _groups(table: pl.DataFrame, key: str) -> tuple[Group, ...]:
-    """`C-014` and `c-014` are one contributor, as they are for rights."""
+def _groups(table: pl.DataFrame, key: str) -> tuple[GroupTally, ...]:
+    """Tally by one key. `C-014` and `c-014` are one contributor, as they are for rights."""
     if key == "contributor":
-        spelt = {person_key(each): each for each in sorted(table[key].drop_nulls().unique())}
-        same = {each: spelt[person_key(each)] for each in table[key].drop_nulls().unique()}
-        table = table.with_columns(pl.col(key).replace(same))
-    groups = (Group(value=value, **dict(tally_of(rows))) for (value,), rows in table.group_by(key))
-    return tuple(sorted(groups, key=lambda each: (each.value is None, each.value or "")))
+        spellings = {person_key(name): name for name in sorted(table[key].drop_nulls().unique())}
+        canonical = {name: spellings[person_key(name)] for name in table[key].drop_nulls().unique()}
+        table = table.with_columns(pl.col(key).replace(canonical))
+    groups = (GroupTally(value=value, **dict(tally_of(rows))) for (value,), rows in table.group_by(key))
+    return tuple(sorted(groups, key=lambda group: (group.value is None, group.value or "")))

@@ -1,4 +1,4 @@
-"""From one exported frame to the bytes that it came from, by the records that its release pinned."""
+"""Traces an exported frame back to its original bytes, through the records that its release pinned."""
 
 import json
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ _ORDER = ("read", "chapters", "sync", "view", "retargeting", "detect", "clip", "
 
 
 class Original(Record):
+    """An uploaded file, and where the lake stores it."""
+
     file: str
     sha256: str
     size_bytes: int
@@ -37,13 +39,13 @@ class Original(Record):
 
 
 class Source(Record):
-    """What one stream gave to the frame's step."""
+    """The sample that one stream contributed to the frame."""
 
     stream: str
     exported_as: tuple[str, ...]
-    originals: tuple[Original, ...]  # several where the stream is of a dataset, whose reader does not say which
-    part: str | None = None  # its episode in that dataset
-    row: int | None = None  # from 0, in its file's order; a camera's is its frame. None if the step took nothing
+    originals: tuple[Original, ...]  # several for an imported dataset, whose reader does not say which file
+    part: str | None = None  # the episode in that dataset
+    row: int | None = None  # from 0, in file order; a camera's frame number. None if no row was used
     valid: bool = False  # False where the step is masked, or repeats a sample
     line: int | None = None
     tick: int | None = None
@@ -51,11 +53,13 @@ class Source(Record):
     time_ns: int | None = None  # on the master clock
     pts: int | None = None
     packet: Packet | None = None
-    rows_in_step: tuple[int, ...] | None = None  # all until the next step, where its rows were kept
+    rows_in_step: tuple[int, ...] | None = None  # every row up to the next step, if the stream's rows were kept
     notes: tuple[str, ...] = ()
 
 
 class Transformation(Record):
+    """A processing step between the upload and the export."""
+
     of: str
     method: str
     version: int
@@ -63,6 +67,8 @@ class Transformation(Record):
 
 
 class FrameTrace(Record):
+    """The origin of one exported frame."""
+
     release: str
     state: str
     digest: str
@@ -70,11 +76,11 @@ class FrameTrace(Record):
     episode: str
     episode_index: int
     frame: int
-    index: int  # LeRobot's, in its split
+    index: int  # LeRobot's global frame index within the split
     capture: str
-    step: int  # of the capture's grid
+    step: int  # on the capture's time grid
     time_ns: int  # on the master clock
-    upload: str  # the record of what arrived
+    upload: str  # the URL of the upload's record
     verdict: str
     amendments: int
     made_from: tuple[str, ...]
@@ -86,27 +92,34 @@ class FrameTrace(Record):
 def locate(
     plan: Plan, split: Split | None, episode: str | None, frame: int | None, index: int | None
 ) -> tuple[ReleasedEpisode, int]:
-    """An episode's id holds in any split. An index is one split's, by default train's."""
-    name, own = f"{plan.program}@{plan.version}", plan.by_split().get(split or Split.TRAIN, [])
+    """Return the episode and the frame that the arguments select.
+
+    An episode's id is looked up in every split. An index belongs to one split, by default train.
+    """
+    name, split_episodes = f"{plan.program}@{plan.version}", plan.by_split().get(split or Split.TRAIN, [])
     where = f"the {split or Split.TRAIN} split of {name}"
     if index is not None and episode is None and frame is None:
-        first = 0
-        for each in own:
-            if 0 <= index - first < each.frames:
-                return each, index - first
-            first += each.frames
-        raise EgodataError(f"There is no index {index} in {where}: it has {counted(first, 'frame')}, from 0.")
+        first_index = 0
+        for candidate in split_episodes:
+            if 0 <= index - first_index < candidate.frames:
+                return candidate, index - first_index
+            first_index += candidate.frames
+        raise EgodataError(f"There is no index {index} in {where}: it has {counted(first_index, 'frame')}, from 0.")
     if index is not None or episode is None or frame is None:
         raise UsageError("Say which frame of the release: give --episode and --frame, or --index alone.")
-    named = next((each for each in plan.episodes if each.id == episode and split in (None, each.split)), None)
-    if not (found := named or next((each for each in own if str(each.index) == episode), None)):
+    by_id = next(
+        (candidate for candidate in plan.episodes if candidate.id == episode and split in (None, candidate.split)), None
+    )
+    if not (
+        match := by_id or next((candidate for candidate in split_episodes if str(candidate.index) == episode), None)
+    ):
         raise EgodataError(
-            f"There is no episode {episode!r} in {where}. It has {counted(len(own), 'episode')}, from 0: "
-            f"{some_of(each.id for each in own) or 'none'}."
+            f"There is no episode {episode!r} in {where}. It has {counted(len(split_episodes), 'episode')}, from 0: "
+            f"{some_of(episode.id for episode in split_episodes) or 'none'}."
         )
-    if not 0 <= frame < found.frames:
-        raise EgodataError(f"{found.id} has no frame {frame}. Give one from 0 to {found.frames - 1}.")
-    return found, frame
+    if not 0 <= frame < match.frames:
+        raise EgodataError(f"{match.id} has no frame {frame}. Give one from 0 to {match.frames - 1}.")
+    return match, frame
 
 
 def trace_frame(
@@ -118,22 +131,23 @@ def trace_frame(
     frame: int | None,
     index: int | None,
 ) -> FrameTrace:
+    """Trace a frame of a release, selected by `episode` and `frame`, or by `index`."""
     release = versions.load(lake, name)
     plan = release.record.result.plan
-    found, frame = locate(plan, split, episode, frame, index)
-    pinned = plan.pinned[found.capture]
-    step = _Step(lake, pinned, found.first_step + frame)
-    sources = [step.source(each) for each in step.state.streams]
+    released, frame = locate(plan, split, episode, frame, index)
+    pinned = plan.pinned[released.capture]
+    step = _GridStep(lake, pinned, released.first_step + frame)
+    sources = [step.source(stream) for stream in step.state.streams]
     cameras = set(step.cameras.values())
     return FrameTrace(
         release=str(name),
         state=release.state_without_a_right if name in recall.affected(lake, programs) else release.state,
         digest=plan.digest,
-        split=found.split,
-        episode=found.id,
-        episode_index=found.index,
+        split=released.split,
+        episode=released.id,
+        episode_index=released.index,
         frame=frame,
-        index=sum(each.frames for each in plan.by_split()[found.split][: found.index]) + frame,
+        index=sum(earlier.frames for earlier in plan.by_split()[released.split][: released.index]) + frame,
         capture=pinned.id,
         step=step.number,
         time_ns=step.row[views.MOMENT],
@@ -141,24 +155,26 @@ def trace_frame(
         verdict=lake.store.url(pinned.state),
         amendments=step.state.amendments,
         made_from=step.state.manifest.provenance.sources if step.state.manifest.provenance else (),
-        cameras=tuple(each for each in sources if each.stream in cameras),
-        streams=tuple(each for each in sources if each.stream not in cameras),
+        cameras=tuple(source for source in sources if source.stream in cameras),
+        streams=tuple(source for source in sources if source.stream not in cameras),
         steps=(
-            *sorted(step.transformations(), key=_place_in_order),
+            *sorted(step.transformations(), key=_pipeline_order),
             *(
-                Transformation(of=str(name), method=f"export_{each}", version=v, record=lake.store.url(name.record))
-                for each, v in plan.formats.items()
+                Transformation(of=str(name), method=f"export_{export}", version=v, record=lake.store.url(name.record))
+                for export, v in plan.formats.items()
             ),
         ),
     )
 
 
-def _place_in_order(step: Transformation) -> int:
+def _pipeline_order(step: Transformation) -> int:
     return next((n for n, word in enumerate(_ORDER) if word in step.method), _ORDER.index("sync"))
 
 
 @dataclass(frozen=True)
-class _Step:
+class _GridStep:
+    """One step of a capture's time grid, as a release pinned it."""
+
     lake: Lake
     pinned: PinnedCapture
     number: int
@@ -181,26 +197,35 @@ class _Step:
 
     @cached_property
     def cameras(self) -> dict[str, str]:
-        """The stream behind each key."""
+        """Return the name of the stream behind each camera key."""
         settings: Any = self._view.settings
         return dict(settings["cameras"])
 
     def transformations(self) -> Iterator[Transformation]:
-        places = {at: name for name, at in self.state.records.items() if name not in ("revision", "prints")}
-        for name, at in ((name, at) for name, at in self.state.records.items() if name.startswith("file:")):
-            places |= {
-                each.location: f"file:{path}" for path, each in self._chapters(self.lake.pinned(at, Reading), name)
+        names_by_location = {
+            location: name for name, location in self.state.records.items() if name not in ("revision", "prints")
+        }
+        for name, location in (
+            (name, location) for name, location in self.state.records.items() if name.startswith("file:")
+        ):
+            names_by_location |= {
+                chapter.location: f"file:{path}"
+                for path, chapter in self._chapters(self.lake.pinned(location, Reading), name)
             }
-        for check in self.state.checks:  # the fits of its clocks are no record of its state, but their checks' evidence
-            evidence = (at for at in check.evidence if at.endswith("/record.json") and at not in places)
-            places |= dict.fromkeys(evidence if check.family == "sync" else (), check.stream or check.name)
-        for at, name in places.items():
-            record: dict[str, JsonValue] = json.loads(self.lake.store.read(at) or b"{}")
-            about = {key: record.get(key) for key in ("method", "version")}
+        for check in self.state.checks:  # clock fits are listed only as evidence of the sync checks
+            evidence = (
+                location
+                for location in check.evidence
+                if location.endswith("/record.json") and location not in names_by_location
+            )
+            names_by_location |= dict.fromkeys(evidence if check.family == "sync" else (), check.stream or check.name)
+        for location, name in names_by_location.items():
+            record: dict[str, JsonValue] = json.loads(self.lake.store.read(location) or b"{}")
+            fields = {key: record.get(key) for key in ("method", "version")}
             if not record:
-                raise EgodataError(f"{self.lake.store.url(at)} is missing. Restore it from a backup.")
+                raise EgodataError(f"{self.lake.store.url(location)} is missing. Restore it from a backup.")
             yield Transformation.model_validate(
-                about | {"of": name.removeprefix("file:"), "record": self.lake.store.url(at)}
+                fields | {"of": name.removeprefix("file:"), "record": self.lake.store.url(location)}
             )
 
     def _chapters(self, reading: Derived[Reading], name: str) -> list[tuple[str, Derived[Reading]]]:
@@ -208,28 +233,30 @@ class _Step:
             return [(name.removeprefix("file:"), reading)]
         folder = f"working/{self.pinned.id}/read_{video.READER.name}"
         numbered = sorted(
-            (int(each.partition(" ")[0]), each.partition(" ")[2], key) for each, key in reading.inputs.items()
+            (int(entry.partition(" ")[0]), entry.partition(" ")[2], key) for entry, key in reading.inputs.items()
         )
         return [(path, self.lake.pinned(f"{folder}/{key[:32]}/record.json", Reading)) for _, path, key in numbered]
 
     def source(self, summary: StreamSummary) -> Source:
         view, name = self._view.result, summary.name
-        features = {key: each for key, each in view.features.items() if each.stream == name}
-        keys = [*(key for key, each in self.cameras.items() if each == name), *features]
+        features = {key: feature for key, feature in view.features.items() if feature.stream == name}
+        keys = [*(key for key, stream_name in self.cameras.items() if stream_name == name), *features]
         reading = self.lake.pinned(self.state.records[f"file:{summary.file}"], Reading)
-        # A feature may take another row than its stream's latest, and it is the feature that is exported.
+        # A feature may use another row than its stream's latest, and the feature is what is exported.
         column = next((key for key in keys if f"row.{key}" in self.row), name)
         row, path = self.row.get(f"row.{column}", -1), summary.file
-        found: dict[str, Any] = {"stream": name, "exported_as": keys, "rows_in_step": self._rows_in_step(name)}
-        found["part"] = self._revision.part and self._revision.part.name
+        fields: dict[str, Any] = {"stream": name, "exported_as": keys, "rows_in_step": self._rows_in_step(name)}
+        fields["part"] = self._revision.part and self._revision.part.name
         notes = [
-            f"{key} is {each.sampling.replace('_', ' ')}: it rests on rows beside this one too."
-            for key, each in features.items()
-            if each.sampling != "latest"
+            f"{key} is {feature.sampling.replace('_', ' ')}: neighbouring rows contribute to it too."
+            for key, feature in features.items()
+            if feature.sampling != "latest"
         ]
         if row < 0:
             return Source(
-                **found, originals=self._originals(path, None), notes=("No feature takes a row of it at this step.",)
+                **fields,
+                originals=self._originals(path, None),
+                notes=("No feature uses a row of this stream at this step.",),
             )
         for path, chapter in self._chapters(reading, summary.file):  # noqa: B007
             if (stream := _stream_in(chapter.result, name)) and row < stream.samples:
@@ -237,17 +264,17 @@ class _Step:
             row -= stream.samples if stream else 0
         assert stream
         table = pl.scan_parquet(self.lake.payload(chapter, stream.table), glob=False)
-        own = table.slice(row, 1).collect().row(0, named=True)
-        found |= {key: own[key] for key in ("line", "tick", "pts") if isinstance(own.get(key), int)}
-        found |= {"row": row, "own_time_ns": own.get("time_ns"), "time_ns": self.row[f"time_ns.{column}"]}
+        sample = table.slice(row, 1).collect().row(0, named=True)
+        fields |= {key: sample[key] for key in ("line", "tick", "pts") if isinstance(sample.get(key), int)}
+        fields |= {"row": row, "own_time_ns": sample.get("time_ns"), "time_ns": self.row[f"time_ns.{column}"]}
         is_a_video = chapter.method == f"read_{video.READER.name}" and stream.label == OWN_LABEL
         if is_a_video:
-            found["packet"] = packet_of(self._local(path), own["pts"])
+            fields["packet"] = packet_of(self._local(path), sample["pts"])
         is_a_picture = chapter.method == f"read_{image_sequences.READER.name}"
-        if stream.picture and not is_a_picture and not found.get("packet"):
-            notes.append("Its format gives no byte range for one frame.")
+        if stream.picture and not is_a_picture and not fields.get("packet"):
+            notes.append("This format has no byte range for a single frame.")
         originals = self._originals(path, row if is_a_picture else None)
-        return Source(**found, originals=originals, valid=self.row[f"valid.{column}"], notes=tuple(notes))
+        return Source(**fields, originals=originals, valid=self.row[f"valid.{column}"], notes=tuple(notes))
 
     def _rows_in_step(self, stream: str) -> list[int] | None:
         if not (file := (self._view.result.streams | self._view.result.tables).get(stream)):
@@ -275,7 +302,7 @@ class _Step:
 
 
 def _stream_in(reading: Reading, name: str) -> Stream | None:
-    """A stream goes by its label, after its file's name if another has that label, or else by its file's name."""
-    by_label = {each.label: each for each in reading.streams}
-    prefixed = (each for label, each in by_label.items() if name.endswith(f".{label}"))
+    """Find the stream called `name`, which is a label, `FILE.LABEL` if labels clash, or the file's own name."""
+    by_label = {stream.label: stream for stream in reading.streams}
+    prefixed = (stream for label, stream in by_label.items() if name.endswith(f".{label}"))
     return by_label.get(name) or next(prefixed, None) or by_label.get(OWN_LABEL)

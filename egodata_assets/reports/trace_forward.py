@@ -1,4 +1,4 @@
-"""From a capture, a calibration or a guideline to every release that used it, also through what was made from it."""
+"""Finds the releases that used a capture, a calibration or a guideline, directly or through derived data."""
 
 import hashlib
 import re
@@ -24,64 +24,77 @@ from egodata_assets.reports.feedback.runs import training_runs
 from egodata_assets.reports.feedback.training import guideline_versions
 
 
-class Use(Record):
+class ReleaseUse(Record):
+    """The episodes of one release that used the traced item."""
+
     release: str
     state: str
     digest: str
     episodes: tuple[str, ...]
-    derived: tuple[str, ...]  # those of its episodes that were made from what has it
-    runs: tuple[str, ...]  # that say that they trained on one of these episodes
-    ships_it: bool = False  # a guideline's text
+    derived: tuple[str, ...]  # the subset of `episodes` that used it only through a source capture
+    runs: tuple[str, ...]  # training runs that report using one of these episodes
+    ships_it: bool = False  # the release includes the guideline's text
 
 
 class Uses(Record):
+    """Every release that used a capture, a calibration or a guideline."""
+
     of: str
-    releases: tuple[Use, ...]
-    unknown: tuple[str, ...]  # erased releases, of which too little is left to tell
+    releases: tuple[ReleaseUse, ...]
+    unknown: tuple[str, ...]  # erased releases, which can no longer be checked
 
 
-def of_capture(lake: Lake, programs: Programs, written: str) -> Uses:
-    capture = ledger.owner_of(lake, written) or staleness.resolve(lake, written)
-    found = list(_uses(lake, programs, lambda state: state.id == capture))
-    for name, gone in versions.erased(lake).items():
-        if episodes := tuple(each for each in gone.other_episodes if ledger.owner_of(lake, each) == capture):
-            runs = _trained_on(training_runs(lake), gone.digest, episodes)
-            found.append(
-                Use(release=str(name), state="erased", digest=gone.digest, episodes=episodes, derived=(), runs=runs)
+def of_capture(lake: Lake, programs: Programs, reference: str) -> Uses:
+    """Find the releases that used a capture, including erased ones."""
+    capture = ledger.owner_of(lake, reference) or staleness.resolve(lake, reference)
+    uses = list(_uses(lake, programs, lambda state: state.id == capture))
+    for name, erasure in versions.erased(lake).items():
+        if episodes := tuple(
+            episode for episode in erasure.other_episodes if ledger.owner_of(lake, episode) == capture
+        ):
+            runs = _trained_on(training_runs(lake), erasure.digest, episodes)
+            uses.append(
+                ReleaseUse(
+                    release=str(name), state="erased", digest=erasure.digest, episodes=episodes, derived=(), runs=runs
+                )
             )
-    return Uses(of=f"capture {capture}", releases=tuple(found), unknown=())
+    return Uses(of=f"capture {capture}", releases=tuple(uses), unknown=())
 
 
-def of_calibration(lake: Lake, programs: Programs, written: str) -> Uses:
-    sha256 = written.lower().removeprefix("sha256:")
+def of_calibration(lake: Lake, programs: Programs, reference: str) -> Uses:
+    """Find the releases that used a calibration, given as a file or as 12 or more digits of its SHA-256."""
+    sha256 = reference.lower().removeprefix("sha256:")
     if not re.fullmatch("[0-9a-f]{12,64}", sha256):
-        sha256 = hashlib.sha256(read_file(written)[1]).hexdigest()
+        sha256 = hashlib.sha256(read_file(reference)[1]).hexdigest()
 
-    def has_it(state: CaptureState) -> bool:
+    def matches(state: CaptureState) -> bool:
         files = lake.require(state.records["revision"], Revision).files
-        own = [files[path] for path in state.manifest.calibration_paths if path in files]
-        for reading in (lake.pinned(at, Reading) for name, at in state.records.items() if name.startswith("file:")):
-            own += [reading.files[reading.result.calibration]] if reading.result.calibration else []
-        return any(each.sha256.startswith(sha256) for each in own)
+        checksums = [files[path] for path in state.manifest.calibration_paths if path in files]
+        for reading in (
+            lake.pinned(location, Reading) for name, location in state.records.items() if name.startswith("file:")
+        ):
+            checksums += [reading.files[reading.result.calibration]] if reading.result.calibration else []
+        return any(checksum.sha256.startswith(sha256) for checksum in checksums)
 
-    return Uses(of=f"calibration {sha256}", releases=tuple(_uses(lake, programs, has_it)), unknown=_erased(lake))
+    return Uses(of=f"calibration {sha256}", releases=tuple(_uses(lake, programs, matches)), unknown=_erased(lake))
 
 
-def of_guideline(lake: Lake, programs: Programs, written: str) -> Uses:
-    program, _, number = written.rpartition(":")
+def of_guideline(lake: Lake, programs: Programs, reference: str) -> Uses:
+    """Find the releases whose labels follow a guideline, given as `PROGRAM:VERSION`, or that include its text."""
+    program, _, number = reference.rpartition(":")
     if not is_name(program) or not number.isdecimal():
-        raise UsageError(f"{written!r} is not a guideline. Write PROGRAM:VERSION, as in ego:2.")
+        raise UsageError(f"{reference!r} is not a guideline. Write PROGRAM:VERSION, as in ego:2.")
     if not 1 <= (version := int(number)) <= (published := len(guidelines_of(lake, program))):
         raise EgodataError(f"`{program}` has no guideline {number}. It has {counted(published, 'version')}, from 1.")
 
-    def is_its_own(capture: str) -> bool:
-        """A capture's labels follow its own program's guideline, whichever program draws on it."""
+    def is_in_program(capture: str) -> bool:
+        """Check the capture's own program, whose guideline its labels follow in any release."""
         state = ledger.current_state(lake, capture)[1]
         return bool(state and state.program == program)
 
-    def has_it(state: CaptureState) -> bool:
+    def matches(state: CaptureState) -> bool:
         labels = annotations_of(lake, state).labels
-        return any(each.is_usable and each.label.guideline == version for each in labels) and is_its_own(state.id)
+        return any(label.is_usable and label.label.guideline == version for label in labels) and is_in_program(state.id)
 
     def follows_it(plan: Plan, episode: ReleasedEpisode) -> bool:
         return version in guideline_versions(lake, plan, episode)
@@ -89,49 +102,53 @@ def of_guideline(lake: Lake, programs: Programs, written: str) -> Uses:
     def ships_it(plan: Plan) -> bool:
         return bool(plan.guideline and (plan.guideline.program, plan.guideline.version) == (program, version))
 
-    found = _uses(lake, programs, has_it, follows_it, ships_it)
-    return Uses(of=f"guideline {program}:{version}", releases=tuple(found), unknown=_erased(lake))
+    uses = _uses(lake, programs, matches, follows_it, ships_it)
+    return Uses(of=f"guideline {program}:{version}", releases=tuple(uses), unknown=_erased(lake))
 
 
 def _uses(
     lake: Lake,
     programs: Programs,
-    has_it: Callable[[CaptureState], bool],
-    reaches: Callable[[Plan, ReleasedEpisode], bool] = lambda *_: True,
+    matches: Callable[[CaptureState], bool],
+    applies_to: Callable[[Plan, ReleasedEpisode], bool] = lambda *_: True,
     ships_it: Callable[[Plan], bool] = lambda _: False,
-) -> Iterator[Use]:
-    """A release's captures are as it pinned them. Their sources were not pinned, so any state of theirs counts."""
+) -> Iterator[ReleaseUse]:
+    """Yield each release with an episode whose capture, or any ancestor of it, `matches`.
+
+    A release's captures are tested as it pinned them. Their sources are not pinned, so any past state counts.
+    """
 
     def sources(state: CaptureState) -> set[str]:
-        named = state.manifest.provenance.sources if state.manifest.provenance else ()
-        return {capture for each in named if (capture := ledger.owner_of(lake, each))}
+        references = state.manifest.provenance.sources if state.manifest.provenance else ()
+        return {capture for reference in references if (capture := ledger.owner_of(lake, reference))}
 
     @cache
-    def ever(capture: str) -> tuple[bool, set[str]]:
+    def in_any_state(capture: str) -> tuple[bool, set[str]]:
+        """Return whether any state of the capture matches, and the sources of all its states."""
         states = lake.history(ledger.states(capture), CaptureState)
-        return any(map(has_it, states)), {source for each in states for source in sources(each)}
+        return any(map(matches, states)), {source for state in states for source in sources(state)}
 
     @cache
-    def how(location: str) -> tuple[bool, bool]:
-        """Whether it has it, and whether it was made from what has."""
+    def direct_and_derived(location: str) -> tuple[bool, bool]:
+        """Return whether the pinned state matches, and whether an ancestor does."""
         state = lake.require(location, CaptureState)
         seen, waiting = set[str](), sources(state)
         while waiting:
             seen |= waiting
-            waiting = {source for each in waiting for source in ever(each)[1]} - seen
-        return has_it(state), any(ever(each)[0] for each in seen)
+            waiting = {source for capture in waiting for source in in_any_state(capture)[1]} - seen
+        return matches(state), any(in_any_state(capture)[0] for capture in seen)
 
     affected, runs = recall.affected(lake, programs), training_runs(lake)
     for name in versions.names(lake):
         release = versions.load(lake, name)
         plan, episodes, derived = release.record.result.plan, [], []
-        for each in plan.episodes:
-            is_own, is_derived = how(plan.pinned[each.capture].state)
-            is_own = is_own and reaches(plan, each)
-            episodes += [each.id] * (is_own or is_derived)
-            derived += [each.id] * (is_derived and not is_own)
+        for episode in plan.episodes:
+            is_direct, is_derived = direct_and_derived(plan.pinned[episode.capture].state)
+            is_direct = is_direct and applies_to(plan, episode)
+            episodes += [episode.id] * (is_direct or is_derived)
+            derived += [episode.id] * (is_derived and not is_direct)
         if episodes or ships_it(plan):
-            yield Use(
+            yield ReleaseUse(
                 release=str(name),
                 state=release.state_without_a_right if name in affected else release.state,
                 digest=plan.digest,

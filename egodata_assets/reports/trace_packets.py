@@ -1,4 +1,4 @@
-"""Where in a video file one frame's packet lies."""
+"""Finds the byte range of one frame's packet in a video file."""
 
 from pathlib import Path
 
@@ -6,26 +6,30 @@ from egodata_assets.core.media.containers import open_video
 from egodata_assets.core.records.base import Record
 from egodata_assets.sources.readers.video import main_track
 
-_LONGEST_HEADER = 32  # Matroska's positions are a block's, whose header comes first
+_MAX_HEADER_BYTES = 32  # Matroska gives the position of the block, whose header precedes the packet
 
 
 class Packet(Record):
+    """The byte range of a video packet in its file."""
+
     start_byte: int
     end_byte: int  # exclusive
-    is_keyframe: bool  # any other needs earlier packets to be decoded
+    is_keyframe: bool  # if not, decoding it needs earlier packets
 
 
 def packet_of(path: Path, pts: int) -> Packet | None:
-    """Only a range that was read back, and holds the packet's very bytes."""
+    """Return the range of the packet at `pts`, or None unless reading the file there gives the packet's bytes."""
     with open_video(path) as container:
         track = main_track(container)
         assert track
-        packet = next((each for each in container.demux(track) if each.pts == pts and each.size), None)
+        packet = next(
+            (candidate for candidate in container.demux(track) if candidate.pts == pts and candidate.size), None
+        )
         if packet is None or packet.pos is None:
             return None
         with path.open("rb") as file:
             file.seek(packet.pos)
-            offset = file.read(packet.size + _LONGEST_HEADER).find(bytes(packet))
+            offset = file.read(packet.size + _MAX_HEADER_BYTES).find(bytes(packet))
         start = packet.pos + offset
         return (
             Packet(start_byte=start, end_byte=start + packet.size, is_keyframe=packet.is_keyframe)

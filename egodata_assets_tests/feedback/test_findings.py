@@ -7,7 +7,7 @@ from scipy.stats import fisher_exact
 from benchmarks.feedback import WORLDS
 from egodata_assets.reports.feedback.findings import findings_of
 from egodata_assets.reports.feedback.statistics import within_strata
-from egodata_assets.reports.feedback.suspects import Study, Tried
+from egodata_assets.reports.feedback.suspects import Study, TrialResult
 
 
 def stated(**keys):
@@ -15,7 +15,7 @@ def stated(**keys):
 
 
 def tried(failures, total, episode=None, **keys):
-    return [Tried(n < failures, stated(**keys), episode=episode) for n in range(total)]
+    return [TrialResult(n < failures, stated(**keys), episode=episode) for n in range(total)]
 
 
 def claims(trials, training=(), **options):

@@ -83,8 +83,10 @@ def test_a_larger_residual_proposes_a_tolerance_between_the_devices():
     evidence = SyncEvidence(None, user_programs().get("ego"))
     vars(evidence)["_checks"] = [("a", residual(15)), ("a", residual(17)), ("b", residual(1)), ("b", residual(3))]
 
-    assert [each.proposal.edits for each in evidence.of("a")] == [(Edit(path=("thresholds", "sync_ms"), value=9),)]
-    assert not evidence.of("b")
+    assert [each.proposal.edits for each in evidence.anomalies("a")] == [
+        (Edit(path=("thresholds", "sync_ms"), value=9),)
+    ]
+    assert not evidence.anomalies("b")
 
 
 def test_a_built_in_program_is_written_out_and_an_invalid_change_leaves_all_as_it_was(lake, home):

@@ -53,7 +53,7 @@ def test_a_bad_row_is_refused_with_its_line(row, message):
 
 def test_a_trials_success_is_not_taken_for_a_heading():
     assert [each.is_success for each in read("t.csv", b"success,task\nyes,a\n0,a\n")] == [True, False]
-    with pytest.raises(BadDataError, match="Head one `outcome`"):
+    with pytest.raises(BadDataError, match="Add a column headed `outcome`"):
         read("t.csv", b"state,task\nsuccess,a\nfailure,a\n")
 
 
@@ -61,7 +61,7 @@ def test_a_run_is_stored_whole_or_not_at_all_and_only_once(frozen, report, egoda
     (train,), (test,) = (own for own in frozen.by_split().values())
     (tmp_path / "t.csv").write_text("outcome\nsuccess\nperhaps\n")
     assert "run.yaml, line 1: no release has the digest" in report(release="0" * 12, status=1)
-    assert "`latest` moves" in report(release="game@latest", status=1)
+    assert "`latest` changes over time" in report(release="game@latest", status=1)
     assert "12 or more digits" in report(release=frozen.digest[:11], status=1)
     assert "line 4: game@1 has no episode or split 'x'" in report(episodes=[train.id, "x"], status=1)
     assert "The nearest is `caves`" in report(evaluation="cave", status=1)

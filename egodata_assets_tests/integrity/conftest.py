@@ -75,7 +75,7 @@ def used_home(tmp_path_factory):
         rights.decide_for_many(lake, ledger.contributor_rights("Cy Okafor"), ["late"], withdrawal)
         platform.judge("late")
         catalog.snapshot(lake)
-        stored.keep(lake, make_report(Funnel(lake, user_programs())))
+        stored.store_report(lake, make_report(Funnel(lake, user_programs())))
     return home
 
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from egodata_assets.reports import query
-from egodata_assets.reports.funnel import BY, SCHEMA
+from egodata_assets.reports.funnel import GROUP_KEYS, SCHEMA
 from egodata_assets.reports.stages import Stage
-from egodata_assets.reports.tally import sums_of
+from egodata_assets.reports.tally import summarize_funnel
 from egodata_assets_tests import factories as make
 
 ONE = {"device": "rig-1", "site": "Porto", "protocol_version": 1}
@@ -64,7 +64,7 @@ def test_the_funnel_equals_the_planted_counts_and_the_export(
         ("used_in_training", "no run used it"): (3, 2.5),
     }
     assert [each["of_unknown_length"] for each in funnel["stages"][:3]] == [2, 1, 0]
-    by = {key: [(e["value"], stages(e)[0][0], stages(e)[4][0]) for e in funnel["by"][key]] for key in BY}
+    by = {key: [(e["value"], stages(e)[0][0], stages(e)[4][0]) for e in funnel["by"][key]] for key in GROUP_KEYS}
     assert by == {
         "device": [("rig-1", 4, 3), ("rig-2", 7, 2)],
         "contributor": [("Ana", 4, 3), ("Bo", 7, 2)],
@@ -114,7 +114,7 @@ def test_only_the_recording_and_the_time_that_a_version_holds_count_as_released(
         "no run used it": (1, 1.5),
     }
     assert (pictured.pop("b"), set(pictured.values())) == (False, {True})
-    assert "Runs trained on 1 episode that" in found["warnings"][0]
+    assert "Training runs used 1 episode that" in found["warnings"][0]
     assert query.table("episodes")["stage"].to_list() == ["released", "eligible", "used_in_training"]
 
 
@@ -158,7 +158,7 @@ PART = st.fixed_dictionaries(
         "duration_ns": st.none() | st.integers(0, 10**13),
         "reached": st.integers(0, Stage.USED.number),
         "reviewed": st.booleans(),
-        **dict.fromkeys(BY, st.sampled_from(["a", "A", "b", None])),
+        **dict.fromkeys(GROUP_KEYS, st.sampled_from(["a", "A", "b", None])),
     }
 ).map(lambda part: part | {"reason": None if part["reached"] == Stage.USED.number else "lost"})
 
@@ -166,7 +166,7 @@ PART = st.fixed_dictionaries(
 @given(st.lists(PART, max_size=8))
 @settings(max_examples=40)
 def test_each_stage_is_the_one_before_less_its_losses_and_the_sum_of_its_groups(parts):
-    sums = sums_of(pl.DataFrame(parts, SCHEMA))
+    sums = summarize_funnel(pl.DataFrame(parts, SCHEMA))
     assert sums.stages[0].episodes == sum(each["episodes"] for each in parts)
     for before, stage in zip(sums.stages, sums.stages[1:], strict=False):
         lost = [each for each in sums.losses if each.stage is stage.stage]
@@ -243,10 +243,10 @@ def test_a_price_that_was_not_given_is_unknown_and_prices_make_nothing_stale(pla
     [
         ("SELECT dispositon FROM captures", "The nearest is `disposition`"),
         ("SELECT * FROM capture", "The nearest is `captures`"),
-        ("DROP TABLE captures", "only reads"),
+        ("DROP TABLE captures", "are read-only"),
         ("SELECT (", "cannot run"),
-        ("SELECT * FROM read_csv('a.csv')", "no file or address"),
-        ("SELECT * FROM captures JOIN \"READ_Parquet\" /* */ ('a') AS a USING (id)", "no file or address"),
+        ("SELECT * FROM read_csv('a.csv')", "not files or URLs"),
+        ("SELECT * FROM captures JOIN \"READ_Parquet\" /* */ ('a') AS a USING (id)", "not files or URLs"),
     ],
 )
 def test_a_query_that_cannot_run_says_why(egodata, statement, says):

@@ -19,8 +19,8 @@ HOSTILE = '=1+1<img src=x onerror="document.title=1">'
 
 def test_every_gate_that_asks_for_a_repeat_has_plain_words():
     gates = [each for each in all_gates() if each.family not in (Family.PRIVACY, Family.ANNOTATION)]
-    assert {each.name for each in gates if each.otherwise is Disposition.REPEAT} <= recapture.WORDS.keys()
-    assert recapture.WORDS.keys() <= {each.name for each in gates}
+    assert {each.name for each in gates if each.otherwise is Disposition.REPEAT} <= recapture.GATE_ADVICE.keys()
+    assert recapture.GATE_ADVICE.keys() <= {each.name for each in gates}
 
 
 def test_the_recapture_list_says_what_to_record_again_until_it_was_or_its_contributor_withdrew(
@@ -155,7 +155,7 @@ def test_an_example_has_no_picture_once_its_rights_are_gone(platform, played, ap
 
 def test_the_lake_keeps_one_report_and_erasure_takes_it(platform, played, lake):
     def keep():
-        stored.keep(lake, make_report(Funnel(lake, user_programs())))
+        stored.store_report(lake, make_report(Funnel(lake, user_programs())))
         return [each for each in lake.store.list(stored.FOLDER) if b"Ana Ruiz" in lake.store.read(each.key)]
 
     platform.ingest(played("a", contributor="Ana Ruiz"))

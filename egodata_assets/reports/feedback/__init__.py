@@ -1,1 +1,1 @@
-"""Training runs and their trials: importing them, tracing failures to data, and planning what to collect."""
+"""Imports training runs and their trials, traces failures to data, and plans what to collect."""

@@ -1,7 +1,8 @@
-"""Two runs, side by side. Only trials that followed one frozen protocol, in the same conditions, are compared."""
+"""Compares two training runs, using only trials on the same frozen set and in the same conditions."""
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import numpy as np
 import scipy  # its parts load when they are first used
@@ -12,7 +13,7 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.feedback import Metric, TrainingRun, Trial
 from egodata_assets.release import changes, versions
 from egodata_assets.release.versions import ReleaseName
-from egodata_assets.reports.coverage import same_value
+from egodata_assets.reports.coverage import normalize_value
 from egodata_assets.reports.feedback.training import plan_of, trained_on
 from egodata_assets.reports.intervals import wilson
 
@@ -20,7 +21,7 @@ type Cells = dict[tuple[str | None, ...], list[Trial]]
 
 
 class Difference(Record):
-    """The second run's figure less the first's, with its 95% interval."""
+    """The second run's figure minus the first's, with its 95% interval."""
 
     what: str
     first: float | None = None
@@ -33,10 +34,13 @@ class Difference(Record):
 
     @property
     def is_shown(self) -> bool:
+        """Return whether the interval excludes zero."""
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
 
 
 class Comparison(Record):
+    """The differences between two runs, in results and in training data."""
+
     runs: tuple[str, str]
     releases: tuple[str, str]
     evaluation: str
@@ -47,16 +51,16 @@ class Comparison(Record):
 
 
 def compare(lake: Lake, first: TrainingRun, second: TrainingRun) -> Comparison:
-    if reason := next(_why_not(first, second), None):
-        raise EgodataError(f"{first.name} and {second.name} cannot be compared: {reason}")
-    notes = ["An interval covers the chance of these trials and episodes, and not that of another training seed."]
-    has_trials = all(any(each.is_known for each in run.trials) for run in (first, second))
-    success = _success(first, second, notes) if has_trials else None
-    metrics = tuple(_metric(one, second.metrics) for one in first.metrics if one.measure)
-    if not success and all(each.unverified for each in metrics):
+    """Compare two runs, or raise EgodataError if their results are not comparable."""
+    _require_comparable(first, second)
+    notes = ["The intervals cover sampling error in trials and episodes, not variation between training seeds."]
+    has_trials = all(any(trial.is_known for trial in run.trials) for run in (first, second))
+    success = _success_difference(first, second, notes) if has_trials else None
+    metrics = tuple(_metric_difference(metric, second.metrics) for metric in first.metrics if metric.measure)
+    if not success and all(metric.unverified for metric in metrics):
         raise EgodataError(f"{first.name} and {second.name} do not both have trials, or the same game metrics.")
     notes += [
-        f"{run.name} did not say which episodes it used. Its train split stands in, and no leak can be ruled out."
+        f"{run.name} did not say which episodes it used. Its train split is assumed, and no leak can be ruled out."
         for run in (first, second)
         if run.episodes is None
     ]
@@ -66,53 +70,65 @@ def compare(lake: Lake, first: TrainingRun, second: TrainingRun) -> Comparison:
         evaluation=first.evaluation or "",
         success=success,
         metrics=metrics,
-        training=tuple(_training(lake, first, second)),
+        training=tuple(_training_differences(lake, first, second)),
         notes=tuple(notes),
     )
 
 
-def _why_not(first: TrainingRun, second: TrainingRun) -> Iterator[str]:
+def _require_comparable(first: TrainingRun, second: TrainingRun) -> None:
+    def refuse(reason: str) -> NoReturn:
+        raise EgodataError(f"{first.name} and {second.name} cannot be compared: {reason}")
+
     for run in (first, second):
         if not run.evaluation:
-            yield f"{run.name} names no frozen set. Evaluate both on one, and give it under `evaluation`."
+            refuse(f"{run.name} names no frozen set. Evaluate both on one, and give it under `evaluation`.")
         if run.leaked:
-            yield f"{run.name} trained on {counted(len(run.leaked), 'test episode')}. Train it without them."
+            refuse(f"{run.name} trained on {counted(len(run.leaked), 'test episode')}. Train it without them.")
     if first.evaluation != second.evaluation:
-        yield f"one followed {first.evaluation}, and the other {second.evaluation}. Evaluate both on one frozen set."
+        refuse(f"one followed {first.evaluation}, and the other {second.evaluation}. Evaluate both on one frozen set.")
     if first.closed_loop != second.closed_loop:
-        yield "they do not state the same `closed_loop`. Evaluate both in one way."
+        refuse("they do not state the same `closed_loop`. Evaluate both in the same way.")
 
 
-def _success(first: TrainingRun, second: TrainingRun, notes: list[str]) -> Difference:
-    """Each condition has the same weight in both rates, so an easier mix of trials is no gain."""
-    sides = [[each for each in run.trials if each.is_known] for run in (first, second)]
-    stated = [{key for each in side for key in each.conditions} for side in sides]
+def _success_difference(first: TrainingRun, second: TrainingRun, notes: list[str]) -> Difference:
+    """Compare success rates, weighting each condition equally in both runs so that an easier mix is no gain."""
+    sides = [[trial for trial in run.trials if trial.is_known] for run in (first, second)]
+    stated = [{key for trial in side for key in trial.conditions} for side in sides]
     values = {
-        key: [{same_value(each.conditions.get(key, "")) for each in side} for side in sides]
+        key: [{normalize_value(trial.conditions.get(key, "")) for trial in side} for side in sides]
         for key in stated[0] & stated[1]
     }
-    # A value that hardly comes twice, and never in both, is a time or a serial number.
-    keys = sorted(k for k, (a, b) in values.items() if a & b or len(a | b) <= max(sum(map(len, sides)) / 2, 2))
+    # A key whose values rarely repeat and never occur in both runs is a time or a serial number.
+    keys = sorted(
+        key
+        for key, (one, other) in values.items()
+        if one & other or len(one | other) <= max(sum(map(len, sides)) / 2, 2)
+    )
     if ignored := sorted((stated[0] | stated[1]) - set(keys)):
-        notes.append(f"Not matched on, as the two do not state them alike: {some_of(ignored)}.")
+        notes.append(f"Not used to match trials, because the runs state them differently: {some_of(ignored)}.")
     cells: tuple[Cells, Cells] = ({}, {})
-    for side, own in zip(sides, cells, strict=True):
-        for each in side:
-            own.setdefault((each.episode, *(same_value(each.conditions.get(key, "")) for key in keys)), []).append(each)
+    for side, by_cell in zip(sides, cells, strict=True):
+        for trial in side:
+            by_cell.setdefault(
+                (trial.episode, *(normalize_value(trial.conditions.get(key, "")) for key in keys)), []
+            ).append(trial)
     if not (shared := [cell for cell in cells[0] if cell in cells[1]]):
-        apart = [key for key in keys if not values[key][0] & values[key][1]] or ["episode", *keys]
+        disjoint_keys = [key for key in keys if not values[key][0] & values[key][1]] or ["episode", *keys]
         raise EgodataError(
             f"{first.name} and {second.name} cannot be compared: no two of their trials share their "
-            f"{', '.join(apart)}. Run both in the same conditions, and leave out any column that is no condition."
+            f"{', '.join(disjoint_keys)}. Run both in the same conditions, and remove columns that are not conditions."
         )
-    sizes = np.array([[len(own[cell]) for cell in shared] for own in cells])
-    hits = np.array([[sum(each.is_success for each in own[cell]) for cell in shared] for own in cells])
+    sizes = np.array([[len(by_cell[cell]) for cell in shared] for by_cell in cells])
+    successes = np.array([[sum(trial.is_success for trial in by_cell[cell]) for cell in shared] for by_cell in cells])
     if left_out := len(first.trials) + len(second.trials) - int(sizes.sum()):
         notes.append(f"Left out, with no known outcome or no match in the other run: {counted(left_out, 'trial')}.")
     weights = sizes.prod(axis=0) / sizes.sum(axis=0)  # Mantel and Haenszel's
     weights /= weights.sum()
-    (one, other), worth = (hits / sizes) @ weights, 1 / (weights**2 / sizes).sum(axis=1)
-    (low_one, high_one), (low_other, high_other) = wilson(one * worth[0], worth[0]), wilson(other * worth[1], worth[1])
+    (one, other), effective_sizes = (successes / sizes) @ weights, 1 / (weights**2 / sizes).sum(axis=1)
+    (low_one, high_one), (low_other, high_other) = (
+        wilson(one * effective_sizes[0], effective_sizes[0]),
+        wilson(other * effective_sizes[1], effective_sizes[1]),
+    )
     return Difference(
         what="success rate",
         first=one,
@@ -124,40 +140,45 @@ def _success(first: TrainingRun, second: TrainingRun, notes: list[str]) -> Diffe
     )
 
 
-def _metric(one: Metric, others: Sequence[Metric]) -> Difference:
-    """Paired by episode, each of which counts once."""
+def _metric_difference(one: Metric, others: Sequence[Metric]) -> Difference:
+    """Compare a game metric, paired by episode. Each episode counts once."""
     what = " ".join(filter(None, (one.name, one.field)))
-    other = next((e for e in others if (e.name, e.field, e.measure) == (one.name, one.field, one.measure)), None)
+    other = next(
+        (other for other in others if (other.name, other.field, other.measure) == (one.name, one.field, one.measure)),
+        None,
+    )
     if not other or one.value is None or other.value is None:
         return Difference(what=what, unverified="The two did not both measure it in the same way.")
     if one.field and (one.missing or other.missing):
         return Difference(what=what, unverified="Predictions are missing, so the errors may be of other frames.")
     pairs = np.array([pair for pair in zip(one.by_episode, other.by_episode, strict=True) if None not in pair], float)
     gains, (first, second) = pairs[:, 1] - pairs[:, 0], pairs.mean(axis=0)
-    found = Difference(
+    difference = Difference(
         what=what, first=first, second=second, difference=second - first, population=counted(len(gains), "episode")
     )
     if len(gains) < 2:
-        return found
-    reach = float(scipy.special.stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains)))
-    return found.model_copy(update={"low": float(gains.mean()) - reach, "high": float(gains.mean()) + reach})
+        return difference
+    margin = float(scipy.special.stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains)))
+    return difference.model_copy(update={"low": float(gains.mean()) - margin, "high": float(gains.mean()) + margin})
 
 
-def _training(lake: Lake, first: TrainingRun, second: TrainingRun) -> Iterator[str]:
+def _training_differences(lake: Lake, first: TrainingRun, second: TrainingRun) -> Iterator[str]:
     names, used = [ReleaseName(run.program, run.version) for run in (first, second)], []
     plans = [plan_of(lake, name) for name in names]
     for run, name, plan in zip((first, second), names, plans, strict=True):
         if not plan:
             yield f"{name} was erased, so what {run.name} trained on is no longer known."
             continue
-        own = trained_on(run, plan)
-        frames = sum(each.frames for each in own)
-        synthetic = sum(each.frames for each in own if each.made_by and not each.made_by.is_real) / max(frames, 1)
-        unstated = sum(each.frames for each in own if not each.made_by) / max(frames, 1)
-        made = f"{synthetic:.0%} synthetic" + f", and {unstated:.0%} not stating how they were made" * bool(unstated)
-        yield f"{run.name}: {counted(len(own), 'episode')} of {name}, with {counted(frames, 'frame')}, {made}."
-        used.append({each.id for each in own})
+        episodes = trained_on(run, plan)
+        frames = sum(episode.frames for episode in episodes)
+        synthetic = sum(
+            episode.frames for episode in episodes if episode.made_by and not episode.made_by.is_real
+        ) / max(frames, 1)
+        unstated = sum(episode.frames for episode in episodes if not episode.made_by) / max(frames, 1)
+        origin = f"{synthetic:.0%} synthetic" + f", and {unstated:.0%} not stating how they were made" * bool(unstated)
+        yield f"{run.name}: {counted(len(episodes), 'episode')} of {name}, with {counted(frames, 'frame')}, {origin}."
+        used.append({episode.id for episode in episodes})
     if plans[0] and plans[1]:
         yield f"They share {counted(len(used[0] & used[1]), 'episode')}."
         changed = changes.between(*(versions.load(lake, name).record.result for name in names))
-        yield from (f"From {names[0]} to {names[1]}: {each.what}." for each in changed)
+        yield from (f"From {names[0]} to {names[1]}: {change.what}." for change in changed)

@@ -1,4 +1,4 @@
-"""What the trials of one run say about each suspect."""
+"""Tests each suspect against one run's trials, and decides which to report as associated with failures."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -9,41 +9,44 @@ import numpy as np
 from egodata_assets.core.errors import counted
 from egodata_assets.core.records.base import Record
 from egodata_assets.reports.feedback.statistics import clustered_interval
-from egodata_assets.reports.feedback.suspects import LEAST_TRIALS, SOURCES, TASK, TREATMENTS, Study, Suspect
+from egodata_assets.reports.feedback.suspects import MIN_TRIALS, SOURCES, TASK, TREATMENTS, Study, Suspect
 
-LEVEL = 0.05  # the chance of any claim where nothing is wrong
-_TOLD_APART = 0.01  # stricter, as the best of several close suspects is often the luckiest
+SIGNIFICANCE_LEVEL = 0.05  # the family-wise error rate
+_SEPARATION_LEVEL = 0.01  # stricter, since the best of several similar suspects is often only the luckiest
 _RELATED, _INSEPARABLE = 0.3, 0.9  # correlations of two exposures
-_ORDER = (TASK, *SOURCES, *TREATMENTS)  # among suspects that fit equally
+_TIE_ORDER = (TASK, *SOURCES, *TREATMENTS)  # breaks ties between suspects
 
-type Evidence = Callable[[str], tuple[str, ...]]  # of a device
+type Evidence = Callable[[str], tuple[str, ...]]  # gives the sync evidence against a device
 
 
 class Finding(Record):
+    """The failure rate of the trials exposed to one suspect, compared with the other trials."""
+
     key: str
     value: str
-    values: tuple[str, ...]  # more than one where those that training lacks are taken together
-    through: str | None  # the trials' conditions that tie them to its training episodes; None if they state it
-    trials: int  # that state it, or are more exposed to it than the mean
+    values: tuple[str, ...]  # several if values that are scarce in training are pooled
+    through: str | None  # the conditions that link trials to its training episodes; None if trials state it
+    trials: int  # trials that state it, or whose exposure is above the mean
     failures: int
     failure_rate: float
-    low: float  # this and the next are the 95% interval, widened for clustering
+    low: float  # `low` to `high` is the 95% interval, widened for clustering
     high: float
     others: int
     others_rate: float
-    units: int  # how many independent things were compared
+    units: int  # the number of independent units that were compared
     unit: str
-    p_adjusted: float | None  # for all the suspects that were tested; None if it could not be
+    p_adjusted: float | None  # adjusted for multiple tests; None if it could not be tested
     is_claimed: bool
     trained: int | None  # training episodes that have it; None if none states its key
     is_scarce: bool  # in training
-    categories: dict[str, int]  # of its failures
+    categories: dict[str, int]  # failure counts
     alike: tuple[str, ...] = ()  # suspects that the trials cannot tell from it
     evidence: tuple[str, ...] = ()  # from the checks of a device's captures
     note: str = ""
 
     @property
     def label(self) -> str:
+        """Return `key=value`, for messages."""
         return f"{self.key}={self.value}"
 
 
@@ -55,49 +58,61 @@ class _Claim:
 
 
 def findings_of(study: Study, evidence: Evidence = lambda _: ()) -> list[Finding]:
-    """The claims first, in the order in which they were borne out."""
-    alone = {each: study.p_value(each) for each in study.suspects()}
-    # What is known against a suspect before any outcome is looked at may give it more of the level.
-    marked = {e for e in alone if _is_scarce(study, e) or (e.key == "device" and evidence(e.values[0]))}
+    """Return a finding for each suspect, with the claims first, in the order in which they were established."""
+    p_values = {suspect: study.p_value(suspect) for suspect in study.suspects()}
+    # Suspects with evidence against them that is independent of the outcomes form a family of their own.
+    prior_suspects = {
+        suspect
+        for suspect in p_values
+        if _is_scarce(study, suspect) or (suspect.key == "device" and evidence(suspect.values[0]))
+    }
     families = {
-        each: "marked" if each in marked else {None: "stated", TASK: TASK}.get(each.through, "other")
-        for each, p in alone.items()
+        suspect: "marked" if suspect in prior_suspects else {None: "stated", TASK: TASK}.get(suspect.through, "other")
+        for suspect, p in p_values.items()
         if p is not None
     }
     sizes = Counter(families.values())
-    factors = {each: len(sizes) * sizes[family] for each, family in families.items()}  # Bonferroni's, by family
-    adjusted = {each: p * factors[each] for each, p in alone.items() if p is not None}
-    claims = _claims(study, list(alone), adjusted, factors, marked)
-    best: dict[str, tuple[Suspect, float | None]] = {each.suspect.label: (each.suspect, each.p) for each in claims}
-    for each in sorted(alone, key=lambda each: adjusted.get(each, np.inf)):
-        best.setdefault(each.label, (each, min(1.0, adjusted[each]) if each in adjusted else None))
-    return [_finding(study, each, p, claims, evidence) for each, p in best.values()]
+    factors = {suspect: len(sizes) * sizes[family] for suspect, family in families.items()}  # Bonferroni's, by family
+    adjusted = {suspect: p * factors[suspect] for suspect, p in p_values.items() if p is not None}
+    claims = _claims(study, list(p_values), adjusted, factors, prior_suspects)
+    best: dict[str, tuple[Suspect, float | None]] = {claim.suspect.label: (claim.suspect, claim.p) for claim in claims}
+    for suspect in sorted(p_values, key=lambda suspect: adjusted.get(suspect, np.inf)):
+        best.setdefault(suspect.label, (suspect, min(1.0, adjusted[suspect]) if suspect in adjusted else None))
+    return [_finding(study, suspect, p, claims, evidence) for suspect, p in best.values()]
 
 
 def _claims(
     study: Study,
     suspects: Sequence[Suspect],
-    chances: Mapping[Suspect, float],
+    adjusted: Mapping[Suspect, float],
     factors: Mapping[Suspect, int],
-    marked: set[Suspect],
+    prior_suspects: set[Suspect],
 ) -> list[_Claim]:
-    """Each must hold by itself, and once those before it are allowed for."""
+    """Select claims one by one. Each must be significant alone, and after controlling for the earlier ones."""
     claims = list[_Claim]()
 
-    def rank(each: Suspect) -> tuple[float, int]:
-        return float(f"{chances[each] / factors[each]:.6e}"), _ORDER.index(each.key) if each.key in _ORDER else 0
+    def rank(suspect: Suspect) -> tuple[float, int]:
+        return float(f"{adjusted[suspect] / factors[suspect]:.6e}"), _TIE_ORDER.index(
+            suspect.key
+        ) if suspect.key in _TIE_ORDER else 0
 
-    while strong := sorted((each for each, p in chances.items() if p <= LEVEL), key=rank):
-        given, best = [each.suspect for each in claims], strong[0]
-        related = (each for each in strong[1:] if _correlation(each, best) >= _RELATED)
-        rivals = [each for each in related if (study.p_value(best, [*given, each]) or 1) > _TOLD_APART]
-        lead = next((each for each in (best, *rivals) if each in marked), best)
-        twins = (e for e in suspects if np.ptp(e.filled) >= 0.5 and _correlation(e, lead) >= _INSEPARABLE)
-        alike = dict.fromkeys(each.label for each in (best, *rivals, *twins) if each.label != lead.label)
-        claims.append(_Claim(lead, chances[lead], tuple(alike)))
-        left = (each for each in strong if each.label != lead.label and each.label not in alike)
-        again = {each: study.p_value(each, [*given, lead]) for each in left}
-        chances = {each: max(chances[each], p * factors[each]) for each, p in again.items() if p is not None}
+    while significant := sorted((suspect for suspect, p in adjusted.items() if p <= SIGNIFICANCE_LEVEL), key=rank):
+        given, best = [claim.suspect for claim in claims], significant[0]
+        related = (suspect for suspect in significant[1:] if _correlation(suspect, best) >= _RELATED)
+        rivals = [suspect for suspect in related if (study.p_value(best, [*given, suspect]) or 1) > _SEPARATION_LEVEL]
+        lead = next((suspect for suspect in (best, *rivals) if suspect in prior_suspects), best)
+        inseparable = (
+            suspect
+            for suspect in suspects
+            if np.ptp(suspect.filled) >= 0.5 and _correlation(suspect, lead) >= _INSEPARABLE
+        )
+        alike = dict.fromkeys(suspect.label for suspect in (best, *rivals, *inseparable) if suspect.label != lead.label)
+        claims.append(_Claim(lead, adjusted[lead], tuple(alike)))
+        remaining = (suspect for suspect in significant if suspect.label != lead.label and suspect.label not in alike)
+        retested = {suspect: study.p_value(suspect, [*given, lead]) for suspect in remaining}
+        adjusted = {
+            suspect: max(adjusted[suspect], p * factors[suspect]) for suspect, p in retested.items() if p is not None
+        }
     return claims
 
 
@@ -113,25 +128,25 @@ def _finding(
     study: Study, suspect: Suspect, p_adjusted: float | None, claims: Sequence[_Claim], evidence: Evidence
 ) -> Finding:
     exposed, others = suspect.is_exposed, suspect.is_known & ~suspect.is_exposed
-    failed, claim = study.failed[exposed], next((each for each in claims if each.suspect is suspect), None)
+    failed, claim = study.failed[exposed], next((claim for claim in claims if claim.suspect is suspect), None)
     low, high = clustered_interval(failed, study.tasks[exposed])
     units = int(suspect.is_known.sum()) if suspect.units is None else len(set(suspect.units[suspect.is_known]))
-    like = tuple(each.suspect.label for each in claims if suspect.label in each.alike)
+    similar_claims = tuple(claim.suspect.label for claim in claims if suspect.label in claim.alike)
     if claim:
         note = ""
-    elif like:
-        note = f"The trials cannot tell it from {like[0]}."
+    elif similar_claims:
+        note = f"The trials cannot tell it from {similar_claims[0]}."
     elif p_adjusted is None:
-        is_small = min(exposed.sum(), others.sum()) < LEAST_TRIALS
-        few = (
-            f"under {LEAST_TRIALS} trials on one side" if is_small else f"only {counted(units, suspect.unit)} to go by"
+        is_small = min(exposed.sum(), others.sum()) < MIN_TRIALS
+        shortage = (
+            f"under {MIN_TRIALS} trials on one side" if is_small else f"only {counted(units, suspect.unit)} to compare"
         )
-        note = f"Not tested: there are {few}."
+        note = f"Not tested: there are {shortage}."
     elif failed.mean() <= study.failed[others].mean():
         note = "It fails no more often than the others."
     else:
-        note = "What is claimed accounts for it." if p_adjusted <= LEVEL else "It may be chance."
-    failures = (each for each, is_exposed in zip(study.trials, exposed, strict=True) if is_exposed and each.failed)
+        note = "Another finding explains it." if p_adjusted <= SIGNIFICANCE_LEVEL else "It may be chance."
+    failures = (trial for trial, is_exposed in zip(study.trials, exposed, strict=True) if is_exposed and trial.failed)
     return Finding(
         key=suspect.key,
         value=", ".join(suspect.values),
@@ -150,8 +165,8 @@ def _finding(
         is_claimed=claim is not None,
         trained=study.trained(suspect.key, suspect.values),
         is_scarce=_is_scarce(study, suspect),
-        categories=dict(Counter(each.category or "unstated" for each in failures).most_common()),
-        alike=claim.alike if claim else like,
-        evidence=evidence(suspect.values[0]) if suspect.key == "device" and (claim or like) else (),
+        categories=dict(Counter(failure.category or "unstated" for failure in failures).most_common()),
+        alike=claim.alike if claim else similar_claims,
+        evidence=evidence(suspect.values[0]) if suspect.key == "device" and (claim or similar_claims) else (),
         note=note,
     )

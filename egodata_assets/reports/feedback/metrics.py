@@ -1,4 +1,4 @@
-"""Action follow-through, state prediction and revisit consistency, of predicted traces against recorded ones."""
+"""Scores predicted traces against recorded ones: action follow-through, state prediction, revisit consistency."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,52 +17,65 @@ NAMES: tuple[Literal["action_follow_through", "state_prediction", "revisit_consi
     "state_prediction",
     "revisit_consistency",
 )
-_NEAR = 0.02  # of a field's range, where nobody says how near the same place is
-_AWAY = 3  # times that
+_DEFAULT_RADIUS = 0.02  # as a share of a field's range, if the run gives no `within`
+_LEFT_RADII = 3  # a place counts as left beyond this many radii
 
 
 @dataclass(frozen=True)
 class Trace:
-    """One episode. Every array has a value for each frame, and NaN where there is none. Text is numbered."""
+    """One episode's recorded and predicted state.
+
+    Every array has a value for each frame, or NaN where there is none. Text values are replaced by numbers.
+    """
 
     recorded: Mapping[str, Numbers]
-    predicted: Mapping[str, Numbers]  # its first frame is given, and so is the recorded one
+    predicted: Mapping[str, Numbers]  # the first frame is copied from the recording
     pressed: Mapping[str, NDArray[np.bool_]]  # by control or command
 
 
-def unverified(why: str) -> list[Metric]:
-    return [Metric(name=name, measure="", unverified=why) for name in NAMES]
+def unverified(reason: str) -> list[Metric]:
+    """Return all three metrics as unverified, for one reason."""
+    return [Metric(name=name, measure="", unverified=reason) for name in NAMES]
 
 
 def follow_through(
-    traces: Sequence[Trace], fields: Sequence[str], texts: set[str], game: GameSchema, ticks_per_step: int
+    traces: Sequence[Trace], fields: Sequence[str], text_fields: set[str], game: GameSchema, ticks_per_step: int
 ) -> Metric:
-    """Where an action is followed by a change, whether the prediction changes the same way. Text must change to it."""
+    """Measure how often the prediction follows a change of state that comes after an action.
+
+    A number must move in the same direction, and text must change to the same value.
+    """
     causes: dict[str, str | None] = {key: cause for key, cause in game.effects.items() if key in fields}
     what = ", ".join(f"{key} after {cause}" for key, cause in causes.items()) or f"{', '.join(fields)} after any action"
-    reach = max(1, math.ceil(game.effect_ticks / ticks_per_step)) if causes else 1
+    horizon = max(1, math.ceil(game.effect_ticks / ticks_per_step)) if causes else 1
     causes = causes or dict.fromkeys(fields)
 
-    def tally(trace: Trace) -> Iterator[tuple[float, float]]:
+    def scores(trace: Trace) -> Iterator[tuple[float, float]]:
         for key, cause in causes.items():
             recorded, predicted = trace.recorded[key], trace.predicted[key]
-            pressed = [each for name, each in trace.pressed.items() if cause in (None, name)]
+            pressed = [mask for name, mask in trace.pressed.items() if cause in (None, name)]
             for frame in np.flatnonzero(np.any(pressed, axis=0)).tolist() if pressed else ():
                 # An effect may show on the action's own frame, so the change is from the frame before.
-                before, after = max(frame - 1, 0), min(frame + reach, len(recorded) - 1)
-                change, guessed = recorded[after] - recorded[before], predicted[after] - predicted[before]
+                before, after = max(frame - 1, 0), min(frame + horizon, len(recorded) - 1)
+                change, predicted_change = recorded[after] - recorded[before], predicted[after] - predicted[before]
                 if change and not np.isnan(change):
                     is_followed = (
-                        bool(guessed) and predicted[after] == recorded[after] if key in texts else guessed * change > 0
+                        bool(predicted_change) and predicted[after] == recorded[after]
+                        if key in text_fields
+                        else predicted_change * change > 0
                     )
-                    yield np.nan if np.isnan(guessed) else float(is_followed), 0
+                    yield np.nan if np.isnan(predicted_change) else float(is_followed), 0
 
-    about = {"name": NAMES[0], "measure": f"share of changes in {what} that it follows"}
-    return _metric(about, map(tally, traces), "No action in the set is followed by a change of state.", wrong=0)
+    fields_of_metric = {"name": NAMES[0], "measure": f"share of changes in {what} that it follows"}
+    return _metric(
+        fields_of_metric, map(scores, traces), "No action in the set is followed by a change of state.", missing_score=0
+    )
 
 
 def state_prediction(traces: Sequence[Trace], key: str, is_text: bool) -> Metric:
-    def tally(trace: Trace) -> Iterator[tuple[float, float]]:
+    """Measure one field's error, against a baseline that repeats the first recorded value."""
+
+    def scores(trace: Trace) -> Iterator[tuple[float, float]]:
         recorded, predicted = trace.recorded[key], trace.predicted[key]
         frames = np.flatnonzero(~np.isnan(recorded))
         if len(frames):
@@ -70,62 +83,87 @@ def state_prediction(traces: Sequence[Trace], key: str, is_text: bool) -> Metric
             yield from zip(*(np.sign(errors) if is_text else errors), strict=True)
 
     measure = "share of frames that are wrong" if is_text else "mean absolute error"
-    about = {"name": NAMES[1], "field": key, "measure": measure}
-    return _metric(about, map(tally, traces), "No frame after an episode's first has it.", wrong=1 if is_text else None)
+    fields_of_metric = {"name": NAMES[1], "field": key, "measure": measure}
+    return _metric(
+        fields_of_metric,
+        map(scores, traces),
+        "No frame after an episode's first has it.",
+        missing_score=1 if is_text else None,
+    )
 
 
 def revisit_consistency(traces: Sequence[Trace], place: Sequence[str], within: float | None) -> Metric:
-    """Where the recording comes back to a place, whether the prediction has left it and comes back to its own."""
+    """Measure how often the prediction also leaves a place and returns to it when the recording does."""
     if not place:
-        return Metric(name=NAMES[2], measure="", unverified="No field is a number. Name a place's under `place`.")
-    seen = np.concatenate([np.column_stack([each.recorded[key] for key in place]) for each in traces])
-    ranges = np.fmax.reduce(seen) - np.fmin.reduce(seen)
-    near = np.full(len(place), within) if within else np.where(ranges > 0, ranges * _NEAR, 1)
+        return Metric(
+            name=NAMES[2], measure="", unverified="No field is a number. List the position fields under `place`."
+        )
+    positions = np.concatenate([np.column_stack([trace.recorded[key] for key in place]) for trace in traces])
+    ranges = np.fmax.reduce(positions) - np.fmin.reduce(positions)
+    radius = np.full(len(place), within) if within else np.where(ranges > 0, ranges * _DEFAULT_RADIUS, 1)
 
-    def tally(trace: Trace) -> Iterator[tuple[float, float]]:
+    def scores(trace: Trace) -> Iterator[tuple[float, float]]:
         recorded, predicted = (
-            np.column_stack([of[key] for key in place]) / near for of in (trace.recorded, trace.predicted)
+            np.column_stack([states[key] for key in place]) / radius for states in (trace.recorded, trace.predicted)
         )
         for first, farthest, back in _revisits(recorded):
-            left = np.abs(predicted[farthest] - predicted[first]).max()
-            slip = np.abs(predicted[back] - predicted[first] - recorded[back] + recorded[first]).max()
-            yield np.nan if np.isnan(left + slip) else float(left > 1 and slip <= 1), 0
+            departure = np.abs(predicted[farthest] - predicted[first]).max()
+            drift = np.abs(predicted[back] - predicted[first] - recorded[back] + recorded[first]).max()
+            yield np.nan if np.isnan(departure + drift) else float(departure > 1 and drift <= 1), 0
 
-    nearness = f"{within:g}" if within else f"{_NEAR:.0%} of their range"
-    about = {
+    tolerance = f"{within:g}" if within else f"{_DEFAULT_RADIUS:.0%} of their range"
+    fields_of_metric = {
         "name": NAMES[2],
-        "measure": f"share of returns that it makes too, by {', '.join(place)} within {nearness}",
+        "measure": f"share of returns that it makes too, by {', '.join(place)} within {tolerance}",
     }
-    return _metric(about, map(tally, traces), "No episode comes back to a place that it has left.", wrong=0)
+    return _metric(
+        fields_of_metric, map(scores, traces), "No episode comes back to a place that it has left.", missing_score=0
+    )
 
 
 def _revisits(points: Numbers) -> Iterator[tuple[int, int, int]]:
-    """The frames of a place's first visit, of the farthest from it since the last, and of a return. Near is 1."""
-    places, reach, farthest = np.zeros(0, int), np.zeros(0), np.zeros(0, int)
+    """Yield the frames (first visit, farthest point since the last visit, return). Points are in units of radius."""
+    places, max_distances, farthest = np.zeros(0, int), np.zeros(0), np.zeros(0, int)
     for frame in np.flatnonzero(~np.isnan(points).any(axis=1)):
         distances = np.abs(points[places] - points[frame]).max(axis=1)
         is_near = distances <= 1
-        if len(again := np.flatnonzero(is_near & (reach > _AWAY))):
-            nearest = again[distances[again].argmin()]
+        if len(revisited := np.flatnonzero(is_near & (max_distances > _LEFT_RADII))):
+            nearest = revisited[distances[revisited].argmin()]
             yield int(places[nearest]), int(farthest[nearest]), int(frame)
-        farthest = np.where(is_near | (distances > reach), frame, farthest)
-        reach = np.where(is_near, 0, np.maximum(reach, distances))
+        farthest = np.where(is_near | (distances > max_distances), frame, farthest)
+        max_distances = np.where(is_near, 0, np.maximum(max_distances, distances))
         if not is_near.any():
-            places, reach, farthest = np.append(places, frame), np.append(reach, 0), np.append(farthest, frame)
+            places, max_distances, farthest = (
+                np.append(places, frame),
+                np.append(max_distances, 0),
+                np.append(farthest, frame),
+            )
 
 
 def _metric(
-    about: dict[str, Any], episodes: Iterator[Iterator[tuple[float, float]]], why_none: str, *, wrong: int | None
+    fields_of_metric: dict[str, Any],
+    episodes: Iterator[Iterator[tuple[float, float]]],
+    empty_reason: str,
+    *,
+    missing_score: int | None,
 ) -> Metric:
-    """In a share, what is missing scores `wrong`. An error has no such value, and is of the frames that were given."""
-    pairs = [np.array(list(each), float).reshape(-1, 2) for each in episodes]
-    population, missing = sum(map(len, pairs)), sum(int(np.isnan(each[:, 0]).sum()) for each in pairs)
+    """Average (score, baseline) pairs. A missing prediction scores `missing_score`, or is skipped if that is None."""
+    pairs = [np.array(list(episode), float).reshape(-1, 2) for episode in episodes]
+    population, missing = sum(map(len, pairs)), sum(int(np.isnan(pair[:, 0]).sum()) for pair in pairs)
     if missing == population:
-        why = "All its predictions are missing." if population else why_none
-        return Metric(**about, population=population, missing=missing, unverified=why)
-    scored = [each[~np.isnan(each[:, 0])] if wrong is None else np.nan_to_num(each, nan=wrong) for each in pairs]
+        reason = "All its predictions are missing." if population else empty_reason
+        return Metric(**fields_of_metric, population=population, missing=missing, unverified=reason)
+    scored = [
+        pair[~np.isnan(pair[:, 0])] if missing_score is None else np.nan_to_num(pair, nan=missing_score)
+        for pair in pairs
+    ]
     value, baseline = np.concatenate(scored).mean(axis=0)
-    by_episode = tuple(float(each[:, 0].mean()) if len(each) else None for each in scored)
+    by_episode = tuple(float(episode_scores[:, 0].mean()) if len(episode_scores) else None for episode_scores in scored)
     return Metric(
-        **about, value=value, baseline=baseline, population=population, missing=missing, by_episode=by_episode
+        **fields_of_metric,
+        value=value,
+        baseline=baseline,
+        population=population,
+        missing=missing,
+        by_episode=by_episode,
     )

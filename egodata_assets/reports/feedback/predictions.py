@@ -1,4 +1,4 @@
-"""A model's predicted traces, set beside the recorded state and actions of a frozen set."""
+"""Reads a model's predicted traces, and scores them against the recorded state and actions of a frozen set."""
 
 import json
 import math
@@ -31,15 +31,17 @@ from egodata_assets.sources.readers.rows import leaves
 
 type Values = dict[str, Any]
 
-_LOG = "state"
-_PLACE = re.compile(r"(?i)(.*[._])?(pos|pose|position|location|[xyz])([._]|$)")
+_STATE_LOG = "state"
+_POSITION_FIELD = re.compile(r"(?i)(.*[._])?(pos|pose|position|location|[xyz])([._]|$)")
 
 
 class Predictions(UserInput):
+    """The `predictions` entry of a run's file."""
+
     path: str
-    fields: Listed = ()  # that are scored; none is all that the set records
-    place: Listed = ()  # those that say where the player is; none goes by their names
-    within: PositiveFloat | None = None  # in their unit
+    fields: Listed = ()  # the fields to score; by default all that the set records
+    place: Listed = ()  # the player's position fields; by default guessed from their names
+    within: PositiveFloat | None = None  # the radius of one place, in the unit of those fields
 
     @model_validator(mode="before")
     @classmethod
@@ -49,43 +51,53 @@ class Predictions(UserInput):
 
 @dataclass(frozen=True)
 class _Recorded:
-    states: list[Values]  # this and the next two have one for each frame
+    states: list[Values]  # each of these lists has one entry per frame
     pressed: list[set[str]]
     ticks: list[int]
 
 
-def score(lake: Lake, frozen: EvaluationSet, asked: Predictions, name: str, data: bytes) -> list[Metric]:
+def score(lake: Lake, frozen: EvaluationSet, options: Predictions, name: str, data: bytes) -> list[Metric]:
+    """Compute the game metrics for `data`, the JSON lines of the predictions file `name`."""
     if lake.store.entry((release := ReleaseName.parse(frozen.release)).erasure):
         return metrics.unverified(f"{release}, which holds the frozen set, was erased.")
     contents = versions.load(lake, release).record.result
     game, plan = GameSchema.model_validate(contents.spec["game"]), contents.plan
-    episodes = {each.id: each for each in plan.episodes}
-    recorded = {each: _recorded(lake, plan, episodes[each], game) for each in frozen.episodes}
-    kinds: dict[str, bool] = {}  # whether each field is text
-    for key, value in (pair for each in recorded.values() for state in each.states for pair in state.items()):
-        kinds[key] = kinds.get(key, False) or isinstance(value, str)
-    if not kinds:
+    episodes = {episode.id: episode for episode in plan.episodes}
+    recorded = {episode: _recorded(lake, plan, episodes[episode], game) for episode in frozen.episodes}
+    is_text: dict[str, bool] = {}  # by field
+    for key, value in (pair for recording in recorded.values() for state in recording.states for pair in state.items()):
+        is_text[key] = is_text.get(key, False) or isinstance(value, str)
+    if not is_text:
         return metrics.unverified(f"The episodes of {frozen.name} have no recorded state to compare with.")
-    predicted = _read(name, data, recorded, kinds, frozen.name)
-    fields = _among(asked.fields, kinds, "fields") or list(kinds)
-    numeric = {key: False for key in kinds if not kinds[key]}
-    numbers = [key for key in fields if key in numeric]
-    place = _among(asked.place, numeric, "place") or list(filter(_PLACE.match, numbers)) or numbers
+    predicted = _read_predictions(name, data, recorded, is_text, frozen.name)
+    fields = _expand_fields(options.fields, is_text, "fields") or list(is_text)
+    numeric = {key: False for key in is_text if not is_text[key]}
+    numeric_fields = [key for key in fields if key in numeric]
+    place = (
+        _expand_fields(options.place, numeric, "place")
+        or list(filter(_POSITION_FIELD.match, numeric_fields))
+        or numeric_fields
+    )
     traces = [
-        _trace(recorded[each], predicted[each], {key: kinds[key] for key in (*fields, *place)}) for each in recorded
+        _trace(recorded[episode_id], predicted[episode_id], {key: is_text[key] for key in (*fields, *place)})
+        for episode_id in recorded
     ]
     return [
-        metrics.follow_through(traces, fields, {key for key in fields if kinds[key]}, game, plan.layout.ticks_per_step),
-        *(metrics.state_prediction(traces, key, kinds[key]) for key in fields),
-        metrics.revisit_consistency(traces, place, asked.within),
+        metrics.follow_through(
+            traces, fields, {key for key in fields if is_text[key]}, game, plan.layout.ticks_per_step
+        ),
+        *(metrics.state_prediction(traces, key, is_text[key]) for key in fields),
+        metrics.revisit_consistency(traces, place, options.within),
     ]
 
 
-def _among(names: Sequence[str], known: Mapping[str, bool], option: str) -> list[str]:
-    found = {name: [key for key in known if f"{key}.".startswith(f"{name}.")] for name in names}
-    for name in (name for name in names if not found[name]):
-        raise BadDataError(f"`predictions.{option}` has `{name}`. It can have: {some_of(known, 20) or 'nothing'}.")
-    return list(dict.fromkeys(key for keys in found.values() for key in keys))
+def _expand_fields(names: Sequence[str], known: Mapping[str, bool], option: str) -> list[str]:
+    matches = {name: [key for key in known if f"{key}.".startswith(f"{name}.")] for name in names}
+    for name in (name for name in names if not matches[name]):
+        raise BadDataError(
+            f"`predictions.{option}` has the unknown field `{name}`. Choose from: {some_of(known, 20) or 'nothing'}."
+        )
+    return list(dict.fromkeys(key for keys in matches.values() for key in keys))
 
 
 def _recorded(lake: Lake, plan: Plan, episode: ReleasedEpisode, game: GameSchema) -> _Recorded:
@@ -93,7 +105,7 @@ def _recorded(lake: Lake, plan: Plan, episode: ReleasedEpisode, game: GameSchema
     steps = pq.read_table(lake.payload(view, views.TABLE)).slice(episode.first_step, episode.frames)
 
     def log(stream: str) -> Iterator[tuple[int, Values]]:
-        """Each row, with the frame during which it falls."""
+        """Yield each row of a log, with the frame that it falls in."""
         if (file := view.result.tables.get(stream)) and "row" in (
             table := pq.read_table(lake.payload(view, file))
         ).schema.names:
@@ -110,12 +122,12 @@ def _recorded(lake: Lake, plan: Plan, episode: ReleasedEpisode, game: GameSchema
 
     ticks = steps[views.TICK].to_pylist() if views.TICK in steps.column_names else []
     states = feature(STATE) if STATE in view.result.features else [{} for _ in range(episode.frames)]
-    for frame, row in log(_LOG) if STATE not in view.result.features else ():
+    for frame, row in log(_STATE_LOG) if STATE not in view.result.features else ():
         if row.pop(game.tick) == ticks[frame]:
             states[frame] = {key: value for key, value in row.items() if _is_a_value(value)}
     pressed = [set[str]() for _ in states]
     controls = view.result.features[ACTION].names if ACTION in view.result.features else ()
-    for frame, row in log(ACTIONS):  # of every tick, so that no press between two frames is lost
+    for frame, row in log(ACTIONS):  # every tick, so that no press between two frames is lost
         command = row.pop(game.command, None)
         pressed[frame] |= {key for key, value in row.items() if value and key in (*controls, *game.effects.values())}
         pressed[frame] |= {str(command)} if command not in (None, "", NO_COMMAND) else set()
@@ -128,22 +140,24 @@ def _is_a_value(value: object) -> bool:
     return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e100)
 
 
-def _whole(value: object) -> int | None:
-    """A table that went through pandas may have 12.0 for 12."""
+def _as_integer(value: object) -> int | None:
+    """Return a whole number as an int, else None. A table that went through pandas may have 12.0 for 12."""
     return int(value) if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0 else None
 
 
-def _read(
-    name: str, data: bytes, recorded: Mapping[str, _Recorded], kinds: Mapping[str, bool], frozen: str
+def _read_predictions(
+    name: str, data: bytes, recorded: Mapping[str, _Recorded], is_text: Mapping[str, bool], frozen: str
 ) -> dict[str, dict[int, Values]]:
-    predicted: dict[str, dict[int, Values]] = {each: {} for each in recorded}
-    frames = {each: {tick: frame for frame, tick in enumerate(own.ticks)} for each, own in recorded.items()}
+    predicted: dict[str, dict[int, Values]] = {episode_id: {} for episode_id in recorded}
+    frames = {
+        episode: {tick: frame for frame, tick in enumerate(recording.ticks)} for episode, recording in recorded.items()
+    }
     for line, row in json_lines(name, data):
         place, episode = f"{name}, line {line}", str(row.get("episode"))
         if episode not in recorded:
             raise BadDataError(f"{place}: `episode` is {row.get('episode')!r}. {frozen} has {some_of(recorded)}.")
-        count, tick = len(recorded[episode].states), _whole(row.get("tick"))
-        frame = _whole(row.get("frame", None if tick is None else frames[episode].get(tick)))
+        count, tick = len(recorded[episode].states), _as_integer(row.get("tick"))
+        frame = _as_integer(row.get("frame", None if tick is None else frames[episode].get(tick)))
         if frame is None or not 0 <= frame < count:
             raise BadDataError(f"{place}: give a `frame` from 0 to {count - 1}, or the `tick` of one of those.")
         if frame in predicted[episode]:
@@ -152,25 +166,27 @@ def _read(
             raise BadDataError(f'{place}: `state` must hold the predicted fields, as in {{"health": 80}}.')
         values = {key: value for key, value in leaves(row["state"]) if value is not None}
         for key, value in values.items():
-            if key not in kinds:
-                raise BadDataError(f"{place}: the set records no `{key}`. The nearest is `{nearest(key, kinds)}`.")
-            if isinstance(value, str) and not kinds[key]:
+            if key not in is_text:
+                raise BadDataError(f"{place}: the set records no `{key}`. The nearest is `{nearest(key, is_text)}`.")
+            if isinstance(value, str) and not is_text[key]:
                 raise BadDataError(f"{place}: `{key}` is the text {value[:40]!r}. Write a number, as is recorded.")
         predicted[episode][frame] = {key: value for key, value in values.items() if _is_a_value(value)}
     return predicted
 
 
-def _trace(recorded: _Recorded, predicted: Mapping[int, Values], kinds: Mapping[str, bool]) -> Trace:
+def _trace(recorded: _Recorded, predicted: Mapping[int, Values], is_text: Mapping[str, bool]) -> Trace:
     numbers: dict[object, int] = {}
 
     def columns(states: Sequence[Values]) -> dict[str, Any]:
         def number(state: Values, key: str) -> float:
             if key not in state:
                 return math.nan
-            return numbers.setdefault(state[key], len(numbers)) if kinds[key] else float(state[key])
+            return numbers.setdefault(state[key], len(numbers)) if is_text[key] else float(state[key])
 
-        return {key: np.array([number(state, key) for state in states], float) for key in kinds}
+        return {key: np.array([number(state, key) for state in states], float) for key in is_text}
 
-    guessed = [recorded.states[0], *(predicted.get(frame, {}) for frame in range(1, len(recorded.states)))]
-    pressed = {name: np.array([name in each for each in recorded.pressed]) for name in set().union(*recorded.pressed)}
-    return Trace(columns(recorded.states), columns(guessed), pressed)
+    predicted_states = [recorded.states[0], *(predicted.get(frame, {}) for frame in range(1, len(recorded.states)))]
+    pressed = {
+        name: np.array([name in controls for controls in recorded.pressed]) for name in set().union(*recorded.pressed)
+    }
+    return Trace(columns(recorded.states), columns(predicted_states), pressed)

@@ -1,4 +1,4 @@
-"""A change to a program's file, and accepting one."""
+"""Proposed changes to a program's file, and how they are applied."""
 
 import io
 import os
@@ -19,37 +19,43 @@ FOLDER = "decisions/programs"
 
 
 class Edit(Record):
+    """A new value for one key of a program's file."""
+
     path: tuple[str, ...]
     value: JsonValue
 
 
 class Proposal(Record):
+    """A set of edits to a program, with their description in `words`."""
+
     words: str
     edits: tuple[Edit, ...]
 
     def id_in(self, program: str) -> str:
-        """It stays the same for as long as the change does, whatever its rank."""
+        """Return the proposal's id, which depends on the program and the edits, and not on its rank."""
         return digest_of(program, self.edits)[:8]
 
 
 def accepted_changes(lake: Lake, program: str) -> list[ProgramChange]:
+    """Return the changes that were accepted for a program, oldest first."""
     return lake.history(f"{FOLDER}/{program}", ProgramChange)
 
 
 def apply(lake: Lake, programs: Programs, name: str, proposal: Proposal, by: str, why: str) -> ProgramChange:
-    """The log is written before the file, so a change that was stopped half way is finished by accepting it again."""
+    """Log a proposal as accepted, and write the program's next version.
+
+    The log is written before the file, so accepting again finishes a change that was interrupted.
+    """
     if not by.strip():
         raise UsageError("A change to a program records who accepted it. Give a name.")
     source, version = programs.files()[name], programs.get(name).version + 1
     old = decode_text(str(source), source.read_bytes())
-    new = _edited(source.name, old, (*proposal.edits, Edit(path=("version",), value=version)))
+    new = _apply_edits(source.name, old, (*proposal.edits, Edit(path=("version",), value=version)))
     target = source.resolve() if source.parent == programs.folder else programs.folder / source.name
     try:
         programs.as_if(name, new)
     except BadDataError as error:
-        raise EgodataError(
-            f"{target} would not be valid, and is as it was. Make the change by hand.\n{error}"
-        ) from None
+        raise EgodataError(f"{target} would not be valid, so it was not changed. Edit it by hand.\n{error}") from None
     change = ProgramChange(
         program=name,
         version=version,
@@ -72,13 +78,13 @@ def apply(lake: Lake, programs: Programs, name: str, proposal: Proposal, by: str
     return earlier[-1] if is_logged else change
 
 
-def _edited(file: str, text: str, edits: tuple[Edit, ...]) -> str:
-    """With its comments and its order."""
+def _apply_edits(file: str, text: str, edits: tuple[Edit, ...]) -> str:
+    """Return the YAML text with the edits applied, keeping its comments and the order of its keys."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
     from ruamel.yaml.util import load_yaml_guess_indent
 
-    yaml, written, lines = YAML(), io.StringIO(), text.replace("\r\n", "\n")
+    yaml, output, lines = YAML(), io.StringIO(), text.replace("\r\n", "\n")
     yaml.preserve_quotes, yaml.width = True, 4096
     try:
         _, indent, offset = load_yaml_guess_indent(lines)
@@ -90,8 +96,8 @@ def _edited(file: str, text: str, edits: tuple[Edit, ...]) -> str:
     for edit in edits:
         node = document
         for depth, key in enumerate(edit.path, 1):
-            key = _as_written(node, key) if edit.path[0] == "coverage" and depth == 2 else key
-            key = next((each for each in node if str(each) == str(key)), key)
+            key = _existing_spelling(node, key) if edit.path[0] == "coverage" and depth == 2 else key
+            key = next((existing for existing in node if str(existing) == str(key)), key)
             if depth == len(edit.path):
                 node[key] = edit.value
             elif not isinstance(node.get(key), MutableMapping):
@@ -99,9 +105,11 @@ def _edited(file: str, text: str, edits: tuple[Edit, ...]) -> str:
             node = node[key]
             if edit.path[0] == "coverage" and depth == 2 < len(edit.path) and isinstance(node.get("episodes"), dict):
                 node = node["episodes"]  # a target's long form
-    yaml.dump(document, written)
-    return (head + written.getvalue()).replace("\n", "\r\n" if "\r\n" in text else "\n")
+    yaml.dump(document, output)
+    return (head + output.getvalue()).replace("\n", "\r\n" if "\r\n" in text else "\n")
 
 
-def _as_written(coverage: MutableMapping[Any, Any], key: str) -> Any:
-    return next((each for each in coverage if "+".join(map(manifest_key, str(each).split("+"))) == key), key)
+def _existing_spelling(coverage: MutableMapping[Any, Any], key: str) -> Any:
+    return next(
+        (existing for existing in coverage if "+".join(map(manifest_key, str(existing).split("+"))) == key), key
+    )

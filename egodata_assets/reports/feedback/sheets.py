@@ -1,4 +1,4 @@
-"""Trials as people write them: a row each, in the run's file, a CSV, a workbook or JSON lines."""
+"""Reads trials, one per row, from a run's file, a CSV, a workbook, JSON or JSON lines."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,11 +23,11 @@ _HEADINGS = {
     "object": "objects",
 }
 _OUTCOMES = {
-    **{str(each): each for each in Outcome},
+    **{str(outcome): outcome for outcome in Outcome},
     **dict.fromkeys(("succeeded", "pass", "passed"), Outcome.SUCCESS),
     **dict.fromkeys(("fail", "failed"), Outcome.FAILURE),
 }
-_ANSWERS = {  # under the heading `success` alone, where they can mean nothing else
+_ANSWERS = {  # only under a `success` heading, where they are unambiguous
     **dict.fromkeys(("true", "yes", "1"), Outcome.SUCCESS),
     **dict.fromkeys(("false", "no", "0"), Outcome.FAILURE),
 }
@@ -35,23 +35,26 @@ _ANSWERS = {  # under the heading `success` alone, where they can mean nothing e
 
 @dataclass(frozen=True)
 class Row:
+    """One trial as written, with its place in the file for error messages."""
+
     place: str
-    cells: list[tuple[str, Any]]  # each under its heading
+    cells: list[tuple[str, Any]]  # (heading, value)
 
 
 def rows_in(name: str, data: bytes) -> list[Row]:
+    """Return the rows of a trials file, in the format that its name implies."""
     if name.lower().endswith((".jsonl", ".ndjson")):
         return [Row(f"{name}, line {line}", list(row.items())) for line, row in json_lines(name, data, as_text=True)]
     if name.lower().endswith(".json"):
         values, lines = parse_json(name, decode_text(name, data))
-        if not isinstance(values, list) or not all(isinstance(each, dict) for each in values):
+        if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
             raise BadDataError(f"{name}: it must be a list, with the keys and values of each trial.")
-        return [Row(f"{name}, line {lines.get((n,), 1)}", list(each.items())) for n, each in enumerate(values)]
-    tables = [found for readings in tables_in(name, data) if (found := _from_header(readings))]
+        return [Row(f"{name}, line {lines.get((n,), 1)}", list(trial.items())) for n, trial in enumerate(values)]
+    tables = [table for readings in tables_in(name, data) if (table := _from_header(readings))]
     if not tables:
-        raise BadDataError(f"{name}: no column gives the trials' outcomes. Head one `outcome`.")
+        raise BadDataError(f"{name}: no column gives the trials' outcomes. Add a column headed `outcome`.")
     if len(tables) > 1:
-        raise BadDataError(f"{name}: the tabs {some_of(str(each.tab) for each in tables)} have trials. Keep one.")
+        raise BadDataError(f"{name}: the tabs {some_of(str(table.tab) for table in tables)} have trials. Keep one.")
     if tables[0].fault:
         raise BadDataError(tables[0].fault)
     (_, headings), *body = tables[0].rows
@@ -65,6 +68,7 @@ def rows_in(name: str, data: bytes) -> list[Row]:
 
 
 def json_lines(name: str, data: bytes, *, as_text: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield (line number, object) for each non-empty line. `as_text` keeps numbers as they were written."""
     options = {"parse_int": str, "parse_float": str} if as_text else {}
     try:
         for line, text in enumerate(re.split(r"\r\n|\r|\n", decode_text(name, data)), 1):
@@ -75,7 +79,7 @@ def json_lines(name: str, data: bytes, *, as_text: bool = False) -> Iterator[tup
 
 
 def trials_of(rows: Iterable[Row]) -> dict[str, tuple[Trial, str]]:
-    """By id, each with its place. One bad row refuses them all."""
+    """Return each trial and its place, by id. Any invalid row raises BadDataError, which lists the faults."""
     trials, faults = dict[str, tuple[Trial, str]](), []
     for number, row in enumerate(rows, 1):
         try:
@@ -96,8 +100,8 @@ def _key_of(heading: str) -> str:
 
 
 def _from_header(readings: list[Cells]) -> Cells | None:
-    """The rows from the header on, by the separator that gives it most columns. A title may stand above it."""
-    found = []
+    """Return the rows from the header on, using the separator that gives it most columns. A title may precede it."""
+    candidates = []
     for cells in readings:
         widest = 0
         for n, (_, row) in enumerate(cells.rows[:30]):
@@ -107,16 +111,16 @@ def _from_header(readings: list[Cells]) -> Cells | None:
                 [_key_of(cell) for cell in row if cell.lower() != "success" or widest < 2],
             )
             if "outcome" in keys:
-                found.append((width, replace(cells, rows=cells.rows[n:])))
+                candidates.append((width, replace(cells, rows=cells.rows[n:])))
                 break
             widest = max(widest, width)
-    return max(found, key=lambda each: each[0])[1] if found else None
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
-def _flat(cells: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str]]:
+def _flatten_cells(cells: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str]]:
     for heading, value in cells:
         if heading == "conditions" and isinstance(value, Mapping):
-            yield from _flat(value.items())
+            yield from _flatten_cells(value.items())
         elif isinstance(value, Mapping) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
             raise ValueError(f"`{heading}` holds more than text. Give one value.")
         elif isinstance(value, list):
@@ -128,26 +132,26 @@ def _flat(cells: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str]]:
 
 
 def _trial(row: Row, number: int) -> Trial:
-    given, outcomes = dict[str, str](), _OUTCOMES
-    for heading, cell in (each for each in _flat(row.cells) if each[1]):
+    values, outcomes = dict[str, str](), _OUTCOMES
+    for heading, cell in (pair for pair in _flatten_cells(row.cells) if pair[1]):
         if not (key := _key_of(heading)):
             raise ValueError(f"{cell[:40]!r} is under no heading. Add one, or put quotes around text with commas.")
-        if key in given:
+        if key in values:
             raise ValueError(f"two columns mean `{key}`. Keep one.")
-        given[key] = cell
+        values[key] = cell
         outcomes = outcomes | _ANSWERS if heading.lower().startswith("success") else outcomes
-    written, count = given.pop("outcome", ""), given.pop("interventions", None)
-    if (outcome := outcomes.get(written.lower())) is None:
-        what = f"is {written[:40]!r}" if written else "is missing"
+    outcome_text, count = values.pop("outcome", ""), values.pop("interventions", None)
+    if (outcome := outcomes.get(outcome_text.lower())) is None:
+        what = f"is {outcome_text[:40]!r}" if outcome_text else "is missing"
         raise ValueError(f"`outcome` {what}. Write success, failure, interrupted or unknown.")
     if count is not None and not re.fullmatch(r"[0-9]{1,6}([.,]00?)?", count):
         raise ValueError(f"`interventions` is {count[:40]!r}. Write their number, or nothing if nobody counted.")
     return Trial(
-        id=given.pop("id", f"#{number}"),
+        id=values.pop("id", f"#{number}"),
         outcome=outcome,
-        failure=given.pop("failure", None),
+        failure=values.pop("failure", None),
         interventions=None if count is None else int(re.split("[.,]", count)[0]),
-        episode=given.pop("episode", None),
-        notes=given.pop("notes", None),
-        conditions=given,
+        episode=values.pop("episode", None),
+        notes=values.pop("notes", None),
+        conditions=values,
     )

@@ -1,4 +1,4 @@
-"""A run's trials and training episodes, with all that the lake knows of each."""
+"""Joins a run's trials and training episodes with what the lake knows about them."""
 
 import json
 import re
@@ -22,119 +22,138 @@ from egodata_assets.release import versions
 from egodata_assets.release.splits.evaluation import evaluation_sets
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports.coverage import Conditions, conditions_of
-from egodata_assets.reports.feedback.suspects import Study, Tried
+from egodata_assets.reports.feedback.suspects import Study, TrialResult
 
-_NO_CONDITIONS = ("id", "program", "session", "attempt", "outcome", "stop_reason", "rights_expire", "master")
+_NON_CONDITION_KEYS = ("id", "program", "session", "attempt", "outcome", "stop_reason", "rights_expire", "master")
 
 
 def plan_of(lake: Lake, name: ReleaseName) -> Plan | None:
-    """None once it is erased."""
+    """Return a release's plan, or None if the release was erased."""
     return None if lake.store.entry(name.erasure) else versions.load(lake, name).record.result.plan
 
 
 def trained_on(run: TrainingRun, plan: Plan) -> list[ReleasedEpisode]:
-    """The train split stands in where the run does not say."""
+    """Return the episodes that a run trained on, or the train split if it does not say."""
     used = set(run.episodes or ())
-    return [each for each in plan.episodes if (each.split is Split.TRAIN if run.episodes is None else each.id in used)]
+    return [
+        episode
+        for episode in plan.episodes
+        if (episode.split is Split.TRAIN if run.episodes is None else episode.id in used)
+    ]
 
 
 def guideline_versions(lake: Lake, plan: Plan, episode: ReleasedEpisode) -> set[int]:
-    """That its labels follow."""
+    """Return the guideline versions that an episode's labels follow."""
     if not plan.labels or not (location := plan.pinned[episode.capture].annotations):
         return set()
     end_ns = episode.start_ns + int(episode.frames * NS_PER_S / plan.layout.rate_hz)
     bounds = Interval(start_ns=episode.start_ns, end_ns=end_ns)
-    labels = (each.label for each in lake.pinned(location, Annotations).result.labels if each.is_usable)
-    return {each.guideline for each in labels if each.guideline and is_within(each, bounds)}
+    labels = (label.label for label in lake.pinned(location, Annotations).result.labels if label.is_usable)
+    return {label.guideline for label in labels if label.guideline and is_within(label, bounds)}
 
 
 @dataclass(frozen=True)
 class Training:
+    """A training run, with its release, its frozen set and the conditions of its data."""
+
     lake: Lake
     run: TrainingRun
     catalog: pl.DataFrame
 
     @cached_property
     def plan(self) -> Plan | None:
+        """Return the plan of the run's release, or None if that was erased."""
         return plan_of(self.lake, ReleaseName(self.run.program, self.run.version))
 
     @cached_property
     def frozen(self) -> EvaluationSet | None:
-        return next((each for each in evaluation_sets(self.lake) if each.name == self.run.evaluation), None)
+        """Return the frozen set that the run was evaluated on, if any."""
+        return next((frozen for frozen in evaluation_sets(self.lake) if frozen.name == self.run.evaluation), None)
 
     @cached_property
     def episodes(self) -> list[ReleasedEpisode]:
+        """Return the episodes that the run trained on."""
         return trained_on(self.run, self.plan) if self.plan else []
 
     @cached_property
     def study(self) -> Study:
+        """Return the study of the trials whose outcome is known."""
         trials = [
-            Tried(not each.is_success, self._tried(each), each.failure, each.episode)
-            for each in self.run.trials
-            if each.is_known
+            TrialResult(not trial.is_success, self._trial_conditions(trial), trial.failure, trial.episode)
+            for trial in self.run.trials
+            if trial.is_known
         ]
         plan = self.plan
-        return Study(trials, [{**self._stated(e), **self._treated(plan, e)} for e in self.episodes] if plan else [])
+        return Study(
+            trials,
+            [{**self._episode_conditions(episode), **self._treatments(plan, episode)} for episode in self.episodes]
+            if plan
+            else [],
+        )
 
     def captures_by_device(self) -> Iterator[tuple[str, PinnedCapture]]:
-        for capture in dict.fromkeys(each.capture for each in self.episodes):
+        """Yield (device, capture) for each training capture that states its device."""
+        for capture in dict.fromkeys(episode.capture for episode in self.episodes):
             if self.plan and (device := self._keys.get(capture, {}).get("device")):
                 yield device, self.plan.pinned[capture]
 
     def notes(self) -> Iterator[str]:
+        """Yield caveats on what the run's findings can show."""
         run, release = self.run, f"{self.run.program}@{self.run.version}"
         if not self.plan:
-            yield f"{release} was erased, so only what the trials state is tested, and no training data."
+            yield f"{release} was erased, so its training data is not tested, only the conditions of the trials."
         elif self.lake.store.entry(ReleaseName(run.program, run.version).recall_pointer):
             yield f"{release} was recalled. Train on a later version."
         if self.plan and run.episodes is None:
-            yield "The run did not say which episodes it used. Its release's train split stands in for them."
-        if unknown := sum(not each.is_known for each in run.trials):
-            yield f"Left out, as nobody knows the outcome: {counted(unknown, 'trial')}."
+            yield "The run did not say which episodes it used. Its release's train split is assumed."
+        if unknown := sum(not trial.is_known for trial in run.trials):
+            yield f"Left out because the outcome is unknown: {counted(unknown, 'trial')}."
         if run.leaked:
-            yield f"It trained on {counted(len(run.leaked), 'test episode')}, so its trials may flatter it."
-        if any(each.episode for each in run.trials) and not self._evaluated:
+            yield f"It trained on {counted(len(run.leaked), 'test episode')}, so its results may be too good."
+        if any(trial.episode for trial in run.trials) and not self._evaluation_episodes:
             yield "The frozen set's release was erased, so its episodes' conditions are not known."
-        stated = {key for each in self.study.trials for key in each.conditions}
+        stated = {key for trial in self.study.trials for key in trial.conditions}
         if self.plan and (unmatched := sorted(key for key in stated if self.study.trained(key, ()) is None)):
             yield f"No training episode states {', '.join(unmatched)}. `egodata amend` can add that."
         for key in sorted(stated):
-            values = [value for each in self.study.trials for value in each.conditions.get(key, ())]
+            values = [value for trial in self.study.trials for value in trial.conditions.get(key, ())]
             if self.study.trained(key, values) == 0:
-                yield f"No training episode has the {key} of any trial, so that ties no trial to data."
+                yield f"No training episode has the {key} of any trial, so {key} cannot link trials to data."
         if not stated:
             yield "The trials state no conditions, so nothing ties them to data. Give each its task, at least."
 
     @cached_property
     def _keys(self) -> dict[str, dict[str, str]]:
-        """As they are now: an amendment corrects what was always so."""
+        """Return each capture's current manifest keys, since an amendment corrects the past too."""
         return {capture: json.loads(keys) for capture, keys in self.catalog.select("id", "keys").iter_rows()}
 
-    def _stated(self, episode: ReleasedEpisode) -> Conditions:
-        keys = {key: value for key, value in self._keys.get(episode.capture, {}).items() if key not in _NO_CONDITIONS}
+    def _episode_conditions(self, episode: ReleasedEpisode) -> Conditions:
+        keys = {
+            key: value for key, value in self._keys.get(episode.capture, {}).items() if key not in _NON_CONDITION_KEYS
+        }
         row = dict.fromkeys(("stages", "failure_modes", "recoveries", "task", "outcome"), ())
-        tasks = tuple(each for each in episode.tasks if each != NO_TASK)
+        tasks = tuple(task for task in episode.tasks if task != NO_TASK)
         return {**conditions_of(keys, row | {"objects": episode.objects}), "task": tasks}
 
-    def _treated(self, plan: Plan, episode: ReleasedEpisode) -> Conditions:
+    def _treatments(self, plan: Plan, episode: ReleasedEpisode) -> Conditions:
         capture = plan.pinned[episode.capture]
         clips = () if capture.privacy.status is Status.NOT_ASKED else capture.clips.values()
         return {
             "guideline": tuple(map(str, guideline_versions(self.lake, plan, episode))),
             "repair": capture.repairs,
             "retargeting": (episode.retargeted_to,) if episode.retargeted_to else (),
-            "redaction": ("applied",) * any(self.lake.pinned(each, Clip).result.redacted_frames for each in clips),
+            "redaction": ("applied",) * any(self.lake.pinned(clip, Clip).result.redacted_frames for clip in clips),
             "provenance": (str(episode.made_by),) if episode.made_by else (),
         }
 
     @cached_property
-    def _evaluated(self) -> dict[str, ReleasedEpisode]:
+    def _evaluation_episodes(self) -> dict[str, ReleasedEpisode]:
         plan = self.frozen and plan_of(self.lake, ReleaseName.parse(self.frozen.release))
-        return {each.id: each for each in plan.episodes} if plan else {}
+        return {episode.id: episode for episode in plan.episodes} if plan else {}
 
     @cached_property
-    def _behind(self) -> dict[str, str]:
-        """Whoever trains on an export knows devices and places by their pseudonyms alone."""
+    def _real_values(self) -> dict[str, str]:
+        """Map pseudonyms to real values, since an export names devices and places only by pseudonym."""
         return {
             pseudonym: value
             for capture in (self.plan.captures if self.plan else ())
@@ -142,9 +161,11 @@ class Training:
             if (value := self._keys.get(capture.id, {}).get(key))
         }
 
-    def _tried(self, trial: Trial) -> Conditions:
-        episode = self._evaluated.get(trial.episode or "")
-        own: dict[str, tuple[str, ...]] = {k: (self._behind.get(v, v),) for k, v in trial.conditions.items()}
+    def _trial_conditions(self, trial: Trial) -> Conditions:
+        episode = self._evaluation_episodes.get(trial.episode or "")
+        conditions: dict[str, tuple[str, ...]] = {
+            key: (self._real_values.get(value, value),) for key, value in trial.conditions.items()
+        }
         if objects := trial.conditions.get("objects"):
-            own["objects"] = tuple(filter(None, map(str.strip, re.split("[,;]", objects))))
-        return {**(self._stated(episode) if episode else {}), **own}
+            conditions["objects"] = tuple(filter(None, map(str.strip, re.split("[,;]", objects))))
+        return {**(self._episode_conditions(episode) if episode else {}), **conditions}
