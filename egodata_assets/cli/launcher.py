@@ -13,7 +13,7 @@ import dagster as dg
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.parallel import parallel_map
 from egodata_assets.core import progress
-from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, explain
+from egodata_assets.core.errors import CannotStoreError, EgodataError, counted
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.guidelines import Guideline
@@ -38,9 +38,12 @@ class Launcher:
         if not ids:
             return
         with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
-            for capture, fault in parallel_map(ids, self._judge, partial(_judge_apart, self._command)):
-                if fault:
-                    self._out.error(EgodataError(fault), about=f"{capture}: ")
+            for capture, outcome in parallel_map(ids, self._judge, partial(_judge_apart, self._command)):
+                if error := outcome.exception():
+                    # A full disk is not this capture's fault, and would be every other's too.
+                    if isinstance(error, CannotStoreError) or os.environ.get("EGODATA_DEBUG"):
+                        raise error
+                    self._out.error(error, about=f"{capture}: ")
                     self.failed.append(capture)
                 advance(1)
         if updates_catalog:
@@ -49,8 +52,8 @@ class Launcher:
             self.process(copies, updates_catalog=False)
             self.update_catalog()
 
-    def _judge(self, capture: str) -> str | None:
-        return _judge(self._instance, self._command, capture)
+    def _judge(self, capture: str) -> None:
+        _run_job(graph.process_capture.name, self._instance, self._command, capture)
 
     def update_catalog(self) -> None:
         self._run(graph.update_catalog.name)
@@ -114,24 +117,11 @@ def _run_job(
         return graph.run_here(defs.resolve_job_def(job), instance, partition, ops, {lasting.COMMAND_TAG: command})
 
 
-def _judge(instance: dg.DagsterInstance, command: str, capture: str) -> str | None:
-    """Gives what broke its run, if anything did."""
-    try:
-        _run_job(graph.process_capture.name, instance, command, capture)
-    except CannotStoreError:  # which is not this capture's fault, and would be every other's too
-        raise
-    except Exception as error:
-        if os.environ.get("EGODATA_DEBUG"):
-            raise
-        return explain(error)
-    return None
-
-
 _own_instance = cache(lasting.open_instance)
 
 
-def _judge_apart(command: str, capture: str) -> str | None:
-    return _judge(_own_instance(), command, capture)
+def _judge_apart(command: str, capture: str) -> None:
+    _run_job(graph.process_capture.name, _own_instance(), command, capture)
 
 
 @contextmanager

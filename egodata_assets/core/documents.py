@@ -4,7 +4,6 @@ Scalars stay text until a model gives them a type. So `contributor: 007`, `firmw
 `environment: no` mean what they say, not 7, 1.1 and False.
 """
 
-import codecs
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,12 +23,8 @@ MAX_VALUES = 500_000
 
 
 def encoding_of(head: bytes) -> str:
-    """The encoding of a text file, from its first bytes."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) >= 2 and (head[0] == 0) != (head[1] == 0):
-        return "utf-16-le" if head[1] == 0 else "utf-16-be"
-    return "utf-8-sig"
+    """Return the Unicode encoding of JSON, YAML or XML from its first bytes. These formats allow no other."""
+    return json.detect_encoding(head)
 
 
 def decode_text(name: str, data: bytes) -> str:

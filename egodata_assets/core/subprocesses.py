@@ -1,161 +1,216 @@
-"""Calls functions in a process of ours that lasts from call to call, and whose crash is only an exception here."""
+"""Calls functions in a child process that lasts from call to call, and whose crash is only an exception here.
 
-import atexit
+loky runs the child, and carries calls, results and exceptions. Progress and the detection of hangs are added here.
+"""
+
+import copy
 import os
 import pickle
 import signal
-import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, contextmanager
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from typing import Any
-from weakref import WeakSet
 
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.runtime import collect_garbage_less_often
 
-_TOLD_EVERY_S, _GRACE_S = 0.2, 3
-_WALL_FOR_EACH_CPU_S = 5
+_PROGRESS_INTERVAL_S = 0.2
+_WALL_S_PER_CPU_S = 5
+_LOKY_ENVIRONMENT = {
+    "PYTHONSAFEPATH": "1",  # or a `signal.py` in the current folder would be imported
+    "PYTHONWARNINGS": "ignore:resource_tracker",  # which cleans up after a kill, and need not say so
+    "PYTHONFAULTHANDLER": "",  # a crash is reported by the caller
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # a model that stays loaded is not a leak
+}
+_START_LOCK = threading.Lock()
+_parent: Connection  # set in a child
 
 
 class ProcessDiedError(EgodataError):
+    """A child process ended during a call. `status` is its exit status, or minus the signal that ended it."""
+
     def __init__(self, status: int) -> None:
+        super().__init__(status)
         self.status = status
         self.has_hung = -status in (signal.SIGPROF, signal.SIGALRM)
         self.how = (signal.strsignal(-status) or "").lower() if status < 0 else f"exit status {status}"
-        super().__init__(f"Its process ended ({self.how}). Run the command again.")
+
+    def __str__(self) -> str:
+        return f"The worker process ended ({self.how}). Run the command again."
 
 
 class Subprocess:
-    """It starts with the first call, and again after it has died. It ends when this process does."""
+    """A child process that starts with the first call, and again after it has died. It ends when this process does."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
-        self._environment = environment or {}
-        self._running: tuple[int, subprocess.Popen[bytes], Connection] | None = None
+        self._environment = dict(environment or {})
+        self._worker: _Worker | None = None
         self._lock = threading.Lock()
-        _CHILDREN.add(self)
 
     def call[T](self, function: Callable[..., T], *arguments: object, timeout_s: tuple[float, float] = (0, 0)) -> T:
-        """`patience_s` is the CPU time that it may take without progress: outside a task that counts, and in one."""
-        with self._lock, ExitStack() as tasks:
-            process, line = self._started()
-            shown: list[tuple[ExitStack, progress.Advance]] = []
-            try:
-                line.send((function, arguments, timeout_s))
-                while (message := line.recv())[0] not in ("result", "error"):
-                    if message[0] == "begin":
-                        own = tasks.enter_context(ExitStack())
-                        shown.append((own, own.enter_context(progress.task(*message[1]))))
-                    elif message[0] == "advance":
-                        shown[-1][1](message[1])
-                    else:
-                        shown.pop()[0].close()
-            except (EOFError, ConnectionError):
-                status = process.wait()
+        """Call a picklable function in the child, and show its progress here.
+
+        `timeout_s` is the CPU time that it may take without progress: outside a progress task, and between two
+        advances of one. Zero is no limit. Raises what the function raised, or `ProcessDiedError`.
+        """
+        with self._lock:
+            if not (self._worker and self._worker.is_usable()):
                 self.stop()
-                raise ProcessDiedError(status) from None
+                self._worker = _Worker(self._environment)
+            worker = self._worker
+            try:
+                future = worker.run(function, arguments, timeout_s)
+            except BrokenExecutor:
+                self.stop()
+                raise ProcessDiedError(worker.process.exitcode) from None
             except BaseException:
                 self.stop()
                 raise
-        if message[0] == "error":
-            raise message[1]
-        result: T = message[1]
+        result: T = future.result()
         return result
 
     def stop(self) -> None:
-        running, self._running = self._running, None
-        if running and running[0] == os.getpid():
-            _, process, _ = running
-            assert process.stdin
-            process.stdin.close()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE_S)
-            process.kill()
-            process.wait()
-
-    def _started(self) -> tuple[subprocess.Popen[bytes], Connection]:
-        if self._running and (self._running[0] != os.getpid() or self._running[1].poll() is not None):
-            self.stop()  # it is the one that this process was forked from, or it was killed while idle
-        if not self._running:
-            ours, theirs = socket.socketpair()
-            with theirs:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    env={**os.environ, **self._environment, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                    process_group=0,  # Ctrl-C is the parent's to handle
-                )
-            self._running = os.getpid(), process, Connection(ours.detach())
-        return self._running[1:]
+        """End the child and its own children now, even during a call."""
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.stop()
 
 
-_CHILDREN = WeakSet[Subprocess]()
+class _Worker:
+    """A pool of one process, so that a crash is known to be its one call's."""
+
+    process: Any
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        import loky
+
+        def create_process(**options: Any) -> Any:
+            self.process = loky.backend.get_context("loky").Process(**options)  # the pool gives no exit status
+            return self.process
+
+        context = copy.copy(loky.backend.get_context("loky"))
+        context.Process = create_process
+        self._parent_pid, (self._progress, self._child_end) = os.getpid(), Pipe()
+        with _loky_environment():
+            self._pool = loky.ProcessPoolExecutor(
+                1, context=context, initializer=_set_up_child, initargs=(self._child_end,), env=environment
+            )
+            with _without_ctrl_c():
+                self._pool.submit(int)  # which starts the process
+                # This also runs when a multiprocessing child, such as a Dagster run, would wait for ours for ever.
+                self.stop = Finalize(None, self._pool.shutdown, kwargs={"kill_workers": True}, exitpriority=100)
+
+    def is_usable(self) -> bool:
+        return self._parent_pid == os.getpid() and bool(self.process.is_alive())  # not after a fork, or a kill
+
+    def run(self, *call: object) -> Future[Any]:
+        future: Future[Any] = self._pool.submit(_run_in_child, *call)
+        future.add_done_callback(lambda _: self._child_end.send(None))
+        self._show_progress()
+        if isinstance(error := future.exception(), BrokenExecutor):
+            raise error
+        return future
+
+    def _show_progress(self) -> None:
+        with ExitStack() as all_tasks:
+            tasks: list[tuple[ExitStack, progress.Advance]] = []
+            for kind, value in iter(self._progress.recv, None):
+                if kind == "begin":
+                    task = all_tasks.enter_context(ExitStack())
+                    tasks.append((task, task.enter_context(progress.task(*value))))
+                elif kind == "advance":
+                    tasks[-1][1](value)
+                else:
+                    tasks.pop()[0].close()
 
 
-@atexit.register
-def stop_children() -> None:
-    for each in _CHILDREN:
-        each.stop()
+@contextmanager
+def _loky_environment() -> Iterator[None]:
+    """Set here, and not through the pool's `env`, since the processes that track its semaphores need it too."""
+    with _START_LOCK, ExitStack() as restore:
+        for name in _LOKY_ENVIRONMENT.keys() - os.environ.keys():
+            os.environ[name] = _LOKY_ENVIRONMENT[name]
+            restore.callback(os.environ.pop, name)
+        yield
+
+
+@contextmanager
+def _without_ctrl_c() -> Iterator[None]:
+    """Ctrl-C is the parent's to handle. A child that starts in this block inherits the mask, and never sees one."""
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def _set_up_child(parent: Connection) -> None:
+    global _parent
+    _parent = parent
+
+    def exit_with_parent() -> None:
+        parent.poll(None)  # the parent sends nothing, so this returns when its end closes
+        os._exit(0)
+
+    collect_garbage_less_often()
+    os.setpgid(0, 0)  # so that Ctrl-Z does not stop it while its timer runs
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what a decoder prints is not a command's result
+    for timer_signal in (signal.SIGPROF, signal.SIGALRM):
+        signal.signal(timer_signal, signal.SIG_DFL)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    Finalize(None, os._exit, (0,), exitpriority=-100)  # the parent would wait while every module is unloaded
 
 
 def _end_after(cpu_s: float) -> None:
-    """By the kernel's timers, since stuck native code lets no Python run. The second is for a deadlock."""
+    """Use the kernel's timers, since stuck native code lets no Python run. The second one ends a deadlock."""
     signal.setitimer(signal.ITIMER_PROF, cpu_s)
-    signal.setitimer(signal.ITIMER_REAL, cpu_s * _WALL_FOR_EACH_CPU_S)
+    signal.setitimer(signal.ITIMER_REAL, cpu_s * _WALL_S_PER_CPU_S)
 
 
-def _answer(line: Connection, function: Callable[..., Any], arguments: Any, timeout_s: tuple[float, float]) -> None:
+def _run_in_child(function: Callable[..., Any], arguments: tuple[object, ...], timeout_s: tuple[float, float]) -> Any:
+    outside_task_s, within_task_s = timeout_s
+
     @contextmanager
-    def watch(label: str, total: int | None) -> Iterator[progress.Advance]:
-        untold, told_at = 0, time.monotonic()
+    def send_progress(label: str, total: int | None) -> Iterator[progress.Advance]:
+        unsent, sent_at = 0, time.monotonic()
 
         def advance(amount: int) -> None:
-            nonlocal untold, told_at
-            untold += amount
-            _end_after(timeout_s[1])
-            if time.monotonic() - told_at > _TOLD_EVERY_S:
-                line.send(("advance", untold))
-                untold, told_at = 0, time.monotonic()
+            nonlocal unsent, sent_at
+            unsent += amount
+            _end_after(within_task_s)
+            if time.monotonic() - sent_at > _PROGRESS_INTERVAL_S:
+                _parent.send(("advance", unsent))
+                unsent, sent_at = 0, time.monotonic()
 
-        line.send(("begin", (label, total)))
+        _parent.send(("begin", (label, total)))
         try:
             yield advance
         finally:
-            _end_after(timeout_s[0])
-            line.send(("end", None))
+            _end_after(outside_task_s)
+            _parent.send(("end", None))
 
-    _end_after(timeout_s[0])
+    _end_after(outside_task_s)
     try:
-        with progress.watched_by(watch):
-            message = pickle.dumps(("result", function(*arguments)))
-    except Exception as raised:
-        error = machine_fault(raised) or raised  # here, since what it was raised from is not sent
-        message = pickle.dumps(("error", RuntimeError(f"{type(error).__name__}: {error}")))
-        with suppress(Exception):  # not every exception can be sent as it is
-            message = pickle.dumps(("error", pickle.loads(pickle.dumps(error))))
-    _end_after(0)
-    line.send_bytes(message)
+        with progress.watched_by(send_progress):
+            return function(*arguments)
+    except Exception as error:
+        raise _picklable(machine_fault(error) or error) from error  # here, since an exception's causes are not sent
+    finally:
+        _end_after(0)
 
 
-def _end_with_the_parent() -> None:
-    os.read(0, 1)
-    stop_children()
-    os._exit(0)
-
-
-def serve(descriptor: int) -> None:
-    collect_garbage_less_often()
-    for each in (signal.SIGPROF, signal.SIGALRM):
-        signal.signal(each, signal.SIG_DFL)
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    with suppress(EOFError, ConnectionError), Connection(descriptor) as parent:
-        while True:
-            _answer(parent, *parent.recv())
+def _picklable(error: BaseException) -> BaseException:
+    """One that the parent could not unpickle would break the pool, and look like a crash."""
+    try:
+        copied: BaseException = pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return copied

@@ -1,41 +1,49 @@
-"""The cells of a CSV or Excel file as text, however a spreadsheet saved it, and CSV that it reads as text."""
+"""Reads a CSV or Excel sheet whole, as text, and writes CSV that a spreadsheet opens as text."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from egodata_assets.core.documents import decode_text
+from egodata_assets.core.csv_text import SEPARATORS, TextError, read_lines, read_rows
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.workbooks import Gap, Worksheet, read_workbook
 
-__all__ = ["SEPARATORS", "Cells", "Gap", "as_csv", "decode_saved_text", "tables_in", "without_apostrophe"]
+__all__ = ["Cells", "Gap", "as_csv", "decode_saved_text", "tables_in", "without_apostrophe"]
 
-SEPARATORS = (",", ";", "\t", "|")
 _FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 
 @dataclass(frozen=True)
 class Cells:
-    rows: list[tuple[int, list[str]]]  # each that is not blank, with its line
-    fault: str | None = None  # why they stop early, which matters only if this is the right reading
+    """One way to read a table: a worksheet, or a CSV file split at one separator."""
+
+    rows: list[tuple[int, list[str]]]  # those that are not blank, each with its line
+    fault: str | None = None  # why the rows stop early, which matters only if this is the right separator
     tab: str | None = None
     # The cells that look empty and are not, by line and column.
     unread: dict[int, dict[int, Gap]] = field(default_factory=dict)
 
 
 def tables_in(name: str, data: bytes) -> list[list[Cells]]:
-    """Each table in the file, with each way to read it: a CSV has one for each separator. The header tells."""
+    """Return each table in a file, with each way to read it.
+
+    A CSV file has one for each separator. The caller takes the one in which it finds its headings.
+    """
     if data.startswith(b"PK"):
-        return [[_cells_of(sheet)] for sheet in read_workbook(name, data)]
+        return [[_worksheet_cells(sheet)] for sheet in read_workbook(name, data)]
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadDataError(f"{name}: this is Excel's old or password-protected format. Save it as .xlsx or CSV.")
-    return [list(_separated(name, data))]
+    text = decode_saved_text(name, data)
+    return [[_csv_cells(name, text, separator) for separator in SEPARATORS]]
 
 
 def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it. The BOM tells Excel it is UTF-8."""
+    """Return CSV in UTF-8, with the BOM that Excel needs.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe before it.
+    """
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_STRINGS)
     for row in (headings, *rows):
@@ -44,35 +52,29 @@ def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def without_apostrophe(cell: str) -> str:
-    """A cell of `as_csv` as it was."""
+    """Remove the apostrophe that `as_csv` puts before a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def decode_saved_text(name: str, data: bytes) -> str:
+    """Return the text of a file that a spreadsheet or an editor saved, with `\\n` for any line ending."""
     try:
-        return decode_text(name, data)
-    except BadDataError:
-        text = data.decode("cp1252", errors="replace")  # Excel's plain CSV on Windows
-        if "\ufffd" in text:
-            raise
-        return text
+        return "".join(read_lines(io.BytesIO(data)))
+    except TextError as error:
+        raise BadDataError(f"{name}, {error}") from None
 
 
-def _separated(name: str, data: bytes) -> Iterator[Cells]:
-    text = decode_saved_text(name, data)
-    for separator in SEPARATORS:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True)
-        rows, line, fault = [], 1, None
-        try:
-            for row in reader:
-                rows.append((line, [cell.strip() for cell in row]))
-                line = reader.line_num + 1
-        except csv.Error as error:
-            fault = f"{name}, line {line}: {error}. Check that each quote is closed, and ends its cell."
-        yield Cells([(line, row) for line, row in rows if any(row)], fault)
+def _csv_cells(name: str, text: str, separator: str) -> Cells:
+    rows = []
+    try:
+        for line, cells in read_rows(io.StringIO(text), separator):
+            rows.append((line, [cell.strip() for cell in cells]))
+    except TextError as error:
+        return Cells(rows, f"{name}, {error}")
+    return Cells(rows)
 
 
-def _cells_of(sheet: Worksheet) -> Cells:
+def _worksheet_cells(sheet: Worksheet) -> Cells:
     texts = ((line, [cell.text for cell in row]) for line, row in sheet.rows.items())
     gaps = ((line, {n: cell.gap for n, cell in enumerate(row) if cell.gap}) for line, row in sheet.rows.items())
     unread = {line: by_column for line, by_column in gaps if by_column}

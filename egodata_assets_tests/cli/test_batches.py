@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -70,7 +71,7 @@ def test_a_child_raises_what_its_function_did_and_is_started_again_after_a_deadl
         child.call(os.stat, "/nowhere")
     assert child.call(os.getpid) == first
     with pytest.raises(ProcessDiedError) as died:
-        child.call(os.read, 0, 1, timeout_s=(0.05, 0.05))
+        child.call(signal.pause, timeout_s=(0.05, 0.05))
     assert (died.value.has_hung, child.call(os.getpid) == first) == (True, False)
     child.stop()
 

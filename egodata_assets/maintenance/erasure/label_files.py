@@ -1,6 +1,5 @@
 """Takes the erased captures' rows out of a label file, whether or not it can be imported, and keeps all others."""
 
-import codecs
 import csv
 import io
 import json
@@ -16,10 +15,10 @@ from xml.etree import ElementTree
 import polars as pl
 
 from egodata_assets import catalog
+from egodata_assets.core.csv_text import SEPARATORS
 from egodata_assets.core.documents import encoding_of
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.mentions import Mentions, is_ordinary
-from egodata_assets.core.tables import SEPARATORS
 from egodata_assets.core.workbooks import read_workbook
 from egodata_assets.labels.targets import Directory
 from egodata_assets.maintenance.erasure.traces import Traces
@@ -114,7 +113,7 @@ class _Sieve:
                 archive = archives.unpack(name, data)
                 return self._archive(archive) if archive else self._workbook(name, data)
             return data
-        encoding = encoding_of(data) if data.startswith(codecs.BOM_UTF8) else encoding_of(data).removesuffix("-sig")
+        encoding = encoding_of(data)
         try:
             text = data.decode(encoding)
         except UnicodeError:

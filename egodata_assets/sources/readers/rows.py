@@ -1,22 +1,20 @@
 """Rows of text from a CSV, JSONL or Parquet file, a batch at a time, however the file was saved."""
 
-import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import batched, chain, islice
+from itertools import batched, chain, islice, product
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from egodata_assets.core.documents import encoding_of
-from egodata_assets.core.tables import SEPARATORS
+from egodata_assets.core.csv_text import SEPARATORS, TextError, read_lines, read_rows
 from egodata_assets.sources.readers.base import BATCH_ROWS, ReadError
 
-MAX_LINE_CHARS = 16 * 2**20
 MAX_COLUMNS = 4096
 MAX_DEPTH = 32
 _LINES_BEFORE_THE_HEADER = 50
@@ -47,22 +45,17 @@ def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, An
 
 
 def text_lines(path: Path) -> Iterator[str]:
-    with path.open("rb") as raw:
-        encoding = encoding_of(raw.read(4))
-    with path.open(encoding=encoding, errors="surrogateescape") as file:
-        yield from _checked_lines(file)
+    """Yield a file's lines, and raise `ReadError` at one that is not text."""
+    with path.open("rb") as file, _as_read_error():
+        yield from read_lines(file)
 
 
-def _checked_lines(file: TextIO) -> Iterator[str]:
-    number = 0
+@contextmanager
+def _as_read_error() -> Iterator[None]:
     try:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), start=1):
-            if len(line) > MAX_LINE_CHARS:
-                raise ReadError(f"it is longer than {MAX_LINE_CHARS:,} characters. Write one row on each line.", number)
-            line.encode()  # raises on bytes that were no text
-            yield line
-    except UnicodeError:
-        raise ReadError("the text is not UTF-8 or UTF-16. Save the file as UTF-8.", number or None) from None
+        yield
+    except TextError as error:
+        raise ReadError(error.cause, error.line) from None
 
 
 def json_row(text: str, line: int, **options: Any) -> dict[str, Any]:
@@ -76,8 +69,8 @@ def json_row(text: str, line: int, **options: Any) -> dict[str, Any]:
     return row
 
 
-def open_rows(path: Path, time_column: str) -> Rows:
-    """The header of a CSV is the first line that names `time_column`."""
+def open_rows(path: Path, time_column: str, advice: str = "Name the right one under `time` in the manifest.") -> Rows:
+    """Open a table. A CSV file's header is its first row that names `time_column`. `advice` is for one with none."""
     with path.open("rb") as file:
         if file.read(4) == b"PAR1":
             return _of_records(_parquet_records(path))
@@ -86,36 +79,28 @@ def open_rows(path: Path, time_column: str) -> Rows:
     if "".join(top).lstrip().startswith("{"):
         numbered = enumerate(chain(top, lines), start=1)
         return _of_records((n, json_row(text, n, parse_float=str)) for n, text in numbered if text.strip())
-    try:
-        for index, text in enumerate(top):
-            for separator in SEPARATORS:
-                columns = [
-                    column_name(cell)
-                    for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-                ]
-                if time_column in columns and len(columns) > 1:
-                    body = _csv_rows(chain(top[index + 1 :], lines), separator, index + 1, len(columns))
-                    preamble = list(csv.reader(top[:index], delimiter=separator))
-                    return Rows(_checked(columns), batched(body, BATCH_ROWS), preamble, decimal_comma=separator != ",")
-    except csv.Error as error:
-        raise ReadError(f"it is not a table ({error}). Check that it is the right file.") from None
-    raise ReadError(
-        f"no header names the time column `{time_column}`. Name the right one under `time` in the manifest."
-    )
+    with _as_read_error():
+        # Line by line, so that a stray quote in a title cannot swallow the header.
+        for (index, text), separator in product(enumerate(top), SEPARATORS):
+            _, headings = next(read_rows([text], separator, index + 1, strict=False), (0, []))
+            columns = [column_name(heading) for heading in headings]
+            if time_column in columns and len(columns) > 1:
+                body = _csv_rows(chain(top[index + 1 :], lines), separator, index + 2, len(columns))
+                preamble = [cells for _, cells in read_rows(top[:index], separator, strict=False)]
+                return Rows(_checked(columns), batched(body, BATCH_ROWS), preamble, decimal_comma=separator != ",")
+    raise ReadError(f"no header names the time column `{time_column}`. {advice}")
 
 
-def _csv_rows(lines: Iterable[str], separator: str, header_line: int, width: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            if not "".join(cells).strip():
-                continue
-            if len(cells) < width or "".join(cells[width:]).strip():
-                cause = f"it has {len(cells)} cells, and the header has {width}. Look for a cut, or decimal commas."
-                raise ReadError(cause, header_line + reader.line_num)
-            yield header_line + reader.line_num, cells[:width]
-    except csv.Error as error:
-        raise ReadError(f"{error}. Check that each quote is closed.", header_line + reader.line_num) from None
+def _csv_rows(lines: Iterable[str], separator: str, first_line: int, width: int) -> Iterator[tuple[int, list[str]]]:
+    with _as_read_error():
+        for line, cells in read_rows(lines, separator, first_line):
+            if len(cells) == width:
+                yield line, cells
+            elif len(cells) > width and not "".join(cells[width:]).strip():
+                yield line, cells[:width]
+            else:
+                cause = f"it has {len(cells)} cells, and the header has {width}."
+                raise ReadError(f"{cause} Check whether the file was cut short, or has decimal commas.", line)
 
 
 def _parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -147,7 +132,7 @@ def _of_records(records: Iterator[tuple[int, dict[str, Any]]]) -> Rows:
             "" if value is None else str(int(value) if isinstance(value, bool) else value) for value in values
         ]
 
-    return Rows(columns, batched((cells(*each) for each in chain(first, flat)), BATCH_ROWS))
+    return Rows(columns, batched((cells(line, record) for line, record in chain(first, flat)), BATCH_ROWS))
 
 
 def _checked(columns: list[str]) -> list[str]:

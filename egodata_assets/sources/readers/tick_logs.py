@@ -12,10 +12,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from egodata_assets.core.documents import encoding_of
 from egodata_assets.core.records.streams import OWN_LABEL, Reading, RowFaults, Stream, Unread
 from egodata_assets.sources.readers.base import Reader, ReadError, table_writer
-from egodata_assets.sources.readers.rows import json_row, text_lines
+from egodata_assets.sources.readers.rows import column_name, json_row, open_rows, text_lines
 
 TABLE = "rows.parquet"
 _SCHEMA = pa.schema([("tick", pa.int64()), ("line", pa.int64()), ("row", pa.string())])
@@ -99,17 +98,27 @@ def _order_of(rows: pl.DataFrame) -> dict[str, Any]:
 
 def _lookup_table(path: Path, tick: str) -> pl.DataFrame:
     with path.open("rb") as file:
-        head = file.read(64)
+        is_parquet = file.read(4) == b"PAR1"
     try:
-        if head.startswith(b"PAR1"):
+        if is_parquet:
             table = pl.read_parquet(path, glob=False)
+        elif (text := "".join(text_lines(path))).lstrip().startswith("{"):
+            table = pl.read_ndjson(text.encode(), infer_schema_length=None)
         else:
-            text = path.read_text(encoding_of(head)).encode()
-            is_json = text.lstrip().startswith(b"{")
-            table = (pl.read_ndjson if is_json else pl.read_csv)(text, infer_schema_length=None)
+            table = _lookup_csv(path, tick)
         return table.rename(lambda name: "tick" if name == tick else name.strip().lower())
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError):
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise ReadError("it is not a whole Parquet, CSV or JSONL table. Write the look-up table again.") from None
+
+
+def _lookup_csv(path: Path, tick: str) -> pl.DataFrame:
+    rows = open_rows(path, column_name(tick), "A look-up table needs that column, and `frame_index` or `pts`.")
+    names = ["tick" if name == column_name(tick) else name for name in rows.columns]
+    cells = [row for batch in rows.batches for _, row in batch]
+    table = pl.DataFrame(
+        {name: pl.Series([row[n].strip() or None for row in cells], dtype=str) for n, name in enumerate(names) if name}
+    )
+    return pl.read_csv(table.write_csv().encode(), infer_schema_length=None)  # which gives each column its type
 
 
 def _lookup_columns(path: Path, *, tick: str = "tick") -> list[str]:
