@@ -20,7 +20,8 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.programs import Programs
-from egodata_assets.pipeline.run import CaptureRun, all_gates
+from egodata_assets.pipeline.run import CaptureRun
+from egodata_assets.stages import all_gates
 
 SEEDS = 5
 TOLERANCE_S = 1.5 / FPS

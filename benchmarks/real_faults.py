@@ -23,7 +23,8 @@ from egodata_assets.gates import picture as picture_gates
 from egodata_assets.gates import sensors
 from egodata_assets.gates.subjects import AlignedTake, MeasuredTake
 from egodata_assets.gates.timing import longest_gap
-from egodata_assets.pipeline.run import CaptureRun, all_gates
+from egodata_assets.pipeline.run import CaptureRun
+from egodata_assets.stages import all_gates
 
 TOLERANCE_FRAMES, SENSOR_SEEDS = 3, 6
 

@@ -18,8 +18,9 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.programs import Programs
-from egodata_assets.pipeline.run import CaptureRun, all_gates
+from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.sources.recorders import doom
+from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
 
 SEEDS = 20

@@ -12,10 +12,10 @@ from pydantic_core import to_jsonable_python
 from egodata_assets.cli.arguments import build_parser
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Family
-from egodata_assets.pipeline import run
 from egodata_assets.release.proofs import expectations
 from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage
+from egodata_assets.stages import all_gates
 
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 _TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "mapping"}
@@ -25,7 +25,7 @@ _FILLED_IN = {"name", "expectations", "embodiment_digest"}  # by egodata, as it 
 
 
 def gates() -> Iterator[str]:
-    declared = [*run.all_gates(), *leakage.GATES.declared, *expectations.GATES.declared, *LOADER_GATES]
+    declared = [*all_gates(), *leakage.GATES.declared, *expectations.GATES.declared, *LOADER_GATES]
     for family in Family:
         yield f"\n### {family}\n\n| Gate | Rule | Otherwise |\n|---|---|---|"
         yield from (f"| `{g.name}` | {g.rule} | `{g.otherwise}` |" for g in declared if g.family is family)

@@ -40,6 +40,8 @@ SCHEMA = pl.Schema(
         "program": pl.String(),
         "program_digest": pl.String(),
         "pipeline_digest": pl.String(),
+        "uses": pl.String(),  # as JSON
+        "settings_digest": pl.String(),
         "disposition": pl.String(),
         "reason": pl.String(),
         "eligible": pl.Boolean(),
@@ -170,6 +172,8 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "program": state.program,
         "program_digest": state.program_digest,
         "pipeline_digest": state.pipeline_digest,
+        "uses": json.dumps(state.uses),
+        "settings_digest": state.settings_digest,
         "disposition": str(state.disposition),
         "reason": state.reason,
         "eligible": not state.blockers,

@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from egodata_assets.capture.annotations.builder import ANNOTATIONS
-from egodata_assets.capture.privacy.stage import FINDINGS
+from egodata_assets.capture.privacy.findings import FINDINGS
 from egodata_assets.capture.timeline.signal_plot import plot_signals
 from egodata_assets.capture.timeline.sync.plots import plot_timeline
 from egodata_assets.core import settings
@@ -20,7 +20,12 @@ from egodata_assets.core.records.time import to_s
 from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, picture, table
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.pipeline.run import CaptureRun, all_gates, pipeline_digest, user_programs
+from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.pipeline.versions import pipeline_digest
+from egodata_assets.stages import all_gates
+from egodata_assets.stages.annotations import annotations
+from egodata_assets.stages.privacy import privacy as privacy_stage
+from egodata_assets.stages.retargeting import retargeting
 
 captures = dg.DynamicPartitionsDefinition(name="captures")
 
@@ -75,10 +80,10 @@ def _timeline(run: CaptureRun) -> Report:
 
 
 def _privacy(run: CaptureRun) -> Report:
-    if not run.redaction:
+    if not run.result(privacy_stage):
         return None
     found = {
-        key: run.lake.pinned(at, Detections) for key, at in run.redaction.records.items() if key.startswith(FINDINGS)
+        key: run.lake.pinned(at, Detections) for key, at in run.capture.records.items() if key.startswith(FINDINGS)
     }
     rows = (
         {
@@ -100,9 +105,9 @@ def _privacy(run: CaptureRun) -> Report:
 
 
 def _annotations(run: CaptureRun) -> Report:
-    if not run.annotating:
+    if not (annotated := run.result(annotations)):
         return None
-    found, summary = run.annotating.result, run.state.labelled
+    found, summary = annotated.result, run.state.labelled
     counts = Counter((e.label.layer, e.label.kind, e.label.origin, e.status) for e in found.labels)
     rows = (
         dict(zip(("layer", "kind", "origin", "status", "labels"), (*map(str, key), n), strict=True))
@@ -167,7 +172,7 @@ def _episodes(run: CaptureRun) -> Report:
 
 
 def _retargeting(run: CaptureRun) -> Report:
-    if not run.retargeting or (found := run.retargeting.result).fault:
+    if not (take := run.result(retargeting)) or not take.record or (found := take.record.result).fault:
         return None
     return found.content_digest, {
         "embodiment": found.embodiment,

@@ -25,7 +25,7 @@ def queue_name() -> str:
     """Named after all that a verdict depends on outside the lake, so a worker that differs in it gets no run."""
     from egodata_assets.core.lake.lake import checksums_in
     from egodata_assets.core.models import registry
-    from egodata_assets.pipeline.run import pipeline_digest
+    from egodata_assets.pipeline.versions import pipeline_digest
 
     kinds = {registry.FACE_MODEL: "faces", registry.OBJECT_MODEL: "people", registry.SPEECH_MODEL: registry.NARRATION}
     named = {kind: registry.local_model_digest(kind) for variable, kind in kinds.items() if os.environ.get(variable)}

@@ -1,19 +1,18 @@
 """The gate on exported depth maps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.lake import Derived
 from egodata_assets.core.records.checks import Disposition, Family
-from egodata_assets.core.records.timeline import DepthClip
 
-GATES = Gates[Mapping[str, Derived[DepthClip]]](Family.SIGNAL)
+GATES = Gates[Redaction](Family.SIGNAL)
 
 
 @GATES.gate(Disposition.QUARANTINE, "Correct the source or the program's `export.depth`.")
-def depth_maps(clips: Mapping[str, Derived[DepthClip]]) -> Iterator[Finding]:
+def depth_maps(redaction: Redaction) -> Iterator[Finding]:
     """Exported depth can be read, has a known unit, and has its camera's shape. That they line up is not tested."""
-    for key, clip in clips.items():
+    for key, clip in redaction.depths.items():
         far = clip.result.beyond_range_share
         fine = f"`{key}` is in millimetres." + f" {far:.1%} of it is past 65.5 m, and is 0." * bool(far)
         yield Finding(not clip.result.fault, clip.result.fault or fine, far, evidence=(clip.location,))

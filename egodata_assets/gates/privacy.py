@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.capture.privacy.reviewed import passed_by
-from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
+from egodata_assets.core.models.registry import NoModelError
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.privacy import SPEECH
 from egodata_assets.core.records.time import Interval, to_s
@@ -18,7 +19,7 @@ GATES = Gates[Redaction](Family.PRIVACY)
 def privacy_detectors(redaction: Redaction) -> Iterator[Finding]:
     """A detector looked for each kind that the program asks for. If none could, approval needs a waiver."""
     for stream, kind, found in redaction.findings:
-        if isinstance(found, str):
+        if isinstance(found, NoModelError):
             message = f"Nothing looked for {kind} in {stream}, so it is not redacted: {found}, then `egodata run`."
             yield Finding(None, message, kind, stream=stream)
             continue
@@ -39,7 +40,7 @@ def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
     for key, each in redaction.cameras.items():
         stream = redaction.timeline.take.exported_cameras[key].name
         for kind, recheck in each.rechecks.items():
-            if isinstance(recheck, str):
+            if isinstance(recheck, NoModelError):
                 yield Finding(None, f"The clip of {stream} was not checked for {kind}: {recheck}.", kind, stream=stream)
                 continue
             mended, sure, left = (

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.custody import files_at
 from egodata_assets.capture.privacy.marks import standing_marks
+from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.capture.privacy.reviewed import passed_by
-from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.capture.timeline.sync.maps import clock_maps
 from egodata_assets.core.errors import counted
 from egodata_assets.core.gates import Finding, Gates

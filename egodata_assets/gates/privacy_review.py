@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.capture.privacy.reviewed import covers, extent_of, fails_against, id_of, reviews_of, unwatched_steps
-from egodata_assets.capture.privacy.stage import Redaction
 from egodata_assets.core.errors import counted
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.base import digest_of

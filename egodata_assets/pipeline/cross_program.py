@@ -11,6 +11,7 @@ from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.pipeline import versions
 from egodata_assets.pipeline.run import CaptureRun
 
 
@@ -40,7 +41,8 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
     if last := lake.last_number(folder):
         state = lake.require(lake.numbered(folder, last), CaptureState)
         models = state.privacy.models | state.labelled.models
-        if all(local_model_digest(kind) in (None, used) for kind, used in models.items()):
+        is_current = state.pipeline_digest == versions.code_digest(state.uses)
+        if is_current and all(local_model_digest(kind) in (None, used) for kind, used in models.items()):
             return ProgramVerdict(lake.numbered(folder, last), state)
     state = CaptureRun(lake, programs, capture, program).judged_state()
     state = state.model_copy(update={"program": name, "program_digest": program.digest})

@@ -1,10 +1,11 @@
 """Which captures need a run, and which ones a person means."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 
 import polars as pl
 
@@ -20,8 +21,7 @@ from egodata_assets.core.records.base import is_name, now
 from egodata_assets.core.records.guidelines import Guideline, migration_of
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import fits, person_key
-from egodata_assets.pipeline import derivatives
-from egodata_assets.pipeline.run import pipeline_digest
+from egodata_assets.pipeline import derivatives, versions
 
 _SOURCE_CHANGED = "a change to what it was made from"
 # The catalog's columns that say what is stale.
@@ -30,7 +30,8 @@ STALENESS = (
     "state",
     "public_id",
     "program",
-    "program_digest",
+    "uses",
+    "settings_digest",
     "pipeline_digest",
     "guideline",
     "terms",
@@ -60,16 +61,17 @@ def backlog(
     Its table has `columns`, and those of `STALENESS`.
     """
     stale = dict.fromkeys(pending(lake), "a new upload or decision")
-    table, faults, code = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS]))), [], pipeline_digest()
+    table, faults = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS]))), []
     for (name,), rows in table.select(STALENESS).group_by("program", maintain_order=True):
         try:
             program = programs.find(name)
         except BadDataError as error:
             faults.append(str(error))
             continue
-        for capture in rows.filter(pl.col("pipeline_digest") != code)["id"]:
+        for capture in rows.filter(_has_older_code(rows))["id"]:
             stale.setdefault(capture, "a new version of egodata")
-        for capture in rows.filter(pl.col("program_digest") != (program.digest if program else ""))["id"]:
+        settings = _for_each_use(rows, partial(versions.settings_digest, program))
+        for capture in rows.filter(pl.col("settings_digest") != settings)["id"]:
             stale.setdefault(capture, "a change to its program")
         for capture in touched_by(rows, guidelines_of(lake, name) if is_name(name) else []):
             stale.setdefault(capture, "a new guideline")
@@ -85,6 +87,16 @@ def backlog(
     for capture in derivatives.made_from(table, stale):  # last, so that one run takes them after their sources
         stale[capture] = stale.pop(capture, _SOURCE_CHANGED)
     return Backlog(table, stale, faults)
+
+
+def _has_older_code(rows: pl.DataFrame) -> pl.Expr:
+    return pl.col("pipeline_digest") != _for_each_use(rows, versions.code_digest)
+
+
+def _for_each_use(rows: pl.DataFrame, digest: Callable[[Sequence[str]], str]) -> pl.Expr:
+    """Compute a digest once for each distinct list of what captures used. A lake has only a few."""
+    digests = {uses: digest(json.loads(uses)) for uses in rows["uses"].unique()}
+    return pl.col("uses").replace_strict(digests, default="", return_dtype=pl.String)
 
 
 def touched_by(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> list[str]:
@@ -163,8 +175,8 @@ def under(lake: Lake, scope: str, name: str) -> list[str]:
 def touched_by_name(lake: Lake, scope: str, name: str) -> list[str]:
     """Every capture that a decision under this name bears on: also one that had it before, or spells it otherwise."""
     log, loose = ledger.RIGHTS_OF[scope](name), attribution.loose_key(name)
-    table = catalog.read(lake, ("id", "rights_logs", "reworks", "pipeline_digest"))
-    may_be_outdated = (pl.col("reworks") > 0) & (pl.col("pipeline_digest") != pipeline_digest())
+    table = catalog.read(lake, ("id", "rights_logs", "reworks", "uses", "pipeline_digest"))
+    may_be_outdated = (pl.col("reworks") > 0) & _has_older_code(table)
     unsettled = {*pending(lake), *table.filter(may_be_outdated)["id"]}
     found = set(table.filter(pl.col("rights_logs").list.contains(log))["id"]) - unsettled
     for capture in unsettled:

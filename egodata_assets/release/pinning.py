@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import ANNOTATIONS
 from egodata_assets.capture.episodes.reviews import REVIEWER
-from egodata_assets.capture.privacy.stage import SOUND
+from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.capture.retargeting.retarget import RETARGETING
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of

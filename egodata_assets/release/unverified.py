@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from egodata_assets.core.errors import counted
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.reviews import Verdict
-from egodata_assets.pipeline.run import all_gates
 from egodata_assets.release.versions import Release
+from egodata_assets.stages import all_gates
 
 
 def unverified_in(release: Release) -> Iterator[dict[str, str]]:

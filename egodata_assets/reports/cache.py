@@ -8,7 +8,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import Record, digest_of, now
 from egodata_assets.pipeline import staleness
-from egodata_assets.pipeline.run import pipeline_digest
+from egodata_assets.pipeline.versions import pipeline_digest
 from egodata_assets.release import versions
 from egodata_assets.reports import stored
 from egodata_assets.reports.report import Report

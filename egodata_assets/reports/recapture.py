@@ -16,7 +16,7 @@ from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
-from egodata_assets.pipeline.run import all_gates
+from egodata_assets.stages import all_gates
 
 RETAKE = "retake_of"
 _UPLOAD_AGAIN = "Upload it again from the device. If that copy is no better, record it again."

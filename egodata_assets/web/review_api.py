@@ -12,9 +12,9 @@ from egodata_assets import catalog
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.episodes.reviews import disposition_for
+from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.capture.privacy.masks import area_of
 from egodata_assets.capture.privacy.review import Reviewer
-from egodata_assets.capture.privacy.stage import SOUND
 from egodata_assets.capture.privacy.viewing import sound_to_play, video_to_show
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.geometry.framing import Framing

@@ -11,7 +11,7 @@ from egodata_assets.capture.annotations.builder import Annotations, annotations_
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.annotations.shapes import in_export
 from egodata_assets.capture.episodes.reviews import can_pass, is_within, threshold_of
-from egodata_assets.capture.privacy.stage import SOUND
+from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.media import motion

@@ -13,6 +13,7 @@ from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.stages.clips import clips
 from egodata_assets_tests import factories as make
 
 
@@ -110,7 +111,7 @@ def test_a_threshold_that_goes_from_a_to_b_and_back_is_judged_each_time_without_
 
 def test_a_new_version_of_a_stage_makes_captures_stale(platform, lake, tmp_path, monkeypatch):
     capture = platform.ingest(make.video(tmp_path / "a.mp4")).id
-    monkeypatch.setattr("egodata_assets.capture.clips.VERSION", 99)
+    monkeypatch.setitem(clips.outputs, "clip", 99)
     assert stale(lake) == [capture]
 
 

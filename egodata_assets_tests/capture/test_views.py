@@ -17,7 +17,8 @@ from benchmarks.sync import write_manifest
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.programs import Programs
-from egodata_assets.pipeline.run import CaptureRun, all_gates
+from egodata_assets.pipeline.run import CaptureRun
+from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_time import view_of
 from egodata_assets_tests.conftest import Platform

@@ -7,10 +7,11 @@ import re
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.erasure.scope import scope_of
-from egodata_assets.pipeline.run import all_gates, user_programs
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports import pages, recapture, stored
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
+from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_sync import two_gyros
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from egodata_assets.capture.privacy.stage import is_dismissed
+from egodata_assets.capture.privacy.findings import is_dismissed
 from egodata_assets.core import decisions
 from egodata_assets.core.records.privacy import MARKS, PrivacyDecision
 

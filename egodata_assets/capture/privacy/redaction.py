@@ -1,8 +1,9 @@
 """A camera's clip with its findings hidden, and the check of that on the clip's own pixels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,18 @@ from egodata_assets.analyzers.detectors.faces import FaceDetector
 from egodata_assets.analyzers.detectors.pictures import detector_for
 from egodata_assets.capture import clips
 from egodata_assets.capture.privacy import detection
+from egodata_assets.capture.privacy.findings import DetectorResult, PrivacyFindings
 from egodata_assets.capture.privacy.masks import Masks, area_of, on_the_chroma_grid
+from egodata_assets.capture.privacy.sound import Sound
 from egodata_assets.core import progress
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.models.registry import NoModelError, find_model
+from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import Detections, Miss, Recheck
-from egodata_assets.core.records.timeline import Clip
+from egodata_assets.core.records.timeline import Clip, DepthClip
 
 VERSION = 2
 _RECHECK_EVERY_S = {"faces": 1.0}
@@ -33,31 +37,60 @@ _MISS_PADDING = 0.75  # it is not followed, so it gets room to move
 
 
 @dataclass(frozen=True)
-class Redacted:
+class RedactedCamera:
+    """One camera's clip, with what was hidden in it and what the recheck found."""
+
     clip: Derived[Clip]
-    findings: Mapping[str, Derived[Detections] | str]  # or why there are none
-    rechecks: Mapping[str, Derived[Recheck] | str]
+    findings: Mapping[str, DetectorResult]
+    rechecks: Mapping[str, Derived[Recheck] | NoModelError]
     mended: Sequence[Miss]  # found by the recheck, and then hidden
     remaining: Sequence[Miss]
     hidden: Integers  # rows of a step and a rectangle
     sure_misses: Sequence[Miss] = ()  # of the mended: the first pass failed there, and may have elsewhere
 
 
+@dataclass(frozen=True)
+class Redaction(PrivacyFindings):
+    """A take's findings, with the clips, depth maps and sound in which they are hidden."""
+
+    cameras: Mapping[str, RedactedCamera]  # these two by their keys in an export
+    depths: Mapping[str, Derived[DepthClip]]
+    sound: Derived[Sound] | None
+
+    @classmethod
+    def of(
+        cls,
+        findings: PrivacyFindings,
+        cameras: Mapping[str, RedactedCamera],
+        depths: Mapping[str, Derived[DepthClip]],
+        sound: Derived[Sound] | None,
+    ) -> Self:
+        """Join the findings with what was encoded from them."""
+        values = {field.name: getattr(findings, field.name) for field in fields(findings)}
+        return cls(**values, cameras=cameras, depths=depths, sound=sound)
+
+    @property
+    def clips_digest(self) -> str:
+        """Return a digest of all that a privacy reviewer sees and hears."""
+        return digest_of([camera.clip.key for camera in self.cameras.values()], self.sound and self.sound.location)
+
+
 def redact(
     lake: Lake,
     capture: str,
     masks: Masks,
-    findings: Mapping[str, Derived[Detections] | str],
+    findings: Mapping[str, DetectorResult],
     encode: Callable[[Integers], Derived[Clip]],
-) -> Redacted:
-    found = {kind: each for kind, each in findings.items() if not isinstance(each, str)}
+) -> RedactedCamera:
+    """Encode a clip with the findings hidden, run the detectors on it, and encode it again if they find more."""
+    found = {kind: each for kind, each in findings.items() if not isinstance(each, NoModelError)}
     parts = [masks.of_people(), *(masks.of_findings(kind, *_boxes(lake, each)) for kind, each in found.items())]
     hidden = on_the_chroma_grid(masks.framing, parts)
     clip = encode(hidden)
     steps = {kind: _skipped_steps(lake, each, masks, float(clip.result.rate_hz)) for kind, each in found.items()}
     rechecks = {kind: _recheck(lake, capture, clip, each, steps[kind], masks) for kind, each in found.items()}
     if not (misses := _standing(rechecks, masks)):
-        return Redacted(clip, findings, rechecks, (), (), hidden)
+        return RedactedCamera(clip, findings, rechecks, (), (), hidden)
     reach = {kind: round(_every_s(kind) * clip.result.rate_hz) for kind in found}
     for miss in misses:
         around = np.arange(
@@ -67,9 +100,9 @@ def redact(
     hidden = on_the_chroma_grid(masks.framing, parts)
     clip, again = encode(hidden), {kind: sorted({m.step for m in misses if m.kind == kind}) for kind in found}
     second = {kind: _recheck(lake, capture, clip, found[kind], own, masks) for kind, own in again.items() if own}
-    unchecked = [miss for miss in misses if isinstance(second[miss.kind], str)]
+    unchecked = [miss for miss in misses if isinstance(second[miss.kind], NoModelError)]
     sure = [miss for miss in misses if _is_sure(miss, masks)]
-    return Redacted(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked], hidden, sure)
+    return RedactedCamera(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked], hidden, sure)
 
 
 def _is_sure(miss: Miss, masks: Masks) -> bool:
@@ -102,7 +135,7 @@ def _recheck(
     findings: Derived[Detections],
     steps: list[int],
     masks: Masks,
-) -> Derived[Recheck] | str:
+) -> Derived[Recheck] | NoModelError:
     kind = findings.result.kind
 
     def look(_: Path) -> Recheck:
@@ -123,7 +156,7 @@ def _recheck(
         step = Step(f"recheck_{kind}", VERSION, {"clip": clip.key, "findings": findings.key}, steps)
         return lake.derive(capture, step, Recheck, look)
     except NoModelError as error:
-        return str(error)
+        return error
 
 
 def _grey_share(box: Boxes, pixels: Pixels) -> float:
@@ -133,6 +166,6 @@ def _grey_share(box: Boxes, pixels: Pixels) -> float:
     return float((np.abs(inside - _GREY_IN_RGB) <= _CODEC_LEVELS).all(axis=2).mean()) if inside.size else 1
 
 
-def _standing(rechecks: Mapping[str, Derived[Recheck] | str], masks: Masks) -> list[Miss]:
-    misses = (miss for each in rechecks.values() if not isinstance(each, str) for miss in each.result.misses)
+def _standing(rechecks: Mapping[str, Derived[Recheck] | NoModelError], masks: Masks) -> list[Miss]:
+    misses = (miss for each in rechecks.values() if not isinstance(each, NoModelError) for miss in each.result.misses)
     return [m for m in misses if not masks.are_dismissed(m.kind, np.array([m.step]), np.array([m.area]))[0]]

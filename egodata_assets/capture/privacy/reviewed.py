@@ -7,7 +7,7 @@ import numpy as np
 
 from egodata_assets.capture.annotations.reviews import is_same_person
 from egodata_assets.capture.episodes.cutting import steps_outside
-from egodata_assets.capture.privacy.stage import Redaction
+from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.core.arrays import Flags
 from egodata_assets.core.decisions import restrictions
 from egodata_assets.core.records.base import digest_of

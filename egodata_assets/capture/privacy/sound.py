@@ -25,13 +25,15 @@ class Sound(Record):
 
 def find_speech(
     lake: Lake, capture: str, microphone: AlignedStream, grid: Grid, earlier: str | None
-) -> Derived[Detections] | str:
-    """Or why not. `earlier` is the last run's record, which outlives its model."""
+) -> Derived[Detections]:
+    """Find when somebody speaks. `earlier` is the last run's record, which is used if its model is gone."""
     inputs = inputs_of(microphone)
     try:
         found = find_model(SPEECH)
-    except NoModelError as error:
-        return lake.outliving(earlier, Step("find_speech", VERSION, inputs, grid), Detections) or str(error)
+    except NoModelError:
+        if last := lake.outliving(earlier, Step("find_speech", VERSION, inputs, grid), Detections):
+            return last
+        raise
 
     def listen(_: Path) -> Detections:
         sound = samples_of(lake, microphone, grid)

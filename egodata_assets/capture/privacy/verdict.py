@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.capture.privacy.reviewed import reviews_of
-from egodata_assets.capture.privacy.stage import Redaction
-from egodata_assets.core.models.registry import local_model_digest
+from egodata_assets.core.models.registry import NoModelError, local_model_digest
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.privacy import Privacy, Status
 
@@ -25,7 +25,9 @@ def privacy_of(redaction: Redaction | None, checks: Sequence[Check], is_asked: b
     # A missing model is noted, so that the capture is stale once there is one.
     lacking = {str(check.observed) for check in open_checks}
     models = {
-        kind: local_model_digest(kind) or "" if isinstance(found, str) or kind in lacking else found.result.model.sha256
+        kind: local_model_digest(kind) or ""
+        if isinstance(found, NoModelError) or kind in lacking
+        else found.result.model.sha256
         for _, kind, found in redaction.findings
     }
     return Privacy(

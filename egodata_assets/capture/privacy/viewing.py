@@ -11,7 +11,7 @@ from egodata_assets.analyzers.detectors.speech import RATE_HZ
 from egodata_assets.capture import clips
 from egodata_assets.capture.episodes.cutting import steps_outside
 from egodata_assets.capture.privacy import sound
-from egodata_assets.capture.privacy.stage import SOUND
+from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.lake import Lake, Step
 from egodata_assets.core.media.h264 import encoder

@@ -92,7 +92,9 @@ class CaptureState(Record):
     amendments: int
     program: str
     program_digest: str
-    pipeline_digest: str
+    pipeline_digest: str  # of the version of everything under `uses`
+    uses: tuple[str, ...] = ()  # the stages, readers and analyzers that it went through
+    settings_digest: str = ""  # of the keys of its program that those stages read
     manifest: Manifest
     disposition: Disposition
     checks: tuple[Check, ...]

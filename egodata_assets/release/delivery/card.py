@@ -9,11 +9,11 @@ from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
-from egodata_assets.pipeline.run import all_gates
 from egodata_assets.release.delivery.dictionary import origin_of
 from egodata_assets.release.delivery.evidence import when_rights_end, why_excluded
 from egodata_assets.release.delivery.markdown import as_text, table
 from egodata_assets.release.versions import Release
+from egodata_assets.stages import all_gates
 
 _LOADING = {
     "lerobot": "from lerobot.datasets.lerobot_dataset import LeRobotDataset\n\n"

@@ -12,7 +12,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.lake import checksum_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Contents, Plan, Split
-from egodata_assets.pipeline.run import pipeline_digest
+from egodata_assets.pipeline.versions import pipeline_digest
 from egodata_assets.release import labels
 from egodata_assets.release.delivery import croissant, dictionary, evidence, sidecars
 from egodata_assets.release.exports.groot import CONFIG_PATH

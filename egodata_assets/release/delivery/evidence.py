@@ -16,8 +16,8 @@ from egodata_assets.core.records.base import Record, slug
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Excluded, PinnedCapture, Plan
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.pipeline.run import all_gates
 from egodata_assets.release.pseudonyms import Pseudonyms
+from egodata_assets.stages import all_gates
 
 FOLDER = "evidence"
 _WHY_EXCLUDED = {

@@ -1,0 +1,76 @@
+"""The stages that choose a capture's episodes, once every other gate has judged it."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+
+from egodata_assets.capture.annotations.builder import AnnotationBuilder
+from egodata_assets.capture.episodes import cutting, reviews
+from egodata_assets.capture.privacy.redaction import Redaction
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.checks import Check, disposition_of
+from egodata_assets.core.records.state import LeftOut
+from egodata_assets.gates import labels, rejection
+from egodata_assets.gates.labels import LabelledTake
+from egodata_assets.gates.rejection import ReviewedChecks
+from egodata_assets.stages.annotations import annotations
+from egodata_assets.stages.base import stage
+from egodata_assets.stages.clips import clips
+from egodata_assets.stages.context import Capture
+from egodata_assets.stages.episode_bounds import episode_bounds
+from egodata_assets.stages.retargeting import retargeting
+
+
+@dataclass(frozen=True)
+class ChosenEpisodes(LabelledTake):
+    """The episodes that may be released, and those that may not."""
+
+    checks: list[Check]  # of all earlier stages. One whose fault only leaves episodes out is now a repair.
+    left_out: list[LeftOut]
+
+
+@stage(version=1, inputs=[clips, retargeting], gates=[rejection.GATES])
+def rejections(capture: Capture, *_: object) -> ReviewedChecks:
+    """What reviewers decided about the take, beside its checks as they are now."""
+    return ReviewedChecks(capture.checks_before(rejections), capture.custody.revision.identity, capture.reviews)
+
+
+@stage(
+    version=1,
+    inputs=[clips, annotations, episode_bounds, rejections],
+    settings=["export", "review"],
+    gates=[labels.GATES],
+    kind="json",
+)
+def episodes(
+    capture: Capture, redaction: Redaction, annotated: AnnotationBuilder, cut: cutting.Cut, _: ReviewedChecks
+) -> ChosenEpisodes:
+    """The attempts in a take, cut on the exact frame. A held capture has none, and its checks say why."""
+    checks, left_out = cutting.leave_out_faulty(cut.episodes, capture.checks_before(episodes))
+    if disposition_of(checks).holds:
+        return ChosenEpisodes(annotated, [], checks, left_out)
+    privacy_cuts, faulty = redaction.intervals_to("cut"), {item.episode for item in left_out}
+    parts = {
+        episode.id: cutting.without(episode, privacy_cuts, cut.grid, cut.min_frames)
+        for episode in cut.episodes
+        if episode.id not in faulty
+    }
+    left_out += [
+        LeftOut(episode=episode.id, reason="Privacy cuts all of it.", bounds=episode.bounds)
+        for episode in cut.episodes
+        if parts.get(episode.id) == []
+    ]
+    context = (_reviewed_content(capture, redaction), annotated.result.labels, capture.reviews, capture.program.review)
+    chosen = [reviews.reviewed(part, *context) for kept in parts.values() for part in kept]
+    return ChosenEpisodes(annotated, chosen, checks, left_out)
+
+
+def _reviewed_content(capture: Capture, redaction: Redaction) -> reviews.ReviewedContent:
+    """Describe what a reviewer sees. It leaves out encoder settings and features, which need no new review."""
+    streams = redaction.timeline.placed.values()
+    hidden = [camera.clip.inputs["hidden"] for camera in redaction.cameras.values()]
+    return reviews.ReviewedContent(
+        recording=capture.custody.revision.identity,
+        clocks=digest_of(sorted(sha256(stream.times_ns.tobytes()).hexdigest() for stream in streams)),
+        picture=digest_of(hidden, capture.program.export.framing),
+        footage=redaction.timeline.take.footage,
+    )

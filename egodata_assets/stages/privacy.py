@@ -1,0 +1,53 @@
+"""The stage that decides what must not be seen or heard. It encodes nothing."""
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.privacy import detection, sound
+from egodata_assets.capture.privacy.findings import PrivacyFindings, findings_key
+from egodata_assets.capture.timeline.sound import microphones
+from egodata_assets.core.lake import Derived
+from egodata_assets.core.models.registry import NoModelError
+from egodata_assets.core.records.privacy import SPEECH, Detections, PrivacyDecision
+from egodata_assets.core.records.time import Grid
+from egodata_assets.gates.subjects import AlignedTake
+from egodata_assets.stages.base import stage
+from egodata_assets.stages.context import Capture
+from egodata_assets.stages.timelines import timelines
+
+
+@stage(version=1, inputs=[timelines], settings=["privacy"], outputs={"find_speech": sound.VERSION}, kind="onnx")
+def privacy(capture: Capture, aligned: AlignedTake) -> PrivacyFindings | None:
+    """Where detectors found faces, and whatever else the program hides, with people's decisions on that."""
+    if not aligned.view:
+        return None
+    take, policy = aligned.timeline.take, capture.program.privacy
+    seen = {}
+    for key in aligned.view.result.cameras:
+        camera = take.exported_cameras[key]
+        last: dict[str, str] = {
+            k: at for k in policy.redact if (at := capture.earlier.get(findings_key(camera.name, k)))
+        }
+        found = detection.detect(capture.lake, capture.id, camera, aligned.camera_rig.framing(camera), policy, last)
+        seen[key] = {kind: NoModelError(each) if isinstance(each, str) else each for kind, each in found.items()}
+    heard = _speech(capture, aligned, aligned.view.result.grid) if policy.speech else {}
+    history = capture.lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)
+    result = PrivacyFindings(capture.lake, capture.id, aligned.timeline, aligned.view, history, seen, heard)
+    for stream, kind, record in result.findings:
+        if not isinstance(record, NoModelError):
+            capture.pin(findings_key(stream, kind), record)
+    return result
+
+
+def _speech(capture: Capture, aligned: AlignedTake, grid: Grid) -> dict[str, Derived[Detections] | NoModelError]:
+    heard: dict[str, Derived[Detections] | NoModelError] = {
+        name: NoModelError(f"the sound of {name} cannot be read, or is not on the master clock. Listen to it")
+        for name, signal in aligned.timeline.take.signals.items()
+        if signal.kind == "audio" and signal.stream.samples
+    }
+    for microphone in microphones(aligned.timeline):
+        name = microphone.signal.name
+        try:
+            earlier = capture.earlier.get(findings_key(name, SPEECH))
+            heard[name] = sound.find_speech(capture.lake, capture.id, microphone, grid, earlier)
+        except NoModelError as error:
+            heard[name] = error
+    return heard
