@@ -189,9 +189,9 @@ def test_an_array_whose_compression_is_not_installed_is_named_and_the_rest_is_re
 @pytest.mark.parametrize(
     ("arrays", "says"),
     [
-        (["actions", "observations", "terminals"], "at its top are actions, observations, terminals"),  # D4RL
-        (["traj_0/actions", "traj_1/actions"], "at its top are traj_0, traj_1"),  # ManiSkill
-        (["data/images", "data/poses/left"], "at its top are data"),
+        (["actions", "observations", "terminals"], "its top-level keys are actions, observations, terminals"),  # D4RL
+        (["traj_0/actions", "traj_1/actions"], "its top-level keys are traj_0, traj_1"),  # ManiSkill
+        (["data/images", "data/poses/left"], "its top-level keys are data"),
         ([], "holds no arrays"),
     ],
 )

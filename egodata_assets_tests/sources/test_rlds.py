@@ -241,7 +241,7 @@ def test_envloggers_shards_are_found_by_their_template(tmp_path):
 def test_a_tfds_dataset_of_another_kind_is_not_called_damaged(tmp_path):
     root = dataset(tmp_path, {})
     (root / "features.json").write_text(json.dumps(nested({"label": {"classLabel": {}}})))
-    with pytest.raises(ReadError, match="another kind than RLDS") as caught:
+    with pytest.raises(ReadError, match="this TFDS dataset is not RLDS") as caught:
         reading_of(root)
     assert caught.value.fault.kind == "not_a_recording"
 

@@ -1,4 +1,7 @@
-"""Readers turn one file into streams. A new format is one module and one line in `_BUILT_IN`, or a plug-in."""
+"""The registry of readers, which turn a file or folder into streams.
+
+A new format is one module and one line in `_BUILT_IN`, or a plug-in under `egodata.readers`.
+"""
 
 from functools import cache
 from pathlib import PurePosixPath
@@ -49,15 +52,17 @@ _BUILT_IN = (
 
 @cache
 def readers() -> tuple[Reader, ...]:
+    """Return every reader: the built-in ones, then the plug-ins."""
     return (*_BUILT_IN, *load_plugins("egodata.readers", Reader))
 
 
 def reader_for(path: str) -> Reader | None:
-    """The reader of a recording that can stand alone, by the file's ending."""
+    """Return the reader for a file that is a recording by itself, chosen by its suffix, or None."""
     return next((reader for reader in readers() if path.lower().endswith(reader.suffixes)), None)
 
 
 def reader_named(name: str) -> Reader:
+    """Return the reader with this name, or raise if it is not installed."""
     for reader in readers():
         if reader.name == name:
             return reader
@@ -65,20 +70,22 @@ def reader_named(name: str) -> Reader:
 
 
 def sidecar_reader(path: str) -> Reader | None:
-    """The reader of a file that goes with a recording, by its name."""
+    """Return the reader for a file that accompanies a recording, chosen by its name, or None."""
     if PurePosixPath(path).suffix.lower() in audio.SUFFIXES:
         return audio.READER
-    known = (
+    candidates = (
         (is_gcsv, sensor_tables.GCSV_READER),
         (sensor_tables.is_mps, sensor_tables.MPS_READER),
         (is_umi, sensor_tables.UMI_READER),
     )
-    return next((reader for fits, reader in known if fits(path)), None)
+    return next((reader for matches, reader in candidates if matches(path)), None)
 
 
 def is_umi(path: str) -> bool:
+    """Return whether a file is UMI's SLAM trajectory, by its name."""
     return PurePosixPath(path).name == "camera_trajectory.csv"
 
 
 def is_gcsv(path: str) -> bool:
+    """Return whether a file is a Gyroflow IMU log, by its suffix."""
     return path.lower().endswith(".gcsv")

@@ -1,4 +1,4 @@
-"""An Aria device's factory calibration, which projectaria-tools has fitted to the sizes that were recorded."""
+"""Reads an Aria device's factory calibration, which projectaria-tools rescales to the recorded image sizes."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ _MODELS = {"FISHEYE624": "fisheye624", "KANNALA_BRANDT_K3": "equidistant", "LINE
 
 
 def rig_of(provider: Any) -> Rig | None:
+    """Return the device's lenses and sensor poses, or None if the recording has no calibration."""
     if (device := provider.get_device_calibration()) is None:
         return None
     cameras, poses = {}, {"cpf": device.get_transform_device_cpf()}
@@ -26,6 +27,6 @@ def rig_of(provider: Any) -> Rig | None:
             )
     poses |= {label: device.get_imu_calib(label).get_transform_device_imu() for label in device.get_imu_labels()}
     transforms = (
-        FixedTransform(into="device", out_of=n, matrix=pose.to_matrix().tolist()) for n, pose in poses.items()
+        FixedTransform(into="device", out_of=sensor, matrix=pose.to_matrix().tolist()) for sensor, pose in poses.items()
     )
     return Rig(format="Aria", cameras=cameras, transforms=tuple(transforms))

@@ -1,4 +1,4 @@
-"""Sound, from a file or a video's track. Each block gets its time and levels. The samples stay in the original."""
+"""Reads audio from a file or a video's track. Each block gets a time and levels; samples stay in the original."""
 
 import math
 import re
@@ -20,7 +20,7 @@ from egodata_assets.sources.readers.tracks import declared_by, tag_name, track_n
 
 SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus")
 TABLE = "audio.parquet"
-ENVELOPE = "envelope"  # for each block, the power in each of its even parts of about a millisecond
+ENVELOPE = "envelope"  # the column with each block's power in windows of about 1 ms
 _SCHEMA = pa.schema(
     [
         ("time_ns", pa.int64()),
@@ -32,6 +32,7 @@ _SCHEMA = pa.schema(
 
 
 def read(path: Path, into: Path) -> Reading:
+    """Read an audio file's first track, and its Broadcast WAV timecode if it has one."""
     try:
         stream = read_track(path, into, OWN_LABEL)
     except ReadError:
@@ -40,15 +41,15 @@ def read(path: Path, into: Path) -> Reading:
         raise
     with open_audio(path) as container:  # a Broadcast WAV says how many samples after midnight it began
         since_midnight, rate_hz = container.metadata.get("time_reference", ""), container.streams.audio[0].rate
-        is_stated = re.fullmatch("[0-9]{1,12}", since_midnight)
-        used = {tag_name("time_reference"): "the timecode"} if is_stated else {}
+        has_timecode = re.fullmatch("[0-9]{1,12}", since_midnight)
+        used = {tag_name("time_reference"): "the timecode"} if has_timecode else {}
         tags = unread_tags(container, used)
-        declared = container.streams.audio[0].duration if container.format.name == "flac" else None
-    clocks = {TIMECODE: ((0, int(since_midnight) * NS_PER_S // rate_hz),)} if is_stated else {}
-    decoded = round(pl.read_parquet(into / TABLE, columns=["block_samples"], glob=False).sum().item())
+        declared_samples = container.streams.audio[0].duration if container.format.name == "flac" else None
+    clocks = {TIMECODE: ((0, int(since_midnight) * NS_PER_S // rate_hz),)} if has_timecode else {}
+    decoded_samples = round(pl.read_parquet(into / TABLE, columns=["block_samples"], glob=False).sum().item())
     fault = None
-    if missing_bytes(path) or decoded < (declared or 0):
-        cause = f"it is truncated: its end is missing, after the {decoded / rate_hz:,.2f} s that decode."
+    if missing_bytes(path) or decoded_samples < (declared_samples or 0):
+        cause = f"it is truncated: its end is missing, after the {decoded_samples / rate_hz:,.2f} s that decode."
         fault = Fault(kind=FaultKind.DAMAGED, cause=cause)
     return Reading(
         streams=(stream,),
@@ -62,26 +63,27 @@ def read(path: Path, into: Path) -> Reading:
 
 
 def declares(path: Path) -> Iterator[str]:
+    """Yield the name of every track and tag in the file."""
     with open_audio(path) as container:
         yield from declared_by(container)
 
 
 def read_track(path: Path, into: Path, label: str, index: int | None = None) -> Stream:
-    """Read the track with that index, or else the first sound track."""
+    """Write the table of the audio track with this index, or of the first one, and return its stream."""
     blocks, sample_rate_hz, sources = 0, None, tuple[str, ...]()
     try:
         with open_audio(path) as container, table_writer(into / TABLE, _SCHEMA) as append:
             track = next((track for track in container.streams.audio if index in (None, track.index)), None)
             if track and track.codec_context is None:
-                raise ReadError("its sound codec has no decoder here.", kind=FaultKind.NO_READER)
+                raise ReadError("no decoder is available for its audio codec.", kind=FaultKind.NO_READER)
             sources = (track_name(track),) if track else ()
             for block in container.decode(track) if track else ():
                 raw: Any = block.to_ndarray()
                 limits = np.iinfo(raw.dtype) if raw.dtype.kind in "iu" else None
-                centre, full = (
+                centre, full_scale = (
                     ((limits.min + limits.max + 1) / 2, (limits.max - limits.min + 1) / 2) if limits else (0, 1)
                 )
-                levels = (raw.astype(np.float32) - centre) / full
+                levels = (raw.astype(np.float32) - centre) / full_scale
                 time_ns = (
                     None
                     if block.pts is None or not block.time_base
@@ -104,11 +106,13 @@ def read_track(path: Path, into: Path, label: str, index: int | None = None) -> 
 
 
 def _envelope(channels: NDArray[Any], duration_ns: int) -> NDArray[np.float32]:
-    """Each part's power is about its own mean, which leaves out hum and rumble."""
+    """Return the variance in each window of about 1 ms. Removing each window's mean suppresses hum and rumble."""
     samples = channels.shape[1]
-    parts = max(min(round(duration_ns / 10**6), samples // 2), 1)
-    edges = np.arange(parts + 1) * samples // parts
-    means, squares = (np.add.reduceat(each, edges[:-1], axis=1) / np.diff(edges) for each in (channels, channels**2))
+    windows = max(min(round(duration_ns / 10**6), samples // 2), 1)
+    edges = np.arange(windows + 1) * samples // windows
+    means, squares = (
+        np.add.reduceat(signal, edges[:-1], axis=1) / np.diff(edges) for signal in (channels, channels**2)
+    )
     return np.asarray((squares - means**2).mean(axis=0).clip(0), np.float32)
 
 

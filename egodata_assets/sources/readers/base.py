@@ -27,6 +27,10 @@ class ReadError(Exception):
         self.fault = Fault(kind=kind, cause=cause, line=line)
 
 
+class UnsupportedFieldError(Exception):
+    """An array or column that cannot be read. The reader lists it as unread with this reason, and carries on."""
+
+
 @dataclass(frozen=True)
 class Part:
     """One episode of a dataset, which is a capture of its own."""

@@ -1,4 +1,4 @@
-"""Cameras whose file does not say whether red or blue comes first. The manifest's `channel_order` can say so."""
+"""Handles cameras whose file does not say whether they are RGB or BGR. The manifest's `channel_order` can say."""
 
 from av import VideoFrame
 
@@ -7,14 +7,14 @@ from egodata_assets.core.records.streams import ChannelOrder
 
 
 def stated_order(camera: str, channel_order: str) -> ChannelOrder | None:
-    """Return what the reader's `channel_order` setting says of one camera, by its label, or else of all."""
+    """Return the order that `channel_order` gives for this camera or else for all cameras, or None."""
     orders = channel_orders(channel_order)
     order = orders.get(camera) or orders.get("")
     return ChannelOrder(order=order) if order else None
 
 
 def in_true_colours(frame: VideoFrame, channels: ChannelOrder | None) -> VideoFrame:
-    """Exchange red and blue in a frame that was decoded as if it were RGB, if it is BGR."""
+    """Swap red and blue in a frame that was decoded as RGB, if `channels` says that it is BGR."""
     if not channels or channels.order == "rgb":
         return frame
     return VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"), format="bgr24")

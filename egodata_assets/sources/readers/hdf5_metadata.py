@@ -1,4 +1,7 @@
-"""What an HDF5 demonstration says beside its samples: its rate, task and outcome, and whether it was simulated."""
+"""Reads an HDF5 demonstration's metadata: its rate, task and outcome, and whether it was simulated.
+
+Each function records the attributes and arrays that it relied on in `used`.
+"""
 
 from contextlib import suppress
 from fractions import Fraction
@@ -14,16 +17,17 @@ from egodata_assets.sources.readers.hdf5_files import (
     Arrays,
     attribute,
     attribute_name,
-    inside,
     json_attribute,
-    why_no_filter,
+    missing_filters,
+    require_readable,
 )
 from egodata_assets.sources.readers.outcomes import FAILURE_FLAGS, SUCCESS_FLAGS, as_flag, worst_outcome
 
-_RATES = ("fps", "frame_rate", "control_freq", "frequency")
+_RATE_ATTRIBUTES = ("fps", "frame_rate", "control_freq", "frequency")
 
 
 def stated_rate_hz(episode: h5py.Group, used: dict[str, str]) -> Fraction | None:
+    """Return the control rate from the simulator's settings or a rate attribute, or None if there is none."""
     demos = episode.parent
     arguments = json_attribute(demos, "env_args")
     candidates: list[tuple[Any, str, Any]] = []
@@ -33,7 +37,9 @@ def stated_rate_hz(episode: h5py.Group, used: dict[str, str]) -> Fraction | None
         simulation = arguments["sim_args"]
         candidates.append((demos, "env_args", round(1 / (simulation["dt"] * simulation["decimation"]), 6)))
     candidates.append((demos, "env_info", json_attribute(demos, "env_info").get("control_freq")))  # robosuite's own
-    candidates += [(owner, name, attribute(owner, name)) for owner in (episode, demos, episode.file) for name in _RATES]
+    candidates += [
+        (owner, name, attribute(owner, name)) for owner in (episode, demos, episode.file) for name in _RATE_ATTRIBUTES
+    ]
     for owner, name, value in (candidate for candidate in candidates if candidate[2] is not None):
         with suppress(TypeError, ValueError, ZeroDivisionError):
             rate, used[attribute_name(owner, name)] = as_rate(value), "the rate"
@@ -42,6 +48,7 @@ def stated_rate_hz(episode: h5py.Group, used: dict[str, str]) -> Fraction | None
 
 
 def is_simulated(episode: h5py.Group, used: dict[str, str]) -> bool:
+    """Return whether the episode has a true `sim` attribute, or the metadata of Isaac Lab or robosuite."""
     arguments = json_attribute(episode.parent, "env_args")
     if (flag := as_flag(attribute(episode.file, "sim"))) is not None:
         used[attribute_name(episode.file, "sim")] = "whether it is simulated"
@@ -51,22 +58,25 @@ def is_simulated(episode: h5py.Group, used: dict[str, str]) -> bool:
 
 
 def read_tasks(episode: h5py.Group, arrays: Arrays, count: int, used: dict[str, str]) -> list[str]:
-    """Return the instruction, or one for each step. `arrays` are the episode's own, by their paths in it."""
+    """Return the instruction as a list of one, or one for each step, or an empty list.
+
+    `arrays` are the episode's, by their paths within it.
+    """
     texts = {name: array for name, array in arrays.items() if h5py.check_string_dtype(array.dtype)}
     for array in (texts[name] for name in [*instruction_columns(texts), *texts.keys() & {"language_raw"}]):
-        if array.size in (1, count) and not why_no_filter(array):
-            tasks = [text.decode(errors="replace") for text in np.ravel(np.array(inside(array)[()], object))]
+        if array.size in (1, count) and not missing_filters(array):
+            tasks = [text.decode(errors="replace") for text in np.ravel(np.array(require_readable(array)[()], object))]
             if any(task.strip() for task in tasks):
                 used[array.name] = "the task"
                 return tasks
-    stated = [
+    candidates = [
         (episode, "ep_meta", json_attribute(episode, "ep_meta").get("lang")),  # RoboCasa's
         *((episode, name, attribute(episode, name)) for name in instruction_columns(episode.attrs)),
         (episode.parent, "problem_info", json_attribute(episode.parent, "problem_info").get("language_instruction")),
     ]
     for group in (episode.parent, episode.file):
-        stated += [(group, name, attribute(group, name)) for name in instruction_columns(group.attrs)]
-    for owner, name, task in stated:
+        candidates += [(group, name, attribute(group, name)) for name in instruction_columns(group.attrs)]
+    for owner, name, task in candidates:
         if isinstance(task, str) and task.strip():
             used[attribute_name(owner, name)] = "the task"
             return [task]
@@ -74,12 +84,15 @@ def read_tasks(episode: h5py.Group, arrays: Arrays, count: int, used: dict[str, 
 
 
 def flagged_outcome(episode: h5py.Group, used: dict[str, str]) -> Outcome | None:
-    """Read an attribute or a lone value. DROID has a flag for each outcome, and sets neither if time runs out."""
-    flags: dict[bool, list[bool]] = {True: [], False: []}  # by whether they are about success
+    """Return the outcome from success and failure flags, stored as attributes or scalar arrays, or None.
+
+    DROID has both flags and sets neither on a timeout, so a false success is a failure only if there is no other flag.
+    """
+    flags: dict[bool, list[bool]] = {True: [], False: []}  # success flags under True, failure flags under False
     for name in (*SUCCESS_FLAGS, *FAILURE_FLAGS):
         source, value = attribute_name(episode, name), attribute(episode, name)
         if value is None and isinstance(array := episode.get(name), h5py.Dataset) and array.size == 1:
-            source, value = array.name, inside(array)[()]
+            source, value = array.name, require_readable(array)[()]
         if (flag := as_flag(value)) is not None:
             flags[name in SUCCESS_FLAGS].append(flag)
             used[source] = "the outcome"

@@ -1,4 +1,4 @@
-"""Which files make one take, where no manifest says: a recording, its chapters and its sidecars."""
+"""Groups files into takes when there is no manifest: a recording with its chapters and sidecars."""
 
 import re
 from collections.abc import Iterable
@@ -15,40 +15,46 @@ _MPS_OUTPUTS = re.compile(r"(slam|trajectory|eye_gaze|hand_tracking)\w*")
 
 @dataclass
 class Recording:
+    """The files of one take: its main file, any later GoPro chapters, and its sidecars."""
+
     path: str
-    chapters: list[str] = field(default_factory=list)  # those after the first
+    chapters: list[str] = field(default_factory=list)  # the chapters after `path`
     sidecars: list[str] = field(default_factory=list)
 
     @property
     def paths(self) -> list[str]:
+        """Return all of the take's files, the main one first."""
         return [self.path, *self.chapters, *self.sidecars]
 
 
 def recordings_in(paths: Iterable[str]) -> list[Recording]:
-    everything = sorted(paths)
-    recordings = _with_chapters([path for path in everything if reader_for(path)])
+    """Group paths into recordings. A sidecar joins one only if it can belong to no other."""
+    sorted_paths = sorted(paths)
+    recordings = _join_chapters([path for path in sorted_paths if reader_for(path)])
     by_folder: dict[PurePosixPath, list[Recording]] = {}
     for recording in recordings:
         by_folder.setdefault(PurePosixPath(recording.path).parent, []).append(recording)
-    logs: dict[PurePosixPath, list[str]] = {}
-    for path in everything:
+    imu_logs: dict[PurePosixPath, list[str]] = {}
+    for path in sorted_paths:
         if is_gcsv(path):
-            logs.setdefault(PurePosixPath(path).parent, []).append(path)
+            imu_logs.setdefault(PurePosixPath(path).parent, []).append(path)
         elif is_umi(path) and len(videos := by_folder.get(PurePosixPath(path).parent, [])) == 1:
             videos[0].sidecars.append(path)
-        elif is_mps(path) and (owner := _aria_beside(PurePosixPath(path), by_folder)):
+        elif is_mps(path) and (owner := _vrs_for_mps_file(PurePosixPath(path), by_folder)):
             owner.sidecars.append(path)
-    for folder, names in logs.items():
-        beside = by_folder.get(folder, [])
+    for folder, names in imu_logs.items():
+        in_folder = by_folder.get(folder, [])
         for log in names:
-            namesakes = [each for each in beside if PurePosixPath(each.path).stem == PurePosixPath(log).stem]
-            if len(owners := namesakes or (beside if len(names) == 1 else [])) == 1:
+            same_stem = [
+                candidate for candidate in in_folder if PurePosixPath(candidate.path).stem == PurePosixPath(log).stem
+            ]
+            if len(owners := same_stem or (in_folder if len(names) == 1 else [])) == 1:
                 owners[0].sidecars.append(log)
     return recordings
 
 
 def mps_takes_in(paths: Iterable[str]) -> dict[str, list[str]]:
-    """MPS files that have no VRS, by the folder that holds one recording's."""
+    """Group Aria MPS files into takes by their recording's folder, for use when there is no VRS file."""
     takes: dict[str, list[str]] = {}
     for path in filter(is_mps, paths):
         folders = path.split("/")[:-1]
@@ -58,8 +64,8 @@ def mps_takes_in(paths: Iterable[str]) -> dict[str, list[str]]:
     return takes
 
 
-def _with_chapters(paths: list[str]) -> list[Recording]:
-    """Only consecutive chapters join. After a missing one, the rest is a take of its own."""
+def _join_chapters(paths: list[str]) -> list[Recording]:
+    """Make a recording of each path, joining consecutive GoPro chapters. A missing chapter starts a new take."""
     recordings, chapters = [], []
     for path in paths:
         if match := _CHAPTER.fullmatch(PurePosixPath(path).name):
@@ -77,11 +83,16 @@ def _with_chapters(paths: list[str]) -> list[Recording]:
     return sorted(recordings, key=lambda recording: recording.path)
 
 
-def _aria_beside(path: PurePosixPath, by_folder: dict[PurePosixPath, list[Recording]]) -> Recording | None:
-    """MPS writes to `mps_NAME_vrs/`, and datasets keep it in `mps/` beside their one VRS."""
+def _vrs_for_mps_file(path: PurePosixPath, by_folder: dict[PurePosixPath, list[Recording]]) -> Recording | None:
+    """Return the VRS recording that an MPS file belongs to, if any.
+
+    MPS writes to `mps_NAME_vrs/`. Published datasets use `mps/` beside their only VRS file.
+    """
     for folder in path.parents:
-        files = [each for each in by_folder.get(folder.parent, []) if each.path.lower().endswith(".vrs")]
-        named = [each for each in files if folder.name == f"mps_{PurePosixPath(each.path).stem}_vrs"]
-        if named or (folder.name == "mps" and len(files) == 1):
-            return (named or files)[0]
+        vrs_files = [
+            recording for recording in by_folder.get(folder.parent, []) if recording.path.lower().endswith(".vrs")
+        ]
+        named = [recording for recording in vrs_files if folder.name == f"mps_{PurePosixPath(recording.path).stem}_vrs"]
+        if named or (folder.name == "mps" and len(vrs_files) == 1):
+            return (named or vrs_files)[0]
     return None

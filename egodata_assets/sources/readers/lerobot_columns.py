@@ -1,4 +1,4 @@
-"""A LeRobot episode's columns other than its pictures: state, actions, rewards, other numbers, and language."""
+"""Reads a LeRobot episode's non-image columns: state, actions, rewards, other numbers and language."""
 
 import math
 import re
@@ -13,67 +13,72 @@ from numpy.typing import NDArray
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.sources.readers import field_names
-from egodata_assets.sources.readers.base import ReadError
+from egodata_assets.sources.readers.base import ReadError, UnsupportedFieldError
 from egodata_assets.sources.readers.field_names import ACTION, STATE, SUCCESS, Roles
-from egodata_assets.sources.readers.lerobot_listing import unwrapped
+from egodata_assets.sources.readers.lerobot_listing import as_scalars
 from egodata_assets.sources.readers.lerobot_meta import INFO
 from egodata_assets.sources.readers.lerobot_rows import BOOKKEEPING, EpisodeRows
 from egodata_assets.sources.readers.rows import leaves
 from egodata_assets.sources.readers.steps import MAX_VALUES_PER_STEP, Steps, columns_of
 
-_WHOLES = {"state": STATE, "action": ACTION}  # also the columns of GR00T's groups that name no `original_key`
-_NUMBERS = re.compile(r"b?float\d*|double|u?int\d*|bool")
-_MASK = "valid.action"  # of our own exports
-_ROW_NUMBERS = "__index_level_"  # pandas' own
+_FULL_VECTOR_KEYS = {"state": STATE, "action": ACTION}  # also the default `original_key` of GR00T's groups
+_NUMERIC_DTYPE = re.compile(r"b?float\d*|double|u?int\d*|bool")
+_MASK = "valid.action"  # written by egodata's own exports
+_ROW_NUMBERS = "__index_level_"  # the prefix of an index column that pandas saved
 _DROID_OUTCOME = "is_episode_successful"
 
 type Columns = dict[str, NDArray[np.float64]]
 
 
 def label_of(key: str) -> str:
+    """Return a feature's stream label: its key without `observation.` or `observation.images.`."""
     return re.sub(r"^observation\.(images\.)?", "", key)
 
 
 def add_vectors(steps: Steps, episode: EpisodeRows) -> Outcome | None:
-    """Add a stream for each column of numbers, name the columns that are left, and return the stated outcome."""
+    """Add a stream for each numeric column, list the other columns as unread, and return the episode's outcome."""
     features, rows = episode.meta.features, episode.rows
-    taken = {*BOOKKEEPING, *episode.meta.keys_of("video", "image"), *steps.used}
-    keys = [key for key in dict.fromkeys([*features, *rows.columns]) if key not in taken]
+    already_read = {*BOOKKEEPING, *episode.meta.keys_of("video", "image"), *steps.used}
+    keys = [key for key in dict.fromkeys([*features, *rows.columns]) if key not in already_read]
     numeric = [key for key in keys if _is_numeric(rows.get_column(key, default=None), features.get(key, {}))]
     expected, vectors = field_names.roles_of(numeric), {}
     for key in keys:
         try:
-            vectors[key] = _vector(steps, episode, key, key in numeric)
-        except _NoVectorError as error:
-            if (key,) in (expected.state, expected.action):  # one such episode would stop the whole release
+            vectors[key] = _read_vector(steps, episode, key, key in numeric)
+        except _NotAVectorError as error:
+            if (key,) in (expected.state, expected.action):  # fail now, or this episode would block a release
                 raise ReadError(f"`{key}` of {episode.episode.data} cannot be read: {error}.") from None
-            steps.leave(key, str(error), holds="description" if error.is_empty else _holds(key, expected))
+            steps.leave(key, str(error), holds="description" if error.is_empty else _unread_kind(key, expected))
     filled = [key for key, columns in vectors.items() if np.isfinite(list(columns.values())).any()]
     roles = field_names.roles_of(key for key in vectors if key in filled or (key,) in (expected.state, expected.action))
-    wholes = {kind: parts for kind, parts in (("state", roles.state), ("action", roles.action)) if parts}
-    labels = _labels(list(vectors), wholes)
+    full_vectors = {kind: parts for kind, parts in (("state", roles.state), ("action", roles.action)) if parts}
+    labels = _labels(list(vectors), full_vectors)
     for key, columns in vectors.items():
-        if wholes.get(labels[key]) != (key,):
-            # The whole is the state or the action, so a gripper that rests is no robot that never moves.
+        if full_vectors.get(labels[key]) != (key,):
+            # Only the full vector gets the kind `state` or `action`, or an idle gripper would look like an idle robot.
             kind = "action" if key in roles.all_actions and key not in roles.action else "table"
             exported = _exported_as(key, roles) if key in filled else None
             groups = _groups(episode, key, list(columns))
             steps.vectors(
                 labels[key], kind, columns, {exported: list(columns)} if exported else {}, groups=groups, sources=(key,)
             )
-        for kind in (kind for kind, parts in wholes.items() if key == parts[-1]):
-            _add_whole(steps, episode, kind, {part: vectors[part] for part in wholes[kind]}, vectors.get(_MASK))
+        for kind in (kind for kind, parts in full_vectors.items() if key == parts[-1]):
+            _add_full_vector(
+                steps, episode, kind, {part: vectors[part] for part in full_vectors[kind]}, vectors.get(_MASK)
+            )
     return _outcome(vectors)
 
 
-class _NoVectorError(Exception):
+class _NotAVectorError(UnsupportedFieldError):
+    """A column that is not a numeric vector. `is_empty` says that it holds no values at all."""
+
     def __init__(self, reason: str, *, is_empty: bool = False) -> None:
         super().__init__(reason)
         self.is_empty = is_empty
 
 
-def _holds(key: str, roles: Roles) -> str:
-    """Say what a column that is not read holds. Text is taken for state or actions only under their very names."""
+def _unread_kind(key: str, roles: Roles) -> str:
+    """Return what an unread column holds. A text column counts as state or action only if it has that exact name."""
     if key.startswith(_ROW_NUMBERS):
         return "description"
     if (kind := roles.kind_of(key)) != "table":
@@ -88,44 +93,49 @@ def _is_numeric(column: pl.Series | None, feature: Mapping[str, Any]) -> bool:
     while isinstance(kind, pl.List | pl.Array | pl.Extension):
         kind = kind.ext_storage() if isinstance(kind, pl.Extension) else kind.inner
     if kind == pl.Null:
-        return bool(_NUMBERS.fullmatch(str(feature.get("dtype"))))
+        return bool(_NUMERIC_DTYPE.fullmatch(str(feature.get("dtype"))))
     return bool(kind.is_numeric() or kind == pl.Boolean)
 
 
-def _vector(steps: Steps, episode: EpisodeRows, key: str, is_numeric: bool) -> Columns:
-    """Return a column's values under their names. Its shape is the one that it has, whatever is declared."""
+def _read_vector(steps: Steps, episode: EpisodeRows, key: str, is_numeric: bool) -> Columns:
+    """Return a column's values by name, in the shape that they really have, whatever the metadata declares."""
     feature = episode.meta.features.get(key, {})
     if key not in episode.rows.columns:
-        raise _NoVectorError(f"{INFO} declares it, and the data has no such column")
+        raise _NotAVectorError(f"{INFO} declares it, and the data has no such column")
     if key.startswith(_ROW_NUMBERS):
-        raise _NoVectorError("row numbers")
+        raise _NotAVectorError("row numbers")
     if not is_numeric:
         if all(cell in (None, "", []) for cell in episode.rows[key].to_list()):
-            raise _NoVectorError("it is empty on every row", is_empty=True)
+            raise _NotAVectorError("it is empty on every row", is_empty=True)
         is_subtask = key.startswith("language_") and episode.rows[key].dtype.is_nested()
-        raise _NoVectorError("import subtasks and speech as labels" if is_subtask else "it is not numbers or the task")
+        raise _NotAVectorError(
+            "import subtasks and speech as labels" if is_subtask else "it is not numbers or the task"
+        )
     column = episode.rows[key]
     first = np.array(column.drop_nulls().head(1).to_list(), object)
     if first.size > MAX_VALUES_PER_STEP:
-        raise _NoVectorError(f"it has over {MAX_VALUES_PER_STEP:,} values on each step")
+        raise _NotAVectorError(f"it has over {MAX_VALUES_PER_STEP:,} values on each step")
     declared = np.ravel(feature.get("shape") or 1).tolist()
     width = math.prod(declared) if all(isinstance(size, int) and size > 0 for size in declared) else None
     try:
         present = np.array(column.drop_nulls().to_list(), np.float64)
     except (ValueError, TypeError):
-        raise _NoVectorError("it does not have the same shape on every row") from None
+        raise _NotAVectorError("it does not have the same shape on every row") from None
     if not present.size:
-        raise _NoVectorError("it is empty on every row", is_empty=True)
+        raise _NotAVectorError("it is empty on every row", is_empty=True)
     values = np.full((len(column), present.size // len(present)), np.nan)
     values[column.is_not_null().to_numpy()] = present.reshape(len(present), -1)
     if feature and width not in (None, values.shape[1]):
         steps.repairs.append(f"`{key}` is declared with {width} values, and the {values.shape[1]} that it has are read")
-    names = _names(feature.get("names"), values.shape[1]) or list(columns_of(label_of(key), values))
+    names = _value_names(feature.get("names"), values.shape[1]) or list(columns_of(label_of(key), values))
     return dict(zip(names, values.T, strict=True))
 
 
-def _names(written: Any, width: int) -> list[str] | None:
-    """Read a list of names, lists under headings such as `motors`, or each name with its position."""
+def _value_names(written: Any, width: int) -> list[str] | None:
+    """Return a feature's `width` value names, or None if they do not fit.
+
+    They may be a list, lists under headings such as `motors`, or a mapping from each name to its position.
+    """
     entries = list(leaves(written))
     if isinstance(written, dict) and sorted(map(str, written.values())) == sorted(map(str, range(width))):
         return sorted(written, key=lambda name: int(written[name]))
@@ -135,62 +145,69 @@ def _names(written: Any, width: int) -> list[str] | None:
     return names if len(set(names) - {"time_ns"}) == len(names) == width else None
 
 
-def _labels(keys: Sequence[str], wholes: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """`state` and `action` are kept for the wholes, and no two streams have one label."""
+def _labels(keys: Sequence[str], full_vectors: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Return a unique stream label for each key. `state` and `action` are reserved for the full vectors."""
     uses = Counter(map(label_of, keys))
 
     def label(key: str) -> str:
         short = label_of(key)
-        if short in wholes:
-            return short if tuple(wholes[short]) == (key,) else f"column.{key}"
+        if short in full_vectors:
+            return short if tuple(full_vectors[short]) == (key,) else f"column.{key}"
         return short if uses[short] == 1 else key
 
     return {key: label(key) for key in keys}
 
 
 def _exported_as(key: str, roles: Roles) -> str | None:
+    """Return the feature key under which a column is exported separately, or None if it is not."""
     if feedback := next((name for name, column in roles.feedback.items() if column == key), None):
         return feedback
     if key.startswith(("observation.", "action.")):
         return None if key == STATE else key
     if (kind := roles.kind_of(key)) == "table" or key in (*roles.state, *roles.action):
         return None
-    own = field_names.feature_key(key, kind)
-    return f"{own}.other" if own == STATE else own
+    feature_key = field_names.feature_key(key, kind)
+    return f"{feature_key}.other" if feature_key == STATE else feature_key
 
 
 def _groups(episode: EpisodeRows, key: str, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Return the named ranges that GR00T's `modality.json` defines within a column."""
     return {
         name: tuple(names[span["start"] : span["end"]])
-        for section, usual_key in _WHOLES.items()
+        for section, default_key in _FULL_VECTOR_KEYS.items()
         for name, span in episode.meta.modality.get(section, {}).items()
-        if "start" in span and (span.get("original_key") or usual_key) == key
+        if "start" in span and (span.get("original_key") or default_key) == key
     }
 
 
-def _add_whole(
+def _add_full_vector(
     steps: Steps, episode: EpisodeRows, kind: str, parts: Mapping[str, Columns], mask: Columns | None
 ) -> None:
-    """Add the state or the action. Where it is joined from several columns, each of those is a group."""
-    titles = {key: re.sub(r"^(observation\.)?((states?|actions?)\.)?", "", key) for key in parts}
+    """Add the state or the action. If it is concatenated from several columns, each of them becomes a group."""
+    prefixes = {key: re.sub(r"^(observation\.)?((states?|actions?)\.)?", "", key) for key in parts}
     names = [name for columns in parts.values() for name in columns]
-    is_clear = len(set(names)) == len(names) and not set(names) & set(titles.values())
+    are_names_unique = len(set(names)) == len(names) and not set(names) & set(prefixes.values())
     columns: Columns = {}
     groups: dict[str, tuple[str, ...]] = {}
-    for key, own in parts.items():
-        is_kept = len(parts) == 1 or is_clear
-        joined = [name if is_kept or name.startswith(f"{label_of(key)}.") else f"{titles[key]}.{name}" for name in own]
-        columns |= dict(zip(joined, own.values(), strict=True))
-        as_a_group = {titles[key].replace(".", "_"): tuple(joined)} if len(parts) > 1 else {}
+    for key, part in parts.items():
+        keeps_names = len(parts) == 1 or are_names_unique
+        joined = [
+            name if keeps_names or name.startswith(f"{label_of(key)}.") else f"{prefixes[key]}.{name}" for name in part
+        ]
+        columns |= dict(zip(joined, part.values(), strict=True))
+        as_a_group = {prefixes[key].replace(".", "_"): tuple(joined)} if len(parts) > 1 else {}
         groups |= _groups(episode, key, joined) or as_a_group
-    exported, known = {_WHOLES[kind]: list(columns)}, {}
+    exported, stream_fields = {_FULL_VECTOR_KEYS[kind]: list(columns)}, {}
     if kind == "action" and mask and len(mask) == 1:
-        columns["masked"], known["skipped_when"] = 1 - next(iter(mask.values())), "masked"
-    steps.vectors(kind, kind, columns, exported, groups=groups, sources=tuple(parts), **known)
+        columns["masked"], stream_fields["skipped_when"] = 1 - next(iter(mask.values())), "masked"
+    steps.vectors(kind, kind, columns, exported, groups=groups, sources=tuple(parts), **stream_fields)
 
 
 def _outcome(vectors: Mapping[str, Columns]) -> Outcome | None:
-    """`next.success` may be false throughout a good demonstration, as in PushT, so it never makes a failure."""
+    """Return the outcome from DROID's flag, or a success if `next.success` ends true.
+
+    `next.success` may be false throughout a good demonstration, as in PushT, so it never means failure.
+    """
     if flags := vectors.get(_DROID_OUTCOME):
         stated = set(np.ravel(list(flags.values())))
         return Outcome.SUCCESS if stated == {1} else Outcome.FAILURE if stated == {0} else None
@@ -201,11 +218,11 @@ def _outcome(vectors: Mapping[str, Columns]) -> Outcome | None:
 def read_tasks(steps: Steps, episode: EpisodeRows) -> Sequence[str | None]:
     """Return each step's task: GR00T's annotation, or else the one that `task_index` names, or else a column's text."""
     meta, rows, listed = episode.meta, episode.rows, episode.episode.tasks
-    texts = {key: _texts(episode, key) for key in field_names.instruction_columns(rows.columns)}
-    texts = {key: own for key, own in texts.items() if any(own)}
-    annotated = [own for key, own in texts.items() if key.startswith("annotation.") and all(own)]
-    indexed = _texts(episode, "task_index") if "task_index" in rows.columns else []
-    tasks = next((own for own in (*annotated, indexed, *texts.values()) if any(own)), listed[:1])
+    texts = {key: _column_texts(episode, key) for key in field_names.instruction_columns(rows.columns)}
+    texts = {key: column for key, column in texts.items() if any(column)}
+    annotated = [column for key, column in texts.items() if key.startswith("annotation.") and all(column)]
+    indexed = _column_texts(episode, "task_index") if "task_index" in rows.columns else []
+    tasks = next((column for column in (*annotated, indexed, *texts.values()) if any(column)), listed[:1])
     indices = dict.fromkeys(rows["task_index"].to_list() if indexed else ())
     if unknown := [str(index) for index in indices if index not in meta.tasks]:
         if tasks is indexed or (meta.tasks and tasks == listed[:1] and len(listed) != 1):
@@ -216,17 +233,15 @@ def read_tasks(steps: Steps, episode: EpisodeRows) -> Sequence[str | None]:
             steps.repairs.append("its `task_index` names no task, so the episode's own text is taken")
     elif meta.major == 3 and any(list(meta.tasks)[int(index) : int(index) + 1] != [index] for index in indices):
         steps.repairs.append("the table of tasks is out of order, and is read by its `task_index`")
-    steps.used |= {key: "the task" for key, own in texts.items() if own == list(tasks)}
+    steps.used |= {key: "the task" for key, column in texts.items() if column == list(tasks)}
     if any(indexed) and indexed != tasks:
-        steps.leave(
-            "task_index", "it names another text than the annotation, which GR00T trains on", holds="description"
-        )
+        steps.leave("task_index", "its text differs from the annotation, which GR00T trains on", holds="description")
     return tasks
 
 
-def _texts(episode: EpisodeRows, key: str) -> list[str | None]:
-    """Return a column of text, or of indices into the dataset's tasks."""
-    cells = unwrapped(episode.rows[key]).to_list()
+def _column_texts(episode: EpisodeRows, key: str) -> list[str | None]:
+    """Return a column's text for each step, looking up task indices. Blank cells become None."""
+    cells = as_scalars(episode.rows[key]).to_list()
     if key == "task_index" or key.startswith("annotation."):
         cells = [episode.meta.tasks.get(cell) if isinstance(cell, int | float) else cell for cell in cells]  # type: ignore[arg-type]
     cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]

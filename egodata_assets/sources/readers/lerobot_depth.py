@@ -1,4 +1,4 @@
-"""LeRobot's depth features: pictures that hold the values, or 12-bit video whose codes stand for them."""
+"""Decodes LeRobot's depth features, stored as single-channel images or as quantised 12-bit video."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,16 +15,18 @@ _PIXEL_FORMAT, _CODES = "gray12le", 4096
 
 
 def is_depth(feature: dict[str, Any]) -> bool:
+    """Return whether a feature is marked `is_depth_map`."""
     return any(value is True and name.endswith("is_depth_map") for name, value in leaves(feature))
 
 
 def metres_per_unit(feature: dict[str, Any]) -> float | None:
-    """A video's range is stated in metres, so it has a unit even where the recorded one is not named."""
+    """Return the metres per depth unit, or None if unknown. Video defaults to metres, the unit of its range."""
     unit = str((feature.get("info") or {}).get("depth_unit"))
     return METRES_PER_UNIT.get(unit, 1.0 if feature["dtype"] == "video" else None)
 
 
 def decoded(frames: Iterable[VideoFrame], key: str, feature: dict[str, Any]) -> Iterator[NDArray[Any]]:
+    """Convert 12-bit video frames to depth maps."""
     depths = _depth_of_each_code(key, feature)
     for frame in frames:
         if frame.format.name != _PIXEL_FORMAT:
@@ -33,6 +35,7 @@ def decoded(frames: Iterable[VideoFrame], key: str, feature: dict[str, Any]) -> 
 
 
 def _depth_of_each_code(key: str, feature: dict[str, Any]) -> NDArray[Any]:
+    """Return the lookup table from each 12-bit code to its depth, in metres or millimetres."""
     try:
         info = feature["info"]
         near_m, far_m, shift_m = (float(info[f"video.{name}"]) for name in ("depth_min", "depth_max", "shift"))
@@ -40,7 +43,7 @@ def _depth_of_each_code(key: str, feature: dict[str, Any]) -> NDArray[Any]:
     except (KeyError, TypeError, ValueError):
         raise ReadError(f"{key} does not state how its depth was quantised. Export it again.") from None
     if not (0 <= near_m < far_m < np.inf and (not is_log or 0 < near_m + shift_m < np.inf)):
-        raise ReadError(f"{key} states a range of {near_m:g} to {far_m:g} m, shifted by {shift_m:g}. Mend it.")
+        raise ReadError(f"{key} states a range of {near_m:g} to {far_m:g} m, shifted by {shift_m:g}. Correct it.")
     depths_m = (
         np.geomspace(near_m + shift_m, far_m + shift_m, _CODES) - shift_m
         if is_log

@@ -1,4 +1,4 @@
-"""A LeRobot dataset's `meta` folder: its features, its tasks, and where it says that each episode lies."""
+"""Parses a LeRobot dataset's `meta` folder: its features, its tasks, and where each episode is stored."""
 
 import re
 from collections.abc import Callable, Collection
@@ -25,7 +25,7 @@ MALFORMED = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
 )
-_USUAL_PATHS = {  # by major version, for a dataset that states none
+_DEFAULT_PATHS = {  # by major version, for a dataset that states none
     2: {
         "data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
         "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
@@ -36,14 +36,14 @@ _USUAL_PATHS = {  # by major version, for a dataset that states none
     },
 }
 
-# Hugging Face gives JSON and arrays of several dimensions types of their own, which are text and nested lists.
+# Hugging Face stores JSON and multi-dimensional arrays as extension types. Read them as text and nested lists.
 for _extension in ("arrow.json", *(f"datasets.features.features.Array{n}DExtensionType" for n in range(2, 6))):
     pl.register_extension_type(_extension, as_storage=True)
 
 
 @dataclass(frozen=True)
 class VideoSpan:
-    """Where an episode's frames are said to be. In v2 that is a whole file, so it has no end."""
+    """The file and time range of an episode's frames, according to the metadata. In v2 it is the whole file."""
 
     file: str
     from_s: float = 0.0
@@ -52,18 +52,22 @@ class VideoSpan:
 
 @dataclass(frozen=True)
 class Episode:
+    """One episode's entry in the dataset's metadata."""
+
     index: int
     length: int | None
     tasks: list[str]
     data: str
     videos: dict[str, VideoSpan]  # by feature
-    row: dict[str, Any]  # of the episode table, less its statistics
+    row: dict[str, Any]  # from the episode table, without its statistics
 
 
 class Meta:
+    """A dataset's metadata, read on demand. `fetch` gives a local path for each of the dataset's file `names`."""
+
     def __init__(self, names: Collection[str], fetch: Callable[[str], Path]) -> None:
         self.names, self.fetch = names, fetch
-        self.info = self._document(INFO)
+        self.info = self._read_json(INFO)
         self.version, self.features = str(self.info["codebase_version"]), dict(self.info["features"])
         if not (match := re.fullmatch(r"v?([23])(\.\d+)*", self.version)):
             raise ReadError(f"{INFO}: it is LeRobot {self.version}. Convert it to v2.0, v2.1 or v3.0.")
@@ -71,33 +75,37 @@ class Meta:
             raise ReadError(f"{INFO}: it is stored as Lance tables. Ingest the Parquet and MP4 that it was made from.")
         self.major, self.rate_hz = int(match[1]), as_rate(self.info["fps"])
 
-    def _document(self, name: str) -> dict[str, Any]:
+    def _read_json(self, name: str) -> dict[str, Any]:
         return json_row("".join(text_lines(self.fetch(name))), 1) if name in self.names else {}
 
-    def _lines(self, name: str) -> list[dict[str, Any]]:
+    def _read_jsonl(self, name: str) -> list[dict[str, Any]]:
         lines = enumerate(text_lines(self.fetch(name)), start=1) if name in self.names else ()
         return [json_row(text, line) for line, text in lines if text.strip()]
 
     def scan(self, name: str) -> pl.LazyFrame:
+        """Scan one of the dataset's Parquet files lazily."""
         return pl.scan_parquet(self.fetch(name), glob=False)
 
     def keys_of(self, *dtypes: str) -> list[str]:
+        """Return the keys of the features that have one of these types."""
         return [key for key, feature in self.features.items() if feature["dtype"] in dtypes]
 
     @cached_property
     def modality(self) -> dict[str, Any]:
-        return self._document(MODALITY)
+        """Return GR00T's `modality.json`, or an empty dictionary."""
+        return self._read_json(MODALITY)
 
     @cached_property
     def task_file(self) -> str | None:
-        usual = ("meta/tasks.jsonl", "meta/tasks.parquet")[:: -1 if self.major == 3 else 1]
-        return next((name for name in usual if name in self.names), None)
+        """Return the name of the task table, preferring the format of the dataset's version, or None."""
+        candidates = ("meta/tasks.jsonl", "meta/tasks.parquet")[:: -1 if self.major == 3 else 1]
+        return next((name for name in candidates if name in self.names), None)
 
     @cached_property
     def tasks(self) -> dict[int, str]:
         """Return the tasks by their index, in the order of their rows."""
         if not (self.task_file or "").endswith(".parquet"):
-            return {row["task_index"]: row["task"] for row in self._lines("meta/tasks.jsonl")}
+            return {row["task_index"]: row["task"] for row in self._read_jsonl("meta/tasks.jsonl")}
         table = self.scan("meta/tasks.parquet").collect()
         texts = table.select(pl.col(pl.String), pl.col(pl.Categorical).cast(pl.String))
         # The text is the table's pandas index, which is stored under one of these names.
@@ -107,6 +115,7 @@ class Meta:
 
     @cached_property
     def episode_files(self) -> list[str]:
+        """Return the names of the files that hold the episode table."""
         tables = sorted(name for name in self.names if re.fullmatch(r"meta/episodes/.*\.parquet", name))
         lines = [name for name in ("meta/episodes.jsonl",) if name in self.names]
         return (tables or lines) if self.major == 3 else lines
@@ -114,7 +123,7 @@ class Meta:
     @cached_property
     def _table(self) -> pl.DataFrame | list[dict[str, Any]]:
         if not any(name.endswith(".parquet") for name in self.episode_files):
-            return self._lines("meta/episodes.jsonl")
+            return self._read_jsonl("meta/episodes.jsonl")
         tables = [self.scan(name).select(pl.exclude("^stats/.*$")) for name in self.episode_files]
         return pl.concat(tables, how="diagonal_relaxed").collect()
 
@@ -128,7 +137,7 @@ class Meta:
         return [self._episode(row) for row in self._rows_with(values)]
 
     def sharing_video(self, episode: Episode, key: str) -> list[Episode]:
-        """Return the episodes that name the same video file for a camera, in order and with this one among them."""
+        """Return the episodes that share this one's video file for a camera, itself included, in order."""
         columns = (f"videos/{key}/{name}_index" for name in ("chunk", "file"))
         pointer = {name: episode.row[name] for name in columns if name in episode.row}
         same = (other for other in self.episodes(**pointer) if other.videos[key].file == episode.videos[key].file)
@@ -142,10 +151,10 @@ class Meta:
             values = {"video_key": key, "episode_index": index, "episode_chunk": chunk}
             values["chunk_index"] = int(row.get(f"{column}/chunk_index", chunk if self.major == 2 else 0))
             values["file_index"] = int(row.get(f"{column}/file_index", 0))
-            written = self.info.get(template) or _USUAL_PATHS[self.major][template]
-            # Not str.format, which a dataset could use to reach into our objects.
+            pattern = self.info.get(template) or _DEFAULT_PATHS[self.major][template]
+            # Not str.format, since an untrusted template could use it to read attributes.
             filled = re.sub(
-                r"\{(\w+)(?::(0?\d?d?))?\}", lambda field: format(values[field[1]], field[2] or ""), written
+                r"\{(\w+)(?::(0?\d?d?))?\}", lambda field: format(values[field[1]], field[2] or ""), pattern
             )
             return filled.removeprefix("./")
 
@@ -163,17 +172,18 @@ class Meta:
         )
 
 
-def unreadable_table(name: str, path: Path, error: BaseException) -> ReadError:
-    """Say why a data file does not open. Only one that lacks its end is called damaged."""
+def unreadable_table_error(name: str, path: Path, error: BaseException) -> ReadError:
+    """Build the error for a data file that does not open. It counts as damaged only if it is not complete Parquet."""
     refuse_lfs_pointer(path, name)
     with path.open("rb") as file:
         start = file.read(4)
         file.seek(max(path.stat().st_size - 4, 0))
-        is_whole = start == file.read() == b"PAR1"
-    if is_whole:
+        is_complete = start == file.read() == b"PAR1"
+    if is_complete:
         return ReadError(f"{name} cannot be read as a table of steps ({cause_of(error)}).")
     return ReadError(f"{name} is not a whole Parquet file ({cause_of(error)}).", kind=FaultKind.DAMAGED)
 
 
 def cause_of(error: BaseException) -> str:
+    """Return an exception as a short phrase for a message."""
     return f"no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0][:120]

@@ -1,4 +1,4 @@
-"""A folder of Aria MPS output whose VRS is elsewhere: one take with no camera, and a stream for each file."""
+"""Reads a folder of Aria MPS output without its VRS file, as one take with no camera and a stream for each file."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -13,11 +13,13 @@ from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError
 
 
 def list_take(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
+    """List the folder's MPS files as a single take."""
     files = tuple(sorted(filter(sensor_tables.is_mps, names)))
     return Dataset([Part("", files)], [])
 
 
 def read(folder: Path, into: Path, *, part: str = "") -> Reading:
+    """Read each MPS file as a stream. The closed-loop trajectory, or else the longest stream, comes first."""
     names = files_under(folder)
     stems = Counter(PurePosixPath(name).stem for name in names)
     streams, unread = [], list[Unread]()
@@ -31,30 +33,36 @@ def read(folder: Path, into: Path, *, part: str = "") -> Reading:
         (into / stream.table).rename(into / f"{number}.parquet")
         label = PurePosixPath(name).stem if stems[PurePosixPath(name).stem] == 1 else name.rpartition(".")[0]
         streams.append(stream.model_copy(update={"label": label, "table": f"{number}.parquet", "sources": (name,)}))
-    # The first leads the take. The closed loop is the better trajectory.
+    # The first stream becomes the take's master, and the closed-loop trajectory is the most accurate.
     streams.sort(key=lambda stream: (stream.frame != "T_world_device" or not stream.samples, -stream.samples))
-    lead, *others = streams
-    pose = tuple(name for name in lead.units if name.endswith(("_world_device", "_odometry_device")))
+    master, *others = streams
+    pose = tuple(name for name in master.units if name.endswith(("_world_device", "_odometry_device")))
     features = {"observation.trajectory": pose} if pose else {}
     return Reading(
-        streams=(lead.model_copy(update={"exports_as": features}), *(_beside(lead, each, into) for each in others)),
+        streams=(
+            master.model_copy(update={"exports_as": features}),
+            *(_with_own_clock_if_disjoint(master, other, into) for other in others),
+        ),
         unread=tuple(unread),
         device={"format": "Aria MPS"},
     )
 
 
-def _beside(lead: Stream, stream: Stream, tables: Path) -> Stream:
-    """A file that never overlaps the lead is from another recording, whose DEVICE_TIME counts from another boot."""
-    ours, theirs = (
-        pl.read_parquet(tables / each.table, columns=["time_ns"], glob=False)["time_ns"].to_numpy()
-        for each in (lead, stream)
+def _with_own_clock_if_disjoint(master: Stream, stream: Stream, tables: Path) -> Stream:
+    """Put a stream on a clock of its own if its times never overlap the master's.
+
+    Such a file is from another recording, whose DEVICE_TIME counts from another boot.
+    """
+    master_ns, stream_ns = (
+        pl.read_parquet(tables / source.table, columns=["time_ns"], glob=False)["time_ns"].to_numpy()
+        for source in (master, stream)
     )
-    if not len(theirs) or (theirs.min() <= ours.max() and ours.min() <= theirs.max()):
+    if not len(stream_ns) or (stream_ns.min() <= master_ns.max() and master_ns.min() <= stream_ns.max()):
         return stream
     return stream.model_copy(update={"clock": f"{stream.clock} of {stream.label}"})
 
 
-# It gives what the reader of one file gives, so it is stale whenever that is.
+# This wraps the single-file MPS reader, so it shares that reader's version.
 READER = Reader(
     "aria_mps_folder",
     sensor_tables.MPS_READER.version,

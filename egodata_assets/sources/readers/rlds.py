@@ -1,4 +1,4 @@
-"""RLDS, the format of Open X-Embodiment and DROID: which of an episode's features is what."""
+"""Reads RLDS, the format of Open X-Embodiment and DROID, and sorts an episode's features into streams."""
 
 import math
 import re
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from egodata_assets.core.records.streams import ActionMeaning, ChannelOrder, Picture, Reading
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers import pixel_arrays, rlds_metadata
-from egodata_assets.sources.readers.base import Reader, ReadError
+from egodata_assets.sources.readers.base import Reader, ReadError, UnsupportedFieldError
 from egodata_assets.sources.readers.channels import in_true_colours
 from egodata_assets.sources.readers.depth_maps import map_shape
 from egodata_assets.sources.readers.field_names import ACTION, STATE, action_parts, feature_key, roles_of
@@ -35,8 +35,8 @@ type Arrays = dict[str, NDArray[Any]]  # by the name within a step, as in `obser
 _OBSERVATION = "observation/"
 _ASSUMED_RATE_HZ, _DROID_RATE_HZ = Fraction(10), Fraction(15)
 _MASK = "is_invalid"
-# Observations that are a command, an id or the episode's result would give a policy its own answer.
-_NO_STATE = re.compile(r"(^|[/_])(actions?|commanded|id|success|pad|timestep|timestamp)($|[/_])")
+# Observations that hold a command, an id or the episode's result would leak the answer to a policy.
+_NOT_STATE = re.compile(r"(^|[/_])(actions?|commanded|id|success|pad|timestep|timestamp)($|[/_])")
 _DROID_POSE = ("action_dict/cartesian_position", "action_dict/gripper_position")
 _DROID_MEANING = ActionMeaning(
     kind="end_effector_pose", reference="absolute", rotation="euler_extrinsic_xyz", gripper="closed_high"
@@ -44,29 +44,32 @@ _DROID_MEANING = ActionMeaning(
 
 
 def read(folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_order: str = "") -> Reading:
+    """Read one episode. RLDS stores no rate, so one is assumed unless `rate_hz` or the description gives it."""
     episode = open_episode(folder, part)
-    stated = rlds_metadata.stated_rate_hz(episode) or (as_rate(rate_hz) if rate_hz else None)
-    rate = stated or (_DROID_RATE_HZ if rlds_metadata.is_droid(episode) else _ASSUMED_RATE_HZ)
-    steps = Steps(into, even_times_ns(episode.length, rate), rate, is_assumed=not stated)
+    known_rate = rlds_metadata.stated_rate_hz(episode) or (as_rate(rate_hz) if rate_hz else None)
+    rate = known_rate or (_DROID_RATE_HZ if rlds_metadata.is_droid(episode) else _ASSUMED_RATE_HZ)
+    steps = Steps(into, even_times_ns(episode.length, rate), rate, is_assumed=not known_rate)
     tasks, outcome = rlds_metadata.read_tasks(episode, steps), rlds_metadata.read_outcome(episode, steps)
-    settled = {*steps.used, *(item.name for item in steps.unread)}
+    accounted = {*steps.used, *(item.name for item in steps.unread)}
     roles = roles_of(field.name for field in episode.fields.values() if field.key.startswith(STEPS))
     needed = {**dict.fromkeys(roles.state, "state"), **dict.fromkeys(action_parts(roles), "action")}
     arrays: Arrays = {}
     maps = []
-    for field in (field for field in episode.fields.values() if field.key not in settled):
+    for field in (field for field in episode.fields.values() if field.key not in accounted):
         if not field.key.startswith(STEPS):
-            _leave_metadata(field, steps)
+            _mark_metadata_unread(field, steps)
         elif map_shape(field.name, field.shape):
             maps.append(field)
         elif _is_camera(field):
             _add_camera(episode, field, steps, channel_order)
-        elif reason := _why_no_vector(field):
-            is_derived = "embedding" in field.name and "language" in field.name  # from the instruction
-            steps.leave(field.key, reason, holds="description" if is_derived else needed.get(field.name, "samples"))
         else:
             try:
+                _require_vector(field)
                 arrays[field.name] = field.array(episode.length)
+            except UnsupportedFieldError as error:
+                is_instruction_embedding = "embedding" in field.name and "language" in field.name
+                holds = "description" if is_instruction_embedding else needed.get(field.name, "samples")
+                steps.leave(field.key, str(error), holds=holds)
             except ReadError:
                 if field.name in needed:
                     raise
@@ -80,6 +83,7 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_orde
 
 
 def frames(folder: Path, label: str, *, part: str, rate_hz: str = "", channel_order: str = "") -> Iterator[VideoFrame]:
+    """Yield one camera's frames for an episode."""
     episode = open_episode(folder, part)
     field = _field_of(episode, label)
     channels = rlds_metadata.channels_of(episode, field, label, channel_order)
@@ -87,6 +91,7 @@ def frames(folder: Path, label: str, *, part: str, rate_hz: str = "", channel_or
 
 
 def depths(folder: Path, label: str, *, part: str, **_: str) -> Iterator[NDArray[Any]]:
+    """Yield one depth stream's maps for an episode."""
     episode = open_episode(folder, part)
     return _field_of(episode, label).depth_maps(episode.length)
 
@@ -96,11 +101,11 @@ def _field_of(episode: Episode, label: str) -> Field:
 
 
 def _label(name: str) -> str:
-    """Our own export calls a camera `images.NAME`."""
+    """Return a field's stream label. The `images.` prefix is the one that egodata's own RLDS export adds."""
     return name.removeprefix(_OBSERVATION).removeprefix("images.").replace("/", ".")
 
 
-def _leave_metadata(field: Field, steps: Steps) -> None:
+def _mark_metadata_unread(field: Field, steps: Steps) -> None:
     if field.spec.keys() & {"text", "tensor", "classLabel"} and not pixel_arrays.is_image(field.shape):
         steps.leave(field.key, "it describes the episode, and has no value for each step", holds="description")
     else:
@@ -121,7 +126,7 @@ def _add_camera(episode: Episode, field: Field, steps: Steps, channel_order: str
     label = _label(field.name)
     if not field.values or ("image" in field.spec and not any(field.values)):
         steps.leave(field.key, "this episode has no pictures for it", holds="description")
-    elif _is_padding(episode, field):
+    elif _is_placeholder_camera(episode, field):
         steps.leave(
             field.key, "it is one flat picture, in place of a camera that the episode lacks", holds="description"
         )
@@ -133,8 +138,11 @@ def _add_camera(episode: Episode, field: Field, steps: Steps, channel_order: str
             steps.leave(field.key, error.fault.cause)
 
 
-def _is_padding(episode: Episode, field: Field) -> bool:
-    """BridgeData fills the cameras that an episode lacks with one flat picture. Its flag alone is not reliable."""
+def _is_placeholder_camera(episode: Episode, field: Field) -> bool:
+    """Return whether this is the flat image that BridgeData repeats for a missing camera.
+
+    Its `has_*` flag alone is not reliable, so the pixels are checked too.
+    """
     flag = episode.fields.get(f"episode_metadata/has_{_label(field.name)}")
     if not flag or list(flag.values) != [0] or "image" not in field.spec or len(set(field.values)) != 1:
         return False
@@ -149,36 +157,41 @@ def _pictures(field: Field, count: int, channels: ChannelOrder | None) -> Iterat
     return ((in_true_colours(frame, channels), picture) for frame, picture in pictures)
 
 
-def _why_no_vector(field: Field) -> str | None:
+def _require_vector(field: Field) -> None:
+    """Raise `UnsupportedFieldError` unless the field is a fixed-size vector of recorded numbers."""
     if "embedding" in field.name:
-        return "it is an embedding, which a model made from other data"
+        raise UnsupportedFieldError("it is an embedding, which a model made from other data")
     if "image" in field.spec or (field.is_numeric and pixel_arrays.is_image(field.shape)):
-        return "its pictures are neither in colour nor called depth"
+        raise UnsupportedFieldError("its pictures are neither in colour nor called depth")
     if field.is_text or field.dtype == "string":
-        return "it holds text or bytes, and is not called an instruction"
+        raise UnsupportedFieldError("it holds text or bytes, and is not called an instruction")
     if "sequence" in field.spec or -1 in field.shape:
-        return "its length may differ from step to step"
+        raise UnsupportedFieldError("its length may differ from step to step")
     if not field.is_numeric:
-        return "it is no tensor of numbers, image or text"
-    return (
-        f"it has over {MAX_VALUES_PER_STEP:,} values a step" if math.prod(field.shape) > MAX_VALUES_PER_STEP else None
-    )
+        raise UnsupportedFieldError("it is not a numeric tensor, an image or text")
+    if math.prod(field.shape) > MAX_VALUES_PER_STEP:
+        raise UnsupportedFieldError(f"it has over {MAX_VALUES_PER_STEP:,} values a step")
 
 
 def _add_vectors(arrays: Arrays, steps: Steps, count: int) -> None:
-    """Make a stream each of the observations, the action, the reward, and all else that follows the observation."""
+    """Add one stream each for the observations, the action, the reward, and all remaining fields."""
 
-    def add(label: str, kind: str, names: list[str], features: dict[str, list[str]], key: str, **known: Any) -> None:
+    def add(
+        label: str, kind: str, names: list[str], features: dict[str, list[str]], key: str, **stream_fields: Any
+    ) -> None:
         by_name = {name: columns_of(_label(name), arrays[name]) for name in names}
-        columns = {column: values for own in by_name.values() for column, values in own.items()}
+        columns = {column: values for by_column in by_name.values() for column, values in by_column.items()}
         invalid = _invalid_steps(arrays, key, count)
-        if label == "reward" and columns and f"valid.{key}" not in arrays:  # many put their only reward there
+        if label == "reward" and columns and f"valid.{key}" not in arrays:  # many datasets reward only the last step
             invalid &= ~np.any(list(columns.values()), axis=0)
         if invalid.any():
-            columns[_MASK], known["skipped_when"] = invalid, _MASK
-        exports = {key: [column for name in own for column in by_name[name]] for key, own in features.items()}
+            columns[_MASK], stream_fields["skipped_when"] = invalid, _MASK
+        exports = {
+            key: [column for name in feature_names for column in by_name[name]]
+            for key, feature_names in features.items()
+        }
         if names:
-            steps.vectors(label, kind, columns, exports, sources=tuple(STEPS + name for name in names), **known)
+            steps.vectors(label, kind, columns, exports, sources=tuple(STEPS + name for name in names), **stream_fields)
 
     roles = roles_of(arrays)
     action = action_parts(roles)
@@ -186,8 +199,8 @@ def _add_vectors(arrays: Arrays, steps: Steps, count: int) -> None:
     observed = [name for name in arrays if name.startswith(_OBSERVATION) or name in roles.state]
     others = [name for name in arrays if name not in (*commands, *observed)]
     add("state", "state", observed, _state_features(observed), STATE)
-    beside = {feature_key(name, "action"): [name] for name in commands if name not in action}
-    add("action", "action", commands, {ACTION: action} | beside, ACTION, meaning=_meaning(arrays))
+    extra_actions = {feature_key(name, "action"): [name] for name in commands if name not in action}
+    add("action", "action", commands, {ACTION: action} | extra_actions, ACTION, meaning=_action_meaning(arrays))
     feedback = {key: [name] for key, name in roles.feedback.items()}
     add("reward", "table", list(roles.feedback.values()), feedback, next(iter(feedback), ""))
     forms = {feature_key(name, "action"): [name] for name in others if name.startswith("action_dict/")}
@@ -195,8 +208,8 @@ def _add_vectors(arrays: Arrays, steps: Steps, count: int) -> None:
 
 
 def _state_features(observed: list[str]) -> dict[str, list[str]]:
-    """Return `state`, or else the joints with the other observations beside them, or else all as one vector."""
-    roles, measured = roles_of(observed), [name for name in observed if not _NO_STATE.search(name)]
+    """Choose the exported state: `state` alone, or the joints with the rest as separate features, or everything."""
+    roles, measured = roles_of(observed), [name for name in observed if not _NOT_STATE.search(name)]
     if [_label(name) for name in roles.state] == ["state"]:
         return {STATE: list(roles.state)}
     if not any(re.search("joint|qpos|proprio|robot_(state|obs)", name) for name in roles.state):
@@ -206,7 +219,10 @@ def _state_features(observed: list[str]) -> dict[str, list[str]]:
 
 
 def _invalid_steps(arrays: Arrays, key: str, count: int) -> NDArray[np.bool_]:
-    """In RLDS nothing that follows the observation is valid on an `is_last` step. Our own export states its masks."""
+    """Return the steps on which a feature is not valid.
+
+    In RLDS only the observation is valid on an `is_last` step. egodata's own export has explicit `valid.*` masks.
+    """
     if (valid := arrays.get(f"valid.{key}")) is not None and valid.size == count:
         return ~valid.ravel().astype(bool)
     is_last = arrays.get("is_last")
@@ -215,8 +231,8 @@ def _invalid_steps(arrays: Arrays, key: str, count: int) -> NDArray[np.bool_]:
     return np.arange(count) == count - 1 if is_last.all() else is_last.ravel().astype(bool)
 
 
-def _meaning(arrays: Arrays) -> ActionMeaning | None:
-    """DROID describes its `action` as joint velocities. Where its values equal the commanded pose, it is that."""
+def _action_meaning(arrays: Arrays) -> ActionMeaning | None:
+    """Return DROID's pose meaning if `action` equals its commanded pose, although DROID documents joint velocities."""
     if not arrays.keys() >= {"action", *_DROID_POSE}:
         return None
     pose = np.column_stack([arrays[name] for name in _DROID_POSE])

@@ -1,4 +1,4 @@
-"""What an RLDS episode says beside its samples: its instruction, its outcome, and which dataset it is from."""
+"""Reads an RLDS episode's metadata: its instruction, outcome and rate, and the quirks of known datasets."""
 
 import re
 from collections.abc import Iterator
@@ -29,34 +29,40 @@ _BGR_CAMERAS = {
     "stanford_hydra_dataset_converted_externally_to_rlds": ("image", "wrist_image"),
     "utaustin_mutex": ("image", "wrist_image"),
 }
-_PREPARED_SHAPE = (256, 256, 3)
+_OCTO_SHAPE = (256, 256, 3)
 
 
 def is_droid(episode: Episode) -> bool:
-    paths = (text for field in _of_the_episode(episode, "file_path") for text in field.texts())
-    return any(_of_the_episode(episode, "recording_folderpath")) or any(p.endswith("/trajectory.h5") for p in paths)
+    """Return whether the episode is from DROID, judging by its recording paths."""
+    paths = (text for field in _episode_fields(episode, "file_path") for text in field.texts())
+    return any(_episode_fields(episode, "recording_folderpath")) or any(
+        path.endswith("/trajectory.h5") for path in paths
+    )
 
 
 def stated_rate_hz(episode: Episode) -> Fraction | None:
-    """RLDS has no place for a rate. Our own export gives it in its description."""
+    """Return the rate that egodata's own export writes in its description, or None. RLDS has no field for it."""
     match = re.search(r" at ([1-9]\d*(/[1-9]\d*)?) Hz\. Digest ", episode.description)
     return Fraction(match[1]) if match else None
 
 
 def channels_of(episode: Episode, field: Field, label: str, channel_order: str) -> ChannelOrder | None:
-    """A TFDS image is RGB, unless the manifest says otherwise or its dataset is known to have swapped it."""
+    """Return the manifest's channel order, or that of a dataset known to swap it, or None for plain RGB."""
     if (stated := stated_order(label, channel_order)) or label not in _BGR_CAMERAS.get(episode.dataset, ()):
         return stated
-    if field.shape == _PREPARED_SHAPE and episode.dataset != "fmb":  # which has that size as published
+    if field.shape == _OCTO_SHAPE and episode.dataset != "fmb":  # FMB was published at this size
         return ChannelOrder(order="rgb", assumed_because="it has the size of Octo's copy, which has been corrected")
     return ChannelOrder(order="bgr", assumed_because="Open X-Embodiment published this camera as BGR")
 
 
 def read_tasks(episode: Episode, steps: Steps) -> list[str]:
-    """Return each step's instruction, from the first column that is not blank. DROID has up to three wordings."""
+    """Return the instruction from the first field that is not blank: one for each step, or one for the episode.
+
+    DROID has up to three wordings, and the others are listed as unread.
+    """
     tasks: list[str] = []
-    for field in _instructions(episode):
-        texts = field.texts() if field.is_text else _spelt_out(field, episode.length)
+    for field in _instruction_fields(episode):
+        texts = field.texts() if field.is_text else _decode_byte_codes(field, episode.length)
         if texts is None:
             continue
         if not any(text.strip() for text in texts):
@@ -68,18 +74,18 @@ def read_tasks(episode: Episode, steps: Steps) -> list[str]:
     return tasks
 
 
-def _instructions(episode: Episode) -> Iterator[Field]:
-    """Yield those of the steps before those of the episode."""
+def _instruction_fields(episode: Episode) -> Iterator[Field]:
+    """Yield the fields that may hold the instruction, per-step ones before per-episode ones."""
     fields = [field for field in episode.fields.values() if field.is_text or field.is_numeric]
-    for is_of_steps in (True, False):
-        own = [field for field in fields if field.key.startswith(STEPS) == is_of_steps]
-        named = {field.name if is_of_steps else field.key.rpartition("/")[2]: field for field in own}
+    for is_per_step in (True, False):
+        at_level = [field for field in fields if field.key.startswith(STEPS) == is_per_step]
+        named = {field.name if is_per_step else field.key.rpartition("/")[2]: field for field in at_level}
         others = (name for name in named if "language_instruction" in name)
         yield from (named[name] for name in dict.fromkeys((*instruction_columns(named), *others)))
 
 
-def _spelt_out(field: Field, count: int) -> list[str] | None:
-    """Language Table stores an instruction as its UTF-8 bytes, padded with zeros. Tokens and embeddings give None."""
+def _decode_byte_codes(field: Field, count: int) -> list[str] | None:
+    """Decode zero-padded UTF-8 bytes, as Language Table stores instructions. Return None for tokens or embeddings."""
     if not field.key.startswith(STEPS) or "int" not in field.dtype or len(field.shape) != 1 or not field.values:
         return None
     codes = field.array(count)
@@ -89,7 +95,7 @@ def _spelt_out(field: Field, count: int) -> list[str] | None:
 
 
 def read_outcome(episode: Episode, steps: Steps) -> Outcome | None:
-    """Read the episode's flags and paths. A path may name a person, so nothing of it is kept but the outcome."""
+    """Return the outcome from the episode's flags and paths. A path may name a person, so it is not kept."""
     stated = dict(_stated_outcomes(episode))
     steps.used |= {key: "the outcome" for key, outcome in stated.items() if outcome}
     return worst_outcome(*stated.values()) or _outcome_of_steps(episode)
@@ -97,23 +103,26 @@ def read_outcome(episode: Episode, steps: Steps) -> Outcome | None:
 
 def _stated_outcomes(episode: Episode) -> Iterator[tuple[str, Outcome | None]]:
     # RT-1's `aspects` are all false where no rater saw the episode.
-    is_unrated = any(as_flag(list(field.values)) is False for field in _of_the_episode(episode, "has_aspects"))
-    for field in _of_the_episode(episode, *SUCCESS_FLAGS):
+    is_unrated = any(as_flag(list(field.values)) is False for field in _episode_fields(episode, "has_aspects"))
+    for field in _episode_fields(episode, *SUCCESS_FLAGS):
         if (flag := as_flag(list(field.values))) is not None and not (is_unrated and field.key.startswith("aspects/")):
             yield field.key, Outcome.SUCCESS if flag else Outcome.FAILURE
-    for field in _of_the_episode(episode, *FAILURE_FLAGS):
+    for field in _episode_fields(episode, *FAILURE_FLAGS):
         yield field.key, Outcome.FAILURE if as_flag(list(field.values)) else None
-    for field in _of_the_episode(episode, "invalid"):  # RLDS's own mark of an episode that was not recorded to its end
+    for field in _episode_fields(episode, "invalid"):  # RLDS's own mark of an episode that was not recorded to its end
         yield field.key, Outcome.INTERRUPTED if as_flag(list(field.values)) else None
-    for field in _of_the_episode(episode, "outcome"):
+    for field in _episode_fields(episode, "outcome"):
         word = "".join(field.texts()).strip().lower()
         yield field.key, Outcome(word) if word in Outcome and word != Outcome.UNKNOWN else None
-    for field in _of_the_episode(episode, *_PATHS):
+    for field in _episode_fields(episode, *_PATHS):
         yield field.key, outcome_of_path("".join(field.texts()).removesuffix("/recordings/MP4"))
 
 
 def _outcome_of_steps(episode: Episode) -> Outcome | None:
-    """A step's `success` may be a placeholder that is never set. BC-Z's `episode_success` speaks for the episode."""
+    """Return the outcome from the last step's success flag.
+
+    A false `success` may be a placeholder, so only an episode-wide flag such as BC-Z's `episode_success` means failure.
+    """
     for field in episode.fields.values():
         name = field.key.rpartition("/")[2]
         if field.key.startswith(STEPS) and name in SUCCESS_FLAGS and field.is_numeric and field.values:
@@ -124,6 +133,7 @@ def _outcome_of_steps(episode: Episode) -> Outcome | None:
     return None
 
 
-def _of_the_episode(episode: Episode, *names: str) -> Iterator[Field]:
+def _episode_fields(episode: Episode, *names: str) -> Iterator[Field]:
+    """Yield the per-episode fields, outside `steps`, whose last path component is one of `names`."""
     fields = episode.fields.values()
     return (field for field in fields if not field.key.startswith(STEPS) and field.key.rpartition("/")[2] in names)

@@ -1,4 +1,4 @@
-"""RLDS as TFDS stores it: one `tf.train.Example` for each episode, in TFRecord shards. TensorFlow is not needed."""
+"""Reads RLDS as TFDS stores it, one `tf.train.Example` per episode in TFRecord shards, without TensorFlow."""
 
 import json
 import math
@@ -22,7 +22,7 @@ from egodata_assets.sources.readers.steps import refuse_lfs_pointer
 
 INFO, FEATURES = "dataset_info.json", "features.json"
 STEPS = "steps/"
-_USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, zlib.error)
 
 
@@ -30,47 +30,52 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, zl
 class Field:
     """One feature of `features.json`, with an episode's values for it."""
 
-    key: str  # from the episode, as in `steps/observation/state`
+    key: str  # the full path, as in `steps/observation/state`
     spec: dict[str, Any]
     values: Sequence[Any]
 
     @property
     def name(self) -> str:
+        """Return the key without its `steps/` prefix."""
         return self.key.removeprefix(STEPS)
 
     @property
-    def _stated(self) -> dict[str, Any]:
+    def _tensor_spec(self) -> dict[str, Any]:
         return dict(self.spec.get("tensor") or self.spec.get("image") or {})
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one step, with -1 for a size that varies."""
-        return tuple(int(size) for size in self._stated.get("shape", {}).get("dimensions", []))
+        """Return the shape of one step's value, with -1 for a size that varies."""
+        return tuple(int(size) for size in self._tensor_spec.get("shape", {}).get("dimensions", []))
 
     @property
     def dtype(self) -> str:
-        return str(self._stated.get("dtype", "int64" if "classLabel" in self.spec else "uint8"))
+        """Return the name of the value type, as TFDS writes it."""
+        return str(self._tensor_spec.get("dtype", "int64" if "classLabel" in self.spec else "uint8"))
 
     @property
     def is_text(self) -> bool:
+        """Return whether the field holds one string per value."""
         return "text" in self.spec or (self.dtype == "string" and math.prod(self.shape) == 1)
 
     @property
     def is_numeric(self) -> bool:
+        """Return whether the field is a tensor of numbers or booleans with a fixed shape, or a class label."""
         is_known = self.dtype == "bool" or self.dtype.startswith(("int", "uint", "float"))
         return bool(self.spec.keys() & {"tensor", "classLabel"}) and is_known and min(self.shape, default=1) > 0
 
     def texts(self) -> list[str]:
+        """Return the values decoded as UTF-8."""
         return [text.decode(errors="replace") for text in self.values if isinstance(text, bytes)]
 
     def array(self, count: int) -> NDArray[Any]:
-        """Return a row for each of `count` steps."""
-        encoding = self._stated.get("encoding", "none").lower()
+        """Return the values as an array with one row for each of `count` steps, or raise `ReadError`."""
+        encoding = self._tensor_spec.get("encoding", "none").lower()
         try:
             if encoding == "none":  # a float is stored in 32 bits, and an integer as the bits of an int64
-                is_whole = bool(self.values) and isinstance(self.values[0], int)
-                stored = np.array(self.values, np.int64 if is_whole else np.float32)
-                return (stored.astype(self.dtype) if is_whole else stored).reshape(count, *self.shape)
+                is_integer = bool(self.values) and isinstance(self.values[0], int)
+                stored = np.array(self.values, np.int64 if is_integer else np.float32)
+                return (stored.astype(self.dtype) if is_integer else stored).reshape(count, *self.shape)
             raw = b"".join(map(zlib.decompress, self.values) if encoding == "zlib" else self.values)
             return np.frombuffer(raw, self.dtype).reshape(count, *self.shape)
         except _MALFORMED:
@@ -79,24 +84,27 @@ class Field:
             ) from None
 
     def depth_maps(self, count: int) -> Iterator[NDArray[Any]]:
+        """Yield each step's depth map, from a tensor or from encoded images."""
         shape = depth_maps.map_shape(self.name, self.shape)
         assert shape
         if "image" not in self.spec:
             yield from self.array(count).reshape(count, *shape)
             return
         for step, data in enumerate(self.values):
-            about = f"map {step} of {self.name}"
+            map_name = f"map {step} of {self.name}"
             try:
                 if self.dtype == "float32":  # TFDS writes a float's four bytes as a PNG's four channels
-                    yield depth_maps.lossless_pixels(data, about)[0].view("<f4").reshape(shape)
+                    yield depth_maps.lossless_pixels(data, map_name)[0].view("<f4").reshape(shape)
                 else:
-                    yield depth_maps.picture_map(data, about).reshape(shape)
+                    yield depth_maps.picture_map(data, map_name).reshape(shape)
             except _MALFORMED:
-                raise ReadError(f"{about} does not have the shape {list(shape)}.") from None
+                raise ReadError(f"{map_name} does not have the shape {list(shape)}.") from None
 
 
 @dataclass(frozen=True)
 class Episode:
+    """One RLDS episode's fields, with its dataset's name and description."""
+
     dataset: str
     description: str  # of the dataset
     fields: dict[str, Field]  # by key
@@ -104,7 +112,7 @@ class Episode:
 
     @property
     def length(self) -> int:
-        """The count of steps, by the flags that RLDS requires, or else by any picture or plain tensor."""
+        """Return the number of steps, from the flags that RLDS requires, or else from any image or numeric field."""
         flags = (self.fields.get(f"{STEPS}{name}") for name in ("is_first", "is_last"))
         for field in filter(None, (*flags, *self.fields.values())):
             if field.key.startswith(STEPS) and field.values and (field.is_numeric or "image" in field.spec):
@@ -113,7 +121,8 @@ class Episode:
 
 
 def list_episodes(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
-    parts, absent = [], []
+    """List the episodes of every shard that is present, from `dataset_info.json` alone."""
+    parts, missing_shards = [], []
     try:
         info = json.loads(fetch(INFO).read_bytes())
         if (file_format := info.get("fileFormat", "tfrecord")) != "tfrecord":
@@ -128,16 +137,19 @@ def list_episodes(names: Collection[str], fetch: Callable[[str], Path]) -> Datas
                         Part(f"{split['name']}-{number + n:06d}", (name,), (INFO, FEATURES), n) for n in range(length)
                     ]
                 else:
-                    absent.append(name)
+                    missing_shards.append(name)
                 number += length
     except _MALFORMED as error:
         raise ReadError(f"{INFO} cannot be read ({error!r}). Copy the dataset again.") from None
-    return Dataset(parts, [f"{len(absent)} of its shards are missing: {some_of(absent)}."] if absent else [])
+    return Dataset(
+        parts,
+        [f"{len(missing_shards)} of its shards are missing: {some_of(missing_shards)}."] if missing_shards else [],
+    )
 
 
 def _shard_name(info: dict[str, Any], split: dict[str, Any], shard: int, shards: int) -> str:
-    """Follow the split's template. EnvLogger's leaves out the count of shards."""
-    name, digits = str(split.get("filepathTemplate") or _USUAL_TEMPLATE), max(5, len(str(shards)))
+    """Return a shard's file name from the split's template. EnvLogger's template omits the number of shards."""
+    name, digits = str(split.get("filepathTemplate") or _DEFAULT_TEMPLATE), max(5, len(str(shards)))
     index, count = f"{shard:0{digits}d}", f"{shards:0{digits}d}"
     words = {"DATASET": info["name"], "SPLIT": split["name"], "FILEFORMAT": "tfrecord", "SHARD_INDEX": index}
     for word, value in (words | {"NUM_SHARDS": count, "SHARD_X_OF_Y": f"{index}-of-{count}"}).items():
@@ -146,7 +158,7 @@ def _shard_name(info: dict[str, Any], split: dict[str, Any], shard: int, shards:
 
 
 def feature_specs(folder: Path) -> dict[str, dict[str, Any]]:
-    """Return every feature that is no dictionary, by its key."""
+    """Return the specification of every leaf feature in `features.json`, by its key."""
     try:
         return dict(_leaves(json.loads((folder / FEATURES).read_bytes())))
     except (*_MALFORMED, OSError) as error:
@@ -164,26 +176,31 @@ def _leaves(spec: dict[str, Any], key: str = "") -> Iterator[tuple[str, dict[str
 
 
 def open_episode(folder: Path, part: str) -> Episode:
+    """Read and parse one episode's record from its shard."""
     names = {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
-    listed = next(each for each in list_episodes(names, folder.joinpath).parts if each.name == part)
+    listed = next(episode for episode in list_episodes(names, folder.joinpath).parts if episode.name == part)
     specs = feature_specs(folder)
     if not any(key.startswith(STEPS) for key in specs):
-        cause = f"{FEATURES} has no `steps`, so this is a TFDS dataset of another kind than RLDS."
+        cause = f"{FEATURES} has no `steps`, so this TFDS dataset is not RLDS."
         raise ReadError(cause, kind=FaultKind.NOT_A_RECORDING)
     try:
-        example = tfrecords.example_type().FromString(_record(folder / listed.recordings[0], listed.position))
+        example = tfrecords.example_type().FromString(_read_record(folder / listed.recordings[0], listed.position))
     except message.DecodeError:
         raise ReadError(f"record {listed.position} is not an RLDS episode.", kind=FaultKind.NOT_A_RECORDING) from None
     lists = {entry.key: entry.value for entry in example.features.feature}
-    values = {key: each.bytes.value or each.floats.value or each.integers.value for key, each in lists.items()}
+    values = {
+        key: feature.bytes.value or feature.floats.value or feature.integers.value for key, feature in lists.items()
+    }
     # A feature of varying length is stored under several keys below its own.
-    undeclared = [key for key in values if key not in specs and not key.startswith(tuple(f"{own}/" for own in specs))]
+    undeclared = [
+        key for key in values if key not in specs and not key.startswith(tuple(f"{declared}/" for declared in specs))
+    ]
     fields = {key: Field(key, spec, values.get(key, [])) for key, spec in sorted(specs.items())}
     info = json.loads((folder / INFO).read_bytes())
     return Episode(str(info["name"]), str(info.get("description", "")), fields, sorted(undeclared))
 
 
-def _record(path: Path, position: int) -> bytes:
+def _read_record(path: Path, position: int) -> bytes:
     def checked(data: bytes, stored: bytes) -> bytes:
         if tfrecords.checksum(data) != stored:
             cause = "fails its checksum" if len(stored) == 4 else "is truncated"

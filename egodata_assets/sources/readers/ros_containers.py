@@ -20,8 +20,8 @@ METADATA = "metadata.yaml"
 STORAGE_SUFFIXES = tuple(f"{storage}{packed}" for storage in (".mcap", ".db3") for packed in ("", ".zstd", ".zst"))
 _MCAP, _ROS1, _SQLITE, _ZSTD = b"\x89MCA", b"#ROS", b"SQLi", b"\x28\xb5\x2f\xfd"
 _MAX_RECORD_BYTES = 2**30  # of one message or chunk, decompressed
-_MAX_RATIO = 1000  # of a file that decompresses to more than that
-_ZSTD_SLICE_BYTES = 2048  # which decompress to 64 MiB at most
+_MAX_RATIO = 1000  # the compression ratio allowed for a file that decompresses to more than that
+_ZSTD_SLICE_BYTES = 2048  # a slice this size decompresses to 64 MiB at most
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,15 @@ class Channel:
 
     @property
     def short_type(self) -> str:
-        """The type without its package, such as `JointState`."""
+        """Return the type without its package, such as `JointState`."""
         name = self.type.replace(".", "/").rpartition("/")[2]
         return "TFMessage" if name == "tfMessage" else name  # nodes of tf and of tf2 share /tf
 
 
 @dataclass(frozen=True)
 class Message:
+    """One serialized message, with the time at which the recorder received it."""
+
     channel: Channel
     arrival_ns: int
     data: bytes
@@ -53,6 +55,7 @@ type Record = Channel | Message | Unread
 
 
 def list_bag(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
+    """List a ROS 2 bag's folder as one take with all of its storage files."""
     files = tuple(_storage_files(names))
     if not files:
         raise ReadError(f"it has a ROS 2 {METADATA}, and no .db3 or .mcap file. Add the bag's files to the folder.")
@@ -65,14 +68,14 @@ def records(path: Path, topic: str | None = None) -> Iterator[Record]:
     metadata = _bag_information((path / METADATA).read_bytes()) if (path / METADATA).is_file() else {}
     distribution, count = str(metadata.get("ros_distro") or ""), 0
     for file in files:
-        with _opened(file, named=path.is_dir()) as (plain, magic):
+        with _open_storage(file, name_in_errors=path.is_dir()) as (plain, magic):
             read = {_MCAP: _mcap_records, _SQLITE: _sqlite_records, _ROS1: _ros1_records}[magic]
-            with closing(read(plain, topic, distribution)) as found:
-                for record in found:
+            with closing(read(plain, topic, distribution)) as file_records:
+                for record in file_records:
                     count += isinstance(record, Message)
-                    yield _decompressed(record) if isinstance(record, Message) else record
+                    yield _decompress_message(record) if isinstance(record, Message) else record
     if path.is_dir() and topic is None:
-        yield from _against_metadata(metadata, files, count)
+        yield from _check_against_metadata(metadata, files, count)
 
 
 def declares(path: Path, **settings: str) -> Iterator[str]:
@@ -83,7 +86,7 @@ def declares(path: Path, **settings: str) -> Iterator[str]:
         yield METADATA
         yield from _listed_topics(_bag_information((path / METADATA).read_bytes()))
     for file in _files_of(path):
-        with _opened(file, named=path.is_dir()) as (plain, magic), plain.open("rb") as stream:
+        with _open_storage(file, name_in_errors=path.is_dir()) as (plain, magic), plain.open("rb") as stream:
             if magic == _MCAP and (summary := SeekingReader(stream).get_summary()) and summary.channels:
                 yield from (channel.topic for channel in summary.channels.values())
                 yield from (_attachment(index.name).name for index in summary.attachment_indexes)
@@ -95,7 +98,7 @@ def declares(path: Path, **settings: str) -> Iterator[str]:
 
 
 def _storage_files(names: Iterable[str]) -> list[str]:
-    """Playing a compressed bag leaves a plain copy of each file beside it, and only one of the two is read."""
+    """Return a bag's storage files in order. Playback leaves a plain copy of a compressed file, which is preferred."""
     stored = {name for name in names if "/" not in name and name.lower().endswith(STORAGE_SUFFIXES)}
     return in_natural_order(name for name in stored if name.rpartition(".")[0] not in stored)
 
@@ -105,7 +108,7 @@ def _files_of(path: Path) -> list[Path]:
 
 
 def _bag_information(text: bytes | str) -> dict[str, Any]:
-    """Parse rosbag2's metadata. The messages can be read without it, so what does not parse is empty."""
+    """Parse rosbag2's metadata. It is empty if it does not parse, since the messages can be read without it."""
     try:
         document = yaml.safe_load(text)
     except (yaml.YAMLError, ValueError):
@@ -121,7 +124,8 @@ def _listed_topics(metadata: dict[str, Any]) -> list[str]:
         return []
 
 
-def _against_metadata(metadata: dict[str, Any], files: list[Path], count: int) -> Iterator[Record]:
+def _check_against_metadata(metadata: dict[str, Any], files: list[Path], count: int) -> Iterator[Record]:
+    """Yield the topics that the metadata lists, and any shortfall against it. Raise if a listed file is missing."""
     if not metadata:
         yield Unread(name=METADATA, reason="it does not parse", holds="description")
     if metadata.get("custom_data"):
@@ -130,29 +134,29 @@ def _against_metadata(metadata: dict[str, Any], files: list[Path], count: int) -
     paths = metadata.get("relative_file_paths")
     listed = {Path(str(path)).name for path in paths} if isinstance(paths, list) else set()
     if len(listed) > len(files):
-        absent = some_of(sorted(listed - {file.name for file in files}))
-        cause = f"its {METADATA} lists {absent}, which the folder lacks. Add that, or ingest each file by itself."
+        missing = some_of(sorted(listed - {file.name for file in files}))
+        cause = f"its {METADATA} lists {missing}, which the folder lacks. Add that, or ingest each file by itself."
         raise ReadError(cause, kind=FaultKind.DAMAGED)
     if isinstance(stated := metadata.get("message_count"), int) and stated > count:
         yield Unread(name=counted(stated - count, "message"), reason=f"{METADATA} counts more than the files hold")
 
 
 @contextmanager
-def _opened(file: Path, named: bool) -> Iterator[tuple[Path, bytes]]:
-    """Give a storage file, decompressed, and its magic number. Whatever fails inside is a fault of the container."""
-    subject = f"its file {file.name}" if named else "it"
+def _open_storage(file: Path, name_in_errors: bool) -> Iterator[tuple[Path, bytes]]:
+    """Yield a storage file's decompressed path and magic number. Library errors inside become `ReadError`."""
+    subject = f"its file {file.name}" if name_in_errors else "it"
     try:
         with tempfile.TemporaryDirectory() as folder:
             if _magic_of(file) == _ZSTD:
                 with file.open("rb") as packed, Path(folder, "plain").open("wb") as plain:
-                    plain.writelines(_unzstd(packed, max(_MAX_RECORD_BYTES, _MAX_RATIO * file.stat().st_size)))
+                    plain.writelines(_decompress_zstd(packed, max(_MAX_RECORD_BYTES, _MAX_RATIO * file.stat().st_size)))
                 file = Path(folder, "plain")
             if (magic := _magic_of(file)) not in (_MCAP, _ROS1, _SQLITE):
                 raise ReadError(f"{subject} is not an MCAP file or a ROS bag.", kind=FaultKind.NOT_A_RECORDING)
             yield file, magic
     except ReadError:
         raise
-    except Exception as error:  # each library has many of its own
+    except Exception as error:  # each library raises its own types
         raise_if_system_error(error)
         cause = f"{subject} is truncated or damaged ({type(error).__name__}: {str(error)[:120]})."
         raise ReadError(cause, kind=FaultKind.DAMAGED) from None
@@ -163,8 +167,8 @@ def _magic_of(file: Path) -> bytes:
         return stream.read(4)
 
 
-def _unzstd(packed: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
-    """Decompress in small slices, so that the limit is met before memory or the disk is full."""
+def _decompress_zstd(packed: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
+    """Decompress in small slices, so that the limit is reached before memory or the disk fills up."""
     import zstandard
 
     context, frame, size_bytes = zstandard.ZstdDecompressor(), None, 0
@@ -179,26 +183,28 @@ def _unzstd(packed: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
         raise EOFError("the Zstandard data ends in the middle of a frame")
 
 
-def _unzstd_record(data: bytes) -> bytes:
+def _decompress_zstd_record(data: bytes) -> bytes:
     import zstandard
 
-    if 0 < zstandard.frame_content_size(data) <= _MAX_RECORD_BYTES:  # one frame that states its size, as a rule
+    if 0 < zstandard.frame_content_size(data) <= _MAX_RECORD_BYTES:  # usually one frame that declares its size
         with suppress(zstandard.ZstdError):
             return zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
-    return b"".join(_unzstd(io.BytesIO(data), _MAX_RECORD_BYTES))
+    return b"".join(_decompress_zstd(io.BytesIO(data), _MAX_RECORD_BYTES))
 
 
 def _check_size(size_bytes: int, limit_bytes: int) -> None:
     if size_bytes > limit_bytes:
-        cause = f"it has data that decompresses to over {limit_bytes:,} bytes. If that is meant, decompress it first."
+        cause = (
+            f"it has data that decompresses to over {limit_bytes:,} bytes. If that is expected, decompress it first."
+        )
         raise ReadError(cause, kind=FaultKind.NOT_A_RECORDING)
 
 
-def _decompressed(message: Message) -> Message:
-    """CDR begins with a zero, so a compressed message is known by its own bytes, with or without metadata."""
+def _decompress_message(message: Message) -> Message:
+    """Decompress a message that starts with the Zstandard magic number. Plain CDR starts with a zero byte."""
     if message.channel.encoding != "cdr" or not message.data.startswith(_ZSTD):
         return message
-    return replace(message, data=_unzstd_record(message.data))
+    return replace(message, data=_decompress_zstd_record(message.data))
 
 
 def _attachment(name: str) -> Unread:
@@ -218,7 +224,7 @@ def _mcap_records(path: Path, topic: str | None, distribution: str) -> Generator
     with path.open("rb") as file:
         for outer in StreamReader(file, emit_chunks=True, validate_crcs=True).records:
             is_chunk = isinstance(outer, mcap.Chunk)
-            for record in breakup_chunk(_plain_chunk(outer), validate_crc=True) if is_chunk else [outer]:
+            for record in breakup_chunk(_decompress_chunk(outer), validate_crc=True) if is_chunk else [outer]:
                 if isinstance(record, mcap.Message):
                     if topic in (None, (channel := channels[record.channel_id]).topic):
                         yield Message(channel, record.log_time, record.data)
@@ -236,11 +242,11 @@ def _mcap_records(path: Path, topic: str | None, distribution: str) -> Generator
                     yield _metadata_record(record.name)
 
 
-def _plain_chunk(chunk: Any) -> Any:
+def _decompress_chunk(chunk: Any) -> Any:
     import lz4.frame
 
     if chunk.compression == "zstd":
-        data = _unzstd_record(chunk.data) if chunk.data else b""
+        data = _decompress_zstd_record(chunk.data) if chunk.data else b""
     elif chunk.compression == "lz4":
         with lz4.frame.open(io.BytesIO(chunk.data)) as stream:
             data = stream.read(min(chunk.uncompressed_size, _MAX_RECORD_BYTES) + 1)
@@ -259,7 +265,7 @@ def _sqlite_records(path: Path, topic: str | None, distribution: str) -> Generat
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if not {"topics", "messages"} <= tables:
-            raise ReadError("it is an SQLite database, but no ROS 2 bag.", kind=FaultKind.NOT_A_RECORDING)
+            raise ReadError("it is an SQLite database, but not a ROS 2 bag.", kind=FaultKind.NOT_A_RECORDING)
         if "schema" in tables:
             (stated,) = database.execute("SELECT ros_distro FROM schema").fetchone() or ("",)
             distribution = stated or distribution
@@ -287,13 +293,15 @@ def _ros1_records(path: Path, topic: str | None, distribution: str) -> Generator
     try:
         with Reader(path) as reader:
             channels = {
-                link.id: Channel(link.topic, link.msgtype, "ros1", "ros1msg", link.msgdef.data.encode())
-                for link in reader.connections
+                connection.id: Channel(
+                    connection.topic, connection.msgtype, "ros1", "ros1msg", connection.msgdef.data.encode()
+                )
+                for connection in reader.connections
             }
             yield from channels.values()
-            wanted = [link for link in reader.connections if topic in (None, link.topic)]
-            for link, arrival_ns, data in reader.messages(wanted) if wanted else ():
-                yield Message(channels[link.id], arrival_ns, data)
+            wanted = [connection for connection in reader.connections if topic in (None, connection.topic)]
+            for connection, arrival_ns, data in reader.messages(wanted) if wanted else ():
+                yield Message(channels[connection.id], arrival_ns, data)
     except ReaderError as error:
         if "not supported" not in str(error):
             raise

@@ -1,4 +1,4 @@
-"""Depth images as ROS and Foxglove send them: raw, as PNG, or through the compressedDepth transport."""
+"""Decodes depth images from ROS and Foxglove: raw, as PNG, or through the compressedDepth transport."""
 
 import struct
 from typing import Any
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.records.streams import FaultKind
 from egodata_assets.sources.readers.base import ReadError
-from egodata_assets.sources.readers.depth_maps import in_native_order, picture_map
-from egodata_assets.sources.readers.ros_images import DEPTH_TYPES, bytes_of, encoding_of, raw_rows, unpacked
+from egodata_assets.sources.readers.depth_maps import picture_map, to_native_byte_order
+from egodata_assets.sources.readers.ros_images import DEPTH_TYPES, bytes_of, decompress_zstd, encoding_of, raw_rows
 from egodata_assets.sources.readers.ros_messages import UndecodableError
 
 _METRES_PER_UNIT = {"16uc1": 0.001, "32fc1": 1.0}  # ROS fixes no unit for the others
@@ -18,15 +18,15 @@ _TRANSPORT_HEADER = struct.Struct("<iff")  # a kind of compression, then the sca
 
 
 class Depths:
-    """One topic's decoder."""
+    """A decoder for one depth topic."""
 
     def __init__(self, topic: str, first: dict[str, Any]) -> None:
-        self._topic, self._encoding, self._count = topic, encoding_of(unpacked(first)), 0
+        self._topic, self._encoding, self._count = topic, encoding_of(decompress_zstd(first)), 0
         self.metres_per_unit = _METRES_PER_UNIT.get(self._encoding)
         self.fault: str | None = None
 
     def check(self, message: dict[str, Any]) -> None:
-        """Notes the first message that does not decode. The rest of the bag is still of use."""
+        """Try to decode a message, and keep the first failure in `fault`, since the rest of the bag is still usable."""
         try:
             if not self.fault:
                 self.decode(message)
@@ -34,37 +34,44 @@ class Depths:
             self.fault = error.fault.cause
 
     def decode(self, message: dict[str, Any]) -> NDArray[Any]:
+        """Return the next message's depth map, or raise `ReadError`."""
         self._count += 1
-        about = f"message {self._count:,} of {self._topic}"
+        description = f"message {self._count:,} of {self._topic}"
         try:
-            message = unpacked(message)
+            message = decompress_zstd(message)
         except UndecodableError:
-            raise ReadError(f"{about} does not decompress.", kind=FaultKind.DAMAGED) from None
+            raise ReadError(f"{description} does not decompress.", kind=FaultKind.DAMAGED) from None
         if (encoding := encoding_of(message)) != self._encoding:
-            raise ReadError(f"{about} is {encoding}, and the first was {self._encoding}. Give each a topic of its own.")
+            raise ReadError(
+                f"{description} is {encoding}, and the first was {self._encoding}. Give each a topic of its own."
+            )
         if encoding not in DEPTH_TYPES:
-            raise ReadError(f"{about} is {encoding}, which is not read. Record depth as 16UC1 or 32FC1.")
+            raise ReadError(f"{description} is {encoding}, which is not read. Record depth as 16UC1 or 32FC1.")
         try:
             if "encoding" not in message:
-                return _compressed(message, encoding, about)
+                return _decode_compressed(message, encoding, description)
             kind = np.dtype(DEPTH_TYPES[encoding]).newbyteorder(">" if message.get("is_bigendian") else "<")
-            return in_native_order(raw_rows(message, bytes_of(message), kind.itemsize, about).copy().view(kind))
+            return to_native_byte_order(
+                raw_rows(message, bytes_of(message), kind.itemsize, description).copy().view(kind)
+            )
         except (KeyError, TypeError, ValueError, struct.error):
-            raise ReadError(f"{about} is not a whole image.", kind=FaultKind.DAMAGED) from None
+            raise ReadError(f"{description} is not a whole image.", kind=FaultKind.DAMAGED) from None
 
 
-def _compressed(message: dict[str, Any], encoding: str, about: str) -> NDArray[Any]:
+def _decode_compressed(message: dict[str, Any], encoding: str, description: str) -> NDArray[Any]:
     data, transport = bytes_of(message), str(message["format"]).lower()
     if "rvl" in transport:
-        raise ReadError(f"{about} is in RVL, which is not read. Record compressedDepth as PNG.")
+        raise ReadError(f"{description} is in RVL, which is not read. Record compressedDepth as PNG.")
     has_header = "compresseddepth" in transport and not data.startswith(_PNG)
-    values = picture_map(data[_TRANSPORT_HEADER.size :] if has_header else data, about)
+    values = picture_map(data[_TRANSPORT_HEADER.size :] if has_header else data, description)
     if values.dtype != np.uint16 or (encoding == "32fc1" and not has_header):
-        raise ReadError(f"{about} does not hold the {encoding} values that it names. Record it as compressedDepth.")
+        raise ReadError(
+            f"{description} does not hold the {encoding} values that it names. Record it as compressedDepth."
+        )
     if encoding != "32fc1":
         return values
     _, scale, offset = _TRANSPORT_HEADER.unpack_from(data)
     if not (0 < scale < np.inf and -np.inf < offset < 1):
-        raise ReadError(f"{about} has no scale for its inverse depth.", kind=FaultKind.DAMAGED)
-    inverse = np.where(values, values, np.nan).astype(np.float32)  # zero is no reading
+        raise ReadError(f"{description} has no scale for its inverse depth.", kind=FaultKind.DAMAGED)
+    inverse = np.where(values, values, np.nan).astype(np.float32)  # zero means no reading
     return np.float32(scale) / (inverse - np.float32(offset))

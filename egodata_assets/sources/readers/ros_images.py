@@ -1,4 +1,4 @@
-"""Raw and compressed images, as ROS and Foxglove send them. Colours follow cv_bridge and image_transport."""
+"""Decodes raw and compressed images from ROS and Foxglove. Colours follow cv_bridge and image_transport."""
 
 import base64
 import re
@@ -33,18 +33,19 @@ _MAX_IMAGE_BYTES = 2**30
 
 
 def is_image(type_name: str, body: Body) -> bool:
+    """Return whether a message is a raw image, a compressed image or a video packet."""
     return type_name in TYPES and "data" in body and ("encoding" in body or "format" in body)
 
 
 def encoding_of(body: Body) -> str:
-    """Return the encoding of a raw image, or the one that a compressed image had."""
+    """Return a raw image's encoding, or a compressed image's original one, in lower case."""
     encoding = str(body.get("encoding", body.get("format", ""))).partition(";")[0].strip().lower()
     return f"{encoding}1" if re.fullmatch("[0-9]+[usf]c", encoding) else encoding
 
 
 def kind_of(topic: str, body: Body) -> str:
-    """Return `video` for what a camera sees, or `depth`. It raises for an image that is neither."""
-    body = unpacked(body)
+    """Return `video` for a camera's image or `depth` for a depth map. Raise `UndecodableError` for any other."""
+    body = decompress_zstd(body)
     encoding, transport = encoding_of(body), str(body.get("format", "")).lower()
     if "depth" in transport:
         return "depth"
@@ -54,12 +55,12 @@ def kind_of(topic: str, body: Body) -> str:
     if encoding in DEPTH_TYPES:
         return "depth"
     if "encoding" in body and not ros_video.codec_of(body):
-        _check_encoding(body)
+        _supported_encoding(body)
     return "video"
 
 
-def unpacked(body: Body) -> Body:
-    """Return the raw image inside a message of the `zstd` transport, which despite its name is zlib."""
+def decompress_zstd(body: Body) -> Body:
+    """Return the raw image inside a `zstd` transport message, which is really zlib. Other messages pass through."""
     if body.get("format") != "zstd":
         return body
     try:
@@ -76,48 +77,57 @@ def unpacked(body: Body) -> Body:
 
 
 class Pictures:
-    """Decodes one camera. Video may give a frame later than its message, so each comes with what was passed in."""
+    """A decoder for one camera topic.
+
+    A video codec may return a frame later than its message, so each frame comes back with its own message's stamps.
+    """
 
     def __init__(self, topic: str, channel_order: str = "") -> None:
-        self._stated = stated_order(topic, channel_order)
-        self._is_named = topic in channel_orders(channel_order)
+        self._manifest_order = stated_order(topic, channel_order)
+        self._is_named_in_manifest = topic in channel_orders(channel_order)
         self._stills = StillDecoder()
         self._picture: Picture | None = None
-        self.video: ros_video.Video | None = None
-        self.channels: ChannelOrder | None = None  # where a message does not state their order
+        self.video: ros_video.PacketDecoder | None = None
+        self.channels: ChannelOrder | None = None  # set only if the messages leave the order ambiguous
 
     @property
     def picture(self) -> Picture | None:
+        """Return the format of the first decoded frame, or None before there is one."""
         return self._picture or (self.video.picture if self.video else None)
 
     def decode(self, body: Body, stamps: Any) -> list[tuple[VideoFrame, Any]]:
+        """Decode one message, and return the frames that are ready, each with its stamps."""
         try:
-            body = unpacked(body)
+            body = decompress_zstd(body)
             if codec := ros_video.codec_of(body):
-                self.video = self.video or ros_video.Video(codec)
-                return self._demosaiced(self.video.decode(body, bytes_of(body), stamps))
-            frame = self._raw(body) if "encoding" in body else self._compressed(body)
+                self.video = self.video or ros_video.PacketDecoder(codec)
+                return self._demosaic_video(self.video.decode(body, bytes_of(body), stamps))
+            frame = self._decode_raw(body) if "encoding" in body else self._decode_compressed(body)
         except (ReadError, LookupError, TypeError, ValueError):
             self.skip()
             raise UndecodableError("the data is not a whole image") from None
         return [(frame, stamps)]
 
     def skip(self) -> None:
-        """Note that a message was lost, since later frames of a video are made from it."""
+        """Note that a message was lost, since a video's later frames depend on it."""
         if self.video:
             self.video.skip()
 
     def flush(self) -> list[tuple[VideoFrame, Any]]:
-        return self._demosaiced(self.video.flush()) if self.video else []
+        """Return the frames that the video codec still holds."""
+        return self._demosaic_video(self.video.flush()) if self.video else []
 
-    def _demosaiced(self, frames: list[tuple[VideoFrame, Any]]) -> list[tuple[VideoFrame, Any]]:
-        """The FFmpeg transport can send a Bayer mosaic as the luma of its video."""
+    def _demosaic_video(self, frames: list[tuple[VideoFrame, Any]]) -> list[tuple[VideoFrame, Any]]:
+        """Demosaic the frames if the FFmpeg transport sent a Bayer mosaic as the video's luma."""
         assert self.video
         if not (mosaic := _BAYER.fullmatch(self.video.source_encoding)):
             return frames
-        return [(self._described(_frame_of(_demosaic(_luma(frame), mosaic[1]))), stamps) for frame, stamps in frames]
+        return [
+            (self._record_format(_frame_of(_demosaic(_luma(frame), mosaic[1]))), stamps) for frame, stamps in frames
+        ]
 
-    def _described(self, frame: VideoFrame) -> VideoFrame:
+    def _record_format(self, frame: VideoFrame) -> VideoFrame:
+        """Set `picture` from the first frame, and return the frame unchanged."""
         if not self._picture:
             untagged = (
                 {} if frame.format.is_rgb or "gray" in frame.format.name else {"matrix": None, "full_range": False}
@@ -125,17 +135,17 @@ class Pictures:
             self._picture = plain_picture(frame, "image").model_copy(update=untagged)
         return frame
 
-    def _assume(self, order: Any, because: str) -> ChannelOrder:
-        channels = self._stated or ChannelOrder(order=order, assumed_because=because)
+    def _assume_order(self, order: Any, reason: str) -> ChannelOrder:
+        channels = self._manifest_order or ChannelOrder(order=order, assumed_because=reason)
         self.channels = self.channels or channels
         return channels
 
-    def _raw(self, body: Body) -> VideoFrame:
-        encoding, data = _check_encoding(body), bytes_of(body)
+    def _decode_raw(self, body: Body) -> VideoFrame:
+        encoding, data = _supported_encoding(body), bytes_of(body)
         if encoding in _PACKED_YUV:
-            return self._described(_packed_yuv(body, data, _PACKED_YUV[encoding]))
+            return self._record_format(_packed_yuv(body, data, _PACKED_YUV[encoding]))
         if encoding in _SEMI_PLANAR_YUV:
-            return self._described(_semi_planar_yuv(body, data, encoding))
+            return self._record_format(_semi_planar_yuv(body, data, encoding))
         if encoding in _GREY:
             pixels = _samples(body, data, _GREY[encoding], 1)[..., 0]
         elif mosaic := _BAYER.fullmatch(encoding):
@@ -145,16 +155,16 @@ class Pictures:
                 order, bits, count = colour[1], colour[3], 3 + len(colour[2])
             else:
                 bits, _, channels = encoding.partition("uc")
-                because = f"{encoding.upper()} is an OpenCV type, and OpenCV's pictures have blue first"
-                order, count = self._assume("bgr", because).order, int(channels)
+                reason = f"{encoding.upper()} is an OpenCV type, and OpenCV's pictures have blue first"
+                order, count = self._assume_order("bgr", reason).order, int(channels)
             pixels = _samples(body, data, int(bits), count)[..., :3]
             if bits == "8":
-                return self._described(VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format=f"{order}24"))
+                return self._record_format(VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format=f"{order}24"))
             pixels = pixels if order == "rgb" else pixels[..., ::-1]
-        return self._described(_frame_of(pixels))
+        return self._record_format(_frame_of(pixels))
 
-    def _compressed(self, body: Body) -> VideoFrame:
-        """The format is `ORIGINAL; CODEC compressed STORED`, where the last is what OpenCV's encoder was given."""
+    def _decode_compressed(self, body: Body) -> VideoFrame:
+        """Decode a JPEG or PNG. Its format is `ORIGINAL; CODEC compressed STORED`, where STORED is OpenCV's input."""
         original, transport = encoding_of(body), str(body["format"]).lower().partition(";")[2]
         try:
             frame = self._stills.decode(bytes_of(body), "it")
@@ -162,43 +172,46 @@ class Pictures:
             name = repr(str(body["format"])[:40])
             raise UndecodableError(f"the data, of format {name}, does not decode as a picture") from None
         if (mosaic := _BAYER.fullmatch(original)) and _is_grey(pixels := frame.to_ndarray()):
-            return self._described(_frame_of(_demosaic(pixels if pixels.ndim == 2 else pixels[..., 0], mosaic[1])))
+            return self._record_format(_frame_of(_demosaic(pixels if pixels.ndim == 2 else pixels[..., 0], mosaic[1])))
         self._picture = self._picture or self._stills.picture
         if "compressed bgr" in transport:
             return frame
         if _UNORDERED.fullmatch(original):
             return in_true_colours(
-                frame, self._assume("rgb", "OpenCV's pictures have blue first, as its encoder expects")
+                frame, self._assume_order("rgb", "OpenCV's pictures have blue first, as its encoder expects")
             )
         if _COLOUR.fullmatch(original) and "compressed rgb" in transport:
-            because = "its format says that OpenCV's encoder was given red first, which image_transport undoes"
-            return in_true_colours(frame, self._assume("bgr", because))
+            reason = "its format says that OpenCV's encoder was given red first, which image_transport undoes"
+            return in_true_colours(frame, self._assume_order("bgr", reason))
         if original.startswith("rgb"):
-            return in_true_colours(frame, self._assume("rgb", "its format does not say what the encoder was given"))
-        if self._is_named:  # its publisher may have given OpenCV red first, and not said so
-            self.channels = self._stated
-            return in_true_colours(frame, self._stated)
+            return in_true_colours(
+                frame, self._assume_order("rgb", "its format does not say what the encoder was given")
+            )
+        if self._is_named_in_manifest:  # its publisher may have passed RGB to OpenCV without saying so
+            self.channels = self._manifest_order
+            return in_true_colours(frame, self._manifest_order)
         return frame
 
 
 def bytes_of(body: Body) -> bytes:
+    """Return a message's `data` as bytes. JSON messages carry it as base64 or as a list."""
     data = body["data"]
     if not isinstance(data, str | bytes | list):
         raise TypeError("not bytes")
     return base64.b64decode(data) if isinstance(data, str) else bytes(data)
 
 
-def raw_rows(body: Body, data: bytes, pixel_bytes: int, about: str) -> NDArray[np.uint8]:
+def raw_rows(body: Body, data: bytes, pixel_bytes: int, description: str) -> NDArray[np.uint8]:
     """Return each row's bytes, without its padding."""
     width, height, step = (int(body[key]) for key in ("width", "height", "step"))
     if len(data) == width * height * pixel_bytes:  # some drivers leave `step` at zero, or count it in pixels
         step = width * pixel_bytes
     if not 0 < width * height <= MAX_PIXELS or step < width * pixel_bytes or len(data) < step * height:
-        raise ReadError(f"{about} has {len(data):,} bytes for {width}×{height} pixels.", kind=FaultKind.DAMAGED)
+        raise ReadError(f"{description} has {len(data):,} bytes for {width}×{height} pixels.", kind=FaultKind.DAMAGED)
     return np.frombuffer(data, np.uint8, step * height).reshape(height, step)[:, : width * pixel_bytes]
 
 
-def _check_encoding(body: Body) -> str:
+def _supported_encoding(body: Body) -> str:
     encoding = encoding_of(body)
     is_named = encoding in (*_GREY, *_PACKED_YUV, *_SEMI_PLANAR_YUV)
     if not is_named and not any(pattern.fullmatch(encoding) for pattern in (_COLOUR, _UNORDERED, _BAYER)):
@@ -250,7 +263,7 @@ def _packed_yuv(body: Body, data: bytes, pixel_format: str) -> VideoFrame:
 
 
 def _semi_planar_yuv(body: Body, data: bytes, encoding: str) -> VideoFrame:
-    """Drivers differ on whether `step`, and for 4:2:0 `height`, count the chroma that follows the luma."""
+    """Decode NV12, NV21 or NV24. Drivers differ on whether `step`, and for 4:2:0 `height`, include the chroma."""
     width, height, step = (int(body[key]) for key in ("width", "height", "step"))
     is_full = encoding == "nv24"
     if len(data) == width * height * (6 if is_full else 3) // 2:

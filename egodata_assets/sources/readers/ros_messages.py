@@ -1,4 +1,4 @@
-"""Decodes a bag's messages into plain values, by the bag's own definitions or else by those of its distribution."""
+"""Decodes a bag's messages into plain values, using the bag's own definitions or else its ROS distribution's."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.ros_containers import Channel, Message, Record
 
 MAX_ARRAY_LENGTH = 256  # a point cloud or a scan has more
-# A ROS 2 bag that names no distribution is usually Humble's or older. These have every form of each standard message.
+# A ROS 2 bag with no distribution is usually Humble or older. Together these cover every standard message's versions.
 _DISTRIBUTIONS = ("humble", "jazzy", "foxy", "lyrical")
 _CAMERA_DEFINITIONS = {  # of packages outside the distributions, for bags that carry no definitions
     "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": (
@@ -31,11 +31,13 @@ type Decode = Callable[[bytes], Body]
 
 
 class UndecodableError(Exception):
-    """Why one message of an intact file is left out. The reason has none of the message's values."""
+    """A message that cannot be decoded, in a file that is intact. The text never has the message's values."""
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """One message with its decoded body, or with the reason that it has none."""
+
     topic: str
     type: str  # without its package
     arrival_ns: int
@@ -44,7 +46,7 @@ class Decoded:
 
 
 def decoded(records: Iterable[Record]) -> Iterator[Channel | Decoded | Unread]:
-    """Decode each message, and pass on the other records. A topic keeps the first type that decodes on it."""
+    """Decode each message, and pass other records through. A topic keeps the first type that decodes on it."""
     types: dict[str, str] = {}
     decoder_of = cache(_Decoder)
     for record in records:
@@ -64,7 +66,7 @@ def decoded(records: Iterable[Record]) -> Iterator[Channel | Decoded | Unread]:
 
 
 def header_of(body: Body) -> Body:
-    """Return a message's header. Foxglove's messages have its fields at their top."""
+    """Return a message's header. Foxglove's messages have the header's fields at their top level."""
     return body["header"] if isinstance(body.get("header"), dict) else body
 
 
@@ -77,6 +79,7 @@ def stamp_field(body: Body) -> str | None:
 
 
 def header_ns(body: Body) -> int | None:
+    """Return a message's own timestamp in nanoseconds, or None if it has none."""
     return _stamp_at(body, name) if (name := stamp_field(body)) else None
 
 
@@ -94,14 +97,14 @@ def _stamp_at(body: Body, name: str) -> int | None:
 
 
 class _Decoder:
-    """Decodes one channel. Where its definition is not in the bag, the first that fits a message's length is used."""
+    """A decoder for one channel. If the bag lacks the definition, the first standard one that parses is used."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._untried = channel, _candidates(channel)
-        self._known: list[Decode] = []
+        self._channel, self._untried = channel, _candidate_decoders(channel)
+        self._loaded: list[Decode] = []
 
     def decode(self, data: bytes) -> Body:
-        for decode in self._each():
+        for decode in self._decoders():
             with suppress(Exception):  # each decoder has errors of its own
                 return decode(data)
         channel = self._channel
@@ -109,19 +112,19 @@ class _Decoder:
             raise UndecodableError(f"the encoding {channel.encoding[:40]!r} is not read")
         if channel.encoding == "json":
             raise UndecodableError("not a JSON object")
-        if self._known:
+        if self._loaded:
             raise UndecodableError(f"the bytes do not fit the definition of {channel.type}")
         usable = "usable " * bool(channel.definition)
         raise UndecodableError(f"the file has no {usable}definition of {channel.type or 'the type'}")
 
-    def _each(self) -> Iterator[Decode]:
-        yield from self._known
+    def _decoders(self) -> Iterator[Decode]:
+        yield from self._loaded
         for decode in self._untried:
-            self._known.append(decode)
+            self._loaded.append(decode)
             yield decode
 
 
-def _candidates(channel: Channel) -> Iterator[Decode]:
+def _candidate_decoders(channel: Channel) -> Iterator[Decode]:
     if channel.encoding == "json":
         yield lambda data: {**json.loads(data)}
     elif channel.encoding == "protobuf" and channel.definition:
@@ -130,14 +133,14 @@ def _candidates(channel: Channel) -> Iterator[Decode]:
         from rosbags.typesys.msg import normalize_msgtype
 
         name = normalize_msgtype(channel.type)
-        own, tried = _parsed(channel, name), []
+        bag_types, tried = _parse_definition(channel, name), []
         distributions = ("noetic",) if channel.encoding == "ros1" else (channel.distribution, *_DISTRIBUTIONS)
         for distribution in ("", *distributions):
-            types = _with_dependencies(name, _standard_types(distribution) | own)
+            types = _with_dependencies(name, _standard_types(distribution) | bag_types)
             if types and types not in tried:
                 tried.append(types)
                 yield from _ros_decoder(types, name, channel.encoding)
-                if name in own:
+                if name in bag_types:
                     return
 
 
@@ -166,8 +169,8 @@ def _ros_decoder(types: dict[str, Any], name: str, encoding: str) -> list[Decode
     return [lambda data: dict(_from_ros(deserialize(data, name), constants))]
 
 
-def _parsed(channel: Channel, name: str) -> dict[str, Any]:
-    """Return the types that a channel's own definition has. One that does not parse has none."""
+def _parse_definition(channel: Channel, name: str) -> dict[str, Any]:
+    """Return the types in a channel's definition, or none if it does not parse."""
     from rosbags.typesys import get_types_from_idl, get_types_from_msg
 
     text = channel.definition.decode(errors="replace")
@@ -191,17 +194,17 @@ def _standard_types(distribution: str) -> dict[str, Any]:
 
 
 def _with_dependencies(name: str, known: dict[str, Any]) -> dict[str, Any] | None:
-    """Return a type and all that it is made of, or None if one of them is not known."""
+    """Return a type and every type that it contains, or None if any of them is unknown."""
     from rosbags.interfaces import Nodetype
 
-    needed, waiting = {}, [name]
-    while waiting:
-        if (name := waiting.pop()) not in known:
+    needed, pending = {}, [name]
+    while pending:
+        if (name := pending.pop()) not in known:
             return None
         needed[name] = known[name]
         for _, (node, detail) in known[name][1]:
             node, detail = detail[0] if node in (Nodetype.ARRAY, Nodetype.SEQUENCE) else (node, detail)
-            waiting += [detail] if node == Nodetype.NAME and detail not in needed else []
+            pending += [detail] if node == Nodetype.NAME and detail not in needed else []
     return needed
 
 

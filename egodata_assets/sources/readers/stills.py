@@ -1,4 +1,4 @@
-"""Pictures that are stored one by one, as JPEG, PNG or plain arrays."""
+"""Decodes cameras that store each frame separately, as an image file or an array."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -23,12 +23,13 @@ _UPRIGHT = {
     8: (False, 270),
 }
 _AS_STORED = (False, 0)
-_ORIENTATION = "applied orientation"  # Pillow turns a TIFF as it loads it, and no other kind
+_ORIENTATION = "applied orientation"  # Pillow applies a TIFF's orientation on loading, but no other format's
 
 
-def open_image(data: bytes | Path, about: str) -> Image.Image:
+def open_image(data: bytes | Path, description: str) -> Image.Image:
+    """Load a JPEG, PNG, BMP, TIFF or WebP image, or raise `ReadError`. `description` names it in the error."""
     try:
-        # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is stored on its side.
+        # Given a path, Pillow memory-maps an uncompressed TIFF and scrambles a rotated one, so pass a file object.
         with io.BytesIO(data) if isinstance(data, bytes) else data.open("rb") as file:
             image = Image.open(file, formats=("JPEG", "PNG", "BMP", "TIFF", "WEBP"))
             if image.width * image.height > MAX_PIXELS:
@@ -36,58 +37,61 @@ def open_image(data: bytes | Path, about: str) -> Image.Image:
             image.info[_ORIENTATION] = orientation_of(image) if image.format == "TIFF" else _AS_STORED
             image.load()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "it is no picture" if isinstance(error, UnidentifiedImageError) else error
-        raise ReadError(f"{about} does not decode: {cause}.", kind=FaultKind.DAMAGED) from None
+        cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
+        raise ReadError(f"{description} does not decode: {cause}.", kind=FaultKind.DAMAGED) from None
     return image
 
 
 def orientation_of(image: Image.Image) -> tuple[bool, int]:
-    """Return whether EXIF asks for a mirror, and for how many degrees clockwise after it."""
+    """Return whether EXIF asks for a mirror, and the clockwise rotation in degrees that follows it."""
     return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1), _AS_STORED)
 
 
 class StillDecoder:
-    """Decodes one camera's picture files. All come out stored like the first, which `picture` describes."""
+    """A decoder for one camera's image files. Every frame is oriented like the first, which `picture` describes."""
 
-    def __init__(self, codec: str = "image", **known: Any) -> None:
-        self._codec, self._known = codec, known
+    def __init__(self, codec: str = "image", **picture_fields: Any) -> None:
+        self._codec, self._picture_fields = codec, picture_fields
         self._orientation: tuple[bool, int] | None = None
         self.picture: Picture | None = None
 
-    def decode(self, data: bytes | Path, about: str) -> VideoFrame:
-        image = open_image(data, about)
+    def decode(self, data: bytes | Path, description: str) -> VideoFrame:
+        """Decode the next image as RGB, or as 16-bit grey if that is how it is stored."""
+        image = open_image(data, description)
         applied = image.info[_ORIENTATION]
-        own = orientation_of(image) if applied == _AS_STORED else _AS_STORED
-        first = self._orientation = self._orientation or (own if applied == _AS_STORED else applied)
+        current = orientation_of(image) if applied == _AS_STORED else _AS_STORED
+        first = self._orientation = self._orientation or (current if applied == _AS_STORED else applied)
         if image.mode.startswith("I;16"):  # Pillow would clip it to 8 bits, not scale it
             pixels, pixel_format = np.asarray(image, np.uint16), "gray16le"
         else:
             pixels, pixel_format = np.asarray(image.convert("RGB")), "rgb24"
-        if own != first:
-            pixels = np.rot90(pixels[:, ::-1] if own[0] else pixels, (first[1] - own[1]) // 90)
+        if current != first:
+            pixels = np.rot90(pixels[:, ::-1] if current[0] else pixels, (first[1] - current[1]) // 90)
             pixels = np.ascontiguousarray(pixels[:, ::-1] if first[0] else pixels)
         frame = VideoFrame.from_ndarray(pixels, format=pixel_format)
-        stated = {"mirrored": first[0], "turn_cw_deg": first[1]} | self._known
-        self.picture = self.picture or plain_picture(frame, self._codec).model_copy(update=stated)
+        overrides = {"mirrored": first[0], "turn_cw_deg": first[1]} | self._picture_fields
+        self.picture = self.picture or plain_picture(frame, self._codec).model_copy(update=overrides)
         return frame
 
 
 def still_pictures(
-    files: Iterable[tuple[bytes | Path, str]], codec: str = "image", **known: Any
+    files: Iterable[tuple[bytes | Path, str]], codec: str = "image", **picture_fields: Any
 ) -> Iterator[tuple[VideoFrame, Picture]]:
-    """Decode a camera's picture files, each given with what to call it."""
-    decoder = StillDecoder(codec, **known)
-    for data, about in files:
-        frame = decoder.decode(data, about)
+    """Decode a camera's image files, each given with its name for errors. Yield each frame with its format."""
+    decoder = StillDecoder(codec, **picture_fields)
+    for data, description in files:
+        frame = decoder.decode(data, description)
         assert decoder.picture
         yield frame, decoder.picture
 
 
-def image_frame(data: bytes | Path, about: str) -> VideoFrame:
-    return StillDecoder().decode(data, about)
+def image_frame(data: bytes | Path, description: str) -> VideoFrame:
+    """Decode a single image file as a frame."""
+    return StillDecoder().decode(data, description)
 
 
 def plain_picture(frame: VideoFrame, codec: str) -> Picture:
+    """Describe a frame that has no colour metadata, as full-range RGB."""
     return Picture(
         width=frame.width,
         height=frame.height,
@@ -98,9 +102,11 @@ def plain_picture(frame: VideoFrame, codec: str) -> Picture:
     )
 
 
-def plain_pictures(frames: Iterable[VideoFrame], codec: str, **known: Any) -> Iterator[tuple[VideoFrame, Picture]]:
-    """Pair each frame with a description of the first, for frames that nothing else describes."""
+def plain_pictures(
+    frames: Iterable[VideoFrame], codec: str, **picture_fields: Any
+) -> Iterator[tuple[VideoFrame, Picture]]:
+    """Pair each frame with the format of the first, for frames that come with no metadata."""
     picture = None
     for frame in frames:
-        picture = picture or plain_picture(frame, codec).model_copy(update=known)
+        picture = picture or plain_picture(frame, codec).model_copy(update=picture_fields)
         yield frame, picture
