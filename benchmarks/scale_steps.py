@@ -108,11 +108,11 @@ def generate(size):
 
     with open_lake() as lake:
         rows = [
-            (capture, key, duplicates.indexed(prints))
+            (capture, key, duplicates.index_entry(prints))
             for capture, key, prints in lakes.clones(lake, size)
             if capture < lakes.name_of(size - lakes.NEW)
         ]
-        duplicate_index.keep(lake, 1, duplicate_index.rows_of(rows))
+        duplicate_index.save_index(lake, 1, duplicate_index.index_rows(rows))
         Path(lake.store.url(duplicate_index.FOLDER)).rename(settings.home() / "searched")
 
 

@@ -1,4 +1,4 @@
-"""What the search for copies has seen, kept beside the catalog, so that a large lake searches for each capture once."""
+"""Stores the index of the duplicate search beside the catalog, so that a large lake searches for each capture once."""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import batched
@@ -16,136 +16,156 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.release import Copy
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation import duplicates
-from egodata_assets.curation.duplicates import Indexed, Search
+from egodata_assets.curation.duplicates import DuplicateSearch, IndexEntry
 
 FOLDER = f"{catalog.SNAPSHOTS}/copies"
-MOST_SEARCHED_AFRESH = 500
-_KEPT_AFTER = 5000  # captures, so that a first search that is stopped need not start again
+MAX_DIRECT_SEARCH = 500
+_SAVE_EVERY = 5000  # captures, so that an interrupted first search can resume
 SCHEMA = pl.Schema(
     {
         "id": pl.String(),
         "prints": pl.String(),
         "blind": pl.Boolean(),
-        # The other's prints go by their digest, so that an erased capture leaves no name in another's row.
+        # A copy is named by a digest, so that an erased capture leaves no name in another's row.
         "copies": pl.List(pl.Struct({"of": pl.String(), "evidence": pl.String()})),
         "anchors": pl.Binary(),
         "runs": pl.Binary(),
     }
 )
-_FINDINGS = ("id", "prints", "blind", "copies")
+_RESULT_COLUMNS = ("id", "prints", "blind", "copies")
 
 
-def copies_among(lake: Lake, prints: Mapping[str, str], replaced: Mapping[str, str] | None = None) -> Search:
-    """`prints` has the key of each capture's. `replaced` has the capture for each key of an earlier revision's."""
-    owners = dict(replaced or {}) | {key: capture for capture, key in prints.items()}
-    search = copies_of_prints(lake, owners)
-    found = {}
+def copies_among(
+    lake: Lake, fingerprints: Mapping[str, str], replaced: Mapping[str, str] | None = None
+) -> DuplicateSearch:
+    """Return the pairs of these captures that are copies of each other.
+
+    `fingerprints` maps each capture to its fingerprints' key. `replaced` maps earlier revisions' keys to captures.
+    """
+    owners = dict(replaced or {}) | {key: capture for capture, key in fingerprints.items()}
+    search = copies_of_fingerprints(lake, owners)
+    evidence_by_pair = {}
     for copy in search.copies:
         first, second = sorted(owners[key] for key in copy.captures)
-        found[first, second] = copy.evidence
-    pairs = [Copy(captures=pair, evidence=found[pair]) for pair in sorted(found) if pair[0] != pair[1]]
-    return Search(pairs, sorted(owners[key] for key in search.blind if prints[owners[key]] == key), search.trials)
+        evidence_by_pair[first, second] = copy.evidence
+    pairs = [
+        Copy(captures=pair, evidence=evidence_by_pair[pair]) for pair in sorted(evidence_by_pair) if pair[0] != pair[1]
+    ]
+    return DuplicateSearch(
+        pairs, sorted(owners[key] for key in search.blind if fingerprints[owners[key]] == key), search.trials
+    )
 
 
-def prints_by_footage(lake: Lake, capture: str) -> dict[str, str | None]:
-    """The key of the prints of each recording that a capture has had."""
+def fingerprints_by_footage(lake: Lake, capture: str) -> dict[str, str | None]:
+    """Return the key of the fingerprints of each recording that a capture has had."""
     states = lake.history(ledger.states(capture), CaptureState)
-    found: dict[str, str | None] = {}
+    keys: dict[str, str | None] = {}
     for state in states:
         if state.footage:
-            found[state.footage] = state.records.get(FINGERPRINTS) or found.get(state.footage)
-    return found
+            keys[state.footage] = state.records.get(FINGERPRINTS) or keys.get(state.footage)
+    return keys
 
 
-def copies_of_prints(lake: Lake, owners: Mapping[str, str]) -> Search:
-    """By the keys of the prints, of which a capture has one for each revision. `owners` has each one's capture."""
-    if len(owners) <= MOST_SEARCHED_AFRESH:
-        return _afresh(lake, owners)
-    table, trials = _latest(lake, _FINDINGS)[1], 0
+def copies_of_fingerprints(lake: Lake, owners: Mapping[str, str]) -> DuplicateSearch:
+    """Return the pairs of fingerprint keys that are copies. `owners` maps each key to its capture.
+
+    A capture has one key for each revision. A small set is searched directly, and a large one through the index.
+    """
+    if len(owners) <= MAX_DIRECT_SEARCH:
+        return _search_directly(lake, owners)
+    table, trials = _load_index(lake, _RESULT_COLUMNS)[1], 0
     if not owners.keys() <= set(table["prints"]):
-        table, trials = _brought_up_to_date(lake, owners)
-    table = table.select(_FINDINGS).with_columns(asked=pl.col("prints").is_in(list(owners)))
+        table, trials = _update_index(lake, owners)
+    table = table.select(_RESULT_COLUMNS).with_columns(asked=pl.col("prints").is_in(list(owners)))
     linked = table.filter(pl.col("copies").list.len() > 0, "asked")
     keys = {digest_of(key): key for key in linked["prints"]}
-    found, beyond = {}, {}
-    for key, own in linked.select("prints", "copies").iter_rows():
-        for each in own:
-            if other := keys.get(each["of"]):
-                found[min(key, other), max(key, other)] = each["evidence"]
+    evidence_by_pair, linked_outside = {}, {}
+    for key, links in linked.select("prints", "copies").iter_rows():
+        for link in links:
+            if other := keys.get(link["of"]):
+                evidence_by_pair[min(key, other), max(key, other)] = link["evidence"]
             else:
-                beyond[key] = owners[key]
-    # Of many copies of one take only some pairs are tried, so these may have been joined only by way of the others.
-    again = _afresh(lake, beyond)
-    found = {(min(each.captures), max(each.captures)): each.evidence for each in again.copies} | found
-    pairs = [Copy(captures=pair, evidence=found[pair]) for pair in sorted(found)]
-    return Search(pairs, sorted(table.filter("asked", "blind")["prints"]), trials + again.trials)
+                linked_outside[key] = owners[key]
+    # Only some pairs among many copies are compared, so these may be linked only through captures not asked for.
+    direct = _search_directly(lake, linked_outside)
+    evidence_by_pair = {
+        (min(copy.captures), max(copy.captures)): copy.evidence for copy in direct.copies
+    } | evidence_by_pair
+    pairs = [Copy(captures=pair, evidence=evidence_by_pair[pair]) for pair in sorted(evidence_by_pair)]
+    return DuplicateSearch(pairs, sorted(table.filter("asked", "blind")["prints"]), trials + direct.trials)
 
 
-def rows_of(searched: Sequence[tuple[str, str, Indexed]]) -> pl.DataFrame:
-    """From each capture's id, the key of its prints and its part of the index."""
+def index_rows(searched: Sequence[tuple[str, str, IndexEntry]]) -> pl.DataFrame:
+    """Return the index's rows for these triples of capture, fingerprint key and index entry."""
     rows: list[tuple[object, ...]] = [
-        (capture, key, own.is_blind, [], own.anchors.astype(np.float32).tobytes(), own.runs.tobytes())
-        for capture, key, own in searched
+        (capture, key, entry.is_unsearchable, [], entry.anchors.astype(np.float32).tobytes(), entry.runs.tobytes())
+        for capture, key, entry in searched
     ]
     return pl.DataFrame(rows, SCHEMA, orient="row")
 
 
-def keep(lake: Lake, number: int, table: pl.DataFrame) -> None:
-    """If another search took that number first, what it lacks is searched again later."""
+def save_index(lake: Lake, number: int, table: pl.DataFrame) -> None:
+    """Store the index under this number, and delete older ones.
+
+    If another search took the number first, whatever its index lacks is searched again later.
+    """
     key = f"{FOLDER}/{number:06d}.v{duplicates.VERSION}.parquet"
     if catalog.write_table(lake, key, table):
-        for entry in (each for each in lake.store.list(FOLDER) if each.key < key):
+        for entry in (entry for entry in lake.store.list(FOLDER) if entry.key < key):
             lake.store.delete(entry.key)
 
 
-def _afresh(lake: Lake, owners: Mapping[str, str]) -> Search:
+def _search_directly(lake: Lake, owners: Mapping[str, str]) -> DuplicateSearch:
     return duplicates.find_copies(
         sorted(owners, key=lambda key: (owners[key], key)), lambda key: Fingerprints.of(lake, key)
     )
 
 
-def _latest(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame]:
-    """Empty if it is damaged, or of another version of the search."""
+def _load_index(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame]:
+    """Return the newest index and its number. It is empty if it is damaged, or from another version of the search."""
     key = max((entry.key for entry in lake.store.list(FOLDER)), default="")
     number, _, rest = key.rpartition("/")[2].partition(".")
     table = catalog.read_table(lake, key, SCHEMA, columns) if rest == f"v{duplicates.VERSION}.parquet" else None
     return int(number) if number.isdecimal() else 0, SCHEMA.to_frame().select(columns) if table is None else table
 
 
-def _brought_up_to_date(lake: Lake, owners: Mapping[str, str]) -> tuple[pl.DataFrame, int]:
-    """Every row has been searched for among all that were there before it."""
-    number, table = _latest(lake, tuple(SCHEMA))
+def _update_index(lake: Lake, owners: Mapping[str, str]) -> tuple[pl.DataFrame, int]:
+    """Add the missing fingerprints to the stored index. Return it, and the number of comparisons made."""
+    number, table = _load_index(lake, tuple(SCHEMA))
     current = [*owners, *catalog.read(lake, ("id", "prints"))["prints"].drop_nulls()]
     table, trials = table.filter(pl.col("prints").is_in(current)), 0
     seen = set(table["prints"])
     new = sorted((capture, key) for key, capture in owners.items() if key not in seen)
     with progress.task(f"Looking for copies of {counted(len(new), 'capture')}", len(new)) as advance:
-        for some in batched(new, _KEPT_AFTER):
-            table, more = _with(lake, table, some)
-            number, trials = number + 1, trials + more
-            keep(lake, number, table)
-            advance(len(some))
+        for batch in batched(new, _SAVE_EVERY):
+            table, new_trials = _extend_index(lake, table, batch)
+            number, trials = number + 1, trials + new_trials
+            save_index(lake, number, table)
+            advance(len(batch))
     return table, trials
 
 
-def _with(lake: Lake, table: pl.DataFrame, new: Collection[tuple[str, str]]) -> tuple[pl.DataFrame, int]:
-    added = [(capture, key, duplicates.indexed(Fingerprints.of(lake, key))) for capture, key in new]
+def _extend_index(lake: Lake, table: pl.DataFrame, new: Collection[tuple[str, str]]) -> tuple[pl.DataFrame, int]:
+    """Search for copies of new captures, and return the index with them added and the number of comparisons."""
+    added = [(capture, key, duplicates.index_entry(Fingerprints.of(lake, key))) for capture, key in new]
     index = {
-        key: Indexed(
-            np.frombuffer(anchors, np.float32).reshape(-1, duplicates.COLUMNS), np.frombuffer(runs, np.uint64), blind
+        key: IndexEntry(
+            np.frombuffer(anchors, np.float32).reshape(-1, duplicates.ANCHOR_COLUMNS),
+            np.frombuffer(runs, np.uint64),
+            blind,
         )
         for key, anchors, runs, blind in table.select("prints", "anchors", "runs", "blind").iter_rows()
     }
-    index |= {key: own for _, key, own in added}
-    search = duplicates.find_copies_of(len(added), index, lambda key: Fingerprints.of(lake, key))
+    index |= {key: entry for _, key, entry in added}
+    search = duplicates.find_new_copies(len(added), index, lambda key: Fingerprints.of(lake, key))
     links = [
-        (own, {"of": digest_of(other), "evidence": each.evidence})
-        for each in search.copies
-        for own, other in (each.captures, each.captures[::-1])
+        (key, {"of": digest_of(other), "evidence": copy.evidence})
+        for copy in search.copies
+        for key, other in (copy.captures, copy.captures[::-1])
     ]
-    found = pl.DataFrame(links, {"prints": pl.String(), "more": SCHEMA["copies"].inner}, orient="row")  # type: ignore[attr-defined]
-    table = pl.concat([table, rows_of(added)]).join(
-        found.group_by("prints").agg("more"), "prints", "left", maintain_order="left"
+    new_links = pl.DataFrame(links, {"prints": pl.String(), "more": SCHEMA["copies"].inner}, orient="row")  # type: ignore[attr-defined]
+    table = pl.concat([table, index_rows(added)]).join(
+        new_links.group_by("prints").agg("more"), "prints", "left", maintain_order="left"
     )
     joined = pl.concat_list("copies", pl.col("more").fill_null([]))
     return table.with_columns(copies=joined).select(tuple(SCHEMA)), search.trials

@@ -1,6 +1,6 @@
 """Finds captures that are copies of each other. An index proposes pairs, and only those are compared.
 
-Two attempts at one workstation have the same picture and differ in what moves, so motion is what is indexed.
+Two attempts at one workstation share their background and differ in what moves, so the index is of motion.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,35 +17,37 @@ from egodata_assets.core import settings
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.release import Copy
 
-VERSION = 1  # a new one has a large lake searched again
-_OVER_S, _ANCHOR_EVERY_S = 0.4, 1.0  # motion is a picture less the one this much earlier
+VERSION = 1  # raising it makes a large lake search again
+_MOTION_LAG_S, _ANCHOR_EVERY_S = 0.4, 1.0  # motion is a frame minus the one this much earlier
 _FREQUENCIES = [(down, across) for down in range(5) for across in range(5) if 0 < down + across < 6]
-COLUMNS, _FRAMINGS = 2 + len(_FREQUENCIES), 2
+ANCHOR_COLUMNS, _MAX_FRAMINGS = 2 + len(_FREQUENCIES), 2
 _MIRRORED = np.array([(-1) ** across for _, across in _FREQUENCIES])
-_LEAST_MOTION, _PLAIN_MOTION = 0.5, 1.5  # in levels of 255, as a root mean square
-_NEIGHBOURS, _FARTHEST, _MOST_TRIALS = 4, 0.5, 12
-_LEAST_FRAMES, _LEAST_SHARE, _MOST_COMPARED = 6, 0.25, 300
-_MOST_OTHER_MOTION, _MOST_OTHER_LEVELS = 0.3, 12
-_MOST_OTHER_LEVELS_BETWEEN_BARS = 24  # their edges are known only to a pixel, which shifts the picture
-_LEVELS, _SHARES = np.arange(256), np.linspace(0, 1, 17)
-_LEAST_SHARE_OF_RUNS, _LEAST_RUNS = 0.5, 2
+_MIN_MOTION, _CLEAR_MOTION = 0.5, 1.5  # in levels of 255, as a root mean square
+_NEIGHBOURS, _MAX_DISTANCE, _MAX_CANDIDATES = 4, 0.5, 12
+_MIN_FRAMES, _MIN_OVERLAP, _MAX_COMPARED_FRAMES = 6, 0.25, 300
+_MAX_MOTION_ERROR, _MAX_LEVEL_ERROR = 0.3, 12
+_MAX_LEVEL_ERROR_LETTERBOXED = 24  # the bars' edges are known only to a pixel, which shifts the picture
+_LEVELS, _QUANTILES = np.arange(256), np.linspace(0, 1, 17)
+_MIN_SHARE_OF_RUNS, _MIN_RUNS = 0.5, 2
 _SAME_PICTURES = "the same pictures"
 
 
 @dataclass(frozen=True)
-class Search:
+class DuplicateSearch:
+    """The result of a search for duplicates."""
+
     copies: list[Copy]
     blind: list[str]  # captures with too little motion, and too few actions, to be compared
     trials: int  # alignments that were compared
 
 
 @dataclass(frozen=True)
-class Indexed:
-    """One capture's part of the index."""
+class IndexEntry:
+    """One capture's entry in the index."""
 
     anchors: NDArray[np.floating]  # rows of a framing, a time and a vector
     runs: NDArray[np.uint64]
-    is_blind: bool
+    is_unsearchable: bool
 
 
 @dataclass(frozen=True)
@@ -55,68 +57,81 @@ class _Motion:
     strengths: Numbers
 
 
-def find_copies(captures: Sequence[str], load: Callable[[str], Fingerprints]) -> Search:
-    """Only the index is held in memory, with about one vector for each second."""
-    return find_copies_of(len(captures), {capture: indexed(load(capture)) for capture in captures}, load)
+def find_copies(captures: Sequence[str], load: Callable[[str], Fingerprints]) -> DuplicateSearch:
+    """Return the copies among these captures. Only the index is kept in memory: about one vector per second."""
+    return find_new_copies(len(captures), {capture: index_entry(load(capture)) for capture in captures}, load)
 
 
-def indexed(prints: Fingerprints) -> Indexed:
-    motions = [_motion_of(each) for each in prints.framings]
-    is_blind = motions[0].strengths.max(initial=0) < _PLAIN_MOTION and len(prints.runs) < _LEAST_RUNS
-    return Indexed(
-        np.vstack([_anchors(motion, nth) for nth, motion in enumerate(motions)]), prints.runs, bool(is_blind)
+def index_entry(fingerprints: Fingerprints) -> IndexEntry:
+    """Return a capture's index entry, from its fingerprints."""
+    motions = [_motion_of(framing) for framing in fingerprints.framings]
+    is_unsearchable = motions[0].strengths.max(initial=0) < _CLEAR_MOTION and len(fingerprints.runs) < _MIN_RUNS
+    return IndexEntry(
+        np.vstack([_anchors(motion, framing_index) for framing_index, motion in enumerate(motions)]),
+        fingerprints.runs,
+        bool(is_unsearchable),
     )
 
 
-def find_copies_of(last: int, known: Mapping[str, Indexed], load: Callable[[str], Fingerprints]) -> Search:
-    """Of the `last` so many of these captures, among them all."""
-    if not last:
-        return Search([], [name for name in known if known[name].is_blind], 0)
+def find_new_copies(
+    new_count: int, known: Mapping[str, IndexEntry], load: Callable[[str], Fingerprints]
+) -> DuplicateSearch:
+    """Return the copies of the last `new_count` captures in `known`, searching among all of them."""
+    if not new_count:
+        return DuplicateSearch([], [name for name in known if known[name].is_unsearchable], 0)
     from scipy.spatial import KDTree
 
-    load, captures, first_new = lru_cache(maxsize=32)(load), list(known), len(known) - last
-    index = np.vstack([np.zeros((0, COLUMNS)), *(each.anchors for each in known.values())])
-    index[:, 0] += np.repeat(np.arange(len(known)) * _FRAMINGS, [len(each.anchors) for each in known.values()])
-    tree, found, trials = KDTree(index[:, 2:]), dict[tuple[int, int], Copy](), 0
+    load, captures, first_new = lru_cache(maxsize=32)(load), list(known), len(known) - new_count
+    index = np.vstack([np.zeros((0, ANCHOR_COLUMNS)), *(entry.anchors for entry in known.values())])
+    index[:, 0] += np.repeat(np.arange(len(known)) * _MAX_FRAMINGS, [len(entry.anchors) for entry in known.values()])
+    tree, copies, trials = KDTree(index[:, 2:]), dict[tuple[int, int], Copy](), 0
     for number in range(first_new, len(known)) if len(index) else ():
-        for nth, ours in enumerate(load(captures[number]).framings):
-            for proposed, offset_s, is_mirrored in _proposals(tree, index, number * _FRAMINGS + nth, _motion_of(ours)):
-                other, their_nth = divmod(proposed, _FRAMINGS)
-                if other == number or (pair := (min(number, other), max(number, other))) in found:
+        for framing_index, ours in enumerate(load(captures[number]).framings):
+            for proposed, offset_s, is_mirrored in _candidate_matches(
+                tree, index, number * _MAX_FRAMINGS + framing_index, _motion_of(ours)
+            ):
+                other, their_framing = divmod(proposed, _MAX_FRAMINGS)
+                if other == number or (pair := (min(number, other), max(number, other))) in copies:
                     continue
                 trials += 1
-                theirs, is_unbarred = load(captures[other]).framings[their_nth], bool(nth or their_nth)
-                most_levels = _MOST_OTHER_LEVELS_BETWEEN_BARS if is_unbarred else _MOST_OTHER_LEVELS
-                if seconds := _shared_s(ours, theirs, offset_s, is_mirrored, most_levels):
+                theirs, is_letterboxed = (
+                    load(captures[other]).framings[their_framing],
+                    bool(framing_index or their_framing),
+                )
+                max_level_error = _MAX_LEVEL_ERROR_LETTERBOXED if is_letterboxed else _MAX_LEVEL_ERROR
+                if seconds := _matching_overlap_s(ours, theirs, offset_s, is_mirrored, max_level_error):
                     what = f"{seconds:.1f} s of {_SAME_PICTURES}" + ", mirrored" * is_mirrored
-                    what += ", but for black bars" * is_unbarred
-                    found[pair] = Copy(captures=(captures[pair[0]], captures[pair[1]]), evidence=what)
-    for first, second, share in _with_the_same_actions([each.runs for each in known.values()], first_new):
+                    what += ", but for black bars" * is_letterboxed
+                    copies[pair] = Copy(captures=(captures[pair[0]], captures[pair[1]]), evidence=what)
+    for first, second, share in _pairs_with_same_actions([entry.runs for entry in known.values()], first_new):
         what = f"{share:.0%} of the same actions"
-        found.setdefault((first, second), Copy(captures=(captures[first], captures[second]), evidence=what))
-    return Search([found[pair] for pair in sorted(found)], [name for name in known if known[name].is_blind], trials)
+        copies.setdefault((first, second), Copy(captures=(captures[first], captures[second]), evidence=what))
+    return DuplicateSearch(
+        [copies[pair] for pair in sorted(copies)], [name for name in known if known[name].is_unsearchable], trials
+    )
 
 
-def is_by_pictures(copy: Copy) -> bool:
+def is_video_match(copy: Copy) -> bool:
+    """Return whether a copy was found by its video, and not by its actions."""
     return _SAME_PICTURES in copy.evidence
 
 
 def _anchors(motion: _Motion, framing: int) -> Numbers:
-    """Rows of the index: the liveliest motion in each second."""
-    liveliest = np.lexsort((-motion.strengths, motion.times_s // _ANCHOR_EVERY_S))
-    chosen = liveliest[np.unique((motion.times_s // _ANCHOR_EVERY_S)[liveliest], return_index=True)[1]]
+    """Return the index rows of one framing: the strongest motion in each second."""
+    by_strength = np.lexsort((-motion.strengths, motion.times_s // _ANCHOR_EVERY_S))
+    chosen = by_strength[np.unique((motion.times_s // _ANCHOR_EVERY_S)[by_strength], return_index=True)[1]]
     return np.column_stack([np.full(len(chosen), framing), motion.times_s[chosen], motion.vectors[chosen]])
 
 
-def _motion_of(prints: Fingerprints) -> _Motion:
+def _motion_of(fingerprints: Fingerprints) -> _Motion:
     from scipy.fft import dctn
 
-    times_s, pictures = prints.times_s, prints.pictures.astype(np.float32)
-    earlier = _nearest(times_s, times_s - _OVER_S)
+    times_s, pictures = fingerprints.times_s, fingerprints.pictures.astype(np.float32)
+    earlier = _nearest(times_s, times_s - _MOTION_LAG_S)
     changes = pictures - pictures[earlier]
     changes -= changes.mean(axis=(1, 2), keepdims=True)
     strengths = np.sqrt((changes**2).mean(axis=(1, 2)))
-    kept = (strengths > _LEAST_MOTION) & (times_s - times_s[:1] >= 0.9 * _OVER_S)
+    kept = (strengths > _MIN_MOTION) & (times_s - times_s[:1] >= 0.9 * _MOTION_LAG_S)
     vectors = dctn(changes[kept], axes=(1, 2), norm="ortho")[:, *np.array(_FREQUENCIES).T] if kept.any() else None
     vectors = np.zeros((0, len(_FREQUENCIES))) if vectors is None else vectors
     return _Motion(times_s[kept], vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9), strengths[kept])
@@ -126,18 +141,20 @@ def _nearest(times_s: Numbers, wanted_s: Numbers) -> np.ndarray[tuple[int], np.d
     return np.searchsorted((times_s[1:] + times_s[:-1]) / 2 + 1e-6, wanted_s)
 
 
-def _proposals(tree: Any, index: Numbers, number: int, motion: _Motion) -> Iterator[tuple[int, float, bool]]:
-    """Another capture, what to add to our times to get its own, and whether it is mirrored. The likeliest are first."""
+def _candidate_matches(tree: Any, index: Numbers, number: int, motion: _Motion) -> Iterator[tuple[int, float, bool]]:
+    """Yield candidate matches, best first: the other framing's number, its time offset, and whether it is mirrored."""
     tables = []
     for is_mirrored in (False, True):
         vectors = motion.vectors * _MIRRORED if is_mirrored else motion.vectors
         distances, rows = tree.query(
-            vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_FARTHEST, workers=settings.cores()
+            vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_MAX_DISTANCE, workers=settings.cores()
         )
-        asked, nth = np.nonzero(np.isfinite(distances))
-        hits = index[rows[asked, nth]]
-        columns = {"other": hits[:, 0].astype(int), "offset_s": hits[:, 1] - motion.times_s[asked]}
-        tables.append(pl.DataFrame(columns | {"distance": distances[asked, nth]}).with_columns(mirrored=is_mirrored))
+        queries, neighbours = np.nonzero(np.isfinite(distances))
+        hits = index[rows[queries, neighbours]]
+        columns = {"other": hits[:, 0].astype(int), "offset_s": hits[:, 1] - motion.times_s[queries]}
+        tables.append(
+            pl.DataFrame(columns | {"distance": distances[queries, neighbours]}).with_columns(mirrored=is_mirrored)
+        )
     best = (
         pl.concat(tables)
         .filter(pl.col("other") != number)
@@ -147,55 +164,58 @@ def _proposals(tree: Any, index: Numbers, number: int, motion: _Motion) -> Itera
         .sort("weight", descending=True, maintain_order=True)
         .filter(pl.int_range(pl.len()).over("other") < 3)
     )
-    return best.head(_MOST_TRIALS).select("other", "offset_s", "mirrored").iter_rows()
+    return best.head(_MAX_CANDIDATES).select("other", "offset_s", "mirrored").iter_rows()
 
 
-def _shared_s(
-    ours: Fingerprints, theirs: Fingerprints, offset_s: float, is_mirrored: bool, most_levels: float
+def _matching_overlap_s(
+    ours: Fingerprints, theirs: Fingerprints, offset_s: float, is_mirrored: bool, max_level_error: float
 ) -> float:
-    """How long the two overlap, if they are the same throughout that. The one with fewer frames a second leads."""
-    periods_s = [float(np.median(np.diff(each.times_s))) for each in (ours, theirs)]
+    """Return the seconds of overlap if the two match throughout it, or else 0. The lower frame rate sets the times."""
+    periods_s = [float(np.median(np.diff(side.times_s))) for side in (ours, theirs)]
     if periods_s[0] < periods_s[1]:
         ours, theirs, offset_s = theirs, ours, -offset_s
-    shortest_s, period_s = min(np.ptp(each.times_s) for each in (ours, theirs)), min(periods_s)
+    shortest_s, period_s = min(np.ptp(side.times_s) for side in (ours, theirs)), min(periods_s)
     for shift in (0, -1, 1, -2, 2):
         wanted_s = ours.times_s + offset_s + shift * period_s
         inside = np.flatnonzero(
             (wanted_s > theirs.times_s[0] - period_s / 2) & (wanted_s < theirs.times_s[-1] + period_s / 2)
         )
-        if len(inside) < _LEAST_FRAMES or np.ptp(wanted_s[inside]) < _LEAST_SHARE * shortest_s:
+        if len(inside) < _MIN_FRAMES or np.ptp(wanted_s[inside]) < _MIN_OVERLAP * shortest_s:
             continue
-        compared = inside[:: -(-len(inside) // _MOST_COMPARED)]
+        compared = inside[:: -(-len(inside) // _MAX_COMPARED_FRAMES)]
         other = theirs.pictures[_nearest(theirs.times_s, wanted_s[compared])][..., :: -1 if is_mirrored else 1]
-        if are_the_same(ours.pictures[compared], other, most_levels):
+        if _frames_match(ours.pictures[compared], other, max_level_error):
             return float(np.ptp(wanted_s[inside])) + max(periods_s)
     return 0
 
 
-def are_the_same(ours: NDArray[np.uint8], theirs: NDArray[np.uint8], most_levels: float) -> bool:
-    """Once the levels of one are bent to the other's, both what stands still and what moves must agree."""
-    (our_spread, our_levels), (their_spread, their_levels) = _levels_of(ours), _levels_of(theirs)
-    if our_spread > their_spread:  # clipping cannot be undone, so it is done to the other too
+def _frames_match(ours: NDArray[np.uint8], theirs: NDArray[np.uint8], max_level_error: float) -> bool:
+    """Return whether two frame sequences agree in both background and motion, once their brightness is matched."""
+    (our_spread, our_levels), (their_spread, their_levels) = _level_statistics(ours), _level_statistics(theirs)
+    if our_spread > their_spread:  # clipping cannot be undone, so map onto the narrower range
         ours, theirs, our_levels, their_levels = theirs, ours, their_levels, our_levels
-    apart = np.interp(_LEVELS, their_levels, our_levels).take(theirs) - ours
-    if np.abs(still := apart.mean(axis=0)).max() >= most_levels:
+    difference = np.interp(_LEVELS, their_levels, our_levels).take(theirs) - ours
+    if np.abs(still := difference.mean(axis=0)).max() >= max_level_error:
         return False
     moving = (ours - ours.mean(axis=0)).std()
-    return bool(moving > _LEAST_MOTION / 2 and (apart - still).std() < _MOST_OTHER_MOTION * moving)
+    return bool(moving > _MIN_MOTION / 2 and (difference - still).std() < _MAX_MOTION_ERROR * moving)
 
 
-def _levels_of(pictures: NDArray[np.uint8]) -> tuple[float, Numbers]:
-    """Their variance and 17 percentiles, from a count of each level, which is many times faster than a sort."""
+def _level_statistics(pictures: NDArray[np.uint8]) -> tuple[float, Numbers]:
+    """Return the variance and 17 percentiles of the grey levels, from a histogram, which is much faster than a sort."""
     counts = np.bincount(pictures.ravel(), minlength=len(_LEVELS))
-    ranks, below = _SHARES * (pictures.size - 1), counts.cumsum()
-    low, high = (below.searchsorted(each, "right") for each in (np.floor(ranks), np.ceil(ranks)))
+    ranks, below = _QUANTILES * (pictures.size - 1), counts.cumsum()
+    low, high = (below.searchsorted(rounded, "right") for rounded in (np.floor(ranks), np.ceil(ranks)))
     variance = counts @ _LEVELS**2 / pictures.size - (counts @ _LEVELS / pictures.size) ** 2
     return variance, ranks % 1 * (high - low) + low
 
 
-def _with_the_same_actions(runs: Sequence[NDArray[np.uint64]], first_new: int) -> Iterator[tuple[int, int, float]]:
-    """Each run proposes its capture and the last before it to have that run, so a common one costs no more."""
-    owners = np.repeat(np.arange(len(runs)), [len(each) for each in runs])
+def _pairs_with_same_actions(runs: Sequence[NDArray[np.uint64]], first_new: int) -> Iterator[tuple[int, int, float]]:
+    """Yield the pairs of captures that share enough runs of actions, with the share.
+
+    A run pairs a capture only with the previous one that has it, so a common run costs no more than a rare one.
+    """
+    owners = np.repeat(np.arange(len(runs)), [len(capture_runs) for capture_runs in runs])
     proposed = (
         pl.DataFrame({"run": np.concatenate(runs), "second": owners})
         .filter(pl.col("run").is_in(pl.Series(np.concatenate(runs[first_new:])).implode()))
@@ -207,5 +227,5 @@ def _with_the_same_actions(runs: Sequence[NDArray[np.uint64]], first_new: int) -
     for second, first in proposed.iter_rows():
         shared = len(np.intersect1d(runs[first], runs[second], assume_unique=True))
         share = shared / min(len(runs[first]), len(runs[second]))
-        if shared >= _LEAST_RUNS and share >= _LEAST_SHARE_OF_RUNS:
+        if shared >= _MIN_RUNS and share >= _MIN_SHARE_OF_RUNS:
             yield first, second, share

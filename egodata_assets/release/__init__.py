@@ -1,1 +1,1 @@
-"""What happens to many episodes at once: splits, exports, proofs and approval."""
+"""Releases of many episodes: their plans, splits, exports, proofs and approval."""

@@ -1,4 +1,4 @@
-"""Builds one version. Its record is written last, and is never replaced."""
+"""Builds one version of a release. Its record is written last, and is never replaced."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -24,10 +24,11 @@ VERSION = 3
 
 
 class VersionExistsError(EgodataError):
-    """The version was built before, from other contents."""
+    """A version that was already built with different contents."""
 
 
 def waivers_for(kinds: Sequence[str], by: str, why: str | None) -> dict[str, Waiver]:
+    """Return a signed waiver for each kind of private content that may be exported unredacted."""
     if not kinds:
         return {}
     by, why = decisions.signed("A waiver", by, why)
@@ -35,6 +36,8 @@ def waivers_for(kinds: Sequence[str], by: str, why: str | None) -> dict[str, Wai
 
 
 class ReleaseBuild:
+    """The build of one version: its plan, and then its exports."""
+
     def __init__(
         self,
         lake: Lake,
@@ -47,9 +50,11 @@ class ReleaseBuild:
         captures: Sequence[str] = (),
         waivers: Mapping[str, Waiver] | None = None,
     ) -> None:
-        """With `captures`, it takes none but these."""
+        """Validate the options. If `captures` is given, only those captures are considered."""
         if name.version == LATEST:
-            raise UsageError(f"`{LATEST}` points at an approved version. Give this one a number, such as 1.0.0.")
+            raise UsageError(
+                f"`{LATEST}` is reserved for an approved version. Give this version a number, such as 1.0.0."
+            )
         self._formats = exports.chosen(formats)
         if use not in (None, *Use):
             raise UsageError(f"{use!r} is not a use. The uses are: {', '.join(Use)}.")
@@ -63,7 +68,8 @@ class ReleaseBuild:
 
     @cached_property
     def planned(self) -> ResolvedPlan:
-        name, formats = self._name, {each.name: each.version for each in self._formats}
+        """Return the plan. Raise `VersionExistsError` if the version exists with another digest."""
+        name, formats = self._name, {export_format.name: export_format.version for export_format in self._formats}
         existing = self._lake.derived(name.record, Contents)
         planned = make_plan(
             self._lake,
@@ -75,20 +81,20 @@ class ReleaseBuild:
             self._use,
             self._purpose,
             self._captures,
-            self._waivers | self._waived_before(existing),
+            self._waivers | self._earlier_waivers(existing),
         )
-        self._refuse_other_contents(existing, planned)
+        self._check_same_digest(existing, planned)
         return planned
 
-    def _waived_before(self, existing: Derived[Contents] | None) -> dict[str, Waiver]:
-        """What was waived for this very version holds when it is built again, as to finish its proof."""
+    def _earlier_waivers(self, existing: Derived[Contents] | None) -> dict[str, Waiver]:
+        """Return the waivers already given for this version. They still apply when it is built again."""
         waivers = {}
         if approval := self._lake.read(self._name.approval, Approval):
             waivers = dict.fromkeys(approval.waived, Waiver(by=approval.by, why=approval.why or "", at=approval.at))
         return waivers | (existing.result.plan.waivers if existing else {})
 
     def export(self) -> Derived[Contents]:
-        """All of the folder that does not wait for the proofs."""
+        """Write every file that does not depend on the proofs, and return the version's record."""
         lake, planned, plan = self._lake, self.planned, self.planned.plan
         program = self._programs.get(plan.program)
 
@@ -96,15 +102,15 @@ class ReleaseBuild:
             written, statistics = write_exports(lake, plan, program, self._formats, folder)
             contents = Contents(
                 plan=plan,
-                spec=_without_manifest_values(program.model_dump(mode="json")),
+                spec=_without_feature_filters(program.model_dump(mode="json")),
                 written=written,
                 leakage=tuple(planned.leakage),
                 history=History(),
                 limitations=tuple(limitations_of(plan, program, written, statistics)),
             )
-            contents = contents.model_copy(update={"history": changes.history_of(lake, contents)})
+            contents = contents.model_copy(update={"history": changes.build_history(lake, contents)})
             describe(lake, contents, program, statistics, folder)
-            # Before the commit, so that no release exists whose splits a later version could move.
+            # Recorded before the commit, so that a later version can never move this one's splits.
             if not self._name.is_pilot:
                 record_assignments(lake, plan.program, plan.version, planned.assignment)
             return contents
@@ -112,21 +118,23 @@ class ReleaseBuild:
         step = Step("release", VERSION, {"plan": plan.digest}, {"formats": plan.formats})
         record = lake.commit(self._name.record, step, Contents, write)
         keep_outline(lake, record)
-        self._refuse_other_contents(record, planned)
+        self._check_same_digest(record, planned)
         return record
 
-    def _refuse_other_contents(self, existing: Derived[Contents] | None, planned: ResolvedPlan) -> None:
+    def _check_same_digest(self, existing: Derived[Contents] | None, planned: ResolvedPlan) -> None:
         if existing and existing.result.plan.digest != planned.plan.digest:
             raise VersionExistsError(
-                f"{self._name} exists with other contents (digest {existing.result.plan.digest[:12]}; it would now be "
-                f"{planned.plan.digest[:12]}). A version never changes, so build this under a new one."
+                f"{self._name} already exists with different contents (digest {existing.result.plan.digest[:12]}; "
+                f"it would now be {planned.plan.digest[:12]}). A version never changes, so use a new version number."
             )
 
 
-def _without_manifest_values(spec: Any) -> Any:
-    """A feature's `where` may name a device or a person."""
+def _without_feature_filters(spec: Any) -> Any:
+    """Return a program's settings without the features' `where` filters, which may name a device or a person."""
     if isinstance(spec, dict):
         return {
-            key: _without_manifest_values(each) for key, each in spec.items() if key != "where" or "stream" not in spec
+            key: _without_feature_filters(value)
+            for key, value in spec.items()
+            if key != "where" or "stream" not in spec
         }
-    return [_without_manifest_values(each) for each in spec] if isinstance(spec, list) else spec
+    return [_without_feature_filters(item) for item in spec] if isinstance(spec, list) else spec

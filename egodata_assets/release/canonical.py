@@ -1,4 +1,4 @@
-"""A release's episodes in the one form that every export is written from, and every proof compares with."""
+"""Loads a release's episodes in the canonical form that every export is written from and every proof compares with."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,36 +30,38 @@ STEP_TIME = "step_time_ns"
 
 @dataclass(frozen=True)
 class CanonicalEpisode:
+    """One episode's video, columns and language, independent of any export format."""
+
     episode: ReleasedEpisode  # its `capture` is the public id
     cameras: dict[str, Footage]
     depths: dict[str, DepthFootage]
     columns: Columns  # the features, and the mask, source time and age of each and of every camera
-    ticks: NDArray[np.int64] | None  # an engine's, for each step
+    ticks: NDArray[np.int64] | None  # the game engine's tick at each step
     language: Language
     native: NativeStreams
-    provenance: dict[str, Any]  # its capture's pseudonyms and rights, and how each feature came to be
+    provenance: dict[str, Any]  # its capture's pseudonyms and rights, and each feature's origin
     scratch: Path
 
     @property
     def tasks(self) -> list[str]:
-        """For each step."""
+        """Return the task of each step."""
         return [self.episode.task_at(frame) for frame in range(self.episode.frames)]
 
     @property
-    def row(self) -> dict[str, Any]:
-        """In every export's table of episodes."""
-        own = self.episode.model_dump(mode="json", exclude={"index", "later_tasks"})
-        return {"episode_index": self.episode.index} | own | self.provenance
+    def metadata(self) -> dict[str, Any]:
+        """Return the episode's row in an export's table of episodes."""
+        fields = self.episode.model_dump(mode="json", exclude={"index", "later_tasks"})
+        return {"episode_index": self.episode.index} | fields | self.provenance
 
-    def measured(self, name: str) -> NDArray[Any]:
-        """A column's valid rows, with NaN for the ticks that a step does not have."""
+    def valid_rows(self, name: str) -> NDArray[Any]:
+        """Return a column's valid rows, with NaN for the ticks that a step does not have."""
         rows = self.columns[name].reshape(self.episode.frames, -1)
         if name == EVERY_TICK:
-            rows = np.where(_each_value(self.columns[TICK_PRESENT], rows), rows, np.nan)
+            rows = np.where(_tick_value_mask(self.columns[TICK_PRESENT], rows), rows, np.nan)
         return rows[self.columns.get(f"valid.{name}", slice(None))]
 
     def part(self, frames: range, name: str, index: int, layout: Layout) -> "CanonicalEpisode":
-        """Some of its steps, with the keys of a narrower layout and without language."""
+        """Return a range of the steps as an episode of its own, with only the layout's keys and no language."""
         whole, span, keys = self.episode, slice(frames.start, frames.stop), layout.keys
         times_ns, is_last = self.columns[STEP_TIME], frames.stop == whole.frames
         start_ns = int(times_ns[frames.start]) if frames.start else whole.start_ns
@@ -74,7 +76,9 @@ class CanonicalEpisode:
             "task": whole.task_at(frames.start),
             "later_tasks": later,
             "moments": tuple(
-                m for m in whole.moments if start_ns <= m.at_ns and (is_last or m.at_ns < times_ns[frames.stop])
+                moment
+                for moment in whole.moments
+                if start_ns <= moment.at_ns and (is_last or moment.at_ns < times_ns[frames.stop])
             ),
         }
         if frames.stop < whole.frames - 1:  # the last step alone may have no action, as in RLDS
@@ -82,8 +86,12 @@ class CanonicalEpisode:
         return replace(
             self,
             episode=whole.model_copy(update=changes),
-            cameras={key: replace(each, frames=each.frames[span]) for key, each in self.cameras.items() if key in keys},
-            depths={key: replace(each, frames=each.frames[span]) for key, each in self.depths.items() if key in keys},
+            cameras={
+                key: replace(footage, frames=footage.frames[span])
+                for key, footage in self.cameras.items()
+                if key in keys
+            },
+            depths={key: replace(maps, frames=maps.frames[span]) for key, maps in self.depths.items() if key in keys},
             columns={name: values[span] for name, values in self.columns.items() if name in kept},
             ticks=None if self.ticks is None else self.ticks[span],
             language=Language(),
@@ -91,6 +99,7 @@ class CanonicalEpisode:
 
 
 def column_types(layout: Layout) -> dict[str, str]:
+    """Return the name and dtype of every numeric or boolean column of a step."""
     types = dict.fromkeys(layout.features, "float32") | {STEP_TIME: "int64"}
     for key in layout.keys:
         types |= {f"valid.{key}": "bool", f"source_time_ns.{key}": "int64", f"age_ns.{key}": "int64"}
@@ -102,109 +111,118 @@ def column_types(layout: Layout) -> dict[str, str]:
 
 
 def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> Iterator[CanonicalEpisode]:
-    """One capture's files are on this machine at a time, so use each episode before asking for the next."""
-    for capture, own in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
+    """Yield these episodes in canonical form.
+
+    Only one capture's files are kept on this machine at a time, so finish with each episode before taking the next.
+    """
+    for capture, capture_episodes in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
         labels = CaptureLabels.of(lake, capture)
         view = labels.view
-        filmed = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
-        ranged = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
-        (held, table), native = steps_of(lake, view, capture.retargeting), NativeStreams(lake, view, labels.free_text)
-        replaced = labels.free_text.in_commands(held)
+        clips = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
+        depth_clips = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
+        (step_view, table), native = (
+            steps_of(lake, view, capture.retargeting),
+            NativeStreams(lake, view, labels.scrubber),
+        )
+        replaced = labels.scrubber.scrub_commands(step_view)
         if all(set(feature.commands) <= set(plan.commands) for feature in replaced.features.values()):
-            held = replaced  # a version keeps the vocabulary that it was built with
-        for episode in own:
+            step_view = replaced  # a version keeps the vocabulary that it was built with
+        for episode in capture_episodes:
             frames = range(episode.first_step, episode.first_step + episode.frames)
             steps = table.slice(frames.start, len(frames))
             with lake.new_folder() as scratch:
                 cameras = {
-                    key: Footage.of(lake, filmed[key], frames)
-                    if key in filmed
+                    key: Footage.of(lake, clips[key], frames)
+                    if key in clips
                     else black_footage(_any_clip(lake, plan, key), len(frames), scratch / f"{key}.mp4")
                     for key in plan.layout.cameras
                 }
                 depths = {
-                    key: DepthFootage(size, lake.payload(ranged[key], depth.MAPS) if key in ranged else None, frames)
+                    key: DepthFootage(
+                        size, lake.payload(depth_clips[key], depth.MAPS) if key in depth_clips else None, frames
+                    )
                     for key, size in plan.layout.depths.items()
                 }
-                columns = _columns(plan, held, steps)
-                columns |= {f"redacted.{key}": each.is_redacted() for key, each in cameras.items()}
+                columns = _columns(plan, step_view, steps)
+                columns |= {f"redacted.{key}": footage.is_redacted() for key, footage in cameras.items()}
                 ticks = steps[views.TICK].to_numpy() if views.TICK in steps.column_names else None
-                about = _provenance(plan.layout, capture, held)
+                provenance = _provenance(plan.layout, capture, step_view)
                 language = labels.language(episode)
                 yield CanonicalEpisode(
-                    plan.as_exported(episode), cameras, depths, columns, ticks, language, native, about, scratch
+                    plan.as_exported(episode), cameras, depths, columns, ticks, language, native, provenance, scratch
                 )
-        for clip in filmed.values():
+        for clip in clips.values():
             lake.forget(clip)
-        for maps in ranged.values():
+        for maps in depth_clips.values():
             lake.forget(maps)
 
 
 def _any_clip(lake: Lake, plan: Plan, key: str) -> Clip:
-    return lake.pinned(next(each.clips[key] for each in plan.captures if key in each.clips), Clip).result
+    return lake.pinned(next(capture.clips[key] for capture in plan.captures if key in capture.clips), Clip).result
 
 
 def _provenance(layout: Layout, capture: PinnedCapture, view: View) -> dict[str, Any]:
     grants = capture.grants.values()
-    until = min((each.expires for each in grants if each.expires), default=None)
+    until = min((grant.expires for grant in grants if grant.expires), default=None)
     return {
         **{key: capture.pseudonyms.get(key) for key in pseudonyms.COLUMNS},
         "rights": list(map(str, capture.grants)),
-        "rights_references": sorted({each.reference for each in grants if each.reference}),
+        "rights_references": sorted({grant.reference for grant in grants if grant.reference}),
         "rights_until": until,
         "privacy": str(capture.privacy.status),
-        "absent": [key for key in layout.keys if not _held_as(key, view)],
+        "absent": [key for key in layout.keys if not _view_key(key, view)],
         **{
             f"{name}.{key}": value and str(value)
             for key, feature in layout.features.items()
             for name in dict.fromkeys(("origin", *feature.varies))
-            for value in [getattr(view.features.get(_held_as(key, view) or ""), name, None)]
+            for value in [getattr(view.features.get(_view_key(key, view) or ""), name, None)]
         },
     }
 
 
-def _held_as(key: str, view: View) -> str | None:
-    """The key under which a view has it. A capture with one tick a step has no `ticks.*`."""
+def _view_key(key: str, view: View) -> str | None:
+    """Return the view's key for an export key. With one tick per step, `ticks.*` comes from `action`."""
     if key in (*view.cameras, *view.depths, *view.features):
         return key
     return ACTION if key in (EVERY_TICK, TICK_PRESENT) and ACTION in view.features else None
 
 
 def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
-    """What a capture lacks stays zero, and so is masked."""
+    """Return an episode's columns. A feature that the capture lacks is all zeros, and marked invalid."""
     layout, absent = plan.layout, np.zeros(len(steps))
     columns = {name: np.zeros(len(steps), kind) for name, kind in column_types(layout).items()}
     columns[STEP_TIME] = steps[views.MOMENT].to_numpy()
     for key, feature in layout.features.items():
-        own = _held_as(key, view)
-        values = _by_name(plan, view.features[own], steps[own]) if own else {}
-        if own and own != key:
+        view_key = _view_key(key, view)
+        values = _values_by_name(plan, view.features[view_key], steps[view_key]) if view_key else {}
+        if view_key and view_key != key:
             values = {f"+0 {name}": column for name, column in values.items()}
             values |= {"+0 present": steps[f"row.{ACTION}"].to_numpy() >= 0} if key == TICK_PRESENT else {}
         columns[key] = np.column_stack([values.get(name, absent) for name in feature.names]).astype(np.float32)
-        if own and key != EVERY_TICK and feature.command_names:  # a zero for nothing is no index to translate
-            columns[key][steps[f"row.{own}"].to_numpy() < 0] = 0
+        if view_key and key != EVERY_TICK and feature.command_names:  # a step with no sample has no command to map
+            columns[key][steps[f"row.{view_key}"].to_numpy() < 0] = 0
     if EVERY_TICK in columns:
-        columns[EVERY_TICK][~_each_value(columns[TICK_PRESENT], columns[EVERY_TICK])] = 0
-    for key, own in ((key, _held_as(key, view)) for key in layout.keys):
-        if not own:
+        columns[EVERY_TICK][~_tick_value_mask(columns[TICK_PRESENT], columns[EVERY_TICK])] = 0
+    for key, view_key in ((key, _view_key(key, view)) for key in layout.keys):
+        if not view_key:
             continue
-        valid, times_ns, rows = (steps[f"{name}.{own}"].to_numpy() for name in ("valid", "time_ns", "row"))
+        valid, times_ns, rows = (steps[f"{name}.{view_key}"].to_numpy() for name in ("valid", "time_ns", "row"))
         columns |= {f"valid.{key}": valid, f"source_time_ns.{key}": times_ns}
         columns[f"age_ns.{key}"] = np.where(rows >= 0, columns[STEP_TIME] - times_ns, 0)
         if key in layout.cameras:
             columns[f"repeated.{key}"] = (rows >= 0) & ~valid
-        elif f"reconstructed.{own}" in steps.column_names:
-            columns[f"reconstructed.{key}"] = steps[f"reconstructed.{own}"].to_numpy()
+        elif f"reconstructed.{view_key}" in steps.column_names:
+            columns[f"reconstructed.{key}"] = steps[f"reconstructed.{view_key}"].to_numpy()
     return columns
 
 
-def _each_value(present: NDArray[Any], ticks: NDArray[Any]) -> NDArray[np.bool_]:
+def _tick_value_mask(present: NDArray[Any], ticks: NDArray[Any]) -> NDArray[np.bool_]:
+    """Expand a mask with one entry per tick to one entry per value of each tick."""
     return np.repeat(present > 0, ticks.shape[1] // present.shape[1], axis=1)
 
 
-def _by_name(plan: Plan, feature: Feature, column: pa.ChunkedArray) -> Columns:
-    """With each command as its index in the release's vocabulary."""
+def _values_by_name(plan: Plan, feature: Feature, column: pa.ChunkedArray) -> Columns:
+    """Return a feature's values by name, with each command as its index in the release's vocabulary."""
     rows = column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)
     values = dict(zip(feature.names, rows.T, strict=True))
     in_release = np.array([plan.commands.index(command) for command in feature.commands])

@@ -1,4 +1,4 @@
-"""What differs between two versions, and whether their numbers say so."""
+"""Compares two versions of a release, and checks that the version number reflects the change."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -10,128 +10,150 @@ from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release import versions
 from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
 
-type Number = tuple[int, int, int]
+type VersionNumber = tuple[int, int, int]
 
 DELIVERED = ("approved", "recalled")  # the states of versions that a buyer may have
-_BINDING = ("license", "controller", "embodiment")  # once stated, a buyer relies on them
+_BINDING_SETTINGS = ("license", "controller", "embodiment")  # once stated, a buyer relies on them
 
-_OF_AN_EPISODE: dict[str, tuple[Level, Callable[[Plan, ReleasedEpisode], object]]] = {
-    "in another split": (Level.MAJOR, lambda _, e: e.split),
-    "with other bounds": (Level.MINOR, lambda _, e: (e.start_ns, e.frames)),
-    "with another task or outcome": (Level.PATCH, lambda _, e: (e.task, e.later_tasks, e.outcome, e.terminal_state)),
-    "with other labels or reviews": (
+_EPISODE_CHANGES: dict[str, tuple[Level, Callable[[Plan, ReleasedEpisode], object]]] = {
+    "in another split": (Level.MAJOR, lambda _, episode: episode.split),
+    "with changed bounds": (Level.MINOR, lambda _, episode: (episode.start_ns, episode.frames)),
+    "with a changed task or outcome": (
         Level.PATCH,
-        lambda p, e: (p.pinned[e.capture].annotations, e.moments, e.objects, e.review),
+        lambda _, episode: (episode.task, episode.later_tasks, episode.outcome, episode.terminal_state),
     ),
-    "with other pictures or sound": (Level.PATCH, lambda p, e: ((c := p.pinned[e.capture]).clips, c.depths, c.sound)),
-    "with other values or times": (Level.PATCH, lambda p, e: p.pinned[e.capture].values),
-    "with other grants or pseudonyms": (Level.PATCH, lambda p, e: ((c := p.pinned[e.capture]).grants, c.pseudonyms)),
+    "with changed labels or reviews": (
+        Level.PATCH,
+        lambda plan, episode: (
+            plan.pinned[episode.capture].annotations,
+            episode.moments,
+            episode.objects,
+            episode.review,
+        ),
+    ),
+    "with changed video or audio": (
+        Level.PATCH,
+        lambda plan, episode: ((pinned := plan.pinned[episode.capture]).clips, pinned.depths, pinned.sound),
+    ),
+    "with changed values or times": (Level.PATCH, lambda plan, episode: plan.pinned[episode.capture].values),
+    "with changed grants or pseudonyms": (
+        Level.PATCH,
+        lambda plan, episode: ((pinned := plan.pinned[episode.capture]).grants, pinned.pseudonyms),
+    ),
 }
 
 
 def between(old: Contents, new: Contents) -> list[Change]:
-    """Major is what can break a buyer's code or a comparison of models. Minor adds, and a patch corrects."""
-    found = [
-        *_of_the_whole(old.plan, new.plan),
-        *_of_the_layout(old.plan.layout, new.plan.layout),
-        *_of_the_episodes(old.plan, new.plan),
-        *_of_the_exports(old, new),
-        *_of_the_settings(old, new),
+    """Return the changes from one version to another, the most severe first.
+
+    A major change can break a buyer's code or a comparison of models. A minor one adds, and a patch corrects.
+    """
+    changes = [
+        *_plan_changes(old.plan, new.plan),
+        *_layout_changes(old.plan.layout, new.plan.layout),
+        *_episode_changes(old.plan, new.plan),
+        *_export_changes(old, new),
+        *_settings_changes(old, new),
     ]
-    if not found and old.plan.digest != new.plan.digest:
-        found = [Change(level=Level.PATCH, what="other records, with the same episodes")]
-    return sorted(found, key=lambda change: -list(Level).index(change.level))
+    if not changes and old.plan.digest != new.plan.digest:
+        changes = [Change(level=Level.PATCH, what="the same episodes, built from different records")]
+    return sorted(changes, key=lambda change: -list(Level).index(change.level))
 
 
 def level_of(changes: Iterable[Change]) -> Level | None:
-    return max((each.level for each in changes), key=list(Level).index, default=None)
+    """Return the most severe level among the changes, or None if there are none."""
+    return max((change.level for change in changes), key=list(Level).index, default=None)
 
 
-def _of_the_whole(old: Plan, new: Plan) -> Iterator[Change]:
+def _plan_changes(old: Plan, new: Plan) -> Iterator[Change]:
     yield from _added_and_removed("format", old.formats, new.formats)
     yield from _added_and_removed("right", old.rights, new.rights)
-    yield from _added_and_removed("column", *([PERSISTENT, EVENTS] * each.has_language for each in (old, new)))
+    yield from _added_and_removed("column", *([PERSISTENT, EVENTS] * plan.has_language for plan in (old, new)))
     if old.purpose != new.purpose:
         yield Change(level=Level.MAJOR, what=f"it is the {new.purpose} set, not the {old.purpose} one")
     if (old.hold_out, old.split_by) != (new.hold_out, new.split_by):
-        yield Change(level=Level.MAJOR, what="its splits make another claim")
+        yield Change(level=Level.MAJOR, what="its splits are made by different keys")
     if new.commands[: len(old.commands)] != old.commands:
-        yield Change(level=Level.MAJOR, what="commands have other indices")
+        yield Change(level=Level.MAJOR, what="the indices of commands changed")
     else:
         yield from _added_and_removed("command", old.commands, new.commands)
     if old.codec != new.codec:
         yield Change(level=Level.MAJOR, what=f"its video is {new.codec}, not {old.codec}")
 
 
-def _of_the_layout(old: Layout, new: Layout) -> Iterator[Change]:
+def _layout_changes(old: Layout, new: Layout) -> Iterator[Change]:
     yield from _added_and_removed("feature", old.keys, new.keys)
     if old.rate_hz != new.rate_hz:
         yield Change(level=Level.MAJOR, what=f"its rate is {new.rate_hz} Hz, not {old.rate_hz}")
     for key, size in (new.cameras | new.depths).items():
-        if (was := (old.cameras | old.depths).get(key, size)) != size:
-            yield Change(level=Level.MAJOR, what=f"{key} is {size[0]}×{size[1]}, not {was[0]}×{was[1]}")
+        if (old_size := (old.cameras | old.depths).get(key, size)) != size:
+            yield Change(level=Level.MAJOR, what=f"{key} is {size[0]}×{size[1]}, not {old_size[0]}×{old_size[1]}")
     for key in (key for key in new.features if key in old.features):
-        before, after = (each.features[key].model_dump(exclude={"stream"}) for each in (old, new))
+        before, after = (layout.features[key].model_dump(exclude={"stream"}) for layout in (old, new))
         if differing := [name for name in after if before[name] != after[name]]:
             yield Change(level=Level.MAJOR, what=f"{key} differs in its {', '.join(differing)}")
 
 
-def _of_the_episodes(old: Plan, new: Plan) -> Iterator[Change]:
-    before, after = ({each.id: each for each in plan.episodes} for plan in (old, new))
+def _episode_changes(old: Plan, new: Plan) -> Iterator[Change]:
+    before, after = ({episode.id: episode for episode in plan.episodes} for plan in (old, new))
     groups = [
-        ("removed", Level.MAJOR, [each for each in before if each not in after]),
-        ("added", Level.MINOR, [each for each in after if each not in before]),
+        ("removed", Level.MAJOR, [name for name in before if name not in after]),
+        ("added", Level.MINOR, [name for name in after if name not in before]),
         *(
-            (what, level, [each for each in after if each in before and of(old, before[each]) != of(new, after[each])])
-            for what, (level, of) in _OF_AN_EPISODE.items()
+            (
+                what,
+                level,
+                [name for name in after if name in before and aspect(old, before[name]) != aspect(new, after[name])],
+            )
+            for what, (level, aspect) in _EPISODE_CHANGES.items()
         ),
     ]
-    for what, level, ids in (each for each in groups if each[2]):
+    for what, level, ids in (group for group in groups if group[2]):
         yield Change(level=level, what=f"{counted(len(ids), 'episode')} {what}", episodes=tuple(ids))
 
 
-def _of_the_exports(old: Contents, new: Contents) -> Iterator[Change]:
-    """A format may take less than the release has: GR00T drops a camera once one capture lacks it."""
+def _export_changes(old: Contents, new: Contents) -> Iterator[Change]:
+    """Yield the changes within each format. GR00T, for one, drops a camera as soon as one capture lacks it."""
     shared = {*old.plan.layout.keys} & {*new.plan.layout.keys}
     for name in (name for name in new.written if name in old.written):
-        keys = ([key for key in each.written[name].keys if key in shared] for each in (old, new))
+        keys = ([key for key in contents.written[name].keys if key in shared] for contents in (old, new))
         for change in _added_and_removed("feature", *keys):
             yield change.model_copy(update={"what": f"in {name}, {change.what}"})
         if (before := old.plan.formats[name]) != (after := new.plan.formats[name]):
-            yield Change(level=Level.PATCH, what=f"{name} is written by its converter {after}, not {before}")
+            yield Change(level=Level.PATCH, what=f"{name} is written by converter version {after}, not {before}")
 
 
-def _of_the_settings(old: Contents, new: Contents) -> Iterator[Change]:
-    before, after = _settings(old), _settings(new)
+def _settings_changes(old: Contents, new: Contents) -> Iterator[Change]:
+    before, after = _flat_settings(old), _flat_settings(new)
     differing = [key for key, value in after.items() if before.get(key, value) != value]
-    binding = [*_BINDING, *["export.groot"] * ("groot" in old.written and "groot" in new.written)]
+    binding = [*_BINDING_SETTINGS, *["export.groot"] * ("groot" in old.written and "groot" in new.written)]
     broken = [key for key in differing if key in binding and before[key] is not None]
     for level, keys in ((Level.MAJOR, broken), (Level.PATCH, [key for key in differing if key not in broken])):
         if keys:
-            yield Change(level=level, what=f"other settings: {some_of(keys, 20)}")
+            yield Change(level=level, what=f"changed settings: {some_of(keys, 20)}")
 
 
-def _settings(contents: Contents) -> dict[str, object]:
-    found: dict[str, object] = {}
+def _flat_settings(contents: Contents) -> dict[str, object]:
+    settings: dict[str, object] = {}
     for name, value in contents.spec.items():
-        found |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-    return found
+        settings |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
+    return settings
 
 
 def _added_and_removed(noun: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:
     for level, what, ours, theirs in ((Level.MAJOR, "removed", old, new), (Level.MINOR, "added", new, old)):
-        if names := [each for each in ours if each not in theirs]:
+        if names := [name for name in ours if name not in theirs]:
             yield Change(level=level, what=f"{counted(len(names), noun)} {what}: {some_of(names)}")
 
 
-def number_of(version: str) -> Number | None:
-    """`2` is 2.0.0. Any other name has no order."""
+def parse_version(version: str) -> VersionNumber | None:
+    """Parse a version as (major, minor, patch), so that `2` is 2.0.0. Return None if it is not a number."""
     match = re.fullmatch(r"[vV]?(\d+)(?:\.(\d+))?(?:\.(\d+))?", version)
     return (int(match[1]), int(match[2] or 0), int(match[3] or 0)) if match else None
 
 
-def least_after(old: Number, level: Level | None) -> Number:
-    """Before 1.0.0, a major change raises the second number."""
+def minimum_next_version(old: VersionNumber, level: Level | None) -> VersionNumber:
+    """Return the lowest next version for a change of this level. Before 1.0.0, a major change raises the minor."""
     major, minor, patch = old
     if level is Level.MAJOR and major:
         return major + 1, 0, 0
@@ -139,62 +161,71 @@ def least_after(old: Number, level: Level | None) -> Number:
 
 
 def needed_version(old: str, level: Level | None) -> str | None:
-    return ".".join(map(str, least_after(number, level))) if (number := number_of(old)) else None
+    """Return the lowest version that may follow `old` after such a change, or None if `old` is not a number."""
+    return ".".join(map(str, minimum_next_version(number, level))) if (number := parse_version(old)) else None
 
 
 def fits(old: str, new: str, level: Level | None) -> bool | None:
-    """None where the names are not numbers that go up."""
-    before, after = number_of(old), number_of(new)
-    return after >= least_after(before, level) if before and after and after > before else None
+    """Return whether the new number is high enough for the change, or None unless both are numbers that increase."""
+    before, after = parse_version(old), parse_version(new)
+    return after >= minimum_next_version(before, level) if before and after and after > before else None
 
 
 def misfit(lake: Lake, contents: Contents, among: Collection[str]) -> str | None:
-    """Why its number is too low, after the highest earlier version in one of these states."""
+    """Return a warning if the version's number is too low for its changes.
+
+    It is compared with the highest earlier version whose state is one of `among`.
+    """
     plan = contents.plan
-    if not (earlier := _before(plan, _others(lake, plan), among)):
+    if not (earlier := _previous_version(plan, _other_versions(lake, plan), among)):
         return None
     old, changes = earlier.plan, between(earlier, contents)
     if fits(old.version, plan.version, level := level_of(changes)) is not False:
         return None
     return (
-        f"its number does not fit its {level} change since {old.version} ({changes[0].what}). "
+        f"its version number is too low for its {level} change since {old.version} ({changes[0].what}). "
         f"Build it as {needed_version(old.version, level)}."
     )
 
 
-def history_of(lake: Lake, contents: Contents) -> History:
+def build_history(lake: Lake, contents: Contents) -> History:
+    """Return the program's other versions, and the changes since the previous one."""
     plan = contents.plan
-    others = _others(lake, plan)
+    others = _other_versions(lake, plan)
     earlier = [
-        EarlierVersion(version=own.version, digest=own.digest, state=each.state, episodes=len(own.episodes))
-        for each in others
-        for own in [each.record.result.plan]
+        EarlierVersion(version=other.version, digest=other.digest, state=release.state, episodes=len(other.episodes))
+        for release in others
+        for other in [release.record.result.plan]
     ]
     earlier += [
         EarlierVersion(
             version=name.version,
-            digest=gone.digest,
+            digest=erasure.digest,
             state="erased",
-            episodes=len({*gone.episodes, *gone.other_episodes}),
+            episodes=len({*erasure.episodes, *erasure.other_episodes}),
         )
-        for name, gone in versions.erased(lake).items()
+        for name, erasure in versions.erased(lake).items()
         if name.program == plan.program
     ]
-    earlier.sort(key=lambda each: (number_of(each.version) or (0, 0, 0), each.version))
-    old = _before(plan, others, DELIVERED) or _before(plan, others, ("candidate", "unproven"))
-    # Without their ids: an episode may be gone because its contributor withdrew.
-    changes = tuple(each.model_copy(update={"episodes": ()}) for each in between(old, contents)) if old else ()
+    earlier.sort(key=lambda version: (parse_version(version.version) or (0, 0, 0), version.version))
+    old = _previous_version(plan, others, DELIVERED) or _previous_version(plan, others, ("candidate", "unproven"))
+    # Episode ids are left out, since an episode may be gone because its contributor withdrew.
+    changes = tuple(change.model_copy(update={"episodes": ()}) for change in between(old, contents)) if old else ()
     return History(versions=tuple(earlier), since=old and old.plan.version, changes=changes)
 
 
-def _others(lake: Lake, plan: Plan) -> list[versions.Release]:
+def _other_versions(lake: Lake, plan: Plan) -> list[versions.Release]:
     names = versions.names(lake, plan.program)
     return [versions.load(lake, name) for name in names if name.version != plan.version and not name.is_pilot]
 
 
-def _before(plan: Plan, others: Iterable[versions.Release], among: Collection[str]) -> Contents | None:
-    """Each set of a program has a line of versions of its own."""
-    found = [each.record.result for each in others if each.state in among]
-    numbered = {n: each for each in found if each.plan.purpose is plan.purpose and (n := number_of(each.plan.version))}
-    lower = [number for number in numbered if number < (number_of(plan.version) or (0, 0, 0))]
+def _previous_version(plan: Plan, others: Iterable[versions.Release], among: Collection[str]) -> Contents | None:
+    """Return the highest lower version in one of these states. Each set of a program is numbered separately."""
+    eligible = [release.record.result for release in others if release.state in among]
+    numbered = {
+        n: contents
+        for contents in eligible
+        if contents.plan.purpose is plan.purpose and (n := parse_version(contents.plan.version))
+    }
+    lower = [number for number in numbered if number < (parse_version(plan.version) or (0, 0, 0))]
     return numbered[max(lower)] if lower else None

@@ -1,4 +1,4 @@
-"""Which of a sound capture's episodes a release takes: by their outcome, their reviews and their labels."""
+"""Selects the episodes of a capture that go into a release, by their outcome, reviews and labels."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,18 +20,24 @@ from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.pipeline import review_sample
+from egodata_assets.release.errors import ReleaseBlockedError
 
 
-def chosen(lake: Lake, program: Program, purpose: Purpose, state: CaptureState) -> tuple[CaptureState, list[Excluded]]:
-    """The capture with the episodes that are taken. Without the right to annotate, it goes without its labels."""
+def select_episodes(
+    lake: Lake, program: Program, purpose: Purpose, state: CaptureState
+) -> tuple[CaptureState, list[Excluded]]:
+    """Return the capture with only its selected episodes, and the reason for each exclusion.
+
+    Without the right to annotate, its labels are left out.
+    """
     policy, kept, excluded = program.labels, [], []
-    standings = annotations_of(lake, state).labels if policy.only_with or policy.without else ()
+    labels = annotations_of(lake, state).labels if policy.only_with or policy.without else ()
     has_actions = bool(state.layout and ACTION in state.layout.features)
     may_ship = Right.ANNOTATE in state.eligibility.held
-    routes = {course: program.route(course, has_actions) for course in {each.course for each in state.episodes}}
+    routes = {course: program.route(course, has_actions) for course in {episode.course for episode in state.episodes}}
     for episode in state.episodes:
-        texts = {each.label.title for each in standings if each.is_usable and is_within(each.label, episode.bounds)}
-        if why := next(_objections(program, purpose, episode, routes[episode.course], texts, may_ship), None):
+        texts = {entry.label.title for entry in labels if entry.is_usable and is_within(entry.label, episode.bounds)}
+        if why := next(_exclusion_reasons(program, purpose, episode, routes[episode.course], texts, may_ship), None):
             reason = f"episode {episode.id}: {why[1]}"
             excluded.append(Excluded(capture=state.id, episode=episode.id, code=why[0], reason=reason))
         else:
@@ -40,9 +46,10 @@ def chosen(lake: Lake, program: Program, purpose: Purpose, state: CaptureState) 
     return state.model_copy(update={"episodes": tuple(kept), "records": records}), excluded
 
 
-def _objections(
+def _exclusion_reasons(
     program: Program, purpose: Purpose, episode: Episode, route: Sequence[Purpose], texts: set[str], may_annotate: bool
 ) -> Iterator[tuple[str, str]]:
+    """Yield a code and a message for each reason to exclude an episode."""
     review, course = episode.review, episode.course
     if purpose not in route:
         what = {"failure": "it is a failure", "recovered": "it has a recovery or a takeover"}.get(
@@ -51,89 +58,110 @@ def _objections(
         where = f"Build it with --for {route[-1]}, or give" if route else "Give"
         yield (
             "routed",
-            f"{what}, and not for the {purpose} set. {where} the program `routes: {{{course}: [{purpose}]}}`.",
+            f"{what}, which is not routed to the {purpose} set. "
+            f"{where} the program `routes: {{{course}: [{purpose}]}}`.",
         )
     if review.verdict.bars:
         yield str(review.verdict), f"{review.reason}."
     if program.review.required != "none" and review.verdict is not Verdict.APPROVED and not may_annotate:
         yield "unreviewed", "the program requires a review, and that needs the right to annotate."
     if program.review.required == "all" and review.verdict is not Verdict.APPROVED:
-        yield "unreviewed", "the program requires its review. Run `egodata review`."
+        yield "unreviewed", "the program requires a review of it. Run `egodata review`."
     if unwanted := sorted(texts & set(program.labels.without)):
         yield "filtered", f"it has the label “{unwanted[0]}”, which is under the program's `labels.without`."
     if program.labels.only_with and not texts & set(program.labels.only_with):
         yield "filtered", "it has none of the labels under the program's `labels.only_with`."
 
 
-def open_reviews(lake: Lake, program: Program, states: Sequence[CaptureState]) -> str | None:
-    """What the program wants settled before any of these is released."""
-    disputed = [f"{each.id} ({each.labelled.disputes})" for each in states if each.labelled.disputes]
+def check_reviews_complete(lake: Lake, program: Program, states: Sequence[CaptureState]) -> None:
+    """Raise `ReleaseBlockedError` if the program blocks on an open dispute or an unreviewed sample."""
+    disputed = [f"{state.id} ({state.labelled.disputes})" for state in states if state.labelled.disputes]
     if disputed and program.review.disagreement == "block":
-        return f"annotators disagree in {some_of(disputed)}. Settle that in `egodata review`."
+        raise ReleaseBlockedError(f"annotators disagree in {some_of(disputed)}. Resolve that in `egodata review`.")
     if program.review.required == "sample":
         table = catalog.read(lake)
-        taken = {episode.id for state in states for episode in state.episodes}
+        selected = {episode.id for state in states for episode in state.episodes}
         sources = (table.filter(pl.col("program") == name) for name in dict.fromkeys((program.name, *program.draws_on)))
-        drawn = [each for rows in sources for each in review_sample.draw(rows, program.review)]
-        if owed := [
-            e.episode for e in drawn if e.is_sampled and e.verdict is Verdict.UNVERIFIED and e.episode in taken
+        sample = [pick for rows in sources for pick in review_sample.draw(rows, program.review)]
+        if unreviewed := [
+            pick.episode
+            for pick in sample
+            if pick.is_sampled and pick.verdict is Verdict.UNVERIFIED and pick.episode in selected
         ]:
-            return (
-                f"the review of {counted(len(owed), 'sampled episode')} is open: {some_of(owed)}. Run `egodata review`."
+            raise ReleaseBlockedError(
+                f"the review of {counted(len(unreviewed), 'sampled episode')} is not done: {some_of(unreviewed)}. "
+                "Run `egodata review`."
             )
-    return None
 
 
-def objections_since(lake: Lake, program: Program | None, plan: Plan, current: Sequence[CaptureState]) -> Iterator[str]:
-    """What has been learnt of a built version's episodes. They are found by their time, since ids can be cut anew."""
-    released = {name for each in plan.episodes for name in (each.id, each.part_of)}
-    policy, taken = program.review if program else ReviewPolicy(), []
+def check_built_episodes(lake: Lake, program: Program | None, plan: Plan, current: Sequence[CaptureState]) -> None:
+    """Raise `ReleaseBlockedError` if reviews, rights or routes now exclude episodes of a built version.
+
+    Episodes are matched by time, since a capture may have been cut again under other ids.
+    """
+    released = {name for episode in plan.episodes for name in (episode.id, episode.part_of)}
+    policy, released_states = program.review if program else ReviewPolicy(), []
     for state in current:
         pinned = plan.pinned[state.id]
         built = lake.require(pinned.state, CaptureState)
-        as_built = [each for each in built.episodes if each.id in released]
-        now = [each for each in state.episodes if any(is_in_part(each, was) for was in as_built)]
-        taken.append(state.model_copy(update={"episodes": tuple(now)}))
-        faults = [f"{each.id}: {each.review.reason}" for each in now if each.review.verdict.bars]
-        decided = lake.history(ledger.reviews(state.id), Review)
+        as_built = [episode for episode in built.episodes if episode.id in released]
+        as_now = [episode for episode in state.episodes if any(_overlaps(episode, original) for original in as_built)]
+        released_states.append(state.model_copy(update={"episodes": tuple(as_now)}))
+        faults = [f"{episode.id}: {episode.review.reason}" for episode in as_now if episode.review.verdict.bars]
+        reviews = lake.history(ledger.reviews(state.id), Review)
         faults += [
-            f"{e.id}, as it was built, failed {check}"
-            for e in as_built
-            for check in failed_as_it_was(e, built.footage, decided, policy)
+            f"{episode.id}, as it was built, failed the review check {check}"
+            for episode in as_built
+            for check in failed_as_it_was(episode, built.footage, reviews, policy)
         ]
         if policy.required == "all":
-            approved = [each.review.seen for each in (*now, *as_built) if each.review.verdict is Verdict.APPROVED]
+            approved = [
+                episode.review.seen for episode in (*as_now, *as_built) if episode.review.verdict is Verdict.APPROVED
+            ]
             faults += [
-                f"{e.id} lacks the review that the program requires" for e in as_built if e.review.seen not in approved
+                f"{episode.id} lacks the review that the program requires"
+                for episode in as_built
+                if episode.review.seen not in approved
             ]
         if pinned.annotations and Right.ANNOTATE not in state.eligibility.held:
-            faults.append(f"it has labels of {state.id}, and the right to annotate is gone")
+            faults.append(f"it has labels of {state.id}, which no longer has the right to annotate")
         elif pinned.annotations:
             faults += [
-                f"the label “{title}” of {state.id} was taken back"
-                for title in _taken_back(lake, built, as_built, decided)
+                f"the label “{title}” of {state.id} was rejected or retracted"
+                for title in _retracted_labels(lake, built, as_built, reviews)
             ]
         if faults:
-            yield f"episodes in it are no longer sound. Build a new version.\n  {some_of(faults, 20, '\n  ')}"
+            raise ReleaseBlockedError(
+                f"episodes in it can no longer be released. Build a new version.\n  {some_of(faults, 20, '\n  ')}"
+            )
         has_actions = ACTION in plan.layout.features
-        if routed := [e.id for e in now if program and plan.purpose not in program.route(e.course, has_actions)]:
-            yield f"the program now keeps {some_of(routed)} out of the {plan.purpose} set. Build a new version."
-    if program and (owed := open_reviews(lake, program, taken)):
-        yield owed
+        if routed := [
+            episode.id
+            for episode in as_now
+            if program and plan.purpose not in program.route(episode.course, has_actions)
+        ]:
+            raise ReleaseBlockedError(
+                f"the program now excludes {some_of(routed)} from the {plan.purpose} set. Build a new version."
+            )
+    if program:
+        check_reviews_complete(lake, program, released_states)
 
 
-def is_in_part(episode: Episode, other: Episode) -> bool:
-    """By more than a quarter of the shorter, since neighbours may brush each other."""
+def _overlaps(episode: Episode, other: Episode) -> bool:
+    """Return whether two episodes share over a quarter of the shorter one. Neighbours may overlap slightly."""
     return episode.bounds.share_of_shorter(other.bounds) > 0.25
 
 
-def _taken_back(lake: Lake, built: CaptureState, episodes: Sequence[Episode], reviews: Sequence[Review]) -> list[str]:
+def _retracted_labels(
+    lake: Lake, built: CaptureState, episodes: Sequence[Episode], reviews: Sequence[Review]
+) -> list[str]:
+    """Return the titles of the built episodes' labels that have since been rejected or retracted."""
     history = LabelHistory.of(lake, built.id)
     reviewed = LabelReviews(history, in_force(reviews))
-    retracted = {each for batch in history.batches for each in batch.retracts}
+    retracted = {label_id for batch in history.batches for label_id in batch.retracts}
     return [
-        each.label.title
-        for each in annotations_of(lake, built).labels
-        if each.is_usable and (reviewed.rejections(each.label) or each.label.id in retracted)
-        if any(is_within(each.label, episode.bounds) for episode in episodes)
+        entry.label.title
+        for entry in annotations_of(lake, built).labels
+        if entry.is_usable and (reviewed.rejections(entry.label) or entry.label.id in retracted)
+        if any(is_within(entry.label, episode.bounds) for episode in episodes)
     ]

@@ -1,4 +1,4 @@
-"""Verifies a release's folder with nothing else at hand."""
+"""Verifies a release's folder from its own checksums, without a lake."""
 
 import hashlib
 import json
@@ -7,29 +7,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from egodata_assets.core import progress
-from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Store
 
 CHECKSUM_LIST = "SHA256SUMS"
 MANIFEST = "manifest.json"
-FINDER_FILE = ".DS_Store"  # macOS leaves one in any folder that was looked at
+FINDER_FILE = ".DS_Store"  # macOS creates one in any folder that is opened
 
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of verifying a release's folder."""
+
     files: int
     problems: list[str]
     checksum_list_sha256: str
     failed_checks: list[str]  # of its proof, as its manifest records them
 
-    def changed_from(self, checksum_list_sha256: str) -> str:
-        """Empty if this is the very folder that was sealed with that list of checksums."""
+    def differences_from(self, checksum_list_sha256: str) -> list[str]:
+        """Return how the folder differs from the one that was sealed with this checksum list."""
         if self.problems:
-            return some_of(self.problems, separator="; ")
-        return "" if self.checksum_list_sha256 == checksum_list_sha256 else f"{CHECKSUM_LIST} was rewritten"
+            return self.problems
+        return [] if self.checksum_list_sha256 == checksum_list_sha256 else [f"{CHECKSUM_LIST} was rewritten"]
 
 
 def verify(store: Store, folder: str = "") -> Verification:
+    """Check that every listed file is present and unchanged, that none was added, and that the manifest agrees."""
     prefix = f"{folder}/" if folder else ""
     listing = store.read(prefix + CHECKSUM_LIST)
     if listing is None:
@@ -58,11 +61,12 @@ def verify(store: Store, folder: str = "") -> Verification:
     problems += [f"{name}: not part of the release" for name in added]
     failed: list[str] = []
     if not problems:
-        problems, failed = _against_the_manifest(store.read(prefix + MANIFEST), expected)
+        problems, failed = _compare_with_manifest(store.read(prefix + MANIFEST), expected)
     return Verification(len(expected), problems, hashlib.sha256(listing).hexdigest(), failed)
 
 
-def _against_the_manifest(data: bytes | None, expected: dict[str, str]) -> tuple[list[str], list[str]]:
+def _compare_with_manifest(data: bytes | None, expected: dict[str, str]) -> tuple[list[str], list[str]]:
+    """Return the disagreements between the manifest and the checksum list, and the manifest's failed checks."""
     try:
         manifest = json.loads(data or b"")
         listed = {name: checksum["sha256"] for name, checksum in manifest["files"].items()}

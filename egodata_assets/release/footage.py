@@ -1,4 +1,4 @@
-"""An episode's pictures: a range of a clip's frames, or of a take's depth maps."""
+"""An episode's video and depth maps, each as a range of its capture's frames."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,19 +20,24 @@ from egodata_assets.core.records.timeline import Clip
 
 @dataclass(frozen=True)
 class Footage:
+    """A range of frames of one camera's clip."""
+
     clip: Clip
     video: Path
-    histograms: Path | None  # None for the black that stands in for a camera which the capture lacks
+    histograms: Path | None  # None for the black frames that stand in for a missing camera
     frames: range
 
     @classmethod
     def of(cls, lake: Lake, clip: Derived[Clip], frames: range) -> "Footage":
+        """Return these frames of a clip, fetching its files from the lake."""
         return cls(clip.result, lake.payload(clip, clips.VIDEO), lake.payload(clip, clips.HISTOGRAMS), frames)
 
     def decoded(self) -> Iterator[VideoFrame]:
+        """Yield the decoded frames in order."""
         return read_frames(self.video, self.clip.rate_hz, self.frames)
 
     def is_redacted(self) -> NDArray[np.bool_]:
+        """Return for each frame whether any part of it is painted over."""
         if not self.histograms:
             return np.zeros(len(self.frames), bool)
         shares = pq.read_table(self.histograms, columns=["hidden_share"]).column(0)
@@ -40,7 +45,7 @@ class Footage:
 
     @cached_property
     def histogram(self) -> NDArray[np.int64]:
-        """Of its pixels: 256 counts for each of red, green and blue."""
+        """Return the pixel counts of the frames: 256 levels for each of red, green and blue."""
         total, offset = np.zeros(768, np.int64), 0
         if not self.histograms:
             return total.reshape(3, 256)
@@ -54,6 +59,7 @@ class Footage:
 
 
 def black_footage(like: Clip, frames: int, path: Path) -> Footage:
+    """Encode black frames in the format of another clip, to stand in for a missing camera."""
     planes = np.full((like.height * 3 // 2, like.width), 128, np.uint8)
     planes[: like.height] = 16
     with encoder(path, like.width, like.height, like.rate_hz, like.encoding) as write:
@@ -64,19 +70,21 @@ def black_footage(like: Clip, frames: int, path: Path) -> Footage:
 
 @dataclass(frozen=True)
 class DepthFootage:
+    """A range of one camera's depth maps."""
+
     size: tuple[int, int]  # width and height
     maps: Path | None  # None where the capture has none
     frames: range
 
     def pngs(self, steps: range) -> list[bytes]:
-        """`steps` count from the episode's first."""
+        """Return these steps' depth maps as PNG files. Steps count from the start of the episode."""
         if not self.maps:
             return [as_png(np.zeros(self.size[::-1], np.uint16))] * len(steps)
         return self._cells("png", self.frames[steps.start : steps.stop])
 
     @cached_property
     def histogram(self) -> NDArray[np.int64]:
-        """One count for each millimetre, of the pixels that were measured."""
+        """Return the count of measured pixels at each distance in millimetres."""
         samples = np.frombuffer(b"".join(self._cells("sample", self.frames)) if self.maps else b"", "<u2")
         return np.bincount(samples[samples > 0], minlength=FARTHEST_MM + 1)[None]
 

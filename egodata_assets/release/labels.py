@@ -1,4 +1,4 @@
-"""A release's labels on each episode's frames: as tables, and as the words that go with each step."""
+"""Places a release's labels on each episode's frames, as tables and as the language of each step."""
 
 import json
 from collections import Counter
@@ -33,14 +33,14 @@ from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpi
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import View
-from egodata_assets.release.free_text import FreeText
+from egodata_assets.release.free_text import TextScrubber
 from egodata_assets.release.pseudonyms import Pseudonyms
 
 FOLDER = "labels"
-_TEXT, _WHOLE, _TEXTS = pl.String(), pl.Int64(), pl.List(pl.String)
-_KEY = {"episode": _TEXT, "episode_index": _WHOLE}
-_SPAN = dict.fromkeys(("first_frame", "end_frame", "start_ns", "end_ns"), _WHOLE)
-_AS_WRITTEN = (
+_TEXT, _INTEGER, _TEXTS = pl.String(), pl.Int64(), pl.List(pl.String)
+_KEY = {"episode": _TEXT, "episode_index": _INTEGER}
+_SPAN = dict.fromkeys(("first_frame", "end_frame", "start_ns", "end_ns"), _INTEGER)
+_TEXT_FIELDS = (
     "kind",
     "text",
     "hand",
@@ -54,18 +54,18 @@ _AS_WRITTEN = (
     "origin",
     "supersedes",
 )
-_LABELS = {
+_LABEL_SCHEMA = {
     **_KEY,
     "id": _TEXT,
     **_SPAN,
-    **dict.fromkeys((*_AS_WRITTEN, "status", "repeats", "annotator", "method", "model", "settings"), _TEXT),
+    **dict.fromkeys((*_TEXT_FIELDS, "status", "repeats", "annotator", "method", "model", "settings"), _TEXT),
     "attributes": _TEXT,
     "objects": _TEXTS,
     "hindsight": pl.Boolean(),
     "confidence": pl.Float64(),
-    "guideline": _WHOLE,
+    "guideline": _INTEGER,
 }
-_SHAPES = {
+_SHAPE_SCHEMA = {
     **_KEY,
     "label": _TEXT,
     **_SPAN,
@@ -81,13 +81,15 @@ _SHAPES = {
     "confidence": pl.Float64(),
     "attributes": _TEXT,
 }
-_FREE_TEXT = ("text", "objects", "terminal_state", "reason", "model", "value", "threshold", "population")
-_JUDGED = ("check", "value", "threshold", "population", "role", "disposition")
-_REVIEWS = {**_KEY, **dict.fromkeys((*_JUDGED, "reviewer"), _TEXT), "rule_version": _WHOLE}
+_FREE_TEXT_FIELDS = ("text", "objects", "terminal_state", "reason", "model", "value", "threshold", "population")
+_REVIEW_FIELDS = ("check", "value", "threshold", "population", "role", "disposition")
+_REVIEW_SCHEMA = {**_KEY, **dict.fromkeys((*_REVIEW_FIELDS, "reviewer"), _TEXT), "rule_version": _INTEGER}
 
 
 @dataclass(frozen=True)
-class Said:
+class LanguageEntry:
+    """A subtask or a narration, at the frame where it starts."""
+
     frame: int
     role: Role
     text: str | None  # None ends the subtask before it
@@ -95,34 +97,41 @@ class Said:
 
 @dataclass(frozen=True)
 class Language:
-    subtasks: list[Said] = field(default_factory=list)  # each holds until the next
-    narrations: list[Said] = field(default_factory=list)
+    """An episode's subtasks and narrations."""
+
+    subtasks: list[LanguageEntry] = field(default_factory=list)  # each lasts until the next
+    narrations: list[LanguageEntry] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class CaptureLabels:
+    """One capture's labels, with the view that maps their times to frames."""
+
     lake: Lake
     annotations: Annotations
     view: Derived[View]
-    free_text: FreeText
+    scrubber: TextScrubber
 
     @classmethod
     def of(cls, lake: Lake, capture: PinnedCapture) -> "CaptureLabels":
-        found = lake.pinned(capture.annotations, Annotations).result if capture.annotations else Annotations()
+        """Load the labels and the view that a release pinned for a capture."""
+        annotations = lake.pinned(capture.annotations, Annotations).result if capture.annotations else Annotations()
         view = lake.pinned(capture.view, View)
-        return cls(lake, found, view, FreeText(lake, capture.state, view, found))
+        return cls(lake, annotations, view, TextScrubber(lake, capture.state, view, annotations))
 
     def bounds_of(self, episode: ReleasedEpisode) -> Interval:
+        """Return an episode's interval on the master clock."""
         grid = self.view.result.grid
         return Interval(start_ns=episode.start_ns, end_ns=grid.time_ns(episode.first_step + episode.frames))
 
     def within(self, episode: ReleasedEpisode) -> list[LabelWithStatus]:
+        """Return the episode's labels that are accepted or unreviewed."""
         bounds, kept = self.bounds_of(episode), (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED)
-        return [each for each in self.annotations.labels if each.status in kept and is_within(each.label, bounds)]
+        return [entry for entry in self.annotations.labels if entry.status in kept and is_within(entry.label, bounds)]
 
     @cached_property
-    def _steps_of_frames(self) -> dict[int, int]:
-        """A step may wait for a frame that is late. What was drawn on that frame belongs to it, and not to the next."""
+    def _late_frame_steps(self) -> dict[int, int]:
+        """Map the time of each late frame to the step that shows it, so that its labels do not go to the next step."""
         cameras = [f"time_ns.{key}" for key in self.view.result.cameras][:1]
         if not cameras:
             return {}
@@ -131,9 +140,9 @@ class CaptureLabels:
         return {at_ns: step for step, at_ns in enumerate(times_ns.to_list()) if at_ns > grid.time_ns(step)}
 
     def frames(self, span: Label | Shape, episode: ReleasedEpisode) -> range:
-        """A moment has the first frame at or after it."""
+        """Return the episode's frames that a label covers. An instant gets the first frame at or after it."""
         first, end = (
-            self._steps_of_frames.get(at_ns, self.view.result.grid.first_step_from(at_ns)) - episode.first_step
+            self._late_frame_steps.get(at_ns, self.view.result.grid.first_step_from(at_ns)) - episode.first_step
             for at_ns in (span.start_ns, span.end_ns)
         )
         if span.start_ns == span.end_ns:
@@ -142,42 +151,50 @@ class CaptureLabels:
         return range(min(max(first, 0), episode.frames), min(max(end, 0), episode.frames))
 
     def language(self, episode: ReleasedEpisode) -> Language:
-        """Return the words that go with its steps, with pseudonyms in place of people."""
+        """Return the episode's subtasks and narrations, with pseudonyms in place of people."""
         written = self.language_as_written(episode)
         subtasks, narrations = (
-            [replace(said, text=said.text and self.free_text.text(said.text)) for said in group]
+            [replace(entry, text=entry.text and self.scrubber.text(entry.text)) for entry in group]
             for group in (written.subtasks, written.narrations)
         )
         return Language(subtasks, narrations)
 
     def language_as_written(self, episode: ReleasedEpisode) -> Language:
-        """Where subtasks overlap, the one that began last holds."""
-        labels = [each.label for each in self.within(episode) if each.is_usable and each.label.role is not Role.FILTER]
-        subtasks, active = [each for each in labels if each.kind == "subtask"], np.full(episode.frames, -1)
+        """Return the episode's subtasks and narrations verbatim. Where subtasks overlap, the later one wins."""
+        labels = [
+            entry.label for entry in self.within(episode) if entry.is_usable and entry.label.role is not Role.FILTER
+        ]
+        subtasks, active = [label for label in labels if label.kind == "subtask"], np.full(episode.frames, -1)
         for index in sorted(range(len(subtasks)), key=lambda n: (subtasks[n].start_ns, -subtasks[n].end_ns)):
             frames = self.frames(subtasks[index], episode)
             active[frames.start : frames.stop] = index
         changes = [
-            Said(frame, subtasks[n].role, subtasks[n].text) if n >= 0 else Said(frame, Role.TARGET, None)
+            LanguageEntry(frame, subtasks[n].role, subtasks[n].text)
+            if n >= 0
+            else LanguageEntry(frame, Role.TARGET, None)
             for frame in np.flatnonzero(np.diff(active, prepend=-1)).tolist()
             for n in [active[frame]]
         ]
-        spoken: dict[tuple[int, Role], list[str]] = {}
-        for label in (each for each in labels if each.kind in SPOKEN):
+        narrations: dict[tuple[int, Role], list[str]] = {}
+        for label in (label for label in labels if label.kind in SPOKEN):
             first = min(self.frames(label, episode).start, episode.frames - 1)
-            spoken.setdefault((first, label.role), []).append(label.text)
-        return Language(changes, [Said(frame, role, "\n".join(texts)) for (frame, role), texts in spoken.items()])
+            narrations.setdefault((first, label.role), []).append(label.text)
+        return Language(
+            changes, [LanguageEntry(frame, role, "\n".join(texts)) for (frame, role), texts in narrations.items()]
+        )
 
 
 def write_labels(lake: Lake, plan: Plan, into: Path) -> None:
-    """As SPLIT/LAYER.parquet, with `shapes` and `reviews` beside them."""
+    """Write the labels as SPLIT/LAYER.parquet, with the tables `shapes` and `reviews`, and the guideline."""
     pseudonyms = Pseudonyms.of(lake)
     for split, episodes in plan.by_split().items():
         tables: dict[str, list[pl.DataFrame]] = {}
-        for capture, own in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
+        for capture, capture_episodes in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
             if capture.annotations:
-                rows = _Rows(CaptureLabels.of(lake, capture), lake.require(capture.state, CaptureState), pseudonyms)
-                for episode in own:
+                rows = _LabelTables(
+                    CaptureLabels.of(lake, capture), lake.require(capture.state, CaptureState), pseudonyms
+                )
+                for episode in capture_episodes:
                     for name, table in rows.tables(episode):
                         tables.setdefault(name, []).append(table)
         for name, parts in tables.items():
@@ -188,24 +205,33 @@ def write_labels(lake: Lake, plan: Plan, into: Path) -> None:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _LabelTables:
+    """The builder of one capture's label tables."""
+
     labels: CaptureLabels
     state: CaptureState
     pseudonyms: Pseudonyms
 
     def tables(self, episode: ReleasedEpisode) -> Iterator[tuple[str, pl.DataFrame]]:
-        standings, bounds = self.labels.within(episode), self.labels.bounds_of(episode)
+        """Yield the name and the rows of each table that is not empty for this episode."""
+        entries, bounds = self.labels.within(episode), self.labels.bounds_of(episode)
         shapes = [
-            self._shape(each.label, shape) | self._span(shape, episode)
-            for each in standings
-            for shape in each.label.shapes
+            self._shape(entry.label, shape) | self._span(shape, episode)
+            for entry in entries
+            for shape in entry.label.shapes
             if is_within(shape, bounds)
         ]
         layers: dict[str, list[dict[str, Any]]] = {}
-        for each in standings:
-            layers.setdefault(each.label.layer, []).append(self._label(each) | self._span(each.label, episode))
-        named: list[tuple[str, Sequence[dict[str, Any]], Any]] = [(n, rows, _LABELS) for n, rows in layers.items()]
-        for name, rows, schema in (*named, ("shapes", shapes, _SHAPES), ("reviews", self._reviews(episode), _REVIEWS)):
+        for entry in entries:
+            layers.setdefault(entry.label.layer, []).append(self._label(entry) | self._span(entry.label, episode))
+        named: list[tuple[str, Sequence[dict[str, Any]], Any]] = [
+            (n, rows, _LABEL_SCHEMA) for n, rows in layers.items()
+        ]
+        for name, rows, schema in (
+            *named,
+            ("shapes", shapes, _SHAPE_SCHEMA),
+            ("reviews", self._reviews(episode), _REVIEW_SCHEMA),
+        ):
             if rows:
                 key = {"episode": episode.id, "episode_index": episode.index}
                 yield name, pl.DataFrame([key | row for row in rows], schema=schema)
@@ -215,22 +241,22 @@ class _Rows:
         return {"first_frame": frames.start, "end_frame": frames.stop, "start_ns": span.start_ns, "end_ns": span.end_ns}
 
     def _as_json(self, values: object) -> str:
-        return json.dumps(self.labels.free_text.replacer.value(values), ensure_ascii=False)
+        return json.dumps(self.labels.scrubber.replacer.value(values), ensure_ascii=False)
 
     def _without_names(self, row: dict[str, Any]) -> dict[str, Any]:
-        text = self.labels.free_text.text
+        text = self.labels.scrubber.text
         return row | {
             key: list(map(text, value)) if isinstance(value, list) else text(value)
             for key, value in row.items()
-            if key in _FREE_TEXT and isinstance(value, str | list)
+            if key in _FREE_TEXT_FIELDS and isinstance(value, str | list)
         }
 
-    def _label(self, standing: LabelWithStatus) -> dict[str, Any]:
-        label = standing.label
-        plain = {"id", *_AS_WRITTEN, "objects", "hindsight", "confidence", "guideline"}
-        return self._without_names(label.model_dump(mode="json", include=plain) | {"model": label.method.model}) | {
-            "status": str(standing.status),
-            "repeats": standing.repeats,
+    def _label(self, entry: LabelWithStatus) -> dict[str, Any]:
+        label = entry.label
+        fields = {"id", *_TEXT_FIELDS, "objects", "hindsight", "confidence", "guideline"}
+        return self._without_names(label.model_dump(mode="json", include=fields) | {"model": label.method.model}) | {
+            "status": str(entry.status),
+            "repeats": entry.repeats,
             "annotator": label.annotator and self.pseudonyms.name("annotator", label.annotator),
             "method": label.method.name,
             "settings": self._as_json(label.method.settings),
@@ -248,19 +274,21 @@ class _Rows:
         }
 
     def _reviews(self, episode: ReleasedEpisode) -> list[dict[str, Any]]:
-        """Those in force."""
-        whole = next(e for e in self.state.episodes if e.id in (episode.id, episode.part_of))
-        reviews = [each for each in self.labels.annotations.reviews if each.of == "episode"]
-        current = [each for each in in_force(reviews) if (each.check, each.seen) in whole.review.seen.items()]
+        """Return the rows of the reviews that currently apply to the episode."""
+        whole = next(candidate for candidate in self.state.episodes if candidate.id in (episode.id, episode.part_of))
+        reviews = [review for review in self.labels.annotations.reviews if review.of == "episode"]
+        current = [review for review in in_force(reviews) if (review.check, review.seen) in whole.review.seen.items()]
         return [
-            self._without_names(each.model_dump(mode="json", include={*_JUDGED, "rule_version"}))
-            | {"reviewer": self.pseudonyms.name("annotator", each.by)}
-            for each in current
+            self._without_names(review.model_dump(mode="json", include={*_REVIEW_FIELDS, "rule_version"}))
+            | {"reviewer": self.pseudonyms.name("annotator", review.by)}
+            for review in current
         ]
 
 
 @dataclass
-class Overview:
+class LabelSummary:
+    """A summary of a release's labels, for its plan."""
+
     counts: dict[Layer, int] = field(default_factory=dict)
     has_language: bool = False
     notes: list[str] = field(default_factory=list)
@@ -272,21 +300,24 @@ class Overview:
         states: Sequence[CaptureState],
         captures: Mapping[str, PinnedCapture],
         episodes: Sequence[ReleasedEpisode],
-    ) -> "Overview":
-        found, counts, labelled = cls(), Counter[Layer](), {each.id for each in states if each.labelled.labels}
-        for capture, own in groupby(episodes, key=lambda episode: episode.capture):
+    ) -> "LabelSummary":
+        """Count the labels of these episodes by layer, and note those that are left out or disputed."""
+        summary, counts, labelled = cls(), Counter[Layer](), {state.id for state in states if state.labelled.labels}
+        for capture, capture_episodes in groupby(episodes, key=lambda episode: episode.capture):
             if capture not in labelled or not captures[capture].annotations:
                 continue
-            placed, labels = CaptureLabels.of(lake, captures[capture]), dict[str, Label]()
-            for episode in own:
-                labels |= {each.label.id: each.label for each in placed.within(episode)}
-                found.has_language = found.has_language or placed.language_as_written(episode) != Language()
+            capture_labels, labels = CaptureLabels.of(lake, captures[capture]), dict[str, Label]()
+            for episode in capture_episodes:
+                labels |= {entry.label.id: entry.label for entry in capture_labels.within(episode)}
+                summary.has_language = summary.has_language or capture_labels.language_as_written(episode) != Language()
             counts.update(label.layer for label in labels.values())
-        found.counts = {layer: counts[layer] for layer in Layer if counts[layer]}
-        if withheld := sum(each.labelled.labels > 0 and not captures[each.id].annotations for each in states):
-            found.notes.append(f"The labels of {counted(withheld, 'capture')} are left out, for want of `annotate`.")
-        if disputed := sum(each.labelled.disputes > 0 for each in states):
-            found.notes.append(
-                f"Annotators disagree in {counted(disputed, 'capture')}, where the first one's labels lead."
+        summary.counts = {layer: counts[layer] for layer in Layer if counts[layer]}
+        if withheld := sum(state.labelled.labels > 0 and not captures[state.id].annotations for state in states):
+            summary.notes.append(
+                f"The labels of {counted(withheld, 'capture')} are left out: the right `annotate` is missing."
             )
-        return found
+        if disputed := sum(state.labelled.disputes > 0 for state in states):
+            summary.notes.append(
+                f"Annotators disagree in {counted(disputed, 'capture')}. The first annotator's labels take precedence."
+            )
+        return summary

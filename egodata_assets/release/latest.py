@@ -1,4 +1,4 @@
-"""Which approved version of a program is `latest`. It is a log, so pointing it back loses nothing."""
+"""Tracks which approved version of a program is `latest`. Every move is appended to a log."""
 
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
@@ -6,7 +6,8 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Pointer, Purpose
 from egodata_assets.release import changes, recall, versions
-from egodata_assets.release.exposure import exposure
+from egodata_assets.release.errors import ReleaseBlockedError
+from egodata_assets.release.late_redactions import newly_redacted_captures
 from egodata_assets.release.versions import LATEST, Release, ReleaseName
 
 
@@ -15,54 +16,76 @@ def _log(program: str) -> str:
 
 
 def history(lake: Lake, program: str) -> list[Pointer]:
+    """Return every move of a program's `latest`, oldest first."""
     return lake.history(_log(program), Pointer)
 
 
 def pointed_at(lake: Lake, program: str) -> str | None:
-    """Whatever has become of that version since."""
+    """Return the version that `latest` names, even if it has since been recalled or erased."""
     return pointers[-1].version if (pointers := history(lake, program)) else None
 
 
 def resolve(lake: Lake, programs: Programs, name: ReleaseName) -> ReleaseName:
-    """It never falls back by itself: the version before may be the one that somebody stepped away from."""
+    """Return the version that `latest` stands for. Any other name is returned unchanged.
+
+    If that version is no longer usable, raise. Falling back could pick a version that someone moved away from.
+    """
     if name.version != LATEST:
         return name
     if not (version := pointed_at(lake, name.program)):
         raise EgodataError(f"{name.program} has no `{LATEST}`, as no version of its main set is approved. Approve one.")
     target = ReleaseName(name.program, version)
-    if why := "was erased" if lake.store.entry(target.erasure) else _why_not(lake, programs, target):
+    try:
+        if lake.store.entry(target.erasure):
+            raise ReleaseBlockedError("was erased")
+        _check_usable(lake, programs, target)
+    except ReleaseBlockedError as error:
         raise EgodataError(
-            f"`{LATEST}` is {target}, which {why}. "
-            f"Point it elsewhere: `egodata release latest {name.program} VERSION --why TEXT`."
-        )
+            f"`{LATEST}` is {target}, which {error}. "
+            f"Point it at another version: `egodata release latest {name.program} VERSION --why TEXT`."
+        ) from None
     return target
 
 
 def point(lake: Lake, programs: Programs, name: ReleaseName, by: str, why: str) -> None:
+    """Point `latest` at an approved version, and record who did so and why."""
     if not by.strip() or not why.strip():
         raise UsageError(f"A move of `{LATEST}` records who made it and why. Give both.")
-    if objection := _why_not(lake, programs, name):
-        raise EgodataError(f"{name} {objection}, so it cannot be `{LATEST}`. `egodata release list` has the others.")
+    try:
+        _check_usable(lake, programs, name)
+    except ReleaseBlockedError as error:
+        raise EgodataError(
+            f"{name} {error}, so it cannot be `{LATEST}`. `egodata release list` shows the other versions."
+        ) from None
     if pointed_at(lake, name.program) != name.version:
         lake.append(_log(name.program), Pointer(version=name.version, by=by.strip(), why=why.strip(), at=now()))
 
 
-def follow_approval(lake: Lake, release: Release, by: str) -> None:
-    """Once for each version of the main set, unless it mends a line of versions that a higher one has left behind."""
+def advance_on_approval(lake: Lake, release: Release, by: str) -> None:
+    """Point `latest` at a newly approved version of the main set.
+
+    Nothing moves if `latest` has named this version before, or now names a higher one.
+    """
     name, pointers = release.name, history(lake, release.name.program)
-    if release.record.result.plan.purpose is not Purpose.MAIN or any(each.version == name.version for each in pointers):
+    if release.record.result.plan.purpose is not Purpose.MAIN or any(
+        pointer.version == name.version for pointer in pointers
+    ):
         return
-    before, after = changes.number_of(pointers[-1].version) if pointers else None, changes.number_of(name.version)
+    before, after = (
+        changes.parse_version(pointers[-1].version) if pointers else None,
+        changes.parse_version(name.version),
+    )
     if not (before and after and after < before):
         lake.append(_log(name.program), Pointer(version=name.version, by=by, why="It was approved.", at=now()))
 
 
-def _why_not(lake: Lake, programs: Programs, name: ReleaseName) -> str | None:
+def _check_usable(lake: Lake, programs: Programs, name: ReleaseName) -> None:
+    """Check that a version may be `latest`. The error's message starts with a verb, to follow the version's name."""
     release = versions.load(lake, name)
     if release.state != "approved":
-        return f"is {release.state}" if release.approval else f"is not approved ({release.state})"
+        raise ReleaseBlockedError(f"is {release.state}" if release.approval else f"is not approved ({release.state})")
     plan = release.record.result.plan
-    lost = recall.blocked(lake, programs, plan.pinned, plan.rights)
-    if lost:
-        return f"has lost a right in {some_of(lost)}, or waits for a person to say"
-    return "shows what a reviewer has since hidden or failed" if exposure(lake, plan) else None
+    if missing := recall.missing_rights(lake, programs, plan.pinned, plan.rights):
+        raise ReleaseBlockedError(f"has lost a right in {some_of(missing)}, or is waiting for a decision on one")
+    if newly_redacted_captures(lake, plan):
+        raise ReleaseBlockedError("shows footage that a reviewer has since hidden or failed")

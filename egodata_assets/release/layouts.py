@@ -1,4 +1,4 @@
-"""The one set of features that a release's episodes share, or the groups that they fall into."""
+"""Finds the layout of features that a release's episodes share, or the incompatible groups that they fall into."""
 
 import json
 from collections import Counter
@@ -17,7 +17,10 @@ MAY_VARY = ("origin", "method", "frame", "sampling")  # between the devices that
 
 
 def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState]) -> None:
-    """A session that names none may be of any, so it is a kind of its own."""
+    """Raise if game sessions use different capture architectures, unless the program allows that.
+
+    Sessions that state no architecture count as one more kind.
+    """
     groups: dict[str, list[str]] = {}
     for state in (state for state in states if state.manifest.engine):
         groups.setdefault(state.manifest.architecture or "", []).append(state.id)
@@ -33,15 +36,17 @@ def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState])
 
 
 def alike(program: Program, states: Sequence[CaptureState]) -> list[list[CaptureState]]:
-    """The groups of captures that can share an export."""
+    """Return the groups of captures that can share an export."""
     profile = program.export
-    shared = {*profile.may_lack, *(key for key, each in profile.features.items() if each.alternatives)}
+    shared = {*profile.may_lack, *(key for key, mapping in profile.features.items() if mapping.alternatives)}
     shared |= {*retarget.KEYS} if program.transfer.embodiment else set()
     is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
-    layouts = {id(state.layout): state.layout for state in states if state.layout}  # a plan's states share theirs
-    shapes = {each: _shapes(layout, shared, is_mixture) for each, layout in layouts.items()}
-    optional = {key: own[key] for own in reversed(shapes.values()) for key in profile.may_lack if key in own}
-    digests = {each: digest_of(optional | own) for each, own in shapes.items()}
+    layouts = {id(state.layout): state.layout for state in states if state.layout}  # equal layouts are one object
+    shapes = {layout_id: _layout_signature(layout, shared, is_mixture) for layout_id, layout in layouts.items()}
+    optional = {
+        key: signature[key] for signature in reversed(shapes.values()) for key in profile.may_lack if key in signature
+    }
+    digests = {layout_id: digest_of(optional | signature) for layout_id, signature in shapes.items()}
     groups: dict[str, list[CaptureState]] = {}
     for state in states:
         groups.setdefault(digests[id(state.layout)], []).append(state)
@@ -49,65 +54,76 @@ def alike(program: Program, states: Sequence[CaptureState]) -> list[list[Capture
 
 
 def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | None:
-    """With every optional key that any capture has."""
-    groups, layouts = alike(program, states), list({id(s.layout): s.layout for s in states if s.layout}.values())
+    """Return the captures' shared layout, with every optional key that any has. Raise if they are incompatible."""
+    groups, layouts = (
+        alike(program, states),
+        list({id(state.layout): state.layout for state in states if state.layout}.values()),
+    )
     if len(groups) > 1:
-        lines = [f"{group[0].layout}: {some_of(s.id for s in group)}{_selector(group, states)}" for group in groups]
+        lines = [
+            f"{group[0].layout}: {some_of(state.id for state in group)}{_where_hint(group, states)}" for group in groups
+        ]
         raise EgodataError(
             "These episodes have different features, and cannot share an export:\n  "
             + "\n  ".join(lines)
-            + "\nPick one group with --where KEY=VALUE. `egodata amend` can give its captures a key to pick by."
+            + "\nPick one group with --where KEY=VALUE. `egodata amend` can add such a key to its captures."
         )
     if not layouts:
         return None
-    layouts.sort(key=lambda each: -each.ticks_per_step)  # the fullest step decides how many ticks each has
-    keys = dict.fromkeys(key for each in layouts for key in each.features)
+    layouts.sort(key=lambda layout: -layout.ticks_per_step)  # the layout with the most ticks per step comes first
+    keys = dict.fromkeys(key for layout in layouts for key in layout.features)
     return Layout(
-        cameras={key: size for each in layouts for key, size in each.cameras.items()},
-        depths={key: size for each in layouts for key, size in each.depths.items()},
+        cameras={key: size for layout in layouts for key, size in layout.cameras.items()},
+        depths={key: size for layout in layouts for key, size in layout.depths.items()},
         rate_hz=layouts[0].rate_hz,
-        features={key: _merged([each.features[key] for each in layouts if key in each.features]) for key in keys},
+        features={
+            key: _merge_features([layout.features[key] for layout in layouts if key in layout.features]) for key in keys
+        },
     )
 
 
-def _shapes(layout: Layout, shared: Collection[str], is_mixture: bool) -> dict[str, object]:
-    """Equal where only the order of fields or the ticks in a step differ, which an export evens out."""
+def _layout_signature(layout: Layout, shared: Collection[str], is_mixture: bool) -> dict[str, object]:
+    """Return what must be equal in a shared export. The order of fields and the ticks per step may differ."""
     shapes: dict[str, object] = {"rate": str(layout.rate_hz), **layout.cameras, **layout.depths}
-    for key, each in layout.features.items():
+    for key, feature in layout.features.items():
         if key not in (EVERY_TICK, TICK_PRESENT):
-            frame = each.frame if key == ACTION or key not in shared else None
-            how = None if key in shared else (is_mixture or each.origin, each.sampling, each.policy_input)
-            shapes[key] = (sorted(each.names), each.units, each.meaning, frame, how)
+            frame = feature.frame if key == ACTION or key not in shared else None
+            derivation = (
+                None if key in shared else (is_mixture or feature.origin, feature.sampling, feature.policy_input)
+            )
+            shapes[key] = (sorted(feature.names), feature.units, feature.meaning, frame, derivation)
     return shapes
 
 
-def _merged(features: Sequence[Feature]) -> Feature:
-    """It claims no more than the weakest of them."""
+def _merge_features(features: Sequence[Feature]) -> Feature:
+    """Merge one feature of several layouts, so that it claims no more than the weakest of them."""
     first = features[0]
-    varies = tuple(name for name in MAY_VARY if len({getattr(each, name) for each in features}) > 1)
+    varies = tuple(name for name in MAY_VARY if len({getattr(feature, name) for feature in features}) > 1)
     return first.model_copy(
         update={
             "varies": varies,
-            "origin": weakest(each.origin for each in features),
+            "origin": weakest(feature.origin for feature in features),
             "frame": None if "frame" in varies else first.frame,
-            "sampling": next((each.sampling for each in features if each.sampling != "latest"), "latest"),
+            "sampling": next((feature.sampling for feature in features if feature.sampling != "latest"), "latest"),
             **{
-                name: next(filter(None, (getattr(each, name) for each in features)), None)
+                name: next(filter(None, (getattr(feature, name) for feature in features)), None)
                 for name in ("method", "uncertainty")
             },
-            "delay_s": max(each.delay_s for each in features),
-            "policy_input": all(each.policy_input for each in features),
+            "delay_s": max(feature.delay_s for feature in features),
+            "policy_input": all(feature.policy_input for feature in features),
         }
     )
 
 
-def _selector(group: Sequence[CaptureState], everyone: Sequence[CaptureState]) -> str:
+def _where_hint(group: Sequence[CaptureState], all_states: Sequence[CaptureState]) -> str:
+    """Return a `--where` hint that selects exactly this group, or an empty string if there is none."""
+
     def counts(states: Sequence[CaptureState]) -> Counter[tuple[str, str]]:
         return Counter(pair for state in states for pair in catalog.plain_keys(state).items())
 
-    inside, overall = counts(group), counts(everyone)
-    fitting = [
+    inside, overall = counts(group), counts(all_states)
+    selectors = [
         pair for pair, count in inside.items() if count == overall[pair] == len(group) and pair[0] != "contributor"
     ]
-    preferred = sorted(fitting, key=lambda pair: (pair[0] not in ("environment", "device"), len(pair[1].split())))
+    preferred = sorted(selectors, key=lambda pair: (pair[0] not in ("environment", "device"), len(pair[1].split())))
     return f" (--where {json.dumps('='.join(preferred[0]), ensure_ascii=False)})" if preferred else ""

@@ -1,4 +1,4 @@
-"""What a release keeps of each capture: the records that it used, and nothing that names anyone."""
+"""Pins each capture of a release: the records that were used, with pseudonyms in place of people."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -19,28 +19,33 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import View
 from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms
 
-type Places = Mapping[str, tuple[Split, int]]
+type SplitsAndGroups = Mapping[str, tuple[Split, int]]
 
 
-def pinned(
+def pin_capture(
     lake: Lake,
     state: CaptureState,
     location: str,
     view: View,
-    places: Places,
+    episode_splits: SplitsAndGroups,
     pseudonyms: Pseudonyms,
     needed: Sequence[Right],
 ) -> PinnedCapture:
+    """Return a capture's entry in the plan: its records, split, grants, pseudonyms and check results."""
+
     def names(disposition: Disposition) -> tuple[str, ...]:
         return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
 
-    followed = (at := state.records.get(RETARGETING)) and lake.pinned(at, Retargeting).result.content_digest
-    splits, groups = {places[e.id][0] for e in state.episodes}, {places[e.id][1] for e in state.episodes}
+    retargeting_digest = (key := state.records.get(RETARGETING)) and lake.pinned(key, Retargeting).result.content_digest
+    splits, groups = (
+        {episode_splits[episode.id][0] for episode in state.episodes},
+        {episode_splits[episode.id][1] for episode in state.episodes},
+    )
     identifiers = state.manifest.identifiers(state.device)
     named = identifiers | {key: value for key, value in state.manifest.plain().items() if key in COLUMNS}
     grants = {
         right: grant.model_copy(
-            update={"reference": grant.reference and pseudonyms.within(grant.reference, identifiers)}
+            update={"reference": grant.reference and pseudonyms.scrub_text(grant.reference, identifiers)}
         )
         for right, grant in state.eligibility.grants.items()
         if right in needed
@@ -52,7 +57,7 @@ def pinned(
         annotations=state.records.get(ANNOTATIONS),
         retargeting=state.records.get(RETARGETING),
         provenance=_without_names(lake, state.manifest.provenance, pseudonyms, identifiers),
-        values=digest_of(view.content_digest, followed),
+        values=digest_of(view.content_digest, retargeting_digest),
         origins=view.origins,
         pseudonyms={key: pseudonyms.name(key, value) for key, value in sorted(named.items())},
         grants=grants,
@@ -72,9 +77,9 @@ def pinned(
 
 
 def _without_names(
-    lake: Lake, made: Provenance | None, pseudonyms: Pseudonyms, identifiers: Mapping[str, str]
+    lake: Lake, provenance: Provenance | None, pseudonyms: Pseudonyms, identifiers: Mapping[str, str]
 ) -> Provenance | None:
-    """Other captures go by the ids that exports give them."""
+    """Return the provenance with pseudonyms, and with other captures under their public ids."""
 
     def public(written: str) -> str:
         capture = ledger.owner_of(lake, written)
@@ -82,10 +87,14 @@ def _without_names(
             return pseudonyms.name("capture", written)
         return written if written.startswith(state.public_id) else state.public_id + written.removeprefix(capture)
 
-    if not made:
+    if not provenance:
         return None
     written = json.loads(
-        pseudonyms.in_json(made.model_dump_json(include={"generator", "assets", "settings"}), identifiers, ())
+        pseudonyms.scrub_json(provenance.model_dump_json(include={"generator", "assets", "settings"}), identifiers, ())
     )
-    other = made.counterfactual and made.counterfactual.model_copy(update={"of": public(made.counterfactual.of)})
-    return made.model_copy(update=written | {"sources": tuple(map(public, made.sources)), "counterfactual": other})
+    other = provenance.counterfactual and provenance.counterfactual.model_copy(
+        update={"of": public(provenance.counterfactual.of)}
+    )
+    return provenance.model_copy(
+        update=written | {"sources": tuple(map(public, provenance.sources)), "counterfactual": other}
+    )

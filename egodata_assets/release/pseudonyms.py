@@ -1,4 +1,4 @@
-"""What stands for people, places and devices in an export. Without the lake's key, none can be traced or guessed."""
+"""Pseudonyms for the people, places and devices in an export. None can be traced or guessed without the lake's key."""
 
 import hmac
 import json
@@ -17,46 +17,53 @@ from egodata_assets.core.records.manifest import person_key
 
 KEY = "decisions/pseudonym-key.json"
 COLUMNS = ("contributor", "session", "environment", "device")
-LEAST_TELLING = 4  # characters; a shorter name counts only as a word of its own
+_MIN_SUBSTRING_LENGTH = 4  # a shorter name matches only as a whole word
 _PEOPLE = "contributor|operator|participant|wearer|annotator|player|user|account|steam|sender|recipient|author|speaker"
-MAY_NAME_A_PERSON = rf"(?i){_PEOPLE}|name|nick|from|gamer_?tag|e_?mail|serial|phone"
-_NAMES_A_PERSON = re.compile(  # the end of a dotted key
+PERSON_KEY_HINT = rf"(?i){_PEOPLE}|name|nick|from|gamer_?tag|e_?mail|serial|phone"
+_PERSON_KEY = re.compile(  # the end of a dotted key
     rf"(?i)(({_PEOPLE})s?([._ ]?(id|name|handle)s?)?|(display|nick|real|full|first|last|screen)[_ ]?name|gamer_?tag"
     r"|(?<![a-z])nick|e_?mail(_?address)?|(?<![a-z])phone(_?number)?|serial(_?number)?)$"
 )
-_A_PLACE_OR_A_DEVICE = re.compile("environment|device|site|location|city|file")
+_PLACE_OR_DEVICE_KEY = re.compile("environment|device|site|location|city|file")
 _SEAT = re.compile(r"(?i)(p|player|seat|slot|bot|agent)?[ _-]?\d{1,2}|\d{1,3}")
-_SPEECH = re.compile(r"(?i)(chat|text|message|msg|say|said|comment|note|body|content|transcript)s?$")
-_LEAST_ACCOUNT = 100_000  # a smaller number is a seat or a count
+_CHAT_KEY = re.compile(r"(?i)(chat|text|message|msg|say|said|comment|note|body|content|transcript)s?$")
+_MIN_ACCOUNT_NUMBER = 100_000  # a smaller number is a seat or a count
 
 
 class Secret(Record):
+    """The lake's secret key for pseudonyms."""
+
     hex: str
 
 
 @dataclass(frozen=True)
 class Pseudonyms:
+    """A keyed source of pseudonyms."""
+
     secret: bytes
 
     @classmethod
     def of(cls, lake: Lake) -> "Pseudonyms":
+        """Load the lake's key, creating it on first use."""
         return cls(
             bytes.fromhex((lake.read(KEY, Secret) or lake.get_or_create(KEY, Secret(hex=secrets.token_hex(32)))).hex)
         )
 
     def name(self, key: str, value: str) -> str:
-        """The same in every release from one lake, so that a buyer can act on a recall."""
+        """Return a value's pseudonym. It is the same in every release of a lake, so a buyer can act on a recall."""
         return hmac.new(self.secret, f"{key}:{person_key(value)}".encode(), "sha256").hexdigest()[:16]
 
-    def within(self, text: str, identifiers: Mapping[str, str]) -> str:
+    def scrub_text(self, text: str, identifiers: Mapping[str, str]) -> str:
+        """Return the text with pseudonyms in place of these identifiers and of contact details."""
         return _replacer(self, tuple(identifiers.items()), ()).text(text)
 
-    def in_json(self, text: str, identifiers: Mapping[str, str], people: Collection[str]) -> str:
+    def scrub_json(self, text: str, identifiers: Mapping[str, str], people: Collection[str]) -> str:
+        """Return the JSON text with pseudonyms in place of these identifiers, people and contact details."""
         return _replacer(self, tuple(identifiers.items()), tuple(people)).json(text)
 
 
-class Replacer:
-    """Puts pseudonyms in place of one capture's identifiers, of its `people`, and of anyone's contact details."""
+class NameReplacer:
+    """A replacer of one capture's identifiers and people, and of anyone's contact details, with pseudonyms."""
 
     def __init__(
         self,
@@ -66,79 +73,85 @@ class Replacer:
         annotators: Collection[str] = (),
     ) -> None:
         self._pseudonyms, self._people = pseudonyms, frozenset(people)
-        # The place `kitchen` is only a word in `wipe the kitchen table`.
-        places = {(key, value) for key, value in identifiers.items() if _A_PLACE_OR_A_DEVICE.search(key)}
+        # Places that are ordinary words stay: `kitchen` identifies nothing in `wipe the kitchen table`.
+        places = {(key, value) for key, value in identifiers.items() if _PLACE_OR_DEVICE_KEY.search(key)}
         persons = [pair for pair in identifiers.items() if pair not in places]
         persons += [
             *(("person", name) for name in sorted(people)),
             *(("annotator", name) for name in sorted(annotators)),
         ]
-        self._stands_for: dict[str, tuple[str, str]] = {}
+        self._identities: dict[str, tuple[str, str]] = {}
         for key, value in (*persons, *(pair for pair in sorted(places) if not is_ordinary(pair[1]))):
-            self._stands_for.setdefault(person_key(value), (key, value))
-        written = [value for _, value in self._stands_for.values()]
+            self._identities.setdefault(person_key(value), (key, value))
+        written = [value for _, value in self._identities.values()]
         for key, value in persons:
             for part in parts_of(value):
-                self._stands_for.setdefault(person_key(part), self._stands_for.get(person_key(value), (key, value)))
+                self._identities.setdefault(person_key(part), self._identities.get(person_key(value), (key, value)))
                 written.append(part)
         self._mentions = Mentions(written)
-        self._replaced = lru_cache(maxsize=2**14)(self._replace)  # a log says the same on most rows
+        self._replace_cached = lru_cache(maxsize=2**14)(self._replace)  # most rows of a log repeat
 
     def text(self, text: str) -> str:
-        return self._replaced(text, False, False)
+        """Return the text with pseudonyms in it."""
+        return self._replace_cached(text, False, False)
 
     def value(self, value: Any, key: str = "") -> Any:
-        """Return a table's cell or a JSON value, with all that is nested in it replaced too."""
+        """Return a table cell or a JSON value with pseudonyms in it, at any depth."""
         if isinstance(value, dict):
-            return {self.value(inner): self.value(each, inner) for inner, each in value.items()}
+            return {self.value(inner): self.value(item, inner) for inner, item in value.items()}
         if isinstance(value, list):
-            return [self.value(each, key) for each in value]
+            return [self.value(item, key) for item in value]
         if type(value) in (str, int) and str(value) in self._people:
-            return self._known(str(value))
+            return self._name_pseudonym(str(value))
         if not isinstance(value, str):
             return value
-        is_chat = _SPEECH.search(key) is not None
-        return self._replaced(value, " " not in value and not is_chat, is_chat)
+        is_chat = _CHAT_KEY.search(key) is not None
+        return self._replace_cached(value, " " not in value and not is_chat, is_chat)
 
     def json(self, text: str) -> str:
+        """Return the JSON text with pseudonyms in it. Text with nothing to replace keeps its formatting."""
         changed = self.value(row := json.loads(text))
         return text if changed == row else json.dumps(changed, ensure_ascii=False)
 
-    def _known(self, name: str) -> str:
-        return self._pseudonyms.name(*self._stands_for[person_key(name)])
+    def _name_pseudonym(self, name: str) -> str:
+        return self._pseudonyms.name(*self._identities[person_key(name)])
 
-    def _contact(self, kind: str, value: str) -> str:
-        return self._known(value) if person_key(value) in self._stands_for else self._pseudonyms.name(kind, value)
+    def _contact_pseudonym(self, kind: str, value: str) -> str:
+        return (
+            self._name_pseudonym(value) if person_key(value) in self._identities else self._pseudonyms.name(kind, value)
+        )
 
     def _replace(self, text: str, is_a_term: bool, is_chat: bool) -> str:
         # Contacts first, or a name within an address would leave the rest of that address behind.
-        text = without_contacts(text, self._contact)
-        return self._mentions.replaced(text, self._known, as_written=is_a_term, in_chat=is_chat)
+        text = without_contacts(text, self._contact_pseudonym)
+        return self._mentions.replaced(text, self._name_pseudonym, as_written=is_a_term, in_chat=is_chat)
 
 
 @lru_cache(maxsize=16)
-def _replacer(pseudonyms: Pseudonyms, identifiers: tuple[tuple[str, str], ...], people: tuple[str, ...]) -> Replacer:
-    return Replacer(pseudonyms, dict(identifiers), people)
+def _replacer(
+    pseudonyms: Pseudonyms, identifiers: tuple[tuple[str, str], ...], people: tuple[str, ...]
+) -> NameReplacer:
+    return NameReplacer(pseudonyms, dict(identifiers), people)
 
 
-def people_in(value: Any, key: str = "") -> Iterator[str]:
-    """The ids and names in a row, by the keys that they are under."""
+def find_people(value: Any, key: str = "") -> Iterator[str]:
+    """Yield the names and account ids in a row, recognized by the keys that they are under."""
     if isinstance(value, dict):
-        for inner, each in value.items():
+        for inner, item in value.items():
             if key.lower().endswith(("players", "users")) and not re.fullmatch("[a-z_]+([A-Z][a-z]+)*", inner):
-                yield from people_in(inner, key)  # a scoreboard by name, as against a record of fields
-            is_a_sender = inner.lower() == "from" and any(map(_SPEECH.search, value))  # and no room that was left
-            yield from people_in(each, "sender" if is_a_sender else f"{key}.{inner}")
+                yield from find_people(inner, key)  # a scoreboard keyed by name, not a record of fields
+            is_a_sender = inner.lower() == "from" and any(map(_CHAT_KEY.search, value))  # else it may be a place
+            yield from find_people(item, "sender" if is_a_sender else f"{key}.{inner}")
     elif isinstance(value, list):
-        for each in value:
-            yield from people_in(each, key)
-    elif _NAMES_A_PERSON.search(key):
-        is_account = type(value) is int and value >= _LEAST_ACCOUNT
+        for item in value:
+            yield from find_people(item, key)
+    elif _PERSON_KEY.search(key):
+        is_account = type(value) is int and value >= _MIN_ACCOUNT_NUMBER
         is_name = isinstance(value, str) and not (names_nobody(value) or _SEAT.fullmatch(value))
         yield from [str(value)] * (is_account or is_name)
 
 
 def mention_of(value: str) -> str:
-    """A pattern for it in any letter case, and with any marks between its words."""
+    """Return a regular expression for the value in any letter case, with optional separators between its words."""
     words = r"[\W_]?".join(map(re.escape, re.findall(r"[^\W_]+", value) or [value]))
-    return f"(?i:{words})" if len(value) >= LEAST_TELLING else rf"(?i:(?<![^\W_]){words}(?![^\W_]))"
+    return f"(?i:{words})" if len(value) >= _MIN_SUBSTRING_LENGTH else rf"(?i:(?<![^\W_]){words}(?![^\W_]))"

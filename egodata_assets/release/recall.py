@@ -21,45 +21,48 @@ from egodata_assets.release import versions, withdrawals
 from egodata_assets.release.versions import Release, ReleaseName
 
 AUTOMATIC = EGODATA
-_ABOUT_RIGHTS = ("id", "state", "public_id", "sources", "rights", "rights_until")
+_RIGHTS_COLUMNS = ("id", "state", "public_id", "sources", "rights", "rights_until")
 
-type Affected = dict[ReleaseName, tuple[Release, dict[str, str]]]  # each with why, by capture
-
-
-def blocked(lake: Lake, programs: Programs, captures: Iterable[str], needed: Sequence[Right]) -> dict[str, str]:
-    """Why, for each of these captures that lacks one of these rights now, or waits for a person to say."""
-    return {capture: why for capture, why, _ in _objections(lake, programs, captures, needed)}
+type Affected = dict[ReleaseName, tuple[Release, dict[str, str]]]  # with the reason for each capture
 
 
-def _objections(
+def missing_rights(lake: Lake, programs: Programs, captures: Iterable[str], needed: Sequence[Right]) -> dict[str, str]:
+    """Return the reason for each capture that now lacks one of these rights, or is waiting for a decision on one."""
+    return {capture: why for capture, why, _ in _rights_problems(lake, programs, captures, needed)}
+
+
+def _rights_problems(
     lake: Lake, programs: Programs, captures: Iterable[str], needed: Sequence[Right]
 ) -> Iterator[tuple[str, str, bool]]:
-    """Each capture with why, and whether a right is surely gone. A recall is for good, so a doubt causes none."""
+    """Yield each blocked capture, the reason, and whether a right is certainly lost.
+
+    A recall is permanent, so only a certain loss causes one.
+    """
     for capture in captures:
         if not ledger.exists(lake, capture):
             yield capture, "it was erased", True
             continue
-        held = custody.load(lake, capture)
-        days = rights.retention_days(programs, held.manifest.program or held.default_program)
-        eligibility = rights.eligibility(lake, capture, held.manifest, needed, days)
+        stored = custody.load(lake, capture)
+        days = rights.retention_days(programs, stored.manifest.program or stored.default_program)
+        eligibility = rights.eligibility(lake, capture, stored.manifest, needed, days)
         if eligibility.blockers:
             yield capture, "; ".join(eligibility.blockers), not set(needed) <= set(eligibility.held)
 
 
 def affected(lake: Lake, programs: Programs) -> Affected:
-    """Every release with a capture that has lost a right. The catalog says which captures need a closer look."""
+    """Return every release with a capture that has lost a right. The catalog rules out most captures cheaply."""
     if not (names := versions.names(lake)):
         return {}
-    pending, table, found = set(lake.markers("pending")), catalog.read(lake, _ABOUT_RIGHTS), {}
+    pending, table, releases = set(lake.markers("pending")), catalog.read(lake, _RIGHTS_COLUMNS), {}
     pending |= {*derivatives.made_from(table, pending), *derivatives.behind(table)}
     is_unexpired = pl.col("rights_until").is_null() | (pl.col("rights_until") > now())
-    settled = table.filter(is_unexpired, ~pl.col("id").is_in(list(pending)))
+    up_to_date = table.filter(is_unexpired, ~pl.col("id").is_in(list(pending)))
 
     def lost_among(captures: Sequence[str], needed: Sequence[Right]) -> dict[str, str]:
-        sound = settled.filter(True, *(pl.col("rights").list.contains(str(right)) for right in needed))["id"]
-        own = pl.Series(captures, dtype=pl.String)
-        doubtful = own.filter(~own.is_in(sound.implode()))
-        return {capture: why for capture, why, is_lost in _objections(lake, programs, doubtful, needed) if is_lost}
+        with_rights = up_to_date.filter(True, *(pl.col("rights").list.contains(str(right)) for right in needed))["id"]
+        ids = pl.Series(captures, dtype=pl.String)
+        to_check = ids.filter(~ids.is_in(with_rights.implode()))
+        return {capture: why for capture, why, is_lost in _rights_problems(lake, programs, to_check, needed) if is_lost}
 
     for name in names:
         version = versions.glance(lake, name)
@@ -68,44 +71,46 @@ def affected(lake: Lake, programs: Programs) -> Affected:
             pinned = versions.load(lake, name).record.result.plan.pinned
             lost = {capture: why for capture, why in unlabelled.items() if has_labels(lake, pinned[capture])} | lost
         if lost:
-            found[name] = versions.load(lake, name), lost
-    return found
+            releases[name] = versions.load(lake, name), lost
+    return releases
 
 
 def has_labels(lake: Lake, capture: PinnedCapture) -> bool:
+    """Return whether the release includes labels of this capture."""
     return bool(capture.annotations and lake.require(capture.state, CaptureState).labelled.labels)
 
 
 def enforce(lake: Lake, programs: Programs) -> Affected:
-    """Recalls each approved release that has lost a right, and gives all that have."""
+    """Recall each approved release that has lost a right. Return every affected release, approved or not."""
     withdrawals.tie_copies(lake)
-    found = affected(lake, programs)
-    for name, (release, lost) in found.items():
+    releases = affected(lake, programs)
+    for name, (release, lost) in releases.items():
         if release.approval:
-            episodes = tuple(each.id for each in release.record.result.plan.episodes if each.capture in lost)
+            episodes = tuple(episode.id for episode in release.record.result.plan.episodes if episode.capture in lost)
             why = some_of(dict.fromkeys(reason.partition(". ")[0] for reason in lost.values()), 3, "; ")
             record(lake, name, Recall(by=AUTOMATIC, why=why, at=now(), episodes=episodes))
     return {
         name: (replace(release, recalls=lake.history(name.recalls, Recall)), lost)
-        for name, (release, lost) in found.items()
+        for name, (release, lost) in releases.items()
     }
 
 
 def by_hand(lake: Lake, name: ReleaseName, by: str, why: str) -> None:
+    """Recall every episode of an approved version on a person's decision."""
     if not by.strip() or not why.strip():
         raise UsageError("A recall records who made it and why. Give both.")
     release = versions.load(lake, name)
     if not release.approval:
         raise EgodataError(f"{name} was never approved, so there is nothing to recall. Build a new version.")
-    episodes = tuple(each.id for each in release.record.result.plan.episodes)
+    episodes = tuple(episode.id for episode in release.record.result.plan.episodes)
     record(lake, name, Recall(by=by.strip(), why=why.strip(), at=now(), episodes=episodes))
 
 
 def record(lake: Lake, name: ReleaseName, recall: Recall) -> None:
-    """Only if it names an episode that no earlier recall did. The first also stands beside the approval's pointer."""
+    """Record a recall for the episodes that no earlier one names, and mark the approved version as recalled."""
     earlier = lake.history(name.recalls, Recall)
-    named = {each for other in earlier for each in other.episodes}
-    if news := tuple(each for each in recall.episodes if each not in named):
-        lake.append(name.recalls, recall.model_copy(update={"episodes": news}))
+    named = {episode for other in earlier for episode in other.episodes}
+    if new_episodes := tuple(episode for episode in recall.episodes if episode not in named):
+        lake.append(name.recalls, recall.model_copy(update={"episodes": new_episodes}))
     if not lake.store.entry(name.recall_pointer):
         lake.create(name.recall_pointer, earlier[0] if earlier else recall)

@@ -1,4 +1,4 @@
-"""Whether a release can supply what its program's route learns from, and what it is a mixture of."""
+"""Checks that a release has the data that its program's transfer route needs, and summarizes its mixture."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,33 +13,36 @@ from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import Plan, Share
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release.omissions import predicts_actions, why_no_action
+from egodata_assets.release.omissions import missing_action_advice, predicts_actions
 
 _HUMAN = ("human", "handheld gripper")
 
 
-def refuse_unless_supplied(plan: Plan, program: Program, states: Sequence[CaptureState]) -> None:
+def check_route_requirements(plan: Plan, program: Program, states: Sequence[CaptureState]) -> None:
+    """Raise if the release lacks data that the program's route or its `predicts` needs."""
     route = program.transfer.route
-    if ACTION not in plan.layout.features and predicts_actions(program) and not (route or _is_of_people(program)):
+    if ACTION not in plan.layout.features and predicts_actions(program) and not (route or _records_humans(program)):
         raise EgodataError(
-            f"The release is refused. The program `{program.name}` predicts actions, and {why_no_action(states)}"
+            f"The release is refused. The program `{program.name}` predicts actions, "
+            f"and {missing_action_advice(states)}"
         )
-    if lacking := next(_lacking(plan, program), None):
+    if problem := next(_unmet_requirements(plan, program), None):
         wants = f"takes the route `{route}`" if route else "predicts actions"
-        raise EgodataError(f"The release is refused. The program `{program.name}` {wants}, and {lacking}")
+        raise EgodataError(f"The release is refused. The program `{program.name}` {wants}, and {problem}")
 
 
-def _is_of_people(program: Program) -> bool:
+def _records_humans(program: Program) -> bool:
     return program.supervision in ("egocentric", "handheld")
 
 
-def _lacking(plan: Plan, program: Program) -> Iterator[str]:
+def _unmet_requirements(plan: Plan, program: Program) -> Iterator[str]:
+    """Yield a message for each requirement that the release does not meet."""
     layout, route = plan.layout, program.transfer.route
     if ACTION not in layout.features and (
         route in (Route.RETARGETING, Route.JOINT_TRAINING) or predicts_actions(program)
     ):
         yield (
-            "no capture has any robot action: video of a person holds no commands. Retarget tracked hands with "
+            "no capture has any robot action: video of a person contains no commands. Retarget tracked hands with "
             "`transfer: {route: retargeting, embodiment: NAME}`, draw on robot episodes, or take another route."
         )
     if route in (Route.VISUAL_PRETRAINING, Route.TASK_DISCOVERY, Route.LANGUAGE_GROUNDING) and not layout.cameras:
@@ -47,30 +50,44 @@ def _lacking(plan: Plan, program: Program) -> Iterator[str]:
     states = [key for key in layout.features if key.startswith(("observation.", "target."))]
     if route is Route.STATE_PREDICTION and not states and not plan.labels.keys() & {Layer.EVENT, Layer.GEOMETRY}:
         yield "it has no state to predict. Map a stream under `export.features`, or import event or geometry labels."
-    if route is Route.LANGUAGE_GROUNDING and not plan.has_language and all(e.tasks == [NO_TASK] for e in plan.episodes):
+    if (
+        route is Route.LANGUAGE_GROUNDING
+        and not plan.has_language
+        and all(episode.tasks == [NO_TASK] for episode in plan.episodes)
+    ):
         yield "no episode has a task, a subtask or a narration. Give tasks with `egodata amend`, or import labels."
     if route is Route.EVALUATOR_LEARNING and (
-        absent := {Outcome.SUCCESS, Outcome.FAILURE} - {e.outcome for e in plan.episodes}
+        absent := {Outcome.SUCCESS, Outcome.FAILURE} - {episode.outcome for episode in plan.episodes}
     ):
         yield f"no episode is a {' or a '.join(sorted(absent))}. Label outcomes, and build it with --for evaluator."
-    if route is Route.JOINT_TRAINING and len(kinds := {each.embodiment in _HUMAN for each in plan.episodes}) < 2:
+    if route is Route.JOINT_TRAINING and len(kinds := {episode.embodiment in _HUMAN for episode in plan.episodes}) < 2:
         absent_kind = "robot" if kinds.pop() else "human"
-        found = {each.embodiment or "not stated" for each in plan.episodes}
-        yield f"it has no {absent_kind} episode (only {some_of(sorted(found))}). Name their program under `draws_on`."
+        embodiments = {episode.embodiment or "not stated" for episode in plan.episodes}
+        yield (
+            f"it has no {absent_kind} episode (only {some_of(sorted(embodiments))}). "
+            "Name a program that has some under `draws_on`."
+        )
 
 
 def retargeted_to(state: CaptureState, program: Program) -> str | None:
+    """Return the robot that a human capture was retargeted to, or None."""
     is_retargeted = RETARGETING in state.records and state.embodiment in _HUMAN
     return program.transfer.embodiment if is_retargeted else None
 
 
 def mixture_of(states: Sequence[CaptureState], program: Program) -> tuple[Share, ...]:
+    """Return the episodes and frames by embodiment, target robot, provenance and action origin, largest first."""
     episodes, frames = Counter[tuple[object, ...]](), Counter[tuple[object, ...]]()
     for state in states:
-        action, made = state.layout and state.layout.features.get(ACTION), state.manifest.provenance
-        kind = (state.embodiment, retargeted_to(state, program), made and made.kind, action and action.origin)
+        action, provenance = state.layout and state.layout.features.get(ACTION), state.manifest.provenance
+        kind = (
+            state.embodiment,
+            retargeted_to(state, program),
+            provenance and provenance.kind,
+            action and action.origin,
+        )
         episodes[kind] += len(state.episodes)
-        frames[kind] += sum(each.steps for each in state.episodes)
+        frames[kind] += sum(episode.steps for episode in state.episodes)
     keys = ("embodiment", "retargeted_to", "made_by", "action_origin")
     return tuple(
         Share.model_validate(

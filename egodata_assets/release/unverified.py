@@ -1,4 +1,4 @@
-"""What nobody has verified in a release, for the person who decides on it."""
+"""Lists what has not been verified in a release, for the person who approves it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,19 +11,20 @@ from egodata_assets.stages import all_gates
 
 
 def unverified_in(release: Release) -> Iterator[dict[str, str]]:
+    """Yield a row for each thing that is unverified: the check, how much it affects, and what it means."""
     plan, rules = release.record.result.plan, {gate.name: gate.rule for gate in all_gates()}
     captures = counted(len(plan.captures), "capture")
-    for kind, count in Counter(kind for each in plan.captures for kind in each.privacy.unverified).items():
+    for kind, count in Counter(kind for capture in plan.captures for kind in capture.privacy.unverified).items():
         yield {
             "check": kind,
             "in": f"{count:,} of {captures}",
             "what": f"Nothing looked for {kind}: it is not redacted.",
         }
-    for check in (each for each in release.checks if each.disposition is Disposition.UNVERIFIED):
+    for check in (check for check in release.checks if check.disposition is Disposition.UNVERIFIED):
         yield {"check": check.stream or check.name, "in": "the release", "what": check.message}
-    if unreviewed := sum(each.review is not Verdict.APPROVED for each in plan.episodes):
+    if unreviewed := sum(episode.review is not Verdict.APPROVED for episode in plan.episodes):
         episodes = counted(len(plan.episodes), "episode")
         yield {"check": "review", "in": f"{unreviewed:,} of {episodes}", "what": "No reviewer has passed them."}
-    for name, count in Counter(name for each in plan.captures for name in each.unverified).most_common():
-        if name not in ("privacy_detectors", "semantic_review"):  # which the rows above tell of
-            yield {"check": name, "in": f"{count:,} of {captures}", "what": f"Not shown: {rules.get(name, name)}"}
+    for name, count in Counter(name for capture in plan.captures for name in capture.unverified).most_common():
+        if name not in ("privacy_detectors", "semantic_review"):  # the rows above cover these
+            yield {"check": name, "in": f"{count:,} of {captures}", "what": f"Not verified: {rules.get(name, name)}"}

@@ -1,4 +1,4 @@
-"""The releases in a lake, and how far each has come."""
+"""Names, lists and loads the releases in a lake, and works out the state of each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,15 +24,17 @@ from egodata_assets.core.records.release import (
 from egodata_assets.core.records.rights import Right
 from egodata_assets.release import proofs
 from egodata_assets.release.folder import CHECKSUM_LIST
-from egodata_assets.release.proofs.loader_checks import unverified
+from egodata_assets.release.proofs.loader_checks import unverified_check
 
 SEAL = "seal"
 PILOT, LATEST = "pilot-", "latest"
-_NO_ISAAC = "Isaac-GR00T's own loader did not run. Set EGODATA_GROOT to its checkout, and build this version again"
+_ISAAC_NOT_RUN = "Isaac-GR00T's own loader did not run. Set EGODATA_GROOT to its checkout, and build this version again"
 
 
 @dataclass(frozen=True)
 class ReleaseName:
+    """A program and a version, with the lake keys of that version's records."""
+
     program: str
     version: str
 
@@ -43,8 +45,9 @@ class ReleaseName:
 
     @classmethod
     def parse(cls, text: str) -> "ReleaseName":
-        program, at, version = text.partition("@")
-        if not at:
+        """Parse PROGRAM@VERSION."""
+        program, separator, version = text.partition("@")
+        if not separator:
             raise UsageError(f"{text!r} is not a release. Write PROGRAM@VERSION, as in ego@1.0.0.")
         return cls(program, version)
 
@@ -53,19 +56,22 @@ class ReleaseName:
 
     @property
     def is_pilot(self) -> bool:
-        """A trial on a sample. It fixes no split, and cannot be approved."""
+        """Return whether this is a trial on a sample, which records no splits and cannot be approved."""
         return self.version.startswith(PILOT)
 
     @property
     def record(self) -> str:
+        """Return the key of the build's record."""
         return f"export/{self.program}/{self.version}/record.json"
 
     @property
     def working(self) -> str:
-        return proofs.folder_of(self.program, self.version)
+        """Return the folder of the version's outline, proofs and seal."""
+        return proofs.working_folder(self.program, self.version)
 
     @property
     def outline(self) -> str:
+        """Return the key of the version's outline."""
         return f"{self.working}/outline.json"
 
     @property
@@ -74,35 +80,42 @@ class ReleaseName:
 
     @property
     def approval(self) -> str:
+        """Return the key of the approval."""
         return f"{self._decisions}/approval.json"
 
     @property
     def rejection(self) -> str:
+        """Return the key of the rejection."""
         return f"{self._decisions}/rejection.json"
 
     @property
     def deliveries(self) -> str:
+        """Return the key of the log of deliveries."""
         return f"{self._decisions}/deliveries"
 
     @property
     def pointer(self) -> str:
+        """Return the key of the approval's copy under `approved/`, where consumers look."""
         return f"approved/{self.program}/{self.version}.json"
 
     @property
     def recalls(self) -> str:
+        """Return the key of the log of recalls."""
         return f"{self._decisions}/recalls"
 
     @property
     def recall_pointer(self) -> str:
+        """Return the key under `approved/` that marks the version as recalled."""
         return f"approved/{self.program}/{self.version}.recalled"
 
     @property
     def erasure(self) -> str:
+        """Return the key of the record that the version was erased."""
         return f"{self._decisions}/erased.json"
 
 
 class Outline(Record):
-    """A version's record less all that it says of each episode, capture and file, which is nearly all of its size."""
+    """A version's record without the details of each episode, capture and file, which are nearly all of its size."""
 
     record: Derived[Contents]
     captures: tuple[str, ...]
@@ -110,23 +123,24 @@ class Outline(Record):
 
     @classmethod
     def of(cls, record: Derived[Contents]) -> "Outline":
+        """Reduce a full record to its outline."""
         plan = record.result.plan
         bare = plan.model_copy(update=dict.fromkeys(("captures", "episodes", "excluded", "copies"), ()))
         contents = record.result.model_copy(update={"plan": bare, "history": History()})
         return cls(
             record=record.model_copy(update={"result": contents, "files": {}}),
-            captures=tuple(each.id for each in plan.captures),
+            captures=tuple(capture.id for capture in plan.captures),
             episodes=len(plan.episodes),
         )
 
 
 @dataclass(frozen=True)
 class ReleaseSummary:
-    """What a list of versions needs of each."""
+    """The facts about a version that a listing needs."""
 
     state: str
     path: str
-    rights: Sequence[Right]  # for its use, and for what was done with it
+    rights: Sequence[Right]  # needed for its use and its deliveries
     has_labels: bool
     captures: Sequence[str]
     episodes: int
@@ -136,8 +150,10 @@ class ReleaseSummary:
 
 @dataclass(frozen=True)
 class Release:
+    """A built version, with its proofs and the decisions on it."""
+
     record: Derived[Contents]
-    examinations: dict[str, Derived[Findings]]  # those that have run
+    examinations: dict[str, Derived[Findings]]  # the proofs that have run, by name
     seal: Derived[Seal] | None  # once all its files are in the folder
     approval: Approval | None
     path: str
@@ -147,26 +163,34 @@ class Release:
 
     @property
     def copies(self) -> list[Delivery]:
-        """The last word on each place that it was published to."""
-        return list({each.to: each for each in self.deliveries}.values())
+        """Return the latest delivery to each destination."""
+        return list({delivery.to: delivery for delivery in self.deliveries}.values())
 
     @property
     def name(self) -> ReleaseName:
+        """Return the program and the version."""
         return ReleaseName(self.record.result.plan.program, self.record.result.plan.version)
 
     @property
     def checks(self) -> list[Check]:
-        found = [check for each in self.examinations.values() for check in each.result.checks]
+        """Return the leakage and proof checks, with an unverified one if Isaac-GR00T's loader has not run."""
+        proof_checks = [check for proof in self.examinations.values() for check in proof.result.checks]
         lacks_isaac = "groot" in self.record.result.written and proofs.ISAAC not in self.examinations
-        return [*self.record.result.leakage, *found, *[unverified(proofs.ISAAC, _NO_ISAAC)] * lacks_isaac]
+        return [
+            *self.record.result.leakage,
+            *proof_checks,
+            *[unverified_check(proofs.ISAAC, _ISAAC_NOT_RUN)] * lacks_isaac,
+        ]
 
     @property
     def failures(self) -> list[Check]:
+        """Return the checks that block approval."""
         return [check for check in self.checks if check.holds]
 
     @property
     def state(self) -> Literal["recalled", "approved", "rejected", "failed", "unproven", "candidate"]:
-        if self.rejection:  # it wins over an approval of the same moment
+        """Return the version's state, from its decisions first and then its proofs."""
+        if self.rejection:  # a rejection wins over a simultaneous approval
             return "rejected"
         if self.approval:
             return "recalled" if self.recalls else "approved"
@@ -176,27 +200,29 @@ class Release:
 
     @property
     def is_proven(self) -> bool:
+        """Return whether the version is sealed, every required proof has run, and no check failed."""
         return (
             not self.failures and bool(self.seal) and self.examinations.keys() >= {*proofs.needed(self.record.result)}
         )
 
     @property
     def state_without_a_right(self) -> str:
+        """Return the state to show if one of the version's captures has lost a right."""
         return "rejected" if self.rejection else "recalled" if self.approval else "blocked"
 
     def summary(self) -> Iterator[tuple[str, Disposition, str, str]]:
-        """What was checked, the verdict, what was found and on what. An export's checks share a row."""
-        for of, group in groupby(self.checks, lambda check: check.stream or check.name):
+        """Yield rows of subject, verdict, finding and population. The checks of one exported split share a row."""
+        for subject, group in groupby(self.checks, lambda check: check.stream or check.name):
             checks = list(group)
-            telling = [each for each in checks if each.disposition is not Disposition.ACCEPT]
-            is_one_export = len({each.name for each in checks}) > 1
-            found = " ".join(each.message.removeprefix(f"{of}: ") for each in telling or checks)
-            passed = "Passed: " + ", ".join(each.name.removeprefix("loader_") for each in checks) + "."
-            verdict = max((each.disposition for each in checks), key=lambda each: each.severity)
-            yield of, verdict, passed if is_one_export and not telling else found, checks[0].population or ""
+            notable = [check for check in checks if check.disposition is not Disposition.ACCEPT]
+            is_one_export = len({check.name for check in checks}) > 1
+            finding = " ".join(check.message.removeprefix(f"{subject}: ") for check in notable or checks)
+            passed = "Passed: " + ", ".join(check.name.removeprefix("loader_") for check in checks) + "."
+            verdict = max((check.disposition for check in checks), key=lambda disposition: disposition.severity)
+            yield subject, verdict, passed if is_one_export and not notable else finding, checks[0].population or ""
 
     def report(self) -> dict[str, Any]:
-        """What `release build --json` prints."""
+        """Return what `release build --json` prints."""
         contents = self.record.result
         return {
             **contents.plan.model_dump(
@@ -224,43 +250,45 @@ class Release:
                 for name, folders in contents.exports.items()
             },
             "episodes": [episode.model_dump(mode="json") for episode in contents.plan.episodes],
-            "excluded": [each.model_dump(mode="json", exclude_none=True) for each in contents.plan.excluded],
+            "excluded": [exclusion.model_dump(mode="json", exclude_none=True) for exclusion in contents.plan.excluded],
             "checks": [check.model_dump(mode="json") for check in self.checks],
             "changes": contents.history.model_dump(mode="json", include={"since", "changes"}),
             "approval": self.approval.model_dump(mode="json") if self.approval else None,
             "rejection": self.rejection.model_dump(mode="json") if self.rejection else None,
-            "published": [each.model_dump(mode="json") for each in self.copies],
-            "recalls": [each.model_dump(mode="json") for each in self.recalls],
+            "published": [delivery.model_dump(mode="json") for delivery in self.copies],
+            "recalls": [recall.model_dump(mode="json") for recall in self.recalls],
             "captures": [
-                each.model_dump(mode="json", include={"id", "public_id", "pseudonyms", "grants"})
-                | {"privacy": str(each.privacy.status)}
-                for each in contents.plan.captures
+                capture.model_dump(mode="json", include={"id", "public_id", "pseudonyms", "grants"})
+                | {"privacy": str(capture.privacy.status)}
+                for capture in contents.plan.captures
             ],
         }
 
 
 def load(lake: Lake, name: ReleaseName) -> Release:
+    """Load a version in full. Raise if it was never built, or was erased."""
     refuse_if_erased(lake, name)
     record = lake.derived(name.record, Contents)
     if record is None:
         raise EgodataError(
             f"There is no release {name}. Build it with `egodata release build {name.program} {name.version}`."
         )
-    return _as_it_stands(lake, name, record)
+    return _with_proofs_and_decisions(lake, name, record)
 
 
 def keep_outline(lake: Lake, record: Derived[Contents]) -> None:
+    """Store a version's outline, so that listings need not read its full record."""
     lake.create(ReleaseName(record.result.plan.program, record.result.plan.version).outline, Outline.of(record))
 
 
 def glance(lake: Lake, name: ReleaseName) -> ReleaseSummary:
-    """A build that was stopped before it kept an outline costs a whole load."""
+    """Return a version's summary from its outline, or from the full record if no outline was stored."""
     outline = lake.read(name.outline, Outline) or Outline.of(load(lake, name).record)
-    release = _as_it_stands(lake, name, outline.record)
+    release = _with_proofs_and_decisions(lake, name, outline.record)
     return ReleaseSummary(
         release.state,
         release.path,
-        rights_to(outline.record.result.plan, release.deliveries),
+        required_rights(outline.record.result.plan, release.deliveries),
         bool(outline.record.result.plan.labels),
         outline.captures,
         outline.episodes,
@@ -269,13 +297,13 @@ def glance(lake: Lake, name: ReleaseName) -> ReleaseSummary:
     )
 
 
-def rights_to(plan: Plan, deliveries: Sequence[Delivery]) -> tuple[Right, ...]:
-    """Any copy rests on `deliver`, and a public one on `publish`, whatever the version was built for."""
-    done = [Right.DELIVER] * bool(deliveries) + [Right.PUBLISH] * any(each.is_public for each in deliveries)
+def required_rights(plan: Plan, deliveries: Sequence[Delivery]) -> tuple[Right, ...]:
+    """Return the rights that a version needs: its plan's, `deliver` once delivered, and `publish` once public."""
+    done = [Right.DELIVER] * bool(deliveries) + [Right.PUBLISH] * any(delivery.is_public for delivery in deliveries)
     return tuple(dict.fromkeys([*plan.rights, *done]))
 
 
-def _as_it_stands(lake: Lake, name: ReleaseName, record: Derived[Contents]) -> Release:
+def _with_proofs_and_decisions(lake: Lake, name: ReleaseName, record: Derived[Contents]) -> Release:
     is_sealed = lake.store.entry(f"{record.folder}/{CHECKSUM_LIST}")  # it is the last to be written
     return Release(
         record,
@@ -290,21 +318,25 @@ def _as_it_stands(lake: Lake, name: ReleaseName, record: Derived[Contents]) -> R
 
 
 def names(lake: Lake, program: str = "") -> list[ReleaseName]:
-    """It lists no version's files, of which there may be millions."""
-    programs, gone = [program] if program else lake.store.folders("export"), erased(lake)
-    places = ((each, version) for each in programs for version in lake.store.folders(f"export/{each}"))
-    found = (ReleaseName(*place) for place in places if all(map(is_name, place)))
+    """Return the versions that are built and not erased. Their files, which may be millions, are not listed."""
+    programs, erasures = [program] if program else lake.store.folders("export"), erased(lake)
+    pairs = ((folder, version) for folder in programs for version in lake.store.folders(f"export/{folder}"))
+    candidates = (ReleaseName(*pair) for pair in pairs if all(map(is_name, pair)))
     return sorted(
-        (name for name in found if name not in gone and lake.store.entry(name.record)), key=lambda n: n.record
+        (name for name in candidates if name not in erasures and lake.store.entry(name.record)), key=lambda n: n.record
     )
 
 
 def erased(lake: Lake) -> dict[ReleaseName, Erased]:
+    """Return the erasure record of each erased version."""
     parts = (entry.key.split("/") for entry in lake.store.list("decisions/releases"))
-    found = (ReleaseName(*path[2:4]) for path in parts if path[4:] == ["erased.json"])
-    return {name: lake.require(name.erasure, Erased) for name in found}
+    candidates = (ReleaseName(*path[2:4]) for path in parts if path[4:] == ["erased.json"])
+    return {name: lake.require(name.erasure, Erased) for name in candidates}
 
 
 def refuse_if_erased(lake: Lake, name: ReleaseName) -> None:
-    if gone := lake.read(name.erasure, Erased):
-        raise EgodataError(f"{name} was erased on {gone.at:%Y-%m-%d}, and its name stays taken. Build a new version.")
+    """Raise if the version was erased, since its name cannot be used again."""
+    if erasure := lake.read(name.erasure, Erased):
+        raise EgodataError(
+            f"{name} was erased on {erasure.at:%Y-%m-%d}, and its name stays taken. Build a new version."
+        )

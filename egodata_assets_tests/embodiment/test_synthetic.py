@@ -160,9 +160,12 @@ def test_derivatives_follow_their_sources_split_and_nothing_synthetic_is_tested_
     [("generation", False, "quarantine"), ("simulation", True, "quarantine"), ("simulation", False, "accept")],
 )
 def test_the_leakage_check_finds_what_is_synthetic_in_a_test(making, has_real, verdict):
-    members = [Member("a", {}, 1, is_real=has_real), Member("b", {}, 1, making=ProvenanceKind(making), is_real=False)]
+    members = [
+        Member("a", {}, 1, is_real=has_real),
+        Member("b", {}, 1, provenance_kind=ProvenanceKind(making), is_real=False),
+    ]
     (check,) = leakage.synthetic_apart.judge(
-        leakage.Assigned(members, {"a": Split.TRAIN, "b": Split.TEST}, SplitClaim())
+        leakage.LeakageContext(members, {"a": Split.TRAIN, "b": Split.TEST}, SplitClaim())
     )
     assert check.disposition == verdict
 

@@ -144,7 +144,7 @@ def test_failures_are_routed_and_never_cloned_unasked(platform, tmp_path, proven
     assert (built("r", "recovery"), built("d", "diagnostic")) == (["002"], failure)
     assert built("e", "evaluator") == ["000", *failure, "002"]
     platform.label("s", [{"layer": "episode", "episode": "003", "text": "failure", "start_s": None}])
-    with pytest.raises(EgodataError, match=r"keeps s\.003 out of the main set"):
+    with pytest.raises(EgodataError, match=r"excludes s\.003 from the main set"):
         approval.approve(platform.lake, ReleaseName("game", "1"), "Max")
     platform.program("game", routes={"failure": "main"})
     platform.judge("s")
@@ -162,7 +162,7 @@ def test_labels_stay_out_of_a_release_once_annotate_is_withdrawn(platform, take)
     assert not [name for name in release.files if name.startswith("labels/")]
     assert [(each.frames, each.outcome) for each in release.result.plan.episodes] == [(90, "failure")]
     assert not [name for name, data in contents_of(platform.folder(release)).items() if b"secret" in data]
-    assert "for want of `annotate`" in release.result.plan.notes[-1]
+    assert "the right `annotate` is missing" in release.result.plan.notes[-1]
 
 
 def test_labels_of_an_earlier_upload_go_to_review(platform, take):

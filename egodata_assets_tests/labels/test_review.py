@@ -189,7 +189,7 @@ def test_the_sample_is_seeded_and_stratified_and_the_rest_is_unverified(platform
     drawn = sampled(1)
     assert sampled(2) != drawn == sampled(1, required="sample")
     assert Counter("failure" if each == "k1.004" else each[:2] for each in drawn) == {"k1": 2, "failure": 1, "k2": 1}
-    with pytest.raises(EgodataError, match="review of 4 sampled episodes is open"):
+    with pytest.raises(EgodataError, match="review of 4 sampled episodes is not done"):
         platform.build()
     for episode in drawn:
         state = grade(platform, episode)
@@ -273,7 +273,7 @@ def test_a_version_is_not_approved_on_what_came_after_it(platform, take, proven,
         platform.desk("k1").reject(platform.labels("k1")[0].id)
     if since != "not yet judged":
         platform.judge("k1")
-    with pytest.raises(EgodataError, match="no longer sound"):
+    with pytest.raises(EgodataError, match="can no longer be released"):
         approval.approve(platform.lake, ReleaseName("ego", "1"), "Max")
 
 

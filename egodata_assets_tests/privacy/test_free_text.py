@@ -6,7 +6,7 @@ import re
 import polars as pl
 import pytest
 
-from egodata_assets.release.pseudonyms import Pseudonyms, Replacer, people_in
+from egodata_assets.release.pseudonyms import NameReplacer, Pseudonyms, find_people
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of
 
@@ -84,7 +84,7 @@ def test_labels_and_a_tables_columns_name_nobody(platform, tmp_path):
     ],
 )
 def test_a_name_is_replaced_in_any_spelling_and_never_inside_another_word(name, text, expected):
-    assert re.sub(PSEUDONYM, "*", Pseudonyms(b"key").within(text, {"contributor": name})) == expected
+    assert re.sub(PSEUDONYM, "*", Pseudonyms(b"key").scrub_text(text, {"contributor": name})) == expected
 
 
 @pytest.mark.parametrize(
@@ -96,11 +96,11 @@ def test_a_name_is_replaced_in_any_spelling_and_never_inside_another_word(name, 
     ],
 )
 def test_a_contact_is_replaced_though_nobody_listed_it(contact):
-    assert re.fullmatch(f"it is {PSEUDONYM}.", Pseudonyms(b"key").within(f"it is {contact}.", {}))
+    assert re.fullmatch(f"it is {PSEUDONYM}.", Pseudonyms(b"key").scrub_text(f"it is {contact}.", {}))
 
 
 def test_bare_digits_are_a_phone_number_only_after_a_word_that_says_so():
-    replaced = Pseudonyms(b"key").within("seed 4155550132, call me on 4155550132", {})
+    replaced = Pseudonyms(b"key").scrub_text("seed 4155550132, call me on 4155550132", {})
     assert re.fullmatch(f"seed 4155550132, call me on {PSEUDONYM}", replaced)
 
 
@@ -114,12 +114,12 @@ def test_bare_digits_are_a_phone_number_only_after_a_word_that_says_so():
     ],
 )
 def test_numbers_times_and_versions_stay(text):
-    assert Pseudonyms(b"key").within(text, {}) == text
+    assert Pseudonyms(b"key").scrub_text(text, {}) == text
 
 
 def test_a_players_name_is_not_taken_out_of_the_games_own_terms():
     row = {"player": "Vulcan", "weapon": "vulcan", "class": "VulcanLauncher", "chat": "vulcan", "ammo": 100_000}
-    replaced = json.loads(Pseudonyms(b"key").in_json(json.dumps(row), {}, ["Vulcan"]))
+    replaced = json.loads(Pseudonyms(b"key").scrub_json(json.dumps(row), {}, ["Vulcan"]))
     assert re.fullmatch(PSEUDONYM, replaced["player"])
     assert replaced == row | dict.fromkeys(("player", "chat"), replaced["player"])
 
@@ -131,7 +131,7 @@ def test_in_chat_a_name_that_is_also_a_word_goes_in_any_case_and_a_weapon_stays(
         "text": "rocket here, kim is at 12 baker street",
         "weapon": "rocket",
     }
-    replaced = Replacer(Pseudonyms(b"key"), {}, list(people_in(row))).value(row)
+    replaced = NameReplacer(Pseudonyms(b"key"), {}, list(find_people(row))).value(row)
     assert not re.search("(?i)rocket|kim|baker", replaced["text"] + replaced["from"] + replaced["player"])
     assert replaced["weapon"] == "rocket"
-    assert not list(people_in({"event": "door", "from": "Boiler room"}))
+    assert not list(find_people({"event": "door", "from": "Boiler room"}))

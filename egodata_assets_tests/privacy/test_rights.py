@@ -293,7 +293,7 @@ def test_a_withdrawal_follows_its_recording_into_another_capture(platform, egoda
 
 
 @pytest.mark.parametrize(
-    ("policy", "says"), [({"review_share": 1}, "privacy review"), ({"redact": ["faces"]}, "now hides faces")]
+    ("policy", "says"), [({"review_share": 1}, "privacy review"), ({"redact": ["faces"]}, "now redacts faces")]
 )
 def test_a_stricter_policy_stops_the_approval_of_what_was_built_before(
     platform, egodata, tmp_path, proven, policy, says

@@ -129,7 +129,7 @@ def test_diff_names_each_change_and_approval_needs_a_number_that_fits_it(platfor
     approval.approve(lake, ReleaseName("game", "1.0.0"), "Robin")
     platform.amend("a", {"task": "Dock"})
     proven("1.0.1", "game")
-    assert diff("1.0.0", "1.0.1") == ([("patch", "1 episode with another task or outcome", "a.000")], True)
+    assert diff("1.0.0", "1.0.1") == ([("patch", "1 episode with a changed task or outcome", "a.000")], True)
     platform.ingest(make.game_session(tmp_path / "c", 10, first_tick=5000), id="c", session="s")
     proven("1.0.2", "game", formats=["parquet"])
     assert diff("1.0.1", "1.0.2") == (
@@ -141,7 +141,7 @@ def test_diff_names_each_change_and_approval_needs_a_number_that_fits_it(platfor
     proven("1.1.0", "game")
     assert diff("1.0.0", "1.1.0")[0][0] == ("major", "1 episode removed", "b.000")
 
-    with pytest.raises(EgodataError, match=r"does not fit its major change since 1.0.0 .*Build it as 2.0.0"):
+    with pytest.raises(EgodataError, match=r"is too low for its major change since 1.0.0 .*Build it as 2.0.0"):
         approval.approve(lake, ReleaseName("game", "1.1.0"), "Robin")
     root = platform.folder(proven("2.0.0", "game"))
     approval.approve(lake, ReleaseName("game", "2.0.0"), "Robin")
@@ -161,7 +161,7 @@ def test_swapped_joints_are_a_major_change_and_a_new_threshold_is_a_patch(platfo
     first = plan("1", ["pose.x", "pose.y"])
     assert changes.between(first, plan("2", ["pose.y", "pose.x"]))[0].what == f"{STATE} differs in its names"
     stricter = changes.between(first, plan("3", ["pose.x", "pose.y"], thresholds={"gap_s": 0.4}))
-    assert [(each.level, each.what) for each in stricter] == [("patch", "other settings: thresholds.gap_s")]
+    assert [(each.level, each.what) for each in stricter] == [("patch", "changed settings: thresholds.gap_s")]
 
 
 def test_a_camera_that_groot_loses_another_licence_and_another_groot_setting_are_major(platform, tmp_path):
@@ -183,9 +183,9 @@ def test_a_camera_that_groot_loses_another_licence_and_another_groot_setting_are
     assert [(each.level, each.what) for each in changes.between(first, second)] == [
         ("major", f"in groot, 1 feature removed: {CHASE}"),
         ("major", f"in groot_lerobot, 1 feature removed: {CHASE}"),
-        ("major", "other settings: license, export.groot"),
+        ("major", "changed settings: license, export.groot"),
         ("minor", "1 episode added"),
-        ("patch", "other settings: controller"),
+        ("patch", "changed settings: controller"),
     ]
 
 

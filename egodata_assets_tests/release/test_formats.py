@@ -165,8 +165,12 @@ def test_av1_is_written_on_request_and_passes_its_proof(platform, tmp_path):
         ("ego", {}, "no robot actions"),
         ("game", {}, "needs `observation.state`"),
         ("game", {"features": {STATE: {"stream": "state", "fields": ["pose.x"]}}}, "loads as a scalar"),
-        ("game", {"features": POSE, "groot": {"groups": {"arm": ["pose.z"]}}}, "`pose.z`, which is no value's name"),
-        ("game", {"features": POSE, "groot": {"relative": ["arm"]}}, "not a group of one size"),
+        (
+            "game",
+            {"features": POSE, "groot": {"groups": {"arm": ["pose.z"]}}},
+            "`pose.z`, which is not in the state or the action",
+        ),
+        ("game", {"features": POSE, "groot": {"relative": ["arm"]}}, "not a group of the same size"),
     ],
 )
 def test_groot_is_refused_with_the_reason_and_nothing_is_written(platform, home, tmp_path, program, export, says):

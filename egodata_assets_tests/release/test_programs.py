@@ -169,7 +169,7 @@ def test_a_buyers_stricter_thresholds_give_a_release_with_no_decoding_and_the_sa
 
 def test_a_program_that_draws_waits_for_its_sample_and_leaves_out_what_a_reviewer_rejected(platform, two_takes):
     platform.program("buyer", extends="ego", draws_on="ego", review={"required": "sample"})
-    with pytest.raises(EgodataError, match="review of 2 sampled episodes is open"):
+    with pytest.raises(EgodataError, match="review of 2 sampled episodes is not done"):
         platform.export("buyer")
     policy = user_programs().get("ego").review
     for capture, grade in (("even", "good"), ("gappy", "bad")):

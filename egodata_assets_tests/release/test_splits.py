@@ -13,7 +13,7 @@ from egodata_assets.core.records.release import Split
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release.splits.assignment import assign, record_assignments
 from egodata_assets.release.splits.evaluation import evaluation_sets, freeze
-from egodata_assets.release.splits.leakage import GATES, Assigned
+from egodata_assets.release.splits.leakage import GATES, LeakageContext
 from egodata_assets.release.splits.members import Member
 from egodata_assets.release.splits.splitting import split
 from egodata_assets_tests import factories as make
@@ -30,7 +30,8 @@ def members_from(rows):
     pairs = [{f"c{n}", other} for n, row in enumerate(rows) for other in row[3] if int(other[1:]) < len(rows)]
     copies = [{name for pair in pairs if f"c{n}" in pair for name in pair} - {f"c{n}"} for n in range(len(rows))]
     return [
-        Member(f"c{n}", keys, frames, ties=ties, copies=copies[n]) for n, (keys, frames, ties, _) in enumerate(rows)
+        Member(f"c{n}", keys, frames, relatives=ties, copies=copies[n])
+        for n, (keys, frames, ties, _) in enumerate(rows)
     ]
 
 
@@ -47,11 +48,14 @@ def test_nobody_is_in_two_splits_and_growth_moves_nothing(members, cut):
     assert Split.TRAIN in second.splits.values()
     assert {*second.splits, *second.bridging} == {member.name for member in members}
     tied = [
-        (m.name, other) for m in members for other in (*m.ties, *m.copies) if {m.name, other} <= second.splits.keys()
+        (m.name, other)
+        for m in members
+        for other in (*m.relatives, *m.copies)
+        if {m.name, other} <= second.splits.keys()
     ]
     assert all(second.splits[one] == second.splits[other] for one, other in tied)
     kept = [member for member in members if member.name in second.splits]
-    checks = GATES.judge(Assigned(kept, second.splits, CLAIM, left_out=second.bridging))
+    checks = GATES.judge(LeakageContext(kept, second.splits, CLAIM, left_out=second.bridging))
     assert "quarantine" not in {check.disposition for check in checks}
     for key in ("contributor", "session"):
         pairs = {(m.keys[key], second.splits[m.name]) for m in members if key in m.keys and m.name in second.splits}
@@ -109,16 +113,19 @@ def test_the_leakage_gates_fire_on_a_leak_and_do_not_vouch_for_what_is_unknown()
         ]
         claim = SplitClaim(hold_out=("contributor", "device"))
         return [
-            c.disposition for c in GATES.judge(Assigned(members, {"a": Split.TRAIN, "b": split_of_b}, claim, blind))
+            c.disposition
+            for c in GATES.judge(LeakageContext(members, {"a": Split.TRAIN, "b": split_of_b}, claim, blind))
         ]
 
     other = {"contributor": ["y"], "device": ["2"]}
     assert judged(Split.TEST, keys={"contributor": ["x"]}) == ["quarantine", "unverified", "accept"]
     assert (
-        judged(Split.TRAIN, keys={"contributor": ["x"]}, ties=["a"]) == judged(Split.TEST, keys=other) == ["accept"] * 3
+        judged(Split.TRAIN, keys={"contributor": ["x"]}, relatives=["a"])
+        == judged(Split.TEST, keys=other)
+        == ["accept"] * 3
     )
-    assert judged(Split.TEST, keys=other, ties=["a"])[2] == "quarantine"
-    assert judged(Split.TEST, keys=other, shares=[("session", "s")])[2] == "quarantine"
+    assert judged(Split.TEST, keys=other, relatives=["a"])[2] == "quarantine"
+    assert judged(Split.TEST, keys=other, shared_values=[("session", "s")])[2] == "quarantine"
     assert judged(Split.TEST, 1, keys=other)[2] == "unverified"
 
 
@@ -172,7 +179,7 @@ def test_a_missing_key_is_never_held_out_and_narrows_excludes_or_refuses(platfor
     ingest("a", contributor="x"), ingest("b", contributor="y"), ingest("c", 2)
     plan = platform.build().result.plan
     assert {each.capture: each.split for each in plan.episodes}["c"] == "train"
-    assert "narrower than the program's claim, as it has 1 capture with no contributor" in plan.claim
+    assert "The program claims more, but no contributor is stated for 1 capture" in plan.claim
     ingest.program(unsupported="exclude")
     plan = platform.build(version="2").result.plan
     assert ([(each.capture, each.code) for each in plan.excluded], plan.claim) == (
@@ -212,7 +219,7 @@ def test_a_frozen_set_and_its_scenes_are_never_trained_on_whatever_the_claim_bec
     frozen = egodata(*freeze, "success rate").json
     assert (frozen["episodes"], frozen["build"], frozen["seed"]) == (["b.000"], "1.4", 7)
     assert egodata(*freeze, "success rate").json == frozen
-    assert "frozen otherwise" in egodata(*freeze, "reward", status=1).err
+    assert "already exists with different contents" in egodata(*freeze, "reward", status=1).err
 
     ingest.program(hold_out=["contributor"], shares={"train": 1, "validation": 0, "test": 0})
     ingest("c", scene="Cave"), ingest("d", scene="cave", parent="a"), ingest("e", view_of="b")
@@ -221,7 +228,7 @@ def test_a_frozen_set_and_its_scenes_are_never_trained_on_whatever_the_claim_bec
     assert ([each.capture for each in release.plan.excluded], release.leakage[-1].disposition) == (["d"], "accept")
     with pytest.raises(EgodataError, match="none can be trained on"):
         platform.build(version="3", id="b")
-    leaked = Assigned(
+    leaked = LeakageContext(
         [Member("z", {"scene": ["cave"]}, 5)], {"z": Split.TRAIN}, CLAIM, 0, evaluation_sets(platform.lake)
     )
     assert GATES.judge(leaked)[-1].disposition == "quarantine"

@@ -9,7 +9,7 @@ from egodata_assets.cli.main import main
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.release.splits.assignment import assign
-from egodata_assets.release.splits.members import Captures, Member, members_of
+from egodata_assets.release.splits.members import CaptureIndex, Member, members_of
 from egodata_assets.sources.recorders import doom, doom_runs
 from egodata_assets_tests.sources.test_doom import rows
 
@@ -95,7 +95,7 @@ def test_a_pair_replays_is_never_parted_and_its_depth_reaches_the_loader(pair, p
     for seed in range(100):
         claim = SplitClaim(hold_out=["session"], shares={"train": 0.4, "validation": 0.3, "test": 0.3}, seed=seed)
         splits = assign(
-            [*members_of(states, claim, (), Captures(platform.lake)), *others], claim, {}
+            [*members_of(states, claim, (), CaptureIndex(platform.lake)), *others], claim, {}
         ).splits  # with no help from copies
         places.add(tuple(splits[state.id] for state in states))
     assert places == {(split, split) for split in ("train", "validation", "test")}

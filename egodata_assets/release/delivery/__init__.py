@@ -1,1 +1,1 @@
-"""What a release holds beside its exports, so that it explains itself."""
+"""The files that describe a release to its buyer: card, dictionary, evidence, Croissant and checksums."""

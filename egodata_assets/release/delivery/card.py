@@ -1,4 +1,4 @@
-"""The dataset card: what a buyer reads first."""
+"""Renders the dataset card, which is a release's README.md."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,12 +10,12 @@ from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.release.delivery.dictionary import origin_of
-from egodata_assets.release.delivery.evidence import when_rights_end, why_excluded
-from egodata_assets.release.delivery.markdown import as_text, table
+from egodata_assets.release.delivery.evidence import exclusion_reason, expiry_notice
+from egodata_assets.release.delivery.markdown import escape, table
 from egodata_assets.release.versions import Release
 from egodata_assets.stages import all_gates
 
-_LOADING = {
+_LOADING_EXAMPLES = {
     "lerobot": "from lerobot.datasets.lerobot_dataset import LeRobotDataset\n\n"
     'dataset = LeRobotDataset("local/data", root="lerobot/train")',
     "groot": "# In Isaac-GR00T, give launch_finetune.py:\n"
@@ -26,22 +26,23 @@ _LOADING = {
     'episodes = tfds.builder_from_directory("rlds/train").as_dataset(split="train")',
     "parquet": 'import polars as pl\n\nsteps = pl.scan_parquet("parquet/train/steps")',
 }
-_FILES = {
+_FILE_DESCRIPTIONS = {
     "data_dictionary.md, schema.json": "Every field, with its origin, units and frame, and which loaders read it",
     "compatibility.json": "Versions, cameras, the meaning of state and action, and the controller",
     "splits.json, statistics.json": "The claim and each split's episodes; the statistics of train",
     "croissant.json": "Croissant 1.1, with provenance and usage conditions",
-    "calibrations/": "Each exported camera's lens and pose where they are known, and its place in the original",
+    "calibrations/": "Each exported camera's intrinsics and pose, where known, and its mapping to the original frames",
     "evidence/": "Every check, sync residuals, lineage, rights, what is left out or unverified, and Data Docs",
     "manifest.json, SHA256SUMS": "The program, the episodes, and every file's checksum",
 }
 
 
-def write_card(release: Release) -> str:
+def render_card(release: Release) -> str:
+    """Return the dataset card as Markdown."""
     contents = release.record.result
     plan, program, leakage = contents.plan, Program.model_validate(contents.spec), contents.leakage
     layout, rules = plan.layout, {gate.name: gate.rule for gate in all_gates()}
-    groups = {split: {each.group for each in episodes} for split, episodes in plan.by_split().items()}
+    groups = {split: {episode.group for episode in episodes} for split, episodes in plan.by_split().items()}
     purpose = {
         "Task": program.task,
         "Environment": program.environment,
@@ -51,14 +52,14 @@ def write_card(release: Release) -> str:
         "Must be measured": ", ".join(program.must_be_measured),
         "May be estimated": ", ".join(program.may_be_estimated),
         "Claim to evaluate": program.evaluation_claim,
-        "Route to a robot": program.transfer.route,
-        "Its actions are for": program.transfer.embodiment,
+        "Transfer route": program.transfer.route,
+        "Target robot": program.transfer.embodiment,
         "Set": plan.purpose,
         "Use": plan.use,
         "Licence": program.license,
         "Creator": ", ".join(program.creator),
-        "Address": program.url,
-        "Rights that every capture had at the build": ", ".join(plan.rights),
+        "URL": program.url,
+        "Rights that every capture had at build time": ", ".join(plan.rights),
     }
     splits = [
         (split, len(episodes), frames, f"{float(frames / layout.rate_hz):.1f}", len(groups[split]))
@@ -68,28 +69,28 @@ def write_card(release: Release) -> str:
     features = [
         *((key, f"{w}×{h}, upright and not stretched") for key, (w, h) in layout.cameras.items()),
         *((key, f"{w}×{h} depth in millimetres") for key, (w, h) in layout.depths.items()),
-        *((key, as_text(str(each))) for key, each in layout.features.items()),
+        *((key, escape(str(feature))) for key, feature in layout.features.items()),
     ]
-    loading = "\n\n".join(_LOADING[name] for name in contents.written if name in _LOADING)
+    loading = "\n\n".join(_LOADING_EXAMPLES[name] for name in contents.written if name in _LOADING_EXAMPLES)
     exports = [
         (
             f"`{name}/`",
-            as_text(each.title),
-            ", ".join(f"{split} {n:,}" for split, n in each.episodes.items()),
-            f"{sum(each.frames.values()):,}",
+            escape(export.title),
+            ", ".join(f"{split} {n:,}" for split, n in export.episodes.items()),
+            f"{sum(export.frames.values()):,}",
         )
-        for name, each in contents.written.items()
+        for name, export in contents.written.items()
     ]
     mixture = [
         (
-            as_text(e.embodiment or "not stated"),
-            e.retargeted_to or "",
-            e.made_by or "not stated",
-            e.action_origin or "it has none",
-            e.episodes,
-            f"{e.share:.1%}",
+            escape(share.embodiment or "not stated"),
+            share.retargeted_to or "",
+            share.made_by or "not stated",
+            share.action_origin or "no actions",
+            share.episodes,
+            f"{share.share:.1%}",
         )
-        for e in plan.mixture
+        for share in plan.mixture
     ]
     outcomes = Counter(str(episode.outcome) for episode in plan.episodes)
     sections = [
@@ -100,65 +101,69 @@ def write_card(release: Release) -> str:
         "## Load it",
         table(("Folder", "Format", "Episodes", "Steps"), exports),
         f"```python\n{loading.format(tag=program.export.groot.embodiment_tag)}\n```",
-        "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. An approval comes after this "
-        "folder is sealed, and names the SHA-256 of `SHA256SUMS`.",
+        "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. Approval happens after this "
+        "folder is sealed, and records the SHA-256 of `SHA256SUMS`.",
         "## Purpose",
-        "\n".join(f"- **{name}:** {as_text(value)}" for name, value in purpose.items() if value),
+        "\n".join(f"- **{name}:** {escape(value)}" for name, value in purpose.items() if value),
         "## Splits",
         table(("Split", "Episodes", "Frames", "Seconds", "Groups"), splits),
-        f"**{as_text(plan.claim)}** A group is never divided, and the search for near-duplicates found "
+        f"**{escape(plan.claim)}** A group is never divided, and the search for near-duplicates found "
         f"{counted(len(plan.copies), 'pair')}. Statistics in every split are fitted on train.",
-        "\n".join(f"- {as_text(check.message)}" for check in leakage),
+        "\n".join(f"- {escape(check.message)}" for check in leakage),
         "Outcomes, as stated or labelled: " + ", ".join(f"{n} {name}" for name, n in outcomes.items()) + ". "
-        "Each episode's is in `lerobot/SPLIT/meta/episode_ids.parquet`.",
+        "Each episode's outcome is in `lerobot/SPLIT/meta/episode_ids.parquet`.",
         "## Mixture",
         table(("Embodiment", "Retargeted to", "Made by", "Origin of actions", "Episodes", "Share of steps"), mixture),
         "## Features",
-        table(("Key", "Holds", "Origin"), ((f"`{key}`", holds, origin_of(plan, key)) for key, holds in features)),
+        table(("Key", "Contents", "Origin"), ((f"`{key}`", holds, origin_of(plan, key)) for key, holds in features)),
         "Each step takes the latest sample that had arrived, unless the table says otherwise. **`valid.KEY` is false "
-        "where a step repeats an earlier sample, has none and holds zeros, or is not to be learnt, as in a cutscene.** "
-        "Loaders do not apply it for you.",
-        "Commands, by index from 0: " + ", ".join(map(as_text, plan.commands)) + "." if plan.commands else "",
+        "where a step repeats an earlier sample, has no sample and is filled with zeros, or must not be trained on, as "
+        "in a cutscene.** Loaders do not apply this mask for you.",
+        "Commands, by index from 0: " + ", ".join(map(escape, plan.commands)) + "." if plan.commands else "",
         "## Labels and review",
-        *_labels(plan, rules),
+        *_labels_section(plan, rules),
         "## Rights and privacy",
-        *_privacy(plan, program),
+        *_privacy_section(plan, program),
         "## Repairs",
-        _by_check([capture.repairs for capture in plan.captures], rules),
+        _check_table([capture.repairs for capture in plan.captures], rules),
         "## Not verified",
-        _by_check([capture.unverified for capture in plan.captures], rules),
-        "\n".join(f"- {as_text(c.message)}" for c in release.checks if c.disposition is Disposition.UNVERIFIED),
+        _check_table([capture.unverified for capture in plan.captures], rules),
+        "\n".join(
+            f"- {escape(check.message)}" for check in release.checks if check.disposition is Disposition.UNVERIFIED
+        ),
         "## Left out",
-        table(("Why", "Count"), Counter(why_excluded(each) for each in plan.excluded).items()),
+        table(("Reason", "Count"), Counter(exclusion_reason(exclusion) for exclusion in plan.excluded).items()),
         "## Proof",
-        table(("Of", "Verdict", "Finding", "On"), ([*map(as_text, row)] for row in release.summary())),
+        table(("Subject", "Verdict", "Finding", "Checked on"), ([*map(escape, row)] for row in release.summary())),
         "## Limitations",
-        "\n".join(f"- {as_text(each)}" for each in (*contents.limitations, *plan.notes)),
+        "\n".join(f"- {escape(note)}" for note in (*contents.limitations, *plan.notes)),
         "## Version history",
-        *_history(contents.history),
+        *_history_section(contents.history),
         "## Other files",
-        table(("Where", "What"), _FILES.items()),
+        table(("Path", "Contents"), _FILE_DESCRIPTIONS.items()),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
 
 
-def _history(history: History) -> Iterator[str]:
+def _history_section(history: History) -> Iterator[str]:
     if not history.versions:
         yield "This is the first version."
         return
-    rows = ((each.version, each.state, each.episodes, f"`{each.digest[:12]}`") for each in history.versions)
+    rows = (
+        (version.version, version.state, version.episodes, f"`{version.digest[:12]}`") for version in history.versions
+    )
     yield table(("Version", "State at this build", "Episodes", "Digest"), rows)
     if history.since:
-        yield f"Since {history.since}:" if history.changes else f"Its contents are those of {history.since}."
-        yield "\n".join(f"- {each.level}: {as_text(each.what)}" for each in history.changes)
+        yield f"Since {history.since}:" if history.changes else f"Its contents are the same as in {history.since}."
+        yield "\n".join(f"- {change.level}: {escape(change.what)}" for change in history.changes)
 
 
-def _labels(plan: Plan, rules: dict[str, str]) -> Iterator[str]:
+def _labels_section(plan: Plan, rules: dict[str, str]) -> Iterator[str]:
     if plan.labels:
         yield table(("Layer", "Labels"), plan.labels.items())
         yield (
-            "`labels/` has them by episode, each with its origin, role and review status. One whose `hindsight` is "
-            "true was written with knowledge of the outcome: do not give it to a policy. "
+            "`labels/` has the labels by episode, with their origin, role and review status. A label whose "
+            "`hindsight` is true was written with knowledge of the outcome: do not give it to a policy. "
             + "Subtasks are in `language_persistent` too, and narrations in `language_events`. " * plan.has_language
             + (f"They follow version {plan.guideline.version} of `labels/guideline.json`." if plan.guideline else "")
         )
@@ -167,39 +172,49 @@ def _labels(plan: Plan, rules: dict[str, str]) -> Iterator[str]:
     yield f"A reviewer approved {approved} of {counted(len(plan.episodes), 'episode')}.{rest}"
     if any(capture.settled for capture in plan.captures):
         yield "These checks failed, and a reviewer let the capture pass:"
-        yield _by_check([capture.settled for capture in plan.captures], rules)
+        yield _check_table([capture.settled for capture in plan.captures], rules)
 
 
-def _privacy(plan: Plan, program: Program) -> Iterator[str]:
-    states, policy, total = [each.privacy for each in plan.captures], program.privacy, len(plan.captures)
-    unreferenced = sum(any(not grant.reference for grant in each.grants.values()) for each in plan.captures)
+def _privacy_section(plan: Plan, program: Program) -> Iterator[str]:
+    states, policy, total = [capture.privacy for capture in plan.captures], program.privacy, len(plan.captures)
+    unreferenced = sum(any(not grant.reference for grant in capture.grants.values()) for capture in plan.captures)
     yield (
         "`manifest.json` has each capture's grants. People, sessions, places and devices are keyed pseudonyms. "
-        f"{when_rights_end(plan)} "
+        f"{expiry_notice(plan)} "
         + f"{unreferenced} of {counted(total, 'capture')} give no consent or policy reference."
         * bool(unreferenced)
     )
     rows = []
     for kind in (*KINDS, SPEECH):
-        lacking, waived = sum(kind in each.unverified for each in states), sum(kind in each.waived for each in states)
-        looked = sum(kind in each.models and kind not in (*each.unverified, *each.waived) for each in states)
+        unverified, waived = (
+            sum(kind in state.unverified for state in states),
+            sum(kind in state.waived for state in states),
+        )
+        searched = sum(kind in state.models and kind not in (*state.unverified, *state.waived) for state in states)
         done = (
             {"mute": "Muted", "cut": "Cut out"}[policy.speech] if kind == SPEECH and policy.speech else "Painted over"
         )
-        counts = {f"{done} where a detector found any": looked, "**Unverified, and not redacted**": lacking}
+        counts = {f"{done} where a detector found any": searched, "**Unverified, and not redacted**": unverified}
         counts["**Unverified, and not redacted**, which a person waived"] = waived
-        said = "; ".join(f"{what}: {count} of {counted(total, 'capture')}" for what, count in counts.items() if count)
-        rows.append((kind.capitalize(), said or "Not looked for"))
+        treatment = "; ".join(
+            f"{what}: {count} of {counted(total, 'capture')}" for what, count in counts.items() if count
+        )
+        rows.append((kind.capitalize(), treatment or "Not looked for"))
     yield table(("Kind", "Treatment"), rows)
-    reviews = sum(bool(each.reviews) for each in states)
+    reviews = sum(bool(state.reviews) for state in states)
     yield (
         f"Detectors miss things. A person reviewed {reviews} of {counted(total, 'capture')}, and `manifest.json` says "
-        "how much of each. "
-        + ("`audio/` has each episode's sound." if any(each.sound for each in plan.captures) else "There is no sound.")
+        "how much of each was reviewed. "
+        + (
+            "`audio/` has each episode's sound."
+            if any(capture.sound for capture in plan.captures)
+            else "There is no sound."
+        )
     )
 
 
-def _by_check(names: Sequence[Sequence[str]], rules: dict[str, str]) -> str:
-    counts = Counter(name for own in names for name in own)
+def _check_table(names: Sequence[Sequence[str]], rules: dict[str, str]) -> str:
+    """Return a table of how many captures list each check, with the check's rule."""
+    counts = Counter(name for capture_checks in names for name in capture_checks)
     rows = [(f"`{name}`", f"{count} of {len(names)}", rules.get(name, "")) for name, count in counts.most_common()]
     return table(("Check", "Captures", "Rule"), rows)

@@ -1,4 +1,4 @@
-"""A release as Croissant 1.1: its tables as record sets, its provenance in PROV-O, and its conditions of use."""
+"""Describes a release in Croissant 1.1: its tables as record sets, its provenance in PROV-O, and its terms of use."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ from egodata_assets.release.delivery.evidence import usage_conditions
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
 
 FILE = "croissant.json"
-_OWN_TERMS = re.findall(
+_CROISSANT_TERMS = re.findall(
     r"\w+",
     """
     arrayShape citeAs column containedIn equivalentProperty extract field fileProperty fileObject fileSet
@@ -37,46 +37,48 @@ _CONTEXT = {
     "data": {"@id": "cr:data", "@type": "@json"},
     "examples": {"@id": "cr:examples", "@type": "@json"},
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
-    **{term: f"cr:{term}" for term in _OWN_TERMS},
+    **{term: f"cr:{term}" for term in _CROISSANT_TERMS},
 }
 _TYPES = {"float32": "cr:Float32", "int64": "cr:Int64", "bool": "sc:Boolean", "string": "sc:Text"}
 _PARQUET = "application/x-parquet"
-_OF_AN_EPISODE = {
-    "episode_index": ("int64", "Its place in this split"),
-    "id": ("string", "The same in every version and format"),
-    "capture": ("string", "The take that it was cut from"),
-    "task": ("string", "Its instruction at its first step"),
+_EPISODE_FIELDS = {
+    "episode_index": ("int64", "The episode's index in this split"),
+    "id": ("string", "The episode's id, which is the same in every version and format"),
+    "capture": ("string", "The capture that the episode was cut from"),
+    "task": ("string", "The instruction at the episode's first step"),
     "outcome": ("string", "success, failure, interrupted or unknown"),
-    "frames": ("int64", "Its length in steps"),
+    "frames": ("int64", "The episode's length in steps"),
 }
 
 
-def record_set(split: Split, of: str) -> str:
-    return f"{split}_{of}"
+def record_set(split: Split, table: str) -> str:
+    """Return the id of one of a split's record sets, such as `train_steps`."""
+    return f"{split}_{table}"
 
 
 def description(contents: Contents, program: Program) -> dict[str, Any]:
+    """Return the contents of `croissant.json`."""
     plan, files, records = contents.plan, [], []
-    about = {each.name: each for each in fields_of(contents)}
+    fields_by_name = {field.name: field for field in fields_of(contents)}
     for split in plan.by_split():
         root, episodes, steps = f"lerobot/{split}", record_set(split, "episodes"), record_set(split, "steps")
         files += [
-            _files(episodes, f"{root}/{EPISODE_IDS_PATH}", _PARQUET),
-            _files(steps, f"{root}/data/*/*.parquet", _PARQUET),
+            _file_set(episodes, f"{root}/{EPISODE_IDS_PATH}", _PARQUET),
+            _file_set(steps, f"{root}/data/*/*.parquet", _PARQUET),
         ]
-        files += [_files(record_set(split, "videos"), f"{root}/videos/*/*/*.mp4", "video/mp4")] * bool(
+        files += [_file_set(record_set(split, "videos"), f"{root}/videos/*/*/*.mp4", "video/mp4")] * bool(
             plan.layout.cameras
         )
         of_steps = [
-            _field(steps, "episode_index", "int64", "Its episode")
+            _field(steps, "episode_index", "int64", "The index of the step's episode")
             | {"references": {"field": {"@id": f"{episodes}/episode_index"}}},
-            _field(steps, "frame_index", "int64", "Its place in its episode"),
+            _field(steps, "frame_index", "int64", "The step's index in its episode"),
             *(
-                _field(steps, name, kind, about[name].description, *about[name].shape)
+                _field(steps, name, kind, fields_by_name[name].description, *fields_by_name[name].shape)
                 for name, kind in column_types(plan.layout).items()
             ),
         ]
-        of_episodes = [_field(episodes, name, *each) for name, each in _OF_AN_EPISODE.items()]
+        of_episodes = [_field(episodes, name, *details) for name, details in _EPISODE_FIELDS.items()]
         records += [
             {"@type": "cr:RecordSet", "@id": name, "name": name, "field": fields}
             for name, fields in ((episodes, of_episodes), (steps, of_steps))
@@ -91,7 +93,7 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
         "alternateName": f"{plan.program}@{plan.version}",
         "identifier": f"sha256:{plan.digest}",
         "description": " ".join(filter(None, [program.task and program.task.rstrip(".") + ".", plan.claim])),
-        **_publication(plan, program),
+        **_publication_properties(plan, program),
         "usageInfo": {
             "@type": "sc:CreativeWork",
             "name": "Conditions of use",
@@ -104,26 +106,26 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
             "prov:wasAssociatedWith": software,
         },
         "prov:wasDerivedFrom": [
-            {"@type": "prov:Entity", "name": each.public_id} | _made(each) for each in plan.captures
+            {"@type": "prov:Entity", "name": capture.public_id} | _provenance(capture) for capture in plan.captures
         ],
         "distribution": files,
         "recordSet": records,
     }
 
 
-def unstated(program: Program) -> list[str]:
+def unstated_keys(program: Program) -> list[str]:
     """Return the keys that Croissant requires and the program leaves out."""
     return [key for key in ("license", "creator", "url") if not getattr(program, key)]
 
 
-def _publication(plan: Plan, program: Program) -> dict[str, Any]:
+def _publication_properties(plan: Plan, program: Program) -> dict[str, Any]:
     """Return the properties that Croissant requires. Where the program states none, the value says so."""
     today = f"{now():%Y-%m-%d}"
     notes = ["datePublished is the day of the build, since a release is sealed before it is delivered."]
-    if keys := unstated(program):
-        notes.append(f"Its maker did not state: {', '.join(keys)}.")
+    if keys := unstated_keys(program):
+        notes.append(f"The dataset's maker did not state: {', '.join(keys)}.")
     if not program.url:
-        notes.append("So url is the release's digest, and not a web page.")
+        notes.append("url is therefore the release's digest, not a web page.")
     return {
         "url": program.url or f"urn:sha256:{plan.digest}",
         "creator": [{"@type": "sc:Organization", "name": name} for name in program.creator or ["Not stated"]],
@@ -135,7 +137,7 @@ def _publication(plan: Plan, program: Program) -> dict[str, Any]:
 
 
 def _license(stated: str | None) -> str | dict[str, str]:
-    """Croissant takes an address or a work, and recommends the addresses of SPDX's list."""
+    """Return the licence as a URL or a CreativeWork. An SPDX identifier becomes its URL, as Croissant recommends."""
     if not stated:
         return {"@type": "sc:CreativeWork", "name": "Not stated", "description": "Ask whoever delivered the release."}
     if re.fullmatch(r"https?://\S+", stated):
@@ -146,14 +148,14 @@ def _license(stated: str | None) -> str | dict[str, str]:
     return {"@type": "sc:CreativeWork", "name": stated}
 
 
-def _made(capture: PinnedCapture) -> dict[str, Any]:
-    if not (made := capture.provenance):
+def _provenance(capture: PinnedCapture) -> dict[str, Any]:
+    if not (provenance := capture.provenance):
         return {}
-    sources = [{"@type": "prov:Entity", "name": each} for each in made.sources]
-    return {"prov:wasGeneratedBy": {"@type": "prov:Activity", "name": made.kind}, "prov:wasDerivedFrom": sources}
+    sources = [{"@type": "prov:Entity", "name": source} for source in provenance.sources]
+    return {"prov:wasGeneratedBy": {"@type": "prov:Activity", "name": provenance.kind}, "prov:wasDerivedFrom": sources}
 
 
-def _files(name: str, pattern: str, kind: str) -> dict[str, Any]:
+def _file_set(name: str, pattern: str, kind: str) -> dict[str, Any]:
     return {
         "@type": "cr:FileSet",
         "@id": f"{name}_files",
@@ -164,7 +166,7 @@ def _files(name: str, pattern: str, kind: str) -> dict[str, Any]:
 
 
 def _field(records: str, name: str, dtype: str, description: str, width: int = 1) -> dict[str, Any]:
-    """LeRobot stores a vector of one as a scalar."""
+    """Return one field of a record set. A vector of one value is a scalar, as LeRobot stores it."""
     return {
         "@type": "cr:Field",
         "@id": f"{records}/{name}",

@@ -1,4 +1,4 @@
-"""Writes all that describes a release and is known before its proofs."""
+"""Writes the files that describe a release and do not depend on its proofs."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -25,6 +25,7 @@ STATISTICS = "statistics.json"
 def describe(
     lake: Lake, contents: Contents, program: Program, statistics: Mapping[str, Statistics], into: Path
 ) -> None:
+    """Write the calibrations, audio, labels, evidence, data dictionary and JSON descriptions of a release."""
     plan = contents.plan
     sidecars.write_calibrations(lake, plan, into / cameras.FOLDER)
     sidecars.write_sound(lake, plan, into / "audio")
@@ -39,38 +40,38 @@ def describe(
 
 
 def _splits(lake: Lake, plan: Plan, program: Program) -> dict[str, Any]:
-    public = {each.id: each.public_id for each in plan.captures}
-    tested = {each.id for each in plan.by_split().get(Split.TEST, ())}
+    public = {capture.id: capture.public_id for capture in plan.captures}
+    test_ids = {episode.id for episode in plan.by_split().get(Split.TEST, ())}
     return {
         "claim": plan.claim,
         "asked": program.split,
         "episodes": {
-            split: [{"id": each.id, "group": each.group, "frames": each.frames} for each in episodes]
+            split: [{"id": episode.id, "group": episode.group, "frames": episode.frames} for episode in episodes]
             for split, episodes in plan.by_split().items()
         },
         "near_duplicates": [
-            {"captures": [public[one] for one in each.captures], "evidence": each.evidence}
-            for each in plan.copies
-            if public.keys() >= set(each.captures)
+            {"captures": [public[capture] for capture in copy.captures], "evidence": copy.evidence}
+            for copy in plan.copies
+            if public.keys() >= set(copy.captures)
         ],
         "evaluation_sets": [
-            each.model_dump(mode="json", exclude={"links", "by"})
-            | {"episodes": here, "is_whole": len(here) == len(each.episodes)}
-            for each in evaluation_sets(lake)
-            if (here := [name for name in each.episodes if name in tested])
+            evaluation.model_dump(mode="json", exclude={"links", "by"})
+            | {"episodes": included, "is_whole": len(included) == len(evaluation.episodes)}
+            for evaluation in evaluation_sets(lake)
+            if (included := [name for name in evaluation.episodes if name in test_ids])
         ],
     }
 
 
 def _compatibility(contents: Contents, program: Program, statistics_sha256: str) -> dict[str, Any]:
-    """What a model, and the controller that it drives, must agree with. What nobody stated is null."""
+    """Return what a model and its controller must agree with. Anything that was not stated is null."""
     plan, layout, groot = contents.plan, contents.plan.layout, program.export.groot
     vectors = {
-        key: each.model_dump(mode="json", exclude={"stream", "commands"}) for key, each in layout.features.items()
+        key: feature.model_dump(mode="json", exclude={"stream", "commands"}) for key, feature in layout.features.items()
     }
     formats: dict[str, dict[str, Any]] = {
-        name: {"format": each.title, "converter_version": plan.formats[name], "keys": each.keys, "checkpoint": None}
-        for name, each in contents.written.items()
+        name: {"format": export.title, "converter_version": plan.formats[name], "keys": export.keys, "checkpoint": None}
+        for name, export in contents.written.items()
     }
     for name in formats.keys() & {"groot", "groot_lerobot"}:
         formats[name] |= {

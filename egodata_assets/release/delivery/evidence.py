@@ -1,4 +1,7 @@
-"""What was found of each capture, for a buyer. It has figures and no messages, since those name files and people."""
+"""Writes each capture's check results, sync fits, lineage and rights for a buyer.
+
+Checks have their numbers but not their messages, which may name files and people.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,11 +23,11 @@ from egodata_assets.release.pseudonyms import Pseudonyms
 from egodata_assets.stages import all_gates
 
 FOLDER = "evidence"
-_WHY_EXCLUDED = {
+_EXCLUSION_REASONS = {
     "rights": "A right that the program needs is absent",
     "privacy": "Waits for a privacy review",
     "waiting": "Not yet processed",
-    "fault": "An episode that a fault touches",
+    "fault": "An episode affected by a fault",
     "nothing_mapped": "Has no camera and no feature",
     "routed": "An episode that the program routes to another set",
     "rejected": "An episode that a reviewer rejected",
@@ -32,13 +35,13 @@ _WHY_EXCLUDED = {
     "unreviewed": "An episode without the review that the program requires",
     "filtered": "An episode that the program leaves out by its labels",
     "no_key": "Lacks a key that the splits hold out",
-    "synthetic": "Synthetic, and follows what is held out",
-    "bridges_splits": "Ties two splits together",
+    "synthetic": "Synthetic, and linked to held-out data",
+    "bridges_splits": "Linked to groups in two different splits",
 }
-_OF_A_CHECK = {"name", "family", "disposition", "required", "rule_version", "decided_by", "stretches"}
+_CHECK_FIELDS = {"name", "family", "disposition", "required", "rule_version", "decided_by", "stretches"}
 
 
-class _AnyStep(Record):
+class _StepHeader(Record):
     model_config = ConfigDict(extra="ignore")
 
     method: str
@@ -46,59 +49,71 @@ class _AnyStep(Record):
     key: str
 
 
-def why_excluded(excluded: Excluded) -> str:
+def exclusion_reason(excluded: Excluded) -> str:
+    """Return the reason for an exclusion in general words that name no file or person."""
     by = " by " + ", ".join(f"`{name}`" for name in excluded.checks) if excluded.checks else ""
-    return _WHY_EXCLUDED.get(excluded.code, f"Held as `{excluded.code}`{by}")
+    return _EXCLUSION_REASONS.get(excluded.code, f"Held as `{excluded.code}`{by}")
 
 
-def when_rights_end(plan: Plan) -> str:
-    ends = [grant.expires for each in plan.captures for grant in each.grants.values() if grant.expires]
-    return f"The first right to end does so on {min(ends):%Y-%m-%d}." if ends else "No right has an end date."
+def expiry_notice(plan: Plan) -> str:
+    """Return a sentence on when the first of the release's rights expires."""
+    ends = [grant.expires for capture in plan.captures for grant in capture.grants.values() if grant.expires]
+    return f"The earliest right expires on {min(ends):%Y-%m-%d}." if ends else "No right has an end date."
 
 
 def usage_conditions(plan: Plan, program: Program) -> list[str]:
+    """Return the release's conditions of use as sentences."""
     return [
         f"It was built for the use `{plan.use}`.",
-        f"Every capture then had the rights: {', '.join(plan.rights)}. It shows no other.",
-        when_rights_end(plan),
+        f"Every capture then had the rights: {', '.join(plan.rights)}. No other right is implied.",
+        expiry_notice(plan),
         "A contributor may withdraw. The release is then recalled, and the recalled episodes must not be used.",
         f"Licence: {program.license}" if program.license else "It states no licence: ask whoever delivered it.",
     ]
 
 
 def write_evidence(lake: Lake, plan: Plan, program: Program, into: Path) -> None:
+    """Write the checks, sync fits, lineage, gate rules, rights and exclusions of a release."""
     pseudonyms = Pseudonyms.of(lake)
     for capture in plan.captures:
-        found = _Capture(lake, capture, pseudonyms)
-        for name, rows in (("checks", found.checks()), ("sync", found.clocks()), ("lineage", [found.lineage()])):
+        evidence = _CaptureEvidence(lake, capture, pseudonyms)
+        for name, rows in (
+            ("checks", evidence.checks()),
+            ("sync", evidence.clocks()),
+            ("lineage", [evidence.lineage()]),
+        ):
             write_json_lines(
                 into / f"{name}.jsonl", ({"capture": capture.public_id} | row for row in rows), append=True
             )
-    write_json(into / "rules.json", {g.name: {"rule": g.rule, "otherwise": g.otherwise} for g in all_gates()})
+    write_json(
+        into / "rules.json", {gate.name: {"rule": gate.rule, "otherwise": gate.otherwise} for gate in all_gates()}
+    )
     rights = {
         "use": plan.use,
         "rights": plan.rights,
         "license": program.license,
         "conditions": usage_conditions(plan, program),
-        "granted_by": Counter(grant.scope for each in plan.captures for grant in each.grants.values()),
-        "captures": {each.public_id: each.grants for each in plan.captures},
-        "privacy": Counter(each.privacy.status for each in plan.captures),
+        "granted_by": Counter(grant.scope for capture in plan.captures for grant in capture.grants.values()),
+        "captures": {capture.public_id: capture.grants for capture in plan.captures},
+        "privacy": Counter(capture.privacy.status for capture in plan.captures),
     }
     write_json(into / "rights.json", rights)
-    write_json(into / "excluded.json", [_excluded(plan, each, pseudonyms) for each in plan.excluded])
+    write_json(into / "excluded.json", [_exclusion_entry(plan, exclusion, pseudonyms) for exclusion in plan.excluded])
 
 
-def _excluded(plan: Plan, excluded: Excluded, pseudonyms: Pseudonyms) -> dict[str, Any]:
-    """What is not in the release goes by a pseudonym, since an erasure of it does not reach this folder."""
+def _exclusion_entry(plan: Plan, excluded: Excluded, pseudonyms: Pseudonyms) -> dict[str, Any]:
+    """Return one exclusion. A capture outside the release gets a pseudonym, since erasing it does not reach here."""
     if pinned := plan.pinned.get(excluded.capture):
         names = {"capture": pinned.public_id, "episode": excluded.episode}
     else:
         names = {"capture": pseudonyms.name("capture", excluded.capture), "episode": None}
-    return names | {"code": excluded.code, "why": why_excluded(excluded), "checks": excluded.checks}
+    return names | {"code": excluded.code, "why": exclusion_reason(excluded), "checks": excluded.checks}
 
 
 @dataclass(frozen=True)
-class _Capture:
+class _CaptureEvidence:
+    """The evidence for one capture, with pseudonyms in place of identifiers."""
+
     lake: Lake
     pinned: PinnedCapture
     pseudonyms: Pseudonyms
@@ -108,55 +123,62 @@ class _Capture:
         return self.lake.require(self.pinned.state, CaptureState)
 
     @cached_property
-    def _private(self) -> dict[str, str]:
-        """With its files' names, which a stream or a clock may be called after."""
+    def _identifiers(self) -> dict[str, str]:
+        """Return the identifiers to replace, including the file names that a stream or a clock may be named after."""
         state, exported = self._state, self._state.manifest.streams
-        stems = {PurePosixPath(each.file).stem for each in state.streams if each.name not in exported}
-        own = {stem for stem in stems if any(each.name == slug(stem) != each.kind for each in state.streams)}
-        return state.manifest.identifiers(state.device) | {f"file {n}": stem for n, stem in enumerate(sorted(own))}
+        stems = {PurePosixPath(stream.file).stem for stream in state.streams if stream.name not in exported}
+        file_names = {
+            stem for stem in stems if any(stream.name == slug(stem) != stream.kind for stream in state.streams)
+        }
+        return state.manifest.identifiers(state.device) | {
+            f"file {n}": stem for n, stem in enumerate(sorted(file_names))
+        }
 
     def _text(self, text: str | None) -> str | None:
-        return text and self.pseudonyms.within(text, self._private)
+        return text and self.pseudonyms.scrub_text(text, self._identifiers)
 
     def checks(self) -> Iterator[dict[str, Any]]:
-        streams = {each.name for each in self._state.streams}
+        """Yield each check with its numeric values, and without its message."""
+        streams = {stream.name for stream in self._state.streams}
         for check in self._state.checks:
-            yield check.model_dump(mode="json", include=_OF_A_CHECK) | {
+            yield check.model_dump(mode="json", include=_CHECK_FIELDS) | {
                 "stream": self._text(check.stream) if check.stream in streams else None,
-                "observed": _figures(check.observed),
-                "threshold": _figures(check.threshold),
+                "observed": _numbers_only(check.observed),
+                "threshold": _numbers_only(check.threshold),
                 "population": self._text(check.population),
             }
 
     def clocks(self) -> Iterator[dict[str, Any]]:
-        for each in self._state.clocks:
-            names = {"stream": self._text(each.stream), "reference": self._text(each.reference)}
+        """Yield the fit of each stream's clock."""
+        for fit in self._state.clocks:
+            names = {"stream": self._text(fit.stream), "reference": self._text(fit.reference)}
             yield (
                 names
-                | each.model_dump(mode="json", exclude={"stream", "reference", "clock"})
-                | {"method": self._text(each.method)}
+                | fit.model_dump(mode="json", exclude={"stream", "reference", "clock"})
+                | {"method": self._text(fit.method)}
             )
 
     def lineage(self) -> dict[str, Any]:
+        """Return the originals, steps and digests that the capture's episodes were made from."""
         state = self._state
-        locations = sorted(at for name, at in state.records.items() if name != "revision")
-        steps = (self.lake.require(at, _AnyStep) for at in locations)
+        locations = sorted(location for name, location in state.records.items() if name != "revision")
+        steps = (self.lake.require(location, _StepHeader) for location in locations)
         originals = self.lake.require(state.records["revision"], Revision).files.values()
         return {  # a plain hash would tell anyone who has a person's file that they are in the release
             "identity": self.pseudonyms.name("sha256", state.identity),
             "provenance": self.pinned.provenance,
             "revision": state.revision,
             "amendments": state.amendments,
-            "originals": sorted(self.pseudonyms.name("sha256", each.sha256) for each in originals),
+            "originals": sorted(self.pseudonyms.name("sha256", original.sha256) for original in originals),
             "program_digest": state.program_digest,
             "pipeline_digest": state.pipeline_digest,
-            "steps": [each.model_dump() for each in steps],
-            "episodes": [each.id for each in state.episodes],
+            "steps": [step.model_dump() for step in steps],
+            "episodes": [episode.id for episode in state.episodes],
         }
 
 
-def _figures(value: Any) -> Any:
-    """Numbers and truth values alone."""
+def _numbers_only(value: Any) -> Any:
+    """Return a number, a boolean or a list of them unchanged, and None for anything else."""
     if isinstance(value, list):
-        return None if None in (inner := [_figures(each) for each in value]) else inner
+        return None if None in (inner := [_numbers_only(item) for item in value]) else inner
     return value if isinstance(value, int | float) else None

@@ -1,4 +1,4 @@
-"""What a buyer could take a release to be, and it is not."""
+"""Lists a release's limitations for its buyer."""
 
 from collections.abc import Iterator, Mapping
 
@@ -8,26 +8,27 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.release import Export, Plan
 from egodata_assets.release.delivery.dictionary import origin_of
-from egodata_assets.release.exports.lerobot import why_no_policy_takes
+from egodata_assets.release.exports.lerobot import SCALAR_PROBLEM, scalar_feature
 from egodata_assets.release.exports.statistics import Statistics
 
 
 def limitations_of(
     plan: Plan, program: Program, written: Mapping[str, Export], statistics: Mapping[str, Statistics]
 ) -> Iterator[str]:
-    layout, frames = plan.layout, sum(each.frames for each in plan.episodes)
+    """Yield the program's stated limitations, and then those that follow from the data and the formats."""
+    layout, frames = plan.layout, sum(episode.frames for episode in plan.episodes)
     yield from program.limitations
     yield "The proof compares what loaders return with the processed episodes. It does not show that they suit a model."
-    yield "Copies that are cropped, turned or played at another speed are not looked for."
+    yield "Copies that are cropped, rotated or played at another speed are not detected."
     if ACTION not in layout.features:
-        yield "It has no actions, so no policy can be cloned from it."
+        yield "It has no actions, so it cannot be used for behaviour cloning."
     elif not (meaning := layout.features[ACTION].meaning) or not meaning.kind:
-        yield "Nothing states what the numbers of its action mean."
-    if scalar := why_no_policy_takes(layout):
-        yield f"{scalar}."
+        yield "The meaning of its action values is not stated."
+    if scalar := scalar_feature(layout):
+        yield f"`{scalar}` {SCALAR_PROBLEM}."
     if guessed := [key for key in layout.keys if origin_of(plan, key) in (Origin.ESTIMATE, Origin.GENERATED)]:
         yield f"These are estimated or generated, and not measured: {some_of(guessed, 20)}."
-    if any(each.retargeted_to for each in plan.episodes):
+    if any(episode.retargeted_to for episode in plan.episodes):
         yield (
             "Retargeted actions are estimates that no robot has run. Only kinematics was tested: not forces, friction "
             "or the objects handled. The video still shows a person."
@@ -37,17 +38,17 @@ def limitations_of(
             yield f"{key} differs by episode in its {' and '.join(feature.varies)}. Each table of episodes says how."
     if unseen := [key for key in layout.keys if not statistics[key]["count"][0]]:
         yield f"No step of train has {some_of(unseen, 20)}, so their statistics are zeros."
-    yield "Statistics are those of train's valid steps in every split, so a checker that counts all rows finds others."
+    yield "Every split has the statistics of train's valid steps, so a recount over all rows gives other values."
     if layout.depths:
-        yield "Depth is taken to line up with its camera, as the program says. That was not measured."
+        yield "Depth is assumed to be aligned with its camera, as the program states. That was not measured."
     for name, export in written.items():
-        if lacking := [key for key in layout.keys if key not in export.keys]:
-            yield f"{name} does not have {some_of(lacking, 20)}."
+        if missing := [key for key in layout.keys if key not in export.keys]:
+            yield f"{name} does not have {some_of(missing, 20)}."
         if cut := frames - sum(export.frames.values()):
             yield f"{name} has no masks, so it leaves out {counted(cut, 'step')}, and divides episodes there."
     if "groot" in written:
         yield f"Isaac-GR00T takes no sample from an episode under {program.export.groot.action_horizon} steps."
     if program.export.codec != "h264" and layout.cameras:
-        yield "The AV1 video of lerobot was encoded from H.264 clips, and so twice."
+        yield "The AV1 video of lerobot was encoded from H.264 clips, which is a second lossy encoding."
     if "rlds" in written and layout.cameras:
-        yield "The JPEG pictures of rlds were encoded from H.264 clips, and so twice."
+        yield "The JPEG pictures of rlds were encoded from H.264 clips, which is a second lossy encoding."

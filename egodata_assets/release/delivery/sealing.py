@@ -1,4 +1,4 @@
-"""Finishes a release's folder with what its proofs found: the card, the manifest, and last the checksums."""
+"""Completes a release's folder after its proofs: their results, the card, the manifest, and last the checksums."""
 
 import shutil
 from functools import partial
@@ -14,13 +14,13 @@ from egodata_assets.core.records.release import PinnedCapture, Seal
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.release import proofs, versions
 from egodata_assets.release.delivery import evidence
-from egodata_assets.release.delivery.card import write_card
+from egodata_assets.release.delivery.card import render_card
 from egodata_assets.release.folder import CHECKSUM_LIST, MANIFEST
 from egodata_assets.release.versions import SEAL, Release, ReleaseName
 
 VERSION = 1
 CARD = "README.md"
-_OF_THE_PLAN = {
+_PLAN_FIELDS = {
     "program",
     "version",
     "digest",
@@ -38,36 +38,39 @@ _OF_THE_PLAN = {
 
 
 def seal(lake: Lake, name: ReleaseName) -> Derived[Seal]:
-    """Its files are made once and then copied in, so that builds which race or die still leave the same bytes."""
+    """Add the proof results, card, manifest and checksum list to a version's folder.
+
+    They are generated once and then copied in, so builds that race or crash still leave the same bytes.
+    """
     release = versions.load(lake, name)
     if release.seal:
         return release.seal
     record = release.record
     step = Step(SEAL, VERSION, {"release": record.folder})
-    sealed = lake.commit(proofs.place_of(record, SEAL), step, Seal, partial(_write, lake, release))
+    sealed = lake.commit(proofs.place_of(record, SEAL), step, Seal, partial(_write_final_files, lake, release))
     for file in sorted(sealed.files, key=lambda file: file == CHECKSUM_LIST):
         lake.create(f"{record.folder}/{file}", lake.payload(sealed, file).read_bytes())
     return sealed
 
 
-def _write(lake: Lake, release: Release, into: Path) -> Seal:
-    contents, plan, found = release.record.result, release.record.result.plan, into / evidence.FOLDER
+def _write_final_files(lake: Lake, release: Release, into: Path) -> Seal:
+    contents, plan, evidence_folder = release.record.result, release.record.result.plan, into / evidence.FOLDER
     for examination in release.examinations.values():
         for file in examination.files:
-            (found / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(lake.payload(examination, file), found / file)
-    write_json(found / "release_checks.json", release.checks)
-    write_json(found / "unverified.json", _unverified(release))
-    (into / CARD).write_text(write_card(release), encoding="utf-8")
+            (evidence_folder / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(lake.payload(examination, file), evidence_folder / file)
+    write_json(evidence_folder / "release_checks.json", release.checks)
+    write_json(evidence_folder / "unverified.json", _unverified(release))
+    (into / CARD).write_text(render_card(release), encoding="utf-8")
     files = release.record.files | checksums_in(into)
     manifest = {
-        **plan.model_dump(mode="json", include=_OF_THE_PLAN),
+        **plan.model_dump(mode="json", include=_PLAN_FIELDS),
         "made_by": f"egodata {version('egodata')}",
         "spec": contents.spec,
         "exports": contents.exports,
         "failed_checks": [check.message for check in release.failures],
         "episodes": [plan.as_exported(episode) for episode in plan.episodes],
-        "captures": [_as_exported(capture) for capture in plan.captures],
+        "captures": [_manifest_entry(capture) for capture in plan.captures],
         "files": dict(sorted(files.items())),
     }
     write_json(into / MANIFEST, manifest)
@@ -81,22 +84,24 @@ def _unverified(release: Release) -> dict[str, Any]:
     plan = release.record.result.plan
     return {
         "release": [check.message for check in release.checks if check.disposition is Disposition.UNVERIFIED],
-        "checks": {each.public_id: each.unverified for each in plan.captures if each.unverified},
+        "checks": {capture.public_id: capture.unverified for capture in plan.captures if capture.unverified},
         "privacy": {
-            each.public_id: kinds
-            for each in plan.captures
-            if (kinds := [*each.privacy.unverified, *each.privacy.waived])
+            capture.public_id: kinds
+            for capture in plan.captures
+            if (kinds := [*capture.privacy.unverified, *capture.privacy.waived])
         },
-        "episodes_without_a_review": [each.id for each in plan.episodes if each.review is not Verdict.APPROVED],
+        "episodes_without_a_review": [
+            episode.id for episode in plan.episodes if episode.review is not Verdict.APPROVED
+        ],
     }
 
 
-def _as_exported(capture: PinnedCapture) -> dict[str, object]:
-    """Nothing that names a file, a person or a key in the lake."""
-    shown = {"split", "group", "disposition", "repairs", "unverified", "settled", "pseudonyms", "grants", "provenance"}
+def _manifest_entry(capture: PinnedCapture) -> dict[str, object]:
+    """Return a capture's entry in the manifest, which names no file, person or lake key."""
+    fields = {"split", "group", "disposition", "repairs", "unverified", "settled", "pseudonyms", "grants", "provenance"}
     privacy = capture.privacy.model_dump(mode="json", include={"status", "unverified", "models", "reviews"})
     return {
         "id": capture.public_id,
-        **capture.model_dump(mode="json", include=shown),
+        **capture.model_dump(mode="json", include=fields),
         "privacy": privacy | {"waived": list(capture.privacy.waived)},
     }

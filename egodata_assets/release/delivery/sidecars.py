@@ -1,4 +1,4 @@
-"""What lies beside every export: sound, and each camera's calibration."""
+"""Writes the files that all exports share: audio, and camera calibrations."""
 
 import wave
 from itertools import groupby
@@ -16,9 +16,12 @@ from egodata_assets.core.records.timeline import View
 
 
 def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
-    """For a program with `export.audio`, as SPLIT/EPISODE.wav. It starts with the episode's first frame."""
-    voiced = sorted((each for each in plan.episodes if plan.pinned[each.capture].sound), key=lambda each: each.capture)
-    for capture, episodes in groupby(voiced, lambda each: plan.pinned[each.capture]):
+    """Write SPLIT/EPISODE.wav for each episode with exported audio. It starts at the episode's first frame."""
+    with_audio = sorted(
+        (episode for episode in plan.episodes if plan.pinned[episode.capture].sound),
+        key=lambda episode: episode.capture,
+    )
+    for capture, episodes in groupby(with_audio, lambda episode: plan.pinned[episode.capture]):
         record, grid = lake.pinned(str(capture.sound), sound.Sound), lake.pinned(capture.view, View).result.grid
         samples = np.load(lake.payload(record, sound.SAMPLES), mmap_mode="r")
         for episode in episodes:
@@ -31,7 +34,7 @@ def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
 
 
 def write_calibrations(lake: Lake, plan: Plan, into: Path) -> None:
-    """For each capture with a camera, how its exported frames relate to the originals and to the world."""
+    """Write, for each capture with a camera, how its exported frames relate to the originals and to the world."""
     for capture in plan.captures:
         if cameras := lake.pinned(capture.view, View).result.cameras:
             into.mkdir(exist_ok=True)

@@ -15,17 +15,18 @@ _OTHER_FOLDERS = ("audio", "calibrations", "evidence", "labels", "tables")
 
 @cache
 def formats() -> dict[str, Format]:
-    known = {each.name: each for each in _BUILT_IN}
-    for each in load_plugins("egodata.exports", Format):
-        if each.name in (*known, *_OTHER_FOLDERS) or not re.fullmatch(r"[a-z][a-z0-9_-]*", each.name):
-            raise EgodataError(f"A plug-in calls its format {each.name!r}. Give it a lower-case name of its own.")
-        known[each.name] = each
+    """Return the built-in and plug-in formats by name."""
+    known = {export_format.name: export_format for export_format in _BUILT_IN}
+    for export_format in load_plugins("egodata.exports", Format):
+        if export_format.name in (*known, *_OTHER_FOLDERS) or not re.fullmatch(r"[a-z][a-z0-9_-]*", export_format.name):
+            raise EgodataError(f"A plug-in calls its format {export_format.name!r}. Give it a unique lower-case name.")
+        known[export_format.name] = export_format
     return known
 
 
 def chosen(names: Collection[str]) -> list[Format]:
-    """LeRobot is always written, and `groot` is both of its routes."""
+    """Return the formats to write. LeRobot is always one, and `groot` brings `groot_lerobot` with it."""
     for unknown in sorted(set(names) - formats().keys()):
         raise UsageError(f"There is no format {unknown!r}. The formats are: {', '.join(formats())}.")
     wanted = {lerobot.FORMAT.name, *names, *[groot.NATIVE_FORMAT.name] * (groot.FORMAT.name in names)}
-    return [each for name, each in formats().items() if name in wanted]
+    return [export_format for name, export_format in formats().items() if name in wanted]

@@ -1,4 +1,4 @@
-"""What a format is: how it is written from canonical episodes, and how its consumer gives them back."""
+"""The interface of an export format: how it is written from canonical episodes, and read back for its proof."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,28 +17,31 @@ from egodata_assets.release.exports.statistics import Statistics
 
 @dataclass(frozen=True)
 class Destination:
-    """One split of one format."""
+    """The folder and the settings for one split of one format."""
 
     root: Path
     split: Split
     plan: Plan
     program: Program
-    layout: Layout  # what the format takes of the plan's
+    layout: Layout  # the part of the plan's layout that the format exports
 
 
 class Writer(Protocol):
-    def add(self, canonical: CanonicalEpisode) -> None: ...
+    """The writer of one split of one format."""
+
+    def add(self, canonical: CanonicalEpisode) -> None:
+        """Write the next episode."""
 
     def close(self) -> None:
-        """Comes after the last episode, and also after a failure."""
+        """Close open files. This is called after the last episode, and also after a failure."""
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
-        """Comes last, with the statistics of train."""
+        """Write the metadata. This is called after `close`, with the statistics of train."""
 
 
 @dataclass
 class Loaded:
-    """One episode, as its consumer returns it."""
+    """One episode, as the format's loader returns it."""
 
     id: str
     tasks: Sequence[str]  # for each step
@@ -48,47 +51,51 @@ class Loaded:
 
 
 class Reopened:
-    """A split, in its consumer."""
+    """One exported split, opened in the format's loader."""
 
     loader: str  # with its version
     episodes: int
-    columns: Sequence[str] | None = None  # those that it returns, if not all
-    names: Mapping[str, Sequence[str]] = {}  # of each feature's values, as it states them
+    columns: Sequence[str] | None = None  # the columns that the loader returns, if not all
+    names: Mapping[str, Sequence[str]] = {}  # of each feature's values, as the export states them
     statistics: Mapping[str, Mapping[str, Any]] | None = None
     is_transcoded: bool = False  # its pictures were encoded a second time
-    has_windows: bool = False  # `load` tests them
+    has_windows: bool = False  # `load` tests the time windows at an episode's ends
     has_picture_statistics = True  # whether its `statistics` should cover the cameras
 
     def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
-        """It is called for each episode in turn."""
+        """Read one episode back, with the pictures of `steps`. This is called for each episode in order."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Format:
+    """The declaration of an export format."""
+
     name: str  # of its folder
     version: int  # raise it when what it writes changes
     title: str
     writer: Callable[[Destination], Writer]
     reopen: Callable[[Destination], Reopened] | None = None  # a plug-in without one is unverified
-    takes: Callable[[Plan, Program], Layout] = lambda plan, _: plan.layout  # it raises EgodataError to refuse
-    stretches: Callable[[CanonicalEpisode, Layout], list[range]] | None = None  # for a format that has no masks
+    takes: Callable[[Plan, Program], Layout] = lambda plan, _: plan.layout  # the keys to export; may raise EgodataError
+    stretches: Callable[[CanonicalEpisode, Layout], list[range]] | None = None  # valid ranges, if it has no masks
 
 
-class Selection:
-    """The episodes of one split as a format takes them, numbered from 0."""
+class ExportedEpisodes:
+    """The episodes of one split as a format exports them, numbered from 0."""
 
-    def __init__(self, chosen: Format, layout: Layout) -> None:
-        self._stretches, self._layout = chosen.stretches, layout
+    def __init__(self, export_format: Format, layout: Layout) -> None:
+        self._stretches, self._layout = export_format.stretches, layout
         self.episodes = self.frames = 0
 
     def of(self, canonical: CanonicalEpisode) -> Iterator[CanonicalEpisode]:
+        """Yield the episode whole, or as its valid stretches for a format without masks, and count what is yielded."""
         whole, name = range(canonical.episode.frames), canonical.episode.id
         for number, frames in enumerate(self._stretches(canonical, self._layout) if self._stretches else [whole], 1):
-            own = name if frames == whole else f"{name}.valid{number}"
-            yield canonical.part(frames, own, self.episodes, self._layout) if self._stretches else canonical
+            part_id = name if frames == whole else f"{name}.valid{number}"
+            yield canonical.part(frames, part_id, self.episodes, self._layout) if self._stretches else canonical
             self.episodes, self.frames = self.episodes + 1, self.frames + len(frames)
 
 
 def as_arrow(values: NDArray[Any]) -> pa.Array:
+    """Convert a column to Arrow. Rows of vectors become fixed-size lists."""
     return pa.array(values) if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])

@@ -1,4 +1,4 @@
-"""What Isaac-GR00T is told of a dataset: its slices in modality.json, and their meaning in a Python file."""
+"""Describes a dataset to Isaac-GR00T: its slices in `modality.json`, and their meaning in a Python file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,6 +40,8 @@ _ACTION = "            ActionConfig(rep=ActionRepresentation.{}, type=ActionType
 
 @dataclass(frozen=True)
 class Modalities:
+    """The cameras, the groups of state and action values, and the action settings of a GR00T dataset."""
+
     cameras: dict[str, str]  # each one's key in the dataset
     groups: dict[str, dict[str, slice]]  # of the state and of the action, in order and leaving nothing out
     relative: tuple[str, ...]
@@ -48,22 +50,25 @@ class Modalities:
 
     @classmethod
     def of(cls, layout: Layout, profile: GrootProfile) -> "Modalities":
+        """Build the modalities for a layout. Raise if the program's `export.groot` does not fit it."""
         features = {key: layout.features[key] for key in SECTIONS.values()}
-        known = [name for each in features.values() for name in each.names]
+        known = [name for feature in features.values() for name in feature.names]
         for group, name in (
             (group, name) for group, names in profile.groups.items() for name in names if name not in known
         ):
             raise EgodataError(
-                f"`export.groot.groups.{group}` has `{name}`, which is no value's name. "
+                f"`export.groot.groups.{group}` has `{name}`, which is not in the state or the action. "
                 f"The nearest is `{nearest(name, known)}`."
             )
-        groups = {key: _slices(key, each, profile.groups) for key, each in features.items()}
+        groups = {key: _slices(key, feature, profile.groups) for key, feature in features.items()}
         meaning = features[ACTION].meaning
         for group in profile.relative:
-            sizes = [len(features[key].names[own[group]]) if group in own else 0 for key, own in groups.items()]
+            sizes = [
+                len(features[key].names[slices[group]]) if group in slices else 0 for key, slices in groups.items()
+            ]
             if not sizes[0] or sizes[0] != sizes[1]:
                 raise EgodataError(
-                    f"`export.groot.relative` has `{group}`, which is not a group of one size in both "
+                    f"`export.groot.relative` has `{group}`, which is not a group of the same size in both "
                     "the state and the action. Give it under `groups`."
                 )
             if not meaning or (meaning.kind, meaning.reference) != ("joint_position", "absolute"):
@@ -74,10 +79,11 @@ class Modalities:
         cameras = {key.rpartition(".")[2]: key for key in layout.cameras}
         return cls(cameras, groups, tuple(sorted(profile.relative)), profile.action_horizon, profile.embodiment_tag)
 
-    def described(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
+        """Return the contents of `modality.json`."""
         return {
             **{
-                section: {name: {"start": each.start, "end": each.stop} for name, each in self.groups[key].items()}
+                section: {name: {"start": span.start, "end": span.stop} for name, span in self.groups[key].items()}
                 for section, key in SECTIONS.items()
             },
             "video": {name: {"original_key": key} for name, key in self.cameras.items()},
@@ -85,7 +91,10 @@ class Modalities:
         }
 
     def as_python(self) -> str:
-        actions = (_ACTION.format("RELATIVE" if each in self.relative else "ABSOLUTE") for each in self.groups[ACTION])
+        """Return the source of `modality_config.py`."""
+        actions = (
+            _ACTION.format("RELATIVE" if group in self.relative else "ABSOLUTE") for group in self.groups[ACTION]
+        )
         return _CONFIG.format(
             tag=self.tag,
             cameras=list(self.cameras),
@@ -98,17 +107,18 @@ class Modalities:
 
 
 def _slices(key: str, feature: Feature, stated: Mapping[str, Sequence[str]]) -> dict[str, slice]:
-    """By the program's groups, or else the source's. Values in neither get a group of their own."""
+    """Return a feature's slices by the program's groups, or else the source's. Each gap gets a group of its own."""
     spans: dict[tuple[int, int], str] = {}
     for group, names in (stated or feature.groups).items():
-        if not (places := sorted({feature.names.index(name) for name in names if name in feature.names})):
+        if not (positions := sorted({feature.names.index(name) for name in names if name in feature.names})):
             continue
-        first, end = places[0], places[-1] + 1
-        if end - first == len(places) and not any(first < stop and start < end for start, stop in spans):
+        first, end = positions[0], positions[-1] + 1
+        if end - first == len(positions) and not any(first < stop and start < end for start, stop in spans):
             spans[first, end] = group
         elif stated:
             raise EgodataError(
-                f"The group `{group}` is not a run of `{key}`'s values that no other has. Reorder its `fields`."
+                f"The group `{group}` must be consecutive values of `{key}` that no other group has. "
+                "Reorder its `fields`."
             )
     edges = sorted({0, len(feature.names), *(edge for span in spans for edge in span)})
     whole = key.rpartition(".")[2]

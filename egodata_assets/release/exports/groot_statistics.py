@@ -1,4 +1,4 @@
-"""Statistics as Isaac-GR00T caches them. Its training rewrites any that it finds stale, inside the release."""
+"""Writes statistics as Isaac-GR00T caches them. Its training would rewrite stale ones inside the release."""
 
 import hashlib
 import json
@@ -13,39 +13,39 @@ from egodata_assets.release.exports import statistics
 from egodata_assets.release.exports.groot_config import Modalities
 from egodata_assets.release.exports.statistics import Statistics
 
-FIGURES = ("mean", "std", "min", "max", "q01", "q99")  # its loader slices every entry, so there may be no other
+STATISTIC_NAMES = ("mean", "std", "min", "max", "q01", "q99")  # its loader slices every entry, so there may be no other
 FINGERPRINTS = "__fingerprints__"
 
 type StateAndAction = tuple[NDArray[Any], NDArray[Any]]
 
 
 def feature_statistics(features: Mapping[str, Mapping[str, Any]], fitted: Mapping[str, Statistics]) -> dict[str, Any]:
-    """Return `stats.json`. It has the float features alone, since training deletes any other entry."""
+    """Return `stats.json`. It has only the float features, since training deletes any other entry."""
     floats = {key: feature for key, feature in features.items() if "float" in feature["dtype"]}
     fingerprints = {
         key: _fingerprint(feature=key, dtype=feature["dtype"], shape=feature["shape"])
         for key, feature in floats.items()
     }
-    return {key: {name: fitted[key][name] for name in FIGURES} for key in floats} | {FINGERPRINTS: fingerprints}
+    return {key: {name: fitted[key][name] for name in STATISTIC_NAMES} for key in floats} | {FINGERPRINTS: fingerprints}
 
 
 def relative_statistics(modalities: Modalities, groups: Mapping[str, Sequence[StateAndAction]]) -> bytes:
     """Return `relative_stats.json`, byte for byte as training writes it back on every start."""
-    horizon, figures = modalities.horizon, {}
+    horizon, by_group = modalities.horizon, {}
     for group, episodes in groups.items():
-        if not (long := [(state, action) for state, action in episodes if len(state) >= horizon]):
+        if not (long_enough := [(state, action) for state, action in episodes if len(state) >= horizon]):
             raise EgodataError(f"No stretch of train has {horizon} valid steps. Lower `export.groot.action_horizon`.")
-        starts = [(state[: len(state) - horizon + 1], action) for state, action in long]  # of whole chunks
-        ahead = [
-            statistics.of_values(np.vstack([action[n : n + len(state)] - state for state, action in starts]))
+        starts = [(state[: len(state) - horizon + 1], action) for state, action in long_enough]  # of whole chunks
+        by_offset = [
+            statistics.value_statistics(np.vstack([action[n : n + len(state)] - state for state, action in starts]))
             for n in range(horizon)
         ]
-        figures[group] = {name: [step[name] for step in ahead] for name in FIGURES}
+        by_group[group] = {name: [step[name] for step in by_offset] for name in STATISTIC_NAMES}
     # These repeat what `modality_config.py` says of a relative group.
     windows = {"action_delta_indices": list(range(horizon)), "state_delta_indices": [0], "state_key": None}
     meaning = {"embodiment_tag": modalities.tag, "rep": "RELATIVE", "type": "NON_EEF", "format": "DEFAULT"}
     fingerprints = {group: _fingerprint(action_key=group, **windows, **meaning) for group in groups}
-    return json.dumps(figures | {FINGERPRINTS: fingerprints}, indent=4).encode()
+    return json.dumps(by_group | {FINGERPRINTS: fingerprints}, indent=4).encode()
 
 
 def _fingerprint(**inputs: Any) -> str:

@@ -1,4 +1,4 @@
-"""LeRobotDataset v3.0, written straight from the clips. Its loader ignores split lists, so each split is a dataset."""
+"""Exports LeRobotDataset v3.0 straight from the clips. Its loader ignores split lists, so each split is a dataset."""
 
 import json
 from collections.abc import Mapping
@@ -27,22 +27,24 @@ EPISODES_PATH = "meta/episodes/chunk-000/file-000.parquet"
 EPISODE_IDS_PATH = "meta/episode_ids.parquet"
 STATISTICS_PATH = "meta/stats.json"
 FILES_PER_CHUNK = 1000
-_ABOUT_A_FEATURE = {"origin", "units", "frame", "meaning", "sampling", "delay_s", "policy_input", "varies"}
-_ABOUT_A_FEATURE |= {"method", "uncertainty"}
+SCALAR_PROBLEM = "has one value, which LeRobot loads as a scalar and its policies cannot use"
+_FEATURE_INFO_FIELDS = {"origin", "units", "frame", "meaning", "sampling", "delay_s", "policy_input", "varies"}
+_FEATURE_INFO_FIELDS |= {"method", "uncertainty"}
 INDEX_TYPES = {"timestamp": "float32"} | dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), "int64")
 
 
-class Indices:
-    """The columns by which both of LeRobot's layouts find a step."""
+class IndexColumns:
+    """The builder of the index columns that both LeRobot layouts have."""
 
-    def __init__(self, to: Destination) -> None:
-        self._to = to
-        self._trained_on: list[Columns] = []
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._train_columns: list[Columns] = []
         self.tasks: dict[str, int] = {}
         self.frames = 0
 
     def next(self, canonical: CanonicalEpisode) -> Columns:
-        steps, rate_hz = np.arange(canonical.episode.frames), self._to.layout.rate_hz
+        """Return the index columns of the next episode, and advance the counters."""
+        steps, rate_hz = np.arange(canonical.episode.frames), self._destination.layout.rate_hz
         columns: Columns = {
             "timestamp": (steps * rate_hz.denominator / rate_hz.numerator).astype(np.float32),
             "frame_index": steps,
@@ -51,28 +53,34 @@ class Indices:
             "task_index": np.array([self.tasks.setdefault(task, len(self.tasks)) for task in canonical.tasks]),
         }
         self.frames += len(steps)
-        self._trained_on += [columns] * (self._to.split is Split.TRAIN)
+        self._train_columns += [columns] * (self._destination.split is Split.TRAIN)
         return columns
 
-    def with_own(self, fitted: Mapping[str, Statistics]) -> dict[str, Statistics]:
-        """The statistics of what this export holds. Every split has those of train, which is written first."""
-        if self._to.split is not Split.TRAIN:
-            return dict(json.loads((self._to.root.with_name(Split.TRAIN) / STATISTICS_PATH).read_bytes()))
-        own = {
-            name: statistics.of_values(np.concatenate([each[name] for each in self._trained_on]))
+    def export_statistics(self, fitted: Mapping[str, Statistics]) -> dict[str, Statistics]:
+        """Return the statistics of the exported columns and the indices.
+
+        Every split has the statistics of train, which is written first.
+        """
+        if self._destination.split is not Split.TRAIN:
+            return dict(json.loads((self._destination.root.with_name(Split.TRAIN) / STATISTICS_PATH).read_bytes()))
+        index_statistics = {
+            name: statistics.value_statistics(np.concatenate([columns[name] for columns in self._train_columns]))
             for name in INDEX_TYPES
         }
         return {
-            name: fitted[name] for name in dict.fromkeys((*self._to.layout.keys, *column_types(self._to.layout)))
-        } | own
+            name: fitted[name]
+            for name in dict.fromkeys((*self._destination.layout.keys, *column_types(self._destination.layout)))
+        } | index_statistics
 
 
 def fps_of(rate_hz: Fraction) -> float:
+    """Return the rate for `info.json`: an integer if it is whole."""
     return int(rate_hz) if rate_hz.denominator == 1 else float(rate_hz)
 
 
-def features_of(to: Destination, codec: Codec) -> dict[str, dict[str, Any]]:
-    layout, axes = to.layout, ["height", "width", "channels"]
+def features_of(destination: Destination, codec: Codec) -> dict[str, dict[str, Any]]:
+    """Return the `features` of `info.json`."""
+    layout, axes = destination.layout, ["height", "width", "channels"]
     features: dict[str, dict[str, Any]] = {}
     for key, (width, height) in layout.cameras.items():
         video = {"height": height, "width": width, "codec": codec, "pix_fmt": "yuv420p", "channels": 3}
@@ -86,60 +94,66 @@ def features_of(to: Destination, codec: Codec) -> dict[str, dict[str, Any]]:
     features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in types.items()}
     for key, feature in layout.features.items():
         vocabulary = (
-            {"commands": list(to.plan.commands), "command_names": list(feature.command_names)}
+            {"commands": list(destination.plan.commands), "command_names": list(feature.command_names)}
             if feature.command_names
             else {}
         )
-        about = feature.model_dump(mode="json", include=_ABOUT_A_FEATURE) | vocabulary
-        features[key] |= {"shape": [len(feature.names)], "names": list(feature.names), "info": about}
+        details = feature.model_dump(mode="json", include=_FEATURE_INFO_FIELDS) | vocabulary
+        features[key] |= {"shape": [len(feature.names)], "names": list(feature.names), "info": details}
     return features
 
 
-def why_no_policy_takes(layout: Layout) -> str | None:
-    for key in (key for key in (STATE, ACTION) if key in layout.features and len(layout.features[key].names) == 1):
-        return f"`{key}` has one value, which LeRobot loads as a scalar and its policies cannot take"
-    return None
+def scalar_feature(layout: Layout) -> str | None:
+    """Return the key of the state or the action if it has a single value, which LeRobot's policies cannot take."""
+    keys = (key for key in (STATE, ACTION) if key in layout.features)
+    return next((key for key in keys if len(layout.features[key].names) == 1), None)
 
 
-def _place(file_number: int) -> dict[str, int]:
+def _chunk_and_file(file_number: int) -> dict[str, int]:
     return dict(zip(("chunk_index", "file_index"), divmod(file_number, FILES_PER_CHUNK), strict=True))
 
 
-class Dataset:
-    def __init__(self, to: Destination, *, is_plain: bool = False) -> None:
-        """A plain one is H.264, and has no language columns."""
-        self._to, profile = to, to.program.export
+class LeRobotWriter:
+    """The writer of one split as a LeRobotDataset v3.0."""
+
+    def __init__(self, destination: Destination, *, is_plain: bool = False) -> None:
+        """Prepare the shards. With `is_plain`, the video is always H.264 and there are no language columns."""
+        self._destination, profile = destination, destination.program.export
         self._codec: Codec = "h264" if is_plain else profile.codec
-        self._has_language = to.plan.has_language and not is_plain
-        self._indices = Indices(to)
+        self._has_language = destination.plan.has_language and not is_plain
+        self._indices = IndexColumns(destination)
         self._rows: list[dict[str, Any]] = []
         self._ids: list[dict[str, Any]] = []
         self._data = TableShards(partial(self._path, DATA_PATH, ""), profile.data_file_mb)
         self._videos = {
             key: VideoShards(partial(self._path, VIDEO_PATH, key), profile.video_file_mb, self._codec)
-            for key in to.layout.cameras
+            for key in destination.layout.cameras
         }
 
     def _path(self, pattern: str, key: str, number: int) -> Path:
-        return self._to.root / pattern.format(video_key=key, **_place(number))
+        return self._destination.root / pattern.format(video_key=key, **_chunk_and_file(number))
 
     def add(self, canonical: CanonicalEpisode) -> None:
-        episode, rate_hz, first = canonical.episode, self._to.layout.rate_hz, self._indices.frames
+        """Append an episode's steps and video to the current shards."""
+        episode, rate_hz, first = canonical.episode, self._destination.layout.rate_hz, self._indices.frames
         indices = self._indices.next(canonical)
         # LeRobot stores a vector of one as a scalar.
         arrays = {
-            name: as_arrow(v.ravel() if v.size == len(v) else v) for name, v in (canonical.columns | indices).items()
+            name: as_arrow(values.ravel() if values.size == len(values) else values)
+            for name, values in (canonical.columns | indices).items()
         }
         words = lerobot_language.columns(canonical.language, episode.frames, rate_hz) if self._has_language else {}
-        places: dict[str, Mapping[str, float]] = {
-            "data": _place(self._data.add(pa.table(arrays | words), canonical.depths))
+        locations: dict[str, Mapping[str, float]] = {
+            "data": _chunk_and_file(self._data.add(pa.table(arrays | words), canonical.depths))
         }
         for key, footage in canonical.cameras.items():
             number, frames = self._videos[key].add(footage, canonical.scratch)
             times = {"from_timestamp": float(frames.start / rate_hz), "to_timestamp": float(frames.stop / rate_hz)}
-            places[f"videos/{key}"] = _place(number) | times
-        figures = statistics.of_episode(canonical) | {name: statistics.of_values(v) for name, v in indices.items()}
-        self._ids.append(canonical.row)
+            locations[f"videos/{key}"] = _chunk_and_file(number) | times
+        by_key = statistics.episode_statistics(canonical) | {
+            name: statistics.value_statistics(values) for name, values in indices.items()
+        }
+        self._ids.append(canonical.metadata)
         self._rows.append(
             {
                 "episode_index": episode.index,
@@ -147,33 +161,40 @@ class Dataset:
                 "length": episode.frames,
                 "dataset_from_index": first,
                 "dataset_to_index": first + episode.frames,
-                **{f"{part}/{name}": value for part, place in places.items() for name, value in place.items()},
-                **{f"stats/{key}/{name}": value for key, found in figures.items() for name, value in found.items()},
-                **{f"meta/episodes/{name}": value for name, value in _place(0).items()},
+                **{f"{part}/{name}": value for part, location in locations.items() for name, value in location.items()},
+                **{
+                    f"stats/{key}/{name}": value
+                    for key, key_statistics in by_key.items()
+                    for name, value in key_statistics.items()
+                },
+                **{f"meta/episodes/{name}": value for name, value in _chunk_and_file(0).items()},
             }
         )
 
     def close(self) -> None:
+        """Close the open shards."""
         close_all(self._data, *self._videos.values())
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
+        """Write `meta/`: the episodes, tasks, info and statistics."""
         import pandas
 
-        root, profile, tasks = self._to.root, self._to.program.export, self._indices.tasks
+        root, profile, tasks = self._destination.root, self._destination.program.export, self._indices.tasks
         info = {
             "codebase_version": "v3.0",
-            "robot_type": self._to.program.robot,
+            "robot_type": self._destination.program.robot,
             "total_episodes": len(self._rows),
             "total_frames": self._indices.frames,
             "total_tasks": len(tasks),
             "chunks_size": FILES_PER_CHUNK,
             "data_files_size_in_mb": max(1, round(profile.data_file_mb)),
             "video_files_size_in_mb": max(1, round(profile.video_file_mb)),
-            "fps": fps_of(self._to.layout.rate_hz),
-            "splits": {str(self._to.split): f"0:{len(self._rows)}"},
+            "fps": fps_of(self._destination.layout.rate_hz),
+            "splits": {str(self._destination.split): f"0:{len(self._rows)}"},
             "data_path": DATA_PATH,
             "video_path": VIDEO_PATH if self._videos else None,
-            "features": features_of(self._to, self._codec) | (lerobot_language.FEATURES if self._has_language else {}),
+            "features": features_of(self._destination, self._codec)
+            | (lerobot_language.FEATURES if self._has_language else {}),
         }
         (root / EPISODES_PATH).parent.mkdir(parents=True)
         pq.write_table(pa.Table.from_pylist(self._rows), root / EPISODES_PATH)
@@ -182,7 +203,7 @@ class Dataset:
         table.to_parquet(root / "meta/tasks.parquet")
         pq.write_table(pa.Table.from_pylist(self._ids), root / EPISODE_IDS_PATH)
         write_json(root / "meta/info.json", info)
-        write_json(root / STATISTICS_PATH, self._indices.with_own(statistics))
+        write_json(root / STATISTICS_PATH, self._indices.export_statistics(statistics))
 
 
-FORMAT = Format("lerobot", 6, "LeRobotDataset v3.0", Dataset)
+FORMAT = Format("lerobot", 6, "LeRobotDataset v3.0", LeRobotWriter)

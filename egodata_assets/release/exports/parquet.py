@@ -1,4 +1,4 @@
-"""Plain Parquet tables with video shards, and every stream at its own rate."""
+"""Exports plain Parquet tables with video shards, and every stream at its native rate."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -24,17 +24,25 @@ def _video_name(key: str, number: int) -> str:
     return f"videos/{key}/part-{number:05d}.mp4"
 
 
-class Dataset:
-    def __init__(self, to: Destination) -> None:
-        self._root, profile = to.root, to.program.export
-        self._rows: list[dict[str, Any]] = []
-        self._steps = TableShards(lambda number: to.root / f"{STEPS}/part-{number:05d}.parquet", profile.data_file_mb)
-        self._videos = {key: VideoShards(partial(self._video, key), profile.video_file_mb) for key in to.layout.cameras}
+class ParquetWriter:
+    """The writer of one split as Parquet tables and video shards."""
 
-    def _video(self, key: str, number: int) -> Path:
+    def __init__(self, destination: Destination) -> None:
+        self._root, profile = destination.root, destination.program.export
+        self._rows: list[dict[str, Any]] = []
+        self._steps = TableShards(
+            lambda number: destination.root / f"{STEPS}/part-{number:05d}.parquet", profile.data_file_mb
+        )
+        self._videos = {
+            key: VideoShards(partial(self._video_path, key), profile.video_file_mb)
+            for key in destination.layout.cameras
+        }
+
+    def _video_path(self, key: str, number: int) -> Path:
         return self._root / _video_name(key, number)
 
     def add(self, canonical: CanonicalEpisode) -> None:
+        """Append an episode's steps and video to the shards, and write its streams."""
         episode, count = canonical.episode, canonical.episode.frames
         arrays = {
             "episode": pa.repeat(episode.id, count),
@@ -49,22 +57,24 @@ class Dataset:
             arrays |= {f"video.{key}": pa.repeat(_video_name(key, number), count), f"frame.{key}": np.array(frames)}
         self._steps.add(pa.table(arrays), canonical.depths)
         streams = {
-            name: rows.select(pl.lit(episode.id).alias("episode"), pl.all().name.map(_not_episode))
+            name: rows.select(pl.lit(episode.id).alias("episode"), pl.all().name.map(_rename_episode_column))
             for name, rows in canonical.native.rows(episode).items()
         }
         write_streams(streams, episode.id, self._root / STREAMS)
-        self._rows.append(canonical.row)
+        self._rows.append(canonical.metadata)
 
     def close(self) -> None:
+        """Close the open shards."""
         close_all(self._steps, *self._videos.values())
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
+        """Write the table of episodes and the statistics."""
         pq.write_table(pa.Table.from_pylist(self._rows), self._root / EPISODES)
         write_json(self._root / STATISTICS, statistics)
 
 
-def _not_episode(column: str) -> str:
+def _rename_episode_column(column: str) -> str:
     return "own_episode" if column == "episode" else column
 
 
-FORMAT = Format("parquet", 2, "Parquet with video shards", Dataset)
+FORMAT = Format("parquet", 2, "Parquet with video shards", ParquetWriter)

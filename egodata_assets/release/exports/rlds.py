@@ -1,4 +1,4 @@
-"""RLDS as TFDS stores it: one `tf.train.Example` for each episode, in TFRecord shards. TensorFlow is not needed."""
+"""Exports RLDS as TFDS stores it: one `tf.train.Example` per episode, in TFRecord shards. TensorFlow is not needed."""
 
 import io
 import re
@@ -28,74 +28,81 @@ INSTRUCTION, RLDS_REWARD = "language_instruction", "reward"
 _FLAGS = ("is_first", "is_last", "is_terminal")
 _METADATA = ("id", "capture", "outcome", "continues", "embodiment")
 _JPEG_QUALITY = 95
-_LARGEST_BYTES = 2**31 - 2**26  # of a protocol buffer, with room for the numbers
+_MAX_RECORD_BYTES = 2**31 - 2**26  # of a protocol buffer, with room for the numbers
 _CLASSES = "tensorflow_datasets.core.features."
 
 
 def path_of(column: str) -> str:
-    """`observation.images.head` is `images.head` in a step's `observation`. Other columns keep their names."""
+    """Return a column's path in a step: `observation.NAME` becomes `observation/NAME`, and others are unchanged."""
     return re.sub(r"^observation\.", "observation/", column)
 
 
 def is_terminal(episode: ReleasedEpisode, plan: Plan) -> bool:
-    """Only an attempt that is known to have ended. RLDS takes any other for cut short."""
-    goes_on = bool(episode.part_of) and any(each.continues == episode.id for each in plan.episodes)
+    """Return whether the episode is the end of a success or a failure. RLDS treats any other as truncated."""
+    goes_on = bool(episode.part_of) and any(other.continues == episode.id for other in plan.episodes)
     return episode.outcome in (Outcome.SUCCESS, Outcome.FAILURE) and not goes_on
 
 
 def has_reward(layout: Layout) -> bool:
-    """Whether steps have RLDS's own `reward`, which repeats `next.reward` as the scalar that its tools expect."""
+    """Return whether steps get RLDS's `reward`, which repeats `next.reward` as the scalar that its tools expect."""
     return REWARD in layout.features and len(layout.features[REWARD].names) == 1
 
 
-class Dataset:
-    def __init__(self, to: Destination) -> None:
-        self._to = to
+class RldsWriter:
+    """The writer of one split as an RLDS dataset."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
         self._lengths: list[int] = []  # of each shard, in episodes
         self._rows: list[dict[str, Any]] = []
 
-    def _draft(self, number: int) -> Path:
-        return self._to.root / f"{number}.draft"  # a shard's name has the count of all
+    def _temporary_shard(self, number: int) -> Path:
+        return self._destination.root / f"{number}.draft"  # the final name needs the number of shards
 
     def add(self, canonical: CanonicalEpisode) -> None:
-        episode, row, steps = canonical.episode, canonical.row, range(canonical.episode.frames)
+        """Append an episode to the current shard as one record."""
+        episode, row, steps = canonical.episode, canonical.metadata, range(canonical.episode.frames)
         columns: dict[str, Any] = {path_of(name): values.ravel() for name, values in canonical.columns.items()}
-        columns |= {path_of(key): map(_jpeg, each.decoded()) for key, each in canonical.cameras.items()}
-        columns |= {path_of(key): _pngs(each.pngs, steps) for key, each in canonical.depths.items()}
-        columns |= {RLDS_REWARD: columns[REWARD]} if has_reward(self._to.layout) else {}
-        ends = is_terminal(episode, self._to.plan)
+        columns |= {path_of(key): map(_jpeg, footage.decoded()) for key, footage in canonical.cameras.items()}
+        columns |= {path_of(key): _pngs(maps.pngs, steps) for key, maps in canonical.depths.items()}
+        columns |= {RLDS_REWARD: columns[REWARD]} if has_reward(self._destination.layout) else {}
+        ends = is_terminal(episode, self._destination.plan)
         flags = [(step == 0, step == steps[-1], step == steps[-1] and ends) for step in steps]
         columns |= dict(zip(_FLAGS, np.array(flags).T, strict=True))
         columns[INSTRUCTION] = (task.encode() for task in canonical.tasks)
         lists = {f"steps/{name}": values for name, values in columns.items()}
         lists |= {f"episode_metadata/{name}": [(row[name] or "").encode()] for name in _METADATA}
-        record = tfrecords.example_of(lists, _LARGEST_BYTES)
+        record = tfrecords.example_of(lists, _MAX_RECORD_BYTES)
         if record is None:
             raise EgodataError(
-                f"{episode.id} is over 2 GB as RLDS, which has one record for it. Cut it into shorter episodes."
+                f"{episode.id} is over 2 GB in RLDS, the limit for one episode. Cut it into shorter episodes."
             )
-        self._to.root.mkdir(parents=True, exist_ok=True)
-        size_bytes = self._draft(len(self._lengths) - 1).stat().st_size if self._lengths else 0
-        if not size_bytes or size_bytes + len(record) > self._to.program.export.video_file_mb * 2**20:
+        self._destination.root.mkdir(parents=True, exist_ok=True)
+        size_bytes = self._temporary_shard(len(self._lengths) - 1).stat().st_size if self._lengths else 0
+        if not size_bytes or size_bytes + len(record) > self._destination.program.export.video_file_mb * 2**20:
             self._lengths.append(0)
-        with self._draft(len(self._lengths) - 1).open("ab") as file:
+        with self._temporary_shard(len(self._lengths) - 1).open("ab") as file:
             tfrecords.write_record(file, record)
         self._lengths[-1] += 1
         self._rows.append(row)
 
     def close(self) -> None:
-        pass
+        """Do nothing, since `add` closes the shard each time."""
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
-        to, plan, count = self._to, self._to.plan, len(self._lengths)
+        """Give the shards their final names, and write the metadata and the statistics."""
+        destination, plan, count = self._destination, self._destination.plan, len(self._lengths)
         name = "egodata_" + slug(plan.program).replace("-", "_")
         shards = [
-            self._draft(n).rename(to.root / f"{name}-{to.split}.tfrecord-{n:05d}-of-{count:05d}") for n in range(count)
+            self._temporary_shard(n).rename(
+                destination.root / f"{name}-{destination.split}.tfrecord-{n:05d}-of-{count:05d}"
+            )
+            for n in range(count)
         ]
         split = {
-            "name": str(to.split),
+            "name": str(destination.split),
             "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
-            "numBytes": str(sum(each.stat().st_size for each in shards)),
+            "numBytes": str(sum(shard.stat().st_size for shard in shards)),
             "shardLengths": list(map(str, self._lengths)),
         }
         info = {
@@ -105,26 +112,26 @@ class Dataset:
             "fileFormat": "tfrecord",
             "splits": [split],
         }
-        write_json(to.root / "dataset_info.json", info)
-        write_json(to.root / "features.json", self._features())
-        write_json(to.root / STATISTICS, statistics)
-        pq.write_table(pa.Table.from_pylist(self._rows), to.root / EPISODE_IDS)
+        write_json(destination.root / "dataset_info.json", info)
+        write_json(destination.root / "features.json", self._features())
+        write_json(destination.root / STATISTICS, statistics)
+        pq.write_table(pa.Table.from_pylist(self._rows), destination.root / EPISODE_IDS)
 
     def _features(self) -> dict[str, Any]:
-        layout, text = self._to.layout, _spec("text_feature.Text", "text", {})
+        layout, text = self._destination.layout, _spec("text_feature.Text", "text", {})
         columns = {
             name: _tensor(kind, []) for name, kind in (column_types(layout) | dict.fromkeys(_FLAGS, "bool")).items()
         }
         columns |= {
-            key: _tensor("float32", [len(each.names)]) | {"description": str(each)}
-            for key, each in layout.features.items()
+            key: _tensor("float32", [len(feature.names)]) | {"description": str(feature)}
+            for key, feature in layout.features.items()
         }
         columns |= {RLDS_REWARD: _tensor("float32", [])} if has_reward(layout) else {}
         columns |= {key: _image([h, w, 3], "uint8", "jpeg") for key, (w, h) in layout.cameras.items()}
         columns |= {key: _image([h, w, 1], "uint16", "png") for key, (w, h) in layout.depths.items()}
-        paths = {path_of(name).rpartition("/"): each for name, each in (columns | {INSTRUCTION: text}).items()}
-        observed = {name: each for (folder, _, name), each in paths.items() if folder}
-        step = {name: each for (folder, _, name), each in paths.items() if not folder}
+        paths = {path_of(name).rpartition("/"): spec for name, spec in (columns | {INSTRUCTION: text}).items()}
+        observed = {name: spec for (folder, _, name), spec in paths.items() if folder}
+        step = {name: spec for (folder, _, name), spec in paths.items() if not folder}
         step |= {"observation": _dictionary(observed)} if observed else {}
         steps = _spec("dataset_feature.Dataset", "sequence", {"feature": _dictionary(step), "length": "-1"})
         return _dictionary({"steps": steps, "episode_metadata": _dictionary(dict.fromkeys(_METADATA, text))})
@@ -158,4 +165,4 @@ def _image(shape: list[int], dtype: str, encoding: str) -> dict[str, Any]:
     return _spec("image_feature.Image", "image", fields)
 
 
-FORMAT = Format("rlds", 3, "RLDS", Dataset)
+FORMAT = Format("rlds", 3, "RLDS", RldsWriter)

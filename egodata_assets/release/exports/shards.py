@@ -1,4 +1,4 @@
-"""Files that fill to a size and then roll over: a camera's videos, and tables of steps."""
+"""Writes videos and tables as shards: files that fill to a size and then roll over."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -16,13 +16,15 @@ _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # as Huggin
 
 
 class VideoShards:
+    """The video files of one camera."""
+
     def __init__(self, path_of: Callable[[int], Path], file_mb: float, codec: Codec = "h264") -> None:
         self._path_of, self._file_bytes, self._codec = path_of, file_mb * 2**20, codec
         self._files = 0
         self._shard: Shard | None = None
 
     def add(self, footage: Footage, scratch: Path) -> tuple[int, range]:
-        """Gives the file's number, and the frames in it. An episode is never divided."""
+        """Append an episode, and return its file's number and its frames in that file. It never spans two files."""
         source = (footage.video, footage.clip, footage.frames)
         pieces = (
             pieces_of(*source, scratch)
@@ -41,24 +43,27 @@ class VideoShards:
         return self._files - 1, range(first, shard.frames)
 
     def close(self) -> None:
+        """Close the current file."""
         shard, self._shard = self._shard, None
         if shard:
             shard.close()
 
 
 class TableShards:
+    """The Parquet files of a table of steps."""
+
     def __init__(self, path_of: Callable[[int], Path], file_mb: float) -> None:
         self._path_of, self._file_bytes = path_of, file_mb * 2**20
         self._files = self._size_bytes = 0
         self._writer: pq.ParquetWriter | None = None
 
     def add(self, table: pa.Table, depths: Mapping[str, DepthFootage]) -> int:
-        """Gives the file's number. Depth maps are large, so they are read a few at a time."""
-        most = _MAPS_AT_A_TIME if depths else len(table)
-        for first in range(0, len(table), most):
-            steps, rows = range(len(table))[first : first + most], table.slice(first, most)
-            for key, each in depths.items():
-                rows = rows.append_column(key, pa.array([{"bytes": png} for png in each.pngs(steps)], _IMAGE))
+        """Append an episode's steps, and return their file's number. Depth maps are large, so are read in batches."""
+        batch_size = _MAPS_AT_A_TIME if depths else len(table)
+        for first in range(0, len(table), batch_size):
+            steps, rows = range(len(table))[first : first + batch_size], table.slice(first, batch_size)
+            for key, maps in depths.items():
+                rows = rows.append_column(key, pa.array([{"bytes": png} for png in maps.pngs(steps)], _IMAGE))
             if self._writer is None or (not first and self._size_bytes + rows.nbytes > self._file_bytes):
                 self.close()
                 self._path_of(self._files).parent.mkdir(parents=True, exist_ok=True)
@@ -69,13 +74,14 @@ class TableShards:
         return self._files - 1
 
     def close(self) -> None:
+        """Close the current file."""
         writer, self._writer = self._writer, None
         if writer:
             writer.close()
 
 
 def close_all(*shards: VideoShards | TableShards) -> None:
-    """Each is closed even if another fails to."""
+    """Close all of these shards, even if closing one fails."""
     with ExitStack() as stack:
-        for each in shards:
-            stack.callback(each.close)
+        for shard in shards:
+            stack.callback(shard.close)

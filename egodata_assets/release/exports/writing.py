@@ -1,4 +1,4 @@
-"""One pass over the canonical episodes feeds every format, and fits the statistics."""
+"""Writes every format, and computes the statistics, in one pass over the canonical episodes."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -10,7 +10,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Export, Plan, Split
 from egodata_assets.release.canonical import canonical_episodes
-from egodata_assets.release.exports.base import Destination, Format, Selection
+from egodata_assets.release.exports.base import Destination, ExportedEpisodes, Format
 from egodata_assets.release.exports.statistics import Statistics, StatisticsAccumulator
 from egodata_assets.release.native import write_streams
 
@@ -20,45 +20,46 @@ TABLES = "tables"
 def write_exports(
     lake: Lake, plan: Plan, program: Program, formats: Sequence[Format], into: Path
 ) -> tuple[dict[str, Export], dict[str, Statistics]]:
-    """As FORMAT/SPLIT. Gives what each holds, and the statistics of train."""
-    layouts = {each: each.takes(plan, program) for each in formats}
-    taken: dict[Format, dict[Split, Selection]] = {each: {} for each in formats}
+    """Write each format as FORMAT/SPLIT. Return what each one contains, and the statistics of train."""
+    layouts = {export_format: export_format.takes(plan, program) for export_format in formats}
+    exported: dict[Format, dict[Split, ExportedEpisodes]] = {export_format: {} for export_format in formats}
     statistics: dict[str, Statistics] = {}
     with progress.task("Exporting", len(plan.episodes)) as advance, lake.new_folder() as scratch:
         fitter = StatisticsAccumulator(scratch)
         for split, episodes in plan.by_split().items():
             with ExitStack() as stack:
                 writers = {}
-                for each, layout in layouts.items():
-                    (root := into / each.name / split).mkdir(parents=True)
-                    writers[each] = stack.enter_context(
-                        closing(each.writer(Destination(root, split, plan, program, layout)))
+                for export_format, layout in layouts.items():
+                    (root := into / export_format.name / split).mkdir(parents=True)
+                    writers[export_format] = stack.enter_context(
+                        closing(export_format.writer(Destination(root, split, plan, program, layout)))
                     )
-                    taken[each][split] = Selection(each, layout)
+                    exported[export_format][split] = ExportedEpisodes(export_format, layout)
                 for canonical in canonical_episodes(lake, plan, episodes):
                     if split is Split.TRAIN:
                         fitter.add(canonical)
-                    for each, writer in writers.items():
-                        for part in taken[each][split].of(canonical):
+                    for export_format, writer in writers.items():
+                        for part in exported[export_format][split].of(canonical):
                             writer.add(part)
-                    asked = canonical.native.rows(canonical.episode, asked_only=True)
-                    write_streams(asked, canonical.episode.id, into / TABLES / split)
+                    tables = canonical.native.rows(canonical.episode, requested_only=True)
+                    write_streams(tables, canonical.episode.id, into / TABLES / split)
                     advance(1)
             statistics = fitter.fitted() if split is Split.TRAIN else statistics
-            for each, writer in writers.items():
-                if not taken[each][split].episodes:
+            for export_format, writer in writers.items():
+                if not exported[export_format][split].episodes:
                     raise EgodataError(
-                        f"{each.title} has no masks, and no episode of {split} has two valid steps in a row. If its "
-                        "actions or its state are slower than the export, set the program's `export.fps` to their rate."
+                        f"{export_format.title} has no masks, and no episode of {split} has two valid steps in a row. "
+                        "If its actions or its state are slower than the export, "
+                        "set the program's `export.fps` to their rate."
                     )
                 writer.finish(statistics)
     written = {
-        each.name: Export(
-            title=each.title,
+        export_format.name: Export(
+            title=export_format.title,
             keys=tuple(layout.keys),
-            episodes={split: own.episodes for split, own in taken[each].items()},
-            frames={split: own.frames for split, own in taken[each].items()},
+            episodes={split: counts.episodes for split, counts in exported[export_format].items()},
+            frames={split: counts.frames for split, counts in exported[export_format].items()},
         )
-        for each, layout in layouts.items()
+        for export_format, layout in layouts.items()
     }
     return written, statistics

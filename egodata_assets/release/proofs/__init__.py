@@ -1,4 +1,7 @@
-"""Examinations of a release's files by the tools that its users run. They are slow to import, so they run apart."""
+"""Proves a release by opening its files in the tools that its users run.
+
+Those tools are slow to import, so the proofs run in subprocesses.
+"""
 
 import os
 import shutil
@@ -17,90 +20,102 @@ from egodata_assets.core.records.release import Contents, Findings
 
 VERSION = 2
 FINDINGS = "findings.json"
-# Each of these is a module beside this one. Any other examination is of the format that it is named after.
+# Each of these is a module of this package. Any other proof is of the format in its name.
 TABLES, CROISSANT, ISAAC, TRAINING = "expectations", "croissant", "isaac_groot", "train_smoke"
-OF_A_FORMAT = "format-"
-_APART = {  # TensorFlow aborts beside PyTorch, and a checkout may change what it imports
+FORMAT_PREFIX = "format-"
+_SEPARATE_LABELS = {  # each gets its own process: TensorFlow crashes beside PyTorch, and a checkout may shadow imports
     TABLES: "Checking the tables with Great Expectations",
-    f"{OF_A_FORMAT}rlds": "Proving it in TFDS",
-    ISAAC: "Proving it in Isaac-GR00T",
+    f"{FORMAT_PREFIX}rlds": "Loading the release in TFDS",
+    ISAAC: "Loading the release in Isaac-GR00T",
     TRAINING: "Training for a few steps",
 }
-_TOGETHER = "Proving it in its loaders"
+_SHARED_LABEL = "Loading the release in its loaders"
+
+
+class ProofProcessError(EgodataError):
+    """A proof's process that failed. The message is the last line of its error output."""
 
 
 def needed(contents: Contents) -> list[str]:
-    """Those without which a release is unproven."""
-    return [TABLES, CROISSANT, *(OF_A_FORMAT + name for name in contents.written)]
+    """Return the proofs that a release must pass before it can be approved."""
+    return [TABLES, CROISSANT, *(FORMAT_PREFIX + name for name in contents.written)]
 
 
 def possible(contents: Contents, *, trains: bool) -> list[str]:
-    """On this machine."""
+    """Return the required proofs, with Isaac-GR00T's if it applies and can run here, and training if asked for."""
     has_checkout = "groot" in contents.written and groot_checkout()
     return [*needed(contents), *[ISAAC] * bool(has_checkout), *[TRAINING] * trains]
 
 
 def groot_checkout() -> Path | None:
+    """Return the Isaac-GR00T checkout that EGODATA_GROOT names, or None if it is unset. Raise if it is not one."""
     checkout = settings.groot_checkout()
     if checkout and not (checkout / "gr00t/data/dataset/lerobot_episode_loader.py").is_file():
         raise UsageError(
-            f"EGODATA_GROOT is {checkout}, which is no checkout of Isaac-GR00T N1.7. Correct it, or unset it."
+            f"EGODATA_GROOT is {checkout}, which is not a checkout of Isaac-GR00T N1.7. Correct it, or unset it."
         )
     return checkout
 
 
-def folder_of(program: str, version: str) -> str:
-    """What is made of a version once its record is written."""
+def working_folder(program: str, version: str) -> str:
+    """Return the lake folder for what is made after a version's record: its outline, proofs and seal."""
     return f"working/_releases/{program}/{version}"
 
 
 def place_of(release: Derived[Contents], name: str) -> str:
-    """It has no version in it, so that a later egodata still finds what was proven."""
-    return f"{folder_of(release.result.plan.program, release.result.plan.version)}/{name}/record.json"
+    """Return the key of a proof's record. It omits the step's version, so that a later egodata still finds it."""
+    return f"{working_folder(release.result.plan.program, release.result.plan.version)}/{name}/record.json"
 
 
 def stored(lake: Lake, release: Derived[Contents]) -> dict[str, Derived[Findings]]:
-    found = {
+    """Return the results of the proofs that have run, by name."""
+    results = {
         name: lake.derived(place_of(release, name), Findings) for name in (*needed(release.result), ISAAC, TRAINING)
     }
-    return {name: each for name, each in found.items() if each}
+    return {name: result for name, result in results.items() if result}
 
 
-def examine(lake: Lake, release: Derived[Contents], examinations: Sequence[str]) -> None:
-    """Only findings are stored. If an examination cannot run, that is an error, and the next build tries again."""
-    open_ones = [name for name in examinations if not lake.store.entry(place_of(release, name))]
-    for label, group in groupby(sorted(open_ones, key=_APART.__contains__), lambda name: _APART.get(name, _TOGETHER)):
+def examine(lake: Lake, release: Derived[Contents], proof_names: Sequence[str]) -> None:
+    """Run those of the proofs that have no result yet, and store their findings.
+
+    A proof that cannot run raises and stores nothing, so the next build tries again.
+    """
+    remaining = [name for name in proof_names if not lake.store.entry(place_of(release, name))]
+    for label, group in groupby(
+        sorted(remaining, key=_SEPARATE_LABELS.__contains__), lambda name: _SEPARATE_LABELS.get(name, _SHARED_LABEL)
+    ):
         names = list(group)
         with lake.new_folder() as scratch, progress.task(label, None):
-            folder = _on_this_machine(lake, release, scratch / "release")
-            # A fresh cache, as `datasets` would otherwise answer from an older file; and never a call to the Hub.
+            folder = _link_locally(lake, release, scratch / "release")
+            # A fresh cache, or `datasets` could answer from an older file. The Hub is never called.
             offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
-            if said := run_in_subprocess(
-                [lake.store.url(), release.location, str(folder), str(scratch), *names], offline
-            ):
-                failure = EgodataError(f"{label} could not run: {said}. Mend that, then build again.")
-                raise machine_fault(failure) or failure
+            try:
+                run_in_subprocess([lake.store.url(), release.location, str(folder), str(scratch), *names], offline)
+            except ProofProcessError as error:
+                failure = EgodataError(f"{label} could not run: {error}. Fix that, then build again.")
+                raise machine_fault(failure) or failure from None
             for name in names:
                 step = Step(name, VERSION, {"release": release.folder})
-                lake.commit(place_of(release, name), step, Findings, partial(_take_answer, scratch / name))
+                lake.commit(place_of(release, name), step, Findings, partial(_collect_output, scratch / name))
 
 
-def run_in_subprocess(arguments: Sequence[str], environment: Mapping[str, str]) -> str | None:
-    """Gives the last that it said, if it broke."""
+def run_in_subprocess(arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+    """Run proofs in a new Python process. Raise `ProofProcessError` if it fails."""
     command = [sys.executable, "-P", "-m", __name__, *arguments]
     done = subprocess.run(
         command, env={**os.environ, **environment}, capture_output=True, errors="replace", check=False
     )
-    return (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1] if done.returncode else None
+    if done.returncode:
+        raise ProofProcessError((done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1])
 
 
-def _take_answer(answer: Path, into: Path) -> Findings:
-    shutil.copytree(answer, into, ignore=shutil.ignore_patterns(FINDINGS), dirs_exist_ok=True)
-    return Findings.model_validate_json((answer / FINDINGS).read_bytes())
+def _collect_output(output: Path, into: Path) -> Findings:
+    shutil.copytree(output, into, ignore=shutil.ignore_patterns(FINDINGS), dirs_exist_ok=True)
+    return Findings.model_validate_json((output / FINDINGS).read_bytes())
 
 
-def _on_this_machine(lake: Lake, release: Derived[Contents], target: Path) -> Path:
-    """Every file is checked against the record first, since the findings are bound to those checksums."""
+def _link_locally(lake: Lake, release: Derived[Contents], target: Path) -> Path:
+    """Link the release's files into a local folder. Each is verified first, as findings are bound to its checksum."""
     for name in release.files:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (target / name).symlink_to(lake.payload(release, name))

@@ -1,4 +1,4 @@
-"""Runs examinations in a process of their own: LAKE RECORD FOLDER ANSWERS EXAMINATION..."""
+"""Runs proofs in a process of their own. The arguments are LAKE RECORD FOLDER OUTPUT PROOF..."""
 
 import sys
 from collections.abc import Sequence
@@ -11,24 +11,26 @@ from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Contents, Findings
 from egodata_assets.core.runtime import collect_garbage_less_often
-from egodata_assets.release.proofs import FINDINGS, OF_A_FORMAT, loaders
+from egodata_assets.release.proofs import FINDINGS, FORMAT_PREFIX, loaders
 from egodata_assets.release.proofs.loader_checks import ValidationContext
 
 
-def examine(exhibit: ValidationContext, name: str) -> list[Check]:
-    if name.startswith(OF_A_FORMAT):
-        return loaders.examine(exhibit, name.removeprefix(OF_A_FORMAT))
-    return list(import_module(f"{__package__}.{name}").examine(exhibit))
+def examine(context: ValidationContext, name: str) -> list[Check]:
+    """Run one proof by name, and return its checks."""
+    if name.startswith(FORMAT_PREFIX):
+        return loaders.prove_format(context, name.removeprefix(FORMAT_PREFIX))
+    return list(import_module(f"{__package__}.{name}").run_proof(context))
 
 
 def main(arguments: Sequence[str]) -> None:
-    location, record, folder, answers, *names = arguments
+    """Run each named proof, and write its findings to a folder of that name under OUTPUT."""
+    location, record, folder, outputs, *names = arguments
     with open_lake(location) as lake, writing_to():
         contents = lake.pinned(record, Contents).result
         for name in names:
-            (answer := Path(answers, name)).mkdir()
-            checks = examine(ValidationContext(lake, contents, Path(folder), answer), name)
-            (answer / FINDINGS).write_text(Findings(checks=tuple(checks)).model_dump_json())
+            (output := Path(outputs, name)).mkdir()
+            checks = examine(ValidationContext(lake, contents, Path(folder), output), name)
+            (output / FINDINGS).write_text(Findings(checks=tuple(checks)).model_dump_json())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Reads a release's records through mlcroissant, which passes almost any description until it is asked for them."""
+"""Proves `croissant.json` by reading its records, since mlcroissant accepts almost any description until then."""
 
 import json
 import re
@@ -17,36 +17,39 @@ from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Split
 from egodata_assets.release.canonical import canonical_episodes
-from egodata_assets.release.delivery.croissant import FILE, record_set, unstated
-from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext, said
+from egodata_assets.release.delivery.croissant import FILE, record_set, unstated_keys
+from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext, describe_error
 
-_MOST_STEPS = 500  # of each split, since it reads them one by one
+_MAX_STEPS = 500  # of each split, since it reads them one by one
 _REQUIRED = ["@context", "@type", "conformsTo", "name", "description", "distribution"]
 _REQUIRED += ["license", "url", "creator", "datePublished"]
 
 GATES = Gates[ValidationContext](Family.LOADER)
 
 
-def examine(exhibit: ValidationContext) -> list[Check]:
-    return GATES.judge(exhibit)
+def run_proof(context: ValidationContext) -> list[Check]:
+    """Return the checks of the release's Croissant description."""
+    return GATES.judge(context)
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def croissant_properties(exhibit: ValidationContext) -> Iterator[Finding]:
+def croissant_properties(context: ValidationContext) -> Iterator[Finding]:
     """`croissant.json` has each property that Croissant 1.1 requires, and each is of its type."""
     try:
-        properties = dict(json.loads((exhibit.folder / FILE).read_bytes()))
+        properties = dict(json.loads((context.folder / FILE).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         properties = {}
-    wrong = [name for name in _REQUIRED if not _is_valid(name, properties.get(name))]
-    message = f"{FILE} lacks a valid {', '.join(wrong)}." if wrong else f"{FILE} has all that Croissant 1.1 requires."
-    if not wrong and (keys := unstated(exhibit.program)):
+    invalid = [name for name in _REQUIRED if not _is_valid(name, properties.get(name))]
+    message = (
+        f"{FILE} lacks a valid {', '.join(invalid)}." if invalid else f"{FILE} has all that Croissant 1.1 requires."
+    )
+    if not invalid and (keys := unstated_keys(context.program)):
         message += f" It says that the program states no {', '.join(keys)}."
-    yield Finding(not wrong, message, len(wrong), 0, stream=FILE, population=f"all {len(_REQUIRED)} properties")
+    yield Finding(not invalid, message, len(invalid), 0, stream=FILE, population=f"all {len(_REQUIRED)} properties")
 
 
 def _is_valid(name: str, value: Any) -> bool:
-    def is_address(item: Any) -> bool:
+    def is_url(item: Any) -> bool:
         return isinstance(item, str) and bool(re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*:\S+", item))
 
     def is_named(item: Any, *types: str) -> bool:
@@ -55,9 +58,9 @@ def _is_valid(name: str, value: Any) -> bool:
     items = value if isinstance(value, list) and value else [value]
     match name:
         case "url":
-            return is_address(value)
+            return is_url(value)
         case "license":
-            return all(is_address(item) or is_named(item, "sc:CreativeWork") for item in items)
+            return all(is_url(item) or is_named(item, "sc:CreativeWork") for item in items)
         case "creator":
             return all(is_named(item, "sc:Organization", "sc:Person") for item in items)
         case "datePublished":
@@ -68,35 +71,38 @@ def _is_valid(name: str, value: Any) -> bool:
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def croissant_records(exhibit: ValidationContext) -> Iterator[Finding]:
+def croissant_records(context: ValidationContext) -> Iterator[Finding]:
     """Through mlcroissant, each split has the planned episodes, and its first 500 steps have the canonical values."""
     import mlcroissant
 
-    plan = exhibit.contents.plan
+    plan = context.contents.plan
     try:
-        dataset = mlcroissant.Dataset(exhibit.folder / FILE)
-        faults = [fault for split in plan.by_split() for fault in _faults(exhibit, dataset, split)]
+        dataset = mlcroissant.Dataset(context.folder / FILE)
+        faults = [fault for split in plan.by_split() for fault in _record_mismatches(context, dataset, split)]
     except Exception as error:  # whatever it raises is the finding
         raise_if_system_error(error)
-        faults = [f"it cannot be read: {said(error)}"]
-    steps = sum(min(sum(each.frames for each in own), _MOST_STEPS) for own in plan.by_split().values())
+        faults = [f"it cannot be read: {describe_error(error)}"]
+    steps = sum(min(sum(episode.frames for episode in episodes), _MAX_STEPS) for episodes in plan.by_split().values())
     population = f"all {counted(len(plan.episodes), 'episode')} and {counted(steps, 'step')}"
     population += f"; mlcroissant {version('mlcroissant')}"
-    message = f"{FILE}: {some_of(faults, 3, '; ') or 'its records are the right ones'}."
+    message = f"{FILE}: {some_of(faults, 3, '; ') or 'its records match the release'}."
     yield Finding(not faults, message, len(faults), 0, stream=FILE, population=population)
 
 
-def _faults(exhibit: ValidationContext, dataset: Any, split: Split) -> Iterator[str]:
-    plan = exhibit.contents.plan
-    episodes, (listed, stepped) = plan.by_split()[split], (record_set(split, each) for each in ("episodes", "steps"))
-    found = [(each[f"{listed}/id"].decode(), each[f"{listed}/frames"]) for each in dataset.records(listed)]
-    if found != [(each.id, each.frames) for each in episodes]:
-        yield f"{listed} are not the planned ones"
-    records, left = iter(dataset.records(stepped)), _MOST_STEPS
-    for canonical in canonical_episodes(exhibit.lake, plan, episodes):
+def _record_mismatches(context: ValidationContext, dataset: Any, split: Split) -> Iterator[str]:
+    plan = context.contents.plan
+    episodes, (listed, steps_set) = (
+        plan.by_split()[split],
+        (record_set(split, table) for table in ("episodes", "steps")),
+    )
+    loaded = [(record[f"{listed}/id"].decode(), record[f"{listed}/frames"]) for record in dataset.records(listed)]
+    if loaded != [(episode.id, episode.frames) for episode in episodes]:
+        yield f"{listed} does not list the planned episodes"
+    records, left = iter(dataset.records(steps_set)), _MAX_STEPS
+    for canonical in canonical_episodes(context.lake, plan, episodes):
         rows = list(islice(records, count := min(canonical.episode.frames, left)))
         for name, values in canonical.columns.items():
-            if not np.array_equal(np.ravel([row[f"{stepped}/{name}"] for row in rows]), values[:count].ravel()):
+            if not np.array_equal(np.ravel([row[f"{steps_set}/{name}"] for row in rows]), values[:count].ravel()):
                 yield f"{canonical.episode.id} has the wrong {name}"
         if not (left := left - count):
             return

@@ -1,4 +1,4 @@
-"""A Great Expectations suite over a release's tables. What is expected comes from the plan, not from the files."""
+"""Proves a release's tables with Great Expectations. The expected values come from the plan, not from the files."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,19 +20,20 @@ DATA_DOCS = "data_docs"
 GATES = Gates[ValidationContext](Family.TABLES)
 
 
-def examine(exhibit: ValidationContext) -> list[Check]:
-    return GATES.judge(exhibit)
+def run_proof(context: ValidationContext) -> list[Check]:
+    """Return the checks of the release's tables, and write their Data Docs."""
+    return GATES.judge(context)
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def table_expectations(exhibit: ValidationContext) -> Iterator[Finding]:
+def table_expectations(context: ValidationContext) -> Iterator[Finding]:
     """Each split's steps and episodes have the planned counts, dense indices, even timestamps and finite values."""
     import great_expectations as gx
 
-    plan, validator = exhibit.contents.plan, Validator()
+    plan, validator = context.contents.plan, Validator()
     for split, episodes in plan.by_split().items():
-        root = exhibit.folder / exhibit.contents.exports["lerobot"][split]
-        for name, prepare in (("steps", _steps), ("episodes", _episodes)):
+        root = context.folder / context.contents.exports["lerobot"][split]
+        for name, prepare in (("steps", _steps_suite), ("episodes", _episodes_suite)):
             title = f"{split}/{name}"
             try:
                 table, expectations = prepare(gx.expectations, root, plan, episodes)
@@ -44,10 +45,12 @@ def table_expectations(exhibit: ValidationContext) -> Iterator[Finding]:
             message = f"fails {some_of(failed)}" if failed else f"meets all {len(expectations)} expectations"
             population = f"every row; Great Expectations {gx.__version__}"
             yield Finding(not failed, f"{title} {message}.", len(failed), 0, population=population)
-    validator.write_data_docs(exhibit.answer / DATA_DOCS)
+    validator.write_data_docs(context.output / DATA_DOCS)
 
 
-def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> tuple[pl.DataFrame, list[Any]]:
+def _steps_suite(
+    expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]
+) -> tuple[pl.DataFrame, list[Any]]:
     layout = plan.layout
     files = pl.scan_parquet(sorted(root.glob("data/*/*.parquet")), glob=False)
     masks = [f"valid.{key}" for key in layout.keys]
@@ -73,9 +76,13 @@ def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpiso
         expect.ExpectColumnPairValuesToBeEqual(column_A="index", column_B="row"),
         expect.ExpectColumnPairValuesToBeEqual(column_A="frame_index", column_B="row_in_episode"),
         expect.ExpectColumnValuesToBeIncreasing(column="episode_index"),
-        expect.ExpectColumnDistinctValuesToEqualSet(column="episode_index", value_set=[e.index for e in episodes]),
+        expect.ExpectColumnDistinctValuesToEqualSet(
+            column="episode_index", value_set=[episode.index for episode in episodes]
+        ),
         expect.ExpectColumnValuesToBeBetween(
-            column="task_index", min_value=0, max_value=len({task for e in episodes for task in e.tasks}) - 1
+            column="task_index",
+            min_value=0,
+            max_value=len({task for episode in episodes for task in episode.tasks}) - 1,
         ),
         expect.ExpectColumnValuesToBeBetween(column="timestamp_error_s", max_value=1e-4),
         *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("task_index", "timestamp_error_s", *masks)),
@@ -83,14 +90,16 @@ def _steps(expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpiso
     ]
 
 
-def _episodes(
+def _episodes_suite(
     expect: Any, root: Path, plan: Plan, episodes: Sequence[ReleasedEpisode]
 ) -> tuple[pl.DataFrame, list[Any]]:
     seconds = {
         key: pl.col(f"videos/{key}/to_timestamp") - pl.col(f"videos/{key}/from_timestamp")
         for key in plan.layout.cameras
     }
-    video_frames = {f"frames.{key}": (each * float(plan.layout.rate_hz)).round() for key, each in seconds.items()}
+    video_frames = {
+        f"frames.{key}": (duration * float(plan.layout.rate_hz)).round() for key, duration in seconds.items()
+    }
     ids = pl.read_parquet(root / EPISODE_IDS_PATH, glob=False).select("episode_index", "id")
     planned = pl.DataFrame([{"id": episode.id, "planned_length": episode.frames} for episode in episodes])
     table = (

@@ -1,4 +1,4 @@
-"""Every gate that a proof judges."""
+"""Lists the gates of the loader, Croissant and training proofs."""
 
 from typing import Any
 

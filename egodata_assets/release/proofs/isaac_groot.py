@@ -1,4 +1,4 @@
-"""A split in Isaac-GR00T's own loader, from the checkout that EGODATA_GROOT names."""
+"""Reads a split back with Isaac-GR00T's own loader, from the checkout that EGODATA_GROOT names."""
 
 import hashlib
 import io
@@ -23,20 +23,21 @@ from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.base import Destination, Loaded, Reopened
 from egodata_assets.release.exports.groot import CONFIG_PATH
 from egodata_assets.release.exports.groot_config import ANNOTATION, SECTIONS
-from egodata_assets.release.exports.groot_statistics import FIGURES
+from egodata_assets.release.exports.groot_statistics import STATISTIC_NAMES
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
 from egodata_assets.release.proofs import ISAAC, groot_checkout, loaders
 from egodata_assets.release.proofs.loader_checks import ValidationContext
 
 
-def examine(exhibit: ValidationContext) -> list[Check]:
+def run_proof(context: ValidationContext) -> list[Check]:
+    """Return the checks of the `groot` export in Isaac-GR00T's loader."""
     sys.path.insert(0, str(groot_checkout()))
-    sys.dont_write_bytecode = True  # into someone's checkout
-    return loaders.examine(exhibit, "groot", IsaacGrootLoader, ISAAC)
+    sys.dont_write_bytecode = True  # leave the user's checkout untouched
+    return loaders.prove_format(context, "groot", IsaacGrootLoader, ISAAC)
 
 
 def _has_torchcodec(root: Path) -> bool:
-    """It is the loader's only decoder, and needs FFmpeg's shared libraries."""
+    """Return whether torchcodec works here. It is the loader's only decoder, and needs FFmpeg's shared libraries."""
     try:
         import_module("torchcodec.decoders").VideoDecoder(next(root.glob("videos/*/*/*.mp4")))
     except (ImportError, RuntimeError, OSError):
@@ -50,7 +51,7 @@ def _frames_by_pyav(path: str, indices: Sequence[int], **_: Any) -> NDArray[Any]
 
 
 def _rewritten_by_training(root: Path, tag: Any) -> list[str]:
-    """Run what training runs first on a copy of the metadata, and return the files that it changes."""
+    """Run training's statistics step on a copy of the metadata, and return the files that it changes."""
     from gr00t.data import stats
 
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
@@ -60,37 +61,45 @@ def _rewritten_by_training(root: Path, tag: Any) -> list[str]:
         (copy / "data").symlink_to((root / "data").resolve())
         stats.generate_stats(copy)
         stats.generate_rel_stats(copy, tag)
-        before, after = ({path.name: path.read_bytes() for path in of.glob("meta/*")} for of in (root, copy))
+        before, after = ({path.name: path.read_bytes() for path in folder.glob("meta/*")} for folder in (root, copy))
     return [f"meta/{name}" for name in sorted(after) if after[name] != before.get(name)]
 
 
 class IsaacGrootLoader(Reopened):
+    """A split, opened in Isaac-GR00T's `LeRobotEpisodeLoader`."""
+
     has_windows, has_picture_statistics = True, False
     columns = tuple(SECTIONS.values())
 
-    def __init__(self, to: Destination) -> None:
+    def __init__(self, destination: Destination) -> None:
         from gr00t.data.dataset import lerobot_episode_loader as module
 
-        shipped = runpy.run_path(str(to.root / CONFIG_PATH))
+        shipped = runpy.run_path(str(destination.root / CONFIG_PATH))
         self._config, self._tag = shipped["config"], shipped["tag"]
         decoder = (
-            "torchcodec" if _has_torchcodec(to.root) else "PyAV in place of torchcodec, which finds no FFmpeg here"
+            "torchcodec"
+            if _has_torchcodec(destination.root)
+            else "PyAV in place of torchcodec, which finds no FFmpeg here"
         )
         if decoder != "torchcodec":
             module.get_frames_by_indices = _frames_by_pyav
-        self._loader = module.LeRobotEpisodeLoader(to.root, self._config)
-        self._rewritten = _rewritten_by_training(to.root, self._tag)
-        self._ids = pl.read_parquet(to.root / EPISODE_IDS_PATH, glob=False)["id"]
+        self._loader = module.LeRobotEpisodeLoader(destination.root, self._config)
+        self._rewritten = _rewritten_by_training(destination.root, self._tag)
+        self._ids = pl.read_parquet(destination.root / EPISODE_IDS_PATH, glob=False)["id"]
         source = hashlib.sha256(Path(module.__file__).read_bytes()).hexdigest()
         self.loader = f"Isaac-GR00T with {decoder}; its loader's SHA-256 is {source[:12]}"
         self.episodes = len(self._loader)
-        figures = self._loader.get_dataset_statistics()
+        statistics = self._loader.get_dataset_statistics()
         self.statistics = {
-            key: {name: np.concatenate([group[name] for group in figures[section].values()]) for name in FIGURES}
+            key: {
+                name: np.concatenate([group[name] for group in statistics[section].values()])
+                for name in STATISTIC_NAMES
+            }
             for section, key in SECTIONS.items()
         }
 
     def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
+        """Read an episode back, and test its last action chunk and that training would keep the statistics."""
         from gr00t.data.dataset.sharded_single_step_dataset import extract_step_data
 
         rows, config = self._loader[canonical.episode.index], self._config
@@ -106,7 +115,7 @@ class IsaacGrootLoader(Reopened):
         if (last := len(rows) - len(config["action"].delta_indices)) >= 0:  # training starts no chunk after it
             chunk = np.hstack(list(extract_step_data(rows, last, config, self._tag).actions.values()))
             if not np.array_equal(chunk, canonical.columns[ACTION][last:]):
-                loaded.faults.append(("windows", "has a last chunk of actions that is not its own"))
+                loaded.faults.append(("windows", "has the wrong values in its last action chunk"))
         if self._rewritten and not canonical.episode.index:
             rewritten = " and ".join(self._rewritten)
             loaded.faults.append(("statistics", f"is in a split whose {rewritten} training would rewrite"))

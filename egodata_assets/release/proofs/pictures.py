@@ -1,4 +1,4 @@
-"""Whether the pictures that a consumer returned are the right ones, of the right camera."""
+"""Checks that a loader returned the right frames of the right camera."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,49 +16,57 @@ from egodata_assets.release.proofs.loader_checks import LoadedSplit
 # Mean difference in levels of 255. Copied frames differ only by the decoder's rounding; a lead frame is encoded twice.
 PIXEL_TOLERANCE = 8.0
 _CLOSER_BY = 0.05
-_CLOSER_BY_SHARE = 0.5  # a second encoder may rightly leave out a change that is smaller than its own error
+_CLOSER_BY_SHARE = 0.5  # re-encoding may drop a change that is smaller than its own error
 
 
 def wrong_pictures(
-    trial: LoadedSplit, loaded: Loaded, canonical: CanonicalEpisode, steps: Sequence[int], is_transcoded: bool
+    report: LoadedSplit, loaded: Loaded, canonical: CanonicalEpisode, steps: Sequence[int], is_transcoded: bool
 ) -> Iterator[str]:
+    """Yield a fault for each picture that is missing, too different from its clip, or closer to another frame."""
     for key in (*canonical.cameras, *canonical.depths):
         if len(loaded.pictures.get(key, ())) != len(steps):
             yield f"{canonical.episode.id} lacks pictures of {key}"
             return
-    for place, step in enumerate(steps):
-        around = {key: _around(each, step) for key, each in canonical.cameras.items()}
-        for key, own in around.items():
-            rivals = {"the frame before it": own.get(-1), "the frame after it": own.get(1)}
+    for position, step in enumerate(steps):
+        around = {key: _neighbouring_frames(footage, step) for key, footage in canonical.cameras.items()}
+        for key, neighbours in around.items():
+            rivals = {"the frame before it": neighbours.get(-1), "the frame after it": neighbours.get(1)}
             rivals |= {other: frames[0] for other, frames in around.items() if other != key}
-            if fault := _fault(trial, loaded.pictures[key][place], own[0], rivals, is_transcoded):
+            for fault in _frame_mismatch(report, loaded.pictures[key][position], neighbours[0], rivals, is_transcoded):
                 yield f"{canonical.episode.id} frame {step} of {key} {fault}"
-        for key, each in canonical.depths.items():
-            if not np.array_equal(np.squeeze(loaded.pictures[key][place]), from_png(*each.pngs(range(step, step + 1)))):
-                yield f"{canonical.episode.id} frame {step} of {key} has other distances"
+        for key, maps in canonical.depths.items():
+            if not np.array_equal(
+                np.squeeze(loaded.pictures[key][position]), from_png(*maps.pngs(range(step, step + 1)))
+            ):
+                yield f"{canonical.episode.id} frame {step} of {key} has the wrong depth values"
 
 
-def _around(footage: Footage, step: int) -> dict[int, NDArray[Any]]:
+def _neighbouring_frames(footage: Footage, step: int) -> dict[int, NDArray[Any]]:
+    """Return a step's frame and its neighbours in the clip, by offset."""
     number, clip = footage.frames[step], footage.clip
     numbers = range(max(number - 1, 0), min(number + 2, clip.frames))
     frames = read_frames(footage.video, clip.rate_hz, numbers)
     return {n - number: frame.to_ndarray(format="rgb24") for n, frame in zip(numbers, frames, strict=True)}
 
 
-def _fault(
-    trial: LoadedSplit,
-    found: NDArray[Any],
-    right: NDArray[Any],
+def _frame_mismatch(
+    report: LoadedSplit,
+    actual: NDArray[Any],
+    expected: NDArray[Any],
     rivals: dict[str, NDArray[Any] | None],
     is_transcoded: bool,
-) -> str | None:
-    if found.shape != right.shape:
-        return f"has the shape {found.shape}"
-    wide = found.astype(np.int16)
-    error = float(np.abs(wide - right).mean())
-    trial.worst_pixel_error = max(trial.worst_pixel_error, error)
-    least = error - _CLOSER_BY - is_transcoded * _CLOSER_BY_SHARE * error
-    for name, rival in rivals.items() if least > 0 else ():
-        if rival is not None and rival.shape == found.shape and np.abs(wide - rival).mean() < least:
-            return f"shows {name}"
-    return f"is {error:.1f} levels off" if error > PIXEL_TOLERANCE else None
+) -> Iterator[str]:
+    """Yield how a frame differs from the expected one, if it does, and track the split's worst error."""
+    if actual.shape != expected.shape:
+        yield f"has the shape {actual.shape}"
+        return
+    signed = actual.astype(np.int16)
+    error = float(np.abs(signed - expected).mean())
+    report.worst_pixel_error = max(report.worst_pixel_error, error)
+    rival_limit = error - _CLOSER_BY - is_transcoded * _CLOSER_BY_SHARE * error
+    for name, rival in rivals.items() if rival_limit > 0 else ():
+        if rival is not None and rival.shape == actual.shape and np.abs(signed - rival).mean() < rival_limit:
+            yield f"shows {name}"
+            return
+    if error > PIXEL_TOLERANCE:
+        yield f"is {error:.1f} levels off"

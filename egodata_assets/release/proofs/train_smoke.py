@@ -1,4 +1,4 @@
-"""A few steps of `lerobot-train`. That shows that training starts, and nothing of how well it would go."""
+"""Runs a few steps of `lerobot-train`. That shows that training starts, not how well it would go."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.timeline import Layout
-from egodata_assets.release.exports.lerobot import why_no_policy_takes
+from egodata_assets.release.exports.lerobot import SCALAR_PROBLEM, scalar_feature
 from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext
 
 STEPS = 3
@@ -45,54 +45,67 @@ GATES = Gates[ValidationContext](Family.LOADER)
 
 
 def refuse_if_it_cannot_run(layout: Layout) -> None:
+    """Raise if ACT cannot be trained on this layout, or if LeRobot's trainer is not installed."""
     if ACTION not in layout.features or not layout.cameras:
         lacks = "no `action`" if layout.cameras else "no camera"
         raise EgodataError(
             f"--train-smoke trains ACT from a camera to actions, and this release has {lacks}. Leave it out."
         )
-    # A failure would condemn a right release for what LeRobot cannot do.
+    # Refuse here, since a failed run would reject a good release for a limit of LeRobot.
     if STATE not in layout.features:
         raise EgodataError(
             f"--train-smoke trains LeRobot's ACT, which breaks without `{STATE}`. Map a stream to it under the "
             "program's `export.features`, or leave out --train-smoke."
         )
-    if scalar := why_no_policy_takes(layout):
-        raise EgodataError(f"--train-smoke cannot run: {scalar}. Give it more `fields`, or leave out --train-smoke.")
+    if scalar := scalar_feature(layout):
+        raise EgodataError(
+            f"--train-smoke cannot run: `{scalar}` {SCALAR_PROBLEM}. Give it more `fields`, or leave out --train-smoke."
+        )
     if not find_spec("accelerate"):
         raise EgodataError("--train-smoke needs LeRobot's trainer. Install egodata with its extra `train`.")
 
 
-def examine(exhibit: ValidationContext) -> list[Check]:
-    return GATES.judge(exhibit)
+def run_proof(context: ValidationContext) -> list[Check]:
+    """Return the check of a short training run."""
+    return GATES.judge(context)
 
 
 @GATES.gate(Disposition.REJECT, ADVICE)
-def train_smoke(exhibit: ValidationContext) -> Iterator[Finding]:
+def train_smoke(context: ValidationContext) -> Iterator[Finding]:
     """With `--train-smoke`, `lerobot-train` takes a small ACT through 3 steps on train, with a finite loss."""
-    layout = exhibit.contents.plan.layout
+    layout = context.contents.plan.layout
     key, (width, height) = next(iter(layout.cameras.items()))
     inputs = {
         key: {"type": "VISUAL", "shape": [3, height, width]},
         STATE: {"type": "STATE", "shape": [len(layout.features[STATE].names)]},
     }
     policy = _SMALL_ACT | {"input_features": json.dumps(inputs)}
-    with tempfile.TemporaryDirectory(dir=exhibit.answer.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=context.output.parent) as scratch:
         options = _RUN | {f"policy.{name}": value for name, value in policy.items()}
         options |= {
             "dataset.repo_id": "local/proof",
-            "dataset.root": exhibit.folder / "lerobot/train",
+            "dataset.root": context.folder / "lerobot/train",
             "output_dir": f"{scratch}/run",
         }
-        command = [sys.executable, "-m", "lerobot.scripts.lerobot_train", *(f"--{n}={v}" for n, v in options.items())]
+        command = [
+            sys.executable,
+            "-m",
+            "lerobot.scripts.lerobot_train",
+            *(f"--{n}={value}" for n, value in options.items()),
+        ]
         done = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace", check=False)
     errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", done.stderr)  # its progress bar has the last line
     last = errors[-1][:300] if errors else f"exit status {done.returncode}"
     if done.returncode < 0 or re.match("ImportError|ModuleNotFoundError|MemoryError|OSError", last):
-        raise EgodataError(f"lerobot-train was stopped by this machine ({last})")
-    losses = [float(each) for each in re.findall(r" loss:(\S+)", done.stderr + done.stdout)]
+        raise EgodataError(f"lerobot-train failed because of this machine, not the data ({last})")
+    losses = [float(loss) for loss in re.findall(r" loss:(\S+)", done.stderr + done.stdout)]
     passed = not done.returncode and len(losses) == STEPS and all(map(math.isfinite, losses))
-    fine = f"ACT ran {STEPS} steps, which shows neither that the data suits it nor how good a policy would be"
-    message = fine if passed else f"lerobot-train failed: {last if done.returncode else f'its losses were {losses}'}"
+    passed_message = f"ACT ran {STEPS} steps, which shows neither that the data suits it nor how good a policy would be"
+    message = (
+        passed_message
+        if passed
+        else f"lerobot-train failed: {last if done.returncode else f'its losses were {losses}'}"
+    )
     population = f"{STEPS} batches of 2, from {' and '.join(inputs)}; lerobot {version('lerobot')}"
     yield Finding(
         passed, f"lerobot/train: {message}.", list(map(str, losses)), stream="lerobot/train", population=population

@@ -1,1 +1,1 @@
-"""Train, validation and test: what must stay together, where it goes, and a check that nothing leaked."""
+"""Splits a release into train, validation and test, keeps related captures together, and checks for leakage."""

@@ -1,4 +1,4 @@
-"""Frozen evaluation sets. What is in one, and what it holds out, is never trained on again by any program."""
+"""Frozen evaluation sets. No program trains again on their episodes, or on the values that they hold out."""
 
 from collections.abc import Sequence
 
@@ -8,60 +8,72 @@ from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import NAME_RULE, is_name, now
 from egodata_assets.core.records.release import EvaluationSet, Plan, Split
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release.splits.members import Captures, Member, link, members_of
+from egodata_assets.release.splits.members import CaptureIndex, Member, link, members_of
 
 _FOLDER = "decisions/evaluations"
 
 
 def evaluation_sets(lake: Lake) -> list[EvaluationSet]:
+    """Return every frozen evaluation set in the lake."""
     return [lake.require(entry.key, EvaluationSet) for entry in lake.store.list(_FOLDER)]
 
 
 def is_frozen(member: Member, evaluation: EvaluationSet) -> bool:
-    """By the keys that the set was held out on, whatever the claim is now."""
+    """Return whether a member is linked to a frozen set, by the keys that the set held out when it was frozen."""
     claim = SplitClaim(hold_out=evaluation.hold_out)
-    others = (*member.whole, *(("member", each) for each in member.copies))
-    return not evaluation.linked.isdisjoint([*member.links(claim), *(link(*each) for each in others)])
+    others = (*member.capture_values, *(("member", copy) for copy in member.copies))
+    return not evaluation.linked.isdisjoint([*member.links(claim), *(link(*pair) for pair in others)])
 
 
 def freeze(
     lake: Lake, plan: Plan, others: Sequence[Plan], name: str, *, metric: str, seed: int, build: str | None, by: str
 ) -> EvaluationSet:
-    """Of a version's test split. `others` are all the versions in the lake."""
+    """Freeze a version's test split as a named evaluation set. `others` are the plans of all versions in the lake."""
     if not is_name(name) or not metric.strip() or not by.strip():
-        raise UsageError(f"An evaluation set has a name, a metric and who froze it. {NAME_RULE}")
+        raise UsageError(f"An evaluation set needs a name, a metric and the person who freezes it. {NAME_RULE}")
     if not (episodes := plan.by_split().get(Split.TEST)):
         raise EgodataError(f"{plan.program}@{plan.version} has no test split to freeze. Its card says why.")
-    ids = {name for each in episodes for name in (each.id, each.part_of)}
+    ids = {name for episode in episodes for name in (episode.id, episode.part_of)}
     if trained := [
-        f"{p.program}@{p.version}" for p in others if any(e.id in ids and e.split != Split.TEST for e in p.episodes)
+        f"{other.program}@{other.version}"
+        for other in others
+        if any(episode.id in ids and episode.split != Split.TEST for episode in other.episodes)
     ]:
-        raise EgodataError(f"Part of this test split is trained on in {some_of(trained)}. Freeze another version's.")
+        raise EgodataError(f"Part of this test split is trained on in {some_of(trained)}. Freeze another version.")
     states = [
-        lake.require(plan.pinned[each].state, CaptureState) for each in dict.fromkeys(e.capture for e in episodes)
+        lake.require(plan.pinned[capture].state, CaptureState)
+        for capture in dict.fromkeys(episode.capture for episode in episodes)
     ]
-    states = [s.model_copy(update={"episodes": tuple(e for e in s.episodes if e.id in ids)}) for s in states]
+    states = [
+        state.model_copy(update={"episodes": tuple(episode for episode in state.episodes if episode.id in ids)})
+        for state in states
+    ]
     claim = SplitClaim(hold_out=plan.hold_out, by=plan.split_by)
-    builds = sorted({each.manifest.plain().get("build", "") for each in states})
+    builds = sorted({state.manifest.plain().get("build", "") for state in states})
     if not build and (len(builds) > 1 or not builds[0]):
-        raise UsageError("Its captures do not all state one `build`. Name the engine's or the rig's with --build TEXT.")
-    members = members_of(states, claim, (), Captures(lake))
+        raise UsageError(
+            "The test captures do not all state the same `build`. "
+            "Give the engine's or the rig's build with --build TEXT."
+        )
+    members = members_of(states, claim, (), CaptureIndex(lake))
     frozen = EvaluationSet(
         name=name,
         release=f"{plan.program}@{plan.version}",
         digest=plan.digest,
-        episodes=tuple(each.id for each in episodes),
+        episodes=tuple(episode.id for episode in episodes),
         build=build or builds[0],
         seed=seed,
         metric=metric.strip(),
         action=plan.layout.features.get("action"),
         rate_hz=plan.layout.rate_hz,
         hold_out=claim.keys,
-        links=tuple(sorted({each for member in members for each in member.links(claim)})),
+        links=tuple(sorted({key for member in members for key in member.links(claim)})),
         by=by.strip(),
         at=now(),
     )
     stored = lake.get_or_create(f"{_FOLDER}/{name}.json", frozen)
     if stored.model_dump(exclude={"by", "at"}) != frozen.model_dump(exclude={"by", "at"}):
-        raise EgodataError(f"The evaluation set {name} is frozen otherwise, from {stored.release}. Give a new name.")
+        raise EgodataError(
+            f"The evaluation set {name} already exists with different contents, from {stored.release}. Give a new name."
+        )
     return stored

@@ -1,4 +1,4 @@
-"""Splits a version's captures by its program's claim, and says what the data can bear out of that."""
+"""Splits a version's captures by its program's claim, and states how much of that claim the data supports."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,15 +14,17 @@ from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Copy, EvaluationSet, Excluded, Split
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.curation.duplicate_index import copies_among, prints_by_footage
+from egodata_assets.curation.duplicate_index import copies_among, fingerprints_by_footage
 from egodata_assets.release.splits import leakage, synthetic
 from egodata_assets.release.splits.assignment import Assignment, assign, earlier_assignments
 from egodata_assets.release.splits.evaluation import evaluation_sets, is_frozen
-from egodata_assets.release.splits.members import Captures, Member, link, members_of
+from egodata_assets.release.splits.members import CaptureIndex, Member, link, members_of
 
 
 @dataclass(frozen=True)
-class Splitting:
+class SplitResult:
+    """The result of splitting a version, with its leakage checks."""
+
     assignment: Assignment
     places: dict[str, tuple[Split, int]]  # each episode's split and group
     excluded: list[Excluded]
@@ -32,115 +34,136 @@ class Splitting:
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """What a split starts from."""
+class SplitInputs:
+    """The inputs of a split: its members, their earlier splits, and what is frozen or excluded."""
 
     members: list[Member]
     earlier: dict[str, Split]  # by link
     frozen: set[str]
     evaluations: list[EvaluationSet]
     copies: list[Copy]
-    blind: int  # captures whose copies could not be looked for
+    unsearchable: int  # captures whose copies could not be looked for
     left_out: dict[str, tuple[str, str]]  # each with a code and a reason
 
 
-def followed_by(programs: Programs, program: Program) -> list[str]:
-    """The programs whose groups keep their splits in this one too."""
+def inherited_programs(programs: Programs, program: Program) -> list[str]:
+    """Return the programs that this one draws on and that split in the same way. Their groups keep their splits."""
     return [name for name in program.draws_on if programs.get(name).split == program.split]
 
 
-def candidates(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str]) -> Candidates:
+def split_inputs(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str]) -> SplitInputs:
+    """Return the members to split, with their copies, their earlier splits and the frozen sets that apply."""
     claim, evaluations = program.split, evaluation_sets(lake)
-    earlier = {key: at for name in (*follows, program.name) for key, at in earlier_assignments(lake, name).items()}
-    captures, here = Captures(lake), {state.id: state.records[FINGERPRINTS] for state in states}
+    earlier = {
+        key: assigned for name in (*follows, program.name) for key, assigned in earlier_assignments(lake, name).items()
+    }
+    captures, in_version = CaptureIndex(lake), {state.id: state.records[FINGERPRINTS] for state in states}
     # A copy of what an earlier version held out leaks, even if this version does not have the original.
-    placed = {*earlier, *(each for evaluation in evaluations for each in evaluation.links)}
-    prints = _prints_of_placed(captures, placed, here) | here
-    revised = captures.table.filter(pl.col("reworks") > 0, pl.col("id").is_in(list(prints)))["id"] if placed else ()
-    replaced = {key: capture for capture in revised for key in prints_by_footage(lake, capture).values() if key}
-    search = copies_among(lake, prints, replaced)
-    copies = [each for each in search.copies if any(one in here for one in each.captures)]
-    pairs = {each.captures for each in copies} | _with_one_video(captures, prints, claim)
+    assigned_links = {*earlier, *(key for evaluation in evaluations for key in evaluation.links)}
+    fingerprints = _assigned_fingerprints(captures, assigned_links, in_version) | in_version
+    revised = (
+        captures.table.filter(pl.col("reworks") > 0, pl.col("id").is_in(list(fingerprints)))["id"]
+        if assigned_links
+        else ()
+    )
+    replaced = {key: capture for capture in revised for key in fingerprints_by_footage(lake, capture).values() if key}
+    search = copies_among(lake, fingerprints, replaced)
+    copies = [copy for copy in search.copies if any(capture in in_version for capture in copy.captures)]
+    pairs = {copy.captures for copy in copies} | _same_footage_pairs(captures, fingerprints, claim)
     members = members_of(states, claim, pairs, captures)
-    if reasons := _without_a_key(members, claim):  # again, so that a chain holds through what is left out
-        members = members_of([each for each in states if each.id not in reasons], claim, pairs, captures)
-    frozen = {each.name for each in members if any(is_frozen(each, evaluation) for evaluation in evaluations)}
-    return Candidates(members, earlier, frozen, evaluations, copies, len(here.keys() & search.blind), reasons)
+    if reasons := _missing_key_exclusions(members, claim):  # rebuilt, so that links through the excluded ones survive
+        members = members_of([state for state in states if state.id not in reasons], claim, pairs, captures)
+    frozen = {member.name for member in members if any(is_frozen(member, evaluation) for evaluation in evaluations)}
+    return SplitInputs(members, earlier, frozen, evaluations, copies, len(in_version.keys() & search.blind), reasons)
 
 
-def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str] = ()) -> Splitting:
-    """`follows` are programs whose groups keep their splits here too."""
-    claim, given = program.split, candidates(lake, program, states, follows)
-    members, earlier, frozen, reasons = given.members, given.earlier, given.frozen, dict(given.left_out)
-    followers = {each.name: each for each in synthetic.for_train_alone(members)}
-    leading = [each for each in members if each.name not in followers]
-    assignment, barred = synthetic.with_followers(
-        assign(leading, claim, earlier, frozen), leading, [*followers.values()], claim, earlier, frozen
+def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str] = ()) -> SplitResult:
+    """Assign the captures' episodes to splits, and check the result for leakage.
+
+    Groups keep the splits that they have in the programs under `follows`.
+    """
+    claim, inputs = program.split, split_inputs(lake, program, states, follows)
+    members, earlier, frozen, reasons = inputs.members, inputs.earlier, inputs.frozen, dict(inputs.left_out)
+    train_only = {member.name: member for member in synthetic.train_only_members(members)}
+    others = [member for member in members if member.name not in train_only]
+    assignment, unusable = synthetic.add_train_only(
+        assign(others, claim, earlier, frozen), others, [*train_only.values()], claim, earlier, frozen
     )
     reasons |= dict.fromkeys(
-        barred, ("synthetic", "it is synthetic, and follows what is held out. It may not be in a test.")
+        unusable, ("synthetic", "it is synthetic and linked to held-out data, so it can be in neither train nor test.")
     )
     ties = " and ".join(claim.keys) or "sources"
     reasons |= dict.fromkeys(
         assignment.bridging,
-        ("bridges_splits", f"it ties together groups that are in different splits. Check its {ties}, and its copies."),
+        ("bridges_splits", f"it links groups that are in different splits. Check its {ties}, and its copies."),
     )
-    members = [each for each in members if each.name in assignment.splits]
+    members = [member for member in members if member.name in assignment.splits]
     groups = {name: number for number, group in enumerate(assignment.groups) for name in group}
-    places = {episode: (assignment.splits[m.name], groups[m.name]) for m in members for episode in m.episodes}
-    said, is_whole = _what_it_bears_out(members, assignment.splits, claim)
+    episode_splits = {
+        episode: (assignment.splits[member.name], groups[member.name])
+        for member in members
+        for episode in member.episodes
+    }
+    statement, is_whole = _supported_claim(members, assignment.splits, claim)
     if members and not is_whole and claim.unsupported == "refuse":
-        raise EgodataError(f"The program's split claim is refused. {said} Add such captures, or change `split`.")
-    left_out = {*assignment.bridging, *barred}
+        raise EgodataError(f"The program's split claim is refused. {statement} Add such captures, or change `split`.")
+    left_out = {*assignment.bridging, *unusable}
     checks = leakage.GATES.judge(
-        leakage.Assigned(members, assignment.splits, claim, given.blind, given.evaluations, left_out)
+        leakage.LeakageContext(members, assignment.splits, claim, inputs.unsearchable, inputs.evaluations, left_out)
     )
     excluded = [
         Excluded(capture=state.id, episode=None if name == state.id else name, code=code, reason=reason)
         for state in (states if reasons else ())
-        for name in (state.id, *(each.id for each in state.episodes))
+        for name in (state.id, *(episode.id for episode in state.episodes))
         if name in reasons
         for code, reason in [reasons[name]]
     ]
-    return Splitting(assignment, places, excluded, given.copies, said, checks)
+    return SplitResult(assignment, episode_splits, excluded, inputs.copies, statement, checks)
 
 
-def _prints_of_placed(captures: Captures, placed: Collection[str], here: Collection[str]) -> dict[str, str]:
-    """A split by episode places a capture under the ids of its episodes."""
+def _assigned_fingerprints(
+    captures: CaptureIndex, assigned_links: Collection[str], in_version: Collection[str]
+) -> dict[str, str]:
+    """Return the fingerprint keys of other captures that already have a split, under their own or an episode's id."""
     return {
         capture: location
         for capture, location in captures.table.select("id", "prints").drop_nulls().iter_rows()
-        if placed
-        and capture not in here
-        and any(link("member", each) in placed for each in (capture, *captures.episodes(capture)))
+        if assigned_links
+        and capture not in in_version
+        and any(link("member", name) in assigned_links for name in (capture, *captures.episodes(capture)))
     }
 
 
-def _with_one_video(captures: Captures, among: Collection[str], claim: SplitClaim) -> set[tuple[str, str]]:
-    """A split by episode divides a video, but two captures of it are still copies, however little moves in it."""
+def _same_footage_pairs(captures: CaptureIndex, among: Collection[str], claim: SplitClaim) -> set[tuple[str, str]]:
+    """Return the pairs of captures with identical footage, which a split by episode would otherwise separate."""
     if claim.by == "capture":
         return set()
-    filmed = captures.table.filter(pl.col("id").is_in(list(among)), pl.col("footage").is_not_null())
-    return {pair for same in filmed.group_by("footage").agg("id")["id"] for pair in combinations(sorted(same), 2)}
+    with_footage = captures.table.filter(pl.col("id").is_in(list(among)), pl.col("footage").is_not_null())
+    return {pair for same in with_footage.group_by("footage").agg("id")["id"] for pair in combinations(sorted(same), 2)}
 
 
-def _without_a_key(members: Sequence[Member], claim: SplitClaim) -> dict[str, tuple[str, str]]:
-    lacking = {m.name: key for m in members for key in reversed(claim.keys) if m.lacks(key, claim)}
-    if lacking and claim.unsupported == "refuse":
-        listed = some_of(f"{name} has no {key}" for name, key in lacking.items())
-        raise EgodataError(f"The program's split claim is refused: {listed}. Give it with `egodata amend`.")
+def _missing_key_exclusions(members: Sequence[Member], claim: SplitClaim) -> dict[str, tuple[str, str]]:
+    """Return the members to exclude for lacking a held-out key, or raise, as the claim's `unsupported` says."""
+    missing_keys = {member.name: key for member in members for key in reversed(claim.keys) if member.lacks(key, claim)}
+    if missing_keys and claim.unsupported == "refuse":
+        listed = some_of(f"{name} has no {key}" for name, key in missing_keys.items())
+        raise EgodataError(f"The program's split claim is refused: {listed}. Add the key with `egodata amend`.")
     reason = "it names no {}, so it could be in any split. Give one with `egodata amend`."
-    return {name: ("no_key", reason.format(key)) for name, key in lacking.items() if claim.unsupported == "exclude"}
+    return {
+        name: ("no_key", reason.format(key)) for name, key in missing_keys.items() if claim.unsupported == "exclude"
+    }
 
 
-def _what_it_bears_out(members: Sequence[Member], splits: Mapping[str, Split], claim: SplitClaim) -> tuple[str, bool]:
-    """In words, and whether that is all that the program claims."""
+def _supported_claim(members: Sequence[Member], splits: Mapping[str, Split], claim: SplitClaim) -> tuple[str, bool]:
+    """Return a statement of what the split supports, and whether that is all that the program claims."""
     if len(set(splits.values())) < 2:
         return "Nothing is held out, so this release can test no claim.", claim.shares.train == 1
     if claim.by == "episode":
         return "In-distribution: it is split by episode, and its splits share people, places and sessions.", True
-    lacking = {key: sum(each.lacks(key, claim) for each in members) for key in claim.keys}
-    borne = " and ".join(key for key, count in lacking.items() if not count)
-    doubts = ", ".join(f"{counted(count, 'capture')} with no {key}" for key, count in lacking.items() if count)
-    said = f"Held out by {borne}." if borne else "In-distribution: only whole captures are held out."
-    return said + f" That is narrower than the program's claim, as it has {doubts}." * bool(doubts), not doubts
+    missing_counts = {key: sum(member.lacks(key, claim) for member in members) for key in claim.keys}
+    supported = " and ".join(key for key, count in missing_counts.items() if not count)
+    missing = [f"no {key} is stated for {counted(count, 'capture')}" for key, count in missing_counts.items() if count]
+    statement = f"Held out by {supported}." if supported else "In-distribution: only whole captures are held out."
+    if missing:
+        statement += f" The program claims more, but {', and '.join(missing)}, so the splits may share one."
+    return statement, not missing

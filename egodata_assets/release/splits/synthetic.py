@@ -1,4 +1,4 @@
-"""Synthetic members are placed after all others, so that they follow their sources and test nothing."""
+"""Assigns synthetic members after all others, so that they follow their sources and are never tested on."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -10,40 +10,54 @@ from egodata_assets.release.splits.assignment import Assignment
 from egodata_assets.release.splits.members import Member, link
 
 
-def for_train_alone(members: Sequence[Member]) -> list[Member]:
-    """Whatever was made from other captures, and beside any real capture also what was simulated."""
-    has_real = any(each.is_real for each in members)
+def train_only_members(members: Sequence[Member]) -> list[Member]:
+    """Return the members that may only be in train: derived ones, and simulated ones if any member is real."""
+    has_real = any(member.is_real for member in members)
     return [
-        m for m in members if m.making and (m.making.is_derived or (has_real and m.making is ProvenanceKind.SIMULATION))
+        member
+        for member in members
+        if member.provenance_kind
+        and (member.provenance_kind.is_derived or (has_real and member.provenance_kind is ProvenanceKind.SIMULATION))
     ]
 
 
-def with_followers(
+def add_train_only(
     assignment: Assignment,
-    placed: Sequence[Member],
-    followers: Sequence[Member],
+    assigned: Sequence[Member],
+    train_only: Sequence[Member],
     claim: SplitClaim,
     earlier: Mapping[str, Split],
     frozen: Collection[str],
 ) -> tuple[Assignment, list[str]]:
-    """Also gives those that follow something into a held-out split. They can be neither trained nor tested on."""
+    """Add the train-only members to an assignment.
+
+    Also return those that are linked to held-out data, which can be neither trained nor tested on.
+    """
     known = {**earlier, **assignment.new}
-    known |= {each: assignment.splits[m.name] for m in placed if m.name in assignment.splits for each in m.links(claim)}
-    held_out = {each for each, split in known.items() if split is not Split.TRAIN}
-    barred: dict[str, Member] = {}
-    while found := [
-        each
-        for each in followers
-        if each.name not in barred
-        if each.name in frozen or held_out & {*each.links(claim), *(link("member", copy) for copy in each.copies)}
+    known |= {
+        key: assignment.splits[member.name]
+        for member in assigned
+        if member.name in assignment.splits
+        for key in member.links(claim)
+    }
+    held_out = {key for key, split in known.items() if split is not Split.TRAIN}
+    unusable: dict[str, Member] = {}
+    while linked := [
+        member
+        for member in train_only
+        if member.name not in unusable
+        if member.name in frozen or held_out & {*member.links(claim), *(link("member", copy) for copy in member.copies)}
     ]:
-        barred |= {each.name: each for each in found}
-        held_out |= {link("member", name) for each in found for name in (each.name, *each.episodes)}
-    groups, kept = [list(each) for each in assignment.groups], [each for each in followers if each.name not in barred]
+        unusable |= {member.name: member for member in linked}
+        held_out |= {link("member", name) for member in linked for name in (member.name, *member.episodes)}
+    groups, kept = (
+        [list(group) for group in assignment.groups],
+        [member for member in train_only if member.name not in unusable],
+    )
     group_of = {name: group for group in groups for name in group}
     for member in kept:
         if (
-            group := next((group_of[name] for name in (*member.ties, *member.copies) if name in group_of), None)
+            group := next((group_of[name] for name in (*member.relatives, *member.copies) if name in group_of), None)
         ) is None:
             groups.append(group := [])
         group.append(member.name)
@@ -51,7 +65,6 @@ def with_followers(
     return replace(
         assignment,
         groups=groups,
-        splits=assignment.splits | {each.name: Split.TRAIN for each in kept},
-        new=assignment.new
-        | {each: Split.TRAIN for member in kept for each in member.links(claim) if each not in known},
-    ), list(barred)
+        splits=assignment.splits | {member.name: Split.TRAIN for member in kept},
+        new=assignment.new | {key: Split.TRAIN for member in kept for key in member.links(claim) if key not in known},
+    ), list(unusable)

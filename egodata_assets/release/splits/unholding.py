@@ -1,4 +1,4 @@
-"""Gives up a held-out group on a named person's word, so that later versions may train on it."""
+"""Moves a held-out group to train on a person's decision, so that later versions may train on it."""
 
 import json
 from collections.abc import Mapping
@@ -15,12 +15,12 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.manifest import fits
 from egodata_assets.core.records.release import Split, SplitAssignments
 from egodata_assets.release.splits import splitting
-from egodata_assets.release.splits.assignment import groups_of, log_of, unheld_mark
+from egodata_assets.release.splits.assignment import assignment_log, group_members, unhold_link
 from egodata_assets.release.splits.members import link
 
 
 def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], by: str, why: str) -> dict[str, Split]:
-    """Return each member that goes to train, with the split that it had. A group is never divided, so it goes whole."""
+    """Move the matching held-out groups to train, each as a whole. Return their members with their former splits."""
     by, why = decisions.signed("Releasing a held-out group", by, why)
     if not where:
         raise UsageError("Say which group to release, as in --where contributor=c-014.")
@@ -31,8 +31,8 @@ def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], 
     states = [state for capture in rows["id"] if (state := ledger.current_state(lake, capture)[1])]
     named = {capture for capture, keys in rows["id", "keys"].rows() if fits(json.loads(keys), where)}
     episodes = {episode.id for state in states if state.id in named for episode in state.episodes}
-    given = splitting.candidates(lake, program, states, splitting.followed_by(programs, program))
-    groups, splits, _ = groups_of(given.members, program.split, given.earlier, given.frozen)
+    inputs = splitting.split_inputs(lake, program, states, splitting.inherited_programs(programs, program))
+    groups, splits, _ = group_members(inputs.members, program.split, inputs.earlier, inputs.frozen)
     released = [
         (member, splits[number])
         for number, group in enumerate(groups)
@@ -44,12 +44,12 @@ def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], 
         wanted = " and ".join(f"{key}={value}" for key, value in where.items())
         cause = "is held out" if named else "has an episode"
         raise EgodataError(f"No capture of `{name}` with {wanted} {cause}, so there is nothing to release.")
-    if frozen := [member.name for member, _ in released if member.name in given.frozen]:
-        raise EgodataError(f"A frozen evaluation set is never trained on, and one holds {some_of(frozen)}.")
+    if frozen := [member.name for member, _ in released if member.name in inputs.frozen]:
+        raise EgodataError(f"Cannot release {some_of(frozen)}: a frozen evaluation set is never trained on.")
     links: set[str] = set()
     for member, _ in released:
         links.update(member.links(program.split), (link("member", copy) for copy in member.copies))
-        links.update(given.earlier.keys() & {link(*each) for each in member.whole}, [unheld_mark(member)])
+        links.update(inputs.earlier.keys() & {link(*pair) for pair in member.capture_values}, [unhold_link(member)])
     moved = dict.fromkeys(sorted(links), Split.TRAIN)
-    lake.append(log_of(name), SplitAssignments(version="", splits=moved, by=by, why=why, at=now()))
+    lake.append(assignment_log(name), SplitAssignments(version="", splits=moved, by=by, why=why, at=now()))
     return {member.name: split for member, split in released}
