@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from egodata_assets.capture import clips, ledger, rights
 from egodata_assets.capture.episodes.cutting import steps_outside
-from egodata_assets.capture.privacy import detection, stage
+from egodata_assets.capture.privacy import detection, findings
 from egodata_assets.capture.privacy.viewing import sound_to_play, video_to_show
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Derived, Lake
@@ -154,7 +154,7 @@ def _sheet(video: Path, clip: Clip, grid: Grid, among: Sequence[int], count: int
 
 def _findings(lake: Lake, state: CaptureState) -> Iterator[dict[str, object]]:
     for key, location in state.records.items():
-        if not key.startswith(stage.FINDINGS):
+        if not key.startswith(findings.FINDINGS):
             continue
         found = lake.pinned(location, Detections)
         boxes = pl.read_parquet(lake.payload(found, detection.BOXES), glob=False) if found.result.boxes else None
