@@ -1,1 +1,1 @@
-"""Looks after the lake: erasure, integrity checks, repairs and garbage collection."""
+"""Maintains the lake: erasure, integrity checks, repairs and garbage collection."""

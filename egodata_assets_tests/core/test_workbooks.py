@@ -10,7 +10,7 @@ from openpyxl.styles import Font
 
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.core.tables import Gap, tables_in
-from egodata_assets.maintenance.erasure.label_files import Owners, without_theirs
+from egodata_assets.maintenance.erasure.label_files import RowOwners, without_erased_rows
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets_tests.labels.test_archives import zipped
 
@@ -57,10 +57,10 @@ def cells_of(data):
     ids=str,
 )
 def test_what_holds_nothing_changes_nothing(traits):
-    data, owners = workbook(**traits), Owners(Traces(ids=("k1",)), {"k2": []}, Mentions([]))
+    data, owners = workbook(**traits), RowOwners(Traces(ids=("k1",)), {"k2": []}, Mentions([]))
     assert cells_of(data).rows == [(line, list(map(str, row))) for line, row in enumerate(ROWS, 1)]
     assert not cells_of(data).unread
-    erased = openpyxl.load_workbook(io.BytesIO(without_theirs("a.xlsx", data, owners, None)))
+    erased = openpyxl.load_workbook(io.BytesIO(without_erased_rows("a.xlsx", data, owners, None)))
     assert list(map(list, erased.active.values)) == [ROWS[0], ROWS[2]]
 
 

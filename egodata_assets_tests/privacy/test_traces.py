@@ -21,7 +21,7 @@ from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.defs import automation, graph, masking
 from egodata_assets.defs.instance import open_instance
-from egodata_assets.maintenance.erasure.label_files import Owners, without_theirs
+from egodata_assets.maintenance.erasure.label_files import RowOwners, without_erased_rows
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.defs.test_definitions import age, execute, tick
@@ -275,29 +275,31 @@ FILES = {
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_shared_label_file_of_any_kind_loses_her_rows_alone(name):
-    owners = Owners(Traces(ids=("k1",), videos=("birthday",)), {"k2": ["table.mp4"]}, Mentions([]))
+    owners = RowOwners(Traces(ids=("k1",), videos=("birthday",)), {"k2": ["table.mp4"]}, Mentions([]))
 
-    left = without_theirs(name, FILES[name], owners, None)
+    left = without_erased_rows(name, FILES[name], owners, None)
 
     if name.endswith(".xlsx"):
         text = repr(list(openpyxl.load_workbook(io.BytesIO(left)).active.values))
     else:
         text = left.replace(b"\0", b"").decode("latin-1")
     assert ("stirs" in text, re.findall("insu|k1|birthday", text)) == (True, [])
-    assert without_theirs(name, left, owners, None) == left
+    assert without_erased_rows(name, left, owners, None) == left
 
 
 def test_a_zip_of_label_files_loses_her_files_and_rows_alone():
-    owners = Owners(Traces(ids=("k1",), videos=("birthday",)), {"k2": ["table.mp4"]}, Mentions([]))
+    owners = RowOwners(Traces(ids=("k1",), videos=("birthday",)), {"k2": ["table.mp4"]}, Mentions([]))
     cue = "1\n00:00:00,000 --> 00:00:01,000\n{}\n".format
     inner = zipped({"week/k1.srt": cue("insulin"), "week/k2.srt": cue("stirs"), "annotations.xml": PROJECT})
 
-    left = without_theirs("all.zip", zipped({"inner.zip": inner, "rows.jsonl": FILES["lines.jsonl"]}), owners, None)
+    left = without_erased_rows(
+        "all.zip", zipped({"inner.zip": inner, "rows.jsonl": FILES["lines.jsonl"]}), owners, None
+    )
 
     with zipfile.ZipFile(io.BytesIO(left)) as archive:
         text = repr([(name, archive.read(name)) for name in archive.namelist()])
     assert (text.count("stirs"), re.findall("insu|k1|birthday", text)) == (3, [])
-    assert without_theirs("all.zip", left, owners, None) == left
+    assert without_erased_rows("all.zip", left, owners, None) == left
 
 
 def test_words_of_her_name_and_her_files_stay_in_anothers_labels_and_uploads(platform, egodata, tmp_path):
@@ -315,4 +317,4 @@ def test_words_of_her_name_and_her_files_stay_in_anothers_labels_and_uploads(pla
 
     assert sorted(label.text for label in platform.labels("k2")) == ["open drawer", "pour the rice"]
     assert waiting.read_text() == rows and strangers.exists()
-    assert [place.split(",")[0] for place in erased["still_named_in"]] == ["inbox/week.csv", "the labels of k2"]
+    assert [place.split(",")[0] for place in erased["still_named_in"]] == ["inbox/week.csv", "some labels of k2"]

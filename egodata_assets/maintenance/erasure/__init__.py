@@ -1,1 +1,1 @@
-"""Erasure, the one exception to writing once. It works out all that a capture left in the lake, and removes it."""
+"""Erasure, the one exception to writing once: finds everything that a capture left in the lake, and removes it."""

@@ -1,4 +1,4 @@
-"""Zips of takes in the inbox. An erasure sees each as a folder, and writes it again without what goes."""
+"""Lets an erasure treat a zip in the inbox as a folder, and rewrite it without the erased files."""
 
 import zipfile
 from base64 import b64decode
@@ -15,45 +15,55 @@ from egodata_assets.core.records.base import Record
 
 
 class UnzippedInbox:
-    """The inbox, with each zip of takes as a folder of the same name."""
+    """A read-only view of the inbox, with each zip of takes as a folder of the same name."""
 
     def __init__(self, store: Source) -> None:
         self._store, entries = store, store.list(inbox.INBOX)
         self.archives = {entry.key: ZipSource(store, entry) for entry in entries if holds_takes(store, entry)}
         self._entries = {entry.key: entry for entry in entries if entry.key not in self.archives}
         for key, archive in self.archives.items():
-            self._entries |= {f"{key}/{each.key}": each._replace(key=f"{key}/{each.key}") for each in archive.list()}
+            self._entries |= {
+                f"{key}/{member.key}": member._replace(key=f"{key}/{member.key}") for member in archive.list()
+            }
 
     def archive_of(self, key: str) -> str | None:
+        """Return the key of the zip that contains a key, or None for a plain file."""
         return next((archive for archive in self.archives if key.startswith(f"{archive}/")), None)
 
-    def _where(self, key: str) -> tuple[Source, str]:
+    def _locate(self, key: str) -> tuple[Source, str]:
         archive = self.archive_of(key)
         return (self.archives[archive], key.removeprefix(f"{archive}/")) if archive else (self._store, key)
 
     def url(self, key: str = "") -> str:
+        """Return the URL that a key would have in the store."""
         return self._store.url(key)
 
     def entry(self, key: str) -> Entry | None:
+        """Return the entry of a file, in a zip or not, or None if there is none."""
         return self._entries.get(key)
 
     def list(self, prefix: str = inbox.INBOX, *, hidden: bool = True) -> list[Entry]:
+        """List the files below a folder, sorted by key. Hidden files are always included."""
         return sorted(entry for key, entry in self._entries.items() if key.startswith(f"{prefix}/"))
 
     def read(self, key: str) -> bytes | None:
-        source, inner = self._where(key)
+        """Return a file's contents, or None if it does not exist."""
+        source, inner = self._locate(key)
         return source.read(inner)
 
     def read_range(self, key: str, start: int, size: int) -> bytes:
-        source, inner = self._where(key)
+        """Return `size` bytes of a file, from the offset `start`."""
+        source, inner = self._locate(key)
         return source.read_range(inner, start, size)
 
     def chunks(self, key: str) -> Iterator[bytes]:
-        source, inner = self._where(key)
+        """Yield a file's contents in chunks."""
+        source, inner = self._locate(key)
         return source.chunks(inner)
 
     def local_path(self, key: str, cache: Path) -> Path:
-        source, inner = self._where(key)
+        """Return a local path to a file, fetching it into `cache` if necessary."""
+        source, inner = self._locate(key)
         return source.local_path(inner, cache)
 
 
@@ -67,26 +77,31 @@ def earlier_archive(lake: Lake, version: Version) -> Iterator[ZipSource]:
 
 
 class ArchiveEdit(Record):
-    """A zip that stays for other captures' sake. It gets a new key, so that a crash never leaves neither copy."""
+    """The rewrite of a zip that other captures need. It gets a new key, so that a crash always leaves one copy."""
 
     key: str
     version: str
     new_key: str
-    without: tuple[str, ...]  # files and folders in it
-    replaced: dict[str, tuple[str, str]] = {}  # label files in it, each with its new path and its contents in base64
+    without: tuple[str, ...]  # the files and folders to drop
+    replaced: dict[str, tuple[str, str]] = {}  # label files by path: the new path, and the contents in base64
 
     def apply(self, lake: Lake) -> None:
+        """Write the new zip and purge the old one, unless that has changed since. Safe to repeat."""
         store = lake.store
         if not (entry := store.entry(self.key)) or entry.version != self.version:
             return
-        archive, going = ZipSource(store, entry), tuple(f"{path}/" for path in self.without)
-        staying = [e.key for e in archive.list() if not f"{e.key}/".startswith(going) and not is_clutter(e.key)]
-        if staying and not store.entry(self.new_key):
+        archive, dropped = ZipSource(store, entry), tuple(f"{path}/" for path in self.without)
+        kept = [
+            member.key
+            for member in archive.list()
+            if not f"{member.key}/".startswith(dropped) and not is_clutter(member.key)
+        ]
+        if kept and not store.entry(self.new_key):
             with lake.new_folder() as folder:
-                with zipfile.ZipFile(folder / "zip", "w") as written:
-                    for path in staying:
+                with zipfile.ZipFile(folder / "zip", "w") as output:
+                    for path in kept:
                         new_path, contents = self.replaced.get(path, (path, None))
-                        with written.open(as_text(new_path), "w", force_zip64=True) as file:
+                        with output.open(as_text(new_path), "w", force_zip64=True) as file:
                             file.writelines(archive.chunks(path) if contents is None else [b64decode(contents)])
                 store.create_from(self.new_key, folder / "zip", lake.scratch)
         lake.purge(self.key)

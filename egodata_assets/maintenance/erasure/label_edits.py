@@ -1,4 +1,4 @@
-"""Writes a label file of the inbox again, without an erased person's rows."""
+"""Rewrites a label file in the inbox without an erased person's rows."""
 
 from base64 import b64decode
 
@@ -10,25 +10,26 @@ from egodata_assets.labels.drafts import Options
 
 
 class LabelEdit(Record):
-    """A label file that stays for other captures' sake. What stays of it is in the journal, so no crash loses that."""
+    """The rewrite of a label file that other captures need. The journal holds the new contents, in case of a crash."""
 
     key: str
-    new_key: str  # another, if its name was theirs
+    new_key: str  # differs from `key` if that has an erased name in it
     sha256: str
     remaining: str  # in base64
     was_taken: bool
 
     @property
     def digests(self) -> tuple[str, str]:
-        """Return what an import knows it by, before and after. Taking it anew could undo a later correction."""
+        """Return the file's import digest before and after, so that it is not imported again over later corrections."""
         return source_digest(self.sha256), source_digest(sha256_of([b64decode(self.remaining)]))
 
     def apply(self, lake: Lake) -> None:
+        """Rewrite the file unless it has changed since, and keep it marked as imported. Safe to repeat."""
         store, remaining = lake.store, b64decode(self.remaining)
-        is_as_it_was = sha256_of([store.read(self.key) or b""]) == self.sha256
-        if is_as_it_was and self.new_key == self.key:
+        is_unchanged = sha256_of([store.read(self.key) or b""]) == self.sha256
+        if is_unchanged and self.new_key == self.key:
             store.rewrite(self.key, remaining, lake.scratch)
-        elif is_as_it_was:
+        elif is_unchanged:
             store.create(self.new_key, remaining, lake.scratch)
             store.purge(self.key)
         if self.was_taken and (entry := store.entry(self.new_key)) and store.read(self.new_key) == remaining:
@@ -36,4 +37,5 @@ class LabelEdit(Record):
 
 
 def source_digest(sha256: str) -> str:
+    """Return the digest under which an import with default options records a file with this SHA-256."""
     return digest_of(sha256, repr(Options()))

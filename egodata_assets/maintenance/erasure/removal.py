@@ -1,4 +1,4 @@
-"""Carries an erasure out. Its scope is stored first, so one that is stopped is finished by the next."""
+"""Carries out an erasure. Its scope is stored first, so that the next run finishes an interrupted one."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -17,14 +17,15 @@ from egodata_assets.core.records.release import Recall
 from egodata_assets.core.workdirs import workdir
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.maintenance.erasure import records
-from egodata_assets.maintenance.erasure.feedback import out_of_feedback
-from egodata_assets.maintenance.erasure.scope import Holdings, Scope
+from egodata_assets.maintenance.erasure.feedback import scrub_feedback
+from egodata_assets.maintenance.erasure.scope import Scope, UploadIndex
 from egodata_assets.release import recall, versions, withdrawals
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import stored
 
 
 def eraser_client() -> Any:
+    """Return an S3 client with the erasure role's credentials."""
     import boto3
 
     return boto3.Session(profile_name=settings.erasure_profile()).client("s3")
@@ -32,7 +33,7 @@ def eraser_client() -> Any:
 
 @contextmanager
 def lake_to_erase_from() -> Iterator[Lake]:
-    """On S3 it never falls back on the credentials that everything else runs with."""
+    """Open the lake with permission to delete. On S3 it never falls back on the everyday credentials."""
     location, profile = settings.lake_location(), settings.erasure_profile()
     if not location.startswith("s3://"):
         with open_lake() as lake:
@@ -48,6 +49,7 @@ def lake_to_erase_from() -> Iterator[Lake]:
 
 
 def unfinished(lake: Lake) -> list[Scope]:
+    """Return the scopes of erasures that were started and have not finished."""
     return list(_journals(lake).values())
 
 
@@ -56,54 +58,57 @@ def _journals(lake: Lake) -> dict[str, Scope]:
 
 
 def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = None) -> None:
-    """`forget` cleans the history of runs, while the journal still says what to look for."""
+    """Erase everything in a scope. Safe to repeat.
+
+    `forget` cleans the run history. It is called while the journal still lists the words to look for.
+    """
     store, journal = lake.store, f"{ledger.ERASURES}/{digest_of(scope)[:32]}.json"
-    journal = next((key for key, stopped in _journals(lake).items() if stopped == scope), journal)
+    journal = next((key for key, stored_scope in _journals(lake).items() if stored_scope == scope), journal)
     lake.create(journal, scope)
     if scope.captures and not scope.is_barred:
         withdrawals.bar_footage_before_erasure(lake, scope.captures, scope.by)
         lake.rewrite(journal, scope.model_copy(update={"is_barred": True}))
-    out_of_feedback(lake, scope.captures)  # while their manifests still say what names them
+    scrub_feedback(lake, scope.captures)  # needs the manifests, which list the names
     for digest in scope.tombstones:
         lake.create(lake.tombstone_key(digest), Tombstone(by=scope.by, why=scope.why, at=now()))
-    for text, erased in scope.releases.items():
-        name = ReleaseName.parse(text)
+    for release, erased in scope.releases.items():
+        name = ReleaseName.parse(release)
         if store.entry(name.approval):
             recall.record(lake, name, Recall(by=scope.by, why="erasure", at=erased.at, episodes=erased.episodes))
         lake.create(name.erasure, erased)
         for key in (name.record, name.record.rpartition("/")[0], name.working):
             lake.purge(key)
-    for capture in scope.captures:  # the first two, so that nothing takes it up again while the rest goes
-        places = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
-        for key in (*places, f"state/_changed/{capture}"):
+    for capture in scope.captures:  # marker and states first, so that no run picks it up meanwhile
+        prefixes = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
+        for key in (*prefixes, f"state/_changed/{capture}"):
             lake.purge(key)
-    records.out_of_the_catalog(lake, scope.captures, scope.traces)  # before what its rows lead to
+    records.scrub_catalog(lake, scope.captures, scope.traces)  # before the records that its rows refer to
     for capture in scope.captures:
         for key in (f"decisions/captures/{capture}", f"working/{capture}"):
             lake.purge(key)
-    _out_of_the_inbox(lake, scope)
-    for key in (*map(lake.original_key, scope.originals), *_mentions(lake, scope)):
+    _erase_from_inbox(lake, scope)
+    for key in (*map(lake.original_key, scope.originals), *_receipts_and_claims(lake, scope)):
         lake.purge(key)
     store.purge(stored.FOLDER)
-    sweep(lake)
-    records.out_of_other_releases(lake, scope.captures)
+    sweep_orphans(lake)
+    records.scrub_other_releases(lake, scope.captures)
     digests = {old: new for edit in scope.label_files for old, new in [edit.digests]}
-    records.out_of_records(lake, scope.traces, digests, scope.contributor)
+    records.scrub_records(lake, scope.traces, digests, scope.contributor)
     if forget:
         forget(scope)
     store.purge(journal)
 
 
-def _out_of_the_inbox(lake: Lake, scope: Scope) -> None:
+def _erase_from_inbox(lake: Lake, scope: Scope) -> None:
     store = lake.store
     for key in scope.inbox:
-        if spared := {each for each in scope.spared_uploads if f"{each.key}/".startswith(f"{key}/")}:
-            # A mark of deletion stays on top, or another's earlier upload would be in the inbox again.
+        if spared := {upload for upload in scope.spared_uploads if f"{upload.key}/".startswith(f"{key}/")}:
+            # Keep the delete marker, or someone else's earlier upload would reappear in the inbox.
             for entry in filter(None, (store.entry(key), *store.list(key))):
                 store.delete(entry.key)
-            covered = {each.key for each in spared}
+            spared_keys = {version.key for version in spared}
             for version in store.earlier(key):
-                if version not in spared and (version.size_bytes is not None or version.key not in covered):
+                if version not in spared and (version.size_bytes is not None or version.key not in spared_keys):
                     store.purge_version(version)
         else:
             lake.purge(key)
@@ -113,7 +118,7 @@ def _out_of_the_inbox(lake: Lake, scope: Scope) -> None:
         edit.apply(lake)
     for archive in scope.archives:
         archive.apply(lake)
-    # A fault quotes its file's rows. One of a file that is gone, or was replaced, is of no use to anyone.
+    # A failed import's receipt quotes rows of its file. It is useless once that file is gone or replaced.
     receipts = {label_inbox.receipt_of(entry) for entry in store.list(inbox.INBOX)}
     for entry in (entry for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes):
         fault = json.dumps(json.loads(store.read(entry.key) or b"{}"), ensure_ascii=False)
@@ -124,27 +129,27 @@ def _out_of_the_inbox(lake: Lake, scope: Scope) -> None:
             folder.rmdir()
 
 
-def sweep(lake: Lake) -> None:
-    """What belongs to no capture or release, so that nobody could order its erasure: a killed command left it."""
-    held = Holdings(lake).holders
-    strays = [entry.key for entry in lake.store.list("raw/objects") if entry.key.rpartition("/")[2] not in held]
+def sweep_orphans(lake: Lake) -> None:
+    """Purge what killed commands left behind. It belongs to no capture or release, so no erasure could name it."""
+    holders = UploadIndex(lake).holders
+    strays = [entry.key for entry in lake.store.list("raw/objects") if entry.key.rpartition("/")[2] not in holders]
     kept = {versions.load(lake, name).record.folder for name in versions.names(lake)}
     folders = {"/".join(parts[:4]) for entry in lake.store.list("export") if len(parts := entry.key.split("/")) > 4}
     owners = {(tier, entry.key.split("/")[1]) for tier in ("working", "state") for entry in lake.store.list(tier)}
-    orphans = (f"{tier}/{each}" for tier, each in owners if each[0] not in "_." and not ledger.exists(lake, each))
+    orphans = (f"{tier}/{owner}" for tier, owner in owners if owner[0] not in "_." and not ledger.exists(lake, owner))
     for key in (*strays, *(folders - kept), *orphans):
         lake.purge(key)
     for scratch in (settings.home() / "tmp", *[Path(lake.store.url("tmp"))] * lake.is_local):
         if scratch.exists():
-            with workdir(scratch):  # which removes those of processes that are gone
+            with workdir(scratch):  # opening one removes the work folders of dead processes
                 pass
 
 
-def _mentions(lake: Lake, scope: Scope) -> Iterator[str]:
-    """Receipts and claims. Whoever else needs one makes it again."""
+def _receipts_and_claims(lake: Lake, scope: Scope) -> Iterator[str]:
+    """Yield the receipts and identity claims of erased captures. Anyone else who needs one recreates it."""
     store = lake.store
-    places = (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes)
-    yield from (key for key in places if lake.require(key, IdentityClaim).capture in scope.captures)
+    receipts = (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes)
+    yield from (key for key in receipts if lake.require(key, IdentityClaim).capture in scope.captures)
     for entry in store.list("raw/copied"):
         if lake.require(entry.key, Checksum).sha256 in scope.originals:
             yield entry.key

@@ -1,4 +1,4 @@
-"""Captures that may no longer be kept."""
+"""Finds the captures that may no longer be kept."""
 
 from dataclasses import dataclass
 
@@ -14,24 +14,28 @@ from egodata_assets.core.records.rights import Right
 
 
 @dataclass(frozen=True)
-class Due:
+class DueErasure:
+    """A capture whose right to be retained has lapsed."""
+
     capture: str
     why: str
-    is_ordered: bool  # its program erases what is past `retention_days`, with nobody asked
+    is_ordered: bool  # it is past `retention_days`, and its program has `erase_after_retention`
 
 
-def due(lake: Lake, programs: Programs) -> list[Due]:
-    """Those whose right to `retain` was withdrawn or has expired, by the decisions as they stand."""
+def due(lake: Lake, programs: Programs) -> list[DueErasure]:
+    """Return the captures whose right to `retain` is withdrawn or expired, by the current decisions."""
     table = catalog.read(lake, ("id", "program", "erasure_due", "rights_until"))
-    pending, found = list(lake.markers("pending")), []
-    doubtful = pl.col("erasure_due") | (pl.col("rights_until") <= now()).fill_null(False) | pl.col("id").is_in(pending)
-    for capture, name in table.filter(doubtful).select("id", "program").iter_rows():
+    pending, expired = list(lake.markers("pending")), []
+    is_candidate = (
+        pl.col("erasure_due") | (pl.col("rights_until") <= now()).fill_null(False) | pl.col("id").is_in(pending)
+    )
+    for capture, name in table.filter(is_candidate).select("id", "program").iter_rows():
         manifest = custody.load(lake, capture).manifest
         program = programs.find(manifest.program or name)
         days = program.retention_days if program else None
-        held = rights.eligibility(lake, capture, manifest, [Right.RETAIN], days)
-        if Right.RETAIN in held.lapsed:
+        eligibility = rights.eligibility(lake, capture, manifest, [Right.RETAIN], days)
+        if Right.RETAIN in eligibility.lapsed:
             is_past = days is not None and rights.retained_until(lake, capture, days) <= now()
             is_ordered = is_past and bool(program and program.erase_after_retention)
-            found.append(Due(capture, held.blockers[0].partition(". ")[0], is_ordered))
-    return found
+            expired.append(DueErasure(capture, eligibility.blockers[0].partition(". ")[0], is_ordered))
+    return expired

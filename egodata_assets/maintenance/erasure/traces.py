@@ -1,4 +1,4 @@
-"""The words that give away the captures which are erased, and their people. None is a word of a capture that stays."""
+"""Collects the words that identify erased captures and their people, leaving out any that a kept capture uses."""
 
 import hmac
 import re
@@ -19,62 +19,64 @@ from egodata_assets.core.records.custody import Amendment, Revision
 from egodata_assets.core.records.manifest import Manifest, is_identifying
 from egodata_assets.core.records.state import CaptureState
 
-_A_PLACE_OR_A_DEVICE = re.compile("environment|device$|site|location|city")
-_HAS_A_SUFFIX = re.compile(r"\.[A-Za-z]\w{1,4}$")
-_LEAST_SENTENCE = 8  # characters
+_PLACE_OR_DEVICE_KEY = re.compile("environment|device$|site|location|city")
+_FILE_EXTENSION = re.compile(r"\.[A-Za-z]\w{1,4}$")
+_MIN_TEXT_CHARACTERS = 8
 
 
 class Traces(Record):
-    """They are kept in the erasure's journal, which goes last."""
+    """The words that identify what is erased. They are kept in the erasure's journal, which is deleted last."""
 
     people: tuple[str, ...] = ()
     full_names: tuple[str, ...] = ()  # `people` also has each given and family name
-    contributors: tuple[str, ...] = ()  # of whom no capture stays
+    contributors: tuple[str, ...] = ()  # those with no capture left
     files: tuple[str, ...] = ()  # the names of files and uploads
     ids: tuple[str, ...] = ()
-    private_ids: tuple[str, ...] = ()  # those that exports do not use, since they spell out a name
-    videos: tuple[str, ...] = ()  # as label files name a capture
+    private_ids: tuple[str, ...] = ()  # ids that exports avoid, since they spell out a name
+    videos: tuple[str, ...] = ()  # the video names by which label files refer to the captures
     others: tuple[str, ...] = ()  # places, devices, tasks and what amendments said
-    spared: tuple[str, ...] = ()  # the names of others that have one of these in them
+    spared: tuple[str, ...] = ()  # other people's names that contain one of the words above
     salt: str = ""
 
     @cached_property
     def certain(self) -> Mentions:
-        """Finds what can only be theirs, in another's labels. There `rice` and `open drawer` are words."""
-        files = (name for name in self.files if _HAS_A_SUFFIX.search(name))
+        """Return the strictest matcher, for other people's labels, where `rice` may be just a word."""
+        files = (name for name in self.files if _FILE_EXTENSION.search(name))
         ids = (name for name in self.private_ids if re.search(r"\d", name))
         return Mentions([*self.full_names, *files, *ids], self.spared)
 
     @cached_property
     def personal(self) -> Mentions:
-        """Finds what is theirs in anyone's own words, where `kitchen` or `monday` could be anybody's."""
+        """Return the matcher for free text that people wrote, where `kitchen` or `monday` could be anybody's."""
         files = (name for name in (*self.files, *self.private_ids) if len(words_of(name)) > 1)
         return Mentions([*self.people, *files], self.spared)
 
     @cached_property
     def named(self) -> Mentions:
-        """Finds what is theirs in egodata's own messages."""
+        """Return the matcher for egodata's own messages."""
         files = (name for name in self.files if len(words_of(name)) > 1)
-        return Mentions([*self.people, *files, *_telling(self.ids)], self.spared)
+        return Mentions([*self.people, *files, *_distinctive(self.ids)], self.spared)
 
     @cached_property
     def anything(self) -> Mentions:
-        """Finds all that may be theirs, for history in which nobody's data is kept."""
-        return Mentions([*self.people, *_telling((*self.files, *self.ids, *self.others))], self.spared)
+        """Return the broadest matcher, for run history, where removing too much loses nobody's data."""
+        return Mentions([*self.people, *_distinctive((*self.files, *self.ids, *self.others))], self.spared)
 
-    def hidden(self, text: str) -> str:
+    def scrub_text(self, text: str) -> str:
+        """Replace the certain mentions in a text with stand-ins."""
         return self.certain.replaced(text, self.stand_in)
 
-    def renamed(self, path: str) -> str:
+    def scrub_path(self, path: str) -> str:
+        """Replace the personal mentions in a path with stand-ins."""
         return self.personal.replaced(path, self.stand_in)
 
     def stand_in(self, name: str) -> str:
-        """Return what replaces a name. Two names stay two, and nothing leads back from it once the journal is gone."""
+        """Return a name's replacement. It differs for each name, and cannot be reversed once the journal is gone."""
         return "erased-" + hmac.new(self.salt.encode(), name.encode(errors="replace"), "sha256").hexdigest()[:8]
 
 
 @dataclass
-class _Words:
+class _Identifiers:
     people: set[str] = field(default_factory=set)
     contributors: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
@@ -85,8 +87,8 @@ class _Words:
         for key, value in values.items():
             if isinstance(value, str) and value.strip():
                 if is_identifying(key):
-                    (self.others if _A_PLACE_OR_A_DEVICE.search(key) else self.people).add(value.strip())
-                elif key != "program" and len(value) >= _LEAST_SENTENCE:
+                    (self.others if _PLACE_OR_DEVICE_KEY.search(key) else self.people).add(value.strip())
+                elif key != "program" and len(value) >= _MIN_TEXT_CHARACTERS:
                     self.others.add(value)
                 if key == "contributor":
                     self.contributors.add(value.strip())
@@ -95,7 +97,7 @@ class _Words:
         for revision in revisions:
             upload = PurePosixPath(revision.source.removesuffix(f"#{revision.part.name}" if revision.part else ""))
             for path in (upload, *map(PurePosixPath, revision.files)):
-                if re.search(r"[^\W\d_]", path.stem):  # a numbered frame gives nothing away
+                if re.search(r"[^\W\d_]", path.stem):  # a name with no letters identifies nobody
                     self.files |= set() if is_ordinary(path.stem) else {path.name, path.stem}
             self.videos |= {catalog.name_of_video(name) for name in revision.files.keys() - {*revision.manifests}}
 
@@ -103,48 +105,50 @@ class _Words:
 def traces_of(
     lake: Lake, revisions: Mapping[str, Sequence[Revision]], captures: Collection[str], contributor: str | None
 ) -> Traces:
-    """`revisions` are those of every capture in the lake."""
-    theirs, kept = _Words(), _Words()
+    """Collect the words that identify `captures` and `contributor`. `revisions` covers every capture in the lake."""
+    erased, kept = _Identifiers(), _Identifiers()
     public_ids, private_ids = set[str](), set[str]()
-    for capture, own in revisions.items():
-        words = theirs if capture in captures else kept
-        words.add_files(own)
-        words.add_keys(custody.load(lake, capture).manifest.plain())
+    for capture, history in revisions.items():
+        identifiers = erased if capture in captures else kept
+        identifiers.add_files(history)
+        identifiers.add_keys(custody.load(lake, capture).manifest.plain())
         if capture in captures:
             states = lake.history(ledger.states(capture), CaptureState)
-            for values in _ever_stated(lake, capture, own, states):
-                theirs.add_keys(values)
+            for values in _all_stated_values(lake, capture, history, states):
+                erased.add_keys(values)
             public_ids |= {state.public_id for state in states}
             private_ids |= set() if states and states[-1].public_id == capture else {capture}
-    sizes = {file.size_bytes for capture in captures for each in revisions[capture] for file in each.files.values()}
+    sizes = {
+        file.size_bytes for capture in captures for revision in revisions[capture] for file in revision.files.values()
+    }
     for entry in lake.store.list(inbox.INBOX):  # a stranger's upload may wait under a name such as IMG_0001.mp4
-        if entry.size_bytes not in sizes and (path := PurePosixPath(entry.key)).name in theirs.files:
+        if entry.size_bytes not in sizes and (path := PurePosixPath(entry.key)).name in erased.files:
             kept.files |= {path.name, path.stem}
     kept_ids = revisions.keys() - set(captures)
     kept_names = [*kept.people, *kept.files, *kept.others, *kept_ids]
     kept_spellings = set(map(_spelling, [*kept_names, *(part for name in kept.people for part in parts_of(name))]))
 
-    def own_words(names: Iterable[str]) -> tuple[str, ...]:
+    def unshared(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(name for name in names if _spelling(name) not in kept_spellings))
 
-    named = [contributor.strip()] if contributor else []
-    people = [*named, *own_words(theirs.people)]
+    requested = [contributor.strip()] if contributor else []
+    people = [*requested, *unshared(erased.people)]
     traces = Traces(
-        people=(*people, *own_words(part for name in people for part in parts_of(name))),
+        people=(*people, *unshared(part for name in people for part in parts_of(name))),
         full_names=tuple(people),
-        contributors=(*named, *own_words(theirs.contributors)),
-        files=own_words(theirs.files),
+        contributors=(*requested, *unshared(erased.contributors)),
+        files=unshared(erased.files),
         ids=tuple(sorted({*captures, *public_ids})),
-        private_ids=own_words(private_ids),
-        videos=tuple(sorted(theirs.videos - kept.videos)),
-        others=own_words(theirs.others),
+        private_ids=unshared(private_ids),
+        videos=tuple(sorted(erased.videos - kept.videos)),
+        others=unshared(erased.others),
         salt=secrets.token_hex(16),
     )
     spared = sorted(name for name in kept_names if traces.anything.is_in(name))
     return Traces.model_validate(traces.model_dump() | {"spared": spared})
 
 
-def _ever_stated(
+def _all_stated_values(
     lake: Lake, capture: str, revisions: Sequence[Revision], states: Sequence[CaptureState]
 ) -> Iterator[Mapping[str, object]]:
     manifests: list[Manifest] = [state.manifest for state in states]
@@ -162,5 +166,5 @@ def _spelling(name: str) -> str:
     return "".join(words_of(name))
 
 
-def _telling(names: Iterable[str]) -> list[str]:
+def _distinctive(names: Iterable[str]) -> list[str]:
     return [name for name in names if not is_ordinary(name)]

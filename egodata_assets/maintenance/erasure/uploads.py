@@ -1,65 +1,63 @@
-"""What an erasure takes out of the inbox: uploads taken or not, label files, and a bucket's earlier versions."""
+"""Works out what an erasure removes from the inbox: uploads, zips and label files."""
 
 import hashlib
 from base64 import b64encode
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody, inbox
-from egodata_assets.capture.ingest.archives import is_archive
-from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS, Arrival, as_text, is_clutter, search
+from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
 from egodata_assets.capture.ingest.intake import peek
 from egodata_assets.capture.ingest.listing import folders_above
-from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.catalog import name_of_video
 from egodata_assets.core.documents import encoding_of
-from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.checksums import sha256_of
-from egodata_assets.core.lake.store import Version
 from egodata_assets.core.mentions import Mentions, is_ordinary, words_of
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import LabelBatch, Source
 from egodata_assets.core.records.manifest import Manifest, person_key
 from egodata_assets.labels import inbox as label_inbox
-from egodata_assets.maintenance.erasure.archives import ArchiveEdit, UnzippedInbox, earlier_archive
+from egodata_assets.maintenance.erasure.archives import ArchiveEdit, UnzippedInbox
 from egodata_assets.maintenance.erasure.label_edits import LabelEdit, source_digest
-from egodata_assets.maintenance.erasure.label_files import Owners, without_theirs
+from egodata_assets.maintenance.erasure.label_files import RowOwners, without_erased_rows
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets.sources import labels
 
 
 @dataclass(frozen=True)
-class Uploads:
+class InboxErasure:
+    """The part of an erasure's scope that is in the inbox, whether or not it was ever ingested."""
+
     lake: Lake
     revisions: Mapping[str, Sequence[Revision]]  # of every capture
     captures: Collection[str]
     traces: Traces
     contributor: str | None
-    originals: Mapping[str, int]  # this and the next have sizes by SHA-256, of files that no other capture holds
+    originals: Mapping[str, int]  # like `recordings`: sizes by SHA-256, of files that no other capture holds
     recordings: Mapping[str, int]
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """The files and folders that go whole, but for those in zips."""
-        return tuple(key for key in self._going if not self._inbox.archive_of(key))
+        """Return the files and whole folders to delete, except those inside zips."""
+        return tuple(key for key in self._deleted_keys if not self.unzipped.archive_of(key))
 
     @cached_property
     def archive_edits(self) -> tuple[ArchiveEdit, ...]:
+        """Return a rewrite for each zip that is kept, but has erased files in it or an erased name."""
         edits = []
-        for key in (key for key in self._inbox.archives if {*self.keys}.isdisjoint(_with_folders(key))):
-            inside, entry = f"{key}/", self.lake.store.entry(key)
-            without = tuple(each.removeprefix(inside) for each in self._going if each.startswith(inside))
-            new_key = self._renamed(key)
+        for key in (key for key in self.unzipped.archives if {*self.keys}.isdisjoint(with_folders(key))):
+            prefix, entry = f"{key}/", self.lake.store.entry(key)
+            without = tuple(key.removeprefix(prefix) for key in self._deleted_keys if key.startswith(prefix))
+            new_key = self._scrubbed_key(key)
             replaced = {
-                edit.key.removeprefix(inside): (self.traces.renamed(edit.key.removeprefix(inside)), edit.remaining)
+                edit.key.removeprefix(prefix): (self.traces.scrub_path(edit.key.removeprefix(prefix)), edit.remaining)
                 for edit in self._label_edits
-                if edit.key.startswith(inside)
+                if edit.key.startswith(prefix)
             }
             if entry and (without or replaced or new_key != key):
                 new_key = f"{new_key[: -len('.zip')]}-{digest_of(entry.version)[:8]}.zip"
@@ -70,24 +68,29 @@ class Uploads:
 
     @property
     def label_edits(self) -> tuple[LabelEdit, ...]:
-        return tuple(edit for edit in self._label_edits if not self._inbox.archive_of(edit.key))
+        """Return a rewrite for each label file outside zips that keeps some rows, and changes."""
+        return tuple(edit for edit in self._label_edits if not self.unzipped.archive_of(edit.key))
 
-    def _renamed(self, key: str) -> str:
-        return f"{inbox.INBOX}/{self.traces.renamed(key.removeprefix(f'{inbox.INBOX}/'))}"
+    def _scrubbed_key(self, key: str) -> str:
+        return f"{inbox.INBOX}/{self.traces.scrub_path(key.removeprefix(f'{inbox.INBOX}/'))}"
 
     @cached_property
-    def _going(self) -> tuple[str, ...]:
-        emptied = (key for key, (_, remaining) in self._sieved.items() if remaining is None)
-        unread = (entry.key for entry in self._loose if entry.key not in self._sieved)
-        named = (key for key in unread if self._is_named(key) or (key.startswith(inbox.LABELS) and self._hinted(key)))
-        return tuple(sorted({*self._uploaded, *emptied, *named}))
+    def _deleted_keys(self) -> tuple[str, ...]:
+        emptied = (key for key, (_, remaining) in self._filtered_label_files.items() if remaining is None)
+        unfiltered = (entry.key for entry in self._loose_files if entry.key not in self._filtered_label_files)
+        named = (
+            key
+            for key in unfiltered
+            if self.names_contributor(key) or (key.startswith(inbox.LABELS) and self._is_erased_by_name(key))
+        )
+        return tuple(sorted({*self._upload_keys_to_delete, *emptied, *named}))
 
     @cached_property
     def _label_edits(self) -> tuple[LabelEdit, ...]:
         edits = []
-        for entry in self._loose:
-            data, remaining = self._sieved.get(entry.key, (b"", None))
-            new_key = self._renamed(entry.key)
+        for entry in self._loose_files:
+            data, remaining = self._filtered_label_files.get(entry.key, (b"", None))
+            new_key = self._scrubbed_key(entry.key)
             if remaining is not None and (remaining, new_key) != (data, entry.key):
                 receipt = self.lake.store.entry(label_inbox.receipt_of(entry))
                 edit = LabelEdit(
@@ -100,319 +103,248 @@ class Uploads:
                 edits.append(edit)
         return tuple(edits)
 
-    @cached_property
-    def earlier(self) -> tuple[Version, ...]:
-        """Their versions that no listing shows, under keys that stay."""
-        theirs = {version for version, owner in self._versions.items() if owner}
-        in_use = {*self._inbox.archives, *(entry.key for entry in self._entries)}
-        in_use |= {each.key for each in self._versions if each.size_bytes is not None and each not in theirs}
-        named = {each.key for each in self._versions if self._is_named(each.key)}
-        emptied = ({each.key for each in theirs} | named) - in_use
-        going = set(self.keys)
-        return tuple(
-            version
-            for version in self._versions
-            if (version in theirs or version.key in emptied) and going.isdisjoint(_with_folders(version.key))
-        )
-
-    @cached_property
-    def spared(self) -> tuple[Version, ...]:
-        """Other people's earlier versions under keys that go, unless the key itself names the erased."""
-        going = set(self.keys)
-        return tuple(
-            version
-            for version, owner in self._versions.items()
-            if owner is False and not going.isdisjoint(_with_folders(version.key))
-            if not self.traces.personal.is_in(version.key)
-        )
-
     def names(self) -> set[str]:
-        """Return what the uploads that go were called, taken or not, where nothing that stays is called the same."""
-        going, kept = set(self._going), {name for revision in self._kept for name in revision.files}
-        keys = {*going, *(entry.key for entry in self._entries if not going.isdisjoint(_with_folders(entry.key)))}
+        """Return the names of the deleted uploads, except those that a kept upload has too."""
+        deleted, kept = set(self._deleted_keys), {name for revision in self._kept_revisions for name in revision.files}
+        keys = {*deleted, *(entry.key for entry in self.entries if not deleted.isdisjoint(with_folders(entry.key)))}
         paths = [PurePosixPath(as_text(key)).relative_to(inbox.INBOX) for key in keys]
         names = {name for path in paths if not is_ordinary(path.stem) for name in (str(path), path.name)}
-        return names - kept - {place.removeprefix(f"{inbox.INBOX}/") for place in self._kept_places}
+        return names - kept - {upload_key.removeprefix(f"{inbox.INBOX}/") for upload_key in self._kept_upload_keys}
 
     def waiting_recordings(self) -> Iterator[str]:
-        """The hash of the main recording of each upload that was never taken."""
-        for arrival in self._waiting:
+        """Yield the SHA-256 of the largest file of each erased upload that is waiting in the inbox."""
+        for arrival in self._erased_arrivals:
             files = (entry for name, entry in arrival.files.items() if name not in arrival.manifests)
             largest = max(files, key=lambda entry: entry.size_bytes, default=None)
-            if largest and largest.size_bytes and (sha256 := self._sha256(largest)) not in self._kept_hashes:
+            if largest and largest.size_bytes and (sha256 := self._sha256(largest)) not in self.kept_hashes:
                 yield sha256
 
     # Uploads
 
     @cached_property
-    def _inbox(self) -> UnzippedInbox:
+    def unzipped(self) -> UnzippedInbox:
+        """Return the inbox, with its zips seen as folders."""
         return UnzippedInbox(self.lake.store)
 
     @cached_property
-    def _entries(self) -> list[Entry]:
-        return self._inbox.list()
+    def entries(self) -> list[Entry]:
+        """Return every file in the inbox, including those inside zips."""
+        return self.unzipped.list()
 
     @cached_property
     def _arrivals(self) -> list[Arrival]:
-        return search(self._inbox, self._entries, root=inbox.INBOX).arrivals
+        return search(self.unzipped, self.entries, root=inbox.INBOX).arrivals
 
     @cached_property
-    def _erased(self) -> list[Revision]:
+    def _erased_revisions(self) -> list[Revision]:
         return [revision for capture in self.captures for revision in self.revisions[capture]]
 
     @cached_property
-    def _kept(self) -> list[Revision]:
-        return [each for capture, own in self.revisions.items() if capture not in self.captures for each in own]
+    def _kept_revisions(self) -> list[Revision]:
+        return [
+            revision
+            for capture, history in self.revisions.items()
+            if capture not in self.captures
+            for revision in history
+        ]
 
     @cached_property
-    def _kept_hashes(self) -> set[str]:
-        return {checksum.sha256 for revision in self._kept for checksum in revision.files.values()}
+    def kept_hashes(self) -> set[str]:
+        """Return the SHA-256 of every file that a kept capture holds."""
+        return {checksum.sha256 for revision in self._kept_revisions for checksum in revision.files.values()}
 
     @cached_property
-    def _their_hashes(self) -> set[str]:
-        return {checksum.sha256 for revision in self._erased for checksum in revision.files.values()}
+    def _erased_hashes(self) -> set[str]:
+        return {checksum.sha256 for revision in self._erased_revisions for checksum in revision.files.values()}
 
     @cached_property
-    def _their_places(self) -> set[str]:
-        return self._places(self._erased)
+    def erased_upload_keys(self) -> set[str]:
+        """Return the inbox keys from which the erased captures were ingested."""
+        return self._upload_keys(self._erased_revisions)
 
     @cached_property
-    def _kept_places(self) -> set[str]:
-        return self._places(self._kept)
+    def _kept_upload_keys(self) -> set[str]:
+        return self._upload_keys(self._kept_revisions)
 
     @cached_property
-    def _uploaded(self) -> set[str]:
-        """Where they were uploaded, and any other copy of their recordings. Someone else may since have used a path."""
+    def _upload_keys_to_delete(self) -> set[str]:
+        """Return the erased captures' uploads, and copies of their recordings. Someone else may have reused a path."""
         keys, sizes = set[str](), set(self.recordings.values())
-        for place in self._their_places:
-            hashes = {entry.key: self._sha256(entry) for entry in self._inside(place)}
-            unknown = [key for key, sha256 in hashes.items() if sha256 not in self._their_hashes]
-            is_all_theirs = all(is_clutter(key) or "/." in key for key in unknown)  # such as a GoPro's small copy
-            if place not in self._kept_places and is_all_theirs:
-                keys |= {place, *hashes}
+        for upload_key in self.erased_upload_keys:
+            hashes = {entry.key: self._sha256(entry) for entry in self._entries_under(upload_key)}
+            unknown = [key for key, sha256 in hashes.items() if sha256 not in self._erased_hashes]
+            is_all_erased = all(is_clutter(key) or "/." in key for key in unknown)  # such as a GoPro's small copy
+            if upload_key not in self._kept_upload_keys and is_all_erased:
+                keys |= {upload_key, *hashes}
             else:
-                # Beside a stranger's files, a read-me or a calibration may be the stranger's too.
-                doomed = self.originals if is_all_theirs else self.recordings
-                keys |= {key for key, sha256 in hashes.items() if sha256 in doomed or self._has_their_name(key, sha256)}
-        for arrival in self._waiting:
-            if as_text(arrival.key) in self._kept_places:  # it was put over another's, whose files stay
-                keys |= {e.key for e in self._inside(arrival.key) if self._sha256(e) not in self._kept_hashes}
+                # Beside someone else's files, a README or a calibration may be that person's too.
+                erasable = self.originals if is_all_erased else self.recordings
+                keys |= {
+                    key for key, sha256 in hashes.items() if sha256 in erasable or self._has_erased_name(key, sha256)
+                }
+        for arrival in self._erased_arrivals:
+            if as_text(arrival.key) in self._kept_upload_keys:  # uploaded over someone else's upload, whose files stay
+                keys |= {
+                    entry.key
+                    for entry in self._entries_under(arrival.key)
+                    if self._sha256(entry) not in self.kept_hashes
+                }
             elif any(arrival.key in folders_above(other.key) for other in self._arrivals):
                 keys |= {entry.key for entry in arrival.files.values()}
             else:
                 keys.add(arrival.key)
-        copies = (entry for entry in self._entries if entry.size_bytes in sizes)
+        copies = (entry for entry in self.entries if entry.size_bytes in sizes)
         return keys | {entry.key for entry in copies if self._sha256(entry) in self.recordings}
 
-    def _has_their_name(self, key: str, sha256: str) -> bool:
+    def _has_erased_name(self, key: str, sha256: str) -> bool:
         return sha256 in self.originals and self.traces.named.is_in(key.rpartition("/")[2])
 
     @cached_property
-    def _waiting(self) -> list[Arrival]:
-        """Folders whose manifest is theirs, by what it says or because it is the very one that was taken there."""
+    def _erased_arrivals(self) -> list[Arrival]:
+        """Return the uploads whose manifest is an erased one, by its contents or because it was ingested there."""
         waiting = []
         for arrival in (arrival for arrival in self._arrivals if arrival.manifests):
-            manifests = [self._inbox.read(arrival.files[name].key) or b"" for name in arrival.manifests]
+            manifests = [self.unzipped.read(arrival.files[name].key) or b"" for name in arrival.manifests]
             hashes = {sha256_of([data]) for data in manifests}
-            if hashes <= self._kept_hashes and as_text(arrival.key) in self._kept_places:
+            if hashes <= self.kept_hashes and as_text(arrival.key) in self._kept_upload_keys:
                 continue
             manifest = peek(arrival).manifest
-            is_a_revision = not arrival.part and as_text(arrival.key) in self._their_places - self._kept_places
-            is_unchanged = hashes <= self._their_hashes and (manifest.contributor or manifest.id)
-            if self._is_their_manifest(manifest, b"\n".join(manifests)) or (is_a_revision and is_unchanged):
+            is_a_revision = (
+                not arrival.part and as_text(arrival.key) in self.erased_upload_keys - self._kept_upload_keys
+            )
+            is_unchanged = hashes <= self._erased_hashes and (manifest.contributor or manifest.id)
+            if self.is_erased_manifest(manifest, b"\n".join(manifests)) or (is_a_revision and is_unchanged):
                 waiting.append(arrival)
         return waiting
 
-    def _is_their_manifest(self, manifest: Manifest, data: bytes) -> bool:
-        """One that cannot be read goes by its text. Another person may have asked for the same id."""
+    def is_erased_manifest(self, manifest: Manifest, data: bytes) -> bool:
+        """Return whether a manifest belongs to an erased person or capture.
+
+        One that cannot be parsed is judged by its text. A matching id does not count if it names another contributor.
+        """
         person = person_key(manifest.contributor or "")
         if self.contributor and person == person_key(self.contributor):
             return True
         if manifest.id in self.captures:
-            return not person or person in self._their_people
-        return not person and manifest.id not in self.revisions and self._name.is_in(data.decode(errors="replace"))
+            return not person or person in self._erased_contributors
+        return (
+            not person
+            and manifest.id not in self.revisions
+            and self._contributor_name.is_in(data.decode(errors="replace"))
+        )
 
     @cached_property
-    def _their_people(self) -> set[str]:
+    def _erased_contributors(self) -> set[str]:
         return {person_key(custody.load(self.lake, capture).manifest.contributor or "") for capture in self.captures}
 
     @cached_property
-    def _name(self) -> Mentions:
-        """Finds the contributor's name, unless someone who stays spells theirs alike."""
+    def _contributor_name(self) -> Mentions:
+        """Return a matcher for the contributor's name, or an empty one if a kept person spells theirs alike."""
         is_shared = words_of(self.contributor or "") in map(words_of, self.traces.spared)
         return Mentions([self.contributor] if self.contributor and not is_shared else [], self.traces.spared)
 
-    def _is_named(self, key: str) -> bool:
-        """A name that is also a word, as in `mark_the_wall.mp4`, counts only as a whole folder's or file's."""
+    def names_contributor(self, key: str) -> bool:
+        """Return whether a key has the contributor's name in it.
+
+        A name that is also a word, as in `mark_the_wall.mp4`, counts only as a whole folder or file name.
+        """
         path = PurePosixPath(as_text(key).removeprefix(f"{inbox.INBOX}/"))
         if is_ordinary(name := self.contributor or "") and words_of(name) not in map(
             words_of, (*path.parts, path.stem)
         ):
             return False
-        return self._name.is_in(str(path))
+        return self._contributor_name.is_in(str(path))
 
     @cached_property
-    def _loose(self) -> list[Entry]:
-        """Files that no manifest claims, that no capture was made from, and that do not go with an upload."""
-        claimed = {arrival.key for arrival in self._arrivals if arrival.manifests} | self._uploaded
+    def _loose_files(self) -> list[Entry]:
+        """Return the files that belong to no manifest, no capture and no erased upload."""
+        claimed = {arrival.key for arrival in self._arrivals if arrival.manifests} | self._upload_keys_to_delete
         return [
             entry
-            for entry in self._entries
-            if claimed.isdisjoint(_with_folders(entry.key))
-            if self._kept_places.isdisjoint(_with_folders(as_text(entry.key)))
+            for entry in self.entries
+            if claimed.isdisjoint(with_folders(entry.key))
+            if self._kept_upload_keys.isdisjoint(with_folders(as_text(entry.key)))
         ]
 
-    def _places(self, revisions: Sequence[Revision]) -> set[str]:
+    def _upload_keys(self, revisions: Sequence[Revision]) -> set[str]:
         root = as_text(self.lake.store.url())
-        sources = (each.source.removesuffix(f"#{each.part.name}") if each.part else each.source for each in revisions)
-        return {each.removeprefix(f"{root}/") for each in sources if each.startswith(f"{root}/{inbox.INBOX}/")}
+        sources = (
+            revision.source.removesuffix(f"#{revision.part.name}") if revision.part else revision.source
+            for revision in revisions
+        )
+        return {source.removeprefix(f"{root}/") for source in sources if source.startswith(f"{root}/{inbox.INBOX}/")}
 
-    def _inside(self, place: str) -> list[Entry]:
-        return [entry for entry in self._entries if f"{as_text(entry.key)}/".startswith(f"{as_text(place)}/")]
+    def _entries_under(self, upload_key: str) -> list[Entry]:
+        return [entry for entry in self.entries if f"{as_text(entry.key)}/".startswith(f"{as_text(upload_key)}/")]
 
     def _sha256(self, entry: Entry) -> str:
-        return sha256_of(self._inbox.chunks(entry.key))
+        return sha256_of(self.unzipped.chunks(entry.key))
 
     # Label files
 
     @cached_property
-    def _owners(self) -> Owners:
+    def _owners(self) -> RowOwners:
         kept: dict[str, Collection[str]] = {
-            capture: {name for revision in own for name in revision.files.keys() - {*revision.manifests}}
-            for capture, own in self.revisions.items()
+            capture: {name for revision in history for name in revision.files.keys() - {*revision.manifests}}
+            for capture, history in self.revisions.items()
             if capture not in self.captures
         }
         ids, videos = set(self.traces.ids), set(self.traces.videos)
-        waiting = {arrival.key for arrival in self._waiting}
-        for arrival in self._arrivals:  # labels may arrive before their capture is taken
+        waiting = {arrival.key for arrival in self._erased_arrivals}
+        for arrival in self._arrivals:  # labels may arrive before their capture is ingested
             recordings = arrival.files.keys() - {*arrival.manifests}
             if arrival.key in waiting:
                 ids |= {peek(arrival).manifest.id or ""} - {"", *kept}
                 videos |= set(map(name_of_video, recordings))
-            elif arrival.key not in self._uploaded and not self._is_named(arrival.key):
+            elif arrival.key not in self._upload_keys_to_delete and not self.names_contributor(arrival.key):
                 kept[f"/{arrival.key}"] = recordings
         traces = Traces.model_validate(self.traces.model_dump() | {"ids": sorted(ids), "videos": sorted(videos)})
-        return Owners(traces, kept, self._name)
+        return RowOwners(traces, kept, self._contributor_name)
 
     @cached_property
     def _imports(self) -> dict[str, set[bool]]:
-        """By a label file's digest, whether each capture that took labels from it is erased."""
+        """Map each label file's digest to whether the captures that imported it are erased."""
         imports: dict[str, set[bool]] = {}
         for capture in self.revisions:
-            sources: list[Source | None] = [b.source for b in self.lake.history(ledger.labels(capture), LabelBatch)]
+            sources: list[Source | None] = [
+                batch.source for batch in self.lake.history(ledger.labels(capture), LabelBatch)
+            ]
             for source in filter(None, sources):
                 imports.setdefault(source.digest, set()).add(capture in self.captures)
         return imports
 
     @cached_property
-    def _sieved(self) -> dict[str, tuple[bytes, bytes | None]]:
-        """Each label file, with what stays of it."""
-        store = self._inbox
-        files = (entry.key for entry in self._loose if _may_hold_labels(entry.key, store.chunks(entry.key)))
-        return {key: (data := store.read(key) or b"", self._remaining(key, data)) for key in files}
+    def _filtered_label_files(self) -> dict[str, tuple[bytes, bytes | None]]:
+        """Return each label file's contents, and what remains of them."""
+        store = self.unzipped
+        files = (entry.key for entry in self._loose_files if may_hold_labels(entry.key, store.chunks(entry.key)))
+        return {key: (data := store.read(key) or b"", self.remaining_labels(key, data)) for key in files}
 
-    def _hinted(self, key: str) -> bool | None:
-        """Whether a label file's name, or its folder's, says that it is theirs."""
+    def _is_erased_by_name(self, key: str) -> bool | None:
+        """Return whether a label file's path points to an erased capture, or None if it points to none."""
         name = as_text(key).removeprefix(f"{inbox.INBOX}/")
         answers = (self._owners.of_name(hint) for hint in (*label_inbox.hints_in(name), name))
         return next((answer for answer in answers if answer is not None), None)
 
-    def _remaining(self, key: str, data: bytes) -> bytes | None:
-        is_theirs = self._hinted(key)
-        if len(takers := self._imports.get(source_digest(hashlib.sha256(data).hexdigest()), set())) == 1:
-            is_theirs = next(iter(takers))
-        return without_theirs(as_text(key), data, self._owners, is_theirs)
-
-    # Earlier versions
-
-    @cached_property
-    def _earlier(self) -> dict[str, list[Version]]:
-        """By key, the newest first."""
-        versions: dict[str, list[Version]] = {}
-        for version in self.lake.store.earlier(inbox.INBOX):
-            versions.setdefault(version.key, []).append(version)
-        return versions
-
-    @cached_property
-    def _versions(self) -> dict[Version, bool | None]:
-        """Each with whether it is theirs. None is for a mark of deletion."""
-        versions = (version for own in self._earlier.values() for version in own)
-        return {version: None if version.size_bytes is None else self._is_theirs(version) for version in versions}
-
-    @cached_property
-    def _manifests(self) -> dict[str, list[tuple[Manifest, bool]]]:
-        """By folder, each manifest that it has had and whether that is theirs, the newest first."""
-        store, folders = self.lake.store, dict[str, list[tuple[Manifest, bool]]]()
-        above = {folder for key in self._earlier for folder in folders_above(key)}
-        keys = {*self._earlier, *(entry.key for entry in self._entries if entry.key.rpartition("/")[0] in above)}
-        for key in filter(_may_be_a_manifest, sorted(keys)):
-            folder, _, name = key.rpartition("/")
-            earlier = (b"".join(store.chunks_of(each)) for each in self._earlier.get(key, ()) if each.size_bytes)
-            for data in filter(None, (store.read(key), *earlier)):
-                manifest = read_manifests({name: data}).manifest
-                is_theirs = self._is_their_manifest(manifest, data) or sha256_of([data]) in self.originals
-                folders.setdefault(folder, []).append((manifest, is_theirs))
-        return folders
-
-    def _is_theirs(self, version: Version) -> bool:
-        store, key = self.lake.store, version.key
-        if is_archive(key) and self._has_their_take(version):
-            return True
-        folder = next((each for each in folders_above(key) if each in self._manifests and each != inbox.INBOX), None)
-        has_their_manifest = any(is_theirs for _, is_theirs in self._manifests.get(folder or "", ()))
-        is_at_their_place = has_their_manifest or not self._their_places.isdisjoint(_with_folders(as_text(key)))
-        if is_at_their_place or self._is_named(key) or version.size_bytes in self._recording_sizes:
-            sha256 = sha256_of(store.chunks_of(version))
-            if sha256 in self.originals or sha256 in self._kept_hashes:
-                return sha256 in self.originals
-        if folder:
-            return self._came_with_their_manifest(version, folder)
-        if self._is_named(key):
-            return True
-        if not _may_hold_labels(key, store.chunks_of(version)):
-            return False
-        return self._remaining(key, data := b"".join(store.chunks_of(version))) != data
-
-    @cached_property
-    def _recording_sizes(self) -> set[int]:
-        return set(self.recordings.values())
-
-    def _has_their_take(self, version: Version) -> bool:
-        """Say so of an earlier zip, which then goes whole: its uploader has replaced it."""
-        with suppress(BadDataError), earlier_archive(self.lake, version) as archive:
-            sized = (entry.key for entry in archive.list() if entry.size_bytes in self._recording_sizes)
-            named = (entry.key for entry in archive.list() if _may_be_a_manifest(entry.key))
-            manifests = ((key.rpartition("/")[2], archive.read(key) or b"") for key in named)
-            return any(sha256_of(archive.chunks(key)) in self.recordings for key in sized) or any(
-                self._is_their_manifest(read_manifests({name: data}).manifest, data) for name, data in manifests
-            )
-        return False
-
-    def _came_with_their_manifest(self, version: Version, folder: str) -> bool:
-        """Of a file that was never taken. Where nothing tells whose it was, it goes: its uploader has replaced it."""
-        name = as_text(version.key.removeprefix(f"{folder}/"))
-        listing = [is_theirs for manifest, is_theirs in self._manifests[folder] if name in manifest.listed_paths]
-        owners = listing or [is_theirs for _, is_theirs in self._manifests[folder]]
-        uploads: list[Version | None] = [None] if self.lake.store.entry(version.key) else []
-        uploads += [each for each in self._earlier[version.key] if each.size_bytes is not None]
-        return owners[uploads.index(version)] if len(owners) == len(uploads) else any(owners)
+    def remaining_labels(self, key: str, data: bytes) -> bytes | None:
+        """Return a label file without the erased rows, or None if nothing remains."""
+        is_erased = self._is_erased_by_name(key)
+        if len(importers := self._imports.get(source_digest(hashlib.sha256(data).hexdigest()), set())) == 1:
+            is_erased = next(iter(importers))
+        return without_erased_rows(as_text(key), data, self._owners, is_erased)
 
 
-def _with_folders(key: str) -> list[str]:
+def with_folders(key: str) -> list[str]:
+    """Return a key, and the keys of all the folders above it."""
     return [key, *folders_above(key)]
 
 
-def _may_be_a_manifest(key: str) -> bool:
-    name = key.rpartition("/")[2].lower()
-    return name in CAPTURE_MANIFESTS or (name.endswith(".json") and "session" in name)
-
-
-def _may_hold_labels(key: str, chunks: Iterator[bytes]) -> bool:
-    """Also one that an import refuses, or whose upload was never finished."""
-    is_where_labels_go = key.startswith(inbox.LABELS)
-    if not (is_where_labels_go or any(suffix in key.lower() for suffix in labels.SUFFIXES)):
+def may_hold_labels(key: str, chunks: Iterator[bytes]) -> bool:
+    """Return whether a file may have labels, even if an import would refuse it or its upload is unfinished."""
+    is_in_labels_folder = key.startswith(inbox.LABELS)
+    if not (is_in_labels_folder or any(suffix in key.lower() for suffix in labels.SUFFIXES)):
         return False
     head = next(chunks, b"")
     if "\0" in head.decode(encoding_of(head), "ignore") and not head.startswith(b"PK"):
         return False
-    return is_where_labels_go or key.count("/") == 1 or labels.holds_labels(key, head)
+    return is_in_labels_folder or key.count("/") == 1 or labels.holds_labels(key, head)

@@ -1,1 +1,1 @@
-"""Finds damage in the lake, mends what can be mended, and removes what nothing refers to. These do walk the lake."""
+"""Finds and repairs damage in the lake, and collects garbage. All of these walk the whole lake."""

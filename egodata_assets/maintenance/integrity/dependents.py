@@ -1,4 +1,4 @@
-"""What rests on an object: the records that name it, those that name them, and whose they are."""
+"""Finds the records that refer to an object, directly or not, and the captures and releases that they belong to."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,33 +15,39 @@ from egodata_assets.release.versions import ReleaseName
 
 
 class Dependents(Record):
+    """The captures, episodes and releases that depend on an object."""
+
     captures: tuple[str, ...] = ()
     episodes: tuple[str, ...] = ()
     releases: tuple[str, ...] = ()
 
 
-class Tracer:
-    def __init__(self, survey: LakeScan) -> None:
-        self._survey = survey
-        # A lost folder is many faults with the same dependents.
+class DependencyTracer:
+    """A walker of a scan's references, from an object to what depends on it."""
+
+    def __init__(self, scan: LakeScan) -> None:
+        self._scan = scan
+        # Cached, since a lost folder gives many faults with the same dependents.
         self._current, self._released = cache(self._read_current), cache(self._read_released)
 
-    def resting_on(self, key: str) -> set[str]:
-        """The key itself among them."""
-        users, parts = self._survey.users, key.split("/")
-        found, waiting = {key}, ["/".join(parts[:depth]) for depth in range(2, len(parts) + 1)]
+    def all_referrers(self, key: str) -> set[str]:
+        """Return the key, and every record that refers to it directly or indirectly."""
+        referrers, parts = self._scan.referrers, key.split("/")
+        reached, waiting = {key}, ["/".join(parts[:depth]) for depth in range(2, len(parts) + 1)]
         while waiting:
-            news = set(users.get(waiting.pop(), ())) - found
-            found |= news
-            waiting += news
-        return found
+            added = set(referrers.get(waiting.pop(), ())) - reached
+            reached |= added
+            waiting += added
+        return reached
 
     def dependents(self, key: str) -> Dependents:
-        """An episode counts if its capture's current state rests on the key, or a release that holds it does."""
-        resting = self.resting_on(key)
-        captures = {capture for each in resting if (capture := key_layout.capture_of(each))}
-        releases = {release for each in resting if (release := key_layout.release_of(each))}
-        episodes = {episode for capture in self.current_among(resting) for episode in self._current(capture)}
+        """Return what depends on a key. An episode does if its capture's current state does, or a release with it."""
+        referrers = self.all_referrers(key)
+        captures = {capture for referrer in referrers if (capture := key_layout.capture_of(referrer))}
+        releases = {release for referrer in referrers if (release := key_layout.release_of(referrer))}
+        episodes = {
+            episode for capture in self.captures_with_current_state(referrers) for episode in self._current(capture)
+        }
         for release in releases:
             episodes |= {episode for episode, capture in self._released(release) if capture in captures or not captures}
         return Dependents(
@@ -50,21 +56,21 @@ class Tracer:
             releases=tuple(sorted(map(str, releases))),
         )
 
-    def current_among(self, keys: Collection[str]) -> set[str]:
-        """The captures whose current state is one of these."""
-        states = (found for key in keys if (found := key_layout.STATE.fullmatch(key)))
-        return {each["capture"] for each in states if each[0] >= self._latest(each["capture"])}
+    def captures_with_current_state(self, keys: Collection[str]) -> set[str]:
+        """Return the captures whose current state is among these keys."""
+        states = (match for key in keys if (match := key_layout.STATE.fullmatch(key)))
+        return {state["capture"] for state in states if state[0] >= self._latest(state["capture"])}
 
     def _latest(self, capture: str) -> str:
-        return self._survey.lake.numbered(ledger.states(capture), self._survey.latest.get(capture, 0))
+        return self._scan.lake.numbered(ledger.states(capture), self._scan.latest.get(capture, 0))
 
     def _read_current(self, capture: str) -> list[str]:
         with suppress(StorageError):
-            return [each.id for each in self._survey.lake.require(self._latest(capture), CaptureState).episodes]
+            return [episode.id for episode in self._scan.lake.require(self._latest(capture), CaptureState).episodes]
         return []
 
     def _read_released(self, release: ReleaseName) -> list[tuple[str, str]]:
         with suppress(StorageError, OSError):  # its record is itself damaged
-            plan = self._survey.lake.pinned(release.record, Contents).result.plan
-            return [(each.id, each.capture) for each in plan.episodes]
+            plan = self._scan.lake.pinned(release.record, Contents).result.plan
+            return [(episode.id, episode.capture) for episode in plan.episodes]
         return []

@@ -1,6 +1,6 @@
-"""What nothing refers to, and nobody has touched for a while.
+"""Finds and removes objects that nothing refers to and that have not changed for a grace period.
 
-Originals are never among it: an ingest adopts one that is there already, and writes nothing that would show it.
+Originals are never garbage: an ingest can adopt an existing one without writing anything that shows it.
 """
 
 import time
@@ -17,7 +17,7 @@ from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.workdirs import in_use
 from egodata_assets.maintenance.integrity import key_layout
-from egodata_assets.maintenance.integrity.dependents import Tracer
+from egodata_assets.maintenance.integrity.dependents import DependencyTracer
 from egodata_assets.maintenance.integrity.scan import LakeScan
 
 type Kind = Literal["lost race", "killed attempt", "old snapshot", "stale scratch", "stale marker"]
@@ -26,69 +26,78 @@ _SCRATCH = "tmp"
 
 
 class Garbage(Record):
-    key: str  # of a file, or of a folder that goes whole
+    """A file or a folder that nothing refers to."""
+
+    key: str
     kind: Kind
     objects: int
     size_bytes: int
 
 
 @dataclass(frozen=True)
-class Findings:
+class GarbageReport:
+    """The garbage in a lake, divided by age."""
+
     garbage: list[Garbage]
     recent: list[Garbage]  # within the grace period
-    damaged: list[str]  # records; what they may have named is kept
+    damaged: list[str]  # damaged records; whatever they may refer to is kept
 
 
-def find(lake: Lake, grace_s: float) -> Findings:
-    before_s, survey = time.time() - grace_s, LakeScan(lake)
-    found = Findings([], [], sorted(survey.faults))
-    for key, kind, entries, since_s in (*_attempts(survey), *_snapshots(survey), *_markers(survey), *_scratch(lake)):
-        each = Garbage(key=key, kind=kind, objects=len(entries), size_bytes=sum(e.size_bytes for e in entries))
-        (found.garbage if since_s <= before_s else found.recent).append(each)
-    return found
+def find(lake: Lake, grace_s: float) -> GarbageReport:
+    """Find the garbage, setting aside what was in use within the last `grace_s` seconds."""
+    before_s, scan = time.time() - grace_s, LakeScan(lake)
+    report = GarbageReport([], [], sorted(scan.faults))
+    for key, kind, entries, since_s in (*_attempts(scan), *_snapshots(scan), *_markers(scan), *_scratch(lake)):
+        item = Garbage(key=key, kind=kind, objects=len(entries), size_bytes=sum(entry.size_bytes for entry in entries))
+        (report.garbage if since_s <= before_s else report.recent).append(item)
+    return report
 
 
 def remove(lake: Lake, garbage: Iterable[Garbage]) -> Iterator[Garbage]:
-    """Gives what went. An attempt that has been committed since it was found stays."""
-    for each in garbage:
-        if each.kind != "killed attempt" or not lake.store.entry(key_layout.record_of(each.key)):
-            lake.purge(each.key)
-            yield each
+    """Purge the garbage, and yield each item removed. An attempt that was committed since it was found stays."""
+    for item in garbage:
+        if item.kind != "killed attempt" or not lake.store.entry(key_layout.record_of(item.key)):
+            lake.purge(item.key)
+            yield item
 
 
-type _Candidate = tuple[str, Kind, list[Entry], float]  # the last is when it may last have been in use
+type _Candidate = tuple[str, Kind, list[Entry], float]  # key, kind, objects, and when it was last in use
 
 
-def _attempts(survey: LakeScan) -> Iterator[_Candidate]:
-    """Where a record is damaged, nobody knows what it named, so all of its capture or release stays."""
-    tracer = Tracer(survey)
-    doubtful = {owner for key in survey.faults for each in tracer.resting_on(key) if (owner := _owner(each))}
+def _attempts(scan: LakeScan) -> Iterator[_Candidate]:
+    """Yield uncommitted attempts, except those of a capture or release with a damaged record."""
+    tracer = DependencyTracer(scan)
+    damaged_owners = {
+        owner for key in scan.faults for referrer in tracer.all_referrers(key) if (owner := _owner(referrer))
+    }
     attempts: dict[str, list[Entry]] = defaultdict(list)
-    for key, entry in survey.entries.items():
-        if (attempt := key_layout.attempt_of(key)) and attempt not in survey.folders:
+    for key, entry in scan.entries.items():
+        if (attempt := key_layout.attempt_of(key)) and attempt not in scan.folders:
             attempts[attempt].append(entry)
     for attempt, entries in attempts.items():
         record = key_layout.record_of(attempt)
-        if record not in survey.faults and _owner(record) not in doubtful:
-            yield attempt, "lost race" if record in survey.records else "killed attempt", entries, _newest_s(entries)
+        if record not in scan.faults and _owner(record) not in damaged_owners:
+            yield attempt, "lost race" if record in scan.records else "killed attempt", entries, _newest_s(entries)
 
 
-def _snapshots(survey: LakeScan) -> Iterator[_Candidate]:
-    """Each was in use until the next was written."""
-    if not any(key.startswith(f"{catalog.SNAPSHOTS}/") for key in survey.faults):
+def _snapshots(scan: LakeScan) -> Iterator[_Candidate]:
+    """Yield superseded snapshots. Each was in use until the next was written."""
+    if not any(key.startswith(f"{catalog.SNAPSHOTS}/") for key in scan.faults):
         numbered = {
-            int(m["number"]): e for key, e in survey.entries.items() if (m := key_layout.SNAPSHOT.fullmatch(key))
+            int(match["number"]): entry
+            for key, entry in scan.entries.items()
+            if (match := key_layout.SNAPSHOT.fullmatch(key))
         }
         for older, newer in pairwise(numbered[number] for number in sorted(numbered)):
             yield older.key, "old snapshot", [older], newer.changed_s
 
 
-def _markers(survey: LakeScan) -> Iterator[_Candidate]:
-    """Of an ingest that was killed before its capture existed."""
-    damaged = set(map(key_layout.capture_of, survey.faults))
-    for capture, keys in survey.lake.markers("pending").items():
-        if capture not in damaged and not ledger.exists(survey.lake, capture):
-            entries = (survey.entries[key] for key in keys if key in survey.entries)
+def _markers(scan: LakeScan) -> Iterator[_Candidate]:
+    """Yield the markers of ingests that were killed before their capture existed."""
+    damaged = set(map(key_layout.capture_of, scan.faults))
+    for capture, keys in scan.lake.markers("pending").items():
+        if capture not in damaged and not ledger.exists(scan.lake, capture):
+            entries = (scan.entries[key] for key in keys if key in scan.entries)
             yield from ((entry.key, "stale marker", [entry], entry.changed_s) for entry in entries)
 
 

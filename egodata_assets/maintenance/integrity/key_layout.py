@@ -1,4 +1,4 @@
-"""What a key's place in the lake says about it."""
+"""Classifies the lake's objects by the pattern of their keys."""
 
 import re
 
@@ -27,33 +27,38 @@ _RECORDS_WITHOUT_SUFFIX = ("decisions/", "approved/", f"{inbox.RECEIPTS}/", f"{i
 
 
 def attempt_of(key: str) -> str | None:
-    """The folder of one attempt at a step, if the key is a payload in it."""
-    return found[0] if (found := _ATTEMPT.match(key)) else None
+    """Return the folder of the step attempt that a payload belongs to, or None for any other key."""
+    return match[0] if (match := _ATTEMPT.match(key)) else None
 
 
 def record_of(attempt: str) -> str:
+    """Return the key of the record that would commit an attempt's folder."""
     return f"{attempt.rpartition('/')[0]}/{RECORD}"
 
 
 def capture_of(key: str) -> str | None:
-    return found[1] if (found := _CAPTURE.match(key)) else None
+    """Return the id of the capture that a key belongs to, if any."""
+    return match[1] if (match := _CAPTURE.match(key)) else None
 
 
 def release_of(key: str) -> ReleaseName | None:
-    parts = [part for part in found.groups() if part] if (found := _RELEASE.match(key)) else []
+    """Return the release that a key belongs to, if any."""
+    parts = [part for part in match.groups() if part] if (match := _RELEASE.match(key)) else []
     return ReleaseName(*parts) if parts and all(map(is_name, parts)) else None
 
 
 def is_state(key: str) -> bool:
+    """Return whether a key is a capture's state, under its own program or one that draws on it."""
     return bool(STATE.fullmatch(key) or DRAWN_STATE.fullmatch(key))
 
 
 def is_marker(key: str, size_bytes: int) -> bool:
-    """It says all that it has to say by being there."""
+    """Return whether an object is a marker: an empty file whose existence is all that matters."""
     return key.startswith("state/_") and not size_bytes
 
 
 def carries_its_checksum(key: str) -> bool:
+    """Return whether an object embeds its own checksum, as records and snapshots do."""
     if attempt_of(key) or key.rpartition("/")[2].startswith("."):
         return False
     return key.endswith((".json", ".parquet")) or key.startswith(_RECORDS_WITHOUT_SUFFIX)

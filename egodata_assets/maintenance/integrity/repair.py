@@ -1,4 +1,4 @@
-"""Mends what a check found. A damaged file gives way only to one with the right checksum, or to a new step."""
+"""Repairs what a check found, by restoring a file with the right checksum or by running its step again."""
 
 import hashlib
 import shutil
@@ -18,21 +18,24 @@ from egodata_assets.pipeline.run import CaptureRun, user_programs
 
 type Judge = Callable[[Sequence[str]], object]
 
-_NOT_TO_JUDGE_WITHOUT = ("raw/captures/", "raw/objects/", "raw/identities/", "decisions/", "state/")
+_REQUIRED_TO_RERUN = ("raw/captures/", "raw/objects/", "raw/identities/", "decisions/", "state/")
 
 
 def repair(lake: Lake, check: Check, judge: Judge, sources: Sequence[Store] = ()) -> None:
-    """`lake` may delete. `judge` runs captures, and goes on past one that breaks. Check again to see what is left."""
+    """Restore, discard or rebuild each damaged object. Check again afterwards to see what is left.
+
+    `lake` must have permission to delete. `judge` runs captures, and continues past one that fails.
+    """
     restored = _restore(lake, check, sources)
-    left = [each for each in check.damage if each.key not in restored]
-    discarded = [each.key for each in left if each.remedy is Remedy.DISCARD]
+    remaining = [damage for damage in check.damage if damage.key not in restored]
+    discarded = [damage.key for damage in remaining if damage.remedy is Remedy.DISCARD]
     for key in discarded:
         if step := key_layout.ANY_STEP.match(key):
             lake.purge(f"{step[0]}/{key_layout.RECORD}")
         lake.purge(catalog.SNAPSHOTS if key.startswith(f"{catalog.SNAPSHOTS}/") else key)
-    _remake(lake, check, left, judge)
+    _remake(lake, check, remaining, judge)
     if any(key.startswith(f"{catalog.SNAPSHOTS}/") for key in discarded):
-        with suppress(StorageError):  # a state is damaged, which the next check says
+        with suppress(StorageError):  # a damaged state, which the next check reports
             catalog.snapshot(lake)
 
 
@@ -40,7 +43,7 @@ def _restore(lake: Lake, check: Check, sources: Sequence[Store]) -> set[str]:
     wanted: dict[str, list[str]] = defaultdict(list)
     sizes, restored = set(), set()
     for damage in check.damage:
-        if damage.problem is not Problem.UNREADABLE and (checksum := check.survey.checksums.get(damage.key)):
+        if damage.problem is not Problem.UNREADABLE and (checksum := check.scan.checksums.get(damage.key)):
             wanted[checksum.sha256].append(damage.key)
             sizes.add(checksum.size_bytes)
 
@@ -66,36 +69,39 @@ def _restore(lake: Lake, check: Check, sources: Sequence[Store]) -> set[str]:
 
 
 def _remake(lake: Lake, check: Check, damage: Sequence[Damage], judge: Judge) -> None:
-    """A step without its record runs again, under the same key, so all that names it is whole again.
+    """Delete the damaged steps' records and run them again. They keep their keys, so references stay valid.
 
-    A run without one of a capture's decisions could give back a withdrawn right, so those captures wait.
+    A capture with a damaged decision, upload or state is skipped: running without a decision could restore a withdrawn
+    right.
     """
-    waiting = {c for each in damage if each.key.startswith(_NOT_TO_JUDGE_WITHOUT) for c in each.depends.captures}
+    blocked = {
+        capture for item in damage if item.key.startswith(_REQUIRED_TO_RERUN) for capture in item.depends.captures
+    }
     records = {
         f"{step[0]}/{key_layout.RECORD}": capture
-        for each in damage
-        if each.remedy is Remedy.REMAKE and (step := key_layout.CAPTURE_STEP.match(each.key))
-        if (capture := key_layout.capture_of(each.key)) and capture not in waiting
+        for item in damage
+        if item.remedy is Remedy.REMAKE and (step := key_layout.CAPTURE_STEP.match(item.key))
+        if (capture := key_layout.capture_of(item.key)) and capture not in blocked
     }
     if not records:
         return
-    earlier = {key: data for key in records if (data := lake.store.read(key))}
-    resting = (each for key in records for each in check.tracer.resting_on(key))
+    old_records = {key: data for key in records if (data := lake.store.read(key))}
+    referrers = (referrer for key in records for referrer in check.tracer.all_referrers(key))
     drawn = {
-        (found["capture"], found["program"]) for key in resting if (found := key_layout.DRAWN_STATE.fullmatch(key))
+        (match["capture"], match["program"]) for key in referrers if (match := key_layout.DRAWN_STATE.fullmatch(key))
     }
     try:
-        for key in earlier:
+        for key in old_records:
             lake.purge(key)
         judge(sorted(set(records.values())))
         for capture, program in sorted(drawn):
-            _draw(lake, capture, program)
+            _judge_for_program(lake, capture, program)
     finally:
-        for key, data in earlier.items():  # where today's program makes another step, this still names its files
+        for key, data in old_records.items():  # restored if the current program made a different step
             lake.create(key, data)
 
 
-def _draw(lake: Lake, capture: str, name: str) -> None:
+def _judge_for_program(lake: Lake, capture: str, name: str) -> None:
     with suppress(EgodataError):  # the program is gone, and the next check still finds the damage
         programs, state = user_programs(), ledger.current_state(lake, capture)[1]
         if state:

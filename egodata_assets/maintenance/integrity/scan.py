@@ -1,6 +1,6 @@
-"""One walk over the lake's records: what must be there, with which checksum, and what names it.
+"""Walks the lake's records to learn which objects must exist, their checksums, and what refers to them.
 
-Others may write meanwhile, so nothing counts as missing until it has been asked for by name.
+Others may write during the walk, so an object counts as missing only after a direct look-up.
 """
 
 import re
@@ -28,12 +28,14 @@ from egodata_assets.release.folder import CHECKSUM_LIST
 from egodata_assets.release.versions import SEAL
 from egodata_assets.sources.readers import video
 
-_READERS = 8  # at once, since a bucket answers each request slowly
-# Whatever its model, a record names a step by the key of that step's record, and a state by its key too.
-_NAMED = re.compile(rb'"(working/[\w./-]+/record\.json)"|"state":"((?:state|working)/[\w./-]+/\d{6,}\.json)"')
+_READ_THREADS = 8  # a bucket answers each request slowly
+# Every kind of record refers to steps and states by key, so no model is needed to find references.
+_REFERENCE = re.compile(rb'"(working/[\w./-]+/record\.json)"|"state":"((?:state|working)/[\w./-]+/\d{6,}\.json)"')
 
 
 class Problem(StrEnum):
+    """A kind of damage."""
+
     MISSING = "missing"
     CHANGED = "changed"
     UNREADABLE = "unreadable"
@@ -43,6 +45,8 @@ class Problem(StrEnum):
 
 @dataclass(frozen=True)
 class Fault:
+    """A problem with one object, and its cause in words."""
+
     problem: Problem
     cause: str
 
@@ -57,30 +61,37 @@ class _AnyStep(BaseModel):
 
 
 class LakeScan:
+    """An index of the lake's objects and references, with the faults in its records. It is built on construction."""
+
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
         self.entries = {entry.key: entry for tier in key_layout.TIERS for entry in lake.store.list(tier)}
         self.faults: dict[str, Fault] = {}
         self.records: set[str] = set()  # those that are intact
         self.checksums: dict[str, Checksum] = {}  # of originals and payloads
-        self.folders: set[str] = set()  # the attempts that won
-        self.users: dict[str, list[str]] = defaultdict(list)  # the records that rest on a key, or on all in a folder
+        self.folders: set[str] = set()  # the folders of committed attempts
+        self.referrers: dict[str, list[str]] = defaultdict(list)  # the records that refer to each key or folder
         self.latest: dict[str, int] = {}  # the number of each capture's last intact state
-        self._required: dict[str, str] = {}  # each with a key that says so
+        self._required: dict[str, str] = {}  # records that must exist, each with a key that proves it
         self._log_lengths: dict[str, int] = {}
         has_format = lake.store.entry(FORMAT_KEY)
         if not has_format and not any(key.startswith(f"{WITNESSES}/") for key in self.entries):
             raise EgodataError(f"There is no lake in {lake.store.url()}. Check EGODATA_HOME and EGODATA_LAKE.")
         if not has_format:
-            self.faults[FORMAT_KEY] = Fault(Problem.MISSING, "Every lake has one.")
+            self.faults[FORMAT_KEY] = Fault(Problem.MISSING, "Every lake must have this file.")
         self._read_records()
         self._find_missing_records()
 
     def is_gone(self, key: str) -> bool:
+        """Return whether a key is absent now, by asking the store."""
         return not self.lake.store.entry(key)
 
-    def each_read[T](self, keys: Collection[str], read: Callable[[str], T]) -> Iterator[tuple[str, T | None]]:
-        """None for one that is gone, or that the disk will not give. A bucket that does not answer is an error."""
+    def read_all[T](self, keys: Collection[str], read: Callable[[str], T]) -> Iterator[tuple[str, T | None]]:
+        """Yield each key with the result of `read`, run in parallel.
+
+        The result is None for a missing file, and for an unreadable one, which is recorded as a fault. A bucket that
+        does not answer raises StorageError.
+        """
 
         def attempt(key: str) -> T | None:
             try:
@@ -92,100 +103,102 @@ class LakeScan:
                     raise
             return None
 
-        with ThreadPoolExecutor(_READERS) as pool:
-            for batch in batched(keys, 16 * _READERS):
+        with ThreadPoolExecutor(_READ_THREADS) as pool:
+            for batch in batched(keys, 16 * _READ_THREADS):
                 yield from zip(batch, pool.map(attempt, batch), strict=True)
 
     def _read_records(self) -> None:
-        own = []
+        keys = []
         for entry in self.entries.values():
             if key_layout.is_marker(entry.key, entry.size_bytes):
-                self._take_marker(entry)
+                self._index_marker(entry)
             elif key_layout.carries_its_checksum(entry.key):
-                own.append(entry.key)
-        with progress.task("Reading records", len(own)) as advance:
-            for key, read in self.each_read(own, self._read):
+                keys.append(entry.key)
+        with progress.task("Reading records", len(keys)) as advance:
+            for key, read in self.read_all(keys, self._read):
                 advance(1)
                 if read is False:
-                    self.faults[key] = Fault(Problem.CHANGED, "It no longer has the checksum that it carries.")
+                    self.faults[key] = Fault(Problem.CHANGED, "It no longer has its embedded checksum.")
                 elif read:
                     self.records.add(key)
                     try:
-                        self._take_record(key, b"" if read is True else read)
+                        self._index_record(key, b"" if read is True else read)
                     except ValidationError as error:
                         cause = f"It is intact, but this egodata cannot read it ({error.errors()[0]['msg']})."
                         self.faults[key] = Fault(Problem.UNREADABLE, cause)
 
     def _read(self, key: str) -> bytes | bool | None:
-        """A record's JSON, or else whether it is intact. A snapshot names nothing, and may be large."""
+        """Return a record's JSON, True for an intact snapshot, False for a bad checksum, or None if it is missing."""
         if key.endswith(".parquet"):
             return has_own_checksum(self.lake.store.chunks(key))
         data = self.lake.store.read(key)
         return None if data is None else has_own_checksum([data]) and json_without_checksum(data)
 
-    def _take_marker(self, entry: Entry) -> None:
+    def _index_marker(self, entry: Entry) -> None:
         if entry.key.startswith(f"{WITNESSES}/"):
             self._required[entry.key.removeprefix(f"{WITNESSES}/")] = entry.key
 
-    def _take_record(self, key: str, data: bytes) -> None:
+    def _index_record(self, key: str, data: bytes) -> None:
         if (numbered := key_layout.NUMBERED.fullmatch(key)) and (number := int(numbered["number"])) > 1:
             self._log_lengths[numbered["log"]] = max(number, self._log_lengths.get(numbered["log"], 0))
         if key_layout.REVISION.fullmatch(key):
             for checksum in Revision.model_validate_json(data).files.values():
-                self._names_file(key, self.lake.original_key(checksum.sha256), checksum)
+                self._add_file_reference(key, self.lake.original_key(checksum.sha256), checksum)
             return
         release = key_layout.release_of(key)
-        if release and release.erasure in self.entries:  # its approval stays, and names what went with it
+        if (
+            release and release.erasure in self.entries
+        ):  # an erased release's approval stays, and refers to erased records
             return
-        for named in {(found[1] or found[2]).decode() for found in _NAMED.finditer(data)} - {key}:
-            if key_layout.ANY_STEP.match(named) or key_layout.is_state(named):  # and is no file of somebody's upload
-                self._names_record(key, named)
+        for reference in {(match[1] or match[2]).decode() for match in _REFERENCE.finditer(data)} - {key}:
+            if key_layout.ANY_STEP.match(reference) or key_layout.is_state(reference):  # not an uploaded file's name
+                self._add_record_reference(key, reference)
         if key_layout.is_state(key):
-            self._take_state(key, CaptureState.model_validate_json(data))
+            self._index_state(key, CaptureState.model_validate_json(data))
         elif key_layout.ANY_STEP.match(key) and key.endswith(f"/{key_layout.RECORD}"):
-            self._take_step(key, _AnyStep.model_validate_json(data))
+            self._index_step(key, _AnyStep.model_validate_json(data))
 
-    def _take_state(self, key: str, state: CaptureState) -> None:
-        self._names_record(key, state.records["revision"])
+    def _index_state(self, key: str, state: CaptureState) -> None:
+        self._add_record_reference(key, state.records["revision"])
         decisions = (ledger.amendments(state.id).rpartition("/")[0], *state.eligibility.logs)
         claims = (ledger.identity_claims(state.identity), ledger.public_name(state.public_id))
         for folder in (*decisions, *claims, ledger.guidelines(state.program)):
-            self.users[folder].append(key)
+            self.referrers[folder].append(key)
         if key_layout.STATE.fullmatch(key):
             number = int(key.rpartition("/")[2].removesuffix(".json"))
             self.latest[state.id] = max(number, self.latest.get(state.id, 0))
 
-    def _take_step(self, key: str, step: _AnyStep) -> None:
+    def _index_step(self, key: str, step: _AnyStep) -> None:
         self.folders.add(step.folder)
         release = key_layout.release_of(key)
         copies = [step.inputs["release"]] if release and step.method == SEAL else []
         for folder in (step.folder, *copies):
             for name, checksum in step.files.items():
-                self._names_file(key, f"{folder}/{name}", checksum)
+                self._add_file_reference(key, f"{folder}/{name}", checksum)
         if release and key != release.record:  # a proof
             self._required[release.record] = key
         elif release:
-            self.users[pseudonyms.KEY].append(key)
-            self.users[f"decisions/splits/{release.program}"].append(key)
+            self.referrers[pseudonyms.KEY].append(key)
+            self.referrers[f"decisions/splits/{release.program}"].append(key)
             if (listing := f"{step.folder}/{CHECKSUM_LIST}") in self.entries:
                 self._required[f"{release.working}/{SEAL}/{key_layout.RECORD}"] = listing
-        if step.method == "chapters":  # no state names each chapter's own reading
+        if step.method == "chapters":  # states do not refer to the readings of single chapters
             readings = f"working/{key_layout.capture_of(key)}/read_{video.READER.name}"
             for chapter in step.inputs.values():
-                self._names_record(key, f"{readings}/{chapter[:32]}/{key_layout.RECORD}")
+                self._add_record_reference(key, f"{readings}/{chapter[:32]}/{key_layout.RECORD}")
 
-    def _names_record(self, user: str, key: str) -> None:
-        self.users[key].append(user)
-        self._required[key] = user
+    def _add_record_reference(self, referrer: str, key: str) -> None:
+        self.referrers[key].append(referrer)
+        self._required[key] = referrer
 
-    def _names_file(self, user: str, key: str, checksum: Checksum) -> None:
-        self.users[key].append(user)
+    def _add_file_reference(self, referrer: str, key: str, checksum: Checksum) -> None:
+        self.referrers[key].append(referrer)
         self.checksums[key] = checksum
 
     def _find_missing_records(self) -> None:
         for log, length in self._log_lengths.items():
             for number in range(1, length):
                 self._required.setdefault(self.lake.numbered(log, number), self.lake.numbered(log, length))
-        for key, because in self._required.items():
-            if key not in self.entries and self.is_gone(key) and not self.is_gone(because):
-                self.faults[key] = Fault(Problem.MISSING, f"{because} shows that it was written.")
+        for key, evidence in self._required.items():
+            if key not in self.entries and self.is_gone(key) and not self.is_gone(evidence):
+                self.faults[key] = Fault(Problem.MISSING, f"{evidence} shows that it was written.")
