@@ -175,12 +175,12 @@ def _add_serve(commands: Any) -> None:
 
 
 def _add_insight(commands: Any) -> None:
-    report = _command(commands, "report", "insight:report", "write the funnel, coverage, cost and acceptance as a page")
+    report = _command(commands, "report", "query:report", "write the funnel, coverage, cost and acceptance as a page")
     report.add_argument("program", nargs="?", metavar="PROGRAM", help="default: the whole lake")
     report.add_argument("version", nargs="?", metavar="VERSION", help="to examine (default: the newest, and `latest`)")
     report.add_argument("--out", default="egodata-report", metavar="FOLDER", help="default: %(default)s")
     report.add_argument("--no-pictures", action="store_true", help="leave out the frames of the examples")
-    query = _command(commands, "query", "insight:query", "ask the catalog in SQL")
+    query = _command(commands, "query", "query:query", "ask the catalog in SQL")
     query.add_argument("sql", nargs="?", metavar="SQL", help="without it, the tables are listed")
     query.add_argument("--csv", metavar="FILE", help="write the rows there")
 
@@ -232,7 +232,7 @@ def build_parser() -> argparse.ArgumentParser:
     _command(commands, "init", "setup:init", "write the built-in programs out to edit")
 
     inspect = _command(
-        commands, "inspect", "preview:inspect", "show what a source holds and draft its manifest, without ingesting"
+        commands, "inspect", "inspection:inspect", "show what a source holds and draft its manifest, without ingesting"
     )
     inspect.add_argument("source", metavar="SOURCE", help="a file, a folder or s3://bucket/prefix")
 
