@@ -317,4 +317,7 @@ def test_words_of_her_name_and_her_files_stay_in_anothers_labels_and_uploads(pla
 
     assert sorted(label.text for label in platform.labels("k2")) == ["open drawer", "pour the rice"]
     assert waiting.read_text() == rows and strangers.exists()
-    assert [place.split(",")[0] for place in erased["still_named_in"]] == ["inbox/week.csv", "some labels of k2"]
+    assert [re.split(r",|\. ", place)[0] for place in erased["still_named_in"]] == [
+        "part of inbox/week.csv",
+        "some labels of k2",
+    ]
