@@ -150,7 +150,7 @@ def _current_state(lake: Lake, programs: Programs, plan: Plan, capture: PinnedCa
 
 
 def _unverified_captures(lake: Lake, programs: Programs, plan: Plan) -> dict[str, list[str]]:
-    """Return, for each kind of private content, the captures in which no detector looked for it and none is waived."""
+    """Return, for each kind of private content, the captures where no detector looked for it and no waiver applies."""
     captures_by_kind: dict[str, list[str]] = {}
     for capture in (pinned for pinned in plan.captures if pinned.privacy.unverified):
         state = _current_state(lake, programs, plan, capture)

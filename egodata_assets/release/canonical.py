@@ -35,7 +35,7 @@ class CanonicalEpisode:
     episode: ReleasedEpisode  # its `capture` is the public id
     cameras: dict[str, Footage]
     depths: dict[str, DepthFootage]
-    columns: Columns  # the features, and the mask, source time and age of each and of every camera
+    columns: Columns  # the features, and each feature's and camera's mask, source time and age
     ticks: NDArray[np.int64] | None  # the game engine's tick at each step
     language: Language
     native: NativeStreams
@@ -81,7 +81,7 @@ class CanonicalEpisode:
                 if start_ns <= moment.at_ns and (is_last or moment.at_ns < times_ns[frames.stop])
             ),
         }
-        if frames.stop < whole.frames - 1:  # the last step alone may have no action, as in RLDS
+        if frames.stop < whole.frames - 1:  # dropping only the last step, which may have no action, keeps the outcome
             changes |= {"outcome": Outcome.INTERRUPTED, "terminal_state": None}
         return replace(
             self,

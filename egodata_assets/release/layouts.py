@@ -13,7 +13,7 @@ from egodata_assets.core.records.base import digest_of, weakest
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, Layout
 
-MAY_VARY = ("origin", "method", "frame", "sampling")  # between the devices that a program maps to one feature
+MAY_VARY = ("origin", "method", "frame", "sampling")  # may differ between devices mapped to one feature
 
 
 def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState]) -> None:

@@ -77,7 +77,7 @@ def make_plan(
     refuse_mixed_architectures(program, states)
     common_layout(program, states)  # report incompatible layouts before any error about splits
     split_result = splitting.split(lake, program, states, splitting.inherited_programs(programs, program))
-    excluded, episode_splits = excluded + split_result.excluded, split_result.places
+    excluded, episode_splits = excluded + split_result.excluded, split_result.episode_splits
     states = [
         state.model_copy(update={"episodes": assigned})
         for state in states

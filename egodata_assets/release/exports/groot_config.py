@@ -42,7 +42,7 @@ _ACTION = "            ActionConfig(rep=ActionRepresentation.{}, type=ActionType
 class Modalities:
     """The cameras, the groups of state and action values, and the action settings of a GR00T dataset."""
 
-    cameras: dict[str, str]  # each one's key in the dataset
+    cameras: dict[str, str]  # from GR00T's name to the dataset's key
     groups: dict[str, dict[str, slice]]  # of the state and of the action, in order and leaving nothing out
     relative: tuple[str, ...]
     horizon: int

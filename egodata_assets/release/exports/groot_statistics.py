@@ -13,7 +13,7 @@ from egodata_assets.release.exports import statistics
 from egodata_assets.release.exports.groot_config import Modalities
 from egodata_assets.release.exports.statistics import Statistics
 
-STATISTIC_NAMES = ("mean", "std", "min", "max", "q01", "q99")  # its loader slices every entry, so there may be no other
+STATISTIC_NAMES = ("mean", "std", "min", "max", "q01", "q99")  # its loader slices every entry, so no other is allowed
 FINGERPRINTS = "__fingerprints__"
 
 type StateAndAction = tuple[NDArray[Any], NDArray[Any]]
@@ -35,7 +35,9 @@ def relative_statistics(modalities: Modalities, groups: Mapping[str, Sequence[St
     for group, episodes in groups.items():
         if not (long_enough := [(state, action) for state, action in episodes if len(state) >= horizon]):
             raise EgodataError(f"No stretch of train has {horizon} valid steps. Lower `export.groot.action_horizon`.")
-        starts = [(state[: len(state) - horizon + 1], action) for state, action in long_enough]  # of whole chunks
+        starts = [
+            (state[: len(state) - horizon + 1], action) for state, action in long_enough
+        ]  # steps that start a full chunk
         by_offset = [
             statistics.value_statistics(np.vstack([action[n : n + len(state)] - state for state, action in starts]))
             for n in range(horizon)

@@ -28,7 +28,7 @@ INSTRUCTION, RLDS_REWARD = "language_instruction", "reward"
 _FLAGS = ("is_first", "is_last", "is_terminal")
 _METADATA = ("id", "capture", "outcome", "continues", "embodiment")
 _JPEG_QUALITY = 95
-_MAX_RECORD_BYTES = 2**31 - 2**26  # of a protocol buffer, with room for the numbers
+_MAX_RECORD_BYTES = 2**31 - 2**26  # protobuf's 2 GiB limit, less room for the numeric columns
 _CLASSES = "tensorflow_datasets.core.features."
 
 

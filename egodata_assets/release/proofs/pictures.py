@@ -13,7 +13,8 @@ from egodata_assets.release.exports.base import Loaded
 from egodata_assets.release.footage import Footage
 from egodata_assets.release.proofs.loader_checks import LoadedSplit
 
-# Mean difference in levels of 255. Copied frames differ only by the decoder's rounding; a lead frame is encoded twice.
+# Mean difference in levels of 255. Copied frames differ only by the decoder's rounding, but an episode's frames
+# before its first keyframe are encoded again.
 PIXEL_TOLERANCE = 8.0
 _CLOSER_BY = 0.05
 _CLOSER_BY_SHARE = 0.5  # re-encoding may drop a change that is smaller than its own error

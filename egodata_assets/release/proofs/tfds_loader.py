@@ -51,7 +51,7 @@ class TfdsLoader(Reopened):
         for number, step in enumerate(episode["steps"]):
             for name, column in (values | pictures if number in steps else values).items():
                 column.append(_step_value(step, name))
-            if rlds.has_reward(self._destination.layout):  # so that it is RLDS's own field that is compared
+            if rlds.has_reward(self._destination.layout):  # compare RLDS's own `reward` field
                 values[REWARD][-1] = np.reshape(step[rlds.RLDS_REWARD], 1)
             tasks.append(_text(step[rlds.INSTRUCTION]))
             flags.append([bool(step[name]) for name in ("is_first", "is_last", "is_terminal")])

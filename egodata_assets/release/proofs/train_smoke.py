@@ -94,7 +94,7 @@ def train_smoke(context: ValidationContext) -> Iterator[Finding]:
             *(f"--{n}={value}" for n, value in options.items()),
         ]
         done = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace", check=False)
-    errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", done.stderr)  # its progress bar has the last line
+    errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", done.stderr)  # the last line is only its progress bar
     last = errors[-1][:300] if errors else f"exit status {done.returncode}"
     if done.returncode < 0 or re.match("ImportError|ModuleNotFoundError|MemoryError|OSError", last):
         raise EgodataError(f"lerobot-train failed because of this machine, not the data ({last})")

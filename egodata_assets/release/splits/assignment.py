@@ -24,7 +24,7 @@ class Assignment:
 
     groups: list[list[str]]
     splits: dict[str, Split]  # by member
-    bridging: list[str]  # left out because they tie two splits together
+    bridging: list[str]  # members left out because they link groups in different splits
     new: dict[str, Split]  # by link, to be recorded
     notes: list[str]
 

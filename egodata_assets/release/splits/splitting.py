@@ -26,7 +26,7 @@ class SplitResult:
     """The result of splitting a version, with its leakage checks."""
 
     assignment: Assignment
-    places: dict[str, tuple[Split, int]]  # each episode's split and group
+    episode_splits: dict[str, tuple[Split, int]]  # each episode's split and group
     excluded: list[Excluded]
     copies: list[Copy]
     claim: str
