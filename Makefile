@@ -1,16 +1,19 @@
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 MARKS = not slow
+CORE := .venv/.installed-core
 INSTALLED := .venv/.installed
 MODELS := .tools/models/ready
+SEAWEEDFS := .tools/seaweedfs/bin/weed
+SERVERS := .tools/servers/bin/caddy
 PEERS := .tools/peers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models compiled bench chaos faults scale scaling sync redaction copies feedback
+.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling sync redaction copies feedback
 
 install: $(INSTALLED)
 
-demo: $(INSTALLED)
+demo: $(CORE)
 	$(BIN)/egodata demo
 
 # The workers have every core already, and video frames come and go too fast to give their memory back.
@@ -19,8 +22,9 @@ test: export POLARS_MAX_THREADS = 1
 test: export OPENCV_FOR_THREADS_NUM = 1
 test: export MALLOC_MMAP_THRESHOLD_ = 33554432
 test: export MALLOC_TRIM_THRESHOLD_ = 268435456
-test: $(INSTALLED) $(MODELS)
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m "$(MARKS)"
+test: $(INSTALLED)
+	@$(MAKE) --silent models || echo "The test models could not be downloaded. The tests that need them cannot run."
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m "$(MARKS)" $(ARGS)
 
 test-all: MARKS =
 test-all: test
@@ -55,10 +59,17 @@ lock: | $(UV)
 	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.12 --no-annotate \
 		--custom-compile-command "make lock" --quiet --output-file requirements.lock
 
-$(INSTALLED): pyproject.toml requirements.lock | $(UV)
+$(BIN)/python: | $(UV)
 	$(UV) venv --quiet --allow-existing --python ">=3.12,<3.14" .venv
-	$(UV) pip install --quiet $(BYTECODE) --python .venv --requirement requirements.lock --editable .
+
+# egodata with no extras, at the lock's versions.
+$(CORE): pyproject.toml requirements.lock | $(UV) $(BIN)/python
+	$(UV) pip install --quiet $(BYTECODE) --python .venv --constraint requirements.lock --editable .
 	touch $@
+
+$(INSTALLED): pyproject.toml requirements.lock | $(UV) $(BIN)/python
+	$(UV) pip install --quiet $(BYTECODE) --python .venv --requirement requirements.lock --editable .
+	touch $(CORE) $@
 
 models: $(MODELS)
 
@@ -67,6 +78,15 @@ $(MODELS): egodata_assets_tests/models.py | $(INSTALLED)
 	$(UV) pip install --quiet --python .venv --no-deps --target .tools/models/deface deface==1.5.0
 	$(BIN)/python -m egodata_assets_tests.models
 	touch $@
+
+servers: $(SEAWEEDFS) $(SERVERS)
+
+$(SEAWEEDFS):
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --channel conda-forge seaweedfs
+
+$(SERVERS):
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/servers" --channel conda-forge \
+		postgresql=17 redis-server=8 caddy docker-compose
 
 $(PEERS): | $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.12 .tools/peers

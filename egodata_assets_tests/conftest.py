@@ -36,7 +36,7 @@ from egodata_assets.release.proofs.loader_checks import ValidationContext
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.decisions import ReviewService
 from egodata_assets.sources.readers.isolation import read_in_subprocess
-from egodata_assets_tests import models
+from egodata_assets_tests import models, prerequisites
 from egodata_assets_tests.servers import ROOT, s3_server
 
 for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -59,6 +59,10 @@ def pytest_collection_modifyitems(items):
     """The slowest files go first, so that the workers end together."""
     rank = {f"test_{name}.py": number for number, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
+
+
+def pytest_terminal_summary(terminalreporter):
+    prerequisites.report_skips(terminalreporter)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -87,10 +91,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def samples():
-    folder = Path(os.environ.get("EGODATA_SAMPLES") or ROOT.parent / "shared/samples").resolve()
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the sample recordings are absent: set EGODATA_SAMPLES")
-    return folder
+    return prerequisites.samples_folder()
 
 
 @pytest.fixture(scope="session")
@@ -103,8 +104,7 @@ def cases(samples):
 def with_models(home, monkeypatch):
     """Without it no test has a face model, since the hub is off."""
     for name, path in MODEL_VARIABLES.items():
-        assert path.exists(), "run `make models`"
-        monkeypatch.setenv(name, str(path))
+        monkeypatch.setenv(name, str(prerequisites.model(path)))
 
 
 @pytest.fixture(scope="session")
@@ -344,9 +344,8 @@ def proofs_in_this_process(monkeypatch):
 def page():
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium")
-    assert chromium, "install Chromium"
     with sync_playwright() as playwright:
+        chromium = prerequisites.chromium(playwright)
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--disable-gpu"])
         opened, errors = browser.new_page(viewport={"width": 1400, "height": 900}), []
         opened.set_default_timeout(90_000)

@@ -1,19 +1,18 @@
 """A real S3 server on loopback: SeaweedFS, or moto's where that is not installed."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
-import warnings
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import boto3
 import botocore
-import pytest
+
+from egodata_assets_tests import prerequisites
 
 ROOT = Path(__file__).parents[1]
 
@@ -49,7 +48,7 @@ def running(command, log, stop=signal.SIGKILL, **options):
 @contextmanager
 def s3_server(folder):
     """Gives the environment that points boto3 at it."""
-    weed = shutil.which("weed") or shutil.which("weed", path=ROOT / ".tools/seaweedfs/bin")
+    weed = prerequisites.seaweedfs()
     services = ("s3", "master", "volume", "filer")
     ports = free_ports(2 * len(services))
     if weed:
@@ -57,10 +56,9 @@ def s3_server(folder):
         command += ["-s3", "-s3.port.iceberg=0", "-volume.max=500", "-master.volumeSizeLimitMB=64"]
         for service, port, grpc in zip(services, ports, ports[len(services) :], strict=False):
             command += [f"-{service}.port={port}", f"-{service}.port.grpc={grpc}"]
-    elif os.environ.get("CI"):
-        pytest.fail("CI tests S3 on SeaweedFS, and `weed` was not found")
+    elif prerequisites.IN_CI:
+        prerequisites.missing("SeaweedFS", prerequisites.GET_SERVERS)
     else:
-        warnings.warn("SeaweedFS (`weed`) is not installed, so the S3 tests run on moto's server", stacklevel=1)
         command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(ports[0])]
     environment = {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}",

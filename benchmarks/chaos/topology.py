@@ -41,7 +41,7 @@ class MissingProgramError(Exception):
 def program(name):
     folders = [*ROOT.glob(".tools/*/bin"), *Path("/usr/lib/postgresql").glob("*/bin")]
     if not (found := shutil.which(name, path=os.pathsep.join([*map(str, folders[::-1]), os.environ["PATH"]]))):
-        raise MissingProgramError(f"`{name}` was not found. Install it as .ci/run does.")
+        raise MissingProgramError(f"`{name}` was not found. Run `make servers`.")
     return found
 
 

@@ -11,6 +11,13 @@ import requests
 from benchmarks.chaos import captures, faults, network
 from benchmarks.chaos.run import FaultRun
 from benchmarks.chaos.topology import BUCKET, DEPLOY, program, topology
+from egodata_assets_tests import prerequisites
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed_servers():
+    for name in ("weed", "postgres", "redis-server", "caddy", "docker-compose"):
+        prerequisites.server(name)
 
 
 @pytest.fixture(scope="module")

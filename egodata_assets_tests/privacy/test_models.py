@@ -11,7 +11,7 @@ from huggingface_hub import constants
 from egodata_assets.core.models import hub
 from egodata_assets.core.models.registry import DETR, YUNET
 from egodata_assets_tests import factories as make
-from egodata_assets_tests import models
+from egodata_assets_tests import models, prerequisites
 
 FILE = "face_detection_yunet_2023mar.onnx"
 
@@ -25,7 +25,7 @@ class Hub:
 @pytest.fixture
 def local_hub(tmp_path, monkeypatch):
     """Serves YuNet on loopback, and holds each answer back while `answers` is clear."""
-    state, weights = Hub(), models.FACES.read_bytes()
+    state, weights = Hub(), prerequisites.model(models.FACES).read_bytes()
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -84,13 +84,13 @@ def test_a_process_that_once_found_the_hub_slow_redacts_when_it_answers(egodata,
 
 
 def test_a_model_in_the_folder_is_used_and_the_hub_is_not_asked(egodata, tmp_path, folder, local_hub):
-    shutil.copy(models.FACES, folder / FILE)
+    shutil.copy(prerequisites.model(models.FACES), folder / FILE)
     (state,) = egodata("ingest", make.video(tmp_path / "a.mp4", 4), "--allow", "all", "--json").json
     assert (state["privacy"], local_hub.requests) == ("redacted", [])
 
 
 def test_a_file_in_the_folder_with_another_hash_is_refused(platform, egodata, tmp_path, folder, local_hub):
-    shutil.copy(models.CENTERFACE, folder / FILE)
+    shutil.copy(prerequisites.model(models.CENTERFACE), folder / FILE)
     privacy = platform.ingest(make.video(tmp_path / "a.mp4", 4)).privacy
     assert privacy.status == "unverified"
     for said in (
@@ -102,17 +102,17 @@ def test_a_file_in_the_folder_with_another_hash_is_refused(platform, egodata, tm
 
 
 def test_the_variable_of_one_model_wins_over_the_folder(egodata, folder, monkeypatch):
-    shutil.copy(models.FACES, folder / FILE)
-    monkeypatch.setenv("EGODATA_FACE_MODEL", str(models.CENTERFACE))
+    shutil.copy(prerequisites.model(models.FACES), folder / FILE)
+    monkeypatch.setenv("EGODATA_FACE_MODEL", str(prerequisites.model(models.CENTERFACE)))
     assert listed(egodata, "yunet")["path"] == str(models.CENTERFACE)
 
 
 def test_a_model_of_several_files_lies_under_its_owner_and_name_and_must_be_whole(egodata, folder):
     assert listed(egodata, "detr")["status"] == "absent"
     (own := folder / "facebook/detr-resnet-50").mkdir(parents=True)
-    (own / "model.safetensors").symlink_to(models.OBJECTS / "model.safetensors")
+    (own / "model.safetensors").symlink_to(prerequisites.model(models.OBJECTS) / "model.safetensors")
     assert "lacks config.json" in listed(egodata, "detr", status=1)["problem"]
-    (own / "config.json").symlink_to(models.OBJECTS / "config.json")
+    (own / "config.json").symlink_to(prerequisites.model(models.OBJECTS) / "config.json")
     row = listed(egodata, "detr")
     assert (row["path"], row["sha256"]) == (str(own / "model.safetensors"), DETR.sha256)
 

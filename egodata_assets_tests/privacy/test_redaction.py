@@ -18,7 +18,7 @@ from egodata_assets.analyzers.detectors.boxes import turned
 from egodata_assets.analyzers.detectors.pictures import detector_for
 from egodata_assets.core.models.registry import find_model
 from egodata_assets_tests import factories as make
-from egodata_assets_tests import models
+from egodata_assets_tests import models, prerequisites
 
 HEAD = "observation.images.head"
 TAGS = {0: (1, 0, 0, 1), 90: (0, 1, -1, 0), 180: (-1, 0, 0, -1), 270: (0, -1, 1, 0)}
@@ -343,7 +343,7 @@ def test_a_model_that_arrives_later_redacts_and_its_findings_outlive_it(
 
 
 def test_centerface_can_be_named_instead(platform, tmp_path, monkeypatch):
-    monkeypatch.setenv("EGODATA_FACE_MODEL", str(models.CENTERFACE))
+    monkeypatch.setenv("EGODATA_FACE_MODEL", str(prerequisites.model(models.CENTERFACE)))
     where = with_a_face(tmp_path / "a.mp4", frames=6)
     state = platform.ingest(tmp_path / "a.mp4")
     assert "centerface.onnx" in checks_of(state, "privacy_detectors")[0].message

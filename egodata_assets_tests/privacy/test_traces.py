@@ -16,7 +16,6 @@ import psycopg2
 import pytest
 import yaml
 
-from benchmarks.chaos.topology import program
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.defs import automation, graph, masking
@@ -24,6 +23,7 @@ from egodata_assets.defs.instance import open_instance
 from egodata_assets.maintenance.erasure.label_files import RowOwners, without_erased_rows
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets_tests import factories as make
+from egodata_assets_tests import prerequisites
 from egodata_assets_tests.defs.test_definitions import age, execute, tick
 from egodata_assets_tests.labels.test_archives import zipped
 from egodata_assets_tests.privacy.lakes import contents_of, unpacked
@@ -206,8 +206,9 @@ def postgres(home, tmp_path_factory, monkeypatch):
     """Gives the folder of its tables, and a way to have them written out."""
     data, (port,) = tmp_path_factory.mktemp("postgres") / "data", free_ports(1)
     not_root = ["unshare", "--map-user=65534", "--map-group=65534"] * (os.geteuid() == 0)
-    subprocess.run([*not_root, program("initdb"), "-D", data, "-U", "dagster", "-N"], check=True, capture_output=True)
-    command = [*not_root, program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+    initdb, server = prerequisites.server("initdb"), prerequisites.server("postgres")
+    subprocess.run([*not_root, initdb, "-D", data, "-U", "dagster", "-N"], check=True, capture_output=True)
+    command = [*not_root, server, "-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
 
     def sql(statement):
         try:
