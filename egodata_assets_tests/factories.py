@@ -1,6 +1,7 @@
 """Recordings with a planted truth. Nothing here uses the code under test."""
 
 import json
+import shutil
 from fractions import Fraction
 
 import av
@@ -58,6 +59,14 @@ def set_display_matrix(path, a, b, c, d):
     data[start : start + 20] = np.array([a << 16, b << 16, 0, c << 16, d << 16], ">i4").tobytes()
     path.write_bytes(data)
     return path
+
+
+def writable_copy(source, target, **options):
+    """Copy a folder that may be read-only, as the samples are, so that a user who is not root can change the copy."""
+    shutil.copytree(source, target, copy_function=shutil.copyfile, **options)
+    for folder in (target, *target.rglob("*/")):
+        folder.chmod(0o755)
+    return target
 
 
 def truncate(path, share=0.5):

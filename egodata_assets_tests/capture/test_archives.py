@@ -82,8 +82,8 @@ def test_a_zip_that_cannot_be_read_is_named_with_the_cause_and_stops_nothing(
 
 
 def test_no_file_of_a_batch_vanishes(tmp_path, cases):
-    shutil.copytree(cases / "openpi_keys", tmp_path / "set")
-    shutil.copytree(cases / "zstd_bags/zstd-bags-plain", tmp_path / "bag", ignore=shutil.ignore_patterns("*.db3"))
+    make.writable_copy(cases / "openpi_keys", tmp_path / "set")
+    make.writable_copy(cases / "zstd_bags/zstd-bags-plain", tmp_path / "bag", ignore=shutil.ignore_patterns("*.db3"))
     for name in ("set/raw/0.bin", ".hidden.mp4", "GL010001.LRV", "take.avi", *(f"set/pc/{n}.ply" for n in range(9))):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(b"any")

@@ -206,8 +206,7 @@ def test_links_that_are_not_followed_are_named_and_a_lake_beside_the_data_hides_
 
 
 def test_inspect_drafts_a_manifest_that_ingests_and_touches_no_lake(egodata, home, samples, tmp_path):
-    folder = shutil.copytree(samples / "headworn/neon", tmp_path / "neon", copy_function=shutil.copyfile)
-    folder.chmod(0o755)
+    folder = make.writable_copy(samples / "headworn/neon", tmp_path / "neon")
     (report,) = egodata("inspect", folder, "--json").json
     assert {stream["name"]: stream["samples"] for stream in report["streams"]}.items() >= {
         "head": 144,

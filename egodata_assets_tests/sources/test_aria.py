@@ -97,7 +97,7 @@ def test_mps_with_no_vrs_is_one_take_of_estimates_and_another_recordings_files_a
     source = samples / "aria/mps"
     if manifest:
         source = make.with_manifest(tmp_path / "walk", **manifest)
-        shutil.copytree(samples / "aria/mps", source / "mps", copy_function=shutil.copyfile)
+        make.writable_copy(samples / "aria/mps", source / "mps")
 
     state = platform.ingest(source)
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 
 import av
 import h5py
@@ -15,13 +14,6 @@ from egodata_assets_tests import factories as make
 
 JOINTS = ["shoulder_pan.pos", "shoulder_lift.pos", "elbow_flex.pos", "wrist_flex.pos", "wrist_roll.pos", "gripper.pos"]
 CAMERAS = ("observation.images.front", "observation.images.wrist")
-
-
-def copy_of(source, target):
-    shutil.copytree(source, target, copy_function=shutil.copyfile)
-    for folder in (target, *target.rglob("*/")):
-        folder.chmod(0o755)
-    return target
 
 
 def noisy_stamp(number):
@@ -86,7 +78,7 @@ def test_a_set_by_lerobots_own_writer_comes_out_the_same_with_each_camera_in_fil
 
 
 def test_a_stale_pointer_holds_its_own_episode_alone(platform, so101, tmp_path):
-    root = copy_of(so101, tmp_path / "set")
+    root = make.writable_copy(so101, tmp_path / "set")
     data, index = root / "data/chunk-000/file-000.parquet", root / "meta/episodes/chunk-000/file-000.parquet"
     rows = pl.read_parquet(data)
     rows.filter(pl.col("episode_index") == 0).write_parquet(data)
@@ -230,7 +222,7 @@ def test_a_path_in_the_metadata_cannot_lead_out_of_the_dataset(platform, tmp_pat
 
 @pytest.mark.slow
 def test_rlds_is_a_capture_for_each_episode_and_a_flipped_byte_holds_one(platform, samples, tmp_path):
-    root = copy_of(samples / "robot/rlds_bridge", tmp_path / "bridge")
+    root = make.writable_copy(samples / "robot/rlds_bridge", tmp_path / "bridge")
     shard = next(root.glob("*/*-train.tfrecord*"))
     data = bytearray(shard.read_bytes())
     data[5000] ^= 1
