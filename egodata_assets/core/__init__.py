@@ -1,1 +1,1 @@
-"""What every stage stands on: records, the lake, programs, media and the gate mechanism."""
+"""The foundations that every stage uses: records, the lake, programs, media and the gate mechanism."""

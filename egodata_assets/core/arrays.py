@@ -12,14 +12,14 @@ type Integers = NDArray[np.int64]
 
 
 def digest_of_arrays(*arrays: NDArray[Any]) -> str:
-    """Their bytes are not joined, since an hour at 1 kHz is 29 MB for each."""
+    """Return the SHA-256 of the arrays' bytes, without joining them in memory."""
     hasher = hashlib.sha256()
-    for each in arrays:
-        hasher.update(np.ascontiguousarray(each).data)
+    for array in arrays:
+        hasher.update(np.ascontiguousarray(array).data)
     return hasher.hexdigest()
 
 
 def runs_of(flags: Flags) -> Integers:
-    """The first position and the end of each run of True."""
+    """Return a row of (start, exclusive end) for each run of True."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return edges.reshape(-1, 2)

@@ -1,4 +1,4 @@
-"""Finds e-mail addresses, phone numbers and street addresses by their form. Dates, versions and amounts have others."""
+"""Finds e-mail addresses, phone numbers and street addresses by their form, sparing dates, versions and amounts."""
 
 import re
 from collections.abc import Callable
@@ -12,12 +12,12 @@ _STREET = re.compile(
     r"\b\d{1,5}[A-Za-z]? (?:[A-Z][a-z]+ ){1,3}(?:Street|St|Avenue|Ave|Road|Rd|Lane|Boulevard|Blvd|Drive)\b"
     r"|\b\d{1,5}[a-z]? [a-z]{3,} (?:street|avenue|boulevard)\b"
 )
-# A whole run of digits and of the marks that group them, which is no part of a name, a time or a fraction.
+# A whole run of digits and separators that is not part of a name, a time or a fraction.
 _DIGITS = re.compile(
     r"(?<![0-9A-Za-z_+])(?<![0-9A-Za-z]-)(?<!\d[.:,/])"
     r"\(?\+?\d(?:(?:[./-]| ?[()-] ?| )?\d){6,18}(?![0-9A-Za-z_]|[.:,-]\d|-[A-Za-z]+\d)"
 )
-_NO_PHONE = re.compile(
+_NOT_A_PHONE = re.compile(
     r"\+?\d+\.\d+$|\+?\d{1,3}([ .]\d{3}){2}$|(19|20)\d\d([./-])\d\d?\3\d\d?\b|\d\d?([./-])\d\d?\4(19|20)\d\d\b"
 )
 _PHONE = re.compile(
@@ -29,24 +29,24 @@ _CUE = re.compile(
     r"(?i)\b(call|phone|tel|telephone|mobile|cell|sms|text me|txt|ring me|dial|whatsapp|reach me|contact me|my number)"
     r"\b\D{0,20}$"
 )
-_MOST_DIGITS = 15
+_MAX_DIGITS = 15
 
 
 def without_contacts(text: str, stand_in: Callable[[str, str], str]) -> str:
-    """`stand_in` gets the kind, which is `email`, `phone` or `address`, and the value."""
+    """Replace each contact in a text with `stand_in(kind, value)`. The kind is `email`, `phone` or `address`."""
 
-    def number(found: re.Match[str]) -> str:
-        written, opening = found[0], ""
-        if written.startswith("(") and ")" not in written:
-            written, opening = written[1:], "("
-        digits = re.sub(r"\D", "", written)
-        if _NO_PHONE.match(written):
-            return found[0]
-        is_announced = _CUE.search(found.string, max(found.start() - 40, 0), found.start())
-        if len(digits) <= _MOST_DIGITS and (_PHONE.fullmatch(written) or is_announced):
+    def replace_phone(match: re.Match[str]) -> str:
+        candidate, opening = match[0], ""
+        if candidate.startswith("(") and ")" not in candidate:
+            candidate, opening = candidate[1:], "("
+        digits = re.sub(r"\D", "", candidate)
+        if _NOT_A_PHONE.match(candidate):
+            return match[0]
+        is_announced = _CUE.search(match.string, max(match.start() - 40, 0), match.start())
+        if len(digits) <= _MAX_DIGITS and (_PHONE.fullmatch(candidate) or is_announced):
             return opening + stand_in("phone", digits)
-        first, _, last = written.rpartition(" ")  # a count may follow it, as in `415-555-0132 2 times`
-        return f"{opening}{stand_in('phone', first)} {last}" if _PHONE.fullmatch(first) else found[0]
+        first, _, last = candidate.rpartition(" ")  # a count may follow it, as in `415-555-0132 2 times`
+        return f"{opening}{stand_in('phone', first)} {last}" if _PHONE.fullmatch(first) else match[0]
 
-    text = _EMAIL.sub(lambda found: stand_in("email", found[0]), text)
-    return _STREET.sub(lambda found: stand_in("address", found[0]), _DIGITS.sub(number, text))
+    text = _EMAIL.sub(lambda match: stand_in("email", match[0]), text)
+    return _STREET.sub(lambda match: stand_in("address", match[0]), _DIGITS.sub(replace_phone, text))

@@ -18,16 +18,20 @@ INBOX = "inbox"  # the author of what arrives with nobody watching. It may restr
 
 
 class Decision(Protocol):
+    """An entry in a log of decisions."""
+
     @property
-    def by(self) -> str: ...
+    def by(self) -> str:
+        """Return who made the decision."""
 
 
 def is_person(by: str) -> bool:
+    """Return whether an author may lift a restriction. A blank name and the inbox may not."""
     return by.strip() not in ("", INBOX)
 
 
 def signed(what: str, by: str, why: str | None) -> tuple[str, str]:
-    """Return the name and the reason that `what`, such as "A waiver", is recorded with, or refuse it."""
+    """Return the trimmed name and reason for a decision, or raise UsageError. `what` is such as "A waiver"."""
     if not by.strip() or not (why or "").strip():
         raise UsageError(f"{what} records who made it and why. Give both.")
     if not is_person(by):

@@ -1,4 +1,4 @@
-"""Tells a fault of this machine from a fault of the data, since only the second may be stored as a finding."""
+"""Tells a system failure, such as a full disk, from bad data. Only bad data may be stored as a finding."""
 
 import errno
 import os
@@ -16,22 +16,23 @@ _ADVICE = {
     errno.EDQUOT: "your quota on the disk that holds {place} is used up. Nothing is lost: free some space there",
     errno.EFBIG: "a file in {place} is over its disk's limit or `ulimit -f`. Nothing is lost: lift that limit",
     errno.EROFS: "{place} cannot be written to. Nothing is lost: mount it for writing",
-    errno.EMFILE: "this process may open no more. Nothing is lost: raise `ulimit -n`",
-    errno.ENFILE: "this machine may open no more. Nothing is lost: close other programs",
+    errno.EMFILE: "this process has reached its limit. Nothing is lost: raise `ulimit -n`",
+    errno.ENFILE: "this machine has reached its limit. Nothing is lost: close other programs",
 }
-_CODE_IN_WORDS = re.compile(r"\(os error (\d+)\)|\[[Ee]rrno (\d+)\]|errno = (\d+)")  # Polars, Arrow and HDF5
-_FULL_IN_WORDS = ("Not enough disk space", os.strerror(errno.ENOSPC))  # the first is Hugging Face's
-_LEAST_FREE_BYTES = 2**18
+_ERRNO_IN_MESSAGE = re.compile(r"\(os error (\d+)\)|\[[Ee]rrno (\d+)\]|errno = (\d+)")  # Polars, Arrow and HDF5
+_DISK_FULL_MESSAGES = ("Not enough disk space", os.strerror(errno.ENOSPC))  # the first is Hugging Face's
+_MIN_FREE_BYTES = 2**18
 
 
 def raise_if_system_error(error: BaseException) -> None:
+    """Raise a StorageError if a system failure caused `error`, so that it is not blamed on the data."""
     if fault := machine_fault(error):
         raise fault from error
 
 
 @contextmanager
 def writing_to(*paths: str) -> Iterator[None]:
-    """Raise a fault of the machine in this block as ours. It may be about these paths, as well as the usual ones."""
+    """Turn a system failure in this block into a StorageError, which may name one of `paths` as the place."""
     try:
         yield
     except EgodataError:
@@ -48,18 +49,20 @@ def machine_fault(error: BaseException, outputs: Sequence[Path] = ()) -> Storage
     Libraries wrap what they catch, so this looks at what the error was raised from. Some lose the cause altogether, or
     crash, so any error counts while a disk that egodata works on is full.
     """
-    own = _own_folders()
+    work_folders = _work_folders()
     for cause in _causes(error):
         if isinstance(cause, StorageError):
             return type(cause)(str(cause))
         if fault := _database_fault(cause):
             return fault
-        if (code := _code_of(cause)) in _ADVICE:
-            return _fault(code, _place_of(cause, code, [*outputs, *own, *_redirected_output()]))
-    return next((_fault(errno.ENOSPC, folder) for folder in own if _free_bytes(folder) < _LEAST_FREE_BYTES), None)
+        if (code := _errno_of(cause)) in _ADVICE:
+            return _storage_error(code, _folder_to_blame(cause, code, [*outputs, *work_folders, *_redirected_output()]))
+    return next(
+        (_storage_error(errno.ENOSPC, folder) for folder in work_folders if _free_bytes(folder) < _MIN_FREE_BYTES), None
+    )
 
 
-def _fault(code: int, place: object) -> CannotStoreError:
+def _storage_error(code: int, place: object) -> CannotStoreError:
     return CannotStoreError(f"{os.strerror(code)}: {_ADVICE[code].format(place=place)}, then run the command again.")
 
 
@@ -71,13 +74,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _code_of(error: BaseException) -> int:
+def _errno_of(error: BaseException) -> int:
     if isinstance(error, OSError) and error.errno:
         return error.errno
     if isinstance(error, OSError | RuntimeError) or not type(error).__module__.startswith(("builtins", "egodata")):
-        if match := _CODE_IN_WORDS.search(str(error)):
+        if match := _ERRNO_IN_MESSAGE.search(str(error)):
             return int(match[match.lastindex or 0])
-        if any(words in str(error) for words in _FULL_IN_WORDS):
+        if any(message in str(error) for message in _DISK_FULL_MESSAGES):
             return errno.ENOSPC
     return 0
 
@@ -87,9 +90,9 @@ def _database_fault(error: BaseException) -> CannotStoreError | None:
     error, folder = getattr(error, "orig", None) or error, settings.home() / "dagster"
     name = getattr(error, "sqlite_errorname", "")
     if getattr(error, "pgcode", None) == "53100":
-        return _fault(errno.ENOSPC, "Postgres's database")
-    if name == "SQLITE_FULL" or (name.startswith("SQLITE_IOERR") and _free_bytes(folder) < _LEAST_FREE_BYTES):
-        return _fault(errno.ENOSPC, folder)
+        return _storage_error(errno.ENOSPC, "Postgres's database")
+    if name == "SQLITE_FULL" or (name.startswith("SQLITE_IOERR") and _free_bytes(folder) < _MIN_FREE_BYTES):
+        return _storage_error(errno.ENOSPC, folder)
     if name.startswith("SQLITE_IOERR"):  # which is how it reports a quota or a limit on a file's size
         return CannotStoreError(
             f"The run history in {folder} cannot be written ({error}). Nothing is lost: check that disk's free space, "
@@ -98,8 +101,8 @@ def _database_fault(error: BaseException) -> CannotStoreError | None:
     return None
 
 
-def _own_folders() -> list[Path]:
-    """Python's own choice of a temporary folder would pass over one that is full."""
+def _work_folders() -> list[Path]:
+    """Return the folders that egodata writes to. TMPDIR is read directly, as `tempfile` skips a full folder."""
     lake = settings.lake_location()
     return [*[Path(lake)] * ("://" not in lake), settings.home(), Path(os.environ.get("TMPDIR") or "/tmp").absolute()]
 
@@ -109,8 +112,8 @@ def _redirected_output() -> list[Path]:
     return [path] if (path := Path("/proc/self/fd/1").resolve()).is_file() else []
 
 
-def _place_of(error: BaseException, code: int, folders: Sequence[Path]) -> Path:
-    """A write to an open file names none. A lack of space is then put down to the disk with the least."""
+def _folder_to_blame(error: BaseException, code: int, folders: Sequence[Path]) -> Path:
+    """Return the folder that an error is about. If it names no file, blame a lack of space on the fullest disk."""
     name = getattr(error, "filename2", None) or getattr(error, "filename", None)
     if isinstance(name, str | Path) and (path := Path(name)).is_absolute():
         return next((folder for folder in folders if path.is_relative_to(folder)), path.parent)
@@ -119,11 +122,11 @@ def _place_of(error: BaseException, code: int, folders: Sequence[Path]) -> Path:
 
 
 def _existing(path: Path) -> Path:
-    return next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
+    return next(ancestor for ancestor in (path, *path.parents) if os.access(ancestor, os.F_OK))
 
 
 def _free_bytes(path: Path) -> float:
-    """A disk with no inode left has none. One that reports no size, as some network disks do, is never full."""
+    """Return a disk's free space: 0 if it has no inodes left, and infinity if it is read-only or reports no size."""
     disk = os.statvfs(_existing(path))
     if not disk.f_blocks or disk.f_flag & os.ST_RDONLY:
         return float("inf")

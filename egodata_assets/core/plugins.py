@@ -1,4 +1,4 @@
-"""What other packages add, through entry points."""
+"""Loads what other packages add through entry points."""
 
 from importlib.metadata import entry_points
 
@@ -6,14 +6,17 @@ from egodata_assets.core.errors import EgodataError
 
 
 def load_plugins[T](group: str, kind: type[T]) -> list[T]:
-    """One that does not load stops the work: a verdict without a team's own gate would pass what it holds."""
-    found = []
+    """Load the entry points of a group in order of name, and check that each is a `kind`.
+
+    A broken plug-in raises EgodataError. Skipping a team's own gate would pass captures that it should hold.
+    """
+    plugins = []
     for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):
-        about = f"The plug-in `{entry.name}` ({entry.value})"
+        subject = f"The plug-in `{entry.name}` ({entry.value})"
         try:
-            found.append(entry.load())
+            plugins.append(entry.load())
         except Exception as error:
-            raise EgodataError(f"{about} does not load: {error}. Mend it, or uninstall its package.") from error
-        if not isinstance(found[-1], kind):
-            raise EgodataError(f"{about} is not a {kind.__name__}. Mend it, or uninstall its package.")
-    return found
+            raise EgodataError(f"{subject} does not load: {error}. Fix it, or uninstall its package.") from error
+        if not isinstance(plugins[-1], kind):
+            raise EgodataError(f"{subject} is not a {kind.__name__}. Fix it, or uninstall its package.")
+    return plugins

@@ -1,4 +1,4 @@
-"""For the processes that are ours from their start."""
+"""Tunes Python's garbage collector, in processes that egodata starts itself."""
 
 import gc
 from collections.abc import Iterator
@@ -6,17 +6,17 @@ from contextlib import contextmanager
 
 
 def collect_garbage_less_often() -> None:
-    """At Python's default, a quarter of the time that PyTorch or Dagster takes to import goes to the collector."""
+    """Raise the collector's thresholds. At the default it takes a quarter of PyTorch's or Dagster's import time."""
     gc.set_threshold(50_000, 20, 20)
 
 
 @contextmanager
 def without_collecting_garbage() -> Iterator[None]:
-    """For work that makes millions of objects and keeps them, which the collector would walk again and again."""
-    was_on = gc.isenabled()
+    """Pause the collector, for work that creates and keeps millions of objects."""
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
+        if was_enabled:
             gc.enable()

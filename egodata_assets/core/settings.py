@@ -1,4 +1,4 @@
-"""Where things are kept, as the environment says."""
+"""Reads egodata's settings from the environment."""
 
 import getpass
 import os
@@ -8,51 +8,63 @@ from egodata_assets.core.errors import UsageError
 
 
 def home() -> Path:
+    """Return EGODATA_HOME as an absolute path, by default `.egodata` in the current folder."""
     return Path(os.environ.get("EGODATA_HOME") or ".egodata").expanduser().resolve()
 
 
 def lake_location() -> str:
+    """Return EGODATA_LAKE, a URL or an absolute path. The default is `lake` in the home folder."""
     location = os.environ.get("EGODATA_LAKE") or str(home() / "lake")
     return location if "://" in location else str(Path(location).expanduser().resolve())
 
 
 def erasure_profile() -> str | None:
+    """Return the AWS profile that may delete from the lake, if one is set."""
     return os.environ.get("EGODATA_ERASURE_PROFILE") or None
 
 
 def postgres_url() -> str | None:
+    """Return the URL of the Postgres database for Dagster's history, if one is set."""
     return os.environ.get("EGODATA_POSTGRES_URL") or None
 
 
 def groot_checkout() -> Path | None:
-    return Path(named).expanduser().resolve() if (named := os.environ.get("EGODATA_GROOT")) else None
+    """Return the folder of the GR00T checkout, if one is set."""
+    return Path(path).expanduser().resolve() if (path := os.environ.get("EGODATA_GROOT")) else None
 
 
 def models_folder() -> Path | None:
-    return Path(named).expanduser().resolve() if (named := os.environ.get("EGODATA_MODELS")) else None
+    """Return the folder that is searched for models before any download, if one is set."""
+    return Path(path).expanduser().resolve() if (path := os.environ.get("EGODATA_MODELS")) else None
 
 
 def programs_folder() -> Path:
+    """Return the folder of the user's own programs."""
     return home() / "programs"
 
 
 def review_url() -> str:
+    """Return the URL of the review page, ending in a slash."""
     return (os.environ.get("EGODATA_REVIEW_URL") or "http://127.0.0.1:3001").rstrip("/") + "/"
 
 
 def pages_url() -> str:
+    """Return the URL of the report pages, ending in a slash."""
     return (os.environ.get("EGODATA_PAGES_URL") or "http://127.0.0.1:3002").rstrip("/") + "/"
 
 
 def webhook_url() -> str | None:
+    """Return the URL to which notifications are posted, if one is set."""
     return os.environ.get("EGODATA_WEBHOOK_URL", "").strip() or None
 
 
 def partitioned_checks() -> bool:
+    """Return whether Dagster's asset checks are partitioned, which is the default."""
     return os.environ.get("EGODATA_PARTITIONED_CHECKS", "1").lower() not in ("0", "false", "no", "off")
 
 
 def user_name() -> str:
+    """Return the login name, or `uid N` if the system has none for this user."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -60,21 +72,23 @@ def user_name() -> str:
 
 
 def cores() -> int:
-    """That this process may keep busy."""
-    return _whole_number("EGODATA_CORES") or (
+    """Return how many cores this process may use: EGODATA_CORES, or else all that are available to it."""
+    return _positive_integer("EGODATA_CORES") or (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
 
 
 def use_cores(count: int) -> None:
+    """Set the number of cores for this process and the processes that it starts."""
     os.environ["EGODATA_CORES"] = str(count)
 
 
 def hang_s() -> int:
-    return _whole_number("EGODATA_HANG_S") or 60
+    """Return the seconds after which a subprocess that makes no progress counts as hung."""
+    return _positive_integer("EGODATA_HANG_S") or 60
 
 
-def _whole_number(name: str) -> int | None:
-    if (written := os.environ.get(name, "").strip()) and not (written.isdecimal() and 0 < int(written) < 10**6):
-        raise UsageError(f"{name} is {written!r}. Give a whole number above 0, or unset it.")
-    return int(written) if written else None
+def _positive_integer(name: str) -> int | None:
+    if (text := os.environ.get(name, "").strip()) and not (text.isdecimal() and 0 < int(text) < 10**6):
+        raise UsageError(f"{name} is {text!r}. Give a whole number above 0, or unset it.")
+    return int(text) if text else None

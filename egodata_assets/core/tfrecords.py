@@ -1,4 +1,4 @@
-"""TFRecord files and `tf.train.Example`, without TensorFlow."""
+"""Writes TFRecord files and encodes `tf.train.Example` messages, without TensorFlow."""
 
 import struct
 from collections.abc import Iterable, Mapping
@@ -11,18 +11,22 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 
 def checksum(data: bytes) -> bytes:
-    """As it follows a record's length, and its data."""
+    """Return the masked CRC-32C that follows a record's length, and its data."""
     crc = google_crc32c.value(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def write_record(file: IO[bytes], record: bytes) -> None:
+    """Append one record, with its length and checksums, to a TFRecord file."""
     length = struct.pack("<Q", len(record))
     file.writelines((length, checksum(length), record, checksum(record)))
 
 
-def example_of(lists: Mapping[str, Iterable[Any]], most_bytes: int) -> bytes | None:
-    """Each list is an array of numbers, or pieces of bytes. None if those come to more than `most_bytes`."""
+def example_of(lists: Mapping[str, Iterable[Any]], max_bytes: int) -> bytes | None:
+    """Serialize an Example from arrays of numbers and lists of bytes.
+
+    Return None if adding a piece of bytes takes its estimated size past `max_bytes`.
+    """
     example, size_bytes = example_type()(), 0
     for key, values in lists.items():
         feature = example.features.feature.add(key=key).value
@@ -34,7 +38,7 @@ def example_of(lists: Mapping[str, Iterable[Any]], most_bytes: int) -> bytes | N
             size_bytes += 10 * values.size
             continue
         for piece in values:
-            if (size_bytes := size_bytes + len(piece)) > most_bytes:
+            if (size_bytes := size_bytes + len(piece)) > max_bytes:
                 return None
             feature.bytes.value.append(piece)
     return bytes(example.SerializeToString())
@@ -42,7 +46,7 @@ def example_of(lists: Mapping[str, Iterable[Any]], most_bytes: int) -> bytes | N
 
 @cache
 def example_type() -> Any:
-    """The wire format of `tf.train.Example`, under names of our own."""
+    """Return a protobuf class with the wire format of `tf.train.Example`, under names of our own."""
     kinds = descriptor_pb2.FieldDescriptorProto
     layout: dict[str, list[tuple[str, Any, bool]]] = {  # each field's name, type and whether it repeats
         "Bytes": [("value", kinds.TYPE_BYTES, True)],
@@ -55,11 +59,13 @@ def example_type() -> Any:
     }
     file = descriptor_pb2.FileDescriptorProto(name="rlds.proto", syntax="proto3")
     for name, fields in layout.items():
-        described = file.message_type.add(name=name)
+        message = file.message_type.add(name=name)
         for number, (field, kind, repeats) in enumerate(fields, start=1):
-            typed = {"type": kinds.TYPE_MESSAGE, "type_name": f".{kind}"} if isinstance(kind, str) else {"type": kind}
-            described.field.add(
-                name=field, number=number, label=kinds.LABEL_REPEATED if repeats else kinds.LABEL_OPTIONAL, **typed
+            field_type = (
+                {"type": kinds.TYPE_MESSAGE, "type_name": f".{kind}"} if isinstance(kind, str) else {"type": kind}
+            )
+            message.field.add(
+                name=field, number=number, label=kinds.LABEL_REPEATED if repeats else kinds.LABEL_OPTIONAL, **field_type
             )
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)

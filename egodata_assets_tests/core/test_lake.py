@@ -51,7 +51,7 @@ def test_what_is_absent_reads_as_none(lake):
 
 
 def test_a_folder_whose_path_is_a_pattern_is_refused(tmp_path):
-    with pytest.raises(EgodataError, match="for a pattern"), open_lake(str(tmp_path / "data[1]/lake")):
+    with pytest.raises(EgodataError, match="as a glob pattern"), open_lake(str(tmp_path / "data[1]/lake")):
         pass
 
 

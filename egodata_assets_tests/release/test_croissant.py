@@ -63,5 +63,5 @@ def test_the_proof_fails_without_a_required_property(described, name, value):
 
 
 def test_a_url_must_be_a_whole_address():
-    with pytest.raises(ValidationError, match="not an address"):
+    with pytest.raises(ValidationError, match="not a URL"):
         Program(name="game", url="example.org")

@@ -15,17 +15,19 @@ FOLDER = "calibrations"
 
 
 def load_cameras(release: Path | str, capture: str) -> dict[str, ExportedCamera]:
-    """By each camera's key in the export."""
+    """Read a capture's cameras from a release's folder, by their keys in the export."""
     return ExportedCameras.model_validate_json(Path(release, FOLDER, f"{capture}.json").read_bytes()).cameras
 
 
 def project(camera: ExportedCamera, points: ArrayLike, frame: str | None = None) -> Numbers:
-    """Pixels of the exported frame, for points in metres in `frame`, or with none in the exported camera's own."""
+    """Project points in metres to pixels of the exported picture. `frame` defaults to the camera's own."""
     if camera.lens is None:
         raise BadDataError("This camera has no calibration. Give its stream one, and build a new version.")
     points = np.asarray(points, np.float64)
     if frame is None:
         return lenses.project(camera.lens, points)
     if frame not in camera.T_camera_from:
-        raise BadDataError(f"No transform leads from `{frame}`. There are: {some_of(camera.T_camera_from, 20)}.")
+        raise BadDataError(
+            f"No transform leads from `{frame}`. Choose a frame from: {some_of(camera.T_camera_from, 20)}."
+        )
     return lenses.project(camera.lens, Transform("camera", frame, np.array(camera.T_camera_from[frame])).apply(points))

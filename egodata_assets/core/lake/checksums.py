@@ -1,4 +1,4 @@
-"""A record or a snapshot carries the SHA-256 of its other bytes, near its end, where its format allows one."""
+"""Embeds a SHA-256 in a record or a snapshot. It covers all the other bytes, and lies near the end."""
 
 import hashlib
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ _DIGITS = 64
 
 
 def sha256_of(chunks: Iterable[bytes]) -> str:
+    """Return the SHA-256 of the chunks, in hex."""
     hasher = hashlib.sha256()
     for chunk in chunks:
         hasher.update(chunk)
@@ -16,12 +17,15 @@ def sha256_of(chunks: Iterable[bytes]) -> str:
 
 
 def json_with_checksum(data: bytes) -> bytes:
-    """As the object's last key."""
-    return _around(data[:-1] + b"," * (data != b"{}") + _JSON_TAG, _JSON_END)
+    """Add a checksum to a JSON object, as its last key."""
+    return _join_with_checksum(data[:-1] + b"," * (data != b"{}") + _JSON_TAG, _JSON_END)
 
 
 def json_without_checksum(data: bytes) -> bytes:
-    """Raises ValueError if it is wrong. A damaged tag is left in, and a record then refuses it as an unknown key."""
+    """Verify and remove a JSON object's checksum. Raise ValueError if it is wrong.
+
+    A damaged tag is left in place, and the record's model then rejects it as an unknown key.
+    """
     before = data[: -_DIGITS - len(_JSON_END)]
     if not before.endswith(_JSON_TAG):
         return data
@@ -31,21 +35,22 @@ def json_without_checksum(data: bytes) -> bytes:
 
 
 def parquet_with_checksum(data: bytes) -> bytes:
-    """At the end of the footer, where the format keeps a signature and readers skip it."""
+    """Add a checksum at the end of a Parquet footer, where the format allows a signature and readers skip it."""
     length = int.from_bytes(data[-_PARQUET_END_BYTES:-4], "little") + len(_PARQUET_TAG) + _DIGITS
-    return _around(data[:-_PARQUET_END_BYTES] + _PARQUET_TAG, length.to_bytes(4, "little") + data[-4:])
+    return _join_with_checksum(data[:-_PARQUET_END_BYTES] + _PARQUET_TAG, length.to_bytes(4, "little") + data[-4:])
 
 
 def has_own_checksum(chunks: Iterable[bytes]) -> bool:
-    hasher, tail, held = hashlib.sha256(), b"", _DIGITS + _PARQUET_END_BYTES
+    """Return whether a JSON record or a Parquet file matches its embedded checksum."""
+    hasher, tail, tail_bytes = hashlib.sha256(), b"", _DIGITS + _PARQUET_END_BYTES
     for chunk in chunks:
         tail += chunk
-        hasher.update(memoryview(tail)[:-held])
-        tail = tail[-held:]
+        hasher.update(memoryview(tail)[:-tail_bytes])
+        tail = tail[-tail_bytes:]
     end = len(_JSON_END) if tail.endswith(_JSON_END) else _PARQUET_END_BYTES
     hasher.update(tail[: -_DIGITS - end] + tail[-end:])
     return tail[-_DIGITS - end : -end] == hasher.hexdigest().encode()
 
 
-def _around(before: bytes, after: bytes) -> bytes:
+def _join_with_checksum(before: bytes, after: bytes) -> bytes:
     return before + hashlib.sha256(before + after).hexdigest().encode() + after

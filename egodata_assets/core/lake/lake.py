@@ -1,4 +1,4 @@
-"""Originals, derived records, numbered logs and markers, on top of any store."""
+"""Stores originals, derived records, numbered logs and markers, on top of any store."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ from egodata_assets.core.workdirs import workdir
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "format.json"
-# A record that nothing could make again leaves an empty namesake here, so that its loss shows.
+# A record that cannot be rebuilt leaves an empty file of the same key here, so that its loss is detected.
 WITNESSES = "state/_written"
 _UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", "catalog/")
 
@@ -44,6 +44,7 @@ class Step:
 
     @property
     def key(self) -> str:
+        """Return the digest of the step's method, version, inputs and settings."""
         return digest_of(self.method, self.version, self.inputs, self.settings)
 
 
@@ -64,17 +65,21 @@ class Derived[T: Record](Record):
 
 
 def checksum_of(path: Path) -> Checksum:
+    """Return a file's SHA-256 and size."""
     with path.open("rb") as file:
         return Checksum(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size_bytes=path.stat().st_size)
 
 
 def checksums_in(folder: Path) -> dict[str, Checksum]:
+    """Return the checksum of every file below a folder, by its relative path."""
     return {
         path.relative_to(folder).as_posix(): checksum_of(path) for path in sorted(folder.rglob("*")) if path.is_file()
     }
 
 
 class Lake:
+    """A store with the lake's layout and its write-once rules. Get one from `open_lake`."""
+
     def __init__(self, store: Store, cleanup: ExitStack) -> None:
         self.store = store
         self._cleanup = cleanup
@@ -84,16 +89,18 @@ class Lake:
 
     @property
     def is_local(self) -> bool:
+        """Return whether the lake is a folder, and not a bucket."""
         return "://" not in self.store.url()
 
     @cached_property
     def scratch(self) -> Path:
-        """This process's own folder. In a local lake it is on the lake's disk, so that committing copies nothing."""
+        """Return this process's work folder. For a local lake it is on the same disk, so a commit copies nothing."""
         parent = Path(self.store.url("tmp")) if self.is_local else settings.home() / "tmp"
         return self._cleanup.enter_context(workdir(parent))
 
     @contextmanager
     def new_folder(self) -> Iterator[Path]:
+        """Yield an empty folder in scratch, which is removed afterwards."""
         folder = self.scratch / uuid.uuid4().hex
         folder.mkdir()
         try:
@@ -102,6 +109,7 @@ class Lake:
             shutil.rmtree(folder, ignore_errors=True)
 
     def fetch(self, key: str) -> Path:
+        """Return a local path to an object, downloading it if necessary. Its checksum is not verified."""
         return self.store.local_path(key, self.scratch)
 
     def prepare_to_write(self) -> None:
@@ -113,9 +121,9 @@ class Lake:
         if self._is_ready_to_write:
             return
         if self._format is None:
-            written = json.dumps({"egodata_lake": FORMAT_VERSION}).encode()
-            self.store.create(FORMAT_KEY, written, self.scratch)
-            self._format = written
+            format_json = json.dumps({"egodata_lake": FORMAT_VERSION}).encode()
+            self.store.create(FORMAT_KEY, format_json, self.scratch)
+            self._format = format_json
         if not self.is_local and self.store.create(FORMAT_KEY, self._format, self.scratch):
             raise unsuitable_server(self.store.url(), "ignores")
         self._is_ready_to_write = True
@@ -123,6 +131,7 @@ class Lake:
     # Records
 
     def read[R: Record](self, key: str, model: type[R]) -> R | None:
+        """Return a record, or None if it does not exist. Raise StorageError if it is damaged."""
         data = self.store.read(key)
         try:
             return None if data is None else model.model_validate_json(json_without_checksum(data))
@@ -131,24 +140,26 @@ class Lake:
             raise StorageError(f"{self.store.url(key)} is damaged ({cause}). Restore it from a backup.") from error
 
     def require[R: Record](self, key: str, model: type[R]) -> R:
+        """Return a record. Raise StorageError if it is missing or damaged."""
         record = self.read(key, model)
         if record is None:
             raise StorageError(f"{self.store.url(key)} is missing. Restore it from a backup.")
         return record
 
     def create(self, key: str, content: Record | bytes) -> bool:
+        """Write a record or bytes unless the key exists, and return whether this call wrote it."""
         self.prepare_to_write()
-        created = self.store.create(key, _stored(content) if isinstance(content, Record) else content, self.scratch)
+        created = self.store.create(key, _serialize(content) if isinstance(content, Record) else content, self.scratch)
         if created and isinstance(content, Record) and not key.startswith(_UNWITNESSED):
             self.store.create(f"{WITNESSES}/{key}", b"", self.scratch)
         return created
 
     def rewrite(self, key: str, record: Record) -> None:
-        """For erasure alone."""
-        self.store.rewrite(key, _stored(record), self.scratch)
+        """Replace a record, leaving no earlier version. Only erasure may do this."""
+        self.store.rewrite(key, _serialize(record), self.scratch)
 
     def purge(self, key: str) -> None:
-        """Removes a file or a folder for good, and so that nothing misses it."""
+        """Permanently remove a file or a folder, with its witnesses, so that it is not reported as lost."""
         if not key.startswith(_UNWITNESSED):
             self.store.purge(f"{WITNESSES}/{key}")
         self.store.purge(key)
@@ -160,13 +171,16 @@ class Lake:
     # Numbered logs, which count from 1
 
     def last_number(self, log: str) -> int:
+        """Return the number of a log's last entry, or 0 if it is empty."""
         stems = (Path(entry.key).stem for entry in self.store.list(log))
         return max((int(stem) for stem in stems if stem.isdigit()), default=0)
 
     def history[R: Record](self, log: str, model: type[R]) -> list[R]:
+        """Return all of a log's entries, oldest first."""
         return [self.require(self.numbered(log, n + 1), model) for n in range(self.last_number(log))]
 
     def append(self, log: str, record: Record) -> int:
+        """Add a record under a log's next free number, and return that number."""
         number = self.last_number(log) + 1
         while not self.create(self.numbered(log, number), record):
             number += 1
@@ -174,31 +188,36 @@ class Lake:
 
     @staticmethod
     def numbered(log: str, number: int, suffix: str = ".json") -> str:
+        """Return the key of a log's entry."""
         return f"{log}/{number:06d}{suffix}"
 
-    # Markers. Each has a name of its own, so removing those that were seen never removes a newer one.
+    # Markers. Each has a unique name, so removing those that were seen never removes a newer one.
 
     def mark(self, kind: MarkerKind, capture: str) -> None:
+        """Add a marker that says that a capture is pending, or has changed."""
         self.create(f"state/_{kind}/{capture}/{uuid.uuid4().hex}", b"")
 
     def markers(self, kind: MarkerKind, capture: str = "") -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
+        """Return the keys of a kind's markers by capture, for one capture or for all."""
+        keys: dict[str, list[str]] = {}
         for entry in self.store.list(f"state/_{kind}/{capture}", hidden=False):
-            found.setdefault(Path(entry.key).parent.name, []).append(entry.key)
-        return found
+            keys.setdefault(Path(entry.key).parent.name, []).append(entry.key)
+        return keys
 
     # Originals
 
     @staticmethod
     def original_key(sha256: str) -> str:
+        """Return the key of the original file with this SHA-256."""
         return f"raw/objects/{sha256[:2]}/{sha256}"
 
     @staticmethod
     def tombstone_key(digest: str) -> str:
-        """Of a file's SHA-256, or of a capture's identity."""
+        """Return the key of the tombstone for a file's SHA-256 or a capture's identity."""
         return f"decisions/erased/{digest}"
 
     def refuse_if_erased(self, digest: str, what: str) -> None:
+        """Raise ErasedError, naming `what`, if a digest has a tombstone."""
         if tombstone := self.read(self.tombstone_key(digest), Tombstone):
             raise ErasedError(f"{what} was erased on {tombstone.at:%Y-%m-%d}, and cannot come back. Delete this copy.")
 
@@ -231,21 +250,22 @@ class Lake:
         return checksum
 
     def original(self, checksum: Checksum) -> Path:
-        """An original on this machine, after checking that it is still what arrived."""
+        """Return a local path to an original, after verifying its checksum."""
         return self._verified(self.original_key(checksum.sha256), checksum)
 
-    # Derived things
+    # Derived records
 
     def derive[T: Record](self, owner: str, step: Step, model: type[T], make: Callable[[Path], T]) -> Derived[T]:
-        """The step's record, made now if nobody has made it. `make` writes payloads into the folder that it gets."""
+        """Return a step's record, running `make` if there is none. `make` writes payloads into the given folder."""
         return self.commit(self.location_of(owner, step), step, model, make)
 
     @staticmethod
     def location_of(owner: str, step: Step) -> str:
+        """Return the key of a step's record."""
         return f"working/{owner}/{step.method}/{step.key[:32]}/record.json"
 
     def commit[T: Record](self, location: str, step: Step, model: type[T], make: Callable[[Path], T]) -> Derived[T]:
-        """As `derive`, at a place of the caller's choosing. A record that is there already may be another step's."""
+        """Do as `derive` does, at a given key. A record that is already there is returned, whatever its step."""
         if existing := self.derived(location, model):
             return existing
         self.prepare_to_write()
@@ -269,21 +289,24 @@ class Lake:
         return self.get_or_create(location, record)
 
     def derived[T: Record](self, location: str, model: type[T]) -> Derived[T] | None:
+        """Return the step record at a key, or None if there is none."""
         return self.read(location, _derived_type(model))
 
     def outliving[T: Record](self, location: str | None, step: Step, model: type[T]) -> Derived[T] | None:
-        """The record there, if it differs from `step` only by further inputs, such as a model that is gone."""
+        """Return the record at `location` if it differs from `step` only by extra inputs, such as a removed model."""
         last = self.derived(location, model) if location else None
         return last if last and last.key == replace(step, inputs={**last.inputs, **step.inputs}).key else None
 
     def pinned[T: Record](self, location: str, model: type[T]) -> Derived[T]:
+        """Return the step record at a key. Raise StorageError if it is missing."""
         return self.require(location, _derived_type(model))
 
     def payload[T: Record](self, record: Derived[T], name: str) -> Path:
+        """Return a local path to one of a step's files, after verifying its checksum."""
         return self._verified(f"{record.folder}/{name}", record.files[name])
 
     def forget[T: Record](self, record: Derived[T]) -> None:
-        """Give back the disk that this machine's copies of the payloads take."""
+        """Delete the cached local copies of a step's files, to free disk space."""
         for name in record.files:
             self.store.uncache(f"{record.folder}/{name}", self.scratch)
 
@@ -301,7 +324,9 @@ class Lake:
         try:
             version = json.loads(data)["egodata_lake"]
         except (ValueError, KeyError, TypeError):
-            raise EgodataError(f"{self.store.url(FORMAT_KEY)} is not a lake's. Point EGODATA_LAKE elsewhere.") from None
+            raise EgodataError(
+                f"{self.store.url(FORMAT_KEY)} is not a lake's format file. Check EGODATA_LAKE."
+            ) from None
         if version != FORMAT_VERSION:
             raise EgodataError(
                 f"{self.store.url()} has lake format {version}, and this reads {FORMAT_VERSION}. Upgrade egodata."
@@ -309,7 +334,7 @@ class Lake:
         return data
 
 
-def _stored(record: Record) -> bytes:
+def _serialize(record: Record) -> bytes:
     return json_with_checksum(record.model_dump_json().encode())
 
 
@@ -319,9 +344,10 @@ def _derived_type[T: Record](model: type[T]) -> type[Derived[T]]:
 
 @contextmanager
 def open_lake(location: str | None = None, s3_client: S3ClientFactory | None = None) -> Iterator[Lake]:
+    """Open the lake at a folder or s3://bucket/prefix, by default EGODATA_LAKE. Its scratch is removed on exit."""
     location = location or settings.lake_location()
-    for folder in (each for each in (str(settings.home()), location) if re.search(r"^/.*\[.+\]", each)):
+    for folder in (path for path in (str(settings.home()), location) if re.search(r"^/.*\[.+\]", path)):
         # Polars and LeRobot would find no table there, and Dagster no settings.
-        raise UsageError(f"{folder}: libraries take `[…]` in a path for a pattern. Use a folder without that.")
+        raise UsageError(f"{folder}: libraries read `[…]` in a path as a glob pattern. Use a folder without brackets.")
     with ExitStack() as cleanup:
         yield Lake(open_store(location, s3_client), cleanup)

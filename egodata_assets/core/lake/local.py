@@ -7,48 +7,57 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Literal, override
 
 from egodata_assets.core.errors import StorageError
-from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Version
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Store, Version
 
 
-class LocalStore:
+class LocalStore(Store):
+    """A store whose keys are paths below a root folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
 
+    @override
     def url(self, key: str = "") -> str:
         return str(self.root / key)
 
+    @override
     def entry(self, key: str) -> Entry | None:
         path = self.root / key
         try:
-            facts = path.stat()
+            status = path.stat()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if not stat.S_ISREG(facts.st_mode):
+        if not stat.S_ISREG(status.st_mode):
             return None
-        return _entry(key, facts, path.is_symlink() and path)
+        return _entry(key, status, path.is_symlink() and path)
 
+    @override
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
         entries, waiting = [], [PurePosixPath(prefix).as_posix() + "/" if prefix else ""]
         while waiting:
-            for each in _inside(f"{self.root}/{(folder := waiting.pop())}"):
-                if not hidden and each.name[0] == ".":
+            for child in _scan_folder(f"{self.root}/{(folder := waiting.pop())}"):
+                if not hidden and child.name[0] == ".":
                     continue
-                if each.is_dir(follow_symlinks=False):
-                    waiting.append(f"{folder}{each.name}/")
+                if child.is_dir(follow_symlinks=False):
+                    waiting.append(f"{folder}{child.name}/")
                     continue
                 try:
-                    if stat.S_ISREG((facts := each.stat()).st_mode):
-                        entries.append(_entry(folder + each.name, facts, each.is_symlink() and Path(each)))
+                    if stat.S_ISREG((status := child.stat()).st_mode):
+                        entries.append(_entry(folder + child.name, status, child.is_symlink() and Path(child)))
                 except (FileNotFoundError, NotADirectoryError):
                     continue
         return sorted(entries)
 
+    @override
     def folders(self, prefix: str) -> Sequence[str]:
-        return sorted(each.name for each in _inside(f"{self.root}/{prefix}") if each.is_dir(follow_symlinks=False))
+        return sorted(
+            child.name for child in _scan_folder(f"{self.root}/{prefix}") if child.is_dir(follow_symlinks=False)
+        )
 
+    @override
     def read(self, key: str) -> bytes | None:
         try:
             with open(f"{self.root}/{key}", "rb", buffering=0) as file:  # noqa: PTH123, as a Path costs more than the read
@@ -56,36 +65,42 @@ class LocalStore:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    @override
     def read_range(self, key: str, start: int, size: int) -> bytes:
         with self.local_path(key, self.root).open("rb") as file:
             file.seek(start)
             return file.read(size)
 
+    @override
     def chunks(self, key: str) -> Iterator[bytes]:
         with self.local_path(key, self.root).open("rb") as file:
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
 
+    @override
     def local_path(self, key: str, cache: Path) -> Path:
         if not (self.root / key).is_file():
             raise StorageError(f"{self.url(key)} is missing. Restore it, then run the command again.")
         return self.root / key
 
+    @override
     def uncache(self, key: str, cache: Path) -> None:
-        """Files are used where they lie, so there is no copy."""
+        """Do nothing, since files are used in place."""
 
+    @override
     def create(self, key: str, data: bytes, scratch: Path) -> bool:
         draft = scratch / uuid.uuid4().hex
         draft.write_bytes(data)
         return self.create_from(key, draft, scratch)
 
+    @override
     def create_from(self, key: str, file: Path, cache: Path) -> bool:
         target = self.root / key
         file.chmod(file.stat().st_mode & 0o444)
         _flush(file)
         try:
             while True:
-                with suppress(FileNotFoundError):  # `delete` took the folder away in between
+                with suppress(FileNotFoundError):  # `delete` removed the folder in between
                     target.parent.mkdir(parents=True, exist_ok=True)
                     try:
                         target.hardlink_to(file)
@@ -99,6 +114,7 @@ class LocalStore:
             _flush(target.parent)
         return True
 
+    @override
     def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
         target = self.root / prefix
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -106,21 +122,24 @@ class LocalStore:
             _flush(path)
         shutil.move(folder, target)
 
+    @override
     def delete(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
         with suppress(OSError):  # empty folders would slow every later listing
             (self.root / key).parent.rmdir()
 
+    @override
     def purge(self, key: str) -> None:
         path = self.root / key
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-        with suppress(OSError):  # a folder that is left empty still has its name
+        with suppress(OSError):  # an empty folder's name could still identify someone
             for folder in PurePosixPath(key).parents[:-2]:
                 (self.root / folder).rmdir()
 
+    @override
     def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
         draft = scratch / uuid.uuid4().hex
         draft.write_bytes(data)
@@ -128,15 +147,18 @@ class LocalStore:
         _flush(draft)
         draft.replace(self.root / key)
 
+    @override
     def earlier(self, key: str) -> Sequence[Version]:
-        """A folder keeps no earlier versions."""
+        """Return nothing, since a folder keeps no earlier versions."""
         return ()
 
+    @override
     def chunks_of(self, version: Version) -> Iterator[bytes]:
         raise StorageError(f"{self.url(version.key)} has no earlier versions. Check EGODATA_LAKE.")
 
+    @override
     def purge_version(self, version: Version) -> None:
-        """There is none."""
+        """Do nothing, since a folder keeps no earlier versions."""
 
 
 def _flush(path: Path) -> None:
@@ -147,12 +169,12 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def _entry(key: str, facts: os.stat_result, link: Path | Literal[False]) -> Entry:
-    version = f"{facts.st_mtime_ns}-{facts.st_ctime_ns}-{facts.st_ino}"
-    return Entry(key, facts.st_size, version, facts.st_mtime, str(link.resolve()) if link else None)
+def _entry(key: str, status: os.stat_result, link: Path | Literal[False]) -> Entry:
+    version = f"{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+    return Entry(key, status.st_size, version, status.st_mtime, str(link.resolve()) if link else None)
 
 
-def _inside(folder: str) -> list[os.DirEntry[str]]:
+def _scan_folder(folder: str) -> list[os.DirEntry[str]]:
     try:
         return list(os.scandir(folder))
     except (FileNotFoundError, NotADirectoryError):

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, cast, override
 
 import boto3
 from boto3.exceptions import Boto3Error
@@ -22,7 +22,7 @@ from botocore.exceptions import (
 )
 
 from egodata_assets.core.errors import StorageError, UsageError
-from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory, Version, unsuitable_server
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory, Store, Version, unsuitable_server
 from egodata_assets.core.records.base import digest_of
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 PART_BYTES = 32 * 2**20
 MAX_PARTS = 10_000
-MOST_BREAKS = 4  # of one download, with nothing gained between them
+MOST_BREAKS = 4  # interruptions of one download, with no progress between them
 _PAUSES_S = (0.1, 0.5, 2)  # before a write that met a conflict is tried again
 # S3 has no folders, so tools write empty objects that stand for them. The AWS console's end in a slash.
 _FOLDER_TYPES = ("application/x-directory", "httpd/unix-directory", "application/directory")  # s3fs, Swift
@@ -41,20 +41,22 @@ _WRITE_MARK = "egodata-write"
 
 
 def _new_mark() -> dict[str, str]:
-    """Metadata by which a writer knows its own object."""
+    """Return unique metadata, by which a writer recognizes its own object."""
     return {_WRITE_MARK: uuid.uuid4().hex}
 
 
 def _is_folder_marker(name: str, size_bytes: int) -> bool:
-    is_named_so = name.endswith(_HADOOP_SUFFIX) or name.rpartition("/")[2] in _PLACEHOLDERS
-    return name.endswith("/") or (is_named_so and not size_bytes)
+    has_marker_name = name.endswith(_HADOOP_SUFFIX) or name.rpartition("/")[2] in _PLACEHOLDERS
+    return name.endswith("/") or (has_marker_name and not size_bytes)
 
 
 def _status_and_code(error: ClientError) -> tuple[int | None, str | None]:
     return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode"), error.response["Error"].get("Code")
 
 
-class S3Store:
+class S3Store(Store):
+    """A store whose keys are objects under a bucket's prefix."""
+
     def __init__(self, location: str, client: S3ClientFactory | None = None) -> None:
         self.bucket, _, prefix = location.removeprefix("s3://").partition("/")
         if not self.bucket:
@@ -64,20 +66,23 @@ class S3Store:
 
     @cached_property
     def client(self) -> "S3Client":
+        """Return the S3 client, created on first use."""
         if self._make_client:
             client: S3Client = self._make_client()
             return client
         return boto3.client("s3", config=Config(retries={"mode": "standard", "max_attempts": 4}))
 
+    @override
     def url(self, key: str = "") -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
 
+    @override
     def entry(self, key: str) -> Entry | None:
         """Return the file at `key`, or at the store's own address if that is empty. A folder's marker is no file."""
         name = self.prefix + key if key else self.prefix.removesuffix("/")
         if not name or name.endswith("/"):
             return None
-        with self._explained(key, expected=("404", "NoSuchKey")):
+        with self._as_storage_error(key, expected=("404", "NoSuchKey")):
             head = self.client.head_object(Bucket=self.bucket, Key=name)
             size_bytes, is_ours = head["ContentLength"], _WRITE_MARK in map(str.lower, head.get("Metadata", {}))
             if head.get("ContentType", "").startswith(_FOLDER_TYPES) or _is_folder_marker(name, size_bytes):
@@ -87,9 +92,10 @@ class S3Store:
             return Entry(key, size_bytes, head["ETag"], head["LastModified"].timestamp())
         return None
 
+    @override
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
         folder = self.prefix + (prefix.rstrip("/") + "/" if prefix else "")
-        with self._explained(prefix):
+        with self._as_storage_error(prefix):
             entries = [
                 Entry(item["Key"][len(self.prefix) :], item["Size"], item["ETag"], item["LastModified"].timestamp())
                 for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=folder)
@@ -108,26 +114,31 @@ class S3Store:
         inside = len(folder) - len(self.prefix)
         return [entry for entry in entries if is_file(entry) and (hidden or "/." not in f"/{entry.key[inside:]}")]
 
+    @override
     def folders(self, prefix: str) -> Sequence[str]:
         folder, lister = f"{self.prefix}{prefix}/", self.client.get_paginator("list_objects_v2")
-        with self._explained(prefix):
+        with self._as_storage_error(prefix):
             pages = lister.paginate(Bucket=self.bucket, Prefix=folder, Delimiter="/")
-            return sorted(each["Prefix"][len(folder) : -1] for page in pages for each in page.get("CommonPrefixes", ()))
+            return sorted(item["Prefix"][len(folder) : -1] for page in pages for item in page.get("CommonPrefixes", ()))
 
+    @override
     def read(self, key: str) -> bytes | None:
-        with self._explained(key, expected=("NoSuchKey",)):
+        with self._as_storage_error(key, expected=("NoSuchKey",)):
             return b"".join(self._download(key))
         return None
 
+    @override
     def read_range(self, key: str, start: int, size: int) -> bytes:
-        with self._explained(key):
+        with self._as_storage_error(key):
             span = f"bytes={start}-{start + size - 1}"
             return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key, Range=span)["Body"].read()
 
+    @override
     def chunks(self, key: str) -> Iterator[bytes]:
-        with self._explained(key):
+        with self._as_storage_error(key):
             yield from self._download(key)
 
+    @override
     def local_path(self, key: str, cache: Path) -> Path:
         path = self._cached(key, cache)
         if not path.exists():
@@ -137,14 +148,17 @@ class S3Store:
             draft.rename(path)
         return path
 
+    @override
     def uncache(self, key: str, cache: Path) -> None:
         self._cached(key, cache).unlink(missing_ok=True)
 
+    @override
     def create(self, key: str, data: bytes, scratch: Path) -> bool:
         name, mark = self.prefix + key, _new_mark()
         put = partial(self.client.put_object, Bucket=self.bucket, Key=name, Body=data, Metadata=mark, IfNoneMatch="*")
         return self._if_absent(key, mark, put)
 
+    @override
     def create_from(self, key: str, file: Path, cache: Path) -> bool:
         small = file.stat().st_size <= PART_BYTES
         created = self.create(key, file.read_bytes(), cache) if small else self._create_in_parts(key, file)
@@ -154,59 +168,68 @@ class S3Store:
             file.unlink()
         return created
 
+    @override
     def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
         # Deepest first, so that a release's checksum list never stands beside an unfinished export.
         for file in sorted((path for path in folder.rglob("*") if path.is_file()), key=lambda path: -len(path.parts)):
             self.create_from(f"{prefix}/{file.relative_to(folder).as_posix()}", file, cache)
 
+    @override
     def delete(self, key: str) -> None:
-        with self._explained(key):
+        with self._as_storage_error(key):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
+    @override
     def purge(self, key: str) -> None:
-        with self._explained(key):
+        with self._as_storage_error(key):
             for version, _ in self._versions(key):
                 self.purge_version(version)
             uploads = self.client.list_multipart_uploads(Bucket=self.bucket, Prefix=self.prefix + key)
-            for upload in (each for each in uploads.get("Uploads", ()) if self._is_under(each["Key"], key)):
+            for upload in (upload for upload in uploads.get("Uploads", ()) if self._is_under(upload["Key"], key)):
                 self.client.abort_multipart_upload(Bucket=self.bucket, Key=upload["Key"], UploadId=upload["UploadId"])
         if self.list(key) or ((left := self.entry(key)) and left.size_bytes):  # some servers answer for a folder too
             raise StorageError(
                 f"{self.url(key)} is still there. Check the bucket's locks and the erasure role's policy."
             )
 
+    @override
     def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
-        with self._explained(key):
+        with self._as_storage_error(key):
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data)
         for version in self.earlier(key):
             self.purge_version(version)
 
+    @override
     def earlier(self, key: str) -> Sequence[Version]:
-        """Marks of deletion come last, so that removing these in turn never brings an object back."""
-        with self._explained(key):
-            hidden = [each for each, is_latest in self._versions(key) if not is_latest or each.size_bytes is None]
+        """Return the earlier versions, with delete markers last so that purging in order never revives an object."""
+        with self._as_storage_error(key):
+            hidden = [
+                version for version, is_latest in self._versions(key) if not is_latest or version.size_bytes is None
+            ]
         return sorted(hidden, key=lambda version: version.size_bytes is None)
 
+    @override
     def chunks_of(self, version: Version) -> Iterator[bytes]:
-        with self._explained(version.key):
+        with self._as_storage_error(version.key):
             yield from self._download(version.key, VersionId=version.id)
 
+    @override
     def purge_version(self, version: Version) -> None:
-        with self._explained(version.key, expected=("NoSuchVersion", "NoSuchKey")):
+        with self._as_storage_error(version.key, expected=("NoSuchVersion", "NoSuchKey")):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + version.key, VersionId=version.id)
 
     def _versions(self, key: str) -> Sequence[tuple[Version, bool]]:
-        """Each with whether it is the latest. A bucket without versioning gives one of each object, called `null`."""
+        """Return each version, with whether it is the latest. An unversioned bucket gives one, with the id `null`."""
         pages = self.client.get_paginator("list_object_versions").paginate(Bucket=self.bucket, Prefix=self.prefix + key)
         return [
             (
-                Version(each["Key"][len(self.prefix) :], each["VersionId"], cast("Any", each).get("Size")),
-                each["IsLatest"],
+                Version(item["Key"][len(self.prefix) :], item["VersionId"], cast("Any", item).get("Size")),
+                item["IsLatest"],
             )
             for page in pages
             for group in (page.get("Versions", []), page.get("DeleteMarkers", []))
-            for each in group
-            if self._is_under(each["Key"], key)
+            for item in group
+            if self._is_under(item["Key"], key)
         ]
 
     def _is_under(self, name: str, key: str) -> bool:
@@ -241,8 +264,8 @@ class S3Store:
             raise
 
     def _if_absent(self, key: str, mark: Mapping[str, str], write: Callable[[], object]) -> bool:
-        with self._explained(key):
-            for tried, pause_s in enumerate((*_PAUSES_S, None)):
+        with self._as_storage_error(key):
+            for retries, pause_s in enumerate((*_PAUSES_S, None)):
                 try:
                     write()
                     return True
@@ -254,7 +277,7 @@ class S3Store:
                     # S3 answers 409 while another write of the key is in flight, and then forgets a multipart upload.
                     is_conflict = status == 409 or code in ("ConditionalRequestConflict", "NoSuchUpload")
                     # If the answer to a first try was lost, the second is refused because of our own write.
-                    is_repeated = tried or error.response.get("ResponseMetadata", {}).get("RetryAttempts")
+                    is_repeated = retries or error.response.get("ResponseMetadata", {}).get("RetryAttempts")
                     if is_repeated and (exists or is_conflict) and self._has_mark(key, mark):
                         return True
                     if exists:
@@ -265,28 +288,28 @@ class S3Store:
         return False
 
     def _has_mark(self, key: str, mark: Mapping[str, str]) -> bool:
-        with self._explained(key, expected=("404", "NoSuchKey")):
+        with self._as_storage_error(key, expected=("404", "NoSuchKey")):
             metadata = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["Metadata"]
             return {name.lower(): value for name, value in metadata.items()} == mark
         return False
 
     def _download(self, key: str, **version: Any) -> Iterator[bytes]:
-        """botocore repeats a request that fails, but not a body that breaks off. This goes on from where it broke."""
+        """Yield an object's chunks, resuming an interrupted body. botocore retries only failed requests."""
         get = partial(self.client.get_object, Bucket=self.bucket, Key=self.prefix + key, **version)
-        answer, done, breaks = get(), 0, 0
+        response, offset, breaks = get(), 0, 0
         while True:
             try:
-                for chunk in answer["Body"].iter_chunks(CHUNK_BYTES):
-                    done, breaks = done + len(chunk), 0
+                for chunk in response["Body"].iter_chunks(CHUNK_BYTES):
+                    offset, breaks = offset + len(chunk), 0
                     yield chunk
                 return
             except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError):
                 if (breaks := breaks + 1) == MOST_BREAKS:
                     raise
-                answer = get(Range=f"bytes={done}-", IfMatch=answer["ETag"])
+                response = get(Range=f"bytes={offset}-", IfMatch=response["ETag"])
 
     @contextmanager
-    def _explained(self, key: str, expected: tuple[str, ...] = ()) -> Iterator[None]:
+    def _as_storage_error(self, key: str, expected: tuple[str, ...] = ()) -> Iterator[None]:
         try:
             yield
         except (ClientError, BotoCoreError, Boto3Error, ValueError) as error:  # the last, for a malformed endpoint

@@ -13,6 +13,8 @@ type S3ClientFactory = Callable[[], Any]
 
 
 class Entry(NamedTuple):
+    """A file in a listing."""
+
     key: str
     size_bytes: int
     version: str  # changes whenever the content does
@@ -21,66 +23,77 @@ class Entry(NamedTuple):
 
 
 class Version(NamedTuple):
-    """What a bucket keeps of an object that was overwritten or deleted."""
+    """An earlier version that a bucket keeps of an overwritten or deleted object."""
 
     key: str
     id: str
-    size_bytes: int | None  # None for the mark of a deletion
+    size_bytes: int | None  # None for a delete marker
 
 
 class Source(Protocol):
     """Files that can be read: a store's, or those in a zip."""
 
-    def url(self, key: str = "") -> str: ...
+    def url(self, key: str = "") -> str:
+        """Return the path or URL of a key, or of the root."""
 
-    def entry(self, key: str) -> Entry | None: ...
+    def entry(self, key: str) -> Entry | None:
+        """Return a file's entry, or None if there is no such file."""
 
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
-        """Every file below the folder `prefix`, by key. `hidden=False` leaves out what begins with a dot."""
+        """List the files below the folder `prefix`, sorted by key. `hidden=False` skips names starting with a dot."""
 
-    def read(self, key: str) -> bytes | None: ...
+    def read(self, key: str) -> bytes | None:
+        """Return a file's contents, or None if it does not exist."""
 
-    def read_range(self, key: str, start: int, size: int) -> bytes: ...
+    def read_range(self, key: str, start: int, size: int) -> bytes:
+        """Return `size` bytes of a file, from the offset `start`."""
 
-    def chunks(self, key: str) -> Iterator[bytes]: ...
+    def chunks(self, key: str) -> Iterator[bytes]:
+        """Yield a file's contents in chunks."""
 
     def local_path(self, key: str, cache: Path) -> Path:
-        """The file on this machine, fetched into `cache` if it lives elsewhere. Do not change it."""
+        """Return a local path to a file, downloading it into `cache` if necessary. Do not modify the file."""
 
 
 class Store(Source, Protocol):
-    def folders(self, prefix: str) -> Sequence[str]:
-        """The names of those directly below the folder `prefix`, sorted, at no cost for what is in them."""
+    """A folder or a bucket in which files are written once."""
 
-    def uncache(self, key: str, cache: Path) -> None: ...
+    def folders(self, prefix: str) -> Sequence[str]:
+        """Return the sorted names of the folders directly below `prefix`, without listing their contents."""
+
+    def uncache(self, key: str, cache: Path) -> None:
+        """Delete the copy that `local_path` downloaded, if there is one."""
 
     def create(self, key: str, data: bytes, scratch: Path) -> bool:
-        """Write all of `data` or nothing. False if the key exists, which is how processes coordinate."""
+        """Write all of `data` or nothing. Return False if the key exists, which is how processes coordinate."""
 
     def create_from(self, key: str, file: Path, cache: Path) -> bool:
-        """As `create`, with a file in scratch, which is used up."""
+        """Do as `create` does with a file in scratch, which is moved or deleted."""
 
     def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
-        """Store a folder in scratch, which is used up, under a prefix that nobody else writes to."""
+        """Move a folder from scratch into the store, under a prefix that nobody else writes to."""
 
-    def delete(self, key: str) -> None: ...
+    def delete(self, key: str) -> None:
+        """Delete a file if it exists. A bucket may keep it as an earlier version."""
 
     def purge(self, key: str) -> None:
-        """For erasure alone: removes a file or a folder, with every earlier version that the store keeps of it."""
+        """Remove a file or a folder, with all its earlier versions. On S3 this needs the erasure role."""
 
     def rewrite(self, key: str, data: bytes, scratch: Path) -> None:
-        """For erasure alone: replaces a file at once, and leaves no earlier version."""
+        """Replace a file atomically, leaving no earlier version. Only erasure may do this."""
 
     def earlier(self, key: str) -> Sequence[Version]:
-        """For erasure alone: all that the store keeps of a file or a folder, and that a listing does not show."""
+        """Return the earlier versions and delete markers of a file or a folder, which a listing does not show."""
 
-    def chunks_of(self, version: Version) -> Iterator[bytes]: ...
+    def chunks_of(self, version: Version) -> Iterator[bytes]:
+        """Yield the contents of an earlier version in chunks."""
 
-    def purge_version(self, version: Version) -> None: ...
+    def purge_version(self, version: Version) -> None:
+        """Permanently remove one earlier version."""
 
 
 def unsuitable_server(url: str, fault: str) -> CannotStoreError:
-    """Return the refusal of a server that cannot write a key only if it is absent."""
+    """Build the error for an S3 server that has no conditional writes."""
     return CannotStoreError(
         f"{url}: this S3 server {fault} `If-None-Match: *`, so one write could silently replace another, and nothing "
         "is stored there. Upgrade the server, or use a folder or a server with conditional writes (docs/deploying.md)."
@@ -88,6 +101,7 @@ def unsuitable_server(url: str, fault: str) -> CannotStoreError:
 
 
 def open_store(location: str, s3_client: S3ClientFactory | None = None) -> Store:
+    """Return the store for a folder's path or an s3:// URL."""
     if location.startswith("s3://"):
         from egodata_assets.core.lake.s3 import S3Store
 
@@ -100,7 +114,7 @@ def open_store(location: str, s3_client: S3ClientFactory | None = None) -> Store
 
 
 def read_file(location: str) -> tuple[str, bytes]:
-    """The name and the contents of a file that a person gave by its path or URL."""
+    """Return the name and the contents of the file at a path or URL that a user gave."""
     folder, _, name = (location if "://" in location else str(Path(location).expanduser().absolute())).rpartition("/")
     store = open_store(folder or "/")
     data = store.read(name) if store.entry(name) else None

@@ -1,4 +1,4 @@
-"""A program's `columns`: what the headings of its spreadsheets mean, and how one is added to its file."""
+"""Handles a program's `columns`, which map spreadsheet headings to manifest keys and rights."""
 
 import json
 import re
@@ -17,16 +17,19 @@ OPPOSITES = {f"not_{key}": key for key in (CONSENT_KEYS[0], *map(str, Right))}
 
 
 def heading_key(heading: str) -> str:
-    """A heading is the same however its case, spaces and closing mark were typed."""
+    """Normalize a heading, ignoring its case, spacing and closing punctuation."""
     return manifest_key(heading.strip().rstrip("?:*").replace(".", " "))
 
 
-def column_meaning(written: str) -> str:
-    key = manifest_key(written) or IGNORE
+def column_meaning(text: str) -> str:
+    """Normalize what a column maps to. Raise ValueError if it looks like a misspelt key or right."""
+    key = manifest_key(text) or IGNORE
     if key not in (*Right, *CONSENT_KEYS, *OPPOSITES):
-        meant = right_named(key) or nearest(key, [*Right, CONSENT_KEYS[0], *OPPOSITES], cutoff=0.9) or likely_meant(key)
-        if meant:
-            raise ValueError(f"is {written!r}, which is not a manifest key or a right. The nearest is `{meant}`.")
+        suggestion = (
+            right_named(key) or nearest(key, [*Right, CONSENT_KEYS[0], *OPPOSITES], cutoff=0.9) or likely_meant(key)
+        )
+        if suggestion:
+            raise ValueError(f"is {text!r}, which is not a manifest key or a right. The nearest is `{suggestion}`.")
     return key
 
 

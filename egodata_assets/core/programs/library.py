@@ -18,44 +18,52 @@ BUILT_IN = Path(__file__).with_name("builtin")
 
 
 class Programs:
+    """The built-in programs and those in a user's folder, each loaded on first use."""
+
     def __init__(self, folder: Path, check_names: Collection[str]) -> None:
         self.folder = folder
         self._check_names = check_names
         self._loaded: dict[str, Program] = {}
 
     def files(self) -> dict[str, Path]:
-        found = [*BUILT_IN.glob("*.yaml"), *self.folder.glob("*.yml"), *self.folder.glob("*.yaml")]
-        return {path.stem: path for path in found if not path.name.startswith(".")}
+        """Return each program's file by name. A user's file overrides a built-in one."""
+        paths = [*BUILT_IN.glob("*.yaml"), *self.folder.glob("*.yml"), *self.folder.glob("*.yaml")]
+        return {path.stem: path for path in paths if not path.name.startswith(".")}
 
     def find(self, name: str) -> Program | None:
+        """Return a program, or None if there is none of that name. Raise BadDataError if its file is invalid."""
         if name not in self._loaded and (path := self.files().get(name)):
             program = self._read(path)
             if program.name != name:
-                raise BadDataError(f"{path}: `name` is {program.name!r}, unlike the file's. Make them the same.")
+                raise BadDataError(
+                    f"{path}: `name` is {program.name!r}, which differs from the file's name. Make them the same."
+                )
             self._loaded[name] = program
         return self._loaded.get(name)
 
     def get(self, name: str) -> Program:
+        """Return a program. Raise EgodataError if there is none of that name."""
         program = self.find(name)
         if program is None:
             raise EgodataError(self.unknown(name))
         return program
 
     def unknown(self, name: str) -> str:
+        """Return the message for a name that matches no program."""
         return (
             f"There is no program {name!r}. The nearest is `{nearest(name, self.files())}`; "
             "your own go in $EGODATA_HOME/programs."
         )
 
     def add(self, path: Path) -> Program:
-        """Copy a program's file among the user's, where every later run finds it."""
+        """Copy a program's file into the user's folder, where every later run finds it."""
         program = self._read(path)
         target = self.files().get(program.name)
         if target is None or target.parent == BUILT_IN:
             self._write(program.name, path)
         elif self._read(target).model_copy(update={"columns": program.columns}) != program:
             raise EgodataError(f"{path} differs from {target}. Copy it there to replace it, or give it another name.")
-        else:  # the copy may have learnt more columns since
+        else:  # the copy may have gained columns since
             self.remember_columns(program.name, program.columns)
         for request in program.streams.values():
             if request.suite and not (self.folder / request.suite).exists():
@@ -63,8 +71,8 @@ class Programs:
         return program
 
     def columns(self, name: str) -> dict[str, str]:
-        """Return what the headings of a program's sheets mean. No other key of its file is looked at."""
-        document = self._values(self.files()[name])
+        """Return a program's `columns`, without validating its other keys."""
+        document = self._resolve_extends(self.files()[name])
         return (
             replace(document, values={"name": name, "columns": document.values.get("columns")})
             .validate(Program)
@@ -72,17 +80,17 @@ class Programs:
         )
 
     def remember_columns(self, name: str, columns: Mapping[str, str]) -> Path | None:
-        """Add them to the program's file, and return that if it changed. A built-in program is written out first."""
+        """Add columns to a program's file, and return its path if it changed. A built-in one is copied out first."""
         known = {heading_key(heading): key for heading, key in self.columns(name).items()}
-        if not (news := {heading: key for heading, key in columns.items() if known.get(heading_key(heading)) != key}):
+        if not (added := {heading: key for heading, key in columns.items() if known.get(heading_key(heading)) != key}):
             return None
         source = self.files()[name]
-        target, saved = (
+        target, original = (
             self.folder / source.name if source.parent == BUILT_IN else source.resolve(),
             source.read_bytes(),
         )
-        text = with_columns(documents.decode_text(str(source), saved), news)
-        before, after = (documents.parse(str(source), each).values for each in (saved, text.encode()))
+        text = with_columns(documents.decode_text(str(source), original), added)
+        before, after = (documents.parse(str(source), data).values for data in (original, text.encode()))
         if before | {"columns": None} != after | {"columns": None}:
             raise EgodataError(f"{source}: the columns could not be added. Write them under `columns` yourself.")
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -92,7 +100,7 @@ class Programs:
         return draft.replace(target)
 
     def as_if(self, name: str, text: str) -> Program:
-        """The program, were this its file. Nothing of the user's changes."""
+        """Return the program that `text` would define as this name's file, without changing any of the user's files."""
         with TemporaryDirectory() as folder:
             for path in filter(Path.is_file, self.folder.glob("*")):
                 shutil.copyfile(path, Path(folder, path.name))
@@ -100,7 +108,7 @@ class Programs:
             return Programs(Path(folder), self._check_names).get(name)
 
     def write_built_in(self) -> dict[Path, bool]:
-        """Write out the built-in programs that the user has no file for. Says for each whether it was written."""
+        """Copy out the built-in programs that the user has no file for. Return whether each path was written."""
         names = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
         files = self.files()
         return dict(
@@ -115,8 +123,8 @@ class Programs:
         self._loaded.pop(name, None)
         return draft.replace(self.folder / f"{name}.yaml")
 
-    def _values(self, path: Path, below: Sequence[Path] = ()) -> documents.Document:
-        """Over those of the program that it extends. One that extends its own name extends the built-in one."""
+    def _resolve_extends(self, path: Path, extended_by: Sequence[Path] = ()) -> documents.Document:
+        """Parse a file and merge it over the program that it extends. Extending its own name means the built-in one."""
         document = documents.parse(str(path), path.read_bytes())
         if not isinstance(name := document.values.get("extends"), str) or not name.strip():
             return document
@@ -124,16 +132,16 @@ class Programs:
         base = BUILT_IN / f"{name}.yaml" if name == path.stem else files.get(name)
         if base is None or not base.exists():
             raise BadDataError(f"{place}: {self.unknown(name)}")
-        if base in (*below, path):
+        if base in (*extended_by, path):
             raise BadDataError(f"{place}: these programs extend each other. Remove one `extends`.")
-        inherited = self._values(base, [*below, path])
+        inherited = self._resolve_extends(base, [*extended_by, path])
         inherited = replace(inherited, values=inherited.values | {"name": base.stem})
         inherited.validate(Program)  # so that its faults are reported in its own file
-        own = {key: value for key, value in inherited.values.items() if key != "name"}
-        return replace(document, values=_merged(own, document.values))
+        base_values = {key: value for key, value in inherited.values.items() if key != "name"}
+        return replace(document, values=_merged(base_values, document.values))
 
     def _read(self, path: Path) -> Program:
-        document = self._values(path)
+        document = self._resolve_extends(path)
         program = replace(document, values={"name": path.stem} | document.values).validate(Program)
         for name in (name for name in program.draws_on if name not in self.files()):
             raise BadDataError(f"{document.place(('draws_on',))}: {self.unknown(name)}")
@@ -155,20 +163,20 @@ class Programs:
         return program.model_copy(update={"streams": streams, "transfer": transfer})
 
 
-def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def _merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     return base | {
         key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in over.items()
+        for key, value in overrides.items()
     }
 
 
 def _with_suite(request: StreamRequest, program: Path, place: str) -> StreamRequest:
-    """The suite becomes part of the program, so that editing it makes captures stale."""
+    """Embed a stream's suite in the program, so that editing the suite makes captures stale."""
     if not request.suite:
         return request
     try:
         listed = json.loads(program.with_name(request.suite).read_bytes())["expectations"]
-        expectations = tuple({"type": each["type"], "kwargs": each["kwargs"]} for each in listed)
+        expectations = tuple({"type": expectation["type"], "kwargs": expectation["kwargs"]} for expectation in listed)
     except (OSError, ValueError, KeyError, TypeError):
         raise BadDataError(
             f"{place}: {request.suite} is not a Great Expectations suite beside the program. Save it there as JSON."

@@ -10,7 +10,7 @@ Money = Annotated[float, Field(ge=0)]
 
 
 class Target(UserInput):
-    """Written as a number of different values, or as the accepted episodes wanted for each value."""
+    """A coverage target: a number of different values, or the accepted episodes wanted for each value."""
 
     different: PositiveInt | None = None
     episodes: dict[str, NonNegativeInt] = {}
@@ -22,19 +22,21 @@ class Target(UserInput):
             raise ValueError("lists values. Give the episodes wanted for each, as in `{dim: 20, bright: 20}`.")
         if not isinstance(values, dict):
             return {"different": values}
-        is_whole = isinstance(values.get("episodes"), dict) or values.keys() == {"different"}
-        return values if is_whole else {"episodes": values}
+        is_long_form = isinstance(values.get("episodes"), dict) or values.keys() == {"different"}
+        return values if is_long_form else {"episodes": values}
 
 
 def _price(value: object) -> object:
     if isinstance(value, dict | Price):
         return value
     if str(value).strip() != "0":
-        raise ValueError(f"is {value!r}, which does not say for what. Write it like `{{per_hour: 30}}`, or 0 for none.")
+        raise ValueError(f"is {value!r}, which has no unit. Write it like `{{per_hour: 30}}`, or 0 for none.")
     return {"fixed": 0}
 
 
 class Price(UserInput):
+    """The rates of one part of the cost, which are summed."""
+
     fixed: Money | None = None
     per_hour: Money | None = None
     per_capture: Money | None = None
@@ -47,6 +49,8 @@ Priced = Annotated[Price, BeforeValidator(_price)]
 
 
 class Costs(UserInput):
+    """A program's `costs` section: the price of each part of collecting the data."""
+
     currency: str | None = None
     hardware: Priced | None = None
     resets: Priced | None = None
@@ -57,5 +61,7 @@ class Costs(UserInput):
 
 
 class Acceptance(UserInput):
+    """A program's `acceptance` section: the targets that a release's report is judged against."""
+
     critical_events: Listed = ()  # event labels that every successful episode must have
     success_rate: Annotated[float, Field(gt=0, lt=1)] | None = None  # of independent closed-loop trials

@@ -34,14 +34,14 @@ FEEDBACK_KEYS = ("next.reward", "next.done", "next.success")
 
 def _manifest_key(written: str) -> str:
     key = manifest_key(written)
-    if key not in PLAIN_KEYS and (meant := likely_meant(key)):
-        raise ValueError(f"is {written!r}, which is not a manifest key. The nearest is `{meant}`.")
+    if key not in PLAIN_KEYS and (suggestion := likely_meant(key)):
+        raise ValueError(f"is {written!r}, which is not a manifest key. The nearest is `{suggestion}`.")
     return key
 
 
-def _address(written: str) -> str:
+def _url(written: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*://\S+", written):
-        raise ValueError(f"is {written!r}, which is not an address. Write it whole, as in https://example.org/data.")
+        raise ValueError(f"is {written!r}, which is not a URL. Write it in full, as in https://example.org/data.")
     return written
 
 
@@ -66,12 +66,14 @@ class StreamRequest(UserInput):
     width: Annotated[int, Field(gt=0)] | None = None
     height: Annotated[int, Field(gt=0)] | None = None
     orientation: Literal["landscape", "portrait"] | None = None
-    ranges: dict[str, tuple[float, float]] = {}  # the least and the most that each column may hold
+    ranges: dict[str, tuple[float, float]] = {}  # each column's minimum and maximum
     suite: str | None = None  # a Great Expectations suite's JSON file, beside the program
-    expectations: tuple[dict[str, JsonValue], ...] = ()  # as read from it
+    expectations: tuple[dict[str, JsonValue], ...] = ()  # filled in from the suite's file
 
 
 class Thresholds(UserInput):
+    """The limits that the gates apply."""
+
     min_frames: Annotated[int, Field(ge=2)] = 2
     min_duration_s: Annotated[float, Field(ge=0)] = 0
     max_duration_s: Annotated[float, Field(gt=0)] | None = None
@@ -103,12 +105,14 @@ class Thresholds(UserInput):
 
 
 class Shares(UserInput):
+    """The target share of each split."""
+
     train: Annotated[float, Field(gt=0, le=1)] = 0.8
     validation: Share = 0.1
     test: Share = 0.1
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _add_up_to_one(self) -> Self:
         total = self.train + self.validation + self.test
         if abs(total - 1) > 1e-6:
             raise ValueError(f"add up to {total:g}. Give train, validation and test so that they add up to 1.")
@@ -116,6 +120,8 @@ class Shares(UserInput):
 
 
 class SplitClaim(UserInput):
+    """A program's `split` section: what the held-out splits must not share with train."""
+
     hold_out: tuple[Annotated[str, AfterValidator(_manifest_keys)], ...] = ("contributor", "session")
     by: Literal["capture", "episode"] = "capture"
     unsupported: Literal["narrow", "exclude", "refuse"] = "narrow"
@@ -124,52 +130,58 @@ class SplitClaim(UserInput):
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """A split by episode holds out nothing else."""
+        """Return the manifest keys that are held out. A split by episode has none."""
         return self.hold_out if self.by == "capture" else ()
 
 
 class FeatureMap(UserInput):
+    """The recipe for one exported feature: its stream, fields, sampling and conversion."""
+
     stream: str
-    fields: tuple[str, ...] = ()  # in the order wanted; none takes the source's own choice, or else all
+    fields: tuple[str, ...] = ()  # in export order; by default the source's own choice, or else all
     names: tuple[str, ...] = ()
     unit: str | None = None
     units: dict[str, str] = {}  # by name, where they differ
     meaning: ActionMeaning = ActionMeaning()
     sampling: Sampling | None = None  # None: a fast inertial, force or touch sensor is filtered, and nothing else is
-    max_span_s: Annotated[float, Field(gt=0, le=10)] = 0.1  # between two samples that are interpolated
+    max_span_s: Annotated[float, Field(gt=0, le=10)] = 0.1  # the longest gap to interpolate across
     frame: str | None = None  # of its fields, where the stream does not say
-    rotation: RotationFields | None = None  # likewise
+    rotation: RotationFields | None = None  # which fields are a rotation, where the stream does not say
     rotation_as: Convention | None = None
     transform: TransformName | None = None
     pixels_of: Literal["keypoints", "boxes", "points", "gaze"] | None = None
-    camera: str = MAIN_CAMERA  # the stream in whose exported picture those are
-    where: dict[ManifestKey, str] = {}  # it is for the captures with these manifest values
+    camera: str = MAIN_CAMERA  # the camera whose exported picture `pixels_of` refers to
+    where: dict[ManifestKey, str] = {}  # applies only to captures with these manifest values
     alternatives: tuple["FeatureMap", ...] = ()  # for other devices
 
     @model_validator(mode="after")
     def _one_conversion(self) -> Self:
         if self.pixels_of and (self.transform or self.rotation_as):
             raise ValueError("has both `pixels_of` and a pose's conversion. Make a feature of each.")
-        if any(each.alternatives for each in self.alternatives):
+        if any(alternative.alternatives for alternative in self.alternatives):
             raise ValueError("has alternatives within an alternative. Put them all in one list.")
         return self
 
     @property
     def choices(self) -> list["FeatureMap"]:
-        """This and its alternatives, which have its `names` unless they give their own."""
+        """Return this mapping and its alternatives, which inherit its `names` unless they give their own."""
         return [
-            each.model_copy(update={"names": each.names or self.names, "alternatives": ()})
-            for each in (self, *self.alternatives)
+            choice.model_copy(update={"names": choice.names or self.names, "alternatives": ()})
+            for choice in (self, *self.alternatives)
         ]
 
 
 class DepthMap(UserInput):
+    """The recipe for one exported depth stream."""
+
     stream: str
     camera: str = MAIN_CAMERA  # the stream whose pixels it lines up with
     metres_per_unit: Annotated[float, Field(gt=0)] | None = None  # where its format does not say
 
 
 class GrootProfile(UserInput):
+    """The settings of the GR00T export."""
+
     embodiment_tag: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")] = "new_embodiment"
     checkpoint: str = "nvidia/GR00T-N1.7-3B"
     action_horizon: Annotated[int, Field(ge=1, le=40)] = 16
@@ -178,11 +190,15 @@ class GrootProfile(UserInput):
 
 
 class CameraFraming(UserInput):
+    """The rectification and crop of one camera's picture."""
+
     rectify_fov_deg: Annotated[float, Field(ge=5, le=160)] | None = None
     crop: tuple[NonNegativeInt, NonNegativeInt, Annotated[int, Field(ge=2)], Annotated[int, Field(ge=2)]] | None = None
 
 
 class RowChoice(UserInput):
+    """A filter that selects a log's rows by the value of one field."""
+
     field: str
     value: str
 
@@ -194,7 +210,7 @@ def _criterion(text: str) -> str:
 
 
 class GameSchema(UserInput):
-    """What a studio calls things."""
+    """A program's `game` section: the studio's field names, and how the game responds to actions."""
 
     tick: str = "tick"
     agent: RowChoice | None = None
@@ -222,6 +238,8 @@ class GameSchema(UserInput):
 
 
 class ExportProfile(UserInput):
+    """A program's `export` section: the cameras, features and encoding of its releases."""
+
     camera: Annotated[str, Field(pattern=r"^\w+$")] = "head"
     cameras: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = {}
     all_cameras: bool = False
@@ -240,7 +258,7 @@ class ExportProfile(UserInput):
     data_file_mb: Annotated[float, Field(gt=0)] = 100
     features: dict[Annotated[str, AfterValidator(_feature_key)], FeatureMap] = {}
     depth: dict[Annotated[str, Field(pattern=r"^\w+$")], DepthMap] = {}
-    optional: tuple[str, ...] = ()  # keys that a capture may lack, and is then masked in
+    optional: tuple[str, ...] = ()  # keys that are masked in a capture that lacks them
     commands: tuple[str, ...] = ()
     codec: Codec = "h264"  # of the LeRobot export
     groot: GrootProfile = GrootProfile()
@@ -250,7 +268,7 @@ class ExportProfile(UserInput):
         if (self.width is None) != (self.height is None):
             raise ValueError("gives only one of width and height. Give both, or neither to keep the source's size.")
         actions = self.features["action"].choices if "action" in self.features else []
-        if any(each.sampling not in (None, "latest") for each in actions):
+        if any(action.sampling not in (None, "latest") for action in actions):
             raise ValueError(
                 "would filter or interpolate `action`, making commands that nobody gave. Remove `sampling`."
             )
@@ -265,20 +283,23 @@ class ExportProfile(UserInput):
 
     @property
     def may_lack(self) -> tuple[str, ...]:
-        """The keys that are masked in a capture without them. Many sources have no reward."""
+        """Return the keys that a capture may lack: `optional`, and the reward keys, which many sources omit."""
         return (*self.optional, *FEEDBACK_KEYS)
 
     @property
     def depth_maps(self) -> dict[str, DepthMap]:
-        """By the key that each has in an export."""
-        return {f"observation.depth.{name}": each for name, each in self.depth.items()}
+        """Return the depth streams by their key in an export."""
+        return {f"observation.depth.{name}": depth for name, depth in self.depth.items()}
 
     @property
     def encoding(self) -> Encoding:
+        """Return the video encoder's settings."""
         return Encoding(crf=self.crf, gop=self.gop, preset=self.preset)
 
 
 class PrivacyPolicy(UserInput):
+    """A program's `privacy` section: what is redacted, and how."""
+
     redact: tuple[Kind, ...] = ()
     speech: Literal["mute", "cut"] | None = None
     padding: Annotated[float, Field(ge=0, le=2)] = 0.25  # of a box's size, on each side
@@ -290,16 +311,20 @@ class PrivacyPolicy(UserInput):
 
 
 class Labelling(UserInput):
+    """A program's `labels` section: automatic proposals, and the labels that select episodes."""
+
     assist: tuple[Literal["bounds", "narration", "hands", "gripper"], ...] = ()
     idle_s: Annotated[float, Field(gt=0)] = 2
-    language: str | None = None  # of narration; None lets Whisper tell
+    language: str | None = None  # of narration; None lets Whisper detect it
     only_with: tuple[str, ...] = ()  # a release takes the episodes that have a label with one of these texts
     without: tuple[str, ...] = ()
 
 
 class ReviewPolicy(UserInput):
+    """A program's `review` section: which episodes people review, and what they check."""
+
     checks: Annotated[tuple[Question, ...], Field(min_length=1)] = tuple(QUESTIONS)
-    strict: tuple[Question, ...] = ("sync",)  # which even a minor flaw fails
+    strict: tuple[Question, ...] = ("sync",)  # checks that even a minor flaw fails
     share: Share = 1
     strata: tuple[ManifestKey, ...] = ("contributor", "task", "outcome")
     seed: int = 0
@@ -320,6 +345,8 @@ Purposes = Annotated[tuple[Purpose, ...], ONE_OR_MORE]
 
 
 class Program(UserInput):
+    """The specification of a data collection: its streams, thresholds, rights, splits and export."""
+
     name: Name
     extends: Name | None = None  # the program whose keys it starts from
     draws_on: Annotated[tuple[Name, ...], ONE_OR_MORE] = ()  # programs whose captures it takes too
@@ -336,7 +363,7 @@ class Program(UserInput):
     limitations: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
     license: str | None = None
     creator: Annotated[tuple[str, ...], ONE_OR_MORE] = ()  # the organisations that a release credits
-    url: Annotated[str, AfterValidator(_address)] | None = None  # the dataset's page
+    url: Annotated[str, AfterValidator(_url)] | None = None  # the dataset's page
     streams: dict[str, StreamRequest] = {}
     required_metadata: tuple[ManifestKey, ...] = ()
     required_checks: tuple[str, ...] = ()
@@ -356,7 +383,7 @@ class Program(UserInput):
     game: GameSchema = GameSchema()
     split: SplitClaim = SplitClaim()
     export: ExportProfile = ExportProfile()
-    # These are in no dump, and so in no digest and no release.
+    # These are excluded from dumps, so they change no digest and reach no release.
     version: PositiveInt = Field(1, exclude=True)
     columns: dict[str, Annotated[str, AfterValidator(column_meaning)]] = Field({}, exclude=True)  # by a sheet's heading
     coverage: dict[Annotated[str, AfterValidator(_manifest_keys)], Target] = Field({}, exclude=True)
@@ -370,18 +397,26 @@ class Program(UserInput):
         return self
 
     def rights_for(self, use: Use | None = None) -> tuple[Right, ...]:
+        """Return the rights that a capture needs for a use, by default the program's own."""
         return tuple(right for right in Right if right in (*self.rights, *(use or self.use).rights))
 
     def route(self, course: Course, has_actions: bool) -> tuple[Purpose, ...]:
-        """A main set that a policy could be cloned from takes no failure unasked. Plain video takes all."""
-        is_cloned = has_actions or self.supervision in ("teleoperation", "handheld")
-        return self.routes.get(course, tuple(dict.fromkeys((*[Purpose.MAIN] * (not is_cloned), *_ROUTES[course]))))
+        """Return the sets that take an episode with this course.
+
+        Unless `routes` says otherwise, data for imitation learning keeps failures and recoveries out of the main set.
+        Plain video keeps them in.
+        """
+        is_for_imitation = has_actions or self.supervision in ("teleoperation", "handheld")
+        return self.routes.get(
+            course, tuple(dict.fromkeys((*[Purpose.MAIN] * (not is_for_imitation), *_ROUTES[course])))
+        )
 
     @property
     def robot(self) -> str | None:
-        """What its actions are for."""
+        """Return the embodiment that the program's actions are for."""
         return self.transfer.embodiment or self.embodiment
 
     @property
     def digest(self) -> str:
+        """Return a digest of the program, without the keys that are excluded from dumps."""
         return digest_of(self)

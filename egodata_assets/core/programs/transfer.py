@@ -12,6 +12,8 @@ from egodata_assets.core.records.user_input import UserInput
 
 
 class Route(StrEnum):
+    """A way in which a program's data is meant to help a robot."""
+
     VISUAL_PRETRAINING = "visual_pretraining"
     TASK_DISCOVERY = "task_discovery"
     STATE_PREDICTION = "state_prediction"
@@ -22,7 +24,7 @@ class Route(StrEnum):
 
 
 class HandPoints(UserInput):
-    """The stems of a table's columns: `wrist` for wrist_x, wrist_y and wrist_z."""
+    """The column prefixes of a hand's points: `wrist` stands for wrist_x, wrist_y and wrist_z."""
 
     wrist: str
     thumb: str
@@ -30,13 +32,13 @@ class HandPoints(UserInput):
     confidence: str | None = None  # a column, from 0 to 1
 
 
-def _box(sides: tuple[float, ...]) -> tuple[float, ...]:
-    if any(least >= most for least, most in zip(sides[:3], sides[3:], strict=True)):
-        raise ValueError("is no box. Give its least x, y and z, and then its most, in metres.")
-    return sides
+def _box(corners: tuple[float, ...]) -> tuple[float, ...]:
+    if any(low >= high for low, high in zip(corners[:3], corners[3:], strict=True)):
+        raise ValueError("is not a box. Give its minimum x, y and z, and then its maximum, in metres.")
+    return corners
 
 
-def _feasible(flag: Flag) -> Flag:
+def _tolerable(flag: Flag) -> Flag:
     if flag in (Flag.LOST_TRACKING, Flag.SOLVER_FAILURE):
         raise ValueError(f"is `{flag}`, which leaves no action to keep. Remove it.")
     return flag
@@ -46,24 +48,26 @@ Box = Annotated[tuple[Number, Number, Number, Number, Number, Number], AfterVali
 
 
 class Transfer(UserInput):
+    """A program's `transfer` section: its route, and how motion is retargeted to a robot."""
+
     route: Route | None = None
     embodiment: Name | None = None
-    embodiment_digest: str | None = None  # as read from its file
+    embodiment_digest: str | None = None  # filled in from the embodiment's file
     stream: str | None = None  # of a hand's points or a gripper's pose; by default the take's own
     hand: Literal["left", "right"] = "right"
     points: HandPoints | None = None
     width: str | None = None  # the stream of a handheld gripper's opening
     fingers_m: Annotated[float, Field(ge=0, le=0.1)] = 0.015  # between the tracked tips when the fingers touch
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.5
-    transforms: dict[TransformName, StatedTransform] = {}  # for each capture whose manifest lacks them
-    place_in: str | None = None  # a frame whose z is up, where nothing says where the robot stands
+    transforms: dict[TransformName, StatedTransform] = {}  # defaults for captures whose manifest lacks them
+    place_in: str | None = None  # a frame whose z is up, used if nothing says where the robot stands
     scale: Annotated[float, Field(gt=0, le=10)] = 1
     smoothing_s: Annotated[float, Field(ge=0, le=2)] = 0
     table_m: Number = 0  # the height of the surface in the robot's base
     obstacles: tuple[Box, ...] = ()
     within_mm: Annotated[float, Field(gt=0)] = 5
     within_deg: Annotated[float, Field(gt=0, le=180)] = 30
-    tolerate: tuple[Annotated[Flag, AfterValidator(_feasible)], ...] = (Flag.CLIPPING, Flag.UNCERTAIN_CONTACT)
+    tolerate: tuple[Annotated[Flag, AfterValidator(_tolerable)], ...] = (Flag.CLIPPING, Flag.UNCERTAIN_CONTACT)
     max_masked_share: Annotated[float, Field(ge=0, le=1)] = 0.2
     space: Space = "joint"
     reference: Literal["absolute", "current_state", "previous_target"] = "absolute"

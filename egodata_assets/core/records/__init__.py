@@ -1,1 +1,1 @@
-"""The words of the product as frozen models. Everything stored in the lake is one of these."""
+"""The product's concepts as frozen models. Every record in the lake is one of these."""

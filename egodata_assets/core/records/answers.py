@@ -1,4 +1,4 @@
-"""What people's words about consent and rights mean: a yes, a no, a form's reference, or nothing clear."""
+"""Interprets what people write about consent and rights: a yes, a no, a form's reference, or nothing clear."""
 
 import re
 from typing import Literal
@@ -22,17 +22,17 @@ _HEDGE = re.compile(
     r"expired|cancell?ed|removed|deleted|void|y n|ask|n a|na|nan|null)\b"
 )
 # As in `N - 2024-03-01` and `FALSE (form 12)`, and not as in the form's number `NO-2026-17`.
-_A_NO_AND_MORE = re.compile(r"(?i)(no?|false|nein|non|não)([\s(,;:]|-\d+[-./]\d\d?[-./]\d)")
+_NO_WITH_DETAIL = re.compile(r"(?i)(no?|false|nein|non|não)([\s(,;:]|-\d+[-./]\d\d?[-./]\d)")
 _ERROR_VALUE = re.compile(r"#(N/[ABD]|NV|GETTING_DATA|[¡¿]?[A-ZÀ-ÖØ-Þ][A-ZÀ-ÖØ-Þ/0_ ]+[!?])|Err:\d{3}")
 
 
 def is_error_value(text: str) -> bool:
-    """Whether it is what a spreadsheet shows for a formula that failed, such as #N/A or #REF!."""
+    """Return whether text is a spreadsheet's error value, such as #N/A or #REF!."""
     return _ERROR_VALUE.fullmatch(text.strip()) is not None
 
 
 def is_refusal(text: str) -> bool:
-    """Whether it refuses in so many words, whatever the question was."""
+    """Return whether text has an explicit refusal, such as "declined", whatever the question was."""
     return _REFUSAL.search(_words(text)) is not None
 
 
@@ -45,6 +45,7 @@ def read_answer(value: object) -> bool | None:
 
 
 def read_consent(value: object) -> Consent:
+    """Classify a consent value. A list or a mapping is unclear if any part is a no or unclear."""
     if isinstance(value, dict | list):
         parts = map(read_consent, filter(lambda part: part is not None, _parts(value)))
         return "unclear" if {"no", "unclear"}.intersection(parts) else "reference"
@@ -55,7 +56,7 @@ def read_consent(value: object) -> Consent:
     words = _words(re.sub(r"(?i)\bno(\. ?|-)(?=\d+(?!\S*\s+\D))|(?<=form )no (?=\d)", "", text))
     if re.fullmatch(r"(?i)no\s*[,;:(-]\D*", text):
         return "no"
-    if _A_NO_AND_MORE.match(text):
+    if _NO_WITH_DETAIL.match(text):
         return "unclear"
     is_unclear = _NEGATION.search(words) or _HEDGE.search(words) or not words or text.endswith("?")
     return "unclear" if is_unclear or is_error_value(text) or text.startswith("=") else "reference"
@@ -65,8 +66,8 @@ def right_named(key: str) -> Right | None:
     """Return the right that a key such as `commercial_training` or `may_publish` asks about."""
     name = re.sub(r"^(right_to|right|may|can|allow|ok_to)_|_(allowed|ok|right|consent)$", "", key)
     name = Right.COMMERCIAL_TRAIN if name in ("commercial", "commercial_use") else name
-    meant = name if name in list(Right) else nearest(name, [Right.COMMERCIAL_TRAIN, Right.VENDOR_ACCESS], cutoff=0.85)
-    return Right(meant) if meant and not re.match("no[nt]?_", name) else None
+    match = name if name in list(Right) else nearest(name, [Right.COMMERCIAL_TRAIN, Right.VENDOR_ACCESS], cutoff=0.85)
+    return Right(match) if match and not re.match("no[nt]?_", name) else None
 
 
 def _parts(value: dict[str, object] | list[object]) -> list[object]:

@@ -14,11 +14,13 @@ from pydantic_core import to_jsonable_python
 
 
 class Record(BaseModel):
+    """A frozen model that rejects unknown fields, infinities and NaN."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Origin(StrEnum):
-    """How a value came to be."""
+    """The way in which a value was obtained."""
 
     MEASURED = "measured"
     HUMAN_LABEL = "human_label"
@@ -28,12 +30,14 @@ class Origin(StrEnum):
 
 
 def weakest(origins: Iterable[Origin]) -> Origin:
-    """The origin that a mix of these may claim."""
+    """Return the least trustworthy origin, which is all that a mix of these may claim."""
     order = (Origin.MEASURED, Origin.SIM_TRUTH, Origin.HUMAN_LABEL, Origin.ESTIMATE, Origin.GENERATED)
     return max(origins, key=order.index)
 
 
 class Checksum(Record):
+    """A file's SHA-256 and size."""
+
     sha256: str
     size_bytes: int
 
@@ -42,7 +46,7 @@ NAME_RULE = "Use up to 100 letters, digits, `-`, `_` and `.`, and begin with a l
 
 
 def is_name(text: str) -> bool:
-    """Whether `text` is safe as one part of a path, an S3 key and a partition key."""
+    """Return whether `text` is safe as one part of a path, an S3 key and a partition key."""
     return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", text) is not None and ".." not in text
 
 
@@ -56,17 +60,23 @@ Name = Annotated[str, AfterValidator(_valid_name)]
 
 
 def slug(text: str) -> str:
-    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    """Turn text into a lower-case ASCII name of at most 60 characters, or `capture` if nothing is left."""
+    plain = "".join(
+        character for character in unicodedata.normalize("NFKD", text) if not unicodedata.combining(character)
+    )
     return re.sub(r"[^a-z0-9]+", "-", plain.lower())[:60].strip("-") or "capture"
 
 
 def canonical(value: object) -> str:
+    """Return a value as compact JSON with sorted keys."""
     return json.dumps(to_jsonable_python(value), sort_keys=True, separators=(",", ":"))
 
 
 def digest_of(*values: object) -> str:
+    """Return the SHA-256 of the values' canonical JSON."""
     return hashlib.sha256(canonical(values).encode()).hexdigest()
 
 
 def now() -> datetime:
+    """Return the current time in UTC."""
     return datetime.now(UTC)

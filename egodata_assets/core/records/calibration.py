@@ -1,4 +1,4 @@
-"""What a calibration says of a rig, and what a release says of its exported cameras."""
+"""The calibration of a camera rig, and of a release's exported cameras."""
 
 from typing import Literal, Self
 
@@ -8,7 +8,7 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.geometry import LensModel, Number, Shutter
 from egodata_assets.core.records.sync import Matrix
 
-TERMS: dict[LensModel, tuple[int, ...]] = {  # how many each model's distortion may have
+TERMS: dict[LensModel, tuple[int, ...]] = {  # the allowed numbers of distortion terms
     "pinhole": (0,),
     "radtan": (4, 5, 8),
     "equidistant": (4,),
@@ -20,6 +20,8 @@ TERMS: dict[LensModel, tuple[int, ...]] = {  # how many each model's distortion 
 
 
 class Lens(Record):
+    """A camera's intrinsics and distortion, for a picture of a given size."""
+
     model: LensModel
     width: int
     height: int
@@ -38,6 +40,8 @@ class Lens(Record):
 
 
 class CameraCalibration(Record):
+    """One camera's lens and shutter, with the calibration's reprojection error."""
+
     lens: Lens
     topic: str | None = None  # of the images that it was made from
     error_px: float | None = None
@@ -46,13 +50,15 @@ class CameraCalibration(Record):
 
 
 class FixedTransform(Record):
+    """A rigid transform that takes points from the frame `out_of` into the frame `into`."""
+
     into: str
     out_of: str
     matrix: Matrix  # 4 by 4, in metres
 
 
 class Rig(Record):
-    """Each camera's frame goes by the camera's name. An IMU's axes are its frame's."""
+    """Calibrated cameras and the transforms between frames. Each camera's frame has the camera's name."""
 
     format: Literal["Aria", "Kalibr", "OpenCV", "ROS", "UMI", "engine"]
     cameras: dict[str, CameraCalibration]
@@ -60,7 +66,7 @@ class Rig(Record):
 
 
 class ExportedCamera(Record):
-    """Its frame is the upright picture's: x right, y down and z forward."""
+    """The geometry of an exported picture. Its frame is the upright picture's: x right, y down and z forward."""
 
     pixel_from_stored: Matrix | None  # 3 by 3, from the original's pixels; None if it is rectified
     content_box: tuple[int, int, int, int]
@@ -73,4 +79,6 @@ class ExportedCamera(Record):
 
 
 class ExportedCameras(Record):
+    """The contents of a capture's calibration file in a release."""
+
     cameras: dict[str, ExportedCamera]

@@ -10,7 +10,7 @@ from egodata_assets.core.records.time import Interval
 
 
 class Disposition(StrEnum):
-    """From best to worst."""
+    """The consequence of a check, from best to worst."""
 
     ACCEPT = "accept"
     REPAIR = "repair"
@@ -21,15 +21,17 @@ class Disposition(StrEnum):
 
     @property
     def severity(self) -> int:
+        """Return the rank of the disposition, from 0 for `accept`."""
         return list(Disposition).index(self)
 
     @property
     def holds(self) -> bool:
+        """Return whether the disposition is `unverified` or worse."""
         return self.severity >= Disposition.UNVERIFIED.severity
 
 
 class Family(StrEnum):
-    """Gates that share one asset check."""
+    """A group of gates that share one asset check."""
 
     CUSTODY = "custody"
     SIGNAL = "signal"
@@ -45,6 +47,8 @@ class Family(StrEnum):
 
 
 class Check(Record):
+    """The result of one gate: what it observed, against which threshold, and the disposition."""
+
     name: str
     family: Family
     disposition: Disposition
@@ -62,23 +66,31 @@ class Check(Record):
 
     @property
     def counts(self) -> bool:
-        """An unverified check is only listed, unless it is required. Privacy and labels are states of their own."""
+        """Return whether the check affects the verdict.
+
+        An unverified check counts only if it is required. Privacy and annotation checks never do, since each has a
+        status of its own.
+        """
         is_technical = self.family not in (Family.PRIVACY, Family.ANNOTATION)
         return is_technical and (self.disposition is not Disposition.UNVERIFIED or self.required)
 
     @property
     def holds(self) -> bool:
+        """Return whether the check holds its capture or release."""
         return self.counts and self.disposition.holds
 
     @property
     def explanation(self) -> str:
+        """Return the message, followed by the advice if there is any."""
         return f"{self.message} {self.advice}" if self.advice else self.message
 
 
 def worst(checks: Iterable[Check]) -> Check | None:
+    """Return the most severe check that counts, or None if none does."""
     return max((check for check in checks if check.counts), key=lambda check: check.disposition.severity, default=None)
 
 
 def disposition_of(checks: Iterable[Check]) -> Disposition:
+    """Return the disposition of the worst check that counts, or `unverified` if none does."""
     check = worst(checks)
     return check.disposition if check else Disposition.UNVERIFIED

@@ -14,8 +14,8 @@ class DatasetPart(Record):
 
     reader: str
     name: str
-    recordings: tuple[str, ...]  # those that its dataset lists for it, here or not
-    passed_over: tuple[str, ...] = ()  # the dataset's files that are no episode's, with `*` for what counts them
+    recordings: tuple[str, ...]  # the files that the dataset lists for it, present or not
+    passed_over: tuple[str, ...] = ()  # files that belong to no episode, with `*` in place of numbers
 
 
 class Revision(Record):
@@ -32,19 +32,19 @@ class Revision(Record):
 
 
 class Doubt(Record):
-    """Something that a sheet said of a capture, and that could not be understood."""
+    """A value that a sheet gave for a capture, and that could not be understood."""
 
     about: tuple[str, ...]  # an answer to any of these settles it; the first is a manifest key or a right
     message: str
 
 
 class Amendment(Record):
-    """Values laid over the manifest. None removes a key."""
+    """Values that override a manifest's. None removes a key."""
 
     through: Literal["ingest", "amend"]
     revision: int  # the upload that it was made for
     values: dict[str, JsonValue] = {}
-    rights: dict[Right, bool] = {}  # as a sheet declares them: yes never beats a withdrawal, and no needs a later grant
+    rights: dict[Right, bool] = {}  # from a sheet: a yes never lifts a withdrawal, and a no needs a later grant
     doubts: tuple[Doubt, ...] = ()
     settles: tuple[str, ...] = ()  # what earlier doubts were about
     by: str
@@ -53,10 +53,14 @@ class Amendment(Record):
 
 
 class IdentityClaim(Record):
+    """A pointer from an identity or an upload to the capture that owns it."""
+
     capture: str
 
 
 class Tombstone(Record):
+    """The record that a file or a capture was erased, which keeps it from being ingested again."""
+
     by: str
     why: str
     at: datetime

@@ -1,4 +1,4 @@
-"""A robot as its file describes it, and what is said of each step of a motion that it is to follow."""
+"""A robot's description, and the result of retargeting a motion to it."""
 
 from enum import StrEnum
 from typing import Annotated, Literal, Self
@@ -16,13 +16,15 @@ Space = Literal["joint", "end_effector"]
 
 
 class JointLimits(UserInput):
-    """In radians or metres. What is not given is the model's."""
+    """Overrides of a joint's limits in the model, in radians or metres."""
 
     range: tuple[Number, Number] | None = None
-    speed: Annotated[float, Field(gt=0)] | None = None  # for each second
+    speed: Annotated[float, Field(gt=0)] | None = None  # per second
 
 
 class Tool(UserInput):
+    """The end effector's frame, and the directions of its fingers in that frame."""
+
     frame: str  # a link, a body or a site
     approach: Axis  # along the fingers
     opens_along: Axis
@@ -30,7 +32,7 @@ class Tool(UserInput):
 
     @property
     def directions(self) -> tuple[list[int], list[int]]:
-        """Of the approach and of the opening, in its own frame."""
+        """Return the unit vectors of the approach and the opening, in the tool's frame."""
         approach, opening = (
             [(name == axis[-1]) * (-1 if axis[0] == "-" else 1) for name in "xyz"]
             for axis in (self.approach, self.opens_along)
@@ -45,7 +47,9 @@ class Tool(UserInput):
 
 
 class Gripper(UserInput):
-    joints: Annotated[tuple[str, ...], Field(min_length=1)]  # which all take the one value
+    """A gripper's joints, their closed and open values, and its width."""
+
+    joints: Annotated[tuple[str, ...], Field(min_length=1)]  # all driven by one value
     closed: Number
     open: Number
     width_m: Annotated[float, Field(gt=0)]  # between the fingers when it is open
@@ -58,6 +62,8 @@ class Gripper(UserInput):
 
 
 class Embodiment(UserInput):
+    """The contents of an embodiment's file: a robot arm's model, joints, tool and gripper."""
+
     model: str  # a URDF or MJCF file, from this file's folder
     joints: Annotated[tuple[str, ...], Field(min_length=1)]  # in the action's order
     home: tuple[Number, ...]  # where solving starts
@@ -80,6 +86,8 @@ class Embodiment(UserInput):
 
 
 class Flag(StrEnum):
+    """A problem with one step of a retargeted motion."""
+
     SOLVER_FAILURE = "solver_failure"
     JOINT_LIMIT = "joint_limit"
     COLLISION = "collision"
@@ -90,7 +98,7 @@ class Flag(StrEnum):
 
 
 class Retargeting(Record):
-    """A take's motion as a robot's actions. Its table has the columns of a view's, for its own features."""
+    """A take's motion as a robot's actions. Its table is laid out like a view's, with these features."""
 
     embodiment: str
     source: Literal["hand", "handheld gripper", "actions"] | None = None

@@ -1,4 +1,4 @@
-"""What people state of rotations, transforms and calibrations. Nothing here has a default convention or unit."""
+"""Rotations, transforms and calibrations as people state them. No convention or unit has a default."""
 
 import re
 from datetime import datetime
@@ -45,10 +45,12 @@ Point = tuple[Number, Number, Number]
 
 
 def size_of(convention: str) -> int:
+    """Return how many numbers a rotation has in a convention."""
     return _SIZES.get(convention, 3)
 
 
 def has_angles(convention: str) -> bool:
+    """Return whether a convention's numbers are angles, and so need a unit."""
     return size_of(convention) == 3
 
 
@@ -67,12 +69,14 @@ class RotationFields(UserInput):
     unit: AngleUnit | None = None
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _valid_rotation(self) -> Self:
         _check_rotation(len(self.fields), self.convention, self.unit, "unit")
         return self
 
 
 class StatedTransform(UserInput):
+    """A fixed transform, given as a matrix or as a rotation and a translation."""
+
     unit: LengthUnit
     matrix: tuple[tuple[Number, Number, Number, Number], ...] = ()  # by rows, with or without the fourth
     translation: Point = (0, 0, 0)
@@ -94,24 +98,28 @@ class StatedTransform(UserInput):
 
 
 class Geometry(UserInput):
+    """A manifest's `geometry` section: its transforms, and the axes of its frames."""
+
     transforms: dict[TransformName, StatedTransform] = {}
     axes: dict[str, Annotated[str, AfterValidator(_axes)]] = {}  # by frame; one that is not here is right-handed
 
 
 class ReferencePoint(UserInput):
+    """A known 3D point and its pixel, for checking a calibration."""
+
     position: Point  # in metres
     frame: str
     pixel: tuple[Number, Number]
 
 
 class CalibrationSource(UserInput):
-    """A camera's calibration file, and what it holds for."""
+    """A camera's calibration file, and the device, mount and period for which it is valid."""
 
-    path: CapturePath | None = None  # with none, it is the recording's own
-    camera: str | None = None  # which of the file's
+    path: CapturePath | None = None  # None means the calibration embedded in the recording
+    camera: str | None = None  # which camera in the file
     model: Literal["radtan", "equidistant"] | None = None
-    stream: str | None = None  # which of the recording's, if it has several
-    imu: str | None = None  # the frame that the file's IMU is
+    stream: str | None = None  # which stream in the recording, if it has several
+    imu: str | None = None  # the frame name of the file's IMU
     device: str | None = None
     mount: str | None = None
     session: str | None = None
@@ -120,7 +128,7 @@ class CalibrationSource(UserInput):
     shutter: Shutter | None = None
     readout_ms: Annotated[float, Field(ge=0)] | None = None
     error_px: Annotated[float, Field(ge=0)] | None = None
-    upright: bool = False  # it is of the frames as they are shown, and not as they are stored
+    upright: bool = False  # calibrated on frames as displayed, and not as stored
     scaled_from: tuple[Number, Number, Annotated[Number, Field(gt=0)], Annotated[Number, Field(gt=0)]] | None = None
     points: tuple[ReferencePoint, ...] = ()
 

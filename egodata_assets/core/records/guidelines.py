@@ -12,7 +12,7 @@ from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.user_input import ONE_OR_MORE, UserInput
 
 
-def _defined(value: object) -> object:
+def _terms_with_meanings(value: object) -> object:
     if isinstance(value, list) and all(isinstance(term, str) for term in value):
         return dict.fromkeys(value, "")
     return {term: meaning or "" for term, meaning in value.items()} if isinstance(value, dict) else value
@@ -22,6 +22,8 @@ Terms = Annotated[tuple[str, ...], ONE_OR_MORE]
 
 
 class Change(UserInput):
+    """One change to an ontology's terms: a rename, merge, split, new boundary rule or retirement."""
+
     rename: Terms = ()
     merge: Terms = ()
     split: Terms = ()
@@ -34,8 +36,8 @@ class Change(UserInput):
     @model_validator(mode="before")
     @classmethod
     def _into_is_to(cls, values: Any) -> Any:
-        is_alone = isinstance(values, dict) and "to" not in values
-        return {"to" if key == "into" else key: value for key, value in values.items()} if is_alone else values
+        lacks_to = isinstance(values, dict) and "to" not in values
+        return {"to" if key == "into" else key: value for key, value in values.items()} if lacks_to else values
 
     @model_validator(mode="after")
     def _one_change(self) -> Self:
@@ -53,13 +55,15 @@ class Change(UserInput):
 
     @property
     def terms(self) -> tuple[str, ...]:
+        """Return the old terms that the change applies to."""
         return (*self.rename, *self.merge, *self.split, *self.boundary, *self.retire)
 
     def is_about(self, layer: Layer, text: str) -> bool:
+        """Return whether the change applies to a term of a layer."""
         return text in self.terms and self.layer in (None, layer)
 
     def __str__(self) -> str:
-        terms, to = (", ".join(f"“{term}”" for term in each) for each in (self.terms, self.to))
+        terms, to = (", ".join(f"“{term}”" for term in side) for side in (self.terms, self.to))
         if self.boundary:
             return f"new boundary rule for {terms}: {self.rule}"
         verb = "rename" if self.rename else "merge" if self.merge else "split"
@@ -67,18 +71,24 @@ class Change(UserInput):
 
 
 class Guideline(UserInput):
+    """One version of a program's labelling guidance and ontology, with its changes from the last."""
+
     program: Name
     version: Annotated[int, Field(ge=1)]
     guidance: str | None = None
-    ontology: dict[Layer, Annotated[dict[str, str], BeforeValidator(_defined)]] = {}  # each term with its meaning
+    ontology: dict[
+        Layer, Annotated[dict[str, str], BeforeValidator(_terms_with_meanings)]
+    ] = {}  # each term with its meaning
     changes: tuple[Change, ...] = ()
 
     def lacks(self, layer: Layer, text: str) -> bool:
-        """A layer that the ontology leaves out takes any text."""
+        """Return whether a layer's ontology is missing a term. A layer with no ontology accepts any text."""
         return layer in self.ontology and text not in self.ontology[layer]
 
 
 class Published(Record):
+    """A guideline, with who published it and when."""
+
     guideline: Guideline
     by: str
     at: datetime
@@ -86,18 +96,21 @@ class Published(Record):
 
 @dataclass(frozen=True)
 class LabelMigration:
+    """The effect of later guidelines on a label's text."""
+
     text: str
-    version: int | None  # that gave it this text
+    version: int | None  # the guideline version that gave it this text
     doubts: tuple[tuple[int, str], ...]  # why a person must look at it, each with its version
     is_listed: bool
 
     @property
     def doubt(self) -> str | None:
+        """Return every reason why a person must review the label, or None."""
         return self._doubts_until(None)
 
     @property
     def earlier_doubt(self) -> str | None:
-        """What a label of `version` would no longer be asked."""
+        """Return the reasons up to `version`, which a label saved under that version would no longer raise."""
         return self._doubts_until(self.version)
 
     def _doubts_until(self, last: int | None) -> str | None:
@@ -105,35 +118,39 @@ class LabelMigration:
 
 
 def migration_of(layer: Layer, text: str, version: int | None, history: Sequence[Guideline]) -> LabelMigration:
-    """The changes of one version happen at once, so that two terms can swap."""
+    """Apply the guidelines after `version` to a term. A version's changes apply at once, so two terms can swap."""
     doubts = []
     for guideline in history[version or 0 :]:
-        changes = [each for each in guideline.changes if each.is_about(layer, text)]
-        renamed = next((each.to[0] for each in changes if each.rename or each.merge), text)
-        changes += [each for each in guideline.changes if each.boundary and each.is_about(layer, renamed)]
-        doubts += [(guideline.version, str(c)) for c in dict.fromkeys(changes) if not (c.rename or c.merge)]
+        changes = [change for change in guideline.changes if change.is_about(layer, text)]
+        renamed = next((change.to[0] for change in changes if change.rename or change.merge), text)
+        changes += [change for change in guideline.changes if change.boundary and change.is_about(layer, renamed)]
+        doubts += [
+            (guideline.version, str(change)) for change in dict.fromkeys(changes) if not (change.rename or change.merge)
+        ]
         if renamed != text:
             text, version = renamed, guideline.version
     return LabelMigration(text, version, tuple(doubts), not (history and history[-1].lacks(layer, text)))
 
 
 def faults_of(new: Guideline, last: Guideline | None) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    """Each with its key in the file. A version must account for every term that it drops."""
+    """Yield each problem in a new version, with its key in the file. Every dropped term needs a change."""
     for number, change in enumerate(new.changes):
         layers = [change.layer] if change.layer else list(Layer)
         for term in change.terms:
-            homes = [layer for layer in layers if last and term in last.ontology.get(layer, ())]
+            old_layers = [layer for layer in layers if last and term in last.ontology.get(layer, ())]
             is_new = change.boundary and any(term in new.ontology.get(layer, ()) for layer in layers)
-            if last and not homes and not is_new and any(layer in last.ontology for layer in layers):
+            if last and not old_layers and not is_new and any(layer in last.ontology for layer in layers):
                 yield ("changes", number), f"version {last.version} has no term “{term}”. Check its spelling."
             for target in change.to:
-                places = homes or [layer for layer in layers if layer in new.ontology]
-                if places and (any if homes else all)(new.lacks(layer, target) for layer in places):
+                target_layers = old_layers or [layer for layer in layers if layer in new.ontology]
+                if target_layers and (any if old_layers else all)(new.lacks(layer, target) for layer in target_layers):
                     yield ("changes", number), f"“{target}” is not in this version's ontology. Add it."
-            others = (each for each in new.changes[:number] if not each.boundary and not change.boundary)
-            if any(each.is_about(layer, term) for each in others for layer in layers):
+            others = (earlier for earlier in new.changes[:number] if not earlier.boundary and not change.boundary)
+            if any(other.is_about(layer, term) for other in others for layer in layers):
                 yield ("changes", number), f"“{term}” is changed twice. Keep one change."
     for layer, terms in last.ontology.items() if last else ():
         for term in terms:
-            if new.lacks(layer, term) and not any(c.is_about(layer, term) and not c.boundary for c in new.changes):
+            if new.lacks(layer, term) and not any(
+                other.is_about(layer, term) and not other.boundary for other in new.changes
+            ):
                 yield ("ontology", layer), f"“{term}” is gone. Under `changes`, rename, merge, split or retire it."

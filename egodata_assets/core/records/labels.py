@@ -12,6 +12,8 @@ from egodata_assets.core.records.manifest import Outcome
 
 
 class Layer(StrEnum):
+    """The level of detail that a label describes."""
+
     TASK = "task"
     EPISODE = "episode"
     SUBTASK = "subtask"
@@ -21,7 +23,7 @@ class Layer(StrEnum):
 
 
 class Role(StrEnum):
-    """What a model may do with a label's words."""
+    """The use that a model may make of a label's text."""
 
     INPUT = "input"
     TARGET = "target"
@@ -29,6 +31,8 @@ class Role(StrEnum):
 
 
 class Visibility(StrEnum):
+    """The visibility of a labelled thing in the picture."""
+
     VISIBLE = "visible"
     OCCLUDED = "occluded"
     OUT_OF_VIEW = "out_of_view"
@@ -36,6 +40,8 @@ class Visibility(StrEnum):
 
 
 class ReviewStatus(StrEnum):
+    """A label's place in review."""
+
     UNREVIEWED = "unreviewed"
     PROPOSED = "proposed"  # an estimate that would cut or name an episode, and does not until it is accepted
     NEEDS_REVIEW = "needs_review"
@@ -59,7 +65,7 @@ KINDS: dict[Layer, tuple[str, ...]] = {  # the first of each is its default
     Layer.GEOMETRY: ("box", "ellipse", "mask", "polygon", "polyline", "keypoints", *IN_SPACE, "affordance"),
     Layer.CONTROL: ("command", "feedback", "force"),
 }
-_VALUES_OF_A_POINT = {"box": 4, "ellipse": 4, "mask": 4, "pose": 7, "hand_joints": 3}
+_VALUES_PER_POINT = {"box": 4, "ellipse": 4, "mask": 4, "pose": 7, "hand_joints": 3}
 _SPATIAL = re.compile(
     r"(?i)\b((left|right)(?![ _-](hand|arm|gripper|wrist|thumb|finger|foot|eye|click|mouse)s?\b(?![ -]side))"
     r"(most|wards?)?|forwards?|backwards?|front|behind|(counter-?|anti-?)?clockwise)\b"
@@ -75,34 +81,38 @@ DRAWN = "review page"  # the method of a new episode that a reviewer marked
 
 
 def outcome_in(text: str) -> Outcome | None:
-    """Such a word must never be taken for the attempt's task."""
+    """Return the outcome that text such as "task failed" states, so that it is not taken for a task."""
     word = re.sub(r"^(task|attempt|episode) | (task|attempt|episode)$", "", " ".join(re.findall(r"\w+", text.lower())))
     return next((outcome for outcome, pattern in _OUTCOMES.items() if re.fullmatch(pattern, word)), None)
 
 
 class Shape(Record):
-    """Where something is from one frame on. In the picture, points are shares of its upright width and height."""
+    """A position or an outline over a span of time. In the picture, points are shares of its upright size."""
 
     start_ns: int
     end_ns: int
     points: tuple[float, ...]
     visibility: Visibility = Visibility.VISIBLE
-    each_point: tuple[Visibility, ...] = ()  # where its points differ
+    each_point: tuple[Visibility, ...] = ()  # if its points differ in visibility
     rotation_deg: float = 0  # of a box, clockwise about its centre
     runs: tuple[int, ...] = ()  # of a mask: its width and height, then counts of pixels outside and inside it by turns
-    moves_on: bool = False  # its tool showed it moving evenly to the next shape
-    keyframe: bool = True  # False if its tool worked it out from others
+    moves_on: bool = False  # the labelling tool interpolated it towards the next shape
+    keyframe: bool = True  # False if the labelling tool interpolated it
     confidence: float | None = None
     attributes: dict[str, str] = {}
 
 
 class Method(Record):
+    """The tool or model that produced a label."""
+
     name: str
     model: str | None = None
     settings: dict[str, JsonValue] = {}
 
 
 class Label(Record):
+    """One annotation of a span or a moment of a capture."""
+
     id: str = ""
     layer: Layer
     kind: str
@@ -116,7 +126,7 @@ class Label(Record):
     frame: str | None = None  # of its spatial words, or of its points in space
     shapes: tuple[Shape, ...] = ()
     attributes: dict[str, str] = {}
-    episode: str | None = None  # this and the next three are an attempt's
+    episode: str | None = None  # for an attempt, as are the next three
     outcome: Outcome | None = None
     terminal_state: str | None = None
     retries: str | None = None
@@ -128,7 +138,7 @@ class Label(Record):
     confidence: Annotated[float, Field(ge=0, le=1)] | None = None
     annotator: str | None = None
     guideline: int | None = None  # the version of the ontology and guideline that it follows
-    doubt: str | None = None  # a review that the label which it supersedes was still owed
+    doubt: str | None = None  # a pending review, inherited from the label that it supersedes
     footage: str | None = None
     supersedes: str | None = None
 
@@ -139,7 +149,7 @@ class Label(Record):
         if self.end_ns < self.start_ns:
             raise ValueError("it ends before it starts. Correct its times")
         if self.end_ns == self.start_ns and self.layer in (Layer.TASK, Layer.EPISODE):
-            raise ValueError(f"a label of the {self.layer} layer lasts a while. Give it an end after its start")
+            raise ValueError(f"a label of the {self.layer} layer needs a duration. Give it an end after its start")
         if self.hindsight and self.role is Role.INPUT:
             raise ValueError(
                 "it was written with knowledge of the outcome, so it cannot be a model's input. "
@@ -158,7 +168,7 @@ class Label(Record):
             raise ValueError(f"a {self.kind} label needs the `frame` that its points are in")
         if self.frame not in (None, *SPATIAL_FRAMES) and self.kind not in IN_SPACE:
             raise ValueError(f"its spatial frame is {self.frame!r}, and must be one of: {', '.join(SPATIAL_FRAMES)}")
-        size = _VALUES_OF_A_POINT.get(self.kind, 2)
+        size = _VALUES_PER_POINT.get(self.kind, 2)
         for count in {len(shape.points) for shape in self.shapes}:
             if not count or count % size or (size > 3 and count != size):
                 raise ValueError(
@@ -167,37 +177,41 @@ class Label(Record):
         return self
 
     def named(self) -> "Label":
-        """With an id from what it says, so that saying it again under a later guideline adds nothing."""
-        said = self.model_dump(exclude={"id", "guideline", "footage"}, exclude_defaults=True)
-        return self.model_copy(update={"id": digest_of(said)[:16]})
+        """Return a copy with an id made from its content, so that repeating it under a new guideline adds nothing."""
+        content = self.model_dump(exclude={"id", "guideline", "footage"}, exclude_defaults=True)
+        return self.model_copy(update={"id": digest_of(content)[:16]})
 
     def superseded_with(self, **changes: Any) -> "Label":
+        """Return a new label that supersedes this one, with some fields changed."""
         return Label.model_validate(dict(self) | changes | {"supersedes": self.id}).named()
 
     @property
     def is_term(self) -> bool:
-        """Whether its text is one that an ontology lists."""
+        """Return whether the text is of a kind that an ontology governs."""
         return self.kind not in FREE_TEXT and bool(self.text)
 
     @property
     def title(self) -> str:
+        """Return the text to show: the label's own, or else its outcome or kind."""
         return self.text or str(self.outcome or self.kind)
 
     @property
     def lacks_a_frame(self) -> bool:
-        """`left hand` says which hand, and needs none."""
+        """Return whether the text has a direction but no `frame`. `left hand` names a hand, and needs none."""
         return (
             not self.frame and self.kind != "transcription" and _SPATIAL.search(self.text.replace("_", " ")) is not None
         )
 
 
 class Entry(Record):
+    """The link from an item in a label source to the label that it became."""
+
     label: str | None  # None if it came back as it was sent
     fingerprint: str | None
 
 
 class Source(Record):
-    """Where labels came from, so that a later file from there can take their place."""
+    """The origin of a batch of labels, so that a later file from there can replace them."""
 
     name: str  # of a file, or of an annotation in a tool
     digest: str  # of the file, and of the options that it was read with
@@ -208,6 +222,8 @@ class Source(Record):
 
 
 class LabelBatch(Record):
+    """One entry in a capture's label log: labels added, and labels retracted."""
+
     labels: tuple[Label, ...] = ()
     retracts: tuple[str, ...] = ()
     source: Source | None = None
@@ -217,21 +233,24 @@ class LabelBatch(Record):
 
 
 class LabelWithStatus(Record):
-    """A label in force, and what has become of it."""
+    """A label in force, with its review status."""
 
     label: Label
     status: ReviewStatus
-    why: str | None = None  # it needs a review
-    repeats: str | None = None  # another annotator's label of the same thing, which exports go by
+    why: str | None = None  # why it needs a review
+    repeats: str | None = None  # another annotator's label of the same thing, which exports use instead
     judged_as: str  # its id before any renaming, under which reviews know it
     number: int = 0  # of an attempt, among all that the capture has had; it stays when the label is superseded
 
     @property
     def is_usable(self) -> bool:
+        """Return whether exports may use the label: it is accepted or unreviewed, and is not a repeat."""
         return self.status in (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED) and not self.repeats
 
 
 class Dispute(Record):
+    """A disagreement between annotators' labels over a span of time."""
+
     measure: str
     labels: tuple[str, ...]
     start_ns: int

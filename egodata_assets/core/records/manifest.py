@@ -23,6 +23,8 @@ Seconds = Annotated[Decimal, Field(ge=0, le=10**8)]
 
 
 class Outcome(StrEnum):
+    """The result of an attempt."""
+
     SUCCESS = "success"
     FAILURE = "failure"
     INTERRUPTED = "interrupted"
@@ -30,6 +32,8 @@ class Outcome(StrEnum):
 
 
 class Architecture(StrEnum):
+    """The way in which a game session was captured."""
+
     ENGINE_RECORDER = "engine_recorder"
     INSTRUMENTED_REPLAY = "instrumented_replay"
     CAPTURE_CARD = "capture_card"
@@ -53,13 +57,13 @@ def channel_orders(text: str) -> dict[str, Literal["rgb", "bgr"]]:
     return orders
 
 
-def _channel_order(written: object) -> str:
-    text = ",".join(f"{key}={order}" for key, order in written.items()) if isinstance(written, dict) else str(written)
+def _channel_order(value: object) -> str:
+    text = ",".join(f"{key}={order}" for key, order in value.items()) if isinstance(value, dict) else str(value)
     return ",".join(f"{camera}={order}" if camera else order for camera, order in sorted(channel_orders(text).items()))
 
 
-def _topics(written: object) -> str:
-    names = map(str, written) if isinstance(written, list) else re.split("[,;]", str(written))
+def _topics(value: object) -> str:
+    names = map(str, value) if isinstance(value, list) else re.split("[,;]", str(value))
     return ",".join(sorted({name.strip() for name in names} - {""}))
 
 
@@ -67,6 +71,8 @@ WrittenOutcome = Annotated[Outcome, BeforeValidator(lower)]
 
 
 class TimeColumn(UserInput):
+    """A table's time column, and its unit."""
+
     column: str
     unit: Literal["s", "ms", "us", "ns"]
 
@@ -78,6 +84,8 @@ class PairedTime(TimeColumn):
 
 
 class StreamSource(UserInput):
+    """A manifest's entry for one stream: its file, and what the file does not say about itself."""
+
     path: CapturePath
     sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     size_bytes: int | None = None
@@ -86,7 +94,7 @@ class StreamSource(UserInput):
     chapters: tuple[CapturePath, ...] = ()  # the files that continue it
     stabilised: bool = False
     fixed: bool = False  # a camera that should never move
-    hindsight: bool = False  # its values were worked out with later evidence
+    hindsight: bool = False  # its values were computed from later samples too
     calibration: CalibrationSource | None = None
     calibrations: tuple[CalibrationSource, ...] = ()  # of a recording with several cameras
     # For a sensor table or a folder of pictures:
@@ -106,10 +114,13 @@ class StreamSource(UserInput):
 
     @property
     def all_calibrations(self) -> tuple[CalibrationSource, ...]:
+        """Return `calibration` and `calibrations` together."""
         return (self.calibration, *self.calibrations) if self.calibration else self.calibrations
 
 
 class StatedMoment(UserInput):
+    """A time within an episode, with an optional reason."""
+
     at_s: Seconds
     reason: str | None = None
 
@@ -125,6 +136,8 @@ Moments = Annotated[
 
 
 class EpisodeBounds(UserInput):
+    """A manifest's entry for one episode, in seconds from the take's start."""
+
     id: Name | None = None
     start_s: Seconds
     end_s: Seconds
@@ -148,7 +161,7 @@ class EpisodeBounds(UserInput):
 
 
 class OperationalEvent(UserInput):
-    """A restart, a remount, a battery change, a safety stop."""
+    """An event during recording, such as a restart, a remount, a battery change or a safety stop."""
 
     kind: str = Field(validation_alias=AliasChoices("kind", "type", "event"))
     at_s: Seconds | None = Field(None, validation_alias=AliasChoices("at_s", "time_s"))
@@ -177,11 +190,13 @@ _IDENTIFYING = re.compile(
 
 @lru_cache
 def is_identifying(key: str) -> bool:
-    """Whether its values name a person, a place or one device. `a+b` does if either does."""
+    """Return whether a key's values name a person, a place or one device. `a+b` does if either part does."""
     return any(_IDENTIFYING.search(part) for part in re.split(r"\s*\+\s*", key))
 
 
 class Manifest(UserInput):
+    """The description of a capture by the people who recorded it."""
+
     id: Name | None = None
     program: Name | None = None
     task: str | None = None
@@ -212,44 +227,51 @@ class Manifest(UserInput):
 
     @property
     def listed_paths(self) -> list[str]:
+        """Return every path that the manifest names: recordings, the tick look-up table and calibrations."""
         table = [self.engine.pts_to_tick] if self.engine and self.engine.pts_to_tick else []
         recordings = [path for source in self.streams.values() for path in (source.path, *source.chapters)]
         return list(dict.fromkeys([*recordings, *table, *self.calibration_paths]))
 
     @property
     def calibration_paths(self) -> list[str]:
-        return [each.path for source in self.streams.values() for each in source.all_calibrations if each.path]
+        """Return the paths of the streams' calibration files."""
+        return [
+            calibration.path
+            for source in self.streams.values()
+            for calibration in source.all_calibrations
+            if calibration.path
+        ]
 
     @property
     def authorization(self) -> str | None:
-        """Under which a game was recorded."""
-        return self._own("authorization", "authorization_id")
+        """Return the authorization under which a game was recorded, if one is stated."""
+        return self._extra_text("authorization", "authorization_id")
 
     @property
     def consent(self) -> str | None:
-        """The reference to a consent form or a policy. A yes or a no is none."""
-        given = (*map(self._own, (*CONSENT_KEYS, "policy")), self.authorization)
-        return next((text for text in given if text and read_consent(text) not in ("yes", "no")), None)
+        """Return the reference to a consent form, a policy or an authorization. A plain yes or no is not one."""
+        candidates = (*map(self._extra_text, (*CONSENT_KEYS, "policy")), self.authorization)
+        return next((text for text in candidates if text and read_consent(text) not in ("yes", "no")), None)
 
     def identifiers(self, found_in_files: Mapping[str, str]) -> dict[str, str]:
-        """The values that name a person, a place or one device, by key. A game's map is no place."""
+        """Return the values that name a person, a place or one device, by key. A game's map is not a place."""
         return {
             key: value.strip()
             for key, value in (dict(found_in_files) | self.plain()).items()
             if is_identifying(key) and value.strip() and not (self.engine and key == "environment")
         }
 
-    def _own(self, *keys: str) -> str | None:
+    def _extra_text(self, *keys: str) -> str | None:
         return next((value for key in keys if isinstance(value := self.extra.get(key), str) and value.strip()), None)
 
     def plain(self) -> dict[str, str]:
-        """The keys that hold one piece of text, which is what `--where` and a split claim go by."""
-        own = {key: value for key, value in self.extra.items() if isinstance(value, str | bool)}
+        """Return the keys with a single value, as text. `--where` and a split's `hold_out` use these."""
+        extra = {key: value for key, value in self.extra.items() if isinstance(value, str | bool)}
         known = {key: getattr(self, key) for key in PLAIN_KEYS} | {"objects": ", ".join(self.objects)}
         known["provenance"] = self.provenance and self.provenance.kind
         return {
             key: str(value).lower() if isinstance(value, bool) else str(value)
-            for key, value in (own | known).items()
+            for key, value in (extra | known).items()
             if value not in (None, "")
         }
 
@@ -270,27 +292,29 @@ _OTHER_SPELLINGS = {
 
 
 def manifest_key(written: str) -> str:
-    """A key as it is stored: `Protocol version` is `protocol_version`, and `Session ID` is `session`."""
+    """Normalize a key: `Protocol version` becomes `protocol_version`, and `Session ID` becomes `session`."""
     key = re.sub(r"[\s_-]+", "_", written.strip().lower())
     return _OTHER_SPELLINGS.get(key, key)
 
 
 def likely_meant(key: str) -> str | None:
-    """The known key that `key` misspells. A key that resembles none is the team's own."""
-    alike = [known for known in Manifest.model_fields if known[:1] == key[:1] or len(key) > 6]  # `count` is no `mount`
-    shuffled = next((known for known in alike if sorted(known) == sorted(key)), None)
-    return None if key in Manifest.model_fields else shuffled or nearest(key, alike, cutoff=0.75 + len(key) / 200)
+    """Return the known key that `key` seems to misspell, or None if it is known or resembles none."""
+    candidates = [
+        known for known in Manifest.model_fields if known[:1] == key[:1] or len(key) > 6
+    ]  # `count` is not `mount`
+    anagram = next((known for known in candidates if sorted(known) == sorted(key)), None)
+    return None if key in Manifest.model_fields else anagram or nearest(key, candidates, cutoff=0.75 + len(key) / 200)
 
 
 @lru_cache
 def person_key(contributor: str) -> str:
-    """`C-014` and `c-014` are one person: a withdrawal must not miss over how a letter was typed."""
+    """Normalize a name so that `C-014` and `c-014` are one person, and a withdrawal reaches both."""
     return " ".join(unicodedata.normalize("NFKC", contributor).casefold().split())
 
 
 def fits(keys: Mapping[str, str], where: Mapping[str, str]) -> bool:
-    """An empty value asks for the captures that lack the key."""
+    """Return whether a capture's keys match a `--where` filter. An empty value matches a missing key."""
     wanted = {manifest_key(key): value.strip() for key, value in where.items()}
     person = wanted.pop("contributor", None)
-    is_theirs = person is None or person_key(person) == person_key(keys.get("contributor", ""))
-    return is_theirs and all(keys.get(key, "") == value for key, value in wanted.items())
+    matches_person = person is None or person_key(person) == person_key(keys.get("contributor", ""))
+    return matches_person and all(keys.get(key, "") == value for key, value in wanted.items())

@@ -1,4 +1,4 @@
-"""What detectors found, what people decided, and where that leaves a capture."""
+"""What privacy detectors found, what people decided, and a capture's resulting privacy status."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -10,26 +10,28 @@ from egodata_assets.core.records.time import Interval
 type Kind = Literal["faces", "screens", "text", "people"]
 type Area = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the upright picture
 KINDS: tuple[Kind, ...] = get_args(Kind.__value__)
-SPEECH, MARKS = "speech", "marks"  # the second is what people hid, muted or cut
+SPEECH, MARKS = "speech", "marks"  # marks are what people hid, muted or cut
 
 
 class Model(Record):
+    """A detector's model, identified by name and hash."""
+
     name: str
     sha256: str
 
 
 class Detections(Record):
-    """Of one kind in one stream. Boxes are in a payload, with a row for each on each frame."""
+    """The detections of one kind in one stream. A payload has a row for each box on each frame."""
 
     kind: str
     model: Model
-    looked_at: int  # frames that the detector saw whole
+    looked_at: int  # frames on which the detector searched the whole picture
     boxes: int = 0
     intervals: tuple[tuple[Interval, float], ...] = ()  # with the confidence; of speech, on the master clock
 
 
 class Miss(Record):
-    """Something that a detector still found in a clip."""
+    """A detection in a clip that was already redacted."""
 
     kind: str
     step: int
@@ -38,11 +40,15 @@ class Miss(Record):
 
 
 class Recheck(Record):
+    """The result of running the detectors on sampled steps of a redacted clip."""
+
     steps: int
     misses: tuple[Miss, ...]
 
 
 class PrivacyDecision(Record):
+    """A person's mark, dismissal, waiver or review of a capture's privacy."""
+
     action: Literal["hide", "dismiss", "mute", "cut", "pass", "fail", "waive"]
     stream: str | None = None
     interval: Interval | None = None
@@ -60,10 +66,13 @@ class PrivacyDecision(Record):
 
     @property
     def conceals(self) -> bool:
+        """Return whether the decision hides, mutes or cuts something."""
         return self.action in ("hide", "mute", "cut")
 
 
 class Status(StrEnum):
+    """The privacy status of a capture."""
+
     NOT_ASKED = "not_asked"
     REDACTED = "redacted"
     WAIVED = "waived"
@@ -72,16 +81,19 @@ class Status(StrEnum):
 
 
 class Privacy(Record):
+    """A capture's privacy status, with the models, waivers and reviews behind it."""
+
     status: Status
     reason: str | None = None
     unverified: tuple[str, ...] = ()  # kinds that nothing looked for, and nobody waived
-    waived: dict[str, str] = {}  # by whom
+    waived: dict[str, str] = {}  # who waived each kind
     models: dict[str, str] = {}  # each kind's digest, or nothing where there was no model
     reviews: tuple[str, ...] = ()  # the population of each that passed these clips
     clips: str | None = None
-    decisions: int = 0  # how many people had made
+    decisions: int = 0  # how many decisions had been recorded
     cuts: tuple[Interval, ...] = ()
 
     @property
     def blockers(self) -> tuple[str, ...]:
+        """Return the reason that keeps the capture out of releases, if it needs a review."""
         return (self.reason,) if self.reason and self.status is Status.NEEDS_REVIEW else ()

@@ -9,6 +9,8 @@ from egodata_assets.core.records.user_input import Listed, UserInput, lower
 
 
 class ProvenanceKind(StrEnum):
+    """The way in which a capture was produced."""
+
     HUMAN = "human"
     TELEOPERATION = "teleoperation"
     SIMULATION = "simulation"
@@ -17,19 +19,25 @@ class ProvenanceKind(StrEnum):
 
     @property
     def is_real(self) -> bool:
+        """Return whether the capture was recorded in the real world."""
         return self in (ProvenanceKind.HUMAN, ProvenanceKind.TELEOPERATION)
 
     @property
     def is_derived(self) -> bool:
+        """Return whether the capture was made from other captures."""
         return self in (ProvenanceKind.AUGMENTATION, ProvenanceKind.GENERATION)
 
 
 class Counterfactual(UserInput):
+    """The link from a replay with one changed action to its original."""
+
     of: str  # the capture that began in the same state
     tick: int  # whose action was changed
 
 
 class Provenance(UserInput):
+    """A manifest's `provenance` section: how the capture was produced, and from what."""
+
     kind: Annotated[ProvenanceKind, BeforeValidator(lower)]
     sources: Listed = ()  # the captures or episodes that it was made from
     generator: str | None = None  # with its version

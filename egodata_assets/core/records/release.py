@@ -22,13 +22,15 @@ from egodata_assets.core.records.timeline import Codec, Feature, Layout
 
 
 class Split(StrEnum):
+    """A part of a release: train, validation or test."""
+
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"
 
 
 class Purpose(StrEnum):
-    """The set of episodes that a release is."""
+    """The kind of episode set that a release is."""
 
     MAIN = "main"
     RECOVERY = "recovery"
@@ -37,21 +39,25 @@ class Purpose(StrEnum):
 
 
 class SplitAssignments(Record):
-    """Groups that got a split, by the digest of each key that holds them together."""
+    """The splits given to groups, by the digest of each key that links a group."""
 
     version: str
     splits: dict[str, Split]
-    by: str = ""  # the person who released a held-out group, which is the one thing that moves a link
+    by: str = ""  # who released a held-out group, which is the only way that a link changes split
     why: str | None = None
     at: datetime | None = None
 
 
 class Copy(Record):
+    """Two captures with the same footage, and the evidence for that."""
+
     captures: tuple[str, str]
     evidence: str
 
 
 class EvaluationSet(Record):
+    """A frozen set of episodes, with the protocol for evaluating a model on them."""
+
     name: str
     release: str
     digest: str
@@ -68,14 +74,17 @@ class EvaluationSet(Record):
 
     @cached_property
     def linked(self) -> frozenset[str]:
+        """Return `links` as a set."""
         return frozenset(self.links)
 
 
 class PinnedCapture(Record):
+    """A capture as a release used it, with the keys of the records that it was built from."""
+
     id: str
     public_id: str
     identity: str
-    state: str  # this and the next two are keys in the lake
+    state: str  # a key in the lake, as are `view` and `clips`
     view: str
     clips: dict[str, str]
     depths: dict[str, str] = {}
@@ -85,18 +94,20 @@ class PinnedCapture(Record):
     provenance: Provenance | None = None
     values: str  # a digest of its steps
     origins: dict[str, Origin]  # of its cameras and depth, by key
-    split: Split | None  # this and the next are None if its episodes differ in that
+    split: Split | None  # None, as is `group`, if its episodes differ in it
     group: int | None
     disposition: Disposition
     repairs: tuple[str, ...]  # names of checks
     unverified: tuple[str, ...]
-    settled: tuple[str, ...] = ()  # held it, until a reviewer let it pass
+    settled: tuple[str, ...] = ()  # checks that held it until a reviewer accepted it
     pseudonyms: dict[str, str]
     grants: dict[Right, Grant]
     privacy: Privacy
 
 
 class ReleasedEpisode(Record):
+    """An episode in a release, with its split and its span of the capture's grid."""
+
     id: str
     capture: str
     split: Split
@@ -108,7 +119,7 @@ class ReleasedEpisode(Record):
     first_step: int
     frames: int
     start_ns: int
-    continues: str | None = None  # the part before it, of an episode too long for one
+    continues: str | None = None  # the previous part, if a long episode was divided
     bounds_from: str = "whole take"
     embodiment: str | None = None  # of whoever or whatever made it
     retargeted_to: str | None = None
@@ -121,18 +132,22 @@ class ReleasedEpisode(Record):
 
     @property
     def part_of(self) -> str:
-        """The id of the episode that was too long for one. Empty for a whole one."""
+        """Return the id of the long episode that this is a part of, or "" if it is whole."""
         return self.id.rpartition(".part")[0]
 
     @property
     def tasks(self) -> list[str]:
+        """Return the episode's different tasks, in order."""
         return list(dict.fromkeys([self.task, *self.later_tasks.values()]))
 
     def task_at(self, frame: int) -> str:
+        """Return the task in force at a frame."""
         return self.later_tasks.get(max((first for first in self.later_tasks if first <= frame), default=-1), self.task)
 
 
 class Excluded(Record):
+    """A capture or an episode that a release left out, and why."""
+
     capture: str
     code: str
     reason: str
@@ -153,7 +168,7 @@ class Share(Record):
 
 
 class Waiver(Record):
-    """A person's word that a version may hold captures in which nothing looked for one kind, such as faces."""
+    """A person's permission to release captures that were not searched for one kind, such as faces."""
 
     by: str
     why: str
@@ -161,7 +176,7 @@ class Waiver(Record):
 
 
 class Omission(Record):
-    """Something that a release's sources had, and its exports have not."""
+    """Data that a release's sources have and its exports do not."""
 
     name: str
     reason: str
@@ -169,6 +184,8 @@ class Omission(Record):
 
 
 class Plan(Record):
+    """The complete definition of a release: its episodes, splits, layout and formats."""
+
     program: str
     version: str
     digest: str
@@ -184,7 +201,7 @@ class Plan(Record):
     excluded: tuple[Excluded, ...]
     notes: tuple[str, ...]
     split_by: Literal["capture", "episode"] = "capture"
-    claim: str = ""  # what its splits bear out
+    claim: str = ""  # the claim that its splits support
     copies: tuple[Copy, ...] = ()
     purpose: Purpose = Purpose.MAIN
     labels: dict[Layer, int] = {}  # how many reach its episodes
@@ -192,22 +209,25 @@ class Plan(Record):
     mixture: tuple[Share, ...] = ()
     guideline: Guideline | None = None
     waivers: dict[str, Waiver] = {}  # by kind
-    omissions: tuple[Omission, ...] = ()  # in no delivery, since a file's name may be a person's
+    omissions: tuple[Omission, ...] = ()  # never delivered, since a file's name may identify a person
 
     @cached_property
     def pinned(self) -> dict[str, PinnedCapture]:
+        """Return the captures by id."""
         return {capture.id: capture for capture in self.captures}
 
     def as_exported(self, episode: ReleasedEpisode) -> ReleasedEpisode:
+        """Return an episode with its capture's public id in place of the lake's."""
         return episode.model_copy(update={"capture": self.pinned[episode.capture].public_id})
 
     def by_split(self) -> dict[Split, list[ReleasedEpisode]]:
+        """Return the episodes of each split that has any."""
         splits = {split: [episode for episode in self.episodes if episode.split is split] for split in Split}
         return {split: episodes for split, episodes in splits.items() if episodes}
 
 
 class Export(Record):
-    """What one format holds of a release."""
+    """The keys, episodes and frames that one format holds of a release."""
 
     title: str
     keys: tuple[str, ...]
@@ -216,7 +236,7 @@ class Export(Record):
 
 
 class Level(StrEnum):
-    """Which part of a version number a change raises."""
+    """The part of a version number that a change raises."""
 
     PATCH = "patch"
     MINOR = "minor"
@@ -224,12 +244,16 @@ class Level(StrEnum):
 
 
 class Change(Record):
+    """One difference between two versions."""
+
     level: Level
     what: str
     episodes: tuple[str, ...] = ()
 
 
 class EarlierVersion(Record):
+    """A summary of an earlier version of the same program."""
+
     version: str
     digest: str
     state: str
@@ -237,12 +261,16 @@ class EarlierVersion(Record):
 
 
 class History(Record):
+    """A release's earlier versions, and its changes since the last one."""
+
     versions: tuple[EarlierVersion, ...] = ()
     since: str | None = None  # the version before this one
     changes: tuple[Change, ...] = ()
 
 
 class Contents(Record):
+    """The result of building a release: its plan, exports, leakage checks and history."""
+
     plan: Plan
     spec: dict[str, JsonValue]  # the program, as it was
     written: dict[str, Export]
@@ -252,42 +280,48 @@ class Contents(Record):
 
     @property
     def exports(self) -> dict[str, dict[Split, str]]:
-        """Folders inside the release, by format."""
-        return {name: {split: f"{name}/{split}" for split in each.episodes} for name, each in self.written.items()}
+        """Return the folders inside the release, by format and split."""
+        return {name: {split: f"{name}/{split}" for split in export.episodes} for name, export in self.written.items()}
 
 
 class Findings(Record):
-    """The checks of one examination of a release's files."""
+    """The checks from one proof of a release's files."""
 
     checks: tuple[Check, ...]
 
     @property
     def passed(self) -> bool:
+        """Return whether any check ran, and none holds the release."""
         return bool(self.checks) and not any(check.holds for check in self.checks)
 
     @property
     def status(self) -> str:
+        """Return `complete` if the proof passed, or else `failed`."""
         return "complete" if self.passed else "failed"
 
 
 class Seal(Record):
-    """Its payloads are a release's last files: its card, its proofs' results, its manifest and its checksums."""
+    """The last step of a release. Its payloads are the card, proof results, manifest and checksum list."""
 
     files: int
 
 
 class Approval(Record):
+    """A person's approval of a release, tied to its digest and its checksum list."""
+
     by: str
     at: datetime
     digest: str
     checksum_list_sha256: str
-    release: str  # this and the next are keys in the lake
+    release: str  # a key in the lake, as is each of `evidence`
     evidence: tuple[str, ...]
     waived: tuple[str, ...] = ()  # privacy checks that could not run
     why: str | None = None
 
 
 class Rejection(Record):
+    """A person's refusal to approve a release."""
+
     by: str
     why: str
     at: datetime
@@ -303,6 +337,8 @@ class Pointer(Record):
 
 
 class Delivery(Record):
+    """A copy of a release to a destination outside the lake."""
+
     to: str
     is_public: bool
     is_verified: bool  # False while it is copied
@@ -311,6 +347,8 @@ class Delivery(Record):
 
 
 class Recall(Record):
+    """The withdrawal of an approved release, with the episodes that caused it."""
+
     by: str
     why: str
     at: datetime

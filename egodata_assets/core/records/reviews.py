@@ -27,6 +27,8 @@ QUESTIONS: dict[Question, str] = {
 
 
 class Review(Record):
+    """One reviewer's decision on an episode, a label or a held check."""
+
     of: Literal["episode", "label", "quarantine"]
     target: str  # an episode's id, a label's, or a held check's digest
     check: str
@@ -42,21 +44,22 @@ class Review(Record):
     role: str
     why: str | None = None
     at: datetime
-    footage: str | None = None  # the recording whose times `interval` counts
-    overrules: str | None = None  # the id of the decision that this one sets aside. It then says nothing else
+    footage: str | None = None  # the recording that `interval` refers to
+    overrules: str | None = None  # the id of a decision that this only sets aside
 
     @property
     def id(self) -> str:
+        """Return a short id, by which a later decision can overrule this one."""
         return digest_of(self.of, self.target, self.check, self.value, self.at)[:8]
 
     @property
     def subject(self) -> tuple[str, ...]:
-        """What it is about. Decisions on one subject replace or contradict each other."""
+        """Return what the decision is about. Decisions on one subject replace or contradict each other."""
         return (self.of, self.check, self.seen) if self.of == "episode" else (self.of, self.target)
 
 
 class Verdict(StrEnum):
-    """Annotation approval, from best to worst."""
+    """The result of reviewing an episode, from best to worst."""
 
     APPROVED = "approved"
     UNVERIFIED = "unverified"
@@ -65,11 +68,14 @@ class Verdict(StrEnum):
 
     @property
     def bars(self) -> bool:
+        """Return whether the verdict keeps an episode out of releases."""
         return self in (Verdict.NEEDS_REVIEW, Verdict.REJECTED)
 
 
 class EpisodeReview(Record):
+    """An episode's verdict, and the grades behind it."""
+
     verdict: Verdict = Verdict.UNVERIFIED
     reason: str | None = None
-    grades: dict[Question, Grade] = {}  # the worst in force, of this very episode; a check that is absent is unverified
-    seen: dict[Question, str] = {}  # what a review of each check would be about
+    grades: dict[Question, Grade] = {}  # the worst grade in force for each check; an absent one is unverified
+    seen: dict[Question, str] = {}  # a digest of what each check would judge

@@ -1,4 +1,4 @@
-"""What is current for a capture: its verdict, and the records that the verdict rests on."""
+"""A capture's current state: its verdict, and the records behind the verdict."""
 
 from datetime import datetime
 from typing import Literal
@@ -18,6 +18,8 @@ type Course = Literal["success", "recovered", "failure", "interrupted", "unknown
 
 
 class StreamSummary(Record):
+    """The description of one stream that a capture's state keeps."""
+
     name: str
     kind: str
     samples: int
@@ -40,16 +42,20 @@ class Unexported(Record):
     name: str
     reason: str
     holds: str = "samples"  # as under `Unread`
-    in_parquet: bool = False  # a Parquet export has it all the same
+    in_parquet: bool = False  # the Parquet export still includes it
 
 
 class Moment(Record):
+    """A failure onset, recovery or takeover within an episode."""
+
     kind: str  # failure_onset, recovery or takeover
     at_ns: int
     reason: str | None = None
 
 
 class Episode(Record):
+    """One attempt at a task, as a span of its capture."""
+
     id: str
     bounds: Interval
     first_step: int
@@ -62,12 +68,12 @@ class Episode(Record):
     terminal_state: str | None = None
     retries: str | None = None
     moments: tuple[Moment, ...] = ()
-    course: Course = "unknown"  # of the whole attempt, even in what privacy leaves of it
+    course: Course = "unknown"  # of the whole attempt, even if privacy cuts left only a part
     review: EpisodeReview = EpisodeReview()
 
 
 class LabelSummary(Record):
-    """What the catalog needs to know of a capture's labels."""
+    """The counts and terms of a capture's labels, for the catalog."""
 
     labels: int = 0
     to_review: int = 0  # proposals, and labels that a guideline's change puts in doubt
@@ -79,6 +85,8 @@ class LabelSummary(Record):
 
 
 class LeftOut(Record):
+    """An episode that was dropped from a capture, and why."""
+
     episode: str
     reason: str
     check: str = "privacy"
@@ -86,6 +94,8 @@ class LeftOut(Record):
 
 
 class CaptureState(Record):
+    """The result of judging a capture: its checks, rights, privacy, episodes and records."""
+
     id: str
     revision: int
     identity: str
@@ -123,29 +133,31 @@ class CaptureState(Record):
 
     @property
     def reason(self) -> str | None:
-        """Why the capture is held, and what to do."""
+        """Return why the capture is held and what to do, or None if it is not held."""
         check = worst(self.checks)
         return check.explanation if check and check.holds else None
 
     @property
     def blockers(self) -> tuple[str, ...]:
-        """What keeps it out of its program's releases, its verdict aside."""
+        """Return the rights and privacy problems that keep the capture out of releases, whatever its verdict."""
         return (*self.eligibility.blockers, *self.privacy.blockers)
 
     @property
     def is_recorded(self) -> bool:
+        """Return whether the `recording` check does not hold the capture."""
         return not any(check.holds for check in self.checks if check.name == "recording")
 
     @property
     def is_uploaded(self) -> bool:
-        """Every file that it lists has arrived as it was sent."""
+        """Return whether every listed file arrived intact."""
         return not any(check.holds for check in self.checks if check.name in ("expected_files", "checksums"))
 
     @property
     def annotation_approval(self) -> Verdict:
-        """The worst of its episodes'."""
+        """Return the worst review verdict of its episodes."""
         verdicts = [episode.review.verdict for episode in self.episodes]
         return max(verdicts, key=list(Verdict).index, default=Verdict.UNVERIFIED)
 
     def same_as(self, other: "CaptureState") -> bool:
+        """Return whether two states are equal apart from when they were written."""
         return self.model_dump(mode="json", exclude={"at"}) == other.model_dump(mode="json", exclude={"at"})

@@ -17,13 +17,13 @@ from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import Rate
 
 TIMECODE = "timecode"
-OWN_LABEL = "own"  # of the stream that a file is for, which goes by the name that the manifest gives the file
+OWN_LABEL = "own"  # the label of a file's main stream, which takes the manifest's name for the file
 ARIA_CLOCK = "DEVICE_TIME"
 VIDEO_CLOCK = "the video's"  # of a sidecar that was computed from the main camera's file
 
 
 class Picture(Record):
-    """How a camera's frames are stored."""
+    """The stored format of a camera's frames."""
 
     width: int
     height: int
@@ -38,6 +38,7 @@ class Picture(Record):
 
     @property
     def upright_size(self) -> tuple[int, int]:
+        """Return the width and height after making the pixels square and turning the picture upright."""
         width = round(self.width * self.pixel_aspect)
         return (self.height, width) if self.turn_cw_deg in (90, 270) else (width, self.height)
 
@@ -60,7 +61,7 @@ class RowFaults(Record):
 
 
 class ActionMeaning(Record):
-    """What an action's numbers are. Whatever is None was not declared."""
+    """The meaning of an action's numbers. A field that is None was not declared."""
 
     kind: (
         Literal[
@@ -80,11 +81,15 @@ class ActionMeaning(Record):
 
 
 class TaskFrom(Record):
+    """A task, and the time from which it applies."""
+
     time_ns: int  # from the first step
     task: str
 
 
 class Stream(Record):
+    """One stream of samples in a file, whose rows are in the payload named by `table`."""
+
     label: str  # within its file
     kind: str
     origin: Origin = Origin.MEASURED
@@ -92,7 +97,7 @@ class Stream(Record):
     samples: int
     table: str
     resolution_ns: int = 0  # the unit to which the file rounds its timestamps
-    timed_within_ns: int = 0  # where its samples have no times of their own, and theirs were worked out
+    timed_within_ns: int = 0  # the uncertainty of its times, if they were inferred
     declared_rate_hz: Rate | None = None
     shot_rate_hz: Rate | None = None  # of slow motion or time lapse, whose timeline is not real time
     is_time_lapse: bool = False
@@ -104,10 +109,10 @@ class Stream(Record):
     one_per_tick: bool = True
     has_arrival: bool = False  # its table has `arrival_ns`, on the same clock
     rate_is_assumed: bool = False  # its format has neither times nor a rate
-    exports_as: dict[str, tuple[str, ...]] = {}  # the features that its source makes of it, with their columns
+    exports_as: dict[str, tuple[str, ...]] = {}  # the features that its source dataset defines, with their columns
     groups: dict[str, tuple[str, ...]] = {}  # named sets of columns, such as a robot's left arm
     meaning: ActionMeaning | None = None
-    hindsight: bool = False  # it was worked out afterwards, from the whole take
+    hindsight: bool = False  # computed afterwards, from the whole take
     distortion_model: str | None = None  # of a ROS camera info
     skipped_when: str | None = None  # a column that is not zero where a command was logged, and not sent
     undecoded: int = 0  # messages of its topic that do not decode, and have no row
@@ -116,18 +121,18 @@ class Stream(Record):
 
 
 class Unread(Record):
-    """A column, topic, track, attribute or file that stays in the original alone."""
+    """A column, topic, track, attribute or file that was not read, and exists only in the original."""
 
     name: str
     reason: str = ""
-    file: str | None = None  # that it is a part of, once that has a name
-    # A description, such as an encoder's tag or a table of statistics, says something of the samples and holds none.
+    file: str | None = None  # the file that contains it, once that is known
+    # A description, such as an encoder's tag or a table of statistics, is metadata and holds no samples.
     holds: Literal["samples", "state", "action", "description"] = "samples"
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        """Format 1 stored each as one line of text."""
+        """Accept the single line of text that format 1 stored."""
         return {"name": value} if isinstance(value, str) else value
 
     def __str__(self) -> str:
@@ -135,6 +140,8 @@ class Unread(Record):
 
 
 class FaultKind(StrEnum):
+    """The kind of failure to read a file."""
+
     NOT_A_RECORDING = "not_a_recording"
     DAMAGED = "damaged"
     BAD_ROWS = "bad_rows"
@@ -142,33 +149,37 @@ class FaultKind(StrEnum):
 
 
 class Fault(Record):
-    """Why a file could not be read to its end. The file's name is added by whoever reports it."""
+    """The reason why a file could not be read to its end. Whoever reports it adds the file's name."""
 
     kind: FaultKind
     cause: str
     line: int | None = None
 
     def about(self, path: str) -> str:
+        """Return the message, beginning with the file's path and the line, if known."""
         return f"{path}, line {self.line}: {self.cause}" if self.line else f"{path}: {self.cause}"
 
 
 class Reading(Record):
+    """Everything that a reader found in one file."""
+
     streams: tuple[Stream, ...] = ()
     fault: Fault | None = None
-    declared_samples: int | None = None  # this and the next count what is decoded, not its telemetry
+    declared_samples: int | None = None  # like `decoded_samples`, this does not count telemetry
     decoded_samples: int = 0
     unread: tuple[Unread, ...] = ()
-    used: dict[str, str] = {}  # what is in no stream, with what it gave, such as "the task" or "the times"
+    used: dict[str, str] = {}  # parts in no stream, with what each supplied, such as "the task" or "the times"
     repairs: tuple[str, ...] = ()  # what its metadata gets wrong, each with how it was read instead
     lost_cameras: dict[str, Fault] = {}  # by label, those that could not be decoded or paired while others could
     is_accounted: bool = False  # all that the container declares is in `sources`, `used` or `unread`
     device: dict[str, str] = {}
     calibration: str | None = None  # a payload's name
     rig: Rig | None = None
-    other_clocks: dict[str, tuple[tuple[int, int], ...]] = {}  # by name: moments on the file's clock and on that one
+    other_clocks: dict[str, tuple[tuple[int, int], ...]] = {}  # by name: pairs of (file's clock, that clock)
     tasks: tuple[TaskFrom, ...] = ()
     outcome: Outcome | None = None
 
     @property
     def status(self) -> str:
+        """Return `complete`, `partial` if a fault left some streams, or `failed`."""
         return "complete" if not self.fault else "partial" if self.streams else "failed"

@@ -10,64 +10,71 @@ type Matrix = tuple[tuple[float, ...], ...]
 
 
 class Window(Record):
-    """One measurement, on the master clock."""
+    """One measurement of the offset between two clocks, over a span of the master clock."""
 
     span: Interval
     at_ns: int
     piece: int
     offset_s: float  # how much later the other clock is, from where its seconds were counted
-    residual_s: float  # what the piece's line leaves of that
+    residual_s: float  # the offset minus the fitted line of its piece
     sigma_s: float
     fit: float | None = None
-    turn: Matrix | None = None  # sums of products of a camera's rotation and a gyro's, whose axes they relate
+    turn: Matrix | None = None  # cross-products of a camera's and a gyro's rotation, which relate their axes
 
     @property
     def best_offset_s(self) -> float:
-        """Its line's, which is surer, unless it plainly strays from that."""
+        """Return the fitted line's offset, which is more precise, unless this measurement clearly departs from it."""
         return self.offset_s - (0 if abs(self.residual_s) > max(5 * self.sigma_s, 0.01) else self.residual_s)
 
 
 class Piece(Record):
-    """A stretch of the other clock in which it runs evenly."""
+    """A stretch in which the other clock runs at a steady rate."""
 
-    run: int  # how often that clock had started again
+    run: int  # how many times that clock had restarted
     from_ns: int | None  # on that clock; None from the start of the run
-    own_ns: int  # this and the next are one moment
+    own_ns: int  # the same moment as `master_ns`, on the other clock
     master_ns: int
     sigma_s: float
 
 
 class ClockStep(Record):
+    """A jump in the other clock."""
+
     at_ns: int
     size_s: float  # how far the other clock jumped forward
-    stretch: Interval  # in which it is not known which side a sample is on
+    stretch: Interval  # the jump lies somewhere in here
 
 
 class Residuals(Record):
+    """The median, 95th percentile and maximum of a fit's absolute errors."""
+
     median_s: float
     p95_s: float
     max_s: float
 
     @classmethod
     def of(cls, errors_s: NDArray[np.float64]) -> "Residuals":
+        """Summarize signed errors, to the microsecond."""
         median_s, p95_s, max_s = np.quantile(np.abs(errors_s), [0.5, 0.95, 1]).round(6).tolist()
         return cls(median_s=median_s, p95_s=p95_s, max_s=max_s)
 
 
 class ClockFit(Record):
+    """A piecewise linear map from another clock to the master clock, with its evidence."""
+
     method: str
-    why_not: str | None = None  # there are no pieces
+    why_not: str | None = None  # why the fit failed, if there are no pieces
     pieces: tuple[Piece, ...] = ()
     drift_ppm: float | None = None  # positive when the other clock runs fast
     windows: tuple[Window, ...] = ()
     steps: tuple[ClockStep, ...] = ()
-    misfits: tuple[Interval, ...] = ()  # in which the signals are lively, and agree at no offset
+    misfits: tuple[Interval, ...] = ()  # where the signals move, but agree at no offset
     residuals: Residuals | None = None
 
     def to_master(
         self, own_ns: NDArray[np.int64], runs: NDArray[np.int64] | int = 0
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """The times on the master clock, and which of them are in a run that was measured."""
+        """Return the times on the master clock, and a mask of those that a fitted piece covers."""
         master_ns, known = np.zeros_like(own_ns), np.zeros(len(own_ns), bool)
         for piece in self.pieces:
             inside = (runs == piece.run) & (own_ns >= (-(2**63) if piece.from_ns is None else piece.from_ns))

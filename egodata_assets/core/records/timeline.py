@@ -15,7 +15,7 @@ type Sampling = Literal["latest", "low_pass", "centred_low_pass", "interpolate"]
 
 
 class ClockMap(Record):
-    """Where a stream lies on the master clock. What was not measured is None."""
+    """A stream's offset, drift and latency against the master clock. What was not measured is None."""
 
     stream: str
     clock: str
@@ -34,7 +34,7 @@ class ClockMap(Record):
 
 
 class Feature(Record):
-    """A vector for each step."""
+    """The description of a vector that is exported at each step."""
 
     names: tuple[str, ...]
     stream: str
@@ -45,8 +45,8 @@ class Feature(Record):
     meaning: ActionMeaning | None = None  # of an action
     sampling: Sampling = "latest"
     delay_s: float = 0  # that a causal filter adds
-    policy_input: bool = True  # False if any value rests on later evidence
-    method: str | None = None  # by which it was worked out
+    policy_input: bool = True  # False if any value depends on later samples
+    method: str | None = None  # how it was computed
     uncertainty: str | None = None
     varies: tuple[str, ...] = ()  # in a release, which of origin, method, frame and sampling differ by episode
     command_names: tuple[str, ...] = ()  # of the values that are a command's index
@@ -54,19 +54,26 @@ class Feature(Record):
 
     def __str__(self) -> str:
         names = some_of((f"{name} in {self.units[name]}" if name in self.units else name for name in self.names), 16)
-        how = {
+        sampling_text = {
             "low_pass": f"low-pass filtered, which delays it {self.delay_s * 1000:.0f} ms",
             "centred_low_pass": "low-pass filtered around each step",
             "interpolate": "interpolated",
         }
         warning = not self.policy_input and "rests on later evidence, so it is not a valid policy input"
         varies = self.varies and f"its {' and '.join(self.varies)} differ by episode"
-        parts = [names, self.frame and f"frame {self.frame}", how.get(self.sampling), self.method, warning, varies]
-        return "; ".join(str(each) for each in parts if each)
+        parts = [
+            names,
+            self.frame and f"frame {self.frame}",
+            sampling_text.get(self.sampling),
+            self.method,
+            warning,
+            varies,
+        ]
+        return "; ".join(str(part) for part in parts if part)
 
 
 class View(Record):
-    """The grid's table: for each step and stream, the row taken, its time and its validity."""
+    """A capture sampled on the grid. Its table gives each stream's row, time and validity at each step."""
 
     grid: Grid
     features: dict[str, Feature] = {}
@@ -81,6 +88,8 @@ class View(Record):
 
 
 class Encoding(Record):
+    """The settings of the video encoder."""
+
     crf: int
     gop: int
     preset: str
@@ -109,7 +118,7 @@ class DepthClip(Record):
 
 
 class Layout(Record):
-    """What episodes must have in common to share an export."""
+    """The cameras, rate and features that episodes must have in common to share an export."""
 
     cameras: dict[str, tuple[int, int]]  # width and height, by key
     rate_hz: Rate
@@ -118,10 +127,12 @@ class Layout(Record):
 
     @property
     def keys(self) -> list[str]:
+        """Return the keys of all cameras, depth streams and features."""
         return [*self.cameras, *self.depths, *self.features]
 
     @property
     def ticks_per_step(self) -> int:
+        """Return how many engine ticks one step covers, or 1 if ticks are not exported."""
         return len(self.features[TICK_PRESENT].names) if TICK_PRESENT in self.features else 1
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The base of what people write in manifests and programs."""
+"""The base model for what people write in manifests and programs."""
 
 import re
 import unicodedata
@@ -17,6 +17,7 @@ def _inside_the_capture(path: str) -> str:
 
 
 def lower(value: object) -> object:
+    """Trim and lower-case a string, and return any other value unchanged."""
     return value.strip().lower() if isinstance(value, str) else value
 
 

@@ -17,25 +17,31 @@ _PACKAGE = "package://"
 
 @dataclass(frozen=True)
 class EmbodimentFile:
+    """An embodiment, with its name and the file that it was read from."""
+
     name: str
     path: Path
     spec: Embodiment
 
     @property
     def model(self) -> Path:
-        return located(self.spec.model, self.path.parent)
+        """Return the path of the URDF or MJCF model."""
+        return resolve_model_path(self.spec.model, self.path.parent)
 
     @property
     def digest(self) -> str:
-        """It also changes when the model is installed or edited, though not for its meshes."""
+        """Return a digest of the embodiment and its model file. The model's meshes are not covered."""
         return digest_of(
             self.spec, hashlib.sha256(self.model.read_bytes()).hexdigest() if self.model.is_file() else None
         )
 
 
 def find_embodiment(name: str) -> EmbodimentFile:
-    own = settings.home() / "embodiments"
-    files = {path.stem: path for path in (*BUILT_IN.glob("*.yaml"), *own.glob("*.yml"), *own.glob("*.yaml"))}
+    """Read an embodiment by name. Raise BadDataError if it is unknown or invalid."""
+    user_folder = settings.home() / "embodiments"
+    files = {
+        path.stem: path for path in (*BUILT_IN.glob("*.yaml"), *user_folder.glob("*.yml"), *user_folder.glob("*.yaml"))
+    }
     if not (path := files.get(name)):
         raise BadDataError(
             f"There is no embodiment {name!r}. The nearest is `{nearest(name, files)}`; "
@@ -44,12 +50,15 @@ def find_embodiment(name: str) -> EmbodimentFile:
     return EmbodimentFile(name, path, documents.parse(str(path), path.read_bytes()).validate(Embodiment))
 
 
-def located(written: str, folder: Path) -> Path:
-    """A ROS package is the `robots` extra's, or else a folder of its name at or above the file that names it."""
-    if not written.startswith(_PACKAGE):
-        return folder / written.removeprefix("file://")
+def resolve_model_path(reference: str, folder: Path) -> Path:
+    """Resolve a path from a robot's files, relative to `folder`.
+
+    A `package://` path is looked for in `folder` and its parents, and then in the `robots` extra's data.
+    """
+    if not reference.startswith(_PACKAGE):
+        return folder / reference.removeprefix("file://")
     roots = [folder, *folder.parents]
     with suppress(PackageNotFoundError):
         roots.append(Path(str(distribution("example-robot-data").locate_file("cmeel.prefix/share"))))
-    found = [root / written.removeprefix(_PACKAGE) for root in roots]
-    return next((path for path in found if path.is_file()), found[0])
+    candidates = [root / reference.removeprefix(_PACKAGE) for root in roots]
+    return next((path for path in candidates if path.is_file()), candidates[0])

@@ -7,44 +7,48 @@ import numpy as np
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.robots.model import Robot
 
-# The weight of a radian against a metre, with the most iterations: first the whole pose, and then above all its
+# Each pass has a weight of radians against metres, and an iteration limit. The second pass favours the
 # position, which an arm with five joints would otherwise trade for an orientation that it cannot reach.
 _PASSES = ((0.2, 40), (0.003, 20))
-_SETTLED, _LONGEST_STEP, _DAMPING, _RESTARTS = 2e-5, 0.5, 1e-6, 3
+_CONVERGED, _MAX_STEP, _DAMPING, _RESTARTS = 2e-5, 0.5, 1e-6, 3
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The joint values for a motion, with the remaining position and orientation error at each step."""
+
     values: Numbers  # a row for each target, with the gripper open; NaN where there was no target
     metres_off: Numbers
     radians_off: Numbers
 
 
 def follow(robot: Robot, targets: Numbers, within_m: float, within_rad: float, *others: Numbers) -> Solution:
-    """`targets` are poses of the tool. At any step, that of one of `others` does as well."""
+    """Solve for each tool pose in `targets`. Each of `others` gives an equally good pose for every step."""
     solver, count = _Solver(robot), len(targets)
-    found = Solution(np.full((count, len(robot.names)), np.nan), np.full(count, np.nan), np.full(count, np.nan))
-    chance, last, was_reached = np.random.default_rng(0), robot.home, False
-    least, most = robot.ranges.clip(-np.pi, np.pi).T
+    solution = Solution(np.full((count, len(robot.names)), np.nan), np.full(count, np.nan), np.full(count, np.nan))
+    rng, last, was_reached = np.random.default_rng(0), robot.home, False
+    low, high = robot.ranges.clip(-np.pi, np.pi).T
     for step in np.flatnonzero(np.isfinite(targets).all(axis=(1, 2))):
-        here = robot.poses_of(last[None])[0]
-        choices = sorted((each[step] for each in (targets, *others)), key=lambda each: _apart(here, each)[1])
-        # Far from the last solution lies a jump, so other starts come only when that one fails.
-        starts = [last, robot.home, *chance.uniform(least, most, (0 if was_reached else _RESTARTS, len(least)))]
+        current_pose = robot.poses_of(last[None])[0]
+        choices = sorted(
+            (poses[step] for poses in (targets, *others)), key=lambda pose: _pose_error(current_pose, pose)[1]
+        )
+        # A solution far from the last one is a jump, so other starts are only a fallback.
+        starts = [last, robot.home, *rng.uniform(low, high, (0 if was_reached else _RESTARTS, len(low)))]
         best = (np.inf, np.inf, last)
         for start, target in ((start, target) for start in starts for target in choices):
             values = solver.solve(start, target)
-            metres, radians = _apart(robot.poses_of(values[None])[0], target)
+            metres, radians = _pose_error(robot.poses_of(values[None])[0], target)
             if is_reached := metres <= within_m and radians <= within_rad:
                 best, last = (metres, radians, values), values
                 break
-            best = min(best, (metres, radians, values), key=lambda each: each[0] + 0.1 * each[1])
+            best = min(best, (metres, radians, values), key=lambda candidate: candidate[0] + 0.1 * candidate[1])
         was_reached = was_reached or is_reached
-        found.metres_off[step], found.radians_off[step], found.values[step] = best
-    return found
+        solution.metres_off[step], solution.radians_off[step], solution.values[step] = best
+    return solution
 
 
-def _apart(pose: Numbers, target: Numbers) -> tuple[float, float]:
+def _pose_error(pose: Numbers, target: Numbers) -> tuple[float, float]:
     cosine = (np.trace(pose[:3, :3].T @ target[:3, :3]) - 1) / 2
     return float(np.linalg.norm(pose[:3, 3] - target[:3, 3])), float(np.arccos(np.clip(cosine, -1, 1)))
 
@@ -56,7 +60,7 @@ class _Solver:
         self._mink, self._robot, self._configuration = mink, robot, mink.Configuration(robot.model)
         self._task = mink.FrameTask(robot.spec.tool.frame, robot.tool_kind, 1.0, 1.0, lm_damping=0.1)
         self._limits = [mink.ConfigurationLimit(robot.model)]
-        others = sorted(set(range(robot.model.nv)) - set(robot.arm_dofs))  # they are not the action's to move
+        others = sorted(set(range(robot.model.nv)) - set(robot.arm_dofs))  # the action does not move these
         self._fixed = [mink.DofFreezingTask(robot.model, others)] if others else None
 
     def solve(self, start: Numbers, target: Numbers) -> Numbers:
@@ -73,7 +77,7 @@ class _Solver:
                 except mink.NoSolutionFound:
                     break
                 largest = np.abs(change).max()
-                configuration.integrate_inplace(change, min(1, _LONGEST_STEP / max(largest, _SETTLED)))
-                if largest < _SETTLED:
+                configuration.integrate_inplace(change, min(1, _MAX_STEP / max(largest, _CONVERGED)))
+                if largest < _CONVERGED:
                     break
         return np.asarray(robot.values_of(configuration.q).clip(*robot.ranges.T))
