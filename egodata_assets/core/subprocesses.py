@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager
-from multiprocessing import Pipe
+from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from typing import Any
@@ -103,6 +103,7 @@ class _Worker:
             self._pool = loky.ProcessPoolExecutor(
                 1, context=context, initializer=_set_up_child, initargs=(self._child_end,), env=environment
             )
+            resource_tracker.ensure_running()  # first, since starting it unblocks Ctrl-C
             with _without_ctrl_c():
                 self._pool.submit(int)  # which starts the process
                 # This also runs when a multiprocessing child, such as a Dagster run, would wait for ours for ever.
