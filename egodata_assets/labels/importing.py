@@ -185,7 +185,7 @@ def _first_named(directory: Directory, names: Sequence[str]) -> set[str]:
 
 
 def _remark_on_size(file: LabelFile, draft: Draft, target: Target) -> None:
-    if not draft.outlines or not draft.size or file.format == label_studio.FORMAT:  # its sizes are percentages
+    if not draft.outlines or not draft.size or file.format == label_studio.FORMAT.name:  # its sizes are percentages
         return
     (width, height), (own_width, own_height) = draft.size, target.size
     remark = (

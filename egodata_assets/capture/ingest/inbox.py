@@ -120,7 +120,7 @@ def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
 
 
 def _holds_labels(lake: Lake, entry: Entry) -> bool:
-    if not entry.key.lower().endswith(labels.SUFFIXES) or reader_for(entry.key) or holds_takes(lake.store, entry):
+    if not entry.key.lower().endswith(labels.suffixes()) or reader_for(entry.key) or holds_takes(lake.store, entry):
         return False
     return labels.holds_labels(entry.key, next(lake.store.chunks(entry.key), b""))
 

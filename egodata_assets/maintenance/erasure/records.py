@@ -161,7 +161,7 @@ def still_naming(lake: Lake, traces: Traces) -> Iterator[str]:
         if path.is_file() and names_them(path.read_bytes()):
             yield f"the program {path}. Edit it"
     for entry in lake.store.list(inbox.INBOX):
-        if entry.key.lower().endswith(labels.SUFFIXES) and names_them(lake.store.read(entry.key)):
+        if entry.key.lower().endswith(labels.suffixes()) and names_them(lake.store.read(entry.key)):
             yield f"part of {entry.key}, which is someone else's. Edit it if that is really the name"
     for capture in lake.store.folders("raw/captures"):
         revisions = lake.history(ledger.revisions(capture), Revision)

@@ -342,7 +342,7 @@ def with_folders(key: str) -> list[str]:
 def may_hold_labels(key: str, chunks: Iterator[bytes]) -> bool:
     """Return whether a file may have labels, even if an import would refuse it or its upload is unfinished."""
     is_in_labels_folder = key.startswith(inbox.LABELS)
-    if not (is_in_labels_folder or any(suffix in key.lower() for suffix in labels.SUFFIXES)):
+    if not (is_in_labels_folder or any(suffix in key.lower() for suffix in labels.suffixes())):
         return False
     head = next(chunks, b"")
     if "\0" in head.decode(encoding_of(head), "ignore") and not head.startswith(b"PK"):

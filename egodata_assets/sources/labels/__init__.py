@@ -1,112 +1,92 @@
-"""Readers of label files. A file's contents say what it is, whatever it is called."""
+"""Reads label files. A file's contents say what format it has, whatever it is called."""
 
-import json
-import re
 from fractions import Fraction
-from itertools import chain
-from typing import Any
 
-from egodata_assets.core.documents import decode_text, encoding_of
 from egodata_assets.core.errors import BadDataError, counted, some_of
-from egodata_assets.sources.labels import archives, cvat, ego4d, label_studio, rows, subtitles
-from egodata_assets.sources.labels.base import LabelFile
+from egodata_assets.sources.labels import archives, rows
+from egodata_assets.sources.labels.base import LAYOUT_ERRORS, LabelFile, LabelInput, RowError
+from egodata_assets.sources.labels.formats import label_formats, suffixes
 
-SUFFIXES = archives.SUFFIXES
-_MARKS = re.compile(
-    r"^WEBVTT|\d\d[,.]\d{1,3} *-->|<annotations\b|\"(from_name|narration_pass_\d|narration_text)\"|start_timestamp"
-    r"|start[\W_]+s\b.*\btext\b|\btext\b.*start[\W_]+s\b",
-    re.IGNORECASE,
-)
+__all__ = ["holds_labels", "read_labels", "suffixes"]
 
 
 def holds_labels(name: str, head: bytes) -> bool:
-    """A workbook cannot be told from its first bytes, and is no recording either way."""
-    if name.lower().endswith((".srt", ".vtt", ".xlsx")):
-        return True
+    """Return whether a file holds labels, from its name and its first bytes."""
     if head.startswith(b"PK") and name.lower().endswith(".zip"):
         files = archives.first_files(head)
-        return any(holds_labels(path, data) for path, data in files if path.lower().endswith(SUFFIXES))
-    return _MARKS.search(head.decode(encoding_of(head), "ignore")[:8192]) is not None
+        return any(holds_labels(path, data) for path, data in files if path.lower().endswith(suffixes()))
+    source = LabelInput(name, head)
+    return any((label_format.recognizes_head or label_format.recognizes)(source) for label_format in label_formats())
 
 
 def read_labels(name: str, data: bytes, fps: Fraction | None = None) -> LabelFile:
-    """`fps` is the frame rate of a Label Studio project."""
+    """Read a label file, or a ZIP of them. `fps` is the frame rate for a format that counts frames and states none."""
     archive = archives.unpack(name, data)
-    return _read_archive(name, archive, fps) if archive else _read_file(name, data, fps)
+    return _read_archive(name, archive, fps) if archive else _read_file(LabelInput(name, data, fps))
 
 
 def _read_archive(name: str, archive: archives.Archive, fps: Fraction | None) -> LabelFile:
-    """One file that cannot be read is a fault, and the others go on."""
-    members, faults, others = dict[str, LabelFile](), list(archive.faults), list(archive.others)
+    """A file that cannot be read is noted as a fault, and the others are still read."""
+    members, faults, skipped = dict[str, LabelFile](), list(archive.faults), list(archive.others)
     for path, data in archive.files:
         if path in members:
             faults.append(f"{name}/{path}: the ZIP has two files of this name. Rename one.")
         elif path.lower().endswith(".txt") and not holds_labels(path, data):  # a note to whoever opens it
-            others.append(path)
+            skipped.append(path)
         else:
             try:
-                members[path] = _read_file(f"{name}/{path}", data, fps)
+                members[path] = _read_file(LabelInput(f"{name}/{path}", data, fps))
             except BadDataError as error:
                 faults.append(str(error))
-    drafts, works = (each.drafts for each in members.values()), (each.works for each in members.values())
     formats = ", ".join(dict.fromkeys(member.format for member in members.values()))
-    found = LabelFile(name, formats, [*chain(*drafts)], [*chain(*works)], faults, members=members)
-    found.on_master_clock = any(member.on_master_clock for member in members.values())
-    found.is_corpus = any(member.is_corpus for member in members.values())
-    if others:
-        listed = some_of(sorted(others, key=lambda path: (archives.is_clutter(path), path.count("/"), path)), 10)
-        found.remarks.append(f"{name}: passed over {counted(len(others), 'file')} with no labels: {listed}.")
+    labels = LabelFile(name, formats, faults=faults, members=members)
+    if skipped:
+        listed = some_of(sorted(skipped, key=lambda path: (archives.is_clutter(path), path.count("/"), path)), 10)
+        labels.remarks.append(f"{name}: passed over {counted(len(skipped), 'file')} with no labels: {listed}.")
     if not members:
-        said = faults[:5] or [f"{name}: it holds no label file. Check that it is the right file."]
-        raise BadDataError(" ".join([*said, *found.remarks]))
+        causes = faults[:5] or [f"{name}: it holds no label file. Check that it is the right file."]
+        raise BadDataError(" ".join([*causes, *labels.remarks]))
     for member in members.values():
-        found.faults += member.faults
-        found.remarks += member.remarks
-        member.faults, member.remarks = found.faults, found.remarks  # so that what an import notes is reported too
-    return found
+        labels.drafts += member.drafts
+        labels.works += member.works
+        labels.faults += member.faults
+        labels.remarks += member.remarks
+        labels.on_master_clock |= member.on_master_clock
+        labels.is_corpus |= member.is_corpus
+        member.faults, member.remarks = labels.faults, labels.remarks  # so that what an import notes is reported too
+    return labels
 
 
-def _read_file(name: str, data: bytes, fps: Fraction | None) -> LabelFile:
-    found = LabelFile(name)
-    head = data[:4096].decode(encoding_of(data), "ignore").lstrip()
-    if not head:
-        raise BadDataError(f"{name}: it is empty. Export the labels again.")
-    if head.startswith("<"):
-        cvat.read(found, data)
-    elif head.startswith(("{", "[")):
-        _read_json(found, decode_text(name, data), fps)
-    elif subtitles.has_cues(head) or name.lower().endswith((".srt", ".vtt")):
-        subtitles.read(found, data)
-    else:
-        rows.read_table(found, data)
-    if not (found.drafts or found.faults or found.works):
-        raise BadDataError(
-            " ".join([f"{name}: it holds no label.", *found.remarks, "Check that it is the right file."])
-        )
-    return found
-
-
-def _read_json(found: LabelFile, text: str, fps: Fraction | None) -> None:
+def _read_file(source: LabelInput) -> LabelFile:
+    if not source.head:
+        raise BadDataError(f"{source.name}: it is empty. Export the labels again.")
+    label_format = next((candidate for candidate in label_formats() if candidate.recognizes(source)), None)
+    if not label_format:
+        raise _unknown_format(source)
+    labels = LabelFile(source.name, label_format.name)
     try:
-        values: Any = json.loads(text)
-    except RecursionError:
-        raise BadDataError(f"{found.name}: nested too deeply. Check that it is the right file.") from None
-    except ValueError as error:
-        if found.name.lower().endswith((".jsonl", ".ndjson")) or getattr(error, "msg", "") == "Extra data":
-            rows.read_lines(found, text)
-            return
-        place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise BadDataError(f"{found.name}{place}: not valid JSON: {error}. Export the labels again.") from None
-    if isinstance(values, list) and any(map(rows.is_row, values)):
-        rows.read_objects(found, ((f"item {n}", each) for n, each in enumerate(values, start=1)))
-    elif rows.is_row(values):
-        rows.read_objects(found, [("line 1", values)])
-    elif label_studio.is_export(values):
-        label_studio.read(found, values, fps)
-    elif ego4d.is_narration(values):
-        ego4d.read(found, values)
-    else:
+        label_format.read(source, labels)
+    except (RowError, *LAYOUT_ERRORS) as error:  # so that it never stops the inbox's other files
         raise BadDataError(
-            f"{found.name}: it is neither Label Studio's JSON export (not JSON-MIN), Ego4D's narrations, nor rows with "
-            "`start_s` and `text`. Export it as one of those."
+            f"{source.name}: it cannot be read as {labels.format} ({error}). Export it again."
+        ) from error
+    if not (labels.drafts or labels.faults or labels.works):
+        raise BadDataError(
+            " ".join([f"{source.name}: it holds no label.", *labels.remarks, "Check that it is the right file."])
         )
+    return labels
+
+
+def _unknown_format(source: LabelInput) -> BadDataError:
+    if source.json_error:
+        return source.json_error
+    if source.json is not None:
+        return BadDataError(
+            f"{source.name}: it is neither Label Studio's JSON export (not JSON-MIN), Ego4D's narrations, nor rows "
+            "with `start_s` and `text`. Export it as one of those."
+        )
+    widest = max((cells.rows[0][1] for table in source.tables for cells in table if cells.rows), key=len, default=[])
+    return BadDataError(
+        f"{source.name}, line 1: its columns are {some_of(heading[:30] for heading in widest) or 'none'}. "
+        f"Labels need {', '.join(rows.REQUIRED_COLUMNS)}; docs/labels.md lists the other formats."
+    )

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from egodata_assets.core.errors import BadDataError
+from egodata_assets.sources.labels.formats import suffixes
 
-SUFFIXES = (".srt", ".vtt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".xlsx", ".zip")
 MOST_BYTES, MOST_FILES, MOST_LEVELS = 2**30, 10_000, 4
 _OF_A_SPREADSHEET = {"[Content_Types].xml", "mimetype"}  # which is a ZIP too
 _FILE_HEADER = re.compile(rb"(?s)PK\x03\x04.{26}")
@@ -51,6 +51,10 @@ def unpack(name: str, data: bytes) -> Archive | None:
         raise BadDataError(f"{name}: it is not a whole ZIP file or workbook. Save it again.") from None
 
 
+class _MemberError(Exception):
+    """One file of a ZIP cannot be unpacked."""
+
+
 @dataclass
 class _Unpacker:
     name: str
@@ -72,18 +76,22 @@ class _Unpacker:
             path = folder + member.filename.replace("\\", "/")
             if path.endswith("/"):
                 continue
-            if is_clutter(path) or not path.lower().endswith(SUFFIXES):
+            if is_clutter(path) or not path.lower().endswith(suffixes()):
                 self.archive.others.append(path)
-            elif fault := self._add_member(opened, member, path, level):
-                self.archive.faults.append(f"{self.name}/{path}: {fault}.")
+                continue
+            try:
+                self._add_member(opened, member, path, level)
+            except _MemberError as error:
+                self.archive.faults.append(f"{self.name}/{path}: {error}.")
         return True
 
-    def _add_member(self, opened: zipfile.ZipFile, member: zipfile.ZipInfo, path: str, level: int) -> str | None:
-        """Return why it cannot be unpacked, if it cannot."""
+    def _add_member(self, opened: zipfile.ZipFile, member: zipfile.ZipInfo, path: str, level: int) -> None:
         if member.flag_bits & 1:
-            return "it has a password. Unzip it, and import the file itself"
+            raise _MemberError("it has a password. Unzip it, and import the file itself")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack without a bound
-            return "it is not compressed in the usual way, with Deflate. Unzip it, and import the file itself"
+            raise _MemberError(
+                "it is not compressed in the usual way, with Deflate. Unzip it, and import the file itself"
+            )
         self.size_bytes, self.count = self.size_bytes + member.file_size, self.count + 1
         if self.size_bytes > MOST_BYTES or self.count > MOST_FILES:
             raise BadDataError(
@@ -96,8 +104,7 @@ class _Unpacker:
             if not (data.startswith(b"PK") and self.add(f"{path}/", data, level + 1)):
                 self.archive.files.append((path, data))
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError):
-            return "it is damaged. Zip it again"
-        return None
+            raise _MemberError("it is damaged. Zip it again") from None
 
 
 def first_files(head: bytes, level: int = 1) -> Iterator[tuple[str, bytes]]:

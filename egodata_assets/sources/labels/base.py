@@ -1,15 +1,21 @@
-"""What a label file says, before anything knows which capture it is about."""
+"""The declaration of a label format, and what a file says before it is matched to a capture."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
-from egodata_assets.core.errors import some_of
+from egodata_assets.core.documents import decode_text, encoding_of
+from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.tables import Cells, decode_saved_text, tables_in
 
+LAYOUT_ERRORS = (TypeError, ValueError, OverflowError, AttributeError, LookupError)
+_HEAD_BYTES = 2**14
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
 _LONGEST_S = 10**8
 
@@ -86,8 +92,68 @@ class LabelFile:
             self.faults.append(f"{self.name}, {place}: {str(error).rstrip('.')}.")
         except KeyError as error:
             self.faults.append(f"{self.name}, {place}: it has no {error}. Export it again from its tool.")
-        except (TypeError, ValueError, OverflowError, AttributeError, IndexError):
+        except LAYOUT_ERRORS:
             self.faults.append(f"{self.name}, {place}: it is not laid out as {self.format} is. Export it again.")
+
+
+@dataclass(frozen=True)
+class LabelInput:
+    """A file to be read. Each view of it is made once, however many formats look at it."""
+
+    name: str
+    data: bytes
+    fps: Fraction | None = None  # from `--fps`
+
+    @cached_property
+    def head(self) -> str:
+        """Return its first few thousand characters, without leading blanks. This never fails."""
+        return self.data[:_HEAD_BYTES].decode(encoding_of(self.data), "ignore").lstrip()
+
+    @cached_property
+    def text(self) -> str:
+        """Return its text, with `\\n` for any line ending."""
+        return decode_saved_text(self.name, self.data)
+
+    @cached_property
+    def tables(self) -> list[list[Cells]]:
+        """Return its tables as `tables_in` does, or none if it is JSON or XML."""
+        return [] if self.head.startswith(("{", "[", "<")) else tables_in(self.name, self.data)
+
+    @property
+    def json(self) -> Any:
+        """Return its value if it is one JSON object or list, and otherwise None."""
+        return self._parsed_json[0]
+
+    @property
+    def json_error(self) -> BadDataError | None:
+        """Return why it is not one JSON value, if it starts like one."""
+        return self._parsed_json[1]
+
+    @cached_property
+    def _parsed_json(self) -> tuple[Any, BadDataError | None]:
+        if not self.head.startswith(("{", "[")):
+            return None, None
+        try:
+            return json.loads(decode_text(self.name, self.data)), None
+        except BadDataError as error:
+            return None, error
+        except RecursionError:
+            return None, BadDataError(f"{self.name}: nested too deeply. Check that it is the right file.")
+        except ValueError as error:
+            place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+            return None, BadDataError(f"{self.name}{place}: not valid JSON: {error}. Export the labels again.")
+
+
+@dataclass(frozen=True)
+class LabelFormat:
+    """A format of label files. Another package adds one through the entry points `egodata.label_formats`."""
+
+    name: str  # stored with each label as its method, so it must not change
+    suffixes: tuple[str, ...]  # of the files to look at in the inbox and in a ZIP
+    recognizes: Callable[[LabelInput], bool]
+    read: Callable[[LabelInput, LabelFile], None]  # adds drafts, and raises `BadDataError` to refuse the whole file
+    # The inbox shows only a file's first bytes. This is for a format whose `recognizes` needs them all.
+    recognizes_head: Callable[[LabelInput], bool] | None = None
 
 
 def seconds(value: object, name: str, *, decimal_comma: bool = False) -> Fraction:
@@ -106,14 +172,14 @@ def seconds(value: object, name: str, *, decimal_comma: bool = False) -> Fractio
 
 def number(value: object, name: str) -> float:
     try:
-        if abs(found := float(str(value))) < 1e9:
-            return found
+        if abs(parsed := float(str(value))) < 1e9:
+            return parsed
     except ValueError:
         pass
     raise RowError(f"`{name}` is {str(value)[:40]!r}, not a number. Correct it")
 
 
 def whole(value: object, name: str, least: int = 0) -> int:
-    if (found := number(value, name)) != int(found) or found < least:
+    if (parsed := number(value, name)) != int(parsed) or parsed < least:
         raise RowError(f"`{name}` is {value}, and must be a whole number from {least}. Correct it")
-    return int(found)
+    return int(parsed)

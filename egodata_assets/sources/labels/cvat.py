@@ -12,7 +12,18 @@ from egodata_assets.core.documents import decode_text
 from egodata_assets.core.errors import BadDataError, counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.labels import Visibility
-from egodata_assets.sources.labels.base import Draft, Frame, LabelFile, Outline, RowError, Work, number, whole
+from egodata_assets.sources.labels.base import (
+    Draft,
+    Frame,
+    LabelFile,
+    LabelFormat,
+    LabelInput,
+    Outline,
+    RowError,
+    Work,
+    number,
+    whole,
+)
 
 _KINDS = {"points": "keypoints", "skeleton": "keypoints"}
 _KINDS |= {tag: tag for tag in ("box", "ellipse", "mask", "polygon", "polyline")}
@@ -33,29 +44,29 @@ class _Task:
     last_frame: int | None = None
 
 
-def read(found: LabelFile, data: bytes) -> None:
-    found.format, root = "CVAT", _parsed(found.name, data)
+def _read(source: LabelInput, labels: LabelFile) -> None:
+    root = _parsed(source.name, source.data)
     if root.tag != "annotations" or root.find("image") is not None:
-        raise BadDataError(f"{found.name}: these are not a video's tracks. Export a task or job as “CVAT for video”.")
+        raise BadDataError(f"{labels.name}: these are not a video's tracks. Export a task or job as “CVAT for video”.")
     try:
         tasks = _tasks_of_a_project(root) if len(root.findall("meta/project/tasks/task")) > 1 else _only_task(root)
     except RowError as error:
-        raise BadDataError(f"{found.name}: {error}. Export it again as “CVAT for video”.") from None
+        raise BadDataError(f"{labels.name}: {error}. Export it again as “CVAT for video”.") from None
     never_in_view = 0
     for track in root.iter("track"):
-        with found.row(f"line {track.get(_LINE)}"):
+        with labels.row(f"line {track.get(_LINE)}"):
             if not (task := tasks.get(None) or tasks.get(track.get("task_id"))):
                 raise RowError("its `task_id` is none of the project's tasks. Export it again")
             drafts = list(_drafts(track, task))
-            found.drafts += drafts
+            labels.drafts += drafts
             never_in_view += not drafts
     if never_in_view:
-        found.remarks.append(f"{found.name}: passed over {counted(never_in_view, 'track')} never in view.")
-    found.remark_on_unread("the elements", (each.tag for each in root if each.tag not in ("version", "meta", "track")))
-    found.remark_on_unread("the XML attributes", _unread_attributes(root))
-    if not found.faults:
+        labels.remarks.append(f"{labels.name}: passed over {counted(never_in_view, 'track')} never in view.")
+    labels.remark_on_unread("the elements", (each.tag for each in root if each.tag not in ("version", "meta", "track")))
+    labels.remark_on_unread("the XML attributes", _unread_attributes(root))
+    if not labels.faults:
         dumped = root.findtext("meta/dumped")
-        found.works += [Work("line 1", task.video, task.work, dumped) for task in tasks.values() if task.work]
+        labels.works += [Work("line 1", task.video, task.work, dumped) for task in tasks.values() if task.work]
 
 
 def _only_task(root: Element) -> dict[str | None, _Task]:
@@ -201,3 +212,12 @@ def _visibility(shape: Element, parts: list[Element]) -> Visibility:
     if shape.get("outside") == "1" or all(part.get("outside") == "1" for part in parts):
         return Visibility.OUT_OF_VIEW
     return Visibility.OCCLUDED if shape.get("occluded") == "1" else Visibility.VISIBLE
+
+
+FORMAT = LabelFormat(
+    "CVAT",
+    (".xml",),
+    recognizes=lambda source: source.head.startswith("<"),
+    read=_read,
+    recognizes_head=lambda source: bool(re.search(r"(?i)<annotations\b", source.head)),
+)

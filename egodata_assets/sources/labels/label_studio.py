@@ -12,16 +12,27 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.labels import ATTEMPT, MOMENTS, Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import as_rate
-from egodata_assets.sources.labels.base import Draft, LabelFile, Outline, RowError, Work, number, whole
+from egodata_assets.sources.labels.base import (
+    Draft,
+    LabelFile,
+    LabelFormat,
+    LabelInput,
+    Outline,
+    RowError,
+    Work,
+    number,
+    whole,
+)
 
 DEFAULT_FPS = Fraction(24)
 TIMELINE, BOXES = "timelinelabels", "videorectangle"
-FORMAT, ALL_LAYERS = "Label Studio", "timeline"  # the second is the name of the control in our own config
+ALL_LAYERS = "timeline"  # the name of the control in our own config
 _BOX = ("x", "y", "width", "height")
 _READ_OF_A_REGION = {"ranges", "sequence", "labels", TIMELINE, "framesCount", "duration"}
 
 
-def is_export(values: Any) -> bool:
+def _recognizes(source: LabelInput) -> bool:
+    values = source.json
     first = values[0] if isinstance(values, list) and values else values
     return isinstance(first, dict) and bool(
         first.keys() & {"annotations", "annotation", "predictions", "result", "data"}
@@ -61,23 +72,23 @@ class _Work:
     saved: str | None = None
 
 
-def read(found: LabelFile, values: Any, fps: Fraction | None) -> None:
-    found.format, passed_over = FORMAT, Counter[str]()
-    for number_, item in enumerate(values if isinstance(values, list) else [values], start=1):
-        with found.row(f"task {number_}"):
-            for work, results in _works(f"task {number_}", item, fps, passed_over):
-                faults = len(found.faults)
+def _read(source: LabelInput, labels: LabelFile) -> None:
+    values, passed_over = source.json, Counter[str]()
+    for position, item in enumerate(values if isinstance(values, list) else [values], start=1):
+        with labels.row(f"task {position}"):
+            for work, results in _works(f"task {position}", item, source.fps, passed_over):
+                faults = len(labels.faults)
                 for index, result in enumerate(results, start=1):
-                    with found.row(place := f"{work.place}, region {index}"):
+                    with labels.row(place := f"{work.place}, region {index}"):
                         if (kind := result["type"]) in (TIMELINE, BOXES):
-                            found.drafts += list(_drafts(place, work, result))
+                            labels.drafts += list(_drafts(place, work, result))
                             unread = [*result["value"].keys() - _READ_OF_A_REGION, *["meta"] * bool(result.get("meta"))]
                             passed_over.update(f"the `{key}` of regions" for key in sorted(unread))
                         else:
                             passed_over[f"results of type {kind}"] += 1
-                if work.name and len(found.faults) == faults:
-                    found.works.append(Work(work.place, work.video, work.name, work.saved))
-    found.remarks += [f"{found.name}: passed over {what}: {count}." for what, count in passed_over.items()]
+                if work.name and len(labels.faults) == faults:
+                    labels.works.append(Work(work.place, work.video, work.name, work.saved))
+    labels.remarks += [f"{labels.name}: passed over {what}: {count}." for what, count in passed_over.items()]
 
 
 def _works(place: str, item: Any, fps: Fraction | None, passed_over: Counter[str]) -> Iterator[tuple[_Work, Any]]:
@@ -195,3 +206,12 @@ def _tracks(sequence: list[dict[str, Any]], rate: Fraction) -> Iterator[tuple[Ou
         if is_last or not goes_on:
             yield tuple(stretch)
             stretch = []
+
+
+FORMAT = LabelFormat(
+    "Label Studio",
+    (".json",),
+    recognizes=_recognizes,
+    read=_read,
+    recognizes_head=lambda source: '"from_name"' in source.head,
+)

@@ -2,49 +2,71 @@
 
 import html
 import re
+from fractions import Fraction
+from itertools import zip_longest
 
 from egodata_assets.core.errors import BadDataError, counted
-from egodata_assets.core.tables import decode_saved_text
-from egodata_assets.sources.labels.base import Draft, LabelFile, seconds
+from egodata_assets.sources.labels.base import Draft, LabelFile, LabelFormat, LabelInput, RowError, seconds
 
-_TIMES = re.compile(r"\s*(\d\S*?)\s*-->\s*(\S*)(\s.*)?")
-_LIKE_TIMES = re.compile(r"\s*\d+:\d\d[:.]\d.*(>|\d:\d\d[,.]\d)")
+# Also a damaged line of times, so that its text is not taken for that of the cue before.
+_TIMES = r"[ \t]*(?:\d\S*[ \t]*-->|\d+:\d\d[:.]\d.*(?:>|\d:\d\d[,.]\d))[^<\n]*$"
+_VTT_CUE, _SRT_CUE = re.compile(rf"(?m)^(?P<times>{_TIMES})"), re.compile(rf"(?m)^(?: *\d+\s*\n)?(?P<times>{_TIMES})")
+# SRT has no escapes, so only its real tags go: `put <cup> down` keeps its words.
 _SRT_MARKUP = re.compile(r"</?(?:[ibus]|font)(?:\s[^<>]*)?>|\{\\[^{}]*\}", re.IGNORECASE)
-_VTT_MARKUP = re.compile(r"</?(?:[cibuv]|ruby|rt|lang)(?:[.\s][^<>]*)?>|<[\d:.]+>")
-_VOICE = re.compile(r"<v[.\s]")
 _TELEMETRY = re.compile(r"(?i)\[ ?(latitude|iso) ?:|\bGPS ?\(")
+_SUFFIXES = (".srt", ".vtt")
 
 
 def has_cues(head: str) -> bool:
-    return head.startswith("WEBVTT") or any(_TIMES.fullmatch(line) for line in head.splitlines()[:2])
+    """Return whether a text starts as subtitles do."""
+    return head.startswith("WEBVTT") or any("-->" in line and _VTT_CUE.match(line) for line in head.splitlines()[:2])
 
 
-def read(found: LabelFile, data: bytes) -> None:
-    lines = re.split(r"\r\n|\r|\n", decode_saved_text(found.name, data))
-    is_vtt = "".join(lines[:5]).lstrip().startswith("WEBVTT")
-    found.format = "WebVTT" if is_vtt else "SRT"
-    if any(_TELEMETRY.search(line) for line in lines[:20]):
-        raise BadDataError(f"{found.name}: these subtitles are a camera's telemetry, and not labels. Leave it out.")
-    # A line of times that is damaged still starts a cue, so that its text is not taken for the one before's.
-    starts = [n for n, line in enumerate(lines) if _TIMES.fullmatch(line) or _LIKE_TIMES.match(line)]
-    starts = [n for n in starts if "<" not in lines[n]]
-    silent = 0
-    for first, end in zip(starts, [*starts[1:], len(lines)], strict=False):
-        body = lines[first + 1 : end]
-        is_apart = not is_vtt or (len(body) > 1 and not body[-2].strip())
-        if is_apart and end < len(lines) and body and body[-1].strip().isdecimal():
-            body.pop()  # the next cue's number
-        if is_vtt and "" in body:  # what follows is a note, or the next cue's name
-            body = body[: body.index("")]
-        text = " ".join((_VTT_MARKUP if is_vtt else _SRT_MARKUP).sub("", " ".join(body)).split())
-        with found.row(place := f"line {first + 1}"):
-            times = _TIMES.fullmatch(lines[first])
-            start, stop = (seconds(times[n] if times else lines[first], name) for n, name in ((1, "start"), (2, "end")))
-            silent += not text
+def _is_subtitles(source: LabelInput) -> bool:
+    return has_cues(source.head) or (source.name.lower().endswith(_SUFFIXES) and not source.head.startswith(("{", "[")))
+
+
+def _read(source: LabelInput, labels: LabelFile) -> None:
+    """The library gets one cue at a time, since it would drop a damaged one without naming its line."""
+    is_vtt = labels.format == WEBVTT.name
+    if any(_TELEMETRY.search(line) for line in source.text.split("\n", 20)[:20]):
+        raise BadDataError(f"{labels.name}: these subtitles are a camera's telemetry, and not labels. Leave it out.")
+    cues = list((_VTT_CUE if is_vtt else _SRT_CUE).finditer(source.text))
+    line, counted_to, empty_cues = 1, 0, 0
+    for cue, following in zip_longest(cues, cues[1:]):
+        line, counted_to = line + source.text.count("\n", counted_to, cue.start("times")), cue.start("times")
+        with labels.row(place := f"line {line}"):
+            body = source.text[cue.end() : following.start() if following else None]
+            if not body.strip():
+                empty_cues += 1
+                continue
+            start_s, end_s, text = _parse_cue(cue["times"], body, is_vtt)
+            empty_cues += not text
             if text:
-                fields = {"layer": "subtask", "kind": "narration", "text": html.unescape(text) if is_vtt else text}
-                found.drafts.append(Draft(place, None, start, stop, fields))
-    if is_vtt and (voices := len(_VOICE.findall(" ".join(lines)))):
-        found.remarks.append(f"{found.name}: passed over the speaker's name in {counted(voices, 'voice tag')}.")
-    if silent:
-        found.remarks.append(f"{found.name}: passed over {counted(silent, 'cue')} with no text.")
+                fields = {"layer": "subtask", "kind": "narration", "text": text}
+                labels.drafts.append(Draft(place, None, start_s, end_s, fields))
+    if is_vtt and (voices := len(re.findall(r"<v[.\s]", source.text))):
+        labels.remarks.append(f"{labels.name}: passed over the speaker's name in {counted(voices, 'voice tag')}.")
+    if empty_cues:
+        labels.remarks.append(f"{labels.name}: passed over {counted(empty_cues, 'cue')} with no text.")
+
+
+def _parse_cue(times: str, body: str, is_vtt: bool) -> tuple[Fraction, Fraction, str]:
+    import webvtt
+
+    header, file_format = ("WEBVTT\n", "vtt") if is_vtt else ("1", "srt")
+    captions = webvtt.from_buffer([f"{header}\n{times}{body}"], format=file_format).captions
+    if not captions:
+        example = "00:01.500 --> 00:03.000" if is_vtt else "00:00:01,500 --> 00:00:03,000"
+        raise RowError(f"{times.strip()[:60]!r} is not a start and an end. Write them as in {example}")
+    caption = captions[0]
+    text = html.unescape(caption.text) if is_vtt else _SRT_MARKUP.sub("", caption.raw_text)
+    return seconds(caption.start, "start"), seconds(caption.end, "end"), " ".join(text.split())
+
+
+def _has_times(source: LabelInput) -> bool:
+    return source.name.lower().endswith(_SUFFIXES) or bool(re.search(r"\d\d[,.]\d{1,3} *-->", source.head))
+
+
+WEBVTT = LabelFormat("WebVTT", (".vtt",), recognizes=lambda source: source.head.startswith("WEBVTT"), read=_read)
+SRT = LabelFormat("SRT", (".srt",), recognizes=_is_subtitles, read=_read, recognizes_head=_has_times)
