@@ -35,6 +35,11 @@ def test_subtitles_read_the_same_however_they_are_laid_out(text):
     assert (cues, labels.faults) == ([(0.5, 1, "put <cup> on {tray} 2"), (1, 2.25, "3")], [])
 
 
+def test_a_cue_with_no_text_is_counted():
+    labels = read_labels("a.vtt", VTT.replace("first", "00:00.100 --> 00:00.200\n\nfirst").encode())
+    assert (len(labels.drafts), labels.faults, labels.remarks) == (2, [], ["a.vtt: passed over 1 cue with no text."])
+
+
 @pytest.fixture
 def audacity_format(tmp_path, monkeypatch):
     (metadata := tmp_path / "site/audacity-1.dist-info").mkdir(parents=True)

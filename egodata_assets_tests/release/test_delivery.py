@@ -95,9 +95,10 @@ def test_a_proven_folder_has_its_evidence_and_names_no_person_no_file_and_no_ser
     assert read(root, "evidence/sync.jsonl")[0]["offset_s"] == 0
     assert [each["code"] for each in read(root, "evidence/excluded.json")] == ["repeat"]
     assert "loader_pixels" in {each["name"] for each in read(root, "evidence/release_checks.json")}
-    pages = [path.read_text() for path in (root / "evidence/data_docs").rglob("*.html")]
-    assert any("Must have exactly" in page for page in pages)
-    assert not any(re.search(r"<script|<link|<img|url\(", page) for page in pages)
+    validation = read(root, "evidence/expectations/train_steps.json")
+    assert validation["success"]
+    assert 30 in [result["result"].get("observed_value") for result in validation["results"]]
+    assert not list((root / "evidence").rglob("*.html"))
     everything = b"".join(path.read_bytes().lower() for path in root.rglob("*") if path.is_file())
     assert not re.search(rb"ada example|lovelace|hopper|" + re.escape(str(tmp_path).lower().encode()), everything)
 

@@ -176,6 +176,5 @@ def test_croissants_records_show_damage(failing, damage):
         lambda root: make.truncate(root / DATA),
     ],
 )
-def test_the_expectations_fail_on_damage(failing, damage, monkeypatch):
-    monkeypatch.setattr("egodata_assets.core.expectations.Validator.write_data_docs", lambda *_: None)
+def test_the_expectations_fail_on_damage(failing, damage):
     assert failing("expectations", "lerobot/train", damage) == {"table_expectations"}

@@ -32,7 +32,7 @@ _FILE_DESCRIPTIONS = {
     "splits.json, statistics.json": "The claim and each split's episodes; the statistics of train",
     "croissant.json": "Croissant 1.1, with provenance and usage conditions",
     "calibrations/": "Each exported camera's intrinsics and pose, where known, and its mapping to the original frames",
-    "evidence/": "Every check, sync residuals, lineage, rights, what is left out or unverified, and Data Docs",
+    "evidence/": "Every check, sync residuals, lineage, rights, what is left out or unverified, and table checks",
     "manifest.json, SHA256SUMS": "The program, the episodes, and every file's checksum",
 }
 

@@ -15,13 +15,13 @@ from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, EPISODES_PATH
 from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext
 
-DATA_DOCS = "data_docs"
+RESULTS_FOLDER = "expectations"
 
 GATES = Gates[ValidationContext](Family.TABLES)
 
 
 def run_proof(context: ValidationContext) -> list[Check]:
-    """Return the checks of the release's tables, and write their Data Docs."""
+    """Return the checks of the release's tables, and write their results."""
     return GATES.judge(context)
 
 
@@ -45,7 +45,7 @@ def table_expectations(context: ValidationContext) -> Iterator[Finding]:
             message = f"fails {some_of(failed)}" if failed else f"meets all {len(expectations)} expectations"
             population = f"every row; Great Expectations {gx.__version__}"
             yield Finding(not failed, f"{title} {message}.", len(failed), 0, population=population)
-    validator.write_data_docs(context.output / DATA_DOCS)
+    validator.write_results(context.output / RESULTS_FOLDER)
 
 
 def _steps_suite(

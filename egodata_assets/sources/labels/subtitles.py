@@ -19,7 +19,8 @@ _SUFFIXES = (".srt", ".vtt")
 
 def has_cues(head: str) -> bool:
     """Return whether a text starts as subtitles do."""
-    return head.startswith("WEBVTT") or any("-->" in line and _VTT_CUE.match(line) for line in head.splitlines()[:2])
+    first_lines = [line for line in head.splitlines() if line.strip()][:2]
+    return head.startswith("WEBVTT") or any("-->" in line and _VTT_CUE.match(line) for line in first_lines)
 
 
 def _is_subtitles(source: LabelInput) -> bool:
@@ -35,11 +36,11 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
     line, counted_to, empty_cues = 1, 0, 0
     for cue, following in zip_longest(cues, cues[1:]):
         line, counted_to = line + source.text.count("\n", counted_to, cue.start("times")), cue.start("times")
+        body = source.text[cue.end() : following.start() if following else None]
+        if not body.strip():
+            empty_cues += 1
+            continue
         with labels.row(place := f"line {line}"):
-            body = source.text[cue.end() : following.start() if following else None]
-            if not body.strip():
-                empty_cues += 1
-                continue
             start_s, end_s, text = _parse_cue(cue["times"], body, is_vtt)
             empty_cues += not text
             if text:
@@ -52,14 +53,14 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
 
 
 def _parse_cue(times: str, body: str, is_vtt: bool) -> tuple[Fraction, Fraction, str]:
-    import webvtt
+    import webvtt  # commands that read no subtitles start sooner without it
 
     header, file_format = ("WEBVTT\n", "vtt") if is_vtt else ("1", "srt")
-    captions = webvtt.from_buffer([f"{header}\n{times}{body}"], format=file_format).captions
-    if not captions:
+    try:
+        caption = webvtt.from_buffer([f"{header}\n{times}{body}"], format=file_format).captions[0]
+    except (IndexError, webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError):
         example = "00:01.500 --> 00:03.000" if is_vtt else "00:00:01,500 --> 00:00:03,000"
-        raise RowError(f"{times.strip()[:60]!r} is not a start and an end. Write them as in {example}")
-    caption = captions[0]
+        raise RowError(f"{times.strip()[:60]!r} is not a start and an end. Write them as in {example}") from None
     text = html.unescape(caption.text) if is_vtt else _SRT_MARKUP.sub("", caption.raw_text)
     return seconds(caption.start, "start"), seconds(caption.end, "end"), " ".join(text.split())
 
