@@ -6,6 +6,7 @@ import random
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -357,11 +358,17 @@ def write(take, folder):
     (folder / "state.json").write_text(json.dumps(getattr(take, "suite", {})))
 
 
-def judge_written(folder):
+@contextmanager
+def receive_written(folder):
     with open_lake(str(folder / "lake")) as lake:
         (arrival,) = discover.find(str(folder / "take"), lake.store.url()).arrivals
-        capture = receive(lake, arrival, Overrides(), "benchmark").id
-        return CaptureRun(lake, Programs(folder, [gate.name for gate in all_gates()]), capture).state
+        capture = receive(lake, arrival, Overrides({"id": "take"}), "benchmark").id
+        yield CaptureRun(lake, Programs(folder, [gate.name for gate in all_gates()]), capture)
+
+
+def judge_written(folder):
+    with receive_written(folder) as run:
+        return run.state
 
 
 def judge(take, folder):
@@ -369,7 +376,7 @@ def judge(take, folder):
     return judge_written(folder)
 
 
-def misses(kind, seed, folder):
+def misses(kind, seed, folder, judge=judge):
     take, frame = kind.take(seed), random.Random(f"{kind.name} {seed}").randrange(20, 50)
     expected_s = (kind.plant(take, frame) or frame) / FPS
     state = judge(take, folder)

@@ -14,6 +14,7 @@ from benchmarks import motion
 from egodata_assets_tests import factories as make
 
 FPS, IMU_HZ = 30, 200
+_FILMS = {}  # most faults leave the video as it is, and filming is slow
 
 
 def scenery(chance, size):
@@ -240,7 +241,7 @@ class Rigged:
         self.program = {"streams": {"pose": {}}, "export": {"features": features, "width": width, "height": height}}
 
     def write(self, folder):
-        motion.film(self.path, self.chance, self.seconds, folder / "take.mp4", self.size, self.slip)
+        self._film(folder / "take.mp4")
         motion.write_gcsv(
             folder / "imu.gcsv", self.stamps_s, motion.gyro(self.path, self.chance, self.imu_s, self.imu_axes)
         )
@@ -269,3 +270,13 @@ class Rigged:
         )
         manifest = {"program": "bench", "streams": streams, **self.keys}
         (folder / "capture.yaml").write_text(yaml.safe_dump(manifest, sort_keys=False))
+
+    def _film(self, path):
+        generator = self.chance.bit_generator
+        key = (hashlib.sha256(self.path.turns.tobytes()).digest(), str(generator.state), self.size, self.slip)
+        if key not in _FILMS:
+            video = motion.film(self.path, self.chance, self.seconds, path, self.size, self.slip)
+            _FILMS[key] = video.read_bytes(), generator.state
+        data, generator.state = _FILMS[key]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import absl.logging
 import boto3
 import pytest
 import yaml
+from alembic.script import ScriptDirectory
 from hypothesis import settings
 
 from egodata_assets.capture.annotations.builder import annotations_of
@@ -37,6 +39,7 @@ from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.decisions import ReviewService
 from egodata_assets.sources.readers.isolation import read_in_subprocess
 from egodata_assets_tests import models, prerequisites
+from egodata_assets_tests.judging import run_gates
 from egodata_assets_tests.servers import ROOT, s3_server
 
 for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -61,6 +64,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # no later collection need walk all that has been imported
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # nor the five that pytest makes as it exits
+
+
 def pytest_terminal_summary(terminalreporter):
     prerequisites.report_skips(terminalreporter)
 
@@ -68,6 +79,21 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(scope="session", autouse=True)
 def private_caches(tmp_path_factory):
     os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("huggingface"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def migrations_loaded_once():
+    """Each time that Dagster opens a database, it would import its hundred migration scripts again."""
+    load, loaded = ScriptDirectory.from_config, {}
+
+    def load_once(config):
+        if (file := config.config_file_name, folder := config.get_main_option("script_location")) not in loaded:
+            loaded[file, folder] = load(config)
+        return loaded[file, folder]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ScriptDirectory, "from_config", load_once)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -171,6 +197,10 @@ class Platform:
 
     def ingest(self, source, allow=True, **keys):
         return self.judge(self.receive(source, allow, **keys))
+
+    def run_gates(self, source, **keys):
+        """Receive a source and return what its gates find, without encoding a clip or committing a verdict."""
+        return run_gates(CaptureRun(self.lake, user_programs(), self.receive(source, **keys)))
 
     def judge(self, capture):
         return CaptureRun(self.lake, user_programs(), capture).state

@@ -10,6 +10,7 @@ import polars as pl
 import yaml
 
 BITS = 16
+_STAMPED = {}  # the bytes of each stamped video, since most tests ask for the same few
 
 
 def stamp(number, width=128, height=96):
@@ -29,10 +30,17 @@ def read_stamp(picture):
 
 def video(
     path, frames=30, fps=30, *, first=0, size=(128, 96), pts=None, time_base=None, codec="libx264", pix_fmt="yuv420p",
-    draw=None, options=None, container_options=None, tags=None, metadata=None,
+    draw=None, stamps=None, options=None, container_options=None, tags=None, metadata=None,
 ):  # fmt: skip
-    """Stamped from `first` on, unless `draw` gives the frames."""
+    """Stamped from `first` on, unless `stamps` gives each frame's number, or `draw` its picture."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    pts = list(pts or range(frames))
+    stamps = stamps or range(first, first + len(pts))
+    form = (path.suffix, fps, size, time_base, codec, pix_fmt, options, container_options, tags, metadata)
+    key = None if draw else repr((stamps, pts, form))
+    if key in _STAMPED:
+        path.write_bytes(_STAMPED[key])
+        return path
     fps = Fraction(fps)
     time_base = time_base or 1 / fps
     with av.open(str(path), "w", container_options=container_options or {}) as container:
@@ -43,12 +51,14 @@ def video(
         stream.pix_fmt, stream.codec_context.time_base = pix_fmt, time_base
         for name, value in (tags or {}).items():
             setattr(stream.codec_context, name, value)
-        for index, time in enumerate(pts or range(frames)):
-            drawn = draw(index) if draw else stamp(first + index, *size)
+        for index, time in enumerate(pts):
+            drawn = draw(index) if draw else stamp(stamps[index], *size)
             frame = drawn if isinstance(drawn, av.VideoFrame) else av.VideoFrame.from_ndarray(drawn, format="rgb24")
             frame.pts, frame.time_base = time, time_base
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    if key:
+        _STAMPED[key] = path.read_bytes()
     return path
 
 
@@ -118,7 +128,7 @@ def game_session(
 ):
     """Each frame is stamped with its tick, and each action and state is a function of its tick."""
     frame_ticks = frame_ticks or [first_tick + n * tick_hz // fps for n in range(ticks * fps // tick_hz)]
-    video(folder / "obs.mp4", len(frame_ticks), fps, draw=lambda index: stamp(frame_ticks[index]))
+    video(folder / "obs.mp4", len(frame_ticks), fps, stamps=list(frame_ticks))
     pl.DataFrame({"frame_index": range(len(frame_ticks)), "tick": frame_ticks}).write_parquet(folder / "lut.parquet")
     played = range(first_tick, first_tick + ticks)
     write_rows(folder / "actions.jsonl", [action(tick) for tick in played if tick not in without_actions])

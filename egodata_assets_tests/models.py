@@ -2,16 +2,19 @@
 
 import hashlib
 import os
+import sys
 from pathlib import Path
 
-from egodata_assets.core.models.registry import YUNET, find_model
+from egodata_assets.core.models.registry import YUNET, NoModelError, find_model
 
 FOLDER = Path(__file__).parents[1] / ".tools/models"
 SHARED = Path(os.environ.get("EGODATA_MODELS") or Path(__file__).parents[2] / "shared/models").expanduser().resolve()
 FACES = SHARED / YUNET.weights if (SHARED / YUNET.weights).exists() else FOLDER / YUNET.weights
 CENTERFACE, OBJECTS, SPEECH = FOLDER / "deface/deface/centerface.onnx", FOLDER / "detr", FOLDER / "whisper-tiny"
 
-if __name__ == "__main__":
+
+def fetch():
+    """Download the models that are on the hub, and link them into `FOLDER`."""
     from huggingface_hub import snapshot_download
 
     assert (
@@ -26,3 +29,10 @@ if __name__ == "__main__":
     revision, files = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af", ["*.json", "model.safetensors"]
     SPEECH.unlink(missing_ok=True)
     SPEECH.symlink_to(snapshot_download("openai/whisper-tiny", revision=revision, allow_patterns=files))
+
+
+if __name__ == "__main__":
+    try:
+        fetch()
+    except (NoModelError, OSError) as error:
+        sys.exit(str(error))
