@@ -1,1 +1,1 @@
-"""What happens to one take, from its arrival to its episodes."""
+"""The processing of one take, from its arrival to its episodes."""

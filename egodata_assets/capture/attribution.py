@@ -1,4 +1,4 @@
-"""Whose decisions bind a capture: everyone whom an upload or an amendment has ever named, and not only the last."""
+"""Finds the contributors and authorizations whose decisions apply to a capture, including former ones."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,16 +23,17 @@ _KEYS: dict[Scope, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Binding:
-    """One contributor's or authorization's log, and how far it holds for a capture."""
+    """A contributor's or an authorization's rights log, and how far it applies to a capture."""
 
     scope: Scope
     log: str
-    is_named: bool = False  # by the manifest as it stands. Only then do its grants count
+    is_named: bool = False  # the current manifest names it; only then do its grants count
     is_only_alike: bool = False  # the capture never had this name, but has another spelling of it
     replaced_at: datetime | None = None
     corrected_at: datetime | None = None  # when a person said that the capture is someone else's
 
     def force_of(self, decided_at: datetime) -> Literal["holds", "unclear"] | None:
+        """Return whether a decision made at this time applies (`holds`), may apply (`unclear`) or does not (None)."""
         if self.corrected_at and decided_at > self.corrected_at:
             return None
         return "unclear" if self.is_only_alike or (self.replaced_at and decided_at > self.replaced_at) else "holds"
@@ -45,12 +46,12 @@ class _Naming(NamedTuple):
 
 
 def loose_key(name: str) -> str:
-    """`c-014`, `C 14` and `c014` may be one person."""
+    """Return a name without case, punctuation or leading zeros, so that `c-014`, `C 14` and `c014` match."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]+", "", person_key(name))) or person_key(name)
 
 
 def note_spelling(lake: Lake, scope: str, name: str) -> None:
-    """Let captures that spell `name` otherwise find its log. Both names are kept as hashes."""
+    """Index a name's log by its loose key, so that other spellings find it. Only hashes are stored."""
     log = ledger.RIGHTS_OF[scope](name)
     if Spelling(log=log) not in lake.history(_spellings(scope, name), Spelling):
         lake.append(_spellings(scope, name), Spelling(log=log))
@@ -59,26 +60,30 @@ def note_spelling(lake: Lake, scope: str, name: str) -> None:
 def bindings(
     lake: Lake, capture: str, manifest: Manifest, amendments: Sequence[Amendment], ties: Sequence[Tie]
 ) -> list[Binding]:
+    """Return the rights logs of every name that the capture has or had, and of similar spellings.
+
+    Logs that a person has detached are left out, unless the current manifest names them.
+    """
     revisions = lake.history(ledger.revisions(capture), Revision)
     amended_keys = {key.removeprefix("extra.") for amendment in amendments for key in amendment.values}
     may_have_changed = len(revisions) > 1 or any(key in amended_keys for keys in _KEYS.values() for key in keys)
     uploads = [_as_uploaded(lake, revision) for revision in revisions] if may_have_changed else []
     detached = {tie.source for tie in ties if tie.action == "detach"}
-    found: dict[str, Binding] = {}
+    by_log: dict[str, Binding] = {}
     for scope in _KEYS:
         current, log_of = getattr(manifest, scope), ledger.RIGHTS_OF[scope]
         namings = list(_namings(scope, revisions, uploads, amendments))
         for name in dict.fromkeys(filter(None, [current, *(naming.name for naming in namings)])):
             is_named = bool(current) and log_of(name) == log_of(current)
             binding = Binding(scope, log_of(name), True) if is_named else _former(scope, name, current, namings)
-            found.setdefault(binding.log, binding)
+            by_log.setdefault(binding.log, binding)
         for spelling in lake.history(_spellings(scope, current), Spelling) if current else ():
-            found.setdefault(spelling.log, Binding(scope, spelling.log, is_only_alike=True))
-    return [binding for binding in found.values() if binding.is_named or source_of(binding) not in detached]
+            by_log.setdefault(spelling.log, Binding(scope, spelling.log, is_only_alike=True))
+    return [binding for binding in by_log.values() if binding.is_named or source_of(binding) not in detached]
 
 
 def source_of(binding: Binding) -> str:
-    """What a `detach` calls it."""
+    """Return the id by which a `detach` decision refers to this binding."""
     return digest_of(binding.log)[:32]
 
 
@@ -93,7 +98,7 @@ def _as_uploaded(lake: Lake, revision: Revision) -> Manifest:
 def _namings(
     scope: Scope, revisions: Sequence[Revision], uploads: Sequence[Manifest], amendments: Sequence[Amendment]
 ) -> Iterator[_Naming]:
-    """Oldest first. A manifest that repeats the last one's name says nothing new."""
+    """Yield each time the capture was given a name, oldest first. A manifest that repeats the last is skipped."""
     last_uploaded = None
     for number, (revision, manifest) in enumerate(zip(revisions, uploads, strict=False), start=1):
         if (name := getattr(manifest, scope)) and name != last_uploaded:
@@ -105,7 +110,7 @@ def _namings(
 
 
 def _former(scope: Scope, name: str, current: str | None, namings: Sequence[_Naming]) -> Binding:
-    """Dropping a name, or spelling it otherwise, does not make the capture someone else's."""
+    """Return the binding of a former name. Dropping or respelling a name does not make the capture someone else's."""
     log = ledger.RIGHTS_OF[scope](name)
     last = max(n for n, naming in enumerate(namings) if loose_key(naming.name) == loose_key(name))
     later = namings[last + 1 :]

@@ -1,4 +1,4 @@
-"""A take's depth maps on the export grid, framed like their camera, as 16-bit PNG in millimetres."""
+"""Resamples a take's depth maps to the export grid and their camera's framing, as 16-bit PNG in millimetres."""
 
 import hashlib
 import math
@@ -26,7 +26,7 @@ from egodata_assets.sources.readers.base import ReadError
 VERSION = 1
 MAPS = "maps.parquet"  # for each step a `png`, and a `sample` of its pixels as uint16
 STEPS_IN_A_GROUP = 64  # of Parquet rows
-_SAMPLED_PIXELS, _SAME_SHAPE = 2000, 0.02
+_SAMPLED_PIXELS, _ASPECT_TOLERANCE = 2000, 0.02
 
 
 def build_depth(
@@ -38,7 +38,10 @@ def build_depth(
     hidden: Integers,
     metres_per_unit: float | None,
 ) -> Derived[DepthClip]:
-    """`hidden` has rows of a step and a rectangle, sorted by step."""
+    """Write a depth stream's map for each export step, with the `hidden` rectangles zeroed.
+
+    `hidden` has rows of (step, left, top, right, bottom), sorted by step. Bad data is recorded in the clip's `fault`.
+    """
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{signal.name}"]).column(0).to_numpy()
     scale = metres_per_unit or signal.stream.metres_per_unit
     clip = DepthClip(width=framing.width, height=framing.height)
@@ -50,7 +53,7 @@ def build_depth(
             fault = f"Nothing says in what unit {signal.name} is. Give it `metres_per_unit`: 0.001 for millimetres."
             return clip.model_copy(update={"fault": fault})
         try:
-            beyond = _write(_picked(lake, signal, rows, framing, scale * 1000), hidden, len(rows), into / MAPS)
+            beyond = _write(_framed_maps_mm(lake, signal, rows, framing, scale * 1000), hidden, len(rows), into / MAPS)
         except (ReadError, BadDataError) as error:
             return clip.model_copy(update={"fault": f"{signal.file.path}: {error}"})
         return clip.model_copy(update={"beyond_range_share": round(beyond, 6)})
@@ -59,7 +62,7 @@ def build_depth(
 
 
 def _write(maps_mm: Iterator[NDArray[np.float64]], hidden: Integers, steps: int, path: Path) -> float:
-    """Gives the share of pixels that are too far for 16 bits."""
+    """Write the maps, and return the share of pixels that are too far for 16 bits."""
     edges, beyond = np.searchsorted(hidden[:, 0], np.arange(steps + 1)), 0.0
     schema = pa.schema([("png", pa.binary()), ("sample", pa.binary())])
     with pq.ParquetWriter(path, schema) as writer, progress.task("Encoding depth", steps) as advance:
@@ -78,34 +81,34 @@ def _write(maps_mm: Iterator[NDArray[np.float64]], hidden: Integers, steps: int,
     return beyond / steps
 
 
-def _picked(lake: Lake, signal: Signal, rows: Integers, framing: Framing, mm_per_unit: float) -> Iterator[Any]:
+def _framed_maps_mm(lake: Lake, signal: Signal, rows: Integers, framing: Framing, mm_per_unit: float) -> Iterator[Any]:
     source, lookups = enumerate(signal.file.depths(lake, signal.stream.label)), {}
-    shown, mm = -1, np.zeros((framing.height, framing.width))
+    current_row, mm = -1, np.zeros((framing.height, framing.width))
     for row in rows:
-        if row > shown:
-            shown, values = next(((index, each) for index, each in source if index == row), (row, None))
+        if row > current_row:
+            current_row, values = next(((index, each) for index, each in source if index == row), (row, None))
             if values is None:
                 raise BadDataError(f"{signal.name} ends before its map {row}.")
             if values.shape not in lookups:
-                lookups[values.shape] = _lookup(framing, *values.shape)
-            down, across, is_shown = lookups[values.shape]
-            mm = np.where(is_shown, np.round(values[down, across].astype(np.float64) * mm_per_unit), 0)
-        elif row < shown:
+                lookups[values.shape] = _pixel_lookup(framing, *values.shape)
+            source_y, source_x, is_shown = lookups[values.shape]
+            mm = np.where(is_shown, np.round(values[source_y, source_x].astype(np.float64) * mm_per_unit), 0)
+        elif row < current_row:
             raise BadDataError(f"the maps of {signal.name} are not in the order of their times.")
         yield mm
 
 
-def _lookup(framing: Framing, height: int, width: int) -> tuple[Any, Any, Any]:
-    """The nearest pixel, since a blend of two depths is a surface that is not there."""
+def _pixel_lookup(framing: Framing, height: int, width: int) -> tuple[Any, Any, Any]:
+    """Return each export pixel's nearest source row and column, and a mask. Interpolating would invent surfaces."""
     picture = framing.picture
-    if abs(width / height * picture.height / picture.width - 1) > _SAME_SHAPE:
+    if abs(width / height * picture.height / picture.width - 1) > _ASPECT_TOLERANCE:
         raise BadDataError(
             f"its depth is {width}×{height}, and cannot line up with a camera of {picture.width}×{picture.height}."
         )
     pixels = np.stack(np.meshgrid(np.arange(framing.width), np.arange(framing.height)), -1).astype(np.float64)
     onto = box_onto((0, 0, picture.width, picture.height), (0, 0, width, height))
-    found = np.floor(np.nan_to_num(moved(onto, framing.from_export(pixels)), nan=-1) + 0.5).astype(np.int64)
+    nearest = np.floor(np.nan_to_num(moved(onto, framing.from_export(pixels)), nan=-1) + 0.5).astype(np.int64)
     box, size = np.array(framing.content_box), np.array([width, height])
-    is_shown = ((pixels >= box[:2]) & (pixels < box[:2] + box[2:]) & (found >= 0) & (found < size)).all(axis=-1)
-    found = found.clip(0, size - 1)
-    return found[..., 1], found[..., 0], is_shown
+    is_shown = ((pixels >= box[:2]) & (pixels < box[:2] + box[2:]) & (nearest >= 0) & (nearest < size)).all(axis=-1)
+    nearest = nearest.clip(0, size - 1)
+    return nearest[..., 1], nearest[..., 0], is_shown

@@ -1,4 +1,4 @@
-"""Where a capture's uploads, decisions and states are kept, and how a change makes it stale."""
+"""The lake keys of a capture's uploads, decisions and states, and the marker that makes it stale."""
 
 import re
 from collections.abc import Iterator
@@ -10,30 +10,36 @@ from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.state import CaptureState
 
-ERASURES = "state/_erasing"  # those that are under way
+ERASURES = "state/_erasing"  # erasures in progress
 
 
 def revisions(capture: str) -> str:
+    """Return the key of the log of a capture's uploads."""
     return f"raw/captures/{capture}"
 
 
 def identity_claims(identity: str) -> str:
+    """Return the key of the log of captures that have claimed these recordings."""
     return f"raw/identities/{identity}"
 
 
 def amendments(capture: str) -> str:
+    """Return the key of the log of amendments to a capture's manifest."""
     return f"decisions/captures/{capture}/amendments"
 
 
 def capture_rights(capture: str) -> str:
+    """Return the key of the log of rights decisions about one capture."""
     return f"decisions/captures/{capture}/rights"
 
 
 def contributor_rights(contributor: str) -> str:
+    """Return the key of a contributor's rights log. It holds a hash, and not the name."""
     return f"decisions/contributors/{digest_of(person_key(contributor))[:32]}/rights"
 
 
 def authorization_rights(authorization: str) -> str:
+    """Return the key of an authorization's rights log. It holds a hash, and not the name."""
     return f"decisions/authorizations/{digest_of(person_key(authorization))[:32]}/rights"
 
 
@@ -41,49 +47,57 @@ RIGHTS_OF = {"contributor": contributor_rights, "authorization": authorization_r
 
 
 def privacy_decisions(capture: str) -> str:
+    """Return the key of the log of a capture's privacy marks and reviews."""
     return f"decisions/captures/{capture}/privacy"
 
 
 def ties(capture: str) -> str:
+    """Return the key of the log of restrictions that a capture inherits from copies of its footage."""
     return f"decisions/captures/{capture}/ties"
 
 
 def labels(capture: str) -> str:
+    """Return the key of the log of labels submitted for a capture."""
     return f"decisions/captures/{capture}/labels"
 
 
 def reviews(capture: str) -> str:
+    """Return the key of the log of reviewers' decisions about a capture."""
     return f"decisions/captures/{capture}/reviews"
 
 
 def handed_off(capture: str) -> str:
+    """Return the key of the log of a capture's videos that were handed to annotators."""
     return f"decisions/captures/{capture}/videos"
 
 
 def guidelines(program: str) -> str:
+    """Return the key of the log of a program's annotation guidelines."""
     return f"decisions/guidelines/{program}"
 
 
 def states(capture: str) -> str:
+    """Return the key of the log of a capture's verdicts."""
     return f"state/{capture}"
 
 
 def exists(lake: Lake, capture: str) -> bool:
+    """Return whether the lake has a capture with this id."""
     return lake.store.entry(lake.numbered(revisions(capture), 1)) is not None
 
 
 def public_name(public_id: str) -> str:
-    """Where a capture that exports call otherwise can be found by that name. Erasure removes it as it does a claim."""
+    """Return the key that maps a public id back to its capture. Erasure removes it with the identity claims."""
     return Lake.numbered(identity_claims(f"public-{public_id}"), 1)
 
 
 def stems_of(written: str) -> list[str]:
-    """The ids that the capture may have, longest first, where this is its own or one of its episodes'."""
+    """Return the capture ids that a capture's or an episode's id could refer to, longest first."""
     return [written, *(written[: dot.start()] for dot in reversed([*re.finditer(r"\.", written)]))]
 
 
 def owner_of(lake: Lake, written: str) -> str | None:
-    """The capture that a capture's or an episode's id stands for, as the lake or an export has it."""
+    """Return the capture that a capture's or an episode's id refers to. Public ids from exports work too."""
     for stem in filter(is_name, stems_of(written)):
         if exists(lake, stem):
             return stem
@@ -93,15 +107,16 @@ def owner_of(lake: Lake, written: str) -> str | None:
 
 
 def current_state(lake: Lake, capture: str) -> tuple[int, CaptureState | None]:
+    """Return the number and record of a capture's latest state, or (0, None) if it has none."""
     number = lake.last_number(states(capture))
     return number, lake.require(lake.numbered(states(capture), number), CaptureState) if number else None
 
 
 @contextmanager
 def changing(lake: Lake, *captures: str) -> Iterator[None]:
-    """Wraps every change to a capture's inputs.
+    """Mark captures as pending before and after a change to their inputs. Wrap every such change in it.
 
-    The marker before it survives a crash half way. The one after it survives a run that starts half way.
+    The first marker survives a crash half way. The second survives a run that starts half way.
     """
     for capture in captures:
         lake.mark("pending", capture)

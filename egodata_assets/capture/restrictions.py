@@ -1,4 +1,4 @@
-"""The marks, rejections and corrections on a capture, which a copy of its footage must not slip past."""
+"""Counts a capture's marks, rejections and corrections, which must also apply to copies of its footage."""
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.reviews import in_force, is_same_person
@@ -14,7 +14,7 @@ from egodata_assets.core.records.rights import TieKind
 
 
 def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
-    """For each kind of which any holds, how many were ever made. The count only grows, so a new one shows."""
+    """Return, for each kind of restriction in force, how many were ever made. A new one raises the count."""
     privacy = lake.history(ledger.privacy_decisions(capture), PrivacyDecision)
     reviews = lake.history(ledger.reviews(capture), Review)
     counts: dict[TieKind, int] = {}
@@ -29,12 +29,12 @@ def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
 
 
 def _regrades(later: Review, rejection: Review) -> bool:
-    is_of_the_same = (later.target, later.check, later.footage) == (
+    is_same_subject = (later.target, later.check, later.footage) == (
         rejection.target,
         rejection.check,
         rejection.footage,
     )
-    return is_of_the_same and is_same_person(later, rejection)
+    return is_same_subject and is_same_person(later, rejection)
 
 
 def _rejects(review: Review) -> bool:

@@ -1,4 +1,4 @@
-"""Who may do what with a capture. A right that was not granted is absent."""
+"""Works out which rights a capture has, and records decisions about them. A right not granted is absent."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -24,61 +24,70 @@ _UNCLEAR = (
     "If it is theirs, run `egodata rights withdraw --capture {0} all`. If not, run: "
     "egodata detach {0} withdrawal --why TEXT"
 )
-_LONGEST_LINE = 50  # of derivatives
+_MAX_DERIVATION_DEPTH = 50
 
 
 def decide_for_capture(lake: Lake, capture: str, decision: RightsDecision) -> None:
+    """Record a rights decision about one capture."""
     with ledger.changing(lake, capture):
         lake.append(ledger.capture_rights(capture), decision)
 
 
 def decide_for_many(lake: Lake, log: str, captures: Collection[str], decision: RightsDecision) -> None:
-    """In a contributor's or an authorization's log. It holds for their `captures` so far, and all that arrive later."""
+    """Record a decision in a contributor's or authorization's log. It covers `captures` and all later ones."""
     with ledger.changing(lake, *captures):
         lake.append(log, decision)
 
 
 def retention_days(programs: Programs, name: str) -> float | None:
-    """A program that is broken, or gone, must not stand in the way of a withdrawal."""
+    """Return a program's retention period. A broken or missing program gives None, so it never blocks a withdrawal."""
     with suppress(BadDataError):
         return program.retention_days if (program := programs.find(name)) else None
     return None
 
 
 def retained_until(lake: Lake, capture: str, days: float) -> datetime:
+    """Return when retention ends, counted from the capture's first upload."""
     return lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at + timedelta(days=days)
 
 
 def eligibility(
     lake: Lake, capture: str, manifest: Manifest, needed: Collection[Right], retention_days: float | None = None
 ) -> Eligibility:
-    """A derivative has the rights that all its sources have, less those that it has lost or does not list."""
+    """Return the rights that a capture has, and what blocks those that are `needed`.
+
+    A derived capture has the rights common to all its sources, less any that it has lost or does not list.
+    """
     return _with_sources(lake, [capture], manifest, needed, retention_days)
 
 
 def _with_sources(
-    lake: Lake, line: Sequence[str], manifest: Manifest, needed: Collection[Right], retention_days: float | None
+    lake: Lake, chain: Sequence[str], manifest: Manifest, needed: Collection[Right], retention_days: float | None
 ) -> Eligibility:
-    """`line` ends with the capture, after those that were made from it."""
+    """Combine a capture's rights with its sources'. `chain` ends with the capture, after those derived from it."""
     names = manifest.provenance.sources if manifest.provenance else ()
-    own = _own(lake, line[-1], manifest, needed, retention_days, manifest.rights or (list(Right) if names else ()))
-    grants, blockers, numbers, inherited = dict(own.grants), list(own.blockers), {}, [own]
+    direct = _direct_eligibility(
+        lake, chain[-1], manifest, needed, retention_days, manifest.rights or (list(Right) if names else ())
+    )
+    grants, blockers, numbers, inherited = dict(direct.grants), list(direct.blockers), {}, [direct]
     for name in names:
         source = ledger.owner_of(lake, name)
         numbers[name], state = ledger.current_state(lake, source) if source else (0, None)
-        if not source or source in line or len(line) > _LONGEST_LINE:
+        if not source or source in chain or len(chain) > _MAX_DERIVATION_DEPTH:
             cause = "is made from it in turn" if source else "is not in the lake, so its rights are not known"
             blockers.append(f"its source {name} {cause}. Ingest that, or correct `provenance.sources`")
             grants, numbers[name] = {}, -1 if source else 0
             continue
         days = state.eligibility.retention_days if state else None
         inherited.append(
-            theirs := _with_sources(lake, [*line, source], custody.load(lake, source).manifest, needed, days)
+            of_source := _with_sources(lake, [*chain, source], custody.load(lake, source).manifest, needed, days)
         )
-        numbers[name] = -1 if -1 in theirs.sources.values() else numbers[name]
-        blockers += [f"in its source {name}, {each}" for each in theirs.blockers]
+        numbers[name] = -1 if -1 in of_source.sources.values() else numbers[name]
+        blockers += [f"in its source {name}, {each}" for each in of_source.blockers]
         grants = {
-            right: _within(grant, theirs.grants[right]) for right, grant in grants.items() if right in theirs.grants
+            right: _intersect(grant, of_source.grants[right])
+            for right, grant in grants.items()
+            if right in of_source.grants
         }
     return Eligibility(
         held=tuple(grants),
@@ -86,19 +95,19 @@ def _with_sources(
         grants=grants,
         lapsed=tuple(right for each in inherited for right in each.lapsed),
         withdrawn=tuple(right for each in inherited for right in each.withdrawn),
-        is_tied=own.is_tied,
+        is_tied=direct.is_tied,
         logs=tuple(dict.fromkeys(log for each in inherited for log in each.logs)),
         sources=numbers,
         retention_days=retention_days,
     )
 
 
-def _within(own: Grant, source: Grant) -> Grant:
+def _intersect(own: Grant, source: Grant) -> Grant:
     expires = min(filter(None, (own.expires, source.expires)), default=None)
     return Grant(scope="source", reference=own.reference or source.reference, at=source.at, expires=expires)
 
 
-def _own(
+def _direct_eligibility(
     lake: Lake,
     capture: str,
     manifest: Manifest,
@@ -106,21 +115,26 @@ def _own(
     retention_days: float | None,
     stated_rights: Collection[Right],
 ) -> Eligibility:
-    """A withdrawal or an expiry beats everything but a later grant in the same scope."""
+    """Work out a capture's rights apart from its sources.
+
+    A withdrawal or an expiry overrides everything except a later grant in the same scope.
+    """
     uploaded_at = lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at
     amendments, tie_log = lake.history(ledger.amendments(capture), Amendment), ties.history(lake, capture)
-    own, own_log = f"--capture {capture}", ledger.capture_rights(capture)
+    own_option, own_log = f"--capture {capture}", ledger.capture_rights(capture)
     refused = consent.standing_noes(lake, capture, amendments)
     stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
     grants = dict.fromkeys(stated_rights, stated)
-    stated_ends = _stated_ends(lake, capture, manifest, amendments)
-    ends = {right: {own: min(stated_ends, default=None)} for right in Right}  # by the option that would renew it
+    stated_expiries = _stated_expiries(lake, capture, manifest, amendments)
+    expiries = {
+        right: {own_option: min(stated_expiries, default=None)} for right in Right
+    }  # by the option that would renew it
     barred: dict[tuple[str, str], set[Right]] = {}
     unclear: set[Right] = set()
     bindings = attribution.bindings(lake, capture, manifest, amendments, tie_log)
     for binding in (Binding("capture", own_log, is_named=True), *bindings):
-        # It holds no id, since blockers reach Dagster's database.
-        option = own if binding.log == own_log else f"--{binding.scope} ID" + _FORMER * (not binding.is_named)
+        # Blockers reach Dagster's database, so they must not name a person.
+        option = own_option if binding.log == own_log else f"--{binding.scope} ID" + _FORMER * (not binding.is_named)
         log = lake.history(binding.log, RightsDecision)
         withdrawals = withdrawals_in(log)
         for right, decided_at in withdrawals.items():
@@ -128,16 +142,18 @@ def _own(
                 (barred.setdefault(("withdrawn", option), set()) if force == "holds" else unclear).add(right)
         for right, grant in {right: each for each in log if each.action == "grant" for right in each.rights}.items():
             if binding.force_of(grant.at) == "holds" and not binding.corrected_at:
-                later = [end for end, stated_at in stated_ends.items() if option == own and stated_at > grant.at]
-                ends[right][option] = min(filter(None, [grant.expires, *later]), default=None)
+                later = [
+                    end for end, stated_at in stated_expiries.items() if option == own_option and stated_at > grant.at
+                ]
+                expiries[right][option] = min(filter(None, [grant.expires, *later]), default=None)
             if binding.is_named and right not in withdrawals:
                 reference = grant.reference or manifest.consent
                 grants[right] = Grant(scope=binding.scope, reference=reference, at=grant.at, expires=None)
     grants = {right: grant for right, grant in grants.items() if right not in refused}
     if retention_days is not None:
-        ends[Right.RETAIN][_RETENTION] = retained_until(lake, capture, retention_days)
+        expiries[Right.RETAIN][_RETENTION] = retained_until(lake, capture, retention_days)
     for right in list(grants):
-        given = {option: end for option, end in ends[right].items() if end}
+        given = {option: end for option, end in expiries[right].items() if end}
         if given:
             grants[right] = grants[right].model_copy(update={"expires": min(given.values())})
         for option in (option for option, end in given.items() if end <= now()):
@@ -153,15 +169,15 @@ def _own(
         blockers.append(_UNCLEAR.format(capture))
     lacking = set(needed) - set(grants) - lapsed
     blockers.append(
-        _blocker(lacking & refused, "not granted: a sheet or a manifest says no", "With consent", own, capture)
+        _blocker(lacking & refused, "not granted: a sheet or a manifest says no", "With consent", own_option, capture)
     )
-    blockers.append(_blocker(lacking - refused, "not granted", "With consent", own, capture))
-    held = {right: grants[right] for right in Right if right in grants and right not in lapsed}
+    blockers.append(_blocker(lacking - refused, "not granted", "With consent", own_option, capture))
+    granted = {right: grants[right] for right in Right if right in grants and right not in lapsed}
     withdrawn = refused.union(*(rights for (what, _), rights in barred.items() if what == "withdrawn"))
     return Eligibility(
-        held=tuple(held),
+        held=tuple(granted),
         blockers=tuple(dict.fromkeys(filter(None, blockers))),
-        grants=held,
+        grants=granted,
         lapsed=tuple(lapsed),
         withdrawn=tuple(withdrawn),
         is_tied=bool(standing_ties),
@@ -170,7 +186,7 @@ def _own(
 
 
 def withdrawals_in(log: Sequence[RightsDecision]) -> dict[Right, datetime]:
-    """Each right that stands withdrawn in one log, and since when."""
+    """Return the rights that stand withdrawn in one log, each with the time of its withdrawal."""
     single = [decision.model_copy(update={"rights": (right,)}) for decision in log for right in decision.rights]
     standing = decisions.restrictions(
         single,
@@ -181,7 +197,7 @@ def withdrawals_in(log: Sequence[RightsDecision]) -> dict[Right, datetime]:
 
 
 def is_theirs(lake: Lake, capture: str, log: str) -> bool:
-    """Whether a capture is beyond doubt that of a log's contributor, so that their erasure may take it."""
+    """Return whether a capture certainly belongs to a log's contributor, so that their erasure may delete it."""
     withdrawals = withdrawals_in(lake.history(log, RightsDecision))
     return any(
         binding.log == log and binding.force_of(min(withdrawals.values(), default=now())) == "holds"
@@ -212,8 +228,10 @@ def _bindings(lake: Lake, capture: str) -> list[Binding]:
     return attribution.bindings(lake, capture, manifest, amendments, ties.history(lake, capture))
 
 
-def _stated_ends(lake: Lake, capture: str, manifest: Manifest, amendments: list[Amendment]) -> dict[datetime, datetime]:
-    """Each `rights_expire` in force, with when it was stated. One that had passed outlasts a later upload."""
+def _stated_expiries(
+    lake: Lake, capture: str, manifest: Manifest, amendments: list[Amendment]
+) -> dict[datetime, datetime]:
+    """Return each `rights_expire` in force, with when it was stated. A later upload cannot undo a past expiry."""
     revisions = lake.history(ledger.revisions(capture), Revision)
     states = lake.history(ledger.states(capture), CaptureState) if revisions[1:] else []
     by_revision = {state.revision: state.manifest.rights_expire for state in states}

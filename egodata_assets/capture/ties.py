@@ -1,4 +1,4 @@
-"""What holds for a capture because people decided it about another that has the same footage."""
+"""Restrictions that a capture inherits from another capture with the same footage."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _WHAT_HAPPENED: dict[TieKind, str] = {
     "rejection": "a reviewer rejected something",
     "correction": "a person corrected the manifest",
 }
-_IF_SO: dict[TieKind, str] = {
+_NEXT_STEP: dict[TieKind, str] = {
     "withdrawal": "If it is other footage",
     "erasure": "If this one may stay",
     "marks": "Watch it with `egodata privacy preview {id} FOLDER` and hide what it needs. Then",
@@ -24,19 +24,20 @@ _IF_SO: dict[TieKind, str] = {
 
 
 def history(lake: Lake, capture: str) -> list[Tie]:
+    """Return all of a capture's ties, oldest first."""
     return lake.history(ledger.ties(capture), Tie)
 
 
 def standing(log: Sequence[Tie]) -> list[Tie]:
-    """A later tie to the same source relays what people have decided there since, and a `detach` ends it."""
+    """Return the ties in force. A later tie to the same source replaces an earlier one, and a `detach` ends it."""
     return decisions.restrictions(log, lambda tie: tie.restricts, lambda later, tie: later.subject == tie.subject)
 
 
 def explain(tie: Tie, capture: str) -> str:
-    """It names no other capture, as that one may be erased while this text is kept."""
+    """Return the message for a tie. It does not name the other capture, which may be erased later."""
     link = {"withdrawal": "for which ", "erasure": "that "}.get(tie.kind, "in which ")
-    if_so = _IF_SO[tie.kind].replace("{id}", capture)
+    next_step = _NEXT_STEP[tie.kind].replace("{id}", capture)
     return (
         f"it has {tie.evidence} as a capture {link}{_WHAT_HAPPENED[tie.kind]}. "
-        f"{if_so}, run: egodata detach {capture} {tie.kind} --why TEXT"
+        f"{next_step}, run: egodata detach {capture} {tie.kind} --why TEXT"
     )

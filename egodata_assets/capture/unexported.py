@@ -17,15 +17,15 @@ _TIMES = ("time_ns", "header_ns", "arrival_ns", "wall_arrival_ns", "host_time_ns
 
 
 def unexported(take: Take, view: View) -> Iterator[Unexported]:
-    """Yield the streams that were read and are not exported, and the columns that are left of those that are."""
-    whole = {*view.tables, *(camera.name for camera in take.exported_cameras.values())}
-    whole |= {take.depths[key].stream for key in view.depths}
+    """Yield the streams that were read but are not exported, and the unexported columns of those that are."""
+    exported_whole = {*view.tables, *(camera.name for camera in take.exported_cameras.values())}
+    exported_whole |= {take.depths[key].stream for key in view.depths}
     # A dataset's column may be a stream by itself, and also a part of the state or the action.
     featured = [take.signals[each.stream].stream for each in view.features.values() if each.stream in take.signals]
     joined = {column for stream in featured if stream.clock == steps.CLOCK for column in stream.sources}
     for name, signal in take.signals.items():
         is_sound = signal.kind == "audio"
-        if name in whole or not signal.stream.samples or signal.kind == "timestamps":
+        if name in exported_whole or not signal.stream.samples or signal.kind == "timestamps":
             continue
         if is_sound and take.program.export.audio:
             continue
@@ -35,21 +35,21 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
             continue
         if not keys:
             holds = signal.kind if signal.kind in ("state", "action") else "samples"
-            if name == "other":  # a dataset's leftover columns, of which the name says nothing
+            if name == "other":  # a dataset's leftover columns; the name alone would say nothing
                 name += f" ({some_of(dict.fromkeys(re.sub(r'[.][0-9]+$', '', c) for c in signal.numeric_columns), 6)})"
-            yield Unexported(name=name, reason=_why(signal), holds=holds, in_parquet=bool(in_parquet))
+            yield Unexported(name=name, reason=_reason(signal), holds=holds, in_parquet=bool(in_parquet))
         elif not signal.tick_hz:
-            taken = {c for key in keys if key in take.features for c in columns_for(signal, take.features[key], key)}
-            if left := [
+            exported = {c for key in keys if key in take.features for c in columns_for(signal, take.features[key], key)}
+            if remaining := [
                 c
                 for c in pl.read_parquet_schema(signal.table)
-                if c not in (*taken, *_TIMES, signal.stream.skipped_when)
+                if c not in (*exported, *_TIMES, signal.stream.skipped_when)
             ]:
-                columns = f"{some_of(left, 6)} of {name}"
-                yield Unexported(name=columns, reason="no feature has them", in_parquet=in_parquet >= set(left))
+                columns = f"{some_of(remaining, 6)} of {name}"
+                yield Unexported(name=columns, reason="no feature has them", in_parquet=in_parquet >= set(remaining))
 
 
-def _why(signal: Signal) -> str:
+def _reason(signal: Signal) -> str:
     if signal.stream.picture:
         return "it is not under `export.cameras`"
     keys = {"audio": "`export.audio` is off", "depth": "it is not under `export.depth`"}

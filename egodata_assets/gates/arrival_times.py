@@ -1,4 +1,4 @@
-"""A gate on what arrival times say of the clocks that stamped a bag's messages."""
+"""A gate that uses arrival times to tell whether a bag's topics were stamped by the same clock."""
 
 import shlex
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from egodata_assets.sources.readers import ros, ros_clock
 
 GATES = Gates[AlignedTake](Family.SYNC)
 _USUAL_LATENCY_NS = NS_PER_S // 4  # two topics on one clock may differ by this much in how late they arrive
-_LEAST_LATENCY_NS = NS_PER_S // 50  # and by this much when both are prompt
+_MIN_LATENCY_NS = NS_PER_S // 50  # and by this much when both are prompt
 _LOOKS_AHEAD = ("interpolate", "centred_low_pass")
 
 
@@ -42,14 +42,14 @@ def header_clocks(aligned: AlignedTake) -> Iterator[Finding]:
             if signal is not reference and is_far and not is_measured:
                 findings += _against_topic(aligned, signal, reference)
         stated = aligned.timeline.take.manifest.time_by_arrival or ""
-        mendable = [signal.name for signal in signals if not ros.is_timed_by_arrival(signal.stream, stated)]
-        doubted = [name for name in mendable if any(f.stream == name and not f.passed for f in findings)]
+        fixable = [signal.name for signal in signals if not ros.is_timed_by_arrival(signal.stream, stated)]
+        doubted = [name for name in fixable if any(f.stream == name and not f.passed for f in findings)]
         for finding in findings:
             yield replace(finding, advice=_advice(aligned, doubted)) if finding.stream in doubted else finding
 
 
 def _advice(aligned: AlignedTake, topics: list[str]) -> str:
-    """A topic that is far from its arrival is compared with another, and either may be the wrong one."""
+    """Return the command that times topics by arrival: all of them, if it is unclear which clock is wrong."""
     take = aligned.timeline.take
     is_far = any(signal.stream.clock == ros.HEADER_CLOCK for signal, _ in aligned.measured.requests())
     names = [*filter(None, [take.manifest.time_by_arrival]), *(take.signals[name].stream.label for name in topics)]
@@ -63,12 +63,12 @@ def _ahead_ns(topic: AlignedStream) -> Integers:
 
 
 def _against_arrival(aligned: AlignedTake, topic: AlignedStream, topics: list[AlignedStream]) -> Finding:
-    """Steps go by arrival, unless a header is later. So a lead that the other topics lack shifts this one."""
+    """Compare a topic's headers with their arrivals. Headers that run ahead of other topics' delay its samples."""
     signal, ahead_ns, tolerance = topic.signal, _ahead_ns(topic), Tolerance.of(aligned.timeline)
     shared_ns = min(max(int(np.quantile(_ahead_ns(other), 0.9)), 0) for other in topics)  # the recorder's own error
     excess_ns = ahead_ns - shared_ns - _arrival_resolution_ns(aligned, topics)
     limit_ns, lead = to_ns(tolerance.seconds), aligned.timeline.lead
-    half_step_ns = min(lead.timing.period_ns // 2, _LEAST_LATENCY_NS) if lead else 0
+    half_step_ns = min(lead.timing.period_ns // 2, _MIN_LATENCY_NS) if lead else 0
     allowance_ns = _USUAL_LATENCY_NS if shared_ns > limit_ns else half_step_ns
     is_past = excess_ns > limit_ns + allowance_ns
     is_doubted = is_past if is_past.any() else excess_ns > limit_ns
@@ -91,8 +91,13 @@ def _against_arrival(aligned: AlignedTake, topic: AlignedStream, topics: list[Al
         take = aligned.timeline.take
         looks_ahead = any(f.stream == signal.name and f.sampling in _LOOKS_AHEAD for f in take.features.values())
         message = (
-            f"{signal.name} arrives {-typical_s:.3f} s after its headers: it is that late, or its clock is behind. "
-            + ("Its `sampling` goes by the headers." if looks_ahead else "A step takes what had arrived.")
+            f"{signal.name} arrives {-typical_s:.3f} s after its headers: either its latency is that high, or its "
+            "clock is behind. "
+            + (
+                "Its `sampling` uses the header times."
+                if looks_ahead
+                else "Each step uses only what had arrived by then."
+            )
         )
         return replace(finding, passed=None, message=message, is_needed=looks_ahead)
     order = "after" if typical_s > 0 else "before"
@@ -100,7 +105,7 @@ def _against_arrival(aligned: AlignedTake, topic: AlignedStream, topics: list[Al
 
 
 def _shifted_stretches(topic: AlignedStream, is_past: np.ndarray) -> tuple[Interval, ...]:
-    """Each begins when its first message arrived, since later messages wait behind it."""
+    """Return the affected stretches, each from its first message's arrival, since later ones wait behind it."""
     back_ns = int(np.median(_ahead_ns(topic)[is_past]))
     return tuple(
         Interval(start_ns=stretch.start_ns - back_ns, end_ns=stretch.end_ns) for stretch in stretches_of(topic, is_past)
@@ -108,7 +113,7 @@ def _shifted_stretches(topic: AlignedStream, is_past: np.ndarray) -> tuple[Inter
 
 
 def _arrival_resolution_ns(aligned: AlignedTake, topics: list[AlignedStream]) -> int:
-    """A recorder on simulation time knows only the latest `/clock`, so its arrivals are up to one tick early."""
+    """Return how coarse the arrival times are. On simulation time, a recorder knows only the latest `/clock`."""
     ticks = aligned.timeline.take.signals.get(ros_clock.TOPIC)
     tables = [topic.signal for topic in topics] + ([ticks] if ticks and ticks.timing.instants else [])
     steps_ns = [0]
@@ -134,11 +139,11 @@ def _against_topic(aligned: AlignedTake, signal: Signal, reference: Signal) -> l
         own_arrivals_ns[is_during] - zero_ns, other_arrivals_ns[order] - zero_ns, other_offsets_ns - other_offsets_ns[0]
     )
     apart_s = float(np.median((own_ns - own_arrivals_ns)[is_during] - other_offsets_ns[0] - drift_ns)) / NS_PER_S
-    limit_s, is_one = to_s(_USUAL_LATENCY_NS), abs(apart_s) <= to_s(_USUAL_LATENCY_NS)
+    limit_s, is_same_clock = to_s(_USUAL_LATENCY_NS), abs(apart_s) <= to_s(_USUAL_LATENCY_NS)
     message = (
         f"{signal.name} is stamped {abs(apart_s):,.3f} s {'later' if apart_s > 0 else 'earlier'} than "
-        f"{reference.name} at the same arrival" + ("." if is_one else ", so they have different clocks.")
+        f"{reference.name} at the same arrival" + ("." if is_same_clock else ", so they have different clocks.")
     )
     is_unused = signal.name not in aligned.timeline.placed and aligned.timeline.take.is_optional(signal)
-    passed = is_one or (None if is_unused else False)
+    passed = is_same_clock or (None if is_unused else False)
     return [Finding(passed, message, round(apart_s * 1000, 1), limit_s * 1000, signal.name, evidence=signal.evidence)]

@@ -1,4 +1,4 @@
-"""What the `colour` gate says of cameras whose file does not state the order of their channels."""
+"""The `colour` gate's findings for cameras whose file does not state its channel order."""
 
 import shlex
 from collections.abc import Iterator

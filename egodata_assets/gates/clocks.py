@@ -1,4 +1,4 @@
-"""Gates on what the signals say of a take's clocks."""
+"""Gates on the measured offsets between a take's clocks."""
 
 from collections.abc import Iterator
 
@@ -17,30 +17,30 @@ from egodata_assets.gates.subjects import AlignedTake
 
 GATES = Gates[AlignedTake](Family.SYNC)
 _LINKS = (Purpose.STATED, Purpose.OFFSET)
-_SURE = 3  # standard errors
+_SIGMAS = 3  # standard errors
 
 
 def _known(aligned: AlignedTake, *purposes: Purpose) -> list[Comparison]:
     return [each for each in aligned.timeline.compared(*purposes) if each.is_known]
 
 
-def _tried(comparisons: list[Comparison]) -> str:
-    return some_of((f"By {each.fit.method}, {each.title}: {each.fit.why_not}." for each in comparisons), 3, " ")
+def _why_unmeasured(comparisons: list[Comparison]) -> str:
+    return some_of((f"Tried {each.title} ({each.fit.method}): {each.fit.why_not}." for each in comparisons), 3, " ")
 
 
 def _windows(each: Comparison) -> str:
     return counted(len(each.fit.windows), "window")
 
 
-@GATES.gate(Disposition.QUARANTINE, "Correct it with `egodata amend {id}`.")
+@GATES.gate(Disposition.QUARANTINE, "Correct the manifest with `egodata amend {id}`.")
 def stated_clocks(aligned: AlignedTake) -> Iterator[Finding]:
-    """The timecodes and columns of times that the manifest refers to are there."""
+    """The timecodes and time columns that the manifest refers to exist."""
     if faults := aligned.timeline.clock_faults:
         yield Finding(False, some_of(faults, 3, " "), len(faults), 0)
     elif any(
         source.clock or source.paired or source.arrival for source in aligned.timeline.take.manifest.streams.values()
     ):
-        yield Finding(True, "What the manifest says of clocks can be followed.", 0, 0)
+        yield Finding(True, "The clocks that the manifest refers to exist.", 0, 0)
 
 
 @GATES.gate(
@@ -48,7 +48,7 @@ def stated_clocks(aligned: AlignedTake) -> Iterator[Finding]:
     "Move the devices together or clap a few times while they record, or state their clocks in the manifest.",
 )
 def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
-    """Every stream is on the master clock, by its source's word or by a measurement. No offset is ever guessed."""
+    """Every stream is on the master clock, by a stated or a measured offset. No offset is ever guessed."""
     timeline, take = aligned.timeline, aligned.timeline.take
     if not timeline.placed:
         return
@@ -56,13 +56,15 @@ def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
     unknown = [name for name in take.signals if name in unplaced]
     unknown += [name for name, source in take.manifest.streams.items() if source.path in take.without_reader]
     partly = [
-        f"{name} has {counted(lost, 'sample')} from when its clock had started again, which could not be placed."
+        f"{name} has {counted(lost, 'sample')} around a clock reset that could not be aligned."
         for name, placed in timeline.placed.items()
         if placed.ticks is None and (lost := len(placed.signal.stamps[0]) - len(placed.rows))
     ]
     if unknown or partly:
-        why = _tried([each for each in timeline.compared(Purpose.OFFSET) if each.stream in unplaced])
-        absent = [f"The offset of {some_of(unknown)} was not measured, so it is not on the grid."] if unknown else []
+        why = _why_unmeasured([each for each in timeline.compared(Purpose.OFFSET) if each.stream in unplaced])
+        absent = (
+            [f"The offset of {some_of(unknown)} was not measured, so it is not on the master clock."] if unknown else []
+        )
         yield Finding(None, " ".join(filter(None, [*absent, why, *partly])), [*unknown], [])
     else:
         yield Finding(True, "Every stream that has samples is on the master clock.", [], [])
@@ -70,12 +72,12 @@ def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPAIR)
 def measured_offsets(aligned: AlignedTake) -> Iterator[Finding]:
-    """No stream needs moving. One on a clock of its own is put on the master clock by its measured offset and drift."""
+    """All streams share one clock. One with its own clock is aligned by its measured offset and drift."""
     timeline = aligned.timeline
     for each in (links := [each for each in _known(aligned, Purpose.OFFSET) if each.stream in timeline.placed]):
         offset_s, drift_ppm = round(to_s(int(timeline.placed[each.stream].times_ns[0])), 6), each.fit.drift_ppm
         sigma_ms = max(piece.sigma_s for piece in each.fit.pieces) * 1000
-        drift = "The take is too short to show a drift" if drift_ppm is None else f"Its drift is {drift_ppm:+.1f} ppm"
+        drift = "The take is too short to measure drift" if drift_ppm is None else f"Its drift is {drift_ppm:+.1f} ppm"
         message = (
             f"{each.stream} starts at {offset_s:+.4f} s, ±{sigma_ms:.1f} ms, by {each.fit.method} with "
             f"{each.reference}. {drift}. Its own timestamps are kept."
@@ -87,21 +89,21 @@ def measured_offsets(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.QUARANTINE, f"Check the device's clock, or {CUT_AROUND}", version=2)
 def sync_residual(aligned: AlignedTake) -> Iterator[Finding]:
-    """Once offset and drift are taken out, no window is off by over `sync_ms`, or `sync_mm` at the take's speed."""
+    """After offset and drift are removed, no window is off by more than `sync_ms`, or `sync_mm` at the take's speed."""
     for each in _known(aligned, *_LINKS):
         if not (residuals := each.fit.residuals):
             if each.purpose is Purpose.OFFSET:  # and not a timecode, which gives one moment
-                message = f"{each.title} matches in {_windows(each)}, too little to show a residual."
+                message = f"{each.title} matches in {_windows(each)}, too few to measure the residual error."
                 yield Finding(None, message, stream=each.stream, population=_windows(each), evidence=each.evidence)
             continue
         tolerance, windows = Tolerance.of(aligned.timeline), each.fit.windows
-        past = [abs(window.residual_s) - _SURE * window.sigma_s > tolerance.seconds for window in windows]
+        past = [abs(window.residual_s) - _SIGMAS * window.sigma_s > tolerance.seconds for window in windows]
         stretches = stretches_past(aligned.timeline, windows, past)
         where = f" It is past that from {some_of(map(str, stretches), 3)}." if stretches else ""
         figures = ", ".join(f"{name[:-2]} {value * 1000:.1f} ms" for name, value in residuals)
         message = f"{each.title} leaves residuals of {figures}; the limit is {tolerance.text}.{where}"
         sigma_s = max(piece.sigma_s for piece in each.fit.pieces)
-        is_sure = max(_SURE * sigma_s, residuals.p95_s) <= tolerance.seconds
+        is_sure = max(_SIGMAS * sigma_s, residuals.p95_s) <= tolerance.seconds
         message += _why_unsure(tolerance, is_sure) if not any(past) else ""
         passed = False if any(past) else (is_sure and tolerance.is_whole) or None
         observed = round(residuals.p95_s * 1000, 3)
@@ -110,17 +112,17 @@ def sync_residual(aligned: AlignedTake) -> Iterator[Finding]:
 
 def _why_unsure(tolerance: Tolerance, is_sure: bool) -> str:
     if not tolerance.is_whole:
-        return " `sync_mm` was not judged, as no tracked position shows a speed."
+        return " `sync_mm` was not checked, since no tracked position gives a speed."
     return "" if is_sure else " The measurement is too coarse to tell."
 
 
-@GATES.gate(Disposition.QUARANTINE, f"Both sides are mapped, so {CUT_AROUND}")
+@GATES.gate(Disposition.QUARANTINE, f"The data on both sides of the jump is aligned, so {CUT_AROUND}")
 def clock_steps(aligned: AlignedTake) -> Iterator[Finding]:
-    """No mapped clock jumps or starts again. One that does is mapped on each side, and the moment itself is held."""
+    """No mapped clock jumps or resets. If one does, each side is aligned, and the moment of the jump is held."""
     for each in _known(aligned, *_LINKS, Purpose.DELAY):
         steps, limit_s = each.fit.steps, Tolerance.of(aligned.timeline).seconds
-        told = some_of((f"by {step.size_s * 1000:+,.0f} ms at {to_s(step.at_ns):.2f} s" for step in steps), 3)
-        message = f"The clock of {each.stream} steps {told}." if steps else f"The clock of {each.stream} has no step."
+        sizes = some_of((f"by {step.size_s * 1000:+,.0f} ms at {to_s(step.at_ns):.2f} s" for step in steps), 3)
+        message = f"The clock of {each.stream} steps {sizes}." if steps else f"The clock of {each.stream} has no step."
         stretches = tuple(step.stretch for step in steps if abs(step.size_s) > limit_s)
         largest_ms = round(max((step.size_s * 1000 for step in steps), key=abs, default=0), 1)
         yield Finding(
@@ -130,7 +132,7 @@ def clock_steps(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.UNVERIFIED, "Move the devices or clap at the end of a take as well as at its start.")
 def sync_coverage(aligned: AlignedTake) -> Iterator[Finding]:
-    """No part of a stream is over `unmeasured_s` from a measured window, or lively and yet at odds with the other."""
+    """All of a stream is within `unmeasured_s` of a measured window, and no active part contradicts the offset."""
     timeline, limit = aligned.timeline, aligned.measured.program.thresholds.unmeasured_s
     for each in _known(aligned, Purpose.OFFSET, Purpose.CLAIM, Purpose.ACTIONS, Purpose.DELAY):
         if stream := timeline.placed.get(each.stream):
@@ -148,14 +150,14 @@ def sync_coverage(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "If the manifest gives it a `clock` that it does not have, take that out with "
-    "`egodata amend {id} --set streams.NAME.clock= --why TEXT`, and its offset is measured. If not, mend the recorder.",
+    "If the manifest states a `clock` that the stream is not really on, remove it with `egodata amend {id} --set "
+    "streams.NAME.clock= --why TEXT`, and its offset will be measured. Otherwise, fix the recorder's timestamps.",
 )
 def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
-    """Streams that are said to be in step are so to within `sync_ms`, or `sync_mm`, where their signals can show it."""
+    """Streams stated to share a clock agree to within `sync_ms`, or `sync_mm`, wherever their signals can show it."""
     timeline = aligned.timeline
     for each in (known := _known(aligned, Purpose.CLAIM)):
-        yield _claim(timeline, each)
+        yield _shared_clock_finding(timeline, each)
     if timeline.take.manifest.engine or not (lead := timeline.lead):
         return
     tested = {
@@ -172,17 +174,17 @@ def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
         if name in used or placed.signal.file is not lead.signal.file
     ]
     if untested:
-        claim = f"That {some_of(untested)} and {lead.signal.name} are in step is the source's word, and was not tested."
-        yield Finding(None, f"{claim} {_tried(failed)}".strip(), [*untested], [])
+        claim = f"The source says that {some_of(untested)} and {lead.signal.name} are in sync, but that was not tested."
+        yield Finding(None, f"{claim} {_why_unmeasured(failed)}".strip(), [*untested], [])
 
 
-def _claim(timeline: Timeline, each: Comparison) -> Finding:
+def _shared_clock_finding(timeline: Timeline, each: Comparison) -> Finding:
     tolerance, windows, pieces = Tolerance.of(timeline), each.fit.windows, each.fit.pieces
     limit_s = tolerance.seconds + each.allowance_s
-    lines_s = np.array([window.best_offset_s for window in windows])
-    doubts_s = _SURE * np.array([pieces[window.piece].sigma_s for window in windows])
-    past = np.abs(lines_s) - doubts_s > limit_s
-    stretches, worst_ms = stretches_past(timeline, windows, past.tolist()), max(lines_s * 1000, key=abs)
+    offsets_s = np.array([window.best_offset_s for window in windows])
+    margins_s = _SIGMAS * np.array([pieces[window.piece].sigma_s for window in windows])
+    past = np.abs(offsets_s) - margins_s > limit_s
+    stretches, worst_ms = stretches_past(timeline, windows, past.tolist()), max(offsets_s * 1000, key=abs)
     message = f"{each.stream} is stamped {abs(worst_ms):,.1f} ms {'late' if worst_ms > 0 else 'early'}"
     message += f" against {each.reference}, by {each.fit.method}; the limit is {tolerance.text}"
     message += f", and {each.allowance_s * 1000:.0f} ms for the frames' own length." if each.allowance_s else "."
@@ -190,25 +192,29 @@ def _claim(timeline: Timeline, each: Comparison) -> Finding:
     if past.any():
         where = f" from {some_of(map(str, stretches), 3)}" if stretches else ""
         message += f" The claim of one clock is broken{where}."
-    is_sure = bool((np.maximum(np.abs(lines_s), doubts_s) <= limit_s).all())
+    is_sure = bool((np.maximum(np.abs(offsets_s), margins_s) <= limit_s).all())
     message += "" if past.any() else _why_unsure(tolerance, is_sure)
     passed = False if past.any() else (is_sure and tolerance.is_whole) or None
     observed = round(float(worst_ms), 2)
     return Finding(passed, message, observed, tolerance.ms, each.stream, _windows(each), each.evidence, stretches)
 
 
-@GATES.gate(Disposition.QUARANTINE, "Check how commands and joints are stamped, and which is which.")
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Joints should move shortly after their commands. Check how both are timestamped, and that state and action "
+    "are not swapped.",
+)
 def command_latency(aligned: AlignedTake) -> Iterator[Finding]:
     """A robot's joints follow their commands within `max_latency_ms`, and never move a step or more before them."""
     for each in aligned.timeline.compared(Purpose.LATENCY):
         if not each.is_known or not each.matcher:
-            yield Finding(None, f"The latency was not measured. {_tried([each])}", stream=each.stream)
+            yield Finding(None, f"Command latency was not measured: {each.fit.why_not}.", stream=each.stream)
             continue
         limit = aligned.measured.program.thresholds.max_latency_ms
-        least_s = -max(Tolerance.of(aligned.timeline).seconds, each.matcher.bin_s * 1.25)
+        min_latency_s = -max(Tolerance.of(aligned.timeline).seconds, each.matcher.bin_s * 1.25)
         windows, latency_ms = each.fit.windows, round(lateness_s(each) * 1000, 1)
         past = [
-            not least_s - _SURE * w.sigma_s <= -w.best_offset_s <= (np.inf if limit is None else limit / 1000)
+            not min_latency_s - _SIGMAS * w.sigma_s <= -w.best_offset_s <= (np.inf if limit is None else limit / 1000)
             for w in windows
         ]
         stretches = stretches_past(aligned.timeline, windows, past)

@@ -13,6 +13,8 @@ from egodata_assets.core.records.checks import Disposition, Family
 
 @dataclass(frozen=True)
 class Intake:
+    """An ingested capture, and the program that judges it."""
+
     custody: Custody
     program: Program
     unknown_program: str | None  # why the manifest's program is not the one in use
@@ -21,7 +23,10 @@ class Intake:
 GATES = Gates[Intake](Family.CUSTODY)
 
 
-@GATES.gate(Disposition.QUARANTINE, "Then ingest it again, or use `egodata amend {id} --set KEY=VALUE --why TEXT`.")
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Fix the manifest and ingest it again, or use `egodata amend {id} --set KEY=VALUE --why TEXT`.",
+)
 def manifest(intake: Intake) -> Iterator[Finding]:
     """The manifest parses, its keys and values are valid, and its program exists."""
     custody = intake.custody
@@ -30,7 +35,7 @@ def manifest(intake: Intake) -> Iterator[Finding]:
     yield Finding(not faults, some_of(faults, 10, " ") or fine, len(faults), 0, evidence=(custody.location,))
 
 
-@GATES.gate(Disposition.QUARANTINE, "Add what is missing, then ingest it again with `--id {id}`.")
+@GATES.gate(Disposition.QUARANTINE, "Add the missing files, then ingest it again with `--id {id}`.")
 def expected_files(intake: Intake) -> Iterator[Finding]:
     """Every file that the manifest lists has arrived. A file that it does not list is kept, and unverified."""
     custody, revision = intake.custody, intake.custody.revision
@@ -67,9 +72,9 @@ def checksums(intake: Intake) -> Iterator[Finding]:
     """Each file has the SHA-256 and size that the manifest gives."""
     custody = intake.custody
     wrong = list(custody.mismatches())
-    for stream, path, arrived, stated in wrong:
-        message = f"{path}: wrong checksum. It has {arrived}, and the manifest says {stated}."
-        yield Finding(False, message, arrived, stated, stream, evidence=(custody.location,))
+    for stream, path, actual, stated in wrong:
+        message = f"{path}: wrong checksum. It has {actual}, and the manifest says {stated}."
+        yield Finding(False, message, actual, stated, stream, evidence=(custody.location,))
     given = [s.path for s in custody.manifest.streams.values() if s.sha256 and s.path in custody.revision.files]
     if not wrong and given:
         population = f"{len(given)} of {counted(len(custody.revision.files), 'file')}"
@@ -77,10 +82,10 @@ def checksums(intake: Intake) -> Iterator[Finding]:
             True, f"Checksums match for {some_of(given)}.", 0, 0, population=population, evidence=(custody.location,)
         )
     elif not wrong:
-        yield Finding(None, "No checksum was given to compare with. Each file's was recorded on arrival.")
+        yield Finding(None, "The manifest gives no checksums to verify. Each file's SHA-256 was recorded on arrival.")
 
 
-@GATES.gate(Disposition.REJECT, "Work with that capture; this one is kept as evidence.")
+@GATES.gate(Disposition.REJECT, "Use that capture instead. This one is kept only as a record of the upload.")
 def duplicate(intake: Intake) -> Iterator[Finding]:
     """No other capture has the same recordings, byte for byte."""
     custody = intake.custody
@@ -98,12 +103,12 @@ def required_metadata(intake: Intake) -> Iterator[Finding]:
     absent = [key for key in required if key not in (*given.plain(), *tasks, "id", "program")]
     message = f"The program requires metadata that is absent: {', '.join(absent)}."
     present = [key for key in required if key not in absent]
-    yield Finding(not absent, message if absent else "No required metadata is absent.", [*present], [*required])
+    yield Finding(not absent, message if absent else "All required metadata is present.", [*present], [*required])
 
 
 @GATES.gate(Disposition.QUARANTINE, "Or correct the sheet, and give it to `egodata amend --metadata SHEET --why TEXT`.")
 def sheet_understood(intake: Intake) -> Iterator[Finding]:
-    """A person has settled all that a spreadsheet said of the capture and that could not be understood."""
+    """Every spreadsheet cell about the capture was understood, or has since been settled by a person."""
     if doubts := intake.custody.doubts:
         causes = some_of(dict.fromkeys(doubt.message for doubt in doubts), 10, " ")
         yield Finding(
@@ -112,30 +117,32 @@ def sheet_understood(intake: Intake) -> Iterator[Finding]:
 
 
 @GATES.gate(
-    Disposition.QUARANTINE, "Give the form's reference, yes or no with `egodata amend {id} --set KEY=VALUE --why TEXT`."
+    Disposition.QUARANTINE,
+    "Set it to yes, no or the consent form's reference with `egodata amend {id} --set KEY=VALUE --why TEXT`.",
 )
 def consent_clear(intake: Intake) -> Iterator[Finding]:
-    """What the manifest says of consent is a reference, a yes, or a no that is on record."""
+    """The manifest's consent is a form's reference, a yes, or a no that has been recorded as a refusal."""
     stated = intake.custody.stated
-    own = stated.manifest.extra
-    for key in consent.unclear_in(own):
-        yield Finding(False, f"`{key}` is {own[key]!r}, which may mean no.")
-    for key in (key for key in own if consent.refused_in({key: own[key]}) - stated.denied):
-        yield Finding(False, f"`{key}` is {own[key]!r}, and that no is not on record.")
+    extra = stated.manifest.extra
+    for key in consent.unclear_in(extra):
+        yield Finding(False, f"`{key}` is {extra[key]!r}, which may mean no.")
+    for key in (key for key in extra if consent.refused_in({key: extra[key]}) - stated.denied):
+        yield Finding(False, f"`{key}` is {extra[key]!r}, and that no is not on record.")
 
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "Say what holds now with `egodata amend {id} --set KEY=VALUE --why TEXT`. An empty value takes it back.",
+    "Confirm or change the value with `egodata amend {id} --set KEY=VALUE --why TEXT`. An empty value cancels the "
+    "amendment.",
 )
 def amendments_placed(intake: Intake) -> Iterator[Finding]:
-    """It is clear which episode, event, stream and footage each amendment is about in the latest upload."""
+    """Each amendment can be matched to its episode, event, stream and footage in the latest upload."""
     unclear = [change for change in intake.custody.changes if change.doubt]
     causes = (f"`{change.key_now}` was amended to {_shown(change.value)}, and {change.doubt}." for change in unclear)
     if unclear:
         yield Finding(False, some_of(causes, 10, " "), len(unclear), 0)
     for change in (change for change in intake.custody.changes if change.hides_news):
-        yield Finding(None, f"The latest upload has other `{change.key}`, which are not used: an amended list holds.")
+        yield Finding(None, f"The latest upload changes `{change.key}`, but the amended list is used instead.")
 
 
 def _shown(value: object) -> str:

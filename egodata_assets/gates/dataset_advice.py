@@ -1,4 +1,4 @@
-"""Advice for an episode of an imported dataset, which whoever imports it cannot record again."""
+"""Adapts the gates' advice for an episode of an imported dataset, which cannot be recorded again."""
 
 import re
 
@@ -6,12 +6,13 @@ from egodata_assets.capture.episodes.reviews import can_pass
 from egodata_assets.capture.ingest.custody import Custody
 from egodata_assets.capture.streams.take import Take
 from egodata_assets.core.records.checks import Check, Disposition, Family
+from egodata_assets.gates.findings import CUT_AROUND
 from egodata_assets.sources.readers import mps_folder, reader_named
 
-_RELAX = "If it will do, change the program's {}, and `egodata run`."
+_RELAX = "If that is acceptable, change the program's {}, then run `egodata run`."
 _BY_GATE = {
-    "complete_decoding": "Download the dataset again, and ingest that. If its source is no better, leave it out.",
-    "required_streams": "Map a stream that it has in the program, or make that one optional, and `egodata run`.",
+    "complete_decoding": "Download the dataset again and ingest that copy. If it is damaged too, leave it out.",
+    "required_streams": "In the program, map a stream that it has or make that one optional, then run `egodata run`.",
     "measured_origin": "Use a program that lists it under `may_be_estimated`.",
     "duration": _RELAX.format("`thresholds`"),
     "size": _RELAX.format("`streams`"),
@@ -19,9 +20,9 @@ _BY_GATE = {
     "real_time": "Give the program `source_rate_hz`, from the dataset's paper or card.",
     "missing_values": "Put the feature under the program's `export.optional`, to have those steps masked.",
     "monotonic_time": "Correct the dataset's timestamps and ingest it again, or leave it out.",
-    "clean_stop": "Give `episodes` that were finished with `egodata amend {id}`.",
+    "clean_stop": "Use `egodata amend {id}` to list only the finished `episodes`.",
 }
-# Any other advice that takes the recording device, including a plug-in's.
+# Matches other advice, including a plug-in's, that needs the recording device.
 _NEEDS_THE_DEVICE = re.compile(
     r"\b(re-?record|record(er|ers|ing)?|re-?capture|re-?take|re-?shoot|lens|cable|clap|mount|device's|the sensor"
     r"|tracker|driver"
@@ -31,7 +32,7 @@ _NEEDS_THE_DEVICE = re.compile(
 
 
 def is_imported(custody: Custody, take: Take) -> bool:
-    """Return whether a capture is an episode of a robot dataset. One in a file of its own counts too."""
+    """Return whether a capture is an episode of a robot dataset, even one stored in a file of its own."""
     part = custody.revision.part
     readers = [reader_named(part.reader)] if part else [file.reader for file in take.files]
     return any(reader.list_parts and reader is not mps_folder.READER for reader in readers)
@@ -46,12 +47,12 @@ def advised(check: Check, capture: str) -> Check:
     elif check.disposition is not Disposition.REPEAT and not _NEEDS_THE_DEVICE.search(check.advice):
         return check
     elif check.disposition is Disposition.UNVERIFIED:
-        advice = "The dataset cannot show it. Take it out of the program's required checks." * check.required
+        advice = "This cannot be checked on the dataset. Take it out of the program's required checks." * check.required
     elif check.holds:
-        advice = "It is so in the dataset, and the episode stays out of releases."
-        advice += " To keep the rest, give `episodes` that avoid it with `egodata amend {id}`." * bool(check.stretches)
+        advice = "The fault is in the dataset itself, so the episode stays out of releases."
+        advice += f" To keep the rest, {CUT_AROUND}" * bool(check.stretches)
         can_be_passed = check.disposition is Disposition.QUARANTINE and can_pass(check)
-        advice += " If it is harmless, let it pass in `egodata review`." * can_be_passed
+        advice += " If it is harmless, accept it in `egodata review`." * can_be_passed
     else:
         advice = ""
     return check.model_copy(update={"advice": advice.replace("{id}", capture) or None})

@@ -1,4 +1,4 @@
-"""Gates on an episode of a dataset: what its metadata gets wrong, and the cameras that it declares."""
+"""Gates on an episode of a dataset: whether its metadata is right, and whether its cameras can be read."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ GATES = Gates[MeasuredTake](Family.SIGNAL)
 
 @GATES.gate(Disposition.REPAIR)
 def dataset_metadata(measured: MeasuredTake) -> Iterator[Finding]:
-    """A LeRobot dataset's lengths, shapes, times and pointers agree with its data. If not, the data is followed."""
+    """A LeRobot dataset's lengths, shapes, times and pointers agree with its data. If not, the data wins."""
     for file in measured.take.files:
         for repair in file.reading.repairs:
             yield Finding(False, f"{file.path}: {repair}.", evidence=(file.record.location,))
@@ -22,7 +22,8 @@ def dataset_metadata(measured: MeasuredTake) -> Iterator[Finding]:
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "Ingest a sound copy with `--id {id}`. To go on without it, name the others in the program's `export.cameras`.",
+    "Ingest an undamaged copy with `--id {id}`. To go on without that camera, list the others in the program's "
+    "`export.cameras`.",
 )
 def dataset_cameras(measured: MeasuredTake) -> Iterator[Finding]:
     """Each camera that a dataset has files for decodes and pairs with the steps, unless the program leaves it out."""

@@ -11,8 +11,8 @@ GATES = Gates[Redaction](Family.SIGNAL)
 
 @GATES.gate(Disposition.QUARANTINE, "Correct the source or the program's `export.depth`.")
 def depth_maps(redaction: Redaction) -> Iterator[Finding]:
-    """Exported depth can be read, has a known unit, and has its camera's shape. That they line up is not tested."""
+    """Exported depth is readable, with a known unit and its camera's aspect ratio. Its alignment is not tested."""
     for key, clip in redaction.depths.items():
         far = clip.result.beyond_range_share
-        fine = f"`{key}` is in millimetres." + f" {far:.1%} of it is past 65.5 m, and is 0." * bool(far)
+        fine = f"`{key}` is in millimetres." + f" {far:.1%} of it is beyond 65.5 m, and is exported as 0." * bool(far)
         yield Finding(not clip.result.fault, clip.result.fault or fine, far, evidence=(clip.location,))

@@ -17,7 +17,7 @@ GATES = Gates[Cut](Family.SEMANTIC)
     "Give bounds with `egodata amend {id} --set 'episodes=[{start_s: 0, end_s: 2.5}]' --why TEXT`, or as labels.",
 )
 def episode_bounds(take: Cut) -> Iterator[Finding]:
-    """Episodes lie inside the take and have `min_frames`. With none given, the whole take is one, unverified."""
+    """Episodes lie inside the take and have `min_frames`. If none is given, the take is one episode, unverified."""
     grid, faults = take.grid, []
     end_ns, step_ns = grid.time_ns(grid.steps), math.ceil(NS_PER_S / grid.rate_hz)
     seen: set[object] = set()
@@ -40,7 +40,7 @@ def episode_bounds(take: Cut) -> Iterator[Finding]:
         last_s = max(to_s(episode.bounds.end_ns) for episode in take.episodes)
         yield Finding(not faults, some_of(faults, separator=" ") or fine, last_s, round(to_s(end_ns), 6))
     else:
-        yield Finding(None, "No episodes are given, so the whole take is one.")
+        yield Finding(None, "No episodes are given, so the whole take is one episode.")
 
 
 @GATES.gate(Disposition.UNVERIFIED, "Give one with `egodata amend {id} --set task=TEXT --why TEXT`.")

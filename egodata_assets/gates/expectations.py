@@ -21,6 +21,8 @@ GATES = Gates[AlignedTake](Family.SIGNAL)
 
 
 class SuiteResult(Record):
+    """The expectations of a suite that a stream failed."""
+
     failed: tuple[str, ...]
 
 

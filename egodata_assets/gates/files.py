@@ -1,4 +1,4 @@
-"""Gates on what the files hold, each stream on its own clock."""
+"""Gates on what the files contain, with each stream on its own clock."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def _faults(take: Take, kind: FaultKind) -> Iterator[Finding]:
             )
 
 
-@GATES.gate(Disposition.REJECT, "Ingest a video or another kind of source that docs/sources.md lists.")
+@GATES.gate(Disposition.REJECT, "Ingest a video, or another kind of source listed in docs/sources.md.")
 def recording(measured: MeasuredTake) -> Iterator[Finding]:
     """Each file is a recording of a kind that can be read."""
     yield from _faults(measured.take, FaultKind.NOT_A_RECORDING)
@@ -37,7 +37,7 @@ def recording(measured: MeasuredTake) -> Iterator[Finding]:
 
 
 @GATES.gate(
-    Disposition.REPEAT, "If the device holds a whole copy, ingest that with `--id {id}`. If not, record it again."
+    Disposition.REPEAT, "If the device has a complete copy, ingest that with `--id {id}`. If not, record it again."
 )
 def complete_decoding(measured: MeasuredTake) -> Iterator[Finding]:
     """Every frame and record that a file declares is there, and decodes without an error."""
@@ -57,17 +57,17 @@ def all_tracks_read(measured: MeasuredTake) -> Iterator[Finding]:
     if unread:
         yield Finding(None, f"Kept in the original, but not read: {some_of(unread, 12)}.", len(unread), 0)
     elif not take.files or not measured.is_whole or any(file.reading.fault for file in take.files):
-        return  # another gate says what is absent
+        return  # another gate reports what is missing
     elif unlisted := [file.path for file in take.files if not file.reading.is_accounted]:
-        yield Finding(
-            None, f"The reader of {some_of(unlisted)} does not list what a file holds, so some may be unread."
-        )
+        yield Finding(None, f"The reader of {some_of(unlisted)} does not list a file's tracks, so some may be unread.")
     else:
         described = some_of(dict.fromkeys(item.name for item in take.unread), 12)
-        yield Finding(True, "Every track was read." + f" Descriptions were not: {described}." * bool(described), 0, 0)
+        yield Finding(
+            True, "Every track was read." + f" Metadata that was not read: {described}." * bool(described), 0, 0
+        )
 
 
-@GATES.gate(Disposition.QUARANTINE, "Then ingest it again with `--id {id}`.")
+@GATES.gate(Disposition.QUARANTINE, "Fix the file, then ingest it again with `--id {id}`.")
 def valid_rows(measured: MeasuredTake) -> Iterator[Finding]:
     """No file crashes or hangs its reader. Every row of a log parses and has a time, and no two contradict."""
     yield from _faults(measured.take, FaultKind.BAD_ROWS)
@@ -93,7 +93,7 @@ def main_camera(measured: MeasuredTake) -> Iterator[Finding]:
         yield Finding(False, f"Any of {some_of(take.cameras)} could be the main camera.", [*take.cameras])
 
 
-@GATES.gate(Disposition.REPEAT, "Record the take again with that stream on.")
+@GATES.gate(Disposition.REPEAT, "Record the take again with that stream enabled.")
 def required_streams(measured: MeasuredTake) -> Iterator[Finding]:
     """Each stream that the program requires or exports has samples: a game's actions, and by default a camera."""
     take, program = measured.take, measured.program
@@ -113,31 +113,33 @@ def required_streams(measured: MeasuredTake) -> Iterator[Finding]:
     required = list(dict.fromkeys(required))
     absent = [name for name in required if name not in present]
     message = (
-        f"Required streams are absent or empty: {', '.join(absent)}." if absent else "Every required stream is there."
+        f"Required streams are absent or empty: {', '.join(absent)}." if absent else "Every required stream is present."
     )
     yield Finding(not absent, message, [name for name in required if name in present], [*required])
 
 
-@GATES.gate(Disposition.REJECT, "Record it at the source, or use a program that lists it under `may_be_estimated`.")
+@GATES.gate(Disposition.REJECT, "Record it with a sensor, or use a program that lists it under `may_be_estimated`.")
 def measured_origin(measured: MeasuredTake) -> Iterator[Finding]:
-    """A stream under the program's `must_be_measured` is a measurement or an engine's truth, not a guess."""
+    """A stream under the program's `must_be_measured` is a measurement or a simulator's truth, not an estimate."""
     for name in measured.program.must_be_measured:
         if signal := measured.take.named(name):
-            fit = signal.origin in (Origin.MEASURED, Origin.SIM_TRUTH)
+            is_measured = signal.origin in (Origin.MEASURED, Origin.SIM_TRUTH)
             message = f"The origin of {signal.name} is `{signal.origin}`" + (
-                "." if fit else ", and it must be measured."
+                "." if is_measured else ", and it must be measured."
             )
-            yield Finding(fit, message, str(signal.origin), str(Origin.MEASURED), signal.name)
+            yield Finding(is_measured, message, str(signal.origin), str(Origin.MEASURED), signal.name)
 
 
 @GATES.gate(Disposition.REPAIR)
 def stated_origin(measured: MeasuredTake) -> Iterator[Finding]:
-    """A stream that the manifest calls `measured` is not simulated or estimated. If it is, it is named so."""
+    """A stream that the manifest calls `measured` is not simulated or estimated. If it is, it is relabelled."""
     for name, signal in measured.take.signals.items():
         if signal.stated and signal.stated.origin is Origin.MEASURED:
-            is_so = signal.origin is Origin.MEASURED
-            verdict = "nothing says otherwise" if is_so else f"by how it was made it is `{signal.origin}`"
-            yield Finding(is_so, f"The manifest calls {name} measured, and {verdict}.", str(signal.origin), stream=name)
+            is_measured = signal.origin is Origin.MEASURED
+            verdict = "nothing says otherwise" if is_measured else f"its provenance makes it `{signal.origin}`"
+            yield Finding(
+                is_measured, f"The manifest calls {name} measured, and {verdict}.", str(signal.origin), stream=name
+            )
 
 
 @GATES.gate(Disposition.REPEAT, AGAIN)
@@ -147,16 +149,16 @@ def duration(measured: MeasuredTake) -> Iterator[Finding]:
     if camera is None:
         return
     frames, seconds = camera.stream.samples, round(to_s(camera.timing.duration_ns), 3)
-    fine = f"{camera.file.path} has {counted(frames, 'frame')} and lasts {seconds:g} s"
+    summary = f"{camera.file.path} has {counted(frames, 'frame')} and lasts {seconds:g} s"
     if frames < limits.min_frames:
         yield Finding(
-            False, f"{fine}; the program needs {limits.min_frames} frames.", frames, limits.min_frames, camera.name
+            False, f"{summary}; the program needs {limits.min_frames} frames.", frames, limits.min_frames, camera.name
         )
         return
     too_long = limits.max_duration_s is not None and seconds > limits.max_duration_s
     limit = limits.max_duration_s if too_long else limits.min_duration_s
     passed = not too_long and seconds >= limits.min_duration_s
-    message = f"{fine}." if passed else f"{fine}; the program's limit is {limit:g} s."
+    message = f"{summary}." if passed else f"{summary}; the program's limit is {limit:g} s."
     yield Finding(passed, message, seconds, limit, camera.name, evidence=camera.evidence)
 
 
@@ -169,8 +171,8 @@ def size(measured: MeasuredTake) -> Iterator[Finding]:
         passed = (
             width >= (request.width or 0) and height >= (request.height or 0) and request.orientation in (None, shape)
         )
-        least = f"{request.width or 'any'}×{request.height or 'any'}" if request.width or request.height else None
-        requested = " ".join(filter(None, [least, request.orientation])) or None
+        min_size = f"{request.width or 'any'}×{request.height or 'any'}" if request.width or request.height else None
+        requested = " ".join(filter(None, [min_size, request.orientation])) or None
         message = f"{signal.file.path}: {signal.name} is {width}×{height}" + (
             "." if passed else f", and {requested} was requested."
         )
@@ -179,13 +181,15 @@ def size(measured: MeasuredTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPAIR)
 def orientation(measured: MeasuredTake) -> Iterator[Finding]:
-    """Frames are stored upright. If the file says that they are not, they are turned."""
+    """Frames are stored upright. If the file says that they are not, they are rotated for export."""
     for signal, picture, _ in measured.pictures():
         fixes = ["mirrored"] * picture.mirrored + [f"turned {picture.turn_cw_deg}° clockwise"] * bool(
             picture.turn_cw_deg
         )
         message = (
-            f"Frames are {' and '.join(fixes)} for export, as the file says." if fixes else "The file asks for no turn."
+            f"Frames are {' and '.join(fixes)} for export, as the file says."
+            if fixes
+            else "The file asks for no rotation."
         )
         yield Finding(not fixes, message, picture.turn_cw_deg, 0, signal.name, evidence=signal.evidence)
 
@@ -217,7 +221,7 @@ def colour(measured: MeasuredTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPEAT, "Set the device to the requested rate, and record the take again.")
 def effective_rate(measured: MeasuredTake) -> Iterator[Finding]:
-    """The rate between a stream's gaps is within `rate_tolerance` of the `rate_hz` that the program requests."""
+    """A stream's rate, not counting gaps, is within `rate_tolerance` of the `rate_hz` that the program requests."""
     tolerance = measured.program.thresholds.rate_tolerance
     for signal, request in measured.requests():
         rate_hz = signal.timing.rate_apart_from_gaps_hz(measured.program.thresholds.gap_s)
@@ -232,7 +236,7 @@ def effective_rate(measured: MeasuredTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPAIR)
 def constant_rate(measured: MeasuredTake) -> Iterator[Finding]:
-    """Frame intervals are within `interval_tolerance` of the usual one. If not, they are put on the grid and masked."""
+    """Frame intervals are within `interval_tolerance` of the usual one. If not, repeated frames are masked."""
     tolerance = measured.program.thresholds.interval_tolerance
     for signal, _, _ in measured.pictures():
         timing = signal.timing
@@ -250,7 +254,7 @@ def constant_rate(measured: MeasuredTake) -> Iterator[Finding]:
     version=2,
 )
 def real_time(measured: MeasuredTake) -> Iterator[Finding]:
-    """Seconds are real ones: a video is no time lapse. Slow motion and an assumed rate are unverified."""
+    """A video runs in real time, and is not a time lapse. Slow motion and an assumed rate are unverified."""
     if (lead := measured.take.lead) and lead.stream.rate_is_assumed:
         rate = float(lead.stream.declared_rate_hz or 0)
         yield Finding(
@@ -271,19 +275,21 @@ def real_time(measured: MeasuredTake) -> Iterator[Finding]:
             )
         elif shot and plays and not 2 / 3 < shot / plays < 1.5:
             message = (
-                f"It was shot at {float(shot):g} fps and plays at {plays:.0f}, so its seconds may not be real ones."
+                f"It was shot at {float(shot):g} fps and plays at {plays:.0f} fps, so it may not run in real time."
             )
             yield Finding(None, message, float(shot), round(plays, 3), signal.name, evidence=signal.evidence)
         else:
-            yield Finding(True, "The file does not call itself slow motion or time lapse.", stream=signal.name)
+            yield Finding(True, "The file is not marked as slow motion or time lapse.", stream=signal.name)
 
 
 @GATES.gate(Disposition.QUARANTINE, "Export the video again from its source, and ingest it with `--id {id}`.")
 def monotonic_time(measured: MeasuredTake) -> Iterator[Finding]:
-    """Each frame's time is after the one before."""
+    """Each frame's timestamp is later than the one before."""
     for signal, _, _ in measured.pictures():
         stalls = signal.timing.not_after_the_last
-        message = f"time stands still or runs back at frame {stalls[0]}." if len(stalls) else "time only runs forward."
+        message = (
+            f"time stands still or runs back at frame {stalls[0]}." if len(stalls) else "timestamps always increase."
+        )
         population = counted(signal.stream.samples, "frame")
         yield Finding(
             not len(stalls), f"{signal.file.path}: {message}", len(stalls), 0, signal.name, population, signal.evidence
@@ -310,11 +316,11 @@ def row_order(measured: MeasuredTake) -> Iterator[Finding]:
 
 @GATES.gate(
     Disposition.UNVERIFIED,
-    "Give `episodes` that were finished with `egodata amend {id}`, or record it again.",
+    "Use `egodata amend {id}` to list only the finished `episodes`, or record it again.",
     version=2,
 )
 def clean_stop(measured: MeasuredTake) -> Iterator[Finding]:
-    """A take that heat, the battery or a full card stopped has episode bounds, since its last attempt may be cut."""
+    """A take stopped by heat, the battery or a full card has episode bounds, as its last attempt may be cut off."""
     manifest = measured.take.manifest
     if reason := manifest.stop_reason:
         forced = re.search("heat|therm|temperature|battery|power|full(?!y)", reason.lower()) and not manifest.episodes

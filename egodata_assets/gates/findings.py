@@ -1,4 +1,4 @@
-"""Builds a finding from the stretches that are at fault."""
+"""Helpers and advice that several gates share."""
 
 from typing import Any
 
@@ -7,13 +7,17 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding
 from egodata_assets.core.records.time import Interval, to_s
 
-CUT_AROUND = "give `episodes` that avoid it with `egodata amend {id}`."
+CUT_AROUND = "use `egodata amend {id}` to give `episodes` that avoid that stretch."
 AGAIN = f"Record the take again, or {CUT_AROUND}"
 
 
 def finding_of(
     placed: AlignedStream, stretches: list[Interval], fault: str, fine: str, threshold: Any, observed: Any = None
 ) -> Finding:
+    """Return a finding that fails if there are any `stretches`, worded with `fault`, or else with `fine`.
+
+    `observed` defaults to the longest stretch, in seconds.
+    """
     signal = placed.signal
     longest_s = round(to_s(max((s.end_ns - s.start_ns for s in stretches), default=0)), 3)
     stretches = sorted(set(stretches), key=lambda stretch: stretch.start_ns)

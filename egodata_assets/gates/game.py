@@ -1,4 +1,4 @@
-"""One gate for each layer of a game session. A layer that the engine does not emit is unverified."""
+"""Gates on the logs of a game session. A log that the engine does not write is unverified."""
 
 import math
 import operator
@@ -23,7 +23,7 @@ from egodata_assets.gates.subjects import AlignedTake
 from egodata_assets.sources.readers.game_session import ACTIONS
 
 GATES = Gates[AlignedTake](Family.SEMANTIC)
-_MEND = f"Mend the recorder and record it again, or {CUT_AROUND}"
+_FIX_RECORDER = f"Fix the recorder and record it again, or {CUT_AROUND}"
 _COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -38,7 +38,7 @@ _FOV_TOLERANCE = 0.02
 type Faults = Iterable[tuple[int, str]]  # each with its tick
 
 
-def _layer(aligned: AlignedTake, name: str) -> AlignedStream | None:
+def _log(aligned: AlignedTake, name: str) -> AlignedStream | None:
     placed = aligned.timeline.placed.get(name)
     return placed if placed and placed.signal.tick_hz else None
 
@@ -48,8 +48,8 @@ def _unverified(aligned: AlignedTake, why: str) -> Iterator[Finding]:
         yield Finding(None, why)
 
 
-def _finding(aligned: AlignedTake, layer: AlignedStream, faults: Faults, fine: str) -> Finding:
-    signal, zero = layer.signal, aligned.timeline.first_tick
+def _finding(aligned: AlignedTake, log: AlignedStream, faults: Faults, fine: str) -> Finding:
+    signal, zero = log.signal, aligned.timeline.first_tick
     assert signal.tick_hz and zero is not None
     ticks, first = set(), ""
     for tick, fault in faults:
@@ -62,27 +62,27 @@ def _finding(aligned: AlignedTake, layer: AlignedStream, faults: Faults, fine: s
     more = f" So on {counted(len(ticks) - 1, 'more tick')}." if len(ticks) > 1 else ""
     message = f"{signal.file.path}: {first or fine}.{more}"
     return Finding(
-        not ticks, message, len(ticks), 0, signal.name, counted(len(layer.rows), "row"), signal.evidence, stretches
+        not ticks, message, len(ticks), 0, signal.name, counted(len(log.rows), "row"), signal.evidence, stretches
     )
 
 
-def _by_tick(layer: AlignedStream, fields: Iterable[str]) -> dict[int, dict[str, Any]]:
-    """A field that holds others, as `pose` holds `pose.x`, has them all as its value."""
+def _by_tick(log: AlignedStream, fields: Iterable[str]) -> dict[int, dict[str, Any]]:
+    """Return the wanted fields at each tick. A parent such as `pose` has all its children, like `pose.x`."""
 
     def value(row: dict[str, Any], field: str) -> Any:
         return row[field] if field in row else {name: v for name, v in row.items() if name.startswith(f"{field}.")}
 
     wanted = set(fields)
     return {
-        tick: {field: found for field in wanted if (found := value(row, field)) != {}}
-        for tick, _, row in log_rows(layer.signal)
+        tick: {field: field_value for field in wanted if (field_value := value(row, field)) != {}}
+        for tick, _, row in log_rows(log.signal)
     }
 
 
-@GATES.gate(Disposition.QUARANTINE, _MEND)
+@GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)
 def legal_actions(aligned: AlignedTake) -> Iterator[Finding]:
     """Every command is among `game.legal_commands`, and every control within the `ranges` requested of `actions`."""
-    program, actions = aligned.measured.program, _layer(aligned, ACTIONS)
+    program, actions = aligned.measured.program, _log(aligned, ACTIONS)
     legal, ranges = program.game.legal_commands, program.streams[ACTIONS].ranges if ACTIONS in program.streams else {}
     if not actions or not (legal or ranges):
         yield from _unverified(aligned, "The program does not say which actions are legal.")
@@ -92,9 +92,9 @@ def legal_actions(aligned: AlignedTake) -> Iterator[Finding]:
         for tick, _, row in log_rows(actions.signal, program.game.command):
             if legal and (command := row.get(program.game.command, NO_COMMAND)) not in (*legal, NO_COMMAND):
                 yield tick, f"the command {command!r} is not a legal one"
-            for name, (least, most) in ranges.items():
-                if not isinstance(value := row.get(name), int | float) or not least <= value <= most:
-                    yield tick, f"`{name}` is {value!r}, and must be from {least:g} to {most:g}"
+            for name, (low, high) in ranges.items():
+                if not isinstance(value := row.get(name), int | float) or not low <= value <= high:
+                    yield tick, f"`{name}` is {value!r}, and must be from {low:g} to {high:g}"
 
     yield _finding(aligned, actions, faults(), "every action is legal")
 
@@ -102,19 +102,21 @@ def legal_actions(aligned: AlignedTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.UNVERIFIED, "Start recording before the first press, or take this out of the required checks.")
 def presses_recorded(aligned: AlignedTake) -> Iterator[Finding]:
     """No button is down on the first tick. If one is, its press was not recorded, and none is invented."""
-    if (actions := _layer(aligned, ACTIONS)) and actions.ticks is not None:
+    if (actions := _log(aligned, ACTIONS)) and actions.ticks is not None:
         row = next(row for tick, _, row in log_rows(actions.signal) if tick == actions.ticks[0])
         held = [name for name, value in row.items() if value is True]
         message = (
-            f"Down from the first tick, with no press recorded: {some_of(held)}." if held else "No button starts down."
+            f"Already pressed on the first tick, with no press recorded: {some_of(held)}."
+            if held
+            else "No button is pressed on the first tick."
         )
         yield Finding(None if held else True, message, len(held), 0, ACTIONS)
 
 
-@GATES.gate(Disposition.QUARANTINE, _MEND)
+@GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)
 def effects_have_actions(aligned: AlignedTake) -> Iterator[Finding]:
     """A state field under `game.effects` changes only within `effect_ticks` of the action that causes it."""
-    game, state, actions = aligned.measured.program.game, _layer(aligned, "state"), _layer(aligned, ACTIONS)
+    game, state, actions = aligned.measured.program.game, _log(aligned, "state"), _log(aligned, ACTIONS)
     if not state or not actions or not game.effects:
         yield from _unverified(aligned, "No state is recorded, or the program names no `effects`.")
         return
@@ -132,16 +134,16 @@ def effects_have_actions(aligned: AlignedTake) -> Iterator[Finding]:
                 window = range(max(since + 1, tick - 1000) - game.effect_ticks, tick + 1)
                 if field not in after:
                     yield tick, f"there is no `{field}`"
-                elif before.get(field) != after[field] and not any((each, cause) in causes for each in window):
+                elif before.get(field) != after[field] and not any((earlier, cause) in causes for earlier in window):
                     yield tick, f"`{field}` changes with no `{cause}` before it"
 
     yield _finding(aligned, state, faults(), "every effect follows its action")
 
 
-@GATES.gate(Disposition.QUARANTINE, _MEND)
+@GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)
 def state_schema(aligned: AlignedTake) -> Iterator[Finding]:
     """Each field of the state keeps one type, and those under `game.state_fields` are on every row."""
-    if not (state := _layer(aligned, "state")):
+    if not (state := _log(aligned, "state")):
         yield from _unverified(aligned, "The engine emits no state.")
         return
 
@@ -162,14 +164,14 @@ def state_schema(aligned: AlignedTake) -> Iterator[Finding]:
     yield _finding(aligned, state, faults(), "every row fits the schema")
 
 
-@GATES.gate(Disposition.QUARANTINE, _MEND)
+@GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)
 def object_identity(aligned: AlignedTake) -> Iterator[Finding]:
-    """An object's id keeps its class through the session, seen or hidden, and is in one place on a tick."""
-    game, objects = aligned.measured.program.game, _layer(aligned, "objects")
+    """An object's id keeps its class through the session, and has no two different rows on one tick."""
+    game, objects = aligned.measured.program.game, _log(aligned, "objects")
 
-    def things(layer: AlignedStream) -> Iterator[tuple[int, object, dict[str, Any]]]:
-        """One on each row, or a list of them."""
-        for tick, _, row in log_rows(layer.signal):
+    def objects_in(log: AlignedStream) -> Iterator[tuple[int, object, dict[str, Any]]]:
+        """Yield (tick, id, fields) for each object, whether a row holds one or a list of them."""
+        for tick, _, row in log_rows(log.signal):
             for name in (name for name in row if name.rpartition(".")[2] == game.object_id):
                 prefix = name.removesuffix(game.object_id)
                 if prefix and game.object_id in row:  # a reference to another object, such as its target
@@ -180,27 +182,27 @@ def object_identity(aligned: AlignedTake) -> Iterator[Finding]:
                     {key.removeprefix(prefix): v for key, v in row.items() if key.startswith(prefix)},
                 )
 
-    if not objects or next(things(objects), None) is None:
+    if not objects or next(objects_in(objects), None) is None:
         yield from _unverified(aligned, f"The engine emits no objects with `{game.object_id}`.")
         return
 
     def faults() -> Faults:
         classes: dict[object, object] = {}
         last: dict[object, tuple[int, dict[str, Any]]] = {}
-        for tick, thing, values in things(objects):
-            if classes.setdefault(thing, values.get(game.object_class)) != values.get(game.object_class):
-                yield tick, f"object {thing} is a {values.get(game.object_class)}, and was a {classes[thing]}"
-            elif thing in last and last[thing][0] == tick and last[thing][1] != values and not game.view:
-                yield tick, f"object {thing} has two rows that differ"
-            last[thing] = (tick, values)
+        for tick, identifier, values in objects_in(objects):
+            if classes.setdefault(identifier, values.get(game.object_class)) != values.get(game.object_class):
+                yield tick, f"object {identifier} is a {values.get(game.object_class)}, and was a {classes[identifier]}"
+            elif identifier in last and last[identifier][0] == tick and last[identifier][1] != values and not game.view:
+                yield tick, f"object {identifier} has two rows that differ"
+            last[identifier] = (tick, values)
 
     yield _finding(aligned, objects, faults(), "every object keeps its identity")
 
 
-@GATES.gate(Disposition.QUARANTINE, _MEND)
+@GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)
 def camera_model(aligned: AlignedTake) -> Iterator[Finding]:
     """A perspective camera's focal length gives its field of view, across or down the picture, to within 2%."""
-    game, camera, video = aligned.measured.program.game, _layer(aligned, "camera"), aligned.timeline.take.camera
+    game, camera, video = aligned.measured.program.game, _log(aligned, "camera"), aligned.timeline.take.camera
     rows = _by_tick(camera, (game.fov_deg, game.focal_px, "projection")) if camera else {}
     rows = {
         tick: row
@@ -224,29 +226,29 @@ def camera_model(aligned: AlignedTake) -> Iterator[Finding]:
     yield _finding(aligned, camera, faults(), "focal length, field of view and projection agree")
 
 
-@GATES.gate(Disposition.QUARANTINE, _MEND)
+@GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)
 def rows_for_each_frame(aligned: AlignedTake) -> Iterator[Finding]:
-    """State and camera rows keep their own rate throughout, so a pose is never a frame staler than usual."""
+    """State and camera logs keep their rate throughout, so no pose is a frame older than usual."""
     if not (game := aligned.game()) or game[0].ticks is None:
         return
     frames = game[0].ticks
     frame_ticks = max(int(np.median(np.diff(frames))), 1) if len(frames) > 1 else 1
     for name in ("state", "camera"):
-        if not (layer := _layer(aligned, name)) or layer.ticks is None or len(own := np.unique(layer.ticks)) < 3:
-            yield Finding(None, f"The engine emits no steady {name} rows.", stream=name)
+        if not (log := _log(aligned, name)) or log.ticks is None or len(log_ticks := np.unique(log.ticks)) < 3:
+            yield Finding(None, f"The engine emits too few {name} rows to check.", stream=name)
             continue
-        usual = int(np.quantile(np.diff(own), 0.5, method="lower"))
-        latest = np.searchsorted(own, frames, side="right") - 1
-        ages = frames - np.where(latest >= 0, own[latest], frames[0] - 1)
+        usual = int(np.quantile(np.diff(log_ticks), 0.5, method="lower"))
+        latest = np.searchsorted(log_ticks, frames, side="right") - 1
+        ages = frames - np.where(latest >= 0, log_ticks[latest], frames[0] - 1)
         faults = ((int(tick), "the last row is more than a frame late") for tick in frames[ages >= usual + frame_ticks])
         slower = f"has a row every {usual} ticks; steps between repeat the last, and are masked"
-        yield _finding(aligned, layer, faults, slower if usual > frame_ticks else "every frame has its row")
+        yield _finding(aligned, log, faults, slower if usual > frame_ticks else "every frame has its row")
 
 
-@GATES.gate(Disposition.QUARANTINE, "Record on a machine that keeps up.")
+@GATES.gate(Disposition.QUARANTINE, "Record on a machine that can keep up the frame rate.")
 def frame_times(aligned: AlignedTake) -> Iterator[Finding]:
-    """The engine's frame time is within `max_jitter` of a frame on 19 ticks in 20. Hitches are counted, and kept."""
-    program, telemetry = aligned.measured.program, _layer(aligned, "telemetry")
+    """The engine's frame time is within `max_jitter` of its target on 95% of ticks. Hitches are counted and kept."""
+    program, telemetry = aligned.measured.program, _log(aligned, "telemetry")
     field = program.game.frame_time_ms
     times_ms = np.array(
         [row[field] for row in _by_tick(telemetry, [field]).values() if isinstance(row.get(field), int | float)]
@@ -267,10 +269,10 @@ def frame_times(aligned: AlignedTake) -> Iterator[Finding]:
     )
 
 
-@GATES.gate(Disposition.QUARANTINE, _MEND)
+@GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)
 def events_reconcile(aligned: AlignedTake) -> Iterator[Finding]:
     """Each event under `game.events` is on a tick where its state field changes, and each such change has its event."""
-    game, events, state = aligned.measured.program.game, _layer(aligned, "events"), _layer(aligned, "state")
+    game, events, state = aligned.measured.program.game, _log(aligned, "events"), _log(aligned, "state")
     if not state or not game.events or "events" not in aligned.timeline.take.signals:
         yield from _unverified(aligned, "No events or state are recorded, or the program ties no events to the state.")
         return
@@ -280,7 +282,7 @@ def events_reconcile(aligned: AlignedTake) -> Iterator[Finding]:
     def faults() -> Faults:
         for tick in sorted(tick for tick in rows if tick - 1 in rows):
             for field in dict.fromkeys(game.events.values()):
-                causes = [event for event, own in game.events.items() if own == field]
+                causes = [event for event, event_field in game.events.items() if event_field == field]
                 seen = [event for event in causes if (tick, event) in happened]
                 if field not in rows[tick]:
                     yield tick, f"there is no `{field}`"
@@ -295,7 +297,7 @@ def events_reconcile(aligned: AlignedTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.QUARANTINE, "Correct the outcome with `egodata amend {id}`, or the program's criteria.")
 def task_success(aligned: AlignedTake) -> Iterator[Finding]:
     """A stated success or failure agrees with `game.success`, evaluated on the state at the episode's last tick."""
-    manifest, state = aligned.timeline.take.manifest, _layer(aligned, "state")
+    manifest, state = aligned.timeline.take.manifest, _log(aligned, "state")
     criteria = [
         match.groups() for text in aligned.measured.program.game.success if (match := CRITERION.fullmatch(text))
     ]
@@ -346,6 +348,6 @@ def provenance(aligned: AlignedTake) -> Iterator[Finding]:
         }
         absent = [key for key in _PROVENANCE if key not in words]
         message = (
-            f"The session does not name its {', '.join(absent)}." if absent else "The session's provenance is whole."
+            f"The session does not name its {', '.join(absent)}." if absent else "The session's provenance is complete."
         )
         yield Finding(None if absent else True, message, len(absent), 0)

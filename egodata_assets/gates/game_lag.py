@@ -1,4 +1,4 @@
-"""Gates on whether a game's actions, camera and picture are on the ticks that they claim."""
+"""Gates on whether a game's actions, camera and picture are stamped with the right ticks."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -16,7 +16,7 @@ from egodata_assets.gates.subjects import AlignedTake
 from egodata_assets.sources.readers.game_session import ACTIONS
 
 GATES = Gates[AlignedTake](Family.SYNC)
-_BLUNT = "the match is too blunt to tell one tick from the next"
+_TOO_COARSE = "the match is too coarse to tell one tick from the next"
 
 
 def _is_capture_card(aligned: AlignedTake) -> bool:
@@ -24,20 +24,22 @@ def _is_capture_card(aligned: AlignedTake) -> bool:
 
 
 def _lags(each: Comparison, rate_hz: Fraction) -> list[int]:
-    """For each window, in whole ticks or frames, how much later the stream is stamped than it should be."""
+    """Return how late the stream is stamped in each window, in whole ticks or frames."""
     return [round((window.best_offset_s - each.expected_s) * rate_hz) for window in each.fit.windows]
 
 
-def _is_sharp(each: Comparison, rate_hz: Fraction) -> bool:
+def _is_precise(each: Comparison, rate_hz: Fraction) -> bool:
     return each.is_known and all(2 * piece.sigma_s * rate_hz < 0.5 for piece in each.fit.pieces)
 
 
 def _why_not(tried: list[Comparison]) -> str:
-    return some_of((dict.fromkeys(f"By {each.fit.method}: {each.fit.why_not or _BLUNT}." for each in tried)), 3, " ")
+    return some_of(
+        (dict.fromkeys(f"Tried {each.fit.method}: {each.fit.why_not or _TOO_COARSE}." for each in tried)), 3, " "
+    )
 
 
 def _finding(aligned: AlignedTake, each: Comparison, lags: list[int], limit: int, about: tuple[str, str]) -> Finding:
-    """`about` is the stream that lags, and the unit."""
+    """Return the finding for measured lags. `about` is the lagging stream's name, and the unit."""
     (stream, unit), past, worst = about, [abs(lag) > limit for lag in lags], max(lags, key=abs)
     stretches = stretches_past(aligned.timeline, each.fit.windows, past)
     lag = f"lags by {worst:+d}: it is {counted(abs(worst), unit)} {'late' if worst > 0 else 'early'}"
@@ -49,16 +51,16 @@ def _finding(aligned: AlignedTake, each: Comparison, lags: list[int], limit: int
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "Mend the recorder. If this game shows an action on another tick than the next, give the program "
-    "`game.response_ticks` or `game.animation_ticks`.",
+    "Fix the recorder's timestamps. If this game does not respond on the very next tick, set `game.response_ticks` "
+    "or `game.animation_ticks` in the program.",
 )
 def action_lag(aligned: AlignedTake) -> Iterator[Finding]:
     """A game's camera turns, or its picture changes, on the tick after the input, to within `action_lag_ticks`."""
     if not (game := aligned.game()) or _is_capture_card(aligned):
         return
     tried, program = aligned.timeline.compared(Purpose.ACTIONS, Purpose.ANIMATION), aligned.measured.program
-    if not (each := next((each for each in tried if _is_sharp(each, game[2])), None)):
-        yield Finding(None, f"That the actions are on their ticks was not tested. {_why_not(tried)}".strip())
+    if not (each := next((each for each in tried if _is_precise(each, game[2])), None)):
+        yield Finding(None, f"The actions' lag was not measured. {_why_not(tried)}".strip())
         return
     lags = _lags(each, game[2])
     if each.purpose is Purpose.ANIMATION and program.game.animation_ticks is None:
@@ -67,26 +69,26 @@ def action_lag(aligned: AlignedTake) -> Iterator[Finding]:
         if min(after) >= 0 and any(lags):
             message = (
                 f"Animations start {counted(max(after, key=lambda n: n != program.game.response_ticks), 'tick')} after "
-                "their input. That is a lag, unless it is the game's own: `game.animation_ticks` would tell."
+                "their input. If that is the game's own delay, state it as `game.animation_ticks`. If not, it is a lag."
             )
             yield Finding(None, message, max(lags, key=abs), stream=ACTIONS, evidence=each.evidence)
             return
     yield _finding(aligned, each, lags, program.thresholds.action_lag_ticks, (ACTIONS, "tick"))
 
 
-@GATES.gate(Disposition.QUARANTINE, "Mend the recorder, or the look-up table.")
+@GATES.gate(Disposition.QUARANTINE, "Fix the recorder's timestamps, or the look-up table.")
 def video_lag(aligned: AlignedTake) -> Iterator[Finding]:
     """A game's picture pans when its camera's yaw turns, to within `video_lag_frames`."""
     if not (game := aligned.game()) or _is_capture_card(aligned):
         return
     tried, camera = aligned.timeline.compared(Purpose.VIDEO), game[0].signal
     rate_hz = steady_rate_hz(aligned.timeline.take, camera)
-    if tried and rate_hz and _is_sharp(tried[0], rate_hz):
+    if tried and rate_hz and _is_precise(tried[0], rate_hz):
         limit = aligned.measured.program.thresholds.video_lag_frames
         yield _finding(aligned, tried[0], [-lag for lag in _lags(tried[0], rate_hz)], limit, (camera.name, "frame"))
     else:
         why = _why_not(tried) or "No camera or state row has a yaw."
-        yield Finding(None, f"That the picture is on the camera's tick was not tested. {why}", stream=camera.name)
+        yield Finding(None, f"The video's lag was not measured. {why}", stream=camera.name)
 
 
 @GATES.gate(
@@ -95,7 +97,7 @@ def video_lag(aligned: AlignedTake) -> Iterator[Finding]:
     "`egodata amend {id} --set engine.delay_ms=MS --why TEXT`.",
 )
 def capture_delay(aligned: AlignedTake) -> Iterator[Finding]:
-    """Video has no delay. A capture card's is measured and taken out; until then its actions cannot be exported."""
+    """Video has no delay. A capture card's is measured and removed; until then its actions cannot be exported."""
     take, tried = aligned.timeline.take, aligned.timeline.compared(Purpose.DELAY)
     if not (game := aligned.game()) or not take.manifest.engine or not take.manifest.architecture:
         return
@@ -104,11 +106,11 @@ def capture_delay(aligned: AlignedTake) -> Iterator[Finding]:
         yield Finding(True, "The video comes from the engine, and not through a capture card.", stream=name)
     elif each := next((each for each in tried if each.is_known), None):
         delay_ms = round(lateness_s(each) * 1000, 1)
-        message = f"The video is {delay_ms:g} ms behind the controls, by {each.fit.method}. That is taken out."
+        message = f"The video is {delay_ms:g} ms behind the controls, by {each.fit.method}. That delay is removed."
         message += "" if stated_ms is None else f" The manifest's {stated_ms:g} ms is not used."
         yield Finding(False, message, delay_ms, 0, name, counted(len(each.fit.windows), "window"), each.evidence)
     elif stated_ms is not None:
-        message = f"The manifest's delay of {stated_ms:g} ms is taken out. This take could not confirm it."
+        message = f"The manifest's delay of {stated_ms:g} ms is removed. This take could not confirm it."
         yield Finding(False, message, stated_ms, 0, name)
     else:
         message = f"The capture card's delay was not measured. {_why_not(tried)}".strip()

@@ -1,4 +1,4 @@
-"""Gates on calibrations, transforms and mounts. A take that states none has nothing to judge."""
+"""Gates on calibrations, transforms and mounts. They report nothing for a take that has none."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,7 +23,7 @@ from egodata_assets.gates.findings import CUT_AROUND, finding_of
 from egodata_assets.gates.subjects import AlignedTake
 
 GATES = Gates[AlignedTake](Family.GEOMETRY)
-_AMEND = "Correct the manifest with `egodata amend {id}`, or the file and ingest it again with `--id {id}`."
+_AMEND = "Correct the manifest with `egodata amend {id}`, or correct the file and ingest it again with `--id {id}`."
 _AGREE_M, _AGREE_DEG = 0.02, 2
 _RECORDED_AT = "recorded_at"
 
@@ -34,15 +34,15 @@ def _summary(faults: list[str], fine: str, observed: float | None = None, limit:
     )
 
 
-def _from(aligned: AlignedTake, start_ns: int) -> tuple[Interval, ...]:
-    """To the end of the take."""
+def _rest_of_take(aligned: AlignedTake, start_ns: int) -> tuple[Interval, ...]:
+    """Return the stretch from this time to the end of the take, or none if the time is not inside the take."""
     lead = aligned.timeline.lead
     return (Interval(start_ns=start_ns, end_ns=lead.end_ns),) if lead and 0 < start_ns < lead.end_ns else ()
 
 
 @GATES.gate(Disposition.QUARANTINE, _AMEND)
 def calibration_read(aligned: AlignedTake) -> Iterator[Finding]:
-    """Each calibration is whole and in a known format, and each transform's name tells its two frames apart."""
+    """Each calibration is complete and in a known format, and each transform's name identifies its two frames."""
     camera_rig = aligned.camera_rig
     for why in camera_rig.unusable:
         yield Finding(None, f"{why} That calibration is not used.")
@@ -73,9 +73,9 @@ def no_reflections(aligned: AlignedTake) -> Iterator[Finding]:
         yield _summary(faults, "Every transform keeps its frames' handedness.")
 
 
-@GATES.gate(Disposition.QUARANTINE, f"Check its unit. {_AMEND}")
+@GATES.gate(Disposition.QUARANTINE, f"Check the transform's unit. {_AMEND}")
 def transform_scale(aligned: AlignedTake) -> Iterator[Finding]:
-    """A transform scales nothing, and a camera is within `max_lever_m` of its device and IMU."""
+    """No transform scales, and a camera is within `max_lever_m` of its device and IMU."""
     limit, faults, take = aligned.measured.program.thresholds.max_lever_m, [], aligned.timeline.take
     worn = {"device", "camera", "imu", *(name for name, each in take.signals.items() if each.kind in ("imu", "gyro"))}
     for each in aligned.camera_rig.fixed:
@@ -90,21 +90,23 @@ def transform_scale(aligned: AlignedTake) -> Iterator[Finding]:
         yield _summary(faults, "No transform scales, and none within a rig is too long.")
 
 
-@GATES.gate(Disposition.QUARANTINE, f"Keep the one that is right. {_AMEND}")
+@GATES.gate(
+    Disposition.QUARANTINE, f"Two chains of transforms contradict each other: keep the one that is right. {_AMEND}"
+)
 def transforms_agree(aligned: AlignedTake) -> Iterator[Finding]:
     """Where two chains of fixed transforms join the same frames, they agree to within 2 cm and 2°."""
     faults = []
     for number, each in enumerate(aligned.camera_rig.fixed):
-        own = each.transform
+        transform = each.transform
         with suppress(BadDataError):  # nothing joined them before
-            other = aligned.camera_rig.frames(first=number).between(own.into, own.out_of)
+            other = aligned.camera_rig.frames(first=number).between(transform.into, transform.out_of)
             apart_m, apart_deg = (
-                np.linalg.norm(own.translation - other.translation),
-                slip.degrees_between(own.rotation, other.rotation),
+                np.linalg.norm(transform.translation - other.translation),
+                slip.degrees_between(transform.rotation, other.rotation),
             )
             if apart_m > _AGREE_M or apart_deg > _AGREE_DEG:
                 faults.append(
-                    f"{own.name} in {each.where} is {apart_m:.3f} m and {apart_deg:.1f}° from what others give."
+                    f"{transform.name} in {each.where} is {apart_m:.3f} m and {apart_deg:.1f}° from what others give."
                 )
     if aligned.camera_rig.fixed:
         yield _summary(faults, "No two chains disagree.")
@@ -129,34 +131,36 @@ def unit_rotations(aligned: AlignedTake) -> Iterator[Finding]:
             yield Finding(False, f"{signal.file.path} lacks a field of its `rotation`, {some_of(stated.fields)}.")
         for rotation in rotations:
             rows = np.column_stack([placed.column(name) for name in rotation.fields])
-            flaws, sound = np.zeros(len(rows)), (np.abs(rows) < 1e12).all(axis=1)
-            flaws[sound] = flaws_of(rows[sound], rotation.convention)
+            flaws, finite = np.zeros(len(rows)), (np.abs(rows) < 1e12).all(axis=1)
+            flaws[finite] = flaws_of(rows[finite], rotation.convention)
             stretches, fault = (
                 stretches_of(placed, flaws > UNIT_TOLERANCE),
                 f"{some_of(rotation.fields, 4)} is no rotation",
             )
             yield finding_of(
-                placed, stretches, fault, "has sound rotations", UNIT_TOLERANCE, round(float(flaws.max()), 4)
+                placed, stretches, fault, "has valid rotations", UNIT_TOLERANCE, round(float(flaws.max()), 4)
             )
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Calibrate it again, or {CUT_AROUND}")
 def calibration_holds(aligned: AlignedTake) -> Iterator[Finding]:
-    """A calibration is for the take's device, mount, session and time. A remount ends it, and any stated transform."""
+    """A calibration is for the take's device, mount, session and time. A remount voids it, and any stated transform."""
     manifest = aligned.timeline.take.manifest
     from_files = [each for each in aligned.camera_rig.cameras.values() if each.stated.path]
     for each in aligned.camera_rig.cameras.values():
-        yield _binding(aligned, each)
+        yield _validity_finding(aligned, each)
     remounts = [event for event in manifest.events if "remount" in event.kind.lower().replace("-", "")]
     if remounts and (from_files or manifest.geometry.transforms):
         at_ns = min(to_ns(event.at_s or 0) for event in remounts)
         lead, ended = aligned.timeline.lead, some_of(each.where for each in from_files) or "the manifest's transforms"
         if not lead or at_ns < lead.end_ns:
             when = f"at {to_s(at_ns):g} s" if at_ns else "in this take"
-            yield Finding(False, f"A remount {when} ends {ended}.", to_s(at_ns), stretches=_from(aligned, at_ns))
+            yield Finding(
+                False, f"A remount {when} ends {ended}.", to_s(at_ns), stretches=_rest_of_take(aligned, at_ns)
+            )
 
 
-def _binding(aligned: AlignedTake, each: CalibratedCamera) -> Finding:
+def _validity_finding(aligned: AlignedTake, each: CalibratedCamera) -> Finding:
     manifest, stated, name = aligned.timeline.take.manifest, each.stated, each.camera.name
     bound = {key: value for key in ("device", "mount", "session") if (value := getattr(stated, key))}
     given = manifest.plain()
@@ -179,11 +183,13 @@ def _binding(aligned: AlignedTake, each: CalibratedCamera) -> Finding:
         return Finding(False, f"{each.where} {', and '.join(faults)}.", len(faults), 0, name)
     if unknown:
         return Finding(
-            None, f"Whether {each.where} holds is not known: the take has no {', '.join(unknown)}.", stream=name
+            None, f"Cannot tell whether {each.where} applies: the take has no {', '.join(unknown)}.", stream=name
         )
     if stated.path and not (bound or stated.valid_from or stated.valid_until):
         return Finding(None, f"Nothing says which device, mount, session or time {each.where} is for.", stream=name)
-    return Finding(True, f"{each.where} {'is for this take' if stated.path else 'carries its own'}.", 0, 0, name)
+    return Finding(
+        True, f"{each.where} {'is for this take' if stated.path else 'has its own calibration'}.", 0, 0, name
+    )
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -192,32 +198,37 @@ def _in_utc(time: datetime) -> datetime:
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "Calibrate at this size. If the frames are a known part of that picture, give its `calibration` "
-    "`scaled_from: [left, top, width, height]`, or `upright: true` if it is of the turned frames.",
+    "Calibrate at this size. If the frames are a scaled region of the calibrated image, give its `calibration` "
+    "`scaled_from: [left, top, width, height]`. If it was made on the rotated frames, give it `upright: true`.",
 )
 def calibration_size(aligned: AlignedTake) -> Iterator[Finding]:
-    """Intrinsics are for the size of the camera's frames. None is scaled unasked, and a bag's own is left out."""
+    """Intrinsics are for the size of the camera's frames. They are scaled only if the manifest says how.
+
+    An embedded calibration for another size is left out, and is unverified.
+    """
     for name, each in aligned.camera_rig.cameras.items():
         if picture := each.camera.stream.picture:
-            given, own = f"{each.given.lens.width}×{each.given.lens.height}", f"{picture.width}×{picture.height}"
-            how = "as the manifest relates them" if each.lens and given != own else ""
-            message = f"{each.where} is for {given}, and {name} is {own}{how and f', {how}'}."
+            given, actual = f"{each.given.lens.width}×{each.given.lens.height}", f"{picture.width}×{picture.height}"
+            how = "as the manifest relates them" if each.lens and given != actual else ""
+            message = f"{each.where} is for {given}, and {name} is {actual}{how and f', {how}'}."
             if each.lens or each.stated.model_fields_set:
-                yield Finding(each.lens is not None, message, given, own, name)
-            else:  # the recording's own; a program that needs it is told so by `exportable`
-                yield Finding(None, f"{message} It is not used or exported.", given, own, name)
+                yield Finding(each.lens is not None, message, given, actual, name)
+            else:  # an embedded calibration; `exportable` fails if the program needs it
+                yield Finding(None, f"{message} It is not used or exported.", given, actual, name)
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Calibrate it again. {_AMEND}")
 def reprojection(aligned: AlignedTake) -> Iterator[Finding]:
-    """Each reference point lands within `reprojection_px` of its pixel, and so does the calibration's own error."""
+    """Each reference point projects to within `reprojection_px` of its pixel, and the stated error is no larger."""
     limit = aligned.measured.program.thresholds.reprojection_px
     for name, each in aligned.camera_rig.cameras.items():
-        own_px = each.stated.error_px if each.given.error_px is None else each.given.error_px
-        if own_px is not None and own_px > limit:
-            yield Finding(False, f"{each.where} gives its own error as {own_px:.2f} px.", own_px, limit, name)
+        stated_px = each.stated.error_px if each.given.error_px is None else each.given.error_px
+        if stated_px is not None and stated_px > limit:
+            yield Finding(False, f"{each.where} gives its own error as {stated_px:.2f} px.", stated_px, limit, name)
         elif not each.stated.points or not each.lens:
-            yield Finding(None, f"No reference point tests the calibration of {name}.", own_px, limit, name)
+            yield Finding(
+                None, f"The calibration of {name} was not tested: it has no reference points.", stated_px, limit, name
+            )
         else:
             try:
                 errors_px = np.nan_to_num(_errors_px(aligned, each), nan=np.inf)
@@ -243,33 +254,35 @@ def _errors_px(aligned: AlignedTake, each: CalibratedCamera) -> Numbers:
 
 @GATES.gate(Disposition.QUARANTINE, f"Tighten the mount and calibrate it again, or {CUT_AROUND}")
 def mount_slip(aligned: AlignedTake) -> Iterator[Finding]:
-    """A camera turns less than `slip_deg` against its gyro or its calibration, and a `fixed` one `slip_share`."""
+    """A camera rotates less than `slip_deg` against its gyro or calibration. A `fixed` one moves under `slip_share`."""
     limits = aligned.measured.program.thresholds
     for each in aligned.timeline.comparisons:
         if windows := [window for window in each.fit.windows if window.turn]:
-            found = slip.slip_against_gyro(windows)
-            if found and found.size > limits.slip_deg:
-                message = f"{each.reference} turns by {found.size:.0f}° or more against {each.stream}"
-                message += f", some time after {to_s(found.from_ns):.1f} s. Its mount may have slipped."
-                stretches = _from(aligned, found.from_ns)
+            slipped = slip.slip_against_gyro(windows)
+            if slipped and slipped.size > limits.slip_deg:
+                message = f"{each.reference} turns by {slipped.size:.0f}° or more against {each.stream}"
+                message += f", some time after {to_s(slipped.from_ns):.1f} s. Its mount may have slipped."
+                stretches = _rest_of_take(aligned, slipped.from_ns)
                 yield Finding(
-                    False, message, round(found.size, 1), limits.slip_deg, each.reference, stretches=stretches
+                    False, message, round(slipped.size, 1), limits.slip_deg, each.reference, stretches=stretches
                 )
             elif (apart := _from_calibration_deg(aligned, each, slip.axes_of(windows))) is not None:
                 message = f"The axes of {each.stream} are {apart:.1f}° from where the calibration has them."
                 yield Finding(apart <= limits.slip_deg, message, round(apart, 1), limits.slip_deg, each.reference)
-            elif found:
+            elif slipped:
                 message = f"{each.reference} keeps its angle to {each.stream}."
-                yield Finding(True, message, round(found.size, 1), limits.slip_deg, each.reference)
+                yield Finding(True, message, round(slipped.size, 1), limits.slip_deg, each.reference)
     for name, camera in aligned.timeline.placed.items():
         if camera.signal.stated and camera.signal.stated.fixed and "shift_x" in camera.signal.numeric_columns:
-            if not (found := slip.slip_against_scene(camera, limits.slip_share)):
-                yield Finding(None, f"Too little of {name}'s picture can be followed.", stream=name)
+            if not (slipped := slip.slip_against_scene(camera, limits.slip_share)):
+                yield Finding(
+                    None, f"Too little of {name}'s picture can be tracked to tell whether it moved.", stream=name
+                )
                 continue
-            stretches = _from(aligned, found.from_ns) if found.size > limits.slip_share else ()
-            when = f", from {to_s(found.from_ns):.2f} s" if found.size > limits.slip_share else ""
-            message = f"{name} is fixed, and its picture has moved by {found.size:.1%} of its width{when}."
-            yield Finding(not when, message, round(found.size, 4), limits.slip_share, name, stretches=stretches)
+            stretches = _rest_of_take(aligned, slipped.from_ns) if slipped.size > limits.slip_share else ()
+            when = f", from {to_s(slipped.from_ns):.2f} s" if slipped.size > limits.slip_share else ""
+            message = f"{name} is fixed, and its picture has moved by {slipped.size:.1%} of its width{when}."
+            yield Finding(not when, message, round(slipped.size, 4), limits.slip_share, name, stretches=stretches)
 
 
 def _from_calibration_deg(aligned: AlignedTake, each: Comparison, measured: Numbers | None) -> float | None:

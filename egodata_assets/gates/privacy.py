@@ -17,35 +17,35 @@ GATES = Gates[Redaction](Family.PRIVACY)
 
 @GATES.gate(Disposition.UNVERIFIED)
 def privacy_detectors(redaction: Redaction) -> Iterator[Finding]:
-    """A detector looked for each kind that the program asks for. If none could, approval needs a waiver."""
-    for stream, kind, found in redaction.findings:
-        if isinstance(found, NoModelError):
-            message = f"Nothing looked for {kind} in {stream}, so it is not redacted: {found}, then `egodata run`."
+    """A detector searched for each kind that the program asks for. If none could, approval needs a waiver."""
+    for stream, kind, detections in redaction.findings:
+        if isinstance(detections, NoModelError):
+            message = f"Nothing looked for {kind} in {stream}, so it is not redacted: {detections}, then `egodata run`."
             yield Finding(None, message, kind, stream=stream)
             continue
-        result, model = found.result, f"{found.result.model.name} ({found.result.model.sha256[:8]})"
+        result, model = detections.result, f"{detections.result.model.name} ({detections.result.model.sha256[:8]})"
         total = redaction.timeline.take.signals[stream].stream.samples
         what = counted(len(result.intervals), "interval") if kind == SPEECH else f"{result.boxes:,} boxes"
         population = "all of its sound" if kind == SPEECH else f"{result.looked_at:,} of {counted(total, 'frame')}"
         message = f"{model} looked for {kind} in {stream}, which gave {what}."
-        yield Finding(True, message, kind, None, stream, population, (found.location,))
+        yield Finding(True, message, kind, None, stream, population, (detections.location,))
 
 
 @GATES.gate(
     Disposition.QUARANTINE, f"{WATCH}, and use `egodata privacy hide` or `dismiss`. If it is harmless, {RECORD_REVIEW}"
 )
 def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
-    """The detector finds nothing in the clip, on frames that it skipped. A find is hidden, and if sure is reviewed."""
+    """The detector finds nothing on clip frames that it first skipped. A find is hidden, and reviewed if certain."""
     grid = redaction.view.result.grid
-    for key, each in redaction.cameras.items():
+    for key, camera in redaction.cameras.items():
         stream = redaction.timeline.take.exported_cameras[key].name
-        for kind, recheck in each.rechecks.items():
+        for kind, recheck in camera.rechecks.items():
             if isinstance(recheck, NoModelError):
                 yield Finding(None, f"The clip of {stream} was not checked for {kind}: {recheck}.", kind, stream=stream)
                 continue
-            mended, sure, left = (
+            newly_hidden, sure, left = (
                 sorted({miss.step for miss in misses if miss.kind == kind})
-                for misses in (each.mended, each.sure_misses, each.remaining)
+                for misses in (camera.mended, camera.sure_misses, camera.remaining)
             )
             doubted = left or sure
             times = some_of(f"{to_s(grid.time_ns(step)):.2f} s" for step in doubted)
@@ -57,8 +57,10 @@ def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
                     f"The first pass missed {kind} in {stream} at {times}. Those are now hidden, but frames that "
                     f"were not checked may have more.{passed_by(redaction)}"
                 )
-            elif mended:
-                message = f"What may be {kind} on {counted(len(mended), 'checked frame')} of {stream} is hidden too."
+            elif newly_hidden:
+                message = (
+                    f"What may be {kind} on {counted(len(newly_hidden), 'checked frame')} of {stream} is hidden too."
+                )
             stretches = tuple(Interval(start_ns=grid.time_ns(n), end_ns=grid.time_ns(n + 1)) for n in doubted)
             population = f"{recheck.result.steps:,} of {counted(grid.steps, 'frame')}"
             passed = not doubted or bool(passed_by(redaction))
@@ -71,9 +73,9 @@ def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
 def hidden_share(redaction: Redaction) -> Iterator[Finding]:
     """Redaction hides no more than `max_hidden_share` of the picture, on average. With none set, it is reported."""
     limit = redaction.timeline.take.program.privacy.max_hidden_share
-    for key, each in redaction.cameras.items():
-        clip, stream = each.clip.result, redaction.timeline.take.exported_cameras[key].name
-        if clip.redacted_frames or each.rechecks:
+    for key, camera in redaction.cameras.items():
+        clip, stream = camera.clip.result, redaction.timeline.take.exported_cameras[key].name
+        if clip.redacted_frames or camera.rechecks:
             is_past = limit is not None and clip.hidden_share > limit
             frames = f"{clip.redacted_frames:,} of its {counted(clip.frames, 'frame')}"
             message = f"Redaction hides {clip.hidden_share:.1%} of {stream}, on {frames}."

@@ -1,4 +1,4 @@
-"""Checks that what people hid, muted or cut still means the same frames."""
+"""The gate on whether what people hid, muted or cut still covers the same frames."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,15 +18,15 @@ from egodata_assets.core.records.timeline import ClockMap
 from egodata_assets.gates.privacy_review import RECORD_REVIEW, WATCH
 
 GATES = Gates[Redaction](Family.PRIVACY)
-_MOST_SHIFT_S = 0.002  # far less than a frame, and more than measuring the same clock again differs by
+_MAX_SHIFT_S = 0.002  # far less than a frame, but more than the noise of measuring a clock again
 
 
-@GATES.gate(Disposition.QUARANTINE, f"{WATCH}, mark what it needs now, and {RECORD_REVIEW}")
+@GATES.gate(Disposition.QUARANTINE, f"{WATCH}, correct the marks, and {RECORD_REVIEW}")
 def marks_in_place(redaction: Redaction) -> Iterator[Finding]:
-    """What people hid, muted, cut or dismissed was marked on these very files and clocks, or was reviewed since."""
-    shown = [decision for decision in redaction.decisions if decision.action == "dismiss" and decision.interval]
-    has_one_camera = len(redaction.timeline.take.cameras) == 1  # to hide all of it then means the same in any footage
-    marks = [*standing_marks(redaction.decisions), *shown]
+    """Each privacy mark was made on the current files and clocks, or the clips were reviewed since."""
+    dismissals = [decision for decision in redaction.decisions if decision.action == "dismiss" and decision.interval]
+    has_one_camera = len(redaction.timeline.take.cameras) == 1  # then hiding all of it means the same in any footage
+    marks = [*standing_marks(redaction.decisions), *dismissals]
     marks = [mark for mark in marks if mark.interval or mark.area or not has_one_camera]
     if not marks:
         return
@@ -62,7 +62,7 @@ def _may_have_moved(
         return True
 
     def footage(stream: StreamSummary, revision: Revision) -> object:
-        """A manifest gives a folder of pictures its rate, so the same bytes can lie at other times."""
+        """Identify a stream's footage. Its rate counts too, since a manifest sets the rate of a folder of images."""
         hashes = [checksum.sha256 for _, checksum in sorted(files_at(stream.file, revision.files).items())]
         return hashes, (stream.samples, round(stream.rate_hz or 0, 3)) if mark.interval else None
 
@@ -95,5 +95,5 @@ def _is_marked(mark: PrivacyDecision, is_sound: bool, is_picture: bool) -> bool:
 def _is_same(one: ClockMap | None, other: ClockMap | None) -> bool:
     if not one or not other:
         return one is other
-    is_at_one_time = abs((one.offset_s or 0) - (other.offset_s or 0)) <= _MOST_SHIFT_S
+    is_at_one_time = abs((one.offset_s or 0) - (other.offset_s or 0)) <= _MAX_SHIFT_S
     return is_at_one_time and round((one.drift_ppm or 0) - (other.drift_ppm or 0)) == 0 and one.steps == other.steps

@@ -1,4 +1,4 @@
-"""What people's privacy reviews come to."""
+"""The gate on people's privacy reviews."""
 
 from collections.abc import Iterator
 
@@ -14,9 +14,9 @@ WATCH = "Watch it with `egodata privacy preview {id} FOLDER`"
 RECORD_REVIEW = "record that with `egodata privacy review {id} pass`."
 
 
-@GATES.gate(Disposition.QUARANTINE, f"{WATCH}, hide what it needs, and {RECORD_REVIEW}", version=2)
+@GATES.gate(Disposition.QUARANTINE, f"{WATCH}, hide anything private, and {RECORD_REVIEW}", version=2)
 def human_review(redaction: Redaction) -> Iterator[Finding]:
-    """People have passed all of the clips of each capture in a sample of `review_share`, and no fail stands."""
+    """People have passed all clips of each capture in the `review_share` sample, and no failed review stands."""
     share, log = redaction.timeline.take.program.privacy.review_share, redaction.history
     passes = [review for review in reviews_of(redaction) if review.action == "pass"]
     is_sampled = int(digest_of(redaction.timeline.take.footage)[:8], 16) < share * 16**8

@@ -1,4 +1,4 @@
-"""Gates on the values of the sensors that a program uses. A sensor that it does not use holds nothing."""
+"""Gates on the values of the sensors that a program uses. An unused sensor never holds a take."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -30,14 +30,14 @@ _FASTEST_TURN = 40.0  # rad/s, just past the widest range that wearable gyros ha
 
 
 def _sensors(aligned: AlignedTake) -> Iterator[tuple[AlignedStream, StreamRequest, list[str]]]:
-    """Each sensor table that the program uses, with the columns that it uses: those it maps, or else all."""
+    """Yield each sensor that the program uses, with its request and the columns that it maps, or else all."""
     take = aligned.timeline.take
     for signal, request in aligned.measured.requests():
         if signal.tick_hz or signal.stream.picture or signal.kind == "depth" or not signal.timing.instants:
             continue
         used: list[str] = []
         for key, mapping in take.features.items():
-            with suppress(BadDataError):  # `exportable` says so
+            with suppress(BadDataError):  # reported by the `exportable` gate
                 used += columns_for(signal, mapping, key) if mapping.stream == signal.name else []
         yield (
             aligned.timeline.placed.get(signal.name) or AlignedStream.alone(signal),
@@ -52,7 +52,7 @@ def _changes(values: NDArray[np.float64]) -> Any:
 
 
 def _noisy_sensors(aligned: AlignedTake) -> Iterator[tuple[AlignedStream, list[str]]]:
-    """Each measured inertial or force sensor, with its channels and not the housekeeping that it logs beside them."""
+    """Yield each measured inertial or force sensor with its channels, leaving out status and temperature."""
     for placed, _, columns in _sensors(aligned):
         if placed.signal.kind in NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
             yield placed, [name for name in columns if not HOUSEKEEPING.search(name)]
@@ -67,9 +67,9 @@ def _sensor_finding(
     threshold: Any,
     observed: Any = None,
 ) -> Finding:
-    stretches = [stretch for found in faults.values() for stretch in found]
+    stretches = [stretch for intervals in faults.values() for stretch in intervals]
     is_placed = placed.signal.name in aligned.timeline.placed
-    what = f"{some_of(name for name, found in faults.items() if found)} {fault}"
+    what = f"{some_of(name for name, intervals in faults.items() if intervals)} {fault}"
     what += "" if is_placed else ", on its own clock,"
     finding = finding_of(placed, stretches, what, fine, threshold, observed)
     return finding if is_placed else replace(finding, stretches=())  # which episodes it touches is not known
@@ -80,7 +80,7 @@ def missing_values(aligned: AlignedTake) -> Iterator[Finding]:
     """No required column of a measured sensor is empty or not finite on more than `max_null_share` of its rows."""
     limit = aligned.measured.program.thresholds.max_null_share
     for placed, _, columns in _sensors(aligned):
-        # A tracker loses its hand all the time, and masks say so.
+        # An estimator often loses its target, and those steps are masked.
         if placed.signal.origin is not Origin.ESTIMATE and not aligned.timeline.take.is_optional(placed.signal):
             absent = {name: ~np.isfinite(placed.column(name)) for name in columns}
             if placed.signal.kind in ("state", "action"):  # a joint with its own publisher may start a moment later
@@ -90,7 +90,9 @@ def missing_values(aligned: AlignedTake) -> Iterator[Finding]:
                 }
             faults = {name: stretches_of(placed, flags) for name, flags in absent.items() if flags.mean() > limit}
             worst = round(max((float(flags.mean()) for flags in absent.values()), default=0), 6)
-            yield _sensor_finding(aligned, placed, faults, "has no value", "has its values", limit, worst)
+            yield _sensor_finding(
+                aligned, placed, faults, "has no value", "is within the limit for missing values", limit, worst
+            )
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Check the sensor and its units, or {CUT_AROUND}")
@@ -98,13 +100,13 @@ def value_range(aligned: AlignedTake) -> Iterator[Finding]:
     """Each column stays within the `ranges` that the program gives for its stream."""
     for placed, request, columns in _sensors(aligned):
         faults = {}
-        for written, (least, most) in request.ranges.items():
+        for written, (low, high) in request.ranges.items():
             if (name := written if written in columns else column_name(written)) not in placed.signal.numeric_columns:
                 message = f"The program gives a range for `{written}`, which {placed.signal.name} lacks."
                 yield Finding(False, f"{message} The nearest is `{nearest(name, columns)}`.", stream=placed.signal.name)
                 continue
             values = placed.column(name)
-            faults[name] = stretches_of(placed, (values < least) | (values > most))
+            faults[name] = stretches_of(placed, (values < low) | (values > high))
         if faults:
             ranges = {name: list(limits) for name, limits in request.ranges.items()}
             yield _sensor_finding(aligned, placed, faults, "is out of range", "stays in range", ranges)
@@ -118,16 +120,16 @@ def stuck_channels(aligned: AlignedTake) -> Iterator[Finding]:
         faults = {}
         for name in channels:
             values = placed.column(name)
-            held = _changes(values) == 0
+            unchanged = _changes(values) == 0
             if placed.signal.kind in FORCE_KINDS:  # many read exactly zero out of contact
-                held &= values != 0
-            faults[name] = stretches_of(placed, held, limit)
+                unchanged &= values != 0
+            faults[name] = stretches_of(placed, unchanged, limit)
         yield _sensor_finding(aligned, placed, faults, "is stuck", "has no stuck channel", limit)
 
 
 @GATES.gate(Disposition.REPEAT, f"Set the sensor to a wider range. {AGAIN}")
 def saturation(aligned: AlignedTake) -> Iterator[Finding]:
-    """No such channel rests at its largest magnitude for `saturated_samples` in a row."""
+    """No channel of an inertial or force sensor stays at its largest magnitude for `saturated_samples` in a row."""
     limit = aligned.measured.program.thresholds.saturated_samples
     for placed, channels in _noisy_sensors(aligned):
         faults = {}
@@ -141,15 +143,21 @@ def saturation(aligned: AlignedTake) -> Iterator[Finding]:
         yield _sensor_finding(aligned, placed, faults, "is saturated", "is not saturated", limit)
 
 
-@GATES.gate(Disposition.QUARANTINE, "Correct its `units` with `egodata amend {id}`, or export it again.")
+@GATES.gate(
+    Disposition.QUARANTINE, "The unit may be wrong. Correct its `units` with `egodata amend {id}`, or export it again."
+)
 def plausible_units(aligned: AlignedTake) -> Iterator[Finding]:
-    """Three columns in m/s^2 show gravity, and none in rad/s turns faster than a worn gyro can measure."""
+    """An accelerometer's median magnitude is near gravity, and no gyro in rad/s reads more than 40."""
     for placed, _, _ in _sensors(aligned):
         signal = placed.signal
         if signal.kind not in NOISY_KINDS:
             continue
         in_unit = {
-            unit: [name for name, own in signal.stream.units.items() if own == unit and name in signal.numeric_columns]
+            unit: [
+                name
+                for name, stated in signal.stream.units.items()
+                if stated == unit and name in signal.numeric_columns
+            ]
             for unit in ("m/s^2", "rad/s")
         }
         if len(names := in_unit["m/s^2"]) == 3:
@@ -169,7 +177,7 @@ def plausible_units(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.QUARANTINE, "Check that the robot's state was really logged, then record it again.")
 def joints_move(aligned: AlignedTake) -> Iterator[Finding]:
-    """Something in a robot's state changes during a take of `stuck_s` or more. Joints that rest are only counted."""
+    """At least one value of a robot's state changes during a take of `stuck_s` or more."""
     for placed, _, columns in _sensors(aligned):
         if (
             placed.signal.kind == "state"
@@ -194,7 +202,7 @@ def joints_move(aligned: AlignedTake) -> Iterator[Finding]:
 
 
 def _stalls(aligned: AlignedTake, placed: AlignedStream, columns: list[str]) -> dict[str, Flags]:
-    """Flags, for each column, the samples that only repeat an earlier one for `frozen_s` or more."""
+    """Flag, for each column, the samples that repeat an earlier one for `frozen_s` or more."""
     values = {name: placed.column(name) for name in columns if not HOUSEKEEPING.search(name)}
     stalled = {name: np.zeros(len(placed.rows), bool) for name in columns}
     for part in parts_of(list(values), placed.signal.stream.groups):
@@ -207,7 +215,7 @@ def _stalls(aligned: AlignedTake, placed: AlignedStream, columns: list[str]) -> 
 
 @GATES.gate(Disposition.QUARANTINE, f"Check the tracker or the robot's driver, or {CUT_AROUND}")
 def stalled_values(aligned: AlignedTake) -> Iterator[Finding]:
-    """No used pose, hand or robot state repeats its last values for `frozen_s` and then leaps to catch up."""
+    """No used pose, hand or robot state repeats its last values for `frozen_s` and then jumps to catch up."""
     limit = aligned.measured.program.thresholds.frozen_s
     for placed, _, columns in _sensors(aligned):
         is_simulated = placed.signal.origin in (Origin.SIM_TRUTH, Origin.GENERATED)
@@ -222,7 +230,7 @@ def tracking_jumps(aligned: AlignedTake) -> Iterator[Finding]:
     limit = aligned.measured.program.thresholds.max_speed_m_s
     for placed, _, columns in _sensors(aligned):
         if placed.signal.kind in ("pose", "hands"):
-            # Stamps that come in a burst say nothing about speed.
+            # Timestamps that come in a burst say nothing about speed.
             seconds = (
                 np.maximum(np.diff(placed.times_ns, prepend=placed.times_ns[0]), max(placed.timing.period_ns, 1))
                 / NS_PER_S
@@ -230,16 +238,16 @@ def tracking_jumps(aligned: AlignedTake) -> Iterator[Finding]:
             lengths = (name for name in columns if placed.signal.stream.units.get(name) == "m")
             speeds = {name: np.abs(_changes(placed.column(name))) / seconds for name in lengths}
             if speeds:
-                stalls = _stalls(aligned, placed, columns)  # `stalled_values` reports the leap that ends one
+                stalls = _stalls(aligned, placed, columns)  # `stalled_values` reports the jump that ends a stall
                 speeds = {name: np.where(np.roll(stalls[name], 1), 0, speed) for name, speed in speeds.items()}
                 faults = {name: stretches_of(placed, speed > limit) for name, speed in speeds.items()}
                 fastest = round(max(float(np.nan_to_num(speed, posinf=0).max()) for speed in speeds.values()), 2)
                 yield _sensor_finding(aligned, placed, faults, "jumps", "never jumps", limit, fastest)
 
 
-@GATES.gate(Disposition.QUARANTINE, "Split the log where its clock starts again.")
+@GATES.gate(Disposition.QUARANTINE, "The log seems to hold two takes. Split it at the row where its clock resets.")
 def clock_resets(aligned: AlignedTake) -> Iterator[Finding]:
-    """A used sensor's clock never falls back by more than `gap_s` and runs on from there. That is two takes."""
+    """A used sensor's clock never resets: it does not jump back by more than `gap_s` and run on from there."""
     for placed, _, _ in _sensors(aligned):
         signal, limit = placed.signal, aligned.measured.program.thresholds.gap_s
         if signal.name in aligned.timeline.placed and placed.method not in (MASTER, SHARED):
@@ -249,7 +257,7 @@ def clock_resets(aligned: AlignedTake) -> Iterator[Finding]:
         resets = [
             first for first, end in runs_of(behind) if end - first > 2 and (np.diff(times_ns[first:end]) > 0).all()
         ]
-        fault = f"the clock starts again at row {rows[resets[0]] + 1:,}" if resets else "the clock never starts again"
+        fault = f"the clock starts again at row {rows[resets[0]] + 1:,}" if resets else "the clock never resets"
         yield Finding(
             not resets, f"{signal.file.path}: {fault}.", len(resets), 0, signal.name, evidence=signal.evidence
         )
@@ -257,10 +265,12 @@ def clock_resets(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPAIR)
 def jitter(aligned: AlignedTake) -> Iterator[Finding]:
-    """19 in 20 of a used sensor's intervals are within `max_jitter` of the usual one. If not, repeats are masked."""
+    """95% of a used sensor's intervals are within `max_jitter` of the usual one. If not, repeats are masked."""
     for placed, _, _ in _sensors(aligned):
         if (timing := placed.timing).period_ns:
             share = round(float(np.quantile(np.abs(timing.intervals_ns / timing.period_ns - 1), 0.95)), 3)
             limit = aligned.measured.program.thresholds.max_jitter
-            message = f"{placed.signal.name}'s intervals stray up to {share:.0%} from {timing.period_ns / 1e6:g} ms."
+            message = (
+                f"95% of {placed.signal.name}'s intervals are within {share:.0%} of {timing.period_ns / 1e6:g} ms."
+            )
             yield Finding(share <= limit, message, share, limit, placed.signal.name, evidence=placed.signal.evidence)

@@ -1,4 +1,4 @@
-"""What gates are given to judge."""
+"""The inputs that gates judge."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,19 +20,22 @@ from egodata_assets.sources.readers.game_session import ACTIONS
 
 @dataclass(frozen=True)
 class MeasuredTake:
+    """A take whose files have been read, and the program that judges it."""
+
     take: Take
     program: Program
-    is_whole: bool  # its manifest is sound and all its files arrived, so that what is absent was never recorded
+    is_whole: bool  # its manifest is valid and all its files arrived, so an absent stream was never recorded
 
     def requests(self) -> list[tuple[Signal, StreamRequest]]:
-        """The streams that the program uses, each with what it asks of it."""
+        """Return the streams that the program uses, each with what the program asks of it."""
         used = [self.take.lead, *self.take.exported_cameras.values()]
         names = [*(signal.name for signal in used if signal), *self.take.mapped_streams]
         asked = dict.fromkeys(names, StreamRequest()) | self.program.streams
-        found = ((self.take.named(name), request) for name, request in asked.items())
-        return list({signal.name: (signal, request) for signal, request in found if signal}.values())
+        signals = ((self.take.named(name), request) for name, request in asked.items())
+        return list({signal.name: (signal, request) for signal, request in signals if signal}.values())
 
     def pictures(self) -> Iterator[tuple[Signal, Picture, StreamRequest]]:
+        """Yield the cameras that the program uses, each with its picture format and request."""
         return (
             (signal, signal.stream.picture, request) for signal, request in self.requests() if signal.stream.picture
         )
@@ -40,6 +43,8 @@ class MeasuredTake:
 
 @dataclass(frozen=True)
 class AlignedTake:
+    """A measured take, with its timeline, calibrations and training view."""
+
     measured: MeasuredTake
     timeline: Timeline
     camera_rig: CameraRig
@@ -47,7 +52,7 @@ class AlignedTake:
 
     @cached_property
     def footage(self) -> dict[str, Footage]:
-        """Where each exported real camera stands still, by its name."""
+        """Return the frames and still runs of each exported real camera, by name."""
         take = self.timeline.take
         cameras = (self.timeline.placed.get(c.name) for c in take.exported_cameras.values() if take.has_lens(c))
         measured = (camera for camera in cameras if camera and "change" in camera.signal.numeric_columns)
@@ -58,7 +63,7 @@ class AlignedTake:
         return PictureFaults(self.timeline.take, camera, self.footage)
 
     def game(self) -> tuple[AlignedStream, AlignedStream, Fraction] | None:
-        """The video, the actions and the tick rate, if this is a game session that has all three."""
+        """Return the video, the actions and the tick rate, if this is a game session that has all three."""
         engine = self.timeline.take.manifest.engine
         camera, actions = self.timeline.camera, self.timeline.placed.get(ACTIONS)
         return (camera, actions, engine.tick_hz) if engine and camera and actions else None

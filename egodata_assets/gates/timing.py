@@ -21,9 +21,9 @@ from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 GATES = Gates["AlignedTake"](Family.SYNC)
 
 
-@GATES.gate(Disposition.REPEAT, f"If such a pause is harmless, raise `gap_s`. If not, record again, or {CUT_AROUND}")
+@GATES.gate(Disposition.REPEAT, f"If such a gap is harmless, raise `gap_s`. If not, record again, or {CUT_AROUND}")
 def longest_gap(aligned: AlignedTake) -> Iterator[Finding]:
-    """No stream that the program uses is silent for longer than `gap_s` while the take runs, unless it is optional."""
+    """No stream that the program uses has a gap longer than `gap_s` during the take, unless it is optional."""
     camera = aligned.timeline.lead
     for signal, _ in aligned.measured.requests():
         placed = aligned.timeline.placed.get(signal.name)
@@ -59,9 +59,12 @@ def longest_gap(aligned: AlignedTake) -> Iterator[Finding]:
         )
 
 
-@GATES.gate(Disposition.QUARANTINE, "Check that the files are of one take, and the stream's `clock` and `time.unit`.")
+@GATES.gate(
+    Disposition.QUARANTINE,
+    "Check that the files belong to the same take, and check the stream's `clock` and `time.unit`.",
+)
 def streams_overlap(aligned: AlignedTake) -> Iterator[Finding]:
-    """A file that is said to share the main camera's clock has samples while that camera runs."""
+    """A file that is stated to share the main camera's clock overlaps that camera in time."""
     camera = aligned.timeline.lead
     for name, placed in aligned.timeline.placed.items():
         if camera and placed.signal.file is not camera.signal.file and name not in SPARSE_LOGS:
@@ -93,12 +96,15 @@ def tick_lookup(aligned: AlignedTake) -> Iterator[Finding]:
     elif timeline.lookup_fault:
         yield Finding(False, timeline.lookup_fault)
     elif timeline.camera and timeline.camera.method == ASSUMED:
-        yield Finding(None, "There is no `pts_to_tick` table. The first frame is taken to be the first action's tick.")
+        yield Finding(
+            None, "There is no `pts_to_tick` table, so the first frame is assumed to be on the first action's tick."
+        )
 
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "Check `tick_hz`, `fps` and that both logs are whole, then ingest it again with `--id {id}`.",
+    "Check `tick_hz` and `fps`, and that the video and the action log are complete. Then ingest it again with "
+    "`--id {id}`.",
 )
 def video_length(aligned: AlignedTake) -> Iterator[Finding]:
     """A game's video covers its ticks, to within `video_length_frames`, at the `fps` that it declares."""
@@ -121,11 +127,11 @@ def video_length(aligned: AlignedTake) -> Iterator[Finding]:
         return
     video = Interval(start_ns=int(times_ns[0]), end_ns=int(times_ns[-1]) + max(math.ceil(frame_ns), tick_ns))
     ticks = Interval(start_ns=int(actions.times_ns[0]), end_ns=int(actions.times_ns[-1]) + tick_ns)
-    # Where the actions stop short of a video whose ticks are known, `action_on_every_tick` says so.
+    # Actions that stop before a video with known ticks are reported by `action_on_every_tick`.
     apart_ns = max(video.start_ns - ticks.start_ns, ticks.end_ns - video.end_ns, 0)
     if camera.first_ns is not None:  # a capture card starts and stops by itself
         yield Finding(
-            True, f"Less its delay, {path} covers {video} of the actions' {ticks}.", stream=camera.signal.name
+            True, f"With its delay removed, {path} covers {video} of the actions' {ticks}.", stream=camera.signal.name
         )
         return
     if camera.method == ASSUMED:
@@ -135,9 +141,9 @@ def video_length(aligned: AlignedTake) -> Iterator[Finding]:
     yield Finding(frames <= limit, message, frames, limit, camera.signal.name, evidence=camera.signal.evidence)
 
 
-@GATES.gate(Disposition.REPEAT, f"No action is ever filled in. Record the session again, or {CUT_AROUND}")
+@GATES.gate(Disposition.REPEAT, f"Missing actions are never filled in. Record the session again, or {CUT_AROUND}")
 def action_on_every_tick(aligned: AlignedTake) -> Iterator[Finding]:
-    """Every tick from a game's first frame to its last has an action, but for `missing_action_ticks`."""
+    """Every tick from a game's first frame to its last has an action, except up to `missing_action_ticks`."""
     if not (game := aligned.game()) or (zero := aligned.timeline.first_tick) is None:
         return
     camera, actions, tick_hz = game
@@ -147,9 +153,9 @@ def action_on_every_tick(aligned: AlignedTake) -> Iterator[Finding]:
     else:  # `video_length` judges the end
         first = zero
         last = min(zero + math.floor(int(camera.times_ns[-1]) * tick_hz / NS_PER_S), int(actions.ticks[-1]))
-    # Actions that are all stamped late leave the first ticks empty. They are not lost, and `action_lag` holds them.
-    for each in (each for each in aligned.timeline.compared(Purpose.ACTIONS) if each.is_known):
-        lag = round((each.fit.windows[0].best_offset_s - each.expected_s) * tick_hz)
+    # Actions that are all stamped late leave the first ticks empty. `action_lag` reports that.
+    for comparison in (comparison for comparison in aligned.timeline.compared(Purpose.ACTIONS) if comparison.is_known):
+        lag = round((comparison.fit.windows[0].best_offset_s - comparison.expected_s) * tick_hz)
         if abs(lag) > aligned.measured.program.thresholds.action_lag_ticks:
             first, last = first + max(lag, 0), last + min(lag, 0)
     inside = actions.ticks[(actions.ticks >= first) & (actions.ticks <= last)]
@@ -173,7 +179,7 @@ def action_on_every_tick(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPAIR)
 def actions_on_the_grid(aligned: AlignedTake) -> Iterator[Finding]:
-    """Every action is in a step. Where a game's controls outrun the video, `ticks.action` holds each frame's."""
+    """Every action is in an exported step. If a game has several ticks a frame, `ticks.action` holds them all."""
     action = aligned.view.result.features.get(ACTION) if aligned.view else None
     if aligned.view and action:
         actions, grid = aligned.timeline.placed[action.stream], aligned.view.result.grid
@@ -183,7 +189,9 @@ def actions_on_the_grid(aligned: AlignedTake) -> Iterator[Finding]:
         lost = actions.timing.instants - len(np.unique(carried[carried >= 0]))
         where = "the release's `actions` table" if is_ticked else "the native table"
         message = (
-            f"No step has {counted(lost, 'action')}, kept only in {where}." if lost else "Every action is in a step."
+            f"{counted(lost, 'action')} fell between steps, and can be found only in {where}."
+            if lost
+            else "Every action is in a step."
         )
         yield Finding(not lost, message, lost, 0, action.stream)
 
@@ -210,10 +218,10 @@ def action_declared(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(
     Disposition.QUARANTINE,
-    "Correct the source and ingest it with `--id {id}`, or correct the program and `egodata run`.",
+    "Correct the source and ingest it with `--id {id}`, or correct the program and run `egodata run`.",
 )
 def exportable(aligned: AlignedTake) -> Iterator[Finding]:
-    """Every camera is on the master clock, and every feature can be made. Unused action fields are named."""
+    """Every exported camera is on the master clock, and every feature can be built. Unused action fields are listed."""
     timeline, take = aligned.timeline, aligned.timeline.take
     grid = export_grid(timeline)
     if aligned.view:
@@ -231,5 +239,5 @@ def exportable(aligned: AlignedTake) -> Iterator[Finding]:
 
 
 def nothing_to_export(capture: str) -> Check:
-    """For a take that has no grid though no gate objected, so that nothing is ever accepted without frames."""
+    """Return the check that holds a take with no export grid, so that none is accepted without frames."""
     return exportable.check(Finding(False, "No frames could be put on the master clock."), False, capture)

@@ -25,9 +25,9 @@ _POSITION = re.compile(r"(^|\.)(position|translation)\.")
 _LONGEST_SPIKE_NS, _LONGEST_REPEATED_SPIKE_NS = NS_PER_S // 4, NS_PER_S // 10
 # A spike is this many times the change across it, and this many times the usual change around it.
 _OVER_RETURN, _OVER_USUAL, _NEIGHBOURS = 3, 6, 10
-# And it is more than a flicker of the last bit: a share of the values' size, and so much in their own unit.
+# It must also exceed rounding noise: a share of the values' size, and a minimum in their own unit.
 _POSITION_SHARE, _OTHER_SHARE, _SMALLEST_SPIKE = 0.02, 0.1, 0.005
-_SMALLEST_LEAP = 0.2  # radians
+_SMALLEST_JUMP = 0.2  # radians
 _SMALLEST_PICTURE_SPIKE = 0.5  # in standard deviations of a thumbnail; two unrelated ones differ by 1.1
 _JOINT_SPIKES, _STEADY_SPIKES, _STEADINESS = 3, 8, 0.25
 
@@ -40,7 +40,7 @@ def _used_topics(aligned: AlignedTake) -> Iterator[AlignedStream]:
 
 @GATES.gate(Disposition.REPAIR)
 def whole_topics(aligned: AlignedTake) -> Iterator[Finding]:
-    """Every message of a topic that the program uses decodes. One that does not is left out, like a dropped one."""
+    """Every message of a topic that the program uses decodes. One that does not is treated as dropped."""
     for placed in _used_topics(aligned):
         signal, lost = placed.signal, placed.signal.stream.undecoded
         message = (
@@ -99,10 +99,10 @@ def _value_spikes(placed: AlignedStream) -> dict[str, Integers]:
     usual_size = float(np.median([sizes[name] for name in positions])) if positions else 0
     spikes = {}
     for name in columns:
-        least = _POSITION_SHARE * max(sizes[name], usual_size) if name in positions else _OTHER_SHARE * sizes[name]
+        min_size = _POSITION_SHARE * max(sizes[name], usual_size) if name in positions else _OTHER_SHARE * sizes[name]
         values = placed.column(name)
         known = np.flatnonzero(np.isfinite(values))
-        rows = known[_spikes(values[known, None], placed.times_ns[known], max(least, _SMALLEST_SPIKE), is_joints)]
+        rows = known[_spikes(values[known, None], placed.times_ns[known], max(min_size, _SMALLEST_SPIKE), is_joints)]
         if len(rows) and (is_measured or _is_steady(placed.times_ns[rows])):
             spikes[name] = rows
     if is_measured and spikes:  # no robot does this, but one joint may do it once through a bad reading
@@ -118,40 +118,40 @@ def _value_spikes(placed: AlignedStream) -> dict[str, Integers]:
 
 
 def _zero_gaps(values: Numbers) -> Integers:
-    """Return the runs in which one joint is exactly zero, if it leaps there from smooth motion and back into it."""
+    """Return the rows in which one joint is exactly zero, if it jumps there from smooth motion and back."""
     known = np.flatnonzero(np.isfinite(values))
 
     def leaps(outwards: Numbers) -> bool:
         steps = np.abs(np.diff(outwards))
         is_moving = len(outwards) == _NEIGHBOURS and np.median(steps) > 0
-        return bool(is_moving and abs(outwards[0]) > max(2 * _OVER_USUAL * steps.max(), _SMALLEST_LEAP))
+        return bool(is_moving and abs(outwards[0]) > max(2 * _OVER_USUAL * steps.max(), _SMALLEST_JUMP))
 
-    own = values[known]
+    finite = values[known]
     gaps = [
         known[first:end]
-        for first, end in runs_of(own == 0)
-        if end - first > 1 and leaps(own[end : end + _NEIGHBOURS]) and leaps(own[:first][::-1][:_NEIGHBOURS])
+        for first, end in runs_of(finite == 0)
+        if end - first > 1 and leaps(finite[end : end + _NEIGHBOURS]) and leaps(finite[:first][::-1][:_NEIGHBOURS])
     ]
     return np.concatenate([known[:0], *gaps])
 
 
 def _zero_dips(values: Numbers, times_ns: Integers) -> Integers:
-    """Return the rows at which a moving joint is exactly zero for a moment, if that recurs. It need not keep time.
+    """Return the rows at which a moving joint is briefly exactly zero, if that recurs, even irregularly.
 
-    A gripper that is told to shut and open comes back to the very same value, and so does not count.
+    A gripper that is told to close and open comes back to exactly the same value, and so does not count.
     """
     known = np.flatnonzero(np.isfinite(values))
     dips = []
     for first, end in runs_of(values[known] == 0):
         if first and end < len(known) and times_ns[known[end]] - times_ns[known[first]] <= _LONGEST_SPIKE_NS:
             before, after = values[known[first - 1]], values[known[end]]
-            if before != after and min(abs(before), abs(after)) > max(_SMALLEST_LEAP, 2 * abs(after - before)):
+            if before != after and min(abs(before), abs(after)) > max(_SMALLEST_JUMP, 2 * abs(after - before)):
                 dips.append(known[first:end])
     return np.concatenate(dips) if len(dips) >= _JOINT_SPIKES else known[:0]
 
 
 def _zero_runs(placed: AlignedStream, positions: list[str]) -> dict[str, Integers]:
-    """Return the runs in which every joint is exactly zero, if several leap there or back as no robot can."""
+    """Return the rows in which every joint is exactly zero, if several jump there or back impossibly fast."""
     values = np.column_stack([placed.column(name) for name in positions])
     is_zero, rows = ~np.nan_to_num(values, nan=0).any(axis=1), list[int]()
     for first, end in runs_of(is_zero):
@@ -159,13 +159,13 @@ def _zero_runs(placed: AlignedStream, positions: list[str]) -> dict[str, Integer
             if len(beside) == _NEIGHBOURS:
                 with np.errstate(invalid="ignore"):
                     steps = np.nan_to_num(np.abs(np.diff(beside, axis=0))).max(axis=0)
-                leaps = np.abs(beside[0]) > np.maximum(2 * _OVER_USUAL * steps, _SMALLEST_LEAP)
+                leaps = np.abs(beside[0]) > np.maximum(2 * _OVER_USUAL * steps, _SMALLEST_JUMP)
                 rows += range(first, end) if leaps.sum() > 1 else ()
     return dict.fromkeys(positions, np.unique(rows)) if rows else {}
 
 
 def _picture_spikes(placed: AlignedStream) -> dict[str, Integers]:
-    """Brightness and contrast are taken out, since flickering light and alternating exposures are one camera's."""
+    """Return the frames that flip to another image. Brightness and contrast are ignored, since lights flicker."""
     side = probe.THUMBNAIL_SIDE**2
     thumbnails = b"".join(thumbnail[:side] for thumbnail in placed.signal.series(probe.THUMBNAIL))
     levels = np.frombuffer(thumbnails, np.uint8).reshape(-1, side)[placed.rows].astype(np.float32)
@@ -174,7 +174,7 @@ def _picture_spikes(placed: AlignedStream) -> dict[str, Integers]:
     return {"the picture": rows} if _is_steady(placed.times_ns[rows]) else {}
 
 
-def _spikes(samples: NDArray[np.floating], times_ns: Integers, least: float, are_angles: bool) -> Integers:
+def _spikes(samples: NDArray[np.floating], times_ns: Integers, min_size: float, are_angles: bool) -> Integers:
     """Return the rows that leave a smooth signal for a moment, after which it goes on from where it was.
 
     Of two interleaved publishers, the slower one's messages are such rows. Repeats count once, since a joint keeps its
@@ -191,13 +191,13 @@ def _spikes(samples: NDArray[np.floating], times_ns: Integers, least: float, are
     sizes, lengths_ns = np.minimum(steps[:-1], steps[1:]), np.diff(times_ns[changes])[1:]
     is_single = np.diff(changes)[1:] == 1
     is_brief = lengths_ns <= np.where(is_single, _LONGEST_SPIKE_NS, _LONGEST_REPEATED_SPIKE_NS)
-    is_spike = is_brief & (sizes > least) & (sizes > _OVER_RETURN * returns)
+    is_spike = is_brief & (sizes > min_size) & (sizes > _OVER_RETURN * returns)
     for turn in (2 * np.pi, 360) if are_angles else ():  # a joint that rests where its angle wraps
         is_spike &= np.abs(sizes / turn - 1) > 0.02
-    found = np.flatnonzero(is_spike)
+    candidates = np.flatnonzero(is_spike)
     usual = np.pad(np.minimum(steps[1:], returns), _NEIGHBOURS, mode="reflect")
-    around = np.median(sliding_window_view(usual, 2 * _NEIGHBOURS + 1)[found], axis=1)
-    return np.asarray(changes[found[sizes[found] > _OVER_USUAL * around] + 1])
+    around = np.median(sliding_window_view(usual, 2 * _NEIGHBOURS + 1)[candidates], axis=1)
+    return np.asarray(changes[candidates[sizes[candidates] > _OVER_USUAL * around] + 1])
 
 
 def _is_even(times_ns: Integers) -> bool:
@@ -206,7 +206,7 @@ def _is_even(times_ns: Integers) -> bool:
 
 
 def _is_steady(times_ns: Integers) -> bool:
-    """Return whether some spikes keep time, as a publisher's timer does and an operator or a knock does not.
+    """Return whether some spikes are evenly spaced, as from a publisher's timer and unlike a knock.
 
     Where a constant publisher meets a signal at rest, both sides are spikes, so every second one is tried too.
     """

@@ -1,1 +1,1 @@
-"""Finds how two clocks relate from what both recorded, and says so when it cannot be told."""
+"""Estimates the offset and drift between two clocks from signals that both recorded."""

@@ -1,4 +1,4 @@
-"""A clock's map onto the master clock, from two signals or from pairs of times that a source states."""
+"""Fits a clock's mapping to the master clock, from two signals or from stated pairs of times."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from egodata_assets.core.records.time import NS_PER_S, Interval
 from egodata_assets.sync.clock import Integers, OwnClock
 from egodata_assets.sync.lines import fit_lines
 from egodata_assets.sync.matching import Match, Matcher
-from egodata_assets.sync.search import Border, border_between, search_along
+from egodata_assets.sync.search import Border, NoMatchError, border_between, search_along
 from egodata_assets.sync.traces import Numbers
 
 _PAIRS_WINDOW_S = 2
@@ -31,17 +31,31 @@ class _Point:
 
 
 def fit_signals(matcher: Matcher, clock: OwnClock, turn_of: Callable[[Match], Matrix | None] | None = None) -> ClockFit:
-    """The reference is on the master clock, and the other signal in the seconds of `clock`."""
-    if isinstance(found := search_along(matcher), str):
-        return ClockFit(method=matcher.method.name, why_not=found)
-    matches = found.matches
+    """Fit a mapping by matching two signals. If they do not match, the fit has no pieces and says `why_not`.
+
+    The reference must be on the master clock, and the other signal in the seconds of `clock`.
+    """
+    try:
+        search = search_along(matcher)
+    except NoMatchError as error:
+        return ClockFit(method=matcher.method.name, why_not=str(error))
+    matches = search.matches
     points = [
-        _Point(m.start_s, m.end_s, m.at_s, m.offset_s, m.sigma_s, round(m.fit, 3), turn_of and turn_of(m), m.parts_s)
-        for m in matches
+        _Point(
+            match.start_s,
+            match.end_s,
+            match.at_s,
+            match.offset_s,
+            match.sigma_s,
+            round(match.fit, 3),
+            turn_of and turn_of(match),
+            match.parts_s,
+        )
+        for match in matches
     ]
-    fit = _fit(matcher.method.name, points, clock, lambda a, b: border_between(found.matcher, matches[a], matches[b]))
+    fit = _fit(matcher.method.name, points, clock, lambda a, b: border_between(search.matcher, matches[a], matches[b]))
     misfits: list[Interval] = []
-    for each in (_interval(*window) for window in found.misfits):
+    for each in (_interval(*window) for window in search.misfits):
         if misfits and misfits[-1].end_ns >= each.start_ns:
             misfits[-1] = Interval(start_ns=misfits[-1].start_ns, end_ns=each.end_ns)
         elif not any(each.overlaps(step.stretch) for step in fit.steps):
@@ -50,7 +64,7 @@ def fit_signals(matcher: Matcher, clock: OwnClock, turn_of: Callable[[Match], Ma
 
 
 def fit_pairs(method: str, own_ns: Integers, runs: Integers, master_ns: Integers) -> ClockFit:
-    """Each window gives its median, so that the jitter of single messages is not taken for the clock's."""
+    """Fit a mapping to paired timestamps, using each window's median so that message jitter is ignored."""
     clock, order = OwnClock.of(own_ns, runs), np.argsort(master_ns, kind="stable")
     own_s, master_s = clock.seconds(own_ns, runs)[order], master_ns[order] / NS_PER_S
     offsets_s = own_s - master_s
@@ -109,7 +123,7 @@ def _fit(method: str, points: Sequence[_Point], clock: OwnClock, border_of: Call
     for number, line in enumerate(fitted.lines):
         for point in (points[member] for member in line.members):
             residual_s = point.offset_s - fitted.offset_at(line, point.at_s)
-            # A line through so few windows leaves next to nothing, so their thirds are judged.
+            # A line through so few windows has almost no residual, so their thirds are judged instead.
             errors_s += [residual_s + part for part in (len(points) < _FEW_WINDOWS and point.parts_s) or [0]]
             windows.append(
                 Window(
@@ -134,7 +148,7 @@ def _fit(method: str, points: Sequence[_Point], clock: OwnClock, border_of: Call
 
 
 def offsets_at(fit: ClockFit, times_ns: Integers) -> Numbers:
-    """How much later the other signal is at these times, where both were already on the master clock."""
+    """Return how much later the other signal is at these times. Both must already be on the master clock."""
     numbers = np.searchsorted([step.at_ns for step in fit.steps], times_ns)
     own_ns, master_ns = np.array([(piece.own_ns, piece.master_ns) for piece in fit.pieces])[numbers].T
     return np.asarray((own_ns - master_ns + (times_ns - master_ns) * (fit.drift_ppm or 0) / 1e6) / NS_PER_S)

@@ -1,4 +1,4 @@
-"""A signal as its running total, so that its mean over any interval is exact and cheap."""
+"""Stores a signal as its running total, so that its mean over any interval is exact and cheap."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 type Numbers = NDArray[np.float64]
 type Flags = NDArray[np.bool_]
 
-_LONGEST_INTERVAL = 3.5  # of the usual one; nothing is known inside a longer one
+_LONGEST_INTERVAL = 3.5  # in periods; a longer interval is a gap
 
 
 @dataclass(frozen=True)
 class Trace:
-    """Seconds are floats here, so they count from a time near the signal's own."""
+    """A multichannel signal as running totals. Times are float seconds, so they should start near zero."""
 
     edges_s: Numbers
     totals: Numbers  # a row for each channel, and a column for each edge
@@ -25,14 +25,14 @@ class Trace:
 
     @classmethod
     def of_amounts(cls, edges_s: Numbers, amounts: Numbers) -> Self:
-        """Row i of `amounts` is what happened from edge i to the next, or NaN. The edges must ascend."""
+        """Build a trace from the amount (or NaN) in each interval between ascending edges."""
         totals = np.zeros((amounts.shape[1], len(edges_s)))
         totals[:, 1:] = amounts.T
         return cls._summed(edges_s, totals)
 
     @classmethod
     def of_rates(cls, times_s: Numbers, channels: Sequence[Numbers]) -> Self:
-        """Channel by channel, since each copy of an hour at 1 kHz is 29 MB."""
+        """Build a trace by integrating sampled rates, one channel at a time to save memory."""
         totals, lengths_s = np.zeros((len(channels), len(times_s))), np.diff(times_s)
         with np.errstate(invalid="ignore", over="ignore"):
             for amounts, rates in zip(totals, channels, strict=True):
@@ -41,7 +41,7 @@ class Trace:
 
     @classmethod
     def _summed(cls, edges_s: Numbers, totals: Numbers) -> Self:
-        """`totals` comes with each interval's amount under its later edge, and is summed in place."""
+        """Accumulate `totals` in place. It comes with each interval's amount under that interval's later edge."""
         lengths_s = np.diff(edges_s)
         period_s = float(np.median(lengths_s))
         # Stamps that come in bursts have a median far below their true period.
@@ -53,7 +53,7 @@ class Trace:
         return cls(edges_s, totals, np.concatenate([[0], np.cumsum(np.where(known, 0, lengths_s))]), period_s)
 
     def means(self, edges_s: Numbers) -> tuple[Numbers, Flags]:
-        """A row for each interval between `edges_s`, and whether the signal is known throughout it."""
+        """Return the mean of each interval between `edges_s`, and whether the signal is known throughout it."""
         lengths_s = np.diff(edges_s)
         totals = np.array([np.interp(edges_s, self.edges_s, channel) for channel in self.totals])
         inside = (edges_s >= self.edges_s[0] - 1e-6) & (edges_s <= self.edges_s[-1] + 1e-6)
@@ -62,7 +62,7 @@ class Trace:
 
     @cached_property
     def spans_s(self) -> list[tuple[float, float]]:
-        """Where it has samples. One wild timestamp must not cost a search of all the days before it."""
+        """Return the spans that have samples, so that a search can skip the days before one corrupt timestamp."""
         breaks = np.flatnonzero(np.diff(self.edges_s) > max(10, 20 * self.period_s))
         firsts, lasts = self.edges_s[np.append(0, breaks + 1)], self.edges_s[np.append(breaks, -1)]
         return [(first, last) for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True) if last > first]

@@ -1,1 +1,1 @@
-"""A capture's labels: their history, what a guideline does to them, estimates, and how far annotators agree."""
+"""A capture's labels: their history, guideline migrations, estimates, reviews and annotator agreement."""

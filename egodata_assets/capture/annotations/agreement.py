@@ -1,4 +1,4 @@
-"""Compares each two annotators of one capture. Each kind of disagreement is counted by itself."""
+"""Measures how well each pair of a capture's annotators agree, by kind of disagreement."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ DENOMINATORS = {
     KEYPOINT: "matched keypoints",
     CAUSE: "causes that either gave",
 }
-_LEAST_TIME_OVERLAP, _LEAST_BOX_OVERLAP = 0.3, 0.5  # intersection over union
+_MIN_TIME_IOU, _MIN_BOX_IOU = 0.3, 0.5  # intersection over union
 _MOMENT_NS = NS_PER_S  # a moment is matched as if it lasted this long
 _TIMED = (Layer.TASK, Layer.EPISODE, Layer.SUBTASK, Layer.EVENT)
 _UNCOMPARED = ("narration", "transcription", "summary")
@@ -30,6 +30,8 @@ _UNCOMPARED = ("narration", "transcription", "summary")
 
 @dataclass(frozen=True)
 class Observation:
+    """One measurement of how far two annotators differ."""
+
     measure: str
     value: float  # a distance, or 1 where they differ
     layer: Layer
@@ -39,13 +41,17 @@ class Observation:
 
 @dataclass
 class Agreement:
+    """The measurements and disputes from comparing a capture's annotators."""
+
     policy: ReviewPolicy
     sizes: Mapping[str, tuple[int, int]]  # of each camera's upright picture
     observations: list[Observation] = field(default_factory=list)
     disputes: dict[object, Dispute] = field(default_factory=dict)
-    pairs: list[tuple[Label, Label]] = field(default_factory=list)  # of one thing in time, the first annotator's first
+    # Labels matched in time, the first annotator's first.
+    pairs: list[tuple[Label, Label]] = field(default_factory=list)
 
     def compare(self, labels: Sequence[Label]) -> "Agreement":
+        """Compare the human labels of every pair of annotators, and return self."""
         work: dict[str, list[Label]] = {}
         for label in labels:
             if label.annotator and label.origin is Origin.HUMAN_LABEL:
@@ -67,10 +73,12 @@ class _Pair:
     theirs: list[Label]
 
     def _of(self, layer: Layer, kind: str) -> tuple[list[Label], list[Label]]:
-        ours, theirs = ([e for e in own if (e.layer, e.kind) == (layer, kind)] for own in (self.ours, self.theirs))
+        ours, theirs = (
+            [e for e in labels if (e.layer, e.kind) == (layer, kind)] for labels in (self.ours, self.theirs)
+        )
         return ours, theirs
 
-    def _note(self, measure: str, value: float, layer: Layer, texts: tuple[str, str] | None = None) -> None:
+    def _observe(self, measure: str, value: float, layer: Layer, texts: tuple[str, str] | None = None) -> None:
         self.into.observations.append(Observation(measure, value, layer, self.names, texts))
 
     def _dispute(self, measure: str, message: str, *labels: Label) -> None:
@@ -81,7 +89,7 @@ class _Pair:
 
     def compare_times(self) -> None:
         kinds = [_timed_kinds(self.ours), _timed_kinds(self.theirs)]
-        # Two who have no kind of label in common were given different jobs.
+        # Annotators with no kind of label in common were given different jobs.
         for layer, kind in kinds[0] | kinds[1] if kinds[0].keys() & kinds[1].keys() else ():
             ours, theirs = self._of(layer, kind)
             matches = list(_matched_in_time(ours, theirs))
@@ -89,10 +97,10 @@ class _Pair:
             for a, b in matches:
                 self._compare_two(a, b)
             matched = {label.id for match in matches for label in match}
-            for own, others in ((ours, self.theirs), (theirs, self.ours)) if kind != FAILURE_ONSET else ():
+            for labels, others in ((ours, self.theirs), (theirs, self.ours)) if kind != FAILURE_ONSET else ():
                 first, end = min(each.start_ns for each in others), max(each.end_ns for each in others)
-                for label in (e for e in own if e.id in matched or (e.start_ns < end and e.end_ns > first)):
-                    self._note(UNMATCHED, label.id not in matched, layer)
+                for label in (e for e in labels if e.id in matched or (e.start_ns < end and e.end_ns > first)):
+                    self._observe(UNMATCHED, label.id not in matched, layer)
                     if label.id not in matched:
                         self._dispute(UNMATCHED, f"Only one annotator has “{label.title}”.", label)
 
@@ -100,50 +108,52 @@ class _Pair:
         are_moments = a.start_ns == a.end_ns and b.start_ns == b.end_ns
         apart_s = [to_s(abs(a.start_ns - b.start_ns)), to_s(abs(a.end_ns - b.end_ns))][: 2 - are_moments]
         for each in apart_s:
-            self._note(BOUNDARY, each, a.layer)
+            self._observe(BOUNDARY, each, a.layer)
         if max(apart_s) > self.into.policy.boundary_s:
             self._dispute(BOUNDARY, f"The bounds of “{a.title}” are {max(apart_s):.2f} s apart.", a, b)
         if a.kind not in FREE_TEXT:
             first, second = (_meaning(each) for each in sorted((a, b), key=lambda label: label.annotator or ""))
-            self._note(TEXT, first != second, a.layer, (first, second))
+            self._observe(TEXT, first != second, a.layer, (first, second))
             if first != second:
                 self._dispute(TEXT, f"One annotator has “{first}”, and another “{second}”.", a, b)
 
     def compare_causes(self) -> None:
-        """Of two who both labelled in time. One who only drew shapes was not asked for causes."""
+        """Compare failure causes, unless either annotator only drew shapes and so was not asked for them."""
         if not (_timed_kinds(self.ours) and _timed_kinds(self.theirs)):
             return
         ours, theirs = self._of(Layer.EVENT, FAILURE_ONSET)
         same = np.array([[_cause(a) == _cause(b) for b in theirs] for a in ours]).reshape(len(ours), len(theirs))
-        matches = _matched(_overlaps(_spans(ours), _spans(theirs)) * same, 1e-9)
+        matches = _best_matches(_iou(_spans(ours), _spans(theirs)) * same, 1e-9)
         matched = {label.id for a, b in matches for label in (ours[a], theirs[b])}
         for _ in matches:
-            self._note(CAUSE, 0, Layer.EVENT)
+            self._observe(CAUSE, 0, Layer.EVENT)
         for label in (each for each in (*ours, *theirs) if each.id not in matched):
-            self._note(CAUSE, 1, Layer.EVENT)
+            self._observe(CAUSE, 1, Layer.EVENT)
             self._dispute(CAUSE, f"Only one annotator gives the cause “{_cause(label)}”.", label)
 
     def _scenes(self, kind: str) -> Iterator[tuple[list[tuple[Label, Numbers]], list[tuple[Label, Numbers]]]]:
-        """What each shows in one camera, at every moment for which either gave a shape."""
+        """Yield both annotators' shapes in one camera, at every time for which either drew one."""
         both = self._of(Layer.GEOMETRY, kind)
         for stream in dict.fromkeys(each.stream for each in both[0]) if both[1] else ():
-            own = [[_Track.of(each) for each in labels if each.stream == stream] for labels in both]
-            for at_ns in sorted({int(start) for tracks in own for track in tracks for start in track.starts_ns}):
-                ours, theirs = ([(t.label, p) for t in tracks if (p := t.at(at_ns)) is not None] for tracks in own)
+            all_tracks = [[_Track.of(each) for each in labels if each.stream == stream] for labels in both]
+            for at_ns in sorted({int(start) for tracks in all_tracks for track in tracks for start in track.starts_ns}):
+                ours, theirs = (
+                    [(t.label, p) for t in tracks if (p := t.at(at_ns)) is not None] for tracks in all_tracks
+                )
                 if ours and theirs:
                     yield ours, theirs
 
     def compare_boxes(self) -> None:
-        """As in CLEAR MOT, two that were matched stay so while they overlap."""
+        """Count identity switches. As in CLEAR MOT, matched boxes stay matched while they overlap."""
         last: dict[object, Label] = {}
         for ours, theirs in self._scenes("box"):
-            overlaps = _overlaps(np.array([box for _, box in ours]), np.array([box for _, box in theirs]))
+            overlaps = _iou(np.array([box for _, box in ours]), np.array([box for _, box in theirs]))
             kept = np.array([[_is_matched(last, a, b) for b, _ in theirs] for a, _ in ours])
-            for row, column in _matched(overlaps, _LEAST_BOX_OVERLAP, kept, favour=len(ours)):
+            for row, column in _best_matches(overlaps, _MIN_BOX_IOU, kept, favour=len(ours)):
                 a, b = ours[row][0], theirs[column][0]
                 keys = [(side, _identity(each)) for side, each in enumerate((a, b))]
                 has_switched = any(key in last for key in keys) and not kept[row, column]
-                self._note(IDENTITY, has_switched, Layer.GEOMETRY)
+                self._observe(IDENTITY, has_switched, Layer.GEOMETRY)
                 if has_switched:
                     self._dispute(IDENTITY, f"The annotators differ on which “{a.title}” is which.", a, b)
                 last |= dict(zip(keys, (b, a), strict=True))
@@ -161,9 +171,9 @@ class _Pair:
             closeness = np.zeros((len(ours), len(theirs)))
             for at, distances in errors.items():
                 closeness[at] = 10**6 - distances.mean() if len(distances) else 0
-            for row, column in _matched(closeness, 1):
+            for row, column in _best_matches(closeness, 1):
                 for distance in errors[row, column]:
-                    self._note(KEYPOINT, float(distance), Layer.GEOMETRY)
+                    self._observe(KEYPOINT, float(distance), Layer.GEOMETRY)
                 if (worst := errors[row, column].max()) > self.into.policy.keypoint_px:
                     message = f"A keypoint of “{ours[row][0].title}” is {worst:.0f} px apart."
                     self._dispute(KEYPOINT, message, ours[row][0], theirs[column][0])
@@ -179,7 +189,7 @@ class _Track:
         return cls(label, np.array([shape.start_ns for shape in label.shapes], np.int64))
 
     def at(self, time_ns: int) -> Numbers | None:
-        """As its tool showed it, with NaN for a point that is out of view."""
+        """Return the shape's points at a time, as its labelling tool showed them, with NaN for those out of view."""
         if not self.label.start_ns - HALF_MS_NS <= time_ns <= self.label.end_ns + HALF_MS_NS:
             return None
         index = int(np.searchsorted(self.starts_ns, time_ns + HALF_MS_NS, "right")) - 1
@@ -218,17 +228,17 @@ def _is_matched(last: Mapping[object, Label], a: Label, b: Label) -> bool:
 
 
 def _matched_in_time(ours: Sequence[Label], theirs: Sequence[Label]) -> Iterator[tuple[Label, Label]]:
-    """Group by group of those that could match, since a table of all against all grows too large."""
+    """Match labels by overlap in time, one connected group at a time, since a full matrix would be too large."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     a, b, labels = _spans(ours), _spans(theirs), [*ours, *theirs]
-    order, reach = np.argsort(b[:, 0]), (a[:, 1] - a[:, 0]) / _LEAST_TIME_OVERLAP
+    order, reach = np.argsort(b[:, 0]), (a[:, 1] - a[:, 0]) / _MIN_TIME_IOU
     firsts, ends = np.searchsorted(b[order, 0], [a[:, 0] - reach, a[:, 1]])
     links = [
         (row, len(ours) + column)
         for row, near in enumerate(order[first:end] for first, end in zip(firsts, ends, strict=True))
-        for column in near[_overlaps(a[row : row + 1], b[near])[0] >= _LEAST_TIME_OVERLAP]
+        for column in near[_iou(a[row : row + 1], b[near])[0] >= _MIN_TIME_IOU]
     ]
     graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(len(labels),) * 2)
     groups: dict[int, tuple[list[Label], list[Label]]] = {}
@@ -236,8 +246,8 @@ def _matched_in_time(ours: Sequence[Label], theirs: Sequence[Label]) -> Iterator
         groups.setdefault(group, ([], []))[index >= len(ours)].append(labels[index])
     for left, right in (each for each in groups.values() if all(each)):
         same = np.array([e.title for e in left], object)[:, None] == np.array([e.title for e in right], object)
-        overlaps = _overlaps(_spans(left), _spans(right))
-        yield from ((left[row], right[column]) for row, column in _matched(overlaps, _LEAST_TIME_OVERLAP, same))
+        overlaps = _iou(_spans(left), _spans(right))
+        yield from ((left[row], right[column]) for row, column in _best_matches(overlaps, _MIN_TIME_IOU, same))
 
 
 def _spans(labels: Sequence[Label]) -> Numbers:
@@ -245,18 +255,20 @@ def _spans(labels: Sequence[Label]) -> Numbers:
     return np.asarray(spans + (spans[:, :1] == spans[:, 1:]) * np.array([-0.5, 0.5]) * _MOMENT_NS)
 
 
-def _overlaps(ours: Numbers, theirs: Numbers) -> Numbers:
-    """Intersection over union, of rows that hold a first corner and then the opposite one, in any dimensions."""
+def _iou(ours: Numbers, theirs: Numbers) -> Numbers:
+    """Return the intersection over union of every pair of rows, each holding two opposite corners."""
     half, a, b = ours.shape[1] // 2, ours[:, None], theirs[None]
     shared = (np.minimum(a[..., half:], b[..., half:]) - np.maximum(a[..., :half], b[..., :half])).clip(0).prod(axis=2)
     sizes = sum((each[..., half:] - each[..., :half]).prod(axis=2) for each in (a, b))
     return np.asarray(shared / np.maximum(sizes - shared, 1e-12))
 
 
-def _matched(scores: Numbers, least: float, favoured: object = False, favour: float = 1e-6) -> list[tuple[int, int]]:
-    """The pairs with the best sum of scores, among those with at least `least`."""
+def _best_matches(
+    scores: Numbers, min_score: float, favoured: object = False, favour: float = 1e-6
+) -> list[tuple[int, int]]:
+    """Return the assignment with the highest total score, using only pairs that reach `min_score`."""
     from scipy.optimize import linear_sum_assignment
 
-    allowed = scores >= least
+    allowed = scores >= min_score
     rows, columns = linear_sum_assignment((scores + favour * np.asarray(favoured)) * allowed, maximize=True)
     return [(int(row), int(column)) for row, column in zip(rows, columns, strict=True) if allowed[row, column]]

@@ -1,4 +1,4 @@
-"""Labels from signals alone: bounds between idle stretches, hands' visibility and gripper events. All are estimates."""
+"""Estimates labels from signals: attempts between idle stretches, hand visibility and gripper events."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,21 +19,29 @@ from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import View
 
 VERSION = 2
-_NOT_A_POSITION = re.compile("(?<!tra)(?<!le)vel|effort|force|current")  # `travel` and `level` are
+_NOT_A_POSITION = re.compile("(?<!tra)(?<!le)vel|effort|force|current")  # but not `travel` or `level`
 _ACTIVE_SHARE = 0.2  # of the way from a take's quietest motion to its liveliest
-_LEAST_CONTRAST, _SMOOTHING_S, _SHORTEST_ATTEMPT_S = 3, 0.2, 0.5
-_LEAST_TRAVEL = {"m": 0.005, "mm": 5, "rad": 0.05, "deg": 3}
+_MIN_CONTRAST, _SMOOTHING_S, _SHORTEST_ATTEMPT_S = 3, 0.2, 0.5
+_MIN_TRAVEL = {"m": 0.005, "mm": 5, "rad": 0.05, "deg": 3}
 _NEAR_AN_END = 0.25  # of a gripper's travel
 
 
-def estimate(layer: Layer, kind: str, text: str, span_ns: Iterable[int], method: Method, **more: Any) -> Label:
+class CannotAssistError(Exception):
+    """A kind of label cannot be estimated for this take. The message says why."""
+
+
+def estimate(layer: Layer, kind: str, text: str, span_ns: Iterable[int], method: Method, **details: Any) -> Label:
+    """Return a label whose origin is `estimate`."""
     start_ns, end_ns = map(int, span_ns)
     values = {"start_ns": start_ns, "end_ns": end_ns, "origin": Origin.ESTIMATE, "method": method}
-    return Label(layer=layer, kind=kind, text=text, **values, **more).named()
+    return Label(layer=layer, kind=kind, text=text, **values, **details).named()
 
 
-def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence[Interval]) -> list[Label] | str:
-    """Or why not. A pause, a cutscene and a fault each end an attempt, however short they are."""
+def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence[Interval]) -> list[Label]:
+    """Propose attempts between idle stretches, or raise `CannotAssistError`.
+
+    A gap in the actions, a cutscene or a fault ends an attempt even if it is shorter than `idle_s`.
+    """
     grid, idle_s, camera = view.grid, timeline.take.program.labels.idle_s, timeline.camera
     paused = np.zeros(grid.steps, bool)
     for fault in faults:
@@ -43,7 +51,7 @@ def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence
             paused[first:end] |= end - first > timeline.take.program.thresholds.gap_s * grid.rate_hz
     if key := next((key for key in (STATE, ACTION) if key in view.features), None):
         values, source = steps[key].to_numpy().astype(float), view.features[key].stream
-        # A control that is held down is not idle, and a joint that holds still is.
+        # A game control that is held down counts as activity. A joint that holds still does not.
         is_held = key == ACTION and timeline.take.manifest.engine
         moves = values - np.median(values, axis=0) if is_held else np.diff(values, axis=0, prepend=values[:1])
         motion = (moves != 0).any(axis=1) * 1.0 if is_held else np.abs(moves).sum(axis=1)
@@ -51,11 +59,11 @@ def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence
         source = camera.signal.name
         motion = np.nan_to_num(camera.signal.column("change"))[steps[f"row.{source}"].to_numpy()]
     else:
-        return "it has no picture, state or action in which to see motion"
+        raise CannotAssistError("it has no video, state or action in which to detect motion")
     window = min(round(_SMOOTHING_S * grid.rate_hz) // 2 * 2 + 1, grid.steps)
     smooth = np.convolve(motion, np.ones(window) / window, "same")
-    quiet, lively = np.percentile(smooth, [5, 95])
-    active = smooth > quiet + _ACTIVE_SHARE * (lively - quiet) if lively > _LEAST_CONTRAST * quiet else ~paused
+    quiet, busy = np.percentile(smooth, [5, 95])
+    active = smooth > quiet + _ACTIVE_SHARE * (busy - quiet) if busy > _MIN_CONTRAST * quiet else ~paused
     for first, end in runs_of(~active):
         active[first:end] = end - first < idle_s * grid.rate_hz
     method = Method(name="idle stretches", settings={"stream": source, "idle_s": idle_s})
@@ -66,8 +74,11 @@ def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence
     ]
 
 
-def hands(timeline: Timeline, view: View) -> list[Label] | str:
-    """A device that has lost a hand cannot tell why, so nothing here is ever `occluded`."""
+def hands(timeline: Timeline, view: View) -> list[Label]:
+    """Label when each hand is visible, out of view or lost, or raise `CannotAssistError`.
+
+    A tracker cannot tell why it lost a hand, so no label is ever `occluded`.
+    """
     camera = next(iter(view.cameras.values()), None)
     tracked = [
         (placed, side, column)
@@ -76,6 +87,8 @@ def hands(timeline: Timeline, view: View) -> list[Label] | str:
         for column in (f"{side}_confidence", f"{side}_tracking_confidence")
         if placed.signal.kind == "hands" and column in placed.signal.numeric_columns and len(placed.rows)
     ]
+    if not tracked:
+        raise CannotAssistError("no hand tracking is on its master clock")
     labels = []
     for placed, side, column in tracked:
         confidence = placed.column(column)
@@ -88,17 +101,17 @@ def hands(timeline: Timeline, view: View) -> list[Label] | str:
         states = {Visibility.VISIBLE: seen, Visibility.OUT_OF_VIEW: is_tracked & ~seen}
         for visibility, flags in (states | {Visibility.TRACKING_LOST: ~is_tracked}).items():
             for first, end in runs_of(flags):
-                sure = (
+                mean_confidence = (
                     None if visibility is Visibility.TRACKING_LOST else min(round(confidence[first:end].mean(), 3), 1)
                 )
                 text = f"{side} hand {visibility.replace('_', ' ')}"
-                more = {"hand": side, "visibility": visibility, "confidence": sure}
-                labels.append(estimate(Layer.EVENT, "hand_visibility", text, edges_ns[[first, end]], method, **more))
-    return labels if tracked else "no hand tracking is on its master clock"
+                details = {"hand": side, "visibility": visibility, "confidence": mean_confidence}
+                labels.append(estimate(Layer.EVENT, "hand_visibility", text, edges_ns[[first, end]], method, **details))
+    return labels
 
 
 def _in_picture(placed: AlignedStream, side: str, camera: ExportedCamera | None) -> Flags | None:
-    """Whether any landmark lands in the exported picture, where a calibration can tell."""
+    """Flag the samples in which any landmark projects into the exported image. Return None without a calibration."""
     signal = placed.signal
     columns = [name for name, unit in signal.stream.units.items() if unit == "m" and side in name.split("_")]
     matrix = camera and camera.T_camera_from.get(signal.stream.frame or "")
@@ -110,8 +123,8 @@ def _in_picture(placed: AlignedStream, side: str, camera: ExportedCamera | None)
     return np.asarray(((pixels >= corner) & (pixels < corner + size)).all(axis=2).any(axis=1))
 
 
-def gripper(timeline: Timeline, view: View) -> list[Label] | str:
-    """From the measured state, and never from the command."""
+def gripper(timeline: Timeline, view: View) -> list[Label]:
+    """Label each opening and closing of a measured gripper, or raise `CannotAssistError`. Commands are not used."""
     action = view.features.get(ACTION)
     commanded = set(timeline.take.features[ACTION].fields) if action else set()
     grippers = [
@@ -123,6 +136,8 @@ def gripper(timeline: Timeline, view: View) -> list[Label] | str:
         if not (action and action.stream == placed.signal.name and (column in commanded or not commanded))
         if not _NOT_A_POSITION.search(column.lower())
     ]
+    if not grippers:
+        raise CannotAssistError("no measured column has `gripper` in its name")
     labels = []
     for placed, column in grippers:
         direction = "open_high" if "width" in column.lower() else action and action.meaning and action.meaning.gripper
@@ -136,16 +151,16 @@ def gripper(timeline: Timeline, view: View) -> list[Label] | str:
         for first, last, rises in _crossings(values[known], placed.signal.stream.units.get(column)):
             span = placed.times_ns[known][[first, last]]
             labels.append(estimate(Layer.EVENT, "gripper", f"gripper {words[rises]}", span, method, hand=hand))
-    return labels if grippers else "no measured column has `gripper` in its name"
+    return labels
 
 
 def _crossings(values: Numbers, unit: str | None) -> Iterator[tuple[int, int, bool]]:
-    """From the last sample near one end of its travel to the first near the other."""
+    """Yield (last sample near one end of the travel, first sample near the other, whether it rises)."""
     if len(values) < 2:
         return
     low, high = np.percentile(values, [1, 99])
-    least = _LEAST_TRAVEL.get(unit or "", 0.05 * max(abs(low), abs(high)))
-    if high - low <= max(least, 10 * np.median(np.abs(np.diff(values)))):
+    min_travel = _MIN_TRAVEL.get(unit or "", 0.05 * max(abs(low), abs(high)))
+    if high - low <= max(min_travel, 10 * np.median(np.abs(np.diff(values)))):
         return
     shares = (values - low) / (high - low)
     at_an_end = np.flatnonzero((shares < _NEAR_AN_END) | (shares > 1 - _NEAR_AN_END))

@@ -1,4 +1,4 @@
-"""The labels in force for one capture, and what has become of each."""
+"""Builds a capture's annotations: the labels in force, with the review status of each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,15 +27,19 @@ from egodata_assets.core.records.timeline import View
 VERSION = 1
 VERSIONS = (VERSION, assist.VERSION, narration.VERSION)
 ANNOTATIONS = "annotations"
-_LEADS = ("accepted", "unreviewed", "needs_review", "proposed", "rejected")  # of two annotators' labels of one thing
+_PREFERENCE = ("accepted", "unreviewed", "needs_review", "proposed", "rejected")  # which of two matching labels is kept
 
 
 class Camera(Record):
+    """An exported camera, and how it is framed."""
+
     key: str  # in an export
     framing: Framing
 
 
 class Annotations(Record):
+    """A capture's labels with their statuses, its open disputes and its reviews."""
+
     labels: tuple[LabelWithStatus, ...] = ()
     disputes: tuple[Dispute, ...] = ()  # that nobody has settled
     reviews: tuple[Review, ...] = ()  # in force
@@ -43,12 +47,24 @@ class Annotations(Record):
 
 
 def annotations_of(lake: Lake, state: CaptureState) -> Annotations:
+    """Load the annotations that a state refers to, or return empty ones."""
     location = state.records.get(ANNOTATIONS)
     return lake.pinned(location, Annotations).result if location else Annotations()
 
 
 @dataclass(frozen=True)
+class Assistance:
+    """The labels that one kind of assistance estimated, or why it could not run."""
+
+    labels: Sequence[Label] = ()
+    why_not: str | None = None
+    record: Derived[narration.Narration] | None = None
+
+
+@dataclass(frozen=True)
 class AnnotationBuilder:
+    """Combines one capture's submitted labels, estimates and reviews."""
+
     lake: Lake
     capture: str
     timeline: Timeline
@@ -56,7 +72,7 @@ class AnnotationBuilder:
     view: Derived[View]
     reviews: Sequence[Review]
     may_annotate: bool
-    has_bounds: bool  # without any label
+    has_bounds: bool  # the episodes' bounds are known without labels
     faults: Sequence[Interval]
     silenced: Sequence[Interval]
     earlier: dict[str, str]  # the last state's records
@@ -64,40 +80,47 @@ class AnnotationBuilder:
 
     @cached_property
     def guidelines(self) -> list[Guideline]:
+        """Return every version of the program's guideline."""
         return guidelines_of(self.lake, self.program)
 
     @cached_property
     def history(self) -> LabelHistory:
+        """Return the label history, first migrating its terms to the latest guideline."""
         return migrated(self.lake, self.capture, self.guidelines)
 
     @cached_property
-    def _narration(self) -> Derived[narration.Narration] | str:
-        grid, earlier = self.view.result.grid, self.earlier.get(NARRATION)
-        return narration.narrate(self.lake, self.capture, self.timeline, grid, earlier)
+    def assisted(self) -> dict[str, Assistance]:
+        """Return the result of each kind of assistance that the program asks for."""
+        results = {}
+        for kind in self.timeline.take.program.labels.assist:
+            try:
+                results[kind] = self._assist(kind)
+            except assist.CannotAssistError as error:
+                results[kind] = Assistance(why_not=str(error))
+        return results
 
-    @cached_property
-    def assisted(self) -> dict[str, Sequence[Label] | str]:
-        """What each kind of assistance gave, or why it could not run."""
-        asked = self.timeline.take.program.labels.assist
-        return {each: self._assist(each) if self.may_annotate else "the right to annotate is absent" for each in asked}
-
-    def _assist(self, kind: str) -> Sequence[Label] | str:
+    def _assist(self, kind: str) -> Assistance:
+        if not self.may_annotate:
+            raise assist.CannotAssistError("the right to annotate is absent")
         if kind == NARRATION:
-            return self._narration if isinstance(self._narration, str) else self._narration.result.labels
+            grid, earlier = self.view.result.grid, self.earlier.get(NARRATION)
+            record = narration.narrate(self.lake, self.capture, self.timeline, grid, earlier)
+            return Assistance(record.result.labels, record=record)
         if kind != "bounds":
-            return {"hands": assist.hands, "gripper": assist.gripper}[kind](self.timeline, self.view.result)
+            estimator = {"hands": assist.hands, "gripper": assist.gripper}[kind]
+            return Assistance(estimator(self.timeline, self.view.result))
         if self.has_bounds:
-            return []
+            return Assistance()
         steps = pl.read_parquet(self.lake.payload(self.view, views.TABLE), glob=False)
         proposed = assist.bounds(self.timeline, self.view.result, steps, self.faults)
         drawn = [e for e in self.history.live if e.kind == ATTEMPT and e.origin is not Origin.ESTIMATE]
-        return proposed if isinstance(proposed, str) else [e for e in proposed if not _overlaps_any(e, drawn)]
+        return Assistance([label for label in proposed if not _overlaps_any(label, drawn)])
 
     @cached_property
     def _labels(self) -> list[Label]:
-        """Words that privacy silenced are not kept in writing either."""
+        """Return the submitted and estimated labels, without transcripts of speech that privacy silenced."""
         history = self.history
-        estimates = [label for found in self.assisted.values() if not isinstance(found, str) for label in found]
+        estimates = [label for assistance in self.assisted.values() for label in assistance.labels]
         labels = [*history.live, *(e for e in estimates if e.id not in history.every and e.id not in history.gone)]
         return [each for each in labels if not (self._is_speech(each) and _overlaps_any(each, self.silenced))]
 
@@ -109,10 +132,10 @@ class AnnotationBuilder:
         return LabelReviews(self.history, in_force(self.reviews))
 
     @cached_property
-    def _standings(self) -> dict[str, LabelWithStatus]:
+    def _with_status(self) -> dict[str, LabelWithStatus]:
         statuses = {label.id: self._status(label) for label in self._labels}
-        standing = [label for label in self._labels if statuses[label.id][0] is not ReviewStatus.REJECTED]
-        for label_id, why in self._reviewed.clashes(standing).items():
+        unrejected = [label for label in self._labels if statuses[label.id][0] is not ReviewStatus.REJECTED]
+        for label_id, why in self._reviewed.clashes(unrejected).items():
             statuses[label_id] = ReviewStatus.NEEDS_REVIEW, "; ".join(filter(None, [why, statuses[label_id][1]]))
         return {
             label.id: LabelWithStatus(
@@ -143,7 +166,7 @@ class AnnotationBuilder:
         return ReviewStatus.PROPOSED if is_proposal else ReviewStatus.UNREVIEWED, None
 
     def _is_split(self, pair: Sequence[LabelWithStatus]) -> bool:
-        """Whether one reviewer accepted the first of two labels, and only others the second."""
+        """Return whether both labels are accepted, but by different reviewers."""
         if any(each.status is not ReviewStatus.ACCEPTED for each in pair):
             return False
         first, second = (self._reviewed.acceptances(each.label) for each in pair)
@@ -152,29 +175,32 @@ class AnnotationBuilder:
     def _doubt(self, label: Label) -> str | None:
         doubts = [label.doubt]
         if label.is_term and label.id in self.history.every:
-            fate = migration_of(label.layer, label.text, label.guideline, self.guidelines)
-            doubts.append(fate.doubt or (None if fate.is_listed else f"“{label.text}” is not in the ontology"))
+            migration = migration_of(label.layer, label.text, label.guideline, self.guidelines)
+            doubts.append(
+                migration.doubt or (None if migration.is_listed else f"“{label.text}” is not in the ontology")
+            )
         if label.footage not in (None, self.timeline.take.footage):
             doubts.append("it was made on an earlier upload of the recording")
         return "; ".join(filter(None, doubts)) or None
 
     @cached_property
     def result(self) -> Annotations:
-        take, standings = self.timeline.take, dict(self._standings)
+        """Return the annotations, with disagreements between annotators marked."""
+        take, by_id = self.timeline.take, dict(self._with_status)
         sizes = {name: c.stream.picture.upright_size for name, c in take.cameras.items() if c.stream.picture}
-        agreement = Agreement(take.program.review, sizes).compare([each.label for each in standings.values()])
+        agreement = Agreement(take.program.review, sizes).compare([each.label for each in by_id.values()])
         for dispute in agreement.disputes.values():
-            if dispute.measure == TEXT and self._is_split([standings[key] for key in dispute.labels]):
+            if dispute.measure == TEXT and self._is_split([by_id[key] for key in dispute.labels]):
                 why = "reviewers accepted two labels that contradict each other. Reject one of the two"
                 doubt = {"status": ReviewStatus.NEEDS_REVIEW, "why": why}
-                standings |= {key: standings[key].model_copy(update=doubt) for key in dispute.labels}
-        settled = {key for key, e in standings.items() if e.status in (ReviewStatus.ACCEPTED, ReviewStatus.REJECTED)}
+                by_id |= {key: by_id[key].model_copy(update=doubt) for key in dispute.labels}
+        settled = {key for key, e in by_id.items() if e.status in (ReviewStatus.ACCEPTED, ReviewStatus.REJECTED)}
         for pair in agreement.pairs:
-            lead, other = sorted((standings[each.id] for each in pair), key=lambda each: _LEADS.index(each.status))
+            lead, other = sorted((by_id[each.id] for each in pair), key=lambda each: _PREFERENCE.index(each.status))
             if other.status is not ReviewStatus.REJECTED:
-                standings[other.label.id] = other.model_copy(update={"repeats": lead.label.id})
+                by_id[other.label.id] = other.model_copy(update={"repeats": lead.label.id})
         return Annotations(
-            labels=tuple(sorted(standings.values(), key=lambda each: (each.label.start_ns, each.label.end_ns))),
+            labels=tuple(sorted(by_id.values(), key=lambda each: (each.label.start_ns, each.label.end_ns))),
             disputes=tuple(each for each in agreement.disputes.values() if not settled.intersection(each.labels)),
             reviews=tuple(self._reviewed.reviews),
             cameras={
@@ -186,24 +212,26 @@ class AnnotationBuilder:
 
     @cached_property
     def records(self) -> dict[str, str]:
+        """Store the annotations, and return the lake keys of that record and of any narration."""
         result, records = self.result, {}
         if result.labels or result.reviews:
             circumstances = {"at", "evidence", "footage", "overrules"}
             contents = digest_of(result.model_dump(mode="json", exclude={"reviews": {"__all__": circumstances}}))
             step = Step(ANNOTATIONS, VERSION, {"contents": contents})
             records[ANNOTATIONS] = self.lake.derive(self.capture, step, Annotations, lambda _: result).location
-        if self.may_annotate and NARRATION in self.assisted and not isinstance(self._narration, str):
-            records[NARRATION] = self._narration.location
+        if transcript := self.assisted.get(NARRATION, Assistance()).record:
+            records[NARRATION] = transcript.location
         return records
 
     @property
     def summary(self) -> LabelSummary:
+        """Return the counts, terms and models that a capture's state keeps about its labels."""
         statuses = [each.status for each in self.result.labels]
         terms = dict.fromkeys((e.layer, e.text, e.guideline) for e in self.history.live if e.is_term)
         models = {}
         if self.may_annotate and NARRATION in self.assisted:
-            heard = self._narration
-            models[NARRATION] = local_model_digest(NARRATION) or "" if isinstance(heard, str) else heard.inputs["model"]
+            transcript = self.assisted[NARRATION].record
+            models[NARRATION] = transcript.inputs["model"] if transcript else local_model_digest(NARRATION) or ""
         return LabelSummary(
             labels=len(statuses),
             to_review=statuses.count(ReviewStatus.NEEDS_REVIEW) + statuses.count(ReviewStatus.PROPOSED),

@@ -14,60 +14,67 @@ from egodata_assets.core.records.labels import ATTEMPT, MIGRATION, Label, LabelB
 
 @dataclass(frozen=True)
 class LabelHistory:
+    """Every batch of labels that was appended for a capture."""
+
     batches: Sequence[LabelBatch]
 
     @classmethod
     def of(cls, lake: Lake, capture: str) -> "LabelHistory":
+        """Load a capture's label history."""
         return cls(lake.history(ledger.labels(capture), LabelBatch))
 
     @cached_property
     def every(self) -> dict[str, Label]:
-        """By id, oldest first."""
+        """Return all labels by id, oldest first."""
         return {label.id: label for batch in self.batches for label in batch.labels}
 
     @cached_property
     def arrivals(self) -> dict[str, datetime]:
-        """When each label was first appended, by its id."""
+        """Return when each label was first appended, by id."""
         return {label.id: batch.at for batch in reversed(self.batches) for label in batch.labels}
 
     @cached_property
     def gone(self) -> set[str]:
+        """Return the ids of the labels that were superseded or retracted."""
         superseded = {label.supersedes for label in self.every.values() if label.supersedes}
         return superseded | {each for batch in self.batches for each in batch.retracts}
 
     @cached_property
     def live(self) -> list[Label]:
+        """Return the labels in force."""
         return [label for label in self.every.values() if label.id not in self.gone]
 
     def lineage(self, label: Label) -> Iterator[Label]:
-        """It, and then each that it supersedes."""
-        each: Label | None = label
-        while each:
-            yield each
-            each = self.every.get(each.supersedes or "")
+        """Yield a label, and then each label that it supersedes, newest first."""
+        current: Label | None = label
+        while current:
+            yield current
+            current = self.every.get(current.supersedes or "")
 
     @cached_property
     def heirs(self) -> dict[str, list[Label]]:
-        """By each label's id, those in force that descend from it."""
-        found: dict[str, list[Label]] = {}
+        """Return, for each label's id, the labels in force that descend from it, itself included."""
+        descendants: dict[str, list[Label]] = {}
         for label in self.live:
             for earlier in self.lineage(label):
-                found.setdefault(earlier.id, []).append(label)
-        return found
+                descendants.setdefault(earlier.id, []).append(label)
+        return descendants
 
     @cached_property
     def attempt_numbers(self) -> dict[str, int]:
-        """By id. One has the number of what it supersedes, or else of an earlier one over much the same time."""
+        """Number the attempt labels. One inherits the number of a label that it supersedes or mostly overlaps."""
         numbers: dict[str, int] = {}
         for label in (each for each in self.every.values() if each.kind == ATTEMPT):
-            likeness = {key: _overlap(label, self.every[key]) for key in numbers}
-            like = max(likeness, key=likeness.__getitem__, default="")
-            earlier = label.supersedes if label.supersedes in numbers else like if likeness.get(like, 0) > 0.5 else None
+            overlaps = {key: _overlap(label, self.every[key]) for key in numbers}
+            closest = max(overlaps, key=overlaps.__getitem__, default="")
+            earlier = (
+                label.supersedes if label.supersedes in numbers else closest if overlaps.get(closest, 0) > 0.5 else None
+            )
             numbers[label.id] = numbers[earlier] if earlier else max(numbers.values(), default=-1) + 1
         return numbers
 
     def before(self, label: Label, *methods: str) -> Label:
-        """As it was before these methods changed it."""
+        """Return a label as it was before these methods changed it."""
         lineage = list(self.lineage(label))
         return next((each for each in lineage if each.method.name not in methods), lineage[-1])
 
@@ -78,18 +85,21 @@ def _overlap(one: Label, other: Label) -> float:
 
 
 def guidelines_of(lake: Lake, program: str) -> list[Guideline]:
+    """Return every published version of a program's guideline, oldest first."""
     return [each.guideline for each in lake.history(ledger.guidelines(program), Published)]
 
 
 def migrated(lake: Lake, capture: str, guidelines: Sequence[Guideline]) -> LabelHistory:
-    """Supersedes each label whose term was renamed or merged. Two runs that both do so write the same labels."""
+    """Supersede each label whose term was renamed or merged, and return the history. Repeating this is harmless."""
     history, renamed = LabelHistory.of(lake, capture), []
     for label in (each for each in history.live if each.is_term):
-        fate = migration_of(label.layer, label.text, label.guideline, guidelines)
-        if fate.text != label.text:
+        migration = migration_of(label.layer, label.text, label.guideline, guidelines)
+        if migration.text != label.text:
             method = Method(name=MIGRATION, model=label.method.model, settings={"from": label.text})
-            doubt = "; ".join(filter(None, [label.doubt, fate.earlier_doubt])) or None
-            renamed.append(label.superseded_with(text=fate.text, guideline=fate.version, doubt=doubt, method=method))
+            doubt = "; ".join(filter(None, [label.doubt, migration.earlier_doubt])) or None
+            renamed.append(
+                label.superseded_with(text=migration.text, guideline=migration.version, doubt=doubt, method=method)
+            )
     if not renamed:
         return history
     batch = LabelBatch(labels=tuple(renamed), by=MIGRATION, why=f"Guideline version {len(guidelines)}.", at=now())

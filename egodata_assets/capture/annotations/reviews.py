@@ -1,4 +1,4 @@
-"""Which reviews are in force, and which of them bear on a label."""
+"""Works out which reviews are in force, and which of them apply to a label."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,11 +18,12 @@ _SAME_TIME_NS = NS_PER_S // 20  # a tool's frames, or a new encoding, may move a
 
 
 def is_same_person(one: Decision, other: Decision) -> bool:
+    """Return whether two decisions were made by the same person."""
     return person_key(one.by) == person_key(other.by)
 
 
 def in_force(reviews: Sequence[Review]) -> list[Review]:
-    """Return each reviewer's last word on each thing, less the decisions that were overruled, oldest first."""
+    """Return each reviewer's latest decision on each subject, oldest first, without those that were overruled."""
 
     def ends(later: Review, earlier: Review) -> bool:
         return later.overrules == earlier.id if later.overrules else is_same_person(later, earlier)
@@ -35,12 +36,14 @@ def in_force(reviews: Sequence[Review]) -> list[Review]:
 
 
 def ids_of(reviews: Iterable[Review]) -> str:
-    """Name decisions for a message. Messages reach releases, so they never name the reviewer."""
+    """List decisions' ids for a message. Messages reach releases, so they never name the reviewer."""
     return ", ".join(review.id for review in reviews)
 
 
 @dataclass(frozen=True)
 class LabelReviews:
+    """The reviews in force, looked up by label."""
+
     history: LabelHistory
     reviews: Sequence[Review]  # in force
 
@@ -61,32 +64,35 @@ class LabelReviews:
         return [review for review in self._of_labels if review.value == REJECT]
 
     def acceptances(self, label: Label) -> list[Review]:
+        """Return the reviews that accept a label, or the label that a guideline migrated it from."""
         return self._acceptances.get(self.history.before(label, MIGRATION).id, [])
 
     def rejections(self, label: Label) -> list[Review]:
-        """Return the rejections of it, of what it supersedes, and of a like label that it has come back as."""
+        """Return the rejections of a label, of those it supersedes, and of an equal one that it resubmits."""
         lineage = list(self.history.lineage(label))
         ids = [label.id, *(each.supersedes for each in lineage if each.supersedes)]
-        found = [each for each in self._rejections if each.target in ids or self._is_back(lineage[-1], label, each)]
-        if not found:
+        matching = [
+            each for each in self._rejections if each.target in ids or self._is_resubmitted(lineage[-1], label, each)
+        ]
+        if not matching:
             return []
 
         def lifts(later: Review, rejection: Review) -> bool:
             since = ids[: ids.index(rejection.target)] if rejection.target in ids else ids
             return later.value == ACCEPT and later.target in since and is_same_person(later, rejection)
 
-        return restrictions(self._of_labels, found.__contains__, lifts)
+        return restrictions(self._of_labels, matching.__contains__, lifts)
 
     def is_unchanged(self, label: Label, rejection: Review) -> bool:
-        """Whether the label still says what the rejected one did."""
+        """Return whether the label still says what the rejected one did."""
         given, rejected = self.history.before(label, MIGRATION), self.history.every.get(rejection.target)
         if given.id == rejection.target or not rejected:
             return given.id == rejection.target
         moved_ns = max(abs(given.start_ns - rejected.start_ns), abs(given.end_ns - rejected.end_ns))
         return _meaning(given) == _meaning(rejected) and given.shapes == rejected.shapes and moved_ns <= _SAME_TIME_NS
 
-    def _is_back(self, first: Label, label: Label, rejection: Review) -> bool:
-        """A like label that was there already is another annotator's, which the reviewer may have preferred."""
+    def _is_resubmitted(self, first: Label, label: Label, rejection: Review) -> bool:
+        """Return whether a rejected label came back. An equal one from before the rejection is another annotator's."""
         if not (rejected := self.history.every.get(rejection.target)):
             return False
         arrived_at = self.history.arrivals.get(first.id)
@@ -94,15 +100,13 @@ class LabelReviews:
         meanings = {
             _meaning(each) for each in self.history.heirs.get(rejected.id, ()) if self._is_renamed(each, rejected)
         }
-        return (
-            is_later and _meaning(label) in {_meaning(rejected), *meanings} and _share_in_common(label, rejected) > 0.5
-        )
+        return is_later and _meaning(label) in {_meaning(rejected), *meanings} and _time_iou(label, rejected) > 0.5
 
     def _is_renamed(self, heir: Label, label: Label) -> bool:
         return self.history.before(heir, MIGRATION).id == label.id
 
     def clashes(self, labels: Sequence[Label]) -> Mapping[str, str]:
-        """Say why, for each label that two reviewers made at once, without seeing each other's."""
+        """Return a reason, by label id, wherever two reviewers made conflicting labels at the same time."""
         corrections: dict[str, dict[str, str]] = {}  # by what was corrected: each label, and its first step from that
         drawn = []
         for label in labels:
@@ -112,19 +116,19 @@ class LabelReviews:
                 if step.method.name == DRAWN and label.kind == ATTEMPT and label not in drawn:
                     drawn.append(label)
         forked = (label_id for steps in corrections.values() if len(set(steps.values())) > 1 for label_id in steps)
-        found = dict.fromkeys(forked, "two reviewers corrected one label differently. Reject one of the two")
+        reasons = dict.fromkeys(forked, "two reviewers corrected one label differently. Reject one of the two")
         for one, other in combinations(drawn, 2):
             if min(one.end_ns, other.end_ns) - max(one.start_ns, other.start_ns) > 2 * HALF_MS_NS:
-                found |= dict.fromkeys((one.id, other.id), "two new episodes share frames. Move or reject one")
-        return found
+                reasons |= dict.fromkeys((one.id, other.id), "two new episodes share frames. Move or reject one")
+        return reasons
 
 
 def _meaning(label: Label) -> tuple[object, ...]:
     return label.layer, label.kind, " ".join(label.text.casefold().split()), label.outcome, label.hand, label.objects
 
 
-def _share_in_common(one: Label, other: Label) -> float:
-    """Of the time that either covers. A moment counts as a second."""
+def _time_iou(one: Label, other: Label) -> float:
+    """Return the intersection over union of two labels in time. A moment counts as one second."""
     ends_ns = [each.end_ns if each.end_ns > each.start_ns else each.start_ns + NS_PER_S for each in (one, other)]
     starts_ns = [one.start_ns, other.start_ns]
     return (min(ends_ns) - max(starts_ns)) / (max(ends_ns) - min(starts_ns))

@@ -1,4 +1,4 @@
-"""Shapes are kept as shares of the upright picture, so that they outlast a new export size, crop or lens."""
+"""Converts shapes between export pixels and shares of the upright image, which survive a new size or crop."""
 
 from collections.abc import Sequence
 
@@ -11,22 +11,23 @@ BOXED = ("box", "ellipse", "mask")  # whose points are two opposite corners
 
 
 def in_export(framing: Framing, kind: str, shares: Sequence[float]) -> list[float]:
-    """In its pixels, from the picture's top left corner."""
-    upright = _spread(kind, shares) * framing.picture.upright_size - 0.5
-    return _gathered(kind, framing.to_export(moved(np.linalg.inv(framing.to_upright), upright)) + 0.5, 3)
+    """Convert a shape from shares of the upright image to export pixels, from the top left corner."""
+    upright = _as_points(kind, shares) * framing.picture.upright_size - 0.5
+    return _as_values(kind, framing.to_export(moved(np.linalg.inv(framing.to_upright), upright)) + 0.5, 3)
 
 
 def from_export(framing: Framing, kind: str, pixels: Sequence[float]) -> list[float]:
-    upright = moved(framing.to_upright, framing.from_export(_spread(kind, pixels) - 0.5)) + 0.5
-    return _gathered(kind, upright / framing.picture.upright_size, 7)
+    """Convert a shape from export pixels to shares of the upright image."""
+    upright = moved(framing.to_upright, framing.from_export(_as_points(kind, pixels) - 0.5)) + 0.5
+    return _as_values(kind, upright / framing.picture.upright_size, 7)
 
 
-def _spread(kind: str, values: Sequence[float]) -> Numbers:
-    """A box's outline may bend."""
+def _as_points(kind: str, values: Sequence[float]) -> Numbers:
+    """Return a shape's points. A box gives points along its whole outline, since a lens can bend that."""
     points = np.array(values, float).reshape(-1, 2)
     return points[0] + BOX_OUTLINE * (points[1] - points[0]) if kind in BOXED else points
 
 
-def _gathered(kind: str, points: Numbers, digits: int) -> list[float]:
+def _as_values(kind: str, points: Numbers, digits: int) -> list[float]:
     kept = np.array([np.fmin.reduce(points), np.fmax.reduce(points)]) if kind in BOXED else points
-    return [float(each) for each in kept.round(digits).ravel()]
+    return [float(value) for value in kept.round(digits).ravel()]

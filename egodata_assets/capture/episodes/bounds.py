@@ -1,4 +1,4 @@
-"""Where the attempts in a take begin and end. Labels beat the manifest, and that beats the engine's events."""
+"""Finds where a take's attempts begin and end. Labels override the manifest, and that the engine's events."""
 
 import math
 from collections import Counter
@@ -18,6 +18,8 @@ from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_ns
 
 @dataclass(frozen=True)
 class Attempt:
+    """One try at a task, before it is put on the export grid as an episode."""
+
     name: str
     bounds: Interval
     source: Literal["manifest", "labels", "engine events", "dataset", "whole take"]
@@ -27,16 +29,17 @@ class Attempt:
     terminal_state: str | None = None
     retries: str | None = None
     moments: tuple[Moment, ...] = ()
-    shows_a_failure: bool = False  # it has frames of one that nobody has overruled
+    shows_a_failure: bool = False  # it overlaps a failure that nobody has overruled
 
     @property
     def has_failed(self) -> bool:
-        is_unmended = {moment.kind for moment in self.moments} == {FAILURE_ONSET}
-        return self.outcome is Outcome.FAILURE or (is_unmended and self.outcome is not Outcome.SUCCESS)
+        """Return whether its outcome is failure, or a failure began with no recovery and no stated success."""
+        is_unrecovered = {moment.kind for moment in self.moments} == {FAILURE_ONSET}
+        return self.outcome is Outcome.FAILURE or (is_unrecovered and self.outcome is not Outcome.SUCCESS)
 
 
 def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
-    """Return the attempts before any label. Custody has given an id to each listed one that has changed its place."""
+    """Return the attempts without regard to labels: the manifest's, the engine's, or else the whole take."""
     take = timeline.take
     listed = [
         Attempt(
@@ -64,14 +67,17 @@ def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
 
 
 def _named(attempts: Sequence[Attempt], take: Take) -> list[Attempt]:
-    """A longer log, a trimmed video or other `episode_starts` must not pass one attempt's name to another."""
+    """Name attempts as earlier states did, so that a longer log or a trimmed video never moves a name to another."""
     wanted = [(Traits(attempt.bounds, attempt.terminal_state or ""), None) for attempt in attempts]
     names = names_for(wanted, take.earlier_states(), take.footage) if attempts else []
     return [replace(attempt, name=name) for attempt, name in zip(attempts, names, strict=True)]
 
 
 def _from_events(timeline: Timeline, whole: Interval) -> Iterator[Attempt]:
-    """An end's own tick is the attempt's last, unless the next starts on it. One that never ends was interrupted."""
+    """Yield attempts from a game's start and end events. One that never ends is interrupted.
+
+    The end event's tick belongs to the attempt, unless the next one starts on that tick.
+    """
     events, game, zero = timeline.placed.get("events"), timeline.take.program.game, timeline.first_tick
     if not events or not (tick_hz := events.signal.tick_hz) or zero is None:
         return
@@ -90,27 +96,27 @@ def _from_events(timeline: Timeline, whole: Interval) -> Iterator[Attempt]:
 
     for tick, name, row in sorted(rows, key=lambda each: (each[0], each[1] not in game.episode_ends)):
         at_ns, after_ns = (math.floor((each - zero) * NS_PER_S / tick_hz) for each in (tick, tick + 1))
-        said = {key.rpartition(".")[2]: value for key, value in row.items() if isinstance(value, str)}
+        texts = {key.rpartition(".")[2]: value for key, value in row.items() if isinstance(value, str)}
         if name in game.episode_ends:
-            written = said.get("outcome", "").lower()
+            written = texts.get("outcome", "").lower()
             outcome = Outcome(written) if written in list(Outcome) else game.episode_ends[name]
             if begun := begun or ((whole.start_ns, None) if is_first else None):
                 yield from attempt(*begun, at_ns if tick in start_ticks else after_ns, outcome, name)
             begun, is_first = None if start_ticks else (after_ns, None), False
         elif name in game.episode_starts:
             yield from attempt(*begun, at_ns, Outcome.INTERRUPTED, None) if begun else ()
-            begun, is_first = (at_ns, said.get("task") or said.get("instruction")), False
+            begun, is_first = (at_ns, texts.get("task") or texts.get("instruction")), False
     if begun and start_ticks:
         yield from attempt(*begun, whole.end_ns, Outcome.INTERRUPTED, None)
 
 
-def with_labels(given: Sequence[Attempt], standings: Sequence[LabelWithStatus]) -> list[Attempt]:
-    """A label takes the place of each attempt that it mostly covers or lies in, and the name of the likest.
+def with_labels(given: Sequence[Attempt], labels: Sequence[LabelWithStatus]) -> list[Attempt]:
+    """Replace each attempt that a label mostly overlaps with that label, which takes the closest one's name.
 
-    One that waits for a review still cuts: without it, the take would go back to bounds that nobody drew.
+    A label that awaits review still counts, or the take would fall back to bounds that nobody drew.
     """
     in_force = (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED, ReviewStatus.NEEDS_REVIEW)
-    every = [each for each in standings if each.label.kind == ATTEMPT and each.status in in_force]
+    every = [each for each in labels if each.label.kind == ATTEMPT and each.status in in_force]
     drawn = sorted((each for each in every if not each.repeats), key=lambda each: each.number)
     if not drawn:
         return list(given)
@@ -123,7 +129,7 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[LabelWithStatus]) 
         if (name := each.label.episode) and all(base in covered[each.label.id] for base in given if base.name == name)
     }
     pairs = ((each, base) for each in drawn for base in covered[each.label.id] if is_listed)
-    for each, base in sorted(pairs, key=lambda pair: -_likeness(pair[1].bounds, _span(pair[0]))):
+    for each, base in sorted(pairs, key=lambda pair: -_similarity(pair[1].bounds, _span(pair[0]))):
         if base.name not in names.values():
             names.setdefault(each.label.id, base.name)
     made: list[tuple[Attempt, LabelWithStatus | None]] = [(e, None) for e in given if is_listed and not shares[e.name]]
@@ -131,8 +137,8 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[LabelWithStatus]) 
         label, span, bases = each.label, _span(each), covered[each.label.id]
         name = names.get(label.id) or f"{'new' * is_listed}{each.number:03d}"
         name += f"-{each.judged_as[:4]}" * any(other.name == name for other, _ in made)
-        base = max(bases, key=lambda base: _likeness(base.bounds, span), default=Attempt("", span, "labels"))
-        # Of an attempt that is divided or joined, no part is known to be its success, or its end.
+        base = max(bases, key=lambda base: _similarity(base.bounds, span), default=Attempt("", span, "labels"))
+        # When attempts are split or merged, their outcome and end state are not inherited.
         whole = base if len(bases) == 1 == shares[base.name] else Attempt("", span, "labels")
         attempt = Attempt(
             name,
@@ -147,35 +153,35 @@ def with_labels(given: Sequence[Attempt], standings: Sequence[LabelWithStatus]) 
         )
         overruled = base if label.outcome not in (None, Outcome.UNKNOWN) else None
         failures = [e.bounds for e in given if e.has_failed and e is not overruled]
-        made.append((replace(attempt, shows_a_failure=_shows(failures, attempt, each)), each))
+        made.append((replace(attempt, shows_a_failure=_shows_failure(failures, attempt, each)), each))
     failures = [_span(each) for each in every if each.label.outcome is Outcome.FAILURE]
-    marked = (replace(a, shows_a_failure=a.shows_a_failure or _shows(failures, a, label)) for a, label in made)
+    marked = (replace(a, shows_a_failure=a.shows_a_failure or _shows_failure(failures, a, label)) for a, label in made)
     return sorted(marked, key=lambda each: each.bounds.start_ns)
 
 
-def _covered(standing: LabelWithStatus, given: Sequence[Attempt]) -> list[Attempt]:
-    """A label goes by the episode that it names, unless that name has passed on and its frames are another's."""
-    span = _span(standing)
-    named = [base for base in given if base.name == standing.label.episode]
+def _covered(labelled: LabelWithStatus, given: Sequence[Attempt]) -> list[Attempt]:
+    """Return the attempts that a label replaces: the one that it names, or those under it if that name has moved."""
+    span = _span(labelled)
+    named = [base for base in given if base.name == labelled.label.episode]
     beneath = [base for base in given if base.bounds.share_of_shorter(span) > 0.5]
-    has_passed_on = beneath and all(base.bounds.share_of_shorter(span) <= 0.25 for base in named)
-    return beneath if has_passed_on else named
+    has_moved = beneath and all(base.bounds.share_of_shorter(span) <= 0.25 for base in named)
+    return beneath if has_moved else named
 
 
-def _shows(failures: Sequence[Interval], attempt: Attempt, standing: LabelWithStatus | None) -> bool:
-    """An outcome that a reviewer accepted overrules all others. Neighbours may brush each other."""
-    is_settled = standing and standing.status is ReviewStatus.ACCEPTED and standing.label.outcome
+def _shows_failure(failures: Sequence[Interval], attempt: Attempt, labelled: LabelWithStatus | None) -> bool:
+    """Return whether the attempt overlaps a failure by over a quarter, unless a reviewer accepted its outcome."""
+    is_settled = labelled and labelled.status is ReviewStatus.ACCEPTED and labelled.label.outcome
     return not is_settled and any(each.share_of_shorter(attempt.bounds) > 0.25 for each in failures)
 
 
-def _span(standing: LabelWithStatus) -> Interval:
-    return Interval(start_ns=standing.label.start_ns, end_ns=standing.label.end_ns)
+def _span(labelled: LabelWithStatus) -> Interval:
+    return Interval(start_ns=labelled.label.start_ns, end_ns=labelled.label.end_ns)
 
 
-def _likeness(one: Interval, other: Interval) -> float:
+def _similarity(one: Interval, other: Interval) -> float:
     return _overlap(one, other) + _overlap(other, one)
 
 
 def _overlap(one: Interval, other: Interval) -> float:
-    """As a share of the first."""
+    """Return the overlap of two intervals, as a share of the first."""
     return max(min(one.end_ns, other.end_ns) - max(one.start_ns, other.start_ns), 0) / (one.end_ns - one.start_ns)

@@ -22,24 +22,27 @@ NO_TASK = "unspecified"
 
 @dataclass(frozen=True)
 class Cut:
+    """A take's episodes on its export grid."""
+
     grid: Grid
     min_frames: int
     episodes: list[Episode]
 
     @property
     def has_bounds(self) -> bool:
+        """Return whether every episode has real bounds, and is not just the whole take."""
         return all(episode.bounds_from != "whole take" for episode in self.episodes)
 
 
 def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], labels: Sequence[LabelWithStatus]) -> Cut:
-    """What a person states beats what the source dataset does, and that beats the program's default."""
+    """Turn attempts into episodes. A person's task or outcome overrides the dataset's, and that the program's."""
     manifest, readings = take.manifest, [file.reading for file in take.files]
     tasks = {grid.first_step_from(each.time_ns): each.task for reading in readings for each in reading.tasks}
     ends = {grid.first_step_from(each.bounds.end_ns) for each in attempts}
     instructions = [
         s.label for s in labels if s.is_usable and s.label.layer is Layer.TASK and s.label.role is Role.INPUT
     ]
-    # A failure that is in doubt is still kept from a policy.
+    # A failure that awaits review still counts, so that no policy imitates it.
     marks = [
         s.label for s in labels if s.label.kind in MOMENTS and s.status is not ReviewStatus.REJECTED and not s.repeats
     ]
@@ -47,7 +50,7 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
     for each in attempts:
         first, end = grid.first_step_from(each.bounds.start_ns), grid.first_step_from(each.bounds.end_ns)
         stated = each.task or manifest.task
-        own = _tasks({0: stated} if stated else tasks, instructions, range(first, end), grid)
+        task_changes = _tasks({0: stated} if stated else tasks, instructions, range(first, end), grid)
         moments = {*each.moments} | {
             Moment(kind=m.kind, at_ns=m.start_ns, reason=m.reason or (m.text if m.text not in ("", m.kind) else None))
             for m in marks
@@ -61,8 +64,8 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
                 bounds=each.bounds,
                 first_step=first,
                 steps=end - first,
-                task=own.pop(0),
-                later_tasks={step: task or NO_TASK for step, task in own.items()},
+                task=task_changes.pop(0),
+                later_tasks={step: task or NO_TASK for step, task in task_changes.items()},
                 outcome=outcome,
                 bounds_from=each.source,
                 objects=each.objects or manifest.objects,
@@ -76,7 +79,7 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
 
 
 def _tasks(given: Mapping[int, str], labels: Sequence[Label], steps: range, grid: Grid) -> dict[int, str | None]:
-    """Where the task changes, by step from the first. Of two labels on one step, the one that starts later holds."""
+    """Return the task from each step at which it changes, counted from the first. The later of two labels wins."""
     spans = [(range(*map(grid.first_step_from, (each.start_ns, each.end_ns))), each.text) for each in labels]
     edges = {*given, *(edge for span, _ in spans for edge in (span.start, span.stop))}
     changes: dict[int, str | None] = {}
@@ -89,7 +92,7 @@ def _tasks(given: Mapping[int, str], labels: Sequence[Label], steps: range, grid
 
 
 def _is_during(moment: Label, steps: range, ends: set[int], grid: Grid) -> bool:
-    """A failure that sets in just as an attempt ends is that attempt's, and not the next one's."""
+    """Return whether a moment is in these steps. A failure at the very end of an attempt belongs to that attempt."""
     step = grid.first_step_from(moment.start_ns)
     return step - ((moment.kind == FAILURE_ONSET and step in ends) or step == grid.steps) in steps
 
@@ -101,14 +104,20 @@ def _course(attempt: Attempt) -> Course:
 
 
 def without_words(labels: Sequence[LabelWithStatus]) -> list[LabelWithStatus]:
-    """For a capture that may no longer be annotated. Its bounds and outcomes stand, or a failure would be cloned."""
+    """Strip the text from labels, for a capture that may no longer be annotated.
+
+    Bounds and outcomes are kept, or a policy would be trained to imitate a failure.
+    """
     blank = {"text": "", "objects": (), "terminal_state": None, "reason": None}
     kept = (each for each in labels if each.label.layer is not Layer.TASK)
     return [each.model_copy(update={"label": each.label.model_copy(update=blank)}) for each in kept]
 
 
 def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tuple[list[Check], list[LeftOut]]:
-    """A fault in one stretch holds only the episodes that it touches. If others are left, that is a repair."""
+    """Leave out the episodes that a faulty stretch touches, and return the checks and what was left out.
+
+    If other episodes remain, those checks become repairs. If none would, nothing changes.
+    """
     local = [check for check in checks if check.holds and check.stretches]
     touched = {id(check): [e.id for e in episodes if any(_touches(s, e) for s in check.stretches)] for check in local}
     reasons = {episode: check for check in reversed(local) for episode in touched[id(check)]}
@@ -130,8 +139,9 @@ def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tu
 
 
 def steps_outside(cuts: Sequence[Interval], steps: Integers, grid: Grid) -> Flags:
+    """Flag the steps that no cut touches."""
     kept = np.ones(len(steps), bool)
-    for each in cuts:  # a step lasts until the next, so the one in which a cut begins goes too
+    for each in cuts:  # a step lasts until the next, so the one in which a cut begins is removed too
         first = grid.first_step_from(each.start_ns)
         first -= grid.time_ns(first) > each.start_ns + HALF_MS_NS
         kept &= (steps < first) | (steps >= grid.first_step_from(each.end_ns))
@@ -139,7 +149,7 @@ def steps_outside(cuts: Sequence[Interval], steps: Integers, grid: Grid) -> Flag
 
 
 def without(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_frames: int) -> list[Episode]:
-    """What is left of an episode once these intervals are cut out of it."""
+    """Return the parts of an episode that remain after these cuts and have at least `min_frames` steps."""
     kept = steps_outside(cuts, np.arange(episode.steps) + episode.first_step, grid)
     if kept.all():
         return [episode]

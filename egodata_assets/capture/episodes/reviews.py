@@ -1,4 +1,4 @@
-"""What reviewers' decisions come to: for each episode, and for each check that held a capture."""
+"""Applies reviewers' decisions to episodes, and to the checks that quarantined a capture."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from egodata_assets.core.records.state import Episode
 from egodata_assets.core.records.time import HALF_MS_NS, Interval
 
 REVIEWER = "reviewer"
-# With one of these there is nothing sound to export, so a person can only reject it or ask for it again.
-_MUST_BE_MENDED = (
+# These leave nothing valid to export, so a reviewer can only reject the take or ask for a repeat.
+_MUST_BE_FIXED = (
     "exportable",
     "episode_bounds",
     "valid_rows",
@@ -25,7 +25,7 @@ _MUST_BE_MENDED = (
     "dataset_cameras",
     "calibration_read",
     "stated_clocks",
-    "earlier_rejection",  # which only overruling its decision ends
+    "earlier_rejection",  # ends only when its decision is overruled
 )
 _SETTLED = {
     Disposition.ACCEPT: " A reviewer let it pass.",
@@ -37,7 +37,7 @@ _BEST_FIRST: tuple[Grade, ...] = ("good", "minor", "unsure", "bad")
 
 @dataclass(frozen=True)
 class ReviewedContent:
-    """Digests of what a reviewer of this capture has before them."""
+    """Digests of what a reviewer of this capture is shown."""
 
     recording: str
     clocks: str
@@ -46,48 +46,51 @@ class ReviewedContent:
 
 
 def threshold_of(check: str, policy: ReviewPolicy) -> Grade:
+    """Return the worst grade that passes a review check."""
     return "good" if check in policy.strict else "minor"
 
 
 def disposition_for(check: str, grade: str, policy: ReviewPolicy) -> Disposition:
+    """Return what a grade leads to: accept, reject, or quarantine if the reviewer is unsure."""
     if grade == "unsure":
         return Disposition.QUARANTINE
     return Disposition.ACCEPT if grade in ("good", threshold_of(check, policy)) else Disposition.REJECT
 
 
 def is_within(label: Label | Shape, bounds: Interval) -> bool:
+    """Return whether a label or shape overlaps an episode's bounds by more than rounding."""
     if label.start_ns == label.end_ns:
         return bounds.start_ns - HALF_MS_NS <= label.start_ns < bounds.end_ns - HALF_MS_NS
     return label.start_ns < bounds.end_ns - HALF_MS_NS and label.end_ns > bounds.start_ns + HALF_MS_NS
 
 
 def objects(review: Review, policy: ReviewPolicy) -> bool:
-    """Whether a decision keeps something out of a release."""
+    """Return whether a decision keeps something out of a release."""
     disposition = disposition_for(review.check, review.value, policy) if review.of == "episode" else review.disposition
     return disposition.holds
 
 
 def reviewed(
     episode: Episode,
-    on_show: ReviewedContent,
+    content: ReviewedContent,
     labels: Sequence[LabelWithStatus],
     reviews: Sequence[Review],
     policy: ReviewPolicy,
 ) -> Episode:
-    """Give an episode its verdict.
+    """Return an episode with its review verdict.
 
     A pass lapses when what it judged changes. An objection does not: it holds every episode that has its frames.
     """
-    own = [each for each in labels if is_within(each.label, episode.bounds)]
-    frames = (on_show.recording, episode.bounds.start_ns // 10**6, episode.bounds.end_ns // 10**6)
-    meant = {
+    inside = [each for each in labels if is_within(each.label, episode.bounds)]
+    frames = (content.recording, episode.bounds.start_ns // 10**6, episode.bounds.end_ns // 10**6)
+    judged = {
         "task_fidelity": (episode.task, episode.later_tasks, episode.outcome),
-        "label_meaning": sorted(each.judged_as for each in own if each.is_usable),
-        "sync": on_show.clocks,
-        **dict.fromkeys(("critical_action_visible", "occlusion", "state_change"), on_show.picture),
+        "label_meaning": sorted(each.judged_as for each in inside if each.is_usable),
+        "sync": content.clocks,
+        **dict.fromkeys(("critical_action_visible", "occlusion", "state_change"), content.picture),
     }
-    seen = {check: digest_of(frames, meant.get(check))[:16] for check in QUESTIONS}
-    current, earlier = bearing_on(episode, seen, on_show.footage, reviews, policy)
+    seen = {check: digest_of(frames, judged.get(check))[:16] for check in QUESTIONS}
+    current, earlier = bearing_on(episode, seen, content.footage, reviews, policy)
     # A check that the program has dropped stays for as long as somebody objects under it.
     objected = {review.check for review in (*current, *earlier) if objects(review, policy)}
     checks = dict.fromkeys([*policy.checks, *(check for check in QUESTIONS if check in objected)])
@@ -107,7 +110,7 @@ def reviewed(
             doubts.append(f"a reviewer is unsure of {check}")
     doubts += [f"it has changed since {review.check} was found {review.value}" for review in earlier]
     doubts += [
-        f"the label “{each.label.title}” ({each.why})" for each in own if each.status is ReviewStatus.NEEDS_REVIEW
+        f"the label “{each.label.title}” ({each.why})" for each in inside if each.status is ReviewStatus.NEEDS_REVIEW
     ]
     verdict, reason = Verdict.APPROVED if len(grades) == len(checks) else Verdict.UNVERIFIED, None
     if failed:
@@ -121,17 +124,17 @@ def reviewed(
 def bearing_on(
     episode: Episode, seen: Mapping[Question, str], footage: str | None, reviews: Sequence[Review], policy: ReviewPolicy
 ) -> tuple[list[Review], list[Review]]:
-    """Return the reviews in force of this very episode, and the objections to its frames as they were before."""
+    """Return the reviews in force of the episode as it is now, and open objections to earlier versions of it."""
 
     def is_current(review: Review) -> bool:
         return (review.check, review.seen) in seen.items()
 
     def is_of_other_footage(review: Review) -> bool:
-        """Its frames may then be anywhere in this recording."""
+        """Return whether it was made on another recording, so that its frames could be anywhere in this one."""
         return None not in (footage, review.footage) and review.footage != footage
 
     def disputed(review: Review) -> Interval | None:
-        """The part of the episode that a review may be about."""
+        """Return the part of the episode that a review may be about."""
         if is_of_other_footage(review) or not review.interval:
             return episode.bounds
         start_ns = max(review.interval.start_ns, episode.bounds.start_ns)
@@ -142,13 +145,15 @@ def bearing_on(
     current = [review for review in near if is_current(review)]
 
     def is_of_a_neighbour(review: Review) -> bool:
-        """Episodes may brush each other, and a reviewer may pass one and fail the other."""
-        brushes = review.interval and review.interval.share_of_shorter(episode.bounds) <= 0.5
-        has_graded = any(own.check == review.check and is_same_person(own, review) for own in current)
-        return bool(brushes and has_graded and review.target != episode.id and not is_of_other_footage(review))
+        """Return whether it is about a slightly overlapping episode, and its author graded this one too."""
+        overlaps_slightly = review.interval and review.interval.share_of_shorter(episode.bounds) <= 0.5
+        has_graded = any(other.check == review.check and is_same_person(other, review) for other in current)
+        return bool(
+            overlaps_slightly and has_graded and review.target != episode.id and not is_of_other_footage(review)
+        )
 
     def answers(later: Review, objection: Review) -> bool:
-        """Only whoever objected does that, by grading all of those frames again."""
+        """Return whether the objector has graded all the disputed frames again, which alone ends an objection."""
         if later.check != objection.check or not is_same_person(later, objection):
             return False
         if is_of_other_footage(later):
@@ -168,33 +173,38 @@ def _covers(whole: Interval | None, part: Interval | None) -> bool:
 def failed_as_it_was(
     episode: Episode, footage: str | None, reviews: Sequence[Review], policy: ReviewPolicy
 ) -> list[str]:
-    """The checks that an earlier state of an episode has failed, whatever has been made of it since."""
+    """Return the review checks under which reviewers object to an episode from an earlier state."""
     current, earlier = bearing_on(episode, episode.review.seen, footage, reviews, policy)
     return list(dict.fromkeys(review.check for review in (*current, *earlier) if objects(review, policy)))
 
 
 def digest_of_held(check: Check, identity: str) -> str:
-    """A decision is about this finding on these bytes, and no other. Settling it does not change its digest."""
+    """Return the digest that ties a decision to one finding on one recording. Settling does not change it.
+
+    It covers the message, so rewording a quarantine's message discards the decisions stored about it. Advice is not
+    covered, and can be reworded freely.
+    """
     message = check.message.removesuffix(_SETTLED.get(check.disposition, "") if check.decided_by == REVIEWER else "")
     return digest_of(identity, check.name, check.stream, check.observed, check.stretches, message)[:16]
 
 
 def can_pass(check: Check) -> bool:
-    return check.family is not Family.CUSTODY and check.name not in _MUST_BE_MENDED
+    """Return whether a reviewer may accept a capture despite this check."""
+    return check.family is not Family.CUSTODY and check.name not in _MUST_BE_FIXED
 
 
 def settled(checks: Sequence[Check], identity: str, reviews: Sequence[Review]) -> list[Check]:
-    """Give each quarantine its reviewers' disposition. One on which they disagree stays a quarantine."""
+    """Apply reviewers' dispositions to the quarantined checks. One on which they disagree stays quarantined."""
     decisions = in_force([review for review in reviews if review.of == "quarantine"])
 
     def settle(check: Check) -> Check:
         digest = digest_of_held(check, identity) if check.disposition is Disposition.QUARANTINE else None
-        own = [review for review in decisions if review.target == digest and review.disposition in _SETTLED]
-        if not own:
+        applicable = [review for review in decisions if review.target == digest and review.disposition in _SETTLED]
+        if not applicable:
             return check
-        worst = max((review.disposition for review in own), key=lambda disposition: disposition.severity)
-        if worst.holds and not all(review.disposition.holds for review in own):
-            advice = f"Reviewers disagree on it, in decisions {ids_of(own)}. Overrule one in `egodata review`."
+        worst = max((review.disposition for review in applicable), key=lambda disposition: disposition.severity)
+        if worst.holds and not all(review.disposition.holds for review in applicable):
+            advice = f"Reviewers disagree on it, in decisions {ids_of(applicable)}. Overrule one in `egodata review`."
             return check.model_copy(update={"advice": advice})
         message = check.message + _SETTLED[worst]
         return check.model_copy(

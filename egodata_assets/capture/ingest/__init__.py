@@ -1,1 +1,1 @@
-"""Taking custody: finding captures, copying them in, and what people say about them."""
+"""Ingestion: finds captures, copies them into the lake, and records amendments to their manifests."""

@@ -1,4 +1,4 @@
-"""Values that people lay over a manifest, checked before they are recorded."""
+"""Parses, validates and records people's changes to a capture's manifest."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,14 +23,16 @@ from egodata_assets.core.records.rights import Right, parse_rights
 
 @dataclass(frozen=True)
 class Overrides:
+    """Manifest values, rights and doubts that are to be recorded as an amendment."""
+
     values: dict[str, JsonValue] = field(default_factory=dict)
     rights: dict[Right, bool] = field(default_factory=dict)
     doubts: tuple[Doubt, ...] = ()
-    answers: frozenset[str] = frozenset()  # what it is clear about, which settles an earlier doubt about the same
-    placed_rows: frozenset[str] = frozenset()  # the tokens of its sheet's rows that fit one capture; they settle too
+    answers: frozenset[str] = frozenset()  # the keys that it answers clearly, which settles earlier doubts
+    placed_rows: frozenset[str] = frozenset()  # tokens of the sheet's rows that match exactly one capture
 
     def __or__(self, other: "Overrides") -> "Overrides":
-        """The other's values win, and a no wins from either side."""
+        """Merge two sets of overrides. The right side's values win, and a refusal on either side wins."""
         rights = {right: allowed and self.rights.get(right, True) for right, allowed in other.rights.items()}
         doubts = tuple(dict.fromkeys((*self.doubts, *other.doubts)))
         answers, placed_rows = self.answers | other.answers, self.placed_rows or other.placed_rows
@@ -41,20 +43,23 @@ class Overrides:
 
     @classmethod
     def refusing(cls, rights: Collection[Right]) -> "Overrides":
+        """Return overrides that refuse these rights and change nothing else."""
         return cls(rights={right: False for right in Right if right in rights})
 
     @property
     def refused(self) -> set[Right]:
+        """Return the rights that are refused."""
         return {right for right, allowed in self.rights.items() if not allowed}
 
     def against(self, open_doubts: Collection[Doubt]) -> "Overrides":
-        """Keep the answers that settle one of these doubts, and the doubts that will not be open anyway."""
+        """Keep only the answers that settle one of `open_doubts`, and the doubts that are not open already."""
         asked = {key for doubt in open_doubts for key in doubt.about}
         asked -= {key for doubt in self.doubts if doubt in open_doubts for key in doubt.about}
         answers = frozenset(key for key in asked if key in self.answers or key in self.placed_rows)
         return replace(self, doubts=tuple(d for d in self.doubts if d not in open_doubts), answers=answers)
 
     def as_amendment(self, through: Literal["ingest", "amend"], by: str, why: str, revision: int = 0) -> Amendment:
+        """Return these overrides as an amendment, dated now."""
         return Amendment(
             through=through,
             revision=revision,
@@ -69,9 +74,9 @@ class Overrides:
 
 
 def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
-    """Overrides from text. An empty value removes its key, and a key that holds a structure takes YAML.
+    """Parse overrides from text. An empty value removes its key, and a structured key takes YAML.
 
-    A list of `rights` says no to the rest, and `consent=No` to all.
+    A list of `rights` refuses all others, and `consent=No` refuses every right.
     """
     values: dict[str, JsonValue] = {}
     refused = set[Right]()
@@ -101,6 +106,7 @@ def parse_overrides(given: Mapping[str, str], where: str) -> Overrides:
 
 
 def key_values(pairs: Iterable[str], option: str) -> dict[str, str]:
+    """Parse the KEY=VALUE arguments of a command-line option."""
     given: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
@@ -112,9 +118,9 @@ def key_values(pairs: Iterable[str], option: str) -> dict[str, str]:
 
 
 def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> list[str]:
-    """Record the changes to each capture: all of them, or none if one is invalid. Gives the captures that changed.
+    """Record the changes, or none if any is invalid, and return the captures that changed.
 
-    A value that a capture has already is recorded too, so that it holds over later uploads.
+    A value that a capture already has is recorded too, so that later uploads cannot override it.
     """
     by, why = decisions.signed("An amendment", by, why)
     amendments, changed = dict[str, Amendment](), list[str]()
@@ -125,9 +131,11 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
             replace(overrides, answers=answers).against(before.doubts).as_amendment("amend", by, why, before.number)
         )
         after = custody.load(lake, capture, [amendment])
-        if fault := fault_in(before, after, overrides):
-            raise BadDataError(f"{capture}: {fault}")
-        if _outcome(after) != _outcome(before) or _new_noes(lake, capture, overrides.refused):
+        try:
+            check_amendment(before, after, overrides)
+        except BadDataError as error:
+            raise BadDataError(f"{capture}: {error}") from None
+        if _outcome(after) != _outcome(before) or _new_refusals(lake, capture, overrides.refused):
             changed.append(capture)
         if capture in changed or _corrections(after) != _corrections(before):
             amendments[capture] = amendment
@@ -140,34 +148,35 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
     return changed
 
 
-def fault_in(before: Custody, after: Custody, overrides: Overrides) -> str | None:
-    """Say why an amendment that leads from `before` to `after` cannot be recorded, if it cannot."""
+def check_amendment(before: Custody, after: Custody, overrides: Overrides) -> None:
+    """Raise `BadDataError` if the amendment that turns `before` into `after` cannot be recorded."""
     if overrides.values.get("id", before.id) != before.id:
-        return "its id cannot be amended, as releases and decisions refer to it."
+        raise BadDataError("its id cannot be amended, as releases and decisions refer to it.")
     if new_faults := [fault for fault in after.stated.faults if fault not in before.stated.faults]:
-        return f"this would make its manifest invalid. {' '.join(new_faults)}"
-    astray = (change.key for change in after.changes if change.is_astray and change.amendment > before.amendments)
-    return next((f"its manifest has nothing at `{key}`. Give the whole list instead." for key in astray), None)
+        raise BadDataError(f"this would make its manifest invalid. {' '.join(new_faults)}")
+    for change in after.changes:
+        if change.is_astray and change.amendment > before.amendments:
+            raise BadDataError(f"its manifest has nothing at `{change.key}`. Give the whole list instead.")
 
 
 def restrict(lake: Lake, capture: str, overrides: Overrides, by: str, why: str) -> None:
-    """Record the noes and the doubts of `overrides`, where they are new, and what it settles."""
-    held = custody.load(lake, capture)
-    news = Overrides.refusing(_new_noes(lake, capture, overrides.refused))
-    if news := news | replace(overrides, values={}, rights={}).against(held.doubts):
+    """Record only the new refusals, new doubts and settled doubts of `overrides`. Values and grants are ignored."""
+    loaded = custody.load(lake, capture)
+    additions = Overrides.refusing(_new_refusals(lake, capture, overrides.refused))
+    if additions := additions | replace(overrides, values={}, rights={}).against(loaded.doubts):
         with ledger.changing(lake, capture):
-            lake.append(ledger.amendments(capture), news.as_amendment("ingest", by, why, held.number))
+            lake.append(ledger.amendments(capture), additions.as_amendment("ingest", by, why, loaded.number))
 
 
-def _new_noes(lake: Lake, capture: str, refused: set[Right]) -> set[Right]:
+def _new_refusals(lake: Lake, capture: str, refused: set[Right]) -> set[Right]:
     recorded = lake.history(ledger.amendments(capture), Amendment) if refused else []
     return refused - consent.standing_noes(lake, capture, recorded)
 
 
-def _outcome(held: Custody) -> object:
-    return held.stated, held.doubts, [change.key_now for change in held.changes if change.doubt]
+def _outcome(loaded: Custody) -> object:
+    return loaded.stated, loaded.doubts, [change.key_now for change in loaded.changes if change.doubt]
 
 
-def _corrections(held: Custody) -> dict[str, JsonValue]:
-    in_force = (change for change in held.changes if change.is_correction and change.fate is AmendmentStatus.IN_FORCE)
+def _corrections(loaded: Custody) -> dict[str, JsonValue]:
+    in_force = (change for change in loaded.changes if change.is_correction and change.fate is AmendmentStatus.IN_FORCE)
     return {change.key_now: change.value for change in in_force}

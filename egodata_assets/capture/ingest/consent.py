@@ -1,4 +1,4 @@
-"""Each no that comes with a capture, and each doubt that could be one."""
+"""Finds the refusals that apply to a capture, and the open doubts that could be refusals."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ _CONSENT_ENDED = ("withdrawn", "consent_withdrawn", "consent_revoked", "opt_out"
 
 
 def refused_in(values: Mapping[str, Any]) -> set[Right]:
-    """Return the rights that a manifest's keys say no to, as `consent: No` and `publish: false` do."""
+    """Return the rights that a manifest refuses, as with `consent: No` or `publish: false`."""
     refused = set[Right]()
-    for key, value in _own_keys(values):
+    for key, value in _flat_items(values):
         if (key in (*CONSENT_KEYS, *_CONSENT_GIVEN, "authorization") and read_consent(value) == "no") or (
             key in _CONSENT_ENDED and (read_answer(value) or is_refusal(str(value)))
         ):
@@ -32,12 +32,12 @@ def refused_in(values: Mapping[str, Any]) -> set[Right]:
 
 
 def unclear_in(values: Mapping[str, Any]) -> list[str]:
-    """Return the keys of a manifest that speak of consent, and give no yes, no or reference."""
+    """Return a manifest's consent keys whose value is not a yes, a no or a reference."""
     keys = (*CONSENT_KEYS, *_CONSENT_GIVEN)
-    return [key for key, value in _own_keys(values) if key in keys and read_consent(value) == "unclear"]
+    return [key for key, value in _flat_items(values) if key in keys and read_consent(value) == "unclear"]
 
 
-def _own_keys(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _flat_items(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     extra = values["extra"] if isinstance(values.get("extra"), dict) else {}
     pairs = (*values.items(), *extra.items())
     return ((key.removeprefix("extra."), value) for key, value in pairs if value not in (None, ""))
@@ -53,7 +53,7 @@ class _Entry:
 
 
 def noes_in(amendments: Sequence[Amendment], grants: Sequence[RightsDecision] = ()) -> set[Right]:
-    """Return the rights whose no holds. A grant or a yes through `amend` lifts one, and no upload does."""
+    """Return the rights that stand refused. A grant or a yes through `amend` lifts a refusal; an upload does not."""
     log = [
         _Entry(amendment.by, amendment.at, settles=(right,) * is_yes, refuses=None if is_yes else right)
         for amendment in amendments
@@ -61,16 +61,19 @@ def noes_in(amendments: Sequence[Amendment], grants: Sequence[RightsDecision] = 
         if not is_yes or amendment.through == "amend"
     ]
     log += [_Entry(grant.by, grant.at, settles=grant.rights) for grant in grants]
-    holding = decisions.restrictions(
+    in_force = decisions.restrictions(
         sorted(log, key=lambda entry: entry.at),
         lambda entry: entry.refuses is not None,
         lambda later, entry: entry.refuses in later.settles,
     )
-    return {entry.refuses for entry in holding if entry.refuses}
+    return {entry.refuses for entry in in_force if entry.refuses}
 
 
 def _answers_in(amendment: Amendment) -> dict[Right, bool]:
-    """Lakes of format 1 hold rows whose list of rights leaves out what `--allow` gave beside it. That is a no."""
+    """Return an amendment's answer for each right.
+
+    Format-1 lakes hold rows whose `rights` list omits a right that `--allow` gave. That counts as a refusal.
+    """
     listed = amendment.values.get("rights")
     return {
         right: is_yes and (not isinstance(listed, list) or right in listed)
@@ -79,14 +82,14 @@ def _answers_in(amendment: Amendment) -> dict[Right, bool]:
 
 
 def standing_noes(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> set[Right]:
-    """Return the rights for which another no would add nothing."""
+    """Return the rights that stand refused, after the capture's own grants."""
     if not noes_in(amendments):
         return set()
     return noes_in(amendments, [decision for decision in _decisions(lake, capture) if decision.action == "grant"])
 
 
 def open_doubts(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> list[Doubt]:
-    """Return the doubts that nobody has settled, by a clear answer to the same question or a decision on the right."""
+    """Return the doubts that no clear answer or rights decision has settled."""
     if not any(amendment.doubts for amendment in amendments):
         return []
     log = []
@@ -96,19 +99,19 @@ def open_doubts(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> li
     for decision in _decisions(lake, capture):
         settles = (*decision.rights, *(_ABOUT_ALL_RIGHTS if set(decision.rights) == set(Right) else ()))
         log.append(_Entry(decision.by, decision.at, settles=settles))
-    holding = decisions.restrictions(
+    in_force = decisions.restrictions(
         sorted(log, key=lambda entry: entry.at),
         lambda entry: entry.doubt is not None,
         lambda later, entry: bool(entry.doubt and set(later.settles).intersection(entry.doubt.about)),
     )
-    return list(dict.fromkeys(entry.doubt for entry in holding if entry.doubt))
+    return list(dict.fromkeys(entry.doubt for entry in in_force if entry.doubt))
 
 
 def withheld_over(lake: Lake, capture: str, doubts: Sequence[Doubt], amendments: Sequence[Amendment]) -> set[Right]:
-    """Return the declared rights that do not count while these doubts are open.
+    """Return the declared rights that are suspended while these doubts are open.
 
-    A held take may still go to annotators, so `vendor_access` is one. A right that a verdict has counted stays, since
-    to take it away would recall a release for good over a mistyped cell.
+    `vendor_access` always is, since a held take could still go to annotators. Other rights are suspended only by doubts
+    from before the first verdict, so that a mistyped cell cannot permanently recall a release.
     """
     first = lake.read(lake.numbered(ledger.states(capture), 1), CaptureState)
     early = (doubt for each in amendments if not first or each.at < first.at for doubt in each.doubts)
@@ -117,6 +120,7 @@ def withheld_over(lake: Lake, capture: str, doubts: Sequence[Doubt], amendments:
 
 
 def how_to_settle(capture: str, doubts: Sequence[Doubt]) -> str:
+    """Return the commands that would settle these doubts."""
     keys = list(dict.fromkeys(doubt.about[0] for doubt in doubts))
     rights = "all" if "rights" in keys else ",".join(right for right in Right if right in keys)
     pairs = " ".join(f"--set {key}=VALUE" for key in keys if key not in (*Right, "rights"))

@@ -1,4 +1,4 @@
-"""A capture as it stands in the raw tier, and the gates on its custody."""
+"""Loads a capture from the raw tier, and works out its identity and public id."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,49 +18,57 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.sources.readers import reader_for, reader_named, sidecar_reader
 from egodata_assets.sources.readers.layouts import recordings_in
 
-_LEAST_TELLING = 4  # characters
+_MIN_REVEALING_LENGTH = 4  # characters
 _TABLE_SUFFIXES = (".jsonl", ".parquet")
 _NO_FOOTAGE = (*_TABLE_SUFFIXES, ".ndjson", ".json", ".csv", ".tsv", ".gcsv", ".yaml", ".yml", ".txt", ".md", ".pdf")
 
 
 @dataclass(frozen=True)
 class Custody:
+    """A capture in the raw tier: its latest revision, with all amendments applied."""
+
     id: str
     number: int
     revision: Revision
     amendments: int
     stated: ResolvedManifest
     changes: tuple[Change, ...] = ()
-    doubts: tuple[Doubt, ...] = ()  # that nobody has settled
-    owner: str | None = None  # of its identity
+    doubts: tuple[Doubt, ...] = ()  # still open
+    owner: str | None = None  # the capture that has claimed these recordings
 
     @property
     def manifest(self) -> Manifest:
+        """Return the manifest, with amendments applied."""
         return self.stated.manifest
 
     @property
     def location(self) -> str:
+        """Return the lake key of the revision's record."""
         return Lake.numbered(ledger.revisions(self.id), self.number)
 
     @property
     def default_program(self) -> str:
+        """Return the program to use if the manifest names none."""
         return default_program(self.revision.files, self.revision.manifests, self.stated, self.revision.part)
 
     @property
     def identity(self) -> str:
+        """Return the digest of its recordings."""
         return identity_of(self.revision.files, self.revision.manifests, self.stated, self.revision.part)
 
     @property
     def is_duplicate(self) -> bool:
+        """Return whether another capture has claimed the same recordings."""
         return self.owner not in (None, self.id)
 
     @property
     def missing(self) -> list[str]:
+        """Return the listed paths that have not arrived."""
         listed = self.revision.part.recordings if self.revision.part else self.manifest.listed_paths
         return [path for path in listed if not files_at(path, self.revision.files)]
 
     def mismatches(self) -> Iterator[tuple[str, str, str, str]]:
-        """The stream, its path, what arrived and what the manifest says."""
+        """Yield (stream, path, actual, stated) for each file whose hash or size differs from the manifest's."""
         for name, source in self.manifest.streams.items():
             arrived = self.revision.files.get(source.path)
             if arrived and source.sha256 not in (None, arrived.sha256):
@@ -70,14 +78,14 @@ class Custody:
 
 
 def files_at[T](path: str, files: Mapping[str, T]) -> dict[str, T]:
-    """The file at `path`, or those in the folder there, by their paths from it."""
+    """Return the file at `path`, or the files in the folder there, keyed by their paths relative to it."""
     if path in files:
         return {path: files[path]}
     return {name.removeprefix(f"{path}/"): each for name, each in files.items() if name.startswith(f"{path}/")}
 
 
 def recordings_among(names: Iterable[str], manifests: Iterable[str], stated: ResolvedManifest) -> list[str]:
-    """The files that are read: those that the manifest lists, or else those that a reader knows."""
+    """Return the files to read: those that the manifest lists, or else those that a reader recognises."""
     others = sorted(set(names) - set(manifests))
     if stated.manifest.streams:
         listed = set(stated.manifest.listed_paths)
@@ -85,13 +93,14 @@ def recordings_among(names: Iterable[str], manifests: Iterable[str], stated: Res
     if not manifests:
         return others
     tables = _TABLE_SUFFIXES if stated.is_session else ()
-    found = {path for recording in recordings_in(others) for path in recording.paths}
-    return [name for name in others if name in found or PurePosixPath(name).suffix.lower() in tables]
+    recognised = {path for recording in recordings_in(others) for path in recording.paths}
+    return [name for name in others if name in recognised or PurePosixPath(name).suffix.lower() in tables]
 
 
 def default_program(
     names: Iterable[str], manifests: Iterable[str], stated: ResolvedManifest, part: DatasetPart | None
 ) -> str:
+    """Return the program that suits the files' readers, or `ego` if none asks for another."""
     if part:
         return reader_named(part.reader).program
     paths = recordings_among(names, manifests, stated)
@@ -102,13 +111,15 @@ def default_program(
 def identity_of(
     files: Mapping[str, Checksum], manifests: Iterable[str], stated: ResolvedManifest, part: DatasetPart | None
 ) -> str:
+    """Return a digest of the recordings' bytes, which is the same under any file name or capture id."""
     names = files.keys() & part.recordings if part else recordings_among(files, manifests, stated) or files
-    names = set(names) - set(stated.manifest.calibration_paths) or names  # a new calibration makes no new take
+    names = set(names) - set(stated.manifest.calibration_paths) or names  # a new calibration is not a new take
     hashes = sorted(files[name].sha256 for name in names)
     return digest_of(hashes, part.name) if part and part.name else hashes[0] if len(hashes) == 1 else digest_of(hashes)
 
 
 def manifest_bytes(lake: Lake, files: Mapping[str, Checksum], manifests: Iterable[str]) -> dict[str, bytes]:
+    """Read the manifest files from the raw tier, stopping just past the size limit."""
     contents = {}
     for name in manifests:
         with lake.original(files[name]).open("rb") as file:
@@ -117,7 +128,7 @@ def manifest_bytes(lake: Lake, files: Mapping[str, Checksum], manifests: Iterabl
 
 
 def load(lake: Lake, capture: str, proposed: Iterable[Amendment] = ()) -> Custody:
-    """The latest upload, under every amendment so far and any that are `proposed`."""
+    """Load a capture's latest upload, with every recorded amendment and any `proposed` ones applied."""
     revisions = lake.history(ledger.revisions(capture), Revision)
     recorded = lake.history(ledger.amendments(capture), Amendment)
     amendments, uploads = [*recorded, *proposed], [_upload(lake, revision) for revision in revisions]
@@ -131,7 +142,7 @@ def load(lake: Lake, capture: str, proposed: Iterable[Amendment] = ()) -> Custod
 
 
 def _upload(lake: Lake, revision: Revision) -> Upload:
-    """Times are counted on its master and its footage. A new log, calibration or note beside those moves none."""
+    """Parse one revision. Its footage is the master stream and the media files, which are what times refer to."""
     manifests = parse_manifests(manifest_bytes(lake, revision.files, revision.manifests))
     names = set(revision.part.recordings if revision.part else revision.files) - set(revision.manifests)
     timed = {name for name in names if PurePosixPath(name).suffix.lower() not in _NO_FOOTAGE}
@@ -142,24 +153,27 @@ def _upload(lake: Lake, revision: Revision) -> Upload:
 
 
 def public_id(lake: Lake, custody: Custody, device: Mapping[str, str]) -> str:
-    """What exports call it: its id, unless that gives away a file's name, a person, a place or a device."""
+    """Return the capture's id for exports: its own, or a hash if that reveals a file, person, place or device."""
     first, manifest = lake.require(lake.numbered(ledger.revisions(custody.id), 1), Revision), custody.manifest
     names = [PurePosixPath(name).stem for name in first.files if name not in first.manifests]
     names += manifest.identifiers(device).values()
     words = f"-{slug(custody.id)}-"
     spellings = (slug(name) for name in names if re.search("[a-z0-9]", name.lower()))
-    is_telling = any(f"-{each}-" in words or (len(each) >= _LEAST_TELLING and each in words) for each in spellings)
+    is_revealing = any(
+        f"-{each}-" in words or (len(each) >= _MIN_REVEALING_LENGTH and each in words) for each in spellings
+    )
     is_from_a_name = custody.id.endswith(first.identity[:8])
-    return digest_of(custody.id, first.identity)[:16] if is_telling or is_from_a_name else custody.id
+    return digest_of(custody.id, first.identity)[:16] if is_revealing or is_from_a_name else custody.id
 
 
 def claim_identity(lake: Lake, custody: Custody) -> Custody:
-    """Only a sound upload claims, so that a broken one never turns its own mended copy into the duplicate.
+    """Claim the recordings for this capture unless another has, and return the capture with its `owner` set.
 
-    A claim lapses when its capture gets other bytes, so a file that was ingested under the wrong id can have its own.
+    Only a valid upload claims, so that a broken one never makes its fixed copy the duplicate. A claim lapses when its
+    capture gets other bytes, so a file ingested under the wrong id can later have its own.
     """
-    sound = not (custody.stated.faults or custody.missing or any(custody.mismatches()))
-    sound = sound and any(checksum.size_bytes for checksum in custody.revision.files.values())
+    is_valid = not (custody.stated.faults or custody.missing or any(custody.mismatches()))
+    is_valid = is_valid and any(checksum.size_bytes for checksum in custody.revision.files.values())
     log = ledger.identity_claims(custody.identity)
     while True:
         claims = lake.history(log, IdentityClaim)
@@ -168,6 +182,6 @@ def claim_identity(lake: Lake, custody: Custody) -> Custody:
             owner and ledger.exists(lake, owner) and load(lake, owner).identity == custody.identity
         ):
             return replace(custody, owner=owner)
-        if not sound:
+        if not is_valid:
             return custody
         lake.create(lake.numbered(log, len(claims) + 1), IdentityClaim(capture=custody.id))

@@ -29,13 +29,13 @@ _CLUTTER_NAMES = ("thumbs.db", "desktop.ini")
 _CLUTTER_SUFFIXES = (".thm", ".lrv")
 _LAKE_FOLDERS = ("raw", "working", "approved", "export", "decisions", "state", "catalog", "tmp", "format.json")
 _MAX_MARKER_BYTES = 2**20
-_MOST_PATTERNS = 50
+_MAX_PATTERNS = 50
 _SYSTEM_FILES = re.compile(r"(?i)(.*/)?(\.ds_store|\._[^/]*|__macosx/.*|thumbs\.db|desktop\.ini)")
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """One capture, where it lies."""
+    """One capture at its source, before it is ingested."""
 
     store: Source
     key: str  # of its folder if it has a manifest or is from a dataset's folder, or else of its recording
@@ -46,14 +46,17 @@ class Arrival:
 
     @property
     def suffix(self) -> str:
+        """Return `#NAME` for an episode of a dataset, or else an empty string."""
         return f"#{self.part.name}" if self.part and self.part.name else ""
 
     @property
     def source(self) -> str:
+        """Return its full address, with the episode's suffix."""
         return as_text(self.store.url(self.key)) + self.suffix
 
     @property
     def name(self) -> str:
+        """Return the name of its file or folder, from which a default capture id is made."""
         path = PurePosixPath(as_text(self.store.url(self.key)))
         name = path.stem if path.name in self.files and not self.manifests else path.name
         name = name[: -len(".zip")] if isinstance(self.store, ZipSource) and not self.key else name
@@ -63,17 +66,21 @@ class Arrival:
 
     @property
     def fingerprint(self) -> str:
+        """Return a digest that changes when any of its files does."""
         return digest_of(self.source, {name: (entry.size_bytes, entry.version) for name, entry in self.files.items()})
 
 
 @dataclass(frozen=True)
 class Discovery:
+    """The captures found in a source, and what was skipped."""
+
     arrivals: list[Arrival] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # files that belong to no capture
     remarks: list[str] = field(default_factory=list)  # on what was expected and is not there
     faults: list[str] = field(default_factory=list)  # datasets whose episodes cannot be listed
 
     def add(self, other: "Discovery") -> None:
+        """Merge another discovery into this one."""
         self.arrivals.extend(other.arrivals)
         self.passed_over.extend(other.passed_over)
         self.remarks.extend(other.remarks)
@@ -81,43 +88,50 @@ class Discovery:
 
 
 def as_text(name: str) -> str:
-    """A file's name as a manifest would spell it, whatever system wrote it."""
+    """Return a file name as NFC text, the way a manifest would spell it."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
 def why_passed_over(path: str) -> str:
+    """Return the message that explains why a file was skipped."""
     if is_archive(path):
         return f"{path}: passed over, as it is a zip that holds no recording, or lies in another zip."
     return f"{path}: passed over, as it is no recording and no manifest lists it."
 
 
 def is_clutter(key: str) -> bool:
+    """Return whether the file is an operating system's leftover or a camera's preview."""
     path = PurePosixPath(key.lower())
     return path.name in _CLUTTER_NAMES or path.suffix in _CLUTTER_SUFFIXES or "__macosx" in path.parts
 
 
 def find(source: str, lake_location: str) -> Discovery:
-    """A file that is named is a capture whatever it holds, so that its verdict says what is wrong with it."""
+    """Find the captures in a local path or S3 address.
+
+    A file that is named directly is always a capture, so that its verdict says what is wrong with it.
+    """
     if "://" not in source:
         source = os.path.normpath(Path(source).expanduser().absolute())
     parent, _, name = source.rstrip("/").rpartition("/")
-    beside = open_store(parent or "/") if parent != "s3:/" else None
-    if beside and not source.endswith("/") and name and (entry := beside.entry(name)):
-        if not is_manifest(beside, entry):
-            return opened(Arrival(beside, name, {as_text(name): entry}))
+    parent_store = open_store(parent or "/") if parent != "s3:/" else None
+    if parent_store and not source.endswith("/") and name and (entry := parent_store.entry(name)):
+        if not is_manifest(parent_store, entry):
+            return opened(Arrival(parent_store, name, {as_text(name): entry}))
         source = parent
     store = open_store(source)
-    # Our own files may lie inside the folder, and are no part of it.
-    own = (*(f"{lake_location.rstrip('/')}/{name}/" for name in _LAKE_FOLDERS), f"{settings.home()}/dagster/")
+    # The lake or Dagster's folder may lie inside the source.
+    excluded = (*(f"{lake_location.rstrip('/')}/{name}/" for name in _LAKE_FOLDERS), f"{settings.home()}/dagster/")
     is_local = "://" not in source
-    entries = [entry for entry in store.list(hidden=not is_local) if not f"{store.url(entry.key)}/".startswith(own)]
+    entries = [
+        entry for entry in store.list(hidden=not is_local) if not f"{store.url(entry.key)}/".startswith(excluded)
+    ]
     links, hidden = _links_and_hidden_files(source) if is_local else ([], [])
     if not entries and not links:
         cause = "it holds no files" if "://" in source or Path(source).is_dir() else "no such file or folder"
         raise EgodataError(f"{as_text(source)}: {cause}. Check the path.")
-    found = _everything_in(store, entries, hidden)
-    found.remarks.extend(links)
-    return found
+    discovery = _search_and_open(store, entries, hidden)
+    discovery.remarks.extend(links)
+    return discovery
 
 
 def _links_and_hidden_files(source: str) -> tuple[list[str], list[str]]:
@@ -134,34 +148,34 @@ def _links_and_hidden_files(source: str) -> tuple[list[str], list[str]]:
     return remarks, hidden
 
 
-def _everything_in(store: Source, entries: Sequence[Entry], hidden: Sequence[str] = ()) -> Discovery:
-    """Search the files, open the zips and the files of many episodes among them, and name all that is left."""
-    shown = {entry.key: entry for entry in entries if "/." not in f"/{entry.key}"}
-    searched = search(store, list(shown.values()))
-    found, loose = replace(searched, arrivals=[], passed_over=[]), set(searched.passed_over)
+def _search_and_open(store: Source, entries: Sequence[Entry], hidden: Sequence[str] = ()) -> Discovery:
+    """Find the captures among the files, open zips and multi-episode files, and report all that is skipped."""
+    visible = {entry.key: entry for entry in entries if "/." not in f"/{entry.key}"}
+    searched = search(store, list(visible.values()))
+    discovery, loose = replace(searched, arrivals=[], passed_over=[]), set(searched.passed_over)
     for arrival in searched.arrivals:
-        found.add(opened(arrival))
-    for entry in (entry for entry in shown.values() if as_text(store.url(entry.key)) in loose):
+        discovery.add(opened(arrival))
+    for entry in (entry for entry in visible.values() if as_text(store.url(entry.key)) in loose):
         inside = (
             _in_archive(store, entry) if is_archive(entry.key) and not isinstance(store, ZipSource) else Discovery()
         )
-        found.add(
+        discovery.add(
             inside if inside.arrivals or inside.faults else Discovery(passed_over=[as_text(store.url(entry.key))])
         )
     taken = {entry.key for arrival in searched.arrivals for entry in arrival.files.values()}
-    skipped = [*hidden, *(entry.key for entry in entries if entry.key not in shown or is_clutter(entry.key))]
+    skipped = [*hidden, *(entry.key for entry in entries if entry.key not in visible or is_clutter(entry.key))]
     if named := [as_text(key) for key in skipped if key not in taken and _is_worth_naming(key)]:
-        found.remarks.append(f"{as_text(store.url())}: passed over hidden files and previews: {some_of(named)}.")
-    return found
+        discovery.remarks.append(f"{as_text(store.url())}: passed over hidden files and previews: {some_of(named)}.")
+    return discovery
 
 
 def _is_worth_naming(key: str) -> bool:
-    """What a file manager or git leaves in a folder is no part of a batch."""
+    """Return whether a skipped file is worth reporting. Those of file managers and git are not."""
     return not _SYSTEM_FILES.fullmatch(key) and "/.git" not in f"/{key}"
 
 
 def holds_takes(store: Source, entry: Entry) -> bool:
-    """Say whether the file is a zip with any recording or manifest in it."""
+    """Return whether the file is a zip that contains a recording or a manifest."""
     try:
         return is_archive(entry.key) and bool(search(archive := ZipSource(store, entry), archive.list()).arrivals)
     except BadDataError:
@@ -171,17 +185,18 @@ def holds_takes(store: Source, entry: Entry) -> bool:
 def _in_archive(store: Source, entry: Entry) -> Discovery:
     try:
         archive = ZipSource(store, entry)
-        found = _everything_in(archive, archive.list())
+        discovery = _search_and_open(archive, archive.list())
     except BadDataError as error:
         return Discovery(faults=[as_text(str(error))])
-    found.remarks.extend(f"{as_text(archive.url(link))}: passed over, as it is a link." for link in archive.links)
-    return found
+    discovery.remarks.extend(f"{as_text(archive.url(link))}: passed over, as it is a link." for link in archive.links)
+    return discovery
 
 
 def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> Discovery:
-    """A folder with a manifest is one capture, and a dataset's one for each episode. Elsewhere each recording is one.
+    """Group files into captures, without opening zips or multi-episode files.
 
-    `root` is never a capture's folder.
+    A folder with a manifest is one capture, a dataset has one for each episode, and any other recording is one by
+    itself. `root` is never a capture's folder.
     """
     entries = [entry for entry in entries if not is_clutter(entry.key)]
     manifests = {entry.key for entry in entries if _folder(entry.key) != root and is_manifest(store, entry)}
@@ -200,39 +215,41 @@ def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> 
             loose[entry.key] = entry
         else:
             members.setdefault(owner, {})[as_text(entry.key.removeprefix(f"{owner}/"))] = entry
-    found = Discovery()
+    discovery = Discovery()
     for recording in recordings_in(list(loose)):
         files = {as_text(path.removeprefix(f"{_folder(recording.path)}/")): loose.pop(path) for path in recording.paths}
-        found.arrivals.append(Arrival(store, recording.path, files))
+        discovery.arrivals.append(Arrival(store, recording.path, files))
     for folder, paths in mps_takes_in(list(loose)).items():
         files = {as_text(path.removeprefix(f"{folder}/")): loose.pop(path) for path in paths}
-        _add_dataset(Arrival(store, folder, files), mps_folder.READER, found)
+        _add_dataset(Arrival(store, folder, files), mps_folder.READER, discovery)
     for folder, files in members.items():
-        own = tuple(name for name, entry in files.items() if entry.key in manifests)
+        manifest_names = tuple(name for name, entry in files.items() if entry.key in manifests)
         if folder in datasets:  # links are how the Hub's cache lays a dataset out
             if datasets[folder].has_hidden_files:
                 files = {as_text(entry.key.removeprefix(f"{folder}/")): entry for entry in store.list(folder)}
-            _add_dataset(Arrival(store, folder, files, own), datasets[folder], found)
+            _add_dataset(Arrival(store, folder, files, manifest_names), datasets[folder], discovery)
             continue
         links = tuple(
             name
             for name, entry in files.items()
-            if name not in own and entry.link_target and not Path(entry.link_target).is_relative_to(store.url(folder))
+            if name not in manifest_names
+            and entry.link_target
+            and not Path(entry.link_target).is_relative_to(store.url(folder))
         )
         arrival = Arrival(
-            store, folder, {name: entry for name, entry in files.items() if name not in links}, own, links
+            store, folder, {name: entry for name, entry in files.items() if name not in links}, manifest_names, links
         )
         if _is_mps_alone(arrival):
-            _add_dataset(arrival, mps_folder.READER, found)
+            _add_dataset(arrival, mps_folder.READER, discovery)
         else:
-            found.arrivals.append(arrival)
-    found.passed_over.extend(as_text(store.url(key)) for key in loose)
-    found.arrivals.sort(key=lambda arrival: arrival.key)
-    return found
+            discovery.arrivals.append(arrival)
+    discovery.passed_over.extend(as_text(store.url(key)) for key in loose)
+    discovery.arrivals.sort(key=lambda arrival: arrival.key)
+    return discovery
 
 
 def _is_mps_alone(arrival: Arrival) -> bool:
-    """One recording's MPS files with no VRS, under a manifest that lists no streams of its own."""
+    """Return whether these are one recording's MPS files, with no VRS and no streams listed in a manifest."""
     if len(mps_takes_in(arrival.files)) != 1 or recordings_in(arrival.files):
         return False
     try:
@@ -243,21 +260,21 @@ def _is_mps_alone(arrival: Arrival) -> bool:
 
 
 def opened(arrival: Arrival) -> Discovery:
-    """Return the captures in a lone zip or file of many demonstrations, which has to be opened to tell.
+    """Expand a zip or a multi-episode file into its captures.
 
-    One that yields none is a capture itself, so that its verdict says what is wrong with it.
+    A file that yields none is a capture itself, so that its verdict says what is wrong with it.
     """
-    reader, found = reader_for(arrival.key), Discovery()
+    reader, discovery = reader_for(arrival.key), Discovery()
     name = as_text(arrival.key.rpartition("/")[2])
     if not arrival.manifests and not arrival.part:
         if is_archive(arrival.key):
-            found = _in_archive(arrival.store, arrival.files[name])
+            discovery = _in_archive(arrival.store, arrival.files[name])
         elif reader and reader.list_parts:
-            _add_dataset(replace(arrival, files={name: arrival.files[name]}), reader, found)
-    return found if found.arrivals or (found.faults and is_archive(arrival.key)) else Discovery([arrival])
+            _add_dataset(replace(arrival, files={name: arrival.files[name]}), reader, discovery)
+    return discovery if discovery.arrivals or (discovery.faults and is_archive(arrival.key)) else Discovery([arrival])
 
 
-def _add_dataset(whole: Arrival, reader: Reader, found: Discovery) -> None:
+def _add_dataset(whole: Arrival, reader: Reader, discovery: Discovery) -> None:
     assert reader.list_parts
     files: Mapping[str, Entry] = whole.files
     with tempfile.TemporaryDirectory() as cache:
@@ -266,38 +283,51 @@ def _add_dataset(whole: Arrival, reader: Reader, found: Discovery) -> None:
             return whole.store.local_path(files[name].key, Path(cache))
 
         try:
-            lone = None if reader.takes_folder else next(iter(files))
-            dataset = list_in_subprocess(reader, lone, fetch(lone)) if lone else reader.list_parts(files, fetch)
+            single_file = None if reader.takes_folder else next(iter(files))
+            dataset = (
+                list_in_subprocess(reader, single_file, fetch(single_file))
+                if single_file
+                else reader.list_parts(files, fetch)
+            )
         except ReadError as error:
-            found.faults.append(error.fault.about(whole.source))
+            discovery.faults.append(error.fault.about(whole.source))
             return
-    found.remarks.extend(f"{whole.source}: {remark}" for remark in dataset.remarks)
+    discovery.remarks.extend(f"{whole.source}: {remark}" for remark in dataset.remarks)
     if not dataset.parts:
-        found.faults.append(f"{whole.source}: none of the files that it lists is there. Add them, and ingest it again.")
+        discovery.faults.append(
+            f"{whole.source}: none of the files that it lists is there. Add them, and ingest it again."
+        )
         return
     taken = {*whole.manifests, *(name for part in dataset.parts for name in (*part.recordings, *part.descriptions))}
-    left = _as_patterns([name for name in files if name not in taken and _is_worth_naming(name)])
-    if samples := [name for name in left if unread_file(name, "").holds != "description"]:
-        found.remarks.append(f"{whole.source}: passed over, as they are part of no episode: {some_of(samples, 10)}.")
-    for part in dataset.parts:
-        own = {name: files[name] for name in (*part.recordings, *part.descriptions, *whole.manifests) if name in files}
-        place = DatasetPart(
-            reader=part.reader or reader.name, name=part.name, recordings=part.recordings, passed_over=left
+    unused = _as_patterns([name for name in files if name not in taken and _is_worth_naming(name)])
+    if samples := [name for name in unused if unread_file(name, "").holds != "description"]:
+        discovery.remarks.append(
+            f"{whole.source}: passed over, as they are part of no episode: {some_of(samples, 10)}."
         )
-        found.arrivals.append(replace(whole, files=own, part=place))
+    for part in dataset.parts:
+        part_files = {
+            name: files[name] for name in (*part.recordings, *part.descriptions, *whole.manifests) if name in files
+        }
+        dataset_part = DatasetPart(
+            reader=part.reader or reader.name, name=part.name, recordings=part.recordings, passed_over=unused
+        )
+        discovery.arrivals.append(replace(whole, files=part_files, part=dataset_part))
 
 
 def _as_patterns(names: Sequence[str]) -> tuple[str, ...]:
     """Shorten a list of files, which each episode keeps, by writing `*` for the numbers in which several differ."""
-    alike: dict[str, list[str]] = {}
+    by_pattern: dict[str, list[str]] = {}
     for name in names:
-        alike.setdefault(re.sub(r"(?<![A-Za-z0-9])[0-9]+|[0-9]{3,}", "*", name), []).append(name)
-    patterns = [shown for pattern, own in alike.items() for shown in (own if len(own) <= 3 else [pattern])]
-    rest = patterns[_MOST_PATTERNS:]
-    return (*patterns[:_MOST_PATTERNS], *[counted(len(rest), "more name")] * bool(rest))
+        by_pattern.setdefault(re.sub(r"(?<![A-Za-z0-9])[0-9]+|[0-9]{3,}", "*", name), []).append(name)
+    patterns = [
+        shown for pattern, matching in by_pattern.items() for shown in (matching if len(matching) <= 3 else [pattern])
+    ]
+    rest = patterns[_MAX_PATTERNS:]
+    return (*patterns[:_MAX_PATTERNS], *[counted(len(rest), "more name")] * bool(rest))
 
 
 def is_manifest(store: Source, entry: Entry) -> bool:
+    """Return whether the file is a capture's manifest or a game's session file."""
     name = entry.key.rpartition("/")[2].lower()
     if name in CAPTURE_MANIFESTS or (name == "session.json" and not entry.size_bytes):
         return True

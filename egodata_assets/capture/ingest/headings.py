@@ -1,4 +1,4 @@
-"""What the columns of a sheet mean, and which of the others look as if they meant something."""
+"""Maps a sheet's headings to manifest keys, and spots unknown columns that may be about consent."""
 
 import re
 import shlex
@@ -17,9 +17,9 @@ FILE_COLUMNS = (  # in order of preference
 )  # fmt: skip
 PERMISSIONS = (*map(str, Right), "rights", *CONSENT_KEYS, *OPPOSITES)
 KNOWN_COLUMNS = (*FILE_COLUMNS, *Manifest.model_fields, *PERMISSIONS)
-_OTHER_HEADINGS = {"operator": "contributor", "participant": "contributor", "instruction": "task", "allow": "rights"}
-# Each with the beginnings of the words that suggest it. The first that fits is taken.
-_LIKE_A_PERMISSION = {
+_SYNONYMS = {"operator": "contributor", "participant": "contributor", "instruction": "task", "allow": "rights"}
+# The word stems that suggest each permission. The first match wins.
+_PERMISSION_STEMS = {
     "commercial_train": "commerc|train(ing|able)?$",
     "publish": "publi",
     "vendor_access": "vendor|third|subcontr",
@@ -32,13 +32,13 @@ _LIKE_A_PERMISSION = {
     "withdr|revok|refus|declin|usage|use$|exclude|restrict|erase|delete|sign(ed|ature)|approv",
 }
 _SURELY_A_PERMISSION = re.compile(r"commerc|consent|einwillig|permission|(^|_)(rights|opt(ed)?_?(in|out))|withdr|revok")
-_A_LIMIT_ON_USE = re.compile(r"(?i)\b(non.?commercial|nc|research|academic|internal)\b")
-_A_DETAIL = re.compile(r"(^|_)(date|time|timestamp|version|url|link|language|at|on|by|holder|owner)$")
-_AN_END = re.compile(r"expir|until|(^|_)ends?(_|$)")
+_USE_LIMIT = re.compile(r"(?i)\b(non.?commercial|nc|research|academic|internal)\b")
+_DETAIL_SUFFIX = re.compile(r"(^|_)(date|time|timestamp|version|url|link|language|at|on|by|holder|owner)$")
+_EXPIRY = re.compile(r"expir|until|(^|_)ends?(_|$)")
 _NEGATIVE = re.compile(
     r"(^|_)(no[nt]?|don'?t|(opt(ed)?_?)?out)(_|$)|withdr|revok|refus|declin|exclude|restrict|erase|delete"
 )
-_LIKE_OTHERS = {
+_SUGGESTED_KEYS = {
     "contributor": re.compile(
         r"^((data_)?(worker|person|subject|wearer|collector|demonstrator|(tele)?operator|participant|contributor|user|"
         r"volunteer|performer|actor|employee|player)(_?(id|name|code|number|no|#|e?_?mail))?|(recorded|filmed|collected)_by)$"
@@ -51,17 +51,20 @@ _LIKE_OTHERS = {
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a sheet, and the key that it maps to."""
+
     heading: str
     key: str  # empty if it has no heading
     is_mapped: bool = False
-    suspected: str | None = None  # the permission that it may be about, though nobody has said so
+    suspected: str | None = None  # the permission that an unmapped column appears to be about
 
     @property
     def is_own(self) -> bool:
+        """Return whether this is a custom column: it has a heading that is neither known nor mapped."""
         return bool(self.key) and self.key not in KNOWN_COLUMNS and not self.is_mapped
 
     def mapping(self, key: str) -> str:
-        """Return the option that gives it this meaning, quoted for a shell."""
+        """Return the `--column` option that maps this column to `key`, quoted for a shell."""
         pair = f"{self.heading}={key}"
         return f"--column {shlex.quote(pair)}" if re.search(r'["$`\\!]', pair) else f'--column "{pair}"'
 
@@ -84,13 +87,13 @@ def parse_columns(options: Iterable[str]) -> dict[str, str]:
 
 
 def keys_of(headings: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
-    """`mapped` has the meanings that a person gave, by `heading_key`."""
+    """Return the key of each heading. `mapped` holds the user's own mappings, by `heading_key`."""
     written = [heading_key(heading) for heading in headings]
     taken = {mapped.get(key, key) for key in written}
 
     def meaning(key: str) -> str:
         key = key.removeprefix("right_to_").removeprefix("right_")
-        return other if (other := _OTHER_HEADINGS.get(key)) and other not in taken else key
+        return other if (other := _SYNONYMS.get(key)) and other not in taken else key
 
     return [mapped.get(key) or meaning(key) for key in written]
 
@@ -98,6 +101,7 @@ def keys_of(headings: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
 def read_columns(
     headings: Sequence[str], rows: Sequence[Sequence[str]], mapped: Mapping[str, str], place: str
 ) -> list[Column]:
+    """Interpret a sheet's headings. Raise `BadDataError` for a repeated key or a likely misspelling."""
     keys, columns = keys_of(headings, mapped), []
     for number, (heading, key) in enumerate(zip(headings, keys, strict=True)):
         column = Column(heading, key, heading_key(heading) in mapped)
@@ -116,34 +120,39 @@ def read_columns(
 
 
 def suspected_permission(heading: str, cells: Sequence[str]) -> str | None:
-    """Return the key that a column may mean if it may hold a no. `Delivered` may if it says yes, and not with dates."""
+    """Return the permission key that a custom column may stand for, if it could hold a refusal.
+
+    The cells count too: `Delivered` is suspected if it holds yes or no, and not if it holds dates.
+    """
     key = heading_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", heading))  # as in HasConsent
     words = re.findall(r"[^\W_]+", key)
-    like = (meant for meant, stems in _LIKE_A_PERMISSION.items() if any(re.match(stems, word) for word in words))
+    candidates = (
+        permission for permission, stems in _PERMISSION_STEMS.items() if any(re.match(stems, word) for word in words)
+    )
     misspelt = nearest(key, [known for known in (*map(str, Right), "rights", "consent") if known[0] == key[:1]], 0.8)
-    if not (meant := next(like, None) or misspelt):
+    if not (permission := next(candidates, None) or misspelt):
         return None
     is_sure = _SURELY_A_PERMISSION.search(key)
-    if is_sure and _AN_END.search(key):
+    if is_sure and _EXPIRY.search(key):
         return "rights_expire"
     is_negative = _NEGATIVE.search(key)
-    if (is_sure and (is_negative or not _A_DETAIL.search(key))) or _holds_answers(cells) or _holds_limits(cells):
-        return f"not_{'consent' if meant == 'rights' else meant}" if is_negative else meant
+    if (is_sure and (is_negative or not _DETAIL_SUFFIX.search(key))) or _holds_answers(cells) or _holds_limits(cells):
+        return f"not_{'consent' if permission == 'rights' else permission}" if is_negative else permission
     return None
 
 
 def suggestion(column: Column, columns: Sequence[Column]) -> str | None:
     """Return `contributor` or `task`, if the sheet has no such column and this one looks like it."""
-    absent = (key for key in _LIKE_OTHERS if all(other.key != key for other in columns))
-    return next((key for key in absent if column.is_own and _LIKE_OTHERS[key].match(column.key)), None)
+    absent = (key for key in _SUGGESTED_KEYS if all(other.key != key for other in columns))
+    return next((key for key in absent if column.is_own and _SUGGESTED_KEYS[key].match(column.key)), None)
 
 
 def _holds_limits(cells: Sequence[str]) -> bool:
-    return any(map(_A_LIMIT_ON_USE.search, cells))
+    return any(map(_USE_LIMIT.search, cells))
 
 
 def _holds_answers(cells: Sequence[str]) -> bool:
-    """A 0, a 1 or a dash among counts and dates is none."""
+    """Return whether the cells hold yes/no answers. A 0, 1 or dash among counts or dates is not an answer."""
     signs = [cell for cell in cells if cell in ("0", "1", "-")]
     words = (cell for cell in cells if cell not in signs)
     return len(signs) == len(cells) > 0 or any(

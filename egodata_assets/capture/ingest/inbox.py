@@ -1,4 +1,7 @@
-"""The lake's inbox. It is compared with receipts of what was taken, since a time cursor misses uploads."""
+"""Scans the lake's inbox and ingests the uploads that are complete.
+
+Uploads are compared with receipts, since a time cursor would miss some.
+"""
 
 import re
 import time
@@ -32,29 +35,31 @@ from egodata_assets.sources.readers import reader_for
 INBOX = "inbox"
 RECEIPTS, _REFUSED = "state/_inbox", ".erased"
 LABELS, LABEL_RECEIPTS = f"{INBOX}/labels/", "state/_inbox_labels"
-# An S3 object appears whole. A local file grows, so it must have been still for a while,
+# An S3 object appears whole. A local file grows, so it must be unchanged for this long,
 SETTLE_S = 3
-# and for longer if its own header says that there is more to come.
+# or for this long if its header says that more is to come.
 STALLED_S = 60
-_MOST_ASKED_FOR = 500
+_MAX_SINGLE_LOOKUPS = 500
 _NO_EPISODES = "its episodes cannot be listed yet. `egodata inspect` says why"
 _UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp", ".crdownload", ".filepart", ".uploading")
 
 
 @dataclass(frozen=True)
 class InboxScan:
+    """The inbox's uploads: ready, waiting, and label files."""
+
     ready: list[Arrival]
     waiting: dict[str, str]  # why, by name in the inbox
-    labels: list[Entry]  # label files that are whole, taken or not
+    labels: list[Entry]  # complete label files, imported or not
 
 
 def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> InboxScan:
-    """`remember` notes the uploads that were taken, so that later surveys pass over them."""
+    """Scan the inbox. With `remember`, cache the ingested uploads so that later scans skip them."""
     return _survey(lake, Listing.of(lake, INBOX), stalled_s, remember)
 
 
 def ready_as(lake: Lake, name: str) -> list[Arrival]:
-    """`name` may also be its handle. No other upload is opened."""
+    """Return the ready uploads with this name or handle, without opening any other."""
     return _survey(lake, Listing.of(lake, INBOX), STALLED_S, False, name).ready
 
 
@@ -65,27 +70,31 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
     arrivals = [arrival for arrival in search(lake.store, entries, root=INBOX).arrivals if arrival.manifests]
     folders = {arrival.key for arrival in arrivals}
     waiting = dict.fromkeys(unfinished, "it is still being written")
-    described = {e.key.rpartition("/")[0] for e in entries if e.key.rpartition("/")[2].lower() in CAPTURE_MANIFESTS}
-    described.discard(INBOX)
+    manifest_folders = {
+        e.key.rpartition("/")[0] for e in entries if e.key.rpartition("/")[2].lower() in CAPTURE_MANIFESTS
+    }
+    manifest_folders.discard(INBOX)
     has_receipt, label_files = _receipts(lake, len(entries)), []
     for entry in (entry for entry in entries if folders.isdisjoint(folders_above(entry.key))):
         folder, _, name = entry.key.rpartition("/")
-        lone = Arrival(lake.store, entry.key, {as_text(name): entry}) if folder == INBOX else None
-        if entry.key.startswith(LABELS) or (lone and not has_receipt(lone.fingerprint) and _holds_labels(lake, entry)):
+        single_file = Arrival(lake.store, entry.key, {as_text(name): entry}) if folder == INBOX else None
+        if entry.key.startswith(LABELS) or (
+            single_file and not has_receipt(single_file.fingerprint) and _holds_labels(lake, entry)
+        ):
             if lake.is_local and _age_s(Path(lake.store.url(entry.key))) < SETTLE_S:
                 waiting[entry.key] = "it is still being written"
             else:
                 label_files.append(entry)
-        elif lone:
-            arrivals.append(lone)
+        elif single_file:
+            arrivals.append(single_file)
         else:
             waiting[folder] = (
-                _NO_EPISODES if described & {*folders_above(entry.key)} else "its manifest has not arrived"
+                _NO_EPISODES if manifest_folders & {*folders_above(entry.key)} else "its manifest has not arrived"
             )
     ready, being_written = [], {folder for key in unfinished for folder in folders_above(key)}
-    asked = (each for each in arrivals if only is None or only in (name_of(each), handle_of(name_of(each))))
-    untaken = [each for each in asked if not has_receipt(each.fingerprint)]
-    for arrival in (each for each in untaken if each.key not in being_written):
+    requested = (each for each in arrivals if only is None or only in (name_of(each), handle_of(name_of(each))))
+    not_ingested = [each for each in requested if not has_receipt(each.fingerprint)]
+    for arrival in (each for each in not_ingested if each.key not in being_written):
         if has_receipt(arrival.fingerprint + _REFUSED):
             waiting[arrival.key] = "it was erased, and cannot come back. Delete it"
         elif reason := _why_not_ready(lake, arrival, stalled_s):
@@ -93,21 +102,23 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
         else:
             ready.append(arrival)
     if remember:
-        unlisted = (each for each in arrivals if any("/." in f"/{name}" for name in each.files))  # as a Zarr store's
-        listing.remember({each.key for each in arrivals}, {*(each.key for each in (*untaken, *unlisted)), *unfinished})
+        unlisted = (each for each in arrivals if any("/." in f"/{name}" for name in each.files))  # such as a Zarr store
+        listing.remember(
+            {each.key for each in arrivals}, {*(each.key for each in (*not_ingested, *unlisted)), *unfinished}
+        )
     named = {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())}
     return InboxScan(ready, named, label_files)
 
 
 def _receipts(lake: Lake, wanted: int) -> Callable[[str], bool]:
-    """They pile up for good, so they are listed only when many are wanted."""
-    if wanted > _MOST_ASKED_FOR:
+    """Return a test for whether a receipt exists. Receipts accumulate, so they are listed only for many lookups."""
+    if wanted > _MAX_SINGLE_LOOKUPS:
         return {entry.key.rpartition("/")[2] for entry in lake.store.list(RECEIPTS)}.__contains__
     return lambda name: lake.store.entry(f"{RECEIPTS}/{name}") is not None
 
 
 def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
-    """The plain keys of each upload whose manifest has arrived, and some of whose files have not."""
+    """Return the plain manifest values of each upload that has a manifest but is still waiting for files."""
     listing = Listing.of(lake, INBOX)
     waiting = _survey(lake, listing, STALLED_S, False).waiting
     has_receipt = _receipts(lake, len(waiting))
@@ -126,7 +137,7 @@ def _holds_labels(lake: Lake, entry: Entry) -> bool:
 
 
 def survey_when_settled(lake: Lake) -> InboxScan:
-    """For someone who has just copied files in: waits the moment that shows them to be still."""
+    """Scan the inbox, first waiting long enough to tell that freshly copied files have stopped growing."""
     listing = Listing.of(lake, INBOX)
     age_s = min((abs(time.time() - entry.changed_s) for entry in listing.open), default=SETTLE_S)
     if lake.is_local and age_s < SETTLE_S:
@@ -136,34 +147,35 @@ def survey_when_settled(lake: Lake) -> InboxScan:
 
 
 def name_of(arrival: Arrival) -> str:
+    """Return an upload's name within the inbox."""
     return as_text(arrival.key.removeprefix(f"{INBOX}/")) + arrival.suffix
 
 
 def handle_of(name: str) -> str:
-    """Return what stands for a file or a folder of the inbox where its name must not, since that may be a person's."""
+    """Return an anonymous handle for an upload, for places where its name, which may be a person's, must not show."""
     return f"upload-{digest_of(name)[:16]}"
 
 
 def take(lake: Lake, arrival: Arrival) -> list[Received]:
-    """What comes later to a folder that was taken is a revision of its capture, and not a second one."""
-    place = f"{RECEIPTS}/{digest_of(arrival.source)}"
-    known = lake.read(place, IdentityClaim) if arrival.manifests and not peek(arrival).manifest.id else None
-    overrides = Overrides({"id": known.capture} if known else {})
-    found, received, refusals = opened(arrival), list[Received](), list[BadDataError]()
-    # A zip that cannot be opened is kept as a capture, so that it has a verdict and is not tried again and again.
-    for episode in found.arrivals or [arrival]:
+    """Ingest one upload and write its receipt. Later files in the same folder become a revision of its capture."""
+    receipt = f"{RECEIPTS}/{digest_of(arrival.source)}"
+    claim = lake.read(receipt, IdentityClaim) if arrival.manifests and not peek(arrival).manifest.id else None
+    overrides = Overrides({"id": claim.capture} if claim else {})
+    discovery, received, refusals = opened(arrival), list[Received](), list[BadDataError]()
+    # A zip that cannot be opened becomes a capture, so that it gets a verdict and is not retried for ever.
+    for episode in discovery.arrivals or [arrival]:
         try:
             received.append(receive(lake, episode, overrides, by=INBOX))
-        except BadDataError as error:  # one take of a zip stops no other
+        except BadDataError as error:  # one bad take in a zip must not stop the others
             refusals.append(error)
     if faults := [refusal for refusal in refusals if not isinstance(refusal, ErasedError)]:
         raise faults[0]
     if not received:
         lake.create(f"{RECEIPTS}/{arrival.fingerprint}{_REFUSED}", b"")
         raise refusals[0]
-    passed_over = map(why_passed_over, found.passed_over)
-    received[0] = replace(received[0], remarks=(*found.faults, *found.remarks, *passed_over))
-    lake.create(place, IdentityClaim(capture=received[0].id))
+    passed_over = map(why_passed_over, discovery.passed_over)
+    received[0] = replace(received[0], remarks=(*discovery.faults, *discovery.remarks, *passed_over))
+    lake.create(receipt, IdentityClaim(capture=received[0].id))
     lake.create(f"{RECEIPTS}/{arrival.fingerprint}", b"")
     return received
 
@@ -172,7 +184,7 @@ def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None
     for name, entry in arrival.files.items() if lake.is_local else ():
         path = Path(lake.store.url(entry.key))
         age_s = _age_s(path)
-        if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or _is_cut(path))):
+        if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or _is_truncated(path))):
             return f"{name} is still being written"
     stated = peek(arrival)
     present = dict.fromkeys([*arrival.files, *arrival.outside_links])
@@ -184,12 +196,12 @@ def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None
     return None
 
 
-def _is_cut(path: Path) -> bool:
+def _is_truncated(path: Path) -> bool:
     return not zipfile.is_zipfile(path) if path.suffix.lower() == ".zip" else bool(missing_bytes(path))
 
 
 def without_names(reason: str) -> str:
-    """Return why an upload waits, without the files that the reason names."""
+    """Return the reason why an upload waits, with the file names removed."""
     reason = re.sub(r"(?s)^.* is still being written$", "it is still being written", reason)
     return re.sub(r"(?s)^it lists .*, which", "it lists a file, which", reason)
 

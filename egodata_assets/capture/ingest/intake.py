@@ -1,4 +1,4 @@
-"""Copies one capture into the raw tier. The source is left as it was."""
+"""Copies one capture into the raw tier, and leaves the source unchanged."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,25 +20,30 @@ from egodata_assets.sources.readers import reader_for
 
 @dataclass(frozen=True)
 class Received:
+    """The result of ingesting one capture."""
+
     id: str
     revision: int
     is_new_revision: bool
-    is_superseded: bool  # it was taken before, and a later upload is in force
-    overruled: tuple[str, ...] = ()  # keys that were given, and that a person's correction holds
+    is_superseded: bool  # this upload was ingested before, and a later one is in force
+    overruled: tuple[str, ...] = ()  # given keys that were ignored, because a person has corrected them
     duplicate_of: str | None = None
-    remarks: tuple[str, ...] = ()  # on what else its upload held
+    remarks: tuple[str, ...] = ()  # notes on other files in the upload
 
 
 def peek(arrival: Arrival) -> ResolvedManifest:
-    """What its manifest says, before anything is copied."""
+    """Read an upload's manifest without copying anything."""
     return read_manifests({name: arrival.store.read(arrival.files[name].key) or b"" for name in arrival.manifests})
 
 
 def receive(
     lake: Lake, arrival: Arrival, overrides: Overrides, by: str, batch: dict[str, Revision] | None = None
 ) -> Received:
-    """`batch` collects what one command has taken, so that two of its sources never become one capture."""
-    # The recording first: if it has a tombstone, its manifest and sidecars must not come in either.
+    """Copy an upload into the lake, record its revision and overrides, and claim its identity.
+
+    `batch` collects the revisions of one command, so that two of its sources never become one capture.
+    """
+    # Copy the recording first: if it was erased, its manifest and sidecars must not come in either.
     largest_first = sorted(arrival.files.items(), key=lambda pair: (pair[0] in arrival.manifests, -pair[1].size_bytes))
     copied = {name: lake.keep_original(arrival.store, entry) for name, entry in largest_first}
     files = {name: copied[name] for name in arrival.files}
@@ -62,40 +67,40 @@ def receive(
         raise BadDataError(f"its id, {capture}, is also that of {other.source}. Give each capture an id of its own.")
     earlier = lake.history(ledger.revisions(capture), Revision)
     if earlier and earlier[-1].manifests and not revision.manifests and not revision.part:
-        revision = _in_place_of_its_counterpart(lake, capture, revision, earlier[-1])
+        revision = _replace_one_file(lake, capture, revision, earlier[-1])
     if earlier and all(each.identity != revision.identity for each in earlier):
-        _refuse_anothers_take(lake, capture, stated)
-    is_new = not _seen_before(revision, earlier) or _was_better(lake, capture, revision, earlier)
-    if is_new or revision.files == earlier[-1].files:  # on record, a manifest's no outlasts that manifest
+        _refuse_other_contributor(lake, capture, stated)
+    is_new = not _seen_before(revision, earlier) or _restores_passed_upload(lake, capture, revision, earlier)
+    if is_new or revision.files == earlier[-1].files:  # record refusals, so that they outlive this manifest
         refused = consent.refused_in(parse_manifests(manifests).values)
-        said = lake.history(ledger.amendments(capture), Amendment) if refused and not is_new else []
-        said_before = {right for each in said for right, allowed in each.rights.items() if not allowed}
-        overrides |= Overrides.refusing(refused - said_before)
-    news = _not_yet_given(lake, capture, overrides, is_new)
+        amendments = lake.history(ledger.amendments(capture), Amendment) if refused and not is_new else []
+        already_refused = {right for each in amendments for right, allowed in each.rights.items() if not allowed}
+        overrides |= Overrides.refusing(refused - already_refused)
+    new_overrides = _new_overrides(lake, capture, overrides, is_new)
     number = len(earlier)
-    if is_new or news:
+    if is_new or new_overrides:
         with ledger.changing(lake, capture):
-            if news:  # first, since the revision is what makes a capture exist
-                lake.append(ledger.amendments(capture), news.as_amendment("ingest", by, why, number + is_new))
+            if new_overrides:  # first, since the revision is what makes a capture exist
+                lake.append(ledger.amendments(capture), new_overrides.as_amendment("ingest", by, why, number + is_new))
             if is_new:
                 number = lake.append(ledger.revisions(capture), revision)
-    held = custody.claim_identity(lake, custody.load(lake, capture))
-    # The same recording under another id is the one that could be released.
-    owner = held.owner if held.is_duplicate else None
+    loaded = custody.claim_identity(lake, custody.load(lake, capture))
+    # A duplicate is never released, so its refusals must also reach the original.
+    owner = loaded.owner if loaded.is_duplicate else None
     if owner:
         restrict(lake, owner, overrides, by, "Given at the ingest of its duplicate.")
-    latest = {change.key: change for change in held.changes if not change.is_correction}
-    overruled = [key for key in news.values if key in latest and latest[key].fate is AmendmentStatus.OVERRULED]
+    latest = {change.key: change for change in loaded.changes if not change.is_correction}
+    overruled = [key for key in new_overrides.values if key in latest and latest[key].fate is AmendmentStatus.OVERRULED]
     return Received(
         capture, number, is_new, not is_new and earlier[-1].files != revision.files, tuple(overruled), owner
     )
 
 
-def _refuse_anothers_take(lake: Lake, capture: str, stated: ResolvedManifest) -> None:
-    """Under one id, either person's withdrawal or erasure would miss their own footage or hit the other's."""
-    held = custody.load(lake, capture)
-    as_uploaded = read_manifests(custody.manifest_bytes(lake, held.revision.files, held.revision.manifests))
-    people = {person_key(each.manifest.contributor or "") for each in (held.stated, as_uploaded)} - {""}
+def _refuse_other_contributor(lake: Lake, capture: str, stated: ResolvedManifest) -> None:
+    """Raise if the id belongs to another contributor, since a withdrawal or erasure would hit the wrong footage."""
+    loaded = custody.load(lake, capture)
+    as_uploaded = read_manifests(custody.manifest_bytes(lake, loaded.revision.files, loaded.revision.manifests))
+    people = {person_key(each.manifest.contributor or "") for each in (loaded.stated, as_uploaded)} - {""}
     if people and person_key(stated.manifest.contributor or "") not in {"", *people}:
         raise BadDataError(
             f"its id, {capture}, is that of another contributor's recording. Give it an id of its own, or if it is the "
@@ -103,26 +108,26 @@ def _refuse_anothers_take(lake: Lake, capture: str, stated: ResolvedManifest) ->
         )
 
 
-def _in_place_of_its_counterpart(lake: Lake, capture: str, lone: Revision, last: Revision) -> Revision:
-    """A better copy of one file keeps the capture's manifest and its other files."""
-    held, files = custody.load(lake, capture), dict(last.files)
-    known = [*last.files, *held.missing]
-    for name, checksum in lone.files.items():
-        namesakes = [path for path in known if path.rpartition("/")[2] == name]
-        alike = [path for path in known if reader_for(path) and reader_for(path) is reader_for(name)]
-        if len(counterparts := namesakes or alike) != 1:
+def _replace_one_file(lake: Lake, capture: str, upload: Revision, last: Revision) -> Revision:
+    """Return the last revision with one file replaced by a new copy. The manifest and other files are kept."""
+    loaded, files = custody.load(lake, capture), dict(last.files)
+    known = [*last.files, *loaded.missing]
+    for name, checksum in upload.files.items():
+        same_name = [path for path in known if path.rpartition("/")[2] == name]
+        same_reader = [path for path in known if reader_for(path) and reader_for(path) is reader_for(name)]
+        if len(counterparts := same_name or same_reader) != 1:
             raise BadDataError(
                 f"it is not clear which file of {capture} it replaces. Give it that name, or ingest the folder."
             )
         files[counterparts[0]] = checksum
-    identity = custody.identity_of(files, last.manifests, held.stated, last.part)
+    identity = custody.identity_of(files, last.manifests, loaded.stated, last.part)
     return last.model_copy(
-        update={"files": files, "identity": identity, "source": lone.source, "by": lone.by, "at": lone.at}
+        update={"files": files, "identity": identity, "source": upload.source, "by": upload.by, "at": upload.at}
     )
 
 
-def _was_better(lake: Lake, capture: str, revision: Revision, earlier: Sequence[Revision]) -> bool:
-    """An upload that passed may come back over a later one that is held."""
+def _restores_passed_upload(lake: Lake, capture: str, revision: Revision, earlier: Sequence[Revision]) -> bool:
+    """Return whether this upload passed earlier and the latest one is held, in which case it may replace that."""
     if revision.files == earlier[-1].files:
         return False
     held = {state.revision: state.disposition.holds for state in lake.history(ledger.states(capture), CaptureState)}
@@ -131,17 +136,20 @@ def _was_better(lake: Lake, capture: str, revision: Revision, earlier: Sequence[
 
 
 def _seen_before(revision: Revision, earlier: Sequence[Revision]) -> bool:
-    """An old upload never displaces a better one. But a source that was edited, then edited back, has changed."""
+    """Return whether these files were ingested already, so that an old upload never displaces a newer one.
+
+    A source that was edited and then edited back counts as new.
+    """
     from_here = [other for other in earlier if other.source == revision.source]
     return any(
         other.files == revision.files for other in (from_here[-1:] + list(earlier[-1:]) if from_here else earlier)
     )
 
 
-def _not_yet_given(lake: Lake, capture: str, overrides: Overrides, is_new_revision: bool) -> Overrides:
-    """What an ingest has said before is not said again, but for a no that a grant has lifted since.
+def _new_overrides(lake: Lake, capture: str, overrides: Overrides, is_new_revision: bool) -> Overrides:
+    """Drop the overrides that an earlier ingest recorded, except refusals that a grant has since lifted.
 
-    What it says of a stream or of a place in a list is about this upload, and so is news with each.
+    Overrides of a stream or a list position apply to one upload, so they are recorded again with each revision.
     """
     earlier = lake.history(ledger.amendments(capture), Amendment)
     at_ingest = [amendment for amendment in earlier if amendment.through == "ingest"]

@@ -1,4 +1,4 @@
-"""A manifest's episodes and events, each followed through the uploads and amendments that list it anew."""
+"""Tracks each episode and event of a manifest across the uploads and amendments that list it again."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from egodata_assets.core.records.time import NS_PER_S, Interval, to_ns
 type Footage = frozenset[str]  # the hashes of the recordings that times are counted on
 
 _SECONDS: TypeAdapter[Any] = TypeAdapter(Seconds)
-_EVENT_REACH_NS = 2 * NS_PER_S  # on each side: one that moves by up to a third of the whole is surely the same
+_EVENT_WINDOW_NS = 2 * NS_PER_S  # on each side, so that an event that moves by up to 4/3 s still matches for certain
 
 
 @dataclass(eq=False)
@@ -26,70 +26,79 @@ class Item:
     traits: Traits
     name: str | None = None
     amended: dict[str, Any] = field(default_factory=dict)
-    # Counts the lists in which it was not surely itself. One that puts it back as it was takes its count back.
-    guise: int = 0
-    _guises: dict[tuple[Footage, Interval | None], int] = field(default_factory=dict)
+    # Changes with each list in which its match was uncertain. A list that restores its times restores the number.
+    generation: int = 0
+    _generations: dict[tuple[Footage, Interval | None], int] = field(default_factory=dict)
 
     @property
     def values(self) -> dict[str, Any]:
+        """Return its fields, with amendments applied."""
         return (self.given if isinstance(self.given, dict) else {}) | self.amended
 
     @property
     def own_id(self) -> str | None:
+        """Return the id that the manifest or an amendment gives it, if any."""
         return str(self.values.get("id") or "").strip() or None
 
-    def note_place(self, footage: Footage, is_sure: bool) -> None:
-        self.guise = self._guises.setdefault((footage, self.traits.span), self.guise if is_sure else len(self._guises))
+    def update_generation(self, footage: Footage, is_sure: bool) -> None:
+        """Record the item's current times, and start a new generation if its match was uncertain."""
+        self.generation = self._generations.setdefault(
+            (footage, self.traits.span), self.generation if is_sure else len(self._generations)
+        )
 
 
 @dataclass
 class Listing:
+    """The current episodes or events of a manifest, and those that were removed from it."""
+
     key: str  # `episodes` or `events`
     items: list[Item] = field(default_factory=list)
-    gone: list[Item] = field(default_factory=list)  # latest first
+    removed: list[Item] = field(default_factory=list)  # latest first
     _footage: Footage = frozenset()  # for which its times were written
 
     def replace(self, listed: object, footage: Footage) -> None:
+        """Replace the list, keeping each entry that matches an earlier one as the same `Item`."""
         entries = listed if isinstance(listed, list) else []
         entries = [{"kind": each} if self.key == "events" and isinstance(each, str) else each for each in entries]
         traits = [self._traits(entry) for entry in entries]
         before = [self._as_corrected(item) for item in self.items]
-        is_same_footage, known = self._footage <= footage, [*self.items, *self.gone]
+        is_same_footage, known = self._footage <= footage, [*self.items, *self.removed]
         if is_same_footage:
-            before += map(self._as_corrected, self.gone)
+            before += map(self._as_corrected, self.removed)
         matches, items = pair(before, traits, is_same_footage), []
         if {each.span for each in traits} != {item.traits.span for item in self.items}:
             self._footage = footage
-        for position, (entry, own) in enumerate(zip(entries, traits, strict=True)):
+        for position, (entry, entry_traits) in enumerate(zip(entries, traits, strict=True)):
             match = matches.get(position)
-            if match and self.key == "events" and known[match.old].traits.rest != own.rest:
+            if match and self.key == "events" and known[match.old].traits.rest != entry_traits.rest:
                 match = match if _kind(known[match.old].given) == _kind(entry) else None
-            item = known[match.old] if match else Item(entry, own)
-            item.given, item.traits = entry, own
-            item.note_place(self._footage, not match or match.is_sure)
+            item = known[match.old] if match else Item(entry, entry_traits)
+            item.given, item.traits = entry, entry_traits
+            item.update_generation(self._footage, not match or match.is_sure)
             items.append(item)
         kept = set(items)
-        self.items, self.gone = items, [item for item in known if item not in kept]
+        self.items, self.removed = items, [item for item in known if item not in kept]
 
     def find(self, written: str) -> Item | None:
-        """`1` is the second of the list, and `001` or `zip` is the episode of that name."""
+        """Return the item that a key refers to: `1` is the second in the list, and `001` or `zip` is a name."""
         is_position = written.isdecimal() and str(int(written)) == written
-        named = (item for item in (*self.items, *self.gone) if item.name == written and not is_position)
+        named = (item for item in (*self.items, *self.removed) if item.name == written and not is_position)
         at_position = self.items[int(written) :] if written.isdecimal() else []
         return next(named, None) or next(iter(at_position), None)
 
     def adopt_names(self, state: CaptureState) -> None:
-        """The names that a verdict has stored for this very list are its names for good."""
+        """Take the episode names from a stored state of this same list. Stored names are permanent."""
         if len(state.manifest.episodes) == len(self.items):
             for position, (item, stored) in enumerate(zip(self.items, state.manifest.episodes, strict=True)):
                 item.name = stored.id or f"{position:03d}"
             in_use = {item.name for item in self.items}
-            for item in (item for item in self.gone if item.name in in_use):
+            for item in (item for item in self.removed if item.name in in_use):
                 item.name = None
 
     def name_all(self, states: Iterable[CaptureState]) -> None:
+        """Name every episode, reusing names from `states` (latest first) where they match."""
         wanted = [(Traits(_span(item.values)), item.own_id or item.name) for item in self.items]
-        wanted += [(Traits(None), item.name) for item in self.gone if item.name]
+        wanted += [(Traits(None), item.name) for item in self.removed if item.name]
         for item, name in zip(self.items, names_for(wanted, states), strict=False):
             item.name = name
 
@@ -102,10 +111,10 @@ class Listing:
             return Traits(None, canonical(entry))
         if self.key == "events":
             at_ns = _time_ns(entry.get("at_s", entry.get("time_s")))
-            reach = (
-                None if at_ns is None else Interval(start_ns=at_ns - _EVENT_REACH_NS, end_ns=at_ns + _EVENT_REACH_NS)
+            window = (
+                None if at_ns is None else Interval(start_ns=at_ns - _EVENT_WINDOW_NS, end_ns=at_ns + _EVENT_WINDOW_NS)
             )
-            return Traits(reach, canonical([_kind(entry), entry.get("note")]))
+            return Traits(window, canonical([_kind(entry), entry.get("note")]))
         span = _span(entry)
         rest = {
             key: value for key, value in entry.items() if key != "id" and not (span and key in ("start_s", "end_s"))

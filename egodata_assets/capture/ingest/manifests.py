@@ -1,4 +1,4 @@
-"""A capture's manifest as it stands: its files, with every amendment laid over them."""
+"""Parses and validates a capture's manifest files, with amendments applied."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,10 +22,12 @@ from egodata_assets.sources.readers import game_session
 
 @dataclass(frozen=True)
 class ResolvedManifest:
-    manifest: Manifest  # without the keys that are at fault, so that the rest can go as far as it can
+    """A validated manifest, with amendments applied and its faults listed."""
+
+    manifest: Manifest  # invalid keys are dropped, so that processing can go on with the rest
     faults: tuple[str, ...]
     is_session: bool
-    denied: frozenset[Right]  # rights that an amendment has ever said no to
+    denied: frozenset[Right]  # rights that any amendment has refused
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ class UploadedManifest:
 
 
 def read_manifests(files: Mapping[str, bytes], amendments: Sequence[Amendment] = ()) -> ResolvedManifest:
-    """Read one upload by itself. `overlay` reads one that has a history."""
+    """Parse and validate the manifest files of one upload.
+
+    For a capture with several uploads, use `overlay.Overlay`.
+    """
     uploaded = parse_manifests(files)
     values = deepcopy(uploaded.values)
     for amendment in amendments:
@@ -49,13 +54,16 @@ def read_manifests(files: Mapping[str, bytes], amendments: Sequence[Amendment] =
 
 
 def parse_manifests(files: Mapping[str, bytes]) -> UploadedManifest:
+    """Parse and merge an upload's manifest files. Parse errors are collected in `faults`."""
     sessions = [name for name in files if name.lower() not in CAPTURE_MANIFESTS]
-    own = [name for name in files if name not in sessions]
+    capture_files = [name for name in files if name not in sessions]
     faults = [
-        f"{' and '.join(names)} both describe the capture. Keep one." for names in (sessions, own) if len(names) > 1
+        f"{' and '.join(names)} both describe the capture. Keep one."
+        for names in (sessions, capture_files)
+        if len(names) > 1
     ]
     parsed, values = [], dict[str, Any]()
-    for name in sessions[:1] + own[:1]:
+    for name in sessions[:1] + capture_files[:1]:
         try:
             document = documents.parse(name, files[name])
             parsed.append(game_session.as_manifest(document) if name in sessions else _with_stored_keys(document))
@@ -67,7 +75,7 @@ def parse_manifests(files: Mapping[str, bytes]) -> UploadedManifest:
 
 
 def validate(uploaded: UploadedManifest, values: dict[str, Any], amendments: Sequence[Amendment]) -> ResolvedManifest:
-    """`values` are the upload's, with those of the amendments laid over them."""
+    """Validate `values`, which are the upload's values with the amendments already applied."""
     faults = list(uploaded.faults)
     manifest = _validated(values, uploaded.documents, faults)
     answers = [(right, allowed) for amendment in amendments for right, allowed in amendment.rights.items()]
@@ -82,31 +90,31 @@ def validate(uploaded: UploadedManifest, values: dict[str, Any], amendments: Seq
 
 
 def assign(values: dict[str, Any], key: str, value: JsonValue) -> bool:
-    """Set a key, or one inside another, as in `streams.head.sha256` or `episodes.0.end_s`. None removes it.
+    """Set a dotted key such as `streams.head.sha256` or `episodes.0.end_s`, or remove it if `value` is None.
 
-    False if the key leads nowhere, as with the fifth of three episodes.
+    Return False if the path does not exist, as for the fifth of three episodes.
     """
     *parents, last = key.split(".")
-    place: Any = values
+    node: Any = values
     for part in parents:
-        if isinstance(place, list):
-            place = place[int(part)] if part.isdecimal() and int(part) < len(place) else None
-        elif isinstance(place, dict):
-            if not isinstance(inner := place.get(part), dict | list):
+        if isinstance(node, list):
+            node = node[int(part)] if part.isdecimal() and int(part) < len(node) else None
+        elif isinstance(node, dict):
+            if not isinstance(inner := node.get(part), dict | list):
                 if value is None:
                     return True
-                place[part] = {"path": inner} if inner and place is values.get("streams") else {}
-            place = place[part]
-    if not isinstance(place, dict):
+                node[part] = {"path": inner} if inner and node is values.get("streams") else {}
+            node = node[part]
+    if not isinstance(node, dict):
         return False
-    if parents in ([], ["extra"]) and last not in Manifest.model_fields:  # a team's own key may stand in either place
+    if parents in ([], ["extra"]) and last not in Manifest.model_fields:  # a custom key may be in either place
         for holder in (values, values.get("extra")):
             if isinstance(holder, dict):
                 holder.pop(last, None)
     if value is None:
-        place.pop(last, None)
+        node.pop(last, None)
     else:
-        place[last] = deepcopy(value)
+        node[last] = deepcopy(value)
     return True
 
 
@@ -128,7 +136,7 @@ def _merged(below: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _salvaged_id(data: bytes) -> dict[str, str]:
-    """The id in a manifest that does not parse, so that the mended one continues the same capture."""
+    """Return the id in a manifest that does not parse, so that the fixed one continues the same capture."""
     match = re.search(rb"""^(?:id|\s*"id")\s*:\s*["']?([^\s"',#]+)""", data, re.MULTILINE)
     name = match[1].decode(errors="replace") if match else ""
     return {"id": name} if is_name(name) else {}
@@ -139,16 +147,16 @@ def _validated(values: dict[str, Any], parsed: list[Document], faults: list[str]
         source = next((document for document in reversed(parsed) if path[0] in document.values), None)
         return source.place(path) if source else parsed[-1].name if parsed else "the amended manifest"
 
-    own = {key: values.pop(key) for key in list(values) if key not in Manifest.model_fields}
-    for key in list(own):
-        if meant := likely_meant(key):
-            faults.append(f"{place((key,))}: `{key}` is not a known key. The nearest is `{meant}`.")
-            del own[key]
-    if own and isinstance(values.setdefault("extra", {}), dict):
-        values["extra"] |= own
+    custom = {key: values.pop(key) for key in list(values) if key not in Manifest.model_fields}
+    for key in list(custom):
+        if suggestion := likely_meant(key):
+            faults.append(f"{place((key,))}: `{key}` is not a known key. The nearest is `{suggestion}`.")
+            del custom[key]
+    if custom and isinstance(values.setdefault("extra", {}), dict):
+        values["extra"] |= custom
     try:
         return Manifest.model_validate(values)
     except ValidationError as error:
         faults += [f"{place(fault['loc'])}: {documents.explain(Manifest, fault)}" for fault in error.errors()]
-        at_fault = {fault["loc"][0] for fault in error.errors()}
-        return Manifest.model_validate({key: value for key, value in values.items() if key not in at_fault})
+        invalid = {fault["loc"][0] for fault in error.errors()}
+        return Manifest.model_validate({key: value for key, value in values.items() if key not in invalid})

@@ -1,7 +1,7 @@
-"""Lays a capture's amendments over its latest upload.
+"""Applies a capture's amendments to its latest upload.
 
-The uploads and amendments are gone through in their order, so that `episodes.1.outcome` stays with the episode that
-was second when it was said.
+Uploads and amendments are replayed in order, so that `episodes.1.outcome` stays with the episode that was second when
+the amendment was made.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -27,6 +27,8 @@ _TIMES = ("start_s", "end_s", "at_s", "time_s", *MOMENTS)
 
 
 class AmendmentStatus(StrEnum):
+    """What has become of one amended key."""
+
     IN_FORCE = "in force"
     REPLACED = "replaced"
     OVERRULED = "overruled by a correction"
@@ -43,19 +45,22 @@ class Change:
     value: JsonValue
     is_correction: bool
     fate: AmendmentStatus
-    key_now: str  # what amends the same thing today
+    key_now: str  # the key that addresses the same field today
     doubt: str | None = None
-    is_astray: bool = False  # it never led anywhere
-    hides_news: bool = False  # it is a whole list, and a later upload has changed the list beneath it
+    is_astray: bool = False  # the manifest has nothing at its key
+    hides_news: bool = False  # it replaces a whole list, which a later upload has changed
 
 
 @dataclass(frozen=True)
 class Upload:
+    """One revision, with its parsed manifest and the hashes of its footage."""
+
     revision: Revision
     manifests: UploadedManifest
     footage: Footage
 
     def listed(self, key: str) -> Any:
+        """Return the manifest's value for a key, as uploaded."""
         return self.manifests.values.get(key)
 
 
@@ -68,13 +73,12 @@ class _Entry:
     upload: Upload  # that it was made for
     path: list[str]
     item: Item | None = None
-    guise: int = 0
+    generation: int = 0
     span: Interval | None = None  # this and the next are of its item, as it was listed then
     given: Any = None
-    heirs: list[Item] | None = (
-        None  # of a take's task or outcome: the episodes that had none of their own, if any were listed
-    )
-    is_spent: bool = False  # a later entry settled it, or all that it does is to take another back
+    # For a take's task or outcome: the episodes that had none of their own, if any were listed.
+    inheritors: list[Item] | None = None
+    is_superseded: bool = False  # a later entry settled it, or it only cancels another
 
     @property
     def by(self) -> str:
@@ -99,15 +103,17 @@ class _Entry:
         return any(key in _TIMES for key in keys) and self.path[-1] != "reason"
 
     def is_stale_on(self, upload: Upload) -> bool:
-        """Whether it corrects times on footage that this upload no longer has."""
+        """Return whether it corrects times on footage that this upload no longer has."""
         return self.is_correction and self.gives_times and not self.upload.footage <= upload.footage
 
 
 class Overlay:
+    """The result of replaying a capture's uploads and amendments: `stated` and `changes`."""
+
     def __init__(
         self, uploads: Sequence[Upload], amendments: Sequence[Amendment], states: Callable[[], list[CaptureState]]
     ) -> None:
-        """`states` is called only if the episodes may have been listed more than once."""
+        """Replay the history. `states` is called only if the episodes may have been listed more than once."""
         self._uploads, self._amendments, self._read_states = uploads, amendments, states
         self._lists = {key: Listing(key) for key in _LISTS}
         self._given: dict[str, _Entry] = {}  # the entry, if any, whose list is used in place of the upload's
@@ -135,7 +141,7 @@ class Overlay:
                 if amendment.through == "amend" or any(key.startswith("episodes.") for key in amendment.values):
                     self._name_episodes(revision, count)
                 for key, value in amendment.values.items():
-                    self._take(_Entry(number, amendment, key, value, upload, key.split(".")))
+                    self._add_entry(_Entry(number, amendment, key, value, upload, key.split(".")))
                 self._adopt_names(revision, count := max(count, number))
         self._name_episodes(len(self._uploads), count)
 
@@ -149,12 +155,12 @@ class Overlay:
             earlier = [each for each in self._states if each.revision <= revision and each.amendments <= count]
             episodes.name_all(reversed(earlier))
 
-    def _take(self, entry: _Entry) -> None:
+    def _add_entry(self, entry: _Entry) -> None:
         top, *inner = entry.path
         given = self._given.get(top)
         if given and not inner and entry.is_correction and entry.value is None and given.is_stale_on(entry.upload):
             for earlier in (each for each in (*self._entries, entry) if each.key == top):
-                earlier.is_spent = True
+                earlier.is_superseded = True
             del self._given[top]
             self._lists[top].replace(entry.upload.listed(top), entry.upload.footage)
         elif top in _LISTS and not inner:
@@ -164,66 +170,70 @@ class Overlay:
                 for item in self._lists[top].items if entry.is_correction else ():
                     item.amended.clear()
         elif top in _LISTS:
-            self._tie(entry, self._lists[top])
+            self._attach(entry, self._lists[top])
         elif top in _INHERITED and (episodes := self._lists["episodes"].items):
-            entry.heirs = [item for item in episodes if not item.values.get(top)]
+            entry.inheritors = [item for item in episodes if not item.values.get(top)]
         self._entries.append(entry)
 
-    def _tie(self, entry: _Entry, listing: Listing) -> None:
-        """Tie an entry to its episode or event.
+    def _attach(self, entry: _Entry, listing: Listing) -> None:
+        """Attach an entry to its episode or event.
 
-        It settles an unclear one that said the same thing of the same time. With no value, that is all that it does.
+        It supersedes an unclear entry for the same field at the same time. An entry with no value does only that.
         """
         item = listing.find(entry.path[1]) if entry.path[2:] else None
         span = item.traits.span if item else None
         for earlier in self._entries:
-            is_alike = (earlier.path[0], earlier.path[2:]) == (entry.path[0], entry.path[2:]) and earlier.path[1:]
-            if not is_alike or earlier.is_spent or (earlier.is_correction and not entry.is_correction):
+            is_same_field = (earlier.path[0], earlier.path[2:]) == (entry.path[0], entry.path[2:]) and earlier.path[1:]
+            if not is_same_field or earlier.is_superseded or (earlier.is_correction and not entry.is_correction):
                 continue
             is_same_item = item is not None and item is earlier.item
-            is_there = span and earlier.span and span.overlaps(earlier.span) and entry.value is not None
-            is_stray = self._is_stray(earlier) and (is_same_item or is_there or earlier.key == entry.key)
-            if is_stray or (is_same_item and earlier.is_stale_on(entry.upload)):
-                entry.is_spent = entry.value is None
-                earlier.is_spent = entry.is_spent or item in listing.items
-                if earlier.item and earlier.is_spent:
+            is_same_time = span and earlier.span and span.overlaps(earlier.span) and entry.value is not None
+            is_orphaned = self._is_orphaned(earlier) and (is_same_item or is_same_time or earlier.key == entry.key)
+            if is_orphaned or (is_same_item and earlier.is_stale_on(entry.upload)):
+                entry.is_superseded = entry.value is None
+                earlier.is_superseded = entry.is_superseded or item in listing.items
+                if earlier.item and earlier.is_superseded:
                     earlier.item.amended.pop(earlier.path[2], None)
-        if item and item in listing.items and not entry.is_spent:
-            entry.item, entry.guise, entry.span, entry.given = item, item.guise, span, item.given
+        if item and item in listing.items and not entry.is_superseded:
+            entry.item, entry.generation, entry.span, entry.given = item, item.generation, span, item.given
             if not entry.path[3:] and (entry.is_correction or entry.path[2] not in item.amended):
                 item.amended[entry.path[2]] = entry.value
 
-    def _is_stray(self, entry: _Entry) -> bool:
-        if entry.path[0] not in _LISTS or not entry.path[1:] or entry.is_spent:
+    def _is_orphaned(self, entry: _Entry) -> bool:
+        if entry.path[0] not in _LISTS or not entry.path[1:] or entry.is_superseded:
             return False
-        return not entry.item or entry.item not in self._lists[entry.path[0]].items or entry.item.guise != entry.guise
+        return (
+            not entry.item
+            or entry.item not in self._lists[entry.path[0]].items
+            or entry.item.generation != entry.generation
+        )
 
     def _apply(self) -> list[Change]:
         doubts = {entry: doubt for entry in self._entries if (doubt := self._follow_stream(entry))}
-        live = [entry for entry in self._entries if not entry.is_spent and not self._has_lapsed(entry)]
+        live = [entry for entry in self._entries if not entry.is_superseded and not self._has_lapsed(entry)]
         subjects = {entry.subject for entry in live}
         in_force = decisions.corrections(
             live,
             lambda entry: [subject for subject in subjects if subject[: len(entry.subject)] == entry.subject],
             lambda entry: entry.is_correction,
         )
-        holding = [entry for entry in live if in_force[entry.subject] is entry]
+        effective = [entry for entry in live if in_force[entry.subject] is entry]
         self._write_lists()
-        astray = set()
-        for entry in sorted(holding, key=lambda entry: entry.is_correction):
+        dangling = set()
+        for entry in sorted(effective, key=lambda entry: entry.is_correction):
             if doubt := doubts.get(entry) or self._doubt(entry):
                 doubts[entry] = doubt
-                astray |= {entry} if self._is_stray(entry) and not entry.item else set()
+                dangling |= {entry} if self._is_orphaned(entry) and not entry.item else set()
             elif entry.key not in _LISTS and not assign(self._values, self._path_now(entry), entry.value):
                 doubts[entry] = "the manifest has nothing there"
-                astray.add(entry)
+                dangling.add(entry)
         self._write_names()
 
         def fate(entry: _Entry) -> AmendmentStatus:
-            if entry in holding:
+            if entry in effective:
                 return AmendmentStatus.UNCLEAR if entry in doubts else AmendmentStatus.IN_FORCE
             if entry not in live:
-                return AmendmentStatus.REPLACED if entry.is_spent else AmendmentStatus.LAPSED
+                return AmendmentStatus.REPLACED if entry.is_superseded else AmendmentStatus.LAPSED
             return (
                 AmendmentStatus.OVERRULED if in_force[entry.subject].number < entry.number else AmendmentStatus.REPLACED
             )
@@ -236,9 +246,9 @@ class Overlay:
                 entry.is_correction,
                 fate(entry),
                 self._key_now(entry),
-                doubts.get(entry) if entry in holding else None,
-                entry in astray,
-                entry in holding
+                doubts.get(entry) if entry in effective else None,
+                entry in dangling,
+                entry in effective
                 and entry.key in _LISTS
                 and entry.upload.listed(entry.key) != self._uploads[-1].listed(entry.key),
             )
@@ -253,7 +263,7 @@ class Overlay:
                 assign(self._values, key, self._given[key].value)
 
     def _write_names(self) -> None:
-        """A name is written out only where it is not the episode's position, which is the default."""
+        """Write each episode's name as its id, unless the name is the default for its position."""
         for position, item in enumerate(self._lists["episodes"].items):
             episode = self._values["episodes"][position]
             if isinstance(episode, dict) and not episode.get("id") and item.name != f"{position:03d}":
@@ -274,7 +284,7 @@ class Overlay:
 
     def _doubt(self, entry: _Entry) -> str | None:
         latest, what = self._uploads[-1], entry.path[0].removesuffix("s")
-        if self._is_stray(entry):
+        if self._is_orphaned(entry):
             if not entry.item:
                 return "the manifest has nothing there"
             if entry.item in self._lists[entry.path[0]].items:
@@ -289,7 +299,7 @@ class Overlay:
         return None
 
     def _is_shadowed(self, entry: _Entry) -> bool:
-        """Whether an episode that went by the take's corrected task or outcome has got its own by an upload."""
+        """Return whether an upload gave its own task or outcome to an episode that used the take's corrected one."""
         listed = self._given.get("episodes")
         if (
             entry.key not in _INHERITED
@@ -299,14 +309,16 @@ class Overlay:
         ):
             return False
         corrected = {each.item for each in self._entries if each.is_correction and each.path[2:] == [entry.key]}
-        heirs = (item for item in self._lists["episodes"].items if entry.heirs is None or item in entry.heirs)
-        own = (item.values.get(entry.key) for item in heirs if item not in corrected)
-        return any(value and str(value).strip().casefold() != str(entry.value).casefold() for value in own)
+        inheritors = (
+            item for item in self._lists["episodes"].items if entry.inheritors is None or item in entry.inheritors
+        )
+        uploaded = (item.values.get(entry.key) for item in inheritors if item not in corrected)
+        return any(value and str(value).strip().casefold() != str(entry.value).casefold() for value in uploaded)
 
     # A stream is known by its name and by its file.
 
     def _follow_stream(self, entry: _Entry) -> str | None:
-        """Move an entry to its stream's new name, or say why it is unclear which stream it is about."""
+        """Move an entry to its stream's new name. Return a doubt if it is unclear which stream it is about."""
         if entry.path[0] != "streams" or not entry.path[2:] or entry.upload is self._uploads[-1] or entry.value is None:
             return None
         name, now = entry.path[1], self._stream_hashes(self._uploads[-1])
@@ -320,7 +332,7 @@ class Overlay:
         return "its file is now another stream's" if holders else "the manifest no longer lists that stream"
 
     def _has_lapsed(self, entry: _Entry) -> bool:
-        """A checksum is about one file's bytes, and the paths given with an upload are about that upload."""
+        """Return whether the entry is a checksum of replaced bytes, or a path given with a replaced upload."""
         latest = self._uploads[-1]
         if entry.path[0] != "streams" or entry.upload is latest:
             return False
@@ -351,13 +363,13 @@ def _recordings(upload: Upload) -> dict[str, str]:
 
 
 def _inner_list(entry: _Entry, upload: Upload) -> Any:
-    """Return the list that a key such as `streams.head.calibrations.1.model` counts in, as an upload has it."""
-    place: Any = upload.manifests.values
+    """Return the list that a key such as `streams.head.calibrations.1.model` indexes, as an upload has it."""
+    node: Any = upload.manifests.values
     parts = entry.path
     if entry.item:
-        place, parts = entry.given if upload is entry.upload else entry.item.given, entry.path[2:]
+        node, parts = entry.given if upload is entry.upload else entry.item.given, entry.path[2:]
     for part in parts[:-1]:
-        if isinstance(place, list):
-            return place
-        place = place.get(part) if isinstance(place, dict) else None
+        if isinstance(node, list):
+            return node
+        node = node.get(part) if isinstance(node, dict) else None
     return None

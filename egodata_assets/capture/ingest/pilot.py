@@ -1,4 +1,4 @@
-"""A sample of a big load, stratified by device, and what it says of the whole."""
+"""Samples a large ingest by device, and projects the cost of the whole from the sample."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from egodata_assets.core.records.base import Record, digest_of
 
 @dataclass(frozen=True)
 class PilotMeasurement:
-    """Of one capture in the sample."""
+    """The measured cost of one sampled capture."""
 
     source_bytes: float
     seconds: float | None  # None if it was in the lake already
@@ -23,7 +23,7 @@ class PilotMeasurement:
 
 
 class Range(Record):
-    """By the sample's own rates for a byte of source: their mean, their least and their most."""
+    """A projected total, from the sample's mean, lowest and highest cost per source byte."""
 
     expected: float
     least: float
@@ -31,18 +31,20 @@ class Range(Record):
 
 
 class Stratum(Record):
+    """The captures of one device, and their projected cost."""
+
     device: str
     captures: int
     source_bytes: int
     sampled: int
     held: int
-    seconds: Range | None  # this and the rest are for all its captures, and None if no sample measured it
+    seconds: Range | None  # this and the next two cover all its captures; None if not measured
     working_bytes: Range | None
     export_bytes: Range | None
 
 
 def device_of(arrival: Arrival, given: Overrides) -> str:
-    """What a file says of its device is known only once it is read, so its kind stands in where none is stated."""
+    """Return an upload's stated device, or else its file type, since the file's own metadata is not read yet."""
     if stated := given.values.get("device") or peek(arrival).manifest.device:
         return str(stated)
     largest = max(arrival.files, key=lambda name: arrival.files[name].size_bytes, default="")
@@ -52,7 +54,7 @@ def device_of(arrival: Arrival, given: Overrides) -> str:
 
 
 def sizes_of(arrivals: Iterable[Arrival]) -> dict[str, float]:
-    """By source. A file that several episodes of a dataset share is copied once, and each has a part of it."""
+    """Return the bytes of each source. A file shared by several episodes is divided equally among them."""
     users: dict[tuple[str, int], list[str]] = {}
     sizes = {}
     for arrival in arrivals:
@@ -66,7 +68,7 @@ def sizes_of(arrivals: Iterable[Arrival]) -> dict[str, float]:
 
 
 def draw(strata: Mapping[str, Sequence[str]], size: int) -> dict[str, list[str]]:
-    """One of each device, and the rest in proportion. The same sources give the same sample."""
+    """Draw a repeatable sample: one source for each device, and the rest in proportion."""
     if size < len(strata):
         raise UsageError(
             f"These sources have {len(strata)} devices ({some_of(strata)}), and a pilot takes at least one capture "
@@ -74,12 +76,14 @@ def draw(strata: Mapping[str, Sequence[str]], size: int) -> dict[str, list[str]]
         )
     counts = dict.fromkeys(strata, 1)
     for _ in range(min(size, sum(map(len, strata.values()))) - len(strata)):
-        unspent = (name for name in strata if counts[name] < len(strata[name]))
-        counts[max(unspent, key=lambda name: len(strata[name]) / (counts[name] + 0.5))] += 1
-    return {name: sorted(own, key=digest_of)[: counts[name]] for name, own in strata.items()}
+        available = (name for name in strata if counts[name] < len(strata[name]))
+        counts[max(available, key=lambda name: len(strata[name]) / (counts[name] + 0.5))] += 1
+    return {name: sorted(sources, key=digest_of)[: counts[name]] for name, sources in strata.items()}
 
 
 def project(device: str, sizes: Sequence[float], sample: Sequence[PilotMeasurement]) -> Stratum:
+    """Scale a device's sample up to all its sources, by size."""
+
     def scaled(name: str) -> Range | None:
         pairs = [(value, each.source_bytes) for each in sample if (value := getattr(each, name)) is not None]
         if not (rates := [value / size for value, size in pairs if size]):
@@ -100,6 +104,7 @@ def project(device: str, sizes: Sequence[float], sample: Sequence[PilotMeasureme
 
 
 def in_all(ranges: Sequence[Range | None]) -> Range | None:
+    """Return the sum of the ranges, or None if there are none or any is missing."""
     if not ranges or None in ranges:
         return None
     return Range(**{name: sum(getattr(each, name) for each in ranges) for name in Range.model_fields})

@@ -1,4 +1,4 @@
-"""One row of a sheet: the values and rights that it gives, and a doubt for each cell that cannot be understood."""
+"""Reads one row of a sheet into values and rights, with a doubt for each cell that cannot be understood."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,10 @@ from egodata_assets.core.records.custody import Doubt
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import Gap
 
-_SOME_ROW = "<row>"
+_PLACEHOLDER = "<row>"
 _NAMING_KEYS = ("id", "contributor", "session", "environment", "device", "authorization")
 _NOT_AVAILABLE = re.compile(r"(?i:n/a)|NaN|nan|NULL|null|<NA>")
-# What tells a reference from a word that nobody listed, such as a no in another language.
+# Tells a form's reference from an unknown word, such as "no" in another language.
 _LIKE_A_REFERENCE = re.compile(r"\d|^\S+[-_/.:]\S+$|(?i:\b(form|policy|agreement|contract|licen[cs]e|terms)\b)")
 _ABOUT_CONSENT = re.compile(
     r"(?i)consent|withdr[ae]w(n|al)|withdrew|revoked|opt(ed|s)?[ -]?out|do not (use|publish|share|train)"
@@ -28,20 +28,22 @@ _ABOUT_CONSENT = re.compile(
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a sheet, parsed."""
+
     place: str
     names: tuple[str, ...]  # from each column that may name a file, a folder or a capture
     overrides: Overrides
-    says_no: bool = False  # or may, and not only by leaving a right out of a list
+    says_no: bool = False  # it refuses a right or may do so, other than by leaving it out of a list
 
 
 def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread: Mapping[int, Gap]) -> Row:
-    """`unread` says, by column, why a cell that looks empty is not."""
+    """Parse one row. `unread` says, by column number, why a cell that looks empty is not."""
     given = {column.key: cell for column, cell in zip(columns, cells, strict=False) if cell}
     names = tuple(given[key] for key in (*FILE_COLUMNS, "id") if key in given)
     if any(cells[len(columns) :]):
         message = f"{place}: it has more cells than there are columns. Put quotes around text with commas."
-        keys = [_about(column) for column in columns if column.key not in ("", IGNORE, "id", *FILE_COLUMNS)]
-        # No text stands before an id in the first two columns, so that is still in its place.
+        keys = [_doubt_keys(column) for column in columns if column.key not in ("", IGNORE, "id", *FILE_COLUMNS)]
+        # An id in the first two columns cannot have been shifted by a comma in free text.
         has_id = any(column.key == "id" for column in columns[:2]) and is_name(given.get("id", ""))
         doubts = tuple(Doubt(about=about, message=message) for about in keys or [("consent",)])
         return Row(place, names, Overrides({"id": given["id"]} if has_id else {}, doubts=doubts), True)
@@ -51,16 +53,16 @@ def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread
     for number, column in enumerate(columns):
         cell = cells[number] if number < len(cells) else ""
         try:
-            said = _read_cell(column, cell, unread.get(number), place)
+            parsed = _read_cell(column, cell, unread.get(number), place)
         except BadDataError as error:
-            said = Overrides(doubts=(Doubt(about=_about(column), message=str(error)),))
-        overrides |= said
+            parsed = Overrides(doubts=(Doubt(about=_doubt_keys(column), message=str(error)),))
+        overrides |= parsed
         is_about_permission = column.key in ("", *PERMISSIONS) or column.suspected
-        says_no |= bool(said.doubts and is_about_permission) or bool(said.refused and column.key != "rights")
+        says_no |= bool(parsed.doubts and is_about_permission) or bool(parsed.refused and column.key != "rights")
     return Row(place, names, overrides, says_no or overrides.values.get("rights") == [])
 
 
-def _about(column: Column) -> tuple[str, ...]:
+def _doubt_keys(column: Column) -> tuple[str, ...]:
     key = column.suspected or column.key or "consent"
     return tuple(dict.fromkeys(filter(None, [OPPOSITES.get(key, key), heading_key(column.heading)])))
 
@@ -74,8 +76,8 @@ def _read_cell(column: Column, cell: str, gap: Gap | None, place: str) -> Overri
         if read_answer(cell) is False and not cell.isdecimal() and cell != "-":
             raise BadDataError(f"{place}: {cell!r} stands in a column with no heading. Give it one.")
         return Overrides()
-    # A blank answers no question about a right, since it may stand for a no that was lost.
-    answers = frozenset(_about(column) if cell or not is_permission else ())
+    # A blank settles no doubt about a right, since it may be a refusal that was lost.
+    answers = frozenset(_doubt_keys(column) if cell or not is_permission else ())
     if key == IGNORE:
         return Overrides(answers=answers)
     if gap is Gap.FORMULA or (gap and is_permission):
@@ -96,17 +98,17 @@ def _read_cell(column: Column, cell: str, gap: Gap | None, place: str) -> Overri
             f"{where} is {cell[:80]!r}, which may be a no. Put that in a `consent` column, "
             f"or give {column.mapping(key)} to keep the column as text."
         )
-    said = _read_permission(key, cell, where) if key in (*Right, *OPPOSITES, *CONSENT_KEYS) else None
+    parsed = _read_permission(key, cell, where) if key in (*Right, *OPPOSITES, *CONSENT_KEYS) else None
     try:
-        said = _read_value(key, cell) if said is None else said
+        parsed = _read_value(key, cell) if parsed is None else parsed
     except BadDataError as error:
-        raise BadDataError(str(error).replace(_SOME_ROW, place)) from None
-    return replace(said, answers=answers | frozenset(Right if key == "rights" else ()))
+        raise BadDataError(str(error).replace(_PLACEHOLDER, place)) from None
+    return replace(parsed, answers=answers | frozenset(Right if key == "rights" else ()))
 
 
 @lru_cache(maxsize=4096)  # most columns hold few values, and each is checked against the whole manifest
 def _read_value(key: str, cell: str) -> Overrides:
-    return parse_overrides({key: cell}, _SOME_ROW)
+    return parse_overrides({key: cell}, _PLACEHOLDER)
 
 
 def _read_permission(key: str, cell: str, where: str) -> Overrides:

@@ -1,4 +1,4 @@
-"""A spreadsheet of metadata: its tables as rows, and its rows matched to captures."""
+"""Reads a metadata spreadsheet, and matches its rows to captures."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import consent, custody, headings
-from egodata_assets.capture.ingest.amend import Overrides, fault_in
+from egodata_assets.capture.ingest.amend import Overrides, check_amendment
 from egodata_assets.capture.ingest.discover import as_text
 from egodata_assets.capture.ingest.headings import FILE_COLUMNS, KNOWN_COLUMNS, PERMISSIONS, Column
 from egodata_assets.capture.ingest.rows import Row, read_row
@@ -23,34 +23,38 @@ from egodata_assets.core.records.custody import Amendment, Doubt, Revision
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import Cells, Gap, tables_in
 
-# How a remark begins if a command must not succeed with it.
+# Prefixes of the remarks that make a command fail.
 HELD, UNUSED_NO = "Held for a person: ", "A no is not recorded: "
 _HEADER_WITHIN = 30  # rows
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A metadata spreadsheet, parsed into rows."""
+
     name: str
     tables: list[list[Cells]]  # as saved, to be read again with a program's columns
-    columns: Mapping[str, str]  # those that a person gave with it
+    columns: Mapping[str, str]  # the mappings given with `--column`
     rows: list[Row]
     remarks: list[str]
-    remembered: Mapping[str, str] = field(default_factory=dict)  # the columns of programs that it was read with
+    remembered: Mapping[str, str] = field(default_factory=dict)  # the mappings taken from programs
 
 
 @dataclass
 class Matches:
+    """The overrides that a sheet gives each target, and the rows and targets left unmatched."""
+
     overrides: dict[str, Overrides] = field(default_factory=dict)  # by target
     unmatched: list[Row] = field(default_factory=list)  # they fit no target
     without_row: list[str] = field(default_factory=list)
     placed_rows: frozenset[str] = frozenset()
 
     def of(self, target: str) -> Overrides:
-        """Even a target with no row learns which rows are now known to be about others."""
+        """Return a target's overrides. They always carry `placed_rows`, which may settle its earlier doubts."""
         return replace(self.overrides.get(target, Overrides()), placed_rows=self.placed_rows)
 
     def held(self) -> list[str]:
-        """Say what was not understood, once for each cause, with the targets that it holds."""
+        """Return one remark for each doubt, naming the targets that it holds."""
         causes: dict[str, list[str]] = {}
         for target, given in self.overrides.items():
             for message in dict.fromkeys(doubt.message for doubt in given.doubts):
@@ -59,7 +63,7 @@ class Matches:
 
 
 def read_sheet(location: str, columns: Mapping[str, str] | None = None) -> Sheet:
-    """Read it well enough to tell which captures it is about. `in_their_programs` then reads it for those."""
+    """Read a sheet far enough to match it to captures. `in_their_programs` then applies their programs' columns."""
     name, data = read_file(location)
     unread = Sheet(name, tables_in(name, data), columns or {}, [], [])
     top = (row for readings in unread.tables for cells in readings for _, row in cells.rows[:_HEADER_WITHIN])
@@ -80,14 +84,14 @@ def read_sheet(location: str, columns: Mapping[str, str] | None = None) -> Sheet
 def in_their_programs(
     sheet: Sheet, targets: Mapping[str, Iterable[str]], program_of: Callable[[str], str], only: str | None = None
 ) -> tuple[Sheet, set[str]]:
-    """Read it with the columns that its captures' programs remember. Gives those programs too."""
+    """Read the sheet again with the column mappings of its captures' programs. Return it and those programs."""
     given = match(sheet, targets).overrides or dict.fromkeys(targets, Overrides())
     names = {only or str(row.values.get("program") or program_of(target)) for target, row in given.items()}
     programs, remembered = _programs(), dict[str, str]()
     names &= programs.files().keys()
-    own = {heading_key(heading) for heading in sheet.columns}
+    explicit = {heading_key(heading) for heading in sheet.columns}
     for heading, key in (pair for name in sorted(names) for pair in programs.columns(name).items()):
-        if remembered.setdefault(heading_key(heading), key) != key and heading_key(heading) not in own:
+        if remembered.setdefault(heading_key(heading), key) != key and heading_key(heading) not in explicit:
             raise BadDataError(
                 f"{sheet.name}: the programs {some_of(sorted(names))} differ about the column `{heading}`. "
                 "Give each a sheet of its own, or say what it means with --column."
@@ -102,7 +106,9 @@ def _programs() -> Programs:
 def _read(sheet: Sheet, remembered: Mapping[str, str]) -> Sheet:
     name = sheet.name
     mapped = {heading_key(heading): key for heading, key in (*remembered.items(), *sheet.columns.items())}
-    tables = [[found for cells in readings if (found := _from_header(cells, mapped))] for readings in sheet.tables]
+    tables = [
+        [table_cells for cells in readings if (table_cells := _from_header(cells, mapped))] for readings in sheet.tables
+    ]
     if not any(tables):
         raise BadDataError(
             f"{name}: no column says which capture a row is about. "
@@ -115,7 +121,7 @@ def _read(sheet: Sheet, remembered: Mapping[str, str]) -> Sheet:
             _refuse_if_it_says_no(saved[0], mapped, title)
             remarks += [f"{title}: it has no `file` or `id` column, and is not read."] * bool(saved[0].rows)
             continue
-        table = max(readings, key=lambda cells: (_known(cells.rows[0][1], mapped), len(cells.rows[0][1])))
+        table = max(readings, key=lambda cells: (_count_known(cells.rows[0][1], mapped), len(cells.rows[0][1])))
         if table.fault:
             raise BadDataError(table.fault)
         (line, header), *body = table.rows
@@ -123,27 +129,31 @@ def _read(sheet: Sheet, remembered: Mapping[str, str]) -> Sheet:
             raise BadDataError(f"{title}, line {line}: a heading {Gap.FORMULA}.")
         all_formulas = {later: list[str]() for later in table.unread if later > line}
         body = sorted(pair for pair in (all_formulas | dict(body)).items() if pair[1] != header)
-        # A formula's lost value may be any answer.
-        shown = [["?" if n in table.unread.get(at, ()) else cell for n, cell in enumerate(cells)] for at, cells in body]
-        columns = headings.read_columns(header, shown, mapped, f"{title}, line {line}")
+        # A formula without a saved value could be any answer.
+        marked = [
+            ["?" if n in table.unread.get(at, ()) else cell for n, cell in enumerate(cells)] for at, cells in body
+        ]
+        columns = headings.read_columns(header, marked, mapped, f"{title}, line {line}")
         rows += [read_row(f"{title}, line {line}", columns, cells, table.unread.get(line, {})) for line, cells in body]
         remarks += _remarks(title, columns)
     return replace(sheet, rows=rows, remarks=remarks, remembered=remembered)
 
 
-def _known(cells: Sequence[str], mapped: Mapping[str, str]) -> int:
+def _count_known(cells: Sequence[str], mapped: Mapping[str, str]) -> int:
     return sum(key in KNOWN_COLUMNS for key in headings.keys_of(cells, mapped))
 
 
 def _from_header(cells: Cells, mapped: Mapping[str, str]) -> Cells | None:
-    """The rows from the header on. A title or notes may stand above it."""
+    """Return the rows from the header on, skipping any title or notes above it. Return None without a header."""
     top = [row for _, row in cells.rows[:_HEADER_WITHIN]]
     headers = [n for n, row in enumerate(top) if {*FILE_COLUMNS, "id"}.intersection(headings.keys_of(row, mapped))]
-    return replace(cells, rows=cells.rows[max(headers, key=lambda n: _known(top[n], mapped)) :]) if headers else None
+    return (
+        replace(cells, rows=cells.rows[max(headers, key=lambda n: _count_known(top[n], mapped)) :]) if headers else None
+    )
 
 
 def _refuse_if_it_says_no(tab: Cells, mapped: Mapping[str, str], title: str) -> None:
-    """A tab of consent by person names no file, so its no could not be placed."""
+    """Raise if a tab that names no files may hold a refusal, which could not be applied to any capture."""
     for position, (_, header) in enumerate(tab.rows[:_HEADER_WITHIN]):
         for number, (heading, key) in enumerate(zip(header, headings.keys_of(header, mapped), strict=True)):
             below = [row[number] for _, row in tab.rows[position + 1 :] if row[number:] and row[number]]
@@ -165,7 +175,10 @@ def _remarks(title: str, columns: Sequence[Column]) -> Iterator[str]:
 
 
 def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
-    """`targets` gives each one's paths and ids. A row names one by any ending of these, with or without its suffix."""
+    """Match rows to targets, given the paths and ids of each.
+
+    A row may use any trailing part of a path, with or without its suffix.
+    """
     exact: dict[str, set[str]] = {}
     loose: dict[str, set[str]] = {}
     for target, paths in targets.items():
@@ -180,25 +193,27 @@ def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
         path = _as_path(name)
         return exact.get(path) or loose.get(path.casefold()) or set() if path else set()
 
-    own_rows, unmatched, placed = dict[str, list[Row]](), list[Row](), set[str]()
+    target_rows, unmatched, matched_tokens = dict[str, list[Row]](), list[Row](), set[str]()
     for row in sheet.rows:
-        fits = [(name, found) for name in row.names if (found := fitting(name))]
+        fits = [(name, candidates) for name in row.names if (candidates := fitting(name))]
         if not fits:
             unmatched.append(row)
             continue
-        name, found = fits[0]
-        for _, others in fits[1:]:  # as a folder's column tells two files of one name apart
-            found = found & others or found
+        name, candidates = fits[0]
+        for _, others in fits[1:]:  # a folder column can tell two files of one name apart
+            candidates = candidates & others or candidates
         stem = PurePosixPath(_as_path(name)).stem.casefold()
-        if len(found) > 1:
-            message = f"{row.place}: {name!r} fits {len(found)} captures. Give more of its path."
+        if len(candidates) > 1:
+            message = f"{row.place}: {name!r} fits {len(candidates)} captures. Give more of its path."
             row = replace(row, overrides=Overrides(doubts=_doubts_about(row, message, _token(row, stem))))
         else:
-            placed |= {_token(row, stem), _token(row, row.place)}
-        for target in found:
-            own_rows.setdefault(target, []).append(row)
-    overrides = {target: _together(own_rows[target]) for target in targets if target in own_rows}
-    return Matches(overrides, unmatched, [target for target in targets if target not in own_rows], frozenset(placed))
+            matched_tokens |= {_token(row, stem), _token(row, row.place)}
+        for target in candidates:
+            target_rows.setdefault(target, []).append(row)
+    overrides = {target: _merge_rows(target_rows[target]) for target in targets if target in target_rows}
+    return Matches(
+        overrides, unmatched, [target for target in targets if target not in target_rows], frozenset(matched_tokens)
+    )
 
 
 def _as_path(name: str) -> str:
@@ -206,12 +221,12 @@ def _as_path(name: str) -> str:
 
 
 def _token(row: Row, mark: str) -> str:
-    """Return what a row is known by once its file's name is mended: what it says, and its line or its name's stem."""
+    """Return a digest that identifies a row even after its file name is fixed: its content, and its line or stem."""
     return digest_of(mark, row.overrides.values, row.overrides.rights)[:16]
 
 
 def _doubts_about(row: Row, message: str, token: str, among: Collection[str] = ()) -> tuple[Doubt, ...]:
-    """One for each thing that a row says, where it is not known of which capture."""
+    """Return one doubt for each key of a row whose capture is not known."""
     given = row.overrides
     rights = [] if "rights" in given.values or given.refused == set(Right) else list(map(str, given.rights))
     keys = [*given.values, *rights, *(doubt.about[0] for doubt in given.doubts)]
@@ -220,25 +235,25 @@ def _doubts_about(row: Row, message: str, token: str, among: Collection[str] = (
     return tuple(Doubt(about=(key, token), message=message) for key in keys)
 
 
-def _together(rows: Sequence[Row]) -> Overrides:
-    """Of rows about one capture, any no wins. A value that they differ about is not used."""
-    together, first = Overrides(), dict[str, Row]()
+def _merge_rows(rows: Sequence[Row]) -> Overrides:
+    """Merge the rows of one capture. Any refusal wins, and a value on which they differ becomes a doubt."""
+    merged, first = Overrides(), dict[str, Row]()
     for row in rows:
         for key, value in row.overrides.values.items():
             earlier = first.setdefault(key, row)
             if earlier.overrides.values[key] != value and key != "rights":
                 message = f"{row.place} and {earlier.place} differ about `{key}`. Keep one."
-                together |= Overrides(doubts=(Doubt(about=(key,), message=message),))
-        together |= row.overrides
-    in_doubt = {doubt.about[0] for doubt in together.doubts}
-    return replace(together, values={key: value for key, value in together.values.items() if key not in in_doubt})
+                merged |= Overrides(doubts=(Doubt(about=(key,), message=message),))
+        merged |= row.overrides
+    in_doubt = {doubt.about[0] for doubt in merged.doubts}
+    return replace(merged, values={key: value for key, value in merged.values.items() if key not in in_doubt})
 
 
 def hold_without_row(matches: Matches, allowed: Collection[Right]) -> list[Row]:
-    """Return the rows that say no and fit no file. Any file with no row may be the one that they mean, and is held."""
+    """Hold every file that has no row if an unmatched row may refuse a right, and return such rows."""
 
     def is_lost(row: Row) -> bool:
-        """A short list of rights matters if a file with no row could have more, as from its manifest or a grant."""
+        """Return whether the row's refusal matters: a file without a row could have a right that it refuses."""
         refused = row.overrides.refused
         return row.says_no or bool(refused.intersection(allowed)) or bool(refused and matches.without_row)
 
@@ -253,32 +268,35 @@ def hold_without_row(matches: Matches, allowed: Collection[Right]) -> list[Row]:
 
 
 def describe_unmatched(row: Row) -> str:
+    """Return the remark for a row that matches no capture."""
     return f"{row.place}: {''.join(row.names[:1])!r} fits no capture."
 
 
 def paths_of(source: str, files: Iterable[str], manifests: Collection[str]) -> list[str]:
-    """What a row may call a capture: any of its files, or the folder of its manifest."""
+    """Return the paths by which a row may name a capture: its source, or any of its files."""
     folder = source if manifests else source.rpartition("/")[0]
     return [source, *(f"{folder}/{name}" for name in files)]
 
 
 def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[Sheet, Matches, set[str]]:
-    """Read it for captures that are in the lake. Gives their programs too."""
+    """Match a sheet to captures in the lake. Return the sheet, the matches and the captures' programs."""
     uploads = {capture: lake.history(ledger.revisions(capture), Revision)[-1] for capture in captures}
     targets = {capture: [capture, *paths_of(r.source, r.files, r.manifests)] for capture, r in uploads.items()}
 
     def program_of(capture: str) -> str:
-        held = custody.load(lake, capture)
-        return held.manifest.program or held.default_program
+        loaded = custody.load(lake, capture)
+        return loaded.manifest.program or loaded.default_program
 
     sheet, programs = in_their_programs(sheet, targets, program_of)
     return sheet, match(sheet, targets), programs
 
 
 def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[dict[str, Overrides], list[str]]:
-    """Return each capture's amendment, and remarks. A bad row holds its own captures, and stops no other row."""
+    """Return each capture's overrides, and remarks. A bad row holds only its own captures."""
     sheet, matches, _ = for_captures(lake, sheet, captures)
-    matches.overrides = {capture: _checked(lake, capture, row, sheet) for capture, row in matches.overrides.items()}
+    matches.overrides = {
+        capture: _validated_row(lake, capture, row, sheet) for capture, row in matches.overrides.items()
+    }
     unmatched = [
         UNUSED_NO * bool(row.says_no or row.overrides.refused) + describe_unmatched(row) for row in matches.unmatched
     ]
@@ -292,12 +310,14 @@ def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[
     return changes, [*sheet.remarks, *unmatched, *matches.held()]
 
 
-def _checked(lake: Lake, capture: str, row: Overrides, sheet: Sheet) -> Overrides:
-    """Of a row that the capture's manifest cannot take, only the noes are kept."""
+def _validated_row(lake: Lake, capture: str, row: Overrides, sheet: Sheet) -> Overrides:
+    """Return the row, or only its refusals and some doubts if it would make the capture's manifest invalid."""
     before = custody.load(lake, capture)
     after = custody.load(lake, capture, [row.as_amendment("amend", "", "", before.number)])
-    if not (fault := fault_in(before, after, row)):
-        return row
-    keys = ["id"] if row.values.get("id", capture) != capture else sorted(row.values.keys() - {"id"})
-    doubts = (Doubt(about=(key,), message=f"Its row in {sheet.name} is not used: {fault}") for key in keys)
-    return Overrides.refusing(row.refused) | Overrides(doubts=(*row.doubts, *doubts))
+    try:
+        check_amendment(before, after, row)
+    except BadDataError as error:
+        keys = ["id"] if row.values.get("id", capture) != capture else sorted(row.values.keys() - {"id"})
+        doubts = [Doubt(about=(key,), message=f"Its row in {sheet.name} is not used: {error}") for key in keys]
+        return Overrides.refusing(row.refused) | Overrides(doubts=(*row.doubts, *doubts))
+    return row

@@ -1,1 +1,1 @@
-"""What a camera's measurements show: freezes, its true rate, and the cause of each faulty frame."""
+"""Interprets a camera's frame measurements: freezes, its true frame rate, and the cause of each bad frame."""

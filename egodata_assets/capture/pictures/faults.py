@@ -1,7 +1,7 @@
-"""Gives each faulty frame of a camera one cause, so that one fault makes one finding.
+"""Assigns one cause to each bad frame of a camera, so that one fault gives one finding.
 
-A black picture is also still and blurred, and a frozen one also repeats. The first cause that fits is the one:
-covered, washed out, frozen, blurred, repeated.
+A black image is also still and blurred, and a frozen one also repeats. The first cause that fits wins: covered, washed
+out, frozen, blurred, repeated.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from egodata_assets.core.programs.spec import Thresholds
 
 @dataclass(frozen=True)
 class PictureFaults:
-    """Flags are in the camera's time order, and are set only where a fault lasts long enough to hold the take."""
+    """A camera's bad frames by cause, in time order. Most flags are set only where a fault lasts long enough."""
 
     take: Take
     camera: AlignedStream
@@ -37,11 +37,12 @@ class PictureFaults:
 
     @property
     def footage(self) -> Footage:
+        """Return this camera's frames and still runs."""
         return self.footages[self.camera.signal.name]
 
     @cached_property
     def dark(self) -> Flags:
-        """Flags each dark frame, however briefly the dark lasts."""
+        """Flag every dark frame, however briefly the dark lasts."""
         return self.camera.column("brightest") < self._limits.dark_level
 
     @cached_property
@@ -50,6 +51,7 @@ class PictureFaults:
 
     @cached_property
     def covered(self) -> Flags:
+        """Flag lasting runs of dark or blank frames."""
         if not self._has_lens:  # a game may fade to black
             return lasting(self.camera, self.dark & self.dark.all(), self._limits.bad_picture_s)
         blank = self._flags([still for still in self.footage.stills_judged(Verdict.FROZEN) if still.is_blank])
@@ -58,20 +60,22 @@ class PictureFaults:
 
     @cached_property
     def washed_out(self) -> Flags:
+        """Flag lasting runs of overexposed frames."""
         return lasting(self.camera, self._white & self._has_lens, self._limits.bad_picture_s)
 
     @cached_property
     def frozen(self) -> Flags:
-        return self._standing(Verdict.FROZEN)
+        """Flag lasting runs in which the camera froze."""
+        return self._lasting_stills(Verdict.FROZEN)
 
     @cached_property
     def in_doubt(self) -> Flags:
-        """Flags where the picture stands still, and may or may not be frozen."""
-        return self._standing(Verdict.UNKNOWN)
+        """Flag lasting runs in which the image stands still and may or may not be frozen."""
+        return self._lasting_stills(Verdict.UNKNOWN)
 
     @property
     def moving(self) -> list[str]:
-        """Returns the streams that felt motion while the picture was frozen."""
+        """Return the streams that measured motion while the camera was frozen."""
         frozen = np.zeros(len(self.footage.frames), bool)
         frozen[self.camera.rows] = self.frozen
         stills = (still for still in self.footage.stills if frozen[still.rows].any())
@@ -79,11 +83,13 @@ class PictureFaults:
 
     @cached_property
     def blurred(self) -> Flags:
+        """Flag lasting runs of blurred frames that have no earlier cause."""
         soft = self.camera.column("sharpness") < (self._limits.min_sharpness or 0)
         return lasting(self.camera, soft & ~self._explained, self._limits.bad_picture_s)
 
     @property
     def repeated(self) -> Flags:
+        """Flag the repeated frames that have no earlier cause."""
         return np.asarray(self.footage.repeated[self.camera.rows] & ~self._explained)
 
     @property
@@ -93,7 +99,7 @@ class PictureFaults:
     def _flags(self, stills: list[Still]) -> Flags:
         return np.asarray(self.footage.flags(stills)[self.camera.rows])
 
-    def _standing(self, verdict: Verdict) -> Flags:
+    def _lasting_stills(self, verdict: Verdict) -> Flags:
         if not self._has_lens:
             return np.zeros(len(self.camera.rows), bool)
         stills = self.footage.stills_judged(verdict)

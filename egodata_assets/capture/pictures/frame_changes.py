@@ -1,4 +1,4 @@
-"""How a camera's picture changes from frame to frame, by the numbers that were taken while it was decoded."""
+"""How much a camera's image changes from frame to frame, from measurements taken while decoding."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +28,7 @@ class Frames:
 
     @classmethod
     def of(cls, camera: Signal) -> Self:
+        """Load a camera's frame measurements."""
         thumbnails = camera.series(THUMBNAIL).fill_null(bytes(CELLS))
         cells = np.frombuffer(b"".join(thumbnail[:CELLS] for thumbnail in thumbnails), np.uint8).reshape(-1, CELLS)
         (rows, stamps), after_gap = camera.stamps, np.zeros(len(cells), bool)
@@ -39,7 +40,7 @@ class Frames:
         return len(self.change)
 
     def differences(self, apart: int = 1) -> NDArray[np.uint8]:
-        """Returns how far each cell is from the same cell `apart` frames earlier, with zeros at the start."""
+        """Return each cell's absolute difference from `apart` frames earlier, with zeros at the start."""
         later, earlier, differences = self.cells[apart:], self.cells[:-apart], np.zeros_like(self.cells)
         np.maximum(later, earlier, out=differences[apart:])
         differences[apart:] -= np.minimum(later, earlier)
@@ -47,23 +48,24 @@ class Frames:
 
     @cached_property
     def peak(self) -> Levels:
-        """The difference in the cell that changed most, which shows a small thing that moves."""
+        """Return each frame's largest cell difference, which reveals a small moving object."""
         return np.asarray(self.differences().max(axis=1), np.float64)
 
     @cached_property
     def motion(self) -> Levels:
-        """The root mean square of the cells' differences."""
+        """Return the root mean square of each frame's cell differences."""
         return root_mean_square(self.differences())
 
     @cached_property
     def follows(self) -> Flags:
-        """Whether each frame can be compared with the one before it."""
+        """Flag the frames that can be compared with the one before."""
         return np.isfinite(self.change) & ~self.after_gap
 
     def between(self, first: int, second: int) -> NDArray[np.int16]:
-        """Returns how far each cell of one frame is from the same cell of another."""
+        """Return the absolute difference of each cell between two frames."""
         return np.asarray(np.abs(self.cells[first].astype(np.int16) - self.cells[second]))
 
 
 def root_mean_square(differences: NDArray[np.uint8]) -> Levels:
+    """Return the root mean square of each row of cell differences."""
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", differences, differences, dtype=np.float64) / CELLS))

@@ -1,4 +1,4 @@
-"""Decides where a camera froze, from its pictures and from what the take's other sensors felt meanwhile."""
+"""Decides where a camera froze, from its images and from the motion that other sensors measured."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -23,19 +23,22 @@ class Footage:
 
     @classmethod
     def of(cls, timeline: Timeline, camera: AlignedStream) -> Self:
+        """Find and judge a camera's still runs."""
         frames, order = Frames.of(camera.signal), np.argsort(camera.rows)
         times_s = np.interp(np.arange(len(frames)), camera.rows[order], camera.times_ns[order] / NS_PER_S)
         return cls(frames, with_sensors(frames, times_s, lambda: channels_in(timeline)))
 
     @property
     def repeated(self) -> Flags:
-        """Flags the frames that an export masks."""
+        """Flag the repeated and frozen frames, which an export masks."""
         return repeated_frames(self.frames, self.stills)
 
     def stills_judged(self, verdict: Verdict) -> list[Still]:
+        """Return the still runs that have this verdict."""
         return [still for still in self.stills if still.verdict is verdict]
 
     def flags(self, stills: Iterable[Still]) -> Flags:
+        """Flag the frames of these still runs."""
         flagged = np.zeros(len(self.frames), bool)
         for still in stills:
             flagged[still.rows] = True
@@ -43,7 +46,7 @@ class Footage:
 
 
 def with_sensors(frames: Frames, times_s: Levels, channels: Callable[[], Iterable[Channel]]) -> list[Still]:
-    """Returns the still runs. The sensors are read only if the pictures leave one in doubt, or call it frozen."""
+    """Return the still runs, checked against the sensors. Those are read only if some run may be frozen."""
     stills, trusted = stills_in(frames), np.ones(len(frames), bool)
     if all(still.verdict is Verdict.AT_REST for still in stills):
         return stills
@@ -60,6 +63,6 @@ def _confirmed(still: Still, sensed: SensedMotion) -> Still:
         return still
     if moving:
         return replace(still, verdict=Verdict.FROZEN, moving=tuple(moving))
-    if still.jumps:  # something that no sensor feels may have moved, or the whole recorder may have stalled
+    if still.jumps:  # something unmeasured may have moved, or the whole recorder may have stalled
         return still
     return replace(still, verdict=Verdict.AT_REST if still.verdict is Verdict.UNKNOWN else Verdict.UNKNOWN)

@@ -26,6 +26,8 @@ _BORDER = np.pad(np.zeros((THUMBNAIL_SIDE - 4,) * 2, bool), 2, constant_values=T
 
 
 class Verdict(StrEnum):
+    """Whether a still image is a frozen camera or a scene at rest."""
+
     FROZEN = "frozen"
     AT_REST = "at rest"
     UNKNOWN = "unknown"
@@ -42,28 +44,31 @@ class Edge(IntEnum):
 
 @dataclass(frozen=True)
 class Still:
+    """A run of frames in which the image does not change."""
+
     first: int  # the first frame that repeats the one before
     end: int
     verdict: Verdict
     jumps: bool  # the scene is somewhere else when the picture moves again
     is_blank: bool  # it shows nothing that could be seen to move
-    moving: tuple[str, ...] = ()  # the streams that felt motion meanwhile
+    moving: tuple[str, ...] = ()  # the streams that measured motion meanwhile
 
     @property
     def rows(self) -> slice:
+        """Return the run's frames, as a slice in file order."""
         return slice(self.first, self.end)
 
 
 def stills_in(frames: Frames) -> list[Still]:
-    """Returns each still run, in order, with what the pictures alone say of it."""
+    """Return each still run in order, judged from the images alone."""
     stills = [_judge(frames, first, end) for first, end in sorted(_still_runs(frames))]
-    if sum(_looks_drawn(frames, still.first) for still in stills) > 2:  # a screen stops dead and jumps all the time
+    if sum(_looks_synthetic(frames, still.first) for still in stills) > 2:  # a screen stops dead and jumps all the time
         return [replace(s, verdict=Verdict.UNKNOWN) if s.verdict is Verdict.FROZEN else s for s in stills]
     return stills
 
 
 def repeated_frames(frames: Frames, stills: list[Still]) -> Flags:
-    """Flags the frames of each freeze, and the few at a time that stand still in the midst of fast motion."""
+    """Flag the frames of each freeze, and short runs of repeats in the middle of fast motion."""
     change = np.nan_to_num(frames.change, nan=_KEYFRAME_PULSE)
     repeated = np.zeros(len(frames), bool)
     for first, end in runs_of(change < _KEYFRAME_PULSE):
@@ -76,7 +81,7 @@ def repeated_frames(frames: Frames, stills: list[Still]) -> Flags:
 
 
 def _still_runs(frames: Frames) -> Iterator[tuple[int, int]]:
-    """Yields the runs that keep one picture, but for what a keyframe or the refining of a repeat does to it."""
+    """Yield the runs that keep one image, apart from keyframe noise and the encoder's refinement of a repeat."""
     calm = frames.follows & (frames.peak <= _ROUNDING) & (frames.change <= _ROUNDING)
     allowed = _encoder_noise(frames, calm)
     for start, end in runs_of(allowed > 0).tolist():
@@ -99,7 +104,7 @@ def _still_runs(frames: Frames) -> Iterator[tuple[int, int]]:
 
 
 def _encoder_noise(frames: Frames, calm: Flags) -> Levels:
-    """Returns how far the encoder alone may have moved a cell by each frame, or 0 where the picture really moved."""
+    """Return how far the encoder alone may have moved a cell at each frame, or 0 where the image really moved."""
     change = np.nan_to_num(frames.change)
     pulse = np.convolve(change, np.ones(_BLEND_FRAMES))[: len(frames)]
     in_one, in_all = (np.minimum(_ROUNDING + _PULSE_GAIN * levels, _CLEAR) for levels in (change, pulse + 1))
@@ -135,21 +140,21 @@ def _judge(frames: Frames, first: int, end: int) -> Still:
 
 
 def _slows_down(change: Levels, first: int) -> bool:
-    """Whether the motion was fading before a run, or goes on fading in it."""
+    """Return whether the motion was fading before a run, or goes on fading in it."""
     usual, last = np.nanmedian(change[max(first - 2 * _EDGE_FRAMES, 0) : first]), change[first - 2 : first].max()
     is_fading = np.median(change[first : first + 3]) > last / (3 if last >= _MOVING else 15)
     return bool(is_fading or change[first - 1] < 0.45 * usual)
 
 
 def _where_noise_ends(frames: Frames, first: int, end: int) -> int:
-    """Returns where a camera froze that was watching a scene at rest, or `first` if that cannot be seen."""
+    """Return the frame at which sensor noise stops, as when a camera freezes on a still scene, or else `first`."""
     noisy = np.cumsum(np.where(frames.change[first:end] > _SENSOR_NOISE, 1, -1))
     last = int(noisy.argmax())
     return first + last if last < end - first - FEWEST_FRAMES and noisy[last] > 0 else first
 
 
 def _edge(frames: Frames, outwards: range) -> Edge:
-    """Judges the motion next to a run. `outwards` has the frames from the nearest on."""
+    """Classify the motion next to a run. `outwards` lists the frames, nearest first."""
     near = np.array(outwards[:_EDGE_FRAMES], np.int64)
     near = near[np.logical_and.accumulate(frames.follows[near])]
     if not len(near):
@@ -161,7 +166,7 @@ def _edge(frames: Frames, outwards: range) -> Edge:
         return Edge.NONE
     nearest = int(near[motion[:2].argmax()])  # an encoder may spread one step over two frames
     cells = frames.between(nearest - 1, nearest)
-    crosses_border = cells[_BORDER].max() > 4 * (cells[~_BORDER].max() + 1) and not _looks_drawn(frames, nearest)
+    crosses_border = cells[_BORDER].max() > 4 * (cells[~_BORDER].max() + 1) and not _looks_synthetic(frames, nearest)
     if crosses_border or motion[:2].max() < motion.max() / 3:
         return Edge.GRADUAL
     if is_fast and motion[:2].max() >= motion.max() / 2:
@@ -174,11 +179,11 @@ def _moves_fast(change_outwards: Levels) -> bool:
     return bool(fast[:1].any() and fast.sum() >= _EDGE_FRAMES // 2)
 
 
-def _jump_after(frames: Frames, end: int, times: float) -> int | None:
-    """Finds a step out of a run that is that many times the steps around it, and is more than a change of light."""
+def _jump_after(frames: Frames, end: int, ratio: float) -> int | None:
+    """Return the frame after a run that changes `ratio` times more than its neighbours, and not just in lighting."""
     step = end + int(frames.motion[end : end + _BLEND_FRAMES].argmax())
     around = np.append(frames.motion[end:step], frames.motion[step + 1 : step + _EDGE_FRAMES])
-    if frames.peak[step] < _CLEAR or frames.motion[step] < times * around.max(initial=0):
+    if frames.peak[step] < _CLEAR or frames.motion[step] < ratio * around.max(initial=0):
         return None
     before, after = (frames.cells[frame] - frames.cells[frame].mean() for frame in (step - 1, step))
     relit = before * max(before @ after, 0) / max(before @ before, 1)
@@ -192,6 +197,6 @@ def _is_blank(frames: Frames, frame: int) -> bool:
     return lightest - darkest <= _CLEAR and frames.brightest[frame] <= max(lightest, (lightest - 16) / 0.86) + _CLEAR
 
 
-def _looks_drawn(frames: Frames, frame: int) -> bool:
-    """Whether much of the picture has exactly one level, which a lens seldom gives."""
+def _looks_synthetic(frames: Frames, frame: int) -> bool:
+    """Return whether much of the image has exactly one level, which suggests a screen and not a lens."""
     return bool(np.bincount(frames.cells[frame]).max() > CELLS // 4)

@@ -1,1 +1,1 @@
-"""Finds what must not be seen or heard, hides it, checks that it is hidden, and keeps people's decisions on it."""
+"""Detects private content, redacts it, checks the result, and records people's decisions about it."""

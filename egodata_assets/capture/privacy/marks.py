@@ -1,4 +1,4 @@
-"""A mark is a time and a place in the footage that a person saw. This checks that those still mean the same frames."""
+"""Works out which of people's privacy marks are still in force."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
 def standing_marks(log: Sequence[PrivacyDecision]) -> list[PrivacyDecision]:
-    """What people hid, muted or cut, less what a person has since dismissed as a whole."""
+    """Return what people hid, muted or cut, except the marks that were later dismissed in full."""
     return decisions.restrictions(log, lambda decision: decision.conceals, _dismisses)
 
 

@@ -1,4 +1,4 @@
-"""The rectangles to hide on each step of a clip, from the findings and from people's decisions."""
+"""Computes the rectangles to hide on each step of a clip, from detections and people's decisions."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +12,12 @@ from egodata_assets.core.records.privacy import MARKS, Area, PrivacyDecision
 from egodata_assets.core.records.time import HALF_MS_NS
 
 _WHOLE = (0.0, 0.0, 1.0, 1.0)
-_LEAST_PADDING_PX = 4
+_MIN_PADDING_PX = 4
 
 
 @dataclass(frozen=True)
 class Masks:
-    """Rows of a step, and then left, top, right and bottom."""
+    """Builds one camera's masks, as rows of (step, left, top, right, bottom) in export pixels."""
 
     framing: Framing
     frames: Integers  # the source's frame on each step
@@ -26,6 +26,7 @@ class Masks:
     padding: float
 
     def of_findings(self, kind: str, frames: Integers, areas: Numbers) -> Numbers:
+        """Return padded masks for detections on source frames, leaving out those that were dismissed."""
         order = np.argsort(self.frames, kind="stable")
         firsts, ends = (np.searchsorted(self.frames[order], frames, side) for side in ("left", "right"))
         counts = ends - firsts
@@ -37,6 +38,7 @@ class Masks:
         return self.placed(steps[kept], areas[kept], self.padding, by_shorter_side=kind != "faces")
 
     def of_people(self) -> Numbers:
+        """Return the masks that people asked for, leaving out those that were later dismissed."""
         rows = [np.zeros((0, 5))]
         for number, each in enumerate(self.decisions):
             if each.action == "hide":
@@ -47,6 +49,7 @@ class Masks:
         return np.vstack(rows)
 
     def are_dismissed(self, kind: str, steps: Integers, areas: Numbers) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+        """Flag the areas whose centre lies in the time and area of a dismissal."""
         centres, dismissed = (areas[:, :2] + areas[:, 2:]).clip(0, 2) / 2, np.zeros(len(steps), bool)
         kinds = (kind,) if kind == MARKS else (kind, None)
         for each in (each for each in self.decisions if each.action == "dismiss" and each.kind in kinds):
@@ -55,7 +58,7 @@ class Masks:
         return dismissed
 
     def placed(self, steps: Integers, areas: Numbers, padding: float, by_shorter_side: bool = False) -> Numbers:
-        """In the export's pixels. A line of text is padded by its height, and not by its length."""
+        """Convert areas to padded masks. `by_shorter_side` pads a line of text by its height, not its length."""
         upright = np.array(self.framing.picture.upright_size)
         boxes = areas * np.tile(upright, 2)
         sizes = boxes[:, 2:] - boxes[:, :2]
@@ -64,14 +67,14 @@ class Masks:
         outlines = firsts[:, None] + BOX_OUTLINE * (ends - firsts)[:, None] - 0.5
         points = self.framing.to_export(moved(np.linalg.inv(self.framing.to_upright), outlines)) + 0.5
         is_seen = np.isfinite(points).all(axis=2, keepdims=True)
-        found = np.hstack(
+        rectangles = np.hstack(
             [np.where(is_seen, points, np.inf).min(axis=1), np.where(is_seen, points, -np.inf).max(axis=1)]
         )
-        found[(areas == _WHOLE).all(axis=1)] = (0, 0, self.framing.width, self.framing.height)
-        return np.column_stack([steps, found + np.array([-1, -1, 1, 1]) * _LEAST_PADDING_PX * bool(padding)])
+        rectangles[(areas == _WHOLE).all(axis=1)] = (0, 0, self.framing.width, self.framing.height)
+        return np.column_stack([steps, rectangles + np.array([-1, -1, 1, 1]) * _MIN_PADDING_PX * bool(padding)])
 
     def _within(self, decision: PrivacyDecision, steps: Integers) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        """To hide, a frame counts if it shows at any time within."""
+        """Flag the steps in a decision's interval. To hide, a frame counts if it is on screen at any time in it."""
         if not (interval := decision.interval):
             return np.ones(len(steps), bool)
         start_ns, times_ns = interval.start_ns, self.times_ns + HALF_MS_NS
@@ -81,7 +84,7 @@ class Masks:
 
 
 def on_the_chroma_grid(framing: Framing, parts: Iterable[Numbers]) -> Integers:
-    """Sorted by step, inside the picture, and grown to even pixels so that no colour shows at an edge."""
+    """Merge masks, sorted by step, clipped to the picture and grown to even pixels so that no colour leaks."""
     rows = np.vstack([np.zeros((0, 5)), *parts])
     left, top, width, height = framing.content_box
     corners = rows[:, 1:].clip([left, top] * 2, [left + width, top + height] * 2)
@@ -90,7 +93,7 @@ def on_the_chroma_grid(framing: Framing, parts: Iterable[Numbers]) -> Integers:
 
 
 def area_of(framing: Framing, box: Sequence[float]) -> Area | None:
-    """From the export's pixels, in which people and the recheck see it, so that it outlasts a change of framing."""
+    """Convert a box in export pixels to shares of the upright image, which survive a change of framing."""
     first, end = np.array(box[:2]), np.array(box[2:4])
     points = moved(framing.to_upright, framing.from_export(first + BOX_OUTLINE * (end - first) - 0.5)) + 0.5
     if not len(points := points[np.isfinite(points).all(axis=1)] / framing.picture.upright_size):

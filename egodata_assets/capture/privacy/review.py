@@ -1,4 +1,4 @@
-"""People's decisions on a capture's privacy, checked against its state before they are recorded."""
+"""Validates and records people's privacy decisions about a capture."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,8 +28,10 @@ from egodata_assets.core.records.timeline import View
 
 
 class Reviewer:
+    """Records one person's privacy decisions about one capture."""
+
     def __init__(self, lake: Lake, capture: str, by: str, why: str, state: CaptureState | None = None) -> None:
-        """`state` is that of the clips that were watched, if it is an earlier one or another program's."""
+        """Load the capture. Give `state` if the clips watched are from an earlier state or another program."""
         if not by.strip() or not why.strip():
             raise UsageError("A privacy decision records who made it and why. Give both.")
         state = state or ledger.current_state(lake, capture)[1]
@@ -42,7 +44,7 @@ class Reviewer:
     def mark(
         self, action: str, interval: Interval | None, stream: str | None, area: Area | None, kind: str | None = None
     ) -> None:
-        """To hide, dismiss, mute or cut."""
+        """Record a `hide`, `dismiss`, `mute` or `cut`. Without an interval, it covers the whole take."""
         grid = self.view.grid
         if interval and (interval.end_ns <= grid.start_ns or interval.start_ns >= grid.time_ns(grid.steps)):
             span = f"{to_s(grid.start_ns):.3f} s to {to_s(grid.time_ns(grid.steps)):.3f} s"
@@ -52,9 +54,9 @@ class Reviewer:
         self._record(action=action, interval=interval, stream=stream, area=area, kind=kind)
 
     def judge(self, passed: bool, watched: Sequence[Interval], overrules: Sequence[str] = ()) -> None:
-        """Pass or fail these times, or with none the whole take. A person's passes of the same clips add up.
+        """Pass or fail the `watched` times, or the whole take if there are none.
 
-        `overrules` has the ids of other people's fails that a pass lifts.
+        A person's passes of the same clips add up. `overrules` has the ids of other people's fails that a pass lifts.
         """
         grid, privacy = self.view.grid, self.state.privacy
         is_judged = steps_within(watched, grid)
@@ -79,7 +81,7 @@ class Reviewer:
                 known = f"Those that hold are: {some_of(fails)}." if fails else "None holds."
                 raise UsageError(f"{self.state.id} has no fail {decision!r} to overrule. {known}")
             if not covers(review, fails[decision]):
-                raise UsageError(f"Only a pass of all that decision {decision} failed can overrule it. Watch all that.")
+                raise UsageError(f"To overrule decision {decision}, watch and pass every stretch that it failed.")
         self._append(review)
 
     def fails(self) -> list[PrivacyDecision]:
@@ -90,7 +92,7 @@ class Reviewer:
         return self._lake.history(ledger.privacy_decisions(self.state.id), PrivacyDecision)
 
     def _passed_before(self) -> Flags:
-        """Since the last fail, which calls for a new look."""
+        """Flag the steps that this person has passed since the last fail."""
         is_passed, privacy = np.zeros(self.view.grid.steps, bool), self.state.privacy
         for decision in self._log():
             is_own = person_key(decision.by) == person_key(self._by)
@@ -105,6 +107,7 @@ class Reviewer:
         return [Interval(start_ns=time_ns(first), end_ns=time_ns(end)) for first, end in runs_of(steps).tolist()]
 
     def waive(self, kind: str) -> None:
+        """Record that a kind of private content may go unchecked in this capture."""
         open_kinds = [*self.state.privacy.unverified, *self.state.privacy.waived]
         if kind not in open_kinds:
             hint = f"Its unverified checks are: {some_of(open_kinds)}." if open_kinds else "None is unverified."

@@ -18,6 +18,7 @@ _SPAN = re.compile(r"(-?[\d.]+(?:e[-+]\d+)?) to (-?[\d.]+(?:e[-+]\d+)?) s")
 
 
 def id_of(decision: PrivacyDecision) -> str:
+    """Return the short id by which messages and `--overrules` refer to a decision."""
     return digest_of(decision.action, decision.at)[:8]
 
 
@@ -26,12 +27,13 @@ def extent_of(review: PrivacyDecision) -> tuple[Interval, ...]:
     population = review.population or ""
     if review.watched or re.match(r"([\d,]+) of \1 ", population):
         return review.watched
-    spans = ((to_ns(float(start)), to_ns(float(end))) for start, end in _SPAN.findall(population))  # of an old record
+    # Older records have the times only as text.
+    spans = ((to_ns(float(start)), to_ns(float(end))) for start, end in _SPAN.findall(population))
     return tuple(Interval(start_ns=start, end_ns=max(end, start + 1)) for start, end in spans)
 
 
 def steps_within(intervals: Sequence[Interval], grid: Grid) -> Flags:
-    """With no intervals, that is every step."""
+    """Flag the steps inside these intervals, or every step if there are none."""
     is_within = np.full(grid.steps, not intervals)
     for interval in intervals:
         is_within[grid.first_step_from(interval.start_ns) : grid.first_step_from(interval.end_ns)] = True
@@ -39,7 +41,7 @@ def steps_within(intervals: Sequence[Interval], grid: Grid) -> Flags:
 
 
 def covers(review: PrivacyDecision, fail: PrivacyDecision) -> bool:
-    """Whether a review passes all that a fail was about. In another upload, that may be anywhere."""
+    """Return whether a review passes all that a fail covered. A fail of another upload needs a whole-take pass."""
     passed, failed = extent_of(review), extent_of(fail) if review.footage == fail.footage else ()
     if review.action != "pass" or (passed and not failed):
         return False
@@ -50,10 +52,9 @@ def covers(review: PrivacyDecision, fail: PrivacyDecision) -> bool:
 
 
 def standing_fails(decisions: Sequence[PrivacyDecision]) -> list[PrivacyDecision]:
-    """Return the fails that hold, whichever upload and clips they were of. Give it a capture's whole log.
+    """Return the fails in force in a capture's whole log, for any upload and clips.
 
-    A fail holds until a pass covers all that it was about. That pass is by whoever failed it, or it overrules
-    that fail by its id.
+    A fail is lifted by a pass that covers it, and that is by the same person or overrules it by its id.
     """
     return restrictions(
         decisions,
@@ -63,35 +64,36 @@ def standing_fails(decisions: Sequence[PrivacyDecision]) -> list[PrivacyDecision
 
 
 def is_of(review: PrivacyDecision, clips: str | None) -> bool:
-    """Whether a decision is a review of these very clips."""
+    """Return whether a decision is a review of exactly these clips."""
     return review.action in ("pass", "fail") and review.clips == clips
 
 
 def is_still_cut(review: PrivacyDecision, cuts: Sequence[Interval]) -> bool:
-    """A pass lapses when frames come back that were cut while it was watched."""
+    """Return whether all that was cut during a review is still cut. If frames came back, a pass has lapsed."""
     return all(any(now.start_ns <= then.start_ns and then.end_ns <= now.end_ns for now in cuts) for then in review.cuts)
 
 
 def fails_against(decisions: Sequence[PrivacyDecision], clips: str | None) -> list[PrivacyDecision]:
-    """Return the fails that hold these clips. A pass of mended clips does not lift one if the failed ones return."""
+    """Return the fails that hold these clips. Passing corrected clips does not clear the failed ones."""
     standing = [*standing_fails(decisions), *standing_fails([each for each in decisions if is_of(each, clips)])]
     return [decision for decision in decisions if decision in standing]
 
 
 def reviews_of(redaction: Redaction) -> list[PrivacyDecision]:
-    """Of these very clips."""
+    """Return the reviews that apply to the current clips."""
     cuts = redaction.intervals_to("cut")
     return [each for each in redaction.history if is_of(each, redaction.clips_digest) and is_still_cut(each, cuts)]
 
 
 def passed_by(redaction: Redaction) -> str:
-    """Return a sentence if people have passed every frame that is not cut and no fail holds, and else nothing."""
+    """Return a sentence for messages if people have passed every uncut frame and no fail holds, or else ""."""
     if not any(review.action == "pass" for review in reviews_of(redaction)) or unwatched_steps(redaction).any():
         return ""
     return "" if fails_against(redaction.history, redaction.clips_digest) else " A review passed it as it is."
 
 
 def unwatched_steps(redaction: Redaction) -> Flags:
+    """Flag the steps that are not cut, and that no passing review covers."""
     grid = redaction.view.result.grid
     is_left = steps_outside(redaction.intervals_to("cut"), np.arange(grid.steps), grid)
     for review in reviews_of(redaction):

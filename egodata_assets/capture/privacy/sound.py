@@ -1,4 +1,4 @@
-"""Where somebody speaks in a take, and a copy of its sound in which they do not."""
+"""Detects speech in a take, and writes a copy of its sound with stretches muted."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +19,8 @@ SAMPLES = "sound.npy"  # mono, 16 bits, from the grid's start
 
 
 class Sound(Record):
+    """A take's exported sound: its length in samples, and what was muted."""
+
     samples: int
     muted: tuple[Interval, ...]
 
@@ -26,34 +28,39 @@ class Sound(Record):
 def find_speech(
     lake: Lake, capture: str, microphone: AlignedStream, grid: Grid, earlier: str | None
 ) -> Derived[Detections]:
-    """Find when somebody speaks. `earlier` is the last run's record, which is used if its model is gone."""
+    """Detect speech, or return why that is not possible. Without a model, the `earlier` record is reused."""
     inputs = inputs_of(microphone)
     try:
-        found = find_model(SPEECH)
+        detector = find_model(SPEECH)
     except NoModelError:
         if last := lake.outliving(earlier, Step("find_speech", VERSION, inputs, grid), Detections):
             return last
         raise
 
-    def listen(_: Path) -> Detections:
+    def write(_: Path) -> Detections:
         sound = samples_of(lake, microphone, grid)
         intervals = (
-            (Interval(start_ns=grid.start_ns + to_ns(start_s), end_ns=grid.start_ns + to_ns(end_s)), round(chance, 3))
-            for start_s, end_s, chance in speech_in(sound, found)
+            (
+                Interval(start_ns=grid.start_ns + to_ns(start_s), end_ns=grid.start_ns + to_ns(end_s)),
+                round(probability, 3),
+            )
+            for start_s, end_s, probability in speech_in(sound, detector)
         )
-        return Detections(kind=SPEECH, model=found.model, looked_at=len(sound), intervals=tuple(intervals))
+        return Detections(kind=SPEECH, model=detector.model, looked_at=len(sound), intervals=tuple(intervals))
 
-    step = Step("find_speech", VERSION, inputs | {"model": found.model.sha256}, grid)
-    return lake.derive(capture, step, Detections, listen)
+    step = Step("find_speech", VERSION, inputs | {"model": detector.model.sha256}, grid)
+    return lake.derive(capture, step, Detections, write)
 
 
 def build_sound(
     lake: Lake, capture: str, microphone: AlignedStream, grid: Grid, muted: Sequence[Interval]
 ) -> Derived[Sound]:
+    """Write a microphone's sound over the grid, with the `muted` intervals silenced."""
+
     def write(into: Path) -> Sound:
         sound = samples_of(lake, microphone, grid)
-        for each in muted:
-            sound[max(sample_at(grid, each.start_ns), 0) : max(sample_at(grid, each.end_ns) + 1, 0)] = 0
+        for interval in muted:
+            sound[max(sample_at(grid, interval.start_ns), 0) : max(sample_at(grid, interval.end_ns) + 1, 0)] = 0
         np.save(into / SAMPLES, sound)
         return Sound(samples=len(sound), muted=tuple(muted))
 

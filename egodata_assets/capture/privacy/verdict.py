@@ -10,25 +10,28 @@ from egodata_assets.core.records.privacy import Privacy, Status
 
 
 def privacy_of(redaction: Redaction | None, checks: Sequence[Check], is_asked: bool) -> Privacy:
+    """Return a capture's privacy state. `is_asked` says whether its program asks for any redaction."""
     if redaction is None:
-        reason = "It has no frames on the master clock, so nothing was looked at."
+        reason = "It has no frames on the master clock, so nothing was checked."
         return Privacy(status=Status.UNVERIFIED, reason=reason) if is_asked else Privacy(status=Status.NOT_ASKED)
-    own = [check for check in checks if check.family is Family.PRIVACY]
+    privacy_checks = [check for check in checks if check.family is Family.PRIVACY]
     open_checks = [
-        check for check in own if check.disposition is Disposition.UNVERIFIED and isinstance(check.observed, str)
+        check
+        for check in privacy_checks
+        if check.disposition is Disposition.UNVERIFIED and isinstance(check.observed, str)
     ]
     waivers = {each.kind: each.by for each in redaction.decisions if each.action == "waive" and each.kind}
     waived = {kind: by for kind, by in waivers.items() if any(check.observed == kind for check in open_checks)}
     unverified = [check for check in open_checks if check.observed not in waived]
-    failed = [check for check in own if check.disposition is Disposition.QUARANTINE]
-    status = Status.WAIVED if waived else Status.REDACTED if own else Status.NOT_ASKED
+    failed = [check for check in privacy_checks if check.disposition is Disposition.QUARANTINE]
+    status = Status.WAIVED if waived else Status.REDACTED if privacy_checks else Status.NOT_ASKED
     # A missing model is noted, so that the capture is stale once there is one.
     lacking = {str(check.observed) for check in open_checks}
     models = {
         kind: local_model_digest(kind) or ""
-        if isinstance(found, NoModelError) or kind in lacking
-        else found.result.model.sha256
-        for _, kind, found in redaction.findings
+        if isinstance(detections, NoModelError) or kind in lacking
+        else detections.result.model.sha256
+        for _, kind, detections in redaction.findings
     }
     return Privacy(
         status=Status.NEEDS_REVIEW if failed else Status.UNVERIFIED if unverified else status,

@@ -1,4 +1,4 @@
-"""A whole take as people may see and hear it: what privacy cut is black and silent, so that its times stay."""
+"""Prepares a whole take for people to watch. Cut stretches are black and silent, so that times are unchanged."""
 
 import wave
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _VERSION, _WAVE = 1, "sound.wav"
 
 
 def video_to_show(lake: Lake, state: CaptureState, camera: str) -> Path:
-    """Return a camera's redacted clip, without a packet of what privacy cut."""
+    """Return a camera's redacted clip, with black frames in place of what privacy cut."""
     clip, grid = lake.pinned(state.records[camera], Clip), lake.pinned(state.records["view"], View).result.grid
     is_kept = steps_outside(state.privacy.cuts, np.arange(grid.steps), grid)
     if is_kept.all():
@@ -76,7 +76,7 @@ def _black(like: Clip, frames: int, scratch: Path) -> Path:
 
 
 def _pieces(video: Path, clip: Clip, frames: range, header: bytes, scratch: Path) -> Iterator[Piece]:
-    """Packets are copied, unless another version of the encoder wrote them."""
+    """Yield the pieces for these frames: copied packets, or a new encoding if another encoder version wrote them."""
     if codec_header(video) == header:
         yield from pieces_of(video, clip, frames, scratch)
     else:

@@ -1,1 +1,1 @@
-"""What a take's motion is to a robot: retargeted from a hand or a handheld gripper, converted, and tested."""
+"""Turns a take's motion into a robot's: retargets hands and handheld grippers, and converts and tests actions."""

@@ -1,4 +1,4 @@
-"""A take's own action and state, read as an embodiment's values."""
+"""Reads a take's own action and state in an embodiment's joints and units."""
 
 import re
 from collections.abc import Sequence
@@ -23,12 +23,14 @@ _DECLARE = "under the program's `export.features`"
 
 
 def gripper_direction(robot: Robot) -> Literal["open_high", "closed_high"]:
+    """Return whether a high gripper value means open or closed on this robot."""
     return "open_high" if robot.spec.gripper.open > robot.spec.gripper.closed else "closed_high"
 
 
 def follow_actions(
     action: Feature, rows: Numbers, robot: Robot, transfer: Transfer, times_ns: Integers
 ) -> RobotTrajectory:
+    """Follow a take's absolute joint targets or tool poses with a robot. Raise `BadDataError` for other actions."""
     meaning = action.meaning
     if not meaning or meaning.kind not in ("joint_position", "end_effector_pose") or meaning.reference != "absolute":
         raise BadDataError(
@@ -57,7 +59,7 @@ def follow_actions(
 
 
 def values_of(key: str, feature: Feature, rows: Numbers, robot: Robot) -> Numbers:
-    """By name, in the embodiment's order and units. `position.elbow` and `elbow.pos` are `elbow`."""
+    """Return a feature's values in the robot's order and units. `position.elbow` and `elbow.pos` mean `elbow`."""
     plain = [re.sub(r"^position\.|\.pos$", "", name) for name in feature.names]
     plain = [GRIPPER if name == robot.spec.gripper.joints[0] else name for name in plain]
     if absent := [name for name in robot.names if name not in plain]:
@@ -69,14 +71,14 @@ def values_of(key: str, feature: Feature, rows: Numbers, robot: Robot) -> Number
     return _in_units(key, feature, rows, [plain.index(name) for name in robot.names], robot.units)
 
 
-def _in_units(key: str, feature: Feature, rows: Numbers, places: Sequence[int], units: Sequence[str]) -> Numbers:
+def _in_units(key: str, feature: Feature, rows: Numbers, columns: Sequence[int], units: Sequence[str]) -> Numbers:
     factors = []
-    for place, unit in zip(places, units, strict=True):
-        stated = "1" if unit == "1" else feature.units.get(feature.names[place], "")
+    for column, unit in zip(columns, units, strict=True):
+        stated = "1" if unit == "1" else feature.units.get(feature.names[column], "")
         if stated not in _FACTORS[unit]:
             known = " or ".join(_FACTORS[unit])
             raise BadDataError(
-                f"Nothing declares {feature.names[place]} of `{key}` as {known}. Give its `units` {_DECLARE}."
+                f"Nothing declares {feature.names[column]} of `{key}` as {known}. Give its `units` {_DECLARE}."
             )
         factors.append(_FACTORS[unit][stated])
-    return np.asarray(rows[:, list(places)] * factors)
+    return np.asarray(rows[:, list(columns)] * factors)

@@ -1,4 +1,4 @@
-"""A hand's wrist and fingertips among a stream's columns."""
+"""Finds a hand's wrist and fingertips among a stream's columns."""
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.programs.transfer import Transfer
 from egodata_assets.sources.readers.rows import column_name
 
-_KNOWN = (  # Aria on the device, and MPS with all landmarks or with the palm alone
+_KNOWN_LAYOUTS = (  # Aria on the device, and MPS with all landmarks or with the palm alone
     {"wrist": "{side}_wrist", "thumb": "{side}_thumb_fingertip", "index": "{side}_index_fingertip"},
     {"wrist": "{side}_landmark_5_device", "thumb": "{side}_landmark_0_device", "index": "{side}_landmark_1_device"},
     {"wrist": "{side}_wrist_device", "palm": "{side}_palm_device"},
@@ -21,16 +21,16 @@ _SHORTEST_M, _LONGEST_M = 0.025, 0.3  # from a wrist to its palm or a fingertip
 
 
 def hand_points(vector: Vector, stream: str, transfer: Transfer) -> tuple[dict[str, Numbers], Numbers]:
-    """In metres, with the tracker's confidence, which is NaN if it gives none."""
+    """Return a hand's points in metres, and the tracker's confidence (NaN if it gives none)."""
     side, stated = transfer.hand, transfer.points
-    layouts = [stated.model_dump(exclude={"confidence"})] if stated else _KNOWN
+    layouts = [stated.model_dump(exclude={"confidence"})] if stated else _KNOWN_LAYOUTS
     for layout in layouts:
-        found = {name: _columns(stem.replace("{side}", side), vector.names) for name, stem in layout.items()}
-        if all(found.values()):
+        point_columns = {name: _columns(stem.replace("{side}", side), vector.names) for name, stem in layout.items()}
+        if all(point_columns.values()):
             break
     else:
         if stated:
-            stem = next(layout[name] for name, columns in found.items() if not columns)
+            stem = next(layout[name] for name, columns in point_columns.items() if not columns)
             raise BadDataError(
                 f"{stream} has no three columns of numbers such as `{stem}_x`, only {some_of(vector.names, 12)}. "
                 "Check that each is there and holds plain numbers, or correct `transfer.points`."
@@ -53,14 +53,14 @@ def hand_points(vector: Vector, stream: str, transfer: Transfer) -> tuple[dict[s
         raise BadDataError(
             f"{stream} has `{known[0]}` up to {np.nanmax(confidence):g}, and a confidence is from 0 to 1. Rescale it."
         )
-    points = {name: vector.metres(columns, stream) for name, columns in found.items()}
+    points = {name: vector.metres(columns, stream) for name, columns in point_columns.items()}
     kept = np.where(_is_a_hand(points, ~(confidence <= 0), stream), 1, np.nan)[:, None]
-    # An empty cell vouches for nothing.
-    return {name: each * kept for name, each in points.items()}, np.nan_to_num(confidence) if known else confidence
+    # An empty confidence cell counts as zero.
+    return {name: values * kept for name, values in points.items()}, np.nan_to_num(confidence) if known else confidence
 
 
 def _is_a_hand(points: dict[str, Numbers], is_seen: Flags, stream: str) -> Flags:
-    """Some trackers write zeros for what they did not see. A wrist alone may be the origin of its own points."""
+    """Flag the samples with a plausible hand. Zero tips mean "not seen", but the wrist may be the origin."""
     tips = np.array([each for name, each in points.items() if name != "wrist"])
     is_seen = is_seen & np.isfinite([points["wrist"], *tips]).all(axis=(0, 2)) & tips.any(axis=2).all(axis=0)
     lengths_m = np.linalg.norm(tips[:, is_seen] - points["wrist"][is_seen], axis=2).max(axis=0)
@@ -74,7 +74,7 @@ def _is_a_hand(points: dict[str, Numbers], is_seen: Flags, stream: str) -> Flags
 
 
 def refuse_two_hands(signal: Signal) -> None:
-    """With a row for each hand, a step would take whichever came last."""
+    """Raise `BadDataError` if a table mixes rows for both hands, since a step would take whichever came last."""
     rows = pl.read_parquet(signal.table, glob=False).drop_nulls("time_ns")
     sides = (rows[name].str.to_lowercase().unique() for name in rows.select(pl.col(pl.String)).columns)
     distinct = rows.select("time_ns", *signal.numeric_columns).unique()

@@ -1,4 +1,4 @@
-"""Where a hand or a handheld gripper is at each step, in the robot's base."""
+"""Computes the pose of a hand or a handheld gripper at each step, in the robot's base frame."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,12 +20,12 @@ from egodata_assets.core.geometry.transforms import Frames, Joint, Transform
 
 BASE, TCP = "base", "tcp"
 _SAME_MOMENT_NS, _LONGEST_BLEND_NS, _PERIODS_TO_LOSS = 2 * 10**6, 11 * 10**7, 1.5
-_LEAST_GAP_M = 0.01  # between fingertips, for the line through them to mean anything
+_MIN_GAP_M = 0.01  # between fingertips, for the line through them to mean anything
 
 
 @dataclass(frozen=True)
 class Motion:
-    """A row for each step, which is NaN unless the step has a new sample that was tracked."""
+    """A grasp's pose and width at each step. A row is NaN unless the step has a new, tracked sample."""
 
     source: Literal["hand", "handheld gripper"]
     placed: AlignedStream
@@ -41,15 +41,15 @@ class Motion:
     is_placed_by_guess: bool = False
 
     def smoothed(self, steps_each_way: int) -> "Motion":
-        """By a triangle that narrows towards either end of a tracked stretch, so that it never reaches over a gap."""
+        """Return the motion smoothed by a triangular window, which narrows so that it never reaches across a gap."""
 
         def smooth(rows: Numbers) -> Numbers:
             result = rows.copy()
             for first, end in runs_of(~self.is_lost):
-                own = first + np.flatnonzero(np.isfinite(rows[first:end].reshape(end - first, -1)).all(axis=1))
-                for step in own:
-                    reach = min(steps_each_way, step - own[0], own[-1] - step)
-                    near = own[slice(*np.searchsorted(own, [step - reach, step + reach + 1]))]
+                steps = first + np.flatnonzero(np.isfinite(rows[first:end].reshape(end - first, -1)).all(axis=1))
+                for step in steps:
+                    reach = min(steps_each_way, step - steps[0], steps[-1] - step)
+                    near = steps[slice(*np.searchsorted(steps, [step - reach, step + reach + 1]))]
                     result[step] = np.average(rows[near], axis=0, weights=reach + 1 - np.abs(near - step))
             return result
 
@@ -59,6 +59,8 @@ class Motion:
 
 
 class Tracker:
+    """Extracts a `Motion` from a hand-tracking or gripper-pose stream."""
+
     def __init__(self, schedule: Schedule, camera_rig: CameraRig, placed: AlignedStream) -> None:
         self._schedule, self._camera_rig, self._placed = schedule, camera_rig, placed
         self._transfer, picks = camera_rig.take.program.transfer, schedule.picks(placed)
@@ -66,7 +68,7 @@ class Tracker:
         self._has_hindsight = placed.signal.has_hindsight
 
     def motion(self, home: Numbers) -> Motion:
-        """`home` is where the robot's tool starts."""
+        """Return the motion in the robot's base frame. `home` is where the robot's tool starts."""
         signal, transfer = self._placed.signal, self._transfer
         pose = frames_of(self._camera_rig.take, signal) if signal.kind != "hands" and not transfer.points else None
         frames, into = self._frames(), transfer.place_in or BASE
@@ -91,17 +93,17 @@ class Tracker:
             )
             grasp, approach, across, width_m = _gripper_of(landmarks, transfer.fingers_m)
         is_lost = self._is_stale(self._placed, self._positions) | ~np.isfinite(grasp + approach).all(axis=1)
-        is_lost |= np.linalg.norm(approach, axis=1) < _LEAST_GAP_M
+        is_lost |= np.linalg.norm(approach, axis=1) < _MIN_GAP_M
         if width_m is not None:
             is_lost |= ~np.isfinite(width_m)
         kept = np.where(self._is_new & ~is_lost, 1.0, np.nan)
-        place = (
+        placement = (
             _placement(grasp * kept[:, None], approach, home) if transfer.place_in else Transform(BASE, BASE, np.eye(4))
         )
-        start = next(iter(place.apply(grasp[kept == 1])), np.zeros(3))
+        start = next(iter(placement.apply(grasp[kept == 1])), np.zeros(3))
 
         def moved(points: Numbers) -> Numbers:
-            return (start + (place.apply(points) - start) * transfer.scale) * kept[:, None]
+            return (start + (placement.apply(points) - start) * transfer.scale) * kept[:, None]
 
         return Motion(
             "handheld gripper" if pose else "hand",
@@ -109,11 +111,11 @@ class Tracker:
             self._positions,
             is_lost,
             moved(grasp),
-            approach @ place.rotation.T * kept[:, None],
-            across @ place.rotation.T * kept[:, None],
+            approach @ placement.rotation.T * kept[:, None],
+            across @ placement.rotation.T * kept[:, None],
             None if width_m is None else width_m * kept,
             confidence * kept,
-            {name: moved(grasp) + (each - grasp) @ place.rotation.T for name, each in landmarks.items()},
+            {name: moved(grasp) + (each - grasp) @ placement.rotation.T for name, each in landmarks.items()},
             self._has_hindsight,
             bool(transfer.place_in),
         )
@@ -124,8 +126,8 @@ class Tracker:
 
     def _width_m(self) -> Numbers | None:
         named = self._transfer.width
-        own = (each for each in self._schedule.timeline.placed.values() if each.signal.kind == "gripper")
-        if not (placed := self._schedule.timeline.placed.get(named) if named else next(own, None)):
+        grippers = (each for each in self._schedule.timeline.placed.values() if each.signal.kind == "gripper")
+        if not (placed := self._schedule.timeline.placed.get(named) if named else next(grippers, None)):
             if named:
                 raise BadDataError(
                     f"The program takes the gripper's width from `{named}`, which is not on the master clock."
@@ -140,7 +142,7 @@ class Tracker:
         )
 
     def _frames(self) -> Frames:
-        """The source's own pose goes first, and then the fastest."""
+        """Return the frame graph, preferring the source's own pose stream and then the fastest ones."""
         take, streams = self._camera_rig.take, self._schedule.timeline.placed.values()
         moving = [
             Joint(*frames, partial(self._pose, placed, frames))
@@ -151,16 +153,16 @@ class Tracker:
         return self._camera_rig.frames(moving)
 
     def _pose(self, placed: AlignedStream, frames: tuple[str, str]) -> Transform:
-        """At the moment of each step's sample, since a head turns while a hand waits for the step."""
+        """Interpolate a pose at the time of each step's hand sample, since the head keeps moving until the step."""
         signal, times_ns, wanted_ns = placed.signal, placed.times_ns, self._placed.times_ns[self._positions]
         before = latest_at_or_before(wanted_ns, times_ns, placed.resolution_ns)
-        is_on_it = (before >= 0) & (wanted_ns - times_ns[before] <= _SAME_MOMENT_NS)
-        after = np.minimum(before + ~is_on_it, len(times_ns) - 1)
+        is_exact = (before >= 0) & (wanted_ns - times_ns[before] <= _SAME_MOMENT_NS)
+        after = np.minimum(before + ~is_exact, len(times_ns) - 1)
         spans_ns = times_ns[after] - times_ns[before]
         is_between = (before >= 0) & (after > before) & (spans_ns <= _LONGEST_BLEND_NS)
         rotations = rotations_in(signal, signal.numeric_columns)
         first, second = (Vector.of(placed, each).pose(frames, rotations, signal.name) for each in (before, after))
-        shares = np.where(is_on_it, 0, np.where(is_between, (wanted_ns - times_ns[before]) / spans_ns.clip(1), np.nan))
+        shares = np.where(is_exact, 0, np.where(is_between, (wanted_ns - times_ns[before]) / spans_ns.clip(1), np.nan))
         self._has_hindsight |= signal.has_hindsight or bool(is_between.any())
         position = first.translation + shares[:, None] * (second.translation - first.translation)
         return Transform.of(*frames, slerp(first.rotation, second.rotation, shares), position)
@@ -171,12 +173,12 @@ def _gripper_of(points: dict[str, Numbers], fingers_m: float) -> tuple[Numbers, 
         return points["palm"], points["palm"] - points["wrist"], np.full(points["palm"].shape, np.nan), None
     grasp, across = (points["thumb"] + points["index"]) / 2, points["index"] - points["thumb"]
     gap_m = np.linalg.norm(across, axis=1, keepdims=True)
-    across = np.where(gap_m >= _LEAST_GAP_M, across / gap_m.clip(_LEAST_GAP_M), np.nan)
+    across = np.where(gap_m >= _MIN_GAP_M, across / gap_m.clip(_MIN_GAP_M), np.nan)
     return grasp, grasp - points["wrist"], across, (gap_m[:, 0] - fingers_m).clip(0)
 
 
 def _placement(grasp: Numbers, approach: Numbers, home: Numbers) -> Transform:
-    """Upright, with the first grasp at the robot's home and pointing away from its base."""
+    """Return the upright transform that puts the first grasp at the robot's home, pointing away from its base."""
     first = int(np.isfinite(grasp[:, 0]).argmax())
     turn = np.nan_to_num(np.arctan2(home[1], home[0]) - np.arctan2(approach[first, 1], approach[first, 0]))
     rotation = np.array([[np.cos(turn), -np.sin(turn), 0], [np.sin(turn), np.cos(turn), 0], [0, 0, 1]])

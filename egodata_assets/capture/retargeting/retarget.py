@@ -1,4 +1,4 @@
-"""Puts a take to the program's embodiment, and stores the result as features beside the view's own."""
+"""Retargets a take to the program's embodiment, and stores the result as extra features for the view."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ from egodata_assets.core.robots.model import GRIPPER, Robot, load_robot
 VERSION = 2
 RETARGETING = "retargeting"
 STEPS = "steps.parquet"
-REPLAY = "replay.npz"  # for people: every step's values, flagged or not, its target, and the hand
+REPLAY = "replay.npz"  # for replays: every step's values and target, masked or not, and the hand
 MOTION, FLAGS, RESIDUAL = (f"{RETARGETING}.{name}" for name in ("motion", "flags", "residual"))
 KEYS = (ACTION, STATE, MOTION, FLAGS, RESIDUAL)
 _QUATERNION = "quaternion_wxyz"
@@ -45,12 +45,14 @@ _QUATERNION = "quaternion_wxyz"
 def retarget(
     lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraRig, view: Derived[View]
 ) -> Derived[Retargeting] | None:
+    """Retarget a take, or return None if the program has no embodiment. Bad data is recorded in `fault`."""
     transfer = timeline.take.program.transfer
     if not (name := transfer.embodiment):
         return None
 
     def write(into: Path) -> Retargeting:
-        robot = load_robot(name, transfer.table_m, transfer.obstacles)  # its faults are not the capture's
+        # Outside the `try`: a broken robot is not the capture's fault.
+        robot = load_robot(name, transfer.table_m, transfer.obstacles)
         try:
             if (robot.spec.control_rate_hz / view.result.grid.rate_hz).denominator != 1:
                 raise BadDataError(
@@ -71,7 +73,7 @@ def retarget(
 
 
 def steps_of(lake: Lake, view: Derived[View], retargeting: str | None) -> tuple[View, pa.Table]:
-    """A view and its table, with the features of the retargeting at that place in the lake over its own."""
+    """Return a view and its table, with the features of the retargeting at that lake key replacing its own."""
     table = pq.read_table(lake.payload(view, views.TABLE))
     if not retargeting or (record := lake.pinned(retargeting, Retargeting)).result.fault:
         return view.result, table
@@ -90,14 +92,14 @@ class _Source:
     followed: RobotTrajectory
     times_ns: NDArray[np.int64]
     original: Numbers  # the targets, before any smoothing
-    widths_m: Numbers | None  # likewise
+    widths_m: Numbers | None  # before any smoothing
     motion: Motion | None = None
     state: tuple[Feature, Numbers, NDArray[np.int64]] | None = None  # the take's own
 
 
 def _from_motion(schedule: Schedule, camera_rig: CameraRig, robot: Robot, transfer: Transfer) -> _Source:
     take, placed = camera_rig.take, schedule.timeline.placed
-    if not (found := [placed[name] for name in take.motion_streams if name in placed]):
+    if not (streams := [placed[name] for name in take.motion_streams if name in placed]):
         if transfer.stream and not take.motion_streams:
             raise BadDataError(
                 f"`transfer.stream` is `{transfer.stream}`, and the take has no such stream with rows. "
@@ -108,10 +110,10 @@ def _from_motion(schedule: Schedule, camera_rig: CameraRig, robot: Robot, transf
             f"Retargeting needs hand tracking or a gripper's trajectory, and {cause}. Video alone has no motion in "
             "metres: add a hand estimator's table as a stream, and name it under `transfer.stream`."
         )
-    original = Tracker(schedule, camera_rig, found[0]).motion(robot.poses_of(robot.home[None])[0, :3, 3])
+    original = Tracker(schedule, camera_rig, streams[0]).motion(robot.poses_of(robot.home[None])[0, :3, 3])
     reach = round(transfer.smoothing_s * schedule.grid.rate_hz / 2)
     motion = original.smoothed(reach) if reach else original
-    times_ns = np.where(motion.positions >= 0, found[0].times_ns[motion.positions], 0)
+    times_ns = np.where(motion.positions >= 0, streams[0].times_ns[motion.positions], 0)
     method = (
         f"retargeted from a {motion.source} to {robot.name}, by mink {version('mink')} on MuJoCo {version('mujoco')}"
     )
@@ -119,7 +121,7 @@ def _from_motion(schedule: Schedule, camera_rig: CameraRig, robot: Robot, transf
     method += f", scaled by {transfer.scale:g}" if transfer.scale != 1 else ""
     about = Feature(
         names=(),
-        stream=found[0].signal.name,
+        stream=streams[0].signal.name,
         origin=Origin.ESTIMATE,
         method=method,
         policy_input=not motion.has_hindsight,
@@ -152,16 +154,20 @@ def _from_actions(steps: pa.Table, view: View, robot: Robot, transfer: Transfer)
         )
     elif not was_pose and transfer.space != "joint":
         about = about.model_copy(update={"method": f"worked out from joint targets, by the kinematics of {robot.name}"})
-    own = view.features.get(STATE)
-    if own is None and transfer.reference == "current_state":
+    state_feature = view.features.get(STATE)
+    if state_feature is None and transfer.reference == "current_state":
         raise BadDataError(
             f"`transfer.reference` is `current_state`, and the take has no `{STATE}` for its action to be relative to. "
             "Map one under the program's `export.features`, or use `previous_target`."
         )
     state = (
         None
-        if own is None
-        else (own, commands.values_of(STATE, own, rows(STATE), robot), steps[f"time_ns.{STATE}"].to_numpy())
+        if state_feature is None
+        else (
+            state_feature,
+            commands.values_of(STATE, state_feature, rows(STATE), robot),
+            steps[f"time_ns.{STATE}"].to_numpy(),
+        )
     )
     return _Source(about, followed, times_ns, followed.targets, robot.width_of(followed.values[:, -1]), state=state)
 
@@ -171,21 +177,21 @@ class _Writer:
         self._source, self._robot, self._transfer = source, robot, transfer
         self._columns: dict[str, NDArray[Any]] = {}
         self._features: dict[str, Feature] = {}
-        # A source with no opening gives no gripper, rather than a guess at one.
+        # A source with no finger opening exports no gripper value, instead of a guess.
         self._width = len(robot.names) - (source.widths_m is None)
 
     def write(self, into: Path) -> Retargeting:
         source, robot, transfer, followed = self._source, self._robot, self._transfer, self._source.followed
         is_estimate = source.about.origin in (Origin.ESTIMATE, Origin.GENERATED)
-        # A command that was really given stands, whatever our model of the robot makes of it.
+        # Only estimates are masked. A real command is kept, whatever our robot model makes of it.
         masked = np.any(
             [flags & (is_estimate and flag not in transfer.tolerate) for flag, flags in followed.flags.items()], axis=0
         )
         values = np.where(masked[:, None], np.nan, followed.values)
         names, units = robot.names[: self._width], robot.units[: self._width]
         if source.state:
-            own, states, times_ns = source.state
-            self._add(STATE, states, names, units, own.model_copy(update={"groups": {}}), times_ns)
+            state_feature, states, times_ns = source.state
+            self._add(STATE, states, names, units, state_feature.model_copy(update={"groups": {}}), times_ns)
         else:
             states = np.vstack([np.full(len(robot.names), np.nan), values[:-1]])
             method = "the target of the step before, as if the robot had reached it"
@@ -235,7 +241,7 @@ class _Writer:
             if source.about.origin is Origin.ESTIMATE
             else None,
         }
-        if has_gripper:  # which is never relative
+        if has_gripper:  # the gripper value is never relative
             rows, names, units = np.column_stack([rows, values[:, -1]]), [*names, GRIPPER], [*units, robot.units[-1]]
         self._add(ACTION, rows, names, units, source.about.model_copy(update=about), source.times_ns)
 

@@ -21,7 +21,7 @@ _FLUTTER_M = 0.01
 
 @dataclass(frozen=True)
 class RobotTrajectory:
-    """A row for each step, which is NaN where there is nothing new to follow."""
+    """A robot's joint values at each step, with flags. A row is NaN where there is no new target."""
 
     values: Numbers  # the arm's joints, and the gripper's
     targets: Numbers  # poses of the tool, or for a motion, of the middle of its grasp
@@ -30,7 +30,7 @@ class RobotTrajectory:
 
 
 def targets_of(motion: Motion, robot: Robot) -> Numbers:
-    """Where the line between the fingers is not known, the last one stands, and before any the robot's at home."""
+    """Return the grasp pose at each step. An unknown finger axis is taken from the last known one, or from home."""
     along, opens = robot.spec.tool.directions
     lines = np.vstack([robot.poses_of(robot.home[None])[0, :3, :3] @ opens, motion.across])
     lines = lines[np.maximum.accumulate(np.arange(len(lines)) * np.isfinite(lines).all(axis=1))][1:]
@@ -48,13 +48,15 @@ def _unit(vectors: Numbers) -> Numbers:
 
 
 def follow_motion(motion: Motion, robot: Robot, transfer: Transfer, times_ns: Integers) -> RobotTrajectory:
+    """Solve for the joints that follow a hand or handheld gripper, and flag the doubtful steps."""
     widths_m = np.full(len(motion.grasp), robot.spec.gripper.width_m) if motion.width_m is None else motion.width_m
     grasps, grippers = targets_of(motion, robot), robot.gripper_for(widths_m)
-    half_turn = np.diag([*(2 * np.abs(robot.spec.tool.directions[0]) - 1), 1])  # which grasps the same
+    # A gripper turned by 180° grasps the same.
+    half_turn = np.diag([*(2 * np.abs(robot.spec.tool.directions[0]) - 1), 1])
     tools, turned = (robot.tools_for(each, grippers) for each in (grasps, grasps @ half_turn))
     followed = replace(follow_poses(tools, grippers, robot, transfer, times_ns, turned), targets=grasps)
     tracked = np.flatnonzero(np.isfinite(motion.grasp[:, 0]))
-    # Nothing here feels contact. It is read from the opening, which must then be there, trusted and steady.
+    # Contact is inferred from the finger opening, which must therefore be present, confident and steady.
     doubtful = (motion.confidence < transfer.min_confidence) | ((motion.width_m is None) & ~motion.is_lost)
     changes = np.diff(widths_m[tracked])
     doubtful[tracked[2:]] |= (changes[1:] * changes[:-1] < 0) & (
@@ -79,25 +81,26 @@ def follow_poses(
     times_ns: Integers,
     *others: Numbers,
 ) -> RobotTrajectory:
+    """Solve for the joints that reach each tool pose, or an equivalent pose in `others`, and flag the problems."""
     within_m, within_rad = transfer.within_mm / 1000, radians(transfer.within_deg)
     solved = solver.follow(robot, targets, within_m, within_rad, *others)
     values = np.column_stack([solved.values[:, :-1], np.where(np.isnan(solved.metres_off), np.nan, grippers)])
     failed = (solved.metres_off > within_m) | (solved.radians_off > within_rad)
-    flags = _against(values, robot, times_ns, failed, _AT_A_LIMIT)
+    flags = _check_limits(values, robot, times_ns, failed, _AT_A_LIMIT)
     return RobotTrajectory(values, targets, np.column_stack([solved.metres_off, solved.radians_off]), flags)
 
 
 def follow_joints(values: Numbers, robot: Robot, times_ns: Integers) -> RobotTrajectory:
-    """Nothing is solved, so there is no residual."""
-    flags = _against(values, robot, times_ns, np.zeros(len(values), bool), -_ROUNDING)
+    """Check given joint targets against the robot's limits. Nothing is solved, so the residuals are NaN."""
+    flags = _check_limits(values, robot, times_ns, np.zeros(len(values), bool), -_ROUNDING)
     return RobotTrajectory(values, robot.poses_of(values), np.full((len(values), 2), np.nan), flags)
 
 
-def _against(values: Numbers, robot: Robot, times_ns: Integers, failed: Flags, margin: float) -> dict[Flag, Flags]:
+def _check_limits(values: Numbers, robot: Robot, times_ns: Integers, failed: Flags, margin: float) -> dict[Flag, Flags]:
     flags = {each: np.zeros(len(values), bool) for each in Flag} | {Flag.SOLVER_FAILURE: failed}
     room = np.minimum(values - robot.ranges[:, 0], robot.ranges[:, 1] - values)
     flags[Flag.JOINT_LIMIT] = (room[:, :-1] < margin).any(axis=1) | (room[:, -1] < -_ROUNDING)
-    # Only what was reached says where the robot would be.
+    # Collisions and speeds are checked only where the target was reached.
     reached = np.flatnonzero(np.isfinite(values).all(axis=1) & ~failed)
     flags[Flag.COLLISION][reached] = [robot.collides(values[step]) for step in reached]
     seconds = np.diff(times_ns[reached])[:, None] / NS_PER_S

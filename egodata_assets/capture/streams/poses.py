@@ -1,4 +1,4 @@
-"""Which of a stream's columns are a rotation, and how it is written."""
+"""Finds the columns of a stream that form rotations, and their conventions."""
 
 import re
 from collections.abc import Sequence
@@ -14,21 +14,22 @@ _ANGLE_WORDS = re.compile(
 
 
 def rotations_in(signal: Signal, columns: Sequence[str]) -> list[RotationFields]:
-    """What the manifest declares, and what declares itself: a quaternion whose parts are named, and UMI's vectors."""
-    found = []
+    """Return the rotations among `columns`: the manifest's, quaternions with named parts, and UMI's axis-angles."""
+    rotations = []
     if signal.stated and (stated := signal.stated.rotation):
         fields = tuple(name if name in columns else column_name(name) for name in stated.fields)
-        found.append(stated.model_copy(update={"fields": fields}))
+        rotations.append(stated.model_copy(update={"fields": fields}))
     for name in columns:
         if match := _QUATERNION_W.fullmatch(name):
             fields = tuple(f"{match[1]}{axis}{match[2] or ''}" for axis in "wxyz")
-            found.append(RotationFields(fields=fields, convention="quaternion_wxyz"))
+            rotations.append(RotationFields(fields=fields, convention="quaternion_wxyz"))
         elif name.endswith("_axis_angle.0") and signal.stream.units.get(name) == "rad":
             fields = tuple(f"{name[:-1]}{n}" for n in range(3))
-            found.append(RotationFields(fields=fields, convention="axis_angle", unit="rad"))
-    whole = {frozenset(each.fields): each for each in reversed(found) if set(each.fields) <= set(columns)}
-    return [each for each in found if whole.get(frozenset(each.fields)) is each]
+            rotations.append(RotationFields(fields=fields, convention="axis_angle", unit="rad"))
+    complete = {frozenset(each.fields): each for each in reversed(rotations) if set(each.fields) <= set(columns)}
+    return [each for each in rotations if complete.get(frozenset(each.fields)) is each]
 
 
 def looks_like_a_rotation(column: str) -> bool:
+    """Return whether a column's name suggests an angle or part of a rotation."""
     return _ANGLE_WORDS.search(column.lower()) is not None

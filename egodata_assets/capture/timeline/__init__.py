@@ -1,1 +1,1 @@
-"""A capture on one master clock, and on the export grid."""
+"""Aligns a capture's streams to one master clock, and samples them on the export grid."""

@@ -1,4 +1,4 @@
-"""A take's timeline, with all that its signals say of it."""
+"""Builds a take's timeline, with every sync measurement that its signals allow."""
 
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from egodata_assets.sync.fits import offsets_at
 
 
 def build_timeline(lake: Lake, capture: str, take: Take) -> Timeline:
+    """Align a take's streams: by linking clocks, or for a game by ticks, with any capture card's delay removed."""
     comparer, engine = Comparer(lake, capture), take.manifest.engine
     if not engine:
         timeline = link_clocks(comparer, take)
@@ -24,9 +25,9 @@ def build_timeline(lake: Lake, capture: str, take: Take) -> Timeline:
     if take.manifest.architecture is not Architecture.CAPTURE_CARD:
         return replace(timeline, comparisons=tuple(Game(comparer, timeline).test_claim()))
     tried = tuple(Game(comparer, timeline).measure_delay())
-    if timeline.camera and (found := next((each for each in tried if each.is_known), None)):
-        delays_s = found.expected_s - offsets_at(found.fit, timeline.camera.sampled_ns)
-        timeline = without_delay(timeline, engine.tick_hz, delays_s * NS_PER_S, found.fit.method)
+    if timeline.camera and (delay := next((comparison for comparison in tried if comparison.is_known), None)):
+        delays_s = delay.expected_s - offsets_at(delay.fit, timeline.camera.sampled_ns)
+        timeline = without_delay(timeline, engine.tick_hz, delays_s * NS_PER_S, delay.fit.method)
     elif timeline.camera and engine.delay_ms is not None:
         timeline = without_delay(timeline, engine.tick_hz, engine.delay_ms * 10**6, "delay, as stated")
     return replace(timeline, comparisons=tried)

@@ -1,4 +1,4 @@
-"""Streams on the master clock. One whose clock is neither stated nor measured stays unplaced."""
+"""Streams on the master clock. A stream whose clock is neither stated nor measured is left out."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -24,58 +24,66 @@ class AlignedStream:
     resolution_ns: int
     method: str
     ticks: Integers | None = None
-    tick_times_ns: Integers | None = None  # of a game's frames, whose `times_ns` are their slots
+    tick_times_ns: Integers | None = None  # for a game's frames, whose `times_ns` are evenly spaced slots
     arrivals_ns: Integers | None = None
     first_ns: int | None = None  # of its first sample, if that is not among `rows`
 
     @property
     def sampled_ns(self) -> Integers:
+        """Return when each sample was taken: its tick's time for a game's frames, or else `times_ns`."""
         return self.times_ns if self.tick_times_ns is None else self.tick_times_ns
 
     @cached_property
     def known_ns(self) -> Integers:
-        """When a policy could have had each sample: once it, and all before it, had arrived."""
+        """Return when each sample was available to a policy: once it and all earlier samples had arrived."""
         if self.arrivals_ns is None:
             return self.times_ns
         return np.maximum.accumulate(np.maximum(self.times_ns, self.arrivals_ns))
 
     def column(self, name: str) -> NDArray[np.float64]:
-        """In time order, with NaN for null."""
+        """Return a column in time order, with NaN for null."""
         return self.signal.column(name)[self.rows]
 
     @classmethod
     def alone(cls, signal: Signal) -> "AlignedStream":
-        """On its own clock, from its first sample."""
+        """Return a stream on its own clock, with zero at its first sample."""
         rows, times_ns = in_order(*signal.stamps)
         return cls(signal, rows, times_ns - times_ns[0], signal.stream.resolution_ns, "own clock")
 
     @cached_property
     def timing(self) -> Timing:
+        """Return the statistics of its times on the master clock."""
         return Timing.of(self.times_ns)
 
     @property
     def end_ns(self) -> int:
+        """Return when it ends, one period after its last sample."""
         return int(self.times_ns[0]) + self.timing.duration_ns
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """A take's aligned streams (`placed`), and the comparisons that aligned or tested them."""
+
     take: Take
     placed: dict[str, AlignedStream] = field(default_factory=dict)
     first_tick: int | None = None  # an engine's tick at the start of the master clock
     lookup_fault: str | None = None
     comparisons: tuple[Comparison, ...] = ()
-    clock_faults: tuple[str, ...] = ()  # in what the manifest says of clocks
+    clock_faults: tuple[str, ...] = ()  # errors in what the manifest states about clocks
 
     @property
     def camera(self) -> AlignedStream | None:
+        """Return the main camera, if it is aligned."""
         return self.placed.get(self.take.camera.name) if self.take.camera else None
 
     @property
     def lead(self) -> AlignedStream | None:
+        """Return the stream that sets the export grid, if it is aligned."""
         return self.placed.get(self.take.lead.name) if self.take.lead else None
 
     def compared(self, *purposes: Purpose) -> list[Comparison]:
+        """Return the comparisons that have one of these purposes."""
         return [each for each in self.comparisons if each.purpose in purposes]
 
 
@@ -88,23 +96,24 @@ MASTER, SHARED, LOOKED_UP, ASSUMED = (
 
 
 def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
-    """The rate that the manifest or the file declares, if the frames bear it out, or else the one that they show."""
+    """Return the declared rate if the timestamps agree with it, or else the measured rate, rounded."""
     if not camera.timing.period_ns:
         return None
-    seen = Fraction(NS_PER_S, camera.timing.period_ns)
+    measured = Fraction(NS_PER_S, camera.timing.period_ns)
     stated = take.manifest.engine.fps if take.manifest.engine else None
     for declared in (stated, camera.stream.declared_rate_hz):
-        # A control loop often runs a little under its rate. At that rate, each of its actions still has a step.
+        # A control loop often runs a little slow. At its declared rate, every action still gets a step.
         slowest = Fraction(49, 50) if camera.stream.picture else Fraction(9, 10)
         if camera.file.reader.name == "lerobot":  # one rate is stated for all episodes, so that they share a grid
             slowest = Fraction(2, 3)
-        if declared and slowest < seen / declared < Fraction(51, 50):
+        if declared and slowest < measured / declared < Fraction(51, 50):
             return declared
-    return Fraction(round(seen)) if seen > 5 else max(seen.limit_denominator(100), Fraction(1, 100))
+    return Fraction(round(measured)) if measured > 5 else max(measured.limit_denominator(100), Fraction(1, 100))
 
 
 def in_order[T: (np.int64, np.float64)](rows: Integers, stamps: NDArray[T]) -> tuple[Integers, NDArray[T]]:
-    if (stamps[1:] >= stamps[:-1]).all():  # as a rule, and then no copy is needed
+    """Return the rows and their timestamps, sorted by time."""
+    if (stamps[1:] >= stamps[:-1]).all():  # the usual case, which needs no copy
         return rows, stamps
     order = np.argsort(stamps, kind="stable")
     return rows[order], stamps[order]

@@ -1,4 +1,4 @@
-"""Streams at their own rate: every row, with its time on both clocks and the step during which it falls."""
+"""Writes streams at their native rate, each row with its own time, its master time and its step."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -20,9 +20,9 @@ from egodata_assets.sources.readers.audio import ENVELOPE
 OWN_TIME = "own_time_ns"
 _RENAMED = {"time_ns": OWN_TIME, "step": "own_step"}
 _TIMES = ("time_ns", "arrival_ns")
-# These tell where someone was or how they are, or are no signal. They leave only if the program names them.
+# These reveal location or health, or are not plain signals. They are exported only if the program names them.
 _PRIVATE_KINDS = ("gps", "wifi", "bluetooth", "ppg", "audio", "depth", "segmentation", "image", "calibration")
-_PLACE = re.compile(
+_LOCATION = re.compile(
     r"(?i)latitude|longitude|altitude|gps|gnss|ecef|utm|utc|easting|northing|(?<![a-z])(lat|lon|lng|long|alt)(?![a-z])"
 )
 
@@ -30,7 +30,10 @@ _PLACE = re.compile(
 def write_native_tables(
     schedule: Schedule, features: Mapping[str, Feature], into: Path
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The file of each stream that every release has, and of each further one that a Parquet export has."""
+    """Write the native-rate tables, and return two maps from stream to file name.
+
+    The first has the tables that go into every release. The second has those that only a Parquet export adds.
+    """
     take = schedule.timeline.take
     tables, streams = {}, {}
     for number, (name, placed) in enumerate(schedule.timeline.placed.items()):
@@ -38,9 +41,11 @@ def write_native_tables(
         if signal.tick_hz or name in take.program.export.tables:
             tables[name] = _write(schedule, placed, None, into / f"table-{number}.parquet")
             continue
-        own = {key: each for key, each in features.items() if each.stream == name and key in take.features}
-        asked = [column for key in own for column in columns_for(signal, take.features[key], key)]
-        if any(each.sampling != "latest" for each in own.values()):
+        stream_features = {
+            key: feature for key, feature in features.items() if feature.stream == name and key in take.features
+        }
+        asked = [column for key in stream_features for column in columns_for(signal, take.features[key], key)]
+        if any(feature.sampling != "latest" for feature in stream_features.values()):
             tables[name] = _write(schedule, placed, asked, into / f"table-{number}.parquet")
         if columns := [*asked, *harmless_columns(signal)]:
             streams[name] = _write(schedule, placed, columns, into / f"stream-{number}.parquet")
@@ -48,14 +53,14 @@ def write_native_tables(
 
 
 def harmless_columns(signal: Signal) -> list[str]:
-    """Return those that may leave unasked. A sensor's log may have a position beside its gyro."""
-    if signal.stream.picture or signal.kind in _PRIVATE_KINDS or _PLACE.search(signal.name):
+    """Return the columns that are safe to export by default. A sensor log may have a location beside its gyro."""
+    if signal.stream.picture or signal.kind in _PRIVATE_KINDS or _LOCATION.search(signal.name):
         return []
-    return [name for name in signal.numeric_columns if not _PLACE.search(name)]
+    return [name for name in signal.numeric_columns if not _LOCATION.search(name)]
 
 
 def _write(schedule: Schedule, placed: AlignedStream, columns: Sequence[str] | None, path: Path) -> str:
-    source = pq.ParquetFile(placed.signal.table, pre_buffer=False)  # or it keeps every batch that it has read
+    source = pq.ParquetFile(placed.signal.table, pre_buffer=False)  # buffering would keep every batch
     times_ns = np.full(source.metadata.num_rows, np.iinfo(np.int64).min)
     times_ns[placed.rows] = placed.sampled_ns
     edges_ns = np.append(schedule.moments_ns, schedule.grid.time_ns(schedule.grid.steps)) - ROUNDING_NS

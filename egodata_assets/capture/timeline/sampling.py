@@ -1,4 +1,4 @@
-"""A feature's values on the grid: the latest sample, a filter over many, or a blend of two."""
+"""Samples a feature on the export grid: by the latest sample, a low-pass filter, or interpolation."""
 
 import re
 from dataclasses import dataclass, replace
@@ -31,6 +31,8 @@ _FAST = 1.9  # samples a step
 
 @dataclass(frozen=True)
 class Sampled:
+    """A feature's values on the export grid, and the samples that they came from."""
+
     values: Values  # with a row for each step, NaN where there is none
     positions: Integers  # of the latest sample that each step used
     valid: Flags
@@ -41,13 +43,13 @@ class Sampled:
 
 
 def sample(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: str, ticks: Integers | None) -> Sampled:
-    """`ticks` has more positions for each step, whose values are wanted as they are."""
+    """Sample one feature at every step. `ticks` gives further positions for each step, to be taken unfiltered."""
     picks, sampling = schedule.picks(placed), _sampling_of(schedule, placed, mapping, key)
     positions = picks.positions[:, None] if ticks is None else np.column_stack([picks.positions, ticks])
     wanted = positions if sampling == "latest" else np.arange(len(placed.rows))
-    rows, places = np.unique(placed.rows[wanted.clip(0)], return_inverse=True)
+    rows, inverse = np.unique(placed.rows[wanted.clip(0)], return_inverse=True)
     values = values_of(placed.signal, mapping, key, schedule.timeline.take.program.game, rows)
-    numbers = values.numbers[places.reshape(wanted.shape)]
+    numbers = values.numbers[inverse.reshape(wanted.shape)]
     picked = np.where((positions >= 0)[..., None], numbers if sampling == "latest" else numbers[positions], np.nan)
     latest = Sampled(
         replace(values, numbers=picked[:, 0]),
@@ -59,24 +61,25 @@ def sample(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: 
     if sampling == "latest":
         return latest
     rotations = rotations_among(placed.signal, mapping, values.names)
-    turning = {name for rotation in rotations for name in rotation.fields}
-    undeclared = [name for name in values.names if name not in turning and looks_like_a_rotation(name)]
+    rotation_fields = {name for rotation in rotations for name in rotation.fields}
+    undeclared = [name for name in values.names if name not in rotation_fields and looks_like_a_rotation(name)]
     if sampling == "interpolate" and undeclared:
         raise BadDataError(f"`{key}` cannot be interpolated. {undeclared_rotation(placed.signal, undeclared)}")
-    # Averaging would turn a flag into a fraction, and a rotation into none.
-    kept = {
-        *turning,
+    # Averaging would make a flag fractional and a rotation invalid.
+    unblended = {
+        *rotation_fields,
         *undeclared,
         *filter(_FLAGS.search, values.names),
         *(values.names[-1:] if values.commands else ()),
     }
-    plain = np.array([name not in kept for name in values.names])
+    blendable = np.array([name not in unblended for name in values.names])
     if sampling == "interpolate":
-        return _interpolated(schedule, placed, latest, numbers, plain, rotations, to_ns(mapping.max_span_s))
-    return _filtered(schedule, placed, replace(latest, sampling=sampling), numbers, plain)
+        return _interpolated(schedule, placed, latest, numbers, blendable, rotations, to_ns(mapping.max_span_s))
+    return _filtered(schedule, placed, replace(latest, sampling=sampling), numbers, blendable)
 
 
 def rotations_among(signal: Signal, mapping: FeatureMap, names: tuple[str, ...]) -> list[RotationFields]:
+    """Return the rotations among a feature's fields: the one that the program declares, and the stream's own."""
     if not mapping.rotation:
         return rotations_in(signal, names)
     fields = tuple(name if name in names else column_name(name) for name in mapping.rotation.fields)
@@ -87,6 +90,7 @@ def rotations_among(signal: Signal, mapping: FeatureMap, names: tuple[str, ...])
 
 
 def undeclared_rotation(signal: Signal, names: list[str]) -> str:
+    """Return the message that asks for a rotation's fields and convention to be declared."""
     what = f"how {some_of(names, 4)} of {signal.name} are written" if names else f"which fields of {signal.name} turn"
     return f"Nothing declares {what}: give the stream or the feature a `rotation`, with its `fields` and `convention`."
 
@@ -101,10 +105,12 @@ def _sampling_of(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap,
     return mapping.sampling or ("low_pass" if is_fast and signal.kind in (*NOISY_KINDS, "tactile") else "latest")
 
 
-def _filtered(schedule: Schedule, placed: AlignedStream, latest: Sampled, numbers: Numbers, plain: Flags) -> Sampled:
-    """A triangle two steps wide. It is zero at each multiple of the grid's rate, which would alias to a constant.
+def _filtered(
+    schedule: Schedule, placed: AlignedStream, latest: Sampled, numbers: Numbers, blendable: Flags
+) -> Sampled:
+    """Low-pass with a triangular window two steps wide, which cancels multiples of the grid rate.
 
-    The causal one ends at the step's latest sample, and so is one step late.
+    The causal filter ends at the step's latest sample, and so is one step late.
     """
     step_ns, times_ns = float(NS_PER_S / schedule.grid.rate_hz), placed.times_ns
     is_centred = latest.sampling == "centred_low_pass"
@@ -112,16 +118,16 @@ def _filtered(schedule: Schedule, placed: AlignedStream, latest: Sampled, number
     firsts = np.searchsorted(times_ns, centres_ns - round(step_ns))
     lasts = np.searchsorted(times_ns, centres_ns + round(step_ns)) - 1 if is_centred else latest.positions
     lasts = np.where(latest.positions >= 0, np.maximum(lasts, latest.positions), -1)
-    totals, weights = np.zeros((2, len(lasts), int(plain.sum())))
-    channels = numbers[:, plain]
+    totals, weights = np.zeros((2, len(lasts), int(blendable.sum())))
+    channels = numbers[:, blendable]
     for back in range(int((lasts - firsts).max(initial=0)) + 1):
         steps = np.flatnonzero(lasts - back >= firsts)
         positions = lasts[steps] - back
         shares = (1 - np.abs(times_ns[positions] - centres_ns[steps]) / step_ns).clip(1e-9)[:, None]
         totals[steps] += shares * np.nan_to_num(channels[positions])
         weights[steps] += shares * np.isfinite(channels[positions])
-    smooth, as_it_is = latest.values.numbers.copy(), latest.values.numbers[:, plain]
-    smooth[:, plain] = np.where(np.isfinite(as_it_is) & (weights > 0), totals / weights.clip(1e-300), as_it_is)
+    smooth, unfiltered = latest.values.numbers.copy(), latest.values.numbers[:, blendable]
+    smooth[:, blendable] = np.where(np.isfinite(unfiltered) & (weights > 0), totals / weights.clip(1e-300), unfiltered)
     return replace(
         latest,
         values=replace(latest.values, numbers=smooth),
@@ -136,26 +142,26 @@ def _interpolated(
     placed: AlignedStream,
     latest: Sampled,
     numbers: Numbers,
-    plain: Flags,
+    blendable: Flags,
     rotations: list[RotationFields],
     max_span_ns: int,
 ) -> Sampled:
-    """Between the samples on each side of a step, if both are sound and near. Other steps keep the latest."""
+    """Interpolate between the samples around each step if both are finite and close. Otherwise keep the latest."""
     times_ns, moments_ns = placed.times_ns, schedule.moments_ns
     before = latest_at_or_before(moments_ns, times_ns, placed.resolution_ns)
-    is_on_it = moments_ns - times_ns[before] <= placed.resolution_ns // 2 + ROUNDING_NS
-    after = np.minimum(before + ~is_on_it, len(times_ns) - 1)
+    is_exact = moments_ns - times_ns[before] <= placed.resolution_ns // 2 + ROUNDING_NS
+    after = np.minimum(before + ~is_exact, len(times_ns) - 1)
     spans_ns = times_ns[after] - times_ns[before]
-    shares = np.where(is_on_it, 0, (moments_ns - times_ns[before]) / np.maximum(spans_ns, 1))
-    blend = np.where(plain, numbers[before] + shares[:, None] * (numbers[after] - numbers[before]), numbers[before])
+    shares = np.where(is_exact, 0, (moments_ns - times_ns[before]) / np.maximum(spans_ns, 1))
+    blend = np.where(blendable, numbers[before] + shares[:, None] * (numbers[after] - numbers[before]), numbers[before])
     for rotation in rotations:
         columns = [latest.values.names.index(name) for name in rotation.fields]
         ends = (to_matrices(numbers[side][:, columns], rotation.convention, rotation.unit) for side in (before, after))
         turned = from_matrices(slerp(next(ends), next(ends), shares), rotation.convention)
-        if rotation.convention.startswith("quaternion"):  # the source's own choice between q and -q
+        if rotation.convention.startswith("quaternion"):  # keep the source's sign of the quaternion
             turned *= np.where((turned * blend[:, columns]).sum(axis=1, keepdims=True) < 0, -1, 1)
         blend[:, columns] = np.degrees(turned) if rotation.unit == "deg" and len(columns) == 3 else turned
-    is_between = (before >= 0) & (is_on_it | (after > before)) & np.isfinite(blend).all(axis=1)
+    is_between = (before >= 0) & (is_exact | (after > before)) & np.isfinite(blend).all(axis=1)
     is_between &= spans_ns <= max_span_ns + placed.resolution_ns + ROUNDING_NS
     return Sampled(
         replace(latest.values, numbers=np.where(is_between[:, None], blend, latest.values.numbers)),

@@ -1,4 +1,4 @@
-"""A take at a glance: each stream over time, with its gaps, and the stretches that a gate found at fault."""
+"""Plots each stream of a take over time, with its gaps and the stretches that failed a gate."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -12,15 +12,15 @@ from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.time import NS_PER_S, to_s
 from egodata_assets.sync.traces import Numbers
 
-_MOST_STREAMS, _MOST_COLUMNS, _MOST_FAULTS, _BINS = 8, 3, 30, 700
+_MAX_STREAMS, _MAX_COLUMNS, _MAX_FAULTS, _BINS = 8, 3, 30, 700
 _COLOURS, _FAULT = ("#1f6feb", "#e8710a", "#2da160"), "#d1242f"
-_OF_A_PICTURE = ("brightest", "change")
+_CAMERA_COLUMNS = ("brightest", "change")
 
 
 def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
-    """A PNG of the streams that are on the master clock. Each line fills its lane, so there is no scale."""
+    """Return a PNG of the aligned streams, or None if there are none. Each line is scaled to fill its lane."""
     placed = sorted(timeline.placed.values(), key=lambda each: each is not timeline.lead)
-    if not (lanes := [each for each in placed if len(each.rows)][:_MOST_STREAMS]):
+    if not (lanes := [each for each in placed if len(each.rows)][:_MAX_STREAMS]):
         return None
     from matplotlib.figure import Figure
 
@@ -32,13 +32,13 @@ def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
         drawn = _lines(each, start_s, end_s, timeline.take.program.thresholds.gap_s)
         for colour, (times_s, values) in zip(_COLOURS, drawn, strict=False):
             axes.plot(times_s, 0.8 * values - number - 0.4, color=colour, linewidth=0.8)
-        name = f"{each.signal.name[:24]}\n{', '.join(_columns(each.signal))[:30] or 'when it has rows'}"
+        name = "sample times"
         style: dict[str, Any] = {"fontsize": 8, "ha": "right", "va": "center", "parse_math": False}
         axes.text(
             -0.01, -number, name.encode("ascii", "replace").decode(), transform=axes.get_yaxis_transform(), **style
         )
     faulty = [check for check in checks if check.stretches and check.disposition is not Disposition.ACCEPT]
-    for stretch in [each for check in faulty for each in check.stretches][:_MOST_FAULTS]:
+    for stretch in [each for check in faulty for each in check.stretches][:_MAX_FAULTS]:
         axes.axvspan(to_s(stretch.start_ns), to_s(stretch.end_ns), color=_FAULT, alpha=0.18)
     if faulty:
         marked = ", ".join(dict.fromkeys(check.name for check in faulty))
@@ -54,12 +54,12 @@ def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
 
 def _columns(signal: Signal) -> list[str]:
     if signal.stream.picture:
-        return [name for name in _OF_A_PICTURE if name in signal.numeric_columns]
-    return [] if signal.tick_hz else signal.numeric_columns[:_MOST_COLUMNS]
+        return [name for name in _CAMERA_COLUMNS if name in signal.numeric_columns]
+    return [] if signal.tick_hz else signal.numeric_columns[:_MAX_COLUMNS]
 
 
 def _lines(placed: AlignedStream, start_s: float, end_s: float, gap_s: float) -> Iterator[tuple[Numbers, Numbers]]:
-    """The least and the most of each bin, so that no spike is lost. A line breaks where samples are missing."""
+    """Yield a line for each column, through each bin's minimum and maximum so that spikes show. Gaps break it."""
     is_after_a_gap = np.diff(placed.times_ns, prepend=placed.times_ns[0]) > placed.timing.gap_limit_ns(0)
     edges_ns = (np.linspace(start_s, end_s, _BINS + 1) * NS_PER_S).astype(np.int64)
     firsts = np.unique(np.append(0, np.searchsorted(placed.times_ns, edges_ns)))

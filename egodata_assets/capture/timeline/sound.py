@@ -1,4 +1,4 @@
-"""A take's sound on the master clock: mono, 16 bits, from the grid's start."""
+"""Decodes a take's sound onto the master clock: mono, 16-bit, from the start of the grid."""
 
 import hashlib
 
@@ -12,26 +12,29 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.containers import open_audio
 from egodata_assets.core.records.time import NS_PER_S, Grid
 
-_SLIP = RATE_HZ // 100  # how far the samples may run from their blocks' times before they are put back
+_MAX_DRIFT_SAMPLES = RATE_HZ // 100  # blocks are joined end to end until they drift this far from their timestamps
 
 
 def microphones(timeline: Timeline) -> list[AlignedStream]:
-    """Those whose samples can be read, the main camera's first."""
-    found = [each for each in timeline.placed.values() if each.signal.kind == "audio"]
-    readable = (each for each in found if each.signal.file.reader.name in ("video", "audio"))
-    return sorted(readable, key=lambda each: not timeline.lead or each.signal.file is not timeline.lead.signal.file)
+    """Return the audio streams that can be decoded, those in the lead stream's file first."""
+    audio = [stream for stream in timeline.placed.values() if stream.signal.kind == "audio"]
+    readable = (stream for stream in audio if stream.signal.file.reader.name in ("video", "audio"))
+    return sorted(readable, key=lambda stream: not timeline.lead or stream.signal.file is not timeline.lead.signal.file)
 
 
 def sample_at(grid: Grid, time_ns: int) -> int:
+    """Return the index of the audio sample at a time on the master clock."""
     return (time_ns - grid.start_ns) * RATE_HZ // NS_PER_S
 
 
 def inputs_of(microphone: AlignedStream) -> dict[str, str]:
-    placed = hashlib.sha256(microphone.rows.tobytes() + microphone.times_ns.tobytes()).hexdigest()
-    return {"reading": microphone.signal.file.record.key, "placed": placed}
+    """Return the step inputs that identify a microphone's audio and its alignment."""
+    alignment = hashlib.sha256(microphone.rows.tobytes() + microphone.times_ns.tobytes()).hexdigest()
+    return {"reading": microphone.signal.file.record.key, "placed": alignment}
 
 
 def samples_of(lake: Lake, microphone: AlignedStream, grid: Grid) -> NDArray[np.int16]:
+    """Decode a microphone's audio over the whole grid, with silence where it has none."""
     sound = np.zeros(sample_at(grid, grid.time_ns(grid.steps)), np.int16)
     times_ns, row, end = dict(zip(microphone.rows.tolist(), microphone.times_ns.tolist(), strict=True)), 0, None
     for original in microphone.signal.file.originals.values():
@@ -39,14 +42,14 @@ def samples_of(lake: Lake, microphone: AlignedStream, grid: Grid) -> NDArray[np.
         with open_audio(lake.original(original)) as container:
             for block in container.decode(audio=0) if container.streams.audio else ():
                 block.pts = None
-                heard = np.concatenate(
-                    [np.zeros(0, np.int16), *(each.to_ndarray()[0] for each in resampler.resample(block))]
+                samples = np.concatenate(
+                    [np.zeros(0, np.int16), *(frame.to_ndarray()[0] for frame in resampler.resample(block))]
                 )
                 if row in times_ns:
                     first = sample_at(grid, times_ns[row])
-                    first = end if end is not None and abs(end - first) <= _SLIP else first
-                    end = first + len(heard)
+                    first = end if end is not None and abs(end - first) <= _MAX_DRIFT_SAMPLES else first
+                    end = first + len(samples)
                     target = sound[max(first, 0) : max(end, 0)]
-                    target[:] = heard[max(-first, 0) :][: len(target)]
+                    target[:] = samples[max(-first, 0) :][: len(target)]
                 row += 1
     return sound

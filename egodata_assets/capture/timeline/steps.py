@@ -1,4 +1,4 @@
-"""A take's export grid, and which sample of each stream every step takes."""
+"""Chooses a take's export grid, and the sample that each step takes from each stream."""
 
 import math
 from fractions import Fraction
@@ -22,10 +22,11 @@ from egodata_assets.core.records.time import NS_PER_S, Grid
 from egodata_assets.sources.readers.game_session import ACTIONS
 
 _SAME_RATE = 0.05
-_MOST_STEPS_OF_TICKS = 8  # a video that is further from its ticks is held by `video_length`
+_MAX_STEPS_OF_TICKS = 8  # a longer gap between frames fails `video_length`
 
 
 def export_grid(timeline: Timeline) -> Grid | None:
+    """Return the grid that spans the lead stream, at the program's rate or the stream's. None if it has no rate."""
     lead, take = timeline.lead, timeline.take
     rate_hz = lead and lead.timing.period_ns and (take.program.export.fps or steady_rate_hz(take, lead.signal))
     if not lead or not rate_hz:
@@ -35,12 +36,12 @@ def export_grid(timeline: Timeline) -> Grid | None:
 
 
 def is_too_sparse(timeline: Timeline, grid: Grid) -> bool:
-    """One wild timestamp must not cost days of encoding the same frame."""
+    """Return whether the grid has far more steps than samples, as one corrupt timestamp would cause."""
     return not timeline.lead or grid.steps > 20_000 + 60 * len(timeline.lead.rows)
 
 
 class Schedule:
-    """When each step is, and what it takes from each stream. No step looks past its own moment."""
+    """The time of each step, and the sample that it takes from each stream. No step uses a later sample."""
 
     def __init__(self, timeline: Timeline, grid: Grid) -> None:
         self.timeline, self.grid, self._even_ns = timeline, grid, step_times_ns(grid)
@@ -48,7 +49,7 @@ class Schedule:
 
     @cached_property
     def moments_ns(self) -> Integers:
-        """The grid's times, but later where a step waited. A game's new frame puts its step on that frame's tick."""
+        """Return each step's time: the grid's, or later if it waited for a sample. In a game, its frame's tick."""
         take, camera = self.timeline.take, self.timeline.camera
         if camera and camera.tick_times_ns is not None:
             frames = self.picks(camera)
@@ -61,7 +62,8 @@ class Schedule:
         )
 
     def picks(self, placed: AlignedStream) -> Picks:
-        # A camera goes by the grid alone, so that mapping another feature never changes its clip.
+        """Return the sample that each step takes from a stream, and whether that sample is new."""
+        # A camera follows the even grid, so that mapping another feature never changes its clip.
         steps_ns = (
             self._even_ns if placed.signal.stream.picture or placed.tick_times_ns is not None else self.moments_ns
         )
@@ -72,25 +74,25 @@ class Schedule:
         return fresh(positions, steps_ns, placed.known_ns, math.ceil(NS_PER_S / self.grid.rate_hz))
 
     def ticks_in(self, tick_hz: Fraction) -> Integers:
-        """Each step's tick, counted from the engine's first."""
+        """Return each step's tick, counted from the start of the master clock."""
         return np.asarray(np.floor((self.moments_ns + ROUNDING_NS) * float(tick_hz / NS_PER_S)), np.int64)
 
     def action_ticks(self, actions: AlignedStream) -> Integers:
-        """For each step, the position of the action on each tick from its own to the next step's, or -1.
+        """Return, for each step, the position of the action on each of its ticks, or -1.
 
-        There are as many columns as the fullest step needs, which after a late frame is more than usual.
+        There are as many columns as the longest step has ticks, which is more than usual after a late frame.
         """
         tick_hz, first_tick = actions.signal.tick_hz, self.timeline.first_tick
         assert tick_hz and actions.ticks is not None and first_tick is not None
-        own = first_tick + self.ticks_in(tick_hz)
+        step_ticks = first_tick + self.ticks_in(tick_hz)
         usual = math.ceil(tick_hz / self.grid.rate_hz)
-        ends = np.append(own[1:], own[-1] + usual)
-        wanted = own[:, None] + np.arange(np.clip((ends - own).max(), usual, _MOST_STEPS_OF_TICKS * usual))
+        ends = np.append(step_ticks[1:], step_ticks[-1] + usual)
+        wanted = step_ticks[:, None] + np.arange(np.clip((ends - step_ticks).max(), usual, _MAX_STEPS_OF_TICKS * usual))
         positions = np.searchsorted(actions.ticks, wanted, side="right") - 1
         return np.where((actions.ticks[positions] == wanted) & (wanted < ends[:, None]), positions, -1)
 
     def _in_turn(self, placed: AlignedStream) -> tuple[Integers, Integers] | None:
-        """For a stream at the grid's rate, or a camera at a multiple of it."""
+        """Return `in_turn`'s result for a stream at the grid's rate, or a camera at a multiple of it. Else None."""
         signal = placed.signal
         if signal.name not in self._turns:
             self._turns[signal.name] = None

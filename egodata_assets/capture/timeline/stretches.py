@@ -1,4 +1,4 @@
-"""Turns flagged samples into stretches of the master clock, so that a fault holds only the episodes that it touches."""
+"""Turns flagged samples into time intervals, so that a fault holds only the episodes that it touches."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from egodata_assets.core.records.time import Interval, to_ns
 
 
 def stretches_of(placed: AlignedStream, flags: Flags, least_s: float = 0) -> list[Interval]:
-    """The runs of flagged samples that last long enough. `flags` is in the stream's time order."""
+    """Return the runs of flagged samples that last at least `least_s`. `flags` is in time order."""
     times, period = placed.times_ns, max(placed.timing.period_ns, 1)
     return [
         Interval(start_ns=int(times[first]), end_ns=max(int(times[end - 1]), int(times[first])) + period)
@@ -17,7 +17,7 @@ def stretches_of(placed: AlignedStream, flags: Flags, least_s: float = 0) -> lis
 
 
 def lasting(placed: AlignedStream, flags: Flags, least_s: float) -> Flags:
-    """Clears the flags of each run that is shorter than `least_s`."""
+    """Return `flags` without the runs that are shorter than `least_s`."""
     kept, period = np.zeros(len(flags), bool), max(placed.timing.period_ns, 1)
     for first, end in runs_of(flags):
         kept[first:end] = placed.times_ns[end - 1] - placed.times_ns[first] + period >= to_ns(least_s) - period // 2

@@ -1,4 +1,4 @@
-"""Puts a game session's logs and frames on the engine's tick."""
+"""Aligns a game session's logs and frames by the engine's tick."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -18,6 +18,7 @@ from egodata_assets.capture.timeline.clocks import (
     steady_rate_hz,
 )
 from egodata_assets.core.arrays import Integers
+from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.game_session import ACTIONS
 from egodata_assets.sources.readers.image_sequences import LOSSLESS_KINDS
@@ -25,12 +26,16 @@ from egodata_assets.sync.traces import Numbers
 
 
 def on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
+    """Align a game's logs by their ticks, and its video by the look-up table or, if none is stated, by its rate."""
     logs = {name: signal for name, signal in take.signals.items() if signal.tick_hz and signal.stream.samples}
     ticks = {name: in_order(*signal.stamps) for name, signal in logs.items()}
     camera, fault = take.camera, None
     if camera and take.lookup:
-        frame_ticks, fault = _looked_up(camera, take.lookup)
-        if frame_ticks is not None:
+        try:
+            frame_ticks = _frame_ticks(camera, take.lookup)
+        except BadDataError as error:
+            fault = str(error)
+        else:
             ticks[camera.name] = (camera.stamps[0], frame_ticks)
     starts = [int(ticks[name][1][0]) for name in (ACTIONS, camera.name if camera else "") if name in ticks]
     if not starts:
@@ -53,15 +58,17 @@ def on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
 
 
 def without_delay(timeline: Timeline, tick_hz: Fraction, delays_ns: Numbers | float, method: str) -> Timeline:
-    """Each frame of a capture card on the tick that it shows. Those from before or after the actions are left out."""
+    """Move a capture card's frames to the ticks that they show, and drop those outside the action log."""
     camera, actions = timeline.camera, timeline.placed.get(ACTIONS)
     if not camera or not actions or actions.ticks is None or timeline.first_tick is None:
         return timeline
     shown_ns, zero = camera.sampled_ns - delays_ns, timeline.first_tick
-    # Rounded as a whole, so that a delay near half a tick does not repeat and skip ticks by turns.
+    # Round the delay by itself, so that one near half a tick does not repeat and skip ticks by turns.
     shifts = np.round((camera.sampled_ns - shown_ns) * float(tick_hz / NS_PER_S))
-    own = zero + np.round(camera.sampled_ns * float(tick_hz / NS_PER_S)) if camera.ticks is None else camera.ticks
-    ticks = np.maximum.accumulate((own - shifts).astype(np.int64))
+    recorded_ticks = (
+        zero + np.round(camera.sampled_ns * float(tick_hz / NS_PER_S)) if camera.ticks is None else camera.ticks
+    )
+    ticks = np.maximum.accumulate((recorded_ticks - shifts).astype(np.int64))
     if (inside := (ticks >= actions.ticks[0]) & (ticks <= actions.ticks[-1])).sum() < 2:
         return replace(timeline, lookup_fault=f"Less its delay, no frame of {camera.signal.file.path} has an action.")
     sampled_ns = ticks_to_ns(ticks[inside] - zero, tick_hz)
@@ -72,7 +79,7 @@ def without_delay(timeline: Timeline, tick_hz: Fraction, delays_ns: Numbers | fl
 
 
 def _with_other_views(timeline: Timeline) -> Timeline:
-    """Other views, depth and segmentation go frame for frame with the main video."""
+    """Align other cameras, depth and segmentation frame for frame with the main video."""
     camera, placed, fault = timeline.camera, dict(timeline.placed), timeline.lookup_fault
     for name, signal in timeline.take.signals.items():
         if camera and signal is not camera.signal and (signal.stream.picture or signal.kind in LOSSLESS_KINDS):
@@ -84,9 +91,10 @@ def _with_other_views(timeline: Timeline) -> Timeline:
 
 
 def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) -> Integers:
-    """Each frame's time on the video's own even rate: the slot after the last frame's, unless frames were dropped.
+    """Return each frame's time at the video's even rate: the slot after the last frame's, unless frames were dropped.
 
-    Ticks cannot say it. 30 frames on 35 ticks are rounded to them, and 60 frames on 30 share them.
+    Ticks are too coarse for this: at 30 fps on 35 Hz ticks the frames are rounded, and at 60 fps on 30 Hz they share
+    ticks.
     """
     frame_ns, tick_ns = float(NS_PER_S / rate_hz), float(NS_PER_S / tick_hz)
     is_rounded = (tick_hz / rate_hz).denominator > 1
@@ -96,8 +104,8 @@ def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) 
     return int(tick_times_ns[0]) + ticks_to_ns(np.maximum.accumulate(earliest - order) + order, rate_hz)
 
 
-def _looked_up(camera: Signal, lookup: Signal) -> tuple[Integers | None, str | None]:
-    """Each frame's tick, or why the table does not fit the video."""
+def _frame_ticks(camera: Signal, lookup: Signal) -> Integers:
+    """Return each frame's tick from the look-up table. Raise `BadDataError` if the table does not fit the video."""
     key, table = lookup.stream.label, pl.read_parquet(lookup.table, glob=False)
     stamps = camera.series("pts" if "pts" in pl.read_parquet_schema(camera.table) else "time_ns")
     frames = stamps.to_frame("pts").with_row_index("frame_index").cast(pl.Int64)
@@ -105,9 +113,9 @@ def _looked_up(camera: Signal, lookup: Signal) -> tuple[Integers | None, str | N
     sizes = f"{lookup.file.path} has {len(table):,} rows for the {len(frames):,} frames of {camera.file.path}"
     if ticks.null_count():
         first = ticks.is_null().arg_true()[0]
-        return None, f"{sizes}, and none for frame {first} ({key} {frames[key][first]})."
+        raise BadDataError(f"{sizes}, and none for frame {first} ({key} {frames[key][first]}).")
     if len(table) != len(frames):
-        return None, f"{sizes}, so it cannot be told which frames were lost."
+        raise BadDataError(f"{sizes}, so it cannot be told which frames were lost.")
     if len(back := np.flatnonzero(np.diff(ticks.to_numpy()) < 0)):
-        return None, f"{lookup.file.path}: the tick runs back at frame {back[0] + 1}."
-    return ticks.to_numpy(), None
+        raise BadDataError(f"{lookup.file.path}: the tick runs back at frame {back[0] + 1}.")
+    return ticks.to_numpy()

@@ -45,6 +45,7 @@ _PICKED = ("row", "time_ns", "valid")
 
 
 def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraRig) -> Derived[View] | None:
+    """Write the training view, or load the stored one. Return None if the take has no usable export grid."""
     grid, take = export_grid(timeline), timeline.take
     if grid is None or not grid.steps or is_too_sparse(timeline, grid):
         return None
@@ -79,6 +80,7 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraR
 
 
 def write_steps(columns: Mapping[str, NDArray[Any]], path: Path) -> None:
+    """Write step columns to Parquet, with two-dimensional ones as fixed-size lists."""
     arrays = {
         name: pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.ndim == 2 else values
         for name, values in columns.items()
@@ -126,7 +128,7 @@ class _Writer:
         ]
         tables, streams = write_native_tables(self._schedule, self._features, into)
         write_steps(self._columns, into / TABLE)
-        # Of the values, since Parquet's bytes change with its writer's version.
+        # Hash the values, since Parquet's bytes change with its writer's version.
         contents = {name: digest_of_arrays(values) for name, values in self._columns.items()}
         contents |= {
             f"native.{name}": digest_of_arrays(each.sampled_ns) for name, each in self._timeline.placed.items()
@@ -164,7 +166,7 @@ class _Writer:
 
     def _add_depth(self, key: str, mapping: DepthMap) -> None:
         if not (signal := self._take.named(mapping.stream)):
-            return  # `required_streams` says so
+            return  # reported by the `required_streams` gate
         exported, wanted = self._take.exported_cameras, self._take.named(mapping.camera)
         if not (camera := next((each for each in self._cameras if exported[each] is wanted), None)):
             raise BadDataError(f"`{key}` lines up with `{mapping.camera}`, which is not an exported camera.")
@@ -177,7 +179,7 @@ class _Writer:
     def _add_feature(self, key: str, mapping: FeatureMap) -> None:
         signal = self._take.named(mapping.stream)
         if signal is None or not signal.stream.samples:
-            return  # `required_streams` says so
+            return  # reported by the `required_streams` gate
         placed = self._timeline.placed.get(signal.name)
         if not placed or signal.name in SPARSE_LOGS or (signal.name != ACTIONS and not signal.stream.one_per_tick):
             cause = "has several rows on a tick" if placed else "is not on the master clock"
@@ -223,7 +225,7 @@ class _Writer:
             )
         names, commands = mapping.names or vector.names, sampled.values.commands
         if key in FEEDBACK_KEYS and len(names) == 1 and not mapping.names:
-            names = (key,)  # every format has its own word, and their episodes can share a release
+            names = (key,)  # formats name it differently, yet their episodes may share a release
         for name in mapping.units.keys() - set(names):
             raise BadDataError(f"The program gives a unit for `{name}`, which `{key}` does not have.")
         self._features[key] = feature = Feature(
@@ -248,7 +250,7 @@ class _Writer:
             self._add_every_tick(feature, np.where(present[..., None], sampled.ticks, 0), present, supervised)
 
     def _add_every_tick(self, action: Feature, numbers: NDArray[Any], known: NDArray[Any], supervised: Any) -> None:
-        """Where controls outrun the video, each step also holds the actions of all its ticks. No press is lost."""
+        """Add the action of every tick in each step, so that no press is lost when ticks outpace frames."""
         ticks = range(numbers.shape[1])
 
         def per_tick(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -271,7 +273,7 @@ class _Writer:
             self._columns[f"valid.{key}"] = known.any(axis=1) & supervised
 
     def _cutscenes(self) -> NDArray[np.bool_]:
-        """Steps on which the engine, and not the player, is in control."""
+        """Flag the steps on which the engine, and not the player, is in control."""
         flagged, field = np.zeros(self._grid.steps, bool), self._take.program.game.cutscene
         for name in self._timeline.placed.keys() & {"telemetry", "state", ACTIONS}:
             signal = self._take.signals[name]
@@ -282,16 +284,18 @@ class _Writer:
 
 
 def _groups(signal: Signal, names: dict[str, str]) -> dict[str, tuple[str, ...]]:
-    """Those of the stream's that the feature has whole, under the names that it gives their columns."""
-    whole = {group: own for group, own in signal.stream.groups.items() if own and names.keys() >= set(own)}
-    return {group: tuple(names[column] for column in own) for group, own in whole.items()}
+    """Return the stream's column groups that the feature has in full, under the feature's names."""
+    complete = {
+        group: columns for group, columns in signal.stream.groups.items() if columns and names.keys() >= set(columns)
+    }
+    return {group: tuple(names[column] for column in columns) for group, columns in complete.items()}
 
 
 def _meaning(signal: Signal, mapping: FeatureMap, key: str) -> ActionMeaning | None:
     if key != ACTION:
         return mapping.meaning if mapping.meaning != ActionMeaning() else None
-    # The source's word on its own action does not hold for other columns of the same stream.
-    own = signal.stream.meaning if mapping.fields in ((), signal.stream.exports_as.get(key)) else None
+    # What the source says about its action does not apply to other columns of the stream.
+    source_meaning = signal.stream.meaning if mapping.fields in ((), signal.stream.exports_as.get(key)) else None
     stated = mapping.meaning.model_dump(exclude_none=True)
     if (
         written := mapping.rotation_as
@@ -299,4 +303,4 @@ def _meaning(signal: Signal, mapping: FeatureMap, key: str) -> ActionMeaning | N
         or (mapping.rotation and mapping.rotation.convention)
     ):
         stated["rotation"] = written
-    return (own or ActionMeaning()).model_copy(update=stated)
+    return (source_meaning or ActionMeaning()).model_copy(update=stated)

@@ -1,1 +1,1 @@
-"""A take's calibrations and frames, and the features that are made with them."""
+"""A take's calibrations and coordinate frames, and the features computed from them."""

@@ -26,6 +26,8 @@ MANIFEST = "the manifest"
 
 @dataclass(frozen=True)
 class CalibratedCamera:
+    """A camera with its calibration, and where that came from."""
+
     camera: Signal
     where: str
     format: str
@@ -37,6 +39,8 @@ class CalibratedCamera:
 
 @dataclass(frozen=True)
 class Fixed:
+    """A fixed transform, and where it came from."""
+
     transform: Transform
     where: str
     is_within_a_rig: bool
@@ -46,20 +50,24 @@ class Fixed:
 class _Bound:
     rig: Rig
     source: str  # the stream that it came with
-    frames: dict[str, str]  # what its cameras and its IMU are in this take
+    frames: dict[str, str]  # this take's frame names for the rig's cameras and IMU
 
 
 @dataclass
 class CameraRig:
+    """A take's calibrated cameras and fixed transforms, with any problems found in reading them."""
+
     take: Take
     cameras: dict[str, CalibratedCamera] = field(default_factory=dict)
     fixed: list[Fixed] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # in calibration files and transforms' names
-    unusable: list[str] = field(default_factory=list)  # calibrations that a recording has, and nobody asked for
+    # Errors in embedded calibrations that the manifest does not ask for.
+    unusable: list[str] = field(default_factory=list)
     bad_rotations: dict[str, tuple[str, float]] = field(default_factory=dict)  # by transform: its convention and flaw
 
     @classmethod
     def of(cls, take: Take) -> "CameraRig":
+        """Collect the calibrations and transforms from a take's files, manifest and program."""
         camera_rig = cls(take)
         camera_rig._add_cameras()
         camera_rig._add_static_links()
@@ -67,19 +75,22 @@ class CameraRig:
         return camera_rig
 
     def frame_of(self, camera: Signal) -> str:
+        """Return the name of a camera's coordinate frame."""
         return self.cameras[camera.name].frame if camera.name in self.cameras else camera.stream.frame or camera.name
 
     def frames(self, moving: Collection[Joint] = (), first: int | None = None) -> Frames:
-        """`first` takes only so many of the fixed transforms."""
-        joints = [*(Joint.fixed(each.transform) for each in self.fixed[:first]), *moving]
-        own = {camera.name: self.frame_of(camera) for camera in self.take.cameras.values()}
-        if self.take.camera and MAIN_FRAME not in (*own, *own.values()):
-            own[MAIN_FRAME] = own[self.take.camera.name]
-        aliases = [Joint.fixed(Transform(frame, name, np.eye(4))) for name, frame in own.items() if name != frame]
-        return Frames([*joints, *aliases], [*own.values(), *self.take.manifest.geometry.axes])
+        """Return the graph of the fixed and `moving` transforms. `first` limits it to the first N fixed ones."""
+        joints = [*(Joint.fixed(fixed.transform) for fixed in self.fixed[:first]), *moving]
+        camera_frames = {camera.name: self.frame_of(camera) for camera in self.take.cameras.values()}
+        if self.take.camera and MAIN_FRAME not in (*camera_frames, *camera_frames.values()):
+            camera_frames[MAIN_FRAME] = camera_frames[self.take.camera.name]
+        aliases = [
+            Joint.fixed(Transform(frame, name, np.eye(4))) for name, frame in camera_frames.items() if name != frame
+        ]
+        return Frames([*joints, *aliases], [*camera_frames.values(), *self.take.manifest.geometry.axes])
 
     def framing(self, camera: Signal) -> Framing:
-        """Raises if the program asks for what the camera cannot give."""
+        """Return how a camera is cropped, rectified and scaled. Raise `BadDataError` if that is impossible."""
         picture, profile = camera.stream.picture, self.take.program.export
         assert picture
         asked = next(
@@ -97,6 +108,7 @@ class CameraRig:
         return Framing(picture, *size, crop, lens, asked.rectify_fov_deg)
 
     def exported(self, camera: Signal) -> ExportedCamera:
+        """Return a camera's geometry as exported: its lens, pixel mapping and transforms."""
         framing, calibrated = self.framing(camera), self.cameras.get(camera.name)
         turn = np.eye(4)
         turn[:2, :2] = framing.turn
@@ -130,17 +142,17 @@ class CameraRig:
                 continue
             source = stated.get(camera.name, CalibrationSource())
             try:
-                found = self._from_file(source, camera) if source.path else own_rig(self.take, camera)
+                calibration = self._from_file(source, camera) if source.path else own_rig(self.take, camera)
             except BadDataError as error:
                 (self.faults if source.model_fields_set else self.unusable).append(str(error))
                 continue
-            if not found:
+            if not calibration:
                 if not source.path and source.model_fields_set:
                     self.faults.append(
                         f"{camera.file.path} has no calibration of its own. Give `calibration` a `path`."
                     )
                 continue
-            (rig, name), where = found, source.path or camera.file.path
+            (rig, name), where = calibration, source.path or camera.file.path
             sharing = sum(each.stream.frame == camera.stream.frame for each in self.take.cameras.values())
             frame = (sharing == 1 and camera.stream.frame) or camera.name if source.path else name
             frame = self._in_take(frame, where, rig)
@@ -171,11 +183,11 @@ class CameraRig:
                 self.fixed.append(Fixed(Transform(into, out_of, np.array(each.matrix)), where, is_within_a_rig=True))
 
     def _source_of(self, path: str) -> str:
-        """Frames reach exports, which hold no file names."""
+        """Return the source name of a file. Frame names reach exports, which must not contain file names."""
         return next((signal.source for signal in self.take.signals.values() if signal.file.path == path), "rig")
 
     def _in_take(self, frame: str, where: str, rig: Rig) -> str:
-        """Every Aria device calls its frames alike. The main camera's, or else the first, keeps the plain names."""
+        """Prefix an Aria frame with its source, since all devices use the same names. The main device has no prefix."""
         files = [file.path for file in self.take.files if file.reading.rig and file.reading.rig.format == "Aria"]
         main = self.take.camera.file.path if self.take.camera else None
         return (
@@ -185,7 +197,7 @@ class CameraRig:
         )
 
     def _stated_cameras(self) -> Iterator[tuple[Signal, CalibrationSource]]:
-        """A calibration is for the camera that it names, those whose topics Kalibr names, or else the first."""
+        """Yield each stated calibration with its camera: the one named, those with Kalibr's topics, or the first."""
         for name, source in self.take.manifest.streams.items():
             inside = {each.name: each for each in self.take.cameras.values() if each.source == name}
             for stated in source.all_calibrations if inside else ():
@@ -204,11 +216,11 @@ class CameraRig:
 
     def _read(self, stated: CalibrationSource) -> Rig | None:
         if stated.path is None or stated.path not in self.take.calibrations:
-            return None  # `expected_files` says so
+            return None  # reported by the `expected_files` gate
         return read_calibration(stated.path, self.take.calibrations[stated.path], stated.model)
 
     def _name_by_topic(self, stated: CalibrationSource, camera: Signal) -> str | None:
-        with suppress(BadDataError):  # said when it is read for its camera
+        with suppress(BadDataError):  # reported when the file is read for its camera
             for name, each in (rig.cameras if (rig := self._read(stated)) else {}).items():
                 if each.topic and f"{camera.name}/".startswith(f"{each.topic}/") and stated.camera in (None, name):
                     return name
@@ -226,29 +238,42 @@ class CameraRig:
         return rig, name
 
     def _add_static_links(self) -> None:
-        """ROS sends these once, and they hold for all time. So a second that differs is a contradiction."""
+        """Add the `tf_static` links. One that changes is added twice, so that the contradiction is reported."""
         for signal in (signal for signal in self.take.signals.values() if is_static_link(signal)):
-            place = [name for name in signal.numeric_columns if signal.stream.units.get(name) == "m"]
-            turns, frames = rotations_in(signal, signal.numeric_columns), frames_of(self.take, signal)
-            if not frames or not turns or len(place) != 3:
+            position = [name for name in signal.numeric_columns if signal.stream.units.get(name) == "m"]
+            rotations, frames = rotations_in(signal, signal.numeric_columns), frames_of(self.take, signal)
+            if not frames or not rotations or len(position) != 3:
                 continue
-            rows = np.unique(np.column_stack([signal.column(name) for name in (*place, *turns[0].fields)]), axis=0)
+            rows = np.unique(
+                np.column_stack([signal.column(name) for name in (*position, *rotations[0].fields)]), axis=0
+            )
             if not (np.abs(rows) < 1e12).all():
                 self.faults.append(f"{signal.file.path}: {signal.name} is not all numbers. Publish it again.")
                 continue
             for row in rows[[0, -1]].tolist() if len(rows) > 1 else rows.tolist():
-                fields = {"unit": "m", "translation": row[:3], "rotation": row[3:], "convention": turns[0].convention}
+                fields = {
+                    "unit": "m",
+                    "translation": row[:3],
+                    "rotation": row[3:],
+                    "convention": rotations[0].convention,
+                }
                 self._add_transform(*frames, StatedTransform.model_validate(fields), signal.file.path)
 
     def _add_stated(self) -> None:
-        own = self.take.manifest.geometry.transforms
-        stated = own | {name: each for name, each in self.take.program.transfer.transforms.items() if name not in own}
+        in_manifest = self.take.manifest.geometry.transforms
+        stated = in_manifest | {
+            name: transform
+            for name, transform in self.take.program.transfer.transforms.items()
+            if name not in in_manifest
+        }
         plain = {frame for name in stated if name.count("_") == 2 for frame in frames_in(name)}
         moving = {frame for signal in self.take.signals.values() for frame in (frames_of(self.take, signal) or ())}
         known = {*self.frames().names, *plain, *moving}
-        for name, each in stated.items():
+        for name, transform in stated.items():
             try:
-                self._add_transform(*frames_in(name, known), each, MANIFEST if name in own else "the program")
+                self._add_transform(
+                    *frames_in(name, known), transform, MANIFEST if name in in_manifest else "the program"
+                )
             except BadDataError as error:
                 self.faults.append(str(error))
 
@@ -270,11 +295,12 @@ class CameraRig:
 
 
 def is_static_link(signal: Signal) -> bool:
+    """Return whether a stream is a link from ROS's `tf_static`."""
     return "tf_static/" in signal.stream.label
 
 
 def frames_of(take: Take, signal: Signal) -> tuple[str, str] | None:
-    """Of a stream whose frame is a transform's name. A TF link has its child at the end of its own."""
+    """Return the two frames of a pose stream whose `frame` is a transform's name (`T_a_b`), or None."""
     frame = signal.stream.frame or ""
     if not frame.startswith("T_"):
         return None
@@ -287,6 +313,7 @@ def frames_of(take: Take, signal: Signal) -> tuple[str, str] | None:
 
 
 def _of_stored_frames(lens: Lens, camera: Signal, stated: CalibrationSource) -> Lens | None:
+    """Return the lens for the frames as stored, or None if the calibration is for another size."""
     picture = camera.stream.picture
     assert picture
     width, height = picture.upright_size if stated.upright else (picture.width, picture.height)

@@ -1,4 +1,4 @@
-"""Features that are worked out from a stream's fields: rotations, poses in another frame, and pixels."""
+"""Converts a stream's fields to other rotation conventions, other coordinate frames, or pixels."""
 
 import re
 from collections.abc import Sequence
@@ -29,36 +29,40 @@ _GAZE_DEPTH_M = 1.0  # where the tracker gives none, as Aria's own tools take it
 
 @dataclass(frozen=True)
 class Vector:
+    """A feature's values at each step, with their names, units and coordinate frame."""
+
     names: tuple[str, ...]
     numbers: Numbers  # a row for each step
     units: tuple[str | None, ...]
     frame: str | None
-    has_hindsight: bool = False  # a stream that moved it has
+    has_hindsight: bool = False  # a pose stream used to transform it has hindsight
 
     @classmethod
     def of(cls, placed: AlignedStream, positions: Integers) -> "Vector":
-        """All of a stream's numbers at these positions, and NaN at -1."""
+        """Return all of a stream's numeric columns at these positions, with NaN at -1."""
         names = tuple(placed.signal.numeric_columns)
         columns = [np.where(positions >= 0, placed.column(name)[positions], np.nan) for name in names]
         numbers = np.array(columns).reshape(len(names), len(positions)).T
         return cls(names, numbers, tuple(map(placed.signal.stream.units.get, names)), None)
 
     def columns(self, names: Sequence[str]) -> Numbers:
+        """Return the named columns."""
         return self.numbers[:, [self.names.index(name) for name in names]]
 
     def metres(self, names: Sequence[str], about: str) -> Numbers:
+        """Return the named columns in metres. `about` names the stream in the error if a unit is not a length."""
         units = [self.units[self.names.index(name)] or "" for name in names]
         if not set(units) <= set(METRES):
             raise BadDataError(f"Nothing declares {some_of(names, 3)} of {about} as m, cm or mm. Give their `units`.")
         return self.columns(names) * [METRES[unit] for unit in units]
 
     def pose(self, frames: tuple[str, str], rotations: list[RotationFields], about: str) -> Transform:
-        """Its position is the fields that are called x, y and z, or its only three others."""
+        """Return the one pose that it holds. The position is the x, y and z fields, or the only three others."""
         others = [name for name in self.names if not any(name in each.fields for each in rotations)]
         triples = [each for name in others if (each := _triple_from(name)) and set(each) <= set(others)]
         lengths = [each for each in triples if self.units[self.names.index(each[0])] in METRES]
         positions = lengths or triples or ([tuple(others)] if len(others) == 3 else [])
-        suffix = "_{}_{}".format(*frames)  # as MPS tells its poses apart
+        suffix = "_{}_{}".format(*frames)  # MPS names its poses this way
         positions = [each for each in positions if each[0].endswith(suffix)] or positions
         rotations = [each for each in rotations if each.fields[0].endswith(suffix)] or rotations
         if len(positions) != 1 or len(rotations) != 1:
@@ -71,7 +75,7 @@ class Vector:
 
 
 def _triple_from(name: str) -> tuple[str, ...]:
-    """The names that go with one that is an x, as in `tx_world_device`, `position.x` and `position.0`."""
+    """Return the x, y and z names for an x name such as `tx_world_device`, `position.x` or `position.0`."""
     match = re.fullmatch(r"((?:.*[._])?[tp]?)x([._].*)?|(.*\.)0", name)
     if not match:
         return ()
@@ -79,6 +83,7 @@ def _triple_from(name: str) -> tuple[str, ...]:
 
 
 def convert(schedule: Schedule, camera_rig: CameraRig, signal: Signal, mapping: FeatureMap, sampled: Sampled) -> Vector:
+    """Apply the conversion that a feature asks for: `pixels_of`, `transform` or `rotation_as`."""
     names = sampled.values.names
     units = tuple(mapping.unit or signal.stream.units.get(name) for name in names)
     vector = Vector(names, sampled.values.numbers, units, mapping.frame or signal.stream.frame)
@@ -101,12 +106,12 @@ def _rotation_units(convention: str) -> list[str]:
 
 
 def pose_fields(convention: str) -> tuple[list[str], list[str]]:
-    """The names of a position and a rotation, and their units."""
+    """Return the field names of a pose in this rotation convention, and their units."""
     return [*"xyz", *names_of(convention)], [*"mmm", *_rotation_units(convention)]
 
 
 def _rewritten(vector: Vector, rotation: RotationFields, convention: str, suffix: str) -> Vector:
-    """The rotation's new fields take the place of its first old one."""
+    """Return the vector with one rotation in another convention, starting at its first field's position."""
     turned = from_matrices(to_matrices(vector.columns(rotation.fields), rotation.convention, rotation.unit), convention)
     new = zip((name + suffix for name in names_of(convention)), turned.T, _rotation_units(convention), strict=True)
     fields = list(zip(vector.names, vector.numbers.T, vector.units, strict=True))
@@ -127,12 +132,12 @@ class _Converter:
             raise BadDataError(
                 f"Nothing declares what {name} is the pose of. Give it a `frame` such as T_world_device."
             )
-        own = frames_of(self._take, self._signal) if vector.frame == self._signal.stream.frame else None
-        own = own or frames_in(vector.frame or "", self._frames().names)
-        found = self._frames(Joint.fixed(vector.pose(own, rotations, name))).named(wanted)
-        matrices = np.broadcast_to(found.matrix, (len(vector.numbers), 4, 4))
-        sound = np.isfinite(matrices).all(axis=(1, 2))
-        if (np.linalg.det(matrices[sound, :3, :3]) < 0).any():
+        own_frames = frames_of(self._take, self._signal) if vector.frame == self._signal.stream.frame else None
+        own_frames = own_frames or frames_in(vector.frame or "", self._frames().names)
+        transform = self._frames(Joint.fixed(vector.pose(own_frames, rotations, name))).named(wanted)
+        matrices = np.broadcast_to(transform.matrix, (len(vector.numbers), 4, 4))
+        finite = np.isfinite(matrices).all(axis=(1, 2))
+        if (np.linalg.det(matrices[finite, :3, :3]) < 0).any():
             raise BadDataError(f"{wanted} joins a left-handed frame and a right-handed one, so no rotation states it.")
         numbers = np.hstack([matrices[:, :3, 3], from_matrices(matrices[:, :3, :3], convention)])
         names, units = pose_fields(convention)
@@ -178,7 +183,7 @@ class _Converter:
         return {stem: vector.metres(each, self._signal.name) for stem, each in zip(stems, triples, strict=True)}
 
     def _gaze(self, vector: Vector) -> dict[str, Numbers]:
-        """From a yaw and a pitch as Aria has them, or from a yaw for each eye, whose tangents meet midway."""
+        """Return the gaze point from a yaw and a pitch, or from a yaw for each eye, whose tangents are averaged."""
         yaws, pitches, depths = (
             [name for name in vector.names if word in name and not {"low", "high"} & set(name.split("_"))]
             for word in ("yaw", "pitch", "depth")
@@ -192,15 +197,15 @@ class _Converter:
         depth_m = np.where(depth_m > 0, depth_m, _GAZE_DEPTH_M)
         return {"gaze": rays / np.linalg.norm(rays, axis=1, keepdims=True) * depth_m}
 
-    def _frames(self, *own: Joint) -> Frames:
-        """The fixed transforms, and every pose stream's as each step has it."""
+    def _frames(self, *extra: Joint) -> Frames:
+        """Return the frame graph: the fixed transforms, and every other pose stream at each step."""
         moving = [
             Joint(*frames, partial(self._moving, placed, frames))
             for placed in self._schedule.timeline.placed.values()
             if placed.signal is not self._signal and (frames := frames_of(self._take, placed.signal))
             if not is_static_link(placed.signal) and rotations_in(placed.signal, placed.signal.numeric_columns)
         ]
-        return self._camera_rig.frames([*own, *moving])
+        return self._camera_rig.frames([*extra, *moving])
 
     def _moving(self, placed: AlignedStream, frames: tuple[str, str]) -> Transform:
         signal, positions = placed.signal, self._schedule.picks(placed).positions

@@ -1,4 +1,4 @@
-"""Calibrations and fixed transforms that a recording carries in its own streams."""
+"""Reads the calibrations and fixed transforms that a recording carries in its own streams."""
 
 import posixpath
 import re
@@ -20,7 +20,7 @@ _STEADY = 0.01  # autofocus moves a focal length by less
 
 
 def own_rig(take: Take, camera: Signal) -> tuple[Rig, str] | None:
-    """With the name that the camera has in it."""
+    """Return the calibration embedded in a camera's recording and the camera's name in it, or None."""
     if (rig := camera.file.reading.rig) and camera.stream.label in rig.cameras:
         return rig, camera.stream.label
     if not take.manifest.engine:
@@ -30,7 +30,7 @@ def own_rig(take: Take, camera: Signal) -> tuple[Rig, str] | None:
 
 
 def _engine_lens(take: Take, camera: Signal) -> Lens | None:
-    """Only if it never zooms. One that does has its focal length in the camera log, tick by tick."""
+    """Return a game camera's pinhole lens, if its logged focal length never changes."""
     log, picture = take.signals.get("camera"), camera.stream.picture
     if not log or not log.tick_hz or not picture or camera is not take.camera:
         return None
@@ -48,11 +48,11 @@ def _from_camera_info(take: Take, camera: Signal) -> tuple[Rig, str] | None:
         return None
     columns = {name.lower(): np.nan_to_num(info.column(name)) for name in info.numeric_columns}
     k, d, p = (
-        np.array([each for name, each in columns.items() if name.startswith(f"{letter}.")]).T for letter in "kdp"
+        np.array([values for name, values in columns.items() if name.startswith(f"{letter}.")]).T for letter in "kdp"
     )
     if not k.size or not k[0, 0]:  # how ROS says that a camera is not calibrated
         return None
-    first, frame, place = {name: float(each[0]) for name, each in columns.items()}, camera.stream.frame, np.eye(4)
+    first, frame, offset = {name: float(values[0]) for name, values in columns.items()}, camera.stream.frame, np.eye(4)
     size = first.get("width", 0), first.get("height", 0)
     try:
         if not np.allclose(k, k[0], rtol=_STEADY):
@@ -61,20 +61,24 @@ def _from_camera_info(take: Take, camera: Signal) -> tuple[Rig, str] | None:
         if is_rectified and p.shape[-1] == 12 and p[0, 0]:
             projection = p[0].reshape(3, 4)
             lens = lens_of("none", size, projection[:, :3].ravel().tolist(), ())
-            place[:3, 3] = np.linalg.solve(projection[:, :3], projection[:, 3])  # a stereo pair's baseline
+            offset[:3, 3] = np.linalg.solve(projection[:, :3], projection[:, 3])  # a stereo pair's baseline
         else:
             lens = lens_of(info.stream.distortion_model or "", size, k[0].tolist(), d[0].tolist() if d.size else [])
         lens = _as_published(lens, first)
     except ValueError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ") if isinstance(error, ValidationError) else error
         raise BadDataError(f"{info.file.path}, {info.name}: {cause}.") from None
-    own = frame if frame and not place[:3, 3].any() else camera.name
-    shift = (FixedTransform(into=own, out_of=frame, matrix=place.tolist()),) if frame and own != frame else ()
-    return Rig(format="ROS", cameras={own: CameraCalibration(lens=lens)}, transforms=shift), own
+    camera_frame = frame if frame and not offset[:3, 3].any() else camera.name
+    shift = (
+        (FixedTransform(into=camera_frame, out_of=frame, matrix=offset.tolist()),)
+        if frame and camera_frame != frame
+        else ()
+    )
+    return Rig(format="ROS", cameras={camera_frame: CameraCalibration(lens=lens)}, transforms=shift), camera_frame
 
 
 def _as_published(lens: Lens, info: dict[str, float]) -> Lens:
-    """The driver may send a region of the sensor, and bin it."""
+    """Adjust a lens for the region of interest and the binning that the driver applied."""
     left, top, width, height = (info.get(f"roi.{name}", 0) for name in ("x_offset", "y_offset", "width", "height"))
     region = (left, top, width or lens.width, height or lens.height)
     across, down = (
@@ -84,13 +88,13 @@ def _as_published(lens: Lens, info: dict[str, float]) -> Lens:
 
 
 def _infos_for(camera: Signal, infos: list[Signal]) -> Iterator[Signal]:
-    """ROS publishes a camera's info beside its images. Foxglove ties them by their frame."""
-    beside = [
-        each for each in infos if camera.stream.label.startswith(f"{posixpath.dirname(each.stream.label).rstrip('/')}/")
+    """Yield a camera's info topic, best match first: by namespace as in ROS, or by frame as in Foxglove."""
+    siblings = [
+        info for info in infos if camera.stream.label.startswith(f"{posixpath.dirname(info.stream.label).rstrip('/')}/")
     ]
-    depth = max((each.stream.label.count("/") for each in beside), default=0)
-    nearest = [each for each in beside if each.stream.label.count("/") == depth]
-    in_frame = [each for each in infos if each.stream.frame and each.stream.frame == camera.stream.frame]
-    for found in ([each for each in nearest if each in in_frame], nearest if depth > 1 else [], in_frame):
-        if len(found) == 1:
-            yield found[0]
+    depth = max((info.stream.label.count("/") for info in siblings), default=0)
+    nearest = [info for info in siblings if info.stream.label.count("/") == depth]
+    in_frame = [info for info in infos if info.stream.frame and info.stream.frame == camera.stream.frame]
+    for candidates in ([info for info in nearest if info in in_frame], nearest if depth > 1 else [], in_frame):
+        if len(candidates) == 1:
+            yield candidates[0]

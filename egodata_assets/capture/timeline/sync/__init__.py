@@ -1,1 +1,1 @@
-"""Measures how a take's clocks relate, and tests what its sources claim of them."""
+"""Measures how a take's clocks relate, and tests what its sources state about them."""

@@ -1,4 +1,4 @@
-"""What two streams say of each other's time. It is measured once, and judged under any tolerance."""
+"""A measured time offset between two streams. It is stored once, and can be judged under any tolerance."""
 
 import math
 from collections.abc import Callable
@@ -17,6 +17,8 @@ VERSION = 2
 
 
 class Purpose(StrEnum):
+    """What a comparison is meant to find out."""
+
     STATED = "stated mapping"
     OFFSET = "offset"
     CLAIM = "claim of one clock"
@@ -29,31 +31,37 @@ class Purpose(StrEnum):
 
 @dataclass(frozen=True)
 class Comparison:
+    """The fitted offset of one stream against a reference."""
+
     purpose: Purpose
     stream: str
     reference: str
     fit: ClockFit
     evidence: tuple[str, ...] = ()
     matcher: Matcher | None = None  # the signals themselves, to plot
-    expected_s: float = 0  # the offset that it has when all is well
-    allowance_s: float = 0  # what a timecode's frames or a rolling shutter leave open
+    expected_s: float = 0  # the offset of a correct recording
+    allowance_s: float = 0  # extra tolerance for a timecode's resolution or a rolling shutter
 
     @property
     def is_known(self) -> bool:
+        """Return whether an offset was found."""
         return bool(self.fit.pieces)
 
     @property
     def title(self) -> str:
+        """Return the two streams' names, for messages and plots."""
         return f"{self.stream} against {self.reference}"
 
     def less_sure_by(self, sigma_s: float) -> "Comparison":
-        """For an error that all windows share, so that their scatter does not show it."""
+        """Return a copy with added uncertainty, for an error that all windows share and their scatter hides."""
         pieces = [each.model_copy(update={"sigma_s": math.hypot(each.sigma_s, sigma_s)}) for each in self.fit.pieces]
         return replace(self, fit=self.fit.model_copy(update={"pieces": tuple(pieces)}))
 
 
 @dataclass(frozen=True)
 class Comparer:
+    """Runs a capture's comparisons, and stores their results in the lake."""
+
     lake: Lake
     capture: str
 
@@ -65,13 +73,20 @@ class Comparer:
         clock: OwnClock | None = None,
         turn_of: Callable[[Match], Matrix | None] | None = None,
     ) -> Comparison:
-        """`signals` are the reference and the other. With no `clock`, the other too is on the master clock."""
+        """Fit the offset between `signals` (reference, other), or load the stored fit.
+
+        Without `clock`, the other signal must already be on the master clock.
+        """
         reference, other = signals
-        # The traces follow from the readings, and from where each has been placed.
-        arrays = (each for t in (matcher.reference, matcher.other) for each in (t.edges_s, t.totals, t.unknown_s))
+        # Hash the traces too, since they depend on how each stream was aligned.
+        arrays = (
+            array
+            for trace in (matcher.reference, matcher.other)
+            for array in (trace.edges_s, trace.totals, trace.unknown_s)
+        )
         traces = digest_of_arrays(*arrays)
         inputs = {"reference": reference.file.record.key, "other": other.file.record.key, "traces": traces}
-        own = clock or OwnClock()
-        step = Step("sync", VERSION, inputs, [asdict(matcher.method), asdict(own), bool(turn_of)])
-        record = self.lake.derive(self.capture, step, ClockFit, lambda _: fit_signals(matcher, own, turn_of))
+        other_clock = clock or OwnClock()
+        step = Step("sync", VERSION, inputs, [asdict(matcher.method), asdict(other_clock), bool(turn_of)])
+        record = self.lake.derive(self.capture, step, ClockFit, lambda _: fit_signals(matcher, other_clock, turn_of))
         return Comparison(purpose, other.name, reference.name, record.result, (record.location,), matcher)

@@ -1,4 +1,4 @@
-"""How long after a command the robot's joints follow. It is the robot's own, so it is reported and never removed."""
+"""Measures how long a robot's joints take to follow a command. The latency is reported and never removed."""
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from egodata_assets.sync.traces import Numbers, Trace
 
 METHOD = Method("commands against measured joints", 0.02, 0.3, 0.5, 0.6, reach_s=3, enough_evidence=6)
 _LAGS_S = np.arange(-3, 3.1, 0.5)
-_MOST_JOINTS, _FEWEST_SAMPLES, _LEAST_LIKENESS = 4, 20, 0.3
+_MAX_JOINTS, _MIN_SAMPLES, _MIN_CORRELATION = 4, 20, 0.3
 
 
 def measure_latency(comparer: Comparer, timeline: Timeline) -> list[Comparison]:
+    """Compare the action with the measured state. Return nothing if the take lacks either, or is a game."""
     mappings = [timeline.take.features.get(key) for key in (STATE, ACTION)]
     state, action = (mapping and timeline.placed.get(mapping.stream) for mapping in mappings)
     if not (state and action and mappings[0] and mappings[1]) or state.ticks is not None or action.ticks is not None:
@@ -26,31 +27,31 @@ def measure_latency(comparer: Comparer, timeline: Timeline) -> list[Comparison]:
     try:
         measured = columns_for(state.signal, mappings[0], STATE)
         commanded = columns_for(action.signal, mappings[1], ACTION)
-    except BadDataError:  # `exportable` says so
+    except BadDataError:  # reported by the `exportable` gate
         return []
     meaning = mappings[1].meaning if mappings[1].meaning.kind else action.signal.stream.meaning
     are_speeds = bool(meaning and meaning.kind == "joint_velocity")
-    namesakes = [(name, name) for name in commanded if name in measured and state is not action]
-    pairs = namesakes or (list(zip(measured, commanded, strict=True)) if len(measured) == len(commanded) else [])
+    same_name = [(name, name) for name in commanded if name in measured and state is not action]
+    pairs = same_name or (list(zip(measured, commanded, strict=True)) if len(measured) == len(commanded) else [])
     pairs = [pair for pair in pairs if "gripper" not in "".join(pair)] or pairs  # a gripper is slower than its arm
-    unknown = ClockFit(method=METHOD.name, why_not="no joint that moves has a command that is like it")
-    found = Comparison(Purpose.LATENCY, action.signal.name, state.signal.name, unknown)
-    for lags_s in (np.zeros(1), _LAGS_S):  # a joint that is like its command only at a lag may be so by chance
-        if not found.is_known and (traces := _traces(state, action, pairs, are_speeds, lags_s)):
-            found = comparer.compare(Purpose.LATENCY, (state.signal, action.signal), Matcher(*traces, METHOD))
-    return [found]
+    unknown = ClockFit(method=METHOD.name, why_not="no moving joint correlates with a command")
+    comparison = Comparison(Purpose.LATENCY, action.signal.name, state.signal.name, unknown)
+    for lags_s in (np.zeros(1), _LAGS_S):  # try no lag first: a match at some lag may be chance
+        if not comparison.is_known and (traces := _traces(state, action, pairs, are_speeds, lags_s)):
+            comparison = comparer.compare(Purpose.LATENCY, (state.signal, action.signal), Matcher(*traces, METHOD))
+    return [comparison]
 
 
 def _traces(
     state: AlignedStream, action: AlignedStream, pairs: list[tuple[str, str]], are_speeds: bool, lags_s: Numbers
 ) -> tuple[Trace, Trace] | None:
-    """The speeds of the joints that follow their commands most closely."""
+    """Return the measured and commanded motion of the joints that follow their commands most closely."""
     (state_rows, state_s), (action_rows, action_s) = (
         (each.rows[later], each.times_ns[later] / NS_PER_S)
         for each in (state, action)
         for later in [is_later(each.times_ns / NS_PER_S)]
     )
-    if min(len(state_rows), len(action_rows)) < _FEWEST_SAMPLES:
+    if min(len(state_rows), len(action_rows)) < _MIN_SAMPLES:
         return None
     joints = []
     for measured, commanded in pairs:
@@ -58,19 +59,19 @@ def _traces(
         if not all((np.abs(each) < 1e12).mean() > 0.9 for each in (position, command)):
             continue
         position, command = (np.where(np.abs(each) < 1e12, each, np.nan) for each in (position, command))
-        like = np.gradient(position, state_s) if are_speeds else position
-        likeness = max(_likeness(like, np.interp(state_s + lag_s, action_s, command)) for lag_s in lags_s)
-        if likeness > _LEAST_LIKENESS:
+        comparable = np.gradient(position, state_s) if are_speeds else position
+        correlation = max(_correlation(comparable, np.interp(state_s + lag_s, action_s, command)) for lag_s in lags_s)
+        if correlation > _MIN_CORRELATION:
             amounts = command[:-1] * np.diff(action_s) if are_speeds else np.diff(command)
-            joints.append((likeness, np.diff(position), amounts))
-    best = sorted(joints, key=lambda joint: -joint[0])[:_MOST_JOINTS]
+            joints.append((correlation, np.diff(position), amounts))
+    best = sorted(joints, key=lambda joint: -joint[0])[:_MAX_JOINTS]
     if not best:
         return None
     moved, asked = (np.column_stack([joint[n] / (np.nanstd(joint[n]) or 1) for joint in best]) for n in (1, 2))
     return Trace.of_amounts(state_s, moved), Trace.of_amounts(action_s, asked)
 
 
-def _likeness(first: Numbers, second: Numbers) -> float:
+def _correlation(first: Numbers, second: Numbers) -> float:
     both = np.isfinite(first) & np.isfinite(second)
     if not both.any() or not np.ptp(first[both]) or not np.ptp(second[both]):
         return 0

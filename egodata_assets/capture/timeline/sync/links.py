@@ -1,4 +1,4 @@
-"""Brings clock after clock onto the master clock: by what a source states if it can, or else by the signals."""
+"""Maps each clock to the master clock, by a stated mapping if there is one, or else by matching signals."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -24,11 +24,12 @@ from egodata_assets.sync.traces import Trace
 class _Link:
     fit: ClockFit
     runs: int  # in the stream that it was fitted to
-    is_claim: bool  # nothing that was measured lies between it and the master clock
+    is_claim: bool  # it rests only on what sources state, with no measurement
     resolution_s: float = 0
 
 
 def link_clocks(comparer: Comparer, take: Take) -> Timeline:
+    """Align every stream whose clock can be linked to the master's, and test the stated links."""
     master = take.master
     if master is None or not master.timing.instants:
         return Timeline(take)
@@ -47,7 +48,7 @@ class _Linker:
         self.faults: list[str] = []
         self._comparer, self._take, self._master = comparer, take, master
         self._links: dict[str, _Link] = {}
-        self._statements, self._sensed = list(statements_in(take, self.faults)), sync_signals(take)
+        self._statements, self._sync_signals = list(statements_in(take, self.faults)), sync_signals(take)
         self._tried: set[tuple[str, str]] = set()
         zero = Piece(run=0, from_ns=None, own_ns=int(master.stamps[1].min()), master_ns=0, sigma_s=0)
         self._place(master.clock, _Link(ClockFit(method=SHARED, pieces=(zero,)), 1, is_claim=True))
@@ -65,39 +66,45 @@ class _Linker:
             names = (reference.signal.name, other.signal.name)
             if names[0] in self.placed and other.signal.clock not in self._links and names not in self._tried:
                 self._tried.add(names)
-                self.comparisons.append(found := self._compare(Purpose.OFFSET, reference, other))
-                if found.is_known:
-                    self._place(other.signal.clock, _Link(found.fit, int(other.signal.runs[-1]) + 1, is_claim=False))
+                self.comparisons.append(comparison := self._compare(Purpose.OFFSET, reference, other))
+                if comparison.is_known:
+                    self._place(
+                        other.signal.clock, _Link(comparison.fit, int(other.signal.runs[-1]) + 1, is_claim=False)
+                    )
                     return True
         return False
 
     def test_claims(self) -> None:
-        """Streams that only a source's word puts in step, until each is tied to the others by a measurement."""
-        tied = {each.signal.name: {each.signal.name} for each in self._sensed}
+        """Compare streams that are only stated to be in sync, until measurements connect them all."""
+        verified_with = {each.signal.name: {each.signal.name} for each in self._sync_signals}
         for reference, other in self._pairs():
             (ours, first), (theirs, second) = ((each.signal.name, each.signal.clock) for each in (reference, other))
-            if not {ours, theirs} <= self.placed.keys() or theirs in tied[ours] or (theirs, ours) in self._tried:
+            if (
+                not {ours, theirs} <= self.placed.keys()
+                or theirs in verified_with[ours]
+                or (theirs, ours) in self._tried
+            ):
                 continue
             links = (self._links[first], self._links[second])
             if first != second and not all(link.is_claim for link in links):
                 continue
             self._tried.add((ours, theirs))
-            found = self._compare(Purpose.CLAIM, reference, other)
-            open_s = sum(link.resolution_s for link in links) if first != second else 0
-            open_s += sum(each.signal.stream.timed_within_ns for each in (reference, other)) / NS_PER_S
-            readout_s = reference.readout.seconds + other.readout.seconds if found.is_known else 0
-            self.comparisons.append(replace(found, allowance_s=open_s + readout_s / 2))
-            if found.is_known:
-                together = tied[ours] | tied[theirs]
-                tied |= dict.fromkeys(together, together)
+            comparison = self._compare(Purpose.CLAIM, reference, other)
+            slack_s = sum(link.resolution_s for link in links) if first != second else 0
+            slack_s += sum(each.signal.stream.timed_within_ns for each in (reference, other)) / NS_PER_S
+            readout_s = reference.readout.seconds + other.readout.seconds if comparison.is_known else 0
+            self.comparisons.append(replace(comparison, allowance_s=slack_s + readout_s / 2))
+            if comparison.is_known:
+                together = verified_with[ours] | verified_with[theirs]
+                verified_with |= dict.fromkeys(together, together)
 
     def _pairs(self) -> list[tuple[SyncSignal, SyncSignal]]:
-        nearest_first = sorted(self._sensed, key=lambda each: each.signal.source != self._master.source)
+        nearest_first = sorted(self._sync_signals, key=lambda each: each.signal.source != self._master.source)
         return [
             (reference, other)
-            for senses in METHODS
+            for modalities in METHODS
             for reference, other in product(nearest_first, repeat=2)
-            if (reference.sense, other.sense) == senses and reference is not other
+            if (reference.sense, other.sense) == modalities and reference is not other
         ]
 
     def _compare(self, purpose: Purpose, reference: SyncSignal, other: SyncSignal) -> Comparison:
@@ -110,21 +117,21 @@ class _Linker:
             return Comparison(purpose, signal.name, reference.signal.name, unknown)
         has_axes = reference.sense is Modality.PICTURE and other.is_in_radians
         matcher = Matcher(traces[0], traces[1], method)
-        found = self._comparer.compare(
+        comparison = self._comparer.compare(
             purpose, (reference.signal, signal), matcher, clock, turn_of if has_axes else None
         )
         if purpose is Purpose.OFFSET:
-            return found.less_sure_by((reference.readout.sigma_s + other.readout.sigma_s) / 2)
-        return found
+            return comparison.less_sure_by((reference.readout.sigma_s + other.readout.sigma_s) / 2)
+        return comparison
 
-    def _trace(self, sensed: SyncSignal, purpose: Purpose, clock: OwnClock | None = None) -> Trace | None:
-        signal = sensed.signal
+    def _trace(self, sync_signal: SyncSignal, purpose: Purpose, clock: OwnClock | None = None) -> Trace | None:
+        signal = sync_signal.signal
         if clock:
             rows, times_s = in_order(signal.stamps[0], clock.seconds(signal.stamps[1], signal.runs))
         else:
             rows, times_s = self.placed[signal.name].rows, self.placed[signal.name].times_ns / NS_PER_S
-        # The flow is that of a frame's middle row. Its time is taken to be its last row's, when it could first be seen.
-        return sensed.trace(rows, times_s - (sensed.readout.seconds / 2 if purpose is Purpose.OFFSET else 0))
+        # Flow belongs to a frame's middle row, but a frame's time is its last row's, when it is first complete.
+        return sync_signal.trace(rows, times_s - (sync_signal.readout.seconds / 2 if purpose is Purpose.OFFSET else 0))
 
     def _link_by(self, stated: StatedMapping) -> None:
         signal = stated.signal
@@ -151,7 +158,7 @@ class _Linker:
             if signal.clock != clock or not signal.timing.instants:
                 continue
             runs: Integers | int = 0 if clock == self._master.clock else signal.runs
-            if np.max(runs) + 1 != link.runs:  # a reset that the map knows nothing of
+            if np.max(runs) + 1 != link.runs:  # its resets differ from those of the fitted stream
                 continue
             rows, stamps_ns = signal.stamps
             times_ns, known = link.fit.to_master(stamps_ns, runs)

@@ -1,4 +1,4 @@
-"""Each stream's place on the master clock, as a capture's state keeps it."""
+"""Builds the record of how each stream maps to the master clock."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,10 +13,11 @@ from egodata_assets.core.records.time import Interval, to_s
 from egodata_assets.core.records.timeline import ClockMap
 from egodata_assets.sources.readers.game_session import SPARSE_LOGS
 
-_MOST_GAPS = 100
+_MAX_GAPS = 100
 
 
 def clock_maps(timeline: Timeline, checks: Sequence[Check]) -> tuple[ClockMap, ...]:
+    """Return a `ClockMap` for every stream, including those that were not aligned or not read."""
     take, maps = timeline.take, []
     for name, signal in take.signals.items():
         if not (placed := timeline.placed.get(name)):
@@ -25,7 +26,7 @@ def clock_maps(timeline: Timeline, checks: Sequence[Check]) -> tuple[ClockMap, .
             continue
         first_ns = int(placed.times_ns[0]) if placed.first_ns is None else placed.first_ns
         has_first = placed.ticks is not None or signal.stamps[0][0] in placed.rows  # its first run may be unmeasured
-        own = (check for check in checks if check.family is Family.SYNC and check.stream == name)
+        sync_checks = (check for check in checks if check.family is Family.SYNC and check.stream == name)
         maps.append(
             ClockMap(
                 stream=name,
@@ -33,7 +34,9 @@ def clock_maps(timeline: Timeline, checks: Sequence[Check]) -> tuple[ClockMap, .
                 offset_s=None if placed.method == ASSUMED or not has_first else to_s(first_ns),
                 method=placed.method,
                 gaps=_gaps(placed, take.program.thresholds.gap_s),
-                anomalies=tuple(each for check in own if check.name != "longest_gap" for each in check.stretches),
+                anomalies=tuple(
+                    stretch for check in sync_checks if check.name != "longest_gap" for stretch in check.stretches
+                ),
                 **_evidence(timeline, name),
             )
         )
@@ -46,34 +49,43 @@ def clock_maps(timeline: Timeline, checks: Sequence[Check]) -> tuple[ClockMap, .
 
 
 def errors_s(comparison: Comparison) -> list[float]:
-    """For each window, how much later the stream is than it should be, where it is said to need no mapping."""
+    """Return each window's offset minus the expected one. A positive value means that the stream is late."""
     return [window.offset_s - comparison.expected_s for window in comparison.fit.windows]
 
 
 def lateness_s(comparison: Comparison) -> float:
-    """How much later the reference is than the stream, as a rule."""
+    """Return the median time by which the reference lags the stream."""
     return round(-float(np.median(errors_s(comparison))), 6)
 
 
 def _evidence(timeline: Timeline, name: str) -> dict[str, Any]:
-    signals, found = timeline.take.signals, dict[str, Any]()
-    for each in (each for each in timeline.comparisons if each.is_known):
-        fit, is_link = each.fit, each.purpose in (Purpose.STATED, Purpose.OFFSET)
-        if is_link and signals[each.stream].clock == signals[name].clock:
-            is_measured = fit.residuals or each.purpose is Purpose.OFFSET
+    signals, fields = timeline.take.signals, dict[str, Any]()
+    for comparison in (comparison for comparison in timeline.comparisons if comparison.is_known):
+        fit, is_link = comparison.fit, comparison.purpose in (Purpose.STATED, Purpose.OFFSET)
+        if is_link and signals[comparison.stream].clock == signals[name].clock:
+            is_measured = fit.residuals or comparison.purpose is Purpose.OFFSET
             sigma_s = round(max(piece.sigma_s for piece in fit.pieces), 6) if is_measured else None
-            found |= {"reference": each.reference, "drift_ppm": fit.drift_ppm, "steps": fit.steps}
-            found |= {"offset_sigma_s": sigma_s} | _figures(fit.residuals)
-        elif (each.purpose, name) in ((Purpose.LATENCY, each.stream), (Purpose.DELAY, each.reference)):
-            found["latency_s"] = lateness_s(each)
-            found |= {"reference": each.stream, **_figures(fit.residuals)} if each.purpose is Purpose.DELAY else {}
-        elif each.purpose in (Purpose.CLAIM, Purpose.ACTIONS, Purpose.VIDEO) and each.stream == name:
-            # Nothing was taken out, so all of the offset is residual.
-            found |= {"reference": each.reference} | _figures(Residuals.of(np.array(errors_s(each))))
-    return found
+            fields |= {"reference": comparison.reference, "drift_ppm": fit.drift_ppm, "steps": fit.steps}
+            fields |= {"offset_sigma_s": sigma_s} | _residual_fields(fit.residuals)
+        elif (comparison.purpose, name) in (
+            (Purpose.LATENCY, comparison.stream),
+            (Purpose.DELAY, comparison.reference),
+        ):
+            fields["latency_s"] = lateness_s(comparison)
+            fields |= (
+                {"reference": comparison.stream, **_residual_fields(fit.residuals)}
+                if comparison.purpose is Purpose.DELAY
+                else {}
+            )
+        elif comparison.purpose in (Purpose.CLAIM, Purpose.ACTIONS, Purpose.VIDEO) and comparison.stream == name:
+            # Nothing was corrected, so the whole offset is residual.
+            fields |= {"reference": comparison.reference} | _residual_fields(
+                Residuals.of(np.array(errors_s(comparison)))
+            )
+    return fields
 
 
-def _figures(residuals: Residuals | None) -> dict[str, float]:
+def _residual_fields(residuals: Residuals | None) -> dict[str, float]:
     return {f"residual_{name}": value for name, value in residuals or ()}
 
 
@@ -81,5 +93,5 @@ def _gaps(placed: AlignedStream, gap_s: float) -> tuple[Interval, ...]:
     if placed.signal.name in SPARSE_LOGS or not placed.timing.period_ns:
         return ()
     times_ns = placed.times_ns
-    before = np.flatnonzero(np.diff(times_ns) > placed.timing.gap_limit_ns(gap_s))[:_MOST_GAPS]
+    before = np.flatnonzero(np.diff(times_ns) > placed.timing.gap_limit_ns(gap_s))[:_MAX_GAPS]
     return tuple(Interval(start_ns=int(times_ns[n]), end_ns=int(times_ns[n + 1])) for n in before)

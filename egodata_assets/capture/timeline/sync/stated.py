@@ -14,7 +14,7 @@ from egodata_assets.core.records.time import to_s
 
 @dataclass(frozen=True)
 class StatedMapping:
-    """The same moments on a signal's own clock and on another."""
+    """Pairs of times for the same moments, on a signal's own clock and on another."""
 
     method: str
     signal: Signal
@@ -26,6 +26,7 @@ class StatedMapping:
 
 
 def statements_in(take: Take, faults: list[str]) -> Iterator[StatedMapping]:
+    """Yield the clock mappings that a take's sources state, and append any problems to `faults`."""
     for source in dict.fromkeys(signal.source for signal in take.signals.values()):
         inside = [signal for signal in take.signals.values() if signal.source == source and signal.timing.instants]
         signal = next((each for each in inside if each.stream.picture), inside[0] if inside else None)
@@ -52,5 +53,6 @@ def statements_in(take: Take, faults: list[str]) -> Iterator[StatedMapping]:
 
 
 def _clock_called(take: Take, name: str) -> str:
+    """Return the clock of the stream or source with this name, or else the name itself."""
     named = take.signals.get(name) or next((each for each in take.signals.values() if each.source == name), None)
     return named.clock if named else name

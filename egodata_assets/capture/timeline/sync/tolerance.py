@@ -1,4 +1,4 @@
-"""How far apart two streams may be, and the stretches in which they are further."""
+"""The allowed sync error between two streams, and the stretches that exceed it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,12 +17,15 @@ _SPEED_OVER_NS = NS_PER_S // 10  # long enough that a tracker's noise is not tak
 
 @dataclass(frozen=True)
 class Tolerance:
+    """The allowed sync error, in seconds and as text for messages."""
+
     seconds: float
     text: str
-    is_whole: bool  # False if the program gives millimetres, and nothing shows a speed
+    is_whole: bool  # False if the program has a limit in millimetres, but no speed was measured
 
     @classmethod
     def of(cls, timeline: Timeline) -> "Tolerance":
+        """Return the stricter of `sync_ms`, and `sync_mm` at the take's measured speed."""
         limits = timeline.take.program.thresholds
         speed = None if limits.sync_mm is None else _speed_m_s(timeline)
         if limits.sync_mm is None or speed is None or limits.sync_mm >= limits.sync_ms * speed:
@@ -32,12 +35,13 @@ class Tolerance:
 
     @property
     def ms(self) -> float:
+        """Return the tolerance in milliseconds."""
         return round(self.seconds * 1000, 3)
 
 
 def _speed_m_s(timeline: Timeline) -> float | None:
-    """What the fastest tracked point exceeds for a twentieth of the time."""
-    found = []
+    """Return the 95th percentile of the fastest tracked point's speed, or None if nothing is tracked."""
+    top_speeds = []
     for placed in timeline.placed.values():
         signal = placed.signal
         lengths = [name for name in signal.numeric_columns if signal.stream.units.get(name) in METRES]
@@ -47,19 +51,24 @@ def _speed_m_s(timeline: Timeline) -> float | None:
         earlier = np.flatnonzero(later < len(later))
         seconds = (placed.times_ns[later[earlier]] - placed.times_ns[earlier]) / NS_PER_S
         for point in batched(lengths, 3):
-            places = np.column_stack([signal.column(n)[placed.rows] * METRES[signal.stream.units[n]] for n in point])
+            positions_m = np.column_stack(
+                [signal.column(n)[placed.rows] * METRES[signal.stream.units[n]] for n in point]
+            )
             with np.errstate(invalid="ignore", over="ignore"):
-                speeds = np.linalg.norm(places[later[earlier]] - places[earlier], axis=1) / seconds
-            found += [float(np.quantile(speeds[np.isfinite(speeds)], 0.95))] if np.isfinite(speeds).any() else []
-    return max(found, default=None)
+                speeds = np.linalg.norm(positions_m[later[earlier]] - positions_m[earlier], axis=1) / seconds
+            top_speeds += [float(np.quantile(speeds[np.isfinite(speeds)], 0.95))] if np.isfinite(speeds).any() else []
+    return max(top_speeds, default=None)
 
 
 def stretches_past(timeline: Timeline, windows: Sequence[Window], past: Sequence[bool]) -> tuple[Interval, ...]:
-    """Each reaches to the middle of the sound windows beside it, since a window speaks only for most of itself."""
-    lead, found = timeline.lead, []
+    """Return the stretches whose windows are flagged in `past`, or none if all of them are.
+
+    Each extends to the middle of the good windows beside it, since a window's edges are not well tested.
+    """
+    lead, stretches = timeline.lead, []
     for first, end in runs_of(np.array(past)) if lead and not all(past) else ():
         assert lead
         start_ns = min(windows[first - 1].at_ns if first else int(lead.times_ns[0]), windows[first].span.start_ns)
         end_ns = max(windows[end].at_ns if end < len(windows) else lead.end_ns, windows[end - 1].span.end_ns)
-        found.append(Interval(start_ns=start_ns, end_ns=max(end_ns, start_ns + 1)))
-    return tuple(found)
+        stretches.append(Interval(start_ns=start_ns, end_ns=max(end_ns, start_ns + 1)))
+    return tuple(stretches)
