@@ -103,7 +103,7 @@ def _namings(
     for number, (revision, manifest) in enumerate(zip(revisions, uploads, strict=False), start=1):
         if (name := getattr(manifest, scope)) and name != last_uploaded:
             yield _Naming(last_uploaded := name, revision.at, False)
-        for amendment in (each for each in amendments if min(each.revision, len(revisions)) == number):
+        for amendment in (logged for logged in amendments if min(logged.revision, len(revisions)) == number):
             for key, value in amendment.values.items():
                 if value and key.removeprefix("extra.") in _KEYS[scope]:
                     yield _Naming(str(value), amendment.at, amendment.through == "amend")

@@ -45,7 +45,7 @@ def build_depth(
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{signal.name}"]).column(0).to_numpy()
     scale = metres_per_unit or signal.stream.metres_per_unit
     clip = DepthClip(width=framing.width, height=framing.height)
-    inputs = {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in (("rows", rows), ("hidden", hidden))}
+    inputs = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in (("rows", rows), ("hidden", hidden))}
     step = Step("depth", VERSION, inputs | {"reading": signal.file.record.key}, [signal.stream.label, framing, scale])
 
     def write(into: Path) -> DepthClip:
@@ -86,7 +86,7 @@ def _framed_maps_mm(lake: Lake, signal: Signal, rows: Integers, framing: Framing
     current_row, mm = -1, np.zeros((framing.height, framing.width))
     for row in rows:
         if row > current_row:
-            current_row, values = next(((index, each) for index, each in source if index == row), (row, None))
+            current_row, values = next(((index, depth) for index, depth in source if index == row), (row, None))
             if values is None:
                 raise BadDataError(f"{signal.name} ends before its map {row}.")
             if values.shape not in lookups:

@@ -83,7 +83,7 @@ def _with_sources(
             of_source := _with_sources(lake, [*chain, source], custody.load(lake, source).manifest, needed, days)
         )
         numbers[name] = -1 if -1 in of_source.sources.values() else numbers[name]
-        blockers += [f"in its source {name}, {each}" for each in of_source.blockers]
+        blockers += [f"in its source {name}, {blocker}" for blocker in of_source.blockers]
         grants = {
             right: _intersect(grant, of_source.grants[right])
             for right, grant in grants.items()
@@ -93,18 +93,18 @@ def _with_sources(
         held=tuple(grants),
         blockers=tuple(blockers),
         grants=grants,
-        lapsed=tuple(right for each in inherited for right in each.lapsed),
-        withdrawn=tuple(right for each in inherited for right in each.withdrawn),
+        lapsed=tuple(right for part in inherited for right in part.lapsed),
+        withdrawn=tuple(right for part in inherited for right in part.withdrawn),
         is_tied=direct.is_tied,
-        logs=tuple(dict.fromkeys(log for each in inherited for log in each.logs)),
+        logs=tuple(dict.fromkeys(log for part in inherited for log in part.logs)),
         sources=numbers,
         retention_days=retention_days,
     )
 
 
-def _intersect(own: Grant, source: Grant) -> Grant:
-    expires = min(filter(None, (own.expires, source.expires)), default=None)
-    return Grant(scope="source", reference=own.reference or source.reference, at=source.at, expires=expires)
+def _intersect(direct: Grant, source: Grant) -> Grant:
+    expires = min(filter(None, (direct.expires, source.expires)), default=None)
+    return Grant(scope="source", reference=direct.reference or source.reference, at=source.at, expires=expires)
 
 
 def _direct_eligibility(
@@ -140,7 +140,9 @@ def _direct_eligibility(
         for right, decided_at in withdrawals.items():
             if force := binding.force_of(decided_at):
                 (barred.setdefault(("withdrawn", option), set()) if force == "holds" else unclear).add(right)
-        for right, grant in {right: each for each in log if each.action == "grant" for right in each.rights}.items():
+        for right, grant in {
+            right: decision for decision in log if decision.action == "grant" for right in decision.rights
+        }.items():
             if binding.force_of(grant.at) == "holds" and not binding.corrected_at:
                 later = [
                     end for end, stated_at in stated_expiries.items() if option == own_option and stated_at > grant.at
@@ -235,8 +237,8 @@ def _stated_expiries(
     revisions = lake.history(ledger.revisions(capture), Revision)
     states = lake.history(ledger.states(capture), CaptureState) if revisions[1:] else []
     by_revision = {state.revision: state.manifest.rights_expire for state in states}
-    amended = [each for each in amendments if "rights_expire" in each.values]
-    corrected_at = max((each.at for each in amended if each.through == "amend"), default=revisions[0].at)
+    amended = [amendment for amendment in amendments if "rights_expire" in amendment.values]
+    corrected_at = max((amendment.at for amendment in amended if amendment.through == "amend"), default=revisions[0].at)
     ends: dict[datetime, datetime] = {}
     for number, end in sorted((by_revision | {len(revisions): manifest.rights_expire}).items()):
         if end and (number == len(revisions) or max(end, corrected_at) <= revisions[number].at):

@@ -21,7 +21,9 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
     exported_whole = {*view.tables, *(camera.name for camera in take.exported_cameras.values())}
     exported_whole |= {take.depths[key].stream for key in view.depths}
     # A dataset's column may be a stream by itself, and also a part of the state or the action.
-    featured = [take.signals[each.stream].stream for each in view.features.values() if each.stream in take.signals]
+    featured = [
+        take.signals[feature.stream].stream for feature in view.features.values() if feature.stream in take.signals
+    ]
     joined = {column for stream in featured if stream.clock == steps.CLOCK for column in stream.sources}
     for name, signal in take.signals.items():
         is_sound = signal.kind == "audio"

@@ -21,15 +21,22 @@ _SIGMAS = 3  # standard errors
 
 
 def _known(aligned: AlignedTake, *purposes: Purpose) -> list[Comparison]:
-    return [each for each in aligned.timeline.compared(*purposes) if each.is_known]
+    return [comparison for comparison in aligned.timeline.compared(*purposes) if comparison.is_known]
 
 
 def _why_unmeasured(comparisons: list[Comparison]) -> str:
-    return some_of((f"Tried {each.title} ({each.fit.method}): {each.fit.why_not}." for each in comparisons), 3, " ")
+    return some_of(
+        (
+            f"Tried {comparison.title} ({comparison.fit.method}): {comparison.fit.why_not}."
+            for comparison in comparisons
+        ),
+        3,
+        " ",
+    )
 
 
-def _windows(each: Comparison) -> str:
-    return counted(len(each.fit.windows), "window")
+def _windows(comparison: Comparison) -> str:
+    return counted(len(comparison.fit.windows), "window")
 
 
 @GATES.gate(Disposition.QUARANTINE, "Correct the manifest with `egodata amend {id}`.")
@@ -61,7 +68,9 @@ def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
         if placed.ticks is None and (lost := len(placed.signal.stamps[0]) - len(placed.rows))
     ]
     if unknown or partly:
-        why = _why_unmeasured([each for each in timeline.compared(Purpose.OFFSET) if each.stream in unplaced])
+        why = _why_unmeasured(
+            [comparison for comparison in timeline.compared(Purpose.OFFSET) if comparison.stream in unplaced]
+        )
         absent = (
             [f"The offset of {some_of(unknown)} was not measured, so it is not on the master clock."] if unknown else []
         )
@@ -74,15 +83,18 @@ def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
 def measured_offsets(aligned: AlignedTake) -> Iterator[Finding]:
     """All streams share one clock. One with its own clock is aligned by its measured offset and drift."""
     timeline = aligned.timeline
-    for each in (links := [each for each in _known(aligned, Purpose.OFFSET) if each.stream in timeline.placed]):
-        offset_s, drift_ppm = round(to_s(int(timeline.placed[each.stream].times_ns[0])), 6), each.fit.drift_ppm
-        sigma_ms = max(piece.sigma_s for piece in each.fit.pieces) * 1000
+    for comparison in (links := [link for link in _known(aligned, Purpose.OFFSET) if link.stream in timeline.placed]):
+        offset_s, drift_ppm = (
+            round(to_s(int(timeline.placed[comparison.stream].times_ns[0])), 6),
+            comparison.fit.drift_ppm,
+        )
+        sigma_ms = max(piece.sigma_s for piece in comparison.fit.pieces) * 1000
         drift = "The take is too short to measure drift" if drift_ppm is None else f"Its drift is {drift_ppm:+.1f} ppm"
         message = (
-            f"{each.stream} starts at {offset_s:+.4f} s, ±{sigma_ms:.1f} ms, by {each.fit.method} with "
-            f"{each.reference}. {drift}. Its own timestamps are kept."
+            f"{comparison.stream} starts at {offset_s:+.4f} s, ±{sigma_ms:.1f} ms, by {comparison.fit.method} with "
+            f"{comparison.reference}. {drift}. Its own timestamps are kept."
         )
-        yield Finding(False, message, offset_s, 0, each.stream, _windows(each), each.evidence)
+        yield Finding(False, message, offset_s, 0, comparison.stream, _windows(comparison), comparison.evidence)
     if not links and len({signal.clock for signal in timeline.take.signals.values()}) == 1 and timeline.placed:
         yield Finding(True, "No stream has a clock of its own.")
 
@@ -90,24 +102,41 @@ def measured_offsets(aligned: AlignedTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.QUARANTINE, f"Check the device's clock, or {CUT_AROUND}", version=2)
 def sync_residual(aligned: AlignedTake) -> Iterator[Finding]:
     """After offset and drift are removed, no window is off by more than `sync_ms`, or `sync_mm` at the take's speed."""
-    for each in _known(aligned, *_LINKS):
-        if not (residuals := each.fit.residuals):
-            if each.purpose is Purpose.OFFSET:  # and not a timecode, which gives one moment
-                message = f"{each.title} matches in {_windows(each)}, too few to measure the residual error."
-                yield Finding(None, message, stream=each.stream, population=_windows(each), evidence=each.evidence)
+    for comparison in _known(aligned, *_LINKS):
+        if not (residuals := comparison.fit.residuals):
+            if comparison.purpose is Purpose.OFFSET:  # and not a timecode, which gives one moment
+                message = (
+                    f"{comparison.title} matches in {_windows(comparison)}, too few to measure the residual error."
+                )
+                yield Finding(
+                    None,
+                    message,
+                    stream=comparison.stream,
+                    population=_windows(comparison),
+                    evidence=comparison.evidence,
+                )
             continue
-        tolerance, windows = Tolerance.of(aligned.timeline), each.fit.windows
+        tolerance, windows = Tolerance.of(aligned.timeline), comparison.fit.windows
         past = [abs(window.residual_s) - _SIGMAS * window.sigma_s > tolerance.seconds for window in windows]
         stretches = stretches_past(aligned.timeline, windows, past)
         where = f" It is past that from {some_of(map(str, stretches), 3)}." if stretches else ""
         figures = ", ".join(f"{name[:-2]} {value * 1000:.1f} ms" for name, value in residuals)
-        message = f"{each.title} leaves residuals of {figures}; the limit is {tolerance.text}.{where}"
-        sigma_s = max(piece.sigma_s for piece in each.fit.pieces)
+        message = f"{comparison.title} leaves residuals of {figures}; the limit is {tolerance.text}.{where}"
+        sigma_s = max(piece.sigma_s for piece in comparison.fit.pieces)
         is_sure = max(_SIGMAS * sigma_s, residuals.p95_s) <= tolerance.seconds
         message += _why_unsure(tolerance, is_sure) if not any(past) else ""
         passed = False if any(past) else (is_sure and tolerance.is_whole) or None
         observed = round(residuals.p95_s * 1000, 3)
-        yield Finding(passed, message, observed, tolerance.ms, each.stream, _windows(each), each.evidence, stretches)
+        yield Finding(
+            passed,
+            message,
+            observed,
+            tolerance.ms,
+            comparison.stream,
+            _windows(comparison),
+            comparison.evidence,
+            stretches,
+        )
 
 
 def _why_unsure(tolerance: Tolerance, is_sure: bool) -> str:
@@ -119,14 +148,25 @@ def _why_unsure(tolerance: Tolerance, is_sure: bool) -> str:
 @GATES.gate(Disposition.QUARANTINE, f"The data on both sides of the jump is aligned, so {CUT_AROUND}")
 def clock_steps(aligned: AlignedTake) -> Iterator[Finding]:
     """No mapped clock jumps or resets. If one does, each side is aligned, and the moment of the jump is held."""
-    for each in _known(aligned, *_LINKS, Purpose.DELAY):
-        steps, limit_s = each.fit.steps, Tolerance.of(aligned.timeline).seconds
+    for comparison in _known(aligned, *_LINKS, Purpose.DELAY):
+        steps, limit_s = comparison.fit.steps, Tolerance.of(aligned.timeline).seconds
         sizes = some_of((f"by {step.size_s * 1000:+,.0f} ms at {to_s(step.at_ns):.2f} s" for step in steps), 3)
-        message = f"The clock of {each.stream} steps {sizes}." if steps else f"The clock of {each.stream} has no step."
+        message = (
+            f"The clock of {comparison.stream} steps {sizes}."
+            if steps
+            else f"The clock of {comparison.stream} has no step."
+        )
         stretches = tuple(step.stretch for step in steps if abs(step.size_s) > limit_s)
         largest_ms = round(max((step.size_s * 1000 for step in steps), key=abs, default=0), 1)
         yield Finding(
-            not stretches, message, largest_ms, limit_s * 1000, each.stream, _windows(each), each.evidence, stretches
+            not stretches,
+            message,
+            largest_ms,
+            limit_s * 1000,
+            comparison.stream,
+            _windows(comparison),
+            comparison.evidence,
+            stretches,
         )
 
 
@@ -134,18 +174,27 @@ def clock_steps(aligned: AlignedTake) -> Iterator[Finding]:
 def sync_coverage(aligned: AlignedTake) -> Iterator[Finding]:
     """All of a stream is within `unmeasured_s` of a measured window, and no active part contradicts the offset."""
     timeline, limit = aligned.timeline, aligned.measured.program.thresholds.unmeasured_s
-    for each in _known(aligned, Purpose.OFFSET, Purpose.CLAIM, Purpose.ACTIONS, Purpose.DELAY):
-        if stream := timeline.placed.get(each.stream):
-            reference, spans = timeline.placed[each.reference], [window.span for window in each.fit.windows]
+    for comparison in _known(aligned, Purpose.OFFSET, Purpose.CLAIM, Purpose.ACTIONS, Purpose.DELAY):
+        if stream := timeline.placed.get(comparison.stream):
+            reference, spans = timeline.placed[comparison.reference], [window.span for window in comparison.fit.windows]
             first_ns = max(int(stream.times_ns[0]), int(reference.times_ns[0]))
             starts_ns = [*(span.start_ns - to_ns(limit) for span in spans), min(stream.end_ns, reference.end_ns)]
             ends_ns = [first_ns, *(span.end_ns + to_ns(limit) for span in spans)]
             far = [Interval(start_ns=a, end_ns=b) for a, b in zip(ends_ns, starts_ns, strict=True) if b > a]
-            far = sorted([*far, *each.fit.misfits], key=lambda stretch: stretch.start_ns)
-            far_s = round(sum(to_s(each.end_ns - each.start_ns) for each in far), 3)
+            far = sorted([*far, *comparison.fit.misfits], key=lambda stretch: stretch.start_ns)
+            far_s = round(sum(to_s(stretch.end_ns - stretch.start_ns) for stretch in far), 3)
             where = f"was not measured from {some_of(map(str, far), 3)}" if far else "was measured along the take"
-            message = f"{each.title} {where}."
-            yield Finding(not far or None, message, far_s, 0, each.stream, _windows(each), each.evidence, tuple(far))
+            message = f"{comparison.title} {where}."
+            yield Finding(
+                not far or None,
+                message,
+                far_s,
+                0,
+                comparison.stream,
+                _windows(comparison),
+                comparison.evidence,
+                tuple(far),
+            )
 
 
 @GATES.gate(
@@ -156,16 +205,22 @@ def sync_coverage(aligned: AlignedTake) -> Iterator[Finding]:
 def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
     """Streams stated to share a clock agree to within `sync_ms`, or `sync_mm`, wherever their signals can show it."""
     timeline = aligned.timeline
-    for each in (known := _known(aligned, Purpose.CLAIM)):
-        yield _shared_clock_finding(timeline, each)
+    for measured_claim in (known := _known(aligned, Purpose.CLAIM)):
+        yield _shared_clock_finding(timeline, measured_claim)
     if timeline.take.manifest.engine or not (lead := timeline.lead):
         return
     tested = {
-        name for each in _known(aligned, Purpose.CLAIM, Purpose.LATENCY) for name in (each.stream, each.reference)
+        name
+        for comparison in _known(aligned, Purpose.CLAIM, Purpose.LATENCY)
+        for name in (comparison.stream, comparison.reference)
     }
-    measured = {timeline.take.signals[each.stream].clock for each in _known(aligned, Purpose.OFFSET)}
-    failed = [each for each in timeline.compared(Purpose.CLAIM) if not {each.stream, each.reference} <= tested]
-    used = {signal.name for signal, _ in aligned.measured.requests()} | {each.stream for each in failed}
+    measured = {timeline.take.signals[comparison.stream].clock for comparison in _known(aligned, Purpose.OFFSET)}
+    failed = [
+        comparison
+        for comparison in timeline.compared(Purpose.CLAIM)
+        if not {comparison.stream, comparison.reference} <= tested
+    ]
+    used = {signal.name for signal, _ in aligned.measured.requests()} | {comparison.stream for comparison in failed}
     untested = [
         name
         for name, placed in timeline.placed.items()
@@ -178,17 +233,21 @@ def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
         yield Finding(None, f"{claim} {_why_unmeasured(failed)}".strip(), [*untested], [])
 
 
-def _shared_clock_finding(timeline: Timeline, each: Comparison) -> Finding:
-    tolerance, windows, pieces = Tolerance.of(timeline), each.fit.windows, each.fit.pieces
-    limit_s = tolerance.seconds + each.allowance_s
+def _shared_clock_finding(timeline: Timeline, comparison: Comparison) -> Finding:
+    tolerance, windows, pieces = Tolerance.of(timeline), comparison.fit.windows, comparison.fit.pieces
+    limit_s = tolerance.seconds + comparison.allowance_s
     offsets_s = np.array([window.best_offset_s for window in windows])
     margins_s = _SIGMAS * np.array([pieces[window.piece].sigma_s for window in windows])
     past = np.abs(offsets_s) - margins_s > limit_s
     stretches, worst_ms = stretches_past(timeline, windows, past.tolist()), max(offsets_s * 1000, key=abs)
-    message = f"{each.stream} is stamped {abs(worst_ms):,.1f} ms {'late' if worst_ms > 0 else 'early'}"
-    message += f" against {each.reference}, by {each.fit.method}; the limit is {tolerance.text}"
-    message += f", and {each.allowance_s * 1000:.0f} ms for the frames' own length." if each.allowance_s else "."
-    message += "".join(f" It steps by {s.size_s * 1000:+,.0f} ms at {to_s(s.at_ns):.2f} s." for s in each.fit.steps[:3])
+    message = f"{comparison.stream} is stamped {abs(worst_ms):,.1f} ms {'late' if worst_ms > 0 else 'early'}"
+    message += f" against {comparison.reference}, by {comparison.fit.method}; the limit is {tolerance.text}"
+    message += (
+        f", and {comparison.allowance_s * 1000:.0f} ms for the frames' own length." if comparison.allowance_s else "."
+    )
+    message += "".join(
+        f" It steps by {s.size_s * 1000:+,.0f} ms at {to_s(s.at_ns):.2f} s." for s in comparison.fit.steps[:3]
+    )
     if past.any():
         where = f" from {some_of(map(str, stretches), 3)}" if stretches else ""
         message += f" The claim of one clock is broken{where}."
@@ -196,7 +255,9 @@ def _shared_clock_finding(timeline: Timeline, each: Comparison) -> Finding:
     message += "" if past.any() else _why_unsure(tolerance, is_sure)
     passed = False if past.any() else (is_sure and tolerance.is_whole) or None
     observed = round(float(worst_ms), 2)
-    return Finding(passed, message, observed, tolerance.ms, each.stream, _windows(each), each.evidence, stretches)
+    return Finding(
+        passed, message, observed, tolerance.ms, comparison.stream, _windows(comparison), comparison.evidence, stretches
+    )
 
 
 @GATES.gate(
@@ -206,21 +267,32 @@ def _shared_clock_finding(timeline: Timeline, each: Comparison) -> Finding:
 )
 def command_latency(aligned: AlignedTake) -> Iterator[Finding]:
     """A robot's joints follow their commands within `max_latency_ms`, and never move a step or more before them."""
-    for each in aligned.timeline.compared(Purpose.LATENCY):
-        if not each.is_known or not each.matcher:
-            yield Finding(None, f"Command latency was not measured: {each.fit.why_not}.", stream=each.stream)
+    for comparison in aligned.timeline.compared(Purpose.LATENCY):
+        if not comparison.is_known or not comparison.matcher:
+            yield Finding(
+                None, f"Command latency was not measured: {comparison.fit.why_not}.", stream=comparison.stream
+            )
             continue
         limit = aligned.measured.program.thresholds.max_latency_ms
-        min_latency_s = -max(Tolerance.of(aligned.timeline).seconds, each.matcher.bin_s * 1.25)
-        windows, latency_ms = each.fit.windows, round(lateness_s(each) * 1000, 1)
+        min_latency_s = -max(Tolerance.of(aligned.timeline).seconds, comparison.matcher.bin_s * 1.25)
+        windows, latency_ms = comparison.fit.windows, round(lateness_s(comparison) * 1000, 1)
         past = [
             not min_latency_s - _SIGMAS * w.sigma_s <= -w.best_offset_s <= (np.inf if limit is None else limit / 1000)
             for w in windows
         ]
         stretches = stretches_past(aligned.timeline, windows, past)
         order = "follows" if latency_ms >= 0 else "moves before"
-        message = f"{each.reference} {order} {each.stream} by {abs(latency_ms):g} ms, as a rule."
+        message = f"{comparison.reference} {order} {comparison.stream} by {abs(latency_ms):g} ms, as a rule."
         if any(past):
             where = f" from {some_of(map(str, stretches), 3)}" if stretches else ""
             message += f" That is {'past the limit' if latency_ms > 0 and limit else 'no robot'}{where}."
-        yield Finding(not any(past), message, latency_ms, limit, each.stream, _windows(each), each.evidence, stretches)
+        yield Finding(
+            not any(past),
+            message,
+            latency_ms,
+            limit,
+            comparison.stream,
+            _windows(comparison),
+            comparison.evidence,
+            stretches,
+        )

@@ -220,7 +220,7 @@ def camera_model(aligned: AlignedTake) -> Iterator[Finding]:
             implied = [math.degrees(2 * math.atan2(side / 2, focal)) for side in sides]
             if "ortho" in str(row.get("projection")).lower():
                 yield tick, "the projection is orthographic, yet has a field of view and a focal length"
-            elif not any(math.isclose(fov, each, rel_tol=_FOV_TOLERANCE) for each in implied):
+            elif not any(math.isclose(fov, fov_deg, rel_tol=_FOV_TOLERANCE) for fov_deg in implied):
                 yield tick, f"the field of view is {fov:g}°, and a focal length of {focal:g} px gives {implied[0]:.1f}°"
 
     yield _finding(aligned, camera, faults(), "focal length, field of view and projection agree")
@@ -301,7 +301,7 @@ def task_success(aligned: AlignedTake) -> Iterator[Finding]:
     criteria = [
         match.groups() for text in aligned.measured.program.game.success if (match := CRITERION.fullmatch(text))
     ]
-    ends = [(to_ns(each.end_s), each.outcome or manifest.outcome) for each in manifest.episodes] or [
+    ends = [(to_ns(episode.end_s), episode.outcome or manifest.outcome) for episode in manifest.episodes] or [
         (2**62, manifest.outcome)
     ]
     ends = [(end_ns, outcome) for end_ns, outcome in ends if outcome in (Outcome.SUCCESS, Outcome.FAILURE)]

@@ -23,30 +23,40 @@ def _is_capture_card(aligned: AlignedTake) -> bool:
     return aligned.timeline.take.manifest.architecture is Architecture.CAPTURE_CARD
 
 
-def _lags(each: Comparison, rate_hz: Fraction) -> list[int]:
+def _lags(comparison: Comparison, rate_hz: Fraction) -> list[int]:
     """Return how late the stream is stamped in each window, in whole ticks or frames."""
-    return [round((window.best_offset_s - each.expected_s) * rate_hz) for window in each.fit.windows]
+    return [round((window.best_offset_s - comparison.expected_s) * rate_hz) for window in comparison.fit.windows]
 
 
-def _is_precise(each: Comparison, rate_hz: Fraction) -> bool:
-    return each.is_known and all(2 * piece.sigma_s * rate_hz < 0.5 for piece in each.fit.pieces)
+def _is_precise(comparison: Comparison, rate_hz: Fraction) -> bool:
+    return comparison.is_known and all(2 * piece.sigma_s * rate_hz < 0.5 for piece in comparison.fit.pieces)
 
 
 def _why_not(tried: list[Comparison]) -> str:
     return some_of(
-        (dict.fromkeys(f"Tried {each.fit.method}: {each.fit.why_not or _TOO_COARSE}." for each in tried)), 3, " "
+        (
+            dict.fromkeys(
+                f"Tried {comparison.fit.method}: {comparison.fit.why_not or _TOO_COARSE}." for comparison in tried
+            )
+        ),
+        3,
+        " ",
     )
 
 
-def _finding(aligned: AlignedTake, each: Comparison, lags: list[int], limit: int, about: tuple[str, str]) -> Finding:
+def _finding(
+    aligned: AlignedTake, comparison: Comparison, lags: list[int], limit: int, about: tuple[str, str]
+) -> Finding:
     """Return the finding for measured lags. `about` is the lagging stream's name, and the unit."""
     (stream, unit), past, worst = about, [abs(lag) > limit for lag in lags], max(lags, key=abs)
-    stretches = stretches_past(aligned.timeline, each.fit.windows, past)
+    stretches = stretches_past(aligned.timeline, comparison.fit.windows, past)
     lag = f"lags by {worst:+d}: it is {counted(abs(worst), unit)} {'late' if worst > 0 else 'early'}"
     where = f", from {some_of(map(str, stretches), 3)}" if stretches else ""
     path = aligned.timeline.take.signals[stream].file.path
-    message = f"{path} {lag if worst else f'is on its {unit}'}{where}, by {each.fit.method}."
-    return Finding(not any(past), message, worst, limit, stream, counted(len(lags), "window"), each.evidence, stretches)
+    message = f"{path} {lag if worst else f'is on its {unit}'}{where}, by {comparison.fit.method}."
+    return Finding(
+        not any(past), message, worst, limit, stream, counted(len(lags), "window"), comparison.evidence, stretches
+    )
 
 
 @GATES.gate(
@@ -59,11 +69,11 @@ def action_lag(aligned: AlignedTake) -> Iterator[Finding]:
     if not (game := aligned.game()) or _is_capture_card(aligned):
         return
     tried, program = aligned.timeline.compared(Purpose.ACTIONS, Purpose.ANIMATION), aligned.measured.program
-    if not (each := next((each for each in tried if _is_precise(each, game[2])), None)):
+    if not (comparison := next((candidate for candidate in tried if _is_precise(candidate, game[2])), None)):
         yield Finding(None, f"The actions' lag was not measured. {_why_not(tried)}".strip())
         return
-    lags = _lags(each, game[2])
-    if each.purpose is Purpose.ANIMATION and program.game.animation_ticks is None:
+    lags = _lags(comparison, game[2])
+    if comparison.purpose is Purpose.ANIMATION and program.game.animation_ticks is None:
         # An animation may take its time to start. It cannot start before its input.
         after = [program.game.response_ticks - lag for lag in lags]
         if min(after) >= 0 and any(lags):
@@ -71,9 +81,9 @@ def action_lag(aligned: AlignedTake) -> Iterator[Finding]:
                 f"Animations start {counted(max(after, key=lambda n: n != program.game.response_ticks), 'tick')} after "
                 "their input. If that is the game's own delay, state it as `game.animation_ticks`. If not, it is a lag."
             )
-            yield Finding(None, message, max(lags, key=abs), stream=ACTIONS, evidence=each.evidence)
+            yield Finding(None, message, max(lags, key=abs), stream=ACTIONS, evidence=comparison.evidence)
             return
-    yield _finding(aligned, each, lags, program.thresholds.action_lag_ticks, (ACTIONS, "tick"))
+    yield _finding(aligned, comparison, lags, program.thresholds.action_lag_ticks, (ACTIONS, "tick"))
 
 
 @GATES.gate(Disposition.QUARANTINE, "Fix the recorder's timestamps, or the look-up table.")
@@ -104,11 +114,15 @@ def capture_delay(aligned: AlignedTake) -> Iterator[Finding]:
     name, stated_ms = game[0].signal.name, take.manifest.engine.delay_ms
     if not _is_capture_card(aligned):
         yield Finding(True, "The video comes from the engine, and not through a capture card.", stream=name)
-    elif each := next((each for each in tried if each.is_known), None):
-        delay_ms = round(lateness_s(each) * 1000, 1)
-        message = f"The video is {delay_ms:g} ms behind the controls, by {each.fit.method}. That delay is removed."
+    elif comparison := next((candidate for candidate in tried if candidate.is_known), None):
+        delay_ms = round(lateness_s(comparison) * 1000, 1)
+        message = (
+            f"The video is {delay_ms:g} ms behind the controls, by {comparison.fit.method}. That delay is removed."
+        )
         message += "" if stated_ms is None else f" The manifest's {stated_ms:g} ms is not used."
-        yield Finding(False, message, delay_ms, 0, name, counted(len(each.fit.windows), "window"), each.evidence)
+        yield Finding(
+            False, message, delay_ms, 0, name, counted(len(comparison.fit.windows), "window"), comparison.evidence
+        )
     elif stated_ms is not None:
         message = f"The manifest's delay of {stated_ms:g} ms is removed. This take could not confirm it."
         yield Finding(False, message, stated_ms, 0, name)

@@ -48,7 +48,8 @@ def calibration_read(aligned: AlignedTake) -> Iterator[Finding]:
         yield Finding(None, f"{why} That calibration is not used.")
     if camera_rig.faults or camera_rig.cameras or camera_rig.fixed:
         cameras = (
-            f"{name} is `{each.given.lens.model}`, from {each.format}" for name, each in camera_rig.cameras.items()
+            f"{name} is `{camera.given.lens.model}`, from {camera.format}"
+            for name, camera in camera_rig.cameras.items()
         )
         yield _summary(
             camera_rig.faults, f"{some_of([*cameras, counted(len(camera_rig.fixed), 'transform')], 6, '; ')}."
@@ -59,8 +60,8 @@ def calibration_read(aligned: AlignedTake) -> Iterator[Finding]:
 def no_reflections(aligned: AlignedTake) -> Iterator[Finding]:
     """A transform mirrors space if, and only if, it joins a frame that is declared left-handed to one that is not."""
     axes, faults = aligned.timeline.take.manifest.geometry.axes, []
-    for each in aligned.camera_rig.fixed:
-        transform = each.transform
+    for fixed in aligned.camera_rig.fixed:
+        transform = fixed.transform
         into, out_of = (is_right_handed(axes.get(frame, "FLU")) for frame in (transform.into, transform.out_of))
         if (np.linalg.det(transform.rotation) < 0) != (into != out_of):
             what = (
@@ -68,7 +69,7 @@ def no_reflections(aligned: AlignedTake) -> Iterator[Finding]:
                 if into == out_of
                 else "is no reflection, though only one of its frames is left-handed"
             )
-            faults.append(f"{transform.name} in {each.where} {what}.")
+            faults.append(f"{transform.name} in {fixed.where} {what}.")
     if aligned.camera_rig.fixed:
         yield _summary(faults, "Every transform keeps its frames' handedness.")
 
@@ -77,15 +78,20 @@ def no_reflections(aligned: AlignedTake) -> Iterator[Finding]:
 def transform_scale(aligned: AlignedTake) -> Iterator[Finding]:
     """No transform scales, and a camera is within `max_lever_m` of its device and IMU."""
     limit, faults, take = aligned.measured.program.thresholds.max_lever_m, [], aligned.timeline.take
-    worn = {"device", "camera", "imu", *(name for name, each in take.signals.items() if each.kind in ("imu", "gyro"))}
-    for each in aligned.camera_rig.fixed:
-        transform, frames = each.transform, {each.transform.into, each.transform.out_of}
+    worn = {
+        "device",
+        "camera",
+        "imu",
+        *(name for name, signal in take.signals.items() if signal.kind in ("imu", "gyro")),
+    }
+    for fixed in aligned.camera_rig.fixed:
+        transform, frames = fixed.transform, {fixed.transform.into, fixed.transform.out_of}
         scale = max(np.linalg.svd(transform.rotation)[1], key=lambda value: abs(value - 1))
-        is_lever = each.is_within_a_rig or (frames & worn and frames <= {*worn, *take.cameras})
+        is_lever = fixed.is_within_a_rig or (frames & worn and frames <= {*worn, *take.cameras})
         if abs(scale - 1) > UNIT_TOLERANCE:
-            faults.append(f"{transform.name} in {each.where} scales by {scale:.4g}.")
+            faults.append(f"{transform.name} in {fixed.where} scales by {scale:.4g}.")
         elif is_lever and (length_m := np.linalg.norm(transform.translation)) > limit:
-            faults.append(f"{transform.name} in {each.where} is {length_m:.4g} m long, and the limit is {limit:g} m.")
+            faults.append(f"{transform.name} in {fixed.where} is {length_m:.4g} m long, and the limit is {limit:g} m.")
     if aligned.camera_rig.fixed:
         yield _summary(faults, "No transform scales, and none within a rig is too long.")
 
@@ -96,8 +102,8 @@ def transform_scale(aligned: AlignedTake) -> Iterator[Finding]:
 def transforms_agree(aligned: AlignedTake) -> Iterator[Finding]:
     """Where two chains of fixed transforms join the same frames, they agree to within 2 cm and 2°."""
     faults = []
-    for number, each in enumerate(aligned.camera_rig.fixed):
-        transform = each.transform
+    for number, fixed in enumerate(aligned.camera_rig.fixed):
+        transform = fixed.transform
         with suppress(BadDataError):  # nothing joined them before
             other = aligned.camera_rig.frames(first=number).between(transform.into, transform.out_of)
             apart_m, apart_deg = (
@@ -106,7 +112,7 @@ def transforms_agree(aligned: AlignedTake) -> Iterator[Finding]:
             )
             if apart_m > _AGREE_M or apart_deg > _AGREE_DEG:
                 faults.append(
-                    f"{transform.name} in {each.where} is {apart_m:.3f} m and {apart_deg:.1f}° from what others give."
+                    f"{transform.name} in {fixed.where} is {apart_m:.3f} m and {apart_deg:.1f}° from what others give."
                 )
     if aligned.camera_rig.fixed:
         yield _summary(faults, "No two chains disagree.")
@@ -126,7 +132,8 @@ def unit_rotations(aligned: AlignedTake) -> Iterator[Finding]:
             continue
         rotations = rotations_in(signal, signal.numeric_columns)
         if stated and not any(
-            len(each.fields) == len(stated.fields) and each.convention == stated.convention for each in rotations
+            len(declared.fields) == len(stated.fields) and declared.convention == stated.convention
+            for declared in rotations
         ):
             yield Finding(False, f"{signal.file.path} lacks a field of its `rotation`, {some_of(stated.fields)}.")
         for rotation in rotations:
@@ -146,13 +153,16 @@ def unit_rotations(aligned: AlignedTake) -> Iterator[Finding]:
 def calibration_holds(aligned: AlignedTake) -> Iterator[Finding]:
     """A calibration is for the take's device, mount, session and time. A remount voids it, and any stated transform."""
     manifest = aligned.timeline.take.manifest
-    from_files = [each for each in aligned.camera_rig.cameras.values() if each.stated.path]
-    for each in aligned.camera_rig.cameras.values():
-        yield _validity_finding(aligned, each)
+    from_files = [calibrated for calibrated in aligned.camera_rig.cameras.values() if calibrated.stated.path]
+    for camera in aligned.camera_rig.cameras.values():
+        yield _validity_finding(aligned, camera)
     remounts = [event for event in manifest.events if "remount" in event.kind.lower().replace("-", "")]
     if remounts and (from_files or manifest.geometry.transforms):
         at_ns = min(to_ns(event.at_s or 0) for event in remounts)
-        lead, ended = aligned.timeline.lead, some_of(each.where for each in from_files) or "the manifest's transforms"
+        lead, ended = (
+            aligned.timeline.lead,
+            some_of(calibrated.where for calibrated in from_files) or "the manifest's transforms",
+        )
         if not lead or at_ns < lead.end_ns:
             when = f"at {to_s(at_ns):g} s" if at_ns else "in this take"
             yield Finding(
@@ -160,8 +170,8 @@ def calibration_holds(aligned: AlignedTake) -> Iterator[Finding]:
             )
 
 
-def _validity_finding(aligned: AlignedTake, each: CalibratedCamera) -> Finding:
-    manifest, stated, name = aligned.timeline.take.manifest, each.stated, each.camera.name
+def _validity_finding(aligned: AlignedTake, camera: CalibratedCamera) -> Finding:
+    manifest, stated, name = aligned.timeline.take.manifest, camera.stated, camera.camera.name
     bound = {key: value for key in ("device", "mount", "session") if (value := getattr(stated, key))}
     given = manifest.plain()
     faults = [
@@ -180,15 +190,15 @@ def _validity_finding(aligned: AlignedTake, each: CalibratedCamera) -> Finding:
         except (ValueError, OverflowError):
             unknown.append(f"{_RECORDED_AT}, as in 2026-03-01T10:00Z")
     if faults:
-        return Finding(False, f"{each.where} {', and '.join(faults)}.", len(faults), 0, name)
+        return Finding(False, f"{camera.where} {', and '.join(faults)}.", len(faults), 0, name)
     if unknown:
         return Finding(
-            None, f"Cannot tell whether {each.where} applies: the take has no {', '.join(unknown)}.", stream=name
+            None, f"Cannot tell whether {camera.where} applies: the take has no {', '.join(unknown)}.", stream=name
         )
     if stated.path and not (bound or stated.valid_from or stated.valid_until):
-        return Finding(None, f"Nothing says which device, mount, session or time {each.where} is for.", stream=name)
+        return Finding(None, f"Nothing says which device, mount, session or time {camera.where} is for.", stream=name)
     return Finding(
-        True, f"{each.where} {'is for this take' if stated.path else 'has its own calibration'}.", 0, 0, name
+        True, f"{camera.where} {'is for this take' if stated.path else 'has its own calibration'}.", 0, 0, name
     )
 
 
@@ -206,13 +216,13 @@ def calibration_size(aligned: AlignedTake) -> Iterator[Finding]:
 
     An embedded calibration for another size is left out, and is unverified.
     """
-    for name, each in aligned.camera_rig.cameras.items():
-        if picture := each.camera.stream.picture:
-            given, actual = f"{each.given.lens.width}×{each.given.lens.height}", f"{picture.width}×{picture.height}"
-            how = "as the manifest relates them" if each.lens and given != actual else ""
-            message = f"{each.where} is for {given}, and {name} is {actual}{how and f', {how}'}."
-            if each.lens or each.stated.model_fields_set:
-                yield Finding(each.lens is not None, message, given, actual, name)
+    for name, camera in aligned.camera_rig.cameras.items():
+        if picture := camera.camera.stream.picture:
+            given, actual = f"{camera.given.lens.width}×{camera.given.lens.height}", f"{picture.width}×{picture.height}"
+            how = "as the manifest relates them" if camera.lens and given != actual else ""
+            message = f"{camera.where} is for {given}, and {name} is {actual}{how and f', {how}'}."
+            if camera.lens or camera.stated.model_fields_set:
+                yield Finding(camera.lens is not None, message, given, actual, name)
             else:  # an embedded calibration; `exportable` fails if the program needs it
                 yield Finding(None, f"{message} It is not used or exported.", given, actual, name)
 
@@ -221,17 +231,17 @@ def calibration_size(aligned: AlignedTake) -> Iterator[Finding]:
 def reprojection(aligned: AlignedTake) -> Iterator[Finding]:
     """Each reference point projects to within `reprojection_px` of its pixel, and the stated error is no larger."""
     limit = aligned.measured.program.thresholds.reprojection_px
-    for name, each in aligned.camera_rig.cameras.items():
-        stated_px = each.stated.error_px if each.given.error_px is None else each.given.error_px
+    for name, camera in aligned.camera_rig.cameras.items():
+        stated_px = camera.stated.error_px if camera.given.error_px is None else camera.given.error_px
         if stated_px is not None and stated_px > limit:
-            yield Finding(False, f"{each.where} gives its own error as {stated_px:.2f} px.", stated_px, limit, name)
-        elif not each.stated.points or not each.lens:
+            yield Finding(False, f"{camera.where} gives its own error as {stated_px:.2f} px.", stated_px, limit, name)
+        elif not camera.stated.points or not camera.lens:
             yield Finding(
                 None, f"The calibration of {name} was not tested: it has no reference points.", stated_px, limit, name
             )
         else:
             try:
-                errors_px = np.nan_to_num(_errors_px(aligned, each), nan=np.inf)
+                errors_px = np.nan_to_num(_errors_px(aligned, camera), nan=np.inf)
             except BadDataError as error:
                 yield Finding(False, str(error), stream=name)
                 continue
@@ -242,36 +252,36 @@ def reprojection(aligned: AlignedTake) -> Iterator[Finding]:
             yield Finding(worst <= limit, message, observed, limit, name, counted(len(errors_px), "point"))
 
 
-def _errors_px(aligned: AlignedTake, each: CalibratedCamera) -> Numbers:
-    frames, picture = aligned.camera_rig.frames(), each.camera.stream.picture
-    assert each.lens and picture
+def _errors_px(aligned: AlignedTake, camera: CalibratedCamera) -> Numbers:
+    frames, picture = aligned.camera_rig.frames(), camera.camera.stream.picture
+    assert camera.lens and picture
     upright = Framing(picture, *picture.upright_size)
-    points = np.array([frames.between(each.frame, p.frame).apply(np.array(p.position)) for p in each.stated.points])
-    pixels = lenses.project(each.lens, points)
-    pixels = moved(upright.to_upright, pixels) if each.stated.upright else pixels
-    return np.asarray(np.linalg.norm(pixels - [point.pixel for point in each.stated.points], axis=1))
+    points = np.array([frames.between(camera.frame, p.frame).apply(np.array(p.position)) for p in camera.stated.points])
+    pixels = lenses.project(camera.lens, points)
+    pixels = moved(upright.to_upright, pixels) if camera.stated.upright else pixels
+    return np.asarray(np.linalg.norm(pixels - [point.pixel for point in camera.stated.points], axis=1))
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Tighten the mount and calibrate it again, or {CUT_AROUND}")
 def mount_slip(aligned: AlignedTake) -> Iterator[Finding]:
     """A camera rotates less than `slip_deg` against its gyro or calibration. A `fixed` one moves under `slip_share`."""
     limits = aligned.measured.program.thresholds
-    for each in aligned.timeline.comparisons:
-        if windows := [window for window in each.fit.windows if window.turn]:
+    for comparison in aligned.timeline.comparisons:
+        if windows := [window for window in comparison.fit.windows if window.turn]:
             slipped = slip.slip_against_gyro(windows)
             if slipped and slipped.size > limits.slip_deg:
-                message = f"{each.reference} turns by {slipped.size:.0f}° or more against {each.stream}"
+                message = f"{comparison.reference} turns by {slipped.size:.0f}° or more against {comparison.stream}"
                 message += f", some time after {to_s(slipped.from_ns):.1f} s. Its mount may have slipped."
                 stretches = _rest_of_take(aligned, slipped.from_ns)
                 yield Finding(
-                    False, message, round(slipped.size, 1), limits.slip_deg, each.reference, stretches=stretches
+                    False, message, round(slipped.size, 1), limits.slip_deg, comparison.reference, stretches=stretches
                 )
-            elif (apart := _from_calibration_deg(aligned, each, slip.axes_of(windows))) is not None:
-                message = f"The axes of {each.stream} are {apart:.1f}° from where the calibration has them."
-                yield Finding(apart <= limits.slip_deg, message, round(apart, 1), limits.slip_deg, each.reference)
+            elif (apart := _from_calibration_deg(aligned, comparison, slip.axes_of(windows))) is not None:
+                message = f"The axes of {comparison.stream} are {apart:.1f}° from where the calibration has them."
+                yield Finding(apart <= limits.slip_deg, message, round(apart, 1), limits.slip_deg, comparison.reference)
             elif slipped:
-                message = f"{each.reference} keeps its angle to {each.stream}."
-                yield Finding(True, message, round(slipped.size, 1), limits.slip_deg, each.reference)
+                message = f"{comparison.reference} keeps its angle to {comparison.stream}."
+                yield Finding(True, message, round(slipped.size, 1), limits.slip_deg, comparison.reference)
     for name, camera in aligned.timeline.placed.items():
         if camera.signal.stated and camera.signal.stated.fixed and "shift_x" in camera.signal.numeric_columns:
             if not (slipped := slip.slip_against_scene(camera, limits.slip_share)):
@@ -285,9 +295,9 @@ def mount_slip(aligned: AlignedTake) -> Iterator[Finding]:
             yield Finding(not when, message, round(slipped.size, 4), limits.slip_share, name, stretches=stretches)
 
 
-def _from_calibration_deg(aligned: AlignedTake, each: Comparison, measured: Numbers | None) -> float | None:
+def _from_calibration_deg(aligned: AlignedTake, comparison: Comparison, measured: Numbers | None) -> float | None:
     camera_rig, signals = aligned.camera_rig, aligned.timeline.take.signals
-    camera, gyro = signals[each.reference], signals[each.stream]
+    camera, gyro = signals[comparison.reference], signals[comparison.stream]
     for frame in (gyro.stream.frame, gyro.name) if measured is not None and gyro.kind != "pose" else ():
         with suppress(BadDataError):  # they are not joined
             calibrated = camera_rig.frames().between(camera_rig.frame_of(camera), frame or gyro.name).rotation

@@ -38,8 +38,8 @@ def assisted_labels(labelled: LabelledTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.UNVERIFIED)
 def spatial_frames(labelled: LabelledTake) -> Iterator[Finding]:
     """A label with a word such as left or behind names its frame: the operator, the image or the robot's base."""
-    if labels := [each.label for each in labelled.annotating.result.labels if each.is_usable]:
-        ambiguous = [f"“{each.text[:60]}”" for each in labels if each.lacks_a_frame]
+    if labels := [item.label for item in labelled.annotating.result.labels if item.is_usable]:
+        ambiguous = [f"“{label.text[:60]}”" for label in labels if label.lacks_a_frame]
         message = (
             f"No frame of reference is given for {some_of(ambiguous, 3)}."
             if ambiguous
@@ -52,7 +52,7 @@ def spatial_frames(labelled: LabelledTake) -> Iterator[Finding]:
 def labels_current(labelled: LabelledTake) -> Iterator[Finding]:
     """No label needs a review because of a split or retired term, a new boundary rule or a new upload."""
     if labels := labelled.annotating.result.labels:
-        doubtful = [f"“{e.label.title}” ({e.why})" for e in labels if e.status is ReviewStatus.NEEDS_REVIEW]
+        doubtful = [f"“{item.label.title}” ({item.why})" for item in labels if item.status is ReviewStatus.NEEDS_REVIEW]
         message = f"These labels need a review: {some_of(doubtful, 3)}." if doubtful else "No label needs a review."
         yield Finding(not doubtful, message, len(doubtful), 0, population=counted(len(labels), "label"))
 
@@ -61,8 +61,10 @@ def labels_current(labelled: LabelledTake) -> Iterator[Finding]:
 def annotators_agree(labelled: LabelledTake) -> Iterator[Finding]:
     """Annotators of one capture agree to within `boundary_s` and `keypoint_px`, or a reviewer has chosen."""
     result = labelled.annotating.result
-    if len(annotators := {each.label.annotator for each in result.labels} - {None}) > 1:
-        disputes = some_of((f"At {to_s(each.start_ns):.2f} s: {each.message}" for each in result.disputes), 3, " ")
+    if len(annotators := {item.label.annotator for item in result.labels} - {None}) > 1:
+        disputes = some_of(
+            (f"At {to_s(dispute.start_ns):.2f} s: {dispute.message}" for dispute in result.disputes), 3, " "
+        )
         population = counted(len(annotators), "annotator")
         yield Finding(
             not disputes, disputes or "No disagreement is open.", len(result.disputes), 0, population=population
@@ -77,11 +79,11 @@ def annotators_agree(labelled: LabelledTake) -> Iterator[Finding]:
 def semantic_review(labelled: LabelledTake) -> Iterator[Finding]:
     """A reviewer passed each episode on each of `review.checks`. What nobody reviewed is unverified."""
     episodes, policy = labelled.episodes, labelled.annotating.timeline.take.program.review
-    if episodes and not any(each.review.grades for each in episodes):
+    if episodes and not any(episode.review.grades for episode in episodes):
         yield Finding(None, "No episode has been reviewed.", population=f"0 of {counted(len(episodes), 'episode')}")
         return
     for check in policy.checks if episodes else ():
-        grades = Counter(each.review.grades[check] for each in episodes if check in each.review.grades)
+        grades = Counter(episode.review.grades[check] for episode in episodes if check in episode.review.grades)
         dispositions = {disposition_for(check, grade, policy) for grade in grades}
         all_passed = grades.total() == len(episodes) and dispositions == {Disposition.ACCEPT}
         passed = False if Disposition.REJECT in dispositions else True if all_passed else None

@@ -93,7 +93,9 @@ def feasible_share(take: RetargetedTake) -> Iterator[Finding]:
     if take.steps is None:
         return
     limit = take.take.program.transfer.max_masked_share
-    episode_steps = [(each, take.steps.slice(each.first_step, max(each.steps, 0))) for each in take.episodes]
+    episode_steps = [
+        (episode, take.steps.slice(episode.first_step, max(episode.steps, 0))) for episode in take.episodes
+    ]
     is_motion = bool(take.record and take.record.result.source != "actions")
     # Between a slow tracker's samples nothing is flagged, and there is no action either.
     is_waiting = ~pl.col("masked") & ~pl.col(f"valid.{MOTION}") & is_motion
@@ -102,8 +104,8 @@ def feasible_share(take: RetargetedTake) -> Iterator[Finding]:
         for _, rows in episode_steps
     ]
     worst = max(shares, default=0)
-    over = [each for (each, _), share in zip(episode_steps, shares, strict=True) if share > limit or share == 1]
-    where = f" in {some_of(each.id for each in over)}" * bool(over)
+    over = [episode for (episode, _), share in zip(episode_steps, shares, strict=True) if share > limit or share == 1]
+    where = f" in {some_of(episode.id for episode in over)}" * bool(over)
     message = f"The robot cannot follow up to {worst:.0%} of an episode's steps{where}; the limit is {limit:.0%}."
     if over and (waiting := take.steps.select(is_waiting.mean()).item()):
         message += f" {waiting:.0%} of the take's steps have no new sample: set `export.fps` to the tracker's rate."
@@ -113,5 +115,5 @@ def feasible_share(take: RetargetedTake) -> Iterator[Finding]:
         round(worst, 4),
         limit,
         population=counted(len(shares), "episode"),
-        stretches=tuple(e.bounds for e in over),
+        stretches=tuple(episode.bounds for episode in over),
     )

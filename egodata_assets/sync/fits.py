@@ -55,11 +55,11 @@ def fit_signals(matcher: Matcher, clock: OwnClock, turn_of: Callable[[Match], Ma
     ]
     fit = _fit(matcher.method.name, points, clock, lambda a, b: border_between(search.matcher, matches[a], matches[b]))
     misfits: list[Interval] = []
-    for each in (_interval(*window) for window in search.misfits):
-        if misfits and misfits[-1].end_ns >= each.start_ns:
-            misfits[-1] = Interval(start_ns=misfits[-1].start_ns, end_ns=each.end_ns)
-        elif not any(each.overlaps(step.stretch) for step in fit.steps):
-            misfits.append(each)
+    for misfit in (_interval(*window) for window in search.misfits):
+        if misfits and misfits[-1].end_ns >= misfit.start_ns:
+            misfits[-1] = Interval(start_ns=misfits[-1].start_ns, end_ns=misfit.end_ns)
+        elif not any(misfit.overlaps(step.stretch) for step in fit.steps):
+            misfits.append(misfit)
     return fit.model_copy(update={"misfits": tuple(misfits)})
 
 

@@ -42,11 +42,13 @@ def fit_lines(times_s: Numbers, offsets_s: Numbers, sigmas_s: Numbers, runs: Seq
         part for group in _groups(times_s, offsets_s, sigmas_s, runs) for part in _split(group, times_s, offsets_s)
     ]
     weights = 1 / (sigmas_s**2 + np.median(sigmas_s) ** 2)  # keeps one point from dominating
-    centres = [[np.average(each[group], weights=weights[group]) for each in (times_s, offsets_s)] for group in groups]
+    centres = [
+        [np.average(values[group], weights=weights[group]) for values in (times_s, offsets_s)] for group in groups
+    ]
     members = np.concatenate(groups)
     apart_s, rise_s = (
-        np.concatenate([each[group] - centre[n] for group, centre in zip(groups, centres, strict=True)])
-        for n, each in enumerate((times_s, offsets_s))
+        np.concatenate([values[group] - centre[n] for group, centre in zip(groups, centres, strict=True)])
+        for n, values in enumerate((times_s, offsets_s))
     )
     drift, uncertainty, spread = None, _TYPICAL_DRIFT, float((weights[members] * apart_s**2).sum())
     if (degrees_of_freedom := len(members) - len(groups) - 1) >= 0 and spread > 0:

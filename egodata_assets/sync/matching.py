@@ -153,7 +153,7 @@ class Matcher:
         wanted, weights, channel_weights = wanted[known], np.ones((known.sum(), 1)), np.ones(wanted.shape[1])
         for _ in range(6):
             early, given, late = (
-                self.whitened(self.other, edges_s + offset_s + each)[0][known] for each in (-nudge_s, 0, nudge_s)
+                self.whitened(self.other, edges_s + offset_s + shift_s)[0][known] for shift_s in (-nudge_s, 0, nudge_s)
             )
             design = np.column_stack([given, np.ones(len(given))])
             mix = _ridge_solve(design, wanted, weights)
@@ -224,7 +224,7 @@ def _regressions(wanted: Numbers, known: Flags, given: Numbers, also_known: Flag
         return np.asarray(np.fft.irfft(spectrum * np.fft.rfft(values, size), size)[..., hops])
 
     y, x = scaled(wanted, known), scaled(given, also_known)
-    of_y, of_mask, of_energy = (np.fft.rfft(each, size).conj() for each in (y, known, (y**2).sum(axis=0)))
+    of_y, of_mask, of_energy = (np.fft.rfft(series, size).conj() for series in (y, known, (y**2).sum(axis=0)))
     bins = np.round(along(of_mask, also_known)).clip(1)
     sum_y, sum_x = along(of_y, also_known), along(of_mask, x)
     variance = along(of_energy, also_known) - (sum_y**2).sum(axis=0) / bins

@@ -66,7 +66,7 @@ def _check_short_windows(matcher: Matcher, matches: list[Match]) -> Search:
         after = int(np.searchsorted(times_s, sum(window) / 2))
         neighbours = matches[max(after - 1, 0) : after + 1]
         # A window that fits either neighbour is fine: a step between two matches is located later.
-        if not any(_fits_badly(matcher, each, window, each.offset_s) is False for each in neighbours):
+        if not any(_fits_badly(matcher, neighbour, window, neighbour.offset_s) is False for neighbour in neighbours):
             nearest = min(neighbours, key=lambda match: abs(match.at_s - sum(window) / 2))
             is_bad = _fits_badly(matcher, nearest, window, nearest.offset_s)
             if not is_bad and not _is_in_a_hole(matcher, window, nearest.offset_s):
@@ -91,8 +91,8 @@ def _check_short_windows(matcher: Matcher, matches: list[Match]) -> Search:
         for window, neighbours in agreeing
         if touches(*window, outvoting) and not touches(*window, dissenting)
     )
-    kept = [match for match in matches if not any(match is each for each in outvoting)]
-    kept += [each for each in replacements if isinstance(each, Match)]
+    kept = [match for match in matches if not any(match is other for other in outvoting)]
+    kept += [result for result in replacements if isinstance(result, Match)]
     all_matches = sorted([*(kept or matches), *dissenting], key=lambda match: match.at_s)
     return Search(matcher, all_matches, [window for window in misfits if not touches(*window, dissenting)])
 

@@ -297,7 +297,7 @@ def actions_lost(folder):
     return make.game_session(folder, without_actions=range(110, 113))
 
 
-@fault("actions_on_the_grid", "repair", "No step has 1 action")
+@fault("actions_on_the_grid", "repair", "1 action fell between steps")
 def an_action_before_the_first_frame(folder):
     return make.game_session(folder, 61, first_tick=0, tick_hz=60, frame_ticks=[2 * n + 1 for n in range(30)])
 

@@ -56,9 +56,9 @@ def test_a_zip_on_s3_is_read_where_it_lies(platform, bucket, tmp_path):
 @pytest.mark.parametrize(
     ("names", "spoil", "cause"),
     [
-        (["a.mp4"], lambda data: data[: len(data) // 2], "not a whole zip"),
+        (["a.mp4"], lambda data: data[: len(data) // 2], "zip is damaged or incomplete"),
         (["capture.yaml", "../a.mp4"], None, "leads out of it"),
-        (["a/b.mp4", "a\\b.mp4"], None, "one name"),
+        (["a/b.mp4", "a\\b.mp4"], None, "the same name"),
         (["a.mp4"], lambda data: data.replace(b"\x14\x03\x14\x00\x00", b"\x14\x03\x14\x00\x01"), "password"),
         ([f"{n}.mp4" for n in range(3)], None, "200 times"),
     ],

@@ -23,7 +23,7 @@ CASES = {
     "only ticks": ([{"tick": row["tick"]} for row in STATE], {}, "unverified", "none of the fields of its state"),
     "empty": ([], {}, "unverified", "replay.jsonl has no rows"),
     "absent": (None, COUNTERFACTUAL, "unverified", "a log, not replayed"),
-    "itself": (None, {"replay": "state.jsonl"}, "unverified", "no second run's"),
+    "itself": (None, {"replay": "state.jsonl"}, "unverified", "not a second run's"),
 }
 
 

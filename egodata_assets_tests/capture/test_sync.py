@@ -135,7 +135,7 @@ def test_a_tolerance_in_millimetres_goes_by_the_speed_and_judging_it_again_measu
     monkeypatch.setattr("egodata_assets.sync.fits.search_along", lambda _: pytest.fail("it was measured again"))
 
     platform.program("teleop", thresholds={"sync_mm": 5})
-    assert "no tracked position shows a speed" in checks_of(platform.judge("c"), "one_clock")[0].message
+    assert "no tracked position gives a speed" in checks_of(platform.judge("c"), "one_clock")[0].message
     state = platform.amend("c", {"streams.hand": str(hand)})
     assert state.disposition == "quarantine"
     assert "10.0 ms (5 mm at 0.50 m/s)" in state.reason

@@ -192,7 +192,7 @@ def test_a_narrow_terminal_still_shows_each_verdict_and_what_to_do(egodata, tmp_
     monkeypatch.setattr("egodata_assets.cli.output._PIPE_WIDTH", 80)
     shown = egodata("ingest", make.truncate(make.video(tmp_path / f"{'long-name-' * 7}.mp4"))).out
     assert "repeat" in shown.split()
-    assert "If the device holds a whole copy" in " ".join(shown.split())
+    assert "If the device has a complete copy" in " ".join(shown.split())
 
 
 def test_links_that_are_not_followed_are_named_and_a_lake_beside_the_data_hides_nothing(egodata, tmp_path, monkeypatch):

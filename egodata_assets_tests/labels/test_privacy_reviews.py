@@ -167,7 +167,7 @@ def test_another_persons_pass_lifts_a_fail_only_by_naming_it(egodata, platform, 
         r"fail by Ann still holds \(a test\). It is decision (\w+)", " ".join(egodata(*passing).err.split())
     )
     assert "why" in egodata(*passing, "--overrules", fail, status=2).err
-    with pytest.raises(UsageError, match="Only a pass of all"):
+    with pytest.raises(UsageError, match="watch and pass every stretch that it failed"):
         reviewer(platform, "Cy").judge(True, [during(0, 0.5)], [fail])
     assert status(platform) == "needs_review"
     assert egodata(*passing, "--overrules", fail, "--why", "a poster", "--json").json[0]["eligible"]

@@ -112,7 +112,7 @@ def test_every_reader_lists_what_a_container_declares():
     [
         ({}, "accept", "Every track was read."),
         ({"declares": lambda path: ["video track 0", "depth track 1"]}, "unverified", "depth track 1"),
-        ({"declares": None}, "unverified", "does not list what a file holds"),
+        ({"declares": None}, "unverified", "does not list a file's tracks"),
     ],
 )
 def test_every_track_is_said_to_be_read_only_when_that_was_compared(

@@ -243,7 +243,7 @@ def test_a_camera_that_does_not_decode_holds_its_episode_until_the_program_leave
     assert "The program does not export it" in next(c.message for c in passed.checks if c.name == "dataset_cameras")
 
 
-RECORD_AGAIN = re.compile(r"(?i)\brecord\w* (it|the \w+) (again|anew|at the)|re-?record|lens|clap|mend the recorder")
+RECORD_AGAIN = re.compile(r"(?i)\brecord\w* (it|the \w+) (again|anew|at the)|re-?record|lens|clap|fix the recorder")
 
 
 def test_no_gate_asks_for_a_dataset_to_be_recorded_again():

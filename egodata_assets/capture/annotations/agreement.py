@@ -74,7 +74,8 @@ class _Pair:
 
     def _of(self, layer: Layer, kind: str) -> tuple[list[Label], list[Label]]:
         ours, theirs = (
-            [e for e in labels if (e.layer, e.kind) == (layer, kind)] for labels in (self.ours, self.theirs)
+            [label for label in labels if (label.layer, label.kind) == (layer, kind)]
+            for labels in (self.ours, self.theirs)
         )
         return ours, theirs
 
@@ -82,8 +83,8 @@ class _Pair:
         self.into.observations.append(Observation(measure, value, layer, self.names, texts))
 
     def _dispute(self, measure: str, message: str, *labels: Label) -> None:
-        start_ns, end_ns = min(each.start_ns for each in labels), max(each.end_ns for each in labels)
-        ids = tuple(each.id for each in labels)
+        start_ns, end_ns = min(label.start_ns for label in labels), max(label.end_ns for label in labels)
+        ids = tuple(label.id for label in labels)
         dispute = Dispute(measure=measure, labels=ids, start_ns=start_ns, end_ns=end_ns, message=message)
         self.into.disputes.setdefault((measure, ids), dispute)
 
@@ -98,8 +99,10 @@ class _Pair:
                 self._compare_two(a, b)
             matched = {label.id for match in matches for label in match}
             for labels, others in ((ours, self.theirs), (theirs, self.ours)) if kind != FAILURE_ONSET else ():
-                first, end = min(each.start_ns for each in others), max(each.end_ns for each in others)
-                for label in (e for e in labels if e.id in matched or (e.start_ns < end and e.end_ns > first)):
+                first, end = min(other.start_ns for other in others), max(other.end_ns for other in others)
+                for label in (
+                    label for label in labels if label.id in matched or (label.start_ns < end and label.end_ns > first)
+                ):
                     self._observe(UNMATCHED, label.id not in matched, layer)
                     if label.id not in matched:
                         self._dispute(UNMATCHED, f"Only one annotator has “{label.title}”.", label)
@@ -107,12 +110,12 @@ class _Pair:
     def _compare_two(self, a: Label, b: Label) -> None:
         are_moments = a.start_ns == a.end_ns and b.start_ns == b.end_ns
         apart_s = [to_s(abs(a.start_ns - b.start_ns)), to_s(abs(a.end_ns - b.end_ns))][: 2 - are_moments]
-        for each in apart_s:
-            self._observe(BOUNDARY, each, a.layer)
+        for deviation_s in apart_s:
+            self._observe(BOUNDARY, deviation_s, a.layer)
         if max(apart_s) > self.into.policy.boundary_s:
             self._dispute(BOUNDARY, f"The bounds of “{a.title}” are {max(apart_s):.2f} s apart.", a, b)
         if a.kind not in FREE_TEXT:
-            first, second = (_meaning(each) for each in sorted((a, b), key=lambda label: label.annotator or ""))
+            first, second = (_meaning(side) for side in sorted((a, b), key=lambda label: label.annotator or ""))
             self._observe(TEXT, first != second, a.layer, (first, second))
             if first != second:
                 self._dispute(TEXT, f"One annotator has “{first}”, and another “{second}”.", a, b)
@@ -127,15 +130,15 @@ class _Pair:
         matched = {label.id for a, b in matches for label in (ours[a], theirs[b])}
         for _ in matches:
             self._observe(CAUSE, 0, Layer.EVENT)
-        for label in (each for each in (*ours, *theirs) if each.id not in matched):
+        for label in (event for event in (*ours, *theirs) if event.id not in matched):
             self._observe(CAUSE, 1, Layer.EVENT)
             self._dispute(CAUSE, f"Only one annotator gives the cause “{_cause(label)}”.", label)
 
     def _scenes(self, kind: str) -> Iterator[tuple[list[tuple[Label, Numbers]], list[tuple[Label, Numbers]]]]:
         """Yield both annotators' shapes in one camera, at every time for which either drew one."""
         both = self._of(Layer.GEOMETRY, kind)
-        for stream in dict.fromkeys(each.stream for each in both[0]) if both[1] else ():
-            all_tracks = [[_Track.of(each) for each in labels if each.stream == stream] for labels in both]
+        for stream in dict.fromkeys(label.stream for label in both[0]) if both[1] else ():
+            all_tracks = [[_Track.of(label) for label in labels if label.stream == stream] for labels in both]
             for at_ns in sorted({int(start) for tracks in all_tracks for track in tracks for start in track.starts_ns}):
                 ours, theirs = (
                     [(t.label, p) for t in tracks if (p := t.at(at_ns)) is not None] for tracks in all_tracks
@@ -151,7 +154,7 @@ class _Pair:
             kept = np.array([[_is_matched(last, a, b) for b, _ in theirs] for a, _ in ours])
             for row, column in _best_matches(overlaps, _MIN_BOX_IOU, kept, favour=len(ours)):
                 a, b = ours[row][0], theirs[column][0]
-                keys = [(side, _identity(each)) for side, each in enumerate((a, b))]
+                keys = [(side, _identity(label)) for side, label in enumerate((a, b))]
                 has_switched = any(key in last for key in keys) and not kept[row, column]
                 self._observe(IDENTITY, has_switched, Layer.GEOMETRY)
                 if has_switched:
@@ -202,12 +205,14 @@ class _Track:
             share = (time_ns - shape.start_ns) / (following[0].start_ns - shape.start_ns)
             points += share * (np.array(following[0].points) - points)
         if shape.each_point:
-            points[np.repeat([each is Visibility.OUT_OF_VIEW for each in shape.each_point], 2)] = np.nan
+            points[np.repeat([visibility is Visibility.OUT_OF_VIEW for visibility in shape.each_point], 2)] = np.nan
         return points
 
 
 def _timed_kinds(labels: Sequence[Label]) -> dict[tuple[Layer, str], None]:
-    return dict.fromkeys((e.layer, e.kind) for e in labels if e.layer in _TIMED and e.kind not in _UNCOMPARED)
+    return dict.fromkeys(
+        (label.layer, label.kind) for label in labels if label.layer in _TIMED and label.kind not in _UNCOMPARED
+    )
 
 
 def _meaning(label: Label) -> str:
@@ -223,7 +228,7 @@ def _identity(label: Label) -> tuple[str, ...]:
 
 
 def _is_matched(last: Mapping[object, Label], a: Label, b: Label) -> bool:
-    partners = (last.get((side, _identity(each))) for side, each in enumerate((a, b)))
+    partners = (last.get((side, _identity(label))) for side, label in enumerate((a, b)))
     return [partner and _identity(partner) for partner in partners] == [_identity(b), _identity(a)]
 
 
@@ -244,14 +249,16 @@ def _matched_in_time(ours: Sequence[Label], theirs: Sequence[Label]) -> Iterator
     groups: dict[int, tuple[list[Label], list[Label]]] = {}
     for index, group in enumerate(connected_components(graph, directed=False)[1]):
         groups.setdefault(group, ([], []))[index >= len(ours)].append(labels[index])
-    for left, right in (each for each in groups.values() if all(each)):
-        same = np.array([e.title for e in left], object)[:, None] == np.array([e.title for e in right], object)
+    for left, right in (members for members in groups.values() if all(members)):
+        same = np.array([label.title for label in left], object)[:, None] == np.array(
+            [label.title for label in right], object
+        )
         overlaps = _iou(_spans(left), _spans(right))
         yield from ((left[row], right[column]) for row, column in _best_matches(overlaps, _MIN_TIME_IOU, same))
 
 
 def _spans(labels: Sequence[Label]) -> Numbers:
-    spans = np.array([(each.start_ns, each.end_ns) for each in labels], float).reshape(-1, 2)
+    spans = np.array([(label.start_ns, label.end_ns) for label in labels], float).reshape(-1, 2)
     return np.asarray(spans + (spans[:, :1] == spans[:, 1:]) * np.array([-0.5, 0.5]) * _MOMENT_NS)
 
 
@@ -259,7 +266,7 @@ def _iou(ours: Numbers, theirs: Numbers) -> Numbers:
     """Return the intersection over union of every pair of rows, each holding two opposite corners."""
     half, a, b = ours.shape[1] // 2, ours[:, None], theirs[None]
     shared = (np.minimum(a[..., half:], b[..., half:]) - np.maximum(a[..., :half], b[..., :half])).clip(0).prod(axis=2)
-    sizes = sum((each[..., half:] - each[..., :half]).prod(axis=2) for each in (a, b))
+    sizes = sum((boxes[..., half:] - boxes[..., :half]).prod(axis=2) for boxes in (a, b))
     return np.asarray(shared / np.maximum(sizes - shared, 1e-12))
 
 

@@ -113,7 +113,7 @@ class AnnotationBuilder:
             return Assistance()
         steps = pl.read_parquet(self.lake.payload(self.view, views.TABLE), glob=False)
         proposed = assist.bounds(self.timeline, self.view.result, steps, self.faults)
-        drawn = [e for e in self.history.live if e.kind == ATTEMPT and e.origin is not Origin.ESTIMATE]
+        drawn = [label for label in self.history.live if label.kind == ATTEMPT and label.origin is not Origin.ESTIMATE]
         return Assistance([label for label in proposed if not _overlaps_any(label, drawn)])
 
     @cached_property
@@ -121,11 +121,21 @@ class AnnotationBuilder:
         """Return the submitted and estimated labels, without transcripts of speech that privacy silenced."""
         history = self.history
         estimates = [label for assistance in self.assisted.values() for label in assistance.labels]
-        labels = [*history.live, *(e for e in estimates if e.id not in history.every and e.id not in history.gone)]
-        return [each for each in labels if not (self._is_speech(each) and _overlaps_any(each, self.silenced))]
+        labels = [
+            *history.live,
+            *(
+                estimate
+                for estimate in estimates
+                if estimate.id not in history.every and estimate.id not in history.gone
+            ),
+        ]
+        return [label for label in labels if not (self._is_speech(label) and _overlaps_any(label, self.silenced))]
 
     def _is_speech(self, label: Label) -> bool:
-        return any(e.kind == "transcription" or e.method.name == narration.METHOD for e in self.history.lineage(label))
+        return any(
+            version.kind == "transcription" or version.method.name == narration.METHOD
+            for version in self.history.lineage(label)
+        )
 
     @cached_property
     def _reviewed(self) -> LabelReviews:
@@ -167,9 +177,9 @@ class AnnotationBuilder:
 
     def _is_split(self, pair: Sequence[LabelWithStatus]) -> bool:
         """Return whether both labels are accepted, but by different reviewers."""
-        if any(each.status is not ReviewStatus.ACCEPTED for each in pair):
+        if any(item.status is not ReviewStatus.ACCEPTED for item in pair):
             return False
-        first, second = (self._reviewed.acceptances(each.label) for each in pair)
+        first, second = (self._reviewed.acceptances(item.label) for item in pair)
         return not any(is_same_person(one, other) for one in first for other in second)
 
     def _doubt(self, label: Label) -> str | None:
@@ -188,20 +198,22 @@ class AnnotationBuilder:
         """Return the annotations, with disagreements between annotators marked."""
         take, by_id = self.timeline.take, dict(self._with_status)
         sizes = {name: c.stream.picture.upright_size for name, c in take.cameras.items() if c.stream.picture}
-        agreement = Agreement(take.program.review, sizes).compare([each.label for each in by_id.values()])
+        agreement = Agreement(take.program.review, sizes).compare([item.label for item in by_id.values()])
         for dispute in agreement.disputes.values():
             if dispute.measure == TEXT and self._is_split([by_id[key] for key in dispute.labels]):
                 why = "reviewers accepted two labels that contradict each other. Reject one of the two"
                 doubt = {"status": ReviewStatus.NEEDS_REVIEW, "why": why}
                 by_id |= {key: by_id[key].model_copy(update=doubt) for key in dispute.labels}
-        settled = {key for key, e in by_id.items() if e.status in (ReviewStatus.ACCEPTED, ReviewStatus.REJECTED)}
+        settled = {key for key, item in by_id.items() if item.status in (ReviewStatus.ACCEPTED, ReviewStatus.REJECTED)}
         for pair in agreement.pairs:
-            lead, other = sorted((by_id[each.id] for each in pair), key=lambda each: _PREFERENCE.index(each.status))
+            lead, other = sorted((by_id[label.id] for label in pair), key=lambda item: _PREFERENCE.index(item.status))
             if other.status is not ReviewStatus.REJECTED:
                 by_id[other.label.id] = other.model_copy(update={"repeats": lead.label.id})
         return Annotations(
-            labels=tuple(sorted(by_id.values(), key=lambda each: (each.label.start_ns, each.label.end_ns))),
-            disputes=tuple(each for each in agreement.disputes.values() if not settled.intersection(each.labels)),
+            labels=tuple(sorted(by_id.values(), key=lambda item: (item.label.start_ns, item.label.end_ns))),
+            disputes=tuple(
+                dispute for dispute in agreement.disputes.values() if not settled.intersection(dispute.labels)
+            ),
             reviews=tuple(self._reviewed.reviews),
             cameras={
                 camera.name: Camera(key=key, framing=self.camera_rig.framing(camera))
@@ -226,8 +238,10 @@ class AnnotationBuilder:
     @property
     def summary(self) -> LabelSummary:
         """Return the counts, terms and models that a capture's state keeps about its labels."""
-        statuses = [each.status for each in self.result.labels]
-        terms = dict.fromkeys((e.layer, e.text, e.guideline) for e in self.history.live if e.is_term)
+        statuses = [item.status for item in self.result.labels]
+        terms = dict.fromkeys(
+            (label.layer, label.text, label.guideline) for label in self.history.live if label.is_term
+        )
         models = {}
         if self.may_annotate and NARRATION in self.assisted:
             transcript = self.assisted[NARRATION].record
@@ -243,4 +257,4 @@ class AnnotationBuilder:
 
 
 def _overlaps_any(label: Label, spans: Sequence[Label] | Sequence[Interval]) -> bool:
-    return any(label.start_ns < each.end_ns and each.start_ns < max(label.end_ns, label.start_ns + 1) for each in spans)
+    return any(label.start_ns < span.end_ns and span.start_ns < max(label.end_ns, label.start_ns + 1) for span in spans)

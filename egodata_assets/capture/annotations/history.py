@@ -37,7 +37,7 @@ class LabelHistory:
     def gone(self) -> set[str]:
         """Return the ids of the labels that were superseded or retracted."""
         superseded = {label.supersedes for label in self.every.values() if label.supersedes}
-        return superseded | {each for batch in self.batches for each in batch.retracts}
+        return superseded | {label_id for batch in self.batches for label_id in batch.retracts}
 
     @cached_property
     def live(self) -> list[Label]:
@@ -64,7 +64,7 @@ class LabelHistory:
     def attempt_numbers(self) -> dict[str, int]:
         """Number the attempt labels. One inherits the number of a label that it supersedes or mostly overlaps."""
         numbers: dict[str, int] = {}
-        for label in (each for each in self.every.values() if each.kind == ATTEMPT):
+        for label in (logged for logged in self.every.values() if logged.kind == ATTEMPT):
             overlaps = {key: _overlap(label, self.every[key]) for key in numbers}
             closest = max(overlaps, key=overlaps.__getitem__, default="")
             earlier = (
@@ -76,7 +76,7 @@ class LabelHistory:
     def before(self, label: Label, *methods: str) -> Label:
         """Return a label as it was before these methods changed it."""
         lineage = list(self.lineage(label))
-        return next((each for each in lineage if each.method.name not in methods), lineage[-1])
+        return next((version for version in lineage if version.method.name not in methods), lineage[-1])
 
 
 def _overlap(one: Label, other: Label) -> float:
@@ -86,13 +86,13 @@ def _overlap(one: Label, other: Label) -> float:
 
 def guidelines_of(lake: Lake, program: str) -> list[Guideline]:
     """Return every published version of a program's guideline, oldest first."""
-    return [each.guideline for each in lake.history(ledger.guidelines(program), Published)]
+    return [published.guideline for published in lake.history(ledger.guidelines(program), Published)]
 
 
 def migrated(lake: Lake, capture: str, guidelines: Sequence[Guideline]) -> LabelHistory:
     """Supersede each label whose term was renamed or merged, and return the history. Repeating this is harmless."""
     history, renamed = LabelHistory.of(lake, capture), []
-    for label in (each for each in history.live if each.is_term):
+    for label in (live for live in history.live if live.is_term):
         migration = migration_of(label.layer, label.text, label.guideline, guidelines)
         if migration.text != label.text:
             method = Method(name=MIGRATION, model=label.method.model, settings={"from": label.text})

@@ -70,9 +70,11 @@ class LabelReviews:
     def rejections(self, label: Label) -> list[Review]:
         """Return the rejections of a label, of those it supersedes, and of an equal one that it resubmits."""
         lineage = list(self.history.lineage(label))
-        ids = [label.id, *(each.supersedes for each in lineage if each.supersedes)]
+        ids = [label.id, *(version.supersedes for version in lineage if version.supersedes)]
         matching = [
-            each for each in self._rejections if each.target in ids or self._is_resubmitted(lineage[-1], label, each)
+            rejection
+            for rejection in self._rejections
+            if rejection.target in ids or self._is_resubmitted(lineage[-1], label, rejection)
         ]
         if not matching:
             return []
@@ -98,7 +100,7 @@ class LabelReviews:
         arrived_at = self.history.arrivals.get(first.id)
         is_later = arrived_at > rejection.at if arrived_at else rejected.origin is Origin.ESTIMATE
         meanings = {
-            _meaning(each) for each in self.history.heirs.get(rejected.id, ()) if self._is_renamed(each, rejected)
+            _meaning(heir) for heir in self.history.heirs.get(rejected.id, ()) if self._is_renamed(heir, rejected)
         }
         return is_later and _meaning(label) in {_meaning(rejected), *meanings} and _time_iou(label, rejected) > 0.5
 
@@ -129,6 +131,6 @@ def _meaning(label: Label) -> tuple[object, ...]:
 
 def _time_iou(one: Label, other: Label) -> float:
     """Return the intersection over union of two labels in time. A moment counts as one second."""
-    ends_ns = [each.end_ns if each.end_ns > each.start_ns else each.start_ns + NS_PER_S for each in (one, other)]
+    ends_ns = [label.end_ns if label.end_ns > label.start_ns else label.start_ns + NS_PER_S for label in (one, other)]
     starts_ns = [one.start_ns, other.start_ns]
     return (min(ends_ns) - max(starts_ns)) / (max(ends_ns) - min(starts_ns))

@@ -63,7 +63,7 @@ def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
         or [Attempt("000", whole, "dataset" if is_one_episode else "whole take")]
     )
     outcome = next(filter(None, [take.manifest.outcome, *(file.reading.outcome for file in take.files)]), None)
-    return [replace(each, outcome=each.outcome or outcome) for each in attempts]
+    return [replace(attempt, outcome=attempt.outcome or outcome) for attempt in attempts]
 
 
 def _named(attempts: Sequence[Attempt], take: Take) -> list[Attempt]:
@@ -94,8 +94,8 @@ def _from_events(timeline: Timeline, whole: Interval) -> Iterator[Attempt]:
             return []
         return [Attempt("", Interval(start_ns=start_ns, end_ns=end_ns), "engine events", task, outcome, (), end)]
 
-    for tick, name, row in sorted(rows, key=lambda each: (each[0], each[1] not in game.episode_ends)):
-        at_ns, after_ns = (math.floor((each - zero) * NS_PER_S / tick_hz) for each in (tick, tick + 1))
+    for tick, name, row in sorted(rows, key=lambda event: (event[0], event[1] not in game.episode_ends)):
+        at_ns, after_ns = (math.floor((edge - zero) * NS_PER_S / tick_hz) for edge in (tick, tick + 1))
         texts = {key.rpartition(".")[2]: value for key, value in row.items() if isinstance(value, str)}
         if name in game.episode_ends:
             written = texts.get("outcome", "").lower()
@@ -116,27 +116,30 @@ def with_labels(given: Sequence[Attempt], labels: Sequence[LabelWithStatus]) -> 
     A label that awaits review still counts, or the take would fall back to bounds that nobody drew.
     """
     in_force = (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED, ReviewStatus.NEEDS_REVIEW)
-    every = [each for each in labels if each.label.kind == ATTEMPT and each.status in in_force]
-    drawn = sorted((each for each in every if not each.repeats), key=lambda each: each.number)
+    every = [candidate for candidate in labels if candidate.label.kind == ATTEMPT and candidate.status in in_force]
+    drawn = sorted((candidate for candidate in every if not candidate.repeats), key=lambda candidate: candidate.number)
     if not drawn:
         return list(given)
     is_listed = given[0].source in ("manifest", "engine events")
-    covered = {each.label.id: _covered(each, given) for each in drawn}
+    covered = {candidate.label.id: _covered(candidate, given) for candidate in drawn}
     shares = Counter(base.name for bases in covered.values() for base in bases)
     names = {
-        each.label.id: name
-        for each in drawn
-        if (name := each.label.episode) and all(base in covered[each.label.id] for base in given if base.name == name)
+        candidate.label.id: name
+        for candidate in drawn
+        if (name := candidate.label.episode)
+        and all(base in covered[candidate.label.id] for base in given if base.name == name)
     }
-    pairs = ((each, base) for each in drawn for base in covered[each.label.id] if is_listed)
-    for each, base in sorted(pairs, key=lambda pair: -_similarity(pair[1].bounds, _span(pair[0]))):
+    pairs = ((candidate, base) for candidate in drawn for base in covered[candidate.label.id] if is_listed)
+    for item, base in sorted(pairs, key=lambda pair: -_similarity(pair[1].bounds, _span(pair[0]))):
         if base.name not in names.values():
-            names.setdefault(each.label.id, base.name)
-    made: list[tuple[Attempt, LabelWithStatus | None]] = [(e, None) for e in given if is_listed and not shares[e.name]]
-    for each in drawn:
-        label, span, bases = each.label, _span(each), covered[each.label.id]
-        name = names.get(label.id) or f"{'new' * is_listed}{each.number:03d}"
-        name += f"-{each.judged_as[:4]}" * any(other.name == name for other, _ in made)
+            names.setdefault(item.label.id, base.name)
+    made: list[tuple[Attempt, LabelWithStatus | None]] = [
+        (other, None) for other in given if is_listed and not shares[other.name]
+    ]
+    for item in drawn:
+        label, span, bases = item.label, _span(item), covered[item.label.id]
+        name = names.get(label.id) or f"{'new' * is_listed}{item.number:03d}"
+        name += f"-{item.judged_as[:4]}" * any(other.name == name for other, _ in made)
         base = max(bases, key=lambda base: _similarity(base.bounds, span), default=Attempt("", span, "labels"))
         # When attempts are split or merged, their outcome and end state are not inherited.
         whole = base if len(bases) == 1 == shares[base.name] else Attempt("", span, "labels")
@@ -152,11 +155,11 @@ def with_labels(given: Sequence[Attempt], labels: Sequence[LabelWithStatus]) -> 
             tuple(m for other in given for m in other.moments if span.start_ns <= m.at_ns <= span.end_ns),
         )
         overruled = base if label.outcome not in (None, Outcome.UNKNOWN) else None
-        failures = [e.bounds for e in given if e.has_failed and e is not overruled]
-        made.append((replace(attempt, shows_a_failure=_shows_failure(failures, attempt, each)), each))
-    failures = [_span(each) for each in every if each.label.outcome is Outcome.FAILURE]
+        failures = [other.bounds for other in given if other.has_failed and other is not overruled]
+        made.append((replace(attempt, shows_a_failure=_shows_failure(failures, attempt, item)), item))
+    failures = [_span(candidate) for candidate in every if candidate.label.outcome is Outcome.FAILURE]
     marked = (replace(a, shows_a_failure=a.shows_a_failure or _shows_failure(failures, a, label)) for a, label in made)
-    return sorted(marked, key=lambda each: each.bounds.start_ns)
+    return sorted(marked, key=lambda attempt: attempt.bounds.start_ns)
 
 
 def _covered(labelled: LabelWithStatus, given: Sequence[Attempt]) -> list[Attempt]:
@@ -171,7 +174,7 @@ def _covered(labelled: LabelWithStatus, given: Sequence[Attempt]) -> list[Attemp
 def _shows_failure(failures: Sequence[Interval], attempt: Attempt, labelled: LabelWithStatus | None) -> bool:
     """Return whether the attempt overlaps a failure by over a quarter, unless a reviewer accepted its outcome."""
     is_settled = labelled and labelled.status is ReviewStatus.ACCEPTED and labelled.label.outcome
-    return not is_settled and any(each.share_of_shorter(attempt.bounds) > 0.25 for each in failures)
+    return not is_settled and any(failure.share_of_shorter(attempt.bounds) > 0.25 for failure in failures)
 
 
 def _span(labelled: LabelWithStatus) -> Interval:

@@ -37,8 +37,8 @@ class Cut:
 def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], labels: Sequence[LabelWithStatus]) -> Cut:
     """Turn attempts into episodes. A person's task or outcome overrides the dataset's, and that the program's."""
     manifest, readings = take.manifest, [file.reading for file in take.files]
-    tasks = {grid.first_step_from(each.time_ns): each.task for reading in readings for each in reading.tasks}
-    ends = {grid.first_step_from(each.bounds.end_ns) for each in attempts}
+    tasks = {grid.first_step_from(change.time_ns): change.task for reading in readings for change in reading.tasks}
+    ends = {grid.first_step_from(other.bounds.end_ns) for other in attempts}
     instructions = [
         s.label for s in labels if s.is_usable and s.label.layer is Layer.TASK and s.label.role is Role.INPUT
     ]
@@ -47,32 +47,34 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
         s.label for s in labels if s.label.kind in MOMENTS and s.status is not ReviewStatus.REJECTED and not s.repeats
     ]
     episodes = []
-    for each in attempts:
-        first, end = grid.first_step_from(each.bounds.start_ns), grid.first_step_from(each.bounds.end_ns)
-        stated = each.task or manifest.task
+    for attempt in attempts:
+        first, end = grid.first_step_from(attempt.bounds.start_ns), grid.first_step_from(attempt.bounds.end_ns)
+        stated = attempt.task or manifest.task
         task_changes = _tasks({0: stated} if stated else tasks, instructions, range(first, end), grid)
-        moments = {*each.moments} | {
+        moments = {*attempt.moments} | {
             Moment(kind=m.kind, at_ns=m.start_ns, reason=m.reason or (m.text if m.text not in ("", m.kind) else None))
             for m in marks
             if _is_during(m, range(first, end), ends, grid)
         }
-        outcome = each.outcome or (None if each.shows_a_failure else take.program.default_outcome) or Outcome.UNKNOWN
-        is_of_this_take = any(other.name == each.retries for other in attempts)
+        outcome = (
+            attempt.outcome or (None if attempt.shows_a_failure else take.program.default_outcome) or Outcome.UNKNOWN
+        )
+        is_of_this_take = any(other.name == attempt.retries for other in attempts)
         episodes.append(
             Episode(
-                id=f"{capture}.{each.name}",
-                bounds=each.bounds,
+                id=f"{capture}.{attempt.name}",
+                bounds=attempt.bounds,
                 first_step=first,
                 steps=end - first,
                 task=task_changes.pop(0),
                 later_tasks={step: task or NO_TASK for step, task in task_changes.items()},
                 outcome=outcome,
-                bounds_from=each.source,
-                objects=each.objects or manifest.objects,
-                terminal_state=each.terminal_state,
-                retries=f"{capture}.{each.retries}" if is_of_this_take else each.retries,
+                bounds_from=attempt.source,
+                objects=attempt.objects or manifest.objects,
+                terminal_state=attempt.terminal_state,
+                retries=f"{capture}.{attempt.retries}" if is_of_this_take else attempt.retries,
                 moments=tuple(sorted(moments, key=lambda moment: (moment.at_ns, moment.kind, moment.reason or ""))),
-                course=_course(replace(each, outcome=outcome, moments=tuple(moments))),
+                course=_course(replace(attempt, outcome=outcome, moments=tuple(moments))),
             )
         )
     return Cut(grid, take.program.thresholds.min_frames, episodes)
@@ -80,7 +82,7 @@ def cut(capture: str, take: Take, grid: Grid, attempts: Sequence[Attempt], label
 
 def _tasks(given: Mapping[int, str], labels: Sequence[Label], steps: range, grid: Grid) -> dict[int, str | None]:
     """Return the task from each step at which it changes, counted from the first. The later of two labels wins."""
-    spans = [(range(*map(grid.first_step_from, (each.start_ns, each.end_ns))), each.text) for each in labels]
+    spans = [(range(*map(grid.first_step_from, (label.start_ns, label.end_ns))), label.text) for label in labels]
     edges = {*given, *(edge for span, _ in spans for edge in (span.start, span.stop))}
     changes: dict[int, str | None] = {}
     for step in (steps.start, *sorted(edge for edge in edges if edge in steps[1:])):
@@ -109,8 +111,8 @@ def without_words(labels: Sequence[LabelWithStatus]) -> list[LabelWithStatus]:
     Bounds and outcomes are kept, or a policy would be trained to imitate a failure.
     """
     blank = {"text": "", "objects": (), "terminal_state": None, "reason": None}
-    kept = (each for each in labels if each.label.layer is not Layer.TASK)
-    return [each.model_copy(update={"label": each.label.model_copy(update=blank)}) for each in kept]
+    kept = (item for item in labels if item.label.layer is not Layer.TASK)
+    return [item.model_copy(update={"label": item.label.model_copy(update=blank)}) for item in kept]
 
 
 def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tuple[list[Check], list[LeftOut]]:
@@ -119,7 +121,10 @@ def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tu
     If other episodes remain, those checks become repairs. If none would, nothing changes.
     """
     local = [check for check in checks if check.holds and check.stretches]
-    touched = {id(check): [e.id for e in episodes if any(_touches(s, e) for s in check.stretches)] for check in local}
+    touched = {
+        id(check): [episode.id for episode in episodes if any(_touches(s, episode) for s in check.stretches)]
+        for check in local
+    }
     reasons = {episode: check for check in reversed(local) for episode in touched[id(check)]}
     if len(reasons) == len(episodes):
         return list(checks), []
@@ -131,9 +136,14 @@ def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tu
         )
 
     left_out = [
-        LeftOut(episode=each.id, reason=reasons[each.id].message, check=reasons[each.id].name, bounds=each.bounds)
-        for each in episodes
-        if each.id in reasons
+        LeftOut(
+            episode=episode.id,
+            reason=reasons[episode.id].message,
+            check=reasons[episode.id].name,
+            bounds=episode.bounds,
+        )
+        for episode in episodes
+        if episode.id in reasons
     ]
     return [repaired(check) if id(check) in touched else check for check in checks], left_out
 
@@ -141,10 +151,10 @@ def leave_out_faulty(episodes: Sequence[Episode], checks: Sequence[Check]) -> tu
 def steps_outside(cuts: Sequence[Interval], steps: Integers, grid: Grid) -> Flags:
     """Flag the steps that no cut touches."""
     kept = np.ones(len(steps), bool)
-    for each in cuts:  # a step lasts until the next, so the one in which a cut begins is removed too
-        first = grid.first_step_from(each.start_ns)
-        first -= grid.time_ns(first) > each.start_ns + HALF_MS_NS
-        kept &= (steps < first) | (steps >= grid.first_step_from(each.end_ns))
+    for interval in cuts:  # a step lasts until the next, so the one in which a cut begins is removed too
+        first = grid.first_step_from(interval.start_ns)
+        first -= grid.time_ns(first) > interval.start_ns + HALF_MS_NS
+        kept &= (steps < first) | (steps >= grid.first_step_from(interval.end_ns))
     return kept
 
 

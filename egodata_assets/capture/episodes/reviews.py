@@ -81,11 +81,11 @@ def reviewed(
 
     A pass lapses when what it judged changes. An objection does not: it holds every episode that has its frames.
     """
-    inside = [each for each in labels if is_within(each.label, episode.bounds)]
+    inside = [item for item in labels if is_within(item.label, episode.bounds)]
     frames = (content.recording, episode.bounds.start_ns // 10**6, episode.bounds.end_ns // 10**6)
     judged = {
         "task_fidelity": (episode.task, episode.later_tasks, episode.outcome),
-        "label_meaning": sorted(each.judged_as for each in inside if each.is_usable),
+        "label_meaning": sorted(item.judged_as for item in inside if item.is_usable),
         "sync": content.clocks,
         **dict.fromkeys(("critical_action_visible", "occlusion", "state_change"), content.picture),
     }
@@ -110,7 +110,7 @@ def reviewed(
             doubts.append(f"a reviewer is unsure of {check}")
     doubts += [f"it has changed since {review.check} was found {review.value}" for review in earlier]
     doubts += [
-        f"the label “{each.label.title}” ({each.why})" for each in inside if each.status is ReviewStatus.NEEDS_REVIEW
+        f"the label “{item.label.title}” ({item.why})" for item in inside if item.status is ReviewStatus.NEEDS_REVIEW
     ]
     verdict, reason = Verdict.APPROVED if len(grades) == len(checks) else Verdict.UNVERIFIED, None
     if failed:

@@ -114,7 +114,7 @@ def withheld_over(lake: Lake, capture: str, doubts: Sequence[Doubt], amendments:
     from before the first verdict, so that a mistyped cell cannot permanently recall a release.
     """
     first = lake.read(lake.numbered(ledger.states(capture), 1), CaptureState)
-    early = (doubt for each in amendments if not first or each.at < first.at for doubt in each.doubts)
+    early = (doubt for amendment in amendments if not first or amendment.at < first.at for doubt in amendment.doubts)
     keys = {doubt.about[0] for doubt in early if doubt in doubts}
     return {Right.VENDOR_ACCESS, *(right for right in Right if keys.intersection((right, *_ABOUT_ALL_RIGHTS)))}
 

@@ -81,7 +81,7 @@ def files_at[T](path: str, files: Mapping[str, T]) -> dict[str, T]:
     """Return the file at `path`, or the files in the folder there, keyed by their paths relative to it."""
     if path in files:
         return {path: files[path]}
-    return {name.removeprefix(f"{path}/"): each for name, each in files.items() if name.startswith(f"{path}/")}
+    return {name.removeprefix(f"{path}/"): file for name, file in files.items() if name.startswith(f"{path}/")}
 
 
 def recordings_among(names: Iterable[str], manifests: Iterable[str], stated: ResolvedManifest) -> list[str]:
@@ -160,7 +160,8 @@ def public_id(lake: Lake, custody: Custody, device: Mapping[str, str]) -> str:
     words = f"-{slug(custody.id)}-"
     spellings = (slug(name) for name in names if re.search("[a-z0-9]", name.lower()))
     is_revealing = any(
-        f"-{each}-" in words or (len(each) >= _MIN_REVEALING_LENGTH and each in words) for each in spellings
+        f"-{spelling}-" in words or (len(spelling) >= _MIN_REVEALING_LENGTH and spelling in words)
+        for spelling in spellings
     )
     is_from_a_name = custody.id.endswith(first.identity[:8])
     return digest_of(custody.id, first.identity)[:16] if is_revealing or is_from_a_name else custody.id

@@ -71,7 +71,7 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
     folders = {arrival.key for arrival in arrivals}
     waiting = dict.fromkeys(unfinished, "it is still being written")
     manifest_folders = {
-        e.key.rpartition("/")[0] for e in entries if e.key.rpartition("/")[2].lower() in CAPTURE_MANIFESTS
+        entry.key.rpartition("/")[0] for entry in entries if entry.key.rpartition("/")[2].lower() in CAPTURE_MANIFESTS
     }
     manifest_folders.discard(INBOX)
     has_receipt, label_files = _receipts(lake, len(entries)), []
@@ -92,9 +92,9 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
                 _NO_EPISODES if manifest_folders & {*folders_above(entry.key)} else "its manifest has not arrived"
             )
     ready, being_written = [], {folder for key in unfinished for folder in folders_above(key)}
-    requested = (each for each in arrivals if only is None or only in (name_of(each), handle_of(name_of(each))))
-    not_ingested = [each for each in requested if not has_receipt(each.fingerprint)]
-    for arrival in (each for each in not_ingested if each.key not in being_written):
+    requested = (upload for upload in arrivals if only is None or only in (name_of(upload), handle_of(name_of(upload))))
+    not_ingested = [upload for upload in requested if not has_receipt(upload.fingerprint)]
+    for arrival in (upload for upload in not_ingested if upload.key not in being_written):
         if has_receipt(arrival.fingerprint + _REFUSED):
             waiting[arrival.key] = "it was erased, and cannot come back. Delete it"
         elif reason := _why_not_ready(lake, arrival, stalled_s):
@@ -102,9 +102,11 @@ def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only
         else:
             ready.append(arrival)
     if remember:
-        unlisted = (each for each in arrivals if any("/." in f"/{name}" for name in each.files))  # such as a Zarr store
+        unlisted = (
+            upload for upload in arrivals if any("/." in f"/{name}" for name in upload.files)
+        )  # such as a Zarr store
         listing.remember(
-            {each.key for each in arrivals}, {*(each.key for each in (*not_ingested, *unlisted)), *unfinished}
+            {upload.key for upload in arrivals}, {*(upload.key for upload in (*not_ingested, *unlisted)), *unfinished}
         )
     named = {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())}
     return InboxScan(ready, named, label_files)

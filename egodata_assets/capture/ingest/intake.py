@@ -68,13 +68,15 @@ def receive(
     earlier = lake.history(ledger.revisions(capture), Revision)
     if earlier and earlier[-1].manifests and not revision.manifests and not revision.part:
         revision = _replace_one_file(lake, capture, revision, earlier[-1])
-    if earlier and all(each.identity != revision.identity for each in earlier):
+    if earlier and all(previous.identity != revision.identity for previous in earlier):
         _refuse_other_contributor(lake, capture, stated)
     is_new = not _seen_before(revision, earlier) or _restores_passed_upload(lake, capture, revision, earlier)
     if is_new or revision.files == earlier[-1].files:  # record refusals, so that they outlive this manifest
         refused = consent.refused_in(parse_manifests(manifests).values)
         amendments = lake.history(ledger.amendments(capture), Amendment) if refused and not is_new else []
-        already_refused = {right for each in amendments for right, allowed in each.rights.items() if not allowed}
+        already_refused = {
+            right for amendment in amendments for right, allowed in amendment.rights.items() if not allowed
+        }
         overrides |= Overrides.refusing(refused - already_refused)
     new_overrides = _new_overrides(lake, capture, overrides, is_new)
     number = len(earlier)
@@ -100,7 +102,7 @@ def _refuse_other_contributor(lake: Lake, capture: str, stated: ResolvedManifest
     """Raise if the id belongs to another contributor, since a withdrawal or erasure would hit the wrong footage."""
     loaded = custody.load(lake, capture)
     as_uploaded = read_manifests(custody.manifest_bytes(lake, loaded.revision.files, loaded.revision.manifests))
-    people = {person_key(each.manifest.contributor or "") for each in (loaded.stated, as_uploaded)} - {""}
+    people = {person_key(resolved.manifest.contributor or "") for resolved in (loaded.stated, as_uploaded)} - {""}
     if people and person_key(stated.manifest.contributor or "") not in {"", *people}:
         raise BadDataError(
             f"its id, {capture}, is that of another contributor's recording. Give it an id of its own, or if it is the "

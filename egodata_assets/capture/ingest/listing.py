@@ -74,5 +74,5 @@ class Listing:
         if len(new_digests) >= LEAST_WORTH_NOTING and self.lake.create(
             key, KnownUploads(digests=[*self.passed_over, *new_digests])
         ):
-            for entry in (each for each in self.lake.store.list(KNOWN) if each.key < key):
+            for entry in (stored for stored in self.lake.store.list(KNOWN) if stored.key < key):
                 self.lake.store.delete(entry.key)

@@ -59,14 +59,14 @@ class Listing:
     def replace(self, listed: object, footage: Footage) -> None:
         """Replace the list, keeping each entry that matches an earlier one as the same `Item`."""
         entries = listed if isinstance(listed, list) else []
-        entries = [{"kind": each} if self.key == "events" and isinstance(each, str) else each for each in entries]
+        entries = [{"kind": entry} if self.key == "events" and isinstance(entry, str) else entry for entry in entries]
         traits = [self._traits(entry) for entry in entries]
         before = [self._as_corrected(item) for item in self.items]
         is_same_footage, known = self._footage <= footage, [*self.items, *self.removed]
         if is_same_footage:
             before += map(self._as_corrected, self.removed)
         matches, items = pair(before, traits, is_same_footage), []
-        if {each.span for each in traits} != {item.traits.span for item in self.items}:
+        if {listed_traits.span for listed_traits in traits} != {item.traits.span for item in self.items}:
             self._footage = footage
         for position, (entry, entry_traits) in enumerate(zip(entries, traits, strict=True)):
             match = matches.get(position)

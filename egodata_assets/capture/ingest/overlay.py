@@ -99,7 +99,7 @@ class _Entry:
         if self.path[0] not in _LISTS or self.value is None:
             return False
         listed = self.value if isinstance(self.value, list) and not self.path[1:] else []
-        keys = [*self.path[2:3], *(key for each in listed if isinstance(each, dict) for key in each)]
+        keys = [*self.path[2:3], *(key for item in listed if isinstance(item, dict) for key in item)]
         return any(key in _TIMES for key in keys) and self.path[-1] != "reason"
 
     def is_stale_on(self, upload: Upload) -> bool:
@@ -147,19 +147,21 @@ class Overlay:
 
     def _adopt_names(self, revision: int, count: int) -> None:
         if (episodes := self._lists["episodes"]).items:
-            for state in (each for each in self._states if (each.revision, each.amendments) == (revision, count)):
+            for state in (
+                stored for stored in self._states if (stored.revision, stored.amendments) == (revision, count)
+            ):
                 episodes.adopt_names(state)
 
     def _name_episodes(self, revision: int, count: int) -> None:
         if (episodes := self._lists["episodes"]).items:
-            earlier = [each for each in self._states if each.revision <= revision and each.amendments <= count]
+            earlier = [state for state in self._states if state.revision <= revision and state.amendments <= count]
             episodes.name_all(reversed(earlier))
 
     def _add_entry(self, entry: _Entry) -> None:
         top, *inner = entry.path
         given = self._given.get(top)
         if given and not inner and entry.is_correction and entry.value is None and given.is_stale_on(entry.upload):
-            for earlier in (each for each in (*self._entries, entry) if each.key == top):
+            for earlier in (logged for logged in (*self._entries, entry) if logged.key == top):
                 earlier.is_superseded = True
             del self._given[top]
             self._lists[top].replace(entry.upload.listed(top), entry.upload.footage)
@@ -308,7 +310,7 @@ class Overlay:
             or (listed and listed.is_correction)
         ):
             return False
-        corrected = {each.item for each in self._entries if each.is_correction and each.path[2:] == [entry.key]}
+        corrected = {logged.item for logged in self._entries if logged.is_correction and logged.path[2:] == [entry.key]}
         inheritors = (
             item for item in self._lists["episodes"].items if entry.inheritors is None or item in entry.inheritors
         )

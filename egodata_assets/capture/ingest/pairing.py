@@ -30,10 +30,10 @@ class Match:
 
 def pair(old: Sequence[Traits], new: Sequence[Traits], is_same_footage: bool = True) -> dict[int, Match]:
     """Return the matching entry of `old` for each position in `new`. Identical entries match in order."""
-    is_same_clock = is_same_footage or {each.span for each in old} <= {each.span for each in new}
+    is_same_clock = is_same_footage or {entry.span for entry in old} <= {entry.span for entry in new}
     if not is_same_clock:
         shift_ns = _likeliest_shift_ns(old, new)
-        old = [replace(each, span=_shifted(each.span, shift_ns), corrected_span=None) for each in old]
+        old = [replace(entry, span=_shifted(entry.span, shift_ns), corrected_span=None) for entry in old]
     matches: dict[int, Match] = {}
 
     def unpaired() -> tuple[list[int], list[int]]:
@@ -47,15 +47,15 @@ def pair(old: Sequence[Traits], new: Sequence[Traits], is_same_footage: bool = T
                 groups[key(entries[position])][side].append(position)
         return [group for value, group in groups.items() if value is not None and all(group)]
 
-    for (before, *_), (after, *_) in grouped_by(lambda each: each.id):
+    for (before, *_), (after, *_) in grouped_by(lambda entry: entry.id):
         # After a renumbering, as by an insertion, the same id may belong to another entry.
-        fits = [_iou(old[before], each) for each in new] if old[before].span != new[after].span else []
+        fits = [_iou(old[before], entry) for entry in new] if old[before].span != new[after].span else []
         matches[after] = Match(before, not fits or fits[after] == max(fits))
-    for old_positions, new_positions in grouped_by(lambda each: (each.span, each.rest)):
+    for old_positions, new_positions in grouped_by(lambda entry: (entry.span, entry.rest)):
         matches |= {
             after: Match(before, is_same_clock) for before, after in zip(old_positions, new_positions, strict=False)
         }
-    for old_positions, new_positions in grouped_by(lambda each: each.span):
+    for old_positions, new_positions in grouped_by(lambda entry: entry.span):
         matches[new_positions[0]] = Match(
             old_positions[0], is_same_clock and len(old_positions) == len(new_positions) == 1
         )
@@ -82,7 +82,7 @@ def names_for(
     used = set(filter(None, names))
     for state in states if None in names else ():
         known = _episodes_in(state)
-        used |= {*known, *(each.id or f"{n:03d}" for n, each in enumerate(state.manifest.episodes))}
+        used |= {*known, *(episode.id or f"{n:03d}" for n, episode in enumerate(state.manifest.episodes))}
         free = [name for name in known if name.isdecimal() and name not in names]
         unnamed = [position for position, name in enumerate(names) if name is None]
         earlier, is_same_footage = [known[name] for name in free], footage in (None, state.footage)
@@ -99,16 +99,18 @@ def names_for(
 def _unused_name(position: int, used: Collection[str]) -> str:
     if (name := f"{position:03d}") not in used:
         return name
-    return f"{max(int(each) for each in used if each.isdecimal()) + 1:03d}"
+    return f"{max(int(taken) for taken in used if taken.isdecimal()) + 1:03d}"
 
 
 def _episodes_in(state: CaptureState) -> dict[str, Traits]:
     """Return a state's episodes by name, with the parts left by privacy cuts joined. Whole takes are skipped."""
     parts = [
-        (e.id, e.bounds, e.terminal_state) for e in state.episodes if e.bounds_from not in ("whole take", "dataset")
+        (episode.id, episode.bounds, episode.terminal_state)
+        for episode in state.episodes
+        if episode.bounds_from not in ("whole take", "dataset")
     ]
     if state.attempts > 1 or state.manifest.episodes:
-        parts += [(each.episode, each.bounds, None) for each in state.left_out if each.bounds]
+        parts += [(part.episode, part.bounds, None) for part in state.left_out if part.bounds]
     traits: dict[str, Traits] = {}
     for episode, bounds, terminal_state in parts:
         name = episode.removeprefix(f"{state.public_id}.").partition(".cut")[0]

@@ -85,7 +85,11 @@ def project(device: str, sizes: Sequence[float], sample: Sequence[PilotMeasureme
     """Scale a device's sample up to all its sources, by size."""
 
     def scaled(name: str) -> Range | None:
-        pairs = [(value, each.source_bytes) for each in sample if (value := getattr(each, name)) is not None]
+        pairs = [
+            (value, measurement.source_bytes)
+            for measurement in sample
+            if (value := getattr(measurement, name)) is not None
+        ]
         if not (rates := [value / size for value, size in pairs if size]):
             return None
         mean = sum(value for value, _ in pairs) / sum(size for _, size in pairs)
@@ -98,7 +102,7 @@ def project(device: str, sizes: Sequence[float], sample: Sequence[PilotMeasureme
         captures=len(sizes),
         source_bytes=round(sum(sizes)),
         sampled=len(sample),
-        held=sum(each.is_held for each in sample),
+        held=sum(measurement.is_held for measurement in sample),
         **{name: scaled(name) for name in ("seconds", "working_bytes", "export_bytes")},
     )
 
@@ -107,4 +111,4 @@ def in_all(ranges: Sequence[Range | None]) -> Range | None:
     """Return the sum of the ranges, or None if there are none or any is missing."""
     if not ranges or None in ranges:
         return None
-    return Range(**{name: sum(getattr(each, name) for each in ranges) for name in Range.model_fields})
+    return Range(**{name: sum(getattr(part, name) for part in ranges) for name in Range.model_fields})

@@ -167,8 +167,8 @@ def _refuse_if_it_says_no(tab: Cells, mapped: Mapping[str, str], title: str) -> 
 
 
 def _remarks(title: str, columns: Sequence[Column]) -> Iterator[str]:
-    if own := [f"`{column.key}`" for column in columns if column.is_own and not column.suspected]:
-        yield f"{title}: not manifest keys or rights, and kept as your own: {some_of(own, 20)}."
+    if custom := [f"`{column.key}`" for column in columns if column.is_own and not column.suspected]:
+        yield f"{title}: not manifest keys or rights, and kept as your own: {some_of(custom, 20)}."
     for column in columns:
         if key := headings.suggestion(column, columns):
             yield f"{title}: `{column.heading}` looks like the {key}. If it is, give {column.mapping(key)}."

@@ -40,10 +40,10 @@ class Masks:
     def of_people(self) -> Numbers:
         """Return the masks that people asked for, leaving out those that were later dismissed."""
         rows = [np.zeros((0, 5))]
-        for number, each in enumerate(self.decisions):
-            if each.action == "hide":
-                steps = np.flatnonzero(self._within(each, np.arange(len(self.frames))))
-                areas = np.tile(each.area or _WHOLE, (len(steps), 1))
+        for number, decision in enumerate(self.decisions):
+            if decision.action == "hide":
+                steps = np.flatnonzero(self._within(decision, np.arange(len(self.frames))))
+                areas = np.tile(decision.area or _WHOLE, (len(steps), 1))
                 kept = ~replace(self, decisions=self.decisions[number:]).are_dismissed(MARKS, steps, areas)
                 rows.append(self.placed(steps[kept], areas[kept], 0))
         return np.vstack(rows)
@@ -52,9 +52,11 @@ class Masks:
         """Flag the areas whose centre lies in the time and area of a dismissal."""
         centres, dismissed = (areas[:, :2] + areas[:, 2:]).clip(0, 2) / 2, np.zeros(len(steps), bool)
         kinds = (kind,) if kind == MARKS else (kind, None)
-        for each in (each for each in self.decisions if each.action == "dismiss" and each.kind in kinds):
-            area = np.array(each.area or _WHOLE)
-            dismissed |= self._within(each, steps) & ((centres >= area[:2]) & (centres <= area[2:])).all(axis=1)
+        for dismissal in (
+            decision for decision in self.decisions if decision.action == "dismiss" and decision.kind in kinds
+        ):
+            area = np.array(dismissal.area or _WHOLE)
+            dismissed |= self._within(dismissal, steps) & ((centres >= area[:2]) & (centres <= area[2:])).all(axis=1)
         return dismissed
 
     def placed(self, steps: Integers, areas: Numbers, padding: float, by_shorter_side: bool = False) -> Numbers:

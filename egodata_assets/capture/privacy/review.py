@@ -69,7 +69,7 @@ class Reviewer:
         population, extent = f"{int(is_judged.sum()):,} of {counted(grid.steps, 'frame')}", list[Interval]()
         if not (is_judged | is_cut).all():
             extent = self._intervals(is_judged | is_cut)
-            spans = (f"{to_s(each.start_ns):g} to {to_s(each.end_ns):g} s" for each in self._intervals(is_judged))
+            spans = (f"{to_s(span.start_ns):g} to {to_s(span.end_ns):g} s" for span in self._intervals(is_judged))
             population += f" ({', '.join(spans)})"
         elif is_cut.any():
             population += ", and the rest are cut"

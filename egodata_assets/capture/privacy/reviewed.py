@@ -75,14 +75,21 @@ def is_still_cut(review: PrivacyDecision, cuts: Sequence[Interval]) -> bool:
 
 def fails_against(decisions: Sequence[PrivacyDecision], clips: str | None) -> list[PrivacyDecision]:
     """Return the fails that hold these clips. Passing corrected clips does not clear the failed ones."""
-    standing = [*standing_fails(decisions), *standing_fails([each for each in decisions if is_of(each, clips)])]
+    standing = [
+        *standing_fails(decisions),
+        *standing_fails([decision for decision in decisions if is_of(decision, clips)]),
+    ]
     return [decision for decision in decisions if decision in standing]
 
 
 def reviews_of(redaction: Redaction) -> list[PrivacyDecision]:
     """Return the reviews that apply to the current clips."""
     cuts = redaction.intervals_to("cut")
-    return [each for each in redaction.history if is_of(each, redaction.clips_digest) and is_still_cut(each, cuts)]
+    return [
+        decision
+        for decision in redaction.history
+        if is_of(decision, redaction.clips_digest) and is_still_cut(decision, cuts)
+    ]
 
 
 def passed_by(redaction: Redaction) -> str:

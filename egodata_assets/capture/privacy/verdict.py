@@ -20,7 +20,9 @@ def privacy_of(redaction: Redaction | None, checks: Sequence[Check], is_asked: b
         for check in privacy_checks
         if check.disposition is Disposition.UNVERIFIED and isinstance(check.observed, str)
     ]
-    waivers = {each.kind: each.by for each in redaction.decisions if each.action == "waive" and each.kind}
+    waivers = {
+        decision.kind: decision.by for decision in redaction.decisions if decision.action == "waive" and decision.kind
+    }
     waived = {kind: by for kind, by in waivers.items() if any(check.observed == kind for check in open_checks)}
     unverified = [check for check in open_checks if check.observed not in waived]
     failed = [check for check in privacy_checks if check.disposition is Disposition.QUARANTINE]
@@ -39,7 +41,7 @@ def privacy_of(redaction: Redaction | None, checks: Sequence[Check], is_asked: b
         unverified=tuple(dict.fromkeys(str(check.observed) for check in unverified)),
         waived=waived,
         models=models,
-        reviews=tuple(each.population or "" for each in reviews_of(redaction) if each.action == "pass"),
+        reviews=tuple(review.population or "" for review in reviews_of(redaction) if review.action == "pass"),
         clips=redaction.clips_digest,
         decisions=len(redaction.history),
         cuts=tuple(redaction.intervals_to("cut")),

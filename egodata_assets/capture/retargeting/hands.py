@@ -61,7 +61,7 @@ def hand_points(vector: Vector, stream: str, transfer: Transfer) -> tuple[dict[s
 
 def _is_a_hand(points: dict[str, Numbers], is_seen: Flags, stream: str) -> Flags:
     """Flag the samples with a plausible hand. Zero tips mean "not seen", but the wrist may be the origin."""
-    tips = np.array([each for name, each in points.items() if name != "wrist"])
+    tips = np.array([values for name, values in points.items() if name != "wrist"])
     is_seen = is_seen & np.isfinite([points["wrist"], *tips]).all(axis=(0, 2)) & tips.any(axis=2).all(axis=0)
     lengths_m = np.linalg.norm(tips[:, is_seen] - points["wrist"][is_seen], axis=2).max(axis=0)
     if len(lengths_m) and not _SHORTEST_M <= (usual_m := np.median(lengths_m)) <= _LONGEST_M:
@@ -78,7 +78,7 @@ def refuse_two_hands(signal: Signal) -> None:
     rows = pl.read_parquet(signal.table, glob=False).drop_nulls("time_ns")
     sides = (rows[name].str.to_lowercase().unique() for name in rows.select(pl.col(pl.String)).columns)
     distinct = rows.select("time_ns", *signal.numeric_columns).unique()
-    if any({"left", "right"} <= {*each} for each in sides) or distinct["time_ns"].is_duplicated().any():
+    if any({"left", "right"} <= {*values} for values in sides) or distinct["time_ns"].is_duplicated().any():
         raise BadDataError(
             f"{signal.file.path} has rows for more than one hand, or rows of one time that differ. "
             "Give each hand a table, or columns, of its own."
@@ -87,8 +87,8 @@ def refuse_two_hands(signal: Signal) -> None:
 
 def _columns(stem: str, names: tuple[str, ...]) -> list[str]:
     spelt = (
-        [each.format(stem=written, axis=axis, number=number) for number, axis in enumerate("xyz")]
+        [spelling.format(stem=written, axis=axis, number=number) for number, axis in enumerate("xyz")]
         for written in (stem, column_name(stem))
-        for each in _SPELLINGS
+        for spelling in _SPELLINGS
     )
-    return next((each for each in spelt if set(each) <= set(names)), [])
+    return next((columns for columns in spelt if set(columns) <= set(names)), [])

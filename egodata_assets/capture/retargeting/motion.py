@@ -115,7 +115,7 @@ class Tracker:
             across @ placement.rotation.T * kept[:, None],
             None if width_m is None else width_m * kept,
             confidence * kept,
-            {name: moved(grasp) + (each - grasp) @ placement.rotation.T for name, each in landmarks.items()},
+            {name: moved(grasp) + (points_m - grasp) @ placement.rotation.T for name, points_m in landmarks.items()},
             self._has_hindsight,
             bool(transfer.place_in),
         )
@@ -126,7 +126,7 @@ class Tracker:
 
     def _width_m(self) -> Numbers | None:
         named = self._transfer.width
-        grippers = (each for each in self._schedule.timeline.placed.values() if each.signal.kind == "gripper")
+        grippers = (stream for stream in self._schedule.timeline.placed.values() if stream.signal.kind == "gripper")
         if not (placed := self._schedule.timeline.placed.get(named) if named else next(grippers, None)):
             if named:
                 raise BadDataError(
@@ -146,7 +146,7 @@ class Tracker:
         take, streams = self._camera_rig.take, self._schedule.timeline.placed.values()
         moving = [
             Joint(*frames, partial(self._pose, placed, frames))
-            for placed in sorted(streams, key=lambda each: (each is not self._placed, each.timing.period_ns))
+            for placed in sorted(streams, key=lambda stream: (stream is not self._placed, stream.timing.period_ns))
             if (frames := frames_of(take, placed.signal)) and not is_static_link(placed.signal)
             if placed.timing.instants and rotations_in(placed.signal, placed.signal.numeric_columns)
         ]
@@ -161,7 +161,9 @@ class Tracker:
         spans_ns = times_ns[after] - times_ns[before]
         is_between = (before >= 0) & (after > before) & (spans_ns <= _LONGEST_BLEND_NS)
         rotations = rotations_in(signal, signal.numeric_columns)
-        first, second = (Vector.of(placed, each).pose(frames, rotations, signal.name) for each in (before, after))
+        first, second = (
+            Vector.of(placed, positions).pose(frames, rotations, signal.name) for positions in (before, after)
+        )
         shares = np.where(is_exact, 0, np.where(is_between, (wanted_ns - times_ns[before]) / spans_ns.clip(1), np.nan))
         self._has_hindsight |= signal.has_hindsight or bool(is_between.any())
         position = first.translation + shares[:, None] * (second.translation - first.translation)

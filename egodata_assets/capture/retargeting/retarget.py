@@ -208,7 +208,7 @@ class _Writer:
             stream=source.about.stream,
             features=self._features,
             is_placed_by_guess=bool(source.motion and source.motion.is_placed_by_guess),
-            content_digest=digest_of({name: digest_of_arrays(each) for name, each in self._columns.items()}),
+            content_digest=digest_of({name: digest_of_arrays(column) for name, column in self._columns.items()}),
         )
 
     def _add_action(self, values: Numbers, states: Numbers, masked: Flags) -> None:
@@ -257,7 +257,7 @@ class _Writer:
             rows, names, units = np.column_stack([rows, source.widths_m]), [*names, "width"], [*units, "m"]
         self._add(MOTION, rows, names, units, original, source.times_ns)
         about = about.model_copy(update={"origin": Origin.ESTIMATE})
-        flags = np.column_stack([followed.flags[each] for each in Flag]).astype(np.float64)
+        flags = np.column_stack([followed.flags[flag] for flag in Flag]).astype(np.float64)
         self._add(FLAGS, flags, list(map(str, Flag)), ["1"] * len(Flag), about, source.times_ns)
         self._add(RESIDUAL, followed.residuals, ["position", "orientation"], ["m", "rad"], about, source.times_ns)
 

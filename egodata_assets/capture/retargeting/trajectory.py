@@ -53,7 +53,7 @@ def follow_motion(motion: Motion, robot: Robot, transfer: Transfer, times_ns: In
     grasps, grippers = targets_of(motion, robot), robot.gripper_for(widths_m)
     # A gripper turned by 180° grasps the same.
     half_turn = np.diag([*(2 * np.abs(robot.spec.tool.directions[0]) - 1), 1])
-    tools, turned = (robot.tools_for(each, grippers) for each in (grasps, grasps @ half_turn))
+    tools, turned = (robot.tools_for(poses, grippers) for poses in (grasps, grasps @ half_turn))
     followed = replace(follow_poses(tools, grippers, robot, transfer, times_ns, turned), targets=grasps)
     tracked = np.flatnonzero(np.isfinite(motion.grasp[:, 0]))
     # Contact is inferred from the finger opening, which must therefore be present, confident and steady.
@@ -97,7 +97,7 @@ def follow_joints(values: Numbers, robot: Robot, times_ns: Integers) -> RobotTra
 
 
 def _check_limits(values: Numbers, robot: Robot, times_ns: Integers, failed: Flags, margin: float) -> dict[Flag, Flags]:
-    flags = {each: np.zeros(len(values), bool) for each in Flag} | {Flag.SOLVER_FAILURE: failed}
+    flags = {flag: np.zeros(len(values), bool) for flag in Flag} | {Flag.SOLVER_FAILURE: failed}
     room = np.minimum(values - robot.ranges[:, 0], robot.ranges[:, 1] - values)
     flags[Flag.JOINT_LIMIT] = (room[:, :-1] < margin).any(axis=1) | (room[:, -1] < -_ROUNDING)
     # Collisions and speeds are checked only where the target was reached.

@@ -26,8 +26,10 @@ def rotations_in(signal: Signal, columns: Sequence[str]) -> list[RotationFields]
         elif name.endswith("_axis_angle.0") and signal.stream.units.get(name) == "rad":
             fields = tuple(f"{name[:-1]}{n}" for n in range(3))
             rotations.append(RotationFields(fields=fields, convention="axis_angle", unit="rad"))
-    complete = {frozenset(each.fields): each for each in reversed(rotations) if set(each.fields) <= set(columns)}
-    return [each for each in rotations if complete.get(frozenset(each.fields)) is each]
+    complete = {
+        frozenset(rotation.fields): rotation for rotation in reversed(rotations) if set(rotation.fields) <= set(columns)
+    }
+    return [rotation for rotation in rotations if complete.get(frozenset(rotation.fields)) is rotation]
 
 
 def looks_like_a_rotation(column: str) -> bool:

@@ -84,7 +84,7 @@ class Timeline:
 
     def compared(self, *purposes: Purpose) -> list[Comparison]:
         """Return the comparisons that have one of these purposes."""
-        return [each for each in self.comparisons if each.purpose in purposes]
+        return [comparison for comparison in self.comparisons if comparison.purpose in purposes]
 
 
 MASTER, SHARED, LOOKED_UP, ASSUMED = (

@@ -85,7 +85,7 @@ def rotations_among(signal: Signal, mapping: FeatureMap, names: tuple[str, ...])
     fields = tuple(name if name in names else column_name(name) for name in mapping.rotation.fields)
     if absent := [name for name in fields if name not in names]:
         raise BadDataError(f"The program's `rotation` has {some_of(absent)}, which the feature's fields lack.")
-    others = (each for each in rotations_in(signal, names) if not set(each.fields) & set(fields))
+    others = (rotation for rotation in rotations_in(signal, names) if not set(rotation.fields) & set(fields))
     return [mapping.rotation.model_copy(update={"fields": fields}), *others]
 
 

@@ -19,8 +19,8 @@ _CAMERA_COLUMNS = ("brightest", "change")
 
 def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
     """Return a PNG of the aligned streams, or None if there are none. Each line is scaled to fill its lane."""
-    placed = sorted(timeline.placed.values(), key=lambda each: each is not timeline.lead)
-    if not (lanes := [each for each in placed if len(each.rows)][:_MAX_STREAMS]):
+    placed = sorted(timeline.placed.values(), key=lambda stream: stream is not timeline.lead)
+    if not (lanes := [stream for stream in placed if len(stream.rows)][:_MAX_STREAMS]):
         return None
     from matplotlib.figure import Figure
 
@@ -28,8 +28,8 @@ def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
     figure = Figure((9, height), dpi=90)
     axes = figure.add_axes((0.2, 0.42 / height, 0.78, 1 - 0.62 / height))
     start_s, end_s = to_s(int(lanes[0].times_ns[0])), to_s(max(lanes[0].end_ns, int(lanes[0].times_ns[0]) + 1))
-    for number, each in enumerate(lanes):
-        drawn = _lines(each, start_s, end_s, timeline.take.program.thresholds.gap_s)
+    for number, lane in enumerate(lanes):
+        drawn = _lines(lane, start_s, end_s, timeline.take.program.thresholds.gap_s)
         for colour, (times_s, values) in zip(_COLOURS, drawn, strict=False):
             axes.plot(times_s, 0.8 * values - number - 0.4, color=colour, linewidth=0.8)
         name = "sample times"
@@ -38,7 +38,7 @@ def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
             -0.01, -number, name.encode("ascii", "replace").decode(), transform=axes.get_yaxis_transform(), **style
         )
     faulty = [check for check in checks if check.stretches and check.disposition is not Disposition.ACCEPT]
-    for stretch in [each for check in faulty for each in check.stretches][:_MAX_FAULTS]:
+    for stretch in [interval for check in faulty for interval in check.stretches][:_MAX_FAULTS]:
         axes.axvspan(to_s(stretch.start_ns), to_s(stretch.end_ns), color=_FAULT, alpha=0.18)
     if faulty:
         marked = ", ".join(dict.fromkeys(check.name for check in faulty))

@@ -55,7 +55,7 @@ class Schedule:
             frames = self.picks(camera)
             on_ticks_ns = np.where(frames.valid, camera.tick_times_ns[frames.positions], self._even_ns)
             return np.minimum.accumulate(on_ticks_ns[::-1])[::-1]
-        names = [*(each.name for each in take.exported_cameras.values()), *take.mapped_streams]
+        names = [*(exported.name for exported in take.exported_cameras.values()), *take.mapped_streams]
         exported = () if take.manifest.engine else filter(None, map(self.timeline.placed.get, names))
         return np.asarray(
             np.max([self._even_ns, *(turns[1] for turns in map(self._in_turn, exported) if turns)], axis=0)

@@ -112,9 +112,9 @@ class _Writer:
             if name not in SPARSE_LOGS:
                 self._pick(placed)
         work = [
-            *(partial(self._add_camera, *each) for each in self._take.exported_cameras.items()),
-            *(partial(self._add_depth, *each) for each in self._take.depths.items()),
-            *(partial(self._add_feature, *each) for each in self._take.features.items()),
+            *(partial(self._add_camera, *item) for item in self._take.exported_cameras.items()),
+            *(partial(self._add_depth, *item) for item in self._take.depths.items()),
+            *(partial(self._add_feature, *item) for item in self._take.features.items()),
         ]
         for add in work:
             try:
@@ -131,7 +131,7 @@ class _Writer:
         # Hash the values, since Parquet's bytes change with its writer's version.
         contents = {name: digest_of_arrays(values) for name, values in self._columns.items()}
         contents |= {
-            f"native.{name}": digest_of_arrays(each.sampled_ns) for name, each in self._timeline.placed.items()
+            f"native.{name}": digest_of_arrays(aligned.sampled_ns) for name, aligned in self._timeline.placed.items()
         }
         return View(
             grid=self._grid,
@@ -168,7 +168,7 @@ class _Writer:
         if not (signal := self._take.named(mapping.stream)):
             return  # reported by the `required_streams` gate
         exported, wanted = self._take.exported_cameras, self._take.named(mapping.camera)
-        if not (camera := next((each for each in self._cameras if exported[each] is wanted), None)):
+        if not (camera := next((camera_key for camera_key in self._cameras if exported[camera_key] is wanted), None)):
             raise BadDataError(f"`{key}` lines up with `{mapping.camera}`, which is not an exported camera.")
         if signal.kind != "depth" or signal.name not in self._timeline.placed:
             cause = "is not on the master clock" if signal.kind == "depth" else "does not hold depth maps"
@@ -203,8 +203,8 @@ class _Writer:
         if not known.any():
             empty = [
                 n
-                for n, each in zip(sampled.values.names, sampled.values.numbers.T, strict=True)
-                if np.isnan(each).all()
+                for n, column in zip(sampled.values.names, sampled.values.numbers.T, strict=True)
+                if np.isnan(column).all()
             ]
             hint = f" It has none in {some_of(empty)}: leave those out of the feature's `fields`." if empty else ""
             raise BadDataError(f"{signal.file.path}: no step has a value for `{key}`.{hint}")

@@ -94,7 +94,7 @@ class CameraRig:
         picture, profile = camera.stream.picture, self.take.program.export
         assert picture
         asked = next(
-            (each for name, each in profile.framing.items() if self.take.named(name) is camera), CameraFraming()
+            (framing for name, framing in profile.framing.items() if self.take.named(name) is camera), CameraFraming()
         )
         lens = self.cameras[camera.name].lens if camera.name in self.cameras else None
         if asked.rectify_fov_deg and not lens:
@@ -136,9 +136,11 @@ class CameraRig:
             for file in self.take.files
             if file.reading.rig
         }
-        stated = {camera.name: each for camera, each in self._stated_cameras()}
+        stated = {camera.name: calibration for camera, calibration in self._stated_cameras()}
         for camera in self.take.cameras.values():
-            if camera.name not in stated and not any(camera is each for each in self.take.exported_cameras.values()):
+            if camera.name not in stated and not any(
+                camera is exported for exported in self.take.exported_cameras.values()
+            ):
                 continue
             source = stated.get(camera.name, CalibrationSource())
             try:
@@ -153,7 +155,7 @@ class CameraRig:
                     )
                 continue
             (rig, name), where = calibration, source.path or camera.file.path
-            sharing = sum(each.stream.frame == camera.stream.frame for each in self.take.cameras.values())
+            sharing = sum(other.stream.frame == camera.stream.frame for other in self.take.cameras.values())
             frame = (sharing == 1 and camera.stream.frame) or camera.name if source.path else name
             frame = self._in_take(frame, where, rig)
             bound = rigs.setdefault(
@@ -169,7 +171,7 @@ class CameraRig:
             )
         chains = [where for where, bound in rigs.items() if bound.rig.format == "Kalibr"]
         for where, bound in rigs.items():
-            for each in bound.rig.transforms:
+            for transform in bound.rig.transforms:
                 # Every Kalibr chain has a `cam0` and an `imu`, and those of two files are not the same ones.
                 into, out_of = (
                     bound.frames.get(name)
@@ -178,9 +180,11 @@ class CameraRig:
                         if where in chains and (name != "imu" or chains[1:])
                         else self._in_take(name, where, bound.rig)
                     )
-                    for name in (each.into, each.out_of)
+                    for name in (transform.into, transform.out_of)
                 )
-                self.fixed.append(Fixed(Transform(into, out_of, np.array(each.matrix)), where, is_within_a_rig=True))
+                self.fixed.append(
+                    Fixed(Transform(into, out_of, np.array(transform.matrix)), where, is_within_a_rig=True)
+                )
 
     def _source_of(self, path: str) -> str:
         """Return the source name of a file. Frame names reach exports, which must not contain file names."""
@@ -199,7 +203,7 @@ class CameraRig:
     def _stated_cameras(self) -> Iterator[tuple[Signal, CalibrationSource]]:
         """Yield each stated calibration with its camera: the one named, those with Kalibr's topics, or the first."""
         for name, source in self.take.manifest.streams.items():
-            inside = {each.name: each for each in self.take.cameras.values() if each.source == name}
+            inside = {camera.name: camera for camera in self.take.cameras.values() if camera.source == name}
             for stated in source.all_calibrations if inside else ():
                 if stated.stream in inside:
                     yield inside[stated.stream], stated
@@ -209,9 +213,10 @@ class CameraRig:
                     )
                 else:
                     first = next(
-                        (each for each in inside.values() if each is self.take.camera), next(iter(inside.values()))
+                        (candidate for candidate in inside.values() if candidate is self.take.camera),
+                        next(iter(inside.values())),
                     )
-                    by_topic = [each for each in inside.values() if self._name_by_topic(stated, each)]
+                    by_topic = [candidate for candidate in inside.values() if self._name_by_topic(stated, candidate)]
                     yield from ((camera, stated) for camera in by_topic or [first])
 
     def _read(self, stated: CalibrationSource) -> Rig | None:
@@ -221,8 +226,12 @@ class CameraRig:
 
     def _name_by_topic(self, stated: CalibrationSource, camera: Signal) -> str | None:
         with suppress(BadDataError):  # reported when the file is read for its camera
-            for name, each in (rig.cameras if (rig := self._read(stated)) else {}).items():
-                if each.topic and f"{camera.name}/".startswith(f"{each.topic}/") and stated.camera in (None, name):
+            for name, calibration in (rig.cameras if (rig := self._read(stated)) else {}).items():
+                if (
+                    calibration.topic
+                    and f"{camera.name}/".startswith(f"{calibration.topic}/")
+                    and stated.camera in (None, name)
+                ):
                     return name
         return None
 

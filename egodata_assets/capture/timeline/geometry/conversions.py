@@ -58,13 +58,13 @@ class Vector:
 
     def pose(self, frames: tuple[str, str], rotations: list[RotationFields], about: str) -> Transform:
         """Return the one pose that it holds. The position is the x, y and z fields, or the only three others."""
-        others = [name for name in self.names if not any(name in each.fields for each in rotations)]
-        triples = [each for name in others if (each := _triple_from(name)) and set(each) <= set(others)]
-        lengths = [each for each in triples if self.units[self.names.index(each[0])] in METRES]
+        others = [name for name in self.names if not any(name in rotation.fields for rotation in rotations)]
+        triples = [triple for name in others if (triple := _triple_from(name)) and set(triple) <= set(others)]
+        lengths = [axes for axes in triples if self.units[self.names.index(axes[0])] in METRES]
         positions = lengths or triples or ([tuple(others)] if len(others) == 3 else [])
         suffix = "_{}_{}".format(*frames)  # MPS names its poses this way
-        positions = [each for each in positions if each[0].endswith(suffix)] or positions
-        rotations = [each for each in rotations if each.fields[0].endswith(suffix)] or rotations
+        positions = [axes for axes in positions if axes[0].endswith(suffix)] or positions
+        rotations = [rotation for rotation in rotations if rotation.fields[0].endswith(suffix)] or rotations
         if len(positions) != 1 or len(rotations) != 1:
             raise BadDataError(
                 f"{about} has {counted(len(positions), 'position')} and {counted(len(rotations), 'rotation')}, and a "
@@ -145,7 +145,7 @@ class _Converter:
 
     def pixels(self, vector: Vector, mapping: FeatureMap) -> Vector:
         camera = self._take.named(mapping.camera)
-        key = next((key for key, each in self._take.exported_cameras.items() if each is camera), None)
+        key = next((key for key, exported in self._take.exported_cameras.items() if exported is camera), None)
         if camera is None or key is None:
             raise BadDataError(f"A feature is in the picture of `{mapping.camera}`, which is not an exported camera.")
         framing, steps, kind = self._camera_rig.framing(camera), len(vector.numbers), mapping.pixels_of
@@ -167,7 +167,7 @@ class _Converter:
                 raise BadDataError(f"Projecting {kind} takes their frame and the camera's calibration, and {lacking}.")
             points = self._gaze(vector) if kind == "gaze" else self._points(vector)
             into_camera = self._frames().between(self._camera_rig.frame_of(camera), vector.frame)
-            seen = np.stack([into_camera.apply(each) for each in points.values()], axis=1)
+            seen = np.stack([into_camera.apply(point) for point in points.values()], axis=1)
             seen[..., :2] = seen[..., :2] @ framing.turn.T
             names = tuple(f"{name}_{axis}" for name in points for axis in "uv")
             pixels = lenses.project(framing.exported_lens, seen)
@@ -175,12 +175,12 @@ class _Converter:
 
     def _points(self, vector: Vector) -> dict[str, Numbers]:
         triples = list(batched(vector.names, 3))
-        for triple in (each for each in triples if set(map(_triple_from, each)) - {(), each}):
+        for triple in (axes for axes in triples if set(map(_triple_from, axes)) - {(), axes}):
             raise BadDataError(
                 f"{some_of(triple)} of {self._signal.name} are not one point's x, y and z, in that order."
             )
         stems = [first[:-2] if first.endswith(("_x", ".x", ".0")) else first for first, _, _ in triples]
-        return {stem: vector.metres(each, self._signal.name) for stem, each in zip(stems, triples, strict=True)}
+        return {stem: vector.metres(axes, self._signal.name) for stem, axes in zip(stems, triples, strict=True)}
 
     def _gaze(self, vector: Vector) -> dict[str, Numbers]:
         """Return the gaze point from a yaw and a pitch, or from a yaw for each eye, whose tangents are averaged."""

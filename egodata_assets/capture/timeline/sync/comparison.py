@@ -54,7 +54,7 @@ class Comparison:
 
     def less_sure_by(self, sigma_s: float) -> "Comparison":
         """Return a copy with added uncertainty, for an error that all windows share and their scatter hides."""
-        pieces = [each.model_copy(update={"sigma_s": math.hypot(each.sigma_s, sigma_s)}) for each in self.fit.pieces]
+        pieces = [piece.model_copy(update={"sigma_s": math.hypot(piece.sigma_s, sigma_s)}) for piece in self.fit.pieces]
         return replace(self, fit=self.fit.model_copy(update={"pieces": tuple(pieces)}))
 
 

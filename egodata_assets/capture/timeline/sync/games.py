@@ -48,7 +48,7 @@ class Game:
             )
         for purpose, effect, method in self._effects():
             comparisons += (tried := self._with_controls(purpose, effect, method))
-            if any(each.is_known for each in tried):
+            if any(comparison.is_known for comparison in tried):
                 break
         return comparisons
 
@@ -73,7 +73,7 @@ class Game:
             if (presses := np.diff(buttons, axis=0).clip(0)).any():
                 matcher = Matcher(flashes[1], Trace.of_amounts(edges_s[:-1], presses), _FLASH)
                 comparisons.append(self.comparer.compare(Purpose.DELAY, (flashes[0].signal, actions.signal), matcher))
-        if not any(each.is_known for each in comparisons):
+        if not any(comparison.is_known for comparison in comparisons):
             comparisons += self._with_controls(Purpose.DELAY, self._pan, _PAN)
         return comparisons
 

@@ -47,18 +47,18 @@ def _traces(
 ) -> tuple[Trace, Trace] | None:
     """Return the measured and commanded motion of the joints that follow their commands most closely."""
     (state_rows, state_s), (action_rows, action_s) = (
-        (each.rows[later], each.times_ns[later] / NS_PER_S)
-        for each in (state, action)
-        for later in [is_later(each.times_ns / NS_PER_S)]
+        (stream.rows[later], stream.times_ns[later] / NS_PER_S)
+        for stream in (state, action)
+        for later in [is_later(stream.times_ns / NS_PER_S)]
     )
     if min(len(state_rows), len(action_rows)) < _MIN_SAMPLES:
         return None
     joints = []
     for measured, commanded in pairs:
         position, command = state.signal.column(measured)[state_rows], action.signal.column(commanded)[action_rows]
-        if not all((np.abs(each) < 1e12).mean() > 0.9 for each in (position, command)):
+        if not all((np.abs(values) < 1e12).mean() > 0.9 for values in (position, command)):
             continue
-        position, command = (np.where(np.abs(each) < 1e12, each, np.nan) for each in (position, command))
+        position, command = (np.where(np.abs(values) < 1e12, values, np.nan) for values in (position, command))
         comparable = np.gradient(position, state_s) if are_speeds else position
         correlation = max(_correlation(comparable, np.interp(state_s + lag_s, action_s, command)) for lag_s in lags_s)
         if correlation > _MIN_CORRELATION:

@@ -76,9 +76,9 @@ class _Linker:
 
     def test_claims(self) -> None:
         """Compare streams that are only stated to be in sync, until measurements connect them all."""
-        verified_with = {each.signal.name: {each.signal.name} for each in self._sync_signals}
+        verified_with = {candidate.signal.name: {candidate.signal.name} for candidate in self._sync_signals}
         for reference, other in self._pairs():
-            (ours, first), (theirs, second) = ((each.signal.name, each.signal.clock) for each in (reference, other))
+            (ours, first), (theirs, second) = ((side.signal.name, side.signal.clock) for side in (reference, other))
             if (
                 not {ours, theirs} <= self.placed.keys()
                 or theirs in verified_with[ours]
@@ -91,7 +91,7 @@ class _Linker:
             self._tried.add((ours, theirs))
             comparison = self._compare(Purpose.CLAIM, reference, other)
             slack_s = sum(link.resolution_s for link in links) if first != second else 0
-            slack_s += sum(each.signal.stream.timed_within_ns for each in (reference, other)) / NS_PER_S
+            slack_s += sum(side.signal.stream.timed_within_ns for side in (reference, other)) / NS_PER_S
             readout_s = reference.readout.seconds + other.readout.seconds if comparison.is_known else 0
             self.comparisons.append(replace(comparison, allowance_s=slack_s + readout_s / 2))
             if comparison.is_known:
@@ -99,7 +99,7 @@ class _Linker:
                 verified_with |= dict.fromkeys(together, together)
 
     def _pairs(self) -> list[tuple[SyncSignal, SyncSignal]]:
-        nearest_first = sorted(self._sync_signals, key=lambda each: each.signal.source != self._master.source)
+        nearest_first = sorted(self._sync_signals, key=lambda candidate: candidate.signal.source != self._master.source)
         return [
             (reference, other)
             for modalities in METHODS
@@ -147,7 +147,7 @@ class _Linker:
             return
         fit = fit_pairs(stated.method, stamps_ns, runs, master_ns[given])
         self._place(clock, _Link(fit, int(runs[-1]) + 1, known.is_claim, known.resolution_s + stated.resolution_s))
-        moved = [each.name for each in self._take.signals.values() if each.clock == clock] if is_own_known else []
+        moved = [stream.name for stream in self._take.signals.values() if stream.clock == clock] if is_own_known else []
         if moved or not is_own_known:
             stream, reference = (moved[0], signal.name) if moved else (signal.name, stated.other_clock)
             self.comparisons.append(Comparison(Purpose.STATED, stream, reference, fit, signal.evidence))

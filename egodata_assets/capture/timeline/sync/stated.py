@@ -29,7 +29,7 @@ def statements_in(take: Take, faults: list[str]) -> Iterator[StatedMapping]:
     """Yield the clock mappings that a take's sources state, and append any problems to `faults`."""
     for source in dict.fromkeys(signal.source for signal in take.signals.values()):
         inside = [signal for signal in take.signals.values() if signal.source == source and signal.timing.instants]
-        signal = next((each for each in inside if each.stream.picture), inside[0] if inside else None)
+        signal = next((candidate for candidate in inside if candidate.stream.picture), inside[0] if inside else None)
         if not signal or not (stated := signal.stated):
             continue
         if stated.clock and (pairs := signal.file.reading.other_clocks.get(stated.clock)):
@@ -54,5 +54,5 @@ def statements_in(take: Take, faults: list[str]) -> Iterator[StatedMapping]:
 
 def _clock_called(take: Take, name: str) -> str:
     """Return the clock of the stream or source with this name, or else the name itself."""
-    named = take.signals.get(name) or next((each for each in take.signals.values() if each.source == name), None)
+    named = take.signals.get(name) or next((signal for signal in take.signals.values() if signal.source == name), None)
     return named.clock if named else name
