@@ -21,7 +21,7 @@ from egodata_assets_tests.release.test_copies import panning
 def large(platform, monkeypatch):
     platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
     monkeypatch.setattr(duplicate_index, "MAX_DIRECT_SEARCH", 0)
-    monkeypatch.setattr(listing, "LEAST_WORTH_NOTING", 1)
+    monkeypatch.setattr(listing, "MIN_UPLOADS_TO_CACHE", 1)
     monkeypatch.setattr(inbox, "SETTLE_S", 0)
 
 

@@ -122,7 +122,7 @@ def _direct_eligibility(
     uploaded_at = lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at
     amendments, tie_log = lake.history(ledger.amendments(capture), Amendment), ties.history(lake, capture)
     own_option, own_log = f"--capture {capture}", ledger.capture_rights(capture)
-    refused = consent.standing_noes(lake, capture, amendments)
+    refused = consent.standing_refusals(lake, capture, amendments)
     stated = Grant(scope="capture", reference=manifest.consent, at=uploaded_at, expires=None)
     grants = dict.fromkeys(stated_rights, stated)
     stated_expiries = _stated_expiries(lake, capture, manifest, amendments)

@@ -7,7 +7,7 @@ import polars as pl
 
 from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.timeline.features import columns_for
-from egodata_assets.capture.timeline.native import harmless_columns
+from egodata_assets.capture.timeline.native import default_columns
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.state import Unexported
 from egodata_assets.core.records.timeline import View
@@ -32,7 +32,7 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
         if is_sound and take.program.export.audio:
             continue
         keys = [key for key, feature in view.features.items() if feature.stream == name]
-        in_parquet = set(harmless_columns(signal) if name in view.streams else ())
+        in_parquet = set(default_columns(signal) if name in view.streams else ())
         if not keys and signal.stream.sources and joined.issuperset(signal.stream.sources):
             continue
         if not keys:

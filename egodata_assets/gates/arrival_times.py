@@ -30,15 +30,15 @@ def header_clocks(aligned: AlignedTake) -> Iterator[Finding]:
     used = [signal for signal, _ in aligned.measured.requests() if signal.file.reader in ros.READERS]
     for path in dict.fromkeys(signal.file.path for signal in used):
         signals = [signal for signal in used if signal.file.path == path and signal.timing.instants]
-        placed = [aligned.timeline.placed[s.name] for s in signals if s.name in aligned.timeline.placed]
-        if len(signals) < 2 or not placed:
+        aligned_streams = [aligned.timeline.streams[s.name] for s in signals if s.name in aligned.timeline.streams]
+        if len(signals) < 2 or not aligned_streams:
             continue
-        near = [topic for topic in placed if topic.signal.stream.clock != ros.HEADER_CLOCK]
+        near = [topic for topic in aligned_streams if topic.signal.stream.clock != ros.HEADER_CLOCK]
         findings = [_against_arrival(aligned, topic, near) for topic in near if topic.arrivals_ns is not None]
-        reference = placed[0].signal
+        reference = aligned_streams[0].signal
         for signal in signals:
             is_far = ros.HEADER_CLOCK in (signal.stream.clock, reference.stream.clock)
-            is_measured = signal.clock != reference.clock and signal.name in aligned.timeline.placed
+            is_measured = signal.clock != reference.clock and signal.name in aligned.timeline.streams
             if signal is not reference and is_far and not is_measured:
                 findings += _against_topic(aligned, signal, reference)
         stated = aligned.timeline.take.manifest.time_by_arrival or ""
@@ -144,6 +144,6 @@ def _against_topic(aligned: AlignedTake, signal: Signal, reference: Signal) -> l
         f"{signal.name} is stamped {abs(apart_s):,.3f} s {'later' if apart_s > 0 else 'earlier'} than "
         f"{reference.name} at the same arrival" + ("." if is_same_clock else ", so they have different clocks.")
     )
-    is_unused = signal.name not in aligned.timeline.placed and aligned.timeline.take.is_optional(signal)
+    is_unused = signal.name not in aligned.timeline.streams and aligned.timeline.take.is_optional(signal)
     passed = is_same_clock or (None if is_unused else False)
     return [Finding(passed, message, round(apart_s * 1000, 1), limit_s * 1000, signal.name, evidence=signal.evidence)]

@@ -6,8 +6,8 @@ import numpy as np
 
 from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.capture.timeline.sync.comparison import Comparison, Purpose
-from egodata_assets.capture.timeline.sync.maps import lateness_s
-from egodata_assets.capture.timeline.sync.tolerance import Tolerance, stretches_past
+from egodata_assets.capture.timeline.sync.maps import median_lag_s
+from egodata_assets.capture.timeline.sync.tolerance import Tolerance, flagged_stretches
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Disposition, Family
@@ -57,19 +57,21 @@ def stated_clocks(aligned: AlignedTake) -> Iterator[Finding]:
 def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
     """Every stream is on the master clock, by a stated or a measured offset. No offset is ever guessed."""
     timeline, take = aligned.timeline, aligned.timeline.take
-    if not timeline.placed:
+    if not timeline.streams:
         return
-    unplaced = {name for name, signal in take.signals.items() if signal.timing.instants and name not in timeline.placed}
-    unknown = [name for name in take.signals if name in unplaced]
+    unaligned = {
+        name for name, signal in take.signals.items() if signal.timing.instants and name not in timeline.streams
+    }
+    unknown = [name for name in take.signals if name in unaligned]
     unknown += [name for name, source in take.manifest.streams.items() if source.path in take.without_reader]
     partly = [
         f"{name} has {counted(lost, 'sample')} around a clock reset that could not be aligned."
-        for name, placed in timeline.placed.items()
-        if placed.ticks is None and (lost := len(placed.signal.stamps[0]) - len(placed.rows))
+        for name, stream in timeline.streams.items()
+        if stream.ticks is None and (lost := len(stream.signal.stamps[0]) - len(stream.rows))
     ]
     if unknown or partly:
         why = _why_unmeasured(
-            [comparison for comparison in timeline.compared(Purpose.OFFSET) if comparison.stream in unplaced]
+            [comparison for comparison in timeline.compared(Purpose.OFFSET) if comparison.stream in unaligned]
         )
         absent = (
             [f"The offset of {some_of(unknown)} was not measured, so it is not on the master clock."] if unknown else []
@@ -83,9 +85,9 @@ def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
 def measured_offsets(aligned: AlignedTake) -> Iterator[Finding]:
     """All streams share one clock. One with its own clock is aligned by its measured offset and drift."""
     timeline = aligned.timeline
-    for comparison in (links := [link for link in _known(aligned, Purpose.OFFSET) if link.stream in timeline.placed]):
+    for comparison in (links := [link for link in _known(aligned, Purpose.OFFSET) if link.stream in timeline.streams]):
         offset_s, drift_ppm = (
-            round(to_s(int(timeline.placed[comparison.stream].times_ns[0])), 6),
+            round(to_s(int(timeline.streams[comparison.stream].times_ns[0])), 6),
             comparison.fit.drift_ppm,
         )
         sigma_ms = max(piece.sigma_s for piece in comparison.fit.pieces) * 1000
@@ -95,7 +97,7 @@ def measured_offsets(aligned: AlignedTake) -> Iterator[Finding]:
             f"{comparison.reference}. {drift}. Its own timestamps are kept."
         )
         yield Finding(False, message, offset_s, 0, comparison.stream, _windows(comparison), comparison.evidence)
-    if not links and len({signal.clock for signal in timeline.take.signals.values()}) == 1 and timeline.placed:
+    if not links and len({signal.clock for signal in timeline.take.signals.values()}) == 1 and timeline.streams:
         yield Finding(True, "No stream has a clock of its own.")
 
 
@@ -118,7 +120,7 @@ def sync_residual(aligned: AlignedTake) -> Iterator[Finding]:
             continue
         tolerance, windows = Tolerance.of(aligned.timeline), comparison.fit.windows
         past = [abs(window.residual_s) - _SIGMAS * window.sigma_s > tolerance.seconds for window in windows]
-        stretches = stretches_past(aligned.timeline, windows, past)
+        stretches = flagged_stretches(aligned.timeline, windows, past)
         where = f" It is past that from {some_of(map(str, stretches), 3)}." if stretches else ""
         figures = ", ".join(f"{name[:-2]} {value * 1000:.1f} ms" for name, value in residuals)
         message = f"{comparison.title} leaves residuals of {figures}; the limit is {tolerance.text}.{where}"
@@ -175,8 +177,11 @@ def sync_coverage(aligned: AlignedTake) -> Iterator[Finding]:
     """All of a stream is within `unmeasured_s` of a measured window, and no active part contradicts the offset."""
     timeline, limit = aligned.timeline, aligned.measured.program.thresholds.unmeasured_s
     for comparison in _known(aligned, Purpose.OFFSET, Purpose.CLAIM, Purpose.ACTIONS, Purpose.DELAY):
-        if stream := timeline.placed.get(comparison.stream):
-            reference, spans = timeline.placed[comparison.reference], [window.span for window in comparison.fit.windows]
+        if stream := timeline.streams.get(comparison.stream):
+            reference, spans = (
+                timeline.streams[comparison.reference],
+                [window.span for window in comparison.fit.windows],
+            )
             first_ns = max(int(stream.times_ns[0]), int(reference.times_ns[0]))
             starts_ns = [*(span.start_ns - to_ns(limit) for span in spans), min(stream.end_ns, reference.end_ns)]
             ends_ns = [first_ns, *(span.end_ns + to_ns(limit) for span in spans)]
@@ -223,10 +228,10 @@ def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
     used = {signal.name for signal, _ in aligned.measured.requests()} | {comparison.stream for comparison in failed}
     untested = [
         name
-        for name, placed in timeline.placed.items()
-        if placed is not lead and placed.signal.clock not in measured
+        for name, stream in timeline.streams.items()
+        if stream is not lead and stream.signal.clock not in measured
         if not (known and {name, lead.signal.name} <= tested)
-        if name in used or placed.signal.file is not lead.signal.file
+        if name in used or stream.signal.file is not lead.signal.file
     ]
     if untested:
         claim = f"The source says that {some_of(untested)} and {lead.signal.name} are in sync, but that was not tested."
@@ -239,7 +244,7 @@ def _shared_clock_finding(timeline: Timeline, comparison: Comparison) -> Finding
     offsets_s = np.array([window.best_offset_s for window in windows])
     margins_s = _SIGMAS * np.array([pieces[window.piece].sigma_s for window in windows])
     past = np.abs(offsets_s) - margins_s > limit_s
-    stretches, worst_ms = stretches_past(timeline, windows, past.tolist()), max(offsets_s * 1000, key=abs)
+    stretches, worst_ms = flagged_stretches(timeline, windows, past.tolist()), max(offsets_s * 1000, key=abs)
     message = f"{comparison.stream} is stamped {abs(worst_ms):,.1f} ms {'late' if worst_ms > 0 else 'early'}"
     message += f" against {comparison.reference}, by {comparison.fit.method}; the limit is {tolerance.text}"
     message += (
@@ -275,12 +280,12 @@ def command_latency(aligned: AlignedTake) -> Iterator[Finding]:
             continue
         limit = aligned.measured.program.thresholds.max_latency_ms
         min_latency_s = -max(Tolerance.of(aligned.timeline).seconds, comparison.matcher.bin_s * 1.25)
-        windows, latency_ms = comparison.fit.windows, round(lateness_s(comparison) * 1000, 1)
+        windows, latency_ms = comparison.fit.windows, round(median_lag_s(comparison) * 1000, 1)
         past = [
             not min_latency_s - _SIGMAS * w.sigma_s <= -w.best_offset_s <= (np.inf if limit is None else limit / 1000)
             for w in windows
         ]
-        stretches = stretches_past(aligned.timeline, windows, past)
+        stretches = flagged_stretches(aligned.timeline, windows, past)
         order = "follows" if latency_ms >= 0 else "moves before"
         message = f"{comparison.reference} {order} {comparison.stream} by {abs(latency_ms):g} ms, as a rule."
         if any(past):

@@ -12,13 +12,13 @@ AGAIN = f"Record the take again, or {CUT_AROUND}"
 
 
 def finding_of(
-    placed: AlignedStream, stretches: list[Interval], fault: str, fine: str, threshold: Any, observed: Any = None
+    stream: AlignedStream, stretches: list[Interval], fault: str, fine: str, threshold: Any, observed: Any = None
 ) -> Finding:
     """Return a finding that fails if there are any `stretches`, worded with `fault`, or else with `fine`.
 
     `observed` defaults to the longest stretch, in seconds.
     """
-    signal = placed.signal
+    signal = stream.signal
     longest_s = round(to_s(max((s.end_ns - s.start_ns for s in stretches), default=0)), 3)
     stretches = sorted(set(stretches), key=lambda stretch: stretch.start_ns)
     message = (
@@ -26,7 +26,7 @@ def finding_of(
         if stretches
         else f"{signal.name} {fine}."
     )
-    population = counted(len(placed.rows), "sample")
+    population = counted(len(stream.rows), "sample")
     return Finding(
         not stretches,
         message,

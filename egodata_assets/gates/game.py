@@ -39,8 +39,8 @@ type Faults = Iterable[tuple[int, str]]  # each with its tick
 
 
 def _log(aligned: AlignedTake, name: str) -> AlignedStream | None:
-    placed = aligned.timeline.placed.get(name)
-    return placed if placed and placed.signal.tick_hz else None
+    stream = aligned.timeline.streams.get(name)
+    return stream if stream and stream.signal.tick_hz else None
 
 
 def _unverified(aligned: AlignedTake, why: str) -> Iterator[Finding]:

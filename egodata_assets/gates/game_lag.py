@@ -6,8 +6,8 @@ from fractions import Fraction
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.capture.timeline.clocks import steady_rate_hz
 from egodata_assets.capture.timeline.sync.comparison import Comparison, Purpose
-from egodata_assets.capture.timeline.sync.maps import lateness_s
-from egodata_assets.capture.timeline.sync.tolerance import stretches_past
+from egodata_assets.capture.timeline.sync.maps import median_lag_s
+from egodata_assets.capture.timeline.sync.tolerance import flagged_stretches
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Disposition, Family
@@ -49,7 +49,7 @@ def _finding(
 ) -> Finding:
     """Return the finding for measured lags. `about` is the lagging stream's name, and the unit."""
     (stream, unit), past, worst = about, [abs(lag) > limit for lag in lags], max(lags, key=abs)
-    stretches = stretches_past(aligned.timeline, comparison.fit.windows, past)
+    stretches = flagged_stretches(aligned.timeline, comparison.fit.windows, past)
     lag = f"lags by {worst:+d}: it is {counted(abs(worst), unit)} {'late' if worst > 0 else 'early'}"
     where = f", from {some_of(map(str, stretches), 3)}" if stretches else ""
     path = aligned.timeline.take.signals[stream].file.path
@@ -115,7 +115,7 @@ def capture_delay(aligned: AlignedTake) -> Iterator[Finding]:
     if not _is_capture_card(aligned):
         yield Finding(True, "The video comes from the engine, and not through a capture card.", stream=name)
     elif comparison := next((candidate for candidate in tried if candidate.is_known), None):
-        delay_ms = round(lateness_s(comparison) * 1000, 1)
+        delay_ms = round(median_lag_s(comparison) * 1000, 1)
         message = (
             f"The video is {delay_ms:g} ms behind the controls, by {comparison.fit.method}. That delay is removed."
         )

@@ -127,8 +127,8 @@ def unit_rotations(aligned: AlignedTake) -> Iterator[Finding]:
     take = aligned.timeline.take
     used = {signal.name for signal, _ in aligned.measured.requests()}
     for signal in (s for s in take.signals.values() if s.name in used or (take.has_chains and frames_of(take, s))):
-        placed, stated = aligned.timeline.placed.get(signal.name), signal.stated and signal.stated.rotation
-        if not placed or signal.tick_hz or not (signal.kind == "pose" or stated):
+        stream, stated = aligned.timeline.streams.get(signal.name), signal.stated and signal.stated.rotation
+        if not stream or signal.tick_hz or not (signal.kind == "pose" or stated):
             continue
         rotations = rotations_in(signal, signal.numeric_columns)
         if stated and not any(
@@ -137,15 +137,15 @@ def unit_rotations(aligned: AlignedTake) -> Iterator[Finding]:
         ):
             yield Finding(False, f"{signal.file.path} lacks a field of its `rotation`, {some_of(stated.fields)}.")
         for rotation in rotations:
-            rows = np.column_stack([placed.column(name) for name in rotation.fields])
+            rows = np.column_stack([stream.column(name) for name in rotation.fields])
             flaws, finite = np.zeros(len(rows)), (np.abs(rows) < 1e12).all(axis=1)
             flaws[finite] = flaws_of(rows[finite], rotation.convention)
             stretches, fault = (
-                stretches_of(placed, flaws > UNIT_TOLERANCE),
+                stretches_of(stream, flaws > UNIT_TOLERANCE),
                 f"{some_of(rotation.fields, 4)} is no rotation",
             )
             yield finding_of(
-                placed, stretches, fault, "has valid rotations", UNIT_TOLERANCE, round(float(flaws.max()), 4)
+                stream, stretches, fault, "has valid rotations", UNIT_TOLERANCE, round(float(flaws.max()), 4)
             )
 
 
@@ -282,7 +282,7 @@ def mount_slip(aligned: AlignedTake) -> Iterator[Finding]:
             elif slipped:
                 message = f"{comparison.reference} keeps its angle to {comparison.stream}."
                 yield Finding(True, message, round(slipped.size, 1), limits.slip_deg, comparison.reference)
-    for name, camera in aligned.timeline.placed.items():
+    for name, camera in aligned.timeline.streams.items():
         if camera.signal.stated and camera.signal.stated.fixed and "shift_x" in camera.signal.numeric_columns:
             if not (slipped := slip.slip_against_scene(camera, limits.slip_share)):
                 yield Finding(

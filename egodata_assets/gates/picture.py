@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from egodata_assets.capture.pictures.still_runs import Verdict
+from egodata_assets.capture.pictures.still_runs import StillVerdict
 from egodata_assets.capture.pictures.true_rate import count_new_pictures
 from egodata_assets.capture.timeline.clocks import AlignedStream
 from egodata_assets.capture.timeline.stretches import stretches_of
@@ -21,7 +21,7 @@ _MIN_MOVING_FRAMES, _STRAY_REPEATS = 15, 4
 
 def _cameras(aligned: AlignedTake) -> list[AlignedStream]:
     """Return the exported cameras that are aligned and have frame measurements."""
-    streams = (aligned.timeline.placed.get(camera.name) for camera in aligned.timeline.take.exported_cameras.values())
+    streams = (aligned.timeline.streams.get(camera.name) for camera in aligned.timeline.take.exported_cameras.values())
     return [camera for camera in streams if camera and "change" in camera.signal.numeric_columns]
 
 
@@ -69,7 +69,7 @@ def true_rate(aligned: AlignedTake) -> Iterator[Finding]:
     requests = {signal.name: request for signal, request in aligned.measured.requests()}
     for camera in _real_cameras(aligned):
         name, footage = camera.signal.name, aligned.footage[camera.signal.name]
-        count = count_new_pictures(footage.frames, footage.flags(footage.stills_judged(Verdict.FROZEN)))
+        count = count_new_pictures(footage.frames, footage.flags(footage.stills_judged(StillVerdict.FROZEN)))
         requested = float(rate) if (rate := requests[name].rate_hz) else None
         frames_hz = camera.timing.rate_apart_from_gaps_hz(limits.gap_s)
         if not frames_hz or count.frames < _MIN_MOVING_FRAMES:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from egodata_assets.capture.privacy.redaction import Redaction
-from egodata_assets.capture.privacy.reviewed import passed_by
+from egodata_assets.capture.privacy.reviewed import passed_note
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.models.registry import NoModelError
@@ -51,11 +51,11 @@ def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
             times = some_of(f"{to_s(grid.time_ns(step)):.2f} s" for step in doubted)
             message = f"The detector finds no {kind} on the checked frames of {stream}."
             if left:
-                message = f"{kind.capitalize()} can still be found in {stream} at {times}.{passed_by(redaction)}"
+                message = f"{kind.capitalize()} can still be found in {stream} at {times}.{passed_note(redaction)}"
             elif sure:
                 message = (
                     f"The first pass missed {kind} in {stream} at {times}. Those are now hidden, but frames that "
-                    f"were not checked may have more.{passed_by(redaction)}"
+                    f"were not checked may have more.{passed_note(redaction)}"
                 )
             elif newly_hidden:
                 message = (
@@ -63,7 +63,7 @@ def redaction_holds(redaction: Redaction) -> Iterator[Finding]:
                 )
             stretches = tuple(Interval(start_ns=grid.time_ns(n), end_ns=grid.time_ns(n + 1)) for n in doubted)
             population = f"{recheck.result.steps:,} of {counted(grid.steps, 'frame')}"
-            passed = not doubted or bool(passed_by(redaction))
+            passed = not doubted or bool(passed_note(redaction))
             yield Finding(passed, message, len(doubted), 0, stream, population, (recheck.location,), stretches)
 
 
@@ -79,5 +79,5 @@ def hidden_share(redaction: Redaction) -> Iterator[Finding]:
             is_past = limit is not None and clip.hidden_share > limit
             frames = f"{clip.redacted_frames:,} of its {counted(clip.frames, 'frame')}"
             message = f"Redaction hides {clip.hidden_share:.1%} of {stream}, on {frames}."
-            message += passed_by(redaction) if is_past else ""
-            yield Finding(not is_past or bool(passed_by(redaction)), message, clip.hidden_share, limit, stream)
+            message += passed_note(redaction) if is_past else ""
+            yield Finding(not is_past or bool(passed_note(redaction)), message, clip.hidden_share, limit, stream)

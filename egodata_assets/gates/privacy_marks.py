@@ -6,7 +6,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.custody import files_at
 from egodata_assets.capture.privacy.marks import standing_marks
 from egodata_assets.capture.privacy.redaction import Redaction
-from egodata_assets.capture.privacy.reviewed import passed_by
+from egodata_assets.capture.privacy.reviewed import passed_note
 from egodata_assets.capture.timeline.sync.maps import clock_maps
 from egodata_assets.core.errors import counted
 from egodata_assets.core.gates import Finding, Gates
@@ -39,10 +39,10 @@ def marks_in_place(redaction: Redaction) -> Iterator[Finding]:
         return
     message = (
         f"Its recording or its clock has changed since people made {counted(len(moved), 'mark')}, so those may no "
-        f"longer cover what they were meant to.{passed_by(redaction)}"
+        f"longer cover what they were meant to.{passed_note(redaction)}"
     )
     stretches = tuple(mark.interval for mark in moved if mark.interval)
-    yield Finding(bool(passed_by(redaction)), message, len(moved), 0, stretches=stretches)
+    yield Finding(bool(passed_note(redaction)), message, len(moved), 0, stretches=stretches)
 
 
 def _may_have_moved(

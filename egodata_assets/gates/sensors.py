@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from egodata_assets.capture.streams.stalls import parts_of, stalled_samples
+from egodata_assets.capture.streams.stalls import stall_groups, stalled_samples
 from egodata_assets.capture.timeline.clocks import MASTER, SHARED, AlignedStream
 from egodata_assets.capture.timeline.features import columns_for
 from egodata_assets.capture.timeline.sampling import FORCE_KINDS, HOUSEKEEPING, NOISY_KINDS
-from egodata_assets.capture.timeline.stretches import lasting, stretches_of
+from egodata_assets.capture.timeline.stretches import drop_short_runs, stretches_of
 from egodata_assets.core.arrays import Flags, runs_of
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -40,7 +40,7 @@ def _sensors(aligned: AlignedTake) -> Iterator[tuple[AlignedStream, StreamReques
             with suppress(BadDataError):  # reported by the `exportable` gate
                 used += columns_for(signal, mapping, key) if mapping.stream == signal.name else []
         yield (
-            aligned.timeline.placed.get(signal.name) or AlignedStream.alone(signal),
+            aligned.timeline.streams.get(signal.name) or AlignedStream.alone(signal),
             request,
             used or signal.numeric_columns,
         )
@@ -53,14 +53,14 @@ def _changes(values: NDArray[np.float64]) -> Any:
 
 def _noisy_sensors(aligned: AlignedTake) -> Iterator[tuple[AlignedStream, list[str]]]:
     """Yield each measured inertial or force sensor with its channels, leaving out status and temperature."""
-    for placed, _, columns in _sensors(aligned):
-        if placed.signal.kind in NOISY_KINDS and placed.signal.origin is Origin.MEASURED:
-            yield placed, [name for name in columns if not HOUSEKEEPING.search(name)]
+    for stream, _, columns in _sensors(aligned):
+        if stream.signal.kind in NOISY_KINDS and stream.signal.origin is Origin.MEASURED:
+            yield stream, [name for name in columns if not HOUSEKEEPING.search(name)]
 
 
 def _sensor_finding(
     aligned: AlignedTake,
-    placed: AlignedStream,
+    stream: AlignedStream,
     faults: dict[str, list[Interval]],
     fault: str,
     fine: str,
@@ -68,79 +68,79 @@ def _sensor_finding(
     observed: Any = None,
 ) -> Finding:
     stretches = [stretch for intervals in faults.values() for stretch in intervals]
-    is_placed = placed.signal.name in aligned.timeline.placed
+    is_aligned = stream.signal.name in aligned.timeline.streams
     what = f"{some_of(name for name, intervals in faults.items() if intervals)} {fault}"
-    what += "" if is_placed else ", on its own clock,"
-    finding = finding_of(placed, stretches, what, fine, threshold, observed)
-    return finding if is_placed else replace(finding, stretches=())  # which episodes it touches is not known
+    what += "" if is_aligned else ", on its own clock,"
+    finding = finding_of(stream, stretches, what, fine, threshold, observed)
+    return finding if is_aligned else replace(finding, stretches=())  # which episodes it touches is not known
 
 
 @GATES.gate(Disposition.REPEAT, AGAIN)
 def missing_values(aligned: AlignedTake) -> Iterator[Finding]:
     """No required column of a measured sensor is empty or not finite on more than `max_null_share` of its rows."""
     limit = aligned.measured.program.thresholds.max_null_share
-    for placed, _, columns in _sensors(aligned):
+    for stream, _, columns in _sensors(aligned):
         # An estimator often loses its target, and those steps are masked.
-        if placed.signal.origin is not Origin.ESTIMATE and not aligned.timeline.take.is_optional(placed.signal):
-            absent = {name: ~np.isfinite(placed.column(name)) for name in columns}
-            if placed.signal.kind in ("state", "action"):  # a joint with its own publisher may start a moment later
-                starting = placed.times_ns - placed.times_ns[0] <= to_ns(aligned.measured.program.thresholds.gap_s)
+        if stream.signal.origin is not Origin.ESTIMATE and not aligned.timeline.take.is_optional(stream.signal):
+            absent = {name: ~np.isfinite(stream.column(name)) for name in columns}
+            if stream.signal.kind in ("state", "action"):  # a joint with its own publisher may start a moment later
+                starting = stream.times_ns - stream.times_ns[0] <= to_ns(aligned.measured.program.thresholds.gap_s)
                 absent = {
                     name: flags & ~(starting & np.logical_and.accumulate(flags)) for name, flags in absent.items()
                 }
-            faults = {name: stretches_of(placed, flags) for name, flags in absent.items() if flags.mean() > limit}
+            faults = {name: stretches_of(stream, flags) for name, flags in absent.items() if flags.mean() > limit}
             worst = round(max((float(flags.mean()) for flags in absent.values()), default=0), 6)
             yield _sensor_finding(
-                aligned, placed, faults, "has no value", "is within the limit for missing values", limit, worst
+                aligned, stream, faults, "has no value", "is within the limit for missing values", limit, worst
             )
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Check the sensor and its units, or {CUT_AROUND}")
 def value_range(aligned: AlignedTake) -> Iterator[Finding]:
     """Each column stays within the `ranges` that the program gives for its stream."""
-    for placed, request, columns in _sensors(aligned):
+    for stream, request, columns in _sensors(aligned):
         faults = {}
         for written, (low, high) in request.ranges.items():
-            if (name := written if written in columns else column_name(written)) not in placed.signal.numeric_columns:
-                message = f"The program gives a range for `{written}`, which {placed.signal.name} lacks."
-                yield Finding(False, f"{message} The nearest is `{nearest(name, columns)}`.", stream=placed.signal.name)
+            if (name := written if written in columns else column_name(written)) not in stream.signal.numeric_columns:
+                message = f"The program gives a range for `{written}`, which {stream.signal.name} lacks."
+                yield Finding(False, f"{message} The nearest is `{nearest(name, columns)}`.", stream=stream.signal.name)
                 continue
-            values = placed.column(name)
-            faults[name] = stretches_of(placed, (values < low) | (values > high))
+            values = stream.column(name)
+            faults[name] = stretches_of(stream, (values < low) | (values > high))
         if faults:
             ranges = {name: list(limits) for name, limits in request.ranges.items()}
-            yield _sensor_finding(aligned, placed, faults, "is out of range", "stays in range", ranges)
+            yield _sensor_finding(aligned, stream, faults, "is out of range", "stays in range", ranges)
 
 
 @GATES.gate(Disposition.REPEAT, f"Check the sensor and its cable. {AGAIN}")
 def stuck_channels(aligned: AlignedTake) -> Iterator[Finding]:
     """No channel of an inertial or force sensor that the program uses holds exactly one value for `stuck_s`."""
     limit = aligned.measured.program.thresholds.stuck_s
-    for placed, channels in _noisy_sensors(aligned):
+    for stream, channels in _noisy_sensors(aligned):
         faults = {}
         for name in channels:
-            values = placed.column(name)
+            values = stream.column(name)
             unchanged = _changes(values) == 0
-            if placed.signal.kind in FORCE_KINDS:  # many read exactly zero out of contact
+            if stream.signal.kind in FORCE_KINDS:  # many read exactly zero out of contact
                 unchanged &= values != 0
-            faults[name] = stretches_of(placed, unchanged, limit)
-        yield _sensor_finding(aligned, placed, faults, "is stuck", "has no stuck channel", limit)
+            faults[name] = stretches_of(stream, unchanged, limit)
+        yield _sensor_finding(aligned, stream, faults, "is stuck", "has no stuck channel", limit)
 
 
 @GATES.gate(Disposition.REPEAT, f"Set the sensor to a wider range. {AGAIN}")
 def saturation(aligned: AlignedTake) -> Iterator[Finding]:
     """No channel of an inertial or force sensor stays at its largest magnitude for `saturated_samples` in a row."""
     limit = aligned.measured.program.thresholds.saturated_samples
-    for placed, channels in _noisy_sensors(aligned):
+    for stream, channels in _noisy_sensors(aligned):
         faults = {}
         for name in channels:
-            sizes = np.nan_to_num(np.abs(placed.column(name)), posinf=0)
+            sizes = np.nan_to_num(np.abs(stream.column(name)), posinf=0)
             clipped = np.zeros(len(sizes), bool)
             if len(np.unique(sizes)) > limit:  # a sensor at rest has few values, and is at its largest often
                 for first, end in runs_of(sizes == sizes.max()):
                     clipped[first:end] = end - first >= limit
-            faults[name] = stretches_of(placed, clipped)
-        yield _sensor_finding(aligned, placed, faults, "is saturated", "is not saturated", limit)
+            faults[name] = stretches_of(stream, clipped)
+        yield _sensor_finding(aligned, stream, faults, "is saturated", "is not saturated", limit)
 
 
 @GATES.gate(
@@ -148,8 +148,8 @@ def saturation(aligned: AlignedTake) -> Iterator[Finding]:
 )
 def plausible_units(aligned: AlignedTake) -> Iterator[Finding]:
     """An accelerometer's median magnitude is near gravity, and no gyro in rad/s reads more than 40."""
-    for placed, _, _ in _sensors(aligned):
-        signal = placed.signal
+    for stream, _, _ in _sensors(aligned):
+        signal = stream.signal
         if signal.kind not in NOISY_KINDS:
             continue
         in_unit = {
@@ -161,7 +161,7 @@ def plausible_units(aligned: AlignedTake) -> Iterator[Finding]:
             for unit in ("m/s^2", "rad/s")
         }
         if len(names := in_unit["m/s^2"]) == 3:
-            sizes = np.sqrt(sum(placed.column(name) ** 2 for name in names))
+            sizes = np.sqrt(sum(stream.column(name) ** 2 for name in names))
             if len(sizes := sizes[np.isfinite(sizes)]):
                 median = round(float(np.median(sizes)), 2)
                 message = f"{signal.file.path}: {signal.name} usually feels {median:g} m/s^2, and gravity is 9.81."
@@ -169,7 +169,7 @@ def plausible_units(aligned: AlignedTake) -> Iterator[Finding]:
                     _GRAVITY_RANGE[0] <= median <= _GRAVITY_RANGE[1], message, median, [*_GRAVITY_RANGE], signal.name
                 )
         if names := in_unit["rad/s"]:
-            fastest = round(max(float(np.nan_to_num(np.abs(placed.column(name)), posinf=0).max()) for name in names), 2)
+            fastest = round(max(float(np.nan_to_num(np.abs(stream.column(name)), posinf=0).max()) for name in names), 2)
             hint = "" if fastest <= _FASTEST_TURN else ", which suggests degrees"
             message = f"{signal.file.path}: {signal.name} turns at up to {fastest:g} rad/s{hint}."
             yield Finding(not hint, message, fastest, _FASTEST_TURN, signal.name)
@@ -178,36 +178,36 @@ def plausible_units(aligned: AlignedTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.QUARANTINE, "Check that the robot's state was really logged, then record it again.")
 def joints_move(aligned: AlignedTake) -> Iterator[Finding]:
     """At least one value of a robot's state changes during a take of `stuck_s` or more."""
-    for placed, _, columns in _sensors(aligned):
+    for stream, _, columns in _sensors(aligned):
         if (
-            placed.signal.kind == "state"
+            stream.signal.kind == "state"
             and columns
-            and placed.timing.duration_ns >= to_ns(aligned.measured.program.thresholds.stuck_s)
+            and stream.timing.duration_ns >= to_ns(aligned.measured.program.thresholds.stuck_s)
         ):
-            resting = sum(len(np.unique(placed.column(name))) == 1 for name in columns)
+            resting = sum(len(np.unique(stream.column(name))) == 1 for name in columns)
             what = (
                 "its joints never move"
                 if resting == len(columns)
                 else f"{resting} of {len(columns)} values rest throughout"
             )
-            message = f"{placed.signal.file.path}: in {placed.signal.name}, {what}."
+            message = f"{stream.signal.file.path}: in {stream.signal.name}, {what}."
             yield Finding(
                 resting < len(columns),
                 message,
                 resting,
                 len(columns) - 1,
-                placed.signal.name,
-                evidence=placed.signal.evidence,
+                stream.signal.name,
+                evidence=stream.signal.evidence,
             )
 
 
-def _stalls(aligned: AlignedTake, placed: AlignedStream, columns: list[str]) -> dict[str, Flags]:
+def _stalls(aligned: AlignedTake, stream: AlignedStream, columns: list[str]) -> dict[str, Flags]:
     """Flag, for each column, the samples that repeat an earlier one for `frozen_s` or more."""
-    values = {name: placed.column(name) for name in columns if not HOUSEKEEPING.search(name)}
-    stalled = {name: np.zeros(len(placed.rows), bool) for name in columns}
-    for part in parts_of(list(values), placed.signal.stream.groups):
+    values = {name: stream.column(name) for name in columns if not HOUSEKEEPING.search(name)}
+    stalled = {name: np.zeros(len(stream.rows), bool) for name in columns}
+    for part in stall_groups(list(values), stream.signal.stream.groups):
         repeats = stalled_samples([values[name] for name in part])
-        flags = lasting(placed, repeats, aligned.measured.program.thresholds.frozen_s)
+        flags = drop_short_runs(stream, repeats, aligned.measured.program.thresholds.frozen_s)
         for name in part:
             stalled[name] |= flags
     return stalled
@@ -217,40 +217,40 @@ def _stalls(aligned: AlignedTake, placed: AlignedStream, columns: list[str]) -> 
 def stalled_values(aligned: AlignedTake) -> Iterator[Finding]:
     """No used pose, hand or robot state repeats its last values for `frozen_s` and then jumps to catch up."""
     limit = aligned.measured.program.thresholds.frozen_s
-    for placed, _, columns in _sensors(aligned):
-        is_simulated = placed.signal.origin in (Origin.SIM_TRUTH, Origin.GENERATED)
-        if placed.signal.kind in ("pose", "hands", "state") and not is_simulated:
-            faults = {name: stretches_of(placed, flags) for name, flags in _stalls(aligned, placed, columns).items()}
-            yield _sensor_finding(aligned, placed, faults, "only repeats its last value", "never stalls", limit)
+    for stream, _, columns in _sensors(aligned):
+        is_simulated = stream.signal.origin in (Origin.SIM_TRUTH, Origin.GENERATED)
+        if stream.signal.kind in ("pose", "hands", "state") and not is_simulated:
+            faults = {name: stretches_of(stream, flags) for name, flags in _stalls(aligned, stream, columns).items()}
+            yield _sensor_finding(aligned, stream, faults, "only repeats its last value", "never stalls", limit)
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Track it again, or {CUT_AROUND}", version=2)
 def tracking_jumps(aligned: AlignedTake) -> Iterator[Finding]:
     """No tracked position that the program uses moves faster than `max_speed_m_s` between two samples."""
     limit = aligned.measured.program.thresholds.max_speed_m_s
-    for placed, _, columns in _sensors(aligned):
-        if placed.signal.kind in ("pose", "hands"):
+    for stream, _, columns in _sensors(aligned):
+        if stream.signal.kind in ("pose", "hands"):
             # Timestamps that come in a burst say nothing about speed.
             seconds = (
-                np.maximum(np.diff(placed.times_ns, prepend=placed.times_ns[0]), max(placed.timing.period_ns, 1))
+                np.maximum(np.diff(stream.times_ns, prepend=stream.times_ns[0]), max(stream.timing.period_ns, 1))
                 / NS_PER_S
             )
-            lengths = (name for name in columns if placed.signal.stream.units.get(name) == "m")
-            speeds = {name: np.abs(_changes(placed.column(name))) / seconds for name in lengths}
+            lengths = (name for name in columns if stream.signal.stream.units.get(name) == "m")
+            speeds = {name: np.abs(_changes(stream.column(name))) / seconds for name in lengths}
             if speeds:
-                stalls = _stalls(aligned, placed, columns)  # `stalled_values` reports the jump that ends a stall
+                stalls = _stalls(aligned, stream, columns)  # `stalled_values` reports the jump that ends a stall
                 speeds = {name: np.where(np.roll(stalls[name], 1), 0, speed) for name, speed in speeds.items()}
-                faults = {name: stretches_of(placed, speed > limit) for name, speed in speeds.items()}
+                faults = {name: stretches_of(stream, speed > limit) for name, speed in speeds.items()}
                 fastest = round(max(float(np.nan_to_num(speed, posinf=0).max()) for speed in speeds.values()), 2)
-                yield _sensor_finding(aligned, placed, faults, "jumps", "never jumps", limit, fastest)
+                yield _sensor_finding(aligned, stream, faults, "jumps", "never jumps", limit, fastest)
 
 
 @GATES.gate(Disposition.QUARANTINE, "The log seems to hold two takes. Split it at the row where its clock resets.")
 def clock_resets(aligned: AlignedTake) -> Iterator[Finding]:
     """A used sensor's clock never resets: it does not jump back by more than `gap_s` and run on from there."""
-    for placed, _, _ in _sensors(aligned):
-        signal, limit = placed.signal, aligned.measured.program.thresholds.gap_s
-        if signal.name in aligned.timeline.placed and placed.method not in (MASTER, SHARED):
+    for stream, _, _ in _sensors(aligned):
+        signal, limit = stream.signal, aligned.measured.program.thresholds.gap_s
+        if signal.name in aligned.timeline.streams and stream.method not in (MASTER, SHARED):
             continue  # each run has a map of its own, which `clock_steps` judges
         rows, times_ns = signal.stamps
         behind = np.maximum.accumulate(times_ns) - times_ns > to_ns(limit)
@@ -266,11 +266,11 @@ def clock_resets(aligned: AlignedTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.REPAIR)
 def jitter(aligned: AlignedTake) -> Iterator[Finding]:
     """95% of a used sensor's intervals are within `max_jitter` of the usual one. If not, repeats are masked."""
-    for placed, _, _ in _sensors(aligned):
-        if (timing := placed.timing).period_ns:
+    for stream, _, _ in _sensors(aligned):
+        if (timing := stream.timing).period_ns:
             share = round(float(np.quantile(np.abs(timing.intervals_ns / timing.period_ns - 1), 0.95)), 3)
             limit = aligned.measured.program.thresholds.max_jitter
             message = (
-                f"95% of {placed.signal.name}'s intervals are within {share:.0%} of {timing.period_ns / 1e6:g} ms."
+                f"95% of {stream.signal.name}'s intervals are within {share:.0%} of {timing.period_ns / 1e6:g} ms."
             )
-            yield Finding(share <= limit, message, share, limit, placed.signal.name, evidence=placed.signal.evidence)
+            yield Finding(share <= limit, message, share, limit, stream.signal.name, evidence=stream.signal.evidence)

@@ -54,7 +54,7 @@ class AlignedTake:
     def footage(self) -> dict[str, Footage]:
         """Return the frames and still runs of each exported real camera, by name."""
         take = self.timeline.take
-        cameras = (self.timeline.placed.get(c.name) for c in take.exported_cameras.values() if take.has_lens(c))
+        cameras = (self.timeline.streams.get(c.name) for c in take.exported_cameras.values() if take.has_lens(c))
         measured = (camera for camera in cameras if camera and "change" in camera.signal.numeric_columns)
         return {camera.signal.name: Footage.of(self.timeline, camera) for camera in measured}
 
@@ -65,5 +65,5 @@ class AlignedTake:
     def game(self) -> tuple[AlignedStream, AlignedStream, Fraction] | None:
         """Return the video, the actions and the tick rate, if this is a game session that has all three."""
         engine = self.timeline.take.manifest.engine
-        camera, actions = self.timeline.camera, self.timeline.placed.get(ACTIONS)
+        camera, actions = self.timeline.camera, self.timeline.streams.get(ACTIONS)
         return (camera, actions, engine.tick_hz) if engine and camera and actions else None

@@ -26,16 +26,16 @@ def longest_gap(aligned: AlignedTake) -> Iterator[Finding]:
     """No stream that the program uses has a gap longer than `gap_s` during the take, unless it is optional."""
     camera = aligned.timeline.lead
     for signal, _ in aligned.measured.requests():
-        placed = aligned.timeline.placed.get(signal.name)
-        if not camera or not placed or signal.name in (ACTIONS, *SPARSE_LOGS):
+        stream = aligned.timeline.streams.get(signal.name)
+        if not camera or not stream or signal.name in (ACTIONS, *SPARSE_LOGS):
             continue
         first, last = camera.times_ns[0], camera.times_ns[-1]
-        times = np.unique(np.concatenate([[first, last], np.clip(placed.times_ns, first, last)]))
-        intervals, period = np.diff(times), placed.timing.period_ns
+        times = np.unique(np.concatenate([[first, last], np.clip(stream.times_ns, first, last)]))
+        intervals, period = np.diff(times), stream.timing.period_ns
         if not len(intervals):
             continue
-        limit = placed.timing.gap_limit_ns(aligned.measured.program.thresholds.gap_s)
-        gaps = np.flatnonzero(intervals > limit + placed.resolution_ns)
+        limit = stream.timing.gap_limit_ns(aligned.measured.program.thresholds.gap_s)
+        gaps = np.flatnonzero(intervals > limit + stream.resolution_ns)
         stretches = tuple(Interval(start_ns=int(times[n]) + max(period, 1), end_ns=int(times[n + 1])) for n in gaps)
         longest_s, at_s = to_s(int(intervals.max())), to_s(int(times[intervals.argmax()]))
         message = (
@@ -46,7 +46,7 @@ def longest_gap(aligned: AlignedTake) -> Iterator[Finding]:
         )
         if stretches and aligned.timeline.take.is_optional(signal):
             message, stretches = f"{message} It is optional, and is masked there.", ()
-        population = counted(len(placed.rows), "sample")
+        population = counted(len(stream.rows), "sample")
         yield Finding(
             not stretches,
             message,
@@ -66,15 +66,15 @@ def longest_gap(aligned: AlignedTake) -> Iterator[Finding]:
 def streams_overlap(aligned: AlignedTake) -> Iterator[Finding]:
     """A file that is stated to share the main camera's clock overlaps that camera in time."""
     camera = aligned.timeline.lead
-    for name, placed in aligned.timeline.placed.items():
-        if camera and placed.signal.file is not camera.signal.file and name not in SPARSE_LOGS:
-            apart_ns = max(int(placed.times_ns[0]) - camera.end_ns, int(camera.times_ns[0]) - placed.end_ns, 0)
+    for name, stream in aligned.timeline.streams.items():
+        if camera and stream.signal.file is not camera.signal.file and name not in SPARSE_LOGS:
+            apart_ns = max(int(stream.times_ns[0]) - camera.end_ns, int(camera.times_ns[0]) - stream.end_ns, 0)
             message = (
                 f"is {to_s(apart_ns):,.3f} s away from the camera, on the clock that they share"
                 if apart_ns
                 else "overlaps the camera"
             )
-            yield Finding(not apart_ns, f"{placed.signal.file.path} {message}.", round(to_s(apart_ns), 3), 0, name)
+            yield Finding(not apart_ns, f"{stream.signal.file.path} {message}.", round(to_s(apart_ns), 3), 0, name)
 
 
 @GATES.gate(
@@ -182,7 +182,7 @@ def actions_on_the_grid(aligned: AlignedTake) -> Iterator[Finding]:
     """Every action is in an exported step. If a game has several ticks a frame, `ticks.action` holds them all."""
     action = aligned.view.result.features.get(ACTION) if aligned.view else None
     if aligned.view and action:
-        actions, grid = aligned.timeline.placed[action.stream], aligned.view.result.grid
+        actions, grid = aligned.timeline.streams[action.stream], aligned.view.result.grid
         is_ticked = actions.signal.name == ACTIONS and actions.ticks is not None
         schedule = Schedule(aligned.timeline, grid)
         carried = schedule.action_ticks(actions) if is_ticked else schedule.picks(actions).positions
@@ -234,7 +234,7 @@ def exportable(aligned: AlignedTake) -> Iterator[Finding]:
         )
     elif grid and is_too_sparse(timeline, grid):
         yield Finding(False, f"The frames are spread over {grid.steps:,} steps, nearly all of them empty.", grid.steps)
-    elif take.lead and not timeline.lead and timeline.placed and not take.manifest.engine:
+    elif take.lead and not timeline.lead and timeline.streams and not take.manifest.engine:
         yield Finding(False, f"{take.lead.name} does not share the clock of `master`, and its offset was not measured.")
 
 

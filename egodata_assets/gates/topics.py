@@ -34,15 +34,15 @@ _JOINT_SPIKES, _STEADY_SPIKES, _STEADINESS = 3, 8, 0.25
 
 def _used_topics(aligned: AlignedTake) -> Iterator[AlignedStream]:
     for signal, _ in aligned.measured.requests():
-        if signal.file.reader in ros.READERS and (placed := aligned.timeline.placed.get(signal.name)):
-            yield placed
+        if signal.file.reader in ros.READERS and (stream := aligned.timeline.streams.get(signal.name)):
+            yield stream
 
 
 @GATES.gate(Disposition.REPAIR)
 def whole_topics(aligned: AlignedTake) -> Iterator[Finding]:
     """Every message of a topic that the program uses decodes. One that does not is treated as dropped."""
-    for placed in _used_topics(aligned):
-        signal, lost = placed.signal, placed.signal.stream.undecoded
+    for stream in _used_topics(aligned):
+        signal, lost = stream.signal, stream.signal.stream.undecoded
         message = (
             f"{signal.name} lacks {counted(lost, 'message')} that cannot be decoded, "
             f"and has {signal.stream.samples:,}. A step with no new sample is masked."
@@ -58,36 +58,36 @@ def whole_topics(aligned: AlignedTake) -> Iterator[Finding]:
 )
 def one_publisher(aligned: AlignedTake) -> Iterator[Finding]:
     """No topic that the program uses flips between two sets of values or two pictures, as when two nodes publish."""
-    for placed in _used_topics(aligned):
-        signal = placed.signal
+    for stream in _used_topics(aligned):
+        signal = stream.signal
         if signal.kind == "depth":
             continue
-        spikes = _picture_spikes(placed) if signal.stream.picture else _value_spikes(placed)
+        spikes = _picture_spikes(stream) if signal.stream.picture else _value_spikes(stream)
         if not spikes:
             yield Finding(True, f"{signal.name} does not flip between two publishers' values.", 0, 0, signal.name)
             continue
         rows = np.unique(np.concatenate([*spikes.values()]))
         # The other publisher may have begun or ended one message further out, where no jump back can show it.
-        times_ns = placed.times_ns[rows]
+        times_ns = stream.times_ns[rows]
         margin_ns = int(np.median(np.diff(times_ns))) if len(rows) > 1 else 0
         margin_ns += _LONGEST_REPEATED_SPIKE_NS
         stretch = Interval(start_ns=max(int(times_ns[0]) - margin_ns, 0), end_ns=max(int(times_ns[-1]) + margin_ns, 1))
         are_zeros = not signal.stream.picture and not any(
-            np.nan_to_num(placed.column(name)[at]).any() for name, at in spikes.items()
+            np.nan_to_num(stream.column(name)[at]).any() for name, at in spikes.items()
         )
         message = (
             f"{signal.file.path}: in {signal.name}, {some_of(spikes, 3)} {'leap' if len(spikes) > 1 else 'leaps'} "
             f"{'to zero' if are_zeros else 'away and straight back'} on {len(rows):,} of "
-            f"{counted(len(placed.rows), 'message')}, from {stretch}. That is the sign of a second publisher on the "
+            f"{counted(len(stream.rows), 'message')}, from {stretch}. That is the sign of a second publisher on the "
             f"topic{', or of failed readings' if are_zeros else ''}."
         )
         yield Finding(False, message, len(rows), 0, signal.name, evidence=signal.evidence, stretches=(stretch,))
 
 
-def _value_spikes(placed: AlignedStream) -> dict[str, Integers]:
+def _value_spikes(stream: AlignedStream) -> dict[str, Integers]:
     """Return the rows at which each column has another publisher's value."""
-    signal = placed.signal
-    if signal.kind == "table" and _is_even(placed.times_ns):
+    signal = stream.signal
+    if signal.kind == "table" and _is_even(stream.times_ns):
         return {}  # a value of unknown meaning may flip by itself, and two timers would not interleave so evenly
     positions = [name for name in signal.numeric_columns if _POSITION.search(name)]
     # A joint's speed and effort are noisy and coarse, so where it has a position, that alone is judged.
@@ -95,24 +95,24 @@ def _value_spikes(placed: AlignedStream) -> dict[str, Integers]:
     is_measured = is_joints and signal.kind == "state"
     columns = [name for name in signal.numeric_columns if signal.kind != "pose" or not name.startswith("twist.")]
     columns = positions if is_joints else columns
-    sizes = {name: float(np.nan_to_num(np.abs(placed.column(name)), posinf=0).max()) for name in columns}
+    sizes = {name: float(np.nan_to_num(np.abs(stream.column(name)), posinf=0).max()) for name in columns}
     usual_size = float(np.median([sizes[name] for name in positions])) if positions else 0
     spikes = {}
     for name in columns:
         min_size = _POSITION_SHARE * max(sizes[name], usual_size) if name in positions else _OTHER_SHARE * sizes[name]
-        values = placed.column(name)
+        values = stream.column(name)
         known = np.flatnonzero(np.isfinite(values))
-        rows = known[_spikes(values[known, None], placed.times_ns[known], max(min_size, _SMALLEST_SPIKE), is_joints)]
-        if len(rows) and (is_measured or _is_steady(placed.times_ns[rows])):
+        rows = known[_spikes(values[known, None], stream.times_ns[known], max(min_size, _SMALLEST_SPIKE), is_joints)]
+        if len(rows) and (is_measured or _is_steady(stream.times_ns[rows])):
             spikes[name] = rows
     if is_measured and spikes:  # no robot does this, but one joint may do it once through a bad reading
         counts = np.unique(np.concatenate([*spikes.values()]), return_counts=True)[1]
         spikes = spikes if len(counts) >= _JOINT_SPIKES or counts.max() > 1 else {}
     if not spikes and is_joints:
-        spikes = {name: rows for name in positions if len(rows := _zero_dips(placed.column(name), placed.times_ns))}
+        spikes = {name: rows for name in positions if len(rows := _zero_dips(stream.column(name), stream.times_ns))}
     if not spikes and is_measured:
-        spikes = _zero_runs(placed, positions) or {
-            name: rows for name in positions if len(rows := _zero_gaps(placed.column(name)))
+        spikes = _zero_runs(stream, positions) or {
+            name: rows for name in positions if len(rows := _zero_gaps(stream.column(name)))
         }
     return spikes
 
@@ -150,9 +150,9 @@ def _zero_dips(values: Numbers, times_ns: Integers) -> Integers:
     return np.concatenate(dips) if len(dips) >= _JOINT_SPIKES else known[:0]
 
 
-def _zero_runs(placed: AlignedStream, positions: list[str]) -> dict[str, Integers]:
+def _zero_runs(stream: AlignedStream, positions: list[str]) -> dict[str, Integers]:
     """Return the rows in which every joint is exactly zero, if several jump there or back impossibly fast."""
-    values = np.column_stack([placed.column(name) for name in positions])
+    values = np.column_stack([stream.column(name) for name in positions])
     is_zero, rows = ~np.nan_to_num(values, nan=0).any(axis=1), list[int]()
     for first, end in runs_of(is_zero):
         for beside in (values[end : end + _NEIGHBOURS], values[max(first - _NEIGHBOURS, 0) : first][::-1]):
@@ -164,14 +164,14 @@ def _zero_runs(placed: AlignedStream, positions: list[str]) -> dict[str, Integer
     return dict.fromkeys(positions, np.unique(rows)) if rows else {}
 
 
-def _picture_spikes(placed: AlignedStream) -> dict[str, Integers]:
+def _picture_spikes(stream: AlignedStream) -> dict[str, Integers]:
     """Return the frames that flip to another image. Brightness and contrast are ignored, since lights flicker."""
     side = probe.THUMBNAIL_SIDE**2
-    thumbnails = b"".join(thumbnail[:side] for thumbnail in placed.signal.series(probe.THUMBNAIL))
-    levels = np.frombuffer(thumbnails, np.uint8).reshape(-1, side)[placed.rows].astype(np.float32)
+    thumbnails = b"".join(thumbnail[:side] for thumbnail in stream.signal.series(probe.THUMBNAIL))
+    levels = np.frombuffer(thumbnails, np.uint8).reshape(-1, side)[stream.rows].astype(np.float32)
     shapes = (levels - levels.mean(axis=1, keepdims=True)) / np.maximum(levels.std(axis=1, keepdims=True), 8)
-    rows = _spikes(shapes, placed.times_ns, _SMALLEST_PICTURE_SPIKE, are_angles=False)
-    return {"the picture": rows} if _is_steady(placed.times_ns[rows]) else {}
+    rows = _spikes(shapes, stream.times_ns, _SMALLEST_PICTURE_SPIKE, are_angles=False)
+    return {"the picture": rows} if _is_steady(stream.times_ns[rows]) else {}
 
 
 def _spikes(samples: NDArray[np.floating], times_ns: Integers, min_size: float, are_angles: bool) -> Integers:

@@ -81,7 +81,7 @@ class Target:
             raise RowError(f"{names[-1]} is not a video that this lake exported for {run.id}. Check --capture")
         named = [c.name for c in run.take.cameras.values() if name_of_video(c.file.path) in stems]
         is_main = run.take.camera and run.take.camera.name in named
-        camera = run.timeline.camera if is_main or not named else run.timeline.placed.get(named[0])
+        camera = run.timeline.camera if is_main or not named else run.timeline.streams.get(named[0])
         if named and not camera:
             raise RowError(f"{named[0]} is not on the master clock of {run.id}, so its frames cannot be placed")
         return cls(run, run.view.result.grid, handed[-1] if handed else None, camera, on_master_clock)

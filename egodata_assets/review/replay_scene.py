@@ -99,7 +99,7 @@ def _log_hands(lake: Lake, state: CaptureState, steps: range, send: Send) -> boo
         return False
     timeline = CaptureRun(lake, user_programs(), state.id).timeline
     schedule = Schedule(timeline, lake.pinned(state.records["view"], View).result.grid)
-    hands = [each for each in timeline.placed.values() if each.signal.kind == "hands"]
+    hands = [each for each in timeline.streams.values() if each.signal.kind == "hands"]
     for placed in hands:
         signal, positions = placed.signal, schedule.picks(placed).positions[steps.start : steps.stop]
         firsts = [

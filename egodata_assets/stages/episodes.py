@@ -66,7 +66,7 @@ def episodes(
 
 def _reviewed_content(capture: Capture, redaction: Redaction) -> reviews.ReviewedContent:
     """Describe what a reviewer sees. It leaves out encoder settings and features, which need no new review."""
-    streams = redaction.timeline.placed.values()
+    streams = redaction.timeline.streams.values()
     hidden = [camera.clip.inputs["hidden"] for camera in redaction.cameras.values()]
     return reviews.ReviewedContent(
         recording=capture.custody.revision.identity,

@@ -16,7 +16,7 @@ _MAX_RUNS = 16
 
 
 @dataclass(frozen=True)
-class OwnClock:
+class DeviceClock:
     """A device's clock, with its runs (the spans between resets) laid end to end, far apart."""
 
     zeros_ns: tuple[int, ...] = (0,)  # each run's first stamp

@@ -8,10 +8,10 @@ import numpy as np
 
 from egodata_assets.core.records.sync import ClockFit, ClockStep, Matrix, Piece, Residuals, Window
 from egodata_assets.core.records.time import NS_PER_S, Interval
-from egodata_assets.sync.clock import Integers, OwnClock
+from egodata_assets.sync.clock import DeviceClock, Integers
 from egodata_assets.sync.lines import fit_lines
 from egodata_assets.sync.matching import Match, Matcher
-from egodata_assets.sync.search import Border, NoMatchError, border_between, search_along
+from egodata_assets.sync.search import NoMatchError, StepLocation, locate_step, match_along_take
 from egodata_assets.sync.traces import Numbers
 
 _PAIRS_WINDOW_S = 2
@@ -30,13 +30,15 @@ class _Point:
     parts_s: tuple[float, ...] = ()
 
 
-def fit_signals(matcher: Matcher, clock: OwnClock, turn_of: Callable[[Match], Matrix | None] | None = None) -> ClockFit:
+def fit_signals(
+    matcher: Matcher, clock: DeviceClock, turn_of: Callable[[Match], Matrix | None] | None = None
+) -> ClockFit:
     """Fit a mapping by matching two signals. If they do not match, the fit has no pieces and says `why_not`.
 
     The reference must be on the master clock, and the other signal in the seconds of `clock`.
     """
     try:
-        search = search_along(matcher)
+        search = match_along_take(matcher)
     except NoMatchError as error:
         return ClockFit(method=matcher.method.name, why_not=str(error))
     matches = search.matches
@@ -53,7 +55,7 @@ def fit_signals(matcher: Matcher, clock: OwnClock, turn_of: Callable[[Match], Ma
         )
         for match in matches
     ]
-    fit = _fit(matcher.method.name, points, clock, lambda a, b: border_between(search.matcher, matches[a], matches[b]))
+    fit = _fit(matcher.method.name, points, clock, lambda a, b: locate_step(search.matcher, matches[a], matches[b]))
     misfits: list[Interval] = []
     for misfit in (_interval(*window) for window in search.misfits):
         if misfits and misfits[-1].end_ns >= misfit.start_ns:
@@ -65,7 +67,7 @@ def fit_signals(matcher: Matcher, clock: OwnClock, turn_of: Callable[[Match], Ma
 
 def fit_pairs(method: str, own_ns: Integers, runs: Integers, master_ns: Integers) -> ClockFit:
     """Fit a mapping to paired timestamps, using each window's median so that message jitter is ignored."""
-    clock, order = OwnClock.of(own_ns, runs), np.argsort(master_ns, kind="stable")
+    clock, order = DeviceClock.of(own_ns, runs), np.argsort(master_ns, kind="stable")
     own_s, master_s = clock.seconds(own_ns, runs)[order], master_ns[order] / NS_PER_S
     offsets_s = own_s - master_s
     rises_s = np.diff(offsets_s)
@@ -83,17 +85,19 @@ def fit_pairs(method: str, own_ns: Integers, runs: Integers, master_ns: Integers
         for group in groups
     ]
 
-    def border(before: int, after: int) -> Border:
+    def border(before: int, after: int) -> StepLocation:
         between = np.arange(groups[before][0], groups[after][-1] + 1)
         errors_s = [np.abs(offsets_s[between] - points[side].offset_s) for side in (before, after)]
         last = between[np.argmin(np.cumsum(errors_s[0] - errors_s[1])[:-1])]
         earliest_s, latest_s = own_s[last : last + 2].tolist()
-        return Border((earliest_s + latest_s) / 2, earliest_s, latest_s)
+        return StepLocation((earliest_s + latest_s) / 2, earliest_s, latest_s)
 
     return _fit(method, points, clock, border)
 
 
-def _fit(method: str, points: Sequence[_Point], clock: OwnClock, border_of: Callable[[int, int], Border]) -> ClockFit:
+def _fit(
+    method: str, points: Sequence[_Point], clock: DeviceClock, border_of: Callable[[int, int], StepLocation]
+) -> ClockFit:
     runs = [clock.run_at(point.at_s + point.offset_s) for point in points]
     times_s, offsets_s, sigmas_s = np.array([(p.at_s, p.offset_s, p.sigma_s) for p in points]).T
     fitted = fit_lines(times_s, offsets_s, sigmas_s, runs)

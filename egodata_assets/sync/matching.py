@@ -17,7 +17,7 @@ _RIDGE = 1e-4
 _LEVELLED_OVER_S = 0.6
 
 
-class Doubt(StrEnum):
+class MatchFailure(StrEnum):
     """Why a window gives no offset, from the weakest sign of a match to the strongest."""
 
     SHORT = "the signals overlap too briefly"
@@ -73,24 +73,26 @@ class Matcher:
         """Return the bin length: the method's, or the slower signal's period if that is longer."""
         return max(self.method.bin_s, self.reference.period_s, self.other.period_s)
 
-    def match(self, start_s: float, end_s: float, around_s: float = 0, reach_s: float = math.inf) -> Match | Doubt:
-        """Find one window's offset within `reach_s` of `around_s`, or return the `Doubt` that prevents it."""
+    def match(
+        self, start_s: float, end_s: float, around_s: float = 0, reach_s: float = math.inf
+    ) -> Match | MatchFailure:
+        """Find one window's offset within `reach_s` of `around_s`, or return the `MatchFailure` that prevents it."""
         offsets_s, unexplained, bins = self._scan(start_s, end_s, around_s - reach_s, around_s + reach_s)
         if not len(offsets_s):
-            return Doubt.SHORT
+            return MatchFailure.SHORT
         best = int(np.argmin(bins * np.log(unexplained)))
         if unexplained[best] > 1 - self.method.least_fit / 2:
-            return Doubt.UNRELATED
+            return MatchFailure.UNRELATED
         match = self._refined(start_s, end_s, float(offsets_s[best]))
         if match is None or match.fit < self.method.least_fit:
-            return Doubt.UNRELATED
+            return MatchFailure.UNRELATED
         # A rival may lie between two of the offsets that were tried, and so look worse than it is.
         between = (unexplained[max(best - 1, 0) : best + 2].max() + unexplained[best]) / 2
         as_good = np.flatnonzero(unexplained <= max(_RIVAL_RATIO * unexplained[best], between) + _RIVAL_MARGIN)
         is_one_peak = (np.diff(as_good) <= 2).all()
         if np.ptp(offsets_s[as_good]) > max(self.method.widest_peak_s * is_one_peak, 1.1 * self.bin_s):
-            return Doubt.AMBIGUOUS if match.evidence >= _MIN_EVIDENCE else Doubt.PLAIN
-        return match if match.evidence >= _MIN_EVIDENCE else Doubt.PLAIN
+            return MatchFailure.AMBIGUOUS if match.evidence >= _MIN_EVIDENCE else MatchFailure.PLAIN
+        return match if match.evidence >= _MIN_EVIDENCE else MatchFailure.PLAIN
 
     def edges_between(self, start_s: float, end_s: float) -> Numbers:
         """Return bin edges for a window: the reference's own sample times, if those are about a bin apart."""

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from egodata_assets.sync.matching import Doubt, Match, Matcher
+from egodata_assets.sync.matching import Match, Matcher, MatchFailure
 from egodata_assets.sync.traces import Numbers
 
 type Window = tuple[float, float]
@@ -33,12 +33,12 @@ class Search:
     misfits: list[Window]  # both signals are active there, but fit at no offset
 
 
-def search_along(matcher: Matcher) -> Search:
+def match_along_take(matcher: Matcher) -> Search:
     """Match two signals window by window, or raise `NoMatchError`.
 
     If no window matches, longer windows are tried, and then slower motion.
     """
-    doubts: list[Doubt] = []
+    doubts: list[MatchFailure] = []
     slow = replace(matcher, method=replace(matcher.method, memory=matcher.method.memory / 3))
     matchers = (matcher, slow) if 0 < matcher.method.memory < 1 else (matcher,)
     for variant, length_s in product(matchers, (matcher.method.window_s, 4 * matcher.method.window_s)):
@@ -47,7 +47,7 @@ def search_along(matcher: Matcher) -> Search:
             continue
         results = _match_windows(variant, windows)
         candidates = sorted((result for result in results if isinstance(result, Match)), key=lambda match: match.at_s)
-        doubts += [result if isinstance(result, Doubt) else Doubt.PLAIN for result in results]
+        doubts += [result if isinstance(result, MatchFailure) else MatchFailure.PLAIN for result in results]
         needed = matcher.method.enough_evidence * (1 if len(windows) <= 3 else 1.5)  # more windows, more false matches
         if matches := [match for n, match in enumerate(candidates) if _support(variant, candidates, n) >= needed]:
             gain = float(np.median([match.quick_gain for match in matches]))
@@ -55,8 +55,8 @@ def search_along(matcher: Matcher) -> Search:
             if not is_even:
                 raise NoMatchError(_SMOOTHED)
             return _check_short_windows(variant, matches)
-    informative: list[Doubt] = [doubt for doubt in doubts if doubt is not Doubt.SHORT]
-    raise NoMatchError(str(max(Doubt, key=informative.count)))
+    informative: list[MatchFailure] = [doubt for doubt in doubts if doubt is not MatchFailure.SHORT]
+    raise NoMatchError(str(max(MatchFailure, key=informative.count)))
 
 
 def _check_short_windows(matcher: Matcher, matches: list[Match]) -> Search:
@@ -125,10 +125,10 @@ def _windows(matcher: Matcher, length_s: float) -> list[Window]:
     return windows
 
 
-def _match_windows(matcher: Matcher, windows: Sequence[Window]) -> list[Match | Doubt]:
+def _match_windows(matcher: Matcher, windows: Sequence[Window]) -> list[Match | MatchFailure]:
     if (reach_s := matcher.method.reach_s) is not None:
         return [matcher.match(*window, 0, reach_s) for window in windows]
-    results: dict[int, Match | Doubt] = {}
+    results: dict[int, Match | MatchFailure] = {}
 
     def follow(last: Match, walk: range) -> Iterator[int]:
         for n in (n for n in walk if not isinstance(results.get(n), Match)):
@@ -173,7 +173,7 @@ def _support(matcher: Matcher, matches: Sequence[Match], n: int) -> float:
 
 
 @dataclass(frozen=True)
-class Border:
+class StepLocation:
     """Where a clock step lies, on the other signal's clock, with its plausible range."""
 
     at_s: float
@@ -181,7 +181,7 @@ class Border:
     latest_s: float
 
 
-def border_between(matcher: Matcher, before: Match, after: Match) -> Border:
+def locate_step(matcher: Matcher, before: Match, after: Match) -> StepLocation:
     """Locate where the other signal stops fitting at one offset and starts to fit at the next."""
     edges_s = matcher.edges_between(min(before.start_s, after.start_s), max(before.end_s, after.end_s))
     usual = (before.energy + after.energy) / 2
@@ -197,4 +197,4 @@ def border_between(matcher: Matcher, before: Match, after: Match) -> Border:
     scores -= np.interp(borders_s - after.offset_s, times_s, gains(after))
     plausible_s = borders_s[scores >= scores.max() - usual * (1 + 8 * (1 - min(before.fit, after.fit)))]
     earliest_s, latest_s = float(plausible_s[0]), float(plausible_s[-1])
-    return Border((earliest_s + latest_s) / 2, earliest_s, latest_s)
+    return StepLocation((earliest_s + latest_s) / 2, earliest_s, latest_s)

@@ -132,7 +132,7 @@ def _lanes(run: CaptureRun, steps: range, window: Interval) -> Iterator[dict[str
             values = np.where(table[f"valid.{key}"].to_numpy()[:, None], table[key].to_numpy(), np.nan)
             yield _lane(key, times_ns, dict(zip(view.features[key].names, values.T, strict=True)))
     shown = {feature.stream for feature in view.features.values()}
-    for name, placed in run.timeline.placed.items():
+    for name, placed in run.timeline.streams.items():
         signal = placed.signal
         if name not in shown and not signal.stream.picture and signal.kind != "gps" and signal.numeric_columns:
             inside = (placed.times_ns >= window.start_ns) & (placed.times_ns < window.end_ns)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egodata_assets.capture.streams.timing import ticks_to_ns
-from egodata_assets.capture.timeline.resample import fresh, latest_at_or_before, step_times_ns
+from egodata_assets.capture.timeline.resample import latest_at_or_before, mark_fresh, step_times_ns
 from egodata_assets.core.records.time import Grid, to_ns
 from egodata_assets.core.records.timeline import View
 from egodata_assets_tests import factories as make
@@ -28,7 +28,7 @@ def test_ticks_become_nanoseconds_exactly(tick, rate):
 @given(TIMES, TIMES)
 def test_a_step_takes_the_latest_sample_at_or_before_it_and_a_repeat_is_masked(steps, samples):
     steps_ns, samples_ns = np.array(steps), np.array(samples)
-    picks = fresh(latest_at_or_before(steps_ns, samples_ns), steps_ns, samples_ns, 10**12)
+    picks = mark_fresh(latest_at_or_before(steps_ns, samples_ns), steps_ns, samples_ns, 10**12)
     expected = [max((n for n, time in enumerate(samples) if time <= step), default=-1) for step in steps]
     assert picks.positions.tolist() == expected
     assert picks.valid.tolist() == [n >= 0 and n not in expected[:place] for place, n in enumerate(expected)]

@@ -74,29 +74,29 @@ def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence
     ]
 
 
-def hands(timeline: Timeline, view: View) -> list[Label]:
+def estimate_hand_visibility(timeline: Timeline, view: View) -> list[Label]:
     """Label when each hand is visible, out of view or lost, or raise `CannotAssistError`.
 
     A tracker cannot tell why it lost a hand, so no label is ever `occluded`.
     """
     camera = next(iter(view.cameras.values()), None)
     tracked = [
-        (placed, side, column)
-        for placed in timeline.placed.values()
+        (stream, side, column)
+        for stream in timeline.streams.values()
         for side in ("left", "right")
         for column in (f"{side}_confidence", f"{side}_tracking_confidence")
-        if placed.signal.kind == "hands" and column in placed.signal.numeric_columns and len(placed.rows)
+        if stream.signal.kind == "hands" and column in stream.signal.numeric_columns and len(stream.rows)
     ]
     if not tracked:
         raise CannotAssistError("no hand tracking is on its master clock")
     labels = []
-    for placed, side, column in tracked:
-        confidence = placed.column(column)
-        edges_ns = np.append(placed.times_ns, placed.end_ns)
-        is_tracked = (confidence > 0) & (np.diff(edges_ns) <= 2.5 * placed.timing.period_ns)
-        in_picture = _in_picture(placed, side, camera)
+    for stream, side, column in tracked:
+        confidence = stream.column(column)
+        edges_ns = np.append(stream.times_ns, stream.end_ns)
+        is_tracked = (confidence > 0) & (np.diff(edges_ns) <= 2.5 * stream.timing.period_ns)
+        in_picture = _in_picture(stream, side, camera)
         seen = is_tracked if in_picture is None else is_tracked & in_picture
-        settings = {"stream": placed.signal.name, "seen_by": "the device" if in_picture is None else "the main camera"}
+        settings = {"stream": stream.signal.name, "seen_by": "the device" if in_picture is None else "the main camera"}
         method = Method(name="device tracking", model=timeline.take.device.get("format"), settings=dict(settings))
         states = {Visibility.VISIBLE: seen, Visibility.OUT_OF_VIEW: is_tracked & ~seen}
         for visibility, flags in (states | {Visibility.TRACKING_LOST: ~is_tracked}).items():
@@ -110,46 +110,46 @@ def hands(timeline: Timeline, view: View) -> list[Label]:
     return labels
 
 
-def _in_picture(placed: AlignedStream, side: str, camera: ExportedCamera | None) -> Flags | None:
+def _in_picture(stream: AlignedStream, side: str, camera: ExportedCamera | None) -> Flags | None:
     """Flag the samples in which any landmark projects into the exported image. Return None without a calibration."""
-    signal = placed.signal
+    signal = stream.signal
     columns = [name for name, unit in signal.stream.units.items() if unit == "m" and side in name.split("_")]
     matrix = camera and camera.T_camera_from.get(signal.stream.frame or "")
     if not (camera and camera.lens and matrix and columns) or len(columns) % 3:
         return None
-    points = np.column_stack([placed.column(name) for name in columns]).reshape(len(placed.rows), -1, 3)
+    points = np.column_stack([stream.column(name) for name in columns]).reshape(len(stream.rows), -1, 3)
     pixels = lenses.project(camera.lens, points @ np.array(matrix)[:3, :3].T + np.array(matrix)[:3, 3])
     corner, size = np.split(np.array(camera.content_box), 2)
     return np.asarray(((pixels >= corner) & (pixels < corner + size)).all(axis=2).any(axis=1))
 
 
-def gripper(timeline: Timeline, view: View) -> list[Label]:
+def estimate_gripper_events(timeline: Timeline, view: View) -> list[Label]:
     """Label each opening and closing of a measured gripper, or raise `CannotAssistError`. Commands are not used."""
     action = view.features.get(ACTION)
     commanded = set(timeline.take.features[ACTION].fields) if action else set()
     grippers = [
-        (placed, column)
-        for placed in timeline.placed.values()
-        if placed.signal.kind != "action" and not placed.signal.tick_hz and len(placed.rows) > 1
-        for column in placed.signal.numeric_columns
-        if placed.signal.kind == "gripper" or "gripper" in column.lower()
-        if not (action and action.stream == placed.signal.name and (column in commanded or not commanded))
+        (stream, column)
+        for stream in timeline.streams.values()
+        if stream.signal.kind != "action" and not stream.signal.tick_hz and len(stream.rows) > 1
+        for column in stream.signal.numeric_columns
+        if stream.signal.kind == "gripper" or "gripper" in column.lower()
+        if not (action and action.stream == stream.signal.name and (column in commanded or not commanded))
         if not _NOT_A_POSITION.search(column.lower())
     ]
     if not grippers:
         raise CannotAssistError("no measured column has `gripper` in its name")
     labels = []
-    for placed, column in grippers:
+    for stream, column in grippers:
         direction = "open_high" if "width" in column.lower() else action and action.meaning and action.meaning.gripper
         words = {"open_high": ("closes", "opens"), "closed_high": ("opens", "closes")}.get(
             direction or "", ("reading falls", "reading rises")
         )
-        method = Method(name="gripper travel", settings={"stream": placed.signal.name, "column": column})
+        method = Method(name="gripper travel", settings={"stream": stream.signal.name, "column": column})
         hand = next((side for side in ("left", "right") if side in column.lower()), None)
-        values = placed.column(column)
+        values = stream.column(column)
         known = np.isfinite(values)
-        for first, last, rises in _crossings(values[known], placed.signal.stream.units.get(column)):
-            span = placed.times_ns[known][[first, last]]
+        for first, last, rises in _crossings(values[known], stream.signal.stream.units.get(column)):
+            span = stream.times_ns[known][[first, last]]
             labels.append(estimate(Layer.EVENT, "gripper", f"gripper {words[rises]}", span, method, hand=hand))
     return labels
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from egodata_assets.capture.annotations import assist, narration
 from egodata_assets.capture.annotations.agreement import TEXT, Agreement
-from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of, migrated
+from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of, migrate_labels
 from egodata_assets.capture.annotations.reviews import LabelReviews, ids_of, in_force, is_same_person
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.clocks import Timeline
@@ -86,12 +86,12 @@ class AnnotationBuilder:
     @cached_property
     def history(self) -> LabelHistory:
         """Return the label history, first migrating its terms to the latest guideline."""
-        return migrated(self.lake, self.capture, self.guidelines)
+        return migrate_labels(self.lake, self.capture, self.guidelines)
 
     @cached_property
     def assisted(self) -> dict[str, Assistance]:
         """Return the result of each kind of assistance that the program asks for."""
-        results = {}
+        results: dict[str, Assistance] = {}
         for kind in self.timeline.take.program.labels.assist:
             try:
                 results[kind] = self._assist(kind)
@@ -107,7 +107,7 @@ class AnnotationBuilder:
             record = narration.narrate(self.lake, self.capture, self.timeline, grid, earlier)
             return Assistance(record.result.labels, record=record)
         if kind != "bounds":
-            estimator = {"hands": assist.hands, "gripper": assist.gripper}[kind]
+            estimator = {"hands": assist.estimate_hand_visibility, "gripper": assist.estimate_gripper_events}[kind]
             return Assistance(estimator(self.timeline, self.view.result))
         if self.has_bounds:
             return Assistance()

@@ -89,7 +89,7 @@ def guidelines_of(lake: Lake, program: str) -> list[Guideline]:
     return [published.guideline for published in lake.history(ledger.guidelines(program), Published)]
 
 
-def migrated(lake: Lake, capture: str, guidelines: Sequence[Guideline]) -> LabelHistory:
+def migrate_labels(lake: Lake, capture: str, guidelines: Sequence[Guideline]) -> LabelHistory:
     """Supersede each label whose term was renamed or merged, and return the history. Repeating this is harmless."""
     history, renamed = LabelHistory.of(lake, capture), []
     for label in (live for live in history.live if live.is_term):

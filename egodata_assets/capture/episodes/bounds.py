@@ -78,7 +78,7 @@ def _from_events(timeline: Timeline, whole: Interval) -> Iterator[Attempt]:
 
     The end event's tick belongs to the attempt, unless the next one starts on that tick.
     """
-    events, game, zero = timeline.placed.get("events"), timeline.take.program.game, timeline.first_tick
+    events, game, zero = timeline.streams.get("events"), timeline.take.program.game, timeline.first_tick
     if not events or not (tick_hz := events.signal.tick_hz) or zero is None:
         return
     rows = [(tick, str(row.get(game.event_type)), row) for tick, _, row in log_rows(events.signal)]

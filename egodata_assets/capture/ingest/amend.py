@@ -170,7 +170,7 @@ def restrict(lake: Lake, capture: str, overrides: Overrides, by: str, why: str) 
 
 def _new_refusals(lake: Lake, capture: str, refused: set[Right]) -> set[Right]:
     recorded = lake.history(ledger.amendments(capture), Amendment) if refused else []
-    return refused - consent.standing_noes(lake, capture, recorded)
+    return refused - consent.standing_refusals(lake, capture, recorded)
 
 
 def _outcome(loaded: Custody) -> object:

@@ -15,8 +15,8 @@ from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Source
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.sources.readers import reader_for
 
-MOST_FILES = 1_000_000
-MOST_EXPANSION = 200  # the limit on unpacked size / zip size, for zips that unpack to more than 1 GB
+MAX_FILES = 1_000_000
+MAX_EXPANSION = 200  # the limit on unpacked size / zip size, for zips that unpack to more than 1 GB
 _ALWAYS_ALLOWED_BYTES = 10**9
 _READ_BYTES = 8 * CHUNK_BYTES  # each is one request to S3
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -75,9 +75,9 @@ class ZipSource:
             "its compression method is not supported": any(member.compress_type not in _METHODS for member in members),
             "two of its files have the same name": len(self._members) < len(members),
             "a path leads out of it": any({"", ".."} & {*path.split("/")} for path in self._members),
-            f"it has more than {MOST_FILES:,} files": len(members) > MOST_FILES,
-            f"it unpacks to more than {MOST_EXPANSION} times its size": unpacked_bytes
-            > max(_ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * self._entry.size_bytes),
+            f"it has more than {MAX_FILES:,} files": len(members) > MAX_FILES,
+            f"it unpacks to more than {MAX_EXPANSION} times its size": unpacked_bytes
+            > max(_ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * self._entry.size_bytes),
         }
         if cause := next((cause for cause, applies in causes.items() if applies), None):
             raise BadDataError(f"{self._url}: {cause}. Unpack it, and ingest the folder.")

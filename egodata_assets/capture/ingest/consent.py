@@ -52,7 +52,7 @@ class _Entry:
     refuses: Right | None = None
 
 
-def noes_in(amendments: Sequence[Amendment], grants: Sequence[RightsDecision] = ()) -> set[Right]:
+def refusals_in(amendments: Sequence[Amendment], grants: Sequence[RightsDecision] = ()) -> set[Right]:
     """Return the rights that stand refused. A grant or a yes through `amend` lifts a refusal; an upload does not."""
     log = [
         _Entry(amendment.by, amendment.at, settles=(right,) * is_yes, refuses=None if is_yes else right)
@@ -81,11 +81,11 @@ def _answers_in(amendment: Amendment) -> dict[Right, bool]:
     }
 
 
-def standing_noes(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> set[Right]:
+def standing_refusals(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> set[Right]:
     """Return the rights that stand refused, after the capture's own grants."""
-    if not noes_in(amendments):
+    if not refusals_in(amendments):
         return set()
-    return noes_in(amendments, [decision for decision in _decisions(lake, capture) if decision.action == "grant"])
+    return refusals_in(amendments, [decision for decision in _decisions(lake, capture) if decision.action == "grant"])
 
 
 def open_doubts(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> list[Doubt]:
@@ -107,7 +107,7 @@ def open_doubts(lake: Lake, capture: str, amendments: Sequence[Amendment]) -> li
     return list(dict.fromkeys(entry.doubt for entry in in_force if entry.doubt))
 
 
-def withheld_over(lake: Lake, capture: str, doubts: Sequence[Doubt], amendments: Sequence[Amendment]) -> set[Right]:
+def suspended_rights(lake: Lake, capture: str, doubts: Sequence[Doubt], amendments: Sequence[Amendment]) -> set[Right]:
     """Return the declared rights that are suspended while these doubts are open.
 
     `vendor_access` always is, since a held take could still go to annotators. Other rights are suspended only by doubts

@@ -135,7 +135,7 @@ def load(lake: Lake, capture: str, proposed: Iterable[Amendment] = ()) -> Custod
     overlay = Overlay(uploads, amendments, lambda: lake.history(ledger.states(capture), CaptureState))
     stated, doubts = overlay.stated, consent.open_doubts(lake, capture, amendments)
     if doubts:
-        withheld = consent.withheld_over(lake, capture, doubts, amendments)
+        withheld = consent.suspended_rights(lake, capture, doubts, amendments)
         rights = tuple(right for right in stated.manifest.rights if right not in withheld)
         stated = replace(stated, manifest=stated.manifest.model_copy(update={"rights": rights}))
     return Custody(capture, len(revisions), revisions[-1], len(recorded), stated, tuple(overlay.changes), tuple(doubts))

@@ -116,7 +116,7 @@ def find(source: str, lake_location: str) -> Discovery:
     parent_store = open_store(parent or "/") if parent != "s3:/" else None
     if parent_store and not source.endswith("/") and name and (entry := parent_store.entry(name)):
         if not is_manifest(parent_store, entry):
-            return opened(Arrival(parent_store, name, {as_text(name): entry}))
+            return expand(Arrival(parent_store, name, {as_text(name): entry}))
         source = parent
     store = open_store(source)
     # The lake or Dagster's folder may lie inside the source.
@@ -154,7 +154,7 @@ def _search_and_open(store: Source, entries: Sequence[Entry], hidden: Sequence[s
     searched = search(store, list(visible.values()))
     discovery, loose = replace(searched, arrivals=[], passed_over=[]), set(searched.passed_over)
     for arrival in searched.arrivals:
-        discovery.add(opened(arrival))
+        discovery.add(expand(arrival))
     for entry in (entry for entry in visible.values() if as_text(store.url(entry.key)) in loose):
         inside = (
             _in_archive(store, entry) if is_archive(entry.key) and not isinstance(store, ZipSource) else Discovery()
@@ -259,7 +259,7 @@ def _is_mps_alone(arrival: Arrival) -> bool:
     return not any(manifest.values.get("streams") for manifest in manifests)
 
 
-def opened(arrival: Arrival) -> Discovery:
+def expand(arrival: Arrival) -> Discovery:
     """Expand a zip or a multi-episode file into its captures.
 
     A file that yields none is a capture itself, so that its verdict says what is wrong with it.

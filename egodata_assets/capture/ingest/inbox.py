@@ -16,14 +16,14 @@ from egodata_assets.capture.ingest.discover import (
     CAPTURE_MANIFESTS,
     Arrival,
     as_text,
+    expand,
     holds_takes,
     is_clutter,
-    opened,
     search,
     why_passed_over,
 )
 from egodata_assets.capture.ingest.intake import Received, peek, receive
-from egodata_assets.capture.ingest.listing import Listing, folders_above
+from egodata_assets.capture.ingest.listing import InboxListing, folders_above
 from egodata_assets.core.errors import BadDataError, ErasedError, some_of
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.media.containers import missing_bytes
@@ -55,15 +55,15 @@ class InboxScan:
 
 def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> InboxScan:
     """Scan the inbox. With `remember`, cache the ingested uploads so that later scans skip them."""
-    return _survey(lake, Listing.of(lake, INBOX), stalled_s, remember)
+    return _survey(lake, InboxListing.of(lake, INBOX), stalled_s, remember)
 
 
 def ready_as(lake: Lake, name: str) -> list[Arrival]:
     """Return the ready uploads with this name or handle, without opening any other."""
-    return _survey(lake, Listing.of(lake, INBOX), STALLED_S, False, name).ready
+    return _survey(lake, InboxListing.of(lake, INBOX), STALLED_S, False, name).ready
 
 
-def _survey(lake: Lake, listing: Listing, stalled_s: float, remember: bool, only: str | None = None) -> InboxScan:
+def _survey(lake: Lake, listing: InboxListing, stalled_s: float, remember: bool, only: str | None = None) -> InboxScan:
     entries = [entry for entry in listing.open if not is_clutter(entry.key)]
     unfinished = dict.fromkeys(entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES))
     entries = [entry for entry in entries if entry.key not in unfinished]
@@ -121,7 +121,7 @@ def _receipts(lake: Lake, wanted: int) -> Callable[[str], bool]:
 
 def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
     """Return the plain manifest values of each upload that has a manifest but is still waiting for files."""
-    listing = Listing.of(lake, INBOX)
+    listing = InboxListing.of(lake, INBOX)
     waiting = _survey(lake, listing, STALLED_S, False).waiting
     has_receipt = _receipts(lake, len(waiting))
     return {
@@ -140,11 +140,11 @@ def _holds_labels(lake: Lake, entry: Entry) -> bool:
 
 def survey_when_settled(lake: Lake) -> InboxScan:
     """Scan the inbox, first waiting long enough to tell that freshly copied files have stopped growing."""
-    listing = Listing.of(lake, INBOX)
+    listing = InboxListing.of(lake, INBOX)
     age_s = min((abs(time.time() - entry.changed_s) for entry in listing.open), default=SETTLE_S)
     if lake.is_local and age_s < SETTLE_S:
         time.sleep(SETTLE_S - age_s)
-        listing = Listing.of(lake, INBOX)
+        listing = InboxListing.of(lake, INBOX)
     return _survey(lake, listing, SETTLE_S, True)
 
 
@@ -163,7 +163,7 @@ def take(lake: Lake, arrival: Arrival) -> list[Received]:
     receipt = f"{RECEIPTS}/{digest_of(arrival.source)}"
     claim = lake.read(receipt, IdentityClaim) if arrival.manifests and not peek(arrival).manifest.id else None
     overrides = Overrides({"id": claim.capture} if claim else {})
-    discovery, received, refusals = opened(arrival), list[Received](), list[BadDataError]()
+    discovery, received, refusals = expand(arrival), list[Received](), list[BadDataError]()
     # A zip that cannot be opened becomes a capture, so that it gets a verdict and is not retried for ever.
     for episode in discovery.arrivals or [arrival]:
         try:

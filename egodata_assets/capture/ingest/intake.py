@@ -159,7 +159,7 @@ def _new_overrides(lake: Lake, capture: str, overrides: Overrides, is_new_revisi
     if is_new_revision:
         given = {key: value for key, value in given.items() if not key.startswith(("streams", "episodes.", "events."))}
     answered = {right for amendment in at_ingest for right in amendment.rights}
-    refused = consent.standing_noes(lake, capture, earlier)
+    refused = consent.standing_refusals(lake, capture, earlier)
     return replace(
         overrides.against(consent.open_doubts(lake, capture, earlier)),
         values={key: value for key, value in overrides.values.items() if given.get(key, ...) != value},

@@ -12,7 +12,7 @@ from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Record
 
 KNOWN = "state/_inbox_known"
-LEAST_WORTH_NOTING = 100  # uploads; the cache is rewritten whole each time
+MIN_UPLOADS_TO_CACHE = 100  # uploads; the cache is rewritten whole each time
 
 
 class KnownUploads(Record):
@@ -28,7 +28,7 @@ def folders_above(key: str) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class Listing:
+class InboxListing:
     """The inbox's files: those still to examine (`open`), and the digests of cached uploads (`passed_over`)."""
 
     lake: Lake
@@ -38,7 +38,7 @@ class Listing:
     digests: dict[str, str]  # of each open file and folder, by key
 
     @classmethod
-    def of(cls, lake: Lake, root: str) -> "Listing":
+    def of(cls, lake: Lake, root: str) -> "InboxListing":
         """List the files under `root`, skipping the uploads in the cache."""
         entries = lake.store.list(root, hidden=False)
         number = lake.last_number(KNOWN) if entries else 0
@@ -71,7 +71,7 @@ class Listing:
         excluded = {*unsettled, *(folder for key in (*uploads, *unsettled) for folder in folders_above(key))}
         new_digests = [self.digests[key] for key in uploads if key not in excluded]
         key = self.lake.numbered(KNOWN, self.number + 1)
-        if len(new_digests) >= LEAST_WORTH_NOTING and self.lake.create(
+        if len(new_digests) >= MIN_UPLOADS_TO_CACHE and self.lake.create(
             key, KnownUploads(digests=[*self.passed_over, *new_digests])
         ):
             for entry in (stored for stored in self.lake.store.list(KNOWN) if stored.key < key):

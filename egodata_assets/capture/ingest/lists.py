@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from egodata_assets.capture.ingest.pairing import Traits, names_for, pair
+from egodata_assets.capture.ingest.pairing import Traits, match_entries, names_for
 from egodata_assets.core.records.base import canonical
 from egodata_assets.core.records.manifest import OperationalEvent, Seconds
 from egodata_assets.core.records.state import CaptureState
@@ -48,7 +48,7 @@ class Item:
 
 
 @dataclass
-class Listing:
+class TrackedList:
     """The current episodes or events of a manifest, and those that were removed from it."""
 
     key: str  # `episodes` or `events`
@@ -65,7 +65,7 @@ class Listing:
         is_same_footage, known = self._footage <= footage, [*self.items, *self.removed]
         if is_same_footage:
             before += map(self._as_corrected, self.removed)
-        matches, items = pair(before, traits, is_same_footage), []
+        matches, items = match_entries(before, traits, is_same_footage), []
         if {listed_traits.span for listed_traits in traits} != {item.traits.span for item in self.items}:
             self._footage = footage
         for position, (entry, entry_traits) in enumerate(zip(entries, traits, strict=True)):

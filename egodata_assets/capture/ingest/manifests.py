@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
-from egodata_assets.capture.ingest.consent import noes_in, refused_in
+from egodata_assets.capture.ingest.consent import refusals_in, refused_in
 from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS
 from egodata_assets.core import documents
 from egodata_assets.core.documents import Document
@@ -82,7 +82,7 @@ def validate(uploaded: UploadedManifest, values: dict[str, Any], amendments: Seq
     denied = frozenset(right for right, allowed in answers if not allowed)
     rights = (
         {*manifest.rights, *(right for right, _ in answers)}
-        - noes_in(amendments)
+        - refusals_in(amendments)
         - (refused_in(manifest.extra) - denied)
     )
     manifest = Manifest.model_validate({**dict(manifest), "rights": list(rights)})

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from egodata_assets.capture.ingest.lists import Footage, Item, Listing
+from egodata_assets.capture.ingest.lists import Footage, Item, TrackedList
 from egodata_assets.capture.ingest.manifests import ResolvedManifest, UploadedManifest, assign, validate
 from egodata_assets.core import decisions
 from egodata_assets.core.records.custody import Amendment, Revision
@@ -115,7 +115,7 @@ class Overlay:
     ) -> None:
         """Replay the history. `states` is called only if the episodes may have been listed more than once."""
         self._uploads, self._amendments, self._read_states = uploads, amendments, states
-        self._lists = {key: Listing(key) for key in _LISTS}
+        self._lists = {key: TrackedList(key) for key in _LISTS}
         self._given: dict[str, _Entry] = {}  # the entry, if any, whose list is used in place of the upload's
         self._entries: list[_Entry] = []
         self._replay()
@@ -177,7 +177,7 @@ class Overlay:
             entry.inheritors = [item for item in episodes if not item.values.get(top)]
         self._entries.append(entry)
 
-    def _attach(self, entry: _Entry, listing: Listing) -> None:
+    def _attach(self, entry: _Entry, listing: TrackedList) -> None:
         """Attach an entry to its episode or event.
 
         It supersedes an unclear entry for the same field at the same time. An entry with no value does only that.

@@ -28,7 +28,7 @@ class Match:
     is_sure: bool  # certain enough to carry a correction over; a weaker match carries only the name
 
 
-def pair(old: Sequence[Traits], new: Sequence[Traits], is_same_footage: bool = True) -> dict[int, Match]:
+def match_entries(old: Sequence[Traits], new: Sequence[Traits], is_same_footage: bool = True) -> dict[int, Match]:
     """Return the matching entry of `old` for each position in `new`. Identical entries match in order."""
     is_same_clock = is_same_footage or {entry.span for entry in old} <= {entry.span for entry in new}
     if not is_same_clock:
@@ -86,7 +86,7 @@ def names_for(
         free = [name for name in known if name.isdecimal() and name not in names]
         unnamed = [position for position, name in enumerate(names) if name is None]
         earlier, is_same_footage = [known[name] for name in free], footage in (None, state.footage)
-        for position, match in pair(earlier, [wanted[n][0] for n in unnamed], is_same_footage).items():
+        for position, match in match_entries(earlier, [wanted[n][0] for n in unnamed], is_same_footage).items():
             names[unnamed[position]] = free[match.old]
         if None not in names:
             break

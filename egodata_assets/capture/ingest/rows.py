@@ -27,7 +27,7 @@ _ABOUT_CONSENT = re.compile(
 
 
 @dataclass(frozen=True)
-class Row:
+class SheetRow:
     """One row of a sheet, parsed."""
 
     place: str
@@ -36,7 +36,7 @@ class Row:
     says_no: bool = False  # it refuses a right or may do so, other than by leaving it out of a list
 
 
-def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread: Mapping[int, Gap]) -> Row:
+def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread: Mapping[int, Gap]) -> SheetRow:
     """Parse one row. `unread` says, by column number, why a cell that looks empty is not."""
     given = {column.key: cell for column, cell in zip(columns, cells, strict=False) if cell}
     names = tuple(given[key] for key in (*FILE_COLUMNS, "id") if key in given)
@@ -46,7 +46,7 @@ def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread
         # An id in the first two columns cannot have been shifted by a comma in free text.
         has_id = any(column.key == "id" for column in columns[:2]) and is_name(given.get("id", ""))
         doubts = tuple(Doubt(about=about, message=message) for about in keys or [("consent",)])
-        return Row(place, names, Overrides({"id": given["id"]} if has_id else {}, doubts=doubts), True)
+        return SheetRow(place, names, Overrides({"id": given["id"]} if has_id else {}, doubts=doubts), True)
     if len(given) == 1 and cells[0]:  # a line such as "Day 2", across the whole table
         unread = {number: gap for number, gap in unread.items() if gap is not Gap.MERGED}
     overrides, says_no = Overrides(), False
@@ -59,7 +59,7 @@ def read_row(place: str, columns: Sequence[Column], cells: Sequence[str], unread
         overrides |= parsed
         is_about_permission = column.key in ("", *PERMISSIONS) or column.suspected
         says_no |= bool(parsed.doubts and is_about_permission) or bool(parsed.refused and column.key != "rights")
-    return Row(place, names, overrides, says_no or overrides.values.get("rights") == [])
+    return SheetRow(place, names, overrides, says_no or overrides.values.get("rights") == [])
 
 
 def _doubt_keys(column: Column) -> tuple[str, ...]:

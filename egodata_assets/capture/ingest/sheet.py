@@ -10,7 +10,7 @@ from egodata_assets.capture.ingest import consent, custody, headings
 from egodata_assets.capture.ingest.amend import Overrides, check_amendment
 from egodata_assets.capture.ingest.discover import as_text
 from egodata_assets.capture.ingest.headings import FILE_COLUMNS, KNOWN_COLUMNS, PERMISSIONS, Column
-from egodata_assets.capture.ingest.rows import Row, read_row
+from egodata_assets.capture.ingest.rows import SheetRow, read_row
 from egodata_assets.core import settings
 from egodata_assets.core.errors import BadDataError, UsageError, nearest, some_of
 from egodata_assets.core.lake import Lake
@@ -35,7 +35,7 @@ class Sheet:
     name: str
     tables: list[list[Cells]]  # as saved, to be read again with a program's columns
     columns: Mapping[str, str]  # the mappings given with `--column`
-    rows: list[Row]
+    rows: list[SheetRow]
     remarks: list[str]
     remembered: Mapping[str, str] = field(default_factory=dict)  # the mappings taken from programs
 
@@ -45,7 +45,7 @@ class Matches:
     """The overrides that a sheet gives each target, and the rows and targets left unmatched."""
 
     overrides: dict[str, Overrides] = field(default_factory=dict)  # by target
-    unmatched: list[Row] = field(default_factory=list)  # they fit no target
+    unmatched: list[SheetRow] = field(default_factory=list)  # they fit no target
     without_row: list[str] = field(default_factory=list)
     placed_rows: frozenset[str] = frozenset()
 
@@ -114,7 +114,7 @@ def _read(sheet: Sheet, remembered: Mapping[str, str]) -> Sheet:
             f"{name}: no column says which capture a row is about. "
             'Head one `file` or `id`, or name it with --column "HEADING=file".'
         )
-    rows, remarks = list[Row](), list[str]()
+    rows, remarks = list[SheetRow](), list[str]()
     for readings, saved in zip(tables, sheet.tables, strict=True):
         title = f"{name}, tab {saved[0].tab}" if len(tables) > 1 else name
         if not readings:
@@ -193,7 +193,7 @@ def match(sheet: Sheet, targets: Mapping[str, Iterable[str]]) -> Matches:
         path = _as_path(name)
         return exact.get(path) or loose.get(path.casefold()) or set() if path else set()
 
-    target_rows, unmatched, matched_tokens = dict[str, list[Row]](), list[Row](), set[str]()
+    target_rows, unmatched, matched_tokens = dict[str, list[SheetRow]](), list[SheetRow](), set[str]()
     for row in sheet.rows:
         fits = [(name, candidates) for name in row.names if (candidates := fitting(name))]
         if not fits:
@@ -220,12 +220,12 @@ def _as_path(name: str) -> str:
     return as_text(name).replace("\\", "/").removeprefix("./").rstrip("/")
 
 
-def _token(row: Row, mark: str) -> str:
+def _token(row: SheetRow, mark: str) -> str:
     """Return a digest that identifies a row even after its file name is fixed: its content, and its line or stem."""
     return digest_of(mark, row.overrides.values, row.overrides.rights)[:16]
 
 
-def _doubts_about(row: Row, message: str, token: str, among: Collection[str] = ()) -> tuple[Doubt, ...]:
+def _doubts_about(row: SheetRow, message: str, token: str, among: Collection[str] = ()) -> tuple[Doubt, ...]:
     """Return one doubt for each key of a row whose capture is not known."""
     given = row.overrides
     rights = [] if "rights" in given.values or given.refused == set(Right) else list(map(str, given.rights))
@@ -235,9 +235,9 @@ def _doubts_about(row: Row, message: str, token: str, among: Collection[str] = (
     return tuple(Doubt(about=(key, token), message=message) for key in keys)
 
 
-def _merge_rows(rows: Sequence[Row]) -> Overrides:
+def _merge_rows(rows: Sequence[SheetRow]) -> Overrides:
     """Merge the rows of one capture. Any refusal wins, and a value on which they differ becomes a doubt."""
-    merged, first = Overrides(), dict[str, Row]()
+    merged, first = Overrides(), dict[str, SheetRow]()
     for row in rows:
         for key, value in row.overrides.values.items():
             earlier = first.setdefault(key, row)
@@ -249,10 +249,10 @@ def _merge_rows(rows: Sequence[Row]) -> Overrides:
     return replace(merged, values={key: value for key, value in merged.values.items() if key not in in_doubt})
 
 
-def hold_without_row(matches: Matches, allowed: Collection[Right]) -> list[Row]:
+def hold_without_row(matches: Matches, allowed: Collection[Right]) -> list[SheetRow]:
     """Hold every file that has no row if an unmatched row may refuse a right, and return such rows."""
 
-    def is_lost(row: Row) -> bool:
+    def is_lost(row: SheetRow) -> bool:
         """Return whether the row's refusal matters: a file without a row could have a right that it refuses."""
         refused = row.overrides.refused
         return row.says_no or bool(refused.intersection(allowed)) or bool(refused and matches.without_row)
@@ -267,7 +267,7 @@ def hold_without_row(matches: Matches, allowed: Collection[Right]) -> list[Row]:
     return lost
 
 
-def describe_unmatched(row: Row) -> str:
+def describe_unmatched(row: SheetRow) -> str:
     """Return the remark for a row that matches no capture."""
     return f"{row.place}: {''.join(row.names[:1])!r} fits no capture."
 

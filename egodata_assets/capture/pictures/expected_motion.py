@@ -29,7 +29,7 @@ class Channel:
     times_s: Levels
     positions: Levels
     is_gyro: bool = False
-    is_placed: bool = True  # on the camera's clock
+    is_aligned: bool = True  # on the camera's clock
 
     def speeds(self, times_s: Levels, span_s: float) -> Levels:
         """Return the absolute speed at each time, averaged over `span_s`."""
@@ -38,7 +38,7 @@ class Channel:
 
     def travels(self, start_s: float, end_s: float) -> bool:
         """Return whether it moves clearly more than its own noise between these times."""
-        inside = (self.times_s >= start_s) & (self.times_s <= end_s) | (not self.is_placed)
+        inside = (self.times_s >= start_s) & (self.times_s <= end_s) | (not self.is_aligned)
         times_s, positions = self.times_s[inside], self.positions[inside]
         if len(positions) < _MIN_FRAMES:
             return False
@@ -55,20 +55,20 @@ def channels_in(timeline: Timeline) -> Iterator[Channel]:
     for signal in timeline.take.signals.values():
         if signal.stream.picture or signal.tick_hz or signal.timing.instants < 2:
             continue
-        placed, is_placed = (
-            timeline.placed.get(signal.name) or AlignedStream.alone(signal),
-            signal.name in timeline.placed,
+        stream, is_aligned = (
+            timeline.streams.get(signal.name) or AlignedStream.alone(signal),
+            signal.name in timeline.streams,
         )
-        times_s = placed.times_ns / NS_PER_S
+        times_s = stream.times_ns / NS_PER_S
         if gyro := gyro_in_radians(signal):
-            rates = np.sqrt(sum((placed.column(name) * unit) ** 2 for name, unit in gyro.items()))
+            rates = np.sqrt(sum((stream.column(name) * unit) ** 2 for name, unit in gyro.items()))
             turned = np.cumsum(np.nan_to_num(rates, posinf=0) * np.diff(times_s, prepend=times_s[0]))
-            yield Channel(signal.name, times_s, turned, is_gyro=True, is_placed=is_placed)
+            yield Channel(signal.name, times_s, turned, is_gyro=True, is_aligned=is_aligned)
         elif signal.kind in ("state", "pose", "hands"):
             for name in (name for name in signal.numeric_columns if not HOUSEKEEPING.search(name)):
-                positions = placed.column(name) * (np.pi / 180 if signal.stream.units.get(name) == "deg" else 1)
+                positions = stream.column(name) * (np.pi / 180 if signal.stream.units.get(name) == "deg" else 1)
                 if (known := np.abs(positions) < 1e12).any():
-                    yield Channel(signal.name, times_s[known], positions[known], is_placed=is_placed)
+                    yield Channel(signal.name, times_s[known], positions[known], is_aligned=is_aligned)
 
 
 class SensedMotion:
@@ -84,7 +84,7 @@ class SensedMotion:
         shown, is_visible = root_mean_square(differences)[usable], differences.max(axis=1)[usable] >= _VISIBLE
         self._has_seen_motion = is_visible.sum() >= _MIN_FRAMES
         followed: list[tuple[float, Channel, float]] = []
-        for channel in (channel for channel in channels if channel.is_placed and self._has_seen_motion):
+        for channel in (channel for channel in channels if channel.is_aligned and self._has_seen_motion):
             speeds = channel.speeds(times_s[usable] - self._span_s / 2, self._span_s)
             if np.ptp(speeds) > 0 and np.ptp(shown) > 0 and channel.travels(times_s.min(), times_s.max()):
                 visible_speed = float(np.median(speeds[is_visible & (speeds > 0)] if speeds[is_visible].any() else 0))
@@ -98,7 +98,7 @@ class SensedMotion:
         """Return the streams that clearly move during these frames, correlated with the image or not."""
         times_s = self._times_s[rows]
         is_whole = len(times_s) > 0.9 * len(self._times_s)  # then a stream's own clock need not be known
-        channels = (channel for channel in self._channels if channel.is_placed or is_whole)
+        channels = (channel for channel in self._channels if channel.is_aligned or is_whole)
         travelling = [channel for channel in channels if channel.travels(times_s[0], times_s[-1])]
         # One column alone may be a counter or a clock.
         return _streams(travelling) if len(travelling) > 1 or any(channel.is_gyro for channel in travelling) else []

@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from egodata_assets.capture.pictures.freezes import Footage
-from egodata_assets.capture.pictures.still_runs import Still, Verdict
+from egodata_assets.capture.pictures.still_runs import Still, StillVerdict
 from egodata_assets.capture.streams.take import Take
 from egodata_assets.capture.timeline.clocks import AlignedStream
-from egodata_assets.capture.timeline.stretches import lasting
+from egodata_assets.capture.timeline.stretches import drop_short_runs
 from egodata_assets.core.arrays import Flags
 from egodata_assets.core.programs.spec import Thresholds
 
@@ -53,25 +53,25 @@ class PictureFaults:
     def covered(self) -> Flags:
         """Flag lasting runs of dark or blank frames."""
         if not self._has_lens:  # a game may fade to black
-            return lasting(self.camera, self.dark & self.dark.all(), self._limits.bad_picture_s)
-        blank = self._flags([still for still in self.footage.stills_judged(Verdict.FROZEN) if still.is_blank])
+            return drop_short_runs(self.camera, self.dark & self.dark.all(), self._limits.bad_picture_s)
+        blank = self._flags([still for still in self.footage.stills_judged(StillVerdict.FROZEN) if still.is_blank])
         blank[:-1] |= blank[1:]  # the frame that the others repeat
-        return lasting(self.camera, self.dark | (blank & ~self._white), self._limits.bad_picture_s)
+        return drop_short_runs(self.camera, self.dark | (blank & ~self._white), self._limits.bad_picture_s)
 
     @cached_property
     def washed_out(self) -> Flags:
         """Flag lasting runs of overexposed frames."""
-        return lasting(self.camera, self._white & self._has_lens, self._limits.bad_picture_s)
+        return drop_short_runs(self.camera, self._white & self._has_lens, self._limits.bad_picture_s)
 
     @cached_property
     def frozen(self) -> Flags:
         """Flag lasting runs in which the camera froze."""
-        return self._lasting_stills(Verdict.FROZEN)
+        return self._lasting_stills(StillVerdict.FROZEN)
 
     @cached_property
     def in_doubt(self) -> Flags:
         """Flag lasting runs in which the image stands still and may or may not be frozen."""
-        return self._lasting_stills(Verdict.UNKNOWN)
+        return self._lasting_stills(StillVerdict.UNKNOWN)
 
     @property
     def moving(self) -> list[str]:
@@ -85,7 +85,7 @@ class PictureFaults:
     def blurred(self) -> Flags:
         """Flag lasting runs of blurred frames that have no earlier cause."""
         soft = self.camera.column("sharpness") < (self._limits.min_sharpness or 0)
-        return lasting(self.camera, soft & ~self._explained, self._limits.bad_picture_s)
+        return drop_short_runs(self.camera, soft & ~self._explained, self._limits.bad_picture_s)
 
     @property
     def repeated(self) -> Flags:
@@ -99,9 +99,9 @@ class PictureFaults:
     def _flags(self, stills: list[Still]) -> Flags:
         return np.asarray(self.footage.flags(stills)[self.camera.rows])
 
-    def _lasting_stills(self, verdict: Verdict) -> Flags:
+    def _lasting_stills(self, verdict: StillVerdict) -> Flags:
         if not self._has_lens:
             return np.zeros(len(self.camera.rows), bool)
         stills = self.footage.stills_judged(verdict)
-        shown = self._flags([still for still in stills if not still.is_blank or verdict is Verdict.UNKNOWN])
-        return lasting(self.camera, shown & ~self.dark & ~self._white, self._limits.frozen_s)
+        shown = self._flags([still for still in stills if not still.is_blank or verdict is StillVerdict.UNKNOWN])
+        return drop_short_runs(self.camera, shown & ~self.dark & ~self._white, self._limits.frozen_s)

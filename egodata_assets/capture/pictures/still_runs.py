@@ -14,7 +14,7 @@ from egodata_assets.capture.pictures.frame_changes import CELLS, Frames
 from egodata_assets.core.arrays import Flags, Levels, runs_of
 from egodata_assets.core.media.probe import THUMBNAIL_SIDE
 
-FEWEST_FRAMES = 4
+MIN_FRAMES = 4
 # In levels of 255, for the mean change of the pixels.
 _NO_NOISE, _SENSOR_NOISE, _LITTLE_NOISE, _STEADY, _KEYFRAME_PULSE, _MOVING = 0.03, 0.06, 0.15, 1.0, 1.0, 1.5
 # In levels of 255, for one cell. A keyframe moves a cell by up to `_PULSE_GAIN` times the change of its pixels.
@@ -25,7 +25,7 @@ _REFINING_FRAMES = 14  # for which it may go on improving a repeated picture
 _BORDER = np.pad(np.zeros((THUMBNAIL_SIDE - 4,) * 2, bool), 2, constant_values=True).ravel()
 
 
-class Verdict(StrEnum):
+class StillVerdict(StrEnum):
     """Whether a still image is a frozen camera or a scene at rest."""
 
     FROZEN = "frozen"
@@ -48,7 +48,7 @@ class Still:
 
     first: int  # the first frame that repeats the one before
     end: int
-    verdict: Verdict
+    verdict: StillVerdict
     jumps: bool  # the scene is somewhere else when the picture moves again
     is_blank: bool  # it shows nothing that could be seen to move
     moving: tuple[str, ...] = ()  # the streams that measured motion meanwhile
@@ -63,7 +63,7 @@ def stills_in(frames: Frames) -> list[Still]:
     """Return each still run in order, judged from the images alone."""
     stills = [_judge(frames, first, end) for first, end in sorted(_still_runs(frames))]
     if sum(_looks_synthetic(frames, still.first) for still in stills) > 2:  # a screen stops dead and jumps all the time
-        return [replace(s, verdict=Verdict.UNKNOWN) if s.verdict is Verdict.FROZEN else s for s in stills]
+        return [replace(s, verdict=StillVerdict.UNKNOWN) if s.verdict is StillVerdict.FROZEN else s for s in stills]
     return stills
 
 
@@ -76,7 +76,7 @@ def repeated_frames(frames: Frames, stills: list[Still]) -> Flags:
             jumps_on = end == len(change) or change[end] >= _MOVING
             repeated[first:end] = jumps_on and np.median(change[first:end]) < _LITTLE_NOISE
     for still in stills:
-        repeated[still.rows] = still.verdict is Verdict.FROZEN
+        repeated[still.rows] = still.verdict is StillVerdict.FROZEN
     return repeated
 
 
@@ -85,7 +85,7 @@ def _still_runs(frames: Frames) -> Iterator[tuple[int, int]]:
     calm = frames.follows & (frames.peak <= _ROUNDING) & (frames.change <= _ROUNDING)
     allowed = _encoder_noise(frames, calm)
     for start, end in runs_of(allowed > 0).tolist():
-        while end - start >= FEWEST_FRAMES:  # backwards, since a freeze ends more sharply than it begins
+        while end - start >= MIN_FRAMES:  # backwards, since a freeze ends more sharply than it begins
             if not calm[end - 1]:
                 end -= 1
                 continue
@@ -98,7 +98,7 @@ def _still_runs(frames: Frames) -> Iterator[tuple[int, int]]:
             # One calm frame alone may be a slow camera's repeat, in motion that is as slight as a keyframe's pulse.
             pairs = np.flatnonzero(calm[first : end - 1] & calm[first + 1 : end])
             first = first + int(pairs[0]) if len(pairs) else end - 1
-            if calm[first:end].sum() >= max(FEWEST_FRAMES, (end - first) / 2):
+            if calm[first:end].sum() >= max(MIN_FRAMES, (end - first) / 2):
                 yield first, end
             end = first
 
@@ -135,7 +135,7 @@ def _judge(frames: Frames, first: int, end: int) -> Still:
     else:
         is_frozen = is_noiseless and bool(_edge(frames, range(end + 1, len(frames))))
     is_unknown = noise < _LITTLE_NOISE if jumps else is_noiseless and (is_last or start >= Edge.ABRUPT)
-    verdict = Verdict.FROZEN if is_frozen else Verdict.UNKNOWN if is_unknown else Verdict.AT_REST
+    verdict = StillVerdict.FROZEN if is_frozen else StillVerdict.UNKNOWN if is_unknown else StillVerdict.AT_REST
     return Still(first, end, verdict, bool(jumps), _is_blank(frames, (first + end) // 2))
 
 
@@ -150,7 +150,7 @@ def _where_noise_ends(frames: Frames, first: int, end: int) -> int:
     """Return the frame at which sensor noise stops, as when a camera freezes on a still scene, or else `first`."""
     noisy = np.cumsum(np.where(frames.change[first:end] > _SENSOR_NOISE, 1, -1))
     last = int(noisy.argmax())
-    return first + last if last < end - first - FEWEST_FRAMES and noisy[last] > 0 else first
+    return first + last if last < end - first - MIN_FRAMES and noisy[last] > 0 else first
 
 
 def _edge(frames: Frames, outwards: range) -> Edge:

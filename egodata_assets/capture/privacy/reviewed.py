@@ -92,7 +92,7 @@ def reviews_of(redaction: Redaction) -> list[PrivacyDecision]:
     ]
 
 
-def passed_by(redaction: Redaction) -> str:
+def passed_note(redaction: Redaction) -> str:
     """Return a sentence for messages if people have passed every uncut frame and no fail holds, or else ""."""
     if not any(review.action == "pass" for review in reviews_of(redaction)) or unwatched_steps(redaction).any():
         return ""

@@ -28,7 +28,7 @@ class Motion:
     """A grasp's pose and width at each step. A row is NaN unless the step has a new, tracked sample."""
 
     source: Literal["hand", "handheld gripper"]
-    placed: AlignedStream
+    stream: AlignedStream
     positions: Integers  # of each step's sample in its stream
     is_lost: Flags
     grasp: Numbers
@@ -61,15 +61,15 @@ class Motion:
 class Tracker:
     """Extracts a `Motion` from a hand-tracking or gripper-pose stream."""
 
-    def __init__(self, schedule: Schedule, camera_rig: CameraRig, placed: AlignedStream) -> None:
-        self._schedule, self._camera_rig, self._placed = schedule, camera_rig, placed
-        self._transfer, picks = camera_rig.take.program.transfer, schedule.picks(placed)
+    def __init__(self, schedule: Schedule, camera_rig: CameraRig, stream: AlignedStream) -> None:
+        self._schedule, self._camera_rig, self._stream = schedule, camera_rig, stream
+        self._transfer, picks = camera_rig.take.program.transfer, schedule.picks(stream)
         self._positions, self._is_new = picks.positions, picks.valid
-        self._has_hindsight = placed.signal.has_hindsight
+        self._has_hindsight = stream.signal.has_hindsight
 
     def motion(self, home: Numbers) -> Motion:
         """Return the motion in the robot's base frame. `home` is where the robot's tool starts."""
-        signal, transfer = self._placed.signal, self._transfer
+        signal, transfer = self._stream.signal, self._transfer
         pose = frames_of(self._camera_rig.take, signal) if signal.kind != "hands" and not transfer.points else None
         frames, into = self._frames(), transfer.place_in or BASE
         if pose:
@@ -83,7 +83,7 @@ class Tracker:
                 )
         else:
             refuse_two_hands(signal)
-            points, confidence = hand_points(Vector.of(self._placed, self._positions), signal.name, transfer)
+            points, confidence = hand_points(Vector.of(self._stream, self._positions), signal.name, transfer)
             if not signal.stream.frame:
                 raise BadDataError(
                     f"Nothing says in which frame the points of {signal.name} are. Give the stream a `frame`."
@@ -92,7 +92,7 @@ class Tracker:
                 zip(points, map(frames.between(into, signal.stream.frame).apply, points.values()), strict=True)
             )
             grasp, approach, across, width_m = _gripper_of(landmarks, transfer.fingers_m)
-        is_lost = self._is_stale(self._placed, self._positions) | ~np.isfinite(grasp + approach).all(axis=1)
+        is_lost = self._is_stale(self._stream, self._positions) | ~np.isfinite(grasp + approach).all(axis=1)
         is_lost |= np.linalg.norm(approach, axis=1) < _MIN_GAP_M
         if width_m is not None:
             is_lost |= ~np.isfinite(width_m)
@@ -107,7 +107,7 @@ class Tracker:
 
         return Motion(
             "handheld gripper" if pose else "hand",
-            self._placed,
+            self._stream,
             self._positions,
             is_lost,
             moved(grasp),
@@ -120,49 +120,56 @@ class Tracker:
             bool(transfer.place_in),
         )
 
-    def _is_stale(self, placed: AlignedStream, positions: Integers) -> Flags:
-        ages_ns = self._schedule.moments_ns - placed.known_ns[positions]
-        return (positions < 0) | (ages_ns > _PERIODS_TO_LOSS * placed.timing.period_ns)
+    def _is_stale(self, stream: AlignedStream, positions: Integers) -> Flags:
+        ages_ns = self._schedule.moments_ns - stream.known_ns[positions]
+        return (positions < 0) | (ages_ns > _PERIODS_TO_LOSS * stream.timing.period_ns)
 
     def _width_m(self) -> Numbers | None:
         named = self._transfer.width
-        grippers = (stream for stream in self._schedule.timeline.placed.values() if stream.signal.kind == "gripper")
-        if not (placed := self._schedule.timeline.placed.get(named) if named else next(grippers, None)):
+        grippers = (stream for stream in self._schedule.timeline.streams.values() if stream.signal.kind == "gripper")
+        if not (aligned_stream := self._schedule.timeline.streams.get(named) if named else next(grippers, None)):
             if named:
                 raise BadDataError(
                     f"The program takes the gripper's width from `{named}`, which is not on the master clock."
                 )
             return None
-        positions = self._schedule.picks(placed).positions
-        vector = Vector.of(placed, positions)
+        positions = self._schedule.picks(aligned_stream).positions
+        vector = Vector.of(aligned_stream, positions)
         if len(vector.names) != 1:
-            raise BadDataError(f"{placed.signal.name} has {len(vector.names)} columns, and a gripper's width is one.")
+            raise BadDataError(
+                f"{aligned_stream.signal.name} has {len(vector.names)} columns, and a gripper's width is one."
+            )
         return np.where(
-            self._is_stale(placed, positions), np.nan, vector.metres(vector.names, placed.signal.name)[:, 0]
+            self._is_stale(aligned_stream, positions),
+            np.nan,
+            vector.metres(vector.names, aligned_stream.signal.name)[:, 0],
         )
 
     def _frames(self) -> Frames:
         """Return the frame graph, preferring the source's own pose stream and then the fastest ones."""
-        take, streams = self._camera_rig.take, self._schedule.timeline.placed.values()
+        take, streams = self._camera_rig.take, self._schedule.timeline.streams.values()
         moving = [
-            Joint(*frames, partial(self._pose, placed, frames))
-            for placed in sorted(streams, key=lambda stream: (stream is not self._placed, stream.timing.period_ns))
-            if (frames := frames_of(take, placed.signal)) and not is_static_link(placed.signal)
-            if placed.timing.instants and rotations_in(placed.signal, placed.signal.numeric_columns)
+            Joint(*frames, partial(self._pose, aligned_stream, frames))
+            for aligned_stream in sorted(
+                streams, key=lambda stream: (stream is not self._stream, stream.timing.period_ns)
+            )
+            if (frames := frames_of(take, aligned_stream.signal)) and not is_static_link(aligned_stream.signal)
+            if aligned_stream.timing.instants
+            and rotations_in(aligned_stream.signal, aligned_stream.signal.numeric_columns)
         ]
         return self._camera_rig.frames(moving)
 
-    def _pose(self, placed: AlignedStream, frames: tuple[str, str]) -> Transform:
+    def _pose(self, stream: AlignedStream, frames: tuple[str, str]) -> Transform:
         """Interpolate a pose at the time of each step's hand sample, since the head keeps moving until the step."""
-        signal, times_ns, wanted_ns = placed.signal, placed.times_ns, self._placed.times_ns[self._positions]
-        before = latest_at_or_before(wanted_ns, times_ns, placed.resolution_ns)
+        signal, times_ns, wanted_ns = stream.signal, stream.times_ns, self._stream.times_ns[self._positions]
+        before = latest_at_or_before(wanted_ns, times_ns, stream.resolution_ns)
         is_exact = (before >= 0) & (wanted_ns - times_ns[before] <= _SAME_MOMENT_NS)
         after = np.minimum(before + ~is_exact, len(times_ns) - 1)
         spans_ns = times_ns[after] - times_ns[before]
         is_between = (before >= 0) & (after > before) & (spans_ns <= _LONGEST_BLEND_NS)
         rotations = rotations_in(signal, signal.numeric_columns)
         first, second = (
-            Vector.of(placed, positions).pose(frames, rotations, signal.name) for positions in (before, after)
+            Vector.of(stream, positions).pose(frames, rotations, signal.name) for positions in (before, after)
         )
         shares = np.where(is_exact, 0, np.where(is_between, (wanted_ns - times_ns[before]) / spans_ns.clip(1), np.nan))
         self._has_hindsight |= signal.has_hindsight or bool(is_between.any())

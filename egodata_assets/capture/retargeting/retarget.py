@@ -98,8 +98,8 @@ class _Source:
 
 
 def _from_motion(schedule: Schedule, camera_rig: CameraRig, robot: Robot, transfer: Transfer) -> _Source:
-    take, placed = camera_rig.take, schedule.timeline.placed
-    if not (streams := [placed[name] for name in take.motion_streams if name in placed]):
+    take, aligned = camera_rig.take, schedule.timeline.streams
+    if not (streams := [aligned[name] for name in take.motion_streams if name in aligned]):
         if transfer.stream and not take.motion_streams:
             raise BadDataError(
                 f"`transfer.stream` is `{transfer.stream}`, and the take has no such stream with rows. "

@@ -11,7 +11,7 @@ _CONTEXT_SAMPLES, _JUMP_RATIO, _MIN_COLUMNS = 6, 3, 3
 _SIDE = re.compile("left|right", re.IGNORECASE)
 
 
-def parts_of(columns: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[tuple[str, ...]]:
+def stall_groups(columns: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[tuple[str, ...]]:
     """Return the sets of columns that can stall independently: all of them, each declared group, and each side."""
     sides: dict[str, list[str]] = {}
     for name in columns:

@@ -47,7 +47,7 @@ class AlignedStream:
     @classmethod
     def alone(cls, signal: Signal) -> "AlignedStream":
         """Return a stream on its own clock, with zero at its first sample."""
-        rows, times_ns = in_order(*signal.stamps)
+        rows, times_ns = sort_by_time(*signal.stamps)
         return cls(signal, rows, times_ns - times_ns[0], signal.stream.resolution_ns, "own clock")
 
     @cached_property
@@ -63,10 +63,10 @@ class AlignedStream:
 
 @dataclass(frozen=True)
 class Timeline:
-    """A take's aligned streams (`placed`), and the comparisons that aligned or tested them."""
+    """A take's aligned streams, and the comparisons that aligned or tested them."""
 
     take: Take
-    placed: dict[str, AlignedStream] = field(default_factory=dict)
+    streams: dict[str, AlignedStream] = field(default_factory=dict)
     first_tick: int | None = None  # an engine's tick at the start of the master clock
     lookup_fault: str | None = None
     comparisons: tuple[Comparison, ...] = ()
@@ -75,12 +75,12 @@ class Timeline:
     @property
     def camera(self) -> AlignedStream | None:
         """Return the main camera, if it is aligned."""
-        return self.placed.get(self.take.camera.name) if self.take.camera else None
+        return self.streams.get(self.take.camera.name) if self.take.camera else None
 
     @property
     def lead(self) -> AlignedStream | None:
         """Return the stream that sets the export grid, if it is aligned."""
-        return self.placed.get(self.take.lead.name) if self.take.lead else None
+        return self.streams.get(self.take.lead.name) if self.take.lead else None
 
     def compared(self, *purposes: Purpose) -> list[Comparison]:
         """Return the comparisons that have one of these purposes."""
@@ -111,7 +111,7 @@ def steady_rate_hz(take: Take, camera: Signal) -> Fraction | None:
     return Fraction(round(measured)) if measured > 5 else max(measured.limit_denominator(100), Fraction(1, 100))
 
 
-def in_order[T: (np.int64, np.float64)](rows: Integers, stamps: NDArray[T]) -> tuple[Integers, NDArray[T]]:
+def sort_by_time[T: (np.int64, np.float64)](rows: Integers, stamps: NDArray[T]) -> tuple[Integers, NDArray[T]]:
     """Return the rows and their timestamps, sorted by time."""
     if (stamps[1:] >= stamps[:-1]).all():  # the usual case, which needs no copy
         return rows, stamps

@@ -36,33 +36,33 @@ def write_native_tables(
     """
     take = schedule.timeline.take
     tables, streams = {}, {}
-    for number, (name, placed) in enumerate(schedule.timeline.placed.items()):
-        signal = placed.signal
+    for number, (name, stream) in enumerate(schedule.timeline.streams.items()):
+        signal = stream.signal
         if signal.tick_hz or name in take.program.export.tables:
-            tables[name] = _write(schedule, placed, None, into / f"table-{number}.parquet")
+            tables[name] = _write(schedule, stream, None, into / f"table-{number}.parquet")
             continue
         stream_features = {
             key: feature for key, feature in features.items() if feature.stream == name and key in take.features
         }
         asked = [column for key in stream_features for column in columns_for(signal, take.features[key], key)]
         if any(feature.sampling != "latest" for feature in stream_features.values()):
-            tables[name] = _write(schedule, placed, asked, into / f"table-{number}.parquet")
-        if columns := [*asked, *harmless_columns(signal)]:
-            streams[name] = _write(schedule, placed, columns, into / f"stream-{number}.parquet")
+            tables[name] = _write(schedule, stream, asked, into / f"table-{number}.parquet")
+        if columns := [*asked, *default_columns(signal)]:
+            streams[name] = _write(schedule, stream, columns, into / f"stream-{number}.parquet")
     return tables, streams
 
 
-def harmless_columns(signal: Signal) -> list[str]:
+def default_columns(signal: Signal) -> list[str]:
     """Return the columns that are safe to export by default. A sensor log may have a location beside its gyro."""
     if signal.stream.picture or signal.kind in _PRIVATE_KINDS or _LOCATION.search(signal.name):
         return []
     return [name for name in signal.numeric_columns if not _LOCATION.search(name)]
 
 
-def _write(schedule: Schedule, placed: AlignedStream, columns: Sequence[str] | None, path: Path) -> str:
-    source = pq.ParquetFile(placed.signal.table, pre_buffer=False)  # buffering would keep every batch
+def _write(schedule: Schedule, stream: AlignedStream, columns: Sequence[str] | None, path: Path) -> str:
+    source = pq.ParquetFile(stream.signal.table, pre_buffer=False)  # buffering would keep every batch
     times_ns = np.full(source.metadata.num_rows, np.iinfo(np.int64).min)
-    times_ns[placed.rows] = placed.sampled_ns
+    times_ns[stream.rows] = stream.sampled_ns
     edges_ns = np.append(schedule.moments_ns, schedule.grid.time_ns(schedule.grid.steps)) - ROUNDING_NS
     kept = [name for name in source.schema_arrow.names if name not in ("line", OWN_TIME, ENVELOPE, THUMBNAIL)]
     kept = kept if columns is None else [name for name in kept if name in (*columns, *_TIMES)]

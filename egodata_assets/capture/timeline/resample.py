@@ -42,7 +42,7 @@ def latest_at_or_before(steps_ns: Integers, samples_ns: Integers, resolution_ns:
     return np.searchsorted(samples_ns, steps_ns + resolution_ns // 2 + ROUNDING_NS, side="right") - 1
 
 
-def in_turn(
+def pick_in_sequence(
     steps_ns: Integers, samples_ns: Integers, period_ns: Fraction, stride: int, resolution_ns: int = 0
 ) -> tuple[Integers, Integers]:
     """Pick every `stride`th sample despite jitter. Return the positions, and the time until which each step waited.
@@ -67,7 +67,7 @@ def in_turn(
     return np.array(positions), np.array(waited_ns)
 
 
-def fresh(positions: Integers, steps_ns: Integers, samples_ns: Integers, step_ns: int) -> Picks:
+def mark_fresh(positions: Integers, steps_ns: Integers, samples_ns: Integers, step_ns: int) -> Picks:
     """Mark each sample valid on the first step that takes it, unless it was already stale when the take began."""
     valid = (positions >= 0) & (np.diff(positions, prepend=-1) != 0)
     if len(valid) and valid[0]:
@@ -76,7 +76,7 @@ def fresh(positions: Integers, steps_ns: Integers, samples_ns: Integers, step_ns
     return Picks(positions, valid)
 
 
-def on_their_own_tick(steps_ns: Integers, actions_ns: Integers, tick_hz: Fraction) -> Picks:
+def pick_on_tick(steps_ns: Integers, actions_ns: Integers, tick_hz: Fraction) -> Picks:
     """Pick the action on each step's own tick. An action is never carried into a tick that has none."""
     positions = latest_at_or_before(steps_ns, actions_ns)
     too_old = steps_ns - actions_ns[np.maximum(positions, 0)] > math.floor(NS_PER_S / tick_hz) - 2 * ROUNDING_NS

@@ -42,13 +42,13 @@ class Sampled:
     ticks: Numbers | None = None  # for each step, the values on each of its ticks
 
 
-def sample(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: str, ticks: Integers | None) -> Sampled:
+def sample(schedule: Schedule, stream: AlignedStream, mapping: FeatureMap, key: str, ticks: Integers | None) -> Sampled:
     """Sample one feature at every step. `ticks` gives further positions for each step, to be taken unfiltered."""
-    picks, sampling = schedule.picks(placed), _sampling_of(schedule, placed, mapping, key)
+    picks, sampling = schedule.picks(stream), _sampling_of(schedule, stream, mapping, key)
     positions = picks.positions[:, None] if ticks is None else np.column_stack([picks.positions, ticks])
-    wanted = positions if sampling == "latest" else np.arange(len(placed.rows))
-    rows, inverse = np.unique(placed.rows[wanted.clip(0)], return_inverse=True)
-    values = values_of(placed.signal, mapping, key, schedule.timeline.take.program.game, rows)
+    wanted = positions if sampling == "latest" else np.arange(len(stream.rows))
+    rows, inverse = np.unique(stream.rows[wanted.clip(0)], return_inverse=True)
+    values = values_of(stream.signal, mapping, key, schedule.timeline.take.program.game, rows)
     numbers = values.numbers[inverse.reshape(wanted.shape)]
     picked = np.where((positions >= 0)[..., None], numbers if sampling == "latest" else numbers[positions], np.nan)
     latest = Sampled(
@@ -60,11 +60,11 @@ def sample(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: 
     )
     if sampling == "latest":
         return latest
-    rotations = rotations_among(placed.signal, mapping, values.names)
+    rotations = rotations_among(stream.signal, mapping, values.names)
     rotation_fields = {name for rotation in rotations for name in rotation.fields}
     undeclared = [name for name in values.names if name not in rotation_fields and looks_like_a_rotation(name)]
     if sampling == "interpolate" and undeclared:
-        raise BadDataError(f"`{key}` cannot be interpolated. {undeclared_rotation(placed.signal, undeclared)}")
+        raise BadDataError(f"`{key}` cannot be interpolated. {undeclared_rotation(stream.signal, undeclared)}")
     # Averaging would make a flag fractional and a rotation invalid.
     unblended = {
         *rotation_fields,
@@ -74,8 +74,8 @@ def sample(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: 
     }
     blendable = np.array([name not in unblended for name in values.names])
     if sampling == "interpolate":
-        return _interpolated(schedule, placed, latest, numbers, blendable, rotations, to_ns(mapping.max_span_s))
-    return _filtered(schedule, placed, replace(latest, sampling=sampling), numbers, blendable)
+        return _interpolated(schedule, stream, latest, numbers, blendable, rotations, to_ns(mapping.max_span_s))
+    return _filtered(schedule, stream, replace(latest, sampling=sampling), numbers, blendable)
 
 
 def rotations_among(signal: Signal, mapping: FeatureMap, names: tuple[str, ...]) -> list[RotationFields]:
@@ -95,24 +95,24 @@ def undeclared_rotation(signal: Signal, names: list[str]) -> str:
     return f"Nothing declares {what}: give the stream or the feature a `rotation`, with its `fields` and `convention`."
 
 
-def _sampling_of(schedule: Schedule, placed: AlignedStream, mapping: FeatureMap, key: str) -> Sampling:
-    signal = placed.signal
+def _sampling_of(schedule: Schedule, stream: AlignedStream, mapping: FeatureMap, key: str) -> Sampling:
+    signal = stream.signal
     if key == ACTION or signal.kind in (ACTION, ACTIONS):
         if mapping.sampling not in (None, "latest"):
             raise BadDataError(f"`{key}` holds commands, which are never filtered or interpolated. Remove `sampling`.")
         return "latest"
-    is_fast = 0 < placed.timing.period_ns * _FAST <= NS_PER_S / schedule.grid.rate_hz
+    is_fast = 0 < stream.timing.period_ns * _FAST <= NS_PER_S / schedule.grid.rate_hz
     return mapping.sampling or ("low_pass" if is_fast and signal.kind in (*NOISY_KINDS, "tactile") else "latest")
 
 
 def _filtered(
-    schedule: Schedule, placed: AlignedStream, latest: Sampled, numbers: Numbers, blendable: Flags
+    schedule: Schedule, stream: AlignedStream, latest: Sampled, numbers: Numbers, blendable: Flags
 ) -> Sampled:
     """Low-pass with a triangular window two steps wide, which cancels multiples of the grid rate.
 
     The causal filter ends at the step's latest sample, and so is one step late.
     """
-    step_ns, times_ns = float(NS_PER_S / schedule.grid.rate_hz), placed.times_ns
+    step_ns, times_ns = float(NS_PER_S / schedule.grid.rate_hz), stream.times_ns
     is_centred = latest.sampling == "centred_low_pass"
     centres_ns = schedule.moments_ns if is_centred else times_ns[latest.positions] - round(step_ns)
     firsts = np.searchsorted(times_ns, centres_ns - round(step_ns))
@@ -139,7 +139,7 @@ def _filtered(
 
 def _interpolated(
     schedule: Schedule,
-    placed: AlignedStream,
+    stream: AlignedStream,
     latest: Sampled,
     numbers: Numbers,
     blendable: Flags,
@@ -147,9 +147,9 @@ def _interpolated(
     max_span_ns: int,
 ) -> Sampled:
     """Interpolate between the samples around each step if both are finite and close. Otherwise keep the latest."""
-    times_ns, moments_ns = placed.times_ns, schedule.moments_ns
-    before = latest_at_or_before(moments_ns, times_ns, placed.resolution_ns)
-    is_exact = moments_ns - times_ns[before] <= placed.resolution_ns // 2 + ROUNDING_NS
+    times_ns, moments_ns = stream.times_ns, schedule.moments_ns
+    before = latest_at_or_before(moments_ns, times_ns, stream.resolution_ns)
+    is_exact = moments_ns - times_ns[before] <= stream.resolution_ns // 2 + ROUNDING_NS
     after = np.minimum(before + ~is_exact, len(times_ns) - 1)
     spans_ns = times_ns[after] - times_ns[before]
     shares = np.where(is_exact, 0, (moments_ns - times_ns[before]) / np.maximum(spans_ns, 1))
@@ -162,7 +162,7 @@ def _interpolated(
             turned *= np.where((turned * blend[:, columns]).sum(axis=1, keepdims=True) < 0, -1, 1)
         blend[:, columns] = np.degrees(turned) if rotation.unit == "deg" and len(columns) == 3 else turned
     is_between = (before >= 0) & (is_exact | (after > before)) & np.isfinite(blend).all(axis=1)
-    is_between &= spans_ns <= max_span_ns + placed.resolution_ns + ROUNDING_NS
+    is_between &= spans_ns <= max_span_ns + stream.resolution_ns + ROUNDING_NS
     return Sampled(
         replace(latest.values, numbers=np.where(is_between[:, None], blend, latest.values.numbers)),
         np.where(is_between, after, latest.positions),

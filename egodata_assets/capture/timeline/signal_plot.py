@@ -19,8 +19,8 @@ _CAMERA_COLUMNS = ("brightest", "change")
 
 def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
     """Return a PNG of the aligned streams, or None if there are none. Each line is scaled to fill its lane."""
-    placed = sorted(timeline.placed.values(), key=lambda stream: stream is not timeline.lead)
-    if not (lanes := [stream for stream in placed if len(stream.rows)][:_MAX_STREAMS]):
+    streams = sorted(timeline.streams.values(), key=lambda stream: stream is not timeline.lead)
+    if not (lanes := [stream for stream in streams if len(stream.rows)][:_MAX_STREAMS]):
         return None
     from matplotlib.figure import Figure
 
@@ -58,16 +58,16 @@ def _columns(signal: Signal) -> list[str]:
     return [] if signal.tick_hz else signal.numeric_columns[:_MAX_COLUMNS]
 
 
-def _lines(placed: AlignedStream, start_s: float, end_s: float, gap_s: float) -> Iterator[tuple[Numbers, Numbers]]:
+def _lines(stream: AlignedStream, start_s: float, end_s: float, gap_s: float) -> Iterator[tuple[Numbers, Numbers]]:
     """Yield a line for each column, through each bin's minimum and maximum so that spikes show. Gaps break it."""
-    is_after_a_gap = np.diff(placed.times_ns, prepend=placed.times_ns[0]) > placed.timing.gap_limit_ns(0)
+    is_after_a_gap = np.diff(stream.times_ns, prepend=stream.times_ns[0]) > stream.timing.gap_limit_ns(0)
     edges_ns = (np.linspace(start_s, end_s, _BINS + 1) * NS_PER_S).astype(np.int64)
-    firsts = np.unique(np.append(0, np.searchsorted(placed.times_ns, edges_ns)))
-    firsts = firsts[firsts < len(placed.times_ns)]
-    times_s = placed.times_ns[firsts].repeat(2) / NS_PER_S
+    firsts = np.unique(np.append(0, np.searchsorted(stream.times_ns, edges_ns)))
+    firsts = firsts[firsts < len(stream.times_ns)]
+    times_s = stream.times_ns[firsts].repeat(2) / NS_PER_S
     breaks = 2 * np.flatnonzero(is_after_a_gap[firsts])
-    names = _columns(placed.signal)
-    for values in map(placed.column, names) if names else [np.zeros(len(placed.times_ns))]:
+    names = _columns(stream.signal)
+    for values in map(stream.column, names) if names else [np.zeros(len(stream.times_ns))]:
         finite = np.where(np.abs(values) < 1e150, values, np.nan)
         extremes = np.column_stack([np.fmin.reduceat(finite, firsts), np.fmax.reduceat(finite, firsts)]).ravel()
         least, span = np.fmin.reduce(extremes), np.fmax.reduce(extremes) - np.fmin.reduce(extremes)

@@ -17,7 +17,7 @@ _MAX_DRIFT_SAMPLES = RATE_HZ // 100  # blocks are joined end to end until they d
 
 def microphones(timeline: Timeline) -> list[AlignedStream]:
     """Return the audio streams that can be decoded, those in the lead stream's file first."""
-    audio = [stream for stream in timeline.placed.values() if stream.signal.kind == "audio"]
+    audio = [stream for stream in timeline.streams.values() if stream.signal.kind == "audio"]
     readable = (stream for stream in audio if stream.signal.file.reader.name in ("video", "audio"))
     return sorted(readable, key=lambda stream: not timeline.lead or stream.signal.file is not timeline.lead.signal.file)
 

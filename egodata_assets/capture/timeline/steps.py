@@ -10,11 +10,11 @@ from egodata_assets.capture.streams.timing import ROUNDING_NS
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline, steady_rate_hz
 from egodata_assets.capture.timeline.resample import (
     Picks,
-    fresh,
     grid_over,
-    in_turn,
     latest_at_or_before,
-    on_their_own_tick,
+    mark_fresh,
+    pick_in_sequence,
+    pick_on_tick,
     step_times_ns,
 )
 from egodata_assets.core.arrays import Integers
@@ -45,7 +45,7 @@ class Schedule:
 
     def __init__(self, timeline: Timeline, grid: Grid) -> None:
         self.timeline, self.grid, self._even_ns = timeline, grid, step_times_ns(grid)
-        self._turns: dict[str, tuple[Integers, Integers] | None] = {}
+        self._sequences: dict[str, tuple[Integers, Integers] | None] = {}
 
     @cached_property
     def moments_ns(self) -> Integers:
@@ -56,22 +56,22 @@ class Schedule:
             on_ticks_ns = np.where(frames.valid, camera.tick_times_ns[frames.positions], self._even_ns)
             return np.minimum.accumulate(on_ticks_ns[::-1])[::-1]
         names = [*(exported.name for exported in take.exported_cameras.values()), *take.mapped_streams]
-        exported = () if take.manifest.engine else filter(None, map(self.timeline.placed.get, names))
+        exported = () if take.manifest.engine else filter(None, map(self.timeline.streams.get, names))
         return np.asarray(
-            np.max([self._even_ns, *(turns[1] for turns in map(self._in_turn, exported) if turns)], axis=0)
+            np.max([self._even_ns, *(sequence[1] for sequence in map(self._in_sequence, exported) if sequence)], axis=0)
         )
 
-    def picks(self, placed: AlignedStream) -> Picks:
+    def picks(self, stream: AlignedStream) -> Picks:
         """Return the sample that each step takes from a stream, and whether that sample is new."""
         # A camera follows the even grid, so that mapping another feature never changes its clip.
         steps_ns = (
-            self._even_ns if placed.signal.stream.picture or placed.tick_times_ns is not None else self.moments_ns
+            self._even_ns if stream.signal.stream.picture or stream.tick_times_ns is not None else self.moments_ns
         )
-        if placed.signal.name == ACTIONS and placed.signal.tick_hz:
-            return on_their_own_tick(steps_ns, placed.times_ns, placed.signal.tick_hz)
-        turns = self._in_turn(placed)
-        positions = turns[0] if turns else latest_at_or_before(steps_ns, placed.known_ns, placed.resolution_ns)
-        return fresh(positions, steps_ns, placed.known_ns, math.ceil(NS_PER_S / self.grid.rate_hz))
+        if stream.signal.name == ACTIONS and stream.signal.tick_hz:
+            return pick_on_tick(steps_ns, stream.times_ns, stream.signal.tick_hz)
+        sequence = self._in_sequence(stream)
+        positions = sequence[0] if sequence else latest_at_or_before(steps_ns, stream.known_ns, stream.resolution_ns)
+        return mark_fresh(positions, steps_ns, stream.known_ns, math.ceil(NS_PER_S / self.grid.rate_hz))
 
     def ticks_in(self, tick_hz: Fraction) -> Integers:
         """Return each step's tick, counted from the start of the master clock."""
@@ -91,19 +91,19 @@ class Schedule:
         positions = np.searchsorted(actions.ticks, wanted, side="right") - 1
         return np.where((actions.ticks[positions] == wanted) & (wanted < ends[:, None]), positions, -1)
 
-    def _in_turn(self, placed: AlignedStream) -> tuple[Integers, Integers] | None:
-        """Return `in_turn`'s result for a stream at the grid's rate, or a camera at a multiple of it. Else None."""
-        signal = placed.signal
-        if signal.name not in self._turns:
-            self._turns[signal.name] = None
-            if placed.ticks is None and (rate_hz := steady_rate_hz(self.timeline.take, signal)):
+    def _in_sequence(self, stream: AlignedStream) -> tuple[Integers, Integers] | None:
+        """Apply `pick_in_sequence` to a stream at the grid's rate, or a camera at a multiple of it. Else None."""
+        signal = stream.signal
+        if signal.name not in self._sequences:
+            self._sequences[signal.name] = None
+            if stream.ticks is None and (rate_hz := steady_rate_hz(self.timeline.take, signal)):
                 stride = max(round(rate_hz / self.grid.rate_hz), 1) if signal.stream.picture else 1
                 if abs(rate_hz / self.grid.rate_hz / stride - 1) <= _SAME_RATE:
-                    self._turns[signal.name] = in_turn(
+                    self._sequences[signal.name] = pick_in_sequence(
                         self._even_ns,
-                        placed.known_ns,
+                        stream.known_ns,
                         NS_PER_S / self.grid.rate_hz / stride,
                         stride,
-                        placed.resolution_ns,
+                        stream.resolution_ns,
                     )
-        return self._turns[signal.name]
+        return self._sequences[signal.name]

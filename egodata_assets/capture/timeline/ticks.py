@@ -14,7 +14,7 @@ from egodata_assets.capture.timeline.clocks import (
     MASTER,
     AlignedStream,
     Timeline,
-    in_order,
+    sort_by_time,
     steady_rate_hz,
 )
 from egodata_assets.core.arrays import Integers
@@ -25,10 +25,10 @@ from egodata_assets.sources.readers.image_sequences import LOSSLESS_KINDS
 from egodata_assets.sync.traces import Numbers
 
 
-def on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
+def align_by_ticks(take: Take, tick_hz: Fraction) -> Timeline:
     """Align a game's logs by their ticks, and its video by the look-up table or, if none is stated, by its rate."""
     logs = {name: signal for name, signal in take.signals.items() if signal.tick_hz and signal.stream.samples}
-    ticks = {name: in_order(*signal.stamps) for name, signal in logs.items()}
+    ticks = {name: sort_by_time(*signal.stamps) for name, signal in logs.items()}
     camera, fault = take.camera, None
     if camera and take.lookup:
         try:
@@ -41,7 +41,7 @@ def on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
     if not starts:
         return Timeline(take, lookup_fault=fault)
     zero = min(starts)
-    placed = {
+    streams = {
         name: AlignedStream(logs[name], rows, ticks_to_ns(stamps - zero, tick_hz), 0, MASTER, stamps)
         for name, (rows, stamps) in ticks.items()
         if name in logs
@@ -50,16 +50,16 @@ def on_ticks(take: Take, tick_hz: Fraction) -> Timeline:
         rows, stamps = ticks[camera.name]
         sampled_ns = ticks_to_ns(stamps - zero, tick_hz)
         slots_ns = _frame_slots(sampled_ns, tick_hz, steady_rate_hz(take, camera) or tick_hz)
-        placed[camera.name] = AlignedStream(camera, rows, slots_ns, 0, LOOKED_UP, stamps, sampled_ns)
+        streams[camera.name] = AlignedStream(camera, rows, slots_ns, 0, LOOKED_UP, stamps, sampled_ns)
     elif camera and take.manifest.engine and not take.manifest.engine.pts_to_tick:
-        rows, times_ns = in_order(*camera.stamps)
-        placed[camera.name] = AlignedStream(camera, rows, times_ns - times_ns[0], camera.stream.resolution_ns, ASSUMED)
-    return _with_other_views(Timeline(take, placed, zero, fault))
+        rows, times_ns = sort_by_time(*camera.stamps)
+        streams[camera.name] = AlignedStream(camera, rows, times_ns - times_ns[0], camera.stream.resolution_ns, ASSUMED)
+    return _with_other_views(Timeline(take, streams, zero, fault))
 
 
 def without_delay(timeline: Timeline, tick_hz: Fraction, delays_ns: Numbers | float, method: str) -> Timeline:
     """Move a capture card's frames to the ticks that they show, and drop those outside the action log."""
-    camera, actions = timeline.camera, timeline.placed.get(ACTIONS)
+    camera, actions = timeline.camera, timeline.streams.get(ACTIONS)
     if not camera or not actions or actions.ticks is None or timeline.first_tick is None:
         return timeline
     shown_ns, zero = camera.sampled_ns - delays_ns, timeline.first_tick
@@ -75,19 +75,19 @@ def without_delay(timeline: Timeline, tick_hz: Fraction, delays_ns: Numbers | fl
     slots_ns = _frame_slots(sampled_ns, tick_hz, steady_rate_hz(timeline.take, camera.signal) or tick_hz)
     moved = AlignedStream(camera.signal, camera.rows[inside], slots_ns, 0, method, ticks[inside], sampled_ns)
     moved = replace(moved, first_ns=round(shown_ns[0]))
-    return _with_other_views(replace(timeline, placed=timeline.placed | {camera.signal.name: moved}))
+    return _with_other_views(replace(timeline, streams=timeline.streams | {camera.signal.name: moved}))
 
 
 def _with_other_views(timeline: Timeline) -> Timeline:
     """Align other cameras, depth and segmentation frame for frame with the main video."""
-    camera, placed, fault = timeline.camera, dict(timeline.placed), timeline.lookup_fault
+    camera, streams, fault = timeline.camera, dict(timeline.streams), timeline.lookup_fault
     for name, signal in timeline.take.signals.items():
         if camera and signal is not camera.signal and (signal.stream.picture or signal.kind in LOSSLESS_KINDS):
             if signal.stream.samples == camera.signal.stream.samples:
-                placed[name] = replace(camera, signal=signal)
+                streams[name] = replace(camera, signal=signal)
             else:
                 fault = f"{signal.file.path} has {signal.stream.samples:,} frames, unlike {camera.signal.file.path}."
-    return replace(timeline, placed=placed, lookup_fault=fault)
+    return replace(timeline, streams=streams, lookup_fault=fault)
 
 
 def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) -> Integers:

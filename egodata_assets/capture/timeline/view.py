@@ -1,6 +1,6 @@
 """The training view: a table with a row for each step of the export grid.
 
-For each placed stream, camera and feature it holds `row.NAME` (into the native table), `time_ns.NAME` and
+For each aligned stream, camera and feature it holds `row.NAME` (into the native table), `time_ns.NAME` and
 `valid.NAME`, and for each feature its vector. A step with nothing to take has row -1 and zeros, and is masked.
 `moment_ns` is when the step's samples were taken from their streams.
 """
@@ -62,9 +62,9 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraR
                 p.signal.file.path,
                 p.signal.stream,
             )
-            for name, p in timeline.placed.items()
+            for name, p in timeline.streams.items()
         },
-        "unplaced": sorted(take.signals.keys() - timeline.placed.keys()),
+        "unplaced": sorted(take.signals.keys() - timeline.streams.keys()),
         "stated": {name: source.model_dump(include=_STATED_KEYS) for name, source in take.manifest.streams.items()},
         "geometry": take.manifest.geometry,
         "gap_s": take.program.thresholds.gap_s if take.has_chains else None,
@@ -108,9 +108,9 @@ class _Writer:
 
     def write(self, into: Path) -> View:
         faults = []
-        for name, placed in self._timeline.placed.items():
+        for name, stream in self._timeline.streams.items():
             if name not in SPARSE_LOGS:
-                self._pick(placed)
+                self._pick(stream)
         work = [
             *(partial(self._add_camera, *item) for item in self._take.exported_cameras.items()),
             *(partial(self._add_depth, *item) for item in self._take.depths.items()),
@@ -131,7 +131,7 @@ class _Writer:
         # Hash the values, since Parquet's bytes change with its writer's version.
         contents = {name: digest_of_arrays(values) for name, values in self._columns.items()}
         contents |= {
-            f"native.{name}": digest_of_arrays(aligned.sampled_ns) for name, aligned in self._timeline.placed.items()
+            f"native.{name}": digest_of_arrays(aligned.sampled_ns) for name, aligned in self._timeline.streams.items()
         }
         return View(
             grid=self._grid,
@@ -146,20 +146,20 @@ class _Writer:
             content_digest=digest_of(contents, self._cameras),
         )
 
-    def _pick(self, placed: AlignedStream) -> None:
-        picks, signal = self._schedule.picks(placed), placed.signal
-        rows = np.where(picks.positions >= 0, placed.rows[picks.positions], -1)
+    def _pick(self, stream: AlignedStream) -> None:
+        picks, signal = self._schedule.picks(stream), stream.signal
+        rows = np.where(picks.positions >= 0, stream.rows[picks.positions], -1)
         is_lens = signal.stream.picture and self._take.has_lens(signal) and "change" in signal.numeric_columns
         self._columns[f"row.{signal.name}"] = rows
-        self._columns[f"time_ns.{signal.name}"] = np.where(rows >= 0, placed.sampled_ns[picks.positions], 0)
-        repeated = Footage.of(self._timeline, placed).repeated[rows] if is_lens else np.False_
+        self._columns[f"time_ns.{signal.name}"] = np.where(rows >= 0, stream.sampled_ns[picks.positions], 0)
+        repeated = Footage.of(self._timeline, stream).repeated[rows] if is_lens else np.False_
         self._columns[f"valid.{signal.name}"] = picks.valid & ~repeated
 
     def _alias(self, key: str, name: str) -> None:
         self._columns |= {f"{column}.{key}": self._columns[f"{column}.{name}"] for column in _PICKED}
 
     def _add_camera(self, key: str, camera: Signal) -> None:
-        if camera.name not in self._timeline.placed:
+        if camera.name not in self._timeline.streams:
             raise BadDataError(f"The program exports {camera.name} as `{key}`, but it is not on the master clock.")
         self._cameras[key], self._origins[key] = self._camera_rig.exported(camera), camera.origin
         self._alias(key, camera.name)
@@ -170,7 +170,7 @@ class _Writer:
         exported, wanted = self._take.exported_cameras, self._take.named(mapping.camera)
         if not (camera := next((camera_key for camera_key in self._cameras if exported[camera_key] is wanted), None)):
             raise BadDataError(f"`{key}` lines up with `{mapping.camera}`, which is not an exported camera.")
-        if signal.kind != "depth" or signal.name not in self._timeline.placed:
+        if signal.kind != "depth" or signal.name not in self._timeline.streams:
             cause = "is not on the master clock" if signal.kind == "depth" else "does not hold depth maps"
             raise BadDataError(f"The program exports {signal.name} as `{key}`, but it {cause}.")
         self._depths[key], self._origins[key] = camera, signal.origin
@@ -180,17 +180,17 @@ class _Writer:
         signal = self._take.named(mapping.stream)
         if signal is None or not signal.stream.samples:
             return  # reported by the `required_streams` gate
-        placed = self._timeline.placed.get(signal.name)
-        if not placed or signal.name in SPARSE_LOGS or (signal.name != ACTIONS and not signal.stream.one_per_tick):
-            cause = "has several rows on a tick" if placed else "is not on the master clock"
+        stream = self._timeline.streams.get(signal.name)
+        if not stream or signal.name in SPARSE_LOGS or (signal.name != ACTIONS and not signal.stream.one_per_tick):
+            cause = "has several rows on a tick" if stream else "is not on the master clock"
             raise BadDataError(f"The program exports {signal.name} as `{key}`, but it {cause}.")
         state = self._take.features.get(STATE)
         if key == ACTION and state and (state.stream, state.fields) == (mapping.stream, mapping.fields):
             raise BadDataError(f"The same values of {signal.name} cannot be both the measured state and the command.")
         is_game_action = key == ACTION and signal.name == ACTIONS and signal.tick_hz is not None
-        ticks = self._schedule.action_ticks(placed) if is_game_action else None
+        ticks = self._schedule.action_ticks(stream) if is_game_action else None
         sampled = sample(
-            self._schedule, placed, mapping, key, ticks if ticks is not None and ticks.shape[1] > 1 else None
+            self._schedule, stream, mapping, key, ticks if ticks is not None and ticks.shape[1] > 1 else None
         )
         vector = convert(self._schedule, self._camera_rig, signal, mapping, sampled)
         if mapping.names and len(set(mapping.names)) != len(vector.names):
@@ -208,14 +208,14 @@ class _Writer:
             ]
             hint = f" It has none in {some_of(empty)}: leave those out of the feature's `fields`." if empty else ""
             raise BadDataError(f"{signal.file.path}: no step has a value for `{key}`.{hint}")
-        rows = np.where(sampled.positions >= 0, placed.rows[sampled.positions], -1)
+        rows = np.where(sampled.positions >= 0, stream.rows[sampled.positions], -1)
         supervised = ~self._cutscenes() if is_game_action else np.True_
         if signal.stream.skipped_when:
             supervised = signal.column(signal.stream.skipped_when)[rows] == 0
         self._columns |= {
             key: np.where(known[:, None], vector.numbers, 0).astype(np.float32),
             f"row.{key}": rows,
-            f"time_ns.{key}": np.where(rows >= 0, placed.sampled_ns[sampled.positions], 0),
+            f"time_ns.{key}": np.where(rows >= 0, stream.sampled_ns[sampled.positions], 0),
             f"valid.{key}": sampled.valid & known & supervised,
         }
         is_causal = sampled.sampling in ("latest", "low_pass") and not (signal.has_hindsight or vector.has_hindsight)
@@ -275,7 +275,7 @@ class _Writer:
     def _cutscenes(self) -> NDArray[np.bool_]:
         """Flag the steps on which the engine, and not the player, is in control."""
         flagged, field = np.zeros(self._grid.steps, bool), self._take.program.game.cutscene
-        for name in self._timeline.placed.keys() & {"telemetry", "state", ACTIONS}:
+        for name in self._timeline.streams.keys() & {"telemetry", "state", ACTIONS}:
             signal = self._take.signals[name]
             if signal.tick_hz:
                 flags = np.array([*(row.get(field) in (True, 1) for _, _, row in features.log_rows(signal)), False])

@@ -9,7 +9,7 @@ import numpy as np
 
 from egodata_assets.capture.streams.poses import rotations_in
 from egodata_assets.capture.streams.take import Signal, Take
-from egodata_assets.capture.timeline.geometry.embedded import own_rig
+from egodata_assets.capture.timeline.geometry.embedded import embedded_rig
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.framing import Framing, box_onto, even
@@ -38,7 +38,7 @@ class CalibratedCamera:
 
 
 @dataclass(frozen=True)
-class Fixed:
+class RigTransform:
     """A fixed transform, and where it came from."""
 
     transform: Transform
@@ -59,7 +59,7 @@ class CameraRig:
 
     take: Take
     cameras: dict[str, CalibratedCamera] = field(default_factory=dict)
-    fixed: list[Fixed] = field(default_factory=list)
+    fixed: list[RigTransform] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # in calibration files and transforms' names
     # Errors in embedded calibrations that the manifest does not ask for.
     unusable: list[str] = field(default_factory=list)
@@ -144,7 +144,7 @@ class CameraRig:
                 continue
             source = stated.get(camera.name, CalibrationSource())
             try:
-                calibration = self._from_file(source, camera) if source.path else own_rig(self.take, camera)
+                calibration = self._from_file(source, camera) if source.path else embedded_rig(self.take, camera)
             except BadDataError as error:
                 (self.faults if source.model_fields_set else self.unusable).append(str(error))
                 continue
@@ -183,7 +183,7 @@ class CameraRig:
                     for name in (transform.into, transform.out_of)
                 )
                 self.fixed.append(
-                    Fixed(Transform(into, out_of, np.array(transform.matrix)), where, is_within_a_rig=True)
+                    RigTransform(Transform(into, out_of, np.array(transform.matrix)), where, is_within_a_rig=True)
                 )
 
     def _source_of(self, path: str) -> str:
@@ -300,7 +300,7 @@ class CameraRig:
                 )
                 return
         transform = Transform.of(into, out_of, rows[:, :3], rows[:, 3] * METRES[stated.unit])
-        self.fixed.append(Fixed(transform, where, is_within_a_rig=False))
+        self.fixed.append(RigTransform(transform, where, is_within_a_rig=False))
 
 
 def is_static_link(signal: Signal) -> bool:

@@ -38,12 +38,12 @@ class Vector:
     has_hindsight: bool = False  # a pose stream used to transform it has hindsight
 
     @classmethod
-    def of(cls, placed: AlignedStream, positions: Integers) -> "Vector":
+    def of(cls, stream: AlignedStream, positions: Integers) -> "Vector":
         """Return all of a stream's numeric columns at these positions, with NaN at -1."""
-        names = tuple(placed.signal.numeric_columns)
-        columns = [np.where(positions >= 0, placed.column(name)[positions], np.nan) for name in names]
+        names = tuple(stream.signal.numeric_columns)
+        columns = [np.where(positions >= 0, stream.column(name)[positions], np.nan) for name in names]
         numbers = np.array(columns).reshape(len(names), len(positions)).T
-        return cls(names, numbers, tuple(map(placed.signal.stream.units.get, names)), None)
+        return cls(names, numbers, tuple(map(stream.signal.stream.units.get, names)), None)
 
     def columns(self, names: Sequence[str]) -> Numbers:
         """Return the named columns."""
@@ -200,16 +200,16 @@ class _Converter:
     def _frames(self, *extra: Joint) -> Frames:
         """Return the frame graph: the fixed transforms, and every other pose stream at each step."""
         moving = [
-            Joint(*frames, partial(self._moving, placed, frames))
-            for placed in self._schedule.timeline.placed.values()
-            if placed.signal is not self._signal and (frames := frames_of(self._take, placed.signal))
-            if not is_static_link(placed.signal) and rotations_in(placed.signal, placed.signal.numeric_columns)
+            Joint(*frames, partial(self._moving, stream, frames))
+            for stream in self._schedule.timeline.streams.values()
+            if stream.signal is not self._signal and (frames := frames_of(self._take, stream.signal))
+            if not is_static_link(stream.signal) and rotations_in(stream.signal, stream.signal.numeric_columns)
         ]
         return self._camera_rig.frames([*extra, *moving])
 
-    def _moving(self, placed: AlignedStream, frames: tuple[str, str]) -> Transform:
-        signal, positions = placed.signal, self._schedule.picks(placed).positions
-        ages_ns = self._schedule.moments_ns - placed.known_ns[positions]
-        vector = Vector.of(placed, np.where(ages_ns <= to_ns(self._take.program.thresholds.gap_s), positions, -1))
+    def _moving(self, stream: AlignedStream, frames: tuple[str, str]) -> Transform:
+        signal, positions = stream.signal, self._schedule.picks(stream).positions
+        ages_ns = self._schedule.moments_ns - stream.known_ns[positions]
+        vector = Vector.of(stream, np.where(ages_ns <= to_ns(self._take.program.thresholds.gap_s), positions, -1))
         self._has_hindsight |= signal.has_hindsight
         return vector.pose(frames, rotations_in(signal, vector.names), signal.name)

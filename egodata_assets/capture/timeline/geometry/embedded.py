@@ -19,7 +19,7 @@ _RECTIFIED = re.compile("(?<![a-z])rect(ified)?(?![a-z])")  # and not `corrected
 _STEADY = 0.01  # autofocus moves a focal length by less
 
 
-def own_rig(take: Take, camera: Signal) -> tuple[Rig, str] | None:
+def embedded_rig(take: Take, camera: Signal) -> tuple[Rig, str] | None:
     """Return the calibration embedded in a camera's recording and the camera's name in it, or None."""
     if (rig := camera.file.reading.rig) and camera.stream.label in rig.cameras:
         return rig, camera.stream.label

@@ -9,7 +9,7 @@ from egodata_assets.capture.streams.take import Signal
 from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.lake import Lake, Step
 from egodata_assets.core.records.sync import ClockFit, Matrix
-from egodata_assets.sync.clock import OwnClock
+from egodata_assets.sync.clock import DeviceClock
 from egodata_assets.sync.fits import fit_signals
 from egodata_assets.sync.matching import Match, Matcher
 
@@ -70,7 +70,7 @@ class Comparer:
         purpose: Purpose,
         signals: tuple[Signal, Signal],
         matcher: Matcher,
-        clock: OwnClock | None = None,
+        clock: DeviceClock | None = None,
         turn_of: Callable[[Match], Matrix | None] | None = None,
     ) -> Comparison:
         """Fit the offset between `signals` (reference, other), or load the stored fit.
@@ -86,7 +86,7 @@ class Comparer:
         )
         traces = digest_of_arrays(*arrays)
         inputs = {"reference": reference.file.record.key, "other": other.file.record.key, "traces": traces}
-        other_clock = clock or OwnClock()
+        other_clock = clock or DeviceClock()
         step = Step("sync", VERSION, inputs, [asdict(matcher.method), asdict(other_clock), bool(turn_of)])
         record = self.lake.derive(self.capture, step, ClockFit, lambda _: fit_signals(matcher, other_clock, turn_of))
         return Comparison(purpose, other.name, reference.name, record.result, (record.location,), matcher)

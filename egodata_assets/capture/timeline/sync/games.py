@@ -32,7 +32,7 @@ _MAX_CONTROLS, _MIN_SAMPLES = 12, 20
 
 
 @dataclass(frozen=True)
-class Game:
+class GameSync:
     """The sync measurements of one game session."""
 
     comparer: Comparer
@@ -99,7 +99,7 @@ class Game:
     @cached_property
     def _controls(self) -> tuple[AlignedStream, Numbers, Numbers] | None:
         """Return the action stream, its tick edges and its busiest controls, with each command as a button."""
-        take, actions = self.timeline.take, self.timeline.placed.get(ACTIONS)
+        take, actions = self.timeline.take, self.timeline.streams.get(ACTIONS)
         if not actions or not actions.signal.tick_hz or actions.timing.instants < _MIN_SAMPLES:
             return None
         later = is_later(actions.times_ns / NS_PER_S)
@@ -138,7 +138,7 @@ class Game:
         self, pattern: re.Pattern[str], limit: int
     ) -> Iterator[tuple[AlignedStream, Numbers, list[str], Numbers]]:
         """Yield the first `limit` fields that match, with their times, from the camera log and the state log."""
-        for log in filter(None, map(self.timeline.placed.get, ("camera", "state"))):
+        for log in filter(None, map(self.timeline.streams.get, ("camera", "state"))):
             if not log.signal.tick_hz or not log.signal.stream.one_per_tick:
                 continue
             if names := [name for name in next(features.log_rows(log.signal))[2] if pattern.search(name)][:limit]:

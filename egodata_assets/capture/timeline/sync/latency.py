@@ -21,7 +21,7 @@ _MAX_JOINTS, _MIN_SAMPLES, _MIN_CORRELATION = 4, 20, 0.3
 def measure_latency(comparer: Comparer, timeline: Timeline) -> list[Comparison]:
     """Compare the action with the measured state. Return nothing if the take lacks either, or is a game."""
     mappings = [timeline.take.features.get(key) for key in (STATE, ACTION)]
-    state, action = (mapping and timeline.placed.get(mapping.stream) for mapping in mappings)
+    state, action = (mapping and timeline.streams.get(mapping.stream) for mapping in mappings)
     if not (state and action and mappings[0] and mappings[1]) or state.ticks is not None or action.ticks is not None:
         return []
     try:

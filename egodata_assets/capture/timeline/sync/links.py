@@ -6,17 +6,17 @@ from itertools import product
 import numpy as np
 
 from egodata_assets.capture.streams.take import Signal, Take
-from egodata_assets.capture.timeline.clocks import MASTER, SHARED, AlignedStream, Timeline, in_order
+from egodata_assets.capture.timeline.clocks import MASTER, SHARED, AlignedStream, Timeline, sort_by_time
 from egodata_assets.capture.timeline.sync.comparison import Comparer, Comparison, Purpose
-from egodata_assets.capture.timeline.sync.signals import METHODS, Modality, SyncSignal, sync_signals, turn_of
-from egodata_assets.capture.timeline.sync.stated import StatedMapping, statements_in
+from egodata_assets.capture.timeline.sync.signals import METHODS, Modality, SyncSignal, rotation_products, sync_signals
+from egodata_assets.capture.timeline.sync.stated import StatedMapping, stated_mappings
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.sync import ClockFit, Piece
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.sync.clock import OwnClock
+from egodata_assets.sync.clock import DeviceClock
 from egodata_assets.sync.fits import fit_pairs
-from egodata_assets.sync.matching import Doubt, Matcher
+from egodata_assets.sync.matching import Matcher, MatchFailure
 from egodata_assets.sync.traces import Trace
 
 
@@ -37,21 +37,21 @@ def link_clocks(comparer: Comparer, take: Take) -> Timeline:
     while linker.link_one_stated() or linker.link_one_measured():
         pass
     linker.test_claims()
-    placed = {name: linker.placed[name] for name in take.signals if name in linker.placed}
-    return Timeline(take, placed, comparisons=tuple(linker.comparisons), clock_faults=tuple(linker.faults))
+    streams = {name: linker.streams[name] for name in take.signals if name in linker.streams}
+    return Timeline(take, streams, comparisons=tuple(linker.comparisons), clock_faults=tuple(linker.faults))
 
 
 class _Linker:
     def __init__(self, comparer: Comparer, take: Take, master: Signal) -> None:
-        self.placed: dict[str, AlignedStream] = {}
+        self.streams: dict[str, AlignedStream] = {}
         self.comparisons: list[Comparison] = []
         self.faults: list[str] = []
         self._comparer, self._take, self._master = comparer, take, master
         self._links: dict[str, _Link] = {}
-        self._statements, self._sync_signals = list(statements_in(take, self.faults)), sync_signals(take)
+        self._statements, self._sync_signals = list(stated_mappings(take, self.faults)), sync_signals(take)
         self._tried: set[tuple[str, str]] = set()
         zero = Piece(run=0, from_ns=None, own_ns=int(master.stamps[1].min()), master_ns=0, sigma_s=0)
-        self._place(master.clock, _Link(ClockFit(method=SHARED, pieces=(zero,)), 1, is_claim=True))
+        self._align(master.clock, _Link(ClockFit(method=SHARED, pieces=(zero,)), 1, is_claim=True))
 
     def link_one_stated(self) -> bool:
         for statement in self._statements:
@@ -64,11 +64,11 @@ class _Linker:
     def link_one_measured(self) -> bool:
         for reference, other in self._pairs():
             names = (reference.signal.name, other.signal.name)
-            if names[0] in self.placed and other.signal.clock not in self._links and names not in self._tried:
+            if names[0] in self.streams and other.signal.clock not in self._links and names not in self._tried:
                 self._tried.add(names)
                 self.comparisons.append(comparison := self._compare(Purpose.OFFSET, reference, other))
                 if comparison.is_known:
-                    self._place(
+                    self._align(
                         other.signal.clock, _Link(comparison.fit, int(other.signal.runs[-1]) + 1, is_claim=False)
                     )
                     return True
@@ -80,7 +80,7 @@ class _Linker:
         for reference, other in self._pairs():
             (ours, first), (theirs, second) = ((side.signal.name, side.signal.clock) for side in (reference, other))
             if (
-                not {ours, theirs} <= self.placed.keys()
+                not {ours, theirs} <= self.streams.keys()
                 or theirs in verified_with[ours]
                 or (theirs, ours) in self._tried
             ):
@@ -109,27 +109,27 @@ class _Linker:
 
     def _compare(self, purpose: Purpose, reference: SyncSignal, other: SyncSignal) -> Comparison:
         method, signal = METHODS[reference.sense, other.sense], other.signal
-        clock = OwnClock.of(signal.stamps[1], signal.runs) if purpose is Purpose.OFFSET else None
+        clock = DeviceClock.of(signal.stamps[1], signal.runs) if purpose is Purpose.OFFSET else None
         why_not = reference.why_unfit or other.why_unfit
         traces = (None, None) if why_not else (self._trace(reference, purpose), self._trace(other, purpose, clock))
         if traces[0] is None or traces[1] is None:
-            unknown = ClockFit(method=method.name, why_not=why_not or Doubt.SHORT)
+            unknown = ClockFit(method=method.name, why_not=why_not or MatchFailure.SHORT)
             return Comparison(purpose, signal.name, reference.signal.name, unknown)
         has_axes = reference.sense is Modality.PICTURE and other.is_in_radians
         matcher = Matcher(traces[0], traces[1], method)
         comparison = self._comparer.compare(
-            purpose, (reference.signal, signal), matcher, clock, turn_of if has_axes else None
+            purpose, (reference.signal, signal), matcher, clock, rotation_products if has_axes else None
         )
         if purpose is Purpose.OFFSET:
             return comparison.less_sure_by((reference.readout.sigma_s + other.readout.sigma_s) / 2)
         return comparison
 
-    def _trace(self, sync_signal: SyncSignal, purpose: Purpose, clock: OwnClock | None = None) -> Trace | None:
+    def _trace(self, sync_signal: SyncSignal, purpose: Purpose, clock: DeviceClock | None = None) -> Trace | None:
         signal = sync_signal.signal
         if clock:
-            rows, times_s = in_order(signal.stamps[0], clock.seconds(signal.stamps[1], signal.runs))
+            rows, times_s = sort_by_time(signal.stamps[0], clock.seconds(signal.stamps[1], signal.runs))
         else:
-            rows, times_s = self.placed[signal.name].rows, self.placed[signal.name].times_ns / NS_PER_S
+            rows, times_s = self.streams[signal.name].rows, self.streams[signal.name].times_ns / NS_PER_S
         # Flow belongs to a frame's middle row, but a frame's time is its last row's, when it is first complete.
         return sync_signal.trace(rows, times_s - (sync_signal.readout.seconds / 2 if purpose is Purpose.OFFSET else 0))
 
@@ -146,13 +146,13 @@ class _Linker:
         if not given.any() or len(np.unique(runs)) != runs[-1] + 1:
             return
         fit = fit_pairs(stated.method, stamps_ns, runs, master_ns[given])
-        self._place(clock, _Link(fit, int(runs[-1]) + 1, known.is_claim, known.resolution_s + stated.resolution_s))
+        self._align(clock, _Link(fit, int(runs[-1]) + 1, known.is_claim, known.resolution_s + stated.resolution_s))
         moved = [stream.name for stream in self._take.signals.values() if stream.clock == clock] if is_own_known else []
         if moved or not is_own_known:
             stream, reference = (moved[0], signal.name) if moved else (signal.name, stated.other_clock)
             self.comparisons.append(Comparison(Purpose.STATED, stream, reference, fit, signal.evidence))
 
-    def _place(self, clock: str, link: _Link) -> None:
+    def _align(self, clock: str, link: _Link) -> None:
         self._links[clock] = link
         for name, signal in self._take.signals.items():
             if signal.clock != clock or not signal.timing.instants:
@@ -162,13 +162,13 @@ class _Linker:
                 continue
             rows, stamps_ns = signal.stamps
             times_ns, known = link.fit.to_master(stamps_ns, runs)
-            order, ordered_ns = in_order(np.flatnonzero(known), times_ns[known])
+            order, ordered_ns = sort_by_time(np.flatnonzero(known), times_ns[known])
             try:
                 arrivals_ns = signal.arrivals_ns
             except BadDataError as error:
                 self.faults.append(str(error))
                 continue
-            self.placed[name] = AlignedStream(
+            self.streams[name] = AlignedStream(
                 signal,
                 rows[order],
                 ordered_ns,

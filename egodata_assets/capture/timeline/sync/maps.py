@@ -20,20 +20,20 @@ def clock_maps(timeline: Timeline, checks: Sequence[Check]) -> tuple[ClockMap, .
     """Return a `ClockMap` for every stream, including those that were not aligned or not read."""
     take, maps = timeline.take, []
     for name, signal in take.signals.items():
-        if not (placed := timeline.placed.get(name)):
+        if not (stream := timeline.streams.get(name)):
             method = "not measured" if signal.timing.instants else "no timed samples"
             maps.append(ClockMap(stream=name, clock=signal.clock, offset_s=None, method=method))
             continue
-        first_ns = int(placed.times_ns[0]) if placed.first_ns is None else placed.first_ns
-        has_first = placed.ticks is not None or signal.stamps[0][0] in placed.rows  # its first run may be unmeasured
+        first_ns = int(stream.times_ns[0]) if stream.first_ns is None else stream.first_ns
+        has_first = stream.ticks is not None or signal.stamps[0][0] in stream.rows  # its first run may be unmeasured
         sync_checks = (check for check in checks if check.family is Family.SYNC and check.stream == name)
         maps.append(
             ClockMap(
                 stream=name,
                 clock=signal.clock,
-                offset_s=None if placed.method == ASSUMED or not has_first else to_s(first_ns),
-                method=placed.method,
-                gaps=_gaps(placed, take.program.thresholds.gap_s),
+                offset_s=None if stream.method == ASSUMED or not has_first else to_s(first_ns),
+                method=stream.method,
+                gaps=_gaps(stream, take.program.thresholds.gap_s),
                 anomalies=tuple(
                     stretch for check in sync_checks if check.name != "longest_gap" for stretch in check.stretches
                 ),
@@ -53,7 +53,7 @@ def errors_s(comparison: Comparison) -> list[float]:
     return [window.offset_s - comparison.expected_s for window in comparison.fit.windows]
 
 
-def lateness_s(comparison: Comparison) -> float:
+def median_lag_s(comparison: Comparison) -> float:
     """Return the median time by which the reference lags the stream."""
     return round(-float(np.median(errors_s(comparison))), 6)
 
@@ -71,7 +71,7 @@ def _evidence(timeline: Timeline, name: str) -> dict[str, Any]:
             (Purpose.LATENCY, comparison.stream),
             (Purpose.DELAY, comparison.reference),
         ):
-            fields["latency_s"] = lateness_s(comparison)
+            fields["latency_s"] = median_lag_s(comparison)
             fields |= (
                 {"reference": comparison.stream, **_residual_fields(fit.residuals)}
                 if comparison.purpose is Purpose.DELAY
@@ -89,9 +89,9 @@ def _residual_fields(residuals: Residuals | None) -> dict[str, float]:
     return {f"residual_{name}": value for name, value in residuals or ()}
 
 
-def _gaps(placed: AlignedStream, gap_s: float) -> tuple[Interval, ...]:
-    if placed.signal.name in SPARSE_LOGS or not placed.timing.period_ns:
+def _gaps(stream: AlignedStream, gap_s: float) -> tuple[Interval, ...]:
+    if stream.signal.name in SPARSE_LOGS or not stream.timing.period_ns:
         return ()
-    times_ns = placed.times_ns
-    before = np.flatnonzero(np.diff(times_ns) > placed.timing.gap_limit_ns(gap_s))[:_MAX_GAPS]
+    times_ns = stream.times_ns
+    before = np.flatnonzero(np.diff(times_ns) > stream.timing.gap_limit_ns(gap_s))[:_MAX_GAPS]
     return tuple(Interval(start_ns=int(times_ns[n]), end_ns=int(times_ns[n + 1])) for n in before)

@@ -152,7 +152,7 @@ def sync_signals(take: Take) -> list[SyncSignal]:
     return signals
 
 
-def turn_of(match: Match) -> Matrix | None:
+def rotation_products(match: Match) -> Matrix | None:
     """Return the summed outer product of the camera's rotation and the gyro's, from which their alignment follows.
 
     The focal length is chosen so that the two rotations are equally large.

@@ -25,7 +25,7 @@ class StatedMapping:
     resolution_s: float = 0
 
 
-def statements_in(take: Take, faults: list[str]) -> Iterator[StatedMapping]:
+def stated_mappings(take: Take, faults: list[str]) -> Iterator[StatedMapping]:
     """Yield the clock mappings that a take's sources state, and append any problems to `faults`."""
     for source in dict.fromkeys(signal.source for signal in take.signals.values()):
         inside = [signal for signal in take.signals.values() if signal.source == source and signal.timing.instants]

@@ -42,17 +42,17 @@ class Tolerance:
 def _speed_m_s(timeline: Timeline) -> float | None:
     """Return the 95th percentile of the fastest tracked point's speed, or None if nothing is tracked."""
     top_speeds = []
-    for placed in timeline.placed.values():
-        signal = placed.signal
+    for stream in timeline.streams.values():
+        signal = stream.signal
         lengths = [name for name in signal.numeric_columns if signal.stream.units.get(name) in METRES]
         if signal.kind not in ("pose", "hands") or len(lengths) % 3:
             continue
-        later = np.searchsorted(placed.times_ns, placed.times_ns + _SPEED_OVER_NS)
+        later = np.searchsorted(stream.times_ns, stream.times_ns + _SPEED_OVER_NS)
         earlier = np.flatnonzero(later < len(later))
-        seconds = (placed.times_ns[later[earlier]] - placed.times_ns[earlier]) / NS_PER_S
+        seconds = (stream.times_ns[later[earlier]] - stream.times_ns[earlier]) / NS_PER_S
         for point in batched(lengths, 3):
             positions_m = np.column_stack(
-                [signal.column(n)[placed.rows] * METRES[signal.stream.units[n]] for n in point]
+                [signal.column(n)[stream.rows] * METRES[signal.stream.units[n]] for n in point]
             )
             with np.errstate(invalid="ignore", over="ignore"):
                 speeds = np.linalg.norm(positions_m[later[earlier]] - positions_m[earlier], axis=1) / seconds
@@ -60,7 +60,7 @@ def _speed_m_s(timeline: Timeline) -> float | None:
     return max(top_speeds, default=None)
 
 
-def stretches_past(timeline: Timeline, windows: Sequence[Window], past: Sequence[bool]) -> tuple[Interval, ...]:
+def flagged_stretches(timeline: Timeline, windows: Sequence[Window], past: Sequence[bool]) -> tuple[Interval, ...]:
     """Return the stretches whose windows are flagged in `past`, or none if all of them are.
 
     Each extends to the middle of the good windows beside it, since a window's edges are not well tested.
