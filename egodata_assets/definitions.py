@@ -4,7 +4,7 @@ import warnings
 
 import dagster as dg
 
-from egodata_assets.defs import automation, feedback, graph, jobs, labels, retention, webhook
+from egodata_assets.defs import automation, feedback, graph, inbox, jobs, labels, release_jobs, retention, webhook
 
 # Dagster passes this parameter to itself when it resolves a sensor, and warns us about it.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
@@ -13,20 +13,24 @@ defs = dg.Definitions.merge(
     graph.graph,
     dg.Definitions(
         jobs=[
-            jobs.receive_upload,
-            labels.receive_labels,
+            inbox.receive_upload,
+            inbox.receive_labels,
             labels.apply_guideline,
             jobs.amend_captures,
-            jobs.build_release,
-            jobs.approve_release,
-            jobs.reject_release,
-            jobs.point_latest,
-            jobs.publish_release,
+            jobs.grant_rights,
+            jobs.withdraw_rights,
+            *release_jobs.JOBS,
             retention.enforce_retention,
             feedback.import_feedback,
             feedback.accept_proposal,
         ],
-        sensors=[automation.inbox_sensor, automation.pending_sensor, automation.catalog_sensor, webhook.webhook_sensor],
+        sensors=[
+            automation.inbox_sensor,
+            automation.pending_sensor,
+            automation.catalog_sensor,
+            automation.release_sensor,
+            webhook.webhook_sensor,
+        ],
         schedules=[automation.nightly, automation.nightly_retention, automation.nightly_reports],
     ),
 )

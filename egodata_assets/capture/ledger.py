@@ -11,6 +11,7 @@ from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.state import CaptureState
 
 ERASURES = "state/_erasing"  # erasures in progress
+BUILD_OPTIONS = "state/_build_options"  # of commands, so that Dagster can repeat their runs without storing names
 
 
 def revisions(capture: str) -> str:

@@ -1,4 +1,4 @@
-"""`release show`, `reject`, `latest` and `publish`: what a release manager does besides building and approving."""
+"""The commands `release show`, `reject`, `latest` and `publish`."""
 
 from argparse import Namespace
 from dataclasses import asdict
@@ -6,20 +6,16 @@ from dataclasses import asdict
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import counted
-from egodata_assets.core.lake import Lake, open_lake
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.core.lake import open_lake
+from egodata_assets.operations import releases
 from egodata_assets.release import latest, publishing, versions
 from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import LATEST, ReleaseName
 
 
-def named(lake: Lake, program: str, version: str) -> ReleaseName:
-    return latest.resolve(lake, user_programs(), ReleaseName(program, version))
-
-
 def show(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        release = versions.load(lake, named(lake, arguments.program, arguments.version))
+        release = versions.load(lake, releases.resolve(lake, arguments.program, arguments.version))
     doubts, history = list(unverified_in(release)), release.record.result.history
     if out.as_json:
         out.json(release.report() | {"unverified": doubts})
@@ -40,25 +36,23 @@ def show(arguments: Namespace, out: Output) -> int:
 
 
 def reject(arguments: Namespace, out: Output) -> int:
-    from egodata_assets.cli.launcher import launcher
-
+    """Turn a version down for good."""
     name = ReleaseName(arguments.program, arguments.version)
-    with open_lake() as lake, launcher(out) as launch:
-        launch.reject(name, arguments.by, arguments.why)
-        release = versions.load(lake, name)
+    with open_lake() as lake:
+        release = releases.reject(lake, name, arguments.by, arguments.why)
     if out.as_json:
         out.json(release.report())
     elif rejection := release.rejection:
-        out.say(f"{name} was rejected by {rejection.by}: {rejection.why}\nMend that, and build a new version.")
+        out.say(f"{name} was rejected by {rejection.by}: {rejection.why}\nFix that, and build a new version.")
     return 0
 
 
 def point_latest(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         if arguments.version:
-            name, by = named(lake, arguments.program, arguments.version), arguments.by or settings.user_name()
-            latest.point(lake, user_programs(), name, by, arguments.why or "")
-        release = versions.load(lake, named(lake, arguments.program, LATEST))
+            by = arguments.by or settings.user_name()
+            releases.point_latest(lake, arguments.program, arguments.version, by, arguments.why or "")
+        release = versions.load(lake, releases.resolve(lake, arguments.program, LATEST))
         moves = latest.history(lake, arguments.program)
     if out.as_json:
         out.json(release.report() | {"moves": [each.model_dump(mode="json") for each in moves]})
@@ -71,13 +65,15 @@ def point_latest(arguments: Namespace, out: Output) -> int:
 
 
 def publish(arguments: Namespace, out: Output) -> int:
-    target = publishing.destination(arguments.destination, arguments.profile)
+    """Copy an approved version to a buyer, and verify it there."""
+    target, by = publishing.destination(arguments.destination, arguments.profile), arguments.by or settings.user_name()
     with open_lake() as lake:
-        name, by = named(lake, arguments.program, arguments.version), arguments.by or settings.user_name()
-        found = publishing.publish(lake, user_programs(), name, target, by, is_public=arguments.public)
+        name, copy = releases.publish(
+            lake, arguments.program, arguments.version, target, by, is_public=arguments.public
+        )
     if out.as_json:
-        out.json({"release": str(name), "path": target.url(), "ok": True, **asdict(found)})
+        out.json({"release": str(name), "path": target.url(), "ok": True, **asdict(copy)})
     else:
-        out.say(f"{name} is at {target.url()}, where all {counted(found.files, 'file')} were read back and match.")
-        out.say(f"Give the buyer the SHA-256 of its SHA256SUMS: {found.checksum_list_sha256}")
+        out.say(f"{name} is at {target.url()}, where all {counted(copy.files, 'file')} were read back and match.")
+        out.say(f"Give the buyer the SHA-256 of its SHA256SUMS: {copy.checksum_list_sha256}")
     return 0

@@ -3,7 +3,7 @@
 import json
 import shutil
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,12 +14,14 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.cli.launcher import Launcher, launcher
 from egodata_assets.cli.output import Output
-from egodata_assets.cli.releases import bring_up_to_date_and_build, report_release
+from egodata_assets.cli.releases import report_release
 from egodata_assets.core import settings
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.workdirs import workdir
-from egodata_assets.pipeline import staleness
+from egodata_assets.operations import releases
+from egodata_assets.operations.processing import stale_among
+from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release.build import VersionExistsError
 from egodata_assets.release.versions import Release, ReleaseName
@@ -88,7 +90,7 @@ def demo(arguments: Namespace, out: Output) -> int:
         )
         out.table(("capture", "what the demo did to it", "verdict", "what the gates found"), rows)
         out.say("\nBuilding a release, and proving it in LeRobotDataset.", "bold")
-        release = built(lake, launch, program, {"formats": arguments.format})
+        release = built(lake, launch, program, BuildOptions(formats=arguments.format))
     status = report_release(release, out)
     out.say("Open the UI:\n  egodata ui\nSee what was accepted:\n  egodata report")
     out.say("See why a capture is held:\n  egodata show demo-truncated")
@@ -105,17 +107,18 @@ def ingested(lake: Lake, launch: Launcher, folder: Path, out: Output) -> list[Ca
     out.say(f"Ingesting {folder}", "bold")
     arrivals = discover.find(str(folder), lake.store.url()).arrivals
     ids = [receive(lake, arrival, Overrides(), settings.user_name()).id for arrival in arrivals]
-    stale = staleness.backlog(lake, user_programs()).stale
-    launch.process([capture for capture in ids if capture in stale])
+    launch.process(stale_among(lake, ids))
     return [state for capture in ids if (state := ledger.current_state(lake, capture)[1])]
 
 
-def built(lake: Lake, launch: Launcher, program: str, options: Mapping[str, object], suffix: str = "") -> Release:
+def built(lake: Lake, launch: Launcher, program: str, options: BuildOptions, suffix: str = "") -> Release:
     """Under the first version that fits: one never changes, and captures may have been amended since the last demo."""
     major = 1
     while True:
         try:
-            return bring_up_to_date_and_build(lake, launch, ReleaseName(program, f"{major}.0.0{suffix}"), options)
+            return releases.build(
+                lake, ReleaseName(program, f"{major}.0.0{suffix}"), options, launch.process, launch.build
+            )
         except VersionExistsError:
             major += 1
 

@@ -2,16 +2,16 @@
 
 from argparse import Namespace
 
-from egodata_assets.cli.deliveries import named
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import open_lake
+from egodata_assets.operations.releases import resolve
 from egodata_assets.release import changes, versions
 
 
 def diff(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
-        names = (named(lake, arguments.program, version) for version in (arguments.old, arguments.new))
+        names = (resolve(lake, arguments.program, version) for version in (arguments.old, arguments.new))
         before, after = (versions.load(lake, name).record.result for name in names)
     found, old, new = changes.between(before, after), before.plan, after.plan
     level = changes.level_of(found)

@@ -1,80 +1,51 @@
-"""`erase`. It says what would go, and goes on only when that is confirmed."""
+"""The command `erase`. It says what would go, and goes on only when that is confirmed."""
 
 import sys
 from argparse import Namespace
 
-from egodata_assets.capture import ledger, rights, ties
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
-from egodata_assets.core.errors import EgodataError, UsageError, counted, some_of
-from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.base import now
-from egodata_assets.core.records.rights import Right, RightsDecision
-from egodata_assets.maintenance.erasure import records, removal, retention
-from egodata_assets.maintenance.erasure.scope import Scope, scope_of
-from egodata_assets.pipeline import staleness
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.core.errors import EgodataError, counted, some_of
+from egodata_assets.maintenance.erasure import removal
+from egodata_assets.maintenance.erasure.scope import Scope
+from egodata_assets.operations import erase as erasure
 
 
 def erase(arguments: Namespace, out: Output) -> int:
-    by, contributor = (arguments.by or settings.user_name()).strip(), arguments.contributor
-    if not by or not arguments.why.strip() or not (arguments.due or (arguments.capture or contributor or "").strip()):
-        raise UsageError("An erasure records whose data it removes, who ordered it and why. Give all three.")
+    """List what an erasure would remove, ask for confirmation, and remove it."""
+    by = arguments.by or settings.user_name()
+    request = erasure.ErasureRequest(
+        by, arguments.why, arguments.capture, arguments.contributor, arguments.due, arguments.shared
+    )
     with removal.lake_to_erase_from() as lake, launcher(out) as launch:
         launch.refuse_if_others_work()
-        resumed = removal.unfinished(lake)
-        for scope in resumed:
-            removal.erase(lake, scope, launch.forget)
+        finished = erasure.finish_interrupted(lake, launch.forget)
+        for scope in finished:
             out.warn(f"An erasure of {counted(len(scope.captures), 'capture')} had been stopped, and is now finished.")
-        scope = scope_of(lake, _named(lake, arguments, resumed), contributor, arguments.shared, by, arguments.why)
-        if scope.is_empty and contributor and not (resumed or _was_erased(lake, contributor)):
-            nearest = staleness.nearest_names(lake, "contributor", contributor)
-            hint = f" The nearest names are {', '.join(map(repr, nearest))}." if nearest else ""
-            raise EgodataError(f"No capture or upload names the contributor {contributor!r}. Nothing was erased.{hint}")
+        scope = erasure.plan_erasure(lake, request, finished)
         if not scope.is_empty:
             _confirm(scope, arguments, out)
-            if contributor:
-                decision = RightsDecision(action="withdraw", rights=tuple(Right), by=by, why="erasure", at=now())
-                rights.decide_for_many(lake, ledger.contributor_rights(contributor), scope.captures, decision)
-        doubtful = set(staleness.touched_by_name(lake, "contributor", contributor)) if contributor else set()
-        removal.erase(lake, scope, launch.forget)  # with no capture, it removes what earlier commands left
-        left = list(records.still_naming(lake, scope.traces))
-        tied = {capture: log for capture in staleness.pending(lake) if (log := ties.history(lake, capture))}
-        launch.process(list(tied))
-        copies = [capture for capture, log in tied.items() if ties.standing(log)]
-    if copies:
+        left = erasure.erase(lake, request, scope, launch.forget, launch.process)
+    if left.copies:
         out.warn(
-            f"These are copies of the footage, and are kept out of releases: {some_of(copies, 20)}. "
+            f"These are copies of the footage, and are kept out of releases: {some_of(left.copies, 20)}. "
             "To remove one, run `egodata erase --capture ID`."
         )
-    if alike := sorted(doubtful - set(scope.captures)):
+    if left.similar_names:
         out.warn(
-            f"Kept, as they name someone else or spell the name otherwise: {some_of(alike)}. "
+            f"Kept, as they name someone else or spell the name otherwise: {some_of(left.similar_names)}. "
             "If one is theirs, run `egodata erase --capture ID`."
         )
-    for place in left:
+    for place in left.still_named_in:
         out.warn(f"Their name is still in {place}.")
     if out.as_json:
-        out.json(_report(scope) | {"erased": True, "still_named_in": left, "copies": copies})
+        out.json(_report(scope) | {"erased": True, "still_named_in": left.still_named_in, "copies": left.copies})
     else:
         out.say(
             f"Erased {counted(len(scope.captures), 'capture')}. Copies outside the lake are yours to erase.", "bold"
         )
     return 0
-
-
-def _was_erased(lake: Lake, contributor: str) -> bool:
-    return any(each.why == "erasure" for each in lake.history(ledger.contributor_rights(contributor), RightsDecision))
-
-
-def _named(lake: Lake, arguments: Namespace, resumed: list[Scope]) -> list[str]:
-    if arguments.due:
-        return [each.capture for each in retention.due(lake, user_programs())]
-    if arguments.contributor:
-        return staleness.under(lake, "contributor", arguments.contributor)
-    is_done = any(arguments.capture in scope.captures for scope in resumed)
-    return [] if is_done else [staleness.resolve(lake, arguments.capture)]
 
 
 def _report(scope: Scope) -> dict[str, object]:

@@ -9,6 +9,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.feedback import TrainingRun
+from egodata_assets.operations.feedback import accept_proposal
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports.feedback import comparison, importing
 from egodata_assets.reports.feedback import plan as planning
@@ -83,18 +84,16 @@ def plan(arguments: Namespace, out: Output) -> int:
 
 
 def accept(arguments: Namespace, out: Output) -> int:
-    name = arguments.program
+    """Make a change that the collection plan proposes."""
+    program = arguments.program
     with open_lake() as lake:
-        funnel = Funnel(lake, user_programs())
-        before = funnel.programs.get(name).digest
-        change = planning.accept(funnel, name, arguments.proposal, arguments.by, arguments.why, arguments.run)
-    after = user_programs()
+        accepted = accept_proposal(lake, program, arguments.proposal, arguments.by, arguments.why, arguments.run)
     if out.as_json:
-        out.json(change.model_dump(mode="json") | {"file": str(after.files()[name])})
+        out.json(accepted.change.model_dump(mode="json") | {"file": str(accepted.file)})
         return 0
-    out.say(f"{name} is now version {change.version}, in {after.files()[name]}.", "bold")
-    out.say(change.change)
-    if after.get(name).digest != before:
+    out.say(f"{program} is now version {accepted.change.version}, in {accepted.file}.", "bold")
+    out.say(accepted.change.change)
+    if accepted.makes_captures_stale:
         out.say("`egodata run` judges its captures again.")
     return 0
 

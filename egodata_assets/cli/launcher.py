@@ -4,24 +4,31 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, redirect_stderr
 from functools import cache, partial
 from typing import Any, NoReturn, TextIO, cast
 
 import dagster as dg
 
+from egodata_assets import catalog
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.parallel import parallel_map
-from egodata_assets.core import progress
-from egodata_assets.core.errors import CannotStoreError, EgodataError, counted
+from egodata_assets.core import progress, settings
+from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, explain
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.machine import writing_to
-from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.definitions import defs
-from egodata_assets.defs import graph, history, jobs, labels, services
+from egodata_assets.defs import graph, history, labels, services
 from egodata_assets.defs import instance as lasting
+from egodata_assets.defs.captures import CapturesFailedError
 from egodata_assets.defs.commands import command_at_work
+from egodata_assets.defs.partitions import plan_batches, source_sizes
+from egodata_assets.labels.guidelines import Impact
 from egodata_assets.maintenance.erasure.scope import Scope
+from egodata_assets.operations.processing import stale_among
+from egodata_assets.operations.releases import BuildOptions
+from egodata_assets.pipeline import derivatives
 from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
 
@@ -29,72 +36,75 @@ _EVENT_LOG_ERROR = "Exception while writing logger call to event log"
 
 
 class Launcher:
+    """A command's way to run Dagster's jobs."""
+
     def __init__(self, instance: dg.DagsterInstance, command: str, out: Output) -> None:
         self._instance, self._command, self._out = instance, command, out
-        self.failed: list[str] = []  # captures whose run broke
+        self.failed: list[str] = []  # the captures that could not be processed
 
     def process(self, ids: Sequence[str], *, updates_catalog: bool = True) -> None:
-        """One capture's broken run does not stop the others."""
+        """Process captures in batches, on as many cores as pay. One that fails is reported, and stops no other."""
         if not ids:
             return
+        in_process = partial(_process_batch, self._command, self._instance)
+        in_worker = partial(_process_batch, self._command, None)
         with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
-            for capture, outcome in parallel_map(ids, self._judge, partial(_judge_apart, self._command)):
-                if error := outcome.exception():
-                    # A full disk is not this capture's fault, and would be every other's too.
-                    if isinstance(error, CannotStoreError) or os.environ.get("EGODATA_DEBUG"):
-                        raise error
-                    self._out.error(error, about=f"{capture}: ")
+            for batch, outcome in parallel_map(self._plan(ids), in_process, in_worker):
+                for capture, cause in _failures(batch, outcome).items():
+                    self._out.error(EgodataError(cause), about=f"{capture}: ")
                     self.failed.append(capture)
-                advance(1)
+                advance(len(batch))
         if updates_catalog:
             with open_lake() as lake:
                 copies = withdrawals.tie_copies(lake)
             self.process(copies, updates_catalog=False)
             self.update_catalog()
 
-    def _judge(self, capture: str) -> None:
-        _run_job(graph.process_capture.name, self._instance, self._command, capture)
-
     def update_catalog(self) -> None:
+        """Fold what has changed into the catalog."""
         self._run(graph.update_catalog.name)
 
-    def backfill(self, guideline: Guideline, ids: Sequence[str]) -> str | None:
-        """Waits for the daemon to run it, and gives its id. With no daemon, or one that stops, it does nothing more."""
-        backfill = labels.launch_backfill(self._instance, guideline, ids) if ids else None
-        with progress.task(f"Backfilling {counted(len(ids), 'capture')}", None):
+    def backfill(self, impact: Impact) -> str | None:
+        """Have the daemon migrate a guideline's captures, and wait for it. Return the backfill's id, if one started."""
+        backfill = labels.launch_backfill(self._instance, impact.guideline, impact.captures)
+        with progress.task(f"Backfilling {counted(len(impact.captures), 'capture')}", None):
             while backfill and labels.is_under_way(self._instance, backfill):
                 time.sleep(0.5)
         return backfill
 
-    def amend(self, config: Mapping[str, Any]) -> jobs.Amended:
-        result = self._run(jobs.amend_captures.name, ops={jobs.record_amendment.name: config})
-        answer: jobs.Amended = result.output_for_node(jobs.record_amendment.name)
-        return answer
+    def build(self, name: ReleaseName, options: BuildOptions) -> None:
+        """Export and prove a version. The options may name people, so Dagster gets only their handle in the lake."""
+        with open_lake() as lake:
+            options.start(lake, name)  # so that options which are refused leave nothing behind
+            handle = options.save(lake)
+        self._run(graph.materialize_release.name, [str(name)], {"build": {"saved_options": handle}})
 
-    def build(self, name: ReleaseName, options: Mapping[str, Any]) -> None:
-        """`options` are the keys of the asset's configuration."""
-        self._run(graph.materialize_release.name, str(name), {"build": options})
-
-    def approve(self, name: ReleaseName, by: str, waive: Sequence[str], why: str | None) -> None:
-        self._run(
-            graph.materialize_approval.name, str(name), {"releases": {"by": by, "waive": list(waive), "why": why}}
-        )
-
-    def reject(self, name: ReleaseName, by: str, why: str) -> None:
-        config = {"program": name.program, "version": name.version, "by": by, "why": why}
-        self._run(jobs.reject_release.name, ops={jobs.reject_version.name: config})
+    def show_approval(self, name: ReleaseName) -> None:
+        """Show in Dagster that a version is approved."""
+        self._run(graph.materialize_approval.name, [str(name)])
 
     def refuse_if_others_work(self) -> None:
+        """Raise if another command or run is under way."""
         if lasting.others_at_work(self._instance, own_command=self._command):
             raise EgodataError("Other runs are under way, and could write what this removes. Try again when they end.")
 
     def forget(self, scope: Scope) -> None:
+        """Remove all that an erasure covers from Dagster's history."""
         history.forget(self._instance, scope)
 
-    def _run(
-        self, job: str, partition: str | None = None, ops: Mapping[str, Any] | None = None
-    ) -> dg.ExecuteInProcessResult:
-        return _run_job(job, self._instance, self._command, partition, ops)
+    def _plan(self, ids: Sequence[str]) -> list[list[str]]:
+        """Batch the captures. Those that were made from others among them come last, in their given order."""
+        if len(ids) == 1:
+            return [list(ids)]
+        with open_lake() as lake:
+            derived = set(derivatives.made_from(catalog.read(lake, ("id", "public_id", "sources")), ids))
+            originals, cores = [capture for capture in ids if capture not in derived], settings.cores()
+            sizes = source_sizes(lake, originals) if cores > 1 else None
+        batches = plan_batches(self._instance, originals, sizes, cores)
+        return [*batches, *([capture] for capture in ids if capture in derived)]
+
+    def _run(self, job: str, partitions: Sequence[str] = (), ops: Mapping[str, Any] | None = None) -> None:
+        _run_job(job, self._instance, self._command, partitions, ops)
 
 
 class _WithoutEventLogErrors:
@@ -111,21 +121,42 @@ class _WithoutEventLogErrors:
 
 
 def _run_job(
-    job: str, instance: dg.DagsterInstance, command: str, partition: str | None, ops: Mapping[str, Any] | None = None
-) -> dg.ExecuteInProcessResult:
+    job: str,
+    instance: dg.DagsterInstance,
+    command: str,
+    partitions: Sequence[str],
+    ops: Mapping[str, Any] | None = None,
+) -> None:
     with writing_to(), redirect_stderr(cast("TextIO", _WithoutEventLogErrors(sys.stderr))):
-        return graph.run_here(defs.resolve_job_def(job), instance, partition, ops, {lasting.COMMAND_TAG: command})
+        graph.run_here(defs.resolve_job_def(job), instance, partitions, ops, {lasting.COMMAND_TAG: command})
 
 
 _own_instance = cache(lasting.open_instance)
 
 
-def _judge_apart(command: str, capture: str) -> None:
-    _run_job(graph.process_capture.name, _own_instance(), command, capture)
+def _process_batch(command: str, instance: dg.DagsterInstance | None, batch: Sequence[str]) -> dict[str, str]:
+    """Return why each capture failed, of those that did. A worker has no `instance`, and opens its own."""
+    try:
+        _run_job(graph.process_capture.name, instance or _own_instance(), command, batch)
+    except CapturesFailedError as failure:
+        if os.environ.get("EGODATA_DEBUG"):
+            raise next(iter(failure.errors.values())) from None
+        return {capture: explain(error) for capture, error in failure.errors.items()}
+    return {}
+
+
+def _failures(batch: Sequence[str], outcome: Future[dict[str, str]]) -> dict[str, str]:
+    if not (error := outcome.exception()):
+        return outcome.result()
+    if isinstance(error, CannotStoreError) or os.environ.get("EGODATA_DEBUG"):  # a full disk would fail every batch
+        raise error
+    with open_lake() as lake:  # the whole run broke, as when its worker was killed
+        return dict.fromkeys(stale_among(lake, batch) or batch, explain(error))
 
 
 @contextmanager
 def launcher(out: Output) -> Iterator[Launcher]:
+    """Open Dagster's instance for a command. The sensors leave pending captures to it until it ends."""
     with command_at_work() as command, lasting.open_instance() as instance:
         lasting.close_abandoned_runs(instance)
         yield Launcher(instance, command, out)
@@ -137,6 +168,6 @@ def serve_ui(port: int, capture_ids: Sequence[str], releases: Sequence[ReleaseNa
         lasting.close_abandoned_runs(instance, daemon_too=True)
         lasting.add_partitions(instance, capture_ids, map(str, releases))
     services.enter_dagster_home()
-    options = ["--module-name", "egodata_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    options = ["--module-name", lasting.CODE_LOCATION, "--host", "127.0.0.1", "--port", str(port)]
     options += ["--log-level", "warning", "--code-server-log-level", "warning"]  # or each idle tick prints two lines
     os.execv(sys.executable, [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev", *options])

@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 from pydantic_core import to_jsonable_python
 
-from egodata_assets.cli.deliveries import named
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import UsageError, counted
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.tables import as_csv
+from egodata_assets.operations.releases import resolve
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports import pages
 from egodata_assets.reports import query as queries
@@ -29,7 +29,7 @@ def report(arguments: Namespace, out: Output) -> int:
         raise UsageError(f"--out {arguments.out} must be a folder on this machine, for the page, the JSON and the CSV.")
     with open_lake() as lake:
         funnel = Funnel(lake, user_programs())
-        releases = [named(lake, arguments.program, arguments.version)] if arguments.version else []
+        releases = [resolve(lake, arguments.program, arguments.version)] if arguments.version else []
         found = make_report(funnel, arguments.program, releases)
         files = pages.write_report(found, folder, None if arguments.no_pictures else funnel)
     for warning in found.warnings:

@@ -1,68 +1,49 @@
-"""`release build`, `approve`, `recall`, `freeze` and `unhold`, and `duplicates`."""
+"""The commands `release build`, `approve`, `recall`, `freeze` and `unhold`, and `duplicates`."""
 
 import json
 import shlex
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
-from egodata_assets import catalog
 from egodata_assets.capture.ingest.amend import key_values
-from egodata_assets.cli.launcher import Launcher, launcher
+from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, counted, some_of
-from egodata_assets.core.lake import Lake, open_lake
-from egodata_assets.curation.duplicate_index import copies_among
-from egodata_assets.pipeline import staleness
-from egodata_assets.pipeline.run import user_programs
-from egodata_assets.release import changes, exports, proofs, versions, withdrawals
-from egodata_assets.release import recall as recalls
+from egodata_assets.core.lake import open_lake
+from egodata_assets.operations import releases
+from egodata_assets.operations.releases import BuildOptions
+from egodata_assets.release import exports, proofs, versions
 from egodata_assets.release.build import waivers_for
-from egodata_assets.release.splits import evaluation, unholding
 from egodata_assets.release.versions import Release, ReleaseName
 
 
 def build(arguments: Namespace, out: Output) -> int:
+    """Export and prove a version, and print how to load it."""
     name, where = ReleaseName(arguments.program, arguments.version), key_values(arguments.where, "--where")
-    if "groot" in [each.name for each in exports.chosen(arguments.format)]:
+    if "groot" in [export.name for export in exports.chosen(arguments.format)]:
         proofs.groot_checkout()  # so that a wrong setting costs no export
-    options = {key: getattr(arguments, key) for key in ("use", "purpose", "train_smoke")}
+    given = {key: getattr(arguments, key) for key in ("use", "purpose", "train_smoke")}
     if waivers_for(arguments.waive, by := arguments.by or settings.user_name(), arguments.why):
-        options |= {"waive": arguments.waive, "by": by, "why": arguments.why}
+        given |= {"waive": arguments.waive, "by": by, "why": arguments.why}
+    options = BuildOptions(where=where, formats=arguments.format, **given)
     with open_lake() as lake, launcher(out) as launch:
-        release = bring_up_to_date_and_build(
-            lake, launch, name, options | {"where": where, "formats": arguments.format}
-        )
-        built = release.record.result
-        if not release.approval and (misfit := changes.misfit(lake, built, among=changes.DELIVERED)):
-            out.warn(f"{name} cannot be approved: {misfit}")
-        elif not release.approval and (misfit := changes.misfit(lake, built, among=("candidate", *changes.DELIVERED))):
-            out.warn(f"{name}: {misfit}")
+        release = releases.build(lake, name, options, launch.process, launch.build)
+        if warning := releases.numbering_warning(lake, release):
+            out.warn(warning)
     return report_release(release, out)
 
 
-def bring_up_to_date_and_build(lake: Lake, launch: Launcher, name: ReleaseName, options: Mapping[str, Any]) -> Release:
-    versions.refuse_if_erased(lake, name)  # before it gets a partition
-    withdrawals.tie_copies(lake)  # so that they are left out with their reason, and not as waiting for a run
-    launch.process(staleness.stale_in(lake, user_programs(), name.program))
-    launch.build(name, options)
-    return versions.load(lake, name)
-
-
 def approve(arguments: Namespace, out: Output) -> int:
+    """Approve a version in a person's name."""
     name = ReleaseName(arguments.program, arguments.version)
     with open_lake() as lake, launcher(out) as launch:
-        plan = versions.load(lake, name).record.result.plan  # before it gets a partition
-        launch.process(
-            [capture for capture in staleness.backlog(lake, user_programs()).stale if capture in plan.pinned]
-        )
-        launch.approve(name, arguments.by, arguments.waive, arguments.why)
+        approval = releases.approve(lake, name, arguments.by, launch.process, arguments.waive, arguments.why)
+        launch.show_approval(name)
         release = versions.load(lake, name)
     if out.as_json:
         out.json(release.report())
-    elif approval := release.approval:
+    else:
         out.say(f"{name} was approved by {approval.by} at {approval.at:%Y-%m-%d %H:%M} UTC.", "bold")
         out.say(
             f"digest      {approval.digest}\nSHA256SUMS  {approval.checksum_list_sha256}\npath        {release.path}"
@@ -71,30 +52,26 @@ def approve(arguments: Namespace, out: Output) -> int:
 
 
 def recall(arguments: Namespace, out: Output) -> int:
+    """Take an approved version back, and print where it was published."""
     name = ReleaseName(arguments.program, arguments.version)
     with open_lake() as lake:
-        recalls.by_hand(lake, name, arguments.by or settings.user_name(), arguments.why)
-        release = versions.load(lake, name)
+        release = releases.recall_version(lake, name, arguments.by or settings.user_name(), arguments.why)
     if out.as_json:
         out.json(release.report())
     else:
         out.say(f"{name} is recalled. Its files are as they were: tell those who have a copy.")
-        for each in release.copies:
-            out.say(f"  It was published to {each.to}")
+        for delivery in release.copies:
+            out.say(f"  It was published to {delivery.to}")
     return 0
 
 
 def freeze(arguments: Namespace, out: Output) -> int:
+    """Freeze a version's test split as an evaluation set."""
+    name, by = ReleaseName(arguments.program, arguments.version), arguments.by or settings.user_name()
     with open_lake() as lake:
-        release = versions.load(lake, ReleaseName(arguments.program, arguments.version))
-        if release.name.is_pilot:
-            raise EgodataError(f"{release.name} is a pilot, whose splits are not kept. Freeze a version with a number.")
-        if release.state not in ("candidate", "approved"):
-            raise EgodataError(f"{arguments.program}@{arguments.version} is {release.state}. Freeze a proven version.")
-        plans = [versions.load(lake, each).record.result.plan for each in versions.names(lake) if not each.is_pilot]
-        given = {key: getattr(arguments, key) for key in ("metric", "seed", "build")}
-        by = arguments.by or settings.user_name()
-        frozen = evaluation.freeze(lake, release.record.result.plan, plans, arguments.name, **given, by=by)
+        frozen = releases.freeze(
+            lake, name, arguments.name, by, metric=arguments.metric, seed=arguments.seed, build=arguments.build
+        )
     if out.as_json:
         out.json(frozen.model_dump(mode="json", exclude={"links"}))
     else:
@@ -103,37 +80,34 @@ def freeze(arguments: Namespace, out: Output) -> int:
 
 
 def unhold(arguments: Namespace, out: Output) -> int:
+    """Let a held-out group into train."""
     where, by = key_values(arguments.where, "--where"), arguments.by or settings.user_name()
     with open_lake() as lake, launcher(out) as launch:
-        launch.process(staleness.stale_in(lake, user_programs(), arguments.program))
-        released = unholding.unhold(lake, user_programs(), arguments.program, where, by, arguments.why)
+        moved = releases.unhold(lake, arguments.program, where, by, arguments.why, launch.process)
     if out.as_json:
-        out.json([{"id": name, "was": str(split)} for name, split in released.items()])
+        out.json([{"id": member, "was": split} for member, split in moved.items()])
     else:
-        out.table(("now in train", "was in"), released.items())
+        out.table(("now in train", "was in"), moved.items())
         out.say("\nDo not score a model that is trained on a later version against an earlier one's held-out splits.")
     return 0
 
 
 def duplicates(arguments: Namespace, out: Output) -> int:
+    """List the pairs of captures that show the same footage."""
     with open_lake() as lake:
-        chosen = set(staleness.select(lake, None, key_values(arguments.where, "--where")))
-        prints = {
-            each: at for each, at in catalog.read(lake).select("id", "prints").iter_rows() if at and each in chosen
-        }
-        search = copies_among(lake, prints)
-    unverified = sorted({*search.blind, *(chosen - prints.keys())})
+        search = releases.find_duplicates(lake, key_values(arguments.where, "--where"))
     if out.as_json:
-        out.json({"pairs": [each.model_dump(mode="json") for each in search.copies], "unverified": unverified})
+        out.json({"pairs": [pair.model_dump(mode="json") for pair in search.pairs], "unverified": search.unverified})
         return 0
-    out.table(("capture", "its copy", "evidence"), ((*each.captures, each.evidence) for each in search.copies))
-    out.say(f"\n{counted(len(search.copies), 'pair')} among {counted(len(chosen), 'capture')}.")
-    if unverified:
-        out.say(f"Not judged yet, or too still or short to compare: {some_of(unverified, 20)}.")
+    out.table(("capture", "its copy", "evidence"), ((*pair.captures, pair.evidence) for pair in search.pairs))
+    out.say(f"\n{counted(len(search.pairs), 'pair')} among {counted(search.searched, 'capture')}.")
+    if search.unverified:
+        out.say(f"Not judged yet, or too still or short to compare: {some_of(search.unverified, 20)}.")
     return 0
 
 
 def report_release(release: Release, out: Output) -> int:
+    """Print a built version, and return the exit status that its proof calls for."""
     plan = release.record.result.plan
     if out.as_json:
         out.json(release.report())

@@ -15,6 +15,7 @@ from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.release import Purpose
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.release import exports
 from egodata_assets.release.folder import MANIFEST
 from egodata_assets.release.versions import Release
@@ -52,8 +53,8 @@ def demo(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, launcher(out) as launch:
         _show_takes(ingested(lake, launch, sessions, out), out)
         out.say("\nBuilding the main set for GR00T and LeRobot, and an evaluator set that has the failures.", "bold")
-        main = built(lake, launch, program, {"formats": formats})
-        evaluator = built(lake, launch, program, {"purpose": Purpose.EVALUATOR.value}, f"-{Purpose.EVALUATOR}")
+        main = built(lake, launch, program, BuildOptions(formats=formats))
+        evaluator = built(lake, launch, program, BuildOptions(purpose=Purpose.EVALUATOR.value), f"-{Purpose.EVALUATOR}")
         replays = {Purpose.MAIN: _replayed(lake, main), Purpose.EVALUATOR: _replayed(lake, evaluator)}
     status = report_release(main, out)
     out.say(f"\nThe evaluator set, {program}@{evaluator.record.result.plan.version}: {evaluator.state}.", "bold")

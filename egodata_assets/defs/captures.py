@@ -1,370 +1,167 @@
-"""The assets that have one partition for each capture. One step takes a capture through all that are selected."""
+"""The assets that have one partition for each capture. They follow from the declarations in `stages`."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import traceback
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import dagster as dg
 
-from egodata_assets.capture.annotations.builder import ANNOTATIONS
-from egodata_assets.capture.privacy.findings import FINDINGS
-from egodata_assets.capture.timeline.signal_plot import plot_signals
-from egodata_assets.capture.timeline.sync.plots import plot_timeline
-from egodata_assets.core import settings
-from egodata_assets.core.records.base import digest_of
-from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.manifest import is_identifying
-from egodata_assets.core.records.privacy import Detections, Privacy, Status
-from egodata_assets.core.records.time import to_s
+from egodata_assets.capture import ledger
+from egodata_assets.core.errors import CannotStoreError, EgodataError, StorageError, counted, explain, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.machine import writing_to
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.defs.capture_checks import CHECK_SPECS, evaluate, stages_judging
+from egodata_assets.defs.capture_metadata import describe
+from egodata_assets.defs.instance import command_of
 from egodata_assets.defs.masking import Mask
-from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, picture, table
+from egodata_assets.defs.partitions import CAPTURES, MAX_CAPTURES_PER_RUN, captures, originals_of, selected_partitions
+from egodata_assets.defs.reporting import Context, Selection, log_check, log_materialization, log_summaries
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.operations.processing import Process, stale_among
 from egodata_assets.pipeline.run import CaptureRun, user_programs
-from egodata_assets.pipeline.versions import pipeline_digest
-from egodata_assets.stages import all_gates
-from egodata_assets.stages.annotations import annotations
-from egodata_assets.stages.privacy import privacy as privacy_stage
-from egodata_assets.stages.retargeting import retargeting
-
-captures = dg.DynamicPartitionsDefinition(name="captures")
-
-_CLOCK_COLUMNS = {"stream", "clock", "method", "reference", "offset_s", "drift_ppm", "latency_s"}
-_CLOCK_COLUMNS |= {"residual_median_s", "residual_p95_s", "residual_max_s"}
-
-type Report = tuple[str, dict[str, Any]] | None  # a data version and metadata, or None if there is nothing to make
+from egodata_assets.stages import STAGES
+from egodata_assets.stages.base import Stage
+from egodata_assets.stages.episodes import episodes
 
 
-def _raw_capture(run: CaptureRun) -> Report:
-    files = run.custody.revision.files
-    return digest_of(files, run.custody.amendments), {
-        "verdict": f"{run.state.disposition}. {run.state.reason or ''}".strip(),
-        **_sheet_link(run),
-        "program": run.program_name,
-        "revision": run.custody.number,
-        "amendments": run.custody.amendments,
-        "size_bytes": sum(checksum.size_bytes for checksum in files.values()),
-        "files": table({"file": name, **checksum.model_dump()} for name, checksum in files.items()),
-    }
+def _input_assets(stage: Stage[Any]) -> list[str]:
+    """A stage that is no asset stands for the assets that it depends on."""
+    assets = (asset for source in stage.inputs for asset in ([source.asset] if source.asset else _input_assets(source)))
+    return list(dict.fromkeys(assets))
 
 
-def _streams(run: CaptureRun) -> Report:
-    columns = {"name", "kind", "samples", "rate_hz", "origin", "clock", "width", "height"}
-    rows = [signal.summary().model_dump(mode="json", include=columns) for signal in run.take.signals.values()]
-    if not rows:
-        return None
-    plot = plot_signals(run.timeline, run.state.checks)
-    return digest_of([file.record.key for file in run.take.files]), {
-        **({"signals": picture(plot)} if plot else {}),
-        **_sheet_link(run),
-        "streams": table(rows),
-        **{key: value for key, value in run.take.device.items() if not is_identifying(key)},
-    }
-
-
-def _sheet_link(run: CaptureRun) -> dict[str, Any]:
-    return {"contact_sheet": page_link(f"captures/{run.id}")}
-
-
-def _timeline(run: CaptureRun) -> Report:
-    if not run.view:
-        return None
-    view, plot = run.view.result, plot_timeline(run.timeline)
-    return view.content_digest, {
-        **({"plots": picture(plot)} if plot else {}),
-        "dagster/row_count": view.grid.steps,
-        "rate_hz": float(view.grid.rate_hz),
-        "clocks": table(each.model_dump(mode="json", include=_CLOCK_COLUMNS) for each in run.state.clocks),
-        "features": table({"key": key, "names": f.names, "origin": str(f.origin)} for key, f in view.features.items()),
-    }
-
-
-def _privacy(run: CaptureRun) -> Report:
-    if not run.result(privacy_stage):
-        return None
-    found = {
-        key: run.lake.pinned(at, Detections) for key, at in run.capture.records.items() if key.startswith(FINDINGS)
-    }
-    rows = (
-        {
-            "stream": key.split(":", 2)[2],
-            "kind": f.kind,
-            "model": f.model.name,
-            "boxes": f.boxes,
-            "intervals": len(f.intervals),
-        }
-        for key, each in found.items()
-        for f in [each.result]
+SPECS = {
+    stage: dg.AssetSpec(
+        stage.asset,
+        deps=_input_assets(stage),
+        description=stage.description,
+        kinds={stage.kind},
+        group_name="captures",
+        partitions_def=captures,
+        code_version=stage.code_version[:12],
+        skippable=True,  # they are reported as events, and not as the op's outputs
     )
-    privacy = run.state.privacy
-    return digest_of([each.key for each in found.values()], privacy.decisions), {
-        "state": str(privacy.status),
-        "findings": table(rows),
-        "decisions": privacy.decisions,
-    }
+    for stage in STAGES
+    if stage.asset and stage.kind
+}
+_EVERYTHING = Selection(frozenset(stage.name for stage in SPECS), frozenset(CHECK_SPECS))
 
 
-def _annotations(run: CaptureRun) -> Report:
-    if not (annotated := run.result(annotations)):
-        return None
-    found, summary = annotated.result, run.state.labelled
-    counts = Counter((e.label.layer, e.label.kind, e.label.origin, e.status) for e in found.labels)
-    rows = (
-        dict(zip(("layer", "kind", "origin", "status", "labels"), (*map(str, key), n), strict=True))
-        for key, n in counts.items()
-    )
-    return digest_of(run.state.records.get(ANNOTATIONS)), {
-        "dagster/row_count": summary.labels,
-        "labels": table(rows),
-        "to_review": summary.to_review,
-        "open_disagreements": summary.disputes,
-        "review": _review_link(run),
-    }
+class CapturesFailedError(EgodataError):
+    """Some captures of a run could not be processed. The others were."""
+
+    def __init__(self, errors: Mapping[str, Exception]) -> None:
+        causes = some_of((f"{capture}: {explain(error)}" for capture, error in errors.items()), 5, "\n")
+        super().__init__(f"{counted(len(errors), 'capture')} could not be processed.\n{causes}")
+        self.errors = errors
 
 
-def _review_link(run: CaptureRun) -> dg.MetadataValue[Any]:
-    return dg.MetadataValue.url(f"{settings.review_url()}#{run.id}")
-
-
-def _clips(run: CaptureRun) -> Report:
-    rows = [
-        {
-            "camera": key,
-            "frames": c.result.frames,
-            "size": f"{c.result.width}×{c.result.height}",
-            "redacted_frames": c.result.redacted_frames,
-            "hidden_share": c.result.hidden_share,
-            "folder": run.lake.store.url(c.folder),
-        }
-        for key, c in run.clips.items()
-    ]
-    size_bytes = sum(checksum.size_bytes for clip in run.clips.values() for checksum in clip.files.values())
-    return (
-        (digest_of([clip.key for clip in run.clips.values()]), {"clips": table(rows), "size_bytes": size_bytes})
-        if run.view
-        else None
-    )
-
-
-def _episodes(run: CaptureRun) -> Report:
-    state = run.state
-    if not state.episodes:
-        return None
-    rows = (
-        {
-            "id": e.id,
-            "start_s": to_s(e.bounds.start_ns),
-            "end_s": to_s(e.bounds.end_ns),
-            "frames": e.steps,
-            "outcome": str(e.outcome),
-            "bounds_from": e.bounds_from,
-            "review": str(e.review.verdict),
-        }
-        for e in state.episodes
-    )
-    return digest_of(state.episodes), {
-        "disposition": str(state.disposition),
-        "dagster/row_count": len(state.episodes),
-        "episodes": table(rows),
-        "review": _review_link(run),
-        "left_out": table(each.model_dump(exclude={"bounds"}) for each in state.left_out),
-    }
-
-
-def _retargeting(run: CaptureRun) -> Report:
-    if not (take := run.result(retargeting)) or not take.record or (found := take.record.result).fault:
-        return None
-    return found.content_digest, {
-        "embodiment": found.embodiment,
-        "from": f"{found.source} ({found.stream})",
-        "features": table({"key": key, "origin": str(f.origin), "holds": str(f)} for key, f in found.features.items()),
-        "replay": f"egodata view {run.id}",
-    }
-
-
-@dataclass(frozen=True)
-class Stage:
-    key: str
-    deps: tuple[str, ...]
-    kind: str
-    families: tuple[Family, ...]
-    report: Callable[[CaptureRun], Report]
-    description: str
-
-
-STAGES = (
-    Stage(
-        "raw_captures",
-        (),
-        "s3",
-        (Family.CUSTODY,),
-        _raw_capture,
-        "A capture's originals, immutable and checksummed, under its manifest and amendments.",
-    ),
-    Stage(
-        "streams",
-        ("raw_captures",),
-        "parquet",
-        (Family.SIGNAL,),
-        _streams,
-        "Every stream in the files, decoded once, with its own timestamps, clock, units and origin.",
-    ),
-    Stage(
-        "timelines",
-        ("streams",),
-        "polars",
-        (Family.SYNC, Family.GEOMETRY),
-        _timeline,
-        "Each clock mapped onto the master clock, and the streams put causally on the export grid, with masks.",
-    ),
-    Stage(
-        "privacy",
-        ("streams", "timelines"),
-        "onnx",
-        (Family.PRIVACY,),
-        _privacy,
-        "Where detectors found faces, and whatever else the program hides, with people's decisions on that.",
-    ),
-    Stage(
-        "clips",
-        ("timelines", "privacy"),
-        "ffmpeg",
-        (),
-        _clips,
-        "The whole take of each exported camera, upright, redacted and encoded once. Exports copy its packets.",
-    ),
-    Stage(
-        "annotations",
-        ("timelines", "privacy"),
-        "json",
-        (Family.ANNOTATION,),
-        _annotations,
-        "The labels in force: imported, estimated, and migrated to the guideline, with what reviewers made of them.",
-    ),
-    Stage(
-        "episodes",
-        ("annotations", "timelines", "clips"),
-        "json",
-        (Family.SEMANTIC,),
-        _episodes,
-        "The attempts in a take, cut on the exact frame. A held capture has none, and its checks say why.",
-    ),
-    Stage(
-        "retargeting",
-        ("timelines", "episodes"),
-        "mujoco",
-        (Family.RETARGETING,),
-        _retargeting,
-        "For a program with an embodiment: the take's motion as that robot's actions, with each step's flags.",
-    ),
-)
-ELIGIBILITY = "eligibility"
+class _CapturesNotStoredError(CapturesFailedError, StorageError):
+    """The lake did not answer for some of them, so the step is retried."""
 
 
 @dg.multi_asset(
     name="capture",
-    specs=[
-        dg.AssetSpec(
-            stage.key,
-            deps=stage.deps,
-            description=stage.description,
-            kinds={stage.kind},
-            group_name="captures",
-            partitions_def=captures,
-            code_version=pipeline_digest()[:12],
-            skippable=True,
-        )
-        for stage in STAGES
-    ],
-    check_specs=[
-        *(
-            check_spec(family, stage.key, naming(g for g in all_gates() if g.family is family), captures)
-            for stage in STAGES
-            for family in stage.families
-        ),
-        check_spec(
-            ELIGIBILITY,
-            "raw_captures",
-            "The capture has every right that its program needs, and its privacy is resolved.",
-            captures,
-        ),
-    ],
+    specs=list(SPECS.values()),
+    check_specs=list(CHECK_SPECS.values()),
     can_subset=True,
+    backfill_policy=dg.BackfillPolicy.multi_run(MAX_CAPTURES_PER_RUN),
 )
 def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
+    """Take each of the run's captures through the selected stages."""
     with lake.open_in_run() as opened:
-        run = CaptureRun(opened, user_programs(), partition_of(context))
-        # All the work comes before the first report, so that a retry never reports anything twice.
-        state, mask = run.state, Mask.of(opened, [run.id])
-        results = list(map(mask.result, _results(context, run)))
-    context.log.info(mask(f"{state.id}: {state.disposition}. {state.reason or ''}"))
-    context.instance.add_run_tags(context.run.run_id, {"egodata/disposition": str(state.disposition)})
-    yield from results
+        results = _process_batch(context, lake, opened, selected_partitions(context, CAPTURES), Selection.of(context))
+    log_summaries(context, CHECK_SPECS, results)
+    yield from ()
 
 
-def _results(context: dg.AssetExecutionContext, run: CaptureRun) -> Iterator[Any]:
-    selected_checks = {key.name for key in context.selected_asset_check_keys}
-    for stage in STAGES:
-        if dg.AssetKey(stage.key) in context.selected_asset_keys and (report := stage.report(run)):
-            yield dg.MaterializeResult(asset_key=stage.key, data_version=dg.DataVersion(report[0]), metadata=report[1])
-        for family in (family for family in stage.families if family in selected_checks):
-            own = [check for check in run.state.checks if check.family is family]
-            if family is Family.RETARGETING and not own:
-                continue
-            nothing = "The take states no calibration or transform." if family is Family.GEOMETRY else None
-            result = check_result(family, stage.key, own, nothing)
-            if family in (Family.PRIVACY, Family.ANNOTATION):
-                result = (
-                    _as_privacy(result, run.state.privacy)
-                    if family is Family.PRIVACY
-                    else _as_approval(result, own, run)
-                )
-            links = {} if result.passed else {**_sheet_link(run), "review": _review_link(run)}
-            yield result.with_metadata({**links, **result.metadata})
-    if ELIGIBILITY in selected_checks:
-        eligibility, privacy = run.state.eligibility, run.state.privacy
-        blockers = [*eligibility.blockers, *filter(None, [privacy.reason])]
-        yield dg.AssetCheckResult(
-            check_name=ELIGIBILITY,
-            asset_key="raw_captures",
-            passed=not blockers,
-            severity=dg.AssetCheckSeverity.WARN,
-            description="; ".join(blockers) or "It has every right that the program needs.",
-            metadata={
-                "held": ", ".join(eligibility.held) or "none",
-                "needed": ", ".join(run.program.rights_for()) or "none",
-                "until": str(eligibility.until or "no end date"),
-                "privacy": str(privacy.status),
-            },
-        )
+def process_in_run(context: Context, resource: LakeResource, lake: Lake) -> Process:
+    """Return a `process` function that works inside another job's op, and so takes no second place in the queue."""
+
+    def process(ids: Sequence[str]) -> None:
+        context.instance.add_dynamic_partitions(CAPTURES, list(ids))
+        _process_batch(context, resource, lake, ids, _EVERYTHING)
+
+    return process
 
 
-def _as_approval(result: dg.AssetCheckResult, checks: list[Check], run: CaptureRun) -> dg.AssetCheckResult:
-    """Annotation approval has no say in the disposition either. What nobody reviewed is listed, and fails nothing."""
-    approval = run.state.annotation_approval
-    reasons = [e.review.reason for e in run.state.episodes if e.review.reason]
-    reasons += [check.explanation for check in checks if check.disposition is Disposition.QUARANTINE]
-    return dg.AssetCheckResult(
-        check_name=result.check_name,
-        asset_key=result.asset_key,
-        passed=not reasons,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=next(iter(reasons), f"Nothing is rejected or in doubt. Its review is {approval}."),
-        metadata={"state": str(approval), "gates": result.metadata["gates"]},
-    )
+def _process_batch(
+    context: Context, resource: LakeResource, lake: Lake, ids: Sequence[str], selection: Selection
+) -> dict[str, dict[str, bool]]:
+    """Return whether each check passed, by capture. If some captures fail, raise once the others are done."""
+    stale = set(ids if episodes.name in selection.assets else stale_among(lake, ids))
+    results, errors = dict[str, dict[str, bool]](), dict[str, Exception]()
+    with closing(_with_lakes(resource, lake, ids)) as batch:
+        for capture, opened in batch:
+            try:
+                with writing_to():
+                    results[capture] = _process(context, opened, capture, selection, is_stale=capture in stale)
+            except CannotStoreError:  # a full disk would fail every other capture too
+                raise
+            except Exception as error:
+                errors[capture] = error
+                _log_failure(context, lake, capture, error)
+    if errors:
+        is_passing = any(isinstance(error, StorageError) for error in errors.values())
+        raise (_CapturesNotStoredError if is_passing else CapturesFailedError)(errors)
+    return results
 
 
-def _as_privacy(result: dg.AssetCheckResult, privacy: Privacy) -> dg.AssetCheckResult:
-    """It has a state of its own, and no say in the disposition."""
-    settled = {
-        Status.NOT_ASKED: "The program asks for no redaction, so nothing was looked for.",
-        Status.WAIVED: f"Nothing looked for {', '.join(privacy.waived)}, and a person waived that.",
-    }
-    return dg.AssetCheckResult(
-        check_name=result.check_name,
-        asset_key=result.asset_key,
-        passed=privacy.reason is None,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=privacy.reason or settled.get(privacy.status, "All that was found is hidden."),
-        metadata={"state": str(privacy.status), "gates": result.metadata["gates"]},
-    )
+def _with_lakes(resource: LakeResource, lake: Lake, ids: Sequence[str]) -> Generator[tuple[str, Lake]]:
+    """A lake on S3 keeps its downloads until it is closed, so there only captures that share files share one."""
+    if lake.is_local or len(ids) == 1:
+        yield from ((capture, lake) for capture in ids)
+        return
+    with ExitStack() as stack:
+        opened, downloaded = lake, set[str]()
+        for capture in ids:
+            if downloaded.isdisjoint(originals := originals_of(lake, capture)):
+                stack.close()
+                opened, downloaded = stack.enter_context(resource.open()), set()
+            downloaded.update(originals)
+            yield capture, opened
+
+
+def _process(context: Context, lake: Lake, capture: str, selection: Selection, *, is_stale: bool) -> dict[str, bool]:
+    run = CaptureRun(lake, user_programs(), capture)
+    verdict = _run_stages(run, selection, is_stale=is_stale)
+    outcomes = {name: evaluate(name, run, verdict) for name in CHECK_SPECS if name in selection.checks}
+    made = [stage for stage in SPECS if stage.name in selection.assets or stage in run.completed]
+    descriptions = {stage: describe(stage, run.capture, verdict) for stage in made}
+    # All the work comes before the first report, so that a capture is reported whole or not at all.
+    mask = Mask.of_run(run)
+    for stage, (data_version, metadata) in descriptions.items():
+        log_materialization(context, SPECS[stage], capture, data_version, mask.metadata(metadata))
+    for name, outcome in outcomes.items():
+        log_check(context, CHECK_SPECS[name], capture, outcome, mask)
+    if verdict:
+        context.log.info(mask(f"{capture}: {verdict.disposition}. {verdict.reason or ''}"))
+        if context.has_partition_key:
+            context.instance.add_run_tags(context.run.run_id, {"egodata/disposition": str(verdict.disposition)})
+    return {name: outcome.passed for name, outcome in outcomes.items()}
+
+
+def _run_stages(run: CaptureRun, selection: Selection, *, is_stale: bool) -> CaptureState | None:
+    """Run what the selection needs. Return the capture's verdict, unless that is out of date and was not asked for."""
+    verdict = None if is_stale else ledger.current_state(run.lake, run.id)[1]
+    needed = [stage for stage in SPECS if stage.name in selection.assets]
+    if not verdict:  # or it has what every gate found
+        needed += [stage for check in selection.checks for stage in stages_judging(check)]
+    if episodes in needed:
+        return run.state
+    for stage in needed:
+        run.result(stage)
+    return verdict
+
+
+def _log_failure(context: Context, lake: Lake, capture: str, error: Exception) -> None:
+    """Say where it failed, and leave the capture for `pending_sensor` to try again. A command's user does that."""
+    stack = "" if isinstance(error, EgodataError) else "\n" + "".join(traceback.format_tb(error.__traceback__))
+    cause = "The lake could not be read."
+    with suppress(EgodataError, OSError):
+        cause = Mask.for_text(lake, capture).of_names(explain(error))
+        if not command_of(context.run) and ledger.exists(lake, capture) and not lake.markers("pending", capture):
+            lake.mark("pending", capture)
+    context.log.error(f"{capture} could not be processed: {cause}{stack}")

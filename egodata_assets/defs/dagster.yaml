@@ -7,6 +7,9 @@ nux:  # the dialog that asks for an email address
 concurrency:
   runs:
     max_concurrent_runs: 2
+  pools:  # one build at a time, which leaves the other place to captures
+    default_limit: 1
+    granularity: run
 
 retention:
   sensor:

@@ -7,25 +7,26 @@ import dagster as dg
 from pydantic import Field
 
 from egodata_assets.core.errors import EgodataError, StorageError, counted
+from egodata_assets.defs.launchpad import blank, launchpad_job, locate
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.pipeline.run import user_programs
-from egodata_assets.reports.feedback import importing, plan
-from egodata_assets.reports.funnel import Funnel
+from egodata_assets.operations import feedback
+from egodata_assets.reports.feedback import importing
 
 
 @contextmanager
-def _outcome() -> Iterator[list[bool]]:
-    """Holds a mark if the work was refused. An error raised meanwhile would carry the first into the log."""
-    refused: list[bool] = []
+def _without_the_reason(message: str) -> Iterator[None]:
+    """Replace a refusal, which may quote a file, with `message`. The log keeps neither it nor its context."""
     try:
-        yield refused
+        yield
     except StorageError:
         raise
     except EgodataError:
-        refused.append(True)
+        raise EgodataError(message) from None
 
 
 class FeedbackConfig(dg.Config):
+    """A report of a training run."""
+
     file: str = Field(description="The run's YAML or JSON file, as a path or an s3:// URL.")
     by: str = Field(description="Who reports it.")
     trials: str | None = Field(default=None, description="A sheet of trials, if the file names none.")
@@ -33,12 +34,13 @@ class FeedbackConfig(dg.Config):
 
 @dg.op
 def take_feedback(context: dg.OpExecutionContext, config: FeedbackConfig, lake: LakeResource) -> None:
-    with lake.open_in_run() as opened:
-        with _outcome() as refused:
-            imported = importing.import_run(opened, config.file, config.trials, config.by)
-        if refused:
-            command = f"egodata feedback import {config.file}" + (f" --trials {config.trials}" if config.trials else "")
-            raise EgodataError(f"Nothing was imported. `{command}` says why: the reason may quote the file.")
+    """Import a training run and its trials."""
+    refusal = (
+        "Nothing was imported. The reason may quote the file, so only `egodata feedback import` in a shell gives it."
+    )
+    with lake.open_in_run() as opened, _without_the_reason(refusal):
+        trials = locate(config.trials) if config.trials else None
+        imported = importing.import_run(opened, locate(config.file), trials, config.by)
     run = imported.run
     done = "was imported" if imported.is_new else "had been imported already"
     context.log.info(f"A run on {run.program}@{run.version} {done}, with {counted(len(run.trials), 'trial')}.")
@@ -46,12 +48,14 @@ def take_feedback(context: dg.OpExecutionContext, config: FeedbackConfig, lake: 
         context.log.warning(f"It trained on {counted(len(run.leaked), 'test episode')}.")
 
 
-@dg.job(description="Records a training run, and the trials of its model.")
-def import_feedback() -> None:
-    take_feedback()
+import_feedback = launchpad_job(
+    "import_feedback", take_feedback, blank("file", "by"), "Records a training run, and the trials of its model."
+)
 
 
 class ProposalConfig(dg.Config):
+    """A proposal of the collection plan."""
+
     program: str = Field(description="The program's name, such as ego.")
     proposal: str = Field(description='Its id in the collection plan, in quotes, such as "3fa85f64".')
     by: str = Field(description="Who accepts it.")
@@ -61,16 +65,18 @@ class ProposalConfig(dg.Config):
 
 @dg.op
 def change_program(context: dg.OpExecutionContext, config: ProposalConfig, lake: LakeResource) -> None:
-    with lake.open_in_run() as opened:
-        with _outcome() as refused:
-            funnel = Funnel(opened, user_programs())
-            change = plan.accept(funnel, config.program, config.proposal, config.by, config.why, config.run)
-        if refused:
-            command = f"egodata feedback accept {config.program} {config.proposal} --by NAME"
-            raise EgodataError(f"Nothing was changed. `{command}` says why: the reason may quote the program.")
-    context.log.info(f"{change.program} is now version {change.version}.")
+    """Write a program's next version, with a proposal in it."""
+    refusal = (
+        "Nothing was changed. The reason may quote the program, so only `egodata feedback accept` in a shell gives it."
+    )
+    with lake.open_in_run() as opened, _without_the_reason(refusal):
+        accepted = feedback.accept_proposal(opened, config.program, config.proposal, config.by, config.why, config.run)
+    context.log.info(f"{accepted.change.program} is now version {accepted.change.version}.")
 
 
-@dg.job(description="Makes a change that the collection plan proposes, as the program's next version.")
-def accept_proposal() -> None:
-    change_program()
+accept_proposal = launchpad_job(
+    "accept_proposal",
+    change_program,
+    blank("program", "proposal", "by"),
+    "Makes a change that the collection plan proposes, as the program's next version.",
+)

@@ -1,7 +1,8 @@
 """Takes an erasure's captures and people out of Dagster's databases and logs, on SQLite and on Postgres.
 
 Dagster's own `delete_run` leaves check results, ticks, each asset's latest event and the freed pages, so this goes to
-the tables. Their runs go whole. Any other run stays, less the texts and the table rows that name them.
+the tables. A run that was theirs alone goes whole. Any other run stays, less the events of their partitions and the
+texts and table rows that name them.
 """
 
 import json
@@ -10,7 +11,7 @@ import re
 import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ import sqlalchemy as sql
 
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_store
+from egodata_assets.defs.partitions import CAPTURES, PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG, RELEASES, range_of
 from egodata_assets.maintenance.erasure.records import ERASED
 from egodata_assets.maintenance.erasure.removal import eraser_client
 from egodata_assets.maintenance.erasure.scope import Scope
@@ -40,17 +42,28 @@ _BODIES = {
 _MADE_AGAIN = ("job_ticks", "daemon_heartbeats")  # so a row that names them goes whole
 _TEXTS = {"message", "user_message", "description", "text", "md_str", "path", "url", "skip_reason", "last_run_key"}
 _OF_USERS = {"run_config", "metadata", "data"}  # all that is under these is text
-_PARTITION = "dagster/partition"
+_OF_PARTITIONS = ("event_logs", "asset_check_executions")
+_PARTITION_LISTS = {"partition_names", "subset", "__set__", "__frozenset__"}
+_TYPE_NAMES = {"__class__", "__enum__"}
 _LOG_PREFIX = "dagster-logs"
 _ROWS_AT_ONCE, _BUSY_S = 500, 60
 
 
 def forget(instance: dg.DagsterInstance, scope: Scope) -> None:
+    """Remove all that an erasure covers from the history of runs."""
     search, home = _Search(scope), Path(instance.root_directory)
-    for partitions, keys in (("captures", scope.captures), ("releases", scope.releases)):
+    gone, partition_keys = [], instance.get_dynamic_partitions(CAPTURES)
+    for run in _every_run(instance):
+        if RANGE_START_TAG not in run.tags:
+            gone += [run.run_id] * _is_theirs(instance, run, search)
+        elif search.partitions & {run.tags[RANGE_START_TAG], run.tags[RANGE_END_TAG]}:
+            if others := [key for key in range_of(run, partition_keys) if key not in search.partitions]:
+                instance.add_run_tags(run.run_id, {RANGE_START_TAG: others[0], RANGE_END_TAG: others[-1]})
+            else:
+                gone.append(run.run_id)
+    for partitions, keys in ((CAPTURES, scope.captures), (RELEASES, scope.releases)):
         for key in keys:
             instance.delete_dynamic_partition(partitions, key)
-    gone = [run.run_id for run in _every_run(instance) if _is_theirs(instance, run, scope, search)]
     _out_of_the_logs(home, gone, search)
     for run in gone:
         instance.run_storage.delete_run(run)
@@ -71,7 +84,10 @@ class _Search:
         traces = scope.traces
         self._mentions, self.ids = traces.anything, {*scope.captures, *traces.ids}
         self._whole = {*self.ids, *traces.people, *traces.files}
+        self.partitions = {*scope.captures, *scope.releases}
         clues = {*self._mentions.clues, *(json.dumps(name).lower() for name in self._whole)}
+        clues |= {f'"{name}\\'.lower() for name in scope.captures}  # in JSON that is inside JSON
+        clues |= {json.dumps(name).lower() for name in scope.releases}
         self._clues = sorted(clues)
 
     def may_be_in(self, texts: Collection[str | None]) -> list[bool]:
@@ -90,19 +106,31 @@ class _Search:
             return any(map(self.is_anywhere_in, value))
         return isinstance(value, str) and self.is_in(value)
 
+    def is_of_their_partition(self, value: Any) -> bool:
+        if not isinstance(value, dict):
+            return False
+        partition = value.get("partition")
+        is_theirs = isinstance(partition, str) and partition in self.partitions
+        return is_theirs or any(map(self.is_of_their_partition, value.values()))
+
     def cleaned(self, value: Any, key: str = "", is_text: bool = False) -> Any:
         """A text goes whole, since the words around a name are theirs too."""
         if isinstance(value, dict):
+            if "key_ranges" in value and self.is_anywhere_in(value["key_ranges"]):  # the run's tags say the same
+                return None
             return {
-                inner: each if inner.startswith("__") else self.cleaned(each, inner, is_text or inner in _OF_USERS)
-                for inner, each in value.items()
+                inner: item if inner in _TYPE_NAMES else self.cleaned(item, inner, is_text or inner in _OF_USERS)
+                for inner, item in value.items()
             }
         if isinstance(value, list):
-            if key == "partition_names":
-                return [each for each in value if each not in self.ids]
+            if key in _PARTITION_LISTS:
+                return [item for item in value if not (isinstance(item, str) and item in self.ids)]
             if key == "records":
                 return [row for row in value if not self.is_anywhere_in(row)]
             return [self.cleaned(each, key, is_text) for each in value]
+        if isinstance(value, str) and not is_text and key not in _TEXTS and value.startswith('{"'):
+            with suppress(ValueError):  # a backfill of assets keeps its partitions as JSON inside its JSON
+                return value if (cleaned := self.cleaned(inner := json.loads(value))) == inner else json.dumps(cleaned)
         return ERASED if isinstance(value, str) and (is_text or key in _TEXTS) and self.is_in(value) else value
 
 
@@ -113,13 +141,17 @@ def _every_run(instance: dg.DagsterInstance) -> Iterator[dg.DagsterRun]:
         cursor = runs[-1].run_id
 
 
-def _is_theirs(instance: dg.DagsterInstance, run: dg.DagsterRun, scope: Scope, search: _Search) -> bool:
+def _is_theirs(instance: dg.DagsterInstance, run: dg.DagsterRun, search: _Search) -> bool:
     """A run of their partition, or one that someone configured and that names them: an upload's or an amendment's."""
-    if partition := run.tags.get(_PARTITION):
-        return partition in (scope.captures if run.job_name == "process_capture" else scope.releases)
+    if partition := run.tags.get(PARTITION_TAG):
+        return partition in search.partitions
     if not (config := run.run_config.get("ops")) or run.status is dg.DagsterRunStatus.STARTED:
         return False
-    return search.is_anywhere_in(config) or any(search.is_in(e.user_message) for e in instance.all_logs(run.run_id))
+    if search.is_anywhere_in(config):
+        return True
+    events = instance.all_logs(run.run_id)
+    has_other_work = any(event.asset_materialization for event in events)  # as a build has
+    return not has_other_work and any(search.is_in(event.user_message) for event in events)
 
 
 def _engines(instance: dg.DagsterInstance) -> dict[sql.URL, sql.Engine]:
@@ -163,11 +195,16 @@ def _clean(
 ) -> bool:
     """Return whether any text was changed."""
     tables = {"event_logs"} if is_of_a_run else set(sql.inspect(connection).get_table_names())
-    if "event_logs" in tables and not is_of_a_run:
-        _drop_what_has_no_run(connection, instance)
     if is_of_a_run and not sql.inspect(connection).has_table("event_logs"):
         return False
-    return any([_clean_table(connection, table, search) for table in _BODIES if table in tables])  # noqa: C419
+    if "asset_check_executions" in tables:  # a check that never ran has its partition only in this column
+        for partitions in batched(sorted(search.partitions), _ROWS_AT_ONCE):
+            delete = sql.text("delete from asset_check_executions where partition in :keys")
+            connection.execute(delete.bindparams(sql.bindparam("keys", list(partitions), expanding=True)))
+    changed = [_clean_table(connection, table, search) for table in _BODIES if table in tables]
+    if "event_logs" in tables and not is_of_a_run:
+        _drop_what_has_no_run(connection, instance)
+    return any(changed)
 
 
 def _drop_what_has_no_run(connection: sql.Connection, instance: dg.DagsterInstance) -> None:
@@ -205,8 +242,13 @@ def _clean_table(connection: sql.Connection, table: str, search: _Search) -> boo
         last = rows[-1][0]
         for (name, body), is_doubtful in zip(rows, search.may_be_in([row[1] for row in rows]), strict=True):
             value = json.loads(body) if is_doubtful else None
-            if table in _MADE_AGAIN and search.is_anywhere_in(value):
+            if (table in _MADE_AGAIN and search.is_anywhere_in(value)) or (
+                table in _OF_PARTITIONS and search.is_of_their_partition(value)
+            ):
+                if table == "event_logs":
+                    connection.execute(sql.text("delete from asset_event_tags where event_id = :name"), {"name": name})
                 connection.execute(sql.text(f"delete from {table} where {key} = :name"), {"name": name})
+                is_changed = True
             elif (cleaned := search.cleaned(value)) != value:
                 update = sql.text(f"update {table} set {column} = :body where {key} = :name")
                 connection.execute(update, {"name": name, "body": json.dumps(cleaned)})

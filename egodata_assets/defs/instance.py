@@ -4,14 +4,18 @@ import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 from dagster._core.instance.ref import InstanceRef
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
 
 from egodata_assets.core import settings
 from egodata_assets.core.workdirs import locked
 from egodata_assets.defs.commands import commands_at_work
+from egodata_assets.defs.partitions import CAPTURES, RELEASES
 
+CODE_LOCATION = "egodata_assets.definitions"
 COMMAND_TAG = ".dagster/egodata_command"  # the UI hides tags with this prefix
 UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
@@ -19,10 +23,25 @@ UNFINISHED = [
     dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.STARTED,
 ]
-# A worker sets these, so that a run which another one starts in its own process is known to end with it.
-inherited_tags: dict[str, str] = {}
 _EVENT_LOG = {"module": "egodata_assets.defs.event_log", "class": "EventLog"}
+_INSTANCE = {"module": "egodata_assets.defs.instance", "class": "CommandInstance"}
 _NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+
+
+class CommandInstance(dg.DagsterInstance):
+    """An instance whose in-process runs name their code location. Without one, the UI cannot re-execute a run."""
+
+    def create_run_for_job(self, job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:  # type: ignore[override]
+        """Create a run as if the UI had launched it."""
+        repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__")
+        options["remote_job_origin"] = RemoteJobOrigin(repository, job_def.name)
+        options["asset_selection"] = options.get("asset_selection") or None  # an empty one would repeat nothing
+        return super().create_run_for_job(job_def, **options)
+
+
+def command_of(run: dg.DagsterRun) -> str | None:
+    """Return the command in whose process a run works. A re-execution inherits the tag, but is the daemon's."""
+    return None if run.parent_run_id else run.tags.get(COMMAND_TAG)
 
 
 def dagster_home() -> Path:
@@ -40,7 +59,7 @@ def open_instance() -> dg.DagsterInstance:
             if not (home / "dagster.yaml").exists():
                 shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / ".draft")
                 (home / ".draft").rename(home / "dagster.yaml")
-        overrides: dict[str, object] = {"compute_logs": _NO_CAPTURE}
+        overrides: dict[str, object] = {"compute_logs": _NO_CAPTURE, "instance_class": _INSTANCE}
         if not re.search(r"(?m)^\w*storage *:", (home / "dagster.yaml").read_text()):
             overrides["event_log_storage"] = _EVENT_LOG | {"config": {"base_dir": str(home / "history/runs")}}
         instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=overrides))
@@ -52,8 +71,8 @@ def open_instance() -> dg.DagsterInstance:
 
 def add_partitions(instance: dg.DagsterInstance, captures: Iterable[str], releases: Iterable[str]) -> None:
     """So that all that the lake holds has one, even if Dagster's history was deleted."""
-    instance.add_dynamic_partitions("captures", list(captures))
-    instance.add_dynamic_partitions("releases", list(releases))
+    instance.add_dynamic_partitions(CAPTURES, list(captures))
+    instance.add_dynamic_partitions(RELEASES, list(releases))
 
 
 def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = False) -> None:
@@ -61,7 +80,7 @@ def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = Fal
     unfinished = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))
     at_work = commands_at_work()
     for run in unfinished:
-        command = run.tags.get(COMMAND_TAG)
+        command = command_of(run)
         started = run.status in (dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED)
         if (command and command not in at_work) or (not command and daemon_too and started):
             instance.report_run_canceled(run, "Its process was stopped. Nothing is lost: the next run carries on.")

@@ -1,4 +1,4 @@
-"""Label files from the inbox, and a guideline's backfill."""
+"""Publishes a guideline, and backfills the captures that it touches. Dagster has no public way to start a backfill."""
 
 import time
 from collections.abc import Sequence
@@ -10,54 +10,36 @@ from dagster._core.remote_representation.external_data import partition_set_snap
 from dagster._core.utils import make_new_backfill_id
 from pydantic import Field
 
-from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.errors import counted
-from egodata_assets.core.lake.store import read_file
 from egodata_assets.core.records.guidelines import Guideline
-from egodata_assets.defs.captures import captures
-from egodata_assets.defs.graph import graph, process_capture, run_here
-from egodata_assets.defs.jobs import InboxConfig
+from egodata_assets.defs.captures import process_in_run
+from egodata_assets.defs.graph import process_capture
+from egodata_assets.defs.launchpad import blank, launchpad_job, locate
+from egodata_assets.defs.partitions import CAPTURES, captures_in
 from egodata_assets.defs.reporting import table
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.labels import guidelines
-from egodata_assets.labels import inbox as label_inbox
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.labels.guidelines import Impact
+from egodata_assets.operations import labels
 
 _DAEMON_IS_SILENT_AFTER_S = 90  # its heartbeats are up to a minute apart
 _ROWS_SHOWN = 200
 
 
-@dg.op
-def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
-    with lake.open_in_run() as opened:
-        for dropped in label_inbox.survey(opened, inbox.survey(opened))[0]:
-            if config.name in (dropped.name, inbox.handle_of(dropped.name)):
-                result = label_inbox.take(opened, user_programs(), dropped)
-                added = 0 if isinstance(result, str) else sum(each.added for each in result.captures.values())
-                context.log.info(f"The file added {counted(added, 'label')}.")
-                if isinstance(result, str) or result.faults:  # they quote the file
-                    context.log.warning("Not all of it was taken. `egodata status` says why.")
-
-
-@dg.job(description="Imports one label file from the inbox.")
-def receive_labels() -> None:
-    take_labels()
-
-
 def daemon_runs(instance: dg.DagsterInstance) -> bool:
+    """Return whether a daemon that runs backfills is alive."""
     heartbeat = instance.get_daemon_heartbeats().get("BACKFILL")
     return heartbeat is not None and time.time() - heartbeat.timestamp < _DAEMON_IS_SILENT_AFTER_S
 
 
 def launch_backfill(instance: dg.DagsterInstance, guideline: Guideline, ids: Sequence[str]) -> str | None:
-    """Gives its id, or None with no daemon to run it. It is a job's, since an asset's fails on a held capture."""
+    """Start a backfill of these captures. Return its id, or None if there is no daemon to run it."""
     sensors = instance.all_instigator_state()  # which say what the daemon calls this code
     if not sensors or not daemon_runs(instance):
         return None
     repository = max(
         sensors, key=lambda each: getattr(each.instigator_data, "last_tick_timestamp", 0) or 0
     ).origin.repository_origin
-    instance.add_dynamic_partitions(str(captures.name), list(ids))
+    instance.add_dynamic_partitions(CAPTURES, list(ids))
     backfill = PartitionBackfill(
         backfill_id=make_new_backfill_id(),
         status=BulkActionStatus.REQUESTED,
@@ -75,12 +57,12 @@ def launch_backfill(instance: dg.DagsterInstance, guideline: Guideline, ids: Seq
 
 
 def is_under_way(instance: dg.DagsterInstance, backfill_id: str) -> bool:
-    """The daemon looks at backfills twice a minute, so the runs are known to have ended before it says so."""
+    """Return whether a backfill has runs to come. It goes by the runs, since the daemon looks only twice a minute."""
     backfill = instance.get_backfill(backfill_id)
     if not backfill or backfill.status is not BulkActionStatus.REQUESTED:
         return False
     runs = instance.get_runs(dg.RunsFilter(tags={"dagster/backfill": backfill_id}))
-    if sum(run.is_finished for run in runs) >= len(backfill.partition_names or ()):
+    if captures_in(instance, [run for run in runs if run.is_finished]) >= set(backfill.partition_names or ()):
         return False
     if not (has_daemon := daemon_runs(instance)):
         instance.update_backfill(backfill._replace(status=BulkActionStatus.CANCELED))
@@ -88,6 +70,8 @@ def is_under_way(instance: dg.DagsterInstance, backfill_id: str) -> bool:
 
 
 class GuidelineConfig(dg.Config):
+    """A new version of a guideline."""
+
     file: str = Field(description="The new version's file, as a path or an s3:// URL.")
     by: str = Field(description="Who publishes it.")
     apply: bool = Field(default=False, description="Without this, the run only shows what would be touched.")
@@ -95,26 +79,37 @@ class GuidelineConfig(dg.Config):
 
 @dg.op
 def change_guideline(context: dg.OpExecutionContext, config: GuidelineConfig, lake: LakeResource) -> None:
+    """Show what a guideline touches, and publish it if that is asked for."""
+    backfills: list[str] = []
     with lake.open_in_run() as opened:
-        impact = guidelines.impact_of(opened, user_programs(), *read_file(config.file))
+
+        def backfill(impact: Impact) -> str | None:
+            backfills.extend(filter(None, [launch_backfill(context.instance, impact.guideline, impact.captures)]))
+            return next(iter(backfills), None)
+
+        def process(ids: Sequence[str]) -> None:
+            if not backfills:
+                process_in_run(context, lake, opened)(ids)
+
+        impact = labels.preview_guideline(opened, locate(config.file))
         if config.apply:
-            impact = guidelines.publish(opened, impact.guideline, config.by)
+            impact, _ = labels.apply_guideline(opened, impact, config.by, backfill, process)
     context.log.info(
         f"It touches {counted(len(impact.labels), 'label')} in {len(impact.captures)} of {impact.out_of} captures."
     )
-    metadata = {
-        "captures": table({"capture": each} for each in impact.captures[:_ROWS_SHOWN]),
-        "labels": table(impact.changes()),
-        "releases": table({"release": name, "captures": len(own)} for name, own in impact.releases.items()),
-    }
-    if config.apply and impact.captures:
-        if backfill := launch_backfill(context.instance, impact.guideline, impact.captures):
-            metadata["backfill"] = dg.MetadataValue.url(f"/runs/b/{backfill}")
-        for capture in () if backfill else impact.captures:
-            run_here(graph.resolve_job_def(process_capture.name), context.instance, capture)
-    context.add_output_metadata(metadata)
+    context.add_output_metadata(
+        {
+            "captures": table({"capture": capture} for capture in impact.captures[:_ROWS_SHOWN]),
+            "labels": table(impact.changes()),
+            "releases": table({"release": name, "captures": len(own)} for name, own in impact.releases.items()),
+            **({"backfill": dg.MetadataValue.url(f"/runs/b/{backfills[0]}")} if backfills else {}),
+        }
+    )
 
 
-@dg.job(description="Shows what a guideline's new version touches. With `apply`, it backfills those captures alone.")
-def apply_guideline() -> None:
-    change_guideline()
+apply_guideline = launchpad_job(
+    "apply_guideline",
+    change_guideline,
+    blank("file", "by") | {"apply": False},
+    "Shows what a guideline's new version touches. With `apply`, it backfills those captures alone.",
+)

@@ -4,9 +4,8 @@ A capture's id is the exception, since it is how anyone finds a run. Erasure rem
 """
 
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import Any, Self
@@ -21,11 +20,12 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.mentions import Mentions, is_ordinary, parts_of
 from egodata_assets.core.records.custody import Revision
-from egodata_assets.core.records.manifest import is_identifying
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.manifest import Manifest, is_identifying
+from egodata_assets.core.records.state import StreamSummary
+from egodata_assets.defs.advice import for_dagster
+from egodata_assets.pipeline.run import CaptureRun
+from egodata_assets.stages.streams import streams as streams_stage
 
-_WITHHELD_KEYS = ("why", "where", "set", "metadata")
-_VARIABLE = "EGODATA_WITHHELD_"
 _MOST_LOOKED_UP = 200  # captures that one text names
 _FILE = re.compile(
     r"(?i)[^\s`'\"(),;]*\.(mp4|mov|mkv|avi|webm|wav|csv|tsv|xlsx|jsonl|parquet|srt|vtt|xml|zip|mcap|bag|vrs|hdf5|h5)\b"
@@ -40,15 +40,25 @@ class Mask:
         self._mentions = Mentions(self._stand_ins.keys() - self._ids, self._ids)
 
     @classmethod
-    def of(cls, lake: Lake, captures: Iterable[str]) -> Self:
-        stand_ins: dict[str, str] = {}
+    def of(cls, lake: Lake, captures: Iterable[str], more: Mapping[str, str] | None = None) -> Self:
+        """Return the mask of these captures, from their last uploads and verdicts."""
+        stand_ins = dict(more or {})
         for capture in (ids := list(captures)):
             for revision in lake.history(ledger.revisions(capture), Revision)[-1:]:
                 names = revision.files.keys() - {*revision.manifests}
                 stand_ins |= {name: "[file]" for path in names for name in (path, PurePosixPath(path).name)}
             if state := ledger.current_state(lake, capture)[1]:
-                stand_ins |= _stand_ins_of(state)
+                tasks = [task for episode in state.episodes for task in (episode.task, *episode.later_tasks.values())]
+                stand_ins |= _stand_ins(state.manifest, state.device, state.streams, tasks)
         return cls({name: stand_in for name, stand_in in stand_ins.items() if _is_telling(name)}, ids)
+
+    @classmethod
+    def of_run(cls, run: CaptureRun) -> Self:
+        """Return the mask of a run's capture, which may have no verdict yet."""
+        manifest, measured = run.custody.manifest, run.capture.result_of(streams_stage)
+        streams = [signal.summary() for signal in measured.take.signals.values()] if measured else []
+        known = _stand_ins(manifest, measured.take.device if measured else {}, streams, [manifest.task])
+        return cls.of(run.lake, [run.id], known)
 
     @classmethod
     def of_catalog(cls, rows: pl.DataFrame, ids: Iterable[str]) -> Self:
@@ -67,7 +77,7 @@ class Mask:
         return cls.of(lake, sorted(words & ids)[:_MOST_LOOKED_UP])
 
     def __call__(self, text: str) -> str:
-        text = _QUOTED.sub(lambda found: found[0] if found[0][1:-1] in self._ids else "[quote]", text)
+        text = _QUOTED.sub(lambda found: found[0] if found[0][1:-1] in self._ids else "[quote]", for_dagster(text))
         return self.of_names(text)
 
     def of_names(self, text: str) -> str:
@@ -77,13 +87,6 @@ class Mask:
 
     def metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         return {key: self._value(value) for key, value in metadata.items()}
-
-    def result[R: (dg.MaterializeResult[None], dg.AssetCheckResult)](self, result: R) -> R:
-        """Return an asset's or a check's result, with its description and its metadata masked."""
-        changes: dict[str, Any] = {"metadata": self.metadata(result.metadata or {})}
-        if isinstance(result, dg.AssetCheckResult) and result.description:
-            changes["description"] = self(result.description)
-        return result._replace(**changes)
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, dg.TextMetadataValue):
@@ -98,15 +101,16 @@ class Mask:
         return cell if not isinstance(cell, str) else self.of_names(cell) if key == "names" else self(cell)
 
 
-def _stand_ins_of(state: CaptureState) -> dict[str, str]:
-    tasks = (task for episode in state.episodes for task in (episode.task, *episode.later_tasks.values()))
-    stand_ins = dict.fromkeys(filter(lambda task: " " in task, filter(None, tasks)), "[task]")
-    for stream in reversed(state.streams):
+def _stand_ins(
+    manifest: Manifest, device: Mapping[str, str], streams: Sequence[StreamSummary], tasks: Iterable[str | None]
+) -> dict[str, str]:
+    stand_ins = {task: "[task]" for task in tasks if task and " " in task}
+    for stream in reversed(streams):
         path = PurePosixPath(stream.file)
-        is_named_after_it = stream.name not in state.manifest.streams and Mentions([path.stem]).is_in(stream.name)
+        is_named_after_it = stream.name not in manifest.streams and Mentions([path.stem]).is_in(stream.name)
         stand_ins |= dict.fromkeys((stream.file, path.name), f"[{stream.kind} file]")
         stand_ins |= {stream.name: f"[{stream.kind}]"} if is_named_after_it and stream.name != stream.kind else {}
-    for key, value in state.manifest.identifiers(state.device).items():
+    for key, value in manifest.identifiers(device).items():
         stand_ins |= dict.fromkeys((value, *(parts_of(value) if key == "contributor" else ())), f"[{key}]")
     return stand_ins
 
@@ -119,9 +123,8 @@ class MaskedError(EgodataError):
     """What a run's log keeps of an error. A command shows the whole one."""
 
     def __init__(self, whole: EgodataError, lake: Lake | None) -> None:
-        given = (value for name, value in os.environ.items() if name.startswith(_VARIABLE))
-        names = filter(_is_telling, (*given, *getattr(whole, "__notes__", ())))
-        text = Mask(dict.fromkeys(names, "[name]")).of_names(str(whole))
+        names = (name for name in getattr(whole, "__notes__", ()) if name and _is_telling(name))
+        text = Mask(dict.fromkeys(names, "[name]")).of_names(for_dagster(str(whole)))
         with suppress(EgodataError, OSError):  # the lake itself may be what failed
             text = Mask.for_text(lake, text).of_names(text) if lake else text
         super().__init__(text)
@@ -137,29 +140,3 @@ def naming(*names: str) -> Iterator[None]:
         for name in names:
             error.add_note(name)
         raise
-
-
-@contextmanager
-def withheld(ops: Mapping[str, Mapping[str, Any]]) -> Iterator[dict[str, dict[str, Any]]]:
-    """Give a run's config with people's words passed as Dagster passes secrets, by environment variables."""
-    variables: dict[str, str] = {}
-    taken = sum(name.startswith(_VARIABLE) for name in os.environ)  # by the run that starts this one
-
-    def reference(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: reference(each) for key, each in value.items()}
-        if not isinstance(value, str) or not value or "\0" in value:
-            return value
-        variables[name := f"{_VARIABLE}{taken + len(variables)}"] = value
-        return {"env": name}
-
-    stored = {
-        op: {key: reference(value) if key in _WITHHELD_KEYS else value for key, value in config.items()}
-        for op, config in ops.items()
-    }
-    os.environ.update(variables)
-    try:
-        yield stored
-    finally:
-        for name in variables:
-            del os.environ[name]

@@ -1,39 +1,53 @@
-"""The catalog, and the assets that have one partition for each release, named PROGRAM@VERSION."""
+"""The assets that have one partition for each version, named PROGRAM@VERSION, and the one that shows `latest`."""
 
-from collections import Counter
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any
 
 import dagster as dg
-import polars as pl
 from pydantic import Field
 
-from egodata_assets import catalog as catalogs
-from egodata_assets.core import settings
-from egodata_assets.core.errors import some_of
-from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.base import now
+from egodata_assets import catalog
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Family
-from egodata_assets.defs.masking import Mask
-from egodata_assets.defs.reporting import check_result, check_spec, naming, page_link, partition_of, table
-from egodata_assets.defs.reports import NIGHTLY
+from egodata_assets.core.records.release import Contents, Plan
+from egodata_assets.defs.captures import process_in_run
+from egodata_assets.defs.masking import Mask, naming
+from egodata_assets.defs.partitions import RELEASES, release_versions, selected_partitions
+from egodata_assets.defs.reporting import (
+    Context,
+    Outcome,
+    Selection,
+    check_spec,
+    list_gates,
+    log_check,
+    log_materialization,
+    log_summaries,
+    outcome_of,
+    page_link,
+    table,
+)
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.pipeline.run import user_programs
-from egodata_assets.release import approval, proofs, recall, versions
-from egodata_assets.release.build import ReleaseBuild, waivers_for
+from egodata_assets.operations import releases as operations
+from egodata_assets.operations.releases import BuildOptions, VersionStatus
+from egodata_assets.release import proofs, versions
 from egodata_assets.release.delivery import sealing
-from egodata_assets.release.proofs import expectations, train_smoke
+from egodata_assets.release.proofs import expectations
 from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage as leakage_gates
 from egodata_assets.release.unverified import unverified_in
-from egodata_assets.release.versions import ReleaseName
+from egodata_assets.release.versions import Release, ReleaseName
 
-release_versions = dg.DynamicPartitionsDefinition(name="releases")
+BUILD_POOL = "builds"  # dagster.yaml limits it, so that builds leave room for captures
+IN_FORCE = "in_force"
 _ROWS_SHOWN = 200
+_WAIVE = "Privacy checks that could not run, such as faces, to do without."
 
 
 class BuildConfig(dg.Config):
+    """The options of a build."""
+
     where: dict[str, str] = Field(default={}, description="Take only the captures with these manifest values.")
     formats: list[str] = Field(default=["lerobot"], description="Of lerobot, groot, rlds, parquet and any plug-in's.")
     use: str | None = Field(
@@ -42,180 +56,244 @@ class BuildConfig(dg.Config):
     purpose: str = Field(default="main", description="The set: main, recovery, evaluator or diagnostic.")
     train_smoke: bool = Field(default=False, description="Also run a few steps of lerobot-train.")
     captures: list[str] = Field(default=[], description="Take only these, as a pilot does.")
-    waive: list[str] = Field(default=[], description="Privacy checks that could not run, such as faces, to do without.")
+    waive: list[str] = Field(default=[], description=_WAIVE)
     by: str = Field(default="", description="The person who waives them.")
     why: str | None = Field(default=None, description="The reason for a waiver.")
+    saved_options: str | None = Field(
+        default=None, description="In place of all the above: options that a command kept in the lake."
+    )
+
+    def options(self, lake: Lake) -> BuildOptions:
+        """Return the options that are given here, or that are kept in the lake."""
+        if self.saved_options:
+            return BuildOptions.load(lake, self.saved_options)
+        return BuildOptions(**{key: getattr(self, key) for key in BuildOptions.model_fields})
 
 
 class ApprovalConfig(dg.Config):
-    by: str = Field(description="The person who approves this version.")
-    waive: list[str] = Field(default=[], description="Privacy checks that could not run, such as faces, to do without.")
+    """An approval. With no name, the run only shows what has been decided."""
+
+    by: str = Field(default="", description="The person who approves this version.")
+    waive: list[str] = Field(default=[], description=_WAIVE)
     why: str | None = Field(default=None, description="The reason for a waiver.")
-
-
-@dg.asset(deps=["episodes"], group_name="catalog", kinds={"polars", "parquet"}, freshness_policy=NIGHTLY)
-def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
-    """Each capture's verdict and eligibility, as Parquet snapshots. It recalls the releases that lost a right."""
-    with lake.open_in_run() as opened:
-        number, rows = catalogs.snapshot(opened)
-        affected = recall.enforce(opened, user_programs())
-    queue = catalogs.privacy_queue(rows)
-    newest = rows.sort("judged_at", descending=True)
-    held = newest.filter(pl.col("reason").is_not_null()).select("id", "disposition", why_and_what_to_do="reason")
-    arrived = newest.filter(pl.col("arrived_at") > now() - timedelta(days=1))
-    arrivals = (
-        {"program": name, "verdicts": ", ".join(f"{n} {each}" for each, n in Counter(own["disposition"]).most_common())}
-        for (name,), own in arrived.sort("program", "disposition").group_by("program", maintain_order=True)
-    )
-    result: dg.MaterializeResult[None] = dg.MaterializeResult(
-        data_version=dg.DataVersion(str(number)),
-        metadata={
-            "dagster/row_count": len(rows),
-            "arrived_in_the_last_day": table(arrivals),
-            "held": table(held.head(_ROWS_SHOWN).iter_rows(named=True)),
-            "held_with_contact_sheets": page_link("held"),
-            **dict(rows["disposition"].value_counts().sort("disposition").iter_rows()),
-            "ineligible": len(rows) - int(rows["eligible"].sum()),
-            "privacy_queue": table(queue.head(_ROWS_SHOWN).iter_rows(named=True)),
-            "releases_that_lost_a_right": table(
-                {"release": str(name), "state": release.state, "captures": some_of(lost)}
-                for name, (release, lost) in affected.items()
-            ),
-            "review": dg.MetadataValue.url(settings.review_url()),
-            "annotation_approval": table(rows["annotation"].value_counts().sort("annotation").iter_rows(named=True)),
-            "labels_to_review": int(rows["labels_to_review"].sum()),
-            "open_disagreements": int(rows["disputes"].sum()),
-        },
-    )
-    return Mask.of_catalog(rows, [*held["id"][:_ROWS_SHOWN], *queue["id"][:_ROWS_SHOWN]]).result(result)
 
 
 def _spec(key: str, after: str, kind: str, description: str) -> dg.AssetSpec:
     return dg.AssetSpec(
-        key, deps=[after], description=description, kinds={kind}, group_name="releases", partitions_def=release_versions
+        key,
+        deps=[after],
+        description=description,
+        kinds={kind},
+        group_name="releases",
+        partitions_def=release_versions,
+        skippable=True,  # they are reported as events, and not as the op's outputs
     )
+
+
+_SPLITS = _spec(
+    "splits",
+    "catalog",
+    "polars",
+    "The episodes that may be released, in train, validation and test by the program's claim.",
+)
+_EXPORTS = _spec(
+    "exports", "splits", "huggingface", "The release's folder: each format, with its schema, statistics and evidence."
+)
+_PROOFS = _spec(
+    "loader_proofs",
+    "exports",
+    "pytorch",
+    "What each format's own loader returned, compared with the canonical episodes. It seals the folder.",
+)
+_APPROVED = _spec(
+    "releases",
+    "loader_proofs",
+    "json",
+    "A version that a named person approved. One that is rejected or recalled is red, and `in_force` says which.",
+)
+_BUILD_CHECKS = {
+    spec.name: spec
+    for spec in (
+        check_spec(Family.LEAKAGE, "splits", list_gates(leakage_gates.GATES.declared), release_versions),
+        check_spec(Family.TABLES, "exports", list_gates(expectations.GATES.declared), release_versions),
+        check_spec(Family.LOADER, "loader_proofs", list_gates(LOADER_GATES), release_versions),
+    )
+}
+_IN_FORCE = check_spec(IN_FORCE, "releases", "The version is approved, and not recalled.", release_versions)
+WHOLE_BUILD = Selection(frozenset({"splits", "exports", "loader_proofs"}), frozenset(_BUILD_CHECKS))
+
+latest = dg.AssetSpec(
+    "latest",
+    deps=["releases"],
+    description="The version that each program's `latest` points at, and what was decided on the others.",
+    group_name="releases",
+)
 
 
 @dg.multi_asset(
     name="build",
-    specs=[
-        _spec(
-            "splits",
-            "catalog",
-            "polars",
-            "The episodes that may be released, in train, validation and test by the program's claim.",
-        ),
-        _spec(
-            "exports",
-            "splits",
-            "huggingface",
-            "The release's folder: each format, with its schema, statistics and evidence.",
-        ),
-        _spec(
-            "loader_proofs",
-            "exports",
-            "pytorch",
-            "What each format's own loader returned, compared with the canonical episodes. It seals the folder.",
-        ),
-    ],
-    check_specs=[
-        check_spec(Family.LEAKAGE, "splits", naming(leakage_gates.GATES.declared), release_versions),
-        check_spec(Family.TABLES, "exports", naming(expectations.GATES.declared), release_versions),
-        check_spec(Family.LOADER, "loader_proofs", naming(LOADER_GATES), release_versions),
-    ],
+    specs=[_SPLITS, _EXPORTS, _PROOFS],
+    check_specs=list(_BUILD_CHECKS.values()),
     can_subset=True,
+    pool=BUILD_POOL,
 )
 def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: LakeResource) -> Iterator[Any]:
-    selected = {key.to_user_string() for key in context.selected_asset_keys}
-    selected |= {str(key.name) for key in context.selected_asset_check_keys}
+    """Split, export and prove a version. With no options, one that exists is taken as it was built."""
+    selection, results = Selection.of(context), {}
     with lake.open_in_run() as opened:
-        results = list(_build(opened, ReleaseName.parse(partition_of(context)), config, selected))
-    yield from results
+        options = config.options(opened)
+        for name in _selected_versions(context, opened):
+            is_as_built = not config.saved_options and options == BuildOptions() and opened.store.entry(name.record)
+            results[str(name)] = build_version(context, opened, name, None if is_as_built else options, selection)
+    log_summaries(context, _BUILD_CHECKS, results)
+    yield from ()
 
 
-def _build(lake: Lake, name: ReleaseName, config: BuildConfig, selected: set[str]) -> Iterator[Any]:
-    waivers = waivers_for(config.waive, config.by, config.why)
-    build = ReleaseBuild(
-        lake, user_programs(), name, config.where, config.formats, config.use, config.purpose, config.captures, waivers
-    )
-    if "splits" in selected:
-        plan = build.planned.plan
-        excluded = plan.excluded[:_ROWS_SHOWN]
-        mask = Mask.of_catalog(catalogs.read(lake, ("id", "keys", "files")), (each.capture for each in excluded))
-        yield dg.MaterializeResult(
-            asset_key="splits",
-            data_version=dg.DataVersion(plan.digest),
-            metadata={
-                **{f"{split}_episodes": len(episodes) for split, episodes in plan.by_split().items()},
-                "claim": plan.claim,
-                "near_duplicates": table(
-                    {"captures": ", ".join(c.captures), "evidence": c.evidence} for c in plan.copies[:_ROWS_SHOWN]
-                ),
-                "excluded": table({"capture": e.capture, "reason": mask(e.reason)} for e in excluded),
-            },
-        )
-    if Family.LEAKAGE in selected:
-        leakage = build.planned.leakage if "splits" in selected else versions.load(lake, name).record.result.leakage
-        yield check_result(Family.LEAKAGE, "splits", leakage)
-    if not selected - {"splits", Family.LEAKAGE}:
-        return
-    if config.train_smoke and "exports" in selected:
-        train_smoke.refuse_if_it_cannot_run(build.planned.plan.layout)
-    record = build.export() if "exports" in selected else versions.load(lake, name).record
-    version = dg.DataVersion(record.result.plan.digest)
-    if "exports" in selected:
-        yield dg.MaterializeResult(
-            asset_key="exports",
-            data_version=version,
-            metadata={
-                "path": dg.MetadataValue.path(lake.store.url(record.folder)),
-                "digest": record.result.plan.digest,
-                "size_bytes": sum(checksum.size_bytes for checksum in record.files.values()),
-                "formats": table(
-                    {"format": each.title, "episodes": each.episodes} for each in record.result.written.values()
-                ),
-            },
-        )
-    if Family.TABLES in selected:
-        proofs.examine(lake, record, [proofs.TABLES])
-        yield check_result(Family.TABLES, "exports", proofs.stored(lake, record)[proofs.TABLES].result.checks)
-    if selected & {"loader_proofs", Family.LOADER}:
-        proofs.examine(lake, record, proofs.possible(record.result, trains=config.train_smoke))
-        card = lake.payload(sealing.seal(lake, name), sealing.CARD).read_text(encoding="utf-8")
-        release = versions.load(lake, name)
-        checks = [check for check in release.checks if check.family is Family.LOADER]
-        if "loader_proofs" in selected:
-            populations = dict.fromkeys((check.stream, check.population or check.message) for check in checks)
-            history = record.result.history
-            metadata = {
-                "passed": not release.failures,
-                "since": history.since or "It is the first version.",
-                "changes": table({"level": str(each.level), "change": each.what} for each in history.changes),
-                "unverified": table(unverified_in(release)),
-                "acceptance": page_link(f"releases/{name}"),
-                "proven": table({"export": of, "on": population} for of, population in populations),
-                "card": dg.MetadataValue.md(card),
-            }
-            yield dg.MaterializeResult(asset_key="loader_proofs", data_version=version, metadata=metadata)  # type: ignore[arg-type]
-        if Family.LOADER in selected:
-            yield check_result(Family.LOADER, "loader_proofs", checks)
+def _selected_versions(context: dg.AssetExecutionContext, lake: Lake) -> list[ReleaseName]:
+    """A run of checks on all partitions passes over those whose build never finished."""
+    names = map(ReleaseName.parse, selected_partitions(context, RELEASES))
+    return [name for name in names if context.has_partition_key or lake.store.entry(name.record)]
 
 
-@dg.asset(deps=["loader_proofs"], partitions_def=release_versions, group_name="releases", kinds={"json"})
-def releases(
-    context: dg.AssetExecutionContext, config: ApprovalConfig, lake: LakeResource
-) -> dg.MaterializeResult[None]:
-    """A version that a named person approved. Failed proofs, changed files, rights and privacy can refuse that."""
-    with lake.open_in_run() as opened:
-        approved = approval.approve(
-            opened, ReleaseName.parse(partition_of(context)), config.by, config.waive, config.why
-        )
-        path = opened.store.url(approved.release)
+def build_version(
+    context: Context, lake: Lake, name: ReleaseName, options: BuildOptions | None, selection: Selection
+) -> dict[str, bool]:
+    """Make and report what is selected of a version. Return whether each check passed.
+
+    With no `options`, the version exists, and its plan is not made again from today's catalog.
+    """
+    wanted, outcomes, partition = selection.assets | selection.checks, dict[str, Outcome](), str(name)
+    build = options and options.start(lake, name)
+    if build and options and selection.assets:
+        with naming(*options.where.values(), options.why or ""):
+            plan, leakage = build.planned.plan, build.planned.leakage
+            if wanted - {"splits", Family.LEAKAGE}:
+                operations.export(build, options)
+    else:
+        contents = versions.load(lake, name).record.result
+        plan, leakage = contents.plan, list(contents.leakage)
+    if "splits" in wanted:
+        _log_splits(context, lake, plan)
+    outcomes[Family.LEAKAGE] = outcome_of(leakage)
+    if "exports" in wanted:
+        _log_exports(context, lake, versions.load(lake, name).record)
+    if Family.TABLES in wanted:
+        proofs.examine(lake, record := versions.load(lake, name).record, [proofs.TABLES])
+        outcomes[Family.TABLES] = outcome_of(proofs.stored(lake, record)[proofs.TABLES].result.checks)
+    if wanted & {"loader_proofs", Family.LOADER}:
+        release = operations.prove(lake, name, trains=bool(options and options.train_smoke))
+        if "loader_proofs" in wanted:
+            _log_proofs(context, lake, release)
+        outcomes[Family.LOADER] = outcome_of([check for check in release.checks if check.family is Family.LOADER])
+    for check in sorted(selection.checks):
+        log_check(context, _BUILD_CHECKS[check], partition, outcomes[check])
+    return {check: outcomes[check].passed for check in selection.checks}
+
+
+def _log_splits(context: Context, lake: Lake, plan: Plan) -> None:
+    excluded = plan.excluded[:_ROWS_SHOWN]
+    mask = Mask.of_catalog(catalog.read(lake, ("id", "keys", "files")), (item.capture for item in excluded))
     metadata = {
-        "by": approved.by,
-        "at": approved.at.isoformat(),
-        "waived": ", ".join(approved.waived) or "nothing",
-        "digest": approved.digest,
-        "path": dg.MetadataValue.path(path),
+        **{f"{split}_episodes": len(episodes) for split, episodes in plan.by_split().items()},
+        "claim": plan.claim,
+        "near_duplicates": table(
+            {"captures": ", ".join(pair.captures), "evidence": pair.evidence} for pair in plan.copies[:_ROWS_SHOWN]
+        ),
+        "excluded": table({"capture": item.capture, "reason": mask(item.reason)} for item in excluded),
     }
-    return dg.MaterializeResult(data_version=dg.DataVersion(approved.digest), metadata=metadata)  # type: ignore[arg-type]
+    log_materialization(context, _SPLITS, f"{plan.program}@{plan.version}", plan.digest, metadata)
+
+
+def _log_exports(context: Context, lake: Lake, record: Derived[Contents]) -> None:
+    plan, exports = record.result.plan, record.result.written.values()
+    metadata = {
+        "path": dg.MetadataValue.path(lake.store.url(record.folder)),
+        "digest": plan.digest,
+        "size_bytes": sum(checksum.size_bytes for checksum in record.files.values()),
+        "formats": table({"format": export.title, "episodes": export.episodes} for export in exports),
+    }
+    log_materialization(context, _EXPORTS, f"{plan.program}@{plan.version}", plan.digest, metadata)
+
+
+def _log_proofs(context: Context, lake: Lake, release: Release) -> None:
+    assert release.seal  # `prove` has sealed it
+    history, loaded = release.record.result.history, (c for c in release.checks if c.family is Family.LOADER)
+    populations = dict.fromkeys((check.stream, check.population or check.message) for check in loaded)
+    metadata = {
+        "passed": not release.failures,
+        "since": history.since or "It is the first version.",
+        "changes": table({"level": str(change.level), "change": change.what} for change in history.changes),
+        "unverified": table(unverified_in(release)),
+        "acceptance": page_link(f"releases/{release.name}"),
+        "proven": table({"export": export, "on": population} for export, population in populations),
+        "card": dg.MetadataValue.md(lake.payload(release.seal, sealing.CARD).read_text(encoding="utf-8")),
+    }
+    log_materialization(context, _PROOFS, str(release.name), release.record.result.plan.digest, metadata)
+
+
+@dg.multi_asset(name="releases", specs=[_APPROVED], check_specs=[_IN_FORCE], can_subset=True)
+def releases(context: dg.AssetExecutionContext, config: ApprovalConfig, lake: LakeResource) -> Iterator[Any]:
+    """Approve a version if a name is given, and show what has been decided on it."""
+    selection, results = Selection.of(context), {}
+    with lake.open_in_run() as opened:
+        for name in _selected_versions(context, opened):
+            if config.by and selection.assets:
+                process = process_in_run(context, lake, opened)
+                operations.approve(opened, name, config.by, process, config.waive, config.why)
+            outcome = show_decision(context, opened, name, materializes=bool(selection.assets))
+            results[str(name)] = {IN_FORCE: outcome.passed}
+            if selection.assets and not outcome.passed:  # only a failed run takes a partition's green away
+                raise EgodataError(outcome.description)
+    log_summaries(context, {IN_FORCE: _IN_FORCE}, results)
+    yield from ()
+
+
+def show_decision(context: Context, lake: Lake, name: ReleaseName, *, materializes: bool = True) -> Outcome:
+    """Report whether a version is approved, recalled or rejected, without people's reasons."""
+    release = versions.load(lake, name)
+    status = next(status for status in operations.statuses(lake, name.program) if status.name == name)
+    decision = release.rejection or next(iter(release.recalls), release.approval)
+    metadata: dict[str, Any] = {"state": release.state, "latest": status.is_latest}
+    metadata["page"] = page_link(f"releases/{name}")
+    if decision:
+        metadata |= {"by": decision.by, "at": decision.at.isoformat()}
+        description = f"{name} was {release.state} by {decision.by} on {decision.at:%Y-%m-%d}."
+        outcome = Outcome(release.state == "approved", description, metadata, dg.AssetCheckSeverity.ERROR)
+    else:
+        outcome = Outcome(False, f"{name} is not approved yet. Launch the job `approve_release`.", metadata)
+    if materializes and outcome.passed and (approval := release.approval):
+        details = {
+            "waived": ", ".join(approval.waived) or "nothing",
+            "digest": approval.digest,
+            "path": dg.MetadataValue.path(release.path),
+        }
+        log_materialization(context, _APPROVED, str(name), approval.digest, metadata | details)
+    elif materializes:
+        context.log_event(dg.AssetObservation(_APPROVED.key, description, str(name), metadata))
+    log_check(context, _IN_FORCE, str(name), outcome)
+    if materializes:
+        context.instance.add_run_tags(context.run.run_id, {shown_tag(status): "yes"})
+    return outcome
+
+
+def shown_tag(status: VersionStatus) -> str:
+    """Return the hidden tag of the run that showed a version in this status."""
+    return f".dagster/shown_{digest_of(str(status.name), status.state, status.is_latest, status.times_latest)[:32]}"
+
+
+def latest_event(statuses: list[VersionStatus]) -> dg.AssetMaterialization:
+    """Return the event that shows each program's `latest`."""
+    pointed_at = {
+        status.name.program: status.name.version + f" ({status.state})" * (status.state != "approved")
+        for status in statuses
+        if status.is_latest
+    }
+    rows = (
+        {"version": str(status.name), "state": status.state, "latest": "yes" * status.is_latest}
+        for status in statuses
+        if not status.name.is_pilot
+    )
+    summary = ", ".join(f"{program}@{version}" for program, version in pointed_at.items())
+    return dg.AssetMaterialization(
+        latest.key, summary or "No version is approved.", pointed_at | {"versions": table(rows)}
+    )

@@ -1,26 +1,104 @@
-"""Records as Dagster's metadata. People's words go into tables and plain text, never into Markdown."""
+"""Reports records as Dagster's events. People's words go into tables and plain text, never into Markdown.
+
+A `MaterializeResult` would give every partition of a run the same outcome, and only an asset's own op can return
+one. So partitions are reported as events, which any op can log, one partition at a time.
+"""
 
 import base64
 import json
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import dagster as dg
 
 from egodata_assets.core import settings
-from egodata_assets.core.errors import UsageError
 from egodata_assets.core.gates import Gate
 from egodata_assets.core.records.checks import Check, Disposition, disposition_of, worst
+from egodata_assets.defs.masking import Mask
+
+type Metadata = dict[str, Any]
+type Context = dg.OpExecutionContext | dg.AssetExecutionContext
+
+_DATA_VERSION_TAG = "dagster/data_version"
 
 
-def partition_of(context: dg.AssetExecutionContext) -> str:
-    if not context.has_partition_key:
-        raise UsageError("Pick a partition, or add one, before launching this job.")
-    return str(context.partition_key)
+@dataclass(frozen=True)
+class Selection:
+    """The assets and checks that a run was asked for, by name."""
+
+    assets: frozenset[str]
+    checks: frozenset[str]
+
+    @classmethod
+    def of(cls, context: dg.AssetExecutionContext) -> Self:
+        """Return what is selected in an asset's run."""
+        assets = frozenset(key.to_user_string() for key in context.selected_asset_keys)
+        return cls(assets, frozenset(key.name for key in context.selected_asset_check_keys))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of one asset check on one partition."""
+
+    passed: bool
+    description: str
+    metadata: Metadata = field(default_factory=dict)
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.WARN
+
+
+def log_materialization(
+    context: Context, spec: dg.AssetSpec, partition: str, data_version: str, metadata: Metadata
+) -> None:
+    """Report one partition of an asset, with the tags from which Dagster works out whether it is in sync."""
+    tags = {_DATA_VERSION_TAG: data_version, "dagster/data_version_is_user_provided": "true"}
+    if spec.code_version:
+        tags["dagster/code_version"] = spec.code_version
+        for upstream in (dep.asset_key for dep in spec.deps):
+            only = dg.AssetRecordsFilter(upstream, asset_partitions=[partition])
+            record = next(iter(context.instance.fetch_materializations(only, limit=1).records), None)
+            version = (record.event_log_entry.tags or {}).get(_DATA_VERSION_TAG) if record else None
+            tags[f"dagster/input_data_version/{upstream.to_user_string()}"] = version or "INITIAL"
+            tags[f"dagster/input_event_pointer/{upstream.to_user_string()}"] = str(
+                record.storage_id if record else "NULL"
+            )
+    context.log_event(dg.AssetMaterialization(spec.key, partition=partition, metadata=metadata, tags=tags))
+
+
+def log_check(
+    context: Context, spec: dg.AssetCheckSpec, partition: str | None, outcome: Outcome, mask: Mask | None = None
+) -> None:
+    """Report an asset check on one partition, or with None on all of them together."""
+    mask = mask or Mask()
+    context.log_event(
+        dg.AssetCheckEvaluation(  # type: ignore[arg-type]  # it is taken, though the signature does not list it
+            asset_key=spec.asset_key,
+            check_name=spec.name,
+            passed=outcome.passed,
+            metadata=mask.metadata(outcome.metadata),
+            severity=outcome.severity,
+            description=mask(outcome.description),
+            blocking=False,
+            partition=partition if spec.partitions_def else None,
+        )
+    )
+
+
+def log_summaries(
+    context: dg.AssetExecutionContext, specs: Mapping[str, dg.AssetCheckSpec], results: Mapping[str, Mapping[str, bool]]
+) -> None:
+    """If the run names no partition, sum up each check. `results` has whether each passed, by partition."""
+    if context.has_partition_key or context.has_partition_key_range:
+        return
+    for name in sorted(Selection.of(context).checks):
+        passed = [checks[name] for checks in results.values() if name in checks]
+        description = f"It passes on {sum(passed):,} of {len(passed):,} partitions."
+        log_check(context, specs[name], None, Outcome(all(passed), description))
 
 
 def table(rows: Iterable[Mapping[str, object]]) -> dg.MetadataValue[Any]:
+    """Return rows as a table of text."""
     records = [dg.TableRecord({key: _cell(value) for key, value in row.items()}) for row in rows]
     if not records:
         return dg.MetadataValue.text("none")
@@ -28,54 +106,64 @@ def table(rows: Iterable[Mapping[str, object]]) -> dg.MetadataValue[Any]:
 
 
 def picture(png: bytes) -> dg.MetadataValue[Any]:
+    """Return a picture that is stored in the event itself."""
     return dg.MetadataValue.md(f"![plot](data:image/png;base64,{base64.b64encode(png).decode()})")
 
 
 def page_link(path: str) -> dg.MetadataValue[Any]:
+    """Return a link to one of the pages that are served beside Dagster."""
     return dg.MetadataValue.url(settings.pages_url() + path)
 
 
-def check_spec(name: str, asset: str, description: str, partitions: dg.PartitionsDefinition[str]) -> dg.AssetCheckSpec:
-    """Not blocking: a held capture is a normal outcome, and its run stays green."""
+def review_link(capture: str) -> dg.MetadataValue[Any]:
+    """Return a link to a capture on the review page."""
+    return dg.MetadataValue.url(f"{settings.review_url()}#{capture}")
+
+
+def check_spec(
+    name: str, asset: str, description: str, partitions: dg.PartitionsDefinition[str], also_needs: Sequence[str] = ()
+) -> dg.AssetCheckSpec:
+    """Declare a check that does not block: a held capture is a normal outcome, and its run stays green."""
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
-        by_partition = partitions if settings.partitioned_checks() else None
-        return dg.AssetCheckSpec(str(name), asset=asset, description=description, partitions_def=by_partition)
+        return dg.AssetCheckSpec(
+            str(name),
+            asset=asset,
+            description=description,
+            additional_deps=also_needs,
+            partitions_def=partitions if settings.partitioned_checks() else None,
+        )
 
 
-def naming(gates: Iterable[Gate[Any]]) -> str:
+def list_gates(gates: Iterable[Gate[Any]]) -> str:
+    """Return the description of a check that is made of these gates."""
     return "The gates " + ", ".join(f"`{gate.name}`" for gate in gates) + ". Each has a row in the result."
 
 
-def check_result(name: str, asset: str, checks: Sequence[Check], if_none: str | None = None) -> dg.AssetCheckResult:
-    """With no checks at all, nothing could be measured. That is not a pass, unless `if_none` says why it is well."""
+def outcome_of(checks: Sequence[Check], if_none: str | None = None) -> Outcome:
+    """Sum up what gates found. No findings at all is not a pass, unless `if_none` says why none were needed."""
     if if_none and not checks:
-        return dg.AssetCheckResult(check_name=str(name), asset_key=asset, passed=True, description=if_none)
+        return Outcome(True, if_none)
     lead, disposition = worst(checks), disposition_of(checks)
     if checks and lead is None:
         disposition = Disposition.ACCEPT  # unverified checks alone, none of them required
     unverified = sum(not check.counts for check in checks)
-    fine = "Nothing holds it." + (f" Unverified, and not required: {unverified}." if unverified else "")
+    passed = "Nothing holds it." + (f" Unverified, and not required: {unverified}." if unverified else "")
     skipped = "Nothing could be measured: see the checks before this one."
     rows = (
         {
-            "gate": c.name,
-            "disposition": str(c.disposition),
-            "finding": c.explanation,
-            "observed": c.observed,
-            "threshold": c.threshold,
+            "gate": check.name,
+            "disposition": str(check.disposition),
+            "finding": check.explanation,
+            "observed": check.observed,
+            "threshold": check.threshold,
         }
-        for c in sorted(checks, key=lambda check: (not check.holds, -check.disposition.severity))
+        for check in sorted(checks, key=lambda check: (not check.holds, -check.disposition.severity))
     )
-    return dg.AssetCheckResult(
-        check_name=str(name),
-        asset_key=asset,
-        passed=not disposition.holds,
-        severity=dg.AssetCheckSeverity.ERROR if checks else dg.AssetCheckSeverity.WARN,
-        description=lead.explanation if lead and lead.holds else fine if checks else skipped,
-        metadata={
-            "disposition": str(disposition if lead or not checks else Disposition.UNVERIFIED),
-            "gates": table(rows),
-        },
+    return Outcome(
+        not disposition.holds,
+        lead.explanation if lead and lead.holds else passed if checks else skipped,
+        {"disposition": str(disposition if lead or not checks else Disposition.UNVERIFIED), "gates": table(rows)},
+        dg.AssetCheckSeverity.ERROR if checks else dg.AssetCheckSeverity.WARN,
     )
 
 

@@ -5,12 +5,11 @@ from functools import partial
 import dagster as dg
 
 from egodata_assets.core.errors import EgodataError, counted, some_of
-from egodata_assets.core.lake import Lake
 from egodata_assets.defs.history import forget
 from egodata_assets.defs.instance import others_at_work
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.maintenance.erasure import removal, retention
-from egodata_assets.maintenance.erasure.scope import scope_of
+from egodata_assets.operations.erase import erase_overdue
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
@@ -18,6 +17,7 @@ from egodata_assets.release import recall
 
 @dg.op
 def retain_no_longer(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+    """Recall what has lost a right, and erase what a program says to."""
     with lake.open_in_run() as opened:
         staleness.mark_expired(opened)
         for name, (release, _) in recall.enforce(opened, user_programs()).items():
@@ -27,25 +27,18 @@ def retain_no_longer(context: dg.OpExecutionContext, lake: LakeResource) -> None
                 context.log.warning("Other runs are under way, so nothing is erased tonight.")
             else:
                 with removal.lake_to_erase_from() as erasable:
-                    _erase(context, erasable, ordered)
+                    erased = erase_overdue(erasable, ordered, partial(forget, context.instance))
+                context.log.info(f"Erased {counted(len(erased), 'capture')}.")
         if left := retention.due(opened, user_programs()):
             names = some_of((each.capture for each in left), 20)
             raise EgodataError(
                 f"{counted(len(left), 'capture')} may no longer be kept: {names}. "
-                "None can be released. Run `egodata erase --due --why TEXT`, or grant `retain` again."
+                "None can be released. Run `egodata erase --due --why TEXT` in a shell, or grant `retain` again "
+                "with the job `grant_rights`."
             )
-
-
-def _erase(context: dg.OpExecutionContext, lake: Lake, captures: list[str]) -> None:
-    """With nobody to ask, a capture whose files hold one that may be kept is left for a person."""
-    why = "It was past its program's `retention_days`."
-    while captures and (scope := scope_of(lake, captures, None, "ask", recall.AUTOMATIC, why)).sharers:
-        captures = [each for each in captures if each not in scope.sharing]
-    if captures:
-        removal.erase(lake, scope, partial(forget, context.instance))
-        context.log.info(f"Erased {counted(len(captures), 'capture')}.")
 
 
 @dg.job(description="Recalls what has lost a right, erases what a program says to, and fails while more is due.")
 def enforce_retention() -> None:
+    """Enforce expiries and retention."""
     retain_no_longer()

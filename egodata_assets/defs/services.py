@@ -3,12 +3,18 @@
 import os
 import sys
 from importlib.metadata import entry_points
+from pathlib import Path
 
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.defs.instance import dagster_home
+from egodata_assets.defs.instance import CODE_LOCATION, dagster_home
 
-_MODULE = "egodata_assets.definitions"
+_LAUNCH_FOLDER = "EGODATA_LAUNCH_FOLDER"
+
+
+def launch_folder() -> Path:
+    """Return the folder in which the user started Dagster."""
+    return Path(os.environ.get(_LAUNCH_FOLDER, "."))
 
 
 def enter_dagster_home() -> None:
@@ -16,6 +22,7 @@ def enter_dagster_home() -> None:
         raise EgodataError(f"{dagster_home() / 'dagster.yaml'} is missing. Copy deploy/dagster.yaml there.")
     os.environ |= {
         "DAGSTER_HOME": str(dagster_home()),
+        _LAUNCH_FOLDER: str(Path.cwd()),
         "EGODATA_HOME": str(settings.home()),
         "EGODATA_LAKE": settings.lake_location(),
     }
@@ -24,7 +31,16 @@ def enter_dagster_home() -> None:
 
 def code(port: int) -> None:
     """Without a server of their own, the daemon would load the definitions anew every minute."""
-    options = ["--host", "127.0.0.1", "--port", str(port), "--module-name", _MODULE, "--location-name", _MODULE]
+    options = [
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--module-name",
+        CODE_LOCATION,
+        "--location-name",
+        CODE_LOCATION,
+    ]
     _run("dagster", "api", "grpc", *options)
 
 

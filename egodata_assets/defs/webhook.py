@@ -13,6 +13,7 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.checks import Disposition
+from egodata_assets.defs.partitions import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG
 from egodata_assets.defs.resources import LakeResource
 
 _MOST_LISTED, _TIMEOUT_S = 50, 10
@@ -47,7 +48,7 @@ def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     )
     recent = {each.dagster_run.run_id: each for each in context.instance.get_run_records(since)}
     failed = [
-        {"run": run.run_id, "job": run.job_name, "partition": run.tags.get("dagster/partition")}
+        {"run": run.run_id, "job": run.job_name, "partition": _partition_of(run)}
         for run in (each.dagster_run for name, each in recent.items() if name not in told.runs)
     ]
     if held or failed:
@@ -57,6 +58,12 @@ def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     runs = tuple(name for name, at_s in updated_s.items() if at_s >= until_s - 1)
     context.update_cursor(Notification(snapshot=snapshot, until_s=until_s, runs=runs).model_dump_json())
     return dg.SkipReason(f"Told of {len(held)} quarantined and {len(failed)} failed." if held or failed else "No news.")
+
+
+def _partition_of(run: dg.DagsterRun) -> str | None:
+    if RANGE_START_TAG in run.tags:
+        return f"{run.tags[RANGE_START_TAG]} to {run.tags[RANGE_END_TAG]}"
+    return run.tags.get(PARTITION_TAG)
 
 
 def _new_quarantines(lake: Lake, since: int) -> tuple[int, list[dict[str, object]]]:

@@ -16,7 +16,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.defs.commands import commands_at_work
-from egodata_assets.defs.instance import COMMAND_TAG, inherited_tags
+from egodata_assets.defs.instance import command_of
 
 ANSWERS_WITHIN_S = 15
 
@@ -40,7 +40,7 @@ class Launcher(CeleryRunLauncher):
 
     def check_run_worker_health(self, run: DagsterRun) -> CheckRunHealthResult:
         """Celery says STARTED for ever of a task whose worker was killed, so the worker itself is asked."""
-        if command := run.tags.get(COMMAND_TAG):
+        if command := command_of(run):
             return _health(command in commands_at_work(), "Its command was stopped.")
         task = run.tags.get(TASK_TAG)
         found = self.celery.backend.get_task_meta(task) if task else {}
@@ -79,6 +79,5 @@ def work(defs: Definitions, processes: int, name: str | None) -> None:
     )
 
 
-def _before_a_run(task_id: str, **_: Any) -> None:
-    inherited_tags[TASK_TAG] = task_id
+def _before_a_run(**_: Any) -> None:
     multiprocessing.current_process().daemon = False  # or the run could start no process of its own

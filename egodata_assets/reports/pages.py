@@ -12,6 +12,7 @@ import polars as pl
 from PIL import Image
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.timeline.signal_plot import plot_signals
 from egodata_assets.capture.timeline.sync.plots import plot_timeline
 from egodata_assets.core import settings
@@ -19,6 +20,7 @@ from egodata_assets.core.documents import write_json
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import as_csv
+from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.pipeline import handoff, staleness
 from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.reports.costs import in_words
@@ -62,6 +64,13 @@ def held_page(funnel: Funnel) -> str:
     return _render(
         "held.html", lists={name: (len(rows), rows.head(_MAX_ROWS).to_dicts()) for name, rows in lists.items()}
     )
+
+
+def inbox_page(funnel: Funnel) -> str:
+    """Render the uploads that wait in the inbox, by name."""
+    scan = inbox.survey(funnel.lake)
+    waiting = scan.waiting | label_inbox.survey(funnel.lake, scan)[1]
+    return _render("inbox.html", count=len(waiting), waiting=list(waiting.items())[:_MAX_ROWS])
 
 
 def capture_page(funnel: Funnel, name: str) -> str:

@@ -51,6 +51,7 @@ def serve_on(descriptor: int) -> None:
     routes = [
         route("/", lambda funnel, _: pages.report_page(make_report(funnel), funnel)),
         route("/held", lambda funnel, _: pages.held_page(funnel)),
+        route("/inbox", lambda funnel, _: pages.inbox_page(funnel)),
         route("/captures/{name}", pages.capture_page),
         route("/releases/{name}", release),
     ]

@@ -58,12 +58,14 @@ def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) 
     return _survey(lake, InboxListing.of(lake, INBOX), stalled_s, remember)
 
 
-def ready_as(lake: Lake, name: str) -> list[Arrival]:
-    """Return the ready uploads with this name or handle, without opening any other."""
-    return _survey(lake, InboxListing.of(lake, INBOX), STALLED_S, False, name).ready
+def ready_as(lake: Lake, *names: str) -> list[Arrival]:
+    """Return the ready uploads with these names or handles, without opening any other."""
+    return _survey(lake, InboxListing.of(lake, INBOX), STALLED_S, False, set(names)).ready
 
 
-def _survey(lake: Lake, listing: InboxListing, stalled_s: float, remember: bool, only: str | None = None) -> InboxScan:
+def _survey(
+    lake: Lake, listing: InboxListing, stalled_s: float, remember: bool, only: set[str] | None = None
+) -> InboxScan:
     entries = [entry for entry in listing.open if not is_clutter(entry.key)]
     unfinished = dict.fromkeys(entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES))
     entries = [entry for entry in entries if entry.key not in unfinished]
@@ -92,7 +94,7 @@ def _survey(lake: Lake, listing: InboxListing, stalled_s: float, remember: bool,
                 _NO_EPISODES if manifest_folders & {*folders_above(entry.key)} else "its manifest has not arrived"
             )
     ready, being_written = [], {folder for key in unfinished for folder in folders_above(key)}
-    requested = (upload for upload in arrivals if only is None or only in (name_of(upload), handle_of(name_of(upload))))
+    requested = (upload for upload in arrivals if only is None or only & {name_of(upload), handle_of(name_of(upload))})
     not_ingested = [upload for upload in requested if not has_receipt(upload.fingerprint)]
     for arrival in (upload for upload in not_ingested if upload.key not in being_written):
         if has_receipt(arrival.fingerprint + _REFUSED):

@@ -90,6 +90,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
     for key in (*map(lake.original_key, scope.originals), *_receipts_and_claims(lake, scope)):
         lake.purge(key)
     store.purge(stored.FOLDER)
+    store.purge(ledger.BUILD_OPTIONS)
     sweep_orphans(lake)
     records.scrub_other_releases(lake, scope.captures)
     digests = {old: new for edit in scope.label_files for old, new in [edit.digests]}

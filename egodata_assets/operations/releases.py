@@ -1,0 +1,201 @@
+"""Builds versions of a dataset, and records what people decide about them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Derived, Lake, Store
+from egodata_assets.core.records.base import Record, digest_of, is_name
+from egodata_assets.core.records.release import Approval, Contents, Copy, EvaluationSet, Purpose
+from egodata_assets.curation.duplicate_index import copies_among
+from egodata_assets.operations.processing import Process, stale_among
+from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release import approval, changes, latest, proofs, publishing, recall, versions, withdrawals
+from egodata_assets.release.build import ReleaseBuild, waivers_for
+from egodata_assets.release.delivery import sealing
+from egodata_assets.release.folder import Verification
+from egodata_assets.release.proofs import train_smoke
+from egodata_assets.release.splits import evaluation, unholding
+from egodata_assets.release.versions import Release, ReleaseName
+
+
+class BuildOptions(Record):
+    """What a version takes, and in which formats."""
+
+    where: dict[str, str] = {}
+    formats: tuple[str, ...] = ("lerobot",)
+    use: str | None = None  # by default, the program's
+    purpose: str = Purpose.MAIN.value
+    train_smoke: bool = False
+    captures: tuple[str, ...] = ()  # only these, as for a pilot
+    waive: tuple[str, ...] = ()
+    by: str = ""
+    why: str | None = None
+
+    def save(self, lake: Lake) -> str:
+        """Keep these options in the lake, and return a handle that names nobody. Any erasure removes them."""
+        handle = digest_of(self)[:32]
+        lake.create(f"{ledger.BUILD_OPTIONS}/{handle}.json", self)
+        return handle
+
+    @classmethod
+    def load(cls, lake: Lake, handle: str) -> "BuildOptions":
+        """Return the options that were saved under a handle."""
+        if not is_name(handle) or not (options := lake.read(f"{ledger.BUILD_OPTIONS}/{handle}.json", cls)):
+            raise EgodataError(
+                "The options of this build are not in the lake: an erasure removes them, as they may name a person. "
+                "Start it anew with `egodata release build`."
+            )
+        return options
+
+    def start(self, lake: Lake, name: ReleaseName) -> ReleaseBuild:
+        """Validate the options, and return a build that has done no work yet."""
+        waivers = waivers_for(self.waive, self.by, self.why)
+        return ReleaseBuild(
+            lake, user_programs(), name, self.where, self.formats, self.use, self.purpose, self.captures, waivers
+        )
+
+
+type Build = Callable[[ReleaseName, BuildOptions], None]  # exports and proves a version
+
+
+def export(build: ReleaseBuild, options: BuildOptions) -> Derived[Contents]:
+    """Write a version's folder, unless a training run that was asked for could not run on it."""
+    if options.train_smoke:
+        train_smoke.refuse_if_it_cannot_run(build.planned.plan.layout)
+    return build.export()
+
+
+def prove(lake: Lake, name: ReleaseName, *, trains: bool = False) -> Release:
+    """Open each of a version's exports in its own loader, and seal the folder."""
+    record = versions.load(lake, name).record
+    proofs.examine(lake, record, proofs.possible(record.result, trains=trains))
+    sealing.seal(lake, name)
+    return versions.load(lake, name)
+
+
+def build(lake: Lake, name: ReleaseName, options: BuildOptions, process: Process, run: Build | None = None) -> Release:
+    """Process the program's stale captures, then export and prove a version: with `run`, or else right here."""
+    versions.refuse_if_erased(lake, name)
+    withdrawals.tie_copies(lake)  # so that they are left out with their reason, and not as waiting for a run
+    process(staleness.stale_in(lake, user_programs(), name.program))
+    if run:
+        run(name, options)
+        return versions.load(lake, name)
+    export(options.start(lake, name), options)
+    return prove(lake, name, trains=options.train_smoke)
+
+
+def numbering_warning(lake: Lake, release: Release) -> str | None:
+    """Return a warning if an unapproved version's number does not say how much it differs from earlier ones."""
+    if release.approval:
+        return None
+    if misfit := changes.misfit(lake, release.record.result, among=changes.DELIVERED):
+        return f"{release.name} cannot be approved: {misfit}"
+    misfit = changes.misfit(lake, release.record.result, among=("candidate", *changes.DELIVERED))
+    return misfit and f"{release.name}: {misfit}"
+
+
+def approve(
+    lake: Lake, name: ReleaseName, by: str, process: Process, waive: Sequence[str] = (), why: str | None = None
+) -> Approval:
+    """Bring a version's captures up to date, and approve it if nothing has come to stand against it."""
+    process(stale_among(lake, versions.load(lake, name).record.result.plan.pinned))
+    return approval.approve(lake, name, by, waive, why)
+
+
+def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Release:
+    """Turn a version down for good."""
+    approval.reject(lake, name, by, why)
+    return versions.load(lake, name)
+
+
+def recall_version(lake: Lake, name: ReleaseName, by: str, why: str) -> Release:
+    """Take an approved version back. Its files stay as they are."""
+    recall.by_hand(lake, name, by, why)
+    return versions.load(lake, name)
+
+
+def resolve(lake: Lake, program: str, version: str) -> ReleaseName:
+    """Return a version's name, with `latest` replaced by the version that it points at."""
+    return latest.resolve(lake, user_programs(), ReleaseName(program, version))
+
+
+def point_latest(lake: Lake, program: str, version: str, by: str, why: str) -> ReleaseName:
+    """Point a program's `latest` at an approved version."""
+    latest.point(lake, user_programs(), name := resolve(lake, program, version), by, why)
+    return name
+
+
+def publish(
+    lake: Lake, program: str, version: str, target: Store, by: str, *, is_public: bool = False
+) -> tuple[ReleaseName, Verification]:
+    """Copy an approved version to a buyer, if its rights allow that, and verify it there."""
+    name = resolve(lake, program, version)
+    return name, publishing.publish(lake, user_programs(), name, target, by, is_public=is_public)
+
+
+def freeze(
+    lake: Lake, name: ReleaseName, set_name: str, by: str, *, metric: str, seed: int, build: str | None
+) -> EvaluationSet:
+    """Freeze a proven version's test episodes as an evaluation set, on which no later version trains."""
+    release = versions.load(lake, name)
+    if name.is_pilot:
+        raise EgodataError(f"{name} is a pilot, whose splits are not kept. Freeze a version with a number.")
+    if release.state not in ("candidate", "approved"):
+        raise EgodataError(f"{name} is {release.state}. Freeze a proven version.")
+    plans = [versions.load(lake, other).record.result.plan for other in versions.names(lake) if not other.is_pilot]
+    plan = release.record.result.plan
+    return evaluation.freeze(lake, plan, plans, set_name, metric=metric, seed=seed, build=build, by=by)
+
+
+def unhold(lake: Lake, program: str, where: dict[str, str], by: str, why: str, process: Process) -> dict[str, str]:
+    """Let a held-out group into train. Return the split that each of its members was in."""
+    process(staleness.stale_in(lake, user_programs(), program))
+    moved = unholding.unhold(lake, user_programs(), program, where, by, why)
+    return {member: str(split) for member, split in moved.items()}
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """The near-duplicates among some captures."""
+
+    pairs: Sequence[Copy]
+    searched: int
+    unverified: list[str]  # not processed yet, or too still or short to compare
+
+
+def find_duplicates(lake: Lake, where: dict[str, str]) -> Duplicates:
+    """Compare the fingerprints of the captures that fit `where`."""
+    chosen = set(staleness.select(lake, None, where))
+    rows = catalog.read(lake).select("id", "prints").iter_rows()
+    fingerprints = {capture: location for capture, location in rows if location and capture in chosen}
+    search = copies_among(lake, fingerprints)
+    return Duplicates(search.copies, len(chosen), sorted({*search.blind, *(chosen - fingerprints.keys())}))
+
+
+@dataclass(frozen=True)
+class VersionStatus:
+    """What people have decided about a version."""
+
+    name: ReleaseName
+    state: str  # approved, recalled, rejected, or undecided
+    is_latest: bool
+    times_latest: int
+
+
+def statuses(lake: Lake, program: str = "") -> list[VersionStatus]:
+    """Return the status of every version. It opens no version's record, so a sensor can ask often."""
+    names = versions.names(lake, program)
+    pointers = {each: [move.version for move in latest.history(lake, each)] for each in {n.program for n in names}}
+
+    def status(name: ReleaseName) -> VersionStatus:
+        decisions = {"rejected": name.rejection, "recalled": name.recall_pointer, "approved": name.approval}
+        state = next((state for state, key in decisions.items() if lake.store.entry(key)), "undecided")
+        moves = pointers[name.program]
+        return VersionStatus(name, state, moves[-1:] == [name.version], moves.count(name.version))
+
+    return list(map(status, names))
