@@ -90,7 +90,7 @@ def dagster():
     from egodata_assets.defs.instance import open_instance
 
     with open_instance() as instance:
-        yield instance, lambda job, partition=None: run_here(defs.resolve_job_def(job), instance, partition)
+        yield instance, lambda job, *partitions: run_here(defs.resolve_job_def(job), instance, partitions)
 
 
 def as_of_last_night():

@@ -1,6 +1,6 @@
 """Prints the result of `ingest --sample N`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
 from rich.filesize import decimal
@@ -12,7 +12,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.operations.pilot import PilotResult
 
 
-def report_pilot(lake: Lake, pilot: PilotResult, out: Output, failed: Collection[str]) -> None:
+def report_pilot(lake: Lake, pilot: PilotResult, out: Output, failed: Sequence[str]) -> None:
     """Print the sample's verdicts and proofs, and the projection for the whole load."""
     if out.as_json:
         out.json(

@@ -62,7 +62,7 @@ def _report_no_match(lake: Lake, scope: str, name: str, decision: RightsDecision
 
 
 def detach(arguments: Namespace, out: Output) -> int:
-    """Free a capture from the decisions under a name that it no longer has."""
+    """Free a capture from a decision on a copy of it, or under another name."""
     by = arguments.by or settings.user_name()
     with open_lake() as lake, launcher(out) as launch:
         capture = rights.detach(lake, arguments.capture, arguments.kind, by, arguments.why, launch.process)

@@ -65,8 +65,8 @@ def forget(instance: dg.DagsterInstance, scope: Scope) -> None:
         for key in keys:
             instance.delete_dynamic_partition(partitions, key)
     _out_of_the_logs(home, gone, search)
-    for run in gone:
-        instance.run_storage.delete_run(run)
+    for run_id in gone:
+        instance.run_storage.delete_run(run_id)
     engines = _engines(instance)
     folders = {home, *(Path(str(url.database)).parent for url in engines if url.get_backend_name() == "sqlite")}
     for path in sorted({path for folder in folders for path in folder.rglob("*.db")}):

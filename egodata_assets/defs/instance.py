@@ -31,6 +31,16 @@ _NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "clas
 class CommandInstance(dg.DagsterInstance):
     """An instance whose in-process runs name their code location. Without one, the UI cannot re-execute a run."""
 
+    @classmethod
+    def config_schema(cls) -> dict[str, Any]:
+        """Return the keys that it adds to dagster.yaml, which are none."""
+        return {}
+
+    @classmethod
+    def config_defaults(cls, base_dir: str) -> Any:
+        """Return Dagster's own defaults."""
+        return InstanceRef.config_defaults(base_dir)
+
     def create_run_for_job(self, job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:  # type: ignore[override]
         """Create a run as if the UI had launched it."""
         repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__")

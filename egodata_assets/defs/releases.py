@@ -269,7 +269,7 @@ def show_decision(context: Context, lake: Lake, name: ReleaseName, *, materializ
         }
         log_materialization(context, _APPROVED, str(name), approval.digest, metadata | details)
     elif materializes:
-        context.log_event(dg.AssetObservation(_APPROVED.key, description, str(name), metadata))
+        context.log_event(dg.AssetObservation(_APPROVED.key, outcome.description, metadata, str(name)))
     log_check(context, _IN_FORCE, str(name), outcome)
     if materializes:
         context.instance.add_run_tags(context.run.run_id, {shown_tag(status): "yes"})

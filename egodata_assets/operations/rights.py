@@ -1,4 +1,4 @@
-"""Grants and withdraws rights, and detaches a capture from a name that it was wrongly given."""
+"""Grants and withdraws rights, and detaches a capture from decisions that are not about it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +10,7 @@ from egodata_assets.core.decisions import is_person
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.rights import RightsDecision, parse_moment, parse_rights
+from egodata_assets.core.records.rights import RightsDecision, TieKind, parse_moment, parse_rights
 from egodata_assets.operations.processing import Process
 from egodata_assets.pipeline import derivatives, staleness
 from egodata_assets.pipeline.run import user_programs
@@ -105,8 +105,8 @@ def contributor_behind(lake: Lake, stand_in: str) -> str:
     )
 
 
-def detach(lake: Lake, name: str, kind: str, by: str, why: str, process: Process) -> str:
-    """Record that decisions under an earlier `kind` of name do not apply to a capture. Return the capture's id."""
+def detach(lake: Lake, name: str, kind: TieKind, by: str, why: str, process: Process) -> str:
+    """Free a capture from one `kind` of decision on a copy of it, or under another name. Return its id."""
     capture = staleness.resolve(lake, name)
     rights.detach(lake, capture, kind, by, why)
     process([capture, *derivatives.made_from(catalog.read(lake), [capture])])

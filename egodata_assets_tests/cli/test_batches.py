@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from egodata_assets.cli import parallel
-from egodata_assets.cli.launcher import Launcher
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
+from egodata_assets.defs import graph, partitions
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
 
@@ -76,11 +76,12 @@ def test_a_child_raises_what_its_function_did_and_is_started_again_after_a_deadl
     child.stop()
 
 
-def test_a_long_batch_is_shared_out_and_each_capture_gets_one_run(egodata, tmp_path, monkeypatch):
+def test_a_long_batch_is_shared_out_among_processes(egodata, tmp_path, monkeypatch):
     monkeypatch.setenv("EGODATA_CORES", "2")
     monkeypatch.setattr(parallel, "WORTH_A_WORKER_S", 0.001)
-    judged_here, judge = [], Launcher._judge
-    monkeypatch.setattr(Launcher, "_judge", lambda self, each: judged_here.append(each) or judge(self, each))
+    monkeypatch.setattr(partitions, "MAX_CAPTURES_PER_RUN", 1)
+    judged_here, run_here = [], graph.run_here
+    monkeypatch.setattr(graph, "run_here", lambda *given: judged_here.extend(given[2]) or run_here(*given))
     for number in range(4):
         make.video(tmp_path / f"in/{number}.mp4", 10, first=100 * number)
     make.truncate(tmp_path / "in/2.mp4")

@@ -9,9 +9,10 @@ import yaml
 
 from egodata_assets.capture import ledger
 from egodata_assets.definitions import defs
-from egodata_assets.defs import automation
+from egodata_assets.defs import advice, automation, captures, partitions
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.instance import open_instance
+from egodata_assets.pipeline import staleness
 from egodata_assets.release import versions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.servers import ROOT
@@ -36,6 +37,16 @@ def execute(instance, job, capture=None, **options):
     return defs.resolve_job_def(job).execute_in_process(instance=instance, partition_key=capture, **options)
 
 
+def launch(instance, request, job="process_capture"):
+    job = defs.resolve_job_def(request.job_name or job)
+    return job.execute_in_process(request.run_config, instance=instance, tags=request.tags, raise_on_error=False)
+
+
+def captures_of(instance, requests):
+    keys = instance.get_dynamic_partitions("captures")
+    return [[each.partition_key] if each.partition_key else partitions.range_of(each, keys) for each in requests]
+
+
 def materialized(result):
     return [event.asset_key.to_user_string() for event in result.get_asset_materialization_events()]
 
@@ -51,12 +62,12 @@ def age(folder, seconds):
 
 def test_every_asset_check_job_and_sensor_is_described_and_checks_are_partitioned_like_their_assets():
     dg.Definitions.validate_loadable(defs)
-    graph = defs.resolve_asset_graph()
-    assert all(node.description for node in graph.asset_nodes)
+    assets = defs.resolve_asset_graph()
+    assert all(node.description for node in assets.asset_nodes)
     assert all(each.description for each in (*defs.jobs, *defs.sensors, *defs.schedules))
-    for spec in (spec for assets in defs.assets for spec in assets.check_specs):
+    for spec in (spec for each in defs.assets for spec in getattr(each, "check_specs", ())):
         assert spec.description
-        assert spec.partitions_def == graph.get(spec.asset_key).partitions_def
+        assert spec.partitions_def == assets.get(spec.asset_key).partitions_def
 
 
 def test_the_shipped_configurations_have_telemetry_off():
@@ -78,6 +89,7 @@ def test_a_good_capture_materializes_every_asset_and_only_its_rights_are_wanting
         "privacy",
         "clips",
         "annotations",
+        "retargeting",
         "episodes",
     ]
     assert failed_checks(result) == {"eligibility"}
@@ -91,24 +103,89 @@ def test_unresolved_privacy_fails_the_eligibility_check(platform, instance, tmp_
     )
 
 
-def test_a_held_capture_has_a_green_run_a_red_check_and_no_episodes_and_no_downstream_run_moves_it(
-    platform, instance, tmp_path, with_models
-):
+def test_a_held_capture_has_a_green_run_a_red_check_and_no_episodes(platform, instance, tmp_path):
+    platform.program(privacy={"redact": []})
     capture = platform.receive(
         make.capture_folder(tmp_path / "c", {"streams": {"head": {"path": "take.mp4", "sha256": "0" * 64}}})
     )
 
-    before_any_verdict = execute(instance, "process_capture", capture, asset_selection=[dg.AssetKey("episodes")])
-    whole = execute(instance, "process_capture", capture)
-    downstream = execute(instance, "process_capture", capture, asset_selection=[dg.AssetKey("episodes")])
+    result = execute(instance, "process_capture", capture)
 
-    assert (whole.success, failed_checks(whole), materialized(whole)[-1]) == (True, {"custody"}, "annotations")
-    assert materialized(before_any_verdict) == materialized(downstream) == []
+    shown = instance.get_latest_materialization_event(dg.AssetKey("episodes")).asset_materialization.metadata
+    assert (result.success, failed_checks(result), len(materialized(result))) == (True, {"custody"}, 8)
+    assert (shown["disposition"].value, shown["dagster/row_count"].value) == ("quarantine", 0)
     instance.add_dynamic_partitions("releases", ["ego@1"])
     with pytest.raises(dg.Failure, match="wrong checksum"):
         defs.resolve_job_def("materialize_release").execute_in_process(
             instance=instance, partition_key="ego@1", asset_selection=[dg.AssetKey("exports")]
         )
+
+
+def test_raw_captures_alone_decodes_nothing(platform, lake, instance, tmp_path, forbid_decoding):
+    capture = platform.receive(make.video(tmp_path / "a.mp4"))
+    forbid_decoding()
+
+    result = execute(instance, "process_capture", capture, asset_selection=[dg.AssetKey("raw_captures")])
+
+    assert materialized(result) == ["raw_captures"]
+    assert not lake.store.list("working")
+    assert list(staleness.pending(lake)) == [capture]
+
+
+def test_a_subset_reports_every_asset_that_it_made_and_makes_no_other(platform, lake, instance, tmp_path):
+    capture = platform.receive(make.video(tmp_path / "a.mp4"))
+
+    result = execute(instance, "process_capture", capture, asset_selection=[dg.AssetKey("timelines")])
+
+    assert materialized(result) == ["raw_captures", "streams", "timelines"]
+    assert {check.check_name for check in result.get_asset_check_evaluations()} == {"sync", "geometry"}
+    assert not lake.store.list(f"working/{capture}/clip")
+
+
+def test_one_run_takes_many_captures_and_one_that_fails_is_red_and_is_retried_alone(
+    platform, instance, tmp_path, monkeypatch
+):
+    def fail_on_b(lake, programs, capture, plain=captures.CaptureRun):
+        return plain(lake, programs, capture) if capture != "b" else 1 / 0
+
+    for number, name in enumerate("abc"):
+        platform.receive(make.video(tmp_path / f"{name}.mp4", 6, first=100 * number), id=name)
+    monkeypatch.setattr(captures, "CaptureRun", fail_on_b)
+    monkeypatch.setattr(automation, "PAUSES_S", (0, 0))
+    (request,) = tick(automation.pending_sensor, instance).run_requests
+
+    result = launch(instance, request)
+
+    statuses = instance.get_status_by_partition(dg.AssetKey("episodes"), [*"abc"], partitions.captures)
+    assert [statuses[name].value for name in "abc"] == ["MATERIALIZED", "FAILED", "MATERIALIZED"]
+    checks = instance.all_logs(result.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+    assert {check.dagster_event.event_specific_data.partition for check in checks} == {"a", "c"}
+    assert captures_of(instance, tick(automation.pending_sensor, instance).run_requests) == [["b"]]
+
+
+def test_neighbours_share_a_run_unless_they_are_large(instance):
+    instance.add_dynamic_partitions("captures", [*"abcdef"])
+
+    assert partitions.plan_batches(instance, [*"gfdba"]) == [["a", "b"], ["d"], ["f", "g"]]
+    assert partitions.plan_batches(instance, [*"abcd"], {"b": 10**9}) == [["a"], ["b"], ["c", "d"]]
+
+
+@pytest.mark.parametrize(
+    ("in_a_shell", "in_dagster"),
+    [
+        (
+            "Give one with `egodata amend k1 --set task=TEXT --why TEXT`.",
+            "Give one with the job `amend_captures` (`set: {task: TEXT}`).",
+        ),
+        ("It waits. Run `egodata review`.", "It waits. Open the review page."),
+        ("Correct the program, and `egodata run`.", "Correct the program, and materialize its assets again."),
+        ("It is gone. `egodata status` lists them.", "It is gone. The `catalog` asset lists them."),
+        ("To release it, add --waive faces --why TEXT.", "To release it, add `waive: [faces]` `why: TEXT`."),
+        ("Run `egodata erase --due --why TEXT`.", "Run `egodata erase --due --why TEXT`."),
+    ],
+)
+def test_advice_in_dagster_names_its_jobs_and_pages(in_a_shell, in_dagster):
+    assert advice.for_dagster(in_a_shell) == in_dagster
 
 
 def test_a_release_is_built_and_approved_from_the_launchpad(platform, lake, instance, tmp_path):
@@ -127,6 +204,8 @@ def test_a_release_is_built_and_approved_from_the_launchpad(platform, lake, inst
     assert versions.load(lake, versions.ReleaseName("ego", "1.0")).approval.by == "Robin"
     for asset in ("splits", "exports", "loader_proofs", "releases"):
         assert instance.get_materialized_partitions(dg.AssetKey(asset)) == {"ego@1.0"}
+    assert instance.get_materialized_partitions(dg.AssetKey("episodes"))
+    assert {run.job_name for run in instance.get_runs()} == {"build_release", "approve_release"}
 
 
 def test_a_partition_key_that_is_no_capture_fails_with_a_message(instance):
@@ -152,7 +231,7 @@ def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes
     assert waiting.run_requests == []
     assert waiting.skip_message == (
         "Waiting for 3 uploads: it is still being written; 1 upload: it lists a file, which has not arrived; "
-        "1 upload: its manifest has not arrived. `egodata status` names them."
+        "1 upload: its manifest has not arrived. The `inbox` asset leads to their names."
     )
     (inbox / "no-manifest/capture.yaml").write_text("task: Pack\n")
     make.video(inbox / "no-log/wrist.mp4", first=400)
@@ -163,7 +242,8 @@ def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes
     for request in requests:
         execute(instance, "receive_upload", run_config=request.run_config)
     assert tick(automation.inbox_sensor, instance).run_requests == []
-    assert len(tick(automation.pending_sensor, instance).run_requests) == 4
+    (batch,) = captures_of(instance, tick(automation.pending_sensor, instance).run_requests)
+    assert len(batch) == 4
 
 
 def test_a_folder_waits_for_its_unfinished_file_and_what_comes_later_is_a_revision(egodata, home):
@@ -205,14 +285,14 @@ def test_the_night_runs_exactly_what_is_stale(platform, instance, tmp_path):
         with dg.build_schedule_context(
             instance=instance, resources=defs.resources, repository_def=defs.get_repository_def()
         ) as context:
-            return [request.partition_key for request in automation.nightly.evaluate_tick(context).run_requests]
+            return captures_of(instance, automation.nightly.evaluate_tick(context).run_requests)
 
     platform.ingest(make.video(tmp_path / "a.mp4"), id="video")
     platform.ingest(make.game_session(tmp_path / "s"), id="session")
     assert night() == []
     platform.program("game", thresholds={"gap_s": 0.1})
     platform.receive(make.video(tmp_path / "b.mp4", first=9), id="new")
-    assert night() == ["new", "session"]
+    assert night() == [["new", "session"]]
 
 
 def test_the_sensor_imports_a_label_file_once(instance, platform, home, tmp_path):

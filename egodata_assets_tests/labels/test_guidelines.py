@@ -15,6 +15,7 @@ from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.definitions import defs
 from egodata_assets.defs import labels
 from egodata_assets.defs.instance import open_instance
+from egodata_assets.defs.partitions import captures_in
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets_tests.servers import free_ports, running, wait_for
@@ -62,9 +63,8 @@ def test_a_change_that_touches_5_of_50_captures_backfills_those_through_the_daem
         wait_for(lambda: labels.daemon_runs(instance) and instance.all_instigator_state(), 120, "the daemon")
         backfill = egodata("guideline", path, "--apply", "--json").json["backfill"]
         runs = instance.get_runs(dg.RunsFilter(job_name="process_capture"))
-        assert sorted((r.tags["dagster/partition"], r.tags.get("dagster/backfill"), r.status.value) for r in runs) == [
-            (each, backfill, "SUCCESS") for each in touched
-        ]
+        assert {(run.tags.get("dagster/backfill"), run.status.value) for run in runs} == {(backfill, "SUCCESS")}
+        assert captures_in(instance, runs) == set(touched)
         after = digests(root / "working") | digests(root / "state")
 
     added = (path.relative_to(root).parts for path in after.keys() - before.keys())
@@ -88,8 +88,7 @@ def test_the_launchpad_previews_and_without_a_daemon_backfills_by_itself(platfor
         for applies in (False, True):
             config = {"ops": {"change_guideline": {"config": {"file": str(path), "by": "Lee", "apply": applies}}}}
             defs.resolve_job_def("apply_guideline").execute_in_process(config, instance=instance)
-            runs = instance.get_runs(dg.RunsFilter(job_name="process_capture"))
-            assert [run.tags["dagster/partition"] for run in runs] == ["k1"] * applies
+            assert [*instance.get_materialized_partitions(dg.AssetKey("annotations"))] == ["k1"] * applies
     assert not staleness.backlog(platform.lake, user_programs()).stale
 
 

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import uuid
 import zipfile
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import dagster as dg
 import openpyxl
@@ -18,7 +18,7 @@ import yaml
 
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.mentions import Mentions
-from egodata_assets.defs import automation, graph, masking
+from egodata_assets.defs import automation, masking
 from egodata_assets.defs.instance import open_instance
 from egodata_assets.maintenance.erasure.label_files import RowOwners, without_erased_rows
 from egodata_assets.maintenance.erasure.traces import Traces
@@ -60,7 +60,6 @@ def unmasked(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(masking.Mask, "__call__", lambda _, text: text)
         patch.setattr(masking.Mask, "of_names", lambda _, text: text)
-        patch.setattr(graph, "withheld", nullcontext)
         patch.setattr(inbox, "handle_of", lambda name: name)
         yield
 
@@ -85,7 +84,7 @@ def fill(platform, egodata, tmp_path, **keys):
 
 def others_history():
     with open_instance() as instance:
-        runs = instance.get_runs(dg.RunsFilter(tags={"dagster/partition": "k2"}))
+        runs = instance.fetch_materializations(dg.AssetRecordsFilter(dg.AssetKey("episodes"), ["k2"]), 9).records
         events = [event for run in instance.get_runs() for event in instance.all_logs(run.run_id)]
         assert events and instance.get_latest_materialization_event(dg.AssetKey("catalog"))
         latest = instance.get_latest_materialization_event(dg.AssetKey("raw_captures")).asset_materialization
@@ -133,7 +132,7 @@ def test_dagster_is_told_no_name_file_or_reason_to_begin_with(platform, egodata,
         logs = repr([instance.all_logs(run.run_id) for run in instance.get_runs()])
 
     assert hers_in(contents_of(platform.home / "dagster")) == []
-    assert waiting == "Waiting for 1 upload: its manifest has not arrived. `egodata status` names them."
+    assert waiting == "Waiting for 1 upload: its manifest has not arrived. The `inbox` asset leads to their names."
     assert "k1: quarantine. [video file]: wrong checksum" in logs
 
 
