@@ -146,7 +146,9 @@ def _tick():
         os.environ["EGODATA_WEBHOOK_URL"] = f"http://127.0.0.1:{webhook.getsockname()[1]}"
         context = dg.build_sensor_context(instance=instance, cursor=cursor, resources={"lake": LakeResource()})
         with measured():
-            said = [sensor(context).skip_message for sensor in defs.sensors]
+            results = {sensor.name: sensor(context) for sensor in defs.sensors}
+    del results["release_sensor"]  # which asks for a run if an earlier step approved a version
+    said = [getattr(result, "skip_reason", result).skip_message for result in results.values()]
     assert said == [
         "Nothing new is in the inbox.",
         "No capture waits for a run.",
