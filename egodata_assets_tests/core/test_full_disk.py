@@ -77,7 +77,7 @@ def test_each_librarys_own_error_becomes_one_that_names_the_place(home, writer):
 def test_an_error_with_no_cause_is_the_disks_only_while_that_is_full(home, monkeypatch):
     error = BadDataError("a.csv, line 2: `text` is 'No space left on device'.")
     assert machine_fault(error) is None
-    monkeypatch.setattr(machine, "_LEAST_FREE_BYTES", 2**62)
+    monkeypatch.setattr(machine, "_MIN_FREE_BYTES", 2**62)
     assert f"the disk that holds {home / 'lake'} is full" in str(machine_fault(error))
 
 
