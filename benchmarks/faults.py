@@ -23,6 +23,7 @@ from egodata_assets.core.lake import open_lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.stages import all_gates
+from egodata_assets_tests.judging import run_gates
 
 SEEDS = 5
 TOLERANCE_S = 1.5 / FPS
@@ -374,6 +375,12 @@ def judge_written(folder):
 def judge(take, folder):
     write(take, folder)
     return judge_written(folder)
+
+
+def gate_results(take, folder):
+    write(take, folder)
+    with receive_written(folder) as run:
+        return run_gates(run)
 
 
 def misses(kind, seed, folder, judge=judge):

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.sources.recorders import doom
 from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.judging import run_gates
 
 SEEDS = 20
 SAMPLES = Path(os.environ.get("EGODATA_SAMPLES") or Path(__file__).parents[2] / "shared/samples")
@@ -29,12 +31,23 @@ NEON_OFFSET_S, PHONE_OFFSET_S = 0.0568, 0.3267  # from the device's clock, and f
 SHIFTS = (-5, -4, -3, -2, -1, 1, 2, 3, 4, 5)
 
 
-def judge(folder):
+@contextmanager
+def received(folder):
     """Each call is a revision of one capture in a lake beside the folder, so that a video is decoded only once."""
     with open_lake(str(folder.parent / f"{folder.name}-lake")) as lake:
         (arrival,) = discover.find(str(folder), lake.store.url()).arrivals
         capture = receive(lake, arrival, Overrides({"id": "take"}), "benchmark").id
-        return CaptureRun(lake, Programs(folder.parent, [gate.name for gate in all_gates()]), capture).state
+        yield CaptureRun(lake, Programs(folder.parent, [gate.name for gate in all_gates()]), capture)
+
+
+def judge(folder):
+    with received(folder) as run:
+        return run.state
+
+
+def gate_results(folder):
+    with received(folder) as run:
+        return run_gates(run)
 
 
 def clock_of(state, stream):
@@ -67,11 +80,11 @@ def rendered(seed, folder, seconds=120, size=(320, 240)):
     path, offset_s, drift_ppm = motion.Path.wandering(chance, seconds), chance.uniform(-5, 5), chance.uniform(-500, 500)
     motion.film(path, chance, seconds, folder / "take.mp4", size)
     write_log(folder, path, chance, seconds, offset_s, drift_ppm)
-    even = judge(folder)
+    even = gate_results(folder)
     assert even.disposition == "repair", even.reason
     step = (seconds * chance.uniform(0.4, 0.6), *((0.3, False), (-0.3, False), (-0.3, True))[seed % 3])
     write_log(folder, path, chance, seconds, offset_s, drift_ppm, step)
-    (found,) = clock_of(judge(folder), "imu").steps
+    (found,) = clock_of(gate_results(folder), "imu").steps
     # Samples that were lost leave a stretch, and any moment in it is where the step is.
     middle_s, reach_s = (step[0] + 0.15, 0.15) if step[2] else (step[0], 0)
     return {
@@ -92,7 +105,7 @@ def neon(folder, shift_s=0.0, cut_s=0.0):
     kept = [(time_s, rest) for time_s, rest in kept if time_s >= cut_s]
     lines = (f"{(time_s + shift_s) * 1000:.3f},{rest}\n" for time_s, rest in kept)
     (folder / "imu.gcsv").write_text(f"{header}ax,ay,az\n{''.join(lines)}")
-    return (clock_of(judge(folder), "imu").offset_s - NEON_OFFSET_S - kept[0][0]) * 1000
+    return (clock_of(gate_results(folder), "imu").offset_s - NEON_OFFSET_S - kept[0][0]) * 1000
 
 
 def two_gyros(folder):
@@ -102,7 +115,7 @@ def two_gyros(folder):
         name: {"path": f"{file}_gyro_data.csv", "kind": "gyro", "time": {"column": f"{prefix}_time", "unit": "s"}}
         for name, file, prefix in (("mcu", "mcu", "mcu"), ("phone", "smartphone", "sm"))
     }
-    state = judge(write_manifest(folder, streams, master="mcu", program="teleop"))
+    state = gate_results(write_manifest(folder, streams, master="mcu", program="teleop"))
     return (clock_of(state, "phone").offset_s - PHONE_OFFSET_S) * 1000
 
 
@@ -112,7 +125,9 @@ def sound(seed, folder, seconds=60):
     folder.mkdir()
     motion.write_wav(folder / "near.wav", motion.heard(room, chance, 0, seconds))
     motion.write_wav(folder / "far.wav", motion.heard(room, chance, offset_s, seconds, drift_ppm))
-    state = judge(write_manifest(folder, {"near": "near.wav", "far": "far.wav"}, master="near", program="teleop"))
+    state = gate_results(
+        write_manifest(folder, {"near": "near.wav", "far": "far.wav"}, master="near", program="teleop")
+    )
     found = clock_of(state, "far")
     return {"offset, ms": (found.offset_s - offset_s) * 1000, "drift, ppm": found.drift_ppm - drift_ppm}
 
@@ -132,7 +147,9 @@ def hopeless(kind, seed, folder):
         first, second = {"still": (0 * first, 0 * first), "periodic": (loop, loop), "unrelated": (first, second)}[kind]
         motion.write_wav(folder / "near.wav", motion.heard(first, chance, 0, seconds))
         motion.write_wav(folder / "imu.wav", motion.heard(second, chance, offset_s, seconds))
-        return judge(write_manifest(folder, {"near": "near.wav", "imu": "imu.wav"}, master="near", program="teleop"))
+        return gate_results(
+            write_manifest(folder, {"near": "near.wav", "imu": "imu.wav"}, master="near", program="teleop")
+        )
     seen = felt = motion.Path.swinging(chance, seconds)
     if kind != "periodic":
         seen = felt = motion.Path.wandering(chance, seconds, 0 if kind == "still" else 1)
@@ -143,10 +160,12 @@ def hopeless(kind, seed, folder):
     write_log(folder, felt, chance, seconds, offset_s)
     if sensors == "picture":
         motion.film(seen, chance, seconds, folder / "take.mp4", (160, 120))
-        return judge(folder)
+        return gate_results(folder)
     times_s = np.arange(round(seconds * GYRO_HZ)) / GYRO_HZ
     motion.write_gcsv(folder / "base.gcsv", times_s, motion.gyro(seen, chance, times_s))
-    return judge(write_manifest(folder, {"base": "base.gcsv", "imu": "imu.gcsv"}, master="base", program="teleop"))
+    return gate_results(
+        write_manifest(folder, {"base": "base.gcsv", "imu": "imu.gcsv"}, master="base", program="teleop")
+    )
 
 
 def doom_lags(seed, folder, shifts=SHIFTS, layers=("camera", "state")):
@@ -160,7 +179,7 @@ def doom_lags(seed, folder, shifts=SHIFTS, layers=("camera", "state")):
     for shift in (0, *shifts):
         late = (rows[min(max(n - shift, 0), len(rows) - 1)] | {"tick": row["tick"]} for n, row in enumerate(rows))
         make.write_rows(folder / "actions.jsonl", late)
-        state = judge(folder)
+        state = gate_results(folder)
         found[shift] = (str(state.disposition), checks_of(state, "action_lag")[0].observed)
     return found
 
@@ -187,7 +206,7 @@ def run_samples(scratch):
     _report("Neon", [{"offset, ms": neon(scratch / "neon", *trial)} for trial in trials])
     print(f"Two gyros: {two_gyros(scratch / 'gyros'):+.2f} ms")
     shutil.copyfile(SAMPLES / "gopro/hero7.mp4", scratch / "hero7.mp4")
-    print("HERO7:", checks_of(judge(scratch / "hero7.mp4"), "one_clock")[0].message)
+    print("HERO7:", checks_of(gate_results(scratch / "hero7.mp4"), "one_clock")[0].message)
 
 
 def run_hopeless(scratch):

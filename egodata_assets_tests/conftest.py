@@ -359,7 +359,7 @@ def proven(platform):
 
 @pytest.fixture(autouse=True)
 def proofs_in_this_process(monkeypatch):
-    """The real proofs, without importing PyTorch and Great Expectations anew. The demo's test runs them apart."""
+    """The real proofs, without importing PyTorch and Great Expectations anew."""
     apart = proofs.run_in_subprocess
 
     def run(arguments, environment):

@@ -40,7 +40,7 @@ def test_a_calibration_holds_only_for_what_it_is_bound_to(platform, tmp_path, bo
         {"streams": {"head": {"path": "take.mp4", "calibration": {"path": "lens.yaml", **bound}}}, **take},
     )
     write_lens(folder / "lens.yaml", CENTRED, (128, 96))
-    (check,) = checks_of(platform.ingest(folder), "calibration_holds")
+    (check,) = checks_of(platform.run_gates(folder), "calibration_holds")
     assert (check.disposition, says in check.message) == (disposition, True), check.message
 
 
@@ -95,7 +95,7 @@ def test_a_bags_camera_info_and_static_transforms_reach_the_export(platform, tmp
 def test_a_mount_that_slipped_before_the_take_disagrees_with_its_calibration(tmp_path):
     take = Rigged(2, seconds=10)
     take.slip = (0, Rotation.from_rotvec([20, 0, 0], degrees=True))
-    (check,) = checks_of(corpus.judge(take, tmp_path), "mount_slip")
+    (check,) = checks_of(corpus.gate_results(take, tmp_path), "mount_slip")
     assert (check.disposition, check.observed) == ("quarantine", pytest.approx(20, abs=2))
 
 
@@ -103,7 +103,7 @@ def test_a_mount_that_slipped_before_the_take_disagrees_with_its_calibration(tmp
 def test_a_fixed_camera_that_is_knocked_is_flagged_from_then_on(platform, tmp_path, degrees):
     chance, knock = np.random.default_rng(0), (2, Rotation.from_rotvec([0, degrees, 0], degrees=True))
     motion.film(motion.Path.wandering(chance, 4, 0), chance, 4, tmp_path / "c/take.mp4", (160, 120), knock)
-    state = platform.ingest(write_manifest(tmp_path / "c", {"head": {"path": "take.mp4", "fixed": True}}))
+    state = platform.run_gates(write_manifest(tmp_path / "c", {"head": {"path": "take.mp4", "fixed": True}}))
     (check,) = checks_of(state, "mount_slip")
     assert [round(each.start_ns / 1e9, 1) for each in check.stretches] == [2.0] * bool(degrees)
     assert check.disposition == ("quarantine" if degrees else "accept")

@@ -25,15 +25,15 @@ def test_a_game_that_logs_its_camera_after_the_action_says_so_in_its_program(tmp
     take = Looked(0)
     for row, following in zip(take.logs["actions"][:0:-1], take.logs["actions"][-2::-1], strict=True):
         row["control_vector"] = following["control_vector"]
-    assert "1 tick late" in corpus.judge(take, tmp_path / "a").reason
+    assert "1 tick late" in corpus.gate_results(take, tmp_path / "a").reason
     take.program["game"]["response_ticks"] = 0
-    assert corpus.judge(take, tmp_path / "b").disposition == "accept"
+    assert corpus.gate_results(take, tmp_path / "b").disposition == "accept"
 
 
 def test_a_picture_one_frame_behind_its_camera_is_within_tolerance(tmp_path):
     take = Looked(0)
     take.video_lag = 1
-    (check,) = checks_of(corpus.judge(take, tmp_path), "video_lag")
+    (check,) = checks_of(corpus.gate_results(take, tmp_path), "video_lag")
     assert (check.disposition, check.observed) == ("accept", 1)
 
 
@@ -56,7 +56,7 @@ def flashing(folder, after_ticks, **keys):
 )
 def test_with_no_turning_an_animation_tests_the_actions(platform, tmp_path, after_ticks, animation_ticks, disposition):
     platform.program("game", game={"animation_ticks": animation_ticks})
-    (check,) = checks_of(platform.ingest(flashing(tmp_path / "s", after_ticks)), "action_lag")
+    (check,) = checks_of(platform.run_gates(flashing(tmp_path / "s", after_ticks)), "action_lag")
     assert check.disposition == disposition, check.message
 
 
@@ -102,7 +102,7 @@ def test_a_lag_in_one_stretch_holds_that_stretch(tmp_path):
     controls = [row["control_vector"] for row in take.logs["actions"]]
     for row in take.logs["actions"][300:400]:
         row["control_vector"] = controls[row["tick"] - 3]
-    (check,) = checks_of(corpus.judge(take, tmp_path), "action_lag")
+    (check,) = checks_of(corpus.gate_results(take, tmp_path), "action_lag")
     (stretch,) = check.stretches
     assert (check.disposition, check.observed) == ("quarantine", 3)
     assert 4e9 < stretch.start_ns <= 10.1e9  # the windows are 8 s long
@@ -114,5 +114,5 @@ def test_actions_whose_ticks_were_all_renumbered_are_a_lag_and_not_a_loss(tmp_pa
     take = Looked(0)
     for row in take.logs["actions"]:
         row["tick"] += shift
-    state = corpus.judge(take, tmp_path)
+    state = corpus.gate_results(take, tmp_path)
     assert (state.disposition, checks_of(state, "action_lag")[0].observed) == ("quarantine", shift)

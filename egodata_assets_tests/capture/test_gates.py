@@ -9,7 +9,6 @@ from benchmarks import faults as corpus
 from egodata_assets.pipeline import run
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.planted import FAULTS
-from egodata_assets_tests.judging import run_gates
 
 
 def all_gates():
@@ -50,9 +49,7 @@ def judge(measurements):
     def judge(take, folder):
         (folder / "lake").mkdir(parents=True)
         (folder / "lake/working").symlink_to(measurements)
-        corpus.write(take, folder)
-        with corpus.receive_written(folder) as capture_run:
-            return run_gates(capture_run)
+        return corpus.gate_results(take, folder)
 
     return judge
 

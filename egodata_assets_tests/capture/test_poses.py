@@ -87,7 +87,7 @@ def test_a_chain_through_a_moving_pose_composes_by_name_once_it_connects(platfor
 )
 def test_a_stated_transform_is_judged_against_its_frames(platform, tmp_path, transform, axes, says):
     geometry = {"transforms": {"T_robot_unreal": {"unit": "cm", **transform}}, "axes": axes}
-    state = platform.ingest(make.capture_folder(tmp_path / "c", {"geometry": geometry}))
+    state = platform.run_gates(make.capture_folder(tmp_path / "c", {"geometry": geometry}))
     assert says in state.reason if says else state.disposition == "accept"
 
 

@@ -18,10 +18,12 @@ from benchmarks.speed import inputs
 from benchmarks.sync import checks_of, clock_of, write_manifest
 from benchmarks.takes import Rigged
 from egodata_assets.core.records.timeline import View
+from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.sync.clock import runs_in
 from egodata_assets.sync.fits import fit_pairs
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_time import view_of
+from egodata_assets_tests.judging import run_gates
 
 SECONDS = {"column": "t", "unit": "s"}
 
@@ -53,7 +55,7 @@ def test_the_head_worn_sample_is_within_10_ms_of_its_devices_own_offset(samples,
 @pytest.mark.parametrize(("seed", "disposition"), [(1, "accept"), (11, "unverified")])
 def test_the_stated_error_of_a_2_s_take_covers_its_real_one(samples, tmp_path, seed, disposition):
     """The first turns round midway, which hides its rolling shutter. The second is too short for a residual."""
-    state = bench.judge(inputs.write_take(tmp_path / "take", seed, 2))
+    state = bench.gate_results(inputs.write_take(tmp_path / "take", seed, 2))
     clock = clock_of(state, "imu")
     assert abs(clock.offset_s - inputs.PLANTED_OFFSET_S) < 3 * clock.offset_sigma_s < 0.02
     assert [each.disposition for each in checks_of(state, "sync_residual")] == [disposition]
@@ -150,7 +152,7 @@ def test_a_tracked_pose_on_a_clock_1000_s_ahead_is_joined_by_its_turning(platfor
     poses = pl.DataFrame(path.at(times_s + 0.25).as_quat(), ["qx", "qy", "qz", "qw"])
     poses.with_columns(t=(times_s + 1000) * 1e6).write_csv(tmp_path / "c/pose.csv")
     pose = {"path": "pose.csv", "kind": "pose", "time": {"column": "t", "unit": "us"}}
-    state = platform.ingest(write_manifest(tmp_path / "c", {"head": "take.mp4", "pose": pose}))
+    state = platform.run_gates(write_manifest(tmp_path / "c", {"head": "take.mp4", "pose": pose}))
     assert clock_of(state, "pose").offset_s == pytest.approx(0.25, abs=0.002)
 
 
@@ -200,7 +202,7 @@ def test_a_table_in_timecode_joins_an_aria_through_its_time_domain(platform, sam
     pl.DataFrame({"t": first_ns + np.arange(5, 15) * 10**7, "x": 1.0}).write_csv(tmp_path / "c/mocap.csv")
     mocap = {"path": "mocap.csv", "clock": "timecode", "time": {"column": "t", "unit": "ns"}}
 
-    state = platform.ingest(
+    state = platform.run_gates(
         write_manifest(tmp_path / "c", {"head": {"path": "a.vrs", "clock": "timecode"}, "mocap": mocap})
     )
 
@@ -208,7 +210,7 @@ def test_a_table_in_timecode_joins_an_aria_through_its_time_domain(platform, sam
 
 
 def test_the_joints_latency_is_reported_and_not_taken_out(tmp_path):
-    state = corpus.judge(Rigged(1, seconds=10), tmp_path)
+    state = corpus.gate_results(Rigged(1, seconds=10), tmp_path)
     commands = clock_of(state, "commands")
     assert (commands.latency_s, commands.offset_s) == (pytest.approx(0.08, abs=0.002), 0)
 
@@ -232,7 +234,7 @@ def test_rows_out_of_order_are_no_reset_and_a_clock_that_starts_again_is(first, 
 
 @pytest.mark.parametrize(("at_s", "jump_s"), [(2.5, 0.3), (37.5, 0.3), (36, 2), (20, 0.025)])
 def test_a_step_near_an_end_or_a_small_one_is_a_step_and_no_drift(platform, tmp_path, at_s, jump_s):
-    state = platform.ingest(two_gyros(tmp_path / "c", 40, stamps=lambda s: s + jump_s * (s >= at_s)))
+    state = platform.run_gates(two_gyros(tmp_path / "c", 40, stamps=lambda s: s + jump_s * (s >= at_s)))
     found = clock_of(state, "imu")
     (step,) = found.steps
     assert (state.disposition, step.size_s) == ("quarantine", pytest.approx(jump_s, abs=0.002))
@@ -242,7 +244,7 @@ def test_a_step_near_an_end_or_a_small_one_is_a_step_and_no_drift(platform, tmp_
 
 def test_a_stretch_that_fits_at_no_offset_is_named(platform, tmp_path):
     folder = two_gyros(tmp_path / "c", 40, lambda s: np.where((s > 20) & (s < 26), 30 - s, s))
-    (check,) = checks_of(platform.ingest(folder), "sync_coverage")
+    (check,) = checks_of(platform.run_gates(folder), "sync_coverage")
     assert check.disposition == "unverified"
     assert all(18e9 < each.start_ns < each.end_ns < 28e9 for each in check.stretches)
 
@@ -256,7 +258,7 @@ def test_three_claps_give_an_offset_and_one_does_not(platform, tmp_path, claps_s
     for name, start_s in (("near", 0), ("far", 1.37)):
         motion.write_wav(tmp_path / f"c/{name}.wav", motion.heard(room, chance, start_s, 10))
     folder = write_manifest(tmp_path / "c", {"near": "near.wav", "far": "far.wav"}, master="near", program="teleop")
-    assert clock_of(platform.ingest(folder), "far").offset_s == offset_s
+    assert clock_of(platform.run_gates(folder), "far").offset_s == offset_s
 
 
 def test_a_real_robots_joints_follow_its_commands_and_commands_that_are_stamped_late_are_held(
@@ -268,7 +270,8 @@ def test_a_real_robots_joints_follow_its_commands_and_commands_that_are_stamped_
             path
         )
     sound, late = (
-        platform.judge(platform.receive_all(each)[0]) for each in (samples / "robot/lerobot_v21_partial", folder)
+        run_gates(CaptureRun(platform.lake, user_programs(), platform.receive_all(source)[0]))
+        for source in (samples / "robot/lerobot_v21_partial", folder)
     )
     assert 0.03 < clock_of(sound, "action").latency_s < 0.15
     assert clock_of(late, "action").latency_s == pytest.approx(clock_of(sound, "action").latency_s - 0.2, abs=0.005)

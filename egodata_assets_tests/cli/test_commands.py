@@ -342,6 +342,8 @@ def test_slow_imports_stay_out_of_the_way(module, absent):
 def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata, monkeypatch, formats):
     if formats:
         monkeypatch.setattr(proofs, "run_in_subprocess", run_in_subprocess)
+    else:
+        monkeypatch.setattr("egodata_assets.cli.demo._TICKS", 70)  # sessions of 2 s, and not 6
     result = egodata("demo", "--json", *formats)
     assert list(result.json["exports"]) == ["lerobot", *["groot", "groot_lerobot", "rlds", "parquet"] * bool(formats)]
     unproven = {c["stream"] for c in result.json["checks"] if c["family"] == "loader" and c["disposition"] != "accept"}

@@ -1,6 +1,6 @@
 """A process dies at each of its writes in turn, and the next one finishes the work."""
 
-import itertools
+import shutil
 import signal
 import subprocess
 import sys
@@ -27,24 +27,20 @@ real = getattr(module, name)
 setattr(module, name, lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == int(call) else real(*a))
 main(sys.argv[4:])
 """
-FIVE_EPISODES = [{"start_s": n / 5, "end_s": (n + 1) / 5} for n in range(5)]
+FIVE_EPISODES = [{"start_s": n / 10, "end_s": (n + 1) / 10} for n in range(5)]
 
 
-class Died(BaseException):
-    pass
-
-
-def dying_at(write, monkeypatch):
-    writes = itertools.count()
+def copy_before_each_write(lake, into, monkeypatch):
+    """Return a list that gains a copy of the lake before each write: what a kill at that moment would leave."""
+    copies = []
     for name in ("create_from", "create_folder", "delete"):
-        real = getattr(LocalStore, name)
 
-        def counted(*arguments, real=real):
-            if next(writes) >= write:
-                raise Died
-            return real(*arguments)
+        def copy_then_write(*arguments, write=getattr(LocalStore, name)):  # noqa: B008
+            copies.append(shutil.copytree(lake.store.url(), into / str(len(copies)), symlinks=True))
+            return write(*arguments)
 
-        monkeypatch.setattr(LocalStore, name, counted)
+        monkeypatch.setattr(LocalStore, name, copy_then_write)
+    return copies
 
 
 def ingest_and_build(platform, source):
@@ -55,19 +51,14 @@ def ingest_and_build(platform, source):
     return platform.build("game")
 
 
-@pytest.mark.slow
 def test_dying_at_any_write_shows_nothing_half_done_and_a_second_try_finishes(platform, home, tmp_path):
-    source = make.game_session(tmp_path / "s", episodes=FIVE_EPISODES)
-    expected = ingest_and_build(platform, source).result.plan.digest
-    for write in itertools.count():
-        with open_lake(str(tmp_path / f"lake-{write}")) as lake, pytest.MonkeyPatch.context() as patch:
-            dying_at(write, patch)
-            try:
-                ingest_and_build(Platform(lake, home), source)
-                break
-            except Died:
-                pass
-        with open_lake(str(tmp_path / f"lake-{write}")) as lake:
+    source = make.game_session(tmp_path / "s", 15, episodes=FIVE_EPISODES)
+    with pytest.MonkeyPatch.context() as patch:
+        copies = copy_before_each_write(platform.lake, tmp_path / "copies", patch)
+        expected = ingest_and_build(platform, source).result.plan.digest
+    assert len(copies) > 30
+    for copy in copies:
+        with open_lake(str(copy)) as lake:
             assert catalog.read(lake).select("disposition", "episodes", "eligible").rows() in (
                 [],
                 [("accept", 5, True)],
@@ -80,17 +71,15 @@ def test_dying_at_any_write_shows_nothing_half_done_and_a_second_try_finishes(pl
             assert release.result.plan.digest == expected
             assert folder.verify(lake.store, release.folder).problems == []
             assert len(lake.store.list("raw/captures")) == len(lake.store.list("decisions/captures")) == 1
-    assert write > 30
 
 
-@pytest.mark.slow
 def test_commands_that_are_killed_outright_finish_when_run_again(egodata, home, tmp_path):
     def killed(module, name, call, *arguments):
         command = [sys.executable, "-c", KILLED_AT, f"egodata_assets.{module}", name, str(call), *map(str, arguments)]
         assert subprocess.run(command, capture_output=True, check=False).returncode == -signal.SIGKILL
 
-    ingest = ("ingest", make.game_session(tmp_path / "s", episodes=FIVE_EPISODES), "--allow", "all", "--json")
-    killed("capture.clips", "_histogram", 15, *ingest)
+    ingest = ("ingest", make.game_session(tmp_path / "s", 15, episodes=FIVE_EPISODES), "--allow", "all", "--json")
+    killed("capture.clips", "_histogram", 8, *ingest)
     assert [(c["disposition"], c["stale"]) for c in egodata("status", "--json").json] == [("unverified", True)]
     assert egodata(*ingest).json[0]["disposition"] == "accept"
 

@@ -6,7 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from egodata_assets.core.records.release import Findings
 from egodata_assets.release import proofs
+from egodata_assets.release.proofs import run_in_subprocess
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.release.planted import CHASE, DEPTH, SCREEN, STATE, edit_json
 
@@ -84,6 +86,14 @@ def test_a_right_release_passes(every_format, examination):
     platform, release = every_format
     assert examination in proofs.needed(release.result)
     assert platform.failed_checks(release, examination) == set()
+
+
+def test_a_proof_runs_in_a_process_of_its_own(every_format, tmp_path):
+    platform, release = every_format
+    arguments = [platform.lake.store.url(), release.location, str(platform.folder(release)), str(tmp_path)]
+    run_in_subprocess([*arguments, "format-parquet"], {})
+    findings = Findings.model_validate_json((tmp_path / "format-parquet" / proofs.FINDINGS).read_bytes())
+    assert {check.disposition for check in findings.checks} == {"accept"}
 
 
 def test_a_proof_records_its_loader_and_its_population(every_format):

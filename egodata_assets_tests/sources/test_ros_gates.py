@@ -23,7 +23,7 @@ def judged(platform, path, topics, **keys):
     features = {f"observation.{topic.strip('/')}": {"stream": topic} for topic in topics if "cam" not in topic}
     platform.program("teleop", export={"features": features})
     messages = [(topic, arrival_ns, body) for topic, sent in topics.items() for arrival_ns, body in sent]
-    return platform.ingest(mcap(path, messages), **keys)
+    return platform.run_gates(mcap(path, messages), **keys)
 
 
 def publisher(rate_hz, values_at, start_s=0.0, end_s=3.0):
