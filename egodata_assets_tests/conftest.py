@@ -1,3 +1,4 @@
+import atexit
 import gc
 import json
 import os
@@ -70,6 +71,7 @@ def pytest_collection_finish():
 
 def pytest_sessionfinish():
     gc.freeze()  # nor the five that pytest makes as it exits
+    atexit.register(gc.unfreeze)  # or native libraries report their types as leaked
 
 
 def pytest_terminal_summary(terminalreporter):
