@@ -260,8 +260,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     _command(commands, "run", "ingest:run", "process all that is waiting or stale")
     _command(commands, "status", "status:status", "list the captures, their verdicts and what to do next")
-    show = _command(commands, "show", "status:show", "one capture's verdict and evidence")
+    show = _command(commands, "show", "show:show", "one capture's verdict, and what needs attention")
     show.add_argument("capture", metavar="CAPTURE")
+    show.add_argument("--all", action="store_true", help="also the checks that passed, streams, labels and history")
     _drawn(show)
 
     actions = commands.add_parser("rights", help="grant or withdraw rights").add_subparsers(

@@ -11,7 +11,6 @@ from typing import TextIO
 
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
@@ -26,9 +25,10 @@ _STYLES = {
     **dict.fromkeys(("quarantine", "needs_review"), "magenta"),
     **dict.fromkeys(("repeat", "reject", "rejected", "failed", "recalled", "blocked", "erased"), "red"),
 }
-_PIPE_WIDTH = 200
+_PIPE_WIDTH = 100
 _LOGGED_EVERY_S = 30
-_LEAST_PROSE_WIDTH = 40
+_MIN_PROSE_WIDTH = 40
+_COLUMN_GAP = 3
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -89,35 +89,68 @@ class Output:
         self._errors.print(plain(f"error: {about}{explain(error)}", "red"), soft_wrap=True)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
-        cells = [[plain("" if cell is None else cell, _STYLES.get(str(cell), "")) for cell in row] for row in rows]
-        widths = [max(len(heading), *(row[n].cell_len for row in cells), 0) for n, heading in enumerate(headings)]
-        if sum(widths[:-1]) + 3 * len(widths) + min(widths[-1], _LEAST_PROSE_WIDTH) > self._console.width and cells:
-            self._stacked(headings, cells, title)
-            return
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading in headings:
-            table.add_column(heading, overflow="fold", no_wrap=heading != headings[-1])
-        for row in cells:
-            table.add_row(*row)
-        if table.row_count:
-            self.say(f"\n{title}" if title else "", "bold")
-            for line in self._console.render_lines(table, pad=False):
-                text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-                text.rstrip()
-                self._console.print(text, soft_wrap=True)
+        """Print a table within the terminal's width, or 100 columns in a pipe. One with no rows is left out.
 
-    def _stacked(self, headings: Sequence[str], rows: Sequence[Sequence[Text]], title: str) -> None:
-        """For a terminal too narrow for columns: a row's facts on one line, and its prose on the next."""
+        Only the last column wraps, so prose belongs there. If there is no room for it, it goes below each row.
+        """
+        cells = [[plain("" if cell is None else cell, _STYLES.get(str(cell), "")) for cell in row] for row in rows]
+        if not cells:
+            return
         self.say(f"\n{title}" if title else "", "bold")
-        for first, *middle, last in rows:
+        columns = list(zip(*cells, strict=False))
+        widths = [  # a heading may wrap between its words
+            max([*map(len, heading.split()), *(cell.cell_len for cell in column)])
+            for heading, column in zip(headings, columns, strict=False)
+        ]
+        room = self._console.width - sum(widths[:-1]) - _COLUMN_GAP * (len(widths) - 1)
+        longest_word = max((len(word) for cell in columns[-1] for word in cell.plain.split()), default=0)
+        is_prose = widths[-1] > _MIN_PROSE_WIDTH or any(" " in cell.plain for cell in columns[-1])
+        if len(widths) == 1 or room >= min(widths[-1], max(_MIN_PROSE_WIDTH, longest_word)):
+            self._print_lines(self._render(headings, cells, widths))
+        elif is_prose and room + _COLUMN_GAP >= 0:
+            facts = [[Text(cell.plain.replace("\n", " "), cell.style) for cell in row[:-1]] for row in cells]
+            lines = self._render(headings[:-1], facts, widths[:-1])
+            self._print_lines(lines[: -len(cells)])
+            for line, row in zip(lines[-len(cells) :], cells, strict=True):
+                self._print_lines([line, *self._indented(row[-1])])
+        else:
+            self._print_stacked(headings, cells, is_prose)
+
+    def _render(self, headings: Sequence[str], rows: Sequence[Sequence[Text]], widths: Sequence[int]) -> list[Text]:
+        spare = self._console.width - sum(widths) - _COLUMN_GAP * (len(widths) - 1)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for heading, width in zip(headings[:-1], widths, strict=False):
+            extra = len(heading) - width if 0 < len(heading) - width <= spare else 0
+            table.add_column(plain(heading), width=width + extra, overflow="fold")
+            spare -= extra
+        table.add_column(
+            plain(headings[-1]), width=min(max(widths[-1], len(headings[-1])), widths[-1] + spare), overflow="fold"
+        )
+        for row in rows:
+            table.add_row(*row)
+        lines = self._console.render_lines(table, pad=False)
+        return [Text.assemble(*((segment.text, segment.style or "") for segment in line)) for line in lines]
+
+    def _print_stacked(self, headings: Sequence[str], rows: Sequence[Sequence[Text]], is_prose: bool) -> None:
+        """Print each cell after its heading, where the columns do not fit side by side."""
+        for first, *others in rows:
+            prose = self._indented(others.pop()) if is_prose else []
             facts = (
-                cell if cell.style else Text.assemble((f"{heading} ", "dim"), cell)
-                for heading, cell in zip(headings[1:], middle, strict=False)
+                Text.assemble(plain(f"{heading}: ", "dim"), cell)
+                for heading, cell in zip(headings[1:], others, strict=False)
                 if cell
             )
-            self._console.print(Text("  ").join([first, *facts]))
-            if last:
-                self._console.print(Padding(last, (0, 0, 0, 4), expand=False))
+            self._print_lines(
+                [*first.wrap(self._console, self._console.width), *self._indented(Text("  ").join(facts)), *prose]
+            )
+
+    def _indented(self, text: Text) -> list[Text]:
+        return [Text("    ") + line for line in text.wrap(self._console, self._console.width - 4)] if text else []
+
+    def _print_lines(self, lines: Iterable[Text]) -> None:
+        for line in lines:
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
 
     @contextmanager
     def bar(self, label: str, total: int | None) -> Iterator[progress.Advance]:

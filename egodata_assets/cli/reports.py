@@ -19,6 +19,7 @@ from egodata_assets.release.recall import Affected
 type Report = dict[str, Any]
 
 WAITS = "It waits for a run after {}. Run `egodata run`."
+_BUILD = "egodata release build {} VERSION"
 _UNREDACTED = "It is not redacted, so a build leaves it out unless that is waived. See `egodata privacy queue`."
 
 _AFTER_REVIEW = {
@@ -95,14 +96,16 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
     }
 
 
-def print_unread(report: Report, out: Output) -> None:
+def print_unread(report: Report, out: Output, *, with_descriptions: bool = True) -> None:
     """List what was not read. Descriptions with the same reason share a row."""
-    rows = [(each["file"], each["name"], each["reason"]) for each in report["unread"] if each["holds"] != "description"]
-    described: dict[tuple[str | None, str], list[str]] = {}
-    for each in (each for each in report["unread"] if each["holds"] == "description"):
-        described.setdefault((each["file"], each["reason"]), []).append(each["name"])
-    rows += [(file, some_of(names, 3), reason) for (file, reason), names in described.items()]
-    out.table(("what", "in", "why"), ((name, file, reason) for file, name, reason in rows), "Not read")
+    rows, descriptions = [], dict[tuple[str | None, str], list[str]]()
+    for unread in report["unread"]:
+        if unread["holds"] != "description":
+            rows.append((unread["file"], f"{unread['name']}: {unread['reason']}"))
+        elif with_descriptions:
+            descriptions.setdefault((unread["file"], unread["reason"]), []).append(unread["name"])
+    rows += [(file, f"{some_of(names, 3)}: {reason}") for (file, reason), names in descriptions.items()]
+    out.table(("in", "what, and why"), rows, "Not read")
 
 
 def capture_reports(lake: Lake, ids: Iterable[str], broken: Sequence[str] = ()) -> list[Report]:
@@ -124,33 +127,40 @@ def report_captures(
 
 
 def print_captures(reports: Sequence[Mapping[str, Any]], out: Output, counts: Counter[str] | None = None) -> None:
-    """`counts` has the verdicts of all, where these are only some."""
+    """Print a row for each capture, and a tally. `counts` has the verdicts of all, where these are only some."""
     rows = (
         (
-            r["id"],
-            r["program"],
-            r["disposition"],
-            r["episode_count"] or None,
-            "yes" if r["eligible"] else "no",
-            r["privacy"],
-            _next_step(r),
+            report["id"],
+            report["program"],
+            report["disposition"],
+            report["episode_count"] or None,
+            "yes" if report["eligible"] else "no",
+            report["privacy"],
+            _obstacle(report),
         )
-        for r in reports
+        for report in reports
     )
     out.table(("capture", "program", "verdict", "episodes", "eligible", "privacy", "what to do"), rows)
+    if not reports:
+        return
     counts = counts or Counter(report["disposition"] for report in reports)
-    tally = ", ".join(f"{counts[each]:,} {each}" for each in Disposition if counts[each])
-    if reports:
-        out.say(f"\n{counted(counts.total(), 'capture')}: {tally}. `egodata show CAPTURE` gives the evidence.")
+    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Disposition if counts[verdict])
+    out.say(f"\n{counted(counts.total(), 'capture')}: {tally}. `egodata show CAPTURE` gives the evidence.")
+    for program, ready in Counter(report["program"] for report in reports if not _obstacle(report)).items():
+        out.say(f"{ready:,} of those listed {'is' if ready == 1 else 'are'} ready for `{_BUILD.format(program)}`.")
 
 
-def _next_step(report: Mapping[str, Any]) -> str:
-    return str(
+def next_step(report: Mapping[str, Any]) -> str:
+    """Return what keeps a capture out of a release, or else the command that builds one."""
+    return _obstacle(report) or f"Ready for `{_BUILD.format(report['program'])}`."
+
+
+def _obstacle(report: Mapping[str, Any]) -> str | None:
+    return (
         report["reason"]
         or "; ".join(report["blockers"])
         or _AFTER_REVIEW.get(report["annotation"])
-        or (report["privacy"] == Status.UNVERIFIED and _UNREDACTED)
-        or f"Ready for `egodata release build {report['program']} VERSION`."
+        or (_UNREDACTED if report["privacy"] == Status.UNVERIFIED else None)
     )
 
 

@@ -1,35 +1,28 @@
-"""`status`, `show` and `release list`. They only read, and start without Dagster."""
+"""`status` and `release list`. They only read, and start without Dagster."""
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from egodata_assets import catalog
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import custody, inbox
-from egodata_assets.capture.ingest.overlay import AmendmentStatus
+from egodata_assets.capture.ingest import inbox
 from egodata_assets.cli.output import Output
-from egodata_assets.cli.reports import WAITS, Report, capture_report, not_yet_judged, print_captures, print_unread
+from egodata_assets.cli.reports import WAITS, Report, not_yet_judged, print_captures
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.checks import Disposition
-from egodata_assets.core.records.custody import Amendment, Revision
-from egodata_assets.core.records.labels import LabelBatch
-from egodata_assets.core.records.privacy import PrivacyDecision, Status
+from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Delivery
-from egodata_assets.core.records.reviews import Review, Verdict
-from egodata_assets.core.records.rights import RightsDecision
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.labels import inbox as label_inbox
-from egodata_assets.pipeline import cross_program, staleness
+from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest, recall, versions
 
-_LABELS_SHOWN, _ROWS_SHOWN = 40, 50
-_STILL_THERE = (AmendmentStatus.IN_FORCE, AmendmentStatus.UNCLEAR)
-_REPORTED = (
+_ROWS_SHOWN = 50
+REPORTED_COLUMNS = (
     "id",
     "program",
     "disposition",
@@ -47,7 +40,7 @@ def status(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         programs = user_programs()
         backlog = staleness.backlog(
-            lake, programs, columns=(*_REPORTED, "episodes", "recorded", "uploaded", "judged_at")
+            lake, programs, columns=(*REPORTED_COLUMNS, "episodes", "recorded", "uploaded", "judged_at")
         )
         for fault in backlog.program_faults:
             out.warn(fault)
@@ -59,7 +52,7 @@ def status(arguments: Namespace, out: Output) -> int:
         for capture in backlog.table.filter(pl.col("id").is_in(list(waiting)))["id"]:
             del waiting[capture]
         rows = backlog.table if out.as_json else _most_pressing(backlog, lapsed)
-        reports = _reports(rows, waiting, backlog.stale, lapsed, _approved(lake, affected))
+        reports = _reports(rows, waiting, backlog.stale, lapsed, approved_captures(lake, affected))
         if out.as_json:
             out.json(reports)
             return 0
@@ -72,13 +65,19 @@ def status(arguments: Namespace, out: Output) -> int:
                 f"{len(backlog.stale):,} wait for a run. Above are the {len(shown)} newest, with those that need "
                 "something taken first. `egodata status --json` lists all, and `egodata query` picks among them."
             )
-        states = (
-            (r["id"], *({True: "yes", False: "no", None: "unverified"}[v] for v in r["states"].values())) for r in shown
-        )
-        out.table(("capture", *(name.replace("_", " ") for name in _STATES)), states, "States")
+        _print_states(shown, out)
         _print_inbox(lake, out)
         _print_releases(_releases(lake, affected), out)
     return 0
+
+
+def _print_states(reports: Sequence[Report], out: Output) -> None:
+    """Captures whose states are all the same share a row."""
+    words, captures = {True: "yes", False: "no", None: "unverified"}, dict[tuple[str, ...], list[str]]()
+    for report in reports:
+        captures.setdefault(tuple(words[value] for value in report["states"].values()), []).append(report["id"])
+    rows = ((*states, ", ".join(ids)) for states, ids in captures.items())
+    out.table((*(name.replace("_", " ") for name in _STATES), "captures"), rows, "States")
 
 
 def _most_pressing(backlog: staleness.Backlog, lapsed: Collection[str]) -> pl.DataFrame:
@@ -100,7 +99,7 @@ def _reports(
 ) -> list[Report]:
     judged = {row["id"]: row for row in rows.iter_rows(named=True)}
     reports: dict[str, Report] = {
-        capture: {name: row[name] for name in _REPORTED} | {"episode_count": row["episodes"], "stale": False}
+        capture: {name: row[name] for name in REPORTED_COLUMNS} | {"episode_count": row["episodes"], "stale": False}
         for capture, row in judged.items()
     }
     reports |= {each: not_yet_judged(each, keys["program"]) | {"episode_count": 0} for each, keys in unjudged.items()}
@@ -109,7 +108,7 @@ def _reports(
             report.update(stale=True, reason=WAITS.format(stale[capture]))
         if capture in lapsed:
             report.update(eligible=False, blockers=list(lapsed[capture]))
-        report["states"] = _states(report, judged.get(capture), capture in approved)
+        report["states"] = capture_states(report, judged.get(capture), capture in approved)
     return list(reports.values())
 
 
@@ -126,13 +125,13 @@ def _print_inbox(lake: Lake, out: Output) -> None:
         out.say(f"And {len(rows) - _ROWS_SHOWN:,} more. `egodata run` takes those that are ready, and names the rest.")
 
 
-def _approved(lake: Lake, affected: recall.Affected) -> set[str]:
+def approved_captures(lake: Lake, affected: recall.Affected) -> set[str]:
     """The captures in a version that is approved, and has not lost a right."""
     sound = (versions.glance(lake, name) for name in versions.names(lake) if name not in affected)
     return {capture for each in sound if each.state == "approved" for capture in each.captures}
 
 
-def _states(report: Report, row: Mapping[str, Any] | None, is_released: bool) -> dict[str, bool | None]:
+def capture_states(report: Report, row: Mapping[str, Any] | None, is_released: bool) -> dict[str, bool | None]:
     """None implies another. What has not been looked at is None."""
     if row is None:
         return dict.fromkeys(_STATES) | {"release_approved": is_released}
@@ -194,162 +193,3 @@ def _print_releases(reports: list[Report], out: Output) -> None:
         for r in reports
     )
     out.table(("release", "state", "episodes", "affected", "path"), rows, "Releases")
-
-
-def show(arguments: Namespace, out: Output) -> int:
-    with open_lake() as lake:
-        capture = staleness.resolve(lake, arguments.capture)
-        states = lake.history(ledger.states(capture), CaptureState)
-        if states:
-            backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS)
-            why_stale = backlog.stale.get(capture)
-            state = cross_program.verdict(lake, user_programs(), capture, arguments.program).state
-            report = capture_report(lake, state) | {"stale": why_stale is not None}
-            report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
-            if why_stale:
-                own = backlog.table.filter(pl.col("id") == capture)
-                if blockers := staleness.without_rights_now(lake, user_programs(), own).get(capture):
-                    report |= {"eligible": False, "blockers": list(blockers)}
-                out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
-        else:
-            report = not_yet_judged(capture, staleness.plain_keys_by_capture(lake).get(capture, {}).get("program"))
-        rows = catalog.read(lake, (*_REPORTED, "recorded", "uploaded"))
-        row = next(rows.filter(pl.col("id") == capture).iter_rows(named=True), None)
-        report["states"] = _states(report, row, capture in _approved(lake, recall.affected(lake, user_programs())))
-        report["history"] = _history(lake, capture, states)
-    if out.as_json:
-        out.json(report)
-    else:
-        _print(report, out)
-    return 0
-
-
-def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[str, Any]]:
-    events = [
-        {
-            "event": "upload",
-            "revision": number,
-            "what": revision.source,
-            **revision.model_dump(mode="json", include={"at", "by", "files"}),
-        }
-        for number, revision in enumerate(lake.history(ledger.revisions(capture), Revision), start=1)
-    ]
-    events += _amendments(lake, capture)
-    logs = {"capture": ledger.capture_rights(capture)}
-    logs |= {
-        scope: log_of(name)
-        for scope, log_of in ledger.RIGHTS_OF.items()
-        if states and (name := getattr(states[-1].manifest, scope))
-    }
-    for scope, log in logs.items():
-        for decision in lake.history(log, RightsDecision):
-            what = f"{decision.action} {', '.join(decision.rights)} for the {scope}"
-            what += f", under {decision.reference}" if decision.reference else ""
-            what += f", until {decision.expires:%Y-%m-%d %H:%M} UTC" if decision.expires else ""
-            events.append({"event": "rights", "what": what, **decision.model_dump(mode="json")})
-    for each in lake.history(ledger.privacy_decisions(capture), PrivacyDecision):
-        what = " ".join(
-            str(word) for word in (each.action, each.kind, each.stream, each.interval, each.population) if word
-        )
-        events.append({"event": "privacy", "what": what, **each.model_dump(mode="json")})
-    for batch in (each for each in lake.history(ledger.labels(capture), LabelBatch) if each.labels or each.retracts):
-        what = f"{len(batch.labels)} added, {len(batch.retracts)} retracted" + (
-            f", from {batch.source.name}" if batch.source else ""
-        )
-        events.append({"event": "labels", "what": what, **batch.model_dump(mode="json", include={"by", "why", "at"})})
-    for review in lake.history(ledger.reviews(capture), Review):
-        what = f"{review.target}: {review.check} is {review.value}: {review.disposition}"
-        events.append({"event": "review", "what": what, **review.model_dump(mode="json")})
-    events += [
-        {
-            "event": "verdict",
-            "what": str(state.disposition),
-            "why": state.reason,
-            **state.model_dump(mode="json", include={"at", "revision", "disposition"}),
-        }
-        for state in states
-    ]
-    return sorted(events, key=lambda event: event["at"])
-
-
-def _amendments(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:
-    """Each with what has become of its values. One about an episode also has the key that names that episode."""
-    changes = custody.load(lake, capture).changes
-    for number, amendment in enumerate(lake.history(ledger.amendments(capture), Amendment), start=1):
-        own = [change for change in changes if change.amendment == number]
-        said = [
-            f"{change.key}={'' if change.value is None else change.value} ({change.fate}"
-            + (f", as {change.key_now})" if change.key_now != change.key and change.fate in _STILL_THERE else ")")
-            for change in own
-        ]
-        said += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
-        said += [f"not understood: {message}" for message in dict.fromkeys(d.message for d in amendment.doubts)]
-        said += ["settles what a sheet left unclear"] * bool(amendment.settles)
-        fates = {change.key: {"fate": str(change.fate), "key_now": change.key_now} for change in own}
-        yield {"event": "amendment", "what": ", ".join(said), **amendment.model_dump(mode="json"), "fates": fates}
-
-
-def _print(report: Report, out: Output) -> None:
-    out.say(f"{report['id']}: {report['disposition']} (program {report['program']})", "bold")
-    for line in filter(None, dict.fromkeys([report["reason"], *report["blockers"], report["privacy_reason"]])):
-        out.say(line)
-    stated = {
-        key: value for key, value in report.get("manifest", {}).items() if isinstance(value, str | int) and key != "id"
-    }
-    found = {f"{key} (from the file)": value for key, value in report.get("device", {}).items()}
-    stated |= {"rights": ", ".join(report.get("rights", [])) or "none", "privacy": report["privacy"]}
-    out.table(("key", "value"), (stated | {"id in exports": report.get("public_id")} | found).items())
-    rows = (
-        (
-            c["name"],
-            c["disposition"],
-            _short(c["observed"]),
-            _short(c["threshold"]),
-            f"{c['message']} {c['advice'] or ''}",
-        )
-        for c in report["checks"]
-    )
-    out.table(("check", "verdict", "observed", "threshold", "finding"), rows, "Checks")
-    streams = ((s["name"], s["kind"], s["samples"], s["rate_hz"], s["origin"], s["clock"]) for s in report["streams"])
-    out.table(("stream", "kind", "samples", "Hz", "origin", "clock"), streams, "Streams")
-    print_unread(report, out)
-    clocks = (
-        (
-            c["stream"],
-            "unknown" if c["offset_s"] is None else f"{c['offset_s']:+.4f}",
-            None if c["drift_ppm"] is None else f"{c['drift_ppm']:+.1f}",
-            None if c["residual_p95_s"] is None else f"{c['residual_p95_s'] * 1000:.1f}",
-            c["method"] + (f"; compared with {c['reference']}" if c["reference"] else ""),
-        )
-        for c in report["clocks"]
-    )
-    out.table(("stream", "offset s", "drift ppm", "residual p95 ms", "how"), clocks, "Clocks")
-    episodes = (
-        (e["id"], f"{e['start_s']:.3f}", f"{e['end_s']:.3f}", e["frames"], e["outcome"], e["review"], e["task"])
-        for e in report["episodes"]
-    )
-    out.table(("episode", "start s", "end s", "frames", "outcome", "review", "task"), episodes, "Episodes")
-    labels = (
-        (
-            e["id"],
-            e["layer"],
-            e["kind"],
-            f"{e['start_s']:.3f}",
-            f"{e['end_s']:.3f}",
-            e["status"],
-            e["text"] or e["outcome"],
-        )
-        for e in report["labels"][:_LABELS_SHOWN]
-    )
-    out.table(("label", "layer", "kind", "start s", "end s", "status", "text"), labels, "Labels")
-    if more := report["labels"][_LABELS_SHOWN:]:
-        out.say(f"And {len(more):,} more: see `egodata labels list {report['id']}`.")
-    history = (
-        (e["at"][:19].replace("T", " "), e["event"], e["what"], e.get("by"), e.get("why")) for e in report["history"]
-    )
-    out.table(("when (UTC)", "event", "what", "by", "why"), history, "History")
-
-
-def _short(value: object) -> str:
-    text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
-    return text if len(text) <= 24 else f"{text[:23]}…"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 
 import dagster as dg
 from pydantic import Field
@@ -115,10 +116,12 @@ def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeR
     with lake.open_in_run() as opened:
         for file in label_inbox.survey(opened, inbox.survey(opened))[0]:
             if {config.name, *config.more} & {file.name, inbox.handle_of(file.name)}:
-                result = label_inbox.take(opened, user_programs(), file)
-                added = 0 if isinstance(result, str) else sum(tally.added for tally in result.captures.values())
+                added, is_whole = 0, False
+                with suppress(BadDataError):  # whose message quotes the file, and is kept in its receipt
+                    result = label_inbox.take(opened, user_programs(), file)
+                    added, is_whole = sum(tally.added for tally in result.captures.values()), not result.faults
                 context.log.info(f"The file added {counted(added, 'label')}.")
-                if isinstance(result, str) or result.faults:
+                if not is_whole:
                     context.log.warning("Not all of it was taken. The `inbox` asset leads to the reason.")
 
 

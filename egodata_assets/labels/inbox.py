@@ -68,7 +68,7 @@ def _circumstances(lake: Lake) -> str:
     return digest_of(captures, sorted(lake.markers("pending")), guidelines)[:16]
 
 
-def take(lake: Lake, programs: Programs, dropped: InboxLabelFile) -> "Imported | str":
+def take(lake: Lake, programs: Programs, dropped: InboxLabelFile) -> "Imported":
     """Or why it is no label file. Rows that name no capture go by the file's name, or else by its folder's."""
     from egodata_assets.labels.importing import Importer  # `status` starts sooner without it
 
@@ -79,7 +79,7 @@ def take(lake: Lake, programs: Programs, dropped: InboxLabelFile) -> "Imported |
         )
     except BadDataError as error:
         lake.create(dropped.receipt, _receipt(str(error)))
-        return str(error)
+        raise
     lake.create(dropped.attempt if result.waits else dropped.receipt, _receipt(some_of(result.faults, 3, " ")))
     return result
 

@@ -225,8 +225,10 @@ def _import_from_inbox(lake: Lake, scan: inbox.InboxScan, reporter: Reporter) ->
         reporter.warn(f"inbox/{name} was not taken whole: {fault}")
     imports, is_complete = list[Imported](), True
     for file in files:
-        if isinstance(imported := label_inbox.take(lake, user_programs(), file), str):
-            reporter.error(BadDataError(imported))
+        try:
+            imported = label_inbox.take(lake, user_programs(), file)
+        except BadDataError as error:
+            reporter.error(error)
             is_complete = False
         else:
             imports.append(imported)

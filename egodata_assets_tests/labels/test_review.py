@@ -254,7 +254,7 @@ def test_status_shows_six_separate_states(egodata, platform, take, tmp_path, pro
         "half": [True, False, False, None, True, False],
         "text": [False, True, False, None, True, False],
     }
-    assert "annotation approved" in egodata("status").out
+    assert "annotation" in egodata("status").out.partition("States")[2]
     assert [each["episode"] for each in egodata("review", "--json").json] == [None, "released.000"]
 
 

@@ -1,0 +1,248 @@
+"""`show`: one capture's verdict and what needs attention, or all its evidence. It starts without Dagster."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+
+from egodata_assets import catalog
+from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.ingest.overlay import AmendmentStatus
+from egodata_assets.cli.output import Output
+from egodata_assets.cli.reports import (
+    WAITS,
+    Report,
+    capture_report,
+    next_step,
+    not_yet_judged,
+    print_unread,
+)
+from egodata_assets.cli.status import REPORTED_COLUMNS, approved_captures, capture_states
+from egodata_assets.core.errors import counted
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.custody import Amendment, Revision
+from egodata_assets.core.records.labels import LabelBatch
+from egodata_assets.core.records.privacy import PrivacyDecision
+from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.rights import RightsDecision
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.pipeline import cross_program, staleness
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release import recall
+
+_LABELS_SHOWN, _EPISODES_SHOWN = 40, 10
+_STILL_THERE = (AmendmentStatus.IN_FORCE, AmendmentStatus.UNCLEAR)
+
+
+def show(arguments: Namespace, out: Output) -> int:
+    with open_lake() as lake:
+        capture = staleness.resolve(lake, arguments.capture)
+        states = lake.history(ledger.states(capture), CaptureState)
+        if states:
+            backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS)
+            why_stale = backlog.stale.get(capture)
+            state = cross_program.verdict(lake, user_programs(), capture, arguments.program).state
+            report = capture_report(lake, state) | {"stale": why_stale is not None}
+            report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
+            if why_stale:
+                own = backlog.table.filter(pl.col("id") == capture)
+                if blockers := staleness.without_rights_now(lake, user_programs(), own).get(capture):
+                    report |= {"eligible": False, "blockers": list(blockers)}
+                out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
+        else:
+            report = not_yet_judged(capture, staleness.plain_keys_by_capture(lake).get(capture, {}).get("program"))
+        rows = catalog.read(lake, (*REPORTED_COLUMNS, "recorded", "uploaded"))
+        row = next(rows.filter(pl.col("id") == capture).iter_rows(named=True), None)
+        report["states"] = capture_states(
+            report, row, capture in approved_captures(lake, recall.affected(lake, user_programs()))
+        )
+        report["history"] = _history(lake, capture, states)
+    if out.as_json:
+        out.json(report)
+    elif arguments.all:
+        _print_all(report, out)
+    else:
+        _print_summary(report, out)
+    return 0
+
+
+def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[str, Any]]:
+    events = [
+        {
+            "event": "upload",
+            "revision": number,
+            "what": revision.source,
+            **revision.model_dump(mode="json", include={"at", "by", "files"}),
+        }
+        for number, revision in enumerate(lake.history(ledger.revisions(capture), Revision), start=1)
+    ]
+    events += _amendments(lake, capture)
+    logs = {"capture": ledger.capture_rights(capture)}
+    logs |= {
+        scope: log_of(name)
+        for scope, log_of in ledger.RIGHTS_OF.items()
+        if states and (name := getattr(states[-1].manifest, scope))
+    }
+    for scope, log in logs.items():
+        for decision in lake.history(log, RightsDecision):
+            what = f"{decision.action} {', '.join(decision.rights)} for the {scope}"
+            what += f", under {decision.reference}" if decision.reference else ""
+            what += f", until {decision.expires:%Y-%m-%d %H:%M} UTC" if decision.expires else ""
+            events.append({"event": "rights", "what": what, **decision.model_dump(mode="json")})
+    for each in lake.history(ledger.privacy_decisions(capture), PrivacyDecision):
+        what = " ".join(
+            str(word) for word in (each.action, each.kind, each.stream, each.interval, each.population) if word
+        )
+        events.append({"event": "privacy", "what": what, **each.model_dump(mode="json")})
+    for batch in (each for each in lake.history(ledger.labels(capture), LabelBatch) if each.labels or each.retracts):
+        what = f"{len(batch.labels)} added, {len(batch.retracts)} retracted" + (
+            f", from {batch.source.name}" if batch.source else ""
+        )
+        events.append({"event": "labels", "what": what, **batch.model_dump(mode="json", include={"by", "why", "at"})})
+    for review in lake.history(ledger.reviews(capture), Review):
+        what = f"{review.target}: {review.check} is {review.value}: {review.disposition}"
+        events.append({"event": "review", "what": what, **review.model_dump(mode="json")})
+    events += [
+        {
+            "event": "verdict",
+            "what": str(state.disposition),
+            "why": state.reason,
+            **state.model_dump(mode="json", include={"at", "revision", "disposition"}),
+        }
+        for state in states
+    ]
+    return sorted(events, key=lambda event: event["at"])
+
+
+def _amendments(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:
+    """Each with what has become of its values. One about an episode also has the key that names that episode."""
+    changes = custody.load(lake, capture).changes
+    for number, amendment in enumerate(lake.history(ledger.amendments(capture), Amendment), start=1):
+        own = [change for change in changes if change.amendment == number]
+        said = [
+            f"{change.key}={'' if change.value is None else change.value} ({change.fate}"
+            + (f", as {change.key_now})" if change.key_now != change.key and change.fate in _STILL_THERE else ")")
+            for change in own
+        ]
+        said += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
+        said += [f"not understood: {message}" for message in dict.fromkeys(d.message for d in amendment.doubts)]
+        said += ["settles what a sheet left unclear"] * bool(amendment.settles)
+        fates = {change.key: {"fate": str(change.fate), "key_now": change.key_now} for change in own}
+        yield {"event": "amendment", "what": ", ".join(said), **amendment.model_dump(mode="json"), "fates": fates}
+
+
+def _print_verdict(report: Report, out: Output) -> None:
+    out.say(f"{report['id']}: {report['disposition']} (program {report['program']})", "bold")
+    causes = [cause for cause in (report["reason"], *report["blockers"]) if cause]
+    for line in filter(None, dict.fromkeys([*(causes or [next_step(report)]), report["privacy_reason"]])):
+        out.say(line)
+
+
+def _print_summary(report: Report, out: Output) -> None:
+    _print_verdict(report, out)
+    checks = sorted(report["checks"], key=lambda check: -Disposition(check["disposition"]).severity)
+    open_checks = [check for check in checks if check["disposition"] != Disposition.ACCEPT]
+    unverified = [c for c in open_checks if c["disposition"] == Disposition.UNVERIFIED and not c["required"]]
+    attention = (
+        (check["name"], check["disposition"], _finding(check, already_said=report["reason"] or ""))
+        for check in open_checks
+        if check not in unverified
+    )
+    out.table(("check", "verdict", "finding"), attention, "Needs attention")
+    out.table(("check", "why"), ((check["name"], check["message"]) for check in unverified), "Not verified")
+    print_unread(report, out, with_descriptions=False)
+    _print_episodes(report["episodes"][:_EPISODES_SHOWN], out)
+    if hidden := report["episodes"][_EPISODES_SHOWN:]:
+        out.say(f"And {len(hidden):,} more.")
+    passed = f"{counted(len(checks) - len(open_checks), 'check')} passed. " if checks else ""
+    out.say(f"\n{passed}Add --all for every check, and for rights, streams, clocks, labels and history.")
+
+
+def _finding(check: Report, already_said: str = "") -> str:
+    advice = check["advice"] or ""
+    return f"{check['message']} {'' if advice in already_said else advice}".strip()
+
+
+def _figures(check: Report) -> str:
+    figures = [f"{key} {text}" for key in ("observed", "threshold") if (text := _short(check[key]))]
+    return f" ({', '.join(figures)})" if figures else ""
+
+
+def _print_all(report: Report, out: Output) -> None:
+    _print_verdict(report, out)
+    manifest = report.get("manifest", {})
+    facts = {key: value for key, value in manifest.items() if isinstance(value, str | int) and key != "id"}
+    facts |= {"rights": ", ".join(report.get("rights", [])) or "none", "privacy": report["privacy"]}
+    facts |= {"id in exports": report.get("public_id")}
+    facts |= {f"{key} (from the file)": value for key, value in report.get("device", {}).items()}
+    out.table(("key", "value"), facts.items())
+    checks = ((check["name"], check["disposition"], _finding(check) + _figures(check)) for check in report["checks"])
+    out.table(("check", "verdict", "finding"), checks, "Checks")
+    streams = map(itemgetter("name", "kind", "samples", "rate_hz", "origin", "clock"), report["streams"])
+    out.table(("stream", "kind", "samples", "Hz", "origin", "clock"), streams, "Streams")
+    print_unread(report, out)
+    _print_clocks(report["clocks"], out)
+    _print_episodes(report["episodes"], out)
+    _print_labels(report["labels"][:_LABELS_SHOWN], out)
+    if hidden := report["labels"][_LABELS_SHOWN:]:
+        out.say(f"And {len(hidden):,} more: see `egodata labels list {report['id']}`.")
+    history = (
+        (
+            event["at"][:19].replace("T", " "),
+            event["event"],
+            event.get("by"),
+            ". Why: ".join(filter(None, [event["what"], event.get("why")])),
+        )
+        for event in report["history"]
+    )
+    out.table(("when (UTC)", "event", "by", "what, and why"), history, "History")
+
+
+def _print_clocks(clocks: list[Report], out: Output) -> None:
+    rows = (
+        (
+            clock["stream"],
+            "unknown" if clock["offset_s"] is None else f"{clock['offset_s']:+.4f}",
+            None if clock["drift_ppm"] is None else f"{clock['drift_ppm']:+.1f}",
+            None if clock["residual_p95_s"] is None else f"{clock['residual_p95_s'] * 1000:.1f}",
+            clock["method"] + (f"; compared with {clock['reference']}" if clock["reference"] else ""),
+        )
+        for clock in clocks
+    )
+    out.table(("stream", "offset s", "drift ppm", "residual p95 ms", "how"), rows, "Clocks")
+
+
+def _print_episodes(episodes: list[Report], out: Output) -> None:
+    rows = (
+        (episode["id"], *_bounds(episode), episode["frames"], episode["outcome"], episode["review"], episode["task"])
+        for episode in episodes
+    )
+    out.table(("episode", "start s", "end s", "frames", "outcome", "review", "task"), rows, "Episodes")
+
+
+def _print_labels(labels: list[Report], out: Output) -> None:
+    rows = (
+        (
+            label["id"],
+            label["layer"],
+            label["kind"],
+            *_bounds(label),
+            label["status"],
+            label["text"] or label["outcome"],
+        )
+        for label in labels
+    )
+    out.table(("label", "layer", "kind", "start s", "end s", "status", "text"), rows, "Labels")
+
+
+def _bounds(row: Report) -> tuple[str, str]:
+    return f"{row['start_s']:.3f}", f"{row['end_s']:.3f}"
+
+
+def _short(value: object) -> str:
+    text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    return text if len(text) <= 24 else f"{text[:23]}…"
