@@ -22,13 +22,14 @@ _TO_FILL_IN = ("task", "contributor", "session", "environment", "device")
 
 
 def inspect(arguments: Namespace, out: Output) -> int:
-    found = discover.find(arguments.source, settings.lake_location())
-    for remark in (*found.remarks, *found.faults):
+    """Print the streams that a source holds, and a draft of its manifest."""
+    discovery = discover.find(arguments.source, settings.lake_location())
+    for remark in (*discovery.remarks, *discovery.faults):
         out.warn(remark)
-    if not found.arrivals:
+    if not discovery.arrivals:
         raise EgodataError(f"{arguments.source}: it holds no recording. docs/sources.md lists the kinds that are read.")
-    reports = [_report(arrival) for arrival in found.arrivals]
-    for path in found.passed_over:
+    reports = [_report(arrival) for arrival in discovery.arrivals]
+    for path in discovery.passed_over:
         out.warn(f"{path}: not part of any capture. List it under `streams` in a manifest to make it one.")
     if out.as_json:
         out.json(reports)
@@ -51,29 +52,29 @@ def inspect(arguments: Namespace, out: Output) -> int:
 
 def _report(arrival: Arrival) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder, open_lake(folder) as lake:
-        held = custody.load(lake, receive(lake, arrival, Overrides(), settings.user_name()).id)
-        take = read_take(lake, held, user_programs().get(held.default_program))
+        upload = custody.load(lake, receive(lake, arrival, Overrides(), settings.user_name()).id)
+        take = read_take(lake, upload, user_programs().get(upload.default_program))
         faults = [file.reading.fault.about(file.path) for file in take.files if file.reading.fault]
         return {
             "source": arrival.source,
-            "id": held.id,
-            "faults": [*held.stated.faults, *(f"{path} is listed, and missing." for path in held.missing), *faults],
+            "id": upload.id,
+            "faults": [*upload.stated.faults, *(f"{path} is listed, and missing." for path in upload.missing), *faults],
             "device": take.device,
             "streams": [signal.summary().model_dump(mode="json") for signal in take.signals.values()],
             "used": {file.path: file.reading.used for file in take.files},
             "unread": [item.model_dump(mode="json") for item in take.unread],
-            "draft": None if arrival.manifests or arrival.part or not take.signals else _draft(held, take.device),
+            "draft": None if arrival.manifests or arrival.part or not take.signals else _draft(upload, take.device),
         }
 
 
-def _draft(held: custody.Custody, device: dict[str, str]) -> str:
-    """It states only what was read. What a person must say is left empty, and no right is granted."""
+def _draft(upload: custody.Custody, device: dict[str, str]) -> str:
+    """Return a manifest of only what was read. What a person must state is left empty, and no right is granted."""
     streams = {
-        name: {"path": source.path, "sha256": held.revision.files[source.path].sha256}
+        name: {"path": source.path, "sha256": upload.revision.files[source.path].sha256}
         | ({"chapters": list(source.chapters)} if source.chapters else {})
-        for name, source in sources_of(held).items()
+        for name, source in sources_of(upload).items()
     }
-    values = {"id": held.id, "program": held.default_program, **dict.fromkeys(_TO_FILL_IN)}
+    values = {"id": upload.id, "program": upload.default_program, **dict.fromkeys(_TO_FILL_IN)}
     return yaml.safe_dump(
         values | {"firmware": device.get("firmware"), "rights": [], "streams": streams},
         sort_keys=False,

@@ -32,12 +32,13 @@ _COLUMN_GAP = 3
 
 
 def plain(text: object, style: str = "") -> Text:
-    """Never markup, and never a control sequence: names and tasks come from other people's files."""
+    """Return text with no markup and no control sequences, since names and tasks come from other people's files."""
     shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
     return Text(shown, style)
 
 
 def span(seconds: float) -> str:
+    """Return a duration in seconds, minutes or hours, whichever reads best."""
     return (
         f"{seconds:.0f} s"
         if seconds < 90
@@ -48,7 +49,7 @@ def span(seconds: float) -> str:
 
 
 def _time_left(done: float, total: float | None, elapsed_s: float) -> str:
-    """At the pace of the whole run so far, since one capture may take longer than any recent window."""
+    """Estimate from the whole run so far, since one capture may take longer than any recent window."""
     return f"about {span(elapsed_s * (total - done) / done)} left" if total and 0 < done < total else ""
 
 
@@ -58,6 +59,8 @@ class _TimeLeft(ProgressColumn):
 
 
 class Output:
+    """What a command prints: results, tables, warnings and progress."""
+
     def __init__(self, stdout: TextIO, as_json: bool) -> None:
         self.as_json = as_json
         self._stdout = stdout
@@ -77,15 +80,19 @@ class Output:
         )
 
     def json(self, value: object) -> None:
+        """Print a result as JSON, on standard output."""
         print(json.dumps(value, indent=2), file=self._stdout, flush=True)
 
     def say(self, text: str = "", style: str = "") -> None:
+        """Print a line of a result. Under `--json` it goes to standard error."""
         self._console.print(plain(text, style), soft_wrap=True)
 
     def warn(self, text: str) -> None:
+        """Print a warning, on standard error."""
         self._errors.print(plain(text, "yellow"), soft_wrap=True)
 
     def error(self, error: BaseException, about: str = "") -> None:
+        """Print an error as a message, after `about`, on standard error."""
         self._errors.print(plain(f"error: {about}{explain(error)}", "red"), soft_wrap=True)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
@@ -154,15 +161,16 @@ class Output:
 
     @contextmanager
     def bar(self, label: str, total: int | None) -> Iterator[progress.Advance]:
-        started = told = time.monotonic()
+        """Show a progress bar, or log a line now and then if standard error is not a terminal."""
+        started = logged_at = time.monotonic()
         done = 0
 
         def log(amount: int) -> None:
             nonlocal done, told
             done, now = done + amount, time.monotonic()
-            if now - told >= _LOGGED_EVERY_S and total and (left := _time_left(done, total, now - started)):
+            if now - logged_at >= _LOGGED_EVERY_S and total and (left := _time_left(done, total, now - started)):
                 self._errors.print(plain(f"{label}: {done / total:.0%}, {left}."), soft_wrap=True)
-                told = now
+                logged_at = now
 
         if not self._errors.is_terminal:
             yield log
@@ -179,6 +187,7 @@ class Output:
 
 @contextmanager
 def open_output(as_json: bool) -> Iterator[Output]:
+    """Yield a command's output, and send what libraries print to standard error meanwhile."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot show a name
     out = Output(sys.stdout, as_json)

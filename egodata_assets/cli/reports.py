@@ -29,6 +29,7 @@ _AFTER_REVIEW = {
 
 
 def not_yet_judged(capture: str, program: str | None) -> Report:
+    """Return the report of a capture that has no verdict yet."""
     reason = WAITS.format("its upload")
     return {
         "id": capture,
@@ -46,7 +47,8 @@ def not_yet_judged(capture: str, program: str | None) -> Report:
 
 
 def capture_report(lake: Lake, state: CaptureState) -> Report:
-    shared = {
+    """Return a capture's state as `--json` prints it."""
+    copied_fields = {
         "id",
         "program",
         "disposition",
@@ -61,7 +63,7 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
         "left_out",
     }
     return {
-        **state.model_dump(mode="json", include=shared),
+        **state.model_dump(mode="json", include=copied_fields),
         "eligible": not state.blockers,
         "blockers": list(state.blockers),
         "public_id": state.public_id,
@@ -84,7 +86,10 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
                 "environment": state.manifest.environment,
                 "session": state.manifest.session,
                 "embodiment": state.embodiment,
-                "moments": [{"kind": m.kind, "at_s": to_s(m.at_ns), "reason": m.reason} for m in episode.moments],
+                "moments": [
+                    {"kind": moment.kind, "at_s": to_s(moment.at_ns), "reason": moment.reason}
+                    for moment in episode.moments
+                ],
                 "review": str(episode.review.verdict),
                 "review_reason": episode.review.reason,
                 "grades": episode.review.grades,
@@ -109,7 +114,7 @@ def print_unread(report: Report, out: Output, *, with_descriptions: bool = True)
 
 
 def capture_reports(lake: Lake, ids: Iterable[str], broken: Sequence[str] = ()) -> list[Report]:
-    """A capture whose run broke has no verdict on its latest upload, whatever it had before."""
+    """Return a report for each capture. One in `broken`, whose run failed, has no verdict on its latest upload."""
     states = {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
     return [
         capture_report(lake, state) if state else not_yet_judged(capture, None) for capture, state in states.items()
@@ -119,6 +124,7 @@ def capture_reports(lake: Lake, ids: Iterable[str], broken: Sequence[str] = ()) 
 def report_captures(
     lake: Lake, ids: Iterable[str], out: Output, broken: Sequence[str] = (), more: Mapping[str, Report] | None = None
 ) -> None:
+    """Print captures as a table, or as JSON with the extra keys that `more` has for each."""
     reports = capture_reports(lake, ids, broken)
     if out.as_json:
         out.json([report | (more or {}).get(report["id"], {}) for report in reports])
@@ -165,20 +171,24 @@ def _obstacle(report: Mapping[str, Any]) -> str | None:
 
 
 def name_affected(affected: Affected, among: Collection[str], out: Output) -> dict[str, list[Report]]:
-    """Warns of each release in which one of these captures has lost a right. Gives the same by capture."""
-    found: dict[str, list[Report]] = {}
+    """Warn of each release in which one of these captures has lost a right, and return those releases by capture."""
+    by_capture: dict[str, list[Report]] = {}
     for name, (release, lost) in affected.items():
         episodes = [
-            each for each in release.record.result.plan.episodes if each.capture in lost and each.capture in among
+            episode
+            for episode in release.record.result.plan.episodes
+            if episode.capture in lost and episode.capture in among
         ]
         if episodes:
-            fate = "is recalled, and not rewritten" if release.approval else "can no longer be approved"
-            out.warn(f"{name} holds {', '.join(each.id for each in episodes)}, and {fate}. Build a new version.")
-            if release.copies:
-                out.warn(f"Tell those who have it. It was published to {some_of(c.to for c in release.copies)}.")
-        for capture in dict.fromkeys(each.capture for each in episodes):
-            own = [each.id for each in episodes if each.capture == capture]
-            found.setdefault(capture, []).append(
-                {"release": str(name), "state": release.state_without_a_right, "episodes": own}
+            consequence = "is recalled, and not rewritten" if release.approval else "can no longer be approved"
+            out.warn(
+                f"{name} holds {', '.join(episode.id for episode in episodes)}, and {consequence}. Build a new version."
             )
-    return found
+            if release.copies:
+                out.warn(f"Tell those who have it. It was published to {some_of(copy.to for copy in release.copies)}.")
+        for capture in dict.fromkeys(episode.capture for episode in episodes):
+            episode_ids = [episode.id for episode in episodes if episode.capture == capture]
+            by_capture.setdefault(capture, []).append(
+                {"release": str(name), "state": release.state_without_a_right, "episodes": episode_ids}
+            )
+    return by_capture

@@ -39,6 +39,7 @@ _STILL_THERE = (AmendmentStatus.IN_FORCE, AmendmentStatus.UNCLEAR)
 
 
 def show(arguments: Namespace, out: Output) -> int:
+    """Print a capture's verdict and what needs attention, or with `--all` or `--json` all its evidence."""
     with open_lake() as lake:
         capture = staleness.resolve(lake, arguments.capture)
         states = lake.history(ledger.states(capture), CaptureState)
@@ -49,8 +50,8 @@ def show(arguments: Namespace, out: Output) -> int:
             report = capture_report(lake, state) | {"stale": why_stale is not None}
             report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
             if why_stale:
-                own = backlog.table.filter(pl.col("id") == capture)
-                if blockers := staleness.without_rights_now(lake, user_programs(), own).get(capture):
+                own_row = backlog.table.filter(pl.col("id") == capture)
+                if blockers := staleness.without_rights_now(lake, user_programs(), own_row).get(capture):
                     report |= {"eligible": False, "blockers": list(blockers)}
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
@@ -93,12 +94,16 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
             what += f", under {decision.reference}" if decision.reference else ""
             what += f", until {decision.expires:%Y-%m-%d %H:%M} UTC" if decision.expires else ""
             events.append({"event": "rights", "what": what, **decision.model_dump(mode="json")})
-    for each in lake.history(ledger.privacy_decisions(capture), PrivacyDecision):
+    for privacy in lake.history(ledger.privacy_decisions(capture), PrivacyDecision):
         what = " ".join(
-            str(word) for word in (each.action, each.kind, each.stream, each.interval, each.population) if word
+            str(word)
+            for word in (privacy.action, privacy.kind, privacy.stream, privacy.interval, privacy.population)
+            if word
         )
-        events.append({"event": "privacy", "what": what, **each.model_dump(mode="json")})
-    for batch in (each for each in lake.history(ledger.labels(capture), LabelBatch) if each.labels or each.retracts):
+        events.append({"event": "privacy", "what": what, **privacy.model_dump(mode="json")})
+    for batch in (
+        batch for batch in lake.history(ledger.labels(capture), LabelBatch) if batch.labels or batch.retracts
+    ):
         what = f"{len(batch.labels)} added, {len(batch.retracts)} retracted" + (
             f", from {batch.source.name}" if batch.source else ""
         )
@@ -119,20 +124,27 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
 
 
 def _amendments(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:
-    """Each with what has become of its values. One about an episode also has the key that names that episode."""
+    """Yield each amendment with what has become of its values. One about an episode has that episode's key too."""
     changes = custody.load(lake, capture).changes
     for number, amendment in enumerate(lake.history(ledger.amendments(capture), Amendment), start=1):
-        own = [change for change in changes if change.amendment == number]
-        said = [
+        own_changes = [change for change in changes if change.amendment == number]
+        descriptions = [
             f"{change.key}={'' if change.value is None else change.value} ({change.fate}"
             + (f", as {change.key_now})" if change.key_now != change.key and change.fate in _STILL_THERE else ")")
-            for change in own
+            for change in own_changes
         ]
-        said += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
-        said += [f"not understood: {message}" for message in dict.fromkeys(d.message for d in amendment.doubts)]
-        said += ["settles what a sheet left unclear"] * bool(amendment.settles)
-        fates = {change.key: {"fate": str(change.fate), "key_now": change.key_now} for change in own}
-        yield {"event": "amendment", "what": ", ".join(said), **amendment.model_dump(mode="json"), "fates": fates}
+        descriptions += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
+        descriptions += [
+            f"not understood: {message}" for message in dict.fromkeys(doubt.message for doubt in amendment.doubts)
+        ]
+        descriptions += ["settles what a sheet left unclear"] * bool(amendment.settles)
+        fates = {change.key: {"fate": str(change.fate), "key_now": change.key_now} for change in own_changes}
+        yield {
+            "event": "amendment",
+            "what": ", ".join(descriptions),
+            **amendment.model_dump(mode="json"),
+            "fates": fates,
+        }
 
 
 def _print_verdict(report: Report, out: Output) -> None:

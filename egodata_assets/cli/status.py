@@ -37,6 +37,7 @@ _STATES = ("recorded", "uploaded", "technically_valid", "annotation_approved", "
 
 
 def status(arguments: Namespace, out: Output) -> int:
+    """Print the lake's captures, its inbox and its releases."""
     with open_lake() as lake:
         programs = user_programs()
         backlog = staleness.backlog(
@@ -102,7 +103,9 @@ def _reports(
         capture: {name: row[name] for name in REPORTED_COLUMNS} | {"episode_count": row["episodes"], "stale": False}
         for capture, row in judged.items()
     }
-    reports |= {each: not_yet_judged(each, keys["program"]) | {"episode_count": 0} for each, keys in unjudged.items()}
+    reports |= {
+        capture: not_yet_judged(capture, keys["program"]) | {"episode_count": 0} for capture, keys in unjudged.items()
+    }
     for capture, report in reports.items():
         if capture in stale:
             report.update(stale=True, reason=WAITS.format(stale[capture]))
@@ -113,26 +116,26 @@ def _reports(
 
 
 def _print_inbox(lake: Lake, out: Output) -> None:
-    found = inbox.survey(lake)
-    dropped, faults = label_inbox.survey(lake, found)
+    scan = inbox.survey(lake)
+    label_files, faults = label_inbox.survey(lake, scan)
     uploads = dict.fromkeys(
-        [*map(inbox.name_of, found.ready), *(each.name for each in dropped)],
+        [*map(inbox.name_of, scan.ready), *(file.name for file in label_files)],
         "`egodata run` or the sensor takes it next",
     )
-    rows = list((uploads | found.waiting | faults).items())
+    rows = list((uploads | scan.waiting | faults).items())
     out.table(("upload", "why it waits"), rows[-_ROWS_SHOWN:], "Inbox")
     if len(rows) > _ROWS_SHOWN:
         out.say(f"And {len(rows) - _ROWS_SHOWN:,} more. `egodata run` takes those that are ready, and names the rest.")
 
 
 def approved_captures(lake: Lake, affected: recall.Affected) -> set[str]:
-    """The captures in a version that is approved, and has not lost a right."""
+    """Return the captures in versions that are approved and have not lost a right."""
     sound = (versions.glance(lake, name) for name in versions.names(lake) if name not in affected)
-    return {capture for each in sound if each.state == "approved" for capture in each.captures}
+    return {capture for version in sound if version.state == "approved" for capture in version.captures}
 
 
 def capture_states(report: Report, row: Mapping[str, Any] | None, is_released: bool) -> dict[str, bool | None]:
-    """None implies another. What has not been looked at is None."""
+    """Return a capture's six states, of which none implies another. One that has not been checked is None."""
     if row is None:
         return dict.fromkeys(_STATES) | {"release_approved": is_released}
     disposition, privacy = Disposition(row["disposition"]), row["privacy"]
@@ -148,6 +151,7 @@ def capture_states(report: Report, row: Mapping[str, Any] | None, is_released: b
 
 
 def releases(arguments: Namespace, out: Output) -> int:
+    """Print every version of every release."""
     with open_lake() as lake:
         reports = _releases(lake, recall.affected(lake, user_programs()))
     if out.as_json:
@@ -160,36 +164,39 @@ def releases(arguments: Namespace, out: Output) -> int:
 
 
 def _releases(lake: Lake, affected: recall.Affected) -> list[Report]:
-    """One whose right has just expired is recalled here, though no run has recorded that yet."""
+    """A version whose right has just expired is shown as recalled, though no run has recorded that yet."""
     reports = list[Report]()
     for name in versions.names(lake):
         version = versions.glance(lake, name)
-        state, recalled = version.state, [e for each in version.recalls for e in each.episodes]
+        state, recalled = (
+            version.state,
+            [episode for recalled_by in version.recalls for episode in recalled_by.episodes],
+        )
         if name in affected:
             release, lost = affected[name]
             state = release.state_without_a_right
-            recalled += [e.id for e in release.record.result.plan.episodes if e.capture in lost]
+            recalled += [episode.id for episode in release.record.result.plan.episodes if episode.capture in lost]
         about: Report = {"state": state, "episodes": version.episodes, "path": version.path}
         about["latest"] = latest.pointed_at(lake, name.program) == name.version
-        about["published"] = [each.to for each in version.copies]
+        about["published"] = [copy.to for copy in version.copies]
         reports.append({"release": str(name), **about, "affected_episodes": list(dict.fromkeys(recalled))})
-    for name, gone in versions.erased(lake).items():
-        about = {"state": "erased", "episodes": len(gone.episodes) + len(gone.other_episodes), "path": None}
-        copies = dict.fromkeys(each.to for each in lake.history(name.deliveries, Delivery))
+    for name, erasure in versions.erased(lake).items():
+        about = {"state": "erased", "episodes": len(erasure.episodes) + len(erasure.other_episodes), "path": None}
+        copies = dict.fromkeys(delivery.to for delivery in lake.history(name.deliveries, Delivery))
         about |= {"latest": latest.pointed_at(lake, name.program) == name.version, "published": list(copies)}
-        reports.append({"release": str(name), **about, "affected_episodes": list(gone.episodes)})
+        reports.append({"release": str(name), **about, "affected_episodes": list(erasure.episodes)})
     return reports
 
 
 def _print_releases(reports: list[Report], out: Output) -> None:
     rows = (
         (
-            r["release"] + " (latest)" * r["latest"],
-            r["state"],
-            r["episodes"],
-            len(r["affected_episodes"]) or None,
-            r["path"],
+            report["release"] + " (latest)" * report["latest"],
+            report["state"],
+            report["episodes"],
+            len(report["affected_episodes"]) or None,
+            report["path"],
         )
-        for r in reports
+        for report in reports
     )
     out.table(("release", "state", "episodes", "affected", "path"), rows, "Releases")

@@ -28,6 +28,7 @@ def encoding_of(head: bytes) -> str:
 
 
 def decode_text(name: str, data: bytes) -> str:
+    """Decode JSON, YAML or XML, and name the line of any bytes that are not Unicode."""
     try:
         return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
@@ -37,16 +38,20 @@ def decode_text(name: str, data: bytes) -> str:
 
 @dataclass(frozen=True)
 class Document:
+    """The values of a YAML or JSON file, with the line of each."""
+
     name: str
     values: dict[str, Any]
     lines: Mapping[KeyPath, int] = field(default_factory=dict)
 
     def place(self, path: KeyPath) -> str:
+        """Return the file and line of a key, or of its nearest parent that the file has."""
         while path and path not in self.lines:
             path = path[:-1]
         return f"{self.name}, line {self.lines[path]}" if path else self.name
 
     def validate[M: BaseModel](self, model: type[M]) -> M:
+        """Return the values as a model, or raise with the line of each fault."""
         try:
             return model.model_validate(self.values)
         except ValidationError as error:
@@ -55,6 +60,7 @@ class Document:
 
 
 def parse(name: str, data: bytes) -> Document:
+    """Parse a file of keys and values: JSON if it is named so, and otherwise YAML."""
     if len(data) > MAX_DOCUMENT_BYTES:
         raise BadDataError(f"{name}: larger than {MAX_DOCUMENT_BYTES // 2**20} MB. Check that it is the right file.")
     text = decode_text(name, data)
@@ -65,6 +71,8 @@ def parse(name: str, data: bytes) -> Document:
 
 
 def parse_json(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
+    """Return JSON's values, with numbers as text, and the line of each."""
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen: dict[str, Any] = {}
         for key, value in pairs:
@@ -86,6 +94,7 @@ def parse_json(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
 
 
 def parse_yaml(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
+    """Return YAML's values, with scalars as text, and the line of each."""
     lines: dict[KeyPath, int] = {}
 
     def build(node: yaml.Node, path: KeyPath) -> Any:
@@ -99,16 +108,16 @@ def parse_yaml(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
         return None if node.tag.endswith(":null") else node.value
 
     def build_mapping(node: yaml.MappingNode, path: KeyPath) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        mapping: dict[str, Any] = {}
         for key_node, value_node in node.value:
             key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
                 raise BadDataError(f"{name}, line {line}: a key must be plain text. Put quotes around the value.")
-            if key in own:
+            if key in mapping:
                 raise BadDataError(f"{name}, line {line}: `{key}` is given twice. Keep one.")
             lines[(*path, key)] = line
-            own[key] = build(value_node, (*path, key))
-        return {**own.pop("<<"), **own} if isinstance(own.get("<<"), dict) else own
+            mapping[key] = build(value_node, (*path, key))
+        return {**mapping.pop("<<"), **mapping} if isinstance(mapping.get("<<"), dict) else mapping
 
     try:
         root = yaml.compose(text, Loader=yaml.SafeLoader)
@@ -123,7 +132,7 @@ def parse_yaml(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
 
 
 def explain(model: type[BaseModel], fault: ErrorDetails) -> str:
-    """One of pydantic's faults, as a sentence for the person who wrote the file."""
+    """Return one of pydantic's errors as a sentence for the person who wrote the file."""
     path = tuple(part for part in fault["loc"] if part != "[key]")
     key = ".".join(str(part) for part in path)
     if fault["type"] == "extra_forbidden":
@@ -157,11 +166,13 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write a value as indented JSON, and create the file's folder if it is missing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(to_jsonable_python(value), indent=2) + "\n")
 
 
 def write_json_lines(path: Path, rows: Iterable[object], *, append: bool = False) -> None:
+    """Write one JSON value on each line, and create the file's folder if it is missing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a" if append else "w") as file:
         file.writelines(json.dumps(to_jsonable_python(row)) + "\n" for row in rows)

@@ -20,19 +20,23 @@ type _Grid = dict[int, dict[int, "Cell"]]  # by row, then column; both count fro
 
 
 class Gap(StrEnum):
+    """Why a cell looks empty and is not, as the end of a message."""
+
     FORMULA = "is a formula with no stored value. Open the workbook in a spreadsheet program and save it again"
     MERGED = "is merged with a cell of another column. Give it a cell of its own"
 
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """A cell's stored value, and the format in which it is shown."""
+
     value: Any = None
     number_format: str = "General"
     gap: Gap | None = None  # why it looks empty and is not
 
     @property
     def text(self) -> str:
-        """The cell as its author sees it: 7 in the format `000` is 007, and 1.1 in `0.00` is 1.10."""
+        """Return the cell as its author sees it: 7 in the format `000` is 007, and 1.1 in `0.00` is 1.10."""
         value = None if self.gap else self.value
         if isinstance(value, datetime) and value.time() == time():
             value = value.date()
@@ -50,11 +54,14 @@ _EMPTY = Cell()
 
 @dataclass(frozen=True)
 class Worksheet:
+    """One tab of a workbook."""
+
     title: str
     rows: dict[int, list[Cell]]  # each that holds something, by its number. All are of one length.
 
 
 def read_workbook(name: str, data: bytes) -> list[Worksheet]:
+    """Return a workbook's tabs, or raise if the file is not a whole workbook."""
     import openpyxl
 
     try:

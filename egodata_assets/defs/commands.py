@@ -19,7 +19,7 @@ _PREFIX = "egodata-command-"
 
 @contextmanager
 def command_at_work() -> Iterator[str]:
-    """Tells the sensors that a command is processing captures. Gives the tag for its runs."""
+    """Tell the sensors that a command is processing captures, and yield the tag for its runs."""
     if url := settings.postgres_url():
         with _connection(url, name := _PREFIX + uuid.uuid4().hex):
             yield name
@@ -29,6 +29,7 @@ def command_at_work() -> Iterator[str]:
 
 
 def commands_at_work() -> set[str]:
+    """Return the tags of the commands that are running."""
     if not (url := settings.postgres_url()):
         return living(settings.home() / "commands")
     with _connection(url, "egodata") as connection:
@@ -45,8 +46,10 @@ def _connection(url: str, name: str) -> Iterator[sql.Connection]:
     try:
         connection = engine.connect()
     except sql.exc.OperationalError as error:
-        said = str(error.orig).splitlines()[0]
-        raise EgodataError(f"Postgres did not let us in ({said}). Start it, or correct EGODATA_POSTGRES_URL.") from None
+        cause = str(error.orig).splitlines()[0]
+        raise EgodataError(
+            f"Cannot connect to Postgres ({cause}). Start it, or correct EGODATA_POSTGRES_URL."
+        ) from None
     try:
         yield connection
     finally:

@@ -18,6 +18,8 @@ from egodata_assets.core.records.labels import MIGRATION, REVIEW, Label
 
 @dataclass(frozen=True)
 class Figure:
+    """One measure of agreement in one stratum, with its denominator."""
+
     measure: str
     stratum: str
     denominator: int
@@ -32,34 +34,46 @@ class Figure:
 
 
 def figures(lake: Lake, programs: Programs, captures: Sequence[str], strata: Sequence[str] = ()) -> list[Figure]:
-    """Over all, and then by layer, by pair of annotators and by each manifest key. No denominator, no figure."""
-    found: dict[tuple[str, str], list[Observation]] = {(measure, "all"): [] for measure in DENOMINATORS}
+    """Return each measure over all labels, and then by layer, by pair of annotators and by manifest key."""
+    observations: dict[tuple[str, str], list[Observation]] = {(measure, "all"): [] for measure in DENOMINATORS}
     for capture in captures:
         if not (state := ledger.current_state(lake, capture)[1]) or not state.labelled.labels:
             continue
         policy, keys = programs.get(state.program).review, catalog.plain_keys(state)
-        sizes = {name: each.framing.picture.upright_size for name, each in annotations_of(lake, state).cameras.items()}
-        own = [f"{key}={keys[key]}" for key in strata or policy.strata if key in keys]
-        for each in Agreement(policy, sizes).compare(list(_as_given(LabelHistory.of(lake, capture)))).observations:
-            for stratum in ("all", f"layer={each.layer}", f"annotators={' and '.join(each.annotators)}", *own):
-                found.setdefault((each.measure, stratum), []).append(each)
-    order = sorted(found, key=lambda key: (list(DENOMINATORS).index(key[0]), key[1] != "all", key[1]))
-    return [_figure(*key, found[key]) for key in order]
+        sizes = {
+            name: camera.framing.picture.upright_size for name, camera in annotations_of(lake, state).cameras.items()
+        }
+        manifest_strata = [f"{key}={keys[key]}" for key in strata or policy.strata if key in keys]
+        for observation in (
+            Agreement(policy, sizes).compare(list(_as_given(LabelHistory.of(lake, capture)))).observations
+        ):
+            for stratum in (
+                "all",
+                f"layer={observation.layer}",
+                f"annotators={' and '.join(observation.annotators)}",
+                *manifest_strata,
+            ):
+                observations.setdefault((observation.measure, stratum), []).append(observation)
+    order = sorted(observations, key=lambda key: (list(DENOMINATORS).index(key[0]), key[1] != "all", key[1]))
+    return [_figure(*key, observations[key]) for key in order]
 
 
 def _as_given(history: LabelHistory) -> Iterator[Label]:
-    """Before any reviewer corrected or rejected them, or settling a dispute would raise the agreement."""
+    """Yield the labels as they were before any review, or settling a dispute would raise the agreement."""
     for label in history.live:
         lineage = list(history.lineage(label))
         made = lineage[: lineage.index(history.before(label, MIGRATION, REVIEW))]
-        reviewed = [index for index, each in enumerate(made) if each.method.name == REVIEW]
+        reviewed = [index for index, version in enumerate(made) if version.method.name == REVIEW]
         given = lineage[reviewed[-1] + 1] if reviewed else label
         is_reworded = any(made[n].text != lineage[n + 1].text for n in reviewed)
         yield given if is_reworded else given.model_copy(update={"text": label.text})
 
 
 def _figure(measure: str, stratum: str, observations: Sequence[Observation]) -> Figure:
-    values, about = np.array([each.value for each in observations], float), (measure, stratum, len(observations))
+    values, about = (
+        np.array([observation.value for observation in observations], float),
+        (measure, stratum, len(observations)),
+    )
     if not len(values):
         return Figure(*about, DENOMINATORS[measure])
     if measure in (BOUNDARY, KEYPOINT):
@@ -71,8 +85,8 @@ def _figure(measure: str, stratum: str, observations: Sequence[Observation]) -> 
 
 
 def _kappa(observations: Sequence[Observation]) -> float | None:
-    """Cohen's. It is not defined where both always chose one and the same label."""
-    if not (pairs := [each.texts for each in observations if each.texts]):
+    """Return Cohen's kappa. It is not defined where both annotators always chose the same one label."""
+    if not (pairs := [observation.texts for observation in observations if observation.texts]):
         return None
     firsts, seconds = (Counter(texts) for texts in zip(*pairs, strict=True))
     by_chance = sum(firsts[text] * seconds[text] for text in firsts) / len(pairs) ** 2

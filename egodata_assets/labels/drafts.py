@@ -37,7 +37,7 @@ HOW_IT_CAME = {"id", "method", "guideline", "doubt", "footage", "supersedes"}
 
 @dataclass(frozen=True)
 class Options:
-    """For the labels that do not say it themselves."""
+    """The values for labels that do not state their own. Its `repr` is part of an import's digest."""
 
     annotator: str | None = None
     layer: str | None = None
@@ -51,6 +51,8 @@ class Options:
 
 @dataclass(frozen=True)
 class LabelBuilder:
+    """What turns one file's drafts into labels of one capture."""
+
     state: CaptureState
     guidelines: Sequence[Guideline]
     format: str
@@ -58,13 +60,18 @@ class LabelBuilder:
     episodes_named: Collection[str]  # in the file
 
     def episode(self, draft: Draft) -> Episode | None:
-        """The one that it names. A spreadsheet makes 1 of 001."""
+        """Return the episode that a draft names. A spreadsheet turns 001 into 1, so both are accepted."""
         name = str(draft.fields.get("episode", ""))
-        ids = [name, *(f"{self.state.public_id}.{each}" for each in (name, name.zfill(3) * name.isdecimal()))]
-        return next((episode for each in ids for episode in self.state.episodes if episode.id == each), None)
+        ids = [name, *(f"{self.state.public_id}.{suffix}" for suffix in (name, name.zfill(3) * name.isdecimal()))]
+        return next(
+            (episode for episode_id in ids for episode in self.state.episodes if episode.id == episode_id), None
+        )
 
     def label(self, draft: Draft, target: Target, sent: Label | None, known: dict[str, Any]) -> Label:
-        """`sent` is the label that it edits, and `known` is what an earlier import said of the same thing."""
+        """Build a draft's label.
+
+        `sent` is the label that it edits, and `known` is what an earlier import said of the same thing.
+        """
         options, fields = self.options, {key: value for key, value in draft.fields.items() if value is not None}
         start_ns, end_ns = self._interval(draft, target, sent)
         model, stated = fields.pop("model", None), fields.pop("guideline", None)
@@ -89,7 +96,7 @@ class LabelBuilder:
             fields |= {"origin": Origin.HUMAN_LABEL, "confidence": None} if sent.origin is Origin.ESTIMATE else {}
         try:
             if draft.outlines:
-                shapes = [target.shape(each, fields["kind"], draft.size) for each in draft.outlines]
+                shapes = [target.shape(outline, fields["kind"], draft.size) for outline in draft.outlines]
                 fields["shapes"] = (
                     _with_what_a_tool_drops(shapes, sent.shapes) if sent and draft.fingerprint else shapes
                 )
@@ -107,7 +114,7 @@ class LabelBuilder:
     def _interval(self, draft: Draft, target: Target, sent: Label | None) -> tuple[int, int]:
         if draft.start is None and "episode" in draft.fields:
             if not (episode := self.episode(draft)):
-                names = some_of((each.id.rpartition(".")[2] for each in self.state.episodes), 10)
+                names = some_of((episode.id.rpartition(".")[2] for episode in self.state.episodes), 10)
                 raise RowError(f"it has no times, and {self.state.id} has no such `episode`. It has {names or 'none'}")
             return episode.bounds.start_ns, episode.bounds.end_ns
         start_ns, end_ns = target.interval(draft.start, draft.end)
@@ -129,7 +136,9 @@ class LabelBuilder:
     def _add_defaults(self, fields: dict[str, Any], is_moment: bool, model: str | None, version: int | None) -> None:
         options, text, kind = self.options, fields.setdefault("text", ""), fields.get("kind")
         versions = [*self.guidelines[(version or 0) - 1 : version or 0], *reversed(self.guidelines)]
-        homes = ([layer for layer in list(Layer)[:4] if text in each.ontology.get(layer, ())] for each in versions)
+        homes = (
+            [layer for layer in list(Layer)[:4] if text in guideline.ontology.get(layer, ())] for guideline in versions
+        )
         layers = [layer for layer in Layer if kind in KINDS[layer]] if kind else next(filter(None, homes), [])
         usual = Layer.EVENT if is_moment else Layer.SUBTASK
         if options.layer and self.format in ("SRT", "WebVTT"):  # which have no layer of their own
@@ -149,6 +158,7 @@ class LabelBuilder:
             fields.setdefault("origin", Origin.ESTIMATE)
 
     def check(self, label: Label, target: Target) -> None:
+        """Raise `RowError` if a label does not fit its capture or its guideline."""
         if not label.text and label.kind in ("instruction", "subtask", "event", "summary", *SPOKEN):
             raise RowError("it has no text. Say what happens")
         if label.episode and not is_name(label.episode):
@@ -161,7 +171,9 @@ class LabelBuilder:
         if guideline and label.is_term and guideline.lacks(label.layer, label.text):
             terms = {term.lower(): term for term in guideline.ontology[label.layer]}
             hint = f"The nearest is “{terms[meant]}”" if (meant := nearest(label.text, terms)) else "Correct it"
-            if others := [e.version for e in self.guidelines if label.text in e.ontology.get(label.layer, ())]:
+            if others := [
+                other.version for other in self.guidelines if label.text in other.ontology.get(label.layer, ())
+            ]:
                 hint = f"If it follows version {others[-1]}, give --guideline {others[-1]}"
             raise RowError(
                 f"“{label.text[:80]}” is no {label.layer} in version {guideline.version} of the ontology. {hint}"
@@ -178,24 +190,26 @@ class LabelBuilder:
 
     def _check_attempt(self, label: Label, target: Target) -> None:
         """What would quarantine its take is refused here, where it has a line."""
-        grid, least = target.grid, target.run.program.thresholds.min_frames
+        grid, min_frames = target.grid, target.run.program.thresholds.min_frames
         if label.end_ns > target.span_ns[1] + 1e9 / grid.rate_hz:
             raise RowError(f"it ends after the take's {target.span_ns[1] / 1e9:.3f} s. Correct its end")
-        if grid.first_step_from(label.end_ns) - grid.first_step_from(label.start_ns) < least:
-            raise RowError(f"an episode needs {least} frames. Correct its times")
-        others = {*self.episodes_named, *(each.id.rpartition(".")[2] for each in self.state.episodes)} - {label.episode}
+        if grid.first_step_from(label.end_ns) - grid.first_step_from(label.start_ns) < min_frames:
+            raise RowError(f"an episode needs {min_frames} frames. Correct its times")
+        others = {*self.episodes_named, *(episode.id.rpartition(".")[2] for episode in self.state.episodes)} - {
+            label.episode
+        }
         if label.retries and "." not in label.retries and label.retries not in others:
             raise RowError(f"it retries {label.retries!r}, which is not another `episode` of this take. Correct that")
 
 
 def _edited_row(sent: Label, fields: dict[str, Any], blank: Collection[str]) -> dict[str, Any]:
-    """What has no column stays as it was."""
+    """Apply a row's edits to a label. A field with no column stays as it was."""
     base = sent.model_dump(exclude={*HOW_IT_CAME, *blank})
     return base | fields | {"attributes": sent.attributes | fields.get("attributes", {})}
 
 
 def _edited_in_a_tool(sent: Label, fields: dict[str, Any]) -> dict[str, Any]:
-    """It shows only times, boxes and one word: an attempt's outcome, a moment's kind, or the text."""
+    """Apply a tool's edits. It shows only times, boxes and one word: an outcome, a moment's kind, or the text."""
     base, shown = sent.model_dump(exclude={*HOW_IT_CAME, "confidence"}), fields["text"]
     base |= {"origin": fields.get("origin", Origin.HUMAN_LABEL), "annotator": fields.get("annotator")}
     if sent.layer is Layer.EVENT and shown != sent.kind:
@@ -209,5 +223,7 @@ def _with_what_a_tool_drops(shapes: list[Shape], sent: Sequence[Shape]) -> list[
         visibility = Visibility.OCCLUDED if was.visibility is Visibility.OCCLUDED else shape.visibility
         return shape.model_copy(update={"visibility": visibility, "attributes": was.attributes})
 
-    gone = (each for each in sent if each.visibility is Visibility.OUT_OF_VIEW and each.start_ns > shapes[-1].start_ns)
+    gone = (
+        shape for shape in sent if shape.visibility is Visibility.OUT_OF_VIEW and shape.start_ns > shapes[-1].start_ns
+    )
     return [*map(kept, shapes), *gone] if sent else shapes

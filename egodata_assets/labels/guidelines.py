@@ -22,6 +22,8 @@ from egodata_assets.release import versions
 
 @dataclass(frozen=True)
 class Touched:
+    """A label that a new guideline rewords or sends to review."""
+
     capture: str
     label: str
     layer: str
@@ -32,6 +34,8 @@ class Touched:
 
 @dataclass(frozen=True)
 class Impact:
+    """The captures, labels and releases that a guideline affects."""
+
     guideline: Guideline
     is_published: bool
     captures: list[str]
@@ -40,7 +44,8 @@ class Impact:
     releases: dict[str, list[str]]  # with those of the captures that each has
 
     def changes(self) -> list[dict[str, Any]]:
-        counts = Counter((each.layer, each.text, each.becomes, each.review) for each in self.labels)
+        """Return how many labels each change of a term affects."""
+        counts = Counter((label.layer, label.text, label.becomes, label.review) for label in self.labels)
         return [
             dict(zip(("layer", "text", "becomes", "review", "labels"), (*key, n), strict=True))
             for key, n in counts.items()
@@ -48,7 +53,7 @@ class Impact:
 
 
 def impact_of(lake: Lake, programs: Programs, name: str, data: bytes) -> Impact:
-    """Reads the catalog, and the labels of the captures that it points to. It changes nothing."""
+    """Validate a guideline file, and return what publishing it would affect. Nothing is changed."""
     document = documents.parse(name, data)
     guideline = document.validate(Guideline)
     programs.get(guideline.program)
@@ -68,31 +73,40 @@ def impact_of(lake: Lake, programs: Programs, name: str, data: bytes) -> Impact:
 
 def _impact(lake: Lake, guideline: Guideline, history: Sequence[Guideline], is_published: bool) -> Impact:
     rows = catalog.read(lake).filter(pl.col("program") == guideline.program)
-    waiting = [each for each, keys in staleness.keys_of_pending(lake).items() if keys["program"] == guideline.program]
+    waiting = [
+        capture for capture, keys in staleness.keys_of_pending(lake).items() if keys["program"] == guideline.program
+    ]
     seen = dict(rows.select("id", "guideline").iter_rows())
     behind, labels = staleness.touched_by(rows, history), []
     for capture in sorted({*behind, *waiting}):
-        for label in (each for each in LabelHistory.of(lake, capture).live if each.is_term):
+        for label in (label for label in LabelHistory.of(lake, capture).live if label.is_term):
             before, after = (
-                migration_of(label.layer, label.text, label.guideline, each)
-                for each in (history[: seen.get(capture, 0)], history)
+                migration_of(label.layer, label.text, label.guideline, guidelines)
+                for guidelines in (history[: seen.get(capture, 0)], history)
             )
             if before != after:
                 review = after.doubt or (None if after.is_listed else "it is not in the ontology")
                 becomes = after.text if after.text != label.text else None
                 labels.append(Touched(capture, label.id, str(label.layer), label.text, becomes, review))
-    captures = sorted({*behind, *(each.capture for each in labels)})
+    captures = sorted({*behind, *(label.capture for label in labels)})
     releases = {
-        str(each): sorted(versions.load(lake, each).record.result.plan.pinned.keys() & captures)
-        for each in versions.names(lake)
-        if each.program == guideline.program and captures
+        str(release): sorted(versions.load(lake, release).record.result.plan.pinned.keys() & captures)
+        for release in versions.names(lake)
+        if release.program == guideline.program and captures
     }
     total = len({*rows["id"], *waiting})
-    return Impact(guideline, is_published, captures, total, labels, {k: own for k, own in releases.items() if own})
+    return Impact(
+        guideline,
+        is_published,
+        captures,
+        total,
+        labels,
+        {release: affected for release, affected in releases.items() if affected},
+    )
 
 
 def publish(lake: Lake, guideline: Guideline, by: str) -> Impact:
-    """This one write makes the captures that it touches stale, so a backfill that is stopped loses nothing."""
+    """Store a guideline. This one write makes the affected captures stale, so a stopped backfill loses nothing."""
     if not by.strip():
         raise UsageError("A guideline records who published it. Give a name.")
     key = lake.numbered(ledger.guidelines(guideline.program), guideline.version)

@@ -26,17 +26,23 @@ type Task = dict[str, Any]
 
 
 def tasks_of(hand_off: HandOff, into: Path, url: str, *, blank: bool) -> list[Task]:
-    """Writes the videos too. The labels in force go along as predictions, unless the work is to be independent."""
+    """Write a capture's videos, and return a task for each. Unless `blank`, its labels go along as predictions."""
     state, tasks = hand_off.state, []
-    standings = () if blank else annotations_of(hand_off.run.lake, state).labels
-    labels = [each.label for each in standings if each.status is not ReviewStatus.REJECTED and not each.repeats]
+    current = () if blank else annotations_of(hand_off.run.lake, state).labels
+    labels = [
+        labelled.label for labelled in current if labelled.status is not ReviewStatus.REJECTED and not labelled.repeats
+    ]
     guideline = next(reversed(guidelines_of(hand_off.run.lake, state.program)), None)
     for number, camera in enumerate(hand_off.cameras):
         for frames in hand_off.uncut():
             video = hand_off.describe("", camera, frames)
-            own = (each for each in labels if each.shapes or not number)  # times go with the main camera alone
-            results = [result for label in own for result in _results(label, video, guideline)]
-            video = video.model_copy(update={"shown": {each["id"]: fingerprint(each["value"]) for each in results}})
+            shown_labels = (
+                label for label in labels if label.shapes or not number
+            )  # times go with the main camera alone
+            results = [result for label in shown_labels for result in _results(label, video, guideline)]
+            video = video.model_copy(
+                update={"shown": {result["id"]: fingerprint(result["value"]) for result in results}}
+            )
             name = f"{state.public_id}.{camera.rpartition('.')[2]}.{digest_of_video(video)[:8]}.mp4"
             hand_off.write(video.model_copy(update={"name": name}), into / VIDEOS)
             data = {
@@ -45,7 +51,7 @@ def tasks_of(hand_off: HandOff, into: Path, url: str, *, blank: bool) -> list[Ta
                 "fps": float(video.grid.rate_hz),
                 "frames": video.frames,
                 "capture": state.public_id,
-                "task": state.manifest.task or next((each.task for each in state.episodes), None) or "",
+                "task": state.manifest.task or next((episode.task for episode in state.episodes), None) or "",
             }
             tasks.append(
                 {"data": data, "predictions": [{"model_version": "egodata", "result": results}] * bool(results)}
@@ -56,14 +62,16 @@ def tasks_of(hand_off: HandOff, into: Path, url: str, *, blank: bool) -> list[Ta
 def _shown(layer: Layer, text: str, guideline: Guideline | None) -> str:
     """Label Studio draws with one timeline control alone, so a term whose layer is not plain has it in brackets."""
     homes = (
-        [each for each, terms in guideline.ontology.items() if text in terms and each in _TIMED] if guideline else []
+        [term_layer for term_layer, terms in guideline.ontology.items() if text in terms and term_layer in _TIMED]
+        if guideline
+        else []
     )
     is_plain = (homes or [Layer.SUBTASK]) == [layer] and layer_and_text(text)[0] is None
     return text if is_plain else f"{text} ({layer})"
 
 
 def _results(label: Label, video: Video, guideline: Guideline | None) -> list[dict[str, Any]]:
-    """None for a label that reaches past the video: it would come back cut short."""
+    """Return a label as Label Studio's results. One that reaches past the video has none: it would come back cut."""
 
     def frame(time_ns: int) -> int:
         return video.grid.first_step_from(time_ns) - video.first_step
@@ -106,24 +114,25 @@ def _results(label: Label, video: Video, guideline: Guideline | None) -> list[di
 
 
 def write_project(tasks: Sequence[Task], guidelines: Sequence[Guideline], into: Path) -> None:
+    """Write the tasks, the labelling config and the guidance for annotators."""
     terms: dict[str, dict[str, dict[str, str]]] = {TIMELINE: {}, BOXES: {}}  # each with the attributes of its tag
     for guideline in guidelines:
-        for layer, own in guideline.ontology.items():
-            for term, meaning in own.items():
+        for layer, layer_terms in guideline.ontology.items():
+            for term, meaning in layer_terms.items():
                 hint = {"hint": meaning} if meaning else {}
                 if layer in _TIMED:
                     terms[TIMELINE][_shown(layer, term, guideline)] = hint | {"background": _TIMED[layer]}
                 elif layer is Layer.GEOMETRY:
                     terms[BOXES][term] = hint
-    for result in (result for task in tasks for each in task["predictions"] for result in each["result"]):
+    for result in (result for task in tasks for prediction in task["predictions"] for result in prediction["result"]):
         for text in result["value"].get(TIMELINE) or result["value"].get("labels", ()):
             terms[result["type"]].setdefault(text, {})
-    outcomes = [str(each) for each in Outcome if each is not Outcome.UNKNOWN]
+    outcomes = [str(outcome) for outcome in Outcome if outcome is not Outcome.UNKNOWN]
     for layer, words in ((Layer.EPISODE, outcomes), (Layer.EVENT, MOMENTS)):
         terms[TIMELINE] |= {word: {"background": _TIMED[layer]} for word in words}
     (into / TASKS).write_text(json.dumps(tasks, indent=1) + "\n")
     (into / CONFIG).write_text(_config(terms), encoding="utf-8")
-    if guidance := [each.guidance for each in guidelines if each.guidance]:
+    if guidance := [guideline.guidance for guideline in guidelines if guideline.guidance]:
         (into / "guidance.txt").write_text("\n\n".join(guidance) + "\n", encoding="utf-8")
 
 

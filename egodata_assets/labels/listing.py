@@ -16,8 +16,9 @@ COLUMNS = (
 )
 
 
-def label_row(standing: LabelWithStatus) -> dict[str, Any]:
-    return _row(standing.label) | {"status": str(standing.status), "why": standing.why, "repeats": standing.repeats}
+def label_row(labelled: LabelWithStatus) -> dict[str, Any]:
+    """Return a label and its status as one row."""
+    return _row(labelled.label) | {"status": str(labelled.status), "why": labelled.why, "repeats": labelled.repeats}
 
 
 def _row(label: Label) -> dict[str, Any]:
@@ -36,7 +37,8 @@ def _row(label: Label) -> dict[str, Any]:
 
 
 def label_rows(lake: Lake, state: CaptureState, *, with_history: bool = False) -> list[dict[str, Any]]:
-    rows = [label_row(each) for each in annotations_of(lake, state).labels]
+    """Return a capture's current labels as rows, and with `with_history` the superseded and retracted ones too."""
+    rows = [label_row(labelled) for labelled in annotations_of(lake, state).labels]
     if with_history:
         history = LabelHistory.of(lake, state.id)
         superseded = {label.supersedes for label in history.every.values()}

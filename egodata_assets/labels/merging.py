@@ -14,13 +14,13 @@ from egodata_assets.labels.drafts import HOW_IT_CAME, LabelBuilder
 from egodata_assets.labels.targets import Target
 from egodata_assets.sources.labels.base import Draft, LabelFile, RowError, Work
 
-_ESSENCE = {"layer", "kind", "text", "start_ns", "end_ns", "shapes", "hand", "objects", "stream", "attributes"}
+_MATCHED_FIELDS = {"layer", "kind", "text", "start_ns", "end_ns", "shapes", "hand", "objects", "stream", "attributes"}
 _REPLACES = "it replaces a reviewer's correction"
 
 
 @dataclass
 class Change:
-    """From one annotation in a tool, or else from one file."""
+    """What one annotation in a tool, or else one file, adds and retracts."""
 
     name: str
     last: Source | None  # as it was last imported
@@ -31,21 +31,24 @@ class Change:
 
     @property
     def is_outdated(self) -> bool:
+        """Return whether a later save of the same annotation has already been imported."""
         return bool(self.work and self.work.saved and self.last and self.work.saved < (self.last.saved or ""))
 
 
-def _said(label: Label, *, by_whom: bool = True) -> str:
+def _content_digest(label: Label, *, by_whom: bool = True) -> str:
     return digest_of(label.model_dump(exclude=HOW_IT_CAME | (set() if by_whom else {"annotator"})))
 
 
-def _essence(label: Label) -> str:
-    return digest_of(label.model_dump(include=_ESSENCE))
+def _match_digest(label: Label) -> str:
+    return digest_of(label.model_dump(include=_MATCHED_FIELDS))
 
 
 @dataclass
 class Merger:
+    """What compares one file's drafts with the labels that a capture already has."""
+
     file: LabelFile
-    maker: LabelBuilder
+    builder: LabelBuilder
     history: LabelHistory
     in_force: Sequence[Label]  # with the estimates, which are in no batch
     target_of: Callable[[str | None], Target]
@@ -58,27 +61,27 @@ class Merger:
         return {label.id: label for label in self.in_force} | self.history.every
 
     @cached_property
-    def _by_essence(self) -> dict[str, list[Label]]:
-        found: dict[str, list[Label]] = {}
+    def _by_match_digest(self) -> dict[str, list[Label]]:
+        labels: dict[str, list[Label]] = {}
         for label in self.history.every.values():
-            found.setdefault(_essence(label), []).append(label)
-        return found
+            labels.setdefault(_match_digest(label), []).append(label)
+        return labels
 
-    def _heirs(self, label_id: str | None) -> list[Label]:
-        """It, or what a migration or a reviewer has made of it."""
+    def _successors(self, label_id: str | None) -> list[Label]:
+        """Return the label, or what a migration or a reviewer has made of it."""
         heirs = self.history.heirs.get(label_id or "", ())
-        return [each for each in heirs if label_id in (each.id, self.history.before(each, MIGRATION, REVIEW).id)]
+        return [heir for heir in heirs if label_id in (heir.id, self.history.before(heir, MIGRATION, REVIEW).id)]
 
     def changes(self, name: str, drafts: Sequence[Draft], works: Iterable[Work]) -> list[Change]:
-        """`name` is the file's."""
-        options, whole = self.maker.options, {each.name: each for each in works}
+        """Return the changes that the file called `name` makes. A bad draft is noted as a fault of the file."""
+        options, work_by_name = self.builder.options, {annotation.name: annotation for annotation in works}
         sources = {batch.source.name: batch.source for batch in self.history.batches if batch.source}
         changes = {}
-        for work in dict.fromkeys([*whole, *(each.work for each in drafts)]):
-            own = " by ".join(filter(None, [work or name, options.annotator]))
-            changes[work] = Change(own, sources.get(own), whole.get(work or ""))
-            changes[work].entries |= sources[own].entries if own in sources else {}
-        keys = Counter[str | None](each.key for each in drafts if not each.fingerprint and each.key in self._by_id)
+        for work in dict.fromkeys([*work_by_name, *(draft.work for draft in drafts)]):
+            source_name = " by ".join(filter(None, [work or name, options.annotator]))
+            changes[work] = Change(source_name, sources.get(source_name), work_by_name.get(work or ""))
+            changes[work].entries |= sources[source_name].entries if source_name in sources else {}
+        keys = Counter[str | None](draft.key for draft in drafts if not draft.fingerprint and draft.key in self._by_id)
         # What came back as it was sent goes last, to see whether another annotator changed it.
         for draft in sorted(drafts, key=self._is_as_sent):
             with self.file.row(draft.place):
@@ -87,19 +90,23 @@ class Merger:
                 self.known += changes[draft.work].is_outdated or not self._take(draft, changes[draft.work])
         for work, change in changes.items():
             if change.work:  # it was read whole, so what it lacks was deleted
-                self._take_back_deleted(change, {each.key for each in drafts if each.work == work})
+                self._retract_deleted(change, {draft.key for draft in drafts if draft.work == work})
             elif not work:
-                self._take_back_rest(change, {each.fields.get("annotator") or options.annotator for each in drafts})
-        if outdated := sum(each.is_outdated for each in changes.values()):
+                self._retract_missing(change, {draft.fields.get("annotator") or options.annotator for draft in drafts})
+        if outdated := sum(change.is_outdated for change in changes.values()):
             self.file.remarks.append(
                 f"{self.file.name}: passed over {counted(outdated, 'annotation')} saved again since."
             )
-        return [each for each in changes.values() if not each.is_outdated]
+        return [change for change in changes.values() if not change.is_outdated]
 
     def _sent(self, draft: Draft) -> Label | None:
-        if draft.start is None and (episode := self.maker.episode(draft)):
+        if draft.start is None and (episode := self.builder.episode(draft)):
             bounds = (episode.bounds.start_ns, episode.bounds.end_ns)
-            drawn = (e for e in self.history.live if e.kind == ATTEMPT and (e.start_ns, e.end_ns) == bounds)
+            drawn = (
+                attempt
+                for attempt in self.history.live
+                if attempt.kind == ATTEMPT and (attempt.start_ns, attempt.end_ns) == bounds
+            )
             if draft.fields.get("layer") == "episode" and (label := next(drawn, None)):
                 return label
         return self._by_id.get((draft.key or "").partition("#")[0])
@@ -114,8 +121,8 @@ class Merger:
         return video is not None and video.shown.get(sent.id) == draft.fingerprint
 
     def _take(self, draft: Draft, change: Change) -> bool:
-        """Whether it adds a label. One that was superseded or retracted comes back only if its source has changed."""
-        target, sent, options = self.target_of(draft.video), self._sent(draft), self.maker.options
+        """Return whether a draft adds a label. A superseded or retracted one returns only if its source changed."""
+        target, sent, options = self.target_of(draft.video), self._sent(draft), self.builder.options
         mark = draft.fingerprint and digest_of(draft.fingerprint, repr(options))[:16]
         key = draft.key if draft.work or not draft.key else f"{draft.key} by {draft.fields.get('annotator')}"
         entry = change.last.entries.get(key or "") if change.last else None
@@ -125,29 +132,37 @@ class Merger:
         if sent and not earlier and self._is_as_sent(draft) and not self._is_a_judgement(draft, sent):
             change.entries[key or ""] = Entry(label=None, fingerprint=mark)
             return False
-        label = self.maker.label(draft, target, sent, {})
-        alike = self._by_essence.get(_essence(label), [])
+        label = self.builder.label(draft, target, sent, {})
+        alike = self._by_match_digest.get(_match_digest(label), [])
         theirs = [
-            each for each in alike if None in (each.annotator, label.annotator) or each.annotator == label.annotator
+            match for match in alike if None in (match.annotator, label.annotator) or match.annotator == label.annotator
         ]
         # A file that says less than before does not unsay it: above all, that its writer knew the outcome.
-        if known := {key: value for e in theirs for key in ("hindsight", "frame") if (value := getattr(e, key))}:
-            label = self.maker.label(draft, target, sent, {} if options.spatial_frame and "frame" in known else known)
+        if known := {
+            key: value for match in theirs for key in ("hindsight", "frame") if (value := getattr(match, key))
+        }:
+            label = self.builder.label(draft, target, sent, {} if options.spatial_frame and "frame" in known else known)
         by_whom = label.annotator is not None
-        same = [each for each in theirs if _said(each, by_whom=by_whom) == _said(label, by_whom=by_whom)]
-        heirs = [heir for each in same for heir in self._heirs(each.id)]
-        self.kept |= {each.id for each in heirs}
+        same = [
+            match
+            for match in theirs
+            if _content_digest(match, by_whom=by_whom) == _content_digest(label, by_whom=by_whom)
+        ]
+        heirs = [heir for match in same for heir in self._successors(match.id)]
+        self.kept |= {heir.id for heir in heirs}
         insists = options.replace or bool(draft.work and change.last)
-        is_new = not (heirs or (same and not insists) or (sent and not same and _said(sent) == _said(label)))
+        is_new = not (
+            heirs or (same and not insists) or (sent and not same and _content_digest(sent) == _content_digest(label))
+        )
         if is_new:
-            self.maker.check(label, target)
+            self.builder.check(label, target)
             replaced = self._replaced(draft, label, sent, earlier, theirs)
             was_seen = replaced in (label.supersedes, sent and sent.id)
             doubt = _REPLACES if self._is_corrected(replaced) and not was_seen else None
             label = label.model_copy(update={"supersedes": replaced, "doubt": doubt or label.doubt}).named()
             is_new = label.id not in self.history.every and label.id not in self.added
         if is_new:
-            self._refuse_a_namesake(label)
+            self._refuse_repeated_episode(label)
             self.added[label.id] = label
             change.labels.append(label)
         if key:
@@ -160,9 +175,11 @@ class Merger:
         return bool(label and (self.history.before(label, MIGRATION).method.name == REVIEW or label.doubt == _REPLACES))
 
     def _is_a_judgement(self, draft: Draft, sent: Label) -> bool:
-        """To leave a label alone is one, if it was an estimate, or if another annotator changed it in the same tool."""
-        edits = chain(self.history.heirs.get(sent.id, ()), (e for e in self.added.values() if e.supersedes == sent.id))
-        is_contested = any(e.id != sent.id and e.method.name == self.file.format for e in edits)
+        """Leaving a label alone counts if it was an estimate, or if another annotator changed it in the same tool."""
+        edits = chain(
+            self.history.heirs.get(sent.id, ()), (edit for edit in self.added.values() if edit.supersedes == sent.id)
+        )
+        is_contested = any(edit.id != sent.id and edit.method.name == self.file.format for edit in edits)
         return "model" not in draft.fields and (sent.origin is Origin.ESTIMATE or is_contested)
 
     def _replaced(
@@ -172,7 +189,11 @@ class Merger:
             raise RowError(f"it supersedes {label.supersedes!r}, which its capture does not have. Correct that id")
 
         def own(label_id: str | None) -> Iterable[Label]:
-            return (e for e in self.history.heirs.get(label_id or "", ()) if e.annotator in (None, label.annotator))
+            return (
+                successor
+                for successor in self.history.heirs.get(label_id or "", ())
+                if successor.annotator in (None, label.annotator)
+            )
 
         def is_like(other: Label) -> bool:
             """A row's number is in many files."""
@@ -180,44 +201,59 @@ class Merger:
 
         edited = label.supersedes or (sent.id if sent else None)
         candidates = chain(
-            (each for each in own(earlier) if draft.work or is_like(each)),
-            self._heirs(edited),
+            (previous for previous in own(earlier) if draft.work or is_like(previous)),
+            self._successors(edited),
             own(edited),
-            (heir for each in alike if each.annotator in (None, label.annotator) for heir in self._heirs(each.id)),
-            (e for e in self.history.live if label.kind == ATTEMPT and label.episode and _name(e) == _name(label)),
+            (
+                heir
+                for match in alike
+                if match.annotator in (None, label.annotator)
+                for heir in self._successors(match.id)
+            ),
+            (
+                attempt
+                for attempt in self.history.live
+                if label.kind == ATTEMPT and label.episode and _name(attempt) == _name(label)
+            ),
         )
         return next(
-            (each.id for each in candidates),
+            (candidate.id for candidate in candidates),
             earlier if draft.work and earlier else edited or (alike[-1].id if alike else None),
         )
 
-    def _refuse_a_namesake(self, label: Label) -> None:
-        if label.episode and label.kind == ATTEMPT and any(_name(e) == _name(label) for e in self.added.values()):
+    def _refuse_repeated_episode(self, label: Label) -> None:
+        if (
+            label.episode
+            and label.kind == ATTEMPT
+            and any(_name(added) == _name(label) for added in self.added.values())
+        ):
             raise RowError(f"an earlier row is the episode {label.episode!r} too. Give each its own name")
 
     def _unmatched(self, label_ids: Iterable[str | None]) -> list[Label]:
         spared = self.kept | {label.supersedes for label in self.added.values()}
-        unmatched = {e.id: e for each in label_ids for e in self._heirs(each) if e.id not in spared}
+        unmatched = {
+            label.id: label for label_id in label_ids for label in self._successors(label_id) if label.id not in spared
+        }
         if corrected := [label_id for label_id in unmatched if self._is_corrected(label_id)]:
             self.file.remarks.append(
                 f"{self.file.name} no longer has {counted(len(corrected), 'label')} that a reviewer corrected. To take "
-                f"that back too, run `egodata labels retract {self.maker.state.id} {' '.join(corrected)} --why TEXT`."
+                f"that back too, run `egodata labels retract {self.builder.state.id} {' '.join(corrected)} --why TEXT`."
             )
         return [label for label in unmatched.values() if label.id not in corrected]
 
-    def _take_back_deleted(self, change: Change, keys: set[str | None]) -> None:
+    def _retract_deleted(self, change: Change, keys: set[str | None]) -> None:
         gone = [change.entries.pop(key) for key in list(change.entries) if key not in keys]
-        change.retracts = [each.id for each in self._unmatched(entry.label for entry in gone)]
+        change.retracts = [label.id for label in self._unmatched(entry.label for entry in gone)]
 
-    def _take_back_rest(self, change: Change, annotators: set[str | None]) -> None:
+    def _retract_missing(self, change: Change, annotators: set[str | None]) -> None:
         batches = (batch for batch in self.history.batches if batch.source and batch.source.name == change.name)
         rest = self._unmatched(label.id for batch in batches for label in batch.labels if label.annotator in annotators)
-        if self.maker.options.replace and not self.file.faults:
-            change.retracts = [each.id for each in rest]
-        elif rest and (change.labels or self.maker.options.replace):
+        if self.builder.options.replace and not self.file.faults:
+            change.retracts = [missing.id for missing in rest]
+        elif rest and (change.labels or self.builder.options.replace):
             self.file.remarks.append(
                 f"{self.file.name}: {counted(len(rest), 'label')} of an earlier file by this name stay in force in "
-                f"{self.maker.state.id}. Import it with --replace, and no bad row, to retract them."
+                f"{self.builder.state.id}. Import it with --replace, and no bad row, to retract them."
             )
 
 

@@ -26,7 +26,7 @@ _EXPORTED = re.compile(r".+\.\w+\.[0-9a-f]{8}\.mp4")
 
 
 def _spellings(written: str) -> list[str]:
-    """Of a file's name, from a path or a URL."""
+    """Return the names that a file may have had, from its path or URL."""
     text = unquote(written.partition("?d=")[2] or written.partition("?")[0]) if "/" in written else written
     name = re.split(r"[/\\]", text)[-1]
     return [name, _UPLOAD_PREFIX.sub("", name)]
@@ -44,12 +44,17 @@ class Directory:
                 self._named.setdefault(name, set()).add(capture)
 
     def captures(self, written: str) -> set[str]:
+        """Return the captures that an id, a file's name or a URL could mean."""
         for name in _spellings(written):
             is_a_file = name.rpartition(".")[2][:1].isalpha()  # or `k1.5` would be taken for `k1`
             stems = [name, *(name[: dot.start()] for dot in reversed([*re.finditer(r"\.", name)]) if is_a_file)]
-            if found := next((s if s in self._ids else self._public[s] for s in stems if self._is_an_id(s)), None):
-                return {found}
-        return next((self._named[n] for n in map(name_of_video, _spellings(written)) if n in self._named), set())
+            if capture := next(
+                (stem if stem in self._ids else self._public[stem] for stem in stems if self._is_an_id(stem)), None
+            ):
+                return {capture}
+        return next(
+            (self._named[video] for video in map(name_of_video, _spellings(written)) if video in self._named), set()
+        )
 
     def _is_an_id(self, name: str) -> bool:
         return name in self._ids or name in self._public
@@ -67,37 +72,40 @@ class Target:
 
     @classmethod
     def of(cls, run: CaptureRun, written: str | None, hints: Sequence[str], on_master_clock: bool) -> "Target":
-        """`hints` are the label file's own names, for when it names no video."""
+        """Find what was labelled from the video's name as written, or else from `hints`, the label file's own names."""
         assert run.view
         names = _spellings(written or "")
         stems = set(map(name_of_video, names if written else hints))
-        handed = [each for each in videos_of(run.lake, run.id) if name_of_video(each.name) in stems]
-        if len({each.placing for each in handed}) > 1:
+        exported = [handed_off for handed_off in videos_of(run.lake, run.id) if name_of_video(handed_off.name) in stems]
+        if len({handed_off.placing for handed_off in exported}) > 1:
             raise RowError(
-                f"{handed[0].name} was handed off twice, with other bounds or framing, so its frames cannot be placed. "
+                f"{exported[0].name} was handed off twice, with other bounds or framing, so its frames cannot be placed. "
                 "Label the videos of `egodata labels export`, whose names are never used again"
             )
-        if not handed and _EXPORTED.fullmatch(names[-1]):
+        if not exported and _EXPORTED.fullmatch(names[-1]):
             raise RowError(f"{names[-1]} is not a video that this lake exported for {run.id}. Check --capture")
-        named = [c.name for c in run.take.cameras.values() if name_of_video(c.file.path) in stems]
+        named = [signal.name for signal in run.take.cameras.values() if name_of_video(signal.file.path) in stems]
         is_main = run.take.camera and run.take.camera.name in named
         camera = run.timeline.camera if is_main or not named else run.timeline.streams.get(named[0])
         if named and not camera:
             raise RowError(f"{named[0]} is not on the master clock of {run.id}, so its frames cannot be placed")
-        return cls(run, run.view.result.grid, handed[-1] if handed else None, camera, on_master_clock)
+        return cls(run, run.view.result.grid, exported[-1] if exported else None, camera, on_master_clock)
 
     @property
     def span_ns(self) -> tuple[int, int]:
+        """Return the start and end of what was labelled, on the master clock."""
         if video := self.video:
             return video.grid.time_ns(video.first_step), video.grid.time_ns(video.first_step + video.frames)
         return self.grid.start_ns, self.grid.time_ns(self.grid.steps)
 
     @property
     def stream(self) -> str | None:
+        """Return the name of the camera that was labelled, if any."""
         return self.video.stream if self.video else self.camera.signal.name if self.camera else None
 
     @property
     def size(self) -> tuple[int, int]:
+        """Return the width and height of the picture that was labelled."""
         if self.video:
             return self.video.framing.width, self.video.framing.height
         if not (picture := self.camera and self.camera.signal.stream.picture):
@@ -106,12 +114,13 @@ class Target:
 
     @cached_property
     def _own_times_ns(self) -> Integers:
-        """Of the placed frames, from the file's first."""
+        """Return the times of the placed frames, counted from the file's first frame."""
         assert self.camera
         rows, stamps = self.camera.signal.stamps
         return np.asarray(stamps[np.searchsorted(rows, self.camera.rows)] - stamps.min())
 
     def time_ns(self, when: When, *, is_end: bool = False) -> int:
+        """Return the master-clock time of a second or a frame in a label file. None is the start, or the end."""
         if when is None:
             return self.span_ns[is_end]
         if video := self.video:
@@ -134,7 +143,7 @@ class Target:
         return self.camera.end_ns + (number - int(self.camera.rows[-1]) - 1) * self.camera.timing.period_ns
 
     def interval(self, start: When, end: When) -> tuple[int, int]:
-        """A tool may let a label run a little past the video's end."""
+        """Return a label's bounds on the master clock. It may run a second past the end, as tools allow."""
         start_ns, end_ns, last_ns = self.time_ns(start), self.time_ns(end, is_end=True), self.span_ns[1]
         if (start_ns >= last_ns and end_ns >= start_ns) or end_ns > last_ns + NS_PER_S:
             raise RowError(
@@ -144,6 +153,7 @@ class Target:
         return start_ns, end_ns
 
     def shape(self, outline: Outline, kind: str, out_of: tuple[float, float] | None) -> Shape:
+        """Return an outline as a shape on the upright original. `out_of` is the size that its points refer to."""
         points = list(outline.points)
         if kind not in IN_SPACE and points and not len(points) % 2:
             pixels = np.reshape(points, (-1, 2)) / (out_of or self.size) * self.size
@@ -163,4 +173,5 @@ class Target:
 
 
 def ambiguous(written: str, captures: Collection[str]) -> str:
+    """Return the message for a name that several captures have."""
     return f"{written!r} could be {some_of(sorted(captures))}. Give the capture's whole id"

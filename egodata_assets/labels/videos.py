@@ -24,6 +24,8 @@ from egodata_assets.pipeline.run import CaptureRun
 
 
 class Video(Record):
+    """The record of a video that was exported for annotators."""
+
     name: str
     camera: str  # its key in an export
     stream: str
@@ -39,34 +41,42 @@ class Video(Record):
 
     @property
     def placing(self) -> str:
+        """Return a digest of what maps its frames and pixels to the capture's."""
         return digest_of(self.stream, self.grid.rate_hz, self.grid.time_ns(self.first_step), self.framing)
 
 
 def videos_of(lake: Lake, capture: str) -> list[Video]:
-    return sorted((lake.require(e.key, Video) for e in lake.store.list(ledger.handed_off(capture))), key=lambda v: v.at)
+    """Return the videos that were exported of a capture, oldest first."""
+    return sorted(
+        (lake.require(entry.key, Video) for entry in lake.store.list(ledger.handed_off(capture))),
+        key=lambda video: video.at,
+    )
 
 
 @dataclass(frozen=True)
 class HandOff:
-    """Of a capture that is cleared for labelling. Videos come from its redacted clips, and have no sound."""
+    """The exporter of a capture that is cleared for labelling. Videos come from its redacted clips, without sound."""
 
     run: CaptureRun
     state: CaptureState
 
     @cached_property
     def grid(self) -> Grid:
+        """Return the capture's export grid."""
         return self.run.lake.pinned(self.state.records["view"], View).result.grid
 
     @property
     def cameras(self) -> list[str]:
+        """Return the export keys of the capture's cameras."""
         return list(self.state.layout.cameras) if self.state.layout else []
 
     def uncut(self) -> list[range]:
-        """The whole take, faults and all, but for what privacy cuts."""
+        """Return the ranges of steps that privacy does not cut, including those with faults."""
         kept = steps_outside(self.state.privacy.cuts, np.arange(self.grid.steps), self.grid)
         return [range(first, end) for first, end in runs_of(kept).tolist() if end - first > 1]
 
     def describe(self, name: str, camera: str, frames: range) -> Video:
+        """Return the record for a video of these steps, without writing anything."""
         signal = self.run.take.exported_cameras[camera]
         return Video(
             name=name,
@@ -83,6 +93,7 @@ class HandOff:
         )
 
     def write(self, video: Video, into: Path) -> None:
+        """Store a video's record, and copy its frames from the clip into a file under `into`."""
         lake, frames = self.run.lake, range(video.first_step, video.first_step + video.frames)
         clip = lake.pinned(self.state.records[video.camera], Clip)
         lake.create(f"{ledger.handed_off(self.state.id)}/{digest_of_video(video)}.json", video)
@@ -97,7 +108,7 @@ class HandOff:
                 shard.close()
 
     def episodes(self, into: Path) -> Iterator[Mapping[str, object]]:
-        """Writes a video of each episode and camera. What privacy cut is in no episode."""
+        """Write a video of each episode and camera, and yield a row about each."""
         for key in self.cameras:
             for episode in self.state.episodes:
                 frames = range(episode.first_step, episode.first_step + episode.steps)
@@ -108,4 +119,5 @@ class HandOff:
 
 
 def digest_of_video(video: Video) -> str:
+    """Return a digest of a video's record that ignores who exported it, and when."""
     return digest_of(video.model_dump(mode="json", exclude={"by", "at"}))[:12]

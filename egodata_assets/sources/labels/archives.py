@@ -14,14 +14,14 @@ from egodata_assets.core.errors import BadDataError
 from egodata_assets.sources.labels.formats import suffixes
 
 MOST_BYTES, MOST_FILES, MOST_LEVELS = 2**30, 10_000, 4
-_OF_A_SPREADSHEET = {"[Content_Types].xml", "mimetype"}  # which is a ZIP too
+_SPREADSHEET_MEMBERS = {"[Content_Types].xml", "mimetype"}  # which is a ZIP too
 _FILE_HEADER = re.compile(rb"(?s)PK\x03\x04.{26}")
-_PEEKED_BYTES, _MOST_PEEKED_FILES = 2**16, 200
+_PEEKED_BYTES, _MAX_PEEKED_FILES = 2**16, 200
 
 
 @dataclass
 class Archive:
-    """Each path goes through the ZIPs on its way, as in `week 1/task_5.zip/annotations.xml`."""
+    """The files of a ZIP. A path goes through nested ZIPs, as in `week 1/task_5.zip/annotations.xml`."""
 
     files: list[tuple[str, bytes]] = field(default_factory=list)  # those that may hold labels
     others: list[str] = field(default_factory=list)
@@ -29,7 +29,7 @@ class Archive:
 
 
 def is_clutter(path: str) -> bool:
-    """Return whether macOS or Windows left it there."""
+    """Return whether a file is one that macOS or Windows adds to a ZIP."""
     parts = PurePosixPath(path.lower()).parts or ("",)
     return "__macosx" in parts or parts[-1].startswith("._") or parts[-1] in (".ds_store", "thumbs.db", "desktop.ini")
 
@@ -41,7 +41,7 @@ def names_in(path: str) -> list[str]:
 
 
 def unpack(name: str, data: bytes) -> Archive | None:
-    """Return None for what is no ZIP, or is a workbook."""
+    """Unpack a ZIP. Return None for a workbook, or for what is not a ZIP."""
     if not data.startswith(b"PK"):
         return None
     unpacker = _Unpacker(name)
@@ -68,7 +68,7 @@ class _Unpacker:
             opened = zipfile.ZipFile(io.BytesIO(data))
         except (NotImplementedError, ValueError) as error:
             raise zipfile.BadZipFile from error
-        if _OF_A_SPREADSHEET.intersection(opened.namelist()):
+        if _SPREADSHEET_MEMBERS.intersection(opened.namelist()):
             return False
         if level > MOST_LEVELS:
             raise BadDataError(f"{self.name}: it has ZIPs more than {MOST_LEVELS} deep. Unzip it, and import those.")
@@ -108,8 +108,8 @@ class _Unpacker:
 
 
 def first_files(head: bytes, level: int = 1) -> Iterator[tuple[str, bytes]]:
-    """Give the name and the first bytes of each file that begins in the first bytes of a ZIP, which hold no index."""
-    for _, header in zip(range(_MOST_PEEKED_FILES), _FILE_HEADER.finditer(head), strict=False):
+    """Yield the name and first bytes of each file that begins in a ZIP's first bytes, which have no index."""
+    for _, header in zip(range(_MAX_PEEKED_FILES), _FILE_HEADER.finditer(head), strict=False):
         method, name_bytes, extra_bytes = struct.unpack("<8xH16xHH", header[0])
         name = head[header.end() : header.end() + name_bytes].decode(errors="replace")
         data = head[(start := header.end() + name_bytes + extra_bytes) : start + _PEEKED_BYTES]

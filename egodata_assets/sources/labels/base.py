@@ -21,11 +21,13 @@ _LONGEST_S = 10**8
 
 
 class RowError(Exception):
-    """Why one row cannot be a label."""
+    """A row that cannot be a label. The rest of its file is still read."""
 
 
 @dataclass(frozen=True)
 class Frame:
+    """A time given as a frame's number."""
+
     number: int  # from 0, in the video that was labelled
 
 
@@ -34,6 +36,8 @@ type When = Fraction | Frame | None  # seconds or a frame; None is the video's s
 
 @dataclass(frozen=True)
 class Outline:
+    """A shape as a file gives it, for one stretch of time."""
+
     start: When
     end: When
     points: tuple[float, ...]
@@ -43,6 +47,8 @@ class Outline:
 
 @dataclass(frozen=True)
 class Draft:
+    """A label as a file gives it."""
+
     place: str  # in its file
     video: str | None  # a capture's id, or the name of a video
     start: When
@@ -69,6 +75,8 @@ class Work:
 
 @dataclass
 class LabelFile:
+    """What was read from a label file: its drafts, its faults and remarks on what was passed over."""
+
     name: str
     format: str = ""
     drafts: list[Draft] = field(default_factory=list)
@@ -80,12 +88,13 @@ class LabelFile:
     members: dict[str, "LabelFile"] = field(default_factory=dict)  # of a ZIP, by path. It has all their drafts too.
 
     def remark_on_unread(self, what: str, names: Iterable[str]) -> None:
+        """Note the columns, keys or the like that were passed over, if there are any."""
         if listed := sorted(set(names)):
-            self.remarks.append(f"{self.name}: passed over {what}: {some_of((f'`{each}`' for each in listed), 20)}.")
+            self.remarks.append(f"{self.name}: passed over {what}: {some_of((f'`{name}`' for name in listed), 20)}.")
 
     @contextmanager
     def row(self, place: str) -> Iterator[None]:
-        """A row's fault is noted, and the rest of the file goes on."""
+        """Note an error in this block as a fault of the row at `place`, and go on with the file."""
         try:
             yield
         except RowError as error:
@@ -157,7 +166,7 @@ class LabelFormat:
 
 
 def seconds(value: object, name: str, *, decimal_comma: bool = False) -> Fraction:
-    """From a number, or from `01:02:03.5`."""
+    """Parse seconds from a number, or from `01:02:03.5`. `name` is the field's, for the error."""
     text = str(value).strip()
     if clock := _CLOCK.fullmatch(text):
         return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Fraction(clock[3].replace(",", "."))
@@ -171,6 +180,7 @@ def seconds(value: object, name: str, *, decimal_comma: bool = False) -> Fractio
 
 
 def number(value: object, name: str) -> float:
+    """Parse a finite number. `name` is the field's, for the error."""
     try:
         if abs(parsed := float(str(value))) < 1e9:
             return parsed
@@ -180,6 +190,7 @@ def number(value: object, name: str) -> float:
 
 
 def whole(value: object, name: str, least: int = 0) -> int:
+    """Parse a whole number of at least `least`. `name` is the field's, for the error."""
     if (parsed := number(value, name)) != int(parsed) or parsed < least:
         raise RowError(f"`{name}` is {value}, and must be a whole number from {least}. Correct it")
     return int(parsed)

@@ -28,9 +28,9 @@ from egodata_assets.sources.labels.base import (
 _KINDS = {"points": "keypoints", "skeleton": "keypoints"}
 _KINDS |= {tag: tag for tag in ("box", "ellipse", "mask", "polygon", "polyline")}
 _LINE = " line"  # no attribute of the file's can have this name
-_READ_OF_A_TRACK = {_LINE, "id", "label", "source", "group_id", "task_id", "subset"}
-_READ_OF_A_SHAPE = {_LINE, "frame", "label", "keyframe", "outside", "occluded", "rotation", "z_order", "points"}
-_READ_OF_A_SHAPE |= {"xtl", "ytl", "xbr", "ybr", "cx", "cy", "rx", "ry", "rle", "left", "top", "width", "height"}
+_TRACK_ATTRIBUTES = {_LINE, "id", "label", "source", "group_id", "task_id", "subset"}
+_SHAPE_ATTRIBUTES = {_LINE, "frame", "label", "keyframe", "outside", "occluded", "rotation", "z_order", "points"}
+_SHAPE_ATTRIBUTES |= {"xtl", "ytl", "xbr", "ybr", "cx", "cy", "rx", "ry", "rle", "left", "top", "width", "height"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Task:
 
 
 def _read(source: LabelInput, labels: LabelFile) -> None:
-    root = _parsed(source.name, source.data)
+    root = _parse_xml(source.name, source.data)
     if root.tag != "annotations" or root.find("image") is not None:
         raise BadDataError(f"{labels.name}: these are not a video's tracks. Export a task or job as “CVAT for video”.")
     try:
@@ -62,7 +62,9 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
             never_in_view += not drafts
     if never_in_view:
         labels.remarks.append(f"{labels.name}: passed over {counted(never_in_view, 'track')} never in view.")
-    labels.remark_on_unread("the elements", (each.tag for each in root if each.tag not in ("version", "meta", "track")))
+    labels.remark_on_unread(
+        "the elements", (element.tag for element in root if element.tag not in ("version", "meta", "track"))
+    )
     labels.remark_on_unread("the XML attributes", _unread_attributes(root))
     if not labels.faults:
         dumped = root.findtext("meta/dumped")
@@ -73,7 +75,7 @@ def _only_task(root: Element) -> dict[str | None, _Task]:
     meta = next(root.iterfind("meta"), root)
     video = meta.findtext(".//source") or meta.findtext("task/name")
     annotator = (meta.findtext("*/assignee/username") or "").strip()
-    ids = [meta.findtext(f"{each}/id") for each in ("task", "job", "project")]
+    ids = [meta.findtext(f"{scope}/id") for scope in ("task", "job", "project")]
     work = " ".join(filter(None, ["CVAT", *ids, annotator])) if any(ids) else None
     return {None: _Task(video, _size(meta), _step(meta), annotator, work)}
 
@@ -114,25 +116,28 @@ def _drafts(track: Element, task: _Task) -> Iterator[Draft]:
         **({"attributes": attributes} if attributes else {}),
     }
     for first, outlines in _spans(track, task):
-        last = next(each for each in reversed(outlines) if each.fields["visibility"] != Visibility.OUT_OF_VIEW)
+        last = next(outline for outline in reversed(outlines) if outline.fields["visibility"] != Visibility.OUT_OF_VIEW)
         place, fields = f"line {first.get(_LINE)}", common | {"kind": _KINDS[first.tag]}
         mark = digest_of(fields, repr(outlines))[:16]  # its key too, since an export numbers tracks anew
         yield Draft(place, task.video, outlines[0].start, last.end, fields, outlines, task.size, mark, task.work, mark)
 
 
 def _attributes(element: Element) -> dict[str, str]:
-    return {each.get("name", ""): each.text or "" for each in element.findall("attribute")}
+    return {attribute.get("name", ""): attribute.text or "" for attribute in element.findall("attribute")}
 
 
 def _unread_attributes(root: Element) -> Iterator[str]:
     for track in root.iter("track"):
-        yield from track.attrib.keys() - _READ_OF_A_TRACK
+        yield from track.attrib.keys() - _TRACK_ATTRIBUTES
         yield from (
-            name for each in track.iter() if each.tag in _KINDS for name in each.attrib.keys() - _READ_OF_A_SHAPE
+            name
+            for element in track.iter()
+            if element.tag in _KINDS
+            for name in element.attrib.keys() - _SHAPE_ATTRIBUTES
         )
 
 
-def _parsed(name: str, data: bytes) -> Element:
+def _parse_xml(name: str, data: bytes) -> Element:
     builder, parser = TreeBuilder(), expat.ParserCreate()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -152,9 +157,11 @@ def _parsed(name: str, data: bytes) -> Element:
 
 
 def _spans(track: Element, task: _Task) -> list[tuple[Element, tuple[Outline, ...]]]:
-    """Each stretch in which it is in view, with the shapes that then say that it is not."""
-    shapes = sorted((each for each in track if each.tag != "attribute"), key=lambda e: whole(e.get("frame"), "frame"))
-    frames = [whole(each.get("frame"), "frame") - task.offset for each in shapes]
+    """Return each stretch in which a track is in view, with the shapes after it that mark it as outside."""
+    shapes = sorted(
+        (element for element in track if element.tag != "attribute"), key=lambda e: whole(e.get("frame"), "frame")
+    )
+    frames = [whole(element.get("frame"), "frame") - task.offset for element in shapes]
     if task.last_frame is not None and not all(0 <= frame <= task.last_frame for frame in frames):
         raise RowError("it has frames outside its task. Export that task by itself")
     spans, was_outside = list[tuple[Element, list[Outline]]](), True
@@ -195,12 +202,14 @@ def _outline(shape: Element, frame: int, end: int) -> Outline:
         points = [x - across, y - down, x + across, y + down]
     elif shape.tag == "mask":
         left, top, width, height = values("left", "top", "width", "height")
-        runs = [whole(each.strip(), "rle") for each in shape.get("rle", "").split(",")]
+        runs = [whole(run.strip(), "rle") for run in shape.get("rle", "").split(",")]
         if sum(runs) != width * height:
             raise RowError(f"its `rle` counts {sum(runs)} pixels, and the mask has {width * height:g}")
         points, fields["runs"] = [left, top, left + width, top + height], (int(width), int(height), *runs)
     else:
-        points = [number(each, "points") for part in parts for each in re.split("[,;]", part.get("points", ""))]
+        points = [
+            number(coordinate, "points") for part in parts for coordinate in re.split("[,;]", part.get("points", ""))
+        ]
         if shape.tag == "skeleton":
             fields["each_point"] = tuple(_visibility(part, [part]) for part in parts)
             attributes["names"] = ",".join(part.get("label", "") for part in parts)

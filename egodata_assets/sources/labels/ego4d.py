@@ -32,22 +32,22 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
 def _unread_keys(written: dict[str, Any]) -> Iterator[str]:
     yield from written.keys() - _READ.keys()
     for kind, keys in _READ.items():
-        yield from (key for each in written.get(kind) or () if isinstance(each, dict) for key in each.keys() - keys)
+        yield from (key for item in written.get(kind) or () if isinstance(item, dict) for key in item.keys() - keys)
 
 
 def _read_pass(labels: LabelFile, video: str | None, name: str, written: dict[str, Any]) -> None:
     # Narrators have watched the clip, and summed it up, before they narrate it.
     common = {"hindsight": True, "attributes": {"pass": name.removeprefix(_PASS)}}
     where = f"{video}, {name}" if video else name
-    for number, each in enumerate(written.get("narrations") or (), start=1):
+    for number, narration in enumerate(written.get("narrations") or (), start=1):
         with labels.row(place := f"{where}, narration {number}"):
-            at = seconds(each["timestamp_sec"], "timestamp_sec")
-            fields = {"layer": "event", "kind": "narration", "text": each["narration_text"].strip()}
+            at = seconds(narration["timestamp_sec"], "timestamp_sec")
+            fields = {"layer": "event", "kind": "narration", "text": narration["narration_text"].strip()}
             labels.drafts.append(Draft(place, video, at, at, fields | common))
-    for number, each in enumerate(written.get("summaries") or (), start=1):
+    for number, summary in enumerate(written.get("summaries") or (), start=1):
         with labels.row(place := f"{where}, summary {number}"):
-            start, end = (seconds(each[key], key) for key in ("start_sec", "end_sec"))
-            fields = {"layer": "episode", "kind": "summary", "text": each["summary_text"].strip()}
+            start, end = (seconds(summary[key], key) for key in ("start_sec", "end_sec"))
+            fields = {"layer": "episode", "kind": "summary", "text": summary["summary_text"].strip()}
             labels.drafts.append(Draft(place, video, start, end, fields | common))
 
 

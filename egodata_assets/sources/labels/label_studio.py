@@ -28,7 +28,7 @@ DEFAULT_FPS = Fraction(24)
 TIMELINE, BOXES = "timelinelabels", "videorectangle"
 ALL_LAYERS = "timeline"  # the name of the control in our own config
 _BOX = ("x", "y", "width", "height")
-_READ_OF_A_REGION = {"ranges", "sequence", "labels", TIMELINE, "framesCount", "duration"}
+_REGION_KEYS = {"ranges", "sequence", "labels", TIMELINE, "framesCount", "duration"}
 
 
 def _recognizes(source: LabelInput) -> bool:
@@ -40,28 +40,28 @@ def _recognizes(source: LabelInput) -> bool:
 
 
 def fingerprint(value: dict[str, Any]) -> str:
-    """The same for a region that came back as it was sent."""
-    ranges = [(float(each["start"]), float(each["end"])) for each in value.get("ranges", ())]
+    """Return a digest of a region, which is the same if it comes back unchanged."""
+    ranges = [(float(span["start"]), float(span["end"])) for span in value.get("ranges", ())]
     boxes = [
         (
-            float(each["frame"]),
-            bool(each.get("enabled")),
-            [round(float(each.get(k, 0)), 3) for k in (*_BOX, "rotation")],
+            float(box["frame"]),
+            bool(box.get("enabled")),
+            [round(float(box.get(k, 0)), 3) for k in (*_BOX, "rotation")],
         )
-        for each in value.get("sequence", ())
+        for box in value.get("sequence", ())
     ]
     return digest_of(ranges, boxes, value.get(TIMELINE) or value.get("labels") or [])[:16]
 
 
 def layer_and_text(shown: str) -> tuple[str | None, str]:
-    """Of a term in our own config."""
+    """Split a term of the exported config into its layer, if it shows one, and its text."""
     if match := re.fullmatch(r"(?s)(.*) \((task|episode|subtask|event)\)", shown):
         return match[2], match[1]
     return "episode" if shown in (ATTEMPT, *Outcome) else "event" if shown in MOMENTS else None, shown
 
 
 @dataclass(frozen=True)
-class _Work:
+class _Annotation:
     """One annotation, or one prediction."""
 
     place: str
@@ -76,13 +76,13 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
     values, passed_over = source.json, Counter[str]()
     for position, item in enumerate(values if isinstance(values, list) else [values], start=1):
         with labels.row(f"task {position}"):
-            for work, results in _works(f"task {position}", item, source.fps, passed_over):
+            for work, results in _annotations(f"task {position}", item, source.fps, passed_over):
                 faults = len(labels.faults)
                 for index, result in enumerate(results, start=1):
                     with labels.row(place := f"{work.place}, region {index}"):
                         if (kind := result["type"]) in (TIMELINE, BOXES):
                             labels.drafts += list(_drafts(place, work, result))
-                            unread = [*result["value"].keys() - _READ_OF_A_REGION, *["meta"] * bool(result.get("meta"))]
+                            unread = [*result["value"].keys() - _REGION_KEYS, *["meta"] * bool(result.get("meta"))]
                             passed_over.update(f"the `{key}` of regions" for key in sorted(unread))
                         else:
                             passed_over[f"results of type {kind}"] += 1
@@ -91,34 +91,36 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
     labels.remarks += [f"{labels.name}: passed over {what}: {count}." for what, count in passed_over.items()]
 
 
-def _works(place: str, item: Any, fps: Fraction | None, passed_over: Counter[str]) -> Iterator[tuple[_Work, Any]]:
+def _annotations(
+    place: str, item: Any, fps: Fraction | None, passed_over: Counter[str]
+) -> Iterator[tuple[_Annotation, Any]]:
     task = item["task"] if isinstance(item.get("task"), dict) else item
     data, project = task.get("data") or {}, item.get("project")
     videos = [data.get("video"), data.get("video_url"), *(v for v in data.values() if str(v).lower().endswith(".mp4"))]
     videos = [data.get("clip"), *videos] if "capture" in data else videos  # ours, whatever storage makes of its URL
-    video = next((each for each in videos if isinstance(each, str)), None)
+    video = next((candidate for candidate in videos if isinstance(candidate, str)), None)
     rate = fps or _configured_rate(project.get("label_config") if isinstance(project, dict) else None, data)
     annotations = item.get("annotations") or ([item["annotation"]] if item.get("annotation") else [])
     if "result" in item and "model_version" not in item:
         annotations = [item]
     # Beside a person's work, a prediction is what they started from.
     predictions = [] if annotations else [item] if "result" in item else item.get("predictions") or []
-    for index, each in enumerate(annotations, start=1):
-        if each.get("was_cancelled"):
+    for index, annotation in enumerate(annotations, start=1):
+        if annotation.get("was_cancelled"):
             passed_over["annotations that were skipped"] += 1
             continue
-        by = each.get("completed_by")
+        by = annotation.get("completed_by")
         by = (by.get("email") or by.get("id")) if isinstance(by, dict) else by
         common = {} if by is None else {"annotator": by if isinstance(by, str) else f"user {by}"}
-        name = each.get("unique_id") or (each.get("id") and f"{task.get('id')}/{each['id']}")
-        saved = each["updated_at"] if isinstance(each.get("updated_at"), str) else None
+        name = annotation.get("unique_id") or (annotation.get("id") and f"{task.get('id')}/{annotation['id']}")
+        saved = annotation["updated_at"] if isinstance(annotation.get("updated_at"), str) else None
         name = f"annotation {name}" if name else None
-        yield _Work(f"{place}, annotation {index}", video, rate, common, name, saved), each["result"]
-    for index, each in enumerate(predictions, start=1):
-        if not isinstance(each, dict):
+        yield _Annotation(f"{place}, annotation {index}", video, rate, common, name, saved), annotation["result"]
+    for index, prediction in enumerate(predictions, start=1):
+        if not isinstance(prediction, dict):
             continue  # an export gives only their ids
-        common = {"origin": "estimate", "model": str(each.get("model_version") or "unnamed")}
-        yield _Work(f"{place}, prediction {index}", video, rate, common, None), each["result"]
+        common = {"origin": "estimate", "model": str(prediction.get("model_version") or "unnamed")}
+        yield _Annotation(f"{place}, prediction {index}", video, rate, common, None), prediction["result"]
 
 
 def _configured_rate(config: str | None, data: dict[str, Any]) -> Fraction | None:
@@ -136,7 +138,7 @@ def _rate(value: object) -> Fraction:
         raise RowError(f"its frame rate {error}") from None
 
 
-def _drafts(place: str, work: _Work, result: dict[str, Any]) -> Iterator[Draft]:
+def _drafts(place: str, work: _Annotation, result: dict[str, Any]) -> Iterator[Draft]:
     value = result["value"]
     rate = work.rate or _rate_of_boxes(value)
     if rate is None:
@@ -149,8 +151,8 @@ def _drafts(place: str, work: _Work, result: dict[str, Any]) -> Iterator[Draft]:
     if result["type"] == TIMELINE:
         name = str(result.get("from_name", "")).lower()
         fields["layer"] = name if name in list(Layer)[:4] else None
-        for each in value["ranges"]:
-            first, last = (whole(each[key], key, 1) for key in ("start", "end"))
+        for frames in value["ranges"]:
+            first, last = (whole(frames[key], key, 1) for key in ("start", "end"))
             if last < first:
                 raise RowError(f"its range runs back, from frame {first} to {last}. Correct it")
             spans.append(((first - 1) / rate, last / rate, ()))

@@ -24,6 +24,8 @@ type Batch = tuple[tuple[int, list[str]], ...]  # each row with its line
 
 @dataclass(frozen=True)
 class Rows:
+    """A table's column names, and its rows as text in batches."""
+
     columns: list[str]
     batches: Iterator[Batch]
     preamble: list[list[str]] = field(default_factory=list)  # the rows above the header
@@ -32,11 +34,12 @@ class Rows:
 
 
 def column_name(heading: str) -> str:
+    """Return a heading in lower case, with `_` for spaces."""
     return re.sub(r"\s+", "_", heading.strip().lower())
 
 
 def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Nested values under dotted names, such as `mouse.dx` and `position.0`. What lies too deep stays one value."""
+    """Yield nested values under dotted names, such as `mouse.dx` and `position.0`. What lies too deep stays whole."""
     if isinstance(value, dict | list) and depth < MAX_DEPTH:
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(inner, f"{name}.{key}" if name else str(key), depth + 1)
@@ -59,6 +62,7 @@ def _as_read_error() -> Iterator[None]:
 
 
 def json_row(text: str, line: int, **options: Any) -> dict[str, Any]:
+    """Parse one line as a JSON object, or raise `ReadError`."""
     try:
         row = json.loads(text, **options)
     except (ValueError, RecursionError) as error:
@@ -73,12 +77,12 @@ def open_rows(path: Path, time_column: str, advice: str = "Name the right one un
     """Open a table. A CSV file's header is its first row that names `time_column`. `advice` is for one with none."""
     with path.open("rb") as file:
         if file.read(4) == b"PAR1":
-            return _of_records(_parquet_records(path))
+            return _rows_from_records(_parquet_records(path))
     lines = text_lines(path)
     top = list(islice(lines, _LINES_BEFORE_THE_HEADER))
     if "".join(top).lstrip().startswith("{"):
         numbered = enumerate(chain(top, lines), start=1)
-        return _of_records((n, json_row(text, n, parse_float=str)) for n, text in numbered if text.strip())
+        return _rows_from_records((n, json_row(text, n, parse_float=str)) for n, text in numbered if text.strip())
     with _as_read_error():
         # Line by line, so that a stray quote in a title cannot swallow the header.
         for (index, text), separator in product(enumerate(top), SEPARATORS):
@@ -87,7 +91,9 @@ def open_rows(path: Path, time_column: str, advice: str = "Name the right one un
             if time_column in columns and len(columns) > 1:
                 body = _csv_rows(chain(top[index + 1 :], lines), separator, index + 2, len(columns))
                 preamble = [cells for _, cells in read_rows(top[:index], separator, strict=False)]
-                return Rows(_checked(columns), batched(body, BATCH_ROWS), preamble, decimal_comma=separator != ",")
+                return Rows(
+                    _checked_columns(columns), batched(body, BATCH_ROWS), preamble, decimal_comma=separator != ","
+                )
     raise ReadError(f"no header names the time column `{time_column}`. {advice}")
 
 
@@ -115,10 +121,10 @@ def _parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         raise ReadError("it is not a whole Parquet file. Write it again.") from None
 
 
-def _of_records(records: Iterator[tuple[int, dict[str, Any]]]) -> Rows:
+def _rows_from_records(records: Iterator[tuple[int, dict[str, Any]]]) -> Rows:
     flat = ((line, {column_name(name): value for name, value in leaves(record)}) for line, record in records)
     first = list(islice(flat, BATCH_ROWS))
-    columns = _checked(list(dict.fromkeys(name for _, record in first for name in record)))
+    columns = _checked_columns(list(dict.fromkeys(name for _, record in first for name in record)))
     known = set(columns)
 
     def cells(line: int, record: dict[str, Any]) -> tuple[int, list[str]]:
@@ -135,7 +141,7 @@ def _of_records(records: Iterator[tuple[int, dict[str, Any]]]) -> Rows:
     return Rows(columns, batched((cells(line, record) for line, record in chain(first, flat)), BATCH_ROWS))
 
 
-def _checked(columns: list[str]) -> list[str]:
+def _checked_columns(columns: list[str]) -> list[str]:
     if len(columns) > MAX_COLUMNS:
         raise ReadError(f"it has more than {MAX_COLUMNS:,} columns. Check that it is the right file.")
     for name in columns:

@@ -52,6 +52,7 @@ _MPS_KINDS = (  # a column that marks the layout, its kind, and its coordinate f
 
 
 def read_table(path: Path, into: Path, *, column: str, unit: str) -> Reading:
+    """Read a table whose time column and its unit the manifest names."""
     rows = open_rows(path, time_column := column_name(column))
     samples, _ = _write(rows, time_column, Decimal(NS_PER_UNIT[unit]), into)
     stream = Stream(label=OWN_LABEL, kind="table", clock="own", samples=samples, table=TABLE)
@@ -86,7 +87,7 @@ def _declares(path: Path, column: str, **settings: str) -> list[str]:
 
 
 def read_gcsv(path: Path, into: Path) -> Reading:
-    """The axes are the logger's own. Its `orientation` is kept in the frame's name, and not applied."""
+    """Read a Gyroflow log in SI units. Its `orientation` is kept in the frame's name, and is not applied."""
     rows = open_rows(path, "t")
     header = {row[0].strip().lower(): row[1].strip() for row in rows.preamble if len(row) > 1}
 
@@ -114,12 +115,17 @@ def read_gcsv(path: Path, into: Path) -> Reading:
 
 
 def is_mps(path: str) -> bool:
+    """Return whether a file has the name of one of Aria's MPS outputs."""
     return _MPS_FILES.fullmatch(PurePosixPath(path).name) is not None
 
 
 def read_mps(path: Path, into: Path) -> Reading:
+    """Read one of Aria's MPS outputs: a trajectory, gaze, hands or a calibration."""
     rows = open_rows(path, _MPS_TIME)
-    kind, frame = next(((k, f) for mark, k, f in _MPS_KINDS if mark in rows.columns), ("calibration", None))
+    kind, frame = next(
+        ((layout_kind, layout_frame) for mark, layout_kind, layout_frame in _MPS_KINDS if mark in rows.columns),
+        ("calibration", None),
+    )
 
     def without_placeholders(batch: pl.DataFrame) -> pl.DataFrame:
         """MPS writes zeros for a hand that it did not see, and for a place on Earth that it does not know."""
@@ -152,7 +158,7 @@ def read_mps(path: Path, into: Path) -> Reading:
 
 
 def read_umi(path: Path, into: Path) -> Reading:
-    """UMI's SLAM trajectory, which is estimated from the video, in seconds on its clock."""
+    """Read UMI's SLAM trajectory, which is estimated from the video, in seconds on its clock."""
     rows = open_rows(path, "timestamp")
     units = dict.fromkeys("xyz", "m") | {f"q_{axis}": "1" for axis in "xyzw"}
     if absent := [name for name in units if name not in rows.columns]:
@@ -191,7 +197,7 @@ def _write(
     finish: Callable[[pl.DataFrame], pl.DataFrame] = lambda batch: batch,
     numeric: frozenset[str] = frozenset(),
 ) -> tuple[int, list[str]]:
-    """Writes `time_ns`, and every other column as float64 or as text. Gives the rows and the numeric columns."""
+    """Write `time_ns`, and every other column as float64 or text. Return the row count and the numeric columns."""
     if time_column not in rows.columns:
         hint = f" The nearest is `{nearest(time_column, rows.columns)}`." if rows.columns else ""
         raise ReadError(f"it has no time column `{time_column}`.{hint}")
@@ -220,7 +226,7 @@ def _write(
 
 
 def _as_text(rows: Rows) -> Iterator[tuple[list[int], Mapping[str, pl.Series]]]:
-    """At least one batch, so that a table with no rows still has its columns."""
+    """Yield at least one batch, so that a table with no rows still has its columns."""
     for batch in chain([next(rows.batches, ())], rows.batches):
         cells = zip(*(row for _, row in batch), strict=True) if batch else ([] for _ in rows.columns)
         columns = list(zip(rows.columns, cells, strict=True))
@@ -233,7 +239,7 @@ def _as_text(rows: Rows) -> Iterator[tuple[list[int], Mapping[str, pl.Series]]]:
 
 
 def _parsed(text: pl.Series, decimal_comma: bool) -> tuple[pl.Series, pl.Series]:
-    """The numbers, and where a cell holds something else."""
+    """Return the numbers, and a mask of the cells that hold something else."""
     absent = text.str.to_lowercase().is_in(_NO_VALUE)
     text = text.str.to_lowercase().replace({"true": "1", "false": "0"}).alias(text.name)
     numbers = (text.str.replace(",", ".", literal=True) if decimal_comma else text).cast(pl.Float64, strict=False)
@@ -241,7 +247,7 @@ def _parsed(text: pl.Series, decimal_comma: bool) -> tuple[pl.Series, pl.Series]
 
 
 def _is_numeric(text: pl.Series) -> bool:
-    """Also with commas where they cannot be decimals, so that such a column is refused and not taken for text."""
+    """Count commas as decimals even where they cannot be, so that such a column is refused, not kept as text."""
     numbers, wrong = _parsed(text, decimal_comma=True)
     return numbers.count() >= wrong.sum()
 
@@ -260,7 +266,7 @@ def _numbers(text: pl.Series, lines: list[int], decimal_comma: bool) -> pl.Serie
 
 
 def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) -> int:
-    """By decimal arithmetic: a float loses a quarter of a microsecond on seconds since 1970."""
+    """Use decimal arithmetic, since a float loses a quarter of a microsecond on seconds since 1970."""
     try:
         time_ns = Decimal(cell.replace(",", ".") if decimal_comma else cell) * ns_per_unit
         if math.isfinite(time_ns) and abs(time_ns) < 2**62:
@@ -268,7 +274,7 @@ def _time_ns(cell: str, ns_per_unit: Decimal, line: int, decimal_comma: bool) ->
     except (ArithmeticError, ValueError):
         pass
     raise ReadError(
-        f"the time is {cell[:40]!r}, which is no number in the unit given. Correct it, or `time.unit`.", line
+        f"the time is {cell[:40]!r}, which is not a number in the unit given. Correct it, or `time.unit`.", line
     )
 
 
