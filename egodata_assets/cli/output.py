@@ -166,7 +166,7 @@ class Output:
         done = 0
 
         def log(amount: int) -> None:
-            nonlocal done, told
+            nonlocal done, logged_at
             done, now = done + amount, time.monotonic()
             if now - logged_at >= _LOGGED_EVERY_S and total and (left := _time_left(done, total, now - started)):
                 self._errors.print(plain(f"{label}: {done / total:.0%}, {left}."), soft_wrap=True)

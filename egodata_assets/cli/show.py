@@ -187,7 +187,7 @@ def _figures(check: Report) -> str:
 def _print_all(report: Report, out: Output) -> None:
     _print_verdict(report, out)
     manifest = report.get("manifest", {})
-    facts = {key: value for key, value in manifest.items() if isinstance(value, str | int) and key != "id"}
+    facts: Report = {key: value for key, value in manifest.items() if isinstance(value, str | int) and key != "id"}
     facts |= {"rights": ", ".join(report.get("rights", [])) or "none", "privacy": report["privacy"]}
     facts |= {"id in exports": report.get("public_id")}
     facts |= {f"{key} (from the file)": value for key, value in report.get("device", {}).items()}

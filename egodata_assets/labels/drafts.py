@@ -219,7 +219,7 @@ def _edited_in_a_tool(sent: Label, fields: dict[str, Any]) -> dict[str, Any]:
 
 def _with_what_a_tool_drops(shapes: list[Shape], sent: Sequence[Shape]) -> list[Shape]:
     def kept(shape: Shape) -> Shape:
-        was = next((each for each in reversed(sent) if each.start_ns <= shape.start_ns + HALF_MS_NS), sent[0])
+        was = next((old for old in reversed(sent) if old.start_ns <= shape.start_ns + HALF_MS_NS), sent[0])
         visibility = Visibility.OCCLUDED if was.visibility is Visibility.OCCLUDED else shape.visibility
         return shape.model_copy(update={"visibility": visibility, "attributes": was.attributes})
 

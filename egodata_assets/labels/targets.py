@@ -76,8 +76,8 @@ class Target:
         assert run.view
         names = _spellings(written or "")
         stems = set(map(name_of_video, names if written else hints))
-        exported = [handed_off for handed_off in videos_of(run.lake, run.id) if name_of_video(handed_off.name) in stems]
-        if len({handed_off.placing for handed_off in exported}) > 1:
+        exported = [video for video in videos_of(run.lake, run.id) if name_of_video(video.name) in stems]
+        if len({video.placing for video in exported}) > 1:
             raise RowError(
                 f"{exported[0].name} was handed off twice, with other bounds or framing, so its frames cannot be placed. "
                 "Label the videos of `egodata labels export`, whose names are never used again"

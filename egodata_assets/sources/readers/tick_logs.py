@@ -121,7 +121,11 @@ def _lookup_csv(path: Path, tick: str) -> pl.DataFrame:
     names = ["tick" if name == column_name(tick) else name for name in rows.columns]
     cells = [row for batch in rows.batches for _, row in batch]
     table = pl.DataFrame(
-        {name: pl.Series([row[n].strip() or None for row in cells], dtype=str) for n, name in enumerate(names) if name}
+        {
+            name: pl.Series([row[n].strip() or None for row in cells], dtype=pl.String)
+            for n, name in enumerate(names)
+            if name
+        }
     )
     return pl.read_csv(table.write_csv().encode(), infer_schema_length=None)  # which gives each column its type
 
