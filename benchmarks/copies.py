@@ -12,9 +12,9 @@ import av
 import cv2
 import numpy as np
 
+from egodata_assets.analyzers.fingerprint import Thumbnails
+from egodata_assets.analyzers.frames import small_copy
 from egodata_assets.capture.fingerprints import Fingerprints, unpack
-from egodata_assets.core.media.motion import small_copy
-from egodata_assets.core.media.probe import Thumbnails
 from egodata_assets.curation.duplicates import find_copies
 from egodata_assets_tests import factories as make
 

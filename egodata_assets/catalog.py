@@ -191,7 +191,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "erasure_due": Right.RETAIN in state.eligibility.lapsed,
         "privacy": str(state.privacy.status),
         "privacy_reason": state.privacy.reason,
-        "models": json.dumps(state.privacy.models | state.labelled.models),
+        "models": json.dumps(state.all_models),
         "episodes": len(state.episodes),
         "episode_rows": [_episode(each, state.labelled.stages.get(each.id, ())) for each in state.episodes],
         "left_out": [

@@ -38,7 +38,7 @@ from egodata_assets.release.proofs.__main__ import main as examine_here
 from egodata_assets.release.proofs.loader_checks import ValidationContext
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.decisions import ReviewService
-from egodata_assets.sources.readers.isolation import read_in_subprocess
+from egodata_assets.sources.readers import isolation
 from egodata_assets_tests import models, prerequisites
 from egodata_assets_tests.judging import run_gates
 from egodata_assets_tests.servers import ROOT, s3_server
@@ -286,16 +286,18 @@ def forbid_decoding(monkeypatch):
     """Call it, and from then on opening any original video fails the test."""
 
     def forbid():
-        def read_unless_a_video(reader, *arguments):
-            assert not reader.frames, "a video was opened"
-            return read_in_subprocess(reader, *arguments)
-
-        monkeypatch.setattr("egodata_assets.capture.streams.files.read_in_subprocess", read_unless_a_video)
+        monkeypatch.setattr(isolation._CHILD, "call", lambda work, **_: work())
         monkeypatch.setattr(
             "egodata_assets.sources.readers.video.open_video", lambda path: pytest.fail("a video was opened")
         )
 
     return forbid
+
+
+@pytest.fixture
+def decode_here(monkeypatch):
+    """Readers and analyzers run in the test's own process, so that its patches reach them."""
+    monkeypatch.setattr(isolation._CHILD, "call", lambda work, **_: work())
 
 
 @dataclass

@@ -9,7 +9,7 @@ from egodata_assets.core.models.registry import YUNET, NoModelError, find_model
 
 FOLDER = Path(__file__).parents[1] / ".tools/models"
 SHARED = Path(os.environ.get("EGODATA_MODELS") or Path(__file__).parents[2] / "shared/models").expanduser().resolve()
-FACES = SHARED / YUNET.weights if (SHARED / YUNET.weights).exists() else FOLDER / YUNET.weights
+FACES = SHARED / YUNET.source.weights if (SHARED / YUNET.source.weights).exists() else FOLDER / YUNET.source.weights
 CENTERFACE, OBJECTS, SPEECH = FOLDER / "deface/deface/centerface.onnx", FOLDER / "detr", FOLDER / "whisper-tiny"
 
 

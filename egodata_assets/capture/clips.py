@@ -54,7 +54,7 @@ def build_clip(
         encoding=encoding,
     )
     # Not the view's key: a new feature or a renamed stream picks the same frames, and must not encode them again.
-    inputs = {"reading": camera.file.record.key, "frames": hashlib.sha256(rows.tobytes()).hexdigest()}
+    inputs = {"reading": camera.file.frames_key, "frames": hashlib.sha256(rows.tobytes()).hexdigest()}
     warp = [framing.crop, framing.rectify_fov_deg, framing.rectified and framing.lens]
     inputs["hidden"] = hashlib.sha256(hidden.tobytes()).hexdigest()
     step = Step("clip", VERSION, inputs, {"stream": camera.stream.label, "clip": clip, "warp": warp})

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from egodata_assets.analyzers.fingerprint import THUMBNAIL, THUMBNAIL_SIDE
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.media.probe import THUMBNAIL, THUMBNAIL_SIDE
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.timeline import View
 

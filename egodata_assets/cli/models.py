@@ -3,28 +3,36 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 
+from egodata_assets.analyzers.registry import estimators
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.models import registry
-from egodata_assets.core.models.registry import MODELS, NARRATION, AbsentModelError, LocalModel, ModelSpec, NoModelError
+from egodata_assets.core.models.registry import (
+    NARRATION,
+    AbsentModelError,
+    LocalModel,
+    ModelSpec,
+    NoModelError,
+    registered_models,
+)
 from egodata_assets.core.records.privacy import SPEECH
+from egodata_assets.gates.registry import timeline_gates
 from egodata_assets.pipeline.run import user_programs
 
 type Row = dict[str, str | list[str] | None]
 
 
 def list_models(arguments: Namespace, out: Output) -> int:
-    specs = _named(arguments.names) or MODELS
-    rows = [_row(spec, lambda spec: registry.find_model(spec.kinds[0], download=False)) for spec in specs]
+    """Show each model, and where it is on this machine."""
+    specs = _named(arguments.names) or registered_models()
+    rows = [_row(spec, lambda spec: registry.find_model(spec.name, download=False)) for spec in specs]
     _show(rows, out)
     return int(any(row["status"] == "failed" for row in rows))
 
 
 def fetch(arguments: Namespace, out: Output) -> int:
-    rows = []
-    for spec in _named(arguments.names) or _used_by_programs(out):
-        with out.bar(f"Fetching {spec.name}", None):
-            rows.append(_row(spec, registry.fetch_model))
+    """Download the named models, or those that the programs use."""
+    rows = [_row(spec, registry.fetch_model) for spec in _named(arguments.names) or _used_by_programs(out)]
     if out.as_json or rows:
         _show(rows, out)
     else:
@@ -37,9 +45,11 @@ def fetch(arguments: Namespace, out: Output) -> int:
 
 def _named(names: Sequence[str]) -> list[ModelSpec]:
     """A model goes by its own name, and by what it finds."""
-    known = {name: spec for spec in MODELS for name in (spec.name, *spec.kinds)}
+    known = {name: spec for spec in registered_models() for name in (spec.name, *spec.kinds)}
     if unknown := [name for name in names if name.lower() not in known]:
-        raise UsageError(f"There is no model {unknown[0]!r}. Choose from {', '.join(spec.name for spec in MODELS)}.")
+        raise UsageError(
+            f"There is no model {unknown[0]!r}. Choose from {', '.join(spec.name for spec in registered_models())}."
+        )
     return list(dict.fromkeys(known[name.lower()] for name in names))
 
 
@@ -52,19 +62,22 @@ def _used_by_programs(out: Output) -> list[ModelSpec]:
             out.warn(f"The models of `{name}` are left out: {error}")
             continue
         kinds.update(program.privacy.redact, [SPEECH] if program.privacy.speech else [])
+        wanted = (*program.analyzers, *(name for gates in timeline_gates() for name in gates.reads))
+        kinds.update(spec.name for name in wanted if name in estimators() for spec in estimators()[name].models)
         kinds.update([SPEECH, NARRATION] if NARRATION in program.labels.assist else [])
-    return [spec for spec in MODELS if kinds.intersection(spec.kinds)]
+    return [spec for spec in registered_models() if kinds.intersection((spec.name, *spec.kinds))]
 
 
 def _row(spec: ModelSpec, find: Callable[[ModelSpec], LocalModel]) -> Row:
-    row: Row = {"name": spec.name, "finds": list(spec.kinds), "licence": spec.licence}
+    row: Row = {"name": spec.name, "finds": list(spec.kinds), "publisher": spec.publisher, "licence": spec.licence}
+    row |= {"extra": spec.extra, "pinned_sha256": spec.source.sha256}
     try:
         found = find(spec)
     except NoModelError as error:
         status = "absent" if isinstance(error, AbsentModelError) else "failed"
         return row | {"status": status, "path": None, "sha256": None, "problem": f"{error}."}
-    if isinstance(spec.source, registry.Pin) and found.model.sha256 != spec.source.sha256:
-        row["licence"] = None  # the user's own model
+    if isinstance(spec.source, registry.HubFiles) and found.model.sha256 != spec.source.sha256:
+        row["licence"] = row["publisher"] = None  # the user's own model
     return row | {"status": "found", "path": str(found.path), "sha256": found.model.sha256, "problem": None}
 
 
@@ -73,7 +86,15 @@ def _show(rows: Sequence[Row], out: Output) -> None:
         out.json(rows)
         return
     cells = (
-        (row["name"], ", ".join(row["finds"] or ()), row["licence"], row["status"], row["path"] or row["problem"])
+        (
+            row["name"],
+            ", ".join(row["finds"] or ()),
+            row["publisher"],
+            row["licence"],
+            row["extra"],
+            row["status"],
+            row["path"] or row["problem"],
+        )
         for row in rows
     )
-    out.table(("model", "finds", "licence", "status", "where"), cells)
+    out.table(("model", "finds", "publisher", "licence", "extra", "status", "where"), cells)

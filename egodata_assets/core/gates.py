@@ -63,8 +63,9 @@ class Gate[Subject]:
 class Gates[Subject]:
     """The gates of one family. A gate is a function that yields findings; its docstring is its rule."""
 
-    def __init__(self, family: Family) -> None:
-        self.family = family
+    def __init__(self, family: Family, reads: Collection[str] = ()) -> None:
+        """`reads` names the analyzers whose tables they read. One that nothing reads is not run."""
+        self.family, self.reads = family, tuple(reads)
         self.declared: list[Gate[Subject]] = []
 
     def gate(

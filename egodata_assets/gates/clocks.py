@@ -15,7 +15,7 @@ from egodata_assets.core.records.time import Interval, to_ns, to_s
 from egodata_assets.gates.findings import CUT_AROUND
 from egodata_assets.gates.subjects import AlignedTake
 
-GATES = Gates[AlignedTake](Family.SYNC)
+GATES = Gates[AlignedTake](Family.SYNC, reads=["quality", "motion", "fingerprint"])
 _LINKS = (Purpose.STATED, Purpose.OFFSET)
 _SIGMAS = 3  # standard errors
 

@@ -31,7 +31,7 @@ def own_suite(aligned: AlignedTake) -> Iterator[Finding]:
     """A stream meets every expectation of the `suite` that the program attaches to it."""
     for signal, request in aligned.measured.requests():
         if request.expectations:
-            inputs = {"reading": signal.file.record.key, "table": signal.stream.table}
+            inputs = {"reading": signal.key, "table": signal.stream.table}
             step, owner = Step("suite", 1, inputs, request.expectations), signal.file.record.location.split("/")[1]
             record = signal.lake.derive(owner, step, SuiteResult, partial(_run, signal, request.expectations))
             failed = record.result.failed

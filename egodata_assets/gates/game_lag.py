@@ -15,7 +15,7 @@ from egodata_assets.core.records.manifest import Architecture
 from egodata_assets.gates.subjects import AlignedTake
 from egodata_assets.sources.readers.game_session import ACTIONS
 
-GATES = Gates[AlignedTake](Family.SYNC)
+GATES = Gates[AlignedTake](Family.SYNC, reads=["quality", "motion"])
 _TOO_COARSE = "the match is too coarse to tell one tick from the next"
 
 

@@ -22,7 +22,7 @@ from egodata_assets.core.records.time import Interval, to_ns, to_s
 from egodata_assets.gates.findings import CUT_AROUND, finding_of
 from egodata_assets.gates.subjects import AlignedTake
 
-GATES = Gates[AlignedTake](Family.GEOMETRY)
+GATES = Gates[AlignedTake](Family.GEOMETRY, reads=["motion"])
 _AMEND = "Correct the manifest with `egodata amend {id}`, or correct the file and ingest it again with `--id {id}`."
 _AGREE_M, _AGREE_DEG = 0.02, 2
 _RECORDED_AT = "recorded_at"

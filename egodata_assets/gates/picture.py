@@ -15,7 +15,7 @@ from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.gates.findings import AGAIN, finding_of
 from egodata_assets.gates.subjects import AlignedTake
 
-GATES = Gates[AlignedTake](Family.SIGNAL)
+GATES = Gates[AlignedTake](Family.SIGNAL, reads=["quality", "fingerprint"])
 _MIN_MOVING_FRAMES, _STRAY_REPEATS = 15, 4
 
 

@@ -1,6 +1,6 @@
 """The inputs that gates judge."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -25,6 +25,7 @@ class MeasuredTake:
     take: Take
     program: Program
     is_whole: bool  # its manifest is valid and all its files arrived, so an absent stream was never recorded
+    analyzers: Collection[str] = ()  # that the program and the gates ask for
 
     def requests(self) -> list[tuple[Signal, StreamRequest]]:
         """Return the streams that the program uses, each with what the program asks of it."""

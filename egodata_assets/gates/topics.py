@@ -7,11 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from egodata_assets.analyzers.fingerprint import THUMBNAIL, THUMBNAIL_SIDE
 from egodata_assets.capture.timeline.clocks import AlignedStream
 from egodata_assets.core.arrays import Integers, runs_of
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.media import probe
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.time import NS_PER_S, Interval
 from egodata_assets.gates.findings import CUT_AROUND
@@ -20,7 +20,7 @@ from egodata_assets.sources.readers import ros
 
 type Numbers = NDArray[np.float64]
 
-GATES = Gates[AlignedTake](Family.SIGNAL)
+GATES = Gates[AlignedTake](Family.SIGNAL, reads=["fingerprint"])
 _POSITION = re.compile(r"(^|\.)(position|translation)\.")
 _LONGEST_SPIKE_NS, _LONGEST_REPEATED_SPIKE_NS = NS_PER_S // 4, NS_PER_S // 10
 # A spike is this many times the change across it, and this many times the usual change around it.
@@ -166,8 +166,8 @@ def _zero_runs(stream: AlignedStream, positions: list[str]) -> dict[str, Integer
 
 def _picture_spikes(stream: AlignedStream) -> dict[str, Integers]:
     """Return the frames that flip to another image. Brightness and contrast are ignored, since lights flicker."""
-    side = probe.THUMBNAIL_SIDE**2
-    thumbnails = b"".join(thumbnail[:side] for thumbnail in stream.signal.series(probe.THUMBNAIL))
+    side = THUMBNAIL_SIDE**2
+    thumbnails = b"".join(thumbnail[:side] for thumbnail in stream.signal.series(THUMBNAIL))
     levels = np.frombuffer(thumbnails, np.uint8).reshape(-1, side)[stream.rows].astype(np.float32)
     shapes = (levels - levels.mean(axis=1, keepdims=True)) / np.maximum(levels.std(axis=1, keepdims=True), 8)
     rows = _spikes(shapes, stream.times_ns, _SMALLEST_PICTURE_SPIKE, are_angles=False)

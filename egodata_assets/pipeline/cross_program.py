@@ -40,7 +40,7 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
     )
     if last := lake.last_number(folder):
         state = lake.require(lake.numbered(folder, last), CaptureState)
-        models = state.privacy.models | state.labelled.models
+        models = state.all_models
         is_current = state.pipeline_digest == versions.code_digest(state.uses)
         if is_current and all(local_model_digest(kind) in (None, used) for kind, used in models.items()):
             return ProgramVerdict(lake.numbered(folder, last), state)

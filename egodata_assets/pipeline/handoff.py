@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 from PIL import Image, ImageDraw
 
+from egodata_assets.analyzers.privacy import BOXES
 from egodata_assets.capture import clips, ledger, rights
 from egodata_assets.capture.episodes.cutting import steps_outside
-from egodata_assets.capture.privacy import detection, findings
 from egodata_assets.capture.privacy.viewing import sound_to_play, video_to_show
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.privacy import Detections
+from egodata_assets.core.records.privacy import FINDINGS, Detections
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid, to_ns, to_s
@@ -154,10 +154,10 @@ def _sheet(video: Path, clip: Clip, grid: Grid, among: Sequence[int], count: int
 
 def _findings(lake: Lake, state: CaptureState) -> Iterator[dict[str, object]]:
     for key, location in state.records.items():
-        if not key.startswith(findings.FINDINGS):
+        if not key.startswith(FINDINGS):
             continue
         found = lake.pinned(location, Detections)
-        boxes = pl.read_parquet(lake.payload(found, detection.BOXES), glob=False) if found.result.boxes else None
+        boxes = pl.read_parquet(lake.payload(found, BOXES), glob=False) if found.result.boxes else None
         yield {
             "stream": key.split(":", 2)[2],
             **found.result.model_dump(mode="json", include={"kind", "model"}),

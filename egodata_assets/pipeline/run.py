@@ -6,6 +6,7 @@ Every stage works from the lake alone, so a stage whose records exist costs almo
 from functools import cached_property
 from typing import Any
 
+from egodata_assets.analyzers.registry import estimators
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.streams.take import Take
@@ -20,6 +21,7 @@ from egodata_assets.core.records.checks import Check, Family
 from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import Clip, View
+from egodata_assets.pipeline import versions
 from egodata_assets.pipeline.verdict import build_state
 from egodata_assets.stages import STAGES, all_gates
 from egodata_assets.stages.base import Stage
@@ -31,9 +33,8 @@ from egodata_assets.stages.timelines import timelines
 
 def user_programs() -> Programs:
     """Return the user's programs and the built-in ones."""
-    return Programs(
-        settings.programs_folder(), [gate.name for gate in all_gates() if gate.family is not Family.ANNOTATION]
-    )
+    checks = [gate.name for gate in all_gates() if gate.family is not Family.ANNOTATION]
+    return Programs(settings.programs_folder(), checks, list(estimators()))
 
 
 class CaptureRun:
@@ -52,8 +53,11 @@ class CaptureRun:
         self._own_program = programs.find(self.program_name)
         self.program: Program = judged_by or self._own_program or programs.get(self.custody.default_program)
         unknown = None if self._own_program else programs.unknown(self.program_name)
-        earlier = self._last_state.records if self._last_state else {}
-        self.capture = Capture(lake, capture, self.custody, self.program, self.program_name, unknown, earlier)
+        last = self._last_state
+        has_new_code = bool(last and last.pipeline_digest != versions.code_digest(last.uses))
+        self.capture = Capture(
+            lake, capture, self.custody, self.program, self.program_name, unknown, last, has_new_code
+        )
 
     @property
     def completed(self) -> list[Stage[Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from egodata_assets.analyzers.registry import estimators
 from egodata_assets.capture import recordings
 from egodata_assets.capture.annotations.builder import AnnotationBuilder
 from egodata_assets.capture.episodes import reviews
@@ -11,6 +12,7 @@ from egodata_assets.capture.restrictions import restrictions_on
 from egodata_assets.capture.streams.take import Take
 from egodata_assets.capture.timeline.sync.maps import clock_maps
 from egodata_assets.capture.unexported import unexported
+from egodata_assets.core.models.registry import NoModelError, local_model_digest
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.checks import Check, disposition_of
@@ -51,6 +53,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
         pipeline_digest=versions.code_digest(uses),
         uses=uses,
         settings_digest=versions.settings_digest(own_program, uses),
+        models=_analyzer_models(take),
         manifest=held.manifest,
         disposition=disposition_of(checks),
         checks=tuple(checks),
@@ -84,6 +87,18 @@ def _all_checks(capture: Capture) -> list[Check]:
         return [*chosen.checks, *capture.checks_of(episodes)]
     checks = capture.checks_before(episodes)
     return checks if disposition_of(checks).holds else [*checks, timing.nothing_to_export(capture.id)]
+
+
+def _analyzer_models(take: Take) -> dict[str, str]:
+    models: dict[str, str] = {}
+    for camera in take.cameras.values():
+        for name in camera.analyses.keys() & estimators().keys():
+            result, specs = camera.analyses[name], estimators()[name].models
+            if isinstance(result, NoModelError):
+                models |= {spec.name: local_model_digest(spec.name) or "" for spec in specs}
+            elif specs:
+                models |= dict(zip((spec.name for spec in specs), result.inputs["model"].split(), strict=True))
+    return models
 
 
 def _retargeting(capture: Capture) -> Retargeting | None:

@@ -6,13 +6,14 @@ A use is written `KIND:NAME`. A capture is stale only when one of its own has ch
 import re
 from collections.abc import Iterator, Sequence
 
+from egodata_assets.analyzers.registry import installed_analyzers
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import digest_of
+from egodata_assets.gates.registry import plugin_gates
 from egodata_assets.sources.readers import readers
 from egodata_assets.stages import STAGES
 from egodata_assets.stages.context import Capture
 from egodata_assets.stages.streams import streams
-from egodata_assets.stages.timelines import plugin_gates
 
 _SUFFIX = re.compile(r"\.\w{1,12}$")
 
@@ -31,6 +32,7 @@ def _uses(capture: Capture) -> Iterator[str]:
             yield f"outputs:{stage.name}"
     if measured := capture.result_of(streams):
         yield from (f"reader:{file.reader.name}" for file in measured.take.files)
+        yield from (f"analyzer:{name}" for camera in measured.take.cameras.values() for name in camera.analyses)
         # A reader that is installed later may take a file that none took, or that another one took.
         suffixes = filter(None, map(_SUFFIX.search, capture.custody.revision.files))
         yield from (f"suffix:{suffix[0].lower()}" for suffix in suffixes)
@@ -59,8 +61,11 @@ def pipeline_digest() -> str:
 def _installed_versions() -> dict[str, object]:
     versions: dict[str, object] = {}
     for stage in STAGES:
-        versions[f"stage:{stage.name}"] = [stage.version, {gate.name: gate.version for gate in stage.gates}]
+        reads = sorted({name for gates in stage.gate_groups() for name in gates.reads})
+        versions[f"stage:{stage.name}"] = [stage.version, {gate.name: gate.version for gate in stage.gates}, reads]
         versions[f"outputs:{stage.name}"] = stage.outputs
+    for name, analyzer in installed_analyzers().items():
+        versions[f"analyzer:{name}"] = [analyzer.version, analyzer.declaration(), analyzer.hindsight, analyzer.right]
     claims: dict[str, list[str]] = {}
     for reader in readers():
         versions[f"reader:{reader.name}"] = reader.version

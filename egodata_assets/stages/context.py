@@ -13,6 +13,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Check, Family
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import Eligibility
+from egodata_assets.core.records.state import CaptureState
 from egodata_assets.stages.base import Stage
 
 # These have a state of their own beside the verdict, so `required_checks` does not apply to them.
@@ -29,10 +30,16 @@ class Capture:
     program: Program  # that judges it, which may be one that draws on its own
     program_name: str  # its own
     unknown_program: str | None  # the message for a manifest that names a program which does not exist
-    earlier: Mapping[str, str]  # the records of its last state
+    last_state: CaptureState | None
+    has_new_code: bool  # something that its last state used has another version now
     results: dict[Stage[Any], Any] = field(default_factory=dict)  # of the stages that have run
     records: dict[str, str] = field(default_factory=dict)  # that its new state will rest on
     _checks: dict[Stage[Any], list[Check]] = field(default_factory=dict)
+
+    @property
+    def earlier(self) -> Mapping[str, str]:
+        """Return the records of its last state."""
+        return self.last_state.records if self.last_state else {}
 
     @cached_property
     def eligibility(self) -> Eligibility:
@@ -60,6 +67,9 @@ class Capture:
                 for gate in stage.gates
                 for check in gate.judge(subject, () if gate.family in _OUTSIDE_THE_VERDICT else required, self.id)
             ]
+            if (last := self.last_state) and self.reviews and last.identity == self.custody.revision.identity:
+                is_unchanged = (last.revision, last.amendments) == (self.custody.number, self.custody.amendments)
+                checks = reviews.with_first_digests(checks, last, self.has_new_code and is_unchanged)
             self._checks[stage] = reviews.settled(checks, self.custody.revision.identity, self.reviews)
         return self._checks[stage]
 

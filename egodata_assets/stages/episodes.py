@@ -65,8 +65,8 @@ def episodes(
 
 
 def _reviewed_content(capture: Capture, redaction: Redaction) -> reviews.ReviewedContent:
-    """Describe what a reviewer sees. It leaves out encoder settings and features, which need no new review."""
-    streams = redaction.timeline.streams.values()
+    """Describe what a reviewer sees. It leaves out encoder settings, features and analyzers, which need no review."""
+    streams = (stream for stream in redaction.timeline.streams.values() if not stream.signal.camera)
     hidden = [camera.clip.inputs["hidden"] for camera in redaction.cameras.values()]
     return reviews.ReviewedContent(
         recording=capture.custody.revision.identity,

@@ -1,7 +1,7 @@
 """The stage that decides what must not be seen or heard. It encodes nothing."""
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.privacy import detection, sound
+from egodata_assets.capture.privacy import sound
 from egodata_assets.capture.privacy.findings import PrivacyFindings, findings_key
 from egodata_assets.capture.timeline.sound import microphones
 from egodata_assets.core.lake import Derived
@@ -20,14 +20,11 @@ def privacy(capture: Capture, aligned: AlignedTake) -> PrivacyFindings | None:
     if not aligned.view:
         return None
     take, policy = aligned.timeline.take, capture.program.privacy
-    seen = {}
-    for key in aligned.view.result.cameras:
-        camera = take.exported_cameras[key]
-        last: dict[str, str] = {
-            k: at for k in policy.redact if (at := capture.earlier.get(findings_key(camera.name, k)))
-        }
-        found = detection.detect(capture.lake, capture.id, camera, aligned.camera_rig.framing(camera), policy, last)
-        seen[key] = {kind: NoModelError(each) if isinstance(each, str) else each for kind, each in found.items()}
+    cameras = {key: take.exported_cameras[key] for key in aligned.view.result.cameras}
+    seen = {
+        key: {str(kind): camera.analyses[kind] for kind in policy.redact if camera.stream.samples}
+        for key, camera in cameras.items()
+    }
     heard = _speech(capture, aligned, aligned.view.result.grid) if policy.speech else {}
     history = capture.lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)
     result = PrivacyFindings(capture.lake, capture.id, aligned.timeline, aligned.view, history, seen, heard)

@@ -1,10 +1,15 @@
-"""The stage that reads a capture's files."""
+"""The stage that reads a capture's files, and analyzes their frames in the same decode."""
 
+from egodata_assets.analyzers.registry import installed_analyzers
+from egodata_assets.capture.analysis import estimates
+from egodata_assets.capture.analysis.results import TakeAnalysis, record_name
 from egodata_assets.capture.streams import assemble
 from egodata_assets.capture.streams.files import JOIN_VERSION
-from egodata_assets.capture.streams.take import Take
-from egodata_assets.gates import datasets, files
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Derived
+from egodata_assets.gates import analyzers, datasets, files
 from egodata_assets.gates.custody import Intake
+from egodata_assets.gates.registry import timeline_gates
 from egodata_assets.gates.subjects import MeasuredTake
 from egodata_assets.stages.base import stage
 from egodata_assets.stages.context import Capture
@@ -14,18 +19,45 @@ from egodata_assets.stages.raw_captures import raw_captures
 @stage(
     version=assemble.VERSION,
     inputs=[raw_captures],
-    settings=["export", "game", "must_be_measured", "privacy", "source_rate_hz", "streams", "thresholds", "transfer"],
-    outputs={"chapters": JOIN_VERSION},
-    gates=[files.GATES, datasets.GATES],
+    settings=[
+        "analyzers",
+        "export",
+        "game",
+        "must_be_measured",
+        "privacy",
+        "source_rate_hz",
+        "streams",
+        "thresholds",
+        "transfer",
+    ],
+    outputs={"chapters": JOIN_VERSION, estimates.METHOD: estimates.VERSION},
+    gates=[files.GATES, datasets.GATES, analyzers.GATES],
     kind="parquet",
 )
 def streams(capture: Capture, intake: Intake) -> MeasuredTake | None:
-    """Every stream in the files, with its own timestamps, clock, units and origin."""
+    """Every stream in the files, with its timestamps, clock, units and origin, and what analyzers measured."""
     custody = intake.custody
     if custody.is_duplicate:  # the capture that it repeats has been read
         return None
-    take: Take = assemble.read_take(capture.lake, custody, capture.program)
+    lake, program = capture.lake, capture.program
+    wanted = {
+        *program.analyzers,
+        *program.privacy.redact,
+        *(name for gates in timeline_gates() for name in gates.reads),
+    }
+    if unknown := wanted - installed_analyzers().keys():
+        raise EgodataError(f"A gate reads the analyzer `{min(unknown)}`. Install the package that has it.")
+    with lake.new_folder() as scratch:
+        rights = capture.eligibility.held
+        analysis = TakeAnalysis(lake, capture.id, custody.manifest, program, wanted, rights, capture.earlier, scratch)
+        take = analysis.completed(assemble.read_take(lake, custody, program, analysis.read_first))
+    for name, signal in take.signals.items():
+        if signal.camera:
+            capture.pin(f"{estimates.METHOD}:{name}", signal.file.record)
+        for analyzer, record in signal.analyses.items():
+            if isinstance(record, Derived):
+                capture.pin(record_name(analyzer, name), record)
     for file in take.files:
         capture.pin(f"file:{file.path}", file.record)
     is_whole = not (custody.stated.faults or custody.missing) and bool(take.files or take.without_reader)
-    return MeasuredTake(take, capture.program, is_whole)
+    return MeasuredTake(take, program, is_whole, wanted)

@@ -1,44 +1,19 @@
 """The stages that put a capture on one clock, and take its fingerprints."""
 
-from functools import cache
+from dataclasses import replace
 
 from egodata_assets.capture import fingerprints as fingerprinting
+from egodata_assets.capture.analysis.estimates import with_aligned_estimates
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.build import build_timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
 from egodata_assets.capture.timeline.sync import comparison
-from egodata_assets.core.gates import Gates
 from egodata_assets.core.lake import Derived
-from egodata_assets.core.plugins import load_plugins
-from egodata_assets.gates import (
-    arrival_times,
-    clocks,
-    expectations,
-    game,
-    game_lag,
-    geometry,
-    picture,
-    replay,
-    sensors,
-    timing,
-    topics,
-)
+from egodata_assets.gates.registry import timeline_gates
 from egodata_assets.gates.subjects import AlignedTake, MeasuredTake
 from egodata_assets.stages.base import stage
 from egodata_assets.stages.context import Capture
 from egodata_assets.stages.streams import streams
-
-
-@cache
-def plugin_gates() -> list[Gates[AlignedTake]]:
-    """Return the gates that other packages add."""
-    return load_plugins("egodata.gates", Gates)
-
-
-def timeline_gates() -> list[Gates[AlignedTake]]:
-    """Return the gates that judge the whole take on its master clock. Those of plug-ins come last."""
-    modules = (picture, sensors, topics, expectations, clocks, arrival_times, game_lag, timing, geometry, game, replay)
-    return [*(module.GATES for module in modules), *plugin_gates()]
 
 
 @stage(
@@ -51,7 +26,9 @@ def timeline_gates() -> list[Gates[AlignedTake]]:
 )
 def timelines(capture: Capture, measured: MeasuredTake) -> AlignedTake:
     """Each clock mapped onto the master clock, and the streams put causally on the export grid, with masks."""
-    timeline = build_timeline(capture.lake, capture.id, measured.take)
+    recorded = {name: signal for name, signal in measured.take.signals.items() if not signal.camera}
+    timeline = build_timeline(capture.lake, capture.id, replace(measured.take, signals=recorded))
+    timeline = with_aligned_estimates(timeline, measured.take)
     camera_rig = CameraRig.of(measured.take)
     if view := views.build_view(capture.lake, capture.id, timeline, camera_rig):
         capture.pin("view", view)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic_core import to_jsonable_python
 
+from egodata_assets.analyzers import motion
 from egodata_assets.capture.annotations.builder import Annotations, annotations_of
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.annotations.shapes import in_export
@@ -14,7 +15,6 @@ from egodata_assets.capture.episodes.reviews import can_pass, is_within, thresho
 from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.geometry.rotations import Numbers
-from egodata_assets.core.media import motion
 from egodata_assets.core.records.checks import Family
 from egodata_assets.core.records.labels import IN_SPACE, LabelWithStatus, Visibility
 from egodata_assets.core.records.reviews import QUESTIONS

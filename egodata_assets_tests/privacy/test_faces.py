@@ -85,7 +85,9 @@ def test_a_face_is_hidden_for_its_one_frame_though_something_else_changes_more(p
     assert shown_on(exported(platform, platform.build())[3:4], [face]) == []
 
 
-def test_a_doubtful_speck_that_only_the_recheck_finds_is_hidden_and_holds_nothing(platform, tmp_path, monkeypatch):
+def test_a_doubtful_speck_that_only_the_recheck_finds_is_hidden_and_holds_nothing(
+    platform, tmp_path, monkeypatch, decode_here
+):
     monkeypatch.setattr(box_tracker, "_CHANGED_LEVELS", 256)  # so that the first pass skips the frame
     plain = wall(640, 480)
     picture, face = with_face(plain, 14, (520, 120))

@@ -32,8 +32,8 @@ def local_hub(tmp_path, monkeypatch):
             state.requests.append(self.path)
             state.answers.wait(30)
             self.send_response(200 if self.path.endswith(FILE) else 404)
-            self.send_header("X-Repo-Commit", YUNET.revision)
-            self.send_header("ETag", f'"{YUNET.sha256}"')
+            self.send_header("X-Repo-Commit", YUNET.source.revision)
+            self.send_header("ETag", f'"{YUNET.source.sha256}"')
             self.send_header("Content-Length", str(len(weights)))
             self.end_headers()
 
@@ -114,7 +114,7 @@ def test_a_model_of_several_files_lies_under_its_owner_and_name_and_must_be_whol
     assert "lacks config.json" in listed(egodata, "detr", status=1)["problem"]
     (own / "config.json").symlink_to(prerequisites.model(models.OBJECTS) / "config.json")
     row = listed(egodata, "detr")
-    assert (row["path"], row["sha256"]) == (str(own / "model.safetensors"), DETR.sha256)
+    assert (row["path"], row["sha256"]) == (str(own / "model.safetensors"), DETR.source.sha256)
 
 
 def test_fetch_puts_what_the_programs_use_into_the_folder(egodata, folder, local_hub):

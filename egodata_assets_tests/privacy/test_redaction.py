@@ -142,7 +142,7 @@ def test_every_exported_camera_is_redacted_through_its_crop(platform, tmp_path, 
 
 
 def test_a_face_that_only_the_recheck_finds_is_hidden_and_its_take_waits_for_a_review(
-    platform, egodata, tmp_path, with_models, monkeypatch
+    platform, egodata, tmp_path, with_models, monkeypatch, decode_here
 ):
     monkeypatch.setattr(box_tracker, "_CHANGED_LEVELS", 256)  # as if it had faded in
     monkeypatch.setattr(box_tracker, "_STILL_PX", 1000)

@@ -17,13 +17,9 @@ from egodata_assets.capture.ingest import custody, discover
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.streams.assemble import read_take
-from egodata_assets.core.media import probe
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.sources.readers import readers, video
-from egodata_assets.sources.readers.accounting import read_and_account
 from egodata_assets_tests import factories as make
-
-UNMEASURED = [None] * len(probe.COLUMNS)  # the rule is about names, and pictures are dear
 
 
 def leaves_of(feature, name=""):
@@ -67,11 +63,7 @@ def contents_of(path):
     return leaves_of(json.loads(path.read_text())) if path.name == "features.json" else []
 
 
-def test_every_sample_and_case_is_accounted_for(lake, samples, cases, monkeypatch):
-    monkeypatch.setattr(
-        "egodata_assets.capture.streams.files.read_in_subprocess", lambda *given: read_and_account(*given[:4])
-    )
-    monkeypatch.setattr("egodata_assets.core.media.probe.Probe.measure", lambda *_, **__: UNMEASURED)
+def test_every_sample_and_case_is_accounted_for(lake, samples, cases, decode_here):
     unaccounted, used_readers = [], set()
     for root in (samples, cases):
         found = discover.find(str(root), lake.store.url())
@@ -116,13 +108,10 @@ def test_every_reader_lists_what_a_container_declares():
     ],
 )
 def test_every_track_is_said_to_be_read_only_when_that_was_compared(
-    platform, tmp_path, monkeypatch, change, disposition, says
+    platform, tmp_path, monkeypatch, decode_here, change, disposition, says
 ):
     reader = replace(video.READER, **change)
-    monkeypatch.setattr(
-        "egodata_assets.capture.streams.files.read_in_subprocess",
-        lambda _, *given: read_and_account(reader, *given[:3]),
-    )
+    monkeypatch.setattr("egodata_assets.sources.readers.isolation.reader_named", lambda _: reader)
 
     state = platform.ingest(make.video(tmp_path / "take.mp4", 2))
 

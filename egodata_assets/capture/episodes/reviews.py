@@ -10,7 +10,7 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.labels import Label, LabelWithStatus, ReviewStatus, Shape
 from egodata_assets.core.records.reviews import QUESTIONS, EpisodeReview, Grade, Question, Review, Verdict
-from egodata_assets.core.records.state import Episode
+from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import HALF_MS_NS, Interval
 
 REVIEWER = "reviewer"
@@ -181,11 +181,40 @@ def failed_as_it_was(
 def digest_of_held(check: Check, identity: str) -> str:
     """Return the digest that ties a decision to one finding on one recording. Settling does not change it.
 
-    It covers the message, so rewording a quarantine's message discards the decisions stored about it. Advice is not
-    covered, and can be reworded freely.
+    It covers the message, since that may be all that tells two findings apart. See `with_first_digests`.
     """
+    return check.first_digest or _digest_as_worded(check, identity)
+
+
+def _digest_as_worded(check: Check, identity: str) -> str:
     message = check.message.removesuffix(_SETTLED.get(check.disposition, "") if check.decided_by == REVIEWER else "")
     return digest_of(identity, check.name, check.stream, check.observed, check.stretches, message)[:16]
+
+
+def with_first_digests(checks: Sequence[Check], last: CaptureState, may_be_reworded: bool) -> list[Check]:
+    """Keep a quarantine's digest when a new version of egodata words the same finding differently.
+
+    `may_be_reworded` says that the code has changed since the last state, and that the capture has not.
+    """
+
+    def measured(check: Check) -> tuple[object, ...]:
+        return check.name, check.stream, check.observed, check.threshold, check.stretches
+
+    def carried(check: Check) -> Check:
+        if check.disposition is not Disposition.QUARANTINE:
+            return check
+        digest = _digest_as_worded(check, last.identity)
+        earlier = [
+            old for old in last.checks if measured(old) == measured(check) and (old.holds or old.decided_by == REVIEWER)
+        ]
+        is_one_to_one = len(earlier) == sum(measured(new) == measured(check) and new.holds for new in checks) == 1
+        for old in earlier:
+            if _digest_as_worded(old, last.identity) == digest or (may_be_reworded and is_one_to_one):
+                first = digest_of_held(old, last.identity)
+                return check if first == digest else check.model_copy(update={"first_digest": first})
+        return check
+
+    return [carried(check) for check in checks]
 
 
 def can_pass(check: Check) -> bool:

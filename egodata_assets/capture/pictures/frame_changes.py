@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from egodata_assets.analyzers.fingerprint import THUMBNAIL, THUMBNAIL_SIDE
 from egodata_assets.capture.streams.take import Signal
 from egodata_assets.core.arrays import Flags, Levels
-from egodata_assets.core.media.probe import THUMBNAIL, THUMBNAIL_SIDE
 
 CELLS = THUMBNAIL_SIDE**2
 

@@ -10,9 +10,9 @@ from enum import IntEnum, StrEnum
 
 import numpy as np
 
+from egodata_assets.analyzers.fingerprint import THUMBNAIL_SIDE
 from egodata_assets.capture.pictures.frame_changes import CELLS, Frames
 from egodata_assets.core.arrays import Flags, Levels, runs_of
-from egodata_assets.core.media.probe import THUMBNAIL_SIDE
 
 MIN_FRAMES = 4
 # In levels of 255, for the mean change of the pixels.

@@ -11,8 +11,8 @@ import polars as pl
 from egodata_assets.analyzers.detectors.boxes import Boxes, Pixels
 from egodata_assets.analyzers.detectors.faces import FaceDetector
 from egodata_assets.analyzers.detectors.pictures import detector_for
+from egodata_assets.analyzers.privacy import BOXES, LOOKED_AT, SIDES
 from egodata_assets.capture import clips
-from egodata_assets.capture.privacy import detection
 from egodata_assets.capture.privacy.findings import DetectorResult, PrivacyFindings
 from egodata_assets.capture.privacy.masks import Masks, area_of, on_the_chroma_grid
 from egodata_assets.capture.privacy.sound import Sound
@@ -115,13 +115,13 @@ def _every_s(kind: str) -> float:
 
 
 def _boxes(lake: Lake, findings: Derived[Detections]) -> tuple[Integers, Numbers]:
-    table = pl.read_parquet(lake.payload(findings, detection.BOXES), glob=False)
-    return table["frame"].to_numpy(), table.select(detection.SIDES).to_numpy().astype(np.float64)
+    table = pl.read_parquet(lake.payload(findings, BOXES), glob=False)
+    return table["frame"].to_numpy(), table.select(SIDES).to_numpy().astype(np.float64)
 
 
 def _skipped_steps(lake: Lake, findings: Derived[Detections], masks: Masks, rate_hz: float) -> list[int]:
     """Evenly spread over the steps whose frames the detector did not see, or over all if it saw every one."""
-    looked_at = pl.read_parquet(lake.payload(findings, detection.LOOKED_AT), glob=False)["frame"].to_numpy()
+    looked_at = pl.read_parquet(lake.payload(findings, LOOKED_AT), glob=False)["frame"].to_numpy()
     skipped = np.flatnonzero(~np.isin(masks.frames, looked_at) & (masks.frames >= 0))
     steps, kind = skipped if len(skipped) else np.arange(len(masks.frames)), findings.result.kind
     count = min(max(round(len(masks.frames) / rate_hz / _every_s(kind)), _FEWEST_RECHECKS.get(kind, 2)), len(steps))

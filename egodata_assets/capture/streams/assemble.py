@@ -3,7 +3,7 @@
 A reading depends on bytes and on how they are to be parsed, so no threshold and no metadata ever decodes one again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.custody import Custody, files_at, manifest_bytes, recordings_among
-from egodata_assets.capture.streams.files import ReadFile, join_chapters, read_file
+from egodata_assets.capture.streams.files import ReadFile, SourceFile, read_chapters, read_file
 from egodata_assets.capture.streams.take import MAIN_NAMES, Signal, Take
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
@@ -42,7 +42,11 @@ from egodata_assets.sources.readers.rows import column_name
 VERSION = 6
 
 
-def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
+type BeforeReading = Callable[[str, Mapping[str, StreamSource], Sequence[SourceFile]], None]
+
+
+def read_take(lake: Lake, custody: Custody, program: Program, before_reading: BeforeReading = lambda *_: None) -> Take:
+    """Return a capture's streams. `before_reading` gets each source's name, all sources, and that one's chapters."""
     manifest, arrived = custody.manifest, custody.revision.files
     tick_hz = manifest.engine.tick_hz if manifest.engine else None
     take, sources = Take(manifest, program), sources_of(custody)
@@ -51,9 +55,9 @@ def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
         if reader is None:
             take.without_reader.append(source.path)
             continue
-        take.files.append(
-            file := _read(lake, custody, source, reader, _settings(name, source, reader, custody, program))
-        )
+        files = _files_of(custody, source, reader, _settings(name, source, reader, custody, program))
+        before_reading(name, sources, files)
+        take.files.append(file := read_chapters(lake, custody.id, files))
         for stream in file.reading.streams:
             signal = _signal(lake, name, source, stream, file, tick_hz if reader is tick_logs.LOG_READER else None)
             signal = replace(signal, origin=_as_made(signal, manifest))
@@ -64,9 +68,8 @@ def read_take(lake: Lake, custody: Custody, program: Program) -> Take:
     take.calibrations.update(manifest_bytes(lake, arrived, present))
     lookup = None
     if manifest.engine and (path := manifest.engine.pts_to_tick) and path in arrived:
-        file = read_file(
-            lake, custody.id, path, {path: arrived[path]}, tick_logs.LOOKUP_READER, {"tick": program.game.tick}
-        )
+        table = SourceFile(path, {path: arrived[path]}, tick_logs.LOOKUP_READER, {"tick": program.game.tick})
+        file = read_file(lake, custody.id, table)
         take.files.append(file)
         for stream in file.reading.streams:
             lookup = Signal(path, path, stream.kind, stream.clock, Origin.SIM_TRUTH, stream, file, tick_hz, lake)
@@ -165,16 +168,15 @@ def _settings(name: str, source: StreamSource, reader: Reader, custody: Custody,
     return settings
 
 
-def _read(lake: Lake, custody: Custody, source: StreamSource, reader: Reader, settings: dict[str, str]) -> ReadFile:
+def _files_of(custody: Custody, source: StreamSource, reader: Reader, settings: dict[str, str]) -> list[SourceFile]:
     arrived = custody.revision.files
     if reader.takes_folder:
         inside = arrived if custody.revision.part else files_at(source.path, arrived)
         originals = {name: checksum for name, checksum in inside.items() if name not in custody.revision.manifests}
         title = custody.revision.source.rpartition("/")[2] if custody.revision.part else source.path
-        return read_file(lake, custody.id, title, originals, reader, settings)
+        return [SourceFile(title, originals, reader, settings)]
     paths = (source.path, *takewhile(arrived.__contains__, source.chapters if reader is video.READER else ()))
-    chapters = [read_file(lake, custody.id, path, {path: arrived[path]}, reader, settings) for path in paths]
-    return join_chapters(lake, custody.id, chapters) if chapters[1:] else chapters[0]
+    return [SourceFile(path, {path: arrived[path]}, reader, settings) for path in paths]
 
 
 def _signal(

@@ -1,4 +1,4 @@
-"""Reads a file or a folder of them, or joins a recording's chapters. Each is done once, whatever it is then called."""
+"""Reads a file or a folder, and joins a recording's chapters. Each is done once, under any name."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from egodata_assets.capture.streams.timing import Timing
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.machine import raise_if_system_error
-from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading, Unread
 from egodata_assets.sources.readers.base import Reader, ReadError
@@ -24,63 +23,118 @@ JOIN_VERSION = 2
 
 
 @dataclass(frozen=True)
+class SourceFile:
+    """A file, or a folder of them, and how to read it."""
+
+    path: str
+    originals: Mapping[str, Checksum]
+    reader: Reader
+    settings: Mapping[str, str]
+
+    @property
+    def size_bytes(self) -> int:
+        """Return the size of all its files."""
+        return sum(original.size_bytes for original in self.originals.values())
+
+    @property
+    def step(self) -> Step:
+        """Return the step under whose key its reading is stored."""
+        reader, originals = self.reader, self.originals
+        inputs = {"folder": digest_of(originals)} if reader.takes_folder else {"file": originals[self.path].sha256}
+        inputs |= {"probe": "5"} if reader.frames else {}  # stored keys have it, and clips are found through them
+        return Step(f"read_{reader.name}", reader.version, inputs, self.settings)
+
+    @property
+    def frames_step(self) -> Step:
+        """Return the step of the earliest reading that has the same frames."""
+        return replace(self.step, version=self.reader.frames_version or self.reader.version)
+
+
+def frames_key_of(chapters: Sequence[SourceFile]) -> str:
+    """Return what identifies a recording's frames. Clips and analyses are stored under it."""
+    keys = [chapter.frames_step.key for chapter in chapters]
+    return digest_of(keys) if keys[1:] else keys[0]
+
+
+@dataclass(frozen=True)
 class ReadFile:
+    """A source that has been read."""
+
     path: str
     originals: Mapping[str, Checksum]  # its chapters in order, or the files of its folder
     reader: Reader
     settings: Mapping[str, str]
     record: Derived[Reading]
+    frames_key: str
 
     @property
     def reading(self) -> Reading:
+        """Return what its reader found."""
         return self.record.result
 
+    @property
+    def chapters(self) -> list[Mapping[str, Checksum]]:
+        """Return the originals that its reader takes in one call, for each call."""
+        return [self.originals] if self.reader.takes_folder else [dict([item]) for item in self.originals.items()]
+
     def frames(self, lake: Lake, label: str) -> Iterator[VideoFrame]:
+        """Decode one camera, and yield a frame for each row of its table."""
         assert self.reader.frames
         for path in self._paths(lake):
             yield from self.reader.frames(path, label, **self.settings)
 
     def depths(self, lake: Lake, label: str) -> Iterator[NDArray[Any]]:
+        """Yield a depth map for each row of one stream's table."""
         if not self.reader.depths:  # a manifest can call any stream depth
             raise ReadError("it holds no depth maps that can be read. Save them as 16-bit PNG or float TIFF.")
         for path in self._paths(lake):
             yield from self.reader.depths(path, label, **self.settings)
 
     def _paths(self, lake: Lake) -> Iterator[Path]:
-        for originals in (
-            [self.originals] if self.reader.takes_folder else ({name: each} for name, each in self.originals.items())
-        ):
-            with _laid_out(lake, self.reader, originals) as path:
+        for originals in self.chapters:
+            with laid_out(lake, self.reader, originals) as path:
                 yield path
 
 
-def read_file(
-    lake: Lake, capture: str, path: str, originals: Mapping[str, Checksum], reader: Reader, settings: Mapping[str, str]
-) -> ReadFile:
+def read_file(lake: Lake, capture: str, file: SourceFile) -> ReadFile:
+    """Return a file's stored reading, and read it now if there is none."""
+
     def read(into: Path) -> Reading:
         try:
-            with _laid_out(lake, reader, originals) as laid_out:
-                size_bytes = sum(each.size_bytes for each in originals.values())
-                return read_in_subprocess(reader, laid_out, into, settings, size_bytes)
+            with laid_out(lake, file.reader, file.originals) as path:
+                return read_in_subprocess(file.reader, path, into, file.settings, file.size_bytes)
         except DecoderError:
             raise
         except ReadError as error:
             raise_if_system_error(error)
             return Reading(fault=error.fault)
 
-    inputs = {"folder": digest_of(originals)} if reader.takes_folder else {"file": originals[path].sha256}
-    inputs |= {"probe": str(probe.VERSION)} if reader.frames else {}
-    step = Step(f"read_{reader.name}", reader.version, inputs, settings)
     try:
-        record = lake.derive(capture, step, Reading, read)
+        record = lake.derive(capture, file.step, Reading, read)
     except DecoderError as error:  # under another key, so that the next verdict on the capture tries again
-        held, step = Reading(fault=error.fault), replace(step, inputs=inputs | {"fault": error.fault.cause})
-        record = lake.derive(capture, step, Reading, lambda _: held)
-    return ReadFile(path, originals, reader, settings, record)
+        failed = Reading(fault=error.fault)
+        step = replace(file.step, inputs={**file.step.inputs, "fault": error.fault.cause})
+        record = lake.derive(capture, step, Reading, lambda _: failed)
+    return ReadFile(file.path, file.originals, file.reader, file.settings, record, frames_key_of([file]))
+
+
+def read_chapters(lake: Lake, capture: str, files: Sequence[SourceFile]) -> ReadFile:
+    """Return one reading, in which each chapter begins where the last one's video ends.
+
+    It stops at a chapter that has a fault.
+    """
+    chapters = [read_file(lake, capture, file) for file in files]
+    if len(chapters) == 1:
+        return chapters[0]
+    step = Step("chapters", JOIN_VERSION, {f"{n} {c.path}": c.record.key for n, c in enumerate(chapters)})
+    record = lake.derive(capture, step, Reading, lambda into: _joined(lake, chapters, into))
+    originals = {file.path: file.originals[file.path] for file in files}
+    return replace(chapters[0], originals=originals, record=record, frames_key=frames_key_of(files))
 
 
 @contextmanager
-def _laid_out(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) -> Iterator[Path]:
+def laid_out(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) -> Iterator[Path]:
+    """Give a reader its file, or a folder of links to its files under their own names."""
     if not reader.takes_folder:
         (original,) = originals.values()
         yield lake.original(original)
@@ -92,13 +146,6 @@ def _laid_out(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) -> 
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).symlink_to(lake.original(original))
         yield folder
-
-
-def join_chapters(lake: Lake, capture: str, chapters: Sequence[ReadFile]) -> ReadFile:
-    """One reading, in which each chapter begins where the last one's video ends. It stops at a chapter with a fault."""
-    step = Step("chapters", JOIN_VERSION, {f"{n} {each.path}": each.record.key for n, each in enumerate(chapters)})
-    record = lake.derive(capture, step, Reading, lambda into: _joined(lake, chapters, into))
-    return replace(chapters[0], originals={each.path: each.originals[each.path] for each in chapters}, record=record)
 
 
 def _joined(lake: Lake, chapters: Sequence[ReadFile], into: Path) -> Reading:

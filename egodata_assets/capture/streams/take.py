@@ -1,10 +1,12 @@
 """A capture's streams, under the names, clocks and origins that they have in it."""
 
-from collections.abc import Callable, Iterable, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +15,8 @@ from numpy.typing import NDArray
 from egodata_assets.capture.streams.files import ReadFile
 from egodata_assets.capture.streams.timing import Timing, ticks_to_ns
 from egodata_assets.core.errors import BadDataError, nearest
-from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.models.registry import NoModelError
 from egodata_assets.core.programs import MAIN_CAMERA, Program
 from egodata_assets.core.programs.spec import DepthMap, FeatureMap
 from egodata_assets.core.records.base import Origin, digest_of, slug
@@ -26,6 +29,7 @@ from egodata_assets.sources.readers.sensor_tables import NS_PER_UNIT
 from egodata_assets.sync.clock import runs_in
 
 ACTION, STATE = "action", "observation.state"
+ESTIMATES = "estimates"  # the kind of a stream that an analyzer made
 MAIN_NAMES = ("head", game_session.VIDEO)
 _ARIA_MAIN_CAMERAS = ("camera-rgb", "camera-slam-left", "slam-front-left")
 
@@ -42,14 +46,34 @@ class Signal:
     tick_hz: Fraction | None
     lake: Lake = field(repr=False)
     stated: StreamSource | None = None  # what the manifest says of its file
+    analyses: Mapping[str, Derived[Any] | NoModelError] = field(default_factory=dict)  # of a camera, by analyzer
+    measurements: Mapping[str, Derived[Any]] = field(default_factory=dict)  # those that add columns to it, by column
+    camera: str | None = None  # whose frames an analyzer made it from
 
     @property
-    def table(self) -> Path:
+    def reader_table(self) -> Path:
+        """Return its table as its reader wrote it."""
         return self.lake.payload(self.file.record, self.stream.table)
+
+    @cached_property
+    def table(self) -> Path:
+        """Return its table, with a camera's measurements as further columns."""
+        if not self.measurements:
+            return self.reader_table
+        path, table = self.lake.scratch / f"{uuid.uuid4().hex}.parquet", pl.read_parquet(self.reader_table, glob=False)
+        table.with_columns(map(self.series, self.measurements)).write_parquet(path)
+        return path
+
+    @property
+    def key(self) -> str:
+        """Return what changes whenever its table does."""
+        measured = sorted({record.key for record in self.measurements.values()})
+        return digest_of(self.file.record.key, measured) if measured else self.file.record.key
 
     @property
     def evidence(self) -> tuple[str, ...]:
-        return (self.file.record.location,)
+        """Return the records that its table comes from."""
+        return tuple(dict.fromkeys(record.location for record in (self.file.record, *self.measurements.values())))
 
     @property
     def has_hindsight(self) -> bool:
@@ -57,7 +81,14 @@ class Signal:
 
     @cached_property
     def numeric_columns(self) -> list[str]:
-        return [name for name, kind in pl.read_parquet_schema(self.table).items() if kind.is_float()]
+        """Return the names of its float columns."""
+        tables = dict.fromkeys([self.reader_table, *map(self._table_with, self.measurements)])
+        schema = {name: kind for table in tables for name, kind in pl.read_parquet_schema(table).items()}
+        return [name for name, kind in schema.items() if kind.is_float()]
+
+    def _table_with(self, column: str) -> Path:
+        record = self.measurements.get(column)
+        return self.lake.payload(record, *record.files) if record else self.reader_table
 
     def has_fields(self, fields: Sequence[str]) -> bool:
         """A game's log is taken to have any."""
@@ -66,7 +97,8 @@ class Signal:
         return bool(self.tick_hz) or all(any(name.startswith(each) for name in known) for each in starts)
 
     def series(self, name: str) -> pl.Series:
-        return pl.read_parquet(self.table, columns=[name], glob=False).to_series()
+        """Return one column."""
+        return pl.read_parquet(self._table_with(name), columns=[name], glob=False).to_series()
 
     def column(self, name: str) -> NDArray[np.float64]:
         """With NaN for null."""

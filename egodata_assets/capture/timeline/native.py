@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from egodata_assets.capture.streams.take import Signal
+from egodata_assets.analyzers.fingerprint import THUMBNAIL
+from egodata_assets.capture.streams.take import ESTIMATES, Signal
 from egodata_assets.capture.streams.timing import ROUNDING_NS
 from egodata_assets.capture.timeline.clocks import AlignedStream
 from egodata_assets.capture.timeline.features import columns_for
 from egodata_assets.capture.timeline.steps import Schedule
-from egodata_assets.core.media.probe import THUMBNAIL
 from egodata_assets.core.records.timeline import Feature
 from egodata_assets.sources.readers.audio import ENVELOPE
 
@@ -21,7 +21,18 @@ OWN_TIME = "own_time_ns"
 _RENAMED = {"time_ns": OWN_TIME, "step": "own_step"}
 _TIMES = ("time_ns", "arrival_ns")
 # These reveal location or health, or are not plain signals. They are exported only if the program names them.
-_PRIVATE_KINDS = ("gps", "wifi", "bluetooth", "ppg", "audio", "depth", "segmentation", "image", "calibration")
+_PRIVATE_KINDS = (
+    "gps",
+    "wifi",
+    "bluetooth",
+    "ppg",
+    "audio",
+    "depth",
+    "segmentation",
+    "image",
+    "calibration",
+    ESTIMATES,
+)
 _LOCATION = re.compile(
     r"(?i)latitude|longitude|altitude|gps|gnss|ecef|utm|utc|easting|northing|(?<![a-z])(lat|lon|lng|long|alt)(?![a-z])"
 )

@@ -107,7 +107,7 @@ def _frame_slots(tick_times_ns: Integers, tick_hz: Fraction, rate_hz: Fraction) 
 def _frame_ticks(camera: Signal, lookup: Signal) -> Integers:
     """Return each frame's tick from the look-up table. Raise `BadDataError` if the table does not fit the video."""
     key, table = lookup.stream.label, pl.read_parquet(lookup.table, glob=False)
-    stamps = camera.series("pts" if "pts" in pl.read_parquet_schema(camera.table) else "time_ns")
+    stamps = camera.series("pts" if "pts" in pl.read_parquet_schema(camera.reader_table) else "time_ns")
     frames = stamps.to_frame("pts").with_row_index("frame_index").cast(pl.Int64)
     ticks = frames.join(table, on=key, how="left", maintain_order="left")["tick"]
     sizes = f"{lookup.file.path} has {len(table):,} rows for the {len(frames):,} frames of {camera.file.path}"

@@ -74,6 +74,7 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraR
         "export": profile.model_dump(include={"tables", "optional", "framing", "width", "height", "max_side"}),
     }
     inputs = {file.path: file.record.key for file in take.files}
+    inputs |= {f"analyses of {name}": s.key for name, s in take.signals.items() if s.measurements or s.camera}
     inputs |= {path: hashlib.sha256(data).hexdigest() for path, data in take.calibrations.items()}
     step = Step("view", VERSION, inputs, settings)
     return lake.derive(capture, step, View, lambda into: _Writer(Schedule(timeline, grid), camera_rig).write(into))

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from threading import Thread
+from typing import Any
+
+from egodata_assets.core import progress
 
 _TIMEOUT_S = 10
 # For a minute after a time-out the wait is short, or a batch behind a firewall would wait for each capture.
@@ -17,7 +20,7 @@ class DownloadError(Exception):
 
 
 def cached(repository: str, revision: str, files: Sequence[str]) -> Path | None:
-    """Gives the first of the files, if all have been downloaded."""
+    """Return the first of the files, if all have been downloaded."""
     from huggingface_hub import try_to_load_from_cache
 
     paths = [try_to_load_from_cache(repository, name, revision=revision) for name in files]
@@ -25,12 +28,12 @@ def cached(repository: str, revision: str, files: Sequence[str]) -> Path | None:
 
 
 def download(repository: str, revision: str, files: Sequence[str], timeout_s: float | None = None) -> Path:
-    """Gives the first of the files. `timeout_s` is for the hub's first answer, and not for the download."""
+    """Download the files and return the first. `timeout_s` is for the hub's first answer alone."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     is_short = timeout_s is None and time.monotonic() - _timed_out_at.get(repository, float("-inf")) < _SHORT_FOR_S
     wait_s = timeout_s or (_SHORT_TIMEOUT_S if is_short else _TIMEOUT_S)
-    answer: Future[object] = Future()
+    answer: Future[Any] = Future()
 
     def ask() -> None:
         try:
@@ -41,8 +44,9 @@ def download(repository: str, revision: str, files: Sequence[str], timeout_s: fl
 
     try:
         Thread(target=ask, daemon=True).start()  # a firewall that drops packets would outwait its own time-out
-        answer.result(wait_s)
-        paths = [hf_hub_download(repository, name, revision=revision) for name in files]
+        size_bytes = answer.result(wait_s).size
+        with progress.task(f"Downloading {repository}", size_bytes) as advance:
+            paths = [hf_hub_download(repository, name, revision=revision, tqdm_class=_bar(advance)) for name in files]
     except TimeoutError:
         if not is_short:
             _timed_out_at[repository] = time.monotonic()
@@ -51,3 +55,17 @@ def download(repository: str, revision: str, files: Sequence[str], timeout_s: fl
         cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
         raise DownloadError(cause) from None
     return Path(paths[0])
+
+
+def _bar(advance: progress.Advance) -> Any:
+    """Return a progress bar class for the hub's library, which reports to ours and draws nothing."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+        def update(self, n: float | None = 1) -> None:
+            advance(int(n or 0))
+
+    return Bar

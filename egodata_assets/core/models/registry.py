@@ -1,4 +1,7 @@
-"""Where each model comes from: a file that the user names, `EGODATA_MODELS`, the hub, or its own package."""
+"""The one registry of models, and where each one's files are found.
+
+That is a file that the user names, `EGODATA_MODELS`, the Hugging Face hub, or a Python package.
+"""
 
 import hashlib
 import os
@@ -6,12 +9,13 @@ import shutil
 import uuid
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 from egodata_assets.core import settings
+from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.models import hub
+from egodata_assets.core.plugins import load_plugins
 from egodata_assets.core.records.privacy import SPEECH, Model
 
 FACE_MODEL, OBJECT_MODEL, SPEECH_MODEL = "EGODATA_FACE_MODEL", "EGODATA_OBJECT_MODEL", "EGODATA_SPEECH_MODEL"
@@ -29,96 +33,161 @@ class AbsentModelError(NoModelError):
 
 @dataclass(frozen=True)
 class LocalModel:
+    """A model on this machine."""
+
     model: Model
     path: Path
 
 
 @dataclass(frozen=True)
-class Pin:
-    """One version of a model on the Hugging Face hub."""
+class HubFiles:
+    """One revision of a model on the Hugging Face hub. `sha256` is that of its weights."""
 
     repository: str
     revision: str
     weights: str
     sha256: str
-    variable: str
     others: tuple[str, ...] = ()
+    variable: str | None = None  # the environment variable that names a model to use in its place
 
     @property
     def files(self) -> tuple[str, ...]:
+        """Return the names of all its files, the weights first."""
         return (self.weights, *self.others)
 
     def folder_in(self, models: Path) -> Path:
+        """Return where its files lie under `EGODATA_MODELS`."""
         return models / self.repository if self.others else models
 
 
 @dataclass(frozen=True)
+class PackageFiles:
+    """A model that is installed with a Python module. Of several files, `sha256` is the hash of their hashes in hex."""
+
+    module: str
+    pattern: str  # from the module's folder
+    sha256: str
+
+
+@dataclass(frozen=True)
 class ModelSpec:
+    """A pretrained model: who publishes it, on what terms, and exactly which files it is."""
+
     name: str
-    kinds: tuple[str, ...]  # what it finds
+    publisher: str
     licence: str
-    package: str | None  # that runs it, if egodata may be installed without
-    source: Pin | str  # or a pattern for its files inside that package, which are never downloaded
+    source: HubFiles | PackageFiles
+    kinds: tuple[str, ...] = ()  # what it finds, by which it is known too
+    extra: str | None = None  # of egodata, that it needs
+    module: str | None = None  # of that extra, that runs it
 
 
-YUNET = Pin(
-    "opencv/face_detection_yunet",
-    "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
-    "face_detection_yunet_2023mar.onnx",
-    "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
-    FACE_MODEL,
-)
-DETR = Pin(
-    "facebook/detr-resnet-50",
-    "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
-    "model.safetensors",
-    "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
-    OBJECT_MODEL,
-    ("config.json",),
-)
-WHISPER = Pin(
-    "openai/whisper-small",
-    "973afd24965f72e36ca33b3055d56a652f456b4d",
-    "model.safetensors",
-    "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b",
-    SPEECH_MODEL,
-    tuple(
-        f"{name}.json"
-        for name in ("config", "generation_config", "preprocessor_config", "tokenizer", "tokenizer_config")
+YUNET = ModelSpec(
+    "yunet",
+    "OpenCV",
+    "MIT",
+    HubFiles(
+        "opencv/face_detection_yunet",
+        "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
+        "face_detection_yunet_2023mar.onnx",
+        "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+        variable=FACE_MODEL,
     ),
+    kinds=("faces",),
 )
-MODELS = (
-    ModelSpec("yunet", ("faces",), "MIT", None, YUNET),
-    ModelSpec("detr", ("screens", "people"), "Apache-2.0", "transformers", DETR),
-    ModelSpec("rapidocr", ("text",), "Apache-2.0", "rapidocr", "models/*.onnx"),
-    ModelSpec("silero", (SPEECH,), "MIT", "silero_vad", "data/silero_vad.onnx"),
-    ModelSpec("whisper", (NARRATION,), "Apache-2.0", "transformers", WHISPER),
+DETR = ModelSpec(
+    "detr",
+    "Meta",
+    "Apache-2.0",
+    HubFiles(
+        "facebook/detr-resnet-50",
+        "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+        "model.safetensors",
+        "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+        ("config.json",),
+        OBJECT_MODEL,
+    ),
+    kinds=("screens", "people"),
+    extra="privacy",
+    module="transformers",
+)
+RAPIDOCR = ModelSpec(
+    "rapidocr",
+    "RapidAI",
+    "Apache-2.0",
+    PackageFiles("rapidocr", "models/*.onnx", "179909d5d99f92cbc498b9798503e69c33515f8a4049b97de755de957208ebba"),
+    kinds=("text",),
+    extra="privacy",
+)
+SILERO = ModelSpec(
+    "silero",
+    "Silero",
+    "MIT",
+    PackageFiles(
+        "silero_vad", "data/silero_vad.onnx", "f6f4407b41e05e277e7f5cfd9b9ae957b1dfe763c6076a934734c0b448e09b31"
+    ),
+    kinds=(SPEECH,),
+    extra="privacy",
+)
+WHISPER = ModelSpec(
+    "whisper",
+    "OpenAI",
+    "Apache-2.0",
+    HubFiles(
+        "openai/whisper-small",
+        "973afd24965f72e36ca33b3055d56a652f456b4d",
+        "model.safetensors",
+        "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b",
+        tuple(
+            f"{name}.json"
+            for name in ("config", "generation_config", "preprocessor_config", "tokenizer", "tokenizer_config")
+        ),
+        SPEECH_MODEL,
+    ),
+    kinds=(NARRATION,),
+    extra="privacy",
+    module="transformers",
 )
 
 
-def find_model(kind: str, *, download: bool = True) -> LocalModel:
-    spec = next(spec for spec in MODELS if kind in spec.kinds)
-    package = _package_folder(spec.package) if spec.package else Path()
-    if isinstance(spec.source, Pin):
-        return _named(spec.source) or _in_the_models_folder(spec.source) or _from_the_hub(spec, spec.source, download)
-    if not (paths := sorted(package.glob(spec.source))):
-        raise NoModelError(f"{spec.package} has none of its models. Install it again")
-    digest = hashlib.sha256("".join(map(_sha256, paths)).encode()).hexdigest()
-    return LocalModel(Model(name=f"{spec.package} {version(str(spec.package))}", sha256=digest), paths[0])
+@cache
+def registered_models() -> tuple[ModelSpec, ...]:
+    """Return the built-in models, and those that other packages' analyzers declare."""
+    declared = (
+        spec for analyzer in load_plugins("egodata.analyzers", type) for spec in getattr(analyzer, "models", ())
+    )
+    specs = tuple(dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, *declared)))
+    names = [name for spec in specs for name in {spec.name, *spec.kinds}]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise EgodataError(f"Two models are named `{twice[0]}`. Rename the plug-in's, or uninstall its package.")
+    return specs
 
 
-def local_model_digest(kind: str, *, download: bool = False) -> str | None:
+def find_model(name: str, *, download: bool = True) -> LocalModel:
+    """Return a model by its name or by what it finds. Raise NoModelError if it is not available."""
+    spec = next((spec for spec in registered_models() if name in (spec.name, *spec.kinds)), None)
+    if spec is None:
+        raise AbsentModelError(f"no installed package has the model `{name}`. Install it again")
+    if isinstance(spec.source, PackageFiles):
+        return _in_its_package(spec, spec.source)
+    if spec.module:
+        _module_folder(spec, spec.module)
+    return _named(spec.source) or _in_the_models_folder(spec.source) or _from_the_hub(spec, spec.source, download)
+
+
+def local_model_digest(name: str, *, download: bool = False) -> str | None:
+    """Return a model's hash, or None if it is not on this machine."""
     try:
-        return find_model(kind, download=download).model.sha256
+        return find_model(name, download=download).model.sha256
     except NoModelError:
         return None
 
 
 def fetch_model(spec: ModelSpec) -> LocalModel:
-    """Downloads a model unless it is here. With `EGODATA_MODELS` set it goes there, to be taken to other machines."""
+    """Download a model unless it is here. With `EGODATA_MODELS` set it goes there, to be taken to other machines."""
     pin, models = spec.source, settings.models_folder()
-    if not isinstance(pin, Pin):
-        return find_model(spec.kinds[0])
+    if not isinstance(pin, HubFiles):
+        return find_model(spec.name)
     if named := _named(pin):
         return named
     if not models:
@@ -133,14 +202,28 @@ def fetch_model(spec: ModelSpec) -> LocalModel:
     return _verified(pin, folder / pin.weights)
 
 
-def _package_folder(package: str) -> Path:
-    if not (module := find_spec(package)) or not module.origin:
-        raise AbsentModelError(f"{package} is not installed. Install egodata with its `privacy` extra")
+def _module_folder(spec: ModelSpec, name: str) -> Path:
+    if not (module := find_spec(name)) or not module.origin:
+        remedy = f"Install egodata with its `{spec.extra}` extra" if spec.extra else "Install it"
+        raise AbsentModelError(f"{name} is not installed. {remedy}")
     return Path(module.origin).parent
 
 
-def _named(pin: Pin) -> LocalModel | None:
-    if not (named := os.environ.get(pin.variable)):
+def _in_its_package(spec: ModelSpec, source: PackageFiles) -> LocalModel:
+    if not (paths := sorted(_module_folder(spec, source.module).glob(source.pattern))):
+        raise NoModelError(f"{source.module} has no {source.pattern}. Install it again")
+    hashes = [_sha256(path) for path in paths]
+    digest = hashlib.sha256("".join(hashes).encode()).hexdigest()
+    if source.sha256 != (actual := digest if paths[1:] else hashes[0]):
+        raise NoModelError(
+            f"{paths[0]} is not the pinned model: its SHA-256 begins {actual[:12]}, and not {source.sha256[:12]}. "
+            f"Install the pinned version of {source.module}"
+        )
+    return LocalModel(Model(name=spec.name, sha256=digest), paths[0])
+
+
+def _named(pin: HubFiles) -> LocalModel | None:
+    if not pin.variable or not (named := os.environ.get(pin.variable)):
         return None
     path = Path(named).expanduser()
     if not (path := path / pin.weights if pin.others else path).is_file():
@@ -148,7 +231,7 @@ def _named(pin: Pin) -> LocalModel | None:
     return LocalModel(Model(name=path.parent.name if pin.others else path.name, sha256=_sha256(path)), path)
 
 
-def _in_the_models_folder(pin: Pin) -> LocalModel | None:
+def _in_the_models_folder(pin: HubFiles) -> LocalModel | None:
     if not (models := settings.models_folder()) or not (path := pin.folder_in(models) / pin.weights).exists():
         return None
     if missing := [name for name in pin.others if not path.with_name(name).is_file()]:
@@ -156,7 +239,7 @@ def _in_the_models_folder(pin: Pin) -> LocalModel | None:
     return _verified(pin, path)
 
 
-def _from_the_hub(spec: ModelSpec, pin: Pin, download: bool, timeout_s: float | None = None) -> LocalModel:
+def _from_the_hub(spec: ModelSpec, pin: HubFiles, download: bool, timeout_s: float | None = None) -> LocalModel:
     if path := hub.cached(pin.repository, pin.revision, pin.files):
         return _verified(pin, path)
     if not download:
@@ -165,17 +248,19 @@ def _from_the_hub(spec: ModelSpec, pin: Pin, download: bool, timeout_s: float | 
         return _verified(pin, hub.download(pin.repository, pin.revision, pin.files, timeout_s))
     except hub.DownloadError as error:
         wanted = f"the folder {pin.repository}" if pin.others else pin.weights
+        other = f"{pin.variable} to a model, or " if pin.variable else ""
         raise AbsentModelError(
             f"{pin.repository} could not be downloaded ({error}). "
-            f"Set {pin.variable} to a model, or EGODATA_MODELS to a folder that holds {wanted}"
+            f"Set {other}EGODATA_MODELS to a folder that holds {wanted}"
         ) from None
 
 
-def _verified(pin: Pin, path: Path) -> LocalModel:
+def _verified(pin: HubFiles, path: Path) -> LocalModel:
     if (digest := _sha256(path)) != pin.sha256:
         raise NoModelError(
             f"{path} is not the pinned model: its SHA-256 begins {digest[:12]}, and not {pin.sha256[:12]}. "
-            f"Delete it and run `egodata models fetch`, or name it in {pin.variable} to use it as it is"
+            "Delete it and run `egodata models fetch`"
+            + (f", or name it in {pin.variable} to use it as it is" if pin.variable else "")
         )
     return LocalModel(Model(name=pin.repository, sha256=pin.sha256), path)
 

@@ -20,9 +20,9 @@ BUILT_IN = Path(__file__).with_name("builtin")
 class Programs:
     """The built-in programs and those in a user's folder, each loaded on first use."""
 
-    def __init__(self, folder: Path, check_names: Collection[str]) -> None:
+    def __init__(self, folder: Path, check_names: Collection[str], analyzer_names: Collection[str] = ()) -> None:
         self.folder = folder
-        self._check_names = check_names
+        self._check_names, self._analyzer_names = check_names, analyzer_names
         self._loaded: dict[str, Program] = {}
 
     def files(self) -> dict[str, Path]:
@@ -105,7 +105,7 @@ class Programs:
             for path in filter(Path.is_file, self.folder.glob("*")):
                 shutil.copyfile(path, Path(folder, path.name))
             Path(folder, self.files()[name].name).write_bytes(text.encode())
-            return Programs(Path(folder), self._check_names).get(name)
+            return Programs(Path(folder), self._check_names, self._analyzer_names).get(name)
 
     def write_built_in(self) -> dict[Path, bool]:
         """Copy out the built-in programs that the user has no file for. Return whether each path was written."""
@@ -150,6 +150,13 @@ class Programs:
                 raise BadDataError(
                     f"{document.place(('required_checks', index))}: there is no check {name!r}. "
                     f"The nearest is `{nearest(name, self._check_names)}`."
+                )
+        for index, name in enumerate(program.analyzers):
+            if name not in self._analyzer_names:
+                installed = f" Installed: {', '.join(self._analyzer_names)}." if self._analyzer_names else ""
+                raise BadDataError(
+                    f"{document.place(('analyzers', index))}: there is no analyzer {name!r}. "
+                    f"Install the package that has it.{installed}"
                 )
         streams = {
             name: _with_suite(request, path, document.place(("streams", name, "suite")))

@@ -367,6 +367,7 @@ class Program(UserInput):
     streams: dict[str, StreamRequest] = {}
     required_metadata: tuple[ManifestKey, ...] = ()
     required_checks: tuple[str, ...] = ()
+    analyzers: Annotated[tuple[str, ...], ONE_OR_MORE] = ()  # whose tables become streams
     thresholds: Thresholds = Thresholds()
     rights: Rights = (Right.RECORD, Right.DELIVER, Right.RETAIN)
     use: Use = Use.RESEARCH

@@ -62,6 +62,7 @@ class Check(Record):
     stretches: tuple[Interval, ...] = ()  # on the master clock; empty when the check is about the whole take
     required: bool = False
     rule_version: int
+    first_digest: str | None = None  # by which reviewers decided on it, if its message has since been reworded
     decided_by: str = "rule"
 
     @property

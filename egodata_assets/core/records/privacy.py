@@ -11,6 +11,7 @@ type Kind = Literal["faces", "screens", "text", "people"]
 type Area = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the upright picture
 KINDS: tuple[Kind, ...] = get_args(Kind.__value__)
 SPEECH, MARKS = "speech", "marks"  # marks are what people hid, muted or cut
+FINDINGS = "findings:"  # begins the name of a detector's record in a capture's state
 
 
 class Model(Record):

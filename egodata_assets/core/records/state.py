@@ -105,6 +105,7 @@ class CaptureState(Record):
     pipeline_digest: str  # of the version of everything under `uses`
     uses: tuple[str, ...] = ()  # the stages, readers and analyzers that it went through
     settings_digest: str = ""  # of the keys of its program that those stages read
+    models: dict[str, str] = {}  # by name, the hash of each that its `analyzers` need, or nothing if it was absent
     manifest: Manifest
     disposition: Disposition
     checks: tuple[Check, ...]
@@ -157,6 +158,11 @@ class CaptureState(Record):
         """Return the worst review verdict of its episodes."""
         verdicts = [episode.review.verdict for episode in self.episodes]
         return max(verdicts, key=list(Verdict).index, default=Verdict.UNVERIFIED)
+
+    @property
+    def all_models(self) -> dict[str, str]:
+        """Return the hash of every model that it used or lacked."""
+        return self.privacy.models | self.labelled.models | self.models
 
     def same_as(self, other: "CaptureState") -> bool:
         """Return whether two states are equal apart from when they were written."""

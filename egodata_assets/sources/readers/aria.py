@@ -12,12 +12,12 @@ from typing import IO, Any
 from av import VideoFrame
 
 from egodata_assets.core import progress
-from egodata_assets.core.media.probe import Probe
 from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, FaultKind, Picture, Reading, Stream, Unread
 from egodata_assets.sources.readers import vrs_index
 from egodata_assets.sources.readers.aria_calibration import rig_of
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
+from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 from egodata_assets.sources.readers.stills import plain_picture
 from egodata_assets.sources.readers.tracks import described, tag_name
 
@@ -119,7 +119,7 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
     label = provider.get_label_from_stream_id(stream_id) or str(stream_id)
     sensor = sensor_for(provider.get_sensor_data_type(stream_id).name, label)
     table, count = f"{stream_id}.parquet", provider.get_num_data(stream_id)
-    samples, picture, pictures = 0, None, Probe()
+    samples, picture = 0, None
     batch = 8 if sensor.kind == "video" else 4096  # the progress bar can draw only between batches
     with table_writer(into / table, sensor.schema) as append:
         for start in range(0, count, batch):
@@ -130,14 +130,15 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
                         if sample.sensor_data_type().name == "NOT_VALID":
                             break
                         values = sensor.values(sample)
+                        stamps = (
+                            sample.get_time_ns(domain) for domain in (TimeDomain.DEVICE_TIME, TimeDomain.HOST_TIME)
+                        )
+                        time_ns, host_time_ns = (None if stamp < 0 else stamp for stamp in stamps)
                         if sensor.kind == "video":
                             frame = _as_frame(sample.image_data_and_record()[0].to_numpy_array())
                             picture = picture or _picture(provider, label, frame)
-                            values += pictures.measure(frame, full_range=True)
-                        times = [
-                            sample.get_time_ns(domain) for domain in (TimeDomain.DEVICE_TIME, TimeDomain.HOST_TIME)
-                        ]
-                        append((*(None if time < 0 else time for time in times), *values))
+                            hand_out(DecodedFrame(label, time_ns, frame, picture))
+                        append((time_ns, host_time_ns, *values))
                         samples += 1
                 except (RuntimeError, ValueError):
                     break
@@ -207,4 +208,4 @@ def _native_output_to(log: IO[bytes]) -> Iterator[None]:
 
 _LIBC = ctypes.CDLL(None)
 
-READER = Reader("aria", 5, (".vrs",), read, frames, declares=vrs_index.declares)
+READER = Reader("aria", 5, (".vrs",), read, frames, declares=vrs_index.declares, frames_version=4)

@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from egodata_assets.core.media import probe
 from egodata_assets.core.records.base import Origin
 
 TEXT = "text"
@@ -29,7 +28,6 @@ class Sensor:
                 ("time_ns", pa.int64()),
                 ("host_time_ns", pa.int64()),
                 *columns,
-                *(probe.COLUMNS if self.kind == "video" else ()),
             ]
         )
 

@@ -69,6 +69,8 @@ class Reader:
     depths: Callable[..., Iterator[NDArray[Any]]] | None = None
     # The names of all that the container holds, given the file and the settings. It never asks what `read` knows.
     declares: Callable[..., Iterable[str]] | None = None
+    # The earliest `version` that gave these same frames. With it, a new version analyzes and encodes nothing again.
+    frames_version: int | None = None
 
 
 def passed_over(names: Iterable[str], taken: Collection[str]) -> list[str]:

@@ -27,27 +27,35 @@ class DecoderError(ReadError):
     """Another machine or a later version may get through the file, so this is no lasting result."""
 
 
-def read_in_subprocess(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
-    reading = _apart(reader, size_bytes, partial(_read, reader.name, path, into, options, settings.cores()), into)
+def call_in_subprocess[T](work: Callable[[], T], size_bytes: int) -> T:
+    """Call a function that decodes so many bytes. Raise ProcessDiedError if it crashes or hangs."""
+    hang_s = settings.hang_s()
+    timeout_s = (hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s)
+    result = _CHILD.call(partial(_with_cores, settings.cores(), work), timeout_s=timeout_s)
     if size_bytes > _LARGE_BYTES:
         _CHILD.stop()
-    return reading
+    return result
+
+
+def read_in_subprocess(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
+    """Read a file into a folder. Raise DecoderError if it crashes or hangs its reader."""
+    return _tried_twice(reader, size_bytes, partial(read_or_fault, reader.name, path, into, options), into)
 
 
 def list_in_subprocess(reader: Reader, name: str, path: Path) -> Dataset:
     """Of a lone file. One that gets this far and no further has no parts, so it is one capture, and is held."""
     try:
-        return _apart(reader, path.stat().st_size, partial(_list, reader.name, name, path))
+        return _tried_twice(reader, path.stat().st_size, partial(_list, reader.name, name, path))
     except DecoderError:
         return Dataset([], [])
 
 
-def _apart[T](reader: Reader, size_bytes: int, work: Callable[[], T], into: Path | None = None) -> T:
+def _tried_twice[T](reader: Reader, size_bytes: int, work: Callable[[], T], into: Path | None = None) -> T:
     """A file is blamed only if a new process ends the same way on it, since the first may have been killed."""
-    hang_s, ends = settings.hang_s(), set[int]()
+    ends = set[int]()
     while True:
         try:
-            return _CHILD.call(work, timeout_s=(hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s))
+            return call_in_subprocess(work, size_bytes)
         except ProcessDiedError as error:
             raise_if_system_error(error)  # a full disk can end a process that maps a file
             if into:
@@ -65,8 +73,13 @@ def _cause(reader: Reader, error: ProcessDiedError) -> str:
     return f"it crashes the {reader.name} reader, twice in a row ({error.how}). Get a sound copy{remedy}."
 
 
-def _read(name: str, path: Path, into: Path, options: Mapping[str, str], cores: int) -> Reading:
+def _with_cores[T](cores: int, work: Callable[[], T]) -> T:
     settings.use_cores(cores)
+    return work()
+
+
+def read_or_fault(name: str, path: Path, into: Path, options: Mapping[str, str]) -> Reading:
+    """Read a file in this process. What is wrong with the file becomes the reading's fault."""
     try:
         return read_and_account(reader_named(name), path, into, options)
     except ReadError as error:

@@ -35,7 +35,7 @@ def read(path: Path, into: Path, *, part: str = "", channel_order: str = "", tim
     unread: list[Unread] = []
     fault = None
     try:
-        with progress.task("Reading messages", None):
+        with progress.task("Reading messages", None) as advance:
             for record in decoded(ros_containers.records(path)):
                 if isinstance(record, Unread):
                     unread.append(record)
@@ -44,6 +44,7 @@ def read(path: Path, into: Path, *, part: str = "", channel_order: str = "", tim
                     topics[record.topic] = Topic(record.topic, into, channel_order)
                 if isinstance(record, Decoded):
                     topics[record.topic].take(record)
+                    advance(1)
     except ReadError as error:
         fault = error.fault
     for topic in topics.values():

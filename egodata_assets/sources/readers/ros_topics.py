@@ -10,9 +10,9 @@ import polars as pl
 from av import VideoFrame
 
 from egodata_assets.core.errors import counted
-from egodata_assets.core.media import probe
 from egodata_assets.core.records.streams import Unread
 from egodata_assets.sources.readers import ros_images
+from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 from egodata_assets.sources.readers.ros_depth import Depths
 from egodata_assets.sources.readers.ros_fields import Fields, role_of
 from egodata_assets.sources.readers.ros_messages import Body, Decoded, UndecodableError, header_ns, header_of
@@ -40,7 +40,6 @@ class Table:
     pictures: ros_images.Pictures | None = None
     depths: Depths | None = None
     distortion_model: str | None = None
-    measure: probe.Probe = field(default_factory=probe.Probe)
     rows: list[dict[str, Any]] = field(default_factory=list)
     batches: list[Path] = field(default_factory=list)
 
@@ -49,11 +48,11 @@ class Table:
         if len(self.rows) == _BATCH_ROWS:
             self.spill()
 
-    def add_frames(self, frames: list[tuple[VideoFrame, Any]]) -> None:
+    def add_frames(self, label: str, frames: list[tuple[VideoFrame, Any]]) -> None:
         for frame, stamps in frames:
             assert self.pictures and self.pictures.picture
-            measured = self.measure.measure(frame, self.pictures.picture.full_range)
-            self.add(stamps, {name: value for (name, _), value in zip(probe.COLUMNS, measured, strict=True)})
+            self.add(stamps, {})
+            hand_out(DecodedFrame(label, stamps[0] or stamps[1], frame, self.pictures.picture))
 
     def times(self) -> pl.DataFrame:
         """Return each row's header and arrival times."""
@@ -66,8 +65,7 @@ class Table:
         """Write the rows so far. Each batch has its own columns, since a joint may first be named in any message."""
         if self.rows:
             names = dict.fromkeys(name for row in self.rows for name in row)
-            others = dict.fromkeys(TIMES, pl.Int64) | ({probe.THUMBNAIL: pl.Binary} if self.pictures else {})
-            schema = {name: others.get(name, pl.Float64) for name in names}
+            schema = {name: pl.Int64 if name in TIMES else pl.Float64 for name in names}
             self.batches.append(self.folder / f"{id(self)}-{len(self.batches)}.part")
             pl.DataFrame(self.rows, schema=schema).write_parquet(self.batches[-1])
             self.rows = []
@@ -104,7 +102,7 @@ class Topic:
     def finish(self) -> None:
         """Decode the last frames, and keep only the tables that have rows."""
         for table in self.tables.values():
-            table.add_frames(table.pictures.flush() if table.pictures else [])
+            table.add_frames(self.name, table.pictures.flush() if table.pictures else [])
             table.spill()
             if table.pictures and (video := table.pictures.video):
                 early = video.before_keyframe if video.frames else 0
@@ -149,7 +147,7 @@ class Topic:
     def _take_body(self, table: Table, body: Body, arrival_ns: int) -> None:
         stamps = (header_ns(body), arrival_ns)
         if table.pictures:
-            table.add_frames(table.pictures.decode(body, stamps))
+            table.add_frames(self.name, table.pictures.decode(body, stamps))
             table.fields.leave_all_but(body, ros_images.FIELDS)
         elif table.depths:
             table.depths.check(body)

@@ -16,19 +16,19 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from egodata_assets.core import progress
-from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import missing_bytes, open_video
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture, Reading, Stream, TaskFrom, Unread
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers import video
 from egodata_assets.sources.readers.base import ReadError, table_writer
+from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 
 CLOCK = "steps"
 MAX_STEPS = 10**7
 MAX_VALUES_PER_STEP = 4096
 _LFS_POINTER = b"version https://git-lfs"
-_CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64()), *probe.COLUMNS])
+_CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64())])
 
 
 def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
@@ -124,13 +124,14 @@ class Steps:
     ) -> None:
         """Frame i is step i, so any other number of frames is a fault."""
         table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
-        picture, count, pictures = None, 0, probe.Probe()
+        picture, count = None, 0
         with table_writer(self._into / table, _CAMERA_SCHEMA) as append, progress.task("Decoding", steps) as advance:
             try:
                 for count, (frame, described) in enumerate(frames, start=1):
                     picture = picture or described
                     if count <= steps:
-                        append((int(self._times_ns[count - 1]), *pictures.measure(frame, picture.full_range)))
+                        append((time_ns := int(self._times_ns[count - 1]),))
+                        hand_out(DecodedFrame(label, time_ns, frame, picture))
                     advance(1)
             except av.FFmpegError as error:
                 raise ReadError(

@@ -15,18 +15,18 @@ from av.container import InputContainer
 from av.stream import Disposition as TrackFlags
 
 from egodata_assets.core import progress
-from egodata_assets.core.media import probe
 from egodata_assets.core.media.containers import codec_threads, container_kind, missing_bytes, open_video
 from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers import video_tracks
 from egodata_assets.sources.readers.base import MAX_PIXELS, Reader, ReadError, table_writer
+from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 from egodata_assets.sources.readers.tracks import track_name
 
 TABLE = "frames.parquet"
 _ROUNDING_S = 0.001
-_SCHEMA = pa.schema([("time_ns", pa.int64()), ("pts", pa.int64()), *probe.COLUMNS])
+_SCHEMA = pa.schema([("time_ns", pa.int64()), ("pts", pa.int64())])
 _HDR_TRANSFERS: dict[int, Literal["hlg", "pq"]] = {16: "pq", 18: "hlg"}
 
 
@@ -56,13 +56,15 @@ def read(path: Path, into: Path) -> Reading:
             cause = f"its frames are {track.width}×{track.height}, and the limit is {MAX_PIXELS // 10**6} megapixels."
             return Reading(fault=Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause))
         assert track.time_base
-        tally, picture, pictures, first_ns = _Tally(), None, probe.Probe(), None
+        tally, picture, first_ns = _Tally(), None, None
+        is_alone = not container.streams.data
         with table_writer(into / TABLE, _SCHEMA) as append, progress.task("Decoding", track.frames or None) as advance:
             for frame in _decode(container, track, tally):
                 picture = picture or picture_of(track.codec_context, frame, track.sample_aspect_ratio)
                 time_ns = math.floor(frame.pts * track.time_base * NS_PER_S)
                 first_ns = time_ns if first_ns is None else first_ns
-                append((time_ns, frame.pts, *pictures.measure(frame, picture.full_range)))
+                append((time_ns, frame.pts))
+                hand_out(DecodedFrame(OWN_LABEL, time_ns, frame, picture, is_alone))
                 advance(1)
         stream = Stream(
             label=OWN_LABEL,
@@ -192,4 +194,12 @@ def _incomplete(container: InputContainer, track: VideoStream, tally: _Tally) ->
     return Fault(kind=FaultKind.DAMAGED, cause=cause)
 
 
-READER = Reader("video", 5, (".mp4", ".mov", ".m4v", ".mkv", ".webm"), read, frames, declares=video_tracks.declares)
+READER = Reader(
+    "video",
+    5,
+    (".mp4", ".mov", ".m4v", ".mkv", ".webm"),
+    read,
+    frames,
+    declares=video_tracks.declares,
+    frames_version=4,
+)

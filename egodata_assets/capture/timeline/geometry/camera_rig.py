@@ -15,9 +15,10 @@ from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.framing import Framing, box_onto, even
 from egodata_assets.core.geometry.rotations import flaws_of, to_matrices
 from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
-from egodata_assets.core.programs.spec import CameraFraming
+from egodata_assets.core.programs.spec import CameraFraming, ExportProfile
 from egodata_assets.core.records.calibration import CameraCalibration, ExportedCamera, Lens, Rig
 from egodata_assets.core.records.geometry import METRES, CalibrationSource, StatedTransform
+from egodata_assets.core.records.streams import Picture
 from egodata_assets.sources.calibrations import read_calibration
 
 MAIN_FRAME = "camera"  # another name for the main camera's, unless a frame has it already
@@ -93,19 +94,14 @@ class CameraRig:
         """Return how a camera is cropped, rectified and scaled. Raise `BadDataError` if that is impossible."""
         picture, profile = camera.stream.picture, self.take.program.export
         assert picture
-        asked = next(
-            (framing for name, framing in profile.framing.items() if self.take.named(name) is camera), CameraFraming()
-        )
+        asked = next((framing for name, framing in profile.framing.items() if self.take.named(name) is camera), None)
         lens = self.cameras[camera.name].lens if camera.name in self.cameras else None
-        if asked.rectify_fov_deg and not lens:
+        if asked and asked.rectify_fov_deg and not lens:
             raise BadDataError(f"The program rectifies {camera.name}, which has no calibration for its size.")
         width, height = picture.upright_size
-        if (crop := asked.crop) and (crop[0] + crop[2] > width or crop[1] + crop[3] > height):
+        if asked and (crop := asked.crop) and (crop[0] + crop[2] > width or crop[1] + crop[3] > height):
             raise BadDataError(f"The program's crop {list(crop)} reaches outside {camera.name}'s {width}×{height}.")
-        shown = crop[2:] if crop else (width, height)
-        scale = min(1, profile.max_side / max(shown))
-        size = (profile.width or even(shown[0] * scale), profile.height or even(shown[1] * scale))
-        return Framing(picture, *size, crop, lens, asked.rectify_fov_deg)
+        return framing_for(picture, profile, asked, lens)
 
     def exported(self, camera: Signal) -> ExportedCamera:
         """Return a camera's geometry as exported: its lens, pixel mapping and transforms."""
@@ -337,3 +333,12 @@ def _of_stored_frames(lens: Lens, camera: Signal, stated: CalibrationSource) -> 
         framing = Framing(picture, width, height)
         lens = lenses.redrawn(lens, np.linalg.inv(framing.to_upright), picture.width, picture.height, framing.turn.T)
     return lens
+
+
+def framing_for(picture: Picture, profile: ExportProfile, asked: CameraFraming | None, lens: Lens | None) -> Framing:
+    """Return how a picture is exported. The crop is not checked against its size."""
+    crop, fov_deg = (asked.crop, asked.rectify_fov_deg) if asked else (None, None)
+    shown = crop[2:] if crop else picture.upright_size
+    scale = min(1, profile.max_side / max(shown))
+    size = (profile.width or even(shown[0] * scale), profile.height or even(shown[1] * scale))
+    return Framing(picture, *size, crop, lens, fov_deg)

@@ -1,37 +1,47 @@
-"""How the whole picture moved from one frame to the next, by sparse optical flow on a small copy."""
+"""Measures how the whole picture moves from one frame to the next, by sparse optical flow on a small copy."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-type Pixels = NDArray[np.uint8]
+from egodata_assets.analyzers.base import Analyzer, Camera, Frame, Row
+from egodata_assets.analyzers.frames import Pixels
+
 # Right and down in widths, and clockwise in radians. Then as shares: zoom, and the shear and stretch that a rolling
 # shutter adds.
 COLUMNS = ("shift_x", "shift_y", "roll", "zoom", "shear", "stretch")
 
-SIDE = 240
 _POINTS_ACROSS, _FEWEST_POINTS = 10, 12
 _LEAST_SIDE = 32
 _TRACKING_NOISE_PX = 0.05
 _WORST_FIT_PX = 1.0  # or a quarter of the motion; beyond it the points do not agree on one, as at a cut
 
 
-def small_copy(luma: Pixels) -> Pixels:
-    import cv2
+class Motion(Analyzer):
+    """The picture's shift, roll and zoom since the frame before. They are null where too little can be followed."""
 
-    stride = max(max(luma.shape) // (2 * SIDE), 1)  # averaging every pixel of a large frame costs more than the flow
-    sparse = np.ascontiguousarray(luma[::stride, ::stride])
-    scale = SIDE / max(sparse.shape)
-    if scale > 0.7:
-        return sparse.copy()
-    size = (max(round(sparse.shape[1] * scale), 1), max(round(sparse.shape[0] * scale), 1))
-    return np.asarray(cv2.resize(cv2.blur(sparse, (2, 2)), size, interpolation=cv2.INTER_LINEAR), np.uint8)
+    name, version, pixel_format = "motion", 1, "luma"
+    columns = dict.fromkeys(COLUMNS, pa.float32())
+    _last: Pixels
+
+    @classmethod
+    def applies_to(cls, camera: Camera) -> bool:
+        """Return whether a gate has anything to compare the camera's motion with."""
+        return camera.is_judged and camera.has_companions
+
+    def process(self, frame: Frame) -> Iterator[Row]:
+        """Yield one row."""
+        moved = None if frame.starts_file else motion_between(self._last, frame.views.small)
+        self._last = frame.views.small
+        yield dict(zip(COLUMNS, moved or (), strict=False))
 
 
 def motion_between(before: Pixels, after: Pixels) -> list[float] | None:
-    """At the picture's centre. None where too little can be followed."""
+    """Return the motion at the picture's centre, or None if too little can be followed."""
     import cv2
 
     if before.shape != after.shape or min(before.shape) < _LEAST_SIDE:

@@ -1,0 +1,1 @@
+"""Decides which analyzers a take needs, runs the missing ones in one decode, and joins their tables to it."""

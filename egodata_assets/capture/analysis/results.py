@@ -1,0 +1,172 @@
+"""Finds each analyzer's stored result for a take's cameras, and makes those that are missing."""
+
+import shutil
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from egodata_assets.analyzers.base import Analyzer, Camera
+from egodata_assets.analyzers.registry import DETECTORS, MEASUREMENTS, installed_analyzers
+from egodata_assets.analyzers.runner import Job, Outcomes, Output
+from egodata_assets.capture.analysis import decoding, format_1
+from egodata_assets.capture.analysis.estimates import with_estimates
+from egodata_assets.capture.analysis.planning import Guess, cameras_of, job_for
+from egodata_assets.capture.streams.files import SourceFile, frames_key_of, laid_out
+from egodata_assets.capture.streams.take import MAIN_NAMES, Signal, Take
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.machine import raise_if_system_error
+from egodata_assets.core.models.registry import LocalModel, NoModelError, find_model
+from egodata_assets.core.programs import Program
+from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.manifest import Manifest, StreamSource
+from egodata_assets.core.records.privacy import FINDINGS
+from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.streams import Reading
+from egodata_assets.core.subprocesses import ProcessDiedError
+from egodata_assets.sources.readers.base import ReadError
+from egodata_assets.sources.readers.isolation import call_in_subprocess
+
+ANALYSIS = "analysis:"
+
+
+def record_name(analyzer: str, stream: str) -> str:
+    """Return the name under which a capture's state lists an analyzer's record of one camera."""
+    is_detector = any(detector.name == analyzer for detector in DETECTORS)
+    return f"{FINDINGS if is_detector else ANALYSIS}{analyzer}:{stream}"
+
+
+@dataclass
+class TakeAnalysis:
+    """The analysis of one take during one run."""
+
+    lake: Lake
+    capture: str
+    manifest: Manifest
+    program: Program
+    wanted: Collection[str]  # analyzers, by name
+    rights: Collection[Right]
+    earlier: Mapping[str, str]  # the last state's records, which are used if their model is gone
+    scratch: Path
+    _outcomes: Outcomes = field(default_factory=dict)  # of the frames that were analyzed while they were read
+    _has_seen_a_camera: bool = False
+
+    def read_first(self, name: str, sources: Mapping[str, StreamSource], files: Sequence[SourceFile]) -> None:
+        """Read a source that was never read, and analyze its frames in the same decode. `files` are its chapters.
+
+        If that fails it stores nothing, and the plain reading that follows finds out why.
+        """
+        lake, reader = self.lake, files[0].reader
+        if not reader.frames or any(lake.store.entry(lake.location_of(self.capture, file.step)) for file in files):
+            return
+        if len(files) == 1:
+            format_1.adopt_measurements(lake, self.capture, files[0])
+        stored = lake.store.list(f"working/{self.capture}") if self.earlier else ()
+        names_main = any(source in MAIN_NAMES for source in sources)
+        guess = Guess(
+            self.program,
+            {analyzer: models for analyzer, models in self._models.items() if isinstance(models, dict)},
+            source=name,
+            frames_key=frames_key_of(files),
+            has_main_camera=name in MAIN_NAMES or not (names_main or self._has_seen_a_camera),
+            has_companions=len(sources) > 1 or bool(self.manifest.engine or sources[name].fixed),
+            stored={Path(entry.key).parent.name for entry in stored if entry.key.endswith("/record.json")},
+        )
+        self._has_seen_a_camera = True
+        with suppress(ProcessDiedError, ReadError), ExitStack() as stack:
+            paths = [stack.enter_context(laid_out(lake, reader, file.originals)) for file in files]
+            folders = [stack.enter_context(lake.new_folder()) for _ in files]
+            pairs = list(zip(paths, folders, strict=True))
+            work = partial(decoding.read_and_analyze, reader.name, pairs, files[0].settings, guess, self.scratch)
+            readings, outcomes = call_in_subprocess(work, sum(file.size_bytes for file in files))
+            for file, folder, reading in zip(files, folders, readings, strict=True):
+                lake.derive(self.capture, file.step, Reading, partial(_moved, folder, reading))
+            self._outcomes |= outcomes
+
+    def completed(self, take: Take) -> Take:
+        """Return the take with every result that it needs. A camera is decoded again only if one is missing."""
+        signals = dict(take.signals)
+        for signal, camera in cameras_of(take):
+            results = self._results(signal, camera)
+            measurements = {
+                column: record
+                for analyzer in MEASUREMENTS
+                if isinstance(record := results.get(analyzer.name), Derived)
+                for column in analyzer.columns
+            }
+            signals[signal.name] = replace(signal, analyses=results, measurements=measurements)
+        return with_estimates(self.lake, self.capture, replace(take, signals=signals))
+
+    @cached_property
+    def _models(self) -> dict[type[Analyzer], dict[str, LocalModel] | NoModelError]:
+        models: dict[type[Analyzer], dict[str, LocalModel] | NoModelError] = {}
+        for analyzer in (analyzer for name, analyzer in installed_analyzers().items() if name in self.wanted):
+            if analyzer.right and analyzer.right not in self.rights:
+                continue
+            try:
+                models[analyzer] = {spec.name: find_model(spec.name) for spec in analyzer.models}
+            except NoModelError as error:
+                models[analyzer] = error
+        return models
+
+    def _results(self, signal: Signal, camera: Camera) -> dict[str, Derived[Any] | NoModelError]:
+        lake, results, missing = self.lake, dict[str, Derived[Any] | NoModelError](), []
+        for analyzer, models in self._models.items():
+            if not analyzer.applies_to(camera):
+                continue
+            usable = {} if isinstance(models, NoModelError) else models
+            job = job_for(analyzer, usable, camera, self.program, signal.file.frames_key, signal.stream.label)
+            if isinstance(models, NoModelError):
+                last = self.earlier.get(record_name(analyzer.name, signal.name))
+                results[analyzer.name] = lake.outliving(last, job.step, analyzer.record) or models
+            elif record := self._stored(job, signal):
+                results[analyzer.name] = record
+            else:
+                missing.append(job)
+        outcomes = self._decode(signal, camera, missing) if missing else {}
+        for job in missing:
+            if isinstance(outcome := outcomes[job.step.key], EgodataError):
+                raise outcome
+            if isinstance(outcome, Output) and outcome.frames != signal.stream.samples:
+                raise EgodataError(
+                    f"{signal.file.path}: {signal.stream.samples:,} frames decoded before, and {outcome.frames:,} do "
+                    "now. Run it again."
+                )
+            results[job.analyzer.name] = self._store(job, outcome) if isinstance(outcome, Output) else outcome
+        return results
+
+    def _stored(self, job: Job, signal: Signal) -> Derived[Any] | None:
+        output = self._outcomes.pop(job.step.key, None)
+        if isinstance(output, Output) and output.frames == signal.stream.samples:
+            return self._store(job, output)
+        return self.lake.derived(self.lake.location_of(self.capture, job.step), job.analyzer.record)
+
+    def _store(self, job: Job, output: Output) -> Derived[Any]:
+        return self.lake.derive(
+            self.capture, job.step, job.analyzer.record, partial(_moved, output.folder, output.record)
+        )
+
+    def _decode(self, signal: Signal, camera: Camera, jobs: Sequence[Job]) -> Outcomes:
+        file, times_ns = signal.file, signal.series("time_ns").to_list()
+        with ExitStack() as stack:
+            paths = [stack.enter_context(laid_out(self.lake, file.reader, originals)) for originals in file.chapters]
+            source = (file.reader.name, paths, file.settings, signal.stream.label)
+            work = partial(decoding.analyze, *source, times_ns, camera, jobs, self.scratch)
+            try:
+                return call_in_subprocess(work, sum(original.size_bytes for original in file.originals.values()))
+            except ProcessDiedError as error:
+                raise_if_system_error(error)
+                names = ", ".join(f"`{job.analyzer.name}`" for job in jobs)
+                raise EgodataError(
+                    f"{file.path}: the process that ran {names} on it ended ({error.how}). Run it again. If an "
+                    "analyzer needs longer than EGODATA_HANG_S for one frame, raise that."
+                ) from None
+
+
+def _moved[R: Record](folder: Path, record: R, into: Path) -> R:
+    for path in folder.iterdir():
+        shutil.move(path, into)
+    return record

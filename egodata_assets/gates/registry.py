@@ -1,0 +1,32 @@
+"""The gates that judge a whole take on its master clock, built in and from other packages."""
+
+from functools import cache
+
+from egodata_assets.core.gates import Gates
+from egodata_assets.core.plugins import load_plugins
+from egodata_assets.gates import (
+    arrival_times,
+    clocks,
+    expectations,
+    game,
+    game_lag,
+    geometry,
+    picture,
+    replay,
+    sensors,
+    timing,
+    topics,
+)
+from egodata_assets.gates.subjects import AlignedTake
+
+
+@cache
+def plugin_gates() -> list[Gates[AlignedTake]]:
+    """Return the gates that other packages add."""
+    return load_plugins("egodata.gates", Gates)
+
+
+def timeline_gates() -> list[Gates[AlignedTake]]:
+    """Return the gates that judge the whole take on its master clock. Those of plug-ins come last."""
+    modules = (picture, sensors, topics, expectations, clocks, arrival_times, game_lag, timing, geometry, game, replay)
+    return [*(module.GATES for module in modules), *plugin_gates()]
