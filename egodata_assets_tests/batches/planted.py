@@ -50,6 +50,7 @@ def game(platform, folder):
 
 def human(platform, folder):
     """At 30000/1001 fps, with no action and no outcome."""
+    platform.program("teleop", predicts=[])
     platform.ingest(make.video(folder / "a.mp4", 45, Fraction(30000, 1001)), program="teleop", id="a")
     platform.label("a", "start_s,end_s,text,hindsight\n0,1,drop the cup,true\n")
     return platform.build("teleop")

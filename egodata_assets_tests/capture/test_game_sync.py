@@ -75,7 +75,7 @@ def test_an_unmeasured_capture_card_enters_no_release_with_actions_until_its_del
     with pytest.raises(EgodataError, match="delay was not measured"):
         platform.build("game")
 
-    platform.program("game", export={"source_features": False})
+    platform.program("game", predicts=[], export={"source_features": False})
     assert platform.judge("s").layout.features == {}
     assert len(platform.build("game").result.plan.episodes) == 1
 

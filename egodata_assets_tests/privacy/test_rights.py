@@ -317,6 +317,7 @@ def test_a_camera_that_is_named_after_its_file_is_pointed_out(platform, tmp_path
     for number, side in enumerate(("left", "right")):
         make.video(tmp_path / f"c/JaneDoe_{side}.mp4", first=100 * number)
     (tmp_path / "c/capture.yaml").write_text("program: teleop\nmaster: janedoe-left")
+    platform.program("teleop", predicts=[])
     platform.ingest(tmp_path / "c")
     assert any("its file name" in note for note in platform.build("teleop").result.plan.notes)
 

@@ -49,7 +49,7 @@ def test_the_card_and_the_dictionary_give_what_a_buyer_must_type_and_match(every
 
 def test_the_card_says_that_generated_video_is_generated(platform, tmp_path):
     streams = {"head": {"path": "take.mp4", "origin": "generated"}}
-    platform.program("teleop", must_be_measured=[])
+    platform.program("teleop", predicts=[], must_be_measured=[])
     platform.ingest(make.capture_folder(tmp_path / "c", {"streams": streams}, frames=4), program="teleop")
     card = (platform.folder(platform.build("teleop")) / "README.md").read_text()
     assert "not stretched | generated |" in card
@@ -76,6 +76,7 @@ def test_the_compatibility_manifest_and_croissant_state_what_a_buyer_must_match(
 
 
 def test_a_proven_folder_has_its_evidence_and_names_no_person_no_file_and_no_server(platform, lake, tmp_path):
+    platform.program("teleop", predicts=[])
     take = make.video(tmp_path / "ada_lovelace_kitchen.mp4")
     state = platform.ingest(take, id="good", contributor="Ada Example", program="teleop")
     platform.ingest(make.truncate(make.video(tmp_path / "c.mp4")), id="grace-hopper", program="teleop")

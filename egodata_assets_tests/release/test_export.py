@@ -52,6 +52,7 @@ def test_every_frame_action_and_task_is_the_right_one_across_shards(platform, tm
 @pytest.mark.parametrize(("program", "fps"), [("ego", 30), ("teleop", Fraction(30000, 1001))])
 def test_ntsc_video_loads_on_a_30_hz_grid_and_at_its_own_rate(platform, tmp_path, program, fps):
     source = Fraction(30000, 1001)
+    platform.program(program, predicts=[])
     platform.ingest(make.video(tmp_path / "a.mp4", 45, source), program=program)
     dataset = platform.load(platform.build(program))
     assert dataset.fps == float(fps)

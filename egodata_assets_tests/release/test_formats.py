@@ -93,6 +93,7 @@ def test_a_stream_keeps_its_own_frame_index(platform, tmp_path):
     folder = make.capture_folder(tmp_path / "c", {"streams": {"head": "take.mp4", "force": force}}, frames=6)
     columns = {"t": range(0, 200, 10), "fz": np.arange(20.0), "frame_index": range(500, 520)}
     pl.DataFrame(columns).write_parquet(folder / "ft.parquet")
+    platform.program("teleop", predicts=[])
     platform.ingest(folder, program="teleop")
     release = platform.build("teleop", formats=["parquet"])
     rows = pl.read_parquet(platform.folder(release) / "parquet/train/streams/force")

@@ -98,7 +98,7 @@ def test_disagreements_count_only_where_two_people_labelled(platform, played, pr
 
 def test_time_is_within_tolerance_only_where_it_was_measured(platform, played, proven, report, tmp_path):
     features = {"observation.state": {"stream": "imu"}}
-    platform.program("teleop", export={"fps": 10, "features": features})
+    platform.program("teleop", predicts=[], export={"fps": 10, "features": features})
     platform.ingest(two_gyros(tmp_path / "gyros", 20))
     platform.ingest(played("a"))
     proven("1", "game"), proven("1", "teleop")
