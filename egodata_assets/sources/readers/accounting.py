@@ -1,4 +1,4 @@
-"""The rule for every reader: all that a source declares is in a stream, was put to use, or is named as not read."""
+"""Enforces the rule for every reader: everything in a source is in a stream, is used, or is listed as unread."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 from egodata_assets.core.records.streams import Reading, Unread
 from egodata_assets.sources.readers.base import Reader
 
-# Files that say something of a recording, and hold none of its samples.
+# Files that describe a recording and hold none of its samples.
 _DESCRIPTION = re.compile(
     r"(?i)(readme|licen[cs]e|notice|copying|citation|\.git)[^/]*|.*\.(md|pdf|sha256|md5|labels\.txt)|(sha256|md5)sums.*"
     r"|(.*(?<![a-z])stat(istic)?s(?![a-z]).*|summary)\.(jsonl?|ya?ml)"
@@ -15,6 +15,7 @@ _DESCRIPTION = re.compile(
 
 
 def unread_file(path: str, reason: str) -> Unread:
+    """Return the `Unread` entry for a file. A README, licence, checksum or statistics file counts as a description."""
     is_description = _DESCRIPTION.fullmatch(path.rpartition("/")[2])
     return Unread(name=path, reason=reason, holds="description" if is_description else "samples")
 

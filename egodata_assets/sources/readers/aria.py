@@ -1,4 +1,4 @@
-"""Project Aria VRS, Gen 1 and Gen 2. Streams go by label, since an id means another sensor in each generation."""
+"""Reads Project Aria VRS files, Gen 1 and Gen 2. Streams are named by label, since ids differ between generations."""
 
 import ctypes
 import os
@@ -19,10 +19,10 @@ from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
 from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 from egodata_assets.sources.readers.stills import plain_picture
-from egodata_assets.sources.readers.tracks import described, tag_name
+from egodata_assets.sources.readers.tracks import as_descriptions, tag_name
 
 CALIBRATION = "factory_calibration.json"
-# The library drops what a cut file lacks and carries on. Its log is the only place where it says so.
+# The library skips what a truncated file lacks, and reports that only in its log.
 _SIGNS_OF_TRUNCATION = (b"beyond the end of the file", b"Index incomplete")
 _DOMAINS = {TIMECODE: "TIME_CODE", "ticsync": "TIC_SYNC", "subghz": "SUBGHZ", "utc": "UTC"}
 _EARLIEST_NS = {"utc": 15 * 10**17}  # 2017
@@ -31,29 +31,32 @@ _USED_TAGS = {"calib_json": "the calibration"} | dict.fromkeys(
     ("device_type", "firmware_version", "metadata"), "the device"
 )
 _SAMPLES_BETWEEN_PAIRS = 2000
-_TURNED_ON_GEN1 = ("camera-rgb", "camera-slam-left", "camera-slam-right")
+_ROTATED_ON_GEN1 = ("camera-rgb", "camera-slam-left", "camera-slam-right")
 
 
 def read(path: Path, into: Path) -> Reading:
+    """Read every stream of a VRS file, with its calibration and the device's other clocks."""
     with path.open("rb") as file:
         head = file.read(8)
     if head != b"VisionRe":
         cause = "it is not a VRS file." if head else "the file is empty."
         return Reading(fault=Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause))
     with tempfile.TemporaryFile() as log:
-        with _native_output_to(log):
+        with _redirect_native_output(log):
             provider = _open(path)
         log.seek(0)
-        said = log.read()
-        truncated = any(sign in said for sign in _SIGNS_OF_TRUNCATION)
+        log_text = log.read()
+        truncated = any(sign in log_text for sign in _SIGNS_OF_TRUNCATION)
         fault = Fault(kind=FaultKind.DAMAGED, cause="it is truncated: records are missing from its end.")
         if provider is None:
-            foreign = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it is a VRS file, but not from Project Aria.")
-            return Reading(fault=fault if truncated else foreign)
+            not_aria = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it is a VRS file, but not from Project Aria.")
+            return Reading(fault=fault if truncated else not_aria)
         declared = sum(provider.get_num_data(stream_id) for stream_id in provider.get_all_streams())
         with progress.task("Decoding", declared) as advance:
-            streams = [_read_stream(provider, each, into, log, advance) for each in provider.get_all_streams()]
-        with _native_output_to(log):
+            streams = [
+                _read_stream(provider, stream_id, into, log, advance) for stream_id in provider.get_all_streams()
+            ]
+        with _redirect_native_output(log):
             other_clocks, rig = _other_clocks(provider, streams), rig_of(provider)
     for stream, stream_id in zip(streams, provider.get_all_streams(), strict=True):
         if not truncated and stream.samples < provider.get_num_data(stream_id):
@@ -73,7 +76,7 @@ def read(path: Path, into: Path) -> Reading:
         used |= {name: "the other clocks" for name in vrs_index.declares(path) if name.startswith(_TIME_SYNC)}
     return Reading(
         used=used,
-        unread=(*_unread_values(streams), *described(name for name in map(tag_name, tags) if name not in used)),
+        unread=(*_unread_values(streams), *as_descriptions(name for name in map(tag_name, tags) if name not in used)),
         streams=tuple(streams),
         fault=fault if truncated or sum(stream.samples for stream in streams) < declared else None,
         declared_samples=declared,
@@ -90,16 +93,17 @@ def _unread_values(streams: list[Stream]) -> Iterator[Unread]:
         if stream.kind == "audio":
             yield Unread(name=f"the sound of {stream.label}", reason="only its times are read")
         elif not stream.units:
-            yield Unread(name=f"the values of {stream.label}", reason="only the times of its kind are read")
+            yield Unread(name=f"the values of {stream.label}", reason="only the times are read for this kind of sensor")
 
 
 def frames(path: Path, label: str) -> Iterator[VideoFrame]:
+    """Yield the frames of the camera with this label."""
     with tempfile.TemporaryFile() as log:
-        with _native_output_to(log):
+        with _redirect_native_output(log):
             provider = _open(path)
         stream_id = provider.get_stream_id_from_label(label)
         for index in range(provider.get_num_data(stream_id)):
-            with _native_output_to(log):
+            with _redirect_native_output(log):
                 pixels = provider.get_image_data_by_index(stream_id, index)[0].to_numpy_array()
             yield _as_frame(pixels)
 
@@ -123,7 +127,7 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
     batch = 8 if sensor.kind == "video" else 4096  # the progress bar can draw only between batches
     with table_writer(into / table, sensor.schema) as append:
         for start in range(0, count, batch):
-            with _native_output_to(log):
+            with _redirect_native_output(log):
                 try:
                     for index in range(start, min(start + batch, count)):
                         sample = provider.get_sensor_data_by_index(stream_id, index)
@@ -162,7 +166,7 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
 
 
 def _other_clocks(provider: Any, streams: list[Stream]) -> dict[str, tuple[tuple[int, int], ...]]:
-    """The time domains that the device kept in step with others, sampled along its fastest stream."""
+    """Return pairs of device time and each synchronised time domain, sampled along the longest stream."""
     from projectaria_tools.core.sensor_data import TimeDomain
 
     pairs = zip(streams, provider.get_all_streams(), strict=True)
@@ -171,17 +175,23 @@ def _other_clocks(provider: Any, streams: list[Stream]) -> dict[str, tuple[tuple
         return {}
     indices = sorted({*range(0, stream.samples, _SAMPLES_BETWEEN_PAIRS), stream.samples - 1})
     samples = [provider.get_sensor_data_by_index(stream_id, index) for index in indices]
-    found = {}
+    by_domain = {}
     for name, domain in _DOMAINS.items():
-        times = ([s.get_time_ns(getattr(TimeDomain, each)) for each in ("DEVICE_TIME", domain)] for s in samples)
+        times = (
+            [sample.get_time_ns(getattr(TimeDomain, key)) for key in ("DEVICE_TIME", domain)] for sample in samples
+        )
         # The library also gives a UTC for a device that never had one.
-        found[name] = tuple((own, other) for own, other in times if own >= 0 and other >= _EARLIEST_NS.get(name, 0))
-    return {name: pairs for name, pairs in found.items() if pairs}
+        by_domain[name] = tuple(
+            (device_ns, other_ns)
+            for device_ns, other_ns in times
+            if device_ns >= 0 and other_ns >= _EARLIEST_NS.get(name, 0)
+        )
+    return {name: pairs for name, pairs in by_domain.items() if pairs}
 
 
 def _picture(provider: Any, label: str, frame: VideoFrame) -> Picture:
-    turned = provider.get_device_version().name == "Gen1" and label in _TURNED_ON_GEN1
-    return plain_picture(frame, "vrs").model_copy(update={"turn_cw_deg": 90 if turned else 0})
+    is_rotated = provider.get_device_version().name == "Gen1" and label in _ROTATED_ON_GEN1
+    return plain_picture(frame, "vrs").model_copy(update={"turn_cw_deg": 90 if is_rotated else 0})
 
 
 def _as_frame(pixels: Any) -> VideoFrame:
@@ -190,8 +200,8 @@ def _as_frame(pixels: Any) -> VideoFrame:
 
 
 @contextmanager
-def _native_output_to(log: IO[bytes]) -> Iterator[None]:
-    """The library writes pages of log straight to both of the process's outputs."""
+def _redirect_native_output(log: IO[bytes]) -> Iterator[None]:
+    """Send the process's stdout and stderr to `log`, since the native library writes pages of logging to both."""
     sys.stdout.flush()
     sys.stderr.flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}

@@ -1,4 +1,4 @@
-"""The columns of each kind of Aria stream, by projectaria-tools' name for its type."""
+"""The columns of each kind of Aria stream, keyed by projectaria-tools' name for its type."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,14 +14,17 @@ TEXT = "text"
 
 @dataclass(frozen=True)
 class Sensor:
+    """One kind of Aria stream: its columns, and how to get their values from a sample."""
+
     kind: str
     units: dict[str, str]  # by column
-    values: Callable[[Any], list[Any]]  # of one SensorData, None where the device marks a value invalid
+    values: Callable[[Any], list[Any]]  # takes a SensorData, and gives None for values that the device marks invalid
     origin: Origin = Origin.MEASURED
-    frame: str | None = None  # None is the sensor's own
+    frame: str | None = None  # None means the sensor's own frame
 
     @property
     def schema(self) -> pa.Schema:
+        """Return the schema of the stream's table."""
         columns = [(name, pa.string() if unit == TEXT else pa.float64()) for name, unit in self.units.items()]
         return pa.schema(
             [
@@ -36,7 +39,7 @@ def _xyz(name: str, unit: str) -> dict[str, str]:
     return {f"{name}_{axis}": unit for axis in "xyz"}
 
 
-def _if(valid: bool, vector: Any) -> list[Any]:
+def _floats_if_valid(valid: bool, vector: Any) -> list[Any]:
     return [float(value) if valid else None for value in vector]
 
 
@@ -46,11 +49,11 @@ def _attributes(getter: str, *names: str) -> Callable[[Any], list[Any]]:
 
 def _imu(sample: Any) -> list[Any]:
     imu = sample.imu_data()
-    return _if(imu.accel_valid, imu.accel_msec2) + _if(imu.gyro_valid, imu.gyro_radsec)
+    return _floats_if_valid(imu.accel_valid, imu.accel_msec2) + _floats_if_valid(imu.gyro_valid, imu.gyro_radsec)
 
 
 def _magnetometer(sample: Any) -> list[Any]:
-    return _if(sample.magnetometer_data().mag_valid, sample.magnetometer_data().mag_tesla)
+    return _floats_if_valid(sample.magnetometer_data().mag_valid, sample.magnetometer_data().mag_tesla)
 
 
 def _image(sample: Any) -> list[Any]:
@@ -70,23 +73,27 @@ def _hands(sample: Any) -> list[Any]:
         if hand is None:
             values += [None] * (len(_HANDS) // 2)
         else:
-            values += _if(True, [hand.confidence, *chain.from_iterable(hand.landmark_positions_device)])
+            values += _floats_if_valid(True, [hand.confidence, *chain.from_iterable(hand.landmark_positions_device)])
     return values
 
 
 def _gaze(sample: Any) -> list[Any]:
     gaze = sample.eye_gaze_data()
-    return _if(gaze.combined_gaze_valid, [gaze.yaw, gaze.pitch]) + _if(gaze.spatial_gaze_point_valid, [gaze.depth])
+    return _floats_if_valid(gaze.combined_gaze_valid, [gaze.yaw, gaze.pitch]) + _floats_if_valid(
+        gaze.spatial_gaze_point_valid, [gaze.depth]
+    )
 
 
 def _vio(sample: Any) -> list[Any]:
     vio = sample.vio_data()
     pose = vio.transform_odometry_bodyimu @ vio.transform_bodyimu_device
-    return _if(vio.status.name == "VALID", pose.to_quat_and_translation().ravel())
+    return _floats_if_valid(vio.status.name == "VALID", pose.to_quat_and_translation().ravel())
 
 
 def _fast_vio(sample: Any) -> list[Any]:
-    return _if(True, sample.vio_high_freq_data().transform_odometry_device.to_quat_and_translation().ravel())
+    return _floats_if_valid(
+        True, sample.vio_high_freq_data().transform_odometry_device.to_quat_and_translation().ravel()
+    )
 
 
 _POSE = {f"q{axis}": "1" for axis in "wxyz"} | _xyz("position", "m")
@@ -130,5 +137,8 @@ SENSORS = {
 
 
 def sensor_for(type_name: str, label: str) -> Sensor:
-    """A type that has no columns here still gets its times. The bindings have no name for some types."""
+    """Return the sensor for a type, or else for a label, since the bindings cannot name some types.
+
+    An unknown sensor has no value columns, so only its times are read.
+    """
     return SENSORS.get(type_name) or SENSORS.get(label.upper()) or Sensor(label, {}, lambda _: [])

@@ -1,4 +1,4 @@
-"""What a reader is, and the table writer that all of them share."""
+"""The `Reader` interface, and the helpers that all readers share."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 from av import VideoFrame
 from numpy.typing import NDArray
 
-from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 
 MAX_PIXELS = 100 * 10**6
@@ -20,7 +19,7 @@ BATCH_ROWS = 16_384
 
 
 class ReadError(Exception):
-    """Why a file cannot be read. It becomes the fault of its reading, and so the capture's verdict."""
+    """A file that cannot be read. The cause is stored as the reading's fault, which decides the capture's verdict."""
 
     def __init__(self, cause: str, line: int | None = None, kind: FaultKind = FaultKind.BAD_ROWS) -> None:
         super().__init__(cause)
@@ -33,53 +32,55 @@ class UnsupportedFieldError(Exception):
 
 @dataclass(frozen=True)
 class Part:
-    """One episode of a dataset, which is a capture of its own."""
+    """One episode of a dataset, which becomes a capture of its own."""
 
     name: str
     recordings: tuple[str, ...]
-    descriptions: tuple[str, ...] = ()  # the dataset's metadata, which is no part of the capture's identity
-    position: int = 0  # in its file
-    reader: str = ""  # if it is not the one that listed it
+    descriptions: tuple[
+        str, ...
+    ] = ()  # the dataset's metadata files, which do not count towards the capture's identity
+    position: int = 0  # the episode's index within its file
+    reader: str = ""  # the reader's name, if it is not the one that listed the episode
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The episodes that a reader found in a dataset."""
+
     parts: list[Part]
-    remarks: list[str]  # on what it lists and lacks
+    remarks: list[str]  # for the user, such as which listed files are missing
 
 
 @dataclass(frozen=True)
 class Reader:
+    """The declaration of one input format: how to recognise, list, read and decode it."""
+
     name: str
     version: int  # raise it when the reader's results change: every capture is then stale
-    suffixes: tuple[str, ...]  # of files that are a capture by themselves
-    read: Callable[..., Reading]  # the file, a folder for its tables, and any settings by keyword
-    frames: Callable[..., Iterator[VideoFrame]] | None = None  # the file, a camera's label, and the same settings
-    program: str = "ego"
-    takes_folder: bool = False  # it gets a folder of the capture's files, and not one file
-    takes_rate: bool = False  # its format may state no rate, so it gets the program's as `rate_hz`
-    takes_channel_order: bool = False  # it gets the manifest's `channel_order`, if there is one: see channels.py
-    takes_folder_outcome: bool = False  # in a folder called `success` or `failure`, it gets that as `folder_outcome`
-    # For datasets: whether a file, by its path and text, marks one; how deep in it that file lies; and its episodes.
+    suffixes: tuple[str, ...]  # of files that are each a complete recording
+    read: Callable[..., Reading]  # takes the file, a folder for its tables, and settings by keyword
+    frames: Callable[..., Iterator[VideoFrame]] | None = None  # takes the file, a camera's label and the settings
+    program: str = "ego"  # the default program for its captures
+    takes_folder: bool = False  # `read` gets a folder with the capture's files instead of one file
+    takes_rate: bool = False  # the format may have no rate, so `read` gets the program's as `rate_hz`
+    takes_channel_order: bool = False  # `read` gets the manifest's `channel_order`, if any: see channels.py
+    takes_folder_outcome: bool = False  # `read` gets a parent `success` or `failure` folder as `folder_outcome`
+    # For datasets: whether a file marks its folder as one, given the file's path and a function that reads its text.
     marks_folder: Callable[[str, Callable[[], str]], bool] | None = None
-    marker_depth: int = 1
+    marker_depth: int = 1  # the number of path components from the dataset's folder to that file
     has_hidden_files: bool = False  # names that begin with a dot are part of its format
+    # Lists a dataset's episodes, given its file names and a function that fetches one.
     list_parts: Callable[[Collection[str], Callable[[str], Path]], Dataset] | None = None
-    # As `frames`, for a stream of depth: a 2-D array of the source's own values for each row of its table.
+    # Like `frames`, for a depth stream: yields a 2-D array of the source's own values for each row of its table.
     depths: Callable[..., Iterator[NDArray[Any]]] | None = None
-    # The names of all that the container holds, given the file and the settings. It never asks what `read` knows.
+    # Names everything in the file. It must not depend on `read`, since it is the check on what `read` overlooks.
     declares: Callable[..., Iterable[str]] | None = None
     # The earliest `version` that gave these same frames. With it, a new version analyzes and encodes nothing again.
     frames_version: int | None = None
 
 
-def passed_over(names: Iterable[str], taken: Collection[str]) -> list[str]:
-    """A remark on the files of a take's folder that are neither read nor its manifest."""
-    rest = sorted(name for name in names if name not in taken and not name.lower().startswith("capture."))
-    return [f"passed over, as they are not read: {some_of(rest)}."] if rest else []
-
-
 def files_under(folder: Path) -> list[str]:
+    """Return the sorted relative paths of all files below a folder."""
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
@@ -89,7 +90,7 @@ def declared_files(folder: Path, **settings: str) -> list[str]:
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """`demo_2` before `demo_10`."""
+    """Sort names with their numbers compared by value, so that `demo_2` comes before `demo_10`."""
     return sorted(names, key=lambda name: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name))
 
 
@@ -97,7 +98,7 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 def table_writer(
     path: Path, schema: pa.Schema, batch_rows: int = BATCH_ROWS
 ) -> Iterator[Callable[[tuple[Any, ...]], None]]:
-    """Gives a function that appends one row. Only a batch of rows is in memory at a time."""
+    """Open a Parquet file, and yield a function that appends one row. Only one batch of rows is kept in memory."""
     rows: list[tuple[Any, ...]] = []
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
 

@@ -13,7 +13,7 @@ def stated_order(camera: str, channel_order: str) -> ChannelOrder | None:
     return ChannelOrder(order=order) if order else None
 
 
-def in_true_colours(frame: VideoFrame, channels: ChannelOrder | None) -> VideoFrame:
+def apply_channel_order(frame: VideoFrame, channels: ChannelOrder | None) -> VideoFrame:
     """Swap red and blue in a frame that was decoded as RGB, if `channels` says that it is BGR."""
     if not channels or channels.order == "rgb":
         return frame

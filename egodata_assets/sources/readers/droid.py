@@ -87,11 +87,11 @@ def _add_cameras(folder: Path, file: h5py.File, serials: dict[str, str], steps: 
             _check_frame_times(folder, file, serial, steps)
             # Published videos are often a frame short. DROID's loader pairs from the first, and stops with the video.
             pictures = video_pictures(folder, _video_of(serial))
-            steps.camera(label, pictures, may_lack_last=True, sources=(_video_of(serial),))
+            steps.add_camera(label, pictures, may_lack_last=True, sources=(_video_of(serial),))
         else:
-            steps.leave(label, f"declared, with no {_video_of(serial)}")
+            steps.mark_unread(label, f"declared, with no {_video_of(serial)}")
     for name in (name for name in files_under(folder) if re.fullmatch(_FRAME_TIMES, name) and name not in steps.used):
-        steps.leave(name, f"it has no video, or {TRAJECTORY} has no times to compare it with")
+        steps.mark_unread(name, f"it has no video, or {TRAJECTORY} has no times to compare it with")
 
 
 def _check_frame_times(folder: Path, file: h5py.File, serial: str, steps: Steps) -> None:

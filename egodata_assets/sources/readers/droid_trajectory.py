@@ -62,7 +62,7 @@ def read_trajectory(
     }
     if "current_task" in file.attrs:
         reason = "it is the prompt that the collector was shown, and no instruction"
-        steps.leave(attribute_name(file, "current_task"), reason, holds="description")
+        steps.mark_unread(attribute_name(file, "current_task"), reason, holds="description")
     tasks = read_tasks(file, arrays_in(file), count, steps.used)
     # DROID records into `failure`, and moves an episode to `success` only when the operator marks it so.
     outcome = worst_outcome(flagged_outcome(file, steps.used), Outcome(folder_outcome) if folder_outcome else None)

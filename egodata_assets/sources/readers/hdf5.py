@@ -118,7 +118,7 @@ def read(
         _add_vectors(steps, demo, {*used, *(array.name for array in (cameras | maps).values())}, origin)
         for name, array in maps.items():
             upright = hdf5_pictures.maps_of(name, array, is_bottom_up(demo.group))
-            steps.depth(camera_label(name), array.name, upright, origin=origin)
+            steps.add_depth(camera_label(name), array.name, upright, origin=origin)
         mark_rest_unread(file, steps, _other_demos(file, part))
         return steps.reading(tasks, outcome=outcome, device={"format": f"{demo.layout} HDF5"})
 
@@ -201,15 +201,15 @@ def _add_camera(steps: Steps, demo: _Demo, name: str, array: h5py.Dataset, origi
     try:
         require_filters(array)
     except UnsupportedFieldError as error:
-        return steps.leave(array.name, str(error))
+        return steps.mark_unread(array.name, str(error))
     if name not in demo.observed and len(array) != demo.length:
-        return steps.leave(array.name, "it does not have one picture for each step")
+        return steps.mark_unread(array.name, "it does not have one picture for each step")
     channels = hdf5_pictures.channels_of(camera_label(name), array, channel_order)
     try:
         pictures = hdf5_pictures.pictures_of(array, channels, is_bottom_up(demo.group))
-        steps.camera(camera_label(name), pictures, origin, sources=(array.name,), channels=channels)
+        steps.add_camera(camera_label(name), pictures, origin, sources=(array.name,), channels=channels)
     except PixelRangeError as error:
-        steps.leave(array.name, error.fault.cause)
+        steps.mark_unread(array.name, error.fault.cause)
 
 
 def _add_vectors(steps: Steps, demo: _Demo, already_read: set[str], origin: Origin) -> None:
@@ -219,7 +219,7 @@ def _add_vectors(steps: Steps, demo: _Demo, already_read: set[str], origin: Orig
         if array.name in already_read:
             continue
         if _is_constant(array, demo):
-            steps.leave(array.name, "a constant, with no row for each step", holds="description")
+            steps.mark_unread(array.name, "a constant, with no row for each step", holds="description")
         elif _NOT_STATE.search(name):
             others[f"obs/{name}"] = array
         else:
@@ -229,7 +229,7 @@ def _add_vectors(steps: Steps, demo: _Demo, already_read: set[str], origin: Orig
             continue
         if (group := name.partition("/")[0]) in _UNREAD_GROUPS:
             reason, holds = _UNREAD_GROUPS[group]
-            steps.leave(array.name, reason, holds=holds)
+            steps.mark_unread(array.name, reason, holds=holds)
         else:
             others[name] = array
     named_state = roles_of(observed).state

@@ -79,14 +79,16 @@ def mark_rest_unread(file: h5py.File, steps: Steps, skip: Collection[str] = ()) 
     for member in walk(file, skip):
         if isinstance(member, h5py.Dataset) and member.name not in accounted:
             if (member.size or 0) <= 1:
-                steps.leave(member.name, "it has one value or none, and no row for each step", holds="description")
+                steps.mark_unread(
+                    member.name, "it has one value or none, and no row for each step", holds="description"
+                )
             elif member.parent.name in ("/mask", "/data/mask"):
-                steps.leave(member.name, "it is a list of demonstrations", holds="description")
+                steps.mark_unread(member.name, "it is a list of demonstrations", holds="description")
             else:
-                steps.leave(member.name, "it is part of no episode's steps")
+                steps.mark_unread(member.name, "it is part of no episode's steps")
         for name in (attribute_name(member, name) for name in member.attrs):
             if name not in accounted:
-                steps.leave(name, "it is an attribute, with no value for each step", holds="description")
+                steps.mark_unread(name, "it is an attribute, with no value for each step", holds="description")
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -156,7 +158,7 @@ def numeric_arrays(arrays: Arrays, steps: Steps, count: int | None = None, holds
             _require_vector(array, count)
         except UnsupportedFieldError as error:
             is_scalar = (array.size or 0) <= 1
-            steps.leave(array.name, str(error), holds="description" if is_scalar else holds)
+            steps.mark_unread(array.name, str(error), holds="description" if is_scalar else holds)
         else:
             kept[name] = array
     return kept
@@ -179,6 +181,6 @@ def add_table(
         key: [column for name in names for column in by_name.get(name, ())] for key, names in (features or {}).items()
     }
     if columns:
-        steps.vectors(
+        steps.add_vectors(
             label, kind, columns, exports, sources=tuple(array.name for array in arrays.values()), **stream_fields
         )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture
 from egodata_assets.sources.readers import depth_maps, pixel_arrays
 from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError
-from egodata_assets.sources.readers.channels import in_true_colours, stated_order
+from egodata_assets.sources.readers.channels import apply_channel_order, stated_order
 from egodata_assets.sources.readers.hdf5_files import arrays_in, attribute, missing_filters, require_readable
 from egodata_assets.sources.readers.steps import MAX_STEPS
 from egodata_assets.sources.readers.stills import image_frame, plain_pictures, still_pictures
@@ -97,7 +97,7 @@ def pictures_of(
     else:
         files = ((bytes(row), f"frame {step} of {array.name}") for step, row in enumerate(array))
         pictures = still_pictures(files, "hdf5", **upright)
-    return ((in_true_colours(frame, channels), picture) for frame, picture in pictures)
+    return ((apply_channel_order(frame, channels), picture) for frame, picture in pictures)
 
 
 def maps_of(name: str, array: h5py.Dataset, is_bottom_up: bool) -> Iterator[NDArray[Any]]:

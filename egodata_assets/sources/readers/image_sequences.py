@@ -35,12 +35,14 @@ def read(folder: Path, into: Path, *, fps: str, kind: str) -> Reading:
     if kind in LOSSLESS_KINDS:
         statistics, are_single_channel = zip(*(_map_statistics(path) for _, path in numbered), strict=True)
         if kind == depth_maps.KIND and not all(are_single_channel):
-            steps.leave("the pictures as depth", f"{numbered[are_single_channel.index(False)][1].name} has colours")
+            steps.mark_unread(
+                "the pictures as depth", f"{numbered[are_single_channel.index(False)][1].name} has colours"
+            )
         columns = np.array([(number, *row) for (number, _), row in zip(numbered, statistics, strict=True)]).T
         by_name = dict(zip(("number", "width", "height", "least", "most"), columns, strict=True))
-        steps.vectors(OWN_LABEL, kind, by_name, sources=(_PICTURES,))
+        steps.add_vectors(OWN_LABEL, kind, by_name, sources=(_PICTURES,))
     else:
-        steps.camera(OWN_LABEL, still_pictures((path, path.name) for _, path in numbered), sources=(_PICTURES,))
+        steps.add_camera(OWN_LABEL, still_pictures((path, path.name) for _, path in numbered), sources=(_PICTURES,))
     return steps.reading()
 
 

@@ -1,4 +1,4 @@
-"""LeRobot datasets, v2 and v3, and GR00T's variant. Each episode is read by itself, from the files that it names."""
+"""Reads LeRobot v2 and v3 datasets, and GR00T's variant. Each episode is read separately, from its own files."""
 
 import re
 from collections import Counter
@@ -31,11 +31,12 @@ _USED_INFO = {
     "robot_type": "the device",
     **dict.fromkeys(("features", "data_path", "video_path", "chunks_size"), "the layout"),
 }
-_POINTERS = re.compile(r"episode_index|length|dataset_(from|to)_index|(data|videos/.+)/\w+_(index|timestamp)")
-_VERDICTS = re.compile(r"success|fail|outcome|valid|reward", re.IGNORECASE)
+_LOCATION_COLUMNS = re.compile(r"episode_index|length|dataset_(from|to)_index|(data|videos/.+)/\w+_(index|timestamp)")
+_OUTCOME_COLUMNS = re.compile(r"success|fail|outcome|valid|reward", re.IGNORECASE)
 
 
 def declares(folder: Path, *, part: str) -> Iterator[str]:
+    """Yield the name of every feature, column, metadata key, extra video track and file of an episode."""
     meta, episode = open_meta(folder, part)
     yield from meta.features
     for name in data_files(meta, episode):
@@ -48,32 +49,33 @@ def declares(folder: Path, *, part: str) -> Iterator[str]:
 
 
 def read(folder: Path, into: Path, *, part: str) -> Reading:
+    """Read one episode. A camera that cannot be read is recorded as lost, and the reading fails only if all are."""
     episode = open_episode(folder, part)
     meta = episode.meta
     steps = Steps(into, episode.times_ns, meta.rate_hz)
     present = [key for key in meta.keys_of("video", "image") if _has_pictures(episode, key)]
     for key in meta.keys_of("video", "image"):
         if key not in present:
-            steps.leave(key, "declared, with no file")
+            steps.mark_unread(key, "declared, with no file")
     lost: dict[str, Fault] = {}
     for label, key in _labels(meta, is_depth=False).items():
         try:
             if key in present:
-                steps.camera(label, _pictures(episode, key), sources=(key,))
+                steps.add_camera(label, _pictures(episode, key), sources=(key,))
         except ReadError as error:
             raise_if_system_error(error)
-            steps.leave(key, error.fault.cause.rstrip("."))
+            steps.mark_unread(key, error.fault.cause.rstrip("."))
             lost[label] = error.fault
     if lost and not steps.streams:
         return Reading(fault=next(iter(lost.values())))
     tasks = read_tasks(steps, episode)
     outcome = add_vectors(steps, episode)
     if episode.stated_s is not None:
-        steps.vectors("timestamp", "timestamps", {"timestamp_s": episode.stated_s})
+        steps.add_vectors("timestamp", "timestamps", {"timestamp_s": episode.stated_s})
     for label, key in _labels(meta, is_depth=True).items():
         if key in present:
             unit = lerobot_depth.metres_per_unit(meta.features[key])
-            steps.depth(label, key, _depth_maps(episode, key), metres_per_unit=unit)
+            steps.add_depth(label, key, _depth_maps(episode, key), metres_per_unit=unit)
     steps.repairs[:0] = episode.repairs
     _account_for_metadata(steps, episode)
     device = {"model": str(meta.info.get("robot_type") or "not stated"), "format": f"LeRobot {meta.version}"}
@@ -81,17 +83,19 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
 
 
 def frames(folder: Path, label: str, *, part: str) -> Iterator[VideoFrame]:
+    """Yield one camera's frames for an episode."""
     episode = open_episode(folder, part)
     yield from (frame for frame, _ in _pictures(episode, _labels(episode.meta, is_depth=False)[label]))
 
 
 def depths(folder: Path, label: str, *, part: str) -> Iterator[NDArray[Any]]:
+    """Yield one depth feature's maps for an episode."""
     episode = open_episode(folder, part)
     yield from _depth_maps(episode, _labels(episode.meta, is_depth=True)[label])
 
 
 def _labels(meta: Meta, *, is_depth: bool) -> dict[str, str]:
-    """Return the cameras' keys, or the depth features', by label."""
+    """Return the keys of the cameras, or of the depth features, by stream label."""
     keys = [key for key in meta.keys_of("video", "image") if lerobot_depth.is_depth(meta.features[key]) == is_depth]
     uses = Counter(map(label_of, keys))
     return {label_of(key) if uses[label_of(key)] == 1 else key: key for key in keys}
@@ -114,23 +118,27 @@ def _pictures(episode: EpisodeRows, key: str) -> Iterator[tuple[VideoFrame, Pict
 def _depth_maps(episode: EpisodeRows, key: str) -> Iterator[NDArray[Any]]:
     if key not in episode.episode.videos:
         return (picture_map(*file) for file in _picture_files(episode, key))
-    return lerobot_depth.decoded((frame for frame, _ in _pictures(episode, key)), key, episode.meta.features[key])
+    return lerobot_depth.decode_depth_video(
+        (frame for frame, _ in _pictures(episode, key)), key, episode.meta.features[key]
+    )
 
 
 def _picture_files(episode: EpisodeRows, key: str) -> Iterator[tuple[bytes, str]]:
-    """Yield each step's picture file, whether it is embedded or named, and what to call it."""
+    """Yield each step's image file, embedded or stored by path, with its name for errors."""
     for step, cell in enumerate(episode.rows[key]):
-        data, about = cell.get("bytes") if isinstance(cell, dict) else cell, f"frame {step} of {key}"
+        data, description = cell.get("bytes") if isinstance(cell, dict) else cell, f"frame {step} of {key}"
         if isinstance(data, bytes) and data:
-            yield data, about
+            yield data, description
         elif name := picture_file(cell, key, episode.episode.index, episode.meta.names):
-            yield (episode.folder / name).read_bytes(), about
+            yield (episode.folder / name).read_bytes(), description
         else:
-            raise ReadError(f"{about} is neither embedded nor a file of the dataset. Copy the dataset with its images.")
+            raise ReadError(
+                f"{description} is neither embedded nor a file of the dataset. Copy the dataset with its images."
+            )
 
 
 def _episode_columns(meta: Meta, episode: Episode) -> list[str]:
-    """Its statistics are hundreds of columns, which go by one name."""
+    """Return the episode table's columns. Its hundreds of statistics columns share the name `stats`."""
     tables = (name for name in meta.episode_files if name.endswith(".parquet"))
     columns = [*episode.row, *(column for name in tables for column in meta.scan(name).collect_schema())]
     return list(dict.fromkeys("stats" if column.startswith("stats/") else column for column in columns))
@@ -139,42 +147,46 @@ def _episode_columns(meta: Meta, episode: Episode) -> list[str]:
 def _other_tracks(folder: Path, meta: Meta, episode: Episode) -> Iterator[str]:
     for key, span in episode.videos.items():
         if span.file in meta.names:
-            with suppress(ReadError), opened_video(folder, span.file) as container:  # its camera is named as unread
+            with suppress(ReadError), opened_video(folder, span.file) as container:  # `read` reports that error
                 main = main_track(container)
                 others = [track for track in container.streams if main is None or track.index != main.index]
                 yield from [f"{track.type} track {track.index} of {key}" for track in others]
 
 
-def _account_for_metadata(steps: Steps, opened: EpisodeRows) -> None:
-    meta, episode = opened.meta, opened.episode
-    left = {item.name for item in steps.unread}
-    steps.used |= {name: use for name, use in BOOKKEEPING.items() if name not in left}
+def _account_for_metadata(steps: Steps, loaded: EpisodeRows) -> None:
+    meta, episode = loaded.meta, loaded.episode
+    unread_names = {item.name for item in steps.unread}
+    steps.used |= {name: use for name, use in BOOKKEEPING.items() if name not in unread_names}
     for key in meta.info:
         if key in _USED_INFO:
             steps.used[f"{key} in {INFO}"] = _USED_INFO[key]
         else:
             reason = "a release makes its own splits" if key == "splits" else "it describes the whole dataset"
-            steps.leave(f"{key} in {INFO}", reason, holds="description")
+            steps.mark_unread(f"{key} in {INFO}", reason, holds="description")
     for key in meta.modality:
         if key in ("state", "action"):
             steps.used[f"{key} in {MODALITY}"] = "the groups"
         else:
-            steps.leave(f"{key} in {MODALITY}", "it gives GR00T's names for features", holds="description")
+            steps.mark_unread(f"{key} in {MODALITY}", "it gives GR00T's names for features", holds="description")
     for column in _episode_columns(meta, episode):
         name, value = f"{column} in {_EPISODE_TABLE}", episode.row.get(column)
-        if _POINTERS.fullmatch(column) or column == "tasks":
+        if _LOCATION_COLUMNS.fullmatch(column) or column == "tasks":
             steps.used[name] = "the task" if column == "tasks" else "the layout"
-        elif column != "stats" and (isinstance(value, list | dict) or _VERDICTS.search(column)) and value is not None:
-            steps.leave(name, "LeRobot does not define it. Import it as labels, or state it in a sheet")
+        elif (
+            column != "stats"
+            and (isinstance(value, list | dict) or _OUTCOME_COLUMNS.search(column))
+            and value is not None
+        ):
+            steps.mark_unread(name, "LeRobot does not define it. Import it as labels, or state it in a sheet")
         else:
-            steps.leave(name, "it describes the episode", holds="description")
-    for name in _other_tracks(opened.folder, meta, episode):
-        steps.leave(name, "only the pictures of a camera's video are read")
-    _account_for_files(steps, opened)
+            steps.mark_unread(name, "it describes the episode", holds="description")
+    for name in _other_tracks(loaded.folder, meta, episode):
+        steps.mark_unread(name, "only the pictures of a camera's video are read")
+    _account_for_files(steps, loaded)
 
 
-def _account_for_files(steps: Steps, opened: EpisodeRows) -> None:
-    meta, episode = opened.meta, opened.episode
+def _account_for_files(steps: Steps, loaded: EpisodeRows) -> None:
+    meta, episode = loaded.meta, loaded.episode
     steps.used |= dict.fromkeys([INFO, *meta.episode_files], "the layout")
     steps.used |= dict.fromkeys(data_files(meta, episode), "the steps")
     steps.used |= {span.file: f"the video of {key}" for key, span in episode.videos.items() if span.file in meta.names}
@@ -184,12 +196,12 @@ def _account_for_files(steps: Steps, opened: EpisodeRows) -> None:
         if name in meta.names and name
     }
     for key in meta.keys_of("image"):
-        cells = opened.rows.get_column(key, default=[])
+        cells = loaded.rows.get_column(key, default=[])
         files = filter(None, (picture_file(cell, key, episode.index, meta.names) for cell in cells))
         steps.used |= dict.fromkeys(files, f"a picture of {key}")
     for name in meta.names:
         if name not in steps.used:
-            steps.leave(name, "annotations are not read from a dataset. Import them as labels")
+            steps.mark_unread(name, "annotations are not read from a dataset. Import them as labels")
 
 
 READER = Reader(

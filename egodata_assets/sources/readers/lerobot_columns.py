@@ -48,7 +48,7 @@ def add_vectors(steps: Steps, episode: EpisodeRows) -> Outcome | None:
         except _NotAVectorError as error:
             if (key,) in (expected.state, expected.action):  # fail now, or this episode would block a release
                 raise ReadError(f"`{key}` of {episode.episode.data} cannot be read: {error}.") from None
-            steps.leave(key, str(error), holds="description" if error.is_empty else _unread_kind(key, expected))
+            steps.mark_unread(key, str(error), holds="description" if error.is_empty else _unread_kind(key, expected))
     filled = [key for key, columns in vectors.items() if np.isfinite(list(columns.values())).any()]
     roles = field_names.roles_of(key for key in vectors if key in filled or (key,) in (expected.state, expected.action))
     full_vectors = {kind: parts for kind, parts in (("state", roles.state), ("action", roles.action)) if parts}
@@ -59,7 +59,7 @@ def add_vectors(steps: Steps, episode: EpisodeRows) -> Outcome | None:
             kind = "action" if key in roles.all_actions and key not in roles.action else "table"
             exported = _exported_as(key, roles) if key in filled else None
             groups = _groups(episode, key, list(columns))
-            steps.vectors(
+            steps.add_vectors(
                 labels[key], kind, columns, {exported: list(columns)} if exported else {}, groups=groups, sources=(key,)
             )
         for kind in (kind for kind, parts in full_vectors.items() if key == parts[-1]):
@@ -200,7 +200,7 @@ def _add_full_vector(
     exported, stream_fields = {_FULL_VECTOR_KEYS[kind]: list(columns)}, {}
     if kind == "action" and mask and len(mask) == 1:
         columns["masked"], stream_fields["skipped_when"] = 1 - next(iter(mask.values())), "masked"
-    steps.vectors(kind, kind, columns, exported, groups=groups, sources=tuple(parts), **stream_fields)
+    steps.add_vectors(kind, kind, columns, exported, groups=groups, sources=tuple(parts), **stream_fields)
 
 
 def _outcome(vectors: Mapping[str, Columns]) -> Outcome | None:
@@ -235,7 +235,9 @@ def read_tasks(steps: Steps, episode: EpisodeRows) -> Sequence[str | None]:
         steps.repairs.append("the table of tasks is out of order, and is read by its `task_index`")
     steps.used |= {key: "the task" for key, column in texts.items() if column == list(tasks)}
     if any(indexed) and indexed != tasks:
-        steps.leave("task_index", "its text differs from the annotation, which GR00T trains on", holds="description")
+        steps.mark_unread(
+            "task_index", "its text differs from the annotation, which GR00T trains on", holds="description"
+        )
     return tasks
 
 

@@ -25,7 +25,7 @@ def metres_per_unit(feature: dict[str, Any]) -> float | None:
     return METRES_PER_UNIT.get(unit, 1.0 if feature["dtype"] == "video" else None)
 
 
-def decoded(frames: Iterable[VideoFrame], key: str, feature: dict[str, Any]) -> Iterator[NDArray[Any]]:
+def decode_depth_video(frames: Iterable[VideoFrame], key: str, feature: dict[str, Any]) -> Iterator[NDArray[Any]]:
     """Convert 12-bit video frames to depth maps."""
     depths = _depth_of_each_code(key, feature)
     for frame in frames:

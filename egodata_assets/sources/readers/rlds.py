@@ -15,7 +15,7 @@ from egodata_assets.core.records.streams import ActionMeaning, ChannelOrder, Pic
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers import pixel_arrays, rlds_metadata
 from egodata_assets.sources.readers.base import Reader, ReadError, UnsupportedFieldError
-from egodata_assets.sources.readers.channels import in_true_colours
+from egodata_assets.sources.readers.channels import apply_channel_order
 from egodata_assets.sources.readers.depth_maps import map_shape
 from egodata_assets.sources.readers.field_names import ACTION, STATE, action_parts, feature_key, roles_of
 from egodata_assets.sources.readers.rlds_records import (
@@ -69,16 +69,16 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_orde
             except UnsupportedFieldError as error:
                 is_instruction_embedding = "embedding" in field.name and "language" in field.name
                 holds = "description" if is_instruction_embedding else needed.get(field.name, "samples")
-                steps.leave(field.key, str(error), holds=holds)
+                steps.mark_unread(field.key, str(error), holds=holds)
             except ReadError:
                 if field.name in needed:
                     raise
-                steps.leave(field.key, f"it does not have the shape {list(field.shape)} on each step")
+                steps.mark_unread(field.key, f"it does not have the shape {list(field.shape)} on each step")
     _add_vectors(arrays, steps, episode.length)
     for field in maps:
-        steps.depth(_label(field.name), field.key, field.depth_maps(episode.length))
+        steps.add_depth(_label(field.name), field.key, field.depth_maps(episode.length))
     for key in episode.undeclared:
-        steps.leave(key, "features.json does not say what it is")
+        steps.mark_unread(key, "features.json does not say what it is")
     return steps.reading(tasks, outcome=outcome, device={"format": "RLDS", "source_split": part.rpartition("-")[0]})
 
 
@@ -107,9 +107,9 @@ def _label(name: str) -> str:
 
 def _mark_metadata_unread(field: Field, steps: Steps) -> None:
     if field.spec.keys() & {"text", "tensor", "classLabel"} and not pixel_arrays.is_image(field.shape):
-        steps.leave(field.key, "it describes the episode, and has no value for each step", holds="description")
+        steps.mark_unread(field.key, "it describes the episode, and has no value for each step", holds="description")
     else:
-        steps.leave(field.key, "it is outside `steps`, so nothing pairs it with a step")
+        steps.mark_unread(field.key, "it is outside `steps`, so nothing pairs it with a step")
 
 
 def _is_camera(field: Field) -> bool:
@@ -125,17 +125,17 @@ def _is_camera(field: Field) -> bool:
 def _add_camera(episode: Episode, field: Field, steps: Steps, channel_order: str) -> None:
     label = _label(field.name)
     if not field.values or ("image" in field.spec and not any(field.values)):
-        steps.leave(field.key, "this episode has no pictures for it", holds="description")
+        steps.mark_unread(field.key, "this episode has no pictures for it", holds="description")
     elif _is_placeholder_camera(episode, field):
-        steps.leave(
+        steps.mark_unread(
             field.key, "it is one flat picture, in place of a camera that the episode lacks", holds="description"
         )
     else:
         channels = rlds_metadata.channels_of(episode, field, label, channel_order)
         try:
-            steps.camera(label, _pictures(field, episode.length, channels), sources=(field.key,), channels=channels)
+            steps.add_camera(label, _pictures(field, episode.length, channels), sources=(field.key,), channels=channels)
         except pixel_arrays.PixelRangeError as error:
-            steps.leave(field.key, error.fault.cause)
+            steps.mark_unread(field.key, error.fault.cause)
 
 
 def _is_placeholder_camera(episode: Episode, field: Field) -> bool:
@@ -154,7 +154,7 @@ def _pictures(field: Field, count: int, channels: ChannelOrder | None) -> Iterat
         pictures = still_pictures((data, f"frame {step} of {field.name}") for step, data in enumerate(field.values))
     else:
         pictures = plain_pictures(pixel_arrays.frames_of(field.name, field.shape, lambda: field.array(count)), "tensor")
-    return ((in_true_colours(frame, channels), picture) for frame, picture in pictures)
+    return ((apply_channel_order(frame, channels), picture) for frame, picture in pictures)
 
 
 def _require_vector(field: Field) -> None:
@@ -191,7 +191,9 @@ def _add_vectors(arrays: Arrays, steps: Steps, count: int) -> None:
             for key, feature_names in features.items()
         }
         if names:
-            steps.vectors(label, kind, columns, exports, sources=tuple(STEPS + name for name in names), **stream_fields)
+            steps.add_vectors(
+                label, kind, columns, exports, sources=tuple(STEPS + name for name in names), **stream_fields
+            )
 
     roles = roles_of(arrays)
     action = action_parts(roles)

@@ -66,11 +66,11 @@ def read_tasks(episode: Episode, steps: Steps) -> list[str]:
         if texts is None:
             continue
         if not any(text.strip() for text in texts):
-            steps.leave(field.key, "it is blank", holds="description")
+            steps.mark_unread(field.key, "it is blank", holds="description")
         elif not tasks or set(texts) == set(tasks):
             tasks, steps.used[field.key] = tasks or texts, "the task"
         else:
-            steps.leave(field.key, "it is a further wording of the instruction, and a step has one task")
+            steps.mark_unread(field.key, "it is a further wording of the instruction, and a step has one task")
     return tasks
 
 

@@ -17,7 +17,7 @@ _PNG = b"\x89PNG"
 _TRANSPORT_HEADER = struct.Struct("<iff")  # a kind of compression, then the scale and offset of inverse depth
 
 
-class Depths:
+class DepthDecoder:
     """A decoder for one depth topic."""
 
     def __init__(self, topic: str, first: dict[str, Any]) -> None:

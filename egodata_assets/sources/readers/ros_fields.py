@@ -70,7 +70,7 @@ class Fields:
         self.has_numbers |= bool(values)
         return values
 
-    def leave_all_but(self, body: Body, used: tuple[str, ...]) -> None:
+    def mark_unread_except(self, body: Body, used: tuple[str, ...]) -> None:
         """List an image message's fields as unread, except those in `used`."""
         self._mark_rest_unread(self._without_header(body), used, "it is not part of the image")
         self.has_numbers = True

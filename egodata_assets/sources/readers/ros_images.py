@@ -14,7 +14,7 @@ from egodata_assets.core.records.manifest import channel_orders
 from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture
 from egodata_assets.sources.readers import ros_video
 from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError
-from egodata_assets.sources.readers.channels import in_true_colours, stated_order
+from egodata_assets.sources.readers.channels import apply_channel_order, stated_order
 from egodata_assets.sources.readers.ros_messages import Body, UndecodableError
 from egodata_assets.sources.readers.stills import StillDecoder, plain_picture
 
@@ -76,7 +76,7 @@ def decompress_zstd(body: Body) -> Body:
     return sizes | {"encoding": encoding, "data": pixels}
 
 
-class Pictures:
+class ImageDecoder:
     """A decoder for one camera topic.
 
     A video codec may return a frame later than its message, so each frame comes back with its own message's stamps.
@@ -177,19 +177,19 @@ class Pictures:
         if "compressed bgr" in transport:
             return frame
         if _UNORDERED.fullmatch(original):
-            return in_true_colours(
+            return apply_channel_order(
                 frame, self._assume_order("rgb", "OpenCV's pictures have blue first, as its encoder expects")
             )
         if _COLOUR.fullmatch(original) and "compressed rgb" in transport:
             reason = "its format says that OpenCV's encoder was given red first, which image_transport undoes"
-            return in_true_colours(frame, self._assume_order("bgr", reason))
+            return apply_channel_order(frame, self._assume_order("bgr", reason))
         if original.startswith("rgb"):
-            return in_true_colours(
+            return apply_channel_order(
                 frame, self._assume_order("rgb", "its format does not say what the encoder was given")
             )
         if self._is_named_in_manifest:  # its publisher may have passed RGB to OpenCV without saying so
             self.channels = self._manifest_order
-            return in_true_colours(frame, self._manifest_order)
+            return apply_channel_order(frame, self._manifest_order)
         return frame
 
 

@@ -45,7 +45,7 @@ class Decoded:
     fault: str = ""  # why it has no body
 
 
-def decoded(records: Iterable[Record]) -> Iterator[Channel | Decoded | Unread]:
+def decode_records(records: Iterable[Record]) -> Iterator[Channel | Decoded | Unread]:
     """Decode each message, and pass other records through. A topic keeps the first type that decodes on it."""
     types: dict[str, str] = {}
     decoder_of = cache(_Decoder)

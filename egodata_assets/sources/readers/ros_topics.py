@@ -1,4 +1,4 @@
-"""Gathers a bag's messages topic by topic, and names those that it cannot read."""
+"""Collects a bag's messages into a table for each topic, and tracks those that cannot be read."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from egodata_assets.core.errors import counted
 from egodata_assets.core.records.streams import Unread
 from egodata_assets.sources.readers import ros_images
 from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
-from egodata_assets.sources.readers.ros_depth import Depths
+from egodata_assets.sources.readers.ros_depth import DepthDecoder
 from egodata_assets.sources.readers.ros_fields import Fields, role_of
 from egodata_assets.sources.readers.ros_messages import Body, Decoded, UndecodableError, header_ns, header_of
 
@@ -37,18 +37,20 @@ class Table:
     frame: str | None
     folder: Path
     fields: Fields
-    pictures: ros_images.Pictures | None = None
-    depths: Depths | None = None
+    pictures: ros_images.ImageDecoder | None = None
+    depths: DepthDecoder | None = None
     distortion_model: str | None = None
     rows: list[dict[str, Any]] = field(default_factory=list)
     batches: list[Path] = field(default_factory=list)
 
     def add(self, stamps: tuple[int | None, int], values: dict[str, Any]) -> None:
+        """Append a row, given its header and arrival times and its values."""
         self.rows.append(values | dict(zip(TIMES, stamps, strict=True)))
         if len(self.rows) == _BATCH_ROWS:
             self.spill()
 
     def add_frames(self, label: str, frames: list[tuple[VideoFrame, Any]]) -> None:
+        """Append a row for each decoded frame, and hand the frame out to the analyzers."""
         for frame, stamps in frames:
             assert self.pictures and self.pictures.picture
             self.add(stamps, {})
@@ -62,7 +64,7 @@ class Table:
         return times.select(pl.all().sort()) if is_reordered else times
 
     def spill(self) -> None:
-        """Write the rows so far. Each batch has its own columns, since a joint may first be named in any message."""
+        """Write the buffered rows to a file. Batches may differ in columns, since a joint can appear at any time."""
         if self.rows:
             names = dict.fromkeys(name for row in self.rows for name in row)
             schema = {name: pl.Int64 if name in TIMES else pl.Float64 for name in names}
@@ -72,7 +74,7 @@ class Table:
 
 
 class Topic:
-    """Reads one topic's messages into tables. A message that does not decode is counted, and the rest are read."""
+    """One topic's tables. A message that does not decode is counted, and the rest are still read."""
 
     def __init__(self, name: str, folder: Path, channel_order: str) -> None:
         self.name, self._folder, self._channel_order = name, folder, channel_order
@@ -80,20 +82,21 @@ class Topic:
         self.tables: dict[str, Table] = {}
         self.faults = Counter[str]()
 
-    def take(self, message: Decoded) -> None:
+    def add(self, message: Decoded) -> None:
+        """Add one message to its table, or count the reason that it cannot be read."""
         self.messages += 1
         self.type = message.type if not self.tables else self.type
-        own = self.tables.get(self.name)
+        existing = self.tables.get(self.name)
         try:
             if message.body is None:
-                if own and own.pictures:
-                    own.pictures.skip()
+                if existing and existing.pictures:
+                    existing.pictures.skip()
                 raise UndecodableError(message.fault)
             if message.type in _TF_TYPES and "transforms" in message.body:
                 for link in message.body["transforms"]:
-                    self._take_link(link, message.arrival_ns)
+                    self._add_link(link, message.arrival_ns)
             else:
-                self._take_body(own or self._new_table(message.body), message.body, message.arrival_ns)
+                self._add_body(existing or self._new_table(message.body), message.body, message.arrival_ns)
         except UndecodableError as error:
             self.faults[str(error)] += 1
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
@@ -113,6 +116,7 @@ class Topic:
         self.tables = {name: table for name, table in self.tables.items() if table.batches}
 
     def unread(self) -> Iterator[Unread]:
+        """Yield an entry for whatever was not read: the whole topic, some messages, or some fields."""
         reasons = "; ".join(reason for reason, _ in self.faults.most_common(3))
         if not self.tables and reasons:
             is_camera = self.type in ros_images.TYPES
@@ -138,35 +142,35 @@ class Topic:
         else:
             kind = _KINDS.get(self.type, role if role in ("state", "action") else "table")
         table = Table(kind, _frame_of(body), self._folder, Fields(self.name, self.type))
-        table.pictures = ros_images.Pictures(self.name, self._channel_order) if kind == "video" else None
-        table.depths = Depths(self.name, body) if kind == "depth" else None
+        table.pictures = ros_images.ImageDecoder(self.name, self._channel_order) if kind == "video" else None
+        table.depths = DepthDecoder(self.name, body) if kind == "depth" else None
         table.distortion_model = str(body.get("distortion_model", "")) if kind == "calibration" else None
         self.tables[self.name] = table
         return table
 
-    def _take_body(self, table: Table, body: Body, arrival_ns: int) -> None:
+    def _add_body(self, table: Table, body: Body, arrival_ns: int) -> None:
         stamps = (header_ns(body), arrival_ns)
         if table.pictures:
             table.add_frames(self.name, table.pictures.decode(body, stamps))
-            table.fields.leave_all_but(body, ros_images.FIELDS)
+            table.fields.mark_unread_except(body, ros_images.FIELDS)
         elif table.depths:
             table.depths.check(body)
             table.add(stamps, {name: float(body[name]) for name in ("height", "width") if _is_number(body.get(name))})
-            table.fields.leave_all_but(body, ros_images.FIELDS)
+            table.fields.mark_unread_except(body, ros_images.FIELDS)
         else:
             used = "distortion_model" if table.kind == "calibration" else None
             table.add(stamps, table.fields.values({key: body[key] for key in body if key != used}, arrival_ns))
 
-    def _take_link(self, link: Body, arrival_ns: int) -> None:
+    def _add_link(self, link: Body, arrival_ns: int) -> None:
         parent, child = _frame_of(link), link["child_frame_id"].lstrip("/")
         if (name := f"{self.name}/{parent}/{child}") not in self.tables:
             self.tables[name] = Table("pose", f"T_{parent}_{child}", self._folder, Fields(name, self.type))
         rest = {key: value for key, value in link.items() if key not in ("child_frame_id", "parent_frame_id")}
-        self._take_body(self.tables[name], rest, arrival_ns)
+        self._add_body(self.tables[name], rest, arrival_ns)
 
 
 def _frame_of(body: Body) -> str | None:
-    """To tf, a frame with a leading slash is the same as one without."""
+    """Return a message's frame id without its leading slash, which tf ignores."""
     return str(header_of(body).get("frame_id") or body.get("parent_frame_id") or "").lstrip("/") or None
 
 

@@ -1,4 +1,4 @@
-"""Shared by the readers of robot datasets, whose streams all have one sample for each step."""
+"""Helpers for the readers of robot datasets, in which every stream has one sample per step."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,10 +32,12 @@ _CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64())])
 
 
 def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
+    """Return evenly spaced times for `steps` steps at a rate, starting at 0."""
     return np.array([math.floor(step * NS_PER_S / rate_hz) for step in range(steps)], np.int64)
 
 
 def opened_video(folder: Path, name: str) -> closing[InputContainer]:
+    """Open one of a dataset's videos, or raise `ReadError` with the reason that it does not open."""
     try:
         return open_video(folder / name)
     except av.FFmpegError:
@@ -45,24 +47,26 @@ def opened_video(folder: Path, name: str) -> closing[InputContainer]:
 
 
 def refuse_lfs_pointer(path: Path, name: str) -> None:
+    """Raise `ReadError` if a file is a Git LFS pointer rather than the data. `name` is used in the message."""
     with path.open("rb") as file:
         if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise ReadError(f"{name} is a Git LFS pointer, and not the file. Run `git lfs pull` in the dataset.")
 
 
 def video_pictures(folder: Path, name: str, from_s: float | None = None) -> Iterator[tuple[VideoFrame, Picture]]:
+    """Yield a video's frames from `from_s` on, each with its format."""
     with opened_video(folder, name) as container:
         yield from video.frames_from(container, name, from_s)
 
 
 def columns_of(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """An array with a row for each step, as columns called `name` or `name.0`, `name.1` and so on."""
+    """Split an array with one row per step into columns, called `name` or else `name.0`, `name.1` and so on."""
     flat = values.reshape(len(values), math.prod(values.shape[1:]))
     return {name: flat[:, 0]} if values.ndim == 1 else {f"{name}.{n}": flat[:, n] for n in range(flat.shape[1])}
 
 
 class Steps:
-    """Collects one episode's streams."""
+    """A builder of one episode's reading, which writes a table for each stream as it is added."""
 
     def __init__(
         self, into: Path, times_ns: NDArray[np.int64], rate_hz: Fraction | None, *, is_assumed: bool = False
@@ -70,24 +74,30 @@ class Steps:
         if not len(times_ns):
             raise ReadError("the episode has no steps.", kind=FaultKind.DAMAGED)
         self._into, self._times_ns = into, times_ns
-        self._shared: dict[str, Any] = {"clock": CLOCK, "declared_rate_hz": rate_hz, "rate_is_assumed": is_assumed}
+        self._common_fields: dict[str, Any] = {
+            "clock": CLOCK,
+            "declared_rate_hz": rate_hz,
+            "rate_is_assumed": is_assumed,
+        }
         self.streams: list[Stream] = []
         self.unread: list[Unread] = []
         self.used: dict[str, str] = {}
         self.repairs: list[str] = []
         self.decoded = 0
 
-    def leave(self, name: str, reason: str, **known: Any) -> None:
-        self.unread.append(Unread(name=name, reason=reason, **known))
+    def mark_unread(self, name: str, reason: str, **fields: Any) -> None:
+        """List something in the source as unread. `fields` are further fields of `Unread`."""
+        self.unread.append(Unread(name=name, reason=reason, **fields))
 
-    def vectors(
+    def add_vectors(
         self,
         label: str,
         kind: str,
         columns: Mapping[str, NDArray[Any]],
         exports_as: Mapping[str, Sequence[str]] | None = None,
-        **known: Any,
+        **fields: Any,
     ) -> None:
+        """Add a stream of numeric columns, each with one value per step. `fields` are further fields of `Stream`."""
         for name, values in columns.items():
             if len(values) != len(self._times_ns):
                 raise ReadError(
@@ -108,12 +118,12 @@ class Steps:
                 samples=len(self._times_ns),
                 table=table,
                 exports_as=features,
-                **self._shared,
-                **known,
+                **self._common_fields,
+                **fields,
             )
         )
 
-    def camera(
+    def add_camera(
         self,
         label: str,
         frames: Iterable[tuple[VideoFrame, Picture]],
@@ -122,7 +132,10 @@ class Steps:
         sources: Sequence[str] = (),
         channels: ChannelOrder | None = None,
     ) -> None:
-        """Frame i is step i, so any other number of frames is a fault."""
+        """Add a camera whose frame i belongs to step i. Raise `ReadError` if the counts differ.
+
+        With `may_lack_last`, a video that is exactly one frame short is accepted.
+        """
         table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
         picture, count = None, 0
         with table_writer(self._into / table, _CAMERA_SCHEMA) as append, progress.task("Decoding", steps) as advance:
@@ -138,7 +151,7 @@ class Steps:
                     f"{label} does not decode past frame {count:,}: {error.strerror}.", kind=FaultKind.DAMAGED
                 ) from None
         if may_lack_last and count and count == steps - 1:
-            self.leave(f"the last step of {label}", "its video is one frame short, and is paired from the first")
+            self.mark_unread(f"the last step of {label}", "its video is one frame short, and is paired from the first")
         elif count != steps:
             raise ReadError(
                 f"{label} has {count:,} frames for {steps:,} steps, so they cannot be paired. Export the episode again."
@@ -154,22 +167,25 @@ class Steps:
                 picture=picture,
                 channels=channels,
                 sources=tuple(sources),
-                **self._shared,
+                **self._common_fields,
             )
         )
 
-    def depth(self, label: str, source: str, maps: Iterable[NDArray[Any]], **known: Any) -> None:
-        """Add it last, so that it never leads. Maps that cannot be read or paired leave the rest of the take of use."""
+    def add_depth(self, label: str, source: str, maps: Iterable[NDArray[Any]], **fields: Any) -> None:
+        """Add a depth stream, or list it as unread if its maps do not decode or match the steps.
+
+        Add depth last, so that it never becomes the take's master stream.
+        """
         try:
             if (count := sum(1 for _ in maps)) != len(self._times_ns):
                 raise ReadError(f"it has {count:,} maps for {len(self._times_ns):,} steps.")
         except ReadError as error:
-            self.leave(source, error.fault.cause.rstrip("."))
+            self.mark_unread(source, error.fault.cause.rstrip("."))
         else:
-            self.vectors(label, "depth", {}, sources=(source,), **known)
+            self.add_vectors(label, "depth", {}, sources=(source,), **fields)
 
-    def reading(self, tasks: Iterable[str | None] = (), **known: Any) -> Reading:
-        """`tasks` has each step's, or one for all."""
+    def reading(self, tasks: Iterable[str | None] = (), **fields: Any) -> Reading:
+        """Return the finished reading. `tasks` has one instruction per step, or a single one for the whole episode."""
         decoded = self.decoded or len(self._times_ns)
         return Reading(
             streams=tuple(self.streams),
@@ -178,11 +194,11 @@ class Steps:
             repairs=tuple(dict.fromkeys(self.repairs)),
             declared_samples=decoded,
             decoded_samples=decoded,
-            tasks=tuple(self._changes(tasks)),
-            **known,
+            tasks=tuple(self._task_changes(tasks)),
+            **fields,
         )
 
-    def _changes(self, tasks: Iterable[str | None]) -> Iterator[TaskFrom]:
+    def _task_changes(self, tasks: Iterable[str | None]) -> Iterator[TaskFrom]:
         last = None
         for time_ns, task in zip(self._times_ns - self._times_ns[0], tasks, strict=False):
             if task and task.strip() and task != last:

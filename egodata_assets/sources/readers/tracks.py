@@ -31,11 +31,11 @@ def declared_by(container: InputContainer) -> Iterator[str]:
     yield from _tags(container)
 
 
-def described(names: Iterable[str]) -> list[Unread]:
+def as_descriptions(names: Iterable[str]) -> list[Unread]:
     """Return `Unread` entries for metadata that describes a file and holds no samples."""
     return [Unread(name=name, reason="it describes the file", holds="description") for name in names]
 
 
 def unread_tags(container: InputContainer, used: Collection[str]) -> list[Unread]:
     """Return an `Unread` entry for each of a container's tags that is not in `used`."""
-    return described(name for name in _tags(container) if name not in used)
+    return as_descriptions(name for name in _tags(container) if name not in used)

@@ -18,7 +18,7 @@ from egodata_assets.core.records.streams import ActionMeaning, ChannelOrder, Fau
 from egodata_assets.core.records.time import as_rate
 from egodata_assets.sources.readers import pixel_arrays
 from egodata_assets.sources.readers.base import Dataset, Part, Reader, ReadError, UnsupportedFieldError, files_under
-from egodata_assets.sources.readers.channels import in_true_colours, stated_order
+from egodata_assets.sources.readers.channels import apply_channel_order, stated_order
 from egodata_assets.sources.readers.field_names import ACTION, STATE, roles_of
 from egodata_assets.sources.readers.steps import MAX_STEPS, MAX_VALUES_PER_STEP, Steps, columns_of, even_times_ns
 from egodata_assets.sources.readers.stills import plain_pictures
@@ -95,7 +95,7 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "", channel_o
                 if not is_needed and not _is_camera(name, array):
                     _require_vector(array, total)
             except UnsupportedFieldError as error:
-                steps.leave(array.name, str(error), holds="action" if name in roles.action else "samples")
+                steps.mark_unread(array.name, str(error), holds="action" if name in roles.action else "samples")
                 continue
             if array.shape[:1] != (total,):
                 raise ReadError(f"`{array.name}` has the shape {array.shape} for {total:,} steps. Generate it again.")
@@ -106,11 +106,11 @@ def read(path: Path, into: Path, *, part: str = "", rate_hz: str = "", channel_o
         (_add_umi_streams if is_umi else _add_robot_streams)(steps, vectors)
         steps.used[_EPISODE_ENDS] = "the episode's bounds"
         for name in (name for name in store.arrays() if name != _EPISODE_ENDS and not name.startswith("data/")):
-            steps.leave(name, "it is outside `data`, so nothing pairs it with the steps")
+            steps.mark_unread(name, "it is outside `data`, so nothing pairs it with the steps")
         for name in store.attributes():
-            steps.leave(name, "it is an attribute, with no value for each step", holds="description")
+            steps.mark_unread(name, "it is an attribute, with no value for each step", holds="description")
         for name in store.other_files():
-            steps.leave(name, "it is part of no Zarr array")
+            steps.mark_unread(name, "it is part of no Zarr array")
     return steps.reading(device={"format": "UMI replay buffer" if is_umi else "Diffusion Policy replay buffer"})
 
 
@@ -129,9 +129,9 @@ def _add_camera(steps: Steps, label: str, array: Array, span: tuple[int, int], c
     channels = stated_order(label, channel_order)
     try:
         pictures = plain_pictures(_frames_of(array, span, channels), "zarr")
-        steps.camera(label, pictures, sources=(array.name,), channels=channels)
+        steps.add_camera(label, pictures, sources=(array.name,), channels=channels)
     except pixel_arrays.PixelRangeError as error:
-        steps.leave(array.name, error.fault.cause)
+        steps.mark_unread(array.name, error.fault.cause)
 
 
 def _add_stream(
@@ -139,7 +139,9 @@ def _add_stream(
 ) -> None:
     if columns := {column: values for by_column in vectors.values() for column, values in by_column.items()}:
         exports = {key: [column for name in names for column in vectors[name]] for key, names in features.items()}
-        steps.vectors(label, kind, columns, exports, sources=tuple(f"data/{name}" for name in vectors), **stream_fields)
+        steps.add_vectors(
+            label, kind, columns, exports, sources=tuple(f"data/{name}" for name in vectors), **stream_fields
+        )
 
 
 def _add_umi_streams(steps: Steps, vectors: Vectors) -> None:
@@ -244,7 +246,7 @@ def _label(name: str) -> str:
 
 def _frames_of(array: Array, span: tuple[int, int], channels: ChannelOrder | None) -> Iterator[VideoFrame]:
     frames = pixel_arrays.frames_of(array.name, array.shape[1:], lambda: chain.from_iterable(array.rows(*span)))
-    return (in_true_colours(frame, channels) for frame in frames)
+    return (apply_channel_order(frame, channels) for frame in frames)
 
 
 READER = Reader(

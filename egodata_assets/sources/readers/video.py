@@ -1,4 +1,4 @@
-"""MP4, MOV and Matroska. Reading one decodes every frame of its main video track."""
+"""Reads MP4, MOV and Matroska files. Reading one decodes every frame of its main video track."""
 
 import math
 import struct
@@ -31,35 +31,38 @@ _HDR_TRANSFERS: dict[int, Literal["hlg", "pq"]] = {16: "pq", 18: "hlg"}
 
 
 @dataclass
-class _Tally:
+class _DecodeStats:
+    """What the decoder has seen so far, and the damage that stopped it, if any."""
+
     packets: int = 0
     # An edit list discards some packets, and a cut without re-encoding leaves some before its first keyframe.
     shown_packets: int = 0
     frames: int = 0
-    end_s: Fraction = Fraction(0)  # of any track
+    end_s: Fraction = Fraction(0)  # the latest end of any track's packets
     damage: str | None = None
 
 
 def read(path: Path, into: Path) -> Reading:
+    """Read a video file. A file that is damaged or is not a video gives a reading with a fault."""
     try:
         opened = open_video(path)
     except av.FFmpegError:
-        return Reading(fault=_why_it_does_not_open(path))
+        return Reading(fault=_open_fault(path))
     with opened as container:
         track = main_track(container)
         if track is None:
             no_video = Fault(kind=FaultKind.NOT_A_RECORDING, cause="it has no video track.")
-            return Reading(fault=_cut_short(path) or no_video)
+            return Reading(fault=_truncation_fault(path) or no_video)
         if track.codec_context is None:
-            return Reading(fault=Fault(kind=FaultKind.NO_READER, cause="its video codec has no decoder here."))
+            return Reading(fault=Fault(kind=FaultKind.NO_READER, cause="no decoder is available for its video codec."))
         if track.width * track.height > MAX_PIXELS:
             cause = f"its frames are {track.width}×{track.height}, and the limit is {MAX_PIXELS // 10**6} megapixels."
             return Reading(fault=Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause))
         assert track.time_base
-        tally, picture, first_ns = _Tally(), None, None
+        stats, picture, first_ns = _DecodeStats(), None, None
         is_alone = not container.streams.data
         with table_writer(into / TABLE, _SCHEMA) as append, progress.task("Decoding", track.frames or None) as advance:
-            for frame in _decode(container, track, tally):
+            for frame in _decode(container, track, stats):
                 picture = picture or picture_of(track.codec_context, frame, track.sample_aspect_ratio)
                 time_ns = math.floor(frame.pts * track.time_base * NS_PER_S)
                 first_ns = time_ns if first_ns is None else first_ns
@@ -70,7 +73,7 @@ def read(path: Path, into: Path) -> Reading:
             label=OWN_LABEL,
             kind="video",
             clock="presentation",
-            samples=tally.frames,
+            samples=stats.frames,
             table=TABLE,
             # A coarse time base counts whole frames exactly. A fine one, such as Matroska's 1 ms, rounds.
             resolution_ns=math.ceil(track.time_base * NS_PER_S) if track.time_base <= Fraction(1, 500) else 0,
@@ -78,70 +81,73 @@ def read(path: Path, into: Path) -> Reading:
             sources=(track_name(track),),
             picture=picture,
         )
-        fault = _cut_short(path, tally.frames) or _incomplete(container, track, tally)
-        declared = max(track.frames, tally.packets) - (tally.packets - tally.shown_packets)
+        fault = _truncation_fault(path, stats.frames) or _decode_fault(container, track, stats)
+        declared = max(track.frames, stats.packets) - (stats.packets - stats.shown_packets)
         reading = Reading(
-            streams=(stream,) if picture else (), fault=fault, declared_samples=declared, decoded_samples=tally.frames
+            streams=(stream,) if picture else (), fault=fault, declared_samples=declared, decoded_samples=stats.frames
         )
-        return video_tracks.with_the_rest(reading, path, into, container, track, first_ns)
+        return video_tracks.add_other_tracks(reading, path, into, container, track, first_ns)
 
 
 def frames(path: Path, label: str) -> Iterator[VideoFrame]:
+    """Yield the main track's frames, up to the first damaged one."""
     with open_video(path) as container:
         track = main_track(container)
         assert track
-        yield from _decode(container, track, _Tally())
+        yield from _decode(container, track, _DecodeStats())
 
 
 def frames_from(container: InputContainer, name: str, from_s: float | None) -> Iterator[tuple[VideoFrame, Picture]]:
-    """Decode from an episode's first frame on, in a file that may hold many episodes."""
-    track, tally, picture = main_track(container), _Tally(), None
+    """Yield the frames from `from_s` on, each with its format, from a file that may hold many episodes."""
+    track, stats, picture = main_track(container), _DecodeStats(), None
     if track is None or track.codec_context is None or not track.time_base:
         raise ReadError(f"{name} has no video that can be decoded.", kind=FaultKind.DAMAGED)
     if from_s:
         container.seek(int((from_s + _ROUNDING_S) / track.time_base), stream=track)
-    for frame in _decode(container, track, tally):
+    for frame in _decode(container, track, stats):
         if frame.time >= (from_s or 0) - _ROUNDING_S:
             picture = picture or picture_of(track.codec_context, frame, track.sample_aspect_ratio)
             yield frame, picture
-    if tally.damage:
-        raise ReadError(f"decoding {name} stops near frame {tally.frames:,}: {tally.damage}.", kind=FaultKind.DAMAGED)
+    if stats.damage:
+        raise ReadError(f"decoding {name} stops near frame {stats.frames:,}: {stats.damage}.", kind=FaultKind.DAMAGED)
 
 
-def _decode(container: InputContainer, track: VideoStream, tally: _Tally) -> Iterator[VideoFrame]:
-    """Frames up to the first that is damaged. FFmpeg paints over damage, and only flags the frame."""
+def _decode(container: InputContainer, track: VideoStream, stats: _DecodeStats) -> Iterator[VideoFrame]:
+    """Yield frames up to the first damaged one. FFmpeg conceals damage, and only flags the frame."""
     track.thread_type, track.thread_count = "AUTO", codec_threads()
     track.codec_context.options = {"err_detect": "crccheck"}
     first_keyframe_pts = None
     try:
         for packet in container.demux():
             if packet.pts is not None and packet.time_base:
-                tally.end_s = max(tally.end_s, (packet.pts + (packet.duration or 0)) * packet.time_base)
+                stats.end_s = max(stats.end_s, (packet.pts + (packet.duration or 0)) * packet.time_base)
             if packet.stream.index != track.index:
                 continue
-            tally.packets += packet.size > 0
+            stats.packets += packet.size > 0
             if first_keyframe_pts is None and packet.is_keyframe:
                 first_keyframe_pts = packet.pts or 0
             if packet.size and first_keyframe_pts is None:
                 continue
-            leads = packet.pts is not None and packet.pts < (first_keyframe_pts or 0)
-            tally.shown_packets += packet.size > 0 and not packet.is_discard and not leads
+            precedes_keyframe = packet.pts is not None and packet.pts < (first_keyframe_pts or 0)
+            stats.shown_packets += packet.size > 0 and not packet.is_discard and not precedes_keyframe
             for frame in track.decode(packet):
                 if frame.is_corrupt or frame.pts is None:
-                    tally.damage = "it is corrupt" if frame.is_corrupt else "it has no timestamp"
+                    stats.damage = "it is corrupt" if frame.is_corrupt else "it has no timestamp"
                     return
-                tally.frames += 1
+                stats.frames += 1
                 yield frame
     except av.FFmpegError as error:
-        tally.damage = str(error.strerror).lower()
+        stats.damage = str(error.strerror).lower()
 
 
 def main_track(container: InputContainer) -> VideoStream | None:
+    """Return the largest video track that is not a cover picture, or None."""
     tracks = [track for track in container.streams.video if not track.disposition & TrackFlags.attached_pic]
     return max(tracks, key=lambda track: track.width * track.height if track.codec_context else 0, default=None)
 
 
 def picture_of(codec: av.VideoCodecContext, frame: VideoFrame, pixel_aspect: Fraction | None = None) -> Picture:
+    """Describe a decoded frame's size, orientation and colour format."""
     mirrored, turn = False, 0
     if matrix := frame.side_data.get("DISPLAYMATRIX"):
         a, b, _, c, d = struct.unpack("=5i", bytes(matrix)[:20])  # type: ignore[call-overload]
@@ -163,7 +169,7 @@ def picture_of(codec: av.VideoCodecContext, frame: VideoFrame, pixel_aspect: Fra
     )
 
 
-def _why_it_does_not_open(path: Path) -> Fault:
+def _open_fault(path: Path) -> Fault:
     with path.open("rb") as file:
         if file.read(2) == b"PK":
             cause = "it is a zip in which no recording can be read. `egodata inspect` on the zip says why."
@@ -172,23 +178,23 @@ def _why_it_does_not_open(path: Path) -> Fault:
         cause = "it is not a video that can be read." if path.stat().st_size else "the file is empty."
         return Fault(kind=FaultKind.NOT_A_RECORDING, cause=cause)
     cause = "it begins as a video, but its index is missing or broken, as when a file is truncated."
-    return _cut_short(path) or Fault(kind=FaultKind.DAMAGED, cause=cause)
+    return _truncation_fault(path) or Fault(kind=FaultKind.DAMAGED, cause=cause)
 
 
-def _cut_short(path: Path, decoded: int = 0) -> Fault | None:
+def _truncation_fault(path: Path, decoded: int = 0) -> Fault | None:
     missing = missing_bytes(path)
     cause = f"it is truncated: at least {missing:,} bytes are missing from its end, and {decoded:,} frames decode."
     return Fault(kind=FaultKind.DAMAGED, cause=cause) if missing else None
 
 
-def _incomplete(container: InputContainer, track: VideoStream, tally: _Tally) -> Fault | None:
+def _decode_fault(container: InputContainer, track: VideoStream, stats: _DecodeStats) -> Fault | None:
     declared_s = Fraction(container.duration or 0, av.time_base)
-    if tally.damage:
-        cause = f"decoding stops near frame {tally.frames:,}: {tally.damage}."
-    elif tally.frames < tally.shown_packets or not tally.frames:
-        cause = f"only {tally.frames:,} of its {tally.shown_packets:,} frames decode."
-    elif tally.end_s < declared_s - Fraction(1, 2) and not 0 < track.frames <= tally.packets:
-        cause = f"it is truncated: it declares {float(declared_s):.2f} s and ends at {float(tally.end_s):.2f} s."
+    if stats.damage:
+        cause = f"decoding stops near frame {stats.frames:,}: {stats.damage}."
+    elif stats.frames < stats.shown_packets or not stats.frames:
+        cause = f"only {stats.frames:,} of its {stats.shown_packets:,} frames decode."
+    elif stats.end_s < declared_s - Fraction(1, 2) and not 0 < track.frames <= stats.packets:
+        cause = f"it is truncated: it declares {float(declared_s):.2f} s and ends at {float(stats.end_s):.2f} s."
     else:
         return None
     return Fault(kind=FaultKind.DAMAGED, cause=cause)

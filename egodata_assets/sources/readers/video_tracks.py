@@ -43,7 +43,7 @@ def declares(path: Path) -> Iterator[str]:
         yield from gpmf.stream_names(gpmf.payloads_of(path, index))
 
 
-def with_the_rest(
+def add_other_tracks(
     reading: Reading, path: Path, into: Path, container: InputContainer, main: VideoStream, first_ns: int | None
 ) -> Reading:
     """Add the file's other tracks and tags to the reading of its main track. Any that is not read is listed."""
