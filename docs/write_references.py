@@ -1,4 +1,4 @@
-"""Writes the references of gates, commands and program keys from their declarations. `make docs` runs it."""
+"""Writes the references of gates, stages, commands and program keys from their declarations. `make docs` runs it."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ from egodata_assets.core.records.checks import Family
 from egodata_assets.release.proofs import expectations
 from egodata_assets.release.proofs.gates import LOADER_GATES
 from egodata_assets.release.splits import leakage
-from egodata_assets.stages import all_gates
+from egodata_assets.stages import STAGES, all_gates
 
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 _TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "mapping"}
@@ -29,6 +29,16 @@ def gates() -> Iterator[str]:
     for family in Family:
         yield f"\n### {family}\n\n| Gate | Rule | Otherwise |\n|---|---|---|"
         yield from (f"| `{g.name}` | {g.rule} | `{g.otherwise}` |" for g in declared if g.family is family)
+
+
+def stages() -> Iterator[str]:
+    yield "\n```mermaid\nflowchart LR"
+    yield from (f"  {earlier.name} --> {stage.name}" for stage in STAGES for earlier in stage.inputs)
+    yield "```\n\n| Stage | Asset | Makes | Reads from the program | Gates |\n|---|---|---|---|---|"
+    for stage in STAGES:
+        keys = ", ".join(f"`{key}`" for key in stage.settings)
+        is_asset = "yes" if stage.asset else "no"
+        yield f"| `{stage.name}` | {is_asset} | {stage.description} | {keys} | {len(stage.gates)} |"
 
 
 def commands(parser: argparse.ArgumentParser | None = None) -> Iterator[str]:
@@ -112,7 +122,7 @@ def _takes(schema: dict[str, Any], known: dict[str, Any]) -> str:
 
 
 def pages() -> dict[Path, str]:
-    writers = {"gates.md": gates, "commands.md": commands, "program-keys.md": program_keys}
+    writers = {"gates.md": gates, "commands.md": commands, "program-keys.md": program_keys, "architecture.md": stages}
     return {
         path: path.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "\n".join(write()) + "\n"
         for name, write in writers.items()

@@ -18,7 +18,7 @@ MEASUREMENTS: tuple[type[Analyzer], ...] = (Quality, Motion, Fingerprint)
 DETECTORS: tuple[type[Analyzer], ...] = (Faces, Screens, People, Text)
 # The table of each of these, and of each plug-in's, is a stream of its own.
 ESTIMATORS: tuple[type[Analyzer], ...] = ()
-_RESERVED_COLUMNS = {FRAME, "time_ns", "time_s", "capture", "camera"}
+_RESERVED_COLUMNS = {FRAME, "time_ns", "capture", "camera"}
 
 
 @cache

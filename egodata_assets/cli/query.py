@@ -83,11 +83,11 @@ def query(arguments: Namespace, out: Output) -> int:
 def _list_tables(out: Output) -> int:
     with open_lake() as lake:
         funnel = Funnel(lake, user_programs())
-        columns = {name: make(funnel).columns for name, make in queries.TABLES.items()}
+        columns = {name: make(funnel).columns for name, make in queries.tables().items()}
     if out.as_json:
         out.json(columns)
         return 0
     for name, own in columns.items():
-        out.say(f"{name}: {queries.TABLES[name].__doc__}", "bold")
+        out.say(f"{name}: {queries.tables()[name].__doc__}", "bold")
         out.say(f"  {', '.join(own)}\n")
     return 0

@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 import polars as pl
 
+from egodata_assets.analyzers.registry import estimators
 from egodata_assets.core.errors import UsageError, nearest
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest
+from egodata_assets.reports.analyzer_tables import analyzer_table
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.stages import Stage
 
@@ -127,17 +129,22 @@ def _trials(funnel: Funnel) -> pl.DataFrame:
     return pl.DataFrame(rows, schema | {"interventions": _INTEGER}, orient="row")
 
 
-TABLES: dict[str, Callable[[Funnel], pl.DataFrame]] = {
+_BUILT_IN: dict[str, Callable[[Funnel], pl.DataFrame]] = {
     make.__name__.lstrip("_"): make for make in (_captures, _episodes, _funnel, _releases, _released, _trials)
 }
 
 
+def tables() -> dict[str, Callable[[Funnel], pl.DataFrame]]:
+    """Return how to make each table, by its name. Each installed analyzer adds one."""
+    return _BUILT_IN | {f"analyzer_{name}": analyzer_table(analyzer) for name, analyzer in estimators().items()}
+
+
 def table(name: str, lake: str | None = None) -> pl.DataFrame:
-    """Return one of `TABLES`. `lake` is a folder or s3://bucket/prefix, and defaults to the command line's lake."""
-    if name not in TABLES:
-        raise UsageError(f"There is no table {name!r}. The tables are {', '.join(TABLES)}.")
+    """Return one table. `lake` is a folder or s3://bucket/prefix, and defaults to the command line's lake."""
+    if name not in tables():
+        raise UsageError(f"There is no table {name!r}. The tables are {', '.join(tables())}.")
     with open_lake(lake) as opened:
-        return TABLES[name](Funnel(opened, user_programs()))
+        return tables()[name](Funnel(opened, user_programs()))
 
 
 def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
@@ -151,12 +158,12 @@ def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
         raise UsageError('Queries are read-only. Write one SELECT, as in "SELECT id, disposition FROM captures".')
     with open_lake(lake) as opened:
         funnel = Funnel(opened, user_programs())
-        tables = {name: make(funnel) for name, make in TABLES.items() if name in words}
+        named = {name: make(funnel) for name, make in tables().items() if name in words}
     try:
-        return pl.SQLContext(tables).execute(statement, eager=True)
+        return pl.SQLContext(named).execute(statement, eager=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).splitlines()[0].partition("; valid columns")[0].rstrip(".")
-        names = [*TABLES, *(column for table in tables.values() for column in table.columns)]
+        names = [*tables(), *(column for table in named.values() for column in table.columns)]
         quoted = re.search(r"""["']([^"']+)["']""", cause)
         suggestion = nearest(quoted[1], names, cutoff=0.6) if quoted else None
         hint = f" The nearest is `{suggestion}`." if quoted and suggestion not in (None, quoted[1]) else ""

@@ -124,7 +124,8 @@ def _lanes(run: CaptureRun, steps: range, window: Interval) -> Iterator[dict[str
     view, camera = run.view.result, run.timeline.camera
     table = pl.read_parquet(run.lake.payload(run.view, views.TABLE), glob=False)[steps.start : steps.stop]
     times_ns = table["time_ns"].to_numpy()
-    if camera and (names := [name for name in motion.COLUMNS[:2] if name in camera.signal.numeric_columns]):
+    if camera and "change" in camera.signal.numeric_columns:
+        names = motion.COLUMNS[:2] if motion.Motion.name in camera.signal.analyses else ("change",)
         rows = table[f"row.{camera.signal.name}"].to_numpy()
         yield _lane("picture", times_ns, {name: camera.signal.column(name)[rows] for name in names})
     for key in sorted(view.features, key=lambda key: key != "action"):

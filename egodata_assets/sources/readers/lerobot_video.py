@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from egodata_assets.core.errors import counted
 from egodata_assets.core.media.containers import missing_bytes
 from egodata_assets.core.records.streams import FaultKind, Picture
+from egodata_assets.sources.readers import shared_video
 from egodata_assets.sources.readers.base import ReadError
 from egodata_assets.sources.readers.lerobot_meta import Episode, VideoSpan
 from egodata_assets.sources.readers.lerobot_rows import EpisodeRows
-from egodata_assets.sources.readers.steps import opened_video, video_pictures
+from egodata_assets.sources.readers.steps import opened_video
 from egodata_assets.sources.readers.video import main_track
 
 _ROUNDING_S = 0.001  # the loader allows a tenth of it, which float32 stamps and millisecond time bases exceed
@@ -28,6 +29,7 @@ type Times = NDArray[np.float64]
 class Pairing:
     times_s: Times  # in the file, of each row's frame
     repairs: list[str]
+    is_followed: bool  # by another episode in the same file
 
 
 def pair(episode: EpisodeRows, key: str) -> Pairing:
@@ -70,15 +72,18 @@ def pair(episode: EpisodeRows, key: str) -> Pairing:
         repairs.append(f"the `to_timestamp` of {key} is {what}, and every row has its frame all the same")
     if spare := len(np.setdiff1d(inside, paired_s)):
         repairs.append(f"{key} has {counted(spare, 'frame')} that no row's `timestamp` names, left in the original")
-    return Pairing(paired_s + shift_s, repairs)
+    return Pairing(paired_s + shift_s, repairs, any(other.videos[key].from_s > span.from_s for other in neighbours))
 
 
 def paired_pictures(episode: EpisodeRows, key: str, pairing: Pairing) -> Iterator[tuple[VideoFrame, Picture]]:
     name, wanted_s, row = episode.episode.videos[key].file, pairing.times_s, 0
-    for frame, picture in video_pictures(episode.folder, name, float(wanted_s[0])):
+    decoder = shared_video.decoder_at(episode.folder, name, float(wanted_s[0]))
+    for frame, picture in decoder:
         while abs(frame.time - wanted_s[row]) < _ROUNDING_S / 10:
+            if (row := row + 1) == len(wanted_s) and pairing.is_followed:  # first, since the caller may not resume
+                shared_video.keep(episode.folder, name, decoder, frame.time)
             yield frame, picture
-            if (row := row + 1) == len(wanted_s):
+            if row == len(wanted_s):
                 return
         if frame.time > wanted_s[row]:
             break
