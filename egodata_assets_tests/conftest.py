@@ -283,13 +283,11 @@ def platform(lake, home):
 
 @pytest.fixture
 def forbid_decoding(monkeypatch):
-    """Call it, and from then on opening any original video fails the test."""
+    """Call it, and from then on decoding any original video fails the test."""
 
     def forbid():
         monkeypatch.setattr(isolation._CHILD, "call", lambda work, **_: work())
-        monkeypatch.setattr(
-            "egodata_assets.sources.readers.video.open_video", lambda path: pytest.fail("a video was opened")
-        )
+        monkeypatch.setattr("egodata_assets.sources.readers.video._decode", lambda *_: pytest.fail("it was decoded"))
 
     return forbid
 

@@ -42,6 +42,16 @@ def test_format_1_has_the_same_captures_and_release_before_and_after_a_run(said,
         egodata("run")
 
 
+def test_format_1_is_judged_again_with_no_video_decoded_or_encoded(said, platform, forbid_decoding, monkeypatch):
+    forbid_decoding()
+    monkeypatch.setattr("egodata_assets.capture.clips.encoder", lambda *_: pytest.fail("a clip was encoded"))
+
+    states = platform.judge_all(said["show"])
+
+    assert [state.disposition for state in states] == [then["disposition"] for then in said["show"].values()]
+    assert all(any(name.startswith("analysis:quality") for name in s.records) for s in states if s.episodes)
+
+
 def test_a_new_version_of_format_1_keeps_its_splits_its_hidden_box_and_its_withdrawal(said, egodata, platform):
     release = egodata(*["release", "build", "small", "1.1.0", "--waive", "faces", "--why", "generated", "--json"]).json
 

@@ -111,7 +111,7 @@ def test_every_track_is_said_to_be_read_only_when_that_was_compared(
     platform, tmp_path, monkeypatch, decode_here, change, disposition, says
 ):
     reader = replace(video.READER, **change)
-    monkeypatch.setattr("egodata_assets.sources.readers.isolation.reader_named", lambda _: reader)
+    monkeypatch.setattr("egodata_assets.capture.analysis.decoding.reader_named", lambda _: reader)
 
     state = platform.ingest(make.video(tmp_path / "take.mp4", 2))
 

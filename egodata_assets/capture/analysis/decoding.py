@@ -32,7 +32,7 @@ def read_and_analyze(
 
     with received_by(receive):
         for path, into in files:
-            readings.append(read_or_fault(reader, path, into, options))
+            readings.append(read_or_fault(reader_named(reader), path, into, options))
     return readings, {key: outcome for camera in cameras.values() for key, outcome in camera.finish().items()}
 
 

@@ -60,10 +60,15 @@ class TakeAnalysis:
         If that fails it stores nothing, and the plain reading that follows finds out why.
         """
         lake, reader = self.lake, files[0].reader
-        if not reader.frames or any(lake.store.entry(lake.location_of(self.capture, file.step)) for file in files):
+        if not reader.frames:
             return
-        if len(files) == 1:
-            format_1.adopt_measurements(lake, self.capture, files[0])
+        is_first_camera, self._has_seen_a_camera = not self._has_seen_a_camera, True
+        if self._is_read(files):
+            return
+        if self.earlier and len(files) == 1:
+            format_1.migrate(lake, self.capture, files[0])
+            if self._is_read(files):
+                return
         stored = lake.store.list(f"working/{self.capture}") if self.earlier else ()
         names_main = any(source in MAIN_NAMES for source in sources)
         guess = Guess(
@@ -71,11 +76,10 @@ class TakeAnalysis:
             {analyzer: models for analyzer, models in self._models.items() if isinstance(models, dict)},
             source=name,
             frames_key=frames_key_of(files),
-            has_main_camera=name in MAIN_NAMES or not (names_main or self._has_seen_a_camera),
+            has_main_camera=name in MAIN_NAMES or (is_first_camera and not names_main),
             has_companions=len(sources) > 1 or bool(self.manifest.engine or sources[name].fixed),
             stored={Path(entry.key).parent.name for entry in stored if entry.key.endswith("/record.json")},
         )
-        self._has_seen_a_camera = True
         with suppress(ProcessDiedError, ReadError), ExitStack() as stack:
             paths = [stack.enter_context(laid_out(lake, reader, file.originals)) for file in files]
             folders = [stack.enter_context(lake.new_folder()) for _ in files]
@@ -99,6 +103,9 @@ class TakeAnalysis:
             }
             signals[signal.name] = replace(signal, analyses=results, measurements=measurements)
         return with_estimates(self.lake, self.capture, replace(take, signals=signals))
+
+    def _is_read(self, files: Sequence[SourceFile]) -> bool:
+        return any(self.lake.store.entry(self.lake.location_of(self.capture, file.step)) for file in files)
 
     @cached_property
     def _models(self) -> dict[type[Analyzer], dict[str, LocalModel] | NoModelError]:

@@ -39,7 +39,7 @@ def call_in_subprocess[T](work: Callable[[], T], size_bytes: int) -> T:
 
 def read_in_subprocess(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
     """Read a file into a folder. Raise DecoderError if it crashes or hangs its reader."""
-    return _tried_twice(reader, size_bytes, partial(read_or_fault, reader.name, path, into, options), into)
+    return _tried_twice(reader, size_bytes, partial(_read, reader.name, path, into, options), into)
 
 
 def list_in_subprocess(reader: Reader, name: str, path: Path) -> Dataset:
@@ -78,16 +78,20 @@ def _with_cores[T](cores: int, work: Callable[[], T]) -> T:
     return work()
 
 
-def read_or_fault(name: str, path: Path, into: Path, options: Mapping[str, str]) -> Reading:
+def _read(name: str, path: Path, into: Path, options: Mapping[str, str]) -> Reading:
+    return read_or_fault(reader_named(name), path, into, options)
+
+
+def read_or_fault(reader: Reader, path: Path, into: Path, options: Mapping[str, str]) -> Reading:
     """Read a file in this process. What is wrong with the file becomes the reading's fault."""
     try:
-        return read_and_account(reader_named(name), path, into, options)
+        return read_and_account(reader, path, into, options)
     except ReadError as error:
         raise_if_system_error(error)
         return Reading(fault=error.fault)
     except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
         raise_if_system_error(error)
-        cause = f"it is not laid out as the {name} reader expects ({type(error).__name__}: {str(error)[:120]})."
+        cause = f"it is not laid out as the {reader.name} reader expects ({type(error).__name__}: {str(error)[:120]})."
         return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
 
 

@@ -10,6 +10,7 @@ from typing import Literal
 
 import av
 import pyarrow as pa
+import pyarrow.parquet as pq
 from av import VideoFrame, VideoStream
 from av.container import InputContainer
 from av.stream import Disposition as TrackFlags
@@ -69,24 +70,44 @@ def read(path: Path, into: Path) -> Reading:
                 append((time_ns, frame.pts))
                 hand_out(DecodedFrame(OWN_LABEL, time_ns, frame, picture, is_alone))
                 advance(1)
-        stream = Stream(
-            label=OWN_LABEL,
-            kind="video",
-            clock="presentation",
-            samples=stats.frames,
-            table=TABLE,
-            # A coarse time base counts whole frames exactly. A fine one, such as Matroska's 1 ms, rounds.
-            resolution_ns=math.ceil(track.time_base * NS_PER_S) if track.time_base <= Fraction(1, 500) else 0,
-            declared_rate_hz=video_tracks.rate_or_none(track.guessed_rate),
-            sources=(track_name(track),),
-            picture=picture,
-        )
+        stream = _stream(track, stats.frames, picture)
         fault = _truncation_fault(path, stats.frames) or _decode_fault(container, track, stats)
         declared = max(track.frames, stats.packets) - (stats.packets - stats.shown_packets)
         reading = Reading(
             streams=(stream,) if picture else (), fault=fault, declared_samples=declared, decoded_samples=stats.frames
         )
         return video_tracks.add_other_tracks(reading, path, into, container, track, first_ns)
+
+
+def read_without_decoding(earlier: Reading, table: Path, path: Path, into: Path) -> Reading:
+    """Read all but the frames of a file whose every frame an earlier version decoded. `table` is that one's."""
+    times = pq.read_table(table, columns=_SCHEMA.names)
+    pq.write_table(times, into / TABLE, compression="zstd")
+    with open_video(path) as container:
+        track = main_track(container)
+        assert track
+        reading = Reading(
+            streams=(_stream(track, len(times), earlier.streams[0].picture),),
+            declared_samples=earlier.declared_samples,
+            decoded_samples=earlier.decoded_samples,
+        )
+        return video_tracks.add_other_tracks(reading, path, into, container, track, times["time_ns"][0].as_py())
+
+
+def _stream(track: VideoStream, samples: int, picture: Picture | None) -> Stream:
+    assert track.time_base
+    return Stream(
+        label=OWN_LABEL,
+        kind="video",
+        clock="presentation",
+        samples=samples,
+        table=TABLE,
+        # A coarse time base counts whole frames exactly. A fine one, such as Matroska's 1 ms, rounds.
+        resolution_ns=math.ceil(track.time_base * NS_PER_S) if track.time_base <= Fraction(1, 500) else 0,
+        declared_rate_hz=video_tracks.rate_or_none(track.guessed_rate),
+        sources=(track_name(track),),
+        picture=picture,
+    )
 
 
 def frames(path: Path, label: str) -> Iterator[VideoFrame]:
