@@ -20,7 +20,7 @@ from egodata_assets.sources.readers.lerobot_listing import data_files, list_epis
 from egodata_assets.sources.readers.lerobot_meta import INFO, MODALITY, Episode, Meta
 from egodata_assets.sources.readers.lerobot_rows import BOOKKEEPING, EpisodeRows, open_episode, open_meta
 from egodata_assets.sources.readers.lerobot_video import pair, paired_pictures
-from egodata_assets.sources.readers.steps import Steps, opened_video
+from egodata_assets.sources.readers.steps import Steps, open_dataset_video
 from egodata_assets.sources.readers.stills import still_pictures
 from egodata_assets.sources.readers.video import main_track
 
@@ -147,7 +147,7 @@ def _episode_columns(meta: Meta, episode: Episode) -> list[str]:
 def _other_tracks(folder: Path, meta: Meta, episode: Episode) -> Iterator[str]:
     for key, span in episode.videos.items():
         if span.file in meta.names:
-            with suppress(ReadError), opened_video(folder, span.file) as container:  # `read` reports that error
+            with suppress(ReadError), open_dataset_video(folder, span.file) as container:  # `read` reports that error
                 main = main_track(container)
                 others = [track for track in container.streams if main is None or track.index != main.index]
                 yield from [f"{track.type} track {track.index} of {key}" for track in others]

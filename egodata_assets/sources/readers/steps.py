@@ -36,7 +36,7 @@ def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
     return np.array([math.floor(step * NS_PER_S / rate_hz) for step in range(steps)], np.int64)
 
 
-def opened_video(folder: Path, name: str) -> closing[InputContainer]:
+def open_dataset_video(folder: Path, name: str) -> closing[InputContainer]:
     """Open one of a dataset's videos, or raise `ReadError` with the reason that it does not open."""
     try:
         return open_video(folder / name)
@@ -55,7 +55,7 @@ def refuse_lfs_pointer(path: Path, name: str) -> None:
 
 def video_pictures(folder: Path, name: str, from_s: float | None = None) -> Iterator[tuple[VideoFrame, Picture]]:
     """Yield a video's frames from `from_s` on, each with its format."""
-    with opened_video(folder, name) as container:
+    with open_dataset_video(folder, name) as container:
         yield from video.frames_from(container, name, from_s)
 
 
