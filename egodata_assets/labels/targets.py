@@ -79,8 +79,8 @@ class Target:
         exported = [video for video in videos_of(run.lake, run.id) if name_of_video(video.name) in stems]
         if len({video.placing for video in exported}) > 1:
             raise RowError(
-                f"{exported[0].name} was handed off twice, with other bounds or framing, so its frames cannot be placed. "
-                "Label the videos of `egodata labels export`, whose names are never used again"
+                f"{exported[0].name} was handed off twice, with other bounds or framing, so its frames cannot be "
+                "placed. Label the videos of `egodata labels export`, whose names are never used again"
             )
         if not exported and _EXPORTED.fullmatch(names[-1]):
             raise RowError(f"{names[-1]} is not a video that this lake exported for {run.id}. Check --capture")
