@@ -53,6 +53,12 @@ def _time_left(done: float, total: float | None, elapsed_s: float) -> str:
     return f"about {span(elapsed_s * (total - done) / done)} left" if total and 0 < done < total else ""
 
 
+def _cells(row: Sequence[object]) -> list[Text]:
+    """Only the last cell may have several lines."""
+    *facts, last = ("" if value is None else str(value) for value in row)
+    return [plain(text, _STYLES.get(text, "")) for text in (*(fact.replace("\n", " ") for fact in facts), last)]
+
+
 class _TimeLeft(ProgressColumn):
     def render(self, task: Task) -> Text:
         return Text(_time_left(task.completed, task.total, task.fields.get("advanced_s", 0)), "cyan")
@@ -100,7 +106,7 @@ class Output:
 
         Only the last column wraps, so prose belongs there. If there is no room for it, it goes below each row.
         """
-        cells = [[plain("" if cell is None else cell, _STYLES.get(str(cell), "")) for cell in row] for row in rows]
+        cells = [_cells(row) for row in rows]
         if not cells:
             return
         self.say(f"\n{title}" if title else "", "bold")
@@ -115,8 +121,7 @@ class Output:
         if len(widths) == 1 or room >= min(widths[-1], max(_MIN_PROSE_WIDTH, longest_word)):
             self._print_lines(self._render(headings, cells, widths))
         elif is_prose and room + _COLUMN_GAP >= 0:
-            facts = [[Text(cell.plain.replace("\n", " "), cell.style) for cell in row[:-1]] for row in cells]
-            lines = self._render(headings[:-1], facts, widths[:-1])
+            lines = self._render(headings[:-1], [row[:-1] for row in cells], widths[:-1])
             self._print_lines(lines[: -len(cells)])
             for line, row in zip(lines[-len(cells) :], cells, strict=True):
                 self._print_lines([line, *self._indented(row[-1])])

@@ -6,6 +6,7 @@ import yaml
 from egodata_assets import catalog
 from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.ingest import inbox
+from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.checks import Check
@@ -70,7 +71,8 @@ def used_home(tmp_path_factory):
         (home / "lake/inbox/labels/bad.csv").write_text("no,labels\nin,here\n")
         found = inbox.survey(lake)
         inbox.take(lake, *found.ready)
-        label_inbox.take(lake, user_programs(), *label_inbox.survey(lake, found)[0])
+        with pytest.raises(BadDataError):
+            label_inbox.take(lake, user_programs(), *label_inbox.survey(lake, found)[0])
         withdrawal = RightsDecision(action="withdraw", rights="publish", by="Cy", at=now())
         rights.decide_for_many(lake, ledger.contributor_rights("Cy Okafor"), ["late"], withdrawal)
         platform.judge("late")
