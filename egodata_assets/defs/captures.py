@@ -17,7 +17,7 @@ from egodata_assets.defs.capture_metadata import describe
 from egodata_assets.defs.instance import command_of
 from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.partitions import CAPTURES, MAX_CAPTURES_PER_RUN, captures, originals_of, selected_partitions
-from egodata_assets.defs.reporting import Context, Selection, log_check, log_materialization, log_summaries
+from egodata_assets.defs.reporting import Context, Selection, finish_checks, log_check, log_materialization
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.operations.processing import Process, stale_among
 from egodata_assets.pipeline.run import CaptureRun, user_programs
@@ -73,8 +73,7 @@ def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Ite
     """Take each of the run's captures through the selected stages."""
     with lake.open_in_run() as opened:
         results = _process_batch(context, lake, opened, selected_partitions(context, CAPTURES), Selection.of(context))
-    log_summaries(context, CHECK_SPECS, results)
-    yield from ()
+    yield from finish_checks(context, CHECK_SPECS, results)
 
 
 def process_in_run(context: Context, resource: LakeResource, lake: Lake) -> Process:

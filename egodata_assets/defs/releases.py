@@ -20,10 +20,10 @@ from egodata_assets.defs.reporting import (
     Outcome,
     Selection,
     check_spec,
+    finish_checks,
     list_gates,
     log_check,
     log_materialization,
-    log_summaries,
     outcome_of,
     page_link,
     table,
@@ -145,8 +145,7 @@ def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: L
         for name in _selected_versions(context, opened):
             is_as_built = not config.saved_options and options == BuildOptions() and opened.store.entry(name.record)
             results[str(name)] = build_version(context, opened, name, None if is_as_built else options, selection)
-    log_summaries(context, _BUILD_CHECKS, results)
-    yield from ()
+    yield from finish_checks(context, _BUILD_CHECKS, results)
 
 
 def _selected_versions(context: dg.AssetExecutionContext, lake: Lake) -> list[ReleaseName]:
@@ -163,12 +162,13 @@ def build_version(
     With no `options`, the version exists, and its plan is not made again from today's catalog.
     """
     wanted, outcomes, partition = selection.assets | selection.checks, dict[str, Outcome](), str(name)
-    build = options and options.start(lake, name)
-    if build and options and selection.assets:
+    if options and selection.assets:
         with naming(*options.where.values(), options.why or ""):
-            plan, leakage = build.planned.plan, build.planned.leakage
+            build = options.start(lake, name)
+            plan, leakage, wanted = build.planned.plan, build.planned.leakage, wanted | {"splits"}
             if wanted - {"splits", Family.LEAKAGE}:
                 operations.export(build, options)
+                wanted |= {"exports"}
     else:
         contents = versions.load(lake, name).record.result
         plan, leakage = contents.plan, list(contents.leakage)
@@ -244,8 +244,7 @@ def releases(context: dg.AssetExecutionContext, config: ApprovalConfig, lake: La
             results[str(name)] = {IN_FORCE: outcome.passed}
             if selection.assets and not outcome.passed:  # only a failed run takes a partition's green away
                 raise EgodataError(outcome.description)
-    log_summaries(context, {IN_FORCE: _IN_FORCE}, results)
-    yield from ()
+    yield from finish_checks(context, {IN_FORCE: _IN_FORCE}, results)
 
 
 def show_decision(context: Context, lake: Lake, name: ReleaseName, *, materializes: bool = True) -> Outcome:

@@ -7,7 +7,7 @@ one. So partitions are reported as events, which any op can log, one partition a
 import base64
 import json
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -85,16 +85,19 @@ def log_check(
     )
 
 
-def log_summaries(
+def finish_checks(
     context: dg.AssetExecutionContext, specs: Mapping[str, dg.AssetCheckSpec], results: Mapping[str, Mapping[str, bool]]
-) -> None:
-    """If the run names no partition, sum up each check. `results` has whether each passed, by partition."""
-    if context.has_partition_key or context.has_partition_key_range:
-        return
+) -> Iterator[dg.Output[None]]:
+    """Yield the output that Dagster expects of each check, and sum it up if the run names no partition.
+
+    `results` has whether each check passed, by partition.
+    """
     for name in sorted(Selection.of(context).checks):
-        passed = [checks[name] for checks in results.values() if name in checks]
-        description = f"It passes on {sum(passed):,} of {len(passed):,} partitions."
-        log_check(context, specs[name], None, Outcome(all(passed), description))
+        if not (context.has_partition_key or context.has_partition_key_range):
+            passed = [checks[name] for checks in results.values() if name in checks]
+            description = f"It passes on {sum(passed):,} of {len(passed):,} partitions."
+            log_check(context, specs[name], None, Outcome(all(passed), description))
+        yield dg.Output(None, specs[name].get_python_identifier())
 
 
 def table(rows: Iterable[Mapping[str, object]]) -> dg.MetadataValue[Any]:

@@ -17,8 +17,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.operations.review import Decision
 from egodata_assets.review.queue import Kind
-from egodata_assets.web.review_api import Decision, ReviewApi
+from egodata_assets.web.review_api import ReviewApi
 
 _PAGE = Path(__file__).with_name("page")
 _HEADERS = {

@@ -14,6 +14,7 @@ from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.instance import open_instance
 from egodata_assets.pipeline import staleness
 from egodata_assets.release import versions
+from egodata_assets.release.pseudonyms import Pseudonyms
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.servers import ROOT
 
@@ -244,6 +245,60 @@ def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes
     assert tick(automation.inbox_sensor, instance).run_requests == []
     (batch,) = captures_of(instance, tick(automation.pending_sensor, instance).run_requests)
     assert len(batch) == 4
+
+
+def test_the_s3_inbox_waits_for_a_multipart_upload_and_its_captures_share_a_run(
+    instance, bucket, tmp_path, monkeypatch
+):
+    def take_the_inbox():
+        requests = tick(automation.inbox_sensor, instance).run_requests
+        return [launch(instance, request).success for request in requests]
+
+    monkeypatch.setenv("EGODATA_LAKE", bucket.url("lake"))
+    good = make.capture_folder(tmp_path / "good", {"id": "good"}, frames=6)
+    bucket.upload(good, "lake/inbox/good")
+    cut = make.truncate(make.capture_folder(tmp_path / "cut", {"id": "cut"}, first=100) / "take.mp4")
+    bucket.upload(cut.with_name("capture.yaml"), "lake/inbox/cut/capture.yaml")
+    key = {"Bucket": "egodata", "Key": f"{bucket.prefix}/lake/inbox/cut/take.mp4"}
+    key["UploadId"] = bucket.client.create_multipart_upload(**key)["UploadId"]
+    part = bucket.client.upload_part(**key, PartNumber=1, Body=cut.read_bytes())
+    assert take_the_inbox() == [True]
+    bucket.client.complete_multipart_upload(**key, MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": part["ETag"]}]})
+    assert take_the_inbox() == [True]
+
+    (request,) = tick(automation.pending_sensor, instance).run_requests
+    result = launch(instance, request)
+
+    signal = {
+        each.partition: each.passed for each in result.get_asset_check_evaluations() if each.check_name == "signal"
+    }
+    assert (result.success, signal) == (True, {"cut": False, "good": True})
+
+
+def test_a_commands_build_can_be_repeated_though_dagster_is_not_told_its_filter(platform, egodata, tmp_path):
+    platform.ingest(make.video(tmp_path / "a.mp4"), contributor="Bo Chen")
+    egodata("release", "build", "ego", "1", "--where", "contributor=Mara Lopez", status=1)
+    with open_instance() as instance:
+        (run,) = instance.get_runs(dg.RunsFilter(job_name="materialize_release"))
+
+        with pytest.raises(dg.Failure, match=r"has no capture.*contributor=\[name\]"):
+            defs.resolve_job_def(run.job_name).execute_in_process(run.run_config, instance, tags=run.tags)
+
+    assert "Mara" not in repr(run)
+
+
+def test_rights_are_decided_by_a_pseudonym_and_never_by_a_name(platform, lake, instance, tmp_path):
+    def grant(contributor):
+        config = {"contributor": contributor, "rights": "all", "by": "Robin"}
+        return execute(instance, "grant_rights", run_config={"ops": {"record_grant": {"config": config}}})
+
+    platform.ingest(make.video(tmp_path / "a.mp4"), allow=False, id="a", contributor="Mara Lopez")
+    with pytest.raises(dg.Failure, match="No contributor has that pseudonym"):
+        grant("Mara Lopez")
+
+    grant(Pseudonyms.of(lake).name("contributor", "Mara Lopez"))
+
+    assert not platform.judge("a").eligibility.blockers
 
 
 def test_a_folder_waits_for_its_unfinished_file_and_what_comes_later_is_a_revision(egodata, home):
