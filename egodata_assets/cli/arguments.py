@@ -124,11 +124,11 @@ def _add_labels(commands: Any) -> None:
     listing.add_argument("--history", action="store_true", help="with those that were superseded or retracted")
     agreement = _command(actions, "agreement", "labels:agreement", "measure how far annotators agree")
     agreement.add_argument("--stratify", action="append", default=[], metavar="KEY", help="default: `review.strata`")
-    for each in (listing, agreement):
-        each.add_argument("capture", nargs="?", metavar="CAPTURE")
-        each.add_argument("--csv", metavar="FILE", help="write the rows there")
-    for each in (export, listing, agreement):
-        _pairs(each, "--where", "every capture with this manifest value")
+    for command in (listing, agreement):
+        command.add_argument("capture", nargs="?", metavar="CAPTURE")
+        command.add_argument("--csv", metavar="FILE", help="write the rows there")
+    for command in (export, listing, agreement):
+        _pairs(command, "--where", "every capture with this manifest value")
     summaries = {
         "accept": "confirm labels or proposals",
         "reject": "mark labels as wrong",
@@ -218,6 +218,7 @@ def _add_models(commands: Any) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command and option."""
     parser = argparse.ArgumentParser(
         prog="egodata",
         description="Turns first-person and game recordings into training releases that are proven in the real loader.",
@@ -314,9 +315,9 @@ def build_parser() -> argparse.ArgumentParser:
     reject.add_argument("--by", required=True, metavar="NAME")
     reject.add_argument("--why", required=True, metavar="TEXT")
     publish = _command(actions, "publish", "deliveries:publish", "copy an approved version out, and verify it there")
-    for each in (build, approve, recall, freeze, show, reject, publish):
-        each.add_argument("program", metavar="PROGRAM")
-        each.add_argument("version", metavar="VERSION")
+    for command in (build, approve, recall, freeze, show, reject, publish):
+        command.add_argument("program", metavar="PROGRAM")
+        command.add_argument("version", metavar="VERSION")
     publish.add_argument("destination", metavar="DESTINATION", help="a folder or s3://bucket/prefix for it alone")
     publish.add_argument("--public", action="store_true", help="anyone can read it there, which needs `publish`")
     publish.add_argument("--profile", metavar="NAME", help="the AWS profile for the destination")
@@ -341,10 +342,10 @@ def build_parser() -> argparse.ArgumentParser:
     uses = ("research", "commercial_train", "publish")
     build.add_argument("--use", choices=uses, help="the last two need the right of that name (default: the program's)")
     approve.add_argument("--by", required=True, metavar="NAME")
-    for each in (build, approve):
+    for command in (build, approve):
         summary = "a privacy check that could not run, to do without"
-        each.add_argument("--waive", action="append", default=[], choices=_KINDS, help=summary)
-        each.add_argument("--why", metavar="TEXT", help="the reason for a waiver")
+        command.add_argument("--waive", action="append", default=[], choices=_KINDS, help=summary)
+        command.add_argument("--why", metavar="TEXT", help="the reason for a waiver")
     build.add_argument("--by", metavar="NAME", help="who waives it (default: your login)")
     unhold = _command(actions, "unhold", "releases:unhold", "let later versions train on a held-out group")
     unhold.add_argument("program", metavar="PROGRAM")

@@ -14,6 +14,7 @@ from egodata_assets.release.versions import LATEST, ReleaseName
 
 
 def show(arguments: Namespace, out: Output) -> int:
+    """Print a version's state, changes and proof, and what is unverified in it."""
     with open_lake() as lake:
         release = versions.load(lake, releases.resolve(lake, arguments.program, arguments.version))
     doubts, history = list(unverified_in(release)), release.record.result.history
@@ -27,10 +28,15 @@ def show(arguments: Namespace, out: Output) -> int:
         out.say(
             f"{release.state.capitalize()} by {decision.by} on {decision.at:%Y-%m-%d}. {decision.why or ''}".strip()
         )
-    out.table(("level", "change"), ((each.level, each.what) for each in history.changes), f"Since {history.since}")
+    out.table(
+        ("level", "change"), ((change.level, change.what) for change in history.changes), f"Since {history.since}"
+    )
     out.table(("of", "verdict", "finding"), (row[:3] for row in release.summary()), "Proof")
-    out.table(("check", "in", "what"), (list(each.values()) for each in doubts), "Unverified")
-    copies = ((f"{each.at:%Y-%m-%d}", each.by, "yes" if each.is_verified else "no", each.to) for each in release.copies)
+    out.table(("check", "in", "what"), (list(doubt.values()) for doubt in doubts), "Unverified")
+    copies = (
+        (f"{delivery.at:%Y-%m-%d}", delivery.by, "yes" if delivery.is_verified else "no", delivery.to)
+        for delivery in release.copies
+    )
     out.table(("on", "by", "verified", "to"), copies, "Published")
     return 0
 
@@ -48,6 +54,7 @@ def reject(arguments: Namespace, out: Output) -> int:
 
 
 def point_latest(arguments: Namespace, out: Output) -> int:
+    """Move a program's `latest` if a version is given, and print where it points."""
     with open_lake() as lake:
         if arguments.version:
             by = arguments.by or settings.user_name()
@@ -55,11 +62,12 @@ def point_latest(arguments: Namespace, out: Output) -> int:
         release = versions.load(lake, releases.resolve(lake, arguments.program, LATEST))
         moves = latest.history(lake, arguments.program)
     if out.as_json:
-        out.json(release.report() | {"moves": [each.model_dump(mode="json") for each in moves]})
+        out.json(release.report() | {"moves": [move.model_dump(mode="json") for move in moves]})
         return 0
     out.say(f"`{LATEST}` is {release.name}, at {release.path}", "bold")
     out.table(
-        ("when (UTC)", "version", "by", "why"), ((f"{e.at:%Y-%m-%d %H:%M}", e.version, e.by, e.why) for e in moves)
+        ("when (UTC)", "version", "by", "why"),
+        ((f"{move.at:%Y-%m-%d %H:%M}", move.version, move.by, move.why) for move in moves),
     )
     return 0
 

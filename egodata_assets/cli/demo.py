@@ -1,4 +1,4 @@
-"""`demo`: real engine sessions, some damaged on purpose, taken all the way to a proven release."""
+"""The command `demo`: real engine sessions, some damaged on purpose, taken all the way to a proven release."""
 
 import json
 import shutil
@@ -51,6 +51,8 @@ def _truncate_video(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class Damage:
+    """A way to damage a recorded session on purpose."""
+
     name: str
     what: str
     do: Callable[[Path], None]
@@ -70,6 +72,7 @@ DAMAGES = (
 
 
 def demo(arguments: Namespace, out: Output) -> int:
+    """Record sessions, ingest them, and build a release from those that pass."""
     if arguments.example == "sorting":
         return int(import_module("egodata_assets.cli.sorting").demo(arguments, out))
     program, sessions = installed(PROGRAM), settings.home() / "demo"
@@ -98,12 +101,13 @@ def demo(arguments: Namespace, out: Output) -> int:
 
 
 def installed(program: Path) -> str:
-    """Its name. The user's own copy is kept, if there is one."""
+    """Install a demo's program unless the user has their own copy, and return its name."""
     programs = user_programs()
     return (programs.find(program.stem) or programs.add(program)).name
 
 
 def ingested(lake: Lake, launch: Launcher, folder: Path, out: Output) -> list[CaptureState]:
+    """Ingest a folder of sessions, and return their verdicts."""
     out.say(f"Ingesting {folder}", "bold")
     arrivals = discover.find(str(folder), lake.store.url()).arrivals
     ids = [receive(lake, arrival, Overrides(), settings.user_name()).id for arrival in arrivals]
@@ -112,7 +116,7 @@ def ingested(lake: Lake, launch: Launcher, folder: Path, out: Output) -> list[Ca
 
 
 def built(lake: Lake, launch: Launcher, program: str, options: BuildOptions, suffix: str = "") -> Release:
-    """Under the first version that fits: one never changes, and captures may have been amended since the last demo."""
+    """Build the first version whose number is free or has these contents, since a version never changes."""
     major = 1
     while True:
         try:
@@ -124,7 +128,7 @@ def built(lake: Lake, launch: Launcher, program: str, options: BuildOptions, suf
 
 
 def _record(sessions: Path, program: str) -> None:
-    """The folder appears whole or not at all."""
+    """Record the demo's sessions. The folder appears whole or not at all."""
     with workdir(settings.home() / "tmp") as work:
         names = [*(f"clean-{n + 1}" for n in range(CLEAN_SESSIONS)), *(damage.name for damage in DAMAGES)]
         for seed, name in enumerate(names, start=1):

@@ -1,4 +1,4 @@
-"""`release diff`."""
+"""The command `release diff`."""
 
 from argparse import Namespace
 
@@ -10,18 +10,22 @@ from egodata_assets.release import changes, versions
 
 
 def diff(arguments: Namespace, out: Output) -> int:
+    """Print what differs between two versions."""
     with open_lake() as lake:
         names = (resolve(lake, arguments.program, version) for version in (arguments.old, arguments.new))
         before, after = (versions.load(lake, name).record.result for name in names)
-    found, old, new = changes.between(before, after), before.plan, after.plan
-    level = changes.level_of(found)
+    differences, old, new = changes.between(before, after), before.plan, after.plan
+    level = changes.level_of(differences)
     fits, needed = changes.fits(old.version, new.version, level), changes.needed_version(old.version, level)
     if out.as_json:
-        listed = [each.model_dump(mode="json") for each in found]
+        listed = [change.model_dump(mode="json") for change in differences]
         about = {"program": old.program, "old": old.version, "new": new.version}
         out.json(about | {"level": level, "version_fits": fits, "least_version": needed, "changes": listed})
         return 0
-    out.table(("level", "change", "episodes"), ((each.level, each.what, some_of(each.episodes)) for each in found))
+    out.table(
+        ("level", "change", "episodes"),
+        ((change.level, change.what, some_of(change.episodes)) for change in differences),
+    )
     out.say(f"\nFrom {old.version} to {new.version} is a {level} change." if level else "They have the same contents.")
     if fits is False:
         out.warn(f"{new.version} does not say so. Build it as {needed}.")

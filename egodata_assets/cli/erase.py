@@ -56,7 +56,7 @@ def _report(scope: Scope) -> dict[str, object]:
         "earlier_versions": len(scope.earlier_uploads),
         "originals": len(scope.originals),
         "size_bytes": sum(scope.originals.values()),
-        "releases": {name: list(each.episodes) for name, each in scope.releases.items()},
+        "releases": {name: list(erased.episodes) for name, erased in scope.releases.items()},
     }
 
 
@@ -67,8 +67,8 @@ def _confirm(scope: Scope, arguments: Namespace, out: Output) -> None:
             for capture in scope.captures
         ),
         *(("upload", key, "") for key in scope.inbox),
-        *(("upload", each.key, f"their files; the rest stay as {each.new_key}") for each in scope.archives),
-        *(("upload", key, "earlier versions") for key in dict.fromkeys(each.key for each in scope.earlier_uploads)),
+        *(("upload", archive.key, f"their files; the rest stay as {archive.new_key}") for archive in scope.archives),
+        *(("upload", key, "earlier versions") for key in dict.fromkeys(upload.key for upload in scope.earlier_uploads)),
         *(("label file", edit.key, "their rows and their name; the rest stays") for edit in scope.label_files),
         *(("release", name, f"all its files, for {some_of(each.episodes)}") for name, each in scope.releases.items()),
     ]

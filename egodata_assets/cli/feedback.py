@@ -1,4 +1,4 @@
-"""`feedback`: import, list, plan, accept and compare."""
+"""The commands `feedback import`, `list`, `plan`, `accept` and `compare`."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ _SHOWN = 10
 
 
 def import_run(arguments: Namespace, out: Output) -> int:
+    """Record a training run and its trials, and print its metrics."""
     with open_lake() as lake:
         imported = importing.import_run(lake, arguments.file, arguments.trials, arguments.by or settings.user_name())
     run = imported.run
@@ -36,10 +37,26 @@ def import_run(arguments: Namespace, out: Output) -> int:
         out.say(f"Imported {run.name}{', in place of its last report' * (imported.number > 1)}.", "bold")
     _list([run], out)
     rows = (
-        (e.name, e.field, _number(e.value), _number(e.baseline), e.population, e.missing, e.measure)
-        if not e.unverified
-        else (e.name, e.field, "unverified", None, e.population or None, e.missing or None, e.unverified)
-        for e in run.metrics
+        (
+            metric.name,
+            metric.field,
+            _number(metric.value),
+            _number(metric.baseline),
+            metric.population,
+            metric.missing,
+            metric.measure,
+        )
+        if not metric.unverified
+        else (
+            metric.name,
+            metric.field,
+            "unverified",
+            None,
+            metric.population or None,
+            metric.missing or None,
+            metric.unverified,
+        )
+        for metric in run.metrics
     )
     out.table(("metric", "field", "value", "no change", "of", "missing", "what it is"), rows)
     if run.trials:
@@ -48,8 +65,9 @@ def import_run(arguments: Namespace, out: Output) -> int:
 
 
 def list_runs(arguments: Namespace, out: Output) -> int:
+    """List the training runs that were reported."""
     with open_lake() as lake:
-        runs = sorted(training_runs(lake), key=lambda each: each.at)
+        runs = sorted(training_runs(lake), key=lambda run: run.at)
     if out.as_json:
         out.json(list(map(_about, runs)))
     elif runs:
@@ -60,26 +78,31 @@ def list_runs(arguments: Namespace, out: Output) -> int:
 
 
 def plan(arguments: Namespace, out: Output) -> int:
+    """Print what the failures have in common, and what to collect next."""
     with open_lake() as lake:
-        found = planning.plan_for(Funnel(lake, user_programs()), arguments.program, arguments.run)
+        collection = planning.plan_for(Funnel(lake, user_programs()), arguments.program, arguments.run)
     if out.as_json:
-        out.json(found.model_dump(mode="json"))
+        out.json(collection.model_dump(mode="json"))
         return 0
-    out.say(found.summary, "bold")
-    for note in found.notes:
+    out.say(collection.summary, "bold")
+    for note in collection.notes:
         out.say(note)
-    shown = found.findings if arguments.all else found.findings[: _SHOWN + sum(e.is_claimed for e in found.findings)]
+    shown = (
+        collection.findings
+        if arguments.all
+        else collection.findings[: _SHOWN + sum(finding.is_claimed for finding in collection.findings)]
+    )
     headings = ("suspect", "through", "failed", "95% interval", "others", "adjusted p", "trained on", "verdict")
     out.table(headings, map(_finding, shown), "Findings")
-    if more := len(found.findings) - len(shown):
+    if more := len(collection.findings) - len(shown):
         out.say(f"--all shows {more:,} more.")
-    out.say("\nWhat to collect" if found.steps else "\nNothing to collect: no coverage target is unmet.", "bold")
-    for step in found.steps:
+    out.say("\nWhat to collect" if collection.steps else "\nNothing to collect: no coverage target is unmet.", "bold")
+    for step in collection.steps:
         out.say(f"{step.rank}. {step.action}\n   {step.why}")
         if step.proposal:
             run = f" --run {arguments.run}" if arguments.run else ""
             out.say(f"   Proposal {step.proposal_id}: {step.proposal}")
-            out.say(f"   egodata feedback accept {found.program} {step.proposal_id}{run} --by NAME", "cyan")
+            out.say(f"   egodata feedback accept {collection.program} {step.proposal_id}{run} --by NAME", "cyan")
     return 0
 
 
@@ -99,32 +122,33 @@ def accept(arguments: Namespace, out: Output) -> int:
 
 
 def compare(arguments: Namespace, out: Output) -> int:
+    """Print how two training runs differ on one frozen set."""
     with open_lake() as lake:
-        found = comparison.compare(lake, *(named_run(lake, each) for each in arguments.runs_compared))
+        result = comparison.compare(lake, *(named_run(lake, name) for name in arguments.runs_compared))
     if out.as_json:
-        out.json(found.model_dump(mode="json"))
+        out.json(result.model_dump(mode="json"))
         return 0
-    out.say(f"{found.runs[1]} against {found.runs[0]}, on the frozen set {found.evaluation}", "bold")
+    out.say(f"{result.runs[1]} against {result.runs[0]}, on the frozen set {result.evaluation}", "bold")
     rows = (
         (
-            each.what,
-            *map(_number, (each.first, each.second, each.difference)),
-            None if each.low is None else f"{_number(each.low)} to {_number(each.high)}",
-            _verdict(each),
+            row.what,
+            *map(_number, (row.first, row.second, row.difference)),
+            None if row.low is None else f"{_number(row.low)} to {_number(row.high)}",
+            _verdict(row),
         )
-        for each in filter(None, (found.success, *found.metrics))
+        for row in filter(None, (result.success, *result.metrics))
     )
-    out.table(("measure", *found.runs, "difference", "95% interval", "verdict"), rows)
+    out.table(("measure", *result.runs, "difference", "95% interval", "verdict"), rows)
     out.say("\nWhat they trained on", "bold")
-    out.say("\n".join(found.training))
-    out.say("\n" + "\n".join(found.notes))
+    out.say("\n".join(result.training))
+    out.say("\n" + "\n".join(result.notes))
     return 0
 
 
-def _verdict(each: comparison.Difference) -> str:
-    if each.unverified or each.low is None:
-        return each.unverified or f"There is no interval, with only {each.population}."
-    return f"{'They differ' if each.is_shown else 'No difference is shown'}, over {each.population}."
+def _verdict(difference: comparison.Difference) -> str:
+    if difference.unverified or difference.low is None:
+        return difference.unverified or f"There is no interval, with only {difference.population}."
+    return f"{'They differ' if difference.is_shown else 'No difference is shown'}, over {difference.population}."
 
 
 def _number(value: float | None) -> str | None:
@@ -132,7 +156,7 @@ def _number(value: float | None) -> str | None:
 
 
 def _known_and_successes(run: TrainingRun) -> tuple[int, int]:
-    return sum(each.is_known for each in run.trials), sum(each.is_success for each in run.trials)
+    return sum(trial.is_known for trial in run.trials), sum(trial.is_success for trial in run.trials)
 
 
 def _about(run: TrainingRun) -> dict[str, Any]:
@@ -146,7 +170,7 @@ def _list(runs: Sequence[TrainingRun], out: Output) -> None:
         known, successes = _known_and_successes(run)
         low, high = wilson(successes, known)
         stated = {"closed-loop": run.closed_loop, "independent": run.independent} if run.trials else {}
-        remarks = [{True: key, False: f"not {key}", None: f"{key} not stated"}[each] for key, each in stated.items()]
+        remarks = [{True: key, False: f"not {key}", None: f"{key} not stated"}[value] for key, value in stated.items()]
         if run.leaked:
             remarks.append(f"trained on {counted(len(run.leaked), 'test episode')}")
         if unknown := len(run.trials) - known:
@@ -163,15 +187,15 @@ def _list(runs: Sequence[TrainingRun], out: Output) -> None:
     out.table(("run", "release", "episodes", "frozen set", "successes", "remarks"), map(row, runs))
 
 
-def _finding(each: Finding) -> tuple[object, ...]:
-    categories = some_of((f"{name} {count}" for name, count in each.categories.items()), 3)
+def _finding(finding: Finding) -> tuple[object, ...]:
+    categories = some_of((f"{name} {count}" for name, count in finding.categories.items()), 3)
     return (
-        f"{each.key}={some_of(each.values, 2)}",
-        each.through or "stated",
-        f"{each.failures} of {each.trials}",
-        f"{each.low:.0%} to {each.high:.0%}",
-        f"{each.others_rate:.0%} of {each.others}",
-        None if each.p_adjusted is None else f"{each.p_adjusted:.1g}",
-        "unknown" if each.trained is None else each.trained,
-        f"Stands out. Failures: {categories}." if each.is_claimed else each.note,
+        f"{finding.key}={some_of(finding.values, 2)}",
+        finding.through or "stated",
+        f"{finding.failures} of {finding.trials}",
+        f"{finding.low:.0%} to {finding.high:.0%}",
+        f"{finding.others_rate:.0%} of {finding.others}",
+        None if finding.p_adjusted is None else f"{finding.p_adjusted:.1g}",
+        "unknown" if finding.trained is None else finding.trained,
+        f"Stands out. Failures: {categories}." if finding.is_claimed else finding.note,
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 
 def add_feedback(commands: Any, command: Callable[[Any, str, str, str], argparse.ArgumentParser]) -> None:
+    """Add the commands `feedback` and `trace`."""
     feedback = commands.add_parser("feedback", help="import a model's trials, and plan what to collect next")
     actions = feedback.add_subparsers(required=True, metavar="ACTION")
     taking = command(actions, "import", "feedback:import_run", "record a training run, and the trials of its model")
@@ -15,9 +16,9 @@ def add_feedback(commands: Any, command: Callable[[Any, str, str, str], argparse
     command(actions, "list", "feedback:list_runs", "list the training runs")
     plan = command(actions, "plan", "feedback:plan", "trace failures to data, and rank what to collect")
     accept = command(actions, "accept", "feedback:accept", "make a proposed change, as the program's next version")
-    for each in (plan, accept):
-        each.add_argument("program", metavar="PROGRAM")
-        each.add_argument("--run", metavar="NAME", help="default: the last that reported trials")
+    for parser in (plan, accept):
+        parser.add_argument("program", metavar="PROGRAM")
+        parser.add_argument("--run", metavar="NAME", help="default: the last that reported trials")
     plan.add_argument("--all", action="store_true", help="show every suspect, and not the first ten")
     accept.add_argument("proposal", metavar="PROPOSAL", help="its id in the plan")
     accept.add_argument("--by", required=True, metavar="NAME")

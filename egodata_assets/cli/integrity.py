@@ -1,4 +1,4 @@
-"""`fsck` and `gc`. They only read, unless they are told otherwise."""
+"""The commands `fsck` and `gc`. They only read, unless they are told otherwise."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -18,9 +18,10 @@ _MOST_SHOWN = 50
 
 
 def fsck(arguments: Namespace, out: Output) -> int:
+    """Verify every object in the lake, and repair what can be repaired if that is asked for."""
     if arguments.sources and not arguments.repair:
         raise UsageError("--from says where a repair finds true copies. Add --repair.")
-    sources = [_source(each) for each in arguments.sources]
+    sources = [_source(location) for location in arguments.sources]
     with open_lake() as lake:
         _refuse_while_erasing(lake)
         first = check = Check(lake)
@@ -28,17 +29,17 @@ def fsck(arguments: Namespace, out: Output) -> int:
             _repair(first, sources, out)
             check = Check(lake)
         url = lake.store.url()
-    left, unchecked = {each.key for each in check.damage}, check.unchecked
-    repaired = [each.key for each in first.damage if each.key not in left]
+    left, unchecked = {damage.key for damage in check.damage}, check.unchecked
+    repaired = [damage.key for damage in first.damage if damage.key not in left]
     if out.as_json:
-        damage = [each.model_dump(mode="json") for each in check.damage]
+        damage = [damage.model_dump(mode="json") for damage in check.damage]
         totals = {"objects": check.objects, "size_bytes": check.size_bytes}
         out.json(
             {"lake": url, "ok": not left, **totals, "damage": damage, "repaired": repaired, "unchecked": unchecked}
         )
         return 1 if left else 0
-    for each in check.damage[:_MOST_SHOWN]:
-        _show(each, out)
+    for damage in check.damage[:_MOST_SHOWN]:
+        _show(damage, out)
     if repaired:
         out.say(f"Repaired {counted(len(repaired), 'object')}: {some_of(repaired)}.")
     if unchecked:
@@ -50,22 +51,23 @@ def fsck(arguments: Namespace, out: Output) -> int:
 
 
 def gc(arguments: Namespace, out: Output) -> int:
+    """List what nothing refers to, and remove it if that is asked for."""
     with removal.lake_to_erase_from() if arguments.remove else open_lake() as lake:
         _refuse_while_erasing(lake)
-        found = garbage.find(lake, arguments.grace_hours * 3600)
-        listed = list(garbage.remove(lake, found.garbage)) if arguments.remove else found.garbage
-    size_bytes = sum(each.size_bytes for each in listed)
-    if found.damaged:
-        out.warn(f"Damaged: {some_of(found.damaged, 3)}. What that may refer to is kept. Run `egodata fsck`.")
+        scan = garbage.find(lake, arguments.grace_hours * 3600)
+        listed = list(garbage.remove(lake, scan.garbage)) if arguments.remove else scan.garbage
+    size_bytes = sum(item.size_bytes for item in listed)
+    if scan.damaged:
+        out.warn(f"Damaged: {some_of(scan.damaged, 3)}. What that may refer to is kept. Run `egodata fsck`.")
     if out.as_json:
-        lists = {"garbage": listed, "recent": found.recent}
-        report = {name: [each.model_dump(mode="json") for each in own] for name, own in lists.items()}
-        out.json({"removed": arguments.remove, "size_bytes": size_bytes, **report, "damaged": found.damaged})
+        lists = {"garbage": listed, "recent": scan.recent}
+        report = {name: [item.model_dump(mode="json") for item in items] for name, items in lists.items()}
+        out.json({"removed": arguments.remove, "size_bytes": size_bytes, **report, "damaged": scan.damaged})
         return 0
-    out.table(("what", "size", "where"), ((each.kind, decimal(each.size_bytes), each.key) for each in listed))
-    if found.recent:
+    out.table(("what", "size", "where"), ((item.kind, decimal(item.size_bytes), item.key) for item in listed))
+    if scan.recent:
         hours = counted(arguments.grace_hours, "hour")
-        out.say(f"Kept {counted(len(found.recent), 'item')} from the last {hours}, which may be work in progress.")
+        out.say(f"Kept {counted(len(scan.recent), 'item')} from the last {hours}, which may be work in progress.")
     what = f"{counted(len(listed), 'item')}, {decimal(size_bytes)}"
     said = f"Removed {what}." if arguments.remove else f"Nothing refers to {what}. Add --remove to remove that."
     out.say(said if listed else "There is nothing to remove.", "bold")

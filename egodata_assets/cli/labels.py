@@ -102,6 +102,7 @@ def export_labels(arguments: Namespace, out: Output) -> int:
 
 
 def list_labels(arguments: Namespace, out: Output) -> int:
+    """List the labels in force, or with their history."""
     with open_lake() as lake:
         chosen = staleness.select(lake, arguments.capture, key_values(arguments.where, "--where"))
         rows = [
@@ -115,14 +116,15 @@ def list_labels(arguments: Namespace, out: Output) -> int:
 
 
 def agreement(arguments: Namespace, out: Output) -> int:
+    """Print how well annotators agree."""
     with open_lake() as lake:
         chosen = staleness.select(lake, arguments.capture, key_values(arguments.where, "--where"))
-        found = agreements.figures(lake, user_programs(), chosen, list(map(manifest_key, arguments.stratify)))
-    if not any(each.denominator for each in found):
+        figures = agreements.figures(lake, user_programs(), chosen, list(map(manifest_key, arguments.stratify)))
+    if not any(figure.denominator for figure in figures):
         out.warn("No capture has like labels from two annotators. Name each with `labels import --annotator NAME`.")
-    columns = [each.name for each in fields(agreements.Figure)]
+    columns = [field.name for field in fields(agreements.Figure)]
     shown = [*(name for name in columns if name != "of"), "of"]
-    return _report([asdict(each) for each in found], columns, shown, arguments.csv, out, "")
+    return _report([asdict(figure) for figure in figures], columns, shown, arguments.csv, out, "")
 
 
 def _report(
@@ -171,6 +173,7 @@ def decide(arguments: Namespace, out: Output) -> int:
 
 
 def guideline(arguments: Namespace, out: Output) -> int:
+    """Print what a guideline touches, and publish it if that is asked for."""
     backfill, failed = None, list[str]()
     with open_lake() as lake:
         impact = labels.preview_guideline(lake, arguments.file)
@@ -201,5 +204,7 @@ def guideline(arguments: Namespace, out: Output) -> int:
         out.say("Nothing has changed. Add --apply to publish it, and to backfill those captures.")
     else:
         where = f" Dagster's backfill is {backfill}." if backfill else ""
-        out.say(f"It is published.{where}" + " Run `egodata review` next." * any(each.review for each in impact.labels))
+        out.say(
+            f"It is published.{where}" + " Run `egodata review` next." * any(label.review for label in impact.labels)
+        )
     return 1 if failed else 0

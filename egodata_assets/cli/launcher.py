@@ -114,6 +114,7 @@ class _WithoutEventLogErrors:
         self._stream = stream
 
     def write(self, text: str) -> int:
+        """Pass the text on, unless it is one of those errors."""
         return len(text) if text.startswith(_EVENT_LOG_ERROR) else self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:

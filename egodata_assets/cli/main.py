@@ -15,6 +15,7 @@ _OUTPUTS = ("out", "csv", "folder")  # the arguments that say where a command wr
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv`, or in the process's arguments, and return its exit status."""
     collect_garbage_less_often()
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them opens every installed package
     arguments = build_parser().parse_args(argv)

@@ -21,6 +21,7 @@ _LONGEST_S = 10**9
 
 
 def queue(arguments: Namespace, out: Output) -> int:
+    """List the captures that wait for a privacy review."""
     with open_lake() as lake:
         rows = catalog.privacy_queue(catalog.read(lake))
     if out.as_json:
@@ -88,7 +89,7 @@ def hand_off(arguments: Namespace, out: Output) -> int:
 
 def _interval(text: str, option: str) -> Interval:
     try:
-        start, end = (Decimal(each) for each in text.split(":"))
+        start, end = (Decimal(part) for part in text.split(":"))
         if max(abs(start), abs(end)) > _LONGEST_S:
             raise ValueError(text)
         return Interval(start_ns=to_ns(start), end_ns=to_ns(end))

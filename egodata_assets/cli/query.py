@@ -1,4 +1,4 @@
-"""`report` and `query`. They only read, and start without Dagster."""
+"""The commands `report` and `query`. They only read, and start without Dagster."""
 
 import json
 from argparse import Namespace
@@ -24,57 +24,69 @@ _ROWS_SHOWN = 200
 
 
 def report(arguments: Namespace, out: Output) -> int:
+    """Write the report's page, JSON and CSV, and print its main figures."""
     folder = Path(arguments.out).expanduser().resolve()
     if "://" in arguments.out or folder.is_file():
         raise UsageError(f"--out {arguments.out} must be a folder on this machine, for the page, the JSON and the CSV.")
     with open_lake() as lake:
         funnel = Funnel(lake, user_programs())
         releases = [resolve(lake, arguments.program, arguments.version)] if arguments.version else []
-        found = make_report(funnel, arguments.program, releases)
-        files = pages.write_report(found, folder, None if arguments.no_pictures else funnel)
-    for warning in found.warnings:
+        summary = make_report(funnel, arguments.program, releases)
+        files = pages.write_report(summary, folder, None if arguments.no_pictures else funnel)
+    for warning in summary.warnings:
         out.warn(warning)
     if out.as_json:
-        out.json(found.model_dump(mode="json") | {"path": str(files[0]), "files": list(map(str, files))})
+        out.json(summary.model_dump(mode="json") | {"path": str(files[0]), "files": list(map(str, files))})
         return 0
     stages = (
         (
-            each.stage.replace("_", " "),
-            "unknown" if each.episodes is None else each.episodes,
-            pages.duration(each.hours),
-            ", ".join(f"{e.reason} {e.episodes}" for e in found.funnel.losses if e.stage is each.stage and e.episodes),
+            stage.stage.replace("_", " "),
+            "unknown" if stage.episodes is None else stage.episodes,
+            pages.duration(stage.hours),
+            ", ".join(
+                f"{loss.reason} {loss.episodes}"
+                for loss in summary.funnel.losses
+                if loss.stage is stage.stage and loss.episodes
+            ),
         )
-        for each in found.funnel.stages
+        for stage in summary.funnel.stages
     )
     out.table(("stage", "episodes", "time", "lost on the way"), stages)
-    if (not_held := found.funnel.at(Stage.NOT_HELD_IN_REVIEW)).episodes:
+    if (not_held := summary.funnel.at(Stage.NOT_HELD_IN_REVIEW)).episodes:
         out.say(f"\nReviewed and passed: {not_held.reviewed_and_passed:,}. Not reviewed: {not_held.not_reviewed:,}.")
     programs = (
-        (each.program, in_words(each.costs, "per_accepted_episode"), next((s.action for s in each.plan.steps), None))
-        for each in found.programs
+        (
+            program.program,
+            in_words(program.costs, "per_accepted_episode"),
+            next((s.action for s in program.plan.steps), None),
+        )
+        for program in summary.programs
     )
     out.table(("program", "cost of an accepted episode", "collect next"), programs)
-    for release in found.releases:
-        out.table(("answer", "question"), ((each.answer, each.question) for each in release.answers), release.release)
-    out.say(f"\n{len(found.recapture):,} on the re-capture list. The page, with JSON and CSV beside it: {files[0]}")
+    for release in summary.releases:
+        out.table(
+            ("answer", "question"), ((answer.answer, answer.question) for answer in release.answers), release.release
+        )
+    out.say(f"\n{len(summary.recapture):,} on the re-capture list. The page, with JSON and CSV beside it: {files[0]}")
     return 0
 
 
 def query(arguments: Namespace, out: Output) -> int:
+    """Run SQL on the lake's tables, or list them."""
     if not arguments.sql:
         return _list_tables(out)
-    found = queries.sql(arguments.sql).with_columns(pl.selectors.float().fill_nan(None))
-    values = to_jsonable_python(found.rows(), inf_nan_mode="strings", bytes_mode="hex")
+    result = queries.sql(arguments.sql).with_columns(pl.selectors.float().fill_nan(None))
+    values = to_jsonable_python(result.rows(), inf_nan_mode="strings", bytes_mode="hex")
     rows = json.loads(json.dumps(values), parse_constant=str)
     flat = [[", ".join(map(str, cell)) if isinstance(cell, list) else cell for cell in row] for row in rows]
     if arguments.csv:
-        Path(arguments.csv).expanduser().write_bytes(as_csv(found.columns, flat))
+        Path(arguments.csv).expanduser().write_bytes(as_csv(result.columns, flat))
     if out.as_json:
-        out.json([dict(zip(found.columns, row, strict=True)) for row in rows])
+        out.json([dict(zip(result.columns, row, strict=True)) for row in rows])
     elif arguments.csv:
         out.say(f"Wrote {counted(len(rows), 'row')} to {arguments.csv}.")
     else:
-        out.table(found.columns, flat[:_ROWS_SHOWN])
+        out.table(result.columns, flat[:_ROWS_SHOWN])
         more = f", of which {_ROWS_SHOWN} are shown. --csv FILE and --json give all" if len(rows) > _ROWS_SHOWN else ""
         out.say(f"\n{counted(len(rows), 'row')}{more}.")
     return 0

@@ -115,7 +115,7 @@ def report_release(release: Release, out: Output) -> int:
         _print(release, out)
     for note in plan.notes:
         out.warn(note)
-    for kind, count in Counter(kind for each in plan.captures for kind in each.privacy.unverified).items():
+    for kind, count in Counter(kind for capture in plan.captures for kind in capture.privacy.unverified).items():
         out.warn(
             f"Not redacted: nothing looked for {kind} in {counted(count, 'capture')}. `egodata privacy queue` says why."
         )
@@ -126,15 +126,18 @@ def report_release(release: Release, out: Output) -> int:
 
 def _print(release: Release, out: Output) -> None:
     plan = release.record.result.plan
-    out.table(("capture", "why"), ((each.capture, each.reason) for each in plan.excluded), "Left out")
-    omitted = ((each.name, each.captures, each.reason) for each in plan.omissions)
+    out.table(("capture", "why"), ((exclusion.capture, exclusion.reason) for exclusion in plan.excluded), "Left out")
+    omitted = ((omission.name, omission.captures, omission.reason) for omission in plan.omissions)
     out.table(("what", "captures", "why"), omitted, "In the sources, and not in the export")
-    splits = ((split, len(episodes), sum(e.frames for e in episodes)) for split, episodes in plan.by_split().items())
+    splits = (
+        (split, len(episodes), sum(episode.frames for episode in episodes))
+        for split, episodes in plan.by_split().items()
+    )
     out.table(
         ("split", "episodes", "frames"), splits, f"{some_of(plan.layout.keys, 8)} at {float(plan.layout.rate_hz):g} fps"
     )
     out.say(plan.claim)
-    proof = ((of, verdict, f"{found} On {on}." if on else found) for of, verdict, found, on in release.summary())
+    proof = ((of, verdict, f"{finding} On {on}." if on else finding) for of, verdict, finding, on in release.summary())
     out.table(("of", "verdict", "finding"), proof, "Proof")
     proven = ", proven in LeRobotDataset" * release.is_proven
     out.say(f"\n{plan.program}@{plan.version}: {release.state}{proven}. Digest {plan.digest[:12]}.", "bold")
@@ -153,7 +156,7 @@ def _print(release: Release, out: Output) -> None:
     if release.rejection:
         out.say(f"{release.rejection.by} rejected it: {release.rejection.why}")
     elif not release.approval:
-        kinds = dict.fromkeys(kind for each in plan.captures for kind in each.privacy.unverified)
+        kinds = dict.fromkeys(kind for capture in plan.captures for kind in capture.privacy.unverified)
         unwaived = [kind for kind in kinds if kind not in plan.waivers]
         waiver = "".join(f" --waive {kind}" for kind in unwaived) + " --why TEXT" * bool(unwaived)
         out.say("Approve it, though it is not redacted:" if kinds else "Approve it:")

@@ -1,4 +1,4 @@
-"""`review`."""
+"""The command `review`."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -16,12 +16,13 @@ from egodata_assets.review.queue import queue
 
 
 def review(arguments: Namespace, out: Output) -> int:
+    """Serve the review page, or list its queue."""
     if not arguments.list and not arguments.json:
         return _serve(arguments, out)
     with open_lake() as lake:
         items = queue(catalog.read(lake), user_programs())
     if out.as_json:
-        out.json([asdict(each) for each in items])
+        out.json([asdict(item) for item in items])
     else:
         out.table(("kind", "capture", "episode", "why"), ((i.kind, i.capture, i.episode, i.reason) for i in items))
         out.say(f"\n{len(items):,} to review.")
@@ -29,6 +30,7 @@ def review(arguments: Namespace, out: Output) -> int:
 
 
 def judge_again(ids: Sequence[str], out: Output) -> None:
+    """Process captures after a decision on the page, and raise if that fails."""
     from egodata_assets.cli.launcher import launcher
 
     with launcher(out) as launch:  # for the moment only, since the sensors wait for a command that is at work

@@ -1,4 +1,4 @@
-"""`serve`: each process of a deployment. docs/deploying.md says how they fit together."""
+"""The command `serve`, which is each process of a deployment. docs/deploying.md says how they fit together."""
 
 from argparse import Namespace
 from functools import cache, partial
@@ -12,6 +12,7 @@ USER_HEADER = "X-Forwarded-User"
 
 
 def serve(arguments: Namespace, out: Output) -> int:
+    """Run one service of a deployment until it is stopped."""
     if not all(map(find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
         raise EgodataError("A deployment needs Celery, Redis and Postgres. Install egodata with its `server` extra.")
     if arguments.service == "pages":
@@ -52,7 +53,7 @@ def _restore_partitions() -> None:
 
 
 def _review(port: int, out: Output) -> None:
-    """The review page for all whom the proxy lets in. Each decision is in the name that they signed in with."""
+    """Serve the review page to all whom the proxy admits. Each decision is in the name that they signed in with."""
     from starlette.applications import Starlette
     from starlette.datastructures import Headers
     from starlette.responses import PlainTextResponse

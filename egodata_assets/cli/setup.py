@@ -1,4 +1,4 @@
-"""`init`, `record` and `ui`."""
+"""The commands `init`, `record vizdoom` and `ui`."""
 
 import os
 import shlex
@@ -18,6 +18,7 @@ from egodata_assets.sources.recorders import doom
 
 
 def init(arguments: Namespace, out: Output) -> int:
+    """Write the built-in programs into the user's folder, keeping any that are there."""
     written = user_programs().write_built_in()
     if out.as_json:
         out.json([{"path": str(path), "written": is_new} for path, is_new in written.items()])
@@ -29,6 +30,7 @@ def init(arguments: Namespace, out: Output) -> int:
 
 
 def record_vizdoom(arguments: Namespace, out: Output) -> int:
+    """Play sessions of ViZDoom, and write each as a capture."""
     seeds = range(arguments.seed, arguments.seed + arguments.sessions)
     extras = doom.Extras(arguments.depth, arguments.replay, arguments.counterfactuals or 0)
     folders: list[Path] = []
@@ -46,6 +48,7 @@ def record_vizdoom(arguments: Namespace, out: Output) -> int:
 
 
 def ui(arguments: Namespace, out: Output) -> int:
+    """Start Dagster with its daemon, and the pages that it links to."""
     from egodata_assets.cli.launcher import serve_ui
     from egodata_assets.web.review_server import listen
 
@@ -60,7 +63,7 @@ def ui(arguments: Namespace, out: Output) -> int:
 
 
 def _start_report_server(out: Output) -> None:
-    """It ends when this process does, however that happens, since the pipe to it then closes."""
+    """Start the pages' server. It ends when this process does, since the pipe to it then closes."""
     from egodata_assets.core.errors import EgodataError
     from egodata_assets.web.review_server import listen
 
@@ -71,13 +74,13 @@ def _start_report_server(out: Output) -> None:
             f"{settings.pages_url()} cannot be served, so links to it will fail. Set EGODATA_PAGES_URL to a free port."
         )
         return
-    lifeline, held = os.pipe()
-    os.set_inheritable(held, True)  # through the `exec` of Dagster
+    read_end, write_end = os.pipe()
+    os.set_inheritable(write_end, True)  # through the `exec` of Dagster
     environment = os.environ | {"EGODATA_HOME": str(settings.home()), "EGODATA_LAKE": settings.lake_location()}
     with listening:
         command = [sys.executable, "-P", "-m", "egodata_assets.web.report_server", str(listening.fileno())]
         subprocess.Popen(
-            command, stdin=lifeline, pass_fds=[listening.fileno()], env=environment, start_new_session=True
+            command, stdin=read_end, pass_fds=[listening.fileno()], env=environment, start_new_session=True
         )
-    os.close(lifeline)
+    os.close(read_end)
     out.say(f"The report is at {settings.pages_url()}")

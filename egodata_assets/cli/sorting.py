@@ -1,4 +1,4 @@
-"""`record sorting` and `demo sorting`."""
+"""The commands `record sorting` and `demo sorting`."""
 
 import shlex
 from argparse import Namespace
@@ -28,6 +28,7 @@ DEMO_SESSIONS = SESSIONS_AT_A_WORKSTATION + 1  # the fewest that leave a worksta
 
 
 def record(arguments: Namespace, out: Output) -> int:
+    """Simulate sorting sessions, and write each as a capture."""
     load_mujoco()
     program, seeds = installed(PROGRAM), range(arguments.seed, arguments.seed + arguments.sessions)
     folders = [Path(arguments.folder, f"sorting-{seed}") for seed in seeds]
@@ -42,6 +43,7 @@ def record(arguments: Namespace, out: Output) -> int:
 
 
 def demo(arguments: Namespace, out: Output) -> int:
+    """Take simulated sessions to two releases, and replay their exports in the simulator."""
     formats = list(dict.fromkeys(["groot", *arguments.format]))
     exports.chosen(formats)  # so that a wrong name costs no recording
     load_mujoco()
@@ -62,7 +64,7 @@ def demo(arguments: Namespace, out: Output) -> int:
     _show_replays(replays, out)
     if evaluator.failures:
         raise EgodataError(f"The evaluator set failed its proof: {evaluator.failures[0].explanation}")
-    _refuse_disagreement([each for replayed in replays.values() for each in replayed])
+    _refuse_disagreement([episode for replayed in replays.values() for episode in replayed])
     out.say("\nOpen the UI:\n  egodata ui")
     return 1 if launch.failed else status
 
@@ -95,19 +97,19 @@ def _show_takes(states: Sequence[CaptureState], out: Output) -> None:
 def _show_replays(replays: Mapping[Purpose, Sequence[Replayed]], out: Output) -> None:
     rows = []
     for purpose, replayed in replays.items():
-        for export, group in groupby(replayed, lambda each: each.export):
+        for export, group in groupby(replayed, lambda episode: episode.export):
             episodes = list(group)
-            counts = sum(each.agrees for each in episodes), sum(each.has_same_joints for each in episodes)
+            counts = sum(episode.agrees for episode in episodes), sum(episode.has_same_joints for episode in episodes)
             rows.append((purpose, export, *(f"{count} of {len(episodes)}" for count in counts)))
     out.table(("set", "export", "outcomes agree", "joints identical"), rows, "The exported actions, replayed in MuJoCo")
 
 
 def _refuse_disagreement(replayed: Sequence[Replayed]) -> None:
     differing = [
-        f"{each.episode} in {each.export} is recorded as a {each.recorded_outcome} ({each.recorded_terminal_state}), "
-        f"and replays as a {each.found.outcome} ({each.found.terminal_state})"
-        for each in replayed
-        if not each.agrees
+        f"{episode.episode} in {episode.export} is recorded as a {episode.recorded_outcome} "
+        f"({episode.recorded_terminal_state}), and replays as a {episode.found.outcome} ({episode.found.terminal_state})"
+        for episode in replayed
+        if not episode.agrees
     ]
     if differing:
         raise EgodataError(

@@ -1,4 +1,4 @@
-"""`trace`: backwards from an exported frame, or forwards to releases."""
+"""The command `trace`: backwards from an exported frame, or forwards to releases."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -19,46 +19,47 @@ _FILES_SHOWN = 3
 
 
 def trace(arguments: Namespace, out: Output) -> int:
+    """Print where an exported frame came from, or which releases use a capture, calibration or guideline."""
     place = (arguments.split and Split(arguments.split), arguments.episode, arguments.frame, arguments.index)
-    found: FrameTrace | Uses
+    result: FrameTrace | Uses
     with open_lake() as lake:
         if "@" in (arguments.name or ""):
             name = latest.resolve(lake, programs := user_programs(), ReleaseName.parse(arguments.name))
-            found = trace_frame(lake, programs, name, *place)
-        elif any(each is not None for each in place):
+            result = trace_frame(lake, programs, name, *place)
+        elif any(coordinate is not None for coordinate in place):
             raise UsageError("A frame is one of a release's. Begin with PROGRAM@VERSION, as in ego@1.0.0.")
         elif arguments.calibration:
-            found = trace_forward.of_calibration(lake, user_programs(), arguments.calibration)
+            result = trace_forward.of_calibration(lake, user_programs(), arguments.calibration)
         elif arguments.guideline:
-            found = trace_forward.of_guideline(lake, user_programs(), arguments.guideline)
+            result = trace_forward.of_guideline(lake, user_programs(), arguments.guideline)
         else:
-            found = trace_forward.of_capture(lake, user_programs(), arguments.capture or arguments.name or "")
+            result = trace_forward.of_capture(lake, user_programs(), arguments.capture or arguments.name or "")
         root = lake.store.url()
     if out.as_json:
-        out.json(found.model_dump(mode="json"))
-    elif isinstance(found, FrameTrace):
-        _backwards(found, root, out)
+        out.json(result.model_dump(mode="json"))
+    elif isinstance(result, FrameTrace):
+        _backwards(result, root, out)
     else:
-        _forwards(found, out)
+        _forwards(result, out)
     return 0
 
 
-def _backwards(found: FrameTrace, root: str, out: Output) -> None:
-    where = f"episode {found.episode_index} and index {found.index} of {found.split}"
-    out.say(f"{found.release} ({found.state}), {found.episode}, frame {found.frame}: {where}", "bold")
-    out.say(f"It is step {found.step} of the capture {found.capture}, at {to_s(found.time_ns):.6f} s.")
-    if found.made_from:
-        out.say(f"That capture was made from {some_of(found.made_from)}.")
-    for source in (*found.cameras, *found.streams):
+def _backwards(frame: FrameTrace, root: str, out: Output) -> None:
+    where = f"episode {frame.episode_index} and index {frame.index} of {frame.split}"
+    out.say(f"{frame.release} ({frame.state}), {frame.episode}, frame {frame.frame}: {where}", "bold")
+    out.say(f"It is step {frame.step} of the capture {frame.capture}, at {to_s(frame.time_ns):.6f} s.")
+    if frame.made_from:
+        out.say(f"That capture was made from {some_of(frame.made_from)}.")
+    for source in (*frame.cameras, *frame.streams):
         out.say(
             f"\n{source.stream}" + f", exported as {', '.join(source.exported_as)}" * bool(source.exported_as), "bold"
         )
-        for line in _lines(source, "frame" if source in found.cameras else "row"):
+        for line in _lines(source, "frame" if source in frame.cameras else "row"):
             out.say(f"  {line}")
     steps = [
-        ("upload", None, found.capture, found.upload),
-        *((each.method, each.version, each.of, each.record) for each in found.steps),
-        ("verdict", None, f"after {counted(found.amendments, 'amendment')}", found.verdict),
+        ("upload", None, frame.capture, frame.upload),
+        *((step.method, step.version, step.of, step.record) for step in frame.steps),
+        ("verdict", None, f"after {counted(frame.amendments, 'amendment')}", frame.verdict),
     ]
     rows = ((*about, record.removeprefix(root).lstrip("/")) for *about, record in steps)
     out.table(("method", "version", "of", "record"), rows, f"Steps, with their records in {root}")
@@ -76,25 +77,25 @@ def _lines(source: Source, noun: str) -> Iterator[str]:
     if source.rows_in_step and source.rows_in_step != (source.row,):
         yield f"rows until the next step: {some_of(map(str, source.rows_in_step), 12)}"
     yield from source.notes
-    for each in source.originals[:_FILES_SHOWN]:
-        yield f"{each.file}, SHA-256 {each.sha256}\n    {each.location}"
+    for original in source.originals[:_FILES_SHOWN]:
+        yield f"{original.file}, SHA-256 {original.sha256}\n    {original.location}"
     if more := source.originals[_FILES_SHOWN:]:
         yield f"and {counted(len(more), 'more file')}, which --json lists"
 
 
-def _forwards(found: Uses, out: Output) -> None:
-    out.say(f"The {found.of} is in {counted(len(found.releases), 'release')}.", "bold")
+def _forwards(uses: Uses, out: Output) -> None:
+    out.say(f"The {uses.of} is in {counted(len(uses.releases), 'release')}.", "bold")
     rows = (
         (
-            each.release,
-            each.state,
-            len(each.episodes),
-            len(each.derived),
-            some_of(each.runs),
-            some_of(each.episodes) or "None: it only ships the guideline's text.",
+            release.release,
+            release.state,
+            len(release.episodes),
+            len(release.derived),
+            some_of(release.runs),
+            some_of(release.episodes) or "None: it only ships the guideline's text.",
         )
-        for each in found.releases
+        for release in uses.releases
     )
     out.table(("release", "state", "episodes", "of those, derived", "trained on by", "which"), rows)
-    if found.unknown:
-        out.say(f"\nToo little is left of these erased releases to tell: {some_of(found.unknown)}.")
+    if uses.unknown:
+        out.say(f"\nToo little is left of these erased releases to tell: {some_of(uses.unknown)}.")

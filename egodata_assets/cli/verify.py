@@ -1,4 +1,4 @@
-"""`release verify`. It needs no Dagster, and no lake unless the folder is in one."""
+"""The command `release verify`. It needs no Dagster, and no lake unless the folder is in one."""
 
 from argparse import Namespace
 from dataclasses import asdict
@@ -14,30 +14,31 @@ from egodata_assets.release.versions import ReleaseName
 
 
 def verify(arguments: Namespace, out: Output) -> int:
-    found = folder.verify(store := open_store(arguments.folder))
+    """Check a release's files against its checksums."""
+    verification = folder.verify(store := open_store(arguments.folder))
     recalls = _recalls(store.url())
-    for each in recalls[:1]:
-        out.warn(f"This release was recalled on {each.at:%Y-%m-%d} ({each.why}). Do not use it.")
+    for recall in recalls[:1]:
+        out.warn(f"This release was recalled on {recall.at:%Y-%m-%d} ({recall.why}). Do not use it.")
     if out.as_json:
         out.json(
             {
                 "path": arguments.folder,
-                "ok": not (found.problems or found.failed_checks),
+                "ok": not (verification.problems or verification.failed_checks),
                 "recalled": bool(recalls),
-                **asdict(found),
+                **asdict(verification),
             }
         )
-    if found.problems:
-        problems = some_of(found.problems, 50, "\n  ")
+    if verification.problems:
+        problems = some_of(verification.problems, 50, "\n  ")
         raise EgodataError(f"{arguments.folder} is not the release that was built. Copy it again.\n  {problems}")
-    if found.failed_checks:
-        failed = some_of(found.failed_checks, 3, " ")
+    if verification.failed_checks:
+        failed = some_of(verification.failed_checks, 3, " ")
         raise EgodataError(
             f"{arguments.folder} is a true copy of a release that failed its proof. Do not use it. {failed}"
         )
     if not out.as_json:
-        out.say(f"All {counted(found.files, 'file')} match {folder.CHECKSUM_LIST}.")
-        out.say(f"Its own SHA-256, which an approval names, is {found.checksum_list_sha256}.")
+        out.say(f"All {counted(verification.files, 'file')} match {folder.CHECKSUM_LIST}.")
+        out.say(f"Its own SHA-256, which an approval names, is {verification.checksum_list_sha256}.")
     return 0
 
 

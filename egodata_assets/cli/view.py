@@ -1,4 +1,4 @@
-"""`view`."""
+"""The command `view`."""
 
 import shlex
 import shutil
@@ -15,6 +15,7 @@ from egodata_assets.review.replay import write_replay
 
 
 def view(arguments: Namespace, out: Output) -> int:
+    """Write an episode or a take as a Rerun recording, and open it."""
     named, programs = arguments.episode, user_programs()
     with open_lake() as lake:
         capture = ledger.owner_of(lake, named) or staleness.resolve(lake, named)
@@ -24,11 +25,13 @@ def view(arguments: Namespace, out: Output) -> int:
             raise EgodataError(f"{named} cannot be shown: {error}") from None
         state = cross_program.verdict(lake, programs, capture, arguments.program).state
         own = {
-            name: each for each in state.episodes for name in (each.id, each.id.replace(state.public_id, capture, 1))
+            name: episode
+            for episode in state.episodes
+            for name in (episode.id, episode.id.replace(state.public_id, capture, 1))
         }
         is_whole_take = named in (capture, state.public_id) or "." not in named
         if not is_whole_take and named not in own:
-            known = some_of(each.id for each in state.episodes) or "none"
+            known = some_of(episode.id for episode in state.episodes) or "none"
             raise EgodataError(
                 f"There is no episode {named!r}. {capture} has {known}; its own id shows the whole take."
             )

@@ -31,8 +31,13 @@ def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
     held = newest.filter(pl.col("reason").is_not_null()).select("id", "disposition", why_and_what_to_do="reason")
     arrived = newest.filter(pl.col("arrived_at") > now() - timedelta(days=1))
     arrivals = (
-        {"program": name, "verdicts": ", ".join(f"{n} {each}" for each, n in Counter(own["disposition"]).most_common())}
-        for (name,), own in arrived.sort("program", "disposition").group_by("program", maintain_order=True)
+        {
+            "program": name,
+            "verdicts": ", ".join(
+                f"{count} {disposition}" for disposition, count in Counter(captures["disposition"]).most_common()
+            ),
+        }
+        for (name,), captures in arrived.sort("program", "disposition").group_by("program", maintain_order=True)
     )
     metadata = {
         "dagster/row_count": len(rows),

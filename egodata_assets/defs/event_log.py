@@ -16,15 +16,16 @@ from sqlalchemy.pool import NullPool, StaticPool
 
 
 class EventLog(SqliteEventLogStorage):
-    """Its files are the same. Dagster makes a new engine for each query, which was half of a short capture's cost."""
+    """An event log with the same files, which keeps its engines. A new one for each query was half of a short run."""
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "EventLog":
+        """Create it from the settings in dagster.yaml."""
         return cls(inst_data=inst_data, **config_value)
 
     @cached_property
     def _engines(self) -> dict[str, Any]:
-        """Of the index, and of the latest run."""
+        """Return the engines of the index and of the latest run."""
         return {}
 
     @contextmanager
@@ -63,6 +64,7 @@ class EventLog(SqliteEventLogStorage):
             path.hardlink_to(draft)
 
     def dispose(self) -> None:
+        """Close every connection."""
         while self._engines:
             self._engines.popitem()[1].dispose()
         super().dispose()

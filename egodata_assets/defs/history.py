@@ -64,7 +64,7 @@ def forget(instance: dg.DagsterInstance, scope: Scope) -> None:
     for partitions, keys in ((CAPTURES, scope.captures), (RELEASES, scope.releases)):
         for key in keys:
             instance.delete_dynamic_partition(partitions, key)
-    _out_of_the_logs(home, gone, search)
+    _clean_logs(home, gone, search)
     for run_id in gone:
         instance.run_storage.delete_run(run_id)
     engines = _engines(instance)
@@ -80,6 +80,8 @@ def forget(instance: dg.DagsterInstance, scope: Scope) -> None:
 
 
 class _Search:
+    """A search for an erasure's ids and names in Dagster's JSON."""
+
     def __init__(self, scope: Scope) -> None:
         traces = scope.traces
         self._mentions, self.ids = traces.anything, {*scope.captures, *traces.ids}
@@ -91,22 +93,26 @@ class _Search:
         self._clues = sorted(clues)
 
     def may_be_in(self, texts: Collection[str | None]) -> list[bool]:
+        """Return which texts may name them. It is quick, and may say yes wrongly but never no."""
         if not self._clues:
             return [False] * len(texts)
         column = pl.Series(list(texts), dtype=pl.String)
         return column.str.contains_any(self._clues, ascii_case_insensitive=True).fill_null(False).to_list()
 
     def is_in(self, text: str) -> bool:
+        """Return whether a text names them."""
         return text in self._whole or self._mentions.is_in(re.sub(r"base64,[\w+/=]+", "", text))
 
     def is_anywhere_in(self, value: Any) -> bool:
+        """Return whether any text in a JSON value names them."""
         if isinstance(value, dict):
-            return any(self.is_anywhere_in(each) for key, each in value.items() if not key.startswith("__"))
+            return any(self.is_anywhere_in(item) for key, item in value.items() if not key.startswith("__"))
         if isinstance(value, list):
             return any(map(self.is_anywhere_in, value))
         return isinstance(value, str) and self.is_in(value)
 
     def is_of_their_partition(self, value: Any) -> bool:
+        """Return whether an event is about one of their partitions."""
         if not isinstance(value, dict):
             return False
         partition = value.get("partition")
@@ -114,7 +120,7 @@ class _Search:
         return is_theirs or any(map(self.is_of_their_partition, value.values()))
 
     def cleaned(self, value: Any, key: str = "", is_text: bool = False) -> Any:
-        """A text goes whole, since the words around a name are theirs too."""
+        """Return a JSON value without them. A text goes whole, since the words around a name are theirs too."""
         if isinstance(value, dict):
             if "key_ranges" in value and self.is_anywhere_in(value["key_ranges"]):  # the run's tags say the same
                 return None
@@ -127,7 +133,7 @@ class _Search:
                 return [item for item in value if not (isinstance(item, str) and item in self.ids)]
             if key == "records":
                 return [row for row in value if not self.is_anywhere_in(row)]
-            return [self.cleaned(each, key, is_text) for each in value]
+            return [self.cleaned(item, key, is_text) for item in value]
         if isinstance(value, str) and not is_text and key not in _TEXTS and value.startswith('{"'):
             with suppress(ValueError):  # a backfill of assets keeps its partitions as JSON inside its JSON
                 return value if (cleaned := self.cleaned(inner := json.loads(value))) == inner else json.dumps(cleaned)
@@ -142,7 +148,7 @@ def _every_run(instance: dg.DagsterInstance) -> Iterator[dg.DagsterRun]:
 
 
 def _is_theirs(instance: dg.DagsterInstance, run: dg.DagsterRun, search: _Search) -> bool:
-    """A run of their partition, or one that someone configured and that names them: an upload's or an amendment's."""
+    """Return whether a run is of their partition, or is an upload's or an amendment's that names them."""
     if partition := run.tags.get(PARTITION_TAG):
         return partition in search.partitions
     if not (config := run.run_config.get("ops")) or run.status is dg.DagsterRunStatus.STARTED:
@@ -155,7 +161,7 @@ def _is_theirs(instance: dg.DagsterInstance, run: dg.DagsterRun, search: _Search
 
 
 def _engines(instance: dg.DagsterInstance) -> dict[sql.URL, sql.Engine]:
-    """Those of runs, events and ticks, wherever dagster.yaml puts them."""
+    """Return the engines of runs, events and ticks, wherever dagster.yaml puts them."""
     storages: dict[str, Any] = {
         name: getattr(instance, name) for name in ("run_storage", "event_log_storage", "schedule_storage")
     }
@@ -256,8 +262,8 @@ def _clean_table(connection: sql.Connection, table: str, search: _Search) -> boo
     return is_changed
 
 
-def _out_of_the_logs(home: Path, gone: Collection[str], search: _Search) -> None:
-    """What the runs printed, in Dagster's folder and in a deployment's bucket."""
+def _clean_logs(home: Path, gone: Collection[str], search: _Search) -> None:
+    """Remove their names from what runs printed, in Dagster's folder and in a deployment's bucket."""
 
     def names_them(data: bytes) -> bool:
         text = data.decode(errors="replace")

@@ -55,11 +55,15 @@ def command_of(run: dg.DagsterRun) -> str | None:
 
 
 def dagster_home() -> Path:
+    """Return the folder of Dagster's settings and history."""
     return settings.home() / "dagster"
 
 
 def open_instance() -> dg.DagsterInstance:
-    """For commands. Their output is the terminal's, so it is not captured: Ctrl-C would interrupt the capturer too."""
+    """Open the instance for a command, creating it if need be.
+
+    A command's output is the terminal's, so it is not captured: Ctrl-C would interrupt the capturer too.
+    """
     home = dagster_home()
     with locked(home):  # two processes that make SQLite's schema at once both crash
         ready = home / ".ready"
@@ -80,13 +84,13 @@ def open_instance() -> dg.DagsterInstance:
 
 
 def add_partitions(instance: dg.DagsterInstance, captures: Iterable[str], releases: Iterable[str]) -> None:
-    """So that all that the lake holds has one, even if Dagster's history was deleted."""
+    """Give each capture and version a partition, which they lack if Dagster's history was deleted."""
     instance.add_dynamic_partitions(CAPTURES, list(captures))
     instance.add_dynamic_partitions(RELEASES, list(releases))
 
 
 def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = False) -> None:
-    """A run whose process was killed would show as running for ever, and keep its place in the queue."""
+    """Cancel the runs whose process was killed. They would show as running for ever, and hold a place in the queue."""
     unfinished = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))
     at_work = commands_at_work()
     for run in unfinished:
@@ -97,5 +101,6 @@ def close_abandoned_runs(instance: dg.DagsterInstance, *, daemon_too: bool = Fal
 
 
 def others_at_work(instance: dg.DagsterInstance, own_command: str | None = None, own_run: str | None = None) -> bool:
+    """Return whether any command or run is under way, apart from the caller's own."""
     started = instance.get_run_ids(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]))
     return bool(set(started) - {own_run} or commands_at_work() - {own_command})

@@ -37,7 +37,7 @@ def launch_backfill(instance: dg.DagsterInstance, guideline: Guideline, ids: Seq
     if not sensors or not daemon_runs(instance):
         return None
     repository = max(
-        sensors, key=lambda each: getattr(each.instigator_data, "last_tick_timestamp", 0) or 0
+        sensors, key=lambda sensor: getattr(sensor.instigator_data, "last_tick_timestamp", 0) or 0
     ).origin.repository_origin
     instance.add_dynamic_partitions(CAPTURES, list(ids))
     backfill = PartitionBackfill(

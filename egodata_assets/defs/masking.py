@@ -35,6 +35,11 @@ _QUOTED = re.compile(r"""(?<!\w)(?:'[^'\n]*[^\W\d][^'\n]*'|"[^"\n]*[^\W\d][^"\n]
 
 
 class Mask:
+    """A function that puts marks such as `[contributor]` in place of names, files and quotations.
+
+    It also rewrites advice for Dagster's users.
+    """
+
     def __init__(self, stand_ins: Mapping[str, str] | None = None, ids: Iterable[str] = ()) -> None:
         self._stand_ins, self._ids = dict(stand_ins or {}), set(ids)
         self._mentions = Mentions(self._stand_ins.keys() - self._ids, self._ids)
@@ -77,15 +82,18 @@ class Mask:
         return cls.of(lake, sorted(words & ids)[:_MOST_LOOKED_UP])
 
     def __call__(self, text: str) -> str:
-        text = _QUOTED.sub(lambda found: found[0] if found[0][1:-1] in self._ids else "[quote]", for_dagster(text))
+        """Mask names and quotations, and rewrite advice."""
+        text = _QUOTED.sub(lambda match: match[0] if match[0][1:-1] in self._ids else "[quote]", for_dagster(text))
         return self.of_names(text)
 
     def of_names(self, text: str) -> str:
+        """Mask names, contact details and files, and leave quotations."""
         text = without_contacts(text, lambda kind, _: f"[{kind}]")
         text = self._mentions.replaced(text, self._stand_ins.__getitem__)
-        return _FILE.sub(lambda found: found[0] if found[0] in self._ids else "[file]", text)
+        return _FILE.sub(lambda match: match[0] if match[0] in self._ids else "[file]", text)
 
     def metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """Mask every text and table cell of an event's metadata."""
         return {key: self._value(value) for key, value in metadata.items()}
 
     def _value(self, value: Any) -> Any:
@@ -120,7 +128,7 @@ def _is_telling(name: str) -> bool:
 
 
 class MaskedError(EgodataError):
-    """What a run's log keeps of an error. A command shows the whole one."""
+    """The part of an error that a run's log keeps. A command shows the `whole` one."""
 
     def __init__(self, whole: EgodataError, lake: Lake | None) -> None:
         names = (name for name in getattr(whole, "__notes__", ()) if name and _is_telling(name))

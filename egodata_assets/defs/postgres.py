@@ -17,9 +17,12 @@ def _engine(url: str) -> sql.Engine:
 
 
 class Storage(DagsterPostgresStorage):
+    """Postgres storage whose three parts share one pool of connections."""
+
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "Storage":
+        """Create it from the settings in dagster.yaml."""
         storage = cls(url := pg_url_from_config(config_value), inst_data=inst_data)
-        for each in (storage._run_storage, storage._event_log_storage, storage._schedule_storage):
-            each._engine = _engine(url)
+        for part in (storage._run_storage, storage._event_log_storage, storage._schedule_storage):
+            part._engine = _engine(url)
         return storage

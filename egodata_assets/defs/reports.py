@@ -30,16 +30,18 @@ type Metadata = dict[str, Any]
 def _funnel(report: Report) -> Metadata:
     """Episodes and hours at each stage from recorded to used in training, and each loss with its reason."""
     funnel = report.funnel
-    stages = [(each.stage.replace("_", " "), each.episodes, None) for each in funnel.stages]
-    losses = sorted((each for each in funnel.losses if each.episodes), key=lambda each: -each.episodes)
+    stages = [(stage.stage.replace("_", " "), stage.episodes, None) for stage in funnel.stages]
+    losses = sorted((loss for loss in funnel.losses if loss.episodes), key=lambda each: -each.episodes)
     return {
-        "plot": picture(charts.bars({"Episodes": stages, "Lost to": [(e.reason, e.episodes, None) for e in losses]})),
+        "plot": picture(
+            charts.bars({"Episodes": stages, "Lost to": [(loss.reason, loss.episodes, None) for loss in losses]})
+        ),
         "accepted_episodes": funnel.accepted,
         "accepted_hours": round(funnel.at(ACCEPTED).hours or 0, 4),
         "recorded_episodes": funnel.stages[0].episodes,
         "losses": table(
-            {"before": str(e.stage), "reason": e.reason, "episodes": e.episodes, "time": duration(e.hours)}
-            for e in funnel.losses
+            {"before": str(loss.stage), "reason": loss.reason, "episodes": loss.episodes, "time": duration(loss.hours)}
+            for loss in funnel.losses
         ),
         "by_device_contributor_site_and_protocol": page_link("#funnel"),
     }
@@ -47,57 +49,57 @@ def _funnel(report: Report) -> Metadata:
 
 def _coverage(report: Report) -> Metadata:
     """Accepted episodes for each condition against the program's targets, with near-duplicates counted once."""
-    targets = [(each.program, c) for each in report.programs for c in each.coverage.conditions if c.target]
+    targets = [(program.program, c) for program in report.programs for c in program.coverage.conditions if c.target]
     shown = {
-        each.program: [
+        program.program: [
             (f"{c.key}: {c.value or 'different values'}", c.count, c.target)
-            for c in sorted(each.coverage.conditions, key=lambda c: (not c.target, -(c.missing or 0)))
+            for c in sorted(program.coverage.conditions, key=lambda c: (not c.target, -(c.missing or 0)))
             if c.value is None or not is_identifying(c.key)
         ]
-        for each in report.programs
+        for program in report.programs
     }
     return {
         "plot": picture(charts.bars(shown)),
         "targets": len(targets),
         "targets_not_met": sum(bool(each.missing) for _, each in targets),
-        "episodes_in_near_duplicates": sum(each.coverage.copies for each in report.programs),
+        "episodes_in_near_duplicates": sum(program.coverage.copies for program in report.programs),
     }
 
 
 def _costs(report: Report) -> Metadata:
     """The cost of an accepted episode and of a useful condition. A price that was not given is unknown."""
-    parts = {each.program: [(p.part, p.amount, None) for p in each.costs.parts] for each in report.programs}
+    parts = {program.program: [(p.part, p.amount, None) for p in program.costs.parts] for program in report.programs}
     return {
         "plot": picture(charts.bars(parts)),
         "costs": table(
-            {"program": each.program, **{name: in_words(each.costs, name) for name in each.costs.at_least}}
-            for each in report.programs
+            {"program": program.program, **{name: in_words(program.costs, name) for name in program.costs.at_least}}
+            for program in report.programs
         ),
     }
 
 
 def _recapture_list(report: Report) -> Metadata:
     """What to record or upload again. The page has it by contributor."""
-    causes = Counter(each.check for each in report.recapture).most_common()
+    causes = Counter(request.check for request in report.recapture).most_common()
     shown = {"capture", "what_happened", "what_to_do"}
     return {
         "plot": picture(charts.bars({"Why": [(name, count, None) for name, count in causes]})),
         "dagster/row_count": len(report.recapture),
-        "list": table(each.model_dump(include=shown) for each in report.recapture[:_ROWS_SHOWN]),
+        "list": table(request.model_dump(include=shown) for request in report.recapture[:_ROWS_SHOWN]),
         "by_contributor": page_link("#recapture"),
     }
 
 
 def _collection_plan(report: Report) -> Metadata:
     """What to collect next, from the failures of reported trials and the targets that are not met."""
-    steps = [(each.program, step) for each in report.programs for step in each.plan.steps]
+    steps = [(program.program, step) for program in report.programs for step in program.plan.steps]
     rows = (
         {"program": name, "rank": s.rank, "about": s.key, "do": "See the page." if is_identifying(s.key) else s.action}
         for name, s in steps[:_ROWS_SHOWN]
     )
     return {
-        "trials": sum(each.plan.trials for each in report.programs),
-        "more_than_chance": sum(finding.is_claimed for each in report.programs for finding in each.plan.findings),
+        "trials": sum(program.plan.trials for program in report.programs),
+        "more_than_chance": sum(finding.is_claimed for program in report.programs for finding in program.plan.findings),
         "plan": table(rows),
     }
 
@@ -107,7 +109,10 @@ def _acceptance(report: Report) -> Metadata:
     rows = (
         {"release": r.release, "question": a.question, "answer": a.answer} for r in report.releases for a in r.answers
     )
-    return {"answers": table(rows), **{each.release: page_link(f"releases/{each.release}") for each in report.releases}}
+    return {
+        "answers": table(rows),
+        **{release.release: page_link(f"releases/{release.release}") for release in report.releases},
+    }
 
 
 _PARTS = {
@@ -133,19 +138,20 @@ _WHOLE = "All the reports as one page, with JSON and CSV. The lake keeps the lat
     can_subset=True,
 )
 def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
+    """Report the selected parts of the report, which is made again only if its inputs have changed."""
     with lake.open_in_run() as opened:
         inputs = cache.inputs_of(opened, user_programs())
         kept = cache.kept_for(opened, inputs)
         report = kept.report if kept else make_report(Funnel(opened, user_programs()))
-        found = {key: part(report) for key, part in _PARTS.items() if dg.AssetKey(key) in context.selected_asset_keys}
+        parts = {key: part(report) for key, part in _PARTS.items() if dg.AssetKey(key) in context.selected_asset_keys}
         if dg.AssetKey("reports") in context.selected_asset_keys:
             path = opened.store.url(f"{(kept or cache.keep(opened, report, inputs)).folder}/{PAGE}")
-            found["reports"] = {"path": dg.MetadataValue.path(path)}
-        mask = Mask.of(opened, {each.capture for each in report.recapture[:_ROWS_SHOWN]})
+            parts["reports"] = {"path": dg.MetadataValue.path(path)}
+        mask = Mask.of(opened, {request.capture for request in report.recapture[:_ROWS_SHOWN]})
     if report.warnings:
         context.log.warning(f"The report has {counted(len(report.warnings), 'warning')}. Its page shows them.")
     version = dg.DataVersion(digest_of(report.model_dump(exclude={"at"})))
-    for key, metadata in found.items():
+    for key, metadata in parts.items():
         yield dg.MaterializeResult(
             asset_key=key, data_version=version, metadata=mask.metadata(metadata) | {"page": page_link("")}
         )

@@ -19,12 +19,16 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     @contextmanager
     def open(self) -> Iterator[Lake]:
+        """Open the lake."""
         with open_lake(s3_client=self._s3_client) as lake:
             yield lake
 
     @contextmanager
     def open_in_run(self) -> Iterator[Lake]:
-        """As `open`, and what a person can mend fails the run with its message alone. Only storage is retried."""
+        """Open the lake for an op. An error that a person can fix fails the run with its masked message.
+
+        Only a storage error is retried.
+        """
         lake = None
         try:
             with self.open() as lake, writing_to():

@@ -22,7 +22,7 @@ def retain_no_longer(context: dg.OpExecutionContext, lake: LakeResource) -> None
         staleness.mark_expired(opened)
         for name, (release, _) in recall.enforce(opened, user_programs()).items():
             context.log.warning(f"{name} has lost a right, and is {release.state}.")
-        if ordered := [each.capture for each in retention.due(opened, user_programs()) if each.is_ordered]:
+        if ordered := [overdue.capture for overdue in retention.due(opened, user_programs()) if overdue.is_ordered]:
             if others_at_work(context.instance, own_run=context.run_id):
                 context.log.warning("Other runs are under way, so nothing is erased tonight.")
             else:
@@ -30,7 +30,7 @@ def retain_no_longer(context: dg.OpExecutionContext, lake: LakeResource) -> None
                     erased = erase_overdue(erasable, ordered, partial(forget, context.instance))
                 context.log.info(f"Erased {counted(len(erased), 'capture')}.")
         if left := retention.due(opened, user_programs()):
-            names = some_of((each.capture for each in left), 20)
+            names = some_of((overdue.capture for overdue in left), 20)
             raise EgodataError(
                 f"{counted(len(left), 'capture')} may no longer be kept: {names}. "
                 "None can be released. Run `egodata erase --due --why TEXT` in a shell, or grant `retain` again "

@@ -18,6 +18,7 @@ def launch_folder() -> Path:
 
 
 def enter_dagster_home() -> None:
+    """Set this process's folder and environment up for one of Dagster's own programs."""
     if not (dagster_home() / "dagster.yaml").is_file():
         raise EgodataError(f"{dagster_home() / 'dagster.yaml'} is missing. Copy deploy/dagster.yaml there.")
     os.environ |= {
@@ -30,7 +31,7 @@ def enter_dagster_home() -> None:
 
 
 def code(port: int) -> None:
-    """Without a server of their own, the daemon would load the definitions anew every minute."""
+    """Serve the definitions. Without a server of their own, the daemon would load them anew every minute."""
     options = [
         "--host",
         "127.0.0.1",
@@ -45,14 +46,16 @@ def code(port: int) -> None:
 
 
 def daemon() -> None:
+    """Run the sensors, the schedules and the queue."""
     _run("dagster-daemon", "run", "--workspace", "workspace.yaml")
 
 
 def ui(port: int) -> None:
+    """Serve Dagster's UI."""
     _run("dagster-webserver", "--workspace", "workspace.yaml", "--host", "127.0.0.1", "--port", str(port))
 
 
 def _run(program: str, *arguments: str) -> None:
-    """In this process, which has imported Dagster already."""
+    """Run one of Dagster's programs in this process, which has imported Dagster already."""
     sys.argv = [program, *arguments, "--log-level", "warning"]
     entry_points(group="console_scripts")[program].load()()

@@ -21,7 +21,7 @@ _FIRST_LOOKS_BACK_S = 600
 
 
 class Notification(Record):
-    """It moves only once a message was taken, so one may come twice, and none is lost."""
+    """The sensor's cursor. It moves only once a message was taken, so one may come twice, and none is lost."""
 
     snapshot: int = 0
     until_s: float
@@ -34,30 +34,33 @@ class Notification(Record):
     description="Posts failed runs and new quarantines to EGODATA_WEBHOOK_URL, if that is set.",
 )
 def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SkipReason:
+    """Post what has failed or gone into quarantine since the last message."""
     if not (url := settings.webhook_url()):
         return dg.SkipReason("EGODATA_WEBHOOK_URL is not set.")
-    told = (
+    cursor = (
         Notification.model_validate_json(context.cursor)
         if context.cursor
         else Notification(until_s=time.time() - _FIRST_LOOKS_BACK_S)
     )
     with lake.open() as opened:
-        snapshot, held = _new_quarantines(opened, told.snapshot)
+        snapshot, quarantined = _new_quarantines(opened, cursor.snapshot)
     since = dg.RunsFilter(
-        statuses=[dg.DagsterRunStatus.FAILURE], updated_after=datetime.fromtimestamp(told.until_s - 1, UTC)
+        statuses=[dg.DagsterRunStatus.FAILURE], updated_after=datetime.fromtimestamp(cursor.until_s - 1, UTC)
     )
-    recent = {each.dagster_run.run_id: each for each in context.instance.get_run_records(since)}
+    recent = {record.dagster_run.run_id: record for record in context.instance.get_run_records(since)}
     failed = [
         {"run": run.run_id, "job": run.job_name, "partition": _partition_of(run)}
-        for run in (each.dagster_run for name, each in recent.items() if name not in told.runs)
+        for run in (record.dagster_run for name, record in recent.items() if name not in cursor.runs)
     ]
-    if held or failed:
-        _post(url, held, failed)
-    updated_s = {name: each.update_timestamp.replace(tzinfo=UTC).timestamp() for name, each in recent.items()}
-    until_s = max([told.until_s, *updated_s.values()])
+    if quarantined or failed:
+        _post(url, quarantined, failed)
+    updated_s = {name: record.update_timestamp.replace(tzinfo=UTC).timestamp() for name, record in recent.items()}
+    until_s = max([cursor.until_s, *updated_s.values()])
     runs = tuple(name for name, at_s in updated_s.items() if at_s >= until_s - 1)
     context.update_cursor(Notification(snapshot=snapshot, until_s=until_s, runs=runs).model_dump_json())
-    return dg.SkipReason(f"Told of {len(held)} quarantined and {len(failed)} failed." if held or failed else "No news.")
+    return dg.SkipReason(
+        f"Told of {len(quarantined)} quarantined and {len(failed)} failed." if quarantined or failed else "No news."
+    )
 
 
 def _partition_of(run: dg.DagsterRun) -> str | None:
@@ -67,7 +70,7 @@ def _partition_of(run: dg.DagsterRun) -> str | None:
 
 
 def _new_quarantines(lake: Lake, since: int) -> tuple[int, list[dict[str, object]]]:
-    """By their gates alone, since a gate's message names files."""
+    """Return the snapshot's number and its new quarantines, without the gates' messages, which name files."""
     if (number := lake.last_number(catalog.SNAPSHOTS)) == since:
         return number, []
     now, before = (
@@ -83,9 +86,9 @@ def _new_quarantines(lake: Lake, since: int) -> tuple[int, list[dict[str, object
 
 def _post(url: str, held: list[dict[str, object]], failed: list[dict[str, str | None]]) -> None:
     lines = [
-        f"{counted(len(held), 'capture')} went into quarantine: {some_of(str(e['capture']) for e in held)}."
+        f"{counted(len(held), 'capture')} went into quarantine: {some_of(str(row['capture']) for row in held)}."
         * bool(held),
-        f"{counted(len(failed), 'run')} failed: {some_of(dict.fromkeys(str(e['job']) for e in failed))}."
+        f"{counted(len(failed), 'run')} failed: {some_of(dict.fromkeys(str(failure['job']) for failure in failed))}."
         * bool(failed),
     ]
     body: dict[str, Any] = {

@@ -22,7 +22,10 @@ ANSWERS_WITHIN_S = 15
 
 
 def queue_name() -> str:
-    """Named after all that a verdict depends on outside the lake, so a worker that differs in it gets no run."""
+    """Return the queue's name: a digest of all outside the lake that a verdict depends on.
+
+    A worker that differs in any of that gets no run.
+    """
     from egodata_assets.core.lake.lake import checksums_in
     from egodata_assets.core.models import registry
     from egodata_assets.pipeline.versions import pipeline_digest
@@ -34,23 +37,27 @@ def queue_name() -> str:
 
 
 class Launcher(CeleryRunLauncher):
+    """A Celery run launcher that picks the queue by code, programs and models, and notices a dead worker."""
+
     def launch_run(self, context: LaunchRunContext) -> None:
+        """Send a run to the workers that have the same code, programs and models."""
         self.default_queue = queue_name()
         super().launch_run(context)
 
     def check_run_worker_health(self, run: DagsterRun) -> CheckRunHealthResult:
-        """Celery says STARTED for ever of a task whose worker was killed, so the worker itself is asked."""
+        """Ask the worker itself, since Celery says STARTED for ever of a task whose worker was killed."""
         if command := command_of(run):
             return _health(command in commands_at_work(), "Its command was stopped.")
         task = run.tags.get(TASK_TAG)
-        found = self.celery.backend.get_task_meta(task) if task else {}
-        if found.get("status") != "STARTED":
+        meta = self.celery.backend.get_task_meta(task) if task else {}
+        if meta.get("status") != "STARTED":
             return _health(False, "Its task has ended, or was lost.")
-        worker = found["result"]["hostname"]
+        worker = meta["result"]["hostname"]
         answers = self.celery.control.inspect([worker], timeout=ANSWERS_WITHIN_S).query_task(task) or {}
         return _health(task in answers.get(worker, ()), f"{worker} has stopped, or does not answer.")
 
     def get_run_worker_debug_info(self, run: DagsterRun, include_container_logs: bool | None = True) -> str:
+        """Say which workers could take a run that nobody started."""
         return (
             f"Only a worker on the queue {queue_name()} can run it: one with the same version of egodata, programs, "
             "embodiments and models. Each worker prints its queue when it starts."
@@ -64,7 +71,7 @@ def _health(is_alive: bool, otherwise: str) -> CheckRunHealthResult:
 
 
 def work(defs: Definitions, processes: int, name: str | None) -> None:
-    """Takes runs until it is stopped."""
+    """Take runs until this process is stopped."""
     with DagsterInstance.get() as instance:
         if not isinstance(launcher := instance.run_launcher, Launcher):
             raise EgodataError(

@@ -40,6 +40,8 @@ _RUNS_TO_CATCH_UP = 3  # other reviewers may decide during each
 
 
 class Decision(Record):
+    """A decision as the page sends it."""
+
     capture: str
     state: int  # that the page showed
     of: Literal["episode", "label", "take", "quarantine", "privacy"]
@@ -60,6 +62,7 @@ class Decision(Record):
 
     @property
     def interval(self) -> Interval | None:
+        """Return the marked stretch, or None if nothing is marked."""
         if self.start_s is None and self.end_s is None:
             return None
         if self.start_s is None or self.end_s is None or to_ns(self.end_s) <= to_ns(self.start_s):
@@ -103,9 +106,14 @@ class ReviewSession:
         decided = Decided(self.lake, shown, policy_of(user_programs(), shown.program), self.by)
         match decision.of:
             case "episode":
-                return [row for e in shown.episodes if e.id == decision.target for row in decided.on_episode(e)]
+                return [
+                    row
+                    for episode in shown.episodes
+                    if episode.id == decision.target
+                    for row in decided.on_episode(episode)
+                ]
             case "label":
-                labels = (each.label for each in annotations_of(self.lake, shown).labels)
+                labels = (label.label for label in annotations_of(self.lake, shown).labels)
                 return [row for label in labels if label.id == decision.target for row in decided.on_label(label)]
             case "quarantine":
                 return [row for row in decided.on_quarantines() if row["target"] == decision.target]
@@ -121,7 +129,7 @@ class ReviewSession:
         return capture
 
     def _cleared(self, name: str) -> CaptureState:
-        """Always the latest state, so that nothing is served that has been hidden or cut since an item was opened."""
+        """Return the latest state if it may be seen, so that nothing is served that has been hidden meanwhile."""
         capture, backlog = (
             staleness.resolve(self.lake, name),
             staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS),
@@ -132,7 +140,7 @@ class ReviewSession:
         return handoff.cleared_for_viewing(self.lake, capture, backlog)
 
     def _refusal_of(self, decision: Decision, shown: CaptureState) -> str | None:
-        """What restricts is kept if the item could be seen then. All else needs the rights as they are now."""
+        """Return why a decision is refused. One that restricts needs only the rights of when it was shown."""
         if decision.of == "quarantine" or decision.action == "waive":
             return None
         policy, is_of_privacy = policy_of(user_programs(), shown.program), decision.of == "privacy"
@@ -151,7 +159,7 @@ class ReviewSession:
         return number, state
 
     def _refusals(self, state: CaptureState, backlog: staleness.Backlog) -> tuple[str | None, str | None]:
-        """Why it may not be seen, and why it may not be labelled."""
+        """Return why a capture may not be seen, and why it may not be labelled."""
         try:
             handoff.cleared_for_viewing(self.lake, state.id, backlog)
         except handoff.RefusedError as error:
@@ -163,35 +171,35 @@ class ReviewSession:
         return None, None
 
     def _on_meaning(self, decision: Decision, state: CaptureState) -> None:
-        desk, programs = (
+        service, programs = (
             ReviewService(self.lake, state, self.by, self.role, decision.note.strip() or None),
             user_programs(),
         )
         match decision.of, decision.action:
             case "episode" | "label" | "quarantine", "overrule" if decision.overrules:
-                if not desk.why:
+                if not service.why:
                     raise UsageError("Overruling records its reason. Write a note first.")
-                desk.overrule(decision.overrules)
+                service.overrule(decision.overrules)
             case "episode", "grade":
                 items = queue(catalog.read(self.lake), programs, state.id)
-                population = next((each.population for each in items if each.episode == decision.target), PICKED)
-                desk.grade(decision.target, decision.grades, policy_of(programs, state.program), population)
+                population = next((item.population for item in items if item.episode == decision.target), PICKED)
+                service.grade(decision.target, decision.grades, policy_of(programs, state.program), population)
             case "quarantine", "accept" | "reject" | "repeat":
-                desk.settle(decision.target, Disposition(decision.action))
+                service.settle(decision.target, Disposition(decision.action))
             case "label", "accept":
                 start_ns, end_ns = (
-                    None if each is None else to_ns(each) for each in (decision.start_s, decision.end_s)
+                    None if at_s is None else to_ns(at_s) for at_s in (decision.start_s, decision.end_s)
                 )
                 text = decision.text and decision.text.strip()
-                desk.accept(
+                service.accept(
                     decision.target, text=text or None, outcome=decision.outcome, start_ns=start_ns, end_ns=end_ns
                 )
             case "label", "reject":
-                desk.reject(decision.target)
+                service.reject(decision.target)
             case "take", "cut":
                 if not decision.interval:
                     raise UsageError(_MARK_BOUNDS)
-                desk.cut(decision.interval)
+                service.cut(decision.interval)
             case _:
                 raise UsageError(f"{decision.action!r} is not a decision on this.")
 

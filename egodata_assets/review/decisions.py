@@ -38,14 +38,14 @@ from egodata_assets.review.episode_bounds import check_bounds
 
 
 def quarantines(state: CaptureState) -> dict[str, Check]:
-    """By digest."""
+    """Return the checks that hold a capture in quarantine, by their digests."""
     held = (check for check in state.checks if check.holds and check.disposition is Disposition.QUARANTINE)
     return {reviews.digest_of_held(check, state.identity): check for check in held}
 
 
 @dataclass(frozen=True)
 class ReviewService:
-    """Records decisions on `state`, which is what the reviewer saw, and need not be the capture's latest."""
+    """A recorder of decisions on `state`, which is what the reviewer saw, and need not be the capture's latest."""
 
     lake: Lake
     state: CaptureState
@@ -58,7 +58,8 @@ class ReviewService:
             raise UsageError("A review records who made it, and in what role. Give both.")
 
     def grade(self, name: str, grades: Mapping[Question, Grade], policy: ReviewPolicy, population: str) -> None:
-        episode = next((each for each in self.state.episodes if each.id == name), None)
+        """Record a reviewer's grades of one episode."""
+        episode = next((episode for episode in self.state.episodes if episode.id == name), None)
         if not episode or not grades or not grades.keys() <= episode.review.seen.keys():
             raise UsageError(f"Name an episode of {self.state.id}, and grade one of: {', '.join(policy.checks)}.")
         self._record(
@@ -79,6 +80,7 @@ class ReviewService:
         )
 
     def settle(self, digest: str, disposition: Disposition) -> None:
+        """Let a quarantining check pass, or reject or repeat the take for it."""
         if not (check := quarantines(self.state).get(digest)):
             raise UsageError(f"No such check holds {self.state.id} any more.")
         if not self.why:
@@ -93,14 +95,16 @@ class ReviewService:
         self._record([review.model_copy(update={"evidence": (*check.evidence, *review.evidence)})])
 
     def standing(self, label_id: str) -> LabelWithStatus:
+        """Return a label in force with its review status, or raise if there is none."""
         standings = annotations_of(self.lake, self.state).labels
-        if not (found := next((each for each in standings if each.label.id == label_id), None)):
+        if not (standing := next((label for label in standings if label.label.id == label_id), None)):
             raise UsageError(
                 f"{self.state.id} has no label {label_id!r} in force. `egodata labels list` has their ids."
             )
-        return found
+        return standing
 
     def reject(self, label_id: str) -> None:
+        """Record that a label is wrong."""
         standing = self.standing(label_id)
         # An estimate is logged too, so that it is known again when a new upload gives it another id.
         self._record([self._of_label(standing.judged_as, REJECT)], self._unless_logged(standing.label))
@@ -124,15 +128,15 @@ class ReviewService:
     def decisions(self, decision_ids: Sequence[str]) -> list[Review]:
         """Find decisions in force by their ids."""
         by_id = {review.id: review for review in in_force(self.lake.history(ledger.reviews(self.state.id), Review))}
-        if unknown := [each for each in decision_ids if each not in by_id]:
+        if unknown := [decision_id for decision_id in decision_ids if decision_id not in by_id]:
             raise UsageError(
                 f"{self.state.id} has no decision {unknown[0]!r} in force: it may have been replaced or overruled. "
                 "`egodata review` shows those that are."
             )
-        return [by_id[each] for each in dict.fromkeys(decision_ids)]
+        return [by_id[decision_id] for decision_id in dict.fromkeys(decision_ids)]
 
     def accept(self, label_id: str, **corrections: Any) -> None:
-        """A proposal becomes a person's label. One that is corrected, or was in doubt, gets a successor."""
+        """Record that a label is right. One that is corrected, or was in doubt, gets a successor that is a person's."""
         standing, guidelines = self.standing(label_id), guidelines_of(self.lake, self.state.program)
         label = standing.label
         if label.kind == ATTEMPT and (text := corrections.get("text")):
@@ -169,7 +173,8 @@ class ReviewService:
         self._record([self._of_label(label.id, ACCEPT)], [label])
 
     def retract(self, label_ids: Sequence[str]) -> None:
-        retracts = tuple(self.standing(each).label.id for each in label_ids)
+        """Take labels out of force. Their history stays."""
+        retracts = tuple(self.standing(label_id).label.id for label_id in label_ids)
         with ledger.changing(self.lake, self.state.id):
             batch = LabelBatch(retracts=retracts, by=self.by, why=self.why or "Retracted.", at=now())
             self.lake.append(ledger.labels(self.state.id), batch)

@@ -23,26 +23,34 @@ def check_bounds(lake: Lake, shown: CaptureState, label: Label, in_place_of: Lab
         raise UsageError(f"An episode needs {least} frames. Mark a longer one.")
     # Another annotator's label of the same attempt gives way too, as does a correction since it was shown.
     replaced = {in_place_of.label.id, in_place_of.repeats} - {None} if in_place_of else set()
-    others = [each for each in standings if not replaced & {each.label.id, each.repeats, each.label.supersedes}]
-    number = in_place_of.number if in_place_of else max((each.number for each in standings), default=0) + 1
+    others = [
+        standing
+        for standing in standings
+        if not replaced & {standing.label.id, standing.repeats, standing.label.supersedes}
+    ]
+    number = in_place_of.number if in_place_of else max((standing.number for standing in standings), default=0) + 1
     new = LabelWithStatus(label=label, status=ReviewStatus.ACCEPTED, judged_as=label.id, number=number)
     given = stated(run.timeline, grid)
     before, after = with_labels(given, standings), with_labels(given, [*others, new])
-    was = next((each.bounds for each in before if in_place_of and each.bounds == _interval(in_place_of)), None)
+    was = next((attempt.bounds for attempt in before if in_place_of and attempt.bounds == _interval(in_place_of)), None)
 
     def shared(attempt: Attempt, interval: Interval | None) -> set[int]:
         return set(_steps(attempt.bounds, grid)) & set(_steps(interval, grid)) if interval else set()
 
     # What it shared before it was moved is not the reviewer's doing.
-    overlapping = [each for each in after if each.bounds == bounds or shared(each, bounds) - shared(each, was)]
+    overlapping = [
+        attempt for attempt in after if attempt.bounds == bounds or shared(attempt, bounds) - shared(attempt, was)
+    ]
     if len(overlapping) > 1:
-        other = next((each for each in overlapping if each.bounds != bounds), overlapping[0])
+        other = next((attempt for attempt in overlapping if attempt.bounds != bounds), overlapping[0])
         raise UsageError(
             f"Some of those frames are in episode {other.name}, from {other.bounds}. Mark others, or move that "
             "episode's bounds first."
         )
     kept = {attempt.bounds: attempt for attempt in after}
-    gone = [each for each in before if each.bounds not in kept and each.source not in ("whole take", "dataset")]
+    gone = [
+        attempt for attempt in before if attempt.bounds not in kept and attempt.source not in ("whole take", "dataset")
+    ]
     if len(gone) > 1:
         raise UsageError(f"That would join episodes {gone[0].name} and {gone[1].name}. Mark frames of one of them.")
     kept |= {was: kept[bounds]} if was else {}

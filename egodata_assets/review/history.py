@@ -34,6 +34,7 @@ class Decided:
         self._privacy = lake.history(ledger.privacy_decisions(state.id), PrivacyDecision)
 
     def on_episode(self, episode: Episode) -> list[Row]:
+        """Return the grades that bear on an episode, with those of its earlier forms."""
         current, earlier = bearing_on(episode, episode.review.seen, self._state.footage, self._reviews, self._policy)
         rows = [self._row(review, f"found {_words(review.check)} {review.value}") for review in current]
         return rows + [
@@ -43,19 +44,26 @@ class Decided:
         ]
 
     def on_label(self, label: Label) -> list[Row]:
-        """With those on what was made of it since, and on another reviewer's correction of the same label."""
+        """Return the decisions on a label, on its successors, and on other corrections of its predecessor."""
         history = self._labels.history
-        relatives = {each.id: each for key in (label.id, label.supersedes) for each in history.heirs.get(key or "", ())}
+        relatives = {
+            relative.id: relative
+            for key in (label.id, label.supersedes)
+            for relative in history.heirs.get(key or "", ())
+        }
         rows: dict[str, Row] = {}
-        for each in (label, *relatives.values()):
-            for review in (*self._labels.acceptances(each), *self._labels.rejections(each)):
-                judged = history.every.get(review.target, each)
+        for relative in (label, *relatives.values()):
+            for review in (*self._labels.acceptances(relative), *self._labels.rejections(relative)):
+                judged = history.every.get(review.target, relative)
                 where = f"{to_s(judged.start_ns):.2f} to {to_s(judged.end_ns):.2f} s"
-                row = self._row(review, f"{review.value}ed “{judged.title}”, {where}") | {"is_current": each is label}
+                row = self._row(review, f"{review.value}ed “{judged.title}”, {where}") | {
+                    "is_current": relative is label
+                }
                 rows.setdefault(review.id, row)
         return list(rows.values())
 
     def on_quarantines(self) -> list[Row]:
+        """Return the decisions that settled a quarantine."""
         return [
             self._row(review, _SETTLED[review.disposition].format(review.check))
             for review in self._in_force
@@ -63,6 +71,7 @@ class Decided:
         ]
 
     def on_privacy(self) -> list[Row]:
+        """Return the passes, fails and marks that bear on the clips."""
         clips, rows = self._state.privacy.clips, []
         fails = fails_against(self._privacy, clips)
         for decision in self._privacy:
@@ -74,23 +83,24 @@ class Decided:
                 what = " ".join(str(part) for part in parts if part)
             else:
                 continue
-            starts = [each.start_ns for each in (decision.interval, *extent_of(decision)) if each]
+            starts = [interval.start_ns for interval in (decision.interval, *extent_of(decision)) if interval]
             about = {"id": id_of(decision), "of": "privacy", "objects": decision in fails, "is_current": True}
             about |= {"check": "privacy", "value": decision.action if decision.action in ("pass", "fail") else None}
-            rows.append(about | self._said(decision, what) | {"start_s": to_s(starts[0]) if starts else None})
+            rows.append(about | self._attribution(decision, what) | {"start_s": to_s(starts[0]) if starts else None})
         return rows
 
     def _row(self, review: Review, what: str) -> Row:
         about = review.model_dump(include={"of", "target", "check", "value"}) | {"id": review.id, "is_current": True}
-        return about | {"objects": objects(review, self._policy)} | self._said(review, what)
+        return about | {"objects": objects(review, self._policy)} | self._attribution(review, what)
 
-    def _said(self, decision: Review | PrivacyDecision, what: str) -> Row:
+    def _attribution(self, decision: Review | PrivacyDecision, what: str) -> Row:
         is_own = person_key(decision.by) == self._reader
         why = None if decision.why in ("pass", "fail") else decision.why  # which stand in for an empty note
         return {"by": decision.by, "is_own": is_own, "what": what, "why": why, "at": decision.at.isoformat()}
 
 
 def in_words(rows: Sequence[Row]) -> list[str]:
+    """Return each decision as a sentence."""
     return [f"{row['by']} {row['what']}" + (f" (“{row['why']}”)." if row["why"] else ".") for row in rows]
 
 

@@ -20,6 +20,8 @@ PICKED = "picked by a reviewer, outside the sample"
 
 @dataclass(frozen=True)
 class Item:
+    """One thing that a reviewer can look at."""
+
     kind: Kind
     capture: str
     episode: str | None
@@ -28,30 +30,32 @@ class Item:
 
 
 def policy_of(programs: Programs, name: str) -> ReviewPolicy:
-    """A capture whose program does not exist is quarantined for that."""
+    """Return a program's review policy, or the default one if the program does not exist."""
     return program.review if (program := programs.find(name)) else ReviewPolicy()
 
 
 def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -> list[Item]:
-    """For one capture, it is all that there is to see, whether it waits or not."""
+    """Return what waits for a reviewer. For one capture, return all that there is to see, whether it waits or not."""
     rows = table.filter(pl.col("id") == capture) if capture else table
     settled = [Disposition.REPEAT, Disposition.REJECT] if capture else []  # perhaps by a reviewer, who can be overruled
     held = rows.filter(pl.col("disposition").is_in([Disposition.QUARANTINE, *settled]))
-    items = [Item("quarantine", each, None, reason) for each, reason in held.select("id", "reason").iter_rows()]
+    items = [
+        Item("quarantine", capture_id, None, reason) for capture_id, reason in held.select("id", "reason").iter_rows()
+    ]
     unresolved = dict(catalog.privacy_queue(rows).select("id", "reason").iter_rows())
-    for each, status, reason in rows.select("id", "privacy", "privacy_reason").iter_rows():
-        if capture or each in unresolved:
-            items.append(Item("privacy", each, None, reason or f"Its privacy is {status}."))
-    for each, owed, disputes in rows.select("id", "labels_to_review", "disputes").iter_rows():
-        if capture or owed or disputes:
-            reason = f"{counted(owed, 'label')} to review, and {counted(disputes, 'open disagreement')}."
-            items.append(Item("labels", each, None, reason))
+    for capture_id, status, reason in rows.select("id", "privacy", "privacy_reason").iter_rows():
+        if capture or capture_id in unresolved:
+            items.append(Item("privacy", capture_id, None, reason or f"Its privacy is {status}."))
+    for capture_id, to_review, disputes in rows.select("id", "labels_to_review", "disputes").iter_rows():
+        if capture or to_review or disputes:
+            reason = f"{counted(to_review, 'label')} to review, and {counted(disputes, 'open disagreement')}."
+            items.append(Item("labels", capture_id, None, reason))
     for program in rows["program"].unique(maintain_order=True):
         drawn = review_sample.draw(table.filter(pl.col("program") == program), policy_of(programs, program))
-        sampled = {each.episode: each.population for each in drawn if each.is_sampled}
-        for each, episodes in rows.filter(pl.col("program") == program).select("id", "episode_rows").iter_rows():
+        sampled = {draw.episode: draw.population for draw in drawn if draw.is_sampled}
+        for capture_id, episodes in rows.filter(pl.col("program") == program).select("id", "episode_rows").iter_rows():
             for name, verdict in ((episode["id"], episode["review"]) for episode in episodes):
                 if capture or verdict == Verdict.NEEDS_REVIEW or (name in sampled and verdict == Verdict.UNVERIFIED):
                     population = sampled.get(name, PICKED)
-                    items.append(Item("episode", each, name, f"It is {verdict}.", population))
+                    items.append(Item("episode", capture_id, name, f"It is {verdict}.", population))
     return items

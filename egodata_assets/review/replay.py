@@ -26,12 +26,12 @@ _MOST_PLOTS = 8
 
 
 def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Episode | None, path: Path) -> None:
-    """With no episode, of the whole take, black where privacy cuts. Masked values are left out, as gaps."""
+    """Write an episode, or else the whole take, as a Rerun file. Privacy cuts are black, and masked values are gaps."""
     import rerun as rr
 
     view = lake.pinned(state.records["view"], View)
-    held, table = steps_of(lake, view, state.records.get(RETARGETING))
-    steps = range(episode.first_step, episode.first_step + episode.steps) if episode else range(held.grid.steps)
+    layout, table = steps_of(lake, view, state.records.get(RETARGETING))
+    steps = range(episode.first_step, episode.first_step + episode.steps) if episode else range(layout.grid.steps)
     table = table.slice(steps.start, len(steps))
     times_ns = table[views.MOMENT].to_numpy()
     with lake.new_folder() as scratch, rr.RecordingStream("egodata") as recording:
@@ -42,7 +42,7 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
             timeline = rr.TimeColumn(TIMELINE, duration=times_ns[at].astype("timedelta64[ns]"))
             recording.send_columns(rr.new_entity_path(entity), [timeline], columns)
 
-        for key in held.cameras:
+        for key in layout.cameras:
             shard = VideoShards({0: (video := scratch / f"{key}.mp4")}.__getitem__, 0)
             clip = lake.pinned(state.records[key], Clip)
             footage = Footage.of(lake, clip, steps)
@@ -50,35 +50,41 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
             shard.close()
             recording.log(["cameras", key], asset := rr.AssetVideo(path=video), static=True)
             send(["cameras", key], rr.VideoFrameReference.columns_nanos(asset.read_frame_timestamps_nanos()))
-        for key, feature in held.features.items():
+        for key, feature in layout.features.items():
             values = table[key].combine_chunks().flatten().to_numpy().reshape(len(steps), -1)
             recording.log(["signals", key], rr.SeriesLines(names=feature.names), static=True)
             shown = np.where(table[f"valid.{key}"].to_numpy()[:, None], values, np.nan)
             send(["signals", key], rr.Scalars.columns(scalars=shown))
-        bounds = Interval(start_ns=held.grid.time_ns(steps.start), end_ns=held.grid.time_ns(steps.stop))
+        bounds = Interval(start_ns=layout.grid.time_ns(steps.start), end_ns=layout.grid.time_ns(steps.stop))
         if words := _words(lake, state, episode, bounds):
             # As columns, since `log` adds a second timeline, of the wall clock.
             moments = rr.TimeColumn(TIMELINE, duration=np.array([at for at, _ in words], "timedelta64[ns]"))
             recording.send_columns("labels", [moments], rr.TextLog.columns(text=[text for _, text in words]))
         has_scene = replay_scene.log_scene(lake, program, state, steps, times_ns, recording, send)
-        recording.send_blueprint(_layout(held.cameras, held.features, has_scene))
+        recording.send_blueprint(_layout(layout.cameras, layout.features, has_scene))
 
 
 def _words(lake: Lake, state: CaptureState, episode: Episode | None, bounds: Interval) -> list[tuple[int, str]]:
     episodes = [episode] if episode else state.episodes
-    said = [(each.bounds.start_ns, f"task: {each.task or 'not stated'} ({each.outcome})") for each in episodes]
-    said += [(m.at_ns, f"{m.kind}: {m.reason or ''}") for each in episodes for m in each.moments]
-    labels = (
-        each.label for each in annotations_of(lake, state).labels if each.is_usable and is_within(each.label, bounds)
-    )
-    said += [(max(each.start_ns, bounds.start_ns), f"{each.kind}: {each.title} ({each.origin})") for each in labels]
-    said += [
-        (max(each.start_ns, bounds.start_ns), f"{check.name}, {each}: {check.message.partition(':')[0]}")
-        for check in state.checks
-        for each in check.stretches
-        if each.end_ns > bounds.start_ns and each.start_ns < bounds.end_ns
+    entries = [
+        (episode.bounds.start_ns, f"task: {episode.task or 'not stated'} ({episode.outcome})") for episode in episodes
     ]
-    return sorted(said)
+    entries += [(m.at_ns, f"{m.kind}: {m.reason or ''}") for episode in episodes for m in episode.moments]
+    labels = (
+        label.label
+        for label in annotations_of(lake, state).labels
+        if label.is_usable and is_within(label.label, bounds)
+    )
+    entries += [
+        (max(label.start_ns, bounds.start_ns), f"{label.kind}: {label.title} ({label.origin})") for label in labels
+    ]
+    entries += [
+        (max(stretch.start_ns, bounds.start_ns), f"{check.name}, {stretch}: {check.message.partition(':')[0]}")
+        for check in state.checks
+        for stretch in check.stretches
+        if stretch.end_ns > bounds.start_ns and stretch.start_ns < bounds.end_ns
+    ]
+    return sorted(entries)
 
 
 def _layout(cameras: Mapping[str, Any], features: Mapping[str, Any], has_scene: bool) -> Any:

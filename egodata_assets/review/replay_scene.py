@@ -28,7 +28,7 @@ _AXES = {"vectors": 0.05 * np.eye(3), "colors": 255 * np.eye(3, dtype=np.uint8)}
 def log_scene(
     lake: Lake, program: Program, state: CaptureState, steps: range, times_ns: Integers, recording: Any, send: Send
 ) -> bool:
-    """Says whether there is anything to see."""
+    """Log the hands, targets and robot of these steps. Return whether there was anything to log."""
     import polars as pl
     import rerun as rr
 
@@ -37,7 +37,7 @@ def log_scene(
         return _log_hands(lake, state, steps, send)
     recording.log("scene", rr.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
     recording.log("scene/base", rr.Arrows3D(**_AXES, labels=[*"xyz"]), static=True)
-    arrays = {name: each[steps.start : steps.stop] for name, each in np.load(lake.payload(record, REPLAY)).items()}
+    arrays = {name: array[steps.start : steps.stop] for name, array in np.load(lake.payload(record, REPLAY)).items()}
     values, targets = arrays.pop("values"), arrays.pop("targets")
     is_new = np.isfinite(targets).all(axis=(1, 2))
     recording.log("scene/path", rr.Points3D(targets[is_new, :3, 3], radii=0.001), static=True)
@@ -61,7 +61,7 @@ def _placed(positions: Numbers, rotations: Numbers) -> Any:
 
 
 def _points(points: Numbers) -> Any:
-    """For each step, those that were tracked."""
+    """Return the points that were tracked at each step."""
     import rerun as rr
 
     tracked = np.isfinite(points).all(axis=2)
@@ -69,7 +69,7 @@ def _points(points: Numbers) -> Any:
 
 
 def _log_robot(robot: Robot, values: Numbers, masked: Any, recording: Any, send: Send) -> None:
-    """Its collision shapes, which turn red where a step is masked."""
+    """Log the robot's collision shapes, which turn red where a step is masked."""
     import rerun as rr
 
     solved, places = np.isfinite(values).all(axis=1), []
@@ -94,12 +94,12 @@ def _log_robot(robot: Robot, values: Numbers, masked: Any, recording: Any, send:
 
 
 def _log_hands(lake: Lake, state: CaptureState, steps: range, send: Send) -> bool:
-    """With no robot, as the tracker gave them, in its own frame."""
-    if not any(each.kind == "hands" and each.samples for each in state.streams):
+    """Log the hands as the tracker gave them, in its own frame."""
+    if not any(stream.kind == "hands" and stream.samples for stream in state.streams):
         return False
     timeline = CaptureRun(lake, user_programs(), state.id).timeline
     schedule = Schedule(timeline, lake.pinned(state.records["view"], View).result.grid)
-    hands = [each for each in timeline.streams.values() if each.signal.kind == "hands"]
+    hands = [value for value in timeline.streams.values() if value.signal.kind == "hands"]
     for placed in hands:
         signal, positions = placed.signal, schedule.picks(placed).positions[steps.start : steps.stop]
         firsts = [

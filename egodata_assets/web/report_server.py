@@ -11,6 +11,7 @@ from egodata_assets.core.errors import explain
 
 
 def serve_on(descriptor: int) -> None:
+    """Serve the pages on a socket that is listening already."""
     import socket
 
     from starlette.applications import Starlette

@@ -18,10 +18,12 @@ class ReviewApi(ReviewSession):
     """A reviewer's session, with the queue, the details and the media that the page shows."""
 
     def queue(self, capture: str | None) -> dict[str, Any]:
+        """Return what waits for a reviewer, or all that there is to see of one capture."""
         items = queue(catalog.read(self.lake), user_programs(), capture and staleness.resolve(self.lake, capture))
-        return {"by": self.by, "role": self.role, "items": [asdict(each) for each in items]}
+        return {"by": self.by, "role": self.role, "items": [asdict(item) for item in items]}
 
     def item(self, kind: Kind, capture: str, episode: str | None) -> dict[str, Any]:
+        """Return all that the page shows of one item, with why it may not be seen or labelled, if so."""
         capture = self._up_to_date(capture)
         number, state = self._current(capture)
         unseen, unlabelled = self._refusals(state, staleness.backlog(self.lake, user_programs()))
@@ -31,12 +33,14 @@ class ReviewApi(ReviewSession):
         return details | {"state": number, "refusal": refusal and f"{capture}: {refusal}"}
 
     def video(self, capture: str, camera: str) -> Path:
+        """Return a camera's redacted clip, as the latest verdict has it."""
         state = self._cleared(capture)
         if not state.layout or camera not in state.layout.cameras:
             raise UsageError(f"{capture} exports no such camera.")
         return video_to_show(self.lake, state, camera)
 
     def sound(self, capture: str) -> Path:
+        """Return the redacted sound, as the latest verdict has it."""
         if not (path := sound_to_play(self.lake, self._cleared(capture))):
             raise UsageError(f"{capture} exports no sound.")
         return path

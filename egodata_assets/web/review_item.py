@@ -31,8 +31,9 @@ _MOST_LANES, _MOST_LINES, _MOST_POINTS = 6, 8, 1200
 def details_of(
     run: CaptureRun, state: CaptureState, episode_id: str | None, reader: str, *, may_see: bool
 ) -> dict[str, Any]:
+    """Return the cameras, labels, signals and decisions of a capture, or of one of its episodes."""
     decided = Decided(run.lake, state, run.program.review, reader)
-    episode = next((each for each in state.episodes if each.id == episode_id), None)
+    episode = next((episode for episode in state.episodes if episode.id == episode_id), None)
     annotations = annotations_of(run.lake, state) if may_see else Annotations()
     guidelines = guidelines_of(run.lake, run.program.name)
     details: dict[str, Any] = {
@@ -70,7 +71,7 @@ def details_of(
     steps = range(max(first - margin, 0), min(end + margin, grid.steps))
     window = Interval(start_ns=grid.time_ns(steps.start), end_ns=grid.time_ns(steps.stop))
     faults = [(c.name, s) for c in state.checks if c.disposition.severity for s in c.stretches[:200]]
-    marks = [*faults, *(("cut for privacy", each) for each in state.privacy.cuts)]
+    marks = [*faults, *(("cut for privacy", cut) for cut in state.privacy.cuts)]
     return details | {
         "timeline": {
             "start_s": to_s(grid.start_ns),
@@ -82,14 +83,17 @@ def details_of(
                 for key, (width, height) in (state.layout.cameras.items() if state.layout else ())
             ],
             "has_sound": SOUND in state.records,
-            "episodes": [_span(f"{e.id.rpartition('.')[2]} {e.outcome}", e.bounds) for e in state.episodes],
+            "episodes": [
+                _span(f"{episode.id.rpartition('.')[2]} {episode.outcome}", episode.bounds)
+                for episode in state.episodes
+            ],
             "faults": [_span(name, stretch) for name, stretch in marks],
             "signals": [lane for lane, _ in zip(_lanes(run, steps, window), range(_MOST_LANES), strict=False)],
         },
         "labels": [
-            _label(each, annotations) | {"decisions": decided.on_label(each.label)}
-            for each in annotations.labels
-            if is_within(each.label, window)
+            _label(label, annotations) | {"decisions": decided.on_label(label.label)}
+            for label in annotations.labels
+            if is_within(label.label, window)
         ],
     }
 
@@ -108,13 +112,13 @@ def _label(standing: LabelWithStatus, annotations: Annotations) -> dict[str, Any
     label = standing.label
     camera = None if label.kind in IN_SPACE else annotations.cameras.get(label.stream or "")
     shapes = [
-        {"start_s": to_s(each.start_ns), "end_s": to_s(each.end_ns), "moves_on": each.moves_on, "camera": camera.key}
-        | {"points": np.nan_to_num(in_export(camera.framing, label.kind, each.points)).tolist()}
-        | {"is_seen": each.visibility is not Visibility.OUT_OF_VIEW}
-        for each in label.shapes
+        {"start_s": to_s(shape.start_ns), "end_s": to_s(shape.end_ns), "moves_on": shape.moves_on, "camera": camera.key}
+        | {"points": np.nan_to_num(in_export(camera.framing, label.kind, shape.points)).tolist()}
+        | {"is_seen": shape.visibility is not Visibility.OUT_OF_VIEW}
+        for shape in label.shapes
         if camera
     ]
-    disputes = [each.message for each in annotations.disputes if label.id in each.labels]
+    disputes = [dispute.message for dispute in annotations.disputes if label.id in dispute.labels]
     return label_row(standing) | {"title": label.title, "disputes": disputes, "shapes": shapes}
 
 
@@ -137,7 +141,9 @@ def _lanes(run: CaptureRun, steps: range, window: Interval) -> Iterator[dict[str
         signal = placed.signal
         if name not in shown and not signal.stream.picture and signal.kind != "gps" and signal.numeric_columns:
             inside = (placed.times_ns >= window.start_ns) & (placed.times_ns < window.end_ns)
-            columns = {each: signal.column(each)[placed.rows[inside]] for each in signal.numeric_columns[:_MOST_LINES]}
+            columns = {
+                column: signal.column(column)[placed.rows[inside]] for column in signal.numeric_columns[:_MOST_LINES]
+            }
             yield _lane(name, placed.times_ns[inside], columns)
 
 
@@ -149,7 +155,7 @@ def _lane(name: str, times_ns: Any, columns: dict[str, Numbers]) -> dict[str, An
     def thinned(values: Numbers) -> list[float | None]:
         if stride > 1:
             values = np.column_stack([each.reduceat(values, firsts) for each in (np.fmin, np.fmax)]).ravel()
-        return [float(f"{each:.5g}") if np.isfinite(each) else None for each in values]
+        return [float(f"{value:.5g}") if np.isfinite(value) else None for value in values]
 
     return {
         "name": name,

@@ -43,6 +43,8 @@ def _is_our_own(request: Request) -> bool:
 
 
 def application(session: ReviewApi, explain: Callable[[BaseException], str]) -> Starlette:
+    """Return the page's web app. `explain` turns an error into the message that the page shows."""
+
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         try:
             is_ours = _is_our_own(request)
@@ -88,6 +90,7 @@ def application(session: ReviewApi, explain: Callable[[BaseException], str]) -> 
 
 
 def listen(port: int) -> socket.socket:
+    """Listen on a port of loopback, or raise if it is taken."""
     try:
         return socket.create_server(("127.0.0.1", port))
     except (OSError, OverflowError):
@@ -95,5 +98,6 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(app: Starlette, listening: socket.socket) -> None:
+    """Serve an app until the process is stopped."""
     config = uvicorn.Config(app, log_level="critical", proxy_headers=False, lifespan="off", timeout_graceful_shutdown=5)
     uvicorn.Server(config).run([listening])
