@@ -5,8 +5,8 @@ from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.core.documents import parse
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.guidelines import Guideline
+from egodata_assets.operations.training_runs import RunFile
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.reports.feedback.importing import RunFile
 from egodata_assets.reports.feedback.sheets import rows_in, trials_of
 from egodata_assets.sources.labels import read_labels
 from egodata_assets_tests.servers import ROOT

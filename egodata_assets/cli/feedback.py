@@ -10,8 +10,9 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.operations.feedback import accept_proposal
+from egodata_assets.operations.training_runs import import_run as record_run
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.reports.feedback import comparison, importing
+from egodata_assets.reports.feedback import comparison
 from egodata_assets.reports.feedback import plan as planning
 from egodata_assets.reports.feedback.findings import Finding
 from egodata_assets.reports.feedback.runs import named_run, training_runs
@@ -24,7 +25,7 @@ _SHOWN = 10
 def import_run(arguments: Namespace, out: Output) -> int:
     """Record a training run and its trials, and print its metrics."""
     with open_lake() as lake:
-        imported = importing.import_run(lake, arguments.file, arguments.trials, arguments.by or settings.user_name())
+        imported = record_run(lake, arguments.file, arguments.trials, arguments.by or settings.user_name())
     run = imported.run
     for warning in imported.warnings:
         out.warn(warning)

@@ -107,7 +107,8 @@ def _show_replays(replays: Mapping[Purpose, Sequence[Replayed]], out: Output) ->
 def _refuse_disagreement(replayed: Sequence[Replayed]) -> None:
     differing = [
         f"{episode.episode} in {episode.export} is recorded as a {episode.recorded_outcome} "
-        f"({episode.recorded_terminal_state}), and replays as a {episode.found.outcome} ({episode.found.terminal_state})"
+        f"({episode.recorded_terminal_state}), "
+        f"and replays as a {episode.found.outcome} ({episode.found.terminal_state})"
         for episode in replayed
         if not episode.agrees
     ]

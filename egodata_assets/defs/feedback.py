@@ -9,8 +9,7 @@ from pydantic import Field
 from egodata_assets.core.errors import EgodataError, StorageError, counted
 from egodata_assets.defs.launchpad import blank, launchpad_job, locate
 from egodata_assets.defs.resources import LakeResource
-from egodata_assets.operations import feedback
-from egodata_assets.reports.feedback import importing
+from egodata_assets.operations import feedback, training_runs
 
 
 @contextmanager
@@ -40,7 +39,7 @@ def take_feedback(context: dg.OpExecutionContext, config: FeedbackConfig, lake: 
     )
     with lake.open_in_run() as opened, _without_the_reason(refusal):
         trials = locate(config.trials) if config.trials else None
-        imported = importing.import_run(opened, locate(config.file), trials, config.by)
+        imported = training_runs.import_run(opened, locate(config.file), trials, config.by)
     run = imported.run
     done = "was imported" if imported.is_new else "had been imported already"
     context.log.info(f"A run on {run.program}@{run.version} {done}, with {counted(len(run.trials), 'trial')}.")

@@ -13,12 +13,12 @@ from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.labels import inbox as label_inbox
+from egodata_assets.operations.training_runs import import_run
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval, proofs
 from egodata_assets.release.splits.evaluation import freeze
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import stored
-from egodata_assets.reports.feedback.importing import import_run
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
 from egodata_assets_tests import factories as make
