@@ -24,7 +24,7 @@ _CHILD = Subprocess({"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class DecoderError(ReadError):
-    """Another machine or a later version may get through the file, so this is no lasting result."""
+    """A crash or hang of a decoder. It is not stored, since another machine or version may read the file."""
 
 
 def call_in_subprocess[T](work: Callable[[], T], size_bytes: int) -> T:
@@ -43,7 +43,7 @@ def read_in_subprocess(reader: Reader, path: Path, into: Path, options: Mapping[
 
 
 def list_in_subprocess(reader: Reader, name: str, path: Path) -> Dataset:
-    """Of a lone file. One that gets this far and no further has no parts, so it is one capture, and is held."""
+    """List a lone file's parts. One that crashes or hangs its reader has none, so it is one held capture."""
     try:
         return _tried_twice(reader, path.stat().st_size, partial(_list, reader.name, name, path))
     except DecoderError:
