@@ -18,6 +18,7 @@ from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
 from egodata_assets.capture.ingest.intake import receive
+from egodata_assets.cli import launcher
 from egodata_assets.cli.main import main
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.checks import Check
@@ -26,9 +27,12 @@ from egodata_assets.core.records.release import Findings
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.defs import instance
+from egodata_assets.defs.catalog import catalog as catalog_asset
+from egodata_assets.defs.resources import LakeResource
 from egodata_assets.labels import guidelines
 from egodata_assets.labels.drafts import Options
 from egodata_assets.labels.importing import Importer
+from egodata_assets.operations.processing import process_here
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild, waivers_for
@@ -341,6 +345,22 @@ def egodata(capfd, empty_history, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def without_runs(monkeypatch):
+    """Have commands process captures and update the catalog with no Dagster run, for tests that are not about runs.
+
+    Recording a run and its checks costs several times as much as a tiny capture does.
+    """
+
+    def process_batch(command, instance, captures):
+        with open_lake() as lake:
+            process_here(lake)(captures)
+        return {}
+
+    monkeypatch.setattr(launcher, "_process_batch", process_batch)
+    monkeypatch.setattr(launcher.Launcher, "update_catalog", lambda _: catalog_asset(LakeResource()))
 
 
 @pytest.fixture

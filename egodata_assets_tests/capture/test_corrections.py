@@ -8,6 +8,8 @@ from egodata_assets.capture.ingest import custody
 from egodata_assets.core.errors import BadDataError
 from egodata_assets_tests import factories as make
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 REACH = {"start_s": 0.3, "end_s": 0.6, "task": "Reach"}
 POUR = {"start_s": 0.7, "end_s": 1.0, "task": "Pour", "outcome": "success"}
 LOOK = {"start_s": 0, "end_s": 0.2, "task": "Look"}

@@ -18,6 +18,8 @@ from egodata_assets.core.records.rights import Right, RightsDecision
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets_tests import factories as make
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 EVERY_RIGHT = ["record", "annotate", "vendor_access", "deliver", "commercial_train", "retain", "publish"]
 
 

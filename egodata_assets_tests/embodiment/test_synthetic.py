@@ -22,6 +22,8 @@ from egodata_assets_tests.embodiment import planted
 from egodata_assets_tests.embodiment.test_retargeting import flagged, steps_of
 from egodata_assets_tests.test_docs import example
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 JOINTS = [*planted.ARMS["panda"].joints[:-1], "gripper"]
 UNITS = dict.fromkeys(JOINTS, "deg") | {"gripper": "mm"}
 MEANING = {"kind": "joint_position", "reference": "absolute", "gripper": "open_high"}

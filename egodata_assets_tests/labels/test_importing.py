@@ -18,6 +18,8 @@ from egodata_assets.core.tables import as_csv, tables_in, without_apostrophe
 from egodata_assets.sources.labels import read_labels
 from egodata_assets_tests import factories as make
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 NTSC = Fraction(30000, 1001)
 
 

@@ -18,6 +18,8 @@ from egodata_assets.core.records.time import Interval
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.labels.pages import choose, note, page_of, play_to_the_end, press, until
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 SAMPLED = {"redact": [], "review_share": 1}
 
 

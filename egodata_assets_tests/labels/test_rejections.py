@@ -11,6 +11,8 @@ from egodata_assets.pipeline.run import user_programs
 from egodata_assets.review.decisions import ReviewService, quarantines
 from egodata_assets_tests import factories as make
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 TWO = "[{id: a, start_s: 0, end_s: 1}, {id: b, start_s: 1, end_s: 2}]"
 GRASP = {"start_s": 0.2, "end_s": 0.8, "text": "grasp"}
 

@@ -12,6 +12,8 @@ from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.records.time import Interval
 from egodata_assets_tests import factories as make
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 NTSC = Fraction(30000, 1001)
 
 

@@ -14,7 +14,7 @@ from egodata_assets.analyzers.detectors import box_tracker
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.test_redaction import exported
 
-pytestmark = pytest.mark.usefixtures("samples", "with_models")
+pytestmark = pytest.mark.usefixtures("samples", "with_models", "without_runs")
 
 
 def wall(width, height):

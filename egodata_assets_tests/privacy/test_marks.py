@@ -12,6 +12,8 @@ from egodata_assets.core.records.time import Interval
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import stamps_in
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 
 @pytest.fixture(autouse=True)
 def small_exports(platform):

@@ -20,6 +20,8 @@ from egodata_assets.core.models.registry import find_model
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import models, prerequisites
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 HEAD = "observation.images.head"
 TAGS = {0: (1, 0, 0, 1), 90: (0, 1, -1, 0), 180: (-1, 0, 0, -1), 270: (0, -1, 1, 0)}
 

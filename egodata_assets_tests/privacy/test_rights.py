@@ -16,6 +16,8 @@ from egodata_assets.release.pseudonyms import Pseudonyms
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of, stamps_in, take_of
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 
 def states(egodata):
     return {each["release"]: each["state"] for each in egodata("release", "list", "--json").json}

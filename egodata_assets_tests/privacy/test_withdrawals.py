@@ -14,6 +14,8 @@ from egodata_assets.release import withdrawals
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of, stamps_in, take_of
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 LOSSY = {"preset": "veryfast", "crf": "30"}
 
 

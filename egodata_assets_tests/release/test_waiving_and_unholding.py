@@ -5,6 +5,8 @@ import pytest
 from egodata_assets.core.errors import EgodataError
 from egodata_assets_tests.privacy.lakes import take_of
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 
 def test_a_build_leaves_out_what_no_detector_saw_unless_a_named_person_waived_it(platform, egodata, tmp_path):
     platform.program(export={"width": 128, "height": 96})

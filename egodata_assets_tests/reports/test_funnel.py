@@ -14,6 +14,8 @@ from egodata_assets.reports.stages import Stage
 from egodata_assets.reports.tally import summarize_funnel
 from egodata_assets_tests import factories as make
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 ONE = {"device": "rig-1", "site": "Porto", "protocol_version": 1}
 TWO = {"device": "rig-2", "environment": "Lyon", "protocol_version": 2, "contributor": "Bo"}
 
