@@ -19,6 +19,7 @@ from egodata_assets.capture.ingest import discover
 from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.cli import launcher
+from egodata_assets.cli.arguments import build_parser
 from egodata_assets.cli.main import main
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.checks import Check
@@ -60,6 +61,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 collect_garbage_less_often()
 absl.logging.PythonHandler.close = lambda _: None  # mlcroissant's would close pytest's own capture
+PARSER = build_parser()  # or each command that a test runs would build it
 SLOWEST = ("topology", "commands", "tutorial", "gates", "redaction", "sync", "rights", "ui", "erasure", "proofs")
 
 
@@ -331,6 +333,7 @@ def egodata(capfd, empty_history, monkeypatch):
         return plain()
 
     monkeypatch.setattr(instance, "open_instance", open_instance)
+    monkeypatch.setattr("egodata_assets.cli.main.build_parser", lambda: PARSER)
 
     def run(*arguments, status=0):
         capfd.readouterr()

@@ -7,6 +7,7 @@ Scalars stay text until a model gives them a type. So `contributor: 007`, `firmw
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
@@ -20,6 +21,7 @@ type KeyPath = tuple[str | int, ...]
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
 MAX_VALUES = 500_000
+_CACHED_CHARACTERS = 20_000
 
 
 def encoding_of(head: bytes) -> str:
@@ -93,6 +95,14 @@ def parse_json(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
         return values, {}
 
 
+def _compose(text: str) -> yaml.Node | None:
+    root: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
+    return root
+
+
+_compose_cached = lru_cache(maxsize=16)(_compose)  # a batch reads its program again for every capture
+
+
 def parse_yaml(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
     """Return YAML's values, with scalars as text, and the line of each."""
     lines: dict[KeyPath, int] = {}
@@ -120,7 +130,7 @@ def parse_yaml(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
         return {**mapping.pop("<<"), **mapping} if isinstance(mapping.get("<<"), dict) else mapping
 
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        root = (_compose_cached if len(text) < _CACHED_CHARACTERS else _compose)(text)
         return (build(root, ()) if root else None), lines
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark

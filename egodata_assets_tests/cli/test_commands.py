@@ -128,6 +128,7 @@ def test_a_broken_program_stops_only_its_own_captures(egodata, home, tmp_path):
     assert [capture["disposition"] for capture in egodata("run", "--json").json] == ["accept"]
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_amend_records_who_and_why_for_the_captures_chosen(egodata, tmp_path, forbid_decoding):
     for n, device in enumerate(("hero8", "hero8", "aria")):
         egodata("ingest", make.video(tmp_path / f"{n}.mp4", first=n), "--id", f"c{n}", "--set", f"device={device}")
@@ -159,6 +160,7 @@ def test_amend_records_who_and_why_for_the_captures_chosen(egodata, tmp_path, fo
     assert egodata("show", "c2", "--json").json["episodes"][0]["task"] == "Zip"
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_a_contributors_rights_reach_all_their_captures(egodata, tmp_path):
     egodata(
         "ingest", make.video(tmp_path / "a.mp4"), make.video(tmp_path / "b.mp4", first=9), "--set", "contributor=c-1"
@@ -172,6 +174,7 @@ def test_a_contributors_rights_reach_all_their_captures(egodata, tmp_path):
     assert [capture["eligible"] for capture in egodata("status", "--json").json] == [False, False]
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_a_sheets_no_beats_allow_and_earlier_grants_until_a_new_grant(egodata, tmp_path):
     (tmp_path / "s.csv").write_text("file,deliver\na.mp4,no\n")
     egodata("rights", "grant", "--contributor", "c", "all")
@@ -195,6 +198,7 @@ def test_a_narrow_terminal_still_shows_each_verdict_and_what_to_do(egodata, tmp_
     assert "If the device has a complete copy" in " ".join(shown.split())
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_links_that_are_not_followed_are_named_and_a_lake_beside_the_data_hides_nothing(egodata, tmp_path, monkeypatch):
     monkeypatch.setenv("EGODATA_LAKE", str(tmp_path / "disk"))
     make.video(tmp_path / "disk/day1/a.mp4")

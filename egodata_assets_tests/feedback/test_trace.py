@@ -12,6 +12,8 @@ from egodata_assets.release import approval
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests.factories import capture_folder, game_session, read_stamp, stamp, video
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 SMALL = {"width": 128, "height": 96}
 
 

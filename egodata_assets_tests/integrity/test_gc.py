@@ -14,6 +14,8 @@ from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 
 def writes(folder):
     (folder / "payload").write_text(folder.name)

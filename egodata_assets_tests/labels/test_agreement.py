@@ -11,6 +11,8 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.release import approval
 from egodata_assets.release.versions import ReleaseName
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 
 def by_measure(egodata, *options):
     return {

@@ -17,6 +17,8 @@ from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of
 from egodata_assets_tests.privacy.test_redaction import spoken_between_two_tones
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 
 def frames(state):
     return [(e.id, e.first_step, e.first_step + e.steps, e.outcome) for e in state.episodes]

@@ -79,8 +79,10 @@ def test_after_erasure_nothing_of_a_contributor_is_anywhere_and_it_cannot_come_b
     assert not platform.ingest(make.video(tmp_path / "later.mp4"), contributor="mara-014").eligibility.eligible
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_a_file_that_holds_other_captures_names_them_and_asks(platform, egodata, samples, tmp_path):
     source = samples / "robot/lerobot_v30_frozen_joints"
+    platform.program("teleop", export={"max_side": 64})
     first, *others = [state.id for state in platform.ingest_all(source)]
     erase, objects = ("erase", "--capture", first, "--why", "x", "--yes", "--json"), platform.home / "lake/raw/objects"
     originals = contents_of(objects).keys()
@@ -98,6 +100,7 @@ def test_a_file_that_holds_other_captures_names_them_and_asks(platform, egodata,
     assert (ids(egodata), contents_of(objects)) == ([], {})
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_a_manifest_or_a_short_log_that_is_alike_by_chance_ties_nothing_together(platform, egodata, tmp_path):
     for name, first in (("s1", 100), ("s2", 200), ("s3", 300)):
         make.game_session(tmp_path / name, first_tick=first, events="events.jsonl")
@@ -145,6 +148,7 @@ def test_erasure_waits_for_other_commands_and_refuses_a_name_that_nobody_has(pla
     assert ids(egodata) == ["k1"]
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_on_s3_it_needs_its_own_role_and_leaves_no_old_version(home, egodata, bucket, tmp_path, monkeypatch):
     name, client = f"versioned-{uuid.uuid4().hex[:8]}", bucket.client
     client.create_bucket(Bucket=name)
@@ -202,6 +206,7 @@ def test_the_nightly_run_enforces_retention(platform, egodata, tmp_path, proven,
         assert execute(instance, job).success
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_erasure_spares_what_is_anothers_and_takes_what_is_nobodys(platform, egodata, tmp_path):
     lake = platform.home / "lake"
     for person, number in (("mara-014", 1), ("bo", 2)):  # in turn, at one path and with one read-me

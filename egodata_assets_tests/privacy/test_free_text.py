@@ -10,6 +10,8 @@ from egodata_assets.release.pseudonyms import NameReplacer, Pseudonyms, find_peo
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 PSEUDONYM = "[0-9a-f]{16}"
 CHAT = {
     101: {"player": "ShadowFox", "text": "I am shadowfox, write to fox.den@example.org or call +44 20 7946 0958"},

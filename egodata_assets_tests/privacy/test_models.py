@@ -13,6 +13,8 @@ from egodata_assets.core.models.registry import DETR, YUNET
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import models, prerequisites
 
+pytestmark = pytest.mark.usefixtures("without_runs")
+
 FILE = "face_detection_yunet_2023mar.onnx"
 
 

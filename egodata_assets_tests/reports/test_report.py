@@ -4,6 +4,8 @@ import csv
 import json
 import re
 
+import pytest
+
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.erasure.scope import scope_of
@@ -14,6 +16,8 @@ from egodata_assets.reports.report import make_report
 from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_sync import two_gyros
+
+pytestmark = pytest.mark.usefixtures("without_runs")
 
 HOSTILE = '=1+1<img src=x onerror="document.title=1">'
 
