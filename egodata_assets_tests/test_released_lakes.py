@@ -55,7 +55,7 @@ def test_format_1_is_judged_again_with_no_video_decoded_or_encoded(said, platfor
 def test_a_new_version_of_format_1_keeps_its_splits_its_hidden_box_and_its_withdrawal(said, egodata, platform):
     release = egodata(*["release", "build", "small", "1.1.0", "--waive", "faces", "--why", "generated", "--json"]).json
 
-    assert release["state"] == "candidate"
+    assert (release["state"], release["digest"]) == ("candidate", said["release"]["digest"])
     for key in ("id", "split", "task", "frames"):
         assert [each[key] for each in release["episodes"]] == [each[key] for each in said["release"]["episodes"]]
     assert {each["capture"]: each["code"] for each in release["excluded"]}["take-10e"] == "rights"

@@ -79,7 +79,7 @@ class Target:
         exported = [video for video in videos_of(run.lake, run.id) if name_of_video(video.name) in stems]
         if len({video.placing for video in exported}) > 1:
             raise RowError(
-                f"{exported[0].name} was handed off twice, with other bounds or framing, so its frames cannot be "
+                f"{exported[0].name} was handed off twice with other bounds or framing, so its frames cannot be "
                 "placed. Label the videos of `egodata labels export`, whose names are never used again"
             )
         if not exported and _EXPORTED.fullmatch(names[-1]):

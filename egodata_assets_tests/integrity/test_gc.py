@@ -86,7 +86,7 @@ def test_it_removes_what_nothing_refers_to_and_nothing_has_to_be_made_again(used
     assert [path.parent for path in root.glob("tmp/*/draft")] == [lake.scratch]
     assert egodata("fsck", "--json").json["unchecked"] == [f"{under_way}/payload"]
     with monkeypatch.context() as patch:
-        patch.setattr(lake, "new_folder", lambda: pytest.fail("a step was made again"))
+        patch.setattr("egodata_assets.core.lake.lake.checksums_in", lambda _: pytest.fail("a step was made again"))
         used.judge_all(["k1", "k2", "late"])
     assert used.export(version="3").result.plan.digest == digest
 

@@ -55,9 +55,9 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
 def _parse_cue(times: str, body: str, is_vtt: bool) -> tuple[Fraction, Fraction, str]:
     import webvtt  # commands that read no subtitles start sooner without it
 
-    header, file_format = ("WEBVTT\n", "vtt") if is_vtt else ("1", "srt")
+    # WebVTT's times are SRT's with a point and optional hours, and people's files mix the two.
     try:
-        caption = webvtt.from_buffer([f"{header}\n{times}{body}"], format=file_format).captions[0]
+        caption = webvtt.from_buffer([f"WEBVTT\n\n{times.replace(',', '.')}{body}"], format="vtt").captions[0]
     except (IndexError, webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError):
         example = "00:01.500 --> 00:03.000" if is_vtt else "00:00:01,500 --> 00:00:03,000"
         raise RowError(f"{times.strip()[:60]!r} is not a start and an end. Write them as in {example}") from None
