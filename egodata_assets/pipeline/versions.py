@@ -13,6 +13,7 @@ from egodata_assets.gates.registry import plugin_gates
 from egodata_assets.sources.readers import readers
 from egodata_assets.stages import STAGES
 from egodata_assets.stages.context import Capture
+from egodata_assets.stages.privacy import privacy
 from egodata_assets.stages.streams import streams
 
 _SUFFIX = re.compile(r"\.\w{1,12}$")
@@ -30,6 +31,8 @@ def _uses(capture: Capture) -> Iterator[str]:
         # A stage that pinned none of its outputs had no use for them, as `retargeting` has none without a robot.
         if written & stage.outputs.keys():
             yield f"outputs:{stage.name}"
+    if findings := capture.result_of(privacy):
+        yield from (f"analyzer:{kind}" for results in findings.seen.values() for kind in results)
     if measured := capture.result_of(streams):
         yield from (f"reader:{file.reader.name}" for file in measured.take.files)
         yield from (f"analyzer:{name}" for camera in measured.take.cameras.values() for name in camera.analyses)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from egodata_assets.capture import ledger, rights
+from egodata_assets.capture.analysis.results import TakeAnalysis
 from egodata_assets.capture.episodes import reviews
 from egodata_assets.capture.ingest.custody import Custody
 from egodata_assets.core.lake import Derived, Lake
@@ -14,6 +15,7 @@ from egodata_assets.core.records.checks import Check, Family
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import Eligibility
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.gates.registry import analyzers_read_by_gates
 from egodata_assets.stages.base import Stage
 
 # These have a state of their own beside the verdict, so `required_checks` does not apply to them.
@@ -51,6 +53,15 @@ class Capture:
     def reviews(self) -> list[Review]:
         """Return every reviewer's decision on it, oldest first."""
         return self.lake.history(ledger.reviews(self.id), Review)
+
+    @cached_property
+    def analysis(self) -> TakeAnalysis:
+        """Return what runs the analyzers that its program and the gates ask for."""
+        program = self.program
+        wanted = {*program.analyzers, *program.privacy.redact, *analyzers_read_by_gates()}
+        return TakeAnalysis(
+            self.lake, self.id, self.custody.manifest, program, self.eligibility.held, self.earlier, wanted
+        )
 
     def result_of[T](self, stage: Stage[T]) -> T | None:
         """Return a stage's result, or None if it has not run or had nothing to do."""

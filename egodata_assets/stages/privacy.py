@@ -1,8 +1,9 @@
 """The stage that decides what must not be seen or heard. It encodes nothing."""
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.analysis.planning import cameras_of
 from egodata_assets.capture.privacy import sound
-from egodata_assets.capture.privacy.findings import PrivacyFindings, findings_key
+from egodata_assets.capture.privacy.findings import DetectorResult, PrivacyFindings, findings_key
 from egodata_assets.capture.timeline.sound import microphones
 from egodata_assets.core.lake import Derived
 from egodata_assets.core.models.registry import NoModelError
@@ -20,11 +21,13 @@ def privacy(capture: Capture, aligned: AlignedTake) -> PrivacyFindings | None:
     if not aligned.view:
         return None
     take, policy = aligned.timeline.take, capture.program.privacy
-    cameras = {key: take.exported_cameras[key] for key in aligned.view.result.cameras}
-    seen = {
-        key: {str(kind): camera.analyses[kind] for kind in policy.redact if camera.stream.samples}
-        for key, camera in cameras.items()
-    }
+    cameras = {signal.name: camera for signal, camera in cameras_of(take)} if policy.redact else {}
+    seen: dict[str, dict[str, DetectorResult]] = {key: {} for key in aligned.view.result.cameras}
+    with capture.analysis as analysis:
+        for key in seen:
+            if (signal := take.exported_cameras[key]).name in cameras:
+                results = analysis.results(signal, cameras[signal.name], policy.redact)
+                seen[key] = {kind: results[kind] for kind in policy.redact}
     heard = _speech(capture, aligned, aligned.view.result.grid) if policy.speech else {}
     history = capture.lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)
     result = PrivacyFindings(capture.lake, capture.id, aligned.timeline, aligned.view, history, seen, heard)

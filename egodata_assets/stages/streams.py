@@ -1,15 +1,13 @@
 """The stage that reads a capture's files, and analyzes their frames in the same decode."""
 
-from egodata_assets.analyzers.registry import installed_analyzers
 from egodata_assets.capture.analysis import estimates
-from egodata_assets.capture.analysis.results import TakeAnalysis, record_name
+from egodata_assets.capture.analysis.results import record_name
 from egodata_assets.capture.streams import assemble
 from egodata_assets.capture.streams.files import JOIN_VERSION
-from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Derived
 from egodata_assets.gates import analyzers, datasets, files
 from egodata_assets.gates.custody import Intake
-from egodata_assets.gates.registry import timeline_gates
+from egodata_assets.gates.registry import analyzers_read_by_gates
 from egodata_assets.gates.subjects import MeasuredTake
 from egodata_assets.stages.base import stage
 from egodata_assets.stages.context import Capture
@@ -40,17 +38,9 @@ def streams(capture: Capture, intake: Intake) -> MeasuredTake | None:
     if custody.is_duplicate:  # the capture that it repeats has been read
         return None
     lake, program = capture.lake, capture.program
-    wanted = {
-        *program.analyzers,
-        *program.privacy.redact,
-        *(name for gates in timeline_gates() for name in gates.reads),
-    }
-    if unknown := wanted - installed_analyzers().keys():
-        raise EgodataError(f"A gate reads the analyzer `{min(unknown)}`. Install the package that has it.")
-    with lake.new_folder() as scratch:
-        rights = capture.eligibility.held
-        analysis = TakeAnalysis(lake, capture.id, custody.manifest, program, wanted, rights, capture.earlier, scratch)
-        take = analysis.completed(assemble.read_take(lake, custody, program, analysis.read_first))
+    wanted = {*program.analyzers, *analyzers_read_by_gates()}
+    with capture.analysis as analysis:
+        take = analysis.completed(assemble.read_take(lake, custody, program, analysis.read_first), wanted)
     for name, signal in take.signals.items():
         if signal.camera:
             capture.pin(f"{estimates.METHOD}:{name}", signal.file.record)

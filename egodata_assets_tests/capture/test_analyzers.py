@@ -80,6 +80,24 @@ def test_a_video_is_decoded_twice_even_with_faces_hidden(platform, tmp_path, wit
     assert work == {"decoded": 60, "encoded": 1}
 
 
+def test_looking_at_a_timeline_looks_for_no_model(platform, tmp_path, monkeypatch):
+    capture = platform.ingest(make.video(tmp_path / "a.mp4", 8)).id
+    monkeypatch.setattr("egodata_assets.capture.analysis.results.find_model", lambda name: pytest.fail(name))
+
+    assert CaptureRun(platform.lake, user_programs(), capture).timeline.camera
+
+
+def test_a_new_detector_and_a_new_analyzer_share_one_decode(platform, tmp_path, install, work, request):
+    capture = platform.ingest(make.video(tmp_path / "a.mp4", 8)).id
+    install(REDNESS, ANALYZER)
+    platform.program(analyzers=["redness"])
+    request.getfixturevalue("with_models")
+    work.clear()
+
+    assert {"faces:head", "redness:head"} <= analyzed(platform.judge(capture))
+    assert work == {"decoded": 8}
+
+
 def test_chapters_are_analyzed_as_one_take_in_the_decode_that_reads_them(platform, tmp_path, with_models, work):
     for number in (1, 2):
         make.video(tmp_path / f"card/GX0{number}0007.MP4", 12, first=12 * number)

@@ -1,12 +1,12 @@
 """Finds each analyzer's stored result for a take's cameras, and makes those that are missing."""
 
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from egodata_assets.analyzers.base import Analyzer, Camera
 from egodata_assets.analyzers.registry import DETECTORS, MEASUREMENTS, installed_analyzers
@@ -31,6 +31,7 @@ from egodata_assets.sources.readers.base import ReadError
 from egodata_assets.sources.readers.isolation import call_in_subprocess
 
 ANALYSIS = "analysis:"
+Results = dict[str, Derived[Any] | NoModelError]  # by analyzer
 
 
 def record_name(analyzer: str, stream: str) -> str:
@@ -41,18 +42,26 @@ def record_name(analyzer: str, stream: str) -> str:
 
 @dataclass
 class TakeAnalysis:
-    """The analysis of one take during one run."""
+    """The analysis of one take during one run. Use it in a `with` block, which removes its scratch folders."""
 
     lake: Lake
     capture: str
     manifest: Manifest
     program: Program
-    wanted: Collection[str]  # analyzers, by name
     rights: Collection[Right]
     earlier: Mapping[str, str]  # the last state's records, which are used if their model is gone
-    scratch: Path
+    wanted: Collection[str]  # every analyzer that some stage will ask for, so that any decode feeds them all
+    _models: dict[type[Analyzer], dict[str, LocalModel] | NoModelError] = field(default_factory=dict)
     _outcomes: Outcomes = field(default_factory=dict)  # of the frames that were analyzed while they were read
+    _folders: ExitStack = field(default_factory=ExitStack)  # that hold outputs until they are stored
     _has_seen_a_camera: bool = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._outcomes.clear()
+        self._folders.close()
 
     def read_first(self, name: str, sources: Mapping[str, StreamSource], files: Sequence[SourceFile]) -> None:
         """Read a source that was never read, and analyze its frames in the same decode. `files` are its chapters.
@@ -73,7 +82,7 @@ class TakeAnalysis:
         names_main = any(source in MAIN_NAMES for source in sources)
         guess = Guess(
             self.program,
-            {analyzer: models for analyzer, models in self._models.items() if isinstance(models, dict)},
+            {analyzer: models for analyzer, models in self._with_models(self.wanted) if isinstance(models, dict)},
             source=name,
             frames_key=frames_key_of(files),
             has_main_camera=name in MAIN_NAMES or (is_first_camera and not names_main),
@@ -84,17 +93,17 @@ class TakeAnalysis:
             paths = [stack.enter_context(laid_out(lake, reader, file.originals)) for file in files]
             folders = [stack.enter_context(lake.new_folder()) for _ in files]
             pairs = list(zip(paths, folders, strict=True))
-            work = partial(decoding.read_and_analyze, reader.name, pairs, files[0].settings, guess, self.scratch)
+            work = partial(decoding.read_and_analyze, reader.name, pairs, files[0].settings, guess, self._scratch())
             readings, outcomes = call_in_subprocess(work, sum(file.size_bytes for file in files))
             for file, folder, reading in zip(files, folders, readings, strict=True):
                 lake.derive(self.capture, file.step, Reading, partial(_moved, folder, reading))
             self._outcomes |= outcomes
 
-    def completed(self, take: Take) -> Take:
-        """Return the take with every result that it needs. A camera is decoded again only if one is missing."""
+    def completed(self, take: Take, names: Collection[str]) -> Take:
+        """Return the take with these analyzers' columns and streams."""
         signals = dict(take.signals)
         for signal, camera in cameras_of(take):
-            results = self._results(signal, camera)
+            results = self.results(signal, camera, names)
             measurements = {
                 column: record
                 for analyzer in MEASUREMENTS
@@ -107,32 +116,45 @@ class TakeAnalysis:
     def _is_read(self, files: Sequence[SourceFile]) -> bool:
         return any(self.lake.store.entry(self.lake.location_of(self.capture, file.step)) for file in files)
 
-    @cached_property
-    def _models(self) -> dict[type[Analyzer], dict[str, LocalModel] | NoModelError]:
-        models: dict[type[Analyzer], dict[str, LocalModel] | NoModelError] = {}
-        for analyzer in (analyzer for name, analyzer in installed_analyzers().items() if name in self.wanted):
-            if analyzer.right and analyzer.right not in self.rights:
-                continue
-            try:
-                models[analyzer] = {spec.name: find_model(spec.name) for spec in analyzer.models}
-            except NoModelError as error:
-                models[analyzer] = error
-        return models
+    def _scratch(self) -> Path:
+        return self._folders.enter_context(self.lake.new_folder())
 
-    def _results(self, signal: Signal, camera: Camera) -> dict[str, Derived[Any] | NoModelError]:
-        lake, results, missing = self.lake, dict[str, Derived[Any] | NoModelError](), []
-        for analyzer, models in self._models.items():
+    def _with_models(
+        self, names: Collection[str]
+    ) -> Iterator[tuple[type[Analyzer], dict[str, LocalModel] | NoModelError]]:
+        """Yield the named analyzers that have their right. A model is looked for once, and only when it is needed."""
+        for name, analyzer in installed_analyzers().items():
+            if name not in names or (analyzer.right and analyzer.right not in self.rights):
+                continue
+            if analyzer not in self._models:
+                try:
+                    self._models[analyzer] = {spec.name: find_model(spec.name) for spec in analyzer.models}
+                except NoModelError as error:
+                    self._models[analyzer] = error
+            yield analyzer, self._models[analyzer]
+
+    def _look_up(self, signal: Signal, camera: Camera, names: Collection[str]) -> tuple[Results, list[Job]]:
+        """Return the results that exist, and the jobs that would make the rest."""
+        results, missing = Results(), []
+        for analyzer, models in self._with_models(names):
             if not analyzer.applies_to(camera):
                 continue
             usable = {} if isinstance(models, NoModelError) else models
             job = job_for(analyzer, usable, camera, self.program, signal.file.frames_key, signal.stream.label)
             if isinstance(models, NoModelError):
                 last = self.earlier.get(record_name(analyzer.name, signal.name))
-                results[analyzer.name] = lake.outliving(last, job.step, analyzer.record) or models
+                results[analyzer.name] = self.lake.outliving(last, job.step, analyzer.record) or models
             elif record := self._stored(job, signal):
                 results[analyzer.name] = record
             else:
                 missing.append(job)
+        return results, missing
+
+    def results(self, signal: Signal, camera: Camera, names: Collection[str]) -> Results:
+        """Return these analyzers' records for one camera. It is decoded only if one is missing."""
+        results, missing = self._look_up(signal, camera, names)
+        if missing or self._outcomes:
+            missing += self._look_up(signal, camera, set(self.wanted) - set(names))[1]
         outcomes = self._decode(signal, camera, missing) if missing else {}
         for job in missing:
             if isinstance(outcome := outcomes[job.step.key], EgodataError):
@@ -143,7 +165,7 @@ class TakeAnalysis:
                     "now. Run it again."
                 )
             results[job.analyzer.name] = self._store(job, outcome) if isinstance(outcome, Output) else outcome
-        return results
+        return {name: result for name, result in results.items() if name in names}
 
     def _stored(self, job: Job, signal: Signal) -> Derived[Any] | None:
         output = self._outcomes.pop(job.step.key, None)
@@ -161,7 +183,7 @@ class TakeAnalysis:
         with ExitStack() as stack:
             paths = [stack.enter_context(laid_out(self.lake, file.reader, originals)) for originals in file.chapters]
             source = (file.reader.name, paths, file.settings, signal.stream.label)
-            work = partial(decoding.analyze, *source, times_ns, camera, jobs, self.scratch)
+            work = partial(decoding.analyze, *source, times_ns, camera, jobs, self._scratch())
             try:
                 return call_in_subprocess(work, sum(original.size_bytes for original in file.originals.values()))
             except ProcessDiedError as error:

@@ -55,6 +55,7 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
 def _parse_cue(times: str, body: str, is_vtt: bool) -> tuple[Fraction, Fraction, str]:
     import webvtt  # commands that read no subtitles start sooner without it
 
+    body = body if is_vtt else re.sub(r"\n\s*\n", "\n", body)  # only in WebVTT does a blank line end the text
     # WebVTT's times are SRT's with a point and optional hours, and people's files mix the two.
     try:
         caption = webvtt.from_buffer([f"WEBVTT\n\n{times.replace(',', '.')}{body}"], format="vtt").captions[0]
