@@ -39,7 +39,9 @@ class Ui:
 
     def start(self, button):
         """Press a button that launches a run. Gives the run's id, and leaves the page, which would keep polling."""
-        with self.page.expect_response(lambda answer: "op=Launch" in answer.url) as launched:
+        with self.page.expect_response(
+            lambda answer: "mutation Launch" in (answer.request.post_data or "")
+        ) as launched:
             self.press(button)
         (result,) = launched.value.json()["data"].values()
         self.page.goto("about:blank")
@@ -161,7 +163,10 @@ def test_each_button_does_what_a_dagster_user_expects(
     make.truncate(make.video(home / "lake/inbox/monday/take.mp4"))
     (tmp_path / "guideline.yaml").write_text("program: game\nversion: 1\n")
     command, asked = [sys.executable, "-m", "egodata_assets.cli.main", "ui", "--port", str(port)], []
-    page = request.getfixturevalue("page")  # only now: its event loop would be in the way of Dagster's
+    browser = request.getfixturevalue("page").context.browser  # only now: its event loop would be in Dagster's way
+    # The fixture's own page fails on any script error, and Dagster's pages throw one when they are left.
+    page = browser.new_page(viewport={"width": 1400, "height": 900})
+    page.set_default_timeout(90_000)
     page.on("request", lambda each: asked.append(each.url))
 
     with open_instance() as instance, running(command, tmp_path / "ui.log", stop=signal.SIGINT, cwd=tmp_path):
