@@ -1,6 +1,6 @@
-"""One row for each capture, so that nothing has to walk the lake.
+"""The catalog: one row for each capture, so that queries need not list the lake.
 
-The catalog is the latest Parquet snapshot, with the captures that changed since read from their state.
+It is the latest Parquet snapshot, with the rows of captures that have changed since rebuilt from their states.
 """
 
 import io
@@ -23,14 +23,14 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState, Episode
 
 SNAPSHOTS = "catalog"
-_WORDS = pl.List(pl.String())
+_STRINGS = pl.List(pl.String())
 _SPAN = {"id": pl.String(), "start_ns": pl.Int64(), "end_ns": pl.Int64()}
 _EPISODE = pl.Struct(
     {
         **_SPAN,
         "frames": pl.Int64(),
         **dict.fromkeys(("task", "outcome", "course", "review", "retries"), pl.String()),
-        **dict.fromkeys(("objects", "stages", "failure_modes", "recoveries"), _WORDS),
+        **dict.fromkeys(("objects", "stages", "failure_modes", "recoveries"), _STRINGS),
     }
 )
 SCHEMA = pl.Schema(
@@ -50,24 +50,24 @@ SCHEMA = pl.Schema(
         "rights_until": pl.Datetime("us", "UTC"),
         "rights_logs": pl.List(pl.String()),
         "withdrawn": pl.List(pl.String()),
-        "sources": pl.String(),  # of a derivative, with the number of each one's state, as JSON
+        "sources": pl.String(),  # a derivative's source captures and their state numbers, as JSON
         "footage": pl.String(),
-        "recordings": _WORDS,
+        "recordings": _STRINGS,
         "restricted": pl.String(),  # the marks and rejections that its copies must wait for, as JSON
         "tied": pl.Boolean(),
-        "prints": pl.String(),  # the key of what its copies are found by
+        "prints": pl.String(),  # the location of its fingerprints
         "erasure_due": pl.Boolean(),
         "privacy": pl.String(),
         "privacy_reason": pl.String(),
-        "models": pl.String(),  # the digest of each detector's, as JSON
+        "models": pl.String(),  # each detector's model digest, as JSON
         "episodes": pl.Int64(),
         "episode_rows": pl.List(_EPISODE),
         "left_out": pl.List(pl.Struct({**_SPAN, "check": pl.String(), "reason": pl.String()})),
         "attempts": pl.Int64(),
-        "holding": _WORDS,  # the checks that hold it, the worst first
-        "repairs": _WORDS,
-        "unverified": _WORDS,
-        "reworks": pl.Int64(),  # later uploads
+        "holding": _STRINGS,  # the checks that hold it, the worst first
+        "repairs": _STRINGS,
+        "unverified": _STRINGS,
+        "reworks": pl.Int64(),  # the number of uploads after the first
         "arrived_at": pl.Datetime("us", "UTC"),
         "judged_at": pl.Datetime("us", "UTC"),
         "recorded": pl.Boolean(),
@@ -76,39 +76,46 @@ SCHEMA = pl.Schema(
         "labels": pl.Int64(),
         "labels_to_review": pl.Int64(),
         "disputes": pl.Int64(),
-        "terms": pl.String(),  # the layer, text and guideline version of each, as JSON
+        "terms": pl.String(),  # each label term's layer, text and guideline version, as JSON
         "guideline": pl.Int64(),
         "public_id": pl.String(),
-        "files": pl.List(pl.String()),  # the name of each camera's, which is how label files name a capture
+        "files": pl.List(pl.String()),  # normalised video names, by which label files refer to a capture
         "duration_ns": pl.Int64(),
         "keys": pl.String(),  # the manifest's plain keys, as JSON
     }
 )
 ALL = tuple(SCHEMA)
-_AT_ONCE = 2000  # states in memory
+_STATES_PER_BATCH = 2000  # bounds memory
 
 
 def plain_keys(state: CaptureState) -> dict[str, str]:
+    """Return the keys that `--where` can match: the manifest's, the id and the program."""
     return state.manifest.plain() | {"id": state.id, "program": state.program}
 
 
 def name_of_video(path: str) -> str:
-    """Without its folder, its suffix, its letter case, and the marks that an upload to a tool replaces."""
+    """Normalise a video's path, dropping the folder, suffix, case and punctuation that labelling tools alter."""
     stem = re.sub(r"\.[A-Za-z][A-Za-z\d]{1,3}$", "", re.split(r"[/\\]", path)[-1])
     return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", stem).casefold()).strip("-")
 
 
 def read(lake: Lake, columns: Sequence[str] = ALL) -> pl.DataFrame:
-    """`columns` begin with `id`. Most of a whole table's cost is in its episodes."""
-    changed = lake.markers("changed")  # first: a snapshot removes markers only after it is written
-    return _with_changes(lake, _latest(lake, columns)[1], list(changed), columns)
+    """Return the current catalog.
+
+    `columns` must begin with `id`. Leave out `episode_rows` if you can, since it is most of the cost.
+    """
+    changed = lake.markers("changed")  # read first, since a snapshot removes markers only after it is written
+    return _with_changes(lake, _latest_snapshot(lake, columns)[1], list(changed), columns)
 
 
 def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
-    """Fold the changes into the next snapshot. With no snapshot at all, it is rebuilt from every capture's state."""
+    """Write the changes into a new snapshot, and return its number and table.
+
+    If there is no usable snapshot, the table is rebuilt from every capture's state.
+    """
     while True:
         changed = lake.markers("changed")
-        number, last = _latest(lake, ALL)
+        number, last = _latest_snapshot(lake, ALL)
         table = _with_changes(lake, last, list(changed), ALL)
         if not table.is_empty() and (last is None or (changed and not table.equals(last))):
             number += 1
@@ -121,23 +128,27 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
 
 
 def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:
-    """Captures that are held are left out, since nothing of them is released."""
+    """Return the captures that await a privacy review. Those without episodes release nothing, and are left out."""
     rows = table.filter(pl.col("privacy").is_in([Status.NEEDS_REVIEW, Status.UNVERIFIED]) & (pl.col("episodes") > 0))
     return rows.sort("privacy", "id").select("id", "program", "privacy", reason="privacy_reason")
 
 
 def numbered(lake: Lake, number: int, columns: Sequence[str] = ALL) -> pl.DataFrame | None:
-    """One snapshot, unless it is gone, damaged or of another version's columns."""
+    """Return a snapshot by its number, or None if it is missing, damaged or has another schema."""
     return read_table(lake, lake.numbered(SNAPSHOTS, number, ".parquet"), SCHEMA, columns) if number else None
 
 
 def write_table(lake: Lake, key: str, table: pl.DataFrame) -> bool:
-    """Erasure takes a capture's rows out of every table under `catalog/`, by their `id`."""
+    """Store a table with a checksum, and return False if the key already exists.
+
+    Erasure removes a capture's rows from every table under `catalog/`, by the `id` column.
+    """
     table.write_parquet(data := io.BytesIO())
     return lake.create(key, parquet_with_checksum(data.getvalue()))
 
 
 def read_table(lake: Lake, key: str, schema: pl.Schema, columns: Sequence[str]) -> pl.DataFrame | None:
+    """Return a stored table, or None if it is missing, damaged or has another schema."""
     if not (data := lake.store.read(key)) or not has_own_checksum([data]):
         return None
     try:
@@ -146,7 +157,7 @@ def read_table(lake: Lake, key: str, schema: pl.Schema, columns: Sequence[str]) 
         return None
 
 
-def _latest(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame | None]:
+def _latest_snapshot(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame | None]:
     return (number := lake.last_number(SNAPSHOTS)), numbered(lake, number, columns)
 
 
@@ -156,8 +167,8 @@ def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str], col
         changed = [name for name in lake.store.folders("state") if name[0] not in "_."]
     if not changed:
         return last
-    fresh = (_rows(lake, some).select(columns) for some in batched(changed, _AT_ONCE))
-    return pl.concat([last.filter(~pl.col("id").is_in(changed)), *fresh]).sort("id")
+    changed_rows = (_rows(lake, batch).select(columns) for batch in batched(changed, _STATES_PER_BATCH))
+    return pl.concat([last.filter(~pl.col("id").is_in(changed)), *changed_rows]).sort("id")
 
 
 def _rows(lake: Lake, captures: Iterable[str]) -> pl.DataFrame:
@@ -193,16 +204,20 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "privacy_reason": state.privacy.reason,
         "models": json.dumps(state.all_models),
         "episodes": len(state.episodes),
-        "episode_rows": [_episode(each, state.labelled.stages.get(each.id, ())) for each in state.episodes],
+        "episode_rows": [
+            _episode_row(episode, state.labelled.stages.get(episode.id, ())) for episode in state.episodes
+        ],
         "left_out": [
-            {"id": each.episode, "check": each.check, "reason": each.reason}
-            | (each.bounds.model_dump() if each.bounds else {"start_ns": 0, "end_ns": 0})
-            for each in state.left_out
+            {"id": omission.episode, "check": omission.check, "reason": omission.reason}
+            | (omission.bounds.model_dump() if omission.bounds else {"start_ns": 0, "end_ns": 0})
+            for omission in state.left_out
         ],
         "attempts": state.attempts,
-        "holding": _names(sorted((c for c in state.checks if c.holds), key=lambda c: -c.disposition.severity)),
-        "repairs": _names(c for c in state.checks if c.disposition is Disposition.REPAIR),
-        "unverified": _names(c for c in state.checks if c.disposition is Disposition.UNVERIFIED),
+        "holding": _check_names(
+            sorted((check for check in state.checks if check.holds), key=lambda check: -check.disposition.severity)
+        ),
+        "repairs": _check_names(check for check in state.checks if check.disposition is Disposition.REPAIR),
+        "unverified": _check_names(check for check in state.checks if check.disposition is Disposition.UNVERIFIED),
         "reworks": state.revision - 1,
         "arrived_at": state.arrived_at,
         "judged_at": state.at,
@@ -215,20 +230,20 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "terms": json.dumps(state.labelled.terms),
         "guideline": state.labelled.guideline,
         "public_id": state.public_id,
-        "files": sorted({name_of_video(each.file) for each in state.streams if each.width}),
+        "files": sorted({name_of_video(stream.file) for stream in state.streams if stream.width}),
         "duration_ns": state.duration_ns,
         "keys": json.dumps(plain_keys(state)),
     }
 
 
-def _names(checks: Iterable[Check]) -> list[str]:
+def _check_names(checks: Iterable[Check]) -> list[str]:
     return list(dict.fromkeys(check.name for check in checks))
 
 
-def _episode(episode: Episode, stages: Iterable[str]) -> dict[str, object]:
+def _episode_row(episode: Episode, stages: Iterable[str]) -> dict[str, object]:
     def reasons(*, of_failure: bool) -> list[str]:
-        own = (each for each in episode.moments if (each.kind == FAILURE_ONSET) is of_failure)
-        return sorted({each.reason or ("unspecified" if of_failure else each.kind) for each in own})
+        moments = (moment for moment in episode.moments if (moment.kind == FAILURE_ONSET) is of_failure)
+        return sorted({moment.reason or ("unspecified" if of_failure else moment.kind) for moment in moments})
 
     return {
         "id": episode.id,

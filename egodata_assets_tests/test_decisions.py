@@ -29,7 +29,7 @@ from egodata_assets.core.records.rights import Right, RightsDecision
 from egodata_assets.core.records.time import Interval
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.erasure.scope import scope_of
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import withdrawals
 from egodata_assets.review.decisions import ReviewService
@@ -236,7 +236,7 @@ class Work(RuleBasedStateMachine):
     @rule(person=PEOPLE, action=st.sampled_from(["grant", "withdraw"]))
     def decide_rights(self, person, action):
         decision = RightsDecision(action=action, rights=tuple(Right), by="Ada", at=now())
-        theirs = staleness.touched_by_name(self.lake, "contributor", person)
+        theirs = selection.touched_by_name(self.lake, "contributor", person)
         rights.decide_for_many(self.lake, ledger.contributor_rights(person), theirs, decision)
         (self.model.withdrawn.add if action == "withdraw" else self.model.withdrawn.discard)(person)
 
@@ -251,7 +251,7 @@ class Work(RuleBasedStateMachine):
     @rule(person=PEOPLE)
     def erase(self, person):
         self.decide_rights(person, "withdraw")
-        scope = scope_of(self.lake, staleness.under(self.lake, "contributor", person), person, "keep", "Ada", "asked")
+        scope = scope_of(self.lake, selection.under(self.lake, "contributor", person), person, "keep", "Ada", "asked")
         removal.erase(self.lake, scope)
         self.uploads = {capture: upload for capture, upload in self.uploads.items() if capture not in scope.captures}
         self.erased |= self.model.takes_of.get(person, set())

@@ -14,7 +14,7 @@ from egodata_assets.core.lake import open_lake
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.labels.drafts import Options
 from egodata_assets.labels.importing import Importer
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName
@@ -74,7 +74,7 @@ def new_version(lake, change):
             amend(lake, {capture: parse_overrides({"episodes.0.start_s": "0.1"}, "bench")}, "bench", "A test")
         else:
             _set_in_the_program(_CHANGED_LINES[change])
-        _judge(lake, staleness.stale_in(lake, user_programs(), "ego"))
+        _judge(lake, selection.stale_in(lake, user_programs(), "ego"))
         _export(lake, "ego", change)
 
 

@@ -24,11 +24,11 @@ _RESERVED_COLUMNS = {FRAME, "time_ns", "capture", "camera"}
 @cache
 def estimators() -> dict[str, type[Analyzer]]:
     """Return the analyzers that a program can list under `analyzers`, by name."""
-    found: dict[str, type[Analyzer]] = {}
+    by_name: dict[str, type[Analyzer]] = {}
     for analyzer in (*ESTIMATORS, *load_plugins("egodata.analyzers", type)):
-        valid = _validated(analyzer, {*found, *(built_in.name for built_in in (*MEASUREMENTS, *DETECTORS))})
-        found[valid.name] = valid
-    return found
+        valid = _validated(analyzer, {*by_name, *(built_in.name for built_in in (*MEASUREMENTS, *DETECTORS))})
+        by_name[valid.name] = valid
+    return by_name
 
 
 def installed_analyzers() -> dict[str, type[Analyzer]]:

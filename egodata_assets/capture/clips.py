@@ -1,4 +1,4 @@
-"""The one encoding pass: the whole take of one camera, upright, redacted and on the export grid."""
+"""Encodes a camera's clip: the whole take, upright, redacted and on the export grid. Exports copy its packets."""
 
 import hashlib
 import math
@@ -29,7 +29,7 @@ VIDEO = "clip.mp4"
 HISTOGRAMS = "histograms.parquet"
 # For each frame, 256 counts of red, then green, then blue, as uint16.
 _SCHEMA = pa.schema([("counts", pa.binary()), ("hidden_share", pa.float32())])
-_FRAMES_IN_A_GROUP = 256  # an episode reads only the groups that it touches
+_ROW_GROUP_FRAMES = 256  # an episode reads only the groups that it touches
 _SAMPLED_PIXELS, _GREY = 20_000, 128
 
 
@@ -42,7 +42,10 @@ def build_clip(
     encoding: Encoding,
     hidden: Integers,
 ) -> Derived[Clip]:
-    """`hidden` has rows of a step and a rectangle on even pixels, sorted by step."""
+    """Return a camera's stored clip, encoding it if there is none.
+
+    Each row of `hidden` is a step and a rectangle to paint over, on even pixels. Rows are sorted by step.
+    """
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{camera.name}"]).column(0).to_numpy()
     width, height = framing.width, framing.height
     clip = Clip(
@@ -63,16 +66,16 @@ def build_clip(
         with (
             lake.new_folder() as scratch,
             encoder(into / VIDEO, width, height, clip.rate_hz, clip.encoding) as write,
-            table_writer(into / HISTOGRAMS, _SCHEMA, _FRAMES_IN_A_GROUP) as append,
+            table_writer(into / HISTOGRAMS, _SCHEMA, _ROW_GROUP_FRAMES) as append,
             progress.task("Encoding", len(rows)) as advance,
         ):
-            fitter = (
+            resizer = (
                 FrameWarper(framing, scratch) if any(warp) else FrameResizer(framing.picture, width, height, scratch)
             )
             to_rgb = VideoReformatter()
             edges, shares = np.searchsorted(hidden[:, 0], np.arange(len(rows) + 1)), np.zeros(len(rows))
-            for number, whole in enumerate(_picked(lake, camera, rows, fitter)):
-                frame, pixels = _painted(whole, hidden[edges[number] : edges[number + 1], 1:])
+            for number, unredacted in enumerate(_frames_at_rows(lake, camera, rows, resizer)):
+                frame, pixels = _painted(unredacted, hidden[edges[number] : edges[number + 1], 1:])
                 shares[number] = pixels / (framing.content_box[2] * framing.content_box[3])
                 append((_histogram(to_rgb.reformat(frame, format="rgb24")), shares[number]))
                 write(frame)
@@ -84,22 +87,27 @@ def build_clip(
     return lake.derive(capture, step, Clip, encode)
 
 
-def _picked(lake: Lake, camera: Signal, rows: Integers, fitter: FrameResizer | FrameWarper) -> Iterator[VideoFrame]:
+def _frames_at_rows(
+    lake: Lake, camera: Signal, rows: Integers, resizer: FrameResizer | FrameWarper
+) -> Iterator[VideoFrame]:
     source = enumerate(camera.file.frames(lake, camera.stream.label))
-    shown, fitted = -1, fitter.black()  # until the camera's first frame
+    shown, resized = -1, resizer.black()  # until the camera's first frame
     for row in rows:
-        # Frames that run back in time hold their capture. Its clip is only for a reviewer, and keeps to file order.
+        # A capture whose frames go back in time is held, so its clip is only for review and stays in file order.
         if row > shown:
             shown, frame = next(((index, frame) for index, frame in source if index == row), (row, None))
             if frame is not None:
-                fitted = fitter.fit(frame)
+                resized = resizer.fit(frame)
             elif not camera.file.reading.fault:
                 raise EgodataError(f"{camera.file.path}: frame {row} decoded once, and now does not. Run it again.")
-        yield fitted
+        yield resized
 
 
 def _painted(frame: VideoFrame, rectangles: Integers) -> tuple[VideoFrame, int]:
-    """With how many pixels it hides. Flat grey leaves nothing to recover, which blur and mosaics do."""
+    """Paint the rectangles grey, and return the frame and the number of pixels hidden.
+
+    Unlike blur or a mosaic, flat grey leaves nothing to recover.
+    """
     if not len(rectangles):
         return frame, 0
     planes, size = np.array(frame.to_ndarray(format="yuv420p"), np.uint8), frame.width * frame.height

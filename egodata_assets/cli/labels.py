@@ -22,7 +22,7 @@ from egodata_assets.labels import label_studio, listing
 from egodata_assets.labels.drafts import Options
 from egodata_assets.labels.importing import Imported
 from egodata_assets.operations import labels
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.review.history import in_words
 
@@ -104,7 +104,7 @@ def export_labels(arguments: Namespace, out: Output) -> int:
 def list_labels(arguments: Namespace, out: Output) -> int:
     """List the labels in force, or with their history."""
     with open_lake() as lake:
-        chosen = staleness.select(lake, arguments.capture, key_values(arguments.where, "--where"))
+        chosen = selection.select(lake, arguments.capture, key_values(arguments.where, "--where"))
         rows = [
             {"capture": capture} | row
             for capture in chosen
@@ -118,7 +118,7 @@ def list_labels(arguments: Namespace, out: Output) -> int:
 def agreement(arguments: Namespace, out: Output) -> int:
     """Print how well annotators agree."""
     with open_lake() as lake:
-        chosen = staleness.select(lake, arguments.capture, key_values(arguments.where, "--where"))
+        chosen = selection.select(lake, arguments.capture, key_values(arguments.where, "--where"))
         figures = agreements.figures(lake, user_programs(), chosen, list(map(manifest_key, arguments.stratify)))
     if not any(figure.denominator for figure in figures):
         out.warn("No capture has like labels from two annotators. Name each with `labels import --annotator NAME`.")
@@ -161,7 +161,7 @@ def decide(arguments: Namespace, out: Output) -> int:
         getattr(arguments, "overrules", ()),
     )
     with open_lake() as lake, launcher(out) as launch:
-        capture = staleness.resolve(lake, arguments.capture)
+        capture = selection.resolve(lake, arguments.capture)
         for opposing in labels.decide(lake, capture, decision, launch.process):
             out.warn(
                 f"{in_words([opposing])[0]} You disagree, so the label is in doubt. To overrule that, decide on it "

@@ -24,7 +24,7 @@ type Row = dict[str, str | list[str] | None]
 
 def list_models(arguments: Namespace, out: Output) -> int:
     """Show each model, and where it is on this machine."""
-    specs = _named(arguments.names) or registered_models()
+    specs = _specs_named(arguments.names) or registered_models()
     rows = [_row(spec, lambda spec: registry.find_model(spec.name, download=False)) for spec in specs]
     _show(rows, out)
     return int(any(row["status"] == "failed" for row in rows))
@@ -32,7 +32,7 @@ def list_models(arguments: Namespace, out: Output) -> int:
 
 def fetch(arguments: Namespace, out: Output) -> int:
     """Download the named models, or those that the programs use."""
-    rows = [_row(spec, registry.fetch_model) for spec in _named(arguments.names) or _used_by_programs(out)]
+    rows = [_row(spec, registry.fetch_model) for spec in _specs_named(arguments.names) or _used_by_programs(out)]
     if out.as_json or rows:
         _show(rows, out)
     else:
@@ -43,8 +43,8 @@ def fetch(arguments: Namespace, out: Output) -> int:
     return int(bool(failed))
 
 
-def _named(names: Sequence[str]) -> list[ModelSpec]:
-    """A model goes by its own name, and by what it finds."""
+def _specs_named(names: Sequence[str]) -> list[ModelSpec]:
+    """Return the models with these names, or that detect these kinds."""
     known = {name: spec for spec in registered_models() for name in (spec.name, *spec.kinds)}
     if unknown := [name for name in names if name.lower() not in known]:
         raise UsageError(
@@ -72,13 +72,13 @@ def _row(spec: ModelSpec, find: Callable[[ModelSpec], LocalModel]) -> Row:
     row: Row = {"name": spec.name, "finds": list(spec.kinds), "publisher": spec.publisher, "licence": spec.licence}
     row |= {"extra": spec.extra, "pinned_sha256": spec.source.sha256}
     try:
-        found = find(spec)
+        local_model = find(spec)
     except NoModelError as error:
         status = "absent" if isinstance(error, AbsentModelError) else "failed"
         return row | {"status": status, "path": None, "sha256": None, "problem": f"{error}."}
-    if isinstance(spec.source, registry.HubFiles) and found.model.sha256 != spec.source.sha256:
+    if isinstance(spec.source, registry.HubFiles) and local_model.model.sha256 != spec.source.sha256:
         row["licence"] = row["publisher"] = None  # the user's own model
-    return row | {"status": "found", "path": str(found.path), "sha256": found.model.sha256, "problem": None}
+    return row | {"status": "found", "path": str(local_model.path), "sha256": local_model.model.sha256, "problem": None}
 
 
 def _show(rows: Sequence[Row], out: Output) -> None:

@@ -14,7 +14,7 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted, some_o
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.time import Interval, to_ns
 from egodata_assets.operations import handoff, privacy
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 from egodata_assets.release.versions import Release
 
 _LONGEST_S = 10**9
@@ -36,7 +36,7 @@ def queue(arguments: Namespace, out: Output) -> int:
 def preview(arguments: Namespace, out: Output) -> int:
     """Write a capture's redacted clips into a folder."""
     with open_lake() as lake:
-        capture = staleness.resolve(lake, arguments.capture)
+        capture = selection.resolve(lake, arguments.capture)
         written = privacy.preview(lake, capture, Path(arguments.folder).expanduser(), arguments.program)
     if out.as_json:
         out.json([str(path) for path in written])
@@ -51,7 +51,7 @@ def decide(arguments: Namespace, out: Output) -> int:
 
     action, by = arguments.action, arguments.by or settings.user_name()
     with open_lake() as lake, launcher(out) as launch:
-        capture = staleness.resolve(lake, arguments.capture)
+        capture = selection.resolve(lake, arguments.capture)
         review = privacy.PrivacyReview(lake, capture, by, arguments.why, launch.process, arguments.program)
         if action == "review":
             watched = [_interval(text, "--watched") for text in arguments.watched]

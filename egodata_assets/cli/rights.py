@@ -12,7 +12,7 @@ from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.operations import rights
 from egodata_assets.operations.rights import RightsChange
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 
 
 def decide(arguments: Namespace, out: Output) -> int:
@@ -50,10 +50,10 @@ def _report_reach(lake: Lake, change: RightsChange, out: Output) -> None:
 
 def _report_no_match(lake: Lake, scope: str, name: str, decision: RightsDecision, out: Output) -> None:
     """A withdrawal under a mistyped name leaves the real person's data in use, so it must not look like a success."""
-    nearest = staleness.nearest_names(lake, scope, name)
+    nearest = selection.nearest_names(lake, scope, name)
     message = f"No capture names the {scope} {name!r}."
     message += f" The nearest are: {', '.join(nearest)}." if nearest else ""
-    if decision.action == "withdraw" and staleness.plain_keys_by_capture(lake):
+    if decision.action == "withdraw" and selection.plain_keys_by_capture(lake):
         raise EgodataError(
             f"Nothing was withdrawn, and no release was recalled. {message} Run this again with the right name. "
             "The withdrawal is on record for any capture that comes under this one."

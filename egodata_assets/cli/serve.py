@@ -45,11 +45,11 @@ def serve(arguments: Namespace, out: Output) -> int:
 def _restore_partitions() -> None:
     from egodata_assets.core.lake import open_lake
     from egodata_assets.defs.instance import add_partitions, open_instance
-    from egodata_assets.pipeline import staleness
+    from egodata_assets.pipeline import selection
     from egodata_assets.release import versions
 
     with open_lake() as lake, open_instance() as instance:
-        add_partitions(instance, staleness.plain_keys_by_capture(lake), map(str, versions.names(lake)))
+        add_partitions(instance, selection.plain_keys_by_capture(lake), map(str, versions.names(lake)))
 
 
 def _review(port: int, out: Output) -> None:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.lake import open_lake
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import versions
 from egodata_assets.sources.recorders import doom
@@ -54,7 +54,7 @@ def ui(arguments: Namespace, out: Output) -> int:
 
     listen(arguments.port).close()  # refuses a port that is taken
     with open_lake() as lake:
-        captures, releases = list(staleness.plain_keys_by_capture(lake)), versions.names(lake)
+        captures, releases = list(selection.plain_keys_by_capture(lake)), versions.names(lake)
         if lake.is_local:
             Path(lake.store.url("inbox")).mkdir(parents=True, exist_ok=True)
         out.say(f"Starting http://127.0.0.1:{arguments.port}, watching {lake.store.url('inbox')}. Ctrl-C stops it.")

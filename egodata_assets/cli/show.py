@@ -30,7 +30,7 @@ from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.pipeline import cross_program, staleness
+from egodata_assets.pipeline import cross_program, selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
 
@@ -41,7 +41,7 @@ _STILL_THERE = (AmendmentStatus.IN_FORCE, AmendmentStatus.UNCLEAR)
 def show(arguments: Namespace, out: Output) -> int:
     """Print a capture's verdict and what needs attention, or with `--all` or `--json` all its evidence."""
     with open_lake() as lake:
-        capture = staleness.resolve(lake, arguments.capture)
+        capture = selection.resolve(lake, arguments.capture)
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
             backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS)
@@ -55,7 +55,7 @@ def show(arguments: Namespace, out: Output) -> int:
                     report |= {"eligible": False, "blockers": list(blockers)}
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
-            report = not_yet_judged(capture, staleness.plain_keys_by_capture(lake).get(capture, {}).get("program"))
+            report = not_yet_judged(capture, selection.plain_keys_by_capture(lake).get(capture, {}).get("program"))
         rows = catalog.read(lake, (*REPORTED_COLUMNS, "recorded", "uploaded"))
         row = next(rows.filter(pl.col("id") == capture).iter_rows(named=True), None)
         report["states"] = capture_states(

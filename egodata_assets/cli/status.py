@@ -17,7 +17,7 @@ from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Delivery
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.labels import inbox as label_inbox
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest, recall, versions
 
@@ -49,7 +49,7 @@ def status(arguments: Namespace, out: Output) -> int:
             out.warn("An erasure was stopped half way. Run `egodata erase` again to finish it.")
         affected = recall.affected(lake, programs)
         lapsed = staleness.without_rights_now(lake, programs, backlog.table)
-        waiting = staleness.keys_of_pending(lake)
+        waiting = selection.keys_of_pending(lake)
         for capture in backlog.table.filter(pl.col("id").is_in(list(waiting)))["id"]:
             del waiting[capture]
         rows = backlog.table if out.as_json else _most_pressing(backlog, lapsed)

@@ -9,7 +9,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import open_lake
-from egodata_assets.pipeline import cross_program, handoff, staleness
+from egodata_assets.pipeline import cross_program, handoff, selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.review.replay import write_replay
 
@@ -18,7 +18,7 @@ def view(arguments: Namespace, out: Output) -> int:
     """Write an episode or a take as a Rerun recording, and open it."""
     named, programs = arguments.episode, user_programs()
     with open_lake() as lake:
-        capture = ledger.owner_of(lake, named) or staleness.resolve(lake, named)
+        capture = ledger.owner_of(lake, named) or selection.resolve(lake, named)
         try:
             handoff.cleared_for_viewing(lake, capture, staleness.backlog(lake, programs))
         except handoff.RefusedError as error:

@@ -14,7 +14,7 @@ from egodata_assets.capture.timeline.clocks import AlignedStream
 from egodata_assets.capture.timeline.features import NO_COMMAND, log_rows
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
-from egodata_assets.core.programs.spec import CRITERION
+from egodata_assets.core.programs.game import CRITERION
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import HALF_MS_NS, Interval, to_ns
@@ -104,13 +104,13 @@ def presses_recorded(aligned: AlignedTake) -> Iterator[Finding]:
     """No button is down on the first tick. If one is, its press was not recorded, and none is invented."""
     if (actions := _log(aligned, ACTIONS)) and actions.ticks is not None:
         row = next(row for tick, _, row in log_rows(actions.signal) if tick == actions.ticks[0])
-        held = [name for name, value in row.items() if value is True]
+        pressed = [name for name, value in row.items() if value is True]
         message = (
-            f"Already pressed on the first tick, with no press recorded: {some_of(held)}."
-            if held
+            f"Already pressed on the first tick, with no press recorded: {some_of(pressed)}."
+            if pressed
             else "No button is pressed on the first tick."
         )
-        yield Finding(None if held else True, message, len(held), 0, ACTIONS)
+        yield Finding(None if pressed else True, message, len(pressed), 0, ACTIONS)
 
 
 @GATES.gate(Disposition.QUARANTINE, _FIX_RECORDER)

@@ -16,7 +16,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.guidelines import Guideline, Published, faults_of, migration_of
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection, staleness
 from egodata_assets.release import versions
 
 
@@ -74,7 +74,7 @@ def impact_of(lake: Lake, programs: Programs, name: str, data: bytes) -> Impact:
 def _impact(lake: Lake, guideline: Guideline, history: Sequence[Guideline], is_published: bool) -> Impact:
     rows = catalog.read(lake).filter(pl.col("program") == guideline.program)
     waiting = [
-        capture for capture, keys in staleness.keys_of_pending(lake).items() if keys["program"] == guideline.program
+        capture for capture, keys in selection.keys_of_pending(lake).items() if keys["program"] == guideline.program
     ]
     seen = dict(rows.select("id", "guideline").iter_rows())
     behind, labels = staleness.touched_by(rows, history), []

@@ -10,7 +10,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.operations.processing import Process, Reporter, pending_among
 from egodata_assets.operations.sheets import read_metadata, remember_columns, report_faults
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
 
@@ -52,7 +52,7 @@ def amend_captures(
         raise UsageError("Say which captures to amend: give one's id, --where KEY=VALUE or --metadata SHEET.")
     if "rights" in map(manifest_key, values):
         raise UsageError("Rights are decisions of their own. Use `egodata rights grant` or `withdraw`.")
-    chosen = staleness.select(lake, capture, where or {})
+    chosen = selection.select(lake, capture, where or {})
     changes, remarks = dict.fromkeys(chosen, overrides), list[str]()
     if rows:
         if columns:

@@ -12,7 +12,7 @@ from egodata_assets.core.records.rights import Right, RightsDecision
 from egodata_assets.maintenance.erasure import records, removal, retention
 from egodata_assets.maintenance.erasure.scope import Scope, scope_of
 from egodata_assets.operations.processing import Process
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
 
@@ -60,14 +60,14 @@ def plan_erasure(lake: Lake, request: ErasureRequest, finished: list[Scope]) -> 
     if request.due:
         captures = [overdue.capture for overdue in retention.due(lake, user_programs())]
     elif contributor:
-        captures = staleness.under(lake, "contributor", contributor)
+        captures = selection.under(lake, "contributor", contributor)
     elif any(request.capture in scope.captures for scope in finished):
         captures = []
     else:
-        captures = [staleness.resolve(lake, request.capture or "")]
+        captures = [selection.resolve(lake, request.capture or "")]
     scope = scope_of(lake, captures, contributor, request.shared, request.by.strip(), request.why)
     if scope.is_empty and contributor and not (finished or _was_erased(lake, contributor)):
-        nearest = staleness.nearest_names(lake, "contributor", contributor)
+        nearest = selection.nearest_names(lake, "contributor", contributor)
         hint = f" The nearest names are {', '.join(map(repr, nearest))}." if nearest else ""
         raise EgodataError(f"No capture or upload names the contributor {contributor!r}. Nothing was erased.{hint}")
     return scope
@@ -80,7 +80,7 @@ def erase(lake: Lake, request: ErasureRequest, scope: Scope, forget: Forget, pro
         if not scope.is_empty:
             withdrawal = RightsDecision(action="withdraw", rights=tuple(Right), by=scope.by, why="erasure", at=now())
             rights.decide_for_many(lake, ledger.contributor_rights(contributor), scope.captures, withdrawal)
-        touched = set(staleness.touched_by_name(lake, "contributor", contributor))
+        touched = set(selection.touched_by_name(lake, "contributor", contributor))
     removal.erase(lake, scope, forget)
     still_named_in = list(records.still_naming(lake, scope.traces))
     tied = {capture: log for capture in staleness.pending(lake) if (log := ties.history(lake, capture))}

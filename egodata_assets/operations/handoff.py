@@ -9,7 +9,7 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.labels.videos import HandOff
-from egodata_assets.pipeline import handoff, staleness
+from egodata_assets.pipeline import handoff, selection, staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import withdrawals
 
@@ -46,7 +46,7 @@ def cleared_captures(
     withdrawals.tie_copies(lake)
     programs = user_programs()
     backlog = staleness.backlog(lake, programs)
-    for chosen in staleness.select(lake, capture, where):
+    for chosen in selection.select(lake, capture, where):
         try:
             state = handoff.cleared_for_labelling(lake, programs, backlog, chosen, in_house=in_house)
         except handoff.RefusedError as error:

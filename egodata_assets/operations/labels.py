@@ -16,7 +16,7 @@ from egodata_assets.labels.drafts import Options
 from egodata_assets.labels.importing import Imported, Importer
 from egodata_assets.operations.handoff import cleared_captures, empty_folder
 from egodata_assets.operations.processing import Process, Reporter, pending_among, stale_among
-from egodata_assets.pipeline import handoff, staleness
+from egodata_assets.pipeline import handoff, selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.review.decisions import ReviewService
 from egodata_assets.review.history import Decided, Row
@@ -32,7 +32,7 @@ def import_labels(
     capture: str | None = None,
 ) -> list[Imported]:
     """Import label files. One that cannot be read is reported, and has no entry in the result."""
-    capture = None if capture is None else staleness.resolve(lake, capture)
+    capture = None if capture is None else selection.resolve(lake, capture)
     importer, imports = Importer(lake, user_programs(), by, options, process), list[Imported]()
     for location in locations:
         try:

@@ -11,7 +11,7 @@ from egodata_assets.core.records.base import Record, digest_of, is_name
 from egodata_assets.core.records.release import Approval, Contents, Copy, EvaluationSet, Purpose
 from egodata_assets.curation.duplicate_index import copies_among
 from egodata_assets.operations.processing import Process, stale_among
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval, changes, latest, proofs, publishing, recall, versions, withdrawals
 from egodata_assets.release.build import ReleaseBuild, waivers_for
@@ -81,7 +81,7 @@ def build(lake: Lake, name: ReleaseName, options: BuildOptions, process: Process
     """Process the program's stale captures, then export and prove a version: with `run`, or else right here."""
     versions.refuse_if_erased(lake, name)
     withdrawals.tie_copies(lake)  # so that they are left out with their reason, and not as waiting for a run
-    process(staleness.stale_in(lake, user_programs(), name.program))
+    process(selection.stale_in(lake, user_programs(), name.program))
     if run:
         run(name, options)
         return versions.load(lake, name)
@@ -154,7 +154,7 @@ def freeze(
 
 def unhold(lake: Lake, program: str, where: dict[str, str], by: str, why: str, process: Process) -> dict[str, str]:
     """Let a held-out group into train. Return the split that each of its members was in."""
-    process(staleness.stale_in(lake, user_programs(), program))
+    process(selection.stale_in(lake, user_programs(), program))
     moved = unholding.unhold(lake, user_programs(), program, where, by, why)
     return {member: str(split) for member, split in moved.items()}
 
@@ -170,7 +170,7 @@ class Duplicates:
 
 def find_duplicates(lake: Lake, where: dict[str, str]) -> Duplicates:
     """Compare the fingerprints of the captures that fit `where`."""
-    chosen = set(staleness.select(lake, None, where))
+    chosen = set(selection.select(lake, None, where))
     rows = catalog.read(lake).select("id", "prints").iter_rows()
     fingerprints = {capture: location for capture, location in rows if location and capture in chosen}
     search = copies_among(lake, fingerprints)

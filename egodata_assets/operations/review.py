@@ -26,7 +26,7 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval, to_ns
 from egodata_assets.operations.processing import Process
-from egodata_assets.pipeline import handoff, staleness
+from egodata_assets.pipeline import handoff, selection, staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.review.decisions import ReviewService
 from egodata_assets.review.history import Decided, Row, in_words
@@ -86,7 +86,7 @@ class ReviewSession:
         Return what others have decided on the same thing, and whether any of that contradicts it.
         """
         with self._writing:
-            capture = staleness.resolve(self.lake, decision.capture)
+            capture = selection.resolve(self.lake, decision.capture)
             shown = self.lake.read(self.lake.numbered(ledger.states(capture), decision.state), CaptureState)
             if shown is None:
                 raise EgodataError(f"{capture} has changed since it was shown. Look at it again.")
@@ -120,7 +120,7 @@ class ReviewSession:
         return decided.on_privacy() if decision.of == "privacy" else []
 
     def _up_to_date(self, name: str) -> str:
-        capture = staleness.resolve(self.lake, name)
+        capture = selection.resolve(self.lake, name)
         with self._writing:
             for _ in range(_RUNS_TO_CATCH_UP):
                 if capture not in staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS).stale:
@@ -131,7 +131,7 @@ class ReviewSession:
     def _cleared(self, name: str) -> CaptureState:
         """Return the latest state if it may be seen, so that nothing is served that has been hidden meanwhile."""
         capture, backlog = (
-            staleness.resolve(self.lake, name),
+            selection.resolve(self.lake, name),
             staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS),
         )
         if capture in backlog.stale:

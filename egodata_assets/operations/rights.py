@@ -12,7 +12,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision, TieKind, parse_moment, parse_rights
 from egodata_assets.operations.processing import Process
-from egodata_assets.pipeline import derivatives, staleness
+from egodata_assets.pipeline import derivatives, selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import pseudonyms, recall, withdrawals
 
@@ -64,13 +64,13 @@ def decide(lake: Lake, scope: str, name: str, decision: RightsDecision, process:
     if not name.strip():
         raise UsageError(f"Give the {scope}'s id, and at least one right or `all`.")
     if scope == "capture":
-        captures = owned = [staleness.resolve(lake, name)]
+        captures = owned = [selection.resolve(lake, name)]
         rights.decide_for_capture(lake, captures[0], decision)
     else:
-        captures = staleness.touched_by_name(lake, scope, name)
+        captures = selection.touched_by_name(lake, scope, name)
         attribution.note_spelling(lake, scope, name)
         rights.decide_for_many(lake, ledger.RIGHTS_OF[scope](name), captures, decision)
-        owned = staleness.under(lake, scope, name)
+        owned = selection.under(lake, scope, name)
     copies = withdrawals.tie_copies(lake)
     derived = derivatives.made_from(catalog.read(lake), [*captures, *copies])
     captures = [*(capture for capture in dict.fromkeys([*captures, *copies]) if capture not in derived), *derived]
@@ -89,7 +89,7 @@ def contributor_behind(lake: Lake, stand_in: str) -> str:
     """Return the contributor who has this pseudonym in releases, or who made the capture with this id."""
     names = {
         capture: name
-        for capture, keys in staleness.plain_keys_by_capture(lake).items()
+        for capture, keys in selection.plain_keys_by_capture(lake).items()
         if (name := keys.get("contributor") or keys.get("contributor_id"))
     }
     if stand_in in names:
@@ -107,7 +107,7 @@ def contributor_behind(lake: Lake, stand_in: str) -> str:
 
 def detach(lake: Lake, name: str, kind: TieKind, by: str, why: str, process: Process) -> str:
     """Free a capture from one `kind` of decision on a copy of it, or under another name. Return its id."""
-    capture = staleness.resolve(lake, name)
+    capture = selection.resolve(lake, name)
     rights.detach(lake, capture, kind, by, why)
     process([capture, *derivatives.made_from(catalog.read(lake), [capture])])
     return capture

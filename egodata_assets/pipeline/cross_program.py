@@ -1,4 +1,4 @@
-"""A capture as a program that draws on it judges it: by that program's thresholds and profile, from the same files."""
+"""Judges a capture by a program that draws on it: the same files, with that program's thresholds and export profile."""
 
 from dataclasses import dataclass
 
@@ -17,52 +17,63 @@ from egodata_assets.pipeline.run import CaptureRun
 
 @dataclass(frozen=True)
 class ProgramVerdict:
+    """A capture's state as judged by one program."""
+
     location: str  # of the state, in the lake
     state: CaptureState
 
 
 def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = None) -> ProgramVerdict:
-    """By the program `name`, which is the capture's own or draws on that. Its own verdict must be up to date."""
-    number, own = ledger.current_state(lake, capture)
-    if own is None:
+    """Return a capture's verdict under the program `name`, which is its own or one that draws on its own.
+
+    The capture's own verdict must be up to date.
+    """
+    number, home_verdict = ledger.current_state(lake, capture)
+    if home_verdict is None:
         raise EgodataError(f"{capture} has not been judged yet. Run `egodata run`.")
-    if name in (None, own.program):
-        return ProgramVerdict(lake.numbered(ledger.states(capture), number), own)
+    if name in (None, home_verdict.program):
+        return ProgramVerdict(lake.numbered(ledger.states(capture), number), home_verdict)
     assert name
-    if own.program not in programs.get(name).draws_on:
+    if home_verdict.program not in programs.get(name).draws_on:
         raise EgodataError(
-            f"{capture} belongs to `{own.program}`. Give the program `{name}` `draws_on: [{own.program}]`."
+            f"{capture} belongs to `{home_verdict.program}`. "
+            f"Give the program `{name}` `draws_on: [{home_verdict.program}]`."
         )
-    program = bound_by(programs.get(name), programs.get(own.program))
+    program = bound_by(programs.get(name), programs.get(home_verdict.program))
     decisions = [entry.key for entry in lake.store.list(f"decisions/captures/{capture}")]
     folder = f"working/{capture}/verdicts/{name}/" + digest_of(
-        number, own.identity, program, decisions, len(guidelines_of(lake, own.program))
+        number, home_verdict.identity, program, decisions, len(guidelines_of(lake, home_verdict.program))
     )
     if last := lake.last_number(folder):
         state = lake.require(lake.numbered(folder, last), CaptureState)
         models = state.all_models
         is_current = state.pipeline_digest == versions.code_digest(state.uses)
-        if is_current and all(local_model_digest(kind) in (None, used) for kind, used in models.items()):
+        if is_current and all(local_model_digest(kind) in (None, used_digest) for kind, used_digest in models.items()):
             return ProgramVerdict(lake.numbered(folder, last), state)
     state = CaptureRun(lake, programs, capture, program).judged_state()
     state = state.model_copy(update={"program": name, "program_digest": program.digest})
     return ProgramVerdict(lake.numbered(folder, last + 1), lake.get_or_create(lake.numbered(folder, last + 1), state))
 
 
-def bound_by(program: Program, own: Program) -> Program:
-    """People were recorded on the terms of the capture's own program, so no other may hide less or keep longer."""
-    ours, theirs = program.privacy, own.privacy
+def bound_by(program: Program, home: Program) -> Program:
+    """Return `program` with privacy, rights and retention at least as strict as those of the capture's own program.
+
+    People agreed to be recorded on the terms of `home`, so no other program may hide less or keep data longer.
+    """
+    policy, home_policy = program.privacy, home.privacy
     privacy = {
-        "redact": tuple(dict.fromkeys((*theirs.redact, *ours.redact))),
-        "speech": "cut" if "cut" in (ours.speech, theirs.speech) else ours.speech or theirs.speech,
+        "redact": tuple(dict.fromkeys((*home_policy.redact, *policy.redact))),
+        "speech": "cut" if "cut" in (policy.speech, home_policy.speech) else policy.speech or home_policy.speech,
     }
-    if theirs.redact:
-        privacy |= {key: max(getattr(ours, key), getattr(theirs, key)) for key in ("padding", "hold_s")}
-        privacy |= {key: min(getattr(ours, key), getattr(theirs, key)) for key in ("face_every_s", "others_every_s")}
+    if home_policy.redact:
+        privacy |= {key: max(getattr(policy, key), getattr(home_policy, key)) for key in ("padding", "hold_s")}
+        privacy |= {
+            key: min(getattr(policy, key), getattr(home_policy, key)) for key in ("face_every_s", "others_every_s")
+        }
     return program.model_copy(
         update={
-            "privacy": ours.model_copy(update=privacy),
-            "rights": tuple(right for right in Right if right in (*program.rights, *own.rights)),
-            "retention_days": own.retention_days,
+            "privacy": policy.model_copy(update=privacy),
+            "rights": tuple(right for right in Right if right in (*program.rights, *home.rights)),
+            "retention_days": home.retention_days,
         }
     )

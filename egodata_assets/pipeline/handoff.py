@@ -1,4 +1,4 @@
-"""Who may see and label a capture, and its previews. Every picture comes from its redacted clips."""
+"""Checks who may see or label a capture, and makes its previews. Every picture comes from the redacted clips."""
 
 import json
 import shutil
@@ -26,20 +26,23 @@ from egodata_assets.pipeline import cross_program, staleness
 from egodata_assets.pipeline.staleness import Backlog
 
 _SHEET_COLUMNS, _SHEET_ROWS, _THUMBNAIL_PX = 4, 4, 400
-_TO_SHOW = (Right.RECORD, Right.RETAIN, Right.DELIVER)
-_TO_LABEL = (Right.RECORD, Right.RETAIN, Right.ANNOTATE)
+_RIGHTS_TO_SHARE = (Right.RECORD, Right.RETAIN, Right.DELIVER)
+_RIGHTS_TO_LABEL = (Right.RECORD, Right.RETAIN, Right.ANNOTATE)
 
 
 class RefusedError(EgodataError):
-    """This capture may not be shown to these people."""
+    """A refusal to show a capture or to label it, for reasons of rights, privacy or staleness."""
 
 
 def cleared_for_labelling(
     lake: Lake, programs: Programs, backlog: Backlog, capture: str, *, in_house: bool
 ) -> CaptureState:
-    """The guard on every copy for annotators. Outside the team, that is a vendor's access too."""
-    state = _redacted(lake, capture, backlog)
-    _refuse_without(lake, programs, state, [*_TO_LABEL, *([] if in_house else [Right.VENDOR_ACCESS])])
+    """Return a capture's state if annotators may have a copy, or raise RefusedError.
+
+    Annotators who are not `in_house` also need the right `vendor_access`.
+    """
+    state = _redacted_state(lake, capture, backlog)
+    _require_rights(lake, programs, state, [*_RIGHTS_TO_LABEL, *([] if in_house else [Right.VENDOR_ACCESS])])
     if state.privacy.blockers:
         raise RefusedError("; ".join(state.privacy.blockers))
     return state
@@ -48,30 +51,33 @@ def cleared_for_labelling(
 def open_to_labels(
     lake: Lake, programs: Programs, backlog: Backlog, capture: str, *, waits: bool = False
 ) -> CaptureState:
-    """The guard on labels that come in. With `waits`, a capture that is stale, but has no new upload, takes them."""
+    """Return a capture's state if it may receive labels, or raise RefusedError.
+
+    With `waits`, a stale capture is accepted too, unless it has a new upload.
+    """
     state = ledger.current_state(lake, capture)[1]
     is_ready = state and waits and state.revision == lake.last_number(ledger.revisions(capture))
-    state = state if state and is_ready and "view" in state.records else _with_clips(lake, capture, backlog)
-    _refuse_without(lake, programs, state, _TO_LABEL)
+    state = state if state and is_ready and "view" in state.records else _state_with_clips(lake, capture, backlog)
+    _require_rights(lake, programs, state, _RIGHTS_TO_LABEL)
     return state
 
 
 def cleared_for_viewing(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
-    """The guard on what the team's own reviewers see."""
-    state = _redacted(lake, capture, backlog)
+    """Return a capture's state if in-house reviewers may see it, or raise RefusedError."""
+    state = _redacted_state(lake, capture, backlog)
     if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
         raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
     return state
 
 
-def _refuse_without(lake: Lake, programs: Programs, state: CaptureState, needed: Sequence[Right]) -> None:
+def _require_rights(lake: Lake, programs: Programs, state: CaptureState, needed: Sequence[Right]) -> None:
     days = rights.retention_days(programs, state.program)
     if blockers := rights.eligibility(lake, state.id, state.manifest, needed, days).blockers:
         raise RefusedError("; ".join(blockers))
 
 
 def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: str | None = None) -> list[Path]:
-    """For a privacy reviewer: each camera's clip and a sheet of its frames, the exported sound, and the findings."""
+    """Write the files for a privacy review: each camera's clip and contact sheet, the sound and the findings."""
     state = cleared_for_viewing(lake, capture, staleness.backlog(lake, programs))
     state = cross_program.verdict(lake, programs, capture, program).state if program else state
     into.mkdir(parents=True, exist_ok=True)
@@ -79,7 +85,9 @@ def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: s
     for key, clip in _clips(lake, state):
         video, sheet = (into / f"{capture}.{key.rpartition('.')[2]}.{suffix}" for suffix in ("mp4", "jpg"))
         shutil.copyfile(video_to_show(lake, state, key), video)
-        _sheet(video, clip.result, grid, range(grid.steps), _SHEET_COLUMNS * _SHEET_ROWS).save(sheet, quality=90)
+        _contact_sheet(video, clip.result, grid, range(grid.steps), _SHEET_COLUMNS * _SHEET_ROWS).save(
+            sheet, quality=90
+        )
         written += [video, sheet]
     if sound := sound_to_play(lake, state):
         written.append(shutil.copyfile(sound, into / f"{capture}.wav"))
@@ -89,34 +97,34 @@ def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: s
 
 
 def contact_sheets(lake: Lake, capture: str, backlog: Backlog) -> dict[str, Image.Image]:
-    """Of each exported camera, for the team's own eyes."""
-    return dict(_sheets(lake, cleared_for_viewing(lake, capture, backlog), None, _SHEET_COLUMNS * _SHEET_ROWS))
+    """Return a contact sheet of each exported camera, for in-house use only."""
+    return dict(_contact_sheets(lake, cleared_for_viewing(lake, capture, backlog), None, _SHEET_COLUMNS * _SHEET_ROWS))
 
 
 def strip(lake: Lake, capture: str, backlog: Backlog, during_s: tuple[float, float] | None, count: int) -> Image.Image:
-    """A few frames of the main camera, for a page that may be passed on."""
+    """Return a few frames of the main camera, for a page that may be shared."""
     state = cleared_for_viewing(lake, capture, backlog)
     if state.privacy.blockers:
         raise RefusedError("its privacy is not settled.")
-    if not set(_TO_SHOW) <= set(state.eligibility.held) or state.eligibility.is_tied:
-        raise RefusedError("it lacks a right that passing it on needs.")
-    for _, sheet in _sheets(lake, state, during_s, count):
+    if not set(_RIGHTS_TO_SHARE) <= set(state.eligibility.held) or state.eligibility.is_tied:
+        raise RefusedError("it lacks a right that is needed to share it.")
+    for _, sheet in _contact_sheets(lake, state, during_s, count):
         return sheet
     raise RefusedError("it has no frame to show.")
 
 
-def _sheets(
+def _contact_sheets(
     lake: Lake, state: CaptureState, during_s: tuple[float, float] | None, count: int
 ) -> Iterator[tuple[str, Image.Image]]:
-    """Never of what privacy cuts."""
+    """Yield each camera's contact sheet, skipping the steps that are cut for privacy."""
     grid = lake.pinned(state.records["view"], View).result.grid
-    steps = np.arange(*(grid.first_step_from(to_ns(each)) for each in during_s) if during_s else [grid.steps])
+    steps = np.arange(*(grid.first_step_from(to_ns(time_s)) for time_s in during_s) if during_s else [grid.steps])
     if shown := steps[steps_outside(state.privacy.cuts, steps, grid)].tolist():
         for key, clip in _clips(lake, state):
-            yield key, _sheet(lake.payload(clip, clips.VIDEO), clip.result, grid, shown, count)
+            yield key, _contact_sheet(lake.payload(clip, clips.VIDEO), clip.result, grid, shown, count)
 
 
-def _with_clips(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+def _state_with_clips(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
     state = ledger.current_state(lake, capture)[1]
     if state is None or capture in backlog.stale:
         raise RefusedError(f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`.")
@@ -125,8 +133,8 @@ def _with_clips(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
     return state
 
 
-def _redacted(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
-    state = _with_clips(lake, capture, backlog)
+def _redacted_state(lake: Lake, capture: str, backlog: Backlog) -> CaptureState:
+    state = _state_with_clips(lake, capture, backlog)
     if kinds := state.privacy.unverified:
         raise RefusedError(
             f"its {some_of(kinds)} check is unverified. {state.privacy.reason} Or a person can waive that: "
@@ -139,8 +147,8 @@ def _clips(lake: Lake, state: CaptureState) -> Iterator[tuple[str, Derived[Clip]
     return ((key, lake.pinned(state.records[key], Clip)) for key in (state.layout.cameras if state.layout else ()))
 
 
-def _sheet(video: Path, clip: Clip, grid: Grid, among: Sequence[int], count: int) -> Image.Image:
-    steps = [among[n] for n in np.unique(np.linspace(0, len(among) - 1, count).round().astype(int))]
+def _contact_sheet(video: Path, clip: Clip, grid: Grid, candidate_steps: Sequence[int], count: int) -> Image.Image:
+    steps = [candidate_steps[n] for n in np.unique(np.linspace(0, len(candidate_steps) - 1, count).round().astype(int))]
     width, height = _THUMBNAIL_PX, max(round(_THUMBNAIL_PX * clip.height / clip.width), 1)
     sheet = Image.new("RGB", (width * min(count, _SHEET_COLUMNS), height * -(-len(steps) // _SHEET_COLUMNS)))
     for number, step in enumerate(steps):
@@ -156,15 +164,15 @@ def _findings(lake: Lake, state: CaptureState) -> Iterator[dict[str, object]]:
     for key, location in state.records.items():
         if not key.startswith(FINDINGS):
             continue
-        found = lake.pinned(location, Detections)
-        boxes = pl.read_parquet(lake.payload(found, BOXES), glob=False) if found.result.boxes else None
+        detections = lake.pinned(location, Detections)
+        boxes = pl.read_parquet(lake.payload(detections, BOXES), glob=False) if detections.result.boxes else None
         yield {
             "stream": key.split(":", 2)[2],
-            **found.result.model_dump(mode="json", include={"kind", "model"}),
-            "settings": found.settings,
+            **detections.result.model_dump(mode="json", include={"kind", "model"}),
+            "settings": detections.settings,
             "boxes": [] if boxes is None else boxes.filter("detected").drop("detected").sort("frame").to_dicts(),
             "intervals": [
-                {"start_s": to_s(each.start_ns), "end_s": to_s(each.end_ns), "confidence": confidence}
-                for each, confidence in found.result.intervals
+                {"start_s": to_s(interval.start_ns), "end_s": to_s(interval.end_ns), "confidence": confidence}
+                for interval, confidence in detections.result.intervals
             ],
         }

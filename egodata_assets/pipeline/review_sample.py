@@ -1,4 +1,4 @@
-"""Which episodes reviewers are asked to judge."""
+"""Draws the stratified sample of episodes that people review."""
 
 import json
 import math
@@ -15,23 +15,28 @@ from egodata_assets.core.records.rights import Right
 
 @dataclass(frozen=True)
 class ReviewSample:
+    """An episode that can be reviewed, and whether it is in the sample."""
+
     capture: str
     episode: str
     verdict: Verdict
     is_sampled: bool
-    population: str  # it names no stratum's values, which may be people's ids
+    population: str  # describes the stratum without its values, which may be people's ids
 
 
 def draw(rows: pl.DataFrame, policy: ReviewPolicy) -> list[ReviewSample]:
-    """Of those that can be reviewed and released, each stratum gives its share, rounded up, in a seeded order."""
-    is_open = pl.col("eligible") & pl.col("rights").list.contains(str(Right.ANNOTATE))
+    """Return every episode that can be reviewed and released, marking those that are sampled.
+
+    Each stratum contributes the policy's share, rounded up, in an order fixed by the seed.
+    """
+    is_reviewable = pl.col("eligible") & pl.col("rights").list.contains(str(Right.ANNOTATE))
     strata: dict[tuple[object, ...], list[tuple[str, str, str]]] = {}
-    for capture, keys, episodes in rows.filter(is_open).select("id", "keys", "episode_rows").iter_rows():
+    for capture, keys, episodes in rows.filter(is_reviewable).select("id", "keys", "episode_rows").iter_rows():
         for episode in episodes:
             values = json.loads(keys) | episode
             stratum = tuple(values.get(key) for key in policy.strata)
             strata.setdefault(stratum, []).append((capture, episode["id"], episode["review"]))
-    drawn = []
+    samples = []
     for members in strata.values():
         size = math.ceil(round(policy.share * len(members), 9))
         population = (
@@ -39,5 +44,5 @@ def draw(rows: pl.DataFrame, policy: ReviewPolicy) -> list[ReviewSample]:
             f"({', '.join(policy.strata) or 'all'}), seed {policy.seed}"
         )
         for rank, (capture, episode, verdict) in enumerate(sorted(members, key=lambda m: digest_of(policy.seed, m[1]))):
-            drawn.append(ReviewSample(capture, episode, Verdict(verdict), rank < size, population))
-    return sorted(drawn, key=lambda each: (each.capture, each.episode))
+            samples.append(ReviewSample(capture, episode, Verdict(verdict), rank < size, population))
+    return sorted(samples, key=lambda sample: (sample.capture, sample.episode))

@@ -34,50 +34,50 @@ from egodata_assets.stages.timelines import timelines
 
 def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
     """Return the verdict on a capture whose stages have all run. `own_program` is None if it names an unknown one."""
-    held, policy = capture.custody, capture.program.privacy
+    upload, policy = capture.custody, capture.program.privacy
     measured, aligned = capture.result_of(streams), capture.result_of(timelines)
     cut, chosen = capture.result_of(episode_bounds), capture.result_of(episodes)
-    take = measured.take if measured else Take(held.manifest, capture.program)
+    take = measured.take if measured else Take(upload.manifest, capture.program)
     view = aligned.view.result if aligned and aligned.view else None
     checks, released = _all_checks(capture), chosen.episodes if chosen else ()
-    if is_imported := dataset_advice.is_imported(held, take):
+    if is_imported := dataset_advice.is_imported(upload, take):
         checks = [dataset_advice.advised(check, capture.id) for check in checks]
     uses = versions.uses_of(capture)
     return CaptureState(
         id=capture.id,
-        revision=held.number,
-        identity=held.revision.identity,
-        amendments=held.amendments,
+        revision=upload.number,
+        identity=upload.revision.identity,
+        amendments=upload.amendments,
         program=capture.program_name,
         program_digest=own_program.digest if own_program else "",
         pipeline_digest=versions.code_digest(uses),
         uses=uses,
         settings_digest=versions.settings_digest(own_program, uses),
         models=_analyzer_models(take),
-        manifest=held.manifest,
+        manifest=upload.manifest,
         disposition=disposition_of(checks),
         checks=tuple(checks),
         eligibility=capture.eligibility,
         privacy=privacy_of(capture.result_of(clips), checks, bool(policy.redact or policy.speech)),
-        public_id=custody.public_id(capture.lake, held, take.device),
+        public_id=custody.public_id(capture.lake, upload, take.device),
         streams=tuple(signal.summary() for signal in take.signals.values()),
         unread=tuple(take.unread),
         unexported=tuple(unexported(take, view) if view and not view.faults else ()),
         clocks=clock_maps(aligned.timeline, checks) if aligned else (),
         device=take.device,
         is_imported=is_imported,
-        embodiment=held.manifest.plain().get("embodiment") or _embodiment(capture, own_program or capture.program),
+        embodiment=upload.manifest.plain().get("embodiment") or _embodiment(capture, own_program or capture.program),
         duration_ns=take.lead.timing.duration_ns if take.lead else None,
         footage=take.footage,
-        recordings=tuple(sorted(recordings.hashes_of(held.revision))),
+        recordings=tuple(sorted(recordings.hashes_of(upload.revision))),
         restricted=restrictions_on(capture.lake, capture.id),
         episodes=tuple(released),
         left_out=tuple(chosen.left_out if chosen else ()),
-        attempts=len(cut.episodes if cut else held.manifest.episodes) or 1,
+        attempts=len(cut.episodes if cut else upload.manifest.episodes) or 1,
         labelled=_label_summary(capture.result_of(annotations), released),
         layout=_layout(capture),
         records=capture.records,
-        arrived_at=held.revision.at,
+        arrived_at=upload.revision.at,
         at=now(),
     )
 

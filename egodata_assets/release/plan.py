@@ -24,7 +24,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
-from egodata_assets.pipeline import cross_program, staleness
+from egodata_assets.pipeline import cross_program, selection, staleness
 from egodata_assets.release import episode_selection, omissions, transfer, withdrawals
 from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
 from egodata_assets.release.errors import ReleaseBlockedError
@@ -176,7 +176,7 @@ def _eligible_captures(
     backlog = staleness.backlog(lake, programs, columns=("id", "keys", "privacy", "privacy_reason"))
     rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
     keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
-    keys |= staleness.keys_of_pending(lake)
+    keys |= selection.keys_of_pending(lake)
     wanted = {
         capture: capture_program
         for capture in sorted(keys.keys() & among if among else keys)

@@ -16,7 +16,7 @@ from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection, staleness
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import Release
 from egodata_assets.reports.episode_usage import EpisodeUsage
@@ -195,7 +195,7 @@ class Funnel:
     def _unjudged_rows(self) -> Iterator[Row]:
         """Yield a row for each pending capture and unfinished upload, as one episode of unknown length."""
         judged, one_episode = set(self.backlog.table["id"]), {"episodes": 1, "reviewed": False}
-        for capture, keys in staleness.keys_of_pending(self.lake).items():
+        for capture, keys in selection.keys_of_pending(self.lake).items():
             if capture not in judged:
                 stop = {"reached": Stage.UPLOADED.number, "reason": "awaits a run"}
                 yield {"capture": capture, "program": keys["program"], **_group_keys(keys), **one_episode, **stop}

@@ -21,7 +21,7 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import as_csv
 from egodata_assets.labels import inbox as label_inbox
-from egodata_assets.pipeline import handoff, staleness
+from egodata_assets.pipeline import handoff, selection
 from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.reports.costs import in_words
 from egodata_assets.reports.examples import Example
@@ -75,7 +75,7 @@ def inbox_page(funnel: Funnel) -> str:
 
 def capture_page(funnel: Funnel, name: str) -> str:
     """Render a capture's verdict, contact sheets, plots and checks."""
-    lake, capture = funnel.lake, staleness.resolve(funnel.lake, name)
+    lake, capture = funnel.lake, selection.resolve(funnel.lake, name)
     if not (state := ledger.current_state(lake, capture)[1]):
         raise EgodataError(f"{capture} has not been judged yet. Run `egodata run`.")
     sheets, plots, refusal = {}, [], None

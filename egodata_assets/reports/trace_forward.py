@@ -18,7 +18,7 @@ from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.streams import Reading
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import selection
 from egodata_assets.release import recall, versions
 from egodata_assets.reports.feedback.runs import training_runs
 from egodata_assets.reports.feedback.training import guideline_versions
@@ -46,7 +46,7 @@ class Uses(Record):
 
 def of_capture(lake: Lake, programs: Programs, reference: str) -> Uses:
     """Find the releases that used a capture, including erased ones."""
-    capture = ledger.owner_of(lake, reference) or staleness.resolve(lake, reference)
+    capture = ledger.owner_of(lake, reference) or selection.resolve(lake, reference)
     uses = list(_uses(lake, programs, lambda state: state.id == capture))
     for name, erasure in versions.erased(lake).items():
         if episodes := tuple(

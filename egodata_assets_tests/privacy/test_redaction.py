@@ -148,7 +148,7 @@ def test_a_face_that_only_the_recheck_finds_is_hidden_and_its_take_waits_for_a_r
 ):
     monkeypatch.setattr(box_tracker, "_CHANGED_LEVELS", 256)  # as if it had faded in
     monkeypatch.setattr(box_tracker, "_STILL_PX", 1000)
-    monkeypatch.setattr(box_tracker, "_PANNED", 100)
+    monkeypatch.setattr(box_tracker, "_MAX_PAN", 100)
     platform.program(privacy={"face_every_s": 1})
     where = with_a_face(tmp_path / "a.mp4", range(8, 20))
     state = platform.ingest(tmp_path / "a.mp4", id="k1")

@@ -1,4 +1,4 @@
-"""What detectors take and give: RGB pixels, and rows of left, top, right, bottom and confidence."""
+"""The types that detectors use, and operations on them. A box is a row of left, top, right, bottom and confidence."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ type Detector = Callable[[Pixels], Boxes]
 
 
 def overlaps(boxes: Boxes, box: Boxes) -> Boxes:
-    """The share of `box` that each covers."""
+    """Return the share of `box` that each of `boxes` covers."""
     return _shared_areas(boxes, box) / max(float((box[2] - box[0]) * (box[3] - box[1])), 1e-12)
 
 
@@ -21,17 +21,19 @@ def _shared_areas(boxes: Boxes, box: Boxes) -> Boxes:
 
 
 def strongest(boxes: Boxes) -> Boxes:
-    """Drops each box of which a more confident one covers half."""
-    kept, left = [], boxes[np.argsort(-boxes[:, 4])]
-    while len(left):
-        best, left = left[0], left[1:]
+    """Suppress non-maxima: drop every box that is more than half covered by a more confident one."""
+    kept, remaining = [], boxes[np.argsort(-boxes[:, 4])]
+    while len(remaining):
+        best, remaining = remaining[0], remaining[1:]
         kept.append(best)
-        left = left[_shared_areas(left, best) <= 0.5 * (left[:, 2:4] - left[:, :2]).prod(axis=1)]
+        remaining = remaining[
+            _shared_areas(remaining, best) <= 0.5 * (remaining[:, 2:4] - remaining[:, :2]).prod(axis=1)
+        ]
     return np.reshape(kept, (-1, 5))
 
 
 def turned(detect: Detector, pixels: Pixels, quarters: int) -> Boxes:
-    """What it finds with the picture turned anticlockwise, in the picture's own coordinates."""
+    """Run a detector on the picture rotated anticlockwise, and return boxes in the unrotated coordinates."""
     view = np.rot90(pixels, quarters)
     boxes, (height, width) = detect(np.ascontiguousarray(view)), view.shape[:2]
     for _ in range(quarters):
@@ -41,6 +43,7 @@ def turned(detect: Detector, pixels: Pixels, quarters: int) -> Boxes:
 
 
 def resized(pixels: Pixels, scale: float) -> Pixels:
+    """Return the picture scaled by a factor."""
     import cv2
 
     if scale == 1:

@@ -11,55 +11,55 @@ from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels, ov
 from egodata_assets.core import settings
 from egodata_assets.core.models.registry import FACE_MODEL, NoModelError
 
-_CANDIDATE = 0.3  # the confidence from which a box gets a closer look
+_MIN_CANDIDATE_CONFIDENCE = 0.3  # a box above this is checked again in close-up
 _YUNET_STRIDES = (8, 16, 32)
 # The networks know faces of up to about 300 pixels, and see only a part of a larger one.
-_SCALE_STEP, _COARSEST_PX, _LEAST_COARSE_PX = 3, 270, 32
+_SCALE_STEP, _COARSEST_PX, _MIN_COARSE_FACE_PX = 3, 270, 32
 _CLOSE_UP_PX, _CLOSE_FACE_PX, _TILT_DEG = 96, 44, 45
-_SMALL_AND_LARGE = (0.06, 0.3)  # boxes, as shares of the picture's longer side
-_BEYOND_A_HAND = 0.07  # at one angle or another, a hand just reaches `sure`
-_MOST_THREADS = 8
+_SMALL_AND_LARGE_SHARE = (0.06, 0.3)  # boxes, as shares of the picture's longer side
+_TILT_MARGIN = 0.07  # added to `sure` for tilted views, since a hand just reaches it at some angle
+_MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
 class FaceDetector:
-    """Each network has its own range of confidence, and so its own thresholds."""
+    """A face network with its confidence thresholds, which differ from network to network."""
 
     network: Detector
-    least: float  # low, since a face that is missed costs more than a cushion that is hidden
+    minimum: float  # low, since a missed face costs more than a false alarm
     likely: float
     sure: float  # which hardly anything but a face reaches
 
     def __call__(self, pixels: Pixels, scale: float = 1) -> Boxes:
-        """Looks at the picture at this scale, and then at smaller ones until any face would be small enough."""
+        """Detect faces in an image pyramid that starts at `scale`, so that large faces are found too."""
         level = resized(pixels, scale)
         levels = [self.network(level) / [scale, scale, scale, scale, 1]]
         while min(level.shape[:2]) > _COARSEST_PX:
             level, scale = resized(level, 1 / _SCALE_STEP), scale / _SCALE_STEP
             boxes = self.network(level)
-            levels.append(boxes[boxes[:, 3] - boxes[:, 1] > _LEAST_COARSE_PX] / [scale, scale, scale, scale, 1])
+            levels.append(boxes[boxes[:, 3] - boxes[:, 1] > _MIN_COARSE_FACE_PX] / [scale, scale, scale, scale, 1])
         boxes = strongest(np.vstack(levels))
-        # Seen again, mirrored and at its best size, a blurred or cut face gains confidence, and a bush loses it.
+        # In a mirrored close-up, a blurred or cropped face gains confidence and a false alarm loses it.
         for box in (box for box in boxes if box[4] <= self.sure):
-            again = self.close_up(pixels, box)
-            box[4] = (box[4] + (_CANDIDATE if again is None else again[4])) / 2
-            if box[4] < self.likely:  # a head that leans far is doubtful too, until it is set upright
-                leaning = (self.close_up(pixels, box, tilt_deg) for tilt_deg in (-_TILT_DEG, _TILT_DEG))
-                best = max((face[4] for face in leaning if face is not None), default=0)
-                box[4] = best if best > self.sure + _BEYOND_A_HAND else box[4]
-        return np.reshape([box for box in boxes if self.counts(box, pixels)], (-1, 5))
+            close_up = self.close_up(pixels, box)
+            box[4] = (box[4] + (_MIN_CANDIDATE_CONFIDENCE if close_up is None else close_up[4])) / 2
+            if box[4] < self.likely:  # a strongly tilted head scores low until it is rotated upright
+                tilted = (self.close_up(pixels, box, tilt_deg) for tilt_deg in (-_TILT_DEG, _TILT_DEG))
+                best = max((face[4] for face in tilted if face is not None), default=0)
+                box[4] = best if best > self.sure + _TILT_MARGIN else box[4]
+        return np.reshape([box for box in boxes if self.accepts(box, pixels)], (-1, 5))
 
-    def counts(self, box: Boxes, pixels: Pixels, strictly: bool = False) -> bool:
-        """Asks less of a smaller box: a small face is hard to see, and hiding it costs little.
+    def accepts(self, box: Boxes, pixels: Pixels, strictly: bool = False) -> bool:
+        """Return whether a box is confident enough. Small faces need less: they are hard to see and cheap to hide.
 
-        Judge `strictly` where a face is unlikely, as in a turned or redacted picture. Hands are found there instead.
+        Use `strictly` where faces are unlikely and hands cause false alarms, as in a rotated or redacted picture.
         """
         share = (box[2:4] - box[:2]).max() / max(pixels.shape[:2])
-        needed = (self.likely, self.sure) if strictly else (self.least, (self.likely + self.sure) / 2)
-        return bool(box[4] > np.interp(share, _SMALL_AND_LARGE, needed))
+        needed = (self.likely, self.sure) if strictly else (self.minimum, (self.likely + self.sure) / 2)
+        return bool(box[4] > np.interp(share, _SMALL_AND_LARGE_SHARE, needed))
 
     def close_up(self, pixels: Pixels, box: Boxes, tilt_deg: float = 0) -> Boxes | None:
-        """Gives the face that is about where `box` is, if there is one. The picture may be grey."""
+        """Return the face found in a mirrored, zoomed crop around `box`, or None. The picture may be grey."""
         import cv2
 
         side = max(round(np.sqrt((box[2:4] - box[:2]).prod()) * _CLOSE_UP_PX / _CLOSE_FACE_PX), 8)
@@ -80,15 +80,16 @@ class FaceDetector:
 
 
 def face_detector(path: Path) -> FaceDetector:
+    """Load a YuNet or CenterFace ONNX file. Raise NoModelError if it is another model."""
     import onnx
 
     model = onnx.load(path, load_external_data=False)
     names = [output.name for output in model.graph.output]
     if "cls_8" in names:
-        return FaceDetector(_yunet(model), least=0.45, likely=0.6, sure=0.8)
+        return FaceDetector(_yunet(model), minimum=0.45, likely=0.6, sure=0.8)
     if len(names) != 4:
         raise NoModelError(f"{path.name} is neither YuNet, of 2023 or later, nor CenterFace. Set {FACE_MODEL} to one")
-    return FaceDetector(_centerface(model), least=0.35, likely=0.5, sure=0.6)
+    return FaceDetector(_centerface(model), minimum=0.35, likely=0.5, sure=0.6)
 
 
 def _yunet(model: Any) -> Detector:
@@ -98,7 +99,7 @@ def _yunet(model: Any) -> Detector:
         outputs, rows = iter(run(pixels[..., ::-1])), []
         for stride, is_face, is_object, places in zip(_YUNET_STRIDES, outputs, outputs, outputs, strict=True):
             scores = np.sqrt(is_face[:, 0].clip(0, 1) * is_object[:, 0].clip(0, 1))
-            cells = np.flatnonzero(scores > _CANDIDATE)
+            cells = np.flatnonzero(scores > _MIN_CANDIDATE_CONFIDENCE)
             corners = np.column_stack(np.divmod(cells, -(-pixels.shape[1] // 32) * 32 // stride)[::-1])
             centres, halves = (corners + places[cells, :2]) * stride, np.exp(places[cells, 2:]) * stride / 2
             rows.append(np.column_stack([centres - halves, centres + halves, scores[cells]]))
@@ -112,7 +113,7 @@ def _centerface(model: Any) -> Detector:
 
     def detect(pixels: Pixels) -> Boxes:
         (heat,), sizes, offsets = run(pixels)
-        rows, columns = np.nonzero(heat > _CANDIDATE)  # a cell is four pixels wide
+        rows, columns = np.nonzero(heat > _MIN_CANDIDATE_CONFIDENCE)  # a cell is four pixels wide
         centres = (np.column_stack([columns, rows]) + offsets[::-1, rows, columns].T + 0.5) * 4
         halves = np.exp(sizes[::-1, rows, columns].T) * 2
         return strongest(np.column_stack([centres - halves, centres + halves, heat[rows, columns]]))
@@ -121,23 +122,23 @@ def _centerface(model: Any) -> Detector:
 
 
 def _network(model: Any, outputs: list[str]) -> Callable[[Pixels], list[Any]]:
-    """Runs a model on a picture of any size, which is padded to a multiple of 32 pixels."""
+    """Return a function that runs the model on a picture of any size, padded to a multiple of 32 pixels."""
     import onnxruntime
 
     # The files fix their input's size, and list weights as inputs, which stops those from being folded.
     weights = {weight.name for weight in model.graph.initializer}
-    (picture,) = (given for given in model.graph.input if given.name not in weights)
+    (picture,) = (graph_input for graph_input in model.graph.input if graph_input.name not in weights)
     picture.type.tensor_type.ClearField("shape")
-    kept = picture.SerializeToString()
+    serialised = picture.SerializeToString()
     del model.graph.input[:], model.graph.value_info[:]
-    model.graph.input.add().ParseFromString(kept)
+    model.graph.input.add().ParseFromString(serialised)
     for output in model.graph.output:
         output.type.tensor_type.ClearField("shape")
     model.ir_version = max(model.ir_version, 4)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    # Left to itself it counts the host's cores, and not those of a container.
-    options.intra_op_num_threads = min(settings.cores(), _MOST_THREADS)
+    # By default onnxruntime counts the host's cores, not the container's.
+    options.intra_op_num_threads = min(settings.cores(), _MAX_THREADS)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     input_name = session.get_inputs()[0].name

@@ -1,4 +1,4 @@
-"""A camera's clip with its findings hidden, and the check of that on the clip's own pixels."""
+"""Encodes a camera's clip with its privacy findings hidden, and checks the result with the same detectors."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -28,12 +28,12 @@ from egodata_assets.core.records.timeline import Clip, DepthClip
 
 VERSION = 2
 _RECHECK_EVERY_S = {"faces": 1.0}
-_OTHERS_EVERY_S, _FEWEST_RECHECKS = 2, {"faces": 5}
+_OTHERS_EVERY_S, _MIN_RECHECKS = 2, {"faces": 5}
 _GREY_IN_RGB, _CODEC_LEVELS = 130, 6
 _MOSTLY_HIDDEN = 0.8
-_SURE, _OTHERS_SURE = {"faces": 0.8}, 0.9  # a miss so confident is no false alarm,
-_SURE_PX = 20  # unless it is smaller than this, as a flower or a pebble may be
-_MISS_PADDING = 0.75  # it is not followed, so it gets room to move
+_SURE, _OTHERS_SURE = {"faces": 0.8}, 0.9  # a miss above this confidence is not a false alarm
+_SURE_PX = 20  # a smaller miss is never sure, since flowers and pebbles score high too
+_MISS_PADDING = 0.75  # generous, since a miss is not tracked
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,14 @@ class RedactedCamera:
     mended: Sequence[Miss]  # found by the recheck, and then hidden
     remaining: Sequence[Miss]
     hidden: Integers  # rows of a step and a rectangle
-    sure_misses: Sequence[Miss] = ()  # of the mended: the first pass failed there, and may have elsewhere
+    sure_misses: Sequence[Miss] = ()  # the confident ones among `mended`, which suggest that more were missed
 
 
 @dataclass(frozen=True)
 class Redaction(PrivacyFindings):
     """A take's findings, with the clips, depth maps and sound in which they are hidden."""
 
-    cameras: Mapping[str, RedactedCamera]  # these two by their keys in an export
+    cameras: Mapping[str, RedactedCamera]  # this and `depths` are indexed by export key
     depths: Mapping[str, Derived[DepthClip]]
     sound: Derived[Sound] | None
 
@@ -83,26 +83,34 @@ def redact(
     encode: Callable[[Integers], Derived[Clip]],
 ) -> RedactedCamera:
     """Encode a clip with the findings hidden, run the detectors on it, and encode it again if they find more."""
-    found = {kind: each for kind, each in findings.items() if not isinstance(each, NoModelError)}
-    parts = [masks.of_people(), *(masks.of_findings(kind, *_boxes(lake, each)) for kind, each in found.items())]
+    detected = {kind: record for kind, record in findings.items() if not isinstance(record, NoModelError)}
+    parts = [masks.of_people(), *(masks.of_findings(kind, *_boxes(lake, record)) for kind, record in detected.items())]
     hidden = on_the_chroma_grid(masks.framing, parts)
     clip = encode(hidden)
-    steps = {kind: _skipped_steps(lake, each, masks, float(clip.result.rate_hz)) for kind, each in found.items()}
-    rechecks = {kind: _recheck(lake, capture, clip, each, steps[kind], masks) for kind, each in found.items()}
-    if not (misses := _standing(rechecks, masks)):
+    steps = {
+        kind: _steps_to_recheck(lake, record, masks, float(clip.result.rate_hz)) for kind, record in detected.items()
+    }
+    rechecks = {kind: _recheck(lake, capture, clip, record, steps[kind], masks) for kind, record in detected.items()}
+    if not (misses := _undismissed_misses(rechecks, masks)):
         return RedactedCamera(clip, findings, rechecks, (), (), hidden)
-    reach = {kind: round(_every_s(kind) * clip.result.rate_hz) for kind in found}
+    reach = {kind: round(_recheck_interval_s(kind) * clip.result.rate_hz) for kind in detected}
     for miss in misses:
         around = np.arange(
             max(miss.step - reach[miss.kind], 0), min(miss.step + reach[miss.kind] + 1, len(masks.frames))
         )
         parts.append(masks.placed(around, np.tile(miss.area, (len(around), 1)), _MISS_PADDING, miss.kind != "faces"))
     hidden = on_the_chroma_grid(masks.framing, parts)
-    clip, again = encode(hidden), {kind: sorted({m.step for m in misses if m.kind == kind}) for kind in found}
-    second = {kind: _recheck(lake, capture, clip, found[kind], own, masks) for kind, own in again.items() if own}
-    unchecked = [miss for miss in misses if isinstance(second[miss.kind], NoModelError)]
+    clip = encode(hidden)
+    steps_with_misses = {kind: sorted({miss.step for miss in misses if miss.kind == kind}) for kind in detected}
+    second_rechecks = {
+        kind: _recheck(lake, capture, clip, detected[kind], miss_steps, masks)
+        for kind, miss_steps in steps_with_misses.items()
+        if miss_steps
+    }
+    unchecked = [miss for miss in misses if isinstance(second_rechecks[miss.kind], NoModelError)]
     sure = [miss for miss in misses if _is_sure(miss, masks)]
-    return RedactedCamera(clip, findings, rechecks, misses, [*_standing(second, masks), *unchecked], hidden, sure)
+    remaining = [*_undismissed_misses(second_rechecks, masks), *unchecked]
+    return RedactedCamera(clip, findings, rechecks, misses, remaining, hidden, sure)
 
 
 def _is_sure(miss: Miss, masks: Masks) -> bool:
@@ -110,7 +118,7 @@ def _is_sure(miss: Miss, masks: Masks) -> bool:
     return bool(miss.confidence > _SURE.get(miss.kind, _OTHERS_SURE) and max(right - left, bottom - top) >= _SURE_PX)
 
 
-def _every_s(kind: str) -> float:
+def _recheck_interval_s(kind: str) -> float:
     return _RECHECK_EVERY_S.get(kind, _OTHERS_EVERY_S)
 
 
@@ -119,12 +127,14 @@ def _boxes(lake: Lake, findings: Derived[Detections]) -> tuple[Integers, Numbers
     return table["frame"].to_numpy(), table.select(SIDES).to_numpy().astype(np.float64)
 
 
-def _skipped_steps(lake: Lake, findings: Derived[Detections], masks: Masks, rate_hz: float) -> list[int]:
-    """Evenly spread over the steps whose frames the detector did not see, or over all if it saw every one."""
+def _steps_to_recheck(lake: Lake, findings: Derived[Detections], masks: Masks, rate_hz: float) -> list[int]:
+    """Return steps spread evenly over the frames that the detector skipped, or over all if it skipped none."""
     looked_at = pl.read_parquet(lake.payload(findings, LOOKED_AT), glob=False)["frame"].to_numpy()
     skipped = np.flatnonzero(~np.isin(masks.frames, looked_at) & (masks.frames >= 0))
     steps, kind = skipped if len(skipped) else np.arange(len(masks.frames)), findings.result.kind
-    count = min(max(round(len(masks.frames) / rate_hz / _every_s(kind)), _FEWEST_RECHECKS.get(kind, 2)), len(steps))
+    count = min(
+        max(round(len(masks.frames) / rate_hz / _recheck_interval_s(kind)), _MIN_RECHECKS.get(kind, 2)), len(steps)
+    )
     return [int(step) for step in steps[((np.arange(count) + 0.5) * len(steps) / count).astype(int)]]
 
 
@@ -138,7 +148,7 @@ def _recheck(
 ) -> Derived[Recheck] | NoModelError:
     kind = findings.result.kind
 
-    def look(_: Path) -> Recheck:
+    def run_detector(_: Path) -> Recheck:
         detect, video, misses = detector_for(kind, find_model(kind)), lake.payload(clip, clips.VIDEO), []
         with progress.task(f"Checking that no {kind} show", len(steps)) as advance:
             for step in steps:
@@ -146,26 +156,28 @@ def _recheck(
                 pixels: Pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
                 for box in detect(pixels):
                     is_hidden = _grey_share(box, pixels) > _MOSTLY_HIDDEN
-                    counts = not isinstance(detect, FaceDetector) or detect.counts(box, pixels, strictly=True)
-                    if counts and not is_hidden and (area := area_of(masks.framing, box.tolist())):
+                    is_accepted = not isinstance(detect, FaceDetector) or detect.accepts(box, pixels, strictly=True)
+                    if is_accepted and not is_hidden and (area := area_of(masks.framing, box.tolist())):
                         misses.append(Miss(kind=kind, step=step, area=area, confidence=round(box[4], 3)))
                 advance(1)
         return Recheck(steps=len(steps), misses=tuple(misses))
 
     try:
         step = Step(f"recheck_{kind}", VERSION, {"clip": clip.key, "findings": findings.key}, steps)
-        return lake.derive(capture, step, Recheck, look)
+        return lake.derive(capture, step, Recheck, run_detector)
     except NoModelError as error:
         return error
 
 
 def _grey_share(box: Boxes, pixels: Pixels) -> float:
-    """A grey patch with hair above it can look like a face. The pixels say so, and not what was meant to be painted."""
+    """Return the share of a box that is mask grey, since a mask with hair above it can be detected as a face."""
     left, top, right, bottom = box[:4].clip(0).astype(int)
     inside = pixels[top:bottom, left:right].astype(int)
     return float((np.abs(inside - _GREY_IN_RGB) <= _CODEC_LEVELS).all(axis=2).mean()) if inside.size else 1
 
 
-def _standing(rechecks: Mapping[str, Derived[Recheck] | NoModelError], masks: Masks) -> list[Miss]:
-    misses = (miss for each in rechecks.values() if not isinstance(each, NoModelError) for miss in each.result.misses)
+def _undismissed_misses(rechecks: Mapping[str, Derived[Recheck] | NoModelError], masks: Masks) -> list[Miss]:
+    misses = (
+        miss for recheck in rechecks.values() if not isinstance(recheck, NoModelError) for miss in recheck.result.misses
+    )
     return [m for m in misses if not masks.are_dismissed(m.kind, np.array([m.step]), np.array([m.area]))[0]]

@@ -1,6 +1,6 @@
 """Reads each of a capture's files with its reader, and gives the streams their names and clocks.
 
-A reading depends on bytes and on how they are to be parsed, so no threshold and no metadata ever decodes one again.
+A reading depends only on bytes and parser settings, so changing a threshold or other metadata decodes nothing again.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -46,7 +46,10 @@ type BeforeReading = Callable[[str, Mapping[str, StreamSource], Sequence[SourceF
 
 
 def read_take(lake: Lake, custody: Custody, program: Program, before_reading: BeforeReading = lambda *_: None) -> Take:
-    """Return a capture's streams. `before_reading` gets each source's name, all sources, and that one's chapters."""
+    """Read a capture's streams.
+
+    `before_reading` is called for each source with its name, all the sources, and its chapters.
+    """
     manifest, arrived = custody.manifest, custody.revision.files
     tick_hz = manifest.engine.tick_hz if manifest.engine else None
     take, sources = Take(manifest, program), sources_of(custody)
@@ -60,7 +63,7 @@ def read_take(lake: Lake, custody: Custody, program: Program, before_reading: Be
         take.files.append(file := read_chapters(lake, custody.id, files))
         for stream in file.reading.streams:
             signal = _signal(lake, name, source, stream, file, tick_hz if reader is tick_logs.LOG_READER else None)
-            signal = replace(signal, origin=_as_made(signal, manifest))
+            signal = replace(signal, origin=_origin_by_provenance(signal, manifest))
             if signal.name in take.signals or (signal.name != name and signal.name in sources):
                 signal = replace(signal, name=f"{name}.{signal.name}")
             take.signals[signal.name] = signal
@@ -74,12 +77,12 @@ def read_take(lake: Lake, custody: Custody, program: Program, before_reading: Be
         for stream in file.reading.streams:
             lookup = Signal(path, path, stream.kind, stream.clock, Origin.SIM_TRUTH, stream, file, tick_hz, lake)
     take.unread_files.extend(_unread_files(custody, take))
-    earlier_states = partial(_states_from_the_latest, lake, custody.id)
+    earlier_states = partial(_states_latest_first, lake, custody.id)
     return replace(take, signals=_with_clocks(take.signals, sources), lookup=lookup, earlier_states=earlier_states)
 
 
 def _unread_files(custody: Custody, take: Take) -> Iterator[Unread]:
-    """Compare the files that arrived with those that were given to a reader."""
+    """Yield the uploaded files that were given to no reader, with the reason."""
     revision = custody.revision
     taken = {*revision.manifests, *take.calibrations}
     for file in take.files:
@@ -97,13 +100,13 @@ def _unread_files(custody: Custody, take: Take) -> Iterator[Unread]:
         yield unread_file(pattern, "it is part of no episode")
 
 
-def _states_from_the_latest(lake: Lake, capture: str) -> Iterator[CaptureState]:
+def _states_latest_first(lake: Lake, capture: str) -> Iterator[CaptureState]:
     log = ledger.states(capture)
     return (lake.require(lake.numbered(log, number), CaptureState) for number in range(lake.last_number(log), 0, -1))
 
 
 def sources_of(custody: Custody) -> dict[str, StreamSource]:
-    """The manifest's streams that have arrived, or else the recordings that are there, under names of their own."""
+    """Return the manifest's streams that have arrived. If it lists none, name the uploaded recordings instead."""
     revision = custody.revision
     if revision.part:
         return {} if custody.missing else {"dataset": StreamSource.model_construct(path=revision.part.recordings[0])}
@@ -162,8 +165,11 @@ def _settings(name: str, source: StreamSource, reader: Reader, custody: Custody,
         }
     if reader is tick_logs.LOG_READER:
         game = program.game
-        chosen = {"agent": game.agent, "view": game.view} if name not in SPARSE_LOGS else {}
-        settings |= {"tick": game.tick, **{key: f"{each.field}={each.value}" for key, each in chosen.items() if each}}
+        row_filters = {"agent": game.agent, "view": game.view} if name not in SPARSE_LOGS else {}
+        settings |= {
+            "tick": game.tick,
+            **{key: f"{row_filter.field}={row_filter.value}" for key, row_filter in row_filters.items() if row_filter},
+        }
         settings |= {"duration": game.duration_ticks} if game.duration_ticks and name == ACTIONS else {}
     return settings
 
@@ -204,21 +210,21 @@ def _signal(
     )
 
 
-def _as_made(signal: Signal, manifest: Manifest) -> Origin:
-    """Nothing of a simulator's or a world model's was measured, whatever a file or a manifest says."""
-    making = manifest.provenance and manifest.provenance.kind
-    if making is ProvenanceKind.GENERATION:
+def _origin_by_provenance(signal: Signal, manifest: Manifest) -> Origin:
+    """Return a stream's origin. Simulated or generated data is never `measured`, whatever its file says."""
+    provenance_kind = manifest.provenance and manifest.provenance.kind
+    if provenance_kind is ProvenanceKind.GENERATION:
         return Origin.GENERATED if signal.stream.picture or signal.kind in ("depth", "audio") else Origin.ESTIMATE
     # A game's picture and its player's presses are real, and its engine's logs are truth already.
-    is_simulated = making and not making.is_real and not manifest.engine
+    is_simulated = provenance_kind and not provenance_kind.is_real and not manifest.engine
     return Origin.SIM_TRUTH if is_simulated and signal.origin is Origin.MEASURED else signal.origin
 
 
 def _with_clocks(signals: dict[str, Signal], sources: dict[str, StreamSource]) -> dict[str, Signal]:
-    """Each file has a clock of its own. Files share one if they name the same, or one names the other."""
+    """Assign the streams' clocks. Files share one only if both name the same clock, or one names the other."""
     of_source = {signal.source: signal.clock for signal in reversed(signals.values())}
     by_name = of_source | {name: signal.clock for name, signal in signals.items()}
-    # A recording's timecode is no name for its clock, but a second clock that it has to be mapped onto.
+    # A recording's timecode is a second clock to map onto, not another name for its own.
     recorders = {s.source: s.file.reading for s in signals.values() if s.stream.picture or s.kind == "audio"}
     stated = {
         of_source[name]: source.clock
@@ -233,14 +239,14 @@ def _with_clocks(signals: dict[str, Signal], sources: dict[str, StreamSource]) -
             stated = {s.clock: next(iter(owners)) for s in signals.values() if s.stream.clock == sidecar_clock} | stated
 
     def resolved(clock: str) -> str:
-        for _ in sources:  # along a chain of names, and no further than round a circle of them
+        for _ in sources:  # bounded, in case the names form a cycle
             if clock not in stated or by_name.get(stated[clock]) == clock:
                 break
             clock = by_name.get(stated[clock]) or stated[clock]
         return clock
 
     clocks = {name: signal.clock if signal.tick_hz else resolved(signal.clock) for name, signal in signals.items()}
-    # Where no two clocks go by the same name, the file's need not be part of it.
+    # Drop the source's prefix from a clock's name where that leaves it unique.
     short = {
         clock: clock.partition(".")[2] if clock.partition(".")[0] in sources else clock for clock in clocks.values()
     }

@@ -1,4 +1,4 @@
-"""Reads a file or a folder, and joins a recording's chapters. Each is done once, under any name."""
+"""Reads a file or a folder, and joins a recording's chapters. Readings are stored by content, so renaming is free."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ class SourceFile:
         """Return the step under whose key its reading is stored."""
         reader, originals = self.reader, self.originals
         inputs = {"folder": digest_of(originals)} if reader.takes_folder else {"file": originals[self.path].sha256}
-        inputs |= {"probe": "5"} if reader.frames else {}  # stored keys have it, and clips are found through them
+        inputs |= {"probe": "5"} if reader.frames else {}  # keeps existing lakes' keys, and so their clips, valid
         return Step(f"read_{reader.name}", reader.version, inputs, self.settings)
 
     @property
@@ -51,7 +51,7 @@ class SourceFile:
 
 
 def frames_key_of(chapters: Sequence[SourceFile]) -> str:
-    """Return what identifies a recording's frames. Clips and analyses are stored under it."""
+    """Return the key that identifies a recording's frames. Clips and analyses are stored under it."""
     keys = [chapter.frames_step.key for chapter in chapters]
     return digest_of(keys) if keys[1:] else keys[0]
 
@@ -74,7 +74,7 @@ class ReadFile:
 
     @property
     def chapters(self) -> list[Mapping[str, Checksum]]:
-        """Return the originals that its reader takes in one call, for each call."""
+        """Return the originals, grouped as they are passed to the reader in each call."""
         return [self.originals] if self.reader.takes_folder else [dict([item]) for item in self.originals.items()]
 
     def frames(self, lake: Lake, label: str) -> Iterator[VideoFrame]:
@@ -127,14 +127,14 @@ def read_chapters(lake: Lake, capture: str, files: Sequence[SourceFile]) -> Read
     if len(chapters) == 1:
         return chapters[0]
     step = Step("chapters", JOIN_VERSION, {f"{n} {c.path}": c.record.key for n, c in enumerate(chapters)})
-    record = lake.derive(capture, step, Reading, lambda into: _joined(lake, chapters, into))
+    record = lake.derive(capture, step, Reading, lambda into: _join_chapters(lake, chapters, into))
     originals = {file.path: file.originals[file.path] for file in files}
     return replace(chapters[0], originals=originals, record=record, frames_key=frames_key_of(files))
 
 
 @contextmanager
 def laid_out(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) -> Iterator[Path]:
-    """Give a reader its file, or a folder of links to its files under their own names."""
+    """Yield the path for a reader: the file itself, or a temporary folder of links with the original names."""
     if not reader.takes_folder:
         (original,) = originals.values()
         yield lake.original(original)
@@ -148,7 +148,7 @@ def laid_out(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) -> I
         yield folder
 
 
-def _joined(lake: Lake, chapters: Sequence[ReadFile], into: Path) -> Reading:
+def _join_chapters(lake: Lake, chapters: Sequence[ReadFile], into: Path) -> Reading:
     first, fault = chapters[0].reading, None
     shifts_ns: list[int] = []
     end_ns = None
@@ -162,11 +162,11 @@ def _joined(lake: Lake, chapters: Sequence[ReadFile], into: Path) -> Reading:
             times = pl.read_parquet(lake.payload(chapter.record, video.table), glob=False)["time_ns"].to_numpy()
             shifts_ns.append(0 if end_ns is None else end_ns - int(times.min()))
             end_ns = int(times.min()) + shifts_ns[-1] + Timing.of(times).duration_ns
-        if found := chapter.reading.fault:
+        if chapter_fault := chapter.reading.fault:
             fault = (
-                Fault(kind=FaultKind.DAMAGED, cause=f"in its chapter {found.about(chapter.path)}")
+                Fault(kind=FaultKind.DAMAGED, cause=f"in its chapter {chapter_fault.about(chapter.path)}")
                 if shifts_ns
-                else found
+                else chapter_fault
             )
             break
     streams = []

@@ -1,4 +1,4 @@
-"""A capture's streams, under the names, clocks and origins that they have in it."""
+"""A capture's streams after reading, with their names, clocks and origins."""
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ from egodata_assets.core.errors import BadDataError, nearest
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.models.registry import NoModelError
 from egodata_assets.core.programs import MAIN_CAMERA, Program
-from egodata_assets.core.programs.spec import DepthMap, FeatureMap
+from egodata_assets.core.programs.export import DepthMap, FeatureMap
 from egodata_assets.core.records.base import Origin, digest_of, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn, fits
 from egodata_assets.core.records.state import CaptureState, StreamSummary
@@ -36,6 +36,8 @@ _ARIA_MAIN_CAMERAS = ("camera-rgb", "camera-slam-left", "slam-front-left")
 
 @dataclass(frozen=True)
 class Signal:
+    """One stream of a take, with access to its table."""
+
     name: str
     source: str  # what the manifest calls its file
     kind: str
@@ -47,8 +49,8 @@ class Signal:
     lake: Lake = field(repr=False)
     stated: StreamSource | None = None  # what the manifest says of its file
     analyses: Mapping[str, Derived[Any] | NoModelError] = field(default_factory=dict)  # of a camera, by analyzer
-    measurements: Mapping[str, Derived[Any]] = field(default_factory=dict)  # those that add columns to it, by column
-    camera: str | None = None  # whose frames an analyzer made it from
+    measurements: Mapping[str, Derived[Any]] = field(default_factory=dict)  # analyses that add columns, by column
+    camera: str | None = None  # for an analyzer's stream, the camera that it was computed from
 
     @property
     def reader_table(self) -> Path:
@@ -66,7 +68,7 @@ class Signal:
 
     @property
     def key(self) -> str:
-        """Return what changes whenever its table does."""
+        """Return a key that changes whenever its table does."""
         measured = sorted({record.key for record in self.measurements.values()})
         return digest_of(self.file.record.key, measured) if measured else self.file.record.key
 
@@ -77,6 +79,7 @@ class Signal:
 
     @property
     def has_hindsight(self) -> bool:
+        """Return whether its values were computed with knowledge of later samples."""
         return self.stream.hindsight or bool(self.stated and self.stated.hindsight)
 
     @cached_property
@@ -91,32 +94,32 @@ class Signal:
         return self.lake.payload(record, *record.files) if record else self.reader_table
 
     def has_fields(self, fields: Sequence[str]) -> bool:
-        """A game's log is taken to have any."""
+        """Return whether it has all these columns or groups. A game's log is assumed to."""
         known = [f"{name}." for name in (*self.numeric_columns, *self.stream.groups)]
-        starts = [(f"{field}.", f"{column_name(field)}.") for field in fields]
-        return bool(self.tick_hz) or all(any(name.startswith(each) for name in known) for each in starts)
+        prefixes = [(f"{field}.", f"{column_name(field)}.") for field in fields]
+        return bool(self.tick_hz) or all(any(name.startswith(prefix) for name in known) for prefix in prefixes)
 
     def series(self, name: str) -> pl.Series:
         """Return one column."""
         return pl.read_parquet(self._table_with(name), columns=[name], glob=False).to_series()
 
     def column(self, name: str) -> NDArray[np.float64]:
-        """With NaN for null."""
+        """Return one column as floats, with NaN for null."""
         return self.series(name).cast(pl.Float64).to_numpy()
 
     @cached_property
     def stamps(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The rows that have a time, and those times as the file gives them: nanoseconds or ticks."""
+        """Return the rows that have a timestamp, and those timestamps in the file's unit: nanoseconds or ticks."""
         column = self.series("tick" if self.tick_hz else "time_ns")
         return np.flatnonzero(column.is_not_null().to_numpy()), column.drop_nulls().to_numpy()
 
     @cached_property
     def runs(self) -> NDArray[np.int64]:
-        """For the rows of `stamps`, how often its clock had been set back."""
+        """Return, for each row of `stamps`, how many times the clock had been reset before it."""
         return runs_in(self.stamps[1])
 
     def times_in(self, times: TimeColumn) -> NDArray[np.float64]:
-        """A column of other times, in nanoseconds, for the rows of `stamps`."""
+        """Return another time column in nanoseconds, for the rows of `stamps`."""
         if (name := column_name(times.column)) not in self.numeric_columns:
             hint = f" The nearest is `{nearest(name, self.numeric_columns)}`." if self.numeric_columns else ""
             raise BadDataError(f"{self.file.path} has no column of numbers called `{times.column}`.{hint}")
@@ -126,7 +129,7 @@ class Signal:
 
     @cached_property
     def arrivals_ns(self) -> NDArray[np.int64] | None:
-        """For the rows of `stamps`, where the source or the manifest says when each arrived."""
+        """Return the arrival time of each row of `stamps`, or None if neither source nor manifest gives one."""
         if self.stream.has_arrival:
             return np.asarray(self.series("arrival_ns").to_numpy()[self.stamps[0]])
         if not (self.stated and self.stated.arrival):
@@ -137,10 +140,12 @@ class Signal:
 
     @cached_property
     def timing(self) -> Timing:
+        """Return the statistics of its timestamps."""
         stamps = self.stamps[1]
         return Timing.of(ticks_to_ns(stamps - stamps.min(), self.tick_hz) if self.tick_hz and len(stamps) else stamps)
 
     def summary(self) -> StreamSummary:
+        """Return the description that is stored in the capture's state."""
         picture, rate_hz = self.stream.picture, self.timing.rate_hz
         return StreamSummary(
             name=self.name,
@@ -162,23 +167,26 @@ class Signal:
 
 @dataclass(frozen=True)
 class Take:
+    """A capture's files and streams, with the manifest and the program that say how to use them."""
+
     manifest: Manifest
     program: Program
     files: list[ReadFile] = field(default_factory=list)
     without_reader: list[str] = field(default_factory=list)
-    unread_files: list[Unread] = field(default_factory=list)  # that no reader was given
+    unread_files: list[Unread] = field(default_factory=list)  # files that were given to no reader
     signals: dict[str, Signal] = field(default_factory=dict)
     calibrations: dict[str, bytes] = field(default_factory=dict)  # the files that the manifest names
     lookup: Signal | None = None  # a game's table from frames to ticks
-    earlier_states: Callable[[], Iterable[CaptureState]] = tuple  # latest first; they say what its episodes are called
+    earlier_states: Callable[[], Iterable[CaptureState]] = tuple  # latest first, for keeping episode ids stable
 
     @cached_property
     def cameras(self) -> dict[str, Signal]:
+        """Return the video streams by name."""
         return {name: signal for name, signal in self.signals.items() if signal.stream.picture}
 
     @cached_property
     def camera(self) -> Signal | None:
-        """The main camera. There is none if the file that should hold it is missing or cannot be read."""
+        """Return the main camera, or None if its file is missing or unreadable."""
         chosen = self.program.export.cameras.values()
         if MAIN_CAMERA not in chosen and (mapped := [name for name in chosen if name in self.cameras]):
             return self.cameras[mapped[0]]
@@ -196,7 +204,7 @@ class Take:
 
     @cached_property
     def lead(self) -> Signal | None:
-        """The stream whose samples the export's steps follow: the main camera, where the take has any camera."""
+        """Return the stream that the export's steps follow, which is the main camera if the take has cameras."""
         if self.cameras or self.manifest.engine or any(name in self.manifest.streams for name in MAIN_NAMES):
             return self.camera
         mapped = [self.features[key].stream for key in sorted(self.features)]  # the action first
@@ -205,12 +213,13 @@ class Take:
 
     @property
     def master(self) -> Signal | None:
+        """Return the stream with the reference clock: the manifest's `master`, or else the lead."""
         name = self.manifest.master
         return (self.signals.get(name) or self._camera_in(name)) if name else self.lead
 
     @cached_property
     def exported_cameras(self) -> dict[str, Signal]:
-        """By the key that each has in an export."""
+        """Return the cameras to export, by export key."""
         profile, main = self.program.export, self.camera
         if profile.cameras:
             chosen = {name: camera for name, stream in profile.cameras.items() if (camera := self.named(stream))}
@@ -226,78 +235,89 @@ class Take:
 
     @cached_property
     def features(self) -> dict[str, FeatureMap]:
-        """What the source makes features of, and over that what the program maps."""
+        """Return the features by export key: the source's own, overridden by those that the program maps."""
         profile = self.program.export
-        own = {
+        from_source = {
             key: FeatureMap(stream=name, fields=fields)
             for name, signal in self.signals.items()
             for key, fields in signal.stream.exports_as.items()
             if profile.source_features
         }
         if self.manifest.engine and game_session.ACTIONS in self.signals and profile.source_features:
-            own[ACTION] = FeatureMap(stream=game_session.ACTIONS)
-        chosen = {key: self._choice(key, each) for key, each in profile.features.items()}
-        return {key: each for key, each in (own | chosen).items() if each}
+            from_source[ACTION] = FeatureMap(stream=game_session.ACTIONS)
+        from_program = {key: self._choice(key, mapping) for key, mapping in profile.features.items()}
+        return {key: mapping for key, mapping in (from_source | from_program).items() if mapping}
 
     def _choice(self, key: str, mapping: FeatureMap) -> FeatureMap | None:
-        """The first whose stream this take has, and of those the first whose fields it has."""
-        meant = [each for each in mapping.choices if fits(self.manifest.plain(), each.where)]
-        present = [(each, signal) for each in meant if (signal := self.named(each.stream)) and signal.stream.samples]
+        """Pick the first alternative whose stream and fields are present, or else the first whose stream is."""
+        applicable = [choice for choice in mapping.choices if fits(self.manifest.plain(), choice.where)]
+        present = [
+            (choice, signal) for choice in applicable if (signal := self.named(choice.stream)) and signal.stream.samples
+        ]
         if not present:
-            return None if key in self.program.export.optional or not meant else meant[0]
-        return next((each for each, signal in present if signal.has_fields(each.fields)), present[0][0])
+            return None if key in self.program.export.optional or not applicable else applicable[0]
+        return next((choice for choice, signal in present if signal.has_fields(choice.fields)), present[0][0])
 
     @cached_property
     def depths(self) -> dict[str, DepthMap]:
-        """By the key that each has in an export."""
+        """Return the depth streams to export, by export key."""
         profile = self.program.export
         return {k: d for k, d in profile.depth_maps.items() if k not in profile.optional or d.stream in self.signals}
 
     @property
     def mapped_streams(self) -> list[str]:
-        named = [*(each.stream for each in self.features.values()), *(each.stream for each in self.depths.values())]
+        """Return the names of the streams that features, depth maps and retargeting read."""
+        named = [
+            *(mapping.stream for mapping in self.features.values()),
+            *(mapping.stream for mapping in self.depths.values()),
+        ]
         return [*named, *self.motion_streams]
 
     @cached_property
     def motion_streams(self) -> list[str]:
-        """Those that a robot could follow, if the take has no actions of its own. Fingertips go before a palm."""
-        transfer, filled = self.program.transfer, [each for each in self.signals.values() if each.stream.samples]
+        """Return the streams to retarget to a robot, if the take has no actions. The most detailed hand is first."""
+        transfer, non_empty = (
+            self.program.transfer,
+            [signal for signal in self.signals.values() if signal.stream.samples],
+        )
         if not transfer.embodiment or ACTION in self.features:
             return []
         if transfer.stream:
-            return [each.name for each in filled if each.name == transfer.stream]
-        hands = sorted((each for each in filled if each.kind == "hands"), key=lambda each: -len(each.numeric_columns))
-        is_gripper = [each for each in filled if (each.stream.frame or "").endswith(("_tcp", "_camera"))]
-        return [each.name for each in hands or is_gripper]
+            return [signal.name for signal in non_empty if signal.name == transfer.stream]
+        hands = sorted(
+            (signal for signal in non_empty if signal.kind == "hands"), key=lambda signal: -len(signal.numeric_columns)
+        )
+        grippers = [signal for signal in non_empty if (signal.stream.frame or "").endswith(("_tcp", "_camera"))]
+        return [signal.name for signal in hands or grippers]
 
     def is_optional(self, signal: Signal) -> bool:
-        """Whether all that the program wants of it may be absent, and is then masked."""
-        streams = {key: each.name for key, each in self.exported_cameras.items()}
-        streams |= {key: each.stream for key, each in self.features.items()}
-        streams |= {key: each.stream for key, each in self.depths.items()}
+        """Return whether every export key that uses the stream may be absent and masked."""
+        streams = {key: camera.name for key, camera in self.exported_cameras.items()}
+        streams |= {key: mapping.stream for key, mapping in self.features.items()}
+        streams |= {key: mapping.stream for key, mapping in self.depths.items()}
         keys = {key for key, name in streams.items() if name == signal.name}
         is_needed = signal is self.lead or signal.name in self.program.streams
         return not is_needed and keys <= set(self.program.export.may_lack)
 
     @property
     def footage(self) -> str | None:
-        """A digest of the lead's file and of the capture's place in it."""
+        """Return a digest of the lead stream's file and of the capture's part in it."""
         return (
             digest_of([*self.lead.file.originals.values()], self.lead.file.settings.get("part")) if self.lead else None
         )
 
     @property
     def has_chains(self) -> bool:
-        """Whether any feature may go through the transforms of other pose streams."""
-        return any(each.transform or each.pixels_of in ("points", "gaze") for each in self.features.values())
+        """Return whether any feature may need the transforms of other pose streams."""
+        return any(feature.transform or feature.pixels_of in ("points", "gaze") for feature in self.features.values())
 
     def has_lens(self, camera: Signal) -> bool:
-        """Not if an engine drew it: a game or a simulator may stop dead, fade to black or flash."""
+        """Return whether a real camera filmed it. Rendered video may legitimately freeze, fade to black or flash."""
         return not self.manifest.engine and camera.origin not in (Origin.SIM_TRUTH, Origin.GENERATED)
 
     @cached_property
     def unread(self) -> list[Unread]:
-        """All that stays in the originals alone: whole files, and parts of those that were read."""
+        """Return the files, and the parts of files, that became no stream."""
         unread = list(self.unread_files)
         for file in self.files:
             unread += [item.model_copy(update={"file": file.path}) for item in file.reading.unread]
@@ -307,9 +327,11 @@ class Take:
 
     @property
     def device(self) -> dict[str, str]:
+        """Return what the files say about the recording device."""
         return {key: value for file in self.files for key, value in file.reading.device.items()}
 
     def named(self, name: str) -> Signal | None:
+        """Return the stream with this name, where `main` means the main camera."""
         return self.camera if name == MAIN_CAMERA else self.signals.get(name)
 
 

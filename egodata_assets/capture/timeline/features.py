@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from egodata_assets.capture.streams.take import Signal
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import BadDataError, nearest
-from egodata_assets.core.programs.spec import FeatureMap, GameSchema
+from egodata_assets.core.programs.export import FeatureMap
+from egodata_assets.core.programs.game import GameSchema
 from egodata_assets.sources.readers.game_session import ACTIONS
 from egodata_assets.sources.readers.rows import column_name, leaves
 

@@ -15,7 +15,7 @@ from egodata_assets.capture.timeline.steps import Schedule
 from egodata_assets.core.arrays import Flags, Integers
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.geometry.rotations import Numbers, from_matrices, slerp, to_matrices
-from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.programs.export import FeatureMap
 from egodata_assets.core.records.geometry import RotationFields
 from egodata_assets.core.records.time import NS_PER_S, to_ns
 from egodata_assets.core.records.timeline import Sampling

@@ -29,7 +29,7 @@ from egodata_assets.capture.timeline.steps import Schedule, export_grid, is_too_
 from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.programs.spec import FEEDBACK_KEYS, DepthMap, FeatureMap
+from egodata_assets.core.programs.export import FEEDBACK_KEYS, DepthMap, FeatureMap
 from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning

@@ -1,4 +1,4 @@
-"""Opening video files, and what their outermost structure says."""
+"""Opens media files safely, and detects truncation from their container structure."""
 
 import struct
 from contextlib import closing
@@ -16,23 +16,26 @@ _EBML = b"\x1a\x45\xdf\xa3"
 
 
 def open_audio(path: Path) -> closing[InputContainer]:
+    """Open an audio or video file for its sound."""
     return open_video(path, also=",wav,flac,mp3,ogg")
 
 
 def open_video(path: Path, also: str = "") -> closing[InputContainer]:
-    # Playlists and concat scripts would open other files and hosts, so only self-contained formats are let in.
+    """Open a video file. `also` appends formats to FFmpeg's whitelist, each after a comma."""
+    # Playlists and concat scripts would open other files and hosts, so only self-contained formats are allowed.
     options = {"format_whitelist": f"mov,matroska,avi,mpegts{also}", "protocol_whitelist": "file"}
     return closing(av.open(f"file:{path}", container_options=options, metadata_errors="replace"))
 
 
 def container_kind(path: Path) -> Literal["mp4", "matroska"] | None:
+    """Return the container format that the file's first bytes indicate, or None for any other."""
     with path.open("rb") as file:
         head = file.read(8)
     return "mp4" if head[4:] in _MP4_BOXES else "matroska" if head[:4] == _EBML else None
 
 
 def missing_bytes(path: Path) -> int:
-    """How far the container's own lengths reach past the end of the file."""
+    """Return how many bytes shorter the file is than its container declares."""
     kind, size = container_kind(path), path.stat().st_size
     with path.open("rb") as file:
         declared = (
@@ -77,5 +80,5 @@ def _matroska_length(file: BinaryIO) -> int:
 
 
 def codec_threads() -> int:
-    """Each holds frames of its own, and FFmpeg gains nothing beyond 16."""
+    """Return the number of threads for a codec. Each buffers frames, and FFmpeg gains nothing beyond 16."""
     return min(settings.cores(), 16)

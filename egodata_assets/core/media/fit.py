@@ -25,13 +25,15 @@ _TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")], 270
 
 
 def _as_luma(gray: VideoFrame) -> VideoFrame:
-    """The scaler takes every grey picture for full range, whatever its tag."""
+    """Convert a grey frame to YUV, since FFmpeg's scaler treats all grey frames as full range."""
     planes = np.full((3, gray.height, gray.width), 128, np.uint8)
     planes[0] = gray.to_ndarray(format="gray")
     return VideoFrame.from_ndarray(planes, format="yuv444p")
 
 
 class FrameResizer:
+    """A converter of one camera's frames to a clip's size, orientation and colour space."""
+
     def __init__(self, picture: Picture, width: int, height: int, scratch: Path) -> None:
         self._picture, self._size = picture, (width, height)
         self._lut = scratch / "tone.cube"
@@ -40,6 +42,7 @@ class FrameResizer:
             write_lut(picture.hdr, self._lut)
 
     def fit(self, frame: VideoFrame) -> VideoFrame:
+        """Return the frame upright, scaled and letterboxed, as yuv420p."""
         is_gray = frame.format.name.startswith("gray")
         if is_gray and not self._picture.full_range:
             frame = _as_luma(frame)
@@ -56,6 +59,7 @@ class FrameResizer:
         return result
 
     def black(self) -> VideoFrame:
+        """Return a black frame of the output size."""
         width, height = self._size
         planes = np.full((height * 3 // 2, width), 128, np.uint8)
         planes[:height] = 16

@@ -19,6 +19,7 @@ _BT709 = 1
 
 
 def create_mp4(path: Path, rate_hz: Fraction) -> OutputContainer:
+    """Open an MP4 file for writing, with exact frame times and reproducible bytes."""
     # Every frame gets a whole number of ticks, and no edit list rounds the last one away.
     timescale = rate_hz.numerator * max(1, 15360 // rate_hz.numerator)
     options = {"video_track_timescale": str(timescale), "use_editlist": "0", "fflags": "+bitexact"}
@@ -29,7 +30,7 @@ def create_mp4(path: Path, rate_hz: Fraction) -> OutputContainer:
 def encoder(
     path: Path, width: int, height: int, rate_hz: Fraction, encoding: Encoding, codec: Codec = "h264"
 ) -> Iterator[Callable[[VideoFrame], None]]:
-    """Gives a function that appends one yuv420p frame. Equal arguments give files whose packets can be mixed."""
+    """Yield a function that appends a yuv420p frame. Files made with equal arguments can be spliced by packet."""
     options = {
         "crf": str(encoding.crf),
         "preset": encoding.preset,
@@ -66,18 +67,19 @@ def encoder(
 
 
 def packets_from(container: InputContainer, rate_hz: Fraction, frame: int) -> Iterator[tuple[int, Packet]]:
-    """Packets with their frame numbers, from the last keyframe at or before `frame`."""
+    """Yield packets with their frame numbers, starting at the last keyframe at or before `frame`."""
     stream = container.streams.video[0]
     assert stream.time_base
     ticks_per_frame = 1 / (rate_hz * stream.time_base)
     container.seek(int(frame * ticks_per_frame), stream=stream)
-    ticks = float(ticks_per_frame)  # a fraction would cost more than the packet
+    ticks = float(ticks_per_frame)  # Fraction arithmetic is slower than demuxing
     for packet in container.demux(stream):
         if packet.pts is not None:
             yield round(packet.pts / ticks), packet
 
 
 def read_frames(path: Path, rate_hz: Fraction, frames: range) -> Iterator[VideoFrame]:
+    """Decode a range of frames from a file that `encoder` wrote."""
     with open_video(path) as container:
         stream = container.streams.video[0]
         stream.thread_count = 1  # so that each packet gives its own frame at once

@@ -1,4 +1,4 @@
-"""How long a WAV, MP3 or Ogg file says that it is. FFmpeg reads a part of one as if it were whole."""
+"""Reads the length that a WAV, MP3 or Ogg file declares, since FFmpeg reads a truncated one without complaint."""
 
 import struct
 from typing import BinaryIO
@@ -14,7 +14,7 @@ _MP3_RATES_HZ = (44_100, 48_000, 32_000, 0)
 
 
 def declared_length(file: BinaryIO, size: int) -> int:
-    """Return the least number of bytes that the whole file has, or 0 for a file of another kind."""
+    """Return the minimum size in bytes of the complete file, or 0 for another format."""
     head = file.read(12)
     if head[:4] + head[8:] in (b"RIFFWAVE", b"RF64WAVE", b"BW64WAVE"):
         return _wav_length(file)
@@ -36,7 +36,7 @@ def _wav_length(file: BinaryIO) -> int:
 
 
 def _ogg_length(file: BinaryIO, size: int) -> int:
-    """Ogg states no length, but flags its last page. A copy that stopped may have zeros in place of the rest."""
+    """Walk the pages to the one flagged as last, since Ogg states no length. A partial copy may end in zeros."""
     position, has_ended = 0, False
     while position < size:
         file.seek(position)
@@ -49,7 +49,7 @@ def _ogg_length(file: BinaryIO, size: int) -> int:
 
 
 def _mp3_length(file: BinaryIO, size: int, head: bytes) -> int:
-    """Most encoders count the frames in the first one. Without that, only a cut inside a frame shows."""
+    """Walk the frames, using the count that most encoders write. Without it, only a cut inside a frame shows."""
     position = 0
     if head.startswith(b"ID3") and len(head) >= 10:
         position = 10 + sum(byte << 7 * (3 - place) for place, byte in enumerate(head[6:10]))

@@ -13,13 +13,13 @@ type Piece = tuple[Path, range]
 
 
 def codec_header(path: Path) -> bytes:
-    """Packets under different headers decode to wrong pictures in one file, and no decoder says so."""
+    """Return the video's codec header. Packets with different headers decode wrongly in one file, with no error."""
     with open_video(path) as container:
         return bytes(container.streams.video[0].codec_context.extradata or b"")
 
 
 def pieces_of(path: Path, clip: Clip, frames: range, scratch: Path) -> list[Piece]:
-    """The range as pieces that each begin on a keyframe. Only the frames before the first are encoded again."""
+    """Split a range into pieces that start on keyframes, re-encoding only the frames before the first keyframe."""
     keyframe = min(frames.start + -frames.start % clip.encoding.gop, frames.stop)
     if keyframe == frames.start:
         return [(path, frames)]
@@ -28,10 +28,11 @@ def pieces_of(path: Path, clip: Clip, frames: range, scratch: Path) -> list[Piec
         return [lead]
     if codec_header(lead[0]) == codec_header(path):
         return [lead, (path, range(keyframe, frames.stop))]
-    return [encode_again(path, clip, frames, scratch / "whole.mp4")]  # the clip is another x264's
+    return [encode_again(path, clip, frames, scratch / "whole.mp4")]  # another x264 version encoded the clip
 
 
 def encode_again(path: Path, clip: Clip, frames: range, target: Path, codec: Codec = "h264") -> Piece:
+    """Re-encode a range of a clip into a new file."""
     with encoder(target, clip.width, clip.height, clip.rate_hz, clip.encoding, codec) as write:
         for frame in read_frames(path, clip.rate_hz, frames):
             write(frame)
@@ -39,6 +40,8 @@ def encode_again(path: Path, clip: Clip, frames: range, target: Path, codec: Cod
 
 
 class Shard:
+    """An MP4 file that is built by copying packets from clips with the same codec header."""
+
     def __init__(self, path: Path, rate_hz: Fraction, header: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.header = header
@@ -49,6 +52,7 @@ class Shard:
         self._stream: VideoStream | None = None
 
     def append(self, path: Path, frames: range) -> None:
+        """Copy a range of frames, which must start on a keyframe."""
         with open_video(path) as source:
             if self._stream is None:
                 # Opaque, or PyAV opens an encoder that it never uses.
@@ -64,4 +68,5 @@ class Shard:
                 self._container.mux(packet)
 
     def close(self) -> None:
+        """Finish the file."""
         self._container.close()

@@ -28,6 +28,7 @@ def _pq_nits(signal: Pixels) -> Pixels:
 
 
 def write_lut(transfer: Literal["hlg", "pq"], path: Path) -> None:
+    """Write the look-up table for a transfer function as a `.cube` file."""
     axis = np.linspace(0, 1, _POINTS)
     signal = np.stack(np.meshgrid(axis, axis, axis, indexing="ij")[::-1], axis=-1).reshape(-1, 3)  # red runs fastest
     nits = _hlg_nits(signal) if transfer == "hlg" else _pq_nits(signal)

@@ -16,7 +16,7 @@ _timed_out_at: dict[str, float] = {}  # by repository
 
 
 class DownloadError(Exception):
-    """Why a download failed, in a few words."""
+    """A failed download, with its cause in a few words."""
 
 
 def cached(repository: str, revision: str, files: Sequence[str]) -> Path | None:
@@ -33,20 +33,25 @@ def download(repository: str, revision: str, files: Sequence[str], timeout_s: fl
 
     is_short = timeout_s is None and time.monotonic() - _timed_out_at.get(repository, float("-inf")) < _SHORT_FOR_S
     wait_s = timeout_s or (_SHORT_TIMEOUT_S if is_short else _TIMEOUT_S)
-    answer: Future[Any] = Future()
+    metadata: Future[Any] = Future()
 
-    def ask() -> None:
+    def request_metadata() -> None:
         try:
             url = hf_hub_url(repository, files[0], revision=revision)
-            answer.set_result(get_hf_file_metadata(url, timeout=2 * wait_s))
-        except Exception as error:  # it has many of its own, and so has its HTTP library
-            answer.set_exception(error)
+            metadata.set_result(get_hf_file_metadata(url, timeout=2 * wait_s))
+        except Exception as error:  # the hub's client and its HTTP library raise many types
+            metadata.set_exception(error)
 
     try:
-        Thread(target=ask, daemon=True).start()  # a firewall that drops packets would outwait its own time-out
-        size_bytes = answer.result(wait_s).size
+        Thread(
+            target=request_metadata, daemon=True
+        ).start()  # the client's time-out is not enough if packets are dropped
+        size_bytes = metadata.result(wait_s).size
         with progress.task(f"Downloading {repository}", size_bytes) as advance:
-            paths = [hf_hub_download(repository, name, revision=revision, tqdm_class=_bar(advance)) for name in files]
+            paths = [
+                hf_hub_download(repository, name, revision=revision, tqdm_class=_progress_bar(advance))
+                for name in files
+            ]
     except TimeoutError:
         if not is_short:
             _timed_out_at[repository] = time.monotonic()
@@ -57,7 +62,7 @@ def download(repository: str, revision: str, files: Sequence[str], timeout_s: fl
     return Path(paths[0])
 
 
-def _bar(advance: progress.Advance) -> Any:
+def _progress_bar(advance: progress.Advance) -> Any:
     """Return a progress bar class for the hub's library, which reports to ours and draws nothing."""
     from huggingface_hub.utils.tqdm import tqdm
 

@@ -1,6 +1,6 @@
-"""The one registry of models, and where each one's files are found.
+"""The registry of pretrained models, and the search for their files.
 
-That is a file that the user names, `EGODATA_MODELS`, the Hugging Face hub, or a Python package.
+A model comes from a file that the user names, `EGODATA_MODELS`, the Hugging Face hub, or a Python package.
 """
 
 import hashlib
@@ -24,11 +24,11 @@ _FETCH_TIMEOUT_S = 60
 
 
 class NoModelError(Exception):
-    """Why a detector cannot run, and what would let it."""
+    """A model that cannot be used. The message gives the cause and the remedy."""
 
 
 class AbsentModelError(NoModelError):
-    """The model is not on this machine. Nothing is wrong with what is."""
+    """A model that is not installed or downloaded, as opposed to one that is broken."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ class ModelSpec:
     publisher: str
     licence: str
     source: HubFiles | PackageFiles
-    kinds: tuple[str, ...] = ()  # what it finds, by which it is known too
-    extra: str | None = None  # of egodata, that it needs
-    module: str | None = None  # of that extra, that runs it
+    kinds: tuple[str, ...] = ()  # what it detects; each also works as its name
+    extra: str | None = None  # the egodata extra that it needs
+    module: str | None = None  # the module in that extra that runs it
 
 
 YUNET = ModelSpec(
@@ -158,8 +158,8 @@ def registered_models() -> tuple[ModelSpec, ...]:
     )
     specs = tuple(dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, *declared)))
     names = [name for spec in specs for name in {spec.name, *spec.kinds}]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise EgodataError(f"Two models are named `{twice[0]}`. Rename the plug-in's, or uninstall its package.")
+    if duplicates := [name for name in names if names.count(name) > 1]:
+        raise EgodataError(f"Two models are named `{duplicates[0]}`. Rename the plug-in's, or uninstall its package.")
     return specs
 
 
@@ -169,10 +169,10 @@ def find_model(name: str, *, download: bool = True) -> LocalModel:
     if spec is None:
         raise AbsentModelError(f"no installed package has the model `{name}`. Install it again")
     if isinstance(spec.source, PackageFiles):
-        return _in_its_package(spec, spec.source)
+        return _from_package(spec, spec.source)
     if spec.module:
         _module_folder(spec, spec.module)
-    return _named(spec.source) or _in_the_models_folder(spec.source) or _from_the_hub(spec, spec.source, download)
+    return _from_environment(spec.source) or _from_models_folder(spec.source) or _from_hub(spec, spec.source, download)
 
 
 def local_model_digest(name: str, *, download: bool = False) -> str | None:
@@ -188,13 +188,13 @@ def fetch_model(spec: ModelSpec) -> LocalModel:
     pin, models = spec.source, settings.models_folder()
     if not isinstance(pin, HubFiles):
         return find_model(spec.name)
-    if named := _named(pin):
-        return named
+    if override := _from_environment(pin):
+        return override
     if not models:
-        return _from_the_hub(spec, pin, True, _FETCH_TIMEOUT_S)
+        return _from_hub(spec, pin, True, _FETCH_TIMEOUT_S)
     folder = pin.folder_in(models)
     if missing := [name for name in pin.files if not (folder / name).is_file()]:
-        downloads = _from_the_hub(spec, pin, True, _FETCH_TIMEOUT_S).path.parent
+        downloads = _from_hub(spec, pin, True, _FETCH_TIMEOUT_S).path.parent
         folder.mkdir(parents=True, exist_ok=True)
         for name in reversed(missing):  # the weights last, so that a model is found whole or not at all
             shutil.copyfile(downloads / name, draft := folder / f".{uuid.uuid4().hex}")
@@ -209,7 +209,7 @@ def _module_folder(spec: ModelSpec, name: str) -> Path:
     return Path(module.origin).parent
 
 
-def _in_its_package(spec: ModelSpec, source: PackageFiles) -> LocalModel:
+def _from_package(spec: ModelSpec, source: PackageFiles) -> LocalModel:
     if not (paths := sorted(_module_folder(spec, source.module).glob(source.pattern))):
         raise NoModelError(f"{source.module} has no {source.pattern}. Install it again")
     hashes = [_sha256(path) for path in paths]
@@ -222,16 +222,16 @@ def _in_its_package(spec: ModelSpec, source: PackageFiles) -> LocalModel:
     return LocalModel(Model(name=spec.name, sha256=digest), paths[0])
 
 
-def _named(pin: HubFiles) -> LocalModel | None:
-    if not pin.variable or not (named := os.environ.get(pin.variable)):
+def _from_environment(pin: HubFiles) -> LocalModel | None:
+    if not pin.variable or not (value := os.environ.get(pin.variable)):
         return None
-    path = Path(named).expanduser()
+    path = Path(value).expanduser()
     if not (path := path / pin.weights if pin.others else path).is_file():
         raise NoModelError(f"{pin.variable} leads to {path}, which is not a file. Correct it")
     return LocalModel(Model(name=path.parent.name if pin.others else path.name, sha256=_sha256(path)), path)
 
 
-def _in_the_models_folder(pin: HubFiles) -> LocalModel | None:
+def _from_models_folder(pin: HubFiles) -> LocalModel | None:
     if not (models := settings.models_folder()) or not (path := pin.folder_in(models) / pin.weights).exists():
         return None
     if missing := [name for name in pin.others if not path.with_name(name).is_file()]:
@@ -239,7 +239,7 @@ def _in_the_models_folder(pin: HubFiles) -> LocalModel | None:
     return _verified(pin, path)
 
 
-def _from_the_hub(spec: ModelSpec, pin: HubFiles, download: bool, timeout_s: float | None = None) -> LocalModel:
+def _from_hub(spec: ModelSpec, pin: HubFiles, download: bool, timeout_s: float | None = None) -> LocalModel:
     if path := hub.cached(pin.repository, pin.revision, pin.files):
         return _verified(pin, path)
     if not download:
@@ -266,12 +266,12 @@ def _verified(pin: HubFiles, path: Path) -> LocalModel:
 
 
 def _sha256(path: Path) -> str:
-    facts = path.stat()
-    return _hashed(path, facts.st_size, facts.st_mtime_ns)
+    status = path.stat()
+    return _cached_sha256(path, status.st_size, status.st_mtime_ns)
 
 
 @cache
-def _hashed(path: Path, *changes_with: int) -> str:
+def _cached_sha256(path: Path, *cache_key: int) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,7 +7,7 @@ from typing import Any
 
 from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.errors import EgodataError, nearest
-from egodata_assets.core.programs.spec import GrootProfile
+from egodata_assets.core.programs.export import GrootProfile
 from egodata_assets.core.records.timeline import Feature, Layout
 
 ANNOTATION = "annotation.human.task_description"

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from egodata_assets.core.programs.spec import GameSchema
+from egodata_assets.core.programs.game import GameSchema
 from egodata_assets.core.records.feedback import Metric
 from egodata_assets.reports.feedback.statistics import Numbers
 

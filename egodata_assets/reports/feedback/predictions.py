@@ -16,7 +16,7 @@ from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.features import NO_COMMAND
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.programs.spec import GameSchema
+from egodata_assets.core.programs.game import GameSchema
 from egodata_assets.core.records.feedback import Metric
 from egodata_assets.core.records.release import EvaluationSet, Plan, ReleasedEpisode
 from egodata_assets.core.records.timeline import View

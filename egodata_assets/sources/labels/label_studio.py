@@ -158,7 +158,7 @@ def _drafts(place: str, work: _Annotation, result: dict[str, Any]) -> Iterator[D
             spans.append(((first - 1) / rate, last / rate, ()))
     else:
         fields |= {"layer": "geometry", "kind": "box", "objects": (str(result.get("id") or _track_name(place)),)}
-        spans = [(own[0].start, own[-1].end, own) for own in _tracks(value["sequence"], rate)]  # type: ignore[misc]
+        spans = [(track[0].start, track[-1].end, track) for track in _tracks(value["sequence"], rate)]  # type: ignore[misc]
     texts = value.get(TIMELINE) or value.get("labels") or [""]
     mark = fingerprint(value)
     for index, (text, (start, end, outlines)) in enumerate(
@@ -166,8 +166,8 @@ def _drafts(place: str, work: _Annotation, result: dict[str, Any]) -> Iterator[D
     ):
         layer, text = layer_and_text(text) if result.get("from_name") == ALL_LAYERS else (None, text)
         key = f"{result.get('id') or mark}{f'#{index}' if index else ''}"
-        own = fields | {"text": text} | ({"layer": layer} if layer else {})
-        yield Draft(place, work.video, start, end, own, outlines, (100, 100), key, work.name, mark)
+        label_fields = fields | {"text": text} | ({"layer": layer} if layer else {})
+        yield Draft(place, work.video, start, end, label_fields, outlines, (100, 100), key, work.name, mark)
 
 
 def _track_name(place: str) -> str:

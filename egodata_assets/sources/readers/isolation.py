@@ -17,9 +17,9 @@ from egodata_assets.sources.readers.accounting import read_and_account
 from egodata_assets.sources.readers.base import Dataset, Reader, ReadError
 
 _UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
-_SLOWEST_BYTES_A_SECOND = 200_000
+_MIN_BYTES_PER_S = 200_000
 _LARGE_BYTES = 200_000_000  # a new process costs little beside such a file, and an idle one keeps its memory
-# Their idle threads spin, and what they are given here is too small to share out.
+# These libraries' idle threads spin, and their work here is too small to gain from threads.
 _CHILD = Subprocess({"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"})
 
 
@@ -28,9 +28,12 @@ class DecoderError(ReadError):
 
 
 def call_in_subprocess[T](work: Callable[[], T], size_bytes: int) -> T:
-    """Call a function that decodes so many bytes. Raise ProcessDiedError if it crashes or hangs."""
+    """Call a function in the subprocess. Raise ProcessDiedError if it crashes or hangs.
+
+    `size_bytes` is how much it decodes, and lengthens the timeout.
+    """
     hang_s = settings.hang_s()
-    timeout_s = (hang_s + size_bytes / _SLOWEST_BYTES_A_SECOND, hang_s)
+    timeout_s = (hang_s + size_bytes / _MIN_BYTES_PER_S, hang_s)
     result = _CHILD.call(partial(_with_cores, settings.cores(), work), timeout_s=timeout_s)
     if size_bytes > _LARGE_BYTES:
         _CHILD.stop()
@@ -39,20 +42,20 @@ def call_in_subprocess[T](work: Callable[[], T], size_bytes: int) -> T:
 
 def read_in_subprocess(reader: Reader, path: Path, into: Path, options: Mapping[str, str], size_bytes: int) -> Reading:
     """Read a file into a folder. Raise DecoderError if it crashes or hangs its reader."""
-    return _tried_twice(reader, size_bytes, partial(_read, reader.name, path, into, options), into)
+    return _call_with_retry(reader, size_bytes, partial(_read, reader.name, path, into, options), into)
 
 
 def list_in_subprocess(reader: Reader, name: str, path: Path) -> Dataset:
     """List a lone file's parts. One that crashes or hangs its reader has none, so it is one held capture."""
     try:
-        return _tried_twice(reader, path.stat().st_size, partial(_list, reader.name, name, path))
+        return _call_with_retry(reader, path.stat().st_size, partial(_list, reader.name, name, path))
     except DecoderError:
         return Dataset([], [])
 
 
-def _tried_twice[T](reader: Reader, size_bytes: int, work: Callable[[], T], into: Path | None = None) -> T:
-    """A file is blamed only if a new process ends the same way on it, since the first may have been killed."""
-    ends = set[int]()
+def _call_with_retry[T](reader: Reader, size_bytes: int, work: Callable[[], T], into: Path | None = None) -> T:
+    """Retry until the process dies twice in the same way, since one death may not be the file's fault."""
+    exit_statuses = set[int]()
     while True:
         try:
             return call_in_subprocess(work, size_bytes)
@@ -61,16 +64,16 @@ def _tried_twice[T](reader: Reader, size_bytes: int, work: Callable[[], T], into
             if into:
                 shutil.rmtree(into)
                 into.mkdir()
-            if error.status in ends:
-                raise DecoderError(_cause(reader, error)) from None
-            ends.add(error.status)
+            if error.status in exit_statuses:
+                raise DecoderError(_failure_message(reader, error)) from None
+            exit_statuses.add(error.status)
 
 
-def _cause(reader: Reader, error: ProcessDiedError) -> str:
+def _failure_message(reader: Reader, error: ProcessDiedError) -> str:
     if error.has_hung:
-        return f"it hangs the {reader.name} reader, twice in a row. Get a sound copy, or raise EGODATA_HANG_S."
+        return f"it hangs the {reader.name} reader, twice in a row. Get an undamaged copy, or raise EGODATA_HANG_S."
     remedy = ", or give it more memory" * (error.status == -signal.SIGKILL)
-    return f"it crashes the {reader.name} reader, twice in a row ({error.how}). Get a sound copy{remedy}."
+    return f"it crashes the {reader.name} reader, twice in a row ({error.how}). Get an undamaged copy{remedy}."
 
 
 def _with_cores[T](cores: int, work: Callable[[], T]) -> T:
@@ -89,7 +92,7 @@ def read_or_fault(reader: Reader, path: Path, into: Path, options: Mapping[str, 
     except ReadError as error:
         raise_if_system_error(error)
         return Reading(fault=error.fault)
-    except _UNEXPECTED_SHAPES as error:  # held with its cause, so that it never stops a batch or waits for ever
+    except _UNEXPECTED_SHAPES as error:  # holds the capture, instead of failing the batch on every run
         raise_if_system_error(error)
         cause = f"it is not laid out as the {reader.name} reader expects ({type(error).__name__}: {str(error)[:120]})."
         return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))

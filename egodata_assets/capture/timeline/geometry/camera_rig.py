@@ -15,7 +15,7 @@ from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.framing import Framing, box_onto, even
 from egodata_assets.core.geometry.rotations import flaws_of, to_matrices
 from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
-from egodata_assets.core.programs.spec import CameraFraming, ExportProfile
+from egodata_assets.core.programs.export import CameraFraming, ExportProfile
 from egodata_assets.core.records.calibration import CameraCalibration, ExportedCamera, Lens, Rig
 from egodata_assets.core.records.geometry import METRES, CalibrationSource, StatedTransform
 from egodata_assets.core.records.streams import Picture

@@ -19,7 +19,7 @@ from egodata_assets.core.errors import BadDataError, counted, some_of
 from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.rotations import Numbers, from_matrices, names_of, to_matrices
 from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
-from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.programs.export import FeatureMap
 from egodata_assets.core.records.geometry import METRES, RotationFields, has_angles
 from egodata_assets.core.records.time import to_ns
 

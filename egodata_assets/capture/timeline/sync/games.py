@@ -14,7 +14,7 @@ from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.capture.timeline.sync.comparison import Comparer, Comparison, Purpose
 from egodata_assets.capture.timeline.sync.signals import between_frames, is_later
 from egodata_assets.core.errors import BadDataError
-from egodata_assets.core.programs.spec import FeatureMap
+from egodata_assets.core.programs.export import FeatureMap
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers.game_session import ACTIONS
 from egodata_assets.sync.matching import Matcher, Method

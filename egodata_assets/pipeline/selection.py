@@ -1,0 +1,106 @@
+"""Selects captures by id, manifest keys, program, contributor or authorization."""
+
+import json
+from collections.abc import Mapping
+from difflib import get_close_matches
+
+import polars as pl
+
+from egodata_assets import catalog
+from egodata_assets.capture import attribution, ledger, rights
+from egodata_assets.capture.ingest import custody
+from egodata_assets.core.errors import EgodataError, nearest, some_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import is_name
+from egodata_assets.core.records.manifest import fits, person_key
+from egodata_assets.pipeline import derivatives
+from egodata_assets.pipeline.staleness import STALENESS, backlog, has_outdated_code, pending
+
+
+def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
+    """Return the stale captures of a program and of those that it draws on, with their stale sources."""
+    program_names = (program, *programs.get(program).draws_on)
+    keys = plain_keys_by_capture(lake)
+    lake_backlog = backlog(lake, programs, fetch_models=True, columns=STALENESS)
+    in_program = {capture for capture in lake_backlog.stale if keys.get(capture, {}).get("program") in program_names}
+    sources = derivatives.sources_of(lake_backlog.table, in_program)
+    return [capture for capture in lake_backlog.stale if capture in in_program or capture in sources]
+
+
+def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:
+    """Return the plain keys of pending captures, whose catalog rows are missing or out of date."""
+    custodies = (custody.load(lake, capture) for capture in pending(lake))
+    return {
+        record.id: {"program": record.default_program} | record.manifest.plain() | {"id": record.id}
+        for record in custodies
+    }
+
+
+def plain_keys_by_capture(lake: Lake) -> dict[str, dict[str, str]]:
+    """Return every capture's plain keys, including captures that have not been judged yet."""
+    pending_keys = keys_of_pending(lake)
+    return {
+        capture: json.loads(text) for capture, text in catalog.read(lake, ("id", "keys")).iter_rows()
+    } | pending_keys
+
+
+def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[str]:
+    """Return the captures that match both the id and the keys. Raise EgodataError if there are none."""
+    capture_id = resolve(lake, capture) if capture else None
+    keys = plain_keys_by_capture(lake)
+    matches = [
+        candidate for candidate in sorted(keys) if capture_id in (None, candidate) and fits(keys[candidate], where)
+    ]
+    if not matches:
+        wanted = " and ".join(f"{key}={value}" for key, value in where.items())
+        raise EgodataError(f"No capture {f'has {wanted}' if where else 'is in the lake'}. `egodata status` lists them.")
+    return matches
+
+
+def under(lake: Lake, scope: str, name: str) -> list[str]:
+    """Return the captures that certainly belong to a `contributor` or an `authorization`, under any name."""
+    log = ledger.RIGHTS_OF[scope](name)
+    return [capture for capture in touched_by_name(lake, scope, name) if rights.is_theirs(lake, capture, log)]
+
+
+def touched_by_name(lake: Lake, scope: str, name: str) -> list[str]:
+    """Return every capture that a decision on this name affects, including by a former name or another spelling."""
+    log, loose_key = ledger.RIGHTS_OF[scope](name), attribution.loose_key(name)
+    table = catalog.read(lake, ("id", "rights_logs", "reworks", "uses", "pipeline_digest"))
+    may_be_outdated = (pl.col("reworks") > 0) & has_outdated_code(table)
+    outdated = {*pending(lake), *table.filter(may_be_outdated)["id"]}
+    affected = set(table.filter(pl.col("rights_logs").list.contains(log))["id"]) - outdated
+    for capture in outdated:
+        if log in rights.eligibility(lake, capture, custody.load(lake, capture).manifest, ()).logs:
+            affected.add(capture)
+    names = _names_by_capture(lake, scope)
+    return sorted(
+        affected | {capture for capture, spelling in names.items() if attribution.loose_key(spelling) == loose_key}
+    )
+
+
+def nearest_names(lake: Lake, scope: str, name: str) -> list[str]:
+    """Return up to five of the lake's contributors or authorizations, the most similar first."""
+    names = {person_key(spelling): spelling for spelling in _names_by_capture(lake, scope).values()}
+    return [names[key] for key in get_close_matches(person_key(name), names, n=5, cutoff=0)]
+
+
+def _names_by_capture(lake: Lake, scope: str) -> dict[str, str]:
+    keys = plain_keys_by_capture(lake)
+    return {
+        capture: name for capture, values in keys.items() if (name := values.get(scope) or values.get(f"{scope}_id"))
+    }
+
+
+def resolve(lake: Lake, name: str) -> str:
+    """Return a capture's full id, given the id or its unambiguous part before the 8 hex digits."""
+    if is_name(name) and ledger.exists(lake, name):
+        return name
+    known = list(plain_keys_by_capture(lake))
+    matches = [capture for capture in known if capture.rpartition("-")[0] == name and len(capture) == len(name) + 9]
+    if len(matches) == 1:
+        return matches[0]
+    suggestions = some_of(matches) or nearest(name, known, cutoff=0.5)
+    hint = f"Did you mean {suggestions}?" if suggestions else "`egodata status` lists them."
+    raise EgodataError(f"There is no capture {name!r} in {lake.store.url()}. {hint}")
