@@ -31,6 +31,7 @@ from egodata_assets.sync.clock import runs_in
 ACTION, STATE = "action", "observation.state"
 ESTIMATES = "estimates"  # the kind of a stream that an analyzer made
 MAIN_NAMES = ("head", game_session.VIDEO)
+_SMALL_ROWS, _SMALL_BYTES = 10_000, 250_000
 _ARIA_MAIN_CAMERAS = ("camera-rgb", "camera-slam-left", "slam-front-left")
 
 
@@ -51,6 +52,7 @@ class Signal:
     analyses: Mapping[str, Derived[Any] | NoModelError] = field(default_factory=dict)  # of a camera, by analyzer
     measurements: Mapping[str, Derived[Any]] = field(default_factory=dict)  # analyses that add columns, by column
     camera: str | None = None  # for an analyzer's stream, the camera that it was computed from
+    _small_tables: dict[Path, pl.DataFrame] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def reader_table(self) -> Path:
@@ -100,8 +102,13 @@ class Signal:
         return bool(self.tick_hz) or all(any(name.startswith(prefix) for name in known) for prefix in prefixes)
 
     def series(self, name: str) -> pl.Series:
-        """Return one column."""
-        return pl.read_parquet(self._table_with(name), columns=[name], glob=False).to_series()
+        """Return one column. A small table is read whole and kept, since opening it costs more than its rows do."""
+        path = self._table_with(name)
+        if path not in self._small_tables:
+            if self.stream.samples > _SMALL_ROWS or path.stat().st_size > _SMALL_BYTES:
+                return pl.read_parquet(path, columns=[name], glob=False).to_series()
+            self._small_tables[path] = pl.read_parquet(path, glob=False)
+        return self._small_tables[path].get_column(name)
 
     def column(self, name: str) -> NDArray[np.float64]:
         """Return one column as floats, with NaN for null."""
