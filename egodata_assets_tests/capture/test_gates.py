@@ -15,7 +15,7 @@ def all_gates():
     """Those that need a model, labels, a review, a sheet, a robot, depth or a replay are tested with their features."""
     apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay", "earlier_rejection"}
     apart |= {"sheet_understood", "consent_clear", "amendments_placed", "stated_origin"}
-    apart |= {"dataset_metadata", "dataset_cameras"}
+    apart |= {"dataset_metadata", "dataset_cameras", "analyzers_ran"}
     apart |= {"whole_topics", "one_publisher", "header_clocks"}  # with the bags, in sources/test_ros_gates.py
     return [gate for gate in run.all_gates() if not {gate.family, gate.name} & apart]
 

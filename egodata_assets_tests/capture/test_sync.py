@@ -134,7 +134,7 @@ def test_a_tolerance_in_millimetres_goes_by_the_speed_and_judging_it_again_measu
     pl.DataFrame({"t": times_s, "x": 500 * times_s, "y": 0.0, "z": 0.0}).write_csv(folder / "hand.csv")
     hand = {"path": "hand.csv", "kind": "pose", "time": SECONDS, "clock": "base", "units": dict.fromkeys("xyz", "mm")}
     assert platform.ingest(folder, id="c").disposition == "accept"
-    monkeypatch.setattr("egodata_assets.sync.fits.search_along", lambda _: pytest.fail("it was measured again"))
+    monkeypatch.setattr("egodata_assets.sync.fits.match_along_take", lambda _: pytest.fail("it was measured again"))
 
     platform.program("teleop", thresholds={"sync_mm": 5})
     assert "no tracked position gives a speed" in checks_of(platform.judge("c"), "one_clock")[0].message
