@@ -38,8 +38,8 @@ def fsck(arguments: Namespace, out: Output) -> int:
             {"lake": url, "ok": not left, **totals, "damage": damage, "repaired": repaired, "unchecked": unchecked}
         )
         return 1 if left else 0
-    for damage in check.damage[:_MOST_SHOWN]:
-        _show(damage, out)
+    for item in check.damage[:_MOST_SHOWN]:
+        _show(item, out)
     if repaired:
         out.say(f"Repaired {counted(len(repaired), 'object')}: {some_of(repaired)}.")
     if unchecked:

@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
+from pathlib import Path
 from typing import Any
 
 from egodata_assets.core import progress
@@ -67,7 +68,7 @@ class Subprocess:
                 self._worker = _Worker(self._environment)
             worker = self._worker
             try:
-                future = worker.run(function, arguments, timeout_s)
+                future = worker.run(function, arguments, timeout_s, Path.cwd())
             except BrokenExecutor:
                 self.stop()
                 raise ProcessDiedError(worker.process.exitcode) from None
@@ -176,7 +177,10 @@ def _end_after(cpu_s: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, cpu_s * _WALL_S_PER_CPU_S)
 
 
-def _run_in_child(function: Callable[..., Any], arguments: tuple[object, ...], timeout_s: tuple[float, float]) -> Any:
+def _run_in_child(
+    function: Callable[..., Any], arguments: tuple[object, ...], timeout_s: tuple[float, float], folder: Path
+) -> Any:
+    os.chdir(folder)  # the one in which it started may be gone
     outside_task_s, within_task_s = timeout_s
 
     @contextmanager

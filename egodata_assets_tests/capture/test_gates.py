@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import faults as corpus
-from egodata_assets.pipeline import run
+from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.planted import FAULTS
 
@@ -17,7 +17,7 @@ def all_gates():
     apart |= {"sheet_understood", "consent_clear", "amendments_placed", "stated_origin"}
     apart |= {"dataset_metadata", "dataset_cameras", "analyzers_ran"}
     apart |= {"whole_topics", "one_publisher", "header_clocks"}  # with the bags, in sources/test_ros_gates.py
-    return [gate for gate in run.all_gates() if not {gate.family, gate.name} & apart]
+    return [gate for gate in all_gates() if not {gate.family, gate.name} & apart]
 
 
 @pytest.mark.parametrize(("gate", "disposition", "says", "program", "plant"), FAULTS)

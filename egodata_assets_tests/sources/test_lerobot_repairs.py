@@ -9,10 +9,10 @@ from PIL import Image
 from egodata_assets import catalog
 from egodata_assets.core.gates import Finding
 from egodata_assets.gates import dataset_advice
-from egodata_assets.pipeline import run
 from egodata_assets.reports.recapture import recapture_list
 from egodata_assets.sources.readers import lerobot
 from egodata_assets.sources.readers.base import files_under
+from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, FROM, SIZE, TO, Draft, read_episodes, vector
 
@@ -247,7 +247,7 @@ RECORD_AGAIN = re.compile(r"(?i)\brecord\w* (it|the \w+) (again|anew|at the)|re-
 
 
 def test_no_gate_asks_for_a_dataset_to_be_recorded_again():
-    gates = [gate for gate in run.all_gates() if gate.advice]
+    gates = [gate for gate in all_gates() if gate.advice]
     checks = [gate.check(Finding(passed, "It is so."), True, "a") for gate in gates for passed in (False, None)]
     checks = [check for check in checks if check.holds]
 
