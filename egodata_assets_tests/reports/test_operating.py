@@ -7,11 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import dagster as dg
 import pytest
 
-from egodata_assets.defs import webhook
+from egodata_assets.defs import automation, webhook
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.core.test_s3 import mark_folders
-from egodata_assets_tests.defs.test_definitions import execute, tick
+from egodata_assets_tests.defs.test_definitions import execute, launch, tick
 from egodata_assets_tests.release.test_approval import flip_a_byte
 
 
@@ -59,6 +59,23 @@ def test_latest_follows_approvals_can_be_pointed_back_and_never_falls_back_by_it
     egodata("release", "recall", "game", "1", "--why", "Wrong")
     assert "is recalled" in latest(status=1)
     egodata("release", "build", "game", "latest", status=2)
+
+
+def test_dagster_shows_each_move_of_latest_once(platform, played, approved, egodata):
+    def show():
+        for request in tick(automation.release_sensor, instance).run_requests:
+            (event,) = launch(instance, request, "materialize_approval").get_asset_materialization_events()
+            yield event.partition, event.materialization.metadata["latest"].value
+
+    for name, version in (("a", "1"), ("b", "2")):
+        platform.ingest(played(name))
+        approved(version)
+    with open_instance() as instance:
+        first = dict(show())
+        egodata("release", "latest", "game", "1", "--why", "2 trains badly")
+
+        assert first == {"game@1": False, "game@2": True}
+        assert (dict(show()), dict(show())) == ({"game@1": True, "game@2": False}, {})
 
 
 def test_publishing_copies_an_approved_release_verifies_it_and_overwrites_nothing(

@@ -47,6 +47,11 @@ class Ui:
         self.page.goto("about:blank")
         return result.get("backfillId") or result["run"]["id"]
 
+    def stop_sensor(self, name):
+        self.open(f"/locations/{CODE_LOCATION}/sensors/{name}")
+        with self.page.expect_response(lambda answer: "mutation Stop" in (answer.request.post_data or "")):
+            self.page.locator("label:has(input[type=checkbox]:checked:enabled)").first.click()
+
     def open_launchpad(self, job):
         self.open(f"/locations/{CODE_LOCATION}/jobs/{job}/playground")
         editor = self.page.locator(".CodeMirror", has_text="config:").first
@@ -173,6 +178,7 @@ def test_each_button_does_what_a_dagster_user_expects(
         (command_run,) = instance.get_run_ids(dg.RunsFilter(job_name="process_capture"))
         ui = Ui(page, instance, port)
         wait_for(lambda: answers(port), TIMEOUT_S, "the UI")
+        ui.stop_sensor("catalog_sensor")  # its runs would only make this test dearer
         backfill = materialize_all_captures(ui)
         find_why_a_capture_is_held(ui)
         find_the_upload_that_has_no_manifest(ui)
