@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 from fractions import Fraction
 
 import numpy as np
@@ -58,7 +57,7 @@ def human(platform, folder):
 
 def extended(release, into):
     """A copy whose train has depth, a sensor that it never measured, pixels, two ticks a step and a redacted frame."""
-    shutil.copytree(release, into)
+    make.writable_copy(release, into)
     root = into / "lerobot/train"
     (data,) = root.glob("data/*/*.parquet")
     table = pq.read_table(data)

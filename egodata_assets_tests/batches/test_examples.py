@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import shutil
 
 import pyarrow.parquet as pq
 import pytest
@@ -183,7 +182,7 @@ def test_a_leak_or_a_missing_target_is_refused_with_the_reason(request, release,
 def test_a_missing_file_is_named_and_never_fetched(game, tmp_path, monkeypatch, lost):
     for module in ("lerobot_dataset", "dataset_metadata"):
         monkeypatch.setattr(f"lerobot.datasets.{module}.snapshot_download", lambda *_, **__: pytest.fail("the Hub"))
-    copy = shutil.copytree(game, tmp_path / "copy")
+    copy = make.writable_copy(game, tmp_path / "copy")
     (file,) = (copy / "lerobot/train").glob(lost)
     file.unlink()
     with pytest.raises(BadDataError, match=f"{file.name}.*release verify"):
@@ -191,7 +190,7 @@ def test_a_missing_file_is_named_and_never_fetched(game, tmp_path, monkeypatch, 
 
 
 def test_a_release_that_failed_its_proof_or_whose_path_is_a_pattern_is_refused(game, tmp_path):
-    copy = shutil.copytree(game, tmp_path / "v[1]")
+    copy = make.writable_copy(game, tmp_path / "v[1]")
     with pytest.raises(UsageError, match="Rename the folder"):
         examples_of(copy)
     copy = copy.rename(tmp_path / "v1")
@@ -201,7 +200,7 @@ def test_a_release_that_failed_its_proof_or_whose_path_is_a_pattern_is_refused(g
 
 
 def test_a_table_that_is_cut_short_is_refused(game, tmp_path):
-    copy = shutil.copytree(game, tmp_path / "copy")
+    copy = make.writable_copy(game, tmp_path / "copy")
     (file,) = copy.glob("lerobot/train/data/*/*")
     pq.write_table(pq.read_table(file).slice(0, 15), file)
     with pytest.raises(BadDataError, match="lack some episodes"):

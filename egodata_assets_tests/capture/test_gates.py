@@ -11,7 +11,7 @@ from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.planted import FAULTS
 
 
-def all_gates():
+def gates_tested_here():
     """Those that need a model, labels, a review, a sheet, a robot, depth or a replay are tested with their features."""
     apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay", "earlier_rejection"}
     apart |= {"sheet_understood", "consent_clear", "amendments_placed", "stated_origin"}
@@ -61,7 +61,7 @@ def test_each_fault_of_the_corpus_gets_its_disposition_and_its_place_in_time(kin
 
 def test_every_gate_has_a_fault_that_fires_it():
     fired = {case.values[0] for case in FAULTS} | {kind.gate for kind in corpus.FAULTS} | {"duplicate"}
-    assert fired == {gate.name for gate in all_gates()}
+    assert fired == {gate.name for gate in gates_tested_here()}
     assert sum(kind.is_local for kind in corpus.FAULTS) >= 30
 
 
@@ -71,7 +71,9 @@ def test_every_gate_passes_a_healthy_take(judge, tmp_path):
         "measured_offsets",
         "actions_on_the_grid",
     }
-    assert {check.name for check in checks if check.disposition == "accept"} >= {gate.name for gate in all_gates()}
+    assert {check.name for check in checks if check.disposition == "accept"} >= {
+        gate.name for gate in gates_tested_here()
+    }
 
 
 @pytest.mark.parametrize(("reason", "disposition"), [("Card full", "unverified"), ("Ended successfully", "accept")])

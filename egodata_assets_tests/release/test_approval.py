@@ -26,7 +26,7 @@ def session(platform, tmp_path):
 
 @pytest.fixture
 def copy(platform, session, tmp_path):
-    return shutil.copytree(platform.folder(platform.build("game")), tmp_path / "copy")
+    return make.writable_copy(platform.folder(platform.build("game")), tmp_path / "copy")
 
 
 def flip_a_byte(path):

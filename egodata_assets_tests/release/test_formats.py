@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -104,7 +103,7 @@ def test_tfds_gives_the_episodes_and_only_a_finished_one_is_terminal_and_its_pro
     every_format, tmp_path
 ):
     platform, release = every_format
-    copy = shutil.copytree(platform.folder(release), tmp_path / "copy")
+    copy = make.writable_copy(platform.folder(release), tmp_path / "copy")
     data = bytearray((shard := next(copy.glob("rlds/test/*.tfrecord-*"))).read_bytes())
     data[len(data) // 2] ^= 1
     shard.write_bytes(data)
@@ -218,7 +217,7 @@ def test_isaac_groots_own_loader_passes_and_would_write_the_same_statistics(
     checks = proofs.stored(platform.lake, with_relative_joints)[proofs.ISAAC].result.checks
     assert [each.disposition for each in checks] == ["accept"] * 6, [each.message for each in checks]
     ours = platform.folder(with_relative_joints) / "groot/train"
-    (shutil.copytree(ours, tmp_path / "theirs") / "meta/relative_stats.json").unlink()
+    (make.writable_copy(ours, tmp_path / "theirs") / "meta/relative_stats.json").unlink()
     code = (
         "import runpy, sys; from gr00t.data import stats\n"
         "tag = runpy.run_path(sys.argv[1] + '/modality_config.py')['tag']\n"
@@ -237,7 +236,7 @@ def test_statistics_that_isaac_groot_would_rewrite_fail_its_proof(
     platform, with_relative_joints, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("EGODATA_GROOT", CHECKOUT)
-    root = shutil.copytree(platform.folder(with_relative_joints), tmp_path / "copy", copy_function=shutil.copyfile)
+    root = make.writable_copy(platform.folder(with_relative_joints), tmp_path / "copy")
     path = root / "groot/train/meta/stats.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"__fingerprints__": {}}))
 

@@ -1,7 +1,5 @@
 """The proofs pass a right release, and fail each kind of wrong one."""
 
-import shutil
-
 import pandas as pd
 import polars as pl
 import pytest
@@ -21,7 +19,7 @@ def failing(every_format, tmp_path):
     platform, release = every_format
 
     def after(examination, folder, damage):
-        copy = shutil.copytree(platform.folder(release), tmp_path / "copy")
+        copy = make.writable_copy(platform.folder(release), tmp_path / "copy")
         damage(copy / folder)
         return platform.failed_checks(release, examination, copy)
 

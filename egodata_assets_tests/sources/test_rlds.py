@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 
 import h5py
 import numpy as np
@@ -124,7 +123,7 @@ def test_our_own_export_comes_back_with_its_masks_and_a_valid_last_action(platfo
 
     exported = platform.folder(platform.build("teleop", formats=["rlds"])) / "rlds/train"
     platform.program("teleop")
-    again = platform.ingest(shutil.copytree(exported, tmp_path / "copy"))
+    again = platform.ingest(make.writable_copy(exported, tmp_path / "copy"))
 
     assert view_of(platform, again)["valid.action"].to_list() == [True, True, False, True, True, True]
     assert (again.episodes[0].outcome, again.layout.rate_hz) == ("success", 12.5)

@@ -1,5 +1,4 @@
 import json
-import shutil
 import sys
 from itertools import product
 from pathlib import Path
@@ -19,6 +18,7 @@ from egodata_assets.sources.recorders.sorting.replay import replay_release
 from egodata_assets.sources.recorders.sorting.scene import CAMERAS, PARTS, Scene
 from egodata_assets.sources.recorders.sorting.script import Mistake, Operator, Plan
 from egodata_assets.sources.recorders.sorting.simulation import TIME, UNITS, Simulation, load_mujoco
+from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
 
 SCENE = Scene(seed=7, workstation=1, batch=1, part="red", bin="blue")
@@ -177,7 +177,7 @@ def test_replaying_the_exported_actions_gives_the_recorded_outcomes(released):
 
 
 def test_a_changed_action_replays_to_another_outcome(released, tmp_path):
-    folder = shutil.copytree(released[1], tmp_path / "release")
+    folder = make.writable_copy(released[1], tmp_path / "release")
     for file in folder.glob("groot/*/data/*/*.parquet"):
         steps = pl.read_parquet(file)
         actions = np.array(steps["action"].to_list(), np.float32)
