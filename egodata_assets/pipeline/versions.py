@@ -29,7 +29,8 @@ def _uses(capture: Capture) -> Iterator[str]:
     written = {location.split("/")[2] for location in capture.records.values() if location.startswith("working/")}
     for stage in capture.results:
         # A stage that pinned none of its outputs had no use for them, as `retargeting` has none without a robot.
-        if written & stage.outputs.keys():
+        # But in a capture with no view, any of them may be why it has none.
+        if written & stage.outputs.keys() or "view" not in written:
             yield f"outputs:{stage.name}"
     if findings := capture.result_of(privacy):
         yield from (f"analyzer:{kind}" for results in findings.seen.values() for kind in results)

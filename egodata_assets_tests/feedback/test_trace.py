@@ -57,7 +57,8 @@ def test_an_exported_frame_leads_to_the_bytes_that_show_it(platform, egodata, tm
     assert (original["sha256"], Path(original["location"]).read_bytes()) == (hashlib.sha256(data).hexdigest(), data)
     assert egodata("trace", "ego@1", "--episode", 1, "--frame", 8, "--json").json == found
     methods = [each["method"] for each in found["steps"]]
-    assert (methods[:3], methods[-1]) == (["read_video", "view", "clip"], "export_lerobot")
+    assert methods[:5] == ["read_video", "analyze_quality", "analyze_fingerprint", "view", "clip"]
+    assert methods[-1] == "export_lerobot"
     assert all(Path(each["record"]).exists() for each in found["steps"])
     assert original["sha256"] in egodata("trace", "ego@1", "--episode", found["episode"], "--frame", 8).out
     assert "15 frames" in egodata("trace", "ego@1", "--index", 15, status=1).err
