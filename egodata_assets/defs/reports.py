@@ -116,8 +116,8 @@ def _acceptance(report: Report) -> Metadata:
 
 
 _PARTS = {
-    each.__name__.lstrip("_"): each
-    for each in (_funnel, _coverage, _costs, _recapture_list, _collection_plan, _acceptance)
+    part.__name__.lstrip("_"): part
+    for part in (_funnel, _coverage, _costs, _recapture_list, _collection_plan, _acceptance)
 }
 _WHOLE = "All the reports as one page, with JSON and CSV. The lake keeps the latest."
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import custody
 from egodata_assets.definitions import defs
 from egodata_assets.defs import advice, automation, captures, partitions
 from egodata_assets.defs.commands import command_at_work
@@ -17,6 +18,7 @@ from egodata_assets.release import versions
 from egodata_assets.release.pseudonyms import Pseudonyms
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.servers import ROOT
+from egodata_assets_tests.sources.lerobot_sets import Draft
 
 
 @pytest.fixture
@@ -162,6 +164,27 @@ def test_one_run_takes_many_captures_and_one_that_fails_is_red_and_is_retried_al
     checks = instance.all_logs(result.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
     assert {check.dagster_event.event_specific_data.partition for check in checks} == {"a", "c"}
     assert captures_of(instance, tick(automation.pending_sensor, instance).run_requests) == [["b"]]
+
+
+def test_a_dataset_in_the_inbox_is_taken_in_one_run_and_asked_for_in_its_own_order(lake, home, instance):
+    age(make.with_manifest(Draft(lengths=(4,) * 11).write(home / "lake/inbox/set"), rights="all"), 10)
+
+    (request,) = tick(automation.inbox_sensor, instance).run_requests
+    assert launch(instance, request).success
+
+    (batch,) = captures_of(instance, tick(automation.pending_sensor, instance).run_requests)
+    assert [custody.load(lake, capture).revision.part.name[-2:] for capture in batch] == [f"{n:02d}" for n in range(11)]
+
+
+def test_a_command_takes_a_datasets_episodes_in_one_run(egodata, tmp_path, monkeypatch):
+    monkeypatch.setenv("EGODATA_CORES", "2")
+
+    ingested = egodata("ingest", Draft().write(tmp_path / "set"), "--json").json
+
+    with open_instance() as instance:
+        (run,) = instance.get_runs(dg.RunsFilter(job_name="process_capture"))
+        events = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+    assert list(dict.fromkeys(event.asset_materialization.partition for event in events)) == [c["id"] for c in ingested]
 
 
 def test_neighbours_share_a_run_unless_they_are_large(instance):
