@@ -112,7 +112,7 @@ def main():
         began = time.process_time()
         missed, wrong, search = tally(prints, change)
         found, false = found + clips - len(missed), false + len(wrong)
-        unverified = len({name.split()[0] for name in search.blind} & {*missed})
+        unverified = len({name.split()[0] for name in search.unsearchable} & {*missed})
         print(f"{change}: {clips - len(missed)} of {clips} found ({unverified} misses called unverified);", end=" ")
         print(f"{len(wrong)} false links; {search.trials} trials; {time.process_time() - began:.1f} CPU-s")
     print(f"All: {found} of {clips * len(changes)} ({found / clips / len(changes):.1%}); {false} false links")

@@ -116,7 +116,7 @@ class Model:
         seed = list(EPISODES).index(kind)
         name, root = f"{seed}{_MODEL}", Path(lake.store.url())
         upload(root / inbox.INBOX / name, name, _MODEL, kind, seed)
-        inbox.take(lake, *inbox.survey(lake).ready)
+        inbox.take(lake, *inbox.scan_inbox(lake).ready)
         state = CaptureRun(lake, user_programs(), name).state
         if kind == "labelled":
             Importer(lake, user_programs(), "lead").take("labels.csv", LABELS.encode(), name)
@@ -196,6 +196,6 @@ def approve_without_exports(lake, planned):
     name = versions.ReleaseName(plan.program, plan.version)
     contents = Contents(plan=plan, spec={}, written={}, leakage=planned.leakage, history=History(), limitations=())
     record = lake.commit(name.record, Step("release", 1, {"plan": plan.digest}), Contents, lambda _: contents)
-    versions.keep_outline(lake, record)
+    versions.save_outline(lake, record)
     about = {"digest": plan.digest, "checksum_list_sha256": "", "release": record.folder, "evidence": ()}
     lake.create(name.approval, Approval(by="Robin", at=now(), **about))

@@ -130,7 +130,7 @@ def first_survey(size):
     from egodata_assets.core.lake import open_lake
 
     with open_lake() as lake, measured():
-        assert inbox.survey(lake, remember=True) == inbox.InboxScan([], {}, [])
+        assert inbox.scan_inbox(lake, remember=True) == inbox.InboxScan([], {}, [])
 
 
 def _tick():

@@ -93,7 +93,7 @@ def plain_keys(state: CaptureState) -> dict[str, str]:
     return state.manifest.plain() | {"id": state.id, "program": state.program}
 
 
-def name_of_video(path: str) -> str:
+def normalised_video_name(path: str) -> str:
     """Normalise a video's path, dropping the folder, suffix, case and punctuation that labelling tools alter."""
     stem = re.sub(r"\.[A-Za-z][A-Za-z\d]{1,3}$", "", re.split(r"[/\\]", path)[-1])
     return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", stem).casefold()).strip("-")
@@ -230,7 +230,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "terms": json.dumps(state.labelled.terms),
         "guideline": state.labelled.guideline,
         "public_id": state.public_id,
-        "files": sorted({name_of_video(stream.file) for stream in state.streams if stream.width}),
+        "files": sorted({normalised_video_name(stream.file) for stream in state.streams if stream.width}),
         "duration_ns": state.duration_ns,
         "keys": json.dumps(plain_keys(state)),
     }

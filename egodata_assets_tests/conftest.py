@@ -38,8 +38,8 @@ from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery.sealing import seal
-from egodata_assets.release.proofs.__main__ import examine
 from egodata_assets.release.proofs.__main__ import main as examine_here
+from egodata_assets.release.proofs.__main__ import run_proof
 from egodata_assets.release.proofs.loader_checks import ValidationContext
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.decisions import ReviewService
@@ -264,7 +264,7 @@ class Platform:
     def checks(self, release, examination, root=None):
         """Of the release's own folder, or of a copy."""
         with self.lake.new_folder() as answer:
-            return examine(
+            return run_proof(
                 ValidationContext(self.lake, release.result, root or self.folder(release), answer), examination
             )
 
@@ -373,9 +373,9 @@ def proven(platform):
 
     def build(version, program="ego", **options):
         release = platform.export(program, version, **options)
-        for name in proofs.needed(release.result):
+        for name in proofs.required_proofs(release.result):
             platform.lake.commit(
-                proofs.place_of(release, name), Step(name, 1, {}), Findings, lambda _: Findings(checks=(check,))
+                proofs.record_key(release, name), Step(name, 1, {}), Findings, lambda _: Findings(checks=(check,))
             )
         return platform.build(program, version, **options)
 

@@ -236,7 +236,7 @@ class Work(RuleBasedStateMachine):
     @rule(person=PEOPLE, action=st.sampled_from(["grant", "withdraw"]))
     def decide_rights(self, person, action):
         decision = RightsDecision(action=action, rights=tuple(Right), by="Ada", at=now())
-        theirs = selection.touched_by_name(self.lake, "contributor", person)
+        theirs = selection.affected_by_name(self.lake, "contributor", person)
         rights.decide_for_many(self.lake, ledger.contributor_rights(person), theirs, decision)
         (self.model.withdrawn.add if action == "withdraw" else self.model.withdrawn.discard)(person)
 
@@ -251,7 +251,9 @@ class Work(RuleBasedStateMachine):
     @rule(person=PEOPLE)
     def erase(self, person):
         self.decide_rights(person, "withdraw")
-        scope = scope_of(self.lake, selection.under(self.lake, "contributor", person), person, "keep", "Ada", "asked")
+        scope = scope_of(
+            self.lake, selection.captures_belonging_to(self.lake, "contributor", person), person, "keep", "Ada", "asked"
+        )
         removal.erase(self.lake, scope)
         self.uploads = {capture: upload for capture, upload in self.uploads.items() if capture not in scope.captures}
         self.erased |= self.model.takes_of.get(person, set())
@@ -261,7 +263,7 @@ class Work(RuleBasedStateMachine):
     def build(self):
         model = self.model
         self.platform.judge_all(staleness.backlog(self.lake, user_programs()).stale)
-        self.platform.judge_all(withdrawals.tie_copies(self.lake))
+        self.platform.judge_all(withdrawals.propagate_restrictions(self.lake))
         sound = {
             take for take in range(1, self.takes + 1) if take not in model.touched and not model.forbids(take * 1000)
         }

@@ -22,14 +22,14 @@ def test_the_references_are_what_make_docs_writes():
 
 
 def test_every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
     for page in pages:
         for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
             headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
             assert anchor in ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)], page.name
-    assert [page.name for page in pages[1:] if f"(docs/{page.name})" not in pages[0].read_text()] == []
+    assert [page.name for page in pages[2:] if f"(docs/{page.name})" not in pages[0].read_text()] == []
 
 
 def test_the_example_manifests_are_valid():

@@ -55,26 +55,29 @@ def test_a_taken_upload_is_passed_over_until_a_file_of_it_changes(platform):
     folders = [platform.home / f"lake/inbox/day/{n}" for n in range(4)]
     for number, folder in enumerate(folders[:3]):
         make.capture_folder(folder, {"id": f"k{number}"}, frames=5, first=100 * number)
-    for arrival in inbox.survey(platform.lake).ready:
+    for arrival in inbox.scan_inbox(platform.lake).ready:
         inbox.take(platform.lake, arrival)
-    inbox.survey(platform.lake, remember=True)
+    inbox.scan_inbox(platform.lake, remember=True)
     with requests() as asked:
-        assert inbox.survey(platform.lake, remember=True) == inbox.InboxScan([], {}, [])
+        assert inbox.scan_inbox(platform.lake, remember=True) == inbox.InboxScan([], {}, [])
     assert (asked["GET"], asked["PUT"]) == (1, 0)
 
     (folders[1] / "imu.csv").write_text("t,x\n0,1\n")
     make.capture_folder(folders[3], {"id": "k3"}, frames=5, first=900)
     for _ in range(2):
-        assert [inbox.name_of(each) for each in inbox.survey(platform.lake, remember=True).ready] == ["day/1", "day/3"]
+        assert [inbox.name_of(each) for each in inbox.scan_inbox(platform.lake, remember=True).ready] == [
+            "day/1",
+            "day/3",
+        ]
 
 
 def test_the_report_stands_until_a_capture_a_program_or_a_release_changes(platform):
     def kept():
         catalog.snapshot(platform.lake)
-        inputs = cache.inputs_of(platform.lake, user_programs())
-        found = cache.kept_for(platform.lake, inputs)
+        inputs = cache.inputs_digest(platform.lake, user_programs())
+        found = cache.find_cached(platform.lake, inputs)
         if not found:
-            cache.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
+            cache.store_cached(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
         return bool(found)
 
     for change in (
@@ -108,9 +111,9 @@ def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
     make.capture_folder(platform.home / "lake/inbox/up", {"id": "up"}, frames=5)
     egodata("run")
     platform.build()
-    inbox.survey(platform.lake, remember=True)
-    inputs = cache.inputs_of(platform.lake, user_programs())
-    cache.keep(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
+    inbox.scan_inbox(platform.lake, remember=True)
+    inputs = cache.inputs_digest(platform.lake, user_programs())
+    cache.store_cached(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
     assert platform.lake.store.list(duplicate_index.FOLDER) and platform.lake.store.list(listing.KNOWN)
 
     assert egodata("fsck", "--json").json["unchecked"] == []

@@ -50,7 +50,7 @@ def loose_key(name: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]+", "", person_key(name))) or person_key(name)
 
 
-def note_spelling(lake: Lake, scope: str, name: str) -> None:
+def index_spelling(lake: Lake, scope: str, name: str) -> None:
     """Index a name's log by its loose key, so that other spellings find it. Only hashes are stored."""
     log = ledger.RIGHTS_OF[scope](name)
     if Spelling(log=log) not in lake.history(_spellings(scope, name), Spelling):

@@ -17,7 +17,7 @@ from egodata_assets.capture.timeline import view as views
 from egodata_assets.core import progress
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import BadDataError
-from egodata_assets.core.geometry.framing import Framing, box_onto, moved
+from egodata_assets.core.geometry.framing import Framing, apply_affine, box_affine
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.depth import FARTHEST_MM, DepthMap, as_png
 from egodata_assets.core.records.timeline import DepthClip, View
@@ -106,8 +106,8 @@ def _pixel_lookup(framing: Framing, height: int, width: int) -> tuple[Any, Any, 
             f"its depth is {width}×{height}, and cannot line up with a camera of {picture.width}×{picture.height}."
         )
     pixels = np.stack(np.meshgrid(np.arange(framing.width), np.arange(framing.height)), -1).astype(np.float64)
-    onto = box_onto((0, 0, picture.width, picture.height), (0, 0, width, height))
-    nearest = np.floor(np.nan_to_num(moved(onto, framing.from_export(pixels)), nan=-1) + 0.5).astype(np.int64)
+    onto = box_affine((0, 0, picture.width, picture.height), (0, 0, width, height))
+    nearest = np.floor(np.nan_to_num(apply_affine(onto, framing.from_export(pixels)), nan=-1) + 0.5).astype(np.int64)
     box, size = np.array(framing.content_box), np.array([width, height])
     is_shown = ((pixels >= box[:2]) & (pixels < box[:2] + box[2:]) & (nearest >= 0) & (nearest < size)).all(axis=-1)
     nearest = nearest.clip(0, size - 1)

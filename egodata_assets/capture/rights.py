@@ -160,7 +160,7 @@ def _direct_eligibility(
             grants[right] = grants[right].model_copy(update={"expires": min(given.values())})
         for option in (option for option, end in given.items() if end <= now()):
             barred.setdefault((f"granted until {given[option]:%Y-%m-%d %H:%M} UTC", option), set()).add(right)
-    standing_ties = ties.standing(tie_log)
+    standing_ties = ties.ties_in_force(tie_log)
     lapsed = set[Right]().union(*barred.values(), *(tie.rights for tie in standing_ties if tie.is_certain))
     blockers = [
         _blocker(rights & set(needed), what, "If consent is given again", option, capture)
@@ -198,7 +198,7 @@ def withdrawals_in(log: Sequence[RightsDecision]) -> dict[Right, datetime]:
     return {withdrawal.rights[0]: withdrawal.at for withdrawal in reversed(standing)}
 
 
-def is_theirs(lake: Lake, capture: str, log: str) -> bool:
+def belongs_to(lake: Lake, capture: str, log: str) -> bool:
     """Return whether a capture certainly belongs to a log's contributor, so that their erasure may delete it."""
     withdrawals = withdrawals_in(lake.history(log, RightsDecision))
     return any(
@@ -209,8 +209,8 @@ def is_theirs(lake: Lake, capture: str, log: str) -> bool:
 
 def detach(lake: Lake, capture: str, kind: TieKind, by: str, why: str) -> None:
     """Record that what was decided about a copy, or under another name, does not hold for this capture."""
-    by, why = decisions.signed("Detaching a capture", by, why)
-    sources = [tie.source for tie in ties.standing(ties.history(lake, capture)) if tie.kind == kind]
+    by, why = decisions.require_author("Detaching a capture", by, why)
+    sources = [tie.source for tie in ties.ties_in_force(ties.history(lake, capture)) if tie.kind == kind]
     for binding in _bindings(lake, capture) if kind == "withdrawal" else ():
         withdrawals = withdrawals_in(lake.history(binding.log, RightsDecision))
         if not binding.is_named and any(map(binding.force_of, withdrawals.values())):

@@ -28,7 +28,7 @@ def history(lake: Lake, capture: str) -> list[Tie]:
     return lake.history(ledger.ties(capture), Tie)
 
 
-def standing(log: Sequence[Tie]) -> list[Tie]:
+def ties_in_force(log: Sequence[Tie]) -> list[Tie]:
     """Return the ties in force. A later tie to the same source replaces an earlier one, and a `detach` ends it."""
     return decisions.restrictions(log, lambda tie: tie.restricts, lambda later, tie: later.subject == tie.subject)
 

@@ -15,8 +15,11 @@ def diff(arguments: Namespace, out: Output) -> int:
         names = (resolve(lake, arguments.program, version) for version in (arguments.old, arguments.new))
         before, after = (versions.load(lake, name).record.result for name in names)
     differences, old, new = changes.between(before, after), before.plan, after.plan
-    level = changes.level_of(differences)
-    fits, needed = changes.fits(old.version, new.version, level), changes.needed_version(old.version, level)
+    level = changes.highest_level(differences)
+    fits, needed = (
+        changes.is_sufficient_bump(old.version, new.version, level),
+        changes.needed_version(old.version, level),
+    )
     if out.as_json:
         listed = [change.model_dump(mode="json") for change in differences]
         about = {"program": old.program, "old": old.version, "new": new.version}

@@ -18,7 +18,7 @@ def erase(arguments: Namespace, out: Output) -> int:
     request = erasure.ErasureRequest(
         by, arguments.why, arguments.capture, arguments.contributor, arguments.due, arguments.shared
     )
-    with removal.lake_to_erase_from() as lake, launcher(out) as launch:
+    with removal.open_lake_for_erasure() as lake, launcher(out) as launch:
         launch.refuse_if_others_work()
         finished = erasure.finish_interrupted(lake, launch.forget)
         for scope in finished:

@@ -17,7 +17,7 @@ from egodata_assets.reports.feedback import plan as planning
 from egodata_assets.reports.feedback.findings import Finding
 from egodata_assets.reports.feedback.runs import named_run, training_runs
 from egodata_assets.reports.funnel import Funnel
-from egodata_assets.reports.intervals import wilson
+from egodata_assets.reports.intervals import wilson_interval
 
 _SHOWN = 10
 
@@ -162,14 +162,14 @@ def _known_and_successes(run: TrainingRun) -> tuple[int, int]:
 
 def _about(run: TrainingRun) -> dict[str, Any]:
     known, successes = _known_and_successes(run)
-    interval = wilson(successes, known) if known else None
+    interval = wilson_interval(successes, known) if known else None
     return run.model_dump(mode="json") | {"known": known, "successes": successes, "interval": interval}
 
 
 def _list(runs: Sequence[TrainingRun], out: Output) -> None:
     def row(run: TrainingRun) -> tuple[object, ...]:
         known, successes = _known_and_successes(run)
-        low, high = wilson(successes, known)
+        low, high = wilson_interval(successes, known)
         stated = {"closed-loop": run.closed_loop, "independent": run.independent} if run.trials else {}
         remarks = [{True: key, False: f"not {key}", None: f"{key} not stated"}[value] for key, value in stated.items()]
         if run.leaked:

@@ -11,7 +11,7 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted, some_o
 from egodata_assets.core.lake import Lake, Store, open_lake, open_store
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.integrity import garbage
-from egodata_assets.maintenance.integrity.check import Check, Damage
+from egodata_assets.maintenance.integrity.check import Damage, IntegrityCheck
 from egodata_assets.maintenance.integrity.repair import repair
 
 _MOST_SHOWN = 50
@@ -24,10 +24,10 @@ def fsck(arguments: Namespace, out: Output) -> int:
     sources = [_source(location) for location in arguments.sources]
     with open_lake() as lake:
         _refuse_while_erasing(lake)
-        first = check = Check(lake)
+        first = check = IntegrityCheck(lake)
         if arguments.repair and first.damage:
             _repair(first, sources, out)
-            check = Check(lake)
+            check = IntegrityCheck(lake)
         url = lake.store.url()
     left, unchecked = {damage.key for damage in check.damage}, check.unchecked
     repaired = [damage.key for damage in first.damage if damage.key not in left]
@@ -52,7 +52,7 @@ def fsck(arguments: Namespace, out: Output) -> int:
 
 def gc(arguments: Namespace, out: Output) -> int:
     """List what nothing refers to, and remove it if that is asked for."""
-    with removal.lake_to_erase_from() if arguments.remove else open_lake() as lake:
+    with removal.open_lake_for_erasure() if arguments.remove else open_lake() as lake:
         _refuse_while_erasing(lake)
         scan = garbage.find(lake, arguments.grace_hours * 3600)
         listed = list(garbage.remove(lake, scan.garbage)) if arguments.remove else scan.garbage
@@ -86,10 +86,10 @@ def _refuse_while_erasing(lake: Lake) -> None:
         raise EgodataError("An erasure is under way, or was stopped. Let it end, or run `egodata erase` again.")
 
 
-def _repair(check: Check, sources: Sequence[Store], out: Output) -> None:
+def _repair(check: IntegrityCheck, sources: Sequence[Store], out: Output) -> None:
     from egodata_assets.cli.launcher import launcher  # only a repair needs Dagster, which is slow to import
 
-    with removal.lake_to_erase_from() as lake, launcher(out) as launch:
+    with removal.open_lake_for_erasure() as lake, launcher(out) as launch:
         launch.refuse_if_others_work()
         repair(lake, check, launch.process, sources)
 

@@ -56,7 +56,7 @@ class Launcher:
                 advance(len(batch))
         if updates_catalog:
             with open_lake() as lake:
-                copies = withdrawals.tie_copies(lake)
+                copies = withdrawals.propagate_restrictions(lake)
             self.process(copies, updates_catalog=False)
             self.update_catalog()
 
@@ -97,7 +97,7 @@ class Launcher:
         if len(ids) == 1:
             return [list(ids)]
         with open_lake() as lake:
-            derived = set(derivatives.made_from(catalog.read(lake, ("id", "public_id", "sources")), ids))
+            derived = set(derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), ids))
             originals, cores = [capture for capture in ids if capture not in derived], settings.cores()
             sizes = source_sizes(lake, originals) if cores > 1 else None
         batches = plan_batches(self._instance, originals, sizes, cores)

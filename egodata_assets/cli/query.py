@@ -15,10 +15,10 @@ from egodata_assets.operations.releases import resolve
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports import pages
 from egodata_assets.reports import query as queries
-from egodata_assets.reports.costs import in_words
+from egodata_assets.reports.costs import format_cost
 from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.funnel_stages import Stage
 from egodata_assets.reports.report import make_report
-from egodata_assets.reports.stages import Stage
 
 _ROWS_SHOWN = 200
 
@@ -42,7 +42,7 @@ def report(arguments: Namespace, out: Output) -> int:
         (
             stage.stage.replace("_", " "),
             "unknown" if stage.episodes is None else stage.episodes,
-            pages.duration(stage.hours),
+            pages.format_duration(stage.hours),
             ", ".join(
                 f"{loss.reason} {loss.episodes}"
                 for loss in summary.funnel.losses
@@ -57,7 +57,7 @@ def report(arguments: Namespace, out: Output) -> int:
     programs = (
         (
             program.program,
-            in_words(program.costs, "per_accepted_episode"),
+            format_cost(program.costs, "per_accepted_episode"),
             next((s.action for s in program.plan.steps), None),
         )
         for program in summary.programs

@@ -21,7 +21,7 @@ from egodata_assets.release.versions import Release, ReleaseName
 def build(arguments: Namespace, out: Output) -> int:
     """Export and prove a version, and print how to load it."""
     name, where = ReleaseName(arguments.program, arguments.version), key_values(arguments.where, "--where")
-    if "groot" in [export.name for export in exports.chosen(arguments.format)]:
+    if "groot" in [export.name for export in exports.select_formats(arguments.format)]:
         proofs.groot_checkout()  # so that a wrong setting costs no export
     given = {key: getattr(arguments, key) for key in ("use", "purpose", "train_smoke")}
     if waivers_for(arguments.waive, by := arguments.by or settings.user_name(), arguments.why):

@@ -189,6 +189,6 @@ def name_affected(affected: Affected, among: Collection[str], out: Output) -> di
         for capture in dict.fromkeys(episode.capture for episode in episodes):
             episode_ids = [episode.id for episode in episodes if episode.capture == capture]
             by_capture.setdefault(capture, []).append(
-                {"release": str(name), "state": release.state_without_a_right, "episodes": episode_ids}
+                {"release": str(name), "state": release.state_if_rights_lost, "episodes": episode_ids}
             )
     return by_capture

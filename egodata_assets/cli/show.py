@@ -44,14 +44,14 @@ def show(arguments: Namespace, out: Output) -> int:
         capture = selection.resolve(lake, arguments.capture)
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
-            backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS)
+            backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS_COLUMNS)
             why_stale = backlog.stale.get(capture)
             state = cross_program.verdict(lake, user_programs(), capture, arguments.program).state
             report = capture_report(lake, state) | {"stale": why_stale is not None}
             report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
             if why_stale:
                 own_row = backlog.table.filter(pl.col("id") == capture)
-                if blockers := staleness.without_rights_now(lake, user_programs(), own_row).get(capture):
+                if blockers := staleness.current_rights_blockers(lake, user_programs(), own_row).get(capture):
                     report |= {"eligible": False, "blockers": list(blockers)}
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:

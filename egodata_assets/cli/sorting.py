@@ -45,7 +45,7 @@ def record(arguments: Namespace, out: Output) -> int:
 def demo(arguments: Namespace, out: Output) -> int:
     """Take simulated sessions to two releases, and replay their exports in the simulator."""
     formats = list(dict.fromkeys(["groot", *arguments.format]))
-    exports.chosen(formats)  # so that a wrong name costs no recording
+    exports.select_formats(formats)  # so that a wrong name costs no recording
     load_mujoco()
     program, sessions = installed(PROGRAM), settings.home() / "demo-sorting"
     for seed in range(1, DEMO_SESSIONS + 1):

@@ -48,7 +48,7 @@ def status(arguments: Namespace, out: Output) -> int:
         if lake.store.list(ledger.ERASURES):
             out.warn("An erasure was stopped half way. Run `egodata erase` again to finish it.")
         affected = recall.affected(lake, programs)
-        lapsed = staleness.without_rights_now(lake, programs, backlog.table)
+        lapsed = staleness.current_rights_blockers(lake, programs, backlog.table)
         waiting = selection.keys_of_pending(lake)
         for capture in backlog.table.filter(pl.col("id").is_in(list(waiting)))["id"]:
             del waiting[capture]
@@ -116,7 +116,7 @@ def _reports(
 
 
 def _print_inbox(lake: Lake, out: Output) -> None:
-    scan = inbox.survey(lake)
+    scan = inbox.scan_inbox(lake)
     label_files, faults = label_inbox.survey(lake, scan)
     uploads = dict.fromkeys(
         [*map(inbox.name_of, scan.ready), *(file.name for file in label_files)],
@@ -130,7 +130,7 @@ def _print_inbox(lake: Lake, out: Output) -> None:
 
 def approved_captures(lake: Lake, affected: recall.Affected) -> set[str]:
     """Return the captures in versions that are approved and have not lost a right."""
-    sound = (versions.glance(lake, name) for name in versions.names(lake) if name not in affected)
+    sound = (versions.load_summary(lake, name) for name in versions.names(lake) if name not in affected)
     return {capture for version in sound if version.state == "approved" for capture in version.captures}
 
 
@@ -167,23 +167,23 @@ def _releases(lake: Lake, affected: recall.Affected) -> list[Report]:
     """A version whose right has just expired is shown as recalled, though no run has recorded that yet."""
     reports = list[Report]()
     for name in versions.names(lake):
-        version = versions.glance(lake, name)
+        version = versions.load_summary(lake, name)
         state, recalled = (
             version.state,
             [episode for recalled_by in version.recalls for episode in recalled_by.episodes],
         )
         if name in affected:
             release, lost = affected[name]
-            state = release.state_without_a_right
+            state = release.state_if_rights_lost
             recalled += [episode.id for episode in release.record.result.plan.episodes if episode.capture in lost]
         about: Report = {"state": state, "episodes": version.episodes, "path": version.path}
-        about["latest"] = latest.pointed_at(lake, name.program) == name.version
+        about["latest"] = latest.current_version(lake, name.program) == name.version
         about["published"] = [copy.to for copy in version.copies]
         reports.append({"release": str(name), **about, "affected_episodes": list(dict.fromkeys(recalled))})
     for name, erasure in versions.erased(lake).items():
         about = {"state": "erased", "episodes": len(erasure.episodes) + len(erasure.other_episodes), "path": None}
         copies = dict.fromkeys(delivery.to for delivery in lake.history(name.deliveries, Delivery))
-        about |= {"latest": latest.pointed_at(lake, name.program) == name.version, "published": list(copies)}
+        about |= {"latest": latest.current_version(lake, name.program) == name.version, "published": list(copies)}
         reports.append({"release": str(name), **about, "affected_episodes": list(erasure.episodes)})
     return reports
 

@@ -12,8 +12,8 @@ from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import trace_forward
-from egodata_assets.reports.trace_back import FrameTrace, Source, trace_frame
-from egodata_assets.reports.trace_forward import Uses
+from egodata_assets.reports.trace_back import FrameTrace, StreamSample, trace_frame
+from egodata_assets.reports.trace_forward import ForwardTrace
 
 _FILES_SHOWN = 3
 
@@ -21,7 +21,7 @@ _FILES_SHOWN = 3
 def trace(arguments: Namespace, out: Output) -> int:
     """Print where an exported frame came from, or which releases use a capture, calibration or guideline."""
     place = (arguments.split and Split(arguments.split), arguments.episode, arguments.frame, arguments.index)
-    result: FrameTrace | Uses
+    result: FrameTrace | ForwardTrace
     with open_lake() as lake:
         if "@" in (arguments.name or ""):
             name = latest.resolve(lake, programs := user_programs(), ReleaseName.parse(arguments.name))
@@ -29,11 +29,11 @@ def trace(arguments: Namespace, out: Output) -> int:
         elif any(coordinate is not None for coordinate in place):
             raise UsageError("A frame is one of a release's. Begin with PROGRAM@VERSION, as in ego@1.0.0.")
         elif arguments.calibration:
-            result = trace_forward.of_calibration(lake, user_programs(), arguments.calibration)
+            result = trace_forward.trace_calibration(lake, user_programs(), arguments.calibration)
         elif arguments.guideline:
-            result = trace_forward.of_guideline(lake, user_programs(), arguments.guideline)
+            result = trace_forward.trace_guideline(lake, user_programs(), arguments.guideline)
         else:
-            result = trace_forward.of_capture(lake, user_programs(), arguments.capture or arguments.name or "")
+            result = trace_forward.trace_capture(lake, user_programs(), arguments.capture or arguments.name or "")
         root = lake.store.url()
     if out.as_json:
         out.json(result.model_dump(mode="json"))
@@ -65,7 +65,7 @@ def _backwards(frame: FrameTrace, root: str, out: Output) -> None:
     out.table(("method", "version", "of", "record"), rows, f"Steps, with their records in {root}")
 
 
-def _lines(source: Source, noun: str) -> Iterator[str]:
+def _lines(source: StreamSample, noun: str) -> Iterator[str]:
     if source.row is not None:
         facts = [f"{noun} {source.row}" + f" of {source.part}" * bool(source.part)]
         facts += [f"{key} {value}" for key in ("line", "tick", "pts") if (value := getattr(source, key)) is not None]
@@ -83,7 +83,7 @@ def _lines(source: Source, noun: str) -> Iterator[str]:
         yield f"and {counted(len(more), 'more file')}, which --json lists"
 
 
-def _forwards(uses: Uses, out: Output) -> None:
+def _forwards(uses: ForwardTrace, out: Output) -> None:
     out.say(f"The {uses.of} is in {counted(len(uses.releases), 'release')}.", "bold")
     rows = (
         (

@@ -30,7 +30,7 @@ def is_person(by: str) -> bool:
     return by.strip() not in ("", INBOX)
 
 
-def signed(what: str, by: str, why: str | None) -> tuple[str, str]:
+def require_author(what: str, by: str, why: str | None) -> tuple[str, str]:
     """Return the trimmed name and reason for a decision, or raise UsageError. `what` is such as "A waiver"."""
     if not by.strip() or not (why or "").strip():
         raise UsageError(f"{what} records who made it and why. Give both.")

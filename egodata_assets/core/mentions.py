@@ -56,7 +56,7 @@ def words_of(text: str) -> list[str]:
     return [_folded(token) for token in _TOKEN.findall(text)]
 
 
-def names_nobody(name: str) -> bool:
+def is_placeholder(name: str) -> bool:
     """Return whether a name is a placeholder or a small number, such as `unknown`, `bot` or `2`."""
     spelling = "".join(words_of(name))
     return not spelling or _PLACEHOLDER.fullmatch(spelling) is not None
@@ -64,7 +64,7 @@ def names_nobody(name: str) -> bool:
 
 def is_ordinary(name: str) -> bool:
     """Return whether a name consists of words that text often has by chance, such as `living room`."""
-    return all(word in _ORDINARY or (word.isalpha() and names_nobody(word)) for word in words_of(name))
+    return all(word in _ORDINARY or (word.isalpha() and is_placeholder(word)) for word in words_of(name))
 
 
 def parts_of(name: str) -> list[str]:
@@ -114,7 +114,7 @@ class Mentions:
         self._names: dict[str, _Name] = {}
         self._prefixes: set[str] = set()
         for written, is_spared in (*((name, False) for name in names), *((name, True) for name in spared)):
-            if not names_nobody(written):
+            if not is_placeholder(written):
                 words = tuple(words_of(written))
                 self._names.setdefault("".join(words), _Name(written, words, is_spared))
                 self._prefixes.update(accumulate(words))

@@ -52,7 +52,7 @@ def copies_among(
         Copy(captures=pair, evidence=evidence_by_pair[pair]) for pair in sorted(evidence_by_pair) if pair[0] != pair[1]
     ]
     return DuplicateSearch(
-        pairs, sorted(owners[key] for key in search.blind if fingerprints[owners[key]] == key), search.trials
+        pairs, sorted(owners[key] for key in search.unsearchable if fingerprints[owners[key]] == key), search.trials
     )
 
 
@@ -152,9 +152,9 @@ def _extend_index(lake: Lake, table: pl.DataFrame, new: Collection[tuple[str, st
         key: IndexEntry(
             np.frombuffer(anchors, np.float32).reshape(-1, duplicates.ANCHOR_COLUMNS),
             np.frombuffer(runs, np.uint64),
-            blind,
+            unsearchable,
         )
-        for key, anchors, runs, blind in table.select("prints", "anchors", "runs", "blind").iter_rows()
+        for key, anchors, runs, unsearchable in table.select("prints", "anchors", "runs", "blind").iter_rows()
     }
     index |= {key: entry for _, key, entry in added}
     search = duplicates.find_new_copies(len(added), index, lambda key: Fingerprints.of(lake, key))

@@ -37,7 +37,7 @@ class DuplicateSearch:
     """The result of a search for duplicates."""
 
     copies: list[Copy]
-    blind: list[str]  # captures with too little motion, and too few actions, to be compared
+    unsearchable: list[str]  # captures with too little motion, and too few actions, to be compared
     trials: int  # alignments that were compared
 
 

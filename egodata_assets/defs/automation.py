@@ -91,7 +91,7 @@ def _receive(job: dg.JobDefinition, op: str, batch: Sequence[_Work[Any]], names:
 def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
     """Ask for a run for each upload, or for each batch of a dataset's episodes, and show what waits."""
     with lake.open() as opened:
-        scan = inbox.survey(opened, remember=True)
+        scan = inbox.scan_inbox(opened, remember=True)
         label_files, label_faults = label_inbox.survey(opened, scan)
     uploads = _due(context.instance, ((arrival, arrival.fingerprint) for arrival in scan.ready))
     requests = [
@@ -190,7 +190,7 @@ def release_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
 def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
     """Ask for runs of all that is stale, in batches."""
     with lake.open() as opened:
-        backlog = staleness.backlog(opened, user_programs(), fetch_models=True, columns=staleness.STALENESS)
+        backlog = staleness.backlog(opened, user_programs(), fetch_models=True, columns=staleness.STALENESS_COLUMNS)
     for fault in backlog.program_faults:
         context.log.error(fault)
     busy = captures_in(context.instance, _unfinished(context.instance, process_capture.name))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.state import CaptureState
@@ -12,6 +13,7 @@ from egodata_assets.defs.reporting import Outcome, check_spec, list_gates, outco
 from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.stages import STAGES, all_gates
 from egodata_assets.stages.base import Stage
+from egodata_assets.stages.clips import clips
 
 ELIGIBILITY = "eligibility"
 _ASSET_OF = {
@@ -30,9 +32,12 @@ _IF_NONE = {
 }
 
 
-def stages_judging(check: str) -> list[Stage[Any]]:
-    """Return the stages that have gates of this check."""
-    return [stage for stage in STAGES if any(gate.family == check for gate in stage.gates)]
+def stages_judging(check: str, program: Program | None = None) -> list[Stage[Any]]:
+    """Return the stages that have gates of this check, or those of them that matter under one program."""
+    stages = [stage for stage in STAGES if any(gate.family == check for gate in stage.gates)]
+    # The one signal gate of `clips` is on depth maps. Without any, that check is not worth an encode.
+    has_no_depth = program and not program.export.depth_maps and "depth_maps" not in program.required_checks
+    return [stage for stage in stages if not (has_no_depth and check == Family.SIGNAL and stage is clips)]
 
 
 def _later_assets(family: Family) -> list[str]:
@@ -63,7 +68,9 @@ def evaluate(check: str, run: CaptureRun, verdict: CaptureState | None) -> Outco
     if check == ELIGIBILITY:
         return _eligibility(run, verdict)
     family = Family(check)
-    findings = verdict.checks if verdict else [c for stage in stages_judging(check) for c in run.checks(stage)]
+    findings = (
+        verdict.checks if verdict else [c for stage in stages_judging(check, run.program) for c in run.checks(stage)]
+    )
     own = [finding for finding in findings if finding.family is family]
     outcome = outcome_of(own, _IF_NONE.get(family))
     if family is Family.PRIVACY:

@@ -147,7 +147,7 @@ def _run_stages(run: CaptureRun, selection: Selection, *, is_stale: bool) -> Cap
     verdict = None if is_stale else ledger.current_state(run.lake, run.id)[1]
     needed = [stage for stage in SPECS if stage.name in selection.assets]
     if not verdict:  # or it has what every gate found
-        needed += [stage for check in selection.checks for stage in stages_judging(check)]
+        needed += [stage for check in selection.checks for stage in stages_judging(check, run.program)]
     if episodes in needed:
         return run.state
     for stage in needed:

@@ -30,7 +30,7 @@ inbox_asset = dg.AssetSpec(
 def uploads_complete(lake: LakeResource) -> dg.AssetCheckResult:
     """No upload waits for its manifest or a file, and no label file has rows that were refused."""
     with lake.open_in_run() as opened:
-        scan = inbox.survey(opened)
+        scan = inbox.scan_inbox(opened)
         reasons = masked_reasons(scan.waiting, label_inbox.survey(opened, scan)[1])
     return dg.AssetCheckResult(
         passed=not reasons,
@@ -88,7 +88,7 @@ def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: L
     """Copy uploads into the raw tier. One that is refused fails the run, once the others are in."""
     with lake.open_in_run() as opened:
         refusals: list[BadDataError] = []
-        for arrival in inbox.ready_as(opened, config.name, *config.more):
+        for arrival in inbox.find_ready(opened, config.name, *config.more):
             try:
                 with naming(inbox.name_of(arrival), *arrival.files):
                     received = inbox.take(opened, arrival)
@@ -114,7 +114,7 @@ def receive_upload() -> None:
 def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
     """Import label files from the inbox. What is wrong with one quotes it, so that stays out of the log."""
     with lake.open_in_run() as opened:
-        for file in label_inbox.survey(opened, inbox.survey(opened))[0]:
+        for file in label_inbox.survey(opened, inbox.scan_inbox(opened))[0]:
             if {config.name, *config.more} & {file.name, inbox.handle_of(file.name)}:
                 added, is_whole = 0, False
                 with suppress(BadDataError):  # whose message quotes the file, and is kept in its receipt

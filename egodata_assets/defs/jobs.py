@@ -125,4 +125,4 @@ withdraw_rights = launchpad_job(
 
 def _log_affected(context: dg.OpExecutionContext, affected: Affected) -> None:
     for name, (release, _) in affected.items():
-        context.log.warning(f"{name} has lost a right, and is {release.state_without_a_right}.")
+        context.log.warning(f"{name} has lost a right, and is {release.state_if_rights_lost}.")

@@ -178,8 +178,8 @@ def build_version(
     if "exports" in wanted:
         _log_exports(context, lake, versions.load(lake, name).record)
     if Family.TABLES in wanted:
-        proofs.examine(lake, record := versions.load(lake, name).record, [proofs.TABLES])
-        outcomes[Family.TABLES] = outcome_of(proofs.stored(lake, record)[proofs.TABLES].result.checks)
+        proofs.run_proofs(lake, record := versions.load(lake, name).record, [proofs.TABLES])
+        outcomes[Family.TABLES] = outcome_of(proofs.stored_results(lake, record)[proofs.TABLES].result.checks)
     if wanted & {"loader_proofs", Family.LOADER}:
         release = operations.prove(lake, name, trains=bool(options and options.train_smoke))
         if "loader_proofs" in wanted:

@@ -15,11 +15,11 @@ from egodata_assets.defs.reporting import page_link, picture, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports import cache, charts
-from egodata_assets.reports.costs import in_words
+from egodata_assets.reports.costs import format_cost
 from egodata_assets.reports.funnel import Funnel
-from egodata_assets.reports.pages import PAGE, duration
+from egodata_assets.reports.funnel_stages import ACCEPTED
+from egodata_assets.reports.pages import PAGE, format_duration
 from egodata_assets.reports.report import Report, make_report
-from egodata_assets.reports.stages import ACCEPTED
 
 NIGHTLY = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
 _ROWS_SHOWN = 100
@@ -34,13 +34,18 @@ def _funnel(report: Report) -> Metadata:
     losses = sorted((loss for loss in funnel.losses if loss.episodes), key=lambda each: -each.episodes)
     return {
         "plot": picture(
-            charts.bars({"Episodes": stages, "Lost to": [(loss.reason, loss.episodes, None) for loss in losses]})
+            charts.bar_charts({"Episodes": stages, "Lost to": [(loss.reason, loss.episodes, None) for loss in losses]})
         ),
         "accepted_episodes": funnel.accepted,
         "accepted_hours": round(funnel.at(ACCEPTED).hours or 0, 4),
         "recorded_episodes": funnel.stages[0].episodes,
         "losses": table(
-            {"before": str(loss.stage), "reason": loss.reason, "episodes": loss.episodes, "time": duration(loss.hours)}
+            {
+                "before": str(loss.stage),
+                "reason": loss.reason,
+                "episodes": loss.episodes,
+                "time": format_duration(loss.hours),
+            }
             for loss in funnel.losses
         ),
         "by_device_contributor_site_and_protocol": page_link("#funnel"),
@@ -59,7 +64,7 @@ def _coverage(report: Report) -> Metadata:
         for program in report.programs
     }
     return {
-        "plot": picture(charts.bars(shown)),
+        "plot": picture(charts.bar_charts(shown)),
         "targets": len(targets),
         "targets_not_met": sum(bool(each.missing) for _, each in targets),
         "episodes_in_near_duplicates": sum(program.coverage.copies for program in report.programs),
@@ -70,9 +75,9 @@ def _costs(report: Report) -> Metadata:
     """The cost of an accepted episode and of a useful condition. A price that was not given is unknown."""
     parts = {program.program: [(p.part, p.amount, None) for p in program.costs.parts] for program in report.programs}
     return {
-        "plot": picture(charts.bars(parts)),
+        "plot": picture(charts.bar_charts(parts)),
         "costs": table(
-            {"program": program.program, **{name: in_words(program.costs, name) for name in program.costs.at_least}}
+            {"program": program.program, **{name: format_cost(program.costs, name) for name in program.costs.at_least}}
             for program in report.programs
         ),
     }
@@ -83,7 +88,7 @@ def _recapture_list(report: Report) -> Metadata:
     causes = Counter(request.check for request in report.recapture).most_common()
     shown = {"capture", "what_happened", "what_to_do"}
     return {
-        "plot": picture(charts.bars({"Why": [(name, count, None) for name, count in causes]})),
+        "plot": picture(charts.bar_charts({"Why": [(name, count, None) for name, count in causes]})),
         "dagster/row_count": len(report.recapture),
         "list": table(request.model_dump(include=shown) for request in report.recapture[:_ROWS_SHOWN]),
         "by_contributor": page_link("#recapture"),
@@ -140,12 +145,12 @@ _WHOLE = "All the reports as one page, with JSON and CSV. The lake keeps the lat
 def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
     """Report the selected parts of the report, which is made again only if its inputs have changed."""
     with lake.open_in_run() as opened:
-        inputs = cache.inputs_of(opened, user_programs())
-        kept = cache.kept_for(opened, inputs)
+        inputs = cache.inputs_digest(opened, user_programs())
+        kept = cache.find_cached(opened, inputs)
         report = kept.report if kept else make_report(Funnel(opened, user_programs()))
         parts = {key: part(report) for key, part in _PARTS.items() if dg.AssetKey(key) in context.selected_asset_keys}
         if dg.AssetKey("reports") in context.selected_asset_keys:
-            path = opened.store.url(f"{(kept or cache.keep(opened, report, inputs)).folder}/{PAGE}")
+            path = opened.store.url(f"{(kept or cache.store_cached(opened, report, inputs)).folder}/{PAGE}")
             parts["reports"] = {"path": dg.MetadataValue.path(path)}
         mask = Mask.of(opened, {request.capture for request in report.recapture[:_ROWS_SHOWN]})
     if report.warnings:

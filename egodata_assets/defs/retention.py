@@ -22,14 +22,16 @@ def retain_no_longer(context: dg.OpExecutionContext, lake: LakeResource) -> None
         staleness.mark_expired(opened)
         for name, (release, _) in recall.enforce(opened, user_programs()).items():
             context.log.warning(f"{name} has lost a right, and is {release.state}.")
-        if ordered := [overdue.capture for overdue in retention.due(opened, user_programs()) if overdue.is_ordered]:
+        if ordered := [
+            overdue.capture for overdue in retention.due_for_erasure(opened, user_programs()) if overdue.is_ordered
+        ]:
             if others_at_work(context.instance, own_run=context.run_id):
                 context.log.warning("Other runs are under way, so nothing is erased tonight.")
             else:
-                with removal.lake_to_erase_from() as erasable:
+                with removal.open_lake_for_erasure() as erasable:
                     erased = erase_overdue(erasable, ordered, partial(forget, context.instance))
                 context.log.info(f"Erased {counted(len(erased), 'capture')}.")
-        if left := retention.due(opened, user_programs()):
+        if left := retention.due_for_erasure(opened, user_programs()):
             names = some_of((overdue.capture for overdue in left), 20)
             raise EgodataError(
                 f"{counted(len(left), 'capture')} may no longer be kept: {names}. "

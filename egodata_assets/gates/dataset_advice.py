@@ -38,7 +38,7 @@ def is_imported(custody: Custody, take: Take) -> bool:
     return any(reader.list_parts and reader is not mps_folder.READER for reader in readers)
 
 
-def advised(check: Check, capture: str) -> Check:
+def with_dataset_advice(check: Check, capture: str) -> Check:
     """Replace advice that needs the robot or the camera with what can be done with the dataset as it is."""
     if not check.advice or check.family in (Family.CUSTODY, Family.PRIVACY, Family.ANNOTATION):
         return check

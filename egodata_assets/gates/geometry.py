@@ -14,8 +14,8 @@ from egodata_assets.capture.timeline.sync.comparison import Comparison
 from egodata_assets.core.errors import BadDataError, counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.geometry import lenses
-from egodata_assets.core.geometry.framing import Framing, moved
-from egodata_assets.core.geometry.rotations import UNIT_TOLERANCE, Numbers, flaws_of
+from egodata_assets.core.geometry.framing import Framing, apply_affine
+from egodata_assets.core.geometry.rotations import UNIT_TOLERANCE, Numbers, rotation_errors
 from egodata_assets.core.geometry.transforms import is_right_handed
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.time import Interval, to_ns, to_s
@@ -139,7 +139,7 @@ def unit_rotations(aligned: AlignedTake) -> Iterator[Finding]:
         for rotation in rotations:
             rows = np.column_stack([stream.column(name) for name in rotation.fields])
             flaws, finite = np.zeros(len(rows)), (np.abs(rows) < 1e12).all(axis=1)
-            flaws[finite] = flaws_of(rows[finite], rotation.convention)
+            flaws[finite] = rotation_errors(rows[finite], rotation.convention)
             stretches, fault = (
                 stretches_of(stream, flaws > UNIT_TOLERANCE),
                 f"{some_of(rotation.fields, 4)} is no rotation",
@@ -258,7 +258,7 @@ def _errors_px(aligned: AlignedTake, camera: CalibratedCamera) -> Numbers:
     upright = Framing(picture, *picture.upright_size)
     points = np.array([frames.between(camera.frame, p.frame).apply(np.array(p.position)) for p in camera.stated.points])
     pixels = lenses.project(camera.lens, points)
-    pixels = moved(upright.to_upright, pixels) if camera.stated.upright else pixels
+    pixels = apply_affine(upright.to_upright, pixels) if camera.stated.upright else pixels
     return np.asarray(np.linalg.norm(pixels - [point.pixel for point in camera.stated.points], axis=1))
 
 

@@ -15,7 +15,7 @@ from egodata_assets.core.errors import BadDataError, EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.guidelines import Guideline, Published, faults_of, migration_of
+from egodata_assets.core.records.guidelines import Guideline, PublishedGuideline, guideline_problems, migration_of
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.release import versions
 
@@ -65,7 +65,7 @@ def impact_of(lake: Lake, programs: Programs, name: str, data: bytes) -> Impact:
             f"{document.place(('version',))}: version {guideline.version} {what}. Make this version {len(history) + 1}."
         )
     if not is_published:
-        if faults := list(faults_of(guideline, history[-1] if history else None)):
+        if faults := list(guideline_problems(guideline, history[-1] if history else None)):
             raise BadDataError("\n".join(dict.fromkeys(f"{document.place(key)}: {fault}" for key, fault in faults)))
         history.append(guideline)
     return _impact(lake, guideline, history, is_published)
@@ -77,7 +77,7 @@ def _impact(lake: Lake, guideline: Guideline, history: Sequence[Guideline], is_p
         capture for capture, keys in selection.keys_of_pending(lake).items() if keys["program"] == guideline.program
     ]
     seen = dict(rows.select("id", "guideline").iter_rows())
-    behind, labels = staleness.touched_by(rows, history), []
+    behind, labels = staleness.affected_by_guidelines(rows, history), []
     for capture in sorted({*behind, *waiting}):
         for label in (label for label in LabelHistory.of(lake, capture).live if label.is_term):
             before, after = (
@@ -110,6 +110,6 @@ def publish(lake: Lake, guideline: Guideline, by: str) -> Impact:
     if not by.strip():
         raise UsageError("A guideline records who published it. Give a name.")
     key = lake.numbered(ledger.guidelines(guideline.program), guideline.version)
-    if lake.get_or_create(key, Published(guideline=guideline, by=by.strip(), at=now())).guideline != guideline:
+    if lake.get_or_create(key, PublishedGuideline(guideline=guideline, by=by.strip(), at=now())).guideline != guideline:
         raise EgodataError(f"Someone has just published another version {guideline.version}. Make this the next one.")
     return _impact(lake, guideline, guidelines_of(lake, guideline.program), True)

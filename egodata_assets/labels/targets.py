@@ -12,7 +12,7 @@ import polars as pl
 
 from egodata_assets.capture.annotations.shapes import from_export
 from egodata_assets.capture.timeline.clocks import AlignedStream
-from egodata_assets.catalog import name_of_video
+from egodata_assets.catalog import normalised_video_name
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.labels import IN_SPACE, Shape
@@ -40,7 +40,7 @@ class Directory:
         self._public = dict(catalog.select("public_id", "id").iter_rows())
         self._named: dict[str, set[str]] = {}
         for capture, files in catalog.filter(pl.col("disposition") != "reject").select("id", "files").iter_rows():
-            for name in (*files, name_of_video(re.sub(r"-[0-9a-f]{8}$", "", capture) + ".mp4")):
+            for name in (*files, normalised_video_name(re.sub(r"-[0-9a-f]{8}$", "", capture) + ".mp4")):
                 self._named.setdefault(name, set()).add(capture)
 
     def captures(self, written: str) -> set[str]:
@@ -53,7 +53,8 @@ class Directory:
             ):
                 return {capture}
         return next(
-            (self._named[video] for video in map(name_of_video, _spellings(written)) if video in self._named), set()
+            (self._named[video] for video in map(normalised_video_name, _spellings(written)) if video in self._named),
+            set(),
         )
 
     def _is_an_id(self, name: str) -> bool:
@@ -75,8 +76,8 @@ class Target:
         """Find what was labelled from the video's name as written, or else from `hints`, the label file's own names."""
         assert run.view
         names = _spellings(written or "")
-        stems = set(map(name_of_video, names if written else hints))
-        exported = [video for video in videos_of(run.lake, run.id) if name_of_video(video.name) in stems]
+        stems = set(map(normalised_video_name, names if written else hints))
+        exported = [video for video in videos_of(run.lake, run.id) if normalised_video_name(video.name) in stems]
         if len({video.placing for video in exported}) > 1:
             raise RowError(
                 f"{exported[0].name} was handed off twice with other bounds or framing, so its frames cannot be "
@@ -84,7 +85,9 @@ class Target:
             )
         if not exported and _EXPORTED.fullmatch(names[-1]):
             raise RowError(f"{names[-1]} is not a video that this lake exported for {run.id}. Check --capture")
-        named = [signal.name for signal in run.take.cameras.values() if name_of_video(signal.file.path) in stems]
+        named = [
+            signal.name for signal in run.take.cameras.values() if normalised_video_name(signal.file.path) in stems
+        ]
         is_main = run.take.camera and run.take.camera.name in named
         camera = run.timeline.camera if is_main or not named else run.timeline.streams.get(named[0])
         if named and not camera:

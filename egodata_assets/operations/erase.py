@@ -58,9 +58,9 @@ def plan_erasure(lake: Lake, request: ErasureRequest, finished: list[Scope]) -> 
     """Return all that the request would remove. `finished` is what `finish_interrupted` has just removed."""
     contributor = request.contributor
     if request.due:
-        captures = [overdue.capture for overdue in retention.due(lake, user_programs())]
+        captures = [overdue.capture for overdue in retention.due_for_erasure(lake, user_programs())]
     elif contributor:
-        captures = selection.under(lake, "contributor", contributor)
+        captures = selection.captures_belonging_to(lake, "contributor", contributor)
     elif any(request.capture in scope.captures for scope in finished):
         captures = []
     else:
@@ -80,12 +80,12 @@ def erase(lake: Lake, request: ErasureRequest, scope: Scope, forget: Forget, pro
         if not scope.is_empty:
             withdrawal = RightsDecision(action="withdraw", rights=tuple(Right), by=scope.by, why="erasure", at=now())
             rights.decide_for_many(lake, ledger.contributor_rights(contributor), scope.captures, withdrawal)
-        touched = set(selection.touched_by_name(lake, "contributor", contributor))
+        touched = set(selection.affected_by_name(lake, "contributor", contributor))
     removal.erase(lake, scope, forget)
-    still_named_in = list(records.still_naming(lake, scope.traces))
+    still_named_in = list(records.remaining_mentions(lake, scope.traces))
     tied = {capture: log for capture in staleness.pending(lake) if (log := ties.history(lake, capture))}
     process(list(tied))
-    copies = [capture for capture, log in tied.items() if ties.standing(log)]
+    copies = [capture for capture, log in tied.items() if ties.ties_in_force(log)]
     return Remainder(copies, sorted(touched - set(scope.captures)), still_named_in)
 
 

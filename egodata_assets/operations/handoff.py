@@ -43,7 +43,7 @@ def cleared_captures(
     lake: Lake, capture: str | None, where: Mapping[str, str], refused: dict[str, str], *, in_house: bool
 ) -> Iterator[tuple[CaptureState, HandOff]]:
     """Yield the chosen captures that annotators may see, and add the others to `refused` with the reason."""
-    withdrawals.tie_copies(lake)
+    withdrawals.propagate_restrictions(lake)
     programs = user_programs()
     backlog = staleness.backlog(lake, programs)
     for chosen in selection.select(lake, capture, where):

@@ -8,7 +8,7 @@ from egodata_assets.capture.ingest import discover, inbox, sheet
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
 from egodata_assets.capture.ingest.custody import default_program
 from egodata_assets.capture.ingest.discover import Arrival
-from egodata_assets.capture.ingest.intake import Received, peek, receive
+from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
 from egodata_assets.core import progress
 from egodata_assets.core.errors import BadDataError, CannotStoreError, EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake
@@ -130,7 +130,7 @@ class Ingestion:
     def _match_rows(
         self, rows: sheet.Sheet, arrivals: Mapping[str, Arrival], overrides: Overrides
     ) -> dict[str, Overrides]:
-        stated = {source: peek(arrival) for source, arrival in arrivals.items()}
+        stated = {source: peek_manifest(arrival) for source, arrival in arrivals.items()}
         targets = {
             source: [
                 *sheet.paths_of(source, arrival.files, arrival.manifests),
@@ -144,7 +144,7 @@ class Ingestion:
             return own.manifest.program or default_program(arrival.files, arrival.manifests, own, arrival.part)
 
         program = overrides.values.get("program")
-        rows, programs = sheet.in_their_programs(rows, targets, program_of, str(program) if program else None)
+        rows, programs = sheet.with_program_columns(rows, targets, program_of, str(program) if program else None)
         remember_columns(rows, programs, self.reporter)
         matches = sheet.match(rows, targets)
         unused_refusals = sheet.hold_without_row(matches, overrides.rights.keys() - overrides.refused)
@@ -202,9 +202,9 @@ class LakeUpdate:
 
 def update_lake(lake: Lake, reporter: Reporter, process: Process) -> LakeUpdate:
     """Take the recordings and label files in the inbox, and process every capture that is out of date."""
-    scan, ingestion = inbox.survey_when_settled(lake), Ingestion(lake, inbox.INBOX, reporter)
+    scan, ingestion = inbox.scan_when_settled(lake), Ingestion(lake, inbox.INBOX, reporter)
     ingestion.copy_from_inbox(scan.ready)
-    backlog = staleness.backlog(lake, user_programs(), fetch_models=True, columns=staleness.STALENESS)
+    backlog = staleness.backlog(lake, user_programs(), fetch_models=True, columns=staleness.STALENESS_COLUMNS)
     for fault in backlog.program_faults:
         reporter.error(BadDataError(fault))
     for name, reason in scan.waiting.items():
@@ -213,7 +213,7 @@ def update_lake(lake: Lake, reporter: Reporter, process: Process) -> LakeUpdate:
     process(list(backlog.stale))
     imports, has_all_labels = _import_from_inbox(lake, scan, reporter)
     process(pending_among(lake, sorted({capture for imported in imports for capture in imported.captures})))
-    if due := retention.due(lake, user_programs()):
+    if due := retention.due_for_erasure(lake, user_programs()):
         reporter.warn(f"{counted(len(due), 'capture')} may no longer be kept. See `egodata erase --due --why TEXT`.")
     is_complete = ingestion.is_complete and has_all_labels and not backlog.program_faults
     return LakeUpdate(list(backlog.stale), imports, affected, bool(backlog.program_faults), is_complete)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from egodata_assets.capture.annotations.history import guidelines_of
-from egodata_assets.core.decisions import signed
+from egodata_assets.core.decisions import require_author
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import read_file
@@ -115,7 +115,7 @@ def _accept_or_reject(service: ReviewService, labels: Sequence[str], decision: L
         return {row["id"]: row for row in rows if not row["is_own"] and row["value"] != decision.action}
 
     if decision.overrules:
-        signed("Overruling", service.by, service.why)
+        require_author("Overruling", service.by, service.why)
         if unknown := [other for other in decision.overrules if other not in opposing()]:
             known = f"Those that do are: {some_of(opposing())}." if opposing() else "None does."
             raise UsageError(f"--overrules {unknown[0]} is no decision that contradicts this one. {known}")

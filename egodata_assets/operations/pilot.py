@@ -46,7 +46,7 @@ class PilotResult:
     def projection(self) -> pilot.Stratum:
         """Return the sum over all devices."""
         estimated = ("seconds", "working_bytes", "export_bytes")
-        totals = {name: pilot.in_all([getattr(device, name) for device in self.devices]) for name in estimated}
+        totals = {name: pilot.sum_ranges([getattr(device, name) for device in self.devices]) for name in estimated}
         known = ("captures", "source_bytes", "sampled", "held")
         counts = {name: sum(getattr(device, name) for device in self.devices) for name in known}
         return pilot.Stratum(device="all", **counts, **totals)
@@ -69,7 +69,7 @@ class Pilot:
         by_source, strata = {upload[0].source: upload for upload in uploads}, dict[str, list[str]]()
         for arrival, overrides in uploads:
             strata.setdefault(pilot.device_of(arrival, overrides), []).append(arrival.source)
-        sample = pilot.draw(dict(sorted(strata.items())), size)
+        sample = pilot.draw_sample(dict(sorted(strata.items())), size)
         for source in (source for sources in sample.values() for source in sources):
             self._ingest(by_source[source])
         self.update_catalog()
@@ -136,5 +136,7 @@ def _export_groups(states: Sequence[CaptureState]) -> list[list[CaptureState]]:
     for state in (state for state in states if state.episodes and state.layout):
         accepted.setdefault((state.program, state.manifest.architecture), []).append(state)
     return [
-        group for (program, _), own in accepted.items() for group in layouts.alike(user_programs().get(program), own)
+        group
+        for (program, _), own in accepted.items()
+        for group in layouts.compatible_groups(user_programs().get(program), own)
     ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from egodata_assets.capture.privacy.masks import area_of
 from egodata_assets.capture.privacy.review import Reviewer
-from egodata_assets.core.decisions import signed
+from egodata_assets.core.decisions import require_author
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.privacy import MARKS, SPEECH, Area, PrivacyDecision
@@ -47,7 +47,7 @@ class PrivacyReview:
             )
         reviewer = self._reviewer(self.why or ("pass" if passes else "fail"))
         if overrules:
-            signed("Overruling", self.by, self.why)
+            require_author("Overruling", self.by, self.why)
         reviewer.judge(passes, watched, overrules)
         fails = reviewer.fails() if passes else []
         self.process([self.capture])

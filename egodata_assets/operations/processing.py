@@ -36,7 +36,7 @@ def process_later(captures: Sequence[str]) -> None:
 
 def stale_among(lake: Lake, captures: Collection[str]) -> list[str]:
     """Return those of the captures that need a run, each after the captures that it was made from."""
-    wanted, backlog = set(captures), staleness.backlog(lake, user_programs(), columns=staleness.STALENESS)
+    wanted, backlog = set(captures), staleness.backlog(lake, user_programs(), columns=staleness.STALENESS_COLUMNS)
     return [capture for capture in backlog.stale if capture in wanted]
 
 

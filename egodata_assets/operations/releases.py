@@ -72,7 +72,7 @@ def export(build: ReleaseBuild, options: BuildOptions) -> Derived[Contents]:
 def prove(lake: Lake, name: ReleaseName, *, trains: bool = False) -> Release:
     """Open each of a version's exports in its own loader, and seal the folder."""
     record = versions.load(lake, name).record
-    proofs.examine(lake, record, proofs.possible(record.result, trains=trains))
+    proofs.run_proofs(lake, record, proofs.available_proofs(record.result, trains=trains))
     sealing.seal(lake, name)
     return versions.load(lake, name)
 
@@ -80,7 +80,9 @@ def prove(lake: Lake, name: ReleaseName, *, trains: bool = False) -> Release:
 def build(lake: Lake, name: ReleaseName, options: BuildOptions, process: Process, run: Build | None = None) -> Release:
     """Process the program's stale captures, then export and prove a version: with `run`, or else right here."""
     versions.refuse_if_erased(lake, name)
-    withdrawals.tie_copies(lake)  # so that they are left out with their reason, and not as waiting for a run
+    withdrawals.propagate_restrictions(
+        lake
+    )  # so that they are left out with their reason, and not as waiting for a run
     process(selection.stale_in(lake, user_programs(), name.program))
     if run:
         run(name, options)
@@ -93,9 +95,9 @@ def numbering_warning(lake: Lake, release: Release) -> str | None:
     """Return a warning if an unapproved version's number does not say how much it differs from earlier ones."""
     if release.approval:
         return None
-    if misfit := changes.misfit(lake, release.record.result, among=changes.DELIVERED):
+    if misfit := changes.version_number_warning(lake, release.record.result, among=changes.DELIVERED):
         return f"{release.name} cannot be approved: {misfit}"
-    misfit = changes.misfit(lake, release.record.result, among=("candidate", *changes.DELIVERED))
+    misfit = changes.version_number_warning(lake, release.record.result, among=("candidate", *changes.DELIVERED))
     return misfit and f"{release.name}: {misfit}"
 
 
@@ -115,7 +117,7 @@ def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Release:
 
 def recall_version(lake: Lake, name: ReleaseName, by: str, why: str) -> Release:
     """Take an approved version back. Its files stay as they are."""
-    recall.by_hand(lake, name, by, why)
+    recall.recall_manually(lake, name, by, why)
     return versions.load(lake, name)
 
 
@@ -126,7 +128,7 @@ def resolve(lake: Lake, program: str, version: str) -> ReleaseName:
 
 def point_latest(lake: Lake, program: str, version: str, by: str, why: str) -> ReleaseName:
     """Point a program's `latest` at an approved version."""
-    latest.point(lake, user_programs(), name := resolve(lake, program, version), by, why)
+    latest.set_latest(lake, user_programs(), name := resolve(lake, program, version), by, why)
     return name
 
 
@@ -174,7 +176,7 @@ def find_duplicates(lake: Lake, where: dict[str, str]) -> Duplicates:
     rows = catalog.read(lake).select("id", "prints").iter_rows()
     fingerprints = {capture: location for capture, location in rows if location and capture in chosen}
     search = copies_among(lake, fingerprints)
-    return Duplicates(search.copies, len(chosen), sorted({*search.blind, *(chosen - fingerprints.keys())}))
+    return Duplicates(search.copies, len(chosen), sorted({*search.unsearchable, *(chosen - fingerprints.keys())}))
 
 
 @dataclass(frozen=True)

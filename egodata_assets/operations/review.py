@@ -123,7 +123,10 @@ class ReviewSession:
         capture = selection.resolve(self.lake, name)
         with self._writing:
             for _ in range(_RUNS_TO_CATCH_UP):
-                if capture not in staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS).stale:
+                if (
+                    capture
+                    not in staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS_COLUMNS).stale
+                ):
                     break
                 self.process([capture])
         return capture
@@ -132,11 +135,11 @@ class ReviewSession:
         """Return the latest state if it may be seen, so that nothing is served that has been hidden meanwhile."""
         capture, backlog = (
             selection.resolve(self.lake, name),
-            staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS),
+            staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS_COLUMNS),
         )
         if capture in backlog.stale:
             self._up_to_date(capture)
-            backlog = staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS)
+            backlog = staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS_COLUMNS)
         return handoff.cleared_for_viewing(self.lake, capture, backlog)
 
     def _refusal_of(self, decision: Decision, shown: CaptureState) -> str | None:

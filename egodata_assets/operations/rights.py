@@ -67,12 +67,12 @@ def decide(lake: Lake, scope: str, name: str, decision: RightsDecision, process:
         captures = owned = [selection.resolve(lake, name)]
         rights.decide_for_capture(lake, captures[0], decision)
     else:
-        captures = selection.touched_by_name(lake, scope, name)
-        attribution.note_spelling(lake, scope, name)
+        captures = selection.affected_by_name(lake, scope, name)
+        attribution.index_spelling(lake, scope, name)
         rights.decide_for_many(lake, ledger.RIGHTS_OF[scope](name), captures, decision)
-        owned = selection.under(lake, scope, name)
-    copies = withdrawals.tie_copies(lake)
-    derived = derivatives.made_from(catalog.read(lake), [*captures, *copies])
+        owned = selection.captures_belonging_to(lake, scope, name)
+    copies = withdrawals.propagate_restrictions(lake)
+    derived = derivatives.derivatives_of(catalog.read(lake), [*captures, *copies])
     captures = [*(capture for capture in dict.fromkeys([*captures, *copies]) if capture not in derived), *derived]
     affected = recall.enforce(lake, user_programs())  # first, so that a run that breaks cannot delay it
     process(captures)
@@ -109,5 +109,5 @@ def detach(lake: Lake, name: str, kind: TieKind, by: str, why: str, process: Pro
     """Free a capture from one `kind` of decision on a copy of it, or under another name. Return its id."""
     capture = selection.resolve(lake, name)
     rights.detach(lake, capture, kind, by, why)
-    process([capture, *derivatives.made_from(catalog.read(lake), [capture])])
+    process([capture, *derivatives.derivatives_of(catalog.read(lake), [capture])])
     return capture

@@ -15,7 +15,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import read_file
 from egodata_assets.core.records.base import Name, now, slug
 from egodata_assets.core.records.feedback import Metric, TrainingRun, Trial
-from egodata_assets.core.records.manifest import likely_meant
+from egodata_assets.core.records.manifest import suggest_key
 from egodata_assets.core.records.release import EvaluationSet, Plan, Split
 from egodata_assets.core.records.user_input import Listed, UserInput
 from egodata_assets.release import versions
@@ -203,7 +203,7 @@ def _warnings(run: TrainingRun, release: Release) -> Iterator[str]:
     if release.state != "approved":
         yield f"{release.name} is {release.state}, and not approved for training."
     for key in sorted({key for trial in run.trials for key in trial.conditions}):
-        if suggestion := nearest(key, ("interventions", "failure"), cutoff=0.8) or likely_meant(key):
+        if suggestion := nearest(key, ("interventions", "failure"), cutoff=0.8) or suggest_key(key):
             yield f"`{key}` is kept as a condition of its own. If it means `{suggestion}`, rename it and import again."
     if conflicting := [trial.id for trial in run.trials if trial.is_success and trial.failure]:
         yield f"These trials have a failure category, but count as successes by their outcome: {some_of(conflicting)}."

@@ -39,7 +39,7 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
             f"{capture} belongs to `{home_verdict.program}`. "
             f"Give the program `{name}` `draws_on: [{home_verdict.program}]`."
         )
-    program = bound_by(programs.get(name), programs.get(home_verdict.program))
+    program = with_terms_of(programs.get(name), programs.get(home_verdict.program))
     decisions = [entry.key for entry in lake.store.list(f"decisions/captures/{capture}")]
     folder = f"working/{capture}/verdicts/{name}/" + digest_of(
         number, home_verdict.identity, program, decisions, len(guidelines_of(lake, home_verdict.program))
@@ -55,7 +55,7 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
     return ProgramVerdict(lake.numbered(folder, last + 1), lake.get_or_create(lake.numbered(folder, last + 1), state))
 
 
-def bound_by(program: Program, home: Program) -> Program:
+def with_terms_of(program: Program, home: Program) -> Program:
     """Return `program` with privacy, rights and retention at least as strict as those of the capture's own program.
 
     People agreed to be recorded on the terms of `home`, so no other program may hide less or keep data longer.

@@ -23,7 +23,7 @@ def _sources(table: pl.DataFrame) -> dict[str, list[tuple[str | None, int]]]:
     }
 
 
-def made_from(table: pl.DataFrame, captures: Collection[str]) -> list[str]:
+def derivatives_of(table: pl.DataFrame, captures: Collection[str]) -> list[str]:
     """Return the direct and indirect derivatives of the captures, each after its sources."""
     sources, reached, ordered = _sources(table), set(captures), dict[str, None]()
     for _ in sources:  # bounded, in case the links form a cycle
@@ -44,7 +44,7 @@ def sources_of(table: pl.DataFrame, captures: Collection[str]) -> set[str]:
     return ancestors
 
 
-def behind(table: pl.DataFrame) -> list[str]:
+def with_changed_sources(table: pl.DataFrame) -> list[str]:
     """Return the derivatives with a source that has changed, arrived or been removed since their verdict."""
     sources = _sources(table)
     current = dict(table.select("id", "state").iter_rows()) if sources else {}

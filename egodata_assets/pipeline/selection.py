@@ -15,14 +15,14 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import is_name
 from egodata_assets.core.records.manifest import fits, person_key
 from egodata_assets.pipeline import derivatives
-from egodata_assets.pipeline.staleness import STALENESS, backlog, has_outdated_code, pending
+from egodata_assets.pipeline.staleness import STALENESS_COLUMNS, backlog, has_outdated_code, pending
 
 
 def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
     """Return the stale captures of a program and of those that it draws on, with their stale sources."""
     program_names = (program, *programs.get(program).draws_on)
     keys = plain_keys_by_capture(lake)
-    lake_backlog = backlog(lake, programs, fetch_models=True, columns=STALENESS)
+    lake_backlog = backlog(lake, programs, fetch_models=True, columns=STALENESS_COLUMNS)
     in_program = {capture for capture in lake_backlog.stale if keys.get(capture, {}).get("program") in program_names}
     sources = derivatives.sources_of(lake_backlog.table, in_program)
     return [capture for capture in lake_backlog.stale if capture in in_program or capture in sources]
@@ -58,13 +58,13 @@ def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[st
     return matches
 
 
-def under(lake: Lake, scope: str, name: str) -> list[str]:
+def captures_belonging_to(lake: Lake, scope: str, name: str) -> list[str]:
     """Return the captures that certainly belong to a `contributor` or an `authorization`, under any name."""
     log = ledger.RIGHTS_OF[scope](name)
-    return [capture for capture in touched_by_name(lake, scope, name) if rights.is_theirs(lake, capture, log)]
+    return [capture for capture in affected_by_name(lake, scope, name) if rights.belongs_to(lake, capture, log)]
 
 
-def touched_by_name(lake: Lake, scope: str, name: str) -> list[str]:
+def affected_by_name(lake: Lake, scope: str, name: str) -> list[str]:
     """Return every capture that a decision on this name affects, including by a former name or another spelling."""
     log, loose_key = ledger.RIGHTS_OF[scope](name), attribution.loose_key(name)
     table = catalog.read(lake, ("id", "rights_logs", "reworks", "uses", "pipeline_digest"))

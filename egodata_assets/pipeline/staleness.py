@@ -23,7 +23,7 @@ from egodata_assets.pipeline import derivatives, versions
 
 _SOURCE_CHANGED = "a change to what it was made from"
 # The catalog's columns from which staleness is computed.
-STALENESS = (
+STALENESS_COLUMNS = (
     "id",
     "state",
     "public_id",
@@ -59,11 +59,11 @@ def backlog(
     """Find every stale capture. Derivatives are listed after their sources.
 
     With `fetch_models`, a model that a capture had to do without is downloaded again. The returned table has
-    `columns` and those of `STALENESS`.
+    `columns` and those of `STALENESS_COLUMNS`.
     """
     stale = dict.fromkeys(pending(lake), "a new upload or decision")
-    table, faults = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS]))), []
-    for (name,), rows in table.select(STALENESS).group_by("program", maintain_order=True):
+    table, faults = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS_COLUMNS]))), []
+    for (name,), rows in table.select(STALENESS_COLUMNS).group_by("program", maintain_order=True):
         try:
             program = programs.find(name)
         except BadDataError as error:
@@ -74,7 +74,7 @@ def backlog(
         settings = _digest_by_uses(rows, partial(versions.settings_digest, program))
         for capture in rows.filter(pl.col("settings_digest") != settings)["id"]:
             stale.setdefault(capture, "a change to its program")
-        for capture in touched_by(rows, guidelines_of(lake, name) if is_name(name) else []):
+        for capture in affected_by_guidelines(rows, guidelines_of(lake, name) if is_name(name) else []):
             stale.setdefault(capture, "a new guideline")
     for capture in expired(table):
         stale.setdefault(capture, "the end of a right")
@@ -84,8 +84,8 @@ def backlog(
             for kind, used_digest in json.loads(models).items()
         ):
             stale = dict.fromkeys(rows["id"], "a new model") | stale
-    stale = dict(sorted((dict.fromkeys(derivatives.behind(table), _SOURCE_CHANGED) | stale).items()))
-    for capture in derivatives.made_from(table, stale):  # last, so that one run takes them after their sources
+    stale = dict(sorted((dict.fromkeys(derivatives.with_changed_sources(table), _SOURCE_CHANGED) | stale).items()))
+    for capture in derivatives.derivatives_of(table, stale):  # last, so that one run takes them after their sources
         stale[capture] = stale.pop(capture, _SOURCE_CHANGED)
     return Backlog(table, stale, faults)
 
@@ -101,7 +101,7 @@ def _digest_by_uses(rows: pl.DataFrame, digest: Callable[[Sequence[str]], str]) 
     return pl.col("uses").replace_strict(digests, default="", return_dtype=pl.String)
 
 
-def touched_by(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> list[str]:
+def affected_by_guidelines(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> list[str]:
     """Return the captures with a label that is affected by guidelines published since their verdict."""
     outdated = rows.filter((pl.col("guideline") < len(guidelines)) & (pl.col("terms") != "[]"))
     return [
@@ -120,7 +120,7 @@ def expired(table: pl.DataFrame) -> list[str]:
     return table.filter(pl.col("rights_until") <= now())["id"].to_list()
 
 
-def without_rights_now(lake: Lake, programs: Programs, table: pl.DataFrame) -> dict[str, tuple[str, ...]]:
+def current_rights_blockers(lake: Lake, programs: Programs, table: pl.DataFrame) -> dict[str, tuple[str, ...]]:
     """Return the current rights blockers of captures whose rights may have changed since their verdict."""
     by_capture, candidates = {}, [*expired(table), *lake.markers("pending")]
     for capture, name in table.filter(pl.col("id").is_in(candidates)).select("id", "program").iter_rows():

@@ -41,7 +41,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
     view = aligned.view.result if aligned and aligned.view else None
     checks, released = _all_checks(capture), chosen.episodes if chosen else ()
     if is_imported := dataset_advice.is_imported(upload, take):
-        checks = [dataset_advice.advised(check, capture.id) for check in checks]
+        checks = [dataset_advice.with_dataset_advice(check, capture.id) for check in checks]
     uses = versions.uses_of(capture)
     return CaptureState(
         id=capture.id,

@@ -49,7 +49,7 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
         digest=release.record.result.plan.digest,
         checksum_list_sha256=release.seal.files[CHECKSUM_LIST].sha256,
         release=release.record.folder,
-        evidence=tuple(proof.location for proof in release.examinations.values()),
+        evidence=tuple(proof.location for proof in release.proof_results.values()),
         waived=tuple(unverified),
         why=why,
     )
@@ -75,7 +75,7 @@ def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Rejection:
         )
     rejection = lake.get_or_create(name.rejection, Rejection(by=by.strip(), why=why.strip(), at=now()))
     if lake.store.entry(name.pointer):  # it was approved after the check above
-        recall.by_hand(lake, name, rejection.by, rejection.why)
+        recall.recall_manually(lake, name, rejection.by, rejection.why)
     return rejection
 
 
@@ -100,13 +100,13 @@ def _check_proven(release: Release) -> None:
 def _check_captures(lake: Lake, programs: Programs, release: Release) -> None:
     """Check the version's number, and its captures against the current rights, verdicts and reviews."""
     contents, plan = release.record.result, release.record.result.plan
-    withdrawals.tie_copies(lake)
+    withdrawals.propagate_restrictions(lake)
     table = catalog.read(lake)
     if missing := recall.missing_rights(lake, programs, plan.pinned, plan.rights):
         raise ReleaseBlockedError(
             f"rights are missing. Build a new version without these captures.{_reason_lines(missing)}"
         )
-    if not release.approval and (warning := changes.misfit(lake, contents, among=changes.DELIVERED)):
+    if not release.approval and (warning := changes.version_number_warning(lake, contents, among=changes.DELIVERED)):
         raise ReleaseBlockedError(warning)
     states = [state for capture in plan.captures if (state := _current_state(lake, programs, plan, capture))]
     if held := {state.id: state.reason for state in states if state.disposition.holds}:

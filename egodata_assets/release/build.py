@@ -18,7 +18,7 @@ from egodata_assets.release.delivery.limitations import limitations_of
 from egodata_assets.release.exports.writing import write_exports
 from egodata_assets.release.plan import ResolvedPlan, make_plan
 from egodata_assets.release.splits.assignment import record_assignments
-from egodata_assets.release.versions import LATEST, ReleaseName, keep_outline, refuse_if_erased
+from egodata_assets.release.versions import LATEST, ReleaseName, refuse_if_erased, save_outline
 
 VERSION = 3
 
@@ -31,7 +31,7 @@ def waivers_for(kinds: Sequence[str], by: str, why: str | None) -> dict[str, Wai
     """Return a signed waiver for each kind of private content that may be exported unredacted."""
     if not kinds:
         return {}
-    by, why = decisions.signed("A waiver", by, why)
+    by, why = decisions.require_author("A waiver", by, why)
     return dict.fromkeys(kinds, Waiver(by=by, why=why, at=now()))
 
 
@@ -55,7 +55,7 @@ class ReleaseBuild:
             raise UsageError(
                 f"`{LATEST}` is reserved for an approved version. Give this version a number, such as 1.0.0."
             )
-        self._formats = exports.chosen(formats)
+        self._formats = exports.select_formats(formats)
         if use not in (None, *Use):
             raise UsageError(f"{use!r} is not a use. The uses are: {', '.join(Use)}.")
         if purpose not in list(Purpose):
@@ -117,7 +117,7 @@ class ReleaseBuild:
 
         step = Step("release", VERSION, {"plan": plan.digest}, {"formats": plan.formats})
         record = lake.commit(self._name.record, step, Contents, write)
-        keep_outline(lake, record)
+        save_outline(lake, record)
         self._check_same_digest(record, planned)
         return record
 

@@ -60,7 +60,7 @@ def between(old: Contents, new: Contents) -> list[Change]:
     return sorted(changes, key=lambda change: -list(Level).index(change.level))
 
 
-def level_of(changes: Iterable[Change]) -> Level | None:
+def highest_level(changes: Iterable[Change]) -> Level | None:
     """Return the most severe level among the changes, or None if there are none."""
     return max((change.level for change in changes), key=list(Level).index, default=None)
 
@@ -165,13 +165,13 @@ def needed_version(old: str, level: Level | None) -> str | None:
     return ".".join(map(str, minimum_next_version(number, level))) if (number := parse_version(old)) else None
 
 
-def fits(old: str, new: str, level: Level | None) -> bool | None:
+def is_sufficient_bump(old: str, new: str, level: Level | None) -> bool | None:
     """Return whether the new number is high enough for the change, or None unless both are numbers that increase."""
     before, after = parse_version(old), parse_version(new)
     return after >= minimum_next_version(before, level) if before and after and after > before else None
 
 
-def misfit(lake: Lake, contents: Contents, among: Collection[str]) -> str | None:
+def version_number_warning(lake: Lake, contents: Contents, among: Collection[str]) -> str | None:
     """Return a warning if the version's number is too low for its changes.
 
     It is compared with the highest earlier version whose state is one of `among`.
@@ -180,7 +180,7 @@ def misfit(lake: Lake, contents: Contents, among: Collection[str]) -> str | None
     if not (earlier := _previous_version(plan, _other_versions(lake, plan), among)):
         return None
     old, changes = earlier.plan, between(earlier, contents)
-    if fits(old.version, plan.version, level := level_of(changes)) is not False:
+    if is_sufficient_bump(old.version, plan.version, level := highest_level(changes)) is not False:
         return None
     return (
         f"its version number is too low for its {level} change since {old.version} ({changes[0].what}). "

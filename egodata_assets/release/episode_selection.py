@@ -9,7 +9,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import ANNOTATIONS, annotations_of
 from egodata_assets.capture.annotations.history import LabelHistory
 from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
-from egodata_assets.capture.episodes.reviews import failed_as_it_was, is_within
+from egodata_assets.capture.episodes.reviews import failed_checks, is_within
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
@@ -112,7 +112,7 @@ def check_built_episodes(lake: Lake, program: Program | None, plan: Plan, curren
         faults += [
             f"{episode.id}, as it was built, failed the review check {check}"
             for episode in as_built
-            for check in failed_as_it_was(episode, built.footage, reviews, policy)
+            for check in failed_checks(episode, built.footage, reviews, policy)
         ]
         if policy.required == "all":
             approved = [

@@ -13,7 +13,7 @@ from egodata_assets.core.mentions import Mentions, is_ordinary, parts_of
 from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import View
-from egodata_assets.release.pseudonyms import mention_of
+from egodata_assets.release.pseudonyms import mention_pattern
 
 _WORD = re.compile("[a-z0-9]+")
 _PERSON = re.compile("contributor|operator|participant|wearer|player|annotator|email")
@@ -75,4 +75,4 @@ def _is_mentioned(text: str, value: str) -> bool:
     """Return whether the text mentions the value. Compiling a pattern is slow, so plain words are ruled out first."""
     if text.isascii() and value.isascii() and not all(map(text.lower().__contains__, _WORD.findall(value.lower()))):
         return False
-    return re.search(mention_of(value), text) is not None
+    return re.search(mention_pattern(value), text) is not None

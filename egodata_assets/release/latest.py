@@ -20,7 +20,7 @@ def history(lake: Lake, program: str) -> list[Pointer]:
     return lake.history(_log(program), Pointer)
 
 
-def pointed_at(lake: Lake, program: str) -> str | None:
+def current_version(lake: Lake, program: str) -> str | None:
     """Return the version that `latest` names, even if it has since been recalled or erased."""
     return pointers[-1].version if (pointers := history(lake, program)) else None
 
@@ -32,7 +32,7 @@ def resolve(lake: Lake, programs: Programs, name: ReleaseName) -> ReleaseName:
     """
     if name.version != LATEST:
         return name
-    if not (version := pointed_at(lake, name.program)):
+    if not (version := current_version(lake, name.program)):
         raise EgodataError(f"{name.program} has no `{LATEST}`, as no version of its main set is approved. Approve one.")
     target = ReleaseName(name.program, version)
     try:
@@ -47,7 +47,7 @@ def resolve(lake: Lake, programs: Programs, name: ReleaseName) -> ReleaseName:
     return target
 
 
-def point(lake: Lake, programs: Programs, name: ReleaseName, by: str, why: str) -> None:
+def set_latest(lake: Lake, programs: Programs, name: ReleaseName, by: str, why: str) -> None:
     """Point `latest` at an approved version, and record who did so and why."""
     if not by.strip() or not why.strip():
         raise UsageError(f"A move of `{LATEST}` records who made it and why. Give both.")
@@ -57,7 +57,7 @@ def point(lake: Lake, programs: Programs, name: ReleaseName, by: str, why: str) 
         raise EgodataError(
             f"{name} {error}, so it cannot be `{LATEST}`. `egodata release list` shows the other versions."
         ) from None
-    if pointed_at(lake, name.program) != name.version:
+    if current_version(lake, name.program) != name.version:
         lake.append(_log(name.program), Pointer(version=name.version, by=by.strip(), why=why.strip(), at=now()))
 
 

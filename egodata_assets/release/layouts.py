@@ -35,7 +35,7 @@ def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState])
         )
 
 
-def alike(program: Program, states: Sequence[CaptureState]) -> list[list[CaptureState]]:
+def compatible_groups(program: Program, states: Sequence[CaptureState]) -> list[list[CaptureState]]:
     """Return the groups of captures that can share an export."""
     profile = program.export
     shared = {*profile.may_lack, *(key for key, mapping in profile.features.items() if mapping.alternatives)}
@@ -56,7 +56,7 @@ def alike(program: Program, states: Sequence[CaptureState]) -> list[list[Capture
 def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | None:
     """Return the captures' shared layout, with every optional key that any has. Raise if they are incompatible."""
     groups, layouts = (
-        alike(program, states),
+        compatible_groups(program, states),
         list({id(state.layout): state.layout for state in states if state.layout}.values()),
     )
     if len(groups) > 1:

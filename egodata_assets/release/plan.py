@@ -70,9 +70,9 @@ def make_plan(
     """Select, split and pin the episodes of a version, and compute its digest. Nothing is exported."""
     program = programs.get(name)
     use = use or program.use
-    needed = reduce(cross_program.bound_by, map(programs.get, program.draws_on), program).rights_for(use)
+    needed = reduce(cross_program.with_terms_of, map(programs.get, program.draws_on), program).rights_for(use)
     waivers = dict(waivers or {})
-    withdrawals.tie_copies(lake)
+    withdrawals.propagate_restrictions(lake)
     states, locations, excluded = _eligible_captures(lake, programs, program, where, needed, purpose, among, waivers)
     refuse_mixed_architectures(program, states)
     common_layout(program, states)  # report incompatible layouts before any error about splits

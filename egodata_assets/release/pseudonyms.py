@@ -11,7 +11,7 @@ from typing import Any
 
 from egodata_assets.core.contacts import without_contacts
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.mentions import Mentions, is_ordinary, names_nobody, parts_of
+from egodata_assets.core.mentions import Mentions, is_ordinary, is_placeholder, parts_of
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
 
@@ -147,11 +147,11 @@ def find_people(value: Any, key: str = "") -> Iterator[str]:
             yield from find_people(item, key)
     elif _PERSON_KEY.search(key):
         is_account = type(value) is int and value >= _MIN_ACCOUNT_NUMBER
-        is_name = isinstance(value, str) and not (names_nobody(value) or _SEAT.fullmatch(value))
+        is_name = isinstance(value, str) and not (is_placeholder(value) or _SEAT.fullmatch(value))
         yield from [str(value)] * (is_account or is_name)
 
 
-def mention_of(value: str) -> str:
+def mention_pattern(value: str) -> str:
     """Return a regular expression for the value in any letter case, with optional separators between its words."""
     words = r"[\W_]?".join(map(re.escape, re.findall(r"[^\W_]+", value) or [value]))
     return f"(?i:{words})" if len(value) >= _MIN_SUBSTRING_LENGTH else rf"(?i:(?<![^\W_]){words}(?![^\W_]))"

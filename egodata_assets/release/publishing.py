@@ -82,7 +82,7 @@ def publish(
 
 def _check_publishable(lake: Lake, programs: Programs, plan: Plan, delivery: Delivery) -> None:
     """Check the version against the current rights and reviews."""
-    withdrawals.tie_copies(lake)
+    withdrawals.propagate_restrictions(lake)
     labelled = [capture.id for capture in plan.captures if capture.annotations]
     missing = recall.missing_rights(lake, programs, labelled, [Right.ANNOTATE])
     missing |= recall.missing_rights(lake, programs, plan.pinned, versions.required_rights(plan, [delivery]))

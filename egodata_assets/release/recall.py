@@ -54,7 +54,7 @@ def affected(lake: Lake, programs: Programs) -> Affected:
     if not (names := versions.names(lake)):
         return {}
     pending, table, releases = set(lake.markers("pending")), catalog.read(lake, _RIGHTS_COLUMNS), {}
-    pending |= {*derivatives.made_from(table, pending), *derivatives.behind(table)}
+    pending |= {*derivatives.derivatives_of(table, pending), *derivatives.with_changed_sources(table)}
     is_unexpired = pl.col("rights_until").is_null() | (pl.col("rights_until") > now())
     up_to_date = table.filter(is_unexpired, ~pl.col("id").is_in(list(pending)))
 
@@ -65,7 +65,7 @@ def affected(lake: Lake, programs: Programs) -> Affected:
         return {capture: why for capture, why, is_lost in _rights_problems(lake, programs, to_check, needed) if is_lost}
 
     for name in names:
-        version = versions.glance(lake, name)
+        version = versions.load_summary(lake, name)
         lost = lost_among(version.captures, version.rights)
         if version.has_labels and (unlabelled := lost_among(version.captures, [Right.ANNOTATE])):
             pinned = versions.load(lake, name).record.result.plan.pinned
@@ -82,7 +82,7 @@ def has_labels(lake: Lake, capture: PinnedCapture) -> bool:
 
 def enforce(lake: Lake, programs: Programs) -> Affected:
     """Recall each approved release that has lost a right. Return every affected release, approved or not."""
-    withdrawals.tie_copies(lake)
+    withdrawals.propagate_restrictions(lake)
     releases = affected(lake, programs)
     for name, (release, lost) in releases.items():
         if release.approval:
@@ -95,7 +95,7 @@ def enforce(lake: Lake, programs: Programs) -> Affected:
     }
 
 
-def by_hand(lake: Lake, name: ReleaseName, by: str, why: str) -> None:
+def recall_manually(lake: Lake, name: ReleaseName, by: str, why: str) -> None:
     """Recall every episode of an approved version on a person's decision."""
     if not by.strip() or not why.strip():
         raise UsageError("A recall records who made it and why. Give both.")

@@ -153,7 +153,7 @@ class Release:
     """A built version, with its proofs and the decisions on it."""
 
     record: Derived[Contents]
-    examinations: dict[str, Derived[Findings]]  # the proofs that have run, by name
+    proof_results: dict[str, Derived[Findings]]  # the proofs that have run, by name
     seal: Derived[Seal] | None  # once all its files are in the folder
     approval: Approval | None
     path: str
@@ -174,8 +174,8 @@ class Release:
     @property
     def checks(self) -> list[Check]:
         """Return the leakage and proof checks, with an unverified one if Isaac-GR00T's loader has not run."""
-        proof_checks = [check for proof in self.examinations.values() for check in proof.result.checks]
-        lacks_isaac = "groot" in self.record.result.written and proofs.ISAAC not in self.examinations
+        proof_checks = [check for proof in self.proof_results.values() for check in proof.result.checks]
+        lacks_isaac = "groot" in self.record.result.written and proofs.ISAAC not in self.proof_results
         return [
             *self.record.result.leakage,
             *proof_checks,
@@ -202,11 +202,13 @@ class Release:
     def is_proven(self) -> bool:
         """Return whether the version is sealed, every required proof has run, and no check failed."""
         return (
-            not self.failures and bool(self.seal) and self.examinations.keys() >= {*proofs.needed(self.record.result)}
+            not self.failures
+            and bool(self.seal)
+            and self.proof_results.keys() >= {*proofs.required_proofs(self.record.result)}
         )
 
     @property
-    def state_without_a_right(self) -> str:
+    def state_if_rights_lost(self) -> str:
         """Return the state to show if one of the version's captures has lost a right."""
         return "rejected" if self.rejection else "recalled" if self.approval else "blocked"
 
@@ -276,12 +278,12 @@ def load(lake: Lake, name: ReleaseName) -> Release:
     return _with_proofs_and_decisions(lake, name, record)
 
 
-def keep_outline(lake: Lake, record: Derived[Contents]) -> None:
+def save_outline(lake: Lake, record: Derived[Contents]) -> None:
     """Store a version's outline, so that listings need not read its full record."""
     lake.create(ReleaseName(record.result.plan.program, record.result.plan.version).outline, Outline.of(record))
 
 
-def glance(lake: Lake, name: ReleaseName) -> ReleaseSummary:
+def load_summary(lake: Lake, name: ReleaseName) -> ReleaseSummary:
     """Return a version's summary from its outline, or from the full record if no outline was stored."""
     outline = lake.read(name.outline, Outline) or Outline.of(load(lake, name).record)
     release = _with_proofs_and_decisions(lake, name, outline.record)
@@ -307,8 +309,8 @@ def _with_proofs_and_decisions(lake: Lake, name: ReleaseName, record: Derived[Co
     is_sealed = lake.store.entry(f"{record.folder}/{CHECKSUM_LIST}")  # it is the last to be written
     return Release(
         record,
-        proofs.stored(lake, record),
-        lake.derived(proofs.place_of(record, SEAL), Seal) if is_sealed else None,
+        proofs.stored_results(lake, record),
+        lake.derived(proofs.record_key(record, SEAL), Seal) if is_sealed else None,
         lake.read(name.approval, Approval),
         lake.store.url(record.folder),
         lake.history(name.recalls, Recall),

@@ -34,7 +34,7 @@ class _Footage:
     fingerprints: set[str] = field(default_factory=set)  # keys in the lake
 
 
-def tie_copies(lake: Lake) -> list[str]:
+def propagate_restrictions(lake: Lake) -> list[str]:
     """Bring every capture's ties up to date, and return the captures whose ties changed. Those need a run."""
     scan = _RestrictionScan(lake)
     if scan.is_unrestricted:
@@ -49,7 +49,7 @@ def tie_copies(lake: Lake) -> list[str]:
     return changed
 
 
-def bar_footage_before_erasure(lake: Lake, captures: Collection[str], by: str) -> list[str]:
+def restrict_copies_before_erasure(lake: Lake, captures: Collection[str], by: str) -> list[str]:
     """Restrict the known copies of captures that are about to be erased, and return those copies.
 
     Only hashes are kept. They also restrict a later upload of a file that the erasure was told to keep.
@@ -59,7 +59,7 @@ def bar_footage_before_erasure(lake: Lake, captures: Collection[str], by: str) -
     copies = scan.tie()
     for capture in erased:
         inherited = (
-            tie for tie in ties.standing(ties.history(lake, capture)) if tie.source not in scan.existing_sources
+            tie for tie in ties.ties_in_force(ties.history(lake, capture)) if tie.source not in scan.existing_sources
         )
         permanent = [*scan.restrictions.get(capture, []), *inherited]
         for digest in scan.footage[capture].hashes if permanent else ():
@@ -133,7 +133,7 @@ class _RestrictionScan:
                 for tie in self._lake.history(f"{_ERASED}/{digest}", Tie):
                     required[capture].setdefault(tie.subject, tie)
         for capture in (*self._tied, *required):  # a copy stands in for an original that is gone
-            inherited = (*ties.standing(ties.history(self._lake, capture)), *required[capture].values())
+            inherited = (*ties.ties_in_force(ties.history(self._lake, capture)), *required[capture].values())
             origins[capture] += [tie for tie in inherited if tie.source not in self.existing_sources]
         links = self._links() if any(origins.values()) else {}
         for origin, restrictions in origins.items():
@@ -209,7 +209,7 @@ class _RestrictionScan:
         keys = self._table.filter(pl.col("id").is_in(withdrawn))["keys"]
         for name in {json.loads(text).get("contributor") for text in keys} - {None}:
             if self._lake.last_number(ledger.contributor_rights(name)):
-                attribution.note_spelling(self._lake, "contributor", name)
+                attribution.index_spelling(self._lake, "contributor", name)
 
     def _links(self) -> dict[str, dict[str, str]]:
         """Return each capture's copies, with the strongest evidence for each."""
@@ -248,7 +248,7 @@ class _RestrictionScan:
         ]
         log += renamed
         # A tie that is newer than this scan comes from a decision that the scan has not seen.
-        in_force = {tie.subject: tie for tie in ties.standing(log) if tie.at <= self._started}
+        in_force = {tie.subject: tie for tie in ties.ties_in_force(log) if tie.at <= self._started}
         latest_ties = {tie.subject: tie for tie in log if tie.action == "tie"}
         new_ties = [
             tie

@@ -21,7 +21,7 @@ from egodata_assets.core.records.manifest import Outcome, person_key
 from egodata_assets.core.records.reviews import QUESTIONS
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.release.versions import Release
-from egodata_assets.reports.intervals import wilson
+from egodata_assets.reports.intervals import wilson_interval
 
 type Verdict = Literal["yes", "unverified", "no"]
 
@@ -151,7 +151,7 @@ class AcceptanceReview:
             yield _evidence(None, f"{counted(awaiting_review, 'label')} still awaited review.")
 
     def _conversion(self) -> Iterator[Evidence]:
-        if self.release.state == "unproven" or not self.release.examinations:
+        if self.release.state == "unproven" or not self.release.proof_results:
             yield _evidence(None, "Its proofs have not all run. Build it again.")
         leakage = {check.stream or check.name for check in self.release.record.result.leakage}
         for subject, verdict, finding, population in self.release.summary():
@@ -175,7 +175,10 @@ class AcceptanceReview:
         for run in valid_runs:
             successes = sum(trial.is_success for trial in run.trials)
             unknown = sum(not trial.is_known for trial in run.trials)
-            low, high = wilson(successes, len(run.trials))[0], wilson(successes + unknown, len(run.trials))[1]
+            low, high = (
+                wilson_interval(successes, len(run.trials))[0],
+                wilson_interval(successes + unknown, len(run.trials))[1],
+            )
             finding = f"{run.name}: {successes} of {counted(len(run.trials), 'trial')} succeeded"
             finding += f" with no intervention reported (95% interval {low:.0%} to {high:.0%}). "
             if target is None:

@@ -26,11 +26,11 @@ class CachedReport(Record):
     report: Report
 
 
-def inputs_of(lake: Lake, programs: Programs) -> str:
+def inputs_digest(lake: Lake, programs: Programs) -> str:
     """Return a digest of a report's inputs. Call it before building the report, so that no change is missed."""
     decisions = (f"decisions/{name}" for name in lake.store.folders("decisions") if name not in _IN_THE_CATALOG)
     folders = ("state/_pending", "state/_changed", "approved", "working/_releases", *decisions)
-    backlog = staleness.backlog(lake, programs, columns=staleness.STALENESS)
+    backlog = staleness.backlog(lake, programs, columns=staleness.STALENESS_COLUMNS)
     return digest_of(
         [(entry.key, entry.version) for folder in folders for entry in lake.store.list(folder)],
         lake.last_number(catalog.SNAPSHOTS),
@@ -43,7 +43,7 @@ def inputs_of(lake: Lake, programs: Programs) -> str:
     )
 
 
-def kept_for(lake: Lake, inputs: str) -> CachedReport | None:
+def find_cached(lake: Lake, inputs: str) -> CachedReport | None:
     """Return the stored report for this digest of inputs, unless there is none or it is over a week old."""
     for entry in lake.store.list(stored.FOLDER):
         if entry.key.endswith(f"/{inputs}.{_INDEX_FILE}") and (cached := lake.read(entry.key, CachedReport)):
@@ -51,7 +51,7 @@ def kept_for(lake: Lake, inputs: str) -> CachedReport | None:
     return None
 
 
-def keep(lake: Lake, report: Report, inputs: str) -> CachedReport:
+def store_cached(lake: Lake, report: Report, inputs: str) -> CachedReport:
     """Store a report under a digest of its inputs.
 
     The cache entry lies beside the report's record, so whatever removes one removes the other.

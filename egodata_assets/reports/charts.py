@@ -10,7 +10,7 @@ _MAX_BARS, _MAX_CHARTS = 12, 6
 _PLAIN, _MET, _SHORT, _TARGET = "#3b78e7", "#2da160", "#e8912d", "#dde1e8"
 
 
-def bars(charts: Mapping[str, Sequence[Bar]]) -> bytes:
+def bar_charts(charts: Mapping[str, Sequence[Bar]]) -> bytes:
     """Return a PNG with the charts one below the other."""
     from matplotlib.figure import Figure
 

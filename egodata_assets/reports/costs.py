@@ -8,7 +8,7 @@ from egodata_assets.core.programs.planning import Costs, Price
 from egodata_assets.core.records.base import Record
 from egodata_assets.reports.coverage import Coverage
 from egodata_assets.reports.funnel import Funnel
-from egodata_assets.reports.stages import Stage
+from egodata_assets.reports.funnel_stages import Stage
 from egodata_assets.reports.tally import tally_of
 
 PARTS = tuple(name for name in Costs.model_fields if name != "currency")
@@ -79,7 +79,7 @@ def summarize_costs(funnel: Funnel, program: Program, coverage: Coverage) -> Cos
     )
 
 
-def in_words(spending: CostSummary, figure: str) -> str:
+def format_cost(spending: CostSummary, figure: str) -> str:
     """Format `total`, `per_accepted_episode` or `per_useful_condition`, as "at least" if a part is unknown."""
     if (amount := spending.at_least[figure]) is None:
         return "unknown"

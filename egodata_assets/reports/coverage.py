@@ -74,7 +74,7 @@ def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverag
     return Coverage(
         episodes=len(episodes),
         copies=sum(episode_counts[copy] for copy in copies),
-        not_compared=len(search.blind),
+        not_compared=len(search.unsearchable),
         conditions=tuple(conditions),
         unstated=unstated,
     )

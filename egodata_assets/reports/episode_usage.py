@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.reports.stages import ACCEPTED, UNREPORTED, Stage, Stop
+from egodata_assets.reports.funnel_stages import ACCEPTED, UNREPORTED, Stage, Stop
 
 _NOT_BUILT = "in no version yet"
 _EXCLUSION_REASONS = {

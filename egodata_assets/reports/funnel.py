@@ -21,7 +21,7 @@ from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import Release
 from egodata_assets.reports.episode_usage import EpisodeUsage
 from egodata_assets.reports.feedback.runs import training_runs
-from egodata_assets.reports.stages import ACCEPTED, Stage, Stop
+from egodata_assets.reports.funnel_stages import ACCEPTED, Stage, Stop
 
 GROUP_KEYS = ("device", "contributor", "site", "protocol_version")
 BETWEEN_EPISODES = "between episodes"
@@ -98,7 +98,7 @@ class Funnel:
 
     def state_of(self, release: Release) -> str:
         """Return a release's state, counting a lost right that no run has recorded yet."""
-        return release.state_without_a_right if release.name in self._affected else release.state
+        return release.state_if_rights_lost if release.name in self._affected else release.state
 
     @cached_property
     def _affected(self) -> recall.Affected:
@@ -163,7 +163,7 @@ class Funnel:
     @cached_property
     def without_rights(self) -> set[str]:
         """Return the captures that lost a right after their verdict, or because a copy of them did."""
-        return set(staleness.without_rights_now(self.lake, self.programs, self.backlog.table))
+        return set(staleness.current_rights_blockers(self.lake, self.programs, self.backlog.table))
 
     @cached_property
     def _usage(self) -> EpisodeUsage:

@@ -5,7 +5,7 @@ import math
 _Z = 1.959964  # two-sided 95%
 
 
-def wilson(successes: float, total: float) -> tuple[float, float]:
+def wilson_interval(successes: float, total: float) -> tuple[float, float]:
     """Return Wilson's 95% interval for a proportion, or 0 to 1 if there is no sample."""
     if not total:
         return 0.0, 1.0

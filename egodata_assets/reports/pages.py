@@ -23,12 +23,12 @@ from egodata_assets.core.tables import as_csv
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.pipeline import handoff, selection
 from egodata_assets.pipeline.run import CaptureRun
-from egodata_assets.reports.costs import in_words
+from egodata_assets.reports.costs import format_cost
 from egodata_assets.reports.examples import Example
 from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.funnel_stages import ACCEPTED, Stage
 from egodata_assets.reports.report import ReleaseReport, Report
 from egodata_assets.reports.sheets import sheets_of
-from egodata_assets.reports.stages import ACCEPTED, Stage
 
 PAGE = "report.html"
 _STRIP_FRAMES, _MAX_ROWS = 3, 500
@@ -68,7 +68,7 @@ def held_page(funnel: Funnel) -> str:
 
 def inbox_page(funnel: Funnel) -> str:
     """Render the uploads that wait in the inbox, by name."""
-    scan = inbox.survey(funnel.lake)
+    scan = inbox.scan_inbox(funnel.lake)
     waiting = scan.waiting | label_inbox.survey(funnel.lake, scan)[1]
     return _render("inbox.html", count=len(waiting), waiting=list(waiting.items())[:_MAX_ROWS])
 
@@ -126,7 +126,7 @@ def _as_uri(picture: Image.Image | bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
-def duration(hours: float | None) -> str:
+def format_duration(hours: float | None) -> str:
     """Format a duration in hours, minutes or seconds, whichever suits its size."""
     if hours is None:
         return "unknown"
@@ -151,9 +151,9 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "duration": duration,
+        "duration": format_duration,
         "words": lambda name: str(name).replace("_", " "),
         "number": lambda count: "unknown" if count is None else f"{count:,}",
     }
-    environment.globals |= {"share": _percent, "cost": in_words, "Stage": Stage, "ACCEPTED": ACCEPTED}
+    environment.globals |= {"share": _percent, "cost": format_cost, "Stage": Stage, "ACCEPTED": ACCEPTED}
     return environment

@@ -14,7 +14,7 @@ from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import latest
 from egodata_assets.reports.analyzer_tables import analyzer_table
 from egodata_assets.reports.funnel import Funnel
-from egodata_assets.reports.stages import Stage
+from egodata_assets.reports.funnel_stages import Stage
 
 _DEFAULT_KEYS = ("task", "contributor", "session", "environment", "device", "protocol_version")
 _VERDICT_COLUMNS = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
@@ -79,7 +79,7 @@ def _releases(funnel: Funnel) -> pl.DataFrame:
             plan.program,
             plan.version,
             funnel.state_of(release),
-            latest.pointed_at(funnel.lake, plan.program) == plan.version,
+            latest.current_version(funnel.lake, plan.program) == plan.version,
             plan.digest,
             len(plan.episodes),
             release.path,

@@ -76,7 +76,7 @@ def make_report(funnel: Funnel, program: str | None = None, releases: Sequence[R
         funnel=summarize_funnel(funnel_rows),
         programs=tuple(_program_report(funnel, spec) for name in names if (spec := funnel.program(name))),
         recapture=tuple(retake for retake in recapture_list(funnel.lake, catalog_rows) if retake.capture in captures),
-        releases=tuple(of_release(funnel, release) for release in releases_to_report),
+        releases=tuple(release_report(funnel, release) for release in releases_to_report),
     )
 
 
@@ -109,13 +109,13 @@ def _program_report(funnel: Funnel, program: Program) -> ProgramReport:
 
 def _current_releases(funnel: Funnel, program: str) -> Iterator[Release]:
     releases = [release for release in funnel.releases if release.name.program == program and not release.name.is_pilot]
-    latest_version = latest.pointed_at(funnel.lake, program)
+    latest_version = latest.current_version(funnel.lake, program)
     for number, release in enumerate(sorted(releases, key=lambda release: release.record.at, reverse=True)):
         if number == 0 or release.name.version == latest_version:
             yield release
 
 
-def of_release(funnel: Funnel, release: Release) -> ReleaseReport:
+def release_report(funnel: Funnel, release: Release) -> ReleaseReport:
     """Build the section of a report that is about one release."""
     contents = release.record.result
     program = funnel.program(release.name.program) or Program.model_validate(contents.spec)

@@ -6,7 +6,7 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.reports.funnel import GROUP_KEYS
-from egodata_assets.reports.stages import ACCEPTED, UNREPORTED, Stage
+from egodata_assets.reports.funnel_stages import ACCEPTED, UNREPORTED, Stage
 
 NS_PER_HOUR = 3600 * NS_PER_S
 

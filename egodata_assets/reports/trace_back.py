@@ -38,7 +38,7 @@ class Original(Record):
     location: str
 
 
-class Source(Record):
+class StreamSample(Record):
     """The sample that one stream contributed to the frame."""
 
     stream: str
@@ -84,8 +84,8 @@ class FrameTrace(Record):
     verdict: str
     amendments: int
     made_from: tuple[str, ...]
-    cameras: tuple[Source, ...]
-    streams: tuple[Source, ...]
+    cameras: tuple[StreamSample, ...]
+    streams: tuple[StreamSample, ...]
     steps: tuple[Transformation, ...]
 
 
@@ -141,7 +141,7 @@ def trace_frame(
     cameras = set(step.cameras.values())
     return FrameTrace(
         release=str(name),
-        state=release.state_without_a_right if name in recall.affected(lake, programs) else release.state,
+        state=release.state_if_rights_lost if name in recall.affected(lake, programs) else release.state,
         digest=plan.digest,
         split=released.split,
         episode=released.id,
@@ -237,7 +237,7 @@ class _GridStep:
         )
         return [(path, self.lake.pinned(f"{folder}/{key[:32]}/record.json", Reading)) for _, path, key in numbered]
 
-    def source(self, summary: StreamSummary) -> Source:
+    def source(self, summary: StreamSummary) -> StreamSample:
         view, name = self._view.result, summary.name
         features = {key: feature for key, feature in view.features.items() if feature.stream == name}
         keys = [*(key for key, stream_name in self.cameras.items() if stream_name == name), *features]
@@ -253,7 +253,7 @@ class _GridStep:
             if feature.sampling != "latest"
         ]
         if row < 0:
-            return Source(
+            return StreamSample(
                 **fields,
                 originals=self._originals(path, None),
                 notes=("No feature uses a row of this stream at this step.",),
@@ -274,7 +274,7 @@ class _GridStep:
         if stream.picture and not is_a_picture and not fields.get("packet"):
             notes.append("This format has no byte range for a single frame.")
         originals = self._originals(path, row if is_a_picture else None)
-        return Source(**fields, originals=originals, valid=self.row[f"valid.{column}"], notes=tuple(notes))
+        return StreamSample(**fields, originals=originals, valid=self.row[f"valid.{column}"], notes=tuple(notes))
 
     def _rows_in_step(self, stream: str) -> list[int] | None:
         if not (file := (self._view.result.streams | self._view.result.tables).get(stream)):

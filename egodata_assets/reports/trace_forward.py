@@ -36,7 +36,7 @@ class ReleaseUse(Record):
     ships_it: bool = False  # the release includes the guideline's text
 
 
-class Uses(Record):
+class ForwardTrace(Record):
     """Every release that used a capture, a calibration or a guideline."""
 
     of: str
@@ -44,7 +44,7 @@ class Uses(Record):
     unknown: tuple[str, ...]  # erased releases, which can no longer be checked
 
 
-def of_capture(lake: Lake, programs: Programs, reference: str) -> Uses:
+def trace_capture(lake: Lake, programs: Programs, reference: str) -> ForwardTrace:
     """Find the releases that used a capture, including erased ones."""
     capture = ledger.owner_of(lake, reference) or selection.resolve(lake, reference)
     uses = list(_uses(lake, programs, lambda state: state.id == capture))
@@ -58,10 +58,10 @@ def of_capture(lake: Lake, programs: Programs, reference: str) -> Uses:
                     release=str(name), state="erased", digest=erasure.digest, episodes=episodes, derived=(), runs=runs
                 )
             )
-    return Uses(of=f"capture {capture}", releases=tuple(uses), unknown=())
+    return ForwardTrace(of=f"capture {capture}", releases=tuple(uses), unknown=())
 
 
-def of_calibration(lake: Lake, programs: Programs, reference: str) -> Uses:
+def trace_calibration(lake: Lake, programs: Programs, reference: str) -> ForwardTrace:
     """Find the releases that used a calibration, given as a file or as 12 or more digits of its SHA-256."""
     sha256 = reference.lower().removeprefix("sha256:")
     if not re.fullmatch("[0-9a-f]{12,64}", sha256):
@@ -76,10 +76,12 @@ def of_calibration(lake: Lake, programs: Programs, reference: str) -> Uses:
             checksums += [reading.files[reading.result.calibration]] if reading.result.calibration else []
         return any(checksum.sha256.startswith(sha256) for checksum in checksums)
 
-    return Uses(of=f"calibration {sha256}", releases=tuple(_uses(lake, programs, matches)), unknown=_erased(lake))
+    return ForwardTrace(
+        of=f"calibration {sha256}", releases=tuple(_uses(lake, programs, matches)), unknown=_erased(lake)
+    )
 
 
-def of_guideline(lake: Lake, programs: Programs, reference: str) -> Uses:
+def trace_guideline(lake: Lake, programs: Programs, reference: str) -> ForwardTrace:
     """Find the releases whose labels follow a guideline, given as `PROGRAM:VERSION`, or that include its text."""
     program, _, number = reference.rpartition(":")
     if not is_name(program) or not number.isdecimal():
@@ -103,7 +105,7 @@ def of_guideline(lake: Lake, programs: Programs, reference: str) -> Uses:
         return bool(plan.guideline and (plan.guideline.program, plan.guideline.version) == (program, version))
 
     uses = _uses(lake, programs, matches, follows_it, ships_it)
-    return Uses(of=f"guideline {program}:{version}", releases=tuple(uses), unknown=_erased(lake))
+    return ForwardTrace(of=f"guideline {program}:{version}", releases=tuple(uses), unknown=_erased(lake))
 
 
 def _uses(
@@ -150,7 +152,7 @@ def _uses(
         if episodes or ships_it(plan):
             yield ReleaseUse(
                 release=str(name),
-                state=release.state_without_a_right if name in affected else release.state,
+                state=release.state_if_rights_lost if name in affected else release.state,
                 digest=plan.digest,
                 episodes=tuple(episodes),
                 derived=tuple(derived),

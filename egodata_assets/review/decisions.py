@@ -11,7 +11,7 @@ from egodata_assets.capture.annotations.builder import ANNOTATIONS, annotations_
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of
 from egodata_assets.capture.annotations.reviews import ACCEPT, REJECT, in_force
 from egodata_assets.capture.episodes import reviews
-from egodata_assets.core.decisions import signed
+from egodata_assets.core.decisions import require_author
 from egodata_assets.core.documents import explain
 from egodata_assets.core.errors import UsageError, some_of
 from egodata_assets.core.lake import Lake
@@ -111,7 +111,7 @@ class ReviewService:
 
     def overrule(self, decision_ids: Sequence[str]) -> None:
         """Set decisions aside, one's own or another's. That says nothing in their place."""
-        signed("Overruling", self.by, self.why)
+        require_author("Overruling", self.by, self.why)
         about = {"of", "target", "check", "population", "seen", "interval", "footage"}
         self._record(
             [

@@ -2,7 +2,7 @@
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import annotations_of
-from egodata_assets.capture.episodes.bounds import Attempt, stated, with_labels
+from egodata_assets.capture.episodes.bounds import Attempt, stated_attempts, with_labels
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.labels import Label, LabelWithStatus, ReviewStatus
@@ -30,7 +30,7 @@ def check_bounds(lake: Lake, shown: CaptureState, label: Label, in_place_of: Lab
     ]
     number = in_place_of.number if in_place_of else max((standing.number for standing in standings), default=0) + 1
     new = LabelWithStatus(label=label, status=ReviewStatus.ACCEPTED, judged_as=label.id, number=number)
-    given = stated(run.timeline, grid)
+    given = stated_attempts(run.timeline, grid)
     before, after = with_labels(given, standings), with_labels(given, [*others, new])
     was = next((attempt.bounds for attempt in before if in_place_of and attempt.bounds == _interval(in_place_of)), None)
 

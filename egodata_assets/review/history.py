@@ -6,8 +6,8 @@ from typing import Any
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.history import LabelHistory
 from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
-from egodata_assets.capture.episodes.reviews import bearing_on, objects
-from egodata_assets.capture.privacy.reviewed import extent_of, fails_against, id_of, is_of, is_still_cut
+from egodata_assets.capture.episodes.reviews import is_objection, reviews_of_episode
+from egodata_assets.capture.privacy.reviewed import extent_of, fails_against, id_of, is_review_of, is_still_cut
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.labels import Label
@@ -35,7 +35,9 @@ class Decided:
 
     def on_episode(self, episode: Episode) -> list[Row]:
         """Return the grades that bear on an episode, with those of its earlier forms."""
-        current, earlier = bearing_on(episode, episode.review.seen, self._state.footage, self._reviews, self._policy)
+        current, earlier = reviews_of_episode(
+            episode, episode.review.seen, self._state.footage, self._reviews, self._policy
+        )
         rows = [self._row(review, f"found {_words(review.check)} {review.value}") for review in current]
         return rows + [
             self._row(review, f"found {_words(review.check)} {review.value}, in {review.target} as it was then")
@@ -75,7 +77,7 @@ class Decided:
         clips, rows = self._state.privacy.clips, []
         fails = fails_against(self._privacy, clips)
         for decision in self._privacy:
-            is_current = is_of(decision, clips) and is_still_cut(decision, self._state.privacy.cuts)
+            is_current = is_review_of(decision, clips) and is_still_cut(decision, self._state.privacy.cuts)
             if decision in fails or (decision.action == "pass" and is_current):
                 what = f"{decision.action}ed {', '.join(map(str, extent_of(decision))) or 'the whole take'}"
             elif decision.action in _MARKED:
@@ -91,7 +93,7 @@ class Decided:
 
     def _row(self, review: Review, what: str) -> Row:
         about = review.model_dump(include={"of", "target", "check", "value"}) | {"id": review.id, "is_current": True}
-        return about | {"objects": objects(review, self._policy)} | self._attribution(review, what)
+        return about | {"objects": is_objection(review, self._policy)} | self._attribution(review, what)
 
     def _attribution(self, decision: Review | PrivacyDecision, what: str) -> Row:
         is_own = person_key(decision.by) == self._reader

@@ -21,7 +21,7 @@ from egodata_assets.stages.timelines import timelines
 )
 def annotations(capture: Capture, aligned: AlignedTake, findings: PrivacyFindings) -> AnnotationBuilder:
     """The labels in force: imported, estimated, and migrated to the guideline, with what reviewers made of them."""
-    attempts = bounds.stated(aligned.timeline, findings.view.result.grid)
+    attempts = bounds.stated_attempts(aligned.timeline, findings.view.result.grid)
     labels = AnnotationBuilder(
         capture.lake,
         capture.id,

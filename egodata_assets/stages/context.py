@@ -81,7 +81,7 @@ class Capture:
             if (last := self.last_state) and self.reviews and last.identity == self.custody.revision.identity:
                 is_unchanged = (last.revision, last.amendments) == (self.custody.number, self.custody.amendments)
                 checks = reviews.with_first_digests(checks, last, self.has_new_code and is_unchanged)
-            self._checks[stage] = reviews.settled(checks, self.custody.revision.identity, self.reviews)
+            self._checks[stage] = reviews.apply_decisions(checks, self.custody.revision.identity, self.reviews)
         return self._checks[stage]
 
     def checks_before(self, stage: Stage[Any]) -> list[Check]:

@@ -18,6 +18,6 @@ from egodata_assets.stages.context import Capture
 def episode_bounds(capture: Capture, annotated: AnnotationBuilder) -> cutting.Cut:
     """Where each attempt begins and ends, by the labels, the manifest or the engine's events."""
     take, grid, labels = annotated.timeline.take, annotated.view.result.grid, annotated.result.labels
-    usable = labels if annotated.may_annotate else cutting.without_words(labels)
-    attempts = bounds.with_labels(bounds.stated(annotated.timeline, grid), usable)
+    usable = labels if annotated.may_annotate else cutting.strip_text(labels)
+    attempts = bounds.with_labels(bounds.stated_attempts(annotated.timeline, grid), usable)
     return cutting.cut(custody.public_id(capture.lake, capture.custody, take.device), take, grid, attempts, usable)

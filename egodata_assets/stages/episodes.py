@@ -50,7 +50,7 @@ def episodes(
         return ChosenEpisodes(annotated, [], checks, left_out)
     privacy_cuts, faulty = redaction.intervals_to("cut"), {item.episode for item in left_out}
     parts = {
-        episode.id: cutting.without(episode, privacy_cuts, cut.grid, cut.min_frames)
+        episode.id: cutting.remove_cuts(episode, privacy_cuts, cut.grid, cut.min_frames)
         for episode in cut.episodes
         if episode.id not in faulty
     }
@@ -60,7 +60,7 @@ def episodes(
         if parts.get(episode.id) == []
     ]
     context = (_reviewed_content(capture, redaction), annotated.result.labels, capture.reviews, capture.program.review)
-    chosen = [reviews.reviewed(part, *context) for kept in parts.values() for part in kept]
+    chosen = [reviews.with_verdict(part, *context) for kept in parts.values() for part in kept]
     return ChosenEpisodes(annotated, chosen, checks, left_out)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from egodata_assets.core.records.sync import ClockFit, ClockStep, Matrix, Piece, Residuals, Window
+from egodata_assets.core.records.sync import ClockFit, ClockSegment, ClockStep, Matrix, Residuals, Window
 from egodata_assets.core.records.time import NS_PER_S, Interval
 from egodata_assets.sync.clock import DeviceClock, Integers
 from egodata_assets.sync.lines import fit_lines
@@ -114,7 +114,7 @@ def _fit(
         steps.append(ClockStep(at_ns=_ns(at_s), size_s=(is_ns - was_ns) / NS_PER_S, stretch=stretch))
         starts_ns.append(clock.stamp_ns(border.at_s, runs[first]) if runs[first] == runs[last] else None)
     pieces = [
-        Piece(
+        ClockSegment(
             run=runs[line.members[0]],
             from_ns=from_ns,
             own_ns=clock.stamp_ns(line.at_s + line.offset_s, runs[line.members[0]]),

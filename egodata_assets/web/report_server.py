@@ -27,7 +27,7 @@ def serve_on(descriptor: int) -> None:
     from egodata_assets.release import latest, versions
     from egodata_assets.reports import pages
     from egodata_assets.reports.funnel import Funnel
-    from egodata_assets.reports.report import make_report, of_release
+    from egodata_assets.reports.report import make_report, release_report
     from egodata_assets.web.review_server import serve
 
     one_at_a_time = threading.Lock()  # matplotlib is not safe between threads
@@ -47,7 +47,7 @@ def serve_on(descriptor: int) -> None:
 
     def release(funnel: Funnel, written: str) -> str:
         name = latest.resolve(funnel.lake, funnel.programs, versions.ReleaseName.parse(written))
-        return pages.release_page(funnel, of_release(funnel, versions.load(funnel.lake, name)))
+        return pages.release_page(funnel, release_report(funnel, versions.load(funnel.lake, name)))
 
     routes = [
         route("/", lambda funnel, _: pages.report_page(make_report(funnel), funnel)),

@@ -116,7 +116,7 @@ def test_an_erasure_takes_a_persons_files_out_of_a_zip_in_the_inbox_and_keeps_th
     (folder := Path(lake.store.url("inbox"))).mkdir(parents=True)
     os.utime(zipped(batch(tmp_path / "batch"), folder / "batch.zip"), (0, 0))
     if is_taken:
-        (arrival,) = inbox.survey(lake).ready
+        (arrival,) = inbox.scan_inbox(lake).ready
         received = inbox.take(lake, arrival)
         assert len(received) == 3
         assert "notes.csv: passed over" in received[0].remarks[0]
@@ -143,7 +143,7 @@ def test_an_erasure_reaches_a_zip_that_a_bucket_keeps_as_an_earlier_version(buck
                 tmp_path / "take", {"contributor": name}, frames=4, first=len(name) + ord(name[0])
             )
             bucket.client.put_object(Bucket=bucket.prefix, Key="lake/inbox/day.zip", Body=zipped(take).read_bytes())
-            inbox.take(lake, *inbox.survey(lake).ready)
+            inbox.take(lake, *inbox.scan_inbox(lake).ready)
 
         erase(lake, "Mara Lopez")
 

@@ -65,7 +65,7 @@ def test_dying_at_any_write_shows_nothing_half_done_and_a_second_try_finishes(pl
             )
             for name in versions.names(lake):  # it died between the export and its seal
                 exported = versions.load(lake, name)
-                assert exported.state == versions.glance(lake, name).state == "unproven"
+                assert exported.state == versions.load_summary(lake, name).state == "unproven"
                 assert all(lake.payload(exported.record, each).exists() for each in exported.record.files)
             release = ingest_and_build(Platform(lake, home), source)
             assert release.result.plan.digest == expected

@@ -11,7 +11,7 @@ from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.geometry.rotations import from_matrices, to_matrices
-from egodata_assets.core.geometry.transforms import Frames, Joint, Transform
+from egodata_assets.core.geometry.transforms import FrameGraph, FrameLink, Transform
 from egodata_assets.core.records.calibration import Lens
 from egodata_assets.core.records.streams import Picture
 
@@ -95,7 +95,7 @@ def test_chains_compose_by_name_in_either_direction_and_one_that_does_not_connec
     names = [("base_link", "world"), ("world", "device"), ("camera", "device")]
     turns, shifts = Rotation.random(3, rng=0), np.arange(9.0).reshape(3, 3)
     a, b, c = (Transform.of(*each) for each in zip(*zip(*names, strict=True), turns.as_matrix(), shifts, strict=True))
-    frames = Frames(map(Joint.fixed, (a, b, c)), ["tool"])
+    frames = FrameGraph(map(FrameLink.fixed, (a, b, c)), ["tool"])
 
     expected = a.matrix @ b.matrix @ np.linalg.inv(c.matrix)
     assert frames.named("T_base_link_camera").matrix == pytest.approx(expected)

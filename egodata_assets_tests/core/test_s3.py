@@ -61,7 +61,7 @@ def test_a_folder_marker_is_no_upload_and_no_source(bucket, tmp_path, style):
     files = {path.name for path in (tmp_path / "take").iterdir()}
 
     with open_lake(bucket.url("lake")) as lake:
-        survey = inbox.survey(lake)
+        survey = inbox.scan_inbox(lake)
     found = [discover.find(bucket.url(f"lake/inbox/take{end}"), "").arrivals for end in ("", "/")]
 
     assert [[set(each.files) for each in arrivals] for arrivals in (survey.ready, *found)] == [[files]] * 3

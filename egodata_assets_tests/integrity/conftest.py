@@ -56,8 +56,8 @@ def used_home(tmp_path_factory):
         platform.ingest(make.capture_folder(root / "sources/k2", manifest, frames=5, first=700))
         catalog.snapshot(lake)
         release = platform.export()
-        for each in proofs.needed(release.result):
-            lake.commit(proofs.place_of(release, each), Step(each, 1, {}), Findings, passed)
+        for each in proofs.required_proofs(release.result):
+            lake.commit(proofs.record_key(release, each), Step(each, 1, {}), Findings, passed)
         plan = platform.build().result.plan
         approval.approve(lake, name, "Robin")
         freeze(lake, plan, [plan], "caves", metric="success rate", seed=7, build="1.4", by="Lee")
@@ -69,7 +69,7 @@ def used_home(tmp_path_factory):
         make.capture_folder(home / "lake/inbox/monday", manifest, frames=9, first=3000)
         (home / "lake/inbox/labels").mkdir()
         (home / "lake/inbox/labels/bad.csv").write_text("no,labels\nin,here\n")
-        found = inbox.survey(lake)
+        found = inbox.scan_inbox(lake)
         inbox.take(lake, *found.ready)
         with pytest.raises(BadDataError):
             label_inbox.take(lake, user_programs(), *label_inbox.survey(lake, found)[0])

@@ -18,7 +18,7 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.erasure.scope import scope_of
-from egodata_assets.maintenance.integrity.check import Check
+from egodata_assets.maintenance.integrity.check import IntegrityCheck
 from egodata_assets.maintenance.integrity.repair import repair
 from egodata_assets.release import versions
 from egodata_assets_tests import factories as make
@@ -29,14 +29,14 @@ NEVER_MISSED = r"state/_|raw/copied/|catalog/000001|working/_reports/[^/]+/recor
 
 
 def found(platform):
-    return {each.key: each for each in Check(platform.lake).damage}
+    return {each.key: each for each in IntegrityCheck(platform.lake).damage}
 
 
 def test_a_flipped_bit_in_any_object_is_named_and_nothing_else_is(used):
     files, draw = files_of(used), random.Random(1)
     del files["format.json"]
     files = {key: path for key, path in files.items() if path.stat().st_size}
-    check = Check(used.lake)
+    check = IntegrityCheck(used.lake)
     assert (check.damage, check.unchecked, check.objects) == ([], [], len(files))
     assert len(files) > 100
     for key, path in files.items():
@@ -159,10 +159,10 @@ def test_a_repair_discards_a_damaged_outline(used):
     flip(path)
     assert found(used)[key].remedy == "discard"
 
-    repair(used.lake, Check(used.lake), used.judge_all)
+    repair(used.lake, IntegrityCheck(used.lake), used.judge_all)
 
     assert not found(used)
-    assert versions.glance(used.lake, versions.ReleaseName("ego", "1")).state == "approved"
+    assert versions.load_summary(used.lake, versions.ReleaseName("ego", "1")).state == "approved"
 
 
 def test_ingesting_a_lost_original_again_mends_it(used, used_home):
@@ -182,7 +182,7 @@ def test_a_repair_judges_no_capture_that_has_lost_a_decision_and_keeps_what_it_c
         flip(path)
     used.program(privacy={"redact": []}, export={"width": 32, "height": 24})  # so k1's next clip is another step
 
-    repair(used.lake, Check(used.lake), used.judge_all)
+    repair(used.lake, IntegrityCheck(used.lake), used.judge_all)
 
     assert {key: each.problem for key, each in found(used).items()} == {decision: "missing"} | dict.fromkeys(
         damaged, "changed"
@@ -196,7 +196,7 @@ def test_a_repair_makes_again_what_a_program_that_draws_made(platform, tmp_path)
     platform.ingest(make.video(tmp_path / "a.mp4", 9), id="k1", task="Zip")
     (record,) = platform.export("tiny").result.plan.captures[0].clips.values()
     one(platform, record.replace("record.json", "*/clip.mp4"))[1].unlink()
-    check = Check(platform.lake)
+    check = IntegrityCheck(platform.lake)
     assert [each.depends.releases for each in check.damage] == [("tiny@1",)]
 
     repair(platform.lake, check, platform.judge_all)
@@ -207,7 +207,7 @@ def test_a_repair_makes_again_what_a_program_that_draws_made(platform, tmp_path)
 def test_an_erasure_leaves_nothing_that_looks_like_damage(used):
     run = (used.home / "lake/decisions/feedback/run/000001.json").read_bytes()
     removal.erase(used.lake, scope_of(used.lake, ["k2", "late"], None, "ask", "Ada", "a request"))
-    check = Check(used.lake)
+    check = IntegrityCheck(used.lake)
     assert (check.damage, check.unchecked) == ([], [])
     assert (used.home / "lake/decisions/feedback/run/000001.json").read_bytes() != run
     assert not [key for key in files_of(used) if {"k2", "late"} & {*key.split("/")}]
@@ -220,7 +220,7 @@ def test_a_large_file_is_checked_in_little_memory(lake):
 
     lake.derive("k1", Step("big", 1, {}), Record, write)
     tracemalloc.start()
-    check = Check(lake)
+    check = IntegrityCheck(lake)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (check.size_bytes > 48 * 2**20, peak < 8 * 2**20) == (True, True)

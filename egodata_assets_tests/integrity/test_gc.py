@@ -9,7 +9,7 @@ from egodata_assets import catalog
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.maintenance.integrity import garbage
-from egodata_assets.maintenance.integrity.check import Check
+from egodata_assets.maintenance.integrity.check import IntegrityCheck
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.conftest import Platform
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
@@ -112,7 +112,7 @@ def test_an_attempt_that_is_committed_at_the_last_moment_stays(lake, monkeypatch
     monkeypatch.setattr(lake, "get_or_create", late)
     record = lake.derive("k1", Step("slow", 1, {}), Record, writes)
     assert ([each.key for each in seen], list(garbage.remove(lake, seen))) == ([record.folder], [])
-    assert not Check(lake).damage
+    assert not IntegrityCheck(lake).damage
 
 
 def test_on_s3_both_work_and_delete_only_under_the_erasure_role(home, egodata, bucket, tmp_path, monkeypatch):

@@ -53,7 +53,7 @@ def test_a_zip_at_the_top_of_the_inbox_is_taken_for_labels(lake, monkeypatch):
     frames = {f"t/images/frame_{number:06d}.PNG": "x" for number in range(12)}
     lake.create("inbox/with frames.zip", zipped({"t/annotations.xml": export(1, "a.mp4", "cup"), **frames}))
 
-    survey = inbox.survey(lake)
+    survey = inbox.scan_inbox(lake)
 
     assert (len(survey.labels), survey.ready, survey.waiting) == (len(PACKINGS) + 1, [], {})
 

@@ -14,7 +14,7 @@ from benchmarks import redaction as bench
 from benchmarks.redaction import frames_of, painted
 from benchmarks.sync import checks_of, write_manifest
 from egodata_assets.analyzers.detectors import box_tracker
-from egodata_assets.analyzers.detectors.boxes import turned
+from egodata_assets.analyzers.detectors.boxes import detect_rotated
 from egodata_assets.analyzers.detectors.pictures import detector_for
 from egodata_assets.core.models.registry import find_model
 from egodata_assets_tests import factories as make
@@ -82,13 +82,13 @@ def test_no_face_of_the_samples_is_found_in_any_rotation_and_the_rest_is_unharme
     frames, plain = exported(platform, release), exported(platform, platform.build(version="plain"))
 
     detect = detector_for("faces", find_model("faces"))
-    assert (turned(detect, plain[0], tag // 90)[:, 4] > detect.sure).sum() == len(bench.FACES[name])
+    assert (detect_rotated(detect, plain[0], tag // 90)[:, 4] > detect.sure).sum() == len(bench.FACES[name])
     assert name.endswith("mp4") or faces_by_haar(np.rot90(plain[0], tag // 90))
     assert state.privacy.status == "redacted"
     for number, (frame, before) in enumerate(zip(frames, plain, strict=True)):
         grey = painted(frame)
         if not number or np.abs(before.astype(int) - plain[number - 1]).mean() > 1 or number % 4 == 0:
-            assert not (turned(detect, frame, tag // 90)[:, 4] > detect.sure).any()
+            assert not (detect_rotated(detect, frame, tag // 90)[:, 4] > detect.sure).any()
             assert not faces_by_haar(np.rot90(frame, tag // 90))
         assert 0.005 < grey.mean() < (0.1 if name.endswith("mp4") else 0.36)
         outside = ~cv2.dilate(grey.astype(np.uint8), np.ones((9, 9), np.uint8)).astype(bool)

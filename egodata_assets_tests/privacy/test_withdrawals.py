@@ -212,10 +212,10 @@ def test_a_copy_waits_for_what_was_hidden_or_rejected_in_its_original(platform, 
         egodata("privacy", "cut", "k1", "--during", "0.2:0.5", "--why", "a letter")
     else:
         platform.desk("k1").grade("k1.000", {"task_fidelity": "bad"}, user_programs().get("ego").review, "all")
-    withdrawals.tie_copies(lake)
+    withdrawals.propagate_restrictions(lake)
     assert f"egodata detach copy {kind}" in platform.judge("copy").blockers[0]
     rights.detach(lake, "copy", kind, "Ada", "I watched it")
-    assert withdrawals.tie_copies(lake) == [] and not platform.judge("copy").blockers
+    assert withdrawals.propagate_restrictions(lake) == [] and not platform.judge("copy").blockers
 
 
 def test_a_second_upload_of_a_corrected_take_with_no_id_waits_and_another_take_does_not(platform, lake, tmp_path):
@@ -223,7 +223,7 @@ def test_a_second_upload_of_a_corrected_take_with_no_id_waits_and_another_take_d
     platform.amend(first.id, {"outcome": "failure"})
     again = platform.ingest(make.capture_folder(tmp_path / "take", {"outcome": "success"}, first=1000, options=LOSSY))
     platform.ingest(make.capture_folder(tmp_path / "take", {"outcome": "success"}, first=2000))
-    assert withdrawals.tie_copies(lake) == [again.id]
+    assert withdrawals.propagate_restrictions(lake) == [again.id]
     assert f"egodata detach {again.id} correction" in platform.judge(again.id).blockers[0]
 
 

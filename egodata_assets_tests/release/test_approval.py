@@ -57,7 +57,7 @@ def test_approval_needs_a_proof_the_rights_and_the_proven_files_and_is_given_onc
     record = platform.build("game")
     with pytest.raises(EgodataError, match="its proof has not run"):
         approval.approve(lake, NAME, "Robin")
-    proofs.examine(lake, record, proofs.needed(record.result))
+    proofs.run_proofs(lake, record, proofs.required_proofs(record.result))
 
     rights.decide_for_capture(lake, "s", RightsDecision(action="withdraw", rights="deliver", by="x", at=now()))
     with pytest.raises(EgodataError, match="s: the right to deliver was withdrawn"):

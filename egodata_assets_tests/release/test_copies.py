@@ -44,7 +44,7 @@ def test_the_index_tries_a_few_pairs_for_each_capture_and_a_still_one_is_unverif
         "still": Fingerprints(times_s, blocks[0, :1].repeat(20, 0), none),
     }
     search = find_copies(sorted(prints), prints.__getitem__)
-    assert ([each.captures for each in search.copies], search.blind) == ([("007", "copy")], ["still"])
+    assert ([each.captures for each in search.copies], search.unsearchable) == ([("007", "copy")], ["still"])
     assert search.trials < 3 * len(prints)
 
 

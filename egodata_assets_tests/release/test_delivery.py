@@ -84,7 +84,7 @@ def test_a_proven_folder_has_its_evidence_and_names_no_person_no_file_and_no_ser
     root = platform.folder(release)
     assert (versions.load(lake, name).state, (root / "SHA256SUMS").exists()) == ("unproven", False)
 
-    proofs.examine(lake, release, proofs.needed(release.result))
+    proofs.run_proofs(lake, release, proofs.required_proofs(release.result))
     seal(lake, name)
 
     assert (versions.load(lake, name).state, folder.verify(open_store(str(root))).problems) == ("candidate", [])
@@ -195,9 +195,12 @@ def test_a_camera_that_groot_loses_another_licence_and_another_groot_setting_are
 def test_the_suggested_number_fits_its_change_and_no_greater_one(number, level):
     old = ".".join(map(str, number))
     new = changes.needed_version(old, level)
-    fitting = [each for each in Level if changes.fits(old, new, each)]
+    fitting = [each for each in Level if changes.is_sufficient_bump(old, new, each)]
     assert fitting == list(Level)[: 3 if level != "patch" and not number[0] else list(Level).index(level) + 1]
-    assert (changes.fits(new, old, level), changes.fits(old, "pilot", level)) == (None, None)
+    assert (changes.is_sufficient_bump(new, old, level), changes.is_sufficient_bump(old, "pilot", level)) == (
+        None,
+        None,
+    )
 
 
 def test_the_same_inputs_give_the_same_digest_and_tables_in_every_format(every_format, platform, tmp_path):

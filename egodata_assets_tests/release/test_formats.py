@@ -213,8 +213,8 @@ def test_isaac_groots_own_loader_passes_and_would_write_the_same_statistics(
     platform, with_relative_joints, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("EGODATA_GROOT", CHECKOUT)
-    proofs.examine(platform.lake, with_relative_joints, [proofs.ISAAC])
-    checks = proofs.stored(platform.lake, with_relative_joints)[proofs.ISAAC].result.checks
+    proofs.run_proofs(platform.lake, with_relative_joints, [proofs.ISAAC])
+    checks = proofs.stored_results(platform.lake, with_relative_joints)[proofs.ISAAC].result.checks
     assert [each.disposition for each in checks] == ["accept"] * 6, [each.message for each in checks]
     ours = platform.folder(with_relative_joints) / "groot/train"
     (make.writable_copy(ours, tmp_path / "theirs") / "meta/relative_stats.json").unlink()
@@ -251,8 +251,8 @@ def test_another_package_adds_a_format_which_is_unverified_until_it_can_be_reope
     (tmp_path / "site/buyer-1.dist-info/entry_points.txt").write_text(
         "[egodata.exports]\na = buyer:FORMAT\nb = buyer:BLIND\n"
     )
-    blind = "\nBLIND = Format('blind', 1, 'Blind', Arrays)\n"
-    (tmp_path / "site/buyer.py").write_text(example("exports.md", "python") + blind)
+    unsearchable = "\nBLIND = Format('blind', 1, 'Blind', Arrays)\n"
+    (tmp_path / "site/buyer.py").write_text(example("exports.md", "python") + unsearchable)
     monkeypatch.syspath_prepend(tmp_path / "site")
     exports.formats.cache_clear()
     request.addfinalizer(exports.formats.cache_clear)

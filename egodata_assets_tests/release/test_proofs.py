@@ -82,7 +82,7 @@ SWAPPED_JOINTS = pl.col("action").arr.reverse()
 )
 def test_a_right_release_passes(every_format, examination):
     platform, release = every_format
-    assert examination in proofs.needed(release.result)
+    assert examination in proofs.required_proofs(release.result)
     assert platform.failed_checks(release, examination) == set()
 
 

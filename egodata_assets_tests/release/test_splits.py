@@ -106,7 +106,7 @@ def test_a_capture_that_ties_two_splits_together_is_left_out(platform, tmp_path)
 
 
 def test_the_leakage_gates_fire_on_a_leak_and_do_not_vouch_for_what_is_unknown():
-    def judged(split_of_b, blind=0, **b):
+    def judged(split_of_b, unsearchable=0, **b):
         members = [
             Member("a", {"contributor": ["X"], "device": ["1"]}, 5, [("session", "s")]),
             Member("b", frames=5, **b),
@@ -114,7 +114,7 @@ def test_the_leakage_gates_fire_on_a_leak_and_do_not_vouch_for_what_is_unknown()
         claim = SplitClaim(hold_out=("contributor", "device"))
         return [
             c.disposition
-            for c in GATES.judge(LeakageContext(members, {"a": Split.TRAIN, "b": split_of_b}, claim, blind))
+            for c in GATES.judge(LeakageContext(members, {"a": Split.TRAIN, "b": split_of_b}, claim, unsearchable))
         ]
 
     other = {"contributor": ["y"], "device": ["2"]}

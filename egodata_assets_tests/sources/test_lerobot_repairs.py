@@ -251,7 +251,7 @@ def test_no_gate_asks_for_a_dataset_to_be_recorded_again():
     checks = [gate.check(Finding(passed, "It is so."), True, "a") for gate in gates for passed in (False, None)]
     checks = [check for check in checks if check.holds]
 
-    advice = [dataset_advice.advised(check, "a").advice for check in checks]
+    advice = [dataset_advice.with_dataset_advice(check, "a").advice for check in checks]
 
     assert sum(bool(RECORD_AGAIN.search(check.advice)) for check in checks) > 20
     assert [text for text in advice if not text or RECORD_AGAIN.search(text)] == []

@@ -7,7 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels, overlaps, strongest, turned
+from egodata_assets.analyzers.detectors.boxes import (
+    Boxes,
+    Detector,
+    Pixels,
+    detect_rotated,
+    overlaps,
+    suppress_non_maxima,
+)
 from egodata_assets.analyzers.detectors.faces import FaceDetector
 from egodata_assets.analyzers.detectors.tracks import MotionTracker, Track, TrackedFrame
 
@@ -114,7 +121,9 @@ class BoxTracker:
             return np.zeros((0, 5))
         # A face may come and go between two detections.
         quick = self._faces(pixels(), _QUICK_SCALE)
-        detections = strongest(np.vstack([quick, self._detect_in_changed_region(self._faces, pixels(), frame)]))
+        detections = suppress_non_maxima(
+            np.vstack([quick, self._detect_in_changed_region(self._faces, pixels(), frame)])
+        )
         return np.asarray(detections[detections[:, 4] > self._faces.likely])
 
     def _add_rotated(self, faces: FaceDetector, detections: Boxes, pixels: Pixels, number: int, is_last: bool) -> Boxes:
@@ -125,7 +134,7 @@ class BoxTracker:
         if self.stored_turn and (count % _STORED_TURN_EVERY == 0 or is_last):
             scales[self.stored_turn] = 1
         for turn, scale in sorted(scales.items()):
-            for box in turned(partial(faces, scale=scale), pixels, turn):
+            for box in detect_rotated(partial(faces, scale=scale), pixels, turn):
                 is_best = all(other[4] < box[4] - 0.1 for other in detections if _is_same_object(other, box))
                 if is_best and faces.accepts(box, pixels, strictly=True):
                     detections = np.vstack([detections, box])

@@ -20,7 +20,7 @@ def _shared_areas(boxes: Boxes, box: Boxes) -> Boxes:
     return np.asarray(sides[:, 0] * sides[:, 1])
 
 
-def strongest(boxes: Boxes) -> Boxes:
+def suppress_non_maxima(boxes: Boxes) -> Boxes:
     """Suppress non-maxima: drop every box that is more than half covered by a more confident one."""
     kept, remaining = [], boxes[np.argsort(-boxes[:, 4])]
     while len(remaining):
@@ -32,7 +32,7 @@ def strongest(boxes: Boxes) -> Boxes:
     return np.reshape(kept, (-1, 5))
 
 
-def turned(detect: Detector, pixels: Pixels, quarters: int) -> Boxes:
+def detect_rotated(detect: Detector, pixels: Pixels, quarters: int) -> Boxes:
     """Run a detector on the picture rotated anticlockwise, and return boxes in the unrotated coordinates."""
     view = np.rot90(pixels, quarters)
     boxes, (height, width) = detect(np.ascontiguousarray(view)), view.shape[:2]

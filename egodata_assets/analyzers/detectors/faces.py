@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels, overlaps, resized, strongest
+from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels, overlaps, resized, suppress_non_maxima
 from egodata_assets.core import settings
 from egodata_assets.core.models.registry import FACE_MODEL, NoModelError
 
@@ -38,7 +38,7 @@ class FaceDetector:
             level, scale = resized(level, 1 / _SCALE_STEP), scale / _SCALE_STEP
             boxes = self.network(level)
             levels.append(boxes[boxes[:, 3] - boxes[:, 1] > _MIN_COARSE_FACE_PX] / [scale, scale, scale, scale, 1])
-        boxes = strongest(np.vstack(levels))
+        boxes = suppress_non_maxima(np.vstack(levels))
         # In a mirrored close-up, a blurred or cropped face gains confidence and a false alarm loses it.
         for box in (box for box in boxes if box[4] <= self.sure):
             close_up = self.close_up(pixels, box)
@@ -103,7 +103,7 @@ def _yunet(model: Any) -> Detector:
             corners = np.column_stack(np.divmod(cells, -(-pixels.shape[1] // 32) * 32 // stride)[::-1])
             centres, halves = (corners + places[cells, :2]) * stride, np.exp(places[cells, 2:]) * stride / 2
             rows.append(np.column_stack([centres - halves, centres + halves, scores[cells]]))
-        return strongest(np.vstack(rows))
+        return suppress_non_maxima(np.vstack(rows))
 
     return detect
 
@@ -116,7 +116,7 @@ def _centerface(model: Any) -> Detector:
         rows, columns = np.nonzero(heat > _MIN_CANDIDATE_CONFIDENCE)  # a cell is four pixels wide
         centres = (np.column_stack([columns, rows]) + offsets[::-1, rows, columns].T + 0.5) * 4
         halves = np.exp(sizes[::-1, rows, columns].T) * 2
-        return strongest(np.column_stack([centres - halves, centres + halves, heat[rows, columns]]))
+        return suppress_non_maxima(np.column_stack([centres - halves, centres + halves, heat[rows, columns]]))
 
     return detect
 

@@ -14,7 +14,7 @@ from egodata_assets.analyzers.runner import Job, Outcomes, Output
 from egodata_assets.capture.analysis import decoding, format_1
 from egodata_assets.capture.analysis.estimates import with_estimates
 from egodata_assets.capture.analysis.planning import Guess, cameras_of, job_for
-from egodata_assets.capture.streams.files import SourceFile, frames_key_of, laid_out
+from egodata_assets.capture.streams.files import SourceFile, frames_key_of, reader_input
 from egodata_assets.capture.streams.take import MAIN_NAMES, Signal, Take
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Derived, Lake
@@ -90,7 +90,7 @@ class TakeAnalysis:
             stored={Path(entry.key).parent.name for entry in stored if entry.key.endswith("/record.json")},
         )
         with suppress(ProcessDiedError, ReadError), ExitStack() as stack:
-            paths = [stack.enter_context(laid_out(lake, reader, file.originals)) for file in files]
+            paths = [stack.enter_context(reader_input(lake, reader, file.originals)) for file in files]
             folders = [stack.enter_context(lake.new_folder()) for _ in files]
             pairs = list(zip(paths, folders, strict=True))
             work = partial(decoding.read_and_analyze, reader.name, pairs, files[0].settings, guess, self._scratch())
@@ -181,7 +181,9 @@ class TakeAnalysis:
     def _decode(self, signal: Signal, camera: Camera, jobs: Sequence[Job]) -> Outcomes:
         file, times_ns = signal.file, signal.series("time_ns").to_list()
         with ExitStack() as stack:
-            paths = [stack.enter_context(laid_out(self.lake, file.reader, originals)) for originals in file.chapters]
+            paths = [
+                stack.enter_context(reader_input(self.lake, file.reader, originals)) for originals in file.chapters
+            ]
             source = (file.reader.name, paths, file.settings, signal.stream.label)
             work = partial(decoding.analyze, *source, times_ns, camera, jobs, self._scratch())
             try:

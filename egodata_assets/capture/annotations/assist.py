@@ -37,7 +37,7 @@ def estimate(layer: Layer, kind: str, text: str, span_ns: Iterable[int], method:
     return Label(layer=layer, kind=kind, text=text, **values, **details).named()
 
 
-def bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence[Interval]) -> list[Label]:
+def estimate_bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence[Interval]) -> list[Label]:
     """Propose attempts between idle stretches, or raise `CannotAssistError`.
 
     A gap in the actions, a cutscene or a fault ends an attempt even if it is shorter than `idle_s`.

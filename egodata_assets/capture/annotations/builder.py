@@ -112,7 +112,7 @@ class AnnotationBuilder:
         if self.has_bounds:
             return Assistance()
         steps = pl.read_parquet(self.lake.payload(self.view, views.TABLE), glob=False)
-        proposed = assist.bounds(self.timeline, self.view.result, steps, self.faults)
+        proposed = assist.estimate_bounds(self.timeline, self.view.result, steps, self.faults)
         drawn = [label for label in self.history.live if label.kind == ATTEMPT and label.origin is not Origin.ESTIMATE]
         return Assistance([label for label in proposed if not _overlaps_any(label, drawn)])
 

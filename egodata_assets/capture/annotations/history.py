@@ -8,7 +8,7 @@ from functools import cached_property
 from egodata_assets.capture import ledger
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.guidelines import Guideline, Published, migration_of
+from egodata_assets.core.records.guidelines import Guideline, PublishedGuideline, migration_of
 from egodata_assets.core.records.labels import ATTEMPT, MIGRATION, Label, LabelBatch, Method
 
 
@@ -86,7 +86,7 @@ def _overlap(one: Label, other: Label) -> float:
 
 def guidelines_of(lake: Lake, program: str) -> list[Guideline]:
     """Return every published version of a program's guideline, oldest first."""
-    return [published.guideline for published in lake.history(ledger.guidelines(program), Published)]
+    return [published.guideline for published in lake.history(ledger.guidelines(program), PublishedGuideline)]
 
 
 def migrate_labels(lake: Lake, capture: str, guidelines: Sequence[Guideline]) -> LabelHistory:

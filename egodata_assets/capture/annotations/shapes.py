@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, moved
+from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, apply_affine
 from egodata_assets.core.geometry.rotations import Numbers
 
 BOXED = ("box", "ellipse", "mask")  # whose points are two opposite corners
@@ -13,12 +13,12 @@ BOXED = ("box", "ellipse", "mask")  # whose points are two opposite corners
 def in_export(framing: Framing, kind: str, shares: Sequence[float]) -> list[float]:
     """Convert a shape from shares of the upright image to export pixels, from the top left corner."""
     upright = _as_points(kind, shares) * framing.picture.upright_size - 0.5
-    return _as_values(kind, framing.to_export(moved(np.linalg.inv(framing.to_upright), upright)) + 0.5, 3)
+    return _as_values(kind, framing.to_export(apply_affine(np.linalg.inv(framing.to_upright), upright)) + 0.5, 3)
 
 
 def from_export(framing: Framing, kind: str, pixels: Sequence[float]) -> list[float]:
     """Convert a shape from export pixels to shares of the upright image."""
-    upright = moved(framing.to_upright, framing.from_export(_as_points(kind, pixels) - 0.5)) + 0.5
+    upright = apply_affine(framing.to_upright, framing.from_export(_as_points(kind, pixels) - 0.5)) + 0.5
     return _as_values(kind, upright / framing.picture.upright_size, 7)
 
 

@@ -38,7 +38,7 @@ class Attempt:
         return self.outcome is Outcome.FAILURE or (is_unrecovered and self.outcome is not Outcome.SUCCESS)
 
 
-def stated(timeline: Timeline, grid: Grid) -> list[Attempt]:
+def stated_attempts(timeline: Timeline, grid: Grid) -> list[Attempt]:
     """Return the attempts without regard to labels: the manifest's, the engine's, or else the whole take."""
     take = timeline.take
     listed = [

@@ -105,7 +105,7 @@ def _course(attempt: Attempt) -> Course:
     return "recovered" if attempt.moments else cast(Course, str(attempt.outcome))
 
 
-def without_words(labels: Sequence[LabelWithStatus]) -> list[LabelWithStatus]:
+def strip_text(labels: Sequence[LabelWithStatus]) -> list[LabelWithStatus]:
     """Strip the text from labels, for a capture that may no longer be annotated.
 
     Bounds and outcomes are kept, or a policy would be trained to imitate a failure.
@@ -158,7 +158,7 @@ def steps_outside(cuts: Sequence[Interval], steps: Integers, grid: Grid) -> Flag
     return kept
 
 
-def without(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_frames: int) -> list[Episode]:
+def remove_cuts(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_frames: int) -> list[Episode]:
     """Return the parts of an episode that remain after these cuts and have at least `min_frames` steps."""
     kept = steps_outside(cuts, np.arange(episode.steps) + episode.first_step, grid)
     if kept.all():

@@ -64,13 +64,13 @@ def is_within(label: Label | Shape, bounds: Interval) -> bool:
     return label.start_ns < bounds.end_ns - HALF_MS_NS and label.end_ns > bounds.start_ns + HALF_MS_NS
 
 
-def objects(review: Review, policy: ReviewPolicy) -> bool:
+def is_objection(review: Review, policy: ReviewPolicy) -> bool:
     """Return whether a decision keeps something out of a release."""
     disposition = disposition_for(review.check, review.value, policy) if review.of == "episode" else review.disposition
     return disposition.holds
 
 
-def reviewed(
+def with_verdict(
     episode: Episode,
     content: ReviewedContent,
     labels: Sequence[LabelWithStatus],
@@ -90,9 +90,9 @@ def reviewed(
         **dict.fromkeys(("critical_action_visible", "occlusion", "state_change"), content.picture),
     }
     seen = {check: digest_of(frames, judged.get(check))[:16] for check in QUESTIONS}
-    current, earlier = bearing_on(episode, seen, content.footage, reviews, policy)
+    current, earlier = reviews_of_episode(episode, seen, content.footage, reviews, policy)
     # A check that the program has dropped stays for as long as somebody objects under it.
-    objected = {review.check for review in (*current, *earlier) if objects(review, policy)}
+    objected = {review.check for review in (*current, *earlier) if is_objection(review, policy)}
     checks = dict.fromkeys([*policy.checks, *(check for check in QUESTIONS if check in objected)])
     grades: dict[Question, Grade] = {}
     failed, doubts = [], []
@@ -121,7 +121,7 @@ def reviewed(
     return episode.model_copy(update={"review": review})
 
 
-def bearing_on(
+def reviews_of_episode(
     episode: Episode, seen: Mapping[Question, str], footage: str | None, reviews: Sequence[Review], policy: ReviewPolicy
 ) -> tuple[list[Review], list[Review]]:
     """Return the reviews in force of the episode as it is now, and open objections to earlier versions of it."""
@@ -160,7 +160,9 @@ def bearing_on(
             return later.footage == objection.footage and _covers(later.interval, objection.interval)
         return is_current(later) or _covers(later.interval, disputed(objection))
 
-    earlier = restrictions(near, lambda r: objects(r, policy) and not (is_current(r) or is_of_a_neighbour(r)), answers)
+    earlier = restrictions(
+        near, lambda r: is_objection(r, policy) and not (is_current(r) or is_of_a_neighbour(r)), answers
+    )
     return current, earlier
 
 
@@ -170,12 +172,10 @@ def _covers(whole: Interval | None, part: Interval | None) -> bool:
     return whole.start_ns - 2 * HALF_MS_NS <= part.start_ns and part.end_ns <= whole.end_ns + 2 * HALF_MS_NS
 
 
-def failed_as_it_was(
-    episode: Episode, footage: str | None, reviews: Sequence[Review], policy: ReviewPolicy
-) -> list[str]:
+def failed_checks(episode: Episode, footage: str | None, reviews: Sequence[Review], policy: ReviewPolicy) -> list[str]:
     """Return the review checks under which reviewers object to an episode from an earlier state."""
-    current, earlier = bearing_on(episode, episode.review.seen, footage, reviews, policy)
-    return list(dict.fromkeys(review.check for review in (*current, *earlier) if objects(review, policy)))
+    current, earlier = reviews_of_episode(episode, episode.review.seen, footage, reviews, policy)
+    return list(dict.fromkeys(review.check for review in (*current, *earlier) if is_objection(review, policy)))
 
 
 def digest_of_held(check: Check, identity: str) -> str:
@@ -222,7 +222,7 @@ def can_pass(check: Check) -> bool:
     return check.family is not Family.CUSTODY and check.name not in _MUST_BE_FIXED
 
 
-def settled(checks: Sequence[Check], identity: str, reviews: Sequence[Review]) -> list[Check]:
+def apply_decisions(checks: Sequence[Check], identity: str, reviews: Sequence[Review]) -> list[Check]:
     """Apply reviewers' dispositions to the quarantined checks. One on which they disagree stays quarantined."""
     decisions = in_force([review for review in reviews if review.of == "quarantine"])
 

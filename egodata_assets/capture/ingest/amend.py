@@ -122,7 +122,7 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
 
     A value that a capture already has is recorded too, so that later uploads cannot override it.
     """
-    by, why = decisions.signed("An amendment", by, why)
+    by, why = decisions.require_author("An amendment", by, why)
     amendments, changed = dict[str, Amendment](), list[str]()
     for capture, overrides in changes.items():
         before = custody.load(lake, capture)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from egodata_assets.core.errors import BadDataError, UsageError, nearest
 from egodata_assets.core.programs.columns import IGNORE, OPPOSITES, column_meaning, heading_key
 from egodata_assets.core.records.answers import CONSENT_KEYS, read_answer, read_consent
-from egodata_assets.core.records.manifest import Manifest, likely_meant
+from egodata_assets.core.records.manifest import Manifest, suggest_key
 from egodata_assets.core.records.rights import Right
 
 FILE_COLUMNS = (  # in order of preference
@@ -110,7 +110,7 @@ def read_columns(
             column = Column(heading, key, suspected=suspected_permission(heading, cells))
         if key not in ("", IGNORE, *Right, *OPPOSITES) and keys.count(key) > 1:
             raise BadDataError(f"{place}: two columns mean `{key}`. Keep one.")
-        if column.is_own and not column.suspected and (meant := likely_meant(key)):
+        if column.is_own and not column.suspected and (meant := suggest_key(key)):
             raise BadDataError(
                 f"{place}: `{heading}` is not a known column. The nearest is `{meant}`. "
                 f"Correct it, or give {column.mapping(meant)}."

@@ -22,7 +22,7 @@ from egodata_assets.capture.ingest.discover import (
     search,
     why_passed_over,
 )
-from egodata_assets.capture.ingest.intake import Received, peek, receive
+from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
 from egodata_assets.capture.ingest.listing import InboxListing, folders_above
 from egodata_assets.core.errors import BadDataError, ErasedError, some_of
 from egodata_assets.core.lake import Entry, Lake
@@ -53,12 +53,12 @@ class InboxScan:
     labels: list[Entry]  # complete label files, imported or not
 
 
-def survey(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> InboxScan:
+def scan_inbox(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> InboxScan:
     """Scan the inbox. With `remember`, cache the ingested uploads so that later scans skip them."""
     return _survey(lake, InboxListing.of(lake, INBOX), stalled_s, remember)
 
 
-def ready_as(lake: Lake, *names: str) -> list[Arrival]:
+def find_ready(lake: Lake, *names: str) -> list[Arrival]:
     """Return the ready uploads with these names or handles, without opening any other."""
     return _survey(lake, InboxListing.of(lake, INBOX), STALLED_S, False, set(names)).ready
 
@@ -127,7 +127,7 @@ def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
     waiting = _survey(lake, listing, STALLED_S, False).waiting
     has_receipt = _receipts(lake, len(waiting))
     return {
-        name: peek(arrival).manifest.plain()
+        name: peek_manifest(arrival).manifest.plain()
         for arrival in (search(lake.store, listing.open, root=INBOX).arrivals if waiting else ())
         if arrival.manifests and (name := as_text(arrival.key.removeprefix(f"{INBOX}/"))) in waiting
         if not has_receipt(arrival.fingerprint + _REFUSED) and not has_receipt(digest_of(arrival.source))
@@ -140,7 +140,7 @@ def _holds_labels(lake: Lake, entry: Entry) -> bool:
     return labels.holds_labels(entry.key, next(lake.store.chunks(entry.key), b""))
 
 
-def survey_when_settled(lake: Lake) -> InboxScan:
+def scan_when_settled(lake: Lake) -> InboxScan:
     """Scan the inbox, first waiting long enough to tell that freshly copied files have stopped growing."""
     listing = InboxListing.of(lake, INBOX)
     age_s = min((abs(time.time() - entry.changed_s) for entry in listing.open), default=SETTLE_S)
@@ -163,7 +163,7 @@ def handle_of(name: str) -> str:
 def take(lake: Lake, arrival: Arrival) -> list[Received]:
     """Ingest one upload and write its receipt. Later files in the same folder become a revision of its capture."""
     receipt = f"{RECEIPTS}/{digest_of(arrival.source)}"
-    claim = lake.read(receipt, IdentityClaim) if arrival.manifests and not peek(arrival).manifest.id else None
+    claim = lake.read(receipt, IdentityClaim) if arrival.manifests and not peek_manifest(arrival).manifest.id else None
     overrides = Overrides({"id": claim.capture} if claim else {})
     discovery, received, refusals = expand(arrival), list[Received](), list[BadDataError]()
     # A zip that cannot be opened becomes a capture, so that it gets a verdict and is not retried for ever.
@@ -190,7 +190,7 @@ def _why_not_ready(lake: Lake, arrival: Arrival, stalled_s: float) -> str | None
         age_s = _age_s(path)
         if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or _is_truncated(path))):
             return f"{name} is still being written"
-    stated = peek(arrival)
+    stated = peek_manifest(arrival)
     present = dict.fromkeys([*arrival.files, *arrival.outside_links])
     listed = arrival.part.recordings if arrival.part else stated.manifest.listed_paths
     if missing := [path for path in listed if not files_at(path, present)]:

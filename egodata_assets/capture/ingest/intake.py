@@ -31,7 +31,7 @@ class Received:
     remarks: tuple[str, ...] = ()  # notes on other files in the upload
 
 
-def peek(arrival: Arrival) -> ResolvedManifest:
+def peek_manifest(arrival: Arrival) -> ResolvedManifest:
     """Read an upload's manifest without copying anything."""
     return read_manifests({name: arrival.store.read(arrival.files[name].key) or b"" for name in arrival.manifests})
 

@@ -15,7 +15,7 @@ from egodata_assets.core.documents import Document
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.base import is_name
 from egodata_assets.core.records.custody import Amendment
-from egodata_assets.core.records.manifest import Manifest, likely_meant, manifest_key
+from egodata_assets.core.records.manifest import Manifest, manifest_key, suggest_key
 from egodata_assets.core.records.rights import Right
 from egodata_assets.sources.readers import game_session
 
@@ -149,7 +149,7 @@ def _validated(values: dict[str, Any], parsed: list[Document], faults: list[str]
 
     custom = {key: values.pop(key) for key in list(values) if key not in Manifest.model_fields}
     for key in list(custom):
-        if suggestion := likely_meant(key):
+        if suggestion := suggest_key(key):
             faults.append(f"{place((key,))}: `{key}` is not a known key. The nearest is `{suggestion}`.")
             del custom[key]
     if custom and isinstance(values.setdefault("extra", {}), dict):

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.discover import Arrival
-from egodata_assets.capture.ingest.intake import peek
+from egodata_assets.capture.ingest.intake import peek_manifest
 from egodata_assets.core.errors import UsageError, some_of
 from egodata_assets.core.records.base import Record, digest_of
 
@@ -45,7 +45,7 @@ class Stratum(Record):
 
 def device_of(arrival: Arrival, given: Overrides) -> str:
     """Return an upload's stated device, or else its file type, since the file's own metadata is not read yet."""
-    if stated := given.values.get("device") or peek(arrival).manifest.device:
+    if stated := given.values.get("device") or peek_manifest(arrival).manifest.device:
         return str(stated)
     largest = max(arrival.files, key=lambda name: arrival.files[name].size_bytes, default="")
     return (
@@ -67,7 +67,7 @@ def sizes_of(arrivals: Iterable[Arrival]) -> dict[str, float]:
     return sizes
 
 
-def draw(strata: Mapping[str, Sequence[str]], size: int) -> dict[str, list[str]]:
+def draw_sample(strata: Mapping[str, Sequence[str]], size: int) -> dict[str, list[str]]:
     """Draw a repeatable sample: one source for each device, and the rest in proportion."""
     if size < len(strata):
         raise UsageError(
@@ -107,7 +107,7 @@ def project(device: str, sizes: Sequence[float], sample: Sequence[PilotMeasureme
     )
 
 
-def in_all(ranges: Sequence[Range | None]) -> Range | None:
+def sum_ranges(ranges: Sequence[Range | None]) -> Range | None:
     """Return the sum of the ranges, or None if there are none or any is missing."""
     if not ranges or None in ranges:
         return None

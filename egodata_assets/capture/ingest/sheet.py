@@ -63,7 +63,7 @@ class Matches:
 
 
 def read_sheet(location: str, columns: Mapping[str, str] | None = None) -> Sheet:
-    """Read a sheet far enough to match it to captures. `in_their_programs` then applies their programs' columns."""
+    """Read a sheet far enough to match it to captures. `with_program_columns` then applies their programs' columns."""
     name, data = read_file(location)
     unread = Sheet(name, tables_in(name, data), columns or {}, [], [])
     top = (row for readings in unread.tables for cells in readings for _, row in cells.rows[:_HEADER_WITHIN])
@@ -81,7 +81,7 @@ def read_sheet(location: str, columns: Mapping[str, str] | None = None) -> Sheet
         raise
 
 
-def in_their_programs(
+def with_program_columns(
     sheet: Sheet, targets: Mapping[str, Iterable[str]], program_of: Callable[[str], str], only: str | None = None
 ) -> tuple[Sheet, set[str]]:
     """Read the sheet again with the column mappings of its captures' programs. Return it and those programs."""
@@ -287,7 +287,7 @@ def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[She
         loaded = custody.load(lake, capture)
         return loaded.manifest.program or loaded.default_program
 
-    sheet, programs = in_their_programs(sheet, targets, program_of)
+    sheet, programs = with_program_columns(sheet, targets, program_of)
     return sheet, match(sheet, targets), programs
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from egodata_assets.core.arrays import Integers
-from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, moved
+from egodata_assets.core.geometry.framing import BOX_OUTLINE, Framing, apply_affine
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.privacy import MARKS, Area, PrivacyDecision
 from egodata_assets.core.records.time import HALF_MS_NS
@@ -67,7 +67,7 @@ class Masks:
         margins = padding * (sizes.min(axis=1, keepdims=True) / 2 if by_shorter_side else sizes)
         firsts, ends = (boxes[:, :2] - margins).clip(0, upright), (boxes[:, 2:] + margins).clip(0, upright)
         outlines = firsts[:, None] + BOX_OUTLINE * (ends - firsts)[:, None] - 0.5
-        points = self.framing.to_export(moved(np.linalg.inv(self.framing.to_upright), outlines)) + 0.5
+        points = self.framing.to_export(apply_affine(np.linalg.inv(self.framing.to_upright), outlines)) + 0.5
         is_seen = np.isfinite(points).all(axis=2, keepdims=True)
         rectangles = np.hstack(
             [np.where(is_seen, points, np.inf).min(axis=1), np.where(is_seen, points, -np.inf).max(axis=1)]
@@ -85,7 +85,7 @@ class Masks:
         return (times_ns[steps] >= start_ns) & (times_ns[steps] < interval.end_ns)
 
 
-def on_the_chroma_grid(framing: Framing, parts: Iterable[Numbers]) -> Integers:
+def snap_to_chroma_grid(framing: Framing, parts: Iterable[Numbers]) -> Integers:
     """Merge masks, sorted by step, clipped to the picture and grown to even pixels so that no colour leaks."""
     rows = np.vstack([np.zeros((0, 5)), *parts])
     left, top, width, height = framing.content_box
@@ -97,7 +97,7 @@ def on_the_chroma_grid(framing: Framing, parts: Iterable[Numbers]) -> Integers:
 def area_of(framing: Framing, box: Sequence[float]) -> Area | None:
     """Convert a box in export pixels to shares of the upright image, which survive a change of framing."""
     first, end = np.array(box[:2]), np.array(box[2:4])
-    points = moved(framing.to_upright, framing.from_export(first + BOX_OUTLINE * (end - first) - 0.5)) + 0.5
+    points = apply_affine(framing.to_upright, framing.from_export(first + BOX_OUTLINE * (end - first) - 0.5)) + 0.5
     if not len(points := points[np.isfinite(points).all(axis=1)] / framing.picture.upright_size):
         return None
     left, top, right, bottom = np.round([*points.min(axis=0), *points.max(axis=0)], 5).tolist()

@@ -14,7 +14,7 @@ from egodata_assets.analyzers.detectors.pictures import detector_for
 from egodata_assets.analyzers.privacy import BOXES, LOOKED_AT, SIDES
 from egodata_assets.capture import clips
 from egodata_assets.capture.privacy.findings import DetectorResult, PrivacyFindings
-from egodata_assets.capture.privacy.masks import Masks, area_of, on_the_chroma_grid
+from egodata_assets.capture.privacy.masks import Masks, area_of, snap_to_chroma_grid
 from egodata_assets.capture.privacy.sound import Sound
 from egodata_assets.core import progress
 from egodata_assets.core.arrays import Integers
@@ -85,7 +85,7 @@ def redact(
     """Encode a clip with the findings hidden, run the detectors on it, and encode it again if they find more."""
     detected = {kind: record for kind, record in findings.items() if not isinstance(record, NoModelError)}
     parts = [masks.of_people(), *(masks.of_findings(kind, *_boxes(lake, record)) for kind, record in detected.items())]
-    hidden = on_the_chroma_grid(masks.framing, parts)
+    hidden = snap_to_chroma_grid(masks.framing, parts)
     clip = encode(hidden)
     steps = {
         kind: _steps_to_recheck(lake, record, masks, float(clip.result.rate_hz)) for kind, record in detected.items()
@@ -99,7 +99,7 @@ def redact(
             max(miss.step - reach[miss.kind], 0), min(miss.step + reach[miss.kind] + 1, len(masks.frames))
         )
         parts.append(masks.placed(around, np.tile(miss.area, (len(around), 1)), _MISS_PADDING, miss.kind != "faces"))
-    hidden = on_the_chroma_grid(masks.framing, parts)
+    hidden = snap_to_chroma_grid(masks.framing, parts)
     clip = encode(hidden)
     steps_with_misses = {kind: sorted({miss.step for miss in misses if miss.kind == kind}) for kind in detected}
     second_rechecks = {

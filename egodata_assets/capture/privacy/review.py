@@ -12,7 +12,7 @@ from egodata_assets.capture.privacy.reviewed import (
     extent_of,
     fails_against,
     id_of,
-    is_of,
+    is_review_of,
     is_still_cut,
     steps_within,
 )
@@ -98,7 +98,7 @@ class Reviewer:
             is_own = person_key(decision.by) == person_key(self._by)
             if decision.action == "fail":
                 is_passed[:] = False
-            elif is_own and is_of(decision, privacy.clips) and is_still_cut(decision, privacy.cuts):
+            elif is_own and is_review_of(decision, privacy.clips) and is_still_cut(decision, privacy.cuts):
                 is_passed |= steps_within(extent_of(decision), self.view.grid)
         return is_passed
 

@@ -63,7 +63,7 @@ def standing_fails(decisions: Sequence[PrivacyDecision]) -> list[PrivacyDecision
     )
 
 
-def is_of(review: PrivacyDecision, clips: str | None) -> bool:
+def is_review_of(review: PrivacyDecision, clips: str | None) -> bool:
     """Return whether a decision is a review of exactly these clips."""
     return review.action in ("pass", "fail") and review.clips == clips
 
@@ -77,7 +77,7 @@ def fails_against(decisions: Sequence[PrivacyDecision], clips: str | None) -> li
     """Return the fails that hold these clips. Passing corrected clips does not clear the failed ones."""
     standing = [
         *standing_fails(decisions),
-        *standing_fails([decision for decision in decisions if is_of(decision, clips)]),
+        *standing_fails([decision for decision in decisions if is_review_of(decision, clips)]),
     ]
     return [decision for decision in decisions if decision in standing]
 
@@ -88,7 +88,7 @@ def reviews_of(redaction: Redaction) -> list[PrivacyDecision]:
     return [
         decision
         for decision in redaction.history
-        if is_of(decision, redaction.clips_digest) and is_still_cut(decision, cuts)
+        if is_review_of(decision, redaction.clips_digest) and is_still_cut(decision, cuts)
     ]
 
 

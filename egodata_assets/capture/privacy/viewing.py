@@ -15,7 +15,7 @@ from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.lake import Lake, Step
 from egodata_assets.core.media.h264 import encoder
-from egodata_assets.core.media.splice import Piece, Shard, codec_header, encode_again, pieces_of
+from egodata_assets.core.media.splice import Piece, Shard, codec_header, pieces_of, reencode
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import Clip, View
@@ -80,4 +80,4 @@ def _pieces(video: Path, clip: Clip, frames: range, header: bytes, scratch: Path
     if codec_header(video) == header:
         yield from pieces_of(video, clip, frames, scratch)
     else:
-        yield encode_again(video, clip, frames, scratch / "again.mp4")
+        yield reencode(video, clip, frames, scratch / "again.mp4")

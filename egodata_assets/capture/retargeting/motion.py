@@ -16,7 +16,7 @@ from egodata_assets.capture.timeline.steps import Schedule
 from egodata_assets.core.arrays import Flags, Integers, runs_of
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.geometry.rotations import Numbers, slerp
-from egodata_assets.core.geometry.transforms import Frames, Joint, Transform
+from egodata_assets.core.geometry.transforms import FrameGraph, FrameLink, Transform
 
 BASE, TCP = "base", "tcp"
 _SAME_MOMENT_NS, _LONGEST_BLEND_NS, _PERIODS_TO_LOSS = 2 * 10**6, 11 * 10**7, 1.5
@@ -145,11 +145,11 @@ class Tracker:
             vector.metres(vector.names, aligned_stream.signal.name)[:, 0],
         )
 
-    def _frames(self) -> Frames:
+    def _frames(self) -> FrameGraph:
         """Return the frame graph, preferring the source's own pose stream and then the fastest ones."""
         take, streams = self._camera_rig.take, self._schedule.timeline.streams.values()
         moving = [
-            Joint(*frames, partial(self._pose, aligned_stream, frames))
+            FrameLink(*frames, partial(self._pose, aligned_stream, frames))
             for aligned_stream in sorted(
                 streams, key=lambda stream: (stream is not self._stream, stream.timing.period_ns)
             )

@@ -92,7 +92,7 @@ class ReadFile:
 
     def _paths(self, lake: Lake) -> Iterator[Path]:
         for originals in self.chapters:
-            with laid_out(lake, self.reader, originals) as path:
+            with reader_input(lake, self.reader, originals) as path:
                 yield path
 
 
@@ -101,7 +101,7 @@ def read_file(lake: Lake, capture: str, file: SourceFile) -> ReadFile:
 
     def read(into: Path) -> Reading:
         try:
-            with laid_out(lake, file.reader, file.originals) as path:
+            with reader_input(lake, file.reader, file.originals) as path:
                 return read_in_subprocess(file.reader, path, into, file.settings, file.size_bytes)
         except DecoderError:
             raise
@@ -133,7 +133,7 @@ def read_chapters(lake: Lake, capture: str, files: Sequence[SourceFile]) -> Read
 
 
 @contextmanager
-def laid_out(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) -> Iterator[Path]:
+def reader_input(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) -> Iterator[Path]:
     """Yield the path for a reader: the file itself, or a temporary folder of links with the original names."""
     if not reader.takes_folder:
         (original,) = originals.values()

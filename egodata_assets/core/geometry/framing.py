@@ -23,14 +23,14 @@ def even(length: float) -> int:
     return max(2, 2 * round(length / 2))
 
 
-def fitted(shown: tuple[int, int], width: int, height: int) -> Box:
+def letterbox(shown: tuple[int, int], width: int, height: int) -> Box:
     """Return the box in which a picture of the size `shown` fits `width` by `height`, centred and unstretched."""
     scale = min(width / shown[0], height / shown[1])
     inner_width, inner_height = even(shown[0] * scale), even(shown[1] * scale)
     return (width - inner_width) // 4 * 2, (height - inner_height) // 4 * 2, inner_width, inner_height
 
 
-def box_onto(source: tuple[float, float, float, float], target: tuple[float, float, float, float]) -> Numbers:
+def box_affine(source: tuple[float, float, float, float], target: tuple[float, float, float, float]) -> Numbers:
     """Return the affine map from one box's outer edges onto another's. Pixel centres are at whole numbers."""
     scales = np.divide(target[2:], source[2:])
     shifts = np.array(target[:2]) - 0.5 - scales * (np.array(source[:2]) - 0.5)
@@ -56,7 +56,7 @@ class Framing:
     @property
     def content_box(self) -> Box:
         """Return where the picture lies in the export, between any black bars."""
-        return fitted(self.shown[2:], self.width, self.height)
+        return letterbox(self.shown[2:], self.width, self.height)
 
     @property
     def turn(self) -> Numbers:
@@ -74,7 +74,7 @@ class Framing:
     @cached_property
     def affine(self) -> Numbers:
         """Return the affine map from stored pixels, after any rectification, to exported pixels."""
-        return box_onto(self.shown, self.content_box) @ self.to_upright
+        return box_affine(self.shown, self.content_box) @ self.to_upright
 
     @cached_property
     def rectified(self) -> Lens | None:
@@ -91,20 +91,20 @@ class Framing:
     def exported_lens(self) -> Lens | None:
         """Return the lens of the exported picture, or None if it is unknown."""
         lens = self.rectified or self.lens
-        return lens and lenses.redrawn(lens, self.affine, self.width, self.height, self.turn)
+        return lens and lenses.transform_lens(lens, self.affine, self.width, self.height, self.turn)
 
     def to_export(self, pixels: Numbers) -> Numbers:
         """Map stored pixels to exported pixels."""
         if self.rectified and self.lens:
             pixels = lenses.project(self.rectified, lenses.unproject(self.lens, pixels))
-        return moved(self.affine, pixels)
+        return apply_affine(self.affine, pixels)
 
     def from_export(self, pixels: Numbers) -> Numbers:
         """Map exported pixels to stored pixels."""
-        pixels = moved(np.linalg.inv(self.affine), pixels)
+        pixels = apply_affine(np.linalg.inv(self.affine), pixels)
         if not (self.rectified and self.lens):
             return pixels
-        normalized = moved(np.linalg.inv(np.vstack([self.rectified.matrix, [0, 0, 1]])), pixels)
+        normalized = apply_affine(np.linalg.inv(np.vstack([self.rectified.matrix, [0, 0, 1]])), pixels)
         return lenses.project(self.lens, np.concatenate([normalized, np.ones_like(normalized[..., :1])], axis=-1))
 
     def boxes_to_export(self, boxes: Numbers) -> Numbers:
@@ -114,6 +114,6 @@ class Framing:
         return np.hstack([points.min(axis=1), points.max(axis=1)])
 
 
-def moved(affine: Numbers, pixels: Numbers) -> Numbers:
+def apply_affine(affine: Numbers, pixels: Numbers) -> Numbers:
     """Apply a 3 by 3 affine map to pixels."""
     return np.asarray(pixels @ affine[:2, :2].T + affine[:2, 2])

@@ -37,7 +37,7 @@ def unproject(lens: Lens, pixels: Numbers) -> Numbers:
     return np.where(is_converged[..., None], rays, np.nan)
 
 
-def redrawn(lens: Lens, affine: Numbers, width: int, height: int, turn: Numbers | None = None) -> Lens:
+def transform_lens(lens: Lens, affine: Numbers, width: int, height: int, turn: Numbers | None = None) -> Lens:
     """Return the lens after `affine` moves the picture's pixels, and `turn` rotates the camera frame about z."""
     turn = np.eye(2) if turn is None else turn
     matrix = (affine @ np.vstack([lens.matrix, [0, 0, 1]]))[:2]

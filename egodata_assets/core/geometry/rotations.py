@@ -26,7 +26,7 @@ def _euler_axes(convention: str) -> str:
 def to_matrices(rows: Numbers, convention: str, unit: str | None = None) -> Numbers:
     """Convert rows in a convention to 3 by 3 matrices. Angles are in radians unless `unit` is "deg"."""
     matrices, is_valid = np.full((len(rows), 3, 3), np.nan), (np.abs(rows) < 1e12).all(axis=1)
-    is_valid[is_valid] = flaws_of(rows[is_valid], convention) <= UNIT_TOLERANCE
+    is_valid[is_valid] = rotation_errors(rows[is_valid], convention) <= UNIT_TOLERANCE
     if not (valid_rows := rows[is_valid]).size:
         return matrices
     if convention.startswith("quaternion"):
@@ -41,7 +41,7 @@ def to_matrices(rows: Numbers, convention: str, unit: str | None = None) -> Numb
     return matrices
 
 
-def flaws_of(rows: Numbers, convention: str) -> Numbers:
+def rotation_errors(rows: Numbers, convention: str) -> Numbers:
     """Return how far each row is from a valid rotation. A reflection gets 1."""
     if convention.startswith("quaternion"):
         return np.asarray(np.abs(np.linalg.norm(rows, axis=1) - 1))

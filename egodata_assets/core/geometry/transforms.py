@@ -59,7 +59,7 @@ class Transform:
 
 
 @dataclass(frozen=True)
-class Joint:
+class FrameLink:
     """A link between two frames, whose transform is computed only if a chain needs it."""
 
     into: str
@@ -72,10 +72,10 @@ class Joint:
         return cls(transform.into, transform.out_of, lambda: transform)
 
 
-class Frames:
+class FrameGraph:
     """A graph of coordinate frames. Of two equally short chains, the one with earlier links wins."""
 
-    def __init__(self, joints: Iterable[Joint], others: Iterable[str] = ()) -> None:
+    def __init__(self, joints: Iterable[FrameLink], others: Iterable[str] = ()) -> None:
         self._joints = list(joints)
         self.names = dict.fromkeys([*others, *(name for joint in self._joints for name in (joint.into, joint.out_of))])
 
@@ -102,8 +102,8 @@ class Frames:
         """Return the other frames that a chain connects to this one."""
         return list(self._chains_from(frame))[1:]
 
-    def _chains_from(self, frame: str) -> dict[str, list[tuple[Joint, bool]]]:
-        chains: dict[str, list[tuple[Joint, bool]]] = {frame: []}
+    def _chains_from(self, frame: str) -> dict[str, list[tuple[FrameLink, bool]]]:
+        chains: dict[str, list[tuple[FrameLink, bool]]] = {frame: []}
         for reached in (queue := [frame]):
             for joint in self._joints:
                 for near, far, is_inverted in ((joint.into, joint.out_of, False), (joint.out_of, joint.into, True)):

@@ -12,7 +12,7 @@ import av.filter
 import numpy as np
 from av import VideoFrame
 
-from egodata_assets.core.geometry.framing import fitted
+from egodata_assets.core.geometry.framing import letterbox
 from egodata_assets.core.media.tone import write_lut
 from egodata_assets.core.records.streams import Picture
 
@@ -67,7 +67,7 @@ class FrameResizer:
 
     def _graph(self, frame: VideoFrame) -> av.filter.Graph:
         picture = self._picture.model_copy(update={"width": frame.width, "height": frame.height})
-        left, top, width, height = fitted(picture.upright_size, *self._size)
+        left, top, width, height = letterbox(picture.upright_size, *self._size)
         stored = f"{height}:{width}" if picture.turn_cw_deg in (90, 270) else f"{width}:{height}"
         graph = av.filter.Graph()
         nodes = [

@@ -23,15 +23,15 @@ def pieces_of(path: Path, clip: Clip, frames: range, scratch: Path) -> list[Piec
     keyframe = min(frames.start + -frames.start % clip.encoding.gop, frames.stop)
     if keyframe == frames.start:
         return [(path, frames)]
-    lead = encode_again(path, clip, range(frames.start, keyframe), scratch / "lead.mp4")
+    lead = reencode(path, clip, range(frames.start, keyframe), scratch / "lead.mp4")
     if keyframe == frames.stop:
         return [lead]
     if codec_header(lead[0]) == codec_header(path):
         return [lead, (path, range(keyframe, frames.stop))]
-    return [encode_again(path, clip, frames, scratch / "whole.mp4")]  # another x264 version encoded the clip
+    return [reencode(path, clip, frames, scratch / "whole.mp4")]  # another x264 version encoded the clip
 
 
-def encode_again(path: Path, clip: Clip, frames: range, target: Path, codec: Codec = "h264") -> Piece:
+def reencode(path: Path, clip: Clip, frames: range, target: Path, codec: Codec = "h264") -> Piece:
     """Re-encode a range of a clip into a new file."""
     with encoder(target, clip.width, clip.height, clip.rate_hz, clip.encoding, codec) as write:
         for frame in read_frames(path, clip.rate_hz, frames):

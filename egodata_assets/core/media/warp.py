@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from av import VideoFrame
 
-from egodata_assets.core.geometry.framing import Framing, even, moved
+from egodata_assets.core.geometry.framing import Framing, apply_affine, even
 from egodata_assets.core.geometry.lenses import central_focal_px
 from egodata_assets.core.media.fit import FrameResizer
 
@@ -45,7 +45,7 @@ class FrameWarper:
         """Return the source x and y of each sample of a plane. `step` is the plane's subsampling factor."""
         framing, middle = self._framing, (step - 1) / 2
         pixels = np.stack(np.meshgrid(*(np.arange(middle, side, step) for side in (framing.width, framing.height))), -1)
-        source = moved(self._whole.affine, framing.from_export(pixels))
+        source = apply_affine(self._whole.affine, framing.from_export(pixels))
 
         def within(points: Any, box: tuple[int, int, int, int]) -> Any:
             return ((points >= np.subtract(box[:2], 0.5)) & (points <= np.add(box[:2], box[2:]) - 0.5)).all(axis=-1)

@@ -8,7 +8,7 @@ import yaml
 
 from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.answers import CONSENT_KEYS, right_named
-from egodata_assets.core.records.manifest import likely_meant, manifest_key
+from egodata_assets.core.records.manifest import manifest_key, suggest_key
 from egodata_assets.core.records.rights import Right
 
 IGNORE = "ignore"
@@ -26,7 +26,7 @@ def column_meaning(text: str) -> str:
     key = manifest_key(text) or IGNORE
     if key not in (*Right, *CONSENT_KEYS, *OPPOSITES):
         suggestion = (
-            right_named(key) or nearest(key, [*Right, CONSENT_KEYS[0], *OPPOSITES], cutoff=0.9) or likely_meant(key)
+            right_named(key) or nearest(key, [*Right, CONSENT_KEYS[0], *OPPOSITES], cutoff=0.9) or suggest_key(key)
         )
         if suggestion:
             raise ValueError(f"is {text!r}, which is not a manifest key or a right. The nearest is `{suggestion}`.")

@@ -86,7 +86,7 @@ class Guideline(UserInput):
         return layer in self.ontology and text not in self.ontology[layer]
 
 
-class Published(Record):
+class PublishedGuideline(Record):
     """A guideline, with who published it and when."""
 
     guideline: Guideline
@@ -132,7 +132,7 @@ def migration_of(layer: Layer, text: str, version: int | None, history: Sequence
     return LabelMigration(text, version, tuple(doubts), not (history and history[-1].lacks(layer, text)))
 
 
-def faults_of(new: Guideline, last: Guideline | None) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def guideline_problems(new: Guideline, last: Guideline | None) -> Iterator[tuple[tuple[str | int, ...], str]]:
     """Yield each problem in a new version, with its key in the file. Every dropped term needs a change."""
     for number, change in enumerate(new.changes):
         layers = [change.layer] if change.layer else list(Layer)

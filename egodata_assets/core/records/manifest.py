@@ -297,7 +297,7 @@ def manifest_key(written: str) -> str:
     return _OTHER_SPELLINGS.get(key, key)
 
 
-def likely_meant(key: str) -> str | None:
+def suggest_key(key: str) -> str | None:
     """Return the known key that `key` seems to misspell, or None if it is known or resembles none."""
     candidates = [
         known for known in Manifest.model_fields if known[:1] == key[:1] or len(key) > 6

@@ -80,7 +80,7 @@ class ActionMeaning(Record):
     gripper: Literal["none", "open_high", "closed_high"] | None = None
 
 
-class TaskFrom(Record):
+class TaskChange(Record):
     """A task, and the time from which it applies."""
 
     time_ns: int  # from the first step
@@ -176,7 +176,7 @@ class Reading(Record):
     calibration: str | None = None  # a payload's name
     rig: Rig | None = None
     other_clocks: dict[str, tuple[tuple[int, int], ...]] = {}  # by name: pairs of (file's clock, that clock)
-    tasks: tuple[TaskFrom, ...] = ()
+    tasks: tuple[TaskChange, ...] = ()
     outcome: Outcome | None = None
 
     @property

@@ -27,7 +27,7 @@ class Window(Record):
         return self.offset_s - (0 if abs(self.residual_s) > max(5 * self.sigma_s, 0.01) else self.residual_s)
 
 
-class Piece(Record):
+class ClockSegment(Record):
     """A stretch in which the other clock runs at a steady rate."""
 
     run: int  # how many times that clock had restarted
@@ -64,7 +64,7 @@ class ClockFit(Record):
 
     method: str
     why_not: str | None = None  # why the fit failed, if there are no pieces
-    pieces: tuple[Piece, ...] = ()
+    pieces: tuple[ClockSegment, ...] = ()
     drift_ppm: float | None = None  # positive when the other clock runs fast
     windows: tuple[Window, ...] = ()
     steps: tuple[ClockStep, ...] = ()

@@ -10,7 +10,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.feedback import ProgramChange, TrainingRun, Trial
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.maintenance.erasure.scope import UploadIndex
-from egodata_assets.release.pseudonyms import mention_of
+from egodata_assets.release.pseudonyms import mention_pattern
 from egodata_assets.reports.feedback import proposals, runs
 
 type Hide = Callable[[str], str]
@@ -56,7 +56,7 @@ def _make_hider(names: Collection[str], kept: Collection[str]) -> Hide:
     """Return a function that gives each name one random stand-in, so that its trials still form one group."""
     longest_first = sorted(names, key=len, reverse=True)
     stand_ins = [f"erased-{secrets.token_hex(4)}" for _ in longest_first]
-    pattern = re.compile("|".join(rf"(?<![^\W_])({mention_of(name)})(?![^\W_])" for name in longest_first))
+    pattern = re.compile("|".join(rf"(?<![^\W_])({mention_pattern(name)})(?![^\W_])" for name in longest_first))
 
     def hide(text: str) -> str:
         is_kept = person_key(text) in kept  # `rig-1-spare` is not `rig-1`

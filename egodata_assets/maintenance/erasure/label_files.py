@@ -35,7 +35,7 @@ class RowOwners:
 
     def __init__(self, traces: Traces, kept: dict[str, Collection[str]], contributor: Mentions) -> None:
         """Index the captures. `kept` gives the file names of each capture that remains."""
-        rows = [(capture, capture, list(map(catalog.name_of_video, files))) for capture, files in kept.items()]
+        rows = [(capture, capture, list(map(catalog.normalised_video_name, files))) for capture, files in kept.items()]
         rows += [(capture, capture, []) for capture in traces.ids]
         rows.append((_ERASED_VIDEOS, _ERASED_VIDEOS, list(traces.videos)))
         schema = {"id": pl.String(), "public_id": pl.String(), "files": pl.List(pl.String())}

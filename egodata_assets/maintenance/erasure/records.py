@@ -147,7 +147,7 @@ def scrub_other_releases(lake: Lake, captures: Collection[str]) -> None:
             lake.rewrite(name.record, record.model_copy(update={"result": contents}))
 
 
-def still_naming(lake: Lake, traces: Traces) -> Iterator[str]:
+def remaining_mentions(lake: Lake, traces: Traces) -> Iterator[str]:
     """Describe each place that still names an erased person, because it is someone else's data or is sealed."""
     if not traces.people:
         return

@@ -32,7 +32,7 @@ def eraser_client() -> Any:
 
 
 @contextmanager
-def lake_to_erase_from() -> Iterator[Lake]:
+def open_lake_for_erasure() -> Iterator[Lake]:
     """Open the lake with permission to delete. On S3 it never falls back on the everyday credentials."""
     location, profile = settings.lake_location(), settings.erasure_profile()
     if not location.startswith("s3://"):
@@ -66,7 +66,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
     journal = next((key for key, stored_scope in _journals(lake).items() if stored_scope == scope), journal)
     lake.create(journal, scope)
     if scope.captures and not scope.is_barred:
-        withdrawals.bar_footage_before_erasure(lake, scope.captures, scope.by)
+        withdrawals.restrict_copies_before_erasure(lake, scope.captures, scope.by)
         lake.rewrite(journal, scope.model_copy(update={"is_barred": True}))
     scrub_feedback(lake, scope.captures)  # needs the manifests, which list the names
     for digest in scope.tombstones:

@@ -22,7 +22,7 @@ class DueErasure:
     is_ordered: bool  # it is past `retention_days`, and its program has `erase_after_retention`
 
 
-def due(lake: Lake, programs: Programs) -> list[DueErasure]:
+def due_for_erasure(lake: Lake, programs: Programs) -> list[DueErasure]:
     """Return the captures whose right to `retain` is withdrawn or expired, by the current decisions."""
     table = catalog.read(lake, ("id", "program", "erasure_due", "rights_until"))
     pending, expired = list(lake.markers("pending")), []

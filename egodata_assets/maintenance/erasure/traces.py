@@ -99,7 +99,9 @@ class _Identifiers:
             for path in (upload, *map(PurePosixPath, revision.files)):
                 if re.search(r"[^\W\d_]", path.stem):  # a name with no letters identifies nobody
                     self.files |= set() if is_ordinary(path.stem) else {path.name, path.stem}
-            self.videos |= {catalog.name_of_video(name) for name in revision.files.keys() - {*revision.manifests}}
+            self.videos |= {
+                catalog.normalised_video_name(name) for name in revision.files.keys() - {*revision.manifests}
+            }
 
 
 def traces_of(

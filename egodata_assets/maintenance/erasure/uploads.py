@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
-from egodata_assets.capture.ingest.intake import peek
+from egodata_assets.capture.ingest.intake import peek_manifest
 from egodata_assets.capture.ingest.listing import folders_above
-from egodata_assets.catalog import name_of_video
+from egodata_assets.catalog import normalised_video_name
 from egodata_assets.core.documents import encoding_of
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.checksums import sha256_of
@@ -208,7 +208,7 @@ class InboxErasure:
             hashes = {sha256_of([data]) for data in manifests}
             if hashes <= self.kept_hashes and as_text(arrival.key) in self._kept_upload_keys:
                 continue
-            manifest = peek(arrival).manifest
+            manifest = peek_manifest(arrival).manifest
             is_a_revision = (
                 not arrival.part and as_text(arrival.key) in self.erased_upload_keys - self._kept_upload_keys
             )
@@ -294,8 +294,8 @@ class InboxErasure:
         for arrival in self._arrivals:  # labels may arrive before their capture is ingested
             recordings = arrival.files.keys() - {*arrival.manifests}
             if arrival.key in waiting:
-                ids |= {peek(arrival).manifest.id or ""} - {"", *kept}
-                videos |= set(map(name_of_video, recordings))
+                ids |= {peek_manifest(arrival).manifest.id or ""} - {"", *kept}
+                videos |= set(map(normalised_video_name, recordings))
             elif arrival.key not in self._upload_keys_to_delete and not self.names_contributor(arrival.key):
                 kept[f"/{arrival.key}"] = recordings
         traces = Traces.model_validate(self.traces.model_dump() | {"ids": sorted(ids), "videos": sorted(videos)})

@@ -50,7 +50,7 @@ class Damage(Record):
     next_step: str
 
 
-class Check:
+class IntegrityCheck:
     """A check of the whole lake, which runs on construction and leaves its findings in `damage`."""
 
     def __init__(self, lake: Lake) -> None:

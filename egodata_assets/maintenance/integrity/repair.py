@@ -11,7 +11,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Lake, Store
 from egodata_assets.maintenance.integrity import key_layout
-from egodata_assets.maintenance.integrity.check import Check, Damage, Remedy
+from egodata_assets.maintenance.integrity.check import Damage, IntegrityCheck, Remedy
 from egodata_assets.maintenance.integrity.scan import Problem
 from egodata_assets.pipeline import cross_program
 from egodata_assets.pipeline.run import CaptureRun, user_programs
@@ -21,7 +21,7 @@ type Judge = Callable[[Sequence[str]], object]
 _REQUIRED_TO_RERUN = ("raw/captures/", "raw/objects/", "raw/identities/", "decisions/", "state/")
 
 
-def repair(lake: Lake, check: Check, judge: Judge, sources: Sequence[Store] = ()) -> None:
+def repair(lake: Lake, check: IntegrityCheck, judge: Judge, sources: Sequence[Store] = ()) -> None:
     """Restore, discard or rebuild each damaged object. Check again afterwards to see what is left.
 
     `lake` must have permission to delete. `judge` runs captures, and continues past one that fails.
@@ -39,7 +39,7 @@ def repair(lake: Lake, check: Check, judge: Judge, sources: Sequence[Store] = ()
             catalog.snapshot(lake)
 
 
-def _restore(lake: Lake, check: Check, sources: Sequence[Store]) -> set[str]:
+def _restore(lake: Lake, check: IntegrityCheck, sources: Sequence[Store]) -> set[str]:
     wanted: dict[str, list[str]] = defaultdict(list)
     sizes, restored = set(), set()
     for damage in check.damage:
@@ -68,7 +68,7 @@ def _restore(lake: Lake, check: Check, sources: Sequence[Store]) -> set[str]:
     return restored
 
 
-def _remake(lake: Lake, check: Check, damage: Sequence[Damage], judge: Judge) -> None:
+def _remake(lake: Lake, check: IntegrityCheck, damage: Sequence[Damage], judge: Judge) -> None:
     """Delete the damaged steps' records and run them again. They keep their keys, so references stay valid.
 
     A capture with a damaged decision, upload or state is skipped: running without a decision could restore a withdrawn
@@ -105,5 +105,5 @@ def _judge_for_program(lake: Lake, capture: str, name: str) -> None:
     with suppress(EgodataError):  # the program is gone, and the next check still finds the damage
         programs, state = user_programs(), ledger.current_state(lake, capture)[1]
         if state:
-            program = cross_program.bound_by(programs.get(name), programs.get(state.program))
+            program = cross_program.with_terms_of(programs.get(name), programs.get(state.program))
             CaptureRun(lake, programs, capture, program).judged_state()

@@ -47,7 +47,7 @@ def seal(lake: Lake, name: ReleaseName) -> Derived[Seal]:
         return release.seal
     record = release.record
     step = Step(SEAL, VERSION, {"release": record.folder})
-    sealed = lake.commit(proofs.place_of(record, SEAL), step, Seal, partial(_write_final_files, lake, release))
+    sealed = lake.commit(proofs.record_key(record, SEAL), step, Seal, partial(_write_final_files, lake, release))
     for file in sorted(sealed.files, key=lambda file: file == CHECKSUM_LIST):
         lake.create(f"{record.folder}/{file}", lake.payload(sealed, file).read_bytes())
     return sealed
@@ -55,7 +55,7 @@ def seal(lake: Lake, name: ReleaseName) -> Derived[Seal]:
 
 def _write_final_files(lake: Lake, release: Release, into: Path) -> Seal:
     contents, plan, evidence_folder = release.record.result, release.record.result.plan, into / evidence.FOLDER
-    for examination in release.examinations.values():
+    for examination in release.proof_results.values():
         for file in examination.files:
             (evidence_folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(lake.payload(examination, file), evidence_folder / file)

@@ -24,7 +24,7 @@ def formats() -> dict[str, Format]:
     return known
 
 
-def chosen(names: Collection[str]) -> list[Format]:
+def select_formats(names: Collection[str]) -> list[Format]:
     """Return the formats to write. LeRobot is always one, and `groot` brings `groot_lerobot` with it."""
     for unknown in sorted(set(names) - formats().keys()):
         raise UsageError(f"There is no format {unknown!r}. The formats are: {', '.join(formats())}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from egodata_assets.core.media.splice import Shard, codec_header, encode_again, pieces_of
+from egodata_assets.core.media.splice import Shard, codec_header, pieces_of, reencode
 from egodata_assets.core.records.timeline import Codec
 from egodata_assets.release.footage import DepthFootage, Footage
 
@@ -27,9 +27,7 @@ class VideoShards:
         """Append an episode, and return its file's number and its frames in that file. It never spans two files."""
         source = (footage.video, footage.clip, footage.frames)
         pieces = (
-            pieces_of(*source, scratch)
-            if self._codec == "h264"
-            else [encode_again(*source, scratch / "av1.mp4", "av1")]
+            pieces_of(*source, scratch) if self._codec == "h264" else [reencode(*source, scratch / "av1.mp4", "av1")]
         )
         header, shard = codec_header(pieces[0][0]), self._shard
         expected_bytes = footage.video.stat().st_size * len(footage.frames) / footage.clip.frames

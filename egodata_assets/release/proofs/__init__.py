@@ -36,15 +36,15 @@ class ProofProcessError(EgodataError):
     """A proof's process that failed. The message is the last line of its error output."""
 
 
-def needed(contents: Contents) -> list[str]:
+def required_proofs(contents: Contents) -> list[str]:
     """Return the proofs that a release must pass before it can be approved."""
     return [TABLES, CROISSANT, *(FORMAT_PREFIX + name for name in contents.written)]
 
 
-def possible(contents: Contents, *, trains: bool) -> list[str]:
+def available_proofs(contents: Contents, *, trains: bool) -> list[str]:
     """Return the required proofs, with Isaac-GR00T's if it applies and can run here, and training if asked for."""
     has_checkout = "groot" in contents.written and groot_checkout()
-    return [*needed(contents), *[ISAAC] * bool(has_checkout), *[TRAINING] * trains]
+    return [*required_proofs(contents), *[ISAAC] * bool(has_checkout), *[TRAINING] * trains]
 
 
 def groot_checkout() -> Path | None:
@@ -62,25 +62,26 @@ def working_folder(program: str, version: str) -> str:
     return f"working/_releases/{program}/{version}"
 
 
-def place_of(release: Derived[Contents], name: str) -> str:
+def record_key(release: Derived[Contents], name: str) -> str:
     """Return the key of a proof's record. It omits the step's version, so that a later egodata still finds it."""
     return f"{working_folder(release.result.plan.program, release.result.plan.version)}/{name}/record.json"
 
 
-def stored(lake: Lake, release: Derived[Contents]) -> dict[str, Derived[Findings]]:
+def stored_results(lake: Lake, release: Derived[Contents]) -> dict[str, Derived[Findings]]:
     """Return the results of the proofs that have run, by name."""
     results = {
-        name: lake.derived(place_of(release, name), Findings) for name in (*needed(release.result), ISAAC, TRAINING)
+        name: lake.derived(record_key(release, name), Findings)
+        for name in (*required_proofs(release.result), ISAAC, TRAINING)
     }
     return {name: result for name, result in results.items() if result}
 
 
-def examine(lake: Lake, release: Derived[Contents], proof_names: Sequence[str]) -> None:
+def run_proofs(lake: Lake, release: Derived[Contents], proof_names: Sequence[str]) -> None:
     """Run those of the proofs that have no result yet, and store their findings.
 
     A proof that cannot run raises and stores nothing, so the next build tries again.
     """
-    remaining = [name for name in proof_names if not lake.store.entry(place_of(release, name))]
+    remaining = [name for name in proof_names if not lake.store.entry(record_key(release, name))]
     for label, group in groupby(
         sorted(remaining, key=_SEPARATE_LABELS.__contains__), lambda name: _SEPARATE_LABELS.get(name, _SHARED_LABEL)
     ):
@@ -96,7 +97,7 @@ def examine(lake: Lake, release: Derived[Contents], proof_names: Sequence[str]) 
                 raise machine_fault(failure) or failure from None
             for name in names:
                 step = Step(name, VERSION, {"release": release.folder})
-                lake.commit(place_of(release, name), step, Findings, partial(_collect_output, scratch / name))
+                lake.commit(record_key(release, name), step, Findings, partial(_collect_output, scratch / name))
 
 
 def run_in_subprocess(arguments: Sequence[str], environment: Mapping[str, str]) -> None:

@@ -15,7 +15,7 @@ from egodata_assets.release.proofs import FINDINGS, FORMAT_PREFIX, loaders
 from egodata_assets.release.proofs.loader_checks import ValidationContext
 
 
-def examine(context: ValidationContext, name: str) -> list[Check]:
+def run_proof(context: ValidationContext, name: str) -> list[Check]:
     """Run one proof by name, and return its checks."""
     if name.startswith(FORMAT_PREFIX):
         return loaders.prove_format(context, name.removeprefix(FORMAT_PREFIX))
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
         contents = lake.pinned(record, Contents).result
         for name in names:
             (output := Path(outputs, name)).mkdir()
-            checks = examine(ValidationContext(lake, contents, Path(folder), output), name)
+            checks = run_proof(ValidationContext(lake, contents, Path(folder), output), name)
             (output / FINDINGS).write_text(Findings(checks=tuple(checks)).model_dump_json())
 
 

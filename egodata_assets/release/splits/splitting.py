@@ -74,7 +74,9 @@ def split_inputs(lake: Lake, program: Program, states: Sequence[CaptureState], f
     if reasons := _missing_key_exclusions(members, claim):  # rebuilt, so that links through the excluded ones survive
         members = members_of([state for state in states if state.id not in reasons], claim, pairs, captures)
     frozen = {member.name for member in members if any(is_frozen(member, evaluation) for evaluation in evaluations)}
-    return SplitInputs(members, earlier, frozen, evaluations, copies, len(in_version.keys() & search.blind), reasons)
+    return SplitInputs(
+        members, earlier, frozen, evaluations, copies, len(in_version.keys() & search.unsearchable), reasons
+    )
 
 
 def split(lake: Lake, program: Program, states: Sequence[CaptureState], follows: Sequence[str] = ()) -> SplitResult:

@@ -21,7 +21,7 @@ from egodata_assets.release.splits.members import link
 
 def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], by: str, why: str) -> dict[str, Split]:
     """Move the matching held-out groups to train, each as a whole. Return their members with their former splits."""
-    by, why = decisions.signed("Releasing a held-out group", by, why)
+    by, why = decisions.require_author("Releasing a held-out group", by, why)
     if not where:
         raise UsageError("Say which group to release, as in --where contributor=c-014.")
     program = programs.get(name)

@@ -15,7 +15,7 @@ from egodata_assets.release import changes, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports.coverage import normalize_value
 from egodata_assets.reports.feedback.training import plan_of, trained_on
-from egodata_assets.reports.intervals import wilson
+from egodata_assets.reports.intervals import wilson_interval
 
 type Cells = dict[tuple[str | None, ...], list[Trial]]
 
@@ -126,8 +126,8 @@ def _success_difference(first: TrainingRun, second: TrainingRun, notes: list[str
     weights /= weights.sum()
     (one, other), effective_sizes = (successes / sizes) @ weights, 1 / (weights**2 / sizes).sum(axis=1)
     (low_one, high_one), (low_other, high_other) = (
-        wilson(one * effective_sizes[0], effective_sizes[0]),
-        wilson(other * effective_sizes[1], effective_sizes[1]),
+        wilson_interval(one * effective_sizes[0], effective_sizes[0]),
+        wilson_interval(other * effective_sizes[1], effective_sizes[1]),
     )
     return Difference(
         what="success rate",

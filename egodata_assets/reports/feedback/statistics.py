@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # its parts load when they are first used
 from numpy.typing import NDArray
 
-from egodata_assets.reports.intervals import wilson
+from egodata_assets.reports.intervals import wilson_interval
 
 type Numbers = NDArray[np.float64]
 type Groups = NDArray[np.int64]
@@ -125,4 +125,4 @@ def clustered_interval(failed: Numbers, clusters: Groups) -> tuple[float, float]
     if count > 1 and 0 < rate < 1:
         squares = float((np.bincount(clusters, failed - rate) ** 2).sum()) * count / (count - 1)
         design_effect = max(1.0, squares / (len(failed) * rate * (1 - rate)))
-    return wilson(rate * len(failed) / design_effect, len(failed) / design_effect)
+    return wilson_interval(rate * len(failed) / design_effect, len(failed) / design_effect)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from egodata_assets.core import progress
 from egodata_assets.core.media.containers import missing_bytes, open_video
 from egodata_assets.core.records.base import Origin
-from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture, Reading, Stream, TaskFrom, Unread
+from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture, Reading, Stream, TaskChange, Unread
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers import video
 from egodata_assets.sources.readers.base import ReadError, table_writer
@@ -198,9 +198,9 @@ class Steps:
             **fields,
         )
 
-    def _task_changes(self, tasks: Iterable[str | None]) -> Iterator[TaskFrom]:
+    def _task_changes(self, tasks: Iterable[str | None]) -> Iterator[TaskChange]:
         last = None
         for time_ns, task in zip(self._times_ns - self._times_ns[0], tasks, strict=False):
             if task and task.strip() and task != last:
-                yield TaskFrom(time_ns=int(time_ns), task=task)
+                yield TaskChange(time_ns=int(time_ns), task=task)
                 last = task

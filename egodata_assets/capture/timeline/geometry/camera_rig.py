@@ -12,9 +12,9 @@ from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.timeline.geometry.embedded import embedded_rig
 from egodata_assets.core.errors import BadDataError, nearest, some_of
 from egodata_assets.core.geometry import lenses
-from egodata_assets.core.geometry.framing import Framing, box_onto, even
-from egodata_assets.core.geometry.rotations import flaws_of, to_matrices
-from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
+from egodata_assets.core.geometry.framing import Framing, box_affine, even
+from egodata_assets.core.geometry.rotations import rotation_errors, to_matrices
+from egodata_assets.core.geometry.transforms import FrameGraph, FrameLink, Transform, frames_in
 from egodata_assets.core.programs.export import CameraFraming, ExportProfile
 from egodata_assets.core.records.calibration import CameraCalibration, ExportedCamera, Lens, Rig
 from egodata_assets.core.records.geometry import METRES, CalibrationSource, StatedTransform
@@ -79,16 +79,16 @@ class CameraRig:
         """Return the name of a camera's coordinate frame."""
         return self.cameras[camera.name].frame if camera.name in self.cameras else camera.stream.frame or camera.name
 
-    def frames(self, moving: Collection[Joint] = (), first: int | None = None) -> Frames:
+    def frames(self, moving: Collection[FrameLink] = (), first: int | None = None) -> FrameGraph:
         """Return the graph of the fixed and `moving` transforms. `first` limits it to the first N fixed ones."""
-        joints = [*(Joint.fixed(fixed.transform) for fixed in self.fixed[:first]), *moving]
+        joints = [*(FrameLink.fixed(fixed.transform) for fixed in self.fixed[:first]), *moving]
         camera_frames = {camera.name: self.frame_of(camera) for camera in self.take.cameras.values()}
         if self.take.camera and MAIN_FRAME not in (*camera_frames, *camera_frames.values()):
             camera_frames[MAIN_FRAME] = camera_frames[self.take.camera.name]
         aliases = [
-            Joint.fixed(Transform(frame, name, np.eye(4))) for name, frame in camera_frames.items() if name != frame
+            FrameLink.fixed(Transform(frame, name, np.eye(4))) for name, frame in camera_frames.items() if name != frame
         ]
-        return Frames([*joints, *aliases], [*camera_frames.values(), *self.take.manifest.geometry.axes])
+        return FrameGraph([*joints, *aliases], [*camera_frames.values(), *self.take.manifest.geometry.axes])
 
     def framing(self, camera: Signal) -> Framing:
         """Return how a camera is cropped, rectified and scaled. Raise `BadDataError` if that is impossible."""
@@ -292,7 +292,7 @@ class CameraRig:
             if not np.isfinite(rows).all():
                 self.bad_rotations[f"T_{into}_{out_of} in {where}"] = (
                     stated.convention,
-                    float(flaws_of(numbers, stated.convention)[0]),
+                    float(rotation_errors(numbers, stated.convention)[0]),
                 )
                 return
         transform = Transform.of(into, out_of, rows[:, :3], rows[:, 3] * METRES[stated.unit])
@@ -326,12 +326,14 @@ def _of_stored_frames(lens: Lens, camera: Signal, stated: CalibrationSource) -> 
         left, top, across, down = stated.scaled_from
         if min(left, top) < 0 or left + across > lens.width or top + down > lens.height:
             return None
-        lens = lenses.redrawn(lens, box_onto(stated.scaled_from, (0, 0, width, height)), width, height)
+        lens = lenses.transform_lens(lens, box_affine(stated.scaled_from, (0, 0, width, height)), width, height)
     if (lens.width, lens.height) != (width, height):
         return None
     if stated.upright:
         framing = Framing(picture, width, height)
-        lens = lenses.redrawn(lens, np.linalg.inv(framing.to_upright), picture.width, picture.height, framing.turn.T)
+        lens = lenses.transform_lens(
+            lens, np.linalg.inv(framing.to_upright), picture.width, picture.height, framing.turn.T
+        )
     return lens
 
 

@@ -18,7 +18,7 @@ from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import BadDataError, counted, some_of
 from egodata_assets.core.geometry import lenses
 from egodata_assets.core.geometry.rotations import Numbers, from_matrices, names_of, to_matrices
-from egodata_assets.core.geometry.transforms import Frames, Joint, Transform, frames_in
+from egodata_assets.core.geometry.transforms import FrameGraph, FrameLink, Transform, frames_in
 from egodata_assets.core.programs.export import FeatureMap
 from egodata_assets.core.records.geometry import METRES, RotationFields, has_angles
 from egodata_assets.core.records.time import to_ns
@@ -134,7 +134,7 @@ class _Converter:
             )
         own_frames = frames_of(self._take, self._signal) if vector.frame == self._signal.stream.frame else None
         own_frames = own_frames or frames_in(vector.frame or "", self._frames().names)
-        transform = self._frames(Joint.fixed(vector.pose(own_frames, rotations, name))).named(wanted)
+        transform = self._frames(FrameLink.fixed(vector.pose(own_frames, rotations, name))).named(wanted)
         matrices = np.broadcast_to(transform.matrix, (len(vector.numbers), 4, 4))
         finite = np.isfinite(matrices).all(axis=(1, 2))
         if (np.linalg.det(matrices[finite, :3, :3]) < 0).any():
@@ -197,10 +197,10 @@ class _Converter:
         depth_m = np.where(depth_m > 0, depth_m, _GAZE_DEPTH_M)
         return {"gaze": rays / np.linalg.norm(rays, axis=1, keepdims=True) * depth_m}
 
-    def _frames(self, *extra: Joint) -> Frames:
+    def _frames(self, *extra: FrameLink) -> FrameGraph:
         """Return the frame graph: the fixed transforms, and every other pose stream at each step."""
         moving = [
-            Joint(*frames, partial(self._moving, stream, frames))
+            FrameLink(*frames, partial(self._moving, stream, frames))
             for stream in self._schedule.timeline.streams.values()
             if stream.signal is not self._signal and (frames := frames_of(self._take, stream.signal))
             if not is_static_link(stream.signal) and rotations_in(stream.signal, stream.signal.numeric_columns)

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.timeline.features import log_rows
 from egodata_assets.core.errors import BadDataError
-from egodata_assets.core.geometry.framing import box_onto
-from egodata_assets.core.geometry.lenses import redrawn
+from egodata_assets.core.geometry.framing import box_affine
+from egodata_assets.core.geometry.lenses import transform_lens
 from egodata_assets.core.records.calibration import CameraCalibration, FixedTransform, Lens, Rig
 from egodata_assets.sources.calibrations import lens_of
 
@@ -84,7 +84,7 @@ def _as_published(lens: Lens, info: dict[str, float]) -> Lens:
     across, down = (
         round(side / max(info.get(f"binning_{axis}", 0), 1)) for side, axis in zip(region[2:], "xy", strict=True)
     )
-    return redrawn(lens, box_onto(region, (0, 0, across, down)), across, down)
+    return transform_lens(lens, box_affine(region, (0, 0, across, down)), across, down)
 
 
 def _infos_for(camera: Signal, infos: list[Signal]) -> Iterator[Signal]:

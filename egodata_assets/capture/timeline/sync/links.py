@@ -12,7 +12,7 @@ from egodata_assets.capture.timeline.sync.signals import METHODS, Modality, Sync
 from egodata_assets.capture.timeline.sync.stated import StatedMapping, stated_mappings
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import BadDataError
-from egodata_assets.core.records.sync import ClockFit, Piece
+from egodata_assets.core.records.sync import ClockFit, ClockSegment
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sync.clock import DeviceClock
 from egodata_assets.sync.fits import fit_pairs
@@ -50,7 +50,7 @@ class _Linker:
         self._links: dict[str, _Link] = {}
         self._statements, self._sync_signals = list(stated_mappings(take, self.faults)), sync_signals(take)
         self._tried: set[tuple[str, str]] = set()
-        zero = Piece(run=0, from_ns=None, own_ns=int(master.stamps[1].min()), master_ns=0, sigma_s=0)
+        zero = ClockSegment(run=0, from_ns=None, own_ns=int(master.stamps[1].min()), master_ns=0, sigma_s=0)
         self._align(master.clock, _Link(ClockFit(method=SHARED, pieces=(zero,)), 1, is_claim=True))
 
     def link_one_stated(self) -> bool:
