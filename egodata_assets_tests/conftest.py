@@ -33,7 +33,6 @@ from egodata_assets.defs.resources import LakeResource
 from egodata_assets.labels import guidelines
 from egodata_assets.labels.drafts import Options
 from egodata_assets.labels.importing import Importer
-from egodata_assets.operations.processing import process_here
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import proofs
 from egodata_assets.release.build import ReleaseBuild, waivers_for
@@ -359,7 +358,8 @@ def without_runs(monkeypatch):
 
     def process_batch(command, instance, captures):
         with open_lake() as lake:
-            process_here(lake)(captures)
+            for capture in captures:
+                _ = CaptureRun(lake, user_programs(), capture).state
         return {}
 
     monkeypatch.setattr(launcher, "_process_batch", process_batch)

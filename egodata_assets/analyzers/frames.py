@@ -28,9 +28,10 @@ class FrameViews:
     @cached_property
     def luma(self) -> Pixels:
         """Return the brightness as it is stored."""
-        if self.video.format.name in _PLANAR_8_BIT:
-            return _first_plane(self.video)
-        return np.asarray(self.video.to_ndarray(format="gray"), np.uint8)
+        is_planar = self.video.format.name in _PLANAR_8_BIT
+        pixels = _first_plane(self.video) if is_planar else np.asarray(self.video.to_ndarray(format="gray"), np.uint8)
+        pixels.flags.writeable = False  # it may be the decoder's own picture, from which later frames are predicted
+        return pixels
 
     @cached_property
     def small(self) -> Pixels:

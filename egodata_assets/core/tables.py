@@ -10,8 +10,6 @@ from egodata_assets.core.csv_text import SEPARATORS, TextError, read_lines, read
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.workbooks import Gap, Worksheet, read_workbook
 
-__all__ = ["Cells", "Gap", "as_csv", "decode_saved_text", "tables_in", "without_apostrophe"]
-
 _FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 

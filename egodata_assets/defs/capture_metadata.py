@@ -65,7 +65,7 @@ def _streams(measured: MeasuredTake, capture: Capture, verdict: Verdict) -> Desc
         return _empty("No stream could be read. The capture's checks say why.")
     plot = aligned and plot_signals(aligned.timeline, verdict.checks if verdict else capture.checks_of(timelines))
     streams = (signal.summary().model_dump(mode="json", include=_STREAM_COLUMNS) for signal in take.signals.values())
-    return digest_of([file.record.key for file in take.files]), {
+    return digest_of([file.record.key for file in take.files], [s.key for s in take.signals.values()]), {
         **({"signals": picture(plot)} if plot else {}),
         "contact_sheet": page_link(f"captures/{capture.id}"),
         "streams": table(streams),

@@ -13,6 +13,7 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Family
 from egodata_assets.core.records.release import Contents, Plan
 from egodata_assets.defs.captures import process_in_run
+from egodata_assets.defs.instance import command_of
 from egodata_assets.defs.masking import Mask, naming
 from egodata_assets.defs.partitions import RELEASES, release_versions, selected_partitions
 from egodata_assets.defs.reporting import (
@@ -141,11 +142,19 @@ def build_assets(context: dg.AssetExecutionContext, config: BuildConfig, lake: L
     """Split, export and prove a version. With no options, one that exists is taken as it was built."""
     selection, results = Selection.of(context), {}
     with lake.open_in_run() as opened:
-        options = config.options(opened)
         for name in _selected_versions(context, opened):
-            is_as_built = not config.saved_options and options == BuildOptions() and opened.store.entry(name.record)
-            results[str(name)] = build_version(context, opened, name, None if is_as_built else options, selection)
+            options = _options_for(context, config, opened, name)
+            results[str(name)] = build_version(context, opened, name, options, selection)
     yield from finish_checks(context, _BUILD_CHECKS, results)
+
+
+def _options_for(context: Context, config: BuildConfig, lake: Lake, name: ReleaseName) -> BuildOptions | None:
+    """Return None for a version that is taken as it was built. Planning it again would fail once the lake has grown."""
+    if config.saved_options:
+        is_repeat = not command_of(context.run)
+        return None if is_repeat and lake.store.entry(name.approval) else config.options(lake)
+    options = config.options(lake)
+    return None if options == BuildOptions() and lake.store.entry(name.record) else options
 
 
 def _selected_versions(context: dg.AssetExecutionContext, lake: Lake) -> list[ReleaseName]:

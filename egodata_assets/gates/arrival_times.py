@@ -27,7 +27,7 @@ _LOOKS_AHEAD = ("interpolate", "centred_low_pass")
 @GATES.gate(Disposition.QUARANTINE, "Name the topic with the wrong clock in the manifest's `time_by_arrival`.")
 def header_clocks(aligned: AlignedTake) -> Iterator[Finding]:
     """The used topics of a bag are stamped by one clock: none is further ahead of its arrival than the others."""
-    used = [signal for signal, _ in aligned.measured.requests() if signal.file.reader in ros.READERS]
+    used = [signal for signal in aligned.measured.recorded() if signal.file.reader in ros.READERS]
     for path in dict.fromkeys(signal.file.path for signal in used):
         signals = [signal for signal in used if signal.file.path == path and signal.timing.instants]
         aligned_streams = [aligned.timeline.streams[s.name] for s in signals if s.name in aligned.timeline.streams]
@@ -51,7 +51,7 @@ def header_clocks(aligned: AlignedTake) -> Iterator[Finding]:
 def _advice(aligned: AlignedTake, topics: list[str]) -> str:
     """Return the command that times topics by arrival: all of them, if it is unclear which clock is wrong."""
     take = aligned.timeline.take
-    is_far = any(signal.stream.clock == ros.HEADER_CLOCK for signal, _ in aligned.measured.requests())
+    is_far = any(signal.stream.clock == ros.HEADER_CLOCK for signal in aligned.measured.recorded())
     names = [*filter(None, [take.manifest.time_by_arrival]), *(take.signals[name].stream.label for name in topics)]
     setting = shlex.quote(f"time_by_arrival={'all' if is_far else ','.join(names)}")
     return f"If its messages reached the recorder promptly, run `egodata amend {{id}} --set {setting} --why TEXT`."

@@ -60,13 +60,15 @@ def clock_offsets(aligned: AlignedTake) -> Iterator[Finding]:
     if not timeline.streams:
         return
     unaligned = {
-        name for name, signal in take.signals.items() if signal.timing.instants and name not in timeline.streams
+        name
+        for name, signal in take.signals.items()
+        if signal.timing.instants and not signal.camera and name not in timeline.streams
     }
     unknown = [name for name in take.signals if name in unaligned]
     unknown += [name for name, source in take.manifest.streams.items() if source.path in take.without_reader]
     partly = [
         f"{name} has {counted(lost, 'sample')} around a clock reset that could not be aligned."
-        for name, stream in timeline.streams.items()
+        for name, stream in timeline.recorded.items()
         if stream.ticks is None and (lost := len(stream.signal.stamps[0]) - len(stream.rows))
     ]
     if unknown or partly:
@@ -228,7 +230,7 @@ def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
     used = {signal.name for signal, _ in aligned.measured.requests()} | {comparison.stream for comparison in failed}
     untested = [
         name
-        for name, stream in timeline.streams.items()
+        for name, stream in timeline.recorded.items()
         if stream is not lead and stream.signal.clock not in measured
         if not (known and {name, lead.signal.name} <= tested)
         if name in used or stream.signal.file is not lead.signal.file

@@ -299,7 +299,7 @@ def monotonic_time(measured: MeasuredTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.REPAIR)
 def row_order(measured: MeasuredTake) -> Iterator[Finding]:
     """Rows are in time order, and none is repeated exactly. If not, they are sorted and read once."""
-    used = {signal.name for signal, _ in measured.requests()}
+    used = {signal.name for signal in measured.recorded()}
     for name, signal in measured.take.signals.items():
         if faults := signal.stream.row_faults:
             late, repeated = faults.out_of_order, 0 if name in SPARSE_LOGS else faults.repeated

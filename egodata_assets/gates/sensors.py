@@ -250,6 +250,8 @@ def clock_resets(aligned: AlignedTake) -> Iterator[Finding]:
     """A used sensor's clock never resets: it does not jump back by more than `gap_s` and run on from there."""
     for stream, _, _ in _sensors(aligned):
         signal, limit = stream.signal, aligned.measured.program.thresholds.gap_s
+        if signal.camera:  # an analyzer's stream has its camera's clock
+            continue
         if signal.name in aligned.timeline.streams and stream.method not in (MASTER, SHARED):
             continue  # each run has a map of its own, which `clock_steps` judges
         rows, times_ns = signal.stamps
@@ -267,7 +269,7 @@ def clock_resets(aligned: AlignedTake) -> Iterator[Finding]:
 def jitter(aligned: AlignedTake) -> Iterator[Finding]:
     """95% of a used sensor's intervals are within `max_jitter` of the usual one. If not, repeats are masked."""
     for stream, _, _ in _sensors(aligned):
-        if (timing := stream.timing).period_ns:
+        if not stream.signal.camera and (timing := stream.timing).period_ns:
             share = round(float(np.quantile(np.abs(timing.intervals_ns / timing.period_ns - 1), 0.95)), 3)
             limit = aligned.measured.program.thresholds.max_jitter
             message = (

@@ -35,6 +35,10 @@ class MeasuredTake:
         signals = ((self.take.named(name), request) for name, request in asked.items())
         return list({signal.name: (signal, request) for signal, request in signals if signal}.values())
 
+    def recorded(self) -> list[Signal]:
+        """Return the used streams that come from files. An analyzer's has no clock, order or messages of its own."""
+        return [signal for signal, _ in self.requests() if not signal.camera]
+
     def pictures(self) -> Iterator[tuple[Signal, Picture, StreamRequest]]:
         """Yield the cameras that the program uses, each with its picture format and request."""
         return (

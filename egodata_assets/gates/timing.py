@@ -66,7 +66,7 @@ def longest_gap(aligned: AlignedTake) -> Iterator[Finding]:
 def streams_overlap(aligned: AlignedTake) -> Iterator[Finding]:
     """A file that is stated to share the main camera's clock overlaps that camera in time."""
     camera = aligned.timeline.lead
-    for name, stream in aligned.timeline.streams.items():
+    for name, stream in aligned.timeline.recorded.items():
         if camera and stream.signal.file is not camera.signal.file and name not in SPARSE_LOGS:
             apart_ns = max(int(stream.times_ns[0]) - camera.end_ns, int(camera.times_ns[0]) - stream.end_ns, 0)
             message = (

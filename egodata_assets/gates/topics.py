@@ -33,7 +33,7 @@ _JOINT_SPIKES, _STEADY_SPIKES, _STEADINESS = 3, 8, 0.25
 
 
 def _used_topics(aligned: AlignedTake) -> Iterator[AlignedStream]:
-    for signal, _ in aligned.measured.requests():
+    for signal in aligned.measured.recorded():
         if signal.file.reader in ros.READERS and (stream := aligned.timeline.streams.get(signal.name)):
             yield stream
 

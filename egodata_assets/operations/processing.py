@@ -5,7 +5,7 @@ from typing import Protocol
 
 from egodata_assets.core.lake import Lake
 from egodata_assets.pipeline import staleness
-from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.pipeline.run import user_programs
 
 type Process = Callable[[Sequence[str]], None]  # brings these captures up to date, in this order
 
@@ -18,16 +18,6 @@ class Reporter(Protocol):
 
     def error(self, error: BaseException, about: str = "") -> None:
         """Report an input that could not be used. `about` goes before the error's message."""
-
-
-def process_here(lake: Lake) -> Process:
-    """Return a `process` function that works in this process, with no Dagster run."""
-
-    def process(captures: Sequence[str]) -> None:
-        for capture in captures:
-            _ = CaptureRun(lake, user_programs(), capture).state
-
-    return process
 
 
 def process_later(captures: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import batched
 
+from egodata_assets.analyzers.registry import estimators
 from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.episodes.cutting import NO_TASK
@@ -71,6 +72,7 @@ def make_plan(
     program = programs.get(name)
     use = use or program.use
     needed = reduce(cross_program.with_terms_of, map(programs.get, program.draws_on), program).rights_for(use)
+    needed = tuple(right for right in Right if right in (*needed, *_rights_of_exported_analyzers(program)))
     waivers = dict(waivers or {})
     withdrawals.propagate_restrictions(lake)
     states, locations, excluded = _eligible_captures(lake, programs, program, where, needed, purpose, among, waivers)
@@ -160,6 +162,12 @@ def make_plan(
     transfer.check_route_requirements(plan, program, states)
     omissions.refuse_if_state_or_actions_are_lost(states, program)
     return ResolvedPlan(plan, split_result.assignment, split_result.checks)
+
+
+def _rights_of_exported_analyzers(program: Program) -> set[Right]:
+    """A release rests on the right under which an analyzer made a stream in it, so a withdrawal recalls it."""
+    names = {stream.partition(".")[0] for stream in program.export.named_streams}
+    return {analyzer.right for name, analyzer in estimators().items() if name in names and analyzer.right}
 
 
 def _eligible_captures(

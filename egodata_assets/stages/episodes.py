@@ -66,7 +66,7 @@ def episodes(
 
 def _reviewed_content(capture: Capture, redaction: Redaction) -> reviews.ReviewedContent:
     """Describe what a reviewer sees. It leaves out encoder settings, features and analyzers, which need no review."""
-    streams = (stream for stream in redaction.timeline.streams.values() if not stream.signal.camera)
+    streams = redaction.timeline.recorded.values()
     hidden = [camera.clip.inputs["hidden"] for camera in redaction.cameras.values()]
     return reviews.ReviewedContent(
         recording=capture.custody.revision.identity,

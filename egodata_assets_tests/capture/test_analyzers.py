@@ -11,12 +11,15 @@ from egodata_assets.capture import clips
 from egodata_assets.core.errors import BadDataError, EgodataError
 from egodata_assets.core.models.registry import registered_models
 from egodata_assets.gates.registry import plugin_gates
+from egodata_assets.operations import rights
+from egodata_assets.operations.processing import process_later
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.reports import query
 from egodata_assets.sources.readers import isolation, readers, video
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.sources.lerobot_sets import Draft
+from egodata_assets_tests.sources.test_ros import MS, jpeg_image, mcap
 from egodata_assets_tests.test_docs import example
 
 REDNESS = example("extending.md", "python", 1)
@@ -169,6 +172,53 @@ def test_an_analyzers_stream_lies_on_a_games_ticks_and_leaves_only_if_asked(plat
     stream, camera = run.timeline.streams["redness"], run.timeline.camera
     assert stream.times_ns.tolist() == camera.times_ns[stream.column("frame").astype(int)].tolist()
     assert (state.reason, "redness" in {*run.view.result.streams, *run.view.result.tables}) == (None, False)
+
+
+def test_an_analyzers_stream_is_not_judged_as_a_topic_or_a_clock(platform, tmp_path, install, decode_here):
+    pictures = [("/cam", n * 40 * MS, jpeg_image(n * 40 * MS, make.stamp(n))) for n in range(12)]
+    bag = mcap(tmp_path / "a.mcap", pictures)
+    install(REDNESS, ANALYZER)
+    platform.program("teleop", analyzers=["redness"], export={"features": {"observation.red": {"stream": "redness"}}})
+
+    state = platform.ingest(bag)
+
+    assert {check.name for check in state.checks if check.stream == "redness"} == {"effective_rate", "longest_gap"}
+    assert not any("redness" in check.message for check in state.checks if check.name == "one_clock")
+
+
+def test_a_truncated_video_is_analyzed_on_a_machine_with_more_cores(
+    platform, tmp_path, install, decode_here, monkeypatch
+):
+    cut = make.truncate(make.video(tmp_path / "a.mp4", container_options={"movflags": "faststart"}), 0.8)
+    capture = platform.ingest(cut).id
+    install(REDNESS, ANALYZER)
+    platform.program(analyzers=["redness"])
+    monkeypatch.setenv("EGODATA_CORES", "8")
+
+    assert "redness:head" in analyzed(platform.judge(capture))
+
+
+def test_a_release_rests_on_an_exported_analyzers_version_and_right(platform, lake, tmp_path, install, decode_here):
+    def export(version):
+        install(f"{REDNESS}\nRedness.version, Redness.right = {version}, 'annotate'\n", ANALYZER)
+        platform.judge(capture)
+        return platform.export(version=str(version)).result.plan.digest
+
+    capture = platform.receive(make.video(tmp_path / "a.mp4", 8))
+    platform.program(analyzers=["redness"], export={"tables": ["redness"]})
+    assert export(1) != export(2)
+
+    change = rights.decide(lake, "capture", capture, rights.make_decision("withdraw", "annotate", "Rae"), process_later)
+
+    assert list(map(str, change.affected)) == ["ego@1", "ego@2"]
+
+
+def test_an_analyzer_cannot_paint_on_the_decoders_picture(platform, tmp_path, install, decode_here):
+    install(REDNESS.replace('"rgb24"', '"luma"').replace("red, green, blue =", "frame.pixels[:] = 0  #"), ANALYZER)
+    platform.program(analyzers=["redness"])
+
+    with pytest.raises(EgodataError, match="read-only"):
+        platform.ingest(make.video(tmp_path / "a.mp4", 8))
 
 
 def test_an_analyzer_that_raises_is_named_and_the_file_is_not_blamed(platform, tmp_path, install, decode_here):

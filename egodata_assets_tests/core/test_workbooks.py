@@ -9,7 +9,8 @@ import pytest
 from openpyxl.styles import Font
 
 from egodata_assets.core.mentions import Mentions
-from egodata_assets.core.tables import Gap, tables_in
+from egodata_assets.core.tables import tables_in
+from egodata_assets.core.workbooks import Gap
 from egodata_assets.maintenance.erasure.label_files import RowOwners, without_erased_rows
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets_tests.labels.test_archives import zipped

@@ -13,6 +13,7 @@ from egodata_assets.definitions import defs
 from egodata_assets.defs import advice, automation, captures, partitions
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.instance import open_instance
+from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline import staleness
 from egodata_assets.release import versions
 from egodata_assets.release.pseudonyms import Pseudonyms
@@ -230,6 +231,12 @@ def test_a_release_is_built_and_approved_from_the_launchpad(platform, lake, inst
         assert instance.get_materialized_partitions(dg.AssetKey(asset)) == {"ego@1.0"}
     assert instance.get_materialized_partitions(dg.AssetKey("episodes"))
     assert {run.job_name for run in instance.get_runs()} == {"build_release", "approve_release"}
+
+    # A command's build of it is repeated after the lake has grown.
+    platform.ingest(make.video(tmp_path / "b.mp4", 8, first=100))
+    config = {"ops": {"build": {"config": {"saved_options": BuildOptions().save(lake)}}}}
+    job = defs.resolve_job_def("materialize_release")
+    assert "exports" in materialized(job.execute_in_process(config, instance, partition_key="ego@1.0"))
 
 
 def test_a_partition_key_that_is_no_capture_fails_with_a_message(instance):

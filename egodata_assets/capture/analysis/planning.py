@@ -115,5 +115,4 @@ def _named_streams(program: Program) -> set[str]:
 
 def _streams_read_as_tables(program: Program) -> set[str]:
     """Name the streams whose columns the program exports or tests. For a camera, those are its measurements."""
-    mapped = (choice.stream for feature in program.export.features.values() for choice in feature.choices)
-    return {*mapped, *program.export.tables, *(name for name, request in program.streams.items() if request.suite)}
+    return {*program.export.named_streams, *(name for name, request in program.streams.items() if request.suite)}

@@ -186,8 +186,10 @@ class TakeAnalysis:
             ]
             source = (file.reader.name, paths, file.settings, signal.stream.label)
             work = partial(decoding.analyze, *source, times_ns, camera, jobs, self._scratch())
+            size_bytes = sum(original.size_bytes for original in file.originals.values())
             try:
-                return call_in_subprocess(work, sum(original.size_bytes for original in file.originals.values()))
+                # A decoder that meets damage loses the frames that its other threads hold.
+                return call_in_subprocess(work, size_bytes, cores=1 if file.reading.fault else None)
             except ProcessDiedError as error:
                 raise_if_system_error(error)
                 names = ", ".join(f"`{job.analyzer.name}`" for job in jobs)

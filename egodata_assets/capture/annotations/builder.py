@@ -25,7 +25,6 @@ from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import View
 
 VERSION = 1
-VERSIONS = (VERSION, assist.VERSION, narration.VERSION)
 ANNOTATIONS = "annotations"
 _PREFERENCE = ("accepted", "unreviewed", "needs_review", "proposed", "rejected")  # which of two matching labels is kept
 

@@ -13,7 +13,7 @@ from egodata_assets.core.records.answers import CONSENT_KEYS, is_error_value, is
 from egodata_assets.core.records.base import is_name
 from egodata_assets.core.records.custody import Doubt
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.tables import Gap
+from egodata_assets.core.workbooks import Gap
 
 _PLACEHOLDER = "<row>"
 _NAMING_KEYS = ("id", "contributor", "session", "environment", "device", "authorization")

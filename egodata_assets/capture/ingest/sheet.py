@@ -21,7 +21,8 @@ from egodata_assets.core.records.answers import read_answer
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import Amendment, Doubt, Revision
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.tables import Cells, Gap, tables_in
+from egodata_assets.core.tables import Cells, tables_in
+from egodata_assets.core.workbooks import Gap
 
 # Prefixes of the remarks that make a command fail.
 HELD, UNUSED_NO = "Held for a person: ", "A no is not recorded: "

@@ -82,6 +82,11 @@ class Timeline:
         """Return the stream that sets the export grid, if it is aligned."""
         return self.streams.get(self.take.lead.name) if self.take.lead else None
 
+    @property
+    def recorded(self) -> dict[str, AlignedStream]:
+        """Return the streams that come from files. An analyzer's only follows its camera's clock."""
+        return {name: stream for name, stream in self.streams.items() if not stream.signal.camera}
+
     def compared(self, *purposes: Purpose) -> list[Comparison]:
         """Return the comparisons that have one of these purposes."""
         return [comparison for comparison in self.comparisons if comparison.purpose in purposes]

@@ -134,6 +134,8 @@ class _Writer:
         contents |= {
             f"native.{name}": digest_of_arrays(aligned.sampled_ns) for name, aligned in self._timeline.streams.items()
         }
+        # A recording's identity stands for the values in its tables, but not for an analyzer's.
+        contents |= {f"table.{name}": signal.key for name in tables if (signal := self._take.signals[name]).camera}
         return View(
             grid=self._grid,
             features=self._features,

@@ -136,6 +136,11 @@ class ExportProfile(UserInput):
         return (*self.optional, *FEEDBACK_KEYS)
 
     @property
+    def named_streams(self) -> set[str]:
+        """Return the streams that `features` and `tables` name."""
+        return {*self.tables, *(choice.stream for feature in self.features.values() for choice in feature.choices)}
+
+    @property
     def depth_maps(self) -> dict[str, DepthMap]:
         """Return the depth streams by their key in an export."""
         return {f"observation.depth.{name}": depth for name, depth in self.depth.items()}

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from egodata_assets.core.errors import BadDataError
-from egodata_assets.core.tables import Cells, Gap, without_apostrophe
+from egodata_assets.core.tables import Cells, without_apostrophe
+from egodata_assets.core.workbooks import Gap
 from egodata_assets.sources.labels.base import LabelFile, LabelInput, RowError
 
 TIME_COLUMNS = ("start_s", "end_s")

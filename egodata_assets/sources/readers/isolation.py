@@ -27,14 +27,14 @@ class DecoderError(ReadError):
     """A crash or hang of a decoder. It is not stored, since another machine or version may read the file."""
 
 
-def call_in_subprocess[T](work: Callable[[], T], size_bytes: int) -> T:
+def call_in_subprocess[T](work: Callable[[], T], size_bytes: int, cores: int | None = None) -> T:
     """Call a function in the subprocess. Raise ProcessDiedError if it crashes or hangs.
 
     `size_bytes` is how much it decodes, and lengthens the timeout.
     """
     hang_s = settings.hang_s()
     timeout_s = (hang_s + size_bytes / _MIN_BYTES_PER_S, hang_s)
-    result = _CHILD.call(partial(_with_cores, settings.cores(), work), timeout_s=timeout_s)
+    result = _CHILD.call(partial(_with_cores, cores or settings.cores(), work), timeout_s=timeout_s)
     if size_bytes > _LARGE_BYTES:
         _CHILD.stop()
     return result
