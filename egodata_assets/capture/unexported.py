@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from egodata_assets.analyzers.base import FRAME
 from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.timeline.features import columns_for
 from egodata_assets.capture.timeline.native import default_columns
@@ -42,6 +43,7 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
             yield Unexported(name=name, reason=_reason(signal), holds=holds, in_parquet=bool(in_parquet))
         elif not signal.tick_hz:
             exported = {c for key in keys if key in take.features for c in columns_for(signal, take.features[key], key)}
+            exported |= {FRAME} if signal.camera else set()  # it only places an analyzer's rows
             if remaining := [
                 c
                 for c in pl.read_parquet_schema(signal.table)

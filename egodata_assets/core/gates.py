@@ -1,10 +1,12 @@
-"""How a gate is declared and run. Each gate lives beside the measurement that it judges."""
+"""How a gate is declared and run. The gates themselves are in the `gates` package."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.time import Interval
 
@@ -24,6 +26,11 @@ class Finding:
     is_needed: bool = False  # the export depends on it, so it counts as listed under `required_checks`
     advice: str | None = None  # replaces the gate's advice, and is shown even if the capture is not held
 
+    def __post_init__(self) -> None:
+        for name in ("passed", "observed", "threshold"):
+            if to_python := getattr(getattr(self, name), "tolist", None):  # NumPy's numbers, booleans and arrays
+                object.__setattr__(self, name, to_python())
+
 
 @dataclass(frozen=True)
 class Gate[Subject]:
@@ -39,10 +46,23 @@ class Gate[Subject]:
 
     def judge(self, subject: Subject, required: Collection[str] = (), capture: str = "") -> list[Check]:
         """Run the gate. A required gate with nothing to observe gives one unverified check."""
-        findings = list(self.observe(subject))
+        findings = self._findings(subject)
         if not findings and self.name in required:
             findings = [Finding(None, f"The program requires `{self.name}`, and there is nothing to run it on.")]
         return [self.check(finding, self.name in required or finding.is_needed, capture) for finding in findings]
+
+    def _findings(self, subject: Subject) -> list[Finding]:
+        try:
+            return list(self.observe(subject))
+        except Exception as error:
+            module = self.observe.__module__
+            if isinstance(error, EgodataError) or module.startswith("egodata_assets."):
+                raise
+            raise_if_system_error(error)
+            raise EgodataError(
+                f"The gate `{self.name}` of {module} failed ({type(error).__name__}: {error}). "
+                "Fix it, or uninstall its package. EGODATA_DEBUG=1 shows the traceback."
+            ) from error
 
     def check(self, finding: Finding, required: bool, capture: str) -> Check:
         """Convert a finding to a check, with the gate's advice if it holds the capture."""

@@ -22,8 +22,9 @@ from egodata_assets_tests.sources.lerobot_sets import Draft
 from egodata_assets_tests.sources.test_ros import MS, jpeg_image, mcap
 from egodata_assets_tests.test_docs import example
 
-REDNESS = example("extending.md", "python", 1)
+REDNESS = example("extending.md", "python", 2)
 ANALYZER, GATE = "[egodata.analyzers]\nredness = redness:Redness\n", "[egodata.gates]\nred = redness:GATES\n"
+READER = "[egodata.readers]\nbeats = redness:READER\n"
 
 
 @pytest.fixture
@@ -160,6 +161,7 @@ def test_the_documented_analyzer_feeds_a_gate_a_feature_and_sql(platform, tmp_pa
     steps = pl.read_parquet(platform.lake.payload(view, "steps.parquet"))
     assert steps["observation.redness"].to_numpy()[:, 0] == pytest.approx(np.repeat(rows["red"], 3))
     assert view.result.features["observation.redness"].origin == "estimate"
+    assert ("one_clock" in {check.name for check in plain.checks}, plain.unexported) == (False, ())
 
 
 def test_an_analyzers_stream_lies_on_a_games_ticks_and_leaves_only_if_asked(platform, tmp_path, install, decode_here):
@@ -235,7 +237,7 @@ def test_an_analyzer_that_raises_is_named_and_the_file_is_not_blamed(platform, t
 
 def test_an_analyzer_waits_for_its_pinned_model(platform, lake, tmp_path, install, decode_here, egodata):
     weights = b"0.25"
-    spec = example("extending.md", "python", 2).replace("SHA-256", hashlib.sha256(weights).hexdigest())
+    spec = example("extending.md", "python", 3).replace("SHA-256", hashlib.sha256(weights).hexdigest())
     with_model = """
 class Tinted(Redness):
     models = (BESIDE_THE_CODE,)
@@ -282,6 +284,43 @@ def test_a_new_reader_makes_only_the_captures_with_its_files_stale(platform, lak
     (folder / "watch.beats").write_text("60\n61\n")
     platform.ingest(folder, id="with-beats")
 
-    install(example("extending.md", "python"), "[egodata.readers]\nbeats = redness:READER\n")
+    install(example("extending.md", "python"), READER)
 
     assert stale(lake) == ["with-beats"]
+
+
+def test_the_documented_reader_of_video_gives_a_clip(platform, tmp_path, install, decode_here):
+    install(example("extending.md", "python", 1), READER)
+    rgb = np.random.default_rng(0).integers(0, 255, (8, 48, 64, 3), np.uint8)
+    np.savez(tmp_path / "a.npz", time_ns=np.arange(8) * 10**9 // 30, rgb=rgb)
+
+    state = platform.ingest(tmp_path / "a.npz")
+
+    verdicts = {check.name: check.disposition for check in state.checks}
+    assert (state.reason, len(state.episodes)) == (None, 1)
+    assert (verdicts["colour"], verdicts["all_tracks_read"]) == ("accept", "accept")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "says"),
+    [
+        ('"time_ns"', '"t"', "reader `beats` gives the stream `pulse` a table with no column `time_ns`"),
+        ('table="pulse', 'table="other', "the table other.parquet, but does not write it"),
+        ("samples=len(beats)", "samples=9", "9 as its `samples`, but a table of 3 rows"),
+        ("clock=", "clok=", "makes a Stream without `clock` and with the unknown field `clok`"),
+        ('column("bpm")', 'column("rate")', "gate `human_pulse` of redness failed"),
+    ],
+)
+def test_a_mistake_in_a_plugin_is_named_and_its_fix_needs_no_new_version(
+    platform, tmp_path, install, decode_here, right, wrong, says
+):
+    code, entry_points = example("extending.md", "python"), READER + GATE
+    install(code.replace(right, wrong), entry_points)
+    (tmp_path / "a.beats").write_text("60\n61\n300\n")
+    capture = platform.receive(tmp_path / "a.beats")
+
+    with pytest.raises(EgodataError, match=says):
+        platform.judge(capture)
+
+    install(code.replace('float(pulse.column("bpm").max())', 'pulse.column("bpm").max().astype(int)'), entry_points)
+    assert "Check the strap" in platform.judge(capture).reason

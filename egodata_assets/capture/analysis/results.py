@@ -162,7 +162,8 @@ class TakeAnalysis:
             if isinstance(outcome, Output) and outcome.frames != signal.stream.samples:
                 raise EgodataError(
                     f"{signal.file.path}: {signal.stream.samples:,} frames decoded before, and {outcome.frames:,} do "
-                    "now. Run it again."
+                    f"now. Run it again. If that repeats, the {signal.file.reader.name} reader's `frames` does not "
+                    "yield one for each row of its table."
                 )
             results[job.analyzer.name] = self._store(job, outcome) if isinstance(outcome, Output) else outcome
         return {name: result for name, result in results.items() if name in names}

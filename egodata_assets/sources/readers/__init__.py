@@ -56,6 +56,11 @@ def readers() -> tuple[Reader, ...]:
     return (*_BUILT_IN, *load_plugins("egodata.readers", Reader))
 
 
+def is_plugin(reader: Reader) -> bool:
+    """Return whether a reader comes from another package."""
+    return all(reader.name != built_in.name for built_in in _BUILT_IN)
+
+
 def reader_for(path: str) -> Reader | None:
     """Return the reader for a file that is a recording by itself, chosen by its suffix, or None."""
     return next((reader for reader in readers() if path.lower().endswith(reader.suffixes)), None)

@@ -56,7 +56,7 @@ class Reader:
     """The declaration of one input format: how to recognise, list, read and decode it."""
 
     name: str
-    version: int  # raise it when the reader's results change: every capture is then stale
+    version: int  # raise it when the reader's results change: the captures that it read are then stale
     suffixes: tuple[str, ...]  # of files that are each a complete recording
     read: Callable[..., Reading]  # takes the file, a folder for its tables, and settings by keyword
     frames: Callable[..., Iterator[VideoFrame]] | None = None  # takes the file, a camera's label and the settings

@@ -1,7 +1,9 @@
 """Reads files in another process, so that one which crashes or hangs a decoder stops nothing else."""
 
+import os
 import shutil
 import signal
+import traceback
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,9 +14,10 @@ from egodata_assets.core import settings
 from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
-from egodata_assets.sources.readers import reader_named
+from egodata_assets.sources.readers import is_plugin, reader_named
 from egodata_assets.sources.readers.accounting import read_and_account
 from egodata_assets.sources.readers.base import Dataset, Reader, ReadError
+from egodata_assets.sources.readers.contract import check_reading, raise_if_wrong_fields
 
 _UNEXPECTED_SHAPES = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, pl.exceptions.PolarsError)
 _MIN_BYTES_PER_S = 200_000
@@ -88,14 +91,20 @@ def _read(name: str, path: Path, into: Path, options: Mapping[str, str]) -> Read
 def read_or_fault(reader: Reader, path: Path, into: Path, options: Mapping[str, str]) -> Reading:
     """Read a file in this process. What is wrong with the file becomes the reading's fault."""
     try:
-        return read_and_account(reader, path, into, options)
+        reading = read_and_account(reader, path, into, options)
     except ReadError as error:
         raise_if_system_error(error)
         return Reading(fault=error.fault)
     except _UNEXPECTED_SHAPES as error:  # holds the capture, instead of failing the batch on every run
         raise_if_system_error(error)
+        raise_if_wrong_fields(reader, error)
+        if os.environ.get("EGODATA_DEBUG"):
+            traceback.print_exc()
         cause = f"it is not laid out as the {reader.name} reader expects ({type(error).__name__}: {str(error)[:120]})."
         return Reading(fault=Fault(kind=FaultKind.BAD_ROWS, cause=cause))
+    if is_plugin(reader):
+        check_reading(reader, reading, into)
+    return reading
 
 
 def _list(reader: str, name: str, path: Path) -> Dataset:
