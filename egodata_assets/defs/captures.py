@@ -72,7 +72,12 @@ class _CapturesNotStoredError(CapturesFailedError, StorageError):
 def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
     """Take each of the run's captures through the selected stages."""
     with lake.open_in_run() as opened:
-        results = _process_batch(context, lake, opened, selected_partitions(context, CAPTURES), Selection.of(context))
+        ids, selection = selected_partitions(context, CAPTURES), Selection.of(context)
+        if len(ids) > 1 and episodes.name in selection.assets:
+            # If one capture kills this process, `pending_sensor` takes up the rest, and in the end each by itself.
+            for capture in ids:
+                _leave_to_the_sensor(context, opened, capture)
+        results = _process_batch(context, lake, opened, ids, selection)
     yield from finish_checks(context, CHECK_SPECS, results)
 
 
@@ -156,11 +161,16 @@ def _run_stages(run: CaptureRun, selection: Selection, *, is_stale: bool) -> Cap
 
 
 def _log_failure(context: Context, lake: Lake, capture: str, error: Exception) -> None:
-    """Say where it failed, and leave the capture for `pending_sensor` to try again. A command's user does that."""
+    """Say where it failed, and have the capture tried again."""
     stack = "" if isinstance(error, EgodataError) else "\n" + "".join(traceback.format_tb(error.__traceback__))
     cause = "The lake could not be read."
     with suppress(EgodataError, OSError):
         cause = Mask.for_text(lake, capture).of_names(explain(error))
-        if not command_of(context.run) and ledger.exists(lake, capture) and not lake.markers("pending", capture):
-            lake.mark("pending", capture)
+        _leave_to_the_sensor(context, lake, capture)
     context.log.error(f"{capture} could not be processed: {cause}{stack}")
+
+
+def _leave_to_the_sensor(context: Context, lake: Lake, capture: str) -> None:
+    """Mark a capture as pending until a run commits its verdict. After a command, its user tries again instead."""
+    if not command_of(context.run) and ledger.exists(lake, capture) and not lake.markers("pending", capture):
+        lake.mark("pending", capture)

@@ -21,7 +21,7 @@ release_versions = dg.DynamicPartitionsDefinition(name=RELEASES)
 PARTITION_TAG = "dagster/partition"
 RANGE_START_TAG, RANGE_END_TAG = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 MAX_CAPTURES_PER_RUN = 25
-_MIN_BATCH_BYTES = 8 * 2**20  # about ten seconds of work, which is not worth sharing out
+_MIN_BATCH_BYTES = 4 * 2**20  # about five seconds of work, which is not worth sharing out
 _BATCHES_PER_WORKER = 8  # so that workers finish at about the same time
 
 

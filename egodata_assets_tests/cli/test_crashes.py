@@ -86,7 +86,7 @@ def test_commands_that_are_killed_outright_finish_when_run_again(egodata, home, 
     build = ("release", "build", "game", "1", "--json")
     killed("release.exports.shards", "pieces_of", 3, *build)
     assert not (home / "lake/export").exists()
-    killed("release.proofs", "examine", 1, *build)
+    killed("release.proofs", "run_proofs", 1, *build)
     assert "unproven" in egodata("status").out
     release = egodata(*build).json
 

@@ -9,10 +9,12 @@ import yaml
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody
+from egodata_assets.core.errors import CannotStoreError
 from egodata_assets.definitions import defs
 from egodata_assets.defs import advice, automation, captures, partitions
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.instance import open_instance
+from egodata_assets.defs.resources import LakeResource
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline import staleness
 from egodata_assets.release import versions
@@ -165,6 +167,25 @@ def test_one_run_takes_many_captures_and_one_that_fails_is_red_and_is_retried_al
     checks = instance.all_logs(result.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
     assert {check.dagster_event.event_specific_data.partition for check in checks} == {"a", "c"}
     assert captures_of(instance, tick(automation.pending_sensor, instance).run_requests) == [["b"]]
+
+
+def test_the_sensor_takes_up_what_a_nightly_batch_left_when_its_process_ended(
+    platform, instance, tmp_path, monkeypatch
+):
+    def end_at_b(lake, programs, capture, plain=captures.CaptureRun):
+        if capture == "b":
+            raise CannotStoreError("It ends here.")
+        return plain(lake, programs, capture)
+
+    for number, name in enumerate("abc"):
+        platform.ingest(make.video(tmp_path / f"{name}.mp4", 6, first=100 * number), id=name)
+    platform.program(thresholds={"gap_s": 0.3})
+    monkeypatch.setattr(captures, "CaptureRun", end_at_b)
+    (request,) = automation.nightly(dg.build_schedule_context(instance, resources={"lake": LakeResource()}))
+
+    launch(instance, request)
+
+    assert captures_of(instance, tick(automation.pending_sensor, instance).run_requests) == [["b", "c"]]
 
 
 def test_a_dataset_in_the_inbox_is_taken_in_one_run_and_asked_for_in_its_own_order(lake, home, instance):
