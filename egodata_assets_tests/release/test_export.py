@@ -120,6 +120,7 @@ def test_a_tick_that_a_step_lacks_holds_zeros_and_is_no_part_of_the_statistics(p
 
 @pytest.mark.slow
 def test_an_episode_of_2100_seconds_is_exported_in_linked_parts_that_load(platform, tmp_path):
+    platform.program("teleop", predicts=[])
     platform.ingest(make.video(tmp_path / "a.mp4", 6300, 3, size=(32, 32)), program="teleop", id="long")
     release = platform.build("teleop")
     dataset = platform.load(release)
