@@ -232,7 +232,6 @@ def one_clock(aligned: AlignedTake) -> Iterator[Finding]:
         name
         for name, stream in timeline.recorded.items()
         if stream is not lead and stream.signal.clock not in measured
-        if not stream.signal.camera  # an analyzer's rows have their frames' own times
         if not (known and {name, lead.signal.name} <= tested)
         if name in used or stream.signal.file is not lead.signal.file
     ]

@@ -80,9 +80,8 @@ def prove(lake: Lake, name: ReleaseName, *, trains: bool = False) -> Release:
 def build(lake: Lake, name: ReleaseName, options: BuildOptions, process: Process, run: Build | None = None) -> Release:
     """Process the program's stale captures, then export and prove a version: with `run`, or else right here."""
     versions.refuse_if_erased(lake, name)
-    withdrawals.propagate_restrictions(
-        lake
-    )  # so that they are left out with their reason, and not as waiting for a run
+    # First, so that copies are left out with their reason, and not as waiting for a run.
+    withdrawals.propagate_restrictions(lake)
     process(selection.stale_in(lake, user_programs(), name.program))
     if run:
         run(name, options)

@@ -55,10 +55,15 @@ class Capture:
         return self.lake.history(ledger.reviews(self.id), Review)
 
     @cached_property
+    def analyzers(self) -> set[str]:
+        """Return the analyzers that its program lists or a gate reads. The privacy detectors come on top."""
+        return {*self.program.analyzers, *analyzers_read_by_gates()}
+
+    @cached_property
     def analysis(self) -> TakeAnalysis:
         """Return what runs the analyzers that its program and the gates ask for."""
         program = self.program
-        wanted = {*program.analyzers, *program.privacy.redact, *analyzers_read_by_gates()}
+        wanted = {*self.analyzers, *program.privacy.redact}
         return TakeAnalysis(
             self.lake, self.id, self.custody.manifest, program, self.eligibility.held, self.earlier, wanted
         )

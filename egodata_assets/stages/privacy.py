@@ -3,11 +3,11 @@
 from egodata_assets.capture import ledger
 from egodata_assets.capture.analysis.planning import cameras_of
 from egodata_assets.capture.privacy import sound
-from egodata_assets.capture.privacy.findings import DetectorResult, PrivacyFindings, findings_key
+from egodata_assets.capture.privacy.findings import DetectorResult, PrivacyFindings
 from egodata_assets.capture.timeline.sound import microphones
 from egodata_assets.core.lake import Derived
 from egodata_assets.core.models.registry import NoModelError
-from egodata_assets.core.records.privacy import SPEECH, Detections, PrivacyDecision
+from egodata_assets.core.records.privacy import SPEECH, Detections, PrivacyDecision, findings_key
 from egodata_assets.core.records.time import Grid
 from egodata_assets.gates.subjects import AlignedTake
 from egodata_assets.stages.base import stage
@@ -21,7 +21,7 @@ def privacy(capture: Capture, aligned: AlignedTake) -> PrivacyFindings | None:
     if not aligned.view:
         return None
     take, policy = aligned.timeline.take, capture.program.privacy
-    cameras = {signal.name: camera for signal, camera in cameras_of(take)} if policy.redact else {}
+    cameras = {signal.name: camera for signal, camera in cameras_of(aligned.camera_rig)}
     seen: dict[str, dict[str, DetectorResult]] = {key: {} for key in aligned.view.result.cameras}
     with capture.analysis as analysis:
         for key in seen:

@@ -7,7 +7,6 @@ from egodata_assets.capture.streams.files import JOIN_VERSION
 from egodata_assets.core.lake import Derived
 from egodata_assets.gates import analyzers, datasets, files
 from egodata_assets.gates.custody import Intake
-from egodata_assets.gates.registry import analyzers_read_by_gates
 from egodata_assets.gates.subjects import MeasuredTake
 from egodata_assets.stages.base import stage
 from egodata_assets.stages.context import Capture
@@ -38,9 +37,8 @@ def streams(capture: Capture, intake: Intake) -> MeasuredTake | None:
     if custody.is_duplicate:  # the capture that it repeats has been read
         return None
     lake, program = capture.lake, capture.program
-    wanted = {*program.analyzers, *analyzers_read_by_gates()}
     with capture.analysis as analysis:
-        take = analysis.completed(assemble.read_take(lake, custody, program, analysis.read_first), wanted)
+        take = analysis.completed(assemble.read_take(lake, custody, program, analysis.read_first), capture.analyzers)
     for name, signal in take.signals.items():
         if signal.camera:
             capture.pin(f"{estimates.METHOD}:{name}", signal.file.record)
@@ -50,4 +48,4 @@ def streams(capture: Capture, intake: Intake) -> MeasuredTake | None:
     for file in take.files:
         capture.pin(f"file:{file.path}", file.record)
     is_whole = not (custody.stated.faults or custody.missing) and bool(take.files or take.without_reader)
-    return MeasuredTake(take, program, is_whole, wanted)
+    return MeasuredTake(take, program, is_whole, capture.analyzers)

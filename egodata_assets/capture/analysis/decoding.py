@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from egodata_assets.analyzers.base import Camera
@@ -49,9 +48,11 @@ def analyze(
     """Decode one camera of a file that was read before. `times_ns` has the time of each of its frames."""
     runner, clock, decode = CameraRunner(camera, jobs, scratch), _Clock(), reader_named(reader).frames
     assert decode
+    if runner.is_idle:  # no analyzer could start
+        return runner.finish()
     frames = ((n == 0, video) for path in paths for n, video in enumerate(decode(path, label, **options)))
     with progress.task(f"Analyzing: {', '.join(job.analyzer.name for job in jobs)}", len(times_ns)) as advance:
-        for time_ns, (starts_file, video) in zip(times_ns, islice(frames, 0 if runner.is_idle else None), strict=False):
+        for time_ns, (starts_file, video) in zip(times_ns, frames, strict=False):
             runner.add(video, clock.seconds_at(time_ns), starts_file)
             advance(1)
     return runner.finish()

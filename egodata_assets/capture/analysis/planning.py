@@ -11,10 +11,11 @@ import numpy as np
 
 from egodata_assets.analyzers.base import Analyzer, Camera
 from egodata_assets.analyzers.runner import Job
-from egodata_assets.capture.streams.take import Signal, Take
+from egodata_assets.capture.streams.take import Signal
 from egodata_assets.capture.streams.timing import Timing
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig, framing_for
 from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.models.registry import LocalModel
 from egodata_assets.core.programs import MAIN_CAMERA, Program
 from egodata_assets.core.records.base import digest_of
@@ -44,9 +45,10 @@ def job_for(
     )
 
 
-def cameras_of(take: Take) -> Iterator[tuple[Signal, Camera]]:
-    """Yield each camera that has frames, with the part that it plays."""
-    rig, named = CameraRig.of(take), _named_streams(take.program)
+def cameras_of(rig: CameraRig) -> Iterator[tuple[Signal, Camera]]:
+    """Yield each camera of the rig's take that has frames, with the part that it plays."""
+    take = rig.take
+    named, tabled = _named_streams(take.program), _streams_read_as_tables(take.program)
     exported = {camera.name for camera in take.exported_cameras.values()}
     leading = exported | {signal.name for signal in (take.camera, take.master) if signal}
     filmed_clocks = {take.signals[name].clock for name in leading if name in take.cameras}
@@ -61,7 +63,7 @@ def cameras_of(take: Take) -> Iterator[tuple[Signal, Camera]]:
             other is not signal and (other.kind, other.source) != ("audio", signal.source)
             for other in take.signals.values()
         )
-        has_companions |= any(take.named(stream) is signal for stream in _streams_read_as_tables(take.program))
+        has_companions |= any(take.named(stream) is signal for stream in tabled)
         if signal.stream.samples:
             yield signal, Camera(signal.stream.picture, _rate_hz(signal.timing), framing, is_judged, has_companions)
 
@@ -76,7 +78,8 @@ class Guess:
     frames_key: str
     has_main_camera: bool
     has_companions: bool
-    stored: Collection[str]  # the folders of the capture's records, which need not be made again
+    capture: str
+    stored: Collection[str]  # the locations of its records, which need not be made again
 
     def plan(self, frames: Sequence[DecodedFrame], is_first_camera: bool) -> tuple[Camera, list[Job]]:
         """Guess a camera's part from its first few frames, and return the jobs that follow from that."""
@@ -90,19 +93,17 @@ class Guess:
             asked = next((framing for name, framing in profile.framing.items() if name in names), None)
             framing = framing_for(first.picture, profile, asked, None)
         times_ns = np.array([frame.time_ns for frame in frames if frame.time_ns is not None], np.int64)
-        is_judged = bool(framing or names & _named_streams(self.program)) or (is_first_camera and not chosen)
-        has_companions = (
-            self.has_companions or not first.is_alone or bool(names & _streams_read_as_tables(self.program))
-        )
-        camera = Camera(
-            first.picture, _rate_hz(Timing.of(times_ns)), framing, is_judged or first.label == OWN_LABEL, has_companions
-        )
+        is_sole_view = first.label == OWN_LABEL or (is_first_camera and not chosen)
+        is_judged = is_sole_view or bool(framing or names & _named_streams(self.program))
+        is_tabled = bool(names & _streams_read_as_tables(self.program))
+        has_companions = self.has_companions or not first.is_alone or is_tabled
+        camera = Camera(first.picture, _rate_hz(Timing.of(times_ns)), framing, is_judged, has_companions)
         jobs = (
             job_for(analyzer, models, camera, self.program, self.frames_key, first.label)
             for analyzer, models in self.ready.items()
             if analyzer.applies_to(camera)
         )
-        return camera, [job for job in jobs if job.step.key[:32] not in self.stored]
+        return camera, [job for job in jobs if Lake.location_of(self.capture, job.step) not in self.stored]
 
 
 def _rate_hz(timing: Timing) -> float:

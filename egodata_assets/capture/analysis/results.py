@@ -16,6 +16,7 @@ from egodata_assets.capture.analysis.estimates import with_estimates
 from egodata_assets.capture.analysis.planning import Guess, cameras_of, job_for
 from egodata_assets.capture.streams.files import SourceFile, frames_key_of, reader_input
 from egodata_assets.capture.streams.take import MAIN_NAMES, Signal, Take
+from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.machine import raise_if_system_error
@@ -23,7 +24,7 @@ from egodata_assets.core.models.registry import LocalModel, NoModelError, find_m
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import Manifest, StreamSource
-from egodata_assets.core.records.privacy import FINDINGS
+from egodata_assets.core.records.privacy import findings_key
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.streams import Reading
 from egodata_assets.core.subprocesses import ProcessDiedError
@@ -37,7 +38,7 @@ Results = dict[str, Derived[Any] | NoModelError]  # by analyzer
 def record_name(analyzer: str, stream: str) -> str:
     """Return the name under which a capture's state lists an analyzer's record of one camera."""
     is_detector = any(detector.name == analyzer for detector in DETECTORS)
-    return f"{FINDINGS if is_detector else ANALYSIS}{analyzer}:{stream}"
+    return findings_key(stream, analyzer) if is_detector else f"{ANALYSIS}{analyzer}:{stream}"
 
 
 @dataclass
@@ -87,7 +88,8 @@ class TakeAnalysis:
             frames_key=frames_key_of(files),
             has_main_camera=name in MAIN_NAMES or (is_first_camera and not names_main),
             has_companions=len(sources) > 1 or bool(self.manifest.engine or sources[name].fixed),
-            stored={Path(entry.key).parent.name for entry in stored if entry.key.endswith("/record.json")},
+            capture=self.capture,
+            stored={entry.key for entry in stored},
         )
         with suppress(ProcessDiedError, ReadError), ExitStack() as stack:
             paths = [stack.enter_context(reader_input(lake, reader, file.originals)) for file in files]
@@ -102,7 +104,7 @@ class TakeAnalysis:
     def completed(self, take: Take, names: Collection[str]) -> Take:
         """Return the take with these analyzers' columns and streams."""
         signals = dict(take.signals)
-        for signal, camera in cameras_of(take):
+        for signal, camera in cameras_of(CameraRig.of(take)):
             results = self.results(signal, camera, names)
             measurements = {
                 column: record

@@ -12,18 +12,13 @@ from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.models.registry import NoModelError
-from egodata_assets.core.records.privacy import FINDINGS, MARKS, SPEECH, Detections, PrivacyDecision
+from egodata_assets.core.records.privacy import MARKS, SPEECH, Detections, PrivacyDecision
 from egodata_assets.core.records.time import HALF_MS_NS, Interval
 from egodata_assets.core.records.timeline import View
 
 SOUND = "sound"
 
 type DetectorResult = Derived[Detections] | NoModelError
-
-
-def findings_key(stream: str, kind: str) -> str:
-    """Return the name under which a capture's state lists one detector's record."""
-    return f"{FINDINGS}{kind}:{stream}"
 
 
 @dataclass(frozen=True)

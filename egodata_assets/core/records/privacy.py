@@ -98,3 +98,8 @@ class Privacy(Record):
     def blockers(self) -> tuple[str, ...]:
         """Return the reason that keeps the capture out of releases, if it needs a review."""
         return (self.reason,) if self.reason and self.status is Status.NEEDS_REVIEW else ()
+
+
+def findings_key(stream: str, kind: str) -> str:
+    """Return the name under which a capture's state lists one detector's record."""
+    return f"{FINDINGS}{kind}:{stream}"
