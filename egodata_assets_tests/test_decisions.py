@@ -34,7 +34,7 @@ from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import withdrawals
 from egodata_assets.review.decisions import ReviewService
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.conftest import Platform
+from egodata_assets_tests.harness import Platform
 
 FRAMES, FPS, TRIM = 36, 30, 3
 ATTEMPTS, LATE_ATTEMPT = [range(9, 21), range(24, 36)], range(3, 9)  # frames of the untrimmed take

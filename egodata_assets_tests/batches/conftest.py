@@ -2,7 +2,8 @@ import pytest
 
 from egodata_assets.core.lake import open_lake
 from egodata_assets_tests.batches import planted
-from egodata_assets_tests.conftest import MODEL_VARIABLES, Platform
+from egodata_assets_tests.conftest import MODEL_VARIABLES
+from egodata_assets_tests.harness import Platform
 
 
 def _built(tmp_path_factory, build):

@@ -13,11 +13,11 @@ from egodata_assets.core.models.registry import registered_models
 from egodata_assets.gates.registry import plugin_gates
 from egodata_assets.operations import rights
 from egodata_assets.operations.processing import process_later
-from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.reports import query
 from egodata_assets.sources.readers import isolation, readers, video
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.harness import stale
 from egodata_assets_tests.sources.lerobot_sets import Draft
 from egodata_assets_tests.sources.test_ros import MS, jpeg_image, mcap
 from egodata_assets_tests.test_docs import example
@@ -62,10 +62,6 @@ def work(monkeypatch, decode_here):
     monkeypatch.setattr(video, "_decode", counted_decode)
     monkeypatch.setattr(clips, "encoder", lambda *arguments: counts.update(["encoded"]) or encoder(*arguments))
     return counts
-
-
-def stale(lake):
-    return list(staleness.backlog(lake, user_programs()).stale)
 
 
 def turning_red(path):

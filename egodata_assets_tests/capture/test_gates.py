@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from benchmarks import fault_kinds
 from benchmarks import faults as corpus
 from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
@@ -54,19 +55,19 @@ def judge(measurements):
     return judge
 
 
-@pytest.mark.parametrize("kind", corpus.FAULTS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", fault_kinds.FAULTS, ids=lambda kind: kind.name)
 def test_each_fault_of_the_corpus_gets_its_disposition_and_its_place_in_time(kind, judge, tmp_path):
     assert corpus.misses(kind, 0, tmp_path, judge) == []
 
 
 def test_every_gate_has_a_fault_that_fires_it():
-    fired = {case.values[0] for case in FAULTS} | {kind.gate for kind in corpus.FAULTS} | {"duplicate"}
+    fired = {case.values[0] for case in FAULTS} | {kind.gate for kind in fault_kinds.FAULTS} | {"duplicate"}
     assert fired == {gate.name for gate in gates_tested_here()}
-    assert sum(kind.is_local for kind in corpus.FAULTS) >= 30
+    assert sum(kind.is_local for kind in fault_kinds.FAULTS) >= 30
 
 
 def test_every_gate_passes_a_healthy_take(judge, tmp_path):
-    checks = [check for take in corpus.TAKES for check in judge(take(0), tmp_path / take.__name__).checks]
+    checks = [check for take in fault_kinds.TAKES for check in judge(take(0), tmp_path / take.__name__).checks]
     assert {c.name for c in checks if c.disposition not in ("accept", "unverified")} == {
         "measured_offsets",
         "actions_on_the_grid",

@@ -11,10 +11,10 @@ from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.stages.clips import clips
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.harness import stale
 
 
 def verdicts(lake, capture):
@@ -23,10 +23,6 @@ def verdicts(lake, capture):
 
 def decision(action, names):
     return RightsDecision(action=action, rights=names, by="tester", at=now())
-
-
-def stale(lake):
-    return list(staleness.backlog(lake, user_programs()).stale)
 
 
 def test_the_default_id_is_the_names_slug_and_eight_digits_of_its_identity(platform, tmp_path):

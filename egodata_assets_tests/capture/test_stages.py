@@ -6,7 +6,6 @@ import egodata_assets
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.gates import files
-from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.review.decisions import quarantines
 from egodata_assets.stages import STAGES
@@ -15,10 +14,7 @@ from egodata_assets.stages.privacy import privacy
 from egodata_assets.stages.raw_captures import raw_captures
 from egodata_assets.stages.retargeting import retargeting
 from egodata_assets_tests import factories as make
-
-
-def stale(lake):
-    return list(staleness.backlog(lake, user_programs()).stale)
+from egodata_assets_tests.harness import stale
 
 
 def written(lake, capture):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks import fault_kinds
 from benchmarks import faults as corpus
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.planted import FAULTS, written
@@ -24,7 +25,7 @@ def test_a_faulty_take_has_episodes_only_if_it_was_repaired(
 
 
 def test_a_video_that_changes_its_size_is_repaired_all_the_way_to_its_clip(tmp_path):
-    (kind,) = (kind for kind in corpus.FAULTS if kind.gate == "constant_size")
+    (kind,) = (kind for kind in fault_kinds.FAULTS if kind.gate == "constant_size")
     assert corpus.misses(kind, 0, tmp_path) == []
 
 

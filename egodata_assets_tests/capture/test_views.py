@@ -21,7 +21,7 @@ from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.capture.test_time import view_of
-from egodata_assets_tests.conftest import Platform
+from egodata_assets_tests.harness import Platform
 
 TABLE = {"clock": "head", "time": {"column": "t", "unit": "s"}}
 MICROSECOND = Fraction(1, 10**6)

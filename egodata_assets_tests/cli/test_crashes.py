@@ -16,7 +16,7 @@ from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import folder, versions
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.conftest import Platform
+from egodata_assets_tests.harness import Platform
 
 KILLED_AT = """
 import importlib, itertools, os, signal, sys

@@ -22,7 +22,7 @@ from egodata_assets.reports import stored
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.conftest import Platform
+from egodata_assets_tests.harness import Platform
 
 
 def small_program(platform):

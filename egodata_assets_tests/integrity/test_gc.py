@@ -11,7 +11,7 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.maintenance.integrity import garbage
 from egodata_assets.maintenance.integrity.check import IntegrityCheck
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.conftest import Platform
+from egodata_assets_tests.harness import Platform
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
 
 pytestmark = pytest.mark.usefixtures("without_runs")

@@ -14,8 +14,8 @@ from egodata_assets.defs import automation
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.conftest import Platform
-from egodata_assets_tests.defs.test_definitions import execute, tick
+from egodata_assets_tests.defs.running import execute, tick
+from egodata_assets_tests.harness import Platform
 from egodata_assets_tests.privacy.lakes import contents_of, stamps_of, take_of, unpacked
 
 ERASE = ("erase", "--contributor", "mara-014", "--why", "request 12")

@@ -24,7 +24,7 @@ from egodata_assets.maintenance.erasure.label_files import RowOwners, without_er
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import prerequisites
-from egodata_assets_tests.defs.test_definitions import age, execute, tick
+from egodata_assets_tests.defs.running import age, execute, tick
 from egodata_assets_tests.labels.test_archives import zipped
 from egodata_assets_tests.privacy.lakes import contents_of, unpacked
 from egodata_assets_tests.servers import free_ports, running, wait_for

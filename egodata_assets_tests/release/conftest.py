@@ -1,7 +1,7 @@
 import pytest
 
 from egodata_assets.core.lake import open_lake
-from egodata_assets_tests.conftest import Platform
+from egodata_assets_tests.harness import Platform
 from egodata_assets_tests.release import planted
 
 

@@ -11,7 +11,7 @@ from egodata_assets.defs import automation, webhook
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.core.test_s3 import mark_folders
-from egodata_assets_tests.defs.test_definitions import execute, launch, tick
+from egodata_assets_tests.defs.running import execute, launch, tick
 from egodata_assets_tests.release.test_approval import flip_a_byte
 
 

@@ -19,7 +19,7 @@ from egodata_assets.sources.recorders.sorting.scene import CAMERAS, PARTS, Scene
 from egodata_assets.sources.recorders.sorting.script import Mistake, Operator, Plan
 from egodata_assets.sources.recorders.sorting.simulation import TIME, UNITS, Simulation, load_mujoco
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.conftest import Platform
+from egodata_assets_tests.harness import Platform
 
 SCENE = Scene(seed=7, workstation=1, batch=1, part="red", bin="blue")
 IN_BLUE, IN_GREEN, ON_THE_TABLE = 0.2, -0.2, 0.0  # along y
