@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from egodata_assets.analyzers.base import FRAME, Analyzer
 from egodata_assets.analyzers.fingerprint import Fingerprint
+from egodata_assets.analyzers.hands.analyzer import Hands
 from egodata_assets.analyzers.motion import Motion
 from egodata_assets.analyzers.privacy import Faces, People, Screens, Text
 from egodata_assets.analyzers.quality import Quality
@@ -17,7 +18,7 @@ from egodata_assets.core.plugins import load_plugins
 MEASUREMENTS: tuple[type[Analyzer], ...] = (Quality, Motion, Fingerprint)
 DETECTORS: tuple[type[Analyzer], ...] = (Faces, Screens, People, Text)
 # The table of each of these, and of each plug-in's, is a stream of its own.
-ESTIMATORS: tuple[type[Analyzer], ...] = ()
+ESTIMATORS: tuple[type[Analyzer], ...] = (Hands,)
 _RESERVED_COLUMNS = {FRAME, "time_ns", "capture", "camera"}
 
 

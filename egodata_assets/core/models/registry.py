@@ -1,6 +1,7 @@
 """The registry of pretrained models, and the search for their files.
 
-A model comes from a file that the user names, `EGODATA_MODELS`, the Hugging Face hub, or a Python package.
+A model comes from a file that the user names, `EGODATA_MODELS`, the Hugging Face hub, its publisher's site, or a
+Python package.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.models import hub
+from egodata_assets.core.models import hub, web
 from egodata_assets.core.plugins import load_plugins
 from egodata_assets.core.records.privacy import SPEECH, Model
 
@@ -61,6 +62,20 @@ class HubFiles:
 
 
 @dataclass(frozen=True)
+class WebFile:
+    """A model of one file, at its publisher's URL."""
+
+    url: str
+    sha256: str
+    size_bytes: int
+
+    @property
+    def name(self) -> str:
+        """Return the publisher's name for the file."""
+        return self.url.partition("?")[0].rpartition("/")[2]
+
+
+@dataclass(frozen=True)
 class PackageFiles:
     """A model that is installed with a Python module. Of several files, `sha256` is the hash of their hashes in hex."""
 
@@ -76,7 +91,7 @@ class ModelSpec:
     name: str
     publisher: str
     licence: str
-    source: HubFiles | PackageFiles
+    source: HubFiles | WebFile | PackageFiles
     kinds: tuple[str, ...] = ()  # what it detects; each also works as its name
     extra: str | None = None  # the egodata extra that it needs
     module: str | None = None  # the module in that extra that runs it
@@ -148,6 +163,27 @@ WHISPER = ModelSpec(
     extra="privacy",
     module="transformers",
 )
+_MEDIAPIPE = "https://storage.googleapis.com/mediapipe-assets"
+PALMS = ModelSpec(
+    "palms",
+    "Google",
+    "Apache-2.0",
+    WebFile(
+        f"{_MEDIAPIPE}/palm_detection_full.tflite",
+        "1b14e9422c6ad006cde6581a46c8b90dd573c07ab7f3934b5589e7cea3f89a54",
+        2_339_846,
+    ),
+)
+HAND_LANDMARKS = ModelSpec(
+    "hand_landmarks",
+    "Google",
+    "Apache-2.0",
+    WebFile(
+        f"{_MEDIAPIPE}/hand_landmark_full.tflite",
+        "11c272b891e1a99ab034208e23937a8008388cf11ed2a9d776ed3d01d0ba00e3",
+        5_478_917,
+    ),
+)
 
 
 @cache
@@ -156,7 +192,7 @@ def registered_models() -> tuple[ModelSpec, ...]:
     declared = (
         spec for analyzer in load_plugins("egodata.analyzers", type) for spec in getattr(analyzer, "models", ())
     )
-    specs = tuple(dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, *declared)))
+    specs = tuple(dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, PALMS, HAND_LANDMARKS, *declared)))
     names = [name for spec in specs for name in {spec.name, *spec.kinds}]
     if duplicates := [name for name in names if names.count(name) > 1]:
         raise EgodataError(f"Two models are named `{duplicates[0]}`. Rename the plug-in's, or uninstall its package.")
@@ -170,6 +206,8 @@ def find_model(name: str, *, download: bool = True) -> LocalModel:
         raise AbsentModelError(f"no installed package has the model `{name}`. Install it again")
     if isinstance(spec.source, PackageFiles):
         return _from_package(spec, spec.source)
+    if isinstance(spec.source, WebFile):
+        return _from_web(spec, spec.source, download)
     if spec.module:
         _module_folder(spec, spec.module)
     return _from_environment(spec.source) or _from_models_folder(spec.source) or _from_hub(spec, spec.source, download)
@@ -186,6 +224,8 @@ def local_model_digest(name: str, *, download: bool = False) -> str | None:
 def fetch_model(spec: ModelSpec) -> LocalModel:
     """Download a model unless it is here. With `EGODATA_MODELS` set it goes there, to be taken to other machines."""
     pin, models = spec.source, settings.models_folder()
+    if isinstance(pin, WebFile):
+        return _from_web(spec, pin, True, models, _FETCH_TIMEOUT_S)
     if not isinstance(pin, HubFiles):
         return find_model(spec.name)
     if override := _from_environment(pin):
@@ -253,6 +293,29 @@ def _from_hub(spec: ModelSpec, pin: HubFiles, download: bool, timeout_s: float |
             f"{pin.repository} could not be downloaded ({error}). "
             f"Set {other}EGODATA_MODELS to a folder that holds {wanted}"
         ) from None
+
+
+def _from_web(
+    spec: ModelSpec, pin: WebFile, download: bool, into: Path | None = None, timeout_s: float | None = None
+) -> LocalModel:
+    models, cached = settings.models_folder(), web.cache_folder() / pin.sha256[:16]
+    folders = [into] if into else [folder for folder in (models, cached) if folder]
+    path = next((folder / pin.name for folder in folders if (folder / pin.name).exists()), None)
+    if path is None:
+        if not download:
+            raise AbsentModelError(f"not downloaded yet. Run `egodata models fetch {spec.name}`")
+        try:
+            web.download(pin.url, pin.sha256, pin.size_bytes, path := folders[-1] / pin.name, timeout_s)
+        except hub.DownloadError as error:
+            raise AbsentModelError(
+                f"{pin.url} could not be downloaded ({error}). Set EGODATA_MODELS to a folder that holds {pin.name}"
+            ) from None
+    if (digest := _sha256(path)) != pin.sha256:
+        raise NoModelError(
+            f"{path} is not the pinned model: its SHA-256 begins {digest[:12]}, and not {pin.sha256[:12]}. "
+            f"Delete it and run `egodata models fetch {spec.name}`"
+        )
+    return LocalModel(Model(name=pin.name, sha256=digest), path)
 
 
 def _verified(pin: HubFiles, path: Path) -> LocalModel:
