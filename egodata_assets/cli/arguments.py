@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from egodata_assets.cli import curation_arguments
 from egodata_assets.cli.feedback_arguments import add_feedback
 
 _KINDS = ("faces", "screens", "text", "people", "speech")
@@ -301,6 +302,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_integrity(commands)
     _add_models(commands)
     add_feedback(commands, _command)
+    curation_arguments.add_score(commands, _command)
 
     release = commands.add_parser("release", help="build, compare, approve, publish, recall, list or verify releases")
     actions = release.add_subparsers(required=True, metavar="ACTION")
@@ -333,6 +335,8 @@ def build_parser() -> argparse.ArgumentParser:
     freeze.add_argument("--by", metavar="NAME", help="default: your login")
     _formats(build)
     build.add_argument("--train-smoke", action="store_true", help="also run a few steps of lerobot-train")
+    summary = "the best share of each task to keep in train, as in 0.7 or 70%% (default: the program's, or all)"
+    build.add_argument("--keep", metavar="SHARE", help=summary)
     diff = _command(actions, "diff", "diff:diff", "compare two versions, and say whether their numbers fit the change")
     for name in ("program", "old", "new"):
         diff.add_argument(name, metavar=name.upper())

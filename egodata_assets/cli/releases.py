@@ -13,9 +13,11 @@ from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import open_lake
 from egodata_assets.operations import releases
 from egodata_assets.operations.releases import BuildOptions
-from egodata_assets.release import exports, proofs, versions
+from egodata_assets.release import exports, keeping, proofs, versions
 from egodata_assets.release.build import waivers_for
 from egodata_assets.release.versions import Release, ReleaseName
+
+_SCORED_OUT_SHOWN = 5
 
 
 def build(arguments: Namespace, out: Output) -> int:
@@ -24,6 +26,7 @@ def build(arguments: Namespace, out: Output) -> int:
     if "groot" in [export.name for export in exports.select_formats(arguments.format)]:
         proofs.groot_checkout()  # so that a wrong setting costs no export
     given = {key: getattr(arguments, key) for key in ("use", "purpose", "train_smoke")}
+    given["keep"] = keeping.parse_keep(arguments.keep)
     if waivers_for(arguments.waive, by := arguments.by or settings.user_name(), arguments.why):
         given |= {"waive": arguments.waive, "by": by, "why": arguments.why}
     options = BuildOptions(where=where, formats=arguments.format, **given)
@@ -126,7 +129,14 @@ def report_release(release: Release, out: Output) -> int:
 
 def _print(release: Release, out: Output) -> None:
     plan = release.record.result.plan
-    out.table(("capture", "why"), ((exclusion.capture, exclusion.reason) for exclusion in plan.excluded), "Left out")
+    left_out = (exclusion for exclusion in plan.excluded if exclusion.code != keeping.LOW_SCORE)
+    out.table(("capture", "why"), ((exclusion.capture, exclusion.reason) for exclusion in left_out), "Left out")
+    if plan.curation:
+        scored_out = keeping.scored_out(plan)
+        rows = ((exclusion.capture, exclusion.reason) for exclusion in scored_out[:_SCORED_OUT_SHOWN])
+        rest = f" (the worst {_SCORED_OUT_SHOWN}; --json has all)" * (len(scored_out) > _SCORED_OUT_SHOWN)
+        out.table(("capture", "why"), rows, f"Left out by score{rest}")
+        out.say(f"\n{keeping.summary_of(plan.curation)}")
     omitted = ((omission.name, omission.captures, omission.reason) for omission in plan.omissions)
     out.table(("what", "captures", "why"), omitted, "In the sources, and not in the export")
     splits = (

@@ -60,6 +60,9 @@ class BuildConfig(dg.Config):
     waive: list[str] = Field(default=[], description=_WAIVE)
     by: str = Field(default="", description="The person who waives them.")
     why: str | None = Field(default=None, description="The reason for a waiver.")
+    keep: float | None = Field(
+        default=None, description="The best share of each task to keep in train, as in 0.7. By default, the program's."
+    )
     saved_options: str | None = Field(
         default=None, description="In place of all the above: options that a command kept in the lake."
     )

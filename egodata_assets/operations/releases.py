@@ -34,6 +34,7 @@ class BuildOptions(Record):
     waive: tuple[str, ...] = ()
     by: str = ""
     why: str | None = None
+    keep: float | None = None  # the best share of each task in train. By default, the program's
 
     def save(self, lake: Lake) -> str:
         """Keep these options in the lake, and return a handle that names nobody. Any erasure removes them."""
@@ -54,9 +55,8 @@ class BuildOptions(Record):
     def start(self, lake: Lake, name: ReleaseName) -> ReleaseBuild:
         """Validate the options, and return a build that has done no work yet."""
         waivers = waivers_for(self.waive, self.by, self.why)
-        return ReleaseBuild(
-            lake, user_programs(), name, self.where, self.formats, self.use, self.purpose, self.captures, waivers
-        )
+        selected = (self.where, self.formats, self.use, self.purpose, self.captures)
+        return ReleaseBuild(lake, user_programs(), name, *selected, waivers, self.keep)
 
 
 type Build = Callable[[ReleaseName, BuildOptions], None]  # exports and proves a version

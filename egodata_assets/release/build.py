@@ -12,7 +12,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Approval, Contents, History, Purpose, Waiver
 from egodata_assets.core.records.rights import Use
-from egodata_assets.release import changes, exports
+from egodata_assets.release import changes, exports, keeping
 from egodata_assets.release.delivery.describe import describe
 from egodata_assets.release.delivery.limitations import limitations_of
 from egodata_assets.release.exports.writing import write_exports
@@ -49,6 +49,7 @@ class ReleaseBuild:
         purpose: str = Purpose.MAIN,
         captures: Sequence[str] = (),
         waivers: Mapping[str, Waiver] | None = None,
+        keep: float | None = None,
     ) -> None:
         """Validate the options. If `captures` is given, only those captures are considered."""
         if name.version == LATEST:
@@ -62,7 +63,7 @@ class ReleaseBuild:
             raise UsageError(f"{purpose!r} is not a set. The sets are: {', '.join(Purpose)}.")
         refuse_if_erased(lake, name)
         self._purpose, self._captures = Purpose(purpose), captures
-        self._waivers = dict(waivers or {})
+        self._waivers, self._keep = dict(waivers or {}), keeping.parse_keep(keep)
         self._use = Use(use) if use else None
         self._lake, self._programs, self._name, self._where = lake, programs, name, where
 
@@ -82,6 +83,7 @@ class ReleaseBuild:
             self._purpose,
             self._captures,
             self._waivers | self._earlier_waivers(existing),
+            self._keep,
         )
         self._check_same_digest(existing, planned)
         return planned

@@ -7,7 +7,7 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.release import Change, Contents, EarlierVersion, History, Level, Plan, ReleasedEpisode
 from egodata_assets.core.records.timeline import Layout
-from egodata_assets.release import versions
+from egodata_assets.release import keeping, versions
 from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
 
 type VersionNumber = tuple[int, int, int]
@@ -77,6 +77,9 @@ def _plan_changes(old: Plan, new: Plan) -> Iterator[Change]:
         yield Change(level=Level.MAJOR, what="the indices of commands changed")
     else:
         yield from _added_and_removed("command", old.commands, new.commands)
+    before, after = (f"the best {plan.curation.keep * 100:g}%" if plan.curation else "all" for plan in (old, new))
+    if before != after:
+        yield Change(level=Level.PATCH, what=f"train keeps {after} of each task, not {before}")
     if old.codec != new.codec:
         yield Change(level=Level.MAJOR, what=f"its video is {new.codec}, not {old.codec}")
 
@@ -96,9 +99,15 @@ def _layout_changes(old: Layout, new: Layout) -> Iterator[Change]:
 
 def _episode_changes(old: Plan, new: Plan) -> Iterator[Change]:
     before, after = ({episode.id: episode for episode in plan.episodes} for plan in (old, new))
+    low_before, low_after = ({exclusion.episode for exclusion in keeping.scored_out(plan)} for plan in (old, new))
+    removed, added = [name for name in before if name not in after], [name for name in after if name not in before]
+    scored_out = {name for name in removed if (before[name].part_of or name) in low_after}
+    returned = {name for name in added if (after[name].part_of or name) in low_before}
     groups = [
-        ("removed", Level.MAJOR, [name for name in before if name not in after]),
-        ("added", Level.MINOR, [name for name in after if name not in before]),
+        ("removed", Level.MAJOR, [name for name in removed if name not in scored_out]),
+        ("removed from train for a low score", Level.MAJOR, [name for name in removed if name in scored_out]),
+        ("added", Level.MINOR, [name for name in added if name not in returned]),
+        ("added, which a low score had left out", Level.MINOR, [name for name in added if name in returned]),
         *(
             (
                 what,

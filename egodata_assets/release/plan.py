@@ -26,7 +26,7 @@ from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.pipeline import cross_program, selection, staleness
-from egodata_assets.release import episode_selection, omissions, transfer, withdrawals
+from egodata_assets.release import episode_selection, keeping, omissions, transfer, withdrawals
 from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.free_text import scrub_capture
@@ -67,6 +67,7 @@ def make_plan(
     purpose: Purpose = Purpose.MAIN,
     among: Collection[str] = (),
     waivers: Mapping[str, Waiver] | None = None,
+    keep: float | None = None,
 ) -> ResolvedPlan:
     """Select, split and pin the episodes of a version, and compute its digest. Nothing is exported."""
     program = programs.get(name)
@@ -80,6 +81,11 @@ def make_plan(
     common_layout(program, states)  # report incompatible layouts before any error about splits
     split_result = splitting.split(lake, program, states, splitting.inherited_programs(programs, program))
     excluded, episode_splits = excluded + split_result.excluded, split_result.episode_splits
+    curation = None
+    if share := keeping.share_to_keep(keep, program, purpose):
+        curation, scored_out = keeping.keep_best(lake, states, episode_splits, share)
+        excluded, gone = excluded + scored_out, {exclusion.episode for exclusion in scored_out}
+        episode_splits = {episode: split for episode, split in episode_splits.items() if episode not in gone}
     states = [
         state.model_copy(update={"episodes": assigned})
         for state in states
@@ -121,6 +127,7 @@ def make_plan(
         include={"export", "thresholds", "streams", "required_checks", "transfer", *_CARD_SETTINGS}
     )
     settings |= program.model_dump(include={"creator", "url"}, exclude_defaults=True)  # older versions lack these
+    settings |= {"keep": share} if share else {}
     plan = Plan(
         program=name,
         version=version,
@@ -150,9 +157,11 @@ def make_plan(
             ),
             *identifying_name_notes(states, views, "parquet" in formats),
             *labelled.notes,
+            *keeping.curation_notes(curation),
         ),
         omissions=omissions.omissions_of(states, formats),
         purpose=purpose,
+        curation=curation,
         labels=labelled.counts,
         has_language=labelled.has_language,
         guideline=guideline,

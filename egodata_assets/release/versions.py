@@ -243,6 +243,7 @@ class Release:
                     "labels",
                     "waivers",
                     "omissions",
+                    "curation",
                 },
             ),
             "state": self.state,

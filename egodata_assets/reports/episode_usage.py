@@ -11,6 +11,7 @@ from egodata_assets.reports.funnel_stages import ACCEPTED, UNREPORTED, Stage, St
 _NOT_BUILT = "in no version yet"
 _EXCLUSION_REASONS = {
     "routed": "routed to another set",
+    "low_score": "left out by its score",
     # The episode is accepted now, so these reasons no longer apply.
     **dict.fromkeys(("waiting", "rights", "privacy", "fault", "unreviewed"), _NOT_BUILT),
     **dict.fromkeys(("unverified", "quarantine", "repeat", "reject", "rejected", "needs_review"), _NOT_BUILT),

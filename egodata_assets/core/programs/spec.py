@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, model_validator
 
 from egodata_assets.core.programs.columns import column_meaning
+from egodata_assets.core.programs.curation import CurationPolicy
 from egodata_assets.core.programs.export import ExportProfile
 from egodata_assets.core.programs.game import GameSchema
 from egodata_assets.core.programs.planning import Acceptance, Costs, Target
@@ -197,6 +198,7 @@ class Program(UserInput):
     coverage: dict[JoinedManifestKeys, Target] = Field({}, exclude=True)
     costs: Costs = Field(Costs(), exclude=True)
     acceptance: Acceptance = Field(Acceptance(), exclude=True)
+    curation: CurationPolicy = Field(CurationPolicy(), exclude=True)  # a plan records the share that it used
 
     @model_validator(mode="after")
     def _measured_or_estimated(self) -> Self:

@@ -145,6 +145,15 @@ class ReleasedEpisode(Record):
         return self.later_tasks.get(max((first for first in self.later_tasks if first <= frame), default=-1), self.task)
 
 
+class ScoreReason(Record):
+    """A measure that lowered an episode's score, and the moment to look at."""
+
+    measure: str
+    value: float
+    at_s: float
+    message: str
+
+
 class Excluded(Record):
     """A capture or an episode that a release left out, and why."""
 
@@ -153,6 +162,19 @@ class Excluded(Record):
     reason: str
     episode: str | None = None
     checks: tuple[str, ...] = ()  # those that hold it
+    score: float | None = None  # and its reasons, if that is why it was left out
+    reasons: tuple[ScoreReason, ...] | None = None
+
+
+class Curation(Record):
+    """The share of each task that a release kept in train, and what that came to."""
+
+    keep: float
+    version: int  # of the scoring
+    episodes: int  # in train, before any was left out
+    left_out: int
+    kept_by_people: int  # outside the share, but approved or restored
+    unscored: int
 
 
 class Share(Record):
@@ -210,6 +232,7 @@ class Plan(Record):
     guideline: Guideline | None = None
     waivers: dict[str, Waiver] = {}  # by kind
     omissions: tuple[Omission, ...] = ()  # never delivered, since a file's name may identify a person
+    curation: Curation | None = None
 
     @cached_property
     def pinned(self) -> dict[str, PinnedCapture]:

@@ -15,6 +15,7 @@ from egodata_assets.core.records.base import Checksum, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
 from egodata_assets.core.records.release import Recall
 from egodata_assets.core.workdirs import workdir
+from egodata_assets.curation import score_table
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.maintenance.erasure import records
 from egodata_assets.maintenance.erasure.feedback import scrub_feedback
@@ -82,6 +83,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
         prefixes = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
         for key in (*prefixes, f"state/_changed/{capture}"):
             lake.purge(key)
+    store.purge(score_table.FOLDER)  # all of them, since each episode shaped the others' scores
     records.scrub_catalog(lake, scope.captures, scope.traces)  # before the records that its rows refer to
     for capture in scope.captures:
         for key in (f"decisions/captures/{capture}", f"working/{capture}"):

@@ -16,6 +16,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.workdirs import in_use
+from egodata_assets.curation import score_table
 from egodata_assets.maintenance.integrity import key_layout
 from egodata_assets.maintenance.integrity.dependents import DependencyTracer
 from egodata_assets.maintenance.integrity.scan import LakeScan
@@ -47,7 +48,8 @@ def find(lake: Lake, grace_s: float) -> GarbageReport:
     """Find the garbage, setting aside what was in use within the last `grace_s` seconds."""
     before_s, scan = time.time() - grace_s, LakeScan(lake)
     report = GarbageReport([], [], sorted(scan.faults))
-    for key, kind, entries, since_s in (*_attempts(scan), *_snapshots(scan), *_markers(scan), *_scratch(lake)):
+    superseded = (*_snapshots(scan), *_score_tables(scan))
+    for key, kind, entries, since_s in (*_attempts(scan), *superseded, *_markers(scan), *_scratch(lake)):
         item = Garbage(key=key, kind=kind, objects=len(entries), size_bytes=sum(entry.size_bytes for entry in entries))
         (report.garbage if since_s <= before_s else report.recent).append(item)
     return report
@@ -89,6 +91,17 @@ def _snapshots(scan: LakeScan) -> Iterator[_Candidate]:
             if (match := key_layout.SNAPSHOT.fullmatch(key))
         }
         for older, newer in pairwise(numbered[number] for number in sorted(numbered)):
+            yield older.key, "old snapshot", [older], newer.changed_s
+
+
+def _score_tables(scan: LakeScan) -> Iterator[_Candidate]:
+    """Yield each program's superseded tables of scores."""
+    by_program = defaultdict[str, list[Entry]](list)
+    for key, entry in scan.entries.items():
+        if key.startswith(f"{score_table.FOLDER}/"):
+            by_program[key.rpartition("/")[0]].append(entry)
+    for tables in by_program.values():
+        for older, newer in pairwise(sorted(tables, key=lambda entry: entry.changed_s)):
             yield older.key, "old snapshot", [older], newer.changed_s
 
 

@@ -9,6 +9,8 @@ from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.curation.scoring.scores import MEASURES
+from egodata_assets.release import keeping
 from egodata_assets.release.delivery.dictionary import origin_of
 from egodata_assets.release.delivery.evidence import exclusion_reason, expiry_notice
 from egodata_assets.release.delivery.markdown import escape, table
@@ -133,6 +135,7 @@ def render_card(release: Release) -> str:
         ),
         "## Left out",
         table(("Reason", "Count"), Counter(exclusion_reason(exclusion) for exclusion in plan.excluded).items()),
+        *_curation_section(plan),
         "## Proof",
         table(("Subject", "Verdict", "Finding", "Checked on"), ([*map(escape, row)] for row in release.summary())),
         "## Limitations",
@@ -143,6 +146,22 @@ def render_card(release: Release) -> str:
         table(("Path", "Contents"), _FILE_DESCRIPTIONS.items()),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
+
+
+def _curation_section(plan: Plan) -> Iterator[str]:
+    if not plan.curation:
+        return
+    yield (
+        f"{keeping.summary_of(plan.curation)} Each train episode was compared with the other train episodes of its "
+        "task and robot. A score is an estimate and no verdict. `evidence/excluded.json` has the score and the "
+        "reasons of each episode that was left out."
+    )
+    leading = Counter(item.reasons[0].measure if item.reasons else None for item in keeping.scored_out(plan))
+    rows = (
+        (f"`{measure}`", count, MEASURES.get(measure, "")) if measure else ("None", count, "No one measure stood out.")
+        for measure, count in leading.most_common()
+    )
+    yield table(("Main reason", "Episodes", "What it measures"), rows) if leading else ""
 
 
 def _history_section(history: History) -> Iterator[str]:

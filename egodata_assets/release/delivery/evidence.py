@@ -34,6 +34,7 @@ _EXCLUSION_REASONS = {
     "needs_review": "An episode that waits for a reviewer",
     "unreviewed": "An episode without the review that the program requires",
     "filtered": "An episode that the program leaves out by its labels",
+    "low_score": "A train episode outside the best share of its task",
     "no_key": "Lacks a key that the splits hold out",
     "synthetic": "Synthetic, and linked to held-out data",
     "bridges_splits": "Linked to groups in two different splits",
@@ -107,7 +108,11 @@ def _exclusion_entry(plan: Plan, excluded: Excluded, pseudonyms: Pseudonyms) -> 
         names = {"capture": pinned.public_id, "episode": excluded.episode}
     else:
         names = {"capture": pseudonyms.name("capture", excluded.capture), "episode": None}
-    return names | {"code": excluded.code, "why": exclusion_reason(excluded), "checks": excluded.checks}
+    entry = names | {"code": excluded.code, "why": exclusion_reason(excluded), "checks": excluded.checks}
+    if excluded.reasons is None:
+        return entry
+    # A message may name another episode, or a joint in the source's own words.
+    return entry | {"score": excluded.score, "reasons": [r.model_dump(exclude={"message"}) for r in excluded.reasons]}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,76 @@
+"""The command `score`."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.cli.output import Output
+from egodata_assets.core.errors import counted
+from egodata_assets.core.lake import open_lake
+from egodata_assets.curation import score_table
+from egodata_assets.operations import scores
+
+_ROWS_SHOWN = 10
+_REASONS_SHOWN = 3
+
+
+def score(arguments: Namespace, out: Output) -> int:
+    """List episodes worst first, each with its reasons."""
+    with open_lake() as lake:
+        ranking = scores.rank(lake, key_values(arguments.where, "--where"))
+    if ranking.waiting:
+        out.warn(
+            f"The scores leave out what has changed in {counted(len(ranking.waiting), 'capture')} since the last run. "
+            "Run `egodata run`."
+        )
+    if out.as_json:
+        out.json(score_table.entries(ranking.table))
+    else:
+        _print(ranking, arguments.all, out)
+    return 0
+
+
+def describe(row: Mapping[str, Any], limit: int | None = None) -> list[str]:
+    """Return a line for each reason of a row of scores, or one that says why it has none."""
+    lines = [f"at {reason['at_s']:.1f} s: {reason['message']}" for reason in row["reasons"][:limit]]
+    return lines or [f"{score_table.UNSCORED[row['unscored']]}." if row["unscored"] else "Nothing stands out."]
+
+
+def _print(ranking: scores.Ranking, shows_all: bool, out: Output) -> None:
+    table = ranking.table
+    scored = table.filter(pl.col("score").is_not_null())
+    shown = table if shows_all else scored.head(_ROWS_SHOWN)
+    limit = None if shows_all else _REASONS_SHOWN
+    out.table(
+        ("score", "episode", "capture", "what to look at"),
+        (
+            (
+                "none" if row["score"] is None else f"{row['score']:.2f}",
+                row["episode"],
+                row["id"],
+                "\n".join(describe(row, limit)),
+            )
+            for row in shown.iter_rows(named=True)
+        ),
+    )
+    out.say()
+    if scored.is_empty():
+        out.say("No episode has a score." + " `egodata status` lists the captures." * table.is_empty(), "bold")
+    else:
+        rest = f" These are the worst {len(shown)}, and --all lists every one." * (len(shown) < len(scored))
+        median = scored.select(pl.col("score").median()).item()
+        out.say(f"{counted(len(scored), 'episode')} scored, with a median of {median:.2f}.{rest}", "bold")
+    for code, count in table["unscored"].drop_nulls().value_counts().sort("unscored").iter_rows():
+        out.say(f"No score for {counted(count, 'episode')}. {score_table.UNSCORED[code]}.")
+    if ranking.held:
+        out.say(f"Held, and so not listed: {counted(len(ranking.held), 'capture')}. `egodata status` says why.")
+    if not scored.is_empty():
+        worst = scored.row(0, named=True)
+        out.say("A score runs from 0 to 1. It is an estimate and no verdict, so watch an episode before you drop it.")
+        out.say(f"\nWatch one:       egodata view {worst['episode']}")
+        out.say(f"Leave it out:    egodata drop {worst['episode']} --why TEXT")
+        out.say(f"Keep the best:   egodata release build {shlex.quote(worst['program'])} VERSION --keep 0.7")

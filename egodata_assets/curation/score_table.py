@@ -1,0 +1,176 @@
+"""Each program's scores as a table, stored beside the catalog under a digest of all that they depend on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import polars as pl
+
+from egodata_assets import catalog
+from egodata_assets.capture import ledger, rights
+from egodata_assets.capture.ingest import custody
+from egodata_assets.core.errors import BadDataError, StorageError
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Program, Programs
+from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.core.records.rights import Right, Rights
+from egodata_assets.core.records.state import Episode
+from egodata_assets.core.runtime import without_collecting_garbage
+from egodata_assets.curation import demonstration_loading
+from egodata_assets.curation.demonstration_loading import PartialRecord, load_demonstrations, read_each
+from egodata_assets.curation.demonstrations import Demonstration
+from egodata_assets.curation.scoring import scores
+from egodata_assets.pipeline import staleness
+
+FOLDER = f"{catalog.SNAPSHOTS}/scores"
+DROPPED, REJECTED, WITHDRAWN, NOT_MEASURED = "dropped", "rejected", "withdrawn", "not_measured"
+# Why an episode has no score, by its code.
+UNSCORED = {
+    DROPPED: "It was dropped",
+    REJECTED: "A reviewer rejected it",
+    WITHDRAWN: "A right to it was withdrawn or has expired",
+    NOT_MEASURED: "It has no state or action to measure, or too few episodes to be compared with",
+}
+_REASON = pl.Struct({"measure": pl.String(), "value": pl.Float64(), "at_s": pl.Float64(), "message": pl.String()})
+SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(("id", "episode", "program", "task"), pl.String()),  # `id` is the capture's, as in the catalog
+        "score": pl.Float64(),
+        "unscored": pl.String(),
+        "peers": pl.Int64(),
+        "reasons": pl.List(_REASON),
+        "measures": pl.Struct(dict.fromkeys(scores.MEASURES, pl.Float64())),
+    }
+)
+CATALOG_COLUMNS = ("id", "state", "program", "judged_at", "episodes", "rights_until")
+
+
+class _Rights(PartialRecord):
+    lapsed: Rights = ()
+    withdrawn: Rights = ()
+
+
+class _State(PartialRecord):
+    id: str
+    program: str
+    device: dict[str, str]
+    embodiment: str | None = None
+    eligibility: _Rights
+    episodes: tuple[Episode, ...]
+    records: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ProgramScores:
+    """The scores of one program's episodes. Episodes of different programs are never compared."""
+
+    lake: Lake
+    name: str
+    program: Program | None  # None if its file is gone or broken
+    captures: pl.DataFrame  # its rows of the catalog that have episodes
+
+    @property
+    def episodes(self) -> int:
+        """Return how many episodes the program has."""
+        return int(self.captures["episodes"].sum())
+
+    @cached_property
+    def key(self) -> str:
+        """Return the table's key in the lake. It changes with any capture's verdict, and with the method."""
+        states = self.captures.select("id", "state", pl.col("judged_at").dt.epoch()).sort("id").rows()
+        digest = digest_of(scores.VERSION, demonstration_loading.VERSION, self._needed, self._newly_barred, states)
+        return f"{FOLDER}/{self.name}/{digest[:32]}.parquet"
+
+    def stored(self) -> pl.DataFrame | None:
+        """Return the stored table, or None if there is none for the captures as they are now."""
+        return catalog.read_table(self.lake, self.key, SCHEMA, tuple(SCHEMA))
+
+    def table(self, *, store: bool) -> pl.DataFrame:
+        """Return the current table, worst first. If it has to be computed, `store` keeps it for the next time."""
+        if (table := self.stored()) is not None:
+            return table
+        key, table = self.key, self._compute()
+        if store:
+            with suppress(StorageError, OSError):  # someone who may only read still gets the scores
+                catalog.write_table(self.lake, key, table)
+        return table
+
+    @cached_property
+    def _needed(self) -> Rights:
+        return tuple(sorted({Right.RETAIN, *(self.program.rights_for() if self.program else (Right.RECORD,))}))
+
+    @cached_property
+    def _newly_barred(self) -> list[str]:
+        """Return the captures that have lost a right since their verdict."""
+        changed = [*staleness.expired(self.captures), *self.lake.markers("pending")]
+        days = self.program and self.program.retention_days
+        return [
+            capture
+            for capture in sorted(self.captures.filter(pl.col("id").is_in(changed))["id"])
+            for now in [rights.eligibility(self.lake, capture, custody.load(self.lake, capture).manifest, (), days)]
+            if {*now.lapsed, *now.withdrawn} & {*self._needed}
+        ]
+
+    @without_collecting_garbage()
+    def _compute(self) -> pl.DataFrame:
+        loaded = read_each(self.lake, self._load, self.captures.select("id", "state").rows())
+        demonstrations = [demonstration for usable, _ in loaded for demonstration in usable]
+        tasks = {demonstration.id: demonstration.task for demonstration in demonstrations}
+        rows: list[dict[str, object]] = [
+            {
+                "id": score.capture,
+                "episode": score.episode,
+                "task": tasks[score.episode],
+                "score": score.score,
+                "unscored": NOT_MEASURED if score.score is None else None,
+                "peers": score.peers,
+                "reasons": list(map(asdict, score.reasons)),
+                "measures": score.measures,
+            }
+            for score in (scores.score_demonstrations(demonstrations) if demonstrations else ())
+        ]
+        rows += [row for _, unscored in loaded for row in unscored]
+        return worst_first(pl.DataFrame(rows, SCHEMA).with_columns(program=pl.lit(self.name)))
+
+    def _load(self, row: tuple[str, int]) -> tuple[list[Demonstration], list[dict[str, object]]]:
+        """Return a capture's demonstrations, and a row for each episode that must not shape the others' scores."""
+        state = self.lake.require(self.lake.numbered(ledger.states(row[0]), row[1]), _State)
+        lost = {*state.eligibility.lapsed, *state.eligibility.withdrawn}
+        is_barred = bool(lost & {*self._needed}) or state.id in self._newly_barred
+        codes = {episode.id: WITHDRAWN if is_barred else _set_aside(episode) for episode in state.episodes}
+        unscored: list[dict[str, object]] = [
+            {"id": state.id, "episode": episode.id, "task": episode.task, "unscored": code, "peers": 0, "reasons": []}
+            | {"measures": dict.fromkeys(scores.MEASURES)}
+            for episode in state.episodes
+            if (code := codes[episode.id])
+        ]
+        usable = [episode for episode in state.episodes if not codes[episode.id]]
+        return load_demonstrations(self.lake, state, usable), unscored
+
+
+def _set_aside(episode: Episode) -> str | None:
+    return REJECTED if episode.review.verdict is Verdict.REJECTED else None
+
+
+def by_program(lake: Lake, programs: Programs, rows: pl.DataFrame | None = None) -> Iterator[ProgramScores]:
+    """Yield the scores of each program that has episodes. `rows` is the catalog, if it was read already."""
+    rows = catalog.read(lake, CATALOG_COLUMNS) if rows is None else rows.select(CATALOG_COLUMNS)
+    with_episodes = rows.filter(pl.col("episodes") > 0).sort("program")
+    for (name,), captures in with_episodes.group_by("program", maintain_order=True):
+        program = None
+        with suppress(BadDataError):  # `status` reports broken programs
+            program = programs.find(name)
+        yield ProgramScores(lake, name, program, captures)
+
+
+def worst_first(*tables: pl.DataFrame) -> pl.DataFrame:
+    """Return tables of scores as one, worst first, with the episodes that have no score last."""
+    return pl.concat([SCHEMA.to_frame(), *tables]).sort("score", "id", "episode", nulls_last=True)
+
+
+def entries(table: pl.DataFrame) -> Sequence[dict[str, object]]:
+    """Return a table's rows as `score --json` prints them."""
+    first = ("episode", "capture", "score", "reasons")
+    return table.rename({"id": "capture"}).select(*first, pl.exclude(first)).to_dicts()

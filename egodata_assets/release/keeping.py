@@ -1,0 +1,100 @@
+"""Keeps the best share of each task in train. Held-out episodes are neither filtered nor looked at."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from egodata_assets.core.errors import UsageError, counted
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Program
+from egodata_assets.core.programs.curation import as_share
+from egodata_assets.core.records.release import Curation, Excluded, Plan, Purpose, ScoreReason, Split
+from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.curation.demonstration_loading import load_demonstrations, read_each
+from egodata_assets.curation.demonstrations import Demonstration
+from egodata_assets.curation.scoring import scores
+from egodata_assets.release.pinning import SplitsAndGroups
+
+LOW_SCORE = "low_score"
+
+
+def parse_keep(written: str | float | None) -> float | None:
+    """Return the share that was asked for, such as `0.7` or `70%`, as a number. Raise UsageError if it is not one."""
+    try:
+        return None if written is None else as_share(written)
+    except ValueError as error:
+        raise UsageError(f"The share to keep {error}") from None
+
+
+def share_to_keep(keep: float | None, program: Program, purpose: Purpose) -> float | None:
+    """Return the share in force, or None for all. The program's is for its main set, as the others want failures."""
+    share = keep or (program.curation.keep if purpose is Purpose.MAIN else None)
+    return None if share == 1 else share
+
+
+def keep_best(
+    lake: Lake, states: Sequence[CaptureState], episode_splits: SplitsAndGroups, share: float
+) -> tuple[Curation, list[Excluded]]:
+    """Score the train episodes among themselves, and return a summary and those that are left out."""
+    train = {name for name, (split, _) in episode_splits.items() if split is Split.TRAIN}
+
+    def load(state: CaptureState) -> list[Demonstration]:
+        return load_demonstrations(lake, state, [episode for episode in state.episodes if episode.id in train])
+
+    demonstrations = [demonstration for loaded in read_each(lake, load, states) for demonstration in loaded]
+    ranked = scores.score_demonstrations(demonstrations) if demonstrations else []
+    below = train - scores.best_share(demonstrations, ranked, share) if demonstrations else set()
+    vouched = below & {episode.id for state in states for episode in state.episodes if _is_vouched_for(episode)}
+    excluded = [_exclusion(score, share) for score in ranked if score.episode in below and score.episode not in vouched]
+    summary = Curation(
+        keep=share,
+        version=scores.VERSION,
+        episodes=len(train),
+        left_out=len(excluded),
+        kept_by_people=len(vouched),
+        unscored=sum(score.score is None and score.episode not in below for score in ranked),
+    )
+    return summary, excluded
+
+
+def scored_out(plan: Plan) -> list[Excluded]:
+    """Return the episodes that a plan left out by their score, worst first."""
+    exclusions = (exclusion for exclusion in plan.excluded if exclusion.code == LOW_SCORE)
+    return sorted(exclusions, key=lambda exclusion: exclusion.score or 0)
+
+
+def summary_of(curation: Curation) -> str:
+    """Return what the share came to, in sentences."""
+    vouched = f" It also keeps {counted(curation.kept_by_people, 'episode')} that a person approved or restored."
+    return (
+        f"Train keeps the best {curation.keep * 100:g}% of each task by score, which leaves out {curation.left_out:,} "
+        f"of {counted(curation.episodes, 'episode')}.{vouched * bool(curation.kept_by_people)} "
+        "Validation and test are not filtered."
+    )
+
+
+def curation_notes(curation: Curation | None) -> list[str]:
+    """Return a warning if some train episodes could not be ranked."""
+    if not curation or not curation.unscored:
+        return []
+    return [
+        f"{curation.unscored} of {curation.episodes} train episodes could not be scored, and were kept: they have no "
+        "state or action to measure, or too few episodes to be compared with."
+    ]
+
+
+def _is_vouched_for(episode: Episode) -> bool:
+    return episode.review.verdict is Verdict.APPROVED
+
+
+def _exclusion(score: scores.Score, share: float) -> Excluded:
+    scored = "it" if score.score is None else f"with a score of {score.score:.2f}, it"
+    reasons = "".join(f" {reason.message}" for reason in score.reasons)
+    return Excluded(
+        capture=score.capture,
+        episode=score.episode,
+        code=LOW_SCORE,
+        reason=f"episode {score.episode}: {scored} is outside the {share * 100:g}% kept of its task.{reasons}",
+        score=score.score,
+        reasons=tuple(ScoreReason(**asdict(reason)) for reason in score.reasons),
+    )
