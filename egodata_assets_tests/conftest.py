@@ -38,6 +38,7 @@ MODEL_VARIABLES = {
     "EGODATA_FACE_MODEL": models.FACES,
     "EGODATA_OBJECT_MODEL": models.OBJECTS,
     "EGODATA_SPEECH_MODEL": models.SPEECH,
+    "EGODATA_IMAGE_TEXT_MODEL": models.IMAGE_TEXT,
 }
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

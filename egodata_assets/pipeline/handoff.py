@@ -41,11 +41,8 @@ def cleared_for_labelling(
 
     Annotators who are not `in_house` also need the right `vendor_access`.
     """
-    state = _redacted_state(lake, capture, backlog)
-    _require_rights(lake, programs, state, [*_RIGHTS_TO_LABEL, *([] if in_house else [Right.VENDOR_ACCESS])])
-    if state.privacy.blockers:
-        raise RefusedError("; ".join(state.privacy.blockers))
-    return state
+    needed = [Right.ANNOTATE, *([] if in_house else [Right.VENDOR_ACCESS])]
+    return cleared_for_models(lake, programs, backlog, capture, needed)
 
 
 def open_to_labels(
@@ -67,6 +64,20 @@ def cleared_for_viewing(lake: Lake, capture: str, backlog: Backlog) -> CaptureSt
     state = _redacted_state(lake, capture, backlog)
     if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
         raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
+    return state
+
+
+def cleared_for_models(
+    lake: Lake, programs: Programs, backlog: Backlog, capture: str, needed: Sequence[Right] = ()
+) -> CaptureState:
+    """Return a capture's state if a model may see its clips, or raise RefusedError.
+
+    Its privacy must be settled, and it needs the rights to `record` and `retain` besides those that are `needed`.
+    """
+    state = _redacted_state(lake, capture, backlog)
+    _require_rights(lake, programs, state, [Right.RECORD, Right.RETAIN, *needed])
+    if state.privacy.blockers:
+        raise RefusedError("; ".join(state.privacy.blockers))
     return state
 
 

@@ -184,6 +184,21 @@ HAND_LANDMARKS = ModelSpec(
         5_478_917,
     ),
 )
+SIGLIP = ModelSpec(
+    "siglip",
+    "Google",
+    "Apache-2.0",
+    HubFiles(
+        "google/siglip-base-patch16-224",
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        "model.safetensors",
+        "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        ("config.json", "tokenizer.json"),
+        "EGODATA_IMAGE_TEXT_MODEL",
+    ),
+    extra="language",
+    module="transformers",
+)
 
 
 @cache
@@ -192,7 +207,7 @@ def registered_models() -> tuple[ModelSpec, ...]:
     declared = (
         spec for analyzer in load_plugins("egodata.analyzers", type) for spec in getattr(analyzer, "models", ())
     )
-    specs = tuple(dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, PALMS, HAND_LANDMARKS, *declared)))
+    specs = tuple(dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, PALMS, HAND_LANDMARKS, SIGLIP, *declared)))
     names = [name for spec in specs for name in {spec.name, *spec.kinds}]
     if duplicates := [name for name in names if names.count(name) > 1]:
         raise EgodataError(f"Two models are named `{duplicates[0]}`. Rename the plug-in's, or uninstall its package.")
