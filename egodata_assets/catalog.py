@@ -14,9 +14,11 @@ import polars as pl
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.fingerprints import FINGERPRINTS
+from egodata_assets.capture.ingest import datasets
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
 from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import FAILURE_ONSET
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.rights import Right
@@ -81,6 +83,7 @@ SCHEMA = pl.Schema(
         "public_id": pl.String(),
         "files": pl.List(pl.String()),  # normalised video names, by which label files refer to a capture
         "duration_ns": pl.Int64(),
+        "dataset_location": pl.String(),
         "keys": pl.String(),  # the manifest's plain keys, as JSON
     }
 )
@@ -89,8 +92,12 @@ _STATES_PER_BATCH = 2000  # bounds memory
 
 
 def plain_keys(state: CaptureState) -> dict[str, str]:
-    """Return the keys that `--where` can match: the manifest's, the id and the program."""
-    return state.manifest.plain() | {"id": state.id, "program": state.program}
+    """Return the keys that `--where` can match: the manifest's, the source dataset, the id and the program."""
+    return (
+        datasets.default_keys(state.dataset_location)
+        | state.manifest.plain()
+        | {"id": state.id, "program": state.program}
+    )
 
 
 def normalised_video_name(path: str) -> str:
@@ -173,7 +180,16 @@ def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str], col
 
 def _rows(lake: Lake, captures: Iterable[str]) -> pl.DataFrame:
     states = (ledger.current_state(lake, capture) for capture in captures)
-    return pl.DataFrame([_row(number, state) for number, state in states if state], schema=SCHEMA)
+    return pl.DataFrame([_row(number, _with_dataset(lake, state)) for number, state in states if state], schema=SCHEMA)
+
+
+def _with_dataset(lake: Lake, state: CaptureState) -> CaptureState:
+    """Fill in the source dataset of a state that was written before states had one. Format 1 has no `uses`."""
+    if state.dataset_location or (state.uses and not state.is_imported):
+        return state
+    revision = lake.read(lake.numbered(ledger.revisions(state.id), state.revision), Revision)
+    location = revision and datasets.location_of(revision.source, revision.part, revision.files)
+    return state.model_copy(update={"dataset_location": location})
 
 
 def _row(number: int, state: CaptureState) -> dict[str, object]:
@@ -232,6 +248,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "public_id": state.public_id,
         "files": sorted({normalised_video_name(stream.file) for stream in state.streams if stream.width}),
         "duration_ns": state.duration_ns,
+        "dataset_location": state.dataset_location,
         "keys": json.dumps(plain_keys(state)),
     }
 

@@ -17,7 +17,7 @@ from egodata_assets.core.records.manifest import Manifest
 from egodata_assets.core.records.rights import Eligibility, Grant, Right, RightsDecision, Tie, TieKind
 from egodata_assets.core.records.state import CaptureState
 
-VERSION = 2
+VERSION = 3
 _RETENTION, _FORMER = "retention", " (former)"
 _UNCLEAR = (
     "rights were withdrawn under a name that this capture had before, or that is spelt much like its own. "

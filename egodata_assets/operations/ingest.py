@@ -18,13 +18,12 @@ from egodata_assets.core.records.rights import parse_rights
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.labels.importing import Imported
 from egodata_assets.maintenance.erasure import retention
+from egodata_assets.operations.dataset_names import Upload, with_distinct_names
 from egodata_assets.operations.processing import Process, Reporter, pending_among, stale_among
 from egodata_assets.operations.sheets import remember_columns, report_faults
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
-
-type Upload = tuple[Arrival, Overrides]  # a recording's files, and the values to lay over its manifest
 
 
 def overrides_for(values: Mapping[str, str], allow: Sequence[str] = ()) -> Overrides:
@@ -84,7 +83,8 @@ class Ingestion:
                 f"An id names one capture, and these sources hold {len(arrivals)}. Ingest them one by one."
             )
         rows = self._match_rows(metadata, arrivals, overrides) if metadata else {}
-        return [(arrival, rows.get(source, Overrides()) | overrides) for source, arrival in arrivals.items()]
+        uploads = [(arrival, rows.get(source, Overrides()) | overrides) for source, arrival in arrivals.items()]
+        return with_distinct_names(self.lake, uploads)
 
     def copy(self, uploads: Sequence[Upload]) -> list[Received]:
         """Copy the uploads into the raw tier."""

@@ -9,7 +9,8 @@ from egodata_assets.capture.ingest import pilot
 from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.operations.ingest import Ingestion, Upload
+from egodata_assets.operations.dataset_names import Upload
+from egodata_assets.operations.ingest import Ingestion
 from egodata_assets.operations.processing import Process, stale_among
 from egodata_assets.operations.releases import Build, BuildOptions
 from egodata_assets.pipeline.run import user_programs

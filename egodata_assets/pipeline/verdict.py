@@ -66,6 +66,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
         clocks=clock_maps(aligned.timeline, checks) if aligned else (),
         device=take.device,
         is_imported=is_imported,
+        dataset_location=upload.dataset_location,
         embodiment=upload.manifest.plain().get("embodiment") or _embodiment(capture, own_program or capture.program),
         duration_ns=take.lead.timing.duration_ns if take.lead else None,
         footage=take.footage,

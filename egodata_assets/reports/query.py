@@ -16,7 +16,7 @@ from egodata_assets.reports.analyzer_tables import analyzer_table
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.funnel_stages import Stage
 
-_DEFAULT_KEYS = ("task", "contributor", "session", "environment", "device", "protocol_version")
+_DEFAULT_KEYS = ("task", "contributor", "session", "environment", "device", "protocol_version", "dataset")
 _VERDICT_COLUMNS = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
 _DETAIL_COLUMNS = ("episodes", "labels", "holding", "repairs", "unverified", "public_id", "arrived_at", "judged_at")
 _FILE_READERS = ("read_csv", "read_ipc", "read_json", "read_parquet")  # the table functions of polars
@@ -54,7 +54,7 @@ def _episodes(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode that passed the automated checks, with the last stage of the funnel that it reached."""
     rows = funnel.backlog.table.filter(pl.col("episodes") > 0).select("program", "episode_rows", capture="id")
     stages = _funnel(funnel).select("capture", "stage", id="episode")
-    keys = _captures(funnel).select("contributor", "session", "environment", "device", capture="id")
+    keys = _captures(funnel).select("contributor", "session", "environment", "device", "dataset", capture="id")
     return (
         rows.explode("episode_rows", empty_as_null=False)
         .unnest("episode_rows")

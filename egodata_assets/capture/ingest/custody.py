@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import consent
+from egodata_assets.capture.ingest import consent, datasets
 from egodata_assets.capture.ingest.manifests import ResolvedManifest, parse_manifests
 from egodata_assets.capture.ingest.overlay import Change, Overlay, Upload
 from egodata_assets.core.documents import MAX_DOCUMENT_BYTES
@@ -50,6 +50,16 @@ class Custody:
     def default_program(self) -> str:
         """Return the program to use if the manifest names none."""
         return default_program(self.revision.files, self.revision.manifests, self.stated, self.revision.part)
+
+    @property
+    def dataset_location(self) -> str | None:
+        """Return the address of the robot dataset that it is an episode of, or None."""
+        return datasets.location_of(self.revision.source, self.revision.part, self.revision.files)
+
+    @property
+    def plain_keys(self) -> dict[str, str]:
+        """Return the manifest's plain keys, with `dataset` for an episode of one."""
+        return datasets.default_keys(self.dataset_location) | self.manifest.plain()
 
     @property
     def identity(self) -> str:

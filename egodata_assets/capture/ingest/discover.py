@@ -6,9 +6,10 @@ import tempfile
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
+from egodata_assets.capture.ingest import datasets as source_datasets
 from egodata_assets.capture.ingest.archives import ZipSource, is_archive
 from egodata_assets.core import settings
 from egodata_assets.core.documents import encoding_of, parse
@@ -43,6 +44,12 @@ class Arrival:
     manifests: tuple[str, ...] = ()
     outside_links: tuple[str, ...] = ()
     part: DatasetPart | None = None
+    license: str | None = None  # that its dataset states
+
+    @property
+    def dataset_location(self) -> str | None:
+        """Return the address of the robot dataset that it is an episode of, or None."""
+        return source_datasets.location_of(self.source, self.part, self.files)
 
     @property
     def suffix(self) -> str:
@@ -216,9 +223,11 @@ def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> 
         else:
             members.setdefault(owner, {})[as_text(entry.key.removeprefix(f"{owner}/"))] = entry
     discovery = Discovery()
+    license_in = cache(partial(_license_in, store, {key: entry for key, entry in loose.items() if not reader_for(key)}))
     for recording in recordings_in(list(loose)):
         files = {as_text(path.removeprefix(f"{_folder(recording.path)}/")): loose.pop(path) for path in recording.paths}
-        discovery.arrivals.append(Arrival(store, recording.path, files))
+        stated = license_in(_folder(recording.path)) if source_datasets.dataset_reader(None, files) else None
+        discovery.arrivals.append(Arrival(store, recording.path, files, license=stated))
     for folder, paths in mps_takes_in(list(loose)).items():
         files = {as_text(path.removeprefix(f"{folder}/")): loose.pop(path) for path in paths}
         _add_dataset(Arrival(store, folder, files), mps_folder.READER, discovery)
@@ -246,6 +255,12 @@ def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> 
     discovery.passed_over.extend(as_text(store.url(key)) for key in loose)
     discovery.arrivals.sort(key=lambda arrival: arrival.key)
     return discovery
+
+
+def _license_in(store: Source, entries: Mapping[str, Entry], folder: str) -> str | None:
+    """Return the licence that a folder states for the HDF5 or Zarr files in it."""
+    beside = {key.rpartition("/")[2]: entry for key, entry in entries.items() if _folder(key) == folder}
+    return source_datasets.stated_license(beside, lambda name: _text_of(store, beside[name]))
 
 
 def _is_mps_alone(arrival: Arrival) -> bool:
@@ -304,6 +319,8 @@ def _add_dataset(whole: Arrival, reader: Reader, discovery: Discovery) -> None:
         discovery.remarks.append(
             f"{whole.source}: passed over, as they are part of no episode: {some_of(samples, 10)}."
         )
+    stated = source_datasets.stated_license(files, lambda name: _text_of(whole.store, files[name]))
+    whole = replace(whole, license=stated or whole.license)
     for part in dataset.parts:
         part_files = {
             name: files[name] for name in (*part.recordings, *part.descriptions, *whole.manifests) if name in files

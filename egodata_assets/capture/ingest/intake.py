@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import consent, custody
+from egodata_assets.capture.ingest import consent, custody, datasets
 from egodata_assets.capture.ingest.amend import Overrides, restrict
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.manifests import ResolvedManifest, parse_manifests, read_manifests
@@ -50,6 +50,8 @@ def receive(
     why = "Given at ingest."
     manifests = custody.manifest_bytes(lake, files, arrival.manifests)
     stated = read_manifests(manifests, [overrides.as_amendment("ingest", by, why)])
+    if arrival.license and datasets.LICENSE not in stated.manifest.extra:
+        overrides = Overrides({datasets.LICENSE: arrival.license}) | overrides
     identity = custody.identity_of(files, arrival.manifests, stated, arrival.part)
     lake.refuse_if_erased(identity, "it")
     capture = stated.manifest.id or f"{slug(arrival.name)}-{identity[:8]}"

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.custody import Custody, files_at, manifest_bytes, recordings_among
+from egodata_assets.capture.ingest.datasets import default_keys
 from egodata_assets.capture.streams.files import ReadFile, SourceFile, read_chapters, read_file
 from egodata_assets.capture.streams.take import MAIN_NAMES, Signal, Take
 from egodata_assets.core.lake import Lake
@@ -52,7 +53,7 @@ def read_take(lake: Lake, custody: Custody, program: Program, before_reading: Be
     """
     manifest, arrived = custody.manifest, custody.revision.files
     tick_hz = manifest.engine.tick_hz if manifest.engine else None
-    take, sources = Take(manifest, program), sources_of(custody)
+    take, sources = Take(manifest, program, default_keys=default_keys(custody.dataset_location)), sources_of(custody)
     for name, source in sources.items():
         reader = _reader_of(name, source, custody)
         if reader is None:

@@ -185,6 +185,7 @@ class Take:
     calibrations: dict[str, bytes] = field(default_factory=dict)  # the files that the manifest names
     lookup: Signal | None = None  # a game's table from frames to ticks
     earlier_states: Callable[[], Iterable[CaptureState]] = tuple  # latest first, for keeping episode ids stable
+    default_keys: Mapping[str, str] = field(default_factory=dict)  # that hold where the manifest does not state them
 
     @cached_property
     def cameras(self) -> dict[str, Signal]:
@@ -257,7 +258,8 @@ class Take:
 
     def _choice(self, key: str, mapping: FeatureMap) -> FeatureMap | None:
         """Pick the first alternative whose stream and fields are present, or else the first whose stream is."""
-        applicable = [choice for choice in mapping.choices if fits(self.manifest.plain(), choice.where)]
+        keys = {**self.default_keys, **self.manifest.plain()}
+        applicable = [choice for choice in mapping.choices if fits(keys, choice.where)]
         present = [
             (choice, signal) for choice in applicable if (signal := self.named(choice.stream)) and signal.stream.samples
         ]

@@ -118,6 +118,7 @@ class CaptureState(Record):
     clocks: tuple[ClockMap, ...]
     device: dict[str, str]
     is_imported: bool = False  # it is an episode of a robot dataset
+    dataset_location: str | None = None  # from which that dataset was ingested
     embodiment: str | None = None
     duration_ns: int | None
     footage: str | None  # a digest of the main camera's file and the capture's place in it
