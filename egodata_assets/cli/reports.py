@@ -13,6 +13,7 @@ from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
+from egodata_assets.curation.rig_lags import CaptureLags, RigLag, pool_lags
 from egodata_assets.labels.listing import label_rows
 from egodata_assets.release.recall import Affected
 
@@ -42,6 +43,7 @@ def not_yet_judged(capture: str, program: str | None) -> Report:
         "privacy_reason": None,
         "annotation": str(Verdict.UNVERIFIED),
         "stale": True,
+        "video_lags": [],
         **{name: [] for name in ("checks", "streams", "unread", "unexported", "clocks", "episodes", "labels")},
     }
 
@@ -66,6 +68,7 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
         **state.model_dump(mode="json", include=copied_fields),
         "eligible": not state.blockers,
         "blockers": list(state.blockers),
+        "video_lags": [lag.model_dump(mode="json", exclude={"step_s", "packed_scores"}) for lag in state.video_lags],
         "public_id": state.public_id,
         "privacy": str(state.privacy.status),
         "privacy_reason": state.privacy.reason,
@@ -115,7 +118,14 @@ def print_unread(report: Report, out: Output, *, with_descriptions: bool = True)
 
 def capture_reports(lake: Lake, ids: Iterable[str], broken: Sequence[str] = ()) -> list[Report]:
     """Return a report for each capture. One in `broken`, whose run failed, has no verdict on its latest upload."""
-    states = {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
+    return _reports(lake, _current_states(lake, ids, broken))
+
+
+def _current_states(lake: Lake, ids: Iterable[str], broken: Sequence[str]) -> dict[str, CaptureState | None]:
+    return {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
+
+
+def _reports(lake: Lake, states: Mapping[str, CaptureState | None]) -> list[Report]:
     return [
         capture_report(lake, state) if state else not_yet_judged(capture, None) for capture, state in states.items()
     ]
@@ -125,11 +135,22 @@ def report_captures(
     lake: Lake, ids: Iterable[str], out: Output, broken: Sequence[str] = (), more: Mapping[str, Report] | None = None
 ) -> None:
     """Print captures as a table, or as JSON with the extra keys that `more` has for each."""
-    reports = capture_reports(lake, ids, broken)
+    states = _current_states(lake, ids, broken)
+    reports = _reports(lake, states)
     if out.as_json:
         out.json([report | (more or {}).get(report["id"], {}) for report in reports])
     else:
         print_captures([report | {"episode_count": len(report["episodes"])} for report in reports], out)
+    print_rig_lags(pool_lags(CaptureLags.of(state) for state in states.values() if state), out)
+
+
+def print_rig_lags(rigs: Sequence[RigLag], out: Output) -> None:
+    """Say how late the video of each rig is, and warn of a lag that a release would be refused for."""
+    for rig in rigs:
+        if rig.passed is False:
+            out.warn(f"{rig.explanation} Until then, no release is built with them.")
+        elif rig.lag.lag_s is not None and not out.as_json:
+            out.say(rig.explanation)
 
 
 def print_captures(reports: Sequence[Mapping[str, Any]], out: Output, counts: Counter[str] | None = None) -> None:

@@ -22,6 +22,7 @@ _BY_GATE = {
     "monotonic_time": "Correct the dataset's timestamps and ingest it again, or leave it out.",
     "clean_stop": "Use `egodata amend {id}` to list only the finished `episodes`.",
 }
+_NEED_NO_DEVICE = ("robot_video_lag", "camera_lag")  # whatever their cameras and captures are called
 # Matches other advice, including a plug-in's, that needs the recording device.
 _NEEDS_THE_DEVICE = re.compile(
     r"\b(re-?record|record(er|ers|ing)?|re-?capture|re-?take|re-?shoot|lens|cable|clap|mount|device's|the sensor"
@@ -41,6 +42,8 @@ def is_imported(custody: Custody, take: Take) -> bool:
 def with_dataset_advice(check: Check, capture: str) -> Check:
     """Replace advice that needs the robot or the camera with what can be done with the dataset as it is."""
     if not check.advice or check.family in (Family.CUSTODY, Family.PRIVACY, Family.ANNOTATION):
+        return check
+    if check.name in _NEED_NO_DEVICE:
         return check
     if check.name in _BY_GATE:
         advice = _BY_GATE[check.name]

@@ -18,6 +18,7 @@ from egodata_assets.gates import (
     sensors,
     timing,
     topics,
+    video_lag,
 )
 from egodata_assets.gates.subjects import AlignedTake
 
@@ -30,7 +31,20 @@ def plugin_gates() -> list[Gates[AlignedTake]]:
 
 def timeline_gates() -> list[Gates[AlignedTake]]:
     """Return the gates that judge the whole take on its master clock. Those of plug-ins come last."""
-    modules = (picture, sensors, topics, expectations, clocks, arrival_times, game_lag, timing, geometry, game, replay)
+    modules = (
+        picture,
+        sensors,
+        topics,
+        expectations,
+        clocks,
+        arrival_times,
+        game_lag,
+        video_lag,
+        timing,
+        geometry,
+        game,
+        replay,
+    )
     return [*(module.GATES for module in modules), *plugin_gates()]
 
 

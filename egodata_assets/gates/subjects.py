@@ -10,6 +10,7 @@ from egodata_assets.capture.pictures.freezes import Footage
 from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
+from egodata_assets.capture.timeline.sync.video_lag import MeasuredLag, measure_video_lags
 from egodata_assets.core.lake import Derived
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.spec import StreamRequest
@@ -62,6 +63,11 @@ class AlignedTake:
         cameras = (self.timeline.streams.get(c.name) for c in take.exported_cameras.values() if take.has_lens(c))
         measured = (camera for camera in cameras if camera and "change" in camera.signal.numeric_columns)
         return {camera.signal.name: Footage.of(self.timeline, camera) for camera in measured}
+
+    @cached_property
+    def video_lags(self) -> list[MeasuredLag]:
+        """Return how late each exported camera is against the joints, and against the main camera."""
+        return measure_video_lags(self.timeline)
 
     def picture_faults(self, camera: AlignedStream) -> PictureFaults:
         """Return the cause of each of a camera's faulty frames."""

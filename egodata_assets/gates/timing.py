@@ -29,7 +29,9 @@ def longest_gap(aligned: AlignedTake) -> Iterator[Finding]:
         stream = aligned.timeline.streams.get(signal.name)
         if not camera or not stream or signal.name in (ACTIONS, *SPARSE_LOGS):
             continue
-        first, last = camera.times_ns[0], camera.times_ns[-1]
+        start_ns, end_ns = aligned.timeline.margins_ns
+        first = camera.times_ns[0] + start_ns
+        last = max(camera.times_ns[-1] - end_ns, first)
         times = np.unique(np.concatenate([[first, last], np.clip(stream.times_ns, first, last)]))
         intervals, period = np.diff(times), stream.timing.period_ns
         if not len(intervals):

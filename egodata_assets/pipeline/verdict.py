@@ -64,6 +64,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
         unread=tuple(take.unread),
         unexported=tuple(unexported(take, view) if view and not view.faults else ()),
         clocks=clock_maps(aligned.timeline, checks) if aligned else (),
+        video_lags=tuple(lag.whole for lag in aligned.video_lags) if aligned else (),
         device=take.device,
         is_imported=is_imported,
         dataset_location=upload.dataset_location,

@@ -32,6 +32,7 @@ from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.free_text import scrub_capture
 from egodata_assets.release.identifying_names import identifying_name_notes, name_exclusion_reason
 from egodata_assets.release.labels import LabelSummary
+from egodata_assets.release.lags import lag_notes
 from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
 from egodata_assets.release.pinning import SplitsAndGroups, pin_capture
 from egodata_assets.release.pseudonyms import Pseudonyms
@@ -79,6 +80,7 @@ def make_plan(
     states, locations, excluded = _eligible_captures(lake, programs, program, where, needed, purpose, among, waivers)
     refuse_mixed_architectures(program, states)
     common_layout(program, states)  # report incompatible layouts before any error about splits
+    measured_lags = lag_notes(states)
     split_result = splitting.split(lake, program, states, splitting.inherited_programs(programs, program))
     excluded, episode_splits = excluded + split_result.excluded, split_result.episode_splits
     curation = None
@@ -157,6 +159,7 @@ def make_plan(
             ),
             *identifying_name_notes(states, views, "parquet" in formats),
             *labelled.notes,
+            *measured_lags,
             *keeping.curation_notes(curation),
         ),
         omissions=omissions.omissions_of(states, formats),

@@ -20,4 +20,5 @@ def episode_bounds(capture: Capture, annotated: AnnotationBuilder) -> cutting.Cu
     take, grid, labels = annotated.timeline.take, annotated.view.result.grid, annotated.result.labels
     usable = labels if annotated.may_annotate else cutting.strip_text(labels)
     attempts = bounds.with_labels(bounds.stated_attempts(annotated.timeline, grid), usable)
+    attempts = bounds.within_margins(attempts, annotated.timeline, grid)
     return cutting.cut(custody.public_id(capture.lake, capture.custody, take.device), take, grid, attempts, usable)

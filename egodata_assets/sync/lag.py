@@ -1,8 +1,8 @@
 """Measures how late a camera's video is against a robot's joints, or against another camera.
 
 The picture's motion in a few regions is close to a linear function of the joints' signed speeds. So at the true lag,
-separate seconds of a take agree on that function, and at any other they do not. The score of a lag is that agreement.
-No second is compared with itself, so unrelated signals score zero on average, and one shared jolt proves nothing.
+separate moments of a take agree on that function, and at any other they do not. The score of a lag is that agreement.
+No moment is compared with itself, so one jolt that both share proves nothing.
 """
 
 import math
@@ -23,11 +23,12 @@ type Samples = NDArray[np.float32]  # a row for each moment
 REACH_S = 3.0  # the greatest lag that is looked for
 _MAX_RATE_HZ, _MIN_SAMPLES, _MAX_CHANNELS = 40, 16, 24
 _REGIONS_ACROSS, _FLOW_RIDGE, _FLOW_BATCH = 2, 0.05, 2048
-_SMOOTH_S, _TREND_S, _LOUDNESS_S, _RIDGE = 0.04, 0.2, 0.4, 0.2
+_SMOOTH_S, _TREND_S, _LOUDNESS_S, _RIDGE = 0.04, 0.25, 0.4, 0.1
 _BLOCK_S, _MIN_BLOCK_SAMPLES = 0.5, 3
 _PIECE_S, _WINDOW_S = 20, 6  # one function is fitted to a piece, and a window places a lag in time
 _PEAK_S = 0.3  # the half width of a peak
-_MIN_HEIGHT, _MIN_WINDOW_HEIGHT, _MAX_RIVAL = 3.0, 3.0, 1.0  # in multiples of the noise, and as a share of the peak
+_MIN_HEIGHT, _MIN_WINDOW_HEIGHT, _MAX_RIVAL = 5.5, 6.5, 0.6  # in multiples of the noise, and as a share of the peak
+_BRIEF_S = 8  # a briefer take matches by chance as readily as a window does
 _FLOOR_STEPS = 0.25  # of the standard error: a frame's time is not known much better
 _STILL_LEVELS = 0.5
 
@@ -132,7 +133,9 @@ def measure_lag(stream: Speeds, reference: Speeds) -> LagFit:
         windows += piece.windows(float(times_s[0]))
     by_block = np.vstack(shares)
     # A block is in both halves of each of its pairs, so leaving it out takes away twice its share.
-    fit = fit_peak(by_block.sum(axis=0), 2 * by_block, step_s)
+    fit = fit_peak(
+        by_block.sum(axis=0), 2 * by_block, step_s, _MIN_WINDOW_HEIGHT if count * step_s < _BRIEF_S else _MIN_HEIGHT
+    )
     return LagFit(fit.lag, fit.why_not, step_s, fit.scores, tuple(windows))
 
 
@@ -172,7 +175,7 @@ class _Piece:
         """Return the overlapping windows that show a lag on their own."""
         blocks, block_s = self.agreement.shape[1], self._size * self._step_s
         length, windows = max(round(_WINDOW_S / block_s), 8), []
-        firsts = np.linspace(0, blocks - length, math.ceil(3 * (blocks - length) / length) + 1) if blocks > length else ()
+        firsts = np.linspace(0, blocks - length, math.ceil((blocks - length) / 2) + 1) if blocks > length else ()
         for first in map(round, firsts):
             shares = self.agreement[:, first : first + length, first : first + length].sum(axis=2).T
             if lag := fit_peak(shares.sum(axis=0), 2 * shares, self._step_s, _MIN_WINDOW_HEIGHT).lag:

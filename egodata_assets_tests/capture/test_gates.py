@@ -17,6 +17,7 @@ def gates_tested_here():
     apart = {"privacy", "annotation", "retargeting", "depth_maps", "replay", "earlier_rejection"}
     apart |= {"sheet_understood", "consent_clear", "amendments_placed", "stated_origin"}
     apart |= {"dataset_metadata", "dataset_cameras", "analyzers_ran"}
+    apart |= {"robot_video_lag", "camera_lag", "stated_video_lag"}  # in test_video_lag.py
     apart |= {"whole_topics", "one_publisher", "header_clocks"}  # with the bags, in sources/test_ros_gates.py
     return [gate for gate in all_gates() if not {gate.family, gate.name} & apart]
 

@@ -66,6 +66,22 @@ def stated_attempts(timeline: Timeline, grid: Grid) -> list[Attempt]:
     return [replace(attempt, outcome=attempt.outcome or outcome) for attempt in attempts]
 
 
+def within_margins(attempts: Sequence[Attempt], timeline: Timeline, grid: Grid) -> list[Attempt]:
+    """Shorten attempts by the steps that some stream lacks once a stated lag is removed."""
+    if not any(timeline.margins_ns):
+        return list(attempts)
+    first = grid.first_step_from(grid.start_ns + timeline.margins_ns[0])
+    end = grid.steps - grid.first_step_from(grid.start_ns + timeline.margins_ns[1])
+
+    def shortened(bounds: Interval) -> Interval:
+        if bounds.end_ns > grid.time_ns(grid.steps + 1):  # reported by the `episode_bounds` gate
+            return bounds
+        start_ns = max(bounds.start_ns, grid.time_ns(first))
+        return Interval(start_ns=start_ns, end_ns=max(min(bounds.end_ns, grid.time_ns(end)), start_ns + 1))
+
+    return [replace(attempt, bounds=shortened(attempt.bounds)) for attempt in attempts]
+
+
 def _named(attempts: Sequence[Attempt], take: Take) -> list[Attempt]:
     """Name attempts as earlier states did, so that a longer log or a trimmed video never moves a name to another."""
     wanted = [(Traits(attempt.bounds, attempt.terminal_state or ""), None) for attempt in attempts]

@@ -8,6 +8,7 @@ from egodata_assets.capture.timeline.sync.comparison import Comparer
 from egodata_assets.capture.timeline.sync.games import GameSync
 from egodata_assets.capture.timeline.sync.latency import measure_latency
 from egodata_assets.capture.timeline.sync.links import link_clocks
+from egodata_assets.capture.timeline.sync.stated_lag import without_stated_lag
 from egodata_assets.capture.timeline.ticks import align_by_ticks, without_delay
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import Architecture
@@ -19,9 +20,9 @@ def build_timeline(lake: Lake, capture: str, take: Take) -> Timeline:
     """Align a take's streams: by linking clocks, or for a game by ticks, with any capture card's delay removed."""
     comparer, engine = Comparer(lake, capture), take.manifest.engine
     if not engine:
-        timeline = link_clocks(comparer, take)
+        timeline = without_stated_lag(link_clocks(comparer, take))
         return replace(timeline, comparisons=(*timeline.comparisons, *measure_latency(comparer, timeline)))
-    timeline = align_by_ticks(take, engine.tick_hz)
+    timeline = without_stated_lag(align_by_ticks(take, engine.tick_hz))
     if take.manifest.architecture is not Architecture.CAPTURE_CARD:
         return replace(timeline, comparisons=tuple(GameSync(comparer, timeline).test_claim()))
     tried = tuple(GameSync(comparer, timeline).measure_delay())

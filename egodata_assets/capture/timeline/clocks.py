@@ -71,6 +71,8 @@ class Timeline:
     lookup_fault: str | None = None
     comparisons: tuple[Comparison, ...] = ()
     clock_faults: tuple[str, ...] = ()  # errors in what the manifest states about clocks
+    removed_lags_ns: dict[str, int] = field(default_factory=dict)  # each camera's stated lag
+    margins_ns: tuple[int, int] = (0, 0)  # at the lead's start and end, where removing those left some stream absent
 
     @property
     def camera(self) -> AlignedStream | None:

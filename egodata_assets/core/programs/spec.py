@@ -68,6 +68,7 @@ class Thresholds(UserInput):
     unmeasured_s: Annotated[float, Field(gt=0)] = 30
     action_lag_ticks: Annotated[int, Field(ge=0)] = 0
     video_lag_frames: Annotated[int, Field(ge=0)] = 1
+    max_video_lag_ms: Annotated[float, Field(gt=0)] | None = Field(None, exclude_if=lambda limit: limit is None)
     max_latency_ms: Annotated[float, Field(ge=0)] | None = None
     slip_deg: Annotated[float, Field(gt=0)] = 10
     slip_share: Share = 0.02

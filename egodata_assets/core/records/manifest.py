@@ -14,6 +14,7 @@ from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.answers import CONSENT_KEYS, read_consent
 from egodata_assets.core.records.base import Name, Origin
 from egodata_assets.core.records.geometry import CalibrationSource, Geometry, RotationFields
+from egodata_assets.core.records.lags import stated_lags, stated_text
 from egodata_assets.core.records.provenance import Provenance
 from egodata_assets.core.records.rights import Moment, Rights
 from egodata_assets.core.records.time import Rate
@@ -60,6 +61,11 @@ def channel_orders(text: str) -> dict[str, Literal["rgb", "bgr"]]:
 def _channel_order(value: object) -> str:
     text = ",".join(f"{key}={order}" for key, order in value.items()) if isinstance(value, dict) else str(value)
     return ",".join(f"{camera}={order}" if camera else order for camera, order in sorted(channel_orders(text).items()))
+
+
+def _video_lag(value: object) -> str:
+    text = ",".join(f"{key}={lag}" for key, lag in value.items()) if isinstance(value, dict) else str(value)
+    return stated_text(stated_lags(text))
 
 
 def _topics(value: object) -> str:
@@ -215,6 +221,7 @@ class Manifest(UserInput):
     master: str | None = None
     channel_order: Annotated[str, BeforeValidator(_channel_order)] | None = None
     time_by_arrival: Annotated[str, BeforeValidator(_topics)] | None = None  # topics of a bag, or `all`
+    video_lag_ms: Annotated[str, BeforeValidator(_video_lag)] | None = Field(None, exclude_if=lambda lag: not lag)
     rights: Rights = ()
     rights_expire: Moment | None = None
     events: tuple[OperationalEvent, ...] = ()

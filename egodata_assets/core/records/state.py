@@ -6,6 +6,7 @@ from typing import Literal
 from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.checks import Check, Disposition, worst
 from egodata_assets.core.records.labels import Layer
+from egodata_assets.core.records.lags import VideoLag
 from egodata_assets.core.records.manifest import Manifest, Outcome
 from egodata_assets.core.records.privacy import Privacy
 from egodata_assets.core.records.reviews import EpisodeReview, Verdict
@@ -116,6 +117,7 @@ class CaptureState(Record):
     unread: tuple[Unread, ...] = ()
     unexported: tuple[Unexported, ...] = ()
     clocks: tuple[ClockMap, ...]
+    video_lags: tuple[VideoLag, ...] = ()
     device: dict[str, str]
     is_imported: bool = False  # it is an episode of a robot dataset
     dataset_location: str | None = None  # from which that dataset was ingested
