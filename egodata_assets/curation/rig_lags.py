@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from egodata_assets.capture.timeline.sync.lag_verdicts import SIGMAS, against, correction, in_words, is_within
+from egodata_assets.catalog import plain_keys
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.records.lags import STATED_LAG, VideoLag
 from egodata_assets.core.records.state import CaptureState
@@ -30,7 +31,7 @@ class CaptureLags:
     @classmethod
     def of(cls, state: CaptureState) -> Self:
         """Return what a capture's state holds."""
-        return cls(state.id, state.manifest.plain() | {"program": state.program}, state.video_lags)
+        return cls(state.id, plain_keys(state), state.video_lags)
 
 
 @dataclass(frozen=True)
