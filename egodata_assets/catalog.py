@@ -83,6 +83,7 @@ SCHEMA = pl.Schema(
         "public_id": pl.String(),
         "files": pl.List(pl.String()),  # normalised video names, by which label files refer to a capture
         "duration_ns": pl.Int64(),
+        "features": _STRINGS,  # the keys of those that it exports
         "dataset_location": pl.String(),
         "keys": pl.String(),  # the manifest's plain keys, as JSON
     }
@@ -248,6 +249,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "public_id": state.public_id,
         "files": sorted({normalised_video_name(stream.file) for stream in state.streams if stream.width}),
         "duration_ns": state.duration_ns,
+        "features": list(state.layout.features) if state.layout else [],
         "dataset_location": state.dataset_location,
         "keys": json.dumps(plain_keys(state)),
     }

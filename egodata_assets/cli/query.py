@@ -63,6 +63,12 @@ def report(arguments: Namespace, out: Output) -> int:
         for program in summary.programs
     )
     out.table(("program", "cost of an accepted episode", "collect next"), programs)
+    scores = (
+        (program.program, program.scores.scored, f"{program.scores.median:.2f}", f"{program.scores.worst[0].score:.2f}")
+        for program in summary.programs
+        if program.scores.scored
+    )
+    out.table(("program", "episodes scored", "median score", "worst"), scores)
     for release in summary.releases:
         out.table(
             ("answer", "question"), ((answer.answer, answer.question) for answer in release.answers), release.release
@@ -94,8 +100,7 @@ def query(arguments: Namespace, out: Output) -> int:
 
 def _list_tables(out: Output) -> int:
     with open_lake() as lake:
-        funnel = Funnel(lake, user_programs())
-        columns = {name: make(funnel).columns for name, make in queries.tables().items()}
+        columns = queries.columns(Funnel(lake, user_programs()))
     if out.as_json:
         out.json(columns)
         return 0

@@ -2,7 +2,7 @@
 
 import shlex
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,7 +12,10 @@ from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import open_lake
 from egodata_assets.curation import score_table
+from egodata_assets.curation.scoring.scores import MEASURES
 from egodata_assets.operations import scores
+
+type Entry = Mapping[str, Any]
 
 _ROWS_SHOWN = 10
 _REASONS_SHOWN = 3
@@ -34,10 +37,37 @@ def score(arguments: Namespace, out: Output) -> int:
     return 0
 
 
-def describe(row: Mapping[str, Any], limit: int | None = None) -> list[str]:
+def print_scores(entries: Sequence[Entry] | None, out: Output, most: int | None = None) -> None:
+    """Print the scores of a capture's episodes, for `show`. None stands for scores that are out of date."""
+    if entries is None:
+        out.say("\nIts program has not been scored since it last changed. Run `egodata score`.")
+        return
+    shown = [entry for entry in entries if entry["unscored"] != score_table.NO_MOTION][:most]
+    rows = ((entry["episode"], _figure(entry["score"]), "\n".join(_describe(entry))) for entry in shown)
+    out.table(("episode", "score", "what to look at"), rows, "Scores, which are estimates from 0 to 1")
+
+
+def print_measures(entries: Sequence[Entry], out: Output) -> None:
+    """Print what was measured of each scored episode."""
+    for entry in (entry for entry in entries if entry["score"] is not None):
+        rows = (
+            (name, "not measured" if value is None else f"{value:.3g}", MEASURES[name])
+            for name, value in entry["measures"].items()
+        )
+        title = f"Measures of {entry['episode']}, against {counted(entry['peers'], 'other episode')}"
+        out.table(("measure", "value", "what it is"), rows, title)
+
+
+def _figure(score: float | None) -> str:
+    return "none" if score is None else f"{score:.2f}"
+
+
+def _describe(row: Entry, limit: int | None = None) -> list[str]:
     """Return a line for each reason of a row of scores, or one that says why it has none."""
     lines = [f"at {reason['at_s']:.1f} s: {reason['message']}" for reason in row["reasons"][:limit]]
-    return lines or [f"{score_table.UNSCORED[row['unscored']]}." if row["unscored"] else "Nothing stands out."]
+    return lines or [
+        f"No score: {score_table.UNSCORED[row['unscored']]}." if row["unscored"] else "Nothing stands out."
+    ]
 
 
 def _print(ranking: scores.Ranking, shows_all: bool, out: Output) -> None:
@@ -49,10 +79,10 @@ def _print(ranking: scores.Ranking, shows_all: bool, out: Output) -> None:
         ("score", "episode", "capture", "what to look at"),
         (
             (
-                "none" if row["score"] is None else f"{row['score']:.2f}",
+                _figure(row["score"]),
                 row["episode"],
                 row["id"],
-                "\n".join(describe(row, limit)),
+                "\n".join(_describe(row, limit)),
             )
             for row in shown.iter_rows(named=True)
         ),
@@ -64,8 +94,8 @@ def _print(ranking: scores.Ranking, shows_all: bool, out: Output) -> None:
         rest = f" These are the worst {len(shown)}, and --all lists every one." * (len(shown) < len(scored))
         median = scored.select(pl.col("score").median()).item()
         out.say(f"{counted(len(scored), 'episode')} scored, with a median of {median:.2f}.{rest}", "bold")
-    for code, count in table["unscored"].drop_nulls().value_counts().sort("unscored").iter_rows():
-        out.say(f"No score for {counted(count, 'episode')}. {score_table.UNSCORED[code]}.")
+    for why, count in score_table.count_unscored(table).items():
+        out.say(f"{counted(count, 'episode')} without a score: {why}.")
     if ranking.held:
         out.say(f"Held, and so not listed: {counted(len(ranking.held), 'capture')}. `egodata status` says why.")
     if not scored.is_empty():

@@ -20,6 +20,7 @@ from egodata_assets.cli.reports import (
     not_yet_judged,
     print_unread,
 )
+from egodata_assets.cli.score import print_measures, print_scores
 from egodata_assets.cli.status import REPORTED_COLUMNS, approved_captures, capture_states
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake, open_lake
@@ -30,6 +31,8 @@ from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.curation import score_table
+from egodata_assets.operations.scores import scores_of
 from egodata_assets.pipeline import cross_program, selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
@@ -62,6 +65,8 @@ def show(arguments: Namespace, out: Output) -> int:
             report, row, capture in approved_captures(lake, recall.affected(lake, user_programs()))
         )
         report["history"] = _history(lake, capture, states)
+        scores = scores_of(lake, capture) if report["episodes"] else score_table.worst_first()
+        report["scores"] = None if scores is None else score_table.entries(scores)
     if out.as_json:
         out.json(report)
     elif arguments.all:
@@ -170,6 +175,7 @@ def _print_summary(report: Report, out: Output) -> None:
     _print_episodes(report["episodes"][:_EPISODES_SHOWN], out)
     if hidden := report["episodes"][_EPISODES_SHOWN:]:
         out.say(f"And {len(hidden):,} more.")
+    print_scores(report["scores"], out, most=_EPISODES_SHOWN)
     passed = f"{counted(len(checks) - len(open_checks), 'check')} passed. " if checks else ""
     out.say(f"\n{passed}Add --all for every check, and for rights, streams, clocks, labels and history.")
 
@@ -199,6 +205,8 @@ def _print_all(report: Report, out: Output) -> None:
     print_unread(report, out)
     _print_clocks(report["clocks"], out)
     _print_episodes(report["episodes"], out)
+    print_scores(report["scores"], out)
+    print_measures(report["scores"] or (), out)
     _print_labels(report["labels"][:_LABELS_SHOWN], out)
     if hidden := report["labels"][_LABELS_SHOWN:]:
         out.say(f"And {len(hidden):,} more: see `egodata labels list {report['id']}`.")

@@ -25,13 +25,15 @@ from egodata_assets.curation.scoring import scores
 from egodata_assets.pipeline import staleness
 
 FOLDER = f"{catalog.SNAPSHOTS}/scores"
-DROPPED, REJECTED, WITHDRAWN, NOT_MEASURED = "dropped", "rejected", "withdrawn", "not_measured"
+DROPPED, REJECTED, WITHDRAWN = "dropped", "rejected", "withdrawn"
+NO_MOTION, NOT_MEASURED = "no_state_or_action", "not_measured"
 # Why an episode has no score, by its code.
 UNSCORED = {
-    DROPPED: "It was dropped",
-    REJECTED: "A reviewer rejected it",
-    WITHDRAWN: "A right to it was withdrawn or has expired",
-    NOT_MEASURED: "It has no state or action to measure, or too few episodes to be compared with",
+    DROPPED: "dropped",
+    REJECTED: "rejected in review",
+    WITHDRAWN: "a right was withdrawn or has expired",
+    NO_MOTION: "no state and no action to measure",
+    NOT_MEASURED: "too few valid steps, or too few episodes to compare with",
 }
 _REASON = pl.Struct({"measure": pl.String(), "value": pl.Float64(), "at_s": pl.Float64(), "message": pl.String()})
 SCHEMA = pl.Schema(
@@ -44,7 +46,8 @@ SCHEMA = pl.Schema(
         "measures": pl.Struct(dict.fromkeys(scores.MEASURES, pl.Float64())),
     }
 )
-CATALOG_COLUMNS = ("id", "state", "program", "judged_at", "episodes", "rights_until")
+CATALOG_COLUMNS = ("id", "state", "program", "judged_at", "episodes", "rights_until", "features")
+_HAS_MOTION = pl.col("features").list.eval(pl.element().str.contains(r"^(action$|observation\.)")).list.any()
 
 
 class _Rights(PartialRecord):
@@ -75,6 +78,11 @@ class ProgramScores:
     def episodes(self) -> int:
         """Return how many episodes the program has."""
         return int(self.captures["episodes"].sum())
+
+    @property
+    def is_measurable(self) -> bool:
+        """Return whether any episode has a state or an action."""
+        return not self.captures.filter(_HAS_MOTION).is_empty()
 
     @cached_property
     def key(self) -> str:
@@ -115,7 +123,7 @@ class ProgramScores:
 
     @without_collecting_garbage()
     def _compute(self) -> pl.DataFrame:
-        loaded = read_each(self.lake, self._load, self.captures.select("id", "state").rows())
+        loaded = read_each(self.lake, self._load, self.captures.filter(_HAS_MOTION).select("id", "state").rows())
         demonstrations = [demonstration for usable, _ in loaded for demonstration in usable]
         tasks = {demonstration.id: demonstration.task for demonstration in demonstrations}
         rows: list[dict[str, object]] = [
@@ -132,7 +140,25 @@ class ProgramScores:
             for score in (scores.score_demonstrations(demonstrations) if demonstrations else ())
         ]
         rows += [row for _, unscored in loaded for row in unscored]
-        return worst_first(pl.DataFrame(rows, SCHEMA).with_columns(program=pl.lit(self.name)))
+        table = pl.concat([pl.DataFrame(rows, SCHEMA), *self._without_motion()], how="diagonal")
+        unmeasured = pl.struct(**dict.fromkeys(scores.MEASURES, pl.lit(None, pl.Float64)))
+        return worst_first(
+            table.with_columns(
+                pl.col("peers").fill_null(0),
+                pl.col("reasons").fill_null(pl.lit([], SCHEMA["reasons"])),
+                pl.col("measures").fill_null(unmeasured),
+                program=pl.lit(self.name),
+            )
+        )
+
+    def _without_motion(self) -> Iterator[pl.DataFrame]:
+        """Yield the rows of plain video from the catalog, so that none of its records is read."""
+        if captures := self.captures.filter(~_HAS_MOTION)["id"].to_list():
+            rows = catalog.read(self.lake, ("id", "episode_rows")).filter(pl.col("id").is_in(captures))
+            episode = pl.col("episode_rows").struct
+            yield rows.explode("episode_rows", empty_as_null=False).select(
+                "id", episode=episode.field("id"), task=episode.field("task"), unscored=pl.lit(NO_MOTION)
+            )
 
     def _load(self, row: tuple[str, int]) -> tuple[list[Demonstration], list[dict[str, object]]]:
         """Return a capture's demonstrations, and a row for each episode that must not shape the others' scores."""
@@ -141,8 +167,7 @@ class ProgramScores:
         is_barred = bool(lost & {*self._needed}) or state.id in self._newly_barred
         codes = {episode.id: WITHDRAWN if is_barred else _set_aside(episode) for episode in state.episodes}
         unscored: list[dict[str, object]] = [
-            {"id": state.id, "episode": episode.id, "task": episode.task, "unscored": code, "peers": 0, "reasons": []}
-            | {"measures": dict.fromkeys(scores.MEASURES)}
+            {"id": state.id, "episode": episode.id, "task": episode.task, "unscored": code}
             for episode in state.episodes
             if (code := codes[episode.id])
         ]
@@ -168,6 +193,12 @@ def by_program(lake: Lake, programs: Programs, rows: pl.DataFrame | None = None)
 def worst_first(*tables: pl.DataFrame) -> pl.DataFrame:
     """Return tables of scores as one, worst first, with the episodes that have no score last."""
     return pl.concat([SCHEMA.to_frame(), *tables]).sort("score", "id", "episode", nulls_last=True)
+
+
+def count_unscored(table: pl.DataFrame) -> dict[str, int]:
+    """Return how many episodes have no score, by the reason in words."""
+    counts = table["unscored"].drop_nulls().value_counts().sort("unscored")
+    return {UNSCORED[code]: count for code, count in counts.iter_rows()}
 
 
 def entries(table: pl.DataFrame) -> Sequence[dict[str, object]]:

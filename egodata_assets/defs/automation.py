@@ -212,5 +212,5 @@ nightly_reports = dg.ScheduleDefinition(
     job=refresh_reports,
     cron_schedule="0 4 * * *",  # queued behind the runs of `nightly`
     default_status=dg.DefaultScheduleStatus.RUNNING,
-    description="Refreshes the catalog and the reports.",
+    description="Refreshes the catalog, the scores and the reports.",
 )

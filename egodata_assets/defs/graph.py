@@ -14,13 +14,16 @@ from egodata_assets.defs.partitions import CAPTURES, RELEASES, tags_for
 from egodata_assets.defs.releases import build_assets, latest, releases
 from egodata_assets.defs.reports import report_assets
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.defs.scores import scores
 
 process_capture = dg.define_asset_job(
     "process_capture", [capture_assets], description="Takes captures from their originals to their episodes."
 )
 update_catalog = dg.define_asset_job("update_catalog", [catalog], description="Folds what changed into the catalog.")
 refresh_reports = dg.define_asset_job(
-    "refresh_reports", [catalog, report_assets], description="Brings the catalog and every report up to date."
+    "refresh_reports",
+    [catalog, scores, report_assets],
+    description="Brings the catalog, the scores and every report up to date.",
 )
 materialize_release = dg.define_asset_job(
     "materialize_release", [build_assets], description="Splits, exports and proves one version, as a command does."
@@ -32,7 +35,7 @@ materialize_approval = dg.define_asset_job(
 )
 
 graph = dg.Definitions(
-    assets=[inbox_asset, capture_assets, catalog, report_assets, build_assets, releases, latest],
+    assets=[inbox_asset, capture_assets, catalog, scores, report_assets, build_assets, releases, latest],
     asset_checks=[uploads_complete],
     jobs=[process_capture, update_catalog, refresh_reports, materialize_release, materialize_approval],
     resources={"lake": LakeResource(), "io_manager": dg.mem_io_manager},

@@ -132,7 +132,7 @@ _WHOLE = "All the reports as one page, with JSON and CSV. The lake keeps the lat
     specs=[
         dg.AssetSpec(
             key,
-            deps=list(_PARTS) if key == "reports" else ["catalog"],
+            deps=[*_PARTS, "scores"] if key == "reports" else ["catalog"],
             description=_PARTS[key].__doc__ if key in _PARTS else _WHOLE,
             kinds={"polars"},
             group_name="reports",

@@ -1,10 +1,12 @@
 """Ranks episodes by an estimate of what each is worth to a policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import polars as pl
 
+from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.curation import score_table
 from egodata_assets.pipeline import selection, staleness
@@ -44,6 +46,11 @@ def scores_of(lake: Lake, capture: str) -> pl.DataFrame | None:
     """Return the scores of a capture's episodes, or None if its program is large and must be scored anew."""
     for scores in score_table.by_program(lake, user_programs()):
         if capture in scores.captures["id"]:
-            table = scores.table(store=False) if scores.episodes <= _SCORED_ON_SIGHT else scores.stored()
-            return None if table is None else table.filter(pl.col("id") == capture)
+            own = replace(scores, captures=scores.captures.filter(is_own := pl.col("id") == capture))
+            if not own.is_measurable:
+                return own.table(store=False)
+            with suppress(StorageError):  # `show` must work in a damaged lake, and `score` names the damage
+                table = scores.table(store=False) if scores.episodes <= _SCORED_ON_SIGHT else scores.stored()
+                return None if table is None else table.filter(is_own)
+            return None
     return score_table.worst_first()

@@ -16,6 +16,7 @@ from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.curation import score_table
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import Release
@@ -54,6 +55,11 @@ class Funnel:
     def backlog(self) -> staleness.Backlog:
         """Return the catalog's rows, and which of the captures are stale."""
         return staleness.backlog(self.lake, self.programs)
+
+    @cached_property
+    def scores(self) -> dict[str, score_table.ProgramScores]:
+        """Return the scores of each program that has episodes. None is read or computed until it is asked for."""
+        return {scores.name: scores for scores in score_table.by_program(self.lake, self.programs, self.backlog.table)}
 
     @cached_property
     def releases(self) -> list[Release]:

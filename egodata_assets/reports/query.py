@@ -15,6 +15,7 @@ from egodata_assets.release import latest
 from egodata_assets.reports.analyzer_tables import analyzer_table
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.funnel_stages import Stage
+from egodata_assets.reports.scores import score_columns, scores_for_sql
 
 _DEFAULT_KEYS = ("task", "contributor", "session", "environment", "device", "protocol_version", "dataset")
 _VERDICT_COLUMNS = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
@@ -136,7 +137,15 @@ _BUILT_IN: dict[str, Callable[[Funnel], pl.DataFrame]] = {
 
 def tables() -> dict[str, Callable[[Funnel], pl.DataFrame]]:
     """Return how to make each table, by its name. Each installed analyzer adds one."""
-    return _BUILT_IN | {f"analyzer_{name}": analyzer_table(analyzer) for name, analyzer in estimators().items()}
+    analyzers = {f"analyzer_{name}": analyzer_table(analyzer) for name, analyzer in estimators().items()}
+    return _BUILT_IN | {"scores": scores_for_sql} | analyzers
+
+
+def columns(funnel: Funnel) -> dict[str, list[str]]:
+    """Return each table's columns, by its name."""
+    return {
+        name: score_columns() if make is scores_for_sql else make(funnel).columns for name, make in tables().items()
+    }
 
 
 def table(name: str, lake: str | None = None) -> pl.DataFrame:

@@ -19,17 +19,19 @@ from egodata_assets.reports.examples import Example, examples_of
 from egodata_assets.reports.feedback.plan import CollectionPlan, collection_plan
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.recapture import Retake, recapture_list
+from egodata_assets.reports.scores import ScoreSummary, summarize_scores
 from egodata_assets.reports.tally import FunnelSummary, summarize_funnel
 
 
 class ProgramReport(Record):
-    """A program's coverage, costs and collection plan."""
+    """A program's coverage, costs, collection plan and scores."""
 
     program: str
     version: int
     coverage: Coverage
     costs: CostSummary
     plan: CollectionPlan
+    scores: ScoreSummary = ScoreSummary()
 
 
 class ReleaseReport(Record):
@@ -104,6 +106,7 @@ def _program_report(funnel: Funnel, program: Program) -> ProgramReport:
         coverage=coverage,
         costs=summarize_costs(funnel, program, coverage),
         plan=collection_plan(funnel, program, coverage),
+        scores=summarize_scores(funnel.scores.get(program.name)),
     )
 
 

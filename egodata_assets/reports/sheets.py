@@ -8,6 +8,7 @@ from egodata_assets.reports.feedback.findings import Finding
 from egodata_assets.reports.feedback.plan import PlanStep
 from egodata_assets.reports.recapture import Retake
 from egodata_assets.reports.report import Report
+from egodata_assets.reports.scores import ScoredEpisode
 from egodata_assets.reports.tally import Loss, StageTotal, Tally
 
 type Row = dict[str, object]
@@ -76,6 +77,14 @@ def sheets_of(report: Report) -> dict[str, Sheet]:
         "plan": Sheet.of(
             ("program", *PlanStep.model_fields),
             (labels | dict(step) for labels, section in programs for step in section.plan.steps),
+        ),
+        "worst_episodes": Sheet.of(
+            ("program", *ScoredEpisode.model_fields),
+            (
+                labels | dict(episode) | {"reasons": [f"at {r.at_s:.1f} s: {r.message}" for r in episode.reasons]}
+                for labels, section in programs
+                for episode in section.scores.worst
+            ),
         ),
         "acceptance": Sheet.of(
             ("release", "question", "answer", "evidence"),
