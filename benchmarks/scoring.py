@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.real_clips import SAMPLES
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import discover
@@ -32,8 +33,14 @@ from egodata_assets.core.records.timeline import View
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 
 SIZES, TARGET_CPU_S = (1_000, 10_000), 60
-SAMPLES = Path(os.environ.get("EGODATA_SAMPLES") or Path(__file__).parents[2] / "shared/samples")
 DATASET = SAMPLES / "robot/g1_bottle_40"
+# The command reports its own peak, since the one that the system keeps for a child includes its parent's.
+MEASURED = """
+import sys, time
+from egodata_assets.cli.main import main
+assert main() == 0
+print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0], file=sys.stderr)
+"""
 
 
 def real_joints():
@@ -89,11 +96,9 @@ class Model:
 
 def run_score():
     """Run the command, and return how many episodes it scored, its CPU-s and its peak in MB."""
-    command = [sys.executable, "-m", "egodata_assets.cli.main", "score", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        scored = sum(entry["score"] is not None for entry in json.load(process.stdout))
-        usage = os.wait4(process.pid, 0)[2]
-    return scored, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    done = subprocess.run([sys.executable, "-c", MEASURED, "score", "--json"], capture_output=True, check=True)
+    cpu_s, peak_kb = map(float, done.stderr.split()[-2:])
+    return sum(entry["score"] is not None for entry in json.loads(done.stdout)), cpu_s, peak_kb / 1024
 
 
 def main(sizes):

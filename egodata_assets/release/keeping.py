@@ -1,6 +1,7 @@
 """Keeps the best share of each task in train. Held-out episodes are neither filtered nor looked at."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from egodata_assets.core.errors import UsageError, counted
@@ -53,6 +54,7 @@ def keep_best(
         left_out=len(excluded),
         kept_by_people=len(vouched),
         unscored=sum(score.score is None and score.episode not in below for score in ranked),
+        alone_in_task=list(Counter(demonstration.task for demonstration in demonstrations).values()).count(1),
     )
     return summary, excluded
 
@@ -73,14 +75,18 @@ def summary_of(curation: Curation) -> str:
     )
 
 
-def curation_notes(curation: Curation | None) -> list[str]:
-    """Return a warning if some train episodes could not be ranked."""
-    if not curation or not curation.unscored:
-        return []
-    return [
-        f"{curation.unscored} of {curation.episodes} train episodes could not be scored, and were kept: they have no "
-        "state or action to measure, or too few episodes to be compared with."
-    ]
+def curation_notes(curation: Curation | None) -> Iterator[str]:
+    """Yield a warning for each reason why train may keep more than its share."""
+    if curation and curation.unscored:
+        yield (
+            f"Train keeps {counted(curation.unscored, 'episode')} that could not be scored, for want of a state, an "
+            "action or other episodes to compare with."
+        )
+    if curation and curation.alone_in_task:
+        yield (
+            f"Train keeps {counted(curation.alone_in_task, 'episode')} whose task no other train episode has. Tasks "
+            "are told apart by their wording."
+        )
 
 
 def _is_vouched_for(episode: Episode) -> bool:
