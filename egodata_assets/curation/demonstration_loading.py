@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +15,7 @@ from egodata_assets.core.errors import StorageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.library import BUILT_IN
 from egodata_assets.core.records.base import Checksum, Record
-from egodata_assets.core.records.state import Episode
+from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import Feature
 from egodata_assets.curation.demonstrations import Demonstration, demonstrations_of, scored_keys
@@ -26,20 +25,24 @@ _READ_THREADS = 10  # the connections that an S3 client keeps
 _BUILT_IN_PROGRAMS = {path.stem for path in BUILT_IN.glob("*.yaml")}
 
 
-class JudgedCapture(Protocol):
+class PartialRecord(Record):
+    """Some fields of a stored record. The others are skipped."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class PartialState(PartialRecord):
     """The fields of a capture's state that its demonstrations are made from."""
 
     id: str
     program: str
     device: dict[str, str]
-    embodiment: str | None
+    embodiment: str | None = None
+    episodes: tuple[Episode, ...]
     records: dict[str, str]
 
 
-class PartialRecord(Record):
-    """Some fields of a stored record. The others are skipped."""
-
-    model_config = ConfigDict(extra="ignore")
+type JudgedCapture = CaptureState | PartialState
 
 
 class _Table(PartialRecord):

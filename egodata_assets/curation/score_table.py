@@ -19,7 +19,7 @@ from egodata_assets.core.records.rights import Right, Rights
 from egodata_assets.core.records.state import Episode
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.curation import demonstration_loading
-from egodata_assets.curation.demonstration_loading import PartialRecord, load_demonstrations, read_each
+from egodata_assets.curation.demonstration_loading import PartialRecord, PartialState, load_demonstrations, read_each
 from egodata_assets.curation.demonstrations import Demonstration
 from egodata_assets.curation.scoring import scores
 from egodata_assets.pipeline import staleness
@@ -55,14 +55,8 @@ class _Rights(PartialRecord):
     withdrawn: Rights = ()
 
 
-class _State(PartialRecord):
-    id: str
-    program: str
-    device: dict[str, str]
-    embodiment: str | None = None
+class _State(PartialState):
     eligibility: _Rights
-    episodes: tuple[Episode, ...]
-    records: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -113,7 +107,7 @@ class ProgramScores:
     def _newly_barred(self) -> list[str]:
         """Return the captures that have lost a right since their verdict."""
         changed = [*staleness.expired(self.captures), *self.lake.markers("pending")]
-        days = self.program and self.program.retention_days
+        days = self.program.retention_days if self.program else None
         return [
             capture
             for capture in sorted(self.captures.filter(pl.col("id").is_in(changed))["id"])
@@ -141,7 +135,7 @@ class ProgramScores:
         ]
         rows += [row for _, unscored in loaded for row in unscored]
         table = pl.concat([pl.DataFrame(rows, SCHEMA), *self._without_motion()], how="diagonal")
-        unmeasured = pl.struct(**dict.fromkeys(scores.MEASURES, pl.lit(None, pl.Float64)))
+        unmeasured = pl.struct(pl.lit(None, pl.Float64).alias(name) for name in scores.MEASURES)
         return worst_first(
             table.with_columns(
                 pl.col("peers").fill_null(0),

@@ -6,7 +6,7 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.curation import score_table
 from egodata_assets.curation.scoring.scores import VERSION
 from egodata_assets.defs.reporting import page_link, picture, table
-from egodata_assets.defs.reports import NIGHTLY
+from egodata_assets.defs.reports import NIGHTLY, Metadata
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports import charts
@@ -26,7 +26,7 @@ def scores(lake: LakeResource) -> dg.MaterializeResult[None]:
         programs = [program for program in score_table.by_program(opened, user_programs()) if program.is_measurable]
         summaries = {program.name: summary_of_table(program.table(store=True)) for program in programs}
     bars = {name: [(label, count, None) for label, count in summary.bins] for name, summary in summaries.items()}
-    metadata = {
+    metadata: Metadata = {
         "dagster/row_count": sum(summary.scored for summary in summaries.values()),
         "plot": picture(charts.bar_charts(bars)),
         "worst": table(
