@@ -31,6 +31,7 @@ class Camera:
     framing: Framing | None  # how it is exported, if it is
     is_judged: bool  # some gate looks at its pictures
     has_companions: bool  # the take has something else that its motion can be compared with
+    is_fixed: bool = False  # the manifest says that it never moves
 
 
 class Analysis(Record):

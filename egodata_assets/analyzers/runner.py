@@ -20,9 +20,10 @@ from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.media.fit import FrameResizer
 from egodata_assets.core.models.registry import LocalModel, NoModelError
 from egodata_assets.core.records.base import Record, digest_of
-from egodata_assets.sources.readers.base import table_writer
+from egodata_assets.sources.readers.base import BATCH_ROWS, table_writer
 
 _ROUNDING_S = 0.001  # of a file's timestamps
+_BATCH_VALUES = 500_000  # that wait in memory to be written
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,8 @@ class _RunningJob:
         kind = self.job.analyzer
         self._analyzer = kind(camera, self.job.settings, self.job.models)
         schema = pa.schema([(FRAME, pa.int64()), *kind.columns.items()])
-        self._append = self._cleanup.enter_context(table_writer(self._folder / kind.table, schema))
+        batch_rows = min(BATCH_ROWS, _BATCH_VALUES // len(schema) + 1)
+        self._append = self._cleanup.enter_context(table_writer(self._folder / kind.table, schema, batch_rows))
 
     def process(self, index: int, time_s: float, starts_file: bool, is_last: bool, views: FrameViews) -> None:
         if rate_hz := self._analyzer.rate_hz:  # the first frame of each period

@@ -59,13 +59,15 @@ def cameras_of(rig: CameraRig) -> Iterator[tuple[Signal, Camera]]:
             framing = rig.framing(signal) if name in exported else None
         # A camera on another clock is the evidence for where that clock lies.
         is_judged = name in leading or is_named or signal.clock not in filmed_clocks
-        has_companions = bool(take.manifest.engine or (signal.stated and signal.stated.fixed)) or any(
+        is_fixed = bool(signal.stated and signal.stated.fixed)
+        has_companions = bool(take.manifest.engine or is_fixed) or any(
             other is not signal and (other.kind, other.source) != ("audio", signal.source)
             for other in take.signals.values()
         )
         has_companions |= any(take.named(stream) is signal for stream in tabled)
         if signal.stream.samples:
-            yield signal, Camera(signal.stream.picture, _rate_hz(signal.timing), framing, is_judged, has_companions)
+            rate_hz = _rate_hz(signal.timing)
+            yield signal, Camera(signal.stream.picture, rate_hz, framing, is_judged, has_companions, is_fixed)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Guess:
     has_companions: bool
     capture: str
     stored: Collection[str]  # the locations of its records, which need not be made again
+    is_fixed: bool = False
 
     def plan(self, frames: Sequence[DecodedFrame], is_first_camera: bool) -> tuple[Camera, list[Job]]:
         """Guess a camera's part from its first few frames, and return the jobs that follow from that."""
@@ -97,7 +100,7 @@ class Guess:
         is_judged = is_sole_view or bool(framing or names & _named_streams(self.program))
         is_tabled = bool(names & _streams_read_as_tables(self.program))
         has_companions = self.has_companions or not first.is_alone or is_tabled
-        camera = Camera(first.picture, _rate_hz(Timing.of(times_ns)), framing, is_judged, has_companions)
+        camera = Camera(first.picture, _rate_hz(Timing.of(times_ns)), framing, is_judged, has_companions, self.is_fixed)
         jobs = (
             job_for(analyzer, models, camera, self.program, self.frames_key, first.label)
             for analyzer, models in self.ready.items()

@@ -90,6 +90,7 @@ class TakeAnalysis:
             has_companions=len(sources) > 1 or bool(self.manifest.engine or sources[name].fixed),
             capture=self.capture,
             stored={entry.key for entry in stored},
+            is_fixed=sources[name].fixed,
         )
         with suppress(ProcessDiedError, ReadError), ExitStack() as stack:
             paths = [stack.enter_context(reader_input(lake, reader, file.originals)) for file in files]

@@ -1,0 +1,131 @@
+"""One hand over time, and the evidence on whether it is a hand, whether it is the wearer's, and which one it is.
+
+The models are often wrong about a single frame, so each question is answered once, for the whole track. The scores
+add up rough log odds, whose weights were set on the tuning clips of `make hands`.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from egodata_assets.analyzers.frames import Pixels
+from egodata_assets.analyzers.hands.crops import KNUCKLES, Hand
+from egodata_assets.core.geometry.rotations import Numbers
+
+_FACE_HEIGHT_M, _REACH_M = 0.21, 0.9
+
+
+@dataclass(eq=False)
+class Track:
+    """A hand in the frames that are not written yet, with sums over all the frames in which the model saw it."""
+
+    size: tuple[int, int]  # of the picture
+    has_wearer: bool
+    hands: dict[int, Hand] = field(default_factory=dict)  # by frame
+    palm_score: float = 0.0  # the detector's best
+    is_right: bool | None = None  # fixed when its first frame is written
+    _sums: dict[str, float] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def sightings(self) -> int:
+        """Return in how many frames the landmark model saw it."""
+        return self._counts["presence"]
+
+    def add_sighting(self, index: int, hand: Hand, picture: Pixels) -> None:
+        """Add a hand that the landmark model saw."""
+        self.hands[index] = hand
+        pointing, angle_rad = hand.joints_m[KNUCKLES].mean(axis=0), hand.crop.angle_rad
+        self._note(
+            presence=hand.presence,
+            sure=hand.presence > 0.9,
+            right=2 * hand.rightness - 1,
+            up=math.cos(angle_rad),
+            across=math.sin(angle_rad),
+            toward_camera=-pointing[2] / max(float(np.linalg.norm(pointing)), 1e-9),
+            wrist_x=hand.pixels[0, 0] / self.size[0] - 0.5,
+            view_m=math.hypot(*self.size) / hand.pixels_per_m,  # the picture's diagonal, at the hand's distance
+            unlike_skin=_is_unlike_skin(hand, picture),
+        )
+
+    def add_faces(self, hand: Hand, boxes: Numbers) -> None:
+        """Note whether one of a frame's faces is about as far away as the hand is, and within an arm's reach of it."""
+        pixels_per_m, centres = (boxes[:, 3] - boxes[:, 1]) / _FACE_HEIGHT_M, (boxes[:, :2] + boxes[:, 2:4]) / 2
+        is_in_reach = np.linalg.norm(centres - hand.pixels[0], axis=1) < _REACH_M * pixels_per_m
+        likeness = np.interp(pixels_per_m[is_in_reach] / hand.pixels_per_m, (0.4, 0.6), (0, 1))
+        self._note(beside_face=likeness.max(initial=0))
+
+    def absorb(self, other: "Track") -> None:
+        """Take over a track that has turned out to be the same hand."""
+        self.hands |= other.hands
+        self.palm_score = max(self.palm_score, other.palm_score)
+        self._counts += other._counts
+        for name, total in other._sums.items():
+            self._sums[name] = self._sums.get(name, 0) + total
+
+    def agreement(self, hand: Hand) -> float:
+        """Return how well the model's side for a hand agrees with that of the track so far, from -1 to 1."""
+        return self._sums["right"] / (self.sightings + 2) * (2 * hand.rightness - 1)
+
+    @property
+    def score(self) -> float:
+        """Return a score that is above zero if this is a hand, and the wearer's."""
+        return min(self._hand_score, 1) + self._wearer_score if self.has_wearer else self._hand_score
+
+    @property
+    def is_ignored(self) -> bool:
+        """Return whether it is so clearly not the wearer's hand that it is followed only so as not to find it again."""
+        return self.sightings > 2 and self.score < -2
+
+    @property
+    def lean(self) -> float:
+        """Return a score that is above zero for a right hand. Where the model is unsure, the arm's origin decides."""
+        right, elbow_x = self._mean("right"), self._mean("wrist_x") - 0.35 * self._mean("across")
+        is_worn = _clip(2 * self._mean("up"), 0, 1) * (1 - self._mean("beside_face"))
+        return right * abs(right) + is_worn * _clip(4 * elbow_x, -0.7, 0.7)
+
+    @property
+    def _hand_score(self) -> float:
+        return (
+            10 * (self._mean("presence") - 0.85)
+            + 3 * (self.palm_score - 0.7)
+            + 0.5 * math.log(min(self.sightings, 30) / 4)
+            - 3 * self._mean("unlike_skin")
+        )
+
+    @property
+    def _wearer_score(self) -> float:
+        """A wearer's hand is near, points up the picture and not at the camera, and comes in from its own side."""
+        return (
+            0.5
+            + 2.5 * min(self._mean("up"), 0.7)
+            - 8 * max(self._mean("toward_camera") - 0.38, 0)
+            - 2 * max(self._mean("across") * self._mean("right") - 0.3, 0)
+            - 3 * max(self._mean("view_m") - 1.9, 0)
+            - 4.5 * min(2 * self._mean("beside_face"), 1)
+        )
+
+    def _note(self, **values: float) -> None:
+        self._counts.update(values.keys())
+        for name, value in values.items():
+            self._sums[name] = self._sums.get(name, 0) + float(value)
+
+    def _mean(self, name: str) -> float:
+        return self._sums.get(name, 0) / max(self._counts[name], 1)
+
+
+def _is_unlike_skin(hand: Hand, picture: Pixels) -> bool:
+    """Skin of every tone is redder than it is green. A glove is not, nor is a gripper, and a grey picture is silent."""
+    points = np.vstack([hand.pixels, (hand.pixels[0] + hand.pixels[[2, *KNUCKLES]]) / 2])
+    x, y = points[((points >= 0) & (points < picture.shape[1::-1])).all(axis=1)].astype(int).T
+    colours, sample = picture[y, x].astype(float), picture[::32, ::32].astype(float)
+    is_grey = np.ptp(sample, axis=2).mean() < 3
+    cast_of_light = min((sample[..., 0] - sample[..., 1]).sum() / (sample.sum() + 1), 0)
+    redness = np.median((colours[:, 0] - colours[:, 1]) / (colours.sum(axis=1) + 30))
+    return bool(not is_grey and redness - cast_of_light < 0.025)
+
+
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
