@@ -24,6 +24,8 @@ def download(url: str, sha256: str, size_bytes: int, path: Path, timeout_s: floa
     """Download a file to `path`, which appears only once it is whole and has this hash."""
     import requests
 
+    if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):  # one switch stops every download
+        raise DownloadError("HF_HUB_OFFLINE is set")
     is_short = timeout_s is None and time.monotonic() - _timed_out_at.get(url, float("-inf")) < _SHORT_FOR_S
     wait_s = timeout_s or (_SHORT_TIMEOUT_S if is_short else _TIMEOUT_S)
     content = bytearray()
