@@ -27,14 +27,12 @@ from egodata_assets.core.records.state import CaptureState, Episode
 SNAPSHOTS = "catalog"
 _STRINGS = pl.List(pl.String())
 _SPAN = {"id": pl.String(), "start_ns": pl.Int64(), "end_ns": pl.Int64()}
-_EPISODE = pl.Struct(
-    {
-        **_SPAN,
-        "frames": pl.Int64(),
-        **dict.fromkeys(("task", "outcome", "course", "review", "retries"), pl.String()),
-        **dict.fromkeys(("objects", "stages", "failure_modes", "recoveries"), _STRINGS),
-    }
-)
+_EPISODE = {
+    **_SPAN,
+    "frames": pl.Int64(),
+    **dict.fromkeys(("task", "outcome", "course", "review", "retries", "terminal_state", "bounds_from"), pl.String()),
+    **dict.fromkeys(("later_tasks", "objects", "stages", "failure_modes", "recoveries"), _STRINGS),
+}
 SCHEMA = pl.Schema(
     {
         "id": pl.String(),
@@ -63,7 +61,10 @@ SCHEMA = pl.Schema(
         "privacy_reason": pl.String(),
         "models": pl.String(),  # each detector's model digest, as JSON
         "episodes": pl.Int64(),
-        "episode_rows": pl.List(_EPISODE),
+        "episode_rows": pl.List(pl.Struct(_EPISODE)),
+        "dropped": pl.List(
+            pl.Struct({**_EPISODE, "by": pl.String(), "why": pl.String(), "at": pl.Datetime("us", "UTC")})
+        ),
         "left_out": pl.List(pl.Struct({**_SPAN, "check": pl.String(), "reason": pl.String()})),
         "attempts": pl.Int64(),
         "holding": _STRINGS,  # the checks that hold it, the worst first
@@ -85,6 +86,7 @@ SCHEMA = pl.Schema(
         "duration_ns": pl.Int64(),
         "features": _STRINGS,  # the keys of those that it exports
         "dataset_location": pl.String(),
+        "facts": pl.String(),  # what its files say of their device, and its embodiment, as JSON
         "keys": pl.String(),  # the manifest's plain keys, as JSON
     }
 )
@@ -224,6 +226,9 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "episode_rows": [
             _episode_row(episode, state.labelled.stages.get(episode.id, ())) for episode in state.episodes
         ],
+        "dropped": [
+            _episode_row(drop.episode, ()) | {"by": drop.by, "why": drop.why, "at": drop.at} for drop in state.dropped
+        ],
         "left_out": [
             {"id": omission.episode, "check": omission.check, "reason": omission.reason}
             | (omission.bounds.model_dump() if omission.bounds else {"start_ns": 0, "end_ns": 0})
@@ -251,6 +256,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "duration_ns": state.duration_ns,
         "features": list(state.layout.features) if state.layout else [],
         "dataset_location": state.dataset_location,
+        "facts": json.dumps(state.device | ({"embodiment": state.embodiment} if state.embodiment else {})),
         "keys": json.dumps(plain_keys(state)),
     }
 
@@ -269,6 +275,9 @@ def _episode_row(episode: Episode, stages: Iterable[str]) -> dict[str, object]:
         **episode.bounds.model_dump(),
         "frames": episode.steps,
         "task": episode.task,
+        "later_tasks": list(episode.later_tasks.values()),
+        "terminal_state": episode.terminal_state,
+        "bounds_from": episode.bounds_from,
         "outcome": str(episode.outcome),
         "course": episode.course,
         "retries": episode.retries,

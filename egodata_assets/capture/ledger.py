@@ -67,6 +67,11 @@ def reviews(capture: str) -> str:
     return f"decisions/captures/{capture}/reviews"
 
 
+def edits(capture: str) -> str:
+    """Return the key of the log of a capture's trims, drops and new wordings."""
+    return f"decisions/captures/{capture}/edits"
+
+
 def handed_off(capture: str) -> str:
     """Return the key of the log of a capture's videos that were handed to annotators."""
     return f"decisions/captures/{capture}/videos"

@@ -1,7 +1,8 @@
-"""Counts a capture's marks, rejections and corrections, which must also apply to copies of its footage."""
+"""Counts a capture's marks, rejections, drops and corrections, which must also apply to copies of its footage."""
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.reviews import in_force, is_same_person
+from egodata_assets.capture.episodes.edits import Edits
 from egodata_assets.capture.privacy.marks import standing_marks
 from egodata_assets.capture.privacy.reviewed import standing_fails
 from egodata_assets.core import decisions
@@ -22,6 +23,8 @@ def restrictions_on(lake: Lake, capture: str) -> dict[TieKind, int]:
         counts["marks"] = sum(decision.conceals or decision.action == "fail" for decision in privacy)
     if decisions.restrictions(in_force(reviews), _rejects, _regrades):
         counts["rejection"] = sum(map(_rejects, reviews))
+    if (edits := Edits.of(lake, capture, None)).standing_drops:
+        counts["drop"] = sum(edit.action == "drop" for edit in edits.log)
     amendments = lake.history(ledger.amendments(capture), Amendment)
     if corrections := sum(amendment.through == "amend" and bool(amendment.values) for amendment in amendments):
         counts["correction"] = corrections

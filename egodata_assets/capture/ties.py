@@ -12,6 +12,7 @@ _WHAT_HAPPENED: dict[TieKind, str] = {
     "erasure": "was erased",
     "marks": "a person hid, muted, cut or failed something",
     "rejection": "a reviewer rejected something",
+    "drop": "a person dropped an episode",
     "correction": "a person corrected the manifest",
 }
 _NEXT_STEP: dict[TieKind, str] = {
@@ -19,6 +20,7 @@ _NEXT_STEP: dict[TieKind, str] = {
     "erasure": "If this one may stay",
     "marks": "Watch it with `egodata privacy preview {id} FOLDER` and hide what it needs. Then",
     "rejection": "If this one is sound",
+    "drop": "If this one should stay",
     "correction": "To keep those corrections, ingest it with that capture's `--id`. Or make them here too, and then",
 }
 

@@ -286,7 +286,7 @@ def build_parser() -> argparse.ArgumentParser:
     summary = "record that a decision on a copy, or under a former name, does not hold for a capture"
     detach = _command(commands, "detach", "rights:detach", summary)
     detach.add_argument("capture", metavar="CAPTURE")
-    detach.add_argument("kind", choices=("withdrawal", "erasure", "marks", "rejection", "correction"))
+    detach.add_argument("kind", choices=("withdrawal", "erasure", "marks", "rejection", "drop", "correction"))
     _who_and_why(detach)
 
     view = _command(commands, "view", "view:view", "write a Rerun recording of video, signals, hands and the robot")
@@ -303,6 +303,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_models(commands)
     add_feedback(commands, _command)
     curation_arguments.add_score(commands, _command)
+    curation_arguments.add_editing(commands, _command)
 
     release = commands.add_parser("release", help="build, compare, approve, publish, recall, list or verify releases")
     actions = release.add_subparsers(required=True, metavar="ACTION")

@@ -13,3 +13,29 @@ def add_score(commands: Any, command: Command) -> None:
     summary = "list only the captures with this manifest value; it changes no score"
     score.add_argument("--where", action="append", default=[], metavar="KEY=VALUE", help=summary)
     score.add_argument("--all", action="store_true", help="every episode and every reason, as --json has them")
+
+
+def add_editing(commands: Any, command: Command) -> None:
+    """Add the commands `trim`, `drop`, `restore` and `tasks`."""
+    trim = command(commands, "trim", "editing:trim", "propose to cut the idle starts and ends of episodes")
+    drop = command(commands, "drop", "editing:drop", "leave episodes out of every release")
+    restore = command(commands, "restore", "editing:restore", "put dropped episodes back")
+    tasks = command(commands, "tasks", "editing:tasks", "list the wordings of tasks with their counts, and unify them")
+    either = trim.add_mutually_exclusive_group()
+    either.add_argument("--apply", action="store_true", help="take the new bounds")
+    either.add_argument("--undo", action="store_true", help="give trimmed episodes their old bounds back")
+    either = tasks.add_mutually_exclusive_group()
+    summary = "give wordings that differ only in case, spacing or punctuation the commonest one"
+    either.add_argument("--unify", action="store_true", help=summary)
+    either.add_argument(
+        "--to", metavar="TEXT", help="the wording that replaces those of --from, or else its own variants"
+    )
+    tasks.add_argument("--from", dest="old", action="append", default=[], metavar="TEXT", help="a wording to replace")
+    for parser in (trim, drop, restore, tasks):
+        if parser is not tasks:
+            summary = "an episode or a capture, by its id or a short name" + " (default: all)" * (parser is trim)
+            parser.add_argument("episodes", nargs="*", metavar="EPISODE", help=summary)
+        summary = "the episodes with this value"
+        parser.add_argument("--where", action="append", default=[], metavar="KEY=VALUE", help=summary)
+        parser.add_argument("--why", required=parser in (drop, restore), metavar="TEXT")
+        parser.add_argument("--by", metavar="NAME", help="default: your login")

@@ -44,7 +44,10 @@ def not_yet_judged(capture: str, program: str | None) -> Report:
         "annotation": str(Verdict.UNVERIFIED),
         "stale": True,
         "video_lags": [],
-        **{name: [] for name in ("checks", "streams", "unread", "unexported", "clocks", "episodes", "labels")},
+        **{
+            name: []
+            for name in ("checks", "streams", "unread", "unexported", "clocks", "episodes", "labels", "dropped")
+        },
     }
 
 
@@ -86,6 +89,8 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
                 "outcome": str(episode.outcome),
                 "frames": episode.steps,
                 **episode.model_dump(mode="json", include={"bounds_from", "objects", "terminal_state", "retries"}),
+                "trimmed_from": (whole := episode.trimmed_from)
+                and {"start_s": to_s(whole.start_ns), "end_s": to_s(whole.end_ns)},
                 "environment": state.manifest.environment,
                 "session": state.manifest.session,
                 "embodiment": state.embodiment,
@@ -98,6 +103,11 @@ def capture_report(lake: Lake, state: CaptureState) -> Report:
                 "grades": episode.review.grades,
             }
             for episode in state.episodes
+        ],
+        "dropped": [
+            {"episode": drop.episode.id, "task": drop.episode.task, "reason": drop.reason}
+            | drop.model_dump(mode="json", include={"by", "why", "at"})
+            for drop in state.dropped
         ],
         "labels": label_rows(lake, state),
         "annotation": str(state.annotation_approval),
@@ -186,9 +196,18 @@ def _obstacle(report: Mapping[str, Any]) -> str | None:
     return (
         report["reason"]
         or "; ".join(report["blockers"])
+        or _dropped(report)
         or _AFTER_REVIEW.get(report["annotation"])
         or (_UNREDACTED if report["privacy"] == Status.UNVERIFIED else None)
     )
+
+
+def _dropped(report: Mapping[str, Any]) -> str | None:
+    if not (dropped := report["dropped"]):
+        return None
+    if not (report.get("episode_count") or report.get("episodes")):
+        return f"{dropped[-1]['by']} dropped it: {dropped[-1]['why'].rstrip('.')}. `egodata restore` puts it back."
+    return f"Dropped: {some_of(drop['episode'] for drop in dropped)}. Any others are ready."
 
 
 def name_affected(affected: Affected, among: Collection[str], out: Output) -> dict[str, list[Report]]:

@@ -26,6 +26,7 @@ from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.custody import Amendment, Revision
+from egodata_assets.core.records.edits import Edit
 from egodata_assets.core.records.labels import LabelBatch
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.reviews import Review
@@ -116,6 +117,10 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
     for review in lake.history(ledger.reviews(capture), Review):
         what = f"{review.target}: {review.check} is {review.value}: {review.disposition}"
         events.append({"event": "review", "what": what, **review.model_dump(mode="json")})
+    for edit in lake.history(ledger.edits(capture), Edit):
+        events.append(
+            {"event": edit.action, "what": _edited(edit), **edit.model_dump(mode="json", include={"by", "why", "at"})}
+        )
     events += [
         {
             "event": "verdict",
@@ -126,6 +131,13 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
         for state in states
     ]
     return sorted(events, key=lambda event: event["at"])
+
+
+def _edited(edit: Edit) -> str:
+    if edit.wordings:
+        sides = (edit.replaces, dict.fromkeys(edit.wordings.values()))
+        return " to ".join(", ".join(f"“{task}”" for task in side) for side in sides)
+    return ", ".join(str(part) for part in (edit.episode or "the whole capture", edit.kept or edit.bounds) if part)
 
 
 def _amendments(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:
@@ -176,6 +188,7 @@ def _print_summary(report: Report, out: Output) -> None:
     if hidden := report["episodes"][_EPISODES_SHOWN:]:
         out.say(f"And {len(hidden):,} more.")
     print_scores(report["scores"], out, most=_EPISODES_SHOWN)
+    _print_dropped(report["dropped"], out)
     passed = f"{counted(len(checks) - len(open_checks), 'check')} passed. " if checks else ""
     out.say(f"\n{passed}Add --all for every check, and for rights, streams, clocks, labels and history.")
 
@@ -207,6 +220,7 @@ def _print_all(report: Report, out: Output) -> None:
     _print_episodes(report["episodes"], out)
     print_scores(report["scores"], out)
     print_measures(report["scores"] or (), out)
+    _print_dropped(report["dropped"], out)
     _print_labels(report["labels"][:_LABELS_SHOWN], out)
     if hidden := report["labels"][_LABELS_SHOWN:]:
         out.say(f"And {len(hidden):,} more: see `egodata labels list {report['id']}`.")
@@ -242,6 +256,12 @@ def _print_episodes(episodes: list[Report], out: Output) -> None:
         for episode in episodes
     )
     out.table(("episode", "start s", "end s", "frames", "outcome", "review", "task"), rows, "Episodes")
+    for episode in (episode for episode in episodes if episode["trimmed_from"]):
+        out.say(f"{episode['id']} is trimmed. It was {' s to '.join(_bounds(episode['trimmed_from']))} s.")
+
+
+def _print_dropped(dropped: list[Report], out: Output) -> None:
+    out.table(("episode", "by", "why"), map(itemgetter("episode", "by", "why"), dropped), "Dropped")
 
 
 def _print_labels(labels: list[Report], out: Output) -> None:

@@ -32,6 +32,7 @@ REPORTED_COLUMNS = (
     "privacy",
     "privacy_reason",
     "annotation",
+    "dropped",
 )
 _STATES = ("recorded", "uploaded", "technically_valid", "annotation_approved", "privacy_eligible", "release_approved")
 
@@ -107,6 +108,10 @@ def _reports(
         capture: not_yet_judged(capture, keys["program"]) | {"episode_count": 0} for capture, keys in unjudged.items()
     }
     for capture, report in reports.items():
+        report["dropped"] = [
+            {"episode": drop["id"], "task": drop["task"], "by": drop["by"], "why": drop["why"]}
+            for drop in report["dropped"]
+        ]
         if capture in stale:
             report.update(stale=True, reason=WAITS.format(stale[capture]))
         if capture in lapsed:

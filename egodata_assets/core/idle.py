@@ -71,7 +71,7 @@ def moving_span(state: NDArray[Any], action: NDArray[Any], rate_hz: float) -> ra
     if first >= end:  # one abrupt change, or one that shows from one side only
         first, end = (0 if first == steps else max(end - 1, 0)), (steps if end == 0 else min(first + 1, steps))
     # Nothing is known of steps that were not measured, so a rest ends at them.
-    unknown = np.flatnonzero(_long_gaps(state, rate_hz) | _long_gaps(action, rate_hz))
+    unknown = np.flatnonzero(_long_gaps(np.hstack([state, action]), rate_hz))
     return range(min([first, *unknown[:1].tolist()]), max([end, *(unknown[-1:] + 1).tolist()]))
 
 
@@ -102,12 +102,12 @@ def still_frames(change: NDArray[Any], rate_hz: float) -> Flags:
     if busy <= 3 * quiet or len(known) < 3:
         return np.asarray(levels == 0)
     # Keyframes refresh the noise, which shows as a change in one frame.
-    steady = np.median(_windows(known, 1), axis=2)
+    steady = np.minimum(known, np.sort(_windows(known, min(_steps(_CREEP_S, rate_hz), len(known) - 1)))[:, :, -2])
     levels = _smoothed(steady, _steps(_SMOOTHING_S, rate_hz) // 2)[:, 0]
     quiet = np.percentile(levels, 3)
     still = np.ones(len(levels), bool)
     for first, end in runs_of(levels > 1.5 * quiet + 0.02 * (busy - quiet)):
-        still[first:end] = levels[first:end].max() <= 2 * quiet + 0.1 * (busy - quiet)
+        still[first:end] = levels[first:end].max() <= 2 * quiet + 0.05 * (busy - quiet)
     return still
 
 

@@ -1,18 +1,23 @@
 """Corrects the metadata of captures that are in the lake."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import sheet
-from egodata_assets.capture.ingest.amend import amend, parse_overrides
+from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.operations.processing import Process, Reporter, pending_among
 from egodata_assets.operations.sheets import read_metadata, remember_columns, report_faults
+from egodata_assets.operations.tasks import record_wordings
 from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.where import OF_EPISODES, same_text
 from egodata_assets.release import recall
+
+_OF_BOTH = ("task", "outcome", "objects")  # a take may have these, and so may each of its episodes
 
 
 @dataclass(frozen=True)
@@ -52,14 +57,21 @@ def amend_captures(
         raise UsageError("Say which captures to amend: give one's id, --where KEY=VALUE or --metadata SHEET.")
     if "rights" in map(manifest_key, values):
         raise UsageError("Rights are decisions of their own. Use `egodata rights grant` or `withdraw`.")
-    chosen = selection.select(lake, capture, where or {})
+    matches = selection.select_episodes(lake, where or {}, capture)
+    chosen = list(matches)
     changes, remarks = dict.fromkeys(chosen, overrides), list[str]()
+    wordings: dict[str, dict[str, str]] = {}
+    for target, ids in matches.items() if where and not rows else ():
+        changes[target], reworded = _for_matching_episodes(lake, target, ids, where or {}, overrides)
+        wordings |= {target: reworded} if reworded else {}
     if rows:
         if columns:
             remember_columns(rows, sheet.for_captures(lake, rows, chosen)[2], reporter)
         by_capture, remarks = sheet.amendments_from(lake, rows, chosen)
         changes = {amended: row | overrides for amended, row in by_capture.items()}
     changed = amend(lake, changes, by, why)
+    record_wordings(lake, wordings, by, why)
+    changed += [reworded_capture for reworded_capture in wordings if reworded_capture not in changed]
     # With only some captures chosen, the rows of the others are left out on purpose.
     fault_prefixes = (sheet.HELD,) if capture or where else (sheet.HELD, sheet.UNUSED_NO)
     faults = [remark for remark in remarks if remark.startswith(fault_prefixes)]
@@ -69,3 +81,30 @@ def amend_captures(
     affected = recall.enforce(lake, user_programs())
     process(pending_among(lake, changes))
     return Amended(list(changes), changed, affected, not faults)
+
+
+def _for_matching_episodes(
+    lake: Lake, capture: str, ids: Collection[str] | None, where: Mapping[str, str], overrides: Overrides
+) -> tuple[Overrides, dict[str, str]]:
+    """Aim a new task, outcome or objects at just the episodes and frames that `where` matches.
+
+    Return the overrides, and any new wording by the old one. The take's own value would reach the others too.
+    """
+    wanted, values = {manifest_key(key): value for key, value in where.items()}, dict(overrides.values)
+    if not wanted.keys() & {*OF_EPISODES, "episode"} or not (state := ledger.current_state(lake, capture)[1]):
+        return overrides, {}
+    every = [*state.episodes, *(drop.episode for drop in state.dropped)]
+    matched = [episode for episode in every if ids is None or episode.id in ids]
+    tasks = {task for episode in every for task in (episode.task, *episode.later_tasks.values())}
+    old = {task for task in tasks if task and same_text(task, wanted.get("task", ""))}
+    is_one_episode = state.attempts == 1 and not state.manifest.episodes
+    is_one_task = is_one_episode and len(tasks) == 1 and not state.labelled.labels
+    others = {task for e in every if e not in matched for task in (e.task, *e.later_tasks.values())}
+    wordings = {}
+    if old and values.get("task") and not is_one_task and not old & others:
+        wordings = dict.fromkeys(old - {values["task"]}, str(values.pop("task")))
+    is_own = {key: any(getattr(listed, key) for listed in state.manifest.episodes) for key in _OF_BOTH}
+    for key in (key for key in _OF_BOTH if key in values and matched and (ids is not None or is_own[key])):
+        names = (episode.id.removeprefix(f"{state.public_id}.").partition(".cut")[0] for episode in matched)
+        values |= dict.fromkeys((f"episodes.{name}.{key}" for name in names), values.pop(key))
+    return replace(overrides, values=values), wordings

@@ -9,13 +9,15 @@ import polars as pl
 from egodata_assets import catalog
 from egodata_assets.capture import attribution, ledger, rights
 from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.names import is_short_name
 from egodata_assets.core.errors import EgodataError, nearest, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import is_name
-from egodata_assets.core.records.manifest import fits, person_key
+from egodata_assets.core.records.manifest import person_key
 from egodata_assets.pipeline import derivatives
 from egodata_assets.pipeline.staleness import STALENESS_COLUMNS, backlog, has_outdated_code, pending
+from egodata_assets.pipeline.where import Matches, matching, no_match
 
 
 def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
@@ -46,15 +48,20 @@ def plain_keys_by_capture(lake: Lake) -> dict[str, dict[str, str]]:
 
 def select(lake: Lake, capture: str | None, where: Mapping[str, str]) -> list[str]:
     """Return the captures that match both the id and the keys. Raise EgodataError if there are none."""
-    capture_id = resolve(lake, capture) if capture else None
+    return list(select_episodes(lake, where, capture))
+
+
+def select_episodes(lake: Lake, where: Mapping[str, str], capture: str | None = None) -> Matches:
+    """Return the captures that match, each with the episodes that do. Raise EgodataError if there are none."""
     keys = plain_keys_by_capture(lake)
-    matches = [
-        candidate for candidate in sorted(keys) if capture_id in (None, candidate) and fits(keys[candidate], where)
-    ]
-    if not matches:
-        wanted = " and ".join(f"{key}={value}" for key, value in where.items())
-        raise EgodataError(f"No capture {f'has {wanted}' if where else 'is in the lake'}. `egodata status` lists them.")
-    return matches
+    if capture:
+        capture_id = resolve(lake, capture)
+        keys = {known: stated for known, stated in keys.items() if known == capture_id}
+    if matches := matching(lake, keys, where):
+        return matches
+    raise EgodataError(
+        no_match(lake, keys, where) if where else "No capture is in the lake. `egodata status` lists them."
+    )
 
 
 def captures_belonging_to(lake: Lake, scope: str, name: str) -> list[str]:
@@ -93,11 +100,12 @@ def _names_by_capture(lake: Lake, scope: str) -> dict[str, str]:
 
 
 def resolve(lake: Lake, name: str) -> str:
-    """Return a capture's full id, given the id or its unambiguous part before the 8 hex digits."""
+    """Return a capture's full id, given the id or a short name that fits no other."""
     if is_name(name) and ledger.exists(lake, name):
         return name
     known = list(plain_keys_by_capture(lake))
     matches = [capture for capture in known if capture.rpartition("-")[0] == name and len(capture) == len(name) + 9]
+    matches = matches or [capture for capture in known if is_short_name(name, capture)]
     if len(matches) == 1:
         return matches[0]
     suggestions = some_of(matches) or nearest(name, known, cutoff=0.5)

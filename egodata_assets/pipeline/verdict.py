@@ -75,6 +75,8 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
         restricted=restrictions_on(capture.lake, capture.id),
         episodes=tuple(released),
         left_out=tuple(chosen.left_out if chosen else ()),
+        dropped=tuple(chosen.dropped if chosen else ()),
+        edits=len(capture.edits),
         attempts=len(cut.episodes if cut else upload.manifest.episodes) or 1,
         labelled=_label_summary(capture.result_of(annotations), released),
         layout=_layout(capture),

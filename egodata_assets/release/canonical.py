@@ -14,9 +14,12 @@ from egodata_assets.capture import depth
 from egodata_assets.capture.retargeting.retarget import steps_of
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.capture.timeline import view as views
+from egodata_assets.capture.timeline.activity import DONE
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpisode
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Clip, DepthClip, Feature, Layout, View
 from egodata_assets.release import pseudonyms
 from egodata_assets.release.footage import DepthFootage, Footage, black_footage
@@ -144,6 +147,10 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                     for key, size in plan.layout.depths.items()
                 }
                 columns = _columns(plan, step_view, steps)
+                if DONE in step_view.features and DONE in columns:
+                    columns[DONE] = _with_trimmed_end(
+                        columns[DONE], table[DONE], frames, lake, capture, view.result.grid
+                    )
                 columns |= {f"redacted.{key}": footage.is_redacted() for key, footage in cameras.items()}
                 ticks = steps[views.TICK].to_numpy() if views.TICK in steps.column_names else None
                 provenance = _provenance(plan.layout, capture, step_view)
@@ -227,3 +234,17 @@ def _values_by_name(plan: Plan, feature: Feature, column: pa.ChunkedArray) -> Co
     values = dict(zip(feature.names, rows.T, strict=True))
     in_release = np.array([plan.commands.index(command) for command in feature.commands])
     return values | {name: in_release[values[name].astype(int)] for name in feature.command_names}
+
+
+def _with_trimmed_end(
+    done: NDArray[Any], of_take: pa.ChunkedArray, frames: range, lake: Lake, capture: PinnedCapture, grid: Grid
+) -> NDArray[Any]:
+    """Give an episode whose end was trimmed the `next.done` of its last step before that, so that it still ends."""
+    if frames.stop == grid.steps:
+        return done
+    for episode in lake.require(capture.state, CaptureState).episodes:
+        if episode.trimmed_from and episode.step_range.stop == frames.stop and ".cut" not in episode.id:
+            done = done.copy()
+            last = of_take[grid.first_step_from(episode.trimmed_from.end_ns) - 1].as_py()
+            done[-1:] = np.reshape(last, done[-1:].shape)
+    return done

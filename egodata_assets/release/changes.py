@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.release import Change, Contents, EarlierVersion, History, Level, Plan, ReleasedEpisode
+from egodata_assets.core.records.state import DROPPED
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release import keeping, versions
 from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
@@ -103,8 +104,11 @@ def _episode_changes(old: Plan, new: Plan) -> Iterator[Change]:
     removed, added = [name for name in before if name not in after], [name for name in after if name not in before]
     scored_out = {name for name in removed if (before[name].part_of or name) in low_after}
     returned = {name for name in added if (after[name].part_of or name) in low_before}
+    ids_dropped = {exclusion.episode for exclusion in new.excluded if exclusion.code == DROPPED}
+    dropped = {name for name in removed if (before[name].part_of or name) in ids_dropped}
     groups = [
-        ("removed", Level.MAJOR, [name for name in removed if name not in scored_out]),
+        ("removed", Level.MAJOR, [name for name in removed if name not in scored_out | dropped]),
+        ("removed, dropped by a person", Level.MAJOR, [name for name in removed if name in dropped]),
         ("removed from train for a low score", Level.MAJOR, [name for name in removed if name in scored_out]),
         ("added", Level.MINOR, [name for name in added if name not in returned]),
         ("added, which a low score had left out", Level.MINOR, [name for name in added if name in returned]),

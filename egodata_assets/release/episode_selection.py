@@ -1,6 +1,6 @@
 """Selects the episodes of a capture that go into a release, by their outcome, reviews and labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import ANNOTATIONS, annotations_of
 from egodata_assets.capture.annotations.history import LabelHistory
 from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
+from egodata_assets.capture.episodes.edits import Edits
 from egodata_assets.capture.episodes.reviews import failed_checks, is_within
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import counted, some_of
@@ -18,7 +19,7 @@ from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.release import Excluded, Plan, Purpose
 from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.core.records.state import DROPPED, CaptureState, Episode
 from egodata_assets.pipeline import review_sample
 from egodata_assets.release.errors import ReleaseBlockedError
 
@@ -44,6 +45,26 @@ def select_episodes(
             kept.append(episode)
     records = {name: key for name, key in state.records.items() if may_ship or name != ANNOTATIONS}
     return state.model_copy(update={"episodes": tuple(kept), "records": records}), excluded
+
+
+def only_episodes(state: CaptureState, ids: Collection[str]) -> CaptureState:
+    """Return a capture with only the episodes that a filter matches."""
+    episodes = tuple(episode for episode in state.episodes if episode.id in ids)
+    left_out = tuple(item for item in state.left_out if item.episode in ids or item.check != DROPPED)
+    return state.model_copy(update={"episodes": episodes, "left_out": left_out})
+
+
+def left_out_of(state: CaptureState) -> list[Excluded]:
+    """Return an exclusion for each episode that a fault, a privacy cut or a person has left out."""
+    return [
+        Excluded(
+            capture=state.id,
+            episode=item.episode,
+            code=DROPPED if item.check == DROPPED else "fault",
+            reason=f"episode {item.episode}: {item.reason}",
+        )
+        for item in state.left_out
+    ]
 
 
 def _exclusion_reasons(
@@ -95,7 +116,7 @@ def check_reviews_complete(lake: Lake, program: Program, states: Sequence[Captur
 
 
 def check_built_episodes(lake: Lake, program: Program | None, plan: Plan, current: Sequence[CaptureState]) -> None:
-    """Raise `ReleaseBlockedError` if reviews, rights or routes now exclude episodes of a built version.
+    """Raise `ReleaseBlockedError` if reviews, drops, rights or routes now exclude episodes of a built version.
 
     Episodes are matched by time, since a capture may have been cut again under other ids.
     """
@@ -114,6 +135,9 @@ def check_built_episodes(lake: Lake, program: Program | None, plan: Plan, curren
             for episode in as_built
             for check in failed_checks(episode, built.footage, reviews, policy)
         ]
+        edits = Edits.of(lake, state.id, built.footage)
+        drops = [*map(edits.dropped, as_built), *(d for d in state.dropped if state.footage != built.footage)]
+        faults += [f"{drop.episode.id}: {drop.reason}" for drop in drops if drop]
         if policy.required == "all":
             approved = [
                 episode.review.seen for episode in (*as_now, *as_built) if episode.review.verdict is Verdict.APPROVED

@@ -17,7 +17,6 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import canonical
 from egodata_assets.core.records.checks import Check
-from egodata_assets.core.records.manifest import fits
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Excluded, Plan, Purpose, ReleasedEpisode, Split, Waiver
 from egodata_assets.core.records.rights import Right, Use
@@ -26,6 +25,7 @@ from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.pipeline import cross_program, selection, staleness
+from egodata_assets.pipeline.where import matching
 from egodata_assets.release import episode_selection, keeping, omissions, transfer, withdrawals
 from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
 from egodata_assets.release.errors import ReleaseBlockedError
@@ -197,11 +197,11 @@ def _eligible_captures(
     rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
     keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
     keys |= selection.keys_of_pending(lake)
+    matches = matching(lake, keys, where)
     wanted = {
         capture: capture_program
         for capture in sorted(keys.keys() & among if among else keys)
-        if (capture_program := keys[capture]["program"]) in (program.name, *program.draws_on)
-        and fits(keys[capture], where)
+        if (capture_program := keys[capture]["program"]) in (program.name, *program.draws_on) and capture in matches
     }
     cached = CachedLake(
         lake, ("raw/captures", "decisions/captures") if len(wanted) > _BULK_LISTING_SHARE * len(keys) else ()
@@ -252,12 +252,9 @@ def _eligible_captures(
             reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
             excluded.append(Excluded(capture=capture, code="nothing_mapped", reason=reason))
             continue
-        excluded += [
-            Excluded(
-                capture=capture, episode=fault.episode, code="fault", reason=f"episode {fault.episode}: {fault.reason}"
-            )
-            for fault in state.left_out
-        ]
+        if (ids := matches[capture]) is not None:
+            state = episode_selection.only_episodes(state, ids)
+        excluded += episode_selection.left_out_of(state)
         state, unselected = episode_selection.select_episodes(lake, program, purpose, state)
         excluded += unselected
         states += [state] if state.episodes else []
@@ -273,7 +270,8 @@ def _has_missed_a_decision(lake: Lake, state: CaptureState) -> bool:
     if state.disposition.holds:
         return False
     marks = lake.last_number(ledger.privacy_decisions(state.id)) if state.privacy.clips else 0
-    return marks > state.privacy.decisions or lake.last_number(ledger.amendments(state.id)) > state.amendments
+    amendments, edits = (lake.last_number(log(state.id)) for log in (ledger.amendments, ledger.edits))
+    return marks > state.privacy.decisions or amendments > state.amendments or edits > state.edits
 
 
 def _unredacted_reason(kinds: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ _EXCLUSION_REASONS = {
     "routed": "routed to another set",
     "low_score": "left out by its score",
     # The episode is accepted now, so these reasons no longer apply.
-    **dict.fromkeys(("waiting", "rights", "privacy", "fault", "unreviewed"), _NOT_BUILT),
+    **dict.fromkeys(("waiting", "rights", "privacy", "fault", "dropped", "unreviewed"), _NOT_BUILT),
     **dict.fromkeys(("unverified", "quarantine", "repeat", "reject", "rejected", "needs_review"), _NOT_BUILT),
 }
 _ROUNDING_STEPS = 2  # both bounds are rounded to a version's time grid

@@ -16,7 +16,7 @@ type Kind = Literal["accepted", "rejected", "ambiguous"]
 
 _PER_KIND = 3
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys((Disposition.REJECT, Disposition.REPEAT, Verdict.REJECTED, "fault"), "rejected"),
+    **dict.fromkeys((Disposition.REJECT, Disposition.REPEAT, Verdict.REJECTED, "fault", "dropped"), "rejected"),
     **dict.fromkeys((Disposition.QUARANTINE, Disposition.UNVERIFIED, Verdict.NEEDS_REVIEW), "ambiguous"),
 }
 

@@ -16,6 +16,7 @@ from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.core.records.state import DROPPED
 from egodata_assets.curation import score_table
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.release import recall, versions
@@ -125,7 +126,13 @@ class Funnel:
             return
         identity = custody.load(self.lake, row["id"]).revision.identity if row["reworks"] else None
         stops: list[tuple[Row, Stop | None]] = [
-            (left_out, (Stage.UPLOADED, left_out["check"])) for left_out in row["left_out"]
+            (
+                left_out,
+                (Stage.PASSED_CHECKS, "dropped by a person")
+                if left_out["check"] == DROPPED
+                else (Stage.UPLOADED, left_out["check"]),
+            )
+            for left_out in row["left_out"]
         ]
         stops += [(episode, self._stop(row, episode)) for episode in row["episode_rows"]]
         until_ns = used_ns = 0

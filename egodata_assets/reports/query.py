@@ -66,6 +66,17 @@ def _episodes(funnel: Funnel) -> pl.DataFrame:
     )
 
 
+def _dropped(funnel: Funnel) -> pl.DataFrame:
+    """A row for each episode that a person dropped, with who, why and when."""
+    rows = funnel.backlog.table.filter(pl.col("dropped").list.len() > 0).select("program", "dropped", capture="id")
+    return (
+        rows.explode("dropped", empty_as_null=False)
+        .unnest("dropped")
+        .with_columns(duration_s=_seconds(pl.col("end_ns") - pl.col("start_ns")))
+        .select("id", "capture", "program", "task", "outcome", "duration_s", "why", dropped_by="by", dropped_at="at")
+    )
+
+
 def _funnel(funnel: Funnel) -> pl.DataFrame:
     """Every recorded second, counted once, with the last stage that it reached and why it stopped there."""
     stage = pl.col("reached").replace_strict({stage.number: str(stage) for stage in Stage}, return_dtype=_TEXT)
@@ -131,7 +142,7 @@ def _trials(funnel: Funnel) -> pl.DataFrame:
 
 
 _BUILT_IN: dict[str, Callable[[Funnel], pl.DataFrame]] = {
-    make.__name__.lstrip("_"): make for make in (_captures, _episodes, _funnel, _releases, _released, _trials)
+    make.__name__.lstrip("_"): make for make in (_captures, _episodes, _dropped, _funnel, _releases, _released, _trials)
 }
 
 

@@ -30,7 +30,7 @@ def annotations(capture: Capture, aligned: AlignedTake, findings: PrivacyFinding
         findings.view,
         capture.reviews,
         may_annotate=Right.ANNOTATE in capture.eligibility.held,
-        has_bounds=attempts[0].source != "whole take",
+        bounds_from=attempts[0].source,
         faults=[stretch for check in capture.checks_before(annotations) if check.holds for stretch in check.stretches],
         silenced=findings.silenced,
         earlier=dict(capture.earlier),

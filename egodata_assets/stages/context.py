@@ -12,6 +12,7 @@ from egodata_assets.capture.ingest.custody import Custody
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Check, Family
+from egodata_assets.core.records.edits import Edit
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.rights import Eligibility
 from egodata_assets.core.records.state import CaptureState
@@ -53,6 +54,11 @@ class Capture:
     def reviews(self) -> list[Review]:
         """Return every reviewer's decision on it, oldest first."""
         return self.lake.history(ledger.reviews(self.id), Review)
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        """Return its trims, drops and new wordings, oldest first."""
+        return self.lake.history(ledger.edits(self.id), Edit)
 
     @cached_property
     def analyzers(self) -> set[str]:

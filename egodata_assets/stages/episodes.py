@@ -5,10 +5,11 @@ from hashlib import sha256
 
 from egodata_assets.capture.annotations.builder import AnnotationBuilder
 from egodata_assets.capture.episodes import cutting, reviews
+from egodata_assets.capture.episodes.edits import Edits
 from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Check, disposition_of
-from egodata_assets.core.records.state import LeftOut
+from egodata_assets.core.records.state import DROPPED, Dropped, Episode, LeftOut
 from egodata_assets.gates import labels, rejection
 from egodata_assets.gates.labels import LabelledTake
 from egodata_assets.gates.rejection import ReviewedChecks
@@ -26,6 +27,7 @@ class ChosenEpisodes(LabelledTake):
 
     checks: list[Check]  # of all earlier stages. One whose fault only leaves episodes out is now a repair.
     left_out: list[LeftOut]
+    dropped: list[Dropped]
 
 
 @stage(version=1, inputs=[clips, retargeting], gates=[rejection.GATES])
@@ -46,8 +48,9 @@ def episodes(
 ) -> ChosenEpisodes:
     """The attempts in a take, cut on the exact frame. A held capture has none, and its checks say why."""
     checks, left_out = cutting.leave_out_faulty(cut.episodes, capture.checks_before(episodes))
+    edits = Edits(capture.edits, redaction.timeline.take.footage)
     if disposition_of(checks).holds:
-        return ChosenEpisodes(annotated, [], checks, left_out)
+        return ChosenEpisodes(annotated, [], checks, *_with_drops(left_out, cut.episodes, edits))
     privacy_cuts, faulty = redaction.intervals_to("cut"), {item.episode for item in left_out}
     parts = {
         episode.id: cutting.remove_cuts(episode, privacy_cuts, cut.grid, cut.min_frames)
@@ -61,7 +64,19 @@ def episodes(
     ]
     context = (_reviewed_content(capture, redaction), annotated.result.labels, capture.reviews, capture.program.review)
     chosen = [reviews.with_verdict(part, *context) for kept in parts.values() for part in kept]
-    return ChosenEpisodes(annotated, chosen, checks, left_out)
+    unchosen = [episode for episode in cut.episodes if not parts.get(episode.id)]
+    kept = [edits.marked_if_restored(episode) for episode in chosen if not edits.drops_of(episode)]
+    return ChosenEpisodes(annotated, kept, checks, *_with_drops(left_out, [*chosen, *unchosen], edits))
+
+
+def _with_drops(left_out: list[LeftOut], every: list[Episode], edits: Edits) -> tuple[list[LeftOut], list[Dropped]]:
+    """Add the dropped episodes to what is left out. One that has a fault too is listed once, as dropped."""
+    dropped = list(filter(None, map(edits.dropped, every)))
+    by_id = {item.episode: item for item in left_out} | {
+        drop.episode.id: LeftOut(episode=drop.episode.id, reason=drop.reason, check=DROPPED, bounds=drop.episode.bounds)
+        for drop in dropped
+    }
+    return list(by_id.values()) if dropped else left_out, dropped
 
 
 def _reviewed_content(capture: Capture, redaction: Redaction) -> reviews.ReviewedContent:

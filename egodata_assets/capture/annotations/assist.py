@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from egodata_assets.capture.streams.take import ACTION, STATE
+from egodata_assets.capture.timeline.activity import Activity, picture_change
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.core.arrays import Flags, runs_of
 from egodata_assets.core.geometry import lenses
@@ -18,10 +19,9 @@ from egodata_assets.core.records.labels import ATTEMPT, Label, Layer, Method, Vi
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import View
 
-VERSION = 2
+VERSION = 3
 _NOT_A_POSITION = re.compile("(?<!tra)(?<!le)vel|effort|force|current")  # but not `travel` or `level`
-_ACTIVE_SHARE = 0.2  # of the way from a take's quietest motion to its liveliest
-_MIN_CONTRAST, _SMOOTHING_S, _SHORTEST_ATTEMPT_S = 3, 0.2, 0.5
+_SHORTEST_ATTEMPT_S = 0.5
 _MIN_TRAVEL = {"m": 0.005, "mm": 5, "rad": 0.05, "deg": 3}
 _NEAR_AN_END = 0.25  # of a gripper's travel
 
@@ -37,36 +37,36 @@ def estimate(layer: Layer, kind: str, text: str, span_ns: Iterable[int], method:
     return Label(layer=layer, kind=kind, text=text, **values, **details).named()
 
 
-def estimate_bounds(timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence[Interval]) -> list[Label]:
-    """Propose attempts between idle stretches, or raise `CannotAssistError`.
+def estimate_bounds(
+    timeline: Timeline, view: View, steps: pl.DataFrame, faults: Sequence[Interval], *, is_one_episode: bool = False
+) -> list[Label]:
+    """Propose attempts between idle stretches, or raise `CannotAssistError`. A dataset's episode is only trimmed.
 
     A gap in the actions, a cutscene or a fault ends an attempt even if it is shorter than `idle_s`.
     """
-    grid, idle_s, camera = view.grid, timeline.take.program.labels.idle_s, timeline.camera
+    grid, idle_s, is_game = view.grid, timeline.take.program.labels.idle_s, bool(timeline.take.manifest.engine)
+    # A game's picture may move while nobody plays, so its controls alone divide it.
+    streams = [view.features[key].stream for key in (STATE, ACTION) if key in view.features]
+    change = picture_change(timeline, steps) if ACTION not in view.features else None
+    activity = Activity(view, steps, change, is_game)
+    if not activity.is_measured:
+        raise CannotAssistError("it has no video, state or action in which to detect motion")
+    source = streams[0] if streams else timeline.camera and timeline.camera.signal.name
+    method = Method(name="idle stretches", settings={"stream": source, "idle_s": idle_s})
+    if is_one_episode:
+        kept = activity.kept_steps(range(grid.steps))
+        spans = [(kept.start, kept.stop)] if kept and len(kept) < grid.steps else []
+        return [estimate(Layer.EPISODE, ATTEMPT, "", map(grid.time_ns, span), method) for span in spans]
     paused = np.zeros(grid.steps, bool)
     for fault in faults:
         paused[max(grid.first_step_from(fault.start_ns) - 1, 0) : grid.first_step_from(fault.end_ns) + 1] = True
     if ACTION in view.features:
         for first, end in runs_of(~steps[f"valid.{ACTION}"].to_numpy()):
             paused[first:end] |= end - first > timeline.take.program.thresholds.gap_s * grid.rate_hz
-    if key := next((key for key in (STATE, ACTION) if key in view.features), None):
-        values, source = steps[key].to_numpy().astype(float), view.features[key].stream
-        # A game control that is held down counts as activity. A joint that holds still does not.
-        is_held = key == ACTION and timeline.take.manifest.engine
-        moves = values - np.median(values, axis=0) if is_held else np.diff(values, axis=0, prepend=values[:1])
-        motion = (moves != 0).any(axis=1) * 1.0 if is_held else np.abs(moves).sum(axis=1)
-    elif camera and "change" in camera.signal.numeric_columns:
-        source = camera.signal.name
-        motion = np.nan_to_num(camera.signal.column("change"))[steps[f"row.{source}"].to_numpy()]
-    else:
-        raise CannotAssistError("it has no video, state or action in which to detect motion")
-    window = min(round(_SMOOTHING_S * grid.rate_hz) // 2 * 2 + 1, grid.steps)
-    smooth = np.convolve(motion, np.ones(window) / window, "same")
-    quiet, busy = np.percentile(smooth, [5, 95])
-    active = smooth > quiet + _ACTIVE_SHARE * (busy - quiet) if busy > _MIN_CONTRAST * quiet else ~paused
+    still = activity.still_steps()
+    active = ~paused if still.all() else ~still
     for first, end in runs_of(~active):
         active[first:end] = end - first < idle_s * grid.rate_hz
-    method = Method(name="idle stretches", settings={"stream": source, "idle_s": idle_s})
     return [
         estimate(Layer.EPISODE, ATTEMPT, "", map(grid.time_ns, (first, end)), method)
         for first, end in runs_of(active & ~paused).tolist()

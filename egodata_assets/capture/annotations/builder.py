@@ -71,7 +71,7 @@ class AnnotationBuilder:
     view: Derived[View]
     reviews: Sequence[Review]
     may_annotate: bool
-    has_bounds: bool  # the episodes' bounds are known without labels
+    bounds_from: str  # where the episodes' bounds come from without labels
     faults: Sequence[Interval]
     silenced: Sequence[Interval]
     earlier: dict[str, str]  # the last state's records
@@ -108,10 +108,12 @@ class AnnotationBuilder:
         if kind != "bounds":
             estimator = {"hands": assist.estimate_hand_visibility, "gripper": assist.estimate_gripper_events}[kind]
             return Assistance(estimator(self.timeline, self.view.result))
-        if self.has_bounds:
+        if self.bounds_from not in ("whole take", "dataset"):
             return Assistance()
         steps = pl.read_parquet(self.lake.payload(self.view, views.TABLE), glob=False)
-        proposed = assist.estimate_bounds(self.timeline, self.view.result, steps, self.faults)
+        proposed = assist.estimate_bounds(
+            self.timeline, self.view.result, steps, self.faults, is_one_episode=self.bounds_from == "dataset"
+        )
         drawn = [label for label in self.history.live if label.kind == ATTEMPT and label.origin is not Origin.ESTIMATE]
         return Assistance([label for label in proposed if not _overlaps_any(label, drawn)])
 

@@ -163,28 +163,37 @@ def remove_cuts(episode: Episode, cuts: Sequence[Interval], grid: Grid, min_fram
     kept = steps_outside(cuts, np.arange(episode.steps) + episode.first_step, grid)
     if kept.all():
         return [episode]
-    tasks = {0: episode.task} | episode.later_tasks
-    return [
-        episode.model_copy(
-            update={
+    parts = []
+    for number, (first, end) in enumerate(runs_of(kept).tolist(), start=1):
+        if end - first >= min_frames:
+            bounds = Interval(
+                start_ns=grid.time_ns(episode.first_step + first), end_ns=grid.time_ns(episode.first_step + end)
+            )
+            changes = {
                 "id": f"{episode.id}.cut{number}",
-                "bounds": (
-                    bounds := Interval(
-                        start_ns=grid.time_ns(episode.first_step + first), end_ns=grid.time_ns(episode.first_step + end)
-                    )
-                ),
-                "first_step": episode.first_step + first,
-                "steps": end - first,
-                "task": tasks[max(step for step in tasks if step <= first)],
-                "later_tasks": {step - first: task for step, task in episode.later_tasks.items() if first < step < end},
+                "bounds": bounds,
                 "outcome": episode.outcome if end == episode.steps else Outcome.INTERRUPTED,
                 "terminal_state": episode.terminal_state if end == episode.steps else None,
                 "moments": tuple(m for m in episode.moments if bounds.start_ns <= m.at_ns <= bounds.end_ns),
             }
-        )
-        for number, (first, end) in enumerate(runs_of(kept).tolist(), start=1)
-        if end - first >= min_frames
-    ]
+            parts.append(narrowed(episode, first, end, grid).model_copy(update=changes))
+    return parts
+
+
+def narrowed(episode: Episode, first: int, end: int, grid: Grid) -> Episode:
+    """Return an episode with only the steps from `first` up to `end`, counted from its own first, and their tasks."""
+    tasks, bounds = {0: episode.task} | episode.later_tasks, episode.bounds
+    start_ns = grid.time_ns(episode.first_step + first) if first else bounds.start_ns
+    end_ns = grid.time_ns(episode.first_step + end) if end < episode.steps else bounds.end_ns
+    return episode.model_copy(
+        update={
+            "bounds": Interval(start_ns=start_ns, end_ns=end_ns),
+            "first_step": episode.first_step + first,
+            "steps": end - first,
+            "task": tasks[max(step for step in tasks if step <= first)],
+            "later_tasks": {step - first: task for step, task in episode.later_tasks.items() if first < step < end},
+        }
+    )
 
 
 def _touches(stretch: Interval, episode: Episode) -> bool:

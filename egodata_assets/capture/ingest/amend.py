@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import consent, custody
 from egodata_assets.capture.ingest.custody import Custody
+from egodata_assets.capture.ingest.implied_episodes import listing_for
 from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.capture.ingest.overlay import AmendmentStatus
 from egodata_assets.core import decisions
@@ -123,25 +124,27 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
     A value that a capture already has is recorded too, so that later uploads cannot override it.
     """
     by, why = decisions.require_author("An amendment", by, why)
-    amendments, changed = dict[str, Amendment](), list[str]()
+    amendments, changed = dict[str, list[Amendment]](), list[str]()
     for capture, overrides in changes.items():
         before = custody.load(lake, capture)
         answers = overrides.answers | overrides.values.keys()
         amendment = (
             replace(overrides, answers=answers).against(before.doubts).as_amendment("amend", by, why, before.number)
         )
-        after = custody.load(lake, capture, [amendment])
         try:
+            proposed = [*listing_for(lake, before, overrides.values, by), amendment]
+            after = custody.load(lake, capture, proposed)
             check_amendment(before, after, overrides)
         except BadDataError as error:
             raise BadDataError(f"{capture}: {error}") from None
         if _outcome(after) != _outcome(before) or _new_refusals(lake, capture, overrides.refused):
             changed.append(capture)
         if capture in changed or _corrections(after) != _corrections(before):
-            amendments[capture] = amendment
-    for capture, amendment in amendments.items():
+            amendments[capture] = proposed
+    for capture, proposed in amendments.items():
         with ledger.changing(lake, capture):
-            lake.append(ledger.amendments(capture), amendment)
+            for amendment in proposed:
+                lake.append(ledger.amendments(capture), amendment)
     for capture, overrides in changes.items():
         if overrides.refused and (owner := custody.claim_identity(lake, custody.load(lake, capture)).owner):
             restrict(lake, owner, Overrides.refusing(overrides.refused), by, f"Said of its duplicate. {why}")

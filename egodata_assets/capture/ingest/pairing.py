@@ -105,7 +105,7 @@ def _unused_name(position: int, used: Collection[str]) -> str:
 def _episodes_in(state: CaptureState) -> dict[str, Traits]:
     """Return a state's episodes by name, with the parts left by privacy cuts joined. Whole takes are skipped."""
     parts = [
-        (episode.id, episode.bounds, episode.terminal_state)
+        (episode.id, episode.trimmed_from or episode.bounds, episode.terminal_state)
         for episode in state.episodes
         if episode.bounds_from not in ("whole take", "dataset")
     ]

@@ -10,7 +10,9 @@ from egodata_assets.capture.ingest import consent, custody, headings
 from egodata_assets.capture.ingest.amend import Overrides, check_amendment
 from egodata_assets.capture.ingest.discover import as_text
 from egodata_assets.capture.ingest.headings import FILE_COLUMNS, KNOWN_COLUMNS, PERMISSIONS, Column
+from egodata_assets.capture.ingest.implied_episodes import listing_for
 from egodata_assets.capture.ingest.rows import SheetRow, read_row
+from egodata_assets.capture.names import is_short_name, short_names
 from egodata_assets.core import settings
 from egodata_assets.core.errors import BadDataError, UsageError, nearest, some_of
 from egodata_assets.core.lake import Lake
@@ -284,6 +286,13 @@ def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[She
     uploads = {capture: lake.history(ledger.revisions(capture), Revision)[-1] for capture in captures}
     targets = {capture: [capture, *paths_of(r.source, r.files, r.manifests)] for capture, r in uploads.items()}
 
+    # A short name counts only where it is nothing's id or path, so that it never makes one of those ambiguous.
+    unplaced = {name.casefold() for row in match(sheet, targets).unmatched for name in row.names}
+    for capture, paths in targets.items() if unplaced else ():
+        paths += (
+            name for name in (*short_names(capture), *_public_names(lake, capture)) if name.casefold() in unplaced
+        )
+
     def program_of(capture: str) -> str:
         loaded = custody.load(lake, capture)
         return loaded.manifest.program or loaded.default_program
@@ -292,11 +301,20 @@ def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[She
     return sheet, match(sheet, targets), programs
 
 
+def _public_names(lake: Lake, capture: str) -> list[str]:
+    """Return a capture's id in exports, and its episode's if it has just one."""
+    state = ledger.current_state(lake, capture)[1]
+    if not state:
+        return []
+    return [state.public_id, *(episode.id for episode in state.episodes if state.attempts == 1)]
+
+
 def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[dict[str, Overrides], list[str]]:
     """Return each capture's overrides, and remarks. A bad row holds only its own captures."""
     sheet, matches, _ = for_captures(lake, sheet, captures)
     matches.overrides = {
-        capture: _validated_row(lake, capture, row, sheet) for capture, row in matches.overrides.items()
+        capture: _validated_row(lake, capture, row, sheet, _public_names(lake, capture))
+        for capture, row in matches.overrides.items()
     }
     unmatched = [
         UNUSED_NO * bool(row.says_no or row.overrides.refused) + describe_unmatched(row) for row in matches.unmatched
@@ -311,11 +329,16 @@ def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[
     return changes, [*sheet.remarks, *unmatched, *matches.held()]
 
 
-def _validated_row(lake: Lake, capture: str, row: Overrides, sheet: Sheet) -> Overrides:
+def _validated_row(lake: Lake, capture: str, row: Overrides, sheet: Sheet, other_names: Collection[str]) -> Overrides:
     """Return the row, or only its refusals and some doubts if it would make the capture's manifest invalid."""
     before = custody.load(lake, capture)
-    after = custody.load(lake, capture, [row.as_amendment("amend", "", "", before.number)])
+    if (written := str(row.values.get("id", capture))) != capture and (
+        written in other_names or is_short_name(written, capture)
+    ):  # it names the capture, and does not rename it
+        row = replace(row, values={key: value for key, value in row.values.items() if key != "id"})
     try:
+        listing = listing_for(lake, before, row.values, "")
+        after = custody.load(lake, capture, [*listing, row.as_amendment("amend", "", "", before.number)])
         check_amendment(before, after, row)
     except BadDataError as error:
         keys = ["id"] if row.values.get("id", capture) != capture else sorted(row.values.keys() - {"id"})

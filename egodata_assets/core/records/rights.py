@@ -81,7 +81,7 @@ class RightsDecision(Record):
     at: datetime
 
 
-type TieKind = Literal["withdrawal", "erasure", "marks", "rejection", "correction"]
+type TieKind = Literal["withdrawal", "erasure", "marks", "rejection", "drop", "correction"]
 
 
 class Tie(Record):

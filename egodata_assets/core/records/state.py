@@ -16,6 +16,7 @@ from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import ClockMap, Layout
 
 type Course = Literal["success", "recovered", "failure", "interrupted", "unknown"]
+DROPPED = "dropped"  # in place of a check, as what left an episode out
 
 
 class StreamSummary(Record):
@@ -71,6 +72,29 @@ class Episode(Record):
     moments: tuple[Moment, ...] = ()
     course: Course = "unknown"  # of the whole attempt, even if privacy cuts left only a part
     review: EpisodeReview = EpisodeReview()
+    trimmed_from: Interval | None = None  # its bounds before a trim
+    is_restored: bool = False  # a person has said that it stays
+
+    @property
+    def step_range(self) -> range:
+        """Return its steps on the export grid."""
+        return range(self.first_step, self.first_step + self.steps)
+
+
+class Dropped(Record):
+    """An episode that a person left out, with who and why."""
+
+    episode: Episode
+    by: str
+    why: str
+    at: datetime
+    is_of_earlier_upload: bool = False  # the dropped frames could be anywhere in this one
+
+    @property
+    def reason(self) -> str:
+        """Return a sentence that says so."""
+        what = "an episode of an earlier upload" if self.is_of_earlier_upload else "it"
+        return f"{self.by} dropped {what}: {self.why.rstrip('.')}."
 
 
 class LabelSummary(Record):
@@ -86,7 +110,7 @@ class LabelSummary(Record):
 
 
 class LeftOut(Record):
-    """An episode that was dropped from a capture, and why."""
+    """An episode that a fault, a privacy cut or a person keeps out of releases, and why."""
 
     episode: str
     reason: str
@@ -128,6 +152,8 @@ class CaptureState(Record):
     restricted: dict[TieKind, int] = {}  # how many marks and rejections people have made, if any of them holds
     episodes: tuple[Episode, ...]
     left_out: tuple[LeftOut, ...]
+    dropped: tuple[Dropped, ...] = ()  # each is under `left_out` too
+    edits: int = 0  # how many the verdict has seen
     attempts: int = 1  # as stated or cut, whatever became of them
     labelled: LabelSummary = LabelSummary()
     layout: Layout | None

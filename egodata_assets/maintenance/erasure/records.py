@@ -43,6 +43,7 @@ _MESSAGE_FIELDS = {
 _FREE_TEXT_FIELDS = {"why", "reference", "note", "source", "inbox"}
 _LABEL_FIELDS = {"text", "task", "later_tasks", "objects", "terminal_state", "attributes"}
 _LABEL_FIELDS |= {"terms", "stages", "failure_modes", "recoveries", "by", "annotator", "value", "retries"}
+_LABEL_FIELDS |= {"wordings", "replaces"}
 _UNTOUCHED_FIELDS = {"manifest", "values", "files", "inputs", "settings", "spec"}
 _FOLDERS = ("decisions", "approved", "raw/captures", "state", "working")
 
@@ -124,7 +125,9 @@ def scrub_catalog(lake: Lake, captures: Collection[str], traces: Traces) -> None
 
 
 def _scrub_rows(table: pl.DataFrame, traces: Traces) -> pl.DataFrame:
-    columns = [name for name in table.columns if name in (*_MESSAGE_FIELDS, "terms", "episode_rows", "left_out")]
+    columns = [
+        name for name in table.columns if name in (*_MESSAGE_FIELDS, "terms", "episode_rows", "left_out", "dropped")
+    ]
     if not columns or not (clues := [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]):
         return table
     has_clue = pl.struct(columns).struct.json_encode().str.contains_any(clues, ascii_case_insensitive=True)

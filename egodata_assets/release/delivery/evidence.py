@@ -31,6 +31,7 @@ _EXCLUSION_REASONS = {
     "nothing_mapped": "Has no camera and no feature",
     "routed": "An episode that the program routes to another set",
     "rejected": "An episode that a reviewer rejected",
+    "dropped": "An episode that a person dropped",
     "needs_review": "An episode that waits for a reviewer",
     "unreviewed": "An episode without the review that the program requires",
     "filtered": "An episode that the program leaves out by its labels",

@@ -12,8 +12,8 @@ from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.manifest import fits
 from egodata_assets.core.records.release import Split, SplitAssignments
+from egodata_assets.pipeline.where import matching
 from egodata_assets.release.splits import splitting
 from egodata_assets.release.splits.assignment import assignment_log, group_members, unhold_link
 from egodata_assets.release.splits.members import link
@@ -29,8 +29,14 @@ def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], 
         pl.col("program").is_in([name, *program.draws_on]), pl.col("episodes") > 0
     )
     states = [state for capture in rows["id"] if (state := ledger.current_state(lake, capture)[1])]
-    named = {capture for capture, keys in rows["id", "keys"].rows() if fits(json.loads(keys), where)}
-    episodes = {episode.id for state in states if state.id in named for episode in state.episodes}
+    named = matching(lake, {capture: json.loads(keys) for capture, keys in rows["id", "keys"].rows()}, where)
+    episodes = {
+        episode.id
+        for state in states
+        if state.id in named
+        for episode in state.episodes
+        if (ids := named[state.id]) is None or episode.id in ids
+    }
     inputs = splitting.split_inputs(lake, program, states, splitting.inherited_programs(programs, program))
     groups, splits, _ = group_members(inputs.members, program.split, inputs.earlier, inputs.frozen)
     released = [

@@ -1,0 +1,162 @@
+"""Proposes to cut the idle starts and ends of episodes, and records or undoes that. No video is encoded again."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.builder import annotations_of
+from egodata_assets.capture.episodes.edits import edges_set_by_people
+from egodata_assets.capture.episodes.reviews import is_within
+from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.timeline import view as views
+from egodata_assets.capture.timeline.activity import Activity, needs_picture, picture_change
+from egodata_assets.core import decisions, progress
+from egodata_assets.core.errors import counted
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.programs import Programs
+from egodata_assets.core.records.base import Origin, now
+from egodata_assets.core.records.edits import Edit
+from egodata_assets.core.records.labels import Label
+from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.core.records.time import Grid, Interval, to_s
+from egodata_assets.core.records.timeline import View
+from egodata_assets.operations.edit_targets import current_states
+from egodata_assets.operations.processing import Process
+from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.pipeline.where import Matches
+
+IDLE_THROUGHOUT = "Nothing moves from start to end. `egodata drop` leaves an episode out."
+_SET_BY_A_PERSON = "A person set or confirmed the bounds."
+
+
+@dataclass(frozen=True)
+class Trim:
+    """New bounds for one episode."""
+
+    episode: str
+    capture: str
+    footage: str | None
+    untrimmed: Interval
+    before: Interval
+    after: Interval
+
+    @property
+    def saved_s(self) -> float:
+        """Return by how much the episode gets shorter. It is negative for a trim that is undone."""
+        return to_s(self.after.start_ns - self.before.start_ns + self.before.end_ns - self.after.end_ns)
+
+
+@dataclass
+class TrimProposal:
+    """What trimming a selection would change. Nothing is recorded until it is applied."""
+
+    trims: list[Trim] = field(default_factory=list)
+    left_alone: dict[str, list[tuple[str, str | None]]] = field(default_factory=dict)  # capture and episode, by reason
+    episodes: int = 0
+    total_s: float = 0
+
+    @property
+    def saved_s(self) -> float:
+        """Return the time that all the trims save."""
+        return sum(trim.saved_s for trim in self.trims)
+
+    def leave(self, reason: str, capture: str, episode: str | None = None) -> None:
+        """Note why a capture or an episode is not trimmed."""
+        self.left_alone.setdefault(reason, []).append((capture, episode))
+
+
+def propose_trims(lake: Lake, chosen: Matches, *, undo: bool = False) -> TrimProposal:
+    """Find the idle starts and ends of the chosen episodes, or with `undo` the bounds that they had before a trim."""
+    proposal, programs = TrimProposal(), user_programs()
+    states, waiting = current_states(lake, chosen)
+    for capture in waiting:
+        proposal.leave("It waits for a run. Run `egodata run`.", capture)
+    with progress.task(f"Looking at {counted(len(states), 'capture')}", len(states)) as advance:
+        for capture, state in states.items():
+            episodes = [episode for episode in state.episodes if (ids := chosen[capture]) is None or episode.id in ids]
+            proposal.episodes += len(episodes)
+            proposal.total_s += sum(to_s(episode.bounds.end_ns - episode.bounds.start_ns) for episode in episodes)
+            if state.disposition.holds:
+                proposal.leave("It is held. `egodata show` says why.", capture)
+            elif undo:
+                proposal.trims += [_trim(state, e, e.trimmed_from) for e in episodes if e.trimmed_from]
+            elif episodes:
+                _propose_for(lake, programs, state, episodes, proposal)
+            advance(1)
+    return proposal
+
+
+def apply_trims(lake: Lake, process: Process, trims: Sequence[Trim], *, by: str, why: str | None = None) -> None:
+    """Record these trims as a person's decision, and bring their captures up to date."""
+    by, reason = decisions.require_author("A trim", by, why or "no reason given")
+    captures = list(dict.fromkeys(trim.capture for trim in trims))
+    with ledger.changing(lake, *captures):
+        for trim in trims:
+            is_undone = trim.after == trim.untrimmed
+            edit = Edit(
+                action="untrim" if is_undone else "trim",
+                episode=trim.episode,
+                bounds=trim.untrimmed,
+                footage=trim.footage,
+                kept=None if is_undone else trim.after,
+                by=by,
+                why=reason if why or is_undone else "idle start or end",
+                at=now(),
+            )
+            lake.append(ledger.edits(trim.capture), edit)
+    process(captures)
+
+
+def _trim(state: CaptureState, episode: Episode, after: Interval) -> Trim:
+    whole = episode.id.partition(".cut")[0]
+    return Trim(whole, state.id, state.footage, episode.trimmed_from or episode.bounds, episode.bounds, after)
+
+
+def _propose_for(
+    lake: Lake, programs: Programs, state: CaptureState, episodes: Sequence[Episode], proposal: TrimProposal
+) -> None:
+    activity, upload = _activity(lake, programs, state), custody.load(lake, state.id)
+    grid, least = activity.view.grid, programs.get(state.program).thresholds.min_frames
+    usable = (item.label for item in annotations_of(lake, state).labels if item.is_usable)
+    labels = [label for label in usable if label.origin is not Origin.ESTIMATE]
+    for episode in episodes:
+        if episode.trimmed_from:
+            proposal.leave("It is trimmed already.", state.id, episode.id)
+        elif edges_set_by_people(episode, upload) or episode.review.grades.get("bounds") == "good":
+            proposal.leave(_SET_BY_A_PERSON, state.id, episode.id)
+        elif ".cut" in episode.id:
+            proposal.leave("Privacy cuts divide it. Set its bounds with `egodata amend`.", state.id, episode.id)
+        elif not activity.is_measured:
+            proposal.leave("It has no state, action or picture in which to see motion.", state.id, episode.id)
+        elif (kept := activity.kept_steps(episode.step_range)) is None:
+            proposal.leave(IDLE_THROUGHOUT, state.id, episode.id)
+        elif (kept := _with_marks(kept, episode, labels, grid)) == episode.step_range:
+            continue
+        elif len(kept) < least:
+            proposal.leave("It moves for fewer frames than an episode needs.", state.id, episode.id)
+        else:
+            start_ns = grid.time_ns(kept.start) if kept.start > episode.first_step else episode.bounds.start_ns
+            end_ns = grid.time_ns(kept.stop) if kept.stop < episode.step_range.stop else episode.bounds.end_ns
+            proposal.trims.append(_trim(state, episode, Interval(start_ns=start_ns, end_ns=end_ns)))
+
+
+def _activity(lake: Lake, programs: Programs, state: CaptureState) -> Activity:
+    view, is_game = lake.pinned(state.records["view"], View), bool(state.manifest.engine)
+    steps, change = pl.read_parquet(lake.payload(view, views.TABLE), glob=False), None
+    if needs_picture(view.result, is_game=is_game):
+        change = picture_change(CaptureRun(lake, programs, state.id).timeline, steps)
+    return Activity(view.result, steps, change, is_game)
+
+
+def _with_marks(kept: range, episode: Episode, labels: Collection[Label], grid: Grid) -> range:
+    """Widen the kept steps so that the episode loses no moment, task or label."""
+    whole = episode.step_range
+    needed = [grid.first_step_from(moment.at_ns) for moment in episode.moments]
+    needed += [episode.first_step + step + side for step in episode.later_tasks for side in (-1, 0)]
+    for label in (label for label in labels if is_within(label, episode.bounds)):
+        first, end = grid.first_step_from(label.start_ns), grid.first_step_from(label.end_ns)
+        if end <= kept.start or first >= kept.stop:
+            needed += [first, max(end - 1, first)]
+    return range(max(min([kept.start, *needed]), whole.start), min(max([kept.stop - 1, *needed]) + 1, whole.stop))
