@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from egodata_assets.core.errors import BadDataError, UsageError, nearest
 from egodata_assets.core.programs.columns import IGNORE, OPPOSITES, column_meaning, heading_key
 from egodata_assets.core.records.answers import CONSENT_KEYS, read_answer, read_consent
-from egodata_assets.core.records.manifest import Manifest, suggest_key
+from egodata_assets.core.records.manifest import EpisodeBounds, Manifest, suggest_key
 from egodata_assets.core.records.rights import Right
 
 FILE_COLUMNS = (  # in order of preference
@@ -17,6 +17,7 @@ FILE_COLUMNS = (  # in order of preference
 )  # fmt: skip
 PERMISSIONS = (*map(str, Right), "rights", *CONSENT_KEYS, *OPPOSITES)
 KNOWN_COLUMNS = (*FILE_COLUMNS, *Manifest.model_fields, *PERMISSIONS)
+_OF_AN_EPISODE = re.compile(rf"episodes\.\d+\.({'|'.join(EpisodeBounds.model_fields)})", re.IGNORECASE)
 _SYNONYMS = {"operator": "contributor", "participant": "contributor", "instruction": "task", "allow": "rights"}
 # The word stems that suggest each permission. The first match wins.
 _PERMISSION_STEMS = {
@@ -61,7 +62,8 @@ class Column:
     @property
     def is_own(self) -> bool:
         """Return whether this is a custom column: it has a heading that is neither known nor mapped."""
-        return bool(self.key) and self.key not in KNOWN_COLUMNS and not self.is_mapped
+        is_known = self.key in KNOWN_COLUMNS or _OF_AN_EPISODE.fullmatch(self.key)
+        return bool(self.key) and not is_known and not self.is_mapped
 
     def mapping(self, key: str) -> str:
         """Return the `--column` option that maps this column to `key`, quoted for a shell."""
@@ -95,7 +97,8 @@ def keys_of(headings: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
         key = key.removeprefix("right_to_").removeprefix("right_")
         return other if (other := _SYNONYMS.get(key)) and other not in taken else key
 
-    return [mapped.get(key) or meaning(key) for key in written]
+    fields = [(match := _OF_AN_EPISODE.fullmatch(heading.strip())) and match[0].lower() for heading in headings]
+    return [mapped.get(key) or field or meaning(key) for key, field in zip(written, fields, strict=True)]
 
 
 def read_columns(
