@@ -13,6 +13,7 @@ from egodata_assets.gates import (
     game,
     game_lag,
     geometry,
+    joints,
     picture,
     replay,
     sensors,
@@ -34,6 +35,7 @@ def timeline_gates() -> list[Gates[AlignedTake]]:
     modules = (
         picture,
         sensors,
+        joints,
         topics,
         expectations,
         clocks,

@@ -10,6 +10,7 @@ from egodata_assets.capture.pictures.freezes import Footage
 from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
+from egodata_assets.capture.timeline.joints import Joints
 from egodata_assets.capture.timeline.sync.video_lag import MeasuredLag, measure_video_lags
 from egodata_assets.core.lake import Derived
 from egodata_assets.core.programs import Program
@@ -68,6 +69,11 @@ class AlignedTake:
     def video_lags(self) -> list[MeasuredLag]:
         """Return how late each exported camera is against the joints, and against the main camera."""
         return measure_video_lags(self.timeline)
+
+    @cached_property
+    def joints(self) -> Joints:
+        """Return the robot's state and action as arrays."""
+        return Joints.of(self.timeline)
 
     def picture_faults(self, camera: AlignedStream) -> PictureFaults:
         """Return the cause of each of a camera's faulty frames."""

@@ -74,6 +74,10 @@ class Thresholds(UserInput):
     slip_share: Share = 0.02
     reprojection_px: Annotated[float, Field(gt=0)] = 2
     max_lever_m: Annotated[float, Field(gt=0)] = 3
+    # These are left out of dumps at their defaults, so that earlier releases keep their digests.
+    max_jump_ratio: Annotated[float, Field(ge=2)] = Field(6, exclude_if=lambda ratio: ratio == 6)
+    stall_s: Annotated[float, Field(gt=0)] = Field(0.5, exclude_if=lambda seconds: seconds == 0.5)
+    action_from_state: bool = Field(False, exclude_if=lambda is_meant: not is_meant)
 
 
 class Shares(UserInput):
