@@ -9,7 +9,7 @@ SERVERS := .tools/servers/bin/caddy
 PEERS := .tools/peers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync redaction copies feedback
+.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction copies feedback
 
 install: $(INSTALLED)
 
@@ -48,7 +48,7 @@ bench: compiled $(PEERS)
 faults: compiled
 	$(if $(filter 0,$(shell id -u)),setpriv --bounding-set -sys_nice --inh-caps -sys_nice) $(BIN)/python -m benchmarks.$@ $(ARGS)
 
-chaos scale scaling scoring sync redaction copies feedback: compiled
+chaos scale scaling scoring sync lag redaction copies feedback: compiled
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 docs: $(INSTALLED)

@@ -1,26 +1,20 @@
 """Gates on how late a camera's video is against a robot's joints, and against the main camera."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
-
-from egodata_assets.capture.timeline.clocks import AlignedStream
-from egodata_assets.capture.timeline.sync.lag_verdicts import against, correction, in_words, is_within
+from egodata_assets.capture.timeline.sync.lag_verdicts import against, correction, in_words, is_within, local_faults
 from egodata_assets.capture.timeline.sync.video_lag import MeasuredLag
-from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.lags import STATED_LAG
-from egodata_assets.core.records.time import Interval, to_ns, to_s
+from egodata_assets.core.records.time import Interval, to_s
 from egodata_assets.gates.findings import CUT_AROUND
 from egodata_assets.gates.subjects import AlignedTake
-from egodata_assets.sync.lag import Lag, LagWindow
+from egodata_assets.sync.lag import Lag
 
 GATES = Gates[AlignedTake](Family.SYNC, reads=["quality", "fingerprint"])
 _UNMEASURED = "Use takes in which the cameras see brisk and uneven motion, or take it out of `required_checks`."
-_MIN_WINDOWS = 2  # one window of a long take may match by chance
-_SAME_LAG_S = 0.15
 
 
 @GATES.gate(Disposition.QUARANTINE, _UNMEASURED)
@@ -53,7 +47,7 @@ def _finding(aligned: AlignedTake, measured: MeasuredLag) -> Finding:
     passed, limit_ms = is_within(whole.lag_s, whole.sigma_s, whole.limit_s), round(whole.limit_s * 1000, 1)
     lag = None if whole.lag_s is None else Lag(whole.lag_s, whole.sigma_s or 0)
     stretches, advice = tuple[Interval, ...](), None
-    if faults := _local_faults(measured, camera):
+    if faults := local_faults(measured, int(camera.times_ns[0]), camera.end_ns):
         lag = max((lag for _, lag in faults), key=lambda lag: abs(lag.seconds))
         passed, stretches = False, tuple(stretch for stretch, _ in faults)
         advice = f"The lag changes during the take, so no one offset removes it. To keep the rest, {CUT_AROUND}"
@@ -70,35 +64,3 @@ def _finding(aligned: AlignedTake, measured: MeasuredLag) -> Finding:
     return Finding(
         passed, message, observed, limit_ms, whole.camera, population, camera.signal.evidence, stretches, advice=advice
     )
-
-
-def _local_faults(measured: MeasuredLag, camera: AlignedStream) -> list[tuple[Interval, Lag]]:
-    """Return the stretches whose lag is past the limit, unless that is so of the whole take.
-
-    Each reaches to the middle of the good windows beside it, or else to the take's end.
-    """
-    whole, windows = measured.whole, measured.windows
-    is_past = np.array([is_within(w.lag.seconds, w.lag.sigma_s, whole.limit_s) is False for w in windows], bool)
-    # A window that agrees with the whole take says nothing new.
-    differs = np.array([whole.lag_s is None or abs(w.lag.seconds - whole.lag_s) > _SAME_LAG_S for w in windows], bool)
-    if is_within(whole.lag_s, whole.sigma_s, whole.limit_s) is not False:
-        is_past &= differs
-    elif differs.sum() < _MIN_WINDOWS:
-        return []
-    else:
-        is_past |= ~differs
-    faults = []
-    for first, end in runs_of(is_past).tolist():
-        if end - first >= _MIN_WINDOWS or not differs[first]:
-            start_ns = _middle_ns(windows[first - 1]) if first else int(camera.times_ns[0])
-            end_ns = _middle_ns(windows[end]) if end < len(windows) else camera.end_ns
-            faults.append((Interval(start_ns=start_ns, end_ns=end_ns), _typical(windows[first:end])))
-    return faults
-
-
-def _middle_ns(window: LagWindow) -> int:
-    return to_ns(round((window.start_s + window.end_s) / 2, 3))
-
-
-def _typical(windows: Sequence[LagWindow]) -> Lag:
-    return sorted((window.lag for window in windows), key=lambda lag: lag.seconds)[len(windows) // 2]

@@ -3,9 +3,17 @@
 import shlex
 from collections.abc import Sequence
 
+import numpy as np
+
+from egodata_assets.capture.timeline.sync.video_lag import MeasuredLag
+from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.records.lags import STATED_LAG, VideoLag, stated_lags, stated_text
+from egodata_assets.core.records.time import Interval, to_ns
+from egodata_assets.sync.lag import Lag, LagWindow
 
 SIGMAS = 3  # standard errors
+_MIN_WINDOWS = 2  # one window of a long take may match by chance
+_SAME_LAG_S = 0.15
 
 
 def is_within(lag_s: float | None, sigma_s: float | None, limit_s: float) -> bool | None:
@@ -13,6 +21,37 @@ def is_within(lag_s: float | None, sigma_s: float | None, limit_s: float) -> boo
     if lag_s is None or sigma_s is None:
         return None
     return False if abs(lag_s) - SIGMAS * sigma_s > limit_s else abs(lag_s) + sigma_s <= limit_s or None
+
+
+def local_faults(measured: MeasuredLag, start_ns: int, end_ns: int) -> list[tuple[Interval, Lag]]:
+    """Return the stretches of a take whose lag is past the limit, or none if it has one lag throughout.
+
+    Each reaches to the middle of the good windows beside it, or else to the take's end.
+    """
+    whole, windows = measured.whole, measured.windows
+    is_past = np.array([is_within(w.lag.seconds, w.lag.sigma_s, whole.limit_s) is False for w in windows], bool)
+    # A window that agrees with the whole take says nothing new.
+    differs = np.array([whole.lag_s is None or abs(w.lag.seconds - whole.lag_s) > _SAME_LAG_S for w in windows], bool)
+    if is_within(whole.lag_s, whole.sigma_s, whole.limit_s) is not False:
+        is_past &= differs
+    elif differs.sum() < _MIN_WINDOWS:
+        return []
+    else:
+        is_past |= ~differs
+    faults = []
+    for first, end in runs_of(is_past).tolist():
+        if end - first >= _MIN_WINDOWS or not differs[first]:
+            stretch = Interval(
+                start_ns=_middle_ns(windows[first - 1]) if first else start_ns,
+                end_ns=_middle_ns(windows[end]) if end < len(windows) else end_ns,
+            )
+            lags = sorted((window.lag for window in windows[first:end]), key=lambda lag: lag.seconds)
+            faults.append((stretch, lags[len(lags) // 2]))
+    return faults
+
+
+def _middle_ns(window: LagWindow) -> int:
+    return to_ns(round((window.start_s + window.end_s) / 2, 3))
 
 
 def in_words(lag_s: float, sigma_s: float | None) -> str:

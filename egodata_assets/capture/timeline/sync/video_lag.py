@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +30,18 @@ class MeasuredLag:
 
     whole: VideoLag
     windows: tuple[LagWindow, ...]
+
+    @classmethod
+    def of(cls, compared: VideoLag, fit: LagFit) -> Self:
+        """Fill in a record of what was compared with what the fit found."""
+        found = {
+            "lag_s": fit.lag.seconds if fit.lag else None,
+            "sigma_s": fit.lag.sigma_s if fit.lag else None,
+            "why_not": fit.why_not and str(fit.why_not),
+            "step_s": round(fit.step_s, 6),
+            "packed_scores": VideoLag.pack(fit.scores),
+        }
+        return cls(compared.model_copy(update=found), fit.windows)
 
 
 def measure_video_lags(timeline: Timeline) -> list[MeasuredLag]:
@@ -56,22 +69,21 @@ def _between_cameras(timeline: Timeline, pictures: dict[str, Speeds], fits: dict
         yield _measured(timeline, timeline.streams[name], main, fit)
 
 
+def usual_limit_s(period_s: float) -> float:
+    """Return the limit for a program with no `max_video_lag_ms`, given the time between frames."""
+    return round(max(_USUAL_LIMIT_S, _USUAL_LIMIT_FRAMES * period_s), 3)
+
+
 def _measured(timeline: Timeline, camera: AlignedStream, reference: str, fit: LagFit) -> MeasuredLag:
     limit_ms, name = timeline.take.program.thresholds.max_video_lag_ms, camera.signal.name
-    usual_s = round(max(_USUAL_LIMIT_S, _USUAL_LIMIT_FRAMES * to_s(camera.timing.period_ns)), 3)
-    whole = VideoLag(
+    compared = VideoLag(
         camera=name,
         reference=reference,
         is_of_cameras=reference in timeline.take.cameras,
-        lag_s=fit.lag.seconds if fit.lag else None,
-        sigma_s=fit.lag.sigma_s if fit.lag else None,
-        why_not=fit.why_not,
-        limit_s=usual_s if limit_ms is None else limit_ms / 1000,
+        limit_s=usual_limit_s(to_s(camera.timing.period_ns)) if limit_ms is None else limit_ms / 1000,
         removed_s=round(to_s(timeline.removed_lags_ns.get(name, 0)), 4),
-        step_s=round(fit.step_s, 6),
-        packed_scores=VideoLag.pack(fit.scores),
     )
-    return MeasuredLag(whole, fit.windows)
+    return MeasuredLag.of(compared, fit)
 
 
 def _picture_speeds(camera: AlignedStream) -> Speeds:
