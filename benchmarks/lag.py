@@ -175,7 +175,7 @@ def main(g1, groot, other_g1, fixed, wrist, both):
         report(f"G1 with the video of the episode {apart} before", unrelated)
     report("G1 played backwards", [replace(episode, pictures=episode.pictures[::-1]) for episode in g1])
     report("G1 with frozen joints", [replace(episode, reference=0 * episode.reference + 1) for episode in g1])
-    report("G1, periodic", [periodic(episode, (0.6, 1, 2, 4)[n % 4]) for n, episode in enumerate(g1)])
+    report("G1, periodic", [periodic(e.late(-0.1), (0.6, 1, 2, 4)[n % 4]).late(0.1) for n, e in enumerate(g1)])
 
 
 if __name__ == "__main__":

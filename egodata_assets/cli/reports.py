@@ -147,11 +147,13 @@ def report_captures(
     """Print captures as a table, or as JSON with the extra keys that `more` has for each."""
     states = _current_states(lake, ids, broken)
     reports = _reports(lake, states)
+    rigs = pool_lags(CaptureLags.of(state) for state in states.values() if state)
     if out.as_json:
         out.json([report | (more or {}).get(report["id"], {}) for report in reports])
     else:
-        print_captures([report | {"episode_count": len(report["episodes"])} for report in reports], out)
-    print_rig_lags(pool_lags(CaptureLags.of(state) for state in states.values() if state), out)
+        rows = [report | {"episode_count": len(report["episodes"])} for report in reports]
+        print_captures(rows, out, says_ready=all(rig.passed is not False for rig in rigs))
+    print_rig_lags(rigs, out)
 
 
 def print_rig_lags(rigs: Sequence[RigLag], out: Output) -> None:
@@ -163,7 +165,9 @@ def print_rig_lags(rigs: Sequence[RigLag], out: Output) -> None:
             out.say(rig.explanation)
 
 
-def print_captures(reports: Sequence[Mapping[str, Any]], out: Output, counts: Counter[str] | None = None) -> None:
+def print_captures(
+    reports: Sequence[Mapping[str, Any]], out: Output, counts: Counter[str] | None = None, *, says_ready: bool = True
+) -> None:
     """Print a row for each capture, and a tally. `counts` has the verdicts of all, where these are only some."""
     rows = (
         (
@@ -183,7 +187,9 @@ def print_captures(reports: Sequence[Mapping[str, Any]], out: Output, counts: Co
     counts = counts or Counter(report["disposition"] for report in reports)
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Disposition if counts[verdict])
     out.say(f"\n{counted(counts.total(), 'capture')}: {tally}. `egodata show CAPTURE` gives the evidence.")
-    for program, ready in Counter(report["program"] for report in reports if not _obstacle(report)).items():
+    for program, ready in Counter(
+        report["program"] for report in reports if says_ready and not _obstacle(report)
+    ).items():
         out.say(f"{ready:,} of those listed {'is' if ready == 1 else 'are'} ready for `{_BUILD.format(program)}`.")
 
 

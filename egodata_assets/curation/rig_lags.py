@@ -13,7 +13,7 @@ from egodata_assets.catalog import plain_keys
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.records.lags import STATED_LAG, VideoLag
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.sync.lag import Lag, LagFit, WhyNot, fit_peak
+from egodata_assets.sync.lag import Lag, LagFit, WhyNot, fit_peak, peaks_of
 
 MIN_EPISODES = 3
 _RIG_KEYS = ("dataset", "robot_type", "device")
@@ -112,10 +112,11 @@ def _lags_of_rig(where: dict[str, str], members: Sequence[CaptureLags]) -> list[
     pooled = [_by_way_of_the_joints(rig, to_joints) for rig in pooled]
     options = " ".join(f"--where {shlex.quote(f'{key}={value}')}" for key, value in where.items())
     fix = f"egodata amend {options} {correction(stated, [rig.lag for rig in pooled])} --why TEXT"
-    return [
-        replace(rig, fix=fix) if rig.passed is False or abs(rig.lag.lag_s or 0) > 0.75 * rig.lag.step_s else rig
-        for rig in pooled
-    ]
+    return [replace(rig, fix=fix) if rig.passed is False or _is_a_frame_or_more(rig.lag) else rig for rig in pooled]
+
+
+def _is_a_frame_or_more(lag: VideoLag) -> bool:
+    return abs(lag.lag_s or 0) > max(0.75 * lag.step_s, SIGMAS * (lag.sigma_s or 0))
 
 
 def _pooled(where: Mapping[str, str], lags: Mapping[str, VideoLag]) -> RigLag:
@@ -134,12 +135,12 @@ def _pooled(where: Mapping[str, str], lags: Mapping[str, VideoLag]) -> RigLag:
         for name, lag in scored.items()
         for scores in [lag.scores]
     }
-    peak_s = float(grid_s[np.sum([*curves.values()], axis=0).argmax()])
+    peak_s = float(grid_s[0] + step_s * peaks_of(np.sum([*curves.values()], axis=0)[None])[0])
     outliers = {
         name: Lag(lag.lag_s, lag.sigma_s or 0)
         for name, lag in scored.items()
         if lag.lag_s is not None
-        if abs(lag.lag_s - peak_s) > max(SIGMAS * (lag.sigma_s or 0), _MIN_APART_STEPS * step_s) + step_s / 2
+        if abs(lag.lag_s - peak_s) > max(SIGMAS * (lag.sigma_s or 0), _MIN_APART_STEPS * step_s)
     }
     parts = np.array([curve for name, curve in curves.items() if name not in outliers])
     fit = fit_peak(parts.sum(axis=0), parts, step_s) if len(parts) >= MIN_EPISODES else LagFit(None, WhyNot.AMBIGUOUS)

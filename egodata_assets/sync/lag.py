@@ -25,11 +25,13 @@ _MAX_RATE_HZ, _MIN_SAMPLES, _MAX_CHANNELS = 40, 16, 24
 _REGIONS_ACROSS, _FLOW_RIDGE, _FLOW_BATCH = 2, 0.05, 2048
 _SMOOTH_S, _TREND_S, _LOUDNESS_S, _RIDGE = 0.04, 0.25, 0.4, 0.1
 _BLOCK_S, _MIN_BLOCK_SAMPLES = 0.5, 3
-_PIECE_S, _WINDOW_S = 20, 6  # one function is fitted to a piece, and a window places a lag in time
+_PIECE_S = 20  # of a long take, to each of which one function is fitted
 _PEAK_S = 0.3  # the half width of a peak
-_MIN_HEIGHT, _MIN_WINDOW_HEIGHT, _MAX_RIVAL = 5.5, 6.5, 0.6  # in multiples of the noise, and as a share of the peak
-_BRIEF_S = 8  # a briefer take matches by chance as readily as a window does
+_MIN_HEIGHT, _STRICT_HEIGHT, _MAX_RIVAL = 5.5, 6.5, 0.6  # in multiples of the noise, and as a share of the peak
+_BRIEF_S = 8  # a brief take matches by chance more readily
 _FLOOR_STEPS = 0.25  # of the standard error: a frame's time is not known much better
+_MIN_PART_S, _MIN_JUMP_S, _CHANGE_REACH_S = 2.5, 0.2, 1.25  # of a lag that changes within a piece
+_MIN_GAIN, _JUMP_HEIGHT = 1.5, 7.0  # how much better, and how well, the piece must match once that is mended
 _STILL_LEVELS = 0.5
 
 
@@ -129,12 +131,12 @@ def measure_lag(stream: Speeds, reference: Speeds) -> LagFit:
     for first, end in pairwise(edges):
         times_s = start_s + step_s * np.arange(first, end)
         piece = _Piece(_whitened(stream.at(times_s), step_s), _whitened(reference.at(times_s), step_s), step_s, reach)
-        shares.append(piece.agreement.sum(axis=2).T)
-        windows += piece.windows(float(times_s[0]))
+        shares.append(piece.agreement)
+        windows += piece.windows(float(times_s[0]), float(times_s[-1] + step_s))
     by_block = np.vstack(shares)
     # A block is in both halves of each of its pairs, so leaving it out takes away twice its share.
     fit = fit_peak(
-        by_block.sum(axis=0), 2 * by_block, step_s, _MIN_WINDOW_HEIGHT if count * step_s < _BRIEF_S else _MIN_HEIGHT
+        by_block.sum(axis=0), 2 * by_block, step_s, _STRICT_HEIGHT if count * step_s < _BRIEF_S else _MIN_HEIGHT
     )
     return LagFit(fit.lag, fit.why_not, step_s, fit.scores, tuple(windows))
 
@@ -152,14 +154,14 @@ def fit_peak(scores: Levels, parts: Levels, step_s: float, min_height: float = _
     if far.max() > _MAX_RIVAL * scores[best]:
         return LagFit(None, WhyNot.AMBIGUOUS, step_s, scaled)
     near = slice(max(best - (width := max(round(_PEAK_S / step_s), 2)), 0), best + width + 1)
-    without = _peaks(scores[near] - parts[:, near])
+    without = peaks_of(scores[near] - parts[:, near])
     sigma = math.hypot(math.sqrt((len(parts) - 1) * without.var()), _FLOOR_STEPS)
-    lag = Lag(round((float(_peaks(scores[None])[0]) - middle) * step_s, 4), round(sigma * step_s, 4))
+    lag = Lag(round((float(peaks_of(scores[None])[0]) - middle) * step_s, 4), round(sigma * step_s, 4))
     return LagFit(lag, None, step_s, scaled)
 
 
 class _Piece:
-    """The agreement between every two blocks of a stretch of a take, at each lag."""
+    """How well each block of a stretch of a take agrees with the others, at each lag."""
 
     def __init__(self, ours: Samples, theirs: Samples, step_s: float, reach: int) -> None:
         self._step_s, self._size = step_s, max(round(_BLOCK_S / step_s), _MIN_BLOCK_SAMPLES)
@@ -168,22 +170,47 @@ class _Piece:
         ours = np.pad(ours, ((0, spare), (0, 0))).reshape(blocks, self._size, -1)
         padded = np.pad(theirs, ((reach, reach + spare), (0, 0)))
         shifted = sliding_window_view(padded, blocks * self._size, axis=0)[::-1].transpose(0, 2, 1)
-        maps = (ours.transpose(0, 2, 1) @ shifted.reshape(lags, blocks, self._size, -1)).reshape(lags, blocks, -1)
-        self.agreement = (maps @ maps.transpose(0, 2, 1)).astype(np.float64) * (1 - np.eye(blocks))
+        self._maps = (ours.transpose(0, 2, 1) @ shifted.reshape(lags, blocks, self._size, -1)).reshape(lags, blocks, -1)
+        self.agreement = _agreement(self._maps)
 
-    def windows(self, start_s: float) -> list[LagWindow]:
-        """Return the overlapping windows that show a lag on their own."""
-        blocks, block_s = self.agreement.shape[1], self._size * self._step_s
-        length, windows = max(round(_WINDOW_S / block_s), 8), []
-        firsts = np.linspace(0, blocks - length, math.ceil((blocks - length) / 2) + 1) if blocks > length else ()
-        for first in map(round, firsts):
-            shares = self.agreement[:, first : first + length, first : first + length].sum(axis=2).T
-            if lag := fit_peak(shares.sum(axis=0), 2 * shares, self._step_s, _MIN_WINDOW_HEIGHT).lag:
-                windows.append(LagWindow(start_s + first * block_s, start_s + (first + length) * block_s, lag))
-        return windows
+    def windows(self, start_s: float, end_s: float) -> list[LagWindow]:
+        """Return the piece with its lag, or its two parts if the lag changes once, or nothing if neither is clear."""
+        scores = self.agreement.sum(axis=0)
+        if change := self._likeliest_change():
+            cut, jump = change
+            maps = self._maps.copy()
+            maps[:, cut:] = np.roll(maps[:, cut:], -jump, axis=0)
+            mended = (agreement := _agreement(maps)).sum(axis=0)
+            is_better = mended.max() - np.median(mended) > _MIN_GAIN * (scores.max() - np.median(scores))
+            if is_better and (lag := fit_peak(mended, 2 * agreement, self._step_s, _JUMP_HEIGHT).lag):
+                cut_s = start_s + cut * self._size * self._step_s
+                later = Lag(round(lag.seconds + jump * self._step_s, 4), lag.sigma_s)
+                return [LagWindow(start_s, cut_s, lag), LagWindow(cut_s, end_s, later)]
+        lag = fit_peak(scores, 2 * self.agreement, self._step_s, _STRICT_HEIGHT).lag
+        return [LagWindow(start_s, end_s, lag)] if lag else []
+
+    def _likeliest_change(self) -> tuple[int, int] | None:
+        """Return the block at which, and the steps by which, a change of lag would make the piece agree best."""
+        block_s, middle = self._size * self._step_s, len(self._maps) // 2
+        least, reach = math.ceil(_MIN_PART_S / block_s), min(round(_CHANGE_REACH_S / self._step_s), middle)
+        maps = self._maps[middle - reach : middle + reach + 1].transpose(1, 0, 2)
+        if not len(cuts := np.arange(least, len(maps) - least + 1, 2)):
+            return None
+        sums, squares = maps.cumsum(axis=0), (maps**2).sum(axis=2).cumsum(axis=0)
+        heads, tails = sums[cuts - 1], sums[-1] - sums[cuts - 1]
+        of_heads = (heads**2).sum(axis=2) - squares[cuts - 1]
+        of_tails = (tails**2).sum(axis=2) - squares[-1] + squares[cuts - 1]
+        scores = of_heads[:, :, None] + of_tails[:, None] + 2 * heads @ tails.transpose(0, 2, 1)
+        cut, before, after = map(int, np.unravel_index(scores.argmax(), scores.shape))
+        return (int(cuts[cut]), after - before) if abs(after - before) * self._step_s > _MIN_JUMP_S else None
 
 
-def _peaks(rows: Levels) -> Levels:
+def _agreement(maps: Samples) -> Levels:
+    """Return, for each block and lag, the product of the block's function with those of all other blocks."""
+    return np.asarray(np.einsum("lbi,lbi->bl", maps, maps.sum(axis=1, keepdims=True) - maps), np.float64)
+
+
+def peaks_of(rows: Levels) -> Levels:
     """Return where each row is highest, to a fraction of a column."""
     best = rows.argmax(axis=1).clip(1, rows.shape[1] - 2)
     before, top, after = (rows[np.arange(len(rows)), best + side] for side in (-1, 0, 1))
@@ -216,7 +243,7 @@ def _whitened(speeds: Samples, step_s: float) -> Samples:
     spread = quick.std(axis=0)
     if not (moves := spread > 1e-5 * np.abs(speeds).max(axis=0)).any():
         return np.zeros((len(speeds), 1), np.float32)
-    quick = quick[:, moves] / (spread[moves] + 0.02 * spread[moves].max())
+    quick = quick[:, moves] / (spread[moves] + 0.002 * spread[moves].max())
     power = _blurred((quick**2).mean(axis=1, keepdims=True), _LOUDNESS_S / step_s)
     quick /= np.sqrt(power + 0.1 * power.mean())
     variances, axes = np.linalg.eigh(quick.T @ quick / len(quick))

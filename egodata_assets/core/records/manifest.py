@@ -14,7 +14,7 @@ from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.answers import CONSENT_KEYS, read_consent
 from egodata_assets.core.records.base import Name, Origin
 from egodata_assets.core.records.geometry import CalibrationSource, Geometry, RotationFields
-from egodata_assets.core.records.lags import stated_lags, stated_text
+from egodata_assets.core.records.lags import STATED_LAG, stated_lags, stated_text
 from egodata_assets.core.records.provenance import Provenance
 from egodata_assets.core.records.rights import Moment, Rights
 from egodata_assets.core.records.time import Rate
@@ -309,6 +309,7 @@ def suggest_key(key: str) -> str | None:
     candidates = [
         known for known in Manifest.model_fields if known[:1] == key[:1] or len(key) > 6
     ]  # `count` is not `mount`
+    candidates = [known for known in candidates if known != STATED_LAG or "_lag" in key]  # nor is `video_tags` a lag
     anagram = next((known for known in candidates if sorted(known) == sorted(key)), None)
     return None if key in Manifest.model_fields else anagram or nearest(key, candidates, cutoff=0.75 + len(key) / 200)
 

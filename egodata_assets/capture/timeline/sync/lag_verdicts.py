@@ -9,10 +9,10 @@ from egodata_assets.capture.timeline.sync.video_lag import MeasuredLag
 from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.records.lags import STATED_LAG, VideoLag, stated_lags, stated_text
 from egodata_assets.core.records.time import Interval, to_ns
-from egodata_assets.sync.lag import Lag, LagWindow
+from egodata_assets.sync.lag import Lag
 
 SIGMAS = 3  # standard errors
-_MIN_WINDOWS = 2  # one window of a long take may match by chance
+_SPARE_S = 1.5  # by which the moment of a change may be off
 _SAME_LAG_S = 0.15
 
 
@@ -26,32 +26,23 @@ def is_within(lag_s: float | None, sigma_s: float | None, limit_s: float) -> boo
 def local_faults(measured: MeasuredLag, start_ns: int, end_ns: int) -> list[tuple[Interval, Lag]]:
     """Return the stretches of a take whose lag is past the limit, or none if it has one lag throughout.
 
-    Each reaches to the middle of the good windows beside it, or else to the take's end.
+    Each reaches a little into the good windows beside it, or else to the take's end.
     """
     whole, windows = measured.whole, measured.windows
+    lags_s = [window.lag.seconds for window in windows]
     is_past = np.array([is_within(w.lag.seconds, w.lag.sigma_s, whole.limit_s) is False for w in windows], bool)
-    # A window that agrees with the whole take says nothing new.
-    differs = np.array([whole.lag_s is None or abs(w.lag.seconds - whole.lag_s) > _SAME_LAG_S for w in windows], bool)
-    if is_within(whole.lag_s, whole.sigma_s, whole.limit_s) is not False:
-        is_past &= differs
-    elif differs.sum() < _MIN_WINDOWS:
-        return []
-    else:
-        is_past |= ~differs
+    if is_within(whole.lag_s, whole.sigma_s, whole.limit_s) is False:
+        if all(abs(lag_s - (whole.lag_s or 0)) <= _SAME_LAG_S for lag_s in lags_s):
+            return []
+        is_past |= np.abs(np.array(lags_s) - (whole.lag_s or 0)) <= _SAME_LAG_S
     faults = []
     for first, end in runs_of(is_past).tolist():
-        if end - first >= _MIN_WINDOWS or not differs[first]:
-            stretch = Interval(
-                start_ns=_middle_ns(windows[first - 1]) if first else start_ns,
-                end_ns=_middle_ns(windows[end]) if end < len(windows) else end_ns,
-            )
-            lags = sorted((window.lag for window in windows[first:end]), key=lambda lag: lag.seconds)
-            faults.append((stretch, lags[len(lags) // 2]))
+        stretch = Interval(
+            start_ns=max(to_ns(round(windows[first - 1].end_s - _SPARE_S, 2)), start_ns) if first else start_ns,
+            end_ns=min(to_ns(round(windows[end].start_s + _SPARE_S, 2)), end_ns) if end < len(windows) else end_ns,
+        )
+        faults.append((stretch, max((window.lag for window in windows[first:end]), key=lambda lag: abs(lag.seconds))))
     return faults
-
-
-def _middle_ns(window: LagWindow) -> int:
-    return to_ns(round((window.start_s + window.end_s) / 2, 3))
 
 
 def in_words(lag_s: float, sigma_s: float | None) -> str:
