@@ -16,7 +16,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.sync.lag import Lag, LagFit, WhyNot, fit_peak, peaks_of
 
 MIN_EPISODES = 3
-_RIG_KEYS = ("dataset", "robot_type", "device")
+_RIG_KEYS = ("dataset", "embodiment", "device")
 _MIN_APART_STEPS = 2  # by which an episode must differ from its rig
 
 
@@ -40,7 +40,7 @@ class RigLag:
 
     where: Mapping[str, str]  # the `--where` that selects the rig's captures
     lag: VideoLag
-    episodes: int  # that it rests on
+    captures: tuple[str, ...]  # that it is about, without the outliers
     outliers: Mapping[str, Lag]  # the captures whose own lag differs from it
     fix: str | None = None  # the command that removes the rig's lags, if this one is a frame or more
 
@@ -53,7 +53,7 @@ class RigLag:
     def message(self) -> str:
         """Return the lag in a sentence that names no capture and no device, so that a release's card can have it."""
         lag, dataset = self.lag, self.where.get("dataset")
-        over = f"Over {counted(self.episodes, 'episode')}" + f" of {dataset}" * bool(dataset)
+        over = f"Over {counted(len(self.captures), 'episode')}" + f" of {dataset}" * bool(dataset)
         if lag.lag_s is None:
             return f"{over}, the lag of {lag.camera} against {against(lag)} was not measured: {lag.why_not}."
         verdict = {True: "within", False: "past", None: "near"}[self.passed]
@@ -75,7 +75,7 @@ class RigLag:
         return {
             **self.lag.model_dump(include={"camera", "reference", "lag_s", "sigma_s", "limit_s"}),
             "where": dict(self.where),
-            "episodes": self.episodes,
+            "episodes": len(self.captures),
             "passed": self.passed,
             "outliers": {name: lag.seconds for name, lag in self.outliers.items()},
             "message": self.message,
@@ -125,7 +125,7 @@ def _pooled(where: Mapping[str, str], lags: Mapping[str, VideoLag]) -> RigLag:
     if len(scored) < MIN_EPISODES:
         why_not = Counter(lag.why_not for lag in lags.values() if lag.why_not).most_common(1)[0][0]
         return RigLag(
-            where, first.model_copy(update={"lag_s": None, "sigma_s": None, "why_not": why_not}), len(lags), {}
+            where, first.model_copy(update={"lag_s": None, "sigma_s": None, "why_not": why_not}), tuple(lags), {}
         )
     step_s = float(np.median([lag.step_s for lag in scored.values()]))
     reach = int(np.median([len(lag.scores) // 2 * lag.step_s for lag in scored.values()]) / step_s)
@@ -146,7 +146,11 @@ def _pooled(where: Mapping[str, str], lags: Mapping[str, VideoLag]) -> RigLag:
     fit = fit_peak(parts.sum(axis=0), parts, step_s) if len(parts) >= MIN_EPISODES else LagFit(None, WhyNot.AMBIGUOUS)
     lag_s, sigma_s = (fit.lag.seconds, fit.lag.sigma_s) if fit.lag else (None, None)
     lag = first.model_copy(update={"lag_s": lag_s, "sigma_s": sigma_s, "why_not": fit.why_not, "step_s": step_s})
-    return RigLag(where, lag, len(parts), outliers) if fit.lag else RigLag(where, lag, len(lags), {})
+    return (
+        RigLag(where, lag, tuple(name for name in lags if name not in outliers), outliers)
+        if fit.lag
+        else RigLag(where, lag, tuple(lags), {})
+    )
 
 
 def _by_way_of_the_joints(rig: RigLag, to_joints: Mapping[str, VideoLag]) -> RigLag:

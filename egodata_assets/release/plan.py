@@ -80,7 +80,7 @@ def make_plan(
     states, locations, excluded = _eligible_captures(lake, programs, program, where, needed, purpose, among, waivers)
     refuse_mixed_architectures(program, states)
     common_layout(program, states)  # report incompatible layouts before any error about splits
-    measured_lags = lag_notes(states)
+    measured_lags = lag_notes(lake, states, excluded, locations)
     split_result = splitting.split(lake, program, states, splitting.inherited_programs(programs, program))
     excluded, episode_splits = excluded + split_result.excluded, split_result.episode_splits
     curation = None

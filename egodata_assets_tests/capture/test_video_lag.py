@@ -122,7 +122,7 @@ def test_a_rig_names_the_episodes_that_differ_and_its_fix_spares_one_that_was_co
 
     late, prompt = pool_lags([*lab, *(capture("b" * n, 0, dataset="other") for n in range(1, 4))])
 
-    assert (late.passed, late.episodes, list(late.outliers), prompt.passed, prompt.fix) == (
+    assert (late.passed, len(late.captures), list(late.outliers), prompt.passed, prompt.fix) == (
         False,
         4,
         ["fixed"],
