@@ -42,8 +42,7 @@ def print_scores(entries: Sequence[Entry] | None, out: Output, most: int | None 
     if entries is None:
         out.say("\nIts program has not been scored since it last changed. Run `egodata score`.")
         return
-    shown = [entry for entry in entries if entry["unscored"] != score_table.NO_MOTION][:most]
-    rows = ((entry["episode"], _figure(entry["score"]), "\n".join(_describe(entry))) for entry in shown)
+    rows = ((entry["episode"], _figure(entry["score"]), "\n".join(_describe(entry))) for entry in entries[:most])
     out.table(("episode", "score", "what to look at"), rows, "Scores, which are estimates from 0 to 1")
 
 

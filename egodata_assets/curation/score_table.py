@@ -16,7 +16,7 @@ from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right, Rights
-from egodata_assets.core.records.state import Episode
+from egodata_assets.core.records.state import DROPPED, Episode
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.curation import demonstration_loading
 from egodata_assets.curation.demonstration_loading import PartialRecord, PartialState, load_demonstrations, read_each
@@ -25,7 +25,7 @@ from egodata_assets.curation.scoring import scores
 from egodata_assets.pipeline import staleness
 
 FOLDER = f"{catalog.SNAPSHOTS}/scores"
-DROPPED, REJECTED, WITHDRAWN = "dropped", "rejected", "withdrawn"
+REJECTED, WITHDRAWN = "rejected", "withdrawn"
 NO_MOTION, NOT_MEASURED = "no_state_or_action", "not_measured"
 # Why an episode has no score, by its code.
 UNSCORED = {
@@ -46,7 +46,7 @@ SCHEMA = pl.Schema(
         "measures": pl.Struct(dict.fromkeys(scores.MEASURES, pl.Float64())),
     }
 )
-CATALOG_COLUMNS = ("id", "state", "program", "judged_at", "episodes", "rights_until", "features")
+CATALOG_COLUMNS = ("id", "state", "program", "judged_at", "episodes", "rights_until", "features", "dropped", "reason")
 _HAS_MOTION = pl.col("features").list.eval(pl.element().str.contains(r"^(action$|observation\.)")).list.any()
 
 
@@ -134,7 +134,10 @@ class ProgramScores:
             for score in (scores.score_demonstrations(demonstrations) if demonstrations else ())
         ]
         rows += [row for _, unscored in loaded for row in unscored]
-        table = pl.concat([pl.DataFrame(rows, SCHEMA), *self._without_motion()], how="diagonal")
+        table = pl.concat(
+            [pl.DataFrame(rows, SCHEMA), *self._without_motion(), _unscored(self.captures, "dropped", DROPPED)],
+            how="diagonal",
+        )
         unmeasured = pl.struct(pl.lit(None, pl.Float64).alias(name) for name in scores.MEASURES)
         return worst_first(
             table.with_columns(
@@ -149,10 +152,7 @@ class ProgramScores:
         """Yield the rows of plain video from the catalog, so that none of its records is read."""
         if captures := self.captures.filter(~_HAS_MOTION)["id"].to_list():
             rows = catalog.read(self.lake, ("id", "episode_rows")).filter(pl.col("id").is_in(captures))
-            episode = pl.col("episode_rows").struct
-            yield rows.explode("episode_rows", empty_as_null=False).select(
-                "id", episode=episode.field("id"), task=episode.field("task"), unscored=pl.lit(NO_MOTION)
-            )
+            yield _unscored(rows, "episode_rows", NO_MOTION)
 
     def _load(self, row: tuple[str, int]) -> tuple[list[Demonstration], list[dict[str, object]]]:
         """Return a capture's demonstrations, and a row for each episode that must not shape the others' scores."""
@@ -169,6 +169,14 @@ class ProgramScores:
         return load_demonstrations(self.lake, state, usable), unscored
 
 
+def _unscored(captures: pl.DataFrame, column: str, code: str) -> pl.DataFrame:
+    """Return a row without a score for each episode in a column of the catalog."""
+    episodes, fields = captures.explode(column, empty_as_null=False), pl.col(column).struct
+    return episodes.select("id", episode=fields.field("id"), task=fields.field("task")).with_columns(
+        unscored=pl.lit(code)
+    )
+
+
 def _set_aside(episode: Episode) -> str | None:
     return REJECTED if episode.review.verdict is Verdict.REJECTED else None
 
@@ -176,7 +184,8 @@ def _set_aside(episode: Episode) -> str | None:
 def by_program(lake: Lake, programs: Programs, rows: pl.DataFrame | None = None) -> Iterator[ProgramScores]:
     """Yield the scores of each program that has episodes. `rows` is the catalog, if it was read already."""
     rows = catalog.read(lake, CATALOG_COLUMNS) if rows is None else rows.select(CATALOG_COLUMNS)
-    with_episodes = rows.filter(pl.col("episodes") > 0).sort("program")
+    has_episodes = pl.col("episodes") + pl.col("dropped").list.len() > 0
+    with_episodes = rows.filter(has_episodes, pl.col("reason").is_null()).sort("program")
     for (name,), captures in with_episodes.group_by("program", maintain_order=True):
         program = None
         with suppress(BadDataError):  # `status` reports broken programs

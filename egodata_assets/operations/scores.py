@@ -1,7 +1,6 @@
 """Ranks episodes by an estimate of what each is worth to a policy."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -25,32 +24,38 @@ class Ranking:
 
 
 def rank(lake: Lake, where: Mapping[str, str]) -> Ranking:
-    """Score the episodes of the captures that fit `where`. Each is compared within its whole program regardless."""
-    programs = user_programs()
-    chosen = set(selection.select(lake, None, where)) if where else None
-    backlog = staleness.backlog(lake, programs, columns=(*score_table.CATALOG_COLUMNS, "reason"))
-    is_chosen = pl.lit(True) if chosen is None else pl.col("id").is_in(list(chosen))
+    """Score the episodes that fit `where`. Each is compared within its whole program regardless."""
+    programs, matches = user_programs(), selection.select_episodes(lake, where) if where else {}
+    backlog = staleness.backlog(lake, programs, columns=score_table.CATALOG_COLUMNS)
+    in_capture = is_listed = pl.lit(True)
+    if where:
+        whole = [capture for capture, episodes in matches.items() if episodes is None]
+        single = [episode for episodes in matches.values() for episode in episodes or ()]
+        in_capture = pl.col("id").is_in(list(matches))
+        is_listed = in_capture & (pl.col("id").is_in(whole) | pl.col("episode").is_in(single))
     tables = [
-        scores.table(store=True).filter(is_chosen)
+        scores.table(store=True).filter(is_listed)
         for scores in score_table.by_program(lake, programs, backlog.table)
-        if not scores.captures.filter(is_chosen).is_empty()
+        if not scores.captures.filter(in_capture).is_empty()
     ]
     return Ranking(
         score_table.worst_first(*tables),
-        held=backlog.table.filter(is_chosen, pl.col("reason").is_not_null())["id"].to_list(),
-        waiting=[capture for capture in backlog.stale if chosen is None or capture in chosen],
+        held=backlog.table.filter(in_capture, pl.col("reason").is_not_null())["id"].to_list(),
+        waiting=[capture for capture in backlog.stale if not where or capture in matches],
     )
 
 
 def scores_of(lake: Lake, capture: str) -> pl.DataFrame | None:
-    """Return the scores of a capture's episodes, or None if its program is large and must be scored anew."""
+    """Return the scores of a capture's episodes, or None if they are out of date and `rank` must compute them.
+
+    The table is empty for a capture that is held, or has no state and no action.
+    """
+    is_own = pl.col("id") == capture
     for scores in score_table.by_program(lake, user_programs()):
-        if capture in scores.captures["id"]:
-            own = replace(scores, captures=scores.captures.filter(is_own := pl.col("id") == capture))
-            if not own.is_measurable:
-                return own.table(store=False)
-            with suppress(StorageError):  # `show` must work in a damaged lake, and `score` names the damage
+        if replace(scores, captures=scores.captures.filter(is_own)).is_measurable:
+            try:
                 table = scores.table(store=False) if scores.episodes <= _SCORED_ON_SIGHT else scores.stored()
-                return None if table is None else table.filter(is_own)
-            return None
+            except StorageError:  # `show` must work in a damaged lake, and `score` names the damage
+                return None
+            return None if table is None else table.filter(is_own)
     return score_table.worst_first()

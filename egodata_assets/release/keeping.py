@@ -90,7 +90,7 @@ def curation_notes(curation: Curation | None) -> Iterator[str]:
 
 
 def _is_vouched_for(episode: Episode) -> bool:
-    return episode.review.verdict is Verdict.APPROVED
+    return episode.is_restored or episode.review.verdict is Verdict.APPROVED
 
 
 def _exclusion(score: scores.Score, share: float) -> Excluded:

@@ -67,6 +67,13 @@ def test_an_episode_that_a_reviewer_approved_is_not_scored_out(captures, platfor
     assert half.curation.kept_by_people == 1
 
 
+def test_an_episode_that_a_person_restored_is_not_scored_out(captures, platform, egodata, without_runs):
+    episode = platform.judge(captures[BAD]).episodes[0].id
+    egodata("drop", episode, "--why", "it looks wrong")
+    egodata("restore", episode, "--why", "a rare way to do it")
+    assert episode in ids(plan(platform.lake, keep=0.5), Split.TRAIN)
+
+
 def test_the_card_the_evidence_and_the_diff_say_what_was_left_out(platform):
     whole, half = build(platform.lake).export(), build(platform.lake, "2", keep=0.5).export()
     seal(platform.lake, ReleaseName("teleop", "2"))

@@ -38,7 +38,7 @@ def test_the_bad_episode_comes_first_with_a_reason_and_a_moment(captures, egodat
 
 
 def test_where_changes_no_score(captures, egodata):
-    (alone,) = egodata("score", "--where", f"id={captures[BAD]}", "--json").json
+    (alone,) = egodata("score", "--where", f"id={captures[BAD]}", "--where", "task=Reach", "--json").json
     assert (alone, alone["peers"]) == (egodata("score", "--json").json[0], EPISODES - 1)
 
 
@@ -71,6 +71,26 @@ def test_an_episode_that_a_reviewer_rejected_shapes_no_score(captures, platform)
     *others, last = rank(platform.lake, {}).table.to_dicts()
 
     assert (last["episode"], last["unscored"], others[0]["peers"]) == (episode, "rejected", EPISODES - 2)
+
+
+def test_a_dropped_episode_is_listed_last_and_shapes_no_score_until_it_is_restored(egodata):
+    before = egodata("score", "--json").json
+    egodata("drop", before[0]["episode"], "--why", "it went the wrong way")
+
+    *others, last = egodata("score", "--json").json
+
+    assert (last["episode"], last["score"], last["unscored"]) == (before[0]["episode"], None, "dropped")
+    assert {entry["peers"] for entry in others} == {EPISODES - 2}
+    egodata("restore", last["episode"], "--why", "a rare way to do it")
+    assert egodata("score", "--json").json == before
+
+
+def test_a_trimmed_episode_is_scored_within_its_new_bounds(captures, platform):
+    before = rank(platform.lake, {"id": captures[BAD]}).table.row(0, named=True)
+    platform.amend(captures[BAD], {"episodes.0.start_s": "4.9"})
+    after = rank(platform.lake, {"id": captures[BAD]}).table.row(0, named=True)
+    assert after["measures"] != before["measures"]
+    assert all(reason["at_s"] >= 4.9 for reason in after["reasons"])
 
 
 def test_two_programs_are_not_compared(captures, platform):
