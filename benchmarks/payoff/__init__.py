@@ -1,0 +1,1 @@
+"""Whether curation trains a better policy: `make payoff`."""
