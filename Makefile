@@ -7,9 +7,10 @@ MODELS := .tools/models/ready
 SEAWEEDFS := .tools/seaweedfs/bin/weed
 SERVERS := .tools/servers/bin/caddy
 PEERS := .tools/peers/ready
+METAWORLD := .tools/metaworld/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction copies feedback
+.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction copies feedback payoff
 
 install: $(INSTALLED)
 
@@ -43,6 +44,14 @@ compiled: $(INSTALLED)
 
 bench: compiled $(PEERS)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+payoff: compiled $(METAWORLD)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.payoff.run $(ARGS)
+
+# It pins an older MuJoCo, and runs on ours.
+$(METAWORLD): | $(INSTALLED)
+	$(UV) pip install --quiet --python .venv --no-deps --target .tools/metaworld metaworld==3.1.2
+	touch $@
 
 # As root, SVT-AV1 takes real-time priority and starves the machine.
 faults: compiled
