@@ -8,16 +8,6 @@ from egodata_assets.curation.scoring.cohort import Cohort, Values
 from egodata_assets.curation.scoring.measurements import Measurement, excess_of, usual
 
 
-def trust_by_progress(cohort: Cohort) -> Levels:
-    """Return a first trust, which leans to the episodes that change their state most.
-
-    If half of a set fails in one way, neither half is the usual one. But a failure tends to get less far.
-    """
-    changes = np.abs(cohort.state[cohort.starts + cohort.lengths - 1] - cohort.state[cohort.starts])
-    progress = np.minimum(changes, np.quantile(changes, 0.7, axis=0)).sum(axis=1)
-    return np.where(progress >= np.median(progress), 1, 0.3)
-
-
 def end_distance(cohort: Cohort, trust: Levels) -> Measurement:
     """Measure how far each episode ends from where the others do.
 

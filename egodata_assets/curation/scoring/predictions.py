@@ -1,5 +1,6 @@
 """Measures that come from predicting an episode's actions with a model of the other episodes."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -60,7 +61,11 @@ class PeerPolicy:
         if strengths.max() > 0:
             strengths = strengths.clip(0) / strengths.max()
             self._metric = (directions * np.sqrt(strengths + 0.03 * strengths.mean())).astype(np.float32)
-        return fit
+        # The fit cannot know how unlike every other episode's a state is, so add that to its doubt.
+        owners = np.arange(len(states)) // SAMPLES
+        nearest = np.where(owners[:, None] == owners[chosen], np.inf, distances).min(axis=1).reshape(len(trust), -1)
+        strangeness = nearest / usual(np.median(nearest, axis=1), trust)
+        return replace(fit, doubt=fit.doubt + 3 * (strangeness - 1).clip(0, 8).astype(np.float32))
 
 
 class PeerDynamics:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from egodata_assets.curation.demonstrations import Demonstration
 from egodata_assets.curation.scoring.cohort import FEWEST_EPISODES, Cohort, cohorts, task_key
 from egodata_assets.curation.scoring.measurements import Measurement
 from egodata_assets.curation.scoring.movement import Movement
-from egodata_assets.curation.scoring.outcomes import Grips, end_distance, trust_by_progress
+from egodata_assets.curation.scoring.outcomes import Grips, end_distance
 from egodata_assets.curation.scoring.predictions import PeerDynamics, PeerPolicy
 from egodata_assets.curation.scoring.repeats import repeats_in
 
@@ -45,7 +45,8 @@ _WEIGHTS = {
 }
 # The excess that costs nothing, in each round. The first is strict, or a spoiled half would hide its own faults. The
 # second lets back in what was only rare.
-_TOLERATED = (1, 3, 2.6)
+_TOLERATED = (0, 3, 2.6)
+_ONLY_UNUSUAL = ("end_distance", "hold_share", "length_ratio")
 _VARIETY = 0.35  # the most that adding little to the others costs
 _WORTH_SAYING = 0.25  # of penalty
 _COPY_DISTANCE = 0.15
@@ -126,7 +127,7 @@ def _measure(cohort: Cohort) -> tuple[list[Measurement], Levels]:
     """Measure the cohort in rounds. Each trusts an episode by how well it did in the last, and learns from those."""
     movement, has_peers = Movement(cohort), len(cohort) >= FEWEST_EPISODES
     has_task, can_predict = has_peers and cohort.is_one_task, has_peers and cohort.state.size and cohort.action.size
-    trust = trust_by_progress(cohort) if has_task else np.ones(len(cohort))
+    trust = np.ones(len(cohort))
     dynamics = PeerDynamics(cohort) if can_predict else None
     policy = PeerPolicy(cohort) if can_predict and has_task else None
     grips = Grips(cohort) if has_task and cohort.action.size and cohort.grippers else None
@@ -136,12 +137,21 @@ def _measure(cohort: Cohort) -> tuple[list[Measurement], Levels]:
             measurements.append(end_distance(cohort, trust))
         if dynamics:
             measurements.append(dynamics.mismatch(trust))
-        if policy and number:  # the dearest, and of little use while every episode is trusted
+        if policy:
             measurements.append(policy.disagreement(trust))
-        doubts = _penalties(cohort, measurements, tolerated).sum(axis=0)
+        # If half of a set fails in one way, what is usual cannot yet be told. What is predictable can.
+        deciding = [_for_trust(each) for each in measurements if number or each.name not in _ONLY_UNUSUAL]
+        doubts = _penalties(cohort, deciding, tolerated).sum(axis=0)
         # At least the best two fifths are trusted, and none is ignored altogether.
         trust = np.maximum(1 / (1 + (doubts / max(0.6, np.quantile(doubts, 0.4))) ** 4), 0.02)
     return measurements, _penalties(cohort, measurements, _TOLERATED[-1])
+
+
+def _for_trust(measurement: Measurement) -> Measurement:
+    """Let episodes that differ for only a part of the way stay trusted, so that a rarer way can vouch for itself."""
+    if measurement.name != "action_disagreement" or measurement.lasting_excess is None:
+        return measurement
+    return replace(measurement, excess=np.minimum(measurement.excess, measurement.lasting_excess))
 
 
 def _penalties(cohort: Cohort, measurements: Sequence[Measurement], tolerated: float) -> Levels:
