@@ -33,6 +33,9 @@ _EPISODE = {
     **dict.fromkeys(("task", "outcome", "course", "review", "retries", "terminal_state", "bounds_from"), pl.String()),
     **dict.fromkeys(("later_tasks", "objects", "stages", "failure_modes", "recoveries"), _STRINGS),
 }
+_HANDS_IN_VIEW = pl.Struct(
+    {"episode": pl.String(), "source": pl.String(), **dict.fromkeys(("steps", "either", "left", "right"), pl.Int64())}
+)
 SCHEMA = pl.Schema(
     {
         "id": pl.String(),
@@ -67,6 +70,7 @@ SCHEMA = pl.Schema(
         ),
         "left_out": pl.List(pl.Struct({**_SPAN, "check": pl.String(), "reason": pl.String()})),
         "attempts": pl.Int64(),
+        "hands": pl.List(_HANDS_IN_VIEW),
         "holding": _STRINGS,  # the checks that hold it, the worst first
         "repairs": _STRINGS,
         "unverified": _STRINGS,
@@ -235,6 +239,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
             for omission in state.left_out
         ],
         "attempts": state.attempts,
+        "hands": [counts.model_dump() for counts in state.hands],
         "holding": _check_names(
             sorted((check for check in state.checks if check.holds), key=lambda check: -check.disposition.severity)
         ),

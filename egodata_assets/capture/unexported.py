@@ -10,6 +10,7 @@ from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.timeline.features import columns_for
 from egodata_assets.capture.timeline.native import default_columns
 from egodata_assets.core.errors import some_of
+from egodata_assets.core.records.hands import Hands
 from egodata_assets.core.records.state import Unexported
 from egodata_assets.core.records.timeline import View
 from egodata_assets.sources.readers import steps
@@ -17,10 +18,15 @@ from egodata_assets.sources.readers import steps
 _TIMES = ("time_ns", "header_ns", "arrival_ns", "wall_arrival_ns", "host_time_ns")
 
 
-def unexported(take: Take, view: View) -> Iterator[Unexported]:
+def unexported(take: Take, view: View, hands: Hands | None) -> Iterator[Unexported]:
     """Yield the streams that were read but are not exported, and the unexported columns of those that are."""
     exported_whole = {*view.tables, *(camera.name for camera in take.exported_cameras.values())}
     exported_whole |= {take.depths[key].stream for key in view.depths}
+    exported_whole |= {*(hands.streams if hands else ())}
+    for table in (table for table in take.hand_tables if table.name not in exported_whole):
+        yield Unexported(
+            name=table.name, reason="the hands come from elsewhere" if hands else "the program has no `hands`"
+        )
     # A dataset's column may be a stream by itself, and also a part of the state or the action.
     featured = [
         take.signals[feature.stream].stream for feature in view.features.values() if feature.stream in take.signals
@@ -40,7 +46,9 @@ def unexported(take: Take, view: View) -> Iterator[Unexported]:
             holds = signal.kind if signal.kind in ("state", "action") else "samples"
             if name == "other":  # a dataset's leftover columns; the name alone would say nothing
                 name += f" ({some_of(dict.fromkeys(re.sub(r'[.][0-9]+$', '', c) for c in signal.numeric_columns), 6)})"
-            yield Unexported(name=name, reason=_reason(signal), holds=holds, in_parquet=bool(in_parquet))
+            is_outranked = hands and signal.camera and signal.stream.label == "hands"
+            reason = "the hands come from elsewhere" if is_outranked else _reason(signal)
+            yield Unexported(name=name, reason=reason, holds=holds, in_parquet=bool(in_parquet))
         elif not signal.tick_hz:
             exported = {c for key in keys if key in take.features for c in columns_for(signal, take.features[key], key)}
             exported |= {FRAME} if signal.camera else set()  # it only places an analyzer's rows

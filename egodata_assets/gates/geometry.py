@@ -8,7 +8,7 @@ import numpy as np
 
 from egodata_assets.capture.streams.poses import rotations_in
 from egodata_assets.capture.timeline.geometry import slip
-from egodata_assets.capture.timeline.geometry.camera_rig import CalibratedCamera, frames_of
+from egodata_assets.capture.timeline.geometry.camera_rig import FIELD_OF_VIEW, CalibratedCamera, frames_of
 from egodata_assets.capture.timeline.stretches import stretches_of
 from egodata_assets.capture.timeline.sync.comparison import Comparison
 from egodata_assets.core.errors import BadDataError, counted, some_of
@@ -195,6 +195,8 @@ def _validity_finding(aligned: AlignedTake, camera: CalibratedCamera) -> Finding
         return Finding(
             None, f"Cannot tell whether {camera.where} applies: the take has no {', '.join(unknown)}.", stream=name
         )
+    if camera.format == FIELD_OF_VIEW:
+        return Finding(None, f"The lens of {name} is an ideal one, from {FIELD_OF_VIEW}.", stream=name)
     if stated.path and not (bound or stated.valid_from or stated.valid_until):
         return Finding(None, f"Nothing says which device, mount, session or time {camera.where} is for.", stream=name)
     return Finding(

@@ -69,15 +69,20 @@ def robot_base(take: RetargetedTake) -> Iterator[Finding]:
 @GATES.gate(Disposition.REPAIR)
 def step_flags(take: RetargetedTake) -> Iterator[Finding]:
     """No retargeted step is flagged. A flagged estimate is masked, unless the program tolerates that flag."""
-    if take.steps is None:
+    if take.steps is None or not take.record:
         return
+    names = take.record.result.features[FLAGS].names
     flags, masked = take.steps[FLAGS].to_numpy() > 0, take.steps["masked"].to_numpy()
     population = counted(len(flags), "step")
-    for flag, flagged in ((flag, flagged) for flag, flagged in zip(Flag, flags.T, strict=True) if flagged.any()):
+    for flag, flagged in (
+        (flag, flagged) for flag, flagged in zip(map(Flag, names), flags.T, strict=True) if flagged.any()
+    ):
         stretches = tuple(
             Interval(start_ns=take.grid.time_ns(a), end_ns=take.grid.time_ns(b)) for a, b in runs_of(flagged).tolist()
         )
-        is_masked = flag not in take.take.program.transfer.tolerate and bool(masked[flagged].all())
+        is_masked = flag not in (*take.take.program.transfer.tolerate, Flag.UNCERTAIN_DEPTH) and bool(
+            masked[flagged].all()
+        )
         message = f"{flag} on {counted(int(flagged.sum()), 'step')}, {'masked' if is_masked else 'kept'}: "
         message += f"{some_of(map(str, stretches), 3)}."
         yield Finding(

@@ -17,6 +17,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.checks import Check, disposition_of
 from egodata_assets.core.records.embodiment import Retargeting
+from egodata_assets.core.records.hands import Hands
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.state import CaptureState, Episode, LabelSummary
 from egodata_assets.core.records.timeline import Layout
@@ -27,6 +28,7 @@ from egodata_assets.stages.clips import clips
 from egodata_assets.stages.context import Capture
 from egodata_assets.stages.episode_bounds import episode_bounds
 from egodata_assets.stages.episodes import episodes
+from egodata_assets.stages.hands import hands
 from egodata_assets.stages.retargeting import retargeting
 from egodata_assets.stages.streams import streams
 from egodata_assets.stages.timelines import timelines
@@ -38,6 +40,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
     measured, aligned = capture.result_of(streams), capture.result_of(timelines)
     cut, chosen = capture.result_of(episode_bounds), capture.result_of(episodes)
     take = measured.take if measured else Take(upload.manifest, capture.program)
+    seen = capture.result_of(hands)
     view = aligned.view.result if aligned and aligned.view else None
     checks, released = _all_checks(capture), chosen.episodes if chosen else ()
     if is_imported := dataset_advice.is_imported(upload, take):
@@ -62,7 +65,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
         public_id=custody.public_id(capture.lake, upload, take.device),
         streams=tuple(signal.summary() for signal in take.signals.values()),
         unread=tuple(take.unread),
-        unexported=tuple(unexported(take, view) if view and not view.faults else ()),
+        unexported=tuple(unexported(take, view, _hands(capture)) if view and not view.faults else ()),
         clocks=clock_maps(aligned.timeline, checks) if aligned else (),
         video_lags=tuple(lag.whole for lag in aligned.video_lags) if aligned else (),
         device=take.device,
@@ -79,6 +82,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
         edits=len(capture.edits),
         attempts=len(cut.episodes if cut else upload.manifest.episodes) or 1,
         labelled=_label_summary(capture.result_of(annotations), released),
+        hands=tuple(seen.counts if seen else ()),
         layout=_layout(capture),
         records=capture.records,
         arrived_at=upload.revision.at,
@@ -105,6 +109,11 @@ def _analyzer_models(take: Take) -> dict[str, str]:
     return models
 
 
+def _hands(capture: Capture) -> Hands | None:
+    seen = capture.result_of(hands)
+    return seen.record.result if seen and seen.record else None
+
+
 def _retargeting(capture: Capture) -> Retargeting | None:
     retargeted = capture.result_of(retargeting)
     return retargeted.record.result if retargeted and retargeted.record else None
@@ -123,6 +132,7 @@ def _layout(capture: Capture) -> Layout | None:
     view, retargeted = redaction.view.result, _retargeting(capture)
     sizes = {key: (camera.clip.result.width, camera.clip.result.height) for key, camera in redaction.cameras.items()}
     features = {key: feature.model_copy(update={"commands": ()}) for key, feature in view.features.items()}
+    features |= seen.features if (seen := _hands(capture)) else {}
     features |= retargeted.features if retargeted else {}
     depths = {key: sizes[camera] for key, camera in view.depths.items()}
     return Layout(cameras=sizes, rate_hz=view.grid.rate_hz, features=features, depths=depths)

@@ -35,7 +35,7 @@ class SlimCaptureState(CaptureState):
                 for check in values["checks"]
                 if check["disposition"] != "accept" or check["decided_by"] == REVIEWER
             ]
-            values["clocks"] = values["manifest"]["episodes"] = ()
+            values["clocks"] = values["hands"] = values["manifest"]["episodes"] = ()
             values["eligibility"]["grants"] = {}  # the plan reads the current ones
             values["layout"] = values["layout"] and _layout(json.dumps(values["layout"]))
             unread = (item | {"file": None} for item in values.get("unread", ()) if item["holds"] != "description")

@@ -124,7 +124,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         clips = {key: lake.pinned(location, Clip) for key, location in capture.clips.items()}
         depth_clips = {key: lake.pinned(location, DepthClip) for key, location in capture.depths.items()}
         (step_view, table), native = (
-            steps_of(lake, view, capture.retargeting),
+            steps_of(lake, view, capture.retargeting, capture.hands),
             NativeStreams(lake, view, labels.scrubber),
         )
         replaced = labels.scrubber.scrub_commands(step_view)

@@ -10,6 +10,7 @@ from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import digest_of, weakest
+from egodata_assets.core.records.hands import is_hand_key
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, Layout
 
@@ -42,6 +43,8 @@ def compatible_groups(program: Program, states: Sequence[CaptureState]) -> list[
     shared |= {*retarget.KEYS} if program.transfer.embodiment else set()
     is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
     layouts = {id(state.layout): state.layout for state in states if state.layout}  # equal layouts are one object
+    if program.hands:
+        shared |= {key for layout in layouts.values() for key in layout.features if is_hand_key(key)}
     shapes = {layout_id: _layout_signature(layout, shared, is_mixture) for layout_id, layout in layouts.items()}
     optional = {
         key: signature[key] for signature in reversed(shapes.values()) for key in profile.may_lack if key in signature
@@ -77,7 +80,8 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
         depths={key: size for layout in layouts for key, size in layout.depths.items()},
         rate_hz=layouts[0].rate_hz,
         features={
-            key: _merge_features([layout.features[key] for layout in layouts if key in layout.features]) for key in keys
+            key: _merge_features(key, [layout.features[key] for layout in layouts if key in layout.features])
+            for key in keys
         },
     )
 
@@ -95,7 +99,7 @@ def _layout_signature(layout: Layout, shared: Collection[str], is_mixture: bool)
     return shapes
 
 
-def _merge_features(features: Sequence[Feature]) -> Feature:
+def _merge_features(key: str, features: Sequence[Feature]) -> Feature:
     """Merge one feature of several layouts, so that it claims no more than the weakest of them."""
     first = features[0]
     varies = tuple(name for name in MAY_VARY if len({getattr(feature, name) for feature in features}) > 1)
@@ -109,6 +113,7 @@ def _merge_features(features: Sequence[Feature]) -> Feature:
                 name: next(filter(None, (getattr(feature, name) for feature in features)), None)
                 for name in ("method", "uncertainty")
             },
+            **({"method": None} if "method" in varies and is_hand_key(key) else {}),  # the card lists each source
             "delay_s": max(feature.delay_s for feature in features),
             "policy_input": all(feature.policy_input for feature in features),
         }

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import ANNOTATIONS
 from egodata_assets.capture.episodes.reviews import REVIEWER
+from egodata_assets.capture.hands.features import HANDS
 from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.capture.retargeting.retarget import RETARGETING
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.embodiment import Retargeting
+from egodata_assets.core.records.hands import Hands
 from egodata_assets.core.records.provenance import Provenance
 from egodata_assets.core.records.release import PinnedCapture, Split
 from egodata_assets.core.records.rights import Right
@@ -37,6 +39,7 @@ def pin_capture(
         return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
 
     retargeting_digest = (key := state.records.get(RETARGETING)) and lake.pinned(key, Retargeting).result.content_digest
+    hands = lake.pinned(state.records[HANDS], Hands).result if HANDS in state.records else None
     splits, groups = (
         {episode_splits[episode.id][0] for episode in state.episodes},
         {episode_splits[episode.id][1] for episode in state.episodes},
@@ -56,8 +59,10 @@ def pin_capture(
         sound=state.records.get(SOUND),
         annotations=state.records.get(ANNOTATIONS),
         retargeting=state.records.get(RETARGETING),
+        hands=state.records.get(HANDS),
+        hands_from=tuple(hands.methods.values()) if hands else (),
         provenance=_without_names(lake, state.manifest.provenance, pseudonyms, identifiers),
-        values=digest_of(view.content_digest, retargeting_digest),
+        values=digest_of(view.content_digest, retargeting_digest, *([hands.content_digest] if hands else [])),
         origins=view.origins,
         pseudonyms={key: pseudonyms.name(key, value) for key, value in sorted(named.items())},
         grants=grants,

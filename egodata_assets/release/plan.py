@@ -126,7 +126,7 @@ def make_plan(
     guidelines = (guidelines_of(lake, source) for source in (name, *program.draws_on) if labelled.counts)
     guideline = next((versions[-1] for versions in guidelines if versions), None)
     settings = program.model_dump(
-        include={"export", "thresholds", "streams", "required_checks", "transfer", *_CARD_SETTINGS}
+        include={"export", "hands", "thresholds", "streams", "required_checks", "transfer", *_CARD_SETTINGS}
     )
     settings |= program.model_dump(include={"creator", "url"}, exclude_defaults=True)  # older versions lack these
     settings |= {"keep": share} if share else {}

@@ -15,6 +15,7 @@ from egodata_assets.release import latest
 from egodata_assets.reports.analyzer_tables import analyzer_table
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.funnel_stages import Stage
+from egodata_assets.reports.hands import episode_shares
 from egodata_assets.reports.scores import score_columns, scores_for_sql
 
 _DEFAULT_KEYS = ("task", "contributor", "session", "environment", "device", "protocol_version", "dataset")
@@ -83,6 +84,11 @@ def _funnel(funnel: Funnel) -> pl.DataFrame:
     return funnel.table.with_columns(stage=stage, duration_s=_seconds(pl.col("duration_ns"))).drop("duration_ns")
 
 
+def _hands(funnel: Funnel) -> pl.DataFrame:
+    """A row for each episode that was searched for hands, held or not, with the share of its steps that show one."""
+    return episode_shares(funnel.backlog.table)
+
+
 def _releases(funnel: Funnel) -> pl.DataFrame:
     """A row for each version."""
     rows = [
@@ -142,7 +148,8 @@ def _trials(funnel: Funnel) -> pl.DataFrame:
 
 
 _BUILT_IN: dict[str, Callable[[Funnel], pl.DataFrame]] = {
-    make.__name__.lstrip("_"): make for make in (_captures, _episodes, _dropped, _funnel, _releases, _released, _trials)
+    make.__name__.lstrip("_"): make
+    for make in (_captures, _episodes, _dropped, _funnel, _hands, _releases, _released, _trials)
 }
 
 

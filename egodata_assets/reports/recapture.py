@@ -16,6 +16,7 @@ from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
+from egodata_assets.gates.hands import cause_in, hands_in_view
 from egodata_assets.stages import all_gates
 
 RETAKE = "retake_of"
@@ -71,6 +72,7 @@ def recapture_list(lake: Lake, table: pl.DataFrame) -> list[Retake]:
     Nobody who withdrew the right to record is asked. An entry goes once a retake of it passes.
     """
     retake_gates = {gate.name for gate in all_gates() if gate.otherwise is Disposition.REPEAT} | GATE_ADVICE.keys()
+    retake_gates.add(hands_in_view.name)
     passed = table.filter(pl.col("episodes") > 0)
     retaken = {json.loads(keys).get(RETAKE) for keys in passed["keys"]}
     retaken |= {
@@ -122,17 +124,22 @@ def _retakes(lake: Lake, row: Row, retake_gates: set[str]) -> Iterator[Retake]:
         # A broken upload fails other gates too, which says nothing about the recording itself.
         for name in [name for name in _UPLOAD_GATES if name in names][:1] or names:
             checks = [check for check in state.checks if check.name == name and check.holds]
-            advice = GATE_ADVICE.get(name, (checks[0].message, "Record it again."))
-            yield retake(name, advice, [stretch for check in checks for stretch in check.stretches])
+            if advice := _advice(name, checks[0].message):
+                yield retake(name, advice, [stretch for check in checks for stretch in check.stretches])
         return
     for left_out in (left_out for left_out in state.left_out if left_out.check in retake_gates):
-        advice = GATE_ADVICE.get(left_out.check, (left_out.reason, "Record it again."))
-        yield retake(left_out.check, advice, [left_out.bounds] if left_out.bounds else [], episode=left_out.episode)
+        if advice := _advice(left_out.check, left_out.reason):
+            yield retake(left_out.check, advice, [left_out.bounds] if left_out.bounds else [], episode=left_out.episode)
     for episode in (episode for episode in state.episodes if episode.review.verdict is Verdict.REJECTED):
         for name in (
             name for name, grade in episode.review.grades.items() if grade == "bad" and name in _REVIEW_ADVICE
         ):
             yield retake(name, _REVIEW_ADVICE[name], [episode.bounds], episode=episode.id, task=episode.task)
+
+
+def _advice(check: str, message: str) -> tuple[str, str] | None:
+    """Return what happened and what to do, or None if the contributor can do nothing about it."""
+    return cause_in(message) if check == hands_in_view.name else GATE_ADVICE.get(check, (message, "Record it again."))
 
 
 def _format_time(ns: int, *, round_up: bool = False) -> str:

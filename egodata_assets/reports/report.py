@@ -18,6 +18,7 @@ from egodata_assets.reports.coverage import Coverage, coverage_of
 from egodata_assets.reports.examples import Example, examples_of
 from egodata_assets.reports.feedback.plan import CollectionPlan, collection_plan
 from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.hands import HandShare, hand_shares
 from egodata_assets.reports.recapture import Retake, recapture_list
 from egodata_assets.reports.scores import ScoreSummary, summarize_scores
 from egodata_assets.reports.tally import FunnelSummary, summarize_funnel
@@ -58,6 +59,7 @@ class Report(Record):
     programs: tuple[ProgramReport, ...]
     recapture: tuple[Retake, ...]
     releases: tuple[ReleaseReport, ...]
+    hands: tuple[HandShare, ...] = ()
 
 
 def make_report(funnel: Funnel, program: str | None = None, releases: Sequence[ReleaseName] = ()) -> Report:
@@ -79,6 +81,7 @@ def make_report(funnel: Funnel, program: str | None = None, releases: Sequence[R
         programs=tuple(_program_report(funnel, spec) for name in names if (spec := funnel.program(name))),
         recapture=tuple(retake for retake in recapture_list(funnel.lake, catalog_rows) if retake.capture in captures),
         releases=tuple(release_report(funnel, release) for release in releases_to_report),
+        hands=tuple(hand_shares(catalog_rows, program)),
     )
 
 

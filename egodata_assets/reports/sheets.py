@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from egodata_assets.reports.coverage import ConditionCount
 from egodata_assets.reports.feedback.findings import Finding
 from egodata_assets.reports.feedback.plan import PlanStep
+from egodata_assets.reports.hands import HandShare
 from egodata_assets.reports.recapture import Retake
 from egodata_assets.reports.report import Report
 from egodata_assets.reports.scores import ScoredEpisode
@@ -70,6 +71,7 @@ def sheets_of(report: Report) -> dict[str, Sheet]:
         ),
         "costs": Sheet.of(("program", "part", "amount", "at_least", "currency", "working"), costs),
         "recapture": Sheet.of(Retake.model_fields, map(dict, report.recapture)),
+        **({"hands": Sheet.of(HandShare.model_fields, map(dict, report.hands))} if report.hands else {}),
         "findings": Sheet.of(
             ("program", *Finding.model_fields),
             (labels | dict(finding) for labels, section in programs for finding in section.plan.findings),

@@ -9,17 +9,19 @@ import numpy as np
 
 from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.episodes.reviews import is_within
+from egodata_assets.capture.hands.features import HANDS
 from egodata_assets.capture.privacy.viewing import video_to_show
 from egodata_assets.capture.retargeting.retarget import FLAGS, RETARGETING, steps_of
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
+from egodata_assets.core.records.hands import is_hand_key
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import Clip, View
 from egodata_assets.release.exports.shards import VideoShards
 from egodata_assets.release.footage import Footage
-from egodata_assets.review import replay_scene
+from egodata_assets.review import replay_hands, replay_scene
 
 TIMELINE = "master_clock"
 _MOST_PLOTS = 8
@@ -30,7 +32,7 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
     import rerun as rr
 
     view = lake.pinned(state.records["view"], View)
-    layout, table = steps_of(lake, view, state.records.get(RETARGETING))
+    layout, table = steps_of(lake, view, state.records.get(RETARGETING), state.records.get(HANDS))
     steps = range(episode.first_step, episode.first_step + episode.steps) if episode else range(layout.grid.steps)
     table = table.slice(steps.start, len(steps))
     times_ns = table[views.MOMENT].to_numpy()
@@ -50,7 +52,13 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
             shard.close()
             recording.log(["cameras", key], asset := rr.AssetVideo(path=video), static=True)
             send(["cameras", key], rr.VideoFrameReference.columns_nanos(asset.read_frame_timestamps_nanos()))
-        for key, feature in layout.features.items():
+        has_hands = HANDS in state.records and replay_hands.log_hands(layout, table, recording, send)
+        plotted = {
+            key: feature
+            for key, feature in layout.features.items()
+            if not key.endswith((".pixels", ".joints")) or not is_hand_key(key)
+        }
+        for key, feature in plotted.items():
             values = table[key].combine_chunks().flatten().to_numpy().reshape(len(steps), -1)
             recording.log(["signals", key], rr.SeriesLines(names=feature.names), static=True)
             shown = np.where(table[f"valid.{key}"].to_numpy()[:, None], values, np.nan)
@@ -61,7 +69,7 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
             moments = rr.TimeColumn(TIMELINE, duration=np.array([at for at, _ in words], "timedelta64[ns]"))
             recording.send_columns("labels", [moments], rr.TextLog.columns(text=[text for _, text in words]))
         has_scene = replay_scene.log_scene(lake, program, state, steps, times_ns, recording, send)
-        recording.send_blueprint(_layout(layout.cameras, layout.features, has_scene))
+        recording.send_blueprint(_layout(layout.cameras, plotted, has_scene, has_hands))
 
 
 def _words(lake: Lake, state: CaptureState, episode: Episode | None, bounds: Interval) -> list[tuple[int, str]]:
@@ -87,12 +95,13 @@ def _words(lake: Lake, state: CaptureState, episode: Episode | None, bounds: Int
     return sorted(entries)
 
 
-def _layout(cameras: Mapping[str, Any], features: Mapping[str, Any], has_scene: bool) -> Any:
+def _layout(cameras: Mapping[str, Any], features: Mapping[str, Any], has_scene: bool, has_hands: bool) -> Any:
     import rerun as rr
     import rerun.blueprint as views
 
     pictures = [views.Spatial2DView(origin=rr.new_entity_path(["cameras", key]), name=key) for key in cameras]
     pictures += [views.Spatial3DView(origin="scene", name="hands and robot")] * has_scene
+    pictures += [views.Spatial3DView(origin="hands", name="hands, in the camera's frame")] * has_hands
     first = sorted(features, key=lambda key: (key != "action", key != FLAGS))[:_MOST_PLOTS]
     plots = [views.TimeSeriesView(origin=rr.new_entity_path(["signals", key]), name=key) for key in first]
     words = views.TextLogView(origin="labels", name="labels and findings")

@@ -8,6 +8,7 @@ from typing import Any
 from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.analysis.results import TakeAnalysis
 from egodata_assets.capture.episodes import reviews
+from egodata_assets.capture.hands.sources import ESTIMATOR
 from egodata_assets.capture.ingest.custody import Custody
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.programs import Program
@@ -63,7 +64,8 @@ class Capture:
     @cached_property
     def analyzers(self) -> set[str]:
         """Return the analyzers that its program lists or a gate reads. The privacy detectors come on top."""
-        return {*self.program.analyzers, *analyzers_read_by_gates()}
+        hands = [ESTIMATOR] if self.program.hands and "estimator" in self.program.hands.sources else []
+        return {*self.program.analyzers, *hands, *analyzers_read_by_gates()}
 
     @cached_property
     def analysis(self) -> TakeAnalysis:

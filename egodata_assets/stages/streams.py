@@ -20,6 +20,7 @@ from egodata_assets.stages.raw_captures import raw_captures
         "analyzers",
         "export",
         "game",
+        "hands",
         "must_be_measured",
         "privacy",
         "source_rate_hz",

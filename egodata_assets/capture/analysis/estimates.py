@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from egodata_assets.analyzers.base import FRAME, Analyzer
-from egodata_assets.analyzers.registry import estimators
+from egodata_assets.analyzers.registry import ESTIMATORS, estimators
 from egodata_assets.capture.streams.take import ESTIMATES, Signal, Take
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.core.errors import EgodataError
@@ -29,6 +29,8 @@ def with_estimates(lake: Lake, capture: str, take: Take) -> Take:
             if not isinstance(analysis := camera.analyses.get(analyzer.name), Derived):
                 continue
             name = analyzer.name if camera is take.camera else f"{analyzer.name}.{camera.name}"
+            if name in signals and analyzer in ESTIMATORS:  # a user's own stream of hands keeps its name
+                name = f"{analyzer.name}.{camera.name}"
             if name in signals:
                 raise EgodataError(f"{capture} has a stream `{name}`, as an analyzer does. Rename it under `streams`.")
             inputs = {"analysis": analysis.key, "reading": camera.file.record.key}

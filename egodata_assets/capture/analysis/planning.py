@@ -64,7 +64,7 @@ def cameras_of(rig: CameraRig) -> Iterator[tuple[Signal, Camera]]:
             other is not signal and (other.kind, other.source) != ("audio", signal.source)
             for other in take.signals.values()
         )
-        has_companions |= any(take.named(stream) is signal for stream in tabled)
+        has_companions |= any(take.named(stream) is signal for stream in tabled) or _must_stand_still(take.program)
         if signal.stream.samples:
             rate_hz = _rate_hz(signal.timing)
             yield signal, Camera(signal.stream.picture, rate_hz, framing, is_judged, has_companions, is_fixed)
@@ -99,7 +99,7 @@ class Guess:
         is_sole_view = first.label == OWN_LABEL or (is_first_camera and not chosen)
         is_judged = is_sole_view or bool(framing or names & _named_streams(self.program))
         is_tabled = bool(names & _streams_read_as_tables(self.program))
-        has_companions = self.has_companions or not first.is_alone or is_tabled
+        has_companions = self.has_companions or not first.is_alone or is_tabled or _must_stand_still(self.program)
         camera = Camera(first.picture, _rate_hz(Timing.of(times_ns)), framing, is_judged, has_companions, self.is_fixed)
         jobs = (
             job_for(analyzer, models, camera, self.program, self.frames_key, first.label)
@@ -111,6 +111,11 @@ class Guess:
 
 def _rate_hz(timing: Timing) -> float:
     return NS_PER_S / (timing.period_ns or NS_PER_S)
+
+
+def _must_stand_still(program: Program) -> bool:
+    """Return whether hands in the picture are retargeted, so that the camera's own motion has to be measured."""
+    return bool(program.hands and program.transfer.embodiment)
 
 
 def _named_streams(program: Program) -> set[str]:

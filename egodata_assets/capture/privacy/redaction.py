@@ -18,6 +18,7 @@ from egodata_assets.capture.privacy.masks import Masks, area_of, snap_to_chroma_
 from egodata_assets.capture.privacy.sound import Sound
 from egodata_assets.core import progress
 from egodata_assets.core.arrays import Integers
+from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.h264 import read_frames
@@ -111,6 +112,13 @@ def redact(
     sure = [miss for miss in misses if _is_sure(miss, masks)]
     remaining = [*_undismissed_misses(second_rechecks, masks), *unchecked]
     return RedactedCamera(clip, findings, rechecks, misses, remaining, hidden, sure)
+
+
+def hidden_people(findings: PrivacyFindings, key: str, framing: Framing) -> Numbers:
+    """Return the masks that may hide a person's hands on purpose: people's own marks, and detected `people`."""
+    masks, people = findings.masks(key, framing), findings.seen[key].get("people")
+    detected = [masks.of_findings("people", *_boxes(findings.lake, people))] if isinstance(people, Derived) else []
+    return np.vstack([masks.of_people(), *detected])
 
 
 def _is_sure(miss: Miss, masks: Masks) -> bool:

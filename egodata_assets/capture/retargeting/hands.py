@@ -1,14 +1,21 @@
-"""Finds a hand's wrist and fingertips among a stream's columns."""
+"""Finds a hand's wrist and fingertips among a stream's columns, or among a take's hand features."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from egodata_assets.analyzers.hands.columns import POINTS, SIDES
+from egodata_assets.capture.hands.features import NOT_STATED, STEPS
 from egodata_assets.capture.streams.take import Signal
 from egodata_assets.capture.timeline.geometry.conversions import Vector
 from egodata_assets.core.arrays import Flags
 from egodata_assets.core.errors import BadDataError, some_of
+from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.programs.transfer import Transfer
+from egodata_assets.core.records.hands import CONFIDENCE, JOINTS, SOURCE, WRIST, Hands, HandSource, hand_key
 from egodata_assets.sources.readers.rows import column_name
 
 _KNOWN_LAYOUTS = (  # Aria on the device, and MPS with all landmarks or with the palm alone
@@ -18,6 +25,42 @@ _KNOWN_LAYOUTS = (  # Aria on the device, and MPS with all landmarks or with the
 )
 _SPELLINGS = ("{stem}_{axis}", "{stem}.{axis}", "{stem}.{number}", "t{axis}_{stem}")
 _SHORTEST_M, _LONGEST_M = 0.025, 0.3  # from a wrist to its palm or a fingertip
+
+
+@dataclass(frozen=True)
+class SeenHand:
+    """A hand's wrist and fingertips at each step, in the frame of the camera that saw it."""
+
+    points: dict[str, Numbers]
+    confidence: Numbers
+    is_depth_from_size: Flags
+    has_hindsight: bool
+
+
+def seen_hand(lake: Lake, hands: Derived[Hands], framing: Framing, side: str) -> SeenHand:
+    """Return one of a take's hands, from its features. Raise `BadDataError` if it never has a place in metres."""
+    table, number = pl.read_parquet(lake.payload(hands, STEPS), glob=False), SIDES.index(side)
+    wrist, joints = (hand_key(side, part) for part in (WRIST, JOINTS))
+    if not (is_placed := table[f"row.{wrist}"].to_numpy() >= 0).any():
+        if not hands.result.methods:
+            raise BadDataError("Nothing looked for hands in the video. The check `hands_in_view` says why.")
+        if (table[f"row.{joints}"] < 0).all():
+            raise BadDataError(f"No {side} hand was found with joints in metres. Check the program's `transfer.hand`.")
+        raise BadDataError(
+            "A hand in the picture has no distance without the camera's lens. Give the camera a calibration, or the "
+            "take a `camera_fov_deg`."
+        )
+    points = table[joints].to_numpy().reshape(len(table), -1, 3) + table[wrist].to_numpy()[:, None].astype(np.float64)
+    points[..., :2] = points[..., :2] @ framing.turn  # transforms are stated for the frames as they are stored
+    points[~is_placed] = np.nan
+    names = {"wrist": "wrist", "thumb": "thumb_tip", "index": "index_tip"}
+    confidence, sources = (table[key].to_numpy()[:, number] for key in (CONFIDENCE, SOURCE))
+    return SeenHand(
+        {name: points[:, POINTS.index(point)] for name, point in names.items()},
+        np.where(confidence == NOT_STATED, np.nan, confidence),
+        sources != HandSource.DEVICE.code,
+        not hands.result.features[wrist].policy_input,
+    )
 
 
 def hand_points(vector: Vector, stream: str, transfer: Transfer) -> tuple[dict[str, Numbers], Numbers]:

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from egodata_assets.capture.retargeting.hands import hand_points, refuse_two_hands
+from egodata_assets.capture.retargeting.hands import SeenHand, hand_points, refuse_two_hands
+from egodata_assets.capture.retargeting.still_camera import refuse_a_moving_camera
 from egodata_assets.capture.streams.poses import rotations_in
 from egodata_assets.capture.timeline.clocks import AlignedStream
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig, frames_of, is_static_link
@@ -39,6 +40,7 @@ class Motion:
     landmarks: dict[str, Numbers] = field(default_factory=dict)
     has_hindsight: bool = False
     is_placed_by_guess: bool = False
+    is_depth_from_size: Flags | bool = False
 
     def smoothed(self, steps_each_way: int) -> "Motion":
         """Return the motion smoothed by a triangular window, which narrows so that it never reaches across a gap."""
@@ -59,20 +61,27 @@ class Motion:
 
 
 class Tracker:
-    """Extracts a `Motion` from a hand-tracking or gripper-pose stream."""
+    """Extracts a `Motion` from a hand-tracking or gripper-pose stream, or from a hand in a camera's picture."""
 
-    def __init__(self, schedule: Schedule, camera_rig: CameraRig, stream: AlignedStream) -> None:
+    def __init__(
+        self, schedule: Schedule, camera_rig: CameraRig, stream: AlignedStream, seen: SeenHand | None = None
+    ) -> None:
+        """With `seen`, the stream is the camera that the hand was seen by."""
         self._schedule, self._camera_rig, self._stream = schedule, camera_rig, stream
         self._transfer, picks = camera_rig.take.program.transfer, schedule.picks(stream)
         self._positions, self._is_new = picks.positions, picks.valid
-        self._has_hindsight = stream.signal.has_hindsight
+        self._seen, self._has_hindsight = seen, seen.has_hindsight if seen else stream.signal.has_hindsight
 
     def motion(self, home: Numbers) -> Motion:
         """Return the motion in the robot's base frame. `home` is where the robot's tool starts."""
         signal, transfer = self._stream.signal, self._transfer
         pose = frames_of(self._camera_rig.take, signal) if signal.kind != "hands" and not transfer.points else None
         frames, into = self._frames(), transfer.place_in or BASE
-        if pose:
+        if self._seen:
+            pose, confidence, into_base = None, self._seen.confidence, self._from_camera(frames, into)
+            landmarks = {name: into_base.apply(points) for name, points in self._seen.points.items()}
+            grasp, approach, across, width_m = _gripper_of(landmarks, transfer.fingers_m)
+        elif pose:
             tool = frames.between(into, TCP)
             landmarks, confidence, width_m = {}, np.full(len(self._positions), np.nan), self._width_m()
             grasp, approach = tool.translation, tool.rotation[..., 2]
@@ -118,7 +127,17 @@ class Tracker:
             {name: moved(grasp) + (points_m - grasp) @ placement.rotation.T for name, points_m in landmarks.items()},
             self._has_hindsight,
             bool(transfer.place_in),
+            self._seen.is_depth_from_size if self._seen else False,
         )
+
+    def _from_camera(self, frames: FrameGraph, into: str) -> Transform:
+        """Return the camera's pose. If no pose stream is in that chain, the camera must stand still."""
+        frame = self._camera_rig.frame_of(self._stream.signal)
+        is_joined = into in (frame, *frames.joined_to(frame))
+        has_pose_stream = set(frames.joined_to(frame)) != set(self._camera_rig.frames().joined_to(frame))
+        if frames.between(into, frame).matrix.ndim == 2 if is_joined else not has_pose_stream:
+            refuse_a_moving_camera(self._stream, self._camera_rig.take.program.thresholds.slip_share)
+        return frames.between(into, frame)
 
     def _is_stale(self, stream: AlignedStream, positions: Integers) -> Flags:
         ages_ns = self._schedule.moments_ns - stream.known_ns[positions]

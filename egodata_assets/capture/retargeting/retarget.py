@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from egodata_assets.capture.retargeting import commands
+from egodata_assets.capture.retargeting.hands import seen_hand
 from egodata_assets.capture.retargeting.motion import BASE, Motion, Tracker
 from egodata_assets.capture.retargeting.trajectory import RobotTrajectory, follow_motion, targets_of
 from egodata_assets.capture.streams.take import ACTION, STATE
@@ -28,6 +29,7 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.transfer import Transfer
 from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.embodiment import Flag, Retargeting
+from egodata_assets.core.records.hands import Hands
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.timeline import Feature, View
 from egodata_assets.core.robots.actions import as_rows, to_relative
@@ -43,12 +45,19 @@ _QUATERNION = "quaternion_wxyz"
 
 
 def retarget(
-    lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraRig, view: Derived[View]
+    lake: Lake,
+    capture: str,
+    timeline: Timeline,
+    camera_rig: CameraRig,
+    view: Derived[View],
+    hands: Derived[Hands] | None,
 ) -> Derived[Retargeting] | None:
     """Retarget a take, or return None if the program has no embodiment. Bad data is recorded in `fault`."""
     transfer = timeline.take.program.transfer
     if not (name := transfer.embodiment):
         return None
+
+    flags = [flag for flag in Flag if hands or flag is not Flag.UNCERTAIN_DEPTH]
 
     def write(into: Path) -> Retargeting:
         # Outside the `try`: a broken robot is not the capture's fault.
@@ -63,27 +72,34 @@ def retarget(
                 if ACTION in view.result.features:
                     source = _from_actions(pq.read_table(lake.payload(view, views.TABLE)), view.result, robot, transfer)
                 else:
-                    source = _from_motion(Schedule(timeline, view.result.grid), camera_rig, robot, transfer)
+                    schedule = Schedule(timeline, view.result.grid)
+                    source = _from_motion(_tracker(lake, schedule, camera_rig, hands), schedule, robot, transfer)
         except BadDataError as error:
             return Retargeting(embodiment=name, fault=str(error))
-        return _Writer(source, robot, transfer).write(into)
+        return _Writer(source, robot, transfer, flags).write(into)
 
     settings = transfer.model_dump(exclude={"route", "max_masked_share"})
-    return lake.derive(capture, Step(RETARGETING, VERSION, {"view": view.key}, settings), Retargeting, write)
+    inputs = {"view": view.key}
+    if hands:
+        inputs["hands"], settings["slip_share"] = hands.key, timeline.take.program.thresholds.slip_share
+    return lake.derive(capture, Step(RETARGETING, VERSION, inputs, settings), Retargeting, write)
 
 
-def steps_of(lake: Lake, view: Derived[View], retargeting: str | None) -> tuple[View, pa.Table]:
-    """Return a view and its table, with the features of the retargeting at that lake key replacing its own."""
-    table = pq.read_table(lake.payload(view, views.TABLE))
-    if not retargeting or (record := lake.pinned(retargeting, Retargeting)).result.fault:
-        return view.result, table
-    added = pq.read_table(lake.payload(record, STEPS))
-    replaced = {f"{column}{key}" for key in KEYS for column in ("", "row.", "time_ns.", "valid.", "reconstructed.")}
-    columns = {name: table[name] for name in table.column_names if name not in replaced}
-    features = view.result.features | record.result.features
-    return view.result.model_copy(update={"features": features}), pa.table(
-        columns | dict(zip(added.column_names, added.columns, strict=True))
-    )
+def steps_of(
+    lake: Lake, view: Derived[View], retargeting: str | None, hands: str | None = None
+) -> tuple[View, pa.Table]:
+    """Return a view and its table, with the features of the hands and the retargeting at those lake keys laid over."""
+    table, features = pq.read_table(lake.payload(view, views.TABLE)), dict(view.result.features)
+    records: list[Derived[Any]] = [lake.pinned(hands, Hands)] if hands else []
+    if retargeting and not (retargeted := lake.pinned(retargeting, Retargeting)).result.fault:
+        records.append(retargeted)
+    for record in records:
+        added, keys = pq.read_table(lake.payload(record, STEPS)), record.result.features
+        replaced = {f"{column}{key}" for key in keys for column in ("", "row.", "time_ns.", "valid.", "reconstructed.")}
+        columns = {name: table[name] for name in table.column_names if name not in replaced}
+        table = pa.table(columns | dict(zip(added.column_names, added.columns, strict=True)))
+        features |= record.result.features
+    return view.result.model_copy(update={"features": features}), table
 
 
 @dataclass(frozen=True)
@@ -97,9 +113,15 @@ class _Source:
     state: tuple[Feature, Numbers, NDArray[np.int64]] | None = None  # the take's own
 
 
-def _from_motion(schedule: Schedule, camera_rig: CameraRig, robot: Robot, transfer: Transfer) -> _Source:
+def _tracker(lake: Lake, schedule: Schedule, camera_rig: CameraRig, hands: Derived[Hands] | None) -> Tracker:
+    """Follow the take's own tracking, or else the hand in its picture."""
     take, aligned = camera_rig.take, schedule.timeline.streams
+    transfer = take.program.transfer
     if not (streams := [aligned[name] for name in take.motion_streams if name in aligned]):
+        if hands and not transfer.stream:
+            camera = take.exported_cameras[hands.result.camera]
+            seen = seen_hand(lake, hands, camera_rig.framing(camera), transfer.hand)
+            return Tracker(schedule, camera_rig, aligned[camera.name], seen)
         if transfer.stream and not take.motion_streams:
             raise BadDataError(
                 f"`transfer.stream` is `{transfer.stream}`, and the take has no such stream with rows. "
@@ -108,20 +130,25 @@ def _from_motion(schedule: Schedule, camera_rig: CameraRig, robot: Robot, transf
         cause = f"{take.motion_streams[0]} is not on the master clock" if take.motion_streams else "it has none"
         raise BadDataError(
             f"Retargeting needs hand tracking or a gripper's trajectory, and {cause}. Video alone has no motion in "
-            "metres: add a hand estimator's table as a stream, and name it under `transfer.stream`."
+            "metres: give the program `extends: hands` to estimate them, or name a table under `transfer.stream`."
         )
-    original = Tracker(schedule, camera_rig, streams[0]).motion(robot.poses_of(robot.home[None])[0, :3, 3])
+    return Tracker(schedule, camera_rig, streams[0])
+
+
+def _from_motion(tracker: Tracker, schedule: Schedule, robot: Robot, transfer: Transfer) -> _Source:
+    original = tracker.motion(robot.poses_of(robot.home[None])[0, :3, 3])
     reach = round(transfer.smoothing_s * schedule.grid.rate_hz / 2)
     motion = original.smoothed(reach) if reach else original
-    times_ns = np.where(motion.positions >= 0, streams[0].times_ns[motion.positions], 0)
+    times_ns = np.where(motion.positions >= 0, motion.stream.times_ns[motion.positions], 0)
     method = (
         f"retargeted from a {motion.source} to {robot.name}, by mink {version('mink')} on MuJoCo {version('mujoco')}"
     )
+    method += ", with the hand's distance from one picture" if np.any(motion.is_depth_from_size) else ""
     method += f", smoothed over {transfer.smoothing_s:g} s" if reach else ""
     method += f", scaled by {transfer.scale:g}" if transfer.scale != 1 else ""
     about = Feature(
         names=(),
-        stream=streams[0].signal.name,
+        stream=motion.stream.signal.name,
         origin=Origin.ESTIMATE,
         method=method,
         policy_input=not motion.has_hindsight,
@@ -173,8 +200,8 @@ def _from_actions(steps: pa.Table, view: View, robot: Robot, transfer: Transfer)
 
 
 class _Writer:
-    def __init__(self, source: _Source, robot: Robot, transfer: Transfer) -> None:
-        self._source, self._robot, self._transfer = source, robot, transfer
+    def __init__(self, source: _Source, robot: Robot, transfer: Transfer, flags: Sequence[Flag]) -> None:
+        self._source, self._robot, self._transfer, self._flags = source, robot, transfer, flags
         self._columns: dict[str, NDArray[Any]] = {}
         self._features: dict[str, Feature] = {}
         # A source with no finger opening exports no gripper value, instead of a guess.
@@ -184,8 +211,9 @@ class _Writer:
         source, robot, transfer, followed = self._source, self._robot, self._transfer, self._source.followed
         is_estimate = source.about.origin in (Origin.ESTIMATE, Origin.GENERATED)
         # Only estimates are masked. A real command is kept, whatever our robot model makes of it.
+        tolerated = (*transfer.tolerate, Flag.UNCERTAIN_DEPTH)
         masked = np.any(
-            [flags & (is_estimate and flag not in transfer.tolerate) for flag, flags in followed.flags.items()], axis=0
+            [flags & (is_estimate and flag not in tolerated) for flag, flags in followed.flags.items()], axis=0
         )
         values = np.where(masked[:, None], np.nan, followed.values)
         names, units = robot.names[: self._width], robot.units[: self._width]
@@ -257,8 +285,8 @@ class _Writer:
             rows, names, units = np.column_stack([rows, source.widths_m]), [*names, "width"], [*units, "m"]
         self._add(MOTION, rows, names, units, original, source.times_ns)
         about = about.model_copy(update={"origin": Origin.ESTIMATE})
-        flags = np.column_stack([followed.flags[flag] for flag in Flag]).astype(np.float64)
-        self._add(FLAGS, flags, list(map(str, Flag)), ["1"] * len(Flag), about, source.times_ns)
+        flags = np.column_stack([followed.flags[flag] for flag in self._flags]).astype(np.float64)
+        self._add(FLAGS, flags, list(map(str, self._flags)), ["1"] * len(self._flags), about, source.times_ns)
         self._add(RESIDUAL, followed.residuals, ["position", "orientation"], ["m", "rad"], about, source.times_ns)
 
     def _add(

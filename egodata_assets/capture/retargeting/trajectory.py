@@ -68,6 +68,7 @@ def follow_motion(motion: Motion, robot: Robot, transfer: Transfer, times_ns: In
             Flag.CLIPPING: (widths_m > robot.spec.gripper.width_m + _ROUNDING) | (widths_m < -_ROUNDING),
             Flag.LOST_TRACKING: motion.is_lost,
             Flag.UNCERTAIN_CONTACT: doubtful,
+            Flag.UNCERTAIN_DEPTH: np.isfinite(motion.grasp[:, 0]) & motion.is_depth_from_size,
         }
     )
     return followed

@@ -23,6 +23,7 @@ from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, TIMECODE, VIDEO_CLOCK, Stream, Unread
 from egodata_assets.sources.readers import (
+    hand_tables,
     image_sequences,
     is_gcsv,
     reader_for,
@@ -64,6 +65,9 @@ def read_take(lake: Lake, custody: Custody, program: Program, before_reading: Be
         take.files.append(file := read_chapters(lake, custody.id, files))
         for stream in file.reading.streams:
             signal = _signal(lake, name, source, stream, file, tick_hz if reader is tick_logs.LOG_READER else None)
+            if reader is hand_tables.READER:
+                take.hand_tables.append(signal)
+                continue
             signal = replace(signal, origin=_origin_by_provenance(signal, manifest))
             if signal.name in take.signals or (signal.name != name and signal.name in sources):
                 signal = replace(signal, name=f"{name}.{signal.name}")
@@ -130,7 +134,8 @@ def sources_of(custody: Custody) -> dict[str, StreamSource]:
             recording.chapters,
         )
         for path in recording.sidecars:
-            add("imu" if is_gcsv(path) else PurePosixPath(path).stem, path)
+            stem = hand_tables.KIND if hand_tables.is_hand_table(path) else PurePosixPath(path).stem
+            add("imu" if is_gcsv(path) else stem, path)
     return sources
 
 
@@ -139,6 +144,8 @@ def _reader_of(name: str, source: StreamSource, custody: Custody) -> Reader | No
         return reader_named(custody.revision.part.reader)
     if source.path not in custody.revision.files:
         return image_sequences.READER if source.fps else None
+    if source.kind == hand_tables.KIND:
+        return hand_tables.READER
     if source.time:
         return sensor_tables.TABLE_READER
     if custody.manifest.engine and PurePosixPath(source.path).suffix.lower() in (".jsonl", ".ndjson", ".json"):

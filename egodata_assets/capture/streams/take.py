@@ -184,6 +184,7 @@ class Take:
     signals: dict[str, Signal] = field(default_factory=dict)
     calibrations: dict[str, bytes] = field(default_factory=dict)  # the files that the manifest names
     lookup: Signal | None = None  # a game's table from frames to ticks
+    hand_tables: list[Signal] = field(default_factory=list)  # these count frames, so they have no clock to link
     earlier_states: Callable[[], Iterable[CaptureState]] = tuple  # latest first, for keeping episode ids stable
     default_keys: Mapping[str, str] = field(default_factory=dict)  # that hold where the manifest does not state them
 
@@ -296,7 +297,9 @@ class Take:
         hands = sorted(
             (signal for signal in non_empty if signal.kind == "hands"), key=lambda signal: -len(signal.numeric_columns)
         )
-        grippers = [signal for signal in non_empty if (signal.stream.frame or "").endswith(("_tcp", "_camera"))]
+        # Where hands are in the picture, a camera's pose is the wearer's and not a gripper's.
+        tools = ("_tcp",) if self.program.hands else ("_tcp", "_camera")
+        grippers = [signal for signal in non_empty if (signal.stream.frame or "").endswith(tools)]
         return [signal.name for signal in hands or grippers]
 
     def is_optional(self, signal: Signal) -> bool:

@@ -73,6 +73,8 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraR
         "transfer": [take.motion_streams, take.program.transfer.transforms],
         "export": profile.model_dump(include={"tables", "optional", "framing", "width", "height", "max_side"}),
     }
+    if take.manifest.camera_fov_deg:
+        settings["field_of_view"] = [take.manifest.camera_fov_deg, take.manifest.camera_lens]
     inputs = {file.path: file.record.key for file in take.files}
     inputs |= {f"analyses of {name}": s.key for name, s in take.signals.items() if s.measurements or s.camera}
     inputs |= {path: hashlib.sha256(data).hexdigest() for path, data in take.calibrations.items()}

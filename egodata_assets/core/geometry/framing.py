@@ -84,6 +84,7 @@ class Framing:
         width, height = self.picture.width, self.picture.height
         focal = self.picture.upright_size[0] / 2 / math.tan(math.radians(self.rectify_fov_deg) / 2)
         fx, fy = focal / np.linalg.norm(self.to_upright[:2, :2], axis=0)
+        fx *= -1 if self.lens and self.lens.matrix[0][0] < 0 else 1  # frames that are stored mirrored stay so
         matrix = ((fx, 0, (width - 1) / 2), (0, fy, (height - 1) / 2))
         return Lens(model="pinhole", width=width, height=height, matrix=matrix)
 

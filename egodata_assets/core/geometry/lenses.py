@@ -51,6 +51,16 @@ def transform_lens(lens: Lens, affine: Numbers, width: int, height: int, turn: N
     return Lens.model_validate(lens.model_dump() | changes)
 
 
+def ideal_lens(width: int, height: int, fov_deg: float, *, is_fisheye: bool) -> Lens:
+    """Return the centred pinhole or equidistant lens that has this field of view across the picture's longer side."""
+    half = np.radians(fov_deg) / 2
+    focal = float(max(width, height) / 2 / (half if is_fisheye else np.tan(half)))
+    matrix = ((focal, 0, (width - 1) / 2), (0, focal, (height - 1) / 2))
+    if is_fisheye:
+        return Lens(model="equidistant", width=width, height=height, matrix=matrix, distortion=(0, 0, 0, 0))
+    return Lens(model="pinhole", width=width, height=height, matrix=matrix)
+
+
 def central_focal_px(lens: Lens) -> float:
     """Return the pixels per radian on the optical axis."""
     near = project(lens, _rays(np.array([[0, 0], [1e-3, 0], [0, 1e-3]])))

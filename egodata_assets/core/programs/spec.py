@@ -9,10 +9,11 @@ from egodata_assets.core.programs.columns import column_meaning
 from egodata_assets.core.programs.curation import CurationPolicy
 from egodata_assets.core.programs.export import ExportProfile
 from egodata_assets.core.programs.game import GameSchema
+from egodata_assets.core.programs.hands import HandsPolicy
 from egodata_assets.core.programs.planning import Acceptance, Costs, Target
 from egodata_assets.core.programs.transfer import Transfer
 from egodata_assets.core.programs.value_types import JoinedManifestKeys, ManifestKey, Share
-from egodata_assets.core.records.base import Name, digest_of
+from egodata_assets.core.records.base import Name, digest_of, is_unset
 from egodata_assets.core.records.manifest import WrittenOutcome
 from egodata_assets.core.records.privacy import Kind
 from egodata_assets.core.records.release import Purpose
@@ -191,6 +192,7 @@ class Program(UserInput):
     default_outcome: WrittenOutcome | None = None
     mix_architectures: bool = False
     routes: dict[Course, Purposes] = {}
+    hands: HandsPolicy | None = Field(None, exclude_if=is_unset)
     transfer: Transfer = Transfer()
     labels: Labelling = Labelling()
     review: ReviewPolicy = ReviewPolicy()

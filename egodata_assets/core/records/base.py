@@ -19,6 +19,11 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
+def is_unset(value: object) -> bool:
+    """Return whether a value is None. As a new field's `exclude_if`, it keeps older digests as they were."""
+    return value is None
+
+
 class Origin(StrEnum):
     """The way in which a value was obtained."""
 

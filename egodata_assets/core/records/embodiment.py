@@ -95,6 +95,7 @@ class Flag(StrEnum):
     CLIPPING = "clipping"
     LOST_TRACKING = "lost_tracking"
     UNCERTAIN_CONTACT = "uncertain_contact"
+    UNCERTAIN_DEPTH = "uncertain_depth"  # only under a program with `hands`. It never masks a step.
 
 
 class Retargeting(Record):

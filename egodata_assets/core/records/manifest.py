@@ -12,7 +12,7 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonV
 
 from egodata_assets.core.errors import nearest
 from egodata_assets.core.records.answers import CONSENT_KEYS, read_consent
-from egodata_assets.core.records.base import Name, Origin
+from egodata_assets.core.records.base import Name, Origin, is_unset
 from egodata_assets.core.records.geometry import CalibrationSource, Geometry, RotationFields
 from egodata_assets.core.records.lags import STATED_LAG, stated_lags, stated_text
 from egodata_assets.core.records.provenance import Provenance
@@ -213,6 +213,12 @@ class Manifest(UserInput):
     device: str | None = None
     mount: str | None = None
     firmware: str | None = None
+    # Of a main camera that has no calibration. The field of view is across the picture's longer side.
+    camera_fov_deg: Annotated[float, Field(ge=5, le=240)] | None = Field(None, exclude_if=is_unset)
+    camera_lens: Annotated[Literal["pinhole", "fisheye"], BeforeValidator(lower)] | None = Field(
+        None, exclude_if=is_unset
+    )
+    hand_length_m: Annotated[float, Field(ge=0.08, le=0.3)] | None = Field(None, exclude_if=is_unset)
     objects: Listed = ()
     protocol_version: str | None = None
     attempt: Annotated[int, Field(ge=0)] | None = None

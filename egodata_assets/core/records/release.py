@@ -91,6 +91,8 @@ class PinnedCapture(Record):
     sound: str | None
     annotations: str | None = None
     retargeting: str | None = None
+    hands: str | None = None
+    hands_from: tuple[str, ...] = ()  # the method of each source that was used
     provenance: Provenance | None = None
     values: str  # a digest of its steps
     origins: dict[str, Origin]  # of its cameras and depth, by key

@@ -5,6 +5,7 @@ from typing import Literal
 
 from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.checks import Check, Disposition, worst
+from egodata_assets.core.records.hands import HandsInView
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.lags import VideoLag
 from egodata_assets.core.records.manifest import Manifest, Outcome
@@ -156,6 +157,7 @@ class CaptureState(Record):
     edits: int = 0  # how many the verdict has seen
     attempts: int = 1  # as stated or cut, whatever became of them
     labelled: LabelSummary = LabelSummary()
+    hands: tuple[HandsInView, ...] = ()  # of every attempt, whatever became of it
     layout: Layout | None
     records: dict[str, str]  # keys in the lake
     arrived_at: datetime | None = None  # its latest upload

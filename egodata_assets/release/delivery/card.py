@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from egodata_assets.core.errors import counted
+from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.hands import CONFIDENCE, SOURCE, HandSource
 from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
@@ -122,6 +123,7 @@ def render_card(release: Release) -> str:
         "where a step repeats an earlier sample, has no sample and is filled with zeros, or must not be trained on, as "
         "in a cutscene.** Loaders do not apply this mask for you.",
         "Commands, by index from 0: " + ", ".join(map(escape, plan.commands)) + "." if plan.commands else "",
+        *_hands_section(plan),
         "## Labels and review",
         *_labels_section(plan, rules),
         "## Rights and privacy",
@@ -162,6 +164,23 @@ def _curation_section(plan: Plan) -> Iterator[str]:
         for measure, count in leading.most_common()
     )
     yield table(("Main reason", "Episodes", "What it measures"), rows) if leading else ""
+
+
+def _hands_section(plan: Plan) -> Iterator[str]:
+    by_source: dict[str, list[str]] = {}
+    for capture in (capture for capture in plan.captures if capture.hands):
+        by_source.setdefault("; else ".join(capture.hands_from) or "not looked for", []).append(capture.public_id)
+    if not by_source:
+        return
+    yield "## Hands"
+    rows = ((escape(source), len(ids), escape(some_of(ids, 10))) for source, ids in by_source.items())
+    yield table(("The hands are", "Captures", "Which"), rows)
+    codes = ", ".join(f"{source.code} {source}" for source in HandSource)
+    yield (
+        f"`{SOURCE}` gives each step's source: 0 no hand, {codes}. `{CONFIDENCE}` is -1 where the source states none. "
+        "A wrist that no device tracked has its distance from the hand's size in the picture, and is masked where the "
+        "camera's lens is not known. A hand that a person hid is masked."
+    )
 
 
 def _history_section(history: History) -> Iterator[str]:

@@ -17,6 +17,7 @@ from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.documents import write_json, write_json_lines
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs import Program
+from egodata_assets.core.records.hands import is_hand_key
 from egodata_assets.core.records.release import Plan, Split
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.core.records.timeline import Layout
@@ -38,15 +39,14 @@ _MAX_FRAME_AGE_STEPS, _MIN_STEPS = 2.5, 2
 
 
 def groot_layout(plan: Plan, program: Program) -> Layout:
-    """Return the state, the action, and the cameras that every capture has. Raise if GR00T cannot use the release."""
+    """Return the state, the action, any hands, and the cameras that all captures have. Raise if GR00T needs more."""
     layout = plan.layout
     cameras = {
         key: size for key, size in layout.cameras.items() if all(key in capture.clips for capture in plan.captures)
     }
     _check_exportable(layout, program, bool(cameras))
-    narrowed = Layout(
-        cameras=cameras, rate_hz=layout.rate_hz, features={k: layout.features[k] for k in (STATE, ACTION)}
-    )
+    keys = (STATE, ACTION, *filter(is_hand_key, layout.features if program.hands else ()))
+    narrowed = Layout(cameras=cameras, rate_hz=layout.rate_hz, features={key: layout.features[key] for key in keys})
     Modalities.of(narrowed, program.export.groot)  # raises if the program's groups are wrong
     return narrowed
 

@@ -12,6 +12,7 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.labels import ATTEMPT, MOMENTS, Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.time import as_rate
+from egodata_assets.sources.labels import label_studio_points as points
 from egodata_assets.sources.labels.base import (
     Draft,
     LabelFile,
@@ -28,7 +29,7 @@ DEFAULT_FPS = Fraction(24)
 TIMELINE, BOXES = "timelinelabels", "videorectangle"
 ALL_LAYERS = "timeline"  # the name of the control in our own config
 _BOX = ("x", "y", "width", "height")
-_REGION_KEYS = {"ranges", "sequence", "labels", TIMELINE, "framesCount", "duration"}
+_REGION_KEYS = {"ranges", "sequence", "labels", TIMELINE, *points.VECTORS, "framesCount", "duration"}
 
 
 def _recognizes(source: LabelInput) -> bool:
@@ -50,7 +51,12 @@ def fingerprint(value: dict[str, Any]) -> str:
         )
         for box in value.get("sequence", ())
     ]
-    return digest_of(ranges, boxes, value.get(TIMELINE) or value.get("labels") or [])[:16]
+    vertices = [keyframe["vertices"] for keyframe in value.get("sequence", ()) if "vertices" in keyframe]
+    return digest_of(ranges, boxes, _texts(value), *vertices)[:16]
+
+
+def _texts(value: dict[str, Any]) -> Any:
+    return next(filter(None, map(value.get, (TIMELINE, "labels", *points.VECTORS))), [])
 
 
 def layer_and_text(shown: str) -> tuple[str | None, str]:
@@ -70,6 +76,7 @@ class _Annotation:
     common: dict[str, Any]
     name: str | None
     saved: str | None = None
+    frame: object = None  # of the video, if the task is one picture from it
 
 
 def _read(source: LabelInput, labels: LabelFile) -> None:
@@ -80,12 +87,14 @@ def _read(source: LabelInput, labels: LabelFile) -> None:
                 faults = len(labels.faults)
                 for index, result in enumerate(results, start=1):
                     with labels.row(place := f"{work.place}, region {index}"):
-                        if (kind := result["type"]) in (TIMELINE, BOXES):
+                        if (kind := result["type"]) in (TIMELINE, BOXES, *points.VECTORS):
                             labels.drafts += list(_drafts(place, work, result))
                             unread = [*result["value"].keys() - _REGION_KEYS, *["meta"] * bool(result.get("meta"))]
                             passed_over.update(f"the `{key}` of regions" for key in sorted(unread))
-                        else:
+                        elif kind != points.KEYPOINTS or work.frame is None:
                             passed_over[f"results of type {kind}"] += 1
+                with labels.row(work.place):
+                    labels.drafts += list(_keypoint_drafts(work, results))
                 if work.name and len(labels.faults) == faults:
                     labels.works.append(Work(work.place, work.video, work.name, work.saved))
     labels.remarks += [f"{labels.name}: passed over {what}: {count}." for what, count in passed_over.items()]
@@ -99,6 +108,7 @@ def _annotations(
     videos = [data.get("video"), data.get("video_url"), *(v for v in data.values() if str(v).lower().endswith(".mp4"))]
     videos = [data.get("clip"), *videos] if "capture" in data else videos  # ours, whatever storage makes of its URL
     video = next((candidate for candidate in videos if isinstance(candidate, str)), None)
+    video, frame = video or data.get("capture") if "frame" in data else video, data.get("frame")
     rate = fps or _configured_rate(project.get("label_config") if isinstance(project, dict) else None, data)
     annotations = item.get("annotations") or ([item["annotation"]] if item.get("annotation") else [])
     if "result" in item and "model_version" not in item:
@@ -115,12 +125,12 @@ def _annotations(
         name = annotation.get("unique_id") or (annotation.get("id") and f"{task.get('id')}/{annotation['id']}")
         saved = annotation["updated_at"] if isinstance(annotation.get("updated_at"), str) else None
         name = f"annotation {name}" if name else None
-        yield _Annotation(f"{place}, annotation {index}", video, rate, common, name, saved), annotation["result"]
+        yield _Annotation(f"{place}, annotation {index}", video, rate, common, name, saved, frame), annotation["result"]
     for index, prediction in enumerate(predictions, start=1):
         if not isinstance(prediction, dict):
             continue  # an export gives only their ids
         common = {"origin": "estimate", "model": str(prediction.get("model_version") or "unnamed")}
-        yield _Annotation(f"{place}, prediction {index}", video, rate, common, None), prediction["result"]
+        yield _Annotation(f"{place}, prediction {index}", video, rate, common, None, None, frame), prediction["result"]
 
 
 def _configured_rate(config: str | None, data: dict[str, Any]) -> Fraction | None:
@@ -157,9 +167,10 @@ def _drafts(place: str, work: _Annotation, result: dict[str, Any]) -> Iterator[D
                 raise RowError(f"its range runs back, from frame {first} to {last}. Correct it")
             spans.append(((first - 1) / rate, last / rate, ()))
     else:
-        fields |= {"layer": "geometry", "kind": "box", "objects": (str(result.get("id") or _track_name(place)),)}
+        kind = "box" if result["type"] == BOXES else points.kind_of(value["sequence"])
+        fields |= {"layer": "geometry", "kind": kind, "objects": (str(result.get("id") or _track_name(place)),)}
         spans = [(track[0].start, track[-1].end, track) for track in _tracks(value["sequence"], rate)]  # type: ignore[misc]
-    texts = value.get(TIMELINE) or value.get("labels") or [""]
+    texts = _texts(value) or [""]
     mark = fingerprint(value)
     for index, (text, (start, end, outlines)) in enumerate(
         product([texts] if isinstance(texts, str) else texts, spans)
@@ -168,6 +179,16 @@ def _drafts(place: str, work: _Annotation, result: dict[str, Any]) -> Iterator[D
         key = f"{result.get('id') or mark}{f'#{index}' if index else ''}"
         label_fields = fields | {"text": text} | ({"layer": layer} if layer else {})
         yield Draft(place, work.video, start, end, label_fields, outlines, (100, 100), key, work.name, mark)
+
+
+def _keypoint_drafts(work: _Annotation, results: Any) -> Iterator[Draft]:
+    keypoints = [result for result in results if isinstance(result, dict) and result.get("type") == points.KEYPOINTS]
+    for text, outline in points.skeletons(keypoints, work.frame) if keypoints and work.frame is not None else ():
+        fields = work.common | {"layer": "geometry", "kind": "keypoints", "text": text}
+        mark = digest_of(text, repr(outline))[:16]
+        yield Draft(
+            work.place, work.video, outline.start, outline.end, fields, (outline,), (100, 100), mark, work.name, mark
+        )
 
 
 def _track_name(place: str) -> str:
@@ -194,7 +215,6 @@ def _tracks(sequence: list[dict[str, Any]], rate: Fraction) -> Iterator[tuple[Ou
     boxes, stretch = sorted(sequence, key=lambda box: whole(box["frame"], "frame", 1)), []
     frames = [whole(box["frame"], "frame", 1) - 1 for box in boxes]
     for index, (box, frame) in enumerate(zip(boxes, frames, strict=True)):
-        left, top, width, height = (number(box[key], key) for key in _BOX)
         goes_on, is_last = bool(box.get("enabled")), index + 1 == len(boxes)
         end = frame + 1 if not goes_on else None if is_last else frames[index + 1]
         fields = {
@@ -203,8 +223,12 @@ def _tracks(sequence: list[dict[str, Any]], rate: Fraction) -> Iterator[tuple[Ou
             "keyframe": not box.get("auto"),
             "confidence": None if box.get("score") is None else number(box["score"], "score"),
         }
-        points = (left, top, left + width, top + height)
-        stretch.append(Outline(frame / rate, None if end is None else end / rate, points, fields, True))
+        if "vertices" in box:
+            corners = points.vertices_of(box, boxes[0])
+        else:
+            left, top, width, height = (number(box[key], key) for key in _BOX)
+            corners = (left, top, left + width, top + height)
+        stretch.append(Outline(frame / rate, None if end is None else end / rate, corners, fields, True))
         if is_last or not goes_on:
             yield tuple(stretch)
             stretch = []

@@ -12,6 +12,7 @@ from egodata_assets.sources.readers import (
     aria,
     audio,
     droid,
+    hand_tables,
     hdf5,
     image_sequences,
     lerobot,
@@ -35,6 +36,7 @@ _BUILT_IN = (
     sensor_tables.MPS_READER,
     mps_folder.READER,
     sensor_tables.UMI_READER,
+    hand_tables.READER,
     audio.READER,
     image_sequences.READER,
     ros.READER,
@@ -82,6 +84,7 @@ def sidecar_reader(path: str) -> Reader | None:
         (is_gcsv, sensor_tables.GCSV_READER),
         (sensor_tables.is_mps, sensor_tables.MPS_READER),
         (is_umi, sensor_tables.UMI_READER),
+        (hand_tables.is_hand_table, hand_tables.READER),
     )
     return next((reader for matches, reader in candidates if matches(path)), None)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from egodata_assets.sources.readers import is_gcsv, is_umi, reader_for
+from egodata_assets.sources.readers import hand_tables, is_gcsv, is_umi, reader_for
 from egodata_assets.sources.readers.sensor_tables import is_mps
 
 # GX010007.MP4 is followed by GX020007.MP4, and on older cameras GOPR0007.MP4 by GP010007.MP4.
@@ -42,6 +42,10 @@ def recordings_in(paths: Iterable[str]) -> list[Recording]:
             videos[0].sidecars.append(path)
         elif is_mps(path) and (owner := _vrs_for_mps_file(PurePosixPath(path), by_folder)):
             owner.sidecars.append(path)
+        elif (stem := hand_tables.video_stem(path)) is not None:
+            beside = by_folder.get(PurePosixPath(path).parent, [])
+            if len(named := [video for video in beside if stem in ("", PurePosixPath(video.path).stem)]) == 1:
+                named[0].sidecars.append(path)
     for folder, names in imu_logs.items():
         in_folder = by_folder.get(folder, [])
         for log in names:

@@ -23,6 +23,8 @@ from egodata_assets.sources.calibrations import read_calibration
 
 MAIN_FRAME = "camera"  # another name for the main camera's, unless a frame has it already
 MANIFEST = "the manifest"
+FIELD_OF_VIEW = "a stated field of view"
+_WIDEST_PINHOLE_DEG = 150
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class CameraRig:
         """Collect the calibrations and transforms from a take's files, manifest and program."""
         camera_rig = cls(take)
         camera_rig._add_cameras()
+        camera_rig._add_field_of_view()
         camera_rig._add_static_links()
         camera_rig._add_stated()
         return camera_rig
@@ -181,6 +184,23 @@ class CameraRig:
                 self.fixed.append(
                     RigTransform(Transform(into, out_of, np.array(transform.matrix)), where, is_within_a_rig=True)
                 )
+
+    def _add_field_of_view(self) -> None:
+        """Give a main camera that has no calibration the ideal lens of the field of view that the manifest states."""
+        camera, manifest = self.take.camera, self.take.manifest
+        if not manifest.camera_fov_deg or not camera or camera.name in self.cameras or not camera.stream.picture:
+            return
+        is_fisheye, stated = manifest.camera_lens == "fisheye", CalibrationSource(upright=True)
+        if not is_fisheye and manifest.camera_fov_deg > _WIDEST_PINHOLE_DEG:
+            self.faults.append(
+                f"`camera_fov_deg` is {manifest.camera_fov_deg:g}, too wide for a pinhole. Add `camera_lens: fisheye`."
+            )
+            return
+        lens = lenses.ideal_lens(*camera.stream.picture.upright_size, manifest.camera_fov_deg, is_fisheye=is_fisheye)
+        given, stored = CameraCalibration(lens=lens), _of_stored_frames(lens, camera, stated)
+        self.cameras[camera.name] = CalibratedCamera(
+            camera, "`camera_fov_deg`", FIELD_OF_VIEW, self.frame_of(camera), given, stated, stored
+        )
 
     def _source_of(self, path: str) -> str:
         """Return the source name of a file. Frame names reach exports, which must not contain file names."""
