@@ -73,7 +73,7 @@ def test_a_size_that_flickers_does_not_move_the_wrist_and_a_stated_one_scales_it
 def test_a_device_wins_over_a_table_and_its_points_are_in_mediapipes_order(platform, samples, tmp_path):
     from projectaria_tools.core import data_provider, mps
 
-    planted.program(platform, {"width": 252, "height": 190, "fps": 10})
+    planted.program(platform, {"width": 336, "height": 252, "fps": 10})
     (tmp_path / "in").mkdir()
     (tmp_path / "in/a.vrs").symlink_to(samples / "aria/gen2_hands.vrs")
     np.savez(tmp_path / "in/a.hands.npz", frame=[0], side=["left"], pixels=np.full((1, 21, 2), 500))
@@ -94,7 +94,9 @@ def test_a_device_wins_over_a_table_and_its_points_are_in_mediapipes_order(platf
         point = points[int(getattr(mps.hand_tracking.HandLandmark, name))]
         ours = steps[f"{LEFT}.wrist"][1] + steps[f"{LEFT}.joints"][1].reshape(21, 3)[number]
         assert ours == pytest.approx(point, abs=1e-4)
-        assert steps[f"{LEFT}.pixels"][1].reshape(21, 2)[number] == pytest.approx(camera.project(point) / 8, abs=1)
+        assert steps[f"{LEFT}.pixels"][1].reshape(21, 2)[number] == pytest.approx(
+            (camera.project(point) + 0.5) / 6 - 0.5, abs=0.1
+        )
     assert (steps["hands.source"] == 3).all()
     assert state.disposition == "accept"
     assert "the hands come from elsewhere" in {stream.reason for stream in state.unexported}
