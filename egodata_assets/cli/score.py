@@ -26,10 +26,8 @@ def score(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         ranking = scores.rank(lake, key_values(arguments.where, "--where"))
     if ranking.waiting:
-        out.warn(
-            f"The scores leave out what has changed in {counted(len(ranking.waiting), 'capture')} since the last run. "
-            "Run `egodata run`."
-        )
+        waiting = counted(len(ranking.waiting), "capture")
+        out.warn(f"The verdict on {waiting} is out of date, so the scores may change. Run `egodata run`.")
     if out.as_json:
         out.json(score_table.entries(ranking.table))
     else:

@@ -14,6 +14,7 @@ from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.curation.demonstration_loading import load_demonstrations, read_each
 from egodata_assets.curation.demonstrations import Demonstration
 from egodata_assets.curation.scoring import scores
+from egodata_assets.curation.scoring.cohort import task_key
 from egodata_assets.release.pinning import SplitsAndGroups
 
 LOW_SCORE = "low_score"
@@ -47,6 +48,7 @@ def keep_best(
     below = train - scores.best_share(demonstrations, ranked, share) if demonstrations else set()
     vouched = below & {episode.id for state in states for episode in state.episodes if _is_vouched_for(episode)}
     excluded = [_exclusion(score, share) for score in ranked if score.episode in below and score.episode not in vouched]
+    tasks = Counter(task_key(demonstration.task) for demonstration in demonstrations)
     summary = Curation(
         keep=share,
         version=scores.VERSION,
@@ -54,7 +56,7 @@ def keep_best(
         left_out=len(excluded),
         kept_by_people=len(vouched),
         unscored=sum(score.score is None and score.episode not in below for score in ranked),
-        alone_in_task=list(Counter(demonstration.task for demonstration in demonstrations).values()).count(1),
+        alone_in_task=list(tasks.values()).count(1),
     )
     return summary, excluded
 
@@ -84,8 +86,8 @@ def curation_notes(curation: Curation | None) -> Iterator[str]:
         )
     if curation and curation.alone_in_task:
         yield (
-            f"Train keeps {counted(curation.alone_in_task, 'episode')} whose task no other train episode has. Tasks "
-            "are told apart by their wording."
+            f"Train keeps {counted(curation.alone_in_task, 'episode')} whose task no other train episode has. If tasks "
+            "differ only in wording, `egodata tasks` lists them to be unified."
         )
 
 

@@ -5,7 +5,11 @@ from egodata_assets.capture.timeline.view import write_steps
 from egodata_assets.core.records.state import Episode
 from egodata_assets.core.records.time import Grid, Interval
 from egodata_assets.core.records.timeline import Feature
+from egodata_assets.curation.demonstration_loading import load_demonstrations
 from egodata_assets.curation.demonstrations import demonstrations_of
+from egodata_assets.operations.scores import rank
+from egodata_assets_tests.embodiment import planted
+from egodata_assets_tests.embodiment.test_retargeting import steps_of
 
 
 def cut(tmp_path, values, masks=None, commands=(), first=0):
@@ -50,3 +54,15 @@ def test_another_observation_follows_the_state_and_keeps_its_last_value_where_it
 def test_the_index_of_a_command_is_not_taken_for_a_quantity(tmp_path):
     demonstration = cut(tmp_path, {"action": {"turn": [1, 2, 3, 4], "command": [5, 0, 5, 0]}}, commands=["command"])
     assert (demonstration.action_names, demonstration.action.tolist()) == (("turn",), [[1], [2], [3], [4]])
+
+
+def test_a_retargeted_take_has_the_robots_actions(platform, tmp_path):
+    planted.program(platform, "so101")
+    state = platform.ingest(planted.take(tmp_path / "take", *planted.pick_and_place("so101")))
+    stored = steps_of(platform, state)
+
+    (demonstration,) = load_demonstrations(platform.lake, state, state.episodes)
+
+    assert np.array_equal(demonstration.action, stored["action"].to_numpy())
+    assert np.array_equal(demonstration.valid, stored["valid.action"] & stored["valid.observation.state"])
+    assert rank(platform.lake, {}).table["unscored"].to_list() != ["no_state_or_action"]

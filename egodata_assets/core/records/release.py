@@ -177,7 +177,7 @@ class Curation(Record):
     left_out: int
     kept_by_people: int  # outside the share, but approved or restored
     unscored: int
-    alone_in_task: int  # a task keeps at least one episode
+    alone_in_task: int = 0  # a task keeps at least one episode
 
 
 class Share(Record):
