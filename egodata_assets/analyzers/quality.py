@@ -1,14 +1,18 @@
 """Measures each frame's exposure and sharpness, and how much it differs from the one before."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from egodata_assets.analyzers.base import Analyzer, Camera, Frame, Row
+from egodata_assets.analyzers.frames import Pixels
+from egodata_assets.core.arrays import Levels
 
 _SAMPLES_ACROSS, _CELLS_ACROSS = 160, 8
+_WHITE = 250  # the level above which a pixel is clipped
 
 
 class Quality(Analyzer):
@@ -24,7 +28,8 @@ class Quality(Analyzer):
         "change": pa.float32(),  # the mean difference in levels from the frame before; null if there is none like it
         "flash": pa.float32(),  # the greatest rise in level of any sixty-fourth of the picture
     }
-    _last: NDArray[np.float32]
+    _last: Pixels
+    _last_cells: Levels
 
     @classmethod
     def applies_to(cls, camera: Camera) -> bool:
@@ -33,36 +38,50 @@ class Quality(Analyzer):
 
     def process(self, frame: Frame) -> Iterator[Row]:
         """Yield one row."""
+        import cv2
+
         height, width = frame.pixels.shape
         stride = max(1, max(width, height) // _SAMPLES_ACROSS)
-        samples = frame.pixels[::stride, ::stride].astype(np.int16)
+        samples = frame.pixels[::stride, ::stride].copy()
         black, gain = (0, 1.0) if frame.views.luma_is_full_range else (16, 255 / 219)
-        levels = (samples - black) * np.float32(gain)
-        darkest, brightest = ((level - black) * gain for level in _extremes(samples))
-        edge = _extremes(np.abs(np.diff(samples, axis=1)))[1] * gain if samples.shape[1] > 1 else 0
+        below = _cumulative_counts(samples)
+        darkest, brightest = ((level - black) * gain for level in _extremes(below))
+        edge = 0.0
+        if samples.shape[1] > 1:
+            edge = _extremes(_cumulative_counts(cv2.absdiff(samples[:, 1:], samples[:, :-1])))[1] * gain
         row = {
             "width": width,
             "height": height,
             "brightest": brightest,
-            "clipped": float((levels > 250).mean()),
+            "clipped": 1 - float(below[int(_WHITE / gain) + black]) / samples.size,
             "sharpness": edge / max(brightest - darkest, 1),
         }
-        if not frame.starts_file and self._last.shape == levels.shape:
-            rise = levels - self._last
-            row |= {"change": float(np.abs(rise).mean()), "flash": _greatest_cell_mean(rise)}
-        self._last = levels
+        cells = _cell_means(samples)
+        if not frame.starts_file and self._last.shape == samples.shape:
+            row["change"] = cv2.norm(samples, self._last, cv2.NORM_L1) * gain / samples.size
+            row["flash"] = float((cells - self._last_cells).max()) * gain
+        self._last, self._last_cells = samples, cells
         yield row
 
 
-def _greatest_cell_mean(values: NDArray[np.float32]) -> float:
-    height, width = (max(side // _CELLS_ACROSS, 1) for side in values.shape)
-    rows, columns = len(values) // height, values.shape[1] // width
-    cells = values[: rows * height, : columns * width].reshape(rows, height, columns, width)
-    return float(cells.sum(axis=1).sum(axis=2).max()) / (height * width)
+def _cell_means(samples: Pixels) -> Levels:
+    import cv2
+
+    height, width = max(samples.shape[0] // _CELLS_ACROSS, 1), max(samples.shape[1] // _CELLS_ACROSS, 1)
+    corners = np.asarray(cv2.integral(samples)[::height, ::width])
+    rows = corners[1:] - corners[:-1]
+    return np.asarray((rows[:, 1:] - rows[:, :-1]) / (height * width))
 
 
-def _extremes(values: NDArray[np.int16]) -> tuple[int, int]:
-    """Return the lowest and the highest value, ignoring one in a thousand at each end."""
-    spare = values.size // 1000
-    low, high = np.bincount(values.ravel()).cumsum().searchsorted([spare + 1, values.size - spare])
-    return int(low), int(high)
+def _cumulative_counts(samples: NDArray[Any]) -> NDArray[Any]:
+    """Return how many samples are at or below each level."""
+    import cv2
+
+    return np.asarray(cv2.calcHist([samples], [0], None, [256], [0, 256]).cumsum())
+
+
+def _extremes(below: NDArray[Any]) -> tuple[int, int]:
+    """Return the lowest and the highest level, ignoring one sample in a thousand at each end."""
+    count = int(below[-1])
+    low, high = below.searchsorted((count // 1000 + 1, count - count // 1000)).tolist()
+    return low, high

@@ -7,6 +7,16 @@ from typing import Any
 type Command = Callable[[Any, str, str, str], argparse.ArgumentParser]
 
 
+def add_check(commands: Any, command: Command) -> None:
+    """Add the command `check`."""
+    check = command(commands, "check", "check:check", "find a dataset's faults and worst episodes, with no set-up")
+    check.add_argument("source", metavar="SOURCE", help="a dataset, a recording, or a folder of them")
+    check.add_argument("--all", action="store_true", help="every episode of every finding, as --json has them")
+    summary = "report this fault as a warning, so that it does not fail"
+    check.add_argument("--ignore", action="append", default=[], metavar="CODE", help=summary)
+    check.add_argument("--program", metavar="P", help="judge by this program's limits (default: the built-in ones)")
+
+
 def add_score(commands: Any, command: Command) -> None:
     """Add the command `score`."""
     score = command(commands, "score", "score:score", "list episodes worst first, with reasons and where to look")

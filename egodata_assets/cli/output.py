@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -92,6 +93,14 @@ class Output:
     def say(self, text: str = "", style: str = "") -> None:
         """Print a line of a result. Under `--json` it goes to standard error."""
         self._console.print(plain(text, style), soft_wrap=True)
+
+    def paragraph(self, text: str, lead: str = "", indent: str | None = None) -> None:
+        """Print prose within the terminal's width, after `lead`. Later lines begin with `indent`, or line up."""
+        indent = " " * len(lead) if indent is None else indent
+        wrapper = textwrap.TextWrapper(
+            self._console.width, lead, indent, break_long_words=False, break_on_hyphens=False
+        )
+        self.say(wrapper.fill(text))
 
     def warn(self, text: str) -> None:
         """Print a warning, on standard error."""

@@ -1,6 +1,5 @@
 """Spreads work over the machine's cores, once it has proved long enough to pay for starting more processes."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -10,10 +9,9 @@ from functools import partial
 from queue import SimpleQueue
 
 from egodata_assets.core import settings
-from egodata_assets.core.subprocesses import Subprocess
+from egodata_assets.core.subprocesses import Subprocess, most_processes
 
 WORTH_A_WORKER_S = 15.0  # one takes a third of that to start
-_BYTES_PER_WORKER = 2 * 2**30
 
 
 def parallel_map[T, R](
@@ -25,7 +23,7 @@ def parallel_map[T, R](
     `ProcessDiedError`. Closing the generator stops the workers.
     """
     waiting, started, cores = deque(items), time.monotonic(), settings.cores()
-    max_processes = min(cores, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_WORKER)
+    max_processes = most_processes()
     while waiting:
         yield _run(in_process, waiting.popleft())
         remaining_s = (time.monotonic() - started) / (len(items) - len(waiting)) * len(waiting)

@@ -21,5 +21,5 @@ def digest_of_arrays(*arrays: NDArray[Any]) -> str:
 
 def runs_of(flags: Flags) -> Integers:
     """Return a row of (start, exclusive end) for each run of True."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return edges.reshape(-1, 2)
+    padded = np.concatenate(([False], flags, [False]))
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)

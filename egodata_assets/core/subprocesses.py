@@ -18,13 +18,14 @@ from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any
 
-from egodata_assets.core import progress
+from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.runtime import collect_garbage_less_often
 
 _PROGRESS_INTERVAL_S = 0.2
 _WALL_S_PER_CPU_S = 5
+_BYTES_PER_WORKER = 2 * 2**30
 _LOKY_ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",  # or a `signal.py` in the current folder would be imported
     "PYTHONWARNINGS": "ignore:resource_tracker",  # which cleans up after a kill, and need not say so
@@ -46,6 +47,11 @@ class ProcessDiedError(EgodataError):
 
     def __str__(self) -> str:
         return f"The worker process ended ({self.how}). Run the command again."
+
+
+def most_processes() -> int:
+    """Return how many processes may work on captures at once, given the cores and the memory."""
+    return min(settings.cores(), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_WORKER)
 
 
 class Subprocess:

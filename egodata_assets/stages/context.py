@@ -36,6 +36,7 @@ class Capture:
     unknown_program: str | None  # the message for a manifest that names a program which does not exist
     last_state: CaptureState | None
     has_new_code: bool  # something that its last state used has another version now
+    skipped_analyzers: tuple[str, ...] = ()  # that its caller knows no gate will need
     results: dict[Stage[Any], Any] = field(default_factory=dict)  # of the stages that have run
     records: dict[str, str] = field(default_factory=dict)  # that its new state will rest on
     _checks: dict[Stage[Any], list[Check]] = field(default_factory=dict)
@@ -65,7 +66,7 @@ class Capture:
     def analyzers(self) -> set[str]:
         """Return the analyzers that its program lists or a gate reads. The privacy detectors come on top."""
         hands = [ESTIMATOR] if self.program.hands and "estimator" in self.program.hands.sources else []
-        return {*self.program.analyzers, *hands, *analyzers_read_by_gates()}
+        return {*self.program.analyzers, *hands, *analyzers_read_by_gates()} - {*self.skipped_analyzers}
 
     @cached_property
     def analysis(self) -> TakeAnalysis:

@@ -54,7 +54,7 @@ class Signal:
     camera: str | None = None  # for an analyzer's stream, the camera that it was computed from
     _small_tables: dict[Path, pl.DataFrame] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    @property
+    @cached_property
     def reader_table(self) -> Path:
         """Return its table as its reader wrote it."""
         return self.lake.payload(self.file.record, self.stream.table)
@@ -112,7 +112,8 @@ class Signal:
 
     def column(self, name: str) -> NDArray[np.float64]:
         """Return one column as floats, with NaN for null."""
-        return self.series(name).cast(pl.Float64).to_numpy()
+        series = self.series(name)
+        return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
 
     @cached_property
     def stamps(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

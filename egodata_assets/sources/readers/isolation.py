@@ -4,7 +4,9 @@ import os
 import shutil
 import signal
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 
@@ -24,10 +26,26 @@ _MIN_BYTES_PER_S = 200_000
 _LARGE_BYTES = 200_000_000  # a new process costs little beside such a file, and an idle one keeps its memory
 # These libraries' idle threads spin, and their work here is too small to gain from threads.
 _CHILD = Subprocess({"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"})
+_reads_here = ContextVar("reads_here", default=False)
 
 
 class DecoderError(ReadError):
     """A crash or hang of a decoder. It is not stored, since another machine or version may read the file."""
+
+
+@contextmanager
+def reading_in_this_process() -> Iterator[None]:
+    """Start no subprocess meanwhile. This is for a worker whose own parent deals with a crash or a hang."""
+    token = _reads_here.set(True)
+    try:
+        yield
+    finally:
+        _reads_here.reset(token)
+
+
+def timeouts_s(size_bytes: int) -> tuple[float, float]:
+    """Return the CPU time that reading this much may take without progress: outside a progress task, and within one."""
+    return settings.hang_s() + size_bytes / _MIN_BYTES_PER_S, settings.hang_s()
 
 
 def call_in_subprocess[T](work: Callable[[], T], size_bytes: int, cores: int | None = None) -> T:
@@ -35,9 +53,9 @@ def call_in_subprocess[T](work: Callable[[], T], size_bytes: int, cores: int | N
 
     `size_bytes` is how much it decodes, and lengthens the timeout.
     """
-    hang_s = settings.hang_s()
-    timeout_s = (hang_s + size_bytes / _MIN_BYTES_PER_S, hang_s)
-    result = _CHILD.call(partial(_with_cores, cores or settings.cores(), work), timeout_s=timeout_s)
+    if _reads_here.get():
+        return work()
+    result = _CHILD.call(partial(_with_cores, cores or settings.cores(), work), timeout_s=timeouts_s(size_bytes))
     if size_bytes > _LARGE_BYTES:
         _CHILD.stop()
     return result

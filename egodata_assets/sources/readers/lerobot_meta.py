@@ -67,7 +67,7 @@ class Meta:
 
     def __init__(self, names: Collection[str], fetch: Callable[[str], Path]) -> None:
         self.names, self.fetch = names, fetch
-        self.info = self._read_json(INFO)
+        self.info = self.read_json(INFO)
         self.version, self.features = str(self.info["codebase_version"]), dict(self.info["features"])
         if not (match := re.fullmatch(r"v?([23])(\.\d+)*", self.version)):
             raise ReadError(f"{INFO}: it is LeRobot {self.version}. Convert it to v2.0, v2.1 or v3.0.")
@@ -75,10 +75,12 @@ class Meta:
             raise ReadError(f"{INFO}: it is stored as Lance tables. Ingest the Parquet and MP4 that it was made from.")
         self.major, self.rate_hz = int(match[1]), as_rate(self.info["fps"])
 
-    def _read_json(self, name: str) -> dict[str, Any]:
+    def read_json(self, name: str) -> dict[str, Any]:
+        """Return one of the dataset's JSON files, or an empty dictionary if it lacks that file."""
         return json_row("".join(text_lines(self.fetch(name))), 1) if name in self.names else {}
 
-    def _read_jsonl(self, name: str) -> list[dict[str, Any]]:
+    def read_jsonl(self, name: str) -> list[dict[str, Any]]:
+        """Return the rows of one of the dataset's JSON Lines files, or none if it lacks that file."""
         lines = enumerate(text_lines(self.fetch(name)), start=1) if name in self.names else ()
         return [json_row(text, line) for line, text in lines if text.strip()]
 
@@ -93,7 +95,7 @@ class Meta:
     @cached_property
     def modality(self) -> dict[str, Any]:
         """Return GR00T's `modality.json`, or an empty dictionary."""
-        return self._read_json(MODALITY)
+        return self.read_json(MODALITY)
 
     @cached_property
     def task_file(self) -> str | None:
@@ -105,7 +107,7 @@ class Meta:
     def tasks(self) -> dict[int, str]:
         """Return the tasks by their index, in the order of their rows."""
         if not (self.task_file or "").endswith(".parquet"):
-            return {row["task_index"]: row["task"] for row in self._read_jsonl("meta/tasks.jsonl")}
+            return {row["task_index"]: row["task"] for row in self.read_jsonl("meta/tasks.jsonl")}
         table = self.scan("meta/tasks.parquet").collect()
         texts = table.select(pl.col(pl.String), pl.col(pl.Categorical).cast(pl.String))
         # The text is the table's pandas index, which is stored under one of these names.
@@ -123,7 +125,7 @@ class Meta:
     @cached_property
     def _table(self) -> pl.DataFrame | list[dict[str, Any]]:
         if not any(name.endswith(".parquet") for name in self.episode_files):
-            return self._read_jsonl("meta/episodes.jsonl")
+            return self.read_jsonl("meta/episodes.jsonl")
         tables = [self.scan(name).select(pl.exclude("^stats/.*$")) for name in self.episode_files]
         return pl.concat(tables, how="diagonal_relaxed").collect()
 

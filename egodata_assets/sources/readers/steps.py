@@ -33,7 +33,8 @@ _CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64())])
 
 def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
     """Return evenly spaced times for `steps` steps at a rate, starting at 0."""
-    return np.array([math.floor(step * NS_PER_S / rate_hz) for step in range(steps)], np.int64)
+    ns_per_cycle, steps_per_cycle = NS_PER_S * rate_hz.denominator, rate_hz.numerator
+    return np.array([step * ns_per_cycle // steps_per_cycle for step in range(steps)], np.int64)
 
 
 def open_dataset_video(folder: Path, name: str) -> closing[InputContainer]:
