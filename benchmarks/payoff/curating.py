@@ -54,7 +54,7 @@ def curate(folder, world, sets, keep):
     write_dataset(folder / "recordings", world, sets)
     (folder / "home/programs").mkdir(parents=True)
     (folder / "home/programs/lab.yaml").write_text(_PROGRAM)
-    _egodata(folder, "ingest", "recordings", "--program", "lab", "--allow", "all", statuses=(0, 3))
+    _egodata(folder, "ingest", "recordings", "--program", "lab", "--allow", "all")
     _egodata(folder, "trim", "--apply")
     _egodata(folder, "release", "build", "lab", "1.0.0", "--keep", str(keep))
     (train,) = (folder / "home").glob("lake/**/lerobot/train")
@@ -67,7 +67,7 @@ def curate(folder, world, sets, keep):
     return released
 
 
-def _egodata(folder, *arguments, statuses=(0,)):
+def _egodata(folder, *arguments):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("EGODATA_")}
     done = subprocess.run(
         [sys.executable, "-m", "egodata_assets.cli.main", *arguments],
@@ -77,5 +77,5 @@ def _egodata(folder, *arguments, statuses=(0,)):
         text=True,
     )
     (folder / f"{arguments[0]}.log").write_text(done.stdout + done.stderr)
-    if done.returncode not in statuses:
+    if done.returncode:
         sys.exit(f"egodata {' '.join(arguments)} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
