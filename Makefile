@@ -8,9 +8,10 @@ SEAWEEDFS := .tools/seaweedfs/bin/weed
 SERVERS := .tools/servers/bin/caddy
 PEERS := .tools/peers/ready
 METAWORLD := .tools/metaworld/ready
+MEDIAPIPE := .tools/mediapipe/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction copies feedback payoff
+.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction copies feedback payoff hands
 
 install: $(INSTALLED)
 
@@ -60,6 +61,9 @@ faults: compiled
 chaos scale scaling scoring sync lag redaction copies feedback: compiled
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
+hands: compiled $(MEDIAPIPE)
+	$(BIN)/python -m benchmarks.hands $(ARGS)
+
 docs: $(INSTALLED)
 	$(BIN)/python docs/write_references.py
 
@@ -100,6 +104,14 @@ $(SERVERS):
 $(PEERS): | $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.12 .tools/peers
 	$(UV) pip install --quiet --compile-bytecode --python .tools/peers hflow==0.2.21 'forge-robotics[mcap,lerobot,video]==0.2.0'
+	touch $@
+
+# The last wheel that has the models. It needs NumPy 1, and its hand pipeline needs neither JAX nor a sound library.
+$(MEDIAPIPE): | $(UV)
+	$(UV) venv --quiet --allow-existing --python 3.12 .tools/mediapipe
+	$(UV) pip install --quiet --compile-bytecode --python .tools/mediapipe --no-deps mediapipe==0.10.21
+	$(UV) pip install --quiet --compile-bytecode --python .tools/mediapipe 'numpy<2' 'protobuf<5' absl-py attrs flatbuffers \
+		matplotlib 'opencv-python-headless<4.12'
 	touch $@
 
 .tools/uv/bin/uv:

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from egodata_assets.analyzers.frames import Pixels
-from egodata_assets.analyzers.hands.crops import Crop, Hand, angle_from_up_rad, spread
+from egodata_assets.analyzers.hands.crops import BONES, Crop, Hand, angle_from_up_rad, spread
 from egodata_assets.core.geometry.rotations import Numbers
 
 _PALM_SIDE, _LANDMARK_SIDE = 192, 224
+_BONES_M = 0.75  # all twenty, in an adult's hand of about 18 cm
 _BRIGHT, _MAX_GAIN = 200, 3  # a dark crop is brightened until its brightest parts reach this level
 # The centre of each of the detector's boxes: two for each cell of a fine grid, and then six for each of a coarse one.
 _ANCHORS = np.concatenate(
@@ -54,7 +55,9 @@ class HandNetworks:
         points, metric = points.reshape(21, 3) / _LANDMARK_SIDE, metric.reshape(21, 3)
         # The model gives the shape twice, in pixels and in metres, with different errors. Their mean is the truest.
         joints_m = (metric + points * spread(metric) / spread(points)) / 2
-        joints_m -= joints_m[0]
+        # Its idea of the hand's size wavers from frame to frame, and is no measurement, so every hand gets one size.
+        length_m = np.linalg.norm(np.diff(joints_m[BONES], axis=1), axis=2).sum()
+        joints_m = (joints_m - joints_m[0]) * _BONES_M / max(length_m, 1e-9)
         joints_m[:, :2] = joints_m[:, :2] @ crop.axes
         return Hand(crop.to_picture(points[:, :2] - 0.5), joints_m, float(presence[0]), float(rightness[0]))
 

@@ -103,7 +103,7 @@ class Track:
             + 2.5 * min(self._mean("up"), 0.7)
             - 8 * max(self._mean("toward_camera") - 0.38, 0)
             - 2 * max(self._mean("across") * self._mean("right") - 0.3, 0)
-            - 3 * max(self._mean("view_m") - 1.9, 0)
+            - 3 * max(self._mean("view_m") - 2.1, 0)
             - 4.5 * min(2 * self._mean("beside_face"), 1)
         )
 

@@ -1,0 +1,1 @@
+"""Our hand estimator beside MediaPipe's own pipeline. `make hands` runs it."""
