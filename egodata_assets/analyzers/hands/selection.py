@@ -31,7 +31,8 @@ def _lean_beside_others(track: Track, tracks: Sequence[Track]) -> float:
     for other in (other for other in tracks if other is not track and other.score > 0):
         lean = other.lean if other.is_right is None else max(abs(other.lean), 0.5) * (1 if other.is_right else -1)
         push += lean * min(2 * len(track.hands.keys() & other.hands.keys()) / len(track.hands), 1)
-    return track.lean - min(max(push, -_MAX_PARTNER_LEAN), _MAX_PARTNER_LEAN)
+    limit = min(_MAX_PARTNER_LEAN, 0.4 * track.score)  # a doubtful track may be a second one on the same hand
+    return track.lean - min(max(push, -limit), limit)
 
 
 def _as_side(hand: Hand, is_right: bool) -> Hand:

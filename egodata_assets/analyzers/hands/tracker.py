@@ -6,7 +6,7 @@ The work is counted in runs of a network, and never in time, so that every machi
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -22,12 +22,12 @@ _KEPT_FRAMES = 48  # pictures, through which a new hand is followed back
 # Runs of the landmark model that each frame earns, that a take starts with, and that can be saved up.
 _RUNS_PER_FRAME, _FIRST_RUNS, _MAX_RUNS = 1.5, 16, 60
 _PALM_RUNS = 1.2  # what the palm detector costs
-_MIN_PALM_SCORE = 0.3
+_MIN_PALM_SCORE, _SURE_PALM_SCORE = 0.3, 0.5
 _PRESENCE_TO_START, _PRESENCE_TO_GO_ON = 0.7, 0.5
-_PRESENCE_WITH_FLOW = 0.25  # enough where optical flow finds the same points
+_PRESENCE_WITH_FLOW, _MAX_DOUBTS = 0.25, 8  # enough, so many times in a row, where optical flow finds the same points
 _CLOSE_MATCH, _LOOSE_MATCH = 0.9, 0.75
 _CARRY_S, _CARRY_IGNORED_S = 0.055, 0.3  # how long after the model saw it a hand may be carried
-_RETRY_S, _SEARCH_NEARBY_S = 0.25, 1.0  # how long a lost hand is looked for where it was
+_RETRY_S, _SEARCH_NEARBY_S = 0.3, 1.0  # how long a lost hand is looked for where it was
 _SEARCH_WITH_BOTH_S, _FACES_EVERY_S = 0.5, 0.7
 _SAME_HAND, _NEAR_HAND = 0.12, 0.2  # the distance between two sets of points, as a share of their crop
 _OTHER_HAND = -0.4  # the agreement with a track's side
@@ -51,6 +51,9 @@ class _Cursor:
     picture: Picture
     seen: Picture  # the last in which the landmark model saw it
     failures: int = 0
+    doubts: int = 0  # sightings in a row that only the flow supported
+    # Frames in which the model missed it while its pixels stayed. They count only if the model then sees it again.
+    unconfirmed: dict[int, Hand] = field(default_factory=dict)
 
 
 class Tracker:
@@ -98,36 +101,42 @@ class Tracker:
         """Follow a hand into a neighbouring frame, and return whether it is worth following further."""
         track, since_s = cursor.track, abs(picture.time_s - cursor.seen.time_s)
         carried, match = carry(cursor.hand, cursor.picture.pixels, picture.pixels)
-        is_unbroken, was_carried = cursor.picture.index in track.hands, cursor.hand.is_carried
+        is_unbroken = not cursor.failures or bool(cursor.unconfirmed)
+        can_carry = cursor.picture.index in track.hands and self._can_carry(cursor, match, since_s)
         cursor.hand, cursor.picture = carried, picture
-        if track.is_ignored:
-            can_carry = match > _LOOSE_MATCH and since_s < _CARRY_IGNORED_S
-        elif self._runs < 2:
-            can_carry = match > _LOOSE_MATCH and not was_carried
-        else:
-            can_carry = match > _CLOSE_MATCH and since_s < _CARRY_S and track.sightings > 2
-        if is_unbroken and can_carry:
+        if can_carry:
             track.hands[picture.index] = carried
             return True
-        if cursor.failures % 2 == 0 or cursor.failures == 1:
-            if not self._spend(1):
-                return since_s < _RETRY_S
+        if (cursor.failures < 2 or cursor.failures % 2 == 0) and self._spend(1):
             crop = replace(carried.crop, side=carried.crop.side * (1.2 if cursor.failures % 4 in (1, 2) else 1))
             hand = self._settled(picture, crop, _PRESENCE_WITH_FLOW)
-            if hand and _continues(track, hand, carried, match, is_unbroken):
-                if is_unbroken and was_carried:
+            if hand and _continues(cursor, hand, carried, match, is_unbroken):
+                if is_unbroken and match > _LOOSE_MATCH:
+                    track.hands |= cursor.unconfirmed
                     _blend_carried(track, cursor.seen.index, picture.index, carried, hand)
                 track.add_sighting(picture.index, hand, picture.pixels)
-                cursor.hand, cursor.seen, cursor.failures = hand, picture, 0
+                cursor.hand, cursor.seen, cursor.failures, cursor.unconfirmed = hand, picture, 0, {}
+                cursor.doubts = 0 if hand.presence >= _PRESENCE_TO_GO_ON else cursor.doubts + 1
                 return True
+        is_still_there = is_unbroken and match > _CLOSE_MATCH
+        cursor.unconfirmed = cursor.unconfirmed | {picture.index: carried} if is_still_there else {}
         cursor.failures += 1
-        return since_s < _RETRY_S and track.sightings > 2 and not track.is_ignored
+        return since_s < _RETRY_S and not track.is_ignored and (track.sightings > 2 or is_still_there)
+
+    def _can_carry(self, cursor: _Cursor, match: float, since_s: float) -> bool:
+        """Return whether optical flow may stand in for the landmark model, which costs ten times as much."""
+        if cursor.track.is_ignored:
+            return match > _LOOSE_MATCH and since_s < _CARRY_IGNORED_S
+        if self._runs < 2:
+            return match > _LOOSE_MATCH and not cursor.hand.is_carried
+        return match > _CLOSE_MATCH and since_s < _CARRY_S and cursor.track.sightings > 2
 
     def _settled(self, picture: Picture, crop: Crop, min_presence: float) -> Hand | None:
         """Return the hand in a crop. If the crop fitted it badly, the model looks again in a better one."""
         hand = self._networks.hand(picture.pixels, crop)
         if hand.presence > 0.2 and not _is_centred(hand.crop, crop) and self._spend(1):
-            hand = self._networks.hand(picture.pixels, hand.crop)
+            second = self._networks.hand(picture.pixels, hand.crop)
+            hand = second if second.presence > 0.7 * hand.presence else hand
         is_inside = ((hand.pixels >= 0) & (hand.pixels < self._size)).all(axis=1)
         return hand if hand.presence >= min_presence and is_inside.sum() > 7 and hand.crop.is_near(crop, 0.5) else None
 
@@ -144,7 +153,8 @@ class Tracker:
             if same := [track for track, hand in known if hand.crop.is_near(crop, 0.25)]:
                 same[0].palm_score = max(same[0].palm_score, score)
                 continue
-            hand = self._settled(picture, crop, _PRESENCE_TO_START) if self._spend(1) else None
+            min_presence = _PRESENCE_TO_GO_ON if score > _SURE_PALM_SCORE else _PRESENCE_TO_START
+            hand = self._settled(picture, crop, min_presence) if self._spend(1) else None
             if hand and all(hand.distance_to(other) > _SAME_HAND for _, other in known):
                 self._start(picture, hand, score)
 
@@ -161,7 +171,8 @@ class Tracker:
                     met.absorb(track)
                     self.tracks.remove(track := met)
                 break
-            if self._runs < 1 or backward.failures > 1 or not self._step(backward, earlier):
+            is_lost = backward.failures > 1 and not backward.unconfirmed
+            if self._runs < 1 or is_lost or not self._step(backward, earlier):
                 break
         self.tracks.append(track)
         self._cursors = [cursor for cursor in self._cursors if cursor.track is not track]
@@ -187,13 +198,13 @@ class Tracker:
                 kept.append(cursor.hand)
 
 
-def _continues(track: Track, hand: Hand, carried: Hand, match: float, is_unbroken: bool) -> bool:
+def _continues(cursor: _Cursor, hand: Hand, carried: Hand, match: float, is_unbroken: bool) -> bool:
     """Return whether a hand is the track's own. Without the support of optical flow, the model must be surer."""
     distance = hand.distance_to(carried)
-    if is_unbroken and match > _LOOSE_MATCH and distance < _SAME_HAND:
+    if is_unbroken and match > _LOOSE_MATCH and distance < _SAME_HAND and cursor.doubts < _MAX_DOUBTS:
         return True
     min_presence = _PRESENCE_TO_GO_ON if is_unbroken else _PRESENCE_TO_START
-    return hand.presence >= min_presence and (distance < _NEAR_HAND or track.agreement(hand) > _OTHER_HAND)
+    return hand.presence >= min_presence and (distance < _NEAR_HAND or cursor.track.agreement(hand) > _OTHER_HAND)
 
 
 def _is_centred(wanted: Crop, used: Crop) -> bool:

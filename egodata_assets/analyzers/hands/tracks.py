@@ -40,7 +40,6 @@ class Track:
         pointing, angle_rad = hand.joints_m[KNUCKLES].mean(axis=0), hand.crop.angle_rad
         self._note(
             presence=hand.presence,
-            sure=hand.presence > 0.9,
             right=2 * hand.rightness - 1,
             up=math.cos(angle_rad),
             across=math.sin(angle_rad),
@@ -89,7 +88,7 @@ class Track:
     @property
     def _hand_score(self) -> float:
         return (
-            10 * (self._mean("presence") - 0.85)
+            10 * max(self._mean("presence") - 0.85, -0.2)
             + 3 * (self.palm_score - 0.7)
             + 0.5 * math.log(min(self.sightings, 30) / 4)
             - 3 * self._mean("unlike_skin")
