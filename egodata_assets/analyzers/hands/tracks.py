@@ -70,8 +70,9 @@ class Track:
 
     @property
     def score(self) -> float:
-        """Return a score that is above zero if this is a hand, and the wearer's."""
-        return min(self._hand_score, 1) + self._wearer_score if self.has_wearer else self._hand_score
+        """Return a score that is above zero if this is a hand, and the wearer's if there is one."""
+        worn = min(self._hand_score, 1) + self._wearer_score
+        return worn if self.has_wearer else max(worn, self._hand_score - 0.5)
 
     @property
     def is_ignored(self) -> bool:
