@@ -1,0 +1,1 @@
+"""Proposes the steps of an episode, and names them."""
