@@ -92,6 +92,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("EGODATA_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("EGODATA_CORES", "1")  # the other tests have the rest
     for name in (
+        "EGODATA_API_KEY",
         "EGODATA_LAKE",
         "EGODATA_DEBUG",
         "EGODATA_GROOT",

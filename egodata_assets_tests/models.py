@@ -11,7 +11,7 @@ FOLDER = Path(__file__).parents[1] / ".tools/models"
 SHARED = Path(os.environ.get("EGODATA_MODELS") or Path(__file__).parents[2] / "shared/models").expanduser().resolve()
 FACES = SHARED / YUNET.source.weights if (SHARED / YUNET.source.weights).exists() else FOLDER / YUNET.source.weights
 CENTERFACE, OBJECTS, SPEECH = FOLDER / "deface/deface/centerface.onnx", FOLDER / "detr", FOLDER / "whisper-tiny"
-IMAGE_TEXT = FOLDER / "siglip"
+IMAGE_TEXT, CAPTIONS = FOLDER / "siglip", FOLDER / "smolvlm"
 
 
 def fetch():
@@ -27,8 +27,9 @@ def fetch():
         FACES.symlink_to(find_model("faces").path)
     OBJECTS.unlink(missing_ok=True)
     OBJECTS.symlink_to(find_model("screens").path.parent)
-    IMAGE_TEXT.unlink(missing_ok=True)
-    IMAGE_TEXT.symlink_to(find_model("siglip").path.parent)
+    for link in (IMAGE_TEXT, CAPTIONS):
+        link.unlink(missing_ok=True)
+        link.symlink_to(find_model(link.name).path.parent)
     revision, files = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af", ["*.json", "model.safetensors"]
     SPEECH.unlink(missing_ok=True)
     SPEECH.symlink_to(snapshot_download("openai/whisper-tiny", revision=revision, allow_patterns=files))

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from egodata_assets.cli import curation_arguments
+from egodata_assets.cli.annotate_arguments import add_accept_steps, add_annotate
 from egodata_assets.cli.feedback_arguments import add_feedback
 
 _KINDS = ("faces", "screens", "text", "people", "speech")
@@ -145,6 +146,8 @@ def _add_labels(commands: Any) -> None:
             _overrules(parser, "another reviewer's decision that this one sets aside")
         if action == "accept":
             parser.add_argument("--text", metavar="TEXT", help="the words that it should have")
+    add_accept_steps(actions, _command)
+    add_annotate(commands, _command)
 
     guideline = _command(commands, "guideline", "labels:guideline", "show what a guideline's new version touches")
     guideline.add_argument("file", metavar="FILE")

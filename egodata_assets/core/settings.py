@@ -38,6 +38,11 @@ def models_folder() -> Path | None:
     return Path(path).expanduser().resolve() if (path := os.environ.get("EGODATA_MODELS")) else None
 
 
+def api_key() -> str:
+    """Return the key for the endpoint that names steps, or nothing."""
+    return os.environ.get("EGODATA_API_KEY", "").strip()
+
+
 def programs_folder() -> Path:
     """Return the folder of the user's own programs."""
     return home() / "programs"

@@ -45,6 +45,8 @@ def redacted_frames(
     those keys, and their lake keys change whenever the redaction does, so key what is stored on them.
     """
     state = cleared_for_models(lake, programs, backlog, capture, needed)
+    if lake.markers("pending", capture):  # since `backlog` was read
+        raise RefusedError("it has changed meanwhile, and waits for a run. Run the command again.")
     cameras = list(state.layout.cameras) if state.layout else []
     if (key := camera or next(iter(cameras), None)) not in cameras:
         raise RefusedError(f"it has no camera {key}, only {some_of(cameras)}." if cameras else "it has no camera.")

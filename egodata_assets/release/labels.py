@@ -19,9 +19,12 @@ from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.labels import (
     IN_SPACE,
     SPOKEN,
+    STEPS,
+    SUBTASK,
     Label,
     LabelWithStatus,
     Layer,
@@ -164,7 +167,8 @@ class CaptureLabels:
         labels = [
             entry.label for entry in self.within(episode) if entry.is_usable and entry.label.role is not Role.FILTER
         ]
-        subtasks, active = [label for label in labels if label.kind == "subtask"], np.full(episode.frames, -1)
+        subtasks = [label for label in labels if label.kind == SUBTASK and label.text]  # a step may have no name
+        active = np.full(episode.frames, -1)
         for index in sorted(range(len(subtasks)), key=lambda n: (subtasks[n].start_ns, -subtasks[n].end_ns)):
             frames = self.frames(subtasks[index], episode)
             active[frames.start : frames.stop] = index
@@ -303,15 +307,20 @@ class LabelSummary:
     ) -> "LabelSummary":
         """Count the labels of these episodes by layer, and note those that are left out or disputed."""
         summary, counts, labelled = cls(), Counter[Layer](), {state.id for state in states if state.labelled.labels}
+        steps = list[LabelWithStatus]()
         for capture, capture_episodes in groupby(episodes, key=lambda episode: episode.capture):
             if capture not in labelled or not captures[capture].annotations:
                 continue
             capture_labels, labels = CaptureLabels.of(lake, captures[capture]), dict[str, Label]()
+            proposed = {e.label.id: e for e in capture_labels.annotations.labels if _is_estimated_step(e.label)}
             for episode in capture_episodes:
+                bounds = capture_labels.bounds_of(episode)
+                steps += [proposed.pop(key) for key, entry in list(proposed.items()) if is_within(entry.label, bounds)]
                 labels |= {entry.label.id: entry.label for entry in capture_labels.within(episode)}
                 summary.has_language = summary.has_language or capture_labels.language_as_written(episode) != Language()
             counts.update(label.layer for label in labels.values())
         summary.counts = {layer: counts[layer] for layer in Layer if counts[layer]}
+        summary.notes += _notes_on_steps(steps)
         if withheld := sum(state.labelled.labels > 0 and not captures[state.id].annotations for state in states):
             summary.notes.append(
                 f"The labels of {counted(withheld, 'capture')} are left out: the right `annotate` is missing."
@@ -321,3 +330,27 @@ class LabelSummary:
                 f"Annotators disagree in {counted(disputed, 'capture')}. The first annotator's labels take precedence."
             )
         return summary
+
+
+def _is_estimated_step(label: Label) -> bool:
+    return label.origin is Origin.ESTIMATE and label.kind == SUBTASK
+
+
+def _notes_on_steps(steps: Sequence[LabelWithStatus]) -> Iterator[str]:
+    """Yield what a buyer must know of the subtasks that no person wrote."""
+    statuses = Counter(entry.status for entry in steps)
+    if kept := [entry.label for entry in steps if entry.status in (ReviewStatus.ACCEPTED, ReviewStatus.UNREVIEWED)]:
+        namers = Counter(
+            label.method.model or ("their motion" if label.method.name == STEPS else "an unnamed model")
+            for label in kept
+            if label.text
+        )
+        names = [f"{count:,} named by {namer}" for namer, count in namers.most_common()]
+        names += [f"{len(kept) - namers.total():,} with no name"] * (namers.total() < len(kept))
+        yield (
+            f"It has {counted(len(kept), 'model-labelled subtask')}, whose origin is `estimate`: {', '.join(names)}. "
+            f"A reviewer accepted {statuses[ReviewStatus.ACCEPTED]:,} of them, and nobody checked "
+            f"{statuses[ReviewStatus.UNREVIEWED]:,}."
+        )
+    if waiting := statuses[ReviewStatus.PROPOSED]:
+        yield f"It leaves out {counted(waiting, 'proposed step')} that no reviewer has accepted."

@@ -145,7 +145,8 @@ class ReviewService:
         changes = {key: value for key, value in corrections.items() if value not in (None, getattr(label, key))}
         is_estimated_cut = label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE)
         labels, accepted = self._unless_logged(label), standing.judged_as
-        if changes or is_estimated_cut or standing.status in (ReviewStatus.NEEDS_REVIEW, ReviewStatus.REJECTED):
+        is_in_doubt = standing.why or standing.status in (ReviewStatus.NEEDS_REVIEW, ReviewStatus.REJECTED)
+        if changes or is_estimated_cut or is_in_doubt:
             if changes.keys() & {"start_ns", "end_ns"} and label.shapes:
                 raise UsageError("A shape's times go with its points. Correct it in its tool, and import it again.")
             if label.start_ns == label.end_ns and "start_ns" in changes:
@@ -162,6 +163,12 @@ class ReviewService:
                 check_bounds(self.lake, self.state, new, in_place_of=standing)
             accepted = new.id
         self._record([self._of_label(accepted, ACCEPT)], labels)
+
+    def accept_unchanged(self, standings: Sequence[LabelWithStatus]) -> None:
+        """Record that many logged labels are right as they are. None of them may be in doubt."""
+        population = f"one of {len(standings)} proposed steps that were accepted together"
+        reviews = (self._of_label(standing.judged_as, ACCEPT) for standing in standings)
+        self._record([review.model_copy(update={"population": population}) for review in reviews])
 
     def cut(self, bounds: Interval) -> None:
         """Make a new episode. It shares no frame with another, and changes no outcome."""

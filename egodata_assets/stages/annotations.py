@@ -35,6 +35,7 @@ def annotations(capture: Capture, aligned: AlignedTake, findings: PrivacyFinding
         silenced=findings.silenced,
         earlier=dict(capture.earlier),
         program=capture.program_name,
+        marks=findings.decisions,
     )
     capture.records.update(labels.records)
     return labels

@@ -10,6 +10,7 @@ from egodata_assets.capture.annotations import assist, narration
 from egodata_assets.capture.annotations.agreement import TEXT, Agreement
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of, migrate_labels
 from egodata_assets.capture.annotations.reviews import LabelReviews, ids_of, in_force, is_same_person
+from egodata_assets.capture.annotations.steps import is_estimated_step, reasons_to_wait
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
@@ -18,7 +19,17 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.models.registry import NARRATION, local_model_digest
 from egodata_assets.core.records.base import Origin, Record, digest_of
 from egodata_assets.core.records.guidelines import Guideline, migration_of
-from egodata_assets.core.records.labels import ATTEMPT, MIGRATION, Dispute, Label, LabelWithStatus, Layer, ReviewStatus
+from egodata_assets.core.records.labels import (
+    ATTEMPT,
+    MIGRATION,
+    SUBTASK,
+    Dispute,
+    Label,
+    LabelWithStatus,
+    Layer,
+    ReviewStatus,
+)
+from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.state import CaptureState, LabelSummary
 from egodata_assets.core.records.time import Interval
@@ -76,6 +87,7 @@ class AnnotationBuilder:
     silenced: Sequence[Interval]
     earlier: dict[str, str]  # the last state's records
     program: str  # the capture's own, whose guideline its labels follow
+    marks: Sequence[PrivacyDecision] = ()
 
     @cached_property
     def guidelines(self) -> list[Guideline]:
@@ -169,12 +181,27 @@ class AnnotationBuilder:
             return ReviewStatus.REJECTED, None
         if rejections:
             return ReviewStatus.NEEDS_REVIEW, f"it has changed since decision {ids_of(rejections)} rejected it"
+        if not acceptances and is_estimated_step(label, self.history):  # which holds no episode, whatever its doubts
+            reasons = reasons_to_wait(label, self.history, self._settled_subtasks, self.marks)
+            why = "; ".join(filter(None, [self._doubt(label), *reasons])) or None
+            is_taken = self.timeline.take.program.labels.take_estimates and not why
+            return ReviewStatus.UNREVIEWED if is_taken else ReviewStatus.PROPOSED, why
         if why := self._doubt(label):
             return ReviewStatus.NEEDS_REVIEW, why
         if acceptances:
             return ReviewStatus.ACCEPTED, None
         is_proposal = label.origin is Origin.ESTIMATE and label.layer in (Layer.TASK, Layer.EPISODE)
         return ReviewStatus.PROPOSED if is_proposal else ReviewStatus.UNREVIEWED, None
+
+    @cached_property
+    def _settled_subtasks(self) -> list[Label]:
+        """Return the subtasks that a proposed step must give way to."""
+        return [
+            label
+            for label in self._labels
+            if label.kind == SUBTASK and not self._reviewed.rejections(label)
+            if not is_estimated_step(label, self.history) or self._reviewed.acceptances(label)
+        ]
 
     def _is_split(self, pair: Sequence[LabelWithStatus]) -> bool:
         """Return whether both labels are accepted, but by different reviewers."""

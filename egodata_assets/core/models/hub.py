@@ -62,6 +62,17 @@ def download(repository: str, revision: str, files: Sequence[str], timeout_s: fl
     return Path(paths[0])
 
 
+def download_weights(repository: str) -> Path:
+    """Download a repository's safetensors and settings, and none of its code. Return their folder."""
+    from huggingface_hub import snapshot_download
+
+    wanted = ["*.safetensors", "*.json", "*.jinja", "*.txt", "*.model"]
+    try:
+        return Path(snapshot_download(repository, allow_patterns=wanted, ignore_patterns="*/*"))
+    except Exception as error:  # the hub's client and its HTTP library raise many types
+        raise DownloadError(type(error).__name__) from None
+
+
 def _progress_bar(advance: progress.Advance) -> Any:
     """Return a progress bar class for the hub's library, which reports to ours and draws nothing."""
     from huggingface_hub.utils.tqdm import tqdm

@@ -6,6 +6,7 @@ Python package.
 
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from dataclasses import dataclass
@@ -199,6 +200,31 @@ SIGLIP = ModelSpec(
     extra="language",
     module="transformers",
 )
+SMOLVLM = ModelSpec(
+    "smolvlm",
+    "Hugging Face",
+    "Apache-2.0",
+    HubFiles(
+        "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+        "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
+        "model.safetensors",
+        "dcc8f4c00d30d70bb3028a1bfc373e1b1972e25919f8788183cae4ae72431ce2",
+        tuple(
+            f"{name}.json"
+            for name in (
+                "chat_template",
+                "config",
+                "generation_config",
+                "preprocessor_config",
+                "processor_config",
+                "tokenizer",
+                "tokenizer_config",
+            )
+        ),
+    ),
+    extra="language",
+    module="transformers",
+)
 
 
 @cache
@@ -207,7 +233,9 @@ def registered_models() -> tuple[ModelSpec, ...]:
     declared = (
         spec for analyzer in load_plugins("egodata.analyzers", type) for spec in getattr(analyzer, "models", ())
     )
-    specs = tuple(dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, PALMS, HAND_LANDMARKS, SIGLIP, *declared)))
+    specs = tuple(
+        dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, PALMS, HAND_LANDMARKS, SIGLIP, SMOLVLM, *declared))
+    )
     names = [name for spec in specs for name in {spec.name, *spec.kinds}]
     if duplicates := [name for name in names if names.count(name) > 1]:
         raise EgodataError(f"Two models are named `{duplicates[0]}`. Rename the plug-in's, or uninstall its package.")
@@ -226,6 +254,25 @@ def find_model(name: str, *, download: bool = True) -> LocalModel:
     if spec.module:
         _module_folder(spec, spec.module)
     return _from_environment(spec.source) or _from_models_folder(spec.source) or _from_hub(spec, spec.source, download)
+
+
+def find_own_model(written: str) -> tuple[str, Path]:
+    """Return the name and the folder of an unpinned model that the user names by a folder or as OWNER/NAME."""
+    models, is_on_hub = settings.models_folder(), re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", written)
+    if (folder := Path(written).expanduser()).is_dir():
+        written = folder.resolve().name
+    elif not is_on_hub:
+        raise NoModelError(
+            f"it is not `{SMOLVLM.name}`, a folder or a name on the hub. A server's needs --endpoint too"
+        )
+    elif not (models and (folder := models / written).is_dir()):
+        try:
+            folder = hub.download_weights(written)
+        except hub.DownloadError as error:
+            raise AbsentModelError(f"it could not be downloaded ({error}). Check its name, or give a folder") from None
+    if not any(folder.glob("*.safetensors")):
+        raise NoModelError(f"{folder} has no .safetensors file, and weights of other kinds can run code. Name another")
+    return written, folder
 
 
 def local_model_digest(name: str, *, download: bool = False) -> str | None:

@@ -130,6 +130,7 @@ class Labelling(UserInput):
     assist: tuple[Literal["bounds", "narration", "hands", "gripper"], ...] = ()
     idle_s: Annotated[float, Field(gt=0)] = 2
     language: str | None = None  # of narration; None lets Whisper detect it
+    take_estimates: bool = Field(False, exclude_if=lambda takes: not takes)  # proposed steps need no reviewer
     only_with: tuple[str, ...] = ()  # a release takes the episodes that have a label with one of these texts
     without: tuple[str, ...] = ()
 

@@ -43,7 +43,7 @@ class ReviewStatus(StrEnum):
     """A label's place in review."""
 
     UNREVIEWED = "unreviewed"
-    PROPOSED = "proposed"  # an estimate that would cut or name an episode, and does not until it is accepted
+    PROPOSED = "proposed"  # an estimate of an episode or its steps, which is not used until it is accepted
     NEEDS_REVIEW = "needs_review"
     ACCEPTED = "accepted"
     REJECTED = "rejected"
@@ -52,7 +52,7 @@ class ReviewStatus(StrEnum):
 type Hand = Literal["left", "right", "both"]
 
 SPATIAL_FRAMES = ("operator", "image", "robot_base")
-ATTEMPT, FAILURE_ONSET = "attempt", "failure_onset"
+ATTEMPT, SUBTASK, FAILURE_ONSET = "attempt", "subtask", "failure_onset"
 MOMENTS = (FAILURE_ONSET, "recovery", "takeover")
 SPOKEN = ("narration", "transcription")
 FREE_TEXT = (*SPOKEN, *MOMENTS, "summary", "gripper", "hand_visibility")  # which no ontology lists
@@ -60,7 +60,7 @@ IN_SPACE = ("hand_joints", "pose")  # in metres; every other shape is in the pic
 KINDS: dict[Layer, tuple[str, ...]] = {  # the first of each is its default
     Layer.TASK: ("instruction",),
     Layer.EPISODE: (ATTEMPT, "summary"),
-    Layer.SUBTASK: ("subtask", *SPOKEN),
+    Layer.SUBTASK: (SUBTASK, *SPOKEN),
     Layer.EVENT: ("event", *SPOKEN, *MOMENTS, "state_change", "affordance", "contact", "gripper", "hand_visibility"),
     Layer.GEOMETRY: ("box", "ellipse", "mask", "polygon", "polyline", "keypoints", *IN_SPACE, "affordance"),
     Layer.CONTROL: ("command", "feedback", "force"),
@@ -78,6 +78,7 @@ _OUTCOMES = {
 }
 MIGRATION, REVIEW = "migration", "review"  # the methods of the labels that egodata makes from others
 DRAWN = "review page"  # the method of a new episode that a reviewer marked
+STEPS = "annotate"  # the method of a subtask that `egodata annotate` proposed
 
 
 def outcome_in(text: str) -> Outcome | None:

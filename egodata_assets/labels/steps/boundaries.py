@@ -82,7 +82,11 @@ def divide(
         *((at, _GRASP_CONFIDENCE, grasp_room) for grasp in own_steps for at in (grasp.first, grasp.end)),
         *((at, _GRASP_CONFIDENCE, shortest[at]) for at in _grasps_on_the_move(grasps, set(own_steps))),
         *((at, _PAUSE_CONFIDENCE, shortest[first]) for first, end in pauses for at in (first, end)),
-        *((at, confidence, shortest[at]) for at, confidence in _valleys(speed) if grasp_at[at] < 0 and not _within(at, pauses)),
+        *(
+            (at, confidence, shortest[at])
+            for at, confidence in _valleys(speed)
+            if grasp_at[at] < 0 and not _within(at, pauses)
+        ),
     ]
     spans = []
     for start, stop in runs_of(is_active).tolist():
@@ -130,7 +134,9 @@ def _relative_speeds(movers: Sequence[Mover]) -> Levels:
 
 def _valleys(speed: Levels) -> list[tuple[int, float]]:
     """Return each frame at which motion slows enough, with the share of the speed that it loses. Deepest first."""
-    frames, found = find_peaks(-np.log(speed + _FLOOR), -np.log(_FASTEST_VALLEY + _FLOOR), prominence=np.log(_MIN_SLOWING))
+    frames, found = find_peaks(
+        -np.log(speed + _FLOOR), -np.log(_FASTEST_VALLEY + _FLOOR), prominence=np.log(_MIN_SLOWING)
+    )
     valleys = zip(frames.tolist(), (1 - np.exp(-found["prominences"])).tolist(), strict=True)
     return sorted(valleys, key=lambda valley: -valley[1])
 

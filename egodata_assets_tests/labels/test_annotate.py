@@ -1,0 +1,202 @@
+"""`egodata annotate`: proposals, what people decided about them, and what reaches a model or a release."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from benchmarks.steps import matches, record_take
+from egodata_assets.cli.sorting import PROGRAM
+from egodata_assets.labels.steps.endpoint import Endpoint
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.sources.recorders.sorting.recorder import takes_of
+from egodata_assets_tests import factories as make
+from egodata_assets_tests import models, prerequisites
+from egodata_assets_tests.labels.chat_server import chat_server, completion, step
+from egodata_assets_tests.privacy.lakes import contents_of
+
+pytestmark = pytest.mark.usefixtures("without_runs")
+KEY = "sk-test-0123456789"
+
+
+def swinging(frame):
+    """A white square that crosses the picture once a second, and stops at each side."""
+    picture, left = np.full((48, 64, 3), 40, np.uint8), 20 - 20 * np.cos(np.pi * frame / 20)
+    columns = np.arange(64)
+    picture[12:36] += (200 * np.minimum(columns - left, left + 22 - columns).clip(0, 1)).astype(np.uint8)[:, None]
+    return picture
+
+
+@pytest.fixture
+def take(platform, tmp_path):
+    """The capture `k1`, whose three steps begin at 0, 1 and 2 s."""
+    platform.program(privacy={"redact": []}, export={"width": 64, "height": 48, "fps": 20})
+    platform.ingest(make.video(tmp_path / "take.mp4", 60, 20, size=(64, 48), draw=swinging), id="k1", contributor="c1")
+
+
+@pytest.fixture
+def chat():
+    with chat_server(step("push the block")) as server:
+        yield server
+
+
+@pytest.fixture
+def annotate(egodata, take, chat):
+    def run(*options, status=0):
+        (capture,) = egodata("annotate", "--endpoint", chat.url, "--json", *options, status=status).json["captures"]
+        return capture["steps"]
+
+    return run
+
+
+def subtasks_in(platform, release):
+    path = platform.folder(release) / "labels/train/subtask.parquet"
+    return pl.read_parquet(path).sort("start_ns") if path.exists() else pl.DataFrame({"text": []})
+
+
+def test_a_simulated_take_is_cut_at_its_true_phases(platform, egodata, tmp_path):
+    user_programs().add(PROGRAM)
+    true_s, _ = record_take(tmp_path / "take", *takes_of(50)[0])
+    platform.ingest(tmp_path / "take")
+
+    steps = egodata("annotate", "--json").json["captures"][0]["steps"]
+
+    assert matches([row["start_s"] for row in steps[1:]], true_s, 0.3) == len(true_s) == len(steps) - 1
+    assert [steps[n]["text"] for n in (2, 6)] == ["close the gripper", "open the gripper"]
+
+
+def test_only_accepted_steps_reach_a_release(platform, egodata, annotate):
+    first, *_ = steps = annotate()
+    assert [row["start_s"] for row in steps] == pytest.approx([0, 1, 2], abs=0.11)
+    assert {(row["origin"], row["status"], row["hindsight"], row["model"]) for row in steps} == {
+        ("estimate", "proposed", True, "tiny.gguf")
+    }
+    egodata("labels", "accept", "k1", first["id"])
+    one = platform.build(version="1")
+    assert egodata("labels", "accept-steps", "--all", "--json").json[0]["accepted"] == 2
+
+    assert subtasks_in(platform, one)["id"].to_list() == [first["id"]]
+    assert "leaves out 2 proposed steps" in (platform.folder(one) / "README.md").read_text()
+    assert subtasks_in(platform, platform.build(version="2"))["status"].to_list() == ["accepted"] * 3
+
+
+def test_a_program_that_takes_estimates_has_them_in_the_loader_and_on_its_card(platform, annotate, chat):
+    chat.replies[:] = step("push the block"), step("unclear"), step("pull the block")
+    annotate("--take-estimates")
+
+    release = platform.build()
+
+    rows = platform.load(release)[0]["language_persistent"]
+    assert [row["content"] for row in rows] == ["push the block", None, "pull the block"]
+    card = (platform.folder(release) / "README.md").read_text()
+    assert "3 model-labelled subtasks" in card and "2 named by tiny.gguf, 1 with no name" in card
+
+
+def test_a_rerun_asks_nothing_and_changes_nothing(egodata, annotate, chat):
+    assert "3 requests to" in egodata("annotate", "--endpoint", chat.url, "--dry-run").out and not chat.requests
+    steps = annotate()
+    assert (annotate(), len(chat.requests)) == (steps, 3)
+    assert egodata("annotate", "--json").json["captures"][0]["steps"] == steps  # with no model, its names stay
+
+
+def test_another_model_replaces_open_proposals_and_the_first_can_return(annotate, chat):
+    annotate("--model", "a")
+    assert [row["model"] for row in annotate("--model", "b")] == ["b"] * 3
+    assert ([row["model"] for row in annotate("--model", "a")], len(chat.requests)) == (["a"] * 3, 6)
+
+
+def test_what_people_decided_stands_through_another_model(egodata, annotate, chat):
+    first, second, third = annotate("--take-estimates")
+    egodata("labels", "reject", "k1", first["id"])
+    egodata("labels", "accept", "k1", second["id"], "--text", "slide it back")
+    egodata("labels", "retract", "k1", third["id"], "--why", "no step")
+
+    annotate("--model", "better", "--min-step-s", "1.5")
+
+    rows = egodata("labels", "list", "--json").json
+    assert [(row["text"], row["status"]) for row in rows] == [
+        ("push the block", "rejected"),
+        ("slide it back", "accepted"),
+    ]
+    assert len(chat.requests) == 3
+
+
+def test_a_step_gives_way_to_a_persons_label_that_comes_later(platform, annotate):
+    annotate("--take-estimates")
+    platform.label("k1", "start_s,end_s,text\n0.2,1.3,lift\n")
+    assert subtasks_in(platform, platform.build())["text"].to_list() == ["lift", "push the block"]
+    assert [row["start_s"] for row in annotate()] == pytest.approx([1.3, 2], abs=0.11)
+
+
+def test_a_proposal_that_a_new_guideline_lacks_holds_no_episode(platform, egodata, annotate):
+    first, *_ = annotate("--take-estimates")
+    platform.guideline(1, ontology={"subtask": ["slide", "lift"]})
+    assert platform.judge("k1").episodes[0].review.verdict == "unverified"
+    assert "not in the ontology" in egodata("labels", "accept", "k1", first["id"], status=2).err
+    assert egodata("labels", "accept-steps", "k1", "--json").json[0]["accepted"] == 0
+
+
+def test_a_name_waits_once_what_it_was_made_from_is_hidden(platform, egodata, annotate, chat):
+    annotate("--take-estimates")
+    egodata("privacy", "hide", "k1", "--during", "0:0.95", "--why", "a letter")
+    assert [entry.status for entry in platform.standings("k1")] == ["proposed", "unreviewed", "unreviewed"]
+    chat.requests.clear()
+    assert {row["status"] for row in annotate()} == {"unreviewed"}
+    assert [np.ptp(picture) < 10 for picture in chat.pictures()] == [True] * 3 + [False] * 6
+
+
+def test_an_endpoint_off_this_machine_gets_nothing_without_vendor_access(egodata, annotate, chat):
+    egodata("rights", "withdraw", "--capture", "k1", "vendor_access", "--why", "asked")
+    assert "vendor_access" in egodata("annotate", "--endpoint", chat.url, "--remote", status=1).err
+    assert not chat.requests
+    assert len(annotate()) == 3
+
+
+def test_a_run_that_is_interrupted_or_gets_garbage_loses_no_answer(egodata, annotate, chat, monkeypatch):
+    chat.replies[:] = step("push the block"), completion("?")
+    assert [row["text"] for row in annotate(status=1)] == ["push the block", "", ""]
+    chat.replies[:], ask = [step("pull the block")], Endpoint.name
+    chat.requests.clear()
+
+    def ask_once(*arguments):
+        if chat.requests:
+            raise KeyboardInterrupt
+        return ask(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Endpoint, "name", ask_once)
+        egodata("annotate", "--endpoint", chat.url, status=130)
+    assert [row["text"] for row in annotate()] == ["push the block", "pull the block", "pull the block"]
+    assert len(chat.requests) == 2
+
+
+def test_the_key_is_never_stored_and_erasure_takes_the_answers(egodata, annotate, home, monkeypatch):
+    def stored(text):
+        return any(text.encode() in data for data in contents_of(home).values())
+
+    monkeypatch.setenv("EGODATA_API_KEY", KEY)
+    annotate()
+    egodata("fsck")
+    assert stored("push the block") and not stored(KEY)
+    egodata("erase", "--contributor", "c1", "--why", "asked", "--yes")
+    assert not stored("push the block")
+
+
+@pytest.mark.slow
+def test_siglip_picks_the_term_that_fits_and_abstains_among_wrong_ones(platform, egodata, samples, with_models):
+    platform.ingest(samples / "headworn/neon/scene.mp4")
+
+    def names(terms):
+        steps = egodata("annotate", "--terms", terms, "--min-step-s", "3", "--json").json["captures"][0]["steps"]
+        return {row["text"] for row in steps}
+
+    assert names("hold a phone,wash a plate,fold a shirt") == {"hold a phone"}
+    assert names("ride a horse,wash a plate,fold a shirt") == {""}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("terms", [(), ("--terms", "slide a square,pour tea")])
+def test_smolvlm_names_a_step_on_this_machine(egodata, take, terms):
+    folder = prerequisites.model(models.CAPTIONS)
+    (row,) = egodata("annotate", "--model", folder, "--min-step-s", "3", "--json", *terms).json["captures"][0]["steps"]
+    assert row["text"] in terms[1].split(",") if terms else row["text"][0].isalpha()
+    assert 0 < row["confidence"] < 1
