@@ -82,7 +82,7 @@ def with_noise(take, folder, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sessions", type=int, default=5, help="of six takes each")
+    parser.add_argument("--sessions", type=int, default=3, help="of six takes each")
     parser.add_argument("--first", type=int, default=FIRST_SESSION, help="the first session's seed")
     arguments, rng, results = parser.parse_args(), np.random.default_rng(0), {}
     sessions = range(arguments.first, arguments.first + arguments.sessions)
@@ -94,7 +94,7 @@ def main():
             platform = Platform(lake, Path(folder))
             platform.program("video", export={"width": 160, "height": 120, "fps": RATE_HZ})
             features = {"observation.state": {"stream": "joints"}}
-            platform.program("joints", supervision="teleoperation", export={"features": features})
+            platform.program("joints", extends="teleop", must_be_measured=[], export={"features": features})
             for scene, plan in (take for session in sessions for take in recorder.takes_of(session)):
                 true_s, length_s = record_take(take := Path(folder, f"take-{scene.seed}"), scene, plan)
                 noisy = with_noise(take, Path(folder, f"noisy-{scene.seed}"), rng)

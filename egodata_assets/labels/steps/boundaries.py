@@ -92,7 +92,7 @@ def divide(
     for start, stop in runs_of(is_active).tolist():
         cuts = _spaced(start, stop, candidates) if stop - start >= min(shortest[start], len(speed)) else {}
         for first, end in pairwise(sorted(cuts)):
-            mover = movers[np.bincount(leaders[first:end], speed[first:end] + _FLOOR).argmax()]
+            mover = movers[int(np.bincount(leaders[first:end], speed[first:end] + _FLOOR).argmax())]
             words, hand = _motion_words(mover, speed[first:end])
             if (grasping := grasp_at[first:end][grasp_at[first:end] >= 0]).size > (end - first) / 3:
                 grasp = own_steps[np.bincount(grasping).argmax()]

@@ -58,4 +58,4 @@ class TermPicker:
         """Return the name that the terms' log-odds give."""
         share = float(softmax(odds).max())
         is_sure = share >= MIN_SHARE and odds.max() >= MIN_LOG_ODDS
-        return StepName(text=terms[odds.argmax()] if is_sure else "", confidence=round(share, 3), model=self.title)
+        return StepName(text=terms[int(odds.argmax())] if is_sure else "", confidence=round(share, 3), model=self.title)
