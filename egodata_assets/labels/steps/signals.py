@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from egodata_assets.analyzers.hands import columns
+from egodata_assets.capture.hands import features as hand_features
 from egodata_assets.capture.retargeting.hands import hand_points
 from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.capture.timeline import view as views
@@ -16,6 +17,7 @@ from egodata_assets.capture.timeline.clocks import AlignedStream
 from egodata_assets.capture.timeline.geometry.conversions import Vector
 from egodata_assets.core.arrays import Integers, Levels
 from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.records.hands import JOINTS, PIXELS, Hands, hand_key
 from egodata_assets.core.records.labels import Hand
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import View
@@ -80,8 +82,15 @@ class Signals:
 
     @cached_property
     def _hands(self) -> list[HandTrack]:
-        """Return a device's hands, or else the analyzer's."""
-        return list(self._device_hands()) or list(self._estimated_hands())
+        """Return the hands that the program exports, or else a device's, or else the analyzer's."""
+        return list(self._exported_hands()) or list(self._device_hands()) or list(self._estimated_hands())
+
+    def _exported_hands(self) -> Iterator[HandTrack]:
+        if location := self.state.records.get(hand_features.HANDS):
+            path = self.run.lake.payload(self.run.lake.pinned(location, Hands), hand_features.STEPS)
+            table = pl.read_parquet(path, glob=False)
+            for side in _SIDES:
+                yield from _track(side, *(_masked(table, hand_key(side, part)) for part in (PIXELS, JOINTS)))
 
     def _estimated_hands(self) -> Iterator[HandTrack]:
         camera = self.run.take.camera
