@@ -1,23 +1,28 @@
 """The features of the program `hands`: their geometry, their sources and their masks."""
 
 import json
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
 import pytest
 
+from egodata_assets.analyzers.hands.columns import POINTS
 from egodata_assets.capture.hands import depth
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import Clip
 from egodata_assets_tests import factories as make
+from egodata_assets_tests import prerequisites
 from egodata_assets_tests.hands import planted
 from egodata_assets_tests.hands.planted import FOV_DEG, INDEX_TIP
+from egodata_assets_tests.models import SHARED
 
 RIGHT, LEFT = "observation.hands.right", "observation.hands.left"
+ARIA_NAMES = {0: "WRIST", 3: "THUMB_DISTAL", 4: "THUMB_FINGERTIP", 5: "INDEX_PROXIMAL", 18: "PINKY_INTERMEDIATE"}
+MICROSECOND = timedelta(microseconds=1)
 STORED = {  # how the frames are stored, and the display matrix that makes them upright
-    "upright": (lambda picture: picture, (1, 0, 0, 1)),
     "turned": (np.rot90, (0, 1, -1, 0)),
     "mirrored": (np.fliplr, (-1, 0, 0, 1)),
 }
@@ -60,14 +65,12 @@ def test_a_stated_fisheye_places_a_hand_far_from_its_axis(platform, tmp_path):
     assert steps[f"{RIGHT}.joints"] == pytest.approx((points - points[:, :1]).reshape(3, -1), abs=0.005)
 
 
-def test_a_size_that_flickers_does_not_move_the_wrist_and_a_stated_one_scales_it():
+def test_a_size_that_flickers_does_not_move_the_wrist():
     points = planted.crossing(5)
     joints = (points - points[:, :1]) * np.array([1, 1.2, 0.8, 1, 1])[:, None, None]
     rays = points / np.linalg.norm(points, axis=2, keepdims=True)
-    length_m = np.linalg.norm(np.diff(planted.HAND[[0, 9, 10, 11, 12]], axis=0), axis=1).sum()
 
-    assert depth.locate(depth.with_steady_size(joints, None), rays) == pytest.approx(points, abs=0.003)
-    assert depth.locate(depth.with_steady_size(joints, 1.1 * length_m), rays) == pytest.approx(1.1 * points, abs=0.003)
+    assert depth.locate(depth.with_steady_size(joints), rays) == pytest.approx(points, abs=0.003)
 
 
 def test_a_device_wins_over_a_table_and_its_points_are_in_mediapipes_order(platform, samples, tmp_path):
@@ -89,8 +92,7 @@ def test_a_device_wins_over_a_table_and_its_points_are_in_mediapipes_order(platf
     camera = provider.get_device_calibration().get_camera_calib("camera-rgb")
     points = (camera.get_transform_device_camera().inverse() @ (first + share * (second - first)).T).T
     steps = planted.columns(platform, state)
-    names = {0: "WRIST", 3: "THUMB_DISTAL", 4: "THUMB_FINGERTIP", 5: "INDEX_PROXIMAL", 18: "PINKY_INTERMEDIATE"}
-    for number, name in names.items():
+    for number, name in ARIA_NAMES.items():
         point = points[int(getattr(mps.hand_tracking.HandLandmark, name))]
         ours = steps[f"{LEFT}.wrist"][1] + steps[f"{LEFT}.joints"][1].reshape(21, 3)[number]
         assert ours == pytest.approx(point, abs=1e-4)
@@ -100,6 +102,49 @@ def test_a_device_wins_over_a_table_and_its_points_are_in_mediapipes_order(platf
     assert (steps["hands.source"] == 3).all()
     assert state.disposition == "accept"
     assert "the hands come from elsewhere" in {stream.reason for stream in state.unexported}
+
+
+def test_the_estimators_hands_lie_near_those_that_the_device_tracked(platform, samples, monkeypatch):
+    monkeypatch.setenv("EGODATA_MODELS", str(prerequisites.model(SHARED / "hand_landmark_full.tflite").parent))
+    planted.program(platform, {"fps": 10})
+    state = planted.ingest(platform, samples / "aria/gen2_hands.vrs")
+    tracked = planted.columns(platform, state)
+    planted.program(platform, {"fps": 10}, hands={"sources": ["estimator"]})
+
+    state = platform.judge(state.id)
+
+    estimated = planted.columns(platform, state)
+    for hand in (LEFT, RIGHT):
+        found = estimated[f"valid.{hand}.wrist"]
+        assert found.sum() >= 2
+        assert np.abs(estimated[f"{hand}.pixels"] - tracked[f"{hand}.pixels"])[found].mean() < 3
+        assert np.linalg.norm(estimated[f"{hand}.wrist"] - tracked[f"{hand}.wrist"], axis=1)[found].max() < 0.12
+    assert "MediaPipe" in state.layout.features[f"{LEFT}.pixels"].method
+
+
+def test_mps_landmarks_are_put_in_mediapipes_order(platform, samples, tmp_path):
+    from projectaria_tools.core import mps
+
+    from_mps = samples / "aria/mps/hand_tracking/hand_tracking_results_v2.csv"
+    result = next(row for row in mps.hand_tracking.read_hand_tracking_results(str(from_mps)) if row.right_hand)
+    row = pl.read_csv(from_mps).filter(pl.col("tracking_timestamp_us") == result.tracking_timestamp // MICROSECOND)
+    folder = tmp_path / "in"
+    make.video(folder / "take.mp4", 2)
+    both = [row.with_columns(tracking_timestamp_us=pl.lit(time_us)) for time_us in (0, 33_333)]
+    pl.concat(both).write_csv(folder / from_mps.name)
+    make.with_manifest(
+        folder,
+        streams={"head": "take.mp4", "hands": {"path": from_mps.name, "clock": "head"}},
+        geometry={"transforms": {"T_device_camera": {"unit": "m", "matrix": np.eye(4).tolist()}}},
+    )
+    planted.program(platform, hands={"min_share": 0})
+
+    steps = planted.columns(platform, planted.ingest(platform, folder, camera_fov_deg="140"))
+
+    ours = steps[f"{RIGHT}.wrist"][0] + steps[f"{RIGHT}.joints"][0].reshape(21, 3)
+    for number, name in ARIA_NAMES.items():
+        theirs = result.right_hand.landmark_positions_device[int(getattr(mps.hand_tracking.HandLandmark, name))]
+        assert ours[number] == pytest.approx(theirs, abs=1e-5)
 
 
 def cvat_skeleton(pixels, outside_from):
@@ -134,8 +179,6 @@ def test_a_persons_labels_beat_an_estimate_and_joints_that_contradict_them_are_m
 
 @pytest.mark.parametrize("tool", ["vector", "keypoints"])
 def test_label_studios_points_are_a_hand(platform, tmp_path, tool):
-    from egodata_assets.analyzers.hands.columns import POINTS
-
     planted.program(platform)
     planted.take(tmp_path / "in", planted.crossing(3))
     capture = planted.ingest(platform, tmp_path / "in").id

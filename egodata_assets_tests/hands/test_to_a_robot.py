@@ -64,9 +64,10 @@ def test_a_tracked_cameras_own_motion_is_taken_out(platform, tmp_path):
     ("pan", "keys", "says"),
     [
         (lambda frame: 3 * min(frame, STEPS - 1 - frame), {"camera_fov_deg": "90"}, "The camera moves"),
+        (lambda frame: 3 * frame, {"camera_fov_deg": "90", "camera_fixed": "true"}, "The camera moves"),
         (lambda frame: 0, {}, "camera_fov_deg"),
     ],
-    ids=["moves and comes back", "no lens"],
+    ids=["moves and comes back", "is only said to be fixed", "no lens"],
 )
 def test_a_take_whose_hand_has_no_place_in_the_room_is_refused_with_the_reason(platform, tmp_path, pan, keys, says):
     program(platform, T_base_camera=T_BASE_CAMERA)

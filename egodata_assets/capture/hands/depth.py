@@ -19,16 +19,15 @@ def hand_lengths_m(joints: Numbers) -> Numbers:
     return np.asarray(_bone_lengths(joints)[..., _MIDDLE_FINGER].sum(axis=-1))
 
 
-def with_steady_size(joints: Numbers, length_m: float | None) -> Numbers:
-    """Scale every hand of a take to one size: the stated length, or else the usual one among them.
+def with_steady_size(joints: Numbers) -> Numbers:
+    """Scale every hand of a take to the usual size among them.
 
     A model's guess at the size changes from frame to frame, and would pass for a change in distance.
     """
     sizes = _bone_lengths(joints).sum(axis=-1)
     if not (is_hand := sizes > 0).any():
         return joints
-    joints = joints * (np.median(sizes[is_hand]) / np.where(is_hand, sizes, np.nan))[..., None, None]
-    return np.asarray(joints * (length_m / np.nanmedian(hand_lengths_m(joints)) if length_m else 1))
+    return np.asarray(joints * (np.median(sizes[is_hand]) / np.where(is_hand, sizes, np.nan))[..., None, None])
 
 
 def locate(joints: Numbers, rays: Numbers) -> Numbers:

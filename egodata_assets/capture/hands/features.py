@@ -62,7 +62,7 @@ def build_hands(
         "sources": digest_of([(candidate.source, candidate.stream, candidate.digest) for candidate in candidates]),
         "hidden": digest_of_arrays(hidden.ravel(), cut),
     }
-    step = Step(HANDS, VERSION, inputs, {"hand_length_m": take.manifest.hand_length_m})
+    step = Step(HANDS, VERSION, inputs)
 
     def write(into: Path) -> Hands:
         layers, streams, faults = _read(candidates, sources.passed_over)

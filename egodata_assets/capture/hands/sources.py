@@ -100,5 +100,4 @@ class Sources:
         return self._placed(trackers.from_estimator(signal, self.camera, method))
 
     def _placed(self, poses: HandPoses) -> HandPoses:
-        length_m = self.timeline.take.manifest.hand_length_m
-        return trackers.with_depth(poses, self.camera, length_m, int(_STEADY_S * self.rate_hz))
+        return trackers.with_depth(poses, self.camera, int(_STEADY_S * self.rate_hz))

@@ -104,10 +104,10 @@ def from_device(stream: AlignedStream, into_camera: Transform, camera: HandCamer
     return poses
 
 
-def with_depth(poses: HandPoses, camera: HandCamera, length_m: float | None, reach: int) -> HandPoses:
+def with_depth(poses: HandPoses, camera: HandCamera, reach: int) -> HandPoses:
     """Give a wrist to each hand that has none, from its size in the picture. Without a lens it stays unknown."""
     lacks_wrist = np.isnan(poses.wrist[..., :1, None])
-    joints = np.where(lacks_wrist, depth.with_steady_size(poses.joints, length_m), poses.joints)
+    joints = np.where(lacks_wrist, depth.with_steady_size(poses.joints), poses.joints)
     wrists = poses.wrist.copy()
     for side in range(len(SIDES)) if camera.framing.lens else ():
         steps = np.flatnonzero(lacks_wrist[side, :, 0, 0] & np.isfinite(joints[side, :, 0, 0]))

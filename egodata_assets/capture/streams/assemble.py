@@ -112,6 +112,14 @@ def _states_latest_first(lake: Lake, capture: str) -> Iterator[CaptureState]:
 
 def sources_of(custody: Custody) -> dict[str, StreamSource]:
     """Return the manifest's streams that have arrived. If it lists none, name the uploaded recordings instead."""
+    sources = _arrived_sources(custody)
+    if custody.manifest.camera_fixed and sources:
+        main = next(name for name in (*MAIN_NAMES, *sources) if name in sources)
+        sources[main] = sources[main].model_copy(update={"fixed": True})
+    return sources
+
+
+def _arrived_sources(custody: Custody) -> dict[str, StreamSource]:
     revision = custody.revision
     if revision.part:
         return {} if custody.missing else {"dataset": StreamSource.model_construct(path=revision.part.recordings[0])}

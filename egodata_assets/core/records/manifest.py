@@ -218,7 +218,7 @@ class Manifest(UserInput):
     camera_lens: Annotated[Literal["pinhole", "fisheye"], BeforeValidator(lower)] | None = Field(
         None, exclude_if=is_unset
     )
-    hand_length_m: Annotated[float, Field(ge=0.08, le=0.3)] | None = Field(None, exclude_if=is_unset)
+    camera_fixed: bool | None = Field(None, exclude_if=is_unset)  # the main stream's `fixed`, for a plain video
     objects: Listed = ()
     protocol_version: str | None = None
     attempt: Annotated[int, Field(ge=0)] | None = None
