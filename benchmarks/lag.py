@@ -170,6 +170,7 @@ def main(g1, groot, other_g1, fixed, wrist, both):
         half_a_second(name, episodes, WAYS[:1])
     for name in ("GR00T", "Simulator, fixed camera", "Simulator, wrist against fixed"):
         report(f"{name}, all +0.1 s", [episode.late(0.1) for episode in others[name]])
+    report("G1 at 5 Hz, all +0.6 s", [episode.late(0.6) for episode in slow])
     for apart in range(1, 6):
         unrelated = [replace(episode, pictures=g1[n - apart].pictures) for n, episode in enumerate(g1)]
         report(f"G1 with the video of the episode {apart} before", unrelated)

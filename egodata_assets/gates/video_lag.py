@@ -31,13 +31,14 @@ def camera_lag(aligned: AlignedTake) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.REPAIR)
 def stated_video_lag(aligned: AlignedTake) -> Iterator[Finding]:
-    """No `video_lag_ms` is stated. One that is, is removed, and episodes lose the steps that some stream then lacks."""
+    """No `video_lag_ms` is stated. A stated lag is removed, and episodes lose the steps that a stream then lacks."""
     timeline = aligned.timeline
     if lags_ms := {name: round(ns / 10**6) for name, ns in timeline.removed_lags_ns.items() if ns}:
         lags = some_of(f"{lag_ms:+,} ms for {name}" for name, lag_ms in lags_ms.items())
-        start_s, end_s = map(to_s, timeline.margins_ns)
-        message = f"The stated lag was removed: {lags}. No episode has the first {start_s:.2f} s"
-        yield Finding(False, f"{message} or the last {end_s:.2f} s.", {**lags_ms})
+        ends = zip(("first", "last"), timeline.margins_ns, strict=True)
+        lost = " or ".join(f"the {end} {to_s(margin_ns):.2f} s" for end, margin_ns in ends if margin_ns)
+        message = f"The stated lag was removed: {lags}." + f" No episode has {lost}." * bool(lost)
+        yield Finding(False, message, {**lags_ms})
     elif aligned.video_lags:
         yield Finding(True, f"No `{STATED_LAG}` moves any stream.")
 
