@@ -23,7 +23,7 @@ type Samples = NDArray[np.float32]  # a row for each moment
 REACH_S = 3.0  # the greatest lag that is looked for
 _MAX_RATE_HZ, _MIN_SAMPLES, _MAX_CHANNELS = 40, 16, 24
 _REGIONS_ACROSS, _FLOW_RIDGE, _FLOW_BATCH = 2, 0.05, 2048
-_SMOOTH_S, _TREND_S, _LOUDNESS_S, _RIDGE = 0.04, 0.25, 0.4, 0.1
+_SMOOTH_S, _TREND_S, _LOUDNESS_S, _RIDGE, _JITTER_WEIGHT = 0.04, 0.25, 0.4, 0.15, 5
 _BLOCK_S, _MIN_BLOCK_SAMPLES = 0.5, 3
 _PIECE_S = 20  # of a long take, to each of which one function is fitted
 _PEAK_S = 0.3  # the half width of a peak
@@ -127,12 +127,13 @@ def measure_lag(stream: Speeds, reference: Speeds) -> LagFit:
         return LagFit(why_not=WhyNot.SHORT)
     reach = min(math.ceil(REACH_S / step_s) + 1, count // 2)
     edges = np.linspace(0, count, math.ceil(count / max(_PIECE_S / step_s, 4 * reach)) + 1).round().astype(int)
+    caution = 0.4 * math.log(len(edges) - 1)  # of many pieces, one is likelier to match by chance
     shares, windows = [], list[LagWindow]()
     for first, end in pairwise(edges):
         times_s = start_s + step_s * np.arange(first, end)
         piece = _Piece(_whitened(stream.at(times_s), step_s), _whitened(reference.at(times_s), step_s), step_s, reach)
         shares.append(piece.agreement)
-        windows += piece.windows(float(times_s[0]), float(times_s[-1] + step_s))
+        windows += piece.windows(float(times_s[0]), float(times_s[-1] + step_s), caution)
     by_block = np.vstack(shares)
     # A block is in both halves of each of its pairs, so leaving it out takes away twice its share.
     fit = fit_peak(
@@ -173,7 +174,7 @@ class _Piece:
         self._maps = (ours.transpose(0, 2, 1) @ shifted.reshape(lags, blocks, self._size, -1)).reshape(lags, blocks, -1)
         self.agreement = _agreement(self._maps)
 
-    def windows(self, start_s: float, end_s: float) -> list[LagWindow]:
+    def windows(self, start_s: float, end_s: float, caution: float) -> list[LagWindow]:
         """Return the piece with its lag, or its two parts if the lag changes once, or nothing if neither is clear."""
         scores = self.agreement.sum(axis=0)
         if change := self._likeliest_change():
@@ -182,11 +183,11 @@ class _Piece:
             maps[:, cut:] = np.roll(maps[:, cut:], -jump, axis=0)
             mended = (agreement := _agreement(maps)).sum(axis=0)
             is_better = mended.max() - np.median(mended) > _MIN_GAIN * (scores.max() - np.median(scores))
-            if is_better and (lag := fit_peak(mended, 2 * agreement, self._step_s, _JUMP_HEIGHT).lag):
+            if is_better and (lag := fit_peak(mended, 2 * agreement, self._step_s, _JUMP_HEIGHT + caution).lag):
                 cut_s = start_s + cut * self._size * self._step_s
                 later = Lag(round(lag.seconds + jump * self._step_s, 4), lag.sigma_s)
                 return [LagWindow(start_s, cut_s, lag), LagWindow(cut_s, end_s, later)]
-        lag = fit_peak(scores, 2 * self.agreement, self._step_s, _STRICT_HEIGHT).lag
+        lag = fit_peak(scores, 2 * self.agreement, self._step_s, _STRICT_HEIGHT + caution).lag
         return [LagWindow(start_s, end_s, lag)] if lag else []
 
     def _likeliest_change(self) -> tuple[int, int] | None:
@@ -243,7 +244,8 @@ def _whitened(speeds: Samples, step_s: float) -> Samples:
     spread = quick.std(axis=0)
     if not (moves := spread > 1e-5 * np.abs(speeds).max(axis=0)).any():
         return np.zeros((len(speeds), 1), np.float32)
-    quick = quick[:, moves] / (spread[moves] + 0.002 * spread[moves].max())
+    # Each channel is scaled by itself alone, since units differ. One that is mostly jitter counts for less.
+    quick = quick[:, moves] / (spread + _JITTER_WEIGHT * (speeds - smooth).std(axis=0))[moves]
     power = _blurred((quick**2).mean(axis=1, keepdims=True), _LOUDNESS_S / step_s)
     quick /= np.sqrt(power + 0.1 * power.mean())
     variances, axes = np.linalg.eigh(quick.T @ quick / len(quick))

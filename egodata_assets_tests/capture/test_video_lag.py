@@ -17,7 +17,7 @@ from egodata_assets_tests import factories as make
 from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, Draft, vector
 
 WRIST = "observation.images.wrist"
-G1_LAG_S = 0.108  # of the recording itself
+G1_LAG_S = 0.1  # of the recording itself
 
 
 def wandering(steps, seed):
