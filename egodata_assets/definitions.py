@@ -4,7 +4,18 @@ import warnings
 
 import dagster as dg
 
-from egodata_assets.defs import automation, feedback, graph, inbox, jobs, labels, release_jobs, retention, webhook
+from egodata_assets.defs import (
+    automation,
+    edits,
+    feedback,
+    graph,
+    inbox,
+    jobs,
+    labels,
+    release_jobs,
+    retention,
+    webhook,
+)
 
 # Dagster passes this parameter to itself when it resolves a sensor, and warns us about it.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
@@ -17,6 +28,7 @@ defs = dg.Definitions.merge(
             inbox.receive_labels,
             labels.apply_guideline,
             jobs.amend_captures,
+            edits.apply_edits,
             jobs.grant_rights,
             jobs.withdraw_rights,
             *release_jobs.JOBS,

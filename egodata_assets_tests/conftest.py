@@ -242,6 +242,7 @@ def without_runs(monkeypatch):
         return {}
 
     monkeypatch.setattr(launcher, "_process_batch", process_batch)
+    monkeypatch.setattr(launcher.Launcher, "process_edited", launcher.Launcher.process)
     monkeypatch.setattr(launcher.Launcher, "update_catalog", lambda _: catalog_asset(LakeResource()))
 
 

@@ -93,7 +93,7 @@ def _add_privacy(commands: Any) -> None:
     handoff = _command(commands, "handoff", "privacy:hand_off", "write redacted episodes for annotators")
     handoff.add_argument("folder", metavar="FOLDER")
     handoff.add_argument("--capture", metavar="ID")
-    _pairs(handoff, "--where", "every capture with this manifest value")
+    _pairs(handoff, "--where", "every capture with this value, as `show` has it")
     handoff.add_argument("--in-house", action="store_true", help="for your own team, which needs no `vendor_access`")
 
 
@@ -130,7 +130,7 @@ def _add_labels(commands: Any) -> None:
         command.add_argument("capture", nargs="?", metavar="CAPTURE")
         command.add_argument("--csv", metavar="FILE", help="write the rows there")
     for command in (export, listing, agreement):
-        _pairs(command, "--where", "every capture with this manifest value")
+        _pairs(command, "--where", "every capture with this value, as `show` has it")
     summaries = {
         "accept": "confirm labels or proposals",
         "reject": "mark labels as wrong",
@@ -257,7 +257,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     amend = _command(commands, "amend", "amend:amend", "correct metadata, with who and why")
     amend.add_argument("capture", nargs="?", metavar="CAPTURE")
-    _pairs(amend, "--where", "every capture with this manifest value")
+    _pairs(amend, "--where", "every capture with this value, as `show` has it")
     _pairs(amend, "--set", "the new value; an empty one removes the key")
     amend.add_argument("--metadata", metavar="SHEET", help="a CSV or .xlsx of new values")
     _columns(amend)
@@ -297,7 +297,7 @@ def build_parser() -> argparse.ArgumentParser:
     view.add_argument("--out", metavar="FILE", help="default: EPISODE.rrd")
     _drawn(view)
     copies = _command(commands, "duplicates", "releases:duplicates", "find captures that are near-copies of each other")
-    _pairs(copies, "--where", "among the captures with this manifest value")
+    _pairs(copies, "--where", "among the captures with this value, as `show` has it")
     _add_insight(commands)
     _add_labels(commands)
     _add_privacy(commands)
@@ -345,7 +345,7 @@ def build_parser() -> argparse.ArgumentParser:
     diff = _command(actions, "diff", "diff:diff", "compare two versions, and say whether their numbers fit the change")
     for name in ("program", "old", "new"):
         diff.add_argument(name, metavar=name.upper())
-    _pairs(build, "--where", "take only the captures with this manifest value")
+    _pairs(build, "--where", "take only the captures with this value, as `show` has it")
     sets = ("main", "recovery", "evaluator", "diagnostic")
     build.add_argument("--for", dest="purpose", choices=sets, default="main", help="the set (default: %(default)s)")
     uses = ("research", "commercial_train", "publish")
@@ -358,7 +358,7 @@ def build_parser() -> argparse.ArgumentParser:
     build.add_argument("--by", metavar="NAME", help="who waives it (default: your login)")
     unhold = _command(actions, "unhold", "releases:unhold", "let later versions train on a held-out group")
     unhold.add_argument("program", metavar="PROGRAM")
-    _pairs(unhold, "--where", "the groups of the captures with this manifest value")
+    _pairs(unhold, "--where", "the groups of the captures with this value, as `show` has it")
     _who_and_why(unhold)
     _command(actions, "verify", "verify:verify", "check a release's files against its checksums").add_argument(
         "folder", metavar="FOLDER"

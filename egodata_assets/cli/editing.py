@@ -25,7 +25,7 @@ def _processing(out: Output, failed: list[str]) -> Iterator[Process]:
     from egodata_assets.cli.launcher import launcher
 
     with launcher(out) as launch:
-        yield launch.process
+        yield launch.process_edited
         failed += launch.failed
 
 
@@ -164,7 +164,8 @@ def _print_wordings(listed: Sequence[wordings.Wording], out: Output) -> None:
         )
         for item in listed
     )
-    out.table(("episodes", "task", "same words as"), rows)
+    has_groups = any(item.task != item.group for item in listed)
+    out.table(("episodes", "task", "same words as")[: 2 + has_groups], (row[: 2 + has_groups] for row in rows))
     out.say(f"\n{counted(sum(item.task is not None for item in listed), 'wording')}.")
     if variants := wordings.propose_unifying(listed):
         out.say(

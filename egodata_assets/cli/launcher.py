@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from functools import cache, partial
 from typing import Any, NoReturn, TextIO, cast
 
@@ -19,14 +19,14 @@ from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, 
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.machine import writing_to
 from egodata_assets.definitions import defs
-from egodata_assets.defs import graph, history, labels, services
+from egodata_assets.defs import edits, graph, history, labels, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.captures import CapturesFailedError
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.partitions import plan_batches, source_sizes
 from egodata_assets.labels.guidelines import Impact
 from egodata_assets.maintenance.erasure.scope import Scope
-from egodata_assets.operations.processing import stale_among
+from egodata_assets.operations.processing import pending_among, stale_among
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline import derivatives
 from egodata_assets.release import withdrawals
@@ -59,6 +59,18 @@ class Launcher:
                 copies = withdrawals.propagate_restrictions(lake)
             self.process(copies, updates_catalog=False)
             self.update_catalog()
+
+    def process_edited(self, ids: Sequence[str]) -> None:
+        """Process captures that were just edited, in one run however far apart their partitions are."""
+        if not ids:
+            return
+        with progress.task(f"Judging {counted(len(ids), 'capture')}", None), suppress(CapturesFailedError):
+            self._run(edits.apply_edits.name)
+        with open_lake() as lake:
+            # Whatever failed is tried again, and reported, by itself.
+            left = [*pending_among(lake, ids), *withdrawals.propagate_restrictions(lake)]
+        self.process(list(dict.fromkeys(left)), updates_catalog=False)
+        self.update_catalog()
 
     def update_catalog(self) -> None:
         """Fold what has changed into the catalog."""

@@ -106,8 +106,8 @@ def still_frames(change: NDArray[Any], rate_hz: float) -> Flags:
     levels = _smoothed(steady, _steps(_SMOOTHING_S, rate_hz) // 2)[:, 0]
     quiet = np.percentile(levels, 3)
     still = np.ones(len(levels), bool)
-    for first, end in runs_of(levels > 1.5 * quiet + 0.02 * (busy - quiet)):
-        still[first:end] = levels[first:end].max() <= 2 * quiet + 0.05 * (busy - quiet)
+    for first, end in runs_of(levels > 1.5 * quiet + 0.01 * (busy - quiet)):
+        still[first:end] = levels[first:end].max() <= 2 * quiet + 0.03 * (busy - quiet)
     return still
 
 

@@ -7,6 +7,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.names import is_short_name
 from egodata_assets.core.errors import EgodataError, nearest, some_of
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.where import Matches
@@ -33,7 +34,10 @@ def choose(lake: Lake, names: Sequence[str] = (), where: Mapping[str, str] | Non
             listed = (f"{capture} ({episode})" if episode else capture for capture, episode in candidates)
             faults.append(f"{written!r} could be {some_of(listed, 10)}. Give more of its name.")
         else:
-            meant = nearest(written, [*episodes, *(episode for ids in episodes.values() for episode in ids)], 0.5)
+            like = [capture for capture in episodes if written.strip() and slug(written) in capture]
+            meant = some_of(like, 10) or nearest(
+                written, [*episodes, *(episode for ids in episodes.values() for episode in ids)], 0.5
+            )
             hint = f"Did you mean {meant}?" if meant else "`egodata status` lists the captures."
             faults.append(f"There is no episode or capture {written!r}. {hint}")
     if faults:

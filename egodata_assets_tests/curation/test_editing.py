@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 
 from egodata_assets.capture.names import is_short_name
+from egodata_assets.defs import instance
 from egodata_assets.operations.tasks import _letters
 from egodata_assets.release.episode_selection import check_built_episodes
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, Draft, vector
 
-pytestmark = pytest.mark.usefixtures("without_runs")
 STEPS = 90
 MOVES = ((47, 70), (0, 89), (0, 0))  # the steps between which each episode's joints move
 
@@ -26,7 +26,7 @@ def joints(row):
 
 
 @pytest.fixture
-def robot(platform, tmp_path):
+def robot(platform, tmp_path, without_runs):
     """Ingest a dataset and return its captures. The first episode idles for 4.7 s, and the third always."""
 
     def ingest(episodes=3, *, video=False, tasks=("Pick cube.", "pick  cube"), change=lambda draft: None):
@@ -46,7 +46,7 @@ def robot(platform, tmp_path):
 
 
 @pytest.fixture
-def take(platform, tmp_path):
+def take(platform, tmp_path, without_runs):
     """A plain video of two episodes, whose picture moves from 2 s to 3 s and from 6 s to 7 s."""
     scene = np.kron(np.random.default_rng(0).integers(30, 220, (6, 32, 3), np.uint8), np.ones((8, 8, 1), np.uint8))
     lefts = np.cumsum([2 * (20 <= n < 30 or 60 <= n < 70) for n in range(90)])
@@ -111,6 +111,20 @@ def test_a_trim_is_taken_once_and_can_be_undone(egodata, platform, robot):
     assert bounds(egodata, idler) == bounds(egodata, still) == [(0, 9)]
     history = egodata("show", idler, "--json").json["history"]
     assert [(e["event"], e["by"]) for e in history if "trim" in e["event"]] == [("trim", "Ana"), ("untrim", "Bo")]
+
+
+def test_scattered_captures_are_trimmed_in_one_run(egodata, platform, tmp_path):
+    draft = Draft(lengths=(STEPS,) * 3)
+    draft.remove(CAMERA)
+    draft.add("action", lambda row: [value + row // STEPS for value in joints(row % (2 * STEPS))])
+    platform.program("teleop", source_rate_hz=FPS)
+    platform.ingest_all(draft.write(tmp_path / "lab"))
+
+    trims = egodata("trim", "--apply", "--json").json
+
+    assert [bool(platform.judge(trim["capture"]).episodes[0].trimmed_from) for trim in trims] == [True, True]
+    with instance.open_instance() as history:
+        assert sorted(run.job_name for run in history.get_runs()) == ["apply_edits", "update_catalog"]
 
 
 def test_a_bound_that_a_person_sets_wins_over_a_trim(egodata, robot):

@@ -1,0 +1,30 @@
+"""The job that brings edited captures up to date in one run."""
+
+import dagster as dg
+
+from egodata_assets.capture import ledger
+from egodata_assets.core.errors import counted
+from egodata_assets.defs.captures import process_in_run
+from egodata_assets.defs.resources import LakeResource
+from egodata_assets.pipeline import staleness
+
+
+@dg.op
+def judge_edited_captures(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+    """Judge the captures with a trim, a drop or a new wording that their verdict has not seen."""
+    with lake.open_in_run() as opened:
+        edited = [
+            capture
+            for capture in staleness.pending(opened)
+            if (edits := opened.last_number(ledger.edits(capture)))
+            if (state := ledger.current_state(opened, capture)[1]) and state.edits < edits
+        ]
+        process_in_run(context, lake, opened)(edited)
+    context.log.info(f"Judged {counted(len(edited), 'capture')}.")
+
+
+# A run of `process_capture` takes only neighbouring partitions, and costs far more than an edit does.
+@dg.job(description="Judges the captures that were trimmed, dropped or reworded. No video is decoded.")
+def apply_edits() -> None:
+    """Judge every edited capture."""
+    judge_edited_captures()
