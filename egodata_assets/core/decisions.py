@@ -1,8 +1,8 @@
 """The one rule for what people decide.
 
-A decision that restricts (a no, a withdrawal, an erasure, a hide, a mute, a cut, a rejection, a held-out split) holds
-until a named person lifts that very decision. A correction holds until a named person replaces it. Where new input
-makes a decision's meaning unclear, the capture waits for a person.
+A decision that restricts (a no, a withdrawal, an erasure, a hide, a mute, a cut, a rejection, a drop, a held-out split)
+holds until a named person lifts that very decision. A correction holds until a named person replaces it. Where new
+input makes a decision's meaning unclear, the capture waits for a person.
 
 Decisions are kept in logs that only grow. Each kind says what restricts and what lifts what, and reads its log through
 these functions, so that no kind can fall back on "the last entry wins".

@@ -47,6 +47,7 @@ SPECS = {
     if stage.asset and stage.kind
 }
 _EVERYTHING = Selection(frozenset(stage.name for stage in SPECS), frozenset(CHECK_SPECS))
+EDITS = Selection(frozenset([episodes.name]), frozenset(CHECK_SPECS), skips_unchanged=True)
 
 
 class CapturesFailedError(EgodataError):
@@ -81,12 +82,12 @@ def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Ite
     yield from finish_checks(context, CHECK_SPECS, results)
 
 
-def process_in_run(context: Context, resource: LakeResource, lake: Lake) -> Process:
+def process_in_run(context: Context, resource: LakeResource, lake: Lake, selection: Selection = _EVERYTHING) -> Process:
     """Return a `process` function that works inside another job's op, and so takes no second place in the queue."""
 
     def process(ids: Sequence[str]) -> None:
         context.instance.add_dynamic_partitions(CAPTURES, list(ids))
-        _process_batch(context, resource, lake, ids, _EVERYTHING)
+        _process_batch(context, resource, lake, ids, selection)
 
     return process
 
@@ -133,6 +134,8 @@ def _process(context: Context, lake: Lake, capture: str, selection: Selection, *
     verdict = _run_stages(run, selection, is_stale=is_stale)
     outcomes = {name: evaluate(name, run, verdict) for name in CHECK_SPECS if name in selection.checks}
     made = [stage for stage in SPECS if stage.name in selection.assets or stage in run.completed]
+    if selection.skips_unchanged and run.capture.records == run.capture.earlier and not run.capture.has_new_code:
+        made = [stage for stage in made if stage.name in selection.assets]
     descriptions = {stage: describe(stage, run.capture, verdict) for stage in made}
     # All the work comes before the first report, so that a capture is reported whole or not at all.
     mask = Mask.of_run(run)

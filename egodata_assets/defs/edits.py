@@ -4,7 +4,7 @@ import dagster as dg
 
 from egodata_assets.capture import ledger
 from egodata_assets.core.errors import counted
-from egodata_assets.defs.captures import process_in_run
+from egodata_assets.defs.captures import EDITS, process_in_run
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline import staleness
 
@@ -19,7 +19,7 @@ def judge_edited_captures(context: dg.OpExecutionContext, lake: LakeResource) ->
             if (edits := opened.last_number(ledger.edits(capture)))
             if (state := ledger.current_state(opened, capture)[1]) and state.edits < edits
         ]
-        process_in_run(context, lake, opened)(edited)
+        process_in_run(context, lake, opened, EDITS)(edited)
     context.log.info(f"Judged {counted(len(edited), 'capture')}.")
 
 

@@ -30,6 +30,7 @@ class Selection:
 
     assets: frozenset[str]
     checks: frozenset[str]
+    skips_unchanged: bool = False  # other assets are reported only if their records have changed
 
     @classmethod
     def of(cls, context: dg.AssetExecutionContext) -> Self:
