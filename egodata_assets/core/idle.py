@@ -175,7 +175,7 @@ def _moving_columns(raw: Levels, rate_hz: float) -> _Columns:
     size = _third_largest(np.abs(raw).max(axis=0))
     raw = raw[:, np.ptp(raw, axis=0) > 0]
     if not raw.size:
-        return _Columns(raw, *np.zeros((3, 0)), rate_hz)
+        return _Columns(raw, np.empty(0), np.empty(0), np.empty(0), rate_hz)
     radius = round(_SMOOTHING_S * rate_hz) // 2
     values, changes = _smoothed(raw, radius), np.diff(raw, axis=0)
     span, own_size = np.ptp(raw, axis=0), np.abs(raw).max(axis=0)
@@ -197,7 +197,7 @@ def _moving_columns(raw: Levels, rate_hz: float) -> _Columns:
     fidget_span = 2 * np.median(span[fidgets]) if fidgets.sum() >= 4 else 0
     is_negligible = fidgets | (span < np.maximum(_NEGLIGIBLE * np.minimum(size, 10 * own_size), fidget_span))
     if (is_negligible | ~stands_out).all():
-        return _Columns(raw[:, :0], *np.zeros((3, 0)), rate_hz)
+        return _Columns(raw[:, :0], np.empty(0), np.empty(0), np.empty(0), rate_hz)
     main = _third_largest(span[stands_out & (span > 0.02 * _third_largest(span))])
     is_minor = span < np.where(is_restless, 1.5, 1) * _MINOR * main
     speeds = np.abs(values[window:] - values[:-window])

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
-from egodata_assets.capture.names import is_short_name
 from egodata_assets.core.errors import EgodataError, nearest, some_of
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.names import is_short_name
 from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import selection, staleness

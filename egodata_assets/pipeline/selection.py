@@ -9,9 +9,9 @@ import polars as pl
 from egodata_assets import catalog
 from egodata_assets.capture import attribution, ledger, rights
 from egodata_assets.capture.ingest import custody
-from egodata_assets.capture.names import is_short_name
 from egodata_assets.core.errors import EgodataError, nearest, some_of
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.names import is_short_name
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import is_name
 from egodata_assets.core.records.manifest import person_key

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from egodata_assets import catalog
-from egodata_assets.capture.names import is_short_name
 from egodata_assets.core.errors import nearest
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.names import is_short_name
 from egodata_assets.core.records.manifest import fits, manifest_key
 
 type Matches = dict[str, frozenset[str] | None]  # by capture, the episodes that match, or None if it does as a whole
@@ -21,20 +21,25 @@ _WORDS = {"yes": "true", "no": "false"}
 _FIXED_WORDS = ("outcome", "course", "review", "disposition", "verdict", "privacy", "annotation", "eligible", "dropped")
 
 
-def matching(lake: Lake, keys: Mapping[str, Mapping[str, str]], where: Mapping[str, str]) -> Matches:
+def matching(
+    lake: Lake, keys: Mapping[str, Mapping[str, str]], where: Mapping[str, str], *, takes_whole: bool = False
+) -> Matches:
     """Return what fits every pair of `where`, given each capture's plain keys.
 
-    An empty value matches what has none. One episode must fit all the pairs that its capture's manifest does not.
+    An empty value matches what has none. Where a manifest's task, outcome or objects fit, an episode that has others
+    does not, unless `takes_whole` says so.
     """
     wanted = {manifest_key(key): value.strip() for key, value in where.items()}
     matches: Matches = {}
     open_pairs: dict[str, dict[str, str]] = {}
     for capture, stated in keys.items():
         unmet = {key: value for key, value in wanted.items() if not (value and fits(stated, {key: value}))}
+        inherited = {key: value for key, value in wanted.items() if key in OF_EPISODES and not takes_whole}
         if not unmet:
-            matches[capture] = None
+            matches[capture] = frozenset() if inherited else None
+            open_pairs |= {capture: inherited} if inherited else {}
         elif all(key in (*OF_EPISODES, "id") or key not in stated for key in unmet):
-            open_pairs[capture] = unmet
+            open_pairs[capture] = unmet | inherited
     shown = dict(_shown_by_capture(lake, open_pairs)) if open_pairs else {}
     for capture, unmet in open_pairs.items():
         episodes = shown.get(capture) or {None: {}}
@@ -44,8 +49,8 @@ def matching(lake: Lake, keys: Mapping[str, Mapping[str, str]], where: Mapping[s
             for episode, values in episodes.items()
             if all(_fits(key, value, values.get(key, []), stated, episode) for key, value in unmet.items())
         ]
-        if fitting:
-            matches[capture] = None if len(fitting) == len(episodes) else frozenset(filter(None, fitting))
+        if fitting or (capture in matches and None in episodes):
+            matches[capture] = None if len(fitting) in (0, len(episodes)) else frozenset(filter(None, fitting))
     return dict(sorted(matches.items()))
 
 

@@ -197,7 +197,7 @@ def _eligible_captures(
     rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
     keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
     keys |= selection.keys_of_pending(lake)
-    matches = matching(lake, keys, where)
+    matches = matching(lake, keys, where, takes_whole=True)
     wanted = {
         capture: capture_program
         for capture in sorted(keys.keys() & among if among else keys)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from egodata_assets.capture.names import is_short_name
+from egodata_assets.core.names import is_short_name
 from egodata_assets.defs import instance
 from egodata_assets.operations.tasks import _letters
 from egodata_assets.release.episode_selection import check_built_episodes
@@ -205,9 +205,7 @@ def test_a_drop_follows_its_frames_when_the_take_is_cut_again(egodata, platform,
 def test_a_drop_holds_the_same_episode_in_a_dataset_under_another_name(egodata, platform, robot, tmp_path):
     robot(2, video=True)
     egodata("drop", "1", "--why", "bumped the table")
-    for path in (copy := make.writable_copy(tmp_path / "lab", tmp_path / "other") or tmp_path / "other").glob(
-        "data/*/*"
-    ):
+    for path in (copy := make.writable_copy(tmp_path / "lab", tmp_path / "other")).glob("data/*/*"):
         pl.read_parquet(path).write_parquet(path, compression="gzip")
 
     reports = egodata("ingest", copy, "--allow", "all", "--json").json
@@ -254,6 +252,13 @@ def test_an_edit_by_an_episodes_value_leaves_the_takes_other_episodes(egodata, p
     shown = [(episode.task, episode.outcome) for episode in platform.judge("k1").episodes]
     assert shown == [("Wipe", "unknown"), ("Dry it", "failure")]
     assert [episode.id for episode in platform.build(task="Wipe").result.plan.episodes] == ["k1.000"]
+
+
+def test_an_episode_with_a_task_of_its_own_is_not_dropped_by_its_takes(egodata, platform, take):
+    platform.amend("k1", {"task": "Wipe"})
+    assert [row["episode"] for row in egodata("drop", "--where", "task=Wipe", "--why", "x", "--json").json] == [
+        "k1.000"
+    ]
 
 
 def test_a_sheet_may_use_short_names_and_set_a_datasets_bounds(egodata, platform, robot, tmp_path):

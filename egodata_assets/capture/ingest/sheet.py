@@ -12,11 +12,11 @@ from egodata_assets.capture.ingest.discover import as_text
 from egodata_assets.capture.ingest.headings import FILE_COLUMNS, KNOWN_COLUMNS, PERMISSIONS, Column
 from egodata_assets.capture.ingest.implied_episodes import listing_for
 from egodata_assets.capture.ingest.rows import SheetRow, read_row
-from egodata_assets.capture.names import is_short_name, short_names
 from egodata_assets.core import settings
 from egodata_assets.core.errors import BadDataError, UsageError, nearest, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import read_file
+from egodata_assets.core.names import is_short_name, short_names
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.programs.columns import IGNORE, OPPOSITES, heading_key
 from egodata_assets.core.records.answers import read_answer

@@ -29,7 +29,9 @@ def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], 
         pl.col("program").is_in([name, *program.draws_on]), pl.col("episodes") > 0
     )
     states = [state for capture in rows["id"] if (state := ledger.current_state(lake, capture)[1])]
-    named = matching(lake, {capture: json.loads(keys) for capture, keys in rows["id", "keys"].rows()}, where)
+    named = matching(
+        lake, {capture: json.loads(keys) for capture, keys in rows["id", "keys"].rows()}, where, takes_whole=True
+    )
     episodes = {
         episode.id
         for state in states
