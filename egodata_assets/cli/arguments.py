@@ -306,6 +306,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_models(commands)
     add_feedback(commands, _command)
     curation_arguments.add_check(commands, _command)
+    curation_arguments.add_merge(commands, _command)
     curation_arguments.add_score(commands, _command)
     curation_arguments.add_editing(commands, _command)
 

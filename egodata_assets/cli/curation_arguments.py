@@ -49,3 +49,26 @@ def add_editing(commands: Any, command: Command) -> None:
         parser.add_argument("--where", action="append", default=[], metavar="KEY=VALUE", help=summary)
         parser.add_argument("--why", required=parser in (drop, restore), metavar="TEXT")
         parser.add_argument("--by", metavar="NAME", help="default: your login")
+
+
+def add_merge(commands: Any, command: Command) -> None:
+    """Add the command `merge`."""
+    merge = command(commands, "merge", "merge:merge", "map robot datasets onto one layout, and ingest them")
+    summary = "a dataset's folder, file or s3://bucket/prefix, or its name in the lake; the first sets the layout"
+    merge.add_argument("sources", nargs="+", metavar="SOURCE", help=summary)
+    merge.add_argument("--program", required=True, metavar="NAME", help="the program to write, or to add to")
+    summary = "the rights that were given"
+    merge.add_argument("--allow", action="append", default=[], metavar="RIGHT,...|all", help=summary)
+    merge.add_argument("--yes", action="store_true", help="take what the evidence settles, and stop at any question")
+    answers = {
+        "--camera": ("DATASET:CAMERA=NAME", "a camera's name in the layout, or `none` to leave it out"),
+        "--order": ("DATASET=COLUMN,...", "its columns, in the layout's order"),
+        "--unit": ("DATASET[:JOINT]=UNIT", "deg, rad, normalised, ticks, m, cm, mm, percent or fraction"),
+        "--convert": ("DATASET:JOINT=SCALE[,OFFSET]", "a joint's whole conversion; JOINT may be `arm` or `gripper`"),
+        "--agree": ("DATASET", "its values agree with the layout's, and need no further conversion"),
+        "--rate": ("DATASET=HZ", "the rate of a dataset whose format states none"),
+        "--fps": ("HZ", "the release's rate (default: the lowest)"),
+    }
+    for option, (form, summary) in answers.items():
+        merge.add_argument(option, action="append", default=[], metavar=form, help=summary)
+    merge.add_argument("--by", metavar="NAME", help="who answers (default: your login)")

@@ -1,7 +1,16 @@
-"""`inspect`: reads a source into a lake that is thrown away, so that it sees just what `ingest` would."""
+"""`inspect`: reads a source into a lake that is thrown away, so that it sees just what `ingest` would.
 
+A robot dataset gets one summary instead, for which no video is decoded.
+"""
+
+import shlex
 import tempfile
 from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -11,13 +20,21 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.streams.assemble import read_take, sources_of
+from egodata_assets.capture.streams.files import SourceFile, reader_input
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import print_unread
 from egodata_assets.core import settings
-from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.lake import open_lake
+from egodata_assets.core.errors import BadDataError, EgodataError, counted, some_of
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.records.streams import Reading
+from egodata_assets.core.subprocesses import ProcessDiedError
+from egodata_assets.curation.merging.joints import number_text
+from egodata_assets.curation.merging.survey import skim_into
+from egodata_assets.operations.inspection import by_dataset, summarize_dataset
 from egodata_assets.pipeline.run import user_programs
+from egodata_assets.sources.readers.isolation import call_in_subprocess
 
+_MAX_ROWS = 60
 _TO_FILL_IN = ("task", "contributor", "session", "environment", "device")
 
 
@@ -28,13 +45,21 @@ def inspect(arguments: Namespace, out: Output) -> int:
         out.warn(remark)
     if not discovery.arrivals:
         raise EgodataError(f"{arguments.source}: it holds no recording. docs/sources.md lists the kinds that are read.")
-    reports = [_report(arrival) for arrival in discovery.arrivals]
+    datasets, summaries = by_dataset(discovery.arrivals), {}
+    for location, episodes in datasets.items():
+        with suppress(BadDataError):  # no episode can be read, and each one's report says why
+            summaries[location] = summarize_dataset(location, episodes)
+    others = [arrival for arrival in discovery.arrivals if arrival.dataset_location not in summaries]
     for path in discovery.passed_over:
         out.warn(f"{path}: not part of any capture. List it under `streams` in a manifest to make it one.")
     if out.as_json:
-        out.json(reports)
+        reports = [_report(arrival, arrival.dataset_location in summaries) for arrival in discovery.arrivals]
+        firsts = {datasets[location][0].source: summary for location, summary in summaries.items()}
+        out.json([report | {"summary": firsts.get(report["source"])} for report in reports])
         return 0
-    for report in reports:
+    for summary in summaries.values():
+        _print_summary(summary, out)
+    for report in map(_report, others):
         out.say(report["source"], "bold")
         for line in (*report["faults"], *(f"{key}: {value}" for key, value in report["device"].items())):
             out.say(line)
@@ -50,10 +75,49 @@ def inspect(arguments: Namespace, out: Output) -> int:
     return 0
 
 
-def _report(arrival: Arrival) -> dict[str, Any]:
+def _print_summary(summary: dict[str, Any], out: Output) -> None:
+    out.say(summary["source"], "bold")
+    stated = {"Robot": summary["robot_type"], "Licence": summary["license"]}
+    rate = f" at {summary['rate_hz']:g} Hz" + " (assumed)" * summary["rate_is_assumed"] if summary["rate_hz"] else ""
+    steps = ", of {least:,} to {most:,} steps".format(**summary["steps"]) if summary["steps"] else ""
+    out.say(f"{summary['format'] or 'A dataset'}: {counted(summary['episodes'], 'episode')}{rate}{steps}.")
+    out.say(" ".join(f"{name}: {value or 'not stated'}." for name, value in stated.items()))
+    if summary["episodes_read"] < summary["episodes"]:
+        what = "Lengths, tasks and ranges" if summary["tasks_are_sampled"] else "Lengths and ranges"
+        out.say(f"{what} are those of {counted(summary['episodes_read'], 'episode')}.")
+    tasks = summary["tasks"]
+    out.table(("episodes", "task"), ((task["episodes"], task["task"]) for task in tasks[:_MAX_ROWS]))
+    if tasks[_MAX_ROWS:]:
+        out.say(f"--json has {counted(len(tasks) - _MAX_ROWS, 'more task')}.")
+    out.table(("camera", "width", "height"), (list(camera.values()) for camera in summary["cameras"]))
+    for key, values in summary["features"].items():
+        rows = ((value["name"], *map(number_text, (value["min"], value["max"])), value["unit"]) for value in values)
+        out.table(("name", "min", "max", "unit"), islice(rows, _MAX_ROWS), key)
+        if values[_MAX_ROWS:]:
+            out.say(f"--json has {counted(len(values) - _MAX_ROWS, 'more value')}.")
+    print_unread(summary, out)
+    if summary["faults"]:
+        out.warn(f"{counted(len(summary['faults']), 'episode')} left out: {some_of(summary['faults'], 3, ' ')}")
+    out.say(f"\nNo video was decoded. `egodata check {shlex.quote(summary['source'])}` looks for faults.")
+
+
+def _skim(lake: Lake, capture: str, _name: str, _sources: object, files: Sequence[SourceFile]) -> None:
+    """Store a reading that decodes one frame of each camera, which the throwaway lake then takes as the whole."""
+    for file in files:
+
+        def read(into: Path, file: SourceFile = file) -> Reading:
+            with reader_input(lake, file.reader, file.originals) as path:
+                return call_in_subprocess(partial(skim_into, file.reader.name, path, into, file.settings), 0)
+
+        with suppress(ProcessDiedError):  # reading it in full then reports that
+            lake.derive(capture, file.step, Reading, read)
+
+
+def _report(arrival: Arrival, skims: bool = False) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder, open_lake(folder) as lake:
         upload = custody.load(lake, receive(lake, arrival, Overrides(), settings.user_name()).id)
-        take = read_take(lake, upload, user_programs().get(upload.default_program))
+        program = user_programs().get(upload.default_program)
+        take = read_take(lake, upload, program, *[partial(_skim, lake, upload.id)] * skims)
         faults = [file.reading.fault.about(file.path) for file in take.files if file.reading.fault]
         return {
             "source": arrival.source,

@@ -9,6 +9,7 @@ from typing import Any
 from egodata_assets.analyzers.registry import estimators
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.ingest.datasets import DATASET
 from egodata_assets.capture.streams.take import Take
 from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
@@ -51,7 +52,8 @@ class CaptureRun:
         self.custody = custody.claim_identity(lake, custody.load(lake, capture))
         self.program_name = self.custody.manifest.program or self.custody.default_program
         self._own_program = programs.find(self.program_name)
-        self.program: Program = judged_by or self._own_program or programs.get(self.custody.default_program)
+        program = judged_by or self._own_program or programs.get(self.custody.default_program)
+        self.program = program.for_dataset(self.custody.plain_keys.get(DATASET))
         unknown = None if self._own_program else programs.unknown(self.program_name)
         last = self._last_state
         has_new_code = bool(last and last.pipeline_digest != versions.code_digest(last.uses))

@@ -10,7 +10,7 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Approval, Contents, History, Purpose, Waiver
+from egodata_assets.core.records.release import Approval, Contents, History, Plan, Purpose, Waiver
 from egodata_assets.core.records.rights import Use
 from egodata_assets.release import changes, exports, keeping
 from egodata_assets.release.delivery.describe import describe
@@ -104,7 +104,7 @@ class ReleaseBuild:
             written, statistics = write_exports(lake, plan, program, self._formats, folder)
             contents = Contents(
                 plan=plan,
-                spec=_without_feature_filters(program.model_dump(mode="json")),
+                spec=_without_feature_filters(_with_credited_datasets(program.model_dump(mode="json"), plan)),
                 written=written,
                 leakage=tuple(planned.leakage),
                 history=History(),
@@ -129,6 +129,17 @@ class ReleaseBuild:
                 f"{self._name} already exists with different contents (digest {existing.result.plan.digest[:12]}; "
                 f"it would now be {planned.plan.digest[:12]}). A version never changes, so use a new version number."
             )
+
+
+def _with_credited_datasets(spec: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    """Return a program's settings without who confirmed a dataset, or any name that the release does not credit."""
+    credited = {credit.dataset for credit in plan.credits}
+    datasets = {
+        name if name in credited else f"dataset {number}": entry
+        | {"confirmed_by": entry["confirmed_by"] and "a person"}
+        for number, (name, entry) in enumerate(spec["export"].get("datasets", {}).items(), start=1)
+    }
+    return spec | {"export": spec["export"] | {"datasets": datasets}} if datasets else spec
 
 
 def _without_feature_filters(spec: Any) -> Any:

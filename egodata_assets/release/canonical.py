@@ -21,6 +21,7 @@ from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpi
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Clip, DepthClip, Feature, Layout, View
+from egodata_assets.core.units import factor_between
 from egodata_assets.release import pseudonyms
 from egodata_assets.release.footage import DepthFootage, Footage, black_footage
 from egodata_assets.release.labels import CaptureLabels, Language
@@ -202,6 +203,9 @@ def _columns(plan: Plan, view: View, steps: pa.Table) -> Columns:
     for key, feature in layout.features.items():
         view_key = _view_key(key, view)
         values = _values_by_name(plan, view.features[view_key], steps[view_key]) if view_key else {}
+        for name, unit in view.features[key].units.items() if view_key == key else ():
+            if (factor := factor_between(unit, feature.units.get(name))) not in (None, 1):
+                values[name] = values[name].astype(np.float64) * factor
         if view_key and view_key != key:
             values = {f"+0 {name}": column for name, column in values.items()}
             values |= {"+0 present": steps[f"row.{ACTION}"].to_numpy() >= 0} if key == TICK_PRESENT else {}

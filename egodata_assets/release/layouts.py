@@ -1,18 +1,20 @@
 """Finds the layout of features that a release's episodes share, or the incompatible groups that they fall into."""
 
 import json
+import shlex
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from egodata_assets import catalog
 from egodata_assets.capture.retargeting import retarget
 from egodata_assets.capture.streams.take import ACTION
-from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import digest_of, weakest
 from egodata_assets.core.records.hands import is_hand_key
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, Layout
+from egodata_assets.core.units import factor_between
 
 MAY_VARY = ("origin", "method", "frame", "sampling")  # may differ between devices mapped to one feature
 
@@ -41,8 +43,9 @@ def compatible_groups(program: Program, states: Sequence[CaptureState]) -> list[
     profile = program.export
     shared = {*profile.may_lack, *(key for key, mapping in profile.features.items() if mapping.alternatives)}
     shared |= {*retarget.KEYS} if program.transfer.embodiment else set()
+    shared |= {key for dataset in profile.datasets.values() for key in dataset.features}
     is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
-    layouts = {id(state.layout): state.layout for state in states if state.layout}  # equal layouts are one object
+    layouts = _in_common_units(program, states)
     if program.hands:
         shared |= {key for layout in layouts.values() for key in layout.features if is_hand_key(key)}
     shapes = {layout_id: _layout_signature(layout, shared, is_mixture) for layout_id, layout in layouts.items()}
@@ -58,10 +61,7 @@ def compatible_groups(program: Program, states: Sequence[CaptureState]) -> list[
 
 def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | None:
     """Return the captures' shared layout, with every optional key that any has. Raise if they are incompatible."""
-    groups, layouts = (
-        compatible_groups(program, states),
-        list({id(state.layout): state.layout for state in states if state.layout}.values()),
-    )
+    groups, layouts = compatible_groups(program, states), list(_in_common_units(program, states).values())
     if len(groups) > 1:
         lines = [
             f"{group[0].layout}: {some_of(state.id for state in group)}{_where_hint(group, states)}" for group in groups
@@ -70,6 +70,7 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
             "These episodes have different features, and cannot share an export:\n  "
             + "\n  ".join(lines)
             + "\nPick one group with --where KEY=VALUE. `egodata amend` can add such a key to its captures."
+            + _merge_hint(program, groups)
         )
     if not layouts:
         return None
@@ -84,6 +85,65 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
             for key in keys
         },
     )
+
+
+def _in_common_units(program: Program, states: Sequence[CaptureState]) -> dict[int, Layout]:
+    """Return each layout, by its `id`, with the units that its values are converted to. Equal layouts are one object.
+
+    Of the units that the captures declare for a value, the program's own wins, or else the one that most have.
+    """
+    layouts = {id(state.layout): state.layout for state in states if state.layout}
+    uses, profile = Counter(id(state.layout) for state in states), program.export
+    declared: dict[tuple[str, str], Counter[str]] = {}
+    for layout_id, layout in layouts.items():
+        for key, feature in layout.features.items():
+            for name, unit in feature.units.items():
+                declared.setdefault((key, name), Counter())[unit] += uses[layout_id]
+    merged = {key for dataset in profile.datasets.values() for key in dataset.features}
+    if not merged and all(len(units) == 1 for units in declared.values()):
+        return layouts
+
+    def common_unit(key: str, name: str, unit: str | None) -> str | None:
+        units, mapping = declared.get((key, name), Counter()), profile.features.get(key)
+        wanted = mapping and mapping.units.get(name, mapping.unit)
+        common = max(sorted(units), key=lambda other: (other == wanted, units[other]), default=None)
+        # A merge has shown that its datasets share a unit, even if only one of them declares it.
+        return common if factor_between(unit, common) or (key in merged and not unit) else unit
+
+    def converted(key: str, feature: Feature) -> Feature:
+        units = {name: unit for name in feature.names if (unit := common_unit(key, name, feature.units.get(name)))}
+        return feature if units == feature.units else feature.model_copy(update={"units": units})
+
+    return {
+        layout_id: layout.model_copy(update={"features": {k: converted(k, f) for k, f in layout.features.items()}})
+        for layout_id, layout in layouts.items()
+    }
+
+
+def conversion_notes(layout: Layout, states: Sequence[CaptureState]) -> Iterator[str]:
+    """Yield a note for each feature that some captures have in another declared unit than the release."""
+    uses, counts = Counter(id(state.layout) for state in states), Counter[tuple[str, str, str]]()
+    for layout_id, own in {id(state.layout): state.layout for state in states if state.layout}.items():
+        pairs = {
+            (key, unit, wanted)
+            for key, feature in own.features.items()
+            for name, unit in feature.units.items()
+            if factor_between(unit, wanted := layout.features[key].units.get(name, unit)) != 1
+        }
+        counts.update(dict.fromkeys(pairs, uses[layout_id]))
+    for (key, unit, wanted), count in sorted(counts.items()):
+        yield f"In {counted(count, 'capture')}, `{key}` is converted from {unit} to {wanted}."
+
+
+def _merge_hint(program: Program, groups: Sequence[Sequence[CaptureState]]) -> str:
+    """Return the command that maps these groups onto one layout, if they are different datasets."""
+    states = [state for group in groups for state in group]
+    names = {state.dataset_location: catalog.plain_keys(state).get("dataset") for state in states}
+    if None in names or len(names) < 2:
+        return ""
+    sources = names.values() if len(set(names.values())) == len(names) else names
+    command = shlex.join(["egodata", "merge", *map(str, sources), "--program", program.name])
+    return f" Or map the datasets onto one layout with `{command}`."
 
 
 def _layout_signature(layout: Layout, shared: Collection[str], is_mixture: bool) -> dict[str, object]:

@@ -27,13 +27,15 @@ from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.pipeline import cross_program, selection, staleness
 from egodata_assets.pipeline.where import matching
 from egodata_assets.release import episode_selection, keeping, omissions, transfer, withdrawals
+from egodata_assets.release.agreement import refuse_disagreeing_sources
 from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
+from egodata_assets.release.credits import credits_of
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.free_text import scrub_capture
 from egodata_assets.release.identifying_names import identifying_name_notes, name_exclusion_reason
 from egodata_assets.release.labels import LabelSummary
 from egodata_assets.release.lags import lag_notes
-from egodata_assets.release.layouts import common_layout, refuse_mixed_architectures
+from egodata_assets.release.layouts import common_layout, conversion_notes, refuse_mixed_architectures
 from egodata_assets.release.pinning import SplitsAndGroups, pin_capture
 from egodata_assets.release.pseudonyms import Pseudonyms
 from egodata_assets.release.splits import splitting
@@ -95,6 +97,7 @@ def make_plan(
     ]
     if not (layout := common_layout(program, states)):
         raise EgodataError(_empty_release_message(name, where, excluded))
+    refuse_disagreeing_sources(lake, program, states, layout)
     views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
     pseudonyms = Pseudonyms.of(lake)
     for position, state in enumerate(states):
@@ -130,6 +133,9 @@ def make_plan(
     )
     settings |= program.model_dump(include={"creator", "url"}, exclude_defaults=True)  # older versions lack these
     settings |= {"keep": share} if share else {}
+    credited = credits_of(states, pseudonyms)
+    if licensed := [credit for credit in credited if credit.license]:
+        settings["credits"] = licensed
     plan = Plan(
         program=name,
         version=version,
@@ -152,6 +158,7 @@ def make_plan(
         notes=(
             *split_result.assignment.notes,
             *_unexported_field_notes(views),
+            *conversion_notes(layout, states),
             *(
                 f"No capture has `{key}`, so it is left out."
                 for key in program.export.optional
@@ -162,6 +169,7 @@ def make_plan(
             *measured_lags,
             *keeping.curation_notes(curation),
         ),
+        credits=credited,
         omissions=omissions.omissions_of(states, formats),
         purpose=purpose,
         curation=curation,

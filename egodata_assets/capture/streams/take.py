@@ -251,7 +251,7 @@ class Take:
             key: FeatureMap(stream=name, fields=fields)
             for name, signal in self.signals.items()
             for key, fields in signal.stream.exports_as.items()
-            if profile.source_features
+            if profile.source_features and key not in profile.without
         }
         if self.manifest.engine and game_session.ACTIONS in self.signals and profile.source_features:
             from_source[ACTION] = FeatureMap(stream=game_session.ACTIONS)

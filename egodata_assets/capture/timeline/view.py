@@ -21,7 +21,7 @@ from egodata_assets.capture.streams.take import ACTION, STATE, Signal
 from egodata_assets.capture.timeline import features
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
-from egodata_assets.capture.timeline.geometry.conversions import POSE_ROTATION, convert
+from egodata_assets.capture.timeline.geometry.conversions import POSE_ROTATION, convert, rescaled
 from egodata_assets.capture.timeline.native import write_native_tables
 from egodata_assets.capture.timeline.resample import step_times_ns
 from egodata_assets.capture.timeline.sampling import sample
@@ -202,6 +202,7 @@ class _Writer:
             raise BadDataError(
                 f"The program gives `{key}` {len(set(mapping.names))} names, and it has {len(vector.names)} values."
             )
+        vector = rescaled(vector, mapping, key)
         known = (np.abs(vector.numbers) <= np.finfo(np.float32).max).all(axis=1)
         if not known.any() and key in self._take.program.export.may_lack:
             return
@@ -249,7 +250,7 @@ class _Writer:
         )
         self._unexported += sampled.values.unexported
         if sampled.ticks is not None:
-            if vector.names != sampled.values.names:
+            if vector.names != sampled.values.names or mapping.scale or mapping.offset:
                 raise BadDataError(f"`{key}` has several ticks a step, and cannot be converted as well.")
             present = np.isfinite(sampled.ticks).all(axis=2)
             self._add_every_tick(feature, np.where(present[..., None], sampled.ticks, 0), present, supervised)

@@ -18,6 +18,11 @@ Side = Annotated[int, Field(ge=16, le=8192, multiple_of=2)]
 FEEDBACK_KEYS = ("next.reward", "next.done", "next.success")
 
 
+def _is_unset(value: object) -> bool:
+    """Keep a key out of dumps until it is used, so that the digests of programs without it stay as they are."""
+    return not value
+
+
 def _feature_key(key: str) -> str:
     if key not in FEEDBACK_KEYS and not re.fullmatch(r"action|observation\.(?!images?\b)[\w.]+|target\.[\w.]+", key):
         raise ValueError("cannot be a feature. Name it `action`, `next.reward`, `target.NAME` or `observation.NAME`.")
@@ -32,6 +37,9 @@ class FeatureMap(UserInput):
     names: tuple[str, ...] = ()
     unit: str | None = None
     units: dict[str, str] = {}  # by name, where they differ
+    # By name: the value is multiplied by its `scale`, and then its `offset` is added. The units are those after that.
+    scale: dict[str, float] = Field({}, exclude_if=_is_unset)
+    offset: dict[str, float] = Field({}, exclude_if=_is_unset)
     meaning: ActionMeaning = ActionMeaning()
     sampling: Sampling | None = None  # None: a fast inertial, force or touch sensor is filtered, and nothing else is
     max_span_s: Annotated[float, Field(gt=0, le=10)] = 0.1  # the longest gap to interpolate across
@@ -48,6 +56,8 @@ class FeatureMap(UserInput):
     def _one_conversion(self) -> Self:
         if self.pixels_of and (self.transform or self.rotation_as):
             raise ValueError("has both `pixels_of` and a pose's conversion. Make a feature of each.")
+        if 0 in self.scale.values():
+            raise ValueError("has a `scale` of 0, which would erase a value. Leave it out of `fields` instead.")
         if any(alternative.alternatives for alternative in self.alternatives):
             raise ValueError("has alternatives within an alternative. Put them all in one list.")
         return self
@@ -59,6 +69,19 @@ class FeatureMap(UserInput):
             choice.model_copy(update={"names": choice.names or self.names, "alternatives": ()})
             for choice in (self, *self.alternatives)
         ]
+
+
+type FeatureKey = Annotated[str, AfterValidator(_feature_key)]
+
+
+class DatasetMap(UserInput):
+    """How one source dataset's cameras and features go onto the program's layout. `egodata merge` writes it."""
+
+    cameras: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = {}  # in place of the program's
+    features: dict[FeatureKey, FeatureMap] = {}
+    without: tuple[str, ...] = ()
+    source_rate_hz: Rate | None = None
+    confirmed_by: str | None = None  # who vouches that its values agree with the others', so a build takes them
 
 
 class DepthMap(UserInput):
@@ -105,7 +128,9 @@ class ExportProfile(UserInput):
     preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"] = "superfast"
     video_file_mb: Annotated[float, Field(gt=0)] = 200
     data_file_mb: Annotated[float, Field(gt=0)] = 100
-    features: dict[Annotated[str, AfterValidator(_feature_key)], FeatureMap] = {}
+    features: dict[FeatureKey, FeatureMap] = {}
+    without: tuple[str, ...] = Field((), exclude_if=_is_unset)  # the source's own features that are not exported
+    datasets: dict[str, DatasetMap] = Field({}, exclude_if=_is_unset)  # by the `dataset` key of a capture
     depth: dict[Annotated[str, Field(pattern=r"^\w+$")], DepthMap] = {}
     optional: tuple[str, ...] = ()  # keys that are masked in a capture that lacks them
     commands: tuple[str, ...] = ()
@@ -116,14 +141,15 @@ class ExportProfile(UserInput):
     def _consistent(self) -> Self:
         if (self.width is None) != (self.height is None):
             raise ValueError("gives only one of width and height. Give both, or neither to keep the source's size.")
-        actions = self.features["action"].choices if "action" in self.features else []
+        maps = (self.features, *(dataset.features for dataset in self.datasets.values()))
+        actions = [choice for features in maps if "action" in features for choice in features["action"].choices]
         if any(action.sampling not in (None, "latest") for action in actions):
             raise ValueError(
                 "would filter or interpolate `action`, making commands that nobody gave. Remove `sampling`."
             )
         mapped = [*self.features, *self.depth_maps, *(f"observation.images.{name}" for name in self.cameras)]
         mapped += ["action", "observation.state", *FEEDBACK_KEYS] * self.source_features
-        for key in (key for key in self.optional if key not in mapped):
+        for key in (key for key in self.optional if key not in mapped and not self.datasets):  # those bring their own
             hint = f"The nearest is `{nearest(key, mapped)}`." if mapped else "Map it under `features`."
             raise ValueError(f"has `{key}` under `optional`, and does not map it. {hint}")
         for key in self.features.keys() & self.depth_maps.keys():

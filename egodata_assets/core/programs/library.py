@@ -11,6 +11,7 @@ from typing import Any
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest
 from egodata_assets.core.programs.columns import heading_key, with_columns
+from egodata_assets.core.programs.editing import Settings, with_settings
 from egodata_assets.core.programs.spec import Program, StreamRequest
 from egodata_assets.core.robots.library import find_embodiment
 
@@ -99,12 +100,34 @@ class Programs:
         self._loaded.clear()
         return draft.replace(target)
 
+    def save_settings(self, name: str, settings: Settings, base: str) -> Path:
+        """Set keys in the user's file of a program, and return its path. A new program extends `base`.
+
+        The file stays as it was unless the result is valid and differs in nothing else.
+        """
+        source, target = self.files().get(name), self.folder / f"{name}.yaml"
+        text = f"extends: {name if source else base}\n"
+        if source and source.parent != BUILT_IN:
+            target, text = source, documents.decode_text(str(source), source.read_bytes())
+            if not settings:
+                return target
+        edited = with_settings(text, settings)
+        before, after = (documents.parse(str(target), version.encode()).values for version in (text, edited))
+        if any(value != after.get(key) for key, value in before.items() if key not in {path[0] for path in settings}):
+            raise EgodataError(f"{target}: it cannot be edited safely. Write out any YAML anchors in it.")
+        self.as_if(name, edited)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = target.resolve().with_name(f".{name}.draft")
+        draft.write_bytes(edited.encode())
+        self._loaded.clear()
+        return draft.replace(target.resolve())
+
     def as_if(self, name: str, text: str) -> Program:
         """Return the program that `text` would define as this name's file, without changing any of the user's files."""
         with TemporaryDirectory() as folder:
             for path in filter(Path.is_file, self.folder.glob("*")):
                 shutil.copyfile(path, Path(folder, path.name))
-            Path(folder, self.files()[name].name).write_bytes(text.encode())
+            Path(folder, self.files().get(name, Path(f"{name}.yaml")).name).write_bytes(text.encode())
             return Programs(Path(folder), self._check_names, self._analyzer_names).get(name)
 
     def write_built_in(self) -> dict[Path, bool]:

@@ -23,6 +23,8 @@ from egodata_assets.core.records.state import Course
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.user_input import ONE_OR_MORE, UserInput
 
+ANY_ROBOT = "robot"  # the embodiment of the built-in program `teleop`
+
 
 def _url(written: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*://\S+", written):
@@ -228,6 +230,19 @@ class Program(UserInput):
         return self.routes.get(
             course, tuple(dict.fromkeys((*[Purpose.MAIN] * (not is_for_imitation), *_ROUTES[course])))
         )
+
+    def for_dataset(self, name: str | None) -> "Program":
+        """Return the program as it applies to the captures of one source dataset."""
+        if not (dataset := self.export.datasets.get(name or "")):
+            return self
+        profile = self.export
+        changes = {
+            "cameras": dataset.cameras or profile.cameras,
+            "features": profile.features | dataset.features,
+            "without": (*profile.without, *dataset.without),
+        }
+        rate_hz = dataset.source_rate_hz or self.source_rate_hz
+        return self.model_copy(update={"export": profile.model_copy(update=changes), "source_rate_hz": rate_hz})
 
     @property
     def robot(self) -> str | None:

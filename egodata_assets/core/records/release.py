@@ -208,6 +208,15 @@ class Omission(Record):
     captures: int
 
 
+class Credit(Record):
+    """A source dataset of a release. What it does not state is None."""
+
+    dataset: str
+    license: str | None
+    robot_type: str | None
+    episodes: int
+
+
 class Plan(Record):
     """The complete definition of a release: its episodes, splits, layout and formats."""
 
@@ -234,6 +243,7 @@ class Plan(Record):
     mixture: tuple[Share, ...] = ()
     guideline: Guideline | None = None
     waivers: dict[str, Waiver] = {}  # by kind
+    credits: tuple[Credit, ...] = ()
     omissions: tuple[Omission, ...] = ()  # never delivered, since a file's name may identify a person
     curation: Curation | None = None
 

@@ -12,6 +12,7 @@ from egodata_assets.core.records.release import History, Plan
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.curation.scoring.scores import MEASURES
 from egodata_assets.release import keeping
+from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.delivery.dictionary import origin_of
 from egodata_assets.release.delivery.evidence import exclusion_reason, expiry_notice
 from egodata_assets.release.delivery.markdown import escape, table
@@ -49,7 +50,7 @@ def render_card(release: Release) -> str:
     purpose = {
         "Task": program.task,
         "Environment": program.environment,
-        "Embodiment": program.embodiment,
+        "Embodiment": program.embodiment if program.transfer.embodiment else robot_type_of(plan, program),
         "The model observes": ", ".join(program.observes),
         "The model predicts": ", ".join(program.predicts),
         "Must be measured": ", ".join(program.must_be_measured),
@@ -117,6 +118,7 @@ def render_card(release: Release) -> str:
         "Each episode's outcome is in `lerobot/SPLIT/meta/episode_ids.parquet`.",
         "## Mixture",
         table(("Embodiment", "Retargeted to", "Made by", "Origin of actions", "Episodes", "Share of steps"), mixture),
+        *_credits_section(plan),
         "## Features",
         table(("Key", "Contents", "Origin"), ((f"`{key}`", holds, origin_of(plan, key)) for key, holds in features)),
         "Each step takes the latest sample that had arrived, unless the table says otherwise. **`valid.KEY` is false "
@@ -181,6 +183,17 @@ def _hands_section(plan: Plan) -> Iterator[str]:
         "A wrist that no device tracked has its distance from the hand's size in the picture, and is masked where the "
         "camera's lens is not known. A hand that a person hid is masked."
     )
+
+
+def _credits_section(plan: Plan) -> Iterator[str]:
+    if plan.credits:
+        yield "## Source datasets"
+        rows = (
+            [*(escape(text or "not stated") for text in (c.dataset, c.license, c.robot_type)), c.episodes]
+            for c in plan.credits
+        )
+        yield table(("Dataset", "Licence", "Robot", "Episodes"), rows)
+        yield "Each licence is as its dataset states it, and nothing here checks that it allows your use."
 
 
 def _history_section(history: History) -> Iterator[str]:

@@ -9,7 +9,7 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Contents, PinnedCapture, Plan, Split
+from egodata_assets.core.records.release import Contents, Credit, PinnedCapture, Plan, Split
 from egodata_assets.release.canonical import column_types
 from egodata_assets.release.delivery.dictionary import fields_of
 from egodata_assets.release.delivery.evidence import usage_conditions
@@ -108,6 +108,7 @@ def description(contents: Contents, program: Program) -> dict[str, Any]:
         "prov:wasDerivedFrom": [
             {"@type": "prov:Entity", "name": capture.public_id} | _provenance(capture) for capture in plan.captures
         ],
+        **({"isBasedOn": [_source_dataset(credit) for credit in plan.credits]} if plan.credits else {}),
         "distribution": files,
         "recordSet": records,
     }
@@ -146,6 +147,11 @@ def _license(stated: str | None) -> str | dict[str, str]:
         if re.fullmatch(r"(?!LicenseRef-)[\w.-]+", identifier := canonicalize_license_expression(stated)):
             return f"https://spdx.org/licenses/{identifier}.html"
     return {"@type": "sc:CreativeWork", "name": stated}
+
+
+def _source_dataset(credit: Credit) -> dict[str, Any]:
+    """Return a source as a CreativeWork, since Croissant's readers allow one Dataset in a file."""
+    return {"@type": "sc:CreativeWork", "name": credit.dataset, "license": _license(credit.license)}
 
 
 def _provenance(capture: PinnedCapture) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Contents, Plan, Split
 from egodata_assets.pipeline.versions import pipeline_digest
 from egodata_assets.release import labels
+from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.delivery import croissant, dictionary, evidence, sidecars
 from egodata_assets.release.exports.groot import CONFIG_PATH
 from egodata_assets.release.exports.statistics import Statistics
@@ -93,7 +94,7 @@ def _compatibility(contents: Contents, program: Program, statistics_sha256: str)
         "statistics": {"file": STATISTICS, "sha256": statistics_sha256, "fitted_on": "the valid steps of train"},
         "controller": {
             "interface": program.controller,
-            "embodiment": program.robot,
+            "embodiment": robot_type_of(plan, program),
             "rate_hz": str(layout.rate_hz),
             "commands": plan.commands,
         },

@@ -33,6 +33,7 @@ _PLAN_FIELDS = {
     "claim",
     "split_by",
     "mixture",
+    "credits",
     "labels",
 }
 

@@ -22,6 +22,7 @@ from egodata_assets.core.records.release import Plan, Split
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release.canonical import CanonicalEpisode
+from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.exports import lerobot
 from egodata_assets.release.exports.base import Destination, Format, as_arrow
 from egodata_assets.release.exports.groot_config import ANNOTATION, Modalities
@@ -142,7 +143,7 @@ class GrootWriter:
         }
         info = {
             "codebase_version": "v2.0",
-            "robot_type": destination.program.robot,
+            "robot_type": robot_type_of(destination.plan, destination.program),
             "total_episodes": count,
             "total_frames": self._indices.frames,
             "total_tasks": len(tasks),

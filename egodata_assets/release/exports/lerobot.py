@@ -16,6 +16,7 @@ from egodata_assets.core.documents import write_json
 from egodata_assets.core.records.release import Split
 from egodata_assets.core.records.timeline import Codec, Layout
 from egodata_assets.release.canonical import CanonicalEpisode, Columns, column_types
+from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.exports import lerobot_language, statistics
 from egodata_assets.release.exports.base import Destination, Format, as_arrow
 from egodata_assets.release.exports.shards import TableShards, VideoShards, close_all
@@ -182,7 +183,7 @@ class LeRobotWriter:
         root, profile, tasks = self._destination.root, self._destination.program.export, self._indices.tasks
         info = {
             "codebase_version": "v3.0",
-            "robot_type": self._destination.program.robot,
+            "robot_type": robot_type_of(self._destination.plan, self._destination.program),
             "total_episodes": len(self._rows),
             "total_frames": self._indices.frames,
             "total_tasks": len(tasks),

@@ -1,7 +1,7 @@
 """Parses a LeRobot dataset's `meta` folder: its features, its tasks, and where each episode is stored."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -172,6 +172,16 @@ class Meta:
         return Episode(
             index, length, [tasks] if isinstance(tasks, str) else tasks, path("data_path", "data"), videos, row
         )
+
+
+def declared_units(folder: Path, key: str, names: Sequence[str]) -> dict[str, str]:
+    """Return the units that a feature's entry in `info.json` gives to its values: one for all, a list, or by name."""
+    feature = Meta([INFO], folder.joinpath).features.get(key, {})
+    places = [place for place in (feature, feature.get("info")) if isinstance(place, dict)]
+    stated = next((place[word] for place in places for word in ("units", "unit") if place.get(word)), {})
+    if isinstance(stated, str | list):
+        stated = dict.fromkeys(names, stated) if isinstance(stated, str) else dict(zip(names, stated, strict=False))
+    return {name: unit for name, unit in stated.items() if isinstance(unit, str)} if isinstance(stated, dict) else {}
 
 
 def unreadable_table_error(name: str, path: Path, error: BaseException) -> ReadError:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,17 @@ MAX_STEPS = 10**7
 MAX_VALUES_PER_STEP = 4096
 _LFS_POINTER = b"version https://git-lfs"
 _CAMERA_SCHEMA = pa.schema([("time_ns", pa.int64())])
+_skimmed_frames: ContextVar[int | None] = ContextVar("skimmed_frames", default=None)
+
+
+@contextmanager
+def skimming(frames: int) -> Iterator[None]:
+    """Have readers decode only this many frames of each camera, and take the rest on trust. Never store the result."""
+    token = _skimmed_frames.set(frames)
+    try:
+        yield
+    finally:
+        _skimmed_frames.reset(token)
 
 
 def even_times_ns(steps: int, rate_hz: Fraction) -> NDArray[np.int64]:
@@ -139,6 +152,7 @@ class Steps:
         """
         table, steps = f"{len(self.streams)}.parquet", len(self._times_ns)
         picture, count = None, 0
+        frames = islice(frames, skimmed) if (skimmed := _skimmed_frames.get()) is not None else frames
         with table_writer(self._into / table, _CAMERA_SCHEMA) as append, progress.task("Decoding", steps) as advance:
             try:
                 for count, (frame, described) in enumerate(frames, start=1):
@@ -151,6 +165,10 @@ class Steps:
                 raise ReadError(
                     f"{label} does not decode past frame {count:,}: {error.strerror}.", kind=FaultKind.DAMAGED
                 ) from None
+            if skimmed is not None:
+                for time_ns in self._times_ns[count:].tolist():
+                    append((time_ns,))
+                count = steps
         if may_lack_last and count and count == steps - 1:
             self.mark_unread(f"the last step of {label}", "its video is one frame short, and is paired from the first")
         elif count != steps:
@@ -178,7 +196,7 @@ class Steps:
         Add depth last, so that it never becomes the take's master stream.
         """
         try:
-            if (count := sum(1 for _ in maps)) != len(self._times_ns):
+            if _skimmed_frames.get() is None and (count := sum(1 for _ in maps)) != len(self._times_ns):
                 raise ReadError(f"it has {count:,} maps for {len(self._times_ns):,} steps.")
         except ReadError as error:
             self.mark_unread(source, error.fault.cause.rstrip("."))

@@ -101,6 +101,18 @@ def convert(schedule: Schedule, camera_rig: CameraRig, signal: Signal, mapping: 
     return vector
 
 
+def rescaled(vector: Vector, mapping: FeatureMap, key: str) -> Vector:
+    """Apply a feature's `scale` and `offset`. A value that is scaled no longer has its stream's unit."""
+    if not (mapping.scale or mapping.offset):
+        return vector
+    names = mapping.names or vector.names
+    for name in sorted({*mapping.scale, *mapping.offset} - set(names)):
+        raise BadDataError(f"The program gives a scale or an offset for `{name}`, which `{key}` does not have.")
+    scales, offsets = [mapping.scale.get(name, 1) for name in names], [mapping.offset.get(name, 0) for name in names]
+    units = tuple(unit if abs(scale) == 1 else mapping.unit for unit, scale in zip(vector.units, scales, strict=True))
+    return replace(vector, numbers=vector.numbers * scales + offsets, units=units)
+
+
 def _rotation_units(convention: str) -> list[str]:
     return ["rad" if has_angles(convention) else "1"] * len(names_of(convention))
 

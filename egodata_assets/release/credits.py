@@ -1,0 +1,35 @@
+"""Names the datasets that a release is made from, their licences, and the robot that they state."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from egodata_assets import catalog
+from egodata_assets.capture.ingest.datasets import DATASET, LICENSE
+from egodata_assets.core.programs import Program
+from egodata_assets.core.programs.spec import ANY_ROBOT
+from egodata_assets.core.records.release import Credit, Plan
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.curation.merging.survey import NO_ROBOT
+from egodata_assets.release.pseudonyms import Pseudonyms
+
+
+def credits_of(states: Sequence[CaptureState], pseudonyms: Pseudonyms) -> tuple[Credit, ...]:
+    """Return each source dataset with its episodes in the release. A person's name in one becomes a pseudonym."""
+    counts = Counter[tuple[str | None, ...]]()
+    for state in states:
+        if name := (keys := catalog.plain_keys(state)).get(DATASET):
+            is_lerobot = state.device.get("format", "").startswith("LeRobot")
+            robot = state.device.get("model") if is_lerobot else None
+            texts = (name, keys.get(LICENSE), None if robot == NO_ROBOT else robot)
+            people = state.manifest.identifiers(state.device)
+            counts[tuple(text and pseudonyms.scrub_text(text, people) for text in texts)] += len(state.episodes)
+    return tuple(
+        Credit(dataset=str(name), license=stated, robot_type=robot, episodes=episodes)
+        for (name, stated, robot), episodes in sorted(counts.items(), key=str)
+    )
+
+
+def robot_type_of(plan: Plan, program: Program) -> str | None:
+    """Return the robot that the program names, or else all that the source datasets do."""
+    stated = dict.fromkeys(credit.robot_type for credit in plan.credits if credit.robot_type)
+    return ", ".join(stated) if stated and program.robot in (None, ANY_ROBOT) else program.robot
