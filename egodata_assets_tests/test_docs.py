@@ -54,6 +54,11 @@ def test_the_example_of_a_privacy_policy_is_a_valid_program(tmp_path):
     assert user_programs().add(tmp_path / "private.yaml").privacy.speech == "mute"
 
 
+def test_the_example_of_a_merge_is_a_valid_program(tmp_path):
+    (tmp_path / "merged.yaml").write_text(example("merging.md", "yaml"))
+    assert user_programs().add(tmp_path / "merged.yaml").for_dataset("ben/pick").export.cameras["front"] == "laptop"
+
+
 def test_the_example_of_a_split_claim_is_a_valid_program(tmp_path):
     (tmp_path / "claimed.yaml").write_text(example("splits.md", "yaml"))
     assert user_programs().add(tmp_path / "claimed.yaml").split.keys[-1] == "task+environment"

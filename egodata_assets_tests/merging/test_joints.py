@@ -1,5 +1,7 @@
 """Joints are mapped where the evidence settles it, and sources are refused only where they really disagree."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,8 +20,8 @@ def mapped(episodes, names=NEW, answers=(), reference=FIRST, **options):
     return FeatureMapper(reference, joints("second", episodes, names, **options), answers).mapping()
 
 
-def changed(scale=1, offset=0, order=SAME, episodes=SECOND):
-    return [(rows * scale + offset)[:, list(order)] for rows in episodes]
+def changed(scale=1, offset=0, order=SAME):
+    return [(rows * scale + offset)[:, list(order)] for rows in SECOND]
 
 
 @pytest.mark.parametrize(
@@ -129,9 +131,9 @@ def test_increments_beside_targets_are_found():
 def test_parts_of_the_real_g1_set_agree_until_one_is_converted(samples, first, second):
     files = sorted((samples / "robot/g1_bottle_40/data").rglob("*.parquet"))
     episodes = [np.array(pl.read_parquet(file)["observation.state"].to_list()) for file in files]
-    names = [f"arm_{letter}" for letter in "abcdefghijklmn"] + [f"finger_{letter}" for letter in "abcdefghijkl"]
+    (names,) = json.loads((samples / "robot/g1_bottle_40/meta/info.json").read_text())["features"]["action"]["names"]
     reference, scale = joints("first", episodes[first], names), np.where(np.arange(26) < 14, 180 / np.pi, 1)
-    in_degrees = changed(scale, episodes=episodes[second])
+    in_degrees = [rows * scale for rows in episodes[second]]
 
     assert Comparison(reference, joints("second", episodes[second], names)).disagreements() == []
     assert Comparison(reference, joints("second", in_degrees, names)).disagreements()[0].joints == tuple(range(14))

@@ -18,6 +18,7 @@ from egodata_assets.curation.merging import names
 from egodata_assets.curation.merging.joints import Joints, Outline, correlations, follows, number_text
 
 GROSS = 8  # a ratio of sizes that no task explains
+IDLE_GRIPPER = 25  # nor this, of a gripper, which a task may leave closed
 _ALIKE = 0.3  # of a joint's width
 _LARGEST_RADIANS = 7
 _MANY_JOINTS = 12
@@ -120,11 +121,18 @@ class Comparison:
                 yield self._scale(group.tolist(), ratio)
         fitted = ours.distance(theirs.converted(ratios)) / ours.widths(self.reference.kinds)
         moves = np.minimum(ours.span / ours.size.clip(1e-9), theirs.span / theirs.size.clip(1e-9)) > 0.3
-        is_gross = left & (_times(ratios) > 1.5 * GROSS)
-        has_company = [(is_gross & (fitted < 0.35) & (_times(ratios / ratio) < 1.5)).sum() > 1 for ratio in ratios]
-        is_gross &= ((kinds == "gripper") & moves) | (fitted < 0.15) | ((fitted < 0.35) & has_company)
-        if self.is_careful and np.median(self.misfits) < 0.12 and self.reference.shares_a_task(self.other):
-            is_gross |= left & (_times(ratios) > 1.5) & (fitted < self.misfits / 3) & (self.misfits > 0.12)
+        # A joint that one task hardly uses is small too, so its ratio must be that of two units.
+        is_known = left & np.array([_is_known_ratio(ratio, within=1.5) for ratio in ratios])
+        has_company = [(is_known & (fitted < 0.35) & (_times(ratios / ratio) < 1.5)).sum() > 1 for ratio in ratios]
+        is_same_task = self.reference.shares_a_task(self.other)
+        is_gross = is_known & (fitted < np.where(has_company, 0.35, 0.3 if is_same_task else 0.1))
+        least = np.where(np.minimum(ours.size, theirs.size) < 1.1, 1.5 * GROSS, IDLE_GRIPPER)
+        is_gross |= left & (kinds == "gripper") & moves & (_times(ratios) > least)
+        if self.is_careful and np.median(self.misfits) < 0.12 and is_same_task:
+            is_stretched = (_times(ratios) > 1.5) & (
+                _times(ours.span.clip(1e-9) / theirs.span.clip(1e-9) / ratios) < 1.3
+            )
+            is_gross |= left & is_stretched & (fitted < self.misfits / 3) & (self.misfits > 0.12)
         yield from (self._scale([joint], ratios[joint]) for joint in np.flatnonzero(is_gross).tolist())
 
     def _has_one_step(self) -> Flags:
@@ -134,7 +142,8 @@ class Comparison:
 
     def _is_multiple(self, group: list[int], ratio: float, kind: str) -> bool:
         ours, theirs = self._ours.of(group), self._theirs.of(group)
-        if kind != "rate" and min(_times(ratio), _times(ours.size.max() / theirs.size.max())) > GROSS:
+        most = IDLE_GRIPPER if kind == "gripper" else GROSS
+        if kind != "rate" and min(_times(ratio), _times(ours.size.max() / theirs.size.max())) > most:
             return True
         if _times(ratio) < (GROSS if kind == "rate" else 1.25 if self.is_careful else 1.6):
             return False
@@ -213,7 +222,12 @@ class Comparison:
         by_motion |= is_alone and is_same_task and after < before * 0.7
         if shape > 0.3 or not (by_motion or (by_start and not (is_gripper and offset))):
             return None
-        is_sideways = names.turns_sideways(self.reference.names, joint)
+        labels = self.reference.names
+        is_across = any(
+            self._shapes[other] < -0.5 for other in range(len(labels)) if names.turns_sideways(labels, other)
+        )
+        is_twist = bool({"roll", "yaw"} & set(names.words_of(labels[joint])))
+        is_sideways = names.turns_sideways(labels, joint) or (is_across and is_twist)
         is_natural = is_sideways and (start < 0.5 or not is_same_task)
         if is_natural and not (self.is_careful and (self.is_renamed or is_same_task)):
             return None
@@ -250,7 +264,7 @@ def other_units(reference: Joints, other: Joints) -> list[Disagreement]:
     return [
         found
         for found in Comparison(reference, other).scales()
-        if found.fix and any(_times(_times(found.fix[0]) / times) < 1.25 for times in _KNOWN_RATIOS)
+        if found.fix and _is_known_ratio(found.fix[0], within=1.25)
     ]
 
 
@@ -280,6 +294,10 @@ def unlike_commands(first: tuple[Joints, Joints], second: tuple[Joints, Joints])
             )
             return Disagreement("meaning", tuple(joints), evidence)
     return None
+
+
+def _is_known_ratio(ratio: float, within: float) -> bool:
+    return any(_times(_times(ratio) / times) < within for times in _KNOWN_RATIOS)
 
 
 def _times(ratio: Levels | float) -> Levels:

@@ -8,7 +8,7 @@ import numpy as np
 from egodata_assets.core.arrays import Levels
 from egodata_assets.core.units import factor_between, short_name
 from egodata_assets.curation.merging import names
-from egodata_assets.curation.merging.disagreements import GROSS
+from egodata_assets.curation.merging.disagreements import GROSS, IDLE_GRIPPER
 from egodata_assets.curation.merging.joints import Joints, number_text
 
 DEGREES = 180 / math.pi
@@ -102,7 +102,8 @@ def conversions(
     for conversion in found:
         theirs = source.outline.converted(conversion.scale, conversion.offset)
         sizes = sorted(float(np.linalg.norm(outline.size)) for outline in (ours, theirs))
-        most = GROSS if conversion.changes_nothing else 3
+        may_be_idle = kind == "gripper" and (sizes[0] > 1.1 or sizes[1] < 1.1)
+        most = 3 if not conversion.changes_nothing else IDLE_GRIPPER if may_be_idle else GROSS
         fits = is_known or sizes[1] <= most * sizes[0] or (conversion.changes_nothing and sizes[0] < 1e-9)
         if fits and not any(np.allclose(conversion.scale, other.scale, rtol=1e-3, atol=0) for other in kept):
             distances = np.minimum(ours.distance(theirs), ours.distance(theirs.converted(-1)))
