@@ -19,6 +19,7 @@ from egodata_assets.core.models.registry import HAND_LANDMARKS, PALMS, YUNET
 from egodata_assets.core.programs import Program
 
 _HELD_FRAMES = 300  # a frame is written this much later, once more is known of its tracks
+_MIN_PERIOD_S = 1 / 120  # time passes for the tracker even where a file's stamps stand still or run back
 _FACE_SIDE_PX = 288
 _COLUMNS = [columns_of(side) for side in SIDES]
 
@@ -40,15 +41,18 @@ class Hands(Analyzer):
         networks = HandNetworks(self.local_models[PALMS.name].path, self.local_models[HAND_LANDMARKS.name].path)
         self._tracker = Tracker(networks, self._faces, self.size, has_wearer=not self.camera.is_fixed)
         self._frames = self._written = 0
+        self._elapsed_s = self._last_s = 0.0
 
     def process(self, frame: Frame) -> Iterator[Row]:
         """Track the hands into this frame, and yield the row of an earlier one."""
-        self._tracker.add(Picture(frame.index, frame.time_s, frame.pixels))
-        self._frames = frame.index + 1
+        self._elapsed_s += max(frame.time_s - self._last_s, _MIN_PERIOD_S)
+        self._frames, self._last_s = frame.index + 1, frame.time_s
+        self._tracker.add(Picture(frame.index, self._elapsed_s, frame.pixels))
         return self._rows(self._frames - _HELD_FRAMES)
 
     def finish(self) -> Iterator[Row]:
         """Yield the rows that were held back."""
+        self._tracker.finish()
         return self._rows(self._frames)
 
     def _rows(self, end: int) -> Iterator[Row]:

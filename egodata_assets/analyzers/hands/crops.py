@@ -41,12 +41,11 @@ class Crop:
         """Return its pixels at this size. What lies outside the picture is black."""
         import cv2
 
-        if self.side > 2.5 * side_px:  # sampling alone would alias
-            return np.asarray(cv2.resize(self.cut(picture, 2 * side_px), None, fx=0.5, fy=0.5), np.uint8)
-        linear = self.axes.T * self.side / side_px
-        affine = np.column_stack([linear, (self.x, self.y) - linear @ np.full(2, (side_px - 1) / 2)])
-        square = cv2.warpAffine(picture, affine, (side_px, side_px), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-        return np.asarray(square, np.uint8)
+        samples_px = 2 * side_px if self.side > 3 * side_px else side_px  # one sample for each pixel would alias
+        linear = self.axes.T * self.side / samples_px
+        affine = np.column_stack([linear, (self.x, self.y) - linear @ np.full(2, (samples_px - 1) / 2)])
+        square = cv2.warpAffine(picture, affine, (samples_px,) * 2, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        return np.asarray(square if samples_px == side_px else cv2.resize(square, (side_px, side_px)), np.uint8)
 
     def is_near(self, other: "Crop", share: float) -> bool:
         """Return whether two crops are of a like size, with centres within this share of a side."""

@@ -8,7 +8,8 @@ from egodata_assets.analyzers.hands.crops import Hand
 from egodata_assets.analyzers.hands.tracks import Track
 
 _MAX_PARTNER_LEAN = 0.9  # a clear side holds, whatever else is in view
-_OTHER_SIDE = 0.3
+_MARGIN = 0.1  # of confidence, by which a lesser track must win a frame
+_OTHER_SIDE = 0.3  # the model's chance for the track's side
 
 
 def take_hands(tracks: Sequence[Track], index: int) -> dict[bool, tuple[float, Hand]]:
@@ -18,8 +19,9 @@ def take_hands(tracks: Sequence[Track], index: int) -> dict[bool, tuple[float, H
     for track in sorted((track for track in present if track.score > 0), key=lambda track: -track.score):
         if track.is_right is None:
             track.is_right = _lean_beside_others(track, tracks) > 0
-        hand = _as_side(track.hands[index], track.is_right)
-        hands.setdefault(track.is_right, (hand.presence / (1 + math.exp(-1.5 * track.score)), hand))
+        confidence = track.hands[index].presence / (1 + math.exp(-1.5 * track.score))
+        if track.is_right not in hands or confidence > hands[track.is_right][0] + _MARGIN:
+            hands[track.is_right] = confidence, _as_side(track.hands[index], track.is_right)
     for track in present:
         del track.hands[index]
     return hands

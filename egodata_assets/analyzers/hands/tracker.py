@@ -20,7 +20,8 @@ from egodata_assets.core.geometry.rotations import Numbers
 
 _KEPT_FRAMES = 48  # pictures, through which a new hand is followed back
 # Runs of the landmark model that each frame earns, that a take starts with, and that can be saved up.
-_RUNS_PER_FRAME, _FIRST_RUNS, _MAX_RUNS = 1.5, 16, 60
+_RUNS_PER_FRAME, _FIRST_RUNS, _MAX_RUNS = 1.45, 16, 60
+_LAST_RUNS = 8  # for the hands that are still being followed back when the take ends
 _PALM_RUNS = 1.2  # what the palm detector costs
 _MIN_PALM_SCORE, _SURE_PALM_SCORE = 0.3, 0.5
 _PRESENCE_TO_START, _PRESENCE_TO_GO_ON = 0.7, 0.5
@@ -66,6 +67,7 @@ class Tracker:
         self._networks, self._size, self._has_wearer = networks, size, has_wearer
         self._pictures: deque[Picture] = deque(maxlen=_KEPT_FRAMES)
         self._cursors: list[_Cursor] = []
+        self._backward: deque[_Cursor] = deque()
         self._lost: deque[tuple[float, Crop]] = deque(maxlen=2)
         self._views, self._searches, self._searched_at_s = _views(*size), 0, -math.inf
         self._find_faces, self._faces, self._faces_at_s = find_faces, np.empty((0, 4)), -math.inf
@@ -79,7 +81,7 @@ class Tracker:
             if not self._step(cursor, picture):
                 self._cursors.remove(cursor)
                 if not cursor.track.is_ignored:
-                    self._lost.append((picture.time_s, cursor.track.hands[cursor.seen.index].crop))
+                    self._lost.append((picture.time_s, cursor.hand.crop))
         self._drop_duplicates(picture.index)
         self.tracks = [track for track in self.tracks if track.hands]
         if any(not cursor.failures for cursor in self._cursors):
@@ -89,6 +91,12 @@ class Tracker:
             followed = sum(not cursor.failures and not cursor.track.is_ignored for cursor in self._cursors)
             if self._runs > reserve and (followed < 2 or picture.time_s - self._searched_at_s > _SEARCH_WITH_BOTH_S):
                 self._search(picture)
+        self._follow_back(min_runs=3)
+
+    def finish(self) -> None:
+        """Follow the last new hands back."""
+        self._runs += _LAST_RUNS
+        self._follow_back(min_runs=1)
 
     def _spend(self, runs: float) -> bool:
         """Take this much from the work that is left, and return whether there was enough."""
@@ -163,20 +171,34 @@ class Tracker:
         track.add_sighting(picture.index, hand, picture.pixels)
         self._look_for_faces(picture, _FACES_EVERY_S / 2)
         track.add_faces(hand, self._faces)
-        backward = _Cursor(track, hand, picture, picture)
-        for earlier in list(self._pictures)[-2::-1]:
-            beside = (other for other in self.tracks if earlier.index in other.hands)
-            if met := next((o for o in beside if o.hands[earlier.index].distance_to(backward.hand) < _NEAR_HAND), None):
-                if max(met.hands) == earlier.index and met.agreement(hand) > _OTHER_HAND:
-                    met.absorb(track)
-                    self.tracks.remove(track := met)
-                break
-            is_lost = backward.failures > 1 and not backward.unconfirmed
-            if self._runs < 1 or is_lost or not self._step(backward, earlier):
-                break
         self.tracks.append(track)
-        self._cursors = [cursor for cursor in self._cursors if cursor.track is not track]
         self._cursors.append(_Cursor(track, hand, picture, picture))
+        self._backward.append(_Cursor(track, hand, picture, picture))
+
+    def _follow_back(self, min_runs: float) -> None:
+        """Follow new hands into earlier frames while there is work to spare. What is left waits for the next frame."""
+        while self._backward and self._runs >= min_runs:
+            cursor = self._backward.popleft()
+            position = cursor.picture.index - 1 - self._pictures[0].index
+            is_lost = cursor.failures > 1 and not cursor.unconfirmed
+            if position < 0 or is_lost or cursor.track.is_ignored or self._meets_another(cursor):
+                continue
+            if self._step(cursor, self._pictures[position]):
+                self._backward.append(cursor)
+
+    def _meets_another(self, backward: _Cursor) -> bool:
+        """Return whether another track has the hand one frame earlier. If that track ends there, the two are joined."""
+        index, track = backward.picture.index - 1, backward.track
+        for other in self.tracks:
+            if index in other.hands and other.hands[index].distance_to(backward.hand) < _NEAR_HAND:
+                if max(other.hands) == index and other.agreement(backward.hand) > _OTHER_HAND:
+                    other.absorb(track)
+                    self.tracks = [kept for kept in self.tracks if kept is not track]
+                    self._cursors = [cursor for cursor in self._cursors if cursor.track is not other]
+                    for cursor in (cursor for cursor in self._cursors if cursor.track is track):
+                        cursor.track = other
+                return True
+        return False
 
     def _look_for_faces(self, picture: Picture, every_s: float) -> None:
         """Show the faces in view to the tracks, since a hand beside a face is that person's."""
