@@ -86,6 +86,8 @@ class Tracker:
         self.tracks = [track for track in self.tracks if track.hands]
         if any(not cursor.failures for cursor in self._cursors):
             self._look_for_faces(picture, _FACES_EVERY_S)
+        for cursor in (cursor for cursor in self._cursors if cursor.seen is picture and cursor.track.wants_close_up):
+            self._look_closely(cursor)
         reserve = min(4 + picture.index / 5, _MAX_RUNS / 2)  # for following a new hand back
         for _ in range(3 if picture.index < 3 else 1):
             followed = sum(not cursor.failures and not cursor.track.is_ignored for cursor in self._cursors)
@@ -199,6 +201,12 @@ class Tracker:
                         cursor.track = other
                 return True
         return False
+
+    def _look_closely(self, cursor: _Cursor) -> None:
+        if self._spend(_PALM_RUNS):
+            crop = cursor.hand.crop
+            palms = self._networks.palms(cursor.picture.pixels, replace(crop, side=2.5 * crop.side), 0.1)
+            cursor.track.add_close_up(max((score for score, palm in palms if palm.is_near(crop, 0.3)), default=0))
 
     def _look_for_faces(self, picture: Picture, every_s: float) -> None:
         """Show the faces in view to the tracks, since a hand beside a face is that person's."""

@@ -15,6 +15,7 @@ from egodata_assets.analyzers.hands.crops import KNUCKLES, Hand
 from egodata_assets.core.geometry.rotations import Numbers
 
 _FACE_HEIGHT_M, _REACH_M = 0.21, 0.9
+_SURE_PRESENCE = 0.9
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class Track:
             toward_camera=-pointing[2] / max(float(np.linalg.norm(pointing)), 1e-9),
             wrist_x=hand.pixels[0, 0] / self.size[0] - 0.5,
             view_m=math.hypot(*self.size) / hand.pixels_per_m,  # the picture's diagonal, at the hand's distance
+            far_from_edge=min(*hand.pixels[0], *(self.size - hand.pixels[0])) > 0.4 * hand.crop.side,
             unlike_skin=_is_unlike_skin(hand, picture),
         )
 
@@ -55,6 +57,10 @@ class Track:
         is_in_reach = np.linalg.norm(centres - hand.pixels[0], axis=1) < _REACH_M * pixels_per_m
         likeness = np.interp(pixels_per_m[is_in_reach] / hand.pixels_per_m, (0.4, 0.6), (0, 1))
         self._note(beside_face=likeness.max(initial=0))
+
+    def add_close_up(self, palm_score: float) -> None:
+        """Note what the palm detector made of a close look at it."""
+        self._note(close_up=palm_score - 0.5)
 
     def absorb(self, other: "Track") -> None:
         """Take over a track that has turned out to be the same hand."""
@@ -80,6 +86,12 @@ class Track:
         return self.sightings > 2 and self.score < -2
 
     @property
+    def wants_close_up(self) -> bool:
+        """Return whether a second opinion is due. The landmark model can hold on to a pattern for ever."""
+        is_due = self.sightings > 2 + 8 * self._counts["close_up"]
+        return is_due and self._mean("presence") < _SURE_PRESENCE and not self.is_ignored
+
+    @property
     def lean(self) -> float:
         """Return a score that is above zero for a right hand. Where the model is unsure, the arm's origin decides."""
         right, elbow_x = self._mean("right"), self._mean("wrist_x") - 0.35 * self._mean("across")
@@ -91,6 +103,7 @@ class Track:
         return (
             10 * max(self._mean("presence") - 0.85, -0.2)
             + 3 * (self.palm_score - 0.7)
+            + 2 * self._mean("close_up")
             + 0.5 * math.log(min(self.sightings, 30) / 4)
             - 3 * self._mean("unlike_skin")
         )
@@ -98,12 +111,15 @@ class Track:
     @property
     def _wearer_score(self) -> float:
         """A wearer's hand is near, points up the picture and not at the camera, and comes in from its own side."""
+        widest_view_m = 2.1 if self._mean("presence") > _SURE_PRESENCE else 1.8  # most false hands are small
+        doubt = _clip((0.85 - self._mean("presence")) / 0.15, 0, 1)
         return (
             0.5
             + 2.5 * min(self._mean("up"), 0.7)
             - 8 * max(self._mean("toward_camera") - 0.38, 0)
             - 2 * max(self._mean("across") * self._mean("right") - 0.3, 0)
-            - 3 * max(self._mean("view_m") - 2.1, 0)
+            - 3 * max(self._mean("view_m") - widest_view_m, 0)
+            - doubt * self._mean("far_from_edge")  # a hand that the edge cuts off has a reason to be doubted
             - 4.5 * min(2 * self._mean("beside_face"), 1)
         )
 
@@ -117,14 +133,16 @@ class Track:
 
 
 def _is_unlike_skin(hand: Hand, picture: Pixels) -> bool:
-    """Skin of every tone is redder than it is green. A glove is not, nor is a gripper, and a grey picture is silent."""
+    """Skin of every tone is redder than it is green, and not very yellow. A grey picture says nothing."""
     points = np.vstack([hand.pixels, (hand.pixels[0] + hand.pixels[[2, *KNUCKLES]]) / 2])
     x, y = points[((points >= 0) & (points < picture.shape[1::-1])).all(axis=1)].astype(int).T
-    colours, sample = picture[y, x].astype(float), picture[::32, ::32].astype(float)
-    is_grey = np.ptp(sample, axis=2).mean() < 3
-    cast_of_light = min((sample[..., 0] - sample[..., 1]).sum() / (sample.sum() + 1), 0)
-    redness = np.median((colours[:, 0] - colours[:, 1]) / (colours.sum(axis=1) + 30))
-    return bool(not is_grey and redness - cast_of_light < 0.025)
+    colours, sample = picture[y, x].astype(float), picture[::32, ::32].reshape(-1, 3).astype(float)
+    if np.ptp(sample, axis=1).mean() < 3:
+        return False
+    redness, yellowness = -np.diff(colours).T / (colours.sum(axis=1) + 30)
+    red_light, yellow_light = -np.diff(sample.sum(axis=0)) / sample.sum()
+    has_red = np.quantile(redness, 0.75) - min(red_light, 0) > 0.025  # most points may lie on what the hand holds
+    return bool(not has_red or np.median(yellowness) - max(yellow_light, 0) > 0.115)
 
 
 def _clip(value: float, low: float, high: float) -> float:
