@@ -33,7 +33,7 @@ UNSCORED = {
     REJECTED: "rejected in review",
     WITHDRAWN: "a right was withdrawn or has expired",
     NO_MOTION: "no state and no action to measure",
-    NOT_MEASURED: "too few valid steps, or too few episodes to compare with",
+    NOT_MEASURED: "too few valid steps",
 }
 _REASON = pl.Struct({"measure": pl.String(), "value": pl.Float64(), "at_s": pl.Float64(), "message": pl.String()})
 SCHEMA = pl.Schema(

@@ -81,8 +81,8 @@ def curation_notes(curation: Curation | None) -> Iterator[str]:
     """Yield a warning for each reason why train may keep more than its share."""
     if curation and curation.unscored:
         yield (
-            f"Train keeps {counted(curation.unscored, 'episode')} that could not be scored, for want of a state, an "
-            "action or other episodes to compare with."
+            f"Train keeps {counted(curation.unscored, 'episode')} that could not be scored, for want of valid steps "
+            "with a state or an action."
         )
     if curation and curation.alone_in_task:
         yield (
