@@ -174,11 +174,8 @@ def main(g1, groot, other_g1, fixed, wrist, both):
     for apart in range(1, 6):
         unrelated = [replace(episode, pictures=g1[n - apart].pictures) for n, episode in enumerate(g1)]
         report(f"G1 with the video of the episode {apart} before", unrelated)
-    takes = [
-        joined([replace(e, pictures=np.resize(g1[n - k].pictures, e.pictures.shape)) for n, e in enumerate(g1)])
-        for k in (1, 2, 3)
-    ]
-    report("G1 as one take, with other episodes' video", takes)
+    backwards = [replace(take, pictures=take.pictures[::-1]) for take in (*long_takes, joined(g1))]
+    report("Long takes played backwards", backwards)
     report("G1 played backwards", [replace(episode, pictures=episode.pictures[::-1]) for episode in g1])
     report("G1 with frozen joints", [replace(episode, reference=0 * episode.reference + 1) for episode in g1])
     report("G1, periodic", [periodic(e.late(-0.1), (0.6, 1, 2, 4)[n % 4]).late(0.1) for n, e in enumerate(g1)])

@@ -203,7 +203,10 @@ class _Piece:
         of_tails = (tails**2).sum(axis=2) - squares[-1] + squares[cuts - 1]
         scores = of_heads[:, :, None] + of_tails[:, None] + 2 * heads @ tails.transpose(0, 2, 1)
         cut, before, after = map(int, np.unravel_index(scores.argmax(), scores.shape))
-        return (int(cuts[cut]), after - before) if abs(after - before) * self._step_s > _MIN_JUMP_S else None
+        # Motion that goes out and back the same way matches its own mirror image: early in one half, late in the other.
+        is_partly_in_step = min(abs(before - reach), abs(after - reach)) * self._step_s <= _MIN_JUMP_S
+        is_a_change = is_partly_in_step and abs(after - before) * self._step_s > _MIN_JUMP_S
+        return (int(cuts[cut]), after - before) if is_a_change else None
 
 
 def _agreement(maps: Samples) -> Levels:

@@ -14,6 +14,7 @@ from egodata_assets.core.errors import BadDataError, EgodataError
 from egodata_assets.core.records.manifest import suggest_key
 from egodata_assets.curation.rig_lags import CaptureLags, pool_lags
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.merging import arms
 from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, Draft, vector
 
 WRIST = "observation.images.wrist"
@@ -104,6 +105,13 @@ def test_a_lag_does_not_depend_on_units_or_on_a_few_bad_values(g1):
 def test_no_lag_is_claimed_for_periodic_motion(period):
     angles = 2 * np.pi * np.arange(300) / period
     assert tiny(np.column_stack([np.sin(angles), np.cos(angles)]), late=5).measure().whole.lag_s is None
+
+
+@pytest.mark.parametrize("steps", [68, 103, 104])
+def test_motion_that_goes_out_and_back_is_not_taken_for_a_lag_that_changes(steps):
+    poses = arms.demonstrations(6, 1, steps)[0]
+    pictures = [arms.picture(arms.scenery(6), pose, False, (16, 16))[..., 0] for pose in poses]
+    assert not benchmark.is_held(benchmark.Episode(FPS, np.array(pictures), poses).measure())
 
 
 def test_no_lag_is_claimed_where_nothing_moves_or_there_is_no_time_to():

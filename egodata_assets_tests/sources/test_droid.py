@@ -21,7 +21,7 @@ def episode(samples, tmp_path):
         (folder := tmp_path / "success/Tue_Nov__7").mkdir(parents=True)
         shutil.copyfile(samples / "robot/droid_trajectory.h5", folder / "trajectory.h5")
         for serial, count in frames.items():
-            make.video(folder / f"recordings/MP4/{serial}.mp4", count, 60, first=1000 if serial == WRIST else 0)
+            make.video(folder / f"recordings/MP4/{serial}.mp4", count, 60, first=1024 if serial == WRIST else 0)
         return folder
 
     return write
@@ -44,7 +44,7 @@ def test_each_frame_is_exported_with_its_own_step_and_a_missing_last_one_is_name
     dataset = platform.load(platform.build("teleop"))
     for item in (dataset[n] for n in (0, 150, 300, len(dataset) - 1)):
         step = make.read_stamp(item["observation.images.exterior_2"])
-        assert make.read_stamp(item["observation.images.wrist"]) == 1000 + step
+        assert make.read_stamp(item["observation.images.wrist"]) == 1024 + step
         assert item["observation.state"][:7].tolist() == joints[step].tolist()
     assert step == 433
 
