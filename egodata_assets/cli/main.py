@@ -18,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, or in the process's arguments, and return its exit status."""
     collect_garbage_less_often()
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them opens every installed package
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
     arguments = build_parser().parse_args(argv)
     from egodata_assets.cli.output import open_output
 
