@@ -264,7 +264,7 @@ def test_an_episode_with_a_task_of_its_own_is_not_dropped_by_its_takes(egodata, 
 def test_a_sheet_may_use_short_names_and_set_a_datasets_bounds(egodata, platform, robot, tmp_path):
     first, second = robot(2)
     (sheet := tmp_path / "fixes.csv").write_text(
-        "id,outcome,episodes.0.start_s\nlab-episode-000000,,4.7\nepisode-000001,failure,\n"
+        "id,outcome,episodes.0.start_s\nlab-episode-000000,,4.7\nEpisode_000001,failure,\n"
     )
     egodata("amend", "--metadata", sheet, "--why", "watched them")
     assert bounds(egodata, first) == [(4.7, 9)]

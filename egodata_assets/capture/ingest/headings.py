@@ -17,7 +17,7 @@ FILE_COLUMNS = (  # in order of preference
 )  # fmt: skip
 PERMISSIONS = (*map(str, Right), "rights", *CONSENT_KEYS, *OPPOSITES)
 KNOWN_COLUMNS = (*FILE_COLUMNS, *Manifest.model_fields, *PERMISSIONS)
-_OF_AN_EPISODE = re.compile(rf"episodes\.\d+\.({'|'.join(EpisodeBounds.model_fields)})", re.IGNORECASE)
+_OF_AN_EPISODE = re.compile(rf"episodes[._](\d+)[._]({'|'.join(EpisodeBounds.model_fields)})")
 _SYNONYMS = {"operator": "contributor", "participant": "contributor", "instruction": "task", "allow": "rights"}
 # The word stems that suggest each permission. The first match wins.
 _PERMISSION_STEMS = {
@@ -94,11 +94,12 @@ def keys_of(headings: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
     taken = {mapped.get(key, key) for key in written}
 
     def meaning(key: str) -> str:
+        if field := _OF_AN_EPISODE.fullmatch(key):
+            return f"episodes.{field[1]}.{field[2]}"
         key = key.removeprefix("right_to_").removeprefix("right_")
         return other if (other := _SYNONYMS.get(key)) and other not in taken else key
 
-    fields = [(match := _OF_AN_EPISODE.fullmatch(heading.strip())) and match[0].lower() for heading in headings]
-    return [mapped.get(key) or field or meaning(key) for key, field in zip(written, fields, strict=True)]
+    return [mapped.get(key) or meaning(key) for key in written]
 
 
 def read_columns(

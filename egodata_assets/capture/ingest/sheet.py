@@ -287,11 +287,12 @@ def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[She
     targets = {capture: [capture, *paths_of(r.source, r.files, r.manifests)] for capture, r in uploads.items()}
 
     # A short name counts only where it is nothing's id or path, so that it never makes one of those ambiguous.
-    unplaced = {name.casefold() for row in match(sheet, targets).unmatched for name in row.names}
+    unplaced: dict[str, set[str]] = {}
+    for name in (name for row in match(sheet, targets).unmatched for name in row.names):
+        unplaced.setdefault(_dashed(name), set()).add(_as_path(name))
     for capture, paths in targets.items() if unplaced else ():
-        paths += (
-            name for name in (*short_names(capture), *_public_names(lake, capture)) if name.casefold() in unplaced
-        )
+        names = (*short_names(capture), *_public_names(lake, capture))
+        paths += (written for name in names for written in unplaced.get(_dashed(name), ()))
 
     def program_of(capture: str) -> str:
         loaded = custody.load(lake, capture)
@@ -299,6 +300,10 @@ def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[She
 
     sheet, programs = with_program_columns(sheet, targets, program_of)
     return sheet, match(sheet, targets), programs
+
+
+def _dashed(name: str) -> str:
+    return "-".join(name.casefold().replace("_", " ").split())
 
 
 def _public_names(lake: Lake, capture: str) -> list[str]:
