@@ -129,7 +129,7 @@ def test_rates_are_fractions(written, rate):
     assert as_rate(written) == rate
 
 
-@pytest.mark.parametrize("name", ["ego", "handheld", "teleop", "tracking", "game"])
+@pytest.mark.parametrize("name", ["ego", "hands", "handheld", "teleop", "tracking", "game"])
 def test_a_built_in_program_needs_two_frames_and_three_rights(name):
     program = user_programs().get(name)
     assert (program.thresholds.min_frames, program.thresholds.min_duration_s) == (2, 0)

@@ -65,6 +65,24 @@ def test_a_stated_fisheye_places_a_hand_far_from_its_axis(platform, tmp_path):
     assert steps[f"{RIGHT}.joints"] == pytest.approx((points - points[:, :1]).reshape(3, -1), abs=0.005)
 
 
+def test_a_hand_in_a_calibrated_camera_whose_picture_is_mirrored_keeps_its_true_side(platform, tmp_path):
+    planted.program(platform)
+    shown = planted.crossing(3)  # a model takes it for a right hand
+    make.set_display_matrix(planted.take(tmp_path / "in", shown, stored=np.fliplr), -1, 0, 0, 1)
+    lens = {"image_width": 160, "image_height": 120, "distortion_model": "plumb_bob"}
+    lens |= {
+        "camera_matrix": {"data": [80, 0, 79.5, 0, 80, 59.5, 0, 0, 1]},
+        "distortion_coefficients": {"data": [0] * 5},
+    }
+    (tmp_path / "in/lens.yaml").write_text(json.dumps(lens))
+    streams = {"head": {"path": "take.mp4", "calibration": "lens.yaml"}, "table": "take.hands.npz"}
+
+    steps = planted.columns(platform, planted.ingest(platform, make.with_manifest(tmp_path / "in", streams=streams)))
+
+    assert steps[f"{LEFT}.wrist"] == pytest.approx(shown[:, 0] * (-1, 1, 1), abs=0.005)
+    assert steps[f"{LEFT}.pixels"] == pytest.approx(planted.pixels_of(shown).reshape(3, -1), abs=0.01)
+
+
 def test_a_size_that_flickers_does_not_move_the_wrist():
     points = planted.crossing(5)
     joints = (points - points[:, :1]) * np.array([1, 1.2, 0.8, 1, 1])[:, None, None]

@@ -40,6 +40,7 @@ def test_each_kind_of_file_gives_the_same_hands(tmp_path, suffix):
         ({"pixels": PIXELS.swapaxes(1, 2)}, "last axis"),
         ({"side": ["left", "both"]}, "in hand 2"),
         ({"frame": [0, 0.5]}, "whole number"),
+        ({"wrist": POINTS[:, 0] * 1000}, "in metres"),
         ({"confidence": [90, 80]}, "Rescale"),
     ],
 )

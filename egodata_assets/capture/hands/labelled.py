@@ -39,7 +39,7 @@ def from_labels(labels: Sequence[Label], source: HandSource, camera: HandCamera)
     is_drawn = all(label.origin is Origin.HUMAN_LABEL for label in labels)
     method = "labelled by a person" if is_drawn else "imported as a model's labels"
     poses = HandPoses.empty(source, method, len(camera.frames), Origin.HUMAN_LABEL if is_drawn else Origin.ESTIMATE)
-    passed_over = []
+    passed_over, moments_ns = [], camera.times_ns + HALF_MS_NS
     for label in labels:
         try:
             side, points = _side_of(label), [_points_of(shape) for shape in label.shapes]
@@ -47,7 +47,6 @@ def from_labels(labels: Sequence[Label], source: HandSource, camera: HandCamera)
             passed_over.append(f"The label {label.id} is not used: {error}")
             continue
         for number, shape in enumerate(label.shapes):
-            moments_ns = camera.times_ns + HALF_MS_NS
             bounds_ns = shape.start_ns, max(shape.end_ns, shape.start_ns + 2 * HALF_MS_NS)
             steps = np.arange(*np.searchsorted(moments_ns, bounds_ns))
             steps = steps[camera.frames[steps] >= 0]

@@ -81,7 +81,9 @@ def retarget(
     settings = transfer.model_dump(exclude={"route", "max_masked_share"})
     inputs = {"view": view.key}
     if hands:
-        inputs["hands"], settings["slip_share"] = hands.key, timeline.take.program.thresholds.slip_share
+        take, inputs["hands"] = timeline.take, hands.key
+        stated = take.exported_cameras[hands.result.camera].stated
+        settings |= {"slip_share": take.program.thresholds.slip_share, "fixed": bool(stated and stated.fixed)}
     return lake.derive(capture, Step(RETARGETING, VERSION, inputs, settings), Retargeting, write)
 
 

@@ -22,6 +22,7 @@ _FILE = re.compile(r"(?i)(?:(.+)\.)?hands\.(?:npz|csv|parquet|jsonl)")
 _WIDTHS = {"pixels": 42, "joints": 63, "wrist": 3}
 _KNOWN = (*_WIDTHS, "frame", "time_s", "side", "is_right", "confidence", "width", "height", "model")
 _OTHER_NAMES = {"pred_keypoints_2d": "pixels", "pred_keypoints_3d": "joints", "frame_index": "frame"}  # WiLoR's
+_FURTHEST_M = 5
 _TEXT = ("side", "model")
 
 type Fields = dict[str, NDArray[Any]]
@@ -63,6 +64,9 @@ def read(path: Path, into: Path) -> Reading:
     sizes = np.hstack([numbers("width"), numbers("height")])
     _refuse((sizes <= 0).any(axis=1), "`width` or `height` is not a size. Give that of the picture, in pixels.")
     values = {name: numbers(name, width) for name, width in _WIDTHS.items()}
+    distances_m = np.linalg.norm(values["wrist"], axis=1)
+    if (distances_m > _FURTHEST_M).sum() > np.isfinite(distances_m).sum() / 2:
+        raise ReadError(f"most wrists are over {_FURTHEST_M} m away. Give `wrist` in metres, or leave it out.")
     sides = fields["side"] if "side" in fields else _sides_of(numbers("is_right")[:, 0])
     if sides.size != count:
         raise ReadError(f"`side` has {sides.size:,} values for {count:,} hands. Give one for each.")
