@@ -45,7 +45,7 @@ _STILL_THERE = (AmendmentStatus.IN_FORCE, AmendmentStatus.UNCLEAR)
 def show(arguments: Namespace, out: Output) -> int:
     """Print a capture's verdict and what needs attention, or with `--all` or `--json` all its evidence."""
     with open_lake() as lake:
-        capture = selection.resolve(lake, arguments.capture)
+        capture = selection.resolve(lake, arguments.capture, takes_short_names=True)
         states = lake.history(ledger.states(capture), CaptureState)
         if states:
             backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS_COLUMNS)

@@ -55,7 +55,7 @@ def select_episodes(lake: Lake, where: Mapping[str, str], capture: str | None = 
     """Return the captures that match, each with the episodes that do. Raise EgodataError if there are none."""
     keys = plain_keys_by_capture(lake)
     if capture:
-        capture_id = resolve(lake, capture)
+        capture_id = resolve(lake, capture, takes_short_names=True)
         keys = {known: stated for known, stated in keys.items() if known == capture_id}
     if matches := matching(lake, keys, where):
         return matches
@@ -99,14 +99,18 @@ def _names_by_capture(lake: Lake, scope: str) -> dict[str, str]:
     }
 
 
-def resolve(lake: Lake, name: str) -> str:
-    """Return a capture's full id, given the id or a short name that fits no other."""
+def resolve(lake: Lake, name: str, *, takes_short_names: bool = False) -> str:
+    """Return a capture's full id, given the id or its unambiguous part before the 8 hex digits.
+
+    Shorter names are for commands that can be undone. Otherwise they are only suggested.
+    """
     if is_name(name) and ledger.exists(lake, name):
         return name
     known = list(plain_keys_by_capture(lake))
     matches = [capture for capture in known if capture.rpartition("-")[0] == name and len(capture) == len(name) + 9]
+    is_sure = bool(matches) or takes_short_names
     matches = matches or [capture for capture in known if is_short_name(name, capture)]
-    if len(matches) == 1:
+    if len(matches) == 1 and is_sure:
         return matches[0]
     suggestions = some_of(matches) or nearest(name, known, cutoff=0.5)
     hint = f"Did you mean {suggestions}?" if suggestions else "`egodata status` lists them."

@@ -232,6 +232,14 @@ def test_short_names(written, fits):
     assert is_short_name(written, "lab-episode-000013-8829ffb4") is fits
 
 
+def test_a_short_name_is_not_enough_to_withdraw_a_right(egodata, robot):
+    (capture,) = robot(1)
+    assert egodata("show", "0", "--json").json["id"] == capture
+    assert (
+        f"Did you mean {capture}?" in egodata("rights", "withdraw", "--capture", "0", "all", "--why", "x", status=1).err
+    )
+
+
 def test_where_finds_what_show_shows(egodata, platform, robot):
     _, second, _ = robot()
     egodata("amend", "--where", "task=Pick cube.", "--set", "task=Lift", "--why", "clearer")
