@@ -139,6 +139,8 @@ def measure_lag(stream: Speeds, reference: Speeds) -> LagFit:
     fit = fit_peak(
         by_block.sum(axis=0), 2 * by_block, step_s, _STRICT_HEIGHT if count * step_s < _BRIEF_S else _MIN_HEIGHT
     )
+    if not fit.lag and sum(window.end_s - window.start_s for window in windows) < count * step_s / 3:
+        windows.clear()  # in a take that otherwise matches nowhere, those are chance
     return LagFit(fit.lag, fit.why_not, step_s, fit.scores, tuple(windows))
 
 
