@@ -67,7 +67,7 @@ def test_a_stated_fisheye_places_a_hand_far_from_its_axis(platform, tmp_path):
 
 def test_a_hand_in_a_calibrated_camera_whose_picture_is_mirrored_keeps_its_true_side(platform, tmp_path):
     planted.program(platform)
-    shown = planted.crossing(3)  # a model takes it for a right hand
+    shown = planted.hands_at(np.linspace((0.1, 0.1, 0.45), (0.12, 0.1, 0.45), 3))  # a model takes it for a right hand
     make.set_display_matrix(planted.take(tmp_path / "in", shown, stored=np.fliplr), -1, 0, 0, 1)
     lens = {"image_width": 160, "image_height": 120, "distortion_model": "plumb_bob"}
     lens |= {
