@@ -105,14 +105,12 @@ def _idling(cohort: Cohort) -> tuple[Levels, Integers, Integers]:
     """Return each episode's share of steps without motion, and the start and length of its longest pause."""
     values = cohort.state if cohort.state.size else cohort.action
     span = int(np.clip(round(0.15 * cohort.rate_hz), 1, max(1, np.median(cohort.lengths) // 20)))
-    speeds = []
-    for number in range(len(cohort)):
-        rows = cohort.of(values, number)
-        step = min(span, len(rows) - 1)
-        speed = np.abs(rows[step:] - rows[:-step]).max(axis=1, initial=0)
-        speeds.append(np.concatenate([speed, np.full(step, speed[-1])]))
-    still = _STILL * np.median([np.quantile(speed[:: max(1, len(speed) // 64)], 0.75) for speed in speeds])
-    flags = [speed <= still for speed in speeds]
+    steps, starts = np.repeat(cohort.lengths, cohort.lengths), np.repeat(cohort.starts, cohort.lengths)
+    spans = np.minimum(span, steps - 1)
+    rows = np.minimum(np.arange(len(values)), starts + steps - 1 - spans)
+    speeds = np.abs(values[rows + spans] - values[rows]).max(axis=1, initial=0)
+    usual_speed = np.median(np.quantile(speeds[cohort.rows()], 0.75, axis=1))
+    flags = np.split(speeds <= _STILL * usual_speed, cohort.starts[1:])
     if len(cohort) < FEWEST_EPISODES:  # there is no usual speed
         flags = [still_steps(*_with_gaps(episode), episode.rate_hz) for episode in cohort.episodes]
     shares, firsts, longest = np.zeros(len(cohort)), np.zeros(len(cohort), int), np.zeros(len(cohort), int)

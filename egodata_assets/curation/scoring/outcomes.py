@@ -1,5 +1,7 @@
 """Measures of whether an episode does what the others of its task do: where it ends, and how it uses its hand."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from egodata_assets.core.arrays import Flags, Levels
@@ -119,10 +121,6 @@ def _changes(levels: Values, shortest: int) -> list[int]:
     """Return the steps at which a gripper's command crosses from one end of its range to the other, and stays."""
     clear = np.flatnonzero(np.abs(levels - 0.5) > 0.15)
     is_high: Flags = levels[clear] > 0.5
-    turns = np.flatnonzero(is_high[1:] != is_high[:-1]) + 1
-    if not len(turns):
-        return []
-    firsts = np.concatenate([[0], turns])
-    lasting = firsts[np.diff(firsts, append=len(clear)) >= shortest]
-    steps: list[int] = clear[lasting[1:][is_high[lasting[1:]] != is_high[lasting[:-1]]]].tolist()
-    return steps
+    turns = [0, *(np.flatnonzero(is_high[1:] != is_high[:-1]) + 1).tolist(), len(clear)]
+    lasting = [first for first, end in pairwise(turns) if end - first >= shortest]
+    return [int(clear[later]) for earlier, later in pairwise(lasting) if is_high[earlier] != is_high[later]]
