@@ -11,7 +11,7 @@ METAWORLD := .tools/metaworld/ready
 MEDIAPIPE := .tools/mediapipe/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction copies wrists feedback payoff hands steps step-names
+.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names
 
 install: $(INSTALLED)
 
@@ -58,7 +58,7 @@ $(METAWORLD): | $(INSTALLED)
 faults: compiled
 	$(if $(filter 0,$(shell id -u)),setpriv --bounding-set -sys_nice --inh-caps -sys_nice) $(BIN)/python -m benchmarks.$@ $(ARGS)
 
-chaos scale scaling scoring sync lag redaction copies wrists feedback steps: compiled
+chaos scale scaling scoring sync lag redaction merging copies wrists feedback steps: compiled
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 hands: compiled $(MEDIAPIPE)

@@ -154,7 +154,7 @@ def _report(program: str, proposal: Proposal) -> dict[str, Any]:
         for question in proposal.questions
     ]
     datasets = [_dataset_report(dataset) for dataset in proposal.datasets]
-    stopped = {"merged": False, "path": None, "captures": []}
+    stopped: dict[str, Any] = {"merged": False, "path": None, "captures": []}
     return {"program": program, "datasets": datasets, "notes": proposal.notes, "questions": questions} | stopped
 
 

@@ -4,8 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from egodata_assets.capture.ingest import discover
 from egodata_assets.curation.merging.cameras import map_cameras
-from egodata_assets.curation.merging.views import measured_view
+from egodata_assets.curation.merging.survey import survey_of_source
+from egodata_assets.curation.merging.views import measured_view, view_of
 from egodata_assets_tests.merging.arms import demonstrations, picture, scenery
 
 
@@ -52,3 +54,12 @@ def test_cameras_that_nothing_settles_are_asked_about(first, second):
     mapping = mapped(first, second)
 
     assert (mapping.targets, len(mapping.questions)) == ({}, len(second))
+
+
+def test_a_real_camera_with_two_arms_before_it_is_not_taken_for_a_wrist_camera(samples, tmp_path, decode_here):
+    arrivals = discover.find(str(samples / "robot/g1_bottle_40"), str(tmp_path)).arrivals
+
+    view = view_of(survey_of_source("g1", arrivals[33:34], tmp_path), "cam_high")
+
+    assert view.changed_share > 0
+    assert view.mount != "moving"

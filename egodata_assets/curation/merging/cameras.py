@@ -17,10 +17,9 @@ _PLACES = {
     **dict.fromkeys(("top", "overhead", "high", "above", "up", "topdown", "birdseye"), "top"),
     **dict.fromkeys(("front", "frontal", "frontview"), "front"),
     **dict.fromkeys(("side", "sideview", "lateral"), "side"),
-    **dict.fromkeys(("head", "ego"), "head"),
     **{word: word for word in ("left", "right", "low", "back")},
 }
-_SAME_VIEW, _MARGIN = 0.6, 0.2
+_SAME_VIEW, _SIMILAR_VIEW, _MARGIN = 0.6, 0.3, 0.2
 
 
 @dataclass
@@ -84,7 +83,8 @@ def map_cameras(
         take([pair for pair in open_pairs() if pair.has_same_place], "their names mean the same")
         take([pair for pair in open_pairs() if pair.mounts == ("moving", "moving")], "the only wrist camera of each")
         is_one_each = len(layout) == len(views) and len(open_pairs()) == 1
-        take([pair for pair in open_pairs() if is_one_each], "the only camera left in each")
+        left = [pair for pair in open_pairs() if is_one_each and pair.mounts.count("moving") != 1]
+        take(left, "the only camera left in each")
     for view in (view for view in views if view.name not in mapping.targets):
         pairs = [pair for pair in open_pairs() if pair.view is view]
         own = key_name(view.name)
@@ -158,7 +158,7 @@ class _Pair:
         """Return whether the pictures or the names say that these are different cameras."""
         ours, theirs = _places(self.camera), self._target_places
         is_across = bool({"wrist", "left", "right"} & (ours ^ theirs)) and not self.has_same_name
-        if self.likeness > _SAME_VIEW and not is_across:
+        if self.likeness > _SIMILAR_VIEW and not is_across:
             return None not in self._seen_mounts and self.is_mounted_otherwise
         return self.is_mounted_otherwise or (bool(ours and theirs) and not (ours <= theirs or theirs <= ours))
 
@@ -166,7 +166,7 @@ class _Pair:
     def description(self) -> str:
         ours, theirs = self._seen_mounts
         both = {"moving": "both move with the arm", "fixed": "both are fixed"}[ours] if ours and ours == theirs else ""
-        unlike = "the views differ" * (ours == theirs == "fixed")
+        unlike = "the views differ" * (ours == theirs == "fixed" and self.likeness < _SIMILAR_VIEW)
         looks = f"the views look alike ({self.likeness:.2f})" if self.likeness > _SAME_VIEW else unlike
         return "; ".join(filter(None, (both or (theirs and f"{self.target} is {theirs}"), looks)))
 
@@ -180,7 +180,7 @@ def _places(name: str) -> set[str]:
 
 
 def _mount_of(places: set[str]) -> str | None:
-    return "moving" if "wrist" in places else "fixed" if places - {"head", "left", "right"} else None
+    return "moving" if "wrist" in places else "fixed" if places - {"left", "right"} else None
 
 
 def _mount_text(view: CameraView) -> str:

@@ -186,7 +186,7 @@ class FeatureMapper:
             mapping.is_inferred |= not is_declared
         # Values that fit degrees may as well be normalised, so a unit is claimed only where something shows it.
         is_shown = target.evidence or (kind != "gripper" and target.name in ("rad", "m", "mm"))
-        is_shown = is_shown or (target.name == "deg" and self._reference.outline.size[joints].max() > 101)
+        is_shown = is_shown or (target.name == "deg" and float(self._reference.outline.size[joints].max()) > 101)
         for joint in joints:
             claimed = target.name if is_shown and target.factor == 1 and kind != "rate" else None
             mapping.units[joint] = self._reference.units[joint] or claimed

@@ -209,10 +209,10 @@ def _settle_rate(proposal: Proposal, program: Program, layout: Mapping[str, Join
     if given:
         fps = _rate_of(given[-1])
     elif lowest and (lowest < fps if fps else len(set(rates.values())) > 1):
-        are_targets = STATE in layout and ACTION in layout
-        are_targets = are_targets and follows(in_step_with(layout[ACTION], layout[STATE]), layout[STATE]).mean() > 0.5
+        action, state = layout.get(ACTION), layout.get(STATE)
+        are_targets = action and state and follows(in_step_with(action, state), state).mean() > 0.5
         is_new = any(rates.get(d.survey.name) == lowest and d.is_changed for d in proposal.datasets)
-        if (fps and is_new) or (not fps and ACTION in layout and not are_targets):
+        if (fps and is_new) or (not fps and action and not are_targets):
             why = f"The program has {_hz(fps)}" if fps else "Actions that are increments do not survive dropped steps"
             choices = (
                 Choice("drop steps of the faster ones", (Answer("fps", value=str(lowest)),)),
@@ -250,6 +250,8 @@ def _settle_size(proposal: Proposal, program: Program) -> None:
 
 def _settle_optional(proposal: Proposal, program: Program) -> None:
     """Make optional whatever some dataset lacks, so that it is masked there and lost nowhere."""
+    if any(dataset.cameras.questions for dataset in proposal.datasets):
+        return
     anywhere = {
         key
         for dataset in proposal.datasets

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Literal
 import av
 import numpy as np
 
+from egodata_assets.capture.streams.take import STATE
 from egodata_assets.core.arrays import Levels
 from egodata_assets.core.subprocesses import ProcessDiedError
 from egodata_assets.curation.merging.joints import correlations, spread_over
@@ -23,6 +24,9 @@ type Mount = Literal["moving", "fixed"]
 
 _EPISODES, _MAX_FRAMES, _PICTURES = 3, 450, 20
 _WIDTH, _HEIGHT, _BLOCK = 96, 72, 12
+# Two arms before a humanoid's head change up to half of its picture, and a wrist camera's own fingers never change.
+_FIXED_UP_TO, _MOVING_FROM = 0.45, 0.62
+_MAX_SHIFT = 3  # of the background's 32 by 24 pixels, for a camera that was nudged
 _MIN_CONTRAST = 4  # grey levels; a flatter block shows nothing of the camera's motion
 
 
@@ -38,16 +42,18 @@ class CameraView:
     @property
     def mount(self) -> Mount | None:
         """Return whether it moves or is fixed, or None if the pictures do not settle that."""
-        if self.changed_share is None or 0.35 < self.changed_share < 0.6:
+        if self.changed_share is None or _FIXED_UP_TO < self.changed_share < _MOVING_FROM:
             return None
-        return "moving" if self.changed_share > 0.5 else "fixed"
+        return "moving" if self.changed_share >= _MOVING_FROM else "fixed"
 
     def likeness(self, other: "CameraView") -> float:
         """Return how alike the two backgrounds are, from -1 to 1. Edges count, so that lighting does not."""
         if self.background is None or other.background is None:
             return 0
-        first, second = (np.reshape(np.gradient(view.background), (-1, 1)) for view in (self, other))
-        return float(correlations(first, second)[0])
+        ours, theirs = (np.array(np.gradient(background)) for background in (self.background, other.background))
+        middle = ours[:, _MAX_SHIFT:-_MAX_SHIFT, _MAX_SHIFT:-_MAX_SHIFT]
+        shifted = np.lib.stride_tricks.sliding_window_view(theirs, middle.shape).reshape(-1, middle.size)
+        return float(correlations(middle.reshape(-1, 1), shifted.T).max())
 
 
 def view_of(survey: Survey, camera: str) -> CameraView:
@@ -58,7 +64,9 @@ def view_of(survey: Survey, camera: str) -> CameraView:
         with suppress(ProcessDiedError), files.opened() as path:
             work = partial(_small_pictures, files.reader.name, path, camera, files.settings, min(steps, _MAX_FRAMES))
             episodes.append(call_in_subprocess(work, min(files.size_bytes, 10**8)))
-    return measured_view(survey.name, camera, [pictures for pictures in episodes if len(pictures) > 1])
+    view = measured_view(survey.name, camera, [pictures for pictures in episodes if len(pictures) > 1])
+    is_parked = (state := survey.joints(STATE)) and not state.is_moving.any()  # every camera then looks fixed
+    return replace(view, changed_share=None) if is_parked else view
 
 
 def measured_view(dataset: str, camera: str, episodes: list[Levels]) -> CameraView:
@@ -85,5 +93,5 @@ def _changed_share(pictures: Levels) -> float | None:
     blocks = blocks.transpose(0, 2, 4, 1, 3).reshape(len(pictures), _BLOCK**2, -1)
     if (has_detail := blocks[0].std(axis=0) > _MIN_CONTRAST).sum() < 4:
         return None
-    shares = [(correlations(blocks[0], later)[has_detail] < 0.7).mean() for later in blocks[1:]]
+    shares = [(correlations(blocks[0], later)[has_detail] < 0.5).mean() for later in blocks[1:]]
     return float(np.quantile(shares, 0.8))

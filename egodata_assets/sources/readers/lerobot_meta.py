@@ -178,7 +178,7 @@ def declared_units(folder: Path, key: str, names: Sequence[str]) -> dict[str, st
     """Return the units that a feature's entry in `info.json` gives to its values: one for all, a list, or by name."""
     feature = Meta([INFO], folder.joinpath).features.get(key, {})
     places = [place for place in (feature, feature.get("info")) if isinstance(place, dict)]
-    stated = next((place[word] for place in places for word in ("units", "unit") if place.get(word)), {})
+    stated: Any = next((place[word] for place in places for word in ("units", "unit") if place.get(word)), {})
     if isinstance(stated, str | list):
         stated = dict.fromkeys(names, stated) if isinstance(stated, str) else dict(zip(names, stated, strict=False))
     return {name: unit for name, unit in stated.items() if isinstance(unit, str)} if isinstance(stated, dict) else {}
