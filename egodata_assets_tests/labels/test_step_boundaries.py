@@ -56,6 +56,12 @@ def test_a_long_rest_belongs_to_no_step():
     assert [first.end / RATE_HZ, second.first / RATE_HZ] == pytest.approx([1, 61], abs=0.15)
 
 
+def test_a_hand_that_stays_in_place_may_be_at_work():
+    motion, wrist = Motion(RATE_HZ), eased((0, 0), (1, 4), (6, 4), (7, 0))
+    motion.add_hand("right", wrist[:, None], np.full(len(wrist), 1.5))
+    assert steps_of(motion)[1].words == "keep the hands in place"
+
+
 def test_noise_alone_has_no_steps():
     noise = np.random.default_rng(0).normal(size=(2, 300))
     motion = robot(elbow=noise[0])

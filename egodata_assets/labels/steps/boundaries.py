@@ -16,8 +16,7 @@ _BRISK_PERCENTILE = 90  # speeds are shares of this one
 _FLOOR = 0.05  # added to every speed, so that tremor at rest makes no valleys
 _STILL, _SLOW, _FASTEST_VALLEY = 0.08, 0.5, 0.3
 _MIN_SLOWING = 1.8  # how many times faster the strokes on both sides of a boundary are
-_SHORTEST_GRASP_S = 0.2
-_GRASP_CONFIDENCE, _PAUSE_CONFIDENCE = 0.9, 0.7
+_PAUSE_CONFIDENCE = 0.7
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Mover:
     name: str  # such as `the left hand`, or nothing if only the picture is known to move
     speed: Levels
     shortest_step_s: float  # a noisy source cannot resolve short steps
-    hand: Hand | None = None
+    hand: Hand | None = None  # of a person, whose hand may be at work while it stays in place, as in pouring
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,9 @@ class Grasp:
     end: int
     words: str  # such as `close the gripper`
     closes: bool | None  # None if the direction is not known
-    hand: Hand | None = None
+    hand: Hand | None
+    confidence: float
+    shortest_step_s: float
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Span:
 def divide(
     movers: Sequence[Mover], grasps: Sequence[Grasp], rate_hz: float, idle_s: float, min_step_s: float = 0
 ) -> list[Span]:
-    """Return an episode's steps, in order. A rest of `idle_s` or more belongs to none.
+    """Return an episode's steps, in order. A rest of `idle_s` or more belongs to none, unless a hand shows.
 
     The movers are listed best source first. Each frame goes by the first source that has a speed there.
     """
@@ -71,16 +72,20 @@ def divide(
     for number, grasp in enumerate(own_steps):
         grasp_at[grasp.first : grasp.end] = number
     is_active = (speed > _STILL) | (grasp_at >= 0)
-    if not is_active.any():
+    shows_a_hand = np.array([mover.hand is not None for mover in movers])[leaders] & ~np.isnan(speeds).all(axis=0)
+    if not (is_active | shows_a_hand).any():
         return []
     rests = runs_of(~is_active).tolist()
     for first, end in rests:
-        is_active[first:end] = end - first < idle_s * rate_hz
+        is_active[first:end] = end - first < idle_s * rate_hz or shows_a_hand[first:end].mean() > 0.5
     pauses = [(first, end) for first, end in rests if end - first >= shortest[first]]
-    grasp_room = max(_SHORTEST_GRASP_S, min_step_s) * rate_hz
     candidates = [
-        *((at, _GRASP_CONFIDENCE, grasp_room) for grasp in own_steps for at in (grasp.first, grasp.end)),
-        *((at, _GRASP_CONFIDENCE, shortest[at]) for at in _grasps_on_the_move(grasps, set(own_steps))),
+        *(
+            (at, grasp.confidence, max(grasp.shortest_step_s, min_step_s) * rate_hz)
+            for grasp in own_steps
+            for at in (grasp.first, grasp.end)
+        ),
+        *((at, confidence, shortest[at]) for at, confidence in _grasps_on_the_move(grasps, set(own_steps))),
         *((at, _PAUSE_CONFIDENCE, shortest[first]) for first, end in pauses for at in (first, end)),
         *(
             (at, confidence, shortest[at])
@@ -106,12 +111,13 @@ def _within(frame: int, runs: Sequence[tuple[int, int]]) -> bool:
     return after > 0 and frame < runs[after - 1][1]
 
 
-def _grasps_on_the_move(grasps: Sequence[Grasp], own_steps: Collection[Grasp]) -> Iterator[int]:
-    """Yield the frame at which each grasp that is no step of its own ends one. Opening an empty hand ends none."""
+def _grasps_on_the_move(grasps: Sequence[Grasp], own_steps: Collection[Grasp]) -> Iterator[tuple[int, float]]:
+    """Yield where each grasp that is no step of its own ends one, and how surely. Opening an empty hand ends none."""
     has_closed = set[Hand | None]()
     for grasp in sorted(grasps, key=lambda grasp: grasp.first):
         if grasp not in own_steps and (grasp.closes is not False or grasp.hand in has_closed):
-            yield {True: grasp.end - 1, False: grasp.first, None: (grasp.first + grasp.end) // 2}[grasp.closes]
+            frames = {True: grasp.end - 1, False: grasp.first, None: (grasp.first + grasp.end) // 2}
+            yield frames[grasp.closes], grasp.confidence
         if grasp.closes:
             has_closed.add(grasp.hand)
 
@@ -155,7 +161,9 @@ def _spaced(start: int, stop: int, candidates: Sequence[tuple[int, float, float]
 def _motion_words(mover: Mover, speed: Levels) -> tuple[str, Hand | None]:
     if not mover.name:
         return "", None
-    return (f"move {mover.name}", mover.hand) if speed.mean() > _STILL else ("hold still", None)
+    if speed.mean() > _STILL:
+        return f"move {mover.name}", mover.hand
+    return "keep the hands in place" if mover.hand else "hold still", None
 
 
 def strokes(values: Levels, min_travel: float, rate_hz: float) -> Iterator[tuple[int, int, bool]]:

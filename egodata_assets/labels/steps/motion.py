@@ -14,6 +14,8 @@ from egodata_assets.labels.steps.boundaries import Grasp, Mover, strokes
 JOINTS, HANDS, PICTURE = "joints", "hands", "picture"
 _SMOOTHING_S = {JOINTS: 0.03, HANDS: 0.12, PICTURE: 0.04}
 _SHORTEST_STEP_S = {JOINTS: 0.3, HANDS: 0.6, PICTURE: 0.3}
+_GRASP = {JOINTS: (0.9, 0.2), HANDS: (0.6, 0.5)}  # its confidence, and the shortest step that it makes, in seconds
+_GRASP_LASTS_S = 0.7
 _LONGEST_GAP_S = 0.35  # across which a speed is still measured
 _MIN_RANGE_OVER_NOISE, _MIN_CHANGE_LEVELS = 12, 0.05
 _WRAP_SHARE, _GRIP_SHARE = 0.8, 0.25  # of a column's range
@@ -57,7 +59,7 @@ class Motion:
             travel = _GRIP_SHARE * (np.nanmax(opening) - np.nanmin(opening))
             for first, end, rises in strokes(opening, travel, self.rate_hz):
                 closes = {"open_high": not rises, "closed_high": rises}.get(direction or "")
-                self.grasps.append(Grasp(first, end, f"{_VERBS[closes]} {noun}", closes, side))
+                self.grasps.append(Grasp(first, end, f"{_VERBS[closes]} {noun}", closes, side, *_GRASP[JOINTS]))
 
     @staticmethod
     def _least_grip(fingers: Levels) -> float:
@@ -70,12 +72,13 @@ class Motion:
         if not np.isnan(speed).all():
             speed = np.maximum(speed - _MIN_HAND_SPEED, 0)
             self.movers.append(Mover(HANDS, f"the {side} hand", speed, _SHORTEST_STEP_S[HANDS], side))
-            self.grasps += [
-                Grasp(first, end, f"{_VERBS[not rises]} the {side} hand", not rises, side)
-                for first, end, rises in strokes(
-                    self._smooth(opening[:, None], HANDS)[:, 0], _MIN_FINGER_TRAVEL, self.rate_hz
-                )
-            ]
+            opening, lasts = self._smooth(opening[:, None], HANDS)[:, 0], max(round(_GRASP_LASTS_S * self.rate_hz), 1)
+            for first, end, rises in strokes(opening, _MIN_FINGER_TRAVEL, self.rate_hz):
+                # Estimated fingers flicker as the hand turns, so the hand must be seen to stay as it was, and as it is.
+                before, after = opening[max(first - lasts, 0) : first + 1], opening[end - 1 : end + lasts]
+                if (after.min() - before.max() if rises else before.min() - after.max()) >= _MIN_FINGER_TRAVEL / 2:
+                    words = f"{_VERBS[not rises]} the {side} hand"
+                    self.grasps.append(Grasp(first, end, words, not rises, side, *_GRASP[HANDS]))
 
     def add_picture(self, change: Levels) -> None:
         """Add how much each frame differs from the one before, in levels of grey."""
