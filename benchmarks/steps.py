@@ -82,7 +82,7 @@ def with_noise(take, folder, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sessions", type=int, default=3, help="of six takes each")
+    parser.add_argument("--sessions", type=int, default=2, help="of six takes each")
     parser.add_argument("--first", type=int, default=FIRST_SESSION, help="the first session's seed")
     arguments, rng, results = parser.parse_args(), np.random.default_rng(0), {}
     sessions = range(arguments.first, arguments.first + arguments.sessions)
