@@ -9,9 +9,10 @@ SERVERS := .tools/servers/bin/caddy
 PEERS := .tools/peers/ready
 METAWORLD := .tools/metaworld/ready
 MEDIAPIPE := .tools/mediapipe/ready
+CHECKERS := .tools/checkers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench chaos faults scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names
+.PHONY: install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names
 
 install: $(INSTALLED)
 
@@ -46,6 +47,9 @@ compiled: $(INSTALLED)
 bench: compiled $(PEERS)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
+checkers: compiled $(CHECKERS)
+	$(BIN)/python -m benchmarks.checkers $(ARGS)
+
 payoff: compiled $(METAWORLD)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.payoff.run $(ARGS)
 
@@ -58,7 +62,7 @@ $(METAWORLD): | $(INSTALLED)
 faults: compiled
 	$(if $(filter 0,$(shell id -u)),setpriv --bounding-set -sys_nice --inh-caps -sys_nice) $(BIN)/python -m benchmarks.$@ $(ARGS)
 
-chaos scale scaling scoring sync lag redaction merging copies wrists feedback steps: compiled
+chaos joints scale scaling scoring sync lag redaction merging copies wrists feedback steps: compiled
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 hands: compiled $(MEDIAPIPE)
@@ -115,6 +119,11 @@ $(MEDIAPIPE): | $(UV)
 	$(UV) pip install --quiet --compile-bytecode --python .tools/mediapipe --no-deps mediapipe==0.10.21
 	$(UV) pip install --quiet --compile-bytecode --python .tools/mediapipe 'numpy<2' 'protobuf<5' absl-py attrs flatbuffers \
 		matplotlib 'opencv-python-headless<4.12'
+	touch $@
+
+$(CHECKERS): | $(UV)
+	$(UV) venv --quiet --allow-existing --python 3.12 .tools/checkers
+	$(UV) pip install --quiet --compile-bytecode --python .tools/checkers 'robovet[video]==0.2.2' lerobot-doctor==0.2.0
 	touch $@
 
 .tools/uv/bin/uv:

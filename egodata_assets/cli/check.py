@@ -38,8 +38,9 @@ def _summary(report: Report) -> str:
     formats = Counter(each.device["format"] for each in examinations if "format" in each.device)
     cameras = {f"{name} {p.width}x{p.height}": None for each in examinations for name, p in each.cameras.items()}
     parts = [*formats, counted(len(examinations), _noun(report)), span(sum(each.duration_s for each in examinations))]
-    if episodes := report.episodes:
-        first = episodes[0].demonstration
+    demonstrations = [episode.demonstration for episode in report.episodes]
+    if len({(each.rate_hz, len(each.state_names), len(each.action_names)) for each in demonstrations}) == 1:
+        first = demonstrations[0]
         parts.append(f"{first.rate_hz:.4g} Hz")
         parts += [
             f"{len(n)} values of {key}"
@@ -95,7 +96,7 @@ def _print_problem(problem: Problem, shows_all: bool, out: Output) -> None:
 
 
 def _print_scores(report: Report, shows_all: bool, out: Output) -> None:
-    scored = [score for score in report.scores if score.score is not None]
+    scored = [score for score in report.scores if score.score is not None and (score.peers or score.reasons)]
     shown = scored if shows_all else [score for score in scored if score.reasons][:_SCORES_SHOWN]
     rows = (
         (
@@ -128,13 +129,13 @@ def _print_measurements(report: Report, out: Output) -> None:
         )
         text += f"ends of {counted(len(idle_s), 'episode')}. The most is {idle_s[longest]:.1f} s, in {_short(longest)}."
         out.paragraph(text, "Idle time:    ")
-    for number, rig in enumerate(rig for rig in report.lags if rig.passed is not False):
+    for number, rig in enumerate(rig for rig in report.lags if rig.passed is not False and rig.lag.lag_s is not None):
         others = f" The lag differs in {_listed(list(rig.outliers), 10)}." if rig.outliers else ""
         out.paragraph(rig.message + others, " " * 14 if number else "Video lag:    ")
     if unmeasured := report.unmeasured:
         total = len(report.examinations)
         names = (name if count == total else f"{name} (in {count:,})" for name, count in unmeasured.items())
-        out.paragraph(f"{', '.join(names)}.", "Not measured: ")
+        out.paragraph(f"These gates had too little to go on: {', '.join(names)}.", "Not measured: ")
 
 
 def _print_verdict(report: Report, out: Output) -> None:

@@ -57,11 +57,14 @@ def read_rows(
 
 def _encoding(file: BinaryIO) -> str:
     """Show the detector the file's start and its first block that is not ASCII, which may be a million rows down."""
-    import chardet
-
     sample = block = file.read(_SAMPLE_BYTES)
     while block and block.isascii():
         block = file.read(_SAMPLE_BYTES)
+    if not block and b"\0" not in sample:  # all ASCII, and no UTF-16
+        file.seek(0)
+        return "utf-8"
+    import chardet
+
     if block is not sample:
         sample += block
     # With bytes beyond `max_bytes`, the detector knows that the sample may end inside a character.

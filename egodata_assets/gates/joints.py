@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from egodata_assets.capture.streams.action_copies import Copy, copies_of, moving_columns
 from egodata_assets.capture.streams.joint_pairs import GRIPPER
 from egodata_assets.capture.streams.jumps import Jump, action_jumps, state_jumps
-from egodata_assets.capture.streams.stuck_joints import stalls_of
+from egodata_assets.capture.streams.stuck_joints import frozen_commands, stalls_of
 from egodata_assets.capture.timeline.joints import Series
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -79,6 +79,17 @@ def stalled_joints(aligned: AlignedTake) -> Iterator[Finding]:
         )
     longest_s = round(max((stall.end - stall.first for stall in stalls), default=0) * action.period_s, 3)
     yield _finding(joints.state, not stalls, message, stretches, longest_s, limit_s)
+
+
+@GATES.gate(Disposition.QUARANTINE, f"Check how the commands are logged. Leave the episode out, or {CUT_AROUND}")
+def frozen_action(aligned: AlignedTake) -> Iterator[Finding]:
+    """An action of targets does not repeat one row for twice `stall_s` while the joints move away from it."""
+    joints, limit_s = aligned.joints, 2 * aligned.measured.program.thresholds.stall_s
+    if joints.state and (action := joints.action):
+        stretches = action.stretches(frozen_commands(action.motion, joints.reached, limit_s / action.period_s))
+        frozen = f"The action repeats one row from {some_of(map(str, stretches), 3)}, while the joints move on."
+        message = frozen if stretches else "The action never stops while the joints move on."
+        yield _finding(action, not stretches, message, stretches, len(stretches), 0)
 
 
 @GATES.gate(Disposition.QUARANTINE, f"Export it again with the commands that were sent. {_ON_PURPOSE}")

@@ -20,7 +20,7 @@ def gates_tested_here():
     apart |= {"robot_video_lag", "camera_lag", "stated_video_lag"}  # in test_video_lag.py
     apart |= {"hand_sources", "hands_in_view"}  # in hands/
     apart |= {"whole_topics", "one_publisher", "header_clocks"}  # with the bags, in sources/test_ros_gates.py
-    apart |= {"joint_jumps", "stalled_joints", "action_copies_state"}  # in test_joint_gates.py
+    apart |= {"joint_jumps", "stalled_joints", "frozen_action", "action_copies_state"}  # in test_joint_gates.py
     return [gate for gate in all_gates() if not {gate.family, gate.name} & apart]
 
 

@@ -8,31 +8,11 @@ import polars as pl
 import pytest
 from scipy.spatial.transform import Rotation
 
-from egodata_assets.capture.streams.action_copies import copies_of
-from egodata_assets.capture.streams.joint_pairs import pairs_of
-from egodata_assets.capture.streams.jumps import action_jumps, continuous, state_jumps
-from egodata_assets.capture.streams.stuck_joints import stalls_of
+from benchmarks.joints import arrays, faults
 
-GATES = ("joint_jumps", "stalled_joints", "action_copies_state")
+GATES = ("joint_jumps", "stalled_joints", "frozen_action", "action_copies_state")
 ELBOW = 10
 STEPS = np.arange(300)
-
-
-def arrays(path):
-    table = pl.read_parquet(path)
-    return [np.array(table[key].to_list()) for key in ("observation.state", "action")]
-
-
-def faults(state, action, rate_hz=30):
-    """Return what would hold an episode whose columns have no names."""
-    names = [[f"{prefix}{n}" for n in range(values.shape[1])] for prefix, values in (("s", state), ("a", action))]
-    moved, asked, intervals = continuous(state), continuous(action), np.ones(len(state) - 1)
-    pairs = pairs_of(asked, moved, names[1], names[0], 1 / rate_hz)
-    jumps = state_jumps(moved, names[0], intervals, asked, pairs, 6) + action_jumps(
-        asked, names[1], intervals, moved, pairs, 6
-    )
-    stalls = stalls_of(asked, moved, names[0], pairs, rate_hz / 2)
-    return [*(jump for jump in jumps if jump.is_certain), *stalls, *copies_of(action, state)]
 
 
 def following(action):
@@ -165,6 +145,10 @@ def stalled_elbow(state, _):
     state[60:, ELBOW] = state[60, ELBOW]
 
 
+def frozen_targets(_, action):
+    action[60:] = action[60]
+
+
 def copied_column(state, action):
     action[:, ELBOW] = state[:, ELBOW]
 
@@ -191,6 +175,7 @@ def action_from_the_next_state(state, action):
         (spike_in_the_action, "joint_jumps", 5, "kRightElbow spikes"),
         (jump_in_the_state, "joint_jumps", 5, "kRightElbow jumps"),
         (stalled_elbow, "stalled_joints", 2, "kRightElbow stands still"),
+        (frozen_targets, "frozen_action", 2, "repeats one row"),
         (copied_column, "action_copies_state", 0, "kRightElbow is a copy of the state,"),
         (column_from_the_next_state, "action_copies_state", 0, "kRightElbow is a copy of the state of the next step"),
         (copied_for_a_while, "action_copies_state", 2, "copies of the state"),

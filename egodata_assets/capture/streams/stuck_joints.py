@@ -42,6 +42,19 @@ def stalls_of(
     return stalls
 
 
+def frozen_commands(action: Levels, state: Levels, least_steps: float) -> Iterator[tuple[int, int]]:
+    """Yield the runs in which every target repeats, while joints that had reached theirs move away from them."""
+    if action.shape != state.shape:
+        return
+    usual = usual_range(np.ptp(state, axis=0))
+    for first, end in runs_of((action[1:] == action[:-1]).all(axis=1)).tolist():
+        if end - first >= max(least_steps, _MIN_SAMPLES) and action[first].any():
+            errors = np.abs(despiked(state[first : end + 1]) - action[first])
+            has_reached = errors[0] < 0.15 * usual
+            if has_reached.mean() > 0.7 and (errors.max(axis=0) > 0.4 * usual)[has_reached].sum() >= 2:
+                yield first, end + 1
+
+
 @dataclass(frozen=True)
 class _Joint:
     pair: Pair

@@ -39,6 +39,7 @@ def compare(examinations: Examinations) -> Iterator[Problem]:
         yield from _constant_values(demonstrations)
         if len(demonstrations) >= _MIN_PEERS:
             yield from (*_other_units(demonstrations), *_other_actions(alike), *_short(demonstrations))
+            yield from _still_actions(demonstrations)
     for examination in examinations.values():
         for episode in (episode for episode in examination.episodes if not (episode.active_s or episode.is_held)):
             yield warning("idle_episodes", "Nothing moves in it.", episode.demonstration.id)
@@ -51,7 +52,8 @@ def _copies(examinations: Examinations) -> Iterator[Problem]:
             yield fault("duplicate", f"It is a byte-for-byte duplicate of {owner}.", name)
         elif examination.fingerprints:
             searched[name] = examination.fingerprints
-    for copy in find_copies(list(searched), searched.__getitem__).copies if len(searched) > 1 else ():
+    copies = find_copies(list(searched), searched.__getitem__).copies if len(searched) > 1 else []
+    for copy in sorted(copies, key=lambda copy: copy.captures[::-1]):
         yield warning("near_duplicates", f"It repeats {copy.captures[0]}: {copy.evidence}.", copy.captures[1])
 
 
@@ -103,6 +105,14 @@ def _other_actions(members: Examinations) -> Iterator[Problem]:
     if 2 * len(notes) < len(members):
         for name, check in notes.items():
             yield fault("mixed_actions", f"{check.message} Most episodes have commands.", name, check.stretches)
+
+
+def _still_actions(demonstrations: Sequence[Demonstration]) -> Iterator[Problem]:
+    """A constant action is sound for some robots, but not where the other episodes' actions change."""
+    usable = [each for each in demonstrations if each.valid.sum() > _SHORT_S * each.rate_hz and each.action_names]
+    still = [each for each in usable if not np.ptp(each.action[each.valid], axis=0).any()]
+    if 2 * len(still) < len(usable):
+        yield from (fault("frozen_action", "Its action never changes, and the others' do.", each.id) for each in still)
 
 
 def _short(demonstrations: Sequence[Demonstration]) -> Iterator[Problem]:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.operations.check.examination import Examination
 from egodata_assets.operations.check.problems import Occurrence, Problem, fault
-from egodata_assets.operations.check.wording import GATE_WORDING
+from egodata_assets.operations.check.wording import GATE_WORDING, NOTE_WORDING
 
 _CONSEQUENCES = {
     Disposition.REJECT: "It cannot be used. `egodata ingest` would reject it.",
     Disposition.REPEAT: "Part of the recording is lost or wrong. `egodata ingest` would hold it.",
     Disposition.QUARANTINE: "It may teach a policy something false. `egodata ingest` would hold it.",
     Disposition.UNVERIFIED: "The program requires this check, so `egodata ingest` would hold it.",
-    Disposition.REPAIR: "Another loader takes it as it is.",
+    Disposition.REPAIR: "A loader that reads it where it lies does not correct for this.",
     Disposition.ACCEPT: "It is unusual, but can be trained on.",
 }
 _REPAIRED = "An egodata release repairs it, and leaves the original unchanged."
@@ -39,8 +39,11 @@ def _problem(check: Check, episode: str, capture: str) -> Problem:
     is_fault = check.holds or (check.name == "dataset_metadata" and not _HARMLESS_METADATA.search(check.message))
     if check.name in GATE_WORDING and check.disposition not in (Disposition.ACCEPT, Disposition.UNVERIFIED):
         consequence, fix = GATE_WORDING[check.name]
+    elif check.name in NOTE_WORDING and check.disposition is Disposition.ACCEPT:
+        consequence, fix = NOTE_WORDING[check.name]
     else:
         consequence, fix = _CONSEQUENCES[check.disposition], (check.advice or _REPAIRED).replace(capture, "CAPTURE")
     # A message begins with its file's name, which for an episode of a dataset only repeats the episode's.
     message = re.sub(rf"^[^:]*{re.escape(episode.rpartition('#')[2])}: ", "", check.message)
+    message = message.replace(" that repeat the one before are masked", " repeat the one before")  # not yet
     return Problem(check.name, is_fault, consequence, fix, (Occurrence(episode, message, check.stretches),))

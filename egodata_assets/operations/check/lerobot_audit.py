@@ -138,7 +138,8 @@ class LeRobotAudit:
         times_s, period_s = table["timestamp"].cast(pl.Float64).to_numpy(), float(1 / self._meta.rate_hz)
         errors_s = np.abs(np.nan_to_num(times_s - times_s[0] - period_s * np.arange(len(times_s))))
         if abs(times_s[0]) >= period_s / 2:
-            yield fault("timestamp_grid", f"`timestamp` starts at {times_s[0]:.3f} s, and not at 0.", name)
+            report = fault if abs(times_s[0]) > 1.5 * period_s else warning  # some writers stamp the end of a step
+            yield report("timestamp_grid", f"`timestamp` starts at {times_s[0]:.3f} s, and not at 0.", name)
         if (worst_s := errors_s.max()) > _LOADER_TOLERANCE_S + 2e-7 * abs(times_s[-1]):  # float32 is that coarse
             row, report = int(errors_s.argmax()), fault if worst_s >= period_s / 2 else warning
             message = f"`timestamp` is up to {worst_s * 1000:.3g} ms off the grid of {float(self._meta.rate_hz):g} fps"

@@ -15,7 +15,7 @@ from egodata_assets.sources.readers.lerobot_rows import BOOKKEEPING
 
 _DATASET_FILE, _EPISODE_FILE = "meta/stats.json", "meta/episodes_stats.jsonl"
 _TOLERANCE = 0.1  # of a standard deviation, and for an extreme, of the range
-_ROUNDING = 0.002  # of a value's size: LeRobot sums squares in float32
+_ROUNDING = 0.01  # of a value's size: LeRobot sums squares in float32
 
 type Stored = Mapping[str, Mapping[str, Any]]  # by feature, and then by the statistic's name
 

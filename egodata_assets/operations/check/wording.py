@@ -33,6 +33,10 @@ GATE_WORDING = {
         "Finish the copy or the download. If the files are lost, take these episodes out of the metadata.",
     ),
     "exposure": ("A policy is trained to act while it sees nothing.", _LEAVE_OUT),
+    "frozen_action": (
+        "A policy learns to hold still where the robot went on.",
+        f"Check how the commands are logged. {_LEAVE_OUT}",
+    ),
     "frozen_picture": ("A policy sees an old picture while the robot moves on.", _LEAVE_OUT),
     "joint_jumps": (
         "One outlier stretches the normalization, and a policy may send it to the robot.",
@@ -64,6 +68,18 @@ GATE_WORDING = {
     "valid_rows": (
         "A loader fails on these episodes, or pairs their steps with the wrong pictures.",
         "Correct or copy those files again, or leave these episodes out.",
+    ),
+}
+
+# For what a gate notes and does not hold.
+NOTE_WORDING = {
+    "action_copies_state": (
+        "A policy can learn where to go from that, but not how hard to push or grip.",
+        "Nothing needs doing if the action is made that way on purpose. Otherwise export the commands that were sent.",
+    ),
+    "joint_jumps": (
+        "It may be a reset, or an object that was moved. If it is not, it stretches the normalization.",
+        "Look at those moments, and cut them off if they are no part of the task.",
     ),
 }
 

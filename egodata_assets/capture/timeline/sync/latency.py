@@ -72,7 +72,9 @@ def _traces(
 
 
 def _correlation(first: Numbers, second: Numbers) -> float:
-    both = np.isfinite(first) & np.isfinite(second)
-    if not both.any() or not np.ptp(first[both]) or not np.ptp(second[both]):
+    both = np.isfinite(first + second)
+    first, second = first[both], second[both]
+    if not len(first) or (first == first[0]).all() or (second == second[0]).all():
         return 0
-    return float(np.corrcoef(first[both], second[both])[0, 1])
+    first, second = first - first.sum() / len(first), second - second.sum() / len(second)
+    return float(first @ second / np.sqrt((first @ first) * (second @ second)))

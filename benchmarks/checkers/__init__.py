@@ -1,0 +1,1 @@
+"""Compares `egodata check` with other checkers on planted faults, and times it."""
