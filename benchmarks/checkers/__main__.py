@@ -27,8 +27,7 @@ for path in pathlib.Path(sys.argv[1]).rglob("*.mp4"):
     with av.open(str(path)) as container:
         container.streams.video[0].thread_count = 1
         for frame in container.decode(video=0):
-            if sys.argv[2] == "rgb":
-                frame.to_ndarray(format="rgb24")
+            pass
 """
 # The defects that `robovet demo` plants, each with its episode and the code or the measure that should name it.
 DEMO = {
@@ -123,10 +122,9 @@ def time_check(scratch):
     for title, folder in (("320x240 H.264", G1), ("640x480 AV1", write_full_size(FULL_SIZE, scratch / "av1", 40))):
         cpu_s, wall_s = cost_of(EGODATA, "check", folder)
         print(f"{title}: check takes {cpu_s:.1f} CPU-s, and {wall_s:.1f} s")
-        for form in ("as stored", "rgb"):
-            decode_cpu_s, decode_s = cost_of(sys.executable, "-c", DECODE, folder, form)
-            ratios = f"{cpu_s / decode_cpu_s:.1f}x the CPU, {wall_s / decode_s:.1f}x the time"
-            print(f"  decoding, {form}: {decode_cpu_s:.1f} CPU-s, and {decode_s:.1f} s ({ratios})", flush=True)
+        decode_cpu_s, decode_s = cost_of(sys.executable, "-c", DECODE, folder)
+        ratios = f"{cpu_s / decode_cpu_s:.1f}x the CPU, {wall_s / decode_s:.1f}x the time"
+        print(f"  decoding alone takes {decode_cpu_s:.1f} CPU-s, and {decode_s:.1f} s ({ratios})", flush=True)
 
 
 def main():

@@ -20,12 +20,11 @@ from egodata_assets.capture.streams.take import Take
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.activity import Activity, needs_picture, picture_change
 from egodata_assets.capture.timeline.sync.signals import Modality, sync_signals
-from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.throwaway import throwaway_lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.spec import PrivacyPolicy
-from egodata_assets.core.records.checks import Check, Family, disposition_of
+from egodata_assets.core.records.checks import Check, Disposition, disposition_of
 from egodata_assets.core.records.lags import VideoLag
 from egodata_assets.core.records.streams import Picture
 from egodata_assets.core.records.time import to_s
@@ -56,7 +55,7 @@ class Examination:
     """What the gates found in one capture, and what the comparisons with other captures need."""
 
     capture: str = ""  # the id that its checks' advice names
-    checks: list[Check] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)  # but for those that simply pass
     identity: str = ""
     keys: Mapping[str, str] = field(default_factory=dict)  # of its manifest
     device: Mapping[str, str] = field(default_factory=dict)
@@ -82,10 +81,7 @@ def examine(arrival: Arrival, program: str | None, scratch: Path, *, is_isolated
         reading_in_this_process() if is_isolated else nullcontext(),
         throwaway_lake(scratch, hashes_files=not arrival.part) as lake,
     ):
-        try:
-            capture = receive(lake, arrival, Overrides({"program": program} if program else {}), "check").id
-        except BadDataError as error:
-            return Examination(error=str(error))
+        capture = receive(lake, arrival, Overrides({"program": program} if program else {}), "check").id
         # Optical flow costs several decodes, and few robot datasets have a gyro to compare it with.
         run = _run_of(lake, capture, skips_flow=bool(datasets.dataset_reader(arrival.part, arrival.files)))
         if run.capture.skipped_analyzers and _needs_flow(run.take):
@@ -123,7 +119,7 @@ def _examination_of(run: CaptureRun) -> Examination:
         checks = [dataset_advice.with_dataset_advice(check, run.id) for check in checks]
     return Examination(
         capture=run.id,
-        checks=[check for check in checks if check.family not in (Family.PRIVACY, Family.ANNOTATION)],
+        checks=[check for check in checks if check.advice or check.disposition is not Disposition.ACCEPT],
         identity=run.custody.identity,
         keys=run.custody.plain_keys | {"program": run.program_name},
         device=take.device,

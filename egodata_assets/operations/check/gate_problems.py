@@ -44,6 +44,6 @@ def _problem(check: Check, episode: str, capture: str) -> Problem:
     else:
         consequence, fix = _CONSEQUENCES[check.disposition], (check.advice or _REPAIRED).replace(capture, "CAPTURE")
     # A message begins with its file's name, which for an episode of a dataset only repeats the episode's.
-    message = re.sub(rf"^[^:]*{re.escape(episode.rpartition('#')[2])}: ", "", check.message)
+    message = re.sub(rf"^[^:]*{re.escape(re.split('[#/]', episode)[-1])}: ", "", check.message)
     message = message.replace(" that repeat the one before are masked", " repeat the one before")  # not yet
     return Problem(check.name, is_fault, consequence, fix, (Occurrence(episode, message, check.stretches),))

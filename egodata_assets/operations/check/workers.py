@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.core import settings
+from egodata_assets.core.errors import CannotStoreError, EgodataError, explain
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess, most_processes
 from egodata_assets.operations.check.examination import Examination, examine
 from egodata_assets.sources.readers.isolation import timeouts_s
@@ -49,6 +50,11 @@ def examining(arrivals: Sequence[Arrival], program: str | None, scratch: Path) -
                     folder.mkdir()
                 fetched = largest
                 future.set_result(_examine_in(worker, arrival, program, folder, is_stopping))
+            except (EgodataError, PermissionError) as error:  # one capture's trouble must not hide the others'
+                if isinstance(error, CannotStoreError):
+                    future.set_exception(error)
+                else:
+                    future.set_result(Examination(error=explain(error)))
             except Exception as error:
                 future.set_exception(error)
 

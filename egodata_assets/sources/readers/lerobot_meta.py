@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +81,10 @@ class Meta:
 
     def read_jsonl(self, name: str) -> list[dict[str, Any]]:
         """Return the rows of one of the dataset's JSON Lines files, or none if it lacks that file."""
-        lines = enumerate(text_lines(self.fetch(name)), start=1) if name in self.names else ()
-        return [json_row(text, line) for line, text in lines if text.strip()]
+        if name not in self.names:
+            return []
+        status = (path := self.fetch(name).resolve()).stat()
+        return _json_rows(path, (status.st_ino, status.st_size, status.st_ctime_ns))
 
     def scan(self, name: str) -> pl.LazyFrame:
         """Scan one of the dataset's Parquet files lazily."""
@@ -182,6 +184,12 @@ def declared_units(folder: Path, key: str, names: Sequence[str]) -> dict[str, st
     if isinstance(stated, str | list):
         stated = dict.fromkeys(names, stated) if isinstance(stated, str) else dict(zip(names, stated, strict=False))
     return {name: unit for name, unit in stated.items() if isinstance(unit, str)} if isinstance(stated, dict) else {}
+
+
+@lru_cache(maxsize=4)
+def _json_rows(path: Path, _version: tuple[int, ...]) -> list[dict[str, Any]]:
+    """Each episode reads the table of all of them, which is parsed once and not once for each."""
+    return [json_row(text, line) for line, text in enumerate(text_lines(path), start=1) if text.strip()]
 
 
 def unreadable_table_error(name: str, path: Path, error: BaseException) -> ReadError:
