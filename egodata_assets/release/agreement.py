@@ -88,6 +88,8 @@ def _sources_of(states: Sequence[CaptureState]) -> list[_Source]:
 def _values(lake: Lake, source: _Source, label: str, layout: Layout) -> dict[str, Joints]:
     """Return a sample of each feature as the release would have it."""
     keys = [key for key in layout.features if key in (STATE, ACTION) or (source.location and key not in FEEDBACK_KEYS)]
+    if not source.location and ACTION not in keys:  # a sensor that declares its unit may simply have lain still
+        keys = [key for key in keys if not layout.features[key].units]
     sampled, episodes = spread_over(source.episodes, SAMPLED_EPISODES) if keys else [], dict[str, list[Levels]]()
     for state, episode in sampled:
         view = lake.pinned(state.records["view"], View)
