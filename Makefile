@@ -12,7 +12,7 @@ MEDIAPIPE := .tools/mediapipe/ready
 CHECKERS := .tools/checkers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names
+.PHONY: install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling
 
 install: $(INSTALLED)
 
