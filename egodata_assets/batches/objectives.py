@@ -189,7 +189,7 @@ class ExampleLayout:
                 )
             if excluded:
                 self.notes.append(f"Left out of the inputs: {excluded}.")
-        classes = self._classes_if_given("subtasks", {row["text"] for row in rows})
+        classes = self._classes_if_given("subtasks", {row["text"] for row in rows if row["text"]})
         self.parts.append((group, labels.Subtask(labels.by_episode(rows), classes)))
 
     def _add_state_changes(self, objective: WorldModel, horizon: int) -> None:

@@ -90,7 +90,7 @@ def _results(label: Label, video: Video, guideline: Guideline | None) -> list[di
             | {
                 "type": TIMELINE,
                 "from_name": ALL_LAYERS,
-                "value": value | {TIMELINE: [shown or _shown(label.layer, label.text, guideline)]},
+                "value": value | {TIMELINE: [shown or _shown(label.layer, label.text or label.kind, guideline)]},
             }
         ]
     if label.kind != "box" or label.stream != video.stream or any(shape.rotation_deg for shape in label.shapes):

@@ -12,6 +12,7 @@ from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
 from egodata_assets.capture.episodes.edits import Edits
 from egodata_assets.capture.episodes.reviews import failed_checks, is_within
 from egodata_assets.capture.streams.take import ACTION
+from egodata_assets.core.decisions import EGODATA
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
@@ -182,7 +183,8 @@ def _retracted_labels(
     """Return the titles of the built episodes' labels that have since been rejected or retracted."""
     history = LabelHistory.of(lake, built.id)
     reviewed = LabelReviews(history, in_force(reviews))
-    retracted = {label_id for batch in history.batches for label_id in batch.retracts}
+    # A proposal that `annotate` replaced is like a label that was superseded: nobody found it wrong.
+    retracted = {label_id for batch in history.batches if batch.by != EGODATA for label_id in batch.retracts}
     return [
         entry.label.title
         for entry in annotations_of(lake, built).labels

@@ -127,6 +127,18 @@ def test_a_step_gives_way_to_a_persons_label_that_comes_later(platform, annotate
     assert [row["start_s"] for row in annotate()] == pytest.approx([1.3, 2], abs=0.11)
 
 
+def test_steps_with_no_name_can_be_named_in_a_sheet(egodata, take, tmp_path):
+    egodata("annotate")
+    egodata("labels", "list", "--csv", sheet := tmp_path / "steps.csv")
+    pl.read_csv(sheet).with_columns(text=pl.Series(["lift", "", ""])).write_csv(sheet)
+    egodata("labels", "import", sheet)
+    rows = egodata("labels", "list", "--json").json
+    assert [(row["origin"], row["status"]) for row in rows] == [
+        ("human_label", "unreviewed"),
+        *[("estimate", "proposed")] * 2,
+    ]
+
+
 def test_a_proposal_that_a_new_guideline_lacks_holds_no_episode(platform, egodata, annotate):
     first, *_ = annotate("--take-estimates")
     platform.guideline(1, ontology={"subtask": ["slide", "lift"]})
@@ -198,5 +210,5 @@ def test_siglip_picks_the_term_that_fits_and_abstains_among_wrong_ones(platform,
 def test_smolvlm_names_a_step_on_this_machine(egodata, take, terms):
     folder = prerequisites.model(models.CAPTIONS)
     (row,) = egodata("annotate", "--model", folder, "--min-step-s", "3", "--json", *terms).json["captures"][0]["steps"]
-    assert row["text"] in terms[1].split(",") if terms else row["text"][0].isalpha()
+    assert row["text"] in ["", *terms[1].split(",")] if terms else row["text"][0].isalpha()
     assert 0 < row["confidence"] < 1

@@ -18,6 +18,7 @@ from egodata_assets.core.records.privacy import Model
 from egodata_assets.labels.steps.naming import CannotAskError, NoAnswerError, Pictures, Question, StepName
 
 _TRIES, _MAX_TOKENS, _SIDE_PX = 2, 24, 512
+_MIN_TERM_CONFIDENCE = 0.5  # it is made to write a term, so a low probability is how it abstains
 _PROMPT = "What action is being performed in these frames? Answer with a verb and its object, in a few words."
 _CHOICE = "Which of these is being done in these frames: {}? Answer with one of them."
 
@@ -50,7 +51,7 @@ class LocalNamer:
     @property
     def identity(self) -> JsonValue:
         """Return the hash of its weights, and the question."""
-        return [self._files[0].sha256, _PROMPT, _CHOICE, _SIDE_PX]
+        return [self._files[0].sha256, _PROMPT, _CHOICE, _SIDE_PX, _MIN_TERM_CONFIDENCE]
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -83,6 +84,7 @@ class LocalNamer:
             except NoAnswerError as error:
                 cause = str(error)
             else:
+                words = "" if terms and confidence < _MIN_TERM_CONFIDENCE else words
                 return StepName(text=words, confidence=round(confidence, 3), model=self.title)
         raise NoAnswerError(cause)
 
