@@ -136,7 +136,7 @@ def _abrupt(values: Levels, intervals: Levels, ratio: float) -> Iterator[Jump]:
     for column in np.flatnonzero((sizes > least).any(axis=0)).tolist():
         own, is_abrupt = sizes[:, column], np.zeros(len(steps), bool)
         floor = max(least[column], ratio * np.quantile(own[own > 0], 0.75, method="lower"))
-        for step in np.flatnonzero(own > floor):
+        for step in np.flatnonzero(own > floor).tolist():
             around = np.sort(own[max(step - _NEIGHBOURS, 0) : step + _NEIGHBOURS + 1])
             # The four largest may be this spike and another.
             is_abrupt[step] = own[step] > ratio * around[-5] and _is_alone(steps[:, column], step, ratio)

@@ -88,7 +88,7 @@ def _examine_here(arrival: Arrival, program: str | None, folder: Path) -> Examin
 
 
 class _WithoutPandas(MetaPathFinder):
-    def find_spec(self, fullname: str, *_: object) -> None:  # type: ignore[override]
+    def find_spec(self, fullname: str, *_: object) -> None:
         if fullname == "pandas":
             raise ModuleNotFoundError(fullname, name=fullname)
 
