@@ -70,8 +70,8 @@ def within_margins(attempts: Sequence[Attempt], timeline: Timeline, grid: Grid) 
     """Shorten attempts by the steps that some stream lacks once a stated lag is removed."""
     if not any(timeline.margins_ns):
         return list(attempts)
-    first = grid.first_step_from(grid.start_ns + timeline.margins_ns[0])
-    end = grid.steps - grid.first_step_from(grid.start_ns + timeline.margins_ns[1])
+    whole = timeline.whole_steps(grid)
+    first, end = whole.start, whole.stop
 
     def shortened(bounds: Interval) -> Interval:
         if bounds.end_ns > grid.time_ns(grid.steps + 1):  # reported by the `episode_bounds` gate

@@ -11,7 +11,7 @@ from egodata_assets.capture.streams.take import Signal, Take
 from egodata_assets.capture.streams.timing import Timing
 from egodata_assets.capture.timeline.sync.comparison import Comparison, Purpose
 from egodata_assets.core.arrays import Integers
-from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.core.records.time import NS_PER_S, Grid
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,11 @@ class Timeline:
     clock_faults: tuple[str, ...] = ()  # errors in what the manifest states about clocks
     removed_lags_ns: dict[str, int] = field(default_factory=dict)  # each camera's stated lag
     margins_ns: tuple[int, int] = (0, 0)  # at the lead's start and end, where removing those left some stream absent
+
+    def whole_steps(self, grid: Grid) -> range:
+        """Return the steps of a grid that lie outside the margins."""
+        first, last = (grid.first_step_from(grid.start_ns + margin_ns) for margin_ns in self.margins_ns)
+        return range(first, grid.steps - last)
 
     @property
     def camera(self) -> AlignedStream | None:

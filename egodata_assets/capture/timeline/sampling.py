@@ -8,14 +8,14 @@ import numpy as np
 from egodata_assets.capture.streams.poses import looks_like_a_rotation, rotations_in
 from egodata_assets.capture.streams.take import ACTION, Signal
 from egodata_assets.capture.streams.timing import ROUNDING_NS
-from egodata_assets.capture.timeline.clocks import AlignedStream
+from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.capture.timeline.features import Values, values_of
 from egodata_assets.capture.timeline.resample import latest_at_or_before
 from egodata_assets.capture.timeline.steps import Schedule
 from egodata_assets.core.arrays import Flags, Integers
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.geometry.rotations import Numbers, from_matrices, slerp, to_matrices
-from egodata_assets.core.programs.export import FeatureMap
+from egodata_assets.core.programs.export import FEEDBACK_KEYS, FeatureMap
 from egodata_assets.core.records.geometry import RotationFields
 from egodata_assets.core.records.time import NS_PER_S, to_ns
 from egodata_assets.core.records.timeline import Sampling
@@ -46,11 +46,15 @@ def sample(schedule: Schedule, stream: AlignedStream, mapping: FeatureMap, key: 
     """Sample one feature at every step. `ticks` gives further positions for each step, to be taken unfiltered."""
     picks, sampling = schedule.picks(stream), _sampling_of(schedule, stream, mapping, key)
     positions = picks.positions[:, None] if ticks is None else np.column_stack([picks.positions, ticks])
-    wanted = positions if sampling == "latest" else np.arange(len(stream.rows))
+    is_summed_up = sampling == "latest" and key in FEEDBACK_KEYS and may_skip_feedback(schedule.timeline)
+    takes_picks = sampling == "latest" and not is_summed_up
+    wanted = positions if takes_picks else np.arange(len(stream.rows))
     rows, inverse = np.unique(stream.rows[wanted.clip(0)], return_inverse=True)
     values = values_of(stream.signal, mapping, key, schedule.timeline.take.program.game, rows)
     numbers = values.numbers[inverse.reshape(wanted.shape)]
-    picked = np.where((positions >= 0)[..., None], numbers if sampling == "latest" else numbers[positions], np.nan)
+    picked = np.where((positions >= 0)[..., None], numbers if takes_picks else numbers[positions], np.nan)
+    if is_summed_up:
+        _keep_skipped_feedback(picked[: schedule.timeline.whole_steps(schedule.grid).stop, 0], picks.positions, numbers)
     latest = Sampled(
         replace(values, numbers=picked[:, 0]),
         picks.positions,
@@ -76,6 +80,25 @@ def sample(schedule: Schedule, stream: AlignedStream, mapping: FeatureMap, key: 
     if sampling == "interpolate":
         return _interpolated(schedule, stream, latest, numbers, blendable, rotations, to_ns(mapping.max_span_s))
     return _filtered(schedule, stream, replace(latest, sampling=sampling), numbers, blendable)
+
+
+def may_skip_feedback(timeline: Timeline) -> bool:
+    """Return whether a take has rewards or ends that a set rate, or the removal of a lag, may leave without a step."""
+    take = timeline.take
+    is_resampled = take.program.export.fps or any(timeline.margins_ns)
+    return bool(is_resampled and take.features.keys() & FEEDBACK_KEYS)
+
+
+def _keep_skipped_feedback(picked: Numbers, positions: Integers, numbers: Numbers) -> None:
+    """Give each step the least usual value from its own row up to the next step's, so that no reward or end is lost."""
+    known = np.flatnonzero(np.isfinite(numbers).all(axis=1))
+    if not known.size:
+        return
+    oddness = np.nan_to_num(np.abs(numbers - np.median(numbers[known], axis=0)).sum(axis=1), nan=-1)
+    firsts = positions[: len(picked)]
+    ends = np.append(firsts[1:], len(numbers))
+    for step in np.flatnonzero((firsts >= 0) & (ends - firsts > 1)):
+        picked[step] = numbers[firsts[step] + oddness[firsts[step] : ends[step]].argmax()]
 
 
 def rotations_among(signal: Signal, mapping: FeatureMap, names: tuple[str, ...]) -> list[RotationFields]:

@@ -24,7 +24,7 @@ from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
 from egodata_assets.capture.timeline.geometry.conversions import POSE_ROTATION, convert, rescaled
 from egodata_assets.capture.timeline.native import write_native_tables
 from egodata_assets.capture.timeline.resample import step_times_ns
-from egodata_assets.capture.timeline.sampling import sample
+from egodata_assets.capture.timeline.sampling import may_skip_feedback, sample
 from egodata_assets.capture.timeline.steps import Schedule, export_grid, is_too_sparse
 from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.errors import BadDataError, some_of
@@ -75,6 +75,8 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraR
     }
     if take.manifest.camera_fov_deg:
         settings["field_of_view"] = [take.manifest.camera_fov_deg, take.manifest.camera_lens]
+    if may_skip_feedback(timeline):
+        settings["feedback_until"] = timeline.whole_steps(grid).stop
     inputs = {file.path: file.record.key for file in take.files}
     inputs |= {f"analyses of {name}": s.key for name, s in take.signals.items() if s.measurements or s.camera}
     inputs |= {path: hashlib.sha256(data).hexdigest() for path, data in take.calibrations.items()}
