@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from egodata_assets.capture.ingest.amend import key_values
 from egodata_assets.cli.output import Output
@@ -34,7 +35,7 @@ def trim(arguments: Namespace, out: Output) -> int:
     failed, is_applied = list[str](), arguments.apply or arguments.undo
     with open_lake() as lake:
         chosen = choose(lake, arguments.episodes, key_values(arguments.where, "--where"))
-        proposal = propose_trims(lake, chosen, undo=arguments.undo)
+        proposal = propose_trims(lake, chosen, undo=arguments.undo, by_name=bool(arguments.episodes))
         if is_applied and proposal.trims:
             with _processing(out, failed) as process:
                 apply_trims(lake, process, proposal.trims, by=arguments.by or settings.user_name(), why=arguments.why)
@@ -93,7 +94,8 @@ def drop(arguments: Namespace, out: Output) -> int:
 
 def restore(arguments: Namespace, out: Output) -> int:
     """Put dropped episodes back, and print them."""
-    return _drop_or_restore(arguments, out, drops.propose_restores, "restored", "was not dropped")
+    propose = partial(drops.propose_restores, by_name=bool(arguments.episodes))
+    return _drop_or_restore(arguments, out, propose, "restored", "was not dropped")
 
 
 def _drop_or_restore(

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import sheet
+from egodata_assets.capture.ingest import custody, sheet
 from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
+from egodata_assets.capture.ingest.datasets import DATASET, default_keys
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
@@ -69,6 +70,7 @@ def amend_captures(
             remember_columns(rows, sheet.for_captures(lake, rows, chosen)[2], reporter)
         by_capture, remarks = sheet.amendments_from(lake, rows, chosen)
         changes = {amended: row | overrides for amended, row in by_capture.items()}
+    _refuse_unmapping(lake, changes)
     changed = amend(lake, changes, by, why)
     record_wordings(lake, wordings, by, why)
     changed += [reworded_capture for reworded_capture in wordings if reworded_capture not in changed]
@@ -81,6 +83,22 @@ def amend_captures(
     affected = recall.enforce(lake, user_programs())
     process(pending_among(lake, changes))
     return Amended(list(changes), changed, affected, not faults)
+
+
+def _refuse_unmapping(lake: Lake, changes: Mapping[str, Overrides]) -> None:
+    """Raise if a dataset's new name would part it from the conversions that its program has under the old one."""
+    renamed = {capture: change.values for capture, change in changes.items() if DATASET in change.values}
+    keys, programs = selection.plain_keys_by_capture(lake) if renamed else {}, user_programs()
+    for capture, values in renamed.items():
+        program = programs.find(str(values.get("program") or keys[capture]["program"]))
+        old = keys[capture].get(DATASET)
+        new = values[DATASET] or default_keys(custody.load(lake, capture).dataset_location).get(DATASET)
+        if program and old in program.export.datasets and new not in program.export.datasets:
+            raise BadDataError(
+                f"The program `{program.name}` maps the dataset `{old}` by that name, so `{new}` would lose its "
+                f"cameras and conversions. First rename it under `export.datasets` in {programs.files()[program.name]}"
+                ", and then amend it. Nothing was changed."
+            )
 
 
 def _for_matching_episodes(

@@ -58,20 +58,24 @@ def propose_drops(lake: Lake, chosen: Matches) -> DropProposal:
     return DropProposal(targets, edits, _releases_with(lake, [target for target in targets if target.changes]))
 
 
-def propose_restores(lake: Lake, chosen: Matches) -> DropProposal:
-    """Work out what restoring the chosen episodes changes. One that was never dropped is then safe from `--keep`."""
+def propose_restores(lake: Lake, chosen: Matches, *, by_name: bool = False) -> DropProposal:
+    """Work out what restoring the chosen episodes changes. They are then safe from `--keep`.
+
+    One that was never dropped counts only if it was chosen `by_name`, or a filter would exempt a whole dataset.
+    """
     targets, edits = [], []
     for capture, ids in chosen.items():
         state = ledger.current_state(lake, capture)[1]
         log, known = Edits.of(lake, capture, state.footage if state else None), _episodes(state)
         wanted = [episode for episode in known if ids is None or episode.id in ids]
         dropped = [episode for episode in wanted if log.drops_of(episode)]
-        new = dropped or [episode for episode in wanted if not log.marked_if_restored(episode).is_restored]
+        wanted = wanted if by_name and (ids is not None or not dropped) else dropped
+        new = [e for e in wanted if e in dropped or not log.marked_if_restored(e).is_restored]
         still_needed = {number for episode in known if episode not in wanted for number in log.drops_of(episode)}
         ended = log.standing_drops if ids is None else {n for episode in dropped for n in log.drops_of(episode)}
         lifts = tuple(sorted(set(ended) - still_needed))
         targets += [Target(capture, episode.id, episode.task, episode in dropped) for episode in wanted]
-        targets += [Target(capture, None, None, bool(lifts))] * (not known)
+        targets += [Target(capture, None, None, bool(lifts))] * (not known and bool(by_name or lifts))
         edits += [
             (
                 capture,

@@ -1,13 +1,13 @@
 """Proposes to cut the idle starts and ends of episodes, and records or undoes that. No video is encoded again."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import annotations_of
-from egodata_assets.capture.episodes.edits import edges_set_by_people
+from egodata_assets.capture.episodes.edits import Edits, edges_set_by_people
 from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.timeline import view as views
@@ -41,6 +41,8 @@ class Trim:
     untrimmed: Interval
     before: Interval
     after: Interval
+    video_lag_ms: str | None = None
+    is_by_name: bool = False
 
     @property
     def saved_s(self) -> float:
@@ -67,8 +69,11 @@ class TrimProposal:
         self.left_alone.setdefault(reason, []).append((capture, episode))
 
 
-def propose_trims(lake: Lake, chosen: Matches, *, undo: bool = False) -> TrimProposal:
-    """Find the idle starts and ends of the chosen episodes, or with `undo` the bounds that they had before a trim."""
+def propose_trims(lake: Lake, chosen: Matches, *, undo: bool = False, by_name: bool = False) -> TrimProposal:
+    """Find the idle starts and ends of the chosen episodes, or with `undo` the bounds that they had before a trim.
+
+    An episode whose trim was undone `by_name` is trimmed again only by name.
+    """
     proposal, programs = TrimProposal(), user_programs()
     states, waiting = current_states(lake, chosen)
     for capture in waiting:
@@ -81,9 +86,11 @@ def propose_trims(lake: Lake, chosen: Matches, *, undo: bool = False) -> TrimPro
             if state.disposition.holds:
                 proposal.leave("It is held. `egodata show` says why.", capture)
             elif undo:
-                proposal.trims += [_trim(state, e, e.trimmed_from) for e in episodes if e.trimmed_from]
+                proposal.trims += [
+                    replace(_trim(state, e, e.trimmed_from), is_by_name=by_name) for e in episodes if e.trimmed_from
+                ]
             elif episodes:
-                _propose_for(lake, programs, state, episodes, proposal)
+                _propose_for(lake, programs, state, episodes, proposal, by_name=by_name)
             advance(1)
     return proposal
 
@@ -101,6 +108,8 @@ def apply_trims(lake: Lake, process: Process, trims: Sequence[Trim], *, by: str,
                 bounds=trim.untrimmed,
                 footage=trim.footage,
                 kept=None if is_undone else trim.after,
+                video_lag_ms=trim.video_lag_ms,
+                is_by_name=trim.is_by_name,
                 by=by,
                 why=reason if why or is_undone else "idle start or end",
                 at=now(),
@@ -111,21 +120,31 @@ def apply_trims(lake: Lake, process: Process, trims: Sequence[Trim], *, by: str,
 
 def _trim(state: CaptureState, episode: Episode, after: Interval) -> Trim:
     whole = episode.id.partition(".cut")[0]
-    return Trim(whole, state.id, state.footage, episode.trimmed_from or episode.bounds, episode.bounds, after)
+    untrimmed = episode.trimmed_from or episode.bounds
+    return Trim(whole, state.id, state.footage, untrimmed, episode.bounds, after, state.manifest.video_lag_ms)
 
 
 def _propose_for(
-    lake: Lake, programs: Programs, state: CaptureState, episodes: Sequence[Episode], proposal: TrimProposal
+    lake: Lake,
+    programs: Programs,
+    state: CaptureState,
+    episodes: Sequence[Episode],
+    proposal: TrimProposal,
+    *,
+    by_name: bool,
 ) -> None:
     activity, upload = _activity(lake, programs, state), custody.load(lake, state.id)
     grid, least = activity.view.grid, programs.get(state.program).thresholds.min_frames
     usable = (item.label for item in annotations_of(lake, state).labels if item.is_usable)
     labels = [label for label in usable if label.origin is not Origin.ESTIMATE]
+    edits = Edits.of(lake, state.id, state.footage)
     for episode in episodes:
         if episode.trimmed_from:
             proposal.leave("It is trimmed already.", state.id, episode.id)
         elif edges_set_by_people(episode, upload) or episode.review.grades.get("bounds") == "good":
             proposal.leave(_SET_BY_A_PERSON, state.id, episode.id)
+        elif not by_name and (last := edits.last_trim(episode)) and last.is_by_name:
+            proposal.leave("A person undid its trim. Name it to trim it again.", state.id, episode.id)
         elif ".cut" in episode.id:
             proposal.leave("Privacy cuts divide it. Set its bounds with `egodata amend`.", state.id, episode.id)
         elif not activity.is_measured:

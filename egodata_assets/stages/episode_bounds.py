@@ -4,6 +4,7 @@ from egodata_assets.capture.annotations.builder import AnnotationBuilder
 from egodata_assets.capture.episodes import bounds, cutting
 from egodata_assets.capture.episodes.edits import Edits
 from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.gates import episodes
 from egodata_assets.stages.annotations import annotations
 from egodata_assets.stages.base import stage
@@ -23,4 +24,5 @@ def episode_bounds(capture: Capture, annotated: AnnotationBuilder) -> cutting.Cu
     attempts = bounds.with_labels(bounds.stated_attempts(annotated.timeline, grid), usable)
     attempts = bounds.within_margins(attempts, annotated.timeline, grid)
     cut = cutting.cut(custody.public_id(capture.lake, capture.custody, take.device), take, grid, attempts, usable)
-    return Edits(capture.edits, take.footage).apply(cut, capture.custody)
+    camera = take.camera.name if take.camera and ACTION in take.features else None
+    return Edits(capture.edits, take.footage).apply(cut, capture.custody, camera)

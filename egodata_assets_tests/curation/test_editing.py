@@ -97,6 +97,55 @@ def test_a_trim_reaches_the_loader_and_changes_only_the_bounds(egodata, platform
     assert [float(row["next.done"]) for row in rows] == [0] * (end - first - 1) + [1]
 
 
+@pytest.mark.parametrize("lag_ms", [400, -400])
+def test_a_trim_keeps_the_same_rows_when_a_lag_is_removed(egodata, platform, robot, lag_ms):
+    (capture,) = robot(1, video=True)
+    egodata("trim", "--apply")
+    (before,) = platform.judge(capture).episodes
+
+    (after,) = platform.amend(capture, {"video_lag_ms": str(lag_ms)}).episodes
+
+    assert (after.first_step, after.steps) == (before.first_step + lag_ms * FPS // 1000, before.steps)
+
+
+@pytest.mark.parametrize(("export", "keys"), [({"fps": 5}, {}), ({}, {"video_lag_ms": "300"})])
+def test_a_reward_and_an_end_survive_a_lower_rate_and_a_removed_lag(platform, tmp_path, export, keys):
+    draft = Draft(lengths=(20,))
+    draft.add("next.reward", lambda row: {7: -1.0, 19: 5.0}.get(row, 0.0), vector(1))
+    draft.add("next.done", lambda row: row == 19, vector(1, dtype="bool"))
+    platform.program("teleop", export=export)
+    platform.ingest(draft.write(tmp_path / "lab"), **keys)
+
+    steps = pl.read_parquet(platform.folder(platform.export("teleop")) / "lerobot/train/data/*/*")
+
+    rewards, ends = (np.ravel(steps[key].to_list()).tolist() for key in ("next.reward", "next.done"))
+    assert (len(steps), [*filter(None, rewards)], rewards[-1]) == (10 if export else 17, [-1, 5], 5)
+    assert ends == [0] * (len(steps) - 1) + [1]
+
+
+def test_a_trim_that_was_undone_by_name_stays_undone(egodata, robot):
+    (capture,) = robot(1)
+    egodata("trim", "--apply")
+    egodata("trim", capture, "--undo")
+    assert (egodata("trim", "--json").json, len(egodata("trim", capture, "--json").json)) == ([], 1)
+
+
+def test_restoring_by_a_filter_exempts_no_other_episode_from_a_share(egodata, platform, robot):
+    captures = robot(2)
+    egodata("drop", captures[0], "--why", "bumped the table")
+    egodata("restore", "--where", "dataset=lab", "--why", "it is fine")
+    assert [platform.judge(capture).episodes[0].is_restored for capture in captures] == [True, False]
+
+
+def test_a_dataset_is_not_renamed_away_from_its_mapping(egodata, platform, robot):
+    robot(1)
+    rename = ("amend", "--where", "dataset=lab", "--set", "dataset=anon", "--why", "private")
+    platform.program("teleop", export={"datasets": {"lab": {"confirmed_by": "Ana"}}})
+    assert "export.datasets" in egodata(*rename, status=1).err
+    platform.program("teleop", export={"datasets": {"anon": {"confirmed_by": "Ana"}}})
+    egodata(*rename)
+
+
 def test_a_trim_is_taken_once_and_can_be_undone(egodata, platform, robot):
     idler, _, still = robot()
     said = egodata("trim", "--apply", "--by", "Ana")

@@ -12,6 +12,7 @@ from egodata_assets.core.decisions import is_person
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.edits import Edit
+from egodata_assets.core.records.lags import stated_lags
 from egodata_assets.core.records.state import Dropped, Episode
 from egodata_assets.core.records.time import HALF_MS_NS, NS_PER_S, Interval
 
@@ -31,27 +32,44 @@ class Edits:
         """Read a capture's log."""
         return cls(lake.history(ledger.edits(capture), Edit), footage)
 
-    def apply(self, cut: Cut, custody: Custody) -> Cut:
-        """Return the cut with its episodes trimmed and their tasks reworded."""
+    def apply(self, cut: Cut, custody: Custody, camera: str | None = None) -> Cut:
+        """Return the cut with its episodes trimmed and their tasks reworded.
+
+        `camera` is a robot's main one. A lag that is stated for it moves the joints, and a trim moves with them.
+        """
         if not self.log:
             return cut
-        episodes = [self._reworded(self._trimmed(episode, cut, custody), custody) for episode in cut.episodes]
+        episodes = [self._reworded(self._trimmed(episode, cut, custody, camera), custody) for episode in cut.episodes]
         return Cut(cut.grid, cut.min_frames, episodes)
 
-    def _trimmed(self, episode: Episode, cut: Cut, custody: Custody) -> Episode:
+    def last_trim(self, episode: Episode) -> Edit | None:
+        """Return the latest trim of an episode's frames, or the undoing of one."""
+        ours = (edit for edit in self.log if edit.action in ("trim", "untrim") and edit.footage == self.footage)
+        near = [edit for edit in ours if edit.bounds and edit.bounds.share_of_shorter(episode.bounds) > 0.5]
+        near = [edit for edit in near if edit.episode == episode.id] or near
+        return near[-1] if near else None
+
+    def _trimmed(self, episode: Episode, cut: Cut, custody: Custody, camera: str | None) -> Episode:
         """Apply the latest trim to each edge that is still where it was then, and that no person has set."""
         bounds, grid = episode.bounds, cut.grid
-        ours = (edit for edit in self.log if edit.action in ("trim", "untrim") and edit.footage == self.footage)
-        near = [edit for edit in ours if edit.bounds and edit.bounds.share_of_shorter(bounds) > 0.5]
-        near = [edit for edit in near if edit.episode == episode.id] or near
-        if not near or not (kept := near[-1].kept) or not (before := near[-1].bounds):
+        if not (trim := self.last_trim(episode)) or not (kept := trim.kept) or not (before := trim.bounds):
             return episode
+        then, now = stated_lags(trim.video_lag_ms), stated_lags(custody.manifest.video_lag_ms)
+        was_ms, is_ms = (lags.get(camera, lags.get("", 0)) if camera else 0 for lags in (then, now))
+        moved = round((is_ms - was_ms) / 1000 * grid.rate_hz)
+        # Removing a lag moves an episode's ends too, by up to the distance between two streams.
+        lag_ms = max(map(abs, (0, *then.values(), *now.values()))) if then != now else 0
+        reach_ns = _SAME_EDGE_NS + round(2 * lag_ms * 10**6)
         fixed, steps = edges_set_by_people(episode, custody), episode.step_range
         first, end = steps.start, steps.stop
-        if "start_s" not in fixed and kept.start_ns > before.start_ns and _is_near(before.start_ns, bounds.start_ns):
-            first = max(grid.first_step_from(kept.start_ns), first)
-        if "end_s" not in fixed and kept.end_ns < before.end_ns and _is_near(before.end_ns, bounds.end_ns):
-            end = min(grid.first_step_from(kept.end_ns), end)
+        if (
+            "start_s" not in fixed
+            and kept.start_ns > before.start_ns
+            and abs(before.start_ns - bounds.start_ns) <= reach_ns
+        ):
+            first = max(grid.first_step_from(kept.start_ns) + moved, first)
+        if "end_s" not in fixed and kept.end_ns < before.end_ns and abs(before.end_ns - bounds.end_ns) <= reach_ns:
+            end = min(grid.first_step_from(kept.end_ns) + moved, end)
         if end - first < cut.min_frames or range(first, end) == steps:
             return episode
         return narrowed(episode, first - steps.start, end - steps.start, grid).model_copy(
@@ -147,10 +165,6 @@ def _tasks_in(change: Change) -> list[str]:
     if change.key == "episodes" and isinstance(change.value, list):
         return [str(listed.get("task")) for listed in change.value if isinstance(listed, dict)]
     return [str(change.value)] if change.key.rpartition(".")[2] == "task" else []
-
-
-def _is_near(one_ns: int, other_ns: int) -> bool:
-    return abs(one_ns - other_ns) <= _SAME_EDGE_NS
 
 
 def _contains(whole: Interval | None, part: Interval) -> bool:
