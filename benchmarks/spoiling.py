@@ -24,7 +24,7 @@ def _keep_steps(episode, steps):
 
 def idle_start(episode):
     _keep_steps(episode, np.arange(-141, len(episode.state)).clip(0))
-    episode.state = episode.state + np.random.default_rng(0).normal(0, 1e-4, episode.state.shape)
+    episode.state[:141] += np.random.default_rng(0).normal(0, 1e-4, episode.state[:141].shape)
 
 
 def cut_short(episode):
