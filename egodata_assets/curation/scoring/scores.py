@@ -165,7 +165,8 @@ def _penalties(cohort: Cohort, measurements: Sequence[Measurement], tolerated: f
     recovers = np.maximum(arrives * (retries > 0) * (retries <= _MOST_RETRIES), is_stated)
     penalties = []
     for name, measurement in by_name.items():
-        excess, forgiven = measurement.excess, np.maximum(recovers, arrives / 2) * (name in ("length_ratio", "retries"))
+        takes_longer = name == "retries" or (name == "length_ratio" and measurement.values > 1)
+        excess, forgiven = measurement.excess, np.maximum(recovers, arrives / 2) * takes_longer
         if measurement.lasting_excess is not None:
             excess = excess - recovers * (excess - measurement.lasting_excess).clip(0)
         beyond = np.logaddexp(0, 3 * (excess - tolerated)) / 3  # a smooth max(0, …)
