@@ -18,7 +18,7 @@ def view(arguments: Namespace, out: Output) -> int:
     """Write an episode or a take as a Rerun recording, and open it."""
     named, programs = arguments.episode, user_programs()
     with open_lake() as lake:
-        capture = ledger.owner_of(lake, named) or selection.resolve(lake, named)
+        capture = ledger.owner_of(lake, named) or selection.resolve(lake, named, takes_short_names=True)
         try:
             handoff.cleared_for_viewing(lake, capture, staleness.backlog(lake, programs))
         except handoff.RefusedError as error:
@@ -35,7 +35,7 @@ def view(arguments: Namespace, out: Output) -> int:
             raise EgodataError(
                 f"There is no episode {named!r}. {capture} has {known}; its own id shows the whole take."
             )
-        path = Path(arguments.out or f"{named}.rrd").expanduser().absolute()
+        path = Path(arguments.out or f"{named.replace('/', '-')}.rrd").expanduser().absolute()
         if path.exists() and path.suffix != ".rrd":
             raise EgodataError(f"{path} exists, and is no recording. Give --out a name that ends in .rrd.")
         with lake.new_folder() as scratch:

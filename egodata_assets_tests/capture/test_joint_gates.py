@@ -105,6 +105,18 @@ def test_no_real_episode_has_a_fault(samples, dataset):
     assert [fault for file in files for fault in faults(*arrays(file), 30 if "g1" in dataset else 20)] == []
 
 
+@pytest.mark.parametrize("change", ["pause", "noise"])
+def test_a_pause_or_faint_noise_in_a_real_episode_is_no_fault(samples, change):
+    for file in sorted((samples / "robot/g1_bottle_40").glob("data/*/*.parquet"))[:12]:
+        state, action = arrays(file)
+        if change == "pause":
+            steps = np.sort([*range(len(state)), *[150] * 100, *[len(state) - 1] * 120])
+            state, action = state[steps], action[steps]
+        else:
+            state = state + np.random.default_rng(0).normal(0, 1e-4, state.shape)
+        assert faults(state, action) == []
+
+
 def test_a_frozen_position_is_found_under_increments():
     action = arm()[1]
     state = np.cumsum(action, axis=0) / 50

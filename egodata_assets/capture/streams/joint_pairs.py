@@ -11,6 +11,7 @@ from egodata_assets.core.arrays import Levels
 
 GRIPPER = re.compile(r"grip|finger|thumb|jaw|claw|pinky|hand_?(ring|middle|index)", re.IGNORECASE)
 _LONGEST_LATENCY_S, _MAX_LAGS, _MAX_ROWS = 1.0, 12, 4000
+UNCHANGED = 0.002  # of a range. A coarse reading may have a little noise on top.
 _FOLLOWS, _DRIVES = 0.8, 0.6  # the least correlation of a position with its target, and of a speed with its command
 
 
@@ -38,7 +39,7 @@ def usual_range(ranges: Levels) -> float:
 
 def moves_in_steps(values: Levels) -> bool:
     """Return whether a column changes only now and then while it moves, as a slow or coarse encoder's does."""
-    changes = np.diff(values) != 0
+    changes = np.abs(np.diff(values)) > UNCHANGED * np.ptp(values)
     return bool((changes[:-1] & ~changes[1:]).sum() > 0.6 * changes.sum())
 
 

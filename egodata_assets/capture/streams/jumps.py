@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from egodata_assets.capture.streams.joint_pairs import GRIPPER, Pair, despiked, moves_in_steps, usual_range
+from egodata_assets.capture.streams.joint_pairs import GRIPPER, UNCHANGED, Pair, despiked, moves_in_steps, usual_range
 from egodata_assets.core.arrays import Flags, Levels, runs_of
 
 # Speeds and forces do spike, at every impact.
@@ -135,7 +135,8 @@ def _abrupt(values: Levels, intervals: Levels, ratio: float) -> Iterator[Jump]:
     least = 0.15 * np.where(travels & (ranges > 0.2), ranges, np.maximum(ranges, usual))
     for column in np.flatnonzero((sizes > least).any(axis=0)).tolist():
         own, is_abrupt = sizes[:, column], np.zeros(len(steps), bool)
-        floor = max(least[column], ratio * np.quantile(own[own > 0], 0.75, method="lower"))
+        changes = own[own > min(UNCHANGED * ranges[column], own.max() / 2)]
+        floor = max(least[column], ratio * np.quantile(changes, 0.75, method="lower"))
         for step in np.flatnonzero(own > floor).tolist():
             around = np.sort(own[max(step - _NEIGHBOURS, 0) : step + _NEIGHBOURS + 1])
             # The four largest may be this spike and another.

@@ -80,7 +80,8 @@ class _Joint:
             errors = errors[first:end] - np.median(outside)  # a joint sags under its weight
             slack = 0.4 if moves_in_steps(self.position) else 0.1  # a hand's reading may have a dead band
             margin = max(slack * self.span, 2 * float(np.median(np.abs(outside - np.median(outside)))))
-            if np.ptp(self.command[max(first - 1, 0) : end]) < margin:
+            # Only what was sent during the rest counts. A robot that idles may sit a little off its last target.
+            if np.ptp(self.command[min(first and first - 1 + self.pair.lag, end - 1) : end]) < margin:
                 return 0
         else:
             errors, margin = np.cumsum(command) * self.pair.gain, 0.1 * self.span
