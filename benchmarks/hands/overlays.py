@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from egodata_assets.analyzers.hands.crops import BONES
+from egodata_assets.analyzers.hands.columns import BONES
 from egodata_assets.core.geometry.framing import even
 
 _COLOURS = {"left": (0, 170, 255), "right": (255, 210, 0)}

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from egodata_assets.analyzers.hands.columns import SIDES
-from egodata_assets.capture.hands.depth import BONES
+from egodata_assets.analyzers.hands.columns import BONES, SIDES
 from egodata_assets.core.arrays import Flags
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.hands import JOINTS, PIXELS, WRIST, hand_key

@@ -27,7 +27,7 @@ _COLUMNS = [columns_of(side) for side in SIDES]
 class Hands(Analyzer):
     """Estimates 21 points of each of the wearer's hands, in pixels and in metres."""
 
-    name, version = "hands", 4
+    name, version = "hands", 5
     columns = {column: pa.float32() for columns in _COLUMNS for column in columns}
     max_side, models, hindsight = 960, (PALMS, HAND_LANDMARKS, YUNET), True
 

@@ -1,4 +1,6 @@
-"""The names in the table of the `hands` analyzer."""
+"""A hand's points, and their names in the table of the `hands` analyzer."""
+
+import numpy as np
 
 SIDES = ("left", "right")
 POINTS = (  # in MediaPipe's order, and by its names
@@ -6,6 +8,7 @@ POINTS = (  # in MediaPipe's order, and by its names
     *(f"thumb_{joint}" for joint in ("cmc", "mcp", "ip", "tip")),
     *(f"{finger}_{joint}" for finger in ("index", "middle", "ring", "pinky") for joint in ("mcp", "pip", "dip", "tip")),
 )
+BONES = np.array([(0 if point % 4 == 1 else point - 1, point) for point in range(1, len(POINTS))])  # their two ends
 
 
 def confidence_column(side: str) -> str:

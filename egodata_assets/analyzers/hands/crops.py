@@ -10,7 +10,6 @@ from egodata_assets.analyzers.frames import Pixels
 from egodata_assets.core.geometry.rotations import Numbers
 
 KNUCKLES = [5, 9, 13, 17]
-BONES = np.array([(0 if point % 4 == 1 else point - 1, point) for point in range(1, 21)])
 _STEADY_POINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]  # all but the fingers' ends
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from egodata_assets.analyzers.frames import Pixels
-from egodata_assets.analyzers.hands.crops import BONES, Crop, Hand, angle_from_up_rad, spread
+from egodata_assets.analyzers.hands.columns import BONES
+from egodata_assets.analyzers.hands.crops import Crop, Hand, angle_from_up_rad, spread
 from egodata_assets.core.geometry.rotations import Numbers
 
 _PALM_SIDE, _LANDMARK_SIDE = 192, 224

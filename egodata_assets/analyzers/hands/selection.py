@@ -22,9 +22,17 @@ def take_hands(tracks: Sequence[Track], index: int) -> dict[bool, tuple[float, H
         confidence = track.hands[index].presence / (1 + math.exp(-1.5 * track.score))
         if track.is_right not in hands or confidence > hands[track.is_right][0] + _MARGIN:
             hands[track.is_right] = confidence, _as_side(track.hands[index], track.is_right)
+    if len(hands) == 2 and _are_one(hands[False][1], hands[True][1]):
+        hands.pop(hands[True][0] < hands[False][0])  # the less confident
     for track in present:
         del track.hands[index]
     return hands
+
+
+def _are_one(left: Hand, right: Hand) -> bool:
+    """Two tracks can lie on one hand with its fingers placed differently. Clasped hands still have two wrists."""
+    wrists_apart = math.dist(left.pixels[0], right.pixels[0]) / max(left.crop.side, right.crop.side)
+    return wrists_apart < 0.15 and left.crop.is_near(right.crop, 0.2)
 
 
 def _lean_beside_others(track: Track, tracks: Sequence[Track]) -> float:

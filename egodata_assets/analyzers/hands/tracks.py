@@ -16,6 +16,7 @@ from egodata_assets.core.geometry.rotations import Numbers
 
 _FACE_HEIGHT_M, _REACH_M = 0.21, 0.9
 _SURE_PRESENCE = 0.9
+_FINGERTIPS = [8, 12, 16, 20]
 
 
 @dataclass(eq=False)
@@ -42,6 +43,7 @@ class Track:
         self._note(
             presence=hand.presence,
             right=2 * hand.rightness - 1,
+            reach_m=float(np.linalg.norm(hand.joints_m[_FINGERTIPS], axis=1).mean()),
             up=math.cos(angle_rad),
             across=math.sin(angle_rad),
             toward_camera=-pointing[2] / max(float(np.linalg.norm(pointing)), 1e-9),
@@ -96,7 +98,8 @@ class Track:
         """Return a score that is above zero for a right hand. Where the model is unsure, the arm's origin decides."""
         right, elbow_x = self._mean("right"), self._mean("wrist_x") - 0.35 * self._mean("across")
         is_worn = _clip(2 * self._mean("up"), 0, 1) * (1 - self._mean("beside_face"))
-        return right * abs(right) + is_worn * _clip(4 * elbow_x, -0.7, 0.7)
+        trust = _clip(10 * self._mean("reach_m") - 0.3, 0.7, 1)  # a fist shows little of which hand it is
+        return trust * right * abs(right) + is_worn * _clip(4 * elbow_x, -0.7, 0.7)
 
     @property
     def _hand_score(self) -> float:

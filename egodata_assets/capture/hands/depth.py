@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from egodata_assets.analyzers.hands.columns import POINTS
+from egodata_assets.analyzers.hands.columns import BONES
 from egodata_assets.core.arrays import Flags, runs_of
 from egodata_assets.core.geometry.rotations import Numbers, to_matrices
 
 # Each bone joins a point to the one before it on its finger, or to the wrist.
-BONES = np.array([(0 if point % 4 == 1 else point - 1, point) for point in range(1, len(POINTS))])
 _MIDDLE_FINGER = slice(8, 12)  # of the bones, from the wrist to the tip
 _ROUNDS, _BATCH = 6, 4096
 _DAMPING = np.diag([1e-3, 1e-3, 1e-3, 0, 0, 0])  # of the turn, which a flat hand leaves in doubt
