@@ -127,6 +127,15 @@ def test_a_hand_beside_a_face_is_that_persons(scene, samples):
     assert all(estimate([waving] * 6, is_fixed=True))
 
 
+def test_the_hands_of_a_neighbour_at_the_table_are_not_the_wearers(samples):
+    (footage,) = cameras_in(samples / "headworn/faces.mp4")  # the neighbour's are in the left third of its 2,560 pixels
+
+    frames = ours(footage).frames
+
+    assert min(hand.pixels[WRIST, 0] for hands in frames for hand in hands) > 900
+    assert "right" in {hand.side for hand in frames[-1]}
+
+
 def test_a_robots_hands_are_not_hands(samples):
     with av.open(next(samples.glob("robot/g1_bottle_40/videos/*/*/episode_000000.mp4"))) as container:
         pictures = [frame.to_ndarray(format="rgb24") for frame in islice(container.decode(video=0), 60, 120, 2)]

@@ -27,7 +27,7 @@ _MIN_PALM_SCORE, _SURE_PALM_SCORE = 0.3, 0.5
 _PRESENCE_TO_START, _PRESENCE_TO_GO_ON = 0.7, 0.5
 _PRESENCE_WITH_FLOW, _MAX_DOUBTS = 0.25, 8  # enough, so many times in a row, where optical flow finds the same points
 _CLOSE_MATCH, _LOOSE_MATCH = 0.9, 0.75
-_CARRY_S, _CARRY_IGNORED_S = 0.055, 0.3  # how long after the model saw it a hand may be carried
+_CARRY_S, _CARRY_IGNORED_S = 0.055, 0.45  # how long after the model saw it a hand may be carried
 _RETRY_S, _SEARCH_NEARBY_S = 0.3, 1.0  # how long a lost hand is looked for where it was
 _SEARCH_WITH_BOTH_S, _FACES_EVERY_S = 0.5, 0.7
 _SAME_HAND, _NEAR_HAND = 0.12, 0.2  # the distance between two sets of points, as a share of their crop
@@ -116,6 +116,7 @@ class Tracker:
         cursor.hand, cursor.picture = carried, picture
         if can_carry:
             track.hands[picture.index] = carried
+        if can_carry or (track.is_ignored and since_s < _CARRY_IGNORED_S):
             return True
         if (cursor.failures < 2 or cursor.failures % 2 == 0) and self._spend(1):
             crop = replace(carried.crop, side=carried.crop.side * (1.2 if cursor.failures % 4 in (1, 2) else 1))
@@ -159,7 +160,7 @@ class Tracker:
         else:
             view = next(self._views)
         for score, crop in self._networks.palms(picture.pixels, view, _MIN_PALM_SCORE)[:3]:
-            known = [(track, track.hands[picture.index]) for track in self.tracks if picture.index in track.hands]
+            known = [(c.track, c.hand) for c in self._cursors if picture.index in c.track.hands or c.track.is_ignored]
             if same := [track for track, hand in known if hand.crop.is_near(crop, 0.25)]:
                 same[0].palm_score = max(same[0].palm_score, score)
                 continue

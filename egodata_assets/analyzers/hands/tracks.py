@@ -96,17 +96,30 @@ class Track:
     @property
     def lean(self) -> float:
         """Return a score that is above zero for a right hand. Where the model is unsure, the arm's origin decides."""
-        right, elbow_x = self._mean("right"), self._mean("wrist_x") - 0.35 * self._mean("across")
+        right = self._mean("right")
         is_worn = _clip(2 * self._mean("up"), 0, 1) * (1 - self._mean("beside_face"))
         trust = _clip(10 * self._mean("reach_m") - 0.3, 0.7, 1)  # a fist shows little of which hand it is
-        return trust * right * abs(right) + is_worn * _clip(4 * elbow_x, -0.7, 0.7)
+        return trust * right * abs(right) + is_worn * _clip(4 * self._elbow_x, -0.7, 0.7)
+
+    @property
+    def _elbow_x(self) -> float:
+        """Where the arm comes from, as a share of the picture's width from its centre."""
+        return self._mean("wrist_x") - 0.35 * self._mean("across")
+
+    @property
+    def _neighbour_score(self) -> float:
+        """The arm of someone beside the wearer comes from far to one side, or is plainly that of the other side."""
+        right, elbow_m = self._mean("right"), self._elbow_x * self._mean("view_m")
+        is_plain = _clip((abs(right) - 0.93) / 0.04, 0, 1)
+        return 14 * max(abs(elbow_m) - 0.95, 0) + 25 * is_plain * max(-elbow_m * right - 0.3, 0)
 
     @property
     def _hand_score(self) -> float:
+        close_up = self._mean("close_up")
         return (
             10 * max(self._mean("presence") - 0.85, -0.2)
             + 3 * (self.palm_score - 0.7)
-            + 2 * self._mean("close_up")
+            + 2 * close_up * (1 if close_up > 0 else self._mean("far_from_edge"))  # the edge may cut the palm off
             + 0.5 * math.log(min(self.sightings, 30) / 4)
             - 3 * self._mean("unlike_skin")
         )
@@ -123,6 +136,7 @@ class Track:
             - 2 * max(self._mean("across") * self._mean("right") - 0.3, 0)
             - 3 * max(self._mean("view_m") - widest_view_m, 0)
             - doubt * self._mean("far_from_edge")  # a hand that the edge cuts off has a reason to be doubted
+            - self._neighbour_score
             - 4.5 * min(2 * self._mean("beside_face"), 1)
         )
 
