@@ -6,11 +6,14 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
 from benchmarks.checkers import planting
 from egodata_assets.capture.ingest import discover
+from egodata_assets.curation.demonstrations import Demonstration
+from egodata_assets.operations.check.comparisons import _other_units
 from egodata_assets.operations.check.lerobot_audit import LeRobotAudit
 from egodata_assets.operations.check.wording import DATASET_WORDING, GATE_WORDING
 from egodata_assets.pipeline.run import CaptureRun, user_programs
@@ -142,3 +145,15 @@ def test_the_metadata_of_a_real_dataset_has_no_fault(samples, tmp_path, name):
 def test_each_code_is_a_gate_or_is_in_the_docs():
     assert GATE_WORDING.keys() <= {gate.name for gate in all_gates()}
     assert [code for code in DATASET_WORDING if f"`{code}`" not in (ROOT / "docs/checking.md").read_text()] == []
+
+
+def test_a_gripper_in_its_own_units_is_no_other_unit_however_long_it_is_open():
+    def episode(name, open_steps, arm_scale=1):
+        arm = np.linspace([0.3, -1, 0.5, 1.2, 0.1], [0.6, -0.4, 1, 0.8, 0.3], 100) * arm_scale
+        rows = np.column_stack([arm, 100 * (np.arange(100) < open_steps)]).astype(np.float32)
+        return Demonstration(name, name, None, None, 10, 0, rows, rows, np.ones(100, bool))
+
+    for usual in (30, 70):
+        sound = [episode(str(number), steps) for number, steps in enumerate((usual, usual, usual, 100 - usual, 0))]
+        problems = _other_units([*sound, episode("degrees", usual, 57.3), episode("small", usual, 1 / 57.3)])
+        assert {name for problem in problems for name in problem.episodes} == {"degrees", "small"}

@@ -77,18 +77,16 @@ def _constant_values(demonstrations: Sequence[Demonstration]) -> Iterator[Proble
 
 
 def _other_units(demonstrations: Sequence[Demonstration]) -> Iterator[Problem]:
-    """Only an episode that moves can be too small, and one that is so in its state and its action both."""
+    """Compare peaks, since an increment is mostly near zero, and not the largest, which may be a gripper's own."""
     usable = [each for each in demonstrations if each.valid.any()]
-    sizes = {
-        key: np.array([np.median(np.abs(getattr(each, key)[each.valid]).max(axis=1, initial=0)) for each in usable])
-        for key in ("state", "action")
-    }
-    peaks = np.array([np.abs(each.action[each.valid]).max(initial=0) for each in usable])
-    for number, demonstration in enumerate(usable):
-        for key, size in sizes.items():
-            # An increment is mostly near zero, so its largest value is what shows its units.
-            own, usual = (peaks[number], np.median(peaks)) if key == "action" else (size[number], np.median(size))
-            is_large = size[number] > _OTHER_UNITS * usual > 0
+    for key in ("state", "action") if usable else ():
+        peaks = np.array([np.abs(getattr(each, key)[each.valid]).max(axis=0) for each in usable])
+        if not (is_used := np.median(peaks, axis=0) > 0).any():
+            continue
+        sizes = np.quantile(peaks[:, is_used], 0.75, axis=1, method="lower")
+        usual = float(np.median(sizes))
+        for demonstration, own in zip(usable, sizes.tolist(), strict=True):
+            is_large = own > _OTHER_UNITS * usual > 0
             if is_large or (key == "state" and 0 < own * _OTHER_UNITS < usual):
                 how = f"{own / usual:.0f} times" if is_large else f"1/{usual / own:.0f} of"
                 yield fault("mixed_units", f"The values of its {key} are {how} the others'.", demonstration.id)
