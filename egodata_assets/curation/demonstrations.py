@@ -1,7 +1,8 @@
 """An episode's states and actions as arrays, which is all that scoring needs."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from egodata_assets.core.arrays import Flags
 from egodata_assets.core.records.state import Course, Episode
 from egodata_assets.core.records.time import Grid, to_s
 from egodata_assets.core.records.timeline import Feature
+from egodata_assets.core.units import factor_between
 
 _MAX_OBSERVATION_VALUES = 256  # a wider one is a point cloud or an embedding, and would drown the joints
 
@@ -32,6 +34,7 @@ class Demonstration:
     state_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
     course: Course = "unknown"
+    units: tuple[str | None, ...] = ()  # as declared for the state's values and then the action's, if any is
 
     @property
     def steps(self) -> int:
@@ -65,8 +68,10 @@ def demonstrations_of(
     keys = scored_keys(features)
     masks: dict[str, Flags] = {key: steps[f"valid.{key}"].to_numpy() for key in keys}
     names, values = dict[str, tuple[str, ...]](), dict[str, NDArray[np.float32]]()
+    units = list[str | None]()
     for key in keys:
         names[key], values[key] = _numbers(features[key], steps[key])
+        units += map(features[key].units.get, names[key])
         if key not in (STATE, ACTION):
             names[key], values[key] = tuple(f"{key}.{name}" for name in names[key]), _filled(values[key], masks[key])
     observed, empty = [key for key in keys if key != ACTION], np.zeros((len(steps), 0), np.float32)
@@ -89,10 +94,28 @@ def demonstrations_of(
             state_names=tuple(name for key in observed for name in names[key]),
             action_names=names.get(ACTION, ()),
             course=episode.course,
+            units=tuple(units) if any(units) else (),
         )
         for episode in episodes
         for span in [slice(episode.first_step, episode.first_step + episode.steps)]
     ]
+
+
+def in_common_units(demonstrations: Sequence[Demonstration]) -> list[Demonstration]:
+    """Convert each value that is declared in several units to the commonest, as a release does."""
+    declared = defaultdict[tuple[tuple[str, ...], ...], Counter[tuple[str | None, ...]]](Counter)
+    for each in (each for each in demonstrations if each.units):
+        declared[each.state_names, each.action_names][each.units] += 1
+
+    def converted(each: Demonstration) -> Demonstration:
+        common = declared[each.state_names, each.action_names].most_common(1)[0][0] if each.units else ()
+        if common == each.units:
+            return each
+        factors = np.array([factor_between(*pair) or 1 for pair in zip(each.units, common, strict=True)], np.float32)
+        of_state, of_action = np.split(factors, [len(each.state_names)])
+        return replace(each, state=each.state * of_state, action=each.action * of_action, units=common)
+
+    return list(map(converted, demonstrations))
 
 
 def _numbers(feature: Feature, column: pa.ChunkedArray) -> tuple[tuple[str, ...], NDArray[np.float32]]:

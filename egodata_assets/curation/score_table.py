@@ -20,7 +20,7 @@ from egodata_assets.core.records.state import DROPPED, Episode
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.curation import demonstration_loading
 from egodata_assets.curation.demonstration_loading import PartialRecord, PartialState, load_demonstrations, read_each
-from egodata_assets.curation.demonstrations import Demonstration
+from egodata_assets.curation.demonstrations import Demonstration, in_common_units
 from egodata_assets.curation.scoring import scores
 from egodata_assets.pipeline import staleness
 
@@ -131,7 +131,7 @@ class ProgramScores:
                 "reasons": list(map(asdict, score.reasons)),
                 "measures": score.measures,
             }
-            for score in (scores.score_demonstrations(demonstrations) if demonstrations else ())
+            for score in (scores.score_demonstrations(in_common_units(demonstrations)) if demonstrations else ())
         ]
         rows += [row for _, unscored in loaded for row in unscored]
         table = pl.concat(

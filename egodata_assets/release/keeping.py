@@ -12,7 +12,7 @@ from egodata_assets.core.records.release import Curation, Excluded, Plan, Purpos
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.curation.demonstration_loading import load_demonstrations, read_each
-from egodata_assets.curation.demonstrations import Demonstration
+from egodata_assets.curation.demonstrations import Demonstration, in_common_units
 from egodata_assets.curation.scoring import scores
 from egodata_assets.curation.scoring.cohort import task_key
 from egodata_assets.release.pinning import SplitsAndGroups
@@ -44,7 +44,7 @@ def keep_best(
         return load_demonstrations(lake, state, [episode for episode in state.episodes if episode.id in train])
 
     demonstrations = [demonstration for loaded in read_each(lake, load, states) for demonstration in loaded]
-    ranked = scores.score_demonstrations(demonstrations) if demonstrations else []
+    ranked = scores.score_demonstrations(in_common_units(demonstrations)) if demonstrations else []
     below = train - scores.best_share(demonstrations, ranked, share) if demonstrations else set()
     vouched = below & {episode.id for state in states for episode in state.episodes if _is_vouched_for(episode)}
     excluded = [_exclusion(score, share) for score in ranked if score.episode in below and score.episode not in vouched]

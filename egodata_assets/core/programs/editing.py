@@ -1,6 +1,7 @@
 """Sets keys in a program's YAML, and keeps its comments and everything else in it."""
 
 import io
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,7 @@ def with_settings(text: str, settings: Settings) -> str:
             node = node[parent]
         node[key] = _styled(value)
     yaml.dump(root, written)
-    return written.getvalue().replace("\n", "\r\n" if "\r\n" in text else "\n")
+    return re.sub(r", +\n", ",\n", written.getvalue()).replace("\n", "\r\n" if "\r\n" in text else "\n")
 
 
 def _styled(value: Any) -> Any:

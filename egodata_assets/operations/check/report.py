@@ -13,6 +13,7 @@ from egodata_assets.capture.ingest.discover import Arrival, Discovery
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, UsageError, counted, nearest, some_of
 from egodata_assets.core.records.checks import Disposition
+from egodata_assets.curation.demonstrations import in_common_units
 from egodata_assets.curation.rig_lags import CaptureLags, RigLag, pool_lags
 from egodata_assets.curation.scoring.scores import Score, score_demonstrations
 from egodata_assets.operations.check.comparisons import compare
@@ -116,7 +117,7 @@ def check_source(source: str, *, program: str | None = None, ignored: Collection
     problems += [*_of_discovery(discovery), *_with_rig_lags(list(by_gates), lags), *compare(examinations)]
     problems = [replace(problem, is_fault=False) if problem.code in ignored else problem for problem in problems]
     usable = [e.demonstration for each in examinations.values() for e in each.episodes if not e.is_held]
-    scores = score_demonstrations([each for each in usable if each.valid.any()])
+    scores = score_demonstrations(in_common_units([each for each in usable if each.valid.any()]))
     return Report(source, examinations, merged(problems), scores, lags)
 
 
