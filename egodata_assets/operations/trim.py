@@ -19,6 +19,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import Origin, now
 from egodata_assets.core.records.edits import Edit
 from egodata_assets.core.records.labels import Label
+from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import Grid, Interval, to_s
 from egodata_assets.core.records.timeline import View
@@ -72,7 +73,7 @@ class TrimProposal:
 def propose_trims(lake: Lake, chosen: Matches, *, undo: bool = False, by_name: bool = False) -> TrimProposal:
     """Find the idle starts and ends of the chosen episodes, or with `undo` the bounds that they had before a trim.
 
-    An episode whose trim was undone `by_name` is trimmed again only by name.
+    An episode that was reviewed, or whose trim was undone `by_name`, is trimmed only by name.
     """
     proposal, programs = TrimProposal(), user_programs()
     states, waiting = current_states(lake, chosen)
@@ -143,6 +144,8 @@ def _propose_for(
             proposal.leave("It is trimmed already.", state.id, episode.id)
         elif edges_set_by_people(episode, upload) or episode.review.grades.get("bounds") == "good":
             proposal.leave(_SET_BY_A_PERSON, state.id, episode.id)
+        elif not by_name and _would_undo_a_review(episode):
+            proposal.leave("A trim would undo its reviewer's verdict. Name it to trim it.", state.id, episode.id)
         elif not by_name and (last := edits.last_trim(episode)) and last.is_by_name:
             proposal.leave("A person undid its trim. Name it to trim it again.", state.id, episode.id)
         elif ".cut" in episode.id:
@@ -159,6 +162,12 @@ def _propose_for(
             start_ns = grid.time_ns(kept.start) if kept.start > episode.first_step else episode.bounds.start_ns
             end_ns = grid.time_ns(kept.stop) if kept.stop < episode.step_range.stop else episode.bounds.end_ns
             proposal.trims.append(_trim(state, episode, Interval(start_ns=start_ns, end_ns=end_ns)))
+
+
+def _would_undo_a_review(episode: Episode) -> bool:
+    """A verdict is about the frames that were seen. Only one who faulted the bounds has asked for others."""
+    review = episode.review
+    return review.verdict is Verdict.APPROVED or (review.verdict is Verdict.REJECTED and "bounds" not in review.grades)
 
 
 def _activity(lake: Lake, programs: Programs, state: CaptureState) -> Activity:

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from egodata_assets.core.names import is_short_name
+from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.defs import instance
 from egodata_assets.operations.tasks import _letters
 from egodata_assets.release.episode_selection import check_built_episodes
@@ -127,6 +128,16 @@ def test_a_trim_that_was_undone_by_name_stays_undone(egodata, robot):
     (capture,) = robot(1)
     egodata("trim", "--apply")
     egodata("trim", capture, "--undo")
+    assert (egodata("trim", "--json").json, len(egodata("trim", capture, "--json").json)) == ([], 1)
+
+
+@pytest.mark.parametrize("grade", ["good", "bad"])
+def test_a_trim_of_many_undoes_no_review(egodata, platform, robot, grade):
+    (capture,) = robot(1)
+    platform.program("teleop", source_rate_hz=FPS, review={"checks": ["task_fidelity"]})
+    (episode,) = platform.judge(capture).episodes
+    platform.desk(capture).grade(episode.id, {"task_fidelity": grade}, ReviewPolicy(checks=["task_fidelity"]), "all")
+    platform.judge(capture)
     assert (egodata("trim", "--json").json, len(egodata("trim", capture, "--json").json)) == ([], 1)
 
 

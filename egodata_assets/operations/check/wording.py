@@ -98,7 +98,7 @@ DATASET_WORDING = {
     "idle_episodes": ("A policy learns to wait.", "Leave these episodes out."),
     "mixed_actions": (
         "The same state leads to two kinds of action, and a policy averages them.",
-        "Export these episodes as the others were, or leave them out.",
+        "Export these episodes as the others were. Ingest does not hold them, so otherwise `egodata drop` them.",
     ),
     "mixed_layouts": (
         "They cannot be in one batch with the others.",
@@ -106,7 +106,7 @@ DATASET_WORDING = {
     ),
     "mixed_units": (
         "They swamp the normalization, and a policy may send such values to the robot.",
-        "Convert these episodes to the others' units, or leave them out.",
+        "Convert these episodes to the others' units. Ingest does not hold them, so otherwise `egodata drop` them.",
     ),
     "near_duplicates": (
         "A copy counts twice in training, and flatters a test that has the other.",
