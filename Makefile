@@ -12,7 +12,7 @@ MEDIAPIPE := .tools/mediapipe/ready
 CHECKERS := .tools/checkers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling
+.PHONY: install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
 
 install: $(INSTALLED)
 
@@ -67,6 +67,9 @@ chaos joints scale scaling scoring sync lag redaction merging copies wrists feed
 
 hands: compiled $(MEDIAPIPE)
 	$(BIN)/python -m benchmarks.hands $(ARGS)
+
+search: compiled
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.search $(ARGS)
 
 step-names: compiled
 	$(BIN)/python -m benchmarks.step_names $(ARGS)

@@ -6,6 +6,7 @@ from typing import Any
 from egodata_assets.cli import curation_arguments
 from egodata_assets.cli.annotate_arguments import add_accept_steps, add_annotate
 from egodata_assets.cli.feedback_arguments import add_feedback
+from egodata_assets.cli.search_arguments import add_search
 
 _KINDS = ("faces", "screens", "text", "people", "speech")
 
@@ -159,6 +160,7 @@ def _add_labels(commands: Any) -> None:
     review.add_argument("--by", metavar="NAME", help="default: your login")
     review.add_argument("--role", default="reviewer", help="default: %(default)s")
     review.add_argument("--list", action="store_true", help="print the queue instead")
+    _pairs(review, "--where", "go through the episodes with this value, such as search=NAME")
 
 
 def _add_serve(commands: Any) -> None:
@@ -309,6 +311,7 @@ def build_parser() -> argparse.ArgumentParser:
     curation_arguments.add_merge(commands, _command)
     curation_arguments.add_score(commands, _command)
     curation_arguments.add_editing(commands, _command)
+    add_search(commands, _command, _positive)
 
     release = commands.add_parser("release", help="build, compare, approve, publish, recall, list or verify releases")
     actions = release.add_subparsers(required=True, metavar="ACTION")

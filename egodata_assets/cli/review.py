@@ -7,12 +7,15 @@ from dataclasses import asdict
 from functools import partial
 
 from egodata_assets import catalog
+from egodata_assets.capture.ingest.amend import key_values
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, UsageError, explain
-from egodata_assets.core.lake import open_lake
+from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.review.queue import queue
+from egodata_assets.pipeline.where import Matches
+from egodata_assets.review.queue import narrowed, queue
 
 
 def review(arguments: Namespace, out: Output) -> int:
@@ -20,7 +23,9 @@ def review(arguments: Namespace, out: Output) -> int:
     if not arguments.list and not arguments.json:
         return _serve(arguments, out)
     with open_lake() as lake:
-        items = queue(catalog.read(lake), user_programs())
+        table, chosen = catalog.read(lake), _chosen(lake, arguments)
+        items = queue(table, user_programs())
+        items = items if chosen is None else narrowed(items, table, chosen)
     if out.as_json:
         out.json([asdict(item) for item in items])
     else:
@@ -39,6 +44,11 @@ def judge_again(ids: Sequence[str], out: Output) -> None:
         raise EgodataError(f"The run of {ids[0]} broke, and no decision is lost. The server's output says why.")
 
 
+def _chosen(lake: Lake, arguments: Namespace) -> Matches | None:
+    where = key_values(arguments.where, "--where")
+    return selection.select_episodes(lake, where) if where else None
+
+
 def _serve(arguments: Namespace, out: Output) -> int:
     from egodata_assets.web import review_server
     from egodata_assets.web.review_api import ReviewApi
@@ -48,8 +58,7 @@ def _serve(arguments: Namespace, out: Output) -> int:
         raise UsageError("A review records who made it, and in what role. Give --by NAME and --role ROLE.")
 
     with review_server.listen(arguments.port) as listening, open_lake() as lake, suppress(KeyboardInterrupt):
+        api = ReviewApi(lake, by, role, partial(judge_again, out=out), chosen=_chosen(lake, arguments))
         out.say(f"Reviewing as {by} at http://127.0.0.1:{arguments.port}/. Ctrl-C stops it.")
-        review_server.serve(
-            review_server.application(ReviewApi(lake, by, role, partial(judge_again, out=out)), explain), listening
-        )
+        review_server.serve(review_server.application(api, explain), listening)
     return 0

@@ -59,6 +59,7 @@ class HandOff:
 
     run: CaptureRun
     state: CaptureState
+    is_only_episodes: bool = False  # the rest of the take was not chosen
 
     @cached_property
     def grid(self) -> Grid:
@@ -72,6 +73,8 @@ class HandOff:
 
     def uncut(self) -> list[range]:
         """Return the ranges of steps that privacy does not cut, including those with faults."""
+        if self.is_only_episodes:
+            return [episode.step_range for episode in self.state.episodes]
         kept = steps_outside(self.state.privacy.cuts, np.arange(self.grid.steps), self.grid)
         return [range(first, end) for first, end in runs_of(kept).tolist() if end - first > 1]
 

@@ -109,7 +109,7 @@ def _for_matching_episodes(
     Return the overrides, and any new wording by the old one. The take's own value would reach the others too.
     """
     wanted, values = {manifest_key(key): value for key, value in where.items()}, dict(overrides.values)
-    if not wanted.keys() & {*OF_EPISODES, "episode"} or not (state := ledger.current_state(lake, capture)[1]):
+    if not wanted.keys() & {*OF_EPISODES, "episode", "search"} or not (state := ledger.current_state(lake, capture)[1]):
         return overrides, {}
     every = [*state.episodes, *(drop.episode for drop in state.dropped)]
     matched = [episode for episode in every if ids is None or episode.id in ids]

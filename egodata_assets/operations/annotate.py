@@ -12,13 +12,13 @@ from egodata_assets.core.decisions import require_author
 from egodata_assets.core.errors import EgodataError, UsageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.labels import LabelWithStatus, ReviewStatus
-from egodata_assets.core.records.manifest import fits
 from egodata_assets.labels.steps.annotating import Annotator, CaptureSteps, Naming
 from egodata_assets.labels.steps.endpoint import Endpoint, chat_url, is_on_this_machine
 from egodata_assets.labels.steps.local_model import LocalNamer
 from egodata_assets.labels.steps.naming import UNCLEAR
 from egodata_assets.operations.processing import Process, Reporter, pending_among, stale_among
 from egodata_assets.pipeline import handoff, selection, staleness
+from egodata_assets.pipeline import where as where_filter
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import withdrawals
 from egodata_assets.reports.feedback import proposals
@@ -167,7 +167,8 @@ def _up_to_date(lake: Lake, names: Sequence[str], where: Mapping[str, str], proc
     """Return the captures that have these names, or else all, and match the keys. Run those that are stale."""
     chosen = list(dict.fromkeys(selection.resolve(lake, name) for name in names)) or selection.select(lake, None, where)
     keys = selection.plain_keys_by_capture(lake)
-    if not (matching := [capture for capture in chosen if fits(keys.get(capture, {}), where)]):
+    fitting = where_filter.matching(lake, keys, where, takes_whole=True)
+    if not (matching := [capture for capture in chosen if capture in fitting]):
         raise EgodataError(
             f"--where matches none of the {counted(len(chosen), 'capture')} named. Leave one of them out."
         )

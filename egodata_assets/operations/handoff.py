@@ -9,9 +9,10 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.labels.videos import HandOff
-from egodata_assets.pipeline import handoff, selection, staleness
+from egodata_assets.pipeline import handoff, saved_searches, selection, staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import withdrawals
+from egodata_assets.release.episode_selection import only_episodes
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,22 @@ def hand_off(
 def cleared_captures(
     lake: Lake, capture: str | None, where: Mapping[str, str], refused: dict[str, str], *, in_house: bool
 ) -> Iterator[tuple[CaptureState, HandOff]]:
-    """Yield the chosen captures that annotators may see, and add the others to `refused` with the reason."""
+    """Yield the chosen captures that annotators may see, and add the others to `refused` with the reason.
+
+    Under a saved search, each has only the episodes that were found.
+    """
     withdrawals.propagate_restrictions(lake)
     programs = user_programs()
     backlog = staleness.backlog(lake, programs)
-    for chosen in selection.select(lake, capture, where):
+    is_searched = saved_searches.origin_of(lake, where) is not None
+    for chosen, ids in selection.select_episodes(lake, where, capture).items():
         try:
             state = handoff.cleared_for_labelling(lake, programs, backlog, chosen, in_house=in_house)
         except handoff.RefusedError as error:
             refused[chosen] = str(error)
         else:
-            yield state, HandOff(CaptureRun(lake, programs, chosen), state)
+            state = only_episodes(state, ids) if is_searched and ids is not None else state
+            yield state, HandOff(CaptureRun(lake, programs, chosen), state, is_only_episodes=is_searched)
 
 
 def empty_folder(location: str) -> Path:

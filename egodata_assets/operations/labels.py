@@ -70,7 +70,11 @@ def export_project(
         project.tasks.extend(tasks)
         programs.add(state.program)
         if not tasks:
-            project.refused[state.id] = "it has no camera, or privacy cuts all of it"
+            project.refused[state.id] = (
+                "it has no camera, or privacy cuts all of it"
+                if state.episodes or not videos.is_only_episodes
+                else "the episodes that the search found are dropped"
+            )
     if project.tasks:
         newest = [guideline for program in sorted(programs) for guideline in guidelines_of(lake, program)[-1:]]
         label_studio.write_project(project.tasks, newest, project.folder)

@@ -28,6 +28,7 @@ from egodata_assets.core.records.time import Interval, to_ns
 from egodata_assets.operations.processing import Process
 from egodata_assets.pipeline import handoff, selection, staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.pipeline.where import Matches
 from egodata_assets.review.decisions import ReviewService
 from egodata_assets.review.history import Decided, Row, in_words
 from egodata_assets.review.queue import PICKED, policy_of, queue
@@ -79,6 +80,7 @@ class ReviewSession:
     role: str
     process: Process
     _writing: Lock = field(default_factory=Lock)
+    chosen: Matches | None = None  # the episodes to go through, in place of the whole queue
 
     def decide(self, decision: Decision) -> dict[str, Any]:
         """Record a decision on the state that the page showed, whatever has happened since.

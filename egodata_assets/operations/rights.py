@@ -12,6 +12,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision, TieKind, parse_moment, parse_rights
 from egodata_assets.operations.processing import Process
+from egodata_assets.operations.search import forget_withdrawn
 from egodata_assets.pipeline import derivatives, selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import pseudonyms, recall, withdrawals
@@ -75,14 +76,17 @@ def decide(lake: Lake, scope: str, name: str, decision: RightsDecision, process:
     derived = derivatives.derivatives_of(catalog.read(lake), [*captures, *copies])
     captures = [*(capture for capture in dict.fromkeys([*captures, *copies]) if capture not in derived), *derived]
     affected = recall.enforce(lake, user_programs())  # first, so that a run that breaks cannot delay it
-    process(captures)
 
     def keeps_rights(capture: str) -> bool:
         return not rights.eligibility(lake, capture, custody.load(lake, capture).manifest, decision.rights).blockers
 
     ends_rights = decision.action == "withdraw" or bool(decision.expires and decision.expires <= now())
     spared = [capture for capture in captures if ends_rights and capture not in owned and keeps_rights(capture)]
-    return RightsChange(captures, owned, copies, spared, affected, ends_rights)
+    change = RightsChange(captures, owned, copies, spared, affected, ends_rights)
+    if ends_rights:
+        forget_withdrawn(lake, change.reached, decision.rights)
+    process(captures)
+    return change
 
 
 def contributor_behind(lake: Lake, stand_in: str) -> str:

@@ -37,12 +37,14 @@ def redacted_frames(
     *,
     camera: str | None = None,
     needed: Sequence[Right] = (),
+    clip_key: str | None = None,
 ) -> Iterator[RedactedFrame]:
     """Yield the frames nearest to these times, in order and once each. A time that privacy cuts gives none.
 
     The call itself raises RefusedError unless `cleared_for_models` allows it now, and so it does for a camera that is
     not exported. `camera` is a key of the export, by default the first. `Clip` records are in `state.records` under
-    those keys, and their lake keys change whenever the redaction does, so key what is stored on them.
+    those keys, and their lake keys change whenever the redaction does, so key what is stored on them. With
+    `clip_key`, any other clip is refused.
     """
     state = cleared_for_models(lake, programs, backlog, capture, needed)
     if lake.markers("pending", capture):  # since `backlog` was read
@@ -51,6 +53,8 @@ def redacted_frames(
     if (key := camera or next(iter(cameras), None)) not in cameras:
         raise RefusedError(f"it has no camera {key}, only {some_of(cameras)}." if cameras else "it has no camera.")
     clip, grid = lake.pinned(state.records[key], Clip), lake.pinned(state.records["view"], View).result.grid
+    if clip_key not in (None, clip.key):
+        raise RefusedError("its clip has changed meanwhile. Run the command again.")
     nearest = [round((int(time_ns) - grid.start_ns) * grid.rate_hz / NS_PER_S) for time_ns in times_ns]
     steps = np.unique(np.array([min(step, grid.steps - 1) for step in nearest if 0 <= step <= grid.steps], np.int64))
     left, top, width, height = clip.result.content_box

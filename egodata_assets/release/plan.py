@@ -24,7 +24,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
-from egodata_assets.pipeline import cross_program, selection, staleness
+from egodata_assets.pipeline import cross_program, saved_searches, selection, staleness
 from egodata_assets.pipeline.where import matching
 from egodata_assets.release import episode_selection, keeping, omissions, transfer, withdrawals
 from egodata_assets.release.agreement import refuse_disagreeing_sources
@@ -133,6 +133,8 @@ def make_plan(
     )
     settings |= program.model_dump(include={"creator", "url"}, exclude_defaults=True)  # older versions lack these
     settings |= {"keep": share} if share else {}
+    search = saved_searches.origin_of(lake, where)
+    settings |= {"search": search} if search else {}
     credited = credits_of(states, pseudonyms)
     if licensed := [credit for credit in credited if credit.license]:
         settings["credits"] = licensed
@@ -173,6 +175,7 @@ def make_plan(
         omissions=omissions.omissions_of(states, formats),
         purpose=purpose,
         curation=curation,
+        search=search,
         labels=labelled.counts,
         has_language=labelled.has_language,
         guideline=guideline,

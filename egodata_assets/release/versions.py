@@ -244,6 +244,7 @@ class Release:
                     "waivers",
                     "omissions",
                     "curation",
+                    "search",
                 },
             ),
             "state": self.state,

@@ -1,5 +1,6 @@
 """What waits for a reviewer, from the catalog alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,7 @@ from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.pipeline import review_sample
+from egodata_assets.pipeline.where import Matches
 
 type Kind = Literal["quarantine", "privacy", "labels", "episode"]
 
@@ -59,3 +61,14 @@ def queue(table: pl.DataFrame, programs: Programs, capture: str | None = None) -
                     population = sampled.get(name, PICKED)
                     items.append(Item("episode", capture_id, name, f"It is {verdict}.", population))
     return items
+
+
+def narrowed(items: Sequence[Item], table: pl.DataFrame, chosen: Matches) -> list[Item]:
+    """Return the part of a queue that is about the chosen captures and episodes, with every one of those episodes."""
+    kept = [item for item in items if item.capture in chosen and not item.episode]
+    queued = {(item.capture, item.episode): item for item in items}
+    for capture, episodes in table.filter(pl.col("id").is_in(list(chosen))).select("id", "episode_rows").iter_rows():
+        for name, verdict in ((episode["id"], episode["review"]) for episode in episodes):
+            if (ids := chosen[capture]) is None or name in ids:
+                kept.append(queued.get((capture, name)) or Item("episode", capture, name, f"It is {verdict}.", PICKED))
+    return kept

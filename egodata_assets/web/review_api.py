@@ -10,7 +10,7 @@ from egodata_assets.core.errors import UsageError
 from egodata_assets.operations.review import ReviewSession
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
-from egodata_assets.review.queue import Kind, queue
+from egodata_assets.review.queue import Kind, narrowed, queue
 from egodata_assets.web.review_item import details_of
 
 
@@ -19,7 +19,9 @@ class ReviewApi(ReviewSession):
 
     def queue(self, capture: str | None) -> dict[str, Any]:
         """Return what waits for a reviewer, or all that there is to see of one capture."""
-        items = queue(catalog.read(self.lake), user_programs(), capture and selection.resolve(self.lake, capture))
+        table = catalog.read(self.lake)
+        items = queue(table, user_programs(), capture and selection.resolve(self.lake, capture))
+        items = items if capture or self.chosen is None else narrowed(items, table, self.chosen)
         return {"by": self.by, "role": self.role, "items": [asdict(item) for item in items]}
 
     def item(self, kind: Kind, capture: str, episode: str | None) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from egodata_assets.core.records.privacy import Privacy
 from egodata_assets.core.records.provenance import Provenance, ProvenanceKind
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Grant, Right, Rights, Use
+from egodata_assets.core.records.search import SearchOrigin
 from egodata_assets.core.records.state import Moment
 from egodata_assets.core.records.time import Rate
 from egodata_assets.core.records.timeline import Codec, Feature, Layout
@@ -246,6 +247,7 @@ class Plan(Record):
     credits: tuple[Credit, ...] = ()
     omissions: tuple[Omission, ...] = ()  # never delivered, since a file's name may identify a person
     curation: Curation | None = None
+    search: SearchOrigin | None = None
 
     @cached_property
     def pinned(self) -> dict[str, PinnedCapture]:

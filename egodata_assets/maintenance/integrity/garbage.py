@@ -17,11 +17,14 @@ from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.workdirs import in_use
 from egodata_assets.curation import score_table
+from egodata_assets.curation.search import embeddings, index
 from egodata_assets.maintenance.integrity import key_layout
 from egodata_assets.maintenance.integrity.dependents import DependencyTracer
 from egodata_assets.maintenance.integrity.scan import LakeScan
+from egodata_assets.pipeline import saved_searches
+from egodata_assets.pipeline.run import user_programs
 
-type Kind = Literal["lost race", "killed attempt", "old snapshot", "stale scratch", "stale marker"]
+type Kind = Literal["lost race", "killed attempt", "old snapshot", "stale scratch", "stale marker", "withdrawn vectors"]
 
 _SCRATCH = "tmp"
 
@@ -48,7 +51,7 @@ def find(lake: Lake, grace_s: float) -> GarbageReport:
     """Find the garbage, setting aside what was in use within the last `grace_s` seconds."""
     before_s, scan = time.time() - grace_s, LakeScan(lake)
     report = GarbageReport([], [], sorted(scan.faults))
-    superseded = (*_snapshots(scan), *_score_tables(scan))
+    superseded = (*_snapshots(scan), *_score_tables(scan), *_search_indexes(scan), *_withdrawn_vectors(scan))
     for key, kind, entries, since_s in (*_attempts(scan), *superseded, *_markers(scan), *_scratch(lake)):
         item = Garbage(key=key, kind=kind, objects=len(entries), size_bytes=sum(entry.size_bytes for entry in entries))
         (report.garbage if since_s <= before_s else report.recent).append(item)
@@ -103,6 +106,29 @@ def _score_tables(scan: LakeScan) -> Iterator[_Candidate]:
     for tables in by_program.values():
         for older, newer in pairwise(sorted(tables, key=lambda entry: entry.changed_s)):
             yield older.key, "old snapshot", [older], newer.changed_s
+
+
+def _search_indexes(scan: LakeScan) -> Iterator[_Candidate]:
+    """Yield the search indexes of earlier models and versions. Each can be rebuilt from the stored embeddings."""
+    by_folder = defaultdict[str, list[Entry]](list)
+    for key, entry in scan.entries.items():
+        if key.startswith(f"{index.FOLDER}/"):
+            by_folder[key.rpartition("/")[0]].append(entry)
+    for older, newer in pairwise(sorted(by_folder, key=lambda folder: _newest_s(by_folder[folder]))):
+        yield older, "old snapshot", by_folder[older], _newest_s(by_folder[newer])
+
+
+def _withdrawn_vectors(scan: LakeScan) -> Iterator[_Candidate]:
+    """Yield the embeddings that a withdrawal or an expiry left, as it does where the everyday role may not delete."""
+    by_capture = defaultdict[str, list[Entry]](list)
+    for key, entry in scan.entries.items():
+        if (capture := key_layout.capture_of(key)) and key.startswith(f"{embeddings.folder_of(capture)}/"):
+            by_capture[capture].append(entry)
+    if by_capture and not scan.faults:
+        table = catalog.read(scan.lake, saved_searches.RIGHTS_COLUMNS)
+        for capture in table.filter(saved_searches.lacks_rights(table, user_programs()))["id"]:
+            if entries := by_capture.get(capture):
+                yield embeddings.folder_of(capture), "withdrawn vectors", entries, _newest_s(entries)
 
 
 def _markers(scan: LakeScan) -> Iterator[_Candidate]:

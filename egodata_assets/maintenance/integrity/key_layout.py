@@ -5,6 +5,7 @@ import re
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.catalog import SNAPSHOTS
 from egodata_assets.core.records.base import is_name
+from egodata_assets.curation.search import index
 from egodata_assets.release.versions import ReleaseName
 
 TIERS = ("raw", "working", "export", "approved", "decisions", "state", SNAPSHOTS)
@@ -61,4 +62,4 @@ def carries_its_checksum(key: str) -> bool:
     """Return whether an object embeds its own checksum, as records and snapshots do."""
     if attempt_of(key) or key.rpartition("/")[2].startswith("."):
         return False
-    return key.endswith((".json", ".parquet")) or key.startswith(_RECORDS_WITHOUT_SUFFIX)
+    return key.endswith((".json", ".parquet", index.SUFFIX)) or key.startswith(_RECORDS_WITHOUT_SUFFIX)

@@ -22,6 +22,7 @@ from egodata_assets.core.lake.lake import FORMAT_KEY, WITNESSES
 from egodata_assets.core.records.base import Checksum
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.curation.search import index
 from egodata_assets.maintenance.integrity import key_layout
 from egodata_assets.release import pseudonyms
 from egodata_assets.release.folder import CHECKSUM_LIST
@@ -129,6 +130,8 @@ class LakeScan:
 
     def _read(self, key: str) -> bytes | bool | None:
         """Return a record's JSON, True for an intact snapshot, False for a bad checksum, or None if it is missing."""
+        if key.endswith(index.SUFFIX):
+            return index.is_intact(key, self.lake.store.chunks(key))
         if key.endswith(".parquet"):
             return has_own_checksum(self.lake.store.chunks(key))
         data = self.lake.store.read(key)

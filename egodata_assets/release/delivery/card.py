@@ -109,6 +109,7 @@ def render_card(release: Release) -> str:
         "folder is sealed, and records the SHA-256 of `SHA256SUMS`.",
         "## Purpose",
         "\n".join(f"- **{name}:** {escape(value)}" for name, value in purpose.items() if value),
+        *_search_section(plan),
         "## Splits",
         table(("Split", "Episodes", "Frames", "Seconds", "Groups"), splits),
         f"**{escape(plan.claim)}** A group is never divided, and the search for near-duplicates found "
@@ -150,6 +151,19 @@ def render_card(release: Release) -> str:
         table(("Path", "Contents"), _FILE_DESCRIPTIONS.items()),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
+
+
+def _search_section(plan: Plan) -> Iterator[str]:
+    if search := plan.search:
+        sought = "episodes like an example" if search.text is None else f"“{escape(search.text)}”"
+        yield "## Chosen by a search"
+        yield (
+            f"These episodes are among the {search.episodes:,} that a search for {sought} found on "
+            f"{search.at:%Y-%m-%d}. Their list was saved as `{search.name}`, number {search.number}. A build reads "
+            "that list and runs no search, so it is reproducible: footage that arrives later never enters it. "
+            f"The search ranked by a model (SHA-256 `{search.model[:12]}`) and by the words of tasks and labels. "
+            "That is an estimate: an episode here may not show what was sought, and others that do may be missing."
+        )
 
 
 def _curation_section(plan: Plan) -> Iterator[str]:
