@@ -225,7 +225,7 @@ def test_assisted_bounds_find_the_idle_start_of_a_datasets_episode(egodata, plat
     assert (episode.id, episode.bounds.start_ns / 1e9, episode.outcome) == (trim["episode"], trim["start_s"], "success")
 
 
-def test_a_drop_is_told_everywhere_and_blocks_a_built_version_until_it_is_restored(egodata, platform, robot):
+def test_a_drop_is_told_everywhere_and_blocks_a_built_version_until_it_is_restored(egodata, platform, robot, tmp_path):
     first, *_ = robot(2)
     built = platform.build("teleop", "1.0.0").result.plan
 
@@ -240,7 +240,7 @@ def test_a_drop_is_told_everywhere_and_blocks_a_built_version_until_it_is_restor
     assert first not in release.result.plan.pinned
     assert "An episode that a person dropped | 1" in (platform.folder(release) / "README.md").read_text()
     assert "dropped by a person" in egodata("release", "diff", "teleop", "1.0.0", "2.0.0", "--json").out
-    assert "dropped by a person" in egodata("report", "--json").out
+    assert "dropped by a person" in egodata("report", "--out", tmp_path / "report", "--json").out
 
     egodata("restore", first, "--why", "it is fine", "--by", "Bo")
     check_built_episodes(platform.lake, None, built, [state := platform.judge(first)])
