@@ -201,7 +201,7 @@ def test_siglip_picks_the_term_that_fits_and_abstains_among_wrong_ones(platform,
         steps = egodata("annotate", "--terms", terms, "--min-step-s", "3", "--json").json["captures"][0]["steps"]
         return {row["text"] for row in steps}
 
-    assert names("hold a phone,wash a plate,fold a shirt") == {"hold a phone"}
+    assert names("look at a phone in a room,wash a plate,fold a shirt") == {"look at a phone in a room"}
     assert names("ride a horse,wash a plate,fold a shirt") == {""}
 
 
