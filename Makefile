@@ -12,7 +12,7 @@ MEDIAPIPE := .tools/mediapipe/ready
 CHECKERS := .tools/checkers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
+.PHONY: all-models install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
 
 install: $(INSTALLED)
 
@@ -30,7 +30,10 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m "$(MARKS)" $(ARGS)
 
 test-all: MARKS =
-test-all: test
+test-all: all-models test
+
+all-models: $(MODELS)
+	$(BIN)/python -m egodata_assets_tests.models --all
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ CENTERFACE, OBJECTS, SPEECH = FOLDER / "deface/deface/centerface.onnx", FOLDER /
 IMAGE_TEXT, CAPTIONS = FOLDER / "siglip", FOLDER / "smolvlm"
 
 
-def fetch():
+def fetch(for_slow_tests):
     """Download the models that are on the hub, and link them into `FOLDER`."""
     from huggingface_hub import snapshot_download
 
@@ -27,7 +27,7 @@ def fetch():
         FACES.symlink_to(find_model("faces").path)
     OBJECTS.unlink(missing_ok=True)
     OBJECTS.symlink_to(find_model("screens").path.parent)
-    for link in (IMAGE_TEXT, CAPTIONS):
+    for link in (IMAGE_TEXT, *[CAPTIONS] * for_slow_tests):
         link.unlink(missing_ok=True)
         link.symlink_to(find_model(link.name).path.parent)
     revision, files = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af", ["*.json", "model.safetensors"]
@@ -37,6 +37,6 @@ def fetch():
 
 if __name__ == "__main__":
     try:
-        fetch()
+        fetch("--all" in sys.argv)
     except (NoModelError, OSError) as error:
         sys.exit(str(error))

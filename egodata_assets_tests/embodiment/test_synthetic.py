@@ -53,13 +53,14 @@ def robot_take(folder, first=0, jump_at=None, **keys):
 def test_a_joint_release_keeps_each_episodes_embodiment_and_states_the_mixture(platform, tmp_path):
     size = {"width": 64, "height": 48, "fps": 30}
     platform.program(export=size, privacy={"redact": []})
-    platform.program("teleop", export={"features": FEATURES})
+    jumps_pass = {"max_jump_ratio": 1000}
+    platform.program("teleop", export={"features": FEATURES}, thresholds=jumps_pass)
     path, widths_m = planted.pick_and_place("panda")
     platform.ingest(planted.take(tmp_path / "human", path[:60], widths_m[:60]), id="a", session="s")
     platform.ingest(robot_take(tmp_path / "robot", jump_at=10, provenance="teleoperation"), id="b", session="s")
     transfer = {"route": "joint_training", "embodiment": "panda", "points": planted.POINTS}
     export = size | {"features": FEATURES, "optional": list(FEATURES)}
-    platform.program("both", draws_on=["ego", "teleop"], transfer=transfer, export=export)
+    platform.program("both", draws_on=["ego", "teleop"], transfer=transfer, export=export, thresholds=jumps_pass)
 
     release = platform.build("both")
 

@@ -49,7 +49,6 @@ def test_a_model_sees_nothing_without_the_right_that_is_needed(platform, egodata
         frames_at(platform.lake, [0], needed=[Right.VENDOR_ACCESS])
 
 
-@pytest.mark.slow
 def test_siglip_matches_real_pictures_with_their_descriptions(with_models, samples):
     model = image_text_model()
     videos = ("headworn/faces.mp4", "screen/long_gaps.mkv")
