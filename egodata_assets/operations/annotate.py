@@ -1,25 +1,27 @@
 """Proposes and names the steps of captures, and accepts many proposals at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.annotations.history import LabelHistory
 from egodata_assets.capture.annotations.steps import is_estimated_step
+from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.core import progress, settings
 from egodata_assets.core.decisions import require_author
-from egodata_assets.core.errors import EgodataError, UsageError, counted
+from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.labels import LabelWithStatus, ReviewStatus
 from egodata_assets.labels.steps.annotating import Annotator, CaptureSteps, Naming
 from egodata_assets.labels.steps.endpoint import Endpoint, chat_url, is_on_this_machine
 from egodata_assets.labels.steps.local_model import LocalNamer
 from egodata_assets.labels.steps.naming import UNCLEAR
+from egodata_assets.operations.edit_targets import choose
 from egodata_assets.operations.processing import Process, Reporter, pending_among, stale_among
 from egodata_assets.pipeline import handoff, selection, staleness
-from egodata_assets.pipeline import where as where_filter
 from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.where import Matches
 from egodata_assets.release import withdrawals
 from egodata_assets.reports.feedback import proposals
 from egodata_assets.review.decisions import ReviewService
@@ -113,10 +115,13 @@ def take_estimates(lake: Lake, names: Sequence[str], by: str, process: Process) 
     return [str(user_programs().files()[name]) for name in changed]
 
 
-def steps_of(lake: Lake, capture: str) -> list[LabelWithStatus]:
-    """Return a capture's estimated steps that are in force, with their statuses."""
+def steps_of(lake: Lake, capture: str, episodes: Collection[str] | None = None) -> list[LabelWithStatus]:
+    """Return the estimated steps in force in a capture, or in some of its episodes, with their statuses."""
     state, history = ledger.current_state(lake, capture)[1], LabelHistory.of(lake, capture)
     labels = annotations_of(lake, state).labels if state else ()
+    if state and episodes is not None:
+        bounds = [episode.bounds for episode in state.episodes if episode.id in episodes]
+        labels = tuple(entry for entry in labels if any(is_within(entry.label, own) for own in bounds))
     return [entry for entry in labels if is_estimated_step(entry.label, history)]
 
 
@@ -139,15 +144,15 @@ def accept_steps(
     process: Process,
     min_confidence: float = 0,
 ) -> list[Accepted]:
-    """Accept every proposed step of the chosen captures that nobody has decided on and that is not in doubt."""
+    """Accept every proposed step of the chosen episodes that nobody has decided on and that is not in doubt."""
     by, why = require_author("Accepting steps", by, why or "Accepted together.")
     chosen, programs = _up_to_date(lake, names, where, process), user_programs()
     backlog = staleness.backlog(lake, programs)
 
     def accept() -> Iterator[Accepted]:
-        for capture in chosen:
+        for capture, episodes in chosen.items():
             undecided = (ReviewStatus.PROPOSED, ReviewStatus.UNREVIEWED)
-            if not (waiting := [entry for entry in steps_of(lake, capture) if entry.status in undecided]):
+            if not (waiting := [entry for entry in steps_of(lake, capture, episodes) if entry.status in undecided]):
                 continue
             try:
                 state = handoff.open_to_labels(lake, programs, backlog, capture)
@@ -163,15 +168,10 @@ def accept_steps(
     return results
 
 
-def _up_to_date(lake: Lake, names: Sequence[str], where: Mapping[str, str], process: Process) -> list[str]:
-    """Return the captures that have these names, or else all, and match the keys. Run those that are stale."""
-    chosen = list(dict.fromkeys(selection.resolve(lake, name) for name in names)) or selection.select(lake, None, where)
-    keys = selection.plain_keys_by_capture(lake)
-    fitting = where_filter.matching(lake, keys, where, takes_whole=True)
-    if not (matching := [capture for capture in chosen if capture in fitting]):
-        raise EgodataError(
-            f"--where matches none of the {counted(len(chosen), 'capture')} named. Leave one of them out."
-        )
+def _up_to_date(lake: Lake, names: Sequence[str], where: Mapping[str, str], process: Process) -> Matches:
+    """Return the captures and episodes that have these names, or else all, and match the keys. Run stale ones."""
+    if not (chosen := choose(lake, names, where)):
+        raise EgodataError("--where matches nothing that is named. Leave one of them out.")
     withdrawals.propagate_restrictions(lake)
-    process(stale_among(lake, matching))
-    return matching
+    process(stale_among(lake, list(chosen)))
+    return chosen

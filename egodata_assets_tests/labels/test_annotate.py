@@ -5,7 +5,10 @@ import polars as pl
 import pytest
 
 from benchmarks.steps import matches, record_take
+from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.cli.sorting import PROGRAM
+from egodata_assets.core.records.time import Interval
+from egodata_assets.labels.steps.annotating import Annotator
 from egodata_assets.labels.steps.endpoint import Endpoint
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.sources.recorders.sorting.recorder import takes_of
@@ -154,6 +157,46 @@ def test_a_name_waits_once_what_it_was_made_from_is_hidden(platform, egodata, an
     chat.requests.clear()
     assert {row["status"] for row in annotate()} == {"unreviewed"}
     assert [np.ptp(picture) < 10 for picture in chat.pictures()] == [True] * 3 + [False] * 6
+
+
+def test_no_name_is_proposed_if_its_frames_are_hidden_meanwhile(platform, egodata, annotate, chat, monkeypatch):
+    propose = Annotator.propose
+
+    def hide_first(*arguments):
+        Reviewer(platform.lake, "k1", "Rae", "a letter").mark("hide", Interval(start_ns=0, end_ns=10**8), None, None)
+        platform.judge("k1")
+        return propose(*arguments)
+
+    annotate("--take-estimates", "--model", "a")
+    annotate("--model", "b")
+    monkeypatch.setattr(Annotator, "propose", hide_first)
+    rerun = egodata("annotate", "--endpoint", chat.url, "--model", "a", status=1)  # whose stored answers saw the letter
+    assert "has changed meanwhile" in rerun.err
+    assert [entry.status for entry in platform.standings("k1")] == ["proposed", "unreviewed", "unreviewed"]
+
+
+def test_only_the_steps_of_the_selected_episodes_are_accepted(platform, egodata, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 64, "height": 48, "fps": 20})
+    episodes = [{"start_s": 0, "end_s": 2, "task": "Wipe"}, {"start_s": 2, "end_s": 4, "task": "Dry"}]
+    folder = make.with_manifest(tmp_path / "k2", id="k2", episodes=episodes)
+    make.video(folder / "take.mp4", 80, 20, size=(64, 48), draw=swinging)
+    platform.ingest(folder)
+    egodata("annotate")
+    egodata("labels", "accept-steps", "--where", "task=Dry")
+    rows = egodata("labels", "list", "--json").json
+    assert {(row["start_s"] > 1.9, row["status"]) for row in rows} == {(False, "proposed"), (True, "accepted")}
+
+
+def test_a_model_sees_the_main_camera_wherever_the_program_lists_it(platform, egodata, chat, tmp_path):
+    cameras = {"wrist": "wrist", "head": "main"}
+    platform.program(privacy={"redact": []}, export={"width": 64, "height": 48, "fps": 20, "cameras": cameras})
+    streams = {"head": "head.mp4", "wrist": {"path": "wrist.mp4", "clock": "head"}}
+    folder = make.with_manifest(tmp_path / "k2", id="k2", streams=streams)
+    make.video(folder / "head.mp4", 60, 20, size=(64, 48), draw=swinging)
+    make.video(folder / "wrist.mp4", 60, 20, size=(64, 48), draw=lambda frame: 255 - swinging(frame))
+    platform.ingest(folder)
+    egodata("annotate", "--endpoint", chat.url)
+    assert {np.median(picture) < 128 for picture in chat.pictures()} == {True}
 
 
 def test_an_endpoint_off_this_machine_gets_nothing_without_vendor_access(egodata, annotate, chat):

@@ -47,10 +47,10 @@ def build_hands(
     `cut` flags the steps that privacy cuts.
     """
     lake, view, take = findings.lake, findings.view, findings.timeline.take
-    keys = sorted(view.result.cameras, key=lambda key: take.exported_cameras[key] is not take.camera)
-    if not take.program.hands or not keys:
+    if not take.program.hands or not view.result.cameras:
         return None
-    key, signal = keys[0], take.exported_cameras[keys[0]]
+    key = min(view.result.cameras, key=lambda key: key != take.main_camera_key)
+    signal = take.exported_cameras[key]
     columns = [f"{name}.{key}" for name in ("row", "time_ns", "valid")]
     table = pl.read_parquet(lake.payload(view, views.TABLE), columns=columns, glob=False)
     frames, times_ns, is_new = (column.to_numpy() for column in table)

@@ -243,6 +243,12 @@ class Take:
             chosen = {profile.camera: main} if main else {}
         return {f"observation.images.{name}": signal for name, signal in chosen.items() if signal.stream.picture}
 
+    @property
+    def main_camera_key(self) -> str | None:
+        """Return the main camera's export key, or the first camera's if the main one is not exported."""
+        cameras = self.exported_cameras
+        return min(cameras, key=lambda key: cameras[key] is not self.camera, default=None)
+
     @cached_property
     def features(self) -> dict[str, FeatureMap]:
         """Return the features by export key: the source's own, overridden by those that the program maps."""

@@ -15,6 +15,7 @@ from egodata_assets.core.records.labels import STEPS, SUBTASK, Label, Layer, Met
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
+from egodata_assets.core.records.timeline import Clip
 from egodata_assets.labels.steps import boundaries, naming
 from egodata_assets.labels.steps.boundaries import Span, divide
 from egodata_assets.labels.steps.naming import CannotAskError, Namer, NoAnswerError, StepName
@@ -52,6 +53,9 @@ class CaptureSteps:
     guideline: int | None
     terms: tuple[str, ...]
     namer: Namer | None
+    basis: tuple[str | None, int]  # the footage, and how many decisions on its privacy there were
+    camera: str | None = None  # whose frames a model sees
+    clip_key: str | None = None
     questions: dict[Span, Step] = field(default_factory=dict)
     names: dict[Span, StepName] = field(default_factory=dict)
     requests: int = 0  # questions that had no stored answer
@@ -84,7 +88,7 @@ class Annotator:
         state = handoff.open_to_labels(self.lake, self.programs, self.backlog, capture)
         if not state.episodes:
             raise RefusedError(f"it has no episodes. {state.reason or ''}".strip())
-        guideline, terms = self._terms(state)
+        basis, (guideline, terms) = self._basis(state), self._terms(state)
         namer = self.naming.namer or (self._picker if terms else None)
         if namer:
             handoff.cleared_for_models(self.lake, self.programs, self.backlog, capture, self._rights)
@@ -100,11 +104,14 @@ class Annotator:
         is_free = StepLog(self.lake, state).free_frames(grid)
         spans = [free for span in dict.fromkeys(found) if (free := within_free_frames(span, is_free))]
         is_redacted = bool(run.program.privacy.redact) and not state.privacy.waived
+        given_way = len(found) - len(spans)
         steps = CaptureSteps(
-            capture, state.program, grid, spans, len(found) - len(spans), is_redacted, guideline, terms, namer
+            capture, state.program, grid, spans, given_way, is_redacted, guideline, terms, namer, basis
         )
         if namer and state.layout:
-            clip = state.records[next(iter(state.layout.cameras))]
+            steps.camera = min(state.layout.cameras, key=lambda key: key != run.take.main_camera_key)
+            clip = state.records[steps.camera]
+            steps.clip_key = self.lake.pinned(clip, Clip).key
             inputs = {"clip": digest_of(clip), "question": digest_of(namer.identity, terms)}
             for span in spans:
                 question = steps.questions[span] = Step(naming.METHOD, naming.VERSION, inputs, _frames_of(span))
@@ -112,6 +119,9 @@ class Annotator:
                     steps.names[span] = stored.result
             steps.requests = len(steps.questions) - len(steps.names)
         return steps
+
+    def _basis(self, state: CaptureState) -> tuple[str | None, int]:
+        return state.footage, self.lake.last_number(ledger.privacy_decisions(state.id))
 
     def _terms(self, state: CaptureState) -> tuple[int | None, tuple[str, ...]]:
         guidelines = guidelines_of(self.lake, state.program)
@@ -136,6 +146,8 @@ class Annotator:
             return stopped
         # A person may have decided something while the model worked.
         state = handoff.open_to_labels(self.lake, self.programs, self.backlog, steps.capture)
+        if self._basis(state) != steps.basis:  # or a name could tell of what has just been hidden
+            raise RefusedError("its footage or its privacy has changed meanwhile. Run the command again.")
         log = StepLog(self.lake, state)
         is_free = log.free_frames(steps.grid)
         spans = [span for span in steps.spans if is_free[span.first : span.end].all()]
@@ -149,10 +161,21 @@ class Annotator:
 
     def _ask(self, steps: CaptureSteps, span: Span) -> None:
         assert steps.namer
-        times_ns = map(steps.grid.time_ns, _frames_of(span))
-        frames = redacted_frames(self.lake, self.programs, self.backlog, steps.capture, times_ns, needed=self._rights)
+        times_ns = {*map(steps.grid.time_ns, _frames_of(span))}
+        frames = redacted_frames(
+            self.lake,
+            self.programs,
+            self.backlog,
+            steps.capture,
+            times_ns,
+            camera=steps.camera,
+            needed=self._rights,
+            clip_key=steps.clip_key,
+        )
+        if len(pictures := [frame.rgb for frame in frames]) < len(times_ns):
+            raise RefusedError("part of it was cut meanwhile. Run the command again.")
         try:
-            name = steps.namer.name([frame.rgb for frame in frames], steps.terms)
+            name = steps.namer.name(pictures, steps.terms)
         except NoAnswerError as error:
             steps.failures.append(str(error))
             self._failures_in_a_row += 1

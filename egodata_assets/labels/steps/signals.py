@@ -83,7 +83,9 @@ class Signals:
     @cached_property
     def _hands(self) -> list[HandTrack]:
         """Return the hands that the program exports, or else a device's, or else the analyzer's."""
-        return list(self._exported_hands()) or list(self._device_hands()) or list(self._estimated_hands())
+        tracks = list(self._exported_hands()) or list(self._device_hands())
+        # The analyzer's rows still have the hands that a person hid, or that a better source says are none.
+        return tracks if tracks or hand_features.HANDS in self.state.records else list(self._estimated_hands())
 
     def _exported_hands(self) -> Iterator[HandTrack]:
         if location := self.state.records.get(hand_features.HANDS):
