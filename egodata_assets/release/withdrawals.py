@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -81,7 +82,6 @@ class _RestrictionScan:
         self._table = table = catalog.read(lake, _COLUMNS)
         self._erased_hashes = set(lake.store.folders(_ERASED))
         judged = set(table["id"])
-        self.existing_sources = set(map(_source_id, {*judged, *erased}))
         self._pending = {*(capture for capture in lake.markers("pending") if capture in judged), *erased}
         is_restricted = (pl.col("withdrawn").list.len() > 0) | (pl.col("restricted") != "{}")
         self.restrictions = {
@@ -103,6 +103,11 @@ class _RestrictionScan:
             *(capture for capture in self._pending if ties.history(lake, capture)),
         }
         self.footage: dict[str, _Footage] = {}
+
+    @cached_property
+    def existing_sources(self) -> set[str]:
+        """Return the source id of every capture in the lake."""
+        return set(map(_source_id, {*self._table["id"], *self._erased}))
 
     @property
     def is_unrestricted(self) -> bool:

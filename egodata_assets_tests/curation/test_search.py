@@ -9,6 +9,7 @@ import pytest
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.models.image_text import ImageTextModel
 from egodata_assets.curation.search import embeddings, index
+from egodata_assets.maintenance.integrity import garbage
 from egodata_assets.operations import rights
 from egodata_assets.operations import search as operations
 from egodata_assets.operations.processing import process_later
@@ -225,3 +226,12 @@ def test_a_lake_in_a_bucket_is_searched_and_forgets(bucket, home, embedded, egod
         assert [moment.capture for moment in operations.search(lake, "a cup").moments] == ["take-two"]
         assert b"take-one" not in in_index(lake)
         assert not list(lake.scratch.rglob("*.npy"))
+
+
+def test_gc_removes_the_vectors_that_a_withdrawal_left(lake, take, egodata, monkeypatch):
+    take("take-one"), take("take-two")
+    egodata("search", "a cup")
+    monkeypatch.setattr(rights, "forget_withdrawn", lambda *_: None)
+    egodata("rights", "withdraw", "--capture", "take-one", "all", "--why", "asked")
+    withdrawn = [item.key for item in garbage.find(lake, 0).garbage if item.kind == "withdrawn vectors"]
+    assert withdrawn == [embeddings.folder_of("take-one")]
