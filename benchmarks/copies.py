@@ -1,122 +1,121 @@
 """Plants copies of real clips, and counts those that are found and the links that are false. `make copies` runs it."""
 
+import argparse
 import os
+import pickle
 import sys
-import tempfile
 import time
-from fractions import Fraction
-from itertools import islice
+from collections import Counter
+from functools import cache
 from pathlib import Path
 
-import av
-import cv2
-import numpy as np
-
-from egodata_assets.analyzers.fingerprint import Thumbnails
-from egodata_assets.analyzers.frames import small_copy
-from egodata_assets.capture.fingerprints import Fingerprints, unpack
-from egodata_assets.curation.duplicates import find_copies
-from egodata_assets_tests import factories as make
+from benchmarks import planted_copies as plant
+from benchmarks.planted_copies import CHANGES
+from egodata_assets.capture.fingerprints import Fingerprints
+from egodata_assets.curation.duplicates import find_new_copies, index_entry
 
 SAMPLES = Path(os.environ.get("EGODATA_SAMPLES") or Path(__file__).parents[2] / "shared/samples")
-CLIP_S, WIDTH, SEED = 4, 320, 1  # the settings were chosen on seed 0
-FOOTAGE = ("gopro/*.mp4", "headworn/neon/scene.mp4", "phone/variable_rate.mov", "robot/*/videos/**/*.mp4")
-CHANGES = ("re-encoded", "trimmed", "resized", "brightened", "mirrored", "half rate", "the first five")
-BARRED = ("letterboxed", "letterboxed and the first five")  # planted from a seed of their own
-SCREENS = ((320, 240), (256, 256), (426, 240), (240, 426))
+FOOTAGE = ("gopro/*.mp4", "headworn/neon/scene.mp4", "phone/variable_rate.mov", "robot/[gl][re]*/videos/**/*.mp4")
+ATTEMPTS = "robot/g1_bottle_40/videos/**/*.mp4"
+FROZEN = "file-000"  # a simulated camera that shows one picture throughout, so its four clips are the same
 
 
-def clips_of(path, most=4):
-    """Stretches of one video are other attempts in the same scene, so they must not be linked."""
-    with av.open(str(path)) as container:
-        stream = container.streams.video[0]
-        fps, size = Fraction(round(stream.average_rate)), (WIDTH, WIDTH * stream.height // stream.width // 2 * 2)
-        frames = (
-            cv2.resize(f.to_ndarray(format="rgb24"), size, interpolation=cv2.INTER_AREA)
-            for f in container.decode(stream)
+def clips_in(paths, most=1):
+    """By name."""
+    return {
+        f"{path.parent.name[-8:]}/{path.stem}#{number}": clip
+        for path in paths
+        for number, clip in enumerate(plant.clips_of(path, most))
+    }
+
+
+def stills_in(paths):
+    """The first frame of each video, as a still scene."""
+    firsts = {f"still/{path.stem}": next(plant.clips_of(path, 1, 0.1)) for path in paths}
+    return {name: (plant.held(clip[0], fps, plant.chance_for(name)), fps) for name, (clip, fps) in firsts.items()}
+
+
+def planted(clips, change):
+    """The thumbnails of each copy, by the names of its sources. With no change, those of the clips themselves."""
+    if not change:
+        return {(name,): plant.thumbnails_of(plant.encoded(*clip)) for name, clip in clips.items()}
+    if change == "montage":
+        names = plant.chance_for(change).permutation(list(clips)).tolist()
+        groups = [tuple(names[first : first + 3]) for first in range(0, len(names), 3)]
+        copies = ((group, plant.montage([clips[name] for name in group], plant.chance_for(group))) for group in groups)
+        return {group: plant.thumbnails_of(plant.encoded(*copy, 23)) for group, copy in copies}
+    return {
+        (name,): plant.thumbnails_of(
+            plant.encoded(*plant.changed(*clip, CHANGES[change], plant.chance_for(name, change)))
         )
-        for _ in range(most):
-            if len(clip := list(islice(frames, int(CLIP_S * fps)))) >= 2 * fps:
-                yield clip, fps
+        for name, clip in clips.items()
+    }
 
 
-def letterboxed(frames, width, height):
-    """On its side if the picture would fill the screen."""
-    if abs(frames[0].shape[1] / frames[0].shape[0] - width / height) < 0.05:
-        width, height = height, width + 40
-    scale = min(width / frames[0].shape[1], height / frames[0].shape[0])
-    across, down = (round(side * scale) for side in frames[0].shape[1::-1])
-    bars = [(spare // 2, spare - spare // 2) for spare in (height - down, width - across, 0)]
-    return [np.pad(cv2.resize(each, (across, down), interpolation=cv2.INTER_AREA), bars) for each in frames]
+def tally(originals, copies):
+    """Return the sources whose copy is missed, the false links, the links among the frozen clips, and the search.
 
-
-def changed(frames, fps, change, chance):
-    def does(name):
-        return change == name or (change.endswith(CHANGES[-1]) and name in CHANGES[:5])
-
-    if does("trimmed"):
-        frames = frames[chance.integers(1, len(frames) // 4) : -chance.integers(1, len(frames) // 4)]
-    if does("half rate"):
-        frames, fps = frames[::2], fps / 2
-    if does("resized"):
-        size = tuple(
-            int(side * scale) // 2 * 2 for scale in [chance.uniform(0.4, 1.5)] for side in frames[0].shape[1::-1]
-        )
-        frames = [cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in frames]
-    if change in BARRED:
-        frames = letterboxed(frames, *SCREENS[chance.integers(len(SCREENS))])
-    if does("brightened"):
-        levels = (255 * (np.arange(256) / 255) ** chance.uniform(0.75, 1) + chance.uniform(5, 30)).clip(0, 255)
-        frames = [levels.astype(np.uint8)[each] for each in frames]
-    if does("mirrored"):
-        frames = [np.ascontiguousarray(each[:, ::-1]) for each in frames]
-    return frames, fps, chance.integers(28, 36) if does("re-encoded") else 23
-
-
-def prints_of(path, frames, fps, crf=18):
-    options = {"preset": "veryfast", "crf": str(crf)}
-    make.video(path, len(frames), fps, size=frames[0].shape[1::-1], draw=frames.__getitem__, options=options)
-    with av.open(str(path)) as container:
-        planes = [(frame.time, frame.to_ndarray()[: frame.height]) for frame in container.decode(video=0)]
-    thumbnails = Thumbnails()
-    pictures = unpack([thumbnails.of(luma, small_copy(luma)) for _, luma in planes])
-    return Fingerprints(np.array([at for at, _ in planes]), runs=np.zeros(0, np.uint64), **pictures)
-
-
-def planted(paths, seed, most=4, changes=CHANGES):
-    """By clip and change."""
-    chances, prints = {False: np.random.default_rng(seed), True: np.random.default_rng([seed, 1])}, {}
-    with tempfile.TemporaryDirectory() as scratch:
-        for number, (frames, fps) in enumerate(clip for path in paths for clip in clips_of(path, most)):
-            prints[number, ""] = prints_of(Path(scratch, "a.mp4"), frames, fps)
-            for change in changes:
-                copy = changed(frames, fps, change, chances[change in BARRED])
-                prints[number, change] = prints_of(Path(scratch, "a.mp4"), *copy)
-    return prints
-
-
-def tally(prints, change):
-    """Each kind is searched for with the originals alone, so that no copy is found by way of another."""
-    names = {f"{number} {own}": each for (number, own), each in prints.items() if own in ("", change)}
-    search = find_copies(sorted(names), names.__getitem__)
-    pairs = [[name.split()[0] for name in each.captures] for each in search.copies]
-    missed = {name.split()[0] for name in names} - {one for one, other in pairs if one == other}
-    return sorted(missed), [pair for pair in pairs if pair[0] != pair[1]], search
+    One kind of copy is added to an index of the originals alone, and only a direct link to its source counts. With no
+    copies, the originals are searched for among themselves.
+    """
+    sources = {name: (name,) for (name,) in originals} | {f"copy of {'+'.join(names)}": names for names in copies}
+    videos = zip(sources, (*originals.values(), *copies.values()), strict=True)
+    prints = {name: Fingerprints.from_thumbnails(*video) for name, video in videos}
+    search = find_new_copies(len(copies or originals), {n: index_entry(prints[n]) for n in prints}, prints.__getitem__)
+    pairs = {frozenset(copy.captures) for copy in search.copies}
+    missed = [name for names in copies for name in names if {name, f"copy of {'+'.join(names)}"} not in pairs]
+    others = sorted(sorted(pair) for pair in pairs if not set.intersection(*({*sources[name]} for name in pair)))
+    false = [pair for pair in others if not all(FROZEN in name for name in pair)]
+    return missed, false, len(others) - len(false), search
 
 
 def main():
-    changes = (*CHANGES, *BARRED)
-    prints = planted(sorted(path for pattern in FOOTAGE for path in SAMPLES.glob(pattern)), SEED, changes=changes)
-    clips, found, false = len(prints) // (len(changes) + 1), 0, 0
-    for change in changes:
-        began = time.process_time()
-        missed, wrong, search = tally(prints, change)
-        found, false = found + clips - len(missed), false + len(wrong)
-        unverified = len({name.split()[0] for name in search.unsearchable} & {*missed})
-        print(f"{change}: {clips - len(missed)} of {clips} found ({unverified} misses called unverified);", end=" ")
-        print(f"{len(wrong)} false links; {search.trials} trials; {time.process_time() - began:.1f} CPU-s")
-    print(f"All: {found} of {clips * len(changes)} ({found / clips / len(changes):.1%}); {false} false links")
-    return bool(false)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("videos", nargs="*", type=Path, help="more footage, of which the first 4 s are used")
+    parser.add_argument("--cache", type=Path, help="a folder in which to keep the thumbnails between runs")
+    parser.add_argument("--only", nargs="+", help="run only these sets or kinds of copy")
+    arguments, attempts, total = parser.parse_args(), sorted(SAMPLES.glob(ATTEMPTS)), Counter()
+    footage = sorted(path for pattern in FOOTAGE for path in SAMPLES.glob(pattern))
+    sets = {
+        "tuning": lambda: clips_in(footage, 4) | stills_in(attempts[:4]),
+        "held out": lambda: clips_in(attempts[20::3]) | stills_in(attempts[30:33]),
+    } | ({"more": lambda: clips_in(arguments.videos)} if arguments.videos else {})
+
+    def cached(name, make):
+        if not arguments.cache:
+            return make()
+        if not (path := arguments.cache / f"{name}.pickle").exists():
+            path.write_bytes(pickle.dumps(make()))
+        return pickle.loads(path.read_bytes())
+
+    def chosen(names):
+        return [name for name in names if name in (arguments.only or ())] or names
+
+    for name in chosen(sets):
+        clips, counts = cache(sets[name]), Counter()
+        for change in ("", *chosen(CHANGES)):
+            copies = cached(f"{name}-{change}", lambda clips=clips, change=change: planted(clips(), change))
+            if not change:
+                originals = copies
+                _, false, frozen, _ = tally(originals, {})
+                counts.update(false=len(false))
+                print(f"{name}, the clips alone: {len(false)} false links; {frozen} among the frozen clips", *false)
+                continue
+            began = time.process_time()
+            missed, false, frozen, search = tally(originals, copies)
+            counts.update(planted=len(originals), found=len(originals) - len(missed), false=len(false))
+            print(f"{name}, {change}: {len(originals) - len(missed)} of {len(originals)} found;", end=" ")
+            print(f"{len(false)} false links; {frozen} among the frozen clips; {search.trials} trials;", end=" ")
+            print(f"{time.process_time() - began:.1f} CPU-s", *(f"\n  missed: {n}" for n in missed), *false, flush=True)
+        print(f"{name}: {counts['found']} of {counts['planted']}; {counts['false']} false links")
+        total += counts
+    episodes = cached("attempts", lambda: {(path.stem,): plant.thumbnails_of(str(path)) for path in attempts})
+    began = time.process_time()
+    false = tally(episodes, {})[1]
+    print(f"{len(episodes)} attempts at one workstation: {len(false)} links; {time.process_time() - began:.1f} CPU-s")
+    share = total["found"] / total["planted"]
+    print(f"All: {total['found']} of {total['planted']} ({share:.1%}); {total['false'] + len(false)} false links")
+    return bool(total["false"] or false or share < 0.98)
 
 
 if __name__ == "__main__":

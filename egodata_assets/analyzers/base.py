@@ -67,6 +67,7 @@ class Analyzer(ABC):
 
     name: ClassVar[str]
     version: ClassVar[int]  # raise it when the results change
+    usable_versions: ClassVar[tuple[int, ...]] = ()  # earlier ones whose stored results are kept, to save a decode
     columns: ClassVar[Mapping[str, pa.DataType]]
     # `rgb24` and `gray` are upright and in SDR. `luma` is the file's own plane, as it is stored and at its size.
     pixel_format: ClassVar[Literal["rgb24", "gray", "luma"]] = "rgb24"

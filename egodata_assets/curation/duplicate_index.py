@@ -17,6 +17,7 @@ from egodata_assets.core.records.release import Copy
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation import duplicates
 from egodata_assets.curation.duplicates import DuplicateSearch, IndexEntry
+from egodata_assets.curation.plain_copies import ANCHOR_COLUMNS
 
 FOLDER = f"{catalog.SNAPSHOTS}/copies"
 MAX_DIRECT_SEARCH = 500
@@ -27,8 +28,10 @@ SCHEMA = pl.Schema(
         "prints": pl.String(),
         "blind": pl.Boolean(),
         # A copy is named by a digest, so that an erased capture leaves no name in another's row.
-        "copies": pl.List(pl.Struct({"of": pl.String(), "evidence": pl.String()})),
+        # `is_part` says that this capture has other shots too.
+        "copies": pl.List(pl.Struct({"of": pl.String(), "evidence": pl.String(), "is_part": pl.Boolean()})),
         "anchors": pl.Binary(),
+        "keypoints": pl.Binary(),
         "runs": pl.Binary(),
     }
 )
@@ -51,9 +54,9 @@ def copies_among(
     pairs = [
         Copy(captures=pair, evidence=evidence_by_pair[pair]) for pair in sorted(evidence_by_pair) if pair[0] != pair[1]
     ]
-    return DuplicateSearch(
-        pairs, sorted(owners[key] for key in search.unsearchable if fingerprints[owners[key]] == key), search.trials
-    )
+    unsearchable = sorted(owners[key] for key in search.unsearchable if fingerprints[owners[key]] == key)
+    montages = frozenset((owners[montage], owners[source]) for montage, source in search.montages)
+    return DuplicateSearch(pairs, unsearchable, search.trials, montages)
 
 
 def fingerprints_by_footage(lake: Lake, capture: str) -> dict[str, str | None]:
@@ -79,11 +82,12 @@ def copies_of_fingerprints(lake: Lake, owners: Mapping[str, str]) -> DuplicateSe
     table = table.select(_RESULT_COLUMNS).with_columns(asked=pl.col("prints").is_in(list(owners)))
     linked = table.filter(pl.col("copies").list.len() > 0, "asked")
     keys = {digest_of(key): key for key in linked["prints"]}
-    evidence_by_pair, linked_outside = {}, {}
+    evidence_by_pair, linked_outside, montages = {}, {}, set()
     for key, links in linked.select("prints", "copies").iter_rows():
         for link in links:
             if other := keys.get(link["of"]):
                 evidence_by_pair[min(key, other), max(key, other)] = link["evidence"]
+                montages |= {(key, other)} if link["is_part"] else set()
             else:
                 linked_outside[key] = owners[key]
     # Only some pairs among many copies are compared, so these may be linked only through captures not asked for.
@@ -92,14 +96,16 @@ def copies_of_fingerprints(lake: Lake, owners: Mapping[str, str]) -> DuplicateSe
         (min(copy.captures), max(copy.captures)): copy.evidence for copy in direct.copies
     } | evidence_by_pair
     pairs = [Copy(captures=pair, evidence=evidence_by_pair[pair]) for pair in sorted(evidence_by_pair)]
-    return DuplicateSearch(pairs, sorted(table.filter("asked", "blind")["prints"]), trials + direct.trials)
+    unsearchable = sorted(table.filter("asked", "blind")["prints"])
+    return DuplicateSearch(pairs, unsearchable, trials + direct.trials, direct.montages | montages)
 
 
 def index_rows(searched: Sequence[tuple[str, str, IndexEntry]]) -> pl.DataFrame:
     """Return the index's rows for these triples of capture, fingerprint key and index entry."""
     rows: list[tuple[object, ...]] = [
-        (capture, key, entry.is_unsearchable, [], entry.anchors.astype(np.float32).tobytes(), entry.runs.tobytes())
+        (capture, key, entry.is_unsearchable, [], *(part.tobytes() for part in parts))
         for capture, key, entry in searched
+        for parts in [(entry.anchors.astype(np.float32), entry.keypoints, entry.runs)]
     ]
     return pl.DataFrame(rows, SCHEMA, orient="row")
 
@@ -150,16 +156,19 @@ def _extend_index(lake: Lake, table: pl.DataFrame, new: Collection[tuple[str, st
     added = [(capture, key, duplicates.index_entry(Fingerprints.of(lake, key))) for capture, key in new]
     index = {
         key: IndexEntry(
-            np.frombuffer(anchors, np.float32).reshape(-1, duplicates.ANCHOR_COLUMNS),
+            np.frombuffer(anchors, np.float32).reshape(-1, ANCHOR_COLUMNS),
+            np.frombuffer(keypoints, np.float32).reshape(-1, duplicates.KEYPOINT_COLUMNS),
             np.frombuffer(runs, np.uint64),
             unsearchable,
         )
-        for key, anchors, runs, unsearchable in table.select("prints", "anchors", "runs", "blind").iter_rows()
+        for key, anchors, keypoints, runs, unsearchable in table[
+            "prints", "anchors", "keypoints", "runs", "blind"
+        ].iter_rows()
     }
     index |= {key: entry for _, key, entry in added}
     search = duplicates.find_new_copies(len(added), index, lambda key: Fingerprints.of(lake, key))
     links = [
-        (key, {"of": digest_of(other), "evidence": copy.evidence})
+        (key, {"of": digest_of(other), "evidence": copy.evidence, "is_part": (key, other) in search.montages})
         for copy in search.copies
         for key, other in (copy.captures, copy.captures[::-1])
     ]

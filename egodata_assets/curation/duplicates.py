@@ -1,35 +1,35 @@
-"""Finds captures that are copies of each other. An index proposes pairs, and only those are compared.
+"""Finds captures that are copies of each other. An index proposes pairs, and only those are compared."""
 
-Two attempts at one workstation share their background and differ in what moves, so the index is of motion.
-"""
-
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from egodata_assets.capture.fingerprints import Fingerprints
-from egodata_assets.core import settings
-from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.records.release import Copy
+from egodata_assets.curation import altered_copies, keypoints
+from egodata_assets.curation.plain_copies import (
+    ANCHOR_COLUMNS,
+    CLEAR_MOTION,
+    anchors,
+    candidate_matches,
+    matching_overlap_s,
+    motion_of,
+)
+from egodata_assets.curation.registration import Alignment
+from egodata_assets.curation.shots import Shot, cuts_of, shots_of
 
-VERSION = 1  # raising it makes a large lake search again
-_MOTION_LAG_S, _ANCHOR_EVERY_S = 0.4, 1.0  # motion is a frame minus the one this much earlier
-_FREQUENCIES = [(down, across) for down in range(5) for across in range(5) if 0 < down + across < 6]
-ANCHOR_COLUMNS, _MAX_FRAMINGS = 2 + len(_FREQUENCIES), 2
-_MIRRORED = np.array([(-1) ** across for _, across in _FREQUENCIES])
-_MIN_MOTION, _CLEAR_MOTION = 0.5, 1.5  # in levels of 255, as a root mean square
-_NEIGHBOURS, _MAX_DISTANCE, _MAX_CANDIDATES = 4, 0.5, 12
-_MIN_FRAMES, _MIN_OVERLAP, _MAX_COMPARED_FRAMES = 6, 0.25, 300
-_MAX_MOTION_ERROR, _MAX_LEVEL_ERROR = 0.3, 12
-_MAX_LEVEL_ERROR_LETTERBOXED = 24  # the bars' edges are known only to a pixel, which shifts the picture
-_LEVELS, _QUANTILES = np.arange(256), np.linspace(0, 1, 17)
+VERSION = 2  # raising it makes a large lake search again
+KEYPOINT_COLUMNS = 1 + keypoints.COLUMNS
+_MAX_CAMERAS, _MAX_FRAMINGS, _CACHED = 128, 256, 32
+_LOOKED_UP_S, _MAX_FAILURES = 20, 3  # each such part of a shot is compared until that many proposals have failed
+_MIN_SHOT_S, _INSET_S = 0.5, np.array([0.1, -0.1])  # an offset is known only to a frame or two
 _MIN_SHARE_OF_RUNS, _MIN_RUNS = 0.5, 2
-_SAME_PICTURES = "the same pictures"
+_SAME_PICTURES, _SAME_STILL, _OTHER_CAMERA = "the same pictures", "the same still picture", ", in another camera"
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,10 @@ class DuplicateSearch:
     """The result of a search for duplicates."""
 
     copies: list[Copy]
-    unsearchable: list[str]  # captures with too little motion, and too few actions, to be compared
+    unsearchable: list[str]  # captures with too little motion or detail, and too few actions, to be compared
     trials: int  # alignments that were compared
+    # Each is a capture and its copy, where the first also has other shots. It may hold parts of unrelated captures.
+    montages: frozenset[tuple[str, str]] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -46,30 +48,31 @@ class IndexEntry:
     """One capture's entry in the index."""
 
     anchors: NDArray[np.floating]  # rows of a framing, a time and a vector
+    keypoints: NDArray[np.float32]  # rows of a camera and a keypoint
     runs: NDArray[np.uint64]
     is_unsearchable: bool
 
 
-@dataclass(frozen=True)
-class _Motion:
-    times_s: Numbers
-    vectors: Numbers  # of length 1
-    strengths: Numbers
-
-
 def find_copies(captures: Sequence[str], load: Callable[[str], Fingerprints]) -> DuplicateSearch:
-    """Return the copies among these captures. Only the index is kept in memory: about one vector per second."""
+    """Return the copies among these captures. Only the index is kept in memory: a few vectors per second."""
     return find_new_copies(len(captures), {capture: index_entry(load(capture)) for capture in captures}, load)
 
 
 def index_entry(fingerprints: Fingerprints) -> IndexEntry:
     """Return a capture's index entry, from its fingerprints."""
-    motions = [_motion_of(framing) for framing in fingerprints.framings]
-    is_unsearchable = motions[0].strengths.max(initial=0) < _CLEAR_MOTION and len(fingerprints.runs) < _MIN_RUNS
+    motions = [motion_of(framing) for _, framing in _framings(fingerprints)]
+    shots = [(number, shot) for number, camera in enumerate(_cameras(fingerprints)) for shot in shots_of(camera)]
+    patches = [np.insert(keypoints.to_index(shot.fine), 0, number, axis=1) for number, shot in shots]
+    is_searchable = (
+        any(motion.strengths.max(initial=0) >= CLEAR_MOTION for motion in motions)
+        or len(fingerprints.runs) >= _MIN_RUNS
+        or any(len(rows) and altered_copies.can_match(shot) for rows, (_, shot) in zip(patches, shots, strict=True))
+    )
     return IndexEntry(
-        np.vstack([_anchors(motion, framing_index) for framing_index, motion in enumerate(motions)]),
+        np.vstack([anchors(motion, framing_index) for framing_index, motion in enumerate(motions)]),
+        np.vstack([np.zeros((0, KEYPOINT_COLUMNS), np.float32), *patches]),
         fingerprints.runs,
-        bool(is_unsearchable),
+        not is_searchable,
     )
 
 
@@ -77,137 +80,154 @@ def find_new_copies(
     new_count: int, known: Mapping[str, IndexEntry], load: Callable[[str], Fingerprints]
 ) -> DuplicateSearch:
     """Return the copies of the last `new_count` captures in `known`, searching among all of them."""
+    unsearchable, first_new = [name for name in known if known[name].is_unsearchable], len(known) - new_count
     if not new_count:
-        return DuplicateSearch([], [name for name in known if known[name].is_unsearchable], 0)
-    from scipy.spatial import KDTree
-
-    load, captures, first_new = lru_cache(maxsize=32)(load), list(known), len(known) - new_count
-    index = np.vstack([np.zeros((0, ANCHOR_COLUMNS)), *(entry.anchors for entry in known.values())])
-    index[:, 0] += np.repeat(np.arange(len(known)) * _MAX_FRAMINGS, [len(entry.anchors) for entry in known.values()])
-    tree, copies, trials = KDTree(index[:, 2:]), dict[tuple[int, int], Copy](), 0
-    for number in range(first_new, len(known)) if len(index) else ():
-        for framing_index, ours in enumerate(load(captures[number]).framings):
-            for proposed, offset_s, is_mirrored in _candidate_matches(
-                tree, index, number * _MAX_FRAMINGS + framing_index, _motion_of(ours)
-            ):
-                other, their_framing = divmod(proposed, _MAX_FRAMINGS)
-                if other == number or (pair := (min(number, other), max(number, other))) in copies:
-                    continue
-                trials += 1
-                theirs, is_letterboxed = (
-                    load(captures[other]).framings[their_framing],
-                    bool(framing_index or their_framing),
-                )
-                max_level_error = _MAX_LEVEL_ERROR_LETTERBOXED if is_letterboxed else _MAX_LEVEL_ERROR
-                if seconds := _matching_overlap_s(ours, theirs, offset_s, is_mirrored, max_level_error):
-                    what = f"{seconds:.1f} s of {_SAME_PICTURES}" + ", mirrored" * is_mirrored
-                    what += ", but for black bars" * is_letterboxed
-                    copies[pair] = Copy(captures=(captures[pair[0]], captures[pair[1]]), evidence=what)
+        return DuplicateSearch([], unsearchable, 0)
+    search = _Search(known, load)
+    search.whole_pictures(range(first_new, len(known)))
+    search.altered_shots(range(first_new, len(known)))
     for first, second, share in _pairs_with_same_actions([entry.runs for entry in known.values()], first_new):
-        what = f"{share:.0%} of the same actions"
-        copies.setdefault((first, second), Copy(captures=(captures[first], captures[second]), evidence=what))
-    return DuplicateSearch(
-        [copies[pair] for pair in sorted(copies)], [name for name in known if known[name].is_unsearchable], trials
-    )
+        search.evidence.setdefault((first, second), f"{share:.0%} of the same actions")
+    names = search.names
+    copies = [Copy(captures=(names[a], names[b]), evidence=what) for (a, b), what in sorted(search.evidence.items())]
+    return DuplicateSearch(copies, unsearchable, search.trials, search.montages())
 
 
 def is_video_match(copy: Copy) -> bool:
-    """Return whether a copy was found by its video, and not by its actions."""
+    """Return whether a copy was found by what moves in its video."""
     return _SAME_PICTURES in copy.evidence
 
 
-def _anchors(motion: _Motion, framing: int) -> Numbers:
-    """Return the index rows of one framing: the strongest motion in each second."""
-    by_strength = np.lexsort((-motion.strengths, motion.times_s // _ANCHOR_EVERY_S))
-    chosen = by_strength[np.unique((motion.times_s // _ANCHOR_EVERY_S)[by_strength], return_index=True)[1]]
-    return np.column_stack([np.full(len(chosen), framing), motion.times_s[chosen], motion.vectors[chosen]])
+def is_still_match(copy: Copy) -> bool:
+    """Return whether a copy was found by a still picture, which two takes of an untouched scene share as well."""
+    return _SAME_STILL in copy.evidence
 
 
-def _motion_of(fingerprints: Fingerprints) -> _Motion:
-    from scipy.fft import dctn
+class _Search:
+    """The comparisons of pictures in one search. A capture is known by its number in `names`."""
 
-    times_s, pictures = fingerprints.times_s, fingerprints.pictures.astype(np.float32)
-    earlier = _nearest(times_s, times_s - _MOTION_LAG_S)
-    changes = pictures - pictures[earlier]
-    changes -= changes.mean(axis=(1, 2), keepdims=True)
-    strengths = np.sqrt((changes**2).mean(axis=(1, 2)))
-    kept = (strengths > _MIN_MOTION) & (times_s - times_s[:1] >= 0.9 * _MOTION_LAG_S)
-    vectors = dctn(changes[kept], axes=(1, 2), norm="ortho")[:, *np.array(_FREQUENCIES).T] if kept.any() else None
-    vectors = np.zeros((0, len(_FREQUENCIES))) if vectors is None else vectors
-    return _Motion(times_s[kept], vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9), strengths[kept])
+    def __init__(self, known: Mapping[str, IndexEntry], load: Callable[[str], Fingerprints]) -> None:
+        self.names, self._entries, self.trials = list(known), list(known.values()), 0
+        self.evidence: dict[tuple[int, int], str] = {}
+        # For a capture, its copy and its camera: the numbers of the shots that they share.
+        self._shared: dict[tuple[int, int, int], set[int]] = defaultdict(set)
+        self._load = lru_cache(maxsize=_CACHED)(lambda number: load(self.names[number]))
+        self._shots = lru_cache(maxsize=_CACHED)(lambda number: [*map(shots_of, _cameras(self._load(number)))])
+        self._framings = lru_cache(maxsize=_CACHED)(lambda number: _framings(self._load(number)))
+        self._long_shots: dict[tuple[int, int], set[int]] = {}
 
+    def whole_pictures(self, numbers: range) -> None:
+        """Look for copies with the same framing and speed. Every frame counts, so a few are enough."""
+        from scipy.spatial import KDTree
 
-def _nearest(times_s: Numbers, wanted_s: Numbers) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
-    return np.searchsorted((times_s[1:] + times_s[:-1]) / 2 + 1e-6, wanted_s)
+        index = np.vstack([np.zeros((0, ANCHOR_COLUMNS)), *(entry.anchors for entry in self._entries)])
+        index[:, 0] += np.repeat(np.arange(len(self.names)) * _MAX_FRAMINGS, [len(e.anchors) for e in self._entries])
+        tree = KDTree(index[:, 2:])
+        for number in numbers if len(index) else ():
+            for camera, ours in self._framings(number):
+                own = range(number * _MAX_FRAMINGS, (number + 1) * _MAX_FRAMINGS)
+                for proposed, offset_s, is_mirrored in candidate_matches(tree, index, own, motion_of(ours)):
+                    other, their_framing = divmod(proposed, _MAX_FRAMINGS)
+                    if _pair(number, other) in self.evidence:
+                        continue
+                    self.trials += 1
+                    their_camera, theirs = self._framings(other)[their_framing]
+                    is_letterboxed = any(side.pictures is side.unbarred for side in (ours, theirs))
+                    if seconds := matching_overlap_s(ours, theirs, offset_s, is_mirrored, is_letterboxed):
+                        notes = [", mirrored"] * is_mirrored + [", but for black bars"] * is_letterboxed
+                        notes += [_OTHER_CAMERA] * bool(camera or their_camera)
+                        self.evidence[_pair(number, other)] = f"{seconds:.1f} s of {_SAME_PICTURES}" + "".join(notes)
+                        self._share(number, other, camera, *(theirs.times_s[[0, -1]] - offset_s + _INSET_S))
+                        self._share(other, number, their_camera, *(ours.times_s[[0, -1]] + offset_s + _INSET_S))
 
+    def altered_shots(self, numbers: range) -> None:
+        """Look for copies of each shot that are cropped, at another speed, in a montage or still."""
+        rows = np.vstack([entry.keypoints for entry in self._entries])
+        if not len(rows):
+            return
+        owners = np.repeat(np.arange(len(self.names)) * _MAX_CAMERAS, [len(e.keypoints) for e in self._entries])
+        index = altered_copies.KeypointIndex(rows[:, 1:], owners + rows[:, 0].astype(np.int64))
+        for number in numbers:
+            own = range(number * _MAX_CAMERAS, (number + 1) * _MAX_CAMERAS)
+            for camera, shots in enumerate(self._shots(number)):
+                for shot in filter(altered_copies.can_match, shots):
+                    for start_s in np.arange(shot.fine.times_s[0], shot.fine.times_s[-1] - 0.3, _LOOKED_UP_S):
+                        if not len((part := shot.fine.between(start_s, start_s + _LOOKED_UP_S)).times_s):
+                            continue
+                        failures = 0
+                        for proposal in index.proposals(part, own):
+                            guesses = proposal.alignments[: 1 if failures else None]
+                            failures += not self._compare(number, camera, shot, proposal.camera, guesses)
+                            if failures == _MAX_FAILURES:
+                                break
 
-def _candidate_matches(tree: Any, index: Numbers, number: int, motion: _Motion) -> Iterator[tuple[int, float, bool]]:
-    """Yield candidate matches, best first: the other framing's number, its time offset, and whether it is mirrored."""
-    tables = []
-    for is_mirrored in (False, True):
-        vectors = motion.vectors * _MIRRORED if is_mirrored else motion.vectors
-        distances, rows = tree.query(
-            vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_MAX_DISTANCE, workers=settings.cores()
-        )
-        queries, neighbours = np.nonzero(np.isfinite(distances))
-        hits = index[rows[queries, neighbours]]
-        columns = {"other": hits[:, 0].astype(int), "offset_s": hits[:, 1] - motion.times_s[queries]}
-        tables.append(
-            pl.DataFrame(columns | {"distance": distances[queries, neighbours]}).with_columns(mirrored=is_mirrored)
-        )
-    best = (
-        pl.concat(tables)
-        .filter(pl.col("other") != number)
-        .sort("distance", "other", "offset_s", "mirrored")
-        .group_by("other", "mirrored", (pl.col("offset_s") * 5).round().alias("near"), maintain_order=True)
-        .agg(pl.col("offset_s").first(), weight=(1 / (pl.col("distance") + 0.02) ** 2).sum())
-        .sort("weight", descending=True, maintain_order=True)
-        .filter(pl.int_range(pl.len()).over("other") < 3)
-    )
-    return best.head(_MAX_CANDIDATES).select("other", "offset_s", "mirrored").iter_rows()
+    def montages(self) -> frozenset[tuple[str, str]]:
+        """Return each capture that has a shot which its copy lacks, with that copy."""
+        has_more: dict[tuple[str, str], bool] = {}
+        for (number, other, camera), shared in self._shared.items():
+            pair = self.names[number], self.names[other]
+            has_more[pair] = has_more.get(pair, True) and bool(self._long_shots[number, camera] - shared)
+        return frozenset(pair for pair in has_more if has_more[pair])
 
-
-def _matching_overlap_s(
-    ours: Fingerprints, theirs: Fingerprints, offset_s: float, is_mirrored: bool, max_level_error: float
-) -> float:
-    """Return the seconds of overlap if the two match throughout it, or else 0. The lower frame rate sets the times."""
-    periods_s = [float(np.median(np.diff(side.times_s))) for side in (ours, theirs)]
-    if periods_s[0] < periods_s[1]:
-        ours, theirs, offset_s = theirs, ours, -offset_s
-    shortest_s, period_s = min(np.ptp(side.times_s) for side in (ours, theirs)), min(periods_s)
-    for shift in (0, -1, 1, -2, 2):
-        wanted_s = ours.times_s + offset_s + shift * period_s
-        inside = np.flatnonzero(
-            (wanted_s > theirs.times_s[0] - period_s / 2) & (wanted_s < theirs.times_s[-1] + period_s / 2)
-        )
-        if len(inside) < _MIN_FRAMES or np.ptp(wanted_s[inside]) < _MIN_OVERLAP * shortest_s:
-            continue
-        compared = inside[:: -(-len(inside) // _MAX_COMPARED_FRAMES)]
-        other = theirs.pictures[_nearest(theirs.times_s, wanted_s[compared])][..., :: -1 if is_mirrored else 1]
-        if _frames_match(ours.pictures[compared], other, max_level_error):
-            return float(np.ptp(wanted_s[inside])) + max(periods_s)
-    return 0
-
-
-def _frames_match(ours: NDArray[np.uint8], theirs: NDArray[np.uint8], max_level_error: float) -> bool:
-    """Return whether two frame sequences agree in both background and motion, once their brightness is matched."""
-    (our_spread, our_levels), (their_spread, their_levels) = _level_statistics(ours), _level_statistics(theirs)
-    if our_spread > their_spread:  # clipping cannot be undone, so map onto the narrower range
-        ours, theirs, our_levels, their_levels = theirs, ours, their_levels, our_levels
-    difference = np.interp(_LEVELS, their_levels, our_levels).take(theirs) - ours
-    if np.abs(still := difference.mean(axis=0)).max() >= max_level_error:
+    def _compare(self, number: int, camera: int, ours: Shot, proposed: int, guesses: Sequence[Alignment]) -> bool:
+        """Return whether a shot is in the proposed camera, and note it if so."""
+        other, their_camera = divmod(proposed, _MAX_CAMERAS)
+        if ours.number in self._shared.get((number, other, camera), ()):
+            return True
+        for guess in guesses:
+            shots = self._shots(other)[their_camera]
+            theirs = next(shot for shot in shots if shot.fine.times_s[-1] > guess.their_time_s - 0.01)
+            self.trials += 1
+            if not (is_still := ours.is_still and theirs.is_still):
+                match = altered_copies.match_moving(ours, theirs, guess)
+            elif self._may_match_still((number, camera), (other, their_camera)):
+                match = altered_copies.match_still(ours, theirs, guess)
+            else:
+                continue
+            if match:
+                what = _SAME_STILL if is_still else f"{match.seconds:.1f} s of {_SAME_PICTURES}"
+                what += match.changes + _OTHER_CAMERA * bool(camera or their_camera)
+                if _SAME_PICTURES not in self.evidence.get(_pair(number, other), ""):
+                    self.evidence[_pair(number, other)] = what
+                self._share(number, other, camera, *ours.fine.times_s[[0, -1]])
+                self._share(other, number, their_camera, *theirs.fine.times_s[[0, -1]])
+                return True
         return False
-    moving = (ours - ours.mean(axis=0)).std()
-    return bool(moving > _MIN_MOTION / 2 and (difference - still).std() < _MAX_MOTION_ERROR * moving)
+
+    def _may_match_still(self, *cameras: tuple[int, int]) -> bool:
+        """Return whether a still shot can say anything of two captures. An idle camera of a busy take does not."""
+        if all(len(self._entries[number].runs) >= _MIN_RUNS for number, _ in cameras):
+            return False
+        is_still = [all(shot.is_still for shots in self._shots(number) for shot in shots) for number, _ in cameras]
+        has_cuts = [len(self._shots(number)[camera]) > 1 for number, camera in cameras]
+        return any(is_still) and all(map(max, is_still, has_cuts))
+
+    def _share(self, number: int, other: int, camera: int, start_s: float, end_s: float) -> None:
+        """Note that a capture shares the shots between two times with another."""
+        fingerprints = _cameras(self._load(number))[camera]
+        cuts_s = cuts_of(fingerprints)
+        lengths_s = np.diff([fingerprints.times_s[0], *cuts_s, fingerprints.times_s[-1]])
+        self._long_shots[number, camera] = set(np.flatnonzero(lengths_s > _MIN_SHOT_S).tolist())
+        first, last = np.searchsorted(cuts_s, sorted((start_s, end_s)), "right")
+        self._shared[number, other, camera].update(range(first, last + 1))
 
 
-def _level_statistics(pictures: NDArray[np.uint8]) -> tuple[float, Numbers]:
-    """Return the variance and 17 percentiles of the grey levels, from a histogram, which is much faster than a sort."""
-    counts = np.bincount(pictures.ravel(), minlength=len(_LEVELS))
-    ranks, below = _QUANTILES * (pictures.size - 1), counts.cumsum()
-    low, high = (below.searchsorted(rounded, "right") for rounded in (np.floor(ranks), np.ceil(ranks)))
-    variance = counts @ _LEVELS**2 / pictures.size - (counts @ _LEVELS / pictures.size) ** 2
-    return variance, ranks % 1 * (high - low) + low
+def _pair(one: int, other: int) -> tuple[int, int]:
+    return min(one, other), max(one, other)
+
+
+def _cameras(fingerprints: Fingerprints) -> list[Fingerprints]:
+    return fingerprints.cameras[:_MAX_CAMERAS]
+
+
+def _framings(fingerprints: Fingerprints) -> list[tuple[int, Fingerprints]]:
+    """Return each framing with its camera's number. A side camera that sees next to nothing move is left out."""
+    return [
+        (number, framing)
+        for number, camera in enumerate(_cameras(fingerprints))
+        if not number or motion_of(camera).strengths.max(initial=0) >= CLEAR_MOTION
+        for framing in camera.framings
+    ]
 
 
 def _pairs_with_same_actions(runs: Sequence[NDArray[np.uint64]], first_new: int) -> Iterator[tuple[int, int, float]]:

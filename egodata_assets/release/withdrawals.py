@@ -21,12 +21,14 @@ from egodata_assets.core.records.base import digest_of, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import Right, Tie, TieKind
 from egodata_assets.curation.duplicate_index import copies_of_fingerprints, fingerprints_by_footage
-from egodata_assets.curation.duplicates import is_video_match
+from egodata_assets.curation.duplicates import is_still_match, is_video_match
 
 _ERASED, _COMPARED = "decisions/footage", "state/_compared"
 _COLUMNS = ("id", "recordings", "footage", "prints", "reworks", "withdrawn", "restricted", "tied", "keys", "arrived_at")
-# Strongest first. Scripted or replayed takes can share their actions, so such a match only waits for a person.
-_SAME_BYTES, _SAME_PICTURES, _SAME_ACTIONS = _EVIDENCE = ("the same recording", "the same pictures", "the same actions")
+# Strongest first. Takes of an untouched scene share a still picture, and scripted or replayed takes can share their
+# actions, so such a match only waits for a person.
+_EVIDENCE = ("the same recording", "the same pictures", "the same still picture", "the same actions")
+_SAME_BYTES, _SAME_PICTURES, _SAME_STILL, _SAME_ACTIONS = _EVIDENCE
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ class _RestrictionScan:
             *(capture for capture in self._pending if ties.history(lake, capture)),
         }
         self.footage: dict[str, _Footage] = {}
+        self._montages: set[tuple[str, str]] = set()  # each with a capture that it has a part of
 
     @cached_property
     def existing_sources(self) -> set[str]:
@@ -142,12 +145,13 @@ class _RestrictionScan:
             origins[capture] += [tie for tie in inherited if tie.source not in self.existing_sources]
         links = self._links() if any(origins.values()) else {}
         for origin, restrictions in origins.items():
-            for capture, evidence in _transitive_copies(origin, links).items() if restrictions else ():
+            for capture, evidence in _transitive_copies(origin, links, self._montages).items() if restrictions else ():
                 for tie in restrictions:
                     if tie.kind == "correction" and capture not in self._reuploads.get(origin, ()):
                         continue
                     weakest = max(evidence, tie.evidence, key=_EVIDENCE.index)
-                    is_certain = tie.is_certain and weakest != _SAME_ACTIONS and not self._is_mix_up(origin, capture)
+                    is_certain = tie.is_certain and weakest in (_SAME_BYTES, _SAME_PICTURES)
+                    is_certain = is_certain and not self._is_mix_up(origin, capture)
                     update = {"evidence": weakest, "is_certain": is_certain}
                     required[capture].setdefault(tie.subject, tie.model_copy(update=update))
         active_subjects = {tie.subject for restrictions in self.restrictions.values() for tie in restrictions}
@@ -230,9 +234,12 @@ class _RestrictionScan:
         for capture, footage in self.footage.items():
             yield from ((holders.setdefault(digest, capture), capture, _SAME_BYTES) for digest in footage.hashes)
         owners = {key: capture for capture, footage in self.footage.items() for key in footage.fingerprints}
-        for copy in copies_of_fingerprints(self._lake, owners).copies:
+        search = copies_of_fingerprints(self._lake, owners)
+        self._montages = {(owners[montage], owners[source]) for montage, source in search.montages}
+        for copy in search.copies:
             first, second = (owners[key] for key in copy.captures)
-            yield first, second, _SAME_PICTURES if is_video_match(copy) else _SAME_ACTIONS
+            weaker = _SAME_STILL if is_still_match(copy) else _SAME_ACTIONS
+            yield first, second, _SAME_PICTURES if is_video_match(copy) else weaker
 
     def _update(
         self,
@@ -296,18 +303,23 @@ def _is_duplicate(lake: Lake, capture: str) -> bool:
     return bool(state and any(check.name == "duplicate" and check.holds for check in state.checks))
 
 
-def _transitive_copies(origin: str, links: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+def _transitive_copies(
+    origin: str, links: Mapping[str, Mapping[str, str]], montages: Collection[tuple[str, str]]
+) -> dict[str, str]:
     """Return the direct and indirect copies of a capture, each with the weakest evidence on the path to it.
 
-    Indirect ones count because the search does not compare every pair among many copies.
+    Indirect ones count because the search does not compare every pair among many copies. A path that has led into a
+    montage does not lead out to its other parts, which are other footage.
     """
-    reached = {origin: _SAME_BYTES}
+    reached = {(origin, False): _SAME_BYTES}  # by capture, and whether the path has led into a montage
     for count, evidence in enumerate(_EVIDENCE, start=1):
         waiting = list(reached)
         while waiting:
-            for other, link in links.get(waiting.pop(), {}).items():
-                if other not in reached and link in _EVIDENCE[:count]:
-                    reached[other] = evidence
-                    waiting.append(other)
-    del reached[origin]
-    return reached
+            capture, is_in_montage = waiting.pop()
+            for other, link in links.get(capture, {}).items():
+                step = other, is_in_montage or (other, capture) in montages
+                leads_out = is_in_montage and (capture, other) in montages
+                if step not in reached and link in _EVIDENCE[:count] and not leads_out:
+                    reached[step] = evidence
+                    waiting.append(step)
+    return {capture: evidence for (capture, _), evidence in reversed(reached.items()) if capture != origin}

@@ -55,10 +55,14 @@ def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverag
     fingerprints = dict(accepted.select("id", "prints").drop_nulls().iter_rows())
     search = copies_among(lake, fingerprints)
     episode_counts = dict(accepted.select("id", pl.col("episode_rows").list.len()).iter_rows())
-    pairs = [copy.captures for copy in search.copies]
+    parts = {frozenset(pair) for pair in search.montages}  # a montage does not make its sources copies of each other
+    pairs = [copy.captures for copy in search.copies if frozenset(copy.captures) not in parts]
     for same_footage in accepted.drop_nulls("footage").group_by("footage").agg("id")["id"]:
         pairs += [(same_footage[0], other) for other in same_footage[1:]]
-    copies = _redundant_copies(pairs, episode_counts)
+    copies = {*_redundant_copies(pairs, episode_counts)}
+    for montage, source in sorted(search.montages):
+        if not copies & {montage, source}:
+            copies.add(montage if episode_counts[montage] <= episode_counts[source] else source)
     episodes = [
         conditions_of(manifest_keys, episode)
         for keys, rows in accepted.filter(~pl.col("id").is_in(copies)).select("keys", "episode_rows").iter_rows()

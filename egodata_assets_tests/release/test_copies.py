@@ -31,8 +31,10 @@ def test_all_25_leaked_pairs_of_the_bridge_sample_are_found_and_no_other(egodata
 
 def test_planted_copies_are_found_and_other_attempts_at_one_workstation_are_not(samples):
     attempts = sorted(samples.glob("robot/groot_v20/videos/*/*/*.mp4"))[:2]
-    prints = bench.planted([*attempts, samples / "headworn/neon/scene.mp4"], 2, most=1, changes=bench.CHANGES[-2:])
-    assert [bench.tally(prints, change)[:2] for change in bench.CHANGES[-2:]] == [([], [])] * 2
+    clips = bench.clips_in([*attempts, *sorted(samples.glob(bench.ATTEMPTS))[8:10]])
+    originals = bench.planted(clips, "")
+    for change in ("the five", "cropped", "montage"):
+        assert bench.tally(originals, bench.planted(clips, change))[:2] == ([], []), change
 
 
 def test_the_index_tries_a_few_pairs_for_each_capture_and_a_still_one_is_unverified():

@@ -50,8 +50,10 @@ def _adopt_measurements(lake: Lake, capture: str, reading: Derived[Reading]) -> 
         assert stream.picture
         table, frames = lake.payload(reading, stream.table), frames_digest(reading.key, stream.label, stream.picture)
         for analyzer in MEASUREMENTS:
-            if analyzer.version == _VERSION and analyzer.columns.keys() <= set(pq.read_schema(table).names):
-                lake.derive(capture, Job(analyzer, frames, {}, {}).step, Analysis, partial(_copy, table, analyzer))
+            is_usable = _VERSION in (analyzer.version, *analyzer.usable_versions)
+            if is_usable and analyzer.columns.keys() <= set(pq.read_schema(table).names):
+                step = replace(Job(analyzer, frames, {}, {}).step, version=_VERSION)
+                lake.derive(capture, step, Analysis, partial(_copy, table, analyzer))
 
 
 def _copy(source: Path, analyzer: type[Analyzer], into: Path) -> Analysis:

@@ -175,7 +175,9 @@ class TakeAnalysis:
         output = self._outcomes.pop(job.step.key, None)
         if isinstance(output, Output) and output.frames == signal.stream.samples:
             return self._store(job, output)
-        return self.lake.derived(self.lake.location_of(self.capture, job.step), job.analyzer.record)
+        steps = (replace(job.step, version=version) for version in (job.step.version, *job.analyzer.usable_versions))
+        stored = (self.lake.derived(self.lake.location_of(self.capture, step), job.analyzer.record) for step in steps)
+        return next(filter(None, stored), None)
 
     def _store(self, job: Job, output: Output) -> Derived[Any]:
         return self.lake.derive(

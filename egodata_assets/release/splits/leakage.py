@@ -71,7 +71,7 @@ def held_out(assigned: LeakageContext) -> Iterator[Finding]:
 
 @GATES.gate(Disposition.QUARANTINE, _ADVICE)
 def kept_together(assigned: LeakageContext) -> Iterator[Finding]:
-    """No session, retry, view, crop, parent, replay or near-duplicate is in two splits. A still take is unverified."""
+    """No session, retry, view, crop, parent, replay or near-duplicate is in two splits. A blank take is unverified."""
     members, splits = assigned.members, assigned.splits
     lineages = [(relative, splits[member.name]) for member in members for relative in (member, *member.ancestors)]
     names = [(name, split) for relative, split in lineages for name in (relative.name, *relative.relatives)]
@@ -83,7 +83,7 @@ def kept_together(assigned: LeakageContext) -> Iterator[Finding]:
     if leaks:
         message = f"{counted(leaks, 'session')}, retries, views or copies are in more than one split."
     elif assigned.unsearchable and assigned.has_several_splits:
-        message = f"Duplicates of {counted(assigned.unsearchable, 'capture')} cannot be detected: too little motion."
+        message = f"Duplicates of {counted(assigned.unsearchable, 'capture')} cannot be detected: too little to see."
     else:
         message = "Sessions, retries, views, replays and near-duplicates each stay in one split."
     passed = None if not leaks and assigned.unsearchable and assigned.has_several_splits else not leaks
