@@ -17,7 +17,7 @@ from egodata_assets.curation.keypoints import ACROSS, DOWN, FLIP, SCALE_ACROSS, 
 from egodata_assets.curation.registration import Alignment, Difference, best_timing, refine
 from egodata_assets.curation.shots import Shot
 
-_NEIGHBOURS, _MAX_DISTANCE, _MAX_VOTERS, _MAX_PROPOSED = 8, 0.4, 80, 24
+_NEIGHBOURS, _MAX_DISTANCE, _MAX_VOTERS, _MAX_PROPOSED, _SECOND_GUESSES = 8, 0.4, 80, 24, 3
 _COARSE_PX, _FINE_PX, _DETAIL_PX = 1.5, 0.8, 1.2
 _MIN_OVERLAP_S, _MIN_FRAMES, _FITTED_FRAMES, _COMPARED_FRAMES = 0.85, 6, 16, 200
 _MIN_MOTION, _NOISE, _MAX_LEVEL_ERROR = 0.25, 0.22, 16  # in levels of 255
@@ -35,7 +35,7 @@ class Proposal:
 
 @dataclass(frozen=True)
 class ShotMatch:
-    """How two shots are the same, and for how many seconds of ours."""
+    """How two shots are the same, and for how many seconds."""
 
     alignment: Alignment
     seconds: float
@@ -96,7 +96,8 @@ class KeypointIndex:
                 Alignment(scales[hit], shifts[hit], float(ours[hit, TIME]), float(theirs[hit, TIME])) for hit in seeds
             ]
             ranked.append((-votes.max(), int(camera), alignments))
-        return (Proposal(camera, alignments) for _, camera, alignments in sorted(ranked))
+        for place, (_, camera, alignments) in enumerate(sorted(ranked)):
+            yield Proposal(camera, alignments[: 2 if place < _SECOND_GUESSES else 1])
 
 
 def can_match(shot: Shot) -> bool:
@@ -106,12 +107,22 @@ def can_match(shot: Shot) -> bool:
 
 def match_moving(ours: Shot, theirs: Shot, guess: Alignment) -> ShotMatch | None:
     """Return the match if both the picture and what moves in it agree, wherever the two shots overlap."""
-    match = _registered(ours.fine, theirs.fine, guess)
+    if not (can_match(ours) and can_match(theirs)):
+        return None
+    first, second = ours.fine, theirs.fine
+    row = np.abs(first.times_s - guess.our_time_s).argmin()
+    fit = refine(Samples(first.times_s[row : row + 1], first.pictures[row : row + 1]), second, guess, _COARSE_PX, 3)
+    if not fit or fit[1].picture_error > 0.6:
+        return None
+    alignment = best_timing(first, second, fit[0], _COARSE_PX)
+    if alignment.speed < 0.8:  # the slower one is the better one to interpolate
+        first, second, alignment = second, first, alignment.inverse()
+    match = _registered(first, second, alignment)
     if not match or match.difference.motion < _MIN_MOTION or match.difference.level_error > _MAX_LEVEL_ERROR:
         return None
     # Two attempts can move much alike, so the limit is tight unless the motion is faint or jerky.
-    start_s, end_s = match.alignment.their_times_s(ours.fine.times_s[[0, -1]])
-    limit = _MAX_ERROR + _INTERPOLATION_ERROR * _roughness(theirs.fine.between(start_s - 0.1, end_s + 0.1))
+    start_s, end_s = match.alignment.their_times_s(first.times_s[[0, -1]])
+    limit = _MAX_ERROR + _INTERPOLATION_ERROR * _roughness(second.between(start_s - 0.1, end_s + 0.1))
     motion_limit = min(limit + _NOISE / match.difference.motion, _MAX_NOISY_ERROR)
     return match if match.difference.picture_error < limit and match.difference.motion_error < motion_limit else None
 
@@ -130,15 +141,9 @@ def match_still(ours: Shot, theirs: Shot, guess: Alignment) -> ShotMatch | None:
     return ShotMatch(replace(fit[0], speed=1), seconds, fit[1])
 
 
-def _registered(ours: Samples, theirs: Samples, guess: Alignment) -> ShotMatch | None:
-    """Align one frame, then the seconds around it, and then ever more of the overlap. Give up as soon as it is poor."""
-    if min(len(ours.times_s), len(theirs.times_s)) < _MIN_FRAMES:
-        return None
-    row = np.abs(ours.times_s - guess.our_time_s).argmin()
-    fit = refine(Samples(ours.times_s[row : row + 1], ours.pictures[row : row + 1]), theirs, guess, _COARSE_PX, 3)
-    if not fit or fit[1].picture_error > 0.6:
-        return None
-    alignment, reach_s = best_timing(ours, theirs, fit[0], _COARSE_PX), 3.0
+def _registered(ours: Samples, theirs: Samples, alignment: Alignment) -> ShotMatch | None:
+    """Align the seconds around one moment, and then ever more of the overlap. Give up as soon as it is poor."""
+    reach_s = 3.0
     stages = [(reach_s, _COARSE_PX, 2, 0.6), (reach_s, _FINE_PX, 3, 0.45), (reach_s, _FINE_PX, 2, 0.4)]
     while reach_s < np.ptp(ours.times_s):
         stages.append((reach_s := 4 * reach_s, _FINE_PX, 2, 0.4))

@@ -20,13 +20,12 @@ from egodata_assets.curation.plain_copies import (
     matching_overlap_s,
     motion_of,
 )
-from egodata_assets.curation.registration import Alignment
 from egodata_assets.curation.shots import Shot, cuts_of, shots_of
 
 VERSION = 2  # raising it makes a large lake search again
 KEYPOINT_COLUMNS = 1 + keypoints.COLUMNS
 _MAX_CAMERAS, _MAX_FRAMINGS, _CACHED = 128, 256, 32
-_LOOKED_UP_S, _MAX_FAILURES = 20, 3  # each such part of a shot is compared until that many proposals have failed
+_LOOKED_UP_S, _MAX_FAILURES = 20, 6  # each such part of a shot is compared until that many proposals have failed
 _MIN_SHOT_S, _INSET_S = 0.5, np.array([0.1, -0.1])  # an offset is known only to a frame or two
 _MIN_SHARE_OF_RUNS, _MIN_RUNS = 0.5, 2
 _SAME_PICTURES, _SAME_STILL, _OTHER_CAMERA = "the same pictures", "the same still picture", ", in another camera"
@@ -156,8 +155,7 @@ class _Search:
                             continue
                         failures = 0
                         for proposal in index.proposals(part, own):
-                            guesses = proposal.alignments[: 1 if failures else None]
-                            failures += not self._compare(number, camera, shot, proposal.camera, guesses)
+                            failures += not self._compare(number, camera, shot, proposal)
                             if failures == _MAX_FAILURES:
                                 break
 
@@ -169,12 +167,12 @@ class _Search:
             has_more[pair] = has_more.get(pair, True) and bool(self._long_shots[number, camera] - shared)
         return frozenset(pair for pair in has_more if has_more[pair])
 
-    def _compare(self, number: int, camera: int, ours: Shot, proposed: int, guesses: Sequence[Alignment]) -> bool:
+    def _compare(self, number: int, camera: int, ours: Shot, proposal: altered_copies.Proposal) -> bool:
         """Return whether a shot is in the proposed camera, and note it if so."""
-        other, their_camera = divmod(proposed, _MAX_CAMERAS)
+        other, their_camera = divmod(proposal.camera, _MAX_CAMERAS)
         if ours.number in self._shared.get((number, other, camera), ()):
             return True
-        for guess in guesses:
+        for guess in proposal.alignments:
             shots = self._shots(other)[their_camera]
             theirs = next(shot for shot in shots if shot.fine.times_s[-1] > guess.their_time_s - 0.01)
             self.trials += 1

@@ -9,7 +9,7 @@ import numpy as np
 from egodata_assets.capture.fingerprints import Fingerprints, Samples
 from egodata_assets.core.geometry.rotations import Numbers
 
-_MIN_JUMP, _JUMP_RATIO, _NEARBY_FRAMES = 2.0, 2.5, 4  # a cut changes more than any frame near it, by that ratio
+_MIN_JUMP, _JUMP_RATIO, _NEARBY_FRAMES = 2.0, 2.1, 4  # a cut changes more than any frame near it, by that ratio
 _MAX_STILL_CHANGE, _MAX_PADDING_RIPPLE, _MAX_PADDING_LEVEL = 4.0, 4, 72  # in levels of 255
 
 
