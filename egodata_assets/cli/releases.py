@@ -105,7 +105,7 @@ def duplicates(arguments: Namespace, out: Output) -> int:
     out.table(("capture", "its copy", "evidence"), ((*pair.captures, pair.evidence) for pair in search.pairs))
     out.say(f"\n{counted(len(search.pairs), 'pair')} among {counted(search.searched, 'capture')}.")
     if search.unverified:
-        out.say(f"Not judged yet, or too still or short to compare: {some_of(search.unverified, 20)}.")
+        out.say(f"Not judged yet, or too blank or short to compare: {some_of(search.unverified, 20)}.")
     return 0
 
 

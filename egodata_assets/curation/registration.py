@@ -1,6 +1,7 @@
 """Lays one shot over another, in place, time and brightness, and measures what still differs."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ class Alignment:
     @property
     def shared(self) -> Numbers:
         """Return the top left and bottom right corners of the part of our picture that theirs shows."""
-        return np.sort((np.array([[-0.5], [0.5]]) - self.shift) / self.scale, axis=0).clip(-0.5, 0.5)
+        return np.asarray(np.sort((np.array([[-0.5], [0.5]]) - self.shift) / self.scale, axis=0).clip(-0.5, 0.5))
 
     @property
     def is_possible(self) -> bool:
@@ -94,7 +95,7 @@ def refine(
         own, rows = our_filters[0] @ pictures @ our_filters[1].T, down @ frames
         other = rows @ across.T
         level = (other - other.mean()) / (other.std() + 1e-3)
-        columns = [np.ones_like(level), level, level**2, level**2 * level]
+        columns: list[Any] = [np.ones_like(level), level, level**2, level**2 * level]
         if step == steps:
             break
         gain = own.std() / (other.std() + 1e-3)
@@ -131,7 +132,7 @@ def best_timing(ours: Samples, theirs: Samples, alignment: Alignment, blur_px: f
     met = starts[:, None] + np.rint(_SPEEDS[:, None, None] * elapsed_s / period_s).astype(int)
     scores = likeness[np.arange(len(own)), met.clip(-1, len(other)) + 1].sum(axis=2) * _SPEEDS[:, None] ** 0.25
     speed, start = np.unravel_index(scores.argmax(), scores.shape)
-    return replace(alignment, their_time_s=theirs.times_s[0] + starts[start] * period_s, speed=_SPEEDS[speed])
+    return replace(alignment, their_time_s=theirs.times_s[0] + starts[start] * period_s, speed=float(_SPEEDS[speed]))
 
 
 def _filters(

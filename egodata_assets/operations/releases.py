@@ -166,7 +166,7 @@ class Duplicates:
 
     pairs: Sequence[Copy]
     searched: int
-    unverified: list[str]  # not processed yet, or too still or short to compare
+    unverified: list[str]  # not processed yet, or too blank or short to compare
 
 
 def find_duplicates(lake: Lake, where: dict[str, str]) -> Duplicates:

@@ -36,7 +36,7 @@ class Coverage(Record):
 
     episodes: int
     copies: int  # accepted episodes left uncounted, because their capture is a near-duplicate
-    not_compared: int  # captures too still or short to tell from a copy
+    not_compared: int  # captures too blank or short to tell from a copy
     conditions: tuple[ConditionCount, ...]
     unstated: dict[str, int]  # episodes that have no value, by key
 
