@@ -38,8 +38,14 @@ def annotate(arguments: Namespace, out: Output) -> int:
         _announce(plan, out, is_endpoint=arguments.endpoint is not None)
         done = [] if arguments.dry_run else operations.annotate(lake, plan, out, launch.process)
         if arguments.take_estimates and any(steps.names or not steps.questions for steps in done):
-            for file in operations.take_estimates(lake, sorted({s.program for s in done}), by, launch.process):
+            files, heirs = operations.take_estimates(lake, sorted({s.program for s in done}), by, launch.process)
+            for file in files:
                 out.say(f"{file} now has `labels.take_estimates: true`, as {by} chose.")
+            if heirs:
+                out.warn(
+                    f"The programs that extend it now take estimates too: {', '.join(heirs)}. "
+                    "Set `labels.take_estimates: false` in any that must not."
+                )
         labels = {steps.capture: operations.steps_of(lake, steps.capture) for steps in done}
     if out.as_json:
         out.json(_as_json(plan, labels))

@@ -1,6 +1,7 @@
 """Proposes and names the steps of captures, and accepts many proposals at once."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from egodata_assets.capture import ledger
@@ -10,7 +11,7 @@ from egodata_assets.capture.annotations.steps import is_estimated_step
 from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.core import progress, settings
 from egodata_assets.core.decisions import require_author
-from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.errors import BadDataError, EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.labels import LabelWithStatus, ReviewStatus
 from egodata_assets.labels.steps.annotating import Annotator, CaptureSteps, Naming
@@ -104,15 +105,28 @@ def annotate(lake: Lake, plan: AnnotationPlan, reporter: Reporter, process: Proc
     return done
 
 
-def take_estimates(lake: Lake, names: Sequence[str], by: str, process: Process) -> list[str]:
-    """Give programs `labels.take_estimates`, and log who did. Return the files of those that lacked it."""
+def take_estimates(lake: Lake, names: Sequence[str], by: str, process: Process) -> tuple[list[str], list[str]]:
+    """Give programs `labels.take_estimates`, and log who did.
+
+    Return the files of those that lacked it, and the names of the programs that now have it by extending them.
+    """
     by, why = require_author("Taking estimates", by, "egodata annotate --take-estimates")
-    changed = [name for name in names if not user_programs().get(name).labels.take_estimates]
+    before = _taking_estimates()
+    changed = [name for name in names if name not in before]
     for name in changed:
         proposals.apply(lake, user_programs(), name, _TAKE_ESTIMATES, by, why)
-    keys = selection.plain_keys_by_capture(lake) if changed else {}
-    process(stale_among(lake, [capture for capture, values in keys.items() if values.get("program") in changed]))
-    return [str(user_programs().files()[name]) for name in changed]
+    reached = _taking_estimates() - before
+    keys = selection.plain_keys_by_capture(lake) if reached else {}
+    process(stale_among(lake, [capture for capture, values in keys.items() if values.get("program") in reached]))
+    return [str(user_programs().files()[name]) for name in changed], sorted(reached - {*changed})
+
+
+def _taking_estimates() -> set[str]:
+    programs, names = user_programs(), set[str]()
+    for name in programs.files():
+        with suppress(BadDataError):  # `status` reports broken programs
+            names |= {name} if programs.get(name).labels.take_estimates else set()
+    return names
 
 
 def steps_of(lake: Lake, capture: str, episodes: Collection[str] | None = None) -> list[LabelWithStatus]:

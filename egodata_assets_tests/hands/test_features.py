@@ -13,6 +13,7 @@ from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import Clip
+from egodata_assets.labels.steps.signals import Signals
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import prerequisites
 from egodata_assets_tests.hands import planted
@@ -235,6 +236,19 @@ def test_a_hand_that_a_person_hid_is_in_no_feature_and_does_not_count_against_th
     for part in ("pixels", "joints", "wrist"):
         assert steps[f"valid.{RIGHT}.{part}"].tolist() == steps[f"{RIGHT}.{part}"].any(axis=1).tolist() == shown
     assert (state.disposition, state.hands[0].steps) == ("accept", 3)
+
+
+def test_no_step_is_found_from_hands_that_a_person_hid(platform, egodata, tmp_path, without_runs, monkeypatch):
+    planted.program(platform)
+    planted.take(tmp_path / "in", planted.crossing(30))
+    capture = planted.ingest(platform, tmp_path / "in").id
+    Reviewer(platform.lake, capture, "Rae", "a tattoo").mark("hide", None, "head", (0, 0.2, 1, 1))
+    analyzed = ("right", np.linspace((0, 0), (5, 0), 30), np.ones(30))  # its own rows are never masked
+    monkeypatch.setattr(Signals, "_estimated_hands", lambda _: [analyzed])
+
+    (result,) = egodata("annotate", "--json").json["captures"]
+
+    assert result["steps"] == []
 
 
 def test_captures_with_different_sources_or_no_hand_share_a_release_whose_card_names_them(platform, tmp_path):

@@ -94,6 +94,10 @@ def test_a_program_that_takes_estimates_has_them_in_the_loader_and_on_its_card(p
     assert "3 model-labelled subtasks" in card and "2 named by tiny.gguf, 1 with no name" in card
 
 
+def test_the_programs_that_come_to_take_estimates_by_extending_are_named(egodata, take):
+    assert "now take estimates too: hands." in egodata("annotate", "--take-estimates").err
+
+
 def test_a_rerun_asks_nothing_and_changes_nothing(egodata, annotate, chat):
     assert "3 requests to" in egodata("annotate", "--endpoint", chat.url, "--dry-run").out and not chat.requests
     steps = annotate()
