@@ -25,10 +25,10 @@ from egodata_assets.curation.duplicates import is_still_match, is_video_match
 
 _ERASED, _COMPARED = "decisions/footage", "state/_compared"
 _COLUMNS = ("id", "recordings", "footage", "prints", "reworks", "withdrawn", "restricted", "tied", "keys", "arrived_at")
-# Strongest first. Takes of an untouched scene share a still picture, and scripted or replayed takes can share their
-# actions, so such a match only waits for a person.
-_EVIDENCE = ("the same recording", "the same pictures", "the same still picture", "the same actions")
-_SAME_BYTES, _SAME_PICTURES, _SAME_STILL, _SAME_ACTIONS = _EVIDENCE
+# Strongest first. Unrelated videos can share an opening title, takes of an untouched scene share a still picture, and
+# scripted or replayed takes can share their actions, so such a match only waits for a person.
+_EVIDENCE = ("the same recording", "the same pictures", "the same shot", "the same still picture", "the same actions")
+_SAME_BYTES, _SAME_PICTURES, _SAME_SHOT, _SAME_STILL, _SAME_ACTIONS = _EVIDENCE
 
 
 @dataclass(frozen=True)
@@ -239,7 +239,8 @@ class _RestrictionScan:
         for copy in search.copies:
             first, second = (owners[key] for key in copy.captures)
             weaker = _SAME_STILL if is_still_match(copy) else _SAME_ACTIONS
-            yield first, second, _SAME_PICTURES if is_video_match(copy) else weaker
+            stronger = _SAME_SHOT if {(first, second), (second, first)} <= self._montages else _SAME_PICTURES
+            yield first, second, stronger if is_video_match(copy) else weaker
 
     def _update(
         self,

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from egodata_assets.analyzers.fingerprint import Thumbnails
+from egodata_assets.capture import ties
 from egodata_assets.capture.fingerprints import Fingerprints
 from egodata_assets.curation import duplicate_index
 from egodata_assets.curation.duplicates import find_copies, find_new_copies, index_entry
@@ -101,6 +102,7 @@ def test_a_crop_of_a_side_camera_is_found(egodata, platform, tmp_path):
     assert pair["evidence"].endswith("cropped, in another camera")
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_a_withdrawal_reaches_a_montage_and_not_its_other_source(egodata, platform, tmp_path, monkeypatch):
     monkeypatch.setattr(duplicate_index, "MAX_DIRECT_SEARCH", 0)
     platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
@@ -113,3 +115,16 @@ def test_a_withdrawal_reaches_a_montage_and_not_its_other_source(egodata, platfo
     egodata("rights", "withdraw", "--contributor", "who-a", "all", "--why", "asked")
 
     assert [name for name in videos if egodata("show", name, "--json").json["eligible"]] == ["b"]
+
+
+@pytest.mark.usefixtures("without_runs")
+def test_a_withdrawal_takes_no_right_from_a_video_that_only_has_the_same_title(egodata, platform, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
+    for seed, name in enumerate("ab"):
+        pictures = attempt(7, 30, scene=7) + attempt(seed, scene=seed)
+        platform.ingest(video(tmp_path / f"{name}.mp4", pictures), id=name, contributor=f"who-{name}")
+
+    egodata("rights", "withdraw", "--contributor", "who-a", "all", "--why", "asked")
+
+    (tie,) = ties.ties_in_force(ties.history(platform.lake, "b"))
+    assert (tie.evidence, tie.is_certain) == ("the same shot", False)
