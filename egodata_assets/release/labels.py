@@ -348,7 +348,7 @@ def _notes_on_steps(steps: Sequence[LabelWithStatus]) -> Iterator[str]:
         names = [f"{count:,} named by {namer}" for namer, count in namers.most_common()]
         names += [f"{len(kept) - namers.total():,} with no name"] * (namers.total() < len(kept))
         yield (
-            f"It has {counted(len(kept), 'model-labelled subtask')}, whose origin is `estimate`: {', '.join(names)}. "
+            f"It has {counted(len(kept), 'model-labelled subtask')}, all estimates: {', '.join(names)}. "
             f"A reviewer accepted {statuses[ReviewStatus.ACCEPTED]:,} of them, and nobody checked "
             f"{statuses[ReviewStatus.UNREVIEWED]:,}."
         )

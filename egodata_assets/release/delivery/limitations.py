@@ -19,7 +19,7 @@ def limitations_of(
     layout, frames = plan.layout, sum(episode.frames for episode in plan.episodes)
     yield from program.limitations
     yield "The proof compares what loaders return with the processed episodes. It does not show that they suit a model."
-    yield "Copies that are cropped, rotated or played at another speed are not detected."
+    yield "Some copies are not detected, such as those that are rotated, overlaid or cropped to under 70% of a side."
     if ACTION not in layout.features:
         yield "It has no actions, so it cannot be used for behaviour cloning."
     elif not (meaning := layout.features[ACTION].meaning) or not meaning.kind:

@@ -1,7 +1,6 @@
 # First-person video with the keypoints of both hands. All else is as in `ego`.
 extends: ego
-observes: [main camera, hands, instruction]
-predicts: [future frames, future hands]
+predicts: [future frames, hands]  # which rest on later frames, so no policy observes them
 may_be_estimated: [hands, eyegaze, handtracking, vio, vio_high_frequency]
 
 hands:
