@@ -1,6 +1,7 @@
 """Refuses a release in which the sources of one feature disagree in unit, scale, sign or order."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,12 +21,15 @@ from egodata_assets.core.programs.export import FEEDBACK_KEYS
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.timeline import Layout, View
 from egodata_assets.core.units import factor_between
+from egodata_assets.curation.demonstration_loading import load_demonstrations, read_each
 from egodata_assets.curation.merging.disagreements import Comparison, Disagreement, other_units, unlike_commands
 from egodata_assets.curation.merging.joints import Joints, spread_over
 from egodata_assets.curation.merging.survey import SAMPLED_EPISODES, valid_rows
+from egodata_assets.curation.odd_units import FEWEST_EPISODES, describe_ratio, peaks_of, size_ratios
 
 # Among more sources than this, one would match a mirrored or swapped joint by chance, so only scales are compared.
 _MAX_SOURCES_IN_FULL = 12
+_OTHER_UNITS = 25  # times the usual size of a state. Degrees are 57 times radians.
 
 
 @dataclass
@@ -44,10 +48,13 @@ def refuse_disagreeing_sources(lake: Lake, program: Program, states: Sequence[Ca
     """
     mapped, sources = program.export.datasets, _sources_of(states)
     sources.sort(key=lambda s: (list(mapped).index(s.name) if s.name in mapped else len(mapped), -len(s.episodes)))
+    confirmed = {name for name, entry in mapped.items() if entry.confirmed_by}
+    for source in sources if STATE in layout.features else ():
+        if source.location and source.name not in confirmed and len(source.episodes) >= FEWEST_EPISODES:
+            _refuse_mixed_units(lake, source)
     if len(sources) < 2 or not layout.features:
         return
     first, *others = sources
-    confirmed = {name for name, entry in mapped.items() if entry.confirmed_by}
     others = [s for s in others if s.name not in confirmed and not (first.name in confirmed and s.name in mapped)]
     is_ambiguous = len({source.name for source in sources}) < len(sources)
 
@@ -73,6 +80,32 @@ def refuse_disagreeing_sources(lake: Lake, program: Program, states: Sequence[Ca
             f"do agree, put your name under the program's `export.datasets.{next(iter(faults))}.confirmed_by`."
         )
     raise EgodataError(f"The release is refused, since its sources disagree:\n  {some_of(lines, 12, '\n  ')}\n{advice}")
+
+
+def _refuse_mixed_units(lake: Lake, source: _Source) -> None:
+    """Raise if some episodes of one dataset have a state in other units than the rest."""
+
+    def read(member: tuple[CaptureState, Episode]) -> tuple[str, Levels]:
+        state, episode = member
+        (demonstration,) = load_demonstrations(lake, state, [episode])
+        declared = state.layout and state.layout.features.get(STATE)  # declared units are converted later
+        return repr((demonstration.state_names, declared and declared.units)), peaks_of(demonstration, "state")
+
+    alike = defaultdict[str, dict[str, Levels]](dict)
+    for (state, episode), (layout, peaks) in zip(source.episodes, read_each(lake, read, source.episodes), strict=True):
+        alike[layout][f"episode {episode.id} of {state.id}"] = peaks
+    if lines := [
+        f"The state of {name} is {describe_ratio(ratio)} the others'."
+        for peaks in alike.values()
+        for name, ratio in size_ratios(peaks).items()
+        if ratio and max(ratio, 1 / ratio) > _OTHER_UNITS
+    ]:
+        raise EgodataError(
+            f"The release is refused, since {source.name} mixes units, such as degrees and radians:\n  "
+            f"{some_of(lines, 12, '\n  ')}\nLeave those out with `egodata drop`, or make them a dataset of their own "
+            "and use `egodata merge`. If they do agree, put your name under the program's "
+            f"`export.datasets.{source.name}.confirmed_by`."
+        )
 
 
 def _sources_of(states: Sequence[CaptureState]) -> list[_Source]:

@@ -128,6 +128,22 @@ def test_a_build_refuses_degrees_beside_radians_until_its_command_is_run(egodata
     assert_released(platform, platform.export("teleop"), short(1), second)
 
 
+@pytest.mark.parametrize("way_on", ["drop", "confirm"])
+def test_a_build_refuses_radians_among_the_degrees_of_one_dataset(egodata, platform, tmp_path, way_on):
+    *in_degrees, odd = demonstrations(1, count=3, steps=30)
+    platform.ingest_all(record(tmp_path / "a", [*in_degrees, np.radians(odd)]).root)
+
+    with pytest.raises(EgodataError, match=r"a mixes units.*\n.* of a-episode-000002-\w+ is 1/5\d of .*\nLeave"):
+        platform.export("teleop")
+
+    if way_on == "drop":
+        egodata("drop", "episode_000002", "--why", "It is in radians")
+    else:
+        platform.program("teleop", export={"datasets": {"a": {"confirmed_by": "Rae"}}})
+        egodata("run")
+    assert_released(platform, platform.export("teleop"), in_degrees, [np.radians(odd)] * (way_on == "confirm"))
+
+
 def test_declared_units_convert_with_no_embodiment(platform, tmp_path):
     def declared(stream):
         return {

@@ -8,6 +8,7 @@ import numpy as np
 from egodata_assets.core.errors import some_of
 from egodata_assets.curation.demonstrations import Demonstration
 from egodata_assets.curation.duplicates import find_copies
+from egodata_assets.curation.odd_units import describe_ratio, peaks_of, size_ratios
 from egodata_assets.operations.check.examination import Examination
 from egodata_assets.operations.check.problems import Problem, fault, warning
 
@@ -77,19 +78,11 @@ def _constant_values(demonstrations: Sequence[Demonstration]) -> Iterator[Proble
 
 
 def _other_units(demonstrations: Sequence[Demonstration]) -> Iterator[Problem]:
-    """Compare peaks, since an increment is mostly near zero, and not the largest, which may be a gripper's own."""
-    usable = [each for each in demonstrations if each.valid.any()]
-    for key in ("state", "action") if usable else ():
-        peaks = np.array([np.abs(getattr(each, key)[each.valid]).max(axis=0) for each in usable])
-        if not (is_used := np.median(peaks, axis=0) > 0).any():
-            continue
-        sizes = np.quantile(peaks[:, is_used], 0.75, axis=1, method="lower")
-        usual = float(np.median(sizes))
-        for demonstration, own in zip(usable, sizes.tolist(), strict=True):
-            is_large = own > _OTHER_UNITS * usual > 0
-            if is_large or (key == "state" and 0 < own * _OTHER_UNITS < usual):
-                how = f"{own / usual:.0f} times" if is_large else f"1/{usual / own:.0f} of"
-                yield fault("mixed_units", f"The values of its {key} are {how} the others'.", demonstration.id)
+    for key in ("state", "action"):
+        peaks = {each.id: peaks_of(each, key) for each in demonstrations if each.valid.any()}
+        for episode, ratio in size_ratios(peaks).items():
+            if ratio > _OTHER_UNITS or (key == "state" and 0 < ratio < 1 / _OTHER_UNITS):
+                yield fault("mixed_units", f"The values of its {key} are {describe_ratio(ratio)} the others'.", episode)
 
 
 def _other_actions(members: Examinations) -> Iterator[Problem]:

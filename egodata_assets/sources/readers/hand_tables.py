@@ -19,6 +19,7 @@ from egodata_assets.sources.readers.rows import Rows, open_rows
 
 KIND, TABLE = "hand_table", "hands.parquet"
 _FILE = re.compile(r"(?i)(?:(.+)\.)?hands\.(?:npz|csv|parquet|jsonl)")
+_PLACE = re.compile(r"([._]\d+)+$")
 _WIDTHS = {"pixels": 42, "joints": 63, "wrist": 3}
 _KNOWN = (*_WIDTHS, "frame", "time_s", "side", "is_right", "confidence", "width", "height", "model")
 _OTHER_NAMES = {"pred_keypoints_2d": "pixels", "pred_keypoints_3d": "joints", "frame_index": "frame"}  # WiLoR's
@@ -142,7 +143,7 @@ def _from_rows(path: Path) -> tuple[Fields, list[str]]:
     """Read a table in which the values of a list are the columns `NAME.0`, `NAME.1` and so on, or `NAME_0`."""
     rows, places = _open(path), dict[str, list[int]]()
     for column in filter(None, in_natural_order(rows.columns)):
-        places.setdefault(re.sub(r"([._]\d+)+$", "", column), []).append(rows.columns.index(column))
+        places.setdefault(_PLACE.sub("", column), []).append(rows.columns.index(column))
     known = {field: own for name, own in places.items() if (field := _OTHER_NAMES.get(name, name)) in _KNOWN}
     parts: dict[str, list[NDArray[Any]]] = {field: [] for field in known}
     for batch in chain([()], rows.batches):
@@ -167,4 +168,11 @@ def _numbers(cells: Iterable[str], field: str, line: int, rows: Rows) -> list[fl
         raise ReadError(f"`{field}` is not a number. Give each number a column, as in `{field}_0`.", line) from None
 
 
-READER = Reader("hand_table", 1, (), read)
+def declares(path: Path) -> list[str]:
+    """List an archive's arrays, or a table's columns with those of one list as one."""
+    if zipfile.is_zipfile(path):
+        return _from_archive(path)[1]
+    return [_PLACE.sub("", column) for column in _open(path).columns if column]
+
+
+READER = Reader("hand_table", 1, (), read, declares=declares)
