@@ -102,7 +102,8 @@ def refine(
         by_down, by_across = gain * (down_slope @ frames @ across.T), gain * (rows @ across_slope.T)
         by_time = gain * (down @ rates @ across.T) * (len(pictures) > 1)
         columns += [by_down * places[0][:, None], by_across * places[1], by_down, by_across]
-        change = _solve([*columns, by_time, by_time * elapsed_s[:, None, None]], own)[0][4:]
+        columns += [by_time, by_time * elapsed_s[:, None, None]]
+        change = _solve(columns, own)[0][4:]
         alignment = Alignment(
             alignment.scale + change[:2].clip(-0.1, 0.1),
             alignment.shift + change[2:4].clip(-0.06, 0.06),
