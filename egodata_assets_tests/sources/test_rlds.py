@@ -254,7 +254,7 @@ def test_sources_with_and_without_rewards_share_a_release(platform, tmp_path):
     platform.ingest(dataset(tmp_path / "a", {"action": ramp(2), "reward": ramp(1)[::-1, 0]}), session="one")
     for name, rewards in (("b", {"rewards": np.full(STEPS, 7.0)}), ("c", {}), ("d", {"rewards": [np.nan] * STEPS})):
         with h5py.File(tmp_path / f"{name}.h5", "w") as file:
-            file.update({"action": ramp(2, ord(name))} | rewards)
+            file.update({"action": ramp(2, ord(name) / 1000)} | rewards)
         platform.ingest(tmp_path / f"{name}.h5", session="one")
 
     steps = pl.read_parquet(platform.folder(platform.build("teleop")) / "lerobot/train/data")
