@@ -172,7 +172,7 @@ def _at(shot: Samples, times_s: Numbers) -> tuple[Floats, Floats]:
     return first + rates * (times_s - shot.times_s[before]).astype(np.float32)[:, None, None].clip(0, periods_s), rates
 
 
-def _solve(columns: list[Floats], wanted: Floats) -> tuple[Numbers, Floats]:
+def _solve(columns: list[Any], wanted: Floats) -> tuple[Numbers, Floats]:
     """Return the least-squares weights of the columns, and their sum."""
     design = np.stack(columns).reshape(len(columns), -1)
     normal = (design @ design.T).astype(float)
