@@ -52,15 +52,22 @@ class IndexEntry:
     is_unsearchable: bool
 
 
-def find_copies(captures: Sequence[str], load: Callable[[str], Fingerprints]) -> DuplicateSearch:
-    """Return the copies among these captures. Only the index is kept in memory: a few vectors per second."""
-    return find_new_copies(len(captures), {capture: index_entry(load(capture)) for capture in captures}, load)
+def find_copies(
+    captures: Sequence[str], load: Callable[[str], Fingerprints], *, finds_altered: bool = True
+) -> DuplicateSearch:
+    """Return the copies among these captures. Only the index is kept in memory: a few vectors per second.
+
+    Crops, changes of speed, montages and stills are most of the cost, and `finds_altered=False` leaves them out.
+    """
+    entries = {capture: index_entry(load(capture), finds_altered=finds_altered) for capture in captures}
+    return find_new_copies(len(captures), entries, load)
 
 
-def index_entry(fingerprints: Fingerprints) -> IndexEntry:
+def index_entry(fingerprints: Fingerprints, *, finds_altered: bool = True) -> IndexEntry:
     """Return a capture's index entry, from its fingerprints."""
     motions = [motion_of(framing) for _, framing in _framings(fingerprints)]
-    shots = [(number, shot) for number, camera in enumerate(_cameras(fingerprints)) for shot in shots_of(camera)]
+    cameras = _cameras(fingerprints) if finds_altered else []
+    shots = [(number, shot) for number, camera in enumerate(cameras) for shot in shots_of(camera)]
     patches = [np.insert(keypoints.to_index(shot.fine), 0, number, axis=1) for number, shot in shots]
     is_searchable = (
         any(motion.strengths.max(initial=0) >= CLEAR_MOTION for motion in motions)

@@ -53,7 +53,7 @@ def _copies(examinations: Examinations) -> Iterator[Problem]:
             yield fault("duplicate", f"It is a byte-for-byte duplicate of {owner}.", name)
         elif examination.fingerprints:
             searched[name] = examination.fingerprints
-    copies = find_copies(list(searched), searched.__getitem__).copies if len(searched) > 1 else []
+    copies = find_copies(list(searched), searched.__getitem__, finds_altered=False).copies if len(searched) > 1 else []
     for copy in sorted(copies, key=lambda copy: copy.captures[::-1]):
         yield warning("near_duplicates", f"It repeats {copy.captures[0]}: {copy.evidence}.", copy.captures[1])
 
