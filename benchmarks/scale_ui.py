@@ -60,7 +60,7 @@ def pages(size):
     return {
         "the catalog asset": ("/assets/catalog", "held_with_contact_sheets"),
         "the list of assets": ("/assets", "raw_captures"),
-        "the graph of assets": ("/assets/episodes?view=lineage", "timelines"),
+        "the graph of assets": ("/assets/episodes?view=lineage", "annotations"),
         "the runs": ("/runs", "process_capture"),
         "an asset's partitions": ("/assets/episodes?view=partitions", f"Materialized ({size + 1})"),
         "an asset's checks": ("/assets/episodes?view=checks", "semantic"),
