@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from egodata_assets.core.arrays import Integers, Levels, runs_of
+from egodata_assets.core.arrays import Flags, Integers, Levels, runs_of
 from egodata_assets.core.idle import still_steps
 from egodata_assets.curation.demonstrations import Demonstration
 from egodata_assets.curation.scoring.cohort import FEWEST_EPISODES, Cohort, Values
@@ -103,6 +103,18 @@ def _worst_steps(cohort: Cohort, errors: Values, columns: Integers) -> Integers:
 
 def _idling(cohort: Cohort) -> tuple[Levels, Integers, Integers]:
     """Return each episode's share of steps without motion, and the start and length of its longest pause."""
+    shares, firsts, longest = np.zeros(len(cohort)), np.zeros(len(cohort), int), np.zeros(len(cohort), int)
+    for number, (is_still, episode) in enumerate(zip(_still_flags(cohort), cohort.episodes, strict=True)):
+        if len(runs := runs_of(is_still & episode.valid)):
+            lengths = runs[:, 1] - runs[:, 0]
+            shares[number] = lengths.sum() / episode.valid.sum()
+            firsts[number], longest[number] = runs[lengths.argmax(), 0], lengths.max()
+    return shares, firsts, longest
+
+
+def _still_flags(cohort: Cohort) -> list[Flags]:
+    if len(cohort) < FEWEST_EPISODES:  # there is no usual speed
+        return [still_steps(*_with_gaps(episode), episode.rate_hz) for episode in cohort.episodes]
     values = cohort.state if cohort.state.size else cohort.action
     span = int(np.clip(round(0.15 * cohort.rate_hz), 1, max(1, np.median(cohort.lengths) // 20)))
     steps, starts = np.repeat(cohort.lengths, cohort.lengths), np.repeat(cohort.starts, cohort.lengths)
@@ -110,16 +122,7 @@ def _idling(cohort: Cohort) -> tuple[Levels, Integers, Integers]:
     rows = np.minimum(np.arange(len(values)), starts + steps - 1 - spans)
     speeds = np.abs(values[rows + spans] - values[rows]).max(axis=1, initial=0)
     usual_speed = np.median(np.quantile(speeds[cohort.rows()], 0.75, axis=1))
-    flags = np.split(speeds <= _STILL * usual_speed, cohort.starts[1:])
-    if len(cohort) < FEWEST_EPISODES:  # there is no usual speed
-        flags = [still_steps(*_with_gaps(episode), episode.rate_hz) for episode in cohort.episodes]
-    shares, firsts, longest = np.zeros(len(cohort)), np.zeros(len(cohort), int), np.zeros(len(cohort), int)
-    for number, (is_still, episode) in enumerate(zip(flags, cohort.episodes, strict=True)):
-        if len(runs := runs_of(is_still & episode.valid)):
-            lengths = runs[:, 1] - runs[:, 0]
-            shares[number] = lengths.sum() / episode.valid.sum()
-            firsts[number], longest[number] = runs[lengths.argmax(), 0], lengths.max()
-    return shares, firsts, longest
+    return np.split(speeds <= _STILL * usual_speed, cohort.starts[1:])
 
 
 def _with_gaps(episode: Demonstration) -> tuple[Values, Values]:

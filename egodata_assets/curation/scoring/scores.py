@@ -127,11 +127,11 @@ def _measure(cohort: Cohort) -> tuple[list[Measurement], Levels]:
     """Measure the cohort in rounds. Each trusts an episode by how well it did in the last, and learns from those."""
     movement, has_peers = Movement(cohort), len(cohort) >= FEWEST_EPISODES
     has_task, can_predict = has_peers and cohort.is_one_task, has_peers and cohort.state.size and cohort.action.size
-    trust = np.ones(len(cohort))
     dynamics = PeerDynamics(cohort) if can_predict else None
     policy = PeerPolicy(cohort) if can_predict and has_task else None
     grips = Grips(cohort) if has_task and cohort.action.size and cohort.grippers else None
-    for number, tolerated in enumerate(_TOLERATED if has_peers else _TOLERATED[-1:]):
+
+    def measured_with(trust: Levels) -> list[Measurement]:
         measurements = [*movement.measurements(trust), *(grips.measurements(trust) if grips else ())]
         if has_task and cohort.state.size:
             measurements.append(end_distance(cohort, trust))
@@ -139,11 +139,15 @@ def _measure(cohort: Cohort) -> tuple[list[Measurement], Levels]:
             measurements.append(dynamics.mismatch(trust))
         if policy:
             measurements.append(policy.disagreement(trust))
+        return measurements
+
+    measurements = measured_with(np.ones(len(cohort)))
+    for number, tolerated in enumerate(_TOLERATED[:-1] if has_peers else ()):
         # If half of a set fails in one way, what is usual cannot yet be told. What is predictable can.
         deciding = [_for_trust(each) for each in measurements if number or each.name not in _ONLY_UNUSUAL]
         doubts = _penalties(cohort, deciding, tolerated).sum(axis=0)
         # At least the best two fifths are trusted, and none is ignored altogether.
-        trust = np.maximum(1 / (1 + (doubts / max(0.6, np.quantile(doubts, 0.4))) ** 4), 0.02)
+        measurements = measured_with(np.maximum(1 / (1 + (doubts / max(0.6, np.quantile(doubts, 0.4))) ** 4), 0.02))
     return measurements, _penalties(cohort, measurements, _TOLERATED[-1])
 
 

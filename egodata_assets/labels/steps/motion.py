@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, median_filter
 
+from egodata_assets.capture.streams.joint_pairs import GRIPPER
 from egodata_assets.core.arrays import Levels, runs_of
 from egodata_assets.core.records.labels import Hand
 from egodata_assets.labels.steps.boundaries import Grasp, Mover, strokes
@@ -22,7 +23,6 @@ _WRAP_SHARE, _GRIP_SHARE = 0.8, 0.25  # of a column's range
 _MIN_FINGER_TRAVEL = 0.35  # in lengths of the palm
 _MIN_HAND_SPEED = 0.25  # palm lengths a second, which a hand at rest can seem to move
 _VERBS = {True: "close", False: "open", None: "move"}
-_GRIPPER = re.compile(r"grip|finger|thumb|jaw|claw|pinky|hand_?(ring|middle|index)", re.IGNORECASE)
 _NOT_A_POSITION = re.compile("(?<!tra)(?<!le)vel|effort|force|current|torque", re.IGNORECASE)
 
 
@@ -40,7 +40,7 @@ class Motion:
         `gripper` is `open_high` or `closed_high`, if that is known. Columns of velocities and forces are passed over.
         """
         moving = [n for n, name in enumerate(names) if not _NOT_A_POSITION.search(name) and _moves(values[:, n])]
-        fingers = [n for n in moving if _GRIPPER.search(names[n])]
+        fingers = [n for n in moving if GRIPPER.search(names[n])]
         if arm := [n for n in moving if n not in fingers]:
             ranges = np.nanmax(values[:, arm], axis=0) - np.nanmin(values[:, arm], axis=0)
             # A joint in a large unit is scaled down to the others, and one that barely moves is not scaled up.
