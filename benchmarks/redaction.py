@@ -19,7 +19,7 @@ from matplotlib.cbook import get_sample_data
 from benchmarks.sync import SAMPLES, judge
 from egodata_assets.capture import clips
 from egodata_assets.core.lake import open_lake
-from egodata_assets.core.models.registry import FACE_MODEL
+from egodata_assets.core.models.builtin import FACE_MODEL
 from egodata_assets.core.records.timeline import Clip
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import models

@@ -5,7 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from egodata_assets.core.models.registry import YUNET, NoModelError, find_model
+from egodata_assets.core.models.builtin import YUNET
+from egodata_assets.core.models.registry import NoModelError, find_model
 
 FOLDER = Path(__file__).parents[1] / ".tools/models"
 SHARED = Path(os.environ.get("EGODATA_MODELS") or Path(__file__).parents[2] / "shared/models").expanduser().resolve()

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from egodata_assets.analyzers.frames import FrameViews, Pixels
 from egodata_assets.core.geometry.framing import Framing, even
-from egodata_assets.core.models.registry import LocalModel, ModelSpec
+from egodata_assets.core.models.registry import LocalModel
+from egodata_assets.core.models.spec import ModelSpec
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.rights import Right

@@ -14,7 +14,7 @@ from egodata_assets.analyzers.detectors.boxes import Boxes
 from egodata_assets.analyzers.detectors.pictures import detector_for
 from egodata_assets.analyzers.detectors.tracks import MotionTracker
 from egodata_assets.core.geometry.framing import Framing, even
-from egodata_assets.core.models import registry
+from egodata_assets.core.models import builtin
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.privacy import Detections
 
@@ -95,22 +95,22 @@ class PrivacyDetector(Analyzer):
 class Faces(PrivacyDetector):
     """Faces."""
 
-    name, models = "faces", (registry.YUNET,)
+    name, models = "faces", (builtin.YUNET,)
 
 
 class Screens(PrivacyDetector):
     """Phones, laptops and televisions."""
 
-    name, models = "screens", (registry.DETR,)
+    name, models = "screens", (builtin.DETR,)
 
 
 class People(PrivacyDetector):
     """Whole people."""
 
-    name, models = "people", (registry.DETR,)
+    name, models = "people", (builtin.DETR,)
 
 
 class Text(PrivacyDetector):
     """Lines of text that can be read."""
 
-    name, models = "text", (registry.RAPIDOCR,)
+    name, models = "text", (builtin.RAPIDOCR,)

@@ -7,14 +7,9 @@ from egodata_assets.analyzers.registry import estimators
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.models import registry
-from egodata_assets.core.models.registry import (
-    NARRATION,
-    AbsentModelError,
-    LocalModel,
-    ModelSpec,
-    NoModelError,
-    registered_models,
-)
+from egodata_assets.core.models.builtin import NARRATION
+from egodata_assets.core.models.registry import AbsentModelError, LocalModel, NoModelError, registered_models
+from egodata_assets.core.models.spec import HubFiles, ModelSpec
 from egodata_assets.core.records.privacy import SPEECH
 from egodata_assets.gates.registry import timeline_gates
 from egodata_assets.pipeline.run import user_programs
@@ -76,7 +71,7 @@ def _row(spec: ModelSpec, find: Callable[[ModelSpec], LocalModel]) -> Row:
     except NoModelError as error:
         status = "absent" if isinstance(error, AbsentModelError) else "failed"
         return row | {"status": status, "path": None, "sha256": None, "problem": f"{error}."}
-    if isinstance(spec.source, registry.HubFiles) and local_model.model.sha256 != spec.source.sha256:
+    if isinstance(spec.source, HubFiles) and local_model.model.sha256 != spec.source.sha256:
         row["licence"] = row["publisher"] = None  # the user's own model
     return row | {"status": "found", "path": str(local_model.path), "sha256": local_model.model.sha256, "problem": None}
 

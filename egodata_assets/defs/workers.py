@@ -27,10 +27,10 @@ def queue_name() -> str:
     A worker that differs in any of that gets no run.
     """
     from egodata_assets.core.lake.lake import checksums_in
-    from egodata_assets.core.models import registry
+    from egodata_assets.core.models import builtin, registry
     from egodata_assets.pipeline.versions import pipeline_digest
 
-    kinds = {registry.FACE_MODEL: "faces", registry.OBJECT_MODEL: "people", registry.SPEECH_MODEL: registry.NARRATION}
+    kinds = {builtin.FACE_MODEL: "faces", builtin.OBJECT_MODEL: "people", builtin.SPEECH_MODEL: builtin.NARRATION}
     named = {kind: registry.local_model_digest(kind) for variable, kind in kinds.items() if os.environ.get(variable)}
     files = [checksums_in(folder) for folder in (settings.programs_folder(), settings.home() / "embodiments")]
     return f"egodata-{digest_of(pipeline_digest(), files, named)[:12]}"

@@ -13,8 +13,9 @@ from egodata_assets.core import progress
 from egodata_assets.core.decisions import require_author
 from egodata_assets.core.errors import CannotStoreError, EgodataError, StorageError, UsageError, counted
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.models.builtin import SIGLIP
 from egodata_assets.core.models.image_text import image_text_model
-from egodata_assets.core.models.registry import SIGLIP, NoModelError, find_model
+from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.base import NAME_RULE, is_name, now
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.rights import Right

@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from egodata_assets.core.models import registry, web
-from egodata_assets.core.models.registry import AbsentModelError, ModelSpec, NoModelError, WebFile, find_model
+from egodata_assets.core.models.registry import AbsentModelError, NoModelError, find_model
+from egodata_assets.core.models.spec import ModelSpec, WebFile
 
 WEIGHTS = bytes(range(256)) * 1000
 

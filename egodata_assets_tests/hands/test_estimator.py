@@ -10,7 +10,7 @@ import pytest
 from benchmarks.hands import aria
 from benchmarks.hands.estimators import analyze, cameras_in, ours
 from egodata_assets.analyzers.hands import analyzer, networks
-from egodata_assets.core.models.registry import HAND_LANDMARKS
+from egodata_assets.core.models.builtin import HAND_LANDMARKS
 from egodata_assets.core.records.streams import Picture
 from egodata_assets_tests import models, prerequisites
 

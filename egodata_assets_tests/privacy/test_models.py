@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants
 
 from egodata_assets.core.models import hub
-from egodata_assets.core.models.registry import DETR, YUNET
+from egodata_assets.core.models.builtin import DETR, YUNET
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import models, prerequisites
 

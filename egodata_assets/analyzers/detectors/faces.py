@@ -9,7 +9,8 @@ import numpy as np
 
 from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels, overlaps, resized, suppress_non_maxima
 from egodata_assets.core import settings
-from egodata_assets.core.models.registry import FACE_MODEL, NoModelError
+from egodata_assets.core.models.builtin import FACE_MODEL
+from egodata_assets.core.models.registry import NoModelError
 
 _MIN_CANDIDATE_CONFIDENCE = 0.3  # a box above this is checked again in close-up
 _YUNET_STRIDES = (8, 16, 32)

@@ -15,7 +15,7 @@ from egodata_assets.analyzers.hands.columns import SIDES, columns_of
 from egodata_assets.analyzers.hands.networks import HandNetworks
 from egodata_assets.analyzers.hands.selection import take_hands
 from egodata_assets.analyzers.hands.tracker import Picture, Tracker
-from egodata_assets.core.models.registry import HAND_LANDMARKS, PALMS, YUNET
+from egodata_assets.core.models.builtin import HAND_LANDMARKS, PALMS, YUNET
 from egodata_assets.core.programs import Program
 
 _HELD_FRAMES = 300  # a frame is written this much later, once more is known of its tracks

@@ -16,7 +16,8 @@ from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.models.registry import NARRATION, local_model_digest
+from egodata_assets.core.models.builtin import NARRATION
+from egodata_assets.core.models.registry import local_model_digest
 from egodata_assets.core.records.base import Origin, Record, digest_of
 from egodata_assets.core.records.guidelines import Guideline, migration_of
 from egodata_assets.core.records.labels import (

@@ -11,7 +11,8 @@ from egodata_assets.capture.annotations.assist import CannotAssistError, estimat
 from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.capture.timeline.sound import inputs_of, microphones, samples_of
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.models.registry import NARRATION, NoModelError, find_model
+from egodata_assets.core.models.builtin import NARRATION
+from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.labels import Label, Layer, Method
 from egodata_assets.core.records.privacy import SPEECH

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from egodata_assets.core.models.registry import SIGLIP, LocalModel, NoModelError, find_model
+from egodata_assets.core.models.builtin import SIGLIP
+from egodata_assets.core.models.registry import LocalModel, NoModelError, find_model
 
 type Vectors = NDArray[np.float32]  # one row of length 1 for each picture or text
 

@@ -17,11 +17,11 @@ from pathlib import Path
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.models import hub, web
+from egodata_assets.core.models.builtin import BUILT_IN, SMOLVLM
+from egodata_assets.core.models.spec import HubFiles, ModelSpec, PackageFiles, WebFile
 from egodata_assets.core.plugins import load_plugins
-from egodata_assets.core.records.privacy import SPEECH, Model
+from egodata_assets.core.records.privacy import Model
 
-FACE_MODEL, OBJECT_MODEL, SPEECH_MODEL = "EGODATA_FACE_MODEL", "EGODATA_OBJECT_MODEL", "EGODATA_SPEECH_MODEL"
-NARRATION = "narration"
 _FETCH_TIMEOUT_S = 60
 
 
@@ -41,201 +41,13 @@ class LocalModel:
     path: Path
 
 
-@dataclass(frozen=True)
-class HubFiles:
-    """One revision of a model on the Hugging Face hub. `sha256` is that of its weights."""
-
-    repository: str
-    revision: str
-    weights: str
-    sha256: str
-    others: tuple[str, ...] = ()
-    variable: str | None = None  # the environment variable that names a model to use in its place
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        """Return the names of all its files, the weights first."""
-        return (self.weights, *self.others)
-
-    def folder_in(self, models: Path) -> Path:
-        """Return where its files lie under `EGODATA_MODELS`."""
-        return models / self.repository if self.others else models
-
-
-@dataclass(frozen=True)
-class WebFile:
-    """A model of one file, at its publisher's URL."""
-
-    url: str
-    sha256: str
-    size_bytes: int
-
-    @property
-    def name(self) -> str:
-        """Return the publisher's name for the file."""
-        return self.url.partition("?")[0].rpartition("/")[2]
-
-
-@dataclass(frozen=True)
-class PackageFiles:
-    """A model that is installed with a Python module. Of several files, `sha256` is the hash of their hashes in hex."""
-
-    module: str
-    pattern: str  # from the module's folder
-    sha256: str
-
-
-@dataclass(frozen=True)
-class ModelSpec:
-    """A pretrained model: who publishes it, on what terms, and exactly which files it is."""
-
-    name: str
-    publisher: str
-    licence: str
-    source: HubFiles | WebFile | PackageFiles
-    kinds: tuple[str, ...] = ()  # what it detects; each also works as its name
-    extra: str | None = None  # the egodata extra that it needs
-    module: str | None = None  # the module in that extra that runs it
-
-
-YUNET = ModelSpec(
-    "yunet",
-    "OpenCV",
-    "MIT",
-    HubFiles(
-        "opencv/face_detection_yunet",
-        "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
-        "face_detection_yunet_2023mar.onnx",
-        "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
-        variable=FACE_MODEL,
-    ),
-    kinds=("faces",),
-)
-DETR = ModelSpec(
-    "detr",
-    "Meta",
-    "Apache-2.0",
-    HubFiles(
-        "facebook/detr-resnet-50",
-        "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
-        "model.safetensors",
-        "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
-        ("config.json",),
-        OBJECT_MODEL,
-    ),
-    kinds=("screens", "people"),
-    extra="privacy",
-    module="transformers",
-)
-RAPIDOCR = ModelSpec(
-    "rapidocr",
-    "RapidAI",
-    "Apache-2.0",
-    PackageFiles("rapidocr", "models/*.onnx", "179909d5d99f92cbc498b9798503e69c33515f8a4049b97de755de957208ebba"),
-    kinds=("text",),
-    extra="privacy",
-)
-SILERO = ModelSpec(
-    "silero",
-    "Silero",
-    "MIT",
-    PackageFiles(
-        "silero_vad", "data/silero_vad.onnx", "f6f4407b41e05e277e7f5cfd9b9ae957b1dfe763c6076a934734c0b448e09b31"
-    ),
-    kinds=(SPEECH,),
-    extra="privacy",
-)
-WHISPER = ModelSpec(
-    "whisper",
-    "OpenAI",
-    "Apache-2.0",
-    HubFiles(
-        "openai/whisper-small",
-        "973afd24965f72e36ca33b3055d56a652f456b4d",
-        "model.safetensors",
-        "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b",
-        tuple(
-            f"{name}.json"
-            for name in ("config", "generation_config", "preprocessor_config", "tokenizer", "tokenizer_config")
-        ),
-        SPEECH_MODEL,
-    ),
-    kinds=(NARRATION,),
-    extra="privacy",
-    module="transformers",
-)
-_MEDIAPIPE = "https://storage.googleapis.com/mediapipe-assets"
-PALMS = ModelSpec(
-    "palms",
-    "Google",
-    "Apache-2.0",
-    WebFile(
-        f"{_MEDIAPIPE}/palm_detection_full.tflite",
-        "1b14e9422c6ad006cde6581a46c8b90dd573c07ab7f3934b5589e7cea3f89a54",
-        2_339_846,
-    ),
-)
-HAND_LANDMARKS = ModelSpec(
-    "hand_landmarks",
-    "Google",
-    "Apache-2.0",
-    WebFile(
-        f"{_MEDIAPIPE}/hand_landmark_full.tflite",
-        "11c272b891e1a99ab034208e23937a8008388cf11ed2a9d776ed3d01d0ba00e3",
-        5_478_917,
-    ),
-)
-SIGLIP = ModelSpec(
-    "siglip",
-    "Google",
-    "Apache-2.0",
-    HubFiles(
-        "google/siglip-base-patch16-224",
-        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
-        "model.safetensors",
-        "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
-        ("config.json", "tokenizer.json"),
-        "EGODATA_IMAGE_TEXT_MODEL",
-    ),
-    extra="language",
-    module="transformers",
-)
-SMOLVLM = ModelSpec(
-    "smolvlm",
-    "Hugging Face",
-    "Apache-2.0",
-    HubFiles(
-        "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
-        "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
-        "model.safetensors",
-        "dcc8f4c00d30d70bb3028a1bfc373e1b1972e25919f8788183cae4ae72431ce2",
-        tuple(
-            f"{name}.json"
-            for name in (
-                "chat_template",
-                "config",
-                "generation_config",
-                "preprocessor_config",
-                "processor_config",
-                "tokenizer",
-                "tokenizer_config",
-            )
-        ),
-    ),
-    extra="language",
-    module="transformers",
-)
-
-
 @cache
 def registered_models() -> tuple[ModelSpec, ...]:
     """Return the built-in models, and those that other packages' analyzers declare."""
     declared = (
         spec for analyzer in load_plugins("egodata.analyzers", type) for spec in getattr(analyzer, "models", ())
     )
-    specs = tuple(
-        dict.fromkeys((YUNET, DETR, RAPIDOCR, SILERO, WHISPER, PALMS, HAND_LANDMARKS, SIGLIP, SMOLVLM, *declared))
-    )
+    specs = tuple(dict.fromkeys((*BUILT_IN, *declared)))
     names = [name for spec in specs for name in {spec.name, *spec.kinds}]
     if duplicates := [name for name in names if names.count(name) > 1]:
         raise EgodataError(f"Two models are named `{duplicates[0]}`. Rename the plug-in's, or uninstall its package.")
@@ -372,22 +184,21 @@ def _from_web(
             raise AbsentModelError(
                 f"{pin.url} could not be downloaded ({error}). Set EGODATA_MODELS to a folder that holds {pin.name}"
             ) from None
-    if (digest := _sha256(path)) != pin.sha256:
-        raise NoModelError(
-            f"{path} is not the pinned model: its SHA-256 begins {digest[:12]}, and not {pin.sha256[:12]}. "
-            f"Delete it and run `egodata models fetch {spec.name}`"
-        )
-    return LocalModel(Model(name=pin.name, sha256=digest), path)
+    _require_pinned(path, pin.sha256, f"Delete it and run `egodata models fetch {spec.name}`")
+    return LocalModel(Model(name=pin.name, sha256=pin.sha256), path)
 
 
 def _verified(pin: HubFiles, path: Path) -> LocalModel:
-    if (digest := _sha256(path)) != pin.sha256:
-        raise NoModelError(
-            f"{path} is not the pinned model: its SHA-256 begins {digest[:12]}, and not {pin.sha256[:12]}. "
-            "Delete it and run `egodata models fetch`"
-            + (f", or name it in {pin.variable} to use it as it is" if pin.variable else "")
-        )
+    other = f", or name it in {pin.variable} to use it as it is" if pin.variable else ""
+    _require_pinned(path, pin.sha256, f"Delete it and run `egodata models fetch`{other}")
     return LocalModel(Model(name=pin.repository, sha256=pin.sha256), path)
+
+
+def _require_pinned(path: Path, sha256: str, remedy: str) -> None:
+    if (digest := _sha256(path)) != sha256:
+        raise NoModelError(
+            f"{path} is not the pinned model: its SHA-256 begins {digest[:12]}, and not {sha256[:12]}. {remedy}"
+        )
 
 
 def _sha256(path: Path) -> str:

@@ -11,8 +11,10 @@ from PIL import Image
 from pydantic import JsonValue
 
 from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.models.builtin import SMOLVLM
 from egodata_assets.core.models.image_text import torch_device
-from egodata_assets.core.models.registry import SMOLVLM, HubFiles, NoModelError, find_model, find_own_model
+from egodata_assets.core.models.registry import NoModelError, find_model, find_own_model
+from egodata_assets.core.models.spec import HubFiles
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import Model
 from egodata_assets.labels.steps.naming import CannotAskError, NoAnswerError, Pictures, Question, StepName

@@ -6,8 +6,9 @@ from functools import cached_property
 from pydantic import JsonValue
 from scipy.special import softmax
 
+from egodata_assets.core.models.builtin import SIGLIP
 from egodata_assets.core.models.image_text import Vectors, image_text_model
-from egodata_assets.core.models.registry import SIGLIP, NoModelError, find_model
+from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.privacy import Model
 from egodata_assets.labels.steps.naming import CannotAskError, Pictures, StepName
 
