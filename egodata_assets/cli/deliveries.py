@@ -8,7 +8,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import open_lake
 from egodata_assets.operations import releases
-from egodata_assets.release import latest, publishing, versions
+from egodata_assets.release import latest, versions
 from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import LATEST, ReleaseName
 
@@ -74,14 +74,15 @@ def point_latest(arguments: Namespace, out: Output) -> int:
 
 def publish(arguments: Namespace, out: Output) -> int:
     """Copy an approved version to a buyer, and verify it there."""
-    target, by = publishing.destination(arguments.destination, arguments.profile), arguments.by or settings.user_name()
+    version, by = (arguments.program, arguments.version), arguments.by or settings.user_name()
     with open_lake() as lake:
-        name, copy = releases.publish(
-            lake, arguments.program, arguments.version, target, by, is_public=arguments.public
+        published = releases.publish(
+            lake, *version, arguments.destination, by, is_public=arguments.public, profile=arguments.profile
         )
+    name, copy = published.name, published.verification
     if out.as_json:
-        out.json({"release": str(name), "path": target.url(), "ok": True, **asdict(copy)})
+        out.json({"release": str(name), "path": published.to, "ok": True, **asdict(copy)})
     else:
-        out.say(f"{name} is at {target.url()}, where all {counted(copy.files, 'file')} were read back and match.")
+        out.say(f"{name} is at {published.to}, where all {counted(copy.files, 'file')} were read back and match.")
         out.say(f"Give the buyer the SHA-256 of its SHA256SUMS: {copy.checksum_list_sha256}")
     return 0

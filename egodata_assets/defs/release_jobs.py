@@ -11,7 +11,6 @@ from egodata_assets.defs.partitions import RELEASES
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.operations import releases
 from egodata_assets.operations.releases import BuildOptions
-from egodata_assets.release import publishing
 from egodata_assets.release.versions import ReleaseName
 
 
@@ -104,11 +103,11 @@ def move_latest(context: dg.OpExecutionContext, config: DecisionRequest, lake: L
 def publish_version(context: dg.OpExecutionContext, config: PublishRequest, lake: LakeResource) -> None:
     """Copy an approved version to a buyer, and verify it there."""
     with lake.open_in_run() as opened:
-        target = publishing.destination(locate(config.destination))
-        name, copy = releases.publish(
-            opened, config.program, config.version, target, config.by, is_public=config.public
+        published = releases.publish(
+            opened, config.program, config.version, locate(config.destination), config.by, is_public=config.public
         )
-    context.log.info(f"{name} is verified at {target.url()}. Its SHA256SUMS has SHA-256 {copy.checksum_list_sha256}.")
+    digest = published.verification.checksum_list_sha256
+    context.log.info(f"{published.name} is verified at {published.to}. Its SHA256SUMS has SHA-256 {digest}.")
 
 
 _VERSION, _DECISION = blank("program", "version"), blank("program", "version", "by", "why")

@@ -1,12 +1,12 @@
 """Builds versions of a dataset, and records what people decide about them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.lake import Derived, Lake, Store
+from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import Record, digest_of, is_name
 from egodata_assets.core.records.release import Approval, Contents, Copy, EvaluationSet, Purpose
 from egodata_assets.curation.duplicate_index import copies_among
@@ -131,12 +131,34 @@ def point_latest(lake: Lake, program: str, version: str, by: str, why: str) -> R
     return name
 
 
+@dataclass(frozen=True)
+class Published:
+    """A delivery that was made and verified."""
+
+    name: ReleaseName
+    to: str  # the copy's path or address
+    is_public: bool
+    verification: Verification
+    loading: dict[str, str] = field(default_factory=dict)  # on the Hub, the Python that loads each split
+
+
 def publish(
-    lake: Lake, program: str, version: str, target: Store, by: str, *, is_public: bool = False
-) -> tuple[ReleaseName, Verification]:
-    """Copy an approved version to a buyer, if its rights allow that, and verify it there."""
-    name = resolve(lake, program, version)
-    return name, publishing.publish(lake, user_programs(), name, target, by, is_public=is_public)
+    lake: Lake,
+    program: str,
+    version: str,
+    destination: str,
+    by: str,
+    *,
+    is_public: bool = False,
+    profile: str | None = None,
+) -> Published:
+    """Copy an approved version to a folder or a bucket, if its rights allow that, and verify it there.
+
+    `profile` names the AWS profile for a bucket.
+    """
+    target, name = publishing.destination(destination, profile), resolve(lake, program, version)
+    verification = publishing.publish(lake, user_programs(), name, target, by, is_public=is_public)
+    return Published(name, target.url(), is_public, verification)
 
 
 def freeze(
