@@ -12,7 +12,7 @@ MEDIAPIPE := .tools/mediapipe/ready
 CHECKERS := .tools/checkers/ready
 BYTECODE = --compile-bytecode
 
-.PHONY: all-models install demo test test-all lint lock docs models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
+.PHONY: all-models install demo test test-all lint lock docs site models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
 
 install: $(INSTALLED)
 
@@ -79,6 +79,11 @@ step-names: compiled
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/write_references.py
+	$(MAKE) --no-print-directory site
+
+# Open site/index.html to read it. A broken link or a page that mkdocs.yml lacks fails the build.
+site: $(INSTALLED)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # uv's own lock format names the package index, and this one does not.
 lock: | $(UV)

@@ -1,4 +1,4 @@
-"""What a lake of 1,000, 10,000 and 100,000 captures costs to run. `make scale` runs it, and docs/scale.md explains it.
+"""What a lake of 1,000, 10,000 and 100,000 captures costs to run. `make scale` runs it.
 
     python -m benchmarks.scale [CAPTURES...]
 

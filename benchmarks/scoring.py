@@ -1,4 +1,4 @@
-"""What `egodata score` costs for 1,000 and 10,000 episodes. `make scoring` runs it, and docs/scoring.md explains it.
+"""What `egodata score` costs for 1,000 and 10,000 episodes. `make scoring` runs it.
 
     python -m benchmarks.scoring [EPISODES...]
 

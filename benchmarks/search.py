@@ -1,4 +1,4 @@
-"""How fast and how well `egodata search` answers. `make search` runs it, and docs/search.md explains it.
+"""How fast and how well `egodata search` answers. `make search` runs it.
 
     python -m benchmarks.search speed [CAPTURES...]   a million synthetic vectors, with 0.9 GB under TMPDIR
     python -m benchmarks.search clips [FOLDER...]     real clips: the samples, or videos named by what they show

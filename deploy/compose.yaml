@@ -1,4 +1,4 @@
-# The control host. docs/deploying.md has the steps.
+# The control host. docs/how-to/deploying.md has the steps.
 name: egodata
 
 x-egodata: &egodata

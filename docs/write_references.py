@@ -32,13 +32,12 @@ def gates() -> Iterator[str]:
 
 
 def stages() -> Iterator[str]:
-    yield "\n```mermaid\nflowchart LR"
-    yield from (f"  {earlier.name} --> {stage.name}" for stage in STAGES for earlier in stage.inputs)
-    yield "```\n\n| Stage | Asset | Makes | Reads from the program | Gates |\n|---|---|---|---|---|"
+    yield "\n| Stage | Follows | Asset | Makes | Reads from the program | Gates |\n|---|---|---|---|---|---|"
     for stage in STAGES:
         keys = ", ".join(f"`{key}`" for key in stage.settings)
         is_asset = "yes" if stage.asset else "no"
-        yield f"| `{stage.name}` | {is_asset} | {stage.description} | {keys} | {len(stage.gates)} |"
+        earlier = ", ".join(f"`{each.name}`" for each in stage.inputs)
+        yield f"| `{stage.name}` | {earlier} | {is_asset} | {stage.description} | {keys} | {len(stage.gates)} |"
 
 
 def commands(parser: argparse.ArgumentParser | None = None) -> Iterator[str]:
@@ -122,11 +121,16 @@ def _takes(schema: dict[str, Any], known: dict[str, Any]) -> str:
 
 
 def pages() -> dict[Path, str]:
-    writers = {"gates.md": gates, "commands.md": commands, "program-keys.md": program_keys, "architecture.md": stages}
+    writers = {
+        "reference/gates.md": gates,
+        "reference/commands.md": commands,
+        "reference/program-keys.md": program_keys,
+        "concepts/architecture.md": stages,
+    }
     return {
         path: path.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "\n".join(write()) + "\n"
         for name, write in writers.items()
-        for path in [Path(__file__).with_name(name)]
+        for path in [Path(__file__).parent / name]
     }
 
 

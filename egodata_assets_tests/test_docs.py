@@ -13,7 +13,8 @@ from egodata_assets_tests.servers import ROOT
 
 
 def example(page, language, number=0):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[number]
+    [path] = (ROOT / "docs").rglob(page)
+    return re.findall(f"```{language}\n(.*?)```", path.read_text(), re.DOTALL)[number]
 
 
 def test_the_references_are_what_make_docs_writes():
@@ -21,15 +22,16 @@ def test_the_references_are_what_make_docs_writes():
         assert path.read_text() == text, path
 
 
-def test_every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page():
-    pages = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
+def test_every_link_leads_to_a_page_and_a_heading_and_the_site_lists_every_page():
+    pages = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/**/*.md")]
     for page in pages:
         for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
             headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
             assert anchor in ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)], page.name
-    assert [page.name for page in pages[2:] if f"(docs/{page.name})" not in pages[0].read_text()] == []
+    listed = re.findall(r"\S+\.md$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(str(page.relative_to(ROOT / "docs")) for page in pages[2:])
 
 
 def test_the_example_manifests_are_valid():

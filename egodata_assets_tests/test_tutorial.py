@@ -45,7 +45,9 @@ def test_the_tutorial_runs_as_written_on_a_phone_video(
     shutil.copyfile(samples / "phone/variable_rate.mov", "take.mov")
     printed = []
 
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+    for language, text in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorials/tutorial.md").read_text(), re.DOTALL
+    ):
         if language == "text":
             assert printed[-1] == text
         else:

@@ -44,7 +44,7 @@ def inspect(arguments: Namespace, out: Output) -> int:
     for remark in (*discovery.remarks, *discovery.faults):
         out.warn(remark)
     if not discovery.arrivals:
-        raise EgodataError(f"{arguments.source}: it holds no recording. docs/sources.md lists the kinds that are read.")
+        raise EgodataError(f"{arguments.source}: it holds no recording. The manual's Sources page lists what is read.")
     datasets, summaries = by_dataset(discovery.arrivals), {}
     for location, episodes in datasets.items():
         with suppress(BadDataError):  # no episode can be read, and each one's report says why

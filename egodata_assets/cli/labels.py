@@ -97,7 +97,9 @@ def export_labels(arguments: Namespace, out: Output) -> int:
         out.table(("capture", "why"), refused, "Refused")
     if not project.tasks:
         raise EgodataError("Nothing was exported. " + some_of((f"{capture}: {why}" for capture, why in refused), 1))
-    out.say(f"{counted(len(project.tasks), 'task')} in {folder}. docs/labels.md says how to open them in Label Studio.")
+    out.say(
+        f"{counted(len(project.tasks), 'task')} in {folder}. See Labels in the manual to open them in Label Studio."
+    )
     return 0
 
 

@@ -1,4 +1,4 @@
-"""The command `serve`, which is each process of a deployment. docs/deploying.md says how they fit together."""
+"""The command `serve`, which is each process of a deployment. docs/how-to/deploying.md says how they fit together."""
 
 from argparse import Namespace
 from functools import cache, partial

@@ -28,7 +28,7 @@ def _faults(take: Take, kind: FaultKind) -> Iterator[Finding]:
             )
 
 
-@GATES.gate(Disposition.REJECT, "Ingest a video, or another kind of source listed in docs/sources.md.")
+@GATES.gate(Disposition.REJECT, "Ingest a video, or another kind of source that the manual's Sources page lists.")
 def recording(measured: MeasuredTake) -> Iterator[Finding]:
     """Each file is a recording of a kind that can be read."""
     yield from _faults(measured.take, FaultKind.NOT_A_RECORDING)

@@ -124,7 +124,7 @@ class Ingestion:
         for fault in search.faults:
             self._skip(BadDataError(fault))
         if not search.arrivals and not search.faults:
-            raise EgodataError(f"{source}: it holds no recording. docs/sources.md lists the kinds that are read.")
+            raise EgodataError(f"{source}: it holds no recording. The manual's Sources page lists what is read.")
         return search.arrivals
 
     def _match_rows(

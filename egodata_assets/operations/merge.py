@@ -127,7 +127,7 @@ class Merge:
             if earlier := [e.capture for e in self._stored.get(name, ()) if e.capture not in read]:
                 self._ingestion.reporter.warn(
                     f"{name} still has {counted(len(earlier), 'capture')} from files that have since changed or gone: "
-                    f"{some_of(earlier, 3)}. A release may have those episodes twice. See docs/merging.md."
+                    f"{some_of(earlier, 3)}. A release may have those episodes twice. See Merging in the manual."
                 )
         process(selection.stale_in(lake, user_programs(), self._name))
         whole = Ingested([*changes, *ingested.captures], {*amended, *ingested.changed}, affected | ingested.affected)

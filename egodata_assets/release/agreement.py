@@ -76,7 +76,8 @@ def refuse_disagreeing_sources(lake: Lake, program: Program, states: Sequence[Ca
         advice = f"Map them with `{command}`. If they do agree, add `{agree}` to that."
     else:
         advice = (
-            "Give the feature an alternative with `where` and a `unit`, `scale` or `fields` (docs/merging.md). If they "
+            "Give the feature an alternative with `where` and a `unit`, `scale` or `fields`, as the manual's "
+            "Merging page shows. If they "
             f"do agree, put your name under the program's `export.datasets.{next(iter(faults))}.confirmed_by`."
         )
     raise EgodataError(f"The release is refused, since its sources disagree:\n  {some_of(lines, 12, '\n  ')}\n{advice}")

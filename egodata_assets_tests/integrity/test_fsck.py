@@ -24,7 +24,7 @@ from egodata_assets.release import versions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
 
-# As docs/integrity.md lists them.
+# As docs/how-to/integrity.md lists them.
 NEVER_MISSED = r"state/_|raw/copied/|catalog/000001|working/_reports/[^/]+/record|.*/outline.json"
 
 

@@ -96,7 +96,8 @@ def unsuitable_server(url: str, fault: str) -> CannotStoreError:
     """Build the error for an S3 server that has no conditional writes."""
     return CannotStoreError(
         f"{url}: this S3 server {fault} `If-None-Match: *`, so one write could silently replace another, and nothing "
-        "is stored there. Upgrade the server, or use a folder or a server with conditional writes (docs/deploying.md)."
+        "is stored there. Upgrade the server, or use a folder or a server with conditional writes. "
+        "The manual's Deploying page says what a server must support."
     )
 
 

@@ -108,7 +108,7 @@ def check_source(source: str, *, program: str | None = None, ignored: Collection
         user_programs().get(program)
     discovery = discover.find(source, settings.lake_location())
     if not (discovery.arrivals or discovery.faults):
-        raise EgodataError(f"{source}: it holds no dataset or recording that can be read. See docs/sources.md.")
+        raise EgodataError(f"{source}: it holds no dataset or recording that can be read. See Sources in the manual.")
     arrivals = _by_name(discovery.arrivals)
     with tempfile.TemporaryDirectory(prefix="egodata-check-") as scratch:
         examinations, problems = _examine_all(arrivals, program, Path(scratch))
