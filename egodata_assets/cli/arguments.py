@@ -6,6 +6,7 @@ from typing import Any
 from egodata_assets.cli import curation_arguments
 from egodata_assets.cli.annotate_arguments import add_accept_steps, add_annotate
 from egodata_assets.cli.feedback_arguments import add_feedback
+from egodata_assets.cli.help import Parser
 from egodata_assets.cli.search_arguments import add_search
 
 _KINDS = ("faces", "screens", "text", "people", "speech")
@@ -223,11 +224,11 @@ def _add_models(commands: Any) -> None:
     fetch.add_argument("names", nargs="*", metavar="NAME", help="default: all that your programs use")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser() -> Parser:
     """Return the parser of every command and option."""
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="egodata",
-        description="Turns first-person and game recordings into training releases that are proven in the real loader.",
+        description="Turns robot, first-person and game recordings into proven training releases.",
         epilog="EGODATA_HOME (default ./.egodata) holds the lake, your programs and Dagster's history. "
         "EGODATA_LAKE moves the lake to another folder or to s3://bucket/prefix.",
     )
@@ -237,9 +238,14 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("example", nargs="?", choices=("game", "sorting"), default="game", help=examples)
     _formats(demo)
     _command(commands, "init", "setup:init", "write the built-in programs out to edit")
+    summary = "print the script that makes Tab complete commands in your shell"
+    completion = _command(commands, "completion", "completion:script", summary, reports=False)
+    summary = 'for bash or zsh, put `eval "$(egodata completion SHELL)"` in ~/.bashrc or ~/.zshrc; for fish, put '
+    summary += "`egodata completion fish | source` in config.fish"
+    completion.add_argument("shell", choices=("bash", "zsh", "fish"), help=summary)
 
     inspect = _command(
-        commands, "inspect", "inspection:inspect", "show what a source holds and draft its manifest, without ingesting"
+        commands, "inspect", "inspection:inspect", "show what a source holds, and draft its manifest"
     )
     inspect.add_argument("source", metavar="SOURCE", help="a file, a folder or s3://bucket/prefix")
 
@@ -288,7 +294,7 @@ def build_parser() -> argparse.ArgumentParser:
             rights.add_argument("--expires", metavar="DATE", help="the first moment without them, as in 2027-03-31")
         _who_and_why(rights, why=False)
 
-    summary = "record that a decision on a copy, or under a former name, does not hold for a capture"
+    summary = "free a capture from a decision made on a copy or a former name"
     detach = _command(commands, "detach", "rights:detach", summary)
     detach.add_argument("capture", metavar="CAPTURE")
     detach.add_argument("kind", choices=("withdrawal", "erasure", "marks", "rejection", "drop", "correction"))

@@ -26,7 +26,7 @@ def add_feedback(commands: Any, command: Callable[[Any, str, str, str], argparse
     compare = command(actions, "compare", "feedback:compare", "compare two runs that followed one frozen protocol")
     compare.add_argument("runs_compared", nargs=2, metavar="RUN")
 
-    summary = "follow an exported frame to its raw bytes, or a capture, calibration or guideline to its releases"
+    summary = "follow a frame back to its source, or a source on to its releases"
     trace = command(commands, "trace", "trace:trace", summary)
     start = trace.add_mutually_exclusive_group(required=True)
     start.add_argument("name", nargs="?", metavar="PROGRAM@VERSION|CAPTURE")

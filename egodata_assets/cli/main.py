@@ -19,7 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     collect_garbage_less_often()
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them opens every installed package
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
-    arguments = build_parser().parse_args(argv)
+    parser = build_parser()
+    if "_ARGCOMPLETE" in os.environ:  # the shell asks for completions
+        import_module("egodata_assets.cli.completion").complete(parser)
+    arguments = parser.parse_args(argv)
     from egodata_assets.cli.output import open_output
 
     module, function = arguments.runs.split(":")

@@ -90,6 +90,10 @@ class Output:
         """Print a result as JSON, on standard output."""
         print(json.dumps(value, indent=2), file=self._stdout, flush=True)
 
+    def verbatim(self, text: str) -> None:
+        """Print egodata's own text unchanged, for another program to read."""
+        print(text, file=self._stdout, flush=True)
+
     def say(self, text: str = "", style: str = "") -> None:
         """Print a line of a result. Under `--json` it goes to standard error."""
         self._console.print(plain(text, style), soft_wrap=True)
