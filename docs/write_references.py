@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from egodata_assets.cli.arguments import build_parser
+from egodata_assets.cli.help import GROUPS, Parser
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Family
 from egodata_assets.release.proofs import expectations
@@ -40,23 +41,31 @@ def stages() -> Iterator[str]:
         yield f"| `{stage.name}` | {earlier} | {is_asset} | {stage.description} | {keys} | {len(stage.gates)} |"
 
 
-def commands(parser: argparse.ArgumentParser | None = None) -> Iterator[str]:
-    parser = parser or build_parser()
-    if inner := next((each for each in parser._actions if isinstance(each, argparse._SubParsersAction)), None):
-        for each in inner.choices.values():
-            yield from commands(each)
+def commands() -> Iterator[str]:
+    parsers = build_parser().subcommands
+    for job, names in GROUPS.items():
+        yield f"\n## {job}"
+        for name in names:
+            yield from _command(parsers[name])
+
+
+def _command(parser: Parser) -> Iterator[str]:
+    if parser.subcommands:
+        for inner in parser.subcommands.values():
+            yield from _command(inner)
         return
     shown = [each for each in parser._actions if each.dest != "help"]
     ordered = sorted(shown, key=lambda each: (bool(each.option_strings), not each.required, each.dest == "json"))
     usage = " ".join(map(_usage, ordered))
     summary = parser.description or ""
-    yield f"\n## {parser.prog.removeprefix('egodata ')}\n\n{summary[0].upper()}{summary[1:]}.\n"
+    yield f"\n### {parser.command}\n\n{summary[0].upper()}{summary[1:]}.\n"
     yield f"```\n{parser.prog} {usage}".rstrip() + "\n```"
     for group in parser._mutually_exclusive_groups:
         yield f"\nGive one of {', '.join(f'`{_name(each)}`' for each in group._group_actions)}."
     if told := [each for each in shown if each.help and each.dest != "json"]:
         yield ""
         yield from (f"- `{_name(each)}`: {(each.help or '') % vars(each)}" for each in told)
+    yield "\nFor example:\n\n```sh\n" + "\n".join(parser.examples) + "\n```"
 
 
 def _name(action: argparse.Action) -> str:

@@ -244,9 +244,7 @@ def build_parser() -> Parser:
     summary += "`egodata completion fish | source` in config.fish"
     completion.add_argument("shell", choices=("bash", "zsh", "fish"), help=summary)
 
-    inspect = _command(
-        commands, "inspect", "inspection:inspect", "show what a source holds, and draft its manifest"
-    )
+    inspect = _command(commands, "inspect", "inspection:inspect", "show what a source holds, and draft its manifest")
     inspect.add_argument("source", metavar="SOURCE", help="a file, a folder or s3://bucket/prefix")
 
     ingest = _command(commands, "ingest", "ingest:ingest", "copy recordings into the lake and judge them")

@@ -31,7 +31,6 @@ def complete(parser: Parser) -> None:
 
 
 def _add_completers(parser: Parser) -> None:
-    parser.is_completing = True
     for inner in parser.subcommands.values():
         _add_completers(inner)
     for action in parser._actions:
@@ -60,7 +59,7 @@ def _captures(**_: Any) -> list[str]:
 def _programs(**_: Any) -> list[str]:
     from egodata_assets.core.programs import Programs
 
-    return list(Programs(settings.programs_folder()).names())
+    return list(Programs(settings.programs_folder(), ()).files())
 
 
 def _versions(parsed_args: argparse.Namespace, **_: Any) -> list[str]:

@@ -26,8 +26,6 @@ _SIMILAR = 0.6
 class Parser(argparse.ArgumentParser):
     """A parser whose help has examples, and which names the command that a mistyped one is nearest to."""
 
-    is_completing = False  # while the shell completes, a line is not whole yet
-
     @property
     def command(self) -> str:
         """Return the words after `egodata`, such as `release build`."""
@@ -51,21 +49,23 @@ class Parser(argparse.ArgumentParser):
         examples = "".join(f"  {example}\n" for example in self.examples)
         return super().format_help() + f"\nexample{'s' * (len(self.examples) > 1)}:\n{examples}" * bool(examples)
 
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Parse as usual, but show the help where a command is missing, and a hint where it is unknown."""
-        words = sys.argv[1:] if args is None else list(args)
-        known = {} if self.is_completing else self.subcommands
-        if known and not words:
-            self.exit(2, self.format_help())
-        if known and not words[0].startswith("-") and words[0] not in known:
-            self._refuse_unknown(words[0])
-        return super().parse_known_args(words, namespace)
+        parser, words = self, sys.argv[1:] if args is None else list(args)
+        for word in (*words, None):
+            if not parser.subcommands or (word and word.startswith("-")):
+                break
+            if word is None:
+                self.exit(2, parser.format_help())
+            parser = parser.subcommands.get(word) or parser._refuse_unknown(word)
+        return super().parse_args(words, namespace)
 
     def _refuse_unknown(self, word: str) -> NoReturn:
         known = self.subcommands
-        names = [*known, *(f"{name} {inner}" for name, parser in known.items() for inner in parser.subcommands)]
-        close = next((name for name in names if name.endswith(f" {word}")), None) or nearest(word, known, _SIMILAR)
-        hint = f"Did you mean `{self.prog} {close}`? " if close else ""
+        meant = {inner: f"{name} {inner}" for name, parser in known.items() for inner in parser.subcommands}
+        meant |= {name: name for name in known}
+        close = nearest(word, meant, _SIMILAR)
+        hint = f"Did you mean `{self.prog} {meant[close]}`? " if close else ""
         self.exit(2, f"error: {self.prog} has no command {word!r}. {hint}`{self.prog} --help` lists them.\n")
 
     def _choosers(self) -> Iterator[Any]:

@@ -307,7 +307,7 @@ def test_an_archive_on_s3_comes_in_with_its_spreadsheet_resumes_and_is_released(
         ("release build ego 1 --format rlsd", 2, "no format 'rlsd'"),
         ("release approve ego 1 --by Robin", 1, "There is no release ego@1"),
         ("release verify .", 1, "has no SHA256SUMS"),
-        ("frobnicate", 2, "invalid choice"),
+        ("frobnicate", 2, "has no command"),
     ],
 )
 def test_a_command_that_cannot_work_says_why_with_the_right_status(
