@@ -163,6 +163,10 @@ def _print(release: Release, out: Output) -> None:
     out.say(f'  dataset = LeRobotDataset("local/{plan.program}", root={json.dumps(root, ensure_ascii=False)})')
     if others := [name for name in release.record.result.written if name != "lerobot"]:
         out.say(f"Its README.md says how to load {', '.join(others)}.")
+    training = release.training
+    out.say("Train on it:" if training.command else f"There is no command to train on it. {training.why_not}")
+    for line in filter(None, (training.command, *(f"# {note}" for note in training.notes))):
+        out.say(f"  {line}")
     if release.rejection:
         out.say(f"{release.rejection.by} rejected it: {release.rejection.why}")
     elif not release.approval:

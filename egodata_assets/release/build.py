@@ -18,6 +18,7 @@ from egodata_assets.release.delivery.limitations import limitations_of
 from egodata_assets.release.exports.writing import write_exports
 from egodata_assets.release.plan import ResolvedPlan, make_plan
 from egodata_assets.release.splits.assignment import record_assignments
+from egodata_assets.release.training import count_masked_steps
 from egodata_assets.release.versions import LATEST, ReleaseName, refuse_if_erased, save_outline
 
 VERSION = 3
@@ -109,6 +110,7 @@ class ReleaseBuild:
                 leakage=tuple(planned.leakage),
                 history=History(),
                 limitations=tuple(limitations_of(plan, program, written, statistics)),
+                masked=count_masked_steps(folder, plan.layout),
             )
             contents = contents.model_copy(update={"history": changes.build_history(lake, contents)})
             describe(lake, contents, program, statistics, folder)

@@ -25,6 +25,7 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.release import proofs
 from egodata_assets.release.folder import CHECKSUM_LIST
 from egodata_assets.release.proofs.loader_checks import unverified_check
+from egodata_assets.release.training import Training, training_on
 
 SEAL = "seal"
 PILOT, LATEST = "pilot-", "latest"
@@ -212,6 +213,11 @@ class Release:
         """Return the state to show if one of the version's captures has lost a right."""
         return "rejected" if self.rejection else "recalled" if self.approval else "blocked"
 
+    @property
+    def training(self) -> Training:
+        """Return the `lerobot-train` command that trains on this version, or why there is none."""
+        return training_on(self.record.result, self.path, self.state)
+
     def summary(self) -> Iterator[tuple[str, Disposition, str, str]]:
         """Yield rows of subject, verdict, finding and population. The checks of one exported split share a row."""
         for subject, group in groupby(self.checks, lambda check: check.stream or check.name):
@@ -253,6 +259,7 @@ class Release:
                 name: {str(split): f"{self.path}/{folder}" for split, folder in folders.items()}
                 for name, folders in contents.exports.items()
             },
+            "training": self.training.model_dump(mode="json"),
             "episodes": [episode.model_dump(mode="json") for episode in contents.plan.episodes],
             "excluded": [exclusion.model_dump(mode="json", exclude_none=True) for exclusion in contents.plan.excluded],
             "checks": [check.model_dump(mode="json") for check in self.checks],

@@ -306,6 +306,14 @@ class History(Record):
     changes: tuple[Change, ...] = ()
 
 
+class MaskedSteps(Record):
+    """What a trainer that reads no masks would learn from in train, though it is not valid."""
+
+    episodes: tuple[int, ...] = ()  # by index, those that have no valid action or no valid state
+    cameras: tuple[str, ...] = ()  # that some other episode lacks
+    steps: dict[str, int] = {}  # of the other episodes, for the action and the state
+
+
 class Contents(Record):
     """The result of building a release: its plan, exports, leakage checks and history."""
 
@@ -315,6 +323,7 @@ class Contents(Record):
     leakage: tuple[Check, ...]
     history: History
     limitations: tuple[str, ...]
+    masked: MaskedSteps = MaskedSteps()
 
     @property
     def exports(self) -> dict[str, dict[Split, str]]:

@@ -16,6 +16,7 @@ from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.delivery.dictionary import origin_of
 from egodata_assets.release.delivery.evidence import exclusion_reason, expiry_notice
 from egodata_assets.release.delivery.markdown import escape, table
+from egodata_assets.release.training import training_in_folder
 from egodata_assets.release.versions import Release
 from egodata_assets.stages import all_gates
 
@@ -107,6 +108,7 @@ def render_card(release: Release) -> str:
         f"```python\n{loading.format(tag=program.export.groot.embodiment_tag)}\n```",
         "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. Approval happens after this "
         "folder is sealed, and records the SHA-256 of `SHA256SUMS`.",
+        *_training_section(release),
         "## Purpose",
         "\n".join(f"- **{name}:** {escape(value)}" for name, value in purpose.items() if value),
         *_search_section(plan),
@@ -151,6 +153,19 @@ def render_card(release: Release) -> str:
         table(("Path", "Contents"), _FILE_DESCRIPTIONS.items()),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
+
+
+def _training_section(release: Release) -> Iterator[str]:
+    if release.failures:
+        return
+    training = training_in_folder(release.record.result)
+    yield "## Train on it"
+    if not training.command:
+        yield f"There is no `lerobot-train` command for it. {training.why_not}"
+        return
+    yield "Install `lerobot[training]` 0.7, and run this in this folder. It trains ACT, LeRobot's smallest policy."
+    yield f"```sh\n{training.command}\n```"
+    yield " ".join(training.notes)
 
 
 def _search_section(plan: Plan) -> Iterator[str]:

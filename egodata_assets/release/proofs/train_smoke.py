@@ -1,6 +1,5 @@
 """Runs a few steps of `lerobot-train`. That shows that training starts, not how well it would go."""
 
-import json
 import math
 import re
 import subprocess
@@ -10,13 +9,13 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from egodata_assets.capture.streams.take import ACTION, STATE
+from egodata_assets.capture.streams.take import STATE
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.timeline import Layout
-from egodata_assets.release.exports.lerobot import SCALAR_PROBLEM, scalar_feature
 from egodata_assets.release.proofs.loader_checks import ADVICE, ValidationContext
+from egodata_assets.release.training import NEEDS_EXTRA, input_features, layout_obstacle
 
 STEPS = 3
 _SMALL_ACT = {
@@ -46,23 +45,11 @@ GATES = Gates[ValidationContext](Family.LOADER)
 
 def refuse_if_it_cannot_run(layout: Layout) -> None:
     """Raise if ACT cannot be trained on this layout, or if LeRobot's trainer is not installed."""
-    if ACTION not in layout.features or not layout.cameras:
-        lacks = "no `action`" if layout.cameras else "no camera"
-        raise EgodataError(
-            f"--train-smoke trains ACT from a camera to actions, and this release has {lacks}. Leave it out."
-        )
     # Refuse here, since a failed run would reject a good release for a limit of LeRobot.
-    if STATE not in layout.features:
-        raise EgodataError(
-            f"--train-smoke trains LeRobot's ACT, which breaks without `{STATE}`. Map a stream to it under the "
-            "program's `export.features`, or leave out --train-smoke."
-        )
-    if scalar := scalar_feature(layout):
-        raise EgodataError(
-            f"--train-smoke cannot run: `{scalar}` {SCALAR_PROBLEM}. Give it more `fields`, or leave out --train-smoke."
-        )
+    if obstacle := layout_obstacle(layout):
+        raise EgodataError(f"Leave out --train-smoke, which cannot run. {obstacle}")
     if not find_spec("accelerate"):
-        raise EgodataError("--train-smoke needs LeRobot's trainer. Install egodata with its extra `train`.")
+        raise EgodataError(f"--train-smoke cannot run. {NEEDS_EXTRA}")
 
 
 def run_proof(context: ValidationContext) -> list[Check]:
@@ -74,12 +61,8 @@ def run_proof(context: ValidationContext) -> list[Check]:
 def train_smoke(context: ValidationContext) -> Iterator[Finding]:
     """With `--train-smoke`, `lerobot-train` takes a small ACT through 3 steps on train, with a finite loss."""
     layout = context.contents.plan.layout
-    key, (width, height) = next(iter(layout.cameras.items()))
-    inputs = {
-        key: {"type": "VISUAL", "shape": [3, height, width]},
-        STATE: {"type": "STATE", "shape": [len(layout.features[STATE].names)]},
-    }
-    policy = _SMALL_ACT | {"input_features": json.dumps(inputs)}
+    camera = next(iter(layout.cameras))
+    policy = _SMALL_ACT | {"input_features": input_features(layout, [camera])}
     with tempfile.TemporaryDirectory(dir=context.output.parent) as scratch:
         options = _RUN | {f"policy.{name}": value for name, value in policy.items()}
         options |= {
@@ -106,7 +89,7 @@ def train_smoke(context: ValidationContext) -> Iterator[Finding]:
         if passed
         else f"lerobot-train failed: {last if done.returncode else f'its losses were {losses}'}"
     )
-    population = f"{STEPS} batches of 2, from {' and '.join(inputs)}; lerobot {version('lerobot')}"
+    population = f"{STEPS} batches of 2, from {camera} and {STATE}; lerobot {version('lerobot')}"
     yield Finding(
         passed, f"lerobot/train: {message}.", list(map(str, losses)), stream="lerobot/train", population=population
     )
