@@ -10,9 +10,10 @@ PEERS := .tools/peers/ready
 METAWORLD := .tools/metaworld/ready
 MEDIAPIPE := .tools/mediapipe/ready
 CHECKERS := .tools/checkers/ready
+NODE_MODULES := frontend/node_modules/.package-lock.json
 BYTECODE = --compile-bytecode
 
-.PHONY: all-models install demo test test-all lint lock docs site models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
+.PHONY: all-models install demo test test-all lint lock frontend lint-frontend docs site models servers compiled bench checkers chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
 
 install: $(INSTALLED)
 
@@ -34,6 +35,17 @@ test-all: all-models test
 
 all-models: $(MODELS)
 	$(BIN)/python -m egodata_assets_tests.models --all
+
+$(NODE_MODULES): frontend/package-lock.json
+	cd frontend && npm ci --silent
+
+frontend: $(NODE_MODULES)
+	cd frontend && npm run --silent format && npm run --silent build
+
+# The committed bundle must be what its source gives.
+lint-frontend: $(NODE_MODULES)
+	cd frontend && npm run --silent lint && npm run --silent build -- --logLevel warn --outDir ../.tools/bundle
+	diff --brief --recursive .tools/bundle egodata_assets/web/static || { echo "Run: make frontend"; exit 1; }
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

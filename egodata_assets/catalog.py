@@ -15,7 +15,7 @@ import polars as pl
 from egodata_assets.capture import ledger
 from egodata_assets.capture.fingerprints import FINGERPRINTS
 from egodata_assets.capture.ingest import datasets
-from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.custody import Revision
@@ -139,6 +139,16 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
             for marker in markers:
                 lake.store.delete(marker)
         return number, table
+
+
+def snapshot_entries(lake: Lake) -> list[Entry]:
+    """Return the listing's entry of the latest snapshot, if there is one. It changes whenever the snapshot does."""
+    return [entry for entry in lake.store.list(SNAPSHOTS) if re.fullmatch(rf"{SNAPSHOTS}/\d+\.parquet", entry.key)][-1:]
+
+
+def with_rows_of(lake: Lake, table: pl.DataFrame, captures: list[str]) -> pl.DataFrame:
+    """Return a catalog with these captures' rows rebuilt from their states."""
+    return _with_changes(lake, table, captures, table.columns)
 
 
 def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:

@@ -275,16 +275,35 @@ def proofs_in_this_process(monkeypatch):
     monkeypatch.setattr(proofs, "run_in_subprocess", run)
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         chromium = prerequisites.chromium(playwright)
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--disable-gpu"])
-        opened, errors = browser.new_page(viewport={"width": 1400, "height": 900}), []
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--disable-gpu"])
+
+
+@pytest.fixture
+def new_page(browser):
+    """Call it for a page with a profile of its own. A script's error on any of them fails the test."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=60_000)
+    pages, errors = [], []
+
+    def open_page(**options):
+        pages.append(opened := browser.new_page(viewport={"width": 1280, "height": 800}, **options))
         opened.set_default_timeout(90_000)
         opened.on("pageerror", lambda error: errors.append(error))
-        yield opened
-        browser.close()
+        return opened
+
+    yield open_page
+    for opened in pages:
+        opened.close()
     assert not errors
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

@@ -12,7 +12,6 @@ from typing import Any, NoReturn, TextIO, cast
 import dagster as dg
 
 from egodata_assets import catalog
-from egodata_assets.cli.output import Output
 from egodata_assets.cli.parallel import parallel_map
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, explain
@@ -26,7 +25,7 @@ from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.partitions import plan_batches, source_sizes
 from egodata_assets.labels.guidelines import Impact
 from egodata_assets.maintenance.erasure.scope import Scope
-from egodata_assets.operations.processing import pending_among, stale_among
+from egodata_assets.operations.processing import Reporter, pending_among, stale_among
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline import derivatives
 from egodata_assets.release import withdrawals
@@ -38,7 +37,7 @@ _EVENT_LOG_ERROR = "Exception while writing logger call to event log"
 class Launcher:
     """A command's way to run Dagster's jobs."""
 
-    def __init__(self, instance: dg.DagsterInstance, command: str, out: Output) -> None:
+    def __init__(self, instance: dg.DagsterInstance, command: str, out: Reporter) -> None:
         self._instance, self._command, self._out = instance, command, out
         self.failed: list[str] = []  # the captures that could not be processed
 
@@ -168,7 +167,7 @@ def _failures(batch: Sequence[str], outcome: Future[dict[str, str]]) -> dict[str
 
 
 @contextmanager
-def launcher(out: Output) -> Iterator[Launcher]:
+def launcher(out: Reporter) -> Iterator[Launcher]:
     """Open Dagster's instance for a command. The sensors leave pending captures to it until it ends."""
     with command_at_work() as command, lasting.open_instance() as instance:
         lasting.close_abandoned_runs(instance)

@@ -48,24 +48,25 @@ def record_vizdoom(arguments: Namespace, out: Output) -> int:
 
 
 def ui(arguments: Namespace, out: Output) -> int:
-    """Start Dagster with its daemon, and the pages that it links to."""
+    """Start Dagster with its daemon, and the web app beside it."""
     from egodata_assets.cli.launcher import serve_ui
-    from egodata_assets.web.review_server import listen
+    from egodata_assets.web.server import listen
 
     listen(arguments.port).close()  # refuses a port that is taken
     with open_lake() as lake:
         captures, releases = list(selection.plain_keys_by_capture(lake)), versions.names(lake)
         if lake.is_local:
             Path(lake.store.url("inbox")).mkdir(parents=True, exist_ok=True)
-        out.say(f"Starting http://127.0.0.1:{arguments.port}, watching {lake.store.url('inbox')}. Ctrl-C stops it.")
-    _start_report_server(out)
+        dagster_url = f"http://127.0.0.1:{arguments.port}"
+        out.say(f"Starting Dagster at {dagster_url}, watching {lake.store.url('inbox')}. Ctrl-C stops it.")
+    _start_web_app(out, dagster_url)
     serve_ui(arguments.port, captures, releases)
 
 
-def _start_report_server(out: Output) -> None:
-    """Start the pages' server. It ends when this process does, since the pipe to it then closes."""
+def _start_web_app(out: Output, dagster_url: str) -> None:
+    """Start the web app's server. It ends when this process does, since the pipe to it then closes."""
     from egodata_assets.core.errors import EgodataError
-    from egodata_assets.web.review_server import listen
+    from egodata_assets.web.server import listen
 
     try:
         listening = listen(urlsplit(settings.pages_url()).port or 3002)
@@ -78,9 +79,9 @@ def _start_report_server(out: Output) -> None:
     os.set_inheritable(write_end, True)  # through the `exec` of Dagster
     environment = os.environ | {"EGODATA_HOME": str(settings.home()), "EGODATA_LAKE": settings.lake_location()}
     with listening:
-        command = [sys.executable, "-P", "-m", "egodata_assets.web.report_server", str(listening.fileno())]
+        command = [sys.executable, "-P", "-m", "egodata_assets.cli.web", str(listening.fileno()), dagster_url]
         subprocess.Popen(
             command, stdin=read_end, pass_fds=[listening.fileno()], env=environment, start_new_session=True
         )
     os.close(read_end)
-    out.say(f"The report is at {settings.pages_url()}")
+    out.say(f"See, fix and release your data at {settings.pages_url()}browse", "bold")

@@ -49,13 +49,18 @@ def programs_folder() -> Path:
 
 
 def review_url() -> str:
-    """Return the URL of the review page, ending in a slash."""
-    return (os.environ.get("EGODATA_REVIEW_URL") or "http://127.0.0.1:3001").rstrip("/") + "/"
+    """Return the URL of the review queue. By default it is that of the app beside Dagster."""
+    return url.rstrip("/") + "/" if (url := os.environ.get("EGODATA_REVIEW_URL")) else f"{pages_url()}review"
 
 
 def pages_url() -> str:
-    """Return the URL of the report pages, ending in a slash."""
+    """Return the URL of the web app that runs beside Dagster, ending in a slash."""
     return (os.environ.get("EGODATA_PAGES_URL") or "http://127.0.0.1:3002").rstrip("/") + "/"
+
+
+def dagster_url() -> str | None:
+    """Return the URL of Dagster's UI, if one is set."""
+    return os.environ.get("EGODATA_UI_URL", "").strip().rstrip("/") or None
 
 
 def webhook_url() -> str | None:

@@ -1,11 +1,15 @@
 """How operations have captures processed, and how they report problems that do not stop them."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from egodata_assets.core.lake import Lake
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
+
+if TYPE_CHECKING:
+    from egodata_assets.operations.releases import BuildOptions
+    from egodata_assets.release.versions import ReleaseName
 
 type Process = Callable[[Sequence[str]], None]  # brings these captures up to date, in this order
 
@@ -18,6 +22,27 @@ class Reporter(Protocol):
 
     def error(self, error: BaseException, about: str = "") -> None:
         """Report an input that could not be used. `about` goes before the error's message."""
+
+
+class Runner(Protocol):
+    """Runs the platform's jobs for a command or a page, so that each shows in Dagster."""
+
+    failed: list[str]  # the captures that could not be processed
+
+    def process(self, ids: Sequence[str], *, updates_catalog: bool = True) -> None:
+        """Bring captures up to date. One that fails is reported, and stops no other."""
+
+    def process_edited(self, ids: Sequence[str]) -> None:
+        """Bring captures up to date after a bulk edit, in one run."""
+
+    def update_catalog(self) -> None:
+        """Fold what has changed into the catalog."""
+
+    def build(self, name: "ReleaseName", options: "BuildOptions") -> None:
+        """Export and prove a version."""
+
+    def show_approval(self, name: "ReleaseName") -> None:
+        """Show that a version is approved."""
 
 
 def process_later(captures: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
 """Finds the captures whose verdict is out of date, and says why."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -50,7 +50,12 @@ class Backlog:
 
 def pending(lake: Lake) -> dict[str, list[str]]:
     """Return the `pending` markers by capture, ignoring those left by an ingest that died before its commit."""
-    return {capture: markers for capture, markers in lake.markers("pending").items() if ledger.exists(lake, capture)}
+    return existing(lake, lake.markers("pending"))
+
+
+def existing(lake: Lake, markers: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return the markers of captures that exist."""
+    return {capture: keys for capture, keys in markers.items() if ledger.exists(lake, capture)}
 
 
 def backlog(
@@ -61,8 +66,16 @@ def backlog(
     With `fetch_models`, a model that a capture had to do without is downloaded again. The returned table has
     `columns` and those of `STALENESS_COLUMNS`.
     """
-    stale = dict.fromkeys(pending(lake), "a new upload or decision")
-    table, faults = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS_COLUMNS]))), []
+    waiting = pending(lake)  # first, since a run removes these markers last
+    table = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS_COLUMNS])))
+    return backlog_in(lake, programs, table, waiting, fetch_models=fetch_models)
+
+
+def backlog_in(
+    lake: Lake, programs: Programs, table: pl.DataFrame, waiting: Iterable[str], *, fetch_models: bool = False
+) -> Backlog:
+    """Find the stale captures of a catalog that was read after the pending ones, `waiting`, were listed."""
+    stale, faults = dict.fromkeys(waiting, "a new upload or decision"), []
     for (name,), rows in table.select(STALENESS_COLUMNS).group_by("program", maintain_order=True):
         try:
             program = programs.find(name)

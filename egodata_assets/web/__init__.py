@@ -1,1 +1,1 @@
-"""The pages that people open: review, contact sheets and reports."""
+"""The web app's server. Its front end is built from `frontend/` into `static/`."""

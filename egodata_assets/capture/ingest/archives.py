@@ -1,6 +1,5 @@
 """Reads a zip of takes in place, like a folder, without unpacking it."""
 
-import io
 import lzma
 import os
 import stat
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.lake import RangedFile, StoredFile
 from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Source
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.sources.readers import reader_for
@@ -28,39 +28,13 @@ def is_archive(key: str) -> bool:
     return key.lower().endswith(".zip") and not reader_for(key)
 
 
-class _RangedFile(io.RawIOBase):
-    """A seekable view of a stored file. It keeps no handle open, since a batch may have thousands of zips."""
-
-    def __init__(self, source: Source, entry: Entry) -> None:
-        self._source, self._entry, self._position = source, entry, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._entry.size_bytes)[whence]) < 0:
-            raise OSError("it is too short")
-        self._position = position
-        return position
-
-    def readall(self) -> bytes:
-        return self.read(self._entry.size_bytes)
-
-    def read(self, size: int = -1, /) -> bytes:
-        left = self._entry.size_bytes - self._position
-        size = left if size < 0 else min(size, left)
-        data = self._source.read_range(self._entry.key, self._position, size) if size > 0 else b""
-        self._position += len(data)
-        return data
-
-
 class ZipSource:
     """The files of one zip, by their paths in it."""
 
     def __init__(self, outer: Source, entry: Entry) -> None:
         self._url, self._entry = outer.url(entry.key), entry
         with self._as_bad_data():
-            self._zip = zipfile.ZipFile(_RangedFile(outer, entry))
+            self._zip = zipfile.ZipFile(RangedFile(outer, StoredFile(entry.key, entry.size_bytes)))
         members = [member for member in self._zip.infolist() if not _path_of(member).endswith("/")]
         self.links = [_path_of(member) for member in members if stat.S_ISLNK(member.external_attr >> 16)]
         self._members = {_path_of(member): member for member in members}

@@ -1,11 +1,14 @@
 """Prepares a whole take for people to watch. Cut stretches are black and silent, so that times are unchanged."""
 
+import io
 import wave
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
+from PIL import Image
 
 from egodata_assets.analyzers.detectors.speech import RATE_HZ
 from egodata_assets.capture import clips
@@ -13,8 +16,9 @@ from egodata_assets.capture.episodes.cutting import steps_outside
 from egodata_assets.capture.privacy import sound
 from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.core.arrays import runs_of
-from egodata_assets.core.lake import Lake, Step
-from egodata_assets.core.media.h264 import encoder
+from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Derived, Lake, RangedFile, Step, StoredFile
+from egodata_assets.core.media.h264 import encoder, read_frame
 from egodata_assets.core.media.splice import Piece, Shard, codec_header, pieces_of, reencode
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.state import CaptureState
@@ -25,10 +29,32 @@ _VERSION, _WAVE = 1, "sound.wav"
 
 def video_to_show(lake: Lake, state: CaptureState, camera: str) -> Path:
     """Return a camera's redacted clip, with black frames in place of what privacy cut."""
+    return lake.payload(_shown_clip(lake, state, camera), clips.VIDEO)
+
+
+def stored_video(lake: Lake, state: CaptureState, camera: str) -> StoredFile:
+    """Return where the clip of `video_to_show` is in the lake, without downloading it."""
+    return _shown_clip(lake, state, camera).stored(clips.VIDEO)
+
+
+def frame_to_show(lake: Lake, state: CaptureState, camera: str, time_ns: int, width: int) -> bytes:
+    """Return a JPEG of the redacted frame at a time, or of the nearest one that privacy did not cut."""
+    clip, grid = lake.pinned(state.records[camera], Clip), lake.pinned(state.records["view"], View).result.grid
+    if not len(kept := np.flatnonzero(steps_outside(state.privacy.cuts, np.arange(grid.steps), grid))):
+        raise EgodataError(f"All of {state.id} is cut for privacy.")
+    step = int(kept[np.abs(kept - grid.first_step_from(time_ns)).argmin()])
+    frame = read_frame(RangedFile(lake.store, clip.stored(clips.VIDEO)), clip.result.rate_hz, step)
+    width = min(width, frame.width)
+    picture = frame.reformat(width, max(round(width * frame.height / frame.width), 1), "rgb24", interpolation="AREA")
+    Image.fromarray(picture.to_ndarray()).save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    return jpeg.getvalue()
+
+
+def _shown_clip(lake: Lake, state: CaptureState, camera: str) -> Derived[Any]:
     clip, grid = lake.pinned(state.records[camera], Clip), lake.pinned(state.records["view"], View).result.grid
     is_kept = steps_outside(state.privacy.cuts, np.arange(grid.steps), grid)
     if is_kept.all():
-        return lake.payload(clip, clips.VIDEO)
+        return clip
     kept = [range(first, end) for first, end in runs_of(is_kept).tolist()]
 
     def write(into: Path) -> Record:
@@ -46,13 +72,20 @@ def video_to_show(lake: Lake, state: CaptureState, camera: str) -> Path:
         return Record()
 
     step = Step("shown_clip", _VERSION, {"clip": clip.key}, [(frames.start, frames.stop) for frames in kept])
-    return lake.payload(lake.derive(state.id, step, Record, write), clips.VIDEO)
+    return lake.derive(state.id, step, Record, write)
 
 
 def sound_to_play(lake: Lake, state: CaptureState) -> Path | None:
     """Return the sound that a release would have, as a WAV file, or None if its program exports none."""
-    if SOUND not in state.records:
-        return None
+    return lake.payload(_played_sound(lake, state), _WAVE) if SOUND in state.records else None
+
+
+def stored_sound(lake: Lake, state: CaptureState) -> StoredFile | None:
+    """Return where the file of `sound_to_play` is in the lake, without downloading it."""
+    return _played_sound(lake, state).stored(_WAVE) if SOUND in state.records else None
+
+
+def _played_sound(lake: Lake, state: CaptureState) -> Derived[Record]:
     exported = lake.pinned(state.records[SOUND], sound.Sound)
 
     def write(into: Path) -> Record:
@@ -61,9 +94,7 @@ def sound_to_play(lake: Lake, state: CaptureState) -> Path | None:
             file.writeframes(np.load(lake.payload(exported, sound.SAMPLES)).astype("<i2").tobytes())
         return Record()
 
-    return lake.payload(
-        lake.derive(state.id, Step("played_sound", _VERSION, {"sound": exported.key}), Record, write), _WAVE
-    )
+    return lake.derive(state.id, Step("played_sound", _VERSION, {"sound": exported.key}), Record, write)
 
 
 def _black(like: Clip, frames: int, scratch: Path) -> Path:

@@ -1,5 +1,6 @@
 """Stores originals, derived records, numbered logs and markers, on top of any store."""
 
+import copy
 import hashlib
 import json
 import re
@@ -19,6 +20,7 @@ from pydantic_core import to_jsonable_python
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
 from egodata_assets.core.lake.checksums import json_with_checksum, json_without_checksum
+from egodata_assets.core.lake.ranged import StoredFile
 from egodata_assets.core.lake.store import Entry, S3ClientFactory, Source, Store, open_store, unsuitable_server
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
@@ -63,6 +65,10 @@ class Derived[T: Record](Record):
     result: T
     at: datetime
 
+    def stored(self, name: str) -> StoredFile:
+        """Return where one of the step's files is in the lake."""
+        return StoredFile(f"{self.folder}/{name}", self.files[name].size_bytes)
+
 
 def checksum_of(path: Path) -> Checksum:
     """Return a file's SHA-256 and size."""
@@ -97,6 +103,15 @@ class Lake:
         """Return this process's work folder. For a local lake it is on the same disk, so a commit copies nothing."""
         parent = Path(self.store.url("tmp")) if self.is_local else settings.home() / "tmp"
         return self._cleanup.enter_context(workdir(parent))
+
+    @contextmanager
+    def with_own_scratch(self) -> Iterator["Lake"]:
+        """Yield this lake with another work folder, which is removed on exit with all that was downloaded."""
+        with ExitStack() as cleanup:
+            lake = copy.copy(self)
+            vars(lake).pop("scratch", None)
+            lake._cleanup, lake._intact = cleanup, set()
+            yield lake
 
     @contextmanager
     def new_folder(self) -> Iterator[Path]:

@@ -1,7 +1,8 @@
 """Writes constant-rate H.264, or AV1, with short closed GOPs and no B-frames, and reads it back by frame number."""
 
+import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
@@ -76,6 +77,15 @@ def packets_from(container: InputContainer, rate_hz: Fraction, frame: int) -> It
     for packet in container.demux(stream):
         if packet.pts is not None:
             yield round(packet.pts / ticks), packet
+
+
+def read_frame(file: io.RawIOBase, rate_hz: Fraction, frame: int) -> VideoFrame:
+    """Decode one frame of a file that `encoder` wrote, reading only its index and the packets that it needs."""
+    with closing(av.open(file, "r", format="mp4", buffer_size=2**18)) as container:
+        stream = container.streams.video[0]
+        stream.thread_count = 1
+        decoded = ((number, stream.decode(packet)) for number, packet in packets_from(container, rate_hz, frame))
+        return next(frames[0] for number, frames in decoded if number == frame)
 
 
 def read_frames(path: Path, rate_hz: Fraction, frames: range) -> Iterator[VideoFrame]:

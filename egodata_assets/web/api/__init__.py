@@ -1,0 +1,1 @@
+"""What the front end asks for, one module for each screen. Each parses a request, calls an operation and answers."""

@@ -1,0 +1,124 @@
+"""Serves pictures and sound. Every request is cleared afresh, and only redacted clips are ever read."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from threading import Lock
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from egodata_assets.capture import ledger
+from egodata_assets.capture.privacy import viewing
+from egodata_assets.core.errors import UsageError
+from egodata_assets.core.lake import Lake, StoredFile
+from egodata_assets.core.records.base import Record, is_name, now
+from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.time import to_ns
+from egodata_assets.pipeline import handoff
+from egodata_assets.web.routing import Router, parsed, site_of, user_of
+from egodata_assets.web.site import Call, call_by
+
+router = Router()
+
+_CHUNK_BYTES = 2**20
+_MOST_RANGE_BYTES = 8 * 2**20  # a browser asks again for the rest, and is cleared again
+_THUMBNAILS_KEPT = 2000
+
+
+class Media(Record):
+    """A capture's sound, or one of its cameras. The default is the main one."""
+
+    capture: str
+    camera: str | None = None
+    state: int | None = None  # that the page showed, so that the address changes when the clip may have
+
+
+class Frame(Media):
+    """One frame of a camera, at a time on the capture's clock."""
+
+    at_s: float = Field(0, ge=-(10**8), le=10**8)
+    width: int = Field(320, ge=16, le=1280)
+
+
+def cleared(call: Call, capture: str) -> CaptureState:
+    """Return a capture's state if its pictures may be seen at this moment, or raise RefusedError."""
+    if not is_name(capture) or not ledger.exists(call.lake, capture):
+        raise UsageError(f"There is no capture {capture!r}.")
+    state = handoff.cleared_for_viewing(call.lake, capture, call.backlog())
+    if state.eligibility.until and state.eligibility.until <= now():
+        raise handoff.RefusedError("it waits for a run after the end of a right. Run `egodata run`.")
+    return state
+
+
+@router.raw("/video", "GET")
+def video(request: Request) -> Response:
+    """Serve a camera's redacted clip of the whole take."""
+    return _serve(
+        request, "video/mp4", lambda lake, state, camera: viewing.stored_video(lake, state, _camera(state, camera))
+    )
+
+
+@router.raw("/sound", "GET")
+def sound(request: Request) -> Response:
+    """Serve the redacted sound of the whole take."""
+    return _serve(request, "audio/wav", lambda lake, state, _: viewing.stored_sound(lake, state))
+
+
+@router.get("/frame")
+def frame(call: Call, asked: Frame) -> Response:
+    """Serve one redacted frame as a JPEG. It is kept in memory only, so erasure has no thumbnail to find."""
+    state = cleared(call, asked.capture)
+    camera = _camera(state, asked.camera)
+    key = (state.records[camera], state.records["view"], state.privacy.cuts, asked.at_s, asked.width)
+    jpeg = call.site.shared(_Thumbnails).get(
+        key, lambda: viewing.frame_to_show(call.lake, state, camera, to_ns(asked.at_s), asked.width)
+    )
+    return Response(jpeg, media_type="image/jpeg")
+
+
+class _Thumbnails:
+    def __init__(self) -> None:
+        self._jpegs, self._lock = OrderedDict[object, bytes](), Lock()
+
+    def get(self, key: object, make: Callable[[], bytes]) -> bytes:
+        """Return a thumbnail, dropping the one that was used longest ago if there are too many."""
+        jpeg = self._jpegs.get(key) or make()
+        with self._lock:
+            self._jpegs[key] = jpeg
+            self._jpegs.move_to_end(key)
+            if len(self._jpegs) > _THUMBNAILS_KEPT:
+                self._jpegs.popitem(last=False)
+        return jpeg
+
+
+def _camera(state: CaptureState, asked: str | None) -> str:
+    cameras = list(state.layout.cameras) if state.layout else []
+    if not cameras or (asked and asked not in cameras):
+        raise UsageError(f"{state.id} exports no {'such ' * bool(cameras)}camera.")
+    return asked or cameras[0]
+
+
+def _serve(
+    request: Request, media_type: str, find: Callable[[Lake, CaptureState, str | None], StoredFile | None]
+) -> Response:
+    """Stream the range that is asked for straight from the lake, so that a long take starts at once."""
+    asked, site = parsed(Media, dict(request.query_params)), site_of(request)
+    with call_by(site, user_of(request)) as call:
+        file = find(call.lake, cleared(call, asked.capture), asked.camera)
+    if not file:
+        raise UsageError(f"{asked.capture} exports no sound.")
+    first, end, headers = 0, file.size_bytes, {"Accept-Ranges": "bytes"}
+    if span := re.fullmatch(r"bytes=(\d{1,18})-(\d{0,18})", request.headers.get("range", "")):
+        first = int(span[1])
+        end = min(int(span[2] or end) + 1, end, first + _MOST_RANGE_BYTES)
+        if first >= end:
+            return Response(status_code=416, headers={"Content-Range": f"bytes */{file.size_bytes}"})
+        headers["Content-Range"] = f"bytes {first}-{end - 1}/{file.size_bytes}"
+
+    def chunks() -> Iterator[bytes]:
+        for start in range(first, end, _CHUNK_BYTES):
+            yield site.lake.store.read_range(file.key, start, min(_CHUNK_BYTES, end - start))
+
+    return StreamingResponse(chunks(), 206 if span else 200, headers | {"Content-Length": str(end - first)}, media_type)

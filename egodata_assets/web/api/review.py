@@ -1,0 +1,5 @@
+"""Answers the review screen."""
+
+from egodata_assets.web.routing import Router
+
+router = Router()

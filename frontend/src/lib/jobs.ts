@@ -1,0 +1,43 @@
+// Long work runs on the server. The tray in the corner follows it on every screen.
+
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { get, post, queryClient } from "./api";
+
+export type Job<Result = unknown> = {
+  id: string;
+  title: string;
+  state: "queued" | "running" | "done" | "failed";
+  message: string;
+  link: string | null;
+  result: Result | null;
+  progress: { label: string; done: number; total: number | null; left_s: number | null } | null;
+  warnings: string[];
+  errors: string[];
+};
+
+export const isActive = (job: Job) => job.state === "queued" || job.state === "running";
+
+export function useJobs() {
+  return useQuery({
+    queryKey: ["/jobs"],
+    queryFn: () => get<Job[]>("/jobs"),
+    refetchInterval: ({ state }) => (state.data?.some(isActive) ? 500 : false),
+    refetchIntervalInBackground: true,
+  });
+}
+
+/** Adds a job that the server has just queued to those that are followed. */
+export async function follow(job: Job) {
+  await queryClient.cancelQueries({ queryKey: ["/jobs"] });
+  queryClient.setQueryData<Job[]>(["/jobs"], (jobs = []) => [
+    { ...job, state: "queued" },
+    ...jobs.filter(({ id }) => id !== job.id),
+  ]);
+}
+
+/** Starts a job with a POST. `job` is its latest state, and `start.error` is why it was not queued. */
+export function useJob<Body = void, Result = unknown>(path: string) {
+  const start = useMutation({ mutationFn: (body: Body) => post<Job<Result>>(path, body), onSuccess: follow });
+  const job = useJobs().data?.find(({ id }) => id === start.data?.id) as Job<Result> | undefined;
+  return { start, job, isBusy: start.isPending || (job !== undefined && isActive(job)) };
+}

@@ -1,0 +1,24 @@
+// The app's addresses.
+
+import { withQuery } from "./api";
+
+/** Browse's filters. Several values of one key are alternatives, and a manifest key is `key.NAME`. */
+export type Filters = Record<string, string | string[]>;
+
+export function browseLink(filters: Filters = {}): string {
+  const pairs = Object.entries(filters).flatMap(([key, values]) => [values].flat().map((value) => [key, value]));
+  return pairs.length ? `/browse?${new URLSearchParams(pairs)}` : "/browse";
+}
+
+export const captureLink = (capture: string, episode?: string | null, atS?: number | null) =>
+  withQuery(`/captures/${encodeURIComponent(capture)}`, { episode, t: atS });
+
+export const reviewLink = (capture?: string) => (capture ? `/review#${encodeURIComponent(capture)}` : "/review");
+
+export const releaseLink = (name: string) => `/releases/${encodeURIComponent(name).replace("%40", "@")}`;
+
+type Media = { capture: string; camera?: string; state?: number };
+
+export const videoUrl = (media: Media) => withQuery("/api/video", media);
+export const soundUrl = (media: Media) => withQuery("/api/sound", media);
+export const frameUrl = (frame: Media & { at_s: number; width?: number }) => withQuery("/api/frame", frame);
