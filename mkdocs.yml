@@ -27,7 +27,8 @@ nav:
   - Home: index.md
   - Tutorials:
       - tutorials/curating.md
-      - tutorials/tutorial.md
+      - tutorials/footage.md
+      - tutorials/team.md
   - How-to guides:
       - how-to/annotating.md
       - how-to/batches.md

@@ -375,6 +375,9 @@ def build_parser() -> Parser:
     engines = commands.add_parser("record", help="record sessions from a game engine or a simulator").add_subparsers(
         required=True, metavar="ENGINE"
     )
+    practice = _command(engines, "practice", "practice:record", "draw the small recordings that the guides use")
+    practice.add_argument("kind", choices=("robots", "footage"), help="two LeRobot datasets, or four head-camera takes")
+    practice.add_argument("folder", nargs="?", default=".", metavar="FOLDER", help="default: the current one")
     sorting = _command(engines, "sorting", "sorting:record", "simulate a robot that sorts parts, in MuJoCo")
     sorting.add_argument("folder", nargs="?", default="sorting-sessions", metavar="FOLDER", help="default: %(default)s")
     sorting.add_argument("--sessions", type=_positive, default=1, metavar="N")
