@@ -11,7 +11,7 @@ from egodata_assets.operations.review import ReviewSession
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.review.queue import Kind, narrowed, queue
-from egodata_assets.web.review_item import details_of
+from egodata_assets.web.api.episode_details import details_of
 
 
 class ReviewApi(ReviewSession):

@@ -49,7 +49,7 @@ def details_of(
         "guidance": guidelines[-1].guidance if guidelines else None,
         "episode": episode
         and {
-            **episode.model_dump(mode="json", include={"task", "outcome", "bounds_from", "review"}),
+            **episode.model_dump(mode="json", include={"id", "task", "outcome", "bounds_from", "review"}),
             "checks": [
                 {"name": check, "question": QUESTIONS[check], "threshold": threshold_of(check, run.program.review)}
                 for check in episode.review.seen
@@ -78,13 +78,14 @@ def details_of(
             "rate_hz": float(grid.rate_hz),
             "window": [steps.start, steps.stop],
             "first": first,
+            "end": end,
             "cameras": [
                 {"key": key, "width": width, "height": height, "framing": _framing(run, key)}
                 for key, (width, height) in (state.layout.cameras.items() if state.layout else ())
             ],
             "has_sound": SOUND in state.records,
             "episodes": [
-                _span(f"{episode.id.rpartition('.')[2]} {episode.outcome}", episode.bounds)
+                _span(f"{episode.id.rpartition('.')[2]} {episode.outcome}", episode.bounds) | {"id": episode.id}
                 for episode in state.episodes
             ],
             "faults": [_span(name, stretch) for name, stretch in marks],
