@@ -1,6 +1,6 @@
 """Detects speech with Silero's voice activity detector, and transcribes it with Whisper."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +13,25 @@ _START_PROBABILITY, _CONTINUE_PROBABILITY = 0.5, 0.2
 _PAD_S, _SHORTEST_PAUSE_S = 0.25, 1
 
 
-def speech_in(sound: NDArray[np.int16], local_model: LocalModel) -> Iterator[tuple[float, float, float]]:
-    """Yield the start, end and confidence of each stretch of speech, padded so that no word is clipped."""
+def speech_in(
+    sound: NDArray[np.int16], local_model: LocalModel, gains: Sequence[float] = (1,)
+) -> Iterator[tuple[float, float, float]]:
+    """Yield the start, end and confidence of each stretch of speech, padded so that no word is clipped.
+
+    The sound is heard at each of `gains`, and speech at any of them counts.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(str(local_model.path), options, ["CPUExecutionProvider"])
-    padded, state = np.pad(sound, (_CONTEXT_SAMPLES, -len(sound) % _CHUNK_SAMPLES)), np.zeros((2, 1, 128), np.float32)
+    padded = np.pad(sound, (_CONTEXT_SAMPLES, -len(sound) % _CHUNK_SAMPLES))
+    state, scales = np.zeros((2, len(gains), 128), np.float32), np.array(gains, np.float32)[:, None] / 32768
     probabilities = []
     for first in range(0, len(padded) - _CONTEXT_SAMPLES, _CHUNK_SAMPLES):
-        chunk = padded[None, first : first + _CONTEXT_SAMPLES + _CHUNK_SAMPLES].astype(np.float32) / 32768
+        chunk = (padded[None, first : first + _CONTEXT_SAMPLES + _CHUNK_SAMPLES] * scales).clip(-1, 1)
         probability, state = session.run(None, {"input": chunk, "state": state, "sr": np.array(RATE_HZ)})
-        probabilities.append(float(probability[0, 0]))
+        probabilities.append(float(probability.max()))
     voiced = np.flatnonzero(np.array(probabilities) > _CONTINUE_PROBABILITY)
     for run in np.split(voiced, np.flatnonzero(np.diff(voiced) * _CHUNK_SAMPLES > _SHORTEST_PAUSE_S * RATE_HZ) + 1):
         if (confidence := max((probabilities[n] for n in run), default=0)) > _START_PROBABILITY:

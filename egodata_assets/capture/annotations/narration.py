@@ -9,7 +9,7 @@ import numpy as np
 from egodata_assets.analyzers.detectors.speech import RATE_HZ, speech_in, transcriber
 from egodata_assets.capture.annotations.assist import CannotAssistError, estimate
 from egodata_assets.capture.timeline.clocks import Timeline
-from egodata_assets.capture.timeline.sound import inputs_of, microphones, samples_of
+from egodata_assets.capture.timeline.sound import inputs_of, microphones, samples_of, speech_gains
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.models.builtin import NARRATION
 from egodata_assets.core.models.registry import NoModelError, find_model
@@ -45,7 +45,7 @@ def narrate(lake: Lake, capture: str, timeline: Timeline, grid: Grid, earlier: s
         sound, labels = samples_of(lake, audio[0], grid), []
         stretches = [
             (max(round(start_s * RATE_HZ), 0), min(round(end_s * RATE_HZ), len(sound)))
-            for start_s, end_s, _ in speech_in(sound, voice)
+            for start_s, end_s, _ in speech_in(sound, voice, speech_gains(audio[0]))
         ]
         used = {"stream": audio[0].signal.name, "language": program.labels.language, "sha256": whisper.model.sha256}
         method = Method(name=METHOD, model=whisper.model.name, settings={"voice_activity": voice.model.name, **used})

@@ -7,7 +7,7 @@ import numpy as np
 
 from egodata_assets.analyzers.detectors.speech import speech_in
 from egodata_assets.capture.timeline.clocks import AlignedStream
-from egodata_assets.capture.timeline.sound import inputs_of, sample_at, samples_of
+from egodata_assets.capture.timeline.sound import inputs_of, sample_at, samples_of, speech_gains
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.base import Record
@@ -44,7 +44,7 @@ def find_speech(
                 Interval(start_ns=grid.start_ns + to_ns(start_s), end_ns=grid.start_ns + to_ns(end_s)),
                 round(probability, 3),
             )
-            for start_s, end_s, probability in speech_in(sound, detector)
+            for start_s, end_s, probability in speech_in(sound, detector, speech_gains(microphone))
         )
         return Detections(kind=SPEECH, model=detector.model, looked_at=len(sound), intervals=tuple(intervals))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
-from av import VideoFrame
+from av import AudioFrame, VideoFrame
 from numpy.typing import NDArray
 
 from egodata_assets.capture.streams.timing import Timing
@@ -89,6 +89,12 @@ class ReadFile:
             raise ReadError("it holds no depth maps that can be read. Save them as 16-bit PNG or float TIFF.")
         for path in self._paths(lake):
             yield from self.reader.depths(path, label, **self.settings)
+
+    def sounds(self, lake: Lake, label: str) -> Iterator[Iterator[AudioFrame]]:
+        """Yield each chapter's sound, as a block for each row of one stream's table."""
+        assert self.reader.sounds
+        for path in self._paths(lake):
+            yield self.reader.sounds(path, label, **self.settings)
 
     def _paths(self, lake: Lake) -> Iterator[Path]:
         for originals in self.chapters:

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from av import VideoFrame
+from av import AudioFrame, VideoFrame
 
 from egodata_assets.core import progress
 from egodata_assets.core.records.streams import ARIA_CLOCK, TIMECODE, Fault, FaultKind, Picture, Reading, Stream, Unread
-from egodata_assets.sources.readers import vrs_index
+from egodata_assets.sources.readers import aria_sound, vrs_index
 from egodata_assets.sources.readers.aria_calibration import rig_of
 from egodata_assets.sources.readers.aria_sensors import TEXT, sensor_for
 from egodata_assets.sources.readers.base import Reader, table_writer
@@ -90,9 +90,7 @@ def read(path: Path, into: Path) -> Reading:
 
 def _unread_values(streams: list[Stream]) -> Iterator[Unread]:
     for stream in (stream for stream in streams if stream.samples):
-        if stream.kind == "audio":
-            yield Unread(name=f"the sound of {stream.label}", reason="only its times are read")
-        elif not stream.units:
+        if not stream.units:
             yield Unread(name=f"the values of {stream.label}", reason="only the times are read for this kind of sensor")
 
 
@@ -108,6 +106,22 @@ def frames(path: Path, label: str) -> Iterator[VideoFrame]:
             yield _as_frame(pixels)
 
 
+def sounds(path: Path, label: str) -> Iterator[AudioFrame]:
+    """Yield the blocks of the microphones with this label, up to the first that does not decode."""
+    with tempfile.TemporaryFile() as log:
+        with _redirect_native_output(log):
+            provider = _open(path)
+        stream_id = provider.get_stream_id_from_label(label)
+        configuration = provider.get_audio_configuration(stream_id)
+        for index in range(provider.get_num_data(stream_id)):
+            try:
+                with _redirect_native_output(log):
+                    block = aria_sound.mono_block(*provider.get_audio_data_by_index(stream_id, index), configuration)
+            except (RuntimeError, ValueError):
+                return  # `read` has reported it, and the table ends here too
+            yield block
+
+
 def _open(path: Path) -> Any:
     from projectaria_tools.core import data_provider
 
@@ -121,7 +135,11 @@ def _read_stream(provider: Any, stream_id: Any, into: Path, log: IO[bytes], adva
     from projectaria_tools.core.sensor_data import TimeDomain
 
     label = provider.get_label_from_stream_id(stream_id) or str(stream_id)
-    sensor = sensor_for(provider.get_sensor_data_type(stream_id).name, label)
+    type_name = provider.get_sensor_data_type(stream_id).name
+    is_sound = type_name == "AUDIO"
+    sensor = (
+        aria_sound.microphone(provider.get_audio_configuration(stream_id)) if is_sound else sensor_for(type_name, label)
+    )
     table, count = f"{stream_id}.parquet", provider.get_num_data(stream_id)
     samples, picture = 0, None
     batch = 8 if sensor.kind == "video" else 4096  # the progress bar can draw only between batches
@@ -218,4 +236,4 @@ def _redirect_native_output(log: IO[bytes]) -> Iterator[None]:
 
 _LIBC = ctypes.CDLL(None)
 
-READER = Reader("aria", 5, (".vrs",), read, frames, declares=vrs_index.declares, frames_version=4)
+READER = Reader("aria", 6, (".vrs",), read, frames, declares=vrs_index.declares, frames_version=4, sounds=sounds)

@@ -21,6 +21,7 @@ class Sensor:
     values: Callable[[Any], list[Any]]  # takes a SensorData, and gives None for values that the device marks invalid
     origin: Origin = Origin.MEASURED
     frame: str | None = None  # None means the sensor's own frame
+    other_fields: tuple[pa.Field, ...] = ()  # after the columns of `units`
 
     @property
     def schema(self) -> pa.Schema:
@@ -31,6 +32,7 @@ class Sensor:
                 ("time_ns", pa.int64()),
                 ("host_time_ns", pa.int64()),
                 *columns,
+                *self.other_fields,
             ]
         )
 
@@ -59,11 +61,6 @@ def _magnetometer(sample: Any) -> list[Any]:
 def _image(sample: Any) -> list[Any]:
     record = sample.image_data_and_record()[1]
     return [record.exposure_duration, record.gain]
-
-
-def _audio(sample: Any) -> list[Any]:
-    record = sample.audio_data_and_record()[1]
-    return [len(record.capture_timestamps_ns), record.audio_muted]
 
 
 def _hands(sample: Any) -> list[Any]:
@@ -114,7 +111,6 @@ SENSORS = {
     "BAROMETER": Sensor(
         "barometer", {"pressure": "Pa", "temperature": "degC"}, _attributes("barometer_data", "pressure", "temperature")
     ),
-    "AUDIO": Sensor("audio", {"block_samples": "1", "muted": "1"}, _audio),
     "GPS": Sensor(
         "gps",
         {"latitude": "deg", "longitude": "deg", "altitude": "m", "accuracy": "m"},

@@ -21,13 +21,10 @@ from egodata_assets.sources.readers.tracks import declared_by, tag_name, track_n
 SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus")
 TABLE = "audio.parquet"
 ENVELOPE = "envelope"  # the column with each block's power in windows of about 1 ms
+BEGAN_BEFORE = "began_before_ns"  # where a block's time is not that of its first sample, how much earlier that was
+SHAPE_FIELDS = (pa.field("duration_ns", pa.int64()), pa.field(ENVELOPE, pa.list_(pa.float32())))
 _SCHEMA = pa.schema(
-    [
-        ("time_ns", pa.int64()),
-        *((name, pa.float64()) for name in ("block_samples", "rms", "peak")),
-        ("duration_ns", pa.int64()),
-        (ENVELOPE, pa.list_(pa.float32())),
-    ]
+    [("time_ns", pa.int64()), *((name, pa.float64()) for name in ("block_samples", "rms", "peak")), *SHAPE_FIELDS]
 )
 
 
@@ -89,10 +86,8 @@ def read_track(path: Path, into: Path, label: str, index: int | None = None) -> 
                     if block.pts is None or not block.time_base
                     else math.floor(block.pts * block.time_base * NS_PER_S)
                 )
-                loudness = float(np.sqrt(np.mean(levels**2))), float(np.abs(levels).max())
                 channels = levels if block.format.is_planar else levels.reshape(block.samples, -1).T
-                duration_ns = block.samples * NS_PER_S // block.sample_rate
-                append((time_ns, block.samples, *loudness, duration_ns, _envelope(channels, duration_ns)))
+                append((time_ns, block.samples, *levels_of(channels, block.sample_rate)))
                 blocks, sample_rate_hz = blocks + 1, block.sample_rate
     except av.FFmpegError as error:
         kind = FaultKind.DAMAGED if blocks else FaultKind.NOT_A_RECORDING
@@ -103,6 +98,19 @@ def read_track(path: Path, into: Path, label: str, index: int | None = None) -> 
     return Stream(
         label=label, kind="audio", clock="presentation", samples=blocks, table=TABLE, units=units, sources=sources
     )
+
+
+def sounds(path: Path, label: str, **_: str) -> Iterator[av.AudioFrame]:
+    """Yield the blocks of the file's first sound track."""
+    with open_audio(path) as container:
+        yield from container.decode(audio=0) if container.streams.audio else ()
+
+
+def levels_of(channels: NDArray[Any], rate_hz: int) -> tuple[float, float, int, NDArray[np.float32]]:
+    """Return a block's RMS, peak, duration in nanoseconds and envelope, given a row of levels for each channel."""
+    duration_ns = channels.shape[1] * NS_PER_S // rate_hz
+    loudness = float(np.sqrt(np.mean(channels**2))), float(np.abs(channels).max())
+    return *loudness, duration_ns, _envelope(channels, duration_ns)
 
 
 def _envelope(channels: NDArray[Any], duration_ns: int) -> NDArray[np.float32]:
@@ -116,4 +124,4 @@ def _envelope(channels: NDArray[Any], duration_ns: int) -> NDArray[np.float32]:
     return np.asarray((squares - means**2).mean(axis=0).clip(0), np.float32)
 
 
-READER = Reader("audio", 4, (), read, declares=declares)
+READER = Reader("audio", 4, (), read, declares=declares, sounds=sounds)

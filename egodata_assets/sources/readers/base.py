@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from av import VideoFrame
+from av import AudioFrame, VideoFrame
 from numpy.typing import NDArray
 
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
@@ -77,6 +77,8 @@ class Reader:
     declares: Callable[..., Iterable[str]] | None = None
     # The earliest `version` that gave these same frames. With it, a new version analyzes and encodes nothing again.
     frames_version: int | None = None
+    # Like `frames`, for a microphone: yields a block of sound for each row of its table.
+    sounds: Callable[..., Iterator[AudioFrame]] | None = None
 
 
 def files_under(folder: Path) -> list[str]:

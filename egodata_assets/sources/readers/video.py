@@ -20,7 +20,7 @@ from egodata_assets.core.media.containers import codec_threads, container_kind, 
 from egodata_assets.core.media.fit import FULL_RANGE, LIMITED_RANGE, MATRICES
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Picture, Reading, Stream
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.sources.readers import video_tracks
+from egodata_assets.sources.readers import audio, video_tracks
 from egodata_assets.sources.readers.base import MAX_PIXELS, Reader, ReadError, table_writer
 from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 from egodata_assets.sources.readers.tracks import track_name
@@ -229,4 +229,5 @@ READER = Reader(
     frames,
     declares=video_tracks.declares,
     frames_version=4,
+    sounds=audio.sounds,
 )

@@ -12,6 +12,7 @@ from egodata_assets.capture.pictures.frame_changes import Frames
 from egodata_assets.capture.pictures.still_runs import repeated_frames, stills_in
 from egodata_assets.capture.streams.poses import rotations_in
 from egodata_assets.capture.streams.take import Signal, Take
+from egodata_assets.capture.timeline.sound import began_before_ns
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.rotations import to_matrices, turns_between
 from egodata_assets.core.records.sync import Matrix
@@ -206,7 +207,9 @@ def _loudness(signal: Signal, rows: Integers, times_s: Numbers) -> Trace | None:
     counts, power = blocks.list.len().to_numpy().astype(np.int64), blocks.explode(empty_as_null=True).to_numpy()
     within = np.arange(len(power)) - np.repeat(np.cumsum(counts) - counts, counts)
     parts_s = signal.column("duration_ns")[rows] / counts / NS_PER_S
-    edges_s = np.repeat(times_s, counts) + within * np.repeat(parts_s, counts)
+    edges_s = np.repeat(times_s - began_before_ns(signal)[rows] / NS_PER_S, counts) + within * np.repeat(
+        parts_s, counts
+    )
     edges_s, power = edges_s[is_later(edges_s)], power[is_later(edges_s)]
     if len(power) < _MIN_SAMPLES:
         return None
