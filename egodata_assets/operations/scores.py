@@ -11,7 +11,7 @@ from egodata_assets.curation import score_table
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.run import user_programs
 
-_SCORED_ON_SIGHT = 200  # episodes of a program, which take about a second
+SCORED_ON_SIGHT = 200  # episodes of a program, which take about a second
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def scores_of(lake: Lake, capture: str) -> pl.DataFrame | None:
     for scores in score_table.by_program(lake, user_programs()):
         if replace(scores, captures=scores.captures.filter(is_own)).is_measurable:
             try:
-                table = scores.table(store=False) if scores.episodes <= _SCORED_ON_SIGHT else scores.stored()
+                table = scores.table(store=False) if scores.episodes <= SCORED_ON_SIGHT else scores.stored()
             except StorageError:  # `show` must work in a damaged lake, and `score` names the damage
                 return None
             return None if table is None else table.filter(is_own)

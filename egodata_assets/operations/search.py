@@ -47,6 +47,10 @@ REASONS = {
 _COLUMNS = (*saved_searches.RIGHTS_COLUMNS, "judged_at", "reason", "privacy", "episodes", "footage")
 
 
+class NotEmbeddedError(EgodataError):
+    """A search by an example that has no vectors yet."""
+
+
 @dataclass(frozen=True)
 class Workload:
     """What has to be embedded before a search can answer."""
@@ -83,12 +87,13 @@ def search(
     *,
     like: str | None = None,
     where: Mapping[str, str] | None = None,
+    among: Matches | None = None,
     top: int = DEFAULT_TOP,
     per_capture: int | None = None,
     embeds: bool = True,
     announce: Callable[[Workload], None] = lambda _: None,
 ) -> SearchResult:
-    """Find the moments that fit a text, or that are like an episode, among the episodes that fit `where`.
+    """Find the moments that fit a text, or that are like an episode, in the episodes that fit `where` or are `among`.
 
     Frames that have no vector are embedded first, after `announce` has been told how many. Without `embeds`, their
     captures are reported as unsearched instead.
@@ -100,29 +105,29 @@ def search(
         raise UsageError("--top and --per-capture are whole numbers above 0.")
     with suppress(CannotStoreError, PermissionError):  # someone who may only read can still search
         withdrawals.propagate_restrictions(lake)
-    example, chosen = choose(lake, [like]) if like else {}, selection.select_episodes(lake, where) if where else None
+    example, chosen = choose(lake, [like]) if like else {}, selection.select_episodes(lake, where) if where else among
     with _naming_the_model():
         scope = _Scope(lake, chosen, example)
         if scope.update_index(embeds, announce):
             scope.read_catalog()  # embedding may take hours, and a withdrawal meanwhile counts
         rows, unsearched = scope.searchable_rows(), scope.unsearched()
-        among = rows.filter(_is_among(chosen), ~_is_among(example))
+        candidates = rows.filter(_is_among(chosen), ~_is_among(example))
         if like:
             query = _query_like(like, scope.index, rows.filter(_is_among(example)), example, unsearched)
         else:
-            has_pictures = any(shard.offsets[-1] for shard in scope.index.shards) and not among.is_empty()
+            has_pictures = any(shard.offsets[-1] for shard in scope.index.shards) and not candidates.is_empty()
             vector = image_text_model().embed_texts([text or ""])[0] if has_pictures else None
             query = ranking.Query(vector, words.stems_of(text or ""))
     shards = scope.index.shards
-    moments = ranking.best_moments(shards, among, query, top, per_capture or -(-top // 4))
+    moments = ranking.best_moments(shards, candidates, query, top, per_capture or -(-top // 4))
     found = scope.table.filter(pl.col("id").is_in([moment.capture for moment in moments]))
     without_pictures = sum(
         int((shards[number].offsets[own + 1] == shards[number].offsets[own]).sum())
-        for (number,), part in among.group_by("shard")
+        for (number,), part in candidates.group_by("shard")
         for own in [part["row"].to_numpy()]
     )
     footage = dict(found.select("id", "footage").iter_rows())
-    return SearchResult(text, scope.model, moments, footage, len(among), without_pictures, unsearched)
+    return SearchResult(text, scope.model, moments, footage, len(candidates), without_pictures, unsearched)
 
 
 def check_name(lake: Lake, name: str, by: str, *, replaces: bool = False) -> None:
@@ -307,7 +312,8 @@ def _query_like(
 ) -> ranking.Query:
     if rows.is_empty():
         why = next((item.reason for item in unsearched if item.capture in example), "it is dropped or left out")
-        raise EgodataError(f"{name} cannot be the example: {why.rstrip('.')}.")
+        error = NotEmbeddedError if why == REASONS[NOT_EMBEDDED] else EgodataError
+        raise error(f"{name} cannot be the example: {why.rstrip('.')}.")
     query = ranking.query_like([(index.shards[shard], row) for shard, row in rows.select("shard", "row").iter_rows()])
     if query.vector is None and not query.stems:
         raise EgodataError(f"{name} has no camera and no task to compare by. Name another episode, or give a text.")

@@ -115,6 +115,11 @@ class Jobs:
         self._queue.put((job, work))
         return job
 
+    @property
+    def ended(self) -> float:
+        """Return when the last job ended, so that a cache can tell that the lake may have changed."""
+        return max((job.ended_s or 0 for job in list(self._jobs.values())), default=0)
+
     def of(self, user: str) -> list[Job]:
         """Return a person's recent jobs, the newest first."""
         for job in list(self._jobs.values()):

@@ -1,0 +1,1 @@
+"""Filters, counts, sorts and searches the episodes of a whole lake, in memory."""
