@@ -1,28 +1,13 @@
 """Rewrites advice that names a shell command, so that it names the job or the page that does the same in Dagster."""
 
+import json
 import re
+from importlib.resources import files
 
-_REVIEW_PAGE = "the review page"
-_JOBS = {
-    "amend": "amend_captures",
-    "rights grant": "grant_rights",
-    "rights withdraw": "withdraw_rights",
-    "release build": "build_release",
-    "release approve": "approve_release",
-    "release reject": "reject_release",
-    "release recall": "recall_release",
-    "release latest": "point_latest",
-    "release publish": "publish_release",
-    "guideline": "apply_guideline",
-}
-_PLACES = {
-    "status": "the `catalog` asset",
-    "show": "the capture's page",
-    "privacy queue": "`privacy_queue` on the `catalog` asset",
-    "release list": "the `releases` asset",
-    "release show": "the `loader_proofs` asset",
-    **dict.fromkeys(("review", "privacy", "labels list"), _REVIEW_PAGE),
-}
+# The web app reads the same table. A longer command comes first, so that it wins over its group.
+_COMMANDS = sorted(json.loads(files("egodata_assets.core").joinpath("advice.json").read_bytes())["commands"].items())
+_JOBS = {words: entry["job"] for words, entry in reversed(_COMMANDS) if "job" in entry}
+_PLACES = {words: entry["place"] for words, entry in reversed(_COMMANDS) if "place" in entry}
 _OPTION = r"--(set|where|waive|metadata|by|why) ('[^']*'|[\w.=/-]*[\w=])"
 _ADVICE = re.compile(
     r"(?P<verb>\b[Rr]un )?`egodata (?P<command>[^`]+)`(?: or `(?:dismiss|withdraw)`)?"

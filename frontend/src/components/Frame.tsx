@@ -1,5 +1,6 @@
 import { EyeOff } from "lucide-react";
 import { useState } from "react";
+import { plainText } from "../lib/advice";
 import { frameUrl } from "../lib/links";
 import styles from "./Frame.module.css";
 
@@ -14,7 +15,7 @@ export function Frame({ alt, ...frame }: Props) {
     const answer = await fetch(url)
       .then((response) => response.json())
       .catch(() => undefined);
-    setRefusal({ url, why: answer?.error?.replaceAll("`", "") });
+    setRefusal({ url, why: answer?.error && plainText(answer.error) });
   };
   if (refusal?.url === url) return <NoPicture why={refusal.why} />;
   return <img className={styles.frame} src={url} alt={alt} loading="lazy" draggable={false} onError={askWhy} />;
