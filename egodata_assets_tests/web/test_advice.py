@@ -16,8 +16,8 @@ NOT_SHOWN = (
 )  # fmt: skip
 # Options of what the app does not do, which stay as they are written.
 SHELL_OPTIONS = {
-    "box", "build", "endpoint", "episode", "frame", "index", "model", "per-capture", "port", "remote", "sample", "save",
-    "take-estimates", "timeout-s", "top", "train-smoke",
+    "agree", "box", "build", "endpoint", "episode", "frame", "index", "model", "per-capture", "port", "remote",
+    "program", "sample", "save", "take-estimates", "timeout-s", "top", "train-smoke",
 }  # fmt: skip
 
 
