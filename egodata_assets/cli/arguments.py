@@ -45,7 +45,7 @@ def _overrules(parser: argparse.ArgumentParser, summary: str) -> None:
 
 
 def _formats(parser: argparse.ArgumentParser) -> None:
-    summary = "groot, rlds, parquet or a plug-in's, beside lerobot, which is always written"
+    summary = "groot, rlds, parquet, webdataset or a plug-in's, beside lerobot, which is always written"
     parser.add_argument("--format", action="append", default=[], metavar="FORMAT", help=summary)
 
 

@@ -50,7 +50,9 @@ class BuildConfig(dg.Config):
     """The options of a build."""
 
     where: dict[str, str] = Field(default={}, description="Take only the captures with these manifest values.")
-    formats: list[str] = Field(default=["lerobot"], description="Of lerobot, groot, rlds, parquet and any plug-in's.")
+    formats: list[str] = Field(
+        default=["lerobot"], description="Of lerobot, groot, rlds, parquet, webdataset and any plug-in's."
+    )
     use: str | None = Field(
         default=None, description="research, commercial_train or publish. By default, the program's."
     )

@@ -1,16 +1,19 @@
 """Loads a release's episodes in the canonical form that every export is written from and every proof compares with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from egodata_assets.capture import depth
+from egodata_assets.capture.privacy.sound import Sound
 from egodata_assets.capture.retargeting.retarget import steps_of
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.capture.timeline import view as views
@@ -23,7 +26,7 @@ from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Clip, DepthClip, Feature, Layout, View
 from egodata_assets.core.units import factor_between
 from egodata_assets.release import pseudonyms
-from egodata_assets.release.footage import DepthFootage, Footage, black_footage
+from egodata_assets.release.footage import DepthFootage, Footage, SoundFootage, black_footage
 from egodata_assets.release.labels import CaptureLabels, Language
 from egodata_assets.release.native import NativeStreams
 
@@ -45,6 +48,8 @@ class CanonicalEpisode:
     native: NativeStreams
     provenance: dict[str, Any]  # its capture's pseudonyms and rights, and each feature's origin
     scratch: Path
+    sound: SoundFootage | None = None
+    label_tables: Callable[[], dict[str, pl.DataFrame]] = dict  # its rows of the tables in `labels/`, by name
 
     @property
     def tasks(self) -> list[str]:
@@ -99,6 +104,8 @@ class CanonicalEpisode:
             columns={name: values[span] for name, values in self.columns.items() if name in kept},
             ticks=None if self.ticks is None else self.ticks[span],
             language=Language(),
+            sound=self.sound and replace(self.sound, first_step=whole.first_step + frames.start),
+            label_tables=dict,
         )
 
 
@@ -131,6 +138,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         replaced = labels.scrubber.scrub_commands(step_view)
         if all(set(feature.commands) <= set(plan.commands) for feature in replaced.features.values()):
             step_view = replaced  # a version keeps the vocabulary that it was built with
+        sound = lake.pinned(capture.sound, Sound) if capture.sound else None
         for episode in capture_episodes:
             frames = range(episode.first_step, episode.first_step + episode.frames)
             steps = table.slice(frames.start, len(frames))
@@ -157,12 +165,24 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                 provenance = _provenance(plan.layout, capture, step_view)
                 language = labels.language(episode)
                 yield CanonicalEpisode(
-                    plan.as_exported(episode), cameras, depths, columns, ticks, language, native, provenance, scratch
+                    plan.as_exported(episode),
+                    cameras,
+                    depths,
+                    columns,
+                    ticks,
+                    language,
+                    native,
+                    provenance,
+                    scratch,
+                    sound and SoundFootage(lake, sound, view.result.grid, episode.first_step),
+                    partial(labels.tables, episode),
                 )
         for clip in clips.values():
             lake.forget(clip)
         for maps in depth_clips.values():
             lake.forget(maps)
+        if sound:
+            lake.forget(sound)
 
 
 def _any_clip(lake: Lake, plan: Plan, key: str) -> Clip:

@@ -1,5 +1,7 @@
-"""An episode's video and depth maps, each as a range of its capture's frames."""
+"""An episode's video, depth maps and sound, each as a range of its capture's steps."""
 
+import io
+import wave
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +12,15 @@ import pyarrow.parquet as pq
 from av import VideoFrame
 from numpy.typing import NDArray
 
+from egodata_assets.analyzers.detectors.speech import RATE_HZ
 from egodata_assets.capture import clips
 from egodata_assets.capture.depth import STEPS_IN_A_GROUP
+from egodata_assets.capture.privacy import sound
+from egodata_assets.capture.timeline.sound import sample_at
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.media.depth import FARTHEST_MM, as_png
 from egodata_assets.core.media.h264 import encoder, read_frames
+from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import Clip
 
 
@@ -92,3 +98,23 @@ class DepthFootage:
         groups = range(rows.start // STEPS_IN_A_GROUP, (rows.stop - 1) // STEPS_IN_A_GROUP + 1)
         cells = pq.ParquetFile(self.maps).read_row_groups(groups, columns=[column]).column(0)
         return list(cells.slice(rows.start % STEPS_IN_A_GROUP, len(rows)).to_pylist())
+
+
+@dataclass(frozen=True)
+class SoundFootage:
+    """A capture's exported sound, from an episode's first step on."""
+
+    lake: Lake
+    record: Derived[sound.Sound]
+    grid: Grid
+    first_step: int
+
+    def wav(self, steps: range) -> bytes:
+        """Return these steps' sound as a WAV file. Steps count from the start of the episode."""
+        samples = np.load(self.lake.payload(self.record, sound.SAMPLES), mmap_mode="r")
+        first, end = (sample_at(self.grid, self.grid.time_ns(self.first_step + n)) for n in (steps.start, steps.stop))
+        data = io.BytesIO()
+        with wave.open(data, "wb") as file:
+            file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
+            file.writeframes(samples[first:end].astype("<i2").tobytes())
+        return data.getvalue()

@@ -114,13 +114,22 @@ class CaptureLabels:
     annotations: Annotations
     view: Derived[View]
     scrubber: TextScrubber
+    capture: PinnedCapture
 
     @classmethod
     def of(cls, lake: Lake, capture: PinnedCapture) -> "CaptureLabels":
         """Load the labels and the view that a release pinned for a capture."""
         annotations = lake.pinned(capture.annotations, Annotations).result if capture.annotations else Annotations()
         view = lake.pinned(capture.view, View)
-        return cls(lake, annotations, view, TextScrubber(lake, capture.state, view, annotations))
+        return cls(lake, annotations, view, TextScrubber(lake, capture.state, view, annotations), capture)
+
+    def tables(self, episode: ReleasedEpisode) -> dict[str, pl.DataFrame]:
+        """Return one episode's rows of the tables in `labels/`, by the table's name."""
+        return dict(self._table_builder.tables(episode)) if self.capture.annotations else {}
+
+    @cached_property
+    def _table_builder(self) -> "_LabelTables":
+        return _LabelTables(self, self.lake.require(self.capture.state, CaptureState), Pseudonyms.of(self.lake))
 
     def bounds_of(self, episode: ReleasedEpisode) -> Interval:
         """Return an episode's interval on the master clock."""
@@ -190,16 +199,13 @@ class CaptureLabels:
 
 def write_labels(lake: Lake, plan: Plan, into: Path) -> None:
     """Write the labels as SPLIT/LAYER.parquet, with the tables `shapes` and `reviews`, and the guideline."""
-    pseudonyms = Pseudonyms.of(lake)
     for split, episodes in plan.by_split().items():
         tables: dict[str, list[pl.DataFrame]] = {}
         for capture, capture_episodes in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
             if capture.annotations:
-                rows = _LabelTables(
-                    CaptureLabels.of(lake, capture), lake.require(capture.state, CaptureState), pseudonyms
-                )
+                labels = CaptureLabels.of(lake, capture)
                 for episode in capture_episodes:
-                    for name, table in rows.tables(episode):
+                    for name, table in labels.tables(episode).items():
                         tables.setdefault(name, []).append(table)
         for name, parts in tables.items():
             pl.concat(parts).write_parquet(into / split / f"{name}.parquet", mkdir=True)

@@ -102,6 +102,12 @@ class GrootProfile(UserInput):
     relative: tuple[str, ...] = ()  # groups of joint targets that the model learns from the current state
 
 
+class WebDatasetProfile(UserInput):
+    """The settings of the WebDataset export."""
+
+    clip_s: Annotated[float, Field(gt=0, le=2000)] = 30  # the longest that a sample may be
+
+
 class CameraFraming(UserInput):
     """The rectification and crop of one camera's picture."""
 
@@ -136,6 +142,7 @@ class ExportProfile(UserInput):
     commands: tuple[str, ...] = ()
     codec: Codec = "h264"  # of the LeRobot export
     groot: GrootProfile = GrootProfile()
+    webdataset: WebDatasetProfile = Field(WebDatasetProfile(), exclude_if=WebDatasetProfile().__eq__)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

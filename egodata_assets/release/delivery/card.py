@@ -8,7 +8,7 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.hands import CONFIDENCE, SOURCE, HandSource
 from egodata_assets.core.records.privacy import KINDS, SPEECH
-from egodata_assets.core.records.release import History, Plan
+from egodata_assets.core.records.release import History, Plan, Split
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.curation.scoring.scores import MEASURES
 from egodata_assets.release import keeping
@@ -16,6 +16,7 @@ from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.delivery.dictionary import origin_of
 from egodata_assets.release.delivery.evidence import exclusion_reason, expiry_notice
 from egodata_assets.release.delivery.markdown import escape, table
+from egodata_assets.release.exports import webdataset
 from egodata_assets.release.training import training_in_folder
 from egodata_assets.release.versions import Release
 from egodata_assets.stages import all_gates
@@ -30,6 +31,12 @@ _LOADING_EXAMPLES = {
     "rlds": "import tensorflow_datasets as tfds\n\n"
     'episodes = tfds.builder_from_directory("rlds/train").as_dataset(split="train")',
     "parquet": 'import polars as pl\n\nsteps = pl.scan_parquet("parquet/train/steps")',
+    "webdataset": "import io\n\nimport av\nimport webdataset as wds\n\n"
+    'shards = "webdataset/train/{shards}"\n'
+    '# From a bucket: shards = "pipe:aws s3 cp s3://BUCKET/FOLDER/webdataset/train/{shards} -"\n'
+    "clips = wds.WebDataset(shards, shardshuffle=100).shuffle(100).decode()\n"
+    "clip = next(iter(clips))\n"
+    'task, signals, labels = clip["txt"], clip["npz"], clip["json"]["labels"]{frames}',
 }
 _FILE_DESCRIPTIONS = {
     "data_dictionary.md, schema.json": "Every field, with its origin, units and frame, and which loaders read it",
@@ -105,7 +112,7 @@ def render_card(release: Release) -> str:
         "**This release failed its checks. Do not use it.**" * bool(release.failures),
         "## Load it",
         table(("Folder", "Format", "Episodes", "Steps"), exports),
-        f"```python\n{loading.format(tag=program.export.groot.embodiment_tag)}\n```",
+        f"```python\n{loading.format(tag=program.export.groot.embodiment_tag, **_shard_names(release))}\n```",
         "`egodata release verify .` or `sha256sum -c SHA256SUMS` checks this copy. Approval happens after this "
         "folder is sealed, and records the SHA-256 of `SHA256SUMS`.",
         *_training_section(release),
@@ -153,6 +160,14 @@ def render_card(release: Release) -> str:
         table(("Path", "Contents"), _FILE_DESCRIPTIONS.items()),
     ]
     return "\n\n".join(section.rstrip() for section in sections if section) + "\n"
+
+
+def _shard_names(release: Release) -> dict[str, str]:
+    """Return the parts of the WebDataset example that depend on the release."""
+    count = sum(name.startswith("webdataset/train/") and name.endswith(".tar") for name in release.record.files)
+    members = map(webdataset.member_of, release.record.result.plan.layout.cameras)
+    lines = (f'\nframes = av.open(io.BytesIO(clip["{member}"])).decode(video=0)' for member in members)
+    return {"shards": webdataset.shard_pattern(Split.TRAIN, count), "frames": next(lines, "")}
 
 
 def _training_section(release: Release) -> Iterator[str]:

@@ -1,18 +1,14 @@
 """Writes the files that all exports share: audio, and camera calibrations."""
 
-import wave
 from itertools import groupby
 from pathlib import Path
 
-import numpy as np
-
-from egodata_assets.analyzers.detectors.speech import RATE_HZ
 from egodata_assets.capture.privacy import sound
-from egodata_assets.capture.timeline.sound import sample_at
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.calibration import ExportedCameras
 from egodata_assets.core.records.release import Plan
 from egodata_assets.core.records.timeline import View
+from egodata_assets.release.footage import SoundFootage
 
 
 def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
@@ -23,13 +19,10 @@ def write_sound(lake: Lake, plan: Plan, into: Path) -> None:
     )
     for capture, episodes in groupby(with_audio, lambda episode: plan.pinned[episode.capture]):
         record, grid = lake.pinned(str(capture.sound), sound.Sound), lake.pinned(capture.view, View).result.grid
-        samples = np.load(lake.payload(record, sound.SAMPLES), mmap_mode="r")
         for episode in episodes:
-            first, end = (sample_at(grid, grid.time_ns(episode.first_step + n)) for n in (0, episode.frames))
             (into / episode.split).mkdir(parents=True, exist_ok=True)
-            with wave.open(str(into / episode.split / f"{episode.id}.wav"), "wb") as file:
-                file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
-                file.writeframes(samples[first:end].astype("<i2").tobytes())
+            data = SoundFootage(lake, record, grid, episode.first_step).wav(range(episode.frames))
+            (into / episode.split / f"{episode.id}.wav").write_bytes(data)
         lake.forget(record)
 
 

@@ -6,10 +6,10 @@ from functools import cache
 
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.plugins import load_plugins
-from egodata_assets.release.exports import groot, lerobot, parquet, rlds
+from egodata_assets.release.exports import groot, lerobot, parquet, rlds, webdataset
 from egodata_assets.release.exports.base import Format
 
-_BUILT_IN = (lerobot.FORMAT, groot.FORMAT, groot.NATIVE_FORMAT, rlds.FORMAT, parquet.FORMAT)
+_BUILT_IN = (lerobot.FORMAT, groot.FORMAT, groot.NATIVE_FORMAT, rlds.FORMAT, parquet.FORMAT, webdataset.FORMAT)
 _OTHER_FOLDERS = ("audio", "calibrations", "evidence", "labels", "tables")
 
 

@@ -32,6 +32,7 @@ _BUILT_IN_LOADERS = {  # a module of this package and its class, imported only w
     "groot": ("plain_readers", "GrootLayoutLoader"),
     "parquet": ("plain_readers", "PolarsLoader"),
     "rlds": ("tfds_loader", "TfdsLoader"),
+    "webdataset": ("webdataset_loader", "WebDatasetLoader"),
 }
 
 
