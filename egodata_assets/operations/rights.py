@@ -1,5 +1,6 @@
 """Grants and withdraws rights, and detaches a capture from decisions that are not about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,13 +66,24 @@ def decide(lake: Lake, scope: str, name: str, decision: RightsDecision, process:
     if not name.strip():
         raise UsageError(f"Give the {scope}'s id, and at least one right or `all`.")
     if scope == "capture":
-        captures = owned = [selection.resolve(lake, name)]
-        rights.decide_for_capture(lake, captures[0], decision)
-    else:
-        captures = selection.affected_by_name(lake, scope, name)
-        attribution.index_spelling(lake, scope, name)
-        rights.decide_for_many(lake, ledger.RIGHTS_OF[scope](name), captures, decision)
-        owned = selection.captures_belonging_to(lake, scope, name)
+        return decide_for_captures(lake, [name], decision, process)
+    captures = selection.affected_by_name(lake, scope, name)
+    attribution.index_spelling(lake, scope, name)
+    rights.decide_for_many(lake, ledger.RIGHTS_OF[scope](name), captures, decision)
+    return _follow_up(lake, captures, selection.captures_belonging_to(lake, scope, name), decision, process)
+
+
+def decide_for_captures(lake: Lake, names: Sequence[str], decision: RightsDecision, process: Process) -> RightsChange:
+    """Record a decision on each of some captures, and recall what loses a right by it."""
+    captures = list(dict.fromkeys(selection.resolve(lake, name) for name in names))
+    for capture in captures:
+        rights.decide_for_capture(lake, capture, decision)
+    return _follow_up(lake, captures, captures, decision, process)
+
+
+def _follow_up(
+    lake: Lake, captures: list[str], owned: list[str], decision: RightsDecision, process: Process
+) -> RightsChange:
     copies = withdrawals.propagate_restrictions(lake)
     derived = derivatives.derivatives_of(catalog.read(lake), [*captures, *copies])
     captures = [*(capture for capture in dict.fromkeys([*captures, *copies]) if capture not in derived), *derived]
