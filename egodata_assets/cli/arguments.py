@@ -350,6 +350,9 @@ def build_parser() -> Parser:
     build.add_argument("--train-smoke", action="store_true", help="also run a few steps of lerobot-train")
     summary = "the best share of each task to keep in train, as in 0.7 or 70%% (default: the program's, or all)"
     build.add_argument("--keep", metavar="SHARE", help=summary)
+    summary = "take only these episodes or captures. The card says that it is a selection"
+    build.add_argument("--only", nargs="+", action="extend", default=[], metavar="EPISODE", help=summary)
+    build.add_argument("--preview", action="store_true", help="say what it would hold and leave out, and build nothing")
     diff = _command(actions, "diff", "diff:diff", "compare two versions, and say whether their numbers fit the change")
     for name in ("program", "old", "new"):
         diff.add_argument(name, metavar=name.upper())

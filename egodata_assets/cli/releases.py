@@ -11,7 +11,8 @@ from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import open_lake
-from egodata_assets.operations import releases
+from egodata_assets.operations import edit_targets, releases
+from egodata_assets.operations.build_preview import BuildPreview, preview_build
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.release import exports, keeping, proofs, versions
 from egodata_assets.release.build import waivers_for
@@ -31,10 +32,37 @@ def build(arguments: Namespace, out: Output) -> int:
         given |= {"waive": arguments.waive, "by": by, "why": arguments.why}
     options = BuildOptions(where=where, formats=arguments.format, **given)
     with open_lake() as lake, launcher(out) as launch:
+        if arguments.only:
+            options = options.with_only(edit_targets.choose(lake, arguments.only))
+        if arguments.preview:
+            return _print_preview(preview_build(lake, name.program, options), out)
         release = releases.build(lake, name, options, launch.process, launch.build)
         if warning := releases.numbering_warning(lake, release):
             out.warn(warning)
     return report_release(release, out)
+
+
+def _print_preview(preview: BuildPreview, out: Output) -> int:
+    if preview.groups:
+        raise EgodataError(preview.refusal)
+    if out.as_json:
+        out.json(preview.model_dump(mode="json"))
+    else:
+        out.table(
+            ("why", "captures", "episodes"), ((g.why, g.captures, g.episodes) for g in preview.left_out), "Left out"
+        )
+        out.table(
+            ("split", "episodes", "seconds"), ((s.split, s.episodes, f"{s.duration_s:.1f}") for s in preview.splits)
+        )
+        out.table(("level", "change"), ((c.level, c.what) for c in preview.changes), f"Since {preview.since}")
+        out.say(
+            f"{preview.claim}\nThe next number that fits is {preview.version}."
+            if preview.splits
+            else "It would be empty."
+        )
+    for note in preview.notes:
+        out.warn(note)
+    return 0 if preview.splits else 1
 
 
 def approve(arguments: Namespace, out: Output) -> int:

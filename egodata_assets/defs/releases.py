@@ -30,6 +30,7 @@ from egodata_assets.defs.reporting import (
     table,
 )
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.operations import edit_targets
 from egodata_assets.operations import releases as operations
 from egodata_assets.operations.releases import BuildOptions, VersionStatus
 from egodata_assets.release import proofs, versions
@@ -59,6 +60,7 @@ class BuildConfig(dg.Config):
     purpose: str = Field(default="main", description="The set: main, recovery, evaluator or diagnostic.")
     train_smoke: bool = Field(default=False, description="Also run a few steps of lerobot-train.")
     captures: list[str] = Field(default=[], description="Take only these, as a pilot does.")
+    only: list[str] = Field(default=[], description="Take only these episodes, as a selection.")
     waive: list[str] = Field(default=[], description=_WAIVE)
     by: str = Field(default="", description="The person who waives them.")
     why: str | None = Field(default=None, description="The reason for a waiver.")
@@ -73,7 +75,8 @@ class BuildConfig(dg.Config):
         """Return the options that are given here, or that are kept in the lake."""
         if self.saved_options:
             return BuildOptions.load(lake, self.saved_options)
-        return BuildOptions(**{key: getattr(self, key) for key in BuildOptions.model_fields})
+        options = BuildOptions(**{key: getattr(self, key) for key in BuildOptions.model_fields if key != "only"})
+        return options.with_only(edit_targets.choose(lake, self.only)) if self.only else options
 
 
 class ApprovalConfig(dg.Config):

@@ -13,6 +13,7 @@ from egodata_assets.curation.duplicate_index import copies_among
 from egodata_assets.operations.processing import Process, stale_among
 from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.where import Matches
 from egodata_assets.release import approval, changes, latest, proofs, publishing, recall, versions, withdrawals
 from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery import sealing
@@ -35,6 +36,12 @@ class BuildOptions(Record):
     by: str = ""
     why: str | None = None
     keep: float | None = None  # the best share of each task in train. By default, the program's
+    only: dict[str, tuple[str, ...] | None] | None = None  # by capture, the selected episodes, or None for all of it
+
+    def with_only(self, chosen: Matches) -> "BuildOptions":
+        """Return these options for a selection of episodes."""
+        only = {capture: None if ids is None else tuple(sorted(ids)) for capture, ids in sorted(chosen.items())}
+        return self.model_copy(update={"only": only})
 
     def save(self, lake: Lake) -> str:
         """Keep these options in the lake, and return a handle that names nobody. Any erasure removes them."""
@@ -56,7 +63,10 @@ class BuildOptions(Record):
         """Validate the options, and return a build that has done no work yet."""
         waivers = waivers_for(self.waive, self.by, self.why)
         selected = (self.where, self.formats, self.use, self.purpose, self.captures)
-        return ReleaseBuild(lake, user_programs(), name, *selected, waivers, self.keep)
+        only = {capture: None if ids is None else frozenset(ids) for capture, ids in (self.only or {}).items()}
+        return ReleaseBuild(
+            lake, user_programs(), name, *selected, waivers, self.keep, None if self.only is None else only
+        )
 
 
 type Build = Callable[[ReleaseName, BuildOptions], None]  # exports and proves a version

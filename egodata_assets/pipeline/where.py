@@ -40,7 +40,7 @@ def matching(
             found = saved_searches.episodes_of(lake, saved[1])
             others = {key: value for key, value in wanted.items() if key != saved_searches.KEY}
             among = {capture: stated for capture, stated in keys.items() if capture in found}
-            return _in_both(matching(lake, among, others, takes_whole=takes_whole), found)
+            return in_both(matching(lake, among, others, takes_whole=takes_whole), found)
         if name and not any(saved_searches.KEY in stated for stated in keys.values()):
             raise saved_searches.unknown(lake, name)
     matches: Matches = {}
@@ -93,7 +93,8 @@ def same_text(one: str, other: str) -> bool:
     return unicodedata.normalize("NFC", one).strip() == unicodedata.normalize("NFC", other).strip()
 
 
-def _in_both(one: Matches, other: Matches) -> Matches:
+def in_both(one: Matches, other: Matches) -> Matches:
+    """Return the captures and episodes that are in both."""
     both = {
         capture: ids if (also := other[capture]) is None else also if ids is None else ids & also
         for capture, ids in one.items()

@@ -10,8 +10,9 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Approval, Contents, History, Plan, Purpose, Waiver
+from egodata_assets.core.records.release import Approval, Contents, Export, History, Plan, Purpose, Waiver
 from egodata_assets.core.records.rights import Use
+from egodata_assets.pipeline.where import Matches
 from egodata_assets.release import changes, exports, keeping
 from egodata_assets.release.delivery.describe import describe
 from egodata_assets.release.delivery.limitations import limitations_of
@@ -51,8 +52,9 @@ class ReleaseBuild:
         captures: Sequence[str] = (),
         waivers: Mapping[str, Waiver] | None = None,
         keep: float | None = None,
+        only: Matches | None = None,
     ) -> None:
-        """Validate the options. If `captures` is given, only those captures are considered."""
+        """Validate the options. If `captures` or `only` is given, no other capture or episode is considered."""
         if name.version == LATEST:
             raise UsageError(
                 f"`{LATEST}` is reserved for an approved version. Give this version a number, such as 1.0.0."
@@ -63,7 +65,7 @@ class ReleaseBuild:
         if purpose not in list(Purpose):
             raise UsageError(f"{purpose!r} is not a set. The sets are: {', '.join(Purpose)}.")
         refuse_if_erased(lake, name)
-        self._purpose, self._captures = Purpose(purpose), captures
+        self._purpose, self._captures, self._only = Purpose(purpose), captures, only
         self._waivers, self._keep = dict(waivers or {}), keeping.parse_keep(keep)
         self._use = Use(use) if use else None
         self._lake, self._programs, self._name, self._where = lake, programs, name, where
@@ -85,6 +87,7 @@ class ReleaseBuild:
             self._captures,
             self._waivers | self._earlier_waivers(existing),
             self._keep,
+            self._only,
         )
         self._check_same_digest(existing, planned)
         return planned
@@ -96,6 +99,25 @@ class ReleaseBuild:
             waivers = dict.fromkeys(approval.waived, Waiver(by=approval.by, why=approval.why or "", at=approval.at))
         return waivers | (existing.result.plan.waivers if existing else {})
 
+    def draft(self) -> Contents:
+        """Return as much of the version's contents as is known before anything is written."""
+        plan = self.planned.plan
+        program = self._programs.get(plan.program)
+        written = {
+            wanted.name: Export(
+                title=wanted.title, keys=tuple(wanted.takes(plan, program).keys), episodes={}, frames={}
+            )
+            for wanted in self._formats
+        }
+        return Contents(
+            plan=plan,
+            spec=_without_feature_filters(_with_credited_datasets(program.model_dump(mode="json"), plan)),
+            written=written,
+            leakage=tuple(self.planned.leakage),
+            history=History(),
+            limitations=(),
+        )
+
     def export(self) -> Derived[Contents]:
         """Write every file that does not depend on the proofs, and return the version's record."""
         lake, planned, plan = self._lake, self.planned, self.planned.plan
@@ -103,14 +125,12 @@ class ReleaseBuild:
 
         def write(folder: Path) -> Contents:
             written, statistics = write_exports(lake, plan, program, self._formats, folder)
-            contents = Contents(
-                plan=plan,
-                spec=_without_feature_filters(_with_credited_datasets(program.model_dump(mode="json"), plan)),
-                written=written,
-                leakage=tuple(planned.leakage),
-                history=History(),
-                limitations=tuple(limitations_of(plan, program, written, statistics)),
-                masked=count_masked_steps(folder, plan.layout),
+            contents = self.draft().model_copy(
+                update={
+                    "written": written,
+                    "limitations": tuple(limitations_of(plan, program, written, statistics)),
+                    "masked": count_masked_steps(folder, plan.layout),
+                }
             )
             contents = contents.model_copy(update={"history": changes.build_history(lake, contents)})
             describe(lake, contents, program, statistics, folder)

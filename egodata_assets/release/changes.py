@@ -184,6 +184,23 @@ def is_sufficient_bump(old: str, new: str, level: Level | None) -> bool | None:
     return after >= minimum_next_version(before, level) if before and after and after > before else None
 
 
+def next_version(lake: Lake, contents: Contents) -> tuple[str, Contents | None]:
+    """Return the lowest number above all of a program's that fits these contents, and the version to compare with."""
+    plan, others = contents.plan, _other_versions(lake, contents.plan)
+    taken = (*versions.names(lake, plan.program), *(n for n in versions.erased(lake) if n.program == plan.program))
+    numbers = [minimum_next_version(number, None) for name in taken if (number := parse_version(name.version))]
+    last = plan.model_copy(update={"version": ".".join(map(str, max(numbers, default=(1, 0, 0))))})
+    earlier = [
+        old for among in (DELIVERED, ("candidate", *DELIVERED)) if (old := _previous_version(last, others, among))
+    ]
+    numbers += [
+        minimum_next_version(number, highest_level(between(old, contents)))
+        for old in earlier
+        if (number := parse_version(old.plan.version))
+    ]
+    return ".".join(map(str, max(numbers, default=(1, 0, 0)))), next(iter(earlier), None)
+
+
 def version_number_warning(lake: Lake, contents: Contents, among: Collection[str]) -> str | None:
     """Return a warning if the version's number is too low for its changes.
 

@@ -1,6 +1,6 @@
 """Selects the episodes of a capture that go into a release, by their outcome, reviews and labels."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -48,11 +48,30 @@ def select_episodes(
     return state.model_copy(update={"episodes": tuple(kept), "records": records}), excluded
 
 
-def only_episodes(state: CaptureState, ids: Collection[str]) -> CaptureState:
-    """Return a capture with only the episodes that a filter matches."""
+def only_episodes(state: CaptureState, ids: Collection[str], *, is_exact: bool = False) -> CaptureState:
+    """Return a capture with only these episodes. A filter cannot match what a fault left out, so that stays listed."""
     episodes = tuple(episode for episode in state.episodes if episode.id in ids)
-    left_out = tuple(item for item in state.left_out if item.episode in ids or item.check != DROPPED)
+    left_out = tuple(item for item in state.left_out if item.episode in ids or not (is_exact or item.check == DROPPED))
     return state.model_copy(update={"episodes": episodes, "left_out": left_out})
+
+
+def no_longer_in(state: CaptureState, ids: Collection[str]) -> list[Excluded]:
+    """Return an exclusion for each selected episode that its capture has lost, as when it was cut again."""
+    gone = {*ids} - {episode.id for episode in state.episodes} - {item.episode for item in state.left_out}
+    reason = "its capture has been cut again since it was selected. Select the new episodes."
+    return [
+        Excluded(capture=state.id, episode=name, code="gone", reason=f"episode {name}: {reason}")
+        for name in sorted(gone)
+    ]
+
+
+def of_other_programs(program: Program, owners: Mapping[str, str]) -> list[Excluded]:
+    """Return an exclusion for each selected capture that a program cannot take, given the program of each."""
+    return [
+        Excluded(capture=capture, code="other_program", reason=f"it belongs to the program {owner}.")
+        for capture, owner in owners.items()
+        if owner not in (program.name, *program.draws_on)
+    ]
 
 
 def left_out_of(state: CaptureState) -> list[Excluded]:

@@ -8,13 +8,15 @@ from collections.abc import Collection, Iterator, Sequence
 from egodata_assets import catalog
 from egodata_assets.capture.retargeting import retarget
 from egodata_assets.capture.streams.take import ACTION
-from egodata_assets.core.errors import EgodataError, counted, some_of
+from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import digest_of, weakest
 from egodata_assets.core.records.hands import is_hand_key
+from egodata_assets.core.records.release import CompatibleGroup
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, Layout
 from egodata_assets.core.units import factor_between
+from egodata_assets.release.errors import MixedCapturesError
 
 MAY_VARY = ("origin", "method", "frame", "sampling")  # may differ between devices mapped to one feature
 
@@ -31,10 +33,14 @@ def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState])
         lines = (
             f"{name or 'Not stated'}: {some_of(ids)} (--where architecture={name})" for name, ids in groups.items()
         )
-        raise EgodataError(
+        raise MixedCapturesError(
             "These sessions were captured in different ways, so their timing differs:\n  "
             + "\n  ".join(lines)
-            + "\nPick one, or give the program `mix_architectures: true`."
+            + "\nPick one, or give the program `mix_architectures: true`.",
+            [
+                CompatibleGroup(what=f"Architecture: {name or 'not stated'}", captures=ids)
+                for name, ids in groups.items()
+            ],
         )
 
 
@@ -66,11 +72,12 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
         lines = [
             f"{group[0].layout}: {some_of(state.id for state in group)}{_where_hint(group, states)}" for group in groups
         ]
-        raise EgodataError(
+        raise MixedCapturesError(
             "These episodes have different features, and cannot share an export:\n  "
             + "\n  ".join(lines)
             + "\nPick one group with --where KEY=VALUE. `egodata amend` can add such a key to its captures."
-            + _merge_hint(program, groups)
+            + _merge_hint(program, groups),
+            [CompatibleGroup(what=str(group[0].layout), captures=[state.id for state in group]) for group in groups],
         )
     if not layouts:
         return None

@@ -25,12 +25,12 @@ from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.pipeline import cross_program, saved_searches, selection, staleness
-from egodata_assets.pipeline.where import matching
+from egodata_assets.pipeline.where import Matches, in_both, matching
 from egodata_assets.release import episode_selection, keeping, omissions, transfer, withdrawals
 from egodata_assets.release.agreement import refuse_disagreeing_sources
 from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
 from egodata_assets.release.credits import credits_of
-from egodata_assets.release.errors import ReleaseBlockedError
+from egodata_assets.release.errors import EmptyReleaseError, ReleaseBlockedError
 from egodata_assets.release.free_text import scrub_capture
 from egodata_assets.release.identifying_names import identifying_name_notes, name_exclusion_reason
 from egodata_assets.release.labels import LabelSummary
@@ -71,6 +71,7 @@ def make_plan(
     among: Collection[str] = (),
     waivers: Mapping[str, Waiver] | None = None,
     keep: float | None = None,
+    only: Matches | None = None,
 ) -> ResolvedPlan:
     """Select, split and pin the episodes of a version, and compute its digest. Nothing is exported."""
     program = programs.get(name)
@@ -79,7 +80,9 @@ def make_plan(
     needed = tuple(right for right in Right if right in (*needed, *_rights_of_exported_analyzers(program)))
     waivers = dict(waivers or {})
     withdrawals.propagate_restrictions(lake)
-    states, locations, excluded = _eligible_captures(lake, programs, program, where, needed, purpose, among, waivers)
+    states, locations, excluded = _eligible_captures(
+        lake, programs, program, where, needed, purpose, among, waivers, only
+    )
     refuse_mixed_architectures(program, states)
     common_layout(program, states)  # report incompatible layouts before any error about splits
     measured_lags = lag_notes(lake, states, excluded, locations)
@@ -96,7 +99,7 @@ def make_plan(
         if (assigned := tuple(episode for episode in state.episodes if episode.id in episode_splits))
     ]
     if not (layout := common_layout(program, states)):
-        raise EgodataError(_empty_release_message(name, where, excluded))
+        raise EmptyReleaseError(_empty_release_message(name, where, excluded, only is not None), excluded)
     refuse_disagreeing_sources(lake, program, states, layout)
     views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
     pseudonyms = Pseudonyms.of(lake)
@@ -135,6 +138,7 @@ def make_plan(
     settings |= {"keep": share} if share else {}
     search = saved_searches.origin_of(lake, where)
     settings |= {"search": search} if search else {}
+    settings |= {"is_selection": True} if only is not None else {}
     credited = credits_of(states, pseudonyms)
     if licensed := [credit for credit in credited if credit.license]:
         settings["credits"] = licensed
@@ -176,6 +180,7 @@ def make_plan(
         purpose=purpose,
         curation=curation,
         search=search,
+        is_selection=only is not None,
         labels=labelled.counts,
         has_language=labelled.has_language,
         guideline=guideline,
@@ -202,6 +207,7 @@ def _eligible_captures(
     purpose: Purpose,
     among: Collection[str],
     waived: Collection[str],
+    only: Matches | None,
 ) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
     """Return the eligible captures, the key of each one's state, and what was excluded with the reason."""
     backlog = staleness.backlog(lake, programs, columns=("id", "keys", "privacy", "privacy_reason"))
@@ -209,6 +215,7 @@ def _eligible_captures(
     keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
     keys |= selection.keys_of_pending(lake)
     matches = matching(lake, keys, where, takes_whole=True)
+    matches = matches if only is None else in_both(matches, only)
     wanted = {
         capture: capture_program
         for capture in sorted(keys.keys() & among if among else keys)
@@ -218,6 +225,8 @@ def _eligible_captures(
         lake, ("raw/captures", "decisions/captures") if len(wanted) > _BULK_LISTING_SHARE * len(keys) else ()
     )
     states, locations, excluded = list[CaptureState](), {}, []
+    if only is not None:
+        excluded += episode_selection.of_other_programs(program, {name: keys[name]["program"] for name in matches})
     for capture, capture_program in wanted.items():
         if capture in backlog.stale or capture not in rows:
             reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
@@ -254,7 +263,8 @@ def _eligible_captures(
             excluded.append(Excluded(capture=capture, code=code, reason="; ".join(blockers)))
             continue
         if unredacted := [kind for kind in state.privacy.unverified if kind not in waived]:
-            excluded.append(Excluded(capture=capture, code="privacy", reason=_unredacted_reason(unredacted)))
+            reason = _unredacted_reason(unredacted)
+            excluded.append(Excluded(capture=capture, code="privacy", reason=reason, unredacted=tuple(unredacted)))
             continue
         if name_reason := name_exclusion_reason(state):
             excluded.append(Excluded(capture=capture, code="privacy", reason=name_reason))
@@ -264,7 +274,8 @@ def _eligible_captures(
             excluded.append(Excluded(capture=capture, code="nothing_mapped", reason=reason))
             continue
         if (ids := matches[capture]) is not None:
-            state = episode_selection.only_episodes(state, ids)
+            excluded += episode_selection.no_longer_in(state, ids) if only else []
+            state = episode_selection.only_episodes(state, ids, is_exact=bool(only))
         excluded += episode_selection.left_out_of(state)
         state, unselected = episode_selection.select_episodes(lake, program, purpose, state)
         excluded += unselected
@@ -308,7 +319,11 @@ def _streamed_digest(*values: object) -> str:
     return hasher.hexdigest()
 
 
-def _empty_release_message(program: str, where: Mapping[str, str], excluded: Sequence[Excluded]) -> str:
+def _empty_release_message(
+    program: str, where: Mapping[str, str], excluded: Sequence[Excluded], is_selection: bool
+) -> str:
+    if not excluded and is_selection:
+        return "The release would be empty, as no episode is selected."
     if not excluded:
         chosen = " with " + " and ".join(f"{key}={value}" for key, value in where.items()) if where else ""
         return (

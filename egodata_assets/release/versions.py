@@ -251,6 +251,7 @@ class Release:
                     "omissions",
                     "curation",
                     "search",
+                    "is_selection",
                 },
             ),
             "state": self.state,

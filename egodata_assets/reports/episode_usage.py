@@ -14,6 +14,7 @@ _EXCLUSION_REASONS = {
     "low_score": "left out by its score",
     # The episode is accepted now, so these reasons no longer apply.
     **dict.fromkeys(("waiting", "rights", "privacy", "fault", "dropped", "unreviewed"), _NOT_BUILT),
+    **dict.fromkeys(("other_program", "gone"), _NOT_BUILT),
     **dict.fromkeys(("unverified", "quarantine", "repeat", "reject", "rejected", "needs_review"), _NOT_BUILT),
 }
 _ROUNDING_STEPS = 2  # both bounds are rounded to a version's time grid

@@ -12,7 +12,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.web.api import browse, episode, intake, media, releases, report, review, rights, session
+from egodata_assets.web.api import browse, builds, episode, intake, media, releases, report, review, rights, session
 from egodata_assets.web.guard import Guard
 from egodata_assets.web.routing import json_response
 from egodata_assets.web.site import Site
@@ -26,6 +26,7 @@ _MODULES = (
     rights,
     review,
     intake,
+    builds,
     releases,
     report,
 )

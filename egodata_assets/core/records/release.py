@@ -167,6 +167,14 @@ class Excluded(Record):
     checks: tuple[str, ...] = ()  # those that hold it
     score: float | None = None  # and its reasons, if that is why it was left out
     reasons: tuple[ScoreReason, ...] | None = None
+    unredacted: tuple[str, ...] | None = None  # the kinds that nothing looked for, if a waiver would let it in
+
+
+class CompatibleGroup(Record):
+    """Captures that can share an export, and what they have in common."""
+
+    what: str
+    captures: tuple[str, ...]
 
 
 class Curation(Record):
@@ -248,6 +256,7 @@ class Plan(Record):
     omissions: tuple[Omission, ...] = ()  # never delivered, since a file's name may identify a person
     curation: Curation | None = None
     search: SearchOrigin | None = None
+    is_selection: bool = False  # a person named the episodes that it could take
 
     @cached_property
     def pinned(self) -> dict[str, PinnedCapture]:

@@ -184,6 +184,12 @@ def _training_section(release: Release) -> Iterator[str]:
 
 
 def _search_section(plan: Plan) -> Iterator[str]:
+    if plan.is_selection:
+        yield "## A selection"
+        yield (
+            "A person selected the episodes for this version, so it may not represent all that the program recorded. "
+            "That holds for validation and test too. “Left out” counts only what was selected and could not be taken."
+        )
     if search := plan.search:
         sought = "episodes like an example" if search.text is None else f"“{escape(search.text)}”"
         yield "## Chosen by a search"

@@ -36,6 +36,8 @@ _EXCLUSION_REASONS = {
     "unreviewed": "An episode without the review that the program requires",
     "filtered": "An episode that the program leaves out by its labels",
     "low_score": "A train episode outside the best share of its task",
+    "other_program": "Selected, but of another program",
+    "gone": "An episode that was cut again after it was selected",
     "no_key": "Lacks a key that the splits hold out",
     "synthetic": "Synthetic, and linked to held-out data",
     "bridges_splits": "Linked to groups in two different splits",
@@ -53,6 +55,8 @@ class _StepHeader(Record):
 
 def exclusion_reason(excluded: Excluded) -> str:
     """Return the reason for an exclusion in general words that name no file or person."""
+    if excluded.unredacted:
+        return f"Not redacted, as nothing looked for {' or '.join(excluded.unredacted)}"
     by = " by " + ", ".join(f"`{name}`" for name in excluded.checks) if excluded.checks else ""
     return _EXCLUSION_REASONS.get(excluded.code, f"Held as `{excluded.code}`{by}")
 
