@@ -70,6 +70,5 @@ def test_a_preview_offers_the_waiver_that_a_build_needs(platform, tmp_path):
 
     assert [program["name"] for program in offered] == ["ego", "small"]
     assert (plain["splits"], plain["unredacted"]) == ([], {"faces": 1})
-    assert "--waive" not in str(plain)
     assert sizes(waived) == [("train", 1, 2)]
     assert "waiver" in unsigned["error"]

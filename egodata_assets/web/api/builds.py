@@ -13,7 +13,7 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.release import Purpose
 from egodata_assets.core.records.rights import Use
 from egodata_assets.operations import releases
-from egodata_assets.operations.build_preview import preview_build
+from egodata_assets.operations.build_preview import BuildPreview, preview_build
 from egodata_assets.operations.processing import Runner
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline.run import user_programs
@@ -21,7 +21,6 @@ from egodata_assets.release import exports, proofs, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.web.api.selection import Selection, matches_of
 from egodata_assets.web.jobs import Job, Outcome
-from egodata_assets.web.release_wording import reworded, rewording_errors, with_app_advice
 from egodata_assets.web.routing import Router
 from egodata_assets.web.site import Call
 
@@ -85,33 +84,31 @@ class _Previews:
 
 
 @router.post("/builds/preview")
-def preview(call: Call, build: Build) -> Any:
+def preview(call: Call, build: Build) -> BuildPreview:
     """Return what a build would hold and leave out."""
     previews = call.site.shared(_Previews)
     previews.asked[call.user] = number = previews.asked[call.user] + 1
-    with previews.planning, rewording_errors():
+    with previews.planning:
         if number != previews.asked[call.user]:
             raise EgodataError("You asked for another preview since.")
         options = build.model_copy(update={"why": "A preview"}).options(call)
-        return with_app_advice(preview_build(call.lake, build.program, options))
+        return preview_build(call.lake, build.program, options)
 
 
 @router.post("/builds")
 def start(call: Call, build: Build) -> dict[str, Any]:
     """Queue a build."""
-    with rewording_errors():
-        name, options = ReleaseName(build.program, build.version.strip()), build.options(call)
-        options.start(call.lake, name)  # which refuses wrong options while the dialog is still open
-        if "groot" in options.formats:
-            proofs.groot_checkout()
+    name, options = ReleaseName(build.program, build.version.strip()), build.options(call)
+    options.start(call.lake, name)  # which refuses wrong options while the dialog is still open
+    if "groot" in options.formats:
+        proofs.groot_checkout()
 
     def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
-        with rewording_errors():
-            release = releases.build(lake, name, options, runner.process, runner.build)
+        release = releases.build(lake, name, options, runner.process, runner.build)
         if release.failures:
             job.error(EgodataError(release.failures[0].explanation))
         if warning := releases.numbering_warning(lake, release):
-            job.warn(reworded(warning))
+            job.warn(warning)
         episodes = counted(len(release.record.result.plan.episodes), "episode")
         ending = "failed its proof" if release.failures else "passed its proof"
         return Outcome(f"{name} has {episodes}, and {ending}.", f"/releases/{name}")
