@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.operations.processing import Reporter, Runner
+from egodata_assets.web.api.browse import prepare
 from egodata_assets.web.server import server_for
 from egodata_assets.web.site import Options, Site
 
@@ -16,7 +17,9 @@ from egodata_assets.web.site import Options, Site
 def serve_app(listening: socket.socket, options: Options) -> None:
     """Serve the app on a socket until the process is stopped."""
     with open_lake() as lake, suppress(KeyboardInterrupt):
-        server_for(Site(lake, _launcher, options)).run([listening])
+        site = Site(lake, _launcher, options)
+        threading.Thread(target=prepare, args=(site,), daemon=True).start()
+        server_for(site).run([listening])
 
 
 def _launcher(reporter: Reporter) -> AbstractContextManager[Runner]:

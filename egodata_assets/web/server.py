@@ -12,23 +12,36 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.web.api import browse, builds, episode, intake, media, releases, report, review, rights, session
+from egodata_assets.web.api import (
+    browse,
+    builds,
+    edits,
+    episode,
+    intake,
+    media,
+    releases,
+    report,
+    review,
+    rights,
+    session,
+)
 from egodata_assets.web.guard import Guard
 from egodata_assets.web.routing import json_response
 from egodata_assets.web.site import Site
 
 _STATIC = Path(__file__).with_name("static")
 _MODULES = (
-    session,
-    media,
     browse,
-    episode,
-    rights,
-    review,
-    intake,
     builds,
+    edits,
+    episode,
+    intake,
+    media,
     releases,
     report,
+    review,
+    rights,
+    session,
 )
 
 

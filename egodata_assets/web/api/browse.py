@@ -1,5 +1,6 @@
 """Answers the Browse screen: a page of cards, the counts beside them, and searches."""
 
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -18,7 +19,7 @@ from egodata_assets.operations.processing import Runner
 from egodata_assets.web.api.selection import view_of
 from egodata_assets.web.jobs import Job, Outcome
 from egodata_assets.web.routing import Router
-from egodata_assets.web.site import Call
+from egodata_assets.web.site import Call, Site, call_by
 
 router = Router()
 
@@ -44,6 +45,7 @@ class Values(Viewed):
 
     name: str
     find: str = ""
+    most: int = Field(_VALUES_FOUND, ge=1, le=_VALUES_FOUND)
 
 
 @router.get("/browse")
@@ -58,6 +60,7 @@ def browse(call: Call, asked: Paged) -> dict[str, Any]:
         *("start_s", "length_s", "score", "hands", "has_camera", "is_waiting"),
         view.splits[page],
         pl.Series("found_at_s", [moments.get(row) for row in page.tolist()], pl.Float64),
+        check=pl.col("checks").list.first(),
         score_reason=pl.col("reasons").list.first().struct.field("message"),
         sorted_by=name if (name := view.one("sort").removeprefix("-")) in MEASURES else None,
     )
@@ -70,7 +73,7 @@ def values(call: Call, asked: Values) -> dict[str, Any]:
     """Return more of a filter's values than fit beside the cards."""
     if asked.name not in FACETS and not asked.name.startswith(KEY_PREFIX):
         raise UsageError(f"There is no filter {asked.name!r}.")
-    return _counts(view_of(call, asked.view), asked.name, _VALUES_FOUND, asked.find)
+    return _counts(view_of(call, asked.view), asked.name, asked.most, asked.find)
 
 
 @router.post("/browse/score")
@@ -96,6 +99,12 @@ def embed(call: Call, asked: Viewed) -> dict[str, Any]:
         return Outcome(f"The pictures of {counted(result.episodes, 'episode')} can now be searched.")
 
     return call.start("Index the pictures", work)
+
+
+def prepare(site: Site) -> None:
+    """Index the lake before anyone asks. If that fails, the first request fails too, and says why."""
+    with suppress(Exception), call_by(site, "") as call:
+        browse(call, Paged())
 
 
 def _summary(view: View) -> dict[str, Any]:

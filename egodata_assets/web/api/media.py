@@ -15,7 +15,8 @@ from egodata_assets.core.errors import UsageError
 from egodata_assets.core.lake import Lake, StoredFile
 from egodata_assets.core.records.base import Record, is_name, now
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.time import to_ns
+from egodata_assets.core.records.time import to_ns, to_s
+from egodata_assets.core.records.timeline import View
 from egodata_assets.pipeline import handoff
 from egodata_assets.web.routing import Router, parsed, site_of, user_of
 from egodata_assets.web.site import Call, call_by
@@ -76,6 +77,13 @@ def frame(call: Call, asked: Frame) -> Response:
         key, lambda: viewing.frame_to_show(call.lake, state, camera, to_ns(asked.at_s), asked.width)
     )
     return Response(jpeg, media_type="image/jpeg")
+
+
+@router.get("/clip")
+def clip(call: Call, asked: Media) -> dict[str, float]:
+    """Return the time on the capture's clock at which its clips start."""
+    view = call.lake.pinned(cleared(call, asked.capture).records["view"], View)
+    return {"start_s": to_s(view.result.grid.start_ns)}
 
 
 class _Thumbnails:

@@ -1,0 +1,49 @@
+import { ArchiveRestore, Pencil, Scissors, Trash2, X } from "lucide-react";
+import { useState } from "react";
+import { Button } from "../../components/Button";
+import { number } from "../../lib/format";
+import styles from "./Browse.module.css";
+import { DropDialog, TrimDialog } from "./EditDialogs";
+import { RewordDialog } from "./RewordDialog";
+import type { Selecting, Selection } from "./selection";
+
+type Action = "drop" | "restore" | "reword" | "trim";
+
+export function ActionBar({ selection }: { selection: Selecting }) {
+  // A dialog keeps the selection that it was opened on, whatever loads behind it.
+  const [opened, setOpened] = useState<{ action: Action; selection: Selection }>();
+  const open = (action: Action) => () => setOpened({ action, selection: selection.value });
+  const onClose = () => setOpened(undefined);
+  const onDone = () => {
+    onClose();
+    selection.clear();
+  };
+  const props = opened && { selection: opened.selection, onClose, onDone };
+  return (
+    <>
+      {selection.count > 0 && (
+        <section className={`row ${styles.actions}`} aria-label="Selection">
+          <strong>{number(selection.count)} selected</strong>
+          <Button variant="quiet" icon={Scissors} onClick={open("trim")}>
+            Trim
+          </Button>
+          <Button variant="quiet" icon={Pencil} onClick={open("reword")}>
+            Reword
+          </Button>
+          <Button variant="quiet" icon={Trash2} onClick={open("drop")}>
+            Drop
+          </Button>
+          <Button variant="quiet" icon={ArchiveRestore} onClick={open("restore")}>
+            Restore
+          </Button>
+          <Button variant="quiet" icon={X} label="Clear the selection" onClick={selection.clear} />
+        </section>
+      )}
+      {props && (opened.action === "drop" || opened.action === "restore") && (
+        <DropDialog action={opened.action} {...props} />
+      )}
+      {props && opened.action === "trim" && <TrimDialog {...props} />}
+      {props && opened.action === "reword" && <RewordDialog {...props} />}
+    </>
+  );
+}
