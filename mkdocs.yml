@@ -51,6 +51,7 @@ nav:
       - how-to/operating.md
       - how-to/privacy.md
       - how-to/releasing.md
+      - how-to/buyer-report.md
       - how-to/reports.md
       - how-to/review.md
       - how-to/rights.md

@@ -24,6 +24,8 @@ def show(arguments: Namespace, out: Output) -> int:
     plan = release.record.result.plan
     out.say(f"{release.name}: {release.state}, with {counted(len(plan.episodes), 'episode')}.", "bold")
     out.say(f"{plan.claim}\nIts card: {release.path}/README.md")
+    if release.buyer_report:
+        out.say(f"Its report for the buyer: {release.buyer_report}")
     if decision := release.rejection or next(iter(release.recalls), release.approval):
         out.say(
             f"{release.state.capitalize()} by {decision.by} on {decision.at:%Y-%m-%d}. {decision.why or ''}".strip()

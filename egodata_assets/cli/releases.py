@@ -182,6 +182,8 @@ def _print(release: Release, out: Output) -> None:
     out.say(release.path)
     if release.failures:
         return
+    if release.buyer_report:
+        out.say("Its report.html is a summary for the buyer, and names nobody.")
     root = release.report()["exports"]["lerobot"]["train"]
     out.say("\nLoad it:")
     if "://" in root:

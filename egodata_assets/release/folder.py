@@ -11,6 +11,7 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Store
 
 CHECKSUM_LIST = "SHA256SUMS"
+BUYER_REPORT = "report.html"
 MANIFEST = "manifest.json"
 FINDER_FILE = ".DS_Store"  # macOS creates one in any folder that is opened
 

@@ -23,7 +23,7 @@ from egodata_assets.core.records.release import (
 )
 from egodata_assets.core.records.rights import Right
 from egodata_assets.release import proofs
-from egodata_assets.release.folder import CHECKSUM_LIST
+from egodata_assets.release.folder import BUYER_REPORT, CHECKSUM_LIST
 from egodata_assets.release.proofs.loader_checks import unverified_check
 from egodata_assets.release.training import Training, training_on
 
@@ -171,6 +171,11 @@ class Release:
     def name(self) -> ReleaseName:
         """Return the program and the version."""
         return ReleaseName(self.record.result.plan.program, self.record.result.plan.version)
+
+    @property
+    def buyer_report(self) -> str | None:
+        """Return the path or URL of the buyer's report, unless the version is unsealed or was sealed without one."""
+        return f"{self.path}/{BUYER_REPORT}" if self.seal and BUYER_REPORT in self.seal.files else None
 
     @property
     def checks(self) -> list[Check]:

@@ -39,6 +39,7 @@ _LOADING_EXAMPLES = {
     'task, signals, labels = clip["txt"], clip["npz"], clip["json"]["labels"]{frames}',
 }
 _FILE_DESCRIPTIONS = {
+    "report.html": "A summary to read in a browser or to forward, with sample frames",
     "data_dictionary.md, schema.json": "Every field, with its origin, units and frame, and which loaders read it",
     "compatibility.json": "Versions, cameras, the meaning of state and action, and the controller",
     "splits.json, statistics.json": "The claim and each split's episodes; the statistics of train",

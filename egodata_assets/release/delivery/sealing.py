@@ -1,4 +1,4 @@
-"""Completes a release's folder after its proofs: their results, the card, the manifest, and last the checksums."""
+"""Completes a release's folder after its proofs: their results, the card, the report, the manifest and checksums."""
 
 import shutil
 from functools import partial
@@ -13,9 +13,9 @@ from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.release import PinnedCapture, Seal
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.release import proofs, versions
-from egodata_assets.release.delivery import evidence
+from egodata_assets.release.delivery import buyer_report, evidence
 from egodata_assets.release.delivery.card import render_card
-from egodata_assets.release.folder import CHECKSUM_LIST, MANIFEST
+from egodata_assets.release.folder import BUYER_REPORT, CHECKSUM_LIST, MANIFEST
 from egodata_assets.release.versions import SEAL, Release, ReleaseName
 
 VERSION = 1
@@ -39,7 +39,7 @@ _PLAN_FIELDS = {
 
 
 def seal(lake: Lake, name: ReleaseName) -> Derived[Seal]:
-    """Add the proof results, card, manifest and checksum list to a version's folder.
+    """Add the proof results, card, report, manifest and checksum list to a version's folder.
 
     They are generated once and then copied in, so builds that race or crash still leave the same bytes.
     """
@@ -63,6 +63,8 @@ def _write_final_files(lake: Lake, release: Release, into: Path) -> Seal:
     write_json(evidence_folder / "release_checks.json", release.checks)
     write_json(evidence_folder / "unverified.json", _unverified(release))
     (into / CARD).write_text(render_card(release), encoding="utf-8")
+    report = buyer_report.render_report(lake, release)
+    (into / BUYER_REPORT).write_text(report, encoding="utf-8", errors="replace")
     files = release.record.files | checksums_in(into)
     manifest = {
         **plan.model_dump(mode="json", include=_PLAN_FIELDS),
