@@ -218,15 +218,14 @@ class _Writer:
             [flags & (is_estimate and flag not in tolerated) for flag, flags in followed.flags.items()], axis=0
         )
         values = np.where(masked[:, None], np.nan, followed.values)
-        names, units = robot.names[: self._width], robot.units[: self._width]
         if source.state:
             state_feature, states, times_ns = source.state
-            self._add(STATE, states, names, units, state_feature.model_copy(update={"groups": {}}), times_ns)
+            self._add_state(states, state_feature, times_ns)
         else:
             states = np.vstack([np.full(len(robot.names), np.nan), values[:-1]])
             method = "the target of the step before, as if the robot had reached it"
             about = source.about.model_copy(update={"origin": Origin.ESTIMATE, "method": method})
-            self._add(STATE, states[:, : self._width], names, units, about, np.append(0, source.times_ns[:-1]))
+            self._add_state(states, about, np.append(0, source.times_ns[:-1]))
         self._add_action(values, states, masked)
         self._add_evidence()
         views.write_steps({**self._columns, "masked": masked}, into / STEPS)
@@ -240,6 +239,22 @@ class _Writer:
             is_placed_by_guess=bool(source.motion and source.motion.is_placed_by_guess),
             content_digest=digest_of({name: digest_of_arrays(column) for name, column in self._columns.items()}),
         )
+
+    def _add_state(self, states: Numbers, about: Feature, times_ns: NDArray[np.int64]) -> None:
+        robot, rotation = self._robot, self._transfer.rotation
+        rows, names, units = states[:, : self._width], robot.names[: self._width], robot.units[: self._width]
+        if self._transfer.state != "joint":
+            joints, (pose_names, pose_units) = len(robot.names) - 1, pose_fields(rotation)
+            rows = np.hstack([as_rows(robot.poses_of(states), rotation), rows[:, joints:]])
+            names, units = (*pose_names, *names[joints:]), (*pose_units, *units[joints:])
+            about = about.model_copy(
+                update={
+                    "meaning": ActionMeaning(kind="end_effector_pose", reference="absolute", rotation=rotation),
+                    "frame": f"T_{BASE}_{robot.spec.tool.frame}",
+                    "method": about.method or f"worked out from the joints, by the kinematics of {robot.name}",
+                }
+            )
+        self._add(STATE, rows, names, units, about, times_ns)
 
     def _add_action(self, values: Numbers, states: Numbers, masked: Flags) -> None:
         source, robot, transfer = self._source, self._robot, self._transfer

@@ -99,7 +99,7 @@ class GrootProfile(UserInput):
     checkpoint: str = "nvidia/GR00T-N1.7-3B"
     action_horizon: Annotated[int, Field(ge=1, le=40)] = 16
     groups: dict[Annotated[str, Field(pattern=r"^\w+$")], tuple[str, ...]] = {}  # names in the state and the action
-    relative: tuple[str, ...] = ()  # groups of joint targets that the model learns from the current state
+    relative: tuple[str, ...] = ()  # groups of joint targets or poses that the model learns from the current state
 
 
 class WebDatasetProfile(UserInput):

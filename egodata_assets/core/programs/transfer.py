@@ -70,6 +70,7 @@ class Transfer(UserInput):
     tolerate: tuple[Annotated[Flag, AfterValidator(_tolerable)], ...] = (Flag.CLIPPING, Flag.UNCERTAIN_CONTACT)
     max_masked_share: Annotated[float, Field(ge=0, le=1)] = 0.2
     space: Space = "joint"
+    state: Space = Field("joint", exclude_if="joint".__eq__)  # left out until it is used, so that digests stay
     reference: Literal["absolute", "current_state", "previous_target"] = "absolute"
     rotation: Convention = "axis_angle"
 

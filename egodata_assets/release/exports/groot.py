@@ -26,6 +26,7 @@ from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.exports import lerobot
 from egodata_assets.release.exports.base import Destination, Format, as_arrow
 from egodata_assets.release.exports.groot_config import ANNOTATION, Modalities
+from egodata_assets.release.exports.groot_poses import check_rotations
 from egodata_assets.release.exports.groot_statistics import feature_statistics, relative_statistics
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH, FILES_PER_CHUNK, STATISTICS_PATH, IndexColumns
 from egodata_assets.release.exports.shards import VideoShards
@@ -48,7 +49,7 @@ def groot_layout(plan: Plan, program: Program) -> Layout:
     _check_exportable(layout, program, bool(cameras))
     keys = (STATE, ACTION, *filter(is_hand_key, layout.features if program.hands else ()))
     narrowed = Layout(cameras=cameras, rate_hz=layout.rate_hz, features={key: layout.features[key] for key in keys})
-    Modalities.of(narrowed, program.export.groot)  # raises if the program's groups are wrong
+    Modalities.of(narrowed, program.export)  # raises if the program's groups are wrong
     return narrowed
 
 
@@ -110,7 +111,7 @@ class GrootWriter:
 
     def __init__(self, destination: Destination) -> None:
         self._destination, self._indices = destination, IndexColumns(destination)
-        self._modalities = Modalities.of(destination.layout, destination.program.export.groot)
+        self._modalities = Modalities.of(destination.layout, destination.program.export)
         self._episodes: list[dict[str, Any]] = []
         self._ids: list[dict[str, Any]] = []
         self._relative: dict[str, list[Any]] = {group: [] for group in self._modalities.relative}
@@ -129,8 +130,11 @@ class GrootWriter:
                 file.add(footage, canonical.scratch)
         self._episodes.append({"episode_index": episode.index, "tasks": episode.tasks, "length": episode.frames})
         self._ids.append(canonical.metadata)
-        for group, pairs in self._relative.items() if self._destination.split is Split.TRAIN else ():
-            pairs.append(tuple(columns[key][:, self._modalities.groups[key][group]] for key in (STATE, ACTION)))
+        for group, pairs in self._relative.items():
+            pair = tuple(columns[key][:, self._modalities.groups[key][group]] for key in (STATE, ACTION))
+            if self._modalities.rotation:
+                check_rotations(group, self._modalities.rotation, episode.id, *pair)
+            pairs += [pair] * (self._destination.split is Split.TRAIN)
 
     def close(self) -> None:
         """Do nothing, since `add` closes each episode's files."""

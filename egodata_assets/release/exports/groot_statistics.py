@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.release.exports import statistics
 from egodata_assets.release.exports.groot_config import Modalities
+from egodata_assets.release.exports.groot_poses import relative_actions
 from egodata_assets.release.exports.statistics import Statistics
 
 STATISTIC_NAMES = ("mean", "std", "min", "max", "q01", "q99")  # its loader slices every entry, so no other is allowed
@@ -35,18 +36,23 @@ def relative_statistics(modalities: Modalities, groups: Mapping[str, Sequence[St
     for group, episodes in groups.items():
         if not (long_enough := [(state, action) for state, action in episodes if len(state) >= horizon]):
             raise EgodataError(f"No stretch of train has {horizon} valid steps. Lower `export.groot.action_horizon`.")
-        starts = [
-            (state[: len(state) - horizon + 1], action) for state, action in long_enough
-        ]  # steps that start a full chunk
+        # A chunk starts at each step that has a whole horizon after it.
+        states = np.vstack([state[: len(state) - horizon + 1] for state, _ in long_enough])
+        targets = (
+            np.vstack([action[n : len(action) - horizon + 1 + n] for _, action in long_enough]) for n in range(horizon)
+        )
         by_offset = [
-            statistics.value_statistics(np.vstack([action[n : n + len(state)] - state for state, action in starts]))
-            for n in range(horizon)
+            statistics.value_statistics(relative_actions(states, rows, modalities.rotation)) for rows in targets
         ]
         by_group[group] = {name: [step[name] for step in by_offset] for name in STATISTIC_NAMES}
     # These repeat what `modality_config.py` says of a relative group.
     windows = {"action_delta_indices": list(range(horizon)), "state_delta_indices": [0], "state_key": None}
-    meaning = {"embodiment_tag": modalities.tag, "rep": "RELATIVE", "type": "NON_EEF", "format": "DEFAULT"}
-    fingerprints = {group: _fingerprint(action_key=group, **windows, **meaning) for group in groups}
+    fingerprints = {
+        group: _fingerprint(
+            action_key=group, embodiment_tag=modalities.tag, **windows, **modalities.action_config(group)
+        )
+        for group in groups
+    }
     return json.dumps(by_group | {FINGERPRINTS: fingerprints}, indent=4).encode()
 
 

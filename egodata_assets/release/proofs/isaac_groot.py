@@ -6,7 +6,7 @@ import runpy
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
@@ -22,7 +22,8 @@ from egodata_assets.core.records.checks import Check
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.base import Destination, Loaded, Reopened
 from egodata_assets.release.exports.groot import CONFIG_PATH
-from egodata_assets.release.exports.groot_config import ANNOTATION, SECTIONS
+from egodata_assets.release.exports.groot_config import ANNOTATION, SECTIONS, Modalities
+from egodata_assets.release.exports.groot_poses import relative_actions
 from egodata_assets.release.exports.groot_statistics import STATISTIC_NAMES
 from egodata_assets.release.exports.lerobot import EPISODE_IDS_PATH
 from egodata_assets.release.proofs import ISAAC, groot_checkout, loaders
@@ -85,6 +86,7 @@ class IsaacGrootLoader(Reopened):
             module.get_frames_by_indices = _frames_by_pyav
         self._loader = module.LeRobotEpisodeLoader(destination.root, self._config)
         self._rewritten = _rewritten_by_training(destination.root, self._tag)
+        self._destination, self._has_compared_relative = destination, False
         self._ids = pl.read_parquet(destination.root / EPISODE_IDS_PATH, glob=False)["id"]
         source = hashlib.sha256(Path(module.__file__).read_bytes()).hexdigest()
         self.loader = f"Isaac-GR00T with {decoder}; its loader's SHA-256 is {source[:12]}"
@@ -116,7 +118,23 @@ class IsaacGrootLoader(Reopened):
             chunk = np.hstack(list(extract_step_data(rows, last, config, self._tag).actions.values()))
             if not np.array_equal(chunk, canonical.columns[ACTION][last:]):
                 loaded.faults.append(("windows", "has the wrong values in its last action chunk"))
+        if not self._has_compared_relative and last >= 0:
+            self._has_compared_relative = True
+            loaded.faults += self._wrong_relative_actions(canonical)
         if self._rewritten and not canonical.episode.index:
             rewritten = " and ".join(self._rewritten)
             loaded.faults.append(("statistics", f"is in a split whose {rewritten} training would rewrite"))
         return loaded
+
+    def _wrong_relative_actions(self, canonical: CanonicalEpisode) -> Iterator[tuple[str, str]]:
+        """Yield a fault for each group that Isaac-GR00T makes relative in another way than its statistics assume."""
+        from gr00t.data.stats import RelativeActionLoader
+
+        modalities = Modalities.of(self._destination.layout, self._destination.program.export)
+        for group in modalities.relative:
+            loader = RelativeActionLoader(self._destination.root, self._tag, group)
+            theirs = np.array(loader.load_relative_actions(canonical.episode.index))[:, -1]
+            state, action = (canonical.columns[key][:, modalities.groups[key][group]] for key in SECTIONS.values())
+            ours = relative_actions(state[: len(theirs)], action[modalities.horizon - 1 :], modalities.rotation)
+            if not np.allclose(theirs, ours, rtol=1e-3, atol=1e-3):
+                yield "statistics", f"has other relative actions of `{group}` than its statistics were computed from"
