@@ -12,6 +12,8 @@ from egodata_assets.core.records.state import CaptureState
 
 ERASURES = "state/_erasing"  # erasures in progress
 BUILD_OPTIONS = "state/_build_options"  # of commands, so that Dagster can repeat their runs without storing names
+REVIEW_REQUESTS = "decisions/review_requests"  # one log for the lake, so that the queue need not read every capture's
+REVIEWING = "state/_reviewing"  # who is at which item of the review queue
 
 
 def revisions(capture: str) -> str:

@@ -160,8 +160,17 @@ def _add_labels(commands: Any) -> None:
     review.add_argument("--port", type=_positive, default=3001)
     review.add_argument("--by", metavar="NAME", help="default: your login")
     review.add_argument("--role", default="reviewer", help="default: %(default)s")
-    review.add_argument("--list", action="store_true", help="print the queue instead")
+    instead = review.add_mutually_exclusive_group()
+    instead.add_argument("--list", action="store_true", help="print the queue instead")
+    summary = "send these episodes, or those of --where, to review instead; needs --why"
+    instead.add_argument("--request", nargs="*", metavar="EPISODE", help=summary)
+    review.add_argument("--why", metavar="TEXT", help="what the reviewer of a request should look at")
     _pairs(review, "--where", "go through the episodes with this value, such as search=NAME")
+
+    undo = _command(commands, "take-back", "review:take_back", "list reviewers' decisions on a capture, or undo some")
+    undo.add_argument("capture", metavar="CAPTURE")
+    undo.add_argument("decisions", nargs="*", metavar="DECISION", help="its id; another person's needs --why")
+    _who_and_why(undo, why=False)
 
 
 def _add_serve(commands: Any) -> None:

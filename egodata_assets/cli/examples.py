@@ -50,6 +50,9 @@ egodata annotate --terms "wash a cup,cut fruit,sweep the floor"
 egodata annotate kitchen-0007 --endpoint http://localhost:8000/v1 --model my-model
 egodata review --by "Ana Ruiz"
 egodata review --list
+egodata review --request kitchen-0007.002 --why "Is the grasp in view?"
+egodata take-back kitchen-0007
+egodata take-back kitchen-0007 4e722420 --why "It is a poster"
 egodata handoff for-annotators --where session=s-0003
 egodata guideline v2.yaml
 egodata guideline v2.yaml --apply

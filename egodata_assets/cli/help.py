@@ -15,7 +15,7 @@ GROUPS = {
     "Bring recordings in": ("ingest", "merge", "record", "amend", "run"),
     "See what you have": ("status", "show", "view", "search", "query", "report"),
     "Clean up": ("score", "trim", "drop", "restore", "tasks", "duplicates"),
-    "Label and review": ("labels", "annotate", "review", "handoff", "guideline"),
+    "Label and review": ("labels", "annotate", "review", "take-back", "handoff", "guideline"),
     "Protect people": ("privacy", "rights", "detach", "erase"),
     "Release, and learn from training": ("release", "trace", "feedback"),
     "Set up and maintain": ("init", "models", "completion", "serve", "fsck", "gc"),

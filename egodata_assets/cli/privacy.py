@@ -6,7 +6,6 @@ from pathlib import Path
 
 from egodata_assets import catalog
 from egodata_assets.capture.ingest.amend import key_values
-from egodata_assets.capture.privacy.reviewed import id_of
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import report_captures
 from egodata_assets.core import settings
@@ -56,7 +55,7 @@ def decide(arguments: Namespace, out: Output) -> int:
         if action == "review":
             watched = [_interval(text, "--watched") for text in arguments.watched]
             for fail in review.judge(arguments.verdict == "pass", watched, arguments.overrules):
-                out.warn(f"The fail by {fail.by} still holds ({fail.why}). It is decision {id_of(fail)}.")
+                out.warn(f"The fail by {fail.by} still holds ({fail.why}). It is decision {fail.id}.")
         elif action == "waive":
             review.waive(arguments.kind)
         else:

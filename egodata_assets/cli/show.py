@@ -106,6 +106,7 @@ def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[
             for word in (privacy.action, privacy.kind, privacy.stream, privacy.interval, privacy.population)
             if word
         )
+        what = f"take back {', '.join(privacy.overrules)}" if privacy.action == "take_back" else what
         events.append({"event": "privacy", "what": what, **privacy.model_dump(mode="json")})
     for batch in (
         batch for batch in lake.history(ledger.labels(capture), LabelBatch) if batch.labels or batch.retracts

@@ -1,7 +1,8 @@
 """Records a person's decisions on what a capture's clips hide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from egodata_assets.capture.privacy.masks import area_of
@@ -16,6 +17,7 @@ from egodata_assets.pipeline import cross_program, handoff
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import versions
 from egodata_assets.release.versions import Release
+from egodata_assets.review import effects
 
 
 def preview(lake: Lake, capture: str, folder: Path, program: str | None = None) -> list[Path]:
@@ -69,17 +71,19 @@ class PrivacyReview:
     ) -> None:
         """Hide, mute or cut something, or dismiss a finding. `box` is LEFT,TOP,RIGHT,BOTTOM in the preview's pixels."""
         self.process(stale_among(self.lake, [self.capture]))
-        reviewer = self._reviewer(self.why or "")
+        run = CaptureRun(self.lake, user_programs(), self.capture)
+        is_checked = action == "dismiss" and not self.program
+        reviewer = self._reviewer(self.why or "", partial(effects.refuse_if_idle, run) if is_checked else None)
         is_of_a_picture = action == "hide" or (action == "dismiss" and kind != SPEECH)
         is_of_all_marks = kind == MARKS and not (camera or box)
         stream, area = self._locate(camera, box) if is_of_a_picture and not is_of_all_marks else (None, None)
         reviewer.mark(action, interval, stream, area, kind)
         self.process([self.capture])
 
-    def _reviewer(self, why: str) -> Reviewer:
+    def _reviewer(self, why: str, check: Callable[[PrivacyDecision], None] | None = None) -> Reviewer:
         lake, capture = self.lake, self.capture
         state = cross_program.verdict(lake, user_programs(), capture, self.program).state if self.program else None
-        return Reviewer(lake, capture, self.by, why, state)
+        return Reviewer(lake, capture, self.by, why, state, check)
 
     def _locate(self, camera: str | None, box: str | None) -> tuple[str, Area | None]:
         """Return the camera's stream, and the box in the original's pixels, so that it outlasts a new export size."""

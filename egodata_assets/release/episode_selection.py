@@ -17,6 +17,7 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.spec import ReviewPolicy
+from egodata_assets.core.records.labels import ReviewStatus
 from egodata_assets.core.records.release import Excluded, Plan, Purpose
 from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import Right
@@ -207,6 +208,9 @@ def _retracted_labels(
     return [
         entry.label.title
         for entry in annotations_of(lake, built).labels
-        if entry.is_usable and (reviewed.rejections(entry.label) or entry.label.id in retracted)
+        if entry.is_usable
+        if reviewed.rejections(entry.label)
+        or entry.label.id in retracted
+        or (entry.status is ReviewStatus.ACCEPTED and not reviewed.acceptances(entry.label))
         if any(is_within(entry.label, episode.bounds) for episode in episodes)
     ]

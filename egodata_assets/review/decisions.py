@@ -1,7 +1,7 @@
 """A reviewer's decisions on one capture, checked against its state before they are recorded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,9 +18,12 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.base import Origin, now
 from egodata_assets.core.records.checks import Check, Disposition
+from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.core.records.labels import (
     ATTEMPT,
     DRAWN,
+    KINDS,
+    MIGRATION,
     REVIEW,
     Label,
     LabelBatch,
@@ -31,7 +34,7 @@ from egodata_assets.core.records.labels import (
     Role,
     outcome_in,
 )
-from egodata_assets.core.records.reviews import Grade, Question, Review
+from egodata_assets.core.records.reviews import TAKEN_BACK, Grade, Question, Review
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval
 from egodata_assets.review.episode_bounds import check_bounds
@@ -52,6 +55,7 @@ class ReviewService:
     by: str
     role: str
     why: str | None = None
+    recorded: list[str] = field(default_factory=list)  # the ids of its decisions
 
     def __post_init__(self) -> None:
         if not self.by.strip() or not self.role.strip():
@@ -112,18 +116,44 @@ class ReviewService:
     def overrule(self, decision_ids: Sequence[str]) -> None:
         """Set decisions aside, one's own or another's. That says nothing in their place."""
         require_author("Overruling", self.by, self.why)
-        about = {"of", "target", "check", "population", "seen", "interval", "footage"}
-        self._record(
-            [
-                self._review(
-                    **{name: getattr(decision, name) for name in about},
-                    value="overruled",
-                    disposition=Disposition.UNVERIFIED,
-                    overrules=decision.id,
-                )
-                for decision in self.decisions(decision_ids)
-            ]
-        )
+        self._record([self._setting_aside(decision, "overruled") for decision in self.decisions(decision_ids)])
+
+    def take_back(self, decision_ids: Sequence[str]) -> None:
+        """Undo decisions. A reviewer's correction, label or episode goes with the last decision on it."""
+        decisions, history = self.decisions(decision_ids), LabelHistory.of(self.lake, self.state.id)
+        entries = [self._setting_aside(decision, TAKEN_BACK) for decision in decisions]
+        judged = {
+            left.target for left in in_force([*self.lake.history(ledger.reviews(self.state.id), Review), *entries])
+        }
+        undone: list[str] = []
+        for target in dict.fromkeys(d.target for d in decisions if d.of == "label" and d.target not in judged):
+            for label in history.heirs.get(target, ()):
+                made = history.before(label, MIGRATION)
+                if made.id == target and made.method.name in (REVIEW, DRAWN):
+                    self._check_return(history.every.get(made.supersedes or ""), label)
+                    ids = [version.id for version in history.lineage(label)]
+                    undone += ids[: ids.index(target) + 1]
+        with ledger.changing(self.lake, self.state.id):
+            if undone:  # first, so that a crash half way leaves no label of a person's that nobody stands behind
+                batch = LabelBatch(undoes=tuple(undone), by=self.by, why=self.why or "Taken back.", at=now())
+                self.lake.append(ledger.labels(self.state.id), batch)
+            self._record(entries)
+
+    def _check_return(self, earlier: Label | None, label: Label) -> None:
+        """Refuse to give an episode its old bounds back if another has some of those frames now."""
+        is_moved = earlier and (earlier.start_ns, earlier.end_ns) != (label.start_ns, label.end_ns)
+        if earlier and is_moved and label.kind == ATTEMPT and earlier.origin is not Origin.ESTIMATE:
+            standings = annotations_of(self.lake, self.state).labels
+            standing = next((standing for standing in standings if standing.label.id == label.id), None)
+            try:
+                check_bounds(self.lake, self.state, earlier, in_place_of=standing)
+            except UsageError as error:
+                raise UsageError(f"The episode cannot have its old bounds back. {error}") from None
+
+    def _setting_aside(self, decision: Review, value: str) -> Review:
+        about = ("of", "target", "check", "population", "seen", "interval", "footage")
+        values = {name: getattr(decision, name) for name in about}
+        return self._review(**values, value=value, disposition=Disposition.UNVERIFIED, overrules=decision.id)
 
     def decisions(self, decision_ids: Sequence[str]) -> list[Review]:
         """Find decisions in force by their ids."""
@@ -131,7 +161,7 @@ class ReviewService:
         if unknown := [decision_id for decision_id in decision_ids if decision_id not in by_id]:
             raise UsageError(
                 f"{self.state.id} has no decision {unknown[0]!r} in force: it may have been replaced or overruled. "
-                "`egodata review` shows those that are."
+                f"`egodata take-back {self.state.id}` lists those that are."
             )
         return [by_id[decision_id] for decision_id in dict.fromkeys(decision_ids)]
 
@@ -156,9 +186,7 @@ class ReviewService:
             current = {"guideline": len(guidelines) or None, "doubt": None, "footage": self.state.footage}
             labels.append(_validated(dict(label) | changes | current | {"method": method, "supersedes": label.id}))
             new = labels[-1]
-            if new.is_term and guidelines and guidelines[-1].lacks(new.layer, new.text):
-                terms = some_of(guidelines[-1].ontology[new.layer], 20)
-                raise UsageError(f"“{new.text}” is not in the ontology. Give it one of: {terms}.")
+            _check_term(new, guidelines)
             if new.kind == ATTEMPT and changes.keys() & {"start_ns", "end_ns"}:
                 check_bounds(self.lake, self.state, new, in_place_of=standing)
             accepted = new.id
@@ -173,11 +201,29 @@ class ReviewService:
     def cut(self, bounds: Interval) -> None:
         """Make a new episode. It shares no frame with another, and changes no outcome."""
         values = {"layer": Layer.EPISODE, "kind": ATTEMPT, "text": "", "footage": self.state.footage}
-        label = _validated(values | bounds.model_dump() | {"method": Method(name=DRAWN)})
-        if label.id in (history := LabelHistory.of(self.lake, self.state.id)).every:
-            label = _validated(dict(label) | {"supersedes": (history.heirs.get(label.id) or [label])[0].id})
+        label = self._drawn(values | bounds.model_dump())
         check_bounds(self.lake, self.state, label)
         self._record([self._of_label(label.id, ACCEPT)], [label])
+
+    def add(self, layer: Layer, text: str, start_ns: int, end_ns: int, frame: str | None = None) -> None:
+        """Make a new step or event. `frame` says whose left and right its words mean."""
+        guidelines = guidelines_of(self.lake, self.state.program)
+        values = {"layer": layer, "kind": KINDS[layer][0], "text": text, "start_ns": start_ns, "end_ns": end_ns}
+        for standing in annotations_of(self.lake, self.state).labels:
+            if standing.is_usable and values.items() <= dict(standing.label).items():
+                raise UsageError(f"Nothing was saved. It has the label “{text}” at just that time already.")
+        label = self._drawn(
+            values | {"frame": frame, "guideline": len(guidelines) or None, "footage": self.state.footage}
+        )
+        _check_term(label, guidelines)
+        self._record([self._of_label(label.id, ACCEPT)], [label])
+
+    def _drawn(self, values: dict[str, Any]) -> Label:
+        """Return a label that a reviewer marked, under an id that none in force or retracted has had."""
+        label, history = _validated(values | {"method": Method(name=DRAWN)}), LabelHistory.of(self.lake, self.state.id)
+        while label.id in history.every and label.id not in history.undone:
+            label = _validated(dict(label) | {"supersedes": (history.heirs.get(label.id) or [label])[0].id})
+        return label
 
     def retract(self, label_ids: Sequence[str]) -> None:
         """Take labels out of force. Their history stays."""
@@ -207,6 +253,13 @@ class ReviewService:
                 self.lake.append(ledger.labels(self.state.id), batch)
             for review in decided:
                 self.lake.append(ledger.reviews(self.state.id), review)
+                self.recorded.append(review.id)
+
+
+def _check_term(label: Label, guidelines: Sequence[Guideline]) -> None:
+    if label.is_term and guidelines and guidelines[-1].lacks(label.layer, label.text):
+        terms = some_of(guidelines[-1].ontology[label.layer], 20)
+        raise UsageError(f"“{label.text}” is not in the ontology. Give it one of: {terms}.")
 
 
 def _validated(values: dict[str, Any]) -> Label:

@@ -1,26 +1,31 @@
 """The decisions that stand on an item of the queue, as its reviewers are shown them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.history import LabelHistory
 from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
 from egodata_assets.capture.episodes.reviews import is_objection, reviews_of_episode
-from egodata_assets.capture.privacy.reviewed import extent_of, fails_against, id_of, is_review_of, is_still_cut
+from egodata_assets.capture.privacy.log import not_taken_back
+from egodata_assets.capture.privacy.marks import standing_marks
+from egodata_assets.capture.privacy.reviewed import extent_of, fails_against, is_review_of, is_still_cut
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import ReviewPolicy
-from egodata_assets.core.records.labels import Label
+from egodata_assets.core.records.base import Origin
+from egodata_assets.core.records.labels import ATTEMPT, DRAWN, REVIEW, Label
 from egodata_assets.core.records.manifest import person_key
-from egodata_assets.core.records.privacy import PrivacyDecision
-from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.privacy import MARKS, SPEECH, PrivacyDecision
+from egodata_assets.core.records.reviews import RequestedEpisode, RequestEntry, Review
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import to_s
+from egodata_assets.review.requests import Request
 
 type Row = dict[str, Any]
 
 _SETTLED = {"accept": "let {} pass", "reject": "rejected the take for {}", "repeat": "asked for the take again for {}"}
-_MARKED = {"hide": "hid a box", "dismiss": "dismissed findings", "mute": "muted", "cut": "cut", "waive": "waived"}
+_MARKED = {"hide": "hid a box", "mute": "muted", "cut": "cut"}
+_DISMISSED: dict[str | None, str] = {None: "findings", MARKS: "people's marks", SPEECH: "speech"}
 
 
 class Decided:
@@ -31,7 +36,30 @@ class Decided:
         self._reviews = lake.history(ledger.reviews(state.id), Review)
         self._in_force = in_force(self._reviews)
         self._labels = LabelReviews(LabelHistory.of(lake, state.id), self._in_force)
-        self._privacy = lake.history(ledger.privacy_decisions(state.id), PrivacyDecision)
+        self._privacy = not_taken_back(lake.history(ledger.privacy_decisions(state.id), PrivacyDecision))
+
+    def on_everything(self) -> list[Row]:
+        """Return every decision in force, with those on episodes and labels that have since changed or gone."""
+        every = self._labels.history.every
+        grades = [
+            self._row(review, f"found {_words(review.check)} {review.value}, in {review.target}")
+            for review in self._in_force
+            if review.of == "episode"
+        ]
+        labels = [
+            self._row(review, _on_label(review, every.get(review.target)))
+            for review in self._in_force
+            if review.of == "label"
+        ]
+        return [*grades, *labels, *self.on_quarantines(), *self.on_privacy()]
+
+    def on_requests(self, requests: Iterable[Request]) -> list[Row]:
+        """Return requests for review as rows."""
+        about = {"of": "request", "check": None, "value": None, "objects": False, "is_current": True}
+        return [
+            about | {"id": request.id} | self._attribution(request.entry, f"sent {_times(request.episode)} to review")
+            for request in requests
+        ]
 
     def on_episode(self, episode: Episode) -> list[Row]:
         """Return the grades that bear on an episode, with those of its earlier forms."""
@@ -56,12 +84,8 @@ class Decided:
         rows: dict[str, Row] = {}
         for relative in (label, *relatives.values()):
             for review in (*self._labels.acceptances(relative), *self._labels.rejections(relative)):
-                judged = history.every.get(review.target, relative)
-                where = f"{to_s(judged.start_ns):.2f} to {to_s(judged.end_ns):.2f} s"
-                row = self._row(review, f"{review.value}ed “{judged.title}”, {where}") | {
-                    "is_current": relative is label
-                }
-                rows.setdefault(review.id, row)
+                row = self._row(review, _on_label(review, history.every.get(review.target, relative)))
+                rows.setdefault(review.id, row | {"is_current": relative is label})
         return list(rows.values())
 
     def on_quarantines(self) -> list[Row]:
@@ -74,28 +98,31 @@ class Decided:
 
     def on_privacy(self) -> list[Row]:
         """Return the passes, fails and marks that bear on the clips."""
-        clips, rows = self._state.privacy.clips, []
-        fails = fails_against(self._privacy, clips)
+        clips, footage, rows = self._state.privacy.clips, self._state.footage, []
+        fails, marks = fails_against(self._privacy, clips), standing_marks(self._privacy)
         for decision in self._privacy:
             is_current = is_review_of(decision, clips) and is_still_cut(decision, self._state.privacy.cuts)
             if decision in fails or (decision.action == "pass" and is_current):
                 what = f"{decision.action}ed {', '.join(map(str, extent_of(decision))) or 'the whole take'}"
-            elif decision.action in _MARKED:
-                parts = (_MARKED[decision.action], decision.kind, decision.interval and f"from {decision.interval}")
-                what = " ".join(str(part) for part in parts if part)
+            elif decision in marks or (decision.action in ("dismiss", "waive") and decision.footage == footage):
+                what = _on_mark(decision)
             else:
                 continue
             starts = [interval.start_ns for interval in (decision.interval, *extent_of(decision)) if interval]
-            about = {"id": id_of(decision), "of": "privacy", "objects": decision in fails, "is_current": True}
-            about |= {"check": "privacy", "value": decision.action if decision.action in ("pass", "fail") else None}
+            about = {"id": decision.id, "of": "privacy", "objects": decision in fails, "is_current": True}
+            about |= {"action": decision.action, "check": "privacy"}
+            about |= {"value": decision.action if decision.action in ("pass", "fail") else None}
             rows.append(about | self._attribution(decision, what) | {"start_s": to_s(starts[0]) if starts else None})
         return rows
 
     def _row(self, review: Review, what: str) -> Row:
-        about = review.model_dump(include={"of", "target", "check", "value"}) | {"id": review.id, "is_current": True}
+        about = review.model_dump(include={"of", "target", "check", "value", "disposition"}) | {
+            "id": review.id,
+            "is_current": True,
+        }
         return about | {"objects": is_objection(review, self._policy)} | self._attribution(review, what)
 
-    def _attribution(self, decision: Review | PrivacyDecision, what: str) -> Row:
+    def _attribution(self, decision: Review | PrivacyDecision | RequestEntry, what: str) -> Row:
         is_own = person_key(decision.by) == self._reader
         why = None if decision.why in ("pass", "fail") else decision.why  # which stand in for an empty note
         return {"by": decision.by, "is_own": is_own, "what": what, "why": why, "at": decision.at.isoformat()}
@@ -104,6 +131,27 @@ class Decided:
 def in_words(rows: Sequence[Row]) -> list[str]:
     """Return each decision as a sentence."""
     return [f"{row['by']} {row['what']}" + (f" (“{row['why']}”)." if row["why"] else ".") for row in rows]
+
+
+def _on_label(review: Review, label: Label | None) -> str:
+    if not label:
+        return f"{review.value}ed a label"
+    if review.value == "accept" and label.method.name == DRAWN:
+        return f"marked {'an episode' if label.kind == ATTEMPT else f'“{label.title}”'}, {_times(label)}"
+    is_corrected = review.value == "accept" and label.method.name == REVIEW and label.origin is not Origin.ESTIMATE
+    return f"{'settled a label as' if is_corrected else f'{review.value}ed'} “{label.title}”, {_times(label)}"
+
+
+def _on_mark(decision: PrivacyDecision) -> str:
+    if decision.action == "waive":
+        return f"waived the check for {decision.kind}"
+    what = _MARKED.get(decision.action) or f"dismissed {_DISMISSED.get(decision.kind, decision.kind)}"
+    what = "hid the picture" if decision.action == "hide" and not decision.area else what
+    return f"{what} from {decision.interval}" if decision.interval else f"{what} in the whole take"
+
+
+def _times(span: Label | RequestedEpisode) -> str:
+    return f"{to_s(span.start_ns):.2f} to {to_s(span.end_ns):.2f} s"
 
 
 def _words(name: str) -> str:

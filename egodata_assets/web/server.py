@@ -15,6 +15,7 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.web.api import (
     browse,
     builds,
+    decisions,
     edits,
     episode,
     intake,
@@ -40,6 +41,7 @@ _MODULES = (
     releases,
     report,
     review,
+    decisions,
     rights,
     session,
 )

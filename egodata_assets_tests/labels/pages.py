@@ -4,12 +4,12 @@ import threading
 from contextlib import contextmanager
 
 import uvicorn
+from egodata_assets.web.review_api import ReviewApi
 
 from egodata_assets.core.errors import explain
 from egodata_assets.core.lake import open_lake
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.web import review_server
-from egodata_assets.web.review_api import ReviewApi
 from egodata_assets_tests.servers import wait_for
 
 

@@ -34,10 +34,20 @@ class LabelHistory:
         return {label.id: batch.at for batch in reversed(self.batches) for label in batch.labels}
 
     @cached_property
+    def undone(self) -> set[str]:
+        """Return the ids of the labels that reviewers took back, and have not made again."""
+        undone: set[str] = set()
+        for batch in self.batches:
+            undone.difference_update(label.id for label in batch.labels)
+            undone.update(batch.undoes)
+        return undone
+
+    @cached_property
     def gone(self) -> set[str]:
-        """Return the ids of the labels that were superseded or retracted."""
-        superseded = {label.supersedes for label in self.every.values() if label.supersedes}
-        return superseded | {label_id for batch in self.batches for label_id in batch.retracts}
+        """Return the ids of the labels that were superseded, retracted or undone."""
+        made = (label for label in self.every.values() if label.id not in self.undone)
+        superseded = {label.supersedes for label in made if label.supersedes}
+        return superseded | self.undone | {label_id for batch in self.batches for label_id in batch.retracts}
 
     @cached_property
     def live(self) -> list[Label]:

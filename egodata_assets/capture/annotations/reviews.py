@@ -10,7 +10,7 @@ from egodata_assets.core.decisions import Decision, restrictions
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.labels import ATTEMPT, DRAWN, MIGRATION, REVIEW, Label
 from egodata_assets.core.records.manifest import person_key
-from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.reviews import TAKEN_BACK, Review
 from egodata_assets.core.records.time import HALF_MS_NS, NS_PER_S
 
 ACCEPT, REJECT = "accept", "reject"
@@ -23,9 +23,15 @@ def is_same_person(one: Decision, other: Decision) -> bool:
 
 
 def in_force(reviews: Sequence[Review]) -> list[Review]:
-    """Return each reviewer's latest decision on each subject, oldest first, without those that were overruled."""
+    """Return each reviewer's latest decision on each subject, oldest first, without those that were overruled.
+
+    An objection holds again once the decision that replaced it is taken back.
+    """
+    undone = {review.overrules for review in reviews if review.value == TAKEN_BACK}
 
     def ends(later: Review, earlier: Review) -> bool:
+        if undone and earlier.disposition.holds and later.id in undone:
+            return False
         return later.overrules == earlier.id if later.overrules else is_same_person(later, earlier)
 
     by_subject: dict[tuple[str, ...], list[Review]] = {}

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from egodata_assets.capture.privacy.log import not_taken_back
 from egodata_assets.capture.privacy.masks import Masks
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.clocks import Timeline
@@ -37,7 +38,7 @@ class PrivacyFindings:
     def decisions(self) -> list[PrivacyDecision]:
         """Return the decisions about this recording, and every restriction on a recording that it replaced."""
         footage = self.timeline.take.footage
-        return [d for d in self.history if d.footage == footage or d.conceals or d.action == "fail"]
+        return [d for d in not_taken_back(self.history) if d.footage == footage or d.conceals or d.action == "fail"]
 
     @property
     def findings(self) -> list[tuple[str, str, DetectorResult]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from egodata_assets.capture.privacy.findings import is_dismissed
+from egodata_assets.capture.privacy.log import not_taken_back
 from egodata_assets.core import decisions
 from egodata_assets.core.records.privacy import MARKS, PrivacyDecision
 
@@ -10,11 +11,12 @@ _WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
 def standing_marks(log: Sequence[PrivacyDecision]) -> list[PrivacyDecision]:
-    """Return what people hid, muted or cut, except the marks that were later dismissed in full."""
-    return decisions.restrictions(log, lambda decision: decision.conceals, _dismisses)
+    """Return what people hid, muted or cut, except the marks that were taken back or dismissed in full."""
+    return decisions.restrictions(not_taken_back(log), lambda decision: decision.conceals, dismisses)
 
 
-def _dismisses(later: PrivacyDecision, mark: PrivacyDecision) -> bool:
+def dismisses(later: PrivacyDecision, mark: PrivacyDecision) -> bool:
+    """Return whether a decision dismisses the whole of a person's mark."""
     if (later.action, later.kind) != ("dismiss", MARKS) or later.stream not in (None, mark.stream):
         return False
     (left, top, right, bottom), area = later.area or _WHOLE, mark.area or _WHOLE

@@ -85,7 +85,10 @@ def redact(
 ) -> RedactedCamera:
     """Encode a clip with the findings hidden, run the detectors on it, and encode it again if they find more."""
     detected = {kind: record for kind, record in findings.items() if not isinstance(record, NoModelError)}
-    parts = [masks.of_people(), *(masks.of_findings(kind, *_boxes(lake, record)) for kind, record in detected.items())]
+    parts = [
+        masks.of_people(),
+        *(masks.of_findings(kind, *boxes_of(lake, record)) for kind, record in detected.items()),
+    ]
     hidden = snap_to_chroma_grid(masks.framing, parts)
     clip = encode(hidden)
     steps = {
@@ -117,7 +120,7 @@ def redact(
 def hidden_people(findings: PrivacyFindings, key: str, framing: Framing) -> Numbers:
     """Return the masks that may hide a person's hands on purpose: people's own marks, and detected `people`."""
     masks, people = findings.masks(key, framing), findings.seen[key].get("people")
-    detected = [masks.of_findings("people", *_boxes(findings.lake, people))] if isinstance(people, Derived) else []
+    detected = [masks.of_findings("people", *boxes_of(findings.lake, people))] if isinstance(people, Derived) else []
     return np.vstack([masks.of_people(), *detected])
 
 
@@ -130,7 +133,8 @@ def _recheck_interval_s(kind: str) -> float:
     return _RECHECK_EVERY_S.get(kind, _OTHERS_EVERY_S)
 
 
-def _boxes(lake: Lake, findings: Derived[Detections]) -> tuple[Integers, Numbers]:
+def boxes_of(lake: Lake, findings: Derived[Detections]) -> tuple[Integers, Numbers]:
+    """Return the source frame and the area of each of a detector's boxes."""
     table = pl.read_parquet(lake.payload(findings, BOXES), glob=False)
     return table["frame"].to_numpy(), table.select(SIDES).to_numpy().astype(np.float64)
 

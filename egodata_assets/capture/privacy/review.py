@@ -1,17 +1,17 @@
 """Validates and records people's privacy decisions about a capture."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.episodes.cutting import steps_outside
+from egodata_assets.capture.privacy.log import not_taken_back
 from egodata_assets.capture.privacy.reviewed import (
     covers,
     extent_of,
     fails_against,
-    id_of,
     is_review_of,
     is_still_cut,
     steps_within,
@@ -30,14 +30,27 @@ from egodata_assets.core.records.timeline import View
 class Reviewer:
     """Records one person's privacy decisions about one capture."""
 
-    def __init__(self, lake: Lake, capture: str, by: str, why: str, state: CaptureState | None = None) -> None:
-        """Load the capture. Give `state` if the clips watched are from an earlier state or another program."""
+    def __init__(
+        self,
+        lake: Lake,
+        capture: str,
+        by: str,
+        why: str,
+        state: CaptureState | None = None,
+        check: Callable[[PrivacyDecision], None] | None = None,
+    ) -> None:
+        """Load the capture. Give `state` if the clips watched are from an earlier state or another program.
+
+        `check` sees each decision before it is recorded, and may refuse it by raising.
+        """
         if not by.strip() or not why.strip():
             raise UsageError("A privacy decision records who made it and why. Give both.")
         state = state or ledger.current_state(lake, capture)[1]
         if state is None or "view" not in state.records:
             raise EgodataError(f"{capture} has no clip yet. `egodata show {capture}` says why.")
         self._lake, self._by, self._why = lake, by.strip(), why.strip()
+        self._check = check
+        self.recorded: list[str] = []  # the ids of its decisions
         self.state: CaptureState = state
         self.view = lake.pinned(state.records["view"], View).result
 
@@ -75,7 +88,7 @@ class Reviewer:
             population += ", and the rest are cut"
         about = {"clips": privacy.clips, "population": population, "watched": extent, "overrules": overrules}
         review = self._decision(action="pass" if passed else "fail", cuts=privacy.cuts if passed else (), **about)
-        fails = {id_of(fail): fail for fail in self.fails()} if overrules else {}
+        fails = {fail.id: fail for fail in self.fails()} if overrules else {}
         for decision in overrules:
             if decision not in fails:
                 known = f"Those that hold are: {some_of(fails)}." if fails else "None holds."
@@ -89,7 +102,7 @@ class Reviewer:
         return fails_against(self._log(), self.state.privacy.clips)
 
     def _log(self) -> list[PrivacyDecision]:
-        return self._lake.history(ledger.privacy_decisions(self.state.id), PrivacyDecision)
+        return not_taken_back(self._lake.history(ledger.privacy_decisions(self.state.id), PrivacyDecision))
 
     def _passed_before(self) -> Flags:
         """Flag the steps that this person has passed since the last fail."""
@@ -121,5 +134,8 @@ class Reviewer:
         return PrivacyDecision(**values, footage=self.state.footage, by=self._by, why=self._why, at=now())
 
     def _append(self, decision: PrivacyDecision) -> None:
+        if self._check:
+            self._check(decision)
         with ledger.changing(self._lake, self.state.id):
             self._lake.append(ledger.privacy_decisions(self.state.id), decision)
+        self.recorded.append(decision.id)

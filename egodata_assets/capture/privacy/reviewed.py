@@ -7,19 +7,14 @@ import numpy as np
 
 from egodata_assets.capture.annotations.reviews import is_same_person
 from egodata_assets.capture.episodes.cutting import steps_outside
+from egodata_assets.capture.privacy.log import not_taken_back
 from egodata_assets.capture.privacy.redaction import Redaction
 from egodata_assets.core.arrays import Flags
 from egodata_assets.core.decisions import restrictions
-from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.time import HALF_MS_NS, Grid, Interval, to_ns
 
 _SPAN = re.compile(r"(-?[\d.]+(?:e[-+]\d+)?) to (-?[\d.]+(?:e[-+]\d+)?) s")
-
-
-def id_of(decision: PrivacyDecision) -> str:
-    """Return the short id by which messages and `--overrules` refer to a decision."""
-    return digest_of(decision.action, decision.at)[:8]
 
 
 def extent_of(review: PrivacyDecision) -> tuple[Interval, ...]:
@@ -57,9 +52,9 @@ def standing_fails(decisions: Sequence[PrivacyDecision]) -> list[PrivacyDecision
     A fail is lifted by a pass that covers it, and that is by the same person or overrules it by its id.
     """
     return restrictions(
-        decisions,
+        not_taken_back(decisions),
         lambda decision: decision.action == "fail",
-        lambda later, fail: covers(later, fail) and (is_same_person(later, fail) or id_of(fail) in later.overrules),
+        lambda later, fail: covers(later, fail) and (is_same_person(later, fail) or fail.id in later.overrules),
     )
 
 
@@ -75,6 +70,7 @@ def is_still_cut(review: PrivacyDecision, cuts: Sequence[Interval]) -> bool:
 
 def fails_against(decisions: Sequence[PrivacyDecision], clips: str | None) -> list[PrivacyDecision]:
     """Return the fails that hold these clips. Passing corrected clips does not clear the failed ones."""
+    decisions = not_taken_back(decisions)
     standing = [
         *standing_fails(decisions),
         *standing_fails([decision for decision in decisions if is_review_of(decision, clips)]),
@@ -87,7 +83,7 @@ def reviews_of(redaction: Redaction) -> list[PrivacyDecision]:
     cuts = redaction.intervals_to("cut")
     return [
         decision
-        for decision in redaction.history
+        for decision in not_taken_back(redaction.history)
         if is_review_of(decision, redaction.clips_digest) and is_still_cut(decision, cuts)
     ]
 

@@ -77,7 +77,7 @@ _OUTCOMES = {
     Outcome.UNKNOWN: r"unknown",
 }
 MIGRATION, REVIEW = "migration", "review"  # the methods of the labels that egodata makes from others
-DRAWN = "review page"  # the method of a new episode that a reviewer marked
+DRAWN = "review page"  # the method of a new episode or label that a reviewer marked
 STEPS = "annotate"  # the method of a subtask that `egodata annotate` proposed
 
 
@@ -227,6 +227,7 @@ class LabelBatch(Record):
 
     labels: tuple[Label, ...] = ()
     retracts: tuple[str, ...] = ()
+    undoes: tuple[str, ...] = ()  # labels that reviewers made and took back. What they superseded is in force again
     source: Source | None = None
     by: str
     why: str

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, get_args
 
-from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.core.records.time import Interval
 
 type Kind = Literal["faces", "screens", "text", "people"]
@@ -48,9 +48,9 @@ class Recheck(Record):
 
 
 class PrivacyDecision(Record):
-    """A person's mark, dismissal, waiver or review of a capture's privacy."""
+    """A person's mark, dismissal, waiver or review of a capture's privacy, or the taking back of one."""
 
-    action: Literal["hide", "dismiss", "mute", "cut", "pass", "fail", "waive"]
+    action: Literal["hide", "dismiss", "mute", "cut", "pass", "fail", "waive", "take_back"]
     stream: str | None = None
     interval: Interval | None = None
     area: Area | None = None  # None is the whole picture
@@ -60,10 +60,15 @@ class PrivacyDecision(Record):
     population: str | None = None  # of a review: what was watched, out of what
     watched: tuple[Interval, ...] = ()  # of a review that did not cover the whole take
     cuts: tuple[Interval, ...] = ()  # of a pass: what was cut, and so not shown
-    overrules: tuple[str, ...] = ()  # of a pass: the ids of other people's fails that it lifts
+    overrules: tuple[str, ...] = ()  # the ids of what is taken back, or of other people's fails that a pass lifts
     by: str
     why: str
     at: datetime
+
+    @property
+    def id(self) -> str:
+        """Return the short id by which messages and later decisions refer to this one."""
+        return digest_of(self.action, self.at)[:8]
 
     @property
     def conceals(self) -> bool:

@@ -15,6 +15,7 @@ type Grade = Literal["good", "minor", "bad", "unsure"]
 
 GRADES: tuple[Grade, ...] = get_args(Grade.__value__)
 RULE_VERSION = 1
+TAKEN_BACK = "taken back"  # the value of a review that undoes the one that it overrules
 QUESTIONS: dict[Question, str] = {
     "task_fidelity": "It does the task as stated, with the stated outcome.",
     "critical_action_visible": "The grasp, contact or input that matters is in the picture.",
@@ -56,6 +57,27 @@ class Review(Record):
     def subject(self) -> tuple[str, ...]:
         """Return what the decision is about. Decisions on one subject replace or contradict each other."""
         return (self.of, self.check, self.seen) if self.of == "episode" else (self.of, self.target)
+
+
+class RequestedEpisode(Record):
+    """The frames that somebody wants reviewed."""
+
+    capture: str
+    footage: str | None
+    start_ns: int
+    end_ns: int
+
+
+class RequestEntry(Record):
+    """An entry in the log of requests for review: a new request, or what became of some episodes of one."""
+
+    action: Literal["send", "answer", "take_back", "reopen"]
+    episodes: tuple[RequestedEpisode, ...]
+    request: int | None = None  # the number of the entry that sent them
+    grades: tuple[str, ...] = ()  # of an answer: the ids of its reviews
+    by: str
+    why: str | None = None
+    at: datetime
 
 
 class Verdict(StrEnum):

@@ -19,6 +19,7 @@ from egodata_assets.curation import score_table
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.maintenance.erasure import records
 from egodata_assets.maintenance.erasure.feedback import scrub_feedback
+from egodata_assets.maintenance.erasure.review_requests import scrub_requests
 from egodata_assets.maintenance.erasure.scope import Scope, UploadIndex
 from egodata_assets.maintenance.erasure.searches import scrub_searches
 from egodata_assets.release import recall, versions, withdrawals
@@ -86,6 +87,8 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
             lake.purge(key)
     store.purge(score_table.FOLDER)  # all of them, since each episode shaped the others' scores
     scrub_searches(lake, scope.captures, scope.traces)
+    scrub_requests(lake, scope.captures)
+    store.purge(ledger.REVIEWING)
     records.scrub_catalog(lake, scope.captures, scope.traces)  # before the records that its rows refer to
     for capture in scope.captures:
         for key in (f"decisions/captures/{capture}", f"working/{capture}"):

@@ -132,12 +132,15 @@ def _withdrawn_vectors(scan: LakeScan) -> Iterator[_Candidate]:
 
 
 def _markers(scan: LakeScan) -> Iterator[_Candidate]:
-    """Yield the markers of ingests that were killed before their capture existed."""
+    """Yield the markers of ingests that were killed before their capture existed, and reviewers' claims on items."""
     damaged = set(map(key_layout.capture_of, scan.faults))
     for capture, keys in scan.lake.markers("pending").items():
         if capture not in damaged and not ledger.exists(scan.lake, capture):
             entries = (scan.entries[key] for key in keys if key in scan.entries)
             yield from ((entry.key, "stale marker", [entry], entry.changed_s) for entry in entries)
+    for entry in scan.entries.values():
+        if entry.key.startswith(f"{ledger.REVIEWING}/"):
+            yield entry.key, "stale marker", [entry], entry.changed_s
 
 
 def _scratch(lake: Lake) -> Iterator[_Candidate]:

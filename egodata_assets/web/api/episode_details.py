@@ -38,6 +38,7 @@ def details_of(
     guidelines = guidelines_of(run.lake, run.program.name)
     details: dict[str, Any] = {
         "disposition": str(state.disposition),
+        "is_imported": state.is_imported,
         "held": [
             {"digest": key, "name": c.name, "finding": c.explanation, "can_pass": can_pass(c)}
             | {"start_s": to_s(c.stretches[0].start_ns) if c.stretches else None}

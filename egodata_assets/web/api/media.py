@@ -25,6 +25,7 @@ router = Router()
 
 _CHUNK_BYTES = 2**20
 _MOST_RANGE_BYTES = 8 * 2**20  # a browser asks again for the rest, and is cleared again
+_LONGEST_WAIT_S = 30
 _THUMBNAILS_KEPT = 2000
 
 
@@ -47,7 +48,14 @@ def cleared(call: Call, capture: str) -> CaptureState:
     """Return a capture's state if its pictures may be seen at this moment, or raise RefusedError."""
     if not is_name(capture) or not ledger.exists(call.lake, capture):
         raise UsageError(f"There is no capture {capture!r}.")
-    state = handoff.cleared_for_viewing(call.lake, capture, call.backlog())
+    backlog = call.backlog()
+    # A clip that plays while a decision is saved waits for the new verdict, and does not fail.
+    if capture in backlog.stale and call.site.writing.acquire(timeout=_LONGEST_WAIT_S):
+        try:
+            backlog = call.backlog()
+        finally:
+            call.site.writing.release()
+    state = handoff.cleared_for_viewing(call.lake, capture, backlog)
     if state.eligibility.until and state.eligibility.until <= now():
         raise handoff.RefusedError("it waits for a run after the end of a right. Run `egodata run`.")
     return state

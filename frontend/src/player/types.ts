@@ -4,7 +4,7 @@ export type Span = { start_s: number; end_s: number };
 
 export type Decision = {
   id: string;
-  of: "episode" | "label" | "take" | "quarantine" | "privacy";
+  of: "episode" | "label" | "take" | "quarantine" | "privacy" | "request";
   target?: string;
   check: string | null;
   value: string | null;
@@ -29,6 +29,8 @@ export type Label = Span & {
   outcome: string | null;
   origin: string;
   annotator: string | null;
+  supersedes: string | null;
+  spatial_frame: string | null;
   status: string;
   why: string | null;
   disputes: string[];
@@ -61,6 +63,8 @@ export type Details = {
   unseen: string | null;
   unlabelled: string | null;
   disposition: string;
+  /** It is an episode of a robot dataset, and so cannot be recorded again. */
+  is_imported: boolean;
   held: Held[];
   privacy: {
     status: string;

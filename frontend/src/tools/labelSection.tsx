@@ -1,0 +1,145 @@
+import { Badge, Status } from "../components/Badge";
+import { Message } from "../components/Message";
+import { Notice } from "../components/Notice";
+import { capitalised, counted, number, words } from "../lib/format";
+import type { Marks } from "../player/controller";
+import type { Label } from "../player/types";
+import { disputeRows, Quote } from "./decisionRows";
+import type { LabelForm } from "./LabelDialog";
+import type { Choice } from "./outbox";
+import type { Action, Context, Row, Section } from "./rows";
+import styles from "./Tools.module.css";
+
+const OUTCOMES = { s: "success", f: "failure", i: "interrupted" };
+const KINDS: Record<string, string> = { subtask: "step", attempt: "episode" };
+
+const times = ({ start_s, end_s }: Label) =>
+  start_s === end_s ? `${number(start_s, 2)} s` : `${number(start_s, 2)} to ${number(end_s, 2)} s`;
+
+/** The labels in their order of time. A decision on one moves on to the next that waits, and plays it. */
+export function labelSection(context: Context, marks: Marks, edit: (form: LabelForm) => void): Section {
+  const { details, player, decisions, select } = context;
+  const refusal = details.unseen ?? details.unlabelled;
+  const isSaving = ({ id }: Label) =>
+    decisions.pending.some(({ of, target, targets }) => of === "label" && (target === id || targets?.includes(id)));
+  const waits = (label: Label) =>
+    !isSaving(label) && (["needs_review", "proposed"].includes(label.status) || label.disputes.length > 0);
+  const open = details.labels.filter(waits);
+
+  const settle = (label: Label, choice: Omit<Choice, "of">, done: string) => {
+    if (isSaving(label)) return;
+    decisions.decide({ choice: { action: "accept", ...choice, of: "label", target: label.id }, done, isQuick: true });
+    const place = details.labels.indexOf(label);
+    const others = open.filter((other) => other !== label);
+    const next = waits(label) && (others.find((other) => details.labels.indexOf(other) > place) ?? others[0]);
+    if (!next) return;
+    select(`label ${next.id}`);
+    player.play(next);
+  };
+
+  const rows = details.labels.flatMap((label): Row[] => {
+    const hasMarks = (marks.start_s ?? marks.end_s) !== undefined;
+    const accept = () => {
+      settle(label, marks, `Accepted “${label.title}”.`);
+      player.unmark();
+    };
+    const reword = () =>
+      edit({ label, onSave: (changes) => settle(label, changes, `Accepted “${changes.text ?? label.title}”.`) });
+    const outcomes = Object.entries(label.kind === "attempt" ? OUTCOMES : {}).map(([key, outcome]): Action => {
+      return { key, label: capitalised(outcome), run: () => settle(label, { outcome }, `Its outcome is ${outcome}.`) };
+    });
+    const reject = () => settle(label, { action: "reject" }, `Rejected “${label.title}”.`);
+    const actions: Action[] = [
+      { key: "y", label: hasMarks ? "Accept with the marks as bounds" : "Accept", run: accept, variant: "primary" },
+      { key: "e", label: "Edit", run: reword },
+      { key: "x", label: "Reject", run: reject, variant: "danger" },
+      ...outcomes,
+    ];
+    const refused = decisions.draft.refused[label.id];
+    const facts = [times(label), KINDS[label.kind] ?? words(label.kind), label.text && label.outcome, label.annotator];
+    const row: Row = {
+      id: `label ${label.id}`,
+      was: label.supersedes && `label ${label.supersedes}`,
+      label: label.id,
+      title: label.title,
+      aside: isSaving(label) ? (
+        <Badge>saving…</Badge>
+      ) : refused ? (
+        <Badge tone="bad">not saved</Badge>
+      ) : (
+        <Status value={label.status} />
+      ),
+      facts: <span>{facts.filter(Boolean).join(" · ")}</span>,
+      body: (
+        <>
+          {refused && refused !== decisions.result?.text && <Notice tone="bad">{refused}</Notice>}
+          {[label.why, ...label.disputes].map(
+            (doubt) =>
+              doubt && (
+                <p key={doubt} className={styles.doubt}>
+                  <Message text={capitalised(doubt)} />
+                </p>
+              ),
+          )}
+          {label.decisions.map((each) => !each.is_own && !each.objects && <Quote key={each.id} decision={each} />)}
+        </>
+      ),
+      start_s: label.start_s,
+      waits: waits(label),
+      actions: refusal ? [] : actions,
+    };
+    const current = label.decisions.filter(({ is_current }) => is_current);
+    const isContested = label.status !== "rejected" || current.some(({ is_own }) => !is_own);
+    if (!isContested && current.length) {
+      const [own] = disputeRows(context, label.id, current);
+      return [{ ...row, actions: [...row.actions.filter(({ key }) => key !== "x"), ...(own?.actions ?? [])] }];
+    }
+    return [row, ...disputeRows(context, label.id, current)];
+  });
+
+  const plain = open.filter(
+    ({ status, kind, why, disputes }) => status === "proposed" && kind === "subtask" && !why && !disputes.length,
+  );
+  const acceptTheRest = () =>
+    decisions.decide({
+      choice: { of: "label", action: "accept_together", targets: plain.map(({ id }) => id) },
+      done: `Accepted ${counted(plain.length, "proposed step")}.`,
+      isQuick: true,
+    });
+  const addLabel = () =>
+    edit({
+      marks,
+      onSave: (values) =>
+        decisions.decide({
+          choice: { of: "take", action: "label", ...values },
+          done: `Added “${values.text}”.`,
+          onSaved: player.unmark,
+        }),
+    });
+  const addEpisode = () =>
+    decisions.decide({
+      choice: { of: "take", action: "cut", ...marks },
+      done: "Made an episode.",
+      onSaved: player.unmark,
+    });
+  const actions: Action[] = [
+    { key: "l", label: "New label", run: addLabel },
+    { key: "b", label: "New episode", run: addEpisode },
+    ...(plain.length
+      ? [{ key: "a", label: `Accept ${counted(plain.length, "proposed step")}`, run: acceptTheRest }]
+      : []),
+  ];
+  const hint = "Mark a start and an end under the picture, then make a label or an episode of that stretch.";
+  return {
+    name: "labels",
+    title: "Labels",
+    waiting: open.length,
+    top: refusal ? (
+      <Notice tone="warn">{`It cannot be labelled: ${refusal}`}</Notice>
+    ) : (
+      !rows.length && <p className="muted">It has no labels yet. {hint}</p>
+    ),
+    rows,
+    actions: refusal || !details.timeline ? [] : actions,
+  };
+}
