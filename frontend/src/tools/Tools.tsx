@@ -41,10 +41,13 @@ export function Tools({ details, player, first, onDecided }: Props) {
   const context: Context = { details, player, decisions, requests, select: setChosen };
   const labels = labelSection(context, player.marks.useValue(), setForm);
   const held = heldSection(context);
-  const all = [gradeSection(context), labels, privacySection(context), decisionsSection(context)];
-  const sections = (held?.waiting || !episode ? [held, ...all] : [all[0], held, ...all.slice(1)]).filter(
-    (each) => each !== null,
-  );
+  const grade = gradeSection(context);
+  const sections = [
+    ...(held?.waiting ? [held, grade] : [grade, held]),
+    labels,
+    privacySection(context),
+    decisionsSection(context),
+  ].filter((each) => each !== null);
   const section = sections.find(({ name }) => name === opened) ?? sections[0] ?? labels;
   const { rows } = section;
 
