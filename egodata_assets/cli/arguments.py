@@ -254,10 +254,13 @@ def build_parser() -> Parser:
     completion.add_argument("shell", choices=("bash", "zsh", "fish"), help=summary)
 
     inspect = _command(commands, "inspect", "inspection:inspect", "show what a source holds, and draft its manifest")
-    inspect.add_argument("source", metavar="SOURCE", help="a file, a folder or s3://bucket/prefix")
+    sources = "a file, a folder, s3://bucket/prefix or hf://datasets/OWNER/NAME[@REVISION]"
+    inspect.add_argument("source", metavar="SOURCE", help=sources)
+    curation_arguments.add_episodes(inspect)
 
     ingest = _command(commands, "ingest", "ingest:ingest", "copy recordings into the lake and judge them")
-    ingest.add_argument("sources", nargs="+", metavar="SOURCE", help="a file, a folder or s3://bucket/prefix")
+    ingest.add_argument("sources", nargs="+", metavar="SOURCE", help=sources)
+    curation_arguments.add_episodes(ingest)
     ingest.add_argument("--program", metavar="P", help="a program's name or YAML file (default: by the kind of source)")
     ingest.add_argument("--id", help="the capture's id; an existing one gets a new revision")
     _pairs(ingest, "--set", "override a manifest key")
@@ -342,7 +345,11 @@ def build_parser() -> Parser:
     for command in (build, approve, recall, freeze, show, reject, publish):
         command.add_argument("program", metavar="PROGRAM")
         command.add_argument("version", metavar="VERSION")
-    publish.add_argument("destination", metavar="DESTINATION", help="a folder or s3://bucket/prefix for it alone")
+    publish.add_argument(
+        "destination",
+        metavar="DESTINATION",
+        help="a folder or s3://bucket/prefix for it alone, or hf://datasets/OWNER/NAME",
+    )
     publish.add_argument("--public", action="store_true", help="anyone can read it there, which needs `publish`")
     publish.add_argument("--profile", metavar="NAME", help="the AWS profile for the destination")
     publish.add_argument("--by", metavar="NAME", help="default: your login")

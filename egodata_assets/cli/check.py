@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.cli.output import Output, span
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.operations.check.problems import Problem
@@ -19,7 +20,8 @@ _NUMBERED = re.compile(r"episode-0*(\d+)")
 
 def check(arguments: Namespace, out: Output) -> int:
     """Print a source's faults, warnings and worst episodes, and return 1 if it has a fault."""
-    report = check_source(arguments.source, program=arguments.program, ignored=arguments.ignore)
+    episodes = parse_episodes(arguments.episodes)
+    report = check_source(arguments.source, program=arguments.program, ignored=arguments.ignore, episodes=episodes)
     if out.as_json:
         out.json(report.report())
     else:

@@ -7,10 +7,18 @@ from typing import Any
 type Command = Callable[[Any, str, str, str], argparse.ArgumentParser]
 
 
+def add_episodes(command: argparse.ArgumentParser) -> None:
+    """Add the option that chooses some of a dataset's episodes."""
+    command.add_argument("--episodes", metavar="FIRST:END", help="only these of each dataset: 0:20 is episodes 0 to 19")
+
+
 def add_check(commands: Any, command: Command) -> None:
     """Add the command `check`."""
     check = command(commands, "check", "check:check", "find a dataset's faults and worst episodes, with no set-up")
-    check.add_argument("source", metavar="SOURCE", help="a dataset, a recording, or a folder of them")
+    check.add_argument(
+        "source", metavar="SOURCE", help="a dataset, a recording, a folder of them, or hf://datasets/OWNER/NAME"
+    )
+    add_episodes(check)
     check.add_argument("--all", action="store_true", help="every episode of every finding, as --json has them")
     summary = "report this fault as a warning, so that it does not fail"
     check.add_argument("--ignore", action="append", default=[], metavar="CODE", help=summary)
@@ -54,8 +62,9 @@ def add_editing(commands: Any, command: Command) -> None:
 def add_merge(commands: Any, command: Command) -> None:
     """Add the command `merge`."""
     merge = command(commands, "merge", "merge:merge", "map robot datasets onto one layout, and ingest them")
-    summary = "a dataset's folder, file or s3://bucket/prefix, or its name in the lake; the first sets the layout"
+    summary = "a dataset's folder, file, s3:// or hf:// address, or its name in the lake; the first sets the layout"
     merge.add_argument("sources", nargs="+", metavar="SOURCE", help=summary)
+    add_episodes(merge)
     merge.add_argument("--program", required=True, metavar="NAME", help="the program to write, or to add to")
     summary = "the rights that were given"
     merge.add_argument("--allow", action="append", default=[], metavar="RIGHT,...|all", help=summary)

@@ -82,9 +82,17 @@ def publish(arguments: Namespace, out: Output) -> int:
             lake, *version, arguments.destination, by, is_public=arguments.public, profile=arguments.profile
         )
     name, copy = published.name, published.verification
+    for remark in published.remarks:
+        out.warn(remark)
     if out.as_json:
-        out.json({"release": str(name), "path": published.to, "ok": True, **asdict(copy)})
+        on_hub = {"commit": published.commit, "loading": published.loading} if published.commit else {}
+        report = {"release": str(name), "path": published.to, "ok": True, "is_public": published.is_public}
+        out.json(report | asdict(copy) | on_hub)
     else:
         out.say(f"{name} is at {published.to}, where all {counted(copy.files, 'file')} were read back and match.")
         out.say(f"Give the buyer the SHA-256 of its SHA256SUMS: {copy.checksum_list_sha256}")
+        if published.commit:
+            out.say(f"The repository is {'public' if published.is_public else 'private'}. To load each split:")
+        for split, call in published.loading.items():
+            out.say(f"  {split} = {call}")
     return 0

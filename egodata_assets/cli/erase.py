@@ -39,8 +39,11 @@ def erase(arguments: Namespace, out: Output) -> int:
         )
     for place in left.still_named_in:
         out.warn(f"Their name is still in {place}.")
+    for name, places in left.published.items():
+        out.warn(f"{name} was published to {', '.join(places)}. Have it deleted there.")
     if out.as_json:
-        out.json(_report(scope) | {"erased": True, "still_named_in": left.still_named_in, "copies": left.copies})
+        remainder = {"still_named_in": left.still_named_in, "copies": left.copies, "published": left.published}
+        out.json(_report(scope) | {"erased": True} | remainder)
     else:
         out.say(
             f"Erased {counted(len(scope.captures), 'capture')}. Copies outside the lake are yours to erase.", "bold"

@@ -9,6 +9,7 @@ egodata inspect ~/data/pick_cube
 egodata ui
 
 egodata ingest ~/data/pick_cube --allow all
+egodata ingest hf://datasets/lerobot/svla_so101_pickplace --episodes 0:20 --allow all
 egodata ingest take.mp4 --allow all --set task="Pack the backpack" --set contributor=c-014
 egodata ingest s3://bucket/archive --metadata sheet.xlsx --sample 12
 egodata merge ann/pick ben/pick --program lab --allow all
@@ -75,6 +76,7 @@ egodata release build lab 1.1.0 --keep 0.7 --format groot
 egodata release approve ego 1.0.0 --by "Ana Ruiz"
 egodata release reject ego 1.0.0 --by "Ana Ruiz" --why "Too few kitchens"
 egodata release publish ego latest s3://buyer/ego-1.0.0
+egodata release publish teleop 1.0.0 hf://datasets/my-lab/pick_cube
 egodata release recall ego 1.0.0 --why "A contributor withdrew"
 egodata release list
 egodata release show ego 1.0.0

@@ -4,6 +4,7 @@ from argparse import Namespace
 from functools import partial
 
 from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.cli.labels import report_import
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
@@ -22,9 +23,10 @@ def ingest(arguments: Namespace, out: Output) -> int:
     values |= {"id": arguments.id} if arguments.id is not None else {}
     values |= {"program": arguments.program} if arguments.program else {}
     overrides, metadata = overrides_for(values, arguments.allow), read_metadata(arguments.metadata, arguments.column)
+    episodes = parse_episodes(arguments.episodes)
     with open_lake() as lake:
         ingestion = Ingestion(lake, settings.user_name(), out)
-        uploads = ingestion.find(arguments.sources, overrides, metadata, arguments.metadata)
+        uploads = ingestion.find(arguments.sources, overrides, metadata, arguments.metadata, episodes)
         with launcher(out) as launch:
             if arguments.sample and uploads:
                 process = partial(launch.process, updates_catalog=False)

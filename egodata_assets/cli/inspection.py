@@ -15,9 +15,10 @@ from typing import Any
 
 import yaml
 
-from egodata_assets.capture.ingest import custody, discover
+from egodata_assets.capture.ingest import custody, finding
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.discover import Arrival
+from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.capture.streams.assemble import read_take, sources_of
 from egodata_assets.capture.streams.files import SourceFile, reader_input
@@ -30,7 +31,7 @@ from egodata_assets.core.records.streams import Reading
 from egodata_assets.core.subprocesses import ProcessDiedError
 from egodata_assets.curation.merging.joints import number_text
 from egodata_assets.curation.merging.survey import skim_into
-from egodata_assets.operations.inspection import by_dataset, summarize_dataset
+from egodata_assets.operations.inspection import by_dataset, summarize_dataset, worth_downloading
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.sources.readers.isolation import call_in_subprocess
 
@@ -40,7 +41,7 @@ _TO_FILL_IN = ("task", "contributor", "session", "environment", "device")
 
 def inspect(arguments: Namespace, out: Output) -> int:
     """Print the streams that a source holds, and a draft of its manifest."""
-    discovery = discover.find(arguments.source, settings.lake_location())
+    discovery = finding.find(arguments.source, settings.lake_location(), parse_episodes(arguments.episodes))
     for remark in (*discovery.remarks, *discovery.faults):
         out.warn(remark)
     if not discovery.arrivals:
@@ -50,10 +51,19 @@ def inspect(arguments: Namespace, out: Output) -> int:
         with suppress(BadDataError):  # no episode can be read, and each one's report says why
             summaries[location] = summarize_dataset(location, episodes)
     others = [arrival for arrival in discovery.arrivals if arrival.dataset_location not in summaries]
+    readable = {arrival.source for arrival in worth_downloading(discovery.arrivals if out.as_json else others)}
+    if unread := len(discovery.arrivals if out.as_json else others) - len(readable):
+        out.warn(f"{counted(unread, 'capture')} not read, to keep the download small. Name one, or use --episodes.")
+    others = [arrival for arrival in others if arrival.source in readable]
     for path in discovery.passed_over:
         out.warn(f"{path}: not part of any capture. List it under `streams` in a manifest to make it one.")
     if out.as_json:
-        reports = [_report(arrival, arrival.dataset_location in summaries) for arrival in discovery.arrivals]
+        reports = [
+            _report(arrival, arrival.dataset_location in summaries)
+            if arrival.source in readable
+            else {"source": arrival.source, "is_downloaded": False}
+            for arrival in discovery.arrivals
+        ]
         firsts = {datasets[location][0].source: summary for location, summary in summaries.items()}
         out.json([report | {"summary": firsts.get(report["source"])} for report in reports])
         return 0
@@ -82,6 +92,8 @@ def _print_summary(summary: dict[str, Any], out: Output) -> None:
     steps = ", of {least:,} to {most:,} steps".format(**summary["steps"]) if summary["steps"] else ""
     out.say(f"{summary['format'] or 'A dataset'}: {counted(summary['episodes'], 'episode')}{rate}{steps}.")
     out.say(" ".join(f"{name}: {value or 'not stated'}." for name, value in stated.items()))
+    if summary["commit"]:
+        out.say(f"Commit on the Hub: {summary['commit']}.")
     if summary["episodes_read"] < summary["episodes"]:
         what = "Lengths, tasks and ranges" if summary["tasks_are_sampled"] else "Lengths and ranges"
         out.say(f"{what} are those of {counted(summary['episodes_read'], 'episode')}.")

@@ -9,6 +9,7 @@ from itertools import batched
 from pathlib import Path
 from typing import Any
 
+from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import capture_reports, name_affected, report_captures
@@ -30,7 +31,14 @@ def merge(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake, tempfile.TemporaryDirectory() as downloads:
         by = settings.user_name() if arguments.by is None else arguments.by
         merging = Merge(
-            lake, out, arguments.program, arguments.sources, allow=arguments.allow, by=by, downloads=Path(downloads)
+            lake,
+            out,
+            arguments.program,
+            arguments.sources,
+            allow=arguments.allow,
+            by=by,
+            downloads=Path(downloads),
+            episodes=parse_episodes(arguments.episodes),
         )
         proposal = merging.propose(given)
         if may_ask and proposal.questions:

@@ -6,17 +6,23 @@ from dataclasses import asdict
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError, counted, some_of
+from egodata_assets.core.hub.address import is_hub_address, parse_address
 from egodata_assets.core.lake import open_lake, open_store
 from egodata_assets.core.records.base import is_name
-from egodata_assets.core.records.release import Recall
-from egodata_assets.release import folder
+from egodata_assets.core.records.release import Approval, Recall
+from egodata_assets.release import folder, versions
+from egodata_assets.release.hub import layout
 from egodata_assets.release.versions import ReleaseName
 
 
 def verify(arguments: Namespace, out: Output) -> int:
     """Check a release's files against its checksums."""
-    verification = folder.verify(store := open_store(arguments.folder))
-    recalls = _recalls(store.url())
+    if is_hub_address(arguments.folder):
+        verification = layout.verify(parse_address(arguments.folder))
+        recalls = _recalls_of_copy(verification.checksum_list_sha256)
+    else:
+        verification = folder.verify(store := open_store(arguments.folder))
+        recalls = _recalls(store.url())
     for recall in recalls[:1]:
         out.warn(f"This release was recalled on {recall.at:%Y-%m-%d} ({recall.why}). Do not use it.")
     if out.as_json:
@@ -40,6 +46,16 @@ def verify(arguments: Namespace, out: Output) -> int:
         out.say(f"All {counted(verification.files, 'file')} match {folder.CHECKSUM_LIST}.")
         out.say(f"Its own SHA-256, which an approval names, is {verification.checksum_list_sha256}.")
     return 0
+
+
+def _recalls_of_copy(checksum_list_sha256: str) -> list[Recall]:
+    """Known only where the lake that approved these checksums is at hand."""
+    with open_lake() as lake:
+        for name in (*versions.names(lake), *versions.erased(lake)):
+            approval = lake.read(name.approval, Approval)
+            if approval and approval.checksum_list_sha256 == checksum_list_sha256:
+                return lake.history(name.recalls, Recall)
+    return []
 
 
 def _recalls(url: str) -> list[Recall]:

@@ -39,7 +39,7 @@ class DecisionRequest(VersionConfig):
 class PublishRequest(VersionConfig):
     """A version to copy to a buyer."""
 
-    destination: str = Field(description="A folder or s3://bucket/prefix for this version alone.")
+    destination: str = Field(description="A folder or s3://bucket/prefix for it alone, or hf://datasets/OWNER/NAME.")
     by: str = Field(description="Who publishes it.")
     public: bool = Field(default=False, description="Anyone can read it there, which needs the right `publish`.")
 

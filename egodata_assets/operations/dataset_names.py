@@ -11,7 +11,9 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.datasets import DATASET
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import peek_manifest
+from egodata_assets.capture.ingest.known_episodes import stem_of
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.base import slug
 from egodata_assets.pipeline import selection, staleness
 
 type Upload = tuple[Arrival, Overrides]  # a recording's files, and the values to lay over its manifest
@@ -27,6 +29,7 @@ class StoredEpisode:
     program: str
     dataset: str
     location: str
+    keys: Mapping[str, str]  # its plain keys
 
 
 def stored_episodes(lake: Lake) -> list[StoredEpisode]:
@@ -34,10 +37,16 @@ def stored_episodes(lake: Lake) -> list[StoredEpisode]:
     locations = dict(catalog.read(lake, ("id", "dataset_location")).iter_rows())
     locations |= {capture: custody.load(lake, capture).dataset_location for capture in staleness.pending(lake)}
     return [
-        StoredEpisode(capture, keys["program"], keys[DATASET], location)
+        StoredEpisode(capture, keys["program"], keys[DATASET], location, keys)
         for capture, keys in sorted(selection.plain_keys_by_capture(lake).items())
         if (location := locations.get(capture))
     ]
+
+
+def earlier_at_addresses(lake: Lake, arrivals: Sequence[Arrival]) -> list[str]:
+    """Return the captures that were made from the places in datasets at which these uploads are."""
+    places = {(arrival.dataset_location, slug(arrival.name)) for arrival in arrivals if arrival.suffix}
+    return [e.capture for e in (stored_episodes(lake) if places else ()) if (e.location, stem_of(e.capture)) in places]
 
 
 def dataset_of(upload: Upload) -> str | None:

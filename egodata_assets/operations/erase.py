@@ -8,6 +8,7 @@ from egodata_assets.capture import ledger, rights, ties
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
+from egodata_assets.core.records.release import Delivery
 from egodata_assets.core.records.rights import Right, RightsDecision
 from egodata_assets.maintenance.erasure import records, removal, retention
 from egodata_assets.maintenance.erasure.scope import Scope, scope_of
@@ -15,6 +16,7 @@ from egodata_assets.operations.processing import Process
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
+from egodata_assets.release.versions import ReleaseName
 
 type Forget = Callable[[Scope], None]  # removes what an erasure covers from the history of runs
 
@@ -39,11 +41,12 @@ class ErasureRequest:
 
 @dataclass(frozen=True)
 class Remainder:
-    """What an erasure left in the lake, for a person to look at."""
+    """What an erasure left, for a person to look at."""
 
     copies: list[str]  # of the erased footage
     similar_names: list[str]  # captures that name someone else, or spell the name otherwise
     still_named_in: list[str]
+    published: dict[str, list[str]]  # where each erased release was delivered
 
 
 def finish_interrupted(lake: Lake, forget: Forget) -> list[Scope]:
@@ -86,7 +89,9 @@ def erase(lake: Lake, request: ErasureRequest, scope: Scope, forget: Forget, pro
     tied = {capture: log for capture in staleness.pending(lake) if (log := ties.history(lake, capture))}
     process(list(tied))
     copies = [capture for capture, log in tied.items() if ties.ties_in_force(log)]
-    return Remainder(copies, sorted(touched - set(scope.captures)), still_named_in)
+    deliveries = {name: lake.history(ReleaseName.parse(name).deliveries, Delivery) for name in scope.releases}
+    published = {name: sorted({copy.to for copy in log}) for name, log in deliveries.items() if log}
+    return Remainder(copies, sorted(touched - set(scope.captures)), still_named_in, published)
 
 
 def erase_overdue(lake: Lake, captures: list[str], forget: Forget) -> list[str]:

@@ -1,16 +1,18 @@
 """Copies recordings into the lake, from paths and from its inbox, and has them processed."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from egodata_assets.capture.ingest import discover, inbox, sheet
+from egodata_assets.capture.ingest import discover, finding, inbox, sheet
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
 from egodata_assets.capture.ingest.custody import default_program
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
 from egodata_assets.core import progress
 from egodata_assets.core.errors import BadDataError, CannotStoreError, EgodataError, UsageError, counted, some_of
+from egodata_assets.core.hub.address import is_hub_address
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.records.custody import Revision
@@ -18,7 +20,8 @@ from egodata_assets.core.records.rights import parse_rights
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.labels.importing import Imported
 from egodata_assets.maintenance.erasure import retention
-from egodata_assets.operations.dataset_names import Upload, with_distinct_names
+from egodata_assets.operations.dataset_names import Upload, earlier_at_addresses, with_distinct_names
+from egodata_assets.operations.licenses import LicenseGuard
 from egodata_assets.operations.processing import Process, Reporter, pending_among, stale_among
 from egodata_assets.operations.sheets import remember_columns, report_faults
 from egodata_assets.pipeline import staleness
@@ -36,7 +39,8 @@ def overrides_for(values: Mapping[str, str], allow: Sequence[str] = ()) -> Overr
         is_file = name.endswith((".yaml", ".yml")) or "/" in name
         values["program"] = (programs.add(Path(name).expanduser()) if is_file else programs.get(name)).name
     try:
-        allowed = Overrides(rights=dict.fromkeys(parse_rights(allow), True))
+        given, named = parse_rights(allow), parse_rights([re.sub(r"(?i)\ball\b", "", text) for text in allow])
+        allowed = Overrides(rights=dict.fromkeys(given, True), unnamed=frozenset(given).difference(named))
     except ValueError as error:
         raise UsageError(f"--allow {error}") from None
     try:
@@ -70,12 +74,16 @@ class Ingestion:
         overrides: Overrides,
         metadata: sheet.Sheet | None = None,
         metadata_location: str | None = None,
+        episodes: range | None = None,
     ) -> list[Upload]:
-        """Return the recordings at these paths or URLs, each with its row of the sheet and with `overrides`."""
+        """Return the recordings at these paths or URLs, each with its row of the sheet and with `overrides`.
+
+        `episodes` takes only those of each dataset. A right that only `all` gives is withheld if a licence forbids it.
+        """
         arrivals: dict[str, Arrival] = {}
         for source in sources:
             try:
-                arrivals |= {arrival.source: arrival for arrival in self._search(source, metadata_location)}
+                arrivals |= {arrival.source: arrival for arrival in self._search(source, metadata_location, episodes)}
             except (EgodataError, OSError) as error:
                 self._skip(error)
         if "id" in overrides.values and len(arrivals) > 1:
@@ -84,7 +92,7 @@ class Ingestion:
             )
         rows = self._match_rows(metadata, arrivals, overrides) if metadata else {}
         uploads = [(arrival, rows.get(source, Overrides()) | overrides) for source, arrival in arrivals.items()]
-        return with_distinct_names(self.lake, uploads)
+        return list(map(LicenseGuard(self.reporter).for_upload, with_distinct_names(self.lake, uploads)))
 
     def copy(self, uploads: Sequence[Upload]) -> list[Received]:
         """Copy the uploads into the raw tier."""
@@ -100,8 +108,14 @@ class Ingestion:
 
     def ingest(self, uploads: Sequence[Upload], process: Process) -> Ingested:
         """Copy the uploads, recall the releases that lose a right by them, and process what is new."""
+        earlier = earlier_at_addresses(self.lake, [arrival for arrival, _ in uploads])
         received = self.copy(uploads)
         captures = list(dict.fromkeys(upload.id for upload in received))
+        if replaced := sorted(set(earlier).difference(captures)) if self.is_complete else []:
+            self.reporter.warn(
+                f"The lake keeps {counted(len(replaced), 'capture')} whose place in a dataset another episode has "
+                f"taken: {some_of(replaced, 3)}. Releases take those too, unless you `egodata drop` them."
+            )
         owners = [upload.duplicate_of for upload in received if upload.duplicate_of]
         known = [upload.id for upload in received if upload.revision > 1 or not upload.is_new_revision]
         stale = set(stale_among(self.lake, [*captures, *owners]))
@@ -114,8 +128,9 @@ class Ingestion:
         self.reporter.error(error, about)
         self.is_complete = False
 
-    def _search(self, source: str, metadata_location: str | None) -> Sequence[Arrival]:
-        search = discover.find(source, self.lake.store.url())
+    def _search(self, source: str, metadata_location: str | None, episodes: range | None) -> Sequence[Arrival]:
+        scratch = self.lake.scratch if is_hub_address(source) else None  # where erasure finds what a killed run left
+        search = finding.find(source, self.lake.store.url(), episodes, scratch)
         for path in search.passed_over:
             if not metadata_location or Path(path).name != Path(metadata_location).name:
                 self.reporter.warn(discover.why_passed_over(path))
@@ -164,7 +179,7 @@ class Ingestion:
     def _copy_each(self, arrivals: Sequence[Arrival], copy: Callable[[Arrival], list[Received]]) -> list[Received]:
         received: list[Received] = []
         with progress.task(f"Copying {counted(len(arrivals), 'capture')}", len(arrivals)) as advance:
-            for arrival in arrivals:
+            for arrival in finding.discarding_downloads(arrivals):
                 try:
                     for upload in copy(arrival):
                         received.append(upload)

@@ -1,7 +1,7 @@
 """Merges robot datasets: writes a program that puts them on one layout, and ingests them under it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from egodata_assets.curation.merging.survey import SAMPLED_EPISODES, EpisodeFile
 from egodata_assets.curation.merging.views import view_of
 from egodata_assets.operations.dataset_names import StoredEpisode, Upload, dataset_of, stored_episodes
 from egodata_assets.operations.ingest import Ingested, Ingestion, overrides_for
+from egodata_assets.operations.licenses import LicenseGuard
 from egodata_assets.operations.processing import Process, Reporter, process_later
 from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
@@ -48,10 +49,12 @@ class Merge:
         allow: Sequence[str],
         by: str,
         downloads: Path,
+        episodes: range | None = None,
     ) -> None:
         """Read a sample of each dataset. A source is a path, a URL, or the name of a dataset in the lake.
 
-        `downloads` is a folder for the files that are read from a bucket or a zip.
+        `downloads` is a folder for the files that are read from a bucket or a zip. `episodes` takes only those of
+        each dataset that is not in the lake yet.
         """
         if not is_name(program):
             raise UsageError(f"--program {program!r} cannot be a program's name. {NAME_RULE}")
@@ -65,7 +68,8 @@ class Merge:
         for episode in stored_episodes(lake):
             self._stored.setdefault(episode.dataset, []).append(episode)
         self._uploads: dict[str, list[Upload]] = {}
-        self._named = self._find(sources)
+        self._is_partial = episodes is not None
+        self._named = self._find(sources, episodes)
         own = (program, *self._program.draws_on)
         in_program = [name for name, episodes in self._stored.items() if any(e.program in own for e in episodes)]
         mapped = [name for name in self._program.export.datasets if name in (*self._stored, *self._uploads)]
@@ -81,10 +85,15 @@ class Merge:
         for survey in (survey for survey in self.surveys.values() if survey.faults):
             reporter.warn(f"{survey.name}: {counted(len(survey.faults), 'episode')} not compared: {survey.faults[0]}")
 
-    def _find(self, sources: Sequence[str]) -> list[str]:
+    def _find(self, sources: Sequence[str], chosen: range | None) -> list[str]:
         """Find the sources' episodes, and return their datasets' names in the order given."""
         in_lake = [source for source in sources if source in self._stored and not Path(source).expanduser().exists()]
-        uploads = self._ingestion.find([source for source in sources if source not in in_lake], self._overrides)
+        if chosen and in_lake:
+            raise UsageError(
+                f"--episodes chooses what is ingested, and {in_lake[0]} is in the lake. Merge that one by itself."
+            )
+        arriving = [source for source in sources if source not in in_lake]
+        uploads = self._ingestion.find(arriving, self._overrides, episodes=chosen)
         if not self._ingestion.is_complete:
             known = f" The lake's datasets are {some_of(self._stored, 10)}." * bool(self._stored)
             raise EgodataError(f"Nothing was merged, since a source cannot be read.{known}")
@@ -115,15 +124,17 @@ class Merge:
         path = user_programs().save_settings(self._name, proposal.settings, BASE_PROGRAM)
         own, lake = (self._name, *self._program.draws_on), self._lake
         stored = [episode for name in self._named if name not in self._uploads for episode in self._stored[name]]
-        rights = Overrides(rights=self._overrides.rights)
-        changes = {episode.capture: rights if episode.program in own else self._overrides for episode in stored}
+        rights, guard = replace(self._overrides, values={}), LicenseGuard(self._ingestion.reporter)
+        changes = {
+            e.capture: guard.for_capture(e.keys, rights if e.program in own else self._overrides) for e in stored
+        }
         for name in (name for name in self._named if any(e.program not in own for e in self._stored.get(name, ()))):
             self._ingestion.reporter.warn(f"{name} moves from another program to `{self._name}`.")
         amended = amend(lake, {c: change for c, change in changes.items() if change}, self._by, "Given at a merge.")
         affected = recall.enforce(lake, user_programs()) if amended else {}
         ingested = self._ingestion.ingest([upload for its in self._uploads.values() for upload in its], process_later)
         read = set(ingested.captures)
-        for name in self._uploads:
+        for name in () if self._is_partial else self._uploads:
             if earlier := [e.capture for e in self._stored.get(name, ()) if e.capture not in read]:
                 self._ingestion.reporter.warn(
                     f"{name} still has {counted(len(earlier), 'capture')} from files that have since changed or gone: "

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
-from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.hub.address import is_hub_address, parse_address
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import Record, digest_of, is_name
 from egodata_assets.core.records.release import Approval, Contents, Copy, EvaluationSet, Purpose
@@ -18,6 +19,7 @@ from egodata_assets.release import approval, changes, latest, proofs, publishing
 from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery import sealing
 from egodata_assets.release.folder import Verification
+from egodata_assets.release.hub import publishing as hub_publishing
 from egodata_assets.release.proofs import train_smoke
 from egodata_assets.release.splits import evaluation, unholding
 from egodata_assets.release.versions import Release, ReleaseName
@@ -150,6 +152,8 @@ class Published:
     is_public: bool
     verification: Verification
     loading: dict[str, str] = field(default_factory=dict)  # on the Hub, the Python that loads each split
+    commit: str | None = None  # on the Hub
+    remarks: tuple[str, ...] = ()
 
 
 def publish(
@@ -162,10 +166,16 @@ def publish(
     is_public: bool = False,
     profile: str | None = None,
 ) -> Published:
-    """Copy an approved version to a folder or a bucket, if its rights allow that, and verify it there.
+    """Copy an approved version to a folder, a bucket or the Hub, if its rights allow that, and verify it there.
 
     `profile` names the AWS profile for a bucket.
     """
+    if is_hub_address(destination):
+        if profile:
+            raise UsageError("--profile is for a bucket. The Hub uses the login of `hf auth login`, or HF_TOKEN.")
+        address, name = parse_address(destination), resolve(lake, program, version)
+        copy = hub_publishing.publish(lake, user_programs(), name, address, by, is_public=is_public)
+        return Published(name, copy.to, is_public, copy.verification, copy.loading, copy.commit, copy.remarks)
     target, name = publishing.destination(destination, profile), resolve(lake, program, version)
     verification = publishing.publish(lake, user_programs(), name, target, by, is_public=is_public)
     return Published(name, target.url(), is_public, verification)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from egodata_assets import catalog
-from egodata_assets.capture.ingest.datasets import DATASET, LICENSE
+from egodata_assets.capture.ingest.datasets import COMMIT, DATASET, LICENSE
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.spec import ANY_ROBOT
 from egodata_assets.core.records.release import Credit, Plan
@@ -22,10 +22,11 @@ def credits_of(states: Sequence[CaptureState], pseudonyms: Pseudonyms) -> tuple[
             robot = state.device.get("model") if is_lerobot else None
             texts = (name, keys.get(LICENSE), None if robot == NO_ROBOT else robot)
             people = state.manifest.identifiers(state.device)
-            counts[tuple(text and pseudonyms.scrub_text(text, people) for text in texts)] += len(state.episodes)
+            scrubbed = (text and pseudonyms.scrub_text(text, people) for text in texts)
+            counts[*scrubbed, keys.get(COMMIT)] += len(state.episodes)
     return tuple(
-        Credit(dataset=str(name), license=stated, robot_type=robot, episodes=episodes)
-        for (name, stated, robot), episodes in sorted(counts.items(), key=str)
+        Credit(dataset=str(name), license=stated, robot_type=robot, episodes=episodes, commit=commit)
+        for (name, stated, robot, commit), episodes in sorted(counts.items(), key=str)
     )
 
 

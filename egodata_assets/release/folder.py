@@ -8,7 +8,7 @@ from pathlib import Path
 
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.lake import Store
+from egodata_assets.core.lake.store import Source
 
 CHECKSUM_LIST = "SHA256SUMS"
 BUYER_REPORT = "report.html"
@@ -32,7 +32,7 @@ class Verification:
         return [] if self.checksum_list_sha256 == checksum_list_sha256 else [f"{CHECKSUM_LIST} was rewritten"]
 
 
-def verify(store: Store, folder: str = "") -> Verification:
+def verify(store: Source, folder: str = "") -> Verification:
     """Check that every listed file is present and unchanged, that none was added, and that the manifest agrees."""
     prefix = f"{folder}/" if folder else ""
     listing = store.read(prefix + CHECKSUM_LIST)

@@ -140,7 +140,7 @@ def make_plan(
     settings |= {"search": search} if search else {}
     settings |= {"is_selection": True} if only is not None else {}
     credited = credits_of(states, pseudonyms)
-    if licensed := [credit for credit in credited if credit.license]:
+    if licensed := [credit for credit in credited if credit.license or credit.commit]:
         settings["credits"] = licensed
     plan = Plan(
         program=name,

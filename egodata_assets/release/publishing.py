@@ -17,7 +17,7 @@ from egodata_assets.release import episode_selection, folder, recall, versions, 
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.folder import CHECKSUM_LIST, FINDER_FILE, Verification
 from egodata_assets.release.late_redactions import check_no_new_redactions
-from egodata_assets.release.versions import ReleaseName
+from egodata_assets.release.versions import Release, ReleaseName
 
 _PARTIAL_FILE = ".egodata-partial"
 
@@ -25,7 +25,7 @@ _PARTIAL_FILE = ".egodata-partial"
 def destination(written: str, profile: str | None = None) -> Store:
     """Open the buyer's folder or bucket, with an AWS profile if one is named."""
     if not written.strip():
-        raise UsageError("Name the buyer's folder, or s3://bucket/prefix.")
+        raise UsageError("Name the buyer's folder, s3://bucket/prefix or hf://datasets/OWNER/NAME.")
 
     def client() -> Any:
         import boto3
@@ -46,20 +46,9 @@ def publish(
 
     An interrupted copy has no checksum list, and the next call finishes it.
     """
-    if not by.strip():
-        raise UsageError("A delivery records who made it. Give a name.")
-    release = versions.load(lake, name)
-    if release.state != "approved" or not release.approval:
-        raise EgodataError(f"{name} is {release.state}, and only an approved version is published.")
     delivery = Delivery(to=target.url(), is_public=is_public, is_verified=False, by=by, at=now())
-    try:
-        _check_publishable(lake, programs, release.record.result.plan, delivery)
-    except ReleaseBlockedError as error:
-        raise EgodataError(f"{name} cannot be published: {error}") from None
-    source, approved = release.record.folder, release.approval.checksum_list_sha256
-    if differences := folder.verify(lake.store, source).differences_from(approved):
-        changed = some_of(differences, separator="; ")
-        raise EgodataError(f"{release.path} is not what was approved ({changed}). Restore it from a backup.")
+    release = publishable(lake, programs, name, delivery)
+    source, approved = release.record.folder, check_intact(lake, release)
     sizes = {entry.key.removeprefix(f"{source}/"): entry.size_bytes for entry in lake.store.list(source)}
     existing = _existing_files(lake, target, source, sizes)
     if wanted := sorted(sizes.keys() - existing, key=lambda file: (file == CHECKSUM_LIST, file)):
@@ -78,6 +67,30 @@ def publish(
     if wanted or not any(copy.is_public or not is_public for copy in known):
         lake.append(name.deliveries, delivery.model_copy(update={"is_verified": True, "at": now()}))
     return verification
+
+
+def publishable(lake: Lake, programs: Programs, name: ReleaseName, delivery: Delivery) -> Release:
+    """Return a version if it is approved and its rights and reviews allow this delivery now, or else raise."""
+    if not delivery.by.strip():
+        raise UsageError("A delivery records who made it. Give a name.")
+    release = versions.load(lake, name)
+    if release.state != "approved" or not release.approval:
+        raise EgodataError(f"{name} is {release.state}, and only an approved version is published.")
+    try:
+        _check_publishable(lake, programs, release.record.result.plan, delivery)
+    except ReleaseBlockedError as error:
+        raise EgodataError(f"{name} cannot be published: {error}") from None
+    return release
+
+
+def check_intact(lake: Lake, release: Release) -> str:
+    """Return the approved SHA-256 of a version's checksum list. Raise if its folder has changed since."""
+    assert release.approval
+    approved = release.approval.checksum_list_sha256
+    if differences := folder.verify(lake.store, release.record.folder).differences_from(approved):
+        changed = some_of(differences, separator="; ")
+        raise EgodataError(f"{release.path} is not what was approved ({changed}). Restore it from a backup.")
+    return approved
 
 
 def _check_publishable(lake: Lake, programs: Programs, plan: Plan, delivery: Delivery) -> None:

@@ -31,13 +31,21 @@ class Overrides:
     doubts: tuple[Doubt, ...] = ()
     answers: frozenset[str] = frozenset()  # the keys that it answers clearly, which settles earlier doubts
     placed_rows: frozenset[str] = frozenset()  # tokens of the sheet's rows that match exactly one capture
+    unnamed: frozenset[Right] = frozenset()  # the rights that only the word `all` gives, which a licence can withhold
 
     def __or__(self, other: "Overrides") -> "Overrides":
         """Merge two sets of overrides. The right side's values win, and a refusal on either side wins."""
         rights = {right: allowed and self.rights.get(right, True) for right, allowed in other.rights.items()}
         doubts = tuple(dict.fromkeys((*self.doubts, *other.doubts)))
         answers, placed_rows = self.answers | other.answers, self.placed_rows or other.placed_rows
-        return Overrides(self.values | other.values, self.rights | rights, doubts, answers, placed_rows)
+        named = (self.rights.keys() - self.unnamed) | (other.rights.keys() - other.unnamed)
+        unnamed = (self.unnamed | other.unnamed) - named
+        return Overrides(self.values | other.values, self.rights | rights, doubts, answers, placed_rows, unnamed)
+
+    def withholding(self, rights: Collection[Right]) -> "Overrides":
+        """Return these overrides without those of `rights` that nobody named."""
+        kept = {right: yes for right, yes in self.rights.items() if right not in self.unnamed or right not in rights}
+        return replace(self, rights=kept, unnamed=self.unnamed.difference(rights))
 
     def __bool__(self) -> bool:
         return bool(self.values or self.rights or self.doubts or self.answers)

@@ -32,6 +32,7 @@ class ZipSource:
     """The files of one zip, by their paths in it."""
 
     def __init__(self, outer: Source, entry: Entry) -> None:
+        self.outer, self.key = outer, entry.key
         self._url, self._entry = outer.url(entry.key), entry
         with self._as_bad_data():
             self._zip = zipfile.ZipFile(RangedFile(outer, StoredFile(entry.key, entry.size_bytes)))

@@ -6,13 +6,15 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from egodata_assets.capture.ingest.licenses import strictest
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError
+from egodata_assets.core.hub.address import PREFIX
 from egodata_assets.core.records.custody import DatasetPart
 from egodata_assets.sources.readers import mps_folder, reader_for, readers, ros
 from egodata_assets.sources.readers.base import Reader
 
-DATASET, LICENSE = "dataset", "dataset_license"  # manifest keys
+DATASET, LICENSE, COMMIT = "dataset", "dataset_license", "dataset_commit"  # manifest keys
 _HUB_SNAPSHOT = re.compile(r"/datasets--([^/]+?)--([^/]+)/snapshots/[^/]+$")
 _LICENSE_FILE = re.compile(r"(licen[cs]e|copying)(\.(txt|md))?", re.IGNORECASE)
 _MAX_LENGTH = 200
@@ -47,6 +49,8 @@ def default_name(location: str, depth: int = 1) -> str:
     """Name a dataset after its folder or file, with the folders above it up to `depth` names in all."""
     if depth == 1 and (snapshot := _HUB_SNAPSHOT.search(location)):
         return f"{snapshot[1]}/{snapshot[2]}"
+    if depth == 1 and location.startswith(PREFIX):
+        return location.removeprefix(PREFIX)
     *above, last = PurePosixPath(location).parts
     if re.fullmatch(r"\d+\.\d+\.\d+", last) and above[1:]:  # TFDS keeps a dataset in NAME/VERSION
         last = above.pop()
@@ -67,7 +71,7 @@ def stated_license(names: Collection[str], text_of: Callable[[str], str]) -> str
         *(_in_rlds(text_of(name)) for name in top if name == "dataset_info.json"),
         *(_in_file(name, text_of(name)) for name in top if _LICENSE_FILE.fullmatch(name)),
     ]
-    return next((" ".join(text.split())[:_MAX_LENGTH] for text in stated if text and text.strip()), None)
+    return strictest([" ".join(text.split())[:_MAX_LENGTH] for text in stated if text and text.strip()])
 
 
 def _in_card(text: str) -> str | None:

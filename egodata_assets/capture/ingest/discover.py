@@ -14,16 +14,18 @@ from egodata_assets.capture.ingest.archives import ZipSource, is_archive
 from egodata_assets.core import settings
 from egodata_assets.core.documents import encoding_of, parse
 from egodata_assets.core.errors import BadDataError, EgodataError, counted, some_of
+from egodata_assets.core.hub.client import Repository
 from egodata_assets.core.lake import Entry, open_store
 from egodata_assets.core.lake.store import Source
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import DatasetPart
-from egodata_assets.sources.readers import mps_folder, reader_for, readers
+from egodata_assets.sources.readers import lerobot, mps_folder, reader_for, readers
 from egodata_assets.sources.readers.accounting import unread_file
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.game_session import is_session
 from egodata_assets.sources.readers.isolation import list_in_subprocess
 from egodata_assets.sources.readers.layouts import mps_takes_in, recordings_in
+from egodata_assets.sources.readers.lerobot_listing import list_episodes
 
 CAPTURE_MANIFESTS = ("capture.yaml", "capture.yml", "capture.json")
 _CLUTTER_NAMES = ("thumbs.db", "desktop.ini")
@@ -45,6 +47,7 @@ class Arrival:
     outside_links: tuple[str, ...] = ()
     part: DatasetPart | None = None
     license: str | None = None  # that its dataset states
+    repository: Repository | None = None  # on the Hugging Face Hub
 
     @property
     def dataset_location(self) -> str | None:
@@ -69,6 +72,8 @@ class Arrival:
         name = name[: -len(".zip")] if isinstance(self.store, ZipSource) and not self.key else name
         if self.suffix and not name.strip("0123456789."):  # TFDS keeps a dataset in NAME/VERSION
             name = path.parent.name
+        if self.repository:  # owners give their datasets the same names, and often long ones
+            name = f"{name[:31]}-{digest_of(self.source.removesuffix(self.suffix))[:6]}"
         return name[:40] + self.suffix if self.suffix else name
 
     @property
@@ -112,10 +117,11 @@ def is_clutter(key: str) -> bool:
     return path.name in _CLUTTER_NAMES or path.suffix in _CLUTTER_SUFFIXES or "__macosx" in path.parts
 
 
-def find(source: str, lake_location: str) -> Discovery:
+def find(source: str, lake_location: str, episodes: range | None = None) -> Discovery:
     """Find the captures in a local path or S3 address.
 
-    A file that is named directly is always a capture, so that its verdict says what is wrong with it.
+    A file that is named directly is always a capture, so that its verdict says what is wrong with it. `episodes`
+    only spares reading the files of other episodes: `finding.find` leaves those out, and takes the Hub's addresses too.
     """
     if "://" not in source:
         source = os.path.normpath(Path(source).expanduser().absolute())
@@ -136,7 +142,7 @@ def find(source: str, lake_location: str) -> Discovery:
     if not entries and not links:
         cause = "it holds no files" if "://" in source or Path(source).is_dir() else "no such file or folder"
         raise EgodataError(f"{as_text(source)}: {cause}. Check the path.")
-    discovery = _search_and_open(store, entries, hidden)
+    discovery = search_and_open(store, entries, hidden, episodes)
     discovery.remarks.extend(links)
     return discovery
 
@@ -155,10 +161,12 @@ def _links_and_hidden_files(source: str) -> tuple[list[str], list[str]]:
     return remarks, hidden
 
 
-def _search_and_open(store: Source, entries: Sequence[Entry], hidden: Sequence[str] = ()) -> Discovery:
+def search_and_open(
+    store: Source, entries: Sequence[Entry], hidden: Sequence[str] = (), episodes: range | None = None
+) -> Discovery:
     """Find the captures among the files, open zips and multi-episode files, and report all that is skipped."""
     visible = {entry.key: entry for entry in entries if "/." not in f"/{entry.key}"}
-    searched = search(store, list(visible.values()))
+    searched = search(store, list(visible.values()), episodes=episodes)
     discovery, loose = replace(searched, arrivals=[], passed_over=[]), set(searched.passed_over)
     for arrival in searched.arrivals:
         discovery.add(expand(arrival))
@@ -192,14 +200,16 @@ def holds_takes(store: Source, entry: Entry) -> bool:
 def _in_archive(store: Source, entry: Entry) -> Discovery:
     try:
         archive = ZipSource(store, entry)
-        discovery = _search_and_open(archive, archive.list())
+        discovery = search_and_open(archive, archive.list())
     except BadDataError as error:
         return Discovery(faults=[as_text(str(error))])
     discovery.remarks.extend(f"{as_text(archive.url(link))}: passed over, as it is a link." for link in archive.links)
     return discovery
 
 
-def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> Discovery:
+def search(
+    store: Source, entries: Sequence[Entry], root: str | None = None, episodes: range | None = None
+) -> Discovery:
     """Group files into captures, without opening zips or multi-episode files.
 
     A folder with a manifest is one capture, a dataset has one for each episode, and any other recording is one by
@@ -236,7 +246,7 @@ def search(store: Source, entries: Sequence[Entry], root: str | None = None) -> 
         if folder in datasets:  # links are how the Hub's cache lays a dataset out
             if datasets[folder].has_hidden_files:
                 files = {as_text(entry.key.removeprefix(f"{folder}/")): entry for entry in store.list(folder)}
-            _add_dataset(Arrival(store, folder, files, manifest_names), datasets[folder], discovery)
+            _add_dataset(Arrival(store, folder, files, manifest_names), datasets[folder], discovery, episodes)
             continue
         links = tuple(
             name
@@ -289,8 +299,9 @@ def expand(arrival: Arrival) -> Discovery:
     return discovery if discovery.arrivals or (discovery.faults and is_archive(arrival.key)) else Discovery([arrival])
 
 
-def _add_dataset(whole: Arrival, reader: Reader, discovery: Discovery) -> None:
+def _add_dataset(whole: Arrival, reader: Reader, discovery: Discovery, episodes: range | None = None) -> None:
     assert reader.list_parts
+    list_parts = partial(list_episodes, wanted=episodes) if reader is lerobot.READER else reader.list_parts
     files: Mapping[str, Entry] = whole.files
     with tempfile.TemporaryDirectory() as cache:
 
@@ -300,9 +311,7 @@ def _add_dataset(whole: Arrival, reader: Reader, discovery: Discovery) -> None:
         try:
             single_file = None if reader.takes_folder else next(iter(files))
             dataset = (
-                list_in_subprocess(reader, single_file, fetch(single_file))
-                if single_file
-                else reader.list_parts(files, fetch)
+                list_in_subprocess(reader, single_file, fetch(single_file)) if single_file else list_parts(files, fetch)
             )
         except ReadError as error:
             discovery.faults.append(error.fault.about(whole.source))

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pydantic import JsonValue
+
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import consent, custody, datasets
+from egodata_assets.capture.ingest import consent, custody, datasets, known_episodes
 from egodata_assets.capture.ingest.amend import Overrides, restrict
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.manifests import ResolvedManifest, parse_manifests, read_manifests
@@ -50,18 +52,22 @@ def receive(
     why = "Given at ingest."
     manifests = custody.manifest_bytes(lake, files, arrival.manifests)
     stated = read_manifests(manifests, [overrides.as_amendment("ingest", by, why)])
-    if arrival.license and datasets.LICENSE not in stated.manifest.extra:
-        overrides = Overrides({datasets.LICENSE: arrival.license}) | overrides
+    overrides = _origin(arrival, stated) | overrides
     identity = custody.identity_of(files, arrival.manifests, stated, arrival.part)
     lake.refuse_if_erased(identity, "it")
-    capture = stated.manifest.id or f"{slug(arrival.name)}-{identity[:8]}"
+    part, known_id = arrival.part, None
+    episode = known_episodes.Episode.of(lake, part, files)
+    if episode and (known := known_episodes.recognise(episode, arrival, identity)):
+        part, files, known_id = known.episode.part, known.episode.files, known.capture
+        identity = custody.identity_of(files, arrival.manifests, stated, part)
+    capture = stated.manifest.id or known_id or f"{slug(arrival.name)}-{identity[:8]}"
     revision = Revision(
         source=arrival.source,
         identity=identity,
         files=files,
         manifests=arrival.manifests,
         outside_links=arrival.outside_links,
-        part=arrival.part,
+        part=part,
         by=by,
         at=now(),
     )
@@ -93,11 +99,22 @@ def receive(
     owner = loaded.owner if loaded.is_duplicate else None
     if owner:
         restrict(lake, owner, overrides, by, "Given at the ingest of its duplicate.")
+    elif episode and is_new:
+        known_episodes.remember(episode, arrival.name, capture)
     latest = {change.key: change for change in loaded.changes if not change.is_correction}
     overruled = [key for key in new_overrides.values if key in latest and latest[key].fate is AmendmentStatus.OVERRULED]
     return Received(
         capture, number, is_new, not is_new and earlier[-1].files != revision.files, tuple(overruled), owner
     )
+
+
+def _origin(arrival: Arrival, stated: ResolvedManifest) -> Overrides:
+    """Return the keys that say where an upload is from, less those that its manifest states."""
+    values: dict[str, JsonValue] = {datasets.LICENSE: arrival.license} if arrival.license else {}
+    if arrival.repository and not arrival.dataset_location:  # so that a release credits it too
+        values[datasets.DATASET] = arrival.repository.name
+    values = {key: value for key, value in values.items() if key not in stated.manifest.extra}
+    return Overrides(values | ({datasets.COMMIT: arrival.repository.commit} if arrival.repository else {}))
 
 
 def _refuse_other_contributor(lake: Lake, capture: str, stated: ResolvedManifest) -> None:

@@ -16,7 +16,7 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading, Unread
-from egodata_assets.sources.readers.base import Reader, ReadError
+from egodata_assets.sources.readers.base import Reader, ReadError, linked_folder
 from egodata_assets.sources.readers.isolation import DecoderError, read_in_subprocess
 
 JOIN_VERSION = 2
@@ -146,12 +146,7 @@ def reader_input(lake: Lake, reader: Reader, originals: Mapping[str, Checksum]) 
         yield lake.original(original)
         return
     with lake.new_folder() as folder:
-        for name, original in originals.items():
-            if {"", ".."} & {*name.split("/")}:  # an S3 key may hold anything
-                raise ReadError(f"{name!r} is not a path inside it. Rename that file.")
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).symlink_to(lake.original(original))
-        yield folder
+        yield linked_folder(folder, {name: lake.original(original) for name, original in originals.items()})
 
 
 def _join_chapters(lake: Lake, chapters: Sequence[ReadFile], into: Path) -> Reading:

@@ -49,8 +49,7 @@ def download(repository: str, revision: str, files: Sequence[str], timeout_s: fl
         size_bytes = metadata.result(wait_s).size
         with progress.task(f"Downloading {repository}", size_bytes) as advance:
             paths = [
-                hf_hub_download(repository, name, revision=revision, tqdm_class=_progress_bar(advance))
-                for name in files
+                hf_hub_download(repository, name, revision=revision, tqdm_class=progress_bar(advance)) for name in files
             ]
     except TimeoutError:
         if not is_short:
@@ -73,7 +72,7 @@ def download_weights(repository: str) -> Path:
         raise DownloadError(type(error).__name__) from None
 
 
-def _progress_bar(advance: progress.Advance) -> Any:
+def progress_bar(advance: progress.Advance) -> Any:
     """Return a progress bar class for the hub's library, which reports to ours and draws nothing."""
     from huggingface_hub.utils.tqdm import tqdm
 

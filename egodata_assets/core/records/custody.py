@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
-from egodata_assets.core.records.base import Checksum, Record
+from egodata_assets.core.records.base import Checksum, Record, is_unset
 from egodata_assets.core.records.rights import Right
 
 
@@ -56,6 +56,8 @@ class IdentityClaim(Record):
     """A pointer from an identity or an upload to the capture that owns it."""
 
     capture: str
+    # Set where the capture is the same episode in other files: these hold its footage too, so erasure must know them.
+    files: dict[str, Checksum] | None = Field(default=None, exclude_if=is_unset)
 
 
 class Tombstone(Record):

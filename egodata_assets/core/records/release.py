@@ -5,9 +5,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
-from egodata_assets.core.records.base import Origin, Record
+from egodata_assets.core.records.base import Origin, Record, is_unset
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.core.records.labels import Layer
@@ -224,6 +224,7 @@ class Credit(Record):
     license: str | None
     robot_type: str | None
     episodes: int
+    commit: str | None = Field(default=None, exclude_if=is_unset)  # on the Hugging Face Hub
 
 
 class Plan(Record):
@@ -398,6 +399,7 @@ class Delivery(Record):
     to: str
     is_public: bool
     is_verified: bool  # False while it is copied
+    commit: str | None = Field(default=None, exclude_if=is_unset)  # on the Hugging Face Hub
     by: str
     at: datetime
 

@@ -1,16 +1,19 @@
 """Works out what an erasure would remove. Nothing here changes the lake."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import known_episodes
 from egodata_assets.capture.ingest.custody import load
+from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import Version
 from egodata_assets.core.records.base import Checksum, Record, now
-from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.custody import IdentityClaim, Revision
 from egodata_assets.core.records.release import Erased
 from egodata_assets.maintenance.erasure.archives import ArchiveEdit
 from egodata_assets.maintenance.erasure.earlier_versions import EarlierVersions
@@ -99,6 +102,30 @@ class UploadIndex:
             )
             files = {name: revision.files[name] for name in sorted(names) if name in revision.files}
             yield from _distinctive_files(files, [*manifest.listed_paths, *(names if revision.part else ())]).items()
+        for files in self._repacked.get(capture, ()):
+            yield from ((name, file) for name, file in files.items() if file.sha256 in self.holders)
+
+    @cached_property
+    def _claims(self) -> dict[str, IdentityClaim]:
+        entries = self.lake.store.list(ledger.identity_claims("").rstrip("/"))
+        return {entry.key: self.lake.require(entry.key, IdentityClaim) for entry in entries}
+
+    @cached_property
+    def _repacked(self) -> dict[str, list[dict[str, Checksum]]]:
+        """Return the later files of a dataset in which each capture's episode arrived again."""
+        files: dict[str, list[dict[str, Checksum]]] = {}
+        for claim in self._claims.values():
+            files.setdefault(claim.capture, []).extend([claim.files] if claim.files else [])
+        return files
+
+    def episode_keys(self, captures: Collection[str]) -> set[str]:
+        """Return the keys that would know these episodes in other files, less any that another capture has too."""
+        keys = set[str]()
+        for capture, upload in ((name, upload) for name in captures for upload in self.revisions[name]):
+            with suppress(StorageError):  # a lost original must not stop an erasure
+                if (episode := known_episodes.Episode.of(self.lake, upload.part, upload.files)) and episode.contents:
+                    keys.add(known_episodes.rows_key(episode.contents, known_episodes.stem_of(capture)))
+        return keys - {key.split("/")[2] for key, claim in self._claims.items() if claim.capture not in captures}
 
     @cached_property
     def _sources(self) -> dict[str, set[str | None]]:
@@ -155,7 +182,9 @@ def scope_of(
     return Scope(
         captures=tuple(sorted(captures)),
         originals=originals,
-        tombstones=tuple(sorted({*recordings, *uploads.waiting_recordings(), *identities})),
+        tombstones=tuple(
+            sorted({*recordings, *uploads.waiting_recordings(), *identities, *index.episode_keys(captures)})
+        ),
         inbox=uploads.keys,
         label_files=uploads.label_edits,
         archives=uploads.archive_edits,

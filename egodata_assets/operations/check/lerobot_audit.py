@@ -26,12 +26,16 @@ _PLAYABLE_CODECS = ("h264", "av1", "libdav1d", "libaom-av1", "hevc", "vp9", "vp8
 class LeRobotAudit:
     """One dataset's metadata, against its tables. It decodes no video."""
 
-    def __init__(self, arrival: Arrival, prefix: str, cache: Path) -> None:
-        """`arrival` is any of the dataset's episodes, and `prefix` goes before the name of each."""
+    def __init__(self, arrival: Arrival, prefix: str, cache: Path, wanted: range | None = None) -> None:
+        """`arrival` is any of the dataset's episodes, and `prefix` goes before the name of each.
+
+        With `wanted`, only the rows of those episodes are read.
+        """
         store, folder = arrival.store, arrival.key
         keys = {as_text(entry.key.removeprefix(f"{folder}/")): entry.key for entry in store.list(folder, hidden=False)}
         self._meta, self._prefix = Meta(keys, lambda name: store.local_path(keys[name], cache)), prefix
         self._episodes = {episode.index: episode for episode in self._meta.episodes()}
+        self._wanted = wanted
         self._columns: dict[tuple[str, ...], list[str]] = defaultdict(list)  # the data files that have these
 
     def problems(self) -> Iterator[Problem]:
@@ -39,6 +43,8 @@ class LeRobotAudit:
         statistics, rows, first_indices = Statistics(self._meta), dict[int, int](), dict[int, int]()
         yield from self._files()
         for index, table in self._tables():
+            if self._wanted and index not in self._wanted:
+                continue
             name, rows[index] = self._name(index), len(table)
             if (episode := self._episodes.get(index)) is None:
                 yield fault("dataset_totals", "It has rows, and the metadata does not list it.", name)
@@ -94,6 +100,9 @@ class LeRobotAudit:
         meta, episodes = self._meta, list(self._episodes.values())
         owners: dict[str, Episode | None] = {episode.data: episode for episode in episodes}
         owners = owners if meta.major == 2 else dict.fromkeys(data_files(meta, episodes[0]))
+        if self._wanted:
+            needed = {episode.data for episode in episodes if episode.index in self._wanted}
+            owners = {name: owner for name, owner in owners.items() if name in needed}
         last_index, unfinished = -1, list[pl.DataFrame]()  # in v3, an episode may go on in the next file
         for name, owner in owners.items():
             with suppress(*MALFORMED, ReadError, OSError):

@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from egodata_assets.capture.ingest import discover
+from egodata_assets.capture.ingest import finding
 from egodata_assets.capture.ingest.discover import Arrival, Discovery
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, UsageError, counted, nearest, some_of
@@ -96,22 +96,25 @@ class Report:
         }
 
 
-def check_source(source: str, *, program: str | None = None, ignored: Collection[str] = ()) -> Report:
+def check_source(
+    source: str, *, program: str | None = None, ignored: Collection[str] = (), episodes: range | None = None
+) -> Report:
     """Find the faults and the worst episodes of a dataset or of recordings, and write nothing that lasts.
 
     `program` names the program whose limits apply. The faults with an `ignored` code are reported as warnings.
+    `episodes` checks only those of each dataset.
     """
     codes = {*DATASET_WORDING, *(gate.name for gate in all_gates())}
     for code in sorted(set(ignored) - codes):
         raise UsageError(f"There is no code `{code}` to ignore. The nearest is `{nearest(code, codes)}`.")
     if program:
         user_programs().get(program)
-    discovery = discover.find(source, settings.lake_location())
+    discovery = finding.find(source, settings.lake_location(), episodes)
     if not (discovery.arrivals or discovery.faults):
         raise EgodataError(f"{source}: it holds no dataset or recording that can be read. See Sources in the manual.")
     arrivals = _by_name(discovery.arrivals)
     with tempfile.TemporaryDirectory(prefix="egodata-check-") as scratch:
-        examinations, problems = _examine_all(arrivals, program, Path(scratch))
+        examinations, problems = _examine_all(arrivals, program, Path(scratch), episodes)
     lags = pool_lags(CaptureLags(name, each.keys, each.lags) for name, each in examinations.items())
     by_gates = (problem for name, each in examinations.items() for problem in problems_of(name, each))
     problems += [*_of_discovery(discovery), *_with_rig_lags(list(by_gates), lags), *compare(examinations)]
@@ -132,7 +135,7 @@ def _by_name(arrivals: Sequence[Arrival]) -> dict[str, Arrival]:
 
 
 def _examine_all(
-    arrivals: Mapping[str, Arrival], program: str | None, scratch: Path
+    arrivals: Mapping[str, Arrival], program: str | None, scratch: Path, episodes: range | None
 ) -> tuple[dict[str, Examination], list[Problem]]:
     """Examine every upload, and audit the metadata of LeRobot datasets here meanwhile."""
     examinations, problems = dict[str, Examination](), list[Problem]()
@@ -143,10 +146,11 @@ def _examine_all(
     ):
         for name, arrival in arrivals.items():
             if _is_lerobot(arrival) and arrival.dataset_location not in audits:
-                audit = LeRobotAudit(arrival, name.removesuffix(arrival.suffix[1:]), scratch)
+                audit = LeRobotAudit(arrival, name.removesuffix(arrival.suffix[1:]), scratch, episodes)
                 audits[arrival.dataset_location] = audit
                 problems += audit.problems()
-        for (name, arrival), future in zip(arrivals.items(), futures, strict=True):
+        in_turn = finding.discarding_downloads(list(arrivals.values()))
+        for arrival, name, future in zip(in_turn, arrivals, futures, strict=True):
             examinations[name] = _named(future.result(), name)
             if _is_lerobot(arrival):
                 problems += audits[arrival.dataset_location].video_problems(name, examinations[name].cameras)

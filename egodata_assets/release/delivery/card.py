@@ -244,7 +244,13 @@ def _credits_section(plan: Plan) -> Iterator[str]:
             for c in plan.credits
         )
         yield table(("Dataset", "Licence", "Robot", "Episodes"), rows)
-        yield "Each licence is as its dataset states it, and nothing here checks that it allows your use."
+        yield "\n".join(
+            f"- {counted(c.episodes, 'episode')} of {escape(c.dataset)} came from its commit `{escape(c.commit)}` "
+            "on the Hugging Face Hub."
+            for c in plan.credits
+            if c.commit
+        )
+        yield "Each licence is as its dataset states it. Read it to see whether it allows your use."
 
 
 def _history_section(history: History) -> Iterator[str]:

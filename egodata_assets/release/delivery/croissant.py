@@ -151,7 +151,8 @@ def _license(stated: str | None) -> str | dict[str, str]:
 
 def _source_dataset(credit: Credit) -> dict[str, Any]:
     """Return a source as a CreativeWork, since Croissant's readers allow one Dataset in a file."""
-    return {"@type": "sc:CreativeWork", "name": credit.dataset, "license": _license(credit.license)}
+    version = {"version": credit.commit} if credit.commit else {}
+    return {"@type": "sc:CreativeWork", "name": credit.dataset, "license": _license(credit.license)} | version
 
 
 def _provenance(capture: PinnedCapture) -> dict[str, Any]:

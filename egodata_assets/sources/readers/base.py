@@ -1,7 +1,7 @@
 """The `Reader` interface, and the helpers that all readers share."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,6 +84,16 @@ class Reader:
 def files_under(folder: Path) -> list[str]:
     """Return the sorted relative paths of all files below a folder."""
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def linked_folder(folder: Path, files: Mapping[str, Path]) -> Path:
+    """Fill a folder with links to files, under their names in a dataset, and return it."""
+    for name, path in files.items():
+        if {"", ".."} & {*name.split("/")}:  # an S3 key may hold anything
+            raise ReadError(f"{name!r} is not a path inside it. Rename that file.")
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(path)
+    return folder
 
 
 def declared_files(folder: Path, **settings: str) -> list[str]:

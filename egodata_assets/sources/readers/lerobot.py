@@ -58,7 +58,7 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
         if key not in present:
             steps.mark_unread(key, "declared, with no file")
     lost: dict[str, Fault] = {}
-    for label, key in _labels(meta, is_depth=False).items():
+    for label, key in labels_of(meta, is_depth=False).items():
         try:
             if key in present:
                 steps.add_camera(label, _pictures(episode, key), sources=(key,))
@@ -72,7 +72,7 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
     outcome = add_vectors(steps, episode)
     if episode.stated_s is not None:
         steps.add_vectors("timestamp", "timestamps", {"timestamp_s": episode.stated_s})
-    for label, key in _labels(meta, is_depth=True).items():
+    for label, key in labels_of(meta, is_depth=True).items():
         if key in present:
             unit = lerobot_depth.metres_per_unit(meta.features[key])
             steps.add_depth(label, key, _depth_maps(episode, key), metres_per_unit=unit)
@@ -85,16 +85,16 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
 def frames(folder: Path, label: str, *, part: str) -> Iterator[VideoFrame]:
     """Yield one camera's frames for an episode."""
     episode = open_episode(folder, part)
-    yield from (frame for frame, _ in _pictures(episode, _labels(episode.meta, is_depth=False)[label]))
+    yield from (frame for frame, _ in _pictures(episode, labels_of(episode.meta, is_depth=False)[label]))
 
 
 def depths(folder: Path, label: str, *, part: str) -> Iterator[NDArray[Any]]:
     """Yield one depth feature's maps for an episode."""
     episode = open_episode(folder, part)
-    yield from _depth_maps(episode, _labels(episode.meta, is_depth=True)[label])
+    yield from _depth_maps(episode, labels_of(episode.meta, is_depth=True)[label])
 
 
-def _labels(meta: Meta, *, is_depth: bool) -> dict[str, str]:
+def labels_of(meta: Meta, *, is_depth: bool) -> dict[str, str]:
     """Return the keys of the cameras, or of the depth features, by stream label."""
     keys = [key for key in meta.keys_of("video", "image") if lerobot_depth.is_depth(meta.features[key]) == is_depth]
     uses = Counter(map(label_of, keys))

@@ -1,7 +1,7 @@
 """Splits a LeRobot dataset into its episodes, each with the files that it needs."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,8 +20,11 @@ _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _FILES_TO_SAMPLE = 8
 
 
-def list_episodes(names: Collection[str], fetch: Callable[[str], Path]) -> Dataset:
-    """List the episodes that have files, with remarks on any mismatch between the metadata and the files."""
+def list_episodes(names: Collection[str], fetch: Callable[[str], Path], wanted: range | None = None) -> Dataset:
+    """List the episodes that have files, with remarks on any mismatch between the metadata and the files.
+
+    With `wanted`, only the data files of those episodes are opened, as long as they hold all of their rows.
+    """
     try:
         meta = Meta(names, fetch)
         episodes = meta.episodes()
@@ -38,7 +41,7 @@ def list_episodes(names: Collection[str], fetch: Callable[[str], Path]) -> Datas
         elif (_ANNOTATIONS.fullmatch(name) and not name.endswith(".parquet")) or name.startswith("meta/subtasks"):
             common.add(name)
     cameras_with_video = {key for episode in episodes for key, span in episode.videos.items() if span.file in names}
-    tables, has_pictures = _tables_by_episode(meta, episodes), _stores_images_as_files(meta, episodes)
+    tables, has_pictures = _tables_by_episode(meta, episodes, wanted), _stores_images_as_files(meta, episodes)
     parts, missing, common_files = [], [], tuple(sorted(common))
     for episode in episodes:
         holding_files = tables.get(episode.index, [])
@@ -79,8 +82,10 @@ def data_files(meta: Meta, episode: Episode) -> list[str]:
     return sorted(name for name in meta.names if pattern.fullmatch(name))
 
 
-def _tables_by_episode(meta: Meta, episodes: Sequence[Episode]) -> dict[int, list[str]]:
+def _tables_by_episode(meta: Meta, episodes: Sequence[Episode], wanted: range | None) -> dict[int, list[str]]:
     """Find which of v3's data files hold each episode's rows, since the metadata can name only one."""
+    if meta.major == 3 and wanted and _are_whole(meta, [episode for episode in episodes if episode.index in wanted]):
+        return {}
     files = data_files(meta, episodes[0]) if meta.major == 3 else []
     tables: dict[int, list[str]] = defaultdict(list)
     scans_all = not set(files) <= {episode.data for episode in episodes}
@@ -92,6 +97,16 @@ def _tables_by_episode(meta: Meta, episodes: Sequence[Episode]) -> dict[int, lis
                     tables[int(index)].append(name)
                     scans_all |= len(tables[int(index)]) > 1
     return tables
+
+
+def _are_whole(meta: Meta, episodes: Sequence[Episode]) -> bool:
+    """Return whether the data file that the metadata names for each episode has as many rows of it as it states."""
+    counts = {}
+    with suppress(*MALFORMED):
+        for name in {episode.data for episode in episodes}:
+            counts[name] = Counter(as_scalars(meta.scan(name).select("episode_index").collect().to_series()))
+        return all(counts[episode.data][episode.index] == episode.length for episode in episodes)
+    return False
 
 
 def as_scalars(column: pl.Series) -> pl.Series:
@@ -119,12 +134,12 @@ def _picture_files(meta: Meta, episode: Episode, data: Iterable[str]) -> list[st
     return list(dict.fromkeys(filter(None, files)))
 
 
-def rows_in(meta: Meta, name: str, index: int) -> pl.DataFrame:
-    """Return the rows of a data file that belong to the episode with this index."""
+def rows_in(meta: Meta, name: str, index: int, without: Sequence[str] = ()) -> pl.DataFrame:
+    """Return the rows of a data file that belong to the episode with this index, `without` some columns."""
     table, column = meta.scan(name), pl.col("episode_index")
     kind = table.collect_schema()["episode_index"]
     value = column.arr.first() if isinstance(kind, pl.Array) else column.list.first() if kind.is_nested() else column
-    return table.filter(value == index).collect()
+    return table.filter(value == index).drop(without, strict=False).collect()
 
 
 def picture_file(cell: object, key: str, index: int, names: Collection[str]) -> str | None:
