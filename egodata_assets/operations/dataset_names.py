@@ -43,10 +43,15 @@ def stored_episodes(lake: Lake) -> list[StoredEpisode]:
     ]
 
 
-def earlier_at_addresses(lake: Lake, arrivals: Sequence[Arrival]) -> list[str]:
-    """Return the captures that were made from the places in datasets at which these uploads are."""
-    places = {(arrival.dataset_location, slug(arrival.name)) for arrival in arrivals if arrival.suffix}
-    return [e.capture for e in (stored_episodes(lake) if places else ()) if (e.location, stem_of(e.capture)) in places]
+def earlier_at_addresses(lake: Lake, arrivals: Sequence[Arrival]) -> list[tuple[StoredEpisode, Arrival]]:
+    """Return the captures that were made from the same place in a dataset as an upload, each with that upload."""
+    places = {(arrival.dataset_location, slug(arrival.name)): arrival for arrival in arrivals if arrival.suffix}
+    stored = stored_episodes(lake) if places else ()
+    return [
+        (episode, arrival)
+        for episode in stored
+        if (arrival := places.get((episode.location, stem_of(episode.capture))))
+    ]
 
 
 def dataset_of(upload: Upload) -> str | None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from egodata_assets.capture.ingest import discover, finding, inbox, sheet
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
-from egodata_assets.capture.ingest.custody import default_program
+from egodata_assets.capture.ingest.custody import default_program, load
+from egodata_assets.capture.ingest.datasets import LICENSE
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
 from egodata_assets.core import progress
@@ -109,9 +110,17 @@ class Ingestion:
     def ingest(self, uploads: Sequence[Upload], process: Process) -> Ingested:
         """Copy the uploads, recall the releases that lose a right by them, and process what is new."""
         earlier = earlier_at_addresses(self.lake, [arrival for arrival, _ in uploads])
+        guard = LicenseGuard(self.reporter)
+        for episode, arrival in earlier:
+            if arrival.license and arrival.license != episode.keys.get(LICENSE):
+                guard.on_new_terms(episode.keys, arrival.license, load(self.lake, episode.capture).manifest.rights)
         received = self.copy(uploads)
         captures = list(dict.fromkeys(upload.id for upload in received))
-        if replaced := sorted(set(earlier).difference(captures)) if self.is_complete else []:
+        if (
+            replaced := sorted({episode.capture for episode, _ in earlier}.difference(captures))
+            if self.is_complete
+            else []
+        ):
             self.reporter.warn(
                 f"The lake keeps {counted(len(replaced), 'capture')} whose place in a dataset another episode has "
                 f"taken: {some_of(replaced, 3)}. Releases take those too, unless you `egodata drop` them."

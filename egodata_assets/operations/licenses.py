@@ -1,6 +1,6 @@
 """Keeps `--allow all` from giving rights that a dataset's licence does not, and says what it left out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.datasets import COMMIT, DATASET, LICENSE
@@ -26,6 +26,16 @@ class LicenseGuard:
     def for_capture(self, keys: Mapping[str, str], overrides: Overrides) -> Overrides:
         """Do the same for a capture in the lake, given its plain keys."""
         return self._limited(keys[DATASET], keys.get(LICENSE), COMMIT in keys, overrides)
+
+    def on_new_terms(self, keys: Mapping[str, str], now: str, had: Collection[Right]) -> None:
+        """Say so if a capture with these keys and rights arrives again under a licence that forbids more."""
+        before = limit_of(keys.get(LICENSE), is_from_hub=COMMIT in keys)
+        limit = limit_of(now, is_from_hub=COMMIT in keys)
+        if rights := ",".join(right for right in had if right in limit.rights - before.rights):
+            self._say(
+                f"{keys[DATASET]} has changed its terms: {limit.why}. Its captures were given {rights} before, and "
+                f"keep that until you run `egodata rights withdraw --capture CAPTURE {rights}`."
+            )
 
     def _limited(self, dataset: str, stated: str | None, is_from_hub: bool, overrides: Overrides) -> Overrides:
         limit = limit_of(stated, is_from_hub=is_from_hub)

@@ -26,7 +26,7 @@ def render_card(release: Release, repository: str, own_card: str) -> str:
         {"split": _SPLIT_NAMES.get(s, s), "path": f"{folder}data/*/*.parquet"} for s, folder in folders.items()
     ]
     front = {
-        **_license_keys(contents.spec.get("license")),
+        **license_keys(contents.spec.get("license")),
         "task_categories": ["robotics"],
         "tags": ["LeRobot", "egodata"],
         "configs": [{"config_name": "default", "data_files": data_files}],
@@ -44,7 +44,8 @@ def render_card(release: Release, repository: str, own_card: str) -> str:
     return "\n\n".join(sections)
 
 
-def _license_keys(stated: object) -> dict[str, Any]:
+def license_keys(stated: object) -> dict[str, Any]:
+    """Return the front matter for a program's `license`."""
     if not isinstance(stated, str) or not stated.strip():
         return {}
     name = re.sub(r"[^a-z0-9.]+", "-", stated.lower()).strip("-.")

@@ -66,10 +66,11 @@ def publish(
 
     known = earlier.get(name)
     is_recorded = known and known.is_verified and (known.commit, known.is_public) == (commit, is_public)
+    repository = repository or _create(address)
     if not is_recorded:  # first, so that a recall knows of a copy that was never finished
         lake.append(name.deliveries, delivery)
     if not commit:
-        commit = upload.commit(repository or _create(address), contents, name)
+        commit = upload.commit(repository, contents, name)
     verification = layout.verify(replace(address, revision=commit), lake.scratch)
     if differences := verification.differences_from(approved):
         problems = some_of(differences, 20, "\n  ")

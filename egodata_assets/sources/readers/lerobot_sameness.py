@@ -55,7 +55,7 @@ def contents_of(names: Collection[str], fetch: Callable[[str], Path], part: str)
 
 def _digest(column: pl.Series) -> str:
     while isinstance(column.dtype, pl.List | pl.Array):
-        column = column.explode()
+        column = column.explode(empty_as_null=True)
     data = column.cast(pl.Float64).to_numpy().tobytes() if column.dtype.is_numeric() else repr(list(column)).encode()
     return hashlib.sha256(data).hexdigest()
 
