@@ -44,6 +44,7 @@ nav:
       - how-to/for-researchers.md
       - how-to/guidelines.md
       - how-to/hands.md
+      - how-to/hub.md
       - how-to/inputs.md
       - how-to/integrity.md
       - how-to/labels.md

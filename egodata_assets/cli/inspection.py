@@ -58,7 +58,7 @@ def inspect(arguments: Namespace, out: Output) -> int:
     for path in discovery.passed_over:
         out.warn(f"{path}: not part of any capture. List it under `streams` in a manifest to make it one.")
     if out.as_json:
-        reports = [
+        reports: list[dict[str, Any]] = [
             _report(arrival, arrival.dataset_location in summaries)
             if arrival.source in readable
             else {"source": arrival.source, "is_downloaded": False}

@@ -45,7 +45,7 @@ def contents_of(names: Collection[str], fetch: Callable[[str], Path], part: str)
             return None
         columns = {column.name: _digest(column) for column in rows if column.name not in _PLACES}
         values = (column for column in rows if column.name not in BOOKKEEPING and not column.name.startswith("next."))
-        indices = as_scalars(rows["task_index"]) if "task_index" in rows.columns else []
+        indices = as_scalars(rows["task_index"]).to_list() if "task_index" in rows.columns else []
         features = {key: _meaning(feature) for key, feature in meta.features.items() if key not in BOOKKEEPING}
         tasks = [meta.tasks.get(index) for index in indices], episode.tasks
         description = digest_of(tasks, str(meta.rate_hz), meta.info.get("robot_type"), features, meta.modality)
