@@ -36,11 +36,11 @@ def test_every_link_leads_to_a_page_and_a_heading_and_the_site_lists_every_page(
 
 def test_the_example_manifests_are_valid():
     for page, name in (
-        ("inputs.md", "capture.yaml"),
+        ("manifest.md", "capture.yaml"),
         ("sources.md", "capture.yaml"),
         ("sources.md", "session.json"),
         ("episodes.md", "capture.yaml"),
-        ("sync.md", "capture.yaml"),
+        ("clocks.md", "capture.yaml"),
         ("geometry.md", "capture.yaml"),
     ):
         assert read_manifests({name: example(page, name[-4:]).encode()}).faults == ()

@@ -13,6 +13,7 @@ egodata ingest hf://datasets/lerobot/svla_so101_pickplace --episodes 0:20 --allo
 egodata ingest take.mp4 --allow all --set task="Pack the backpack" --set contributor=c-014
 egodata ingest s3://bucket/archive --metadata sheet.xlsx --sample 12
 egodata merge ann/pick ben/pick --program lab --allow all
+egodata record practice robots
 egodata record sorting --sessions 3
 egodata record vizdoom --sessions 3 --depth
 egodata amend kitchen-0007 --set contributor=c-015 --why "Wrong badge"

@@ -45,7 +45,7 @@ def audacity_format(tmp_path, monkeypatch):
     (metadata := tmp_path / "site/audacity-1.dist-info").mkdir(parents=True)
     (metadata / "METADATA").write_text("Name: audacity\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[egodata.label_formats]\naudacity = audacity_labels:FORMAT\n")
-    (tmp_path / "site/audacity_labels.py").write_text(example("labels.md", "python"))
+    (tmp_path / "site/audacity_labels.py").write_text(example("extending.md", "python", 4))
     monkeypatch.syspath_prepend(tmp_path / "site")
     label_formats.cache_clear()
     yield

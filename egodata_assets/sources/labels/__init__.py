@@ -88,5 +88,5 @@ def _unknown_format(source: LabelInput) -> BadDataError:
     widest = max((cells.rows[0][1] for table in source.tables for cells in table if cells.rows), key=len, default=[])
     return BadDataError(
         f"{source.name}, line 1: its columns are {some_of(heading[:30] for heading in widest) or 'none'}. "
-        f"Labels need {', '.join(rows.REQUIRED_COLUMNS)}; the manual's Labels page lists the other formats."
+        f"Labels need {', '.join(rows.REQUIRED_COLUMNS)}; see Label formats in the manual for the others."
     )
