@@ -97,6 +97,9 @@ docs: $(INSTALLED)
 site: $(INSTALLED)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
+guides: $(INSTALLED)
+	$(BIN)/pytest -m slow egodata_assets_tests/test_guides.py $(ARGS)
+
 # uv's own lock format names the package index, and this one does not.
 lock: | $(UV)
 	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.12 --no-annotate \

@@ -30,49 +30,78 @@ nav:
       - tutorials/footage.md
       - tutorials/team.md
   - How-to guides:
-      - how-to/annotating.md
-      - how-to/batches.md
-      - how-to/checking.md
-      - how-to/counterfactuals.md
-      - how-to/deploying.md
-      - how-to/editing.md
-      - how-to/extending.md
-      - how-to/feedback.md
-      - how-to/for-annotation-leads.md
-      - how-to/for-data-ops.md
-      - how-to/for-release-managers.md
-      - how-to/for-researchers.md
-      - how-to/guidelines.md
-      - how-to/hands.md
-      - how-to/hub.md
-      - how-to/inputs.md
-      - how-to/integrity.md
-      - how-to/labels.md
-      - how-to/merging.md
-      - how-to/operating.md
-      - how-to/privacy.md
-      - how-to/releasing.md
-      - how-to/buyer-report.md
-      - how-to/reports.md
-      - how-to/review.md
-      - how-to/rights.md
-      - how-to/scoring.md
-      - how-to/search.md
-      - how-to/simulation.md
-      - how-to/transfer.md
+      - Get data in:
+          - how-to/install.md
+          - how-to/inputs.md
+          - how-to/hub.md
+          - how-to/clocks.md
+          - how-to/simulation.md
+          - how-to/counterfactuals.md
+      - Clean it up:
+          - how-to/checking.md
+          - how-to/merging.md
+          - how-to/editing.md
+          - how-to/scoring.md
+          - how-to/search.md
+          - how-to/review.md
+      - Add to it:
+          - how-to/labels.md
+          - how-to/annotating.md
+          - how-to/guidelines.md
+          - how-to/hands.md
+          - how-to/transfer.md
+      - Protect people:
+          - how-to/rights.md
+          - how-to/privacy.md
+      - Release and train:
+          - how-to/releasing.md
+          - how-to/buyer-report.md
+          - how-to/batches.md
+          - how-to/tracing.md
+          - how-to/feedback.md
+      - Run it:
+          - how-to/reports.md
+          - how-to/operating.md
+          - how-to/deploying.md
+          - how-to/integrity.md
+          - how-to/extending.md
   - Concepts:
-      - concepts/architecture.md
       - concepts/concepts.md
+      - concepts/decisions.md
       - concepts/episodes.md
-      - concepts/geometry.md
       - concepts/splits.md
       - concepts/sync.md
+      - concepts/scores.md
+      - concepts/merge-evidence.md
+      - concepts/redaction.md
+      - concepts/hand-estimator.md
+      - concepts/architecture.md
   - Reference:
-      - reference/commands.md
-      - reference/exports.md
-      - reference/gates.md
-      - reference/program-keys.md
-      - reference/programs.md
-      - reference/scale.md
-      - reference/sources.md
-      - reference/speed.md
+      - reference/glossary.md
+      - Commands and settings:
+          - reference/commands.md
+          - reference/selecting.md
+          - reference/settings.md
+          - reference/programs.md
+          - reference/program-keys.md
+          - reference/models.md
+      - What goes in:
+          - reference/sources.md
+          - reference/manifest.md
+          - reference/geometry.md
+          - reference/label-formats.md
+      - What is checked:
+          - reference/gates.md
+          - reference/check-codes.md
+      - What comes out:
+          - reference/exports.md
+          - reference/hand-data.md
+          - reference/personal-data.md
+          - reference/lake.md
+  - Benchmarks:
+      - benchmarks/index.md
+      - benchmarks/curation.md
+      - benchmarks/faults.md
+      - benchmarks/estimates.md
+      - benchmarks/speed.md
+      - benchmarks/scale.md

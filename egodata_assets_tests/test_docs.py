@@ -47,7 +47,7 @@ def test_the_example_manifests_are_valid():
 
 
 def test_the_example_program_is_valid_and_has_every_key(tmp_path):
-    (tmp_path / "packing.yaml").write_text(example("programs.md", "yaml"))
+    (tmp_path / "packing.yaml").write_text(example("programs.md", "yaml", 1))
     assert user_programs().add(tmp_path / "packing.yaml").model_fields_set == set(Program.model_fields)
 
 

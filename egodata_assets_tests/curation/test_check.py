@@ -144,7 +144,9 @@ def test_the_metadata_of_a_real_dataset_has_no_fault(samples, tmp_path, name):
 
 def test_each_code_is_a_gate_or_is_in_the_docs():
     assert GATE_WORDING.keys() <= {gate.name for gate in all_gates()}
-    assert [code for code in DATASET_WORDING if f"`{code}`" not in (ROOT / "docs/reference/check-codes.md").read_text()] == []
+    assert [
+        code for code in DATASET_WORDING if f"`{code}`" not in (ROOT / "docs/reference/check-codes.md").read_text()
+    ] == []
 
 
 def test_a_gripper_in_its_own_units_is_no_other_unit_however_long_it_is_open():
