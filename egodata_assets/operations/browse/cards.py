@@ -19,7 +19,7 @@ def cards_of(table: pl.DataFrame) -> pl.DataFrame:
     """Return the cards of some of the catalog's rows. `why` says what keeps one that is not `ready` from a release."""
     kept = _episodes(table, "episode_rows", *_OF_EPISODE)
     dropped = _episodes(table, "dropped", *_OF_EPISODE, "by", "why").with_columns(
-        status=pl.lit("dropped"), why=pl.format("{} dropped it: {}", "by", "why")
+        status=pl.lit("dropped"), why=pl.format("{} dropped it: “{}”", "by", "why")
     )
     cut = pl.concat([kept, dropped.drop("by")], how="diagonal")
     left_out = (

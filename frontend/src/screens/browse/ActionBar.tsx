@@ -1,13 +1,14 @@
-import { ArchiveRestore, Pencil, Scissors, Trash2, X } from "lucide-react";
+import { ArchiveRestore, Package, Pencil, Scissors, Trash2, X } from "lucide-react";
 import { useState } from "react";
 import { Button } from "../../components/Button";
 import { number } from "../../lib/format";
+import { BuildDialog } from "../releases/BuildDialog";
 import styles from "./Browse.module.css";
 import { DropDialog, TrimDialog } from "./EditDialogs";
 import { RewordDialog } from "./RewordDialog";
 import type { Selecting, Selection } from "./selection";
 
-type Action = "drop" | "restore" | "reword" | "trim";
+type Action = "drop" | "restore" | "reword" | "trim" | "build";
 
 export function ActionBar({ selection }: { selection: Selecting }) {
   // A dialog keeps the selection that it was opened on, whatever loads behind it.
@@ -36,6 +37,9 @@ export function ActionBar({ selection }: { selection: Selecting }) {
           <Button variant="quiet" icon={ArchiveRestore} onClick={open("restore")}>
             Restore
           </Button>
+          <Button variant="primary" icon={Package} onClick={open("build")}>
+            Build a release
+          </Button>
           <Button variant="quiet" icon={X} label="Clear the selection" onClick={selection.clear} />
         </section>
       )}
@@ -44,6 +48,7 @@ export function ActionBar({ selection }: { selection: Selecting }) {
       )}
       {props && opened.action === "trim" && <TrimDialog {...props} />}
       {props && opened.action === "reword" && <RewordDialog {...props} />}
+      {props && opened.action === "build" && <BuildDialog selection={props.selection} onClose={onClose} />}
     </>
   );
 }

@@ -3,6 +3,7 @@ import { useEffect, useRef, useState } from "react";
 import { Link } from "wouter";
 import { Badge, Status } from "../../components/Badge";
 import { Loading } from "../../components/States";
+import { plainText } from "../../lib/advice";
 import { duration, episodeName, number, percent, words } from "../../lib/format";
 import { browseLink, captureLink } from "../../lib/links";
 import { type Card, keyOf } from "./api";
@@ -62,7 +63,9 @@ function EpisodeCard({ card, selection, sort }: { card: Card; selection: Selecti
         <div className={styles.picture}>
           <Thumbnail card={card} isPlaying={isPlaying} />
           <span className={styles.status}>
-            {card.status !== "ready" && <Status value={card.status} title={card.why?.replaceAll("`", "")} />}
+            {card.status !== "ready" && (
+              <Status value={card.status} title={card.why ? plainText(card.why) : undefined} />
+            )}
             {card.status === "ready" && card.review === "approved" && <Status value="approved" />}
           </span>
           {card.length_s !== null && <span className={styles.length}>{duration(card.length_s)}</span>}
