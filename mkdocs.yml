@@ -61,6 +61,7 @@ nav:
           - how-to/feedback.md
       - Run it:
           - how-to/reports.md
+          - how-to/queries.md
           - how-to/operating.md
           - how-to/deploying.md
           - how-to/integrity.md
@@ -94,6 +95,7 @@ nav:
           - reference/gates.md
           - reference/check-codes.md
       - What comes out:
+          - reference/release-folder.md
           - reference/exports.md
           - reference/hand-data.md
           - reference/personal-data.md
