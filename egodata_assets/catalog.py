@@ -95,6 +95,7 @@ SCHEMA = pl.Schema(
     }
 )
 ALL = tuple(SCHEMA)
+_MOST_SPLICED = 100
 _STATES_PER_BATCH = 2000  # bounds memory
 
 
@@ -191,8 +192,21 @@ def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str], col
         changed = [name for name in lake.store.folders("state") if name[0] not in "_."]
     if not changed:
         return last
+    if len(changed) <= _MOST_SPLICED:
+        return _spliced(last, changed, _rows(lake, sorted(changed)).select(columns))
     changed_rows = (_rows(lake, batch).select(columns) for batch in batched(changed, _STATES_PER_BATCH))
     return pl.concat([last.filter(~pl.col("id").is_in(changed)), *changed_rows]).sort("id")
+
+
+def _spliced(last: pl.DataFrame, changed: list[str], rows: pl.DataFrame) -> pl.DataFrame:
+    """Put a few captures' new rows in their places. Sorting would copy every nested column of a large table."""
+    ids, parts, done = pl.Series(sorted(changed)), [], 0
+    for capture, first, end in zip(
+        ids, *(last["id"].search_sorted(ids, side) for side in ("left", "right")), strict=True
+    ):
+        parts += [last.slice(done, first - done), rows.filter(id=capture)]
+        done = end
+    return pl.concat([*parts, last.slice(done)], rechunk=False)
 
 
 def _rows(lake: Lake, captures: Iterable[str]) -> pl.DataFrame:

@@ -185,12 +185,12 @@ def by_program(lake: Lake, programs: Programs, rows: pl.DataFrame | None = None)
     """Yield the scores of each program that has episodes. `rows` is the catalog, if it was read already."""
     rows = catalog.read(lake, CATALOG_COLUMNS) if rows is None else rows.select(CATALOG_COLUMNS)
     has_episodes = pl.col("episodes") + pl.col("dropped").list.len() > 0
-    with_episodes = rows.filter(has_episodes, pl.col("reason").is_null()).sort("program")
-    for (name,), captures in with_episodes.group_by("program", maintain_order=True):
+    with_episodes = rows.filter(has_episodes, pl.col("reason").is_null())
+    for name in sorted(with_episodes["program"].unique()):
         program = None
         with suppress(BadDataError):  # `status` reports broken programs
             program = programs.find(name)
-        yield ProgramScores(lake, name, program, captures)
+        yield ProgramScores(lake, name, program, with_episodes.filter(program=name))
 
 
 def worst_first(*tables: pl.DataFrame) -> pl.DataFrame:

@@ -56,7 +56,7 @@ def cards_of(table: pl.DataFrame) -> pl.DataFrame:
 
 def updated(cards: pl.DataFrame, before: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
     """Return the cards of `table`, given those of the catalog as it was `before`."""
-    version = ["id", "state", "keys"]  # erasure may change the keys of a state
+    version = ["id", "state"]
     same = table.select(version).join(before.select(version), version, how="semi")["id"].implode()
     return pl.concat([cards.filter(pl.col("capture").is_in(same)), cards_of(table.filter(~pl.col("id").is_in(same)))])
 

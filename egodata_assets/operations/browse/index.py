@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
@@ -13,6 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from egodata_assets import catalog
+from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.curation import score_table
@@ -49,6 +51,7 @@ class Index:
     cards: pl.DataFrame
     scores: Scores
     splits_from: list[str]  # each program's newest version
+    faults: list[str]
     _derived: dict[object, Any] = field(default_factory=dict)
 
     def once[T](self, key: object, make: Callable[[], T]) -> T:
@@ -139,12 +142,15 @@ class Indexer:
 
     def __init__(self) -> None:
         self._lock = Lock()
+        self._listed: tuple[list[Entry], list[ReleaseName]] = ([], [])
+        self._listed_at: tuple[object, float] = (None, 0.0)
+        self._forget()
+
+    def _forget(self) -> None:
         self._table = catalog.SCHEMA.to_frame()
         self._cards = card_tables.cards_of(self._table)
         self._index: Index | None = None
         self._made_from: tuple[object, ...] = ()
-        self._listed: tuple[list[Entry], list[ReleaseName]] = ([], [])
-        self._listed_at: tuple[object, float] = (None, 0.0)
         self._splits: dict[ReleaseName, pl.DataFrame] = {}
         self._scores: dict[str, tuple[str, pl.DataFrame]] = {}  # by program, with the key that it is stored under
 
@@ -156,6 +162,8 @@ class Indexer:
                 self._listed_at = occasion, time.monotonic()
             is_same_table, made_from = backlog.table is self._table, (backlog.stale.keys(), *self._listed)
             if not self._index or not is_same_table or made_from != self._made_from:
+                if not is_same_table and not self._table["id"].is_in(backlog.table["id"].implode()).all():
+                    self._forget()  # an erasure also scrubs names from the rows that stay
                 cards = self._cards if is_same_table else card_tables.updated(self._cards, self._table, backlog.table)
                 self._index = self._make(lake, backlog, cards)
                 self._cards, self._table, self._made_from = cards, backlog.table, made_from
@@ -173,9 +181,13 @@ class Indexer:
         return known
 
     def _make(self, lake: Lake, backlog: Backlog, cards: pl.DataFrame) -> Index:
-        scores, newest = self._scores_of(lake, backlog), self._listed[1]
-        in_own_program = (self.splits_in(lake, name).with_columns(program=pl.lit(name.program)) for name in newest)
-        splits = pl.concat([_SPLITS.to_frame().with_columns(program=pl.lit("")), *in_own_program])
+        scores, faults = self._scores_of(lake, backlog), []
+        splits = _SPLITS.to_frame().with_columns(program=pl.lit(""))
+        for name in self._listed[1]:
+            try:
+                splits = splits.vstack(self.splits_in(lake, name).with_columns(program=pl.lit(name.program)))
+            except EgodataError as error:  # one damaged version must not hide the lake
+                faults.append(f"The splits of {name} are not shown. {error}")
         measured = scores.table.select(
             "episode", "score", "reasons", pl.col("measures").struct.field(*MEASURES), capture="id"
         )
@@ -194,7 +206,7 @@ class Indexer:
                 nulls_last=True,
             )
         )
-        return Index(cards, scores, [str(name) for name in newest])
+        return Index(cards, scores, [str(name) for name in self._listed[1]], faults)
 
     def _scores_of(self, lake: Lake, backlog: Backlog) -> Scores:
         """Use a program's current scores, or compute them if that is quick, or else use its last ones and say so."""
@@ -208,12 +220,12 @@ class Indexer:
             is_current = program.episodes <= SCORED_ON_SIGHT or any(entry.key == program.key for entry in stored)
             key = program.key if is_current else stored and max(stored, key=lambda entry: entry.changed_s).key
             if key and self._scores.get(program.name, ("",))[0] != key:
-                table = (
-                    program.table(store=False)
-                    if is_current
-                    else catalog.read_table(lake, key, score_table.SCHEMA, tuple(score_table.SCHEMA))
-                )
+                table = None
+                with suppress(StorageError):  # scoring it on request names the damage
+                    columns = score_table.SCHEMA, tuple(score_table.SCHEMA)
+                    table = program.table(store=False) if is_current else catalog.read_table(lake, key, *columns)
                 self._scores |= {} if table is None else {program.name: (key, table)}
+                is_current &= table is not None
             if program.name not in self._scores:
                 missing.append(program.name)
                 continue

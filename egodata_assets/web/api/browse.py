@@ -124,6 +124,7 @@ def _summary(view: View) -> dict[str, Any]:
         },
         "keys": [key for key in index.keys if key not in _KEYS_WITH_A_FACET],
         "measures": {name: about for name, about in MEASURES.items() if index.cards[SORTS[name]].count()},
+        "faults": index.faults,
         "titles": view.titles,
         "splits_from": [str(view.release)] if view.release else index.splits_from,
         "scores": {"outdated": index.scores.outdated, "missing": index.scores.missing},

@@ -12,7 +12,7 @@ from egodata_assets.core.errors import EgodataError, UsageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.core.records.time import Interval, to_s
-from egodata_assets.operations import drop, rewording, trim
+from egodata_assets.operations import drop, review_requests, rewording, trim
 from egodata_assets.operations.browse.cards import matches_in
 from egodata_assets.operations.processing import Process, Runner
 from egodata_assets.pipeline.where import Matches
@@ -25,12 +25,14 @@ router = Router()
 
 MOST_CAPTURES = 5000
 _ROWS_SHOWN, _WORDINGS_SHOWN = 50, 200
-_DONE = {
-    "drop": "Dropped",
-    "restore": "Restored",
-    "trim": "Trimmed",
-    "untrim": "Undid the trims of",
-    "reword": "Reworded",
+# What each edit is called while it runs, and afterwards.
+_NAMES = {
+    "drop": ("Drop episodes", "Dropped {}."),
+    "restore": ("Restore episodes", "Restored {}."),
+    "trim": ("Trim episodes", "Trimmed {}."),
+    "untrim": ("Undo trims", "Undid the trims of {}."),
+    "reword": ("Reword the task", "Reworded {}."),
+    "send": ("Send to review", "Sent {} to review."),
 }
 
 
@@ -38,7 +40,7 @@ class Edit(Record):
     """An edit of a selection."""
 
     selection: Selection
-    action: Literal["drop", "restore", "trim", "untrim", "reword"]
+    action: Literal["drop", "restore", "trim", "untrim", "reword", "send"]
     task: str = ""
     old: tuple[str, ...] = ()  # the wordings that `task` replaces
 
@@ -73,7 +75,7 @@ class _Effect:
 def preview(call: Call, edit: Edit) -> dict[str, Any]:
     """Return what an edit would change. Nothing is recorded."""
     cards = _cards(call, edit.selection)
-    effect = _effect_of(call.lake, edit, matches_in(cards))
+    effect = _effect_of(call.lake, edit, matches_in(cards), call.user)
     ids = {row["capture"] for row in effect.rows[:_ROWS_SHOWN]}
     shown = cards.filter(pl.col("capture").is_in(ids)).select(
         "capture", "episode", "task", "start_s", "length_s", "has_camera"
@@ -87,18 +89,20 @@ def preview(call: Call, edit: Edit) -> dict[str, Any]:
 def apply(call: Call, edit: Confirmed) -> dict[str, Any]:
     """Record an edit, if it still does just what its preview showed."""
     decisions.require_author("An edit", call.user, edit.why or "trim" * (edit.action in ("trim", "untrim")))
-    chosen = matches_in(_cards(call, edit.selection))
+    chosen, (title, done) = matches_in(_cards(call, edit.selection)), _NAMES[edit.action]
 
     def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
-        effect = _effect_of(lake, edit, chosen)
+        effect = _effect_of(lake, edit, chosen, call.user)
         if effect.digest != edit.digest:
             raise EgodataError("These episodes have changed since the preview. Nothing was changed. Try again.")
         copies = effect.apply(runner.process_edited, call.user, edit.why)
         for copy in copies if isinstance(copies, list) else ():
             job.warn(f"{copy} has the same footage, and is left out too. `egodata detach {copy} drop` keeps it.")
-        return Outcome(f"{_DONE[edit.action]} {counted(effect.count, 'episode')}.")
+        return Outcome(
+            done.format(counted(effect.count, "episode")), "/review?kind=sent" if edit.action == "send" else None
+        )
 
-    return call.start(f"{edit.action.capitalize()} episodes", work)
+    return call.start(title, work)
 
 
 @router.post("/edits/wordings")
@@ -117,7 +121,9 @@ def _cards(call: Call, selection: Selection) -> pl.DataFrame:
     return cards
 
 
-def _effect_of(lake: Lake, edit: Edit, chosen: Matches) -> _Effect:
+def _effect_of(lake: Lake, edit: Edit, chosen: Matches, user: str) -> _Effect:
+    if edit.action == "send":
+        return _sending(lake, chosen, user)
     if edit.action == "reword":
         return _rewording(lake, edit, chosen)
     if edit.action in ("trim", "untrim"):
@@ -178,6 +184,17 @@ def _rewording(lake: Lake, edit: Edit, chosen: Matches) -> _Effect:
         proposal.episodes.total(),
         digest_of(proposal.wordings, {capture: change.values for capture, change in proposal.amendments.items()}),
         lambda process, by, why: rewording.apply_task(lake, process, proposal, by=by, why=why),
+    )
+
+
+def _sending(lake: Lake, chosen: Matches, user: str) -> _Effect:
+    proposal = review_requests.propose_request(lake, chosen, by=user)
+    return _Effect(
+        len(proposal.episodes),
+        digest_of(proposal.episodes),
+        lambda _, by, why: review_requests.send_to_review(lake, chosen, by=by, why=why),
+        [{"capture": asked.capture, "episode": episode} for episode, asked in proposal.episodes.items()],
+        {f"{reason.capitalize()}.": count for reason, count in Counter(proposal.skipped.values()).items()},
     )
 
 

@@ -1,14 +1,14 @@
-import { ArchiveRestore, Package, Pencil, Scissors, Trash2, X } from "lucide-react";
+import { ArchiveRestore, ClipboardCheck, Package, Pencil, Scissors, Trash2, X } from "lucide-react";
 import { useState } from "react";
 import { Button } from "../../components/Button";
 import { number } from "../../lib/format";
 import { BuildDialog } from "../releases/BuildDialog";
 import styles from "./Browse.module.css";
-import { DropDialog, TrimDialog } from "./EditDialogs";
+import { ReasonDialog, TrimDialog } from "./EditDialogs";
 import { RewordDialog } from "./RewordDialog";
 import type { Selecting, Selection } from "./selection";
 
-type Action = "drop" | "restore" | "reword" | "trim" | "build";
+type Action = "drop" | "restore" | "reword" | "trim" | "send" | "build";
 
 export function ActionBar({ selection }: { selection: Selecting }) {
   // A dialog keeps the selection that it was opened on, whatever loads behind it.
@@ -37,14 +37,17 @@ export function ActionBar({ selection }: { selection: Selecting }) {
           <Button variant="quiet" icon={ArchiveRestore} onClick={open("restore")}>
             Restore
           </Button>
+          <Button variant="quiet" icon={ClipboardCheck} onClick={open("send")}>
+            Send to review
+          </Button>
           <Button variant="primary" icon={Package} onClick={open("build")}>
             Build a release
           </Button>
           <Button variant="quiet" icon={X} label="Clear the selection" onClick={selection.clear} />
         </section>
       )}
-      {props && (opened.action === "drop" || opened.action === "restore") && (
-        <DropDialog action={opened.action} {...props} />
+      {props && (opened.action === "drop" || opened.action === "restore" || opened.action === "send") && (
+        <ReasonDialog action={opened.action} {...props} />
       )}
       {props && opened.action === "trim" && <TrimDialog {...props} />}
       {props && opened.action === "reword" && <RewordDialog {...props} />}

@@ -13,31 +13,42 @@ import { type ActionProps, type Preview, type Span, useEdit } from "./edits";
 import { shortName } from "./names";
 import { middleOf } from "./Thumbnail";
 
-export function DropDialog({ action, selection, onClose, onDone }: ActionProps & { action: "drop" | "restore" }) {
+const WITH_A_REASON = {
+  drop: {
+    verb: "Drop",
+    about: "No later release will have them. Nothing is deleted, and you can restore them.",
+    ask: "Why",
+  },
+  restore: { verb: "Restore", about: "They can be released again, and no score will leave them out.", ask: "Why" },
+  send: {
+    verb: "Send",
+    about: "They go to the front of the review queue, with your name and note.",
+    ask: "What should the reviewer look at?",
+  },
+};
+
+export function ReasonDialog({
+  action,
+  selection,
+  onClose,
+  onDone,
+}: ActionProps & { action: keyof typeof WITH_A_REASON }) {
   const [why, setWhy] = useState("");
   const { preview, count, apply, ...state } = useEdit({ selection, action }, onDone);
-  const verb = action === "drop" ? "Drop" : "Restore";
+  const { verb, about, ask } = WITH_A_REASON[action];
   return (
     <Dialog
-      title={`${verb} episodes`}
+      title={action === "send" ? "Send to review" : `${verb} episodes`}
       onClose={onClose}
       confirm={`${verb} ${counted(count, "episode")}`}
       onConfirm={() => apply(why)}
       danger={action === "drop"}
-      disabled={!count || !why.trim()}
+      disabled={!count}
       {...state}
     >
-      <p className="muted">
-        {action === "drop"
-          ? "No later release will have them. Nothing is deleted, and you can restore them."
-          : "They can be released again, and no score will leave them out."}
-      </p>
-      <Field label="Why">
-        <input
-          value={why}
-          placeholder={action === "drop" ? "The bottle falls over" : "Dropped by mistake"}
-          onChange={(event) => setWhy(event.target.value)}
-        />
+      <p className="muted">{about}</p>
+      <Field label={ask}>
+        <input required value={why} onChange={(event) => setWhy(event.target.value)} />
       </Field>
       <Loaded query={preview}>{(effect) => <Effect effect={effect} />}</Loaded>
     </Dialog>

@@ -36,7 +36,7 @@ export function LakeNotices() {
 }
 
 /** Says what the scores and a search of the pictures do not cover. */
-export function ViewNotices({ view, summary: { scores, search } }: { view: View; summary: Summary }) {
+export function ViewNotices({ view, summary: { scores, search, faults } }: { view: View; summary: Summary }) {
   const score = useJob("/browse/score");
   const embed = useJob<{ view: string }>("/browse/embed");
   const about = [
@@ -45,6 +45,11 @@ export function ViewNotices({ view, summary: { scores, search } }: { view: View;
   ].filter(Boolean);
   return (
     <>
+      {faults.map((fault) => (
+        <Notice key={fault} tone="bad">
+          {fault}
+        </Notice>
+      ))}
       {about.length > 0 && (
         <Notice
           action={

@@ -37,6 +37,7 @@ export type Summary = {
   histograms: Record<RangeName, Bin[]>;
   keys: string[];
   measures: Record<string, string>;
+  faults: string[];
   titles: Record<string, string>;
   splits_from: string[];
   scores: { outdated: string[]; missing: string[] };

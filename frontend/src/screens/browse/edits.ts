@@ -8,7 +8,7 @@ export type ActionProps = { selection: Selection; onClose: () => void; onDone: (
 
 type Edit = {
   selection: Selection;
-  action: "drop" | "restore" | "trim" | "untrim" | "reword";
+  action: "drop" | "restore" | "trim" | "untrim" | "reword" | "send";
   task?: string;
   old?: string[];
 };
