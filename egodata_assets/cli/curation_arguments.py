@@ -42,6 +42,9 @@ def add_editing(commands: Any, command: Command) -> None:
     either = trim.add_mutually_exclusive_group()
     either.add_argument("--apply", action="store_true", help="take the new bounds")
     either.add_argument("--undo", action="store_true", help="give trimmed episodes their old bounds back")
+    for edge in ("start", "end"):
+        summary = f"where one episode is to {edge}, in seconds on its capture's clock, whatever moves"
+        trim.add_argument(f"--{edge}-s", type=float, metavar="S", help=summary)
     either = tasks.add_mutually_exclusive_group()
     summary = "give wordings that differ only in case, spacing or punctuation the commonest one"
     either.add_argument("--unify", action="store_true", help=summary)

@@ -15,7 +15,7 @@ from egodata_assets.operations import drop as drops
 from egodata_assets.operations import tasks as wordings
 from egodata_assets.operations.edit_targets import choose
 from egodata_assets.operations.processing import Process
-from egodata_assets.operations.trim import IDLE_THROUGHOUT, TrimProposal, apply_trims, propose_trims
+from egodata_assets.operations.trim import IDLE_THROUGHOUT, TrimProposal, apply_trims, propose_bounds, propose_trims
 from egodata_assets.pipeline.where import Matches
 
 _ROWS_SHOWN = 50
@@ -31,11 +31,17 @@ def _processing(out: Output, failed: list[str]) -> Iterator[Process]:
 
 
 def trim(arguments: Namespace, out: Output) -> int:
-    """Print new bounds for episodes with an idle start or end, and with `--apply` record them."""
+    """Print new bounds for episodes with an idle start or end, or the given ones, and with `--apply` record them."""
     failed, is_applied = list[str](), arguments.apply or arguments.undo
+    is_by_hand = arguments.start_s is not None or arguments.end_s is not None
+    if is_by_hand and (arguments.undo or not arguments.episodes):
+        raise UsageError("--start-s and --end-s trim one episode. Give its name, and leave out --undo.")
     with open_lake() as lake:
         chosen = choose(lake, arguments.episodes, key_values(arguments.where, "--where"))
-        proposal = propose_trims(lake, chosen, undo=arguments.undo, by_name=bool(arguments.episodes))
+        if is_by_hand:
+            proposal = propose_bounds(lake, chosen, arguments.start_s, arguments.end_s)
+        else:
+            proposal = propose_trims(lake, chosen, undo=arguments.undo, by_name=bool(arguments.episodes))
         if is_applied and proposal.trims:
             with _processing(out, failed) as process:
                 apply_trims(lake, process, proposal.trims, by=arguments.by or settings.user_name(), why=arguments.why)

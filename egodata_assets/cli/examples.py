@@ -33,6 +33,7 @@ egodata score
 egodata score --where task="Pick up the cube." --all
 egodata trim
 egodata trim --apply
+egodata trim episode_000013 --start-s 1.5 --end-s 9 --apply
 egodata drop episode_000013 episode_000021 --why "The bottle fell"
 egodata drop --where task="test run" --why "Not demonstrations"
 egodata restore episode_000021 --why "It was caught in time"

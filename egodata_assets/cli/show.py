@@ -1,16 +1,12 @@
 """`show`: one capture's verdict and what needs attention, or all its evidence. It starts without Dagster."""
 
 from argparse import Namespace
-from collections.abc import Iterator
 from operator import itemgetter
-from typing import Any
 
 import polars as pl
 
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import custody
-from egodata_assets.capture.ingest.overlay import AmendmentStatus
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import (
     WAITS,
@@ -23,23 +19,17 @@ from egodata_assets.cli.reports import (
 from egodata_assets.cli.score import print_measures, print_scores
 from egodata_assets.cli.status import REPORTED_COLUMNS, approved_captures, capture_states
 from egodata_assets.core.errors import counted
-from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.checks import Disposition
-from egodata_assets.core.records.custody import Amendment, Revision
-from egodata_assets.core.records.edits import Edit
-from egodata_assets.core.records.labels import LabelBatch
-from egodata_assets.core.records.privacy import PrivacyDecision
-from egodata_assets.core.records.reviews import Review
-from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation import score_table
+from egodata_assets.operations.history import history_of
 from egodata_assets.operations.scores import scores_of
 from egodata_assets.pipeline import cross_program, selection, staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
 
 _LABELS_SHOWN, _EPISODES_SHOWN = 40, 10
-_STILL_THERE = (AmendmentStatus.IN_FORCE, AmendmentStatus.UNCLEAR)
 
 
 def show(arguments: Namespace, out: Output) -> int:
@@ -65,7 +55,7 @@ def show(arguments: Namespace, out: Output) -> int:
         report["states"] = capture_states(
             report, row, capture in approved_captures(lake, recall.affected(lake, user_programs()))
         )
-        report["history"] = _history(lake, capture, states)
+        report["history"] = history_of(lake, capture, states)
         scores = scores_of(lake, capture) if report["episodes"] else score_table.worst_first()
         report["scores"] = None if scores is None else score_table.entries(scores)
     if out.as_json:
@@ -75,94 +65,6 @@ def show(arguments: Namespace, out: Output) -> int:
     else:
         _print_summary(report, out)
     return 0
-
-
-def _history(lake: Lake, capture: str, states: list[CaptureState]) -> list[dict[str, Any]]:
-    events = [
-        {
-            "event": "upload",
-            "revision": number,
-            "what": revision.source,
-            **revision.model_dump(mode="json", include={"at", "by", "files"}),
-        }
-        for number, revision in enumerate(lake.history(ledger.revisions(capture), Revision), start=1)
-    ]
-    events += _amendments(lake, capture)
-    logs = {"capture": ledger.capture_rights(capture)}
-    logs |= {
-        scope: log_of(name)
-        for scope, log_of in ledger.RIGHTS_OF.items()
-        if states and (name := getattr(states[-1].manifest, scope))
-    }
-    for scope, log in logs.items():
-        for decision in lake.history(log, RightsDecision):
-            what = f"{decision.action} {', '.join(decision.rights)} for the {scope}"
-            what += f", under {decision.reference}" if decision.reference else ""
-            what += f", until {decision.expires:%Y-%m-%d %H:%M} UTC" if decision.expires else ""
-            events.append({"event": "rights", "what": what, **decision.model_dump(mode="json")})
-    for privacy in lake.history(ledger.privacy_decisions(capture), PrivacyDecision):
-        what = " ".join(
-            str(word)
-            for word in (privacy.action, privacy.kind, privacy.stream, privacy.interval, privacy.population)
-            if word
-        )
-        what = f"take back {', '.join(privacy.overrules)}" if privacy.action == "take_back" else what
-        events.append({"event": "privacy", "what": what, **privacy.model_dump(mode="json")})
-    for batch in (
-        batch for batch in lake.history(ledger.labels(capture), LabelBatch) if batch.labels or batch.retracts
-    ):
-        what = f"{len(batch.labels)} added, {len(batch.retracts)} retracted" + (
-            f", from {batch.source.name}" if batch.source else ""
-        )
-        events.append({"event": "labels", "what": what, **batch.model_dump(mode="json", include={"by", "why", "at"})})
-    for review in lake.history(ledger.reviews(capture), Review):
-        what = f"{review.target}: {review.check} is {review.value}: {review.disposition}"
-        events.append({"event": "review", "what": what, **review.model_dump(mode="json")})
-    for edit in lake.history(ledger.edits(capture), Edit):
-        events.append(
-            {"event": edit.action, "what": _edited(edit), **edit.model_dump(mode="json", include={"by", "why", "at"})}
-        )
-    events += [
-        {
-            "event": "verdict",
-            "what": str(state.disposition),
-            "why": state.reason,
-            **state.model_dump(mode="json", include={"at", "revision", "disposition"}),
-        }
-        for state in states
-    ]
-    return sorted(events, key=lambda event: event["at"])
-
-
-def _edited(edit: Edit) -> str:
-    if edit.wordings:
-        sides = (edit.replaces, dict.fromkeys(edit.wordings.values()))
-        return " to ".join(", ".join(f"“{task}”" for task in side) for side in sides)
-    return ", ".join(str(part) for part in (edit.episode or "the whole capture", edit.kept or edit.bounds) if part)
-
-
-def _amendments(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:
-    """Yield each amendment with what has become of its values. One about an episode has that episode's key too."""
-    changes = custody.load(lake, capture).changes
-    for number, amendment in enumerate(lake.history(ledger.amendments(capture), Amendment), start=1):
-        own_changes = [change for change in changes if change.amendment == number]
-        descriptions = [
-            f"{change.key}={'' if change.value is None else change.value} ({change.fate}"
-            + (f", as {change.key_now})" if change.key_now != change.key and change.fate in _STILL_THERE else ")")
-            for change in own_changes
-        ]
-        descriptions += [f"{right}: {'yes' if allowed else 'no'}" for right, allowed in amendment.rights.items()]
-        descriptions += [
-            f"not understood: {message}" for message in dict.fromkeys(doubt.message for doubt in amendment.doubts)
-        ]
-        descriptions += ["settles what a sheet left unclear"] * bool(amendment.settles)
-        fates = {change.key: {"fate": str(change.fate), "key_now": change.key_now} for change in own_changes}
-        yield {
-            "event": "amendment",
-            "what": ", ".join(descriptions),
-            **amendment.model_dump(mode="json"),
-            "fates": fates,
-        }
 
 
 def _print_verdict(report: Report, out: Output) -> None:

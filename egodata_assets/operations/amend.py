@@ -1,15 +1,17 @@
 """Corrects the metadata of captures that are in the lake."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from egodata_assets.capture import ledger
+from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.ingest import custody, sheet
-from egodata_assets.capture.ingest.amend import Overrides, amend, parse_overrides
+from egodata_assets.capture.ingest.amend import Overrides, amend, check_amendment, parse_overrides
 from egodata_assets.capture.ingest.datasets import DATASET, default_keys
-from egodata_assets.core.errors import BadDataError, UsageError
+from egodata_assets.capture.ingest.implied_episodes import listing_for
+from egodata_assets.core.errors import BadDataError, EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
+from egodata_assets.core.records.rights import Right
 from egodata_assets.operations.processing import Process, Reporter, pending_among
 from egodata_assets.operations.sheets import read_metadata, remember_columns, report_faults
 from egodata_assets.operations.tasks import record_wordings
@@ -18,6 +20,7 @@ from egodata_assets.pipeline.run import user_programs
 from egodata_assets.pipeline.where import OF_EPISODES, same_text
 from egodata_assets.release import recall
 
+_RIGHTS_APART = "Rights are decisions of their own. Use `egodata rights grant` or `withdraw`."
 _OF_BOTH = ("task", "outcome", "objects")  # a take may have these, and so may each of its episodes
 
 
@@ -57,7 +60,7 @@ def amend_captures(
     if not (capture or where or rows):
         raise UsageError("Say which captures to amend: give one's id, --where KEY=VALUE or --metadata SHEET.")
     if "rights" in map(manifest_key, values):
-        raise UsageError("Rights are decisions of their own. Use `egodata rights grant` or `withdraw`.")
+        raise UsageError(_RIGHTS_APART)
     matches = selection.select_episodes(lake, where or {}, capture)
     chosen = list(matches)
     changes, remarks = dict.fromkeys(chosen, overrides), list[str]()
@@ -83,6 +86,47 @@ def amend_captures(
     affected = recall.enforce(lake, user_programs())
     process(pending_among(lake, changes))
     return Amended(list(changes), changed, affected, not faults)
+
+
+@dataclass(frozen=True)
+class Foreseen:
+    """What amending one capture would do, or why it cannot be done."""
+
+    faults: dict[str, str] = field(default_factory=dict)  # by the key as it was written, or under "" for all together
+    changes: bool = False
+    lost_rights: tuple[Right, ...] = ()
+
+
+def foresee(lake: Lake, capture: str, values: Mapping[str, str], by: str) -> Foreseen:
+    """Try `values` on a capture without recording anything."""
+    before = custody.load(lake, capture)
+
+    def tried(given: Mapping[str, str]) -> Foreseen:
+        overrides = parse_overrides(given, "the manifest")
+        if program := overrides.values.get("program"):
+            user_programs().get(str(program))
+        if "rights" in map(manifest_key, given):
+            raise UsageError(_RIGHTS_APART)
+        _refuse_unmapping(lake, {capture: overrides})
+        amendment = overrides.as_amendment("amend", by, "", before.number)
+        after = custody.load(lake, capture, [*listing_for(lake, before, overrides.values, by), amendment])
+        check_amendment(before, after, overrides)
+        had, has = (set(rights.eligibility(lake, capture, each.manifest, ()).held) for each in (before, after))
+        lost = tuple(right for right in Right if right in had - (has - overrides.refused))
+        return Foreseen({}, after.stated != before.stated or bool(lost or before.doubts), lost)
+
+    def fault_in(given: Mapping[str, str]) -> str | None:
+        try:
+            tried(given)
+        except EgodataError as error:
+            return str(error).removeprefix("the manifest: ")
+        return None
+
+    try:
+        return tried(values)
+    except EgodataError as error:
+        faults = {key: fault for key, value in values.items() if (fault := fault_in({key: value}))}
+        return Foreseen(faults or {"": str(error)})
 
 
 def _refuse_unmapping(lake: Lake, changes: Mapping[str, Overrides]) -> None:

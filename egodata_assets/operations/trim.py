@@ -1,5 +1,6 @@
-"""Proposes to cut the idle starts and ends of episodes, and records or undoes that. No video is encoded again."""
+"""Proposes to cut the starts and ends of episodes, and records or undoes that. No video is encoded again."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +14,7 @@ from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.activity import Activity, needs_picture, picture_change
 from egodata_assets.core import decisions, progress
-from egodata_assets.core.errors import counted
+from egodata_assets.core.errors import EgodataError, UsageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import Origin, now
@@ -21,7 +22,7 @@ from egodata_assets.core.records.edits import Edit
 from egodata_assets.core.records.labels import Label
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState, Episode
-from egodata_assets.core.records.time import Grid, Interval, to_s
+from egodata_assets.core.records.time import Grid, Interval, to_ns, to_s
 from egodata_assets.core.records.timeline import View
 from egodata_assets.operations.edit_targets import current_states
 from egodata_assets.operations.processing import Process
@@ -44,6 +45,7 @@ class Trim:
     after: Interval
     video_lag_ms: str | None = None
     is_by_name: bool = False
+    is_by_hand: bool = False
 
     @property
     def saved_s(self) -> float:
@@ -96,6 +98,45 @@ def propose_trims(lake: Lake, chosen: Matches, *, undo: bool = False, by_name: b
     return proposal
 
 
+def propose_bounds(lake: Lake, chosen: Matches, start_s: float | None, end_s: float | None) -> TrimProposal:
+    """Propose to trim one episode to given times on its capture's clock. An edge that is not given stays.
+
+    Each goes to the first frame at or after its time, and may go back out as far as it was before any trim.
+    """
+    states, waiting = current_states(lake, chosen)
+    if waiting:
+        raise EgodataError(f"{waiting[0]} waits for a run. Run `egodata run` first.")
+    found = [(s, e) for s in states.values() for e in s.episodes if (ids := chosen[s.id]) is None or e.id in ids]
+    if any(".cut" in episode.id for _, episode in found):
+        raise UsageError("Privacy cuts divide it. Set its bounds with `egodata amend`.")
+    if len(found) != 1:
+        raise UsageError(f"Given bounds are for one episode that is not dropped or held, and this is {len(found):,}.")
+    ((state, episode),) = found
+    grid, whole = lake.pinned(state.records["view"], View).result.grid, episode.trimmed_from or episode.bounds
+    limits = {grid.first_step_from(edge_ns): edge_ns for edge_ns in (whole.start_ns, whole.end_ns)}
+
+    def placed(at_s: float | None, present_ns: int) -> int:
+        if at_s is None:
+            return present_ns
+        slack_s = 0.5 / grid.rate_hz
+        step = grid.first_step_from(to_ns(at_s)) if math.isfinite(at_s) and abs(at_s) < 10**8 else -1
+        is_on_the_grid = to_s(grid.start_ns) - slack_s <= at_s <= to_s(grid.time_ns(grid.steps)) + slack_s
+        if not is_on_the_grid or not min(limits) <= step <= max(limits):
+            raise UsageError(
+                f"{at_s:g} s is outside the episode, which runs from {whole}. A trim only shortens it. "
+                "Set longer bounds with `egodata amend`."
+            )
+        return limits.get(step, grid.time_ns(step))
+
+    start_ns, end_ns = placed(start_s, episode.bounds.start_ns), placed(end_s, episode.bounds.end_ns)
+    steps = range(grid.first_step_from(start_ns), grid.first_step_from(end_ns))
+    if len(steps) < (least := max(user_programs().get(state.program).thresholds.min_frames, 1)):
+        raise UsageError(f"That leaves {counted(len(steps), 'frame')}, and an episode needs {least:,}. Keep more.")
+    trim = replace(_trim(state, episode, Interval(start_ns=start_ns, end_ns=end_ns)), is_by_name=True, is_by_hand=True)
+    total_s = to_s(episode.bounds.end_ns - episode.bounds.start_ns)
+    return TrimProposal([trim] * (steps != episode.step_range), episodes=1, total_s=total_s)
+
+
 def apply_trims(lake: Lake, process: Process, trims: Sequence[Trim], *, by: str, why: str | None = None) -> None:
     """Record these trims as a person's decision, and bring their captures up to date."""
     by, reason = decisions.require_author("A trim", by, why or "no reason given")
@@ -111,8 +152,9 @@ def apply_trims(lake: Lake, process: Process, trims: Sequence[Trim], *, by: str,
                 kept=None if is_undone else trim.after,
                 video_lag_ms=trim.video_lag_ms,
                 is_by_name=trim.is_by_name,
+                is_by_hand=trim.is_by_hand,
                 by=by,
-                why=reason if why or is_undone else "idle start or end",
+                why=reason if why or is_undone or trim.is_by_hand else "idle start or end",
                 at=now(),
             )
             lake.append(ledger.edits(trim.capture), edit)

@@ -50,7 +50,10 @@ class Edits:
         return near[-1] if near else None
 
     def _trimmed(self, episode: Episode, cut: Cut, custody: Custody, camera: str | None) -> Episode:
-        """Apply the latest trim to each edge that is still where it was then, and that no person has set."""
+        """Apply the latest trim to each edge that is still where it was then, and that no person has set.
+
+        A trim by hand is a person's word too, so it gives way only if they have moved the edge since.
+        """
         bounds, grid = episode.bounds, cut.grid
         if not (trim := self.last_trim(episode)) or not (kept := trim.kept) or not (before := trim.bounds):
             return episode
@@ -61,6 +64,12 @@ class Edits:
         lag_ms = max(map(abs, (0, *then.values(), *now.values()))) if then != now else 0
         reach_ns = _SAME_EDGE_NS + round(2 * lag_ms * 10**6)
         fixed, steps = edges_set_by_people(episode, custody), episode.step_range
+        if trim.is_by_hand:
+            fixed &= {
+                edge
+                for edge, name in zip(_EDGES, ("start_ns", "end_ns"), strict=True)
+                if abs(getattr(before, name) - getattr(bounds, name)) > HALF_MS_NS + reach_ns - _SAME_EDGE_NS
+            }
         first, end = steps.start, steps.stop
         if (
             "start_s" not in fixed

@@ -24,7 +24,7 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.base import digest_of
-from egodata_assets.core.records.privacy import Detections, Miss, Recheck
+from egodata_assets.core.records.privacy import MARKS, Detections, Miss, Recheck
 from egodata_assets.core.records.timeline import Clip, DepthClip
 
 VERSION = 2
@@ -122,6 +122,19 @@ def hidden_people(findings: PrivacyFindings, key: str, framing: Framing) -> Numb
     masks, people = findings.masks(key, framing), findings.seen[key].get("people")
     detected = [masks.of_findings("people", *boxes_of(findings.lake, people))] if isinstance(people, Derived) else []
     return np.vstack([masks.of_people(), *detected])
+
+
+def hidden_by_source(redaction: Redaction, key: str, framing: Framing) -> dict[str, Integers]:
+    """Return a camera's masks by what asked for them: `marks`, each kind of finding, and `recheck` for its misses."""
+    masks, camera = redaction.masks(key, framing), redaction.cameras[key]
+    detected = {kind: record for kind, record in camera.findings.items() if isinstance(record, Derived)}
+    parts = {MARKS: masks.of_people()}
+    parts |= {kind: masks.of_findings(kind, *boxes_of(redaction.lake, record)) for kind, record in detected.items()}
+    sources = {name: snap_to_chroma_grid(framing, [rows]) for name, rows in parts.items()}
+    if camera.mended:
+        known = {tuple(row) for rows in sources.values() for row in rows.tolist()}
+        sources["recheck"] = camera.hidden[[tuple(row) not in known for row in camera.hidden.tolist()]]
+    return {name: rows for name, rows in sources.items() if len(rows)}
 
 
 def _is_sure(miss: Miss, masks: Masks) -> bool:

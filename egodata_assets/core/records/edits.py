@@ -17,6 +17,7 @@ class Edit(Record):
     kept: Interval | None = None  # by a trim
     video_lag_ms: str | None = None  # as the manifest stated it at a trim
     is_by_name: bool = False  # a trim was undone for this very episode, and not for a selection
+    is_by_hand: bool = False  # a person chose the bounds of a trim
     neighbours: dict[str, Interval] = {}  # the episodes that overlapped a dropped one, and were not dropped
     lifts: tuple[int, ...] = ()  # the numbers in the log of the drops that a restore ends altogether
     wordings: dict[str, str] = {}  # by a digest of the old one, which still fits after an erasure has scrubbed names

@@ -9,6 +9,8 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import handoff, selection
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.web.api.episode_details import details_of
+from egodata_assets.web.api.episode_timeline import timeline_of
+from egodata_assets.web.api.playback import signals_refusal
 from egodata_assets.web.routing import Router
 from egodata_assets.web.site import Call
 
@@ -22,7 +24,7 @@ class Shown(Record):
 
     capture: str
     episode: str | None = None
-    kind: str | None = None  # of the review queue's item
+    kind: str | None = None  # of the review queue's item, which is brought up to date first
 
 
 @router.get("/episode")
@@ -32,8 +34,8 @@ def episode(call: Call, asked: Shown) -> dict[str, Any]:
     for _ in range(_RUNS_TO_CATCH_UP):
         if capture not in call.backlog().stale:
             break
-        with call.site.writing:
-            if capture in call.backlog().stale:
+        with call.site.writing:  # which also waits for a decision that is being recorded
+            if asked.kind and capture in call.backlog().stale:
                 call.process([capture])
     number, state = ledger.current_state(call.lake, capture)
     if state is None:
@@ -41,12 +43,14 @@ def episode(call: Call, asked: Shown) -> dict[str, Any]:
     unseen, unlabelled = _refusals(call, state)
     run = CaptureRun(call.lake, user_programs(), capture)
     refusal = unseen or (unlabelled if asked.kind in ("episode", "labels") else None)
+    has_only_signals = unseen and state.duration_ns and not signals_refusal(call, state)
     return details_of(run, state, asked.episode, call.user, may_see=not unseen) | {
         "capture": capture,
         "state": number,
         "refusal": refusal and f"{capture}: {refusal}",
         "unseen": unseen,
         "unlabelled": unlabelled,
+        "without_pictures": timeline_of(call.lake, state, asked.episode)[0] if has_only_signals else None,
     }
 
 

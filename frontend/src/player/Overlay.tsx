@@ -1,10 +1,12 @@
 import type { PlayerController } from "./controller";
+import { type Chunk, switches } from "./overlays";
 import styles from "./Player.module.css";
 import type { Camera, Details, Label, Timeline } from "./types";
 
-type Props = { player: PlayerController; details: Details; timeline: Timeline; camera: Camera };
+type Props = { player: PlayerController; details: Details; timeline: Timeline; camera: Camera; chunk?: Chunk };
 
-const BOXED = ["box", "ellipse", "mask"];
+// The wrist, and then each finger from its base to its tip.
+const FINGERS = [0, 1, 2, 3, 4].map((finger) => [0, ...[1, 2, 3, 4].map((joint) => finger * 4 + joint)]);
 
 /** Where a label is at a moment. A shape that moves on is on its way to the next. */
 function pointsAt({ shapes }: Label, camera: string, at_s: number, rate_hz: number): number[] | null {
@@ -17,45 +19,87 @@ function pointsAt({ shapes }: Label, camera: string, at_s: number, rate_hz: numb
   return shape.points.map((value, n) => value + share * ((next.points[n] ?? value) - value));
 }
 
-const rectangle = ([left = 0, top = 0, right = 0, bottom = 0]: number[]) => ({
-  x: left,
-  y: top,
-  width: right - left,
-  height: bottom - top,
-});
+const rectangle = ([x = 0, y = 0, right = 0, bottom = 0]: number[]) => ({ x, y, width: right - x, height: bottom - y });
+const dots = (points: number[]) => points.map((value, n) => (n % 2 ? `${value}h0` : `M${value} `)).join("");
 
 /** What is drawn over one camera, in the clip's pixels. */
-export function Overlay({ player, details, timeline, camera }: Props) {
+export function Overlay({ player, details, timeline, camera, chunk }: Props) {
   const [step, box, selected] = [player.step.useValue(), player.box.useValue(), player.selected.useValue()];
-  const at_s = player.seconds(step) + 0.0005;
+  const [isOn, at_s] = [switches.useValue(), player.seconds(step) + 0.0005];
+  const masks = isOn.redaction ? chunk?.masks.filter((each) => each.camera === camera.key) : undefined;
+  const hands = isOn.hands && chunk?.hands?.camera === camera.key ? chunk.hands : undefined;
   return (
     <svg
       className={styles.overlay}
       viewBox={`0 0 ${camera.width} ${camera.height}`}
-      fontSize={camera.width / 36}
+      fontSize={camera.height / 26}
       aria-hidden
     >
-      {details.labels.map((label) => {
-        const points = label.status !== "rejected" && pointsAt(label, camera.key, at_s, timeline.rate_hz);
+      {masks?.flatMap(({ cause, is_by_hand, rows }) =>
+        rows
+          .filter((row) => row[0] === step)
+          .map(([, ...corners]) => (
+            <g
+              key={cause + corners}
+              className={is_by_hand ? styles.hiddenByHand : styles.detected}
+              data-overlay="redaction"
+            >
+              <rect {...rectangle(corners)} />
+              <Caption points={corners} text={cause} />
+            </g>
+          )),
+      )}
+      {(["left", "right"] as const).map((side) => {
+        const points = hands?.[side][step - (chunk?.first ?? 0)];
         return (
           points && (
-            <g key={label.id} className={label.id === selected ? styles.selectedShape : styles.shape}>
-              {BOXED.includes(label.kind) ? (
-                <rect {...rectangle(points)} />
-              ) : (
-                <path
-                  className={styles.dots}
-                  d={points.map((value, n) => (n % 2 ? `${value}h0` : `M${value} `)).join("")}
+            <g key={side} className={styles[side]} data-overlay="hand">
+              {FINGERS.map((finger) => (
+                <polyline
+                  key={finger[1]}
+                  points={finger.map((n) => `${points[2 * n]},${points[2 * n + 1]}`).join(" ")}
                 />
-              )}
-              <text x={points[0]} y={points[1]} dx="0.3em" dy="1.1em">
-                {label.title}
-              </text>
+              ))}
+              <path className={styles.dots} d={dots(points)} />
+              <Caption points={points} text={side} />
+            </g>
+          )
+        );
+      })}
+      {details.labels.map((label) => {
+        const points =
+          isOn.shapes && label.status !== "rejected" && pointsAt(label, camera.key, at_s, timeline.rate_hz);
+        return (
+          points && (
+            <g
+              key={label.id}
+              className={label.id === selected ? styles.selectedShape : styles.shape}
+              data-overlay="shape"
+            >
+              <Shape kind={label.kind} points={points} />
+              <Caption points={points} text={label.kind === "mask" ? `${label.title} (a mask's box)` : label.title} />
             </g>
           )
         );
       })}
       {box?.camera === camera.key && <rect className={styles.drawn} {...rectangle(box.box)} />}
     </svg>
+  );
+}
+
+function Shape({ kind, points }: { kind: string; points: number[] }) {
+  const { x, y, width, height } = rectangle(points);
+  if (kind === "ellipse") return <ellipse cx={x + width / 2} cy={y + height / 2} rx={width / 2} ry={height / 2} />;
+  if (kind === "box" || kind === "mask") return <rect {...{ x, y, width, height }} />;
+  if (kind === "polygon") return <polygon points={points.join(" ")} />;
+  if (kind === "polyline") return <polyline points={points.join(" ")} />;
+  return <path className={styles.dots} d={dots(points)} />;
+}
+
+function Caption({ points: [x, y], text }: { points: number[]; text: string }) {
+  return (
+    <text x={x} y={y} dx="0.3em" dy="1.1em">
+      {text}
+    </text>
   );
 }

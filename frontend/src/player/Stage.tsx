@@ -5,20 +5,20 @@ import { Notice } from "../components/Notice";
 import { soundUrl, videoUrl } from "../lib/links";
 import { clamp, type PlayerController } from "./controller";
 import { Overlay } from "./Overlay";
+import type { Chunk } from "./overlays";
 import styles from "./Player.module.css";
 import type { Camera, Details, Timeline } from "./types";
 
-type Props = { player: PlayerController; details: Details; timeline: Timeline };
+type Props = { player: PlayerController; details: Details; timeline: Timeline; chunk?: Chunk };
 
 const LEAST_DRAG_PX = 4;
 
 export const cameraName = (key: string) => key.replace(/^observation\.images\./, "");
 
 /** Every camera, and the sound. */
-export function Stage({ player, details, timeline }: Props) {
+export function Stage({ player, details, timeline, chunk }: Props) {
   const [alone, isMuted] = [player.alone.useValue(), player.isMuted.useValue()];
-  const { capture, state } = details;
-  const sound = useClip(soundUrl({ capture, state }), "The sound");
+  const sound = useClip(soundUrl({ capture: details.capture, state: timeline.contents }), "The sound");
   const shown = timeline.cameras.filter(({ key }) => !alone || key === alone);
   const columns = shown.length <= 3 ? shown.length : Math.ceil(shown.length / 2);
   return (
@@ -29,7 +29,11 @@ export function Stage({ player, details, timeline }: Props) {
           style={{ "--rows": Math.ceil(shown.length / columns), "--columns": columns } as CSSProperties}
         >
           {timeline.cameras.map((camera) => (
-            <CameraView key={camera.key} {...{ player, details, timeline, camera }} hidden={!shown.includes(camera)} />
+            <CameraView
+              key={camera.key}
+              {...{ player, details, timeline, camera, chunk }}
+              hidden={!shown.includes(camera)}
+            />
           ))}
         </div>
       )}
@@ -63,8 +67,11 @@ function useClip(url: string, name: string) {
   return { url, key, onError, failure };
 }
 
-function CameraView({ player, details, timeline, camera, hidden }: Props & { camera: Camera; hidden: boolean }) {
-  const clip = useClip(videoUrl({ capture: details.capture, camera: camera.key, state: details.state }), "The clip");
+function CameraView({ player, details, timeline, camera, chunk, hidden }: Props & { camera: Camera; hidden: boolean }) {
+  const clip = useClip(
+    videoUrl({ capture: details.capture, camera: camera.key, state: timeline.contents }),
+    "The clip",
+  );
   const isAlone = player.alone.useValue() === camera.key;
   const from = useRef<[number, number] | null>(null);
   const name = cameraName(camera.key);
@@ -105,7 +112,7 @@ function CameraView({ player, details, timeline, camera, hidden }: Props & { cam
           preload="auto"
           onError={clip.onError}
         />
-        <Overlay player={player} details={details} timeline={timeline} camera={camera} />
+        <Overlay player={player} details={details} timeline={timeline} camera={camera} chunk={chunk} />
       </div>
       <figcaption>
         <span className="truncate">{name}</span>

@@ -1,6 +1,8 @@
 // Keeps the cameras and the sound in step. Each value is a store, so that a new frame redraws only what shows it.
 
+import { type DraftStore, draftOf } from "../lib/drafts";
 import { createStore } from "../lib/store";
+import type { Draft } from "./bounds";
 import type { Details, Timeline } from "./types";
 
 export type Steps = [first: number, end: number];
@@ -36,18 +38,30 @@ export class PlayerController {
   readonly played = createStore<Steps[]>([]);
   readonly heard = createStore<Steps[]>([]);
 
+  /** The time under the pointer, on a plot or the timeline. */
+  readonly pointed = createStore<number | null>(null);
+  /** Bounds that were dragged and are not saved. */
+  readonly draft: DraftStore<Draft>;
+
   private timeline: Pick<Timeline, keyof typeof NO_TIMELINE> = NO_TIMELINE;
   private clips = "";
   private readonly media = new Set<HTMLMediaElement>();
   private request = 0;
 
+  constructor(details: Details) {
+    const shown = (details.timeline ?? details.without_pictures)?.episodes.find(({ is_shown }) => is_shown);
+    this.draft = draftOf(`bounds ${details.capture} ${shown?.id}`);
+    this.show(details);
+  }
+
   /** Takes the details again, as after a decision. What was played still counts if the clips are the same. */
-  show({ timeline, privacy }: Details) {
-    const before = this.timeline;
-    const clips = JSON.stringify([privacy.clips, privacy.cuts, timeline?.start_s, timeline?.rate_hz]);
+  show(details: Details) {
+    const [before, timeline] = [this.timeline, details.timeline ?? details.without_pictures];
+    const clips = details.timeline ? String(details.timeline.contents) : "";
     const at_s = this.seconds(this.step.get());
     this.timeline = timeline ?? NO_TIMELINE;
-    if (clips === this.clips && String(before.window) === String(this.timeline.window)) return;
+    if (before !== NO_TIMELINE && clips === this.clips && String(before.window) === String(this.timeline.window))
+      return;
     if (clips !== this.clips) for (const steps of [this.played, this.heard]) steps.set([]);
     this.clips = clips;
     this.view.set(this.timeline.window);
@@ -140,7 +154,7 @@ export class PlayerController {
   /** Fast play skips frames, and a camera that is hidden or has failed shows none, so neither counts as watching. */
   private count(steps: Steps) {
     const media = [...this.media];
-    if (this.speed.get() > 1 || this.alone.get()) return;
+    if (!this.clips || this.speed.get() > 1 || this.alone.get()) return;
     if (media.some((each) => each instanceof HTMLVideoElement && each.error)) return;
     this.played.set(withSteps(this.played.get(), steps));
     if (media.some((each) => each instanceof HTMLAudioElement && !each.error && !each.muted && each.volume > 0))

@@ -40,6 +40,17 @@ export type Label = Span & {
 
 export type Camera = { key: string; width: number; height: number; framing: unknown };
 
+export type EpisodeSpan = Span & {
+  id: string;
+  text: string;
+  task: string | null;
+  review: string | null;
+  status: "kept" | "dropped" | "left_out";
+  is_shown: boolean;
+  untrimmed: Span;
+  can_trim: boolean;
+};
+
 export type Timeline = {
   start_s: number;
   rate_hz: number;
@@ -49,8 +60,10 @@ export type Timeline = {
   end: number;
   cameras: Camera[];
   has_sound: boolean;
-  episodes: (Span & { id: string; text: string })[];
-  faults: (Span & { text: string })[];
+  /** Changes whenever the clips, the sound or the signals do. */
+  contents: number;
+  episodes: EpisodeSpan[];
+  faults: (Span & { text: string; disposition: string })[];
 };
 
 export type Held = { digest: string; name: string; finding: string; can_pass: boolean; start_s: number | null };
@@ -86,5 +99,7 @@ export type Details = {
   } | null;
   decisions: Decision[];
   timeline: Timeline | null;
+  /** In place of the timeline where the signals may be shown, and the pictures may not or do not exist. */
+  without_pictures: Timeline | null;
   labels: Label[];
 };

@@ -4,11 +4,7 @@ import type { Details } from "./types";
 
 /** Returns the controller of one item's player. Give the component a `key`, so that another item gets another. */
 export function usePlayer(details: Details): PlayerController {
-  const [player] = useState(() => {
-    const made = new PlayerController();
-    made.show(details);
-    return made;
-  });
+  const [player] = useState(() => new PlayerController(details));
   useLayoutEffect(() => player.show(details), [player, details]);
   useEffect(() => {
     // What plays in a hidden tab has not been watched.
