@@ -6,6 +6,7 @@ from typing import Any
 from egodata_assets.capture import ledger, ties
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.ingest.overlay import AmendmentStatus
+from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.custody import Amendment, Revision
@@ -13,7 +14,7 @@ from egodata_assets.core.records.edits import Edit
 from egodata_assets.core.records.labels import LabelBatch
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.release import Approval, Rejection
-from egodata_assets.core.records.reviews import Review
+from egodata_assets.core.records.reviews import RequestEntry, Review
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.operations.holdings import releases_with
@@ -54,10 +55,11 @@ def history_of(lake: Lake, capture: str, states: Sequence[CaptureState]) -> list
         what = f"take back {', '.join(privacy.overrules)}" if privacy.action == "take_back" else what
         events.append({"event": "privacy", "what": what, **privacy.model_dump(mode="json")})
     batches = lake.history(ledger.labels(capture), LabelBatch)
-    for batch in (batch for batch in batches if batch.labels or batch.retracts):
+    for batch in (batch for batch in batches if batch.labels or batch.retracts or batch.undoes):
         what = f"{len(batch.labels)} added, {len(batch.retracts)} retracted" + (
             f", from {batch.source.name}" if batch.source else ""
         )
+        what += f", {len(batch.undoes)} taken back" * bool(batch.undoes)
         events.append({"event": "labels", "what": what, **batch.model_dump(mode="json", include={"by", "why", "at"})})
     for review in lake.history(ledger.reviews(capture), Review):
         what = f"{review.target}: {review.check} is {review.value}: {review.disposition}"
@@ -79,6 +81,19 @@ def history_of(lake: Lake, capture: str, states: Sequence[CaptureState]) -> list
         for state in states
     ]
     return sorted(events, key=lambda event: event["at"])
+
+
+def request_events(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:
+    """Yield each time that somebody sent the capture's episodes to review, or took that back."""
+    for entry in lake.history(ledger.REVIEW_REQUESTS, RequestEntry):
+        count = sum(episode.capture == capture for episode in entry.episodes)
+        if count and entry.action in ("send", "take_back"):
+            what = (
+                f"sent {counted(count, 'episode')} to review"
+                if entry.action == "send"
+                else "took a request for review back"
+            )
+            yield {"event": "request", "what": what, **entry.model_dump(mode="json", include={"by", "why", "at"})}
 
 
 def release_events(lake: Lake, capture: str) -> Iterator[dict[str, Any]]:

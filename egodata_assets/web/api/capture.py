@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.episodes.edits import Edits
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.ingest.overlay import AmendmentStatus
 from egodata_assets.core.errors import BadDataError, UsageError
@@ -21,7 +22,7 @@ from egodata_assets.core.records.time import Interval, to_s
 from egodata_assets.curation.score_table import UNSCORED
 from egodata_assets.curation.scoring.scores import MEASURES
 from egodata_assets.operations import amend
-from egodata_assets.operations.history import history_of, release_events
+from egodata_assets.operations.history import history_of, release_events, request_events
 from egodata_assets.operations.holdings import releases_with
 from egodata_assets.operations.processing import Runner
 from egodata_assets.pipeline import selection
@@ -60,6 +61,7 @@ def capture(call: Call, asked: Named) -> dict[str, Any]:
     if not state:
         return answer
     program = _program(state.program)
+    drops = [drop for drop in Edits.of(call.lake, name, state.footage).standing_drops.values() if not drop.bounds]
     checks = sorted(state.checks, key=lambda check: (not check.holds, -check.disposition.severity))
     verdict = state.model_dump(mode="json", include={"program", "disposition", "at", "streams", "unread", "unexported"})
     return answer | {
@@ -67,6 +69,7 @@ def capture(call: Call, asked: Named) -> dict[str, Any]:
         | {
             "reason": state.reason,
             "blockers": state.blockers,
+            "drop": drops[-1].model_dump(mode="json", include={"by", "why", "at"}) if drops else None,
             "privacy": state.privacy.status,
             "length_s": state.duration_ns and to_s(state.duration_ns),
             "device": state.device,
@@ -108,7 +111,8 @@ def history(call: Call, asked: Named) -> list[dict[str, Any]]:
     """Return who decided what about a capture, newest first."""
     name = selection.resolve(call.lake, asked.capture)
     states = call.lake.history(ledger.states(name), CaptureState)
-    return in_words([*history_of(call.lake, name, states), *release_events(call.lake, name)], states)[::-1]
+    events = [*history_of(call.lake, name, states), *request_events(call.lake, name), *release_events(call.lake, name)]
+    return in_words(events, states)[::-1]
 
 
 @router.get("/capture/manifest")

@@ -9,7 +9,8 @@ from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.capture.retargeting.retarget import RETARGETING
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of
-from egodata_assets.core.records.state import DROPPED, CaptureState
+from egodata_assets.core.records.manifest import Outcome
+from egodata_assets.core.records.state import DROPPED, CaptureState, Episode
 from egodata_assets.core.records.time import Grid, Interval, to_s
 from egodata_assets.core.records.timeline import View
 
@@ -47,9 +48,10 @@ def timeline_of(lake: Lake, state: CaptureState, episode_id: str | None) -> tupl
         "end": own.stop,
         "contents": int(digest_of(contents, state.privacy.cuts)[:12], 16),  # changes with what is played or plotted
         "cameras": [],
+        "has_frames": "view" in state.records,
         "has_sound": False,
         "episodes": [
-            _span(f"{name.removeprefix(f'{state.public_id}.')} {episode.outcome if episode else ''}".strip(), span)
+            _span(_title(name.removeprefix(f"{state.public_id}."), episode), span)
             | {"id": name, "status": statuses.get(name, "kept"), "is_shown": name == episode_id}
             | {"task": episode and episode.task, "review": episode and episode.review.verdict}
             | {"untrimmed": _span("", untrimmed[name]), "can_trim": name not in statuses and ".cut" not in name}
@@ -63,6 +65,10 @@ def timeline_of(lake: Lake, state: CaptureState, episode_id: str | None) -> tupl
             if stretch.overlaps(window)
         ],
     }, window
+
+
+def _title(name: str, episode: Episode | None) -> str:
+    return f"{name} {episode.outcome}" if episode and episode.outcome is not Outcome.UNKNOWN else name
 
 
 def _steps(span: Interval | None, grid: Grid) -> range:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from egodata_assets.core.errors import counted
+from egodata_assets.core.records.reviews import TAKEN_BACK
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval, to_s
 
@@ -88,7 +89,7 @@ def _worded(event: Event) -> tuple[str, str]:
 def _review(event: Event, during: str) -> tuple[str, str]:
     check = event["check"].replace("_", " ")
     if event["overrules"]:
-        return "took back a decision" if event["value"] == "taken back" else "overruled a decision", check
+        return "took back a decision" if event["value"] == TAKEN_BACK else "overruled a decision", check
     if event["of"] == "episode":
         return f"graded episode {event['target'].rpartition('.')[2]}", f"{check}: {event['value']}"
     if event["of"] == "label":

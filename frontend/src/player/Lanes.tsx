@@ -68,6 +68,7 @@ function BarView({ bar, view, ...shown }: Shown & { bar: Bar; view: Span }) {
         style={placed({ start_s: Math.max(bounds.start_s, view.start_s), end_s: bounds.end_s }, view)}
         title={title}
         aria-label={title}
+        data-thin={!isWide}
         data-moment={bar.start_s === bar.end_s}
         onMouseDown={(event) => event.preventDefault()} // Space goes on playing
         onClick={({ currentTarget, clientX, detail }) => {

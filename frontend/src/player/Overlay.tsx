@@ -32,7 +32,7 @@ export function Overlay({ player, details, timeline, camera, chunk }: Props) {
     <svg
       className={styles.overlay}
       viewBox={`0 0 ${camera.width} ${camera.height}`}
-      fontSize={camera.height / 26}
+      fontSize={camera.height / 30}
       aria-hidden
     >
       {masks?.flatMap(({ cause, is_by_hand, rows }) =>
@@ -45,7 +45,7 @@ export function Overlay({ player, details, timeline, camera, chunk }: Props) {
               data-overlay="redaction"
             >
               <rect {...rectangle(corners)} />
-              <Caption points={corners} text={cause} />
+              <Caption points={corners} text={is_by_hand ? "by a person" : cause.replace(/s? detected$/, "")} />
             </g>
           )),
       )}
@@ -98,7 +98,7 @@ function Shape({ kind, points }: { kind: string; points: number[] }) {
 
 function Caption({ points: [x, y], text }: { points: number[]; text: string }) {
   return (
-    <text x={x} y={y} dx="0.3em" dy="1.1em">
+    <text x={x} y={y} dx="0.25em" dy="1.05em">
       {text}
     </text>
   );

@@ -18,7 +18,7 @@ import { Ruler } from "./Ruler";
 import { Signals } from "./Signals";
 import { Stage } from "./Stage";
 import { stepUnder } from "./Track";
-import { Transport } from "./Transport";
+import { isLarge, Transport } from "./Transport";
 import type { Details, Timeline } from "./types";
 import { UnsavedBounds } from "./UnsavedBounds";
 
@@ -31,7 +31,7 @@ export function Player(props: Props) {
   const [timeline, draft] = [details.timeline ?? details.without_pictures, player.draft.useValue()];
   useReminder(player.draft, `The new bounds in ${details.capture} are not saved.`);
   return (
-    <section className={styles.player} aria-label="Player">
+    <section className={styles.player} aria-label="Player" data-large={isLarge.useValue()}>
       {!details.timeline && (
         <Empty icon={EyeOff} title="There are no pictures to show">
           <Message text={capitalised(details.unseen ?? "")} />

@@ -19,6 +19,8 @@ type Props = {
   /** Those of the group's lines, in the order of their colours. */
   names: string[];
   view: Span;
+  /** The least that its scale spans. */
+  height: number;
   isRow: boolean;
   isLarge: boolean;
   onResize: () => void;
@@ -38,8 +40,17 @@ function pointAt(times_s: number[], at_s: number): number {
   return low - 1;
 }
 
+/** A share of how far the group's busier plots travel. On a lower scale, a joint at rest would seem to shake. */
+export function leastHeight(plots: Plot[]): number {
+  const heights = plots.map(({ lines }) => {
+    const known = lines.flatMap(({ low, high }) => [...low, ...(high ?? [])]).filter((value) => value !== null);
+    return known.length ? Math.max(...known) - Math.min(...known) : 0;
+  });
+  return 0.3 * (heights.sort((a, b) => a - b)[Math.floor((3 * heights.length - 1) / 4)] ?? 0);
+}
+
 /** Draws the points in view, on the scale of those points. */
-function drawn({ times_s, end_s }: Plotted, { lines }: Plot, view: Span) {
+function drawn({ times_s, end_s }: Plotted, { lines }: Plot, view: Span, height: number) {
   const [first, end] = [
     Math.max(pointAt(times_s, view.start_s), 0),
     Math.min(pointAt(times_s, view.end_s) + 2, times_s.length),
@@ -47,7 +58,8 @@ function drawn({ times_s, end_s }: Plotted, { lines }: Plot, view: Span) {
   const known = lines
     .flatMap(({ low, high }) => [...low.slice(first, end), ...(high?.slice(first, end) ?? [])])
     .filter((value) => value !== null);
-  const [least, most] = [Math.min(...known), Math.max(...known)];
+  const margin = Math.max(height - (Math.max(...known) - Math.min(...known)), 0) / 2;
+  const [least, most] = [Math.min(...known) - margin, Math.max(...known) + margin];
   const x = (n: number) => (shareOf(times_s[n] ?? end_s, view) * SIZE).toFixed(1);
   const share = (value: number) => (most > least ? (most - value) / (most - least) : 0.5);
   const y = (value: number) => (share(value) * SIZE).toFixed(0);
@@ -68,8 +80,11 @@ function drawn({ times_s, end_s }: Plotted, { lines }: Plot, view: Span) {
 }
 
 /** One plot, with its scale, and its values at the pointer or else at the playhead. */
-export function PlotView({ player, data, plot, names, view, isRow, isLarge, onResize }: Props) {
-  const { least, most, share, paths, gaps, hasValues } = useMemo(() => drawn(data, plot, view), [data, plot, view]);
+export function PlotView({ player, data, plot, names, view, height, isRow, isLarge, onResize }: Props) {
+  const { least, most, share, paths, gaps, hasValues } = useMemo(
+    () => drawn(data, plot, view, height),
+    [data, plot, view, height],
+  );
   const colours = plot.lines.map(({ name }) => SERIES[Math.max(names.indexOf(name), 0) % SERIES.length]);
   const scale = !hasValues ? [] : isLarge ? ticks(least, most, 5) : [...new Set([most, least])];
   return (

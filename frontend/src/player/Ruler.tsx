@@ -1,7 +1,7 @@
 import { Minus, MoveHorizontal, Plus } from "lucide-react";
 import { Button } from "../components/Button";
 import type { PlayerController } from "./controller";
-import { clock, percentOf, timeTicks } from "./scales";
+import { clock, percentOf, shareOf, timeTicks } from "./scales";
 import styles from "./Timeline.module.css";
 import { Track, useView } from "./Track";
 import type { Span, Timeline } from "./types";
@@ -54,7 +54,7 @@ export function Ruler({ player, timeline }: Props) {
           )}
           {timeTicks(view, 10).map((at_s) => (
             <span key={at_s} className={styles.tick} style={{ left: percentOf(at_s, view) }}>
-              {clock(at_s)}
+              {shareOf(at_s, view) < 0.96 && clock(at_s)}
             </span>
           ))}
           <Played player={player} view={view} />

@@ -1,5 +1,5 @@
 import { ChevronDown, ChevronRight } from "lucide-react";
-import { useState } from "react";
+import { useMemo, useState } from "react";
 import { Loaded } from "../components/States";
 import { counted } from "../lib/format";
 import { type Source, useContents } from "./contents";
@@ -66,6 +66,10 @@ function GroupView({ group, opensAtFirst, ...props }: Props & { group: Group; op
   const [view, plots] = [useView(props.player), query.data?.plots ?? []];
   const found = plots.filter(({ name }) => name.toLowerCase().includes(find.trim().toLowerCase()));
   const names = [...new Set(plots.flatMap(({ lines }) => lines.map(({ name }) => name)))].filter(Boolean);
+  const height = useMemo(
+    () => (group.key === "joints" ? leastHeight(query.data?.plots ?? []) : 0),
+    [group.key, query.data],
+  );
   const isThinned = plots[0]?.lines[0]?.high;
   return (
     <section className={styles.group} aria-label={group.title}>
@@ -113,6 +117,7 @@ function GroupView({ group, opensAtFirst, ...props }: Props & { group: Group; op
                     key={key}
                     player={props.player}
                     {...{ data, plot, names, view, isLarge, onResize }}
+                    height={isLarge ? 0 : height}
                     isRow={isLarge || found.length <= MOST_IN_ROWS}
                   />
                 );

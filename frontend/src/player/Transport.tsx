@@ -1,7 +1,20 @@
-import { Pause, Play, Repeat, StepBack, StepForward, Volume2, VolumeX, X } from "lucide-react";
+import {
+  ChevronsDownUp,
+  ChevronsUpDown,
+  Pause,
+  Play,
+  Repeat,
+  StepBack,
+  StepForward,
+  Volume2,
+  VolumeX,
+  X,
+} from "lucide-react";
 import type { ReactNode } from "react";
 import { Button } from "../components/Button";
+import { leaveButtonsUnfocused } from "../lib/focus";
 import { number } from "../lib/format";
+import { createStore } from "../lib/store";
 import type { PlayerController } from "./controller";
 import styles from "./Player.module.css";
 import type { Timeline } from "./types";
@@ -10,18 +23,16 @@ type Props = { player: PlayerController; timeline: Timeline; children?: ReactNod
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4];
 
+/** Whether the pictures take room from the plots. It holds from one episode to the next. */
+export const isLarge = createStore(false);
+
 /** The buttons that play, step and mark. */
 export function Transport({ player, timeline, children }: Props) {
   const [isPlaying, loops, isMuted] = [player.isPlaying.useValue(), player.loops.useValue(), player.isMuted.useValue()];
   const [speed, { start_s, end_s }, box] = [player.speed.useValue(), player.marks.useValue(), player.box.useValue()];
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: a click leaves the focus where it was, so Space still plays
-    <div
-      className={styles.transport}
-      onMouseDown={(event) =>
-        event.target instanceof Element && event.target.closest("button") && event.preventDefault()
-      }
-    >
+    <div className={styles.transport} onMouseDown={leaveButtonsUnfocused}>
       <Button
         compact
         variant="quiet"
@@ -45,7 +56,7 @@ export function Transport({ player, timeline, children }: Props) {
         shortcut="ArrowRight"
         onClick={() => player.stepBy(1)}
       />
-      <Position player={player} />
+      <Position player={player} hasFrames={timeline.has_frames} />
       <select
         aria-label="Speed"
         title="What is played faster than 1× does not count as watched"
@@ -111,15 +122,29 @@ export function Transport({ player, timeline, children }: Props) {
       )}
       <span className="grow" />
       {children}
+      {timeline.cameras.length > 0 && <SizeSwitch />}
     </div>
   );
 }
 
-function Position({ player }: { player: PlayerController }) {
+function SizeSwitch() {
+  const large = isLarge.useValue();
+  return (
+    <Button
+      compact
+      variant="quiet"
+      icon={large ? ChevronsDownUp : ChevronsUpDown}
+      label={large ? "Smaller pictures" : "Larger pictures"}
+      onClick={() => isLarge.set(!large)}
+    />
+  );
+}
+
+function Position({ player, hasFrames }: { player: PlayerController; hasFrames: boolean }) {
   const step = player.step.useValue();
   return (
     <span className={styles.position} role="timer" aria-label="Position">
-      {player.seconds(step).toFixed(3)} s <span className="muted">· frame {step}</span>
+      {player.seconds(step).toFixed(3)} s {hasFrames && <span className="muted">· frame {step}</span>}
     </span>
   );
 }

@@ -23,7 +23,11 @@ export function UnsavedBounds({ player, details, draft }: Props) {
     mutationFn: async (why: string) => {
       const saved: Change[] = [];
       try {
-        const about = ({ to }: Change) => ({ capture, state: draft.state, ...to });
+        const about = ({ from, to }: Change) => ({
+          ...{ capture, state: draft.state },
+          start_s: to.start_s === from.start_s ? undefined : to.start_s,
+          end_s: to.end_s === from.end_s ? undefined : to.end_s,
+        });
         for (const change of draft.changes.filter(({ of }) => of === "episode")) {
           await post("/episode/trim", { ...about(change), episode: change.id, why });
           saved.push(change);

@@ -119,11 +119,13 @@ export class PlayerController {
       if (now < stop) {
         if (now !== this.step.get()) this.moveTo(now);
         this.request = requestAnimationFrame(tick);
-      } else if (loop) this.play(stretch ?? { start_s: this.seconds(loop[0]) });
-      else this.seek(stop - 1);
+      } else if (loop) {
+        this.seek(loop[0]);
+        this.play(stretch);
+      } else this.seek(stop - 1);
     };
-    // An element that cannot play says why in its own place.
-    for (const each of this.media) each.play().catch(() => {});
+    // A browser plays no sound until the page is used. Any other failure is shown in the clip's own place.
+    for (const each of this.media) each.play().catch(({ name }) => name === "NotAllowedError" && this.pause());
     this.isPlaying.set(true);
     this.request = requestAnimationFrame(tick);
   }

@@ -59,6 +59,8 @@ export type Timeline = {
   first: number;
   end: number;
   cameras: Camera[];
+  /** False for a take that has no export grid, whose steps only divide its time. */
+  has_frames: boolean;
   has_sound: boolean;
   /** Changes whenever the clips, the sound or the signals do. */
   contents: number;

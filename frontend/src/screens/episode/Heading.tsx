@@ -44,7 +44,7 @@ export function Heading({ capture, episode }: Props) {
   const { id, verdict } = capture;
   const shown = { capture: id, state: capture.state, episode: episode?.id };
   const statuses = (episode ? [episode] : (verdict?.episodes ?? [])).map(({ status }) => status);
-  const isDropped = statuses.length > 0 && statuses.every((status) => status === "dropped");
+  const isDropped = statuses.length ? statuses.every((status) => status === "dropped") : Boolean(verdict?.drop);
   const canReword = episode?.task !== undefined;
   useTitle(episodeName(id, episode?.id));
   useKeys({ j: next, k: previous });
@@ -62,7 +62,7 @@ export function Heading({ capture, episode }: Props) {
             <Button compact variant="quiet" icon={Pencil} label="Reword the task" onClick={() => setOpen("task")} />
           )}
           {verdict?.reason && <Status value="held" />}
-          {episode && episode.status !== "kept" && <Status value={episode.status} />}
+          {(isDropped || episode?.status === "left_out") && <Status value={isDropped ? "dropped" : "left_out"} />}
           {verdict && verdict.blockers.length > 0 && <Status value="blocked" />}
           {episode?.trimmed_from && <Badge>trimmed</Badge>}
         </div>

@@ -30,15 +30,16 @@ const VERDICTS: Record<string, string> = {
 export function Overview(props: PanelProps) {
   const { capture, verdict, episode, standing } = props;
   const { dagster_url } = useSession();
+  const drop = episode ? episode.drop : verdict.drop;
   const causes = [verdict.reason, episode?.why, ...verdict.blockers].filter((cause) => typeof cause === "string");
   return (
     <div className={styles.sections}>
-      {(episode?.drop || causes.length > 0) && (
+      {(drop || causes.length > 0) && (
         <div className={styles.section}>
-          {episode?.drop && (
+          {drop && (
             <Notice tone="bad">
               <span>
-                {episode.drop.by} dropped it on {dateTime(episode.drop.at)}: <q>{episode.drop.why}</q>
+                {drop.by} dropped it on {dateTime(drop.at)}: <q>{drop.why}</q>
               </span>
             </Notice>
           )}
@@ -139,7 +140,9 @@ function About(props: PanelProps & { episode: Episode }) {
 
 function Episodes({ capture, verdict, episode, standing }: PanelProps) {
   return (
-    <Section title={`${counted(verdict.episodes.length, "episode")} in this take`}>
+    <Section
+      title={verdict.episodes.length ? `${counted(verdict.episodes.length, "episode")} in this take` : "No episodes"}
+    >
       {!verdict.episodes.length && (
         <p className="muted">{verdict.reason ? "A held capture has none until it passes." : "None was cut."}</p>
       )}

@@ -50,6 +50,8 @@ export type Verdict = {
   at: string;
   reason: string | null;
   blockers: string[];
+  /** Of the whole take, however it is cut. */
+  drop: Episode["drop"] | null;
   privacy: string;
   length_s: number | null;
   device: Record<string, string>;
