@@ -72,6 +72,7 @@ SCHEMA = pl.Schema(
         "attempts": pl.Int64(),
         "hands": pl.List(_HANDS_IN_VIEW),
         "holding": _STRINGS,  # the checks that hold it, the worst first
+        "settled": _STRINGS,  # the checks on which a reviewer has decided
         "repairs": _STRINGS,
         "unverified": _STRINGS,
         "reworks": pl.Int64(),  # the number of uploads after the first
@@ -267,6 +268,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "holding": _check_names(
             sorted((check for check in state.checks if check.holds), key=lambda check: -check.disposition.severity)
         ),
+        "settled": _check_names(check for check in state.checks if check.decided_by != "rule"),
         "repairs": _check_names(check for check in state.checks if check.disposition is Disposition.REPAIR),
         "unverified": _check_names(check for check in state.checks if check.disposition is Disposition.UNVERIFIED),
         "reworks": state.revision - 1,

@@ -63,6 +63,11 @@ def dagster_url() -> str | None:
     return os.environ.get("EGODATA_UI_URL", "").strip().rstrip("/") or None
 
 
+def ingest_sources() -> list[str]:
+    """Return the s3:// and hf:// prefixes that a deployed web app may ingest from."""
+    return os.environ.get("EGODATA_INGEST_FROM", "").replace(",", " ").split()
+
+
 def webhook_url() -> str | None:
     """Return the URL to which notifications are posted, if one is set."""
     return os.environ.get("EGODATA_WEBHOOK_URL", "").strip() or None

@@ -46,8 +46,10 @@ def amend_captures(
     where: Mapping[str, str] | None = None,
     metadata: str | None = None,
     columns: Sequence[str] = (),
+    captures: Sequence[str] = (),
+    remembers_columns: bool = True,
 ) -> Amended:
-    """Give new `values`, or the rows of the sheet at `metadata`, to one capture or to all that fit `where`."""
+    """Give new `values`, or the rows of the sheet `metadata`, to the named captures or to all that fit `where`."""
     try:
         overrides = parse_overrides(values, "--set")
     except BadDataError as error:
@@ -57,11 +59,11 @@ def amend_captures(
     rows = read_metadata(metadata, columns)
     if not (values or rows):
         raise UsageError("There is nothing to change. Give --set KEY=VALUE or --metadata SHEET.")
-    if not (capture or where or rows):
+    if not (capture or captures or where or rows):
         raise UsageError("Say which captures to amend: give one's id, --where KEY=VALUE or --metadata SHEET.")
     if "rights" in map(manifest_key, values):
         raise UsageError(_RIGHTS_APART)
-    matches = selection.select_episodes(lake, where or {}, capture)
+    matches = dict.fromkeys(captures) or selection.select_episodes(lake, where or {}, capture)
     chosen = list(matches)
     changes, remarks = dict.fromkeys(chosen, overrides), list[str]()
     wordings: dict[str, dict[str, str]] = {}
@@ -69,7 +71,7 @@ def amend_captures(
         changes[target], reworded = _for_matching_episodes(lake, target, ids, where or {}, overrides)
         wordings |= {target: reworded} if reworded else {}
     if rows:
-        if columns:
+        if columns and remembers_columns:
             remember_columns(rows, sheet.for_captures(lake, rows, chosen)[2], reporter)
         by_capture, remarks = sheet.amendments_from(lake, rows, chosen)
         changes = {amended: row | overrides for amended, row in by_capture.items()}

@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -112,6 +112,10 @@ class Lake:
             vars(lake).pop("scratch", None)
             lake._cleanup, lake._intact = cleanup, set()
             yield lake
+
+    def until_closed[T](self, context: AbstractContextManager[T]) -> T:
+        """Enter a context that is left when the lake is closed."""
+        return self._cleanup.enter_context(context)
 
     @contextmanager
     def new_folder(self) -> Iterator[Path]:

@@ -1,0 +1,1 @@
+"""What keeps captures out of releases, grouped by cause, and the next steps that a person can take."""

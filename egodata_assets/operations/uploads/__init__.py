@@ -1,0 +1,1 @@
+"""Brings in what a person sends from a browser, or names by an address."""
