@@ -9,7 +9,7 @@ from egodata_assets.capture.ingest import discover, finding, inbox, sheet
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
 from egodata_assets.capture.ingest.custody import default_program, load
 from egodata_assets.capture.ingest.datasets import LICENSE
-from egodata_assets.capture.ingest.discover import Arrival
+from egodata_assets.capture.ingest.discover import Arrival, Discovery
 from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
 from egodata_assets.core import progress
 from egodata_assets.core.errors import BadDataError, CannotStoreError, EgodataError, UsageError, counted, some_of
@@ -57,6 +57,7 @@ class Ingested:
     captures: list[str]
     changed: set[str]  # those that were in the lake before, and may now have fewer rights
     affected: recall.Affected
+    received: list[Received]
 
 
 @dataclass
@@ -67,11 +68,12 @@ class Ingestion:
     by: str
     reporter: Reporter
     is_complete: bool = True
+    remembers_columns: bool = True  # in the programs' files, for later sheets
     _revisions: dict[str, Revision] = field(default_factory=dict)
 
     def find(
         self,
-        sources: Sequence[str],
+        sources: Sequence[str | Discovery],
         overrides: Overrides,
         metadata: sheet.Sheet | None = None,
         metadata_location: str | None = None,
@@ -131,15 +133,16 @@ class Ingestion:
         changed = stale & {*known, *owners}
         affected = recall.enforce(self.lake, user_programs()) if changed else {}
         process([capture for capture in dict.fromkeys([*captures, *owners]) if capture in stale])
-        return Ingested(captures, changed, affected)
+        return Ingested(captures, changed, affected, received)
 
     def _skip(self, error: BaseException, about: str = "") -> None:
         self.reporter.error(error, about)
         self.is_complete = False
 
-    def _search(self, source: str, metadata_location: str | None, episodes: range | None) -> Sequence[Arrival]:
-        scratch = self.lake.scratch if is_hub_address(source) else None  # where erasure finds what a killed run left
-        search = finding.find(source, self.lake.store.url(), episodes, scratch)
+    def _search(self, source: str | Discovery, metadata_location: str | None, episodes: range | None) -> list[Arrival]:
+        if isinstance(search := source, str):
+            scratch = self.lake.scratch if is_hub_address(search) else None  # where erasure finds what a kill left
+            search = finding.find(search, self.lake.store.url(), episodes, scratch)
         for path in search.passed_over:
             if not metadata_location or Path(path).name != Path(metadata_location).name:
                 self.reporter.warn(discover.why_passed_over(path))
@@ -169,7 +172,7 @@ class Ingestion:
 
         program = overrides.values.get("program")
         rows, programs = sheet.with_program_columns(rows, targets, program_of, str(program) if program else None)
-        remember_columns(rows, programs, self.reporter)
+        remember_columns(rows, programs if self.remembers_columns else (), self.reporter)
         matches = sheet.match(rows, targets)
         unused_refusals = sheet.hold_without_row(matches, overrides.rights.keys() - overrides.refused)
         for remark in rows.remarks:

@@ -8,11 +8,9 @@ from functools import cache
 from pathlib import Path
 
 import jinja2
-import polars as pl
 from PIL import Image
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import inbox
 from egodata_assets.capture.timeline.signal_plot import plot_signals
 from egodata_assets.capture.timeline.sync.plots import plot_timeline
 from egodata_assets.core import settings
@@ -20,7 +18,6 @@ from egodata_assets.core.documents import write_json
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import as_csv
-from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.pipeline import handoff, selection
 from egodata_assets.pipeline.run import CaptureRun
 from egodata_assets.reports.costs import format_cost
@@ -31,7 +28,7 @@ from egodata_assets.reports.report import ReleaseReport, Report
 from egodata_assets.reports.sheets import sheets_of
 
 PAGE = "report.html"
-_STRIP_FRAMES, _MAX_ROWS = 3, 500
+_STRIP_FRAMES = 3
 
 
 def write_report(report: Report, into: Path, pictures_from: Funnel | None) -> list[Path]:
@@ -53,24 +50,6 @@ def report_page(report: Report, pictures_from: Funnel | None) -> str:
 def release_page(funnel: Funnel, release: ReleaseReport) -> str:
     """Render a release's acceptance questions and examples."""
     return _render("release.html", release=release, strips=_strips(funnel, [release]))
-
-
-def held_page(funnel: Funnel) -> str:
-    """Render the lists of held and passed captures, newest first."""
-    newest = funnel.backlog.table.sort("arrived_at", "id", descending=[True, False], nulls_last=True)
-    is_held = pl.col("reason").is_not_null() | ~pl.col("eligible")
-    held, passed = newest.filter(is_held), newest.filter(~is_held)
-    lists = {"Held": held, "Passed": passed}
-    return _render(
-        "held.html", lists={name: (len(rows), rows.head(_MAX_ROWS).to_dicts()) for name, rows in lists.items()}
-    )
-
-
-def inbox_page(funnel: Funnel) -> str:
-    """Render the uploads that wait in the inbox, by name."""
-    scan = inbox.scan_inbox(funnel.lake)
-    waiting = scan.waiting | label_inbox.survey(funnel.lake, scan)[1]
-    return _render("inbox.html", count=len(waiting), waiting=list(waiting.items())[:_MAX_ROWS])
 
 
 def capture_page(funnel: Funnel, name: str) -> str:

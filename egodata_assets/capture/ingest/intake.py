@@ -31,6 +31,7 @@ class Received:
     overruled: tuple[str, ...] = ()  # given keys that were ignored, because a person has corrected them
     duplicate_of: str | None = None
     remarks: tuple[str, ...] = ()  # notes on other files in the upload
+    source: str = ""
 
 
 def peek_manifest(arrival: Arrival) -> ResolvedManifest:
@@ -104,7 +105,13 @@ def receive(
     latest = {change.key: change for change in loaded.changes if not change.is_correction}
     overruled = [key for key in new_overrides.values if key in latest and latest[key].fate is AmendmentStatus.OVERRULED]
     return Received(
-        capture, number, is_new, not is_new and earlier[-1].files != revision.files, tuple(overruled), owner
+        capture,
+        number,
+        is_new,
+        not is_new and earlier[-1].files != revision.files,
+        tuple(overruled),
+        owner,
+        source=arrival.source,
     )
 
 

@@ -26,6 +26,7 @@ from egodata_assets.operations.amend import amend_captures
 from egodata_assets.operations.held import causes
 from egodata_assets.operations.held.details import good_stretches, grid_of
 from egodata_assets.operations.processing import Process, Reporter, pending_among, process_later, stale_among
+from egodata_assets.operations.uploads.ingesting import warn_of_recalls
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.review.decisions import ReviewService, quarantines
 from egodata_assets.review.history import Decided
@@ -120,6 +121,7 @@ class StepTaker:
         amended = amend_captures(
             self.lake, self.reporter, process_later, by=self.by, why=why, values=values, captures=captures
         )
+        warn_of_recalls(amended.affected, captures, self.reporter)
         if not amended.changed:
             self.process(pending_among(self.lake, captures))
             raise UsageError("Nothing changed: the manifest has those values already.")
@@ -141,4 +143,4 @@ class StepTaker:
     def _reopen(self, state: CaptureState, asked: NextStep) -> None:
         if not (decisions := Decided(self.lake, state, ReviewPolicy(), self.by).on_quarantines()):
             raise UsageError("No decision on it is in force.")
-        ReviewService(self.lake, state, self.by, self.role, asked.why).overrule([row["id"] for row in decisions])
+        ReviewService(self.lake, state, self.by, self.role, asked.why).take_back([row["id"] for row in decisions])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from egodata_assets.capture.ingest import discover, finding
-from egodata_assets.capture.ingest.discover import Arrival, Discovery, as_text
+from egodata_assets.capture.ingest.discover import Arrival, Discovery, as_text, is_manifest
 from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.core.hub.address import is_hub_address
 from egodata_assets.core.lake import Entry, Lake, open_store
@@ -30,18 +30,21 @@ class Contents:
         return text.replace(f"{self.root}/", "").replace(self.root, self.root.rpartition("/")[2])
 
 
-def of_upload(upload: StagedUpload, episodes: str = "", *, replaces_files: bool = False) -> Contents:
+def of_upload(upload: StagedUpload, *, replaces_files: bool = False) -> Contents:
     """Sort an upload as `egodata ingest` would the folder that holds its files.
 
     With `replaces_files`, a lone file is taken whatever it is, as when it is named with `--id`.
     """
     require_whole(upload)
-    store, chosen = upload.store, parse_episodes(episodes or None)
-    entries = store.list()
-    if replaces_files and len(entries) == 1 and "/" not in (key := entries[0].key):
+    store, entries = upload.store, upload.store.list()
+    if (
+        replaces_files
+        and len(entries) == 1
+        and "/" not in (key := entries[0].key)
+        and not is_manifest(store, entries[0])
+    ):
         return Contents(store.url(), discover.expand(Arrival(store, key, {as_text(key): entries[0]})))
-    discovery = finding.with_episodes(store.url(), discover.search_and_open(store, entries, episodes=chosen), chosen)
-    return _sorted(store, str(store.root), discovery)
+    return _sorted(store, str(store.root), discover.search_and_open(store, entries))
 
 
 def at_address(lake: Lake, address: str, episodes: str = "") -> Contents:
@@ -51,6 +54,8 @@ def at_address(lake: Lake, address: str, episodes: str = "") -> Contents:
     if scratch:
         return Contents(address.rstrip("/"), discovery)
     store = open_store(address)
+    if len(discovery.arrivals) == 1 and discovery.arrivals[0].source == store.url().rstrip("/"):  # a file, or one take
+        return Contents(store.url().rstrip("/").rpartition("/")[0], discovery)
     return _sorted(store, store.url().rstrip("/"), discovery)
 
 

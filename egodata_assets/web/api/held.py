@@ -45,10 +45,9 @@ class Listing(Record):
 
 @router.get("/held/count")
 def count(call: Call) -> dict[str, int]:
-    """Return how many captures wait for something, and how many the lake has."""
-    backlog = call.backlog()
-    waiting = [group["id"] for cause, group in causes.by_cause(backlog).items() if cause != causes.SETTLED]
-    return {"waiting": pl.concat(waiting).n_unique() if waiting else 0, "captures": len(backlog.table)}
+    """Return how many captures wait for something."""
+    waiting = [group["id"] for cause, group in causes.by_cause(call.backlog()).items() if cause != causes.SETTLED]
+    return {"waiting": pl.concat(waiting).n_unique() if waiting else 0}
 
 
 @router.get("/held")
@@ -85,9 +84,11 @@ def step(call: Call, asked: NextStep) -> dict[str, Any]:
 
     if len(asked.shown) > 1 or "program" in asked.values:  # another program encodes the clips again
         return {"job": call.start(f"Decide on {counted(len(asked.shown), 'capture')}", work)}
+    said = Job("", call.user)
     with call.site.writing:
-        taken = StepTaker(call.lake, call.user, role, Job("", call.user), call.process).take(asked)
-    return {"message": _summary(asked, call.backlog().table.filter(pl.col("id").is_in(taken)))}
+        taken = StepTaker(call.lake, call.user, role, said, call.process).take(asked)
+    message = _summary(asked, call.backlog().table.filter(pl.col("id").is_in(taken)))
+    return {"message": message, "warnings": [*said.errors, *said.warnings]}
 
 
 def _summary(asked: NextStep, rows: pl.DataFrame) -> str:

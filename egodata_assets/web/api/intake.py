@@ -182,7 +182,7 @@ def _link_to(captures: list[str]) -> str:
 def _finder(call: Call, origin: Origin) -> Callable[[Lake], Contents]:
     if origin.upload:
         upload = _upload(call.site, call.user, origin.upload)
-        return lambda _: contents.of_upload(upload, origin.episodes, replaces_files=origin.replaces_files)
+        return lambda _: contents.of_upload(upload, replaces_files=origin.replaces_files)
     if not origin.address.strip():
         raise UsageError("Choose some files, or give an address.")
     address = addresses.checked(origin.address, call.lake.store.url(), is_deployed=call.site.options.behind_proxy)

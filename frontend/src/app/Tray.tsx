@@ -5,7 +5,7 @@ import { Button } from "../components/Button";
 import { JobStatus } from "../components/JobStatus";
 import { Message } from "../components/Message";
 import { refreshAll } from "../lib/api";
-import { isActive, type Job, useJobs } from "../lib/jobs";
+import { isActive, type Job, jobShownInPlace, useJobs } from "../lib/jobs";
 import { currentToast } from "../lib/toasts";
 import styles from "./Tray.module.css";
 
@@ -63,7 +63,11 @@ function JobCard({ job, lostTouch, onClose }: { job: Job; lostTouch: Error | nul
     const timer = needsNoAnswer ? setTimeout(() => setHasFaded(true), SHOWN_MS) : undefined;
     return () => clearTimeout(timer);
   }, [needsNoAnswer]);
-  if (hasFaded) return null;
+  const isInPlace = jobShownInPlace.useValue() === job.id;
+  useEffect(() => {
+    if (isInPlace && hasEnded) setHasFaded(true);
+  }, [isInPlace, hasEnded]);
+  if (hasFaded || isInPlace) return null;
   return (
     <section className={`stack ${styles.item}`} aria-label={job.title}>
       <div className="row">

@@ -1,7 +1,9 @@
 // Long work runs on the server. The tray in the corner follows it on every screen.
 
 import { useMutation, useQuery } from "@tanstack/react-query";
+import { useEffect } from "react";
 import { get, post, queryClient } from "./api";
+import { createStore } from "./store";
 
 export type Job<Result = unknown> = {
   id: string;
@@ -40,4 +42,14 @@ export function useJob<Body = void, Result = unknown>(path: string) {
   const start = useMutation({ mutationFn: (body: Body) => post<Job<Result>>(path, body), onSuccess: follow });
   const job = useJobs().data?.find(({ id }) => id === start.data?.id) as Job<Result> | undefined;
   return { start, job, isBusy: start.isPending || (job !== undefined && isActive(job)) };
+}
+
+export const jobShownInPlace = createStore<string | undefined>(undefined);
+
+/** Keeps a job out of the tray while a screen shows it itself. */
+export function useShownInPlace(id: string | undefined) {
+  useEffect(() => {
+    jobShownInPlace.set(id);
+    return () => jobShownInPlace.set(undefined);
+  }, [id]);
 }

@@ -71,7 +71,8 @@ function DatasetRow(dataset: Dataset) {
     Rate: dataset.rate_hz && `${number(dataset.rate_hz, dataset.rate_hz % 1 ? 2 : 0)} steps a second`,
     Cameras:
       cameras && (cameras.map((c) => c.name + (c.width ? ` (${c.width}×${c.height})` : "")).join(", ") || "None"),
-    [task_count > 1 ? `${number(task_count)} tasks` : "Task"]: tasks.join(" · ") + (task_count > tasks.length ? " · …" : ""),
+    [task_count > 1 ? `${number(task_count)} tasks` : "Task"]:
+      tasks.join(" · ") + (task_count > tasks.length ? " · …" : ""),
     Licence: dataset.license ?? "Not stated",
   };
   return (

@@ -59,7 +59,9 @@ export function Ingesting({ job }: { job?: Job }) {
         <div className="row">
           {job?.link && result && (
             <Link className={`button ${result.episodes ? "primary" : ""}`} href={job.link}>
-              {result.episodes ? `See the ${result.episodes > 1 ? counted(result.episodes, "episode") : "episode"}` : "See in Browse"}
+              {result.episodes
+                ? `See the ${result.episodes > 1 ? counted(result.episodes, "episode") : "episode"}`
+                : "See in Browse"}
             </Link>
           )}
           {waiting > 0 && (

@@ -24,7 +24,8 @@ type Props = { programs: Program[]; preview?: Preview; origin: Origin; replaces:
 export function Questions({ programs, preview, origin, replaces }: Props) {
   const current = draft.useValue();
   const start = useMutation({
-    mutationFn: (found: Preview) => post<Job>("/intake/ingest", { ...origin, answers: answersTo(found, current, replaces) }),
+    mutationFn: (found: Preview) =>
+      post<Job>("/intake/ingest", { ...origin, answers: answersTo(found, current, replaces) }),
     onSuccess: async (job) => {
       await follow(job);
       change({ job: job.id });
@@ -50,7 +51,11 @@ export function Questions({ programs, preview, origin, replaces }: Props) {
       }}
     >
       {hasRecordings ? (
-        <AboutRecordings {...{ programs, preview, replaces }} hasSheet={sheets.length > 0} hasLabels={labelFiles.length > 0} />
+        <AboutRecordings
+          {...{ programs, preview, replaces }}
+          hasSheet={sheets.length > 0}
+          hasLabels={labelFiles.length > 0}
+        />
       ) : (
         <p className="muted">There is no recording in this, so it is about captures that are in the lake.</p>
       )}
@@ -79,12 +84,15 @@ function AboutRecordings({ programs, preview, replaces, hasSheet, hasLabels }: A
   const hidden = [...new Set(chosen.flatMap(({ hides }) => hides))];
   const described = (name: string) => `${name}: ${programs.find((each) => each.name === name)?.about ?? "not known"}`;
   const suggestion =
-    fitting.length === 1 ? described(fitting[0] ?? "") : `The one that fits each${fitting.length ? `: ${fitting.join(", ")}` : ""}`;
+    fitting.length === 1
+      ? described(fitting[0] ?? "")
+      : `The one that fits each${fitting.length ? `: ${fitting.join(", ")}` : ""}`;
   const withTask = (preview?.with_task ?? 0) > 0 || preview?.datasets.some(({ task_count }) => task_count);
   const field = (key: string, label: string, example: string, isStated: unknown) => {
     const isTyped = Boolean(values[key]?.trim());
     const isNeeded = chosen.some(({ required }) => required.includes(key));
-    const replacing = isTyped && (isStated || hasSheet) && `For all ${number(preview?.captures)}, whatever the files say.`;
+    const replacing =
+      isTyped && (isStated || hasSheet) && `For all ${number(preview?.captures)}, whatever the files say.`;
     return (
       <Field label={label} hint={replacing || (isNeeded && !isStated && "The program requires it.")}>
         <input

@@ -20,7 +20,9 @@ export function UploadList({ offer }: { offer: Offer }) {
   const errors = items.flatMap((item) => item.errors);
   const size = `${counted(total("files"), "file")}, ${bytes(total("bytes"))}`;
   const listed =
-    items.length > MOST_LISTED ? items.toSorted((a, b) => b.errors.length - a.errors.length).slice(0, MOST_LISTED) : items;
+    items.length > MOST_LISTED
+      ? items.toSorted((a, b) => b.errors.length - a.errors.length).slice(0, MOST_LISTED)
+      : items;
   return (
     <Card
       title={isWhole ? `Uploaded ${size}` : `Uploading ${size}`}

@@ -109,7 +109,12 @@ function Group({ listing, capture, q, onBegin }: GroupProps) {
           {count > 1 && forAll.length > 0 && (
             <fieldset className={`row ${styles.all}`} aria-label="For the whole group">
               <strong>{count < cause.count ? `For the first ${number(count)}` : `For all ${number(count)}`}</strong>
-              <StepButtons steps={forAll} item={first} isPrimary onBegin={(step) => onBegin({ step, item: first, shown })} />
+              <StepButtons
+                steps={forAll}
+                item={first}
+                isPrimary
+                onBegin={(step) => onBegin({ step, item: first, shown })}
+              />
             </fieldset>
           )}
         </header>

@@ -84,7 +84,8 @@ export function StepDialog({ step, item, shown, onClose }: Begun & { onClose: ()
       )}
       {step === "keep" && count === 1 && (
         <p>
-          It keeps <strong>{item.kept?.map(([from, to]) => `${number(from, 1)} to ${number(to, 1)} s`).join(" and ")}</strong>.
+          It keeps{" "}
+          <strong>{item.kept?.map(([from, to]) => `${number(from, 1)} to ${number(to, 1)} s`).join(" and ")}</strong>.
         </p>
       )}
       {step === "amend" && <Values rows={rows} onChange={setRows} />}
@@ -97,7 +98,8 @@ export function StepDialog({ step, item, shown, onClose }: Begun & { onClose: ()
 }
 
 function Values({ rows, onChange }: { rows: Row[]; onChange: (rows: Row[]) => void }) {
-  const set = (index: number, values: Partial<Row>) => onChange(rows.with(index, { key: "", value: "", ...rows[index], ...values }));
+  const set = (index: number, values: Partial<Row>) =>
+    onChange(rows.with(index, { key: "", value: "", ...rows[index], ...values }));
   return (
     <>
       {rows.map(({ key, value, isAsked }, index) => {

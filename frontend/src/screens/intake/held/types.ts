@@ -1,4 +1,10 @@
-export type Cause = { id: string; section: "held" | "blocked" | "settled"; title: string; about: string; count: number };
+export type Cause = {
+  id: string;
+  section: "held" | "blocked" | "settled";
+  title: string;
+  about: string;
+  count: number;
+};
 
 export type Step =
   | "pass"
