@@ -15,6 +15,7 @@ from egodata_assets.operations import search as operations
 from egodata_assets.operations.processing import process_later
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.harness import Platform
+from egodata_assets_tests.web.serving import served
 
 pytestmark = pytest.mark.usefixtures("without_runs")
 
@@ -235,3 +236,17 @@ def test_gc_removes_the_vectors_that_a_withdrawal_left(lake, take, egodata, monk
     egodata("rights", "withdraw", "--capture", "take-one", "all", "--why", "asked")
     withdrawn = [item.key for item in garbage.find(lake, 0).garbage if item.kind == "withdrawn vectors"]
     assert withdrawn == [embeddings.folder_of("take-one")]
+
+
+def test_the_web_app_searches_pictures_only_after_a_person_has_had_them_indexed(take, embedded):
+    example, other, _ = take("a", site="Oslo"), take("b", site="Oslo"), take("c")
+    view = f"like={example.episodes[0].id}&key.site=Oslo"
+
+    with served() as app:
+        before = app.get("/browse", view=view)
+        assert (before["total"], before["summary"]["search"]["to_embed"], embedded) == (0, 2, [])
+        app.finish(app.post("/browse/embed", {"view": view}))
+
+        assert [card["capture"] for card in app.get("/browse", view=view)["cards"]] == [other.id]
+        by_text = app.get("/browse", view="see=a+drawer")
+        assert (by_text["total"], by_text["summary"]["search"]["to_embed"]) == (2, 1)

@@ -1,0 +1,85 @@
+"""What the app shows of a capture's pictures, and when it refuses to."""
+
+import io
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from egodata_assets.capture.privacy.review import Reviewer
+from egodata_assets.core.records.time import Interval, to_ns
+from egodata_assets.operations import rights
+from egodata_assets.operations.processing import process_later
+from egodata_assets_tests import factories as make
+from egodata_assets_tests.web.serving import served
+
+MEDIA = ("/frame", "/video", "/clip")
+
+
+@pytest.fixture
+def ingest(platform, tmp_path):
+    def ingest(**program):
+        platform.program(**{"privacy": {"redact": []}, "export": {"width": 128, "height": 96}} | program)
+        return platform.ingest(make.video(tmp_path / "take.mp4", 60), id="take")
+
+    return ingest
+
+
+def frame_number(app, at_s):
+    jpeg = app.request("GET", "/frame", params={"capture": "take", "at_s": at_s}).content
+    return make.read_stamp(np.asarray(Image.open(io.BytesIO(jpeg))))
+
+
+def refusals(app):
+    return {app.get(path, 409, capture="take")["error"] for path in MEDIA}
+
+
+def test_a_thumbnail_is_the_frame_at_its_time_and_never_one_that_was_cut(ingest, platform, lake):
+    state = ingest()
+    with served() as app:
+        assert [frame_number(app, at_s) for at_s in (-5, 0, 0.5, 1.1, 99)] == [0, 0, 15, 33, 59]
+
+        Reviewer(lake, "take", "Rae", "A letter", state).mark(
+            "cut", Interval(start_ns=to_ns(1), end_ns=to_ns(1.5)), None, None
+        )
+        assert "waits for a run" in refusals(app).pop()
+        platform.judge("take")
+
+        assert frame_number(app, 1.1) == 29
+        with av.open(io.BytesIO(app.request("GET", "/video", params={"capture": "take"}).content)) as video:
+            is_black = [frame.to_ndarray(format="gray").max() < 20 for frame in video.decode(video=0)]
+        assert np.flatnonzero(is_black).tolist() == [0, *range(30, 45)]  # the stamp of 0 is black too
+
+
+def test_a_clip_is_served_in_ranges(ingest):
+    ingest()
+    with served() as app:
+        whole = app.request("GET", "/video?capture=take")
+
+        for asked, expected in (("10-19", whole.content[10:20]), ("100-", whole.content[100:])):
+            assert app.request("GET", "/video?capture=take", 206, {"Range": f"bytes={asked}"}).content == expected
+        app.request("GET", "/video?capture=take", 416, {"Range": f"bytes={len(whole.content)}-"})
+        assert whole.headers["Cache-Control"] == "no-store"
+        for wrong in ({"capture": "../take"}, {"capture": "take", "camera": "view"}):
+            assert app.get("/video", 400, **wrong)["error"]
+
+
+def test_nothing_is_shown_of_a_capture_that_nothing_redacted(ingest):
+    ingest(privacy={"redact": ["faces"]})
+    with served() as app:
+        assert "faces check is unverified" in refusals(app).pop()
+
+
+def test_a_withdrawal_hides_a_thumbnail_that_was_shown_before(ingest, platform, lake):
+    ingest()
+    with served() as app:
+        assert frame_number(app, 1) == 30
+
+        rights.decide_for_captures(
+            lake, ["take"], rights.make_decision("withdraw", "all", "Rae", "Asked"), process_later
+        )
+
+        assert refusals(app)
+        platform.judge("take")
+        assert "withdrawn" in refusals(app).pop()
