@@ -75,13 +75,12 @@ services:
     <<: *behind-the-proxy
     command: [serve, ui]
 
-  review:
-    <<: *behind-the-proxy
-    command: [serve, review]
-
-  pages:
+  pages:  # The web app, on ports 8441 and 8442. Uploads wait in its scratch folder, and builds go to the workers.
     <<: *behind-the-proxy
     command: [serve, pages]
+    environment:
+      HF_TOKEN:  # passed on only if it is set
+    volumes: ["app-scratch:/var/lib/egodata/tmp"]
 
   worker:
     <<: *egodata
@@ -107,5 +106,6 @@ secrets:
   erasure: {environment: EGODATA_ERASURE_CREDENTIALS}
 
 volumes:
+  app-scratch:
   postgres:
   proxy:

@@ -16,7 +16,8 @@ services:
       EGODATA_REDIS_URL: redis://:${REDIS_PASSWORD:?choose one}@${EGODATA_PRIVATE_ADDRESS:-redis}
       EGODATA_RUNS_AT_ONCE: ${EGODATA_RUNS_AT_ONCE:-4}
       EGODATA_CODE_PORT: 4000
-      EGODATA_REVIEW_URL: https://${EGODATA_HOST:?name the host that people open}:8441
+      EGODATA_UI_URL: https://${EGODATA_HOST:?name the host that people open}:8440
+      EGODATA_REVIEW_URL: https://${EGODATA_HOST}:8441
       EGODATA_PAGES_URL: https://${EGODATA_HOST}:8442
       EGODATA_PARTITIONED_CHECKS: 0
       # Each of these is passed on only if it is set.
@@ -29,4 +30,5 @@ services:
       EGODATA_FACE_MODEL:
       EGODATA_OBJECT_MODEL:
       EGODATA_SPEECH_MODEL:
+      EGODATA_RELEASE_MANAGERS:
       EGODATA_WEBHOOK_URL:

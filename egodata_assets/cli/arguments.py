@@ -183,8 +183,8 @@ def _add_serve(commands: Any) -> None:
     for name, port, summary in (
         ("code", 4000, "serve the definitions to the daemon and the UI"),
         ("ui", 3000, "serve Dagster's UI to the proxy"),
-        ("review", 3001, "serve the review page to the proxy"),
-        ("pages", 3002, "serve the report and the contact sheets to the proxy"),
+        ("review", 3001, "serve the web app to a proxy of your own, opening at Review"),
+        ("pages", 3002, "serve the web app to the proxy"),
     ):
         parser = _command(services, name, "serve:serve", summary, reports=False)
         parser.add_argument("--port", type=_positive, default=port, help="on loopback (default: %(default)s)")

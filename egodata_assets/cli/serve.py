@@ -46,8 +46,12 @@ def _restore_partitions() -> None:
 def _web_app(port: int, home: str) -> None:
     """Serve the app to all whom the proxy admits. Each decision is in the name that they signed in with."""
     from egodata_assets.cli.web import serve_app
+    from egodata_assets.defs.queued_builds import build_on_workers
     from egodata_assets.web.server import listen
     from egodata_assets.web.site import Options
 
     with listen(port) as listening:
-        serve_app(listening, Options(home, behind_proxy=True, dagster_url=settings.dagster_url()))
+        serve_app(
+            listening,
+            Options(home, behind_proxy=True, dagster_url=settings.dagster_url(), build_on_workers=build_on_workers),
+        )

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 from pathlib import Path
 
 from egodata_assets.core.errors import UsageError
@@ -26,6 +27,16 @@ def erasure_profile() -> str | None:
 def postgres_url() -> str | None:
     """Return the URL of the Postgres database for Dagster's history, if one is set."""
     return os.environ.get("EGODATA_POSTGRES_URL") or None
+
+
+def is_deployed() -> bool:
+    """Return whether this process is part of a deployment, which is what has workers to send runs to."""
+    return bool(os.environ.get("EGODATA_REDIS_URL"))
+
+
+def release_managers() -> list[str]:
+    """Return the names in EGODATA_RELEASE_MANAGERS. Commas or spaces part them, unless they are in double quotes."""
+    return [name.strip('"') for name in re.findall(r'"[^"]+"|[^\s,"]+', os.environ.get("EGODATA_RELEASE_MANAGERS", ""))]
 
 
 def groot_checkout() -> Path | None:
@@ -66,6 +77,11 @@ def dagster_url() -> str | None:
 def ingest_sources() -> list[str]:
     """Return the s3:// and hf:// prefixes that a deployed web app may ingest from."""
     return os.environ.get("EGODATA_INGEST_FROM", "").replace(",", " ").split()
+
+
+def dagster_port() -> int:
+    """Return the port of loopback on which a deployment's Dagster listens."""
+    return _positive_integer("EGODATA_UI_PORT") or 3000
 
 
 def webhook_url() -> str | None:

@@ -66,6 +66,7 @@ def build_version(context: dg.OpExecutionContext, config: BuildRequest, lake: La
 def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lake: LakeResource) -> None:
     """Approve a version in a person's name."""
     with lake.open_in_run() as opened:
+        assets.refuse_in_a_deployment()
         name, process = ReleaseName(config.program, config.version), process_in_run(context, lake, opened)
         releases.approve(opened, name, config.by, process, config.waive, config.why)
         context.instance.add_dynamic_partitions(RELEASES, [str(name)])
@@ -77,6 +78,7 @@ def approve_version(context: dg.OpExecutionContext, config: ApprovalRequest, lak
 def reject_version(context: dg.OpExecutionContext, config: DecisionRequest, lake: LakeResource) -> None:
     """Turn a version down. `release_sensor` then shows it as red."""
     with lake.open_in_run() as opened:
+        assets.refuse_in_a_deployment()
         release = releases.reject(opened, ReleaseName(config.program, config.version), config.by, config.why)
     context.log.info(f"{release.name} is rejected.")
 
@@ -85,6 +87,7 @@ def reject_version(context: dg.OpExecutionContext, config: DecisionRequest, lake
 def recall_version(context: dg.OpExecutionContext, config: DecisionRequest, lake: LakeResource) -> None:
     """Take an approved version back. `release_sensor` then shows it as red."""
     with lake.open_in_run() as opened:
+        assets.refuse_in_a_deployment()
         release = releases.recall_version(opened, ReleaseName(config.program, config.version), config.by, config.why)
     context.log.info(f"{release.name} is recalled. Its files are as they were: tell those who have a copy.")
     for delivery in release.copies:
@@ -95,6 +98,7 @@ def recall_version(context: dg.OpExecutionContext, config: DecisionRequest, lake
 def move_latest(context: dg.OpExecutionContext, config: DecisionRequest, lake: LakeResource) -> None:
     """Point `latest` at an approved version."""
     with lake.open_in_run() as opened:
+        assets.refuse_in_a_deployment()
         name = releases.point_latest(opened, config.program, config.version, config.by, config.why)
     context.log.info(f"`latest` is {name}.")
 
@@ -103,6 +107,7 @@ def move_latest(context: dg.OpExecutionContext, config: DecisionRequest, lake: L
 def publish_version(context: dg.OpExecutionContext, config: PublishRequest, lake: LakeResource) -> None:
     """Copy an approved version to a buyer, and verify it there."""
     with lake.open_in_run() as opened:
+        assets.refuse_in_a_deployment()
         published = releases.publish(
             opened, config.program, config.version, locate(config.destination), config.by, is_public=config.public
         )

@@ -7,6 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from egodata_assets import catalog
+from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import digest_of
@@ -85,6 +86,15 @@ class ApprovalConfig(dg.Config):
     by: str = Field(default="", description="The person who approves this version.")
     waive: list[str] = Field(default=[], description=_WAIVE)
     why: str | None = Field(default=None, description="The reason for a waiver.")
+
+
+def refuse_in_a_deployment() -> None:
+    """Raise in a deployment, where Dagster cannot tell who has typed a name."""
+    if settings.is_deployed():
+        raise EgodataError(
+            "Dagster does not know who you are, so a deployment takes no decision on a version here. A release manager "
+            f"approves, rejects, recalls and publishes at {settings.pages_url()}releases."
+        )
 
 
 def _spec(key: str, after: str, kind: str, description: str) -> dg.AssetSpec:
@@ -255,6 +265,7 @@ def releases(context: dg.AssetExecutionContext, config: ApprovalConfig, lake: La
     with lake.open_in_run() as opened:
         for name in _selected_versions(context, opened):
             if config.by and selection.assets:
+                refuse_in_a_deployment()
                 process = process_in_run(context, lake, opened)
                 operations.approve(opened, name, config.by, process, config.waive, config.why)
             outcome = show_decision(context, opened, name, materializes=bool(selection.assets))
@@ -276,7 +287,12 @@ def show_decision(context: Context, lake: Lake, name: ReleaseName, *, materializ
         description = f"{name} was {release.state} by {decision.by} on {decision.at:%Y-%m-%d}."
         outcome = Outcome(release.state == "approved", description, metadata, dg.AssetCheckSeverity.ERROR)
     else:
-        outcome = Outcome(False, f"{name} is not approved yet. Launch the job `approve_release`.", metadata)
+        how = (
+            "A release manager can do that on its page"
+            if settings.is_deployed()
+            else "Launch the job `approve_release`"
+        )
+        outcome = Outcome(False, f"{name} is not approved yet. {how}.", metadata)
     if materializes and outcome.passed and (approval := release.approval):
         details = {
             "waived": ", ".join(approval.waived) or "nothing",

@@ -12,6 +12,7 @@ from egodata_assets.core.records.base import Record, digest_of, is_name
 from egodata_assets.core.records.release import Approval, Contents, Copy, EvaluationSet, Purpose
 from egodata_assets.curation.duplicate_index import copies_among
 from egodata_assets.operations.processing import Process, stale_among
+from egodata_assets.operations.release_managers import require_manager
 from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.pipeline.where import Matches
@@ -116,18 +117,21 @@ def approve(
     lake: Lake, name: ReleaseName, by: str, process: Process, waive: Sequence[str] = (), why: str | None = None
 ) -> Approval:
     """Bring a version's captures up to date, and approve it if nothing has come to stand against it."""
+    require_manager(by)
     process(stale_among(lake, versions.load(lake, name).record.result.plan.pinned))
     return approval.approve(lake, name, by, waive, why)
 
 
 def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Release:
     """Turn a version down for good."""
+    require_manager(by)
     approval.reject(lake, name, by, why)
     return versions.load(lake, name)
 
 
 def recall_version(lake: Lake, name: ReleaseName, by: str, why: str) -> Release:
     """Take an approved version back. Its files stay as they are."""
+    require_manager(by)
     recall.recall_manually(lake, name, by, why)
     return versions.load(lake, name)
 
@@ -139,6 +143,7 @@ def resolve(lake: Lake, program: str, version: str) -> ReleaseName:
 
 def point_latest(lake: Lake, program: str, version: str, by: str, why: str) -> ReleaseName:
     """Point a program's `latest` at an approved version."""
+    require_manager(by)
     latest.set_latest(lake, user_programs(), name := resolve(lake, program, version), by, why)
     return name
 
@@ -170,6 +175,7 @@ def publish(
 
     `profile` names the AWS profile for a bucket.
     """
+    require_manager(by)
     if is_hub_address(destination):
         if profile:
             raise UsageError("--profile is for a bucket. The Hub uses the login of `hf auth login`, or HF_TOKEN.")

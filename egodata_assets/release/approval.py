@@ -37,6 +37,7 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
     try:
         _check_proven(release)
         _check_captures(lake, programs, release)
+        _check_processed(lake, release.record.result.plan)
         _check_files(lake, release)
         _check_waived(unverified, waived)
     except ReleaseBlockedError as error:
@@ -61,6 +62,18 @@ def approve(lake: Lake, name: ReleaseName, by: str, waive: Collection[str] = (),
         raise EgodataError(f"{name} lost a right while it was being approved, and is recalled. Build a new version.")
     latest.advance_on_approval(lake, release, approval.by)
     return approval
+
+
+def check_approvable(lake: Lake, programs: Programs, name: ReleaseName) -> dict[str, list[str]]:
+    """Raise if anything but its files stands against approving a version. Return the captures that need a waiver."""
+    release = versions.load(lake, name)
+    try:
+        _check_proven(release)
+        _check_captures(lake, programs, release)
+    except ReleaseBlockedError as error:
+        raise EgodataError(f"{name} cannot be approved: {error}") from None
+    plan = release.record.result.plan
+    return {kind: ids for kind, ids in _unverified_captures(lake, programs, plan).items() if kind not in plan.waivers}
 
 
 def reject(lake: Lake, name: ReleaseName, by: str, why: str) -> Rejection:
@@ -123,6 +136,9 @@ def _check_captures(lake: Lake, programs: Programs, release: Release) -> None:
             f"its program now redacts {some_of(kinds)}, and it was built without that. Build a new version."
         )
     check_no_new_redactions(lake, plan)
+
+
+def _check_processed(lake: Lake, plan: Plan) -> None:
     if pending := sorted(lake.markers("pending").keys() & plan.pinned.keys()):
         raise ReleaseBlockedError(f"new decisions on {some_of(pending)} have not been processed. Run `egodata run`.")
 

@@ -12,7 +12,7 @@ from egodata_assets.release.errors import ReleaseBlockedError
 
 def newly_redacted_captures(lake: Lake, plan: Plan) -> list[str]:
     """Return the captures that a privacy reviewer has redacted further, or failed, since the build."""
-    return [capture.id for capture in plan.captures if _is_exposed(lake, capture)]
+    return [capture.id for capture in plan.captures if is_exposed(lake, capture)]
 
 
 def check_no_new_redactions(lake: Lake, plan: Plan) -> None:
@@ -24,7 +24,8 @@ def check_no_new_redactions(lake: Lake, plan: Plan) -> None:
         )
 
 
-def _is_exposed(lake: Lake, capture: PinnedCapture) -> bool:
+def is_exposed(lake: Lake, capture: PinnedCapture) -> bool:
+    """Return whether a version shows something of a capture that a reviewer has since hidden or failed."""
     log = lake.history(ledger.privacy_decisions(capture.id), PrivacyDecision)
     before, since = log[: capture.privacy.decisions], log[capture.privacy.decisions :]
     ended = taken_back(since)

@@ -51,14 +51,19 @@ def set_latest(lake: Lake, programs: Programs, name: ReleaseName, by: str, why: 
     """Point `latest` at an approved version, and record who did so and why."""
     if not by.strip() or not why.strip():
         raise UsageError(f"A move of `{LATEST}` records who made it and why. Give both.")
+    check_may_be_latest(lake, programs, name)
+    if current_version(lake, name.program) != name.version:
+        lake.append(_log(name.program), Pointer(version=name.version, by=by.strip(), why=why.strip(), at=now()))
+
+
+def check_may_be_latest(lake: Lake, programs: Programs, name: ReleaseName) -> None:
+    """Raise unless a version is approved, and its rights and privacy still stand."""
     try:
         _check_usable(lake, programs, name)
     except ReleaseBlockedError as error:
         raise EgodataError(
             f"{name} {error}, so it cannot be `{LATEST}`. `egodata release list` shows the other versions."
         ) from None
-    if current_version(lake, name.program) != name.version:
-        lake.append(_log(name.program), Pointer(version=name.version, by=by.strip(), why=why.strip(), at=now()))
 
 
 def advance_on_approval(lake: Lake, release: Release, by: str) -> None:

@@ -298,10 +298,15 @@ def save_outline(lake: Lake, record: Derived[Contents]) -> None:
     lake.create(ReleaseName(record.result.plan.program, record.result.plan.version).outline, Outline.of(record))
 
 
+def load_outlined(lake: Lake, name: ReleaseName) -> tuple[Release, Outline]:
+    """Return a version without its episodes, captures and files, and its outline, which counts them."""
+    outline = lake.read(name.outline, Outline) or Outline.of(load(lake, name).record)
+    return _with_proofs_and_decisions(lake, name, outline.record), outline
+
+
 def load_summary(lake: Lake, name: ReleaseName) -> ReleaseSummary:
     """Return a version's summary from its outline, or from the full record if no outline was stored."""
-    outline = lake.read(name.outline, Outline) or Outline.of(load(lake, name).record)
-    release = _with_proofs_and_decisions(lake, name, outline.record)
+    release, outline = load_outlined(lake, name)
     return ReleaseSummary(
         release.state,
         release.path,

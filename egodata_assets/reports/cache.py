@@ -28,11 +28,11 @@ class CachedReport(Record):
     report: Report
 
 
-def inputs_digest(lake: Lake, programs: Programs) -> str:
+def inputs_digest(lake: Lake, programs: Programs, backlog: staleness.Backlog | None = None) -> str:
     """Return a digest of a report's inputs. Call it before building the report, so that no change is missed."""
     decisions = (f"decisions/{name}" for name in lake.store.folders("decisions") if name not in _IN_THE_CATALOG)
     folders = ("state/_pending", "state/_changed", "approved", "working/_releases", *decisions)
-    backlog = staleness.backlog(lake, programs, columns=staleness.STALENESS_COLUMNS)
+    backlog = backlog or staleness.backlog(lake, programs, columns=staleness.STALENESS_COLUMNS)
     return digest_of(
         [(entry.key, entry.version) for folder in folders for entry in lake.store.list(folder)],
         lake.last_number(catalog.SNAPSHOTS),

@@ -50,8 +50,18 @@ def conditions_of(keys: Mapping[str, str], episode: Mapping[str, Any]) -> Condit
     }
 
 
-def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverage:
-    """Count the conditions in `accepted`, the catalog rows that `Funnel.accepted` returns."""
+def episode_conditions(rows: pl.DataFrame) -> dict[tuple[str, str], Conditions]:
+    """Return the conditions of each episode in some catalog rows, by its capture and its id."""
+    return {
+        (capture, episode["id"]): conditions_of(manifest_keys, episode)
+        for capture, keys, episodes in rows.select("id", "keys", "episode_rows").iter_rows()
+        for manifest_keys in [json.loads(keys)]
+        for episode in episodes
+    }
+
+
+def copies_in(lake: Lake, accepted: pl.DataFrame) -> tuple[list[str], int]:
+    """Return the near-duplicate captures that coverage leaves out, and how many could not be compared."""
     fingerprints = dict(accepted.select("id", "prints").drop_nulls().iter_rows())
     search = copies_among(lake, fingerprints)
     episode_counts = dict(accepted.select("id", pl.col("episode_rows").list.len()).iter_rows())
@@ -63,12 +73,13 @@ def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverag
     for montage, source in sorted(search.montages):
         if not copies & {montage, source}:
             copies.add(montage if episode_counts[montage] <= episode_counts[source] else source)
-    episodes = [
-        conditions_of(manifest_keys, episode)
-        for keys, rows in accepted.filter(~pl.col("id").is_in(copies)).select("keys", "episode_rows").iter_rows()
-        for manifest_keys in [json.loads(keys)]
-        for episode in rows
-    ]
+    return sorted(copies), len(search.unsearchable)
+
+
+def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverage:
+    """Count the conditions in `accepted`, the catalog rows that `Funnel.accepted` returns."""
+    copies, not_compared = copies_in(lake, accepted)
+    episodes = episode_conditions(accepted.filter(~pl.col("id").is_in(copies))).values()
     conditions, unstated = list[ConditionCount](), {}
     for key in dict.fromkeys([*program.coverage, *_DEFAULT_KEYS]):
         values = [values_of(episode, key) for episode in episodes]
@@ -77,8 +88,8 @@ def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverag
             unstated[key] = sum(not value for value in values)
     return Coverage(
         episodes=len(episodes),
-        copies=sum(episode_counts[copy] for copy in copies),
-        not_compared=len(search.unsearchable),
+        copies=int(accepted.filter(pl.col("id").is_in(copies))["episode_rows"].list.len().sum()),
+        not_compared=not_compared,
         conditions=tuple(conditions),
         unstated=unstated,
     )

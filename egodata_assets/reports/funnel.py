@@ -24,6 +24,7 @@ from egodata_assets.release.versions import Release
 from egodata_assets.reports.episode_usage import EpisodeUsage
 from egodata_assets.reports.feedback.runs import training_runs
 from egodata_assets.reports.funnel_stages import ACCEPTED, Stage, Stop
+from egodata_assets.reports.still_released import uncounted_rows
 
 GROUP_KEYS = ("device", "contributor", "site", "protocol_version")
 BETWEEN_EPISODES = "between episodes"
@@ -50,12 +51,14 @@ class Funnel:
 
     lake: Lake
     programs: Programs
+    known_backlog: staleness.Backlog | None = None
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # which funnels of an unchanged lake may share
     _program_cache: dict[str, Program | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def backlog(self) -> staleness.Backlog:
         """Return the catalog's rows, and which of the captures are stale."""
-        return staleness.backlog(self.lake, self.programs)
+        return self.known_backlog or staleness.backlog(self.lake, self.programs)
 
     @cached_property
     def scores(self) -> dict[str, score_table.ProgramScores]:
@@ -72,11 +75,26 @@ class Funnel:
         """Return the latest report of each training run."""
         return training_runs(self.lake)
 
-    @cached_property
+    @property
     def table(self) -> pl.DataFrame:
         """Return a table with each recorded second in exactly one row. Overlap counts towards the earlier episode."""
-        judged = [part for row in self.backlog.table.iter_rows(named=True) for part in self._capture_rows(row)]
-        return pl.DataFrame([*judged, *self._unjudged_rows()], SCHEMA)
+        if "table" not in self.tables:
+            judged = [part for row in self.backlog.table.iter_rows(named=True) for part in self._capture_rows(row)]
+            self.tables["table"] = pl.DataFrame([*judged, *self._unjudged_rows()], SCHEMA)
+        return self.tables["table"]
+
+    @property
+    def only_in_releases(self) -> pl.DataFrame:
+        """Return what approved versions hold, and `table` stops sooner since it was dropped, held, trimmed or replaced.
+
+        A row adds to the stage in `reached`, and to no earlier one.
+        """
+        if "only_in_releases" not in self.tables:
+            approved = [release.record.result.plan for release in self.releases if self.state_of(release) == "approved"]
+            rows = pl.DataFrame(list(uncounted_rows(self.table, approved, self.runs)), SCHEMA)
+            keys = self.table.select("capture", "program", *GROUP_KEYS).unique("capture")
+            self.tables["only_in_releases"] = rows.drop("program", *GROUP_KEYS).join(keys, "capture").select(*SCHEMA)
+        return self.tables["only_in_releases"]
 
     def accepted(self, program: Program) -> pl.DataFrame:
         """Return the catalog rows of a program and those that it draws on, with accepted episodes only."""
@@ -188,7 +206,7 @@ class Funnel:
         return usage
 
     def trained_but_uncounted(self, program: str | None = None) -> int:
-        """Count the episodes that a run trained on, but that a recall or a later verdict keeps from the last stage."""
+        """Count the episodes that a run trained on, whose version was recalled or never approved."""
         used_by_digest = {run.digest: set[str]() for run in self.runs}
         for run in self.runs:
             used_by_digest[run.digest].update(run.episodes or ())
@@ -200,7 +218,8 @@ class Funnel:
             for episode in plan.episodes
             if episode.id in used_by_digest[plan.digest]
         }
-        rows = self.table.filter(pl.col("program") == program) if program else self.table
+        rows = pl.concat([self.table, self.only_in_releases])
+        rows = rows.filter(pl.col("program") == program) if program else rows
         counted = set(rows.filter(pl.col("reached") == Stage.USED.number).select("capture", "episode").iter_rows())
         captures = set(rows["capture"])
         return sum(capture in captures for capture, _ in trained - counted)

@@ -6,6 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from egodata_assets.core.errors import counted
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record, now
 from egodata_assets.core.records.release import Change
@@ -62,22 +63,26 @@ class Report(Record):
     hands: tuple[HandShare, ...] = ()
 
 
-def make_report(funnel: Funnel, program: str | None = None, releases: Sequence[ReleaseName] = ()) -> Report:
+def make_report(
+    funnel: Funnel, program: str | None = None, releases: Sequence[ReleaseName] = (), *, with_releases: bool = True
+) -> Report:
     """Build the report. Without `releases`, it covers each program's newest version and its `latest`."""
-    funnel_rows, catalog_rows = funnel.table, funnel.backlog.table
+    funnel_rows, still_held, catalog_rows = funnel.table, funnel.only_in_releases, funnel.backlog.table
     if program:
         funnel_rows = funnel_rows.filter(pl.col("program") == funnel.programs.get(program).name)
+        still_held = still_held.filter(pl.col("program") == program)
     released_programs = {release.name.program for release in funnel.releases}
     names = [program] if program else sorted({*funnel_rows["program"].drop_nulls(), *released_programs})
     captures = set(funnel_rows["capture"])
-    releases_to_report = [versions.load(funnel.lake, release) for release in releases] or [
-        r for n in names for r in _current_releases(funnel, n)
-    ]
+    if with_releases and not releases:
+        releases = [release for name in names for release in current_releases(funnel.lake, name)]
+    built = {release.name: release for release in funnel.releases}
+    releases_to_report = [built.get(release) or versions.load(funnel.lake, release) for release in releases]
     return Report(
         program=program,
         at=now(),
         warnings=tuple(_warnings(funnel, program, captures)),
-        funnel=summarize_funnel(funnel_rows),
+        funnel=summarize_funnel(funnel_rows, still_held),
         programs=tuple(_program_report(funnel, spec) for name in names if (spec := funnel.program(name))),
         recapture=tuple(retake for retake in recapture_list(funnel.lake, catalog_rows) if retake.capture in captures),
         releases=tuple(release_report(funnel, release) for release in releases_to_report),
@@ -92,7 +97,7 @@ def _warnings(funnel: Funnel, program: str | None, captures: set[str]) -> Iterat
     if uncounted := funnel.trained_but_uncounted(program):
         yield (
             f"Training runs used {counted(uncounted, 'episode')} that the funnel does not count as used, because "
-            "they were recalled, never approved, or changed since. `egodata trace CAPTURE` names the runs."
+            "their version was recalled or never approved. `egodata trace CAPTURE` names the runs."
         )
     if program and (sources := funnel.programs.get(program).draws_on):
         yield (
@@ -113,12 +118,12 @@ def _program_report(funnel: Funnel, program: Program) -> ProgramReport:
     )
 
 
-def _current_releases(funnel: Funnel, program: str) -> Iterator[Release]:
-    releases = [release for release in funnel.releases if release.name.program == program and not release.name.is_pilot]
-    latest_version = latest.current_version(funnel.lake, program)
-    for number, release in enumerate(sorted(releases, key=lambda release: release.record.at, reverse=True)):
-        if number == 0 or release.name.version == latest_version:
-            yield release
+def current_releases(lake: Lake, program: str) -> list[ReleaseName]:
+    """Return a program's newest version, and its `latest` if that is another."""
+    names = [name for name in versions.names(lake, program) if not name.is_pilot]
+    names.sort(key=lambda name: versions.load_outlined(lake, name)[0].record.at, reverse=True)
+    latest_version = latest.current_version(lake, program)
+    return [name for number, name in enumerate(names) if number == 0 or name.version == latest_version]
 
 
 def release_report(funnel: Funnel, release: Release) -> ReleaseReport:

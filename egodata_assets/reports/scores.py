@@ -9,6 +9,7 @@ from egodata_assets.curation import score_table
 from egodata_assets.reports.funnel import Funnel
 
 _BINS, _WORST_SHOWN = 10, 20
+TENTH = (pl.col("score") * _BINS).floor().clip(0, _BINS - 1)
 
 
 class ScoredEpisode(Record):
@@ -50,7 +51,7 @@ def summarize_scores(scores: score_table.ProgramScores | None) -> ScoreSummary:
 def summary_of_table(table: pl.DataFrame) -> ScoreSummary:
     """Return the summary of a table of scores."""
     scored = table.filter(pl.col("score").is_not_null())
-    tenths = (scored["score"] * _BINS).floor().clip(0, _BINS - 1)
+    tenths = scored.select(TENTH).to_series()
     worst = scored.head(_WORST_SHOWN).select("episode", "task", "score", "reasons", capture="id")
     return ScoreSummary(
         scored=len(scored),

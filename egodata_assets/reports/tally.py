@@ -20,6 +20,9 @@ class StageTotal(Record):
     of_unknown_length: int  # captures that `hours` leaves out
     reviewed_and_passed: int | None = None  # this plus `not_reviewed` is `episodes`; None before review
     not_reviewed: int | None = None
+    # Of `episodes` and `hours`, what a version still holds though it has since been dropped, held or changed.
+    no_longer_accepted: int = 0
+    no_longer_accepted_hours: float = 0
 
 
 class Loss(Record):
@@ -61,8 +64,11 @@ class FunnelSummary(Tally):
     by: dict[str, tuple[GroupTally, ...]]
 
 
-def summarize_funnel(table: pl.DataFrame) -> FunnelSummary:
-    """Tally rows of `Funnel.table`, overall and by each key."""
+def summarize_funnel(table: pl.DataFrame, only_in_releases: pl.DataFrame | None = None) -> FunnelSummary:
+    """Tally rows of `Funnel.table` and `Funnel.only_in_releases`, overall and by each key."""
+    if only_in_releases is not None:
+        parts = table.with_columns(is_extra=False), only_in_releases.with_columns(is_extra=True)
+        table = pl.concat(parts)
     by = {key: _groups(table, key) for key in ("program", *GROUP_KEYS)}
     return FunnelSummary(**dict(tally_of(table)), by=by)
 
@@ -70,25 +76,29 @@ def summarize_funnel(table: pl.DataFrame) -> FunnelSummary:
 def tally_of(table: pl.DataFrame) -> Tally:
     """Tally rows of `Funnel.table`."""
     stops = (
-        table.group_by("reached", "reason")
+        table.group_by("reached", "reason", is_extra="is_extra" if "is_extra" in table else pl.lit(False))
         .agg(
             pl.col("episodes").sum(),
             ns=pl.col("duration_ns").sum(),
             unknown=pl.col("duration_ns").null_count(),
             unreviewed=pl.col("episodes").filter(~pl.col("reviewed")).sum(),
+            is_unreported=(pl.col("reason") == UNREPORTED).any(),
         )
         .sort("reached", "episodes", "ns", "reason", descending=[False, True, True, False])
         .to_dicts()
     )
     stages = []
     for stage in Stage:
-        reached_stops = [stop for stop in stops if stop["reached"] >= stage.number]
+        extra = [stop for stop in stops if stop["is_extra"] and stop["reached"] == stage.number]
+        reached_stops = [stop for stop in stops if not stop["is_extra"] and stop["reached"] >= stage.number] + extra
         episodes, ns, unknown = (sum(stop[key] for stop in reached_stops) for key in ("episodes", "ns", "unknown"))
-        is_known = stage is not Stage.USED or episodes or all(stop["reason"] != UNREPORTED for stop in stops)
+        is_known = stage is not Stage.USED or episodes or not any(stop["is_unreported"] for stop in stops)
         amounts = {"episodes": episodes, "hours": ns / NS_PER_HOUR} if is_known else {"episodes": None, "hours": None}
         if is_known and stage.number >= Stage.NOT_HELD_IN_REVIEW.number:
             not_reviewed = sum(stop["unreviewed"] for stop in reached_stops)
             amounts |= {"reviewed_and_passed": episodes - not_reviewed, "not_reviewed": not_reviewed}
+        amounts["no_longer_accepted"] = sum(stop["episodes"] for stop in extra)
+        amounts["no_longer_accepted_hours"] = sum(stop["ns"] for stop in extra) / NS_PER_HOUR
         stages.append(StageTotal(stage=stage, of_unknown_length=unknown, **amounts))
     losses = (
         Loss(
@@ -99,7 +109,7 @@ def tally_of(table: pl.DataFrame) -> Tally:
             of_unknown_length=stop["unknown"],
         )
         for stop in stops
-        if stop["reason"]
+        if stop["reason"] and not stop["is_extra"]
     )
     unreviewed = stages[Stage.NOT_HELD_IN_REVIEW.number].not_reviewed or 0
     return Tally(stages=tuple(stages), losses=tuple(losses), unreviewed=unreviewed)

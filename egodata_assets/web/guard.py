@@ -45,7 +45,8 @@ class Guard:
             if message["type"] == "http.response.start":
                 has_begun = True
                 headers = MutableHeaders(scope=message)
-                headers.update(_HEADERS)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
                 # A picture must not outlast its rights in a browser's cache. The bundle's names change with it.
                 is_bundle = scope["path"].startswith("/assets/") and message["status"] == 200
                 headers["Cache-Control"] = "max-age=31536000, immutable" if is_bundle else "no-store"

@@ -115,6 +115,13 @@ class Jobs:
         self._queue.put((job, work))
         return job
 
+    def start_waiting(self, title: str, by: str, wait: Callable[[Job], Outcome]) -> Job:
+        """Start a job that only waits for another process, and so holds up no other."""
+        job = Job(title, by)
+        self._jobs[job.id] = job
+        threading.Thread(target=job.run, args=(wait,), daemon=True).start()
+        return job
+
     @property
     def ended(self) -> float:
         """Return when the last job ended, so that a cache can tell that the lake may have changed."""

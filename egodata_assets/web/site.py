@@ -9,10 +9,13 @@ from typing import Any
 from egodata_assets.core.errors import EgodataError, explain
 from egodata_assets.core.lake import Lake
 from egodata_assets.operations.processing import Reporter, Runner
+from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline.live_catalog import LiveCatalog
 from egodata_assets.pipeline.staleness import Backlog
+from egodata_assets.release.versions import ReleaseName
 from egodata_assets.web.jobs import Job, Jobs, Outcome
 
+type BuildOnWorkers = Callable[[Lake, ReleaseName, BuildOptions], None]
 type OpenRunner = Callable[[Reporter], AbstractContextManager[Runner]]
 
 
@@ -25,6 +28,7 @@ class Options:
     role: str = "reviewer"
     behind_proxy: bool = False
     dagster_url: str | None = None
+    build_on_workers: BuildOnWorkers | None = None
     review_where: dict[str, str] = field(default_factory=dict)  # the episodes to review, in place of the queue
 
 

@@ -18,7 +18,7 @@ from egodata_assets.operations.processing import Runner
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import exports, proofs, versions
-from egodata_assets.release.versions import ReleaseName
+from egodata_assets.release.versions import Release, ReleaseName
 from egodata_assets.web.api.selection import Selection, matches_of
 from egodata_assets.web.jobs import Job, Outcome
 from egodata_assets.web.routing import Router
@@ -103,8 +103,7 @@ def start(call: Call, build: Build) -> dict[str, Any]:
     if "groot" in options.formats:
         proofs.groot_checkout()
 
-    def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
-        release = releases.build(lake, name, options, runner.process, runner.build)
+    def outcome(lake: Lake, release: Release, job: Job) -> Outcome:
         if release.failures:
             job.error(EgodataError(release.failures[0].explanation))
         if warning := releases.numbering_warning(lake, release):
@@ -113,4 +112,15 @@ def start(call: Call, build: Build) -> dict[str, Any]:
         ending = "failed its proof" if release.failures else "passed its proof"
         return Outcome(f"{name} has {episodes}, and {ending}.", f"/releases/{name}")
 
-    return call.start(f"Build {name}", work)
+    def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
+        return outcome(lake, releases.build(lake, name, options, runner.process, runner.build), job)
+
+    if not (build_on_workers := call.site.options.build_on_workers):
+        return call.start(f"Build {name}", work)
+
+    def wait(job: Job) -> Outcome:
+        with call.site.lake.with_own_scratch() as lake:
+            build_on_workers(lake, name, options)
+            return outcome(lake, versions.load(lake, name), job)
+
+    return call.site.jobs.start_waiting(f"Build {name}", call.user, wait).as_json()

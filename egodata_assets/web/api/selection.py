@@ -1,5 +1,6 @@
 """Finds the cards that a person is looking at, or has selected."""
 
+from functools import partial
 from urllib.parse import parse_qs
 
 import polars as pl
@@ -10,6 +11,7 @@ from egodata_assets.operations.browse.cards import matches_in
 from egodata_assets.operations.browse.index import Index, Indexer
 from egodata_assets.operations.browse.view import View
 from egodata_assets.pipeline.where import Matches
+from egodata_assets.web.api.report import episodes_behind
 from egodata_assets.web.site import Call
 
 type CardId = tuple[str, str | None]  # a capture, and its episode if it has any
@@ -31,11 +33,8 @@ def index_of(call: Call) -> Index:
 def view_of(call: Call, query: str) -> View:
     """Return the view that the query of a Browse address describes."""
 
-    def from_report(token: str) -> tuple[Matches, str]:
-        raise UsageError(token)
-
     parsed = parse_qs(query, keep_blank_values=True)
-    return View(call.lake, call.site.shared(Indexer), index_of(call), parsed, from_report)
+    return View(call.lake, call.site.shared(Indexer), index_of(call), parsed, partial(episodes_behind, call))
 
 
 def cards_in(call: Call, selection: Selection) -> pl.DataFrame:
