@@ -63,7 +63,7 @@ def _episodes(funnel: Funnel) -> pl.DataFrame:
         .with_columns(duration_s=_seconds(pl.col("end_ns") - pl.col("start_ns")))
         .join(stages, on=("capture", "id"), how="left", maintain_order="left")
         .join(keys, on="capture", how="left", maintain_order="left")
-        .select("id", "capture", pl.exclude("id", "capture"))
+        .select("id", "capture", pl.exclude("id", "capture"), is_released=_is_released(funnel))
     )
 
 
@@ -75,7 +75,14 @@ def _dropped(funnel: Funnel) -> pl.DataFrame:
         .unnest("dropped")
         .with_columns(duration_s=_seconds(pl.col("end_ns") - pl.col("start_ns")))
         .select("id", "capture", "program", "task", "outcome", "duration_s", "why", dropped_by="by", dropped_at="at")
+        .with_columns(is_released=_is_released(funnel))
     )
+
+
+def _is_released(funnel: Funnel) -> pl.Expr:
+    """Whether an approved version holds the episode, whatever has been decided about it since."""
+    rows = pl.concat([funnel.table, funnel.only_in_releases]).filter(pl.col("reached") >= Stage.RELEASED.number)
+    return pl.format("{}/{}", "capture", "id").is_in((rows["capture"] + "/" + rows["episode"]).implode())
 
 
 def _funnel(funnel: Funnel) -> pl.DataFrame:

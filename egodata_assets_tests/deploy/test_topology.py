@@ -46,8 +46,8 @@ def test_the_proxy_lets_in_only_who_signs_in_and_from_no_other_site(site):
     assert status(site.browser("sam"), "ui", Origin=site.url("ui")) == 200
 
 
-def test_the_review_page_knows_a_person_by_the_name_that_they_signed_in_with(site):
-    site.start("review")
+def test_the_app_knows_a_person_by_the_name_that_they_signed_in_with(site):
+    site.start("pages")
     answer = site.browser("sam").get(f"{site.url('review')}/queue", headers={"X-Forwarded-User": "robin"})
     assert (answer.json()["by"], requests.get(f"http://127.0.0.1:{site.ports['review']}").status_code) == ("sam", 401)
 

@@ -87,6 +87,7 @@ def test_the_funnel_equals_the_planted_counts_and_the_export(
     egodata("rights", "withdraw", "--contributor", "ana", "deliver")
     after = report()["funnel"]
     assert stages(after)[4:6] == [(2, 3), (0, 0)]
+    assert "Training runs used 1 episode that" in report()["warnings"][0]
     assert ("version recalled", 1) in [(each["reason"], each["episodes"]) for each in after["losses"]]
 
 
@@ -94,7 +95,7 @@ def losses(funnel):
     return {each["reason"]: (each["episodes"], seconds(each)) for each in funnel["losses"]}
 
 
-def test_only_the_recording_and_the_time_that_a_version_holds_count_as_released(
+def test_the_recordings_and_the_time_that_a_version_holds_count_as_released_and_no_others(
     platform, played, approved, report, feedback, monkeypatch, tmp_path
 ):
     monkeypatch.setattr("egodata_assets.release.plan.LONGEST_PART_S", 1)
@@ -108,7 +109,8 @@ def test_only_the_recording_and_the_time_that_a_version_holds_count_as_released(
     found = report("--no-pictures")
     pictured = {each["capture"]: each["is_as_built"] for each in found["releases"][0]["examples"]}
 
-    assert stages(found["funnel"])[4:] == [(3, 5.5), (2, 2.5), (1, 1)]
+    assert stages(found["funnel"])[4:] == [(3, 5.5), (3, 5), (2, 3)]
+    assert [each["no_longer_accepted"] for each in found["funnel"]["stages"][4:]] == [0, 1, 1]
     assert losses(found["funnel"]) == {
         "between episodes": (0, 0.5),
         "changed since it was built": (1, 2),
@@ -116,8 +118,24 @@ def test_only_the_recording_and_the_time_that_a_version_holds_count_as_released(
         "no run used it": (1, 1.5),
     }
     assert (pictured.pop("b"), set(pictured.values())) == (False, {True})
-    assert "Training runs used 1 episode that" in found["warnings"][0]
+    assert not found["warnings"]
     assert query.table("episodes")["stage"].to_list() == ["released", "eligible", "used_in_training"]
+
+
+def test_released_does_not_fall_while_a_version_still_holds_the_episodes(platform, played, approved, report, grade, egodata):
+    platform.ingest(played("a", (0, 1), (1, 2)))
+    platform.ingest(played("b"))
+    approved("1")
+    egodata("drop", "a.000", "--why", "Wrong task")
+    grade("a.001", occlusion="bad")
+    platform.amend("b", {"episodes": "[{start_s: 0, end_s: 0.5, outcome: success}]"})
+
+    assert stages(report("--no-pictures")["funnel"])[4:] == [(1, 0.5), (3, 4), (None, None)]
+    assert query.table("episodes")["is_released"].to_list() == [True, True]
+    assert query.table("dropped")["is_released"].to_list() == [True]
+
+    approved("2")
+    assert stages(report("--no-pictures")["funnel"])[5] == (3, 4)
 
 
 def test_a_run_that_names_no_episodes_leaves_their_use_unknown(platform, played, approved, report, feedback):

@@ -8,7 +8,10 @@ from egodata_assets.release import approval, versions
 from egodata_assets.release.delivery.card import render_card
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.reports import conftest as sessions
 from egodata_assets_tests.web.serving import served
+
+played, approved = sessions.played, sessions.approved
 
 
 def sizes(preview):
