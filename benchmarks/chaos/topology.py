@@ -58,7 +58,7 @@ def _free_ports(names):
 class Topology:
     def __init__(self, folder, cleanup, programs, seed):
         self.folder, self.processes = folder, {}
-        self.ports = _free_ports([*_PORTS, *_UIS, *(f"proxy.{each}" for each in _UIS)])
+        self.ports = _free_ports([*_PORTS, "ui", "pages", *(f"proxy.{each}" for each in _UIS)])
         self.network = cleanup.enter_context(Network(self.ports["s3"], seed))
         self.cpu_s, self.ended_by_itself = Counter(), Counter()
         cleanup.callback(self._stop_all)
@@ -85,6 +85,8 @@ class Topology:
             "EGODATA_REDIS_URL": f"redis://:secret@127.0.0.1:{self.ports['redis']}",
             "EGODATA_RUNS_AT_ONCE": "4",
             "EGODATA_CODE_PORT": str(self.ports["code"]),
+            "EGODATA_RELEASE_MANAGERS": "robin",
+            "EGODATA_UI_URL": self.url("ui"),
             "EGODATA_REVIEW_URL": self.url("review"),
             "EGODATA_PAGES_URL": self.url("pages"),
             "EGODATA_PARTITIONED_CHECKS": "0",
@@ -176,6 +178,7 @@ class Topology:
 
     def _launch(self, name):
         environment = self.environment(name if name in WORKERS else "control")
+        environment |= {f"EGODATA_{each.upper()}_PORT": str(self.ports[each]) for each in ("ui", "pages")}
         servers = {"s3": self._s3, "postgres": self._postgres, "redis": self._redis, "proxy": self._proxy}
         command = servers[name](environment) if name in servers else self._egodata(name)
         with (self.folder / f"{name}.log").open("a") as log:
@@ -227,8 +230,7 @@ class Topology:
             command = [program("caddy"), "hash-password", "--bcrypt-cost", "4", "--plaintext", password]
             return subprocess.check_output(command, text=True).strip()
 
-        environment |= {f"EGODATA_{each.upper()}_PORT": str(self.ports[each]) for each in _UIS} | {
-            "EGODATA_UI_URL": self.url("ui"),
+        environment |= {
             "EGODATA_USERS": "\n".join(f"{user} {hashed(password)}" for user, password in USERS.items()),
             "EGODATA_PROXY_BIND": "127.0.0.1",
             "XDG_DATA_HOME": str(self.folder / "proxy"),

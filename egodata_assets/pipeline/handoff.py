@@ -107,11 +107,6 @@ def preview(lake: Lake, programs: Programs, capture: str, into: Path, program: s
     return [*written, findings]
 
 
-def contact_sheets(lake: Lake, capture: str, backlog: Backlog) -> dict[str, Image.Image]:
-    """Return a contact sheet of each exported camera, for in-house use only."""
-    return dict(_contact_sheets(lake, cleared_for_viewing(lake, capture, backlog), None, _SHEET_COLUMNS * _SHEET_ROWS))
-
-
 def strip(lake: Lake, capture: str, backlog: Backlog, during_s: tuple[float, float] | None, count: int) -> Image.Image:
     """Return a few frames of the main camera, for a page that may be shared."""
     state = cleared_for_viewing(lake, capture, backlog)

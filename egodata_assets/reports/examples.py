@@ -40,7 +40,7 @@ def examples_of(funnel: Funnel, release: Release) -> Iterator[Example]:
     plan, rate_hz = release.record.result.plan, release.record.result.plan.layout.rate_hz
     for episode in sorted(plan.episodes, key=lambda episode: digest_of(plan.digest, episode.id))[:_PER_KIND]:
         during_s = to_s(episode.start_ns), to_s(episode.start_ns) + float(episode.frames / rate_hz)
-        why = f"{episode.task}. Its outcome is {episode.outcome}, and it is in {episode.split}."
+        why = f"{episode.task.removesuffix('.')}. Its outcome is {episode.outcome}, and it is in {episode.split}."
         state = _state(funnel, episode.capture)
         # A program that draws on the capture may redact more than the capture's own clip does.
         is_as_built = bool(state and {*plan.pinned[episode.capture].clips.values()} <= {*state.records.values()})

@@ -10,16 +10,9 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from egodata_assets.capture import ledger
-from egodata_assets.capture.timeline.signal_plot import plot_signals
-from egodata_assets.capture.timeline.sync.plots import plot_timeline
-from egodata_assets.core import settings
 from egodata_assets.core.documents import write_json
-from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.records.rights import Right
 from egodata_assets.core.tables import as_csv
-from egodata_assets.pipeline import handoff, selection
-from egodata_assets.pipeline.run import CaptureRun
+from egodata_assets.pipeline import handoff
 from egodata_assets.reports.costs import format_cost
 from egodata_assets.reports.examples import Example
 from egodata_assets.reports.funnel import Funnel
@@ -47,32 +40,6 @@ def report_page(report: Report, pictures_from: Funnel | None) -> str:
     return _render("report.html", report=report, strips=_strips(pictures_from, report.releases))
 
 
-def release_page(funnel: Funnel, release: ReleaseReport) -> str:
-    """Render a release's acceptance questions and examples."""
-    return _render("release.html", release=release, strips=_strips(funnel, [release]))
-
-
-def capture_page(funnel: Funnel, name: str) -> str:
-    """Render a capture's verdict, contact sheets, plots and checks."""
-    lake, capture = funnel.lake, selection.resolve(funnel.lake, name)
-    if not (state := ledger.current_state(lake, capture)[1]):
-        raise EgodataError(f"{capture} has not been judged yet. Run `egodata run`.")
-    sheets, plots, refusal = {}, [], None
-    try:
-        sheets = {key: _as_uri(sheet) for key, sheet in handoff.contact_sheets(lake, capture, funnel.backlog).items()}
-    except handoff.RefusedError as error:
-        refusal = str(error)
-    is_withdrawn = not {Right.RECORD, Right.RETAIN}.isdisjoint(state.eligibility.lapsed)
-    if not is_withdrawn and capture not in funnel.backlog.stale:  # a stale timeline would be recomputed
-        timeline = CaptureRun(lake, funnel.programs, capture).timeline
-        plots = [_as_uri(plot) for plot in (plot_signals(timeline, state.checks), plot_timeline(timeline)) if plot]
-    checks = sorted(state.checks, key=lambda check: (not check.holds, -check.disposition.severity))
-    review = f"{settings.review_url()}#{capture}"
-    return _render(
-        "capture.html", state=state, checks=checks, sheets=sheets, plots=plots, refusal=refusal, review=review
-    )
-
-
 @dataclass(frozen=True)
 class _Strip:
     """An example's picture, or a caption that says why it has none."""
@@ -97,9 +64,7 @@ def _strips(funnel: Funnel | None, releases: Iterable[ReleaseReport]) -> dict[Ex
     return strips
 
 
-def _as_uri(picture: Image.Image | bytes) -> str:
-    if isinstance(picture, bytes):
-        return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+def _as_uri(picture: Image.Image) -> str:
     data = io.BytesIO()
     picture.save(data, "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"

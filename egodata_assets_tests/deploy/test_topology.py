@@ -46,10 +46,47 @@ def test_the_proxy_lets_in_only_who_signs_in_and_from_no_other_site(site):
     assert status(site.browser("sam"), "ui", Origin=site.url("ui")) == 200
 
 
-def test_the_app_knows_a_person_by_the_name_that_they_signed_in_with(site):
+def test_one_process_serves_the_app_on_both_ports_in_the_name_that_a_person_signed_in_with(site):
     site.start("pages")
-    answer = site.browser("sam").get(f"{site.url('review')}/queue", headers={"X-Forwarded-User": "robin"})
-    assert (answer.json()["by"], requests.get(f"http://127.0.0.1:{site.ports['review']}").status_code) == ("sam", 401)
+    sam = site.browser("sam")
+
+    sessions = [
+        sam.get(f"{site.url(ui)}/api/session", headers={"X-Forwarded-User": "robin"}).json()
+        for ui in ("review", "pages")
+    ]
+
+    assert [(session["user"], session["dagster_url"]) for session in sessions] == [("sam", site.url("ui"))] * 2
+    assert [sam.get(site.url(ui)).url for ui in ("review", "pages")] == [
+        f"{site.url('review')}/review",
+        f"{site.url('pages')}/report",
+    ]
+    assert requests.get(f"http://127.0.0.1:{site.ports['pages']}").status_code == 401
+
+
+@pytest.mark.slow
+def test_the_app_builds_on_a_worker_and_a_release_manager_approves(site):
+    def call(path, body=None):
+        method, headers = "GET" if body is None else "POST", {"X-Egodata-User": "robin"}
+        answer = site.browser("robin").request(method, f"{site.url('pages')}/api{path}", json=body, headers=headers)
+        assert answer.ok, answer.text
+        return answer.json()
+
+    def ending(job):
+        return site.wait_for(lambda: call("/jobs")[0]["message"], job["title"], 3)
+
+    site.start(*(name for name in ("pages", "daemon", "worker-1") if name not in site.processes))
+    if not call("/builds/choices", {})["programs"]:  # the fault run leaves captures
+        FaultRun(site, 0, seed=0).upload("take-000")
+        site.wait_for(lambda: call("/builds/choices", {})["programs"], "a verdict", 3)
+
+    refused = ending(call("/builds", {"program": "tiny", "version": "8.0.0", "captures": ["none"]}))
+    built = ending(call("/builds", {"program": "tiny", "version": "9.0.0"}))
+    shown = {key: call("/releases/version?name=tiny@9.0.0")[key] for key in ("name", "digest")}
+
+    assert "would be empty" in refused
+    assert "passed its proof" in built
+    assert not site.sql("select 1 from runs where pipeline_name = 'materialize_release'")
+    assert ending(call("/releases/approve", shown)) == "tiny@9.0.0 is approved by robin."
 
 
 def test_each_role_is_refused_what_it_does_not_need(site):
@@ -81,7 +118,7 @@ def compose(file, **settings):
 
 
 def test_compose_takes_both_files_and_wants_its_secrets(site):
-    secrets = dict.fromkeys(("POSTGRES_PASSWORD", "REDIS_PASSWORD", "EGODATA_USERS"), "x")
+    secrets = dict.fromkeys(("POSTGRES_PASSWORD", "REDIS_PASSWORD", "EGODATA_USERS", "EGODATA_RELEASE_MANAGERS"), "x")
     control, worker = (
         json.loads(compose(each, **secrets).stdout)["services"] for each in ("compose.yaml", "worker.yaml")
     )
@@ -92,6 +129,8 @@ def test_compose_takes_both_files_and_wants_its_secrets(site):
     reachable = {name for name, each in control.items() for port in each.get("ports", ()) if "host_ip" not in port}
     assert reachable == {"loopback"}  # where only the proxy listens beyond 127.0.0.1
     assert [name for name, each in control.items() if "secrets" in each] == ["eraser"]
+    assert [name for name, each in control.items() if "HF_TOKEN" in each.get("environment", ())] == ["pages"]
+    assert control["pages"]["environment"]["EGODATA_RELEASE_MANAGERS"] == "x"
     assert "DAC_OVERRIDE" in control["proxy"]["cap_add"]  # or root cannot read a key that is another user's alone
 
 

@@ -87,7 +87,7 @@ def test_the_funnel_equals_the_planted_counts_and_the_export(
     egodata("rights", "withdraw", "--contributor", "ana", "deliver")
     after = report()["funnel"]
     assert stages(after)[4:6] == [(2, 3), (0, 0)]
-    assert "Training runs used 1 episode that" in report()["warnings"][0]
+    assert "Training runs used 1 episode that" in report()["warnings"][-1]
     assert ("version recalled", 1) in [(each["reason"], each["episodes"]) for each in after["losses"]]
 
 
@@ -122,7 +122,9 @@ def test_the_recordings_and_the_time_that_a_version_holds_count_as_released_and_
     assert query.table("episodes")["stage"].to_list() == ["released", "eligible", "used_in_training"]
 
 
-def test_released_does_not_fall_while_a_version_still_holds_the_episodes(platform, played, approved, report, grade, egodata):
+def test_released_does_not_fall_while_a_version_still_holds_the_episodes(
+    platform, played, approved, report, grade, egodata
+):
     platform.ingest(played("a", (0, 1), (1, 2)))
     platform.ingest(played("b"))
     approved("1")

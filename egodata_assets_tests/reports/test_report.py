@@ -10,7 +10,7 @@ from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.erasure.scope import scope_of
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.reports import pages, recapture, stored
+from egodata_assets.reports import recapture, stored
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
 from egodata_assets.stages import all_gates
@@ -152,10 +152,8 @@ def test_an_example_has_no_picture_once_its_rights_are_gone(platform, played, ap
     platform.ingest(played("a"))
     approved("1")
     before = pictures()
-    assert "Signals over time" in pages.capture_page(Funnel(platform.lake, user_programs()), "a")
     egodata("rights", "withdraw", "--capture", "a", "all")
     assert (before, pictures()) == (1, 0)
-    assert "<img" not in pages.capture_page(Funnel(platform.lake, user_programs()), "a")
 
 
 def test_the_lake_keeps_one_report_and_erasure_takes_it(platform, played, lake):

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any
+from typing import Any, cast
+
+import polars as pl
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.pipeline.run import user_programs
@@ -16,7 +18,7 @@ from egodata_assets.web.site import Call
 
 router = Router()
 
-_MOST_KEPT, _MOST_RETAKES = 64, 500
+_MOST_TOKENS, _MOST_RETAKES = 16, 500
 
 
 class Scope(Record):
@@ -26,13 +28,19 @@ class Scope(Record):
 
 
 @dataclass
+class _Answer:
+    making: Lock = field(default_factory=Lock)  # those who ask for the same wait for one another, and nobody else does
+    value: Any = None
+
+
+@dataclass
 class _Kept:
     """What has been worked out from the lake as it is now. Any change to a report's inputs empties it."""
 
     lock: Lock = field(default_factory=Lock)
     inputs: str = ""
-    tables: dict[str, Any] = field(default_factory=dict)
-    answers: dict[object, Any] = field(default_factory=dict)
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    answers: dict[object, _Answer] = field(default_factory=dict)
 
 
 def kept[T](call: Call, key: object, make: Callable[[Funnel, str], T]) -> T:
@@ -42,11 +50,13 @@ def kept[T](call: Call, key: object, make: Callable[[Funnel, str], T]) -> T:
     with known.lock:
         if inputs != known.inputs:
             known.inputs, known.tables, known.answers = inputs, {}, {}
-        if key not in known.answers:
-            funnel = Funnel(call.lake, programs, backlog, known.tables)
-            known.answers = dict(list(known.answers.items())[-_MOST_KEPT:]) | {key: make(funnel, inputs)}
-        answer: T = known.answers[key]
-        return answer
+        for token in [token for token in known.answers if isinstance(token, str)][:-_MOST_TOKENS]:
+            del known.answers[token]
+        answer, tables = known.answers.setdefault(key, _Answer()), known.tables
+    with answer.making:
+        if answer.value is None:
+            answer.value = make(Funnel(call.lake, programs, backlog, tables), inputs)
+        return cast("T", answer.value)
 
 
 @router.get("/report")

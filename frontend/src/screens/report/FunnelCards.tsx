@@ -20,6 +20,7 @@ const STAGES: Record<string, [string, string]> = {
 };
 // These have no card in Browse yet.
 const IN_INTAKE = ["upload not finished", "awaits a run"];
+const CHECKED = ["uploaded", "passed_automated_checks"]; // what falls short of these names a check
 const MOST_GROUPS = 50;
 
 type Props = { funnel: Funnel; program: string | null };
@@ -97,11 +98,12 @@ function Losses({ losses, scope }: { losses: Loss[]; scope: Params }) {
     .map(({ stage, reason, episodes, hours, of_unknown_length }) => {
       const length =
         of_unknown_length && !hours ? "length unknown" : (of_unknown_length ? "at least " : "") + time(hours);
+      const isCheck = CHECKED.includes(stage) && ![...IN_INTAKE, "between episodes"].includes(reason);
       const to = IN_INTAKE.includes(reason) ? "/inbox" : figureLink({ of: "loss", stage, reason, ...scope });
       return (
         <div key={stage + reason}>
           <Link href={to}>
-            {episodes ? number(episodes) : length} {words(reason)}
+            {isCheck ? `Held by “${words(reason)}”` : capitalised(reason)}: {episodes ? number(episodes) : length}
           </Link>
           {episodes > 0 && <span className="muted">, {length}</span>}
         </div>

@@ -21,7 +21,7 @@ export function HandsCard({ report: { hands, program } }: { report: Report }) {
         counts as out of view.
       </p>
       {["contributor", "device"].map((key) => (
-        <table key={key} className={styles.table}>
+        <table key={key} className={styles.table} style={{ tableLayout: "fixed" }}>
           <thead>
             <tr>
               <th>By {key}</th>

@@ -64,8 +64,10 @@ function Sections({ report }: { report: Report }) {
           </h2>
           <CoverageCard coverage={coverage} program={program} />
           <ScoresCard scores={scores} program={program} />
-          <PlanCard plan={plan} program={program} />
-          <CostCard costs={costs} program={program} />
+          <div className={plan.findings.length ? `stack ${styles.report}` : styles.two}>
+            <PlanCard plan={plan} program={program} />
+            <CostCard costs={costs} program={program} />
+          </div>
           {report.releases
             .filter((name) => name.startsWith(`${program}@`))
             .map((name) => (
