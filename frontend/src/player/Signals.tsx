@@ -4,7 +4,7 @@ import { Loaded } from "../components/States";
 import { counted } from "../lib/format";
 import { type Source, useContents } from "./contents";
 import type { PlayerController } from "./controller";
-import { type Plotted, PlotView, SERIES } from "./Plot";
+import { leastHeight, type Plotted, PlotView, SERIES } from "./Plot";
 import styles from "./Plots.module.css";
 import { useView } from "./Track";
 import type { Timeline } from "./types";
