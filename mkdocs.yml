@@ -30,6 +30,7 @@ nav:
       - tutorials/footage.md
       - tutorials/team.md
   - How-to guides:
+      - how-to/web-app.md
       - Get data in:
           - how-to/install.md
           - how-to/inputs.md

@@ -156,7 +156,7 @@ def _add_labels(commands: Any) -> None:
     guideline.add_argument("--apply", action="store_true", help="publish it, and backfill those captures alone")
     guideline.add_argument("--by", metavar="NAME", help="default: your login")
 
-    review = _command(commands, "review", "review:review", "serve the review page on this machine")
+    review = _command(commands, "review", "review:review", "start the web app alone, at its review queue")
     review.add_argument("--port", type=_positive, default=3001)
     review.add_argument("--by", metavar="NAME", help="default: your login")
     review.add_argument("--role", default="reviewer", help="default: %(default)s")
@@ -413,7 +413,9 @@ def build_parser() -> Parser:
         "--counterfactuals", type=_positive, metavar="N", help="for each session, N more with one action changed"
     )
 
-    ui = _command(commands, "ui", "setup:ui", "start Dagster's UI, sensors and schedule on this machine", reports=False)
+    ui = _command(
+        commands, "ui", "setup:ui", "start the web app, and Dagster with its sensors, on this machine", reports=False
+    )
     ui.add_argument("--port", type=_positive, default=3000)
     _add_serve(commands)
     return parser
