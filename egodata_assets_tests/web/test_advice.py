@@ -5,7 +5,10 @@ import json
 import re
 from pathlib import Path
 
+from playwright.sync_api import expect
+
 import egodata_assets
+from egodata_assets_tests.web.serving import served
 
 PACKAGE = Path(egodata_assets.__file__).parent
 TABLE = json.loads((PACKAGE / "core/advice.json").read_bytes())
@@ -51,3 +54,37 @@ def test_the_table_has_every_command_and_no_other():
 
     assert {name for name in commands if name not in listed and name.split()[0] not in listed} == set()
     assert listed - commands - groups == set()
+
+
+WORDED = [
+    ("It waits. Run `egodata run`.", "It waits. Start a run.", ["/inbox"]),
+    (
+        "Remove it with `egodata amend k-1 --set video_lag_ms=120 --why TEXT`.",
+        "Remove it in the manifest editor (set video_lag_ms to 120).",
+        ["/captures/k-1?tab=manifest"],
+    ),
+    (
+        "With consent, run: egodata rights grant --capture k-1 record,deliver; it waits for `egodata review`.",
+        "With consent, grant the rights; it waits for Review.",
+        ["/held?capture=k-1", "/review"],
+    ),
+    ("Ingest it with `--id k-1`.", "Ingest it with Upload again.", ["/intake?replaces=k-1"]),
+    ("To export it, add --waive faces --why TEXT.", "To export it, add a waiver for faces and a reason.", []),
+    ("Run `egodata fsck --repair`.", "Run egodata fsck --repair.", []),
+    ("See `egodata show //example.com`.", "See the capture's page.", ["/browse"]),
+    ("Bo failed it (“Run `egodata run` --why”).", "Bo failed it (“Run `egodata run` --why”).", []),
+    ("Bo dropped it: Run `egodata run`.", "Bo dropped it: Run `egodata run`.", []),
+]
+
+
+def test_a_message_links_to_what_the_app_does_and_leaves_a_persons_words_alone(page):
+    faults = [message for message, *_ in WORDED]
+    page.route("**/api/backlog", lambda route: route.fulfill(json={"stale": 0, "program_faults": faults}))
+    with served() as app:
+        page.goto(f"{app.url}/inbox")
+        shown = page.get_by_role("alert")
+
+        expect(shown).to_have_text([text for _, text, _ in WORDED])
+        links = shown.evaluate_all("all => all.map(one => [...one.querySelectorAll('a')].map(a => a.getAttribute('href')))")
+        assert links == [targets for *_, targets in WORDED]
+        expect(shown.get_by_role("button")).to_have_count(0)

@@ -57,6 +57,8 @@ def describe(cause: str) -> Cause:
     """Return a cause's title and what it means. A check is explained by its rule."""
     if cause in _OTHERS:
         return Cause(cause, *_OTHERS[cause])
+    if cause == CHECK + "duplicate":
+        return Cause(cause, "settled", "Duplicates", "The lake has the same files under another name.")
     name = cause.removeprefix(CHECK)
     rule = next((f"The rule: {gate.rule}" for gate in all_gates() if gate.name == name), "")
     return Cause(cause, "held", name.replace("_", " ").capitalize(), rule)

@@ -26,6 +26,7 @@ from egodata_assets.stages import all_gates
 _SHORTEST_KEPT_NS = NS_PER_S // 2
 _MOST_STRETCHES = 50
 _SETTING = re.compile(r"--set (?:'([^'=]+)=([^']*)'|([^\s=]+)=([^\s`]*))")
+_SAID_BY_A_BUTTON = re.compile(r" If it is harmless, accept it in `egodata review`\.")
 _STEPS = {
     causes.RUN: ["run"],
     causes.RIGHTS: ["grant"],
@@ -111,6 +112,7 @@ def _checks_of(state: CaptureState, cause: str) -> list[Check]:
 
 def _finding(check: Check) -> dict[str, Any]:
     about = check.model_dump(include={"name", "disposition", "observed", "threshold", "message", "advice", "stream"})
+    about["advice"] = check.advice and _SAID_BY_A_BUTTON.sub("", check.advice)
     return about | {"stretches": [_seconds(stretch) for stretch in check.stretches[:_MOST_STRETCHES]]}
 
 
@@ -146,10 +148,10 @@ def _steps_for(state: CaptureState, checks: Sequence[Check], has_good_part: bool
         "grant": "egodata rights grant" in said or "right to annotate" in said,
         "repeat": bool(open_ones) and not state.is_imported,
         "reject": bool(open_ones),
-        "program": not is_duplicate,
+        "program": True,
     }
     steps = [step for step, is_offered in offered.items() if is_offered]
-    return steps + ["upload"] * ("upload" not in steps and not is_duplicate and not state.dataset_location)
+    return [] if is_duplicate else list(dict.fromkeys([*steps, "add" if state.dataset_location else "upload"]))
 
 
 def _values_to_give(checks: Sequence[Check]) -> dict[str, str]:

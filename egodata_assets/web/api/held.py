@@ -46,7 +46,7 @@ class Listing(Record):
 @router.get("/held/count")
 def count(call: Call) -> dict[str, int]:
     """Return how many captures wait for something."""
-    waiting = [group["id"] for cause, group in causes.by_cause(call.backlog()).items() if cause != causes.SETTLED]
+    waiting = [group["id"] for cause, group in causes.by_cause(call.backlog()).items() if _waits(cause)]
     return {"waiting": pl.concat(waiting).n_unique() if waiting else 0}
 
 
@@ -57,7 +57,8 @@ def held(call: Call, asked: Listing) -> dict[str, Any]:
     is_named = pl.col("id").str.to_lowercase().str.contains(asked.q.strip().lower(), literal=True)
     groups = {cause: group.filter(is_named) for cause, group in causes.by_cause(backlog).items()}
     groups = {cause: group for cause, group in groups.items() if len(group)}
-    cause = None if asked.capture else asked.cause or next((each for each in groups if each != causes.SETTLED), None)
+    first = next(filter(_waits, groups), next(iter(groups), None) if asked.q else None)
+    cause = None if asked.capture else asked.cause or first
     group = groups.get(cause or "", pl.DataFrame(schema={"id": pl.String, "state": pl.Int64}))
     page = min(asked.page, max(len(group) - 1, 0) // _PAGE_SIZE)
     pairs = [(capture, cause) for capture in group["id"].slice(page * _PAGE_SIZE, _PAGE_SIZE) if cause]
@@ -89,6 +90,10 @@ def step(call: Call, asked: NextStep) -> dict[str, Any]:
         taken = StepTaker(call.lake, call.user, role, said, call.process).take(asked)
     message = _summary(asked, call.backlog().table.filter(pl.col("id").is_in(taken)))
     return {"message": message, "warnings": [*said.errors, *said.warnings]}
+
+
+def _waits(cause: str) -> bool:
+    return causes.describe(cause).section != "settled"
 
 
 def _summary(asked: NextStep, rows: pl.DataFrame) -> str:

@@ -30,7 +30,7 @@ export function AddRecordings() {
   useEffect(() => {
     if (isEmpty) draft.set(EMPTY); // so that no right is carried over to other footage
   }, [isEmpty]);
-  if (jobId) return <Ingesting job={job} />;
+  if (jobId) return <Ingesting job={job} replaces={replaces} />;
   return (
     <Loaded query={offer}>
       {(data) => (

@@ -58,7 +58,7 @@ export function DropZone({ offer, compact }: { offer: Offer; compact?: boolean }
         </div>
         {!compact && (
           <p className="muted small">
-            LeRobot, RLDS, HDF5, Zarr, ROS bags, MCAP, Project Aria, GoPro and other video, or a zip of them.
+            LeRobot, RLDS, HDF5, Zarr, ROS bags, MCAP, Project Aria and video, or a zip of them.
             <br />
             Up to {number(offer.most_files)} files and {bytes(offer.room_bytes)} at a time, which the server has room
             for.

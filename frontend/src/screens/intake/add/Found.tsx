@@ -1,5 +1,7 @@
 import { Bot, Video } from "lucide-react";
+import { useState } from "react";
 import { Badge } from "../../../components/Badge";
+import { Button } from "../../../components/Button";
 import { Card } from "../../../components/Card";
 import { Message } from "../../../components/Message";
 import { Notice } from "../../../components/Notice";
@@ -9,11 +11,15 @@ import type { Dataset, Origin, Preview, Recording } from "./draft";
 import { LabelFile } from "./LabelFile";
 import { Table } from "./Table";
 
+const FIRST_LISTED = 6;
+
 type Props = { preview: Preview; origin: Origin; version: number };
 
 /** What the files hold, and what would not be read. */
 export function Found({ preview, origin, version }: Props) {
   const { datasets, recordings, recording_count, tables, label_files, unread, unread_count, remarks } = preview;
+  const [showsAll, setShowsAll] = useState(false);
+  const listed = showsAll ? recordings : recordings.slice(0, FIRST_LISTED);
   const isEmpty = !preview.captures && !tables.length && !label_files.length;
   return (
     <Card title="What was found">
@@ -27,19 +33,29 @@ export function Found({ preview, origin, version }: Props) {
         {datasets.map((dataset) => (
           <DatasetRow key={dataset.name} {...dataset} />
         ))}
+        {listed.map((recording) => (
+          <RecordingRow key={recording.name} {...recording} />
+        ))}
+        {recording_count > listed.length && (
+          <li>
+            <Video />
+            <div className="row">
+              <span className="grow muted">And {counted(recording_count - listed.length, "more recording")}</span>
+              {recordings.length > listed.length && (
+                <Button compact variant="quiet" onClick={() => setShowsAll(true)}>
+                  Show more
+                </Button>
+              )}
+            </div>
+          </li>
+        )}
         {tables.map((name) => (
           <Table key={name} name={name} preview={preview} origin={origin} version={version} />
         ))}
         {label_files.map((name) => (
           <LabelFile key={name} name={name} recordings={recordings} />
         ))}
-        {recordings.map((recording) => (
-          <RecordingRow key={recording.name} {...recording} />
-        ))}
       </ul>
-      {recording_count > recordings.length && (
-        <p className="muted">And {counted(recording_count - recordings.length, "more recording")}.</p>
-      )}
       {unread_count > 0 && (
         <Notice tone="warn">
           <details open={unread_count <= 3}>
@@ -49,8 +65,8 @@ export function Found({ preview, origin, version }: Props) {
               {unread_count > unread.length && ", …"}
             </p>
             <p className="muted small">
-              A sensor's file joins a video when it has the video's name, or when a <code>capture.yaml</code> in their
-              folder lists it under <code>streams</code>.
+              To have a sensor's table read with a video, put both in a folder with a <code>capture.yaml</code> that
+              lists them under <code>streams</code>.
             </p>
           </details>
         </Notice>

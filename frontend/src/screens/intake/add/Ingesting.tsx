@@ -4,6 +4,7 @@ import { Status } from "../../../components/Badge";
 import { Button } from "../../../components/Button";
 import { Card } from "../../../components/Card";
 import { JobStatus } from "../../../components/JobStatus";
+import { Message } from "../../../components/Message";
 import { Notice } from "../../../components/Notice";
 import { counted, number } from "../../../lib/format";
 import { isActive, type Job, useShownInPlace } from "../../../lib/jobs";
@@ -23,23 +24,39 @@ const MEANINGS: Record<string, string> = {
 };
 
 /** The ingest's progress, and then its verdicts. */
-export function Ingesting({ job }: { job?: Job }) {
+export function Ingesting({ job, replaces }: { job?: Job; replaces: string }) {
   const [, navigate] = useLocation();
   useShownInPlace(job?.id);
   useEffect(() => {
-    if (job?.state === "done") forget();
+    if (job?.state !== "done") return;
+    forget();
+    return () => draft.set(EMPTY); // it has been seen
   }, [job?.state]);
   const result = job?.result as Verdicts | null | undefined;
   const waiting = result ? result.held + result.blocked : 0;
   const startOver = () => {
+    if (draft.get().replaced === replaces) navigate("/intake");
     forget();
     draft.set(EMPTY);
-    navigate("/intake");
   };
   return (
     <div className={styles.result}>
-      <Card title={!job || isActive(job) ? "Ingesting" : job.state === "done" ? "Done" : "The ingest stopped"}>
-        {job ? <JobStatus job={job} /> : <Notice>The server no longer has a record of this ingest.</Notice>}
+      <Card
+        title={
+          !job || isActive(job)
+            ? "Ingesting"
+            : job.state === "done"
+              ? job.errors.length
+                ? "Done, but not all came in"
+                : "Done"
+              : "The ingest stopped"
+        }
+      >
+        {job ? (
+          <JobStatus job={{ ...job, errors: [], warnings: [] }} />
+        ) : (
+          <Notice>The server no longer has a record of this ingest.</Notice>
+        )}
         {job && isActive(job) && <p className="muted small">It goes on if you leave this page.</p>}
         {result && (
           <ul className={`plain-list ${styles.verdicts}`} aria-label="Verdicts">
@@ -76,6 +93,22 @@ export function Ingesting({ job }: { job?: Job }) {
           )}
           {!(job && (isActive(job) || job.state === "failed")) && <Button onClick={startOver}>Add more</Button>}
         </div>
+        {job?.errors.map((text, index) => (
+          <Notice key={index} tone="bad">
+            {text}
+          </Notice>
+        ))}
+        {job && job.warnings.length > 0 && (
+          <Notice tone="warn">
+            <ul className={`plain-list ${styles.warnings}`}>
+              {job.warnings.map((text, index) => (
+                <li key={index}>
+                  <Message text={text} />
+                </li>
+              ))}
+            </ul>
+          </Notice>
+        )}
       </Card>
     </div>
   );

@@ -28,7 +28,7 @@ export function Questions({ programs, preview, origin, replaces }: Props) {
       post<Job>("/intake/ingest", { ...origin, answers: answersTo(found, current, replaces) }),
     onSuccess: async (job) => {
       await follow(job);
-      change({ job: job.id });
+      change({ job: job.id, replaced: replaces });
     },
   });
   const [sheets, labelFiles] = preview ? [usedSheets(preview, current), usedLabelFiles(preview, current)] : [[], []];
@@ -83,10 +83,8 @@ function AboutRecordings({ programs, preview, replaces, hasSheet, hasLabels }: A
   const chosen = programs.filter(({ name }) => (program ? name === program : !replaces && fitting.includes(name)));
   const hidden = [...new Set(chosen.flatMap(({ hides }) => hides))];
   const described = (name: string) => `${name}: ${programs.find((each) => each.name === name)?.about ?? "not known"}`;
-  const suggestion =
-    fitting.length === 1
-      ? described(fitting[0] ?? "")
-      : `The one that fits each${fitting.length ? `: ${fitting.join(", ")}` : ""}`;
+  const suggestion = fitting.length === 1 ? described(fitting[0] ?? "") : "The one that fits each recording";
+  const marked = fitting.length === 1 ? suggestion.replace(":", " (suggested):") : suggestion;
   const withTask = (preview?.with_task ?? 0) > 0 || preview?.datasets.some(({ task_count }) => task_count);
   const field = (key: string, label: string, example: string, isStated: unknown) => {
     const isTyped = Boolean(values[key]?.trim());
@@ -107,10 +105,12 @@ function AboutRecordings({ programs, preview, replaces, hasSheet, hasLabels }: A
     <>
       <Field
         label="Program"
-        hint={`The rules that check and export them.${hidden.length ? ` It hides ${hidden.join(" and ")}.` : ""}`}
+        hint={`The rules that check and export them.${chosen.length === 1 ? ` It hides ${hidden.join(" and ") || "nothing, not even faces"}.` : ""}`}
       >
         <select value={program} onChange={({ target }) => change({ program: target.value })}>
-          <option value="">{replaces ? "As before" : `Suggested – ${suggestion}`}</option>
+          <option value="">
+            {replaces ? "As before" : marked + (fitting.length > 1 ? `: ${fitting.join(", ")}` : "")}
+          </option>
           {programs.map(({ name }) => (
             <option key={name} value={name}>
               {described(name)}

@@ -54,7 +54,7 @@ export function RightsChoice({ preview, needed, mayBeStated }: Props) {
         <p className="muted small">
           Tick only what was agreed to.{" "}
           {mayBeStated
-            ? "A yes that is on record counts too, and a no always wins."
+            ? "A yes on record counts too, and a no always wins."
             : lacking.length > 0 && "Without those needed it comes in, but cannot be released until they are granted."}
         </p>
       )}

@@ -78,11 +78,21 @@ export type Draft = {
   labels: Record<string, LabelOptions>;
   why: string;
   job: string | null;
+  /** The capture of which the job is a new upload. */
+  replaced?: string;
 };
 
 export const EMPTY: Draft = {
-  ...{ address: "", episodes: "", program: "", why: "", job: null },
-  ...{ rights: [], values: {}, used: {}, columns: {}, labels: {} },
+  address: "",
+  episodes: "",
+  program: "",
+  rights: [],
+  values: {},
+  used: {},
+  columns: {},
+  labels: {},
+  why: "",
+  job: null,
 };
 
 export const draft = createStore(EMPTY);

@@ -14,7 +14,7 @@ import { StepButtons } from "./StepButtons";
 import { StepDialog } from "./StepDialog";
 import type { Begun, Cause, Listing, Step } from "./types";
 
-const SECTIONS = { held: "Held by a check", blocked: "Cannot be released yet", settled: "Decided" };
+const SECTIONS = { held: "Fails a check", blocked: "Cannot be released yet", settled: "Needs nothing" };
 const FOR_MANY: Step[] = ["keep", "amend", "pass", "grant", "waive", "repeat", "reject", "program", "run"];
 
 /** The captures that cannot be released, by cause, each with its next steps. */
@@ -102,7 +102,7 @@ function Group({ listing, capture, q, onBegin }: GroupProps) {
     <>
       {cause && (
         <header className={styles.heading}>
-          <h2>{cause.title}</h2>
+          <h2>{cause.section === "held" ? `Fails the check “${cause.title}”` : cause.title}</h2>
           <p className="muted">
             <Message text={cause.about} />
           </p>

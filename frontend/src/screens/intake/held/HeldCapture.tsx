@@ -49,21 +49,22 @@ export function HeldCapture({ item, cause, isPrimary, onBegin }: Props) {
             {why && <>: “{why}”</>}
           </p>
         ))}
-        {(advice.length > 0 || file) && (
+        {advice.length > 0 && (
           <p className="muted small">
-            <Message text={advice.join(" ")} />{" "}
-            {file && (
-              <>
-                The program sets this with <Message text={file.keys.map((key) => `\`${key}\``).join(" and ")} />, in{" "}
-                <code>{file.path}</code>
-                {file.is_new && <Message text={` (a new file, which begins with \`extends: ${item.program}\`)`} />}.
-              </>
-            )}
+            <Message text={advice.join(" ")} />
           </p>
         )}
         <div className="row">
           <StepButtons steps={steps} item={item} isPrimary={isPrimary} onBegin={onBegin} />
         </div>
+        {file && (
+          <details className="muted small">
+            <summary>Change the limit for the whole program</summary>
+            Set <Message text={file.keys.map((key) => `\`${key}\``).join(" or ")} /> in <code>{file.path}</code>
+            {file.is_new && <Message text={`, a new file that begins with \`extends: ${item.program}\``} />}. Then{" "}
+            <Link href="/inbox">start a run</Link>.
+          </details>
+        )}
       </div>
     </article>
   );

@@ -11,10 +11,14 @@ type Props = { steps: Step[]; item: Item; isPrimary: boolean; onBegin: (step: St
 export function StepButtons({ steps, item, isPrimary, onBegin }: Props) {
   const links: Partial<Record<Step, string>> = {
     upload: withQuery("/intake", { replaces: item.capture }),
+    add: "/intake",
     review: reviewLink(item.capture),
   };
   return steps.map((step, index) => {
-    const [href, leads] = [links[step], isPrimary && !index && !["waive", "reopen", "detach"].includes(step)];
+    const [href, leads] = [
+      links[step],
+      isPrimary && !index && !["pass", "reject", "waive", "reopen", "detach", "program"].includes(step),
+    ];
     return step === "run" ? (
       <RunNow key={step} compact isPrimary={leads} />
     ) : href ? (

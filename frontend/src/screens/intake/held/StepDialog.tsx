@@ -132,7 +132,9 @@ type ProgramProps = { present?: string; value: string; onChange: (name: string) 
 function ProgramChoice({ present, value, onChange }: ProgramProps) {
   const programs = useApi<Offer>("/intake").data?.programs ?? [];
   const hiddenBy = (name?: string) => programs.find((program) => program.name === name)?.hides ?? [];
-  const bared = value ? hiddenBy(present).filter((kind) => !hiddenBy(value).includes(kind)) : [];
+  const bared = [...new Set(["faces", ...hiddenBy(present)])].filter(
+    (kind) => value && !hiddenBy(value).includes(kind),
+  );
   return (
     <>
       <Field label="Program" hint={`It is under ${present} now.`}>
@@ -145,7 +147,7 @@ function ProgramChoice({ present, value, onChange }: ProgramProps) {
           ))}
         </select>
       </Field>
-      {bared.length > 0 && <Notice tone="bad">{`That program does not hide ${bared.join(" or ")}.`}</Notice>}
+      {bared.length > 0 && <Notice tone="warn">{`That program does not hide ${bared.join(" or ")}.`}</Notice>}
     </>
   );
 }

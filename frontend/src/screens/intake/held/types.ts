@@ -18,6 +18,7 @@ export type Step =
   | "reopen"
   | "grant"
   | "upload"
+  | "add"
   | "review"
   | "run";
 
@@ -80,6 +81,7 @@ export const TITLES: Record<Step, string> = {
   reopen: "Take back",
   grant: "Grant rights",
   upload: "Upload again",
+  add: "Upload the dataset again",
   review: "Open in Review",
   run: "Run now",
 };
