@@ -5,14 +5,13 @@ from typing import Any
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.history import LabelHistory
-from egodata_assets.capture.annotations.reviews import LabelReviews, in_force
+from egodata_assets.capture.annotations.reviews import ACCEPT, LabelReviews, in_force
 from egodata_assets.capture.episodes.reviews import is_objection, reviews_of_episode
 from egodata_assets.capture.privacy.log import not_taken_back
 from egodata_assets.capture.privacy.marks import standing_marks
 from egodata_assets.capture.privacy.reviewed import extent_of, fails_against, is_review_of, is_still_cut
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import ReviewPolicy
-from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.labels import ATTEMPT, DRAWN, REVIEW, Label
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.privacy import MARKS, SPEECH, PrivacyDecision
@@ -40,14 +39,13 @@ class Decided:
 
     def on_everything(self) -> list[Row]:
         """Return every decision in force, with those on episodes and labels that have since changed or gone."""
-        every = self._labels.history.every
         grades = [
             self._row(review, f"found {_words(review.check)} {review.value}, in {review.target}")
             for review in self._in_force
             if review.of == "episode"
         ]
         labels = [
-            self._row(review, _on_label(review, every.get(review.target)))
+            self._row(review, _on_label(review, self._labels.history))
             for review in self._in_force
             if review.of == "label"
         ]
@@ -84,7 +82,7 @@ class Decided:
         rows: dict[str, Row] = {}
         for relative in (label, *relatives.values()):
             for review in (*self._labels.acceptances(relative), *self._labels.rejections(relative)):
-                row = self._row(review, _on_label(review, history.every.get(review.target, relative)))
+                row = self._row(review, _on_label(review, history))
                 rows.setdefault(review.id, row | {"is_current": relative is label})
         return list(rows.values())
 
@@ -133,13 +131,18 @@ def in_words(rows: Sequence[Row]) -> list[str]:
     return [f"{row['by']} {row['what']}" + (f" (“{row['why']}”)." if row["why"] else ".") for row in rows]
 
 
-def _on_label(review: Review, label: Label | None) -> str:
-    if not label:
+def _on_label(review: Review, history: LabelHistory) -> str:
+    if not (label := history.every.get(review.target)):
         return f"{review.value}ed a label"
-    if review.value == "accept" and label.method.name == DRAWN:
-        return f"marked {'an episode' if label.kind == ATTEMPT else f'“{label.title}”'}, {_times(label)}"
-    is_corrected = review.value == "accept" and label.method.name == REVIEW and label.origin is not Origin.ESTIMATE
-    return f"{'settled a label as' if is_corrected else f'{review.value}ed'} “{label.title}”, {_times(label)}"
+    what, was = f"{review.value}ed “{label.title}”", history.every.get(label.supersedes or "")
+    if review.value == ACCEPT and label.method.name == DRAWN:
+        what = "marked an episode" if label.kind == ATTEMPT else f"marked “{label.title}”"
+    elif review.value == ACCEPT and label.method.name == REVIEW and was:
+        if was.title != label.title:
+            what = f"reworded “{was.title}” as “{label.title}”"
+        elif (was.start_ns, was.end_ns, was.outcome) != (label.start_ns, label.end_ns, label.outcome):
+            what = f"corrected “{label.title}”"
+    return f"{what}, {_times(label)}"
 
 
 def _on_mark(decision: PrivacyDecision) -> str:

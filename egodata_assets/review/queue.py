@@ -64,7 +64,7 @@ def queue(
 def queue_table(
     table: pl.DataFrame, sample: pl.DataFrame, requests: Requests, chosen: Matches | None = None, *, whole: bool = False
 ) -> pl.DataFrame:
-    """Return the queue in its order, as the columns of `Item` with `group`, `rank`, `status`, `task` and `at_s`.
+    """Return the queue in its order, as the columns of `Item`, with its `group` and what a list shows of it.
 
     With `whole`, it has all that there is to see of the chosen captures, whether that waits or not.
     """
@@ -81,6 +81,7 @@ def queue_table(
             group=pl.lit(kind),
             status=status,
             task=pl.coalesce(first.field("task"), pl.col("keys").str.json_path_match("$.task")),
+            check=pl.col("holding").list.first(),
             at_s=((first.field("start_ns") + first.field("end_ns")) / 2e9).fill_null(0),
         )
 
@@ -143,6 +144,7 @@ def _episodes(rows: pl.DataFrame, sample: pl.DataFrame, requests: Requests, chos
         group=pl.when(is_sent).then(pl.lit("sent")).otherwise(pl.lit("episode")),
         status=verdict,
         task="task",
+        check=pl.lit(None, pl.String),
         at_s=(pl.col("start_ns") + pl.col("end_ns")) / 2e9,
     )
 

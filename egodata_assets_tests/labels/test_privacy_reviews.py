@@ -8,6 +8,7 @@ import wave
 import av
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.privacy.review import Reviewer
@@ -16,7 +17,8 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.time import Interval
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.labels.pages import choose, note, page_of, play_to_the_end, press, until
+from egodata_assets_tests.web.reviewing import at, choose, play_to_the_end, press, told, until, write
+from egodata_assets_tests.web.serving import served
 
 pytestmark = pytest.mark.usefixtures("without_runs")
 
@@ -66,10 +68,10 @@ def test_what_privacy_cut_is_black_and_silent_on_the_page_and_in_a_preview(egoda
     platform.ingest(with_a_tone(tmp_path / "a.mov"), id="k1")
     for cut in (during(0, 0.1), during(0.3, 0.7), during(0.9, 1)):
         reviewer(platform).mark("cut", cut, None, None)
-    with page_of("Bob") as url:  # whose page may have been open before the cuts
-        video = fetch(url + "video?capture=k1&camera=observation.images.head&state=1")
+    with served("Bob") as app:  # whose page may have been open before the cuts
+        video = fetch(app.url + "/api/video?capture=k1&camera=observation.images.head&state=1")
         assert stamps_in(video) == [n + 1 if 3 <= n < 9 or 21 <= n < 27 else 0 for n in range(30)]
-        sound = fetch(url + "sound?capture=k1&state=1")
+        sound = fetch(app.url + "/api/sound?capture=k1&state=1")
     with wave.open(io.BytesIO(sound)) as file:
         samples = np.frombuffer(file.readframes(16000), np.int16)
     assert (samples[4800:11200].any(), samples[2000:4000].max() > 7000) == (False, True)
@@ -82,19 +84,20 @@ def test_what_privacy_cut_is_black_and_silent_on_the_page_and_in_a_preview(egoda
 def test_a_pass_on_the_page_needs_the_exported_sound_to_have_played(platform, take, tmp_path, page):
     take.program(export={"audio": True}, privacy=SAMPLED, review={"share": 0})
     platform.ingest(with_a_tone(tmp_path / "a.mov"), id="k1")
-    with page_of("Ann") as url:
-        page.goto(url), press(page)
+    with served("Ann") as app:
+        page.goto(app.url + "/review"), at(page, "k1")
         page.evaluate("document.querySelectorAll('audio, video').forEach((media) => (media.muted = true))")
         press(page, "Space")
         until(page, "document.querySelector('video').currentTime > 0.95")
         press(page, "y")
         assert status(platform) == "needs_review"
-        assert "Play it with its sound" in page.inner_text("#message")
+        expect(told(page)).to_contain_text("Play it with its sound")
 
-        page.reload()
+        page.reload(), at(page, "k1")
         play_to_the_end(page)
         assert page.evaluate("document.querySelector('audio').played.end(0)") == pytest.approx(1, abs=0.05)
         press(page, "y")
+        expect(page.get_by_text("Nothing waits for a review")).to_be_visible()
     assert platform.judge("k1").privacy.reviews == ("30 of 30 frames",)
 
 
@@ -103,10 +106,11 @@ def test_playing_a_fifth_of_a_clip_does_not_lift_a_fail(platform, take, page):
     take(seconds=10)
     reviewer(platform).judge(False, [])
     platform.judge("k1")
-    with page_of("Ann") as url:
-        page.goto(url), press(page, "Space")
+    with served("Ann") as app:
+        page.goto(app.url + "/review"), at(page, "k1"), press(page, "Space")
         until(page, "document.querySelector('video').currentTime > 0.5")
         press(page, "Space", "y")
+        expect(told(page)).to_contain_text("Passed what was played")
     assert platform.lake.history(ledger.privacy_decisions("k1"), PrivacyDecision)[-1].action == "pass"
     assert status(platform) == "needs_review"
 
@@ -178,10 +182,11 @@ def test_another_persons_pass_lifts_a_fail_only_by_naming_it(egodata, platform, 
 def test_a_fail_is_overruled_on_the_page(platform, take, page):
     take(seconds=1)
     reviewer(platform).judge(False, []), platform.judge("k1")
-    with page_of("Bob") as url:
-        page.goto(url), play_to_the_end(page), press(page, "y")
-        assert "Ann failed the whole take" in page.inner_text("#message")
-        choose(page, "Ann failed"), note(page, "a poster"), press(page, "o")
+    with served("Bob") as app:
+        page.goto(app.url + "/review"), at(page, "k1"), play_to_the_end(page), press(page, "y")
+        expect(told(page)).to_contain_text("Ann failed the whole take")
+        choose(page, "Ann failed"), write(page, "o", "a poster")
+        expect(page.get_by_text("Nothing waits for a review")).to_be_visible()
     assert status(platform) == "redacted"
 
 

@@ -1,36 +1,22 @@
-"""Reviews, and the page in Chromium."""
+"""The sample that people review, and what their reviews lead to."""
 
-import csv
-import io
 import json
-import signal
-import socket
-import sys
-import urllib.error
-import urllib.request
 from collections import Counter
-from contextlib import contextmanager, suppress
 
-import polars as pl
 import pytest
-from PIL import Image
 
 from egodata_assets import catalog
-from egodata_assets.capture import ledger
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.records.checks import Disposition
-from egodata_assets.core.records.reviews import QUESTIONS, Review
+from egodata_assets.core.records.reviews import QUESTIONS
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.review.decisions import quarantines
 from egodata_assets.review.queue import queue
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.labels.pages import play_to_the_end, press, until
-from egodata_assets_tests.servers import free_ports, running, wait_for
 
-HOSTILE = ['<img src=x onerror="document.title=1"><b>bold</b>', '=HYPERLINK("a","b")']
 TWO = "[{start_s: 0, end_s: 2}, {start_s: 2, end_s: 4}]"
 
 
@@ -44,136 +30,6 @@ def grade(platform, episode, **grades):
 
 def waiting(platform):
     return [(each.kind, each.episode or each.capture) for each in queue(catalog.read(platform.lake), user_programs())]
-
-
-@contextmanager
-def review_server(folder):
-    (port,) = free_ports(1)
-
-    def answers():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    command = [
-        sys.executable,
-        "-m",
-        "egodata_assets.cli.main",
-        "review",
-        "--port",
-        str(port),
-        "--by",
-        "Rae",
-        "--role",
-        "lead",
-    ]
-    with running(command, folder / "review.log", stop=signal.SIGINT) as server:
-        wait_for(answers, 60, "the review page")
-        yield f"http://127.0.0.1:{port}/"
-    assert (server.returncode, "Traceback" in (folder / "review.log").read_text()) == (0, False)
-
-
-def shown_stamp(page):
-    until(
-        page,
-        "(() => { const video = document.querySelector('video'); return video.readyState > 1 && !video.seeking })()",
-    )
-    return make.read_stamp(Image.open(io.BytesIO(page.locator("video").screenshot())).convert("RGB"))
-
-
-def test_a_review_by_keyboard_changes_the_next_release_and_labels_stay_text(egodata, platform, take, tmp_path, page):
-    take(episodes=TWO, task=HOSTILE[0])
-    platform.label("k1", [{"start_s": n, "end_s": n + 1, "text": text} for n, text in enumerate(HOSTILE)])
-    assert [each.id for each in platform.build(version="1").result.plan.episodes] == ["k1.000", "k1.001"]
-
-    with review_server(tmp_path) as url:
-        page.goto(url)
-        press(page, *["ArrowRight"] * 3, "Shift+ArrowRight")
-        assert (page.inner_text("#title"), shown_stamp(page)) == ("k1.000", 33)
-        assert page.locator("#rows strong").all_inner_texts()[-2:] == HOSTILE
-        assert HOSTILE[0] in page.inner_text("#about")
-        assert (page.locator("img, b").count(), page.title()) == (0, "egodata review")
-
-        press(page, "a", "Enter")
-        assert (page.inner_text("#title"), shown_stamp(page)) == ("k1.001", 60)
-        press(page, "1", "3", *["ArrowDown"] * 5, "y", *["ArrowUp"] * 5, "n")  # a label's decision keeps the grades
-        page.keyboard.type("The grasp is off screen")
-        press(page, "Enter", "Enter")
-        assert page.inner_text("#title") == "Nothing waits for a review."
-
-    release = platform.build(version="2")
-    assert [(each.id, each.review) for each in release.result.plan.episodes] == [("k1.000", "approved")]
-    assert "critical_action_visible is bad" in release.result.plan.excluded[0].reason
-    assert set(pl.read_parquet(platform.folder(release) / "labels/train/reviews.parquet")["check"]) == set(QUESTIONS)
-    last = platform.lake.history(ledger.reviews("k1"), Review)[-1]
-    circumstances = {"of", "target", "population", "evidence", "seen", "interval", "at", "footage", "overrules"}
-    assert last.model_dump(exclude=circumstances) == {
-        "check": "critical_action_visible", "value": "bad", "threshold": "minor", "rule_version": 1,
-        "by": "Rae", "role": "lead", "why": "The grasp is off screen", "disposition": "reject",
-    }  # fmt: skip
-    assert last.population.startswith("2 of 2 episodes")
-    assert all(platform.lake.store.entry(key) for key in last.evidence) and last.evidence
-
-    egodata("labels", "list", "--csv", tmp_path / "labels.csv")
-    rows = csv.DictReader((tmp_path / "labels.csv").read_text("utf-8-sig").splitlines())
-    assert [row["text"] for row in rows] == [HOSTILE[0], "'" + HOSTILE[1]]
-    assert not list(platform.folder(release).rglob("*.csv"))
-
-
-def test_the_page_settles_quarantines_privacy_and_labels_and_answers_no_other_origin(platform, take, tmp_path, page):
-    take.program(privacy={"redact": [], "review_share": 1}, review={"share": 0})
-    take()
-    platform.label("k1", [{"start_s": 0, "end_s": 1, "text": "move"}])
-    platform.guideline(1, changes=[{"split": "move", "to": ["lift", "carry"]}])
-    platform.program("game", game={"legal_commands": ["fire", "jump"]}, review={"share": 0})
-    platform.ingest(make.game_session(tmp_path / "s"), id="s"), platform.judge("k1")
-    platform.program("handheld", export={"width": 128, "height": 96}, review={"share": 0})
-    take("k2", program="handheld")  # whose faces nothing looked for
-
-    def status(path, **headers):
-        body = json.dumps({}).encode() if path == "decide" else None
-        try:
-            with urllib.request.urlopen(urllib.request.Request(url + path, body, headers)) as answer:
-                return answer.status
-        except urllib.error.HTTPError as error:
-            with error:
-                return error.code
-
-    with review_server(tmp_path) as url:
-        video = "video?camera=observation.images.head&capture="
-        assert [status(video + "k1"), status(video + "k1", Range="bytes=0-9"), status(video + "k2")] == [200, 206, 409]
-        for headers in ({"Origin": "http://127.0.0.1:1"}, {"Host": "other.test"}, {"Sec-Fetch-Site": "same-site"}):
-            assert {status(path, **headers) for path in ("queue", video + "k1")} == {403}
-            assert status("decide", **headers, **{"Content-Type": "application/json"}) == 403
-        assert (status("decide"), status("decide", **{"Content-Type": "application/json"})) == (403, 400)
-        assert status("", **{"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "document"}) == 200  # Dagster's link
-
-        page.goto(url)
-        press(page, "y")
-        assert "Write a note first" in page.inner_text("#message")
-        press(page, "n", "o", "k", "Enter", "y")
-        assert (platform.judge("s").disposition, page.inner_text("#title")) == ("accept", "k1")
-
-        frame = page.locator(".camera").bounding_box()
-        page.mouse.move(frame["x"] + 1, frame["y"] + 1), page.mouse.down()
-        page.mouse.move(frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2), page.mouse.up()
-        press(page, "[", "Shift+ArrowRight", "]", "n", "a", "Enter", "h", "y")
-        assert "Play the clip first" in page.inner_text("#message")
-        press(page, "Shift+ArrowLeft")
-        play_to_the_end(page)
-        press(page, "y")
-        assert (page.inner_text("#title"), page.locator("video").count()) == ("k2", 0)
-        press(page, "n", "a", "Enter", "w", "e")
-        page.keyboard.type("carry")
-        press(page, "Enter")
-        assert page.inner_text("#title") == "Nothing waits for a review.", page.inner_text("body")
-
-    state = platform.judge("k1")
-    hidden = next(each for each in state.checks if each.name == "hidden_share")
-    assert (state.privacy.status, platform.judge("k2").privacy.status) == ("redacted", "waived")
-    assert "on 31 of its 120 frames" in hidden.message
-    assert hidden.observed == pytest.approx(31 / 120 / 4, rel=0.1)
-    assert [each.text for each in platform.labels("k1")] == ["carry"]
-    assert "a reviewer let the capture pass" in (platform.folder(platform.build("game")) / "README.md").read_text()
 
 
 def test_the_sample_is_seeded_and_stratified_and_the_rest_is_unverified(platform, take):

@@ -47,7 +47,7 @@ export function decisionRow({ decisions, player }: Context, place: string, made:
   return {
     id: `${place} ${first.id}`,
     title: text,
-    aside: first.objects && <Badge tone="bad">holds it</Badge>,
+    aside: first.objects && first.of !== "label" && <Badge tone="bad">holds it</Badge>,
     facts: notes.map((note) => <q key={note}>{note}</q>),
     body: <p className="muted small">{dateTime(first.at)}</p>,
     start_s: first.start_s,

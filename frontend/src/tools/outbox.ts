@@ -48,6 +48,7 @@ async function empty() {
       (error: Error) => batch.map(() => ({ error: error.message })),
     );
     await refreshAll();
+    await new Promise((resolve) => setTimeout(resolve)); // components hear of new data a moment later
     outbox.set(outbox.get().slice(batch.length));
     for (const [index, waiting] of batch.entries())
       waiting.answer(answers[index] ?? { error: "The server gave no answer." });

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "react";
 import type { Tone } from "../components/Badge";
 import { episodeName } from "../lib/format";
-import { toast } from "../lib/toasts";
+import { currentToast, toast } from "../lib/toasts";
 import type { Details } from "../player/types";
 import { changeDraft, draftOf, drafts, isUnsaved } from "./drafts";
 import { type Choice, outbox, type Saved, type Sent, send, takeBack } from "./outbox";
@@ -58,6 +58,7 @@ export function useDecisions(details: Details, key: string, onDecided?: OnDecide
     const { [label ?? ""]: _, ...refused } = draftOf(key).refused;
     changeDraft(key, { note: "", refused });
     setAsking(null);
+    currentToast.set(null);
     setResult(null);
     setBusy(!intent.isQuick);
     try {
@@ -67,7 +68,8 @@ export function useDecisions(details: Details, key: string, onDecided?: OnDecide
       setResult({
         tone: saved.conflicts ? "warn" : "good",
         text: [saved.remark ?? intent.done, ...saved.others.slice(-MOST_TOLD), ...held].join(" "),
-        undo: saved.ids.length ? () => undo(decision, saved.ids) : undefined,
+        // With later decisions under way, it would not be the last one that is undone.
+        undo: saved.ids.length && !outbox.get().length ? () => undo(decision, saved.ids) : undefined,
       });
       if (isShown.current) onDecided?.(decision, saved, intent.done);
       else if (saved.conflicts) toast(`Another reviewer disagrees with you on ${name}.`);

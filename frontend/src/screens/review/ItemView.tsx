@@ -15,7 +15,7 @@ import type { Details } from "../../player/types";
 import { usePlayer } from "../../player/usePlayer";
 import { Tools } from "../../tools/Tools";
 import type { OnDecided } from "../../tools/useDecisions";
-import { GROUPS, type Item, SECTIONS } from "./queue";
+import { GROUPS, type Item, SECTIONS, titleOf } from "./queue";
 import styles from "./Review.module.css";
 
 type Props = {
@@ -66,7 +66,7 @@ function Heading({ item, details, others, waits, failure, move }: Props & { deta
     <header className={styles.heading}>
       {/* biome-ignore lint/a11y/noStaticElementInteractions: it only keeps the focus where it was */}
       <div className={styles.title} onMouseDown={leaveButtonsUnfocused}>
-        <h1 className="grow">{(episode ? episode.task : item.task) ?? "No task"}</h1>
+        <h1 className="grow">{episode?.task ?? titleOf(item)}</h1>
         <Button
           compact
           variant="quiet"

@@ -10,7 +10,7 @@ const KEYS: Record<string, [keys: string, meaning: string][]> = {
     ["[ ]", "Mark a start and an end"],
     ["Esc", "Clear the marks and the box"],
     ["n", "Write a note"],
-    ["z", "Undo the last decision here"],
+    ["z", "Undo the last decision"],
     ["o", "Take the selected decision back"],
   ],
   Labels: [

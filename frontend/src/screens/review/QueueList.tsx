@@ -11,7 +11,7 @@ import { withQuery } from "../../lib/api";
 import { leaveButtonsUnfocused } from "../../lib/focus";
 import { episodeName, number } from "../../lib/format";
 import { draftOf, drafts, isUnsaved } from "../../tools/drafts";
-import { GROUPS, type Group, type Item, keyOf, type Queue, type View } from "./queue";
+import { GROUPS, type Group, type Item, keyOf, type Queue, titleOf, type View } from "./queue";
 import styles from "./Review.module.css";
 
 type Props = {
@@ -121,7 +121,7 @@ function Entry({ item, isCurrent, onClick }: { item: Item; isCurrent: boolean; o
           <Frame capture={item.capture} at_s={item.at_s} width={160} alt="" />
         </span>
         <span className={styles.about}>
-          <strong className="truncate">{item.task ?? "No task"}</strong>
+          <strong className="truncate">{titleOf(item)}</strong>
           <span className={`muted ${styles.id}`}>
             <bdi>{name}</bdi>
           </span>

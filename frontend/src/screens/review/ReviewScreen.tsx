@@ -8,7 +8,7 @@ import { Empty, Loading } from "../../components/States";
 import { useApi } from "../../lib/api";
 import { useKeys } from "../../lib/keys";
 import { useTitle } from "../../lib/title";
-import { toast } from "../../lib/toasts";
+import { currentToast, toast } from "../../lib/toasts";
 import { outbox, takeBack } from "../../tools/outbox";
 import type { OnDecided } from "../../tools/useDecisions";
 import { ItemView } from "./ItemView";
@@ -61,7 +61,18 @@ function Review({ view, done, setDone }: Props) {
     const next = await deal.mutateAsync({ start: item, backwards, wraps: false }).catch(() => item);
     if (!next) toast(`Nothing ${backwards ? "before" : "after"} this one is free.`);
   };
-  useKeys({ j: () => move(false), k: () => move(true), "?": () => setShowsKeys(true) });
+  const undoLast = () => {
+    const action = currentToast.get()?.action;
+    currentToast.set(null);
+    action?.run();
+  };
+  const canUndo = currentToast.useValue()?.action?.label === "Undo";
+  useKeys({
+    z: canUndo ? undoLast : undefined,
+    j: () => move(false),
+    k: () => move(true),
+    "?": () => setShowsKeys(true),
+  });
 
   // It moves on only when the item is finished, and never past a disagreement.
   const onDecided: OnDecided = async (decision, saved, text) => {
@@ -75,6 +86,7 @@ function Review({ view, done, setDone }: Props) {
         () => {
           setDone((before) => new Set([...before].filter((key) => key !== keyOf(item))));
           open(item);
+          toast("Taken back.");
         },
         (error: Error) => toast(error.message),
       );

@@ -1,4 +1,5 @@
 import { Film, type LucideIcon, OctagonPause, Send, ShieldHalf, Tags } from "lucide-react";
+import { words } from "../../lib/format";
 import { draftKey } from "../../tools/drafts";
 import type { SectionName } from "../../tools/rows";
 
@@ -10,6 +11,8 @@ export type Item = Place & {
   population: string;
   status: string | null;
   task: string | null;
+  /** The check that holds it, if it is held. */
+  check: string | null;
   at_s: number;
   /** The other people who are at it. */
   others?: string[];
@@ -40,6 +43,8 @@ export const SECTIONS: Record<Kind, SectionName> = {
   labels: "labels",
   episode: "grade",
 };
+
+export const titleOf = ({ task, check }: Item) => task ?? (check ? `Check: ${words(check)}` : "No task");
 
 export const keyOf = ({ kind, capture, episode }: Place) => draftKey(capture, episode, SECTIONS[kind]);
 
