@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from egodata_assets.capture.ingest.amend import key_values
-from egodata_assets.cli.launcher import launcher
+from egodata_assets.cli.editor import editor
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.core import settings
@@ -14,7 +14,7 @@ from egodata_assets.operations.amend import amend_captures
 def amend(arguments: Namespace, out: Output) -> int:
     """Correct the metadata of captures, and print their new verdicts."""
     values, where = key_values(arguments.set, "--set"), key_values(arguments.where, "--where")
-    with open_lake() as lake, launcher(out) as launch:
+    with open_lake() as lake, editor(out) as launch:
         amended = amend_captures(
             lake,
             out,

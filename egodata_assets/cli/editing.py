@@ -1,4 +1,4 @@
-"""The commands `trim`, `drop`, `restore` and `tasks`. They start Dagster only if they change something."""
+"""The commands `trim`, `drop`, `restore` and `tasks`."""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.cli.editor import editor
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import UsageError, counted, some_of
@@ -23,9 +24,7 @@ _ROWS_SHOWN = 50
 
 @contextmanager
 def _processing(out: Output, failed: list[str]) -> Iterator[Process]:
-    from egodata_assets.cli.launcher import launcher
-
-    with launcher(out) as launch:
+    with editor(out) as launch:
         yield launch.process_edited
         failed += launch.failed
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.cli.editor import editor
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import report_captures
 from egodata_assets.core import settings
@@ -31,15 +32,13 @@ _FAULTS_SHOWN = 50
 
 def import_labels(arguments: Namespace, out: Output) -> int:
     """Import label files, and print what each added."""
-    from egodata_assets.cli.launcher import launcher
-
     try:
         fps = None if arguments.fps is None else as_rate(arguments.fps)
     except ValueError as error:
         raise UsageError(f"--fps {error}") from None
     given: dict[str, Any] = {field.name: getattr(arguments, field.name) for field in fields(Options)} | {"fps": fps}
     files, tallies = arguments.files, dict[str, Counter[str]]()
-    with open_lake() as lake, launcher(out) as launch:
+    with open_lake() as lake, editor(out) as launch:
         imports = labels.import_labels(
             lake, files, Options(**given), settings.user_name(), out, launch.process, arguments.capture
         )
@@ -151,8 +150,6 @@ def _report(
 
 def decide(arguments: Namespace, out: Output) -> int:
     """Accept, reject or retract labels."""
-    from egodata_assets.cli.launcher import launcher
-
     decision = labels.LabelDecision(
         arguments.action,
         arguments.labels,
@@ -162,7 +159,7 @@ def decide(arguments: Namespace, out: Output) -> int:
         getattr(arguments, "text", None),
         getattr(arguments, "overrules", ()),
     )
-    with open_lake() as lake, launcher(out) as launch:
+    with open_lake() as lake, editor(out) as launch:
         capture = selection.resolve(lake, arguments.capture)
         for opposing in labels.decide(lake, capture, decision, launch.process):
             out.warn(

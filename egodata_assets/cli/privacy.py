@@ -6,6 +6,7 @@ from pathlib import Path
 
 from egodata_assets import catalog
 from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.cli.editor import editor
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import report_captures
 from egodata_assets.core import settings
@@ -46,10 +47,8 @@ def preview(arguments: Namespace, out: Output) -> int:
 
 def decide(arguments: Namespace, out: Output) -> int:
     """Record a privacy review, a waiver or a mark, and print the capture's new state."""
-    from egodata_assets.cli.launcher import launcher
-
     action, by = arguments.action, arguments.by or settings.user_name()
-    with open_lake() as lake, launcher(out) as launch:
+    with open_lake() as lake, editor(out) as launch:
         capture = selection.resolve(lake, arguments.capture)
         review = privacy.PrivacyReview(lake, capture, by, arguments.why, launch.process, arguments.program)
         if action == "review":

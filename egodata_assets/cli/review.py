@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from egodata_assets import catalog
 from egodata_assets.capture.ingest.amend import key_values
+from egodata_assets.cli.editor import editor
 from egodata_assets.cli.output import Output
 from egodata_assets.core import settings
 from egodata_assets.core.errors import UsageError, counted
@@ -37,14 +38,12 @@ def review(arguments: Namespace, out: Output) -> int:
 
 def take_back(arguments: Namespace, out: Output) -> int:
     """Take decisions on a capture back, or with none named list those that are in force."""
-    from egodata_assets.cli.launcher import launcher
-
     failed: list[str] = []
     with open_lake() as lake:
         capture = selection.resolve(lake, arguments.capture)
         decisions = StandingDecisions(lake, capture, arguments.by or settings.user_name())
         if arguments.decisions:
-            with launcher(out) as launch:
+            with editor(out) as launch:
                 rows, failed = decisions.take_back(arguments.decisions, arguments.why, launch.process), launch.failed
         else:
             rows = decisions.rows()

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from egodata_assets.capture import ledger
-from egodata_assets.cli.launcher import launcher
+from egodata_assets.cli.editor import editor
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.core import settings
@@ -22,7 +22,7 @@ def decide(arguments: Namespace, out: Output) -> int:
         arguments.action, arguments.rights, by, arguments.why, arguments.reference, arguments.expires
     )
     scope = next(scope for scope in ("capture", *ledger.RIGHTS_OF) if getattr(arguments, scope) is not None)
-    with open_lake() as lake, launcher(out) as launch:
+    with open_lake() as lake, editor(out) as launch:
         change = rights.decide(lake, scope, name := getattr(arguments, scope), decision, launch.process)
         if change.ends_rights:
             _report_reach(lake, change, out)
@@ -64,7 +64,7 @@ def _report_no_match(lake: Lake, scope: str, name: str, decision: RightsDecision
 def detach(arguments: Namespace, out: Output) -> int:
     """Free a capture from a decision on a copy of it, or under another name."""
     by = arguments.by or settings.user_name()
-    with open_lake() as lake, launcher(out) as launch:
+    with open_lake() as lake, editor(out) as launch:
         capture = rights.detach(lake, arguments.capture, arguments.kind, by, arguments.why, launch.process)
         report_captures(lake, [capture], out, launch.failed)
     return 1 if launch.failed else 0

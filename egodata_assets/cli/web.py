@@ -1,14 +1,14 @@
-"""Serves the web app, with Dagster to run its jobs. As a program, it is the process that `egodata ui` starts."""
+"""Serves the web app. As a program, it is the process that `egodata ui` starts."""
 
 import os
 import socket
 import sys
 import threading
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 
+from egodata_assets.cli.editor import editor
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.runtime import collect_garbage_less_often
-from egodata_assets.operations.processing import Reporter, Runner
 from egodata_assets.web.api.browse import prepare
 from egodata_assets.web.server import server_for
 from egodata_assets.web.site import Options, Site
@@ -17,15 +17,9 @@ from egodata_assets.web.site import Options, Site
 def serve_app(listening: socket.socket, options: Options) -> None:
     """Serve the app on a socket until the process is stopped."""
     with open_lake() as lake, suppress(KeyboardInterrupt):
-        site = Site(lake, _launcher, options)
+        site = Site(lake, editor, options)
         threading.Thread(target=prepare, args=(site,), daemon=True).start()
         server_for(site).run([listening])
-
-
-def _launcher(reporter: Reporter) -> AbstractContextManager[Runner]:
-    from egodata_assets.cli.launcher import launcher  # those who only look need not wait for Dagster's imports
-
-    return launcher(reporter)
 
 
 def _end_with_the_parent() -> None:

@@ -121,13 +121,13 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
     description="Processes each capture that has a new upload, amendment, label or decision.",
 )
 def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
-    """Ask for runs of the pending captures, in batches. One that has failed before runs alone."""
+    """Ask for runs of the captures that are pending, or were judged outside a run. One that has failed runs alone."""
     instance = context.instance
     close_abandoned_runs(instance)
     if commands_at_work():
         return dg.SkipReason("An egodata command is processing captures. What it leaves is taken afterwards.")
     with lake.open() as opened:
-        pending = staleness.pending(opened)
+        pending = staleness.existing(opened, opened.markers("unreported")) | staleness.pending(opened)
         busy = captures_in(instance, _unfinished(instance, process_capture.name)) if pending else set()
         wanted = ((capture, pending[capture]) for capture in sorted(pending.keys() - busy))
         due = {work.subject: work for work in _due(instance, wanted)}

@@ -98,11 +98,14 @@ def _process_batch(
     """Return whether each check passed, by capture. If some captures fail, raise once the others are done."""
     stale = set(ids if episodes.name in selection.assets else stale_among(lake, ids))
     results, errors = dict[str, dict[str, bool]](), dict[str, Exception]()
+    unreported = lake.markers("unreported") if selection == _EVERYTHING else {}
     with closing(_with_lakes(resource, lake, ids)) as batch:
         for capture, opened in batch:
             try:
                 with writing_to():
                     results[capture] = _process(context, opened, capture, selection, is_stale=capture in stale)
+                    for marker in unreported.get(capture, ()):
+                        opened.store.delete(marker)
             except CannotStoreError:  # a full disk would fail every other capture too
                 raise
             except Exception as error:

@@ -7,12 +7,14 @@ to Postgres.
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import sqlalchemy as sql
+from typing import TYPE_CHECKING
 
 from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.workdirs import living, workdir
+
+if TYPE_CHECKING:
+    import sqlalchemy as sql
 
 _PREFIX = "egodata-command-"
 
@@ -33,14 +35,16 @@ def commands_at_work() -> set[str]:
     if not (url := settings.postgres_url()):
         return living(settings.home() / "commands")
     with _connection(url, "egodata") as connection:
-        names = connection.scalars(
-            sql.text("select application_name from pg_stat_activity where datname = current_database()")
-        )
+        names = connection.exec_driver_sql(
+            "select application_name from pg_stat_activity where datname = current_database()"
+        ).scalars()
         return {name for name in names if name and name.startswith(_PREFIX)}
 
 
 @contextmanager
-def _connection(url: str, name: str) -> Iterator[sql.Connection]:
+def _connection(url: str, name: str) -> Iterator["sql.Connection"]:
+    import sqlalchemy as sql  # it takes longer to import than a small edit does
+
     options = {"application_name": name, "options": "-c tcp_keepalives_idle=60"}  # so that a dead host is noticed
     engine = sql.create_engine(url, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT", connect_args=options)
     try:

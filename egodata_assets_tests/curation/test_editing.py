@@ -180,7 +180,8 @@ def test_a_trim_is_taken_once_and_can_be_undone(egodata, platform, robot):
     assert [(e["event"], e["by"]) for e in history if "trim" in e["event"]] == [("trim", "Ana"), ("untrim", "Bo")]
 
 
-def test_scattered_captures_are_trimmed_in_one_run(egodata, platform, tmp_path):
+def test_scattered_captures_are_trimmed_in_one_run(egodata, platform, tmp_path, monkeypatch):
+    monkeypatch.setattr("egodata_assets.cli.editor.MOST_WITHOUT_DAGSTER", 1)
     draft = Draft(lengths=(STEPS,) * 3)
     draft.remove(CAMERA)
     draft.add("action", lambda row: [value + row // STEPS for value in joints(row % (2 * STEPS))])

@@ -14,7 +14,7 @@ from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.instance import open_instance
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.defs.running import age, captures_of, execute, launch, tick
+from egodata_assets_tests.defs.running import age, captures_of, execute, launch, materialized, tick
 from egodata_assets_tests.sources.lerobot_sets import Draft
 
 
@@ -189,6 +189,17 @@ def test_the_amend_job_leaves_its_capture_for_the_sensor_which_yields_to_a_comma
     assert len(tick(automation.catalog_sensor, instance).run_requests) == 1
     execute(instance, "update_catalog")
     assert tick(automation.catalog_sensor, instance).run_requests == []
+
+
+def test_a_small_edit_starts_no_run_and_the_sensor_shows_it_once(platform, egodata, instance, tmp_path):
+    platform.ingest(make.video(tmp_path / "a.mp4"), id="a")
+
+    (amended,) = egodata("amend", "a", "--set", "task=Zip", "--why", "late form", "--json").json
+
+    assert (amended["episodes"][0]["task"], instance.get_runs()) == ("Zip", [])
+    (request,) = tick(automation.pending_sensor, instance).run_requests
+    assert "episodes" in materialized(execute(instance, "process_capture", request.partition_key))
+    assert tick(automation.pending_sensor, instance).run_requests == []
 
 
 def test_the_night_runs_exactly_what_is_stale(platform, instance, tmp_path):

@@ -32,7 +32,7 @@ FORMAT_KEY = "format.json"
 WITNESSES = "state/_written"
 _UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", "catalog/")
 
-type MarkerKind = Literal["pending", "changed"]
+type MarkerKind = Literal["pending", "changed", "unreported"]
 
 
 @dataclass(frozen=True)
@@ -213,7 +213,7 @@ class Lake:
     # Markers. Each has a unique name, so removing those that were seen never removes a newer one.
 
     def mark(self, kind: MarkerKind, capture: str) -> None:
-        """Add a marker that says that a capture is pending, or has changed."""
+        """Add a marker that says that a capture is pending, has changed, or has a verdict that Dagster lacks."""
         self.create(f"state/_{kind}/{capture}/{uuid.uuid4().hex}", b"")
 
     def markers(self, kind: MarkerKind, capture: str = "") -> dict[str, list[str]]:

@@ -82,7 +82,12 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
         for key in (name.record, name.record.rpartition("/")[0], name.working):
             lake.purge(key)
     for capture in scope.captures:  # marker and states first, so that no run picks it up meanwhile
-        prefixes = (f"state/_pending/{capture}", ledger.states(capture), ledger.revisions(capture))
+        prefixes = (
+            f"state/_pending/{capture}",
+            f"state/_unreported/{capture}",
+            ledger.states(capture),
+            ledger.revisions(capture),
+        )
         for key in (*prefixes, f"state/_changed/{capture}"):
             lake.purge(key)
     store.purge(score_table.FOLDER)  # all of them, since each episode shaped the others' scores

@@ -80,7 +80,8 @@ class Index:
         whole = [capture for capture, episodes in matches.items() if episodes is None]
         single = [(capture, episode) for capture, episodes in matches.items() for episode in episodes or ()]
         has_no_episode = self.cards["episode"].is_null() & self.cards["capture"].is_in(list(matches))
-        return np.logical_or((self.cards["capture"].is_in(whole) | has_no_episode).to_numpy(), self.listed(single))
+        is_whole: Mask = (self.cards["capture"].is_in(whole) | has_no_episode).to_numpy()
+        return is_whole | self.listed(single)
 
     def listed(self, cards: Collection[tuple[str, str | None]]) -> Mask:
         """Return the cards with these captures and episodes."""
