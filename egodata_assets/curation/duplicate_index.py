@@ -16,10 +16,10 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.release import Copy
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation import duplicates
+from egodata_assets.curation.duplicate_cache import FOLDER, cached
 from egodata_assets.curation.duplicates import DuplicateSearch, IndexEntry
 from egodata_assets.curation.plain_copies import ANCHOR_COLUMNS
 
-FOLDER = f"{catalog.SNAPSHOTS}/copies"
 MAX_DIRECT_SEARCH = 500
 _SAVE_EVERY = 5000  # captures, so that an interrupted first search can resume
 SCHEMA = pl.Schema(
@@ -122,9 +122,8 @@ def save_index(lake: Lake, number: int, table: pl.DataFrame) -> None:
 
 
 def _search_directly(lake: Lake, owners: Mapping[str, str]) -> DuplicateSearch:
-    return duplicates.find_copies(
-        sorted(owners, key=lambda key: (owners[key], key)), lambda key: Fingerprints.of(lake, key)
-    )
+    keys = sorted(owners, key=lambda key: (owners[key], key))
+    return cached(lake, keys, owners, lambda: duplicates.find_copies(keys, lambda key: Fingerprints.of(lake, key)))
 
 
 def _load_index(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame]:

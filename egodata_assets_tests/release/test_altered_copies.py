@@ -7,7 +7,7 @@ import pytest
 from egodata_assets.analyzers.fingerprint import Thumbnails
 from egodata_assets.capture import ties
 from egodata_assets.capture.fingerprints import Fingerprints
-from egodata_assets.curation import duplicate_index
+from egodata_assets.curation import duplicates
 from egodata_assets.curation.duplicates import find_copies, find_new_copies, index_entry
 from egodata_assets_tests import factories as make
 
@@ -103,14 +103,16 @@ def test_a_crop_of_a_side_camera_is_found(egodata, platform, tmp_path):
 
 
 @pytest.mark.usefixtures("without_runs")
-def test_a_withdrawal_reaches_a_montage_and_not_its_other_source(egodata, platform, tmp_path, monkeypatch):
-    monkeypatch.setattr(duplicate_index, "MAX_DIRECT_SEARCH", 0)
+@pytest.mark.parametrize("stored_by", ["duplicate_index.MAX_DIRECT_SEARCH", "duplicate_cache._LEAST_WORTH_KEEPING"])
+def test_a_withdrawal_reaches_a_montage_and_not_its_other_source(egodata, platform, tmp_path, monkeypatch, stored_by):
+    monkeypatch.setattr(f"egodata_assets.curation.{stored_by}", 0)
     platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
     videos = {"a": attempt(0), "b": attempt(1), "montage": attempt(0)[10:40] + attempt(1)}
     for name, pictures in videos.items():
         platform.ingest(video(tmp_path / f"{name}.mp4", pictures), id=name, contributor=f"who-{name}")
     linked = [pair["captures"] for pair in egodata("duplicates", "--json").json["pairs"]]
     assert linked == [["a", "montage"], ["b", "montage"]]
+    monkeypatch.setattr(duplicates, "index_entry", lambda *_, **__: pytest.fail("it searched again"))
 
     egodata("rights", "withdraw", "--contributor", "who-a", "all", "--why", "asked")
 

@@ -85,6 +85,8 @@ def test_a_message_links_to_what_the_app_does_and_leaves_a_persons_words_alone(p
         shown = page.get_by_role("alert")
 
         expect(shown).to_have_text([text for _, text, _ in WORDED])
-        links = shown.evaluate_all("all => all.map(one => [...one.querySelectorAll('a')].map(a => a.getAttribute('href')))")
+        links = shown.evaluate_all(
+            "all => all.map(one => [...one.querySelectorAll('a')].map(a => a.getAttribute('href')))"
+        )
         assert links == [targets for *_, targets in WORDED]
         expect(shown.get_by_role("button")).to_have_count(0)
