@@ -29,6 +29,7 @@ from egodata_assets.operations.processing import Process
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.pipeline.where import Matches
 
+NO_REASON = "no reason given"
 IDLE_THROUGHOUT = "Nothing moves from start to end. `egodata drop` leaves an episode out."
 _SET_BY_A_PERSON = "A person set or confirmed the bounds."
 
@@ -139,7 +140,7 @@ def propose_bounds(lake: Lake, chosen: Matches, start_s: float | None, end_s: fl
 
 def apply_trims(lake: Lake, process: Process, trims: Sequence[Trim], *, by: str, why: str | None = None) -> None:
     """Record these trims as a person's decision, and bring their captures up to date."""
-    by, reason = decisions.require_author("A trim", by, why or "no reason given")
+    by, reason = decisions.require_author("A trim", by, why or NO_REASON)
     captures = list(dict.fromkeys(trim.capture for trim in trims))
     with ledger.changing(lake, *captures):
         for trim in trims:

@@ -102,7 +102,7 @@ def reword(call: Call, asked: Task) -> dict[str, Any]:
         proposal = rewording.propose_task(call.lake, _chosen(call, asked)[1], asked.task, [asked.old])
         if not proposal.captures:
             raise UsageError("Nothing was changed: it has this task already, or another than the one that was shown.")
-        rewording.apply_task(call.lake, call.process, proposal, by=call.user, why=asked.why.strip() or "Reworded.")
+        rewording.apply_task(call.lake, call.process, proposal, by=call.user, why=asked.why.strip() or trim.NO_REASON)
     return {}
 
 
@@ -117,7 +117,7 @@ def outcome(call: Call, asked: NewOutcome) -> dict[str, Any]:
             raise UsageError("Nothing was changed: it has this outcome already.")
         if episode.bounds_from == "labels":
             handoff.open_to_labels(call.lake, user_programs(), call.backlog(), state.id)
-        why = asked.why.strip() or "Set its outcome."
+        why = asked.why.strip() or trim.NO_REASON
         set_outcome(call.lake, state, episode, asked.outcome, by=call.user, role=call.site.options.role, why=why)
         call.process([state.id])
     return {}

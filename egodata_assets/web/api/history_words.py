@@ -8,6 +8,7 @@ from egodata_assets.core.errors import counted
 from egodata_assets.core.records.reviews import TAKEN_BACK
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval, to_s
+from egodata_assets.operations.trim import NO_REASON
 
 type Event = dict[str, Any]
 
@@ -44,7 +45,9 @@ def in_words(events: Sequence[Event], states: Sequence[CaptureState]) -> list[Ev
         for public_id in {state.public_id for state in states} if event["event"] != "amendment" else ():
             detail = detail.replace(f"{public_id}.", "episode ")
         line = {key: event.get(key) for key in ("event", "by", "at", "release")} | {"title": title, "detail": detail}
-        line["why"] = None if event.get("why") in ("pass", "fail") else event.get("why")  # they stand for no note
+        line["why"] = (
+            None if event.get("why") in ("pass", "fail", NO_REASON) else event.get("why")
+        )  # they stand for no note
         line["at_s"] = to_s(event["interval"]["start_ns"]) if event.get("interval") else None
         if lines and event["event"] == "review" and _are_one(lines[-1], line):
             lines[-1]["detail"] += f", {detail}"

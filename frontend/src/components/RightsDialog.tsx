@@ -149,7 +149,8 @@ function Consequences({ summary, rights }: { summary: Summary; rights: Right[] }
       )}
       {rights.length > 0 && (
         <p className="muted small">
-          It also reaches copies of the footage and what was made from it, and the versions that have those.
+          It also reaches copies of the footage and what was made from it. An approved version that rests on any of them
+          is recalled for good.
         </p>
       )}
     </>

@@ -105,6 +105,8 @@ function Handle({
     const limit_s = { Home: movable.limits.start_s, End: movable.limits.end_s }[event.key];
     if (by) move(player.stepAt(at_s) + by * (event.shiftKey ? Math.ceil(timeline.rate_hz) : 1), event.altKey);
     else if (limit_s !== undefined) move(player.stepAt(limit_s), event.altKey);
+    else if (event.key === "Enter")
+      event.currentTarget.closest("[aria-label=Player]")?.querySelector<HTMLElement>("form input")?.focus();
     else return;
     event.preventDefault();
   };

@@ -8,6 +8,8 @@ type Props = { player: PlayerController; details: Details; timeline: Timeline; c
 // The wrist, and then each finger from its base to its tip.
 const FINGERS = [0, 1, 2, 3, 4].map((finger) => [0, ...[1, 2, 3, 4].map((joint) => finger * 4 + joint)]);
 
+const MIDDLE_TIP = 24; // the place of its x among a hand's values
+
 /** Where a label is at a moment. A shape that moves on is on its way to the next. */
 function pointsAt({ shapes }: Label, camera: string, at_s: number, rate_hz: number): number[] | null {
   const index = shapes.findLastIndex(({ start_s }) => start_s <= at_s);
@@ -61,7 +63,14 @@ export function Overlay({ player, details, timeline, camera, chunk }: Props) {
                 />
               ))}
               <path className={styles.dots} d={dots(points)} />
-              <Caption points={points} text={side} />
+              <text
+                x={points[MIDDLE_TIP]}
+                y={Math.min(...points.filter((_, n) => n % 2))}
+                dy="-0.6em"
+                textAnchor="middle"
+              >
+                {side}
+              </text>
             </g>
           )
         );

@@ -1,4 +1,4 @@
-import { useMemo } from "react";
+import { useEffect, useMemo, useRef } from "react";
 import { NONE } from "../lib/format";
 import type { PlayerController } from "./controller";
 import styles from "./Plots.module.css";
@@ -87,8 +87,12 @@ export function PlotView({ player, data, plot, names, view, height, isRow, isLar
   );
   const colours = plot.lines.map(({ name }) => SERIES[Math.max(names.indexOf(name), 0) % SERIES.length]);
   const scale = !hasValues ? [] : isLarge ? ticks(least, most, 5) : [...new Set([most, least])];
+  const figure = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (isLarge) figure.current?.scrollIntoView({ block: "nearest" });
+  }, [isLarge]);
   return (
-    <figure className={styles.plot} data-row={isRow} data-large={isLarge} aria-label={plot.name}>
+    <figure ref={figure} className={styles.plot} data-row={isRow} data-large={isLarge} aria-label={plot.name}>
       <figcaption>
         <button
           type="button"

@@ -62,9 +62,9 @@ export function UnsavedBounds({ player, details, draft }: Props) {
       }}
     >
       <div className="row">
-        <Badge tone="warn">Not saved</Badge>
-        <span className="grow">
-          {draft.changes.map((change) => `${change.title}: ${inWords(change.to)}`).join(" · ")}
+        <span className={styles.summary}>
+          <Badge tone="warn">Not saved</Badge>{" "}
+          {draft.changes.map((change) => `${change.title}: ${inWords(change.to)}`).join(" · ")}.
           <span className="muted"> {consequences(draft, details).join(" ")}</span>
         </span>
         <input name="why" aria-label="Reason for the new bounds" placeholder="Reason (optional)" />

@@ -19,7 +19,7 @@ import { Trimming } from "./Trimming";
 import type { Episode } from "./types";
 
 const VERDICTS: Record<string, string> = {
-  accept: "Every check passed",
+  accept: "No check found a fault",
   repair: "Usable, with small faults masked",
   unverified: "A required check could not run",
   quarantine: "Waits for a person",
