@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.blas import strmm
+import scipy  # its parts load when they are first used
 
 from egodata_assets.core.arrays import Levels
 from egodata_assets.curation.scoring.cohort import Values
@@ -26,8 +25,8 @@ def fit_without_each(features: Values, targets: Values, trust: Levels, ridge: fl
     flat, weighted = features.reshape(-1, width), (features * np.sqrt(weight)).reshape(-1, width)
     gram = (weighted.T @ weighted).astype(np.float64)
     root = np.linalg.cholesky(gram + (ridge + 1e-5) * np.trace(gram) / width * np.eye(width))
-    whitening = solve_triangular(root, np.eye(width), lower=True, check_finite=False).astype(np.float32)
-    white = strmm(1, whitening, flat.T, lower=True).T  # half the work of a full product
+    whitening = scipy.linalg.solve_triangular(root, np.eye(width), lower=True, check_finite=False).astype(np.float32)
+    white = scipy.linalg.blas.strmm(1, whitening, flat.T, lower=True).T  # half the work of a full product
     solution = white.T @ (targets * weight).reshape(len(flat), -1)
     white = white.reshape(features.shape)
     hat = white @ white.transpose(0, 2, 1)
