@@ -46,8 +46,8 @@ def sample_of(table: pl.DataFrame, programs: Programs) -> pl.DataFrame:
     """Return the `capture`, `episode` and `population` of each episode in its program's sample."""
     rows = table.select("id", "program", "eligible", "rights", "keys", "episode_rows")
     drawn = [
-        review_sample.sample_table(of_program, policy_of(programs, name))
-        for (name,), of_program in rows.group_by("program")
+        review_sample.sample_table(rows.filter(program=name), policy_of(programs, name))
+        for name in rows["program"].unique()
     ]
     every = pl.concat(drawn) if drawn else review_sample.sample_table(rows, ReviewPolicy())
     return every.filter("is_sampled").select("capture", "episode", "population")

@@ -69,6 +69,8 @@ def test_what_privacy_cut_is_black_and_silent_on_the_page_and_in_a_preview(egoda
     for cut in (during(0, 0.1), during(0.3, 0.7), during(0.9, 1)):
         reviewer(platform).mark("cut", cut, None, None)
     with served("Bob") as app:  # whose page may have been open before the cuts
+        app.request("GET", "/video?capture=k1&state=1", 409)
+        app.get("/episode", capture="k1", kind="privacy")
         video = fetch(app.url + "/api/video?capture=k1&camera=observation.images.head&state=1")
         assert stamps_in(video) == [n + 1 if 3 <= n < 9 or 21 <= n < 27 else 0 for n in range(30)]
         sound = fetch(app.url + "/api/sound?capture=k1&state=1")
@@ -186,7 +188,7 @@ def test_a_fail_is_overruled_on_the_page(platform, take, page):
         page.goto(app.url + "/review"), at(page, "k1"), play_to_the_end(page), press(page, "y")
         expect(told(page)).to_contain_text("Ann failed the whole take")
         choose(page, "Ann failed"), write(page, "o", "a poster")
-        expect(page.get_by_text("Nothing waits for a review")).to_be_visible()
+        at(page, "k1.000")
     assert status(platform) == "redacted"
 
 

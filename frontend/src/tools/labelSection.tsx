@@ -28,7 +28,19 @@ export function labelSection(context: Context, marks: Marks, edit: (form: LabelF
 
   const settle = (label: Label, choice: Omit<Choice, "of">, done: string) => {
     if (isSaving(label)) return;
-    decisions.decide({ choice: { action: "accept", ...choice, of: "label", target: label.id }, done, isQuick: true });
+    // Bounds that were dragged on the timeline are part of what is accepted.
+    const dragged = player.draft.get()?.changes.find(({ id }) => id === label.id);
+    const onSaved = () => {
+      const draft = player.draft.get();
+      const changes = draft?.changes.filter(({ id }) => id !== label.id) ?? [];
+      player.draft.set(draft && changes.length ? { ...draft, changes } : null);
+    };
+    decisions.decide({
+      choice: { action: "accept", ...dragged?.to, ...choice, of: "label", target: label.id },
+      done,
+      isQuick: true,
+      onSaved,
+    });
     const place = details.labels.indexOf(label);
     const others = open.filter((other) => other !== label);
     const next = waits(label) && (others.find((other) => details.labels.indexOf(other) > place) ?? others[0]);
@@ -101,11 +113,13 @@ export function labelSection(context: Context, marks: Marks, edit: (form: LabelF
     ({ status, kind, why, disputes }) => status === "proposed" && kind === "subtask" && !why && !disputes.length,
   );
   const acceptTheRest = () =>
-    decisions.decide({
-      choice: { of: "label", action: "accept_together", targets: plain.map(({ id }) => id) },
-      done: `Accepted ${counted(plain.length, "proposed step")}.`,
-      isQuick: true,
-    });
+    player.draft.get()
+      ? decisions.refuse("Save or discard the bounds that you dragged first.")
+      : decisions.decide({
+          choice: { of: "label", action: "accept_together", targets: plain.map(({ id }) => id) },
+          done: `Accepted ${counted(plain.length, "proposed step")}.`,
+          isQuick: true,
+        });
   const addLabel = () =>
     edit({
       marks,

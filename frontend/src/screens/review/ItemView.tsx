@@ -47,8 +47,7 @@ function Opened({ details, error, ...props }: Props & { details: Details; error:
   return (
     <>
       <section className={styles.item} aria-label="Item">
-        <Heading {...props} details={details} />
-        <ErrorNotice error={error} />
+        <Heading {...props} details={details} error={error} />
         <Player player={player} details={details} />
         {item.episode && <p className="muted small">How it was chosen: {item.population}.</p>}
       </section>
@@ -59,7 +58,15 @@ function Opened({ details, error, ...props }: Props & { details: Details; error:
   );
 }
 
-function Heading({ item, details, others, waits, failure, move }: Props & { details?: Details }) {
+function Heading({
+  item,
+  details,
+  others,
+  waits,
+  failure,
+  move,
+  error,
+}: Props & { details?: Details; error?: Error | null }) {
   const episode = details?.episode;
   const reason = episode?.review.reason;
   return (
@@ -108,6 +115,7 @@ function Heading({ item, details, others, waits, failure, move }: Props & { deta
         </p>
       )}
       {failure}
+      <ErrorNotice error={error} />
     </header>
   );
 }
