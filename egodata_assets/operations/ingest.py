@@ -58,6 +58,7 @@ class Ingested:
     changed: set[str]  # those that were in the lake before, and may now have fewer rights
     affected: recall.Affected
     received: list[Received]
+    replaced: Sequence[str] = ()  # captures whose place in their dataset another episode has taken
 
 
 @dataclass
@@ -133,7 +134,7 @@ class Ingestion:
         changed = stale & {*known, *owners}
         affected = recall.enforce(self.lake, user_programs()) if changed else {}
         process([capture for capture in dict.fromkeys([*captures, *owners]) if capture in stale])
-        return Ingested(captures, changed, affected, received)
+        return Ingested(captures, changed, affected, received, replaced)
 
     def _skip(self, error: BaseException, about: str = "") -> None:
         self.reporter.error(error, about)

@@ -133,12 +133,12 @@ class Merge:
         amended = amend(lake, {c: change for c, change in changes.items() if change}, self._by, "Given at a merge.")
         affected = recall.enforce(lake, user_programs()) if amended else {}
         ingested = self._ingestion.ingest([upload for its in self._uploads.values() for upload in its], process_later)
-        read = set(ingested.captures)
+        read = {*ingested.captures, *ingested.replaced}
         for name in () if self._is_partial else self._uploads:
             if earlier := [e.capture for e in self._stored.get(name, ()) if e.capture not in read]:
                 self._ingestion.reporter.warn(
                     f"{name} still has {counted(len(earlier), 'capture')} from files that have since changed or gone: "
-                    f"{some_of(earlier, 3)}. A release may have those episodes twice. See Merging in the manual."
+                    f"{some_of(earlier, 3)}. Releases take those too, unless you `egodata drop` them."
                 )
         process(selection.stale_in(lake, user_programs(), self._name))
         whole = Ingested([*changes, *ingested.captures], {*amended, *ingested.changed}, affected | ingested.affected)

@@ -141,11 +141,13 @@ def test_a_trim_of_many_undoes_no_review(egodata, platform, robot, grade):
     assert (egodata("trim", "--json").json, len(egodata("trim", capture, "--json").json)) == ([], 1)
 
 
-def test_merging_a_dataset_whose_shared_file_has_changed_names_the_earlier_captures(egodata, robot, tmp_path):
-    first, _ = robot(2)
+def test_merging_a_rewritten_dataset_names_only_the_captures_whose_episodes_are_gone(egodata, robot, tmp_path):
+    _, last = robot(2)
     for path in (tmp_path / "lab").glob("data/*/*"):
         pl.read_parquet(path).write_parquet(path, compression="gzip")
-    assert f"changed or gone: {first}" in egodata("merge", tmp_path / "lab", "--program", "teleop", "--yes").err
+    for path in (tmp_path / "lab").glob("meta/episodes/*/*"):
+        pl.read_parquet(path).head(1).write_parquet(path)
+    assert f"changed or gone: {last}." in egodata("merge", tmp_path / "lab", "--program", "teleop", "--yes").err
 
 
 def test_restoring_by_a_filter_exempts_no_other_episode_from_a_share(egodata, platform, robot):

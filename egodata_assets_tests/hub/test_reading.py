@@ -1,7 +1,10 @@
 """Datasets come from the Hub at a pinned commit, with their licence, and with no more files than are needed."""
 
 import gc
+import shutil
 
+import h5py
+import numpy as np
 import pytest
 from huggingface_hub import constants
 
@@ -108,6 +111,31 @@ def test_an_episode_that_runs_on_into_the_next_file_is_taken_whole(lake, tmp_pat
     (capture,) = ingest(lake, draft.write(tmp_path / "cubes"), "0:1").captures
 
     assert "data/chunk-000/file-001.parquet" in custody.load(lake, capture).revision.files
+
+
+def test_episodes_of_another_format_are_counted_in_the_order_of_their_names(lake, hub, tmp_path):
+    (tmp_path / "cubes").mkdir()
+    for number in (1, 2, 10):
+        with h5py.File(tmp_path / f"cubes/episode_{number}.hdf5", "w") as file:
+            file["action"] = file["observations/qpos"] = np.full((5, 14), float(number))
+    shutil.make_archive(tmp_path / "zipped/cubes", "zip", tmp_path / "cubes")
+    hub.add("ann/cubes", tmp_path / "zipped")
+
+    (capture,) = ingest(lake, ADDRESS, "2:").captures
+
+    assert list(custody.load(lake, capture).revision.files) == ["episode_10.hdf5"]
+
+
+def test_a_download_with_other_bytes_than_the_hub_lists_is_not_ingested(lake, hub, cubes):
+    hub.add("ann/cubes", cubes)
+    files, video = hub.repositories["ann/cubes"].files, f"videos/chunk-000/{CAMERA}/episode_000000.mp4"
+    hub.refuses = lambda method, path: (
+        method == "HEAD" and path.endswith(video) and files.update({video: files[video][::-1]})
+    )
+
+    outcome = ingest(lake, ADDRESS, "0:1")
+
+    assert (outcome.captures, "other bytes than the Hub lists" in outcome.said) == ([], True)
 
 
 def test_a_revision_is_pinned_and_a_later_one_adds_only_its_new_episodes(lake, hub, tmp_path):

@@ -49,6 +49,17 @@ def test_episodes_keep_their_captures_when_more_are_packed_in_with_them(lake, in
     assert len(lake.store.folders("raw/captures")) == 4
 
 
+def test_a_dropped_episode_stays_dropped_when_its_file_grows(egodata, without_runs, platform, ingest):
+    episodes = arms.demonstrations(seed=1, count=3, steps=20)
+    kept, dropped = platform.judge_all(ingest(lambda root: arms.record(root, episodes[:2])).captures)
+    egodata("drop", dropped.id, "--why", "The cube fell")
+
+    *_, new = platform.judge_all(ingest(lambda root: arms.record(root, episodes)).captures)
+
+    released = platform.export("teleop").result.plan.episodes
+    assert sorted(episode.capture for episode in released) == [kept.id, new.id]
+
+
 def test_a_longer_copy_under_another_name_is_a_duplicate_of_what_the_lake_has(lake, ingest):
     (first,) = ingest(Draft(lengths=(6,))).captures
 

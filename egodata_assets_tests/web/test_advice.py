@@ -20,7 +20,7 @@ NOT_SHOWN = (
 # Options of what the app does not do, which stay as they are written.
 SHELL_OPTIONS = {
     "agree", "box", "build", "endpoint", "episode", "frame", "index", "model", "per-capture", "port", "remote",
-    "program", "sample", "save", "take-estimates", "timeout-s", "top", "train-smoke",
+    "profile", "program", "sample", "save", "take-estimates", "timeout-s", "top", "train-smoke",
 }  # fmt: skip
 
 

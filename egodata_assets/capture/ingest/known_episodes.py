@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import datasets
 from egodata_assets.capture.ingest.discover import Arrival
+from egodata_assets.core.errors import ErasedError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Checksum, digest_of, slug
 from egodata_assets.core.records.custody import DatasetPart, IdentityClaim, Revision
@@ -79,7 +80,7 @@ def recognise(upload: Episode, arrival: Arrival, identity: str) -> Recognised | 
     if (claimed and not claimed.files) or not upload.contents:
         return None
     if not claimed:
-        lake.refuse_if_erased(rows_key(upload.contents, arrival.name), "it")
+        _refuse_if_erased(lake, rows_key(upload.contents, arrival.name))
     captures = [claimed.capture] if claimed else _candidates(lake, arrival.name, upload.contents)
     latest = ((capture, lake.history(ledger.revisions(capture), Revision)[-1]) for capture in captures)
     found = None
@@ -100,6 +101,15 @@ def recognise(upload: Episode, arrival: Arrival, identity: str) -> Recognised | 
     if found and not claimed:
         lake.append(log, IdentityClaim(capture=found[0], files=upload.recordings))
     return found and found[1]
+
+
+def _refuse_if_erased(lake: Lake, key: str) -> None:
+    try:
+        lake.refuse_if_erased(key, "it")
+    except ErasedError as error:
+        raise ErasedError(
+            f"{error} If it shares a file with other episodes, that file brings its footage in."
+        ) from None
 
 
 def _may_be_same(stored: Episode, last: Revision, upload: Episode, arrival: Arrival) -> bool:
