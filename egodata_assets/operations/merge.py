@@ -141,5 +141,6 @@ class Merge:
                     f"{some_of(earlier, 3)}. Releases take those too, unless you `egodata drop` them."
                 )
         process(selection.stale_in(lake, user_programs(), self._name))
-        whole = Ingested([*changes, *ingested.captures], {*amended, *ingested.changed}, affected | ingested.affected)
+        captures, changed = [*changes, *ingested.captures], {*amended, *ingested.changed}
+        whole = replace(ingested, captures=captures, changed=changed, affected=affected | ingested.affected)
         return Merged(path, whole, self._ingestion.is_complete)
