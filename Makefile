@@ -57,7 +57,7 @@ redaction: $(MODELS)
 
 # An editable install is not compiled, and under PYTHONDONTWRITEBYTECODE each process that is timed would compile it.
 compiled: $(INSTALLED)
-	$(BIN)/python -m compileall -q egodata_assets
+	$(BIN)/python -m compileall -q egodata egodata_assets
 
 bench: compiled $(PEERS)
 	$(BIN)/python -m benchmarks.speed $(ARGS)

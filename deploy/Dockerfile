@@ -6,6 +6,7 @@ ARG EXTRAS="--extra privacy --extra robots"
 RUN uv venv /opt/egodata && uv pip install --no-cache --compile-bytecode --python /opt/egodata \
     --constraint requirements.lock --requirement pyproject.toml --extra server $EXTRAS
 COPY README.md ./
+COPY egodata egodata
 COPY egodata_assets egodata_assets
 RUN uv pip install --no-cache --compile-bytecode --python /opt/egodata --no-deps .
 

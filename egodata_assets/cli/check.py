@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from egodata_assets.capture.ingest.episode_ranges import parse_episodes
-from egodata_assets.cli.output import Output, span
+from egodata_assets.cli.output import Output
+from egodata_assets.cli.progress_display import span
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.operations.check.problems import Problem
 from egodata_assets.operations.check.report import Report, check_source

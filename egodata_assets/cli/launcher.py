@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, suppress
 from functools import cache, partial
 from typing import Any, NoReturn, TextIO, cast
 
@@ -20,7 +20,7 @@ from egodata_assets.core.machine import writing_to
 from egodata_assets.definitions import defs
 from egodata_assets.defs import edits, graph, history, labels, services
 from egodata_assets.defs import instance as lasting
-from egodata_assets.defs.captures import CapturesFailedError
+from egodata_assets.defs.captures import JUDGING, CapturesFailedError
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.partitions import plan_batches, source_sizes
 from egodata_assets.labels.guidelines import Impact
@@ -47,12 +47,11 @@ class Launcher:
             return
         in_process = partial(_process_batch, self._command, self._instance)
         in_worker = partial(_process_batch, self._command, None)
-        with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
+        with _judging(ids):
             for batch, outcome in parallel_map(self._plan(ids), in_process, in_worker):
                 for capture, cause in _failures(batch, outcome).items():
                     self._out.error(EgodataError(cause), about=f"{capture}: ")
                     self.failed.append(capture)
-                advance(len(batch))
         if updates_catalog:
             with open_lake() as lake:
                 copies = withdrawals.propagate_restrictions(lake)
@@ -63,7 +62,7 @@ class Launcher:
         """Process captures that were just edited, in one run however far apart their partitions are."""
         if not ids:
             return
-        with progress.task(f"Judging {counted(len(ids), 'capture')}", None), suppress(CapturesFailedError):
+        with _judging(ids), suppress(CapturesFailedError):
             self._run(edits.apply_edits.name)
         with open_lake() as lake:
             # Whatever failed is tried again, and reported, by itself.
@@ -130,6 +129,11 @@ class _WithoutEventLogErrors:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+def _judging(ids: Sequence[str]) -> AbstractContextManager[None]:
+    """Show one bar for all runs and workers, which moves with each capture."""
+    return progress.task_in_parts(f"Judging {counted(len(ids), 'capture')}", len(ids), JUDGING)
 
 
 def _run_job(

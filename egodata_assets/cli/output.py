@@ -5,17 +5,16 @@ import json
 import re
 import sys
 import textwrap
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from egodata_assets.cli.progress_display import ProgressDisplay
 from egodata_assets.core import progress
 from egodata_assets.core.errors import explain
 
@@ -27,7 +26,6 @@ _STYLES = {
     **dict.fromkeys(("repeat", "reject", "rejected", "failed", "recalled", "blocked", "erased"), "red"),
 }
 _PIPE_WIDTH = 100
-_LOGGED_EVERY_S = 30
 _MIN_PROSE_WIDTH = 40
 _COLUMN_GAP = 3
 
@@ -38,31 +36,10 @@ def plain(text: object, style: str = "") -> Text:
     return Text(shown, style)
 
 
-def span(seconds: float) -> str:
-    """Return a duration in seconds, minutes or hours, whichever reads best."""
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:,.1f} h"
-    )
-
-
-def _time_left(done: float, total: float | None, elapsed_s: float) -> str:
-    """Estimate from the whole run so far, since one capture may take longer than any recent window."""
-    return f"about {span(elapsed_s * (total - done) / done)} left" if total and 0 < done < total else ""
-
-
 def _cells(row: Sequence[object]) -> list[Text]:
     """Only the last cell may have several lines."""
     *facts, last = ("" if value is None else str(value) for value in row)
     return [plain(text, _STYLES.get(text, "")) for text in (*(fact.replace("\n", " ") for fact in facts), last)]
-
-
-class _TimeLeft(ProgressColumn):
-    def render(self, task: Task) -> Text:
-        return Text(_time_left(task.completed, task.total, task.fields.get("advanced_s", 0)), "cyan")
 
 
 class Output:
@@ -75,16 +52,7 @@ class Output:
         self._console = self._errors if as_json else Console(file=stdout, highlight=False)
         if not self._console.is_terminal:
             self._console.width = _PIPE_WIDTH
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-            _TimeLeft(),
-        )
-        self._bars = Progress(
-            *columns, console=self._errors, transient=True, redirect_stdout=False, redirect_stderr=False
-        )
+        self.progress = ProgressDisplay(self._errors)
 
     def json(self, value: object) -> None:
         """Print a result as JSON, on standard output."""
@@ -177,31 +145,6 @@ class Output:
             line.rstrip()
             self._console.print(line, soft_wrap=True)
 
-    @contextmanager
-    def bar(self, label: str, total: int | None) -> Iterator[progress.Advance]:
-        """Show a progress bar, or log a line now and then if standard error is not a terminal."""
-        started = logged_at = time.monotonic()
-        done = 0
-
-        def log(amount: int) -> None:
-            nonlocal done, logged_at
-            done, now = done + amount, time.monotonic()
-            if now - logged_at >= _LOGGED_EVERY_S and total and (left := _time_left(done, total, now - started)):
-                self._errors.print(plain(f"{label}: {done / total:.0%}, {left}."), soft_wrap=True)
-                logged_at = now
-
-        if not self._errors.is_terminal:
-            yield log
-            return
-        task = self._bars.add_task(plain(label).plain[:45], total=total)
-        self._bars.start()
-        try:
-            yield lambda amount: self._bars.update(task, advance=amount, advanced_s=time.monotonic() - started)
-        finally:
-            self._bars.remove_task(task)
-            if not self._bars.tasks:
-                self._bars.stop()
-
 
 @contextmanager
 def open_output(as_json: bool) -> Iterator[Output]:
@@ -209,5 +152,5 @@ def open_output(as_json: bool) -> Iterator[Output]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot show a name
     out = Output(sys.stdout, as_json)
-    with redirect_stdout(sys.stderr), progress.watched_by(out.bar):  # whatever a library prints is no result
+    with redirect_stdout(sys.stderr), progress.watched_by(out.progress):  # whatever a library prints is no result
         yield out

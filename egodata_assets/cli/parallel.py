@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 
@@ -64,7 +65,7 @@ def _with_workers[T, R](
         for worker in workers:
             cleanup.callback(worker.stop)
         cleanup.callback(waiting.clear)  # first, so that Ctrl-C starts nothing more
-        feeders = [threads.submit(feed, worker) for worker in workers]
+        feeders = [threads.submit(copy_context().run, feed, worker) for worker in workers]
         for item in next_items():
             finished.put(_run(in_process, item))
             while not finished.empty():

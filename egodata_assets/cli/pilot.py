@@ -6,7 +6,8 @@ from dataclasses import asdict
 from rich.filesize import decimal
 
 from egodata_assets.capture.ingest.pilot import Range
-from egodata_assets.cli.output import Output, span
+from egodata_assets.cli.output import Output
+from egodata_assets.cli.progress_display import span
 from egodata_assets.cli.reports import capture_reports, report_captures
 from egodata_assets.core.lake import Lake
 from egodata_assets.operations.pilot import PilotResult

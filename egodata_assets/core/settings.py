@@ -3,18 +3,51 @@
 import getpass
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from egodata_assets.core.errors import UsageError
 
 
+class Place(NamedTuple):
+    """Where a project is: its home folder, and its lake's folder or URL. Paths are absolute."""
+
+    home: Path
+    lake: str
+
+
+_place: ContextVar[Place | None] = ContextVar("place", default=None)
+
+
+@contextmanager
+def working_in(place: Place) -> Iterator[None]:
+    """Use this project in place of the environment's, in this thread alone, until the block ends."""
+    token = _place.set(place)
+    try:
+        yield
+    finally:
+        _place.reset(token)
+
+
+def place_variables() -> dict[str, str]:
+    """Return the variables that make a child process work in the same project as this one."""
+    return {"EGODATA_HOME": str(home()), "EGODATA_LAKE": lake_location()}
+
+
 def home() -> Path:
     """Return EGODATA_HOME as an absolute path, by default `.egodata` in the current folder."""
+    if place := _place.get():
+        return place.home
     return Path(os.environ.get("EGODATA_HOME") or ".egodata").expanduser().resolve()
 
 
 def lake_location() -> str:
     """Return EGODATA_LAKE, a URL or an absolute path. The default is `lake` in the home folder."""
+    if place := _place.get():
+        return place.lake
     location = os.environ.get("EGODATA_LAKE") or str(home() / "lake")
     return location if "://" in location else str(Path(location).expanduser().resolve())
 

@@ -74,7 +74,7 @@ class Subprocess:
                 self._worker = _Worker(self._environment)
             worker = self._worker
             try:
-                future = worker.run(function, arguments, timeout_s, Path.cwd())
+                future = worker.run(function, arguments, timeout_s, Path.cwd(), settings.place_variables())
             except BrokenExecutor:
                 self.stop()
                 raise ProcessDiedError(worker.process.exitcode) from None
@@ -184,8 +184,13 @@ def _end_after(cpu_s: float) -> None:
 
 
 def _run_in_child(
-    function: Callable[..., Any], arguments: tuple[object, ...], timeout_s: tuple[float, float], folder: Path
+    function: Callable[..., Any],
+    arguments: tuple[object, ...],
+    timeout_s: tuple[float, float],
+    folder: Path,
+    variables: Mapping[str, str],
 ) -> Any:
+    os.environ.update(variables)  # one child may serve several projects in turn
     os.chdir(folder)  # the one in which it started may be gone
     outside_task_s, within_task_s = timeout_s
 
@@ -206,6 +211,7 @@ def _run_in_child(
             yield advance
         finally:
             _end_after(outside_task_s)
+            _parent.send(("advance", unsent))
             _parent.send(("end", None))
 
     _end_after(outside_task_s)

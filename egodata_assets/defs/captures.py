@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from egodata_assets.capture import ledger
+from egodata_assets.core import progress
 from egodata_assets.core.errors import CannotStoreError, EgodataError, StorageError, counted, explain, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.machine import writing_to
@@ -47,6 +48,7 @@ SPECS = {
     if stage.asset and stage.kind
 }
 _EVERYTHING = Selection(frozenset(stage.name for stage in SPECS), frozenset(CHECK_SPECS))
+JUDGING = "Judging"  # the progress of one run
 EDITS = Selection(frozenset([episodes.name]), frozenset(CHECK_SPECS), skips_unchanged=True)
 
 
@@ -99,7 +101,7 @@ def _process_batch(
     stale = set(ids if episodes.name in selection.assets else stale_among(lake, ids))
     results, errors = dict[str, dict[str, bool]](), dict[str, Exception]()
     unreported = lake.markers("unreported") if selection == _EVERYTHING else {}
-    with closing(_with_lakes(resource, lake, ids)) as batch:
+    with closing(_with_lakes(resource, lake, ids)) as batch, progress.task(JUDGING, len(ids)) as advance:
         for capture, opened in batch:
             try:
                 with writing_to():
@@ -111,6 +113,7 @@ def _process_batch(
             except Exception as error:
                 errors[capture] = error
                 _log_failure(context, lake, capture, error)
+            advance(1)
     if errors:
         is_passing = any(isinstance(error, StorageError) for error in errors.values())
         raise (_CapturesNotStoredError if is_passing else CapturesFailedError)(errors)

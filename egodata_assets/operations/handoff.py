@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.state import CaptureState
@@ -51,7 +52,7 @@ def cleared_captures(
     programs = user_programs()
     backlog = staleness.backlog(lake, programs)
     is_searched = saved_searches.origin_of(lake, where) is not None
-    for chosen, ids in selection.select_episodes(lake, where, capture).items():
+    for chosen, ids in progress.each("Writing videos", selection.select_episodes(lake, where, capture).items()):
         try:
             state = handoff.cleared_for_labelling(lake, programs, backlog, chosen, in_house=in_house)
         except handoff.RefusedError as error:

@@ -81,6 +81,13 @@ def cleared_for_models(
     return state
 
 
+def cleared_for_signals(lake: Lake, programs: Programs, backlog: Backlog, capture: str) -> CaptureState:
+    """Return a capture's state if its signals may be read, or raise RefusedError. They show nobody's face."""
+    state = _state_with_clips(lake, capture, backlog)
+    _require_rights(lake, programs, state, [Right.RECORD, Right.RETAIN])
+    return state
+
+
 def _require_rights(lake: Lake, programs: Programs, state: CaptureState, needed: Sequence[Right]) -> None:
     days = rights.retention_days(programs, state.program)
     if blockers := rights.eligibility(lake, state.id, state.manifest, needed, days).blockers:

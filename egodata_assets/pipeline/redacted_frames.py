@@ -38,13 +38,14 @@ def redacted_frames(
     camera: str | None = None,
     needed: Sequence[Right] = (),
     clip_key: str | None = None,
+    with_bars: bool = False,
 ) -> Iterator[RedactedFrame]:
     """Yield the frames nearest to these times, in order and once each. A time that privacy cuts gives none.
 
     The call itself raises RefusedError unless `cleared_for_models` allows it now, and so it does for a camera that is
     not exported. `camera` is a key of the export, by default the first. `Clip` records are in `state.records` under
     those keys, and their lake keys change whenever the redaction does, so key what is stored on them. With
-    `clip_key`, any other clip is refused.
+    `clip_key`, any other clip is refused. `with_bars` gives whole frames, as they are exported.
     """
     state = cleared_for_models(lake, programs, backlog, capture, needed)
     if lake.markers("pending", capture):  # since `backlog` was read
@@ -57,13 +58,17 @@ def redacted_frames(
         raise RefusedError("its clip has changed meanwhile. Run the command again.")
     nearest = [round((int(time_ns) - grid.start_ns) * grid.rate_hz / NS_PER_S) for time_ns in times_ns]
     steps = np.unique(np.array([min(step, grid.steps - 1) for step in nearest if 0 <= step <= grid.steps], np.int64))
-    left, top, width, height = clip.result.content_box
+    left, top, width, height = (0, 0, clip.result.width, clip.result.height) if with_bars else clip.result.content_box
 
     def frames() -> Iterator[RedactedFrame]:
         video = lake.payload(clip, clips.VIDEO)
-        for step in steps[steps_outside(state.privacy.cuts, steps, grid)].tolist():
-            (frame,) = read_frames(video, grid.rate_hz, range(step, step + 1))
-            rgb = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
-            yield RedactedFrame(step, grid.time_ns(step), rgb[top : top + height, left : left + width])
+        shown = steps[steps_outside(state.privacy.cuts, steps, grid)]
+        # Steps that lie close together are decoded in one pass, which costs less than a seek for each.
+        for run in np.split(shown, np.flatnonzero(np.diff(shown) > clip.result.encoding.gop) + 1) if len(shown) else ():
+            span, wanted = range(run[0], run[-1] + 1), set(run.tolist())
+            for step, frame in zip(span, read_frames(video, grid.rate_hz, span), strict=True):
+                if step in wanted:
+                    rgb = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
+                    yield RedactedFrame(step, grid.time_ns(step), rgb[top : top + height, left : left + width])
 
     return frames()

@@ -12,6 +12,7 @@ from egodata_assets.analyzers.registry import estimators
 from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.episodes.cutting import NO_TASK
+from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
@@ -227,7 +228,7 @@ def _eligible_captures(
     states, locations, excluded = list[CaptureState](), {}, []
     if only is not None:
         excluded += episode_selection.of_other_programs(program, {name: keys[name]["program"] for name in matches})
-    for capture, capture_program in wanted.items():
+    for capture, capture_program in progress.each("Choosing episodes", wanted.items()):
         if capture in backlog.stale or capture not in rows:
             reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
             excluded.append(Excluded(capture=capture, code="waiting", reason=reason))

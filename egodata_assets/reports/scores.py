@@ -64,15 +64,16 @@ def summary_of_table(table: pl.DataFrame) -> ScoreSummary:
 
 def scores_for_sql(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode that is not held, worst first, with its score, reasons and a column for each measure."""
-    return _flattened(score_table.worst_first(*(scores.table(store=False) for scores in funnel.scores.values())))
+    return flattened(score_table.worst_first(*(scores.table(store=False) for scores in funnel.scores.values())))
 
 
 def score_columns() -> list[str]:
     """Return the columns of the table `scores`, without scoring anything."""
-    return _flattened(score_table.worst_first()).columns
+    return flattened(score_table.worst_first()).columns
 
 
-def _flattened(table: pl.DataFrame) -> pl.DataFrame:
+def flattened(table: pl.DataFrame) -> pl.DataFrame:
+    """Return a table of scores with a column for each measure, and the main reason in columns of its own."""
     main = pl.col("reasons").list.first().struct
     return table.select(
         "episode",

@@ -89,6 +89,7 @@ class Lake:
     def __init__(self, store: Store, cleanup: ExitStack) -> None:
         self.store = store
         self._cleanup = cleanup
+        self._home = settings.home()  # now, since another thread may be the first to need `scratch`
         self._format = self._read_format()
         self._is_ready_to_write = False
         self._intact: set[str] = set()
@@ -101,7 +102,7 @@ class Lake:
     @cached_property
     def scratch(self) -> Path:
         """Return this process's work folder. For a local lake it is on the same disk, so a commit copies nothing."""
-        parent = Path(self.store.url("tmp")) if self.is_local else settings.home() / "tmp"
+        parent = Path(self.store.url("tmp")) if self.is_local else self._home / "tmp"
         return self._cleanup.enter_context(workdir(parent))
 
     @contextmanager

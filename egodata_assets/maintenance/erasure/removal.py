@@ -8,7 +8,7 @@ from typing import Any
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import inbox
-from egodata_assets.core import settings
+from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.base import Checksum, digest_of, now
@@ -95,7 +95,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
     scrub_requests(lake, scope.captures)
     store.purge(ledger.REVIEWING)
     records.scrub_catalog(lake, scope.captures, scope.traces)  # before the records that its rows refer to
-    for capture in scope.captures:
+    for capture in progress.each("Erasing", scope.captures):
         for key in (f"decisions/captures/{capture}", f"working/{capture}"):
             lake.purge(key)
     _erase_from_inbox(lake, scope)

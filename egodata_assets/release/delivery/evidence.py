@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
+from egodata_assets.core import progress
 from egodata_assets.core.documents import write_json, write_json_lines
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
@@ -81,7 +82,7 @@ def usage_conditions(plan: Plan, program: Program) -> list[str]:
 def write_evidence(lake: Lake, plan: Plan, program: Program, into: Path) -> None:
     """Write the checks, sync fits, lineage, gate rules, rights and exclusions of a release."""
     pseudonyms = Pseudonyms.of(lake)
-    for capture in plan.captures:
+    for capture in progress.each("Writing the evidence", plan.captures):
         evidence = _CaptureEvidence(lake, capture, pseudonyms)
         for name, rows in (
             ("checks", evidence.checks()),

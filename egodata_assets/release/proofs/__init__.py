@@ -104,7 +104,11 @@ def run_in_subprocess(arguments: Sequence[str], environment: Mapping[str, str]) 
     """Run proofs in a new Python process. Raise `ProofProcessError` if it fails."""
     command = [sys.executable, "-P", "-m", __name__, *arguments]
     done = subprocess.run(
-        command, env={**os.environ, **environment}, capture_output=True, errors="replace", check=False
+        command,
+        env={**os.environ, **settings.place_variables(), **environment},
+        capture_output=True,
+        errors="replace",
+        check=False,
     )
     if done.returncode:
         raise ProofProcessError((done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1])
