@@ -31,6 +31,7 @@ nav:
       - tutorials/team.md
   - How-to guides:
       - how-to/web-app.md
+      - how-to/python.md
       - Get data in:
           - how-to/install.md
           - how-to/inputs.md
@@ -82,6 +83,7 @@ nav:
       - reference/glossary.md
       - Commands and settings:
           - reference/commands.md
+          - reference/python.md
           - reference/selecting.md
           - reference/settings.md
           - reference/programs.md

@@ -1,7 +1,9 @@
-"""Writes the references of gates, stages, commands and program keys from their declarations. `make docs` runs it."""
+"""Writes the references of gates, stages, commands, program keys and the Python API. `make docs` runs it."""
 
 import argparse
+import inspect
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -9,6 +11,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
+import egodata
 from egodata_assets.cli.arguments import build_parser
 from egodata_assets.cli.help import GROUPS, Parser
 from egodata_assets.core.programs import Program
@@ -83,6 +86,41 @@ def _usage(action: argparse.Action) -> str:
     return (text if action.required else f"[{text}]") + "..." * is_repeated
 
 
+def python_api() -> Iterator[str]:
+    for name in egodata.__all__:
+        item = getattr(egodata, name)
+        yield f"\n## {name}\n"
+        yield from _described(f"egodata.{name}", item)
+        public = {key: member for key, member in vars(item).items() if inspect.isclass(item) and key[0] != "_"}
+        if properties := {key: member for key, member in public.items() if isinstance(member, property)}:
+            yield "\n| Attribute | Type | Holds |\n|---|---|---|"
+            for key, member in properties.items():
+                kind = _short(inspect.formatannotation(inspect.signature(member.fget).return_annotation))
+                yield f"| `{key}` | <code>{kind.replace('|', '&#124;')}</code> | {inspect.getdoc(member)} |"
+        for key, member in public.items():
+            if inspect.isfunction(member):
+                yield f"\n### {name}.{key}\n"
+                yield from _described(f"{name.lower()}.{key}", member)
+
+
+def _described(name: str, item: Any) -> Iterator[str]:
+    if inspect.isfunction(item):
+        signature = inspect.signature(item)
+        parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "self"]
+        text = name + _short(str(signature.replace(parameters=parameters)))
+        if len(text) > 100:  # a line for each parameter
+            inner, _, result = text.partition("(")[2].rpartition(") -> ")
+            lines = "".join(f"    {part},\n" for part in re.split(r", (?=\*|\w+: )", inner))
+            text = f"{name}(\n{lines}) -> {result}"
+        yield f"```python\n{text}\n```\n"
+    yield re.sub(r"(?<!\n)\n(?!\n)", " ", inspect.getdoc(item) or "")
+
+
+def _short(annotation: str) -> str:
+    """Name each type without its module."""
+    return re.sub(r"(?:[a-z_]+\.)+(?=[A-Za-z])|'(?=Project')|(?<=Project)'", "", annotation)
+
+
 def program_keys() -> Iterator[str]:
     yield "\n| Key | Takes | Default |\n|---|---|---|"
     yield from _keys(Program, "", {})
@@ -133,6 +171,7 @@ def pages() -> dict[Path, str]:
     writers = {
         "reference/gates.md": gates,
         "reference/commands.md": commands,
+        "reference/python.md": python_api,
         "reference/program-keys.md": program_keys,
         "concepts/architecture.md": stages,
     }

@@ -29,7 +29,7 @@ _ONE_LAUNCHER = threading.RLock()  # a run replaces the process's standard error
 _COMMANDS = {"run": "run", "status": "captures", "release list": "releases", "score": "scores"}
 _OPTIONS = {name: name for name in ("allow", "where", "why", "by", "waive", "keep", "capture", "program", "episodes")}
 _OPTIONS |= {"metadata": "metadata", "column": "columns", "format": "formats", "for": "purpose", "set": "manifest"}
-_QUOTED_OR_OPTION = re.compile(r"`egodata ([^`]*)`|egodata [a-z].*|(?<![\w'\"/-])--([a-z]+)\b(?!-)")
+_QUOTED_OR_OPTION = re.compile(r"“[^”]*”|`egodata ([^`]*)`|egodata [a-z].*|(?<![\w'\"/-])--([a-z]+)\b(?!-)")
 
 
 @dataclass

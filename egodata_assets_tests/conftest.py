@@ -45,7 +45,19 @@ settings.load_profile("seeded")
 collect_garbage_less_often()
 absl.logging.PythonHandler.close = lambda _: None  # mlcroissant's would close pytest's own capture
 PARSER = build_parser()  # or each command that a test runs would build it
-SLOWEST = ("ui", "topology", "commands", "crashes", "decisions", "traces", "review", "formats", "batches", "redaction")
+SLOWEST = (
+    "ui",
+    "notebook",
+    "topology",
+    "commands",
+    "crashes",
+    "decisions",
+    "traces",
+    "review",
+    "formats",
+    "batches",
+    "redaction",
+)
 
 
 def pytest_collection_modifyitems(items):

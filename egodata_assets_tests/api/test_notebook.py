@@ -1,0 +1,41 @@
+"""The example notebook, in a real kernel."""
+
+import os
+import sys
+from pathlib import Path
+
+import dagster as dg
+import nbformat
+from nbclient import NotebookClient
+
+from egodata_assets.defs.instance import open_instance
+from egodata_assets_tests.servers import ROOT
+
+NOTEBOOK = ROOT / "docs/how-to/python.ipynb"
+
+
+def test_the_notebook_is_stored_without_outputs():
+    nbformat.validate(notebook := nbformat.read(NOTEBOOK, 4))
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+
+
+def test_the_notebook_runs_and_its_work_shows_in_dagster_and_on_the_command_line(tmp_path, monkeypatch, egodata):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):  # so that no kernel or start-up file of this machine is used
+        monkeypatch.setenv(name, str(tmp_path / "jupyter"))
+    open_instance().dispose()
+    notebook = nbformat.read(NOTEBOOK, 4)
+
+    NotebookClient(notebook, timeout=900, startup_timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    release = egodata("release", "show", "teleop", "1.0.0", "--json").json
+    frames = sum(episode["frames"] for episode in release["episodes"] if episode["split"] == "train")
+    assert f"{frames} frames, with actions of shape (4,)\n" in [output.get("text") for output in outputs]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert (release["state"], len(release["episodes"]), release["labels"]) == ("candidate", 5, {"event": 1})
+    with open_instance() as instance:
+        runs = instance.get_runs()
+    assert {run.job_name for run in runs} >= {"process_capture", "apply_edits", "materialize_release"}
+    assert {run.status for run in runs} == {dg.DagsterRunStatus.SUCCESS}
