@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 
 from egodata import _tables
 from egodata._calls import call, launcher, problems
@@ -14,6 +13,7 @@ from egodata._episode import Episode
 from egodata._inputs import Episodes, Location, Rows, Values, json_lines, listed, location_of, names_of, texts_of
 from egodata._release import Release
 from egodata_assets import catalog
+from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.core import decisions, settings
 from egodata_assets.core.errors import BadDataError, EgodataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake, open_lake

@@ -70,7 +70,7 @@ class Release:
         return pl.DataFrame(rows, dict.fromkeys(("episode", "capture", "code", "reason"), _TEXT), orient="row")
 
     @call
-    def load(self, split: str = "train", *, into: str | os.PathLike[str] | None = None, **options: Any) -> Any:
+    def load(self, /, split: str = "train", *, into: str | os.PathLike[str] | None = None, **options: Any) -> Any:
         """Return one split as a `LeRobotDataset`. `options`, such as `delta_timestamps`, go to that class.
 
         It refuses a version that failed its proof, was rejected or recalled, or has lost a right. A lake in a bucket

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import argcomplete
-from argcomplete.completers import FilesCompleter
+from argcomplete.completers import ChoicesCompleter, FilesCompleter
 
 from egodata_assets.cli.help import Parser
 from egodata_assets.core import settings
@@ -27,7 +27,7 @@ def script(arguments: argparse.Namespace, out: "Output") -> int:
 def complete(parser: Parser) -> None:
     """Answer the shell's request for completions, and end the process."""
     _add_completers(parser)
-    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_nothing)
+    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=ChoicesCompleter(()))
 
 
 def _add_completers(parser: Parser) -> None:
@@ -46,10 +46,6 @@ def _completer_of(action: argparse.Action) -> Callable[..., Iterable[str]] | Non
     if action.dest == "program":
         return _programs
     return _versions if action.dest in ("version", "old", "new") and not action.option_strings else None
-
-
-def _nothing(**_: Any) -> list[str]:
-    return []
 
 
 def _captures(**_: Any) -> list[str]:

@@ -57,23 +57,20 @@ def test_an_episodes_frames_and_signals_are_those_of_its_ticks(project):
     assert project.episodes().select("episode", "frames").rows() == [("game.000", 12), ("game.001", 15)]
 
 
-@pytest.mark.parametrize(
-    ("call", "says"),
-    [
-        (lambda project: project.episode("game"), "has 2 episodes. Name one of them"),
-        (lambda project: project.episode("game.000").frame(12), "Its frames are 0 to 11"),
-        (lambda project: project.episode("game.000").frames("wrist"), "It has: screen"),
-        (lambda project: project.drop(why="all"), "Say which episodes"),
-        (lambda project: project.drop([0], why="first"), "0 is not an episode"),
-        (lambda project: project.build("game", 1.1), "Write it in quotes"),
-        (lambda project: project.ingest("x", allow="trian"), "^`allow` "),
-        (lambda project: project.ingest("x", episodes=range(0, 9, 2)), "with no step"),
-        (lambda project: api.open_project(project.lake), "Open it with lake="),
-    ],
-)
-def test_a_mistake_is_refused_with_the_next_step(project, call, says):
-    with pytest.raises(api.EgodataError, match=says):
-        call(project)
+def test_a_mistake_is_refused_with_the_next_step(project):
+    for call, says in (
+        (lambda: project.episode("game"), "has 2 episodes. Name one of them"),
+        (lambda: project.episode("game.000").frame(12), "Its frames are 0 to 11"),
+        (lambda: project.episode("game.000").frames("wrist"), "It has: screen"),
+        (lambda: project.drop(why="all"), "Say which episodes"),
+        (lambda: project.drop([0], why="first"), "0 is not an episode"),
+        (lambda: project.build("game", 1.1), "Write it in quotes"),
+        (lambda: project.ingest("x", allow="trian"), "^`allow` "),
+        (lambda: project.ingest("x", episodes=range(0, 9, 2)), "with no step"),
+        (lambda: api.open_project(project.lake), "Open it with lake="),
+    ):
+        with pytest.raises(api.EgodataError, match=says):
+            call()
 
 
 def test_an_episode_in_hand_shows_a_later_mark_and_stops_at_a_withdrawal(project, egodata):
@@ -144,20 +141,18 @@ def test_two_projects_share_nothing_with_each_other_or_with_the_environment(home
     assert repr(projects["b"]) == f"<Project {tmp_path / 'b'}: 1 capture, 1 episode, 0 releases>"
 
 
-def lake_location(_):
-    return settings.lake_location()
-
-
 def test_worker_processes_work_in_their_callers_project(monkeypatch, tmp_path):
     monkeypatch.setenv("EGODATA_CORES", "2")
     monkeypatch.setattr(parallel, "WORTH_A_WORKER_S", 1e-12)
     monkeypatch.setattr(parallel, "most_processes", lambda: 2)
 
     def wait_for_the_worker(item):
-        return time.sleep(0.2 * item)
+        return time.sleep(0.2)
 
     with settings.working_in(settings.Place(tmp_path, "s3://own/lake")):
-        results = [done.result() for _, done in parallel.parallel_map(range(4), wait_for_the_worker, lake_location)]
+        results = [
+            done.result() for _, done in parallel.parallel_map(["EGODATA_LAKE"] * 4, wait_for_the_worker, os.getenv)
+        ]
 
     assert set(filter(None, results)) == {"s3://own/lake"}
 

@@ -16,7 +16,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.hands import Hands
-from egodata_assets.core.records.labels import SUBTASK, ReviewStatus
+from egodata_assets.core.records.labels import SUBTASK, LabelWithStatus, ReviewStatus
 from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpisode
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
@@ -157,7 +157,7 @@ class Survey:
         counts, annotations = self.labels, labels.annotations
         self.people.update(entry.label.annotator for entry in annotations.labels if entry.label.annotator)
         self.people.update(review.by for review in annotations.reviews)
-        distinct = {}
+        distinct: dict[str, LabelWithStatus] = {}
         for episode in episodes:
             entries, in_a_step = [e for e in labels.within(episode) if e.is_usable], np.zeros(episode.frames, bool)
             for frames in (labels.frames(entry.label, episode) for entry in entries if entry.label.kind == SUBTASK):
