@@ -40,6 +40,7 @@ nav:
           - how-to/simulation.md
           - how-to/counterfactuals.md
       - Clean it up:
+          - how-to/episode.md
           - how-to/checking.md
           - how-to/merging.md
           - how-to/editing.md

@@ -54,7 +54,12 @@ function BarView({ bar, view, ...shown }: Shown & { bar: Bar; view: Span }) {
   const times = [...new Set([bounds.start_s.toFixed(2), bounds.end_s.toFixed(2)])].join(" to ");
   const title = [bar.text, bar.status, `${times} s`].filter(Boolean).join(", ");
   return (
-    <div className={`${styles.item} ${bar.tone}`} data-unsaved={isUnsaved} data-selected={isSelected}>
+    <div
+      className={`${styles.item} ${bar.tone}`}
+      data-unsaved={isUnsaved}
+      data-selected={isSelected}
+      data-label={Boolean(bar.label)}
+    >
       {untrimmed && (untrimmed.start_s < bounds.start_s || untrimmed.end_s > bounds.end_s) && (
         <div
           className={styles.trimmed}
@@ -73,7 +78,7 @@ function BarView({ bar, view, ...shown }: Shown & { bar: Bar; view: Span }) {
         onMouseDown={(event) => event.preventDefault()} // Space goes on playing
         onClick={({ currentTarget, clientX, detail }) => {
           if (bar.label) player.selected.set(bar.label);
-          const track = untrimmed && detail ? currentTarget.closest("[data-track]") : null;
+          const track = (untrimmed || (bar.count ?? 1) > 1) && detail ? currentTarget.closest("[data-track]") : null;
           if (track) player.seek(Math.floor(stepUnder(player, track, clientX)));
           else player.seekTo(bounds.start_s);
         }}

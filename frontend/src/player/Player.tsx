@@ -1,5 +1,5 @@
 import { EyeOff } from "lucide-react";
-import { useCallback } from "react";
+import { memo, useCallback } from "react";
 import { Button } from "../components/Button";
 import { Message } from "../components/Message";
 import { ErrorNotice } from "../components/Notice";
@@ -26,7 +26,7 @@ import { UnsavedBounds } from "./UnsavedBounds";
 type Props = { player: PlayerController; details: Details; reasons?: Finding[] };
 
 /** The cameras, the timeline and the plots of an episode or a take, with the keys that play them. */
-export function Player(props: Props) {
+export const Player = memo(function Player(props: Props) {
   const { player, details } = props;
   const [timeline, draft] = [details.timeline ?? details.without_pictures, player.draft.useValue()];
   useReminder(player.draft, `The new bounds in ${details.capture} are not saved.`);
@@ -41,7 +41,7 @@ export function Player(props: Props) {
       {draft && <UnsavedBounds player={player} details={details} draft={draft} />}
     </section>
   );
-}
+});
 
 function Playable({ player, details, timeline, reasons }: Props & { timeline: Timeline }) {
   const source = { capture: details.capture, contents: timeline.contents };

@@ -110,7 +110,12 @@ export function PlotView({ player, data, plot, names, view, height, isRow, isLar
           <svg viewBox={`0 0 ${SIZE} ${SIZE}`} preserveAspectRatio="none" aria-hidden>
             {gaps && <path className={styles.gaps} d={gaps} data-gaps />}
             {paths.map((path, n) => (
-              <path key={n} d={path} stroke={colours[n]} />
+              <path
+                key={n}
+                d={path}
+                stroke={colours[n]}
+                className={plot.lines[n]?.name === "state" ? styles.beneath : undefined}
+              />
             ))}
           </svg>
           {scale.map((value) => (

@@ -14,6 +14,8 @@ export type Bar = Span & {
   label?: string;
   movable?: Movable;
   untrimmed?: Span;
+  /** How many it stands for. */
+  count?: number;
 };
 export type Lane = { name: string; rows: Bar[][] };
 export type Finding = Span & { text: string };

@@ -138,6 +138,10 @@ function About(props: PanelProps & { episode: Episode }) {
   );
 }
 
+function centreInList(item: HTMLElement | null) {
+  item?.parentElement?.scrollTo({ top: item.offsetTop - (item.parentElement.clientHeight - item.clientHeight) / 2 });
+}
+
 function Episodes({ capture, verdict, episode, standing }: PanelProps) {
   return (
     <Section
@@ -150,7 +154,7 @@ function Episodes({ capture, verdict, episode, standing }: PanelProps) {
         {verdict.episodes.map((each) => {
           const score = standing.data?.scores[each.id]?.score;
           return (
-            <li key={each.id}>
+            <li key={each.id} ref={each.id === episode?.id ? centreInList : undefined}>
               <Link href={captureLink(capture.id, each.id)} aria-current={each.id === episode?.id}>
                 <span className="muted truncate">{episodeName(capture.id, each.id).slice(capture.id.length + 1)}</span>
                 <span className="truncate grow">{each.task ?? (each.why ? "" : "No task")}</span>
