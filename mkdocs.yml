@@ -58,6 +58,7 @@ nav:
           - how-to/privacy.md
       - Release and train:
           - how-to/releasing.md
+          - how-to/app-releases.md
           - how-to/buyer-report.md
           - how-to/batches.md
           - how-to/tracing.md

@@ -78,8 +78,9 @@ services:
   pages:  # The web app, on ports 8441 and 8442. Uploads wait in its scratch folder, and builds go to the workers.
     <<: *behind-the-proxy
     command: [serve, pages]
-    environment:
-      HF_TOKEN:  # passed on only if it is set
+    environment:  # Each is passed on only if it is set.
+      EGODATA_INGEST_FROM:
+      HF_TOKEN:
     volumes: ["app-scratch:/var/lib/egodata/tmp"]
 
   worker:

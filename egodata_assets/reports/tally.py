@@ -93,7 +93,9 @@ def tally_of(table: pl.DataFrame) -> Tally:
         reached_stops = [stop for stop in stops if not stop["is_extra"] and stop["reached"] >= stage.number] + extra
         episodes, ns, unknown = (sum(stop[key] for stop in reached_stops) for key in ("episodes", "ns", "unknown"))
         is_known = stage is not Stage.USED or episodes or not any(stop["is_unreported"] for stop in stops)
-        amounts = {"episodes": episodes, "hours": ns / NS_PER_HOUR} if is_known else {"episodes": None, "hours": None}
+        amounts: dict[str, float | None] = (
+            {"episodes": episodes, "hours": ns / NS_PER_HOUR} if is_known else {"episodes": None, "hours": None}
+        )
         if is_known and stage.number >= Stage.NOT_HELD_IN_REVIEW.number:
             not_reviewed = sum(stop["unreviewed"] for stop in reached_stops)
             amounts |= {"reviewed_and_passed": episodes - not_reviewed, "not_reviewed": not_reviewed}

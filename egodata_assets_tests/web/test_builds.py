@@ -60,6 +60,18 @@ def test_the_suggested_number_is_one_that_approval_accepts(platform, played, app
     assert approval.approve(lake, ReleaseName("game", "1.1.1"), "Robin").by == "Robin"
 
 
+def test_captures_that_cannot_share_an_export_are_offered_as_groups(platform, played, lake):
+    for name, architecture in (("a", "in_engine"), ("b", "screen_capture"), ("c", "in_engine")):
+        platform.ingest(played(name, architecture=architecture))
+
+    groups = preview_build(lake, "game", BuildOptions()).groups
+
+    assert [group.captures for group in groups] == [("a", "c"), ("b",)]
+    assert sizes(preview_build(lake, "game", BuildOptions(captures=groups[0].captures)).model_dump()) == [
+        ("train", 2, 4)
+    ]
+
+
 def test_a_preview_offers_the_waiver_that_a_build_needs(platform, tmp_path):
     platform.program(export={"width": 128, "height": 96}, privacy={"redact": ["faces"]})
     platform.ingest(make.video(tmp_path / "a.mp4", 60), id="a")

@@ -62,7 +62,9 @@ def choices(call: Call, scope: Scope) -> dict[str, Any]:
     if scope.selection:
         table = table.filter(pl.col("id").is_in(list(matches_of(call, scope.selection))))
     episodes = dict(table.group_by("program").agg(pl.col("episodes").sum()).iter_rows())
-    taken = [*versions.names(call.lake), *versions.erased(call.lake)]
+    # A build that was stopped is finished by building it again, so its number is still free.
+    built = (name for name in versions.names(call.lake) if versions.load_summary(call.lake, name).state != "unproven")
+    taken = [*built, *versions.erased(call.lake)]
     for name in sorted(programs.files(), key=lambda name: (name not in episodes, -episodes.get(name, 0), name)):
         try:
             program = programs.get(name)

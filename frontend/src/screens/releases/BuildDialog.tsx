@@ -19,6 +19,8 @@ type Props = {
   /** The server's record of the selected episodes. Without it, the version takes all of a program's. */
   selection?: unknown;
   program?: string;
+  /** The number of a version whose build is to be finished. */
+  unfinished?: string;
   onClose: () => void;
 };
 
@@ -66,7 +68,7 @@ function BuildForm({ selection, onClose, title, choices, ...props }: Props & { t
   });
   const change = (values: Partial<typeof asked>) => setAsked({ ...asked, ...values });
   const [waiver, setWaiver] = useState(NO_WAIVER);
-  const [typed, setTyped] = useState<string | null>(null);
+  const [typed, setTyped] = useState(props.unfinished ?? null);
   const program = choices.programs.find(({ name }) => name === asked.program);
   const body = { ...asked, selection, waive: waiver.waive };
   const preview = useQuery({
@@ -112,7 +114,7 @@ function BuildForm({ selection, onClose, title, choices, ...props }: Props & { t
               <input value={typed ?? suggested} aria-invalid={isTaken} onChange={(e) => setTyped(e.target.value)} />
             </Field>
           </div>
-          {suggested && version !== suggested && (
+          {suggested && version !== suggested && version !== props.unfinished && (
             <p className="small" role="status">
               {isTaken
                 ? `${version} exists, and a version never changes.`

@@ -36,7 +36,13 @@ const DIALOGS = {
   recall: RecallDialog,
   latest: LatestDialog,
   publish: PublishDialog,
-  build: ({ version, onClose }: DecisionProps) => <BuildDialog program={version.program} onClose={onClose} />,
+  build: ({ version, onClose }: DecisionProps) => (
+    <BuildDialog
+      program={version.program}
+      unfinished={version.state === "unproven" ? version.version : undefined}
+      onClose={onClose}
+    />
+  ),
 };
 type Tab = keyof typeof TABS;
 type Action = keyof typeof DIALOGS;
@@ -141,7 +147,7 @@ function Actions({ version, onAction }: { version: Shown; onAction: (action: Act
         </Button>
       ) : (
         <Button variant="primary" onClick={() => onAction("build")}>
-          Build a new version
+          {state === "unproven" ? "Build it again" : "Build a new version"}
         </Button>
       )}
     </>
