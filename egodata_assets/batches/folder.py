@@ -72,6 +72,11 @@ class Feature(_PartialRecord):
         return bool(self.info.get("is_depth_map"))
 
     @property
+    def is_segmentation(self) -> bool:
+        """Return whether the feature's pixels are ids."""
+        return bool(self.info.get("is_segmentation_map"))
+
+    @property
     def command_columns(self) -> list[int]:
         """Return the indices of the columns that hold a command.
 

@@ -38,7 +38,9 @@ class ExampleLayout:
     def _add_inputs(self) -> tuple[str, ...]:
         inputs, features = self._recipe.inputs, self._folder.features
         all_cameras = tuple(
-            key for key, feature in features.items() if feature.is_picture and key.startswith("observation.")
+            key
+            for key, feature in features.items()
+            if feature.is_picture and key.startswith("observation.") and not feature.is_segmentation
         )
         cameras = all_cameras if inputs.cameras is None else inputs.cameras
         state = (STATE,) * (STATE in features) if inputs.state is None else inputs.state

@@ -12,6 +12,7 @@ from egodata_assets.batches.parts import Jitter, Step, Value
 from egodata_assets.batches.recipe import Augmentation, Recipe
 from egodata_assets.batches.vectors import usable_spread
 from egodata_assets.batches.windows import Offsets
+from egodata_assets.core.records.timeline import NO_ID
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -31,7 +32,7 @@ class Pictures:
     key: str
     offsets: Offsets
     recipe: Recipe
-    is_depth: bool
+    empty: int | None  # the pixel of depth or segmentation that has no value; None for a camera
     masks_redacted: bool
     centre: torch.Tensor
     spread: torch.Tensor
@@ -40,16 +41,15 @@ class Pictures:
     @classmethod
     def of(cls, folder: ReleaseSplit, key: str, offsets: Offsets, recipe: Recipe, masks_redacted: bool) -> "Pictures":
         """Build the part for a camera, with the normalization that the recipe asks for."""
-        is_depth, has_statistics = folder.feature(key).is_depth, True
+        feature, has_statistics = folder.feature(key), True
+        empty = 0 if feature.is_depth else NO_ID if feature.is_segmentation else None
         centre, spread = torch.tensor(0.0), torch.tensor(1.0)
-        if is_depth:
-            spread = torch.tensor(1000.0 if recipe.normalization.depth == "m" else 1.0)
+        if empty is not None:
+            spread = torch.tensor(1000.0 if feature.is_depth and recipe.normalization.depth == "m" else 1.0)
         elif recipe.normalization.pictures == "mean_std" and (has_statistics := folder.is_measured_in_train(key)):
             centre, spread = (torch.tensor(folder.train_statistics[key][name]) for name in ("mean", "std"))
         masks_redacted = masks_redacted and f"redacted.{key}" in folder.columns
-        return cls(
-            key, offsets, recipe, is_depth, masks_redacted, centre, usable_spread(centre, spread), has_statistics
-        )
+        return cls(key, offsets, recipe, empty, masks_redacted, centre, usable_spread(centre, spread), has_statistics)
 
     @property
     def windows(self) -> dict[str, Offsets]:
@@ -60,15 +60,17 @@ class Pictures:
     def values(self, step: Step) -> Iterator[Value]:
         """Yield the frames and their per-pixel mask."""
         frames = step.pictures(self.key, self.offsets)
-        frames = frames / 255 if frames.dtype == torch.uint8 and not self.is_depth else frames.float()
+        frames = frames / 255 if frames.dtype == torch.uint8 and self.empty is None else frames.float()
         size, bars = self._fit(*frames.shape[-2:])
         frames = self._resize(_crop(frames, step.jitter) if step.jitter else frames, size)
-        if step.jitter and not self.is_depth:
+        if step.jitter and self.empty is None:
             frames = _jitter_colours(frames, step.jitter)
         valid_steps = step.take(f"valid.{self.key}", self.offsets) & self.has_statistics
         if self.masks_redacted:
             valid_steps &= ~step.take(f"redacted.{self.key}", self.offsets)
-        valid_pixels = frames > 0 if self.is_depth else torch.ones(len(frames), 1, *size, dtype=torch.bool)
+        valid_pixels = (
+            torch.ones(len(frames), 1, *size, dtype=torch.bool) if self.empty is None else frames != self.empty
+        )
         measured = valid_pixels & valid_steps[:, None, None, None]
         valid = measured & step.is_inside(self.key, self.offsets)[:, None, None, None]
         kept = measured if self.recipe.padding.steps == "edge" else valid
@@ -94,7 +96,7 @@ class Pictures:
     def _resize(self, frames: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
         if frames.shape[-2:] == size:
             return frames
-        if self.is_depth:  # a blend of two depths is a surface that nobody measured
+        if self.empty is not None:  # a blend of two depths, or of two ids, is a value that nobody measured
             return functional.interpolate(frames, size, mode="nearest-exact")
         return functional.interpolate(frames, size, mode="bilinear", antialias=True).clamp(0, 1)
 

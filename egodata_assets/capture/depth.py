@@ -46,7 +46,8 @@ def build_depth(
     scale = metres_per_unit or signal.stream.metres_per_unit
     clip = DepthClip(width=framing.width, height=framing.height)
     inputs = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in (("rows", rows), ("hidden", hidden))}
-    step = Step("depth", VERSION, inputs | {"reading": signal.file.record.key}, [signal.stream.label, framing, scale])
+    inputs |= {"upright": "true"} if _is_upright(signal, framing) else {}
+    step = Step("depth", VERSION, inputs | {"reading": signal.file.frames_key}, [signal.stream.label, framing, scale])
 
     def write(into: Path) -> DepthClip:
         if not scale:
@@ -73,12 +74,22 @@ def _write(maps_mm: Iterator[NDArray[np.float64]], hidden: Integers, steps: int,
                 pixels: DepthMap = np.where((mm > 0) & (mm <= FARTHEST_MM), mm, 0).astype(np.uint16)
                 for left, top, right, bottom in hidden[edges[step] : edges[step + 1], 1:]:
                     pixels[top:bottom, left:right] = 0
-                stride = math.ceil(math.sqrt(pixels.size / _SAMPLED_PIXELS))
-                sample = pixels[stride // 2 :: stride, stride // 2 :: stride].astype("<u2").tobytes()
-                rows.append({"png": as_png(pixels), "sample": sample})
+                rows.append(stored_map(pixels))
             writer.write_table(pa.Table.from_pylist(rows, schema))
             advance(len(rows))
     return beyond / steps
+
+
+def stored_map(pixels: NDArray[np.uint16]) -> dict[str, Any]:
+    """Return a map's cells in the table of maps."""
+    stride = math.ceil(math.sqrt(pixels.size / _SAMPLED_PIXELS))
+    sample = pixels[stride // 2 :: stride, stride // 2 :: stride].astype("<u2").tobytes()
+    return {"png": as_png(pixels), "sample": sample}
+
+
+def _is_upright(signal: Signal, framing: Framing) -> bool:
+    """Return whether the reader has already flipped the maps of a camera that is stored bottom row first."""
+    return signal.file.reader.name == "hdf5" and framing.picture.mirrored and framing.picture.turn_cw_deg == 180
 
 
 def _framed_maps_mm(lake: Lake, signal: Signal, rows: Integers, framing: Framing, mm_per_unit: float) -> Iterator[Any]:
@@ -90,7 +101,7 @@ def _framed_maps_mm(lake: Lake, signal: Signal, rows: Integers, framing: Framing
             if values is None:
                 raise BadDataError(f"{signal.name} ends before its map {row}.")
             if values.shape not in lookups:
-                lookups[values.shape] = _pixel_lookup(framing, *values.shape)
+                lookups[values.shape] = pixel_lookup(framing, *values.shape, "depth", _is_upright(signal, framing))
             source_y, source_x, is_shown = lookups[values.shape]
             mm = np.where(is_shown, np.round(values[source_y, source_x].astype(np.float64) * mm_per_unit), 0)
         elif row < current_row:
@@ -98,15 +109,21 @@ def _framed_maps_mm(lake: Lake, signal: Signal, rows: Integers, framing: Framing
         yield mm
 
 
-def _pixel_lookup(framing: Framing, height: int, width: int) -> tuple[Any, Any, Any]:
-    """Return each export pixel's nearest source row and column, and a mask. Interpolating would invent surfaces."""
-    picture = framing.picture
-    if abs(width / height * picture.height / picture.width - 1) > _ASPECT_TOLERANCE:
+def fits_picture(size: tuple[int, int], picture: tuple[int, int]) -> bool:
+    """Return whether a map has a picture's aspect ratio. Each is a width and a height."""
+    return abs(size[0] / size[1] * picture[1] / picture[0] - 1) <= _ASPECT_TOLERANCE
+
+
+def pixel_lookup(framing: Framing, height: int, width: int, what: str, is_upright: bool) -> tuple[Any, Any, Any]:
+    """Return each export pixel's nearest row and column in a map, and a mask. Interpolating would invent values."""
+    picture = framing.picture.upright_size if is_upright else (framing.picture.width, framing.picture.height)
+    if not fits_picture((width, height), picture):
         raise BadDataError(
-            f"its depth is {width}×{height}, and cannot line up with a camera of {picture.width}×{picture.height}."
+            f"its {what} is {width}×{height}, and cannot line up with a camera of {picture[0]}×{picture[1]}."
         )
     pixels = np.stack(np.meshgrid(np.arange(framing.width), np.arange(framing.height)), -1).astype(np.float64)
-    onto = box_affine((0, 0, picture.width, picture.height), (0, 0, width, height))
+    onto = box_affine((0, 0, *picture), (0, 0, width, height))
+    onto = onto @ framing.to_upright if is_upright else onto
     nearest = np.floor(np.nan_to_num(apply_affine(onto, framing.from_export(pixels)), nan=-1) + 0.5).astype(np.int64)
     box, size = np.array(framing.content_box), np.array([width, height])
     is_shown = ((pixels >= box[:2]) & (pixels < box[:2] + box[2:]) & (nearest >= 0) & (nearest < size)).all(axis=-1)

@@ -21,7 +21,7 @@ _TIMES = ("time_ns", "header_ns", "arrival_ns", "wall_arrival_ns", "host_time_ns
 def unexported(take: Take, view: View, hands: Hands | None) -> Iterator[Unexported]:
     """Yield the streams that were read but are not exported, and the unexported columns of those that are."""
     exported_whole = {*view.tables, *(camera.name for camera in take.exported_cameras.values())}
-    exported_whole |= {take.depths[key].stream for key in view.depths}
+    exported_whole |= {name for key, name in take.map_streams.items() if key in (*view.depths, *view.segmentations)}
     exported_whole |= {*(hands.streams if hands else ())}
     for table in (table for table in take.hand_tables if table.name not in exported_whole):
         yield Unexported(
@@ -65,4 +65,5 @@ def _reason(signal: Signal) -> str:
     if signal.stream.picture:
         return "it is not under `export.cameras`"
     keys = {"audio": "`export.audio` is off", "depth": "it is not under `export.depth`"}
+    keys["segmentation"] = "it is not under `export.segmentation`"
     return keys.get(signal.kind, "it is not under `export.features` or `export.tables`")

@@ -104,7 +104,7 @@ def required_streams(measured: MeasuredTake) -> Iterator[Finding]:
     required = [MAIN_CAMERA] if MAIN_CAMERA not in program.streams or not (take.lead or take.cameras) else []
     required += [ACTIONS] if take.manifest.engine else []
     exported = {f"observation.images.{name}": stream for name, stream in program.export.cameras.items()}
-    exported |= {key: depth.stream for key, depth in take.depths.items()}
+    exported |= take.map_streams
     exported |= {key: take.features[key].stream if key in take.features else key for key in program.export.features}
     required += [stream for key, stream in exported.items() if key not in program.export.optional]
     required += [name for name, request in program.streams.items() if request.required]

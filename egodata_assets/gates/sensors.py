@@ -22,6 +22,7 @@ from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.time import NS_PER_S, Interval, to_ns
 from egodata_assets.gates.findings import AGAIN, CUT_AROUND, finding_of
 from egodata_assets.gates.subjects import AlignedTake
+from egodata_assets.sources.readers.image_sequences import LOSSLESS_KINDS
 from egodata_assets.sources.readers.rows import column_name
 
 GATES = Gates[AlignedTake](Family.SIGNAL)
@@ -33,7 +34,7 @@ def _sensors(aligned: AlignedTake) -> Iterator[tuple[AlignedStream, StreamReques
     """Yield each sensor that the program uses, with its request and the columns that it maps, or else all."""
     take = aligned.timeline.take
     for signal, request in aligned.measured.requests():
-        if signal.tick_hz or signal.stream.picture or signal.kind == "depth" or not signal.timing.instants:
+        if signal.tick_hz or signal.stream.picture or signal.kind in LOSSLESS_KINDS or not signal.timing.instants:
             continue
         used: list[str] = []
         for key, mapping in take.features.items():

@@ -17,6 +17,7 @@ from egodata_assets.core.records.time import NS_PER_S, Interval
 from egodata_assets.gates.findings import CUT_AROUND
 from egodata_assets.gates.subjects import AlignedTake
 from egodata_assets.sources.readers import ros
+from egodata_assets.sources.readers.image_sequences import LOSSLESS_KINDS
 
 type Numbers = NDArray[np.float64]
 
@@ -60,7 +61,7 @@ def one_publisher(aligned: AlignedTake) -> Iterator[Finding]:
     """No topic that the program uses flips between two sets of values or two pictures, as when two nodes publish."""
     for stream in _used_topics(aligned):
         signal = stream.signal
-        if signal.kind == "depth":
+        if signal.kind in LOSSLESS_KINDS:
             continue
         spikes = _picture_spikes(stream) if signal.stream.picture else _value_spikes(stream)
         if not spikes:

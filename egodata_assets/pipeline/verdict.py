@@ -135,7 +135,10 @@ def _layout(capture: Capture) -> Layout | None:
     features |= seen.features if (seen := _hands(capture)) else {}
     features |= retargeted.features if retargeted else {}
     depths = {key: sizes[camera] for key, camera in view.depths.items()}
-    return Layout(cameras=sizes, rate_hz=view.grid.rate_hz, features=features, depths=depths)
+    segmentations = {key: sizes[camera] for key, camera in view.segmentations.items()}
+    return Layout(
+        cameras=sizes, rate_hz=view.grid.rate_hz, features=features, depths=depths, segmentations=segmentations
+    )
 
 
 def _label_summary(annotated: AnnotationBuilder | None, released: Sequence[Episode]) -> LabelSummary:

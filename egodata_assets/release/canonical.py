@@ -1,7 +1,7 @@
 """Loads a release's episodes in the canonical form that every export is written from and every proof compares with."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -15,18 +15,28 @@ from numpy.typing import NDArray
 from egodata_assets.capture import depth
 from egodata_assets.capture.privacy.sound import Sound
 from egodata_assets.capture.retargeting.retarget import steps_of
+from egodata_assets.capture.segmentation.maps import NAMES
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.activity import DONE
-from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import PinnedCapture, Plan, ReleasedEpisode
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
-from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Clip, DepthClip, Feature, Layout, View
+from egodata_assets.core.records.timeline import (
+    EVERY_TICK,
+    TICK_PRESENT,
+    Clip,
+    DepthClip,
+    Feature,
+    Layout,
+    SegmentationClip,
+    View,
+)
 from egodata_assets.core.units import factor_between
 from egodata_assets.release import pseudonyms
-from egodata_assets.release.footage import DepthFootage, Footage, SoundFootage, black_footage
+from egodata_assets.release.footage import DepthFootage, Footage, SegmentationFootage, SoundFootage, black_footage
 from egodata_assets.release.labels import CaptureLabels, Language
 from egodata_assets.release.native import NativeStreams
 
@@ -50,6 +60,16 @@ class CanonicalEpisode:
     scratch: Path
     sound: SoundFootage | None = None
     label_tables: Callable[[], dict[str, pl.DataFrame]] = dict  # its rows of the tables in `labels/`, by name
+    segmentations: dict[str, SegmentationFootage] = field(default_factory=dict)
+
+    @property
+    def maps(self) -> dict[str, DepthFootage]:
+        """Return depth and segmentation, which are both 16-bit PNG."""
+        return {**self.depths, **self.segmentations}
+
+    def segment_names(self, steps: range) -> list[dict[str, Any]]:
+        """Return what each segmentation's ids stand for in these steps, with frames that count from the first."""
+        return [{"key": key} | row for key, maps in self.segmentations.items() for row in maps.names(steps)]
 
     @property
     def tasks(self) -> list[str]:
@@ -101,6 +121,9 @@ class CanonicalEpisode:
                 if key in keys
             },
             depths={key: replace(maps, frames=maps.frames[span]) for key, maps in self.depths.items() if key in keys},
+            segmentations={
+                key: replace(maps, frames=maps.frames[span]) for key, maps in self.segmentations.items() if key in keys
+            },
             columns={name: values[span] for name, values in self.columns.items() if name in kept},
             ticks=None if self.ticks is None else self.ticks[span],
             language=Language(),
@@ -138,6 +161,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
         replaced = labels.scrubber.scrub_commands(step_view)
         if all(set(feature.commands) <= set(plan.commands) for feature in replaced.features.values()):
             step_view = replaced  # a version keeps the vocabulary that it was built with
+        segmented = {key: lake.pinned(at, SegmentationClip) for key, at in capture.segmentations.items()}
         sound = lake.pinned(capture.sound, Sound) if capture.sound else None
         for episode in capture_episodes:
             frames = range(episode.first_step, episode.first_step + episode.frames)
@@ -155,7 +179,15 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                     )
                     for key, size in plan.layout.depths.items()
                 }
+                segmentations = {
+                    key: SegmentationFootage(size, maps, frames, names, labels.scrubber.text)
+                    for key, size in plan.layout.segmentations.items()
+                    for maps, names in [_segmentation_files(lake, segmented.get(key))]
+                }
                 columns = _columns(plan, step_view, steps)
+                columns |= {
+                    f"valid.{key}": columns[f"valid.{key}"] & maps.has_map() for key, maps in segmentations.items()
+                }
                 if DONE in step_view.features and DONE in columns:
                     columns[DONE] = _with_trimmed_end(
                         columns[DONE], table[DONE], frames, lake, capture, view.result.grid
@@ -176,13 +208,20 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                     scratch,
                     sound and SoundFootage(lake, sound, view.result.grid, episode.first_step),
                     partial(labels.tables, episode),
+                    segmentations,
                 )
         for clip in clips.values():
             lake.forget(clip)
         for maps in depth_clips.values():
             lake.forget(maps)
+        for record in segmented.values():
+            lake.forget(record)
         if sound:
             lake.forget(sound)
+
+
+def _segmentation_files(lake: Lake, record: Derived[SegmentationClip] | None) -> tuple[Path | None, Path | None]:
+    return (lake.payload(record, depth.MAPS), lake.payload(record, NAMES)) if record else (None, None)
 
 
 def _any_clip(lake: Lake, plan: Plan, key: str) -> Clip:
@@ -210,7 +249,7 @@ def _provenance(layout: Layout, capture: PinnedCapture, view: View) -> dict[str,
 
 def _view_key(key: str, view: View) -> str | None:
     """Return the view's key for an export key. With one tick per step, `ticks.*` comes from `action`."""
-    if key in (*view.cameras, *view.depths, *view.features):
+    if key in (*view.cameras, *view.depths, *view.segmentations, *view.features):
         return key
     return ACTION if key in (EVERY_TICK, TICK_PRESENT) and ACTION in view.features else None
 

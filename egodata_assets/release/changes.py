@@ -34,7 +34,11 @@ _EPISODE_CHANGES: dict[str, tuple[Level, Callable[[Plan, ReleasedEpisode], objec
     ),
     "with changed video or audio": (
         Level.PATCH,
-        lambda plan, episode: ((pinned := plan.pinned[episode.capture]).clips, pinned.depths, pinned.sound),
+        lambda plan, episode: (
+            (pinned := plan.pinned[episode.capture]).clips,
+            pinned.depths | pinned.segmentations,
+            pinned.sound,
+        ),
     ),
     "with changed values or times": (Level.PATCH, lambda plan, episode: plan.pinned[episode.capture].values),
     "with changed grants or pseudonyms": (
@@ -89,8 +93,8 @@ def _layout_changes(old: Layout, new: Layout) -> Iterator[Change]:
     yield from _added_and_removed("feature", old.keys, new.keys)
     if old.rate_hz != new.rate_hz:
         yield Change(level=Level.MAJOR, what=f"its rate is {new.rate_hz} Hz, not {old.rate_hz}")
-    for key, size in (new.cameras | new.depths).items():
-        if (old_size := (old.cameras | old.depths).get(key, size)) != size:
+    for key, size in (new.cameras | new.maps).items():
+        if (old_size := (old.cameras | old.maps).get(key, size)) != size:
             yield Change(level=Level.MAJOR, what=f"{key} is {size[0]}×{size[1]}, not {old_size[0]}×{old_size[1]}")
     for key in (key for key in new.features if key in old.features):
         before, after = (layout.features[key].model_dump(exclude={"stream"}) for layout in (old, new))

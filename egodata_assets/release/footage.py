@@ -2,12 +2,14 @@
 
 import io
 import wave
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
+import polars as pl
 import pyarrow.parquet as pq
 from av import VideoFrame
 from numpy.typing import NDArray
@@ -21,7 +23,7 @@ from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.media.depth import FARTHEST_MM, as_png
 from egodata_assets.core.media.h264 import encoder, read_frames
 from egodata_assets.core.records.time import Grid
-from egodata_assets.core.records.timeline import Clip
+from egodata_assets.core.records.timeline import NO_ID, Clip
 
 
 @dataclass(frozen=True)
@@ -81,23 +83,56 @@ class DepthFootage:
     size: tuple[int, int]  # width and height
     maps: Path | None  # None where the capture has none
     frames: range
+    empty: ClassVar[int] = 0  # a pixel that has no value
 
     def pngs(self, steps: range) -> list[bytes]:
         """Return these steps' depth maps as PNG files. Steps count from the start of the episode."""
         if not self.maps:
-            return [as_png(np.zeros(self.size[::-1], np.uint16))] * len(steps)
+            return [as_png(np.full(self.size[::-1], self.empty, np.uint16))] * len(steps)
         return self._cells("png", self.frames[steps.start : steps.stop])
 
     @cached_property
     def histogram(self) -> NDArray[np.int64]:
-        """Return the count of measured pixels at each distance in millimetres."""
+        """Return the count of pixels that have each value, such as a distance in millimetres."""
         samples = np.frombuffer(b"".join(self._cells("sample", self.frames)) if self.maps else b"", "<u2")
-        return np.bincount(samples[samples > 0], minlength=FARTHEST_MM + 1)[None]
+        return np.bincount(samples[samples != self.empty], minlength=FARTHEST_MM + 1)[None]
 
-    def _cells(self, column: str, rows: range) -> list[bytes]:
+    def _cells(self, column: str, rows: range) -> list[Any]:
         groups = range(rows.start // STEPS_IN_A_GROUP, (rows.stop - 1) // STEPS_IN_A_GROUP + 1)
         cells = pq.ParquetFile(self.maps).read_row_groups(groups, columns=[column]).column(0)
         return list(cells.slice(rows.start % STEPS_IN_A_GROUP, len(rows)).to_pylist())
+
+
+@dataclass(frozen=True)
+class SegmentationFootage(DepthFootage):
+    """A range of one camera's segmentation maps, which are stored as depth is."""
+
+    names_table: Path | None
+    scrub: Callable[[str], str]  # puts pseudonyms in place of people
+    empty: ClassVar[int] = NO_ID
+
+    def has_map(self) -> NDArray[np.bool_]:
+        """Return for each step whether it has a map."""
+        return np.array(self._cells("has_map", self.frames) if self.maps else [False] * len(self.frames))
+
+    def names(self, steps: range) -> list[dict[str, Any]]:
+        """Return what the ids stand for in these steps, with frames that count from the first of them."""
+        if not self.names_table:
+            return []
+        first, end = self.frames.start + steps.start, self.frames.start + steps.stop
+        rows = pl.read_parquet(self.names_table, glob=False).filter(
+            pl.col("first_step") < end, pl.col("end_step") > first
+        )
+        return [
+            {
+                "id": row["id"],
+                "name": self.scrub(row["name"]),
+                "object": row["object"] and self.scrub(row["object"]),
+                "first_frame": max(row["first_step"], first) - first,
+                "end_frame": min(row["end_step"], end) - first,
+            }
+            for row in rows.iter_rows(named=True)
+        ]
 
 
 @dataclass(frozen=True)

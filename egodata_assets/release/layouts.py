@@ -86,6 +86,7 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
     return Layout(
         cameras={key: size for layout in layouts for key, size in layout.cameras.items()},
         depths={key: size for layout in layouts for key, size in layout.depths.items()},
+        segmentations={key: size for layout in layouts for key, size in layout.segmentations.items()},
         rate_hz=layouts[0].rate_hz,
         features={
             key: _merge_features(key, [layout.features[key] for layout in layouts if key in layout.features])
@@ -155,7 +156,7 @@ def _merge_hint(program: Program, groups: Sequence[Sequence[CaptureState]]) -> s
 
 def _layout_signature(layout: Layout, shared: Collection[str], is_mixture: bool) -> dict[str, object]:
     """Return what must be equal in a shared export. The order of fields and the ticks per step may differ."""
-    shapes: dict[str, object] = {"rate": str(layout.rate_hz), **layout.cameras, **layout.depths}
+    shapes: dict[str, object] = {"rate": str(layout.rate_hz), **layout.cameras, **layout.maps}
     for key, feature in layout.features.items():
         if key not in (EVERY_TICK, TICK_PRESENT):
             frame = feature.frame if key == ACTION or key not in shared else None

@@ -9,8 +9,10 @@ from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Omission
 from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.timeline import Layout
 
 _MAX_LISTED = 200
+_MASK_NAME = re.compile(r"(?i)segmentation|(?<![a-z])(segm?|masks?|semantic|panoptic)(?![a-z])")
 _KEYS = {"state": STATE, "action": ACTION}
 
 
@@ -33,7 +35,14 @@ def _omitted_items(state: CaptureState, has_parquet: bool) -> Iterator[tuple[str
     for item in state.unread:
         if item.holds != "description":
             name = re.sub(r"^/data/demo_\d+/", "/data/demo_N/", item.name)  # one row for all of an HDF5 file's demos
-            yield name, f"not read: {item.reason}" if item.reason else "not read"
+            hint = "; if they are ids, `export.segmentation` takes them" * ("neither in colour nor" in item.reason)
+            yield name, f"not read: {item.reason}{hint}" if item.reason else "not read"
+
+
+def lossy_mask_notes(layout: Layout) -> Iterator[str]:
+    """Yield a note for each camera that is named like segmentation."""
+    for key in filter(_MASK_NAME.search, layout.cameras):
+        yield f"`{key}` is exported as video. If its pixels are ids, `export.segmentation` keeps them exact."
 
 
 def predicts_actions(program: Program) -> bool:

@@ -18,7 +18,7 @@ from egodata_assets.core.records.provenance import Provenance
 from egodata_assets.core.records.release import PinnedCapture, Split
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.timeline import View
+from egodata_assets.core.records.timeline import SegmentationClip, View
 from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms
 
 type SplitsAndGroups = Mapping[str, tuple[Split, int]]
@@ -44,6 +44,7 @@ def pin_capture(
         {episode_splits[episode.id][0] for episode in state.episodes},
         {episode_splits[episode.id][1] for episode in state.episodes},
     )
+    segmented = {key: state.records[key] for key in view.segmentations}
     identifiers = state.manifest.identifiers(state.device)
     named = identifiers | {key: value for key, value in state.manifest.plain().items() if key in COLUMNS}
     grants = {
@@ -63,7 +64,8 @@ def pin_capture(
         hands_from=tuple(hands.methods.values()) if hands else (),
         provenance=_without_names(lake, state.manifest.provenance, pseudonyms, identifiers),
         values=digest_of(view.content_digest, retargeting_digest, *([hands.content_digest] if hands else [])),
-        origins=view.origins,
+        origins=view.origins | {key: lake.pinned(at, SegmentationClip).result.origin for key, at in segmented.items()},
+        segmentations=segmented,
         pseudonyms={key: pseudonyms.name(key, value) for key, value in sorted(named.items())},
         grants=grants,
         privacy=state.privacy,

@@ -47,6 +47,7 @@ LONGEST_PART_S = 2000
 # Program settings that the card shows. They are in the digest, so a version cannot change them.
 _CARD_SETTINGS = {"task", "environment", "embodiment", "observes", "predicts", "must_be_measured", "may_be_estimated"}
 _CARD_SETTINGS |= {"evaluation_claim", "controller", "limitations", "license"}
+_CONTENT_FIELDS = {"identity", "values", "clips", "depths", "segmentations", "sound", "annotations"}
 _BULK_LISTING_SHARE = 0.05  # of the lake's captures; below it, each capture's logs are listed separately
 
 
@@ -117,7 +118,7 @@ def make_plan(
     }
     sources = {
         state.id: (
-            captures[state.id].model_dump(include={"identity", "values", "clips", "depths", "sound", "annotations"}),
+            captures[state.id].model_dump(include=_CONTENT_FIELDS),
             state.manifest.provenance,
             state.manifest.identifiers(state.device),
             state.manifest.session,
@@ -166,6 +167,7 @@ def make_plan(
             *split_result.assignment.notes,
             *_unexported_field_notes(views),
             *conversion_notes(layout, states),
+            *omissions.lossy_mask_notes(layout),
             *(
                 f"No capture has `{key}`, so it is left out."
                 for key in program.export.optional

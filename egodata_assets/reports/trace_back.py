@@ -26,7 +26,19 @@ from egodata_assets.reports.trace_packets import Packet, packet_of
 from egodata_assets.sources.readers import image_sequences, video
 from egodata_assets.sources.readers.base import in_natural_order
 
-_ORDER = ("read", "chapters", "sync", "view", "retargeting", "detect", "clip", "depth", "sound", "annotations")
+_ORDER = (
+    "read",
+    "chapters",
+    "sync",
+    "view",
+    "retargeting",
+    "detect",
+    "clip",
+    "depth",
+    "segmentation",
+    "sound",
+    "annotations",
+)
 
 
 class Original(Record):

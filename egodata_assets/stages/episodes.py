@@ -19,6 +19,7 @@ from egodata_assets.stages.clips import clips
 from egodata_assets.stages.context import Capture
 from egodata_assets.stages.episode_bounds import episode_bounds
 from egodata_assets.stages.retargeting import retargeting
+from egodata_assets.stages.segmentation import segmentation
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class ChosenEpisodes(LabelledTake):
     dropped: list[Dropped]
 
 
-@stage(version=1, inputs=[clips, retargeting], gates=[rejection.GATES])
+@stage(version=1, inputs=[clips, retargeting, segmentation], gates=[rejection.GATES])
 def rejections(capture: Capture, *_: object) -> ReviewedChecks:
     """What reviewers decided about the take, beside its checks as they are now."""
     return ReviewedChecks(capture.checks_before(rejections), capture.custody.revision.identity, capture.reviews)

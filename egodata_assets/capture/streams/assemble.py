@@ -3,6 +3,7 @@
 A reading depends only on bytes and parser settings, so changing a threshold or other metadata decodes nothing again.
 """
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -24,6 +25,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.streams import ARIA_CLOCK, OWN_LABEL, TIMECODE, VIDEO_CLOCK, Stream, Unread
 from egodata_assets.sources.readers import (
     hand_tables,
+    id_maps,
     image_sequences,
     is_gcsv,
     reader_for,
@@ -168,6 +170,10 @@ def _settings(name: str, source: StreamSource, reader: Reader, custody: Custody,
         settings["rate_hz"] = str(program.source_rate_hz)
     if reader.takes_channel_order and custody.manifest.channel_order:
         settings["channel_order"] = custody.manifest.channel_order
+    if reader.takes_segmentation and (
+        named := sorted(filter(None, (s.stream for s in program.export.segmentation.values())))
+    ):
+        settings[id_maps.KIND] = json.dumps(named)
     if reader in ros.READERS and custody.manifest.time_by_arrival:
         settings["time_by_arrival"] = custody.manifest.time_by_arrival
     if reader.takes_folder_outcome and (outcome := outcome_of_path(custody.revision.source)):

@@ -16,6 +16,7 @@ from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.base import Checksum, digest_of
 from egodata_assets.core.records.streams import OWN_LABEL, Fault, FaultKind, Reading, Unread
+from egodata_assets.sources.readers import id_maps
 from egodata_assets.sources.readers.base import Reader, ReadError, linked_folder
 from egodata_assets.sources.readers.isolation import DecoderError, read_in_subprocess
 
@@ -47,7 +48,8 @@ class SourceFile:
     @property
     def frames_step(self) -> Step:
         """Return the step of the earliest reading that has the same frames."""
-        return replace(self.step, version=self.reader.frames_version or self.reader.version)
+        settings = {name: value for name, value in self.settings.items() if name != id_maps.KIND}  # it changes none
+        return replace(self.step, version=self.reader.frames_version or self.reader.version, settings=settings)
 
 
 def frames_key_of(chapters: Sequence[SourceFile]) -> str:
@@ -89,6 +91,13 @@ class ReadFile:
             raise ReadError("it holds no depth maps that can be read. Save them as 16-bit PNG or float TIFF.")
         for path in self._paths(lake):
             yield from self.reader.depths(path, label, **self.settings)
+
+    def segmentations(self, lake: Lake, label: str) -> Iterator[NDArray[Any]]:
+        """Yield a segmentation map for each row of one stream's table."""
+        if not self.reader.segmentations:  # a manifest can call any stream segmentation
+            raise ReadError("it holds no segmentation that can be read without loss. Save the maps as PNG files.")
+        for path in self._paths(lake):
+            yield from self.reader.segmentations(path, label, **self.settings)
 
     def sounds(self, lake: Lake, label: str) -> Iterator[Iterator[AudioFrame]]:
         """Yield each chapter's sound, as a block for each row of one stream's table."""

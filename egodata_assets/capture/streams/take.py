@@ -18,7 +18,7 @@ from egodata_assets.core.errors import BadDataError, nearest
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.models.registry import NoModelError
 from egodata_assets.core.programs import MAIN_CAMERA, Program
-from egodata_assets.core.programs.export import DepthMap, FeatureMap
+from egodata_assets.core.programs.export import DepthMap, FeatureMap, SegmentationMap
 from egodata_assets.core.records.base import Origin, digest_of, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn, fits
 from egodata_assets.core.records.state import CaptureState, StreamSummary
@@ -281,12 +281,28 @@ class Take:
         profile = self.program.export
         return {k: d for k, d in profile.depth_maps.items() if k not in profile.optional or d.stream in self.signals}
 
+    @cached_property
+    def segmentations(self) -> dict[str, SegmentationMap]:
+        """Return the segmentations to export, by export key."""
+        profile = self.program.export
+        return {
+            key: recipe
+            for key, recipe in profile.segmentation_maps.items()
+            if key not in profile.optional or (self.named(recipe.camera) and recipe.stream in (None, *self.signals))
+        }
+
+    @property
+    def map_streams(self) -> dict[str, str]:
+        """Return the streams of depth and segmentation, by export key."""
+        streams = {key: depth.stream for key, depth in self.depths.items()}
+        return streams | {key: recipe.stream for key, recipe in self.segmentations.items() if recipe.stream}
+
     @property
     def mapped_streams(self) -> list[str]:
-        """Return the names of the streams that features, depth maps and retargeting read."""
+        """Return the names of the streams that features, maps and retargeting read."""
         named = [
             *(mapping.stream for mapping in self.features.values()),
-            *(mapping.stream for mapping in self.depths.values()),
+            *self.map_streams.values(),
         ]
         return [*named, *self.motion_streams]
 
@@ -313,7 +329,7 @@ class Take:
         """Return whether every export key that uses the stream may be absent and masked."""
         streams = {key: camera.name for key, camera in self.exported_cameras.items()}
         streams |= {key: mapping.stream for key, mapping in self.features.items()}
-        streams |= {key: mapping.stream for key, mapping in self.depths.items()}
+        streams |= self.map_streams
         keys = {key for key, name in streams.items() if name == signal.name}
         is_needed = signal is self.lead or signal.name in self.program.streams
         return not is_needed and keys <= set(self.program.export.may_lack)

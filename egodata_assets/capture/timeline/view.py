@@ -23,17 +23,19 @@ from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
 from egodata_assets.capture.timeline.geometry.conversions import POSE_ROTATION, convert, rescaled
 from egodata_assets.capture.timeline.native import write_native_tables
+from egodata_assets.capture.timeline.paired_maps import maps_of_frames
 from egodata_assets.capture.timeline.resample import step_times_ns
 from egodata_assets.capture.timeline.sampling import may_skip_feedback, sample
 from egodata_assets.capture.timeline.steps import Schedule, export_grid, is_too_sparse
 from egodata_assets.core.arrays import digest_of_arrays
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.programs.export import FEEDBACK_KEYS, DepthMap, FeatureMap
+from egodata_assets.core.programs.export import FEEDBACK_KEYS, DepthMap, FeatureMap, SegmentationMap
 from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, View
+from egodata_assets.sources.readers import id_maps
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
 VERSION = 9
@@ -73,6 +75,8 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraR
         "transfer": [take.motion_streams, take.program.transfer.transforms],
         "export": profile.model_dump(include={"tables", "optional", "framing", "width", "height", "max_side"}),
     }
+    if take.segmentations:
+        settings["segmentations"] = {key: [recipe.stream, recipe.camera] for key, recipe in take.segmentations.items()}
     if take.manifest.camera_fov_deg:
         settings["field_of_view"] = [take.manifest.camera_fov_deg, take.manifest.camera_lens]
     if may_skip_feedback(timeline):
@@ -107,6 +111,7 @@ class _Writer:
             self._columns[TICK] = first + schedule.ticks_in(engine.tick_hz)
         self._cameras: dict[str, ExportedCamera] = {}
         self._depths: dict[str, str] = {}
+        self._segmentations: dict[str, str] = {}
         self._origins: dict[str, Origin] = {}
         self._features: dict[str, Feature] = {}
         self._unexported: list[str] = []
@@ -119,6 +124,7 @@ class _Writer:
         work = [
             *(partial(self._add_camera, *item) for item in self._take.exported_cameras.items()),
             *(partial(self._add_depth, *item) for item in self._take.depths.items()),
+            *(partial(self._add_segmentation, *item) for item in self._take.segmentations.items()),
             *(partial(self._add_feature, *item) for item in self._take.features.items()),
         ]
         for add in work:
@@ -146,6 +152,7 @@ class _Writer:
             cameras=self._cameras,
             origins=self._origins,
             depths=self._depths,
+            segmentations=self._segmentations,
             tables=tables,
             streams=streams,
             unexported_fields=tuple(dict.fromkeys(self._unexported)),
@@ -174,14 +181,38 @@ class _Writer:
     def _add_depth(self, key: str, mapping: DepthMap) -> None:
         if not (signal := self._take.named(mapping.stream)):
             return  # reported by the `required_streams` gate
-        exported, wanted = self._take.exported_cameras, self._take.named(mapping.camera)
-        if not (camera := next((camera_key for camera_key in self._cameras if exported[camera_key] is wanted), None)):
-            raise BadDataError(f"`{key}` lines up with `{mapping.camera}`, which is not an exported camera.")
+        camera = self._camera_key(key, mapping.camera)
         if signal.kind != "depth" or signal.name not in self._timeline.streams:
             cause = "is not on the master clock" if signal.kind == "depth" else "does not hold depth maps"
             raise BadDataError(f"The program exports {signal.name} as `{key}`, but it {cause}.")
         self._depths[key], self._origins[key] = camera, signal.origin
         self._alias(key, signal.name)
+
+    def _add_segmentation(self, key: str, mapping: SegmentationMap) -> None:
+        signal = self._take.signals.get(mapping.stream or "")
+        if mapping.stream and not (signal and signal.stream.samples):
+            return  # reported by the `required_streams` gate
+        camera = self._camera_key(key, mapping.camera)
+        if signal and (signal.kind != id_maps.KIND or signal.name not in self._timeline.streams):
+            cause = "is not on the master clock" if signal.kind == id_maps.KIND else "lacks `kind: segmentation`"
+            raise BadDataError(f"The program exports {signal.name} as `{key}`, but it {cause}.")
+        self._segmentations[key], self._origins[key] = camera, signal.origin if signal else Origin.ESTIMATE
+        if self._origins[key] is Origin.MEASURED:  # no sensor measures a class
+            self._origins[key] = Origin.SIM_TRUTH if self._take.manifest.engine else Origin.ESTIMATE
+        self._alias(key, camera)
+        if signal:
+            maps, frames = (self._timeline.streams[of.name] for of in (signal, self._take.exported_cameras[camera]))
+            positions = maps_of_frames(maps, frames, self._columns[f"row.{camera}"])
+            self._columns[f"row.{key}"] = np.where(positions >= 0, maps.rows[positions], -1)
+            self._columns[f"time_ns.{key}"] = np.where(positions >= 0, maps.sampled_ns[positions], 0)
+            self._columns[f"valid.{key}"] = self._columns[f"valid.{camera}"] & (positions >= 0)
+
+    def _camera_key(self, key: str, stream: str) -> str:
+        """Return the export key of the camera that a map lines up with."""
+        exported, wanted = self._take.exported_cameras, self._take.named(stream)
+        if not (camera := next((camera_key for camera_key in self._cameras if exported[camera_key] is wanted), None)):
+            raise BadDataError(f"`{key}` lines up with `{stream}`, which is not an exported camera.")
+        return camera
 
     def _add_feature(self, key: str, mapping: FeatureMap) -> None:
         signal = self._take.named(mapping.stream)

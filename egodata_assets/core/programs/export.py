@@ -10,7 +10,7 @@ from egodata_assets.core.programs.value_types import ManifestKey
 from egodata_assets.core.records.geometry import Convention, RotationFields, TransformName
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.time import Rate
-from egodata_assets.core.records.timeline import Codec, Encoding, Sampling
+from egodata_assets.core.records.timeline import NO_ID, Codec, Encoding, Sampling
 from egodata_assets.core.records.user_input import UserInput
 
 MAIN_CAMERA = "main"
@@ -92,6 +92,34 @@ class DepthMap(UserInput):
     metres_per_unit: Annotated[float, Field(gt=0)] | None = None  # where its format does not say
 
 
+SegmentId = Annotated[int, Field(ge=0, lt=NO_ID)]
+Colour = Annotated[str, Field(pattern=r"^#([0-9a-fA-F]{2}){3,4}$")]
+
+
+class SegmentationMap(UserInput):
+    """The recipe for one exported segmentation, from a stream of maps or from mask and polygon labels."""
+
+    stream: str | None = None
+    labels: bool = False
+    camera: str = MAIN_CAMERA  # the stream whose pixels it lines up with
+    classes: dict[SegmentId, str] = {}  # the name of each exported id
+    ids: dict[int | Colour, SegmentId] = {}  # for the source's colours, and its numbers that do not fit 16 bits
+    channel: Annotated[int, Field(ge=0, le=3)] | None = None  # that has the ids, if a map has several
+    upright: bool | None = None  # whether it lines up with a turned camera's upright picture, and not its stored one
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.stream) == self.labels:
+            raise ValueError("needs either a `stream` or `labels: true`.")
+        if self.labels and (self.ids or self.channel is not None or self.upright is not None):
+            raise ValueError("is drawn from labels, so it takes no `ids`, `channel` or `upright`.")
+        if self.labels and (0 in self.classes or len({*self.classes.values()}) < len(self.classes)):
+            raise ValueError("is drawn from labels, so 0 is what no label covers, and each class needs one id from 1.")
+        if len({*self.ids.values()}) < len(self.ids):
+            raise ValueError("gives two values the same id under `ids`, which would merge them. Give each its own.")
+        return self
+
+
 class GrootProfile(UserInput):
     """The settings of the GR00T export."""
 
@@ -138,6 +166,7 @@ class ExportProfile(UserInput):
     without: tuple[str, ...] = Field((), exclude_if=_is_unset)  # the source's own features that are not exported
     datasets: dict[str, DatasetMap] = Field({}, exclude_if=_is_unset)  # by the `dataset` key of a capture
     depth: dict[Annotated[str, Field(pattern=r"^\w+$")], DepthMap] = {}
+    segmentation: dict[Annotated[str, Field(pattern=r"^\w+$")], SegmentationMap] = Field({}, exclude_if=_is_unset)
     optional: tuple[str, ...] = ()  # keys that are masked in a capture that lacks them
     commands: tuple[str, ...] = ()
     codec: Codec = "h264"  # of the LeRobot export
@@ -154,13 +183,14 @@ class ExportProfile(UserInput):
             raise ValueError(
                 "would filter or interpolate `action`, making commands that nobody gave. Remove `sampling`."
             )
-        mapped = [*self.features, *self.depth_maps, *(f"observation.images.{name}" for name in self.cameras)]
+        pictures = {**self.depth_maps, **self.segmentation_maps}
+        mapped = [*self.features, *pictures, *(f"observation.images.{name}" for name in self.cameras)]
         mapped += ["action", "observation.state", *FEEDBACK_KEYS] * self.source_features
         for key in (key for key in self.optional if key not in mapped and not self.datasets):  # those bring their own
             hint = f"The nearest is `{nearest(key, mapped)}`." if mapped else "Map it under `features`."
             raise ValueError(f"has `{key}` under `optional`, and does not map it. {hint}")
-        for key in self.features.keys() & self.depth_maps.keys():
-            raise ValueError(f"has `{key}` both as a feature and as depth. Rename one.")
+        for key in self.features.keys() & pictures.keys():
+            raise ValueError(f"has `{key}` both as a feature and as depth or segmentation. Rename one.")
         return self
 
     @property
@@ -177,6 +207,11 @@ class ExportProfile(UserInput):
     def depth_maps(self) -> dict[str, DepthMap]:
         """Return the depth streams by their key in an export."""
         return {f"observation.depth.{name}": depth for name, depth in self.depth.items()}
+
+    @property
+    def segmentation_maps(self) -> dict[str, SegmentationMap]:
+        """Return the segmentations by their key in an export."""
+        return {f"observation.segmentation.{name}": recipe for name, recipe in self.segmentation.items()}
 
     @property
     def encoding(self) -> Encoding:

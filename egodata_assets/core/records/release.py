@@ -3,6 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
+from operator import not_
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -89,6 +90,7 @@ class PinnedCapture(Record):
     view: str
     clips: dict[str, str]
     depths: dict[str, str] = {}
+    segmentations: dict[str, str] = Field({}, exclude_if=not_)  # so that other releases keep their digests
     sound: str | None
     annotations: str | None = None
     retargeting: str | None = None

@@ -6,9 +6,10 @@ Each stream has a Parquet table with one row for each sample, in the file's own 
 
 from enum import StrEnum
 from fractions import Fraction
+from operator import not_
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from egodata_assets.core.records.base import Origin, Record
 from egodata_assets.core.records.calibration import Rig
@@ -117,6 +118,7 @@ class Stream(Record):
     skipped_when: str | None = None  # a column that is not zero where a command was logged, and not sent
     undecoded: int = 0  # messages of its topic that do not decode, and have no row
     metres_per_unit: float | None = None  # of depth, where its format fixes that
+    classes: dict[int, str] = Field({}, exclude_if=not_)  # of segmentation, where its format names its ids
     sources: tuple[str, ...] = ()  # the columns, topics, tracks or files that it holds, as the container names them
 
 

@@ -1,6 +1,9 @@
 """A capture on one clock, and on the export grid."""
 
+from operator import not_
 from typing import Literal
+
+from pydantic import Field
 
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.base import Origin, Record
@@ -10,6 +13,7 @@ from egodata_assets.core.records.sync import ClockStep
 from egodata_assets.core.records.time import Grid, Interval, Rate
 
 EVERY_TICK, TICK_PRESENT = "ticks.action", "ticks.present"
+NO_ID = 2**16 - 1  # a pixel of segmentation that is unknown, hidden or outside the picture
 type Codec = Literal["h264", "av1"]
 type Sampling = Literal["latest", "low_pass", "centred_low_pass", "interpolate"]
 
@@ -80,6 +84,7 @@ class View(Record):
     cameras: dict[str, ExportedCamera] = {}
     origins: dict[str, Origin] = {}  # of cameras and depth
     depths: dict[str, str] = {}  # for each key of depth, its camera's
+    segmentations: dict[str, str] = {}  # likewise
     tables: dict[str, str] = {}  # payloads with every row of a stream, by its name
     streams: dict[str, str] = {}  # likewise, of sensors that the program does not ask for
     unexported_fields: tuple[str, ...] = ()  # of the action rows
@@ -117,6 +122,15 @@ class DepthClip(Record):
     fault: str | None = None
 
 
+class SegmentationClip(Record):
+    """A whole take's segmentation, with one map for each step of the grid."""
+
+    origin: Origin
+    mapped_steps: int = 0  # the others have no map
+    names: int = 0  # how many different ones its ids have
+    fault: str | None = None
+
+
 class Layout(Record):
     """The cameras, rate and features that episodes must have in common to share an export."""
 
@@ -124,11 +138,17 @@ class Layout(Record):
     rate_hz: Rate
     features: dict[str, Feature]
     depths: dict[str, tuple[int, int]] = {}
+    segmentations: dict[str, tuple[int, int]] = Field({}, exclude_if=not_)  # so that other releases keep their digests
+
+    @property
+    def maps(self) -> dict[str, tuple[int, int]]:
+        """Return the sizes of depth and segmentation, which are both stored as 16-bit PNG."""
+        return self.depths | self.segmentations
 
     @property
     def keys(self) -> list[str]:
-        """Return the keys of all cameras, depth streams and features."""
-        return [*self.cameras, *self.depths, *self.features]
+        """Return the keys of all cameras, maps and features."""
+        return [*self.cameras, *self.maps, *self.features]
 
     @property
     def ticks_per_step(self) -> int:
@@ -136,6 +156,6 @@ class Layout(Record):
         return len(self.features[TICK_PRESENT].names) if TICK_PRESENT in self.features else 1
 
     def __str__(self) -> str:
-        cameras = ", ".join(f"{key} {w}×{h}" for key, (w, h) in (self.cameras | self.depths).items())
+        cameras = ", ".join(f"{key} {w}×{h}" for key, (w, h) in (self.cameras | self.maps).items())
         vectors = "".join(f", {key} [{feature}] ({feature.origin})" for key, feature in self.features.items())
         return f"{cameras or 'No camera,'} at {self.rate_hz} fps{vectors}"

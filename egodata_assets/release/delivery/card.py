@@ -13,7 +13,7 @@ from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.curation.scoring.scores import MEASURES
 from egodata_assets.release import keeping
 from egodata_assets.release.credits import robot_type_of
-from egodata_assets.release.delivery.dictionary import origin_of
+from egodata_assets.release.delivery.dictionary import SEGMENTATION_IDS, origin_of
 from egodata_assets.release.delivery.evidence import exclusion_reason, expiry_notice
 from egodata_assets.release.delivery.markdown import escape, table
 from egodata_assets.release.exports import webdataset
@@ -82,6 +82,7 @@ def render_card(release: Release) -> str:
     features = [
         *((key, f"{w}×{h}, upright and not stretched") for key, (w, h) in layout.cameras.items()),
         *((key, f"{w}×{h} depth in millimetres") for key, (w, h) in layout.depths.items()),
+        *((key, f"{w}×{h}. {SEGMENTATION_IDS}") for key, (w, h) in layout.segmentations.items()),
         *((key, escape(str(feature))) for key, feature in layout.features.items()),
     ]
     loading = "\n\n".join(_LOADING_EXAMPLES[name] for name in contents.written if name in _LOADING_EXAMPLES)

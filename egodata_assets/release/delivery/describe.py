@@ -12,6 +12,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.lake import checksum_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Contents, Plan, Split
+from egodata_assets.core.records.timeline import NO_ID
 from egodata_assets.pipeline.versions import pipeline_digest
 from egodata_assets.release import labels
 from egodata_assets.release.credits import robot_type_of
@@ -89,6 +90,9 @@ def _compatibility(contents: Contents, program: Program, statistics_sha256: str)
         "formats": formats,
         "cameras": {key: {"width": w, "height": h, "colour": "RGB"} for key, (w, h) in layout.cameras.items()},
         "depth": {key: {"width": w, "height": h, "unit": "mm"} for key, (w, h) in layout.depths.items()},
+        "segmentation": {
+            key: {"width": w, "height": h, "no_id": NO_ID} for key, (w, h) in layout.segmentations.items()
+        },
         "state": vectors.get(STATE),
         "action": vectors.get(ACTION),
         "statistics": {"file": STATISTICS, "sha256": statistics_sha256, "fitted_on": "the valid steps of train"},

@@ -12,6 +12,7 @@ from egodata_assets.release.canonical import STEP_TIME, column_types
 from egodata_assets.release.delivery.markdown import escape, table
 from egodata_assets.release.exports.lerobot_language import EVENTS, PERSISTENT
 
+SEGMENTATION_IDS = "An id for each of its camera's pixels; 65535 where there is none. `segmentation/` has their names"
 _COLUMN_DESCRIPTIONS = {
     "valid": "False where the sample of {} is repeated, missing (zeros or black), or not to be trained on",
     "source_time_ns": "When the step's sample of {} was taken, on the master clock; 0 if it has none",
@@ -69,6 +70,7 @@ def fields_of(contents: Contents) -> Iterator[Field]:
     for keys, dtype, channels, unit, what in (
         (layout.cameras, "uint8", 3, None, "RGB, upright and not stretched"),
         (layout.depths, "uint16", 1, "mm", "Distance for each of its camera's pixels; 0 where there is none"),
+        (layout.segmentations, "uint16", 1, None, SEGMENTATION_IDS),
     ):
         for key, (width, height) in keys.items():
             frame = "x right, y down, z forward"
@@ -81,7 +83,7 @@ def fields_of(contents: Contents) -> Iterator[Field]:
                 origin=origin_of(contents.plan, key),
                 units=unit,
                 frame=frame,
-                policy_input=True,
+                policy_input=key not in layout.segmentations,  # a map may have been made long after its frame
             )
     for key, feature in layout.features.items():
         stated = feature.meaning.model_dump(exclude_none=True) if feature.meaning else {}

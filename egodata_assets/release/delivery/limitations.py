@@ -41,6 +41,8 @@ def limitations_of(
     yield "Every split has the statistics of train's valid steps, so a recount over all rows gives other values."
     if layout.depths:
         yield "Depth is assumed to be aligned with its camera, as the program states. That was not measured."
+    if layout.segmentations:
+        yield "Segmentation is assumed to line up with its camera, and to be right. Neither was measured."
     for name, export in written.items():
         if missing := [key for key in layout.keys if key not in export.keys]:
             yield f"{name} does not have {some_of(missing, 20)}."

@@ -10,7 +10,7 @@ from egodata_assets.release.exports import groot, lerobot, parquet, rlds, webdat
 from egodata_assets.release.exports.base import Format
 
 _BUILT_IN = (lerobot.FORMAT, groot.FORMAT, groot.NATIVE_FORMAT, rlds.FORMAT, parquet.FORMAT, webdataset.FORMAT)
-_OTHER_FOLDERS = ("audio", "calibrations", "evidence", "labels", "tables")
+_OTHER_FOLDERS = ("audio", "calibrations", "evidence", "labels", "segmentation", "tables")
 
 
 @cache

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.records.release import Split
-from egodata_assets.core.records.timeline import Codec, Layout
+from egodata_assets.core.records.timeline import NO_ID, Codec, Layout
 from egodata_assets.release.canonical import CanonicalEpisode, Columns, column_types
 from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.exports import lerobot_language, statistics
@@ -91,6 +91,10 @@ def features_of(destination: Destination, codec: Codec) -> dict[str, dict[str, A
     for key, (width, height) in layout.depths.items():
         info = {"is_depth_map": True, "depth_unit": "mm"}
         features[key] = {"dtype": "image", "shape": [height, width, 1], "names": axes, "info": info}
+    for key, (width, height) in layout.segmentations.items():
+        classes = destination.program.export.segmentation_maps[key].classes
+        info = {"is_depth_map": False, "is_segmentation_map": True, "no_id": NO_ID, "classes": classes}
+        features[key] = {"dtype": "image", "shape": [height, width, 1], "names": axes, "info": info}
     types = column_types(layout) | INDEX_TYPES
     features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in types.items()}
     for key, feature in layout.features.items():
@@ -145,7 +149,7 @@ class LeRobotWriter:
         }
         words = lerobot_language.columns(canonical.language, episode.frames, rate_hz) if self._has_language else {}
         locations: dict[str, Mapping[str, float]] = {
-            "data": _chunk_and_file(self._data.add(pa.table(arrays | words), canonical.depths))
+            "data": _chunk_and_file(self._data.add(pa.table(arrays | words), canonical.maps))
         }
         for key, footage in canonical.cameras.items():
             number, frames = self._videos[key].add(footage, canonical.scratch)

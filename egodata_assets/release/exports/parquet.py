@@ -55,7 +55,7 @@ class ParquetWriter:
         for key, footage in canonical.cameras.items():
             number, frames = self._videos[key].add(footage, canonical.scratch)
             arrays |= {f"video.{key}": pa.repeat(_video_name(key, number), count), f"frame.{key}": np.array(frames)}
-        self._steps.add(pa.table(arrays), canonical.depths)
+        self._steps.add(pa.table(arrays), canonical.maps)
         streams = {
             name: rows.select(pl.lit(episode.id).alias("episode"), pl.all().name.map(_rename_episode_column))
             for name, rows in canonical.native.rows(episode).items()

@@ -64,7 +64,7 @@ class RldsWriter:
         episode, row, steps = canonical.episode, canonical.metadata, range(canonical.episode.frames)
         columns: dict[str, Any] = {path_of(name): values.ravel() for name, values in canonical.columns.items()}
         columns |= {path_of(key): map(_jpeg, footage.decoded()) for key, footage in canonical.cameras.items()}
-        columns |= {path_of(key): _pngs(maps.pngs, steps) for key, maps in canonical.depths.items()}
+        columns |= {path_of(key): _pngs(maps.pngs, steps) for key, maps in canonical.maps.items()}
         columns |= {RLDS_REWARD: columns[REWARD]} if has_reward(self._destination.layout) else {}
         ends = is_terminal(episode, self._destination.plan)
         flags = [(step == 0, step == steps[-1], step == steps[-1] and ends) for step in steps]
@@ -128,7 +128,7 @@ class RldsWriter:
         }
         columns |= {RLDS_REWARD: _tensor("float32", [])} if has_reward(layout) else {}
         columns |= {key: _image([h, w, 3], "uint8", "jpeg") for key, (w, h) in layout.cameras.items()}
-        columns |= {key: _image([h, w, 1], "uint16", "png") for key, (w, h) in layout.depths.items()}
+        columns |= {key: _image([h, w, 1], "uint16", "png") for key, (w, h) in layout.maps.items()}
         paths = {path_of(name).rpartition("/"): spec for name, spec in (columns | {INSTRUCTION: text}).items()}
         observed = {name: spec for (folder, _, name), spec in paths.items() if folder}
         step = {name: spec for (folder, _, name), spec in paths.items() if not folder}

@@ -56,7 +56,7 @@ def episode_statistics(canonical: CanonicalEpisode) -> dict[str, Statistics]:
 
 
 def _pictures(canonical: CanonicalEpisode) -> dict[str, Footage | DepthFootage]:
-    return {**canonical.cameras, **canonical.depths}
+    return {**canonical.cameras, **canonical.maps}
 
 
 class StatisticsAccumulator:

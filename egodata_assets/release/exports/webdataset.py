@@ -153,6 +153,7 @@ def description_of(
         ],
         "labels": [row | {"layer": str(layer)} for layer, of_layer in rows.items() for row in of_layer],
         "shapes": shapes,
+        "segments": canonical.segment_names(steps),
     }
 
 
@@ -169,7 +170,7 @@ def _members(canonical: CanonicalEpisode, steps: range, labels: Mapping[str, pl.
         with closing(VideoShards({0: path}.__getitem__, 0)) as file:
             file.add(replace(footage, frames=footage.frames[span]), canonical.scratch)
         members[member_of(key)] = path.read_bytes()
-    for key, maps in canonical.depths.items():
+    for key, maps in canonical.maps.items():
         shape = (len(steps), *reversed(maps.size))
         members[member_of(key)] = _npz({key: (shape, np.dtype(np.uint16), _decoded(maps, steps))})
     if canonical.sound:
@@ -203,7 +204,7 @@ def _tar_blocks(key: str, members: Members) -> Iterator[bytes]:
 
 def _distinct_names(plan: Plan, _: Program) -> Layout:
     seen: dict[str, str] = {}
-    for key in (*plan.layout.cameras, *plan.layout.depths):
+    for key in (*plan.layout.cameras, *plan.layout.maps):
         if (other := seen.setdefault(member_of(key), key)) != key:
             raise EgodataError(
                 f"WebDataset ignores case, so it cannot tell `{other}` from `{key}`. Rename one of them."

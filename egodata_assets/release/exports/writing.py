@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import polars as pl
+
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Export, Plan, Split
-from egodata_assets.release.canonical import canonical_episodes
+from egodata_assets.release.canonical import CanonicalEpisode, canonical_episodes
 from egodata_assets.release.exports.base import Destination, ExportedEpisodes, Format
 from egodata_assets.release.exports.statistics import Statistics, StatisticsAccumulator
 from egodata_assets.release.native import write_streams
 
-TABLES = "tables"
+TABLES, SEGMENTATION = "tables", "segmentation"
+_SEGMENT_SCHEMA = {"episode": pl.String(), "episode_index": pl.Int64(), "key": pl.String(), "id": pl.Int64()}
+_SEGMENT_SCHEMA |= {"name": pl.String(), "object": pl.String(), "first_frame": pl.Int64(), "end_frame": pl.Int64()}
 
 
 def write_exports(
@@ -27,6 +31,7 @@ def write_exports(
     with progress.task("Exporting", len(plan.episodes)) as advance, lake.new_folder() as scratch:
         fitter = StatisticsAccumulator(scratch)
         for split, episodes in plan.by_split().items():
+            segments = []
             with ExitStack() as stack:
                 writers = {}
                 for export_format, layout in layouts.items():
@@ -43,7 +48,10 @@ def write_exports(
                             writer.add(part)
                     tables = canonical.native.rows(canonical.episode, requested_only=True)
                     write_streams(tables, canonical.episode.id, into / TABLES / split)
+                    segments += [_segments(canonical)] if plan.layout.segmentations else []
                     advance(1)
+            if segments:
+                pl.concat(segments).write_parquet(into / SEGMENTATION / f"{split}.parquet", mkdir=True)
             statistics = fitter.fitted() if split is Split.TRAIN else statistics
             for export_format, writer in writers.items():
                 if not exported[export_format][split].episodes:
@@ -63,3 +71,10 @@ def write_exports(
         for export_format, layout in layouts.items()
     }
     return written, statistics
+
+
+def _segments(canonical: CanonicalEpisode) -> pl.DataFrame:
+    """Return an episode's rows of the table that names the ids of segmentation."""
+    episode = {"episode": canonical.episode.id, "episode_index": canonical.episode.index}
+    rows = canonical.segment_names(range(canonical.episode.frames))
+    return pl.DataFrame([episode | row for row in rows], _SEGMENT_SCHEMA)

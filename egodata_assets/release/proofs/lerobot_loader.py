@@ -62,8 +62,7 @@ class LeRobotLoader(Reopened):
             return Loaded(self._ids[index], tasks, values, {})
         items = list(_items(dataset, [rows[step] for step in steps]))
         pictures = {
-            key: [item[key].permute(1, 2, 0).numpy() for item in items]
-            for key in (*canonical.cameras, *canonical.depths)
+            key: [item[key].permute(1, 2, 0).numpy() for item in items] for key in (*canonical.cameras, *canonical.maps)
         }
         faults = [*self._wrong_indices(canonical, values, stated), *self._wrong_windows(canonical, rows, items)]
         for step, item in zip(steps, items, strict=True):

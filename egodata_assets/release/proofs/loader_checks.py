@@ -61,7 +61,7 @@ def loader_opens(report: LoadedSplit) -> Iterator[Finding]:
 @GATES.gate(Disposition.REJECT, ADVICE)
 def loader_pixels(report: LoadedSplit) -> Iterator[Finding]:
     """Each frame is within 8 levels of the clip's on average, and is no closer to a neighbouring frame or to another
-    camera's. Depth is equal."""
+    camera's. Depth and segmentation are equal."""
     return report.findings("pixels", f"every frame matches, at worst {report.worst_pixel_error:.2f} levels off")
 
 

@@ -24,7 +24,7 @@ def wrong_pictures(
     report: LoadedSplit, loaded: Loaded, canonical: CanonicalEpisode, steps: Sequence[int], is_transcoded: bool
 ) -> Iterator[str]:
     """Yield a fault for each picture that is missing, too different from its clip, or closer to another frame."""
-    for key in (*canonical.cameras, *canonical.depths):
+    for key in (*canonical.cameras, *canonical.maps):
         if len(loaded.pictures.get(key, ())) != len(steps):
             yield f"{canonical.episode.id} lacks pictures of {key}"
             return
@@ -35,11 +35,12 @@ def wrong_pictures(
             rivals |= {other: frames[0] for other, frames in around.items() if other != key}
             for fault in _frame_mismatch(report, loaded.pictures[key][position], neighbours[0], rivals, is_transcoded):
                 yield f"{canonical.episode.id} frame {step} of {key} {fault}"
-        for key, maps in canonical.depths.items():
+        for key, maps in canonical.maps.items():
             if not np.array_equal(
                 np.squeeze(loaded.pictures[key][position]), from_png(*maps.pngs(range(step, step + 1)))
             ):
-                yield f"{canonical.episode.id} frame {step} of {key} has the wrong depth values"
+                what = "depth values" if key in canonical.depths else "ids"
+                yield f"{canonical.episode.id} frame {step} of {key} has the wrong {what}"
 
 
 def _neighbouring_frames(footage: Footage, step: int) -> dict[int, NDArray[Any]]:

@@ -42,7 +42,7 @@ class PolarsLoader(Reopened):
         name = self._ids[canonical.episode.index]
         episode_steps = self._steps.filter(pl.col("episode") == name)
         rows, seen = (
-            episode_steps.drop(*canonical.depths).collect(),
+            episode_steps.drop(*canonical.maps).collect(),
             episode_steps.filter(pl.col("frame_index").is_in(steps)).collect(),
         )
         pictures = {
@@ -52,7 +52,7 @@ class PolarsLoader(Reopened):
             ]
             for key in canonical.cameras
         }
-        pictures |= {key: [from_png(cell["bytes"]) for cell in seen[key]] for key in canonical.depths}
+        pictures |= {key: [from_png(cell["bytes"]) for cell in seen[key]] for key in canonical.maps}
         faults = [("values", fault) for fault in self._stream_faults(canonical, rows)]
         return Loaded(
             name, rows["task"].to_list(), {n: rows[n].to_numpy() for n in canonical.columns}, pictures, faults

@@ -17,7 +17,7 @@ class Recount:
     """A check of the stated statistics of every key in a layout."""
 
     def __init__(self, stated: Mapping[str, Mapping[str, Any]], layout: Layout) -> None:
-        widths = dict.fromkeys(layout.cameras, 3) | dict.fromkeys(layout.depths, 1)
+        widths = dict.fromkeys(layout.cameras, 3) | dict.fromkeys(layout.maps, 1)
         widths |= {key: len(feature.names) for key, feature in layout.features.items()}
         flat = {
             key: {n: np.ravel(value).astype(np.float64) for n, value in stated.get(key, {}).items()} for key in widths
@@ -32,7 +32,7 @@ class Recount:
     def add(self, canonical: CanonicalEpisode) -> None:
         """Count an episode's valid values and pixels against the stated statistics."""
         for key, tally in self._tallies.items():
-            if footage := canonical.cameras.get(key) or canonical.depths.get(key):
+            if footage := canonical.cameras.get(key) or canonical.maps.get(key):
                 counts = footage.histogram.T
                 levels = np.arange(len(counts)) / (255 if key in canonical.cameras else 1)
                 tally.add(np.broadcast_to(levels[:, None], counts.shape), counts)

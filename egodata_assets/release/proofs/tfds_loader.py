@@ -45,7 +45,7 @@ class TfdsLoader(Reopened):
     def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
         """Read the next episode back, and test its `is_first`, `is_last` and `is_terminal` flags."""
         episode = next(self._episodes)
-        pictures: dict[str, list[Any]] = {key: [] for key in (*canonical.cameras, *canonical.depths)}
+        pictures: dict[str, list[Any]] = {key: [] for key in (*canonical.cameras, *canonical.maps)}
         values: dict[str, list[Any]] = {name: [] for name in canonical.columns}
         tasks, flags = [], []
         for number, step in enumerate(episode["steps"]):

@@ -50,7 +50,7 @@ class WebDatasetLoader(Reopened):
     def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
         """Read the next episode back, and test that its clips follow one another, play, and have their labels."""
         (name, samples), labels = next(self._episodes), canonical.label_tables()
-        pictures: dict[str, list[NDArray[Any]]] = {key: [] for key in (*canonical.cameras, *canonical.depths)}
+        pictures: dict[str, list[NDArray[Any]]] = {key: [] for key in (*canonical.cameras, *canonical.maps)}
         arrays, tasks, faults = [], list[str](), list[tuple[str, str]]()
         for sample in samples:
             clip = range(len(tasks), len(tasks) + sample["json"]["frames"])

@@ -79,6 +79,9 @@ class Reader:
     frames_version: int | None = None
     # Like `frames`, for a microphone: yields a block of sound for each row of its table.
     sounds: Callable[..., Iterator[AudioFrame]] | None = None
+    # Like `depths`, for segmentation: yields the source's own values, as its camera's frames are stored.
+    segmentations: Callable[..., Iterator[NDArray[Any]]] | None = None
+    takes_segmentation: bool = False  # it gets the streams that a program exports as `segmentation`: see id_maps.py
 
 
 def files_under(folder: Path) -> list[str]:

@@ -18,7 +18,7 @@ from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.streams import FaultKind, Reading
 from egodata_assets.core.records.time import as_rate
-from egodata_assets.sources.readers import hdf5_metadata, hdf5_pictures
+from egodata_assets.sources.readers import hdf5_metadata, hdf5_pictures, id_maps
 from egodata_assets.sources.readers.base import (
     Dataset,
     Part,
@@ -93,7 +93,14 @@ def declares(path: Path, *, part: str = "", **_: str) -> list[str]:
 
 
 def read(
-    path: Path, into: Path, *, part: str = "", rate_hz: str = "", channel_order: str = "", folder_outcome: str = ""
+    path: Path,
+    into: Path,
+    *,
+    part: str = "",
+    rate_hz: str = "",
+    channel_order: str = "",
+    folder_outcome: str = "",
+    segmentation: str = "",
 ) -> Reading:
     """Read one demonstration. If neither the file nor `rate_hz` gives a rate, the layout's usual one is assumed."""
     with open_hdf5(path) as file:
@@ -111,14 +118,19 @@ def read(
         if "compress_len" in demo.others:  # ALOHA's JPEG lengths, which decoding does not need
             used[demo.others["compress_len"].name] = "the channel order"
         steps.used |= used
-        cameras = {name: array for name, array in demo.image_candidates.items() if hdf5_pictures.is_camera(name, array)}
-        maps = {name: array for name, array in demo.image_candidates.items() if hdf5_pictures.is_depth(name, array)}
+        segmented = _segmentation_arrays(demo, segmentation)
+        pictures = {name: array for name, array in demo.image_candidates.items() if array not in segmented.values()}
+        cameras = {name: array for name, array in pictures.items() if hdf5_pictures.is_camera(name, array)}
+        maps = {name: array for name, array in pictures.items() if hdf5_pictures.is_depth(name, array)}
         for name, array in cameras.items():
             _add_camera(steps, demo, name, array, origin, channel_order)
-        _add_vectors(steps, demo, {*used, *(array.name for array in (cameras | maps).values())}, origin)
+        taken = {array.name for arrays in (cameras, maps, segmented) for array in arrays.values()}
+        _add_vectors(steps, demo, {*used, *taken}, origin)
         for name, array in maps.items():
             upright = hdf5_pictures.maps_of(name, array, is_bottom_up(demo.group))
             steps.add_depth(camera_label(name), array.name, upright, origin=origin)
+        for label, array in segmented.items():
+            steps.add_segmentation(label, array.name, origin=origin)
         mark_rest_unread(file, steps, _other_demos(file, part))
         return steps.reading(tasks, outcome=outcome, device={"format": f"{demo.layout} HDF5"})
 
@@ -136,6 +148,24 @@ def depths(path: Path, label: str, *, part: str = "", **_: str) -> Iterator[NDAr
     with open_hdf5(path) as file:
         demo = _load_demo(file, part)
         yield from hdf5_pictures.maps_of(*_find_by_label(demo, label, hdf5_pictures.is_depth), is_bottom_up(demo.group))
+
+
+def segmentations(
+    path: Path, label: str, *, part: str = "", segmentation: str = "", **_: str
+) -> Iterator[NDArray[Any]]:
+    """Yield one segmentation stream's maps for a demonstration."""
+    with open_hdf5(path) as file:
+        demo = _load_demo(file, part)
+        yield from hdf5_pictures.id_maps_of(_segmentation_arrays(demo, segmentation)[label], demo.length)
+
+
+def _segmentation_arrays(demo: _Demo, segmentation: str) -> Arrays:
+    """Return the arrays that the program exports as segmentation, by the name that it uses."""
+    return {
+        label: array
+        for name, array in reversed(demo.image_candidates.items())
+        if (label := id_maps.named_as(segmentation, camera_label(name), array.name))
+    }
 
 
 def _find_by_label(demo: _Demo, label: str, matches: Callable[[str, h5py.Dataset], bool]) -> tuple[str, h5py.Dataset]:
@@ -273,7 +303,7 @@ def _is_constant(array: h5py.Dataset, demo: _Demo) -> bool:
 
 READER = Reader(
     "hdf5",
-    6,
+    7,
     (".h5", ".hdf5"),
     read,
     frames,
@@ -283,5 +313,8 @@ READER = Reader(
     takes_folder_outcome=True,
     list_parts=list_demos,
     depths=depths,
+    segmentations=segmentations,
+    takes_segmentation=True,
     declares=declares,
+    frames_version=6,
 )

@@ -9,7 +9,7 @@ from av import VideoFrame
 from numpy.typing import NDArray
 
 from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture
-from egodata_assets.sources.readers import depth_maps, pixel_arrays
+from egodata_assets.sources.readers import depth_maps, id_maps, pixel_arrays
 from egodata_assets.sources.readers.base import MAX_PIXELS, ReadError
 from egodata_assets.sources.readers.channels import apply_channel_order, stated_order
 from egodata_assets.sources.readers.hdf5_files import arrays_in, attribute, missing_filters, require_readable
@@ -102,6 +102,22 @@ def pictures_of(
 
 def maps_of(name: str, array: h5py.Dataset, is_bottom_up: bool) -> Iterator[NDArray[Any]]:
     """Yield an array's depth maps, flipped upright here because a depth stream has no orientation metadata."""
+    for row, description in _rows_of(array):
+        shape = depth_maps.map_shape(name, array.shape[1:])
+        values = row.reshape(shape) if shape else depth_maps.picture_map(bytes(row), description)
+        yield depth_maps.to_native_byte_order(values[::-1] if is_bottom_up else values)
+
+
+def id_maps_of(array: h5py.Dataset, steps: int) -> Iterator[NDArray[Any]]:
+    """Yield an array's segmentation maps as they are stored."""
+    if (array.shape or (0,))[0] != steps:
+        raise ReadError(f"`{array.name}` has the shape {array.shape}, and so not one map for each of {steps:,} steps.")
+    for row, description in _rows_of(array):
+        yield row if array.ndim > 2 else id_maps.picture_ids(bytes(row), description)
+
+
+def _rows_of(array: h5py.Dataset) -> Iterator[tuple[Any, str]]:
+    """Yield each step's map as it is stored, with its name for errors."""
     if np.prod(require_readable(array).shape[1:], dtype=float) > MAX_PIXELS or len(array) > MAX_STEPS:
         raise ReadError(f"`{array.name}` has the shape {array.shape}, which is too large.")
     for step in range(len(array)):
@@ -110,6 +126,4 @@ def maps_of(name: str, array: h5py.Dataset, is_bottom_up: bool) -> Iterator[NDAr
             row = array[step]
         except OSError as error:
             raise ReadError(f"{description} is damaged: {error}.", kind=FaultKind.DAMAGED) from None
-        shape = depth_maps.map_shape(name, array.shape[1:])
-        values = row.reshape(shape) if shape else depth_maps.picture_map(bytes(row), description)
-        yield depth_maps.to_native_byte_order(values[::-1] if is_bottom_up else values)
+        yield row, description

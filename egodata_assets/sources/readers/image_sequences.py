@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.records.streams import OWN_LABEL, FaultKind, Reading
 from egodata_assets.core.records.time import NS_PER_S, as_rate
-from egodata_assets.sources.readers import depth_maps
+from egodata_assets.sources.readers import depth_maps, id_maps
 from egodata_assets.sources.readers.accounting import unread_file
 from egodata_assets.sources.readers.base import Reader, ReadError, files_under
 from egodata_assets.sources.readers.steps import Steps
@@ -56,6 +56,11 @@ def depths(folder: Path, label: str, **settings: str) -> Iterator[NDArray[Any]]:
     return (depth_maps.picture_map(path, path.name) for _, path in _numbered_files(folder))
 
 
+def segmentations(folder: Path, label: str, **settings: str) -> Iterator[NDArray[Any]]:
+    """Yield the images as maps of ids, in the order of their numbers."""
+    return (id_maps.picture_ids(path, path.name) for _, path in _numbered_files(folder))
+
+
 def declares(folder: Path, **settings: str) -> Iterator[str]:
     """Yield the folder's files. All the images share one name, since there may be a million."""
     return (_PICTURES if "/" not in name and name.lower().endswith(SUFFIXES) else name for name in files_under(folder))
@@ -80,4 +85,14 @@ def _map_statistics(path: Path) -> tuple[tuple[int, int, float, float], bool]:
     return (values.shape[1], values.shape[0], float(values.min()), float(values.max())), is_single_channel
 
 
-READER = Reader("image_sequence", 3, (), read, frames, takes_folder=True, depths=depths, declares=declares)
+READER = Reader(
+    "image_sequence",
+    3,
+    (),
+    read,
+    frames,
+    takes_folder=True,
+    depths=depths,
+    declares=declares,
+    segmentations=segmentations,
+)

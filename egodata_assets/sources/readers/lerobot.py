@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.streams import Fault, Picture, Reading
-from egodata_assets.sources.readers import lerobot_depth
+from egodata_assets.sources.readers import id_maps, lerobot_depth
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.depth_maps import picture_map
 from egodata_assets.sources.readers.lerobot_columns import add_vectors, label_of, read_tasks
@@ -35,7 +35,7 @@ _LOCATION_COLUMNS = re.compile(r"episode_index|length|dataset_(from|to)_index|(d
 _OUTCOME_COLUMNS = re.compile(r"success|fail|outcome|valid|reward", re.IGNORECASE)
 
 
-def declares(folder: Path, *, part: str) -> Iterator[str]:
+def declares(folder: Path, *, part: str, **_: str) -> Iterator[str]:
     """Yield the name of every feature, column, metadata key, extra video track and file of an episode."""
     meta, episode = open_meta(folder, part)
     yield from meta.features
@@ -48,7 +48,7 @@ def declares(folder: Path, *, part: str) -> Iterator[str]:
     yield from meta.names
 
 
-def read(folder: Path, into: Path, *, part: str) -> Reading:
+def read(folder: Path, into: Path, *, part: str, segmentation: str = "") -> Reading:
     """Read one episode. A camera that cannot be read is recorded as lost, and the reading fails only if all are."""
     episode = open_episode(folder, part)
     meta = episode.meta
@@ -57,10 +57,12 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
     for key in meta.keys_of("video", "image"):
         if key not in present:
             steps.mark_unread(key, "declared, with no file")
+    segmented = _segmentation_keys(meta, segmentation)
+    pictures = [key for key in present if key not in segmented.values()]
     lost: dict[str, Fault] = {}
     for label, key in labels_of(meta, is_depth=False).items():
         try:
-            if key in present:
+            if key in pictures:
                 steps.add_camera(label, _pictures(episode, key), sources=(key,))
         except ReadError as error:
             raise_if_system_error(error)
@@ -73,25 +75,55 @@ def read(folder: Path, into: Path, *, part: str) -> Reading:
     if episode.stated_s is not None:
         steps.add_vectors("timestamp", "timestamps", {"timestamp_s": episode.stated_s})
     for label, key in labels_of(meta, is_depth=True).items():
-        if key in present:
+        if key in pictures:
             unit = lerobot_depth.metres_per_unit(meta.features[key])
             steps.add_depth(label, key, _depth_maps(episode, key), metres_per_unit=unit)
+    for label, key in segmented.items():
+        if key in present:
+            steps.add_segmentation(label, key, classes=_classes(meta.features[key]))
     steps.repairs[:0] = episode.repairs
     _account_for_metadata(steps, episode)
     device = {"model": str(meta.info.get("robot_type") or "not stated"), "format": f"LeRobot {meta.version}"}
     return steps.reading(tasks, device=device, outcome=outcome, lost_cameras=lost)
 
 
-def frames(folder: Path, label: str, *, part: str) -> Iterator[VideoFrame]:
+def frames(folder: Path, label: str, *, part: str, **_: str) -> Iterator[VideoFrame]:
     """Yield one camera's frames for an episode."""
     episode = open_episode(folder, part)
     yield from (frame for frame, _ in _pictures(episode, labels_of(episode.meta, is_depth=False)[label]))
 
 
-def depths(folder: Path, label: str, *, part: str) -> Iterator[NDArray[Any]]:
+def depths(folder: Path, label: str, *, part: str, **_: str) -> Iterator[NDArray[Any]]:
     """Yield one depth feature's maps for an episode."""
     episode = open_episode(folder, part)
     yield from _depth_maps(episode, labels_of(episode.meta, is_depth=True)[label])
+
+
+def segmentations(folder: Path, label: str, *, part: str, segmentation: str = "") -> Iterator[NDArray[Any]]:
+    """Yield one segmentation feature's maps for an episode."""
+    episode = open_episode(folder, part)
+    if (key := _segmentation_keys(episode.meta, segmentation)[label]) in episode.episode.videos:
+        raise ReadError(f"{key} is compressed video, which changes values. Store segmentation with the dtype `image`.")
+    return (id_maps.picture_ids(*file) for file in _picture_files(episode, key))
+
+
+def _segmentation_keys(meta: Meta, segmentation: str) -> dict[str, str]:
+    """Return the keys of the features that the program exports as segmentation or that say they are, by label."""
+    labels = {
+        key: id_maps.named_as(segmentation, label_of(key), key)
+        or (label_of(key) if _info(meta.features[key]).get("is_segmentation_map") is True else None)
+        for key in meta.keys_of("video", "image")
+    }
+    return {label: key for key, label in labels.items() if label}
+
+
+def _info(feature: dict[str, Any]) -> dict[str, Any]:
+    return info if isinstance(info := feature.get("info"), dict) else {}
+
+
+def _classes(feature: dict[str, Any]) -> dict[int, str]:
+    classes = classes if isinstance(classes := _info(feature).get("classes"), dict) else {}
+    return {int(value): name for value, name in classes.items() if value.isdecimal() and isinstance(name, str)}
 
 
 def labels_of(meta: Meta, *, is_depth: bool) -> dict[str, str]:
@@ -216,5 +248,7 @@ READER = Reader(
     marker_depth=2,
     list_parts=list_episodes,
     depths=depths,
+    segmentations=segmentations,
+    takes_segmentation=True,
     declares=declares,
 )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.records.streams import ActionMeaning, ChannelOrder, Picture, Reading
 from egodata_assets.core.records.time import as_rate
-from egodata_assets.sources.readers import pixel_arrays, rlds_metadata
+from egodata_assets.sources.readers import id_maps, pixel_arrays, rlds_metadata
 from egodata_assets.sources.readers.base import Reader, ReadError, UnsupportedFieldError
 from egodata_assets.sources.readers.channels import apply_channel_order
 from egodata_assets.sources.readers.depth_maps import map_shape
@@ -43,7 +43,9 @@ _DROID_MEANING = ActionMeaning(
 )
 
 
-def read(folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_order: str = "") -> Reading:
+def read(
+    folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_order: str = "", segmentation: str = ""
+) -> Reading:
     """Read one episode. RLDS stores no rate, so one is assumed unless `rate_hz` or the description gives it."""
     episode = open_episode(folder, part)
     known_rate = rlds_metadata.stated_rate_hz(episode) or (as_rate(rate_hz) if rate_hz else None)
@@ -54,7 +56,8 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_orde
     roles = roles_of(field.name for field in episode.fields.values() if field.key.startswith(STEPS))
     needed = {**dict.fromkeys(roles.state, "state"), **dict.fromkeys(action_parts(roles), "action")}
     arrays: Arrays = {}
-    maps = []
+    maps, segmented = [], _segmentation_fields(episode, segmentation)
+    accounted |= {field.key for field in segmented.values()}
     for field in (field for field in episode.fields.values() if field.key not in accounted):
         if not field.key.startswith(STEPS):
             _mark_metadata_unread(field, steps)
@@ -77,12 +80,14 @@ def read(folder: Path, into: Path, *, part: str, rate_hz: str = "", channel_orde
     _add_vectors(arrays, steps, episode.length)
     for field in maps:
         steps.add_depth(_label(field.name), field.key, field.depth_maps(episode.length))
+    for label, field in segmented.items():
+        steps.add_segmentation(label, field.key)
     for key in episode.undeclared:
         steps.mark_unread(key, "features.json does not say what it is")
     return steps.reading(tasks, outcome=outcome, device={"format": "RLDS", "source_split": part.rpartition("-")[0]})
 
 
-def frames(folder: Path, label: str, *, part: str, rate_hz: str = "", channel_order: str = "") -> Iterator[VideoFrame]:
+def frames(folder: Path, label: str, *, part: str, channel_order: str = "", **_: str) -> Iterator[VideoFrame]:
     """Yield one camera's frames for an episode."""
     episode = open_episode(folder, part)
     field = _field_of(episode, label)
@@ -94,6 +99,28 @@ def depths(folder: Path, label: str, *, part: str, **_: str) -> Iterator[NDArray
     """Yield one depth stream's maps for an episode."""
     episode = open_episode(folder, part)
     return _field_of(episode, label).depth_maps(episode.length)
+
+
+def segmentations(folder: Path, label: str, *, part: str, segmentation: str = "", **_: str) -> Iterator[NDArray[Any]]:
+    """Yield one segmentation stream's maps for an episode."""
+    episode = open_episode(folder, part)
+    field = _segmentation_fields(episode, segmentation)[label]
+    if "image" not in field.spec:
+        return iter(field.array(episode.length))
+    if len(field.values) != episode.length:
+        raise ReadError(f"`{field.name}` has {len(field.values):,} maps for {episode.length:,} steps.")
+    maps = (id_maps.picture_ids(data, f"map {step} of {field.name}") for step, data in enumerate(field.values))
+    # TFDS writes a float's four bytes as a PNG's four channels.
+    return (pixels.view("<f4") if field.dtype == "float32" and pixels.shape[2:] == (4,) else pixels for pixels in maps)
+
+
+def _segmentation_fields(episode: Episode, segmentation: str) -> dict[str, Field]:
+    """Return the fields that the program exports as segmentation, by the name that it uses."""
+    return {
+        label: field
+        for key, field in reversed(episode.fields.items())
+        if key.startswith(STEPS) and (label := id_maps.named_as(segmentation, _label(field.name), key))
+    }
 
 
 def _field_of(episode: Episode, label: str) -> Field:
@@ -254,5 +281,7 @@ READER = Reader(
     marks_folder=lambda name, text: name.rpartition("/")[2] == INFO and "shardLengths" in text(),
     list_parts=list_episodes,
     depths=depths,
+    segmentations=segmentations,
+    takes_segmentation=True,
     declares=lambda folder, **_: feature_specs(folder),
 )

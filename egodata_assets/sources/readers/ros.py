@@ -1,5 +1,6 @@
 """Reads MCAP files and ROS bags. Each topic becomes a stream under its own name, with header and arrival times."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from egodata_assets.core import progress
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading, Stream, Unread
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.sources.readers import ros_clock, ros_containers, ros_depth, ros_images
+from egodata_assets.sources.readers import ros_clock, ros_containers, ros_depth, ros_images, ros_segmentation
 from egodata_assets.sources.readers.base import Reader, ReadError
 from egodata_assets.sources.readers.ros_messages import Body, Decoded, UndecodableError, decode_records
 from egodata_assets.sources.readers.ros_topics import Table, Topic
@@ -30,7 +31,15 @@ _UNITS = {  # ROS fixes them, by the kind of stream and the name of a vector
 }
 
 
-def read(path: Path, into: Path, *, part: str = "", channel_order: str = "", time_by_arrival: str = "") -> Reading:
+def read(
+    path: Path,
+    into: Path,
+    *,
+    part: str = "",
+    channel_order: str = "",
+    time_by_arrival: str = "",
+    segmentation: str = "",
+) -> Reading:
     """Read every topic of a bag. `time_by_arrival` lists, with commas, the topics to move onto the recorder's clock."""
     topics: dict[str, Topic] = {}
     unread: list[Unread] = []
@@ -42,7 +51,8 @@ def read(path: Path, into: Path, *, part: str = "", channel_order: str = "", tim
                     unread.append(record)
                     continue
                 if record.topic not in topics:
-                    topics[record.topic] = Topic(record.topic, into, channel_order)
+                    is_segmentation = record.topic in json.loads(segmentation or "[]")
+                    topics[record.topic] = Topic(record.topic, into, channel_order, is_segmentation)
                 if isinstance(record, Decoded):
                     topics[record.topic].add(record)
                     advance(1)
@@ -95,6 +105,14 @@ def depths(path: Path, label: str, **settings: str) -> Iterator[NDArray[Any]]:
         if body is not None:
             decoder = decoder or ros_depth.DepthDecoder(label, body)
             yield decoder.decode(body)
+
+
+def segmentations(path: Path, label: str, **settings: str) -> Iterator[NDArray[Any]]:
+    """Yield a segmentation topic's maps."""
+    records = decode_records(ros_containers.records(path, label))
+    bodies = (record.body for record in records if isinstance(record, Decoded) and record.body is not None)
+    for number, body in enumerate(bodies, start=1):
+        yield ros_segmentation.decode(label, body, f"message {number:,} of {label}")
 
 
 def is_timed_by_arrival(stream: Stream, time_by_arrival: str) -> bool:
@@ -225,6 +243,8 @@ READER = Reader(
     frames,
     program="teleop",
     depths=depths,
+    segmentations=segmentations,
+    takes_segmentation=True,
     declares=ros_containers.declares,
     takes_channel_order=True,
 )

@@ -11,7 +11,7 @@ from av import VideoFrame
 
 from egodata_assets.core.errors import counted
 from egodata_assets.core.records.streams import Unread
-from egodata_assets.sources.readers import ros_images
+from egodata_assets.sources.readers import id_maps, ros_images
 from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 from egodata_assets.sources.readers.ros_depth import DepthDecoder
 from egodata_assets.sources.readers.ros_fields import Fields, role_of
@@ -76,7 +76,8 @@ class Table:
 class Topic:
     """One topic's tables. A message that does not decode is counted, and the rest are still read."""
 
-    def __init__(self, name: str, folder: Path, channel_order: str) -> None:
+    def __init__(self, name: str, folder: Path, channel_order: str, is_segmentation: bool = False) -> None:
+        self._is_segmentation = is_segmentation
         self.name, self._folder, self._channel_order = name, folder, channel_order
         self.type, self.messages = "", 0
         self.tables: dict[str, Table] = {}
@@ -138,7 +139,7 @@ class Topic:
     def _new_table(self, body: Body) -> Table:
         role = role_of(self.name, self.type)
         if ros_images.is_image(self.type, body):
-            kind = ros_images.kind_of(self.name, body)
+            kind = id_maps.KIND if self._is_segmentation else ros_images.kind_of(self.name, body)
         else:
             kind = _KINDS.get(self.type, role if role in ("state", "action") else "table")
         table = Table(kind, _frame_of(body), self._folder, Fields(self.name, self.type))
@@ -153,8 +154,9 @@ class Topic:
         if table.pictures:
             table.add_frames(self.name, table.pictures.decode(body, stamps))
             table.fields.mark_unread_except(body, ros_images.FIELDS)
-        elif table.depths:
-            table.depths.check(body)
+        elif table.depths or table.kind == id_maps.KIND:
+            if table.depths:
+                table.depths.check(body)
             table.add(stamps, {name: float(body[name]) for name in ("height", "width") if _is_number(body.get(name))})
             table.fields.mark_unread_except(body, ros_images.FIELDS)
         else:

@@ -22,7 +22,7 @@ from egodata_assets.core.media.containers import missing_bytes, open_video
 from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.streams import ChannelOrder, FaultKind, Picture, Reading, Stream, TaskChange, Unread
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.sources.readers import video
+from egodata_assets.sources.readers import id_maps, video
 from egodata_assets.sources.readers.base import ReadError, table_writer
 from egodata_assets.sources.readers.frames import DecodedFrame, hand_out
 
@@ -202,6 +202,10 @@ class Steps:
             self.mark_unread(source, error.fault.cause.rstrip("."))
         else:
             self.add_vectors(label, "depth", {}, sources=(source,), **fields)
+
+    def add_segmentation(self, label: str, source: str, **fields: Any) -> None:
+        """Add a segmentation stream, last like depth. Its maps are decoded and checked only when it is exported."""
+        self.add_vectors(label, id_maps.KIND, {}, sources=(source,), **fields)
 
     def reading(self, tasks: Iterable[str | None] = (), **fields: Any) -> Reading:
         """Return the finished reading. `tasks` has one instruction per step, or a single one for the whole episode."""

@@ -86,7 +86,10 @@ def _manifest(setup: Setup, run: Run, ticks: int) -> Row:
         "architecture": "engine_recorder",
         "video": {"path": "obs.mp4", "fps": TICK_HZ, "pts_to_tick": "lut.parquet"},
         **{name: f"{name}.jsonl" for name in ((*LOGS, REPLAY) if setup.has_digests else LOGS)},
-        **{kind: {"path": kind, "origin": "sim_truth", "meaning": meaning} for kind, meaning in maps.items()},
+        **{
+            kind: {"path": kind, "origin": "sim_truth", "meaning": meaning} | doom_engine.MAP_KEYS.get(kind, {})
+            for kind, meaning in maps.items()
+        },
         "task": TASKS[setup.scenario],
         "environment": setup.scenario,
         "build": doom_engine.version(),

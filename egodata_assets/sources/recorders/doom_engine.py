@@ -25,6 +25,7 @@ MAP_MEANINGS = {
     "A map unit has no length in metres.",
     "segmentation": "0 is wall, and 1 is floor or ceiling. Any other value is an object's `label` on that tick alone.",
 }
+MAP_KEYS: dict[str, dict[str, Any]] = {"segmentation": {"classes": {"0": "wall", "1": "floor or ceiling"}}}
 
 type Row = dict[str, Any]
 type Action = dict[str, bool]

@@ -10,6 +10,7 @@ from egodata_assets.capture.streams.take import STATE, Signal, Take
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline, steady_rate_hz
 from egodata_assets.capture.timeline.sync.comparison import Purpose
 from egodata_assets.core.errors import some_of
+from egodata_assets.core.programs.export import DepthMap, SegmentationMap
 from egodata_assets.core.records.lags import STATED_LAG, stated_lags
 from egodata_assets.core.records.time import NS_PER_S
 
@@ -55,7 +56,8 @@ def _camera_of(timeline: Timeline, signal: Signal) -> str | None:
     take = timeline.take
     if signal.stream.picture:
         return signal.name
-    depth = next((depth for depth in take.depths.values() if depth.stream == signal.name), None)
+    maps: list[DepthMap | SegmentationMap] = [*take.depths.values(), *take.segmentations.values()]
+    depth = next((recipe for recipe in maps if recipe.stream == signal.name), None)
     measured = {take.signals[link.stream].clock for link in timeline.compared(Purpose.OFFSET) if link.is_known}
     is_mapped = signal.name in take.mapped_streams and signal.kind in ("state", "command")
     if not (depth or signal.kind in ("depth", "segmentation", "audio") or (signal.clock in measured and not is_mapped)):
