@@ -52,6 +52,7 @@ nav:
           - how-to/annotating.md
           - how-to/guidelines.md
           - how-to/hands.md
+          - how-to/segmentation.md
           - how-to/transfer.md
       - Protect people:
           - how-to/rights.md
@@ -60,6 +61,7 @@ nav:
           - how-to/releasing.md
           - how-to/app-releases.md
           - how-to/buyer-report.md
+          - how-to/training.md
           - how-to/batches.md
           - how-to/tracing.md
           - how-to/feedback.md

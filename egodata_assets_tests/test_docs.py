@@ -77,6 +77,13 @@ def test_the_example_of_a_transfer_is_valid_and_shows_the_defaults(tmp_path):
     assert transfer.model_dump(exclude_defaults=True).keys() == {"route", "embodiment", "embodiment_digest"}
 
 
+def test_the_examples_of_relative_poses_and_of_segmentation_are_valid_programs(tmp_path):
+    for page in ("training", "segmentation"):
+        (tmp_path / f"{page}.yaml").write_text(example(f"{page}.md", "yaml"))
+    assert user_programs().add(tmp_path / "training.yaml").export.groot.relative == ("end_effector",)
+    assert user_programs().add(tmp_path / "segmentation.yaml").export.segmentation["head"].classes[1] == "cup"
+
+
 def test_the_examples_of_a_guideline_and_of_labels_are_valid():
     assert len(parse("v2.yaml", example("guidelines.md", "yaml").encode()).validate(Guideline).changes) == 5
     assert len(read_labels("a.csv", example("labels.md", "csv").encode()).drafts) == 3

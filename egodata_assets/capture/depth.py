@@ -101,7 +101,8 @@ def _framed_maps_mm(lake: Lake, signal: Signal, rows: Integers, framing: Framing
             if values is None:
                 raise BadDataError(f"{signal.name} ends before its map {row}.")
             if values.shape not in lookups:
-                lookups[values.shape] = pixel_lookup(framing, *values.shape, "depth", _is_upright(signal, framing))
+                height, width = values.shape
+                lookups[values.shape] = pixel_lookup(framing, height, width, "depth", _is_upright(signal, framing))
             source_y, source_x, is_shown = lookups[values.shape]
             mm = np.where(is_shown, np.round(values[source_y, source_x].astype(np.float64) * mm_per_unit), 0)
         elif row < current_row:

@@ -206,7 +206,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                     native,
                     provenance,
                     scratch,
-                    sound and SoundFootage(lake, sound, view.result.grid, episode.first_step),
+                    SoundFootage(lake, sound, view.result.grid, episode.first_step) if sound else None,
                     partial(labels.tables, episode),
                     segmentations,
                 )

@@ -18,6 +18,7 @@ def gates_tested_here():
     apart |= {"sheet_understood", "consent_clear", "amendments_placed", "stated_origin"}
     apart |= {"dataset_metadata", "dataset_cameras", "analyzers_ran"}
     apart |= {"robot_video_lag", "camera_lag", "stated_video_lag"}  # in test_video_lag.py
+    apart |= {"segmentation_maps"}  # in release/test_segmentation.py
     apart |= {"hand_sources", "hands_in_view"}  # in hands/
     apart |= {"whole_topics", "one_publisher", "header_clocks"}  # with the bags, in sources/test_ros_gates.py
     apart |= {"joint_jumps", "stalled_joints", "frozen_action", "action_copies_state"}  # in test_joint_gates.py

@@ -93,8 +93,8 @@ def features_of(destination: Destination, codec: Codec) -> dict[str, dict[str, A
         features[key] = {"dtype": "image", "shape": [height, width, 1], "names": axes, "info": info}
     for key, (width, height) in layout.segmentations.items():
         classes = destination.program.export.segmentation_maps[key].classes
-        info = {"is_depth_map": False, "is_segmentation_map": True, "no_id": NO_ID, "classes": classes}
-        features[key] = {"dtype": "image", "shape": [height, width, 1], "names": axes, "info": info}
+        about = {"is_depth_map": False, "is_segmentation_map": True, "no_id": NO_ID, "classes": classes}
+        features[key] = {"dtype": "image", "shape": [height, width, 1], "names": axes, "info": about}
     types = column_types(layout) | INDEX_TYPES
     features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in types.items()}
     for key, feature in layout.features.items():

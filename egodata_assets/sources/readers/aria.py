@@ -116,7 +116,8 @@ def sounds(path: Path, label: str) -> Iterator[AudioFrame]:
         for index in range(provider.get_num_data(stream_id)):
             try:
                 with _redirect_native_output(log):
-                    block = aria_sound.mono_block(*provider.get_audio_data_by_index(stream_id, index), configuration)
+                    data, record = provider.get_audio_data_by_index(stream_id, index)
+                block = aria_sound.mono_block(data, record, configuration)
             except (RuntimeError, ValueError):
                 return  # `read` has reported it, and the table ends here too
             yield block
