@@ -1,6 +1,7 @@
 """Sets the outcome of one episode where it is stated: in its label, or else in the manifest."""
 
 from egodata_assets.capture.annotations.builder import annotations_of
+from egodata_assets.capture.episodes.parts import ends_at_a_cut, whole_id
 from egodata_assets.capture.ingest.amend import Overrides, amend
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake
@@ -14,8 +15,10 @@ def set_outcome(
     lake: Lake, state: CaptureState, episode: Episode, outcome: Outcome, *, by: str, role: str, why: str
 ) -> None:
     """Record an episode's outcome, and leave the others of its capture as they are."""
+    if ends_at_a_cut(state, episode):
+        raise EgodataError("A privacy cut ends this part early, so it is interrupted whatever came of the attempt.")
     if episode.bounds_from != "labels":
-        name = episode.id.removeprefix(f"{state.public_id}.").partition(".cut")[0]
+        name = whole_id(episode).removeprefix(f"{state.public_id}.")
         key = "outcome" if state.attempts == 1 and not state.manifest.episodes else f"episodes.{name}.outcome"
         amend(lake, {state.id: Overrides({key: str(outcome)})}, by, why)
         return

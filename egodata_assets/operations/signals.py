@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -43,6 +43,7 @@ class Plot:
     name: str
     unit: str | None
     lines: Mapping[str, Numbers]
+    commands: Sequence[str] = ()  # what its values stand for, if they number a game's commands
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ class Signals:
             "times_s": (times_ns[firsts] / 1e9).round(6).tolist(),
             "end_s": to_s(int(times_ns[-1] + (np.median(np.diff(times_ns)) if len(times_ns) > 1 else 0))),
             "plots": [
-                {"name": plot.name, "unit": plot.unit, "lines": [line(*item) for item in plot.lines.items()]}
+                {"name": plot.name, "unit": plot.unit, "commands": plot.commands}
+                | {"lines": [line(*item) for item in plot.lines.items()]}
                 for plot in plots
             ],
         }
@@ -152,7 +154,11 @@ class Signals:
         return dict(zip(feature.names, values.T, strict=True))
 
     def _feature(self, key: str) -> tuple[Integers, list[Plot]]:
-        return self._step_times_ns, _by_axes(self._columns(key), self._features[key][0].units)
+        return self._step_times_ns, self._with_commands(_by_axes(self._columns(key), self._features[key][0].units), key)
+
+    def _with_commands(self, plots: Sequence[Plot], key: str) -> list[Plot]:
+        feature = self._features[key][0]
+        return [replace(p, commands=feature.commands) if p.name in feature.command_names else p for p in plots]
 
     def _state_and_action(self) -> tuple[Integers, list[Plot]]:
         states, actions = self._columns(STATE), self._columns(ACTION)
@@ -172,7 +178,8 @@ class Signals:
             for joint, values in states.items()
         ]
         alone = (name for name in actions if name not in commands.values())
-        return self._step_times_ns, plots + [Plot(n, action_units.get(n), {"action": actions[n]}) for n in alone]
+        plots += [Plot(name, action_units.get(name), {"action": actions[name]}) for name in alone]
+        return self._step_times_ns, self._with_commands(plots, ACTION)
 
     def _stream(
         self, stream: AlignedStream, names: Sequence[str], units: Mapping[str, str]

@@ -9,6 +9,7 @@ import polars as pl
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.episodes.edits import Edits, edges_set_by_people
+from egodata_assets.capture.episodes.parts import is_part, movable_edges, whole_id
 from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.timeline import view as views
@@ -28,6 +29,7 @@ from egodata_assets.operations.edit_targets import current_states
 from egodata_assets.operations.processing import Process
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.pipeline.where import Matches
+from egodata_assets.stages.episode_bounds import episode_bounds
 
 NO_REASON = "no reason given"
 IDLE_THROUGHOUT = "Nothing moves from start to end. `egodata drop` leaves an episode out."
@@ -108,12 +110,16 @@ def propose_bounds(lake: Lake, chosen: Matches, start_s: float | None, end_s: fl
     if waiting:
         raise EgodataError(f"{waiting[0]} waits for a run. Run `egodata run` first.")
     found = [(s, e) for s in states.values() for e in s.episodes if (ids := chosen[s.id]) is None or e.id in ids]
-    if any(".cut" in episode.id for _, episode in found):
-        raise UsageError("Privacy cuts divide it. Set its bounds with `egodata amend`.")
     if len(found) != 1:
-        raise UsageError(f"Given bounds are for one episode that is not dropped or held, and this is {len(found):,}.")
+        raise UsageError(
+            f"Given bounds are for one episode or part that is not dropped or held, and this is {len(found):,}."
+        )
     ((state, episode),) = found
-    grid, whole = lake.pinned(state.records["view"], View).result.grid, episode.trimmed_from or episode.bounds
+    given = {edge for edge, at_s in (("start_s", start_s), ("end_s", end_s)) if at_s is not None}
+    if not given <= {*movable_edges(state, episode)}:
+        raise UsageError("A privacy cut makes that edge. To leave out more there, cut more in `egodata review`.")
+    grid = lake.pinned(state.records["view"], View).result.grid
+    whole = episode.bounds if is_part(episode) else episode.trimmed_from or episode.bounds
     limits = {grid.first_step_from(edge_ns): edge_ns for edge_ns in (whole.start_ns, whole.end_ns)}
 
     def placed(at_s: float | None, present_ns: int) -> int:
@@ -133,7 +139,10 @@ def propose_bounds(lake: Lake, chosen: Matches, start_s: float | None, end_s: fl
     steps = range(grid.first_step_from(start_ns), grid.first_step_from(end_ns))
     if len(steps) < (least := max(user_programs().get(state.program).thresholds.min_frames, 1)):
         raise UsageError(f"That leaves {counted(len(steps), 'frame')}, and an episode needs {least:,}. Keep more.")
-    trim = replace(_trim(state, episode, Interval(start_ns=start_ns, end_ns=end_ns)), is_by_name=True, is_by_hand=True)
+    trimmed = _before_cuts(lake, state, episode)
+    start_ns = trimmed.bounds.start_ns if start_s is None else start_ns
+    end_ns = trimmed.bounds.end_ns if end_s is None else end_ns
+    trim = replace(_trim(state, trimmed, Interval(start_ns=start_ns, end_ns=end_ns)), is_by_name=True, is_by_hand=True)
     total_s = to_s(episode.bounds.end_ns - episode.bounds.start_ns)
     return TrimProposal([trim] * (steps != episode.step_range), episodes=1, total_s=total_s)
 
@@ -162,8 +171,13 @@ def apply_trims(lake: Lake, process: Process, trims: Sequence[Trim], *, by: str,
     process(captures)
 
 
+def _before_cuts(lake: Lake, state: CaptureState, episode: Episode) -> Episode:
+    cut = CaptureRun(lake, user_programs(), state.id).result(episode_bounds) if is_part(episode) else None
+    return next(whole for whole in cut.episodes if whole.id == whole_id(episode)) if cut else episode
+
+
 def _trim(state: CaptureState, episode: Episode, after: Interval) -> Trim:
-    whole = episode.id.partition(".cut")[0]
+    whole = whole_id(episode)
     untrimmed = episode.trimmed_from or episode.bounds
     return Trim(whole, state.id, state.footage, untrimmed, episode.bounds, after, state.manifest.video_lag_ms)
 

@@ -147,6 +147,37 @@ def test_a_trim_by_hand_holds_over_bounds_that_a_person_set_before_and_not_after
     assert listed(app, "start_s", "end_s")[0] == (0.5, 1.8)
 
 
+def test_of_the_parts_that_a_privacy_cut_leaves_only_the_outer_edges_move(app, take, platform, lake):
+    state = take(episodes=[{"start_s": 0, "end_s": 4, "outcome": "success"}])
+    Reviewer(lake, "k1", "Rae", "A letter", state).mark(
+        "cut", Interval(start_ns=to_ns(1.5), end_ns=to_ns(2)), None, None
+    )
+    platform.judge("k1")
+
+    app.post("/episode/trim", shown(app, 0) | {"start_s": 0.3})
+    app.post("/episode/trim", shown(app, 1) | {"end_s": 3.6})
+
+    app.post("/episode/trim", shown(app, 0) | {"end_s": 1.4}, 400)
+    app.post("/episode/trim", shown(app, 1) | {"start_s": 2.2}, 400)
+    app.post("/episode/outcome", shown(app, 0) | {"outcome": "failure"}, 409)
+    assert listed(app, "start_s", "end_s", "outcome") == [(0.3, 1.5, "interrupted"), (2, 3.6, "success")]
+    app.post("/episode/trim", shown(app, 1))
+    assert listed(app, "start_s", "end_s") == [(0, 1.5), (2, 4)]
+
+
+def test_signals_are_shown_while_the_pictures_wait_for_a_privacy_check(app, platform, tmp_path):
+    platform.program("game", privacy={"redact": ["faces"]})
+    platform.ingest(make.game_session(tmp_path / "session"), id="k1")
+
+    details = app.get("/episode", capture="k1")
+
+    assert (details["timeline"], details["without_pictures"]["cameras"]) == (None, [])
+    assert "unverified" in app.get("/episode/overlays", 409, capture="k1")["error"]
+    command = app.get("/episode/plots", capture="k1", group="action", start_s=0, end_s=1)["plots"][-1]
+    pressed = [command["commands"][int(value)] for value in command["lines"][0]["low"]]
+    assert pressed == [make.action_at(tick)["discrete_command"] for tick in range(100, 130)]
+
+
 def test_an_edit_is_refused_if_it_changes_nothing_or_the_frames_are_no_longer_those_shown(app, take, platform):
     take()
     first, second = shown(app, 0), shown(app, 1)

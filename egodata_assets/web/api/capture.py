@@ -194,10 +194,10 @@ def _program(name: str) -> Program | None:
 
 def _as_text(upload: custody.Custody) -> dict[str, str]:
     stated = upload.manifest.model_dump(mode="json", exclude_defaults=True, exclude={"id", "rights"})
-    extra, plain = stated.pop("extra", {}), upload.manifest.plain()
+    extra, episodes, plain = stated.pop("extra", {}), stated.pop("episodes", ()), upload.manifest.plain()
     values = {key: plain[key] if key in PLAIN_KEYS and key in plain else value for key, value in stated.items()}
     values |= {key if key in plain else f"extra.{key}": plain.get(key, value) for key, value in extra.items()}
-    for position, listed in enumerate(values.pop("episodes", ())):
+    for position, listed in enumerate(episodes):
         prefix = f"episodes.{listed.pop('id', position)}."
         values |= {prefix + key: value for key, value in listed.items()}
     return {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in values.items()}

@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
+from egodata_assets.capture.episodes.parts import is_part, movable_edges
 from egodata_assets.capture.hands.features import HANDS
 from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.capture.retargeting.retarget import RETARGETING
@@ -27,7 +28,7 @@ def timeline_of(lake: Lake, state: CaptureState, episode_id: str | None) -> tupl
     every = [*state.episodes, *(drop.episode for drop in state.dropped)]
     bounds = {item.episode: item.bounds for item in state.left_out if item.bounds} | {e.id: e.bounds for e in every}
     # What a trim took from a part is not known, since it was made before privacy cut the episode.
-    untrimmed = bounds | {e.id: e.trimmed_from for e in every if e.trimmed_from and ".cut" not in e.id}
+    untrimmed = bounds | {e.id: e.trimmed_from for e in every if e.trimmed_from and not is_part(e)}
     own, whole = (_steps(spans.get(episode_id or ""), grid) for spans in (bounds, untrimmed))
     margin = min(round(grid.rate_hz), len(whole))  # bounds are judged by what lies just beyond them
     shown = range(max(whole.start - margin, 0), min(whole.stop + margin, grid.steps))
@@ -54,7 +55,8 @@ def timeline_of(lake: Lake, state: CaptureState, episode_id: str | None) -> tupl
             _span(_title(name.removeprefix(f"{state.public_id}."), episode), span)
             | {"id": name, "status": statuses.get(name, "kept"), "is_shown": name == episode_id}
             | {"task": episode and episode.task, "review": episode and episode.review.verdict}
-            | {"untrimmed": _span("", untrimmed[name]), "can_trim": name not in statuses and ".cut" not in name}
+            | {"untrimmed": _span("", untrimmed[name])}
+            | {"edges": movable_edges(state, episode) if episode and name not in statuses else []}
             for name, span in sorted(bounds.items(), key=lambda item: item[1].start_ns)
             for episode in [episodes.get(name)]
             if span.overlaps(window)

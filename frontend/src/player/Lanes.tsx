@@ -87,9 +87,7 @@ function BarView({ bar, view, ...shown }: Shown & { bar: Bar; view: Span }) {
       </button>
       {movable &&
         (isWide || isUnsaved || isSelected) &&
-        (["start_s", "end_s"] as const).map((edge) => (
-          <Handle key={edge} {...shown} {...{ movable, edge, view }} at_s={bounds[edge]} />
-        ))}
+        movable.edges.map((edge) => <Handle key={edge} {...shown} {...{ movable, edge, view }} at_s={bounds[edge]} />)}
     </div>
   );
 }

@@ -9,7 +9,7 @@ import type { Span } from "./types";
 type Values = (number | null)[];
 /** With `high`, each point stands for several samples. `gaps` are the runs of points that lack some. */
 type Line = { name: string; low: Values; high: Values | null; gaps: [number, number][] };
-type Plot = { name: string; unit: string | null; lines: Line[] };
+type Plot = { name: string; unit: string | null; commands: string[]; lines: Line[] };
 export type Plotted = { times_s: number[]; end_s: number; plots: Plot[] };
 
 type Props = {
@@ -145,7 +145,7 @@ function Readout({
       {plot.lines.map(({ name, low, high }, line) => {
         const ends = [low[n], high?.[n]]
           .filter((value) => typeof value === "number")
-          .map((value) => onScale(value, height));
+          .map((value) => plot.commands[value] ?? onScale(value, height));
         return (
           <span key={name} title={name || undefined} style={{ color: colours[line] }}>
             {[...new Set(ends)].join("…") || NONE}

@@ -8,7 +8,7 @@ export type Change = { of: "episode" | "label"; id: string; title: string; from:
 /** `state` is the one that was shown when the first edge was moved. */
 export type Draft = { state: number; changes: Change[] };
 /** Something whose edges can be moved within `limits`. */
-export type Movable = Omit<Change, "to"> & { limits: Span; touching?: Partial<Record<Edge, Movable>> };
+export type Movable = Omit<Change, "to"> & { limits: Span; edges: Edge[]; touching?: Partial<Record<Edge, Movable>> };
 
 const SAME_S = 0.001;
 const OTHER_EDGE = { start_s: "end_s", end_s: "start_s" } as const;
@@ -19,8 +19,15 @@ export const boundsOf = (draft: Draft | null, { id, from }: Movable) =>
   draft?.changes.find((change) => change.id === id)?.to ?? from;
 
 export const movableEpisode = (episode: EpisodeSpan): Movable | undefined =>
-  episode.can_trim
-    ? { of: "episode", id: episode.id, title: "Trim", from: spanOf(episode), limits: episode.untrimmed }
+  episode.edges.length
+    ? {
+        of: "episode",
+        id: episode.id,
+        title: "Trim",
+        from: spanOf(episode),
+        limits: episode.untrimmed,
+        edges: episode.edges,
+      }
     : undefined;
 
 /** A shape's times go with its points, and a moment has no edges. Steps that meet share their edge. */
@@ -30,7 +37,14 @@ export function movableLabels(labels: Label[], limits: Span): Map<string, Movabl
   );
   const movables = chosen.map((label): Movable => {
     const around = { start_s: Math.min(limits.start_s, label.start_s), end_s: Math.max(limits.end_s, label.end_s) };
-    return { of: "label", id: label.id, title: `“${label.title}”`, from: spanOf(label), limits: around };
+    return {
+      of: "label",
+      id: label.id,
+      title: `“${label.title}”`,
+      from: spanOf(label),
+      limits: around,
+      edges: ["start_s", "end_s"],
+    };
   });
   const steps = movables
     .filter((_, n) => chosen[n]?.layer === "subtask")
@@ -91,6 +105,6 @@ export function proposeTrim(player: PlayerController, details: Details, episode:
   // The start goes twice, since the old end may have been in its way.
   for (const edge of ["start_s", "end_s", "start_s"] as const) {
     const at_s = bounds[edge];
-    if (at_s !== undefined) moveEdge(player, details, item, edge, player.stepAt(at_s));
+    if (at_s !== undefined && item.edges.includes(edge)) moveEdge(player, details, item, edge, player.stepAt(at_s));
   }
 }

@@ -48,7 +48,8 @@ export type EpisodeSpan = Span & {
   status: "kept" | "dropped" | "left_out";
   is_shown: boolean;
   untrimmed: Span;
-  can_trim: boolean;
+  /** Those that a trim can move. */
+  edges: (keyof Span)[];
 };
 
 export type Timeline = {

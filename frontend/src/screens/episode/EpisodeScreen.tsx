@@ -26,7 +26,11 @@ export function EpisodeScreen({ capture: name }: { capture: string }) {
     <div className={styles.screen}>
       <Loaded query={query}>
         {(capture) => {
-          const episode = capture.verdict?.episodes.find(({ id }) => id === asked);
+          const episodes = capture.verdict?.episodes ?? [];
+          // A privacy cut renames an episode after its parts, and taking the cut back renames them again.
+          const episode =
+            episodes.find(({ id }) => id === asked) ??
+            episodes.find(({ id }) => id.split(".cut")[0] === asked?.split(".cut")[0]);
           return (
             <>
               <Heading capture={capture} episode={episode} />

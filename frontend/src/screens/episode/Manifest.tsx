@@ -154,7 +154,7 @@ function Row({ name, text, was, choices, isLong, isCorrected, isNew, fault, mean
           {...control}
           list={`${id}-choices`}
           autoComplete="off"
-          placeholder="Not stated"
+          placeholder={name === "episodes" ? "[{start_s: 0, end_s: 4.5}, …]" : "Not stated"}
           onChange={({ target }) => onChange(target.value)}
         />
       )}

@@ -31,7 +31,9 @@ export function Overview(props: PanelProps) {
   const { capture, verdict, episode, standing } = props;
   const { dagster_url } = useSession();
   const drop = episode ? episode.drop : verdict.drop;
-  const causes = [verdict.reason, episode?.why, ...verdict.blockers].filter((cause) => typeof cause === "string");
+  const causes = [verdict.reason, episode?.why, ...verdict.blockers.map(capitalised)].filter(
+    (cause) => typeof cause === "string",
+  );
   return (
     <div className={styles.sections}>
       {(drop || causes.length > 0) && (
@@ -45,7 +47,7 @@ export function Overview(props: PanelProps) {
           )}
           {causes.map((cause) => (
             <Notice key={cause} tone="warn">
-              {capitalised(cause)}
+              {cause}
             </Notice>
           ))}
           {(verdict.reason || verdict.blockers.length > 0) && (

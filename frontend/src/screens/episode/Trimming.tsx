@@ -19,16 +19,17 @@ export function Trimming({ details, player, episode, shown }: PanelProps & { epi
     onSuccess: ({ bounds }) => bounds && propose(bounds),
   });
   const undo = useWrite<Shown>("/episode/trim");
+  const [canTrim, isPart] = [Boolean(span?.edges.length), episode.id.includes(".cut")];
   if (episode.status !== "kept") return null;
   return (
     <>
       <div className="row">
-        {span?.can_trim && !episode.trimmed_from && (
+        {!isPart && canTrim && !episode.trimmed_from && (
           <Button compact icon={Scissors} busy={idle.isPending} onClick={() => idle.mutate()}>
             Find idle ends
           </Button>
         )}
-        {span?.can_trim && (marks.start_s ?? marks.end_s) !== undefined && (
+        {canTrim && (marks.start_s ?? marks.end_s) !== undefined && (
           <Button compact icon={Scissors} onClick={() => propose(marks)}>
             Trim to the marks
           </Button>
@@ -43,10 +44,12 @@ export function Trimming({ details, player, episode, shown }: PanelProps & { epi
             Take the trim back
           </Button>
         )}
-        {span?.can_trim && <span className="muted small">or drag an edge on the timeline</span>}
+        {canTrim && <span className="muted small">or drag an edge on the timeline</span>}
       </div>
-      {span && !span.can_trim && (
-        <p className="muted small">Privacy cuts divide it, so its bounds are set under Manifest.</p>
+      {isPart && (
+        <p className="muted small">
+          This is what a privacy cut left of an episode. An edge that the cut made cannot be dragged.
+        </p>
       )}
       {!episode.trimmed_from && idle.data?.why_not && <Notice tone="neutral">{idle.data.why_not}</Notice>}
       <ErrorNotice error={idle.error ?? undo.error} />
