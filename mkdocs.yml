@@ -34,6 +34,7 @@ nav:
       - how-to/python.md
       - Get data in:
           - how-to/install.md
+          - how-to/intake.md
           - how-to/inputs.md
           - how-to/hub.md
           - how-to/clocks.md

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from egodata_assets.capture import ledger
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.sources.lerobot_sets import Draft
 from egodata_assets_tests.web.serving import served
 
 
@@ -51,7 +52,7 @@ def test_a_person_clears_the_held_list_and_finds_a_settled_capture_again(take, p
     take("gap", {"outcome": "success"}, pts=[*range(30), *range(60, 90)])
     played("a"), played("b", 200)
     take("unnamed", {"program": "strict", "task": "Run `egodata run`"}, first=300)
-    os.utime(make.video(home / "lake/inbox/monday/take.mp4"), (0, 0))
+    os.utime(make.video(home / "lake/inbox/monday/take.mp4", 4, first=400), (0, 0))
     dialog, card = page.get_by_role("dialog"), page.get_by_role("article")
 
     def confirm(name):
@@ -91,10 +92,12 @@ def test_a_person_clears_the_held_list_and_finds_a_settled_capture_again(take, p
         expect(page.get_by_role("row", name="monday")).to_contain_text("Its manifest has not arrived")
         page.get_by_role("link", name="Ingest it as it is").click()
         page.get_by_role("button", name="Look inside").click()
-        expect(page.get_by_role("button", name="Ingest 1 recording")).to_be_enabled()
+        page.get_by_role("button", name="Ingest 1 recording").click()
+        expect(page.get_by_text("1 capture passed, but cannot be released")).to_be_visible()
+        assert app.get("/inbox")["uploads"] == []
 
     kept = [(e.bounds.start_ns // 10**8, e.bounds.end_ns // 10**8, e.outcome) for e in state_of(lake, "gap").episodes]
-    assert kept == [(0, 10, "unknown"), (20, 30, "success")]
+    assert kept == [(0, 9, "unknown"), (20, 30, "success")]  # the gap begins at frame 29
     assert state_of(lake, "unnamed").manifest.session == "s-1"
     assert [state_of(lake, capture).disposition.holds for capture in "ab"] == [False, True]
 
@@ -111,7 +114,7 @@ def test_a_step_reaches_only_the_states_that_were_shown(played, platform, lake):
         assert job["errors"] == ["b is left as it was. It has changed since it was shown. Look at it again."]
         assert causes_in(app) == {"check:legal_actions": 1, "settled": 1}
         (item,) = app.get("/held", capture="b")["items"]
-        assert item["program_file"]["keys"] == ["game.legal_commands"]
+        assert item["program_file"]["keys"] == ["game.legal_commands", "streams.actions.ranges"]
         assert item["program_file"]["path"] == str(platform.home / "programs/game.yaml")
 
 
@@ -135,3 +138,31 @@ def test_what_passes_and_cannot_be_released_is_listed_and_a_no_is_kept_out_of_th
 
         assert causes_in(app) == {"rights": 1, "refused": 1, "settled": 1}
     assert state_of(lake, "unchecked").privacy.waived == {"faces": "Ada"}
+
+
+def test_a_copy_of_withdrawn_footage_and_a_required_review_each_have_their_step(take, platform, lake, tmp_path):
+    platform.program("checked", extends="ego", review={"required": "sample"})
+    take("sampled", {"program": "checked"}, frames=4, first=100), take("original", frames=4)
+    make.video(tmp_path / "copy/take.mp4", 4), make.video(tmp_path / "copy/other.mp4", 4, first=50)
+    make.with_manifest(
+        tmp_path / "copy", id="copy", streams={"head": {"path": "take.mp4"}, "side": {"path": "other.mp4"}}
+    )
+    platform.ingest(tmp_path / "copy")
+
+    with served() as app:
+        app.finish(
+            app.post("/rights", {"captures": ["original"], "action": "withdraw", "rights": ["deliver"], "why": "Asked"})
+        )
+        assert causes_in(app) == {"refused": 1, "copy": 1, "review": 1}
+        step(app, "detach", "copy")
+
+        assert causes_in(app) == {"refused": 1, "review": 1}
+
+
+def test_the_folders_of_a_dataset_in_the_inbox_wait_as_one(home):
+    Draft().write(home / "lake/inbox/lab/arm")
+
+    with served() as app:
+        assert [(upload["name"], upload["needs_manifest"]) for upload in app.get("/inbox")["uploads"]] == [
+            ("lab/arm", True)
+        ]

@@ -241,9 +241,14 @@ class Lake:
         if tombstone := self.read(self.tombstone_key(digest), Tombstone):
             raise ErasedError(f"{what} was erased on {tombstone.at:%Y-%m-%d}, and cannot come back. Delete this copy.")
 
+    @staticmethod
+    def copy_receipt(source: Source, entry: Entry) -> str:
+        """Return the key of the record that this version of a file was copied into the raw tier."""
+        return f"raw/copied/{digest_of(ascii(source.url(entry.key)), entry.size_bytes, entry.version)}.json"
+
     def keep_original(self, source: Source, entry: Entry) -> Checksum:
         """Stream a file into the raw tier. A file that was copied before, and has not changed, is not read again."""
-        receipt = f"raw/copied/{digest_of(ascii(source.url(entry.key)), entry.size_bytes, entry.version)}.json"
+        receipt = self.copy_receipt(source, entry)
         if (known := self.read(receipt, Checksum)) and self.store.entry(self.original_key(known.sha256)):
             return known
         self.prepare_to_write()

@@ -8,6 +8,7 @@ import polars as pl
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.pipeline import review_sample
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.pipeline.staleness import Backlog
 from egodata_assets.stages import all_gates
@@ -94,7 +95,16 @@ def _conditions(backlog: Backlog, has_episodes: pl.Expr) -> dict[str, pl.Expr]:
 
     programs, privacy = user_programs(), pl.col("privacy")
     names = [] if backlog.program_faults else backlog.table["program"].unique()
-    reviews_all = [name for name in names if (program := programs.find(name)) and program.review.required == "all"]
+    policies = {name: program.review for name in names if (program := programs.find(name))}
+    reviews_all = [name for name, policy in policies.items() if policy.required == "all"]
+    blocks_disputes = [name for name, policy in policies.items() if policy.disagreement == "block"]
+    sampled = [
+        pick.capture
+        for name, policy in policies.items()
+        if policy.required == "sample"
+        for pick in review_sample.draw(backlog.table.filter(program=name), policy)
+        if pick.is_sampled and pick.verdict is Verdict.UNVERIFIED
+    ]
     lacks_rights = says("the rights? to |its source ")
     # A grant to a whole group would lift a no that somebody gave, so such captures are kept apart.
     has_a_no = (pl.col("withdrawn").list.len() > 0) | says("granted until|withdrawn|says no|its source ")
@@ -105,7 +115,9 @@ def _conditions(backlog: Backlog, has_episodes: pl.Expr) -> dict[str, pl.Expr]:
         UNCHECKED: has_episodes & (privacy == str(Status.UNVERIFIED)),
         PRIVACY: has_episodes & (privacy == str(Status.NEEDS_REVIEW)),
         REVIEW: has_verdict(Verdict.NEEDS_REVIEW)
-        | (pl.col("program").is_in(reviews_all) & has_verdict(Verdict.UNVERIFIED)),
+        | (pl.col("program").is_in(reviews_all) & has_verdict(Verdict.UNVERIFIED))
+        | pl.col("id").is_in(sampled)
+        | (pl.col("program").is_in(blocks_disputes) & (pl.col("disputes") > 0)),
         RUN: pl.col("id").is_in(list(backlog.stale)),
         SETTLED: (pl.col("settled").list.len() > 0) | (privacy == str(Status.WAIVED)),
     }

@@ -129,7 +129,7 @@ def _notes(state: CaptureState, cause: str) -> Sequence[str]:
         return [f"“{by}” waived the check for {kind}." for kind, by in state.privacy.waived.items()]
     if cause == causes.REVIEW:
         doubts = (episode.review.reason for episode in state.episodes if episode.review.verdict is Verdict.NEEDS_REVIEW)
-        return list(dict.fromkeys(filter(None, doubts))) or ["Its program requires a review of every episode."]
+        return list(dict.fromkeys(filter(None, doubts))) or ["Its program requires a review before a release."]
     others = {check.name for check in state.checks if check.holds} - {cause.removeprefix(causes.CHECK)}
     return [f"It is also held by {', '.join(f'`{name}`' for name in sorted(others))}."] * bool(others)
 

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, cast
 
 from pydantic import Field
 
 from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.episodes.reviews import can_pass
+from egodata_assets.capture.ingest.amend import amend, parse_overrides
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core import progress
 from egodata_assets.core.decisions import require_author
@@ -25,8 +27,9 @@ from egodata_assets.core.records.time import to_s
 from egodata_assets.operations.amend import amend_captures
 from egodata_assets.operations.held import causes
 from egodata_assets.operations.held.details import good_stretches, grid_of
-from egodata_assets.operations.processing import Process, Reporter, pending_among, process_later, stale_among
+from egodata_assets.operations.processing import Process, Reporter, pending_among, process_later
 from egodata_assets.operations.uploads.ingesting import warn_of_recalls
+from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.review.decisions import ReviewService, quarantines
 from egodata_assets.review.history import Decided
@@ -89,6 +92,10 @@ class StepTaker:
         self.process(pending_among(self.lake, taken))
         return taken
 
+    @cached_property
+    def _stale(self) -> Collection[str]:
+        return staleness.backlog(self.lake, user_programs(), columns=staleness.STALENESS_COLUMNS).stale
+
     def _as_shown(self, capture: str, number: int) -> CaptureState:
         current, state = ledger.current_state(self.lake, capture) if is_name(capture) else (0, None)
         if not state or current != number:
@@ -105,8 +112,10 @@ class StepTaker:
 
     def _keep(self, state: CaptureState, asked: NextStep) -> None:
         grid = grid_of(self.lake, state)
-        if not grid or not (kept := good_stretches(state, grid)) or stale_among(self.lake, [state.id]):
+        if not grid or not (kept := good_stretches(state, grid)):
             raise UsageError("It has no stretch that can simply be kept. Cut its episodes on its own page.")
+        if state.id in self._stale:
+            raise UsageError("Its faults may be about to change. Run `egodata run` first.")
         cut = CaptureRun(self.lake, user_programs(), state.id).result(episode_bounds)
         is_success = cut and any(episode.outcome is Outcome.SUCCESS for episode in cut.episodes)
         # A part that stops before the end does not show the success.
@@ -115,7 +124,7 @@ class StepTaker:
             | ({"outcome": Outcome.UNKNOWN} if is_success and part.end_ns < grid.time_ns(grid.steps) else {})
             for part in kept
         ]
-        self._amend([state.id], {"episodes": json.dumps(episodes)}, asked.why)
+        amend(self.lake, {state.id: parse_overrides({"episodes": json.dumps(episodes)}, state.id)}, self.by, asked.why)
 
     def _amend(self, captures: list[str], values: Mapping[str, str], why: str) -> list[str]:
         amended = amend_captures(

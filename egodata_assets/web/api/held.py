@@ -1,5 +1,6 @@
 """Answers the lists of captures and uploads that wait, and takes the next steps."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -7,7 +8,7 @@ import polars as pl
 from pydantic import Field
 
 from egodata_assets import catalog
-from egodata_assets.core.errors import counted
+from egodata_assets.core.errors import UsageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.operations.held import causes
@@ -15,6 +16,7 @@ from egodata_assets.operations.held.details import details
 from egodata_assets.operations.held.inbox import waiting_uploads
 from egodata_assets.operations.held.steps import MOST_AT_ONCE, NextStep, StepTaker
 from egodata_assets.operations.processing import Runner
+from egodata_assets.operations.uploads import addresses
 from egodata_assets.web.jobs import Job, Outcome
 from egodata_assets.web.routing import Router
 from egodata_assets.web.site import Call
@@ -106,9 +108,13 @@ def _summary(asked: NextStep, rows: pl.DataFrame) -> str:
 @router.get("/inbox")
 def inbox(call: Call) -> dict[str, Any]:
     """Return the uploads in the lake's inbox that have not been taken, each with why and what to do."""
-    uploads = waiting_uploads(call.lake)
+    uploads, location, may_ingest = waiting_uploads(call.lake), call.lake.store.url("inbox"), False
+    with suppress(UsageError):
+        is_deployed = call.site.options.behind_proxy
+        may_ingest = bool(addresses.checked(location, call.lake.store.url(), is_deployed=is_deployed))
     return {
-        "location": call.lake.store.url("inbox"),
+        "location": location,
+        "may_ingest": may_ingest,
         "count": len(uploads),
         "ready": sum(upload.is_ready for upload in uploads),
         "uploads": uploads[:_MOST_UPLOADS],

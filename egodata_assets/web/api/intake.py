@@ -15,7 +15,6 @@ from egodata_assets.core.errors import CannotStoreError, UsageError, explain
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.base import Record
-from egodata_assets.operations.processing import Runner
 from egodata_assets.operations.uploads import addresses, contents, preview, staging
 from egodata_assets.operations.uploads.contents import Contents
 from egodata_assets.operations.uploads.ingesting import Answers, bring_in, check_answers, verdicts_of
@@ -142,20 +141,21 @@ def ingest(call: Call, order: Order) -> dict[str, Any]:
     if upload:
         area.seal(upload)
 
-    def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
+    def work(job: Job) -> Outcome:
         try:
-            found = find(lake)
-            brought = bring_in(lake, found, order.answers, call.user, _Shortening(job, found), runner.process)
-            if upload:
-                area.discard(upload, "it has been ingested")
-        finally:
+            with call.site.lake.with_own_scratch() as lake, call.site.open_runner(job) as runner:
+                found = find(lake)
+                brought = bring_in(lake, found, order.answers, call.user, _Shortening(job, found), runner.process)
+                if upload:
+                    area.discard(upload, "it has been ingested")
+                link = _link_to(brought.captures) if brought.captures else None
+                return Outcome(" ".join(brought.said), link, verdicts_of(lake, brought.captures))
+        finally:  # also if no run could be started, or the upload would stay for ever
             if upload:
                 upload.touch()
                 upload.is_being_ingested = False
-        link = _link_to(brought.captures) if brought.captures else None
-        return Outcome(" ".join(brought.said), link, verdicts_of(lake, brought.captures))
 
-    return call.start("Ingest", work)
+    return call.site.jobs.start("Ingest", call.user, work).as_json()
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,13 @@ function forCommand(line: string, lead: string | undefined, before: string): Par
     return `${line} `.startsWith(`${words} `) && (!option || line.includes(` --${option}`));
   };
   const [name = "", command] = COMMANDS.find(([name]) => has(name)) ?? [];
-  if (!command?.text || /--(contributor|authorization) /.test(line)) return undefined;
+  if (!command?.text) return undefined;
+  const scope = /--(contributor|authorization) /.exec(line)?.[1];
+  if (scope)
+    return [
+      { text: command.instead_of_run ?? command.text, to: command.to },
+      { text: ` for everything of that ${scope}` },
+    ];
   const words = line.slice(name.length).trim().split(" ");
   const isId = (word?: string) => word !== undefined && ID.test(word) && !PLACEHOLDER.test(word);
   const captures = [/--capture (\S+)/.exec(line)?.[1], words[0], words[1]].slice(0, name === "privacy" ? 3 : 2);

@@ -7,11 +7,10 @@ import { Notice } from "../../components/Notice";
 import { Empty, Loaded } from "../../components/States";
 import { useApi, withQuery } from "../../lib/api";
 import { capitalised, counted, number } from "../../lib/format";
-import { useSession } from "../../lib/session";
 import { RunNow } from "./RunNow";
 
 type Upload = { name: string; why: string; remedy: string; is_ready: boolean; needs_manifest: boolean };
-type Listing = { location: string; count: number; ready: number; uploads: Upload[] };
+type Listing = { location: string; may_ingest: boolean; count: number; ready: number; uploads: Upload[] };
 
 export const useInbox = (everyMs?: number) => useApi<Listing>("/inbox", {}, { everyMs });
 
@@ -21,7 +20,7 @@ export function Inbox() {
   const backlog = useApi<{ stale: number; program_faults: string[] }>("/backlog").data;
   return (
     <Loaded query={inbox}>
-      {({ location, count, ready, uploads }) => {
+      {({ location, may_ingest, count, ready, uploads }) => {
         const work = [
           ready > 0 && `take ${counted(ready, "upload")}`,
           backlog?.stale && `judge ${counted(backlog.stale, "capture")} that ${backlog.stale > 1 ? "wait" : "waits"}`,
@@ -46,7 +45,7 @@ export function Inbox() {
             ))}
             {count ? (
               <Card title={`${counted(count, "upload")} in the inbox`}>
-                <Uploads uploads={uploads} location={location} />
+                <Uploads uploads={uploads} location={may_ingest ? location : undefined} />
                 {count > uploads.length && <p className="muted">And {number(count - uploads.length)} more.</p>}
               </Card>
             ) : (
@@ -61,8 +60,7 @@ export function Inbox() {
   );
 }
 
-function Uploads({ uploads, location }: { uploads: Upload[]; location: string }) {
-  const { is_deployed } = useSession();
+function Uploads({ uploads, location }: { uploads: Upload[]; location?: string }) {
   return (
     <table>
       <thead>
@@ -84,7 +82,7 @@ function Uploads({ uploads, location }: { uploads: Upload[]; location: string })
               <Message text={remedy} />
             </td>
             <td className="number">
-              {needs_manifest && (!is_deployed || location.startsWith("s3://")) && (
+              {needs_manifest && location && (
                 <Link className="button compact" href={withQuery("/intake", { address: `${location}/${name}` })}>
                   Ingest it as it is…
                 </Link>
