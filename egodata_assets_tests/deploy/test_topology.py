@@ -11,6 +11,7 @@ import requests
 from benchmarks.chaos import captures, faults, network
 from benchmarks.chaos.run import FaultRun
 from benchmarks.chaos.topology import BUCKET, DEPLOY, program, topology
+from egodata_assets_tests import factories as make
 from egodata_assets_tests import prerequisites
 
 
@@ -87,6 +88,25 @@ def test_the_app_builds_on_a_worker_and_a_release_manager_approves(site):
     assert "passed its proof" in built
     assert not site.sql("select 1 from runs where pipeline_name = 'materialize_release'")
     assert ending(call("/releases/approve", shown)) == "tiny@9.0.0 is approved by robin."
+
+
+@pytest.mark.slow
+def test_a_file_that_is_sent_through_the_proxy_is_ingested_in_the_senders_name(site, tmp_path):
+    def call(method, path, **options):
+        address = f"{site.url('pages')}/api{path}"
+        answer = site.browser("sam").request(method, address, headers={"X-Egodata-User": "sam"}, **options)
+        assert answer.ok, answer.text
+        return answer.json()
+
+    site.start(*(name for name in ("pages", "daemon", "worker-1") if name not in site.processes))
+    data = make.video(tmp_path / "sent.mp4", first=9000).read_bytes()
+    upload = call("POST", "/uploads", json={"files": [{"path": "sent.mp4", "size_bytes": len(data)}]})["id"]
+    call("PUT", "/uploads/file", params={"upload": upload, "path": "sent.mp4"}, data=data)
+    call("POST", "/intake/ingest", json={"upload": upload, "answers": {"program": "tiny"}})
+
+    assert site.wait_for(lambda: call("GET", "/jobs")[0]["message"], "the ingest", 5) == "Ingested 1 capture."
+    assert call("GET", "/jobs")[0]["result"]["episodes"] == 1
+    assert call("GET", "/intake")["open"] == []
 
 
 def test_each_role_is_refused_what_it_does_not_need(site):

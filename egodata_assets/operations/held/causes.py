@@ -94,7 +94,7 @@ def _conditions(backlog: Backlog, has_episodes: pl.Expr) -> dict[str, pl.Expr]:
         return pl.col("episode_rows").list.eval(pl.element().struct.field("review") == str(verdict)).list.any()
 
     programs, privacy = user_programs(), pl.col("privacy")
-    names = [] if backlog.program_faults else backlog.table["program"].unique()
+    names: list[str] = [] if backlog.program_faults else backlog.table["program"].unique().to_list()
     policies = {name: program.review for name in names if (program := programs.find(name))}
     reviews_all = [name for name, policy in policies.items() if policy.required == "all"]
     blocks_disputes = [name for name, policy in policies.items() if policy.disagreement == "block"]
