@@ -141,8 +141,10 @@ def aws(service, action, *paths):
 
 
 @pytest.fixture
-def empty_folder(tmp_path, monkeypatch):
-    (folder := tmp_path / "reader").mkdir()
+def empty_folder(tmp_path_factory, monkeypatch):
+    """It always has the same path, so that each new environment in it finds its modules compiled."""
+    shutil.rmtree(folder := tmp_path_factory.getbasetemp() / "reader", ignore_errors=True)
+    folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("PWD", str(folder))
     monkeypatch.delenv("EGODATA_HOME")
@@ -177,10 +179,14 @@ def package(request, uv, tmp_path_factory):
 def test_a_guide_runs_as_written_outside_the_checkout(guide, package, uv, empty_folder, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/uv").symlink_to(uv)
+    python = Path(sys.executable).resolve()
+    (tmp_path / "bin" / f"python3.{sys.version_info.minor}").symlink_to(python)  # or uv would download one
     elsewhere = [folder for folder in os.get_exec_path() if Path(folder) != Path(sys.executable).parent]
     environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")} | {
         "PATH": os.pathsep.join([str(tmp_path / "bin"), *elsewhere]),
         "PACKAGE": package,
+        "PYTHONPYCACHEPREFIX": str(empty_folder.with_name("compiled")),
+        "PYTHONDONTWRITEBYTECODE": "",
         "EGODATA_FACE_MODEL": str(prerequisites.model(models.FACES)),
     }
 
