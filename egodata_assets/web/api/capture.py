@@ -28,6 +28,7 @@ from egodata_assets.operations.processing import Runner
 from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.web.api.history_words import in_words
+from egodata_assets.web.api.media import settled_backlog
 from egodata_assets.web.api.selection import index_of
 from egodata_assets.web.jobs import Job, Outcome
 from egodata_assets.web.routing import Router
@@ -56,8 +57,9 @@ class Correction(Named):
 def capture(call: Call, asked: Named) -> dict[str, Any]:
     """Return a capture's verdict with its evidence. One that has not been judged has only its id."""
     name = selection.resolve(call.lake, asked.capture)
+    why_stale = settled_backlog(call, name).stale.get(name)
     number, state = ledger.current_state(call.lake, name)
-    answer = {"id": name, "state": number, "stale": call.backlog().stale.get(name), "verdict": None}
+    answer = {"id": name, "state": number, "stale": why_stale, "verdict": None}
     if not state:
         return answer
     program = _program(state.program)

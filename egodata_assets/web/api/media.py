@@ -18,6 +18,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_ns, to_s
 from egodata_assets.core.records.timeline import View
 from egodata_assets.pipeline import handoff
+from egodata_assets.pipeline.staleness import Backlog
 from egodata_assets.web.routing import Router, parsed, site_of, user_of
 from egodata_assets.web.site import Call, call_by
 
@@ -44,18 +45,22 @@ class Frame(Media):
     width: int = Field(320, ge=16, le=1280)
 
 
-def cleared(call: Call, capture: str) -> CaptureState:
-    """Return a capture's state if its pictures may be seen at this moment, or raise RefusedError."""
-    if not is_name(capture) or not ledger.exists(call.lake, capture):
-        raise UsageError(f"There is no capture {capture!r}.")
+def settled_backlog(call: Call, capture: str) -> Backlog:
+    """Return the backlog once any decision that is being saved on a capture is judged, so that no request fails."""
     backlog = call.backlog()
-    # A clip that plays while a decision is saved waits for the new verdict, and does not fail.
     if capture in backlog.stale and call.site.writing.acquire(timeout=_LONGEST_WAIT_S):
         try:
             backlog = call.backlog()
         finally:
             call.site.writing.release()
-    state = handoff.cleared_for_viewing(call.lake, capture, backlog)
+    return backlog
+
+
+def cleared(call: Call, capture: str) -> CaptureState:
+    """Return a capture's state if its pictures may be seen at this moment, or raise RefusedError."""
+    if not is_name(capture) or not ledger.exists(call.lake, capture):
+        raise UsageError(f"There is no capture {capture!r}.")
+    state = handoff.cleared_for_viewing(call.lake, capture, settled_backlog(call, capture))
     if state.eligibility.until and state.eligibility.until <= now():
         raise handoff.RefusedError("it waits for a run after the end of a right. Run `egodata run`.")
     return state

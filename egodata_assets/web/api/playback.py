@@ -19,7 +19,7 @@ from egodata_assets.operations import overlays
 from egodata_assets.operations.signals import Signals
 from egodata_assets.pipeline import handoff, selection
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.web.api.media import cleared
+from egodata_assets.web.api.media import cleared, settled_backlog
 from egodata_assets.web.routing import Router
 from egodata_assets.web.site import Call
 
@@ -102,6 +102,7 @@ def overlay_chunk(call: Call, asked: Chunk) -> dict[str, Any]:
 
 def _signals(call: Call, name: str) -> Signals:
     capture = selection.resolve(call.lake, name)
+    settled_backlog(call, capture)
     state = ledger.current_state(call.lake, capture)[1]
     refusal = signals_refusal(call, state) if state else "it has not been judged. Run `egodata run`."
     if refusal or not state:

@@ -38,6 +38,7 @@ export function Transport({ player, timeline, children }: Props) {
         variant="quiet"
         icon={StepBack}
         label="Previous frame"
+        title="Previous frame (←)"
         shortcut="ArrowLeft"
         onClick={() => player.stepBy(-1)}
       />
@@ -45,6 +46,7 @@ export function Transport({ player, timeline, children }: Props) {
         className={styles.play}
         icon={isPlaying ? Pause : Play}
         label={isPlaying ? "Pause" : "Play"}
+        title="Play or pause (Space)"
         shortcut="Space"
         onClick={player.toggle}
       />
@@ -53,6 +55,7 @@ export function Transport({ player, timeline, children }: Props) {
         variant="quiet"
         icon={StepForward}
         label="Next frame"
+        title="Next frame (→)"
         shortcut="ArrowRight"
         onClick={() => player.stepBy(1)}
       />
@@ -77,6 +80,7 @@ export function Transport({ player, timeline, children }: Props) {
         variant="quiet"
         icon={Repeat}
         label="Loop"
+        title="Loop the episode, or the marked stretch"
         aria-pressed={loops}
         onClick={() => player.loops.set(!loops)}
       />

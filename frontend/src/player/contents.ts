@@ -9,6 +9,7 @@ export function useContents<T>(path: string, { capture, contents }: Source, para
     queryKey: [path, capture, contents, params],
     queryFn: ({ signal }) => get<T>(path, { capture, ...params }, signal),
     staleTime: "static",
+    retry: 1, // another server may have been saving a decision
     gcTime: 30_000,
     enabled,
     // A plot keeps its last stretch while the next one loads.

@@ -5,7 +5,7 @@ import { Button } from "../../components/Button";
 import { Message } from "../../components/Message";
 import { ErrorNotice, Notice } from "../../components/Notice";
 import { Empty, Loaded } from "../../components/States";
-import { useApi } from "../../lib/api";
+import { refreshAll, useApi } from "../../lib/api";
 import { useJob } from "../../lib/jobs";
 import type { PlayerController } from "../../player/controller";
 import { Player } from "../../player/Player";
@@ -17,11 +17,18 @@ import { SidePanel } from "./SidePanel";
 import type { Capture, Episode, Standing } from "./types";
 
 const SETTLED_MS = 400;
+const STALE_MS = 10_000;
 
 /** One episode, or without `episode` in the address the whole take. */
 export function EpisodeScreen({ capture: name }: { capture: string }) {
   const asked = useSearchParams()[0].get("episode");
   const query = useApi<Capture>("/capture", { capture: name });
+  const isStale = Boolean(query.data?.stale);
+  useEffect(() => {
+    // A run elsewhere may bring it up to date at any moment.
+    const timer = isStale ? setInterval(refreshAll, STALE_MS) : undefined;
+    return () => clearInterval(timer);
+  }, [isStale]);
   return (
     <div className={styles.screen}>
       <Loaded query={query}>
