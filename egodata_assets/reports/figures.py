@@ -61,7 +61,7 @@ def _in_funnel(funnel: Funnel, figure: Figure) -> Found:
     still_held = funnel.only_in_releases.filter(reached == number)
     if figure.of == "loss":
         rows = funnel.table.filter(reached == number - 1, pl.col("reason").eq_missing(figure.reason))
-        title = f"Stopped before “{stage}”: {_words(figure.reason or '')}"
+        title = f"{_words(figure.reason or 'lost').capitalize()}, before “{stage}”"
     elif figure.of == "stage":
         rows, title = pl.concat([funnel.table.filter(reached >= number), still_held]), stage.capitalize()
     else:

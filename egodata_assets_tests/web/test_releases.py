@@ -9,6 +9,7 @@ from egodata_assets.release import folder, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.web.markdown import tree_of
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.hub.server import local_hub
 from egodata_assets_tests.reports import conftest as sessions
 from egodata_assets_tests.web.serving import RunnerWithoutDagster, served
 
@@ -108,6 +109,23 @@ def test_a_decision_is_on_the_version_that_was_shown_and_says_first_what_stands_
         ("1.0.1", "recalled", False, "Ada"),
         ("1.0.0", "approved", True, "Ada"),
     ]
+
+
+def test_a_version_is_published_to_the_hub(platform, played, approved):
+    platform.ingest(played("a"))
+    shown = {"name": "game@1", "digest": approved("1").result.plan.digest}
+
+    with local_hub(), served() as app:
+        job = app.finish(app.post("/releases/publish", shown | {"destination": "hf://datasets/lab/dock"}))
+        copy = app.get("/releases/version", name="game@latest")["events"][-1]
+
+    assert "lab/dock" in job["result"]["loading"]["train"]
+    assert (copy["what"], copy["by"], copy["detail"], copy["is_public"]) == (
+        "published",
+        "Ada",
+        "hf://datasets/lab/dock",
+        False,
+    )
 
 
 def withdraw(lake, capture, right):

@@ -80,5 +80,5 @@ def test_a_number_on_the_page_opens_its_episodes_in_browse(app, page):
 
     page.get_by_role("row", name="Ana & <b>").get_by_role("link", name="Rejected in review: 1").click()
 
-    expect(page.get_by_text("rejected in review, contributor Ana & <b>")).to_be_visible()
+    expect(page.get_by_text("Rejected in review, before “not held in review”, contributor Ana & <b>")).to_be_visible()
     expect(page.locator("a[href*='episode=']")).to_have_attribute("href", "/captures/b?episode=b.001")

@@ -18,6 +18,7 @@ from egodata_assets.release import latest, recall, versions
 from egodata_assets.release.delivery.sealing import CARD
 from egodata_assets.release.folder import BUYER_REPORT
 from egodata_assets.release.late_redactions import is_exposed
+from egodata_assets.release.training import Training, training_in_folder
 from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import LATEST, Release, ReleaseName
 from egodata_assets.reports.examples import examples_of
@@ -84,10 +85,19 @@ def contents(call: Call, asked: Named) -> dict[str, Any]:
         "examples": list(examples_of(Funnel(call.lake, user_programs()), release)),
         "path": release.path,
         "loading": _loading(release),
-        "training": release.training,
+        "training": _training(call, release),
         "has_card": bool(release.seal),
         "has_report": bool(release.seal and BUYER_REPORT in release.seal.files),
     }
+
+
+def _training(call: Call, release: Release) -> Training:
+    """A deployment's users train on machines of their own, where its installation's paths mean nothing."""
+    if not call.site.options.behind_proxy:
+        return release.training
+    training = training_in_folder(release.record.result)
+    note = "Download it, install `lerobot[training]` 0.7, and run this in the folder `release`."
+    return training.model_copy(update={"notes": (note, *training.notes)}) if training.command else training
 
 
 def _loading(release: Release) -> dict[str, str | None]:

@@ -3,7 +3,7 @@ import type { Version } from "./types";
 
 export const STATES: Record<string, string> = {
   candidate: "It passed its proof, and waits for a person to approve or reject it.",
-  approved: "A person approved it, so it can be published.",
+  approved: "A person approved it for use.",
   unproven: "Its build has not finished. If none is under way, build it again with the same choices.",
   failed: "It failed a check, and cannot be approved. Proof says which.",
   rejected: "A person turned it down, for good.",

@@ -84,7 +84,7 @@ export function Unverified({ contents }: TabProps) {
                 <div className="muted small">In {row.in}</div>
               </td>
               <td className="muted">
-                <Message text={row.what.replace(/^Not verified: /, "")} />
+                <Message text={row.what} />
               </td>
             </tr>
           ))}
