@@ -61,7 +61,7 @@ def test_the_suggested_number_is_one_that_approval_accepts(platform, played, app
 
 
 def test_captures_that_cannot_share_an_export_are_offered_as_groups(platform, played, lake):
-    for name, architecture in (("a", "engine_recorder"), ("b", "capture_card"), ("c", "engine_recorder")):
+    for name, architecture in (("a", "engine_recorder"), ("b", "instrumented_replay"), ("c", "engine_recorder")):
         platform.ingest(played(name, architecture=architecture))
 
     groups = preview_build(lake, "game", BuildOptions()).groups
