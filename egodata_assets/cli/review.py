@@ -45,6 +45,8 @@ def take_back(arguments: Namespace, out: Output) -> int:
         if arguments.decisions:
             with editor(out) as launch:
                 rows, failed = decisions.take_back(arguments.decisions, arguments.why, launch.process), launch.failed
+            if warning := decisions.warning_for(rows):
+                out.warn(warning)
         else:
             rows = decisions.rows()
     if out.as_json:

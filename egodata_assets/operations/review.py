@@ -28,7 +28,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import HALF_MS_NS, Interval, to_ns
 from egodata_assets.core.records.timeline import View
 from egodata_assets.operations.processing import process_later
-from egodata_assets.operations.take_back import StandingDecisions
+from egodata_assets.operations.take_back import StandingDecisions, versions_warning
 from egodata_assets.pipeline import handoff, selection
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.pipeline.staleness import Backlog
@@ -86,6 +86,7 @@ class Saved:
     others: list[str] = field(default_factory=list)
     conflicts: bool = False  # one of those contradicts it
     remark: str | None = None  # where it did something other than its name says
+    warning: str | None = None  # about versions that were built before it
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,9 @@ class ReviewSession:
         if shown is None:
             raise EgodataError(f"{capture} has changed since it was shown. Look at it again.")
         if decision.action in ("take_back", "overrule"):
-            self._standing(capture).take_back(decision.overrules, decision.note, process_later)
-            return Saved([])
+            standing = self._standing(capture)
+            ended = standing.take_back(decision.overrules, decision.note, process_later)
+            return Saved([], warning=standing.warning_for(ended))
         if refusal := self._refusal_of(decision, shown):
             raise EgodataError(f"{capture}: {refusal}")
         saved = (self._on_privacy if decision.of == "privacy" else self._on_meaning)(decision, shown)
@@ -259,7 +261,9 @@ class ReviewSession:
             reviewer.mark("dismiss", decision.interval, None, None, SPEECH)
         else:
             raise UsageError(_MARK_BOUNDS)
-        return Saved(reviewer.recorded)
+        return Saved(
+            reviewer.recorded, warning=versions_warning(self.lake, state.id) if action in _RESTRICTING else None
+        )
 
 
 def _located(decision: Decision, state: CaptureState, run: CaptureRun) -> tuple[str | None, Area]:

@@ -7,7 +7,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.reviews import in_force, is_same_person
 from egodata_assets.capture.privacy.log import not_taken_back
 from egodata_assets.core.decisions import require_author
-from egodata_assets.core.errors import EgodataError, UsageError
+from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import PrivacyDecision
@@ -15,11 +15,20 @@ from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.operations.processing import Process
 from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release import versions
 from egodata_assets.review import requests
 from egodata_assets.review.decisions import ReviewService
 from egodata_assets.review.history import Decided, Row
 from egodata_assets.review.queue import policy_of
 from egodata_assets.review.requests import RequestLog
+
+
+def versions_warning(lake: Lake, capture: str) -> str | None:
+    """Return a sentence that names the versions which show a capture as it was before a privacy decision."""
+    built = (name for name in versions.names(lake) if capture in versions.load_summary(lake, name).captures)
+    if not (names := [str(name) for name in built if not versions.load(lake, name).recalls]):
+        return None
+    return f"It is in {some_of(names)} as it was. Build a new version, and recall any that must not be used."
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,12 @@ class StandingDecisions:
         if reviews or privacy:
             process([self.capture])
         return rows
+
+    def warning_for(self, rows: Sequence[Row]) -> str | None:
+        """Return a warning if built versions still show what these decisions, now taken back, had let through."""
+        if not any(row.get("action") in ("dismiss", "waive", "pass") for row in rows):
+            return None
+        return versions_warning(self.lake, self.capture)
 
     def _take_back_privacy(self, ids: set[str], by: str, why: str) -> None:
         key, ended = ledger.privacy_decisions(self.capture), list[PrivacyDecision]()

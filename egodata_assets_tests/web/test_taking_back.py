@@ -125,7 +125,7 @@ def test_taking_a_box_back_reveals_nothing_that_a_detector_or_another_person_hid
     assert not painted(first_frame(ann))[face].any()
     assert "dismissed already" in decide(ann, "privacy", "dismiss", 400, **box)["error"]
     plan = platform.export().result.plan
-    undo(ann, dismissal)
+    assert "ego@1" in undo(ann, dismissal)["warning"]
     assert painted(first_frame(ann))[face].all()
     assert newly_redacted_captures(platform.lake, plan) == ["k1"]
 

@@ -13,7 +13,13 @@ export type Choice = {
   [detail: string]: unknown;
 };
 export type Sent = Choice & { capture: string; state: number; note: string };
-export type Saved = { ids: string[]; others: string[]; conflicts: boolean; remark: string | null };
+export type Saved = {
+  ids: string[];
+  others: string[];
+  conflicts: boolean;
+  remark: string | null;
+  warning: string | null;
+};
 
 type Answer = Saved | { error: string };
 type Waiting = { decision: Sent; answer: (answer: Answer) => void };

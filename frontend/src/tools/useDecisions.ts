@@ -46,7 +46,7 @@ export function useDecisions(details: Details, key: string, onDecided?: OnDecide
   const undo = (decision: Sent, ids: string[]) => {
     setResult(null);
     takeBack(decision, ids).then(
-      () => setResult({ tone: "good", text: "Taken back." }),
+      ({ warning }) => setResult({ tone: warning ? "warn" : "good", text: `Taken back. ${warning ?? ""}` }),
       (error: Error) => refuse(error.message),
     );
   };
@@ -66,8 +66,10 @@ export function useDecisions(details: Details, key: string, onDecided?: OnDecide
       const held = saved.conflicts ? ["You disagree, so it is held until one of the decisions is taken back."] : [];
       intent.onSaved?.();
       setResult({
-        tone: saved.conflicts ? "warn" : "good",
-        text: [saved.remark ?? intent.done, ...saved.others.slice(-MOST_TOLD), ...held].join(" "),
+        tone: saved.conflicts || saved.warning ? "warn" : "good",
+        text: [saved.remark ?? intent.done, ...saved.others.slice(-MOST_TOLD), ...held, saved.warning]
+          .filter(Boolean)
+          .join(" "),
         // With later decisions under way, it would not be the last one that is undone.
         undo: saved.ids.length && !outbox.get().length ? () => undo(decision, saved.ids) : undefined,
       });

@@ -76,7 +76,7 @@ function Review({ view, done, setDone }: Props) {
 
   // It moves on only when the item is finished, and never past a disagreement.
   const onDecided: OnDecided = async (decision, saved, text) => {
-    if (!item || saved.conflicts || !saved.ids.length || outbox.get().length) return;
+    if (!item || saved.conflicts || saved.warning || !saved.ids.length || outbox.get().length) return;
     const isGraded = decision.action === "grade";
     if (item.kind === "episode" && !isGraded) return;
     if (!isGraded && (await stayAt(item).catch(() => null))?.waits !== false) return;
