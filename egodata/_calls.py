@@ -112,5 +112,7 @@ def launcher() -> Iterator["Launcher"]:
     """Open Dagster's instance as a command does, so that the call's work shows there. Reading never imports it."""
     from egodata_assets.cli import launcher as commands
 
+    # Dagster says so after each run in a notebook, whose event loop is running. No run of ours is asynchronous.
+    warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens'", RuntimeWarning)
     with _ONE_LAUNCHER, commands.launcher(problems()) as launch:
         yield launch

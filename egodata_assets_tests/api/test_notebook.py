@@ -1,6 +1,7 @@
 """The example notebook, in a real kernel."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def test_the_notebook_runs_and_its_work_shows_in_dagster_and_on_the_command_line
     release = egodata("release", "show", "teleop", "1.0.0", "--json").json
     frames = sum(episode["frames"] for episode in release["episodes"] if episode["split"] == "train")
     assert f"{frames} frames, with actions of shape (4,)\n" in [output.get("text") for output in outputs]
+    assert set(re.findall(r"\w+Warning", "".join(output.get("text", "") for output in outputs))) <= {"EgodataWarning"}
     assert any("image/png" in output.get("data", ()) for output in outputs)
     assert (release["state"], len(release["episodes"]), release["labels"]) == ("candidate", 5, {"event": 1})
     with open_instance() as instance:

@@ -52,7 +52,7 @@ def planted(tmp_path_factory):
             creator=["Rosalind Achterberg"],
             license="Sold by Bartholomew for $41.50 an hour",
             limitations=["Evander's rig was loose."],
-            export={"cameras": {"casimir_left": "head"}},
+            export={"cameras": {"casimir_left": "head"}, "codec": "av1"},
         )
 
         def ingest(number, frames, task, **keys):
