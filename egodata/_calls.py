@@ -20,6 +20,7 @@ from egodata_assets.cli.progress_display import ProgressDisplay
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, counted, explain, some_of
 from egodata_assets.core.machine import writing_to
+from egodata_assets.core.runtime import without_collecting_garbage
 
 if TYPE_CHECKING:
     from egodata_assets.cli.launcher import Launcher
@@ -110,7 +111,8 @@ def call[S: _InProject, **P, R](method: Callable[Concatenate[S, P], R]) -> Calla
 @contextmanager
 def launcher() -> Iterator["Launcher"]:
     """Open Dagster's instance as a command does, so that the call's work shows there. Reading never imports it."""
-    from egodata_assets.cli import launcher as commands
+    with without_collecting_garbage():
+        from egodata_assets.cli import launcher as commands
 
     # Dagster says so after each run in a notebook, whose event loop is running. No run of ours is asynchronous.
     warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens'", RuntimeWarning)

@@ -10,6 +10,7 @@ from egodata._calls import call
 from egodata_assets.core import settings
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import open_lake
+from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.operations.loading import current_state, local_dataset
 from egodata_assets.release import versions
 
@@ -80,6 +81,7 @@ class Release:
             root = local_dataset(
                 lake, self._stored.name, split, None if into is None else Path(into).expanduser().resolve()
             )
-        from lerobot.datasets.lerobot_dataset import LeRobotDataset
+        with without_collecting_garbage():
+            from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
         return LeRobotDataset(f"local/{self._plan.program}", root=root, **options)

@@ -13,6 +13,16 @@ from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests.servers import ROOT
 
 NOTEBOOK = ROOT / "docs/how-to/python.ipynb"
+# The loader's proof runs in the kernel, which imports PyTorch anyway. The tables' proof still gets its own process.
+THRIFT = """
+from egodata_assets.core.runtime import collect_garbage_less_often
+from egodata_assets.release import proofs
+from egodata_assets.release.proofs.__main__ import main
+
+collect_garbage_less_often()
+apart = proofs.run_in_subprocess
+proofs.run_in_subprocess = lambda words, env: main(words) if "format-lerobot" in words else apart(words, env)
+"""
 
 
 def test_the_notebook_is_stored_without_outputs():
@@ -27,6 +37,7 @@ def test_the_notebook_runs_and_its_work_shows_in_dagster_and_on_the_command_line
         monkeypatch.setenv(name, str(tmp_path / "jupyter"))
     open_instance().dispose()
     notebook = nbformat.read(NOTEBOOK, 4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(THRIFT))
 
     NotebookClient(notebook, timeout=900, startup_timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
 
