@@ -180,7 +180,7 @@ def _training_section(release: Release) -> Iterator[str]:
     if not training.command:
         yield f"There is no `lerobot-train` command for it. {training.why_not}"
         return
-    yield "Install `lerobot[training]` 0.7, and run this in this folder. It trains ACT, LeRobot's smallest policy."
+    yield "Install `lerobot[training]` 0.7, and run this in this folder. It trains ACT, a small imitation policy."
     yield f"```sh\n{training.command}\n```"
     yield " ".join(training.notes)
 

@@ -176,6 +176,7 @@ class Sections:
         layout = self.plan.layout
         holds = {key: f"video, {width}×{height}" for key, (width, height) in layout.cameras.items()}
         holds |= {key: f"depth, {width}×{height}" for key, (width, height) in layout.depths.items()}
+        holds |= {key: f"segmentation, {width}×{height}" for key, (width, height) in layout.segmentations.items()}
         holds |= {key: counted(len(feature.names), "value") for key, feature in layout.features.items()}
         return ((self._name(key), text, wording.ORIGINS[origin_of(self.plan, key)]) for key, text in holds.items())
 
