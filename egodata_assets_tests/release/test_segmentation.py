@@ -117,6 +117,19 @@ def test_what_a_person_hid_or_cut_has_no_id(platform, egodata, without_runs, tmp
     assert np.array_equal(maps[:, 32:], IDS[:3, 32:])
 
 
+def test_an_erasure_takes_the_maps_and_the_shards(platform, egodata, without_runs, tmp_path):
+    program(platform, stream="masks")
+    platform.ingest(take(tmp_path / "c", IDS), id="k1")
+    platform.export(formats=["webdataset"])
+
+    def kept():
+        return {path.name for path in (platform.home / "lake").rglob("*") if path.suffix in (".tar", ".parquet")}
+
+    assert kept() >= (files := {"train-000000.tar", "maps.parquet", "names.parquet", "train.parquet"})
+    egodata("erase", "--capture", "k1", "--why", "they asked", "--yes")
+    assert not kept() & files
+
+
 def test_colours_are_held_until_each_has_an_id_of_its_own(platform, tmp_path):
     colours = np.array([[255, 0, 0], [0, 0, 255], [3, 3, 3]], np.uint8)[IDS % 3]
     program(platform, stream="masks")
