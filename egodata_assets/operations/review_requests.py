@@ -27,6 +27,7 @@ class RequestProposal:
 
     episodes: dict[str, RequestedEpisode] = field(default_factory=dict)  # by id
     skipped: dict[str, str] = field(default_factory=dict)  # the reason, by episode or capture
+    without_right: set[str] = field(default_factory=set)  # the captures that a grant of `annotate` would let in
 
 
 def propose_request(lake: Lake, chosen: Matches, *, by: str, table: pl.DataFrame | None = None) -> RequestProposal:
@@ -43,6 +44,7 @@ def propose_request(lake: Lake, chosen: Matches, *, by: str, table: pl.DataFrame
                 proposal.skipped[name] = _NO_EPISODE
             elif not may_annotate:
                 proposal.skipped[name] = "it lacks the right to annotate, which a review needs"
+                proposal.without_right.add(capture)
             elif any(request.is_about(footage, *spans[name]) for request in own):
                 proposal.skipped[name] = "you have sent it already, and it still waits"
             else:

@@ -11,7 +11,9 @@ from playwright.sync_api import expect
 
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
+from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.core.records.edits import Edit
+from egodata_assets.core.records.time import Interval
 from egodata_assets.operations.browse.facets import histogram, in_range
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, Draft, vector
@@ -127,6 +129,44 @@ def test_rewording_one_episode_leaves_its_neighbour_with_the_same_task(app, plat
 
     assert preview["count"] == 2
     assert tasks(platform, "kitchen") == ["Clean", "Clean", "Pour water"]
+
+
+def test_a_wording_that_one_episode_is_given_does_not_undo_its_neighbours_rewording(app, platform):
+    edit(app, "reword", {"cards": [["kitchen", "kitchen.002"]]}, task="Fill a glass", old=["Pour water"])
+    edit(app, "reword", {"cards": [["kitchen", "kitchen.000"]]}, task="Pour water", old=["Wipe the table"])
+
+    assert tasks(platform, "kitchen") == ["Pour water", "Wipe the table", "Fill a glass"]
+
+
+def test_rewording_shows_the_other_parts_that_it_changes_and_the_episodes_that_it_cannot(take, platform, lake):
+    take("kitchen", "Wipe", "Wipe", "Wipe")
+    Reviewer(lake, "kitchen", "Rae", "A face").mark("cut", Interval(start_ns=42 * 10**8, end_ns=46 * 10**8), None, None)
+    platform.label("kitchen", [{"layer": "task", "text": "Wipe", "start_s": 0, "end_s": 1}])
+    chosen = {"cards": [["kitchen", "kitchen.000"], ["kitchen", "kitchen.002.cut1"]]}
+
+    with served() as app:
+        preview = edit(app, "reword", chosen, task="Dry", old=["Wipe"])
+
+    assert [row["episode"] for row in preview["rows"]] == ["kitchen.002.cut1", "kitchen.002.cut2"]
+    assert "1 unselected part" in preview["warnings"][0]
+    assert list(preview["unchanged"].values()) == [1]
+    assert tasks(platform, "kitchen") == ["Wipe", "Wipe", "Dry", "Dry"]
+
+
+def test_rewording_everything_keeps_the_unseen_task_of_a_held_dataset_episode(platform, tmp_path):
+    draft = Draft(lengths=(STEPS,))
+    draft.remove(CAMERA)
+    draft.add("observation.state", lambda row: [0.5, 0.5], vector(2))
+    platform.program("teleop", source_rate_hz=FPS)
+    platform.ingest(draft.write(tmp_path / "lab"))
+    everything = {"selection": {"view": ""}}
+
+    with served() as app:
+        assert counts(view(app), "status") == {"held": 1}
+        assert app.post("/edits/wordings", everything) == []
+        preview = app.post("/edits/preview", everything | {"action": "reword", "task": "Wave", "old": [""]})
+
+    assert (preview["count"], list(preview["unchanged"].values())) == (0, [1])
 
 
 def test_an_edit_is_refused_if_it_would_no_longer_do_what_was_shown(app, take, platform):

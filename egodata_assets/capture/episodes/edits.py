@@ -87,11 +87,12 @@ class Edits:
 
     def _reworded(self, episode: Episode, custody: Custody) -> Episode:
         tasks = {0: episode.task} | episode.later_tasks
+        names = _listed_names(episode, custody)
         for edit in (edit for edit in self.log if edit.wordings):
             later = {
                 wording
                 for change in _corrections(custody)
-                if change.amendment > edit.amendments
+                if change.amendment > edit.amendments and not _is_of_another_episode(change, names)
                 for wording in _tasks_in(change)
             }
             tasks = {
@@ -154,15 +155,24 @@ def edges_set_by_people(episode: Episode, custody: Custody) -> set[str]:
     """Return which of an episode's `start_s` and `end_s` a label or a correction gives."""
     if episode.bounds_from != "manifest":
         return set(_EDGES) if episode.bounds_from == "labels" else set()
-    names = {
+    names, keys = _listed_names(episode, custody), {change.key_now for change in _corrections(custody)}
+    return {edge for edge in _EDGES if "episodes" in keys or any(f"episodes.{name}.{edge}" in keys for name in names)}
+
+
+def _listed_names(episode: Episode, custody: Custody) -> set[str]:
+    """Return the names by which a correction addresses an episode's entry in the manifest."""
+    return {
         written
         for position, listed in enumerate(custody.manifest.episodes)
         for name in [listed.id or f"{position:03d}"]
         if f"{episode.id}.".partition(".")[2].startswith(f"{name}.") or episode.id.endswith(f".{name}")
         for written in (name, str(position))
     }
-    keys = {change.key_now for change in _corrections(custody)}
-    return {edge for edge in _EDGES if "episodes" in keys or any(f"episodes.{name}.{edge}" in keys for name in names)}
+
+
+def _is_of_another_episode(change: Change, names: set[str]) -> bool:
+    is_of_one = change.key_now.startswith("episodes.")
+    return is_of_one and bool(names) and not any(change.key_now.startswith(f"episodes.{name}.") for name in names)
 
 
 def _corrections(custody: Custody) -> Iterator[Change]:

@@ -45,6 +45,8 @@ def cards_of(table: pl.DataFrame) -> pl.DataFrame:
         *("capture", "episode", "state", "program", "source", "verdict", "privacy", "arrived_at", "has_camera"),
         *("outcome", "review", "hands", "keys", "later_tasks"),
         task=pl.when(pl.col("episode").is_null()).then("stated_task").otherwise("task"),
+        is_task_unread=(pl.col("status") == "left_out").fill_null(False)
+        | (pl.col("episode").is_null() & pl.col("is_imported")),
         terms=pl.concat_list("objects", "stages"),
         checks=pl.when(pl.col("check").is_null()).then("holding").otherwise(pl.concat_list("check")),
         status=pl.coalesce("status", status),
@@ -77,6 +79,7 @@ def _captures(table: pl.DataFrame) -> pl.DataFrame:
         verdict="disposition",
         blocker=pl.col("blockers").list.first(),
         has_camera=pl.col("files").list.len() > 0,
+        is_imported=pl.col("dataset_location").is_not_null(),
     )
 
 

@@ -69,6 +69,7 @@ class _Effect:
     unchanged: dict[str, int] = field(default_factory=dict)  # by the reason
     warnings: list[str] = field(default_factory=list)
     saved_s: float | None = None
+    without_right: list[str] = field(default_factory=list)  # captures
 
 
 @router.post("/edits/preview")
@@ -108,7 +109,7 @@ def apply(call: Call, edit: Confirmed) -> dict[str, Any]:
 @router.post("/edits/wordings")
 def wordings(call: Call, asked: Selected) -> list[dict[str, Any]]:
     """Return the selection's commonest tasks, with how many episodes have each."""
-    cards = _cards(call, asked.selection)
+    cards = _cards(call, asked.selection).filter(pl.col("task").is_not_null() | ~pl.col("is_task_unread"))
     every = pl.concat_list(pl.col("task").fill_null(rewording.NO_TASK), pl.col("later_tasks").fill_null([]))
     counts = Counter(cards.select(every.list.unique().explode(empty_as_null=False)).to_series())
     return [{"task": task, "count": count} for task, count in counts.most_common(_WORDINGS_SHOWN)]
@@ -154,7 +155,8 @@ def _trimming(lake: Lake, chosen: Matches, *, undo: bool) -> _Effect:
     proposal = trim.propose_trims(lake, chosen, undo=undo, by_name=is_one)
     trims = sorted(proposal.trims, key=lambda item: -abs(item.saved_s))
     unchanged = {
-        reason.replace("Name it", "Select it alone"): len(items) for reason, items in proposal.left_alone.items()
+        reason.replace("Name it", "Select it alone").replace(" `egodata show` says why.", ""): len(items)
+        for reason, items in proposal.left_alone.items()
     }
     left_alone = (pair for pairs in proposal.left_alone.values() for pair in pairs)
     explained = sum(1 if episode else _count({capture: chosen[capture]}) for capture, episode in left_alone)
@@ -180,10 +182,15 @@ def _trimming(lake: Lake, chosen: Matches, *, undo: bool) -> _Effect:
 
 def _rewording(lake: Lake, edit: Edit, chosen: Matches) -> _Effect:
     proposal = rewording.propose_task(lake, chosen, edit.task, edit.old)
+    more = counted(proposal.other_parts, "unselected part")
     return _Effect(
-        proposal.episodes.total(),
+        len(proposal.episodes),
         digest_of(proposal.wordings, {capture: change.values for capture, change in proposal.amendments.items()}),
         lambda process, by, why: rewording.apply_task(lake, process, proposal, by=by, why=why),
+        [{"capture": capture, "episode": episode} for capture, episode in proposal.episodes],
+        dict(proposal.left_alone),
+        [f"The parts that a privacy cut leaves share a task, so this also rewords {more}."]
+        * bool(proposal.other_parts),
     )
 
 
@@ -195,6 +202,7 @@ def _sending(lake: Lake, chosen: Matches, user: str) -> _Effect:
         lambda _, by, why: review_requests.send_to_review(lake, chosen, by=by, why=why),
         [{"capture": asked.capture, "episode": episode} for episode, asked in proposal.episodes.items()],
         {f"{reason.capitalize()}.": count for reason, count in Counter(proposal.skipped.values()).items()},
+        without_right=sorted(proposal.without_right),
     )
 
 

@@ -101,7 +101,8 @@ def reword(call: Call, asked: Task) -> dict[str, Any]:
     with call.site.writing:
         proposal = rewording.propose_task(call.lake, _chosen(call, asked)[1], asked.task, [asked.old])
         if not proposal.captures:
-            raise UsageError("Nothing was changed: it has this task already, or another than the one that was shown.")
+            same = "It has this task already, or another than the one that was shown."
+            raise UsageError(f"Nothing was changed. {next(iter(proposal.left_alone), same)}")
         rewording.apply_task(call.lake, call.process, proposal, by=call.user, why=asked.why.strip() or trim.NO_REASON)
     return {}
 

@@ -149,7 +149,10 @@ def ingest(call: Call, order: Order) -> dict[str, Any]:
                 if upload:
                     area.discard(upload, "it has been ingested")
                 link = _link_to(brought.captures) if brought.captures else None
-                return Outcome(" ".join(brought.said), link, verdicts_of(lake, brought.captures))
+                verdicts = verdicts_of(lake, brought.captures)
+                if held := verdicts["held"]:
+                    job.warn(f"{held:,} of them {'is' if held == 1 else 'are'} held, as `egodata status` explains.")
+                return Outcome(" ".join(brought.said), link, verdicts)
         finally:  # also if no run could be started, or the upload would stay for ever
             if upload:
                 upload.touch()

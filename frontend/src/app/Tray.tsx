@@ -10,6 +10,7 @@ import { currentToast } from "../lib/toasts";
 import styles from "./Tray.module.css";
 
 const SHOWN_MS = 8000;
+const SHOWN_WITH_A_LINK_MS = 60_000;
 
 /** The corner that shows the jobs that this page has seen at work, and the latest confirmation. */
 export function Tray() {
@@ -55,14 +56,15 @@ export function Tray() {
 function JobCard({ job, lostTouch, onClose }: { job: Job; lostTouch: Error | null; onClose: () => void }) {
   const hasEnded = !isActive(job);
   const [hasFaded, setHasFaded] = useState(false);
-  const needsNoAnswer = job.state === "done" && !job.link && !job.errors.length && !job.warnings.length;
+  const needsNoAnswer = job.state === "done" && !job.errors.length && !job.warnings.length;
   useEffect(() => {
     if (hasEnded) refreshAll();
   }, [hasEnded]);
   useEffect(() => {
-    const timer = needsNoAnswer ? setTimeout(() => setHasFaded(true), SHOWN_MS) : undefined;
+    const shownMs = job.link ? SHOWN_WITH_A_LINK_MS : SHOWN_MS;
+    const timer = needsNoAnswer ? setTimeout(() => setHasFaded(true), shownMs) : undefined;
     return () => clearTimeout(timer);
-  }, [needsNoAnswer]);
+  }, [needsNoAnswer, job.link]);
   const isInPlace = jobShownInPlace.useValue() === job.id;
   useEffect(() => {
     if (isInPlace && hasEnded) setHasFaded(true);

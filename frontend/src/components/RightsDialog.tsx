@@ -20,11 +20,11 @@ type Summary = {
   releases: { name: string; state: string; rights: Right[] }[];
 };
 
-type Props = { captures: string[]; action: "grant" | "withdraw"; onClose: () => void };
+type Props = { captures: string[]; action: "grant" | "withdraw"; rights?: Right[]; onClose: () => void };
 
 /** Grants or withdraws rights for some captures, or for everything of the contributor whom they all name. */
-export function RightsDialog({ captures, action, onClose }: Props) {
-  const [form, setForm] = useState({ scope: "capture", rights: [] as Right[], why: "", reference: "", expires: "" });
+export function RightsDialog({ captures, action, rights = [], onClose }: Props) {
+  const [form, setForm] = useState({ scope: "capture", rights, why: "", reference: "", expires: "" });
   const change = (values: Partial<typeof form>) => setForm({ ...form, ...values });
   const summary = useQuery({
     queryKey: ["/rights/summary", captures, form.scope],

@@ -55,6 +55,7 @@ export function UnsavedBounds({ player, details, draft }: Props) {
   return (
     <form
       className={styles.unsaved}
+      data-bottom-bar
       aria-label="Unsaved bounds"
       onSubmit={(event) => {
         event.preventDefault();

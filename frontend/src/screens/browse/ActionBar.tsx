@@ -23,7 +23,7 @@ export function ActionBar({ selection }: { selection: Selecting }) {
   return (
     <>
       {selection.count > 0 && (
-        <section className={`row ${styles.actions}`} aria-label="Selection">
+        <section className={`row ${styles.actions}`} aria-label="Selection" data-bottom-bar>
           <strong>{number(selection.count)} selected</strong>
           <Button variant="quiet" icon={Scissors} onClick={open("trim")}>
             Trim

@@ -1,9 +1,11 @@
 import { useState } from "react";
+import { Button } from "../../components/Button";
 import { Dialog } from "../../components/Dialog";
 import { Field } from "../../components/Field";
 import { Frame, NoPicture } from "../../components/Frame";
 import { Message } from "../../components/Message";
 import { Notice } from "../../components/Notice";
+import { RightsDialog } from "../../components/RightsDialog";
 import { Loaded } from "../../components/States";
 import { Tabs } from "../../components/Tabs";
 import { counted, duration, number } from "../../lib/format";
@@ -36,6 +38,15 @@ export function ReasonDialog({
   const [why, setWhy] = useState("");
   const { preview, count, apply, ...state } = useEdit({ selection, action }, onDone);
   const { verb, about, ask } = WITH_A_REASON[action];
+  const [isGranting, setIsGranting] = useState(false);
+  const lacking = preview.data?.without_right ?? [];
+  if (isGranting) {
+    const onGranted = () => {
+      setIsGranting(false);
+      preview.refetch();
+    };
+    return <RightsDialog captures={lacking} action="grant" rights={["annotate"]} onClose={onGranted} />;
+  }
   return (
     <Dialog
       title={action === "send" ? "Send to review" : `${verb} episodes`}
@@ -43,13 +54,18 @@ export function ReasonDialog({
       confirm={`${verb} ${counted(count, "episode")}`}
       onConfirm={() => apply(why)}
       danger={action === "drop"}
-      disabled={!count}
+      disabled={!count || preview.isFetching}
       {...state}
     >
       <p className="muted">{about}</p>
       <Field label={ask}>
         <input required value={why} onChange={(event) => setWhy(event.target.value)} />
       </Field>
+      {lacking.length > 0 && (
+        <div>
+          <Button onClick={() => setIsGranting(true)}>Grant the right to annotate…</Button>
+        </div>
+      )}
       <Loaded query={preview}>{(effect) => <Effect effect={effect} />}</Loaded>
     </Dialog>
   );
@@ -96,7 +112,8 @@ export function TrimDialog({ selection, onClose, onDone }: ActionProps) {
   );
 }
 
-function Effect({ effect: { count, rows, unchanged, warnings } }: { effect: Preview }) {
+/** What an edit changes, and why it leaves the rest. */
+export function Effect({ effect: { count, rows, unchanged, warnings } }: { effect: Preview }) {
   return (
     <>
       {warnings.map((warning) => (

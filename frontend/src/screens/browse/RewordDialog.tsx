@@ -3,6 +3,7 @@ import { Dialog } from "../../components/Dialog";
 import { Field } from "../../components/Field";
 import { Loaded } from "../../components/States";
 import { counted, number } from "../../lib/format";
+import { Effect } from "./EditDialogs";
 import styles from "./Edits.module.css";
 import { type ActionProps, useEdit, useShown } from "./edits";
 
@@ -33,7 +34,7 @@ export function RewordDialog({ selection, onClose, onDone }: ActionProps) {
       onClose={onClose}
       confirm={`Reword ${counted(count, "episode")}`}
       onConfirm={() => apply(why.trim() || "no reason given")}
-      disabled={!count || task !== text}
+      disabled={!count || task !== text || !task.trim()}
       busy={busy || preview.isFetching}
       error={error ?? preview.error}
     >
@@ -63,6 +64,7 @@ export function RewordDialog({ selection, onClose, onDone }: ActionProps) {
       <Field label="Why (optional)">
         <input value={why} onChange={(event) => setWhy(event.target.value)} />
       </Field>
+      {preview.data && <Effect effect={preview.data} />}
     </Dialog>
   );
 }

@@ -1,4 +1,4 @@
-import { useQuery } from "@tanstack/react-query";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { post } from "../../lib/api";
 import { useJob } from "../../lib/jobs";
 import type { Card } from "./api";
@@ -26,22 +26,24 @@ export type Preview = {
   unchanged: Record<string, number>;
   warnings: string[];
   saved_s: number | null;
+  without_right: string[];
 };
 
 /** Reads with a POST, once: what a person confirms must be what they were shown. */
-export function useShown<T>(path: string, body: unknown, enabled = true) {
+export function useShown<T>(path: string, body: unknown, enabled = true, keepsLast = false) {
   return useQuery({
     queryKey: [path, body],
     queryFn: () => post<T>(path, body),
     enabled,
     gcTime: 0,
     staleTime: "static",
+    placeholderData: keepsLast ? keepPreviousData : undefined,
   });
 }
 
 /** An edit's preview, and the function that applies exactly that. */
 export function useEdit(edit: Edit, onDone: () => void, enabled = true) {
-  const preview = useShown<Preview>("/edits/preview", edit, enabled);
+  const preview = useShown<Preview>("/edits/preview", edit, enabled, edit.action === "reword");
   const { start } = useJob<Edit & { digest?: string; why: string }>("/edits/apply");
   const apply = (why: string) => start.mutate({ ...edit, digest: preview.data?.digest, why }, { onSuccess: onDone });
   return { preview, count: preview.data?.count ?? 0, apply, busy: start.isPending, error: start.error };

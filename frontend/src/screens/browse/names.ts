@@ -6,7 +6,7 @@ import type { RangeName } from "./api";
 export const KEY = "key.";
 
 const TITLES: Record<string, string> = {
-  check: "Held by",
+  check: "Failed check",
   hands: "Hands in view",
   q: "Words",
   see: "Pictures of",
@@ -18,6 +18,7 @@ const CODED = ["status", "verdict", "split", "review", "outcome", "privacy", "ch
 
 const VALUES: Record<string, string> = {
   "split ": "In no version",
+  "task ": "None or unknown",
   "review unverified": "Not reviewed",
   "verdict accept": "Accepted",
   "verdict repair": "Repaired",

@@ -41,7 +41,7 @@ export function ScoreSection({ standing: { data, error }, episode, player }: Pan
           </p>
           {score.reasons.map(({ measure, at_s, message }) => (
             <p key={measure}>
-              <Moment player={player} at_s={at_s} /> {capitalised(message)}
+              <Moment player={player} at_s={at_s} /> {/^\w*[A-Z_.\d]/.test(message) ? message : capitalised(message)}
             </p>
           ))}
           <details>

@@ -43,8 +43,10 @@ export function RightsChoice({ preview, needed, mayBeStated }: Props) {
             <Badge tone="bad">not licensed</Badge>
           ) : isStated(right) ? (
             <Badge tone="good">stated</Badge>
+          ) : needed.includes(right) ? (
+            <Badge tone={lacking.includes(right) ? "warn" : "neutral"}>needed</Badge>
           ) : (
-            needed.includes(right) && <Badge tone={lacking.includes(right) ? "warn" : "neutral"}>needed</Badge>
+            right === "annotate" && <Badge>for review</Badge>
           )}
         </label>
       ))}
