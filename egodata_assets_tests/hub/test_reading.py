@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
+from egodata import open_project
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.capture.ingest.licenses import limit_of
@@ -288,3 +289,12 @@ def test_merge_heeds_the_licence_of_a_dataset_on_the_hub_and_of_one_in_the_lake(
     captures += egodata("merge", "hf://datasets/ben/pick", "--episodes", "1:", *options).json["captures"]
 
     assert [lacking(lake, capture["id"]) for capture in captures] == [{"commercial_train"}] * 4
+
+
+def test_python_ingests_a_range_of_episodes_from_the_hub(hub, cubes, egodata, without_runs):
+    hub.add("ann/cubes", cubes)
+
+    captures = open_project().ingest(ADDRESS, episodes=range(1, 2), allow="all")
+
+    assert len(captures) == 1
+    assert steps_and_videos(hub) == ["episode_000001.mp4", "episode_000001.parquet"]
