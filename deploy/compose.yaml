@@ -78,8 +78,7 @@ services:
   pages:  # The web app, on ports 8441 and 8442. Uploads wait in its scratch folder, and builds go to the workers.
     <<: *behind-the-proxy
     command: [serve, pages]
-    environment:  # Each is passed on only if it is set.
-      EGODATA_INGEST_FROM:
+    environment:  # It is passed on only if it is set.
       HF_TOKEN:
     volumes: ["app-scratch:/var/lib/egodata/tmp"]
 

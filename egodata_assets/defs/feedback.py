@@ -37,9 +37,10 @@ def take_feedback(context: dg.OpExecutionContext, config: FeedbackConfig, lake: 
     refusal = (
         "Nothing was imported. The reason may quote the file, so only `egodata feedback import` in a shell gives it."
     )
-    with lake.open_in_run() as opened, _without_the_reason(refusal):
-        trials = locate(config.trials) if config.trials else None
-        imported = training_runs.import_run(opened, locate(config.file), trials, config.by)
+    with lake.open_in_run() as opened:
+        file, trials = locate(config.file), locate(config.trials) if config.trials else None
+        with _without_the_reason(refusal):
+            imported = training_runs.import_run(opened, file, trials, config.by, check=locate)
     run = imported.run
     done = "was imported" if imported.is_new else "had been imported already"
     context.log.info(f"A run on {run.program}@{run.version} {done}, with {counted(len(run.trials), 'trial')}.")

@@ -7,7 +7,9 @@ from typing import Any
 
 import dagster as dg
 
+from egodata_assets.core import settings
 from egodata_assets.defs.services import launch_folder
+from egodata_assets.operations.uploads.addresses import checked_file
 
 
 def launchpad_job(name: str, op: dg.OpDefinition, blanks: Mapping[str, Any], description: str) -> dg.JobDefinition:
@@ -30,7 +32,12 @@ def blank(*keys: str) -> dict[str, Any]:
 
 
 def locate(location: str) -> str:
-    """Resolve a relative path from the folder in which Dagster was started, and not from Dagster's own."""
+    """Resolve a relative path from the folder in which Dagster was started, and not from Dagster's own.
+
+    In a deployment, anyone who signs in can launch a job, so there it raises for a file that is not meant for them.
+    """
+    if settings.is_deployed():
+        return checked_file(location, settings.lake_location())
     if "://" in location or not location.strip():
         return location
     return str(launch_folder() / Path(location).expanduser())

@@ -6,12 +6,13 @@ from typing import Literal
 
 from egodata_assets import catalog
 from egodata_assets.capture import attribution, ledger, rights
-from egodata_assets.capture.ingest import custody
+from egodata_assets.capture.ingest import consent, custody
 from egodata_assets.core.decisions import is_person
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.rights import RightsDecision, TieKind, parse_moment, parse_rights
+from egodata_assets.core.records.custody import Amendment
+from egodata_assets.core.records.rights import Right, RightsDecision, TieKind, parse_moment, parse_rights
 from egodata_assets.operations.processing import Process
 from egodata_assets.operations.search import forget_withdrawn
 from egodata_assets.pipeline import derivatives, selection
@@ -79,6 +80,15 @@ def decide_for_captures(lake: Lake, names: Sequence[str], decision: RightsDecisi
     for capture in captures:
         rights.decide_for_capture(lake, capture, decision)
     return _follow_up(lake, captures, captures, decision, process)
+
+
+def denied(lake: Lake, scope: str, name: str) -> set[Right]:
+    """Return the rights that somebody withdrew or refused, and that a grant in this scope would give back."""
+    log = ledger.capture_rights(name) if scope == "capture" else ledger.RIGHTS_OF[scope](name)
+    amendments = lake.history(ledger.amendments(name), Amendment) if scope == "capture" else []
+    return consent.standing_refusals(lake, name, amendments).union(
+        rights.withdrawals_in(lake.history(log, RightsDecision))
+    )
 
 
 def _follow_up(

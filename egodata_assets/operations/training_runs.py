@@ -1,7 +1,7 @@
 """Imports a run's file, checked against its release and frozen set. It is stored whole or not at all."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Annotated, Any
@@ -57,13 +57,19 @@ class Imported:
     warnings: list[str]
 
 
-def import_run(lake: Lake, location: str, sheet: str | None, by: str) -> Imported:
-    """Validate and store the run file at `location`. `sheet` is a separate file with its trials."""
+def import_run(lake: Lake, location: str, sheet: str | None, by: str, check: Callable[[str], object] = str) -> Imported:
+    """Validate and store the run file at `location`. `sheet` is a separate file with its trials.
+
+    `check` is given each file that the run file names, and raises if that may not be read.
+    """
     if not by.strip():
         raise UsageError("A report records who made it. Give a name.")
     document = documents.parse(*read_file(location))
     document = replace(document, values={"name": slug(PurePosixPath(document.name).stem)} | document.values)
     run_file = document.validate(RunFile)
+    for path in (run_file.trials, run_file.predictions and run_file.predictions.path):
+        if isinstance(path, str):
+            check(_beside(location, path))
     release, frozen = (
         _find_release(lake, document, run_file.release),
         _find_frozen_set(lake, document, run_file.evaluation),
@@ -92,9 +98,9 @@ def import_run(lake: Lake, location: str, sheet: str | None, by: str) -> Importe
     return Imported(*runs.record_run(lake, run), list(_warnings(run, release)))
 
 
-def _read_relative(location: str, path: str) -> tuple[str, bytes]:
+def _beside(location: str, path: str) -> str:
     folder, slash, _ = location.rpartition("/")
-    return read_file(path if re.match(r"/|~|\w+://", path) else folder + slash + path.replace("\\", "/"))
+    return path if re.match(r"/|~|\w+://", path) else folder + slash + path.replace("\\", "/")
 
 
 def _find_release(lake: Lake, document: Document, reference: str) -> Release:
@@ -157,7 +163,7 @@ def _trial_rows(
         raise BadDataError(f"{document.place(('trials',))}: it has `trials`, and a sheet was given too. Keep one.")
     if not (sheet or isinstance(stated, str)):
         return [Row(document.place(("trials", n)), list(trial.items())) for n, trial in enumerate(stated or ())]
-    name, data = read_file(sheet) if sheet else _read_relative(location, str(stated))
+    name, data = read_file(sheet or _beside(location, str(stated)))
     if not (rows := sheets.rows_in(name, data)):
         raise BadDataError(f"{name} has no trials. Give a row for each.")
     return rows
@@ -186,7 +192,7 @@ def _metrics(
     if predictions and not frozen:
         raise BadDataError(f"{document.place(('predictions',))}: they need a frozen set. Name it under `evaluation`.")
     if predictions and frozen:
-        return score(lake, frozen, predictions, *_read_relative(location, predictions.path))
+        return score(lake, frozen, predictions, *read_file(_beside(location, predictions.path)))
     return (
         metrics.unverified("The run gave no `predictions`.")
         if release.record.result.spec["supervision"] == "game"

@@ -10,14 +10,15 @@ import polars as pl
 from PIL import Image, ImageDraw
 
 from egodata_assets.analyzers.privacy import BOXES
-from egodata_assets.capture import clips, ledger, rights
+from egodata_assets.capture import clips, ledger, rights, ties
 from egodata_assets.capture.episodes.cutting import steps_outside
 from egodata_assets.capture.privacy.viewing import sound_to_play, video_to_show
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.media.h264 import read_frames
 from egodata_assets.core.programs import Programs
-from egodata_assets.core.records.privacy import FINDINGS, Detections
+from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.privacy import FINDINGS, Detections, PrivacyDecision
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid, to_ns, to_s
@@ -65,6 +66,22 @@ def cleared_for_viewing(lake: Lake, capture: str, backlog: Backlog) -> CaptureSt
     if lapsed := [right for right in state.eligibility.lapsed if right in (Right.RECORD, Right.RETAIN)]:
         raise RefusedError(f"the right to {lapsed[0]} was withdrawn or has expired. `egodata show {capture}` has more.")
     return state
+
+
+def refuse_thumbnails(lake: Lake, state: CaptureState) -> None:
+    """Raise RefusedError if a person has said that footage must be hidden, and these clips may still show it.
+
+    Such a capture plays only where somebody opens it, as they must to mend it.
+    """
+    for tie in ties.ties_in_force(ties.history(lake, state.id)) if state.eligibility.is_tied else ():
+        if tie.kind in ("marks", "erasure") or {Right.RECORD, Right.RETAIN}.intersection(tie.rights):
+            raise RefusedError(ties.explain(tie, state.id))
+    open_checks = {check.name for check in state.checks if check.disposition is Disposition.QUARANTINE}
+    if "marks_in_place" in open_checks:
+        raise RefusedError("what a person hid in it may have moved. Open it to look.")
+    log = lake.history(ledger.privacy_decisions(state.id), PrivacyDecision) if "human_review" in open_checks else ()
+    if any(decision.action == "fail" for decision in log):
+        raise RefusedError("a review failed its redaction. Open it to look.")
 
 
 def cleared_for_models(

@@ -4,13 +4,14 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, Literal
 
 from egodata_assets.core import progress
-from egodata_assets.core.errors import explain
+from egodata_assets.core.errors import EgodataError, explain
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.machine import writing_to
 
 _KEPT_S = 3600  # a job's messages can name people, so they are not kept for long
@@ -89,7 +90,7 @@ class Job:
                 self.outcome, state = work(self), True
         except Exception as error:
             self.outcome, state = Outcome(explain(error)), False
-        self.ended_s, self.state = time.monotonic(), "done" if state else "failed"
+        self.ended_s, self.state = time.time(), "done" if state else "failed"
 
     @contextmanager
     def _watch(self, label: str, total: int | None) -> Iterator[progress.Advance]:
@@ -127,10 +128,18 @@ class Jobs:
         """Return when the last job ended, so that a cache can tell that the lake may have changed."""
         return max((job.ended_s or 0 for job in list(self._jobs.values())), default=0)
 
+    def forget_before_erasures(self, lake: Lake) -> None:
+        """Forget the jobs that ended before something was erased, since their messages may name it."""
+        ended = {job.id: job.ended_s for job in list(self._jobs.values()) if job.ended_s}
+        with suppress(EgodataError, OSError):  # the job that says what is wrong with the lake must still be shown
+            erased_s = max((entry.changed_s for entry in lake.tombstones()), default=0) if ended else 0
+            for key in (key for key, ended_s in ended.items() if ended_s < erased_s):
+                self._jobs.pop(key, None)
+
     def of(self, user: str) -> list[Job]:
         """Return a person's recent jobs, the newest first."""
         for job in list(self._jobs.values()):
-            if job.ended_s and time.monotonic() - job.ended_s > _KEPT_S:
+            if job.ended_s and time.time() - job.ended_s > _KEPT_S:
                 self._jobs.pop(job.id, None)
         return [job for job in reversed(list(self._jobs.values())) if job.by == user]
 

@@ -11,7 +11,9 @@ from benchmarks.chaos.topology import USERS, Topology
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.definitions import defs
 from egodata_assets.defs.graph import run_here
+from egodata_assets.defs.launchpad import locate
 from egodata_assets.operations import releases
+from egodata_assets.operations.training_runs import import_run
 from egodata_assets.release import versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import prerequisites
@@ -89,3 +91,18 @@ def test_a_deployments_dagster_takes_no_decision_and_its_commands_only_a_manager
 
     assert versions.load(lake, NAME).state == "candidate"
     assert releases.approve(lake, NAME, "Lee Park", lambda _: None).by == "Lee Park"
+
+
+def test_a_deployments_jobs_read_only_the_files_that_are_meant_for_them(lake, monkeypatch, tmp_path):
+    monkeypatch.setenv("EGODATA_REDIS_URL", "redis://127.0.0.1")
+    monkeypatch.setenv("EGODATA_INGEST_FROM", "s3://vendor/drops")
+    inbox = lake.store.url("inbox")
+    for allowed in (f"{inbox}/sheet.csv", "s3://vendor/drops/sheet.csv"):
+        assert locate(allowed) == allowed
+    for other in ("sheet.csv", str(tmp_path / "a.csv"), f"{inbox}/../a.csv", "s3://vendor/drops-2/a.csv"):
+        with pytest.raises(EgodataError, match="reads only files under"):
+            locate(other)
+
+    (run := tmp_path / "run.yaml").write_text(f"release: game@1.0.0\ntrials: {tmp_path}/trials.csv\n")
+    with pytest.raises(EgodataError, match="reads only files under"):
+        import_run(lake, str(run), None, "Sam", check=locate)

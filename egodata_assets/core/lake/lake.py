@@ -236,6 +236,10 @@ class Lake:
         """Return the key of the tombstone for a file's SHA-256 or a capture's identity."""
         return f"decisions/erased/{digest}"
 
+    def tombstones(self) -> list[Entry]:
+        """Return what every erasure has left, by which a process that lasts can tell that there was one."""
+        return self.store.list(self.tombstone_key("").rpartition("/")[0])
+
     def refuse_if_erased(self, digest: str, what: str) -> None:
         """Raise ErasedError, naming `what`, if a digest has a tombstone."""
         if tombstone := self.read(self.tombstone_key(digest), Tombstone):

@@ -191,7 +191,7 @@ def _why_no_picture(lake: Lake, backlog: Backlog, state: CaptureState) -> str | 
     if not state.layout or not state.layout.cameras:
         return "No picture of it could be made."
     try:
-        handoff.cleared_for_viewing(lake, state.id, backlog)
+        handoff.refuse_thumbnails(lake, handoff.cleared_for_viewing(lake, state.id, backlog))
     except handoff.RefusedError as error:
         return f"No picture: {str(error).partition('. ')[0].rstrip('.')}."
     return None

@@ -1,5 +1,6 @@
 """Decides which addresses a person may have the server read. The server has rights that its users must not borrow."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from egodata_assets.core import settings
@@ -22,9 +23,7 @@ def checked(address: str, lake_location: str, *, is_deployed: bool) -> str:
     if not address.startswith("s3://"):
         if is_deployed:
             raise UsageError("Give an address that begins with s3:// or hf://. Send your own files with the drop zone.")
-        if "://" in address or not address.startswith(("/", "~")):
-            raise UsageError("Give s3://bucket/prefix, hf://datasets/OWNER/NAME, or a whole path that begins with /.")
-        path = Path(address).expanduser()
+        path = whole_path(address)
         if "://" not in lake_location and _is_in_lake(str(path.resolve()), lake_location):
             raise UsageError("That is inside the lake itself. Only a folder in its inbox can be ingested.")
         return address
@@ -36,6 +35,26 @@ def checked(address: str, lake_location: str, *, is_deployed: bool) -> str:
     if is_deployed and not any(_is_within(address, prefix) for prefix in allowed):
         listed = f"It reads {some_of(allowed)}. " if allowed else ""
         raise UsageError(f"This server may not read {address}. {listed}Its operator can add to EGODATA_INGEST_FROM.")
+    return address
+
+
+def whole_path(written: str) -> Path:
+    """Return a path on this machine as a person typed it on a page, where no folder is the current one."""
+    with suppress(RuntimeError):  # `~` before a name that is no user's
+        if "://" not in written and "\0" not in written and (path := Path(written).expanduser()).is_absolute():
+            return path
+    raise UsageError("Give s3://bucket/prefix, hf://datasets/OWNER/NAME, or a whole path that begins with / or ~/.")
+
+
+def checked_file(address: str, lake_location: str) -> str:
+    """Return the address of a file that a deployment's job may read for whoever launched it, or raise."""
+    inbox = f"{lake_location.rstrip('/')}/inbox"
+    is_listed = any(_is_within(address, prefix) for prefix in (inbox, *settings.ingest_sources()))
+    if not is_listed or ".." in address.split("/") or _is_in_lake(address, lake_location):
+        raise UsageError(
+            f"In a deployment, a job reads only files under {inbox} or under a prefix in EGODATA_INGEST_FROM. "
+            "Put the file there, or use the command."
+        )
     return address
 
 

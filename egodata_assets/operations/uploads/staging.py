@@ -191,7 +191,7 @@ class Staging:
         return self._uploads[upload_id]
 
     def _erasures(self) -> set[str]:
-        return {entry.key for entry in self._lake.store.list(self._lake.tombstone_key("").rpartition("/")[0])}
+        return {entry.key for entry in self._lake.tombstones()}
 
 
 def require_whole(upload: StagedUpload) -> None:

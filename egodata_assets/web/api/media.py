@@ -5,13 +5,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from threading import Lock
 
+from av import FFmpegError
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.privacy import viewing
-from egodata_assets.core.errors import UsageError
+from egodata_assets.core.errors import StorageError, UsageError
 from egodata_assets.core.lake import Lake, StoredFile
 from egodata_assets.core.records.base import Record, is_name, now
 from egodata_assets.core.records.state import CaptureState
@@ -83,19 +84,23 @@ def sound(request: Request) -> Response:
 @router.get("/frame")
 def frame(call: Call, asked: Frame) -> Response:
     """Serve one redacted frame as a JPEG. It is kept in memory only, so erasure has no thumbnail to find."""
-    state = cleared(call, asked.capture)
+    handoff.refuse_thumbnails(call.lake, state := cleared(call, asked.capture))
     camera = _camera(state, asked.camera)
     key = (state.records[camera], state.records["view"], state.privacy.cuts, asked.at_s, asked.width)
-    jpeg = call.site.shared(_Thumbnails).get(
-        key, lambda: viewing.frame_to_show(call.lake, state, camera, to_ns(asked.at_s), asked.width)
-    )
+    try:
+        jpeg = call.site.shared(_Thumbnails).get(
+            key, lambda: viewing.frame_to_show(call.lake, state, camera, to_ns(asked.at_s), asked.width)
+        )
+    except (FFmpegError, FileNotFoundError):
+        raise _damaged(state.id) from None
     return Response(jpeg, media_type="image/jpeg")
 
 
 @router.get("/clip")
 def clip(call: Call, asked: Media) -> dict[str, float]:
-    """Return the time on the capture's clock at which its clips start."""
-    view = call.lake.pinned(cleared(call, asked.capture).records["view"], View)
+    """Return the time on the capture's clock at which its clips start, for a thumbnail that is to play."""
+    handoff.refuse_thumbnails(call.lake, state := cleared(call, asked.capture))
+    view = call.lake.pinned(state.records["view"], View)
     return {"start_s": to_s(view.result.grid.start_ns)}
 
 
@@ -114,6 +119,10 @@ class _Thumbnails:
         return jpeg
 
 
+def _damaged(capture: str) -> StorageError:
+    return StorageError(f"The stored clip of {capture} is missing or damaged. `egodata fsck` says how to repair it.")
+
+
 def _camera(state: CaptureState, asked: str | None) -> str:
     cameras = list(state.layout.cameras) if state.layout else []
     if not cameras or (asked and asked not in cameras):
@@ -130,6 +139,8 @@ def _serve(
         file = find(call.lake, cleared(call, asked.capture), asked.camera)
     if not file:
         raise UsageError(f"{asked.capture} exports no sound.")
+    if not (entry := site.lake.store.entry(file.key)) or entry.size_bytes != file.size_bytes:
+        raise _damaged(asked.capture)
     first, end, headers = 0, file.size_bytes, {"Accept-Ranges": "bytes"}
     if span := re.fullmatch(r"bytes=(\d{1,18})-(\d{0,18})", request.headers.get("range", "")):
         first = int(span[1])

@@ -1,6 +1,5 @@
 """Records what people decide about a version: approve, reject, recall, make it `latest`, and publish."""
 
-from pathlib import Path
 from typing import Any
 
 from egodata_assets.core.errors import EgodataError, UsageError, counted
@@ -9,6 +8,7 @@ from egodata_assets.core.records.base import Record
 from egodata_assets.operations import release_managers, releases
 from egodata_assets.operations.processing import Runner
 from egodata_assets.operations.release_overview import Action, Outlook, outlook
+from egodata_assets.operations.uploads.addresses import whole_path
 from egodata_assets.release import latest, versions
 from egodata_assets.release.versions import Release, ReleaseName
 from egodata_assets.web.guard import ForbiddenError
@@ -120,8 +120,7 @@ def publish(call: Call, asked: Publication) -> dict[str, Any]:
     if not destination.startswith(("s3://", "hf://")):
         if call.site.options.behind_proxy:
             raise UsageError("A deployment does not publish to its own disk. Give an s3:// or an hf:// address.")
-        if not Path(destination := str(Path(destination).expanduser())).is_absolute():
-            raise UsageError("Give the folder's whole path, beginning with / or ~, or an s3:// or an hf:// address.")
+        destination = str(whole_path(destination))
 
     def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
         options: dict[str, Any] = {"is_public": asked.is_public, "profile": asked.profile.strip() or None}

@@ -1,6 +1,7 @@
 """Answers the dialog in which rights are granted and withdrawn."""
 
 import json
+from contextlib import suppress
 from typing import Any, Literal
 
 import polars as pl
@@ -8,13 +9,13 @@ from pydantic import Field
 
 from egodata_assets import catalog
 from egodata_assets.capture.ingest import custody
-from egodata_assets.core.errors import UsageError, counted, some_of
+from egodata_assets.core.errors import BadDataError, UsageError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record, now
 from egodata_assets.core.records.rights import Right
 from egodata_assets.operations import rights
 from egodata_assets.operations.holdings import releases_with
-from egodata_assets.operations.processing import Runner
+from egodata_assets.operations.processing import Runner, process_later
 from egodata_assets.pipeline import derivatives, selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.web.jobs import Job, Outcome
@@ -49,13 +50,16 @@ def summary(call: Call, asked: Whose) -> dict[str, Any]:
     if asked.scope != "capture":
         captures = selection.affected_by_name(call.lake, asked.scope, _name_in(names, asked.scope))
     rows = table.filter(pl.col("id").is_in(captures))
-    programs = filter(None, map(user_programs().find, rows["program"].unique()))
+    needed = set[Right]()
+    for name in rows["program"].unique():
+        with suppress(BadDataError):  # a broken program must not keep anybody from withdrawing
+            needed.update(program.rights_for() if (program := user_programs().find(name)) else ())
     reached = [*captures, *derivatives.derivatives_of(table, captures)]
     return {
         "captures": len(captures),
         "names": names,
         "held": {right: rows["rights"].list.contains(str(right)).sum() for right in Right},
-        "needed": sorted({right for program in programs for right in program.rights_for()}),
+        "needed": sorted(needed),
         "releases": [
             {"name": str(name), "state": version.state, "rights": [*version.rights, *["annotate"] * version.has_labels]}
             for name, version in releases_with(call.lake, reached).items()
@@ -74,12 +78,16 @@ def decide(call: Call, form: RightsForm) -> dict[str, Any]:
     if decision.expires and decision.expires <= now():
         raise UsageError("That day has begun already, so the rights would end at once. Choose a later one.")
     name = None if form.scope == "capture" else _name_in(_shared_names(call, form), form.scope)
+    if is_grant:
+        _refuse_lifting_unawares(call, form, name)
+    # It is recorded at once: in the queue it could wait behind a publication, or be lost with the server.
+    if name:
+        change = rights.decide(call.lake, form.scope, name, decision, process_later)
+    else:
+        change = rights.decide_for_captures(call.lake, form.captures, decision, process_later)
 
     def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
-        if name:
-            change = rights.decide(lake, form.scope, name, decision, runner.process)
-        else:
-            change = rights.decide_for_captures(lake, form.captures, decision, runner.process)
+        runner.process(change.captures)
         _warn_of(lake, change, is_grant, job)
         done = (
             f"Granted {some_of(decision.rights, 7)} for" if is_grant else f"Withdrew {some_of(decision.rights, 7)} from"
@@ -87,6 +95,23 @@ def decide(call: Call, form: RightsForm) -> dict[str, Any]:
         return Outcome(f"{done.replace('_', ' ')} {counted(len(change.reached), 'capture')}.")
 
     return call.start("Grant rights" if is_grant else "Withdraw rights", work)
+
+
+def _refuse_lifting_unawares(call: Call, form: RightsForm, name: str | None) -> None:
+    """A grant ends somebody's no only by itself, and with a reason or a consent form."""
+    backlog, names = call.backlog(), [name] if name else []
+    if not name:
+        free = backlog.table.filter(pl.col("withdrawn").list.len() == 0)["id"]
+        captures = [selection.resolve(call.lake, capture) for capture in form.captures]
+        names = sorted(set(captures) - (set(free) - backlog.stale.keys()))
+    for each in names:
+        if not (lifted := sorted(rights.denied(call.lake, form.scope, each).intersection(form.rights))):
+            continue
+        said = f"Nothing was saved. Somebody withdrew or refused {some_of(lifted, 7).replace('_', ' ')} for {each}."
+        if not name and len(form.captures) > 1:
+            raise UsageError(f"{said} Decide on that capture by itself.")
+        if not (form.why.strip() or form.reference.strip()):
+            raise UsageError(f"{said} To grant that again, name the new consent form or give a reason.")
 
 
 def _warn_of(lake: Lake, change: rights.RightsChange, is_grant: bool, job: Job) -> None:

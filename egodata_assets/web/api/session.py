@@ -29,6 +29,7 @@ def session(call: Call) -> dict[str, Any]:
 @router.get("/jobs")
 def jobs(call: Call) -> list[dict[str, Any]]:
     """Return the user's recent jobs."""
+    call.site.jobs.forget_before_erasures(call.lake)
     return [job.as_json() for job in call.site.jobs.of(call.user)]
 
 

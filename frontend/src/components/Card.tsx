@@ -1,8 +1,10 @@
 import type { ReactNode } from "react";
 
-export function Card({ title, actions, children }: { title?: string; actions?: ReactNode; children: ReactNode }) {
+type Props = { title?: string; id?: string; actions?: ReactNode; children: ReactNode };
+
+export function Card({ title, id, actions, children }: Props) {
   return (
-    <section className="card" aria-label={title}>
+    <section className="card" id={id} aria-label={title}>
       {title && (
         <header className="row">
           <h2 className="grow">{title}</h2>

@@ -28,7 +28,7 @@ type Props = { funnel: Funnel; program: string | null };
 export function FunnelCard({ funnel, program }: Props) {
   const recorded = stageOf(funnel, "recorded");
   return (
-    <Card title="From recording to training">
+    <Card id="funnel" title="From recording to training">
       <table className={styles.table}>
         <thead>
           <tr>

@@ -15,7 +15,7 @@ import type { Report } from "./types";
 export function HandsCard({ report: { hands, program } }: { report: Report }) {
   if (!hands.length) return null;
   return (
-    <Card title="Hands in view">
+    <Card id="hands" title="Hands in view">
       <p className="muted">
         The share of steps with a hand in the exported picture, held episodes included. A hand that the estimator misses
         counts as out of view.
@@ -62,7 +62,7 @@ export function HandsCard({ report: { hands, program } }: { report: Report }) {
 export function RecaptureCard({ report: { recapture, retakes } }: { report: Report }) {
   const person = (index: number) => recapture[index]?.contributor?.toLowerCase();
   return (
-    <Card title="To record again">
+    <Card id="recapture" title="To record again">
       {recapture.map(({ contributor, capture, episode, task, check, what_happened, what_to_do }, index) => (
         <div key={`${capture}/${episode}/${check}`}>
           {(!index || person(index) !== person(index - 1)) && <h3>{contributor ?? "No contributor is stated"}</h3>}

@@ -1,4 +1,5 @@
 import { ChartColumn } from "lucide-react";
+import { useEffect } from "react";
 import { Link, useSearchParams } from "wouter";
 import { Notice } from "../../components/Notice";
 import { Page } from "../../components/Page";
@@ -39,6 +40,10 @@ export function ReportScreen() {
 
 function Sections({ report }: { report: Report }) {
   const { funnel, program, programs } = report;
+  useEffect(() => {
+    // Dagster's links name a card, which is not there yet when the browser looks for it.
+    document.getElementById(location.hash.slice(1))?.scrollIntoView({ block: "center" });
+  }, []);
   if (!programs.length && !stageOf(funnel, "recorded").episodes && !report.warnings.length)
     return (
       <Empty icon={ChartColumn} title="There is nothing to report yet" action={<Link href="/intake">Add files</Link>}>
