@@ -30,7 +30,7 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.curation import score_table
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline.run import CaptureRun, user_programs
-from egodata_assets.release.versions import ReleaseName
+from egodata_assets.release.versions import ReleaseName, save_outline
 from egodata_assets_tests import prerequisites
 from egodata_assets_tests.servers import free_ports, running
 
@@ -109,7 +109,8 @@ def fill(lake, truth):
     }
     rest = {"spec": {}, "written": {}, "leakage": planned.leakage, "history": History(), "limitations": ()}
     contents = Contents(plan=plan.model_copy(update=clones), **rest)
-    lake.commit(VERSION.record, Step("release", 1, {"plan": plan.digest}), Contents, lambda _: contents)
+    step = Step("release", 1, {"plan": plan.digest})
+    save_outline(lake, lake.commit(VERSION.record, step, Contents, lambda _: contents))
 
 
 def heading(truth, *filters):

@@ -230,7 +230,7 @@ def test_a_correction_names_each_faulty_key_and_never_overwrites_another_unseen(
 
     platform.amend("k1", {"site": "Bern"})
     correction = {"capture": "k1", "values": {"site": "Lima"}, "shown": {"site": "Oslo"}, "why": "The log"}
-    assert "has changed" in app.finish(app.post("/capture/manifest", correction), "failed")["message"]
+    assert "has changed" in app.post("/capture/manifest", correction, 400)["error"]
     assert platform.judge("k1").manifest.extra["site"] == "Bern"
 
 

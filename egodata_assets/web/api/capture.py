@@ -24,7 +24,7 @@ from egodata_assets.curation.scoring.scores import MEASURES
 from egodata_assets.operations import amend
 from egodata_assets.operations.history import history_of, release_events, request_events
 from egodata_assets.operations.holdings import releases_with
-from egodata_assets.operations.processing import Runner
+from egodata_assets.operations.processing import Runner, pending_among, process_later
 from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.web.api.history_words import in_words
@@ -158,16 +158,19 @@ def correct(call: Call, asked: Correction) -> dict[str, Any]:
     name = selection.resolve(call.lake, asked.capture)
     if not asked.why.strip():
         raise UsageError("A correction records its reason. Write one first.")
+    said = Job("", call.user)
+    with call.site.writing:  # at once, since a correction can refuse consent
+        present = _as_text(custody.load(call.lake, name))
+        for key, text in asked.shown.items():
+            if present.get(key, "") not in (text, asked.values.get(key)):
+                raise UsageError(f"Somebody has changed `{key}` since it was shown. Look again. Nothing was changed.")
+        amended = amend.amend_captures(
+            call.lake, said, process_later, by=call.user, why=asked.why, values=asked.values, capture=name
+        )
 
     def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
-        present = _as_text(custody.load(lake, name))
-        for key in (
-            key for key, text in asked.shown.items() if present.get(key, "") not in (text, asked.values.get(key))
-        ):
-            raise UsageError(f"Somebody has changed `{key}` since it was shown. Look at it again. Nothing was changed.")
-        amended = amend.amend_captures(
-            lake, job, runner.process, by=call.user, why=asked.why, values=asked.values, capture=name
-        )
+        job.warnings, job.errors = said.warnings, said.errors
+        runner.process(pending_among(lake, [name]))
         for release, (version, lost) in amended.affected.items():
             if name in lost:
                 job.warn(f"{release} {'is recalled' if version.approval else 'can no longer be approved'}.")
