@@ -31,8 +31,12 @@ class Ui:
     instance: dg.DagsterInstance
     port: int
 
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
     def open(self, path):
-        self.page.goto(f"http://127.0.0.1:{self.port}{path}")
+        self.page.goto(self.url + path)
 
     def press(self, button, exact=False):
         self.page.get_by_role("button", name=button, exact=exact).first.click()
@@ -96,9 +100,11 @@ def find_why_a_capture_is_held(ui):
     assert "`egodata " not in held
 
     ui.page.goto(ui.page.locator("a[href$=held]").first.get_attribute("href"))
-    ui.page.get_by_role("link", name="c", exact=True).click()
-    assert ui.page.locator("#sheet img").evaluate("picture => picture.decode().then(() => picture.naturalWidth)") > 100
-    assert ui.page.get_by_alt_text("Signals over time").count()
+    card = ui.page.get_by_role("article")
+    assert card.locator("img").first.evaluate("picture => picture.decode().then(() => picture.naturalWidth)") > 100
+    card.get_by_role("link", name="c", exact=True).click()
+    ui.page.get_by_role("region", name="Player").get_by_role("figure").first.wait_for()
+    assert ui.page.get_by_role("link", name="Dagster").first.get_attribute("href").startswith(ui.url)
 
 
 def find_the_upload_that_has_no_manifest(ui):
