@@ -10,8 +10,10 @@ import pytest
 import webdataset as wds
 from PIL import Image
 
+from egodata_assets.batches import Inputs, Resize, Window, WorldModel
 from egodata_assets.sources.recorders import doom
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.batches.test_examples import examples_of
 from egodata_assets_tests.sources.test_depth import encoded
 from egodata_assets_tests.sources.test_ros import MS, joints, mcap, message
 
@@ -115,6 +117,16 @@ def test_what_a_person_hid_or_cut_has_no_id(platform, egodata, without_runs, tmp
     maps = exported(platform, platform.judge("k1"))[0]
     assert (maps[:, 8:24, 8:24] == NO_ID).all()
     assert np.array_equal(maps[:, 32:], IDS[:3, 32:])
+
+
+def test_a_batch_has_it_only_when_asked_and_then_with_its_ids_as_they_are(platform, tmp_path):
+    program(platform, stream="masks")
+    platform.ingest(take(tmp_path / "c", np.where(IDS == 0, NO_ID, WIDE).astype(np.uint16)))
+    folder, objective = platform.folder(platform.build()), WorldModel(future=Window(seconds=0.1), action=None)
+    assert KEY not in examples_of(folder, objective)[0]["observation"]
+    example = examples_of(folder, objective, inputs=Inputs(cameras=[KEY]), resize=Resize(width=128, height=96))[0]
+    assert np.array_equal(example["observation"][KEY][0, 0, ::2, ::2], WIDE[0])
+    assert np.array_equal(example["validity"]["observation"][KEY][0, 0, ::2, ::2], IDS[0] > 0)
 
 
 def test_an_erasure_takes_the_maps_and_the_shards(platform, egodata, without_runs, tmp_path):
