@@ -66,7 +66,7 @@ WORDED = [
     (
         "With consent, run: egodata rights grant --capture k-1 record,deliver; it waits for `egodata review`.",
         "With consent, grant the rights; it waits for Review.",
-        ["/held?capture=k-1", "/review"],
+        ["/captures/k-1?rights=grant", "/review"],
     ),
     ("Ingest it with `--id k-1`.", "Ingest it with Upload again.", ["/intake?replaces=k-1"]),
     ("To export it, add --waive faces --why TEXT.", "To export it, add a waiver for faces and a reason.", []),

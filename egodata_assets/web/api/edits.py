@@ -75,7 +75,7 @@ class _Effect:
 @router.post("/edits/preview")
 def preview(call: Call, edit: Edit) -> dict[str, Any]:
     """Return what an edit would change. Nothing is recorded."""
-    cards = _cards(call, edit.selection)
+    cards = editable_cards(call, edit.selection)
     effect = _effect_of(call.lake, edit, matches_in(cards), call.user)
     ids = {row["capture"] for row in effect.rows[:_ROWS_SHOWN]}
     shown = cards.filter(pl.col("capture").is_in(ids)).select(
@@ -90,7 +90,7 @@ def preview(call: Call, edit: Edit) -> dict[str, Any]:
 def apply(call: Call, edit: Confirmed) -> dict[str, Any]:
     """Record an edit, if it still does just what its preview showed."""
     decisions.require_author("An edit", call.user, edit.why or "trim" * (edit.action in ("trim", "untrim")))
-    chosen, (title, done) = matches_in(_cards(call, edit.selection)), _NAMES[edit.action]
+    chosen, (title, done) = matches_in(editable_cards(call, edit.selection)), _NAMES[edit.action]
 
     def work(lake: Lake, runner: Runner, job: Job) -> Outcome:
         effect = _effect_of(lake, edit, chosen, call.user)
@@ -109,13 +109,14 @@ def apply(call: Call, edit: Confirmed) -> dict[str, Any]:
 @router.post("/edits/wordings")
 def wordings(call: Call, asked: Selected) -> list[dict[str, Any]]:
     """Return the selection's commonest tasks, with how many episodes have each."""
-    cards = _cards(call, asked.selection).filter(pl.col("task").is_not_null() | ~pl.col("is_task_unread"))
+    cards = editable_cards(call, asked.selection).filter(pl.col("task").is_not_null() | ~pl.col("is_task_unread"))
     every = pl.concat_list(pl.col("task").fill_null(rewording.NO_TASK), pl.col("later_tasks").fill_null([]))
     counts = Counter(cards.select(every.list.unique().explode(empty_as_null=False)).to_series())
     return [{"task": task, "count": count} for task, count in counts.most_common(_WORDINGS_SHOWN)]
 
 
-def _cards(call: Call, selection: Selection) -> pl.DataFrame:
+def editable_cards(call: Call, selection: Selection) -> pl.DataFrame:
+    """Return the selected cards, or raise if they are of more captures than one edit takes."""
     cards = cards_in(call, selection)
     if (captures := cards["capture"].n_unique()) > MOST_CAPTURES:
         raise UsageError(f"That is {captures:,} captures, and one edit takes {MOST_CAPTURES:,}. Narrow the selection.")

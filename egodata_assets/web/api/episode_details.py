@@ -11,7 +11,7 @@ from egodata_assets.capture.annotations.shapes import in_export
 from egodata_assets.capture.episodes.reviews import can_pass, is_within, threshold_of
 from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.core.records.checks import Family
-from egodata_assets.core.records.labels import IN_SPACE, LabelWithStatus, Visibility
+from egodata_assets.core.records.labels import IN_SPACE, SUBTASK, LabelWithStatus, Visibility
 from egodata_assets.core.records.reviews import QUESTIONS
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
@@ -95,4 +95,5 @@ def _label(standing: LabelWithStatus, annotations: Annotations) -> dict[str, Any
         if camera
     ]
     disputes = [dispute.message for dispute in annotations.disputes if label.id in dispute.labels]
-    return label_row(standing) | {"title": label.title, "disputes": disputes, "shapes": shapes}
+    title = "Unnamed step" if label.kind == SUBTASK and not label.text else label.title
+    return label_row(standing) | {"title": title, "disputes": disputes, "shapes": shapes}

@@ -75,6 +75,7 @@ function CameraView({ player, details, timeline, camera, chunk, hidden }: Props 
   const isAlone = player.alone.useValue() === camera.key;
   const from = useRef<[number, number] | null>(null);
   const name = cameraName(camera.key);
+  const [loaded, setLoaded] = useState<string>();
   const drag = (event: PointerEvent) => {
     if (!from.current || !event.buttons) return;
     const [[x, y], { left, top, width, height }] = [from.current, event.currentTarget.getBoundingClientRect()];
@@ -111,6 +112,7 @@ function CameraView({ player, details, timeline, camera, chunk, hidden }: Props 
           playsInline
           preload="auto"
           onError={clip.onError}
+          onLoadedData={() => setLoaded(clip.key)}
         />
         <Overlay player={player} details={details} timeline={timeline} camera={camera} chunk={chunk} />
       </div>
@@ -126,7 +128,23 @@ function CameraView({ player, details, timeline, camera, chunk, hidden }: Props 
           />
         )}
       </figcaption>
-      {clip.failure && <div className={styles.failure}>{clip.failure}</div>}
+      {clip.failure ? (
+        <div className={styles.failure}>{clip.failure}</div>
+      ) : loaded === clip.key ? (
+        <CutNotice player={player} timeline={timeline} />
+      ) : (
+        <p className={styles.blank}>Loading the clip…</p>
+      )}
     </figure>
   );
+}
+
+/** Says why the picture is black. */
+function CutNotice({ player, timeline }: Pick<Props, "player" | "timeline">) {
+  const step = player.step.useValue();
+  const isCut = timeline.faults.some(
+    ({ disposition, start_s, end_s }) =>
+      disposition === "cut" && player.stepAt(start_s) <= step && step < player.stepAt(end_s),
+  );
+  return isCut && <p className={styles.blank}>Cut for privacy</p>;
 }

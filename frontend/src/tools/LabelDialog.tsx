@@ -7,7 +7,8 @@ import type { Details, Label } from "../player/types";
 import styles from "./Tools.module.css";
 
 export type LabelValues = Marks & { text?: string; layer?: string; frame?: string };
-export type LabelForm = { label?: Label; marks?: Marks; onSave: (values: LabelValues) => void };
+/** `given` is what a new label starts with: the marks, or all that was typed before `error` refused it. */
+export type LabelForm = { label?: Label; given?: LabelValues; error?: Error; onSave: (values: LabelValues) => void };
 
 const MOST_TERMS = 24;
 const DIRECTION = /\b((left|right)(?![ -](hand|arm|gripper))|forwards?|backwards?|front|behind|\w*clockwise)\b/i;
@@ -16,13 +17,13 @@ const typed = (seconds?: number) => (seconds === undefined ? "" : seconds.toFixe
 
 /** Makes a new label, or corrects one. Of a correction, only what was changed is sent. */
 export function LabelDialog({ form, details, onClose }: { form: LabelForm; details: Details; onClose: () => void }) {
-  const { label, marks, onSave } = form;
-  const span = label ?? marks ?? {};
-  const [text, setText] = useState(label?.text ?? "");
+  const { label, given, error, onSave } = form;
+  const span = label ?? given ?? {};
+  const [text, setText] = useState(label?.text ?? given?.text ?? "");
   const [layer, setLayer] = useState(
-    label?.layer ?? (span.start_s !== undefined && span.end_s === undefined ? "event" : "subtask"),
+    label?.layer ?? given?.layer ?? (span.start_s !== undefined && span.end_s === undefined ? "event" : "subtask"),
   );
-  const [frame, setFrame] = useState(label?.spatial_frame ?? "");
+  const [frame, setFrame] = useState(label?.spatial_frame ?? given?.frame ?? "");
   const [bounds, setBounds] = useState({ start_s: typed(span.start_s), end_s: typed(span.end_s) });
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => input.current?.select(), []);
@@ -60,6 +61,7 @@ export function LabelDialog({ form, details, onClose }: { form: LabelForm; detai
       confirm={label ? "Save and accept" : "Add the label"}
       onConfirm={save}
       onClose={onClose}
+      error={error}
       disabled={!text.trim() && label?.text !== ""}
     >
       <Field label="What happens">

@@ -1,6 +1,7 @@
 import { useEffect, useRef, useState } from "react";
 import { Button } from "../components/Button";
 import { Notice } from "../components/Notice";
+import { StepsDialog } from "../components/StepsDialog";
 import { useApi } from "../lib/api";
 import { leaveButtonsUnfocused } from "../lib/focus";
 import { useKeys } from "../lib/keys";
@@ -23,23 +24,27 @@ import { type OnDecided, useDecisions } from "./useDecisions";
 type Props = {
   details: Details;
   player: PlayerController;
-  /** The section to open with. The default is the first. */
+  /** The section to open with. The default is the one that was last opened. */
   first?: SectionName;
   onDecided?: OnDecided;
 };
+
+// Who goes on to the next episode, or to the whole take, keeps the tool in hand.
+let lastOpened: SectionName | undefined;
 
 /** Every decision that can be made on an episode or a take. Give it a `key`, so that another item gets another. */
 export function Tools({ details, player, first, onDecided }: Props) {
   const episode = details.episode?.id;
   const decisions = useDecisions(details, draftKey(details.capture, episode, first), onDecided);
   const requests = useApi<Decision[]>("/review/requests", { capture: details.capture, episode }).data ?? [];
-  const [opened, setOpened] = useState(first);
+  const [opened, setOpened] = useState(first ?? lastOpened);
   const [chosen, setChosen] = useState<string>();
   const [form, setForm] = useState<LabelForm | null>(null);
+  const [isProposing, setIsProposing] = useState(false);
   const note = useRef<HTMLInputElement>(null);
 
   const context: Context = { details, player, decisions, requests, select: setChosen };
-  const labels = labelSection(context, player.marks.useValue(), setForm);
+  const labels = labelSection(context, player.marks.useValue(), setForm, () => setIsProposing(true));
   const held = heldSection(context);
   const grade = gradeSection(context);
   const sections = [
@@ -54,7 +59,7 @@ export function Tools({ details, player, first, onDecided }: Props) {
   // A row that is gone hands the selection to its correction, or to what it corrected, or to the row now in its place.
   const last = useRef<{ row?: Row; index: number }>({ index: -1 });
   const row =
-    rows.find(({ id }) => id === chosen) ??
+    rows.find(({ id, decided }) => id === chosen || (chosen && decided?.includes(chosen))) ??
     (chosen ? rows.find(({ id, was }) => was === chosen || id === last.current.row?.was) : undefined) ??
     (chosen ? rows[Math.min(last.current.index, rows.length - 1)] : undefined) ??
     rows.find(({ waits }) => waits) ??
@@ -73,7 +78,14 @@ export function Tools({ details, player, first, onDecided }: Props) {
     setChosen(`label ${clicked}`);
   }, [player, clicked]);
 
+  // Once bounds are dragged, Undo would be taken to mean them.
+  const [isDragged, { forget }] = [player.draft.useValue() !== null, decisions];
+  useEffect(() => {
+    if (isDragged) forget();
+  }, [isDragged, forget]);
+
   const open = (name: SectionName, next?: Row) => {
+    if (!first) lastOpened = name;
     setOpened(name);
     setChosen(next?.id);
     if (typeof next?.start_s === "number" && details.timeline) player.seekTo(next.start_s);
@@ -168,6 +180,7 @@ export function Tools({ details, player, first, onDecided }: Props) {
         />
       )}
       {form && <LabelDialog form={form} details={details} onClose={() => setForm(null)} />}
+      {isProposing && <StepsDialog captures={[details.capture]} onClose={() => setIsProposing(false)} />}
     </aside>
   );
 }

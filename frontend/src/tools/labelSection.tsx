@@ -4,9 +4,10 @@ import { Notice } from "../components/Notice";
 import { capitalised, counted, number, words } from "../lib/format";
 import type { Marks } from "../player/controller";
 import type { Label } from "../player/types";
+import { ActionButtons } from "./ActionButtons";
 import { disputeRows, Quote } from "./decisionRows";
-import type { LabelForm } from "./LabelDialog";
-import type { Choice } from "./outbox";
+import type { LabelForm, LabelValues } from "./LabelDialog";
+import type { Choice, Saved } from "./outbox";
 import type { Action, Context, Row, Section } from "./rows";
 import styles from "./Tools.module.css";
 
@@ -17,7 +18,12 @@ const times = ({ start_s, end_s }: Label) =>
   start_s === end_s ? `${number(start_s, 2)} s` : `${number(start_s, 2)} to ${number(end_s, 2)} s`;
 
 /** The labels in their order of time. A decision on one moves on to the next that waits, and plays it. */
-export function labelSection(context: Context, marks: Marks, edit: (form: LabelForm) => void): Section {
+export function labelSection(
+  context: Context,
+  marks: Marks,
+  edit: (form: LabelForm) => void,
+  propose: () => void,
+): Section {
   const { details, player, decisions, select } = context;
   const refusal = details.unseen ?? details.unlabelled;
   const isSaving = ({ id }: Label) =>
@@ -61,8 +67,12 @@ export function labelSection(context: Context, marks: Marks, edit: (form: LabelF
       return { key, label: capitalised(outcome), run: () => settle(label, { outcome }, `Its outcome is ${outcome}.`) };
     });
     const reject = () => settle(label, { action: "reject" }, `Rejected “${label.title}”.`);
+    const isAccepted =
+      label.status === "accepted" && label.decisions.some(({ is_own, is_current }) => is_own && is_current);
+    const isMoved = player.draft.get()?.changes.some(({ id }) => id === label.id);
+    const accepting = hasMarks ? (isAccepted ? "Move to the marks" : "Accept with the marks as bounds") : "Accept";
     const actions: Action[] = [
-      { key: "y", label: hasMarks ? "Accept with the marks as bounds" : "Accept", run: accept, variant: "primary" },
+      { key: "y", label: accepting, run: accept, variant: isAccepted && !isMoved ? undefined : "primary" },
       { key: "e", label: "Edit", run: reword },
       { key: "x", label: "Reject", run: reject, variant: "danger" },
       ...outcomes,
@@ -73,6 +83,7 @@ export function labelSection(context: Context, marks: Marks, edit: (form: LabelF
       id: `label ${label.id}`,
       was: label.supersedes && `label ${label.supersedes}`,
       label: label.id,
+      decided: label.decisions.map(({ id }) => id),
       title: label.title,
       aside: isSaving(label) ? (
         <Badge>saving…</Badge>
@@ -120,30 +131,40 @@ export function labelSection(context: Context, marks: Marks, edit: (form: LabelF
           done: `Accepted ${counted(plain.length, "proposed step")}.`,
           isQuick: true,
         });
-  const addLabel = () =>
+  const showMade = ({ ids }: Saved) => {
+    player.unmark();
+    if (ids[0]) select(ids[0]);
+  };
+  const addLabel = (given: LabelValues, error?: Error) =>
     edit({
-      marks,
+      given,
+      error,
       onSave: (values) =>
         decisions.decide({
           choice: { of: "take", action: "label", ...values },
           done: `Added “${values.text}”.`,
-          onSaved: player.unmark,
+          onSaved: showMade,
+          onRefused: (refused) => addLabel(values, refused),
         }),
     });
   const addEpisode = () =>
     decisions.decide({
       choice: { of: "take", action: "cut", ...marks },
-      done: "Made an episode.",
-      onSaved: player.unmark,
+      done: "Made an episode. Frames that are in no episode are not released.",
+      onSaved: showMade,
     });
   const actions: Action[] = [
-    { key: "l", label: "New label", run: addLabel },
+    { key: "l", label: "New label", run: () => addLabel(marks) },
     { key: "b", label: "New episode", run: addEpisode },
     ...(plain.length
       ? [{ key: "a", label: `Accept ${counted(plain.length, "proposed step")}`, run: acceptTheRest }]
       : []),
   ];
-  const hint = "Mark a start and an end under the picture, then make a label or an episode of that stretch.";
+  const hint = details.episode
+    ? "Mark a start and an end under the picture, then label that stretch. To cut the take into episodes, show the whole take first."
+    : "Mark a start and an end under the picture, then make a label or an episode of that stretch.";
+  const proposing = [{ key: "p", label: "Propose steps", run: propose }];
+  const canLabel = !refusal && details.timeline;
   return {
     name: "labels",
     title: "Labels",
@@ -151,9 +172,16 @@ export function labelSection(context: Context, marks: Marks, edit: (form: LabelF
     top: refusal ? (
       <Notice tone="warn">{`It cannot be labelled: ${refusal}`}</Notice>
     ) : (
-      !rows.length && <p className="muted">It has no labels yet. {hint}</p>
+      !rows.length && <p className="muted">It has no labels yet.</p>
     ),
     rows,
-    actions: refusal || !details.timeline ? [] : actions,
+    bottom: canLabel && !open.length && (
+      <div className={styles.group}>
+        <p className="muted small">{hint}</p>
+        <ActionButtons actions={proposing} disabled={decisions.isBusy} compact />
+      </div>
+    ),
+    actions: canLabel ? actions : [],
+    keys: canLabel ? proposing : [],
   };
 }

@@ -11,11 +11,11 @@ import type { Action, Context, Row, Section } from "./rows";
 import styles from "./Tools.module.css";
 
 const MARKS = {
-  hide: ["h", "Hide the box", "Hid the box.", "It is covered between the marks, or with none in the whole take."],
-  dismiss: ["d", "Not private", "Dismissed what detectors found there.", "What detectors found in the box will show."],
-  cut: ["c", "Cut", "Cut that stretch.", "The marked stretch is left out of every release."],
-  mute: ["m", "Mute", "Muted that stretch.", "The marked stretch will be silent."],
-  unmute: ["u", "Not speech", "Dismissed that speech.", "What a detector took for speech there will be heard."],
+  hide: ["h", "Hide the box", "Hid the box.", "The box will be covered"],
+  dismiss: ["d", "Not private", "Dismissed what detectors found there.", "What detectors found in the box will show"],
+  cut: ["c", "Cut", "Cut that stretch.", "No new release will have the frames"],
+  mute: ["m", "Mute", "Muted that stretch.", "The sound will be silent"],
+  unmute: ["u", "Not speech", "Dismissed that speech.", "What a detector took for speech will be heard"],
 } as const;
 
 /** The review of what a release would show, the marks that change it, and the decisions so far. */
@@ -31,7 +31,11 @@ export function privacySection(context: Context): Section {
       if (needsBox && !box) return decisions.refuse("Drag a box on the picture first.");
       if (count === 1 || (!count && !needsBox)) return decisions.refuse("Mark a start with [, and a later end with ].");
       const choice = { of: "privacy" as const, action, ...marks, ...(needsBox && box) };
-      decisions.decide({ choice, done, asks: [label, effect], onSaved: player.unmark });
+      const where = count
+        ? `from ${number(marks.start_s ?? 0, 2)} to ${number(marks.end_s ?? 0, 2)} s`
+        : "in the whole take";
+      const still = action === "hide" ? " It does not move with the picture." : "";
+      decisions.decide({ choice, done, asks: [label, `${effect} ${where}.${still}`], onSaved: player.unmark });
     };
     return { key, label, run };
   };

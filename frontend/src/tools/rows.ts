@@ -11,6 +11,8 @@ export type Row = {
   id: string;
   /** The id that the row had before it was corrected, so that the selection stays on it. */
   was?: string | null;
+  /** The ids of the decisions on it, by which a row that one has just made is found. */
+  decided?: string[];
   title: string;
   /** What stands at the end of its first line. */
   aside?: ReactNode;

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "react";
+import { useCallback, useEffect, useRef, useState } from "react";
 import type { Tone } from "../components/Badge";
 import { episodeName } from "../lib/format";
 import { currentToast, toast } from "../lib/toasts";
@@ -14,7 +14,8 @@ export type Intent = {
   asks?: [title: string, effect: string];
   /** Whether the next decision may be made before this one is saved. */
   isQuick?: boolean;
-  onSaved?: () => void;
+  onSaved?: (saved: Saved) => void;
+  onRefused?: (error: Error) => void;
 };
 export type Result = { tone: Tone; text: string; undo?: () => void };
 export type OnDecided = (decision: Sent, saved: Saved, done: string) => void;
@@ -43,6 +44,8 @@ export function useDecisions(details: Details, key: string, onDecided?: OnDecide
 
   const refuse = (text: string) => setResult({ tone: "bad", text });
 
+  const forget = useCallback(() => setResult(null), []);
+
   const undo = (decision: Sent, ids: string[]) => {
     setResult(null);
     takeBack(decision, ids).then(
@@ -64,7 +67,7 @@ export function useDecisions(details: Details, key: string, onDecided?: OnDecide
     try {
       const saved = await send(decision);
       const held = saved.conflicts ? ["You disagree, so it is held until one of the decisions is taken back."] : [];
-      intent.onSaved?.();
+      intent.onSaved?.(saved);
       setResult({
         tone: saved.conflicts || saved.warning ? "warn" : "good",
         text: [saved.remark ?? intent.done, ...saved.others.slice(-MOST_TOLD), ...held, saved.warning]
@@ -79,11 +82,12 @@ export function useDecisions(details: Details, key: string, onDecided?: OnDecide
       const [{ message }, now] = [error as Error, draftOf(key)];
       changeDraft(key, { note: now.note || note, refused: label ? { ...now.refused, [label]: message } : now.refused });
       refuse(message);
+      intent.onRefused?.(error as Error);
       if (!isShown.current) toast(`Your decision on ${name} was not saved. ${message}`);
     } finally {
       if (!intent.isQuick) setBusy(false);
     }
   }
 
-  return { key, draft, pending, result, asking, isBusy, decide, refuse, cancel: () => setAsking(null) };
+  return { key, draft, pending, result, asking, isBusy, decide, refuse, forget, cancel: () => setAsking(null) };
 }

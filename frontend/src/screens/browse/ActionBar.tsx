@@ -5,6 +5,7 @@ import { number } from "../../lib/format";
 import { BuildDialog } from "../releases/BuildDialog";
 import styles from "./Browse.module.css";
 import { ReasonDialog, TrimDialog } from "./EditDialogs";
+import { MoreActions } from "./MoreActions";
 import { RewordDialog } from "./RewordDialog";
 import type { Selecting, Selection } from "./selection";
 
@@ -40,6 +41,7 @@ export function ActionBar({ selection }: { selection: Selecting }) {
           <Button variant="quiet" icon={ClipboardCheck} onClick={open("send")}>
             Send to review
           </Button>
+          <MoreActions selection={selection.value} />
           <Button variant="primary" icon={Package} onClick={open("build")}>
             Build a release
           </Button>

@@ -42,6 +42,7 @@ export function Heading({ capture, episode }: Props) {
   const { back, place, count, previous, next } = useNeighbours({ capture, episode });
   const [open, setOpen] = useState<"task" | "drop" | "restore" | null>(null);
   const { id, verdict } = capture;
+  const tab = useSearchParams()[0].get("tab");
   const shown = { capture: id, state: capture.state, episode: episode?.id };
   const statuses = (episode ? [episode] : (verdict?.episodes ?? [])).map(({ status }) => status);
   const isDropped = statuses.length ? statuses.every((status) => status === "dropped") : Boolean(verdict?.drop);
@@ -69,10 +70,9 @@ export function Heading({ capture, episode }: Props) {
         <p className="muted small truncate">
           {episode ? (
             <>
-              <Link href={captureLink(id)} title="Show the whole take">
-                {id}
-              </Link>{" "}
-              · episode {episodeName(id, episode.id).slice(id.length + 1)} · {duration(episode.end_s - episode.start_s)}
+              {id} · episode {episodeName(id, episode.id).slice(id.length + 1)} ·{" "}
+              {duration(episode.end_s - episode.start_s)} ·{" "}
+              <Link href={withQuery(captureLink(id), { tab })}>Show the whole take</Link>
             </>
           ) : (
             `The whole take${verdict?.length_s ? ` · ${duration(verdict.length_s)}` : ""}`

@@ -48,7 +48,7 @@ function usePreview(capture: string, values?: Record<string, string>) {
   return { preview: rested === values ? data : undefined, error };
 }
 
-function Editor({ capture: { id }, episode, stated }: PanelProps & { stated: Stated }) {
+function Editor({ capture: { id }, verdict, episode, stated }: PanelProps & { stated: Stated }) {
   const store = manifestDraft(id);
   const draft = store.useValue();
   const [added, setAdded] = useState(Object.keys(draft?.values ?? {}));
@@ -76,6 +76,9 @@ function Editor({ capture: { id }, episode, stated }: PanelProps & { stated: Sta
       name={key}
       text={draft?.values[key] ?? stated.values[key] ?? ""}
       was={draft && Object.hasOwn(draft.values, key) ? (stated.values[key] ?? "") : undefined}
+      unstated={
+        key === "program" ? verdict.program : key === "episodes" ? "[{start_s: 0, end_s: 4.5}, …]" : "Not stated"
+      }
       choices={key === "program" ? stated.programs : key.endsWith("outcome") ? OUTCOMES : []}
       isLong={/^[[{]/.test(stated.values[key] ?? "")}
       isCorrected={stated.corrected.includes(key)}
@@ -120,6 +123,8 @@ type RowProps = {
   text: string;
   /** The saved value, if this one is not saved. */
   was?: string;
+  /** What an empty field shows. */
+  unstated: string;
   choices: string[];
   isLong: boolean;
   isCorrected: boolean;
@@ -129,7 +134,7 @@ type RowProps = {
   onChange: (text: string) => void;
 };
 
-function Row({ name, text, was, choices, isLong, isCorrected, isNew, fault, meant, onChange }: RowProps) {
+function Row({ name, text, was, unstated, choices, isLong, isCorrected, isNew, fault, meant, onChange }: RowProps) {
   const id = useId();
   const control = {
     id,
@@ -154,7 +159,7 @@ function Row({ name, text, was, choices, isLong, isCorrected, isNew, fault, mean
           {...control}
           list={`${id}-choices`}
           autoComplete="off"
-          placeholder={name === "episodes" ? "[{start_s: 0, end_s: 4.5}, …]" : "Not stated"}
+          placeholder={unstated}
           onChange={({ target }) => onChange(target.value)}
         />
       )}

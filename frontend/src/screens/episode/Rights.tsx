@@ -1,4 +1,4 @@
-import { useState } from "react";
+import { useSearchParams } from "wouter";
 import { Badge } from "../../components/Badge";
 import { Button } from "../../components/Button";
 import { RightsDialog } from "../../components/RightsDialog";
@@ -8,7 +8,13 @@ import { Fact, Section } from "./parts";
 import type { Verdict } from "./types";
 
 export function Rights({ capture, rights }: { capture: string; rights: Verdict["rights"] }) {
-  const [action, setAction] = useState<"grant" | "withdraw" | null>(null);
+  // The address opens the dialog, so that advice anywhere can lead to it.
+  const [params, setParams] = useSearchParams();
+  const action = (["grant", "withdraw"] as const).find((name) => name === params.get("rights"));
+  const setAction = (name: string | null) => {
+    const { rights: _, ...others } = Object.fromEntries(params);
+    setParams(name ? { ...others, rights: name } : others, { replace: true });
+  };
   const { grants, withdrawn, lapsed, needed } = rights;
   const statusOf = (right: (typeof ALL_RIGHTS)[number]) =>
     grants[right]

@@ -20,6 +20,7 @@ const KEYS: Record<string, [keys: string, meaning: string][]> = {
     ["a", "Accept the other proposed steps"],
     ["s f i", "Success, failure, interrupted"],
     ["l b", "A new label or episode"],
+    ["p", "Propose steps"],
   ],
   Grade: [
     ["1 2 3 4", "Good, minor, bad, unsure"],
