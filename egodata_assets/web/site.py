@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from threading import RLock
 from typing import Any
 
+from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError, explain
 from egodata_assets.core.lake import Lake
 from egodata_assets.operations.processing import Reporter, Runner
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline.live_catalog import LiveCatalog
 from egodata_assets.pipeline.staleness import Backlog
+from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.web.jobs import Job, Jobs, Outcome
 
@@ -38,6 +40,7 @@ class Site:
     def __init__(self, lake: Lake, open_runner: OpenRunner, options: Options) -> None:
         self.lake, self.open_runner, self.options = lake, open_runner, options
         self.catalog, self.jobs = LiveCatalog(lake), Jobs()
+        self.upkeep = Jobs()  # work that nobody waits for, and that must not wait for a build
         self.writing = RLock()  # hold it to record a decision and judge again
         self._shared: dict[object, Any] = {}
 
@@ -60,9 +63,11 @@ class Call:
 
     def process(self, captures: Sequence[str]) -> None:
         """Judge a few captures again before answering, and raise if that fails."""
-        failures = _Failures()
+        failures, before = _Failures(), self._restrictions(captures)
         with self.site.open_runner(failures) as runner:  # briefly, since the sensors wait for whoever is at work
             runner.process(captures, updates_catalog=False)
+        if self._restrictions(captures) != before:  # finding copies can take long, so the answer does not wait
+            self.site.upkeep.start("Restrict copies", "", self._restrict_copies)
         if failures.messages:
             raise EgodataError(f"The decision is recorded, but judging again failed. {failures.messages[0]}")
 
@@ -74,6 +79,16 @@ class Call:
                 return work(lake, runner, job)
 
         return self.site.jobs.start(title, self.user, run).as_json()
+
+    def _restrictions(self, captures: Sequence[str]) -> list[object]:
+        states = (ledger.current_state(self.lake, capture)[1] for capture in captures)
+        return [state and (state.restricted, state.eligibility.withdrawn) for state in states]
+
+    def _restrict_copies(self, job: Job) -> Outcome:
+        """If this fails, the next catalog update or build does it."""
+        with self.site.lake.with_own_scratch() as lake, self.site.open_runner(job) as runner:
+            runner.process(withdrawals.propagate_restrictions(lake), updates_catalog=False)
+        return Outcome("")
 
 
 @contextmanager

@@ -89,6 +89,7 @@ def served(user="Ada", **options):
         finally:
             running.should_exit = True
             thread.join()
+            wait_for(lambda: all(job.ended_s for job in site.upkeep.of("")), 180, "the server's own work")
 
 
 def settle(page):

@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from egodata_assets.capture import ledger
 from egodata_assets.capture.privacy.review import Reviewer
 from egodata_assets.capture.privacy.viewing import stored_video
 from egodata_assets.core.records.time import Interval, to_ns
 from egodata_assets.operations import rights
 from egodata_assets.operations.processing import process_later
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.web.serving import RunnerWithoutDagster, served
+from egodata_assets_tests.servers import wait_for
+from egodata_assets_tests.web.serving import served
 
 MEDIA = ("/frame", "/video", "/clip")
 
@@ -88,20 +90,20 @@ def test_a_withdrawal_hides_a_thumbnail_that_was_shown_before(ingest, platform, 
 
 
 def test_what_a_person_wants_hidden_is_in_no_thumbnail_and_plays_only_to_be_mended(ingest, platform, lake, tmp_path):
-    state = ingest()
+    ingest()
     make.video(tmp_path / "copy/take.mp4", 60), make.video(tmp_path / "copy/other.mp4", 60, first=100)
     streams = {"head": {"path": "take.mp4"}, "side": {"path": "other.mp4"}}
     platform.ingest(make.with_manifest(tmp_path / "copy", id="copy", master="head", streams=streams))
     with served() as app:
         app.request("GET", "/frame?capture=copy")
-        Reviewer(lake, "take", "Rae", "A face shows", state).judge(False, [])
-        RunnerWithoutDagster().process(["take"])
+        app.post("/decide", {"capture": "take", "state": 1, "of": "privacy", "action": "fail", "note": "A face shows"})
+        wait_for(lambda: lake.last_number(ledger.states("copy")) == 2 and not lake.markers("pending"), 60, "the copy")
 
         for capture, why in (("take", "a review failed"), ("copy", "hid, muted, cut or failed")):
             assert all(why in app.get(path, 409, capture=capture)["error"] for path in ("/frame", "/clip"))
             app.request("GET", "/video", params={"capture": capture})
 
-        Reviewer(lake, "take", "Rae", "It is a doll", platform.judge("take")).judge(True, [])
+        Reviewer(lake, "take", "Ada", "It is a doll", platform.judge("take")).judge(True, [])
         platform.judge("take")
         assert frame_number(app, 1) == 30
 
