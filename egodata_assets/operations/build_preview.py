@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.release import Change, CompatibleGroup, Excluded, Omission, Plan, Split
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.release import changes, keeping
@@ -88,11 +89,20 @@ def split_sizes(plan: Plan) -> list[SplitSize]:
     ]
 
 
+def _in_plain_words(exclusion: Excluded) -> str:
+    if exclusion.code == "rights":
+        return "A right is absent, or a decision on the same footage holds it"
+    if exclusion.checks and exclusion.code in set(Disposition):
+        names = ", ".join(f"“{name.replace('_', ' ')}”" for name in exclusion.checks)
+        return f"Failed {'the check' if len(exclusion.checks) == 1 else 'the checks'} {names} ({exclusion.code})"
+    return exclusion_reason(exclusion)
+
+
 def by_reason(excluded: Iterable[Excluded]) -> list[LeftOut]:
     """Group exclusions by their reason, the commonest first."""
     groups: dict[str, list[Excluded]] = {}
     for exclusion in excluded:
-        groups.setdefault(exclusion_reason(exclusion), []).append(exclusion)
+        groups.setdefault(_in_plain_words(exclusion), []).append(exclusion)
     return [
         LeftOut(code=group[0].code, why=why, captures=len(group) - episodes, episodes=episodes, first=group[:_EXAMPLES])
         for why, group in sorted(groups.items(), key=lambda pair: -len(pair[1]))

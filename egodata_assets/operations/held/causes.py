@@ -1,10 +1,12 @@
 """Groups the captures that cannot be released by cause, from the catalog alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
 
+from egodata_assets.core.programs.spec import Program, Thresholds
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
@@ -54,14 +56,18 @@ class Cause:
     about: str
 
 
-def describe(cause: str) -> Cause:
-    """Return a cause's title and what it means. A check is explained by its rule."""
+def describe(cause: str, programs: Sequence[Program] = ()) -> Cause:
+    """Return a cause's title and what it means. A check is explained by its rule, with the limits of `programs`."""
     if cause in _OTHERS:
         return Cause(cause, *_OTHERS[cause])
     if cause == CHECK + "duplicate":
         return Cause(cause, "settled", "Duplicates", "The lake has the same files under another name.")
     name = cause.removeprefix(CHECK)
     rule = next((f"The rule: {gate.rule}" for gate in all_gates() if gate.name == name), "")
+    for key in (key for key in Thresholds.model_fields if f"`{key}`" in rule):
+        limits = [getattr(program.thresholds, key) for program in programs]
+        if limits and isinstance(limits[0], int | float) and len(set(limits)) == 1:
+            rule = rule.replace(f"`{key}`", f"`{key}` (now {limits[0]:g})", 1)
     return Cause(cause, "held", name.replace("_", " ").capitalize(), rule)
 
 

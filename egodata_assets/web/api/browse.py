@@ -57,7 +57,7 @@ def browse(call: Call, asked: Paged) -> dict[str, Any]:
     moments = view.similar.at_s if view.similar else {}
     cards = view.index.cards[page].select(
         *_OF_A_CARD,
-        *("start_s", "length_s", "score", "hands", "has_camera", "is_waiting"),
+        *("verdict", "start_s", "length_s", "score", "hands", "has_camera", "is_waiting"),
         view.splits[page],
         pl.Series("found_at_s", [moments.get(row) for row in page.tolist()], pl.Float64),
         check=pl.col("checks").list.first(),

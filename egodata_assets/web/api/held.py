@@ -17,6 +17,7 @@ from egodata_assets.operations.held.inbox import waiting_uploads
 from egodata_assets.operations.held.steps import MOST_AT_ONCE, NextStep, StepTaker
 from egodata_assets.operations.processing import Runner
 from egodata_assets.operations.uploads import addresses
+from egodata_assets.pipeline.run import user_programs
 from egodata_assets.web.jobs import Job, Outcome
 from egodata_assets.web.routing import Router
 from egodata_assets.web.site import Call
@@ -65,9 +66,11 @@ def held(call: Call, asked: Listing) -> dict[str, Any]:
     page = min(asked.page, max(len(group) - 1, 0) // _PAGE_SIZE)
     pairs = [(capture, cause) for capture in group["id"].slice(page * _PAGE_SIZE, _PAGE_SIZE) if cause]
     pairs += [(asked.capture, each) for each, rows in groups.items() if asked.capture and asked.capture in rows["id"]]
+    names = backlog.table.filter(pl.col("id").is_in(group["id"].implode()))["program"].unique()
+    programs = list(filter(None, map(user_programs().find, names)))
     return {
         "causes": [asdict(causes.describe(each)) | {"count": len(rows)} for each, rows in groups.items()],
-        "cause": cause and asdict(causes.describe(cause)) | {"count": len(group)},
+        "cause": cause and asdict(causes.describe(cause, programs)) | {"count": len(group)},
         "page": page,
         "page_size": _PAGE_SIZE,
         "items": [details(call.lake, backlog, capture, each, call.user) for capture, each in pairs],

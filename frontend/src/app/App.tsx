@@ -13,6 +13,7 @@ import { ReportScreen } from "../screens/report/ReportScreen";
 import { ReviewScreen } from "../screens/review/ReviewScreen";
 import { CrashBoundary } from "./CrashBoundary";
 import { Header } from "./Header";
+import { useScrollMemory } from "./scrolling";
 import { Tray } from "./Tray";
 import { chosenName } from "./UserName";
 
@@ -56,6 +57,7 @@ const ROUTES = (
 
 function Screens() {
   const [path] = useLocation();
+  useScrollMemory(path);
   const isBusy = useIsFetching({ predicate: ({ queryKey }) => queryKey[0] !== "/jobs" }) + useIsMutating() > 0;
   return (
     <main aria-busy={isBusy}>

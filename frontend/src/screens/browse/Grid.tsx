@@ -5,7 +5,7 @@ import { Badge, Status } from "../../components/Badge";
 import { Loading } from "../../components/States";
 import { plainText } from "../../lib/advice";
 import { duration, episodeName, number, percent, words } from "../../lib/format";
-import { browseLink, captureLink } from "../../lib/links";
+import { captureLink } from "../../lib/links";
 import { type Card, keyOf } from "./api";
 import styles from "./Grid.module.css";
 import { shortName } from "./names";
@@ -64,7 +64,7 @@ function EpisodeCard({ card, selection, sort }: { card: Card; selection: Selecti
           <Thumbnail card={card} isPlaying={isPlaying} />
           <span className={styles.status}>
             {card.status !== "ready" && (
-              <Status value={card.status} title={card.why ? plainText(card.why) : undefined} />
+              <Status value={statusOf(card)} title={card.why ? plainText(card.why) : undefined} />
             )}
             {card.status === "ready" && card.review === "approved" && <Status value="approved" />}
           </span>
@@ -93,7 +93,7 @@ function EpisodeCard({ card, selection, sort }: { card: Card; selection: Selecti
       {card.status === "ready" && card.episode && (
         <Link
           className={styles.like}
-          href={browseLink({ like: card.episode })}
+          href={likeLink(card.episode)}
           title="More like this"
           aria-label={`More like ${name}`}
         >
@@ -102,6 +102,20 @@ function EpisodeCard({ card, selection, sort }: { card: Card; selection: Selecti
       )}
     </li>
   );
+}
+
+/** A person's verdict says more than that the card is held or blocked. */
+function statusOf({ status, verdict, review }: Card) {
+  if (status === "held" && verdict === "reject") return "rejected";
+  return status === "blocked" && (review === "rejected" || review === "needs_review") ? review : status;
+}
+
+/** Searches among what the filters show, in place of any other search or order. */
+function likeLink(episode: string) {
+  const params = new URLSearchParams(location.search);
+  for (const name of ["see", "sort"]) params.delete(name);
+  params.set("like", episode);
+  return `/browse?${params}`;
 }
 
 function Measures({ card, sort }: { card: Card; sort: string }) {

@@ -11,6 +11,7 @@ export type Card = {
   why: string | null;
   check: string | null;
   privacy: string;
+  verdict: string;
   review: string | null;
   outcome: string | null;
   start_s: number;
