@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from egodata_assets.capture.episodes.cutting import NO_TASK
+from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.checks import Disposition
@@ -62,6 +64,7 @@ def preview_build(lake: Lake, program: str, options: BuildOptions) -> BuildPrevi
     plan, (version, earlier) = contents.plan, changes.next_version(lake, contents)
     unredacted = Counter(kind for exclusion in plan.excluded for kind in exclusion.unredacted or ())
     unredacted.update(kind for capture in plan.captures for kind in capture.privacy.unverified)
+    no_task = sum(NO_TASK in episode.tasks for episode in plan.episodes)
     differences = changes.between(earlier, contents) if earlier else []
     return BuildPreview(
         version=version,
@@ -75,6 +78,7 @@ def preview_build(lake: Lake, program: str, options: BuildOptions) -> BuildPrevi
         notes=(
             *(check.explanation for check in contents.leakage if check.holds),
             *([keeping.summary_of(plan.curation)] if plan.curation else ()),
+            *([f"No task is stated for {counted(no_task, 'episode')}. Browse can reword them."] if no_task else ()),
             *plan.notes,
         ),
     )

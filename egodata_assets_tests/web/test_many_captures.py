@@ -1,9 +1,11 @@
-"""Proposing steps and correcting manifests, for the captures of a selection."""
+"""Proposing steps and correcting manifests, for the captures of a selection, and following such jobs."""
 
 import pytest
 from playwright.sync_api import expect
 
 from egodata_assets.core.records.time import to_s
+from egodata_assets.operations.build_preview import preview_build
+from egodata_assets.operations.releases import BuildOptions
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.labels.test_annotate import swinging
 from egodata_assets_tests.web.serving import served
@@ -42,6 +44,24 @@ def test_a_selection_gets_steps_where_it_may_and_advice_leads_to_the_missing_rig
 
     expect(page.get_by_role("dialog")).to_contain_text("Those times are not within k2")
     expect(page.get_by_label("What happens")).to_have_value("wipe")
+
+
+def test_a_job_that_a_restart_cut_short_does_not_vanish(page, platform):
+    job = {"id": "1", "title": "Withdraw rights", "state": "running", "message": "", "warnings": [], "errors": []}
+    listed = [job]
+    page.route("**/api/jobs", lambda route: route.fulfill(json=listed))
+    with served() as app:
+        page.goto(f"{app.url}/intake")
+        card = page.get_by_role("region", name="Withdraw rights")
+        expect(card).to_contain_text("Working")
+
+        listed.clear()
+
+        expect(card).to_contain_text("The server stopped before this ended")
+
+
+def test_the_preview_of_a_build_counts_the_episodes_with_no_task(app, platform):
+    assert "No task is stated for 1 episode." in " ".join(preview_build(platform.lake, "ego", BuildOptions()).notes)
 
 
 def test_a_value_that_would_cost_one_capture_its_rights_changes_none(app, platform):

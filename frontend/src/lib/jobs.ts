@@ -2,7 +2,7 @@
 
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
-import { get, post, queryClient } from "./api";
+import { get, identityHeaders, post, queryClient } from "./api";
 import { createStore } from "./store";
 
 export type Job<Result = unknown> = {
@@ -19,10 +19,23 @@ export type Job<Result = unknown> = {
 
 export const isActive = (job: Job) => job.state === "queued" || job.state === "running";
 
+const LOST = "The server stopped before this ended, so only a part of it may be done. Start it again.";
+let listedFor: string | undefined;
+
+/** A server that was started again knows nothing of its earlier jobs, which must not vanish as if they were done. */
+async function listJobs(): Promise<Job[]> {
+  const user = identityHeaders()["X-Egodata-User"];
+  const known = user === listedFor ? (queryClient.getQueryData<Job[]>(["/jobs"]) ?? []) : [];
+  const jobs = await get<Job[]>("/jobs");
+  listedFor = user;
+  const lost = known.filter((job) => (isActive(job) || job.message === LOST) && !jobs.some(({ id }) => id === job.id));
+  return [...jobs, ...lost.map((job): Job => ({ ...job, state: "failed", message: LOST, progress: null }))];
+}
+
 export function useJobs() {
   return useQuery({
     queryKey: ["/jobs"],
-    queryFn: () => get<Job[]>("/jobs"),
+    queryFn: listJobs,
     refetchInterval: ({ state }) => (state.data?.some(isActive) ? 500 : false),
     refetchIntervalInBackground: true,
   });
@@ -30,6 +43,7 @@ export function useJobs() {
 
 /** Adds a job that the server has just queued to those that are followed. */
 export async function follow(job: Job) {
+  listedFor = identityHeaders()["X-Egodata-User"];
   await queryClient.cancelQueries({ queryKey: ["/jobs"] });
   queryClient.setQueryData<Job[]>(["/jobs"], (jobs = []) => [
     { ...job, state: "queued" },

@@ -114,8 +114,7 @@ function Heading({
           <Message text={capitalised(reason.replace("it waits for `egodata review`: ", ""))} />.
         </p>
       )}
-      {failure}
-      <ErrorNotice error={error} />
+      {failure ?? <ErrorNotice error={error} />}
     </header>
   );
 }

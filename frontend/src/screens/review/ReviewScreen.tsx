@@ -95,7 +95,7 @@ function Review({ view, done, setDone }: Props) {
   };
 
   const error = deal.error ?? (item ? null : queue.error);
-  const failure = (
+  const failure = error && (
     <ErrorNotice
       error={error}
       action={
@@ -143,12 +143,20 @@ function Nothing({ queue, view }: { queue: Queue; view: View }) {
       icon={CircleCheckBig}
       title={hasOthers ? "Nothing of this kind waits" : "Nothing waits for a review"}
       action={
-        <Link className="button" href={hasOthers ? "/review" : "/browse"}>
-          {hasOthers ? "Show the whole queue" : "Browse episodes"}
-        </Link>
+        <div className="row">
+          <Link className="button" href={hasOthers ? "/review" : "/browse"}>
+            {hasOthers ? "Show the whole queue" : "Browse episodes"}
+          </Link>
+          {!hasOthers && (
+            <Link className="button" href="/intake">
+              Add recordings
+            </Link>
+          )}
+        </div>
       }
     >
-      New captures, proposed steps and episodes that someone sends from Browse will show here.
+      New captures, proposed steps and episodes that someone sends from Browse will show here. Episodes and steps wait
+      only where the right to annotate is granted.
     </Empty>
   );
 }

@@ -15,7 +15,7 @@ import { forget } from "./uploader";
 type Verdicts = { verdicts: Record<string, number>; episodes: number; held: number; blocked: number };
 
 const MEANINGS: Record<string, string> = {
-  accept: "passed every check",
+  accept: "no check found a fault",
   repair: "passed, with a fix to the export",
   unverified: "could not be checked",
   quarantine: "held for a person to decide",
