@@ -28,6 +28,23 @@ class EventLog(SqliteEventLogStorage):
         """Return the engines of the index and of the latest run."""
         return {}
 
+    @cached_property
+    def _schema(self) -> set[str]:
+        """Return the index's tables and columns that are known to exist. Dagster asks for them at every event."""
+        return set()
+
+    def has_table(self, table_name: str) -> bool:
+        """Return whether the index has this table."""
+        if table_name not in self._schema and super().has_table(table_name):
+            self._schema.add(table_name)
+        return table_name in self._schema
+
+    def _has_asset_key_col_on_connection(self, conn: Any, column_name: str) -> bool:
+        column = f"asset_keys.{column_name}"
+        if column not in self._schema and super()._has_asset_key_col_on_connection(conn, column_name):
+            self._schema.add(column)
+        return column in self._schema
+
     @contextmanager
     def _connect(self, shard: str) -> Iterator[Any]:
         with self._db_lock:

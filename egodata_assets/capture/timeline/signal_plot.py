@@ -1,19 +1,19 @@
 """Plots each stream of a take over time, with its gaps and the stretches that failed a gate."""
 
-import io
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from egodata_assets.capture.streams.take import Signal
 from egodata_assets.capture.timeline.clocks import AlignedStream, Timeline
+from egodata_assets.core.charts import BLUE, GREEN, ORANGE, PALE_RED, RED, Chart
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.time import NS_PER_S, to_s
 from egodata_assets.sync.traces import Numbers
 
 _MAX_STREAMS, _MAX_COLUMNS, _MAX_FAULTS, _BINS = 8, 3, 30, 700
-_COLOURS, _FAULT = ("#1f6feb", "#e8710a", "#2da160"), "#d1242f"
+_COLOURS = (BLUE, ORANGE, GREEN)
+_LANE_PX, _LEFT_PX, _TOP_PX = 50, 160, 20
 _CAMERA_COLUMNS = ("brightest", "change")
 
 
@@ -22,34 +22,23 @@ def plot_signals(timeline: Timeline, checks: Sequence[Check]) -> bytes | None:
     streams = sorted(timeline.streams.values(), key=lambda stream: stream is not timeline.lead)
     if not (lanes := [stream for stream in streams if len(stream.rows)][:_MAX_STREAMS]):
         return None
-    from matplotlib.figure import Figure
-
-    height = 0.7 + 0.55 * len(lanes)
-    figure = Figure((9, height), dpi=90)
-    axes = figure.add_axes((0.2, 0.42 / height, 0.78, 1 - 0.62 / height))
+    bottom_px, heights = _TOP_PX + _LANE_PX * len(lanes), (0.5 - len(lanes), 0.5)
+    chart, box = Chart(810, bottom_px + 38), (_LEFT_PX, _TOP_PX, 790, bottom_px)
     start_s, end_s = to_s(int(lanes[0].times_ns[0])), to_s(max(lanes[0].end_ns, int(lanes[0].times_ns[0]) + 1))
-    for number, lane in enumerate(lanes):
-        drawn = _lines(lane, start_s, end_s, timeline.take.program.thresholds.gap_s)
-        for colour, (times_s, values) in zip(_COLOURS, drawn, strict=False):
-            axes.plot(times_s, 0.8 * values - number - 0.4, color=colour, linewidth=0.8)
-        name = "sample times"
-        style: dict[str, Any] = {"fontsize": 8, "ha": "right", "va": "center", "parse_math": False}
-        axes.text(
-            -0.01, -number, name.encode("ascii", "replace").decode(), transform=axes.get_yaxis_transform(), **style
-        )
     faulty = [check for check in checks if check.stretches and check.disposition is not Disposition.ACCEPT]
-    for stretch in [interval for check in faulty for interval in check.stretches][:_MAX_FAULTS]:
-        axes.axvspan(to_s(stretch.start_ns), to_s(stretch.end_ns), color=_FAULT, alpha=0.18)
+    with chart.plot(box, (start_s, end_s), heights, "seconds on the master clock") as plot:
+        for stretch in [interval for check in faulty for interval in check.stretches][:_MAX_FAULTS]:
+            plot.shade((to_s(stretch.start_ns), to_s(stretch.end_ns)), heights, PALE_RED)
+        for number, lane in enumerate(lanes):
+            drawn = _lines(lane, start_s, end_s, timeline.take.program.thresholds.gap_s)
+            for colour, (times_s, values) in zip(_COLOURS, drawn, strict=False):
+                plot.line(times_s, 0.8 * values - number - 0.4, colour)
+            # Its kind, since a stream may be named after a file, and a picture is not masked.
+            name = f"{lane.signal.kind}\n{', '.join(_columns(lane.signal))[:26] or 'sample times'}"
+            chart.text(_LEFT_PX - 8, _TOP_PX + _LANE_PX * (number + 0.5), name, "rm")
     if faulty:
-        marked = ", ".join(dict.fromkeys(check.name for check in faulty))
-        axes.set_title(f"red: {marked}", fontsize=8, color=_FAULT, loc="left", pad=3, parse_math=False)
-    axes.set(xlim=(start_s, end_s), ylim=(0.5 - len(lanes), 0.5), yticks=[])
-    axes.set_xlabel("seconds on the master clock", fontsize=8, labelpad=1)
-    axes.tick_params(labelsize=8)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    data = io.BytesIO()
-    figure.savefig(data, format="png", metadata={"Software": None})
-    return data.getvalue()
+        chart.text(_LEFT_PX, 3, "red: " + ", ".join(dict.fromkeys(check.name for check in faulty)), colour=RED)
+    return chart.png()
 
 
 def _columns(signal: Signal) -> list[str]:
